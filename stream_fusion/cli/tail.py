@@ -1,10 +1,10 @@
 import sys
 from typing import Annotated
 
-import msgspec
 import typer
 
 from stream_fusion.cli.broker import with_settings
+from stream_fusion.json_codec import encode
 from stream_fusion.service.clients import read_fused, read_topic
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.service.topics import Topics
@@ -26,7 +26,7 @@ def tail(
     """Print the fused topic as JSON Lines, from its start. A tombstone has "deleted": true."""
     topics = Topics(settings.name)
     if latest and not dead_letters:
-        lines = (msgspec.json.encode(record) for record in read_fused(settings))
+        lines = (encode(record) for record in read_fused(settings))
     else:
         topic = topics.dead_letters if dead_letters else topics.fused
         messages = read_topic(settings, topic, follow=follow and not latest)
@@ -37,4 +37,4 @@ def tail(
 
 
 def _tombstone(key: bytes) -> bytes:
-    return msgspec.json.encode({"cluster_id": key.decode(), "deleted": True})
+    return encode({"cluster_id": key.decode(), "deleted": True})

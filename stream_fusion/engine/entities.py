@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -19,15 +19,16 @@ from stream_fusion.engine.changes import (
 from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import Entity, Fuser
 from stream_fusion.engine.isolation import isolate, sift
-from stream_fusion.engine.store import Rejection, Step, Store, encode
+from stream_fusion.engine.store import Rejection, Step, Store
 from stream_fusion.errors import InvalidItem
+from stream_fusion.json_codec import decoder, encode
 
 Part = RecordChange | OverrideChange | AcceptedChange
 Parts = dict[bytes, Part]
 
 _ROWS_PER_CALL = 10_000
 _SAMPLE_SIZE = 8  # Per step, for the metrics on quality.
-decode_part = msgspec.json.Decoder(Part).decode
+decode_part: Callable[[bytes], Part] = decoder(Part)
 
 
 class Head(msgspec.Struct, frozen=True, array_like=True, gc=False):

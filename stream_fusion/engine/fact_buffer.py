@@ -13,7 +13,8 @@ from stream_fusion.engine import keys, limits
 from stream_fusion.engine.changes import ClaimChange, FactChange
 from stream_fusion.engine.fused import AcceptedFacts
 from stream_fusion.engine.latest import claim_identity, claim_of, claim_slot, settle_claim
-from stream_fusion.engine.store import Rejection, Step, Store, encode
+from stream_fusion.engine.store import Rejection, Step, Store
+from stream_fusion.json_codec import encode
 
 _CHUNK = 2000  # Claims read per step of a rerun: a few hundredths of a second.
 _decode_standing = msgspec.json.Decoder(list[ClaimChange]).decode

@@ -3,15 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-import msgspec
-
 from stream_fusion.engine import keys
 from stream_fusion.engine.changes import Departure, RecordChange
 from stream_fusion.engine.latest import StandingRecord, settle_record
 from stream_fusion.engine.store import Rejection, Step, Store, encode_stored
 from stream_fusion.errors import InvalidItem
+from stream_fusion.json_codec import decoder
 
-_decode = msgspec.json.Decoder(StandingRecord).decode
+_decode = decoder(StandingRecord)
 
 
 def locate(store: Store, changes: Iterable[RecordChange]) -> Step:

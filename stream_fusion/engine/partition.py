@@ -12,8 +12,9 @@ from stream_fusion.engine.entities import Entities
 from stream_fusion.engine.fact_buffer import FactBuffer
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.rerun import Rerun
-from stream_fusion.engine.store import Step, Store, encode
+from stream_fusion.engine.store import Step, Store
 from stream_fusion.facts.judge import FactJudge
+from stream_fusion.json_codec import encode
 
 _CHUNK = 500  # Entities fused again per step.
 

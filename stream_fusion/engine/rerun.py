@@ -16,12 +16,13 @@ from stream_fusion.engine.changes import AcceptedChange
 from stream_fusion.engine.fact_buffer import FactBuffer, Subject, expire
 from stream_fusion.engine.isolation import isolate
 from stream_fusion.engine.latest import split_claims
-from stream_fusion.engine.store import Rejection, Step, encode, encode_stored
+from stream_fusion.engine.store import Rejection, Step, encode_stored
 from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.claims import Extraction, Label, Verdict
 from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.judge import FactJudge
 from stream_fusion.facts.tally import Tally
+from stream_fusion.json_codec import encode
 
 KEEP_ALL = -(2**63)  # A cutoff before every time.
 

@@ -4,21 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
-import msgspec
-
 from stream_fusion.engine import limits
 from stream_fusion.engine.changes import Change
 from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import Entity
 from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.tally import Tally
+from stream_fusion.json_codec import encode
 
 # The version of all that is stored: table keys and values, and the internal topics' messages.
 STATE_FORMAT = 1
 
 Writes = dict[bytes, bytes | None]  # None deletes.
-
-encode = msgspec.json.Encoder().encode
 
 
 class StoreError(Exception):

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from stream_fusion.engine.changes import AcceptedChange, Departure
-from stream_fusion.engine.store import Rejection, encode
+from stream_fusion.engine.store import Rejection
 from stream_fusion.formats.messages import to_item
+from stream_fusion.json_codec import encode
 
 REASONS = (
     "empty", "not_json", "missing_field", "bad_field", "bad_time", "future_time", "too_large",

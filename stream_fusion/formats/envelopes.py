@@ -2,16 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from zlib import crc32
 
 import msgspec
 
 from stream_fusion.engine.changes import Change, ClaimChange, RecordChange
 from stream_fusion.engine.latest import claim_of
-from stream_fusion.engine.store import STATE_FORMAT, encode
+from stream_fusion.engine.store import STATE_FORMAT
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.facts.tally import Tally
+from stream_fusion.json_codec import decoder, encode
 
 _CHANGES = 500
 _BYTES = 256 * 1024
@@ -30,7 +31,7 @@ class PartitionTally(msgspec.Struct, array_like=True):
 
 
 _FORMAT = re.compile(rb"\[(\d{1,4}),")  # Every format starts with its version.
-_decode_envelope = msgspec.json.Decoder(Envelope).decode
+_decode_envelope: Callable[[bytes], Envelope] = decoder(Envelope)
 
 
 def record_partition(change: RecordChange, partitions: int) -> int:

@@ -1,7 +1,7 @@
 """Files of fused records: JSON Lines holds them whole, CSV their values."""
 
 import gzip
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,11 +12,11 @@ from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.spreadsheet import write_csv
 from stream_fusion.formats.tables import open_text
+from stream_fusion.json_codec import decoder, encode_lines
 
 _CHUNK_RECORDS = 200
 
-_encode_lines = msgspec.json.Encoder().encode_lines
-_decode = msgspec.json.Decoder(FusedRecord).decode
+decode_fused: Callable[[bytes | str], FusedRecord] = decoder(FusedRecord)
 
 
 def is_csv(path: Path) -> bool:
@@ -39,7 +39,7 @@ def write_json_lines(path: Path, items: Iterable[Any]) -> None:
     """The file is opened only when all is encoded, so that a run cut short leaves the old one."""
     pending, chunks = iter(items), []
     while chunk := list(islice(pending, _CHUNK_RECORDS)):
-        chunks.append(_encode_lines(chunk))
+        chunks.append(encode_lines(chunk))
     with create(path) as file:
         file.buffer.writelines(chunks)
 
@@ -64,7 +64,7 @@ def read_fused_file(path: Path) -> Iterator[FusedRecord]:
         for line, text in enumerate(file, 1):
             try:
                 if not text.isspace():
-                    yield _decode(text)
+                    yield decode_fused(text)
             except (msgspec.DecodeError, RecursionError) as error:
                 raise FusionError(
                     f"{path}, line {line}: this is not a fused record ({error}). "

@@ -16,6 +16,7 @@ from stream_fusion.engine.changes import (
 from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.claims import Extraction, Label, Triple
 from stream_fusion.formats.times import UNDATED, format_time, parse_time
+from stream_fusion.json_codec import decode, encode
 
 Item = dict[str, Any]
 
@@ -28,7 +29,7 @@ def load_json(data: bytes | None) -> Any:
             "too_large", f"The message is over {limits.MESSAGE_BYTES:,} bytes. Split it."
         )
     try:
-        return msgspec.json.decode(data)
+        return decode(data)
     except RecursionError:
         raise _too_deep() from None
     except UnicodeDecodeError:
@@ -137,7 +138,7 @@ def check_values(values: object) -> dict[str, Any]:
         )
     if not {list, dict}.isdisjoint(map(type, values.values())):
         _check_nesting(values)
-    size = len(msgspec.json.encode(values))
+    size = len(encode(values))
     if size > limits.RECORD_BYTES:
         raise InvalidItem(
             "too_large", f"The values are over {limits.RECORD_BYTES:,} bytes. Drop or cut some."

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from stream_fusion.engine.doubts import Doubt
 from stream_fusion.engine.fused import Evidence
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.cell_text import NO_VALUE, parse_flag, parse_list
 from stream_fusion.formats.fused_files import create
-from stream_fusion.formats.messages import Item
+from stream_fusion.formats.messages import Item, load_json
 from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES, unguard, write_csv
 from stream_fusion.records.batch import Value
 from stream_fusion.records.text import as_text
@@ -32,6 +31,7 @@ COLUMNS = (
     "source_values",  # These two are for reading the sheet back.
     "all_listed",
 )
+_NUMBERS = int, float, Decimal
 
 
 def write_sheet(path: Path, doubts: Iterable[Doubt]) -> None:
@@ -105,7 +105,8 @@ def _typed(text: str, source_values: list[Value]) -> Any:
         if as_text(value) == text:
             return value
     if source_values and not isinstance(source_values[0], str):
-        kind: Any = type(source_values[0])
-        with suppress(msgspec.DecodeError, RecursionError):
-            return msgspec.json.decode(text, type=int | float if kind in (int, float) else kind)
+        kinds = _NUMBERS if type(source_values[0]) in _NUMBERS else (type(source_values[0]),)
+        with suppress(InvalidItem):
+            if type(typed := load_json(text.encode())) in kinds:
+                return typed
     return text

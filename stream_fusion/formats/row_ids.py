@@ -13,11 +13,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_fusion.json_codec import encode_sorted
 from stream_fusion.records.batch import Column, Indices
 
 _HASH_BYTES = 10  # Two of a billion different rows share an id with a chance under a millionth.
-
-_encode = msgspec.json.Encoder(order="sorted").encode
 
 
 def row_ids(columns: Iterable[tuple[str, Column]], rows: Indices) -> Column:
@@ -38,6 +37,8 @@ def row_ids(columns: Iterable[tuple[str, Column]], rows: Indices) -> Column:
 
 def _digests(name: str, column: Column) -> NDArray[np.uint64]:
     """Two numbers per distinct value, then two zeros for a blank cell."""
-    prefix = _encode(name)
-    digests = [blake2b(prefix + _encode(value), digest_size=16).digest() for value in column.values]
+    prefix, values = encode_sorted(name), column.values
+    if not set(map(type, values)) <= {str}:
+        values = msgspec.json.decode(encode_sorted(values))  # The hash takes decimals as floats.
+    digests = [blake2b(prefix + encode_sorted(value), digest_size=16).digest() for value in values]
     return np.frombuffer(b"".join([*digests, bytes(16)]), "<u8").reshape(-1, 2)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from stream_fusion.json_codec import decode, encode_sorted
 
 Value = Any  # Any JSON value but null.
 Indices = NDArray[np.intp]
@@ -36,14 +37,14 @@ class Column:
         keys = cells
         if not set(map(type, cells)) <= {str, type(None)}:
             # Lists cannot be hashed, and Python holds 1, 1.0 and True equal.
-            keys = [cell if isinstance(cell, str | None) else _encode(cell) for cell in cells]
+            keys = [cell if isinstance(cell, str | None) else encode_sorted(cell) for cell in cells]
         code_of: dict[Any, int] = dict.fromkeys(keys, NO_CLAIM)
         distinct: dict[Any, int] = {}
         for key in code_of:
             if trimmed := key.strip() if isinstance(key, str) else key:
                 code_of[key] = distinct.setdefault(trimmed, len(distinct))
         codes = np.fromiter(map(code_of.__getitem__, keys), np.intp, len(keys))
-        return cls(codes, [key if isinstance(key, str) else _decode(key) for key in distinct])
+        return cls(codes, [key if isinstance(key, str) else decode(key) for key in distinct])
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,3 @@ class Batch:
     record_ids: list[str]
     recency: Indices  # Within a cluster, the row that changed last has the highest.
     columns: dict[str, Column]
-
-
-_encode = msgspec.json.Encoder(order="sorted").encode
-_decode = msgspec.json.decode

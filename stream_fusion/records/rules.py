@@ -1,17 +1,18 @@
 """Rules that choose an attribute's value in place of the model."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 
 import msgspec
 import numpy as np
 
 from stream_fusion.config import AttributeConfig
+from stream_fusion.json_codec import decode
 from stream_fusion.records.batch import Indices, Value
 from stream_fusion.records.claims import Claims
+from stream_fusion.records.names import KnownNames
 from stream_fusion.records.text import as_text
-
-_flat_list = msgspec.json.Decoder(list[str | int | float | bool | None])
 
 
 def rows_by_rule(claims: Claims, settings: AttributeConfig) -> Indices:
@@ -36,10 +37,9 @@ def unions(claims: Claims) -> list[list[Value]]:
 def _items(value: Value) -> list[tuple[tuple[str, bool], Value]]:
     """A list's items with their sort keys. Any other value is a list of one."""
     if isinstance(value, str) and value.startswith("["):
-        try:
-            value = _flat_list.decode(value)  # A list in a CSV cell.
-        except msgspec.DecodeError:
-            value = [value]
+        with suppress(msgspec.DecodeError, RecursionError):
+            parsed = decode(value)  # A list in a CSV cell.
+            value = value if any(isinstance(item, list | dict) for item in parsed) else parsed
     listed = value if isinstance(value, list) else [value]
     trimmed = [item.strip() if isinstance(item, str) else item for item in listed]
     return [
@@ -49,8 +49,8 @@ def _items(value: Value) -> list[tuple[tuple[str, bool], Value]]:
 
 def _source_priority(claims: Claims, settings: AttributeConfig) -> Indices:
     merit = {source: rank for rank, source in enumerate(reversed(settings.sources), 1)}
-    sources = claims.batch.sources
-    return np.array([*(merit.get(source, 0) for source in sources.values), 0])[sources.codes]
+    sources, usual = claims.batch.sources, KnownNames(settings.sources).usual
+    return np.array([*(merit.get(usual(name), 0) for name in sources.values), 0])[sources.codes]
 
 
 def _newest(claims: Claims, _: AttributeConfig) -> Indices:

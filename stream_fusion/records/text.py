@@ -1,7 +1,6 @@
 """Values as text, for the places that have no JSON types."""
 
-import msgspec
-
+from stream_fusion.json_codec import encode_sorted
 from stream_fusion.records.batch import Value
 
 
@@ -11,4 +10,4 @@ def as_text(value: Value) -> str:
     >>> as_text("00501"), as_text(501), as_text(["golf", "jazz"])
     ('00501', '501', '["golf","jazz"]')
     """
-    return value if isinstance(value, str) else msgspec.json.encode(value, order="sorted").decode()
+    return value if isinstance(value, str) else encode_sorted(value).decode()

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from time import monotonic, time
 
 from stream_fusion.engine.rerun import KEEP_ALL
-from stream_fusion.engine.store import Step, encode
+from stream_fusion.engine.store import Step
 from stream_fusion.facts.tally import Tally
 from stream_fusion.formats.envelopes import PartitionTally, unpack_tally
+from stream_fusion.json_codec import encode
 from stream_fusion.service.context import Context
 from stream_fusion.service.delivery import Reader
 from stream_fusion.service.task import EntityTask

@@ -6,7 +6,6 @@ from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 
-import msgspec
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from stream_fusion.engine import keys
@@ -16,7 +15,9 @@ from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import Entity
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.envelopes import cluster_partition
+from stream_fusion.formats.fused_files import decode_fused
 from stream_fusion.formats.messages import load_items, parse_override, to_item
+from stream_fusion.json_codec import encode
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.service.topics import ENTITIES, Topics, create_topics
@@ -90,7 +91,7 @@ def read_topic(
 def read_fused(settings: BrokerSettings) -> list[FusedRecord]:
     """The latest fused record of each entity."""
     latest = _latest(read_topic(settings, Topics(settings.name).fused))
-    return [msgspec.json.decode(value, type=FusedRecord) for _, value in sorted(latest.items())]
+    return [decode_fused(value) for _, value in sorted(latest.items())]
 
 
 def read_entity(settings: BrokerSettings, cluster_id: str) -> Entity:
@@ -119,7 +120,7 @@ def _latest(messages: Iterable[Any]) -> dict[bytes, bytes]:
 
 
 def _messages(items: list[dict[str, Any]]) -> list[bytes]:
-    message = msgspec.json.encode(items)
+    message = encode(items)
     if len(message) <= _MESSAGE_BYTES or len(items) == 1:
         return [message]
     return _messages(items[: len(items) // 2]) + _messages(items[len(items) // 2 :])

@@ -9,7 +9,7 @@ from functools import partial
 from aiokafka import ConsumerRecord
 
 from stream_fusion.engine.changes import InputChange, RecordChange, Stamp
-from stream_fusion.engine.store import describe, encode
+from stream_fusion.engine.store import describe
 from stream_fusion.formats.dead_letters import DeadLetter, for_message
 from stream_fusion.formats.envelopes import by_cluster, by_record
 from stream_fusion.formats.messages import (
@@ -21,6 +21,7 @@ from stream_fusion.formats.messages import (
 )
 from stream_fusion.formats.times import check_not_future
 from stream_fusion.formats.user_topics import decode_user_message
+from stream_fusion.json_codec import encode
 from stream_fusion.service.context import Context, Messages
 from stream_fusion.service.delivery import Writer
 from stream_fusion.service.topics import ENTITIES, LOCATIONS

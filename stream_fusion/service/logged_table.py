@@ -6,7 +6,8 @@ from contextlib import closing
 
 import msgspec
 
-from stream_fusion.engine.store import Writes, encode
+from stream_fusion.engine.store import Writes
+from stream_fusion.json_codec import encode
 from stream_fusion.service.context import Context
 from stream_fusion.service.delivery import DeliveryError, Outgoing, Reader, Writer
 from stream_fusion.service.rocks import RocksStore

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from stream_fusion.engine.changes import Change, RecordChange
 from stream_fusion.engine.locator import locate
 from stream_fusion.engine.partition import EntityPartition
-from stream_fusion.engine.store import STATE_FORMAT, Step, Writes, encode
+from stream_fusion.engine.store import STATE_FORMAT, Step, Writes
 from stream_fusion.formats.dead_letters import DeadLetter, for_rejection
 from stream_fusion.formats.envelopes import PartitionTally, by_cluster
+from stream_fusion.json_codec import encode
 from stream_fusion.service.context import Context, Messages
 from stream_fusion.service.delivery import DeliveryError, Outgoing
 from stream_fusion.service.feed import FeedBatch, feed_batches

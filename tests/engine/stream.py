@@ -8,10 +8,10 @@ from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.locator import locate
 from stream_fusion.engine.partition import EntityPartition
 from stream_fusion.engine.rerun import KEEP_ALL
-from stream_fusion.engine.store import encode
 from stream_fusion.facts.judge import FactJudge
 from stream_fusion.facts.tally import Tally
 from stream_fusion.formats.envelopes import by_cluster, by_record, pack, unpack
+from stream_fusion.json_codec import encode
 
 
 class MemoryStore(dict):

@@ -134,9 +134,9 @@ def configured_kinds(config: Config, attributes: Iterable[str]) -> dict[str, str
     return {names.usual(name): kind for name, kind in kinds.items()}
 
 
-def plain_digits(number: float) -> str:
+def plain_digits(number: float | Decimal) -> str:
     """A JSON number as text, without an exponent."""
-    return format(Decimal(repr(number)), "f")
+    return format(Decimal(str(number)), "f")
 
 
 def interpret(kind: str, text: str) -> Meaning:

@@ -1,6 +1,7 @@
 """All that scoring needs to know of a value, worked out once and held as numbers only."""
 
 import json
+from decimal import Decimal
 from hashlib import blake2b
 from typing import Any
 from zlib import adler32, crc32
@@ -93,11 +94,13 @@ def are_compatible(details: Readings, others: Readings) -> NDArray[np.bool_]:
 def _interpret_json(kind: str, value: Value) -> Meaning:
     if isinstance(value, list | dict):
         return Meaning(f"\0{_json(value)}", is_placeholder=not value)
-    return interpret(kind, plain_digits(value) if type(value) is float else _json(value))
+    return interpret(
+        kind, plain_digits(value) if isinstance(value, float | Decimal) else _json(value)
+    )
 
 
 def _json(value: Value) -> str:
-    return json.dumps(value, sort_keys=True)
+    return json.dumps(value, sort_keys=True, default=str)
 
 
 def _hash_cores(cores: list[str]) -> NDArray[np.int64]:
