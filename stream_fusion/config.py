@@ -42,10 +42,19 @@ class TopicConfig(_Section, frozen=True):
     record_id: str | tuple[str, ...] = "id"  # Several fields for a composite key.
     updated_at: str | None = None
     attributes: dict[str, str] = {}  # Attribute -> field; empty takes every other field.
+    order: Literal["log", "time"] | None = None
+    unavailable: str = "__debezium_unavailable_value"  # Debezium's mark for a value left out.
+
+    @property
+    def is_ordered_by_time(self) -> bool:
+        if self.order:
+            return self.order == "time"
+        return self.format == "json" and self.updated_at is not None
 
 
 class Config(_Section, frozen=True):
     constraints: tuple[str, ...] = ()
+    real_ids: tuple[str, ...] = ()  # Ids that look like placeholders, and are none.
     columns: Columns = field(default_factory=Columns)
     attributes: dict[str, AttributeConfig] = {}
     groups: dict[str, tuple[str, ...]] = {}

@@ -24,7 +24,7 @@ def _number(text: str) -> float | Decimal:
         return rounded
     if math.isinf(rounded) or (not rounded and text.lower().partition("e")[0].strip("-0.")):
         # Most consumers would read it as infinity or zero.
-        raise ValueError("A number is out of range. Send it as text")
+        raise ValueError("The number is out of range")
     if not rounded or Decimal(text) == Decimal(repr(rounded)):
         return rounded
     return Decimal(text)

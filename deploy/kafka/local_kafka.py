@@ -12,7 +12,7 @@ from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
 HOME = POM.parents[2] / ".kafka"
-JAVA = ["java", "-Xmx768m", "-XX:+UseSerialGC"]
+JAVA = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
 
 
 def missing_tool() -> str | None:
@@ -26,18 +26,18 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def classpath() -> str:
-    """Resolves Kafka with Maven, once per version of the pom."""
+def libraries(pom: Path, name: str, *options: str) -> Path:
+    """The folder of a pom's jars. Maven resolves them once per version of the pom."""
     HOME.mkdir(exist_ok=True)
-    libraries, resolved = HOME / "libs", HOME / "resolved.xml"
+    folder, resolved = HOME / name, HOME / f"resolved-{pom.name}"
     with (HOME / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not resolved.exists() or resolved.read_bytes() != POM.read_bytes():
-            shutil.rmtree(libraries, ignore_errors=True)
-            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={libraries}"]
-            subprocess.run(["mvn", "-q", "-B", "-Dstyle.color=never", "-f", POM, *goal], check=True)
-            shutil.copy(POM, resolved)
-    return f"{libraries}/*"
+        if not resolved.exists() or resolved.read_bytes() != pom.read_bytes():
+            shutil.rmtree(folder, ignore_errors=True)
+            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={folder}", *options]
+            subprocess.run(["mvn", "-q", "-B", "-Dstyle.color=never", "-f", pom, *goal], check=True)
+            shutil.copy(pom, resolved)
+    return folder
 
 
 class LocalKafka:
@@ -53,7 +53,7 @@ class LocalKafka:
         self.address = f"127.0.0.1:{port}"
         self.log = folder / "kafka.log"
         self._properties = folder / "server.properties"
-        self._java = [*JAVA, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classpath()]
+        self._java = [*JAVA, "-cp", libraries(POM, "libs") / "*"]
         self._process: subprocess.Popen[bytes] | None = None
         controller = f"127.0.0.1:{free_port()}"
         properties = {

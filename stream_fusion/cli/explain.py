@@ -53,6 +53,7 @@ def explain(
     if records:
         models = options.models_from(model, fact_model)
         run = FileRun(records, rules, *models, overrides, facts, only_cluster=cluster_id)
+        options.show_notes(run.config_notes())
         found = explanation.explain(run.fuser, cluster_id, run.batch, run.overrides, run.facts)
     elif facts or overrides:
         raise FusionError("--facts and --overrides go with a records file. Name one, or drop them.")

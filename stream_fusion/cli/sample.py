@@ -11,7 +11,7 @@ from stream_fusion.cli.broker import with_settings
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.fact_files import read_facts
-from stream_fusion.formats.fused_files import create
+from stream_fusion.formats.output import create
 from stream_fusion.formats.record_files import read_records
 from stream_fusion.formats.spreadsheet import write_csv
 from stream_fusion.formats.tables import GivenRows

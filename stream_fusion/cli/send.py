@@ -49,9 +49,11 @@ def send_facts(
     facts: Annotated[
         Path, typer.Argument(metavar="FILE", help="Facts or labels: CSV, JSON Lines or a TAC run.")
     ],
+    config: ConfigFile = None,
 ) -> None:
     """Produce a file of extracted facts, or of known labels."""
-    _send(settings, Topics(settings.name).facts, read_facts(facts), "fact")
+    changes = read_facts(facts, config_from(config).real_ids)
+    _send(settings, Topics(settings.name).facts, changes, "fact")
 
 
 @with_settings

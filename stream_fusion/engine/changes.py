@@ -6,31 +6,63 @@ These structs travel in the internal topics and lie in the state tables: see `ST
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stream_fusion.engine.fused import AcceptedFacts
 from stream_fusion.facts.claims import Extraction, Label
 
+_NO_TEXT = {"relation": "", "object": "", "via": None}
+
 
 class Stamp(NamedTuple):
-    """Orders changes: the highest wins. In a file, `offset` is the row."""
+    """Where a change lies in the log, and its time. `engine.order` compares these.
 
-    time: int  # Microseconds since 1970, UTC.
+    The defaults are what format 1, which ordered all changes by time, stands for.
+    """
+
+    time: int  # Microseconds since 1970, UTC. It gives recency, whether or not it orders.
     partition: int
-    offset: int
-    place: int
+    offset: int  # In a file, the row.
+    place: int  # In the message's array.
     topic: str
+    timestamp: int | None = None  # Kafka's, in microseconds.
+    dated: bool = True  # Whether `time` is an `updated_at` that outranks the log.
+    topic_id: int = 0  # A topic that is made again starts its offsets again.
+
+    @classmethod
+    def in_log(
+        cls, topic: str, partition: int, offset: int, timestamp: int, topic_id: int = 0
+    ) -> "Stamp":
+        return cls(timestamp, partition, offset, 0, topic, timestamp, False, topic_id)
+
+    def at(self, time: int, dated: bool = True) -> "Stamp":
+        return Stamp(time, *self[1:6], dated, self.topic_id)
+
+    def of_item(self, place: int) -> "Stamp":
+        time, partition, offset, _, topic, timestamp, dated, topic_id = self
+        return Stamp(time, partition, offset, place, topic, timestamp, dated, topic_id)
 
 
-class RecordChange(Struct, frozen=True, array_like=True, gc=False, tag=1):
-    """Replaces a record whole or, without a cluster id, deletes it."""
+class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag=1):
+    """Replaces a record whole. Without a cluster id it is in no entity; a delete has no values."""
 
     stamp: Stamp
     source: str  # Empty for a record without one.
     record_id: str
     cluster_id: str | None
     values: dict[str, Any]
-    # Attributes that keep their newest known value. None for a feed that never omits any.
-    unavailable: tuple[str, ...] | None = None
+    unavailable: tuple[str, ...] | None = None  # Attributes that keep their newest known value.
+    # When a row's primary key changes: its old id on the insert, and its new id on the delete.
+    former_id: str | None = None
+    next_id: str | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return self.cluster_id is None and not self.values and not self.unavailable
+
+    def emptied(self) -> "RecordChange":
+        """The change's place and time, with none of what it said."""
+        return RecordChange(self.stamp, self.source, self.record_id, None, {})
 
 
 class FactChange(Struct, frozen=True, array_like=True, gc=False, tag=2):
@@ -38,11 +70,25 @@ class FactChange(Struct, frozen=True, array_like=True, gc=False, tag=2):
     extraction: Extraction
     deleted: bool = False
 
+    @property
+    def is_empty(self) -> bool:
+        return self.deleted or not self.extraction.relation
+
+    def emptied(self) -> "FactChange":
+        return replace(self, extraction=replace(self.extraction, **_NO_TEXT))
+
 
 class LabelChange(Struct, frozen=True, array_like=True, gc=False, tag=3):
     stamp: Stamp
     label: Label
     deleted: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return self.deleted or not self.label.relation
+
+    def emptied(self) -> "LabelChange":
+        return replace(self, label=replace(self.label, **_NO_TEXT))
 
 
 class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
@@ -55,6 +101,13 @@ class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
     # The source values that it was made against. None makes it permanent.
     source_values: list[Any] | None = None
     deleted: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return self.deleted
+
+    def emptied(self) -> "OverrideChange":
+        return OverrideChange(self.stamp, self.cluster_id, self.attribute, deleted=True)
 
 
 class Departure(Struct, frozen=True, array_like=True, gc=False, tag=5):
@@ -73,7 +126,19 @@ class AcceptedChange(Struct, frozen=True, array_like=True, gc=False, tag=6):
     facts: AcceptedFacts
 
 
+class Handover(Struct, frozen=True, array_like=True, gc=False, tag=7):
+    """The values of a row whose primary key changed, on their way to its new record."""
+
+    stamp: Stamp
+    source: str
+    record_id: str
+    former_id: str
+    values: dict[str, Any]
+    is_whole: bool  # If not, the former record still waited for a handover, and will pass it on.
+
+
 InputChange = RecordChange | FactChange | LabelChange | OverrideChange
 ClaimChange = FactChange | LabelChange
+LocationChange = RecordChange | Handover
 EntityChange = RecordChange | Departure | OverrideChange | AcceptedChange
 Change = InputChange | Departure | AcceptedChange

@@ -1,34 +1,28 @@
-"""The entities of one partition: their parts, and when a fused record goes out."""
+"""The entities of one partition: when a fused record goes out, and when none can."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
 from stream_fusion.engine import keys, limits
-from stream_fusion.engine.accepted import merge_accepted
-from stream_fusion.engine.changes import (
-    AcceptedChange,
-    Departure,
-    EntityChange,
-    OverrideChange,
-    RecordChange,
-)
+from stream_fusion.engine.changes import EntityChange
 from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import Entity, Fuser
 from stream_fusion.engine.isolation import isolate, sift
+from stream_fusion.engine.parts import Parts, Update, by_risk, decode_part
 from stream_fusion.engine.store import Rejection, Step, Store
 from stream_fusion.errors import InvalidItem
-from stream_fusion.json_codec import decoder, encode
-
-Part = RecordChange | OverrideChange | AcceptedChange
-Parts = dict[bytes, Part]
+from stream_fusion.json_codec import encode
 
 _ROWS_PER_CALL = 10_000
 _SAMPLE_SIZE = 8  # Per step, for the metrics on quality.
-decode_part: Callable[[bytes], Part] = decoder(Part)
+# The search for the changes at fault fuses about this many rows, so that others need not wait.
+_TRIAL_ROWS, _FEWEST_TRIALS = 200_000, 32
+_CALL_ROWS = 200  # What a call costs before its first row.
 
 
 class Head(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -39,17 +33,6 @@ class Head(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 _decode_head = msgspec.json.Decoder(Head).decode
-
-
-@dataclass
-class _Update:
-    """An entity with changes applied, before anything is written."""
-
-    entity: Entity
-    changes: Sequence[EntityChange]
-    written: dict[bytes, Part | None] = field(default_factory=dict)
-    refused: list[Rejection] = field(default_factory=list)
-    outdated: int = 0
 
 
 @dataclass(frozen=True)
@@ -84,68 +67,45 @@ class Entities:
                     self._write(update, step)
                     self._emit(update.entity, record, message, step, force)
 
-    def _salvage(self, failing: _Update, step: Step, force: bool) -> None:
+    def _salvage(self, failing: Update, step: Step, force: bool) -> None:
         """Reject the changes that the entity cannot be fused with, and apply the others."""
         cluster_id = failing.entity.cluster_id
         stored = self._parts(cluster_id)
-        # A departure is never refused, since its values must go, and it voids what came before.
-        departures = [change for change in failing.changes if isinstance(change, Departure)]
-        left_at = {
-            _part_key(c): n for n, c in enumerate(failing.changes) if isinstance(c, Departure)
-        }
-        others = [c for n, c in enumerate(failing.changes) if n > left_at.get(_part_key(c), -1)]
+        removals, others = by_risk(failing.changes, stored)
 
-        def trial(changes: Sequence[EntityChange]) -> _Update:
-            return self._update(cluster_id, stored, [*departures, *changes])
+        def trial(changes: Sequence[EntityChange]) -> Update:
+            return self._update(cluster_id, stored, [*removals, *changes])
 
-        kept, failed = sift(lambda changes: self._fuse([trial(changes)]), others)
+        trials = max(_FEWEST_TRIALS, _TRIAL_ROWS // (len(stored) + len(others) + _CALL_ROWS))
+        kept, failed = sift(lambda changes: self._fuse([trial(changes)]), others, trials)
         step.rejections += [Rejection.of(change, error) for change, error in failed]
         update = trial(kept)
         self._write(update, step)
         ((_, result),) = isolate(self._fuse, [update])
-        if isinstance(result, Exception):
-            step.rejections.append(Rejection.of(cluster_id, result))
-        else:
+        if not isinstance(result, Exception):
             self._emit(update.entity, *result[0], step, force)
+            return
+        step.rejections.append(Rejection.of(cluster_id, result))
+        # The last fused record may show what has since been deleted, so it cannot stay.
+        if removals or isinstance(result, InvalidItem) or not self._head(cluster_id).digest:
+            self._emit(update.entity, None, b"", step, force)
 
     def _parts(self, cluster_id: str) -> Parts:
         entries = self.store.scan(keys.named(keys.PARTS, cluster_id))
         return {key: decode_part(value) for key, value in entries}
 
-    def _update(self, cluster_id: str, stored: Parts, changes: Sequence[EntityChange]) -> _Update:
-        parts, prefix = dict(stored), keys.named(keys.PARTS, cluster_id)
-        written: dict[bytes, Part | None] = {}
-        refused, outdated = [], 0
-        room = limits.RECORDS_PER_CLUSTER - sum(type(p) is RecordChange for p in parts.values())
-        for change in changes:
-            key = prefix + _part_key(change)
-            held = parts.get(key)
-            if isinstance(change, Departure) or (
-                isinstance(change, AcceptedChange) and not change.facts
-            ):
-                room += isinstance(parts.pop(key, None), RecordChange)
-                written[key] = None
-            elif _is_outdated(change, held):
-                outdated += 1
-            elif isinstance(change, RecordChange) and held is None and room <= 0:
-                refused.append(Rejection(change, "too_many", _TOO_MANY_RECORDS))
-            else:
-                room -= isinstance(change, RecordChange) and held is None
-                parts[key] = written[key] = change
-        entity = entity_of(cluster_id, list(parts.values()), self.single_valued)
-        return _Update(entity, changes, written, refused, outdated)
+    def _head(self, cluster_id: str) -> Head:
+        stored = self.store.get(keys.named(keys.HEADS, cluster_id))
+        return _decode_head(stored) if stored else Head()
 
-    def _fuse(self, updates: Sequence[_Update]) -> list[tuple[FusedRecord | None, bytes]]:
-        entities = [update.entity for update in updates]
-        # `_batches` puts an entity with too many attributes in a batch of its own.
-        if len(_attributes(entities[0])) > limits.ATTRIBUTES:
-            raise InvalidItem("too_many", _TOO_MANY_ATTRIBUTES)
-        results = [(record, encode(record)) for record in self.fuser.fuse(entities)]
-        if max(len(message) for _, message in results) > limits.FUSED_BYTES:
-            raise InvalidItem("too_large", _TOO_LARGE)
-        return results
+    def _update(self, cluster_id: str, stored: Parts, changes: Sequence[EntityChange]) -> Update:
+        return Update(cluster_id, stored, changes, self.single_valued)
 
-    def _write(self, update: _Update, step: Step) -> None:
+    def _fuse(self, updates: Sequence[Update]) -> list[tuple[FusedRecord | None, bytes]]:
+        records = self.fuser.fuse([update.entity for update in updates])
+        return [(record, _within_limit(record)) for record in records]
+
+    def _write(self, update: Update, step: Step) -> None:
         for key, part in update.written.items():
             step.writes[key] = None if part is None else encode(part)
         step.rejections += update.refused
@@ -154,13 +114,13 @@ class Entities:
     def _emit(
         self, entity: Entity, record: FusedRecord | None, message: bytes, step: Step, force: bool
     ) -> None:
-        key = keys.named(keys.HEADS, entity.cluster_id)
-        stored = self.store.get(key)
-        head = _decode_head(stored) if stored else Head()
+        head = self._head(entity.cluster_id)
         digest = hashlib.blake2b(message, digest_size=16).hexdigest() if record else ""
         if digest == head.digest and not force:
             return
-        step.writes[key] = encode(Head(head.version + 1, digest))
+        step.writes[keys.named(keys.HEADS, entity.cluster_id)] = encode(
+            Head(head.version + 1, digest)
+        )
         if record:
             record.version = head.version + 1
             step.sample[digest] = entity, record
@@ -169,42 +129,28 @@ class Entities:
         step.outputs[entity.cluster_id] = encode(record) if record else None
 
 
-def entity_of(cluster_id: str, parts: list[Part], single_valued: Collection[str]) -> Entity:
-    records = [part for part in parts if type(part) is RecordChange]
-    if len(records) == len(parts):
-        return Entity(cluster_id, records)
-    overrides = [part for part in parts if isinstance(part, OverrideChange) and not part.deleted]
-    accepted = [part.facts for part in parts if isinstance(part, AcceptedChange)]
-    return Entity(cluster_id, records, overrides, merge_accepted(accepted, single_valued))
+def _within_limit(record: FusedRecord | None) -> bytes:
+    """The record's message. Alternatives, and then the lists of records, make way for values."""
+    message = encode(record)
+    if record is None or len(message) <= limits.FUSED_BYTES:
+        return message
+    excess = len(message) - limits.FUSED_BYTES
+    for part in "alternatives", "records":
+        sizes = {name: len(encode(getattr(each, part))) for name, each in record.evidence.items()}
+        for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            record.evidence[name] = replace(record.evidence[name], **{part: []})
+            excess -= sizes[name] - len(b"[]")
+            if excess <= 0:
+                return encode(record)
+    raise InvalidItem("too_large", _TOO_LARGE)
 
 
-def _part_key(change: EntityChange) -> bytes:
-    if isinstance(change, OverrideChange):
-        return b"o" + encode(change.attribute)
-    if isinstance(change, AcceptedChange):
-        return b"a" + encode(change.root)
-    return b"r" + keys.location(change.source, change.record_id)
-
-
-def _is_outdated(change: Part, held: Part | None) -> bool:
-    """Records arrive in order from the locator; overrides come straight from their topic."""
-    return (
-        isinstance(change, OverrideChange)
-        and isinstance(held, OverrideChange)
-        and held.stamp >= change.stamp
-    )
-
-
-def _attributes(entity: Entity) -> set[str]:
-    return set().union(*[record.values for record in entity.records])
-
-
-def _batches(updates: Iterable[_Update]) -> Iterator[list[_Update]]:
+def _batches(updates: Iterable[Update]) -> Iterator[list[Update]]:
     """Scoring takes rows times attributes of memory, so both are bounded."""
-    batch: list[_Update] = []
+    batch: list[Update] = []
     rows, attributes = 0, set[str]()
     for update in updates:
-        own = _attributes(update.entity)
+        own = update.attributes
         if batch and (rows > _ROWS_PER_CALL or len(attributes | own) > limits.ATTRIBUTES):
             yield batch
             batch, rows, attributes = [], 0, set()
@@ -215,8 +161,4 @@ def _batches(updates: Iterable[_Update]) -> Iterator[list[_Update]]:
         yield batch
 
 
-_TOO_MANY_RECORDS = (
-    f"The cluster already has {limits.RECORDS_PER_CLUSTER:,} records. Check the clustering."
-)
-_TOO_MANY_ATTRIBUTES = f"The cluster would have over {limits.ATTRIBUTES} attributes. Drop some."
 _TOO_LARGE = f"The fused record would be over {limits.FUSED_BYTES:,} bytes. Drop or cut values."

@@ -12,12 +12,19 @@ from msgspec.structs import replace
 from stream_fusion.engine import keys, limits
 from stream_fusion.engine.changes import ClaimChange, FactChange
 from stream_fusion.engine.fused import AcceptedFacts
-from stream_fusion.engine.latest import claim_identity, claim_of, claim_slot, settle_claim
+from stream_fusion.engine.latest import (
+    StandingClaim,
+    claim_identity,
+    claim_of,
+    claim_slot,
+    is_live,
+    settle_claim,
+)
 from stream_fusion.engine.store import Rejection, Step, Store
 from stream_fusion.json_codec import encode
 
 _CHUNK = 2000  # Claims read per step of a rerun: a few hundredths of a second.
-_decode_standing = msgspec.json.Decoder(list[ClaimChange]).decode
+_decode_changes = msgspec.json.Decoder(list[ClaimChange]).decode
 _decode_decisions = msgspec.json.Decoder(dict[str, AcceptedFacts]).decode
 
 
@@ -37,7 +44,7 @@ class Subject:
     """All that is stored with one subject."""
 
     name: str
-    claims: dict[bytes, list[ClaimChange]] = field(default_factory=dict)
+    claims: dict[bytes, StandingClaim] = field(default_factory=dict)
     decisions: dict[str, AcceptedFacts] = field(default_factory=dict)  # As last forwarded.
 
 
@@ -72,28 +79,26 @@ class FactBuffer:
     def _settle(self, key: bytes, arrivals: list[ClaimChange], room: int, step: Step) -> int:
         """Apply one claim's changes; return by how much its live extractions grew."""
         stored = self.store.get(key) or b"[]"
-        before = _decode_standing(stored)
-        standing = {claim_slot(change): change for change in before}
+        standing = _decode_standing(stored)
         growth, size = 0, len(stored)
         for change in arrivals:
-            slot = claim_slot(change)
-            held, kept = standing.get(slot), _marker(change) if change.deleted else change
-            is_new = not change.deleted and (held is None or held.deleted)
-            added = len(encode(kept)) + 1 - (len(encode(held)) if held else 0)
-            takes_away = change.deleted and (held is not None or slot is None)
-            if is_new and growth >= room:
-                step.rejections.append(Rejection(change, "too_many", _TOO_MANY_FACTS))
-            elif size + added > limits.STORED_BYTES and not takes_away:
-                step.rejections.append(Rejection(change, "too_large", _TOO_MANY_PLACES))
-            elif not settle_claim(standing, kept):
+            altered = settle_claim(standing, change)
+            replaced = {slot: standing.get(slot, []) for slot in altered}
+            gained = _live(altered) - _live(replaced)
+            added = _size(altered) - _size(replaced)
+            takes_away = change.deleted and (gained < 0 or claim_slot(change) is None)
+            if not altered:
                 step.outdated += 1
+            elif gained > 0 and growth >= room and not change.deleted:
+                step.rejections.append(Rejection(change, "too_many", _TOO_MANY_FACTS))
+            elif added > 0 and size + added > limits.STORED_BYTES and not takes_away:
+                step.rejections.append(Rejection(change, "too_large", _TOO_MANY_PLACES))
             else:
-                growth += is_new
-                size = size + added if slot else len(encode(list(standing.values())))
-        after = list(standing.values())
-        if after != before:
-            step.writes[key] = encode(after)
-        return _live(after) - _live(before)
+                standing |= altered
+                growth, size = growth + gained, size + added
+        if (after := _encode_standing(standing)) != stored:
+            step.writes[key] = after
+        return growth
 
     def read(self, cursor: bytes) -> tuple[list[Subject], bytes | None]:
         """A chunk of whole subjects from the cursor on, and the next cursor if more follow."""
@@ -115,13 +120,13 @@ class FactBuffer:
 
 
 def expire(subject: Subject, cutoff: int, step: Step) -> None:
-    """Drop the subject's changes from before the cutoff, here and in the table."""
+    """Drop what has stood since before the cutoff, here and in the table."""
     dropped = False
     for key, standing in subject.claims.items():
-        kept = [change for change in standing if change.stamp.time >= cutoff]
+        kept = {slot: own for slot, own in standing.items() if own[0].stamp.time >= cutoff}
         if len(kept) < len(standing):
             subject.claims[key], dropped = kept, True
-            step.writes[key] = encode(kept) if kept else None
+            step.writes[key] = _encode_standing(kept) if kept else None
     if dropped:
         count = sum(map(_live, subject.claims.values()))
         step.writes[keys.named(keys.CLAIM_COUNTS, subject.name)] = encode(count) if count else None
@@ -137,16 +142,23 @@ def _admit(change: ClaimChange, extractors: set[str], step: Step) -> bool:
     return True
 
 
-def _marker(retraction: ClaimChange) -> ClaimChange:
-    """A retraction as it is stored: its time and provenance, and none of the fact's text."""
-    blank = {"relation": "", "object": "", "via": None}
-    if isinstance(retraction, FactChange):
-        return replace(retraction, extraction=replace(retraction.extraction, **blank))
-    return replace(retraction, label=replace(retraction.label, **blank))
+def _decode_standing(stored: bytes) -> StandingClaim:
+    standing: StandingClaim = {}
+    for change in _decode_changes(stored):
+        standing.setdefault(claim_slot(change), []).append(change)
+    return standing
 
 
-def _live(standing: list[ClaimChange]) -> int:
-    return sum(not change.deleted for change in standing)
+def _encode_standing(standing: StandingClaim) -> bytes:
+    return encode([change for contenders in standing.values() for change in contenders])
+
+
+def _size(standing: StandingClaim) -> int:
+    return sum(len(encode(change)) + 1 for own in standing.values() for change in own)
+
+
+def _live(standing: StandingClaim) -> int:
+    return sum(map(is_live, standing.values()))
 
 
 _TOO_MANY_FACTS = (

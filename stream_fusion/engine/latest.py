@@ -1,7 +1,8 @@
-"""Which changes stand, whatever order they came in. Files and tables both fold with these."""
+"""What stands of records, claims and overrides. Files and tables both fold with these."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,16 +10,19 @@ from msgspec.structs import replace
 from stream_fusion.engine.changes import (
     ClaimChange,
     FactChange,
+    Handover,
     LabelChange,
     OverrideChange,
     RecordChange,
     Stamp,
 )
+from stream_fusion.engine.order import is_same, outranks, settle
 from stream_fusion.facts.claims import Extraction, Label
+from stream_fusion.records.names import name_key
 
 Provenance = tuple[str | None, int | None, int | None]
-# A claim's standing changes, by provenance. Under None: the retraction of all, up to its time.
-StandingClaim = dict[Provenance | None, ClaimChange]
+# A claim's changes in contention, by provenance. Under None: the retractions of all.
+StandingClaim = dict[Provenance | None, list[ClaimChange]]
 
 _NO_PROVENANCE: Provenance = (None, None, None)
 
@@ -27,18 +31,32 @@ class StandingRecord(Struct, frozen=True, array_like=True, omit_defaults=True, g
     change: RecordChange
     # Per unavailable attribute: the change that its value came from, if any is known yet.
     inherited: dict[str, Stamp | None] | None = None
+    runner_up: RecordChange | None = None
+    # After a change of key: the former id while its handover is due, or a handover that came first.
+    awaited: str | None = None
+    handover: Handover | None = None
 
 
 def settle_record(standing: StandingRecord | None, change: RecordChange) -> StandingRecord:
-    """The record after the change; `standing` itself if the change is outdated."""
-    incoming = StandingRecord(
-        change, dict.fromkeys(change.unavailable) if change.unavailable else None
-    )
+    """The record after the change, which is equal to `standing` if the change is outdated."""
+    incoming = _as_standing(change)
     if standing is None:
         return incoming
-    if change.stamp > standing.change.stamp:
-        return _inherit(incoming, standing)
-    return _inherit(standing, incoming)
+    if is_same(change.stamp, standing.change.stamp):
+        return standing
+    winner, *others = settle(filter(None, (standing.change, standing.runner_up)), change)
+    if is_same(winner.stamp, standing.change.stamp):
+        settled = _inherit(replace(standing, change=winner), incoming)
+    else:
+        settled = _inherit(_as_standing(winner), standing)
+    runner_up = others[0] if others else None
+    return replace(
+        standing, change=settled.change, inherited=settled.inherited, runner_up=runner_up
+    )
+
+
+def _as_standing(change: RecordChange) -> StandingRecord:
+    return StandingRecord(change, dict.fromkeys(change.unavailable) if change.unavailable else None)
 
 
 def _inherit(newer: StandingRecord, older: StandingRecord) -> StandingRecord:
@@ -47,11 +65,11 @@ def _inherit(newer: StandingRecord, older: StandingRecord) -> StandingRecord:
     values, inherited = dict(newer.change.values), dict(newer.inherited)
     for attribute, known_at in newer.inherited.items():
         offered_at = (older.inherited or {}).get(attribute, older.change.stamp)
-        if offered_at and (known_at is None or offered_at > known_at):
-            values[attribute] = older.change.values.get(attribute)
+        if offered_at and (known_at is None or outranks(offered_at, known_at)):
             inherited[attribute] = offered_at
-    if inherited == newer.inherited:
-        return newer
+            values.pop(attribute, None)
+            if attribute in older.change.values:
+                values[attribute] = older.change.values[attribute]
     return StandingRecord(replace(newer.change, values=values), inherited)
 
 
@@ -72,43 +90,44 @@ def claim_slot(change: ClaimChange) -> Provenance | None:
     return None if change.deleted and where == _NO_PROVENANCE else where
 
 
-def settle_claim(standing: StandingClaim, change: ClaimChange) -> bool:
-    """Apply the change in place; False if it is outdated."""
+def settle_claim(standing: StandingClaim, change: ClaimChange) -> StandingClaim:
+    """The provenances that the change alters, each with its new contenders."""
     slot = claim_slot(change)
-    for rival in (standing.get(slot), standing.get(None)):
-        if rival and rival.stamp >= change.stamp:
-            return False
-    if slot is None:
-        for older in [slot for slot, held in standing.items() if held.stamp < change.stamp]:
-            del standing[older]
-    standing[slot] = change
-    return True
+    after = {slot: settle(standing.get(slot, ()), change.emptied() if change.deleted else change)}
+    if retractions := after.get(None) or standing.get(None):
+        for each in filter(None, standing if slot is None else [slot]):
+            contenders = reduce(settle, retractions, after.get(each) or standing[each])
+            after[each] = [own for own in contenders if claim_slot(own) == each]
+    return {each: own for each, own in after.items() if own != standing.get(each, [])}
 
 
-def split_claims(changes: Iterable[ClaimChange]) -> tuple[list[Extraction], list[Label]]:
-    live = [change for change in changes if not change.deleted]
+def standing_claims(claims: Iterable[StandingClaim]) -> tuple[list[Extraction], list[Label]]:
+    live = [own[0] for claim in claims for own in claim.values() if is_live(own)]
     return (
         [change.extraction for change in live if isinstance(change, FactChange)],
         [change.label for change in live if isinstance(change, LabelChange)],
     )
 
 
-def latest_records(changes: Iterable[RecordChange]) -> list[RecordChange]:
-    records: dict[tuple[str, str], StandingRecord] = {}
-    for change in changes:
-        key = change.source, change.record_id
-        records[key] = settle_record(records.get(key), change)
-    return [record.change for record in records.values() if record.change.cluster_id is not None]
+def is_live(contenders: list[ClaimChange]) -> bool:
+    return bool(contenders) and not contenders[0].is_empty
 
 
 def live_claims(changes: Iterable[ClaimChange]) -> tuple[list[Extraction], list[Label]]:
     claims: dict[object, StandingClaim] = defaultdict(dict)
     for change in changes:
-        settle_claim(claims[claim_identity(change)], change)
-    return split_claims(change for standing in claims.values() for change in standing.values())
+        standing = claims[claim_identity(change)]
+        standing |= settle_claim(standing, change)
+    return standing_claims(claims.values())
+
+
+def cell_of(override: OverrideChange) -> tuple[str, str]:
+    return override.cluster_id, name_key(override.attribute)
 
 
 def live_overrides(changes: Iterable[OverrideChange]) -> list[OverrideChange]:
-    in_order = sorted(changes, key=lambda change: change.stamp)
-    latest = {(change.cluster_id, change.attribute): change for change in in_order}
-    return [change for change in latest.values() if not change.deleted]
+    cells: dict[tuple[str, str], list[OverrideChange]] = {}
+    for change in changes:
+        cell = cell_of(change)
+        cells[cell] = settle(cells.get(cell, ()), change)
+    return [standing for standing, *_ in cells.values() if not standing.deleted]

@@ -12,7 +12,7 @@ from stream_fusion.engine.entities import Entities
 from stream_fusion.engine.fact_buffer import FactBuffer
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.rerun import Rerun
-from stream_fusion.engine.store import Step, Store
+from stream_fusion.engine.store import STATE_FORMAT, Step, Store
 from stream_fusion.facts.judge import FactJudge
 from stream_fusion.json_codec import encode
 
@@ -30,7 +30,7 @@ class Refusion(msgspec.Struct, frozen=True):
 class EntityPartition:
     def __init__(self, store: Store, fuser: Fuser, judge: FactJudge) -> None:
         self._store = store
-        self._model = fuser.id
+        self._model = f"{fuser.id}/{STATE_FORMAT}"  # A new format may bring other results too.
         self.entities = Entities(store, fuser, frozenset(judge.single_valued))
         self.rerun = Rerun(FactBuffer(store), judge)
 

@@ -15,7 +15,7 @@ from stream_fusion.engine.accepted import accepted_by_subject, differ
 from stream_fusion.engine.changes import AcceptedChange
 from stream_fusion.engine.fact_buffer import FactBuffer, Subject, expire
 from stream_fusion.engine.isolation import isolate
-from stream_fusion.engine.latest import split_claims
+from stream_fusion.engine.latest import standing_claims
 from stream_fusion.engine.store import Rejection, Step, encode_stored
 from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.claims import Extraction, Label, Verdict
@@ -49,7 +49,8 @@ class Rerun:
             for subject in subjects:
                 expire(subject, cutoff, step)
             expired |= bool(step.writes)
-            times = [c.stamp.time for s in subjects for held in s.claims.values() for c in held]
+            claims = (claim for subject in subjects for claim in subject.claims.values())
+            times = [own[0].stamp.time for claim in claims for own in claim.values()]
             oldest += [min(times)] if times else []
             for run, tally in isolate(lambda run: self.judge.tally(*_claims(run)), subjects):
                 if isinstance(tally, Exception):
@@ -120,6 +121,4 @@ class Rerun:
 
 
 def _claims(subjects: Sequence[Subject]) -> tuple[list[Extraction], list[Label]]:
-    return split_claims(
-        change for subject in subjects for held in subject.claims.values() for change in held
-    )
+    return standing_claims(claim for subject in subjects for claim in subject.claims.values())

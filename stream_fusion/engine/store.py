@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from stream_fusion.engine import limits
-from stream_fusion.engine.changes import Change
+from stream_fusion.engine.changes import Change, Handover
 from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import Entity
 from stream_fusion.errors import InvalidItem
@@ -13,7 +13,7 @@ from stream_fusion.facts.tally import Tally
 from stream_fusion.json_codec import encode
 
 # The version of all that is stored: table keys and values, and the internal topics' messages.
-STATE_FORMAT = 1
+STATE_FORMAT = 2
 
 Writes = dict[bytes, bytes | None]  # None deletes.
 
@@ -48,6 +48,7 @@ class Step:
 
     writes: Writes = field(default_factory=dict)
     forwards: list[Change] = field(default_factory=list)  # For their cluster's partition.
+    handovers: list[Handover] = field(default_factory=list)  # For their record's partition.
     outputs: dict[str, bytes | None] = field(default_factory=dict)  # None is a tombstone.
     rejections: list[Rejection] = field(default_factory=list)
     outdated: int = 0

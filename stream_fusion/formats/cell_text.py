@@ -9,14 +9,13 @@ from typing import Any
 
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.messages import load_json
-from stream_fusion.formats.times import parse_time
+from stream_fusion.formats.times import COUNT, parse_time
 
 NO_VALUE = "(none)"  # Typed for an override that leaves an attribute without a value.
 
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "x"], True) | dict.fromkeys(
     ["false", "f", "no", "n", "0", "0.0", ""], False
 )
-_NUMBER = re.compile(r"(?!(19|20)\d{6}$)\d{1,19}(\.\d+)?")  # But 20260301 is a date.
 _SERIAL_OF_1970, _SERIAL_OF_2100 = 25_569, 73_051  # Spreadsheets count days from 1900.
 _SLASHED = re.compile(r"(\d\d?)[/-](\d\d?)[/-]\d\d(\d\d)?\b")
 _CLOCK = re.compile(
@@ -57,7 +56,7 @@ class TimeColumn:
 
     def __init__(self, cells: Iterable[object]) -> None:
         texts = [cell for cell in cells if isinstance(cell, str)]
-        numbers = map(float, filter(_NUMBER.fullmatch, texts))
+        numbers = map(float, filter(COUNT.fullmatch, texts))
         self._counts_days = all(_SERIAL_OF_1970 <= number < _SERIAL_OF_2100 for number in numbers)
         slashed = list(filter(None, map(_SLASHED.match, texts)))
         day_first = any(int(found[1]) > 12 for found in slashed)
@@ -70,10 +69,10 @@ class TimeColumn:
         """Microseconds since 1970."""
         if not isinstance(cell, str):
             return parse_time(cell)
-        if _NUMBER.fullmatch(cell):
+        if COUNT.fullmatch(cell):
             if self._counts_days:
                 return parse_time(round((float(cell) - _SERIAL_OF_1970) * 86_400))
-            return parse_time(float(cell) if "." in cell else int(cell))
+            return parse_time(cell)
         with suppress(ValueError):
             cell = self._as_iso(" ".join(cell.upper().split())) if not _is_iso(cell) else cell
         return parse_time(cell)

@@ -124,7 +124,7 @@ def _check_groups(config: Config) -> None:
 
 def _check_topics(config: Config) -> None:
     for number, topic in enumerate(config.topics, 1):
-        for setting in ("topic", "source", "cluster_id", "record_id"):
+        for setting in ("topic", "source", "cluster_id", "record_id", "unavailable"):
             if not getattr(topic, setting):
                 raise FusionError(f"topics[{number}].{setting} is empty. Give it a name.")
     for name, count in Counter(topic.topic for topic in config.topics).items():

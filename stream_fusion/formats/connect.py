@@ -1,6 +1,9 @@
-"""Kafka Connect's JSON: the schema wrapper, and the types that only the schema explains."""
+"""What Kafka Connect writes: keys, the schema wrapper, and the types that only it explains."""
 
 import base64
+import hashlib
+import re
+import uuid
 from collections.abc import Callable
 from datetime import date, timedelta
 from decimal import Decimal
@@ -8,11 +11,38 @@ from functools import partial
 from typing import Any
 
 from stream_fusion.errors import InvalidItem
+from stream_fusion.formats.messages import load_json
 from stream_fusion.formats.times import format_time
+from stream_fusion.records.text import as_text
 
 Schema = dict[str, Any]
 
 _MAX_DECIMAL_DIGITS = 2000
+_STRUCT = re.compile(r"Struct\{(.*)\}")
+_NEXT_FIELD = re.compile(r",(?=\w+=)")
+
+
+def parse_key(key: bytes) -> Any:
+    """JSON, plain text, or a struct as Connect's StringConverter writes it.
+
+    >>> parse_key(b'{"id": 1}'), parse_key(b"a-1"), parse_key(b"Struct{id=1,city=Bath, UK}")
+    ({'id': 1}, 'a-1', {'id': '1', 'city': 'Bath, UK'})
+    """
+    if key.lstrip().startswith((b"{", b'"')):
+        keyed = unwrap(load_json(key))
+    elif not (keyed := key.decode(errors="surrogateescape")).isprintable():
+        raise InvalidItem("bad_field", "The key is binary. Send keys as text or JSON.")
+    if isinstance(keyed, str) and (struct := _STRUCT.fullmatch(keyed)):
+        return dict(field.partition("=")[::2] for field in _NEXT_FIELD.split(struct[1]))
+    return keyed
+
+
+def unavailable_marks(mark: str) -> tuple[Any, ...]:
+    """What Debezium sends for a large column that an update left alone, in each type's form."""
+    data = mark.encode()
+    as_uuid = str(uuid.UUID(bytes=hashlib.md5(data, usedforsecurity=False).digest(), version=3))
+    texts = mark, base64.b64encode(data).decode(), data.hex(), as_text({mark: mark})
+    return *texts, *([text] for text in (*texts, as_uuid)), list(data), {mark: mark}
 
 
 def unwrap(message: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from stream_fusion.engine.changes import AcceptedChange, Departure
 from stream_fusion.engine.store import Rejection
+from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.messages import to_item
 from stream_fusion.json_codec import encode
 
@@ -13,6 +14,7 @@ REASONS = (
     "too_deep", "too_many", "not_internal", "engine_error",
 )  # fmt: skip
 
+_INPUT_TOPICS = ".records", ".facts", ".overrides"
 _LETTER_BYTES = 900_000
 _PART_BYTES = 600_000  # Base64 makes it a third longer.
 
@@ -50,8 +52,24 @@ def for_rejection(rejection: Rejection) -> DeadLetter:
     if isinstance(what, str | Departure | AcceptedChange):
         cluster_id = what if isinstance(what, str) else what.cluster_id
         return _split({"reason": cause[0], "detail": cause[1]}, {"cluster_id": cluster_id})
-    _, partition, offset, place, topic = what.stamp
+    _, partition, offset, place, topic = what.stamp[:5]
     return for_message(topic, partition, offset, *cause, value=encode(to_item(what)), item=place)
+
+
+def is_letter(item: object) -> bool:
+    return isinstance(item, dict) and item.keys() >= {"reason", "detail", "topic", "offset", "item"}
+
+
+def refused_input(letter: dict[str, Any]) -> str:
+    """What a letter holds, to be sent again. A message of a user's own topic has another form."""
+    is_ours = letter["item"] is not None or str(letter["topic"]).endswith(_INPUT_TOPICS)
+    if not (is_ours and isinstance(letter.get("value"), str)):
+        raise InvalidItem(
+            "bad_field",
+            "This dead letter holds no item in the input topics' form. Remove the line, and "
+            "produce its message to the topic that it came from.",
+        )
+    return str(letter["value"])
 
 
 def _text_or_base64(field: str, data: bytes | None) -> dict[str, Any]:

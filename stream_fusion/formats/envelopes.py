@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from zlib import crc32
 
 import msgspec
 
-from stream_fusion.engine.changes import Change, ClaimChange, RecordChange
+from stream_fusion.engine.changes import Change, ClaimChange, Handover, LocationChange
 from stream_fusion.engine.latest import claim_of
 from stream_fusion.engine.store import STATE_FORMAT
 from stream_fusion.errors import FusionError, InvalidItem
@@ -21,7 +21,7 @@ _BYTES = 256 * 1024
 class Envelope(msgspec.Struct, array_like=True):
     format: int
     received: int | None  # Kafka's timestamp of the oldest input behind it, in milliseconds.
-    changes: list[Change]
+    changes: list[Change | Handover]
 
 
 class PartitionTally(msgspec.Struct, array_like=True):
@@ -34,7 +34,7 @@ _FORMAT = re.compile(rb"\[(\d{1,4}),")  # Every format starts with its version.
 _decode_envelope: Callable[[bytes], Envelope] = decoder(Envelope)
 
 
-def record_partition(change: RecordChange, partitions: int) -> int:
+def record_partition(change: LocationChange, partitions: int) -> int:
     return crc32(f"{change.source}\0{change.record_id}".encode()) % partitions
 
 
@@ -47,8 +47,10 @@ def entity_name(change: Change) -> str | None:
     return claim_of(change).root if isinstance(change, ClaimChange) else change.cluster_id
 
 
-def by_record(changes: Iterable[RecordChange], partitions: int) -> dict[int, list[Change]]:
-    routed: dict[int, list[Change]] = defaultdict(list)
+def by_record(
+    changes: Iterable[LocationChange], partitions: int
+) -> dict[int, list[LocationChange]]:
+    routed: dict[int, list[LocationChange]] = defaultdict(list)
     for change in changes:
         routed[record_partition(change, partitions)].append(change)
     return routed
@@ -63,10 +65,10 @@ def by_cluster(changes: Iterable[Change], partitions: int) -> dict[int, list[Cha
     return routed
 
 
-def pack(changes: list[Change], received: int | None) -> Iterator[bytes]:
+def pack(changes: Sequence[Change | Handover], received: int | None) -> Iterator[bytes]:
     """The changes in order, in few messages of modest size."""
     if len(changes) <= _CHANGES:
-        message = encode(Envelope(STATE_FORMAT, received, changes))
+        message = encode(Envelope(STATE_FORMAT, received, list(changes)))
         if len(message) <= _BYTES or len(changes) == 1:
             yield message
             return

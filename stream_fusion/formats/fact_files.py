@@ -1,20 +1,21 @@
 """Files of extractions and labels: CSV, JSON Lines or TAC runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from stream_fusion.engine.changes import ClaimChange, Stamp
+from stream_fusion.engine.changes import ClaimChange
 from stream_fusion.engine.latest import live_claims
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.formats import tac
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag
+from stream_fusion.formats.ids import check_ids
 from stream_fusion.formats.messages import Item, load_json, parse_fact
 from stream_fusion.formats.tables import MissingColumns, Row, Source, at_line, open_text, read_rows
-from stream_fusion.formats.times import UNDATED
+from stream_fusion.formats.times import row_stamp
 
 TRIPLE = ("subject", "relation", "object")
 VIA_COLUMNS = tuple(f"via_{part}" for part in TRIPLE)
@@ -23,9 +24,12 @@ _OPTIONAL = ("extractor", "via", "correct", "deleted", "updated_at", *_EVIDENCE,
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none"}
 
 
-def read_facts(path: Source) -> list[ClaimChange]:
-    """Each row's change, in the file's order. A row with an extractor and `correct` makes two."""
-    return list(_changes(path, _rows(path)))
+def read_facts(path: Source, real_ids: Collection[str] | None = None) -> list[ClaimChange]:
+    """Each row's change, in the file's order. A row with an extractor and `correct` makes two.
+
+    With `real_ids`, the subjects are to be entities, and no other placeholder may be one.
+    """
+    return list(_changes(path, _rows(path), real_ids))
 
 
 def read_claims(
@@ -67,14 +71,19 @@ def _rows(path: Source) -> list[Row]:
         raise
 
 
-def _changes(path: Source, rows: list[Row]) -> Iterator[ClaimChange]:
+def _changes(
+    path: Source, rows: list[Row], real_ids: Collection[str] | None = None
+) -> Iterator[ClaimChange]:
     times = TimeColumn(cells["updated_at"] for _, cells in rows if "updated_at" in cells)
     for offset, (line, cells) in enumerate(rows):
         with at_line(path, line):
             dated = cells.pop("updated_at", None)
-            time = UNDATED if dated in (None, "") else times.parse(dated)
+            time = None if dated in (None, "") else times.parse(dated)
             for item in _items(cells):
-                yield parse_fact(item, Stamp(time, 0, offset, 0, ""))
+                change = parse_fact(item, row_stamp(offset, time))
+                if real_ids is not None:
+                    check_ids(change, real_ids)
+                yield change
 
 
 def _items(item: Item) -> list[Item]:

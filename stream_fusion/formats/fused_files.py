@@ -1,15 +1,15 @@
 """Files of fused records: JSON Lines holds them whole, CSV their values."""
 
-import gzip
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import msgspec
 
 from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.errors import FusionError
+from stream_fusion.formats.output import create, create_binary
 from stream_fusion.formats.spreadsheet import write_csv
 from stream_fusion.formats.tables import open_text
 from stream_fusion.json_codec import decoder, encode_lines
@@ -27,21 +27,11 @@ def is_csv(path: Path) -> bool:
     return suffix == ".csv"
 
 
-def create(path: Path, encoding: str = "utf-8") -> TextIO:
-    """Opens a file for writing, gzipped if its name says so."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix.lower() == ".gz":
-        return gzip.open(path, "wt", compresslevel=3, encoding=encoding, newline="")
-    return path.open("w", encoding=encoding, newline="")
-
-
 def write_json_lines(path: Path, items: Iterable[Any]) -> None:
-    """The file is opened only when all is encoded, so that a run cut short leaves the old one."""
-    pending, chunks = iter(items), []
-    while chunk := list(islice(pending, _CHUNK_RECORDS)):
-        chunks.append(encode_lines(chunk))
-    with create(path) as file:
-        file.buffer.writelines(chunks)
+    pending = iter(items)
+    with create_binary(path) as file:
+        while chunk := list(islice(pending, _CHUNK_RECORDS)):
+            file.write(encode_lines(chunk))
 
 
 def write_values(path: Path, values: dict[str, dict[str, Any]]) -> None:

@@ -1,6 +1,9 @@
 """The JSON of the input topics, to and from the engine's changes."""
 
-from typing import Any
+import json
+import re
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,10 +18,23 @@ from stream_fusion.engine.changes import (
 )
 from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.claims import Extraction, Label, Triple
-from stream_fusion.formats.times import UNDATED, format_time, parse_time
+from stream_fusion.formats.times import format_time, parse_time
 from stream_fusion.json_codec import decode, encode
 
 Item = dict[str, Any]
+
+_ARRAY_START, _COMMA, _ARRAY_END = map(re.compile, (r"\s*\[\s*", r"\s*,\s*", r"\s*\]\s*\Z"))
+_LONE_SURROGATE = re.compile(
+    rb"\\ud[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w)\\ud[c-f]\w\w", re.IGNORECASE
+)
+_lenient = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
+
+
+class Unreadable(NamedTuple):
+    """An item that is no valid JSON, in an array of others that may be."""
+
+    data: bytes
+    error: InvalidItem
 
 
 def load_json(data: bytes | None) -> Any:
@@ -34,17 +50,52 @@ def load_json(data: bytes | None) -> Any:
         raise _too_deep() from None
     except UnicodeDecodeError:
         raise InvalidItem("not_json", "The message is not UTF-8. Send JSON in UTF-8.") from None
+    except msgspec.ValidationError:
+        raise InvalidItem("not_json", "A number is out of range. Send it as text.") from None
     except msgspec.DecodeError as error:
+        if _LONE_SURROGATE.search(data):
+            cause = "A text holds half of a surrogate pair, as when an emoji is cut in two"
+            raise InvalidItem("not_json", f"{cause}. Cut texts between characters.") from None
         raise InvalidItem("not_json", f"{error}. Send JSON in UTF-8.") from None
 
 
-def load_items(data: bytes | None) -> list[Item]:
+def load_items(data: bytes | None) -> list[Item | Unreadable]:
     """A message's one item or array of them, each still to be parsed."""
-    content = load_json(data)
+    try:
+        content = load_json(data)
+    except InvalidItem as error:
+        pieces = _split_array(data) if data and error.reason == "not_json" else []
+        if len(pieces) < 2:
+            raise
+        content = list(map(_load_item, pieces))
     items = content if isinstance(content, list) else [content]
     if len(items) > limits.ITEMS:
         raise InvalidItem("too_many", f"The array has over {limits.ITEMS:,} items. Split it.")
     return items
+
+
+def _load_item(data: bytes) -> Item | Unreadable:
+    try:
+        item: Item = load_json(data)
+    except InvalidItem as error:
+        return Unreadable(data, error)
+    return item
+
+
+def _split_array(data: bytes) -> list[bytes]:
+    """The items of an array of which some hold what JSON forbids, or nothing if it is no array."""
+    text, pieces = data.decode("latin-1"), list[bytes]()
+    gap = _ARRAY_START.match(text)
+    while gap and len(pieces) <= limits.ITEMS:
+        try:
+            _, end = _lenient.raw_decode(text, gap.end())
+        except (ValueError, RecursionError):
+            return []
+        pieces.append(data[gap.end() : end])
+        if _ARRAY_END.match(text, end):
+            return pieces
+        gap = _COMMA.match(text, end)
+    return []
 
 
 def parse_record(item: Item, stamp: Stamp) -> RecordChange:
@@ -97,7 +148,7 @@ def to_item(change: InputChange) -> Item:
         case RecordChange():
             item = {"cluster_id": change.cluster_id, "source": change.source or None}
             item["record_id"] = change.record_id
-            item |= {"values": change.values} if change.cluster_id else {"deleted": True}
+            item |= {"deleted": True} if change.is_empty else {"values": change.values}
         case OverrideChange():
             item = msgspec.structs.asdict(change)
             del item["stamp"]
@@ -105,7 +156,7 @@ def to_item(change: InputChange) -> Item:
             claim = change.extraction if isinstance(change, FactChange) else change.label
             item = msgspec.structs.asdict(claim) | {"deleted": change.deleted}
             item["via"] = claim.via and msgspec.structs.asdict(claim.via)
-    if change.stamp.time != UNDATED:
+    if change.stamp.dated:
         item["updated_at"] = format_time(change.stamp.time)
     return {
         field: value
@@ -165,13 +216,13 @@ def _dated(item: object, stamp: Stamp) -> Stamp:
     if not isinstance(item, dict):
         raise InvalidItem("bad_field", "The item is not a JSON object. Send objects.")
     updated_at = item.get("updated_at")
-    return stamp if updated_at in (None, "") else Stamp(parse_time(updated_at), *stamp[1:])
+    return stamp if updated_at in (None, "") else stamp.at(parse_time(updated_at))
 
 
 def _triple(item: Item) -> tuple[str, str, str]:
     relation = name_field(item, "relation", limits.FACT_TEXT_LENGTH)
-    if type(item.get("object")) is float:
-        item = item | {"object": repr(item["object"])}
+    if isinstance(item.get("object"), float | Decimal):
+        item = item | {"object": str(item["object"])}
     target = name_field(item, "object", limits.FACT_TEXT_LENGTH)
     return name_field(item, "subject"), relation, target
 
@@ -186,7 +237,7 @@ def _flag(item: Item, field: str) -> bool:
 def _confidence(value: object) -> float | None:
     if value is None:
         return None
-    if not isinstance(value, int | float) or not abs(value) < 1e300:
+    if not isinstance(value, int | float | Decimal) or not -1e300 < value < 1e300:
         raise _bad_field("confidence", "a number")
     return float(value)
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_fusion.errors import FusionError
+from stream_fusion.formats.output import finish, replacing
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -32,9 +33,12 @@ class ModelFolder:
             "checksum": _checksum(content, packed.getvalue()),
             "content": content,
         }
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "arrays.npz").write_bytes(packed.getvalue())
-        (folder / "model.json").write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+        # Neither file is replaced until both are on the disk.
+        with replacing(folder / "model.json") as text:
+            text.write(f"{json.dumps(manifest, indent=1)}\n".encode())
+            finish(text)
+            with replacing(folder / "arrays.npz") as binary:
+                binary.write(packed.getvalue())
 
     def read(self, folder: Path) -> tuple[dict[str, Any], Arrays]:
         remedy = f"make one with `stream-fusion {self.command}`"

@@ -1,13 +1,13 @@
 """Files of overrides: CSV, JSON Lines, or a review sheet that a steward has filled in."""
 
-from stream_fusion.engine.changes import OverrideChange, Stamp
+from stream_fusion.engine.changes import OverrideChange
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats import review_sheet
 from stream_fusion.formats.cell_text import NO_VALUE, TimeColumn, parse_flag, parse_list
 from stream_fusion.formats.messages import Item, parse_override
 from stream_fusion.formats.spreadsheet import unguard
 from stream_fusion.formats.tables import Source, at_line, read_rows
-from stream_fusion.formats.times import UNDATED
+from stream_fusion.formats.times import row_stamp
 
 _OPTIONAL = ("value", "deleted", "updated_at", *review_sheet.COLUMNS)
 
@@ -22,8 +22,8 @@ def read_overrides(path: Source) -> list[OverrideChange]:
             read = review_sheet.override_in if review_sheet.is_sheet_row(cells) else _override_in
             if item := read(cells):
                 dated = cells.get("updated_at") not in (None, "")
-                time = times.parse(cells["updated_at"]) if dated else UNDATED
-                changes.append(parse_override(item, Stamp(time, 0, len(changes), 0, "")))
+                time = times.parse(cells["updated_at"]) if dated else None
+                changes.append(parse_override(item, row_stamp(len(changes), time)))
     return changes
 
 

@@ -10,14 +10,17 @@ from stream_fusion.config import Columns, Config
 from stream_fusion.engine import limits
 from stream_fusion.engine.batching import RecordColumns, cells_of, recode
 from stream_fusion.engine.changes import RecordChange, Stamp
+from stream_fusion.engine.config_notes import unmatched_names
+from stream_fusion.engine.order import settle
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag
+from stream_fusion.formats.ids import placeholder_error, placeholders_among
 from stream_fusion.formats.messages import name_field
 from stream_fusion.formats.record_table import ID_COLUMNS, RecordTable, read_table
 from stream_fusion.formats.row_ids import row_ids
 from stream_fusion.formats.spreadsheet import unguard
 from stream_fusion.formats.tables import GivenRows, MissingColumns, Source
-from stream_fusion.formats.times import UNDATED
+from stream_fusion.formats.times import UNDATED, row_stamp
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Indices, Value
 from stream_fusion.records.claims import Mask
 from stream_fusion.records.names import KnownNames, name_key
@@ -30,7 +33,7 @@ _NO_CLUSTER = "cluster_id is missing or blank. Give the entity's id, or remove t
 
 
 def read_batch(path: Source, config: Config) -> Batch:
-    """The records that stand after the file's changes, by `updated_at` and then by row."""
+    """The records that stand after the file's changes."""
     return RecordFile(path, config).batch()
 
 
@@ -47,24 +50,41 @@ class RecordFile:
         times = table.parse("updated_at", TimeColumn(table.column("updated_at").values).parse)
         dates = Column(table.column("updated_at").codes, times)
         self.rows, self.notes = len(table.lines), list(table.doubts())
+        self.unmatched = list(
+            unmatched_names(config, table.attributes, table.column("source").values)
+        )
         self._times = np.array([*times, UNDATED])[dates.codes]
         self._records = RecordColumns(
             _clusters(table), table.column("source"), _record_ids(table, dates), table.attributes
         )
+        _check_for_placeholders(table, self._records.clusters.codes != NO_CLAIM, config)
 
     def batch(self, only_cluster: str | None = None) -> Batch:
         records = self._records
-        oldest_first = np.argsort(self._times, kind="stable")
-        recency = np.empty_like(oldest_first)
-        recency[oldest_first] = np.arange(self.rows)
-        rows = np.arange(self.rows)
-        if len(records.record_ids.values) < self.rows:
-            keys = records.sources.codes * self.rows + records.record_ids.codes
-            newest_first = oldest_first[::-1]
-            rows = newest_first[np.unique(keys[newest_first], return_index=True)[1]]
+        recency = np.empty(self.rows, np.intp)
+        recency[np.argsort(self._times, kind="stable")] = np.arange(self.rows)
+        rows = self._standing_rows()
         wanted = [only_cluster in (None, name) for name in records.clusters.values]
         live = np.array([*wanted, False])[records.clusters.codes[rows]]
         return records.arrange(rows[live], recency)
+
+    def _standing_rows(self) -> Indices:
+        records = self._records
+        if len(records.record_ids.values) == self.rows:
+            return np.arange(self.rows)
+        keys = records.sources.codes * self.rows + records.record_ids.codes
+        _, record_of_row, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        is_alone = counts[record_of_row] == 1
+        rivals = np.flatnonzero(~is_alone)
+        contenders: dict[int, list[RecordChange]] = {}
+        for row, record, time in zip(
+            *(column.tolist() for column in (rivals, record_of_row[rivals], self._times[rivals])),
+            strict=True,
+        ):
+            change = RecordChange(_stamp(row, time), "", "", "", {})  # Only its place matters.
+            contenders[record] = settle(contenders.get(record, ()), change)
+        standing = [first.stamp.offset for first, *_ in contenders.values()]
+        return np.append(np.flatnonzero(is_alone), np.array(standing, np.intp))
 
     def changes(self) -> Iterator[RecordChange]:
         records = self._records
@@ -77,8 +97,11 @@ class RecordFile:
             for row, (time, cluster_id, source, record_id, *claims) in enumerate(rows, start):
                 filled = zip(names, claims, strict=True) if cluster_id else ()
                 values = {name: value for name, value in filled if value is not None}
-                stamp = Stamp(time, 0, row, 0, "")
-                yield RecordChange(stamp, source or "", record_id, cluster_id, values)
+                yield RecordChange(_stamp(row, time), source or "", record_id, cluster_id, values)
+
+
+def _stamp(row: int, time: int) -> Stamp:
+    return row_stamp(row, None if time == UNDATED else time)
 
 
 def read_truth(path: Source, config: Config, attributes: Iterable[str] | None = None) -> Truth:
@@ -123,6 +146,17 @@ def _check_ids(table: RecordTable) -> None:
 
 def _checked_id(role: str, value: str) -> str:
     return name_field({role: value}, role)
+
+
+def _check_for_placeholders(table: RecordTable, live: Mask, config: Config) -> None:
+    """A delete may name any id: it takes away what an earlier release let in."""
+    for role in "cluster_id", "record_id":
+        column = table.column(role)
+        if doubtful := placeholders_among(column.values, config.real_ids):
+            is_doubtful = np.array([*(value in doubtful for value in column.values), False])
+            if (rows := np.flatnonzero(is_doubtful[column.codes] & live)).size:
+                error = placeholder_error(role, column.values[column.codes[rows[0]]])
+                raise table.error(int(rows[0]), str(error))
 
 
 def _check_for_totals(table: RecordTable) -> None:

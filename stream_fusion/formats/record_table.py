@@ -121,10 +121,11 @@ class _Layout:
     def split(self, header: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
         """The header's name for each special column, and for each attribute."""
         given = dict(zip(self._special.header(header), header, strict=True))
-        special = {}
+        special, is_splinks = {}, "source_dataset" in given
         for role, names in self.names.items():
             if present := [given[name] for name in names if name in given]:
-                special[role] = present[0]
+                # In Splink's output, `source` and `record_id` are among the data's own columns.
+                special[role] = present[-1 if is_splinks else 0]
         rest = [name for name in header if name not in special.values()]
         return special, dict(zip(self.attributes.header(rest), rest, strict=True))
 

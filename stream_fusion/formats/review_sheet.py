@@ -11,8 +11,8 @@ from stream_fusion.engine.doubts import Doubt
 from stream_fusion.engine.fused import Evidence
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.cell_text import NO_VALUE, parse_flag, parse_list
-from stream_fusion.formats.fused_files import create
 from stream_fusion.formats.messages import Item, load_json
+from stream_fusion.formats.output import create
 from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES, unguard, write_csv
 from stream_fusion.records.batch import Value
 from stream_fusion.records.text import as_text

@@ -16,6 +16,7 @@ import msgspec
 import numpy as np
 
 from stream_fusion.errors import FusionError, InvalidItem
+from stream_fusion.formats.dead_letters import is_letter, refused_input
 from stream_fusion.formats.messages import load_json
 from stream_fusion.records.names import KnownNames, name_key
 
@@ -144,6 +145,8 @@ def _json_rows(path: Source, lines: Iterable[str]) -> Iterator[Row]:
             continue
         with at_line(path, line):
             parsed = _load_json(text)
+            if is_letter(parsed):
+                parsed = _load_json(refused_input(parsed))
             for item in parsed if isinstance(parsed, list) else [parsed]:
                 if not isinstance(item, dict):
                     raise InvalidItem("bad_field", "Each line must hold a JSON object.")

@@ -1,19 +1,27 @@
 """The times that order changes."""
 
+import re
 import time
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 from stream_fusion.engine import limits
+from stream_fusion.engine.changes import Stamp
 from stream_fusion.errors import InvalidItem
 
-# A file row without a time. It outranks dated rows, as Kafka's timestamp would once it is sent.
-UNDATED = 2**62
+UNDATED = 2**62  # For recency, a file's row without a time is as new as it would be once sent.
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EARLIEST = datetime.min.replace(tzinfo=UTC)  # Year 1 east of Greenwich could not be written back.
 _MICROSECOND = timedelta(microseconds=1)
 # Counts since 1970 differ a thousandfold by unit, so their size tells it for any time after 1973.
-_UNITS = ((1e11, 1_000_000), (1e14, 1000), (1e17, 1))
+_NANOSECONDS_PER_UNIT = ((10**11, 10**9), (10**14, 10**6), (10**17, 1000), (10**20, 1))
+COUNT = re.compile(r"(?!(19|20)\d{6}$)\d{1,19}(\.\d{1,20})?")  # But 20260301 is a date.
+
+
+def row_stamp(row: int, time: int | None) -> Stamp:
+    """A file is a log of one partition."""
+    return Stamp(UNDATED if time is None else time, 0, row, 0, "", 0, time is not None)
 
 
 def parse_time(value: object) -> int:
@@ -22,12 +30,18 @@ def parse_time(value: object) -> int:
     >>> parse_time("1970-01-01T01:00:01+01:00"), parse_time(1_700_000_000_000)
     (1000000, 1700000000000000)
     """
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        for below, scale in _UNITS:
+    if isinstance(value, str) and COUNT.fullmatch(value := value.strip()):
+        value = float(value) if "." in value else int(value)
+    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        for below, nanoseconds in _NANOSECONDS_PER_UNIT:
             if 0 <= value < below:
-                return check_not_future(round(value * scale))
+                whole = isinstance(value, int)
+                count = (
+                    value * nanoseconds // 1000 if whole else float(value) * (nanoseconds / 1000)
+                )
+                return check_not_future(round(count))
     try:
-        moment = datetime.fromisoformat(value.strip() if isinstance(value, str) else "")
+        moment = datetime.fromisoformat(value if isinstance(value, str) else "")
     except ValueError:
         raise InvalidItem(
             "bad_time", "updated_at is not a time. Write it like 2026-03-01T09:00:00Z."
@@ -40,8 +54,8 @@ def check_not_future(microseconds: int) -> int:
     if microseconds > (time.time() + limits.FUTURE_HOURS * 3600) * 1e6:
         raise InvalidItem(
             "future_time",
-            f"The change is dated more than {limits.FUTURE_HOURS} hours ahead, and would block "
-            "every later one. Correct updated_at or the producer's clock.",
+            f"The change is dated more than {limits.FUTURE_HOURS} hours ahead, and would pass for "
+            "newer than every later one. Correct updated_at or the producer's clock.",
         )
     return microseconds
 

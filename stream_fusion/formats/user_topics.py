@@ -1,145 +1,215 @@
 """Messages of users' own topics, flat JSON or Debezium change events, as record changes."""
 
-import base64
-import hashlib
-import uuid
+import logging
+import re
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
+
+from msgspec.structs import replace
 
 from stream_fusion.config import TopicConfig
 from stream_fusion.engine.changes import RecordChange, Stamp
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.cell_text import parse_flag
-from stream_fusion.formats.connect import unwrap
+from stream_fusion.formats.connect import parse_key, unavailable_marks, unwrap
 from stream_fusion.formats.messages import Item, check_values, load_json, name_field
-from stream_fusion.formats.times import check_not_future, parse_time
+from stream_fusion.formats.times import parse_time
 from stream_fusion.records.text import as_text
 
-_DELETE_FLAGS = ("deleted", "__deleted")  # The second is that of Debezium's flattening transform.
+log = logging.getLogger(__name__)
 
-# What Debezium sends for a large column that an update left alone, in each type's form.
-_MARK = "__debezium_unavailable_value"
-_MARK_BASE64 = base64.b64encode(_MARK.encode()).decode()
-_MARK_UUID = str(
-    uuid.UUID(bytes=hashlib.md5(_MARK.encode(), usedforsecurity=False).digest(), version=3)
-)
-_UNAVAILABLE = (
-    *(_MARK, _MARK_BASE64, _MARK.encode().hex(), as_text({_MARK: _MARK})),
-    *([_MARK], [_MARK_BASE64], [_MARK_UUID], list(_MARK.encode()), {_MARK: _MARK}),
-)
+Headers = Mapping[str, bytes | None]
+
+_ABSENT = object()
+_FLAGS = "deleted", "__deleted"  # The second is that of Debezium's flattening transform.
+# What PostgreSQL's delete events have in a column that is not in the key: null or a type's zero.
+_FILLER = re.compile(r"null|false|(1970-01-01)?[-0.:TZ]*")
 
 
-def decode_user_message(
-    topic: TopicConfig, key: bytes | None, value: bytes | None, stamp: Stamp
-) -> RecordChange | None:
-    """The change that a message makes, if any. `stamp` has Kafka's time."""
-    message = unwrap(load_json(value)) if value else None
-    if not isinstance(message, dict | None):
-        raise InvalidItem("bad_field", "The message is not a JSON object. Send one record each.")
-    if topic.format == "json":
-        return _from_flat(topic, key, message, stamp)
-    # A tombstone follows a delete event, which has done the work. It has only Kafka's time, and
-    # by that it would also delete a row that was inserted again straight away.
-    return None if message is None else _from_event(topic, key, message, stamp)
+class TopicDecoder:
+    def __init__(self, topic: TopicConfig) -> None:
+        self._topic = topic
+        ids = topic.record_id
+        self._id_fields = (ids,) if isinstance(ids, str) else ids
+        self._marks = unavailable_marks(topic.unavailable)
+        self._is_flat = topic.format == "json"
+        self._time_field = topic.updated_at or ("updated_at" if self._is_flat else None)
+        flags = _FLAGS if self._is_flat else ()
+        self._reserved = {topic.cluster_id, *self._id_fields, self._time_field, *flags}
+        self.has_primary_keys = not self._is_flat
+        self._keys_are_ids = True  # Until a message shows otherwise.
 
+    def decode(
+        self, key: bytes | None, value: bytes | None, headers: Headers, stamp: Stamp
+    ) -> RecordChange | None:
+        """The change that a message makes, if any. `stamp` is its place in the log."""
+        message = unwrap(load_json(value)) if value else None
+        if not isinstance(message, dict | None):
+            raise InvalidItem(
+                "bad_field", "The message is not a JSON object. Send one record each."
+            )
+        change: RecordChange | None
+        if message is None:
+            change = self._from_tombstone(key, stamp)
+        elif self._is_flat:
+            change = self._from_flat(key, message, stamp)
+        else:
+            change = self._from_event(key, message, stamp)
+        return self._with_other_key(change, headers) if change and headers else change
 
-def _from_flat(
-    topic: TopicConfig, key: bytes | None, row: Item | None, stamp: Stamp
-) -> RecordChange:
-    record_id = _record_id(topic, row or {}, key)
-    if row is None:
-        return RecordChange(stamp, topic.source, record_id, None, {})
-    time_field = topic.updated_at or "updated_at"
-    if any(parse_flag(row.get(flag), flag) for flag in _DELETE_FLAGS):
-        return RecordChange(_dated(row, time_field, stamp), topic.source, record_id, None, {})
-    cluster_id, values = _content(topic, row, (time_field, *_DELETE_FLAGS))
-    if _MARK in values.values():
-        raise InvalidItem(
-            "bad_field",
-            'A field is marked unavailable. Read the whole events, with format = "debezium".',
-        )
-    return RecordChange(_dated(row, time_field, stamp), topic.source, record_id, cluster_id, values)
+    def _from_tombstone(self, key: bytes | None, stamp: Stamp) -> RecordChange:
+        keyed = parse_key(key) if key else None
+        record_id = self._id_in_key(key)
+        if record_id is None or not (isinstance(keyed, dict) or self._keys_are_ids):
+            raise self._unsure_delete(f"This tombstone's key is not {self._id_names}")
+        return self._delete(record_id, stamp)
 
+    def _from_flat(self, key: bytes | None, row: Item, stamp: Stamp) -> RecordChange:
+        if parse_flag(row.get("__deleted"), "__deleted"):
+            return self._delete(self._deleted_id(row, key), stamp)  # Its time is a filler, or old.
+        if parse_flag(row.get("deleted"), "deleted"):
+            stamp = self._timed(row, stamp) if self._topic.is_ordered_by_time else stamp
+            return self._delete(self._record_id(row, key), stamp)
+        return self._replacement(row, key, stamp)
 
-def _from_event(
-    topic: TopicConfig, key: bytes | None, event: Item, stamp: Stamp
-) -> RecordChange | None:
-    operation = event.get("op")
-    if operation == "m":  # A message in the database's log, about no row.
+    def _from_event(self, key: bytes | None, event: Item, stamp: Stamp) -> RecordChange | None:
+        operation = event.get("op")
+        if operation == "m":  # A message in the database's log, about no row.
+            return None
+        if operation == "t":
+            raise InvalidItem(
+                "bad_field",
+                "A truncate names no rows, so none was deleted. Delete them one by one.",
+            )
+        row = event.get("before") or {} if operation == "d" else event.get("after")
+        if operation not in ("c", "u", "r", "d") or not isinstance(row, dict):
+            raise InvalidItem(
+                "bad_field",
+                "This is no Debezium event with op c, u, r or d and its row as an object. "
+                'For flattened events, set format = "json".',
+            )
+        if type(changed_at := self._field(event, "source.ts_ms")) is int:
+            orders = self._topic.is_ordered_by_time and not self._time_field
+            stamp = stamp.at(max(changed_at, 0) * 1000, dated=orders)
+        if operation == "d":
+            return self._delete(self._deleted_id(row, key), stamp)
+        return self._replacement(row, key, stamp)
+
+    def _replacement(self, row: Item, key: bytes | None, stamp: Stamp) -> RecordChange:
+        topic = self._topic
+        record_id = self._record_id(row, key)
+        self._check_key(key, record_id)
+        for field in filter(None, (topic.cluster_id, topic.updated_at)):
+            if self._field(row, field, _ABSENT) is _ABSENT:
+                raise InvalidItem("missing_field", f"{field} is missing. Check the config.")
+        cluster_id = self._field(row, topic.cluster_id)
+        if cluster_id in self._marks:
+            raise InvalidItem(
+                "missing_field",
+                f"{topic.cluster_id} is marked unavailable. Give the table REPLICA IDENTITY FULL.",
+            )
+        if cluster_id is not None:
+            is_blank = isinstance(cluster_id, str) and not cluster_id.strip()
+            named = {topic.cluster_id: cluster_id}
+            cluster_id = None if is_blank else name_field(named, topic.cluster_id)
+        if topic.attributes:
+            values = {name: self._field(row, field) for name, field in topic.attributes.items()}
+        else:
+            values = {name: value for name, value in row.items() if name not in self._reserved}
+        marked = tuple(name for name, value in check_values(values).items() if value in self._marks)
+        known = {name: value for name, value in values.items() if name not in marked}
+        stamp = self._timed(row, stamp)
+        return RecordChange(stamp, topic.source, record_id, cluster_id, known, marked or None)
+
+    def _check_key(self, key: bytes | None, record_id: str) -> None:
+        """A tombstone's bare key does not say which field it is, so the rows have to show it."""
+        if key and self._keys_are_ids and self._id_in_key(key) != record_id:
+            self._keys_are_ids = False
+            log.warning(
+                "The keys of %s are not its records' %s, so a tombstone there will be a dead "
+                "letter. If it has tombstones, set its record_id to the fields of the key.",
+                self._topic.topic,
+                self._id_names,
+            )
+
+    def _delete(self, record_id: str, stamp: Stamp) -> RecordChange:
+        return RecordChange(stamp, self._topic.source, record_id, None, {})
+
+    def _with_other_key(self, change: RecordChange, headers: Headers) -> RecordChange:
+        """Debezium links the delete and the insert that a change of primary key makes."""
+        if change.is_empty:
+            change = replace(change, next_id=self._id_in_key(headers.get("__debezium.newkey")))
+        else:
+            change = replace(change, former_id=self._id_in_key(headers.get("__debezium.oldkey")))
+        return change
+
+    def _timed(self, row: Item, stamp: Stamp) -> Stamp:
+        time = self._field(row, self._time_field) if self._time_field else None
+        if time in (None, ""):
+            return stamp
+        return stamp.at(parse_time(time), dated=self._topic.is_ordered_by_time)
+
+    def _deleted_id(self, before: Item, key: bytes | None) -> str:
+        """Outside the primary key, a deleted row has fillers, which may be another row's id."""
+        record_id = self._record_id(before, key)
+        if key and self._id_in_key(key) != record_id:
+            fields = *self._id_fields, self._topic.cluster_id
+            if any(_FILLER.fullmatch(as_text(self._field(before, field))) for field in fields):
+                raise self._unsure_delete(
+                    f"This delete holds only the row's key, which is not {self._id_names}"
+                )
+        return record_id
+
+    def _record_id(self, row: Item, key: bytes | None) -> str:
+        parts = {field: self._field(row, field) for field in self._id_fields}
+        if key and any(part in (None, "") for part in parts.values()):
+            parts = self._parts_of_key(key)
+            if None in parts.values():
+                raise InvalidItem(
+                    "missing_field",
+                    f"Neither the row nor its key has {self._id_names}. In the config, set this "
+                    "topic's record_id to the fields of the key.",
+                )
+        return _joined(parts)
+
+    def _id_in_key(self, key: bytes | None) -> str | None:
+        with suppress(InvalidItem):
+            return _joined(self._parts_of_key(key)) if key else None
         return None
-    if operation == "t":
-        raise InvalidItem(
-            "bad_field", "A truncate names no rows, so none was deleted. Delete them one by one."
-        )
-    row = event.get("before") or {} if operation == "d" else event.get("after")
-    if operation not in ("c", "u", "r", "d") or not isinstance(row, dict):
-        raise InvalidItem(
-            "bad_field",
-            "This is no Debezium event with op c, u, r or d and its row as an object. "
-            'For flattened events, set format = "json".',
-        )
-    if type(changed_at := _field(event, "source.ts_ms")) is int:
-        stamp = stamp._replace(time=check_not_future(max(changed_at, 0) * 1000))
-    record_id = _record_id(topic, row, key)
-    if operation == "d":
-        return RecordChange(stamp, topic.source, record_id, None, {})
-    cluster_id, values = _content(topic, row, (topic.updated_at,))
-    unavailable = tuple(name for name, value in values.items() if value in _UNAVAILABLE)
-    known = {name: value for name, value in values.items() if name not in unavailable}
-    stamp = _dated(row, topic.updated_at, stamp) if topic.updated_at else stamp
-    return RecordChange(stamp, topic.source, record_id, cluster_id, known, unavailable)
 
-
-def _content(topic: TopicConfig, row: Item, reserved: tuple[str | None, ...]) -> tuple[str, Item]:
-    """A row's cluster id and values."""
-    cluster_id = name_field({topic.cluster_id: _field(row, topic.cluster_id)}, topic.cluster_id)
-    if topic.updated_at and _field(row, topic.updated_at, ...) is ...:
-        raise InvalidItem("missing_field", f"{topic.updated_at} is missing. Check the config.")
-    if topic.attributes:
-        values = {name: _field(row, field) for name, field in topic.attributes.items()}
-    else:
-        skipped = {topic.cluster_id, *_id_fields(topic), *reserved}
-        values = {name: value for name, value in row.items() if name not in skipped}
-    return cluster_id, check_values(values)
-
-
-def _record_id(topic: TopicConfig, row: Item, key: bytes | None) -> str:
-    """From the row or, failing that, the key. Several fields make a JSON list."""
-    fields = _id_fields(topic)
-    parts = {field: _field(row, field) for field in fields}
-    if key and any(part in (None, "") for part in parts.values()):
-        keyed = _parse_key(key)
+    def _parts_of_key(self, key: bytes) -> Item:
+        keyed = parse_key(key)
         if isinstance(keyed, dict):
-            parts = {field: _field(keyed, field) for field in fields}
-        elif len(fields) == 1:
-            parts = {fields[0]: keyed}
-    ids = [name_field(parts, field) for field in fields]
+            return {field: self._field(keyed, field) for field in self._id_fields}
+        return dict.fromkeys(self._id_fields, keyed if len(self._id_fields) == 1 else None)
+
+    def _field(self, row: Item, path: str, absent: Any = None) -> Any:
+        """A field by its name, or by a path such as `address.city`."""
+        if path in row:
+            return row[path]
+        found: Any = row
+        for name in path.split("."):
+            if found in self._marks:  # The whole column is unavailable, and so is each part.
+                return found
+            if not isinstance(found, dict) or name not in found:
+                return None if found is None else absent
+            found = found[name]
+        return found
+
+    @property
+    def _id_names(self) -> str:
+        return " and ".join(self._id_fields)
+
+    def _unsure_delete(self, cause: str) -> InvalidItem:
+        return InvalidItem(
+            "missing_field",
+            f"{cause}, so no record was deleted. In the config, set this topic's record_id to the "
+            "fields of the key.",
+        )
+
+
+def _joined(parts: Item) -> str:
+    """Several fields make a JSON list."""
+    ids = [name_field(parts, field) for field in parts]
     return ids[0] if len(ids) == 1 else name_field({"record_id": as_text(ids)}, "record_id")
-
-
-def _id_fields(topic: TopicConfig) -> tuple[str, ...]:
-    return (topic.record_id,) if isinstance(topic.record_id, str) else topic.record_id
-
-
-def _parse_key(key: bytes) -> Any:
-    if key.lstrip().startswith((b"{", b'"')):
-        return unwrap(load_json(key))
-    if not (text := key.decode(errors="surrogateescape")).isprintable():
-        raise InvalidItem("bad_field", "The key is binary. Send keys as text or JSON.")
-    return text
-
-
-def _dated(row: Item, field: str, stamp: Stamp) -> Stamp:
-    time = _field(row, field)
-    return stamp if time in (None, "") else stamp._replace(time=parse_time(time))
-
-
-def _field(row: Item, path: str, absent: Any = None) -> Any:
-    """A field by its name, or by a path such as `address.city`."""
-    if path in row:
-        return row[path]
-    found: Any = row
-    for name in path.split("."):
-        if not isinstance(found, dict) or name not in found:
-            return absent
-        found = found[name]
-    return found

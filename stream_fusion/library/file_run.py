@@ -9,19 +9,18 @@ from operator import attrgetter
 from stream_fusion.config import Config
 from stream_fusion.engine.accepted import accepted_by_subject
 from stream_fusion.engine.batching import batch_of, split
-from stream_fusion.engine.fact_claims import FACT_SOURCE
+from stream_fusion.engine.config_notes import idle_settings, listed
 from stream_fusion.engine.fused import AcceptedFacts, FusedRecord
 from stream_fusion.engine.fusion import MAX_BATCH_ROWS, Fuser
-from stream_fusion.engine.latest import live_overrides
+from stream_fusion.engine.latest import live_claims, live_overrides
 from stream_fusion.facts.judge import FactJudge
 from stream_fusion.facts.model import FactModel
-from stream_fusion.formats.fact_files import read_claims
+from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.formats.tables import Source
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.model import RecordModel
-from stream_fusion.records.names import configured_attributes
 
 
 class FileRun:
@@ -39,9 +38,9 @@ class FileRun:
         self._config, self._model = config, model
         self.fuser = Fuser(model, config, judge.id if fact_model else None)
         self.overrides = live_overrides(read_overrides(overrides)) if overrides else []
-        self.facts = _accepted_facts(facts, judge) if facts else {}
+        self.facts = _accepted_facts(facts, judge, config) if facts else {}
         file = RecordFile(records, config)
-        self._file_notes = file.notes
+        self._file_notes, self._unmatched = file.notes, file.unmatched
         self.rows, self.batch = file.rows, file.batch(only_cluster)
 
     def fuse(self) -> list[FusedRecord]:
@@ -67,6 +66,9 @@ class FileRun:
     def entities(self) -> set[str]:
         return {*self.batch.cluster_ids, *self.facts}
 
+    def config_notes(self) -> list[str]:
+        return [*idle_settings(self._config, self._model is not None), *self._unmatched]
+
     def notes(self) -> Iterator[str]:
         """What a user may not expect, and what may be a misspelling."""
         yield from self._file_notes
@@ -75,24 +77,15 @@ class FileRun:
         if dropped := self.rows - len(self.batch.record_ids):
             yield f"Rows that are deletes, or that their record's later row replaced: {dropped:,}."
         if self._model and (unseen := present - set(self._model.attributes)):
-            yield f"The model has not seen {_listed(unseen)}, so a vote stands in for it."
+            yield f"The model has not seen {listed(unseen)}, so a vote stands in for it."
         from_facts = set(self._config.facts.attributes.values())
-        configured = set(configured_attributes(self._config)) - from_facts
-        if absent := set(map(usual, configured)) - present:
-            yield f"The config names {_listed(absent)}, which no record has."
-        preferred = {name for rule in self._config.attributes.values() for name in rule.sources}
-        if absent := preferred - {*self.batch.sources.values, FACT_SOURCE}:
-            yield f"The config gives priority to {_listed(absent)}, which is no record's source."
+        yield from self.config_notes()
         if added := {usual(change.attribute) for change in self.overrides} - present - from_facts:
-            yield f"Overrides add {_listed(added)}, which no record has."
+            yield f"Overrides add {listed(added)}, which no record has."
         if strays := {change.cluster_id for change in self.overrides} - self.entities:
             yield f"Entities without a record, whose overrides are not used: {len(strays):,}."
 
 
-def _accepted_facts(facts: Source, judge: FactJudge) -> dict[str, AcceptedFacts]:
-    verdicts = judge.judge(*read_claims([facts]))
+def _accepted_facts(facts: Source, judge: FactJudge, config: Config) -> dict[str, AcceptedFacts]:
+    verdicts = judge.judge(*live_claims(read_facts(facts, config.real_ids)))
     return accepted_by_subject(verdicts, judge.single_valued)
-
-
-def _listed(names: set[str]) -> str:
-    return ", ".join(map(repr, sorted(names)))

@@ -1,5 +1,6 @@
 """Fusing from Python."""
 
+import warnings
 from pathlib import Path
 
 from stream_fusion.engine.fused import FusedRecord
@@ -37,11 +38,14 @@ def fuse(
     >>> fused.values, fused.evidence["city"].records_total
     ({'city': 'Oslo'}, 2)
     """
-    return FileRun(
+    run = FileRun(
         source_of("records", records),
         config_of(config),
         model,
         load_fact_model(Path(fact_model)) if fact_model else None,
         None if overrides is None else source_of("overrides", overrides),
         None if facts is None else source_of("facts", facts),
-    ).fuse()
+    )
+    for note in run.config_notes():
+        warnings.warn(note, stacklevel=2)
+    return run.fuse()

@@ -10,13 +10,13 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from stream_fusion.engine import keys
 from stream_fusion.engine.changes import InputChange, OverrideChange, Stamp
-from stream_fusion.engine.entities import decode_part, entity_of
 from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import Entity
+from stream_fusion.engine.parts import decode_part, entity_of
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.envelopes import cluster_partition
 from stream_fusion.formats.fused_files import decode_fused
-from stream_fusion.formats.messages import load_items, parse_override, to_item
+from stream_fusion.formats.messages import Unreadable, load_items, parse_override, to_item
 from stream_fusion.json_codec import encode
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.settings import BrokerSettings
@@ -106,11 +106,13 @@ def read_overrides_topic(settings: BrokerSettings) -> list[OverrideChange]:
     """All usable overrides, lifted ones too. The workers have made dead letters of the rest."""
     changes = []
     for message in read_topic(settings, Topics(settings.name).overrides):
+        origin = message.topic, message.partition, message.offset
+        stamp = Stamp.in_log(*origin, message.timestamp * 1000)
         with suppress(InvalidItem):
             for place, item in enumerate(load_items(message.value)):
-                origin = message.partition, message.offset, place, message.topic
-                with suppress(InvalidItem):
-                    changes.append(parse_override(item, Stamp(message.timestamp * 1000, *origin)))
+                if not isinstance(item, Unreadable):
+                    with suppress(InvalidItem):
+                        changes.append(parse_override(item, stamp.of_item(place)))
     return changes
 
 

@@ -1,14 +1,14 @@
 """What the parts of a worker share."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from aiokafka import ConsumerRecord
 
 from stream_fusion.config import Config
-from stream_fusion.engine.changes import Change
+from stream_fusion.engine.changes import Change, Handover
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.facts.judge import FactJudge
 from stream_fusion.formats.dead_letters import DeadLetter
@@ -43,7 +43,7 @@ class Context:
     interrupted: threading.Event = field(default_factory=threading.Event)
 
     def to_table(
-        self, table: str, routed: dict[int, list[Change]], received: int | None
+        self, table: str, routed: Mapping[int, Sequence[Change | Handover]], received: int | None
     ) -> list[Outgoing]:
         return [
             Outgoing(self.topics.feeds[table], message, None, partition)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,12 +18,21 @@ log = logging.getLogger(__name__)
 def exit_on_error() -> Iterator[None]:
     try:
         yield
-    except (FusionError, StoreError) as error:
-        exit_now(str(error))
     except Exception as error:
-        # The exception's own text is left out, since it may quote record values.
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        exit_now(f"Unexpected {type(error).__name__}, at:\n{frames}")
+        _exit_with(error)
+
+
+def exit_with_thread(death: threading.ExceptHookArgs) -> NoReturn:
+    """Every thread has a job that the worker cannot do without."""
+    _exit_with(death.exc_value or death.exc_type())
+
+
+def _exit_with(error: BaseException) -> NoReturn:
+    if isinstance(error, FusionError | StoreError):
+        exit_now(str(error))
+    # The exception's own text is left out, since it may quote record values.
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    exit_now(f"Unexpected {type(error).__name__}, at:\n{frames}")
 
 
 def exit_now(cause: str) -> NoReturn:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from stream_fusion.engine.changes import Change, ClaimChange
+from stream_fusion.engine.changes import Change, ClaimChange, Handover
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.dead_letters import DeadLetter
 from stream_fusion.formats.envelopes import entity_name, unpack
@@ -17,7 +17,7 @@ _MOST_CLAIMS = 5000  # Unlike records, facts gain nothing from a larger batch.
 @dataclass
 class FeedBatch:
     next_offset: int
-    changes: list[Change] = field(default_factory=list)
+    changes: list[Change | Handover] = field(default_factory=list)
     letters: list[DeadLetter] = field(default_factory=list)
     received: int | None = None  # Kafka's timestamp of the oldest input behind it.
 
@@ -33,7 +33,7 @@ def feed_batches(messages: Messages) -> Iterator[FeedBatch]:
         else:
             batch.changes += envelope.changes
             batch.received = batch.received or envelope.received
-            entities.update(map(entity_name, envelope.changes))
+            entities.update(entity_name(c) for c in envelope.changes if not isinstance(c, Handover))
             claims += sum(isinstance(change, ClaimChange) for change in envelope.changes)
         if len(entities) >= _MOST_ENTITIES or claims >= _MOST_CLAIMS or message is messages[-1]:
             yield batch

@@ -3,34 +3,44 @@
 It keeps no state, and a repeated change is outdated, so it needs no transactions.
 """
 
+import logging
 from collections.abc import Callable, Iterator
 from functools import partial
+from time import monotonic
 
 from aiokafka import ConsumerRecord
 
+from stream_fusion.config import Config
 from stream_fusion.engine.changes import InputChange, RecordChange, Stamp
+from stream_fusion.engine.config_notes import unmatched_names
 from stream_fusion.engine.store import describe
+from stream_fusion.errors import FusionError
 from stream_fusion.formats.dead_letters import DeadLetter, for_message
 from stream_fusion.formats.envelopes import by_cluster, by_record
+from stream_fusion.formats.ids import check_ids
 from stream_fusion.formats.messages import (
     Item,
+    Unreadable,
     load_items,
     parse_fact,
     parse_override,
     parse_record,
 )
 from stream_fusion.formats.times import check_not_future
-from stream_fusion.formats.user_topics import decode_user_message
+from stream_fusion.formats.user_topics import TopicDecoder
 from stream_fusion.json_codec import encode
 from stream_fusion.service.context import Context, Messages
-from stream_fusion.service.delivery import Writer
-from stream_fusion.service.topics import ENTITIES, LOCATIONS
+from stream_fusion.service.delivery import DeliveryError, Writer
+from stream_fusion.service.topics import ENTITIES, LOCATIONS, topic_ids
+
+log = logging.getLogger(__name__)
 
 Outcome = InputChange | DeadLetter
 
 # Per write, so that it ends in time on a slow link, and memory stays bounded.
 _PIECE_BYTES = 8 * 2**20
 _PIECE_ITEMS = 30_000
+_FIRST_RECORDS_SECONDS = 5
 
 
 class Intake:
@@ -38,15 +48,21 @@ class Intake:
         self._context = context
         self._writer: Writer | None = None
         topics = context.topics
-        self._own_topics = {topic.topic: topic for topic in context.config.topics}
+        self._topic_ids: dict[str, int] = {}
+        self._seen: dict[tuple[str, int], int] = {}
+        self.names = NamesSeen(context.config)
         self.decoders: dict[str, Callable[[ConsumerRecord], Iterator[Outcome]]] = {
-            topics.records: partial(_decode_items, parse_record),
-            topics.facts: partial(_decode_items, parse_fact),
-            topics.overrides: partial(_decode_items, parse_override),
-            **dict.fromkeys(self._own_topics, self._decode_own),
+            topics.records: partial(self._decode_items, parse_record),
+            topics.facts: partial(self._decode_items, parse_fact),
+            topics.overrides: partial(self._decode_items, parse_override),
+            **{
+                own.topic: partial(self._decode_own, TopicDecoder(own))
+                for own in context.config.topics
+            },
         }
 
     def process(self, messages: Messages) -> None:
+        self._identify_topics(messages)
         pending = iter(messages)
         while True:
             piece, outcomes = self._decode_some(pending)
@@ -80,6 +96,7 @@ class Intake:
         if outgoing:
             self._writer = self._writer or Writer(context.connection)
             self._writer.write(outgoing)
+        self.names.add(records)
         context.metrics.took_in(messages, len(records), others)
         context.metrics.sent_dead_letters(letters)
 
@@ -88,14 +105,78 @@ class Intake:
             self._writer.close()
         self._writer = None
 
-    def _decode_own(self, message: ConsumerRecord) -> Iterator[Outcome]:
-        topic = self._own_topics[message.topic]
+    def _identify_topics(self, messages: Messages) -> None:
+        """Where offsets do not go on from the last ones seen, the topic may have been made anew."""
+        if self._context.settings.embedded_broker:
+            return
+        first = {(message.topic, message.partition): message.offset for message in messages[::-1]}
+        if unsure := {
+            at[0] for at, offset in first.items() if offset <= self._seen.get(at, offset)
+        }:
+            try:
+                self._topic_ids |= topic_ids(self._context.connection, unsure)
+            except FusionError as error:
+                raise DeliveryError(str(error)) from None
+        self._seen |= {(message.topic, message.partition): message.offset for message in messages}
+
+    def _stamp(self, message: ConsumerRecord) -> Stamp:
+        timestamp, topic_id = (message.timestamp or 0) * 1000, self._topic_ids.get(message.topic, 0)
+        return Stamp.in_log(message.topic, message.partition, message.offset, timestamp, topic_id)
+
+    def _check(self, change: InputChange, is_primary_key: bool = False) -> None:
+        check_not_future(change.stamp.time)
+        check_ids(change, self._context.config.real_ids, is_primary_key)
+
+    def _decode_own(self, topic: TopicDecoder, message: ConsumerRecord) -> Iterator[Outcome]:
+        stamp, headers = self._stamp(message), dict(message.headers)
         try:
-            if change := decode_user_message(topic, message.key, message.value, _stamp(message, 0)):
-                check_not_future(change.stamp.time)
+            if change := topic.decode(message.key, message.value, headers, stamp):
+                self._check(change, topic.has_primary_keys)
                 yield change
         except Exception as error:
             yield whole_message_letter(message, error)
+
+    def _decode_items(
+        self, parse: Callable[[Item, Stamp], InputChange], message: ConsumerRecord
+    ) -> Iterator[Outcome]:
+        try:
+            items = load_items(message.value)
+        except Exception as error:
+            yield whole_message_letter(message, error)
+            return
+        stamp = self._stamp(message)
+        for place, item in enumerate(items):
+            try:
+                if isinstance(item, Unreadable):
+                    raise item.error
+                change = parse(item, stamp.of_item(place) if place else stamp)
+                self._check(change)
+            except Exception as error:
+                yield _item_letter(message, error, items, place)
+            else:
+                yield change
+
+
+class NamesSeen:
+    """Says once which of the config's attributes and sources the first records did not have."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._attributes, self._sources = set[str](), {topic.source for topic in config.topics}
+        self._due: float | None = None
+        self._is_done = False
+
+    def add(self, records: list[RecordChange]) -> None:
+        if records and not self._is_done:
+            self._due = self._due or monotonic() + _FIRST_RECORDS_SECONDS
+            self._attributes.update(*(record.values for record in records))
+            self._sources.update(record.source for record in records)
+
+    def report(self) -> None:
+        if self._due and monotonic() > self._due and not self._is_done:
+            self._is_done = True
+            for note in unmatched_names(self._config, self._attributes, self._sources):
+                log.warning("Of the records read since this start: %s Check its spelling.", note)
 
 
 def whole_message_letter(message: ConsumerRecord, error: Exception) -> DeadLetter:
@@ -110,33 +191,11 @@ def whole_message_letter(message: ConsumerRecord, error: Exception) -> DeadLette
     )
 
 
-def _decode_items(
-    parse: Callable[[Item, Stamp], InputChange], message: ConsumerRecord
-) -> Iterator[Outcome]:
-    try:
-        items = load_items(message.value)
-    except Exception as error:
-        yield whole_message_letter(message, error)
-        return
-    for place, item in enumerate(items):
-        try:
-            change = parse(item, _stamp(message, place))
-            check_not_future(change.stamp.time)
-        except Exception as error:
-            yield _item_letter(message, error, items, place)
-        else:
-            yield change
-
-
 def _item_letter(
-    message: ConsumerRecord, error: Exception, items: list[Item], place: int
+    message: ConsumerRecord, error: Exception, items: list[Item | Unreadable], place: int
 ) -> DeadLetter:
     if len(items) == 1:
         return whole_message_letter(message, error)
-    origin = message.topic, message.partition, message.offset
-    return for_message(*origin, *describe(error), value=encode(items[place]), item=place)
-
-
-def _stamp(message: ConsumerRecord, place: int) -> Stamp:
-    time = (message.timestamp or 0) * 1000
-    return Stamp(time, message.partition, message.offset, place, message.topic)
+    origin, item = (message.topic, message.partition, message.offset), items[place]
+    value = item.data if isinstance(item, Unreadable) else encode(item)
+    return for_message(*origin, *describe(error), value=value, item=place)

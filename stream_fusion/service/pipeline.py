@@ -46,7 +46,7 @@ class Pipeline:
         self._context.metrics.reassigned()
         self._context.interrupted.clear()
         self._fusion = FusionLoop(self._context, self._rounds, self._entities)
-        self._fusion.start()
+        self._fusion.thread.start()
 
     def process(
         self, fetched: Mapping[TopicPartition, Messages], positions: Mapping[TopicPartition, int]
@@ -89,8 +89,8 @@ class Pipeline:
     def finish(self) -> None:
         """End fusion after its batch."""
         self._context.interrupted.set()
-        if self._fusion.is_alive():
-            self._fusion.join()
+        if self._fusion.thread.is_alive():
+            self._fusion.thread.join()
 
     def close(self) -> None:
         self._reassign(LocationTask, self._locations, ())
@@ -122,6 +122,7 @@ class Pipeline:
         if monotonic() - self._reported_at < _REPORT_SECONDS:
             return
         self._reported_at, tasks = monotonic(), self._tasks()
+        self._intake.names.report()
         self._context.data_dir.tidy([task.folder for task in tasks])
         for table in self._context.topics.feeds:
             size = sum(task.store.size() for task in tasks if task.table == table)

@@ -45,4 +45,4 @@ def read_position(stored: bytes | None, layout: Layout, changelog: str) -> Posit
             f"The internal topics had {position.partitions} partitions, and their state is "
             f"spread over those. {remedy}"
         )
-    return position
+    return replace(position, format=STATE_FORMAT)

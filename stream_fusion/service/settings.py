@@ -76,6 +76,10 @@ class WorkerSettings(BrokerSettings, frozen=True, kw_only=True):
     fact_retention: Annotated[
         _Seconds | None, _help("Drop facts older than this. Unset, none is dropped.", "SECONDS")
     ] = None
+    input_retention: Annotated[
+        _Seconds,
+        _help("Remove records and facts from the input once applied and this old.", "SECONDS"),
+    ] = 7 * 24 * 3600.0
     partitions: Annotated[
         _Count | None,
         _help(

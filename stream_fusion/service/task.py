@@ -7,12 +7,12 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from stream_fusion.engine.changes import Change, RecordChange
+from stream_fusion.engine.changes import Change, Handover, LocationChange
 from stream_fusion.engine.locator import locate
 from stream_fusion.engine.partition import EntityPartition
 from stream_fusion.engine.store import STATE_FORMAT, Step, Writes
 from stream_fusion.formats.dead_letters import DeadLetter, for_rejection
-from stream_fusion.formats.envelopes import PartitionTally, by_cluster
+from stream_fusion.formats.envelopes import PartitionTally, by_cluster, by_record
 from stream_fusion.json_codec import encode
 from stream_fusion.service.context import Context, Messages
 from stream_fusion.service.delivery import DeliveryError, Outgoing
@@ -56,7 +56,7 @@ class Task:
         self.is_open = False
         self.openings = 0
 
-    def apply(self, changes: list[Change]) -> Step:
+    def apply(self, changes: list[Change | Handover]) -> Step:
         raise NotImplementedError
 
     def take_over(self, *, emit_all: bool) -> Step:
@@ -84,7 +84,12 @@ class Task:
         letters = [*letters, *map(for_rejection, step.rejections)]
         outbox = _outbox(list(step.outputs))
         forwards = by_cluster(step.forwards, context.layout.partitions)
-        others = context.to_table(ENTITIES, forwards, received) + context.to_dead_letters(letters)
+        handovers = by_record(step.handovers, context.layout.partitions)
+        others = [
+            *context.to_table(ENTITIES, forwards, received),
+            *context.to_table(LOCATIONS, handovers, received),
+            *context.to_dead_letters(letters),
+        ]
         if step.tally:
             tally = encode(PartitionTally(STATE_FORMAT, *step.tally))
             others.append(Outgoing(context.topics.tallies, tally, encode(self.partition), 0))
@@ -144,8 +149,8 @@ class Task:
 class LocationTask(Task):
     table = LOCATIONS
 
-    def apply(self, changes: list[Change]) -> Step:
-        return locate(self.store, (c for c in changes if isinstance(c, RecordChange)))
+    def apply(self, changes: list[Change | Handover]) -> Step:
+        return locate(self.store, (c for c in changes if isinstance(c, LocationChange)))
 
 
 class EntityTask(Task):
@@ -155,8 +160,8 @@ class EntityTask(Task):
         super().__init__(context, partition)
         self.engine = EntityPartition(self.store, context.fuser, context.judge)
 
-    def apply(self, changes: list[Change]) -> Step:
-        return self.engine.apply(changes)
+    def apply(self, changes: list[Change | Handover]) -> Step:
+        return self.engine.apply(c for c in changes if not isinstance(c, Handover))
 
     def compute(self, work: Callable[[], Result]) -> Result:
         return self.context.engine_thread.submit(work).result()

@@ -1,18 +1,22 @@
 """The service's topics: their names and settings, made if missing and checked if not."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic, sleep
 from typing import Any
+from zlib import crc32
 
 from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource, ConfigResourceType
-from kafka.errors import TopicAlreadyExistsError
+from kafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError
 
 from stream_fusion.errors import FusionError
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.settings import DEFAULT_PARTITIONS, WorkerSettings
+
+log = logging.getLogger(__name__)
 
 TOMBSTONE_SECONDS = 7 * 24 * 3600
 LOCATIONS, ENTITIES = TABLES = "locations", "entities"
@@ -23,6 +27,9 @@ _COMPACTED = {"cleanup.policy": "compact"}
 _CHANGELOG = _COMPACTED | {"delete.retention.ms": str(TOMBSTONE_SECONDS * 1000)}
 # Settings that we prefer, but do not insist on. The first gets deleted values off the brokers.
 _PROMPT_COMPACTION = {"max.compaction.lag.ms": str(24 * 3600 * 1000), "segment.bytes": str(2**27)}
+# Topics have no labels. This setting means nothing without compaction, so it can mark those that
+# were made for the workers to trim.
+_TRIMMED = {"cleanup.policy": "delete", "delete.retention.ms": "604800001"}
 _ROOMY = {"max.message.bytes": str(2**21)}
 
 
@@ -56,6 +63,8 @@ class Topics:
 
     def creation_settings(self, topic: str) -> dict[str, str]:
         required = self.required_settings()[topic]
+        if topic in (self.records, self.facts):
+            return _KEPT | _TRIMMED | _ROOMY
         if topic in (self.dead_letters, self.overrides):
             return _KEPT | _ROOMY
         compacted = required.get("cleanup.policy") == "compact"
@@ -73,7 +82,7 @@ class Layout:
 
 
 def prepare_topics(
-    settings: WorkerSettings, connection: Connection, own_topics: Iterable[str]
+    settings: WorkerSettings, connection: Connection, own_topics: Sequence[str]
 ) -> Layout:
     topics = Topics(settings.name)
     if settings.embedded_broker:
@@ -96,6 +105,7 @@ def prepare_topics(
         described = _describe(admin, topics.partitioned_alike())
         _check_partitions(described, partitions)  # Another worker may have made them meanwhile.
         described |= _describe(admin, [topics.tallies, topics.fused])
+        _warn_of_limits(admin, [topics.records, topics.facts, topics.overrides, *own_topics])
     fused = described.pop(topics.fused)
     ids = {name: str(topic["topic_id"]) for name, topic in described.items()}
     return Layout(partitions, ids, str(fused["topic_id"]), len(fused["partitions"]))
@@ -146,15 +156,59 @@ def _check_partitions(described: dict[str, Any], partitions: int) -> None:
             )
 
 
+def trimmed_by_workers(admin: KafkaAdminClient, topics: Topics) -> list[str]:
+    found = _settings_of(admin, [topics.records, topics.facts])
+    return [name for name, settings in found.items() if _TRIMMED.items() <= settings.items()]
+
+
+def topic_ids(connection: Connection, names: Iterable[str]) -> dict[str, int]:
+    """A short form of each, which is enough to tell a topic from its predecessor."""
+    with connection.admin() as admin:
+        found = admin.describe_topics(sorted(names))
+    return {topic["name"]: crc32(str(topic["topic_id"]).encode()) for topic in found}
+
+
+def _settings_of(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, dict[str, str]]:
+    resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
+    found = admin.describe_configs(resources, config_filter="all")["topic"]
+    return {
+        name: {setting: entry["value"] for setting, entry in settings.items()}
+        for name, settings in found.items()
+    }
+
+
+def _warn_of_limits(admin: KafkaAdminClient, names: Iterable[str]) -> None:
+    for name in names:
+        settings: dict[str, str] = {}
+        with suppress(TopicAuthorizationFailedError):  # Reading is all that a worker needs there.
+            settings = _settings_of(admin, [name]).get(name, {})
+        policy = settings.get("cleanup.policy", "")
+        limits = [
+            f"{limit}={settings[limit]}"
+            for limit in ("retention.ms", "retention.bytes")
+            if "delete" in policy and settings[limit] != "-1"
+        ]
+        if "compact" in policy:
+            limits.append(f"delete.retention.ms={settings['delete.retention.ms']}")
+        if limits:
+            log.warning(
+                "The topic %s has %s. If the workers are down or behind for longer than that "
+                "allows, Kafka drops its %s unread, and they are lost. Raise it%s.",
+                name,
+                " and ".join(limits),
+                "messages" if "delete" in policy else "tombstones",
+                ", or set it to -1" if policy == "delete" else "",
+            )
+
+
 def _check_settings(admin: KafkaAdminClient, topics: Topics, names: set[str]) -> None:
     required = {name: wanted for name in names if (wanted := topics.required_settings()[name])}
     if not required:
         return
-    resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in required]
-    found = admin.describe_configs(resources, config_filter="all")["topic"]
+    found = _settings_of(admin, required)
     for name, wanted in sorted(required.items()):
         for setting, value in wanted.items():
-            if (actual := found[name][setting]["value"]) != value:
+            if (actual := found[name][setting]) != value:
                 raise FusionError(
                     f"The topic {name} has {setting}={actual}, under which it could lose data. "
                     f"Set {setting}={value} on it, or use another --name."

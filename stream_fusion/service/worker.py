@@ -8,15 +8,14 @@ import signal
 import sys
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import uvloop
-from kafka import KafkaAdminClient, TopicPartition
-from kafka.errors import KafkaError
 from prometheus_client import CollectorRegistry
 
 from stream_fusion.config import Config
+from stream_fusion.engine.config_notes import idle_settings
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.facts.judge import FactJudge
 from stream_fusion.formats.fact_model import load_fact_model
@@ -25,21 +24,22 @@ from stream_fusion.service.agent import FusionAgent
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.context import Context
 from stream_fusion.service.data_dir import DataDir
-from stream_fusion.service.exit import exit_now, exit_on_error
+from stream_fusion.service.exit import exit_now, exit_on_error, exit_with_thread
 from stream_fusion.service.health import Health, serve
 from stream_fusion.service.metrics import Metrics
+from stream_fusion.service.retention import trim_forever
 from stream_fusion.service.settings import WorkerSettings
 from stream_fusion.service.topics import Topics, prepare_topics
 
 log = logging.getLogger(__name__)
 
-_PURGE_SECONDS = 30
 _STALLS_BEFORE_EXIT = 10  # Times the stall timeout: for when nothing acts on /live.
 _LEAVE_SECONDS = 5
 
 
 def run_worker(settings: WorkerSettings, config: Config) -> None:
     """Runs until SIGTERM or SIGINT."""
+    threading.excepthook = exit_with_thread
     context = _prepare(settings, config)
     # A batch is many short-lived objects without cycles, which the collector would walk in vain.
     gc.freeze()
@@ -53,6 +53,8 @@ def _prepare(settings: WorkerSettings, config: Config) -> Context:
     fact_model = load_fact_model(Path(settings.fact_model)) if settings.fact_model else None
     judge = FactJudge(fact_model, config.facts)
     fuser = Fuser(model, config, judge.id if fact_model else None)
+    for note in idle_settings(config, model is not None):
+        log.warning("%s", note)
     connection = Connection(settings)
     health, registry = Health(settings.stall_timeout), CollectorRegistry()
     metrics = Metrics(registry, health, fuser.id, model)
@@ -80,7 +82,8 @@ async def _run(context: Context) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     threading.Thread(target=_watch, args=[context], name="watchdog", daemon=True).start()
     if not context.settings.embedded_broker:
-        threading.Thread(target=_purge, args=[context, agent], name="purge", daemon=True).start()
+        trimming = context, lambda: dict(agent.committed)
+        threading.Thread(target=trim_forever, args=trimming, name="retention", daemon=True).start()
     serving = asyncio.create_task(_serve(agent, stop))
     await stop.wait()
     with exit_on_error():
@@ -105,21 +108,3 @@ def _watch(context: Context) -> None:
     while context.health.stalled_seconds() < limit:
         time.sleep(1)
     exit_now(f"Nothing has moved for {limit:.0f} seconds.")
-
-
-def _purge(context: Context, agent: FusionAgent) -> None:
-    """The tables' feeds never expire, so what has been applied is deleted here."""
-    purged: dict[TopicPartition, int] = {}
-    feeds = context.topics.feeds.values()
-    while True:
-        time.sleep(_PURGE_SECONDS)
-        committed = dict(agent.committed).items()
-        offsets = {TopicPartition(*tp): offset for tp, offset in committed if tp.topic in feeds}
-        if offsets.items() <= purged.items():
-            continue
-        try:
-            with closing(KafkaAdminClient(**context.connection.kafka_python())) as admin:
-                admin.delete_records(offsets)
-            purged = offsets
-        except KafkaError as error:
-            log.warning("Applied messages were not deleted from the internal topics: %s", error)

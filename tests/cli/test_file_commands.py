@@ -86,11 +86,11 @@ def test_fuse_takes_facts(run):
 
 
 def test_fuse_notes_what_may_be_a_mistake(run):
-    Path("c.toml").write_text('attributes.cty = {rule = "source_priority", sources = ["CRM"]}')
+    Path("c.toml").write_text('attributes.cty = {rule = "source_priority", sources = ["CRN"]}')
     Path("o.csv").write_text("cluster_id,attribute,value\nc9,city,Oslo\n")
     Path("records.csv").write_text(RECORDS + "c1,web,2,Hull,\n")
     printed = run("fuse records.csv --config c.toml --overrides o.csv --out fused.jsonl")
-    for note in ("'cty', which no record has", "'CRM', which is no", "replaced: 1", "used: 1"):
+    for note in ("'cty', which no record has", "'CRN', which is no", "replaced: 1", "used: 1"):
         assert note in printed
 
 

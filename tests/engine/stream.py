@@ -5,6 +5,7 @@ import json
 from stream_fusion.config import Config
 from stream_fusion.engine.changes import RecordChange
 from stream_fusion.engine.fusion import Fuser
+from stream_fusion.engine.latest import settle_record
 from stream_fusion.engine.locator import locate
 from stream_fusion.engine.partition import EntityPartition
 from stream_fusion.engine.rerun import KEEP_ALL
@@ -44,11 +45,14 @@ class Stream:
 
     def send(self, *changes):
         records = [change for change in changes if isinstance(change, RecordChange)]
-        for partition, routed in by_record(records, len(self.locations)).items():
-            store = self.locations[partition]
-            self.commit(store, locate(store, _over_the_wire(routed)))
+        self.locate(records)
         self._forward([change for change in changes if not isinstance(change, RecordChange)])
         return self
+
+    def locate(self, changes):
+        for partition, routed in by_record(changes, len(self.locations)).items():
+            store = self.locations[partition]
+            self.commit(store, locate(store, _over_the_wire(routed)))
 
     def fuse_again(self):
         for store, engine in zip(self.entities, self.engines, strict=True):
@@ -77,6 +81,7 @@ class Stream:
         self.rejections += step.rejections
         self.outdated += step.outdated
         self._forward(step.forwards)
+        self.locate(step.handovers)
         return 1
 
     def fused(self):
@@ -94,6 +99,14 @@ class Stream:
         for partition, routed in by_cluster(changes, len(self.entities)).items():
             step = self.engines[partition].apply(_over_the_wire(routed))
             self.commit(self.entities[partition], step)
+
+
+def latest_records(changes):
+    records = {}
+    for change in changes:
+        key = change.source, change.record_id
+        records[key] = settle_record(records.get(key), change)
+    return [record.change for record in records.values() if record.change.cluster_id]
 
 
 def _over_the_wire(changes):

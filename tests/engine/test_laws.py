@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from stream_fusion.engine.changes import Stamp
-from stream_fusion.engine.latest import latest_records
 from stream_fusion.formats.config_file import parse_config
 from stream_fusion.formats.fact_model import load_fact_model
 from stream_fusion.formats.messages import parse_fact, parse_override, parse_record
 from stream_fusion.formats.record_model import load_record_model
+from stream_fusion.formats.times import UNDATED
 from stream_fusion.library.file_run import FileRun
-from tests.engine.stream import Stream
+from tests.engine.stream import Stream, latest_records
 from tests.kafka.verifier import differences
 
 MODELS = Path(__file__).parents[2] / "models"
@@ -59,12 +59,16 @@ overrides = st.fixed_dictionaries(
 
 @st.composite
 def inputs(draw):
-    """Items by topic. Times tie often, and then the order of rows decides."""
-    times = st.sampled_from(["2026-01-01", "2026-01-02", "2026-01-03"])
+    """Items by topic. Times often tie or are missing, and then the log decides.
+
+    Deletes have no time or the latest: test_order.py has the exception that an older one makes.
+    """
+    times = st.sampled_from([None, "2026-01-01", "2026-01-02", "2026-01-03"])
+    delete_times = st.sampled_from([None, "2026-01-03"])
     kinds = {"records": records, "facts": facts, "overrides": overrides}
     return {
         kind: [
-            item | {"updated_at": draw(times)}
+            item | {"updated_at": draw(delete_times if item.get("deleted") else times)}
             for item in draw(st.lists(items, min_size=1, max_size=14))
         ]
         for kind, items in kinds.items()
@@ -73,7 +77,7 @@ def inputs(draw):
 
 def changes_of(items):
     return [
-        PARSERS[kind](item, Stamp(0, 0, offset, 0, kind))
+        PARSERS[kind](item, Stamp.in_log(kind, 0, offset, UNDATED))
         for kind, listed in items.items()
         for offset, item in enumerate(listed)
     ]

@@ -11,13 +11,14 @@ from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.dead_letters import REASONS
 from stream_fusion.formats.envelopes import pack, unpack
 from stream_fusion.formats.messages import (
+    load_items,
     load_json,
     parse_fact,
     parse_override,
     parse_record,
     to_item,
 )
-from stream_fusion.formats.user_topics import decode_user_message
+from stream_fusion.formats.user_topics import TopicDecoder
 from tests.engine.stream import Stream
 
 STAMP = Stamp(1, 0, 0, 0, "topic")
@@ -71,7 +72,7 @@ def test_envelopes_keep_order_and_refuse_a_newer_format():
     assert max(map(len, messages)) < 2**20
     assert [change for message in messages for change in unpack(message, "").changes] == changes
     with pytest.raises(FusionError, match="newer release"):
-        unpack(b'[2,"anything"]', "The topic")
+        unpack(b'[3,"anything"]', "The topic")
 
 
 anything = st.recursive(
@@ -132,9 +133,9 @@ fuzzed_bytes = st.binary(max_size=30) | st.dictionaries(event_fields, anything, 
 def test_fuzzed_bytes_raise_nothing_but_invalid_item(key, value, form):
     topic = TopicConfig("t", "s", form, updated_at="at" if form == "json" else None)
     for decode in (
-        lambda: load_json(value),
+        lambda: load_items(value),
         lambda: unpack(value, ""),
-        lambda: decode_user_message(topic, key, value, STAMP),
+        lambda: TopicDecoder(topic).decode(key, value, {"__debezium.oldkey": key}, STAMP),
     ):
         try:
             decode()

@@ -12,11 +12,11 @@ from stream_fusion.config import AttributeConfig, Columns, Config
 from stream_fusion.engine import limits
 from stream_fusion.engine.batching import batch_of, cells_of
 from stream_fusion.engine.changes import Stamp
-from stream_fusion.engine.latest import latest_records
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.messages import parse_record, to_item
 from stream_fusion.formats.record_files import RecordFile, read_batch, read_records, read_truth
 from stream_fusion.formats.times import UNDATED, parse_time
+from tests.engine.stream import latest_records
 
 CLEAN = (
     'cluster_id,source,city,zip\nc1,crm,Oslo,00501\nc1,web,"Bergen, west",\nc2,crm,Tromsø,9008\n'
@@ -222,7 +222,7 @@ def test_a_batch_is_what_the_stream_keeps_of_the_files_messages(tmp_path_factory
     path.write_text(text.getvalue() if as_csv else json_lines(*rows))
 
     sent = [to_item(change) for change in read_records(path, Config())]
-    received = [parse_record(item, Stamp(UNDATED, 0, n, 0, "t")) for n, item in enumerate(sent)]
+    received = [parse_record(item, Stamp.in_log("t", 0, n, UNDATED)) for n, item in enumerate(sent)]
     clusters = defaultdict(list)
     for record in sorted(latest_records(received), key=lambda record: record.cluster_id):
         clusters[record.cluster_id].append(record)

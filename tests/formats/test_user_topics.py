@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from stream_fusion.config import TopicConfig
 from stream_fusion.engine.changes import Stamp
-from stream_fusion.engine.latest import latest_records
 from stream_fusion.errors import InvalidItem
-from stream_fusion.formats.user_topics import decode_user_message
+from stream_fusion.formats.user_topics import TopicDecoder
+from tests.engine.stream import latest_records
 
 FLAT = TopicConfig("web", "web")
 EVENTS = TopicConfig("db.public.customers", "crm", "debezium")
@@ -19,7 +19,8 @@ def decode(topic, value, key=None, offset=0):
     key, value = (
         v if isinstance(v, bytes | None) else json.dumps(v).encode() for v in (key, value)
     )
-    return decode_user_message(topic, key, value, Stamp(KAFKA_TIME, 0, offset, 0, topic.topic))
+    stamp = Stamp.in_log(topic.topic, 0, offset, KAFKA_TIME)
+    return TopicDecoder(topic).decode(key, value, {}, stamp)
 
 
 def event(op, at, after=None, before=None):
@@ -52,7 +53,7 @@ def test_a_rows_life_in_debezium_events(wrap):
         assert (record.source, record.record_id, record.cluster_id) == ("crm", "7", "c1")
         assert record.values == {"name": "Anna", "bio": "long"}
     assert latest_records([create, delete, update]) == []
-    assert tombstone is None
+    assert latest_records([create, update, tombstone]) == []
 
 
 def test_a_snapshot_is_a_record_and_a_log_message_is_none():
@@ -130,13 +131,12 @@ def test_flat_deletes(value, key):
         (FLAT, b"{oops", None, "malformed"),
         (FLAT, [1], None, "not a JSON object"),
         (FLAT, {"id": 7}, None, "cluster_id is missing"),
-        (FLAT, None, None, "id is missing"),
+        (FLAT, None, None, "key is not id"),
         (FLAT, None, b"\0\0\0\7", "binary"),
-        (FLAT, row(bio=UNAVAILABLE), None, 'format = "debezium"'),
+        (EVENTS, event("u", 1, row(cluster_id=UNAVAILABLE)), None, "REPLICA IDENTITY FULL"),
         (replace(FLAT, updated_at="changed"), row(), None, "changed is missing"),
         (EVENTS, row(), None, 'format = "json"'),
         (EVENTS, event("t", 1), None, "truncate"),
-        (EVENTS, event("c", 10**14, row()), None, "ahead"),
         (EVENTS, wrapped(event("c", 1, row()), {"fields": [1]}), None, "does not fit its schema"),
     ],
 )

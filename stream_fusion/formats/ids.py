@@ -1,0 +1,55 @@
+"""Ids that are none: what exports write for a missing id, or make of a long one.
+
+Taken at their word, they would make one entity of many people, or one record of many rows.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+
+from stream_fusion.engine.changes import InputChange, OverrideChange, RecordChange
+from stream_fusion.engine.latest import claim_of
+from stream_fusion.errors import InvalidItem
+
+_MISSING = (
+    r"[(<\[]?(null|none|nil|na|n/a|n\.a\.|nan|nat|undefined|unknown|missing|blank|empty)[)>\]]?"
+    r"|-1(\.0+)?|[-?.]+|\\n|#(n/a|value!|ref!|name\?|num!|null!)|\[object object\]"
+    r"|0{8}(-0{4}){3}-0{12}"
+)
+_ROUNDED = r"-?\d([.,]\d+)?e\+\d+"
+_is_doubtful = re.compile(rf"\s*({_MISSING}|{_ROUNDED})\s*", re.IGNORECASE).fullmatch
+
+
+def placeholders_among(ids: Iterable[str], real: Collection[str]) -> set[str]:
+    """
+    >>> sorted(placeholders_among(["c1", "0", "NULL", "NA", "4.00012E+15", "4e15"], real=["NA"]))
+    ['4.00012E+15', 'NULL']
+    """
+    return set(filter(_is_doubtful, ids)).difference(real)
+
+
+def placeholder_error(field: str, value: str) -> InvalidItem:
+    if re.search(r"\+\d", value):
+        cause = "a long number that a spreadsheet has rounded. Export the ids again, as text"
+    else:
+        cause = "which stands for a missing id. Give the real one, or leave the row out"
+    return InvalidItem(
+        "bad_field",
+        f'{field} is {value!r}, {cause}. If it is a real id, add real_ids = ["{value}"] to '
+        "the config.",
+    )
+
+
+def check_ids(change: InputChange, real: Collection[str], is_primary_key: bool = False) -> None:
+    """A delete may name any id, and a database's primary key is real whatever it looks like."""
+    if isinstance(change, OverrideChange) or change.is_empty:
+        return
+    if isinstance(change, RecordChange):
+        ids = {
+            "cluster_id": change.cluster_id,
+            "record_id": not is_primary_key and change.record_id,
+        }
+    else:
+        ids = {"subject": claim_of(change).subject}
+    for field, value in ids.items():
+        if value and _is_doubtful(value) and value not in real:
+            raise placeholder_error(field, value)
