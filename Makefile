@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo kafka lint test test-install dashboards soak bench
+.PHONY: install demo kafka lint test test-connect test-install dashboards soak bench
 
 install: .venv/installed
 
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
+
+test-connect: .venv/installed-dev
+	$(BIN)/pytest tests/connect/debezium.py
 
 test-install: .venv/installed-dev
 	$(BIN)/pytest tests/deploy/installs.py

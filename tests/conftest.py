@@ -6,6 +6,12 @@ from hypothesis import HealthCheck, settings
 from deploy.kafka.local_kafka import LocalKafka, free_port, missing_tool
 from tests.kafka.harness import Service
 
+PROMPT_CLEANING = {
+    "log.initial.task.delay.ms": 1000,
+    "log.retention.check.interval.ms": 1000,
+    "log.cleaner.backoff.ms": 500,
+}
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -34,7 +40,7 @@ def kafka_tools():
 @pytest.fixture(scope="session")
 def kafka(kafka_tools, tmp_path_factory):
     """The address of a real broker that the tests share, and must not break."""
-    broker = LocalKafka(tmp_path_factory.mktemp("kafka"), free_port())
+    broker = LocalKafka(tmp_path_factory.mktemp("kafka"), free_port(), PROMPT_CLEANING)
     broker.start()
     yield broker.address
     broker.stop()

@@ -9,7 +9,7 @@ from stream_fusion.cli import options, record_report
 from stream_fusion.cli.train import TRUTH_HELP
 from stream_fusion.engine.batching import rename
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.record_files import read_batch, read_truth
+from stream_fusion.formats.record_files import RecordFile, read_truth
 from stream_fusion.formats.record_model import load_record_model
 from stream_fusion.records.names import KnownNames
 
@@ -47,7 +47,8 @@ def evaluate(
     )
     trained = load_record_model(model) if model else None
     with record_report.progress() as progress:
-        batch = read_batch(records, settings)
+        file = RecordFile(records, settings)
+        batch = file.batch()
         if trained:
             batch = rename(batch, KnownNames(trained.attributes).respellings(batch.columns))
         labels = read_truth(truth, settings, batch.columns)
@@ -64,3 +65,4 @@ def evaluate(
     record_report.show_outcomes(outcomes)
     if variants:
         record_report.show_ablation(variants)
+    options.show_notes([*file.notes, *file.unmatched])

@@ -1,5 +1,6 @@
 """Generated data to try things on: as files, or as a steady feed."""
 
+import re
 import time
 from itertools import count, islice
 from pathlib import Path
@@ -18,7 +19,7 @@ from stream_fusion.formats.tables import GivenRows
 from stream_fusion.samples.facts import generate_facts
 from stream_fusion.samples.records import generate_records
 from stream_fusion.samples.trickle import EXTRACTORS, trickle
-from stream_fusion.service.clients import send_changes
+from stream_fusion.service.clients import send_changes, some_records
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.service.topics import Topics
 
@@ -56,8 +57,9 @@ def send_sample(
 ) -> None:
     """Produce a steady feed of generated records, moves, deletes and facts, until stopped.
 
-    They mix with whatever else is in the topics, so use a --name that holds no real data.
+    They would mix with real data, so a --name that holds any is refused.
     """
+    _check_no_real_data(settings)
     topics, feed = Topics(settings.name), trickle(companies, seed)
     typer.echo(f"Sending generated data to {topics.records} and {topics.facts}.", err=True)
     for _ in islice(count(), seconds):
@@ -67,3 +69,13 @@ def send_sample(
         if rows := [row for _, facts in visits for row in facts]:
             send_changes(settings, topics.facts, read_facts(GivenRows("feed", rows)))
         time.sleep(max(0, started + 1 - time.monotonic()))
+
+
+def _check_no_real_data(settings: BrokerSettings) -> None:
+    generated = set().union(*generate_records(100, seed=0)[0])
+    for cluster_id, attributes in some_records(settings):
+        if not (re.fullmatch(r"c\d+", cluster_id) and generated.issuperset(attributes)):
+            raise FusionError(
+                f"The service {settings.name!r} holds records that are not generated ones, and "
+                "these would be fused with them. Give another --name."
+            )

@@ -25,6 +25,11 @@ from stream_fusion.service.clients import has_had_a_worker, send_changes
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.service.topics import Topics
 
+_EDITED_ROWS = (
+    "If you edit such a row and send it again, it counts beside its old self. Give ids to records "
+    "that change."
+)
+
 
 @with_settings
 def send(
@@ -40,6 +45,8 @@ def send(
     columns = config_from(config, cluster_column, source_column, record_column, time_column)
     file = RecordFile(records, columns)
     show_notes(file.notes)
+    if file.rows_without_id:
+        show_notes([f"Rows without a record_id: {file.rows_without_id:,}. {_EDITED_ROWS}"])
     _send(settings, Topics(settings.name).records, file.changes(), "record")
 
 

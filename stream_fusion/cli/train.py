@@ -49,5 +49,5 @@ def train(
     else:
         record_report.show_kinds(model.background.kinds)
     record_report.show_sources(model, report.source_accuracy)
-    options.show_notes(file.notes)
+    options.show_notes([*file.notes, *file.unmatched])
     typer.echo(f"Wrote the model to {out}.")

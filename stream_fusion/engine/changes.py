@@ -55,6 +55,9 @@ class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     # When a row's primary key changes: its old id on the insert, and its new id on the delete.
     former_id: str | None = None
     next_id: str | None = None
+    # A digest of the Kafka key, where that may tell apart rows that the record id does not.
+    key: int | None = None
+    key_must_match: bool = False  # Then it may not replace or delete a record of another key.
 
     @property
     def is_empty(self) -> bool:
@@ -129,12 +132,14 @@ class AcceptedChange(Struct, frozen=True, array_like=True, gc=False, tag=6):
 class Handover(Struct, frozen=True, array_like=True, gc=False, tag=7):
     """The values of a row whose primary key changed, on their way to its new record."""
 
-    stamp: Stamp
+    stamp: Stamp  # Of the delete.
     source: str
     record_id: str
     former_id: str
     values: dict[str, Any]
-    is_whole: bool  # If not, the former record still waited for a handover, and will pass it on.
+    # If the former record still awaited values itself, it passes them on in a later part.
+    is_first: bool
+    is_whole: bool
 
 
 InputChange = RecordChange | FactChange | LabelChange | OverrideChange

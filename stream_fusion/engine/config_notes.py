@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from stream_fusion.config import Config
 from stream_fusion.engine.fact_claims import FACT_SOURCE
+from stream_fusion.facts.claims import canonical
 from stream_fusion.records.names import KnownNames, configured_attributes
 
 
@@ -16,16 +17,23 @@ def idle_settings(config: Config, has_model: bool) -> Iterator[str]:
 
 
 def unmatched_names(
-    config: Config, attributes: Iterable[str], sources: Iterable[str]
+    config: Config, attributes: Iterable[str], sources: Iterable[str], mapped: Iterable[str] = ()
 ) -> Iterator[str]:
-    """Of the records at hand, with these attributes and sources."""
+    """Of the records at hand, with these attributes and sources. `mapped` should be there too."""
     present = KnownNames([*attributes, *config.facts.attributes.values()])
-    if absent := {name for name in configured_attributes(config) if not present.knows(name)}:
+    named = *configured_attributes(config), *mapped
+    if absent := {name for name in named if not present.knows(name)}:
         yield f"The config names {listed(absent)}, which no record has."
     present = KnownNames([*sources, FACT_SOURCE])
     preferred = {name for rule in config.attributes.values() for name in rule.sources}
     if absent := {name for name in preferred if not present.knows(name)}:
         yield f"The config gives priority to {listed(absent)}, which is no record's source."
+
+
+def unmatched_relations(config: Config, relations: Iterable[str]) -> Iterator[str]:
+    named, present = {*config.facts.single_valued, *config.facts.attributes}, set(relations)
+    if absent := {name for name in named if canonical(name) not in present}:
+        yield f"The config names {listed(absent)}, which is no fact's relation."
 
 
 def listed(names: Collection[str]) -> str:

@@ -12,7 +12,7 @@ from stream_fusion.engine import keys, limits
 from stream_fusion.engine.changes import EntityChange
 from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import Entity, Fuser
-from stream_fusion.engine.isolation import isolate, sift
+from stream_fusion.engine.isolation import attempt, isolate, sift
 from stream_fusion.engine.parts import Parts, Update, by_risk, decode_part
 from stream_fusion.engine.store import Rejection, Step, Store
 from stream_fusion.errors import InvalidItem
@@ -58,7 +58,7 @@ class Entities:
         self, work: Iterable[tuple[str, Sequence[EntityChange]]], step: Step, force: bool
     ) -> None:
         updates = (self._update(name, self._parts(name), changes) for name, changes in work)
-        for batch in _batches(updates):
+        for batch in _batches(self._needing_fusion(updates, step)):
             for run, results in isolate(self._fuse, batch):
                 if isinstance(results, Exception):
                     self._salvage(run[0], step, force)
@@ -66,6 +66,13 @@ class Entities:
                 for update, (record, message) in zip(run, results, strict=True):
                     self._write(update, step)
                     self._emit(update.entity, record, message, step, force)
+
+    def _needing_fusion(self, updates: Iterable[Update], step: Step) -> Iterator[Update]:
+        for update in updates:
+            if update.written or not update.changes:
+                yield update
+            else:
+                self._write(update, step)
 
     def _salvage(self, failing: Update, step: Step, force: bool) -> None:
         """Reject the changes that the entity cannot be fused with, and apply the others."""
@@ -76,9 +83,12 @@ class Entities:
         def trial(changes: Sequence[EntityChange]) -> Update:
             return self._update(cluster_id, stored, [*removals, *changes])
 
-        trials = max(_FEWEST_TRIALS, _TRIAL_ROWS // (len(stored) + len(others) + _CALL_ROWS))
-        kept, failed = sift(lambda changes: self._fuse([trial(changes)]), others, trials)
-        step.rejections += [Rejection.of(change, error) for change, error in failed]
+        if isinstance(attempt(self._fuse, [trial([])]), Exception):
+            kept = others  # None is to blame, and one may take away what must not return.
+        else:
+            trials = max(_FEWEST_TRIALS, _TRIAL_ROWS // (len(stored) + len(others) + _CALL_ROWS))
+            kept, failed = sift(lambda changes: self._fuse([trial(changes)]), others, trials)
+            step.rejections += [Rejection.of(change, error) for change, error in failed]
         update = trial(kept)
         self._write(update, step)
         ((_, result),) = isolate(self._fuse, [update])

@@ -14,6 +14,7 @@ from stream_fusion.engine.changes import ClaimChange, FactChange
 from stream_fusion.engine.fused import AcceptedFacts
 from stream_fusion.engine.latest import (
     StandingClaim,
+    alter_claim,
     claim_identity,
     claim_of,
     claim_slot,
@@ -24,6 +25,7 @@ from stream_fusion.engine.store import Rejection, Step, Store
 from stream_fusion.json_codec import encode
 
 _CHUNK = 2000  # Claims read per step of a rerun: a few hundredths of a second.
+_NEARLY_FULL = 0.95
 _decode_changes = msgspec.json.Decoder(list[ClaimChange]).decode
 _decode_decisions = msgspec.json.Decoder(dict[str, AcceptedFacts]).decode
 
@@ -80,8 +82,11 @@ class FactBuffer:
         """Apply one claim's changes; return by how much its live extractions grew."""
         stored = self.store.get(key) or b"[]"
         standing = _decode_standing(stored)
-        growth, size = 0, len(stored)
+        growth, size, has_markers = 0, len(stored), True
         for change in arrivals:
+            if size > limits.STORED_BYTES * _NEARLY_FULL and has_markers:
+                size, has_markers = size - _drop_markers(standing), False
+            has_markers |= change.deleted
             altered = settle_claim(standing, change)
             replaced = {slot: standing.get(slot, []) for slot in altered}
             gained = _live(altered) - _live(replaced)
@@ -94,7 +99,7 @@ class FactBuffer:
             elif added > 0 and size + added > limits.STORED_BYTES and not takes_away:
                 step.rejections.append(Rejection(change, "too_large", _TOO_MANY_PLACES))
             else:
-                standing |= altered
+                alter_claim(standing, altered)
                 growth, size = growth + gained, size + added
         if (after := _encode_standing(standing)) != stored:
             step.writes[key] = after
@@ -151,6 +156,15 @@ def _decode_standing(stored: bytes) -> StandingClaim:
 
 def _encode_standing(standing: StandingClaim) -> bytes:
     return encode([change for contenders in standing.values() for change in contenders])
+
+
+def _drop_markers(standing: StandingClaim) -> int:
+    """The times of extractions that were retracted all at once make room; returns their size."""
+    markers = {
+        slot: own for slot, own in standing.items() if own[0].is_empty and not own[0].deleted
+    }
+    alter_claim(standing, {slot: [] for slot in markers})
+    return _size(markers)
 
 
 def _size(standing: StandingClaim) -> int:

@@ -27,14 +27,23 @@ StandingClaim = dict[Provenance | None, list[ClaimChange]]
 _NO_PROVENANCE: Provenance = (None, None, None)
 
 
+class Awaited(Struct, frozen=True, array_like=True, gc=False):
+    """A row that came from another key, and whose values are still on their way."""
+
+    insert: Stamp
+    former_id: str
+    delete: Stamp | None = None  # Its delete under the former key, once a first part has come.
+    ended_by: RecordChange | None = None  # Its delete under this key.
+
+
 class StandingRecord(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     change: RecordChange
     # Per unavailable attribute: the change that its value came from, if any is known yet.
     inherited: dict[str, Stamp | None] | None = None
     runner_up: RecordChange | None = None
-    # After a change of key: the former id while its handover is due, or a handover that came first.
-    awaited: str | None = None
-    handover: Handover | None = None
+    # Changes of key of which one half has come: the insert, or the handover.
+    awaited: tuple[Awaited, ...] = ()
+    handovers: tuple[Handover, ...] = ()
 
 
 def settle_record(standing: StandingRecord | None, change: RecordChange) -> StandingRecord:
@@ -95,10 +104,26 @@ def settle_claim(standing: StandingClaim, change: ClaimChange) -> StandingClaim:
     slot = claim_slot(change)
     after = {slot: settle(standing.get(slot, ()), change.emptied() if change.deleted else change)}
     if retractions := after.get(None) or standing.get(None):
-        for each in filter(None, standing if slot is None else [slot]):
+        # A further undated retraction changes nothing where all is retracted already.
+        slots = (
+            [slot]
+            if slot
+            else (
+                each for each, own in standing.items() if change.stamp.dated or not own[0].is_empty
+            )
+        )
+        for each in filter(None, slots):
             contenders = reduce(settle, retractions, after.get(each) or standing[each])
             after[each] = [own for own in contenders if claim_slot(own) == each]
     return {each: own for each, own in after.items() if own != standing.get(each, [])}
+
+
+def alter_claim(standing: StandingClaim, altered: StandingClaim) -> None:
+    for slot, contenders in altered.items():
+        if contenders:
+            standing[slot] = contenders
+        else:
+            del standing[slot]
 
 
 def standing_claims(claims: Iterable[StandingClaim]) -> tuple[list[Extraction], list[Label]]:
@@ -117,7 +142,7 @@ def live_claims(changes: Iterable[ClaimChange]) -> tuple[list[Extraction], list[
     claims: dict[object, StandingClaim] = defaultdict(dict)
     for change in changes:
         standing = claims[claim_identity(change)]
-        standing |= settle_claim(standing, change)
+        alter_claim(standing, settle_claim(standing, change))
     return standing_claims(claims.values())
 
 

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from msgspec.structs import replace
-
 from stream_fusion.engine import keys
 from stream_fusion.engine.changes import Departure, Handover, LocationChange, RecordChange, Stamp
+from stream_fusion.engine.handovers import after_change, receive
 from stream_fusion.engine.latest import StandingRecord, settle_record
-from stream_fusion.engine.order import is_later, is_same
+from stream_fusion.engine.order import is_same
 from stream_fusion.engine.store import Rejection, Step, Store, encode_stored
 from stream_fusion.errors import InvalidItem
 from stream_fusion.json_codec import decoder
@@ -29,8 +28,12 @@ def locate(store: Store, changes: Iterable[LocationChange]) -> Step:
         before = after = _decode(stored) if stored else None
         handovers: list[Handover] = []
         for change in arrivals:
-            previous, after = after, _apply(after, change, handovers)
-            step.outdated += after == previous
+            try:
+                previous, after = after, _apply(after, change, handovers)
+                step.outdated += after == previous
+            except InvalidItem as error:
+                assert isinstance(change, RecordChange)
+                step.rejections.append(Rejection.of(change, error))
         if after is None or after == before:
             continue
         try:
@@ -56,46 +59,29 @@ def _forward(before: RecordChange | None, after: RecordChange, step: Step) -> No
 def _apply(
     record: StandingRecord | None, change: LocationChange, handovers: list[Handover]
 ) -> StandingRecord:
-    """A change of primary key comes as a delete and an insert, whose large columns are left out.
-
-    The two records lie in any partitions, so the old one hands its values over to the new.
-    """
     if isinstance(change, Handover):
         nothing = RecordChange(_BEFORE_ALL, change.source, change.record_id, None, {})
-        return _take(record or StandingRecord(nothing), change, handovers)
+        return receive(record or StandingRecord(nothing), change, handovers)
     settled = settle_record(record, change)
-    if settled == record or not is_same(settled.change.stamp, change.stamp):
+    if not is_same(settled.change.stamp, change.stamp):
         return settled
-    if change.next_id is not None and record and not record.change.is_empty:
-        handovers.append(_handover(change, record.change.values, is_whole=not record.awaited))
-    early = settled.handover
-    if change.former_id is not None:
-        settled = replace(settled, awaited=change.former_id)
-        if early and early.former_id == change.former_id:
-            return _take(replace(settled, handover=None), early, handovers)
-    elif early and change.is_empty and is_later(change.stamp, early.stamp):
-        return replace(settled, handover=None)
-    return settled
+    if record and is_same(record.change.stamp, change.stamp):
+        return settled
+    if record and not record.change.is_empty:
+        _check_replaceable(record.change, change)
+    return after_change(record, settled, handovers)
 
 
-def _take(record: StandingRecord, handover: Handover, handovers: list[Handover]) -> StandingRecord:
-    if record.awaited != handover.former_id:
-        early = record.handover
-        if early and early.former_id == handover.former_id and not early.is_whole:
-            handover = replace(handover, values=handover.values | early.values)
-        return replace(record, handover=handover)
-    change = record.change
-    if change.next_id is not None:  # The key has changed again meanwhile.
-        handovers.append(_handover(change, handover.values, handover.is_whole))
-    unknown = (handover.values.keys() & (change.unavailable or ())) - change.values.keys()
-    return replace(
-        record,
-        change=replace(change, values=change.values | {n: handover.values[n] for n in unknown}),
-        inherited=record.inherited and record.inherited | dict.fromkeys(unknown, change.stamp),
-        awaited=None if handover.is_whole else record.awaited,
-    )
-
-
-def _handover(delete: RecordChange, values: dict[str, object], is_whole: bool) -> Handover:
-    assert delete.next_id is not None
-    return Handover(delete.stamp, delete.source, delete.next_id, delete.record_id, values, is_whole)
+def _check_replaceable(held: RecordChange, change: RecordChange) -> None:
+    if change.key_must_match and held.key not in (None, change.key):
+        raise InvalidItem(
+            "bad_field",
+            "The record with this id came under another Kafka key, so it is another row, and it "
+            "stays. In the config, set this topic's record_id to the fields of the key.",
+        )
+    if change.unavailable and held.stamp.timestamp is None and held.unavailable is None:
+        raise InvalidItem(  # Format 1 kept no values of flattened rows here.
+            "bad_field",
+            "A field is marked unavailable, and the row has not come whole since the upgrade. "
+            "Have Debezium snapshot the table again.",
+        )

@@ -72,7 +72,7 @@ class TimeColumn:
         if COUNT.fullmatch(cell):
             if self._counts_days:
                 return parse_time(round((float(cell) - _SERIAL_OF_1970) * 86_400))
-            return parse_time(cell)
+            return parse_time(float(cell) if "." in cell else int(cell))
         with suppress(ValueError):
             cell = self._as_iso(" ".join(cell.upper().split())) if not _is_iso(cell) else cell
         return parse_time(cell)

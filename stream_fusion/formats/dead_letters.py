@@ -57,18 +57,21 @@ def for_rejection(rejection: Rejection) -> DeadLetter:
 
 
 def is_letter(item: object) -> bool:
-    return isinstance(item, dict) and item.keys() >= {"reason", "detail", "topic", "offset", "item"}
+    return isinstance(item, dict) and "detail" in item and item.get("reason") in REASONS
 
 
-def refused_input(letter: dict[str, Any]) -> str:
+def refused_input(letter: dict[str, Any], is_wanted_as_override: bool) -> str:
     """What a letter holds, to be sent again. A message of a user's own topic has another form."""
-    is_ours = letter["item"] is not None or str(letter["topic"]).endswith(_INPUT_TOPICS)
+    topic = str(letter.get("topic"))
+    is_ours = letter.get("item") is not None or topic.endswith(_INPUT_TOPICS)
     if not (is_ours and isinstance(letter.get("value"), str)):
         raise InvalidItem(
             "bad_field",
-            "This dead letter holds no item in the input topics' form. Remove the line, and "
-            "produce its message to the topic that it came from.",
+            "This dead letter holds no item in the input topics' form. Remove the line and, if it "
+            "has a message, produce that to the topic that it came from.",
         )
+    if topic.endswith(".overrides") and not is_wanted_as_override:
+        raise InvalidItem("bad_field", "This letter is of an override. Give it to send-overrides.")
     return str(letter["value"])
 
 

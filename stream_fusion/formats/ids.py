@@ -3,6 +3,7 @@
 Taken at their word, they would make one entity of many people, or one record of many rows.
 """
 
+import json
 import re
 from collections.abc import Collection, Iterable
 
@@ -15,7 +16,8 @@ _MISSING = (
     r"|-1(\.0+)?|[-?.]+|\\n|#(n/a|value!|ref!|name\?|num!|null!)|\[object object\]"
     r"|0{8}(-0{4}){3}-0{12}"
 )
-_ROUNDED = r"-?\d([.,]\d+)?e\+\d+"
+_ROUNDED = r"-?\d([.,]\d+e\+?|e\+)\d+"
+is_rounded = re.compile(_ROUNDED, re.IGNORECASE).fullmatch
 _is_doubtful = re.compile(rf"\s*({_MISSING}|{_ROUNDED})\s*", re.IGNORECASE).fullmatch
 
 
@@ -28,13 +30,14 @@ def placeholders_among(ids: Iterable[str], real: Collection[str]) -> set[str]:
 
 
 def placeholder_error(field: str, value: str) -> InvalidItem:
-    if re.search(r"\+\d", value):
+    if is_rounded(value.strip()):
         cause = "a long number that a spreadsheet has rounded. Export the ids again, as text"
     else:
         cause = "which stands for a missing id. Give the real one, or leave the row out"
+    quoted = json.dumps(value)
     return InvalidItem(
         "bad_field",
-        f'{field} is {value!r}, {cause}. If it is a real id, add real_ids = ["{value}"] to '
+        f"{field} is {value!r}, {cause}. If it is a real id, add real_ids = [{quoted}] to "
         "the config.",
     )
 

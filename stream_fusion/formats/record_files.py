@@ -53,11 +53,14 @@ class RecordFile:
         self.unmatched = list(
             unmatched_names(config, table.attributes, table.column("source").values)
         )
+        self.rows_without_id = int((table.column("record_id").codes == NO_CLAIM).sum())
         self._times = np.array([*times, UNDATED])[dates.codes]
         self._records = RecordColumns(
             _clusters(table), table.column("source"), _record_ids(table, dates), table.attributes
         )
         _check_for_placeholders(table, self._records.clusters.codes != NO_CLAIM, config)
+        if not config.columns.record_id:
+            self._check_one_kind_of_id(table)
 
     def batch(self, only_cluster: str | None = None) -> Batch:
         records = self._records
@@ -68,11 +71,33 @@ class RecordFile:
         live = np.array([*wanted, False])[records.clusters.codes[rows]]
         return records.arrange(rows[live], recency)
 
+    def idle_deletes(self) -> int:
+        is_delete = self._records.clusters.codes == NO_CLAIM
+        if not is_delete.any():
+            return 0
+        keys = self._record_keys()
+        return int((~np.isin(keys[is_delete], keys[~is_delete])).sum())
+
+    def _record_keys(self) -> Indices:
+        return self._records.sources.codes * self.rows + self._records.record_ids.codes
+
+    def _check_one_kind_of_id(self, table: RecordTable) -> None:
+        """From one table, Splink writes no source_dataset, and its own record_id may repeat."""
+        for name, splinks in table.attributes.items():
+            if name_key(name) == "uniqueid":
+                _, first, of_row = np.unique(self._record_keys(), True, True)
+                _require(
+                    table,
+                    (splinks.codes == splinks.codes[first][of_row]) | (splinks.codes == NO_CLAIM),
+                    f"An earlier row has this record_id and another {name}. Say which of the two "
+                    "identifies a record, with --record-column.",
+                )
+
     def _standing_rows(self) -> Indices:
         records = self._records
         if len(records.record_ids.values) == self.rows:
             return np.arange(self.rows)
-        keys = records.sources.codes * self.rows + records.record_ids.codes
+        keys = self._record_keys()
         _, record_of_row, counts = np.unique(keys, return_inverse=True, return_counts=True)
         is_alone = counts[record_of_row] == 1
         rivals = np.flatnonzero(~is_alone)

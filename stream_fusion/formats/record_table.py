@@ -71,7 +71,15 @@ class RecordTable:
         return parsed
 
     def doubts(self) -> Iterator[str]:
-        """Attributes that may have been meant as special columns."""
+        """Sources that may be one, and attributes that may have been meant as special columns."""
+        first: dict[str, str] = {}
+        for source in self.column("source").values:
+            if (other := first.setdefault(name_key(source), source)) != source:
+                yield (
+                    f"{other!r} and {source!r} count as two sources, and do not replace or delete "
+                    "each other's records. If they are one, spell it one way."
+                )
+                break
         for role, (option, pattern) in _LOOKALIKES.items():
             alike = [name for name in self.attributes if pattern.search(name_key(name))]
             if alike and role not in self.special:

@@ -11,6 +11,7 @@ from stream_fusion.engine.doubts import Doubt
 from stream_fusion.engine.fused import Evidence
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.cell_text import NO_VALUE, parse_flag, parse_list
+from stream_fusion.formats.ids import is_rounded
 from stream_fusion.formats.messages import Item, load_json
 from stream_fusion.formats.output import create
 from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES, unguard, write_csv
@@ -81,6 +82,10 @@ def override_in(row: Item) -> Item | None:
     text = as_text(cells.get("correction", shown))
     if confirmed and text != shown:
         raise InvalidItem("bad_field", "The cell is both confirmed and corrected. Clear one.")
+    if text.startswith("'") and text[1:].isdigit():
+        text = text[1:]
+    elif row.get("correction") == text:
+        _check_not_rewritten(text, listed)
     item = {name: cells.get(name) for name in ("cluster_id", "attribute")}
     item["value"] = None if text == NO_VALUE else _typed(text, listed)
     if parse_flag(cells.get("until_sources_change"), "until_sources_change"):
@@ -93,6 +98,19 @@ def override_in(row: Item) -> Item | None:
             )
         item["source_values"] = listed
     return item
+
+
+def _check_not_rewritten(text: str, source_values: list[Value]) -> None:
+    """A spreadsheet takes typed digits for a number."""
+    said = list(map(as_text, source_values))
+    codes = [code for code in said if code.isdigit() and code.startswith("0")]
+    lost_zeros = text.isdigit() and text[0] != "0" and any(len(c) > len(text) for c in codes)
+    if text not in said and (lost_zeros or is_rounded(text)):
+        raise InvalidItem(
+            "bad_field",
+            "The spreadsheet seems to have rounded the correction, or dropped its leading zeros. "
+            "Format the column as text and type it again; if it is right, put ' before it.",
+        )
 
 
 def _typed(text: str, source_values: list[Value]) -> Any:

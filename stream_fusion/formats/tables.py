@@ -81,13 +81,13 @@ def read_rows(path: Source, required: Sequence[str], optional: Sequence[str] = (
 def open_table(path: Source, required: Sequence[str]) -> Iterator[Grid | Iterator[Row]]:
     """A CSV file's grid, or a JSON Lines file's objects."""
     if isinstance(path, GivenRows):
-        yield _json_rows(path, _as_json_lines(path))
+        yield _json_rows(path, _as_json_lines(path), required)
         return
     with open_text(path) as file:
         head = list(islice(file, MAX_LINES_ABOVE_HEADER + 1))
         named_json = {".json", ".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes[-2:]))
         if named_json or "".join(head).lstrip().startswith("{"):
-            yield _json_rows(path, chain(head, file))
+            yield _json_rows(path, chain(head, file), required)
         else:
             yield _grid(path, head, file, required)
 
@@ -139,14 +139,14 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 
-def _json_rows(path: Source, lines: Iterable[str]) -> Iterator[Row]:
+def _json_rows(path: Source, lines: Iterable[str], required: Sequence[str]) -> Iterator[Row]:
     for line, text in enumerate(lines, 1):
         if text.isspace():
             continue
         with at_line(path, line):
             parsed = _load_json(text)
             if is_letter(parsed):
-                parsed = _load_json(refused_input(parsed))
+                parsed = _load_json(refused_input(parsed, "attribute" in required))
             for item in parsed if isinstance(parsed, list) else [parsed]:
                 if not isinstance(item, dict):
                     raise InvalidItem("bad_field", "Each line must hold a JSON object.")

@@ -17,6 +17,8 @@ _MICROSECOND = timedelta(microseconds=1)
 # Counts since 1970 differ a thousandfold by unit, so their size tells it for any time after 1973.
 _NANOSECONDS_PER_UNIT = ((10**11, 10**9), (10**14, 10**6), (10**17, 1000), (10**20, 1))
 COUNT = re.compile(r"(?!(19|20)\d{6}$)\d{1,19}(\.\d{1,20})?")  # But 20260301 is a date.
+_LEAST_TEXT_COUNT = 10**8  # Fewer digits are a year or a spreadsheet's day, and no time after 1973.
+_COMPACT_TIME = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d")  # Not milliseconds.
 
 
 def row_stamp(row: int, time: int | None) -> Stamp:
@@ -31,15 +33,16 @@ def parse_time(value: object) -> int:
     (1000000, 1700000000000000)
     """
     if isinstance(value, str) and COUNT.fullmatch(value := value.strip()):
-        value = float(value) if "." in value else int(value)
+        count = float(value) if "." in value else int(value)
+        value = count if count >= _LEAST_TEXT_COUNT else ""
+    if isinstance(value, int) and _COMPACT_TIME.fullmatch(str(value)):
+        value = ""
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
         for below, nanoseconds in _NANOSECONDS_PER_UNIT:
             if 0 <= value < below:
-                whole = isinstance(value, int)
-                count = (
-                    value * nanoseconds // 1000 if whole else float(value) * (nanoseconds / 1000)
-                )
-                return check_not_future(round(count))
+                if isinstance(value, int):
+                    return check_not_future(value * nanoseconds // 1000)
+                return check_not_future(round(float(value) * (nanoseconds / 1000)))
     try:
         moment = datetime.fromisoformat(value if isinstance(value, str) else "")
     except ValueError:

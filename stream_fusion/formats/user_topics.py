@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
+from zlib import crc32
 
 from msgspec.structs import replace
 
@@ -38,13 +39,15 @@ class TopicDecoder:
         flags = _FLAGS if self._is_flat else ()
         self._reserved = {topic.cluster_id, *self._id_fields, self._time_field, *flags}
         self.has_primary_keys = not self._is_flat
+        self._lacks_schemas = False
         self._keys_are_ids = True  # Until a message shows otherwise.
 
     def decode(
         self, key: bytes | None, value: bytes | None, headers: Headers, stamp: Stamp
     ) -> RecordChange | None:
         """The change that a message makes, if any. `stamp` is its place in the log."""
-        message = unwrap(load_json(value)) if value else None
+        content = load_json(value) if value else None
+        message = unwrap(content)
         if not isinstance(message, dict | None):
             raise InvalidItem(
                 "bad_field", "The message is not a JSON object. Send one record each."
@@ -56,6 +59,8 @@ class TopicDecoder:
             change = self._from_flat(key, message, stamp)
         else:
             change = self._from_event(key, message, stamp)
+        if change and change.values and message is content:
+            self._check_types(message or {})
         return self._with_other_key(change, headers) if change and headers else change
 
     def _from_tombstone(self, key: bytes | None, stamp: Stamp) -> RecordChange:
@@ -63,11 +68,13 @@ class TopicDecoder:
         record_id = self._id_in_key(key)
         if record_id is None or not (isinstance(keyed, dict) or self._keys_are_ids):
             raise self._unsure_delete(f"This tombstone's key is not {self._id_names}")
-        return self._delete(record_id, stamp)
+        return self._delete(record_id, stamp, key)
 
     def _from_flat(self, key: bytes | None, row: Item, stamp: Stamp) -> RecordChange:
         if parse_flag(row.get("__deleted"), "__deleted"):
-            return self._delete(self._deleted_id(row, key), stamp)  # Its time is a filler, or old.
+            return self._delete(
+                self._deleted_id(row, key), stamp, key
+            )  # Its time is a filler, or old.
         if parse_flag(row.get("deleted"), "deleted"):
             stamp = self._timed(row, stamp) if self._topic.is_ordered_by_time else stamp
             return self._delete(self._record_id(row, key), stamp)
@@ -90,16 +97,14 @@ class TopicDecoder:
                 'For flattened events, set format = "json".',
             )
         if type(changed_at := self._field(event, "source.ts_ms")) is int:
-            orders = self._topic.is_ordered_by_time and not self._time_field
-            stamp = stamp.at(max(changed_at, 0) * 1000, dated=orders)
+            stamp = self._at(stamp, max(changed_at, 0) / 1000, dates=not self._time_field)
         if operation == "d":
-            return self._delete(self._deleted_id(row, key), stamp)
+            return self._delete(self._deleted_id(row, key), stamp, key)
         return self._replacement(row, key, stamp)
 
     def _replacement(self, row: Item, key: bytes | None, stamp: Stamp) -> RecordChange:
         topic = self._topic
         record_id = self._record_id(row, key)
-        self._check_key(key, record_id)
         for field in filter(None, (topic.cluster_id, topic.updated_at)):
             if self._field(row, field, _ABSENT) is _ABSENT:
                 raise InvalidItem("missing_field", f"{field} is missing. Check the config.")
@@ -117,24 +122,44 @@ class TopicDecoder:
             values = {name: self._field(row, field) for name, field in topic.attributes.items()}
         else:
             values = {name: value for name, value in row.items() if name not in self._reserved}
-        marked = tuple(name for name, value in check_values(values).items() if value in self._marks)
+        marked = tuple(
+            name for name, value in check_values(values).items() if self._is_marked(value)
+        )
         known = {name: value for name, value in values.items() if name not in marked}
         stamp = self._timed(row, stamp)
-        return RecordChange(stamp, topic.source, record_id, cluster_id, known, marked or None)
+        change = RecordChange(stamp, topic.source, record_id, cluster_id, known, marked or None)
+        return self._with_key(change, key) if key else change
 
-    def _check_key(self, key: bytes | None, record_id: str) -> None:
-        """A tombstone's bare key does not say which field it is, so the rows have to show it."""
-        if key and self._keys_are_ids and self._id_in_key(key) != record_id:
+    def _with_key(self, change: RecordChange, key: bytes) -> RecordChange:
+        """Where the key is not just the id, the table must see to it that rows stay apart."""
+        keyed, holds_id = _read(key), self._id_in_key(key) == change.record_id
+        if holds_id and not (isinstance(keyed, dict) and len(keyed) > len(self._id_fields)):
+            return change
+        if self._keys_are_ids and not holds_id:
             self._keys_are_ids = False
             log.warning(
-                "The keys of %s are not its records' %s, so a tombstone there will be a dead "
-                "letter. If it has tombstones, set its record_id to the fields of the key.",
+                "The keys of %s are not its records' %s. So a tombstone deletes nothing, and a row "
+                "whose %s changes leaves its old record behind. If either can happen, set the "
+                "topic's record_id to the fields of the key.",
+                *(self._topic.topic, self._id_names, self._id_names),
+            )
+        is_primary = holds_id or not self._is_flat
+        return replace(change, key=_digest(keyed), key_must_match=is_primary)
+
+    def _check_types(self, message: Item) -> None:
+        is_debeziums = not self._is_flat or "__deleted" in message
+        if is_debeziums and not self._lacks_schemas:
+            self._lacks_schemas = True
+            log.warning(
+                "The events of %s have no schemas. By Debezium's defaults, dates then arrive as "
+                "counts since 1970 and decimals as Base64, and are fused as such. If the table has "
+                "either, set value.converter.schemas.enable=true on the connector.",
                 self._topic.topic,
-                self._id_names,
             )
 
-    def _delete(self, record_id: str, stamp: Stamp) -> RecordChange:
-        return RecordChange(stamp, self._topic.source, record_id, None, {})
+    def _delete(self, record_id: str, stamp: Stamp, key: bytes | None = None) -> RecordChange:
+        change = RecordChange(stamp, self._topic.source, record_id, None, {})
+        return replace(change, key=_digest(_read(key)), key_must_match=True) if key else change
 
     def _with_other_key(self, change: RecordChange, headers: Headers) -> RecordChange:
         """Debezium links the delete and the insert that a change of primary key makes."""
@@ -146,9 +171,20 @@ class TopicDecoder:
 
     def _timed(self, row: Item, stamp: Stamp) -> Stamp:
         time = self._field(row, self._time_field) if self._time_field else None
-        if time in (None, ""):
-            return stamp
-        return stamp.at(parse_time(time), dated=self._topic.is_ordered_by_time)
+        return stamp if time in (None, "") else self._at(stamp, time, dates=True)
+
+    def _at(self, stamp: Stamp, time: object, dates: bool) -> Stamp:
+        if dates and self._topic.is_ordered_by_time:
+            return stamp.at(parse_time(time))
+        with suppress(InvalidItem):  # A time that serves only for recency must not cost the change.
+            return stamp.at(parse_time(time), dated=False)
+        return stamp
+
+    def _is_marked(self, value: Any) -> bool:
+        if value in self._marks:
+            return True
+        inner = value.values() if isinstance(value, dict) else value
+        return isinstance(value, list | dict) and any(map(self._is_marked, inner))
 
     def _deleted_id(self, before: Item, key: bytes | None) -> str:
         """Outside the primary key, a deleted row has fillers, which may be another row's id."""
@@ -207,6 +243,18 @@ class TopicDecoder:
             f"{cause}, so no record was deleted. In the config, set this topic's record_id to the "
             "fields of the key.",
         )
+
+
+def _read(key: bytes) -> Any:
+    with suppress(InvalidItem):
+        return parse_key(key)
+    return key.hex()
+
+
+def _digest(keyed: Any) -> int:
+    """The same under any converter."""
+    parts = keyed.items() if isinstance(keyed, dict) else [("", keyed)]
+    return crc32(as_text(sorted((name, as_text(part)) for name, part in parts)).encode())
 
 
 def _joined(parts: Item) -> str:

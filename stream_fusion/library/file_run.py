@@ -9,10 +9,11 @@ from operator import attrgetter
 from stream_fusion.config import Config
 from stream_fusion.engine.accepted import accepted_by_subject
 from stream_fusion.engine.batching import batch_of, split
-from stream_fusion.engine.config_notes import idle_settings, listed
-from stream_fusion.engine.fused import AcceptedFacts, FusedRecord
+from stream_fusion.engine.config_notes import idle_settings, listed, unmatched_relations
+from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import MAX_BATCH_ROWS, Fuser
 from stream_fusion.engine.latest import live_claims, live_overrides
+from stream_fusion.facts.claims import canonical
 from stream_fusion.facts.judge import FactJudge
 from stream_fusion.facts.model import FactModel
 from stream_fusion.formats.fact_files import read_facts
@@ -38,9 +39,15 @@ class FileRun:
         self._config, self._model = config, model
         self.fuser = Fuser(model, config, judge.id if fact_model else None)
         self.overrides = live_overrides(read_overrides(overrides)) if overrides else []
-        self.facts = _accepted_facts(facts, judge, config) if facts else {}
+        extractions, labels = live_claims(read_facts(facts, config.real_ids) if facts else ())
+        verdicts = judge.judge(extractions, labels) if facts else []
+        self.facts = accepted_by_subject(verdicts, judge.single_valued)
         file = RecordFile(records, config)
         self._file_notes, self._unmatched = file.notes, file.unmatched
+        if facts:
+            relations = (canonical(verdict.relation) for verdict in verdicts)
+            self._unmatched += unmatched_relations(config, relations)
+        self._idle_deletes = file.idle_deletes()
         self.rows, self.batch = file.rows, file.batch(only_cluster)
 
     def fuse(self) -> list[FusedRecord]:
@@ -76,6 +83,11 @@ class FileRun:
         present = set(map(usual, self.batch.columns))
         if dropped := self.rows - len(self.batch.record_ids):
             yield f"Rows that are deletes, or that their record's later row replaced: {dropped:,}."
+        if self._idle_deletes:
+            yield (
+                f"Deletes that match no record: {self._idle_deletes:,}. Sources and record ids are "
+                "compared exactly."
+            )
         if self._model and (unseen := present - set(self._model.attributes)):
             yield f"The model has not seen {listed(unseen)}, so a vote stands in for it."
         from_facts = set(self._config.facts.attributes.values())
@@ -84,8 +96,3 @@ class FileRun:
             yield f"Overrides add {listed(added)}, which no record has."
         if strays := {change.cluster_id for change in self.overrides} - self.entities:
             yield f"Entities without a record, whose overrides are not used: {len(strays):,}."
-
-
-def _accepted_facts(facts: Source, judge: FactJudge, config: Config) -> dict[str, AcceptedFacts]:
-    verdicts = judge.judge(*live_claims(read_facts(facts, config.real_ids)))
-    return accepted_by_subject(verdicts, judge.single_valued)

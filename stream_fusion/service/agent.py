@@ -125,6 +125,7 @@ def _new_app(context: Context) -> BatchApp:
         "session_timeout_ms": int(settings.session_timeout * 1000),
         "heartbeat_interval_ms": min(1000, int(settings.session_timeout * 250)),
         "rebalance_timeout_ms": 60_000,
+        "metadata_max_age_ms": 10_000,  # How soon a new partition, or a topic made anew, is read.
         "request_timeout_ms": 70_000,
         "max_poll_interval_ms": 24 * 3600 * 1000,  # A restore can be long; a hang ends the process.
         # One fetch per broker is in flight, so a long wait on idle partitions delays busy ones.

@@ -94,6 +94,20 @@ def read_fused(settings: BrokerSettings) -> list[FusedRecord]:
     return [decode_fused(value) for _, value in sorted(latest.items())]
 
 
+def some_records(settings: BrokerSettings) -> Iterator[tuple[str, list[str]]]:
+    """The cluster id and attributes of the first records in the input and in the output."""
+    topics = Topics(settings.name)
+    with Connection(settings).admin() as admin:
+        existing = {topics.records, topics.fused}.intersection(admin.list_topics())
+    for topic in existing:
+        for message in islice(read_topic(settings, topic), _ITEMS):
+            with suppress(InvalidItem):
+                for item in load_items(message.value):
+                    match item:
+                        case {"cluster_id": str(name) | int(name), "values": dict(values)}:
+                            yield str(name), list(values)
+
+
 def read_entity(settings: BrokerSettings, cluster_id: str) -> Entity:
     """What the workers hold of one entity. This reads its whole partition of their changelog."""
     topic, prefix = Topics(settings.name).changelogs[ENTITIES], keys.named(keys.PARTS, cluster_id)

@@ -9,6 +9,7 @@ from functools import partial
 from time import monotonic
 
 from aiokafka import ConsumerRecord
+from msgspec.structs import replace
 
 from stream_fusion.config import Config
 from stream_fusion.engine.changes import InputChange, RecordChange, Stamp
@@ -17,7 +18,7 @@ from stream_fusion.engine.store import describe
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.dead_letters import DeadLetter, for_message
 from stream_fusion.formats.envelopes import by_cluster, by_record
-from stream_fusion.formats.ids import check_ids
+from stream_fusion.formats.ids import check_ids, placeholder_error, placeholders_among
 from stream_fusion.formats.messages import (
     Item,
     Unreadable,
@@ -131,7 +132,12 @@ class Intake:
         stamp, headers = self._stamp(message), dict(message.headers)
         try:
             if change := topic.decode(message.key, message.value, headers, stamp):
-                self._check(change, topic.has_primary_keys)
+                unassigned = replace(change, cluster_id=None)
+                self._check(unassigned, topic.has_primary_keys)
+                real_ids = self._context.config.real_ids
+                if change.cluster_id and placeholders_among([change.cluster_id], real_ids):
+                    yield unassigned  # It has left its entity, whatever else it means.
+                    raise placeholder_error("cluster_id", change.cluster_id)
                 yield change
         except Exception as error:
             yield whole_message_letter(message, error)
@@ -169,13 +175,16 @@ class NamesSeen:
     def add(self, records: list[RecordChange]) -> None:
         if records and not self._is_done:
             self._due = self._due or monotonic() + _FIRST_RECORDS_SECONDS
-            self._attributes.update(*(record.values for record in records))
+            for record in records:
+                unseen = record.values.keys() - self._attributes
+                self._attributes.update(name for name in unseen if record.values[name] is not None)
             self._sources.update(record.source for record in records)
 
     def report(self) -> None:
         if self._due and monotonic() > self._due and not self._is_done:
             self._is_done = True
-            for note in unmatched_names(self._config, self._attributes, self._sources):
+            mapped = [name for topic in self._config.topics for name in topic.attributes]
+            for note in unmatched_names(self._config, self._attributes, self._sources, mapped):
                 log.warning("Of the records read since this start: %s Check its spelling.", note)
 
 

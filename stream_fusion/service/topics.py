@@ -1,7 +1,7 @@
 """The service's topics: their names and settings, made if missing and checked if not."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic, sleep
@@ -105,7 +105,7 @@ def prepare_topics(
         described = _describe(admin, topics.partitioned_alike())
         _check_partitions(described, partitions)  # Another worker may have made them meanwhile.
         described |= _describe(admin, [topics.tallies, topics.fused])
-        _warn_of_limits(admin, [topics.records, topics.facts, topics.overrides, *own_topics])
+        _warn_of_limits(admin, topics, own_topics)
     fused = described.pop(topics.fused)
     ids = {name: str(topic["topic_id"]) for name, topic in described.items()}
     return Layout(partitions, ids, str(fused["topic_id"]), len(fused["partitions"]))
@@ -177,28 +177,32 @@ def _settings_of(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, dic
     }
 
 
-def _warn_of_limits(admin: KafkaAdminClient, names: Iterable[str]) -> None:
-    for name in names:
-        settings: dict[str, str] = {}
+def _warn_of_limits(admin: KafkaAdminClient, topics: Topics, own_topics: Sequence[str]) -> None:
+    for name in topics.records, topics.facts, topics.overrides, *own_topics:
         with suppress(TopicAuthorizationFailedError):  # Reading is all that a worker needs there.
             settings = _settings_of(admin, [name]).get(name, {})
-        policy = settings.get("cleanup.policy", "")
-        limits = [
-            f"{limit}={settings[limit]}"
-            for limit in ("retention.ms", "retention.bytes")
-            if "delete" in policy and settings[limit] != "-1"
-        ]
-        if "compact" in policy:
-            limits.append(f"delete.retention.ms={settings['delete.retention.ms']}")
-        if limits:
-            log.warning(
-                "The topic %s has %s. If the workers are down or behind for longer than that "
-                "allows, Kafka drops its %s unread, and they are lost. Raise it%s.",
-                name,
-                " and ".join(limits),
-                "messages" if "delete" in policy else "tombstones",
-                ", or set it to -1" if policy == "delete" else "",
+            for risk in _risks(settings, is_own=name in own_topics):
+                log.warning("The topic %s has %s", name, risk)
+
+
+def _risks(settings: dict[str, str], is_own: bool) -> Iterator[str]:
+    policy, behind = settings.get("cleanup.policy", ""), "If the workers are down or behind by more"
+    for limit in "retention.ms", "retention.bytes":
+        if "delete" in policy and settings[limit] != "-1":
+            yield (
+                f"{limit}={settings[limit]}. {behind}, Kafka drops messages unread, and they are "
+                "lost. Set it to -1, or above the longest outage."
             )
+    if "compact" in policy:
+        yield (
+            f"delete.retention.ms={settings['delete.retention.ms']}. {behind}, Kafka drops its "
+            "tombstones unread, and deleted records stay. Set it above the longest outage."
+        )
+    if "compact" in policy and not is_own:
+        yield (
+            f"cleanup.policy={policy}. Where two records or facts share a key, Kafka may drop one "
+            "unread. Set it to delete, unless each has a key of its own."
+        )
 
 
 def _check_settings(admin: KafkaAdminClient, topics: Topics, names: set[str]) -> None:

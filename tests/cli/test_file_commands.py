@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from stream_fusion import save_model, train
+from stream_fusion import fuse, save_model, train
 from stream_fusion.cli.main import main
 from stream_fusion.config import Config
 from stream_fusion.formats.record_files import read_truth
@@ -83,6 +83,27 @@ def test_fuse_takes_facts(run):
     last = lines_of("fused.jsonl")[-1]
     assert (last["cluster_id"], last["values"]) == ("c3", {})
     assert last["facts"]["founded_by"][0]["object"] == "Ana"
+
+
+def test_a_config_takes_effect_in_any_case_or_says_that_it_cannot(run):
+    rule = 'attributes.CITY = {rule = "source_priority", sources = ["Web"]}'
+    Path("c.toml").write_text(f'constraints = ["city -> note"]\n{rule}')
+    printed = run("fuse records.csv --config c.toml --out fused.jsonl")
+    assert [line["values"]["CITY"] for line in lines_of("fused.jsonl")] == ["York", "Bergen"]
+    assert (printed.count("Note:"), "no effect without a model" in printed) == (1, True)
+    Path("c.toml").write_text('attributes.cty.rule = "newest"')
+    assert "'cty', which no record has" in run("train records.csv --config c.toml --out model")
+    with pytest.warns(UserWarning, match="'cty', which no record has"):
+        fuse("records.csv", config="c.toml")
+
+
+def test_fuse_notes_a_delete_that_misses_and_a_relation_that_no_fact_has(run):
+    Path("r.csv").write_text("cluster_id,source,record_id,deleted,x\nc1,crm,1,,a\n,CRM,1,true,\n")
+    Path("f.csv").write_text("extractor,subject,relation,object\ne,c1,Owns,X\n")
+    Path("c.toml").write_text('facts.single_valued = ["owns", "onws"]')
+    printed = run("fuse r.csv --facts f.csv --config c.toml --out fused.csv")
+    for note in "match no record: 1", "'crm' and 'CRM' count as two", "names 'onws', which is no":
+        assert note in printed
 
 
 def test_fuse_notes_what_may_be_a_mistake(run):

@@ -32,8 +32,8 @@ class Postgres:
         self._folder = Path(tempfile.mkdtemp(prefix="postgres-"))
         how = {"cwd": self._folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         if os.geteuid() == 0:  # It refuses to run as root.
-            shutil.chown(self._folder, "postgres")
-            how["user"] = "postgres"
+            shutil.chown(self._folder, "nobody")
+            how["user"] = "nobody"
         initdb = [
             self._programs / "initdb",
             "-D",

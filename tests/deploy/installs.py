@@ -16,6 +16,9 @@ from tests.deploy.tools import ROOT, output
 from tests.kafka.harness import ONE_THREAD, eventually, record
 
 PYTHON = Path(sys.base_prefix, "bin", "python3")
+OLDEST, NEWEST = re.search(
+    r"Python (3\.\d+) to (3\.\d+)", (ROOT / "README.md").read_text()
+).groups()
 # The image has no compiler, and users should need none.
 CLEAN = ONE_THREAD | {"PIP_ONLY_BINARY": ":all:", "PYTHONPATH": ""}
 
@@ -92,10 +95,10 @@ def git_url(_):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installed_package_runs_the_demo(package, tmp_path):
+@pytest.mark.parametrize(("package", "python"), [(git_url, OLDEST), (wheel, NEWEST)])
+def test_an_installed_package_runs_the_demo(package, python, tmp_path):
     commands, how = tmp_path / "venv/bin", {"env": os.environ | CLEAN, "cwd": tmp_path}
-    output(PYTHON, "-m", "venv", commands.parent)
+    output(f"python{python}", "-m", "venv", commands.parent)
     output(commands / "pip", "install", "--no-compile", package(tmp_path), **how)
     assert "Usage" in output(commands / "stream-fusion", "--help", **how)
     shown = output(commands / "stream-fusion", "demo", **how)

@@ -164,6 +164,24 @@ def test_a_topic_that_is_made_again_starts_a_new_log():
     assert sent(({}, ("t", 0, 90, 100, 1)), ({}, ("t", 0, 0, 200, 2))) == {"a": {"x": 1}}
 
 
+def test_a_correction_at_the_same_offset_and_time_of_a_new_log_is_no_replay():
+    dated = {"updated_at": 5}
+    assert sent((dated, ("t", 0, 0, 100, 1)), (dated, ("t", 0, 0, 200, 2))) == {"a": {"x": 1}}
+
+
+@pytest.mark.parametrize(
+    ("letter", "message"),
+    [
+        ({"cluster_id": "a"}, "holds no item"),
+        ({"topic": "crm", "item": None, "value": json.dumps(RECORD)}, "holds no item"),
+        ({"topic": "n.overrides", "item": 0, "value": json.dumps(OVERRIDE)}, "send-overrides"),
+    ],
+)
+def test_other_dead_letters_are_no_records(letter, message):
+    with pytest.raises(stream_fusion.FusionError, match=message):
+        stream_fusion.fuse([letter | {"reason": "too_large", "detail": ""}])
+
+
 def test_a_dated_update_follows_an_undated_record_and_an_undated_delete_a_future_one():
     now = 1_790_000_000
     first, second = ("t", 0, 1, now * 10**6), ("t", 1, 0, now * 10**6 + 1)

@@ -3,8 +3,9 @@
 from itertools import count
 
 import pytest
+from msgspec.structs import replace
 
-from stream_fusion.engine import limits
+from stream_fusion.engine import entities, limits
 from stream_fusion.engine.changes import Departure, Stamp
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.store import StoreError
@@ -114,6 +115,7 @@ def test_a_delete_holds_even_if_what_is_left_cannot_be_fused(monkeypatch):
     stream.send(record(None, 1))
     assert [(r.what, r.reason) for r in stream.rejections] == [("a", "engine_error")]
     assert b"s3cret" not in stream.stored()
+    assert stream.fused() == {}
     assert stream.send(record("a", 3, z=3)).values() == {"a": {"y": 2, "z": 3}}
 
 
@@ -184,3 +186,74 @@ def test_only_facts_before_the_cutoff_expire():
     stream.rerun()
     stream.rerun(cutoff=new[0].stamp.time)
     assert list(stream.fused()) == ["new"]
+
+
+def test_evidence_is_cut_before_a_record_is_withheld():
+    short = [record("a", f"s{n}-{copy}", x=f"{n}") for n in range(11) for copy in range(2)]
+    long = [record("a", f"l{n}", x=f"{n} " + "y" * 240_000) for n in range(6)]
+    stream = Stream(partitions=1).send(*short, *long, record("a", "secret", pin="s3cret"))
+    stream.send(*(record(None, change.record_id) for change in short[2:]))
+    stream.send(record(None, "secret"))
+    assert (stream.values(), stream.rejections) == ({"a": {"x": "0"}}, [])
+    evidence = stream.fused()["a"]["evidence"]["x"]
+    assert (evidence["alternatives"], evidence["alternatives_total"]) == ([], 6)
+
+
+def test_a_record_that_cannot_be_published_does_not_leave_its_old_one(monkeypatch):
+    monkeypatch.setattr(limits, "FUSED_BYTES", 1000)
+    short = [record("a", n, x="short") for n in range(2)]
+    stream = Stream(partitions=1).send(*short, record("a", "long", x="y" * 2000))
+    assert stream.values() == {"a": {"x": "short"}}
+    stream.send(record(None, 0), record(None, 1))
+    assert (stream.values(), rejected(stream)) == ({}, ["too_large"])
+    assert stream.engines[0].take_over(["a"]).outputs == {"a": None}
+    assert stream.send(record("a", "long", x="cut")).values() == {"a": {"x": "cut"}}
+
+
+@pytest.fixture
+def fusions(monkeypatch):
+    calls = []
+    fail_when(monkeypatch, calls.append)
+    return calls
+
+
+def test_changes_past_the_limit_of_attributes_cost_no_fusion(fusions):
+    stream = Stream(partitions=1).send(record("a", "wide", **{f"a{n}": 1 for n in range(500)}))
+    fusions.clear()
+    stream.send(*(record("a", n, **{f"new{n}" if n % 2 else "a0": 1}) for n in range(400)))
+    assert (len(fusions), rejected(stream)) == (1, ["too_many"] * 200)
+    assert stream.fused()["a"]["evidence"]["a0"]["records_total"] == 201
+    stream.send(record("a", "wide", other=1), record("a", 1, new1=1))
+    assert stream.values() == {"a": {"a0": 1, "other": 1, "new1": 1}}
+
+
+def test_changes_past_the_limit_of_size_cost_few_fusions(fusions, monkeypatch):
+    monkeypatch.setattr(limits, "FUSED_BYTES", 2000)
+    monkeypatch.setattr(entities, "_TRIAL_ROWS", 0)  # As in a large cluster.
+    stream = Stream(partitions=1).send(record("a", "first", x=1))
+    stream.send(*(record("a", n, **{"y": "z" * 3000} if n % 2 else {"x": 1}) for n in range(400)))
+    assert (len(fusions) < 50, rejected(stream)) == (True, ["too_large"] * 200)
+    assert stream.fused()["a"]["evidence"]["x"]["records_total"] == 201
+
+
+def test_a_withheld_entity_takes_the_changes_that_remove_values(monkeypatch):
+    monkeypatch.setattr(limits, "FUSED_BYTES", 1000)
+    short = [record("a", n, x="short") for n in range(2)]
+    stream = Stream().send(*short, record("a", "l", x="y" * 2000), record("a", "s", pin="s3cret"))
+    stream.send(record(None, 0), record(None, 1)).send(record("a", "s", other=None))
+    assert stream.send(record(None, "l")).values() == {"a": {}}
+
+
+def test_a_refusal_alone_fuses_nothing(fusions, monkeypatch):
+    monkeypatch.setattr(limits, "RECORDS_PER_CLUSTER", 1)
+    stream = Stream().send(record("a", 1, x=1)).send(record("a", 2, x=2))
+    assert (len(fusions), rejected(stream)) == (1, ["too_many"])
+
+
+def test_retracted_provenances_make_room(monkeypatch):
+    monkeypatch.setattr(limits, "STORED_BYTES", 10_000)
+    stream, retraction = Stream(), fact("e1", "A", deleted=True)
+    for batch in range(5):
+        stream.send(*(fact("e1", "A", doc=f"d{batch}-{n}") for n in range(50)))
+        stream.send(replace(retraction, stamp=Stamp.in_log("later", 0, batch, next(_clock))))
+    assert stream.rejections == []

@@ -4,12 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_fusion import fuse
 from stream_fusion.config import TopicConfig
 from stream_fusion.engine import limits
 from stream_fusion.engine.changes import Stamp
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.dead_letters import REASONS
 from stream_fusion.formats.envelopes import pack, unpack
+from stream_fusion.formats.fused_files import write_fused
 from stream_fusion.formats.messages import (
     load_items,
     load_json,
@@ -46,6 +48,8 @@ def nested(levels):
         ({"values": {"x": "x" * limits.RECORD_BYTES}}, "too_large"),
         ({"values": dict.fromkeys(map(str, range(limits.ATTRIBUTES + 1)))}, "too_large"),
         ({"updated_at": "yesterday"}, "bad_time"),
+        ({"updated_at": "2026"}, "bad_time"),
+        ({"updated_at": "202603010900"}, "bad_time"),
         ({"updated_at": -1e16}, "bad_time"),
         ({"updated_at": "2999-01-01"}, "future_time"),
     ],
@@ -144,3 +148,53 @@ def test_fuzzed_bytes_raise_nothing_but_invalid_item(key, value, form):
         else:
             reasons = set()
         assert reasons <= set(REASONS)
+
+
+@pytest.mark.parametrize("digits", ["12345678901234567.89", "-0.1000000000000000000001", "0.25"])
+def test_a_number_keeps_its_digits(tmp_path, digits):
+    text = f'{{"cluster_id": "c", "record_id": 1, "values": {{"x": {digits}, "y": [{digits}]}}}}'
+    stream, expected = Stream(partitions=1), f'"values":{{"x":{digits},"y":[{digits}]}}'.encode()
+    stream.send(parse_record(load_json(text.encode()), STAMP))
+    assert expected in stream.engines[0].take_over(["c"]).outputs["c"]
+    (tmp_path / "in.jsonl").write_text(text)
+    write_fused(tmp_path / "out.jsonl", fuse(tmp_path / "in.jsonl"))
+    assert expected in (tmp_path / "out.jsonl").read_bytes()
+
+
+def test_decimals_that_one_float_would_hold_are_different_values(tmp_path):
+    rows = [f'{{"cluster_id": "c", "x": 12345678901234567.{end}}}\n' for end in (11, 89, 89)]
+    (tmp_path / "in.jsonl").write_text("".join(rows))
+    (fused,) = fuse(tmp_path / "in.jsonl")
+    assert (str(fused.values["x"]), fused.evidence["x"].records_total) == (
+        "12345678901234567.89",
+        2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (b"1e400", "out of range"),
+        (b"-1e-400", "out of range"),
+        (b"9" * 5000, "out of range"),
+        (rb'"cut \ud83d"', "surrogate"),
+        (rb'"\ude00 cut"', "surrogate"),
+        (b'"\xe9"', "UTF-8"),
+        (b"NaN", "malformed"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_an_unreadable_item_costs_only_itself(bad, cause):
+    item = b'{"values": {"x": ' + bad + b"}}"
+    first, unreadable, last = load_items(b' [ {"a": "\xc3\xa9],"} ,\n' + item + b",{} ] ")
+    assert (first, unreadable.data, last) == ({"a": "é],"}, item, {})
+    assert cause in str(unreadable.error)
+    with pytest.raises(InvalidItem, match=r"malformed|truncated|range|UTF-8|surrogate"):
+        load_items(b"[{}, " + item)
+
+
+@pytest.mark.parametrize("unit", [1, 10**3, 10**6, 10**9])
+@pytest.mark.parametrize("form", [int, str, float])
+def test_a_count_since_1970_in_any_unit_and_type(unit, form):
+    change = parse_record(RECORD | {"updated_at": form(1790101012 * unit)}, STAMP)
+    assert change.stamp.time == 1790101012 * 10**6

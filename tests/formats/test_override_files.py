@@ -73,6 +73,8 @@ def filled_in(tmp_path):
         (["Oslo"], {"correction": "Bergen"}, [("Bergen", None)]),
         (["Oslo"], {"correction": "(none)"}, [(None, None)]),
         (["00501"], {"correction": "'00502"}, [("00502", None)]),
+        (["00501"], {"correction": "10001"}, [("10001", None)]),
+        (["00501"], {"correction": "'502"}, [("502", None)]),
         (["=A1", "=A1", "=B2"], {"confirmed": "x"}, [("=A1", None)]),
         ([["golf"]], {"confirmed": "YES"}, [(["golf"], None)]),
         ([11, 11, 12], {"correction": "22", "until_sources_change": "x"}, [(22, [11, 12])]),
@@ -87,6 +89,8 @@ def test_a_filled_in_sheet_is_overrides(filled_in, claims, typed, overrides):
     [
         (["Oslo"], {"fused_value": "Bergen"}, "fused_value was edited"),
         (["Oslo"], {"correction": "Bergen", "confirmed": "x"}, "both confirmed and corrected"),
+        (["00501"], {"correction": "502"}, "dropped its leading zeros"),
+        (["4000123412341234"], {"correction": "4.00012E+15"}, "rounded the correction"),
         (range(20), {"correction": "1", "until_sources_change": "x"}, "does not hold all"),
     ],
 )

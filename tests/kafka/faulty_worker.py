@@ -14,6 +14,7 @@ from stream_fusion.cli.main import main
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.store import StoreError
 from stream_fusion.service.delivery import Writer
+from stream_fusion.service.mailbox import Mailbox
 from stream_fusion.service.rocks import RocksStore
 
 
@@ -61,4 +62,6 @@ def write_kafka(writer, messages, real=Writer.write):
 
 if __name__ == "__main__":
     Fuser.fuse, RocksStore.write, Writer.write = fuse, write_table, write_kafka
+    if is_on("thread"):
+        Mailbox.take = lambda *_: sys.exit()
     main()

@@ -157,8 +157,11 @@ class Service:
     def read(self, suffix, isolation="read_uncommitted"):
         """All of a topic so far. By default aborted messages too, which is the harder test."""
         if (suffix, isolation) not in self._topics:
-            self._topics[suffix, isolation] = _Follower(self._client, self.topic(suffix), isolation)
+            self._topics[suffix, isolation] = self.follower(suffix, isolation)
         return self._topics[suffix, isolation].catch_up()
+
+    def follower(self, suffix, isolation="read_uncommitted"):
+        return _Follower(self._client, self.topic(suffix), isolation)
 
     def history(self, isolation="read_uncommitted"):
         """The fused topic as pairs of cluster id and record; None is a tombstone."""
@@ -199,7 +202,7 @@ class Service:
         for worker in self.workers:
             worker.stop(signal.SIGKILL)
         for follower in self._topics.values():
-            follower.consumer.close()
+            follower.close()
 
 
 def run(*arguments, check=True, env=None, cwd=None):
@@ -216,6 +219,9 @@ class _Follower:
         ends = {"enable.partition.eof": True, "fetch.wait.max.ms": 10}
         self.consumer = Consumer(client | options | ends | {"auto.offset.reset": "earliest"})
         self._topic, self._messages, self._next = topic, [], {}
+
+    def close(self):
+        self.consumer.close()
 
     def catch_up(self):
         partitions = _partitions(self.consumer, self._topic)

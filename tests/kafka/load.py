@@ -3,6 +3,7 @@
 import json
 import random
 import threading
+import time
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -27,7 +28,7 @@ class Load:
         )
         self._records = self._roughly_in_order(generate_records(clusters, seed)[0], "cluster_id")
         self._facts = self._roughly_in_order(generate_facts(clusters // 4, 5, seed)[0], "subject")
-        self._count = 0
+        self._count = self._timestamp = 0
         self._failures = []
         self.sent = {"records": [], "facts": [], "overrides": []}
         self.bad = []  # A word in each message that must end as a dead letter.
@@ -118,7 +119,10 @@ class Load:
         for item in items:
             # Distinct times that are out of order, so that some changes arrive late.
             self._count += 1
-            late = self._chance.randrange(200)
+            if self._chance.random() < 0.3:
+                continue  # The log alone orders it.
+            # A delete dated in the past would meet the exception in docs/order.md.
+            late = 0 if item.get("deleted") else self._chance.randrange(200)
             moment = START + timedelta(seconds=self._count - late, microseconds=late)
             item["updated_at"] = moment.isoformat()
         self.sent[kind] += items
@@ -127,10 +131,12 @@ class Load:
             self._produce(kind, items)
 
     def _produce(self, kind, content):
+        self._timestamp = max(self._timestamp + 1, int(time.time() * 1000))  # No two tie.
         self._producer.produce(
             self._service.topic(kind),
             json.dumps(content),
             key=str(self._chance.random()),
+            timestamp=self._timestamp,
             on_delivery=lambda error, _: error and self._failures.append(error),
         )
 

@@ -1,0 +1,95 @@
+"""A table of generated customers, and the forms in which Debezium can stream it."""
+
+import json
+import random
+
+JSON = "org.apache.kafka.connect.json.JsonConverter"
+_NO_SCHEMAS = {
+    "key.converter": JSON,
+    "value.converter": JSON,
+    "key.converter.schemas.enable": "false",
+    "value.converter.schemas.enable": "false",
+}
+_FLATTENED = {
+    "transforms": "flat",
+    "transforms.flat.type": "io.debezium.transforms.ExtractNewRecordState",
+}
+_REWRITTEN = {
+    "transforms.flat.delete.tombstone.handling.mode": "rewrite",
+    "key.converter": "org.apache.kafka.connect.storage.StringConverter",
+}
+# Per form: the connector's settings, and ours for its topic.
+FORMS = {
+    "whole": ({}, {"format": "debezium", "updated_at": "updated_at"}),
+    "whole-without-schemas": (_NO_SCHEMAS, {"format": "debezium"}),
+    "flattened": (_FLATTENED, {}),
+    "flattened-with-delete-rows": (
+        _FLATTENED | _NO_SCHEMAS | _REWRITTEN,
+        {"updated_at": "updated_at"},
+    ),
+}
+ATTRIBUTES = "city", "notes", "tags", "photo"
+TOPIC = {"source": "crm", "attributes": {name: name for name in ATTRIBUTES}}
+
+# The large columns lie outside the row, so an update that leaves them alone does not send them.
+CREATE = """
+create table {table} (
+    id int primary key, cluster_id text, city text, notes text, tags text[], photo bytea,
+    updated_at timestamp not null default now());
+alter table {table} alter notes set storage external, alter tags set storage external,
+    alter photo set storage external;
+"""
+
+
+def insert(table, number, city="Oslo", large=True):
+    word = f"'{number}-{city}'"
+    text = f"rpad({word}, 2100, '.')" if large else word
+    return (
+        f"insert into {table} values "
+        f"({number}, 'c{number}-{city}', '{city}', {text}, array[{text}], {text}::bytea);"
+    )
+
+
+def update(table, number, assignments):
+    return f"update {table} set {assignments}, updated_at = now() where id = {number};"
+
+
+def delete(table, number):
+    return f"delete from {table} where id = {number};"
+
+
+def changes(table, rows, seed):
+    """Statements without end: updates, moves, deletes, inserts and changes of key."""
+    chance, ids = random.Random(seed), list(range(rows))
+    for serial in range(rows, 2**31):
+        place, roll = chance.randrange(len(ids)), chance.random()
+        number = ids[place]
+        if roll < 0.6:
+            yield update(table, number, f"city = 'City {serial}'")
+        elif roll < 0.7:
+            yield update(table, number, f"cluster_id = 'moved-{serial}'")
+        elif roll < 0.75:
+            yield update(table, number, "cluster_id = null")
+        elif roll < 0.8:
+            yield f"begin; {delete(table, number)} {insert(table, number, f'Again {serial}')} end;"
+        elif roll < 0.9:
+            ids[place] = serial
+            yield delete(table, number) + insert(table, serial)
+        else:
+            ids[place] = serial
+            yield update(table, number, f"id = {serial}")
+
+
+def entities(postgres, table):
+    """What the fused topic should hold: each row is alone in its cluster."""
+    photo = "translate(encode(photo, 'base64'), e'\\n', '') as photo"
+    query = f"select cluster_id, city, notes, tags, {photo} from {table} where cluster_id <> ''"
+    return {row.pop("cluster_id"): row for row in postgres.rows(query)}
+
+
+def config(topic, form):
+    """The worker's config, as TOML."""
+    settings = TOPIC | FORMS[form][1] | {"topic": topic}
+    attributes = ", ".join(f'{name} = "{name}"' for name in settings.pop("attributes"))
+    lines = [f"{name} = {json.dumps(value)}" for name, value in settings.items()]
+    return "\n".join(["[[topics]]", *lines, f"attributes = {{ {attributes} }}"])

@@ -1,0 +1,155 @@
+"""The order of changes on real topics, and how long input stays in them."""
+
+import json
+import time
+from contextlib import closing
+
+from confluent_kafka import Consumer, TopicPartition
+
+from tests.kafka.faulty_worker import faulty
+from tests.kafka.harness import eventually, record
+
+DAY = 86_400
+
+
+def kept(service, suffix):
+    """How many messages partition 0 still has."""
+    with closing(Consumer({"bootstrap.servers": service.broker, "group.id": "tests"})) as consumer:
+        first, end = consumer.get_watermark_offsets(TopicPartition(service.topic(suffix), 0), 30)
+    return end - first
+
+
+def days_ago(days):
+    return int((time.time() - days * DAY) * 1000)
+
+
+def test_input_stays_until_it_is_applied_and_old(service):
+    service.create_topic("facts", 2)
+    assert service.worker().ready().stop() == 0
+    assert f"{service.topic('facts')} has retention.ms=" in service.workers[0].log
+    assert f"{service.topic('records')} has" not in service.workers[0].log
+
+    fact = {"extractor": "e", "subject": "c", "relation": "r", "object": "o", "deleted": True}
+    service.produce("facts", fact, partition=0, timestamp=days_ago(1))
+    service.produce("records", record("a", 1, x=1), partition=0, timestamp=days_ago(30))
+    service.produce("records", record("b", 2, x=2), partition=0, timestamp=days_ago(-0.01))
+    time.sleep(3)  # The broker of the tests looks for expired messages each second.
+    assert kept(service, "records") == 2
+
+    worker = service.worker("--input-retention", 2).ready()
+    service.expect({"a": {"x": 1}, "b": {"x": 2}})
+    eventually(lambda: kept(service, "records") == 1)
+    eventually(lambda: service.uncommitted("facts") == 0)
+    time.sleep(3)
+    assert (kept(service, "records"), kept(service, "facts")) == (1, 1)
+    assert "not removed" not in worker.log
+
+
+def test_old_input_that_is_not_applied_stays(service):
+    service.worker("--input-retention", 1).ready()
+    service.produce("records", record("a", 1, x=1), partition=0)
+    eventually(lambda: kept(service, "records") == 0 and "a" in service.values())
+    service.limit_message_size("internal.locations", 100)
+    service.produce("records", record("b", 2, x="y" * 200), partition=0, timestamp=days_ago(30))
+    time.sleep(4)
+    assert kept(service, "records") == 1
+    service.limit_message_size("internal.locations", 2**21)
+    service.expect({"a": {"x": 1}, "b": {"x": "y" * 200}})
+
+
+def own_topic(service, tmp_path, **configs):
+    service.create_topic("crm", 1, **configs)
+    topic = f'topic = "{service.topic("crm")}"\nsource = "crm"\nformat = "debezium"'
+    (tmp_path / "config.toml").write_text(f"[[topics]]\n{topic}")
+    return "--config", tmp_path / "config.toml"
+
+
+def change(service, number, op, milliseconds=1000, **values):
+    row = {"id": number, "cluster_id": f"c{number}", **values}
+    event = {"op": op, "before": row, "after": row, "source": {"ts_ms": milliseconds}}
+    service.produce("crm", event, *[None] * (op == "d"), key=json.dumps({"id": number}))
+
+
+def test_a_delete_holds_when_compaction_leaves_only_its_tombstone(service, tmp_path):
+    prompt = {"cleanup_policy": "compact", "segment_ms": "100", "min_cleanable_dirty_ratio": "0"}
+    config = own_topic(service, tmp_path, **prompt)
+    change(service, 1, "r", city="Oslo")
+    first = service.worker(*config)
+    service.expect({"c1": {"city": "Oslo"}})
+    assert first.stop() == 0
+    assert "drops its tombstones" in first.log
+    change(service, 1, "d")
+
+    def is_compacted():
+        change(service, 2, "u", city="Bath")  # The last segment is never compacted.
+        with closing(service.follower("crm")) as follower:
+            return [m.value() for m in follower.catch_up() if b"1" in m.key()] == [None]
+
+    eventually(is_compacted)
+    service.worker(*config)
+    service.expect({"c1": None, "c2": {"city": "Bath"}})
+
+
+def test_the_log_outranks_a_snapshots_time_in_a_topic_that_is_made_again_too(service, tmp_path):
+    config = own_topic(service, tmp_path)
+    service.worker(*config).ready()
+    for city in "Oslo", "Oslo", "Oslo":
+        change(service, 1, "r", 2000, city=city)
+    change(service, 1, "u", 1000, city="Bergen")
+    service.expect({"c1": {"city": "Bergen"}})
+    with service.admin() as admin:
+        admin.delete_topics([service.topic("crm")])
+        eventually(lambda: service.topic("crm") not in admin.list_topics())
+    service.create_topic("crm", 1)
+    change(service, 1, "r", 500, city="Hamar")
+    service.expect({"c1": {"city": "Hamar"}})
+    change(service, 1, "u", cluster_id=-1)
+    service.expect({"c1": None})
+    assert ["real_ids" in letter["detail"] for letter in service.dead_letters()] == [True]
+
+
+def test_undated_changes_refusals_and_numbers(service, tmp_path):
+    config = tmp_path / "config.toml"
+    config.write_text('attributes.cty = { rule = "source_priority", sources = ["CRM", "erp"] }')
+    worker = service.worker("--config", config, partitions=4).ready()
+    now, wide = time.time(), {f"a{number}": 1 for number in range(500)}
+    service.produce("records", [record("a", 1, x=1), record("b", 2, updated_at=now + 300, x=1)])
+    service.produce("records", record("full", 3, **wide))
+    service.expect({"a": {"x": 1}, "b": {"x": 1}, "full": wide})
+
+    service.produce("records", record("a", 1, updated_at=str(days_ago(7)), x=2))
+    service.produce("records", {"source": "crm", "record_id": 2, "deleted": True})
+    service.produce("records", record("full", 4, updated_at=now, more=1), partition=3)
+    eventually(lambda: len(service.dead_letters()) == 1)
+    letters = service.run("tail", "--dead-letters", "--no-follow").stdout
+    (tmp_path / "letters.jsonl").write_text(letters)
+    service.produce("records", {"source": "crm", "record_id": 3, "deleted": True})
+    service.expect({"a": {"x": 2}, "b": None, "full": None})
+    service.run("send", tmp_path / "letters.jsonl")
+    service.expect({"a": {"x": 2}, "b": None, "full": {"more": 1}})
+
+    items = [record("n", 5, x="LONG"), record("n", 6, x="HUGE"), record("n", 7, x="\ud83d")]
+    text = json.dumps([*items, record("NULL", 8, x=1)]).replace('"HUGE"', "1e400")
+    service.produce("records", text.replace('"LONG"', "12345678901234567.89").encode())
+    eventually(lambda: '"x":12345678901234567.89' in service.run("tail", "--latest").stdout)
+    assert [(letter["item"], letter["reason"]) for letter in service.dead_letters()[1:]] == [
+        (1, "not_json"),
+        (2, "not_json"),
+        (3, "bad_field"),
+    ]
+    eventually(lambda: "names 'cty'" in worker.log and "priority to 'erp'," in worker.log)
+
+
+def test_a_thread_that_dies_ends_the_worker(service):
+    worker = service.worker(**faulty("thread"))
+    assert worker.process.wait(90) == 1
+    assert "Unexpected SystemExit" in worker.log
+
+
+def test_generated_data_is_not_sent_among_real(service, tmp_path):
+    for _ in range(2):
+        service.run("send-sample", "--seconds", 1, "--companies", 10)
+    (tmp_path / "real.csv").write_text("cluster_id,iban\nc1,NO93\n")
+    assert "Give ids to records that change" in service.run("send", tmp_path / "real.csv").stderr
+    refused = service.run("send-sample", "--seconds", 1, check=False)
+    assert (refused.returncode, "Give another --name" in refused.stderr) == (1, True)

@@ -1,0 +1,57 @@
+"""Workers of the first release, replaced by today's."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.deploy.tools import ROOT
+from tests.kafka.harness import eventually, record
+
+RELEASE = "4cf8173"
+
+
+@pytest.fixture
+def released(tmp_path):
+    """Arguments for `Service.worker` that run the release's code."""
+    archive = subprocess.run(
+        ["git", "archive", RELEASE, "stream_fusion"], cwd=ROOT, stdout=subprocess.PIPE
+    )
+    if archive.returncode:
+        pytest.skip("This needs the repository's history.")
+    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
+    command = [sys.executable, "-P", "-m", "stream_fusion"]
+    return {"command": command, "env": {"PYTHONPATH": str(tmp_path)}}
+
+
+@pytest.mark.parametrize("data_dir", ["old", "new"])
+def test_state_and_changes_in_flight_carry_over(service, released, data_dir):
+    old = service.worker(label="old", **released).ready()
+    fact = {"subject": "a", "relation": "owns", "object": "X", "correct": True}
+    override = {"cluster_id": "a", "attribute": "x", "value": "set"}
+    service.produce("records", [record("a", 1, x=1), record("b", 2, updated_at="2026-02-01", x=2)])
+    service.produce("overrides", override)
+    service.produce("facts", [fact, fact | {"correct": None, "extractor": "e"}])
+    service.expect({"a": {"x": "set"}, "b": {"x": 2}})
+    eventually(lambda: bool(service.fused()["a"]["facts"]))
+    service.limit_message_size("internal.entities-changelog", 100)
+    service.produce("records", record("c", 3, x=3))
+    eventually(lambda: any(b'"c"' in m.value() for m in service.read("internal.entities")))
+    old.stop(signal.SIGKILL)
+    service.limit_message_size("internal.entities-changelog", 2**21)
+    assert {message.value()[:3] for message in service.read("internal.locations")} == {b"[1,"}
+
+    new = service.worker(label=data_dir)
+    service.expect({"a": {"x": "set"}, "b": {"x": 2}, "c": {"x": 3}})
+    assert service.fused()["a"]["facts"]["owns"][0]["object"] == "X"
+    service.produce("records", record("b", 2, updated_at="2026-01-01", x="late"))
+    service.produce("records", {"source": "crm", "record_id": 3, "deleted": True})
+    service.produce("overrides", override | {"deleted": True})
+    service.produce("facts", [fact | {"deleted": True}, fact | {"correct": False}])
+    service.expect({"a": {"x": 1}, "b": {"x": 2}, "c": None})
+    eventually(lambda: service.fused()["a"]["facts"] == {})
+    assert (new.stop(), service.dead_letters()) == (0, [])
+
+    again = service.worker(**released)
+    assert (again.process.wait(90), "written by a newer release" in again.log) == (1, True)
