@@ -12,12 +12,16 @@ PROBABILITY_STEP = 0.05
 def accepted_by_subject(
     verdicts: Iterable[Verdict], single_valued: Collection[str]
 ) -> dict[str, AcceptedFacts]:
-    found: dict[str, list[AcceptedFacts]] = defaultdict(list)
+    """Merged root by root first, as on the stream, where each root is decided on its own."""
+    found: dict[tuple[str, str], list[AcceptedFacts]] = defaultdict(list)
     for verdict in verdicts:
         if verdict.accepted:
             fact = AcceptedFact(verdict.object, verdict.probability, verdict.extractors)
-            found[verdict.subject].append({verdict.relation: [fact]})
-    return {subject: merge_accepted(parts, single_valued) for subject, parts in found.items()}
+            found[verdict.subject, verdict.root].append({verdict.relation: [fact]})
+    by_subject = defaultdict(list)
+    for (subject, _), parts in found.items():
+        by_subject[subject].append(merge_accepted(parts, single_valued))
+    return {subject: merge_accepted(parts, single_valued) for subject, parts in by_subject.items()}
 
 
 def merge_accepted(parts: Iterable[AcceptedFacts], single_valued: Collection[str]) -> AcceptedFacts:
@@ -31,10 +35,11 @@ def merge_accepted(parts: Iterable[AcceptedFacts], single_valued: Collection[str
             rivals[canonical(relation)] += facts
     merged = {}
     for relation in sorted(rivals):
-        distinct: dict[str, AcceptedFact] = {}
-        for fact in sorted(rivals[relation], key=_likeliest_first):
-            distinct.setdefault(canonical(fact.object), fact)
-        merged[relation] = list(distinct.values())[: 1 if relation in single_valued else None]
+        alike = defaultdict(list)
+        for fact in rivals[relation]:
+            alike[canonical(fact.object)].append(fact)
+        distinct = sorted(map(_as_one, alike.values()), key=_likeliest_first)
+        merged[relation] = distinct[: 1 if relation in single_valued else None]
     return merged
 
 
@@ -43,6 +48,15 @@ def differ(old: AcceptedFacts, new: AcceptedFacts) -> bool:
     before, after = _probabilities(old), _probabilities(new)
     return before.keys() != after.keys() or any(
         abs(before[fact] - after[fact]) > PROBABILITY_STEP for fact in before
+    )
+
+
+def _as_one(facts: list[AcceptedFact]) -> AcceptedFact:
+    """Nothing here turns on which is likeliest, since the stream knows that only roughly."""
+    return AcceptedFact(
+        min(fact.object for fact in facts),
+        max(fact.probability for fact in facts),
+        tuple(sorted({name for fact in facts for name in fact.extractors})),
     )
 
 

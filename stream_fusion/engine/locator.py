@@ -34,7 +34,7 @@ def locate(store: Store, changes: Iterable[LocationChange]) -> Step:
             except InvalidItem as error:
                 assert isinstance(change, RecordChange)
                 step.rejections.append(Rejection.of(change, error))
-        if after is None or after == before:
+        if after is None or (after == before and not handovers):
             continue
         try:
             step.writes[key] = encode_stored(after)

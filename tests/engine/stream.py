@@ -50,9 +50,13 @@ class Stream:
         return self
 
     def locate(self, changes):
+        handovers = []
         for partition, routed in by_record(changes, len(self.locations)).items():
             store = self.locations[partition]
-            self.commit(store, locate(store, _over_the_wire(routed)))
+            self.commit(store, step := locate(store, _over_the_wire(routed)))
+            handovers += step.handovers
+        if handovers:
+            self.locate(handovers)
 
     def fuse_again(self):
         for store, engine in zip(self.entities, self.engines, strict=True):
@@ -81,7 +85,6 @@ class Stream:
         self.rejections += step.rejections
         self.outdated += step.outdated
         self._forward(step.forwards)
-        self.locate(step.handovers)
         return 1
 
     def fused(self):

@@ -6,7 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from stream_fusion.engine import entities, limits
+from stream_fusion.engine.accepted import merge_accepted
 from stream_fusion.engine.changes import Departure, Stamp
+from stream_fusion.engine.fused import AcceptedFact
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.store import StoreError
 from stream_fusion.formats.config_file import parse_config
@@ -257,3 +259,12 @@ def test_retracted_provenances_make_room(monkeypatch):
         stream.send(*(fact("e1", "A", doc=f"d{batch}-{n}") for n in range(50)))
         stream.send(replace(retraction, stamp=Stamp.in_log("later", 0, batch, next(_clock))))
     assert stream.rejections == []
+
+
+def test_a_fact_reached_twice_does_not_turn_on_which_way_is_likelier():
+    for first, second in (0.6, 0.61), (0.61, 0.6):
+        ways = [
+            {"r": [AcceptedFact("x", first, ("e2",))]},
+            {"r": [AcceptedFact("X", second, ("e3",))]},
+        ]
+        assert merge_accepted(ways, ()) == {"r": [AcceptedFact("X", 0.61, ("e2", "e3"))]}

@@ -216,11 +216,11 @@ def test_values_follow_their_row_through_any_changes_of_key(history, chance):
         queues.setdefault(change.record_id, []).append(change)
     while waiting := [queue for queue in queues.values() if queue]:
         step = locate(stream.locations[0], [chance.choice(waiting).pop(0)])
-        while step.handovers:
-            handover = step.handovers.pop(0)
+        for handover in step.handovers:
             queues.setdefault((handover.former_id, handover.record_id), []).append(handover)
         stream.commit(stream.locations[0], step)
     assert stream.values() == expected
+    assert Stream().send(*decoded(messages, format="debezium")).values() == expected
     assert b"".join(stream.locations[0].values()).count(b"'s") == len(expected)
 
 
