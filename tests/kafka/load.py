@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from zlib import crc32
 
 from confluent_kafka import Producer
 
@@ -69,7 +70,15 @@ class Load:
 
     def _tick(self):
         chance = self._chance
-        self._send("records", [self._record() for _ in range(chance.randint(1, 5))])
+        # A value's time can depend on the order of arrival, so a record keeps to one partition.
+        by_key = {}
+        for item in [self._record() for _ in range(chance.randint(1, 5))]:
+            key = crc32(f"{item['source']} {item['record_id']}".encode()) % 5
+            by_key.setdefault(key, []).append(item)
+        for key, items in by_key.items():
+            self._send("records", items, key)
+        if chance.random() < 0.3:
+            self._send("records", [self._loner()])
         self._send("facts", [self._fact()])
         if chance.random() < 0.03 or not self.sent["overrides"]:
             cell = {
@@ -94,6 +103,14 @@ class Load:
             return identity | {"deleted": True}
         return identity | {"cluster_id": other["cluster_id"], "values": other["values"]}
 
+    def _loner(self):
+        """A record with no rival, so that times play no part. Its changes go to any partition."""
+        name = f"loner-{self._count // 100}"
+        change = (
+            {"deleted": True} if self._chance.random() < 0.2 else {"values": {"n": self._count}}
+        )
+        return {"cluster_id": name, "source": "loners", "record_id": name} | change
+
     def _fact(self):
         roll = self._chance.random()
         if self._facts and (roll < 0.8 or not self.sent["facts"]):
@@ -113,9 +130,10 @@ class Load:
         return triple | extractor | {"deleted": True}
 
     def _recent(self, kind):
-        return self._chance.choice(self.sent[kind][-300:])
+        recent = self.sent[kind][-300:]
+        return self._chance.choice([item for item in recent if item.get("source") != "loners"])
 
-    def _send(self, kind, items):
+    def _send(self, kind, items, key=None):
         for item in items:
             # Distinct times that are out of order, so that some changes arrive late.
             self._count += 1
@@ -125,17 +143,16 @@ class Load:
             late = 0 if item.get("deleted") else self._chance.randrange(200)
             moment = START + timedelta(seconds=self._count - late, microseconds=late)
             item["updated_at"] = moment.isoformat()
-        self.sent[kind] += items
-        self._produce(kind, items)
-        if self._chance.random() < 0.05:
-            self._produce(kind, items)
+        for _ in range(1 + (self._chance.random() < 0.05)):
+            self.sent[kind] += items
+            self._produce(kind, items, key)
 
-    def _produce(self, kind, content):
+    def _produce(self, kind, content, key=None):
         self._timestamp = max(self._timestamp + 1, int(time.time() * 1000))  # No two tie.
         self._producer.produce(
             self._service.topic(kind),
             json.dumps(content),
-            key=str(self._chance.random()),
+            key=str(self._chance.random() if key is None else key),
             timestamp=self._timestamp,
             on_delivery=lambda error, _: error and self._failures.append(error),
         )
