@@ -133,7 +133,7 @@ class _Show:
         true = {row["cluster_id"]: row for row in truth}
 
         def meaning(attribute: str, value: str) -> str:
-            return interpret(self.model.background.kinds[attribute], value).core
+            return interpret(self.model.statistics.kinds[attribute], value).core
 
         return {
             record.cluster_id: [

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from stream_fusion.records.learning.outcomes import Outcomes
 from stream_fusion.records.model import RecordModel
+from stream_fusion.records.training.outcomes import Outcomes
 
 _SOURCES_SHOWN = 3
 
@@ -68,10 +68,12 @@ def show_sources(model: RecordModel, accuracies: dict[str, float]) -> None:
     for title, sources in (("Most", ranked[:shown]), ("Least", ranked[: -shown - 1 : -1])):
         listed = ", ".join(f"{source!r} {accuracies[source]:.0%}" for source in sources)
         _print(Text(f"{title} trusted, by disputed claims upheld: {listed}"))
-    blocs = model.background.roster.blocs
-    sizes = np.bincount(blocs)
-    for bloc in np.argsort(-sizes, kind="stable")[:_SOURCES_SHOWN]:
-        members = [repr(model.sources[place]) for place in np.flatnonzero(blocs == bloc)]
+    copier_groups = model.statistics.source_index.copier_groups
+    sizes = np.bincount(copier_groups)
+    for copier_group in np.argsort(-sizes, kind="stable")[:_SOURCES_SHOWN]:
+        members = [
+            repr(model.sources[place]) for place in np.flatnonzero(copier_groups == copier_group)
+        ]
         if len(members) > 1:
             more = f" and {len(members) - 5} more" if len(members) > 5 else ""
             _print(Text(f"Repeat each other's mistakes: {', '.join(members[:5])}{more}"))

@@ -24,7 +24,7 @@ def train(
     time_column: options.TimeColumn = None,
 ) -> None:
     """Learn a record model. Without --truth, it learns from the sources' agreement alone."""
-    from stream_fusion.records import training  # SciPy would slow down `--help`.
+    from stream_fusion.records.training import trainer  # SciPy would slow down `--help`.
 
     settings = options.config_from(
         config, cluster_column, source_column, record_column, time_column
@@ -37,17 +37,17 @@ def train(
         labels = read_truth(truth, settings, batch.columns) if truth else {}
         if truth and not labels:
             raise FusionError(f"{truth}: found no true value. Fill some in, or leave out --truth.")
-        model, report = training.train(batch, labels, settings, progress)
+        model, report = trainer.train(batch, labels, settings, progress)
     save_record_model(model, out)
 
     if labels:
-        record_report.show_outcomes(report.held_out, model.background.kinds)
-        stages, share = report.recipe.stages, report.recipe.augmentation
+        record_report.show_outcomes(report.held_out, model.statistics.kinds)
+        stages, share = report.hyperparameters.stages, report.hyperparameters.augmentation
         typer.echo(
             f"Stages of the model: {stages}. Training clusters added by augmentation: {share:.0%}."
         )
     else:
-        record_report.show_kinds(model.background.kinds)
+        record_report.show_kinds(model.statistics.kinds)
     record_report.show_sources(model, report.source_accuracy)
     options.show_notes(file.notes)
     typer.echo(f"Wrote the model to {out}.")

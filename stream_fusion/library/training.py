@@ -5,8 +5,8 @@ from pathlib import Path
 from stream_fusion.formats.record_files import read_batch, read_truth
 from stream_fusion.formats.record_model import save_record_model
 from stream_fusion.library.inputs import PathName, Rows, Settings, config_of, source_of
-from stream_fusion.records import training
 from stream_fusion.records.model import RecordModel
+from stream_fusion.records.training import trainer
 
 
 def train(records: Rows, truth: Rows | None = None, *, config: Settings = None) -> RecordModel:
@@ -18,7 +18,7 @@ def train(records: Rows, truth: Rows | None = None, *, config: Settings = None) 
     settings = config_of(config)
     batch = read_batch(source_of("records", records), settings)
     labels = {} if truth is None else read_truth(source_of("truth", truth), settings, batch.columns)
-    model, _ = training.train(batch, labels, settings)
+    model, _ = trainer.train(batch, labels, settings)
     return model
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats, Indices
-from stream_fusion.records.partition import Flags, Numbers, Partition
+from stream_fusion.records.group_index import Flags, GroupIndex, Numbers
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.records.values.readings import Readings
 
@@ -24,10 +24,10 @@ class Cells:
     readings: Readings  # Per value of the column.
     row_count: int
     rows: Indices  # Per claim.
-    spellings: Partition  # Of the claims.
+    spellings: GroupIndex  # Of the claims.
     codes: Indices  # Per spelling: its value in the column.
-    candidates: Partition  # Of the spellings.
-    clusters: Partition  # Of the candidates.
+    candidates: GroupIndex  # Of the spellings.
+    clusters: GroupIndex  # Of the candidates.
 
     @classmethod
     def gather(cls, batch: Batch, column: Column, readings: Readings) -> "Cells":
@@ -35,16 +35,16 @@ class Cells:
         by_hash = np.lexsort((readings["spelling"], readings["core"]))
         place = np.argsort(by_hash)[column.codes[rows]]
         cluster = cluster_of_rows(batch)[rows]
-        spellings = Partition.by(cluster * len(readings) + place)
+        spellings = GroupIndex.by(cluster * len(readings) + place)
         codes, cluster = by_hash[spellings.common(place)], spellings.common(cluster)
         candidates = _pool(cluster, readings["core"][codes], readings["details"][codes])
-        clusters = Partition(candidates.common(cluster), len(batch.cluster_ids))
+        clusters = GroupIndex(candidates.common(cluster), len(batch.cluster_ids))
         return cls(readings, len(column.codes), rows, spellings, codes, candidates, clusters)
 
     @cached_property
-    def claims(self) -> Partition:
+    def claims(self) -> GroupIndex:
         """The claims by candidate."""
-        return Partition(self.candidates.of[self.spellings.of], self.candidates.size)
+        return GroupIndex(self.candidates.of[self.spellings.of], self.candidates.size)
 
     @cached_property
     def spelling_votes(self) -> Indices:
@@ -96,7 +96,7 @@ class Cells:
             self.spellings.only(kept_spellings),
             self.codes[kept_spellings],
             self.candidates.only(kept),
-            Partition(self.clusters.of[kept], self.clusters.size),
+            GroupIndex(self.clusters.of[kept], self.clusters.size),
         )
 
     def bigrams(self, codes: Indices) -> Floats:
@@ -130,12 +130,12 @@ def cluster_of_rows(batch: Batch) -> Indices:
     return np.repeat(np.arange(len(batch.cluster_ids)), np.diff(batch.starts))
 
 
-def _pool(cluster: Indices, cores: Numbers, details: Numbers) -> Partition:
+def _pool(cluster: Indices, cores: Numbers, details: Numbers) -> GroupIndex:
     """Pool a cell's spellings by core, then split a pool by each detail that it disputes."""
-    pools = Partition.runs(cluster, cores)
+    pools = GroupIndex.runs(cluster, cores)
     for detail in details.T[details.any(axis=0)]:
         dissents = (detail != 0) & (detail != pools.max(detail)[pools.of])
         if dissents.any():
             is_disputed = pools.sum(dissents)[pools.of] > 0
-            pools = Partition.by(pools.of << 32 | detail * is_disputed)
+            pools = GroupIndex.by(pools.of << 32 | detail * is_disputed)
     return pools

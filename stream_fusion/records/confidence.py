@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.features.scene import Scene
+from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.vote import counted_votes
 
 _MAX_COVERAGE = 0.999
@@ -23,19 +23,21 @@ def full_scores(cells: Cells, contested_scores: Floats) -> Floats:
     return np.where(cells.is_real, scores, lowest - _PLACEHOLDER_HANDICAP + counted_votes(cells))
 
 
-def coverage_signals(scene: Scene, attribute: str, probabilities: Floats) -> Floats:
+def coverage_features(context: FeatureContext, attribute: str, probabilities: Floats) -> Floats:
     """Per cluster: what tells whether any of its claims is right."""
-    cells = scene.cells[attribute]
-    trusted = scene.voices[attribute].trusted_votes(scene.background.profiles[attribute].trust)
+    cells = context.cells[attribute]
+    trusted = context.source_votes[attribute].trusted_votes(
+        context.statistics.profiles[attribute].trust
+    )
     expectations = [
-        cells.clusters.sum(probabilities * signal)
-        for signal in (np.log(cells.votes), np.log1p(trusted), cells.shares, probabilities)
+        cells.clusters.sum(probabilities * feature)
+        for feature in (np.log(cells.votes), np.log1p(trusted), cells.shares, probabilities)
     ]
     return np.stack([np.ones(cells.clusters.size), *expectations], axis=1)
 
 
-def confidence(cells: Cells, probabilities: Floats, signals: Floats, weights: Floats) -> Floats:
-    coverage = _MAX_COVERAGE * logistic((signals * weights).sum(axis=1))
+def confidence(cells: Cells, probabilities: Floats, features: Floats, weights: Floats) -> Floats:
+    coverage = _MAX_COVERAGE * logistic((features * weights).sum(axis=1))
     has_real_claim = cells.clusters.sum(cells.is_real) > 0
     coverage = np.where(has_real_claim, coverage, _COVERAGE_OF_PLACEHOLDERS)
     return probabilities * coverage[cells.clusters.of]

@@ -8,19 +8,19 @@ from threadpoolctl import threadpool_limits
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.batch import Batch, Column
-from stream_fusion.records.learning.calibration import calibrate
-from stream_fusion.records.learning.labels import Truth, label
-from stream_fusion.records.learning.outcomes import Outcomes
-from stream_fusion.records.learning.sampling import labelled_first, take
-from stream_fusion.records.learning.selection import Selection
-from stream_fusion.records.learning.stagewise import Recipe, Stagewise
-from stream_fusion.records.learning.workbook import MAX_AUGMENTATION
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.scorer import RecordScorer
-from stream_fusion.records.training import Progress, prepare, train
+from stream_fusion.records.training.calibration import calibrate
+from stream_fusion.records.training.labels import Truth, label
+from stream_fusion.records.training.outcomes import Outcomes
+from stream_fusion.records.training.sampling import labelled_first, take
+from stream_fusion.records.training.selection import Selection
+from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
+from stream_fusion.records.training.trainer import Progress, prepare, train
+from stream_fusion.records.training.training_set import MAX_AUGMENTATION
 from stream_fusion.records.values.readings import Reader
 
-SIGNAL_GROUPS = {
+FEATURE_GROUPS = {
     "votes": {
         "votes",
         "share of votes",
@@ -73,28 +73,30 @@ def cross_validate(
 
 
 def ablate(batch: Batch, truth: Truth, config: Config, progress: Progress) -> dict[str, Outcomes]:
-    """The chosen recipe first, then that recipe with one thing changed, all on the same folds."""
+    """The chosen hyperparameters first, then with one thing changed, all on the same folds."""
     with threadpool_limits(1):
         stagewise = Stagewise(prepare(batch, truth, config, progress))
-        chosen = Selection(stagewise).choose(progress).recipe
+        chosen = Selection(stagewise).choose(progress).hyperparameters
         results = {}
-        for title, recipe in _variants(chosen, bool(config.constraints)):
+        for title, hyperparameters in _variants(chosen, bool(config.constraints)):
             progress(f"Ablation: {title}")
-            results[title] = _held_out(stagewise, recipe)
+            results[title] = _held_out(stagewise, hyperparameters)
         if batch.sources.values:
-            # Trust is woven into many signals, so the column itself has to go.
+            # Trust is woven into many features, so the column itself has to go.
             nameless = replace(batch, sources=Column.of([None] * len(batch.record_ids)))
             stagewise = Stagewise(prepare(nameless, truth, config, progress))
             results["without sources"] = _held_out(stagewise, chosen)
     return results
 
 
-def _held_out(stagewise: Stagewise, recipe: Recipe) -> Outcomes:
-    scores = stagewise.design.split(stagewise.held_out_scores(recipe))
-    return Outcomes.join(own.held_out for own in calibrate(stagewise.workbook, scores))
+def _held_out(stagewise: Stagewise, hyperparameters: Hyperparameters) -> Outcomes:
+    scores = stagewise.design.split(stagewise.held_out_scores(hyperparameters))
+    return Outcomes.join(own.held_out for own in calibrate(stagewise.training_set, scores))
 
 
-def _variants(chosen: Recipe, has_constraints: bool) -> Iterator[tuple[str, Recipe]]:
+def _variants(
+    chosen: Hyperparameters, has_constraints: bool
+) -> Iterator[tuple[str, Hyperparameters]]:
     yield "as trained", chosen
     if chosen.stages > 1:
         yield f"1 stage, not {chosen.stages}", replace(chosen, stages=1)
@@ -105,6 +107,6 @@ def _variants(chosen: Recipe, has_constraints: bool) -> Iterator[tuple[str, Reci
     unused = set() if has_constraints else {"constraints"}
     if chosen.stages == 1:
         unused |= {"co-occurrence", "the running value"}
-    for group, signals in SIGNAL_GROUPS.items():
+    for group, features in FEATURE_GROUPS.items():
         if group not in unused:
-            yield f"without {group}", replace(chosen, without=frozenset(signals))
+            yield f"without {group}", replace(chosen, without=frozenset(features))

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.records.background import Authorities, Background, Profile
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.constraints import parse_constraints
-from stream_fusion.records.features.signals import Counts, Vocabulary, Weights
-from stream_fusion.records.features.voices import Roster
-from stream_fusion.records.partition import Flags
+from stream_fusion.records.features.linear import Counts, Vocabulary, Weights
+from stream_fusion.records.group_index import Flags
+from stream_fusion.records.source_votes import SourceIndex
+from stream_fusion.records.statistics import AttributeStatistics, Authorities, DatasetStatistics
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -24,7 +24,7 @@ class AttributeModel:
     stages: list[Weights]  # Each scores a cell's candidates. All attributes have as many.
     spelling: Weights  # Scores a candidate's spellings.
     novel: Flags  # Per column of `situations`: the labels hardly ever showed it.
-    untaught: Weights  # Scores the candidates in a novel situation.
+    prior_weights: Weights  # Scores the candidates in a novel situation.
     coverage: Floats  # Gives the chance that any claim of a cell is right.
 
 
@@ -32,7 +32,7 @@ class AttributeModel:
 class RecordModel:
     """It holds the names of attributes and sources, and values only as hashes."""
 
-    background: Background
+    statistics: DatasetStatistics
     by_attribute: dict[str, AttributeModel]
 
     @property
@@ -41,7 +41,7 @@ class RecordModel:
 
     @property
     def sources(self) -> tuple[str, ...]:
-        return tuple(self.background.roster.places)
+        return tuple(self.statistics.source_index.places)
 
     @property
     def stage_count(self) -> int:
@@ -56,19 +56,19 @@ class RecordModel:
         return digest.hexdigest()[:8]
 
     def pack(self) -> tuple[dict[str, Any], Arrays]:
-        background = self.background
+        statistics = self.statistics
         arrays: Arrays = {
-            "blocs": background.roster.blocs,
-            "authorities.sources": background.authorities.sources.keys,
-            "authorities.shapes": background.authorities.shapes.keys,
-            "shapes": background.shapes.keys,
-            "layouts": background.layouts.keys,
-            **_pack_counts("index", background.index),
+            "blocs": statistics.source_index.copier_groups,
+            "authorities.sources": statistics.authorities.sources.keys,
+            "authorities.shapes": statistics.authorities.shapes.keys,
+            "shapes": statistics.shapes.keys,
+            "layouts": statistics.layouts.keys,
+            **_pack_counts("index", statistics.index),
         }
         attributes = []
         for number, (name, learned) in enumerate(self.by_attribute.items()):
-            profile = background.profiles[name]
-            scorers = [learned.spelling, learned.untaught, *learned.stages]
+            profile = statistics.profiles[name]
+            scorers = [learned.spelling, learned.prior_weights, *learned.stages]
             arrays |= {
                 f"{number}.trust": profile.trust,
                 f"{number}.common_values": profile.common_values.keys,
@@ -77,21 +77,23 @@ class RecordModel:
                 f"{number}.coverage": learned.coverage,
                 f"{number}.weights": np.concatenate([w for s in scorers for w in s.values()]),
             }
-            spelling, untaught, *stages = [{name: len(w) for name, w in s.items()} for s in scorers]
+            spelling, prior_weights, *stages = [
+                {name: len(w) for name, w in s.items()} for s in scorers
+            ]
             attributes.append(
                 {
                     "name": name,
                     "kind": profile.kind,
                     "spelling": spelling,
-                    "untaught": untaught,
+                    "untaught": prior_weights,
                     "stages": stages,
                 }
             )
         content = {
             "attributes": attributes,
-            "partners": background.partners,
+            "partners": statistics.partners,
             "sources": self.sources,
-            "constraints": background.rules,
+            "constraints": statistics.rules,
         }
         return content, arrays
 
@@ -99,7 +101,7 @@ class RecordModel:
     def unpack(cls, content: dict[str, Any], arrays: Arrays) -> "RecordModel":
         profiles, by_attribute = {}, {}
         for number, attribute in enumerate(content["attributes"]):
-            profiles[attribute["name"]] = Profile(
+            profiles[attribute["name"]] = AttributeStatistics(
                 attribute["kind"],
                 arrays[f"{number}.trust"],
                 _unpack_counts(f"{number}.frequencies", arrays),
@@ -108,17 +110,17 @@ class RecordModel:
             widths = [attribute["spelling"], attribute["untaught"], *attribute["stages"]]
             ends = np.cumsum([width for scorer in widths for width in scorer.values()])
             pieces = iter(np.split(arrays[f"{number}.weights"], ends))
-            spelling, untaught, *stages = [
+            spelling, prior_weights, *stages = [
                 {name: next(pieces) for name in scorer} for scorer in widths
             ]
             novel, coverage = arrays[f"{number}.novel"], arrays[f"{number}.coverage"]
             by_attribute[attribute["name"]] = AttributeModel(
-                stages, spelling, novel, untaught, coverage
+                stages, spelling, novel, prior_weights, coverage
             )
-        background = Background(
+        statistics = DatasetStatistics(
             profiles,
             tuple(content["partners"]),
-            Roster({name: n for n, name in enumerate(content["sources"])}, arrays["blocs"]),
+            SourceIndex({name: n for n, name in enumerate(content["sources"])}, arrays["blocs"]),
             Authorities(
                 Vocabulary(arrays["authorities.sources"]), Vocabulary(arrays["authorities.shapes"])
             ),
@@ -128,7 +130,7 @@ class RecordModel:
             parse_constraints(content["constraints"], profiles),
             _unpack_counts("index", arrays),
         )
-        return cls(background, by_attribute)
+        return cls(statistics, by_attribute)
 
 
 def _pack_counts(name: str, counts: Counts) -> Arrays:

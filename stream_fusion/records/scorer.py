@@ -6,22 +6,22 @@ from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.confidence import confidence, coverage_signals, full_scores
+from stream_fusion.records.confidence import confidence, coverage_features, full_scores
 from stream_fusion.records.constraints import parse_constraints
-from stream_fusion.records.features.dynamic import dynamic_signals
+from stream_fusion.records.features.context import FeatureContext
+from stream_fusion.records.features.dynamic import dynamic_features
+from stream_fusion.records.features.linear import Features, contributions, total
 from stream_fusion.records.features.novelty import situations
-from stream_fusion.records.features.scene import Scene
-from stream_fusion.records.features.signals import Signals, contributions, total
 from stream_fusion.records.features.spelling import Merits, spelling_merits, truth_likeness
-from stream_fusion.records.features.static import candidate_signals
+from stream_fusion.records.features.static import candidate_features
+from stream_fusion.records.group_index import Flags
 from stream_fusion.records.model import AttributeModel, RecordModel
-from stream_fusion.records.partition import Flags
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.records.values.kinds import configured_kinds
 from stream_fusion.records.values.readings import Reader
 from stream_fusion.records.vote import counted_votes, vote
 
-Parts = dict[str, Floats]  # By signal: its contribution to each candidate's score.
+Parts = dict[str, Floats]  # By feature: its contribution to each candidate's score.
 
 
 class RecordScorer:
@@ -29,7 +29,7 @@ class RecordScorer:
 
     def __init__(self, model: RecordModel | None, config: Config) -> None:
         _check_constraints(model, config)
-        inferred = model.background.kinds if model else {}
+        inferred = model.statistics.kinds if model else {}
         self._model = model
         self._kinds = inferred | configured_kinds(config, inferred)
         self._reader = Reader()
@@ -37,23 +37,23 @@ class RecordScorer:
     def rank(self, batch: Batch) -> dict[str, Ranking]:
         rankings = {}
         if model := self._model:
-            scene = self._scene(model, batch)
-            merits = _merits(model, scene)
-            for name, parts in _replay_stages(model, scene, merits).items():
+            context = self._context(model, batch)
+            merits = _merits(model, context)
+            for name, parts in _replay_stages(model, context, merits).items():
                 if name in batch.columns:
                     coverage = model.by_attribute[name].coverage
-                    rankings[name] = _ranking(scene, name, parts, merits[name], coverage)
+                    rankings[name] = _ranking(context, name, parts, merits[name], coverage)
         return {
             name: rankings.get(name) or vote(self._cells(batch, name)) for name in batch.columns
         }
 
     def explain(self, batch: Batch) -> dict[str, Parts]:
-        """By attribute and signal, what each candidate gains, in the order of its `Ranking`."""
+        """By attribute and feature, what each candidate gains, in the order of its `Ranking`."""
         explained = {}
         if model := self._model:
-            scene = self._scene(model, batch)
-            for name, parts in _replay_stages(model, scene, _merits(model, scene)).items():
-                explained[name] = _explanation(scene.cells[name], parts)
+            context = self._context(model, batch)
+            for name, parts in _replay_stages(model, context, _merits(model, context)).items():
+                explained[name] = _explanation(context.cells[name], parts)
         for name in batch.columns.keys() - explained.keys():
             cells = self._cells(batch, name)
             explained[name] = {"votes": counted_votes(cells)[cells.order(counted_votes(cells))]}
@@ -62,9 +62,9 @@ class RecordScorer:
     def kind(self, attribute: str) -> str:
         return self._kinds.get(attribute, "auto")
 
-    def _scene(self, model: RecordModel, batch: Batch) -> Scene:
+    def _context(self, model: RecordModel, batch: Batch) -> FeatureContext:
         cells = {name: self._cells(batch, name) for name in model.attributes}
-        return Scene(batch, cells, model.background)
+        return FeatureContext(batch, cells, model.statistics)
 
     def _cells(self, batch: Batch, name: str) -> Cells:
         column = batch.columns.get(name) or Column(np.full(batch.starts[-1], NO_CLAIM), [])
@@ -76,7 +76,7 @@ def _check_constraints(model: RecordModel | None, config: Config) -> None:
     parse_constraints(config.constraints)
     for rule in config.constraints:
         if model and not set(parse_constraints([rule], model.attributes)).issubset(
-            model.background.constraints
+            model.statistics.constraints
         ):
             raise FusionError(
                 f"constraints: the model was trained without {rule!r}, so it would be ignored. "
@@ -84,68 +84,72 @@ def _check_constraints(model: RecordModel | None, config: Config) -> None:
             )
 
 
-def _merits(model: RecordModel, scene: Scene) -> Merits:
-    return spelling_merits(scene, {name: own.spelling for name, own in model.by_attribute.items()})
+def _merits(model: RecordModel, context: FeatureContext) -> Merits:
+    return spelling_merits(
+        context, {name: own.spelling for name, own in model.by_attribute.items()}
+    )
 
 
-def _replay_stages(model: RecordModel, scene: Scene, merits: Merits) -> dict[str, Parts]:
+def _replay_stages(model: RecordModel, context: FeatureContext, merits: Merits) -> dict[str, Parts]:
     """The last stage's contributions, for the attributes' contested candidates."""
-    contests = {name: cells.contests for name, cells in scene.cells.items() if cells.has_contest}
-    likeness = truth_likeness(scene, merits) if contests else np.zeros(0)
-    static = {name: candidate_signals(scene, name, likeness) for name in contests}
-    is_novel = {name: _is_novel(scene, name, model.by_attribute[name]) for name in contests}
-    parts: dict[str, Parts] = {name: {} for name in scene.cells}
+    contests = {name: cells.contests for name, cells in context.cells.items() if cells.has_contest}
+    likeness = truth_likeness(context, merits) if contests else np.zeros(0)
+    static = {name: candidate_features(context, name, likeness) for name in contests}
+    is_novel = {name: _is_novel(context, name, model.by_attribute[name]) for name in contests}
+    parts: dict[str, Parts] = {name: {} for name in context.cells}
     for stage in range(model.stage_count if contests else 0):
-        signals = static
+        features = static
         if stage:
             beliefs = {
                 name: cells.clusters.softmax(total(parts[name], cells.candidates.size))
                 for name, cells in contests.items()
             }
-            dynamic = dynamic_signals(scene, beliefs)
-            signals = {name: static[name] | dynamic[name] for name in contests}
+            dynamic = dynamic_features(context, beliefs)
+            features = {name: static[name] | dynamic[name] for name in contests}
         for name in contests:
-            parts[name] = _weigh(signals[name], model.by_attribute[name], stage, is_novel[name])
+            parts[name] = _weigh(features[name], model.by_attribute[name], stage, is_novel[name])
     return parts
 
 
-def _is_novel(scene: Scene, name: str, learned: AttributeModel) -> Flags:
-    return np.asarray((situations(scene, name) & learned.novel).any(axis=1))
+def _is_novel(context: FeatureContext, name: str, learned: AttributeModel) -> Flags:
+    return np.asarray((situations(context, name) & learned.novel).any(axis=1))
 
 
-def _weigh(signals: Signals, learned: AttributeModel, stage: int, is_novel: Flags) -> Parts:
-    parts = contributions(signals, learned.stages[stage])
+def _weigh(features: Features, learned: AttributeModel, stage: int, is_novel: Flags) -> Parts:
+    parts = contributions(features, learned.stages[stage])
     if not is_novel.any():
         return parts
-    untaught = contributions(signals, learned.untaught)
+    prior_weights = contributions(features, learned.prior_weights)
     return {
-        name: np.where(is_novel, untaught.get(name, 0.0), parts.get(name, 0.0))
-        for name in parts | untaught
+        name: np.where(is_novel, prior_weights.get(name, 0.0), parts.get(name, 0.0))
+        for name in parts | prior_weights
     }
 
 
-def _ranking(scene: Scene, name: str, parts: Parts, merits: Floats, coverage: Floats) -> Ranking:
-    cells = scene.cells[name]
+def _ranking(
+    context: FeatureContext, name: str, parts: Parts, merits: Floats, coverage: Floats
+) -> Ranking:
+    cells = context.cells[name]
     scores = full_scores(cells, total(parts, int(cells.is_contested.sum())))
     probabilities = cells.clusters.softmax(scores)
-    signals = coverage_signals(scene, name, probabilities)
-    chances = confidence(cells, probabilities, signals, coverage)
+    features = coverage_features(context, name, probabilities)
+    chances = confidence(cells, probabilities, features, coverage)
     return cells.ranking("model", scores, chances, cells.codes[cells.candidates.best(merits)])
 
 
 def _explanation(cells: Cells, parts: Parts) -> Parts:
-    """Only differences within a cell matter, so each signal is shown against the cell's mean."""
+    """Only differences within a cell matter, so each feature is shown against the cell's mean."""
     contested_scores = total(parts, int(cells.is_contested.sum()))
     scores = full_scores(cells, contested_scores)
     explained = {}
-    for signal, part in parts.items():
+    for feature, part in parts.items():
         rivals = cells.contests.clusters
-        explained[signal] = np.zeros(len(scores))
+        explained[feature] = np.zeros(len(scores))
         means = rivals.sum(part)[rivals.of] / rivals.count()[rivals.of]
-        explained[signal][cells.is_contested] = part - means
+        explained[feature][cells.is_contested] = part - means
     if not cells.is_real.all():
         level = cells.clusters.sum(scores * cells.is_real)
         level /= np.maximum(cells.clusters.sum(cells.is_real), 1)
         explained["placeholder"] = np.where(cells.is_real, 0, scores - level[cells.clusters.of])
     order = cells.order(scores)
-    return {signal: part[order] for signal, part in explained.items()}
+    return {feature: part[order] for feature, part in explained.items()}

@@ -8,14 +8,16 @@ import pytest
 
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
+from stream_fusion.formats.record_files import read_batch, read_truth
 from stream_fusion.formats.record_model import load_record_model, save_record_model
 from stream_fusion.records.evaluation import evaluate
-from stream_fusion.records.learning.outcomes import Outcomes
-from stream_fusion.records.training import train
+from stream_fusion.records.training.outcomes import Outcomes
+from stream_fusion.records.training.trainer import train
 from stream_fusion.samples.records import generate_records
 from tests.records.batches import batch_from, ranked, truth_from
 
 EXAMPLE = Path(__file__).parents[2] / "models/records"
+FORMAT_1 = Path(__file__).parent / "record-model-1"
 
 
 def test_a_saved_model_ranks_the_same_and_holds_no_value(tmp_path):
@@ -33,7 +35,16 @@ def test_a_saved_model_ranks_the_same_and_holds_no_value(tmp_path):
     assert not [value for value in values if value.encode() in stored.lower()]
 
 
-def test_the_example_model_of_format_1_still_opens_and_works():
+def test_a_model_of_format_1_still_opens_and_keeps_its_accuracy():
+    """The folder also holds generated companies that the model did not learn from."""
+    batch = read_batch(FORMAT_1 / "records.csv.gz", Config())
+    truth = read_truth(FORMAT_1 / "truth.csv.gz", Config(), batch.columns)
+    overall = Outcomes.join(evaluate(load_record_model(FORMAT_1), batch, truth, Config()).values())
+    assert overall.precision > 0.93 > overall.vote_precision
+    assert overall.calibration_error < 0.03
+
+
+def test_the_example_model_works_on_the_sample():
     rows, truth = generate_records(300, seed=7)
     outcomes = evaluate(load_record_model(EXAMPLE), batch_from(rows), truth_from(truth), Config())
     overall = Outcomes.join(outcomes.values())

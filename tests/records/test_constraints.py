@@ -3,9 +3,9 @@ import pytest
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.constraints import parse_constraints
-from stream_fusion.records.features.scene import constrained_table
-from stream_fusion.records.learning.labels import label
-from stream_fusion.records.training import train
+from stream_fusion.records.features.context import constrained_table
+from stream_fusion.records.training.labels import label
+from stream_fusion.records.training.trainer import train
 from stream_fusion.records.values.readings import Reader
 from tests.records.batches import batch_from, ranked
 

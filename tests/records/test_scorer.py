@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
-from stream_fusion.records.background import Authorities
 from stream_fusion.records.batch import NO_CLAIM, Column
-from stream_fusion.records.features.signals import Vocabulary
+from stream_fusion.records.features.linear import Vocabulary
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.scorer import RecordScorer
+from stream_fusion.records.statistics import Authorities
 from stream_fusion.samples.records import generate_records
 from tests.records.batches import batch_from, candidates, claims, ranked
 
@@ -23,23 +23,23 @@ def either(request, model):
 
 @pytest.fixture(scope="module")
 def busy_model(model):
-    """Three stages with every weight in use, whichever recipe training chose."""
+    """Three stages with every weight in use, whichever hyperparameters training chose."""
     chance = np.random.default_rng(0)
     dynamic = {"running value": 1, "wins of its records": 1, "wins of its best record": 1}
-    dynamic["co-occurrence"] = len(model.background.partners)
+    dynamic["co-occurrence"] = len(model.statistics.partners)
     by_attribute = {}
     for name, learned in model.by_attribute.items():
-        widths = {signal: len(weights) for signal, weights in learned.stages[0].items()}
+        widths = {feature: len(weights) for feature, weights in learned.stages[0].items()}
         widths |= {"system of record": 1}
         stages = [
-            {signal: chance.normal(size=width) for signal, width in own.items()}
+            {feature: chance.normal(size=width) for feature, width in own.items()}
             for own in (widths, widths | dynamic, widths | dynamic)
         ]
         by_attribute[name] = replace(learned, stages=stages)
     authorities = Authorities(
-        Vocabulary(np.array([1])), Vocabulary(model.background.shapes.keys[:2])
+        Vocabulary(np.array([1])), Vocabulary(model.statistics.shapes.keys[:2])
     )
-    return RecordModel(replace(model.background, authorities=authorities), by_attribute)
+    return RecordModel(replace(model.statistics, authorities=authorities), by_attribute)
 
 
 def test_two_records_beat_one(either):

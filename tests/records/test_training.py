@@ -5,8 +5,8 @@ import pytest
 from stream_fusion.config import AttributeConfig, Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.evaluation import evaluate
-from stream_fusion.records.learning.outcomes import Outcomes
-from stream_fusion.records.training import train
+from stream_fusion.records.training.outcomes import Outcomes
+from stream_fusion.records.training.trainer import train
 from stream_fusion.samples.records import generate_records
 from tests.records.batches import batch_from, claims, ranked, truth_from
 
@@ -75,7 +75,7 @@ def test_labels_unmask_copiers_that_agreement_cannot():
 def test_good_sources_are_not_taken_for_copies():
     batch, _ = history({"A": 0.03, "B": 0.03, "C": 0.03, "D": 0.5, "E": 0.5})
     model, _ = train(batch, {}, Config())
-    assert len(set(model.background.roster.blocs)) == 5
+    assert len(set(model.statistics.source_index.copier_groups)) == 5
 
 
 def test_a_system_of_record_wins_alone_and_its_absence_leaves_a_sound_vote():
@@ -106,7 +106,7 @@ def test_a_format_betrays_a_system_of_record_that_is_not_named():
             for size in (chance.choice([right, wrong]), wrong)
         ]
     model, _ = train(batch_from(rows), truth, Config())
-    assert len(model.background.authorities.shapes.keys)
+    assert len(model.statistics.authorities.shapes.keys)
     new = [{"day": "2021-01-02", "size": 500}] + [{"day": "Jan 2, 2021", "size": 600}] * 3
     assert ranked(new, "size", model)[0][0] == 500
 
@@ -119,7 +119,7 @@ def test_a_list_of_names_is_backed_by_its_shortened_forms():
 
 
 def test_kinds_are_inferred_unless_the_config_sets_them(model):
-    assert model.background.kinds == {
+    assert model.statistics.kinds == {
         "city": "auto",
         "company": "auto",
         "employees": "number",
@@ -128,12 +128,12 @@ def test_kinds_are_inferred_unless_the_config_sets_them(model):
         "zip": "number",
     }
     config = Config(attributes={"City": AttributeConfig(kind="exact")})
-    assert train(history({"A": 0})[0], {}, config)[0].background.kinds == {"city": "exact"}
+    assert train(history({"A": 0})[0], {}, config)[0].statistics.kinds == {"city": "exact"}
 
 
 def test_sources_that_differ_in_date_order_leave_it_open():
     rows = claims("day", us="12/25/2020", uk="25/12/2020")
-    assert train(batch_from(rows), {}, Config())[0].background.kinds == {"day": "time"}
+    assert train(batch_from(rows), {}, Config())[0].statistics.kinds == {"day": "time"}
 
 
 def test_the_order_of_rows_and_columns_does_not_change_the_model():

@@ -1,1 +1,1 @@
-"""The signals by which candidates and spellings are scored."""
+"""The features by which candidates and spellings are scored."""

@@ -8,8 +8,8 @@ import numpy as np
 from stream_fusion.records.batch import Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, Field, Predicate
-from stream_fusion.records.features.signals import Counts, mix
-from stream_fusion.records.partition import Flags, Partition
+from stream_fusion.records.features.linear import Counts, mix
+from stream_fusion.records.group_index import Flags, GroupIndex
 from stream_fusion.records.values.readings import Readings, are_compatible, read_uncached
 
 _MAX_PARTNERS = 32  # In a larger cluster, a record is compared with this many, evenly spread.
@@ -66,7 +66,7 @@ class Table:
         turn = np.arange(len(own)) - (np.cumsum(partners) - partners)[own]
         other = first[own] + turn * size[own] // partners[own]
         broken = self._breaks(constraint, own, other) | self._breaks(constraint, other, own)
-        return Partition(own, len(rows)).sum(broken & (own != other)) / partners
+        return GroupIndex(own, len(rows)).sum(broken & (own != other)) / partners
 
     def violations_of_index(self, constraint: Constraint, number: int, index: Counts) -> Floats:
         """Per row: the share of training's clusters that contradict it on a dependency."""

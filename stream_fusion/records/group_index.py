@@ -16,28 +16,28 @@ Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
-class Partition:
+class GroupIndex:
     """Item i belongs to part `of[i]`, one of `size`."""
 
     of: Indices
     size: int
 
     @classmethod
-    def by(cls, keys: Numbers) -> "Partition":
+    def by(cls, keys: Numbers) -> "GroupIndex":
         """One part for each distinct key, in rising order."""
         distinct, places = np.unique(keys, return_inverse=True)
         return cls(places, len(distinct))
 
     @classmethod
-    def runs(cls, first: Numbers, second: Numbers) -> "Partition":
+    def runs(cls, first: Numbers, second: Numbers) -> "GroupIndex":
         """One part for each run of items that are equal in both arrays."""
         is_start = np.ones(len(first), bool)
         is_start[1:] = (first[1:] != first[:-1]) | (second[1:] != second[:-1])
         return cls(np.cumsum(is_start) - 1, int(np.count_nonzero(is_start)))
 
-    def only(self, kept: Flags) -> "Partition":
+    def only(self, kept: Flags) -> "GroupIndex":
         """Some of the parts, renumbered, with their items."""
-        return Partition((np.cumsum(kept) - 1)[self.of[kept[self.of]]], int(kept.sum()))
+        return GroupIndex((np.cumsum(kept) - 1)[self.of[kept[self.of]]], int(kept.sum()))
 
     def count(self) -> Indices:
         return np.bincount(self.of, minlength=self.size)
@@ -48,7 +48,7 @@ class Partition:
     def sum_rows(self, matrix: Floats) -> Floats:
         width = matrix.shape[1]
         slots = (self.of * width)[:, None] + np.arange(width)
-        sums = Partition(slots.ravel(), self.size * width).sum(matrix.ravel())
+        sums = GroupIndex(slots.ravel(), self.size * width).sum(matrix.ravel())
         return sums.reshape(self.size, width)
 
     def max(self, values: Numbers, least: float = -np.inf) -> Floats:

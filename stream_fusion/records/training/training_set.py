@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stream_fusion.records.background import Background
 from stream_fusion.records.batch import Batch, Floats, Indices
-from stream_fusion.records.features.scene import Scene
-from stream_fusion.records.learning.augmentation import augment
-from stream_fusion.records.learning.labels import Labels, Truth, label
-from stream_fusion.records.learning.sampling import labelled_first, take, within
-from stream_fusion.records.partition import Flags
+from stream_fusion.records.features.context import FeatureContext
+from stream_fusion.records.group_index import Flags
+from stream_fusion.records.statistics import DatasetStatistics
+from stream_fusion.records.training.augmentation import augment
+from stream_fusion.records.training.labels import Labels, Truth, label
+from stream_fusion.records.training.sampling import labelled_first, take, within
 from stream_fusion.records.values.readings import Reader
 
 FOLDS = 4
@@ -20,17 +20,19 @@ _MAX_UNLABELLED_CLAIMS = 40_000
 
 
 @dataclass(frozen=True)
-class Workbook:
+class TrainingSet:
     """Arrays are per cluster. An augmented cluster lies in the fold of its original."""
 
-    scene: Scene
+    context: FeatureContext
     labels: dict[str, Labels]
     folds: Indices  # -1 without labels.
     augmentation_needed: Floats  # The amount from which it is used; 0 for a real cluster.
 
     @classmethod
-    def of(cls, batch: Batch, truth: Truth, background: Background, reader: Reader) -> "Workbook":
-        kinds, width = background.kinds, len(batch.columns)
+    def of(
+        cls, batch: Batch, truth: Truth, statistics: DatasetStatistics, reader: Reader
+    ) -> "TrainingSet":
+        kinds, width = statistics.kinds, len(batch.columns)
         labelled, unlabelled = labelled_first(batch, truth)
         labelled = within(batch, labelled, _MAX_LABELLED_CLAIMS // width)
         unlabelled = within(batch, unlabelled, _MAX_UNLABELLED_CLAIMS // width)
@@ -43,8 +45,10 @@ class Workbook:
 
         batch = _augmented(batch, label(batch, truth, kinds, reader), needed > 0)
         labels = label(batch, truth, kinds, reader)
-        scene = Scene(batch, {name: known.cells for name, known in labels.items()}, background)
-        return cls(scene, labels, folds, needed)
+        context = FeatureContext(
+            batch, {name: known.cells for name, known in labels.items()}, statistics
+        )
+        return cls(context, labels, folds, needed)
 
     @property
     def is_real(self) -> Flags:

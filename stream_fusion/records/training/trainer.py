@@ -10,20 +10,20 @@ from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.batch import NO_CLAIM, Batch, Floats
 from stream_fusion.records.constraints import parse_constraints
+from stream_fusion.records.features.linear import Weights
 from stream_fusion.records.features.novelty import situations
-from stream_fusion.records.features.signals import Weights
-from stream_fusion.records.learning.calibration import calibrate
+from stream_fusion.records.group_index import Flags, GroupIndex
 from stream_fusion.records.learning.kind_inference import infer_kind
-from stream_fusion.records.learning.labels import Truth, label
-from stream_fusion.records.learning.outcomes import Outcomes
-from stream_fusion.records.learning.priors import candidate_prior
-from stream_fusion.records.learning.sampling import labelled_first, take, within
-from stream_fusion.records.learning.selection import Selection
-from stream_fusion.records.learning.stagewise import Recipe, Stagewise
-from stream_fusion.records.learning.survey import survey
-from stream_fusion.records.learning.workbook import Workbook
 from stream_fusion.records.model import AttributeModel, RecordModel
-from stream_fusion.records.partition import Flags, Partition
+from stream_fusion.records.training.calibration import calibrate
+from stream_fusion.records.training.labels import Truth, label
+from stream_fusion.records.training.outcomes import Outcomes
+from stream_fusion.records.training.priors import candidate_prior
+from stream_fusion.records.training.sampling import labelled_first, take, within
+from stream_fusion.records.training.selection import Selection
+from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
+from stream_fusion.records.training.statistics import compute_statistics
+from stream_fusion.records.training.training_set import TrainingSet
 from stream_fusion.records.values.kinds import configured_kinds
 from stream_fusion.records.values.readings import Reader
 
@@ -36,7 +36,7 @@ _NOVEL_SHARE = 0.02
 
 @dataclass(frozen=True)
 class TrainingReport:
-    recipe: Recipe
+    hyperparameters: Hyperparameters
     held_out: dict[str, Outcomes]  # By attribute, cross-validated on the training labels.
     source_accuracy: dict[str, float]  # The share of its disputed claims that are upheld.
 
@@ -48,31 +48,33 @@ def train(
     progress = progress or (lambda step: None)
     # The arrays are small: threads would only wait for each other, and change the rounding.
     with threadpool_limits(1):
-        workbook = prepare(batch, truth, config, progress)
-        stagewise = Stagewise(workbook)
+        training_set = prepare(batch, truth, config, progress)
+        stagewise = Stagewise(training_set)
         chosen = Selection(stagewise).choose(progress)
         progress("Fitting and calibrating")
-        *earlier, last = stagewise.fit(chosen.recipe)
+        *earlier, last = stagewise.fit(chosen.hyperparameters)
         scores = stagewise.design.split(chosen.scores)
-        calibrations = calibrate(workbook, scores)
+        calibrations = calibrate(training_set, scores)
 
     by_attribute, held_out = {}, {}
-    for place, name in enumerate(workbook.labels):
+    for place, name in enumerate(training_set.labels):
         calibration = calibrations[place]
         stages = [_scaled(stage[place], 1) for stage in earlier]
         stages.append(_scaled(last[place], calibration.sharpness))
         spelling = _scaled(stagewise.spelling[name], 1)
-        untaught = candidate_prior(workbook.scene.background.kinds[name], with_agreement=True)
+        prior_weights = candidate_prior(
+            training_set.context.statistics.kinds[name], with_agreement=True
+        )
         by_attribute[name] = AttributeModel(
-            stages, spelling, _novel(workbook, name), untaught, calibration.coverage
+            stages, spelling, _novel(training_set, name), prior_weights, calibration.coverage
         )
         held_out[name] = calibration.held_out
-    accuracies = _source_accuracy(workbook, scores)
-    model = RecordModel(workbook.scene.background, by_attribute)
-    return model, TrainingReport(chosen.recipe, held_out, accuracies)
+    accuracies = _source_accuracy(training_set, scores)
+    model = RecordModel(training_set.context.statistics, by_attribute)
+    return model, TrainingReport(chosen.hyperparameters, held_out, accuracies)
 
 
-def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> Workbook:
+def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> TrainingSet:
     parse_constraints(config.constraints, batch.columns)
     configured = configured_kinds(config, batch.columns)
     batch = _usable(batch, truth)
@@ -89,8 +91,8 @@ def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> W
             "Check that both use the same cluster ids and column names."
         )
     progress("Learning whom to trust")
-    background = survey(batch, labels, kinds, config.constraints)
-    return Workbook.of(batch, truth, background, reader)
+    statistics = compute_statistics(batch, labels, kinds, config.constraints)
+    return TrainingSet.of(batch, truth, statistics, reader)
 
 
 def _usable(batch: Batch, truth: Truth) -> Batch:
@@ -105,23 +107,23 @@ def _usable(batch: Batch, truth: Truth) -> Batch:
     return take(batch, within(batch, clusters, _MAX_SURVEYED_CLAIMS // len(batch.columns)))
 
 
-def _novel(workbook: Workbook, attribute: str) -> Flags:
-    targets = workbook.labels[attribute].contested_targets
-    cells_seen = targets @ situations(workbook.scene, attribute)
+def _novel(training_set: TrainingSet, attribute: str) -> Flags:
+    targets = training_set.labels[attribute].contested_targets
+    cells_seen = targets @ situations(training_set.context, attribute)
     return np.asarray(cells_seen < _NOVEL_SHARE * targets.sum())
 
 
-def _source_accuracy(workbook: Workbook, scores: list[Floats]) -> dict[str, float]:
+def _source_accuracy(training_set: TrainingSet, scores: list[Floats]) -> dict[str, float]:
     """By the label where there is one, else by the model. Little-seen sources are left out."""
-    scene = workbook.scene
-    places = scene.background.roster.places
+    context = training_set.context
+    places = context.statistics.source_index.places
     upheld, disputed = np.zeros((2, len(places) + 1))
-    for labels, own in zip(workbook.labels.values(), scores, strict=True):
+    for labels, own in zip(training_set.labels.values(), scores, strict=True):
         cells = labels.cells.contests
         is_right = labels.is_right[labels.cells.is_contested]
         beliefs = np.where(labels.contested_is_known, is_right, cells.clusters.softmax(own))
-        is_real = workbook.is_real[scene.cluster_of_row[cells.rows]]
-        claims = Partition(scene.seating.place_of_row[cells.rows], len(upheld))
+        is_real = training_set.is_real[context.cluster_of_row[cells.rows]]
+        claims = GroupIndex(context.batch_sources.place_of_row[cells.rows], len(upheld))
         upheld += claims.sum(beliefs[cells.claims.of] * is_real)
         disputed += claims.sum(is_real)
     return {

@@ -1,16 +1,16 @@
-"""Takes stock of the training records: the model's `Background`."""
+"""Takes stock of the training records: the model's `DatasetStatistics`."""
 
 import numpy as np
 
-from stream_fusion.records.background import Background, Profile
 from stream_fusion.records.batch import NO_CLAIM, Batch, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, parse_constraints
-from stream_fusion.records.features.scene import constrained_table, layout_hashes
-from stream_fusion.records.features.signals import Counts, Vocabulary, mix
-from stream_fusion.records.learning.authorities import find_authorities
-from stream_fusion.records.learning.labels import Labels
-from stream_fusion.records.learning.trust import Agreement
+from stream_fusion.records.features.context import constrained_table, layout_hashes
+from stream_fusion.records.features.linear import Counts, Vocabulary, mix
+from stream_fusion.records.statistics import AttributeStatistics, DatasetStatistics
+from stream_fusion.records.training.authorities import find_authorities
+from stream_fusion.records.training.labels import Labels
+from stream_fusion.records.training.source_trust import Agreement
 
 MAX_SOURCES = 1000
 _MAX_PARTNERS = 12  # Every attribute is weighed against each of these.
@@ -19,15 +19,17 @@ _MAX_COLUMNS = 1000
 _MIN_SIGHTINGS = 5  # For a value or format to get a weight of its own.
 
 
-def survey(
+def compute_statistics(
     batch: Batch, labels: dict[str, Labels], kinds: dict[str, str], rules: tuple[str, ...]
-) -> Background:
+) -> DatasetStatistics:
     cells = {name: known.cells for name, known in labels.items()}
     constraints = parse_constraints(rules, cells)
     contests = {name: found.contests for name, found in cells.items()}
-    roster, trust = Agreement(contests, kinds, batch.sources, _busiest_sources(batch)).learn(labels)
+    source_index, trust = Agreement(contests, kinds, batch.sources, _busiest_sources(batch)).learn(
+        labels
+    )
     profiles = {
-        name: Profile(
+        name: AttributeStatistics(
             kinds[name],
             trust[name],
             _counts(found.usual["core"], otherwise=1),
@@ -38,11 +40,11 @@ def survey(
     partners = sorted(cells, key=lambda name: -len(cells[name].rows))[:_MAX_PARTNERS]
     described = [cells[name] for name in partners]
     shapes = [found.readings["format"]["shapes"][found.codes].ravel() for found in cells.values()]
-    return Background(
+    return DatasetStatistics(
         profiles,
         tuple(partners),
-        roster,
-        find_authorities(batch, labels, roster, described),
+        source_index,
+        find_authorities(batch, labels, source_index, described),
         _commonest(np.concatenate(shapes).astype(np.intp)),
         _commonest(layout_hashes(described)),
         rules,

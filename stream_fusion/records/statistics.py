@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.constraints import Constraint
-from stream_fusion.records.features.signals import Counts, Vocabulary
-from stream_fusion.records.features.voices import Roster
+from stream_fusion.records.features.linear import Counts, Vocabulary
+from stream_fusion.records.source_votes import SourceIndex
 
 
 @dataclass(frozen=True)
-class Profile:
+class AttributeStatistics:
     """One attribute."""
 
     kind: str
@@ -22,7 +22,7 @@ class Profile:
 class Authorities:
     """The systems of record, as the labels showed them."""
 
-    sources: Vocabulary  # Places in the roster.
+    sources: Vocabulary  # Places in the source_index.
     shapes: Vocabulary  # Formats that betray one, in records that name no source.
 
     def __bool__(self) -> bool:
@@ -30,10 +30,10 @@ class Authorities:
 
 
 @dataclass(frozen=True)
-class Background:
-    profiles: dict[str, Profile]
+class DatasetStatistics:
+    profiles: dict[str, AttributeStatistics]
     partners: tuple[str, ...]  # The attributes that describe a record to the others.
-    roster: Roster
+    source_index: SourceIndex
     authorities: Authorities
     shapes: Vocabulary  # Formats of values.
     layouts: Vocabulary  # Formats of whole records, which betray a source that is not named.

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from stream_fusion.records.background import Authorities
 from stream_fusion.records.batch import NO_CLAIM, Batch, Indices
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.features.scene import shapes_of_rows
-from stream_fusion.records.features.signals import Vocabulary
-from stream_fusion.records.features.voices import Roster
-from stream_fusion.records.learning.labels import Labels
-from stream_fusion.records.partition import Partition
+from stream_fusion.records.features.context import shapes_of_rows
+from stream_fusion.records.features.linear import Vocabulary
+from stream_fusion.records.group_index import GroupIndex
+from stream_fusion.records.source_votes import SourceIndex
+from stream_fusion.records.statistics import Authorities
+from stream_fusion.records.training.labels import Labels
 
 _MIN_CELLS = 50
 _SHARE_OF_CELLS = 0.99
@@ -17,11 +17,13 @@ _SHARE_OF_CLAIMS = 0.9  # Lower, as a source may hold a stale record beside the 
 
 
 def find_authorities(
-    batch: Batch, labels: dict[str, Labels], roster: Roster, partners: list[Cells]
+    batch: Batch, labels: dict[str, Labels], source_index: SourceIndex, partners: list[Cells]
 ) -> Authorities:
     """Where records name no source, a telltale format stands for one."""
-    places = roster.seat(batch.sources).place_of_row
-    sources = _reliable((places + 1)[:, None] * (places < len(roster.places))[:, None], labels) - 1
+    places = source_index.locate(batch.sources).place_of_row
+    sources = (
+        _reliable((places + 1)[:, None] * (places < len(source_index.places))[:, None], labels) - 1
+    )
     is_unnamed = batch.sources.codes == NO_CLAIM
     shapes = np.hstack([shapes_of_rows(cells) for cells in partners]) * is_unnamed[:, None]
     return Authorities(Vocabulary(sources), Vocabulary(_reliable(shapes, labels)))
@@ -41,9 +43,9 @@ def _reliable(tags: Indices, labels: dict[str, Labels]) -> Indices:
             (tags[cells.rows[claims], slots], cell, known.is_exact[cells.spellings.of[claims]])
         )
     tag, cell, is_exact = map(np.concatenate, zip(*found, strict=True))
-    claims_by_tag = Partition.by(tag)
-    statements = Partition.by(cell * claims_by_tag.size + claims_by_tag.of)
-    by_tag = Partition(statements.common(claims_by_tag.of), claims_by_tag.size)
+    claims_by_tag = GroupIndex.by(tag)
+    statements = GroupIndex.by(cell * claims_by_tag.size + claims_by_tag.of)
+    by_tag = GroupIndex(statements.common(claims_by_tag.of), claims_by_tag.size)
     is_reliable = (
         (by_tag.count() >= _MIN_CELLS)
         & (by_tag.sum(statements.max(is_exact)) >= _SHARE_OF_CELLS * by_tag.count())

@@ -11,43 +11,46 @@ from scipy import sparse
 from scipy.optimize import minimize
 
 from stream_fusion.records.batch import Floats, Indices
-from stream_fusion.records.features.signals import Marks, Signal, Signals, Weights
-from stream_fusion.records.partition import Partition
+from stream_fusion.records.features.linear import Features, FeatureValues, SparseFeatures, Weights
+from stream_fusion.records.group_index import GroupIndex
 
 _MAX_ITERATIONS = 200
 _TOLERANCE = 1e-5
 _LEAST_SPREAD = 0.2
 _MAX_STRETCH = 20
 _NEVER = 1e3
-_VALUE_SIGNAL = "the value itself"  # Not shared: its columns differ from attribute to attribute.
+_VALUE_FEATURE = "the value itself"  # Not shared: its columns differ from attribute to attribute.
 
 
 @dataclass(frozen=True)
-class Leash:
+class Regularization:
     """How weights are held to their prior."""
 
-    stiffness: float
+    strength: float
     # Past this, a weight grows at little cost (it is the sinh of a normal variable). So one
-    # decisive signal takes over, where a plain quadratic penalty would spread the credit.
+    # decisive feature takes over, where a plain quadratic penalty would spread the credit.
     slack_from: float = _NEVER
-    value_scale: float = 1.0  # Lengthens the leash for the weights of single values.
+    value_scale: float = 1.0  # Lengthens the regularization for the weights of single values.
 
 
 @dataclass(frozen=True)
 class Design:
     """The rows of all attributes, one after another. Weights are a matrix, attribute by column."""
 
-    widths: list[dict[str, int]]  # By attribute and signal.
+    widths: list[dict[str, int]]  # By attribute and feature.
     columns: dict[str, slice]
     matrix: sparse.csr_array  # With a block of columns for each attribute.
     scales: Floats  # Per column: a weight that moves scores by about 1.
-    rivals: Partition
+    rivals: GroupIndex
     attribute_of_row: Indices
 
     @classmethod
-    def of(cls, signals: list[Signals], rivals: list[Partition]) -> "Design":
-        marks = [{name: _as_marks(signal) for name, signal in own.items()} for own in signals]
-        widths = [{name: signal.width for name, signal in own.items()} for own in marks]
+    def of(cls, features: list[Features], rivals: list[GroupIndex]) -> "Design":
+        sparse_features = [
+            {name: _as_sparse_features(feature) for name, feature in own.items()}
+            for own in features
+        ]
+        widths = [{name: feature.width for name, feature in own.items()} for own in sparse_features]
         columns, width = {}, 0
         for name in widths[0]:
             columns[name] = slice(width, width := width + max(own[name] for own in widths))
@@ -59,22 +62,22 @@ class Design:
                 mark.rows + first_rows[at],
                 mark.columns + at * width + columns[name].start,
             )
-            for at, own in enumerate(marks)
+            for at, own in enumerate(sparse_features)
             for name, mark in own.items()
         ]
         amounts, *places = map(np.concatenate, zip(*entries, strict=True))
-        matrix = sparse.csr_array((amounts, tuple(places)), (sum(sizes), len(signals) * width))
+        matrix = sparse.csr_array((amounts, tuple(places)), (sum(sizes), len(features) * width))
         scales = np.ones(width)
-        for name, signal in signals[0].items():
-            if not isinstance(signal, Marks):
-                scales[columns[name]] = 1 / _spread([own[name] for own in signals], rivals)
+        for name, feature in features[0].items():
+            if not isinstance(feature, SparseFeatures):
+                scales[columns[name]] = 1 / _spread([own[name] for own in features], rivals)
         offsets = np.cumsum([0, *(own.size for own in rivals)])
         joined = np.concatenate([own.of + at for own, at in zip(rivals, offsets, strict=False)])
         attribute_of_row = np.repeat(np.arange(len(sizes)), sizes)
-        return cls(widths, columns, matrix, scales, Partition.by(joined), attribute_of_row)
+        return cls(widths, columns, matrix, scales, GroupIndex.by(joined), attribute_of_row)
 
     def pack(self, weights: list[Weights]) -> Floats:
-        """One weight stands for all columns of its signal, and a signal without one gets 0."""
+        """One weight stands for all columns of its feature, and a feature without one gets 0."""
         packed = np.zeros((len(weights), len(self.scales)))
         for row, own in zip(packed, weights, strict=True):
             for name in own.keys() & self.columns.keys():
@@ -94,7 +97,7 @@ class Design:
     def split(self, of_rows: Floats) -> list[Floats]:
         return np.split(of_rows, np.searchsorted(self.attribute_of_row, range(1, len(self.widths))))
 
-    def fit(self, targets: Floats, prior: Floats, leash: Leash) -> Floats:
+    def fit(self, targets: Floats, prior: Floats, regularization: Regularization) -> Floats:
         """Maximise the likelihood of `targets`, whose sum over a set of rivals is its weight."""
         importance = self.rivals.sum(targets)[self.rivals.of]
         rows = np.flatnonzero(importance)
@@ -102,8 +105,10 @@ class Design:
         used = np.unique(matrix.indices)
         if not len(used):
             return prior
-        offsets, rivals = matrix @ prior.ravel(), Partition.by(self.rivals.of[rows])
-        moves, slack_from = self._parameters(used, np.unique(self.attribute_of_row[rows]), leash)
+        offsets, rivals = matrix @ prior.ravel(), GroupIndex.by(self.rivals.of[rows])
+        moves, slack_from = self._parameters(
+            used, np.unique(self.attribute_of_row[rows]), regularization
+        )
         transposed, moves_transposed = matrix.T, moves.T
 
         def loss_and_slope(point: Floats) -> tuple[float, Floats]:
@@ -112,7 +117,7 @@ class Design:
             probabilities = rivals.softmax(scores)
             loss = -targets @ np.log(np.maximum(probabilities, 1e-300))
             slope = moves_transposed @ (transposed @ (importance * probabilities - targets))
-            pull = leash.stiffness * point
+            pull = regularization.strength * point
             return float(loss + pull @ point / 2), slope * np.cosh(stretch) + pull
 
         options = {"maxiter": _MAX_ITERATIONS, "ftol": _TOLERANCE, "maxcor": 6}
@@ -122,40 +127,42 @@ class Design:
         return prior + moved.reshape(prior.shape)
 
     def _parameters(
-        self, used: Indices, attributes: Indices, leash: Leash
+        self, used: Indices, attributes: Indices, regularization: Regularization
     ) -> tuple[sparse.csr_array, Floats]:
-        """How each parameter moves the weights, and where its leash slackens.
+        """How each parameter moves the weights, and where its regularization slackens.
 
-        There is one for each weight in use, and a shared one for each signal's column in use.
+        There is one for each weight in use, and a shared one for each feature's column in use.
         """
         width = len(self.scales)
         is_value = np.zeros(width, bool)
-        is_value[self.columns.get(_VALUE_SIGNAL, slice(0))] = True
+        is_value[self.columns.get(_VALUE_FEATURE, slice(0))] = True
         shared = np.unique(used % width)
         shared = shared[~is_value[shared]]
         weights = np.append(used, attributes[:, None] * width + shared)
         parameters = np.append(
             np.arange(len(used)), np.tile(np.arange(len(shared)) + len(used), len(attributes))
         )
-        scales = np.where(is_value, leash.value_scale, self.scales)[weights % width]
+        scales = np.where(is_value, regularization.value_scale, self.scales)[weights % width]
         shape = self.matrix.shape[1], len(used) + len(shared)
-        slack_from = np.where(is_value[np.append(used % width, shared)], _NEVER, leash.slack_from)
+        slack_from = np.where(
+            is_value[np.append(used % width, shared)], _NEVER, regularization.slack_from
+        )
         return sparse.csr_array((scales, (weights, parameters)), shape), slack_from
 
 
-def _as_marks(signal: Signal) -> Marks:
-    if isinstance(signal, Marks):
-        return signal
-    matrix = signal[:, None] if signal.ndim == 1 else signal
+def _as_sparse_features(feature: FeatureValues) -> SparseFeatures:
+    if isinstance(feature, SparseFeatures):
+        return feature
+    matrix = feature[:, None] if feature.ndim == 1 else feature
     rows, columns = np.nonzero(matrix)
-    return Marks(rows, columns, matrix[rows, columns], *matrix.shape)
+    return SparseFeatures(rows, columns, matrix[rows, columns], *matrix.shape)
 
 
-def _spread(signals: list[Signal], rivals: list[Partition]) -> Floats:
+def _spread(features: list[FeatureValues], rivals: list[GroupIndex]) -> Floats:
     """Per column: its standard deviation among rivals."""
     offsets = []
-    for signal, own in zip(signals, rivals, strict=True):
-        matrix = np.column_stack([np.asarray(signal)])
+    for feature, own in zip(features, rivals, strict=True):
+        matrix = np.column_stack([np.asarray(feature)])
         offsets.append(matrix - own.sum_rows(matrix)[own.of] / own.count()[own.of, None])
     squares = np.concatenate(offsets) ** 2
     deviations: Floats = np.sqrt(squares.sum(axis=0) / max(len(squares), 1))

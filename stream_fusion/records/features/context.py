@@ -4,36 +4,42 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.records.background import Background
 from stream_fusion.records.batch import Batch, Floats, Indices
 from stream_fusion.records.cells import Cells, cluster_of_rows
 from stream_fusion.records.constraints import Constraint
-from stream_fusion.records.features.signals import Marks, mix
+from stream_fusion.records.features.linear import SparseFeatures, mix
 from stream_fusion.records.features.violations import Operand, Table
-from stream_fusion.records.features.voices import Voices
-from stream_fusion.records.partition import Flags, Partition
+from stream_fusion.records.group_index import Flags, GroupIndex
+from stream_fusion.records.source_votes import SourceVotes
+from stream_fusion.records.statistics import DatasetStatistics
 
 
-class Scene:
+class FeatureContext:
     """`cells` holds every attribute of the model, in its order; one that is absent is empty."""
 
-    def __init__(self, batch: Batch, cells: dict[str, Cells], background: Background) -> None:
-        self.batch, self.cells, self.background = batch, cells, background
-        self.seating = background.roster.seat(batch.sources)
+    def __init__(
+        self, batch: Batch, cells: dict[str, Cells], statistics: DatasetStatistics
+    ) -> None:
+        self.batch, self.cells, self.statistics = batch, cells, statistics
+        self.batch_sources = statistics.source_index.locate(batch.sources)
         self.cluster_of_row = cluster_of_rows(batch)
-        self.voices = {name: Voices.of(found, self.seating) for name, found in cells.items()}
+        self.source_votes = {
+            name: SourceVotes.of(found, self.batch_sources) for name, found in cells.items()
+        }
         # Each candidate's squared distance from its cell's mean in the character embedding.
         self.remoteness = {name: _remoteness(found.contests) for name, found in cells.items()}
 
     @cached_property
     def layouts(self) -> Indices:
-        return self.background.layouts.find(layout_hashes(self._partners))
+        return self.statistics.layouts.find(layout_hashes(self._partners))
 
     @cached_property
     def is_authority(self) -> Flags:
         """Per row: it comes from a system of record."""
-        authorities = self.background.authorities
-        is_authority = authorities.sources.has(self.seating.places)[self.seating.seat_of_row]
+        authorities = self.statistics.authorities
+        is_authority = authorities.sources.has(self.batch_sources.places)[
+            self.batch_sources.source_of_row
+        ]
         if len(authorities.shapes.keys):
             for cells in self._partners:
                 is_authority |= authorities.shapes.has(shapes_of_rows(cells)).any(axis=1)
@@ -49,7 +55,7 @@ class Scene:
     def row_remoteness(self) -> Floats:
         """Per row: the squared distance from its cluster's mean, with the embeddings end to end."""
         squares = np.zeros(len(self.cluster_of_row))
-        for name in self.background.partners:
+        for name in self.statistics.partners:
             contests = self.cells[name].contests
             squares[contests.rows] += self.remoteness[name][contests.claims.of]
         return squares
@@ -57,27 +63,27 @@ class Scene:
     @cached_property
     def violations(self) -> list[tuple[Floats, Floats]]:
         """Per constraint, each row's violations within its cluster and of the frozen index."""
-        background = self.background
-        table = constrained_table(self.batch, self.cells, background.kinds, background.constraints)
+        statistics = self.statistics
+        table = constrained_table(self.batch, self.cells, statistics.kinds, statistics.constraints)
         return [
             (
                 table.violations_within_cluster(constraint),
-                table.violations_of_index(constraint, number, background.index),
+                table.violations_of_index(constraint, number, statistics.index),
             )
-            for number, constraint in enumerate(background.constraints)
+            for number, constraint in enumerate(statistics.constraints)
         ]
 
-    def shape_marks(self, cells: Cells, spellings: Partition) -> Marks:
+    def shape_sparse_features(self, cells: Cells, spellings: GroupIndex) -> SparseFeatures:
         """Per part: how many of its spellings have each of the known shapes."""
-        shapes = self.background.shapes
+        shapes = self.statistics.shapes
         places = shapes.find(cells.readings["format"]["shapes"].astype(np.intp))
         rows = np.repeat(spellings.of, places.shape[1])
         columns = places[cells.codes].ravel()
-        return Marks(rows, columns, np.ones(len(rows)), spellings.size, shapes.width)
+        return SparseFeatures(rows, columns, np.ones(len(rows)), spellings.size, shapes.width)
 
     @property
     def _partners(self) -> list[Cells]:
-        return [self.cells[name] for name in self.background.partners]
+        return [self.cells[name] for name in self.statistics.partners]
 
 
 def constrained_table(

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from stream_fusion.records.features.signals import Weights
+from stream_fusion.records.features.linear import Weights
 
 _AUTHORITY: Weights = {"system of record": np.array([5.0])}
 SPELLING_PRIOR = _AUTHORITY | {"votes": np.ones(1)}
-# As `coverage_signals` orders them. A lone claim from an ordinary source gets about 0.85.
+# As `coverage_features` orders them. A lone claim from an ordinary source gets about 0.85.
 COVERAGE_PRIOR = np.array([1.0, 0.75, 0.75, 0.0, 0.0])
 
 

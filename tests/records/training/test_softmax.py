@@ -2,31 +2,33 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from stream_fusion.records.features.signals import Marks, contributions, total
-from stream_fusion.records.learning.softmax import Design, Leash
-from stream_fusion.records.partition import Partition
+from stream_fusion.records.features.linear import SparseFeatures, contributions, total
+from stream_fusion.records.group_index import GroupIndex
+from stream_fusion.records.training.softmax import Design, Regularization
 
-PAIRS = Partition(np.arange(400) // 2, 200)
+PAIRS = GroupIndex(np.arange(400) // 2, 200)
 
 
 def test_with_two_rivals_the_fit_is_logistic_regression():
     chance = np.random.default_rng(0)
-    signal = chance.normal(size=(400, 3))
-    differences = signal[::2] - signal[1::2]
+    feature = chance.normal(size=(400, 3))
+    differences = feature[::2] - feature[1::2]
     first_wins = differences @ [1, -0.5, 0] + chance.logistic(size=200) > 0
     targets = np.column_stack((first_wins, ~first_wins)).ravel().astype(float)
-    weights = Design.of([{"x": signal}], [PAIRS]).fit(targets, np.zeros((1, 3)), Leash(1e-6))
+    weights = Design.of([{"x": feature}], [PAIRS]).fit(
+        targets, np.zeros((1, 3)), Regularization(1e-6)
+    )
     reference = LogisticRegression(C=1e9, fit_intercept=False).fit(differences, first_wins)
     assert weights == pytest.approx(reference.coef_, abs=0.02)
 
 
 def test_training_and_scoring_give_the_same_scores():
     chance = np.random.default_rng(0)
-    signals = [
+    features = [
         {
             "one": chance.normal(size=400),
             "many": chance.normal(size=(400, 3)),
-            "marks": Marks(
+            "marks": SparseFeatures(
                 chance.integers(400, size=900),
                 chance.integers(width, size=900),
                 chance.normal(size=900),
@@ -36,9 +38,9 @@ def test_training_and_scoring_give_the_same_scores():
         }
         for width in (4, 7)
     ]
-    design = Design.of(signals, [PAIRS, PAIRS])
+    design = Design.of(features, [PAIRS, PAIRS])
     weights = chance.normal(size=(2, 11))
     for own, unpacked, scores in zip(
-        signals, design.unpack(weights), design.split(design.scores(weights)), strict=True
+        features, design.unpack(weights), design.split(design.scores(weights)), strict=True
     ):
         assert total(contributions(own, unpacked), 400) == pytest.approx(scores)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_fusion.records.batch import Floats, Indices
-from stream_fusion.records.partition import Flags, Numbers, Partition
+from stream_fusion.records.group_index import Flags, GroupIndex, Numbers
 
 
 @dataclass(frozen=True)
-class Marks:
+class SparseFeatures:
     """A sparse matrix with a row for each of `size` things to score."""
 
     rows: Indices
@@ -23,31 +23,31 @@ class Marks:
     width: int
 
 
-Signal = Floats | Marks  # An array has a row for each thing to score.
-Signals = dict[str, Signal]
-Weights = dict[str, Floats]  # By signal, with a weight for each of its columns.
+FeatureValues = Floats | SparseFeatures  # An array has a row for each thing to score.
+Features = dict[str, FeatureValues]
+Weights = dict[str, Floats]  # By feature, with a weight for each of its columns.
 
 
-def contributions(signals: Signals, weights: Weights) -> dict[str, Floats]:
-    return {name: _weigh(signals[name], weights[name]) for name in weights if name in signals}
+def contributions(features: Features, weights: Weights) -> dict[str, Floats]:
+    return {name: _weigh(features[name], weights[name]) for name in weights if name in features}
 
 
 def total(parts: dict[str, Floats], size: int) -> Floats:
     return sum(parts.values(), np.zeros(size))
 
 
-def is_highest(rivals: Partition, values: Numbers) -> Floats:
+def is_highest(rivals: GroupIndex, values: Numbers) -> Floats:
     flags: Floats = (values == rivals.max(values)[rivals.of]).astype(np.float64)
     return flags
 
 
-def _weigh(signal: Signal, weights: Floats) -> Floats:
-    if isinstance(signal, Marks):
-        amounts = signal.amounts * weights[signal.columns]
-        return np.bincount(signal.rows, amounts, signal.size).astype(np.float64, copy=False)
-    if signal.ndim == 1:
-        return signal * weights
-    weighed: Floats = np.multiply(signal, weights, order="C").sum(axis=1)
+def _weigh(feature: FeatureValues, weights: Floats) -> Floats:
+    if isinstance(feature, SparseFeatures):
+        amounts = feature.amounts * weights[feature.columns]
+        return np.bincount(feature.rows, amounts, feature.size).astype(np.float64, copy=False)
+    if feature.ndim == 1:
+        return feature * weights
+    weighed: Floats = np.multiply(feature, weights, order="C").sum(axis=1)
     return weighed
 
 

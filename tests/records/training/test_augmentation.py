@@ -1,8 +1,8 @@
 import numpy as np
 
 from stream_fusion.config import Config
-from stream_fusion.records.learning.augmentation import format_mapping, reformat
-from stream_fusion.records.training import prepare
+from stream_fusion.records.training.augmentation import format_mapping, reformat
+from stream_fusion.records.training.trainer import prepare
 from stream_fusion.samples.records import generate_records
 from tests.records.batches import batch_from, truth_from
 
@@ -16,15 +16,15 @@ def test_the_papers_example():
 
 def test_an_augmented_cluster_keeps_its_right_claims_and_its_fold():
     rows, truth = generate_records(100, seed=0)
-    workbook = prepare(batch_from(rows), truth_from(truth), Config(), lambda step: None)
-    ids, copies = workbook.scene.batch.cluster_ids, np.flatnonzero(~workbook.is_real)
+    training_set = prepare(batch_from(rows), truth_from(truth), Config(), lambda step: None)
+    ids, copies = training_set.context.batch.cluster_ids, np.flatnonzero(~training_set.is_real)
     originals = [ids.index(ids[copy]) for copy in copies]
     assert len(copies) == 30
-    assert (workbook.folds[copies] == workbook.folds[originals]).all()
+    assert (training_set.folds[copies] == training_set.folds[originals]).all()
 
-    known = workbook.labels["founded"]
+    known = training_set.labels["founded"]
     cells = known.cells
     right_votes = cells.clusters.sum(cells.votes * known.is_right)
     assert (right_votes[copies] == right_votes[originals]).all()
-    spellings = set(workbook.scene.batch.columns["founded"].values)
+    spellings = set(training_set.context.batch.columns["founded"].values)
     assert spellings > {row["founded"] for row in rows} - {""}

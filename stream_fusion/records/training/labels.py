@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_fusion.records.batch import Batch, Column, Floats, Value
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.partition import Flags
+from stream_fusion.records.group_index import Flags
 from stream_fusion.records.values.readings import Reader, are_compatible
 
 Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value.

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from stream_fusion.config import Config
-from stream_fusion.records.evaluation import SIGNAL_GROUPS, evaluate
-from stream_fusion.records.features.dynamic import dynamic_signals
-from stream_fusion.records.training import prepare, train
+from stream_fusion.records.evaluation import FEATURE_GROUPS, evaluate
+from stream_fusion.records.features.dynamic import dynamic_features
+from stream_fusion.records.training.trainer import prepare, train
 from tests.records.batches import batch_from
 
 
@@ -23,21 +23,21 @@ def entities(count, seed):
 
 def test_a_later_stage_carries_one_attributes_verdict_to_another():
     model, report = train(*entities(100, seed=0), Config())
-    assert model.stage_count == report.recipe.stages > 1
+    assert model.stage_count == report.hyperparameters.stages > 1
     assert evaluate(model, *entities(100, seed=1), Config())["size"].precision == 1
 
 
 def test_co_occurrence_is_the_share_of_the_predicted_values_records():
     places = [("1", "Oslo"), ("1", "Oslo"), ("1", "Oslo"), ("1", "Alta"), ("2", "Alta")]
     batch = batch_from([{"zip": code, "city": city} for code, city in places])
-    scene = prepare(batch, {}, Config(), lambda step: None).scene
-    votes = {name: cells.contests.votes for name, cells in scene.cells.items()}
+    context = prepare(batch, {}, Config(), lambda step: None).context
+    votes = {name: cells.contests.votes for name, cells in context.cells.items()}
     beliefs = {name: 1.0 * (own == own.max()) for name, own in votes.items()}
-    together = dynamic_signals(scene, beliefs)["city"]["co-occurrence"].sum(axis=1)
+    together = dynamic_features(context, beliefs)["city"]["co-occurrence"].sum(axis=1)
     assert together[np.argsort(-votes["city"])] == pytest.approx([3 / 4, 1 / 4])
 
 
-def test_the_ablation_knows_every_signal_that_is_not_a_sources(model):
-    signals = {name for own in model.by_attribute.values() for name in own.stages[-1]}
-    grouped = set().union(*SIGNAL_GROUPS.values())
-    assert all("source" in name or "system of record" in name for name in signals - grouped)
+def test_the_ablation_knows_every_feature_that_is_not_a_sources(model):
+    features = {name for own in model.by_attribute.values() for name in own.stages[-1]}
+    grouped = set().union(*FEATURE_GROUPS.values())
+    assert all("source" in name or "system of record" in name for name in features - grouped)

@@ -1,0 +1,69 @@
+"""Who stands behind each candidate, with repeats and copies discounted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stream_fusion.records.batch import Column, Floats, Indices
+from stream_fusion.records.cells import Cells
+from stream_fusion.records.group_index import GroupIndex
+
+_COPY_DISCOUNT = 0.9  # n sources of one copier_group count as n ** 0.1 sources.
+
+
+@dataclass(frozen=True)
+class SourceIndex:
+    """The sources that training saw. Those that copy one another share a copier_group."""
+
+    places: dict[str, int]
+    copier_groups: Indices  # Each below the number of sources.
+
+    def locate(self, sources: Column) -> "BatchSources":
+        unknown = len(self.places)
+        names = [*sources.values, ""]  # NO_CLAIM, as an index, picks the last.
+        places = np.array([self.places.get(name, unknown) for name in names])
+        alphabetical = np.argsort(sorted(range(len(names)), key=names.__getitem__))
+        copier_groups = np.where(
+            places < unknown, np.append(self.copier_groups, 0)[places], unknown + alphabetical
+        )
+        order = np.lexsort((alphabetical, copier_groups))
+        return BatchSources(np.argsort(order)[sources.codes], places[order], copier_groups[order])
+
+
+@dataclass(frozen=True)
+class BatchSources:
+    """A batch's sources, with each copier group's adjacent. No source counts as one more."""
+
+    source_of_row: Indices
+    places: Indices  # Per locate: its place in the source_index, or one past the last.
+    copier_groups: Indices
+
+    @cached_property
+    def place_of_row(self) -> Indices:
+        return self.places[self.source_of_row]
+
+
+@dataclass(frozen=True)
+class SourceVotes:
+    """One voice for each source that claims a candidate."""
+
+    candidates: GroupIndex
+    places: Indices  # In the source_index.
+    volume: Floats  # A source's n records count as the square root of n.
+    independent_volume: Floats
+
+    @classmethod
+    def of(cls, cells: Cells, batch_sources: BatchSources) -> "SourceVotes":
+        bits = len(batch_sources.places).bit_length()
+        keys = cells.claims.of << bits | batch_sources.source_of_row[cells.rows]
+        keys, records = np.unique(keys, return_counts=True)
+        candidates, seats = keys >> bits, keys & ((1 << bits) - 1)
+        copier_groups = GroupIndex.runs(candidates, batch_sources.copier_groups[seats])
+        volume = np.sqrt(records)
+        independent = volume * (copier_groups.count() ** -_COPY_DISCOUNT)[copier_groups.of]
+        owners = GroupIndex(candidates, cells.candidates.size)
+        return cls(owners, batch_sources.places[seats], volume, independent)
+
+    def trusted_votes(self, trust: Floats) -> Floats:
+        return self.candidates.sum(self.independent_volume * trust[self.places])

@@ -1,0 +1,1 @@
+"""The steps of training. Scoring imports nothing from here."""
