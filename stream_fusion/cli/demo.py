@@ -22,13 +22,13 @@ from stream_fusion.formats.record_model import save_record_model
 from stream_fusion.library.fusing import fuse
 from stream_fusion.library.inputs import source_of
 from stream_fusion.records.model import RecordModel
-from stream_fusion.records.values.kinds import interpret
 from stream_fusion.samples.facts import SINGLE_VALUED, generate_facts
 from stream_fusion.samples.records import Row, generate_records
 from stream_fusion.service.clients import read_fused, send_changes
 from stream_fusion.service.embedded import embedded_broker, scratch_topics, worker_process
 from stream_fusion.service.settings import BrokerSettings, DemoSettings
 from stream_fusion.service.topics import Topics
+from stream_fusion.values.kinds import interpret
 
 _COMPANIES = 300
 _LABELLED = 100
@@ -133,7 +133,7 @@ class _Show:
         true = {row["cluster_id"]: row for row in truth}
 
         def meaning(attribute: str, value: str) -> str:
-            return interpret(self.model.background.kinds[attribute], value).core
+            return interpret(self.model.background.kinds[attribute], value).canonical
 
         return {
             record.cluster_id: [

@@ -13,8 +13,8 @@ from stream_fusion.config import AttributeConfig, Config
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.tables import open_text
 from stream_fusion.records.constraints import parse_constraints
+from stream_fusion.records.kinds import configured_kinds
 from stream_fusion.records.names import configured_attributes, name_key
-from stream_fusion.records.values.kinds import configured_kinds
 
 
 def load_config(path: Path | None) -> Config:

@@ -9,7 +9,7 @@ import numpy as np
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats, Indices
 from stream_fusion.records.partition import Flags, Numbers, Partition
 from stream_fusion.records.ranking import Ranking
-from stream_fusion.records.values.readings import Readings
+from stream_fusion.values.parsed import ParsedValues
 
 _LOG_OF_COUNT = np.log1p(np.arange(256))
 
@@ -21,7 +21,7 @@ class Cells:
     Spellings and candidates are in order of cluster and then of their hashes, never of the batch.
     """
 
-    readings: Readings  # Per value of the column.
+    readings: ParsedValues  # Per value of the column.
     row_count: int
     rows: Indices  # Per claim.
     spellings: Partition  # Of the claims.
@@ -30,14 +30,14 @@ class Cells:
     clusters: Partition  # Of the candidates.
 
     @classmethod
-    def gather(cls, batch: Batch, column: Column, readings: Readings) -> "Cells":
+    def gather(cls, batch: Batch, column: Column, readings: ParsedValues) -> "Cells":
         rows = np.flatnonzero(column.codes != NO_CLAIM)
-        by_hash = np.lexsort((readings["spelling"], readings["core"]))
+        by_hash = np.lexsort((readings["spelling"], readings["canonical"]))
         place = np.argsort(by_hash)[column.codes[rows]]
         cluster = cluster_of_rows(batch)[rows]
         spellings = Partition.by(cluster * len(readings) + place)
         codes, cluster = by_hash[spellings.common(place)], spellings.common(cluster)
-        candidates = _pool(cluster, readings["core"][codes], readings["details"][codes])
+        candidates = _pool(cluster, readings["canonical"][codes], readings["details"][codes])
         clusters = Partition(candidates.common(cluster), len(batch.cluster_ids))
         return cls(readings, len(column.codes), rows, spellings, codes, candidates, clusters)
 
@@ -65,7 +65,7 @@ class Cells:
         return self.codes[self.candidates.best(self.spelling_votes)]
 
     @cached_property
-    def usual(self) -> Readings:
+    def usual(self) -> ParsedValues:
         return self.readings.take(self.usual_codes)
 
     @cached_property

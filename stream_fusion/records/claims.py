@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats, Indices
 from stream_fusion.records.ranking import Ranking
-from stream_fusion.records.values.kinds import interpret
+from stream_fusion.values.kinds import interpret
 
 CONFIDENCE_DIGITS = 4
 _LONGEST_PLACEHOLDER = 80

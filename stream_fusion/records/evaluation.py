@@ -18,7 +18,7 @@ from stream_fusion.records.learning.workbook import MAX_AUGMENTATION
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.training import Progress, prepare, train
-from stream_fusion.records.values.readings import Reader
+from stream_fusion.values.parsed import ValueParser
 
 SIGNAL_GROUPS = {
     "votes": {
@@ -44,7 +44,7 @@ def evaluate(model: RecordModel, batch: Batch, truth: Truth, config: Config) -> 
     """Score a model, as `fuse` would run it, on the labelled clusters."""
     batch = take(batch, labelled_first(batch, truth)[0])
     scorer = RecordScorer(model, config)
-    labels = label(batch, truth, {name: scorer.kind(name) for name in batch.columns}, Reader())
+    labels = label(batch, truth, {name: scorer.kind(name) for name in batch.columns}, ValueParser())
     outcomes = {}
     for name, ranking in scorer.rank(batch).items():
         cells = labels[name].cells

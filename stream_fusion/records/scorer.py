@@ -14,12 +14,12 @@ from stream_fusion.records.features.scene import Scene
 from stream_fusion.records.features.signals import Signals, contributions, total
 from stream_fusion.records.features.spelling import Merits, spelling_merits, truth_likeness
 from stream_fusion.records.features.static import candidate_signals
+from stream_fusion.records.kinds import configured_kinds
 from stream_fusion.records.model import AttributeModel, RecordModel
 from stream_fusion.records.partition import Flags
 from stream_fusion.records.ranking import Ranking
-from stream_fusion.records.values.kinds import configured_kinds
-from stream_fusion.records.values.readings import Reader
 from stream_fusion.records.vote import counted_votes, vote
+from stream_fusion.values.parsed import ValueParser
 
 Parts = dict[str, Floats]  # By signal: its contribution to each candidate's score.
 
@@ -32,7 +32,7 @@ class RecordScorer:
         inferred = model.background.kinds if model else {}
         self._model = model
         self._kinds = inferred | configured_kinds(config, inferred)
-        self._reader = Reader()
+        self._reader = ValueParser()
 
     def rank(self, batch: Batch) -> dict[str, Ranking]:
         rankings = {}
@@ -68,7 +68,7 @@ class RecordScorer:
 
     def _cells(self, batch: Batch, name: str) -> Cells:
         column = batch.columns.get(name) or Column(np.full(batch.starts[-1], NO_CLAIM), [])
-        readings = self._reader.read(column.values, self.kind(name))
+        readings = self._reader.parse(column.values, self.kind(name))
         return Cells.gather(batch, column, readings)
 
 

@@ -12,8 +12,8 @@ from stream_fusion.records.batch import NO_CLAIM, Batch, Floats
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.features.novelty import situations
 from stream_fusion.records.features.signals import Weights
+from stream_fusion.records.kinds import configured_kinds, infer_kind
 from stream_fusion.records.learning.calibration import calibrate
-from stream_fusion.records.learning.kind_inference import infer_kind
 from stream_fusion.records.learning.labels import Truth, label
 from stream_fusion.records.learning.outcomes import Outcomes
 from stream_fusion.records.learning.priors import candidate_prior
@@ -24,8 +24,7 @@ from stream_fusion.records.learning.survey import survey
 from stream_fusion.records.learning.workbook import Workbook
 from stream_fusion.records.model import AttributeModel, RecordModel
 from stream_fusion.records.partition import Flags, Partition
-from stream_fusion.records.values.kinds import configured_kinds
-from stream_fusion.records.values.readings import Reader
+from stream_fusion.values.parsed import ValueParser
 
 Progress = Callable[[str], None]  # Hears the name of each step as it starts.
 
@@ -81,7 +80,7 @@ def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> W
         name: configured.get(name) or infer_kind(batch, column)
         for name, column in batch.columns.items()
     }
-    reader = Reader()
+    reader = ValueParser()
     labels = label(batch, truth, kinds, reader)
     if truth and not any(known.is_known.any() for known in labels.values()):
         raise FusionError(

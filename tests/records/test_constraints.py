@@ -6,14 +6,14 @@ from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.features.scene import constrained_table
 from stream_fusion.records.learning.labels import label
 from stream_fusion.records.training import train
-from stream_fusion.records.values.readings import Reader
+from stream_fusion.values.parsed import ValueParser
 from tests.records.batches import batch_from, ranked
 
 
 def violations(rule, rows):
     batch = batch_from(rows)
     kinds = dict.fromkeys(batch.columns, "auto")
-    cells = {name: known.cells for name, known in label(batch, {}, kinds, Reader()).items()}
+    cells = {name: known.cells for name, known in label(batch, {}, kinds, ValueParser()).items()}
     constraints = parse_constraints([rule], kinds)
     table = constrained_table(batch, cells, kinds, constraints)
     return table.violations_within_cluster(constraints[0]).tolist()

@@ -68,7 +68,7 @@ def _source_signals(scene: Scene, attribute: str) -> Signals:
 
 def _value_signals(scene: Scene, attribute: str) -> Signals:
     cells, profile = scene.cells[attribute].contests, scene.background.profiles[attribute]
-    size, cores = cells.candidates.size, cells.usual["core"]
+    size, cores = cells.candidates.size, cells.usual["canonical"]
     places = profile.common_values.find(cores)
     magnitudes = cells.usual["magnitude"]
     has_order = ~np.isnan(magnitudes)

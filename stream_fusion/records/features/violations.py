@@ -10,7 +10,7 @@ from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, Field, Predicate
 from stream_fusion.records.features.signals import Counts, mix
 from stream_fusion.records.partition import Flags, Partition
-from stream_fusion.records.values.readings import Readings, are_compatible, read_uncached
+from stream_fusion.values.parsed import ParsedValues, are_compatible, parse_uncached
 
 _MAX_PARTNERS = 32  # In a larger cluster, a record is compared with this many, evenly spread.
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -31,13 +31,15 @@ class Operand:
 
     @classmethod
     def constant(cls, text: str, kind: str) -> "Operand":
-        return cls._read(read_uncached([text], kind), np.zeros(1, np.intp))
+        return cls._read(parse_uncached([text], kind), np.zeros(1, np.intp))
 
     @classmethod
-    def _read(cls, readings: Readings, codes: Indices) -> "Operand":
+    def _read(cls, readings: ParsedValues, codes: Indices) -> "Operand":
         padded = np.concatenate((readings, np.zeros(1, readings.dtype)))
         is_known = (codes >= 0) & ~padded["is_placeholder"][codes]
-        return cls(is_known, *(padded[name][codes] for name in ("core", "details", "magnitude")))
+        return cls(
+            is_known, *(padded[name][codes] for name in ("canonical", "details", "magnitude"))
+        )
 
     def at(self, rows: Indices) -> "Operand":
         return Operand(

@@ -8,7 +8,7 @@ import numpy as np
 from stream_fusion.records.batch import Batch, Column, Floats, Value
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.partition import Flags
-from stream_fusion.records.values.readings import Reader, are_compatible
+from stream_fusion.values.parsed import ValueParser, are_compatible
 
 Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value.
 
@@ -23,13 +23,13 @@ class Labels:
     is_exact: Flags  # Per spelling: it is the truth's own.
 
     @classmethod
-    def match(cls, cells: Cells, true_values: Column, kind: str, reader: Reader) -> "Labels":
-        readings = reader.read([*true_values.values, "?"], kind)  # NO_CLAIM picks the placeholder.
+    def match(cls, cells: Cells, true_values: Column, kind: str, reader: ValueParser) -> "Labels":
+        readings = reader.parse([*true_values.values, "?"], kind)  # NO_CLAIM picks the placeholder.
         has_claim = cells.clusters.sum(cells.is_real) > 0
         is_known = ~readings["is_placeholder"][true_values.codes] & has_claim
         cluster = cells.clusters.of[cells.candidates.of]
         true, claimed = readings[true_values.codes[cluster]], cells.readings[cells.codes]
-        has_core = is_known[cluster] & (true["core"] == claimed["core"])
+        has_core = is_known[cluster] & (true["canonical"] == claimed["canonical"])
         is_match = has_core & are_compatible(true["details"], claimed["details"])
         is_right = cells.candidates.sum(~is_match) == 0
         return cls(cells, is_known, is_right, has_core & (true["spelling"] == claimed["spelling"]))
@@ -50,12 +50,14 @@ class Labels:
         return self.is_known[self.cells.contests.clusters.of].astype(np.float64)
 
 
-def label(batch: Batch, truth: Truth, kinds: dict[str, str], reader: Reader) -> dict[str, Labels]:
+def label(
+    batch: Batch, truth: Truth, kinds: dict[str, str], reader: ValueParser
+) -> dict[str, Labels]:
     labels = {}
     true_rows = [truth.get(cluster, {}) for cluster in batch.cluster_ids]
     for name, kind in kinds.items():
         column = batch.columns[name]
-        cells = Cells.gather(batch, column, reader.read(column.values, kind))
+        cells = Cells.gather(batch, column, reader.parse(column.values, kind))
         true_values = Column.of([row.get(name) for row in true_rows])
         labels[name] = Labels.match(cells, true_values, kind, reader)
     return labels

@@ -30,8 +30,8 @@ def survey(
         name: Profile(
             kinds[name],
             trust[name],
-            _counts(found.usual["core"], otherwise=1),
-            _commonest(found.contests.usual["core"]),
+            _counts(found.usual["canonical"], otherwise=1),
+            _commonest(found.contests.usual["canonical"]),
         )
         for name, found in cells.items()
     }

@@ -11,7 +11,7 @@ from stream_fusion.records.learning.augmentation import augment
 from stream_fusion.records.learning.labels import Labels, Truth, label
 from stream_fusion.records.learning.sampling import labelled_first, take, within
 from stream_fusion.records.partition import Flags
-from stream_fusion.records.values.readings import Reader
+from stream_fusion.values.parsed import ValueParser
 
 FOLDS = 4
 MAX_AUGMENTATION = 0.3
@@ -29,7 +29,9 @@ class Workbook:
     augmentation_needed: Floats  # The amount from which it is used; 0 for a real cluster.
 
     @classmethod
-    def of(cls, batch: Batch, truth: Truth, background: Background, reader: Reader) -> "Workbook":
+    def of(
+        cls, batch: Batch, truth: Truth, background: Background, reader: ValueParser
+    ) -> "Workbook":
         kinds, width = background.kinds, len(batch.columns)
         labelled, unlabelled = labelled_first(batch, truth)
         labelled = within(batch, labelled, _MAX_LABELLED_CLAIMS // width)

@@ -8,16 +8,15 @@ from zlib import adler32, crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.records.batch import Value
-from stream_fusion.records.values.kinds import interpret, plain_digits
-from stream_fusion.records.values.looks import EMBEDDING_SIZE, FORMAT, embed, formats_of
-from stream_fusion.records.values.meaning import MAX_DETAILS, Meaning
+from stream_fusion.values.format_features import EMBEDDING_SIZE, FORMAT, embed, formats_of
+from stream_fusion.values.kinds import interpret, plain_digits
+from stream_fusion.values.meaning import MAX_DETAILS, Meaning, Value
 
 MAX_PIECES = 13
-READING = np.dtype(
+PARSED_VALUE = np.dtype(
     [
         ("spelling", "<i8"),  # Hashes, as are details and pieces, where 0 is none.
-        ("core", "<i8"),
+        ("canonical", "<i8"),
         ("magnitude", "<f8"),
         ("details", "<u4", MAX_DETAILS),
         ("pieces", "<u4", MAX_PIECES),
@@ -27,21 +26,21 @@ READING = np.dtype(
     ],
     align=True,
 )
-Readings = NDArray[Any]  # Of READING.
+ParsedValues = NDArray[Any]  # Of PARSED_VALUE.
 
 _CACHE_SIZE = 200_000  # About 60 MB when full.
 _LONGEST_CACHED = 256
 _CHUNK = 4096
-_RAW = np.dtype((np.void, READING.itemsize))
+_RAW = np.dtype((np.void, PARSED_VALUE.itemsize))
 
 
-class Reader:
+class ValueParser:
     """Reads values as a kind, and remembers the latest spellings from call to call."""
 
     def __init__(self) -> None:
         self._known: dict[str, dict[str, bytes]] = {}
 
-    def read(self, values: list[Value], kind: str) -> Readings:
+    def parse(self, values: list[Value], kind: str) -> ParsedValues:
         if sum(map(len, self._known.values())) > _CACHE_SIZE:
             self._known.clear()
         known = self._known.setdefault(kind, {})
@@ -51,15 +50,15 @@ class Reader:
             places = missing[start : start + _CHUNK]
             new = [values[place] for place in places]
             has_room = len(known) <= _CACHE_SIZE
-            readings = read_uncached(new, kind).view(_RAW).tolist()
-            for place, value, reading in zip(places, new, readings, strict=True):
+            parsed = parse_uncached(new, kind).view(_RAW).tolist()
+            for place, value, reading in zip(places, new, parsed, strict=True):
                 packed[place] = reading
                 if has_room and type(value) is str and len(value) <= _LONGEST_CACHED:
                     known[value] = reading
-        return np.frombuffer(b"".join(packed), READING)
+        return np.frombuffer(b"".join(packed), PARSED_VALUE)
 
 
-def read_uncached(values: list[Value], kind: str) -> Readings:
+def parse_uncached(values: list[Value], kind: str) -> ParsedValues:
     meanings = [
         interpret(kind, value) if type(value) is str else _interpret_json(kind, value)
         for value in values
@@ -71,20 +70,20 @@ def read_uncached(values: list[Value], kind: str) -> Readings:
         else _json(value).encode() + b"\xff"
         for value in values
     ]
-    readings = np.zeros(len(values), READING)
-    readings["spelling"] = np.fromiter(map(crc32, spellings), np.int64) << 32
-    readings["spelling"] |= np.fromiter(map(adler32, spellings), np.int64)
-    readings["core"] = _hash_cores([meaning.core for meaning in meanings])
-    readings["magnitude"] = [meaning.magnitude for meaning in meanings]
-    readings["details"] = _hash_table([meaning.details for meaning in meanings], MAX_DETAILS)
-    readings["pieces"] = _hash_table([meaning.pieces for meaning in meanings], MAX_PIECES)
-    readings["format"] = formats_of(spellings)
-    readings["embedding"] = embed(spellings)
-    readings["is_placeholder"] = [meaning.is_placeholder for meaning in meanings]
-    return readings
+    parsed = np.zeros(len(values), PARSED_VALUE)
+    parsed["spelling"] = np.fromiter(map(crc32, spellings), np.int64) << 32
+    parsed["spelling"] |= np.fromiter(map(adler32, spellings), np.int64)
+    parsed["canonical"] = _hash_cores([meaning.canonical for meaning in meanings])
+    parsed["magnitude"] = [meaning.magnitude for meaning in meanings]
+    parsed["details"] = _hash_table([meaning.details for meaning in meanings], MAX_DETAILS)
+    parsed["pieces"] = _hash_table([meaning.pieces for meaning in meanings], MAX_PIECES)
+    parsed["format"] = formats_of(spellings)
+    parsed["embedding"] = embed(spellings)
+    parsed["is_placeholder"] = [meaning.is_placeholder for meaning in meanings]
+    return parsed
 
 
-def are_compatible(details: Readings, others: Readings) -> NDArray[np.bool_]:
+def are_compatible(details: ParsedValues, others: ParsedValues) -> NDArray[np.bool_]:
     """Per row of two `details` arrays: nothing that both state differs."""
     agrees = (details == others) | (details == 0) | (others == 0)
     return np.asarray(agrees.all(axis=1))

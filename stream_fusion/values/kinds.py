@@ -4,16 +4,13 @@ import html
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
 from string import ascii_lowercase
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
-from stream_fusion.records.names import KnownNames
-from stream_fusion.records.values.meaning import Meaning
-from stream_fusion.records.values.times import read_time
+from stream_fusion.values.meaning import Meaning
+from stream_fusion.values.times import read_time
 
 _LONGEST_PARSED = 80  # Longer text is no number, time or code.
 _CURRENCIES = {"$": "usd", "€": "eur", "£": "gbp", "¥": "jpy"}
@@ -52,7 +49,7 @@ def fold(text: str) -> str:
 def read_number(text: str) -> Meaning | None:
     """A leading zero makes a code, not a number.
 
-    >>> read_number("$1,200.50").core, read_number("00501")
+    >>> read_number("$1,200.50").canonical, read_number("00501")
     ('1200.5', None)
     """
     found = _NUMBER.fullmatch(text)
@@ -120,18 +117,6 @@ _PARSERS: dict[str, Callable[[str], Meaning | None]] = {
 }
 KINDS = tuple(_PARSERS)
 _WORDY_KINDS = {"auto", "text", "name", "exact"}
-
-
-def configured_kinds(config: Config, attributes: Iterable[str]) -> dict[str, str]:
-    """The kinds that the config sets, under these attributes' own spelling of their names."""
-    names = KnownNames(attributes)
-    kinds = {name: settings.kind for name, settings in config.attributes.items() if settings.kind}
-    for name, kind in kinds.items():
-        if kind not in KINDS:
-            raise FusionError(
-                f"attributes.{name}.kind: {kind!r} is no kind. Use one of {', '.join(KINDS)}."
-            )
-    return {names.usual(name): kind for name, kind in kinds.items()}
 
 
 def plain_digits(number: float) -> str:

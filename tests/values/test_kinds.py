@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_fusion.errors import FusionError
-from stream_fusion.records.values.kinds import KINDS
+from stream_fusion.values.kinds import KINDS
 from tests.records.batches import voted
 
 

@@ -1,35 +1,31 @@
 """Tells an attribute's kind from its values."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 
-import numpy as np
+from stream_fusion.values.kinds import fold, interpret, read_number
+from stream_fusion.values.meaning import Value
+from stream_fusion.values.times import read_time, shown_order
 
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column
-from stream_fusion.records.cells import cluster_of_rows
-from stream_fusion.records.values.kinds import fold, interpret, read_number
-from stream_fusion.records.values.times import read_time, shown_order
-
-_SAMPLED_CLAIMS = 5_000
 _MOST = 0.6
 _MAX_CODE_LETTERS = 4
 _MAX_CONTRARY_DATES = 0.01  # Slips of the pen. More, and the sources differ in their order.
 _MIN_REORDERED_CELLS = 0.1
 
 
-def infer_kind(batch: Batch, column: Column) -> str:
-    clusters, is_claim = cluster_of_rows(batch), column.codes != NO_CLAIM
-    stride = min(int(is_claim.sum()) // _SAMPLED_CLAIMS + 1, len(batch.cluster_ids))
-    rows = np.flatnonzero(is_claim & (clusters % stride == 0))
-    cells = defaultdict(set)
-    for cluster, code in zip(clusters[rows], column.codes[rows], strict=True):
-        value = column.values[code]
-        if (
-            isinstance(value, str | int | float)
+def kind_of(samples: Iterable[list[Value]]) -> str:
+    """Each sample is the claims of one cell."""
+    cells = [
+        {
+            fold(str(value))
+            for value in sample
+            if isinstance(value, str | int | float)
             and not interpret("code", str(value)).is_placeholder
-        ):
-            cells[cluster].add(fold(str(value)))
-    texts = [text for cell in cells.values() for text in cell]
+        }
+        for sample in samples
+    ]
+    cells = list(filter(None, cells))
+    texts = [text for cell in cells for text in cell]
 
     def mostly(test: Callable[[str], object]) -> bool:
         return sum(bool(test(text)) for text in texts) > _MOST * len(texts)
@@ -40,7 +36,7 @@ def infer_kind(batch: Batch, column: Column) -> str:
         return _time_kind(texts)
     if mostly(_is_code):
         return "number" if mostly(read_number) else "code"
-    reordered = sum(map(_has_reordering, cells.values()))
+    reordered = sum(map(_has_reordering, cells))
     if reordered > _MIN_REORDERED_CELLS * len(cells) and mostly(_has_no_digit):
         return "name"
     return "auto"

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from stream_fusion.records.values.meaning import Meaning
+from stream_fusion.values.meaning import Meaning
 
 DateOrder = Literal["day_first", "month_first"]
 
@@ -50,7 +50,7 @@ def read_time(order: DateOrder | None, remarks: bool, text: str) -> Meaning | No
     """Read lower-case text. `remarks` allows other words beside a clock: `2:55 pm (estimated)`.
 
     >>> meaning = read_time(None, False, "2:55pdec 14")
-    >>> meaning.core, meaning.details[0]
+    >>> meaning.canonical, meaning.details[0]
     ('14:55:0', 'M12D14')
     """
     parts = _CLOCK.split(text, 1)
