@@ -70,7 +70,7 @@ def _source_features(context: FeatureContext, attribute: str) -> Features:
 
 def _value_features(context: FeatureContext, attribute: str) -> Features:
     cells, profile = context.cells[attribute].contests, context.statistics.profiles[attribute]
-    size, cores = cells.candidates.size, cells.usual["core"]
+    size, cores = cells.candidates.size, cells.usual["canonical"]
     places = profile.common_values.find(cores)
     magnitudes = cells.usual["magnitude"]
     has_order = ~np.isnan(magnitudes)

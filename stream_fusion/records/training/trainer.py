@@ -13,7 +13,7 @@ from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.features.linear import Weights
 from stream_fusion.records.features.novelty import situations
 from stream_fusion.records.group_index import Flags, GroupIndex
-from stream_fusion.records.learning.kind_inference import infer_kind
+from stream_fusion.records.kinds import configured_kinds, infer_kind
 from stream_fusion.records.model import AttributeModel, RecordModel
 from stream_fusion.records.training.calibration import calibrate
 from stream_fusion.records.training.labels import Truth, label
@@ -24,8 +24,7 @@ from stream_fusion.records.training.selection import Selection
 from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
 from stream_fusion.records.training.statistics import compute_statistics
 from stream_fusion.records.training.training_set import TrainingSet
-from stream_fusion.records.values.kinds import configured_kinds
-from stream_fusion.records.values.readings import Reader
+from stream_fusion.values.parsed import ValueParser
 
 Progress = Callable[[str], None]  # Hears the name of each step as it starts.
 
@@ -83,7 +82,7 @@ def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> T
         name: configured.get(name) or infer_kind(batch, column)
         for name, column in batch.columns.items()
     }
-    reader = Reader()
+    reader = ValueParser()
     labels = label(batch, truth, kinds, reader)
     if truth and not any(known.is_known.any() for known in labels.values()):
         raise FusionError(

@@ -11,7 +11,7 @@ from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.training.augmentation import augment
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.sampling import labelled_first, take, within
-from stream_fusion.records.values.readings import Reader
+from stream_fusion.values.parsed import ValueParser
 
 FOLDS = 4
 MAX_AUGMENTATION = 0.3
@@ -30,7 +30,7 @@ class TrainingSet:
 
     @classmethod
     def of(
-        cls, batch: Batch, truth: Truth, statistics: DatasetStatistics, reader: Reader
+        cls, batch: Batch, truth: Truth, statistics: DatasetStatistics, reader: ValueParser
     ) -> "TrainingSet":
         kinds, width = statistics.kinds, len(batch.columns)
         labelled, unlabelled = labelled_first(batch, truth)

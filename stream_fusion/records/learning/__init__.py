@@ -1,1 +1,0 @@
-"""The steps of training. Scoring imports nothing from here."""
