@@ -24,7 +24,7 @@ def train(
     time_column: options.TimeColumn = None,
 ) -> None:
     """Learn a record model. Without --truth, it learns from the sources' agreement alone."""
-    from stream_fusion.records.training.trainer import trainer  # SciPy would slow down `--help`.
+    from stream_fusion.records.training import trainer  # SciPy would slow down `--help`.
 
     settings = options.config_from(
         config, cluster_column, source_column, record_column, time_column

@@ -6,7 +6,7 @@ from stream_fusion.formats.record_files import read_batch, read_truth
 from stream_fusion.formats.record_model import save_record_model
 from stream_fusion.library.inputs import PathName, Rows, Settings, config_of, source_of
 from stream_fusion.records.model import RecordModel
-from stream_fusion.records.training.trainer import trainer
+from stream_fusion.records.training import trainer
 
 
 def train(records: Rows, truth: Rows | None = None, *, config: Settings = None) -> RecordModel:
