@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from stream_fusion.errors import FusionError
 
 Arrays = dict[str, NDArray[Any]]
+Migration = Callable[[dict[str, Any], Arrays], tuple[dict[str, Any], Arrays]]
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class ModelFolder:
     kind: str
     version: int
     command: str  # The command that makes one.
+    migrations: tuple[Migration, ...] = ()  # From format 1 to 2, from 2 to 3, and so on.
 
     def write(self, folder: Path, content: dict[str, Any], arrays: Arrays) -> None:
         packed = io.BytesIO()
@@ -54,8 +57,11 @@ class ModelFolder:
             raise FusionError(damaged.format("model.json is unreadable")) from None
         if checksum != _checksum(content, packed):
             raise FusionError(damaged.format("its checksum does not match"))
-        with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
-            return content, dict(arrays)
+        with np.load(io.BytesIO(packed), allow_pickle=False) as stored:
+            arrays = dict(stored)
+        for migrate in self.migrations[manifest["format"] - 1 :]:
+            content, arrays = migrate(content, arrays)
+        return content, arrays
 
     def _check_format(self, folder: Path, kind: str, version: int) -> None:
         if kind != self.kind:

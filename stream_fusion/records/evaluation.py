@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.batch import Batch, Column
+from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.training.calibration import calibrate
@@ -19,25 +20,6 @@ from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
 from stream_fusion.records.training.trainer import Progress, prepare, train
 from stream_fusion.records.training.training_set import MAX_AUGMENTATION
 from stream_fusion.values.parsed import ValueParser
-
-FEATURE_GROUPS = {
-    "votes": {
-        "votes",
-        "share of votes",
-        "most votes",
-        "votes for one spelling",
-        "most votes for one spelling",
-        "trusted votes",
-        "trusted share of votes",
-    },
-    "formats": {"format bigrams", "formats", "record formats", "records spelled like the truth"},
-    "similar values": {"distance from the other values", "common words", "similar claims"},
-    "the value": {"frequency in the column", "the value itself", "highest value", "lowest value"},
-    "the record": {"distance from the other records", "completeness of its records"},
-    "co-occurrence": {"co-occurrence", "wins of its records", "wins of its best record"},
-    "the running value": {"running value"},
-    "constraints": {"constraints in the cluster", "constraints across clusters"},
-}
 
 
 def evaluate(model: RecordModel, batch: Batch, truth: Truth, config: Config) -> dict[str, Outcomes]:
@@ -104,9 +86,10 @@ def _variants(
         yield "2 stages, not 1", replace(chosen, stages=2)
     other = 0 if chosen.augmentation else MAX_AUGMENTATION
     yield f"augmentation {other}, not {chosen.augmentation:g}", replace(chosen, augmentation=other)
-    unused = set() if has_constraints else {"constraints"}
+    unused = {"sources"} if has_constraints else {"sources", "constraints"}
     if chosen.stages == 1:
         unused |= {"co-occurrence", "the running value"}
-    for group, features in FEATURE_GROUPS.items():
+    for group in dict.fromkeys(feature.group for feature in FEATURES.values()):
         if group not in unused:
-            yield f"without {group}", replace(chosen, without=frozenset(features))
+            ids = frozenset(id for id, feature in FEATURES.items() if feature.group == group)
+            yield f"without {group}", replace(chosen, without=ids)

@@ -58,7 +58,7 @@ class RecordModel:
     def pack(self) -> tuple[dict[str, Any], Arrays]:
         statistics = self.statistics
         arrays: Arrays = {
-            "blocs": statistics.source_index.copier_groups,
+            "copier_groups": statistics.source_index.copier_groups,
             "authorities.sources": statistics.authorities.sources.keys,
             "authorities.shapes": statistics.authorities.shapes.keys,
             "shapes": statistics.shapes.keys,
@@ -85,7 +85,7 @@ class RecordModel:
                     "name": name,
                     "kind": profile.kind,
                     "spelling": spelling,
-                    "untaught": prior_weights,
+                    "prior_weights": prior_weights,
                     "stages": stages,
                 }
             )
@@ -107,7 +107,7 @@ class RecordModel:
                 _unpack_counts(f"{number}.frequencies", arrays),
                 Vocabulary(arrays[f"{number}.common_values"]),
             )
-            widths = [attribute["spelling"], attribute["untaught"], *attribute["stages"]]
+            widths = [attribute["spelling"], attribute["prior_weights"], *attribute["stages"]]
             ends = np.cumsum([width for scorer in widths for width in scorer.values()])
             pieces = iter(np.split(arrays[f"{number}.weights"], ends))
             spelling, prior_weights, *stages = [
@@ -120,7 +120,9 @@ class RecordModel:
         statistics = DatasetStatistics(
             profiles,
             tuple(content["partners"]),
-            SourceIndex({name: n for n, name in enumerate(content["sources"])}, arrays["blocs"]),
+            SourceIndex(
+                {name: n for n, name in enumerate(content["sources"])}, arrays["copier_groups"]
+            ),
             Authorities(
                 Vocabulary(arrays["authorities.sources"]), Vocabulary(arrays["authorities.shapes"])
             ),

@@ -8,20 +8,16 @@ from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.confidence import confidence, coverage_features, full_scores
 from stream_fusion.records.constraints import parse_constraints
+from stream_fusion.records.features.candidates import Merits
 from stream_fusion.records.features.context import FeatureContext
-from stream_fusion.records.features.dynamic import dynamic_features
-from stream_fusion.records.features.linear import Features, contributions, total
-from stream_fusion.records.features.novelty import situations
-from stream_fusion.records.features.spelling import Merits, spelling_merits, truth_likeness
-from stream_fusion.records.features.static import candidate_features
-from stream_fusion.records.group_index import Flags
+from stream_fusion.records.features.linear import total
+from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.kinds import configured_kinds
-from stream_fusion.records.model import AttributeModel, RecordModel
+from stream_fusion.records.model import RecordModel
 from stream_fusion.records.ranking import Ranking
+from stream_fusion.records.stages import Parts, replay, spelling_merits
 from stream_fusion.records.vote import counted_votes, vote
 from stream_fusion.values.parsed import ValueParser
-
-Parts = dict[str, Floats]  # By feature: its contribution to each candidate's score.
 
 
 class RecordScorer:
@@ -39,7 +35,7 @@ class RecordScorer:
         if model := self._model:
             context = self._context(model, batch)
             merits = _merits(model, context)
-            for name, parts in _replay_stages(model, context, merits).items():
+            for name, parts in replay(model, context, merits).items():
                 if name in batch.columns:
                     coverage = model.by_attribute[name].coverage
                     rankings[name] = _ranking(context, name, parts, merits[name], coverage)
@@ -52,7 +48,7 @@ class RecordScorer:
         explained = {}
         if model := self._model:
             context = self._context(model, batch)
-            for name, parts in _replay_stages(model, context, _merits(model, context)).items():
+            for name, parts in replay(model, context, _merits(model, context)).items():
                 explained[name] = _explanation(context.cells[name], parts)
         for name in batch.columns.keys() - explained.keys():
             cells = self._cells(batch, name)
@@ -90,42 +86,6 @@ def _merits(model: RecordModel, context: FeatureContext) -> Merits:
     )
 
 
-def _replay_stages(model: RecordModel, context: FeatureContext, merits: Merits) -> dict[str, Parts]:
-    """The last stage's contributions, for the attributes' contested candidates."""
-    contests = {name: cells.contests for name, cells in context.cells.items() if cells.has_contest}
-    likeness = truth_likeness(context, merits) if contests else np.zeros(0)
-    static = {name: candidate_features(context, name, likeness) for name in contests}
-    is_novel = {name: _is_novel(context, name, model.by_attribute[name]) for name in contests}
-    parts: dict[str, Parts] = {name: {} for name in context.cells}
-    for stage in range(model.stage_count if contests else 0):
-        features = static
-        if stage:
-            beliefs = {
-                name: cells.clusters.softmax(total(parts[name], cells.candidates.size))
-                for name, cells in contests.items()
-            }
-            dynamic = dynamic_features(context, beliefs)
-            features = {name: static[name] | dynamic[name] for name in contests}
-        for name in contests:
-            parts[name] = _weigh(features[name], model.by_attribute[name], stage, is_novel[name])
-    return parts
-
-
-def _is_novel(context: FeatureContext, name: str, learned: AttributeModel) -> Flags:
-    return np.asarray((situations(context, name) & learned.novel).any(axis=1))
-
-
-def _weigh(features: Features, learned: AttributeModel, stage: int, is_novel: Flags) -> Parts:
-    parts = contributions(features, learned.stages[stage])
-    if not is_novel.any():
-        return parts
-    prior_weights = contributions(features, learned.prior_weights)
-    return {
-        name: np.where(is_novel, prior_weights.get(name, 0.0), parts.get(name, 0.0))
-        for name in parts | prior_weights
-    }
-
-
 def _ranking(
     context: FeatureContext, name: str, parts: Parts, merits: Floats, coverage: Floats
 ) -> Ranking:
@@ -144,9 +104,10 @@ def _explanation(cells: Cells, parts: Parts) -> Parts:
     explained = {}
     for feature, part in parts.items():
         rivals = cells.contests.clusters
-        explained[feature] = np.zeros(len(scores))
+        label = FEATURES[feature].label
+        explained[label] = np.zeros(len(scores))
         means = rivals.sum(part)[rivals.of] / rivals.count()[rivals.of]
-        explained[feature][cells.is_contested] = part - means
+        explained[label][cells.is_contested] = part - means
     if not cells.is_real.all():
         level = cells.clusters.sum(scores * cells.is_real)
         level /= np.maximum(cells.clusters.sum(cells.is_real), 1)

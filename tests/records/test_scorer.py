@@ -25,12 +25,12 @@ def either(request, model):
 def busy_model(model):
     """Three stages with every weight in use, whichever hyperparameters training chose."""
     chance = np.random.default_rng(0)
-    dynamic = {"running value": 1, "wins of its records": 1, "wins of its best record": 1}
-    dynamic["co-occurrence"] = len(model.statistics.partners)
+    dynamic = {"running_value": 1, "record_wins": 1, "best_record_wins": 1}
+    dynamic["co_occurrence"] = len(model.statistics.partners)
     by_attribute = {}
     for name, learned in model.by_attribute.items():
         widths = {feature: len(weights) for feature, weights in learned.stages[0].items()}
-        widths |= {"system of record": 1}
+        widths |= {"system_of_record": 1}
         stages = [
             {feature: chance.normal(size=width) for feature, width in own.items()}
             for own in (widths, widths | dynamic, widths | dynamic)

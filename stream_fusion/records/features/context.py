@@ -73,7 +73,7 @@ class FeatureContext:
             for number, constraint in enumerate(statistics.constraints)
         ]
 
-    def shape_sparse_features(self, cells: Cells, spellings: GroupIndex) -> SparseFeatures:
+    def shape_counts(self, cells: Cells, spellings: GroupIndex) -> SparseFeatures:
         """Per part: how many of its spellings have each of the known shapes."""
         shapes = self.statistics.shapes
         places = shapes.find(cells.readings["format"]["shapes"].astype(np.intp))

@@ -3,9 +3,8 @@
 import numpy as np
 
 from stream_fusion.records.features.linear import Weights
+from stream_fusion.records.features.registry import FEATURES
 
-_AUTHORITY: Weights = {"system of record": np.array([5.0])}
-SPELLING_PRIOR = _AUTHORITY | {"votes": np.ones(1)}
 # As `coverage_features` orders them. A lone claim from an ordinary source gets about 0.85.
 COVERAGE_PRIOR = np.array([1.0, 0.75, 0.75, 0.0, 0.0])
 
@@ -13,16 +12,9 @@ COVERAGE_PRIOR = np.array([1.0, 0.75, 0.75, 0.0, 0.0])
 def agreement_prior(kind: str) -> Weights:
     if kind == "name":
         # Lists of names get cut short, so a value is backed by the claims that it contains.
-        return {"trusted share of votes": np.array([2.0]), "common words": np.array([10.0])}
-    return {"trusted votes": np.ones(1)}
+        return {"trusted_share": np.array([2.0]), "common_words": np.array([10.0])}
+    return {"trusted_votes": np.ones(1)}
 
 
 def candidate_prior(kind: str, with_agreement: bool) -> Weights:
-    return (
-        (agreement_prior(kind) if with_agreement else {})
-        | _AUTHORITY
-        | {
-            "constraints in the cluster": np.array([-2.0]),
-            "constraints across clusters": np.array([-3.0]),
-        }
-    )
+    return (agreement_prior(kind) if with_agreement else {}) | FEATURES.priors

@@ -19,7 +19,7 @@ _TOLERANCE = 1e-5
 _LEAST_SPREAD = 0.2
 _MAX_STRETCH = 20
 _NEVER = 1e3
-_VALUE_FEATURE = "the value itself"  # Not shared: its columns differ from attribute to attribute.
+_VALUE_FEATURE = "value"  # Not shared: its columns differ from attribute to attribute.
 
 
 @dataclass(frozen=True)

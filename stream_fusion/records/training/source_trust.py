@@ -7,8 +7,8 @@ import numpy as np
 
 from stream_fusion.records.batch import Column, Floats, Indices
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.features.linear import contributions, total
-from stream_fusion.records.features.static import agreement_features
+from stream_fusion.records.features.linear import Features, contributions, total
+from stream_fusion.records.features.similarity import word_gains
 from stream_fusion.records.source_votes import SourceIndex, SourceVotes
 from stream_fusion.records.training.copying import (
     copier_groups_by_mistakes,
@@ -95,7 +95,10 @@ class Agreement:
         cells = self.contests[name]
         votes = np.mean([source_votes.trusted_votes(trust) for source_votes in guesses], axis=0)
         prior = agreement_prior(self.kinds[name])
-        features = agreement_features(cells, votes) if len(prior) > 1 else {"trusted votes": votes}
+        shares = cells.clusters.share(votes)
+        features: Features = {"trusted_votes": votes, "trusted_share": shares}
+        if "common_words" in prior:
+            features["common_words"] = word_gains(cells, shares)
         return cells.clusters.softmax(total(contributions(features, prior), len(votes)))
 
     def _trust(

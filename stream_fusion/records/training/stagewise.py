@@ -7,11 +7,11 @@ from itertools import islice
 import numpy as np
 
 from stream_fusion.records.batch import Floats
-from stream_fusion.records.features.dynamic import dynamic_features
+from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.linear import Features, Weights
-from stream_fusion.records.features.spelling import spelling_merits, truth_likeness
-from stream_fusion.records.features.static import candidate_features
+from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.group_index import GroupIndex
+from stream_fusion.records.stages import spelling_merits
 from stream_fusion.records.training.priors import candidate_prior
 from stream_fusion.records.training.softmax import Design, Regularization
 from stream_fusion.records.training.spelling import fit_spelling
@@ -43,8 +43,8 @@ class Stagewise:
         self.training_set = training_set
         self.spelling = fit_spelling(training_set)
         context = training_set.context
-        likeness = truth_likeness(context, spelling_merits(context, self.spelling))
-        self._static = [candidate_features(context, name, likeness) for name in training_set.labels]
+        self._merits = spelling_merits(context, self.spelling)
+        self._static = self._features(Predictions(context, self._merits), dynamic=False)
         self._rivals = [cells.contests.clusters for cells in context.cells.values()]
         self.design = Design.of(self._static, self._rivals)
         clusters = np.concatenate([own.of for own in self._rivals])
@@ -84,9 +84,16 @@ class Stagewise:
             yield Stage(design, targets, prior, scores)
             beliefs = design.rivals.softmax(scores)
             by_name = dict(zip(training_set.labels, design.split(beliefs), strict=True))
-            dynamic = dynamic_features(training_set.context, by_name).values()
+            dynamic = self._features(
+                Predictions(training_set.context, self._merits, by_name), dynamic=True
+            )
             both = [one | other for one, other in zip(self._static, dynamic, strict=True)]
             design = self._design(both, hyperparameters)
+
+    def _features(self, predictions: Predictions, dynamic: bool) -> list[Features]:
+        ids = [id for id, feature in FEATURES.items() if feature.is_dynamic == dynamic]
+        names = self.training_set.labels
+        return [FEATURES.compute(predictions.candidates(name), ids) for name in names]
 
     def _cross_fit(
         self, design: Design, targets: Floats, prior: Floats, regularization: Regularization

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from stream_fusion.config import Config
-from stream_fusion.records.evaluation import FEATURE_GROUPS, evaluate
-from stream_fusion.records.features.dynamic import dynamic_features
+from stream_fusion.records.evaluation import evaluate
+from stream_fusion.records.features.candidates import Predictions
+from stream_fusion.records.features.record_level import co_occurrence
 from stream_fusion.records.training.trainer import prepare, train
 from tests.records.batches import batch_from
 
@@ -33,11 +34,5 @@ def test_co_occurrence_is_the_share_of_the_predicted_values_records():
     context = prepare(batch, {}, Config(), lambda step: None).context
     votes = {name: cells.contests.votes for name, cells in context.cells.items()}
     beliefs = {name: 1.0 * (own == own.max()) for name, own in votes.items()}
-    together = dynamic_features(context, beliefs)["city"]["co-occurrence"].sum(axis=1)
+    together = co_occurrence(Predictions(context, {}, beliefs).candidates("city")).sum(axis=1)
     assert together[np.argsort(-votes["city"])] == pytest.approx([3 / 4, 1 / 4])
-
-
-def test_the_ablation_knows_every_feature_that_is_not_a_sources(model):
-    features = {name for own in model.by_attribute.values() for name in own.stages[-1]}
-    grouped = set().union(*FEATURE_GROUPS.values())
-    assert all("source" in name or "system of record" in name for name in features - grouped)

@@ -1,0 +1,50 @@
+"""Brings a record model of format 1 to format 2."""
+
+from typing import Any
+
+from stream_fusion.formats.model_folder import Arrays
+
+# Format 1 stored a feature's weights under its label.
+_FEATURE_IDS = {
+    "format bigrams": "format_bigrams",
+    "formats": "formats",
+    "distance from the other values": "value_distance",
+    "running value": "running_value",
+    "frequency in the column": "frequency",
+    "the value itself": "value",
+    "highest value": "highest",
+    "lowest value": "lowest",
+    "votes": "votes",
+    "share of votes": "vote_share",
+    "most votes": "most_votes",
+    "votes for one spelling": "spelling_votes",
+    "most votes for one spelling": "most_spelling_votes",
+    "co-occurrence": "co_occurrence",
+    "wins of its records": "record_wins",
+    "wins of its best record": "best_record_wins",
+    "completeness of its records": "completeness",
+    "records spelled like the truth": "truth_likeness",
+    "record formats": "record_formats",
+    "distance from the other records": "record_distance",
+    "constraints in the cluster": "cluster_violations",
+    "constraints across clusters": "dataset_violations",
+    "sources": "sources",
+    "trusted votes": "trusted_votes",
+    "trusted share of votes": "trusted_share",
+    "system of record": "system_of_record",
+    "common words": "common_words",
+    "similar claims": "similar_claims",
+}
+
+
+def from_format_1(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    for attribute in content["attributes"]:
+        attribute["spelling"] = _by_id(attribute["spelling"])
+        attribute["prior_weights"] = _by_id(attribute.pop("untaught"))
+        attribute["stages"] = list(map(_by_id, attribute["stages"]))
+    arrays["copier_groups"] = arrays.pop("blocs")
+    return content, arrays
+
+
+def _by_id(widths: dict[str, int]) -> dict[str, int]:
+    return {_FEATURE_IDS[label]: width for label, width in widths.items()}

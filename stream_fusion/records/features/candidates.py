@@ -1,0 +1,93 @@
+"""What a feature is computed from: one attribute's candidates, and what was predicted so far."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from stream_fusion.records.batch import Floats
+from stream_fusion.records.cells import Cells
+from stream_fusion.records.features.context import FeatureContext
+from stream_fusion.records.group_index import GroupIndex
+from stream_fusion.records.statistics import AttributeStatistics
+
+Merits = dict[str, Floats]  # By attribute: each spelling's score.
+Beliefs = dict[str, Floats]  # By attribute: each contested candidate's probability.
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The scores of the spellings, and the previous stage's beliefs (the paper's y[t])."""
+
+    context: FeatureContext
+    merits: Merits = field(default_factory=dict)
+    beliefs: Beliefs = field(default_factory=dict)
+
+    def candidates(self, attribute: str) -> "Candidates":
+        return Candidates(self.context, attribute, self)
+
+    @cached_property
+    def truth_likeness(self) -> Floats:
+        """Per row: the chance, by its spellings alone, that the truth follows this record.
+
+        A record's telltale dates thus vouch for its plain numbers, even where no source is named.
+        """
+        chances = np.zeros(len(self.context.cluster_of_row))
+        for name in self.context.statistics.partners:
+            cells = self.context.cells[name]
+            rivals = GroupIndex(cells.clusters.of[cells.candidates.of], cells.clusters.size)
+            per_claim = rivals.softmax(self.merits[name]) / cells.spelling_votes
+            chances[cells.rows] += per_claim[cells.spellings.of]
+        return chances
+
+    @cached_property
+    def wins(self) -> dict[str, Floats]:
+        """By partner attribute and row: the probability that the row holds the true value."""
+        wins = {}
+        for name in self.context.statistics.partners:
+            cells = self.context.cells[name]
+            probabilities = cells.is_real.astype(np.float64)
+            probabilities[cells.is_contested] = self.beliefs.get(name, np.zeros(0))
+            wins[name] = cells.spread(probabilities[cells.claims.of])
+        return wins
+
+    @cached_property
+    def all_wins(self) -> Floats:
+        return sum(self.wins.values(), np.zeros(len(self.context.cluster_of_row)))
+
+    @cached_property
+    def shares_of_wins(self) -> dict[str, Floats]:
+        clusters = GroupIndex(self.context.cluster_of_row, len(self.context.batch.cluster_ids))
+        return {name: clusters.share(won) for name, won in self.wins.items()}
+
+
+@dataclass(frozen=True)
+class Candidates:
+    context: FeatureContext
+    attribute: str
+    predictions: Predictions
+
+    @property
+    def all_cells(self) -> Cells:
+        return self.context.cells[self.attribute]
+
+    @property
+    def cells(self) -> Cells:
+        """Only contested candidates need a score, so a feature has a row for each of these."""
+        return self.all_cells.contests
+
+    @property
+    def statistics(self) -> AttributeStatistics:
+        return self.context.statistics.profiles[self.attribute]
+
+    @cached_property
+    def trusted_votes(self) -> Floats:
+        votes = self.context.source_votes[self.attribute].trusted_votes(self.statistics.trust)
+        return votes[self.all_cells.is_contested]
+
+    @cached_property
+    def trusted_shares(self) -> Floats:
+        return self.cells.clusters.share(self.trusted_votes)
+
+    def mean_of_records(self, per_row: Floats) -> Floats:
+        return self.cells.claims.sum(per_row[self.cells.rows]) / self.cells.votes

@@ -1,0 +1,66 @@
+"""Features of the records that claim a value (the paper's section 3.2, algorithm 3)."""
+
+import numpy as np
+
+from stream_fusion.records.batch import Floats
+from stream_fusion.records.features.candidates import Candidates
+from stream_fusion.records.features.linear import SparseFeatures, is_highest
+
+
+def votes(candidates: Candidates) -> Floats:
+    return np.log(candidates.cells.votes)
+
+
+def vote_share(candidates: Candidates) -> Floats:
+    return candidates.cells.shares
+
+
+def most_votes(candidates: Candidates) -> Floats:
+    return is_highest(candidates.cells.clusters, candidates.cells.votes)
+
+
+def spelling_votes(candidates: Candidates) -> Floats:
+    return np.log(candidates.cells.candidates.max(candidates.cells.spelling_votes))
+
+
+def most_spelling_votes(candidates: Candidates) -> Floats:
+    return is_highest(candidates.cells.clusters, spelling_votes(candidates))
+
+
+def co_occurrence(candidates: Candidates) -> Floats:
+    """For each other attribute: the share of its predicted value's records that hold this one."""
+    cells, shares = candidates.cells, candidates.predictions.shares_of_wins
+    together = np.zeros((cells.candidates.size, len(shares)))
+    for place, (name, of_rows) in enumerate(shares.items()):
+        if name != candidates.attribute:
+            together[:, place] = cells.claims.sum(of_rows[cells.rows])
+    return together
+
+
+def record_wins(candidates: Candidates) -> Floats:
+    return candidates.mean_of_records(_wins_elsewhere(candidates))
+
+
+def best_record_wins(candidates: Candidates) -> Floats:
+    return candidates.cells.claims.max(_wins_elsewhere(candidates)[candidates.cells.rows])
+
+
+def completeness(candidates: Candidates) -> Floats:
+    return candidates.mean_of_records(candidates.context.completeness)
+
+
+def truth_likeness(candidates: Candidates) -> Floats:
+    cells = candidates.cells
+    return cells.clusters.share(cells.claims.sum(candidates.predictions.truth_likeness[cells.rows]))
+
+
+def record_formats(candidates: Candidates) -> SparseFeatures:
+    cells, context = candidates.cells, candidates.context
+    claims, width = cells.claims, context.statistics.layouts.width
+    amounts = (cells.votes**-0.5)[claims.of]
+    return SparseFeatures(claims.of, context.layouts[cells.rows], amounts, claims.size, width)
+
+
+def _wins_elsewhere(candidates: Candidates) -> Floats:
+    wins = candidates.predictions.wins
+    return (candidates.predictions.all_wins - wins.get(candidates.attribute, 0)) / len(wins)

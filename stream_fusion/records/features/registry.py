@@ -1,0 +1,102 @@
+"""Every feature of the model. Training, scoring, `explain` and the ablation all read it here.
+
+To add one, write a function of `Candidates`, list it, and give it a case in the tests' suite.
+Sections are those of "Record fusion: A learning approach" (arXiv 2006.10208).
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_fusion.records.features import (
+    attribute_level,
+    database_level,
+    record_level,
+    similarity,
+    sources,
+    spelling,
+)
+from stream_fusion.records.features.candidates import Candidates
+from stream_fusion.records.features.linear import Features, FeatureValues, Weights
+
+
+@dataclass(frozen=True)
+class Feature:
+    id: str  # Models store it, so it never changes.
+    label: str  # What `explain` shows.
+    group: str  # The ablation leaves out a group at a time.
+    compute: Callable[[Candidates], FeatureValues]
+    section: str | None = None  # Of the paper; None for an addition.
+    prior: float = 0.0  # Its weight before any label is seen.
+    is_dynamic: bool = False  # It reads the previous stage's beliefs.
+
+
+class Registry(dict[str, Feature]):
+    def __init__(self, *features: Feature) -> None:
+        super().__init__({feature.id: feature for feature in features})
+
+    def compute(self, candidates: Candidates, ids: Iterable[str]) -> Features:
+        return {id: self[id].compute(candidates) for id in ids}
+
+    @property
+    def priors(self) -> Weights:
+        return {id: np.array([feature.prior]) for id, feature in self.items() if feature.prior}
+
+
+# fmt: off
+FEATURES = Registry(
+    Feature("format_bigrams", "format bigrams", "formats", attribute_level.format_bigrams, "3.1"),
+    Feature("formats", "formats", "formats", attribute_level.formats),
+    Feature("value_distance", "distance from the other values", "embeddings",
+            attribute_level.value_distance, "3.1"),
+    Feature("running_value", "running value", "the running value",
+            attribute_level.running_value, "3.1", is_dynamic=True),
+    Feature("frequency", "frequency in the column", "the value", attribute_level.frequency),
+    Feature("value", "the value itself", "the value", attribute_level.value),
+    Feature("highest", "highest value", "the value", attribute_level.highest),
+    Feature("lowest", "lowest value", "the value", attribute_level.lowest),
+
+    Feature("votes", "votes", "votes", record_level.votes),
+    Feature("vote_share", "share of votes", "votes", record_level.vote_share, "3.2"),
+    Feature("most_votes", "most votes", "votes", record_level.most_votes),
+    Feature("spelling_votes", "votes for one spelling", "votes", record_level.spelling_votes),
+    Feature("most_spelling_votes", "most votes for one spelling", "votes",
+            record_level.most_spelling_votes),
+    Feature("co_occurrence", "co-occurrence", "co-occurrence",
+            record_level.co_occurrence, "3.2", is_dynamic=True),
+    Feature("record_wins", "wins of its records", "co-occurrence",
+            record_level.record_wins, is_dynamic=True),
+    Feature("best_record_wins", "wins of its best record", "co-occurrence",
+            record_level.best_record_wins, is_dynamic=True),
+    Feature("completeness", "completeness of its records", "the record", record_level.completeness),
+    Feature("truth_likeness", "records spelled like the truth", "formats",
+            record_level.truth_likeness),
+    Feature("record_formats", "record formats", "formats", record_level.record_formats),
+
+    Feature("record_distance", "distance from the other records", "embeddings",
+            database_level.record_distance, "3.3"),
+    Feature("cluster_violations", "constraints in the cluster", "constraints",
+            database_level.cluster_violations, "3.3", prior=-2),
+    Feature("dataset_violations", "constraints across clusters", "constraints",
+            database_level.dataset_violations, "3.3", prior=-3),
+
+    Feature("sources", "sources", "sources", sources.sources, "3.3"),
+    Feature("trusted_votes", "trusted votes", "votes", sources.trusted_votes),
+    Feature("trusted_share", "trusted share of votes", "votes", sources.trusted_share),
+    Feature("system_of_record", "system of record", "sources", sources.system_of_record, prior=5),
+
+    Feature("common_words", "common words", "similar values", similarity.common_words),
+    Feature("similar_claims", "similar claims", "similar values", similarity.similar_claims),
+)
+
+SPELLING_FEATURES = Registry(
+    Feature("votes", "votes", "votes", spelling.votes, prior=1),
+    Feature("most_votes", "most votes", "votes", spelling.most_votes),
+    Feature("format_bigrams", "format bigrams", "formats", spelling.format_bigrams, "3.1"),
+    Feature("formats", "formats", "formats", spelling.formats),
+    Feature("sources", "sources", "sources", spelling.sources, "3.3"),
+    Feature("system_of_record", "system of record", "sources", spelling.system_of_record, prior=5),
+    Feature("record_formats", "record formats", "formats", spelling.record_formats),
+)
+# fmt: on

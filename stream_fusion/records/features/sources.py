@@ -1,0 +1,25 @@
+"""Features of the sources that claim a value (the paper's section 3.3), and trust in them."""
+
+from stream_fusion.records.batch import Floats
+from stream_fusion.records.features.candidates import Candidates
+from stream_fusion.records.features.linear import SparseFeatures
+
+
+def sources(candidates: Candidates) -> SparseFeatures:
+    votes = candidates.context.source_votes[candidates.attribute]
+    is_contested = candidates.all_cells.is_contested
+    owners, kept = votes.candidates.only(is_contested), is_contested[votes.candidates.of]
+    width = len(candidates.statistics.trust)
+    return SparseFeatures(owners.of, votes.places[kept], votes.volume[kept], owners.size, width)
+
+
+def trusted_votes(candidates: Candidates) -> Floats:
+    return candidates.trusted_votes
+
+
+def trusted_share(candidates: Candidates) -> Floats:
+    return candidates.trusted_shares
+
+
+def system_of_record(candidates: Candidates) -> Floats:
+    return candidates.cells.claims.max(candidates.context.is_authority[candidates.cells.rows])
