@@ -23,13 +23,17 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield status.update if console.is_terminal else console.print
 
 
-def show_outcomes(outcomes: dict[str, Outcomes], kinds: dict[str, str] | None = None) -> None:
-    """With `kinds`, attributes without labels are listed too."""
-    names = ["attribute", "kind"] if kinds else ["attribute"]
+def show_outcomes(
+    outcomes: dict[str, Outcomes],
+    kinds: dict[str, str] | None = None,
+    winners: dict[str, str] | None = None,
+) -> None:
+    """With `kinds` and `winners`, attributes without labels are listed too."""
+    names = ["attribute", "kind", "winner"] if kinds else ["attribute"]
     table = _table(names, ["cells", "model", "vote", "ceiling", "gap"])
     for name, own in outcomes.items():
-        if kinds:
-            table.add_row(_shown(name), kinds[name], *_figures(own))
+        if kinds and winners:
+            table.add_row(_shown(name), kinds[name], winners[name], *_figures(own))
         elif own.cells:
             table.add_row(_shown(name), *_figures(own))
     overall = _figures(Outcomes.join(outcomes.values()))
@@ -38,7 +42,9 @@ def show_outcomes(outcomes: dict[str, Outcomes], kinds: dict[str, str] | None = 
         table,
         "Precision on held-out labels, by meaning. The vote pools the same spellings. The ceiling "
         "is the share of cells with a right claim, and the gap is the calibration error: how far "
-        "confidence lies from precision.",
+        "confidence lies from precision."
+        + bool(winners)
+        * " The winner did best of the learned model, agreement and simple rules.",
     )
 
 
@@ -77,6 +83,17 @@ def show_sources(model: RecordModel, accuracies: dict[str, float]) -> None:
         if len(members) > 1:
             more = f" and {len(members) - 5} more" if len(members) > 5 else ""
             _print(Text(f"Repeat each other's mistakes: {', '.join(members[:5])}{more}"))
+
+
+def show_undecidable(attributes: list[str]) -> None:
+    if attributes:
+        _print(
+            Text(
+                f"Agreement cannot tell who is right in {', '.join(map(repr, attributes))}: a "
+                "third independent source seldom has a say. The result there is near a vote, with "
+                "the trust earned elsewhere. Label some disputed cells, or set a rule."
+            )
+        )
 
 
 def _figures(outcomes: Outcomes) -> list[str]:

@@ -40,8 +40,8 @@ def train(
         model, report = trainer.train(batch, labels, settings, progress)
     save_record_model(model, out)
 
-    if labels:
-        record_report.show_outcomes(report.held_out, model.statistics.kinds)
+    if report.hyperparameters:
+        record_report.show_outcomes(report.held_out, model.statistics.kinds, report.winners)
         stages, share = report.hyperparameters.stages, report.hyperparameters.augmentation
         typer.echo(
             f"Stages of the model: {stages}. Training clusters added by augmentation: {share:.0%}."
@@ -49,5 +49,6 @@ def train(
     else:
         record_report.show_kinds(model.statistics.kinds)
     record_report.show_sources(model, report.source_accuracy)
+    record_report.show_undecidable(report.undecidable)
     options.show_notes(file.notes)
     typer.echo(f"Wrote the model to {out}.")

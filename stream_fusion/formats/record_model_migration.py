@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from stream_fusion.formats.model_folder import Arrays
 
 # Format 1 stored a feature's weights under its label.
@@ -38,11 +40,21 @@ _FEATURE_IDS = {
 
 
 def from_format_1(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    for attribute in content["attributes"]:
+    """What format 2 added is set so that it changes nothing."""
+    trusts = []
+    for number, attribute in enumerate(content["attributes"]):
+        trusts.append(arrays[f"{number}.trust"])
+        coverage = [*arrays.pop(f"{number}.coverage").tolist(), 0.0, 0.0]
+        attribute["calibration"] = {"sharpness": 1.0, "is_tempered": False, "coverage": coverage}
+        attribute |= {"wrong_values": 4.0, "similarity": {}}
+        for name in ("general_values", "links", "confused_values", "base_rates", "corrections"):
+            arrays[f"{number}.{name}"] = np.zeros(0, np.intp)
         attribute["spelling"] = _by_id(attribute["spelling"])
         attribute["prior_weights"] = _by_id(attribute.pop("untaught"))
         attribute["stages"] = list(map(_by_id, attribute["stages"]))
     arrays["copier_groups"] = arrays.pop("blocs")
+    arrays["source_trust"] = np.mean(trusts, axis=0)
+    arrays["trust_variance"] = np.zeros(len(trusts[0]))
     return content, arrays
 
 

@@ -1,15 +1,89 @@
-"""From scores to the chance of being right, which allows for every claim being wrong."""
+"""From scores to the chance of being right.
+
+Scores add up the sources as if each erred by itself, and as if their trust were known. Neither is
+so, and every claim may be wrong. Confidence allows for all three.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.features.context import FeatureContext
+from stream_fusion.records.features.candidates import Candidates
+from stream_fusion.records.statistics import AttributeStatistics
 from stream_fusion.records.vote import counted_votes
 
-_MAX_COVERAGE = 0.999
+MAX_CONFIDENCE = 0.999
 _COVERAGE_OF_PLACEHOLDERS = 0.05
 _PLACEHOLDER_HANDICAP = 10
+# These were fitted to public data sets, and hold where no label says otherwise.
+_CORRELATION = 0.25  # Between the errors of two sources in one cell.
+_SHARPNESS = 0.9
+_COVERAGE = (1.8, 0.0, 0.0, 0.0, 0.0, 0.4, 2.0)
+_MAX_SHARED_ERRORS = 0.06
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Platt scaling in two factors, so that equal candidates stay equal.
+
+    One scales the scores; the other is a logistic model of whether any claim is right.
+    """
+
+    sharpness: float = _SHARPNESS
+    is_tempered: bool = True  # Each cell's scores are also divided by its `temperature`.
+    coverage: Sequence[float] = _COVERAGE  # The weights of `coverage_features`.
+    ceiling: float = MAX_CONFIDENCE
+
+    def scale(self, candidates: Candidates) -> Floats:
+        """Per contested candidate."""
+        clusters = candidates.cells.clusters
+        by_cluster = temperature(candidates) if self.is_tempered else np.ones(clusters.size)
+        return self.sharpness / by_cluster[clusters.of]
+
+    def confidence(self, candidates: Candidates, scaled_scores: Floats) -> Floats:
+        """Per candidate, from the scores of the contested ones."""
+        cells = candidates.all_cells
+        probabilities = cells.clusters.softmax(full_scores(cells, scaled_scores))
+        features = coverage_features(candidates, probabilities)
+        coverage = self.ceiling * logistic((features * np.array(self.coverage)).sum(axis=1))
+        has_real_claim = cells.clusters.sum(cells.is_real) > 0
+        coverage = np.where(has_real_claim, coverage, _COVERAGE_OF_PLACEHOLDERS)
+        return probabilities * coverage[cells.clusters.of]
+
+
+UNLABELLED = Calibration()
+
+
+def shared_error_rate(known: AttributeStatistics) -> float:
+    """How often all sources make the same mistake, which no agreement can show.
+
+    It is the likelier the more they err, and the fewer ways there are to err.
+    """
+    error_rate = known.wrong_values / (known.wrong_values + np.exp(known.trust[-1]))
+    return float(min(error_rate / 2 + _MAX_SHARED_ERRORS / known.wrong_values, _MAX_SHARED_ERRORS))
+
+
+def temperature(candidates: Candidates) -> Floats:
+    """Per cluster: by how much the agreement's scores overstate the evidence.
+
+    Rivals that are alike share most of their backing, so a small lead among them says more.
+    """
+    softening, known = _softening(candidates), candidates.statistics.similarity
+    if not (known.nearness or known.overlap):
+        return softening
+    clusters, votes = candidates.cells.clusters, candidates.trusted_votes
+    against = np.maximum(clusters.sum(votes) ** 2 - clusters.sum(votes**2), 1e-9)
+    contrast = np.maximum(1 - clusters.sum(votes * candidates.alike_votes) / against, 0.05)
+    return softening * contrast**1.5
+
+
+def _softening(candidates: Candidates) -> Floats:
+    """Kish's design effect for correlated votes, and MacKay's factor for unsure weights."""
+    design_effect = 1 + _CORRELATION * np.maximum(candidates.voices_in_cell - 1, 0)
+    return np.sqrt(design_effect**2 + np.pi / 8 * candidates.variance_in_cell)
 
 
 def full_scores(cells: Cells, contested_scores: Floats) -> Floats:
@@ -23,24 +97,17 @@ def full_scores(cells: Cells, contested_scores: Floats) -> Floats:
     return np.where(cells.is_real, scores, lowest - _PLACEHOLDER_HANDICAP + counted_votes(cells))
 
 
-def coverage_features(context: FeatureContext, attribute: str, probabilities: Floats) -> Floats:
+def coverage_features(candidates: Candidates, probabilities: Floats) -> Floats:
     """Per cluster: what tells whether any of its claims is right."""
-    cells = context.cells[attribute]
-    trusted = context.source_votes[attribute].trusted_votes(
-        context.statistics.profiles[attribute].trust
-    )
-    expectations = [
-        cells.clusters.sum(probabilities * feature)
-        for feature in (np.log(cells.votes), np.log1p(trusted), cells.shares, probabilities)
-    ]
-    return np.stack([np.ones(cells.clusters.size), *expectations], axis=1)
-
-
-def confidence(cells: Cells, probabilities: Floats, features: Floats, weights: Floats) -> Floats:
-    coverage = _MAX_COVERAGE * logistic((features * weights).sum(axis=1))
-    has_real_claim = cells.clusters.sum(cells.is_real) > 0
-    coverage = np.where(has_real_claim, coverage, _COVERAGE_OF_PLACEHOLDERS)
-    return probabilities * coverage[cells.clusters.of]
+    cells, known = candidates.all_cells, candidates.statistics
+    trusted = candidates.all_trusted_votes
+    softening = _softening(candidates)[cells.clusters.of]
+    against_none = (trusted - np.log(known.wrong_values)) / softening
+    features = np.log(cells.votes), np.log1p(trusted), cells.shares, probabilities, against_none
+    ones = np.ones(cells.clusters.size)
+    expectations = [cells.clusters.sum(probabilities * feature) for feature in features]
+    voices = np.log(np.maximum(candidates.voices_in_cell, 1))
+    return np.stack([ones, *expectations, voices], axis=1)
 
 
 def logistic(logits: Floats) -> Floats:

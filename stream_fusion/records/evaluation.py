@@ -11,7 +11,7 @@ from stream_fusion.records.batch import Batch, Column
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.scorer import RecordScorer
-from stream_fusion.records.training.calibration import calibrate
+from stream_fusion.records.training.calibration import calibrate, held_out_outcomes
 from stream_fusion.records.training.labels import Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.sampling import labelled_first, take
@@ -73,7 +73,8 @@ def ablate(batch: Batch, truth: Truth, config: Config, progress: Progress) -> di
 
 def _held_out(stagewise: Stagewise, hyperparameters: Hyperparameters) -> Outcomes:
     scores = stagewise.design.split(stagewise.held_out_scores(hyperparameters))
-    return Outcomes.join(own.held_out for own in calibrate(stagewise.training_set, scores))
+    calibrations = calibrate(stagewise.training_set, scores)
+    return Outcomes.join(held_out_outcomes(stagewise.training_set, scores, calibrations).values())
 
 
 def _variants(
@@ -87,8 +88,6 @@ def _variants(
     other = 0 if chosen.augmentation else MAX_AUGMENTATION
     yield f"augmentation {other}, not {chosen.augmentation:g}", replace(chosen, augmentation=other)
     unused = {"sources"} if has_constraints else {"sources", "constraints"}
-    if chosen.stages == 1:
-        unused |= {"co-occurrence", "the running value"}
     for group in dict.fromkeys(feature.group for feature in FEATURES.values()):
         if group not in unused:
             ids = frozenset(id for id, feature in FEATURES.items() if feature.group == group)

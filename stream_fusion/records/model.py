@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_fusion.records.batch import Floats
+from stream_fusion.records.confidence import Calibration
+from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.features.linear import Counts, Vocabulary, Weights
 from stream_fusion.records.group_index import Flags
+from stream_fusion.records.similarity import Hierarchy, Similarity
 from stream_fusion.records.source_votes import SourceIndex
 from stream_fusion.records.statistics import AttributeStatistics, Authorities, DatasetStatistics
 
@@ -24,8 +27,8 @@ class AttributeModel:
     stages: list[Weights]  # Each scores a cell's candidates. All attributes have as many.
     spelling: Weights  # Scores a candidate's spellings.
     novel: Flags  # Per column of `situations`: the labels hardly ever showed it.
-    prior_weights: Weights  # Scores the candidates in a novel situation.
-    coverage: Floats  # Gives the chance that any claim of a cell is right.
+    prior_weights: Weights  # The agreement's. They make the first guess, and decide what is novel.
+    calibration: Calibration
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class RecordModel:
 
     statistics: DatasetStatistics
     by_attribute: dict[str, AttributeModel]
+    source_trust: Floats  # Over all attributes. It weighs the vote in one that training never saw.
 
     @property
     def attributes(self) -> tuple[str, ...]:
@@ -59,6 +63,8 @@ class RecordModel:
         statistics = self.statistics
         arrays: Arrays = {
             "copier_groups": statistics.source_index.copier_groups,
+            "source_trust": self.source_trust,
+            "trust_variance": statistics.trust_variance,
             "authorities.sources": statistics.authorities.sources.keys,
             "authorities.shapes": statistics.authorities.shapes.keys,
             "shapes": statistics.shapes.keys,
@@ -74,7 +80,11 @@ class RecordModel:
                 f"{number}.common_values": profile.common_values.keys,
                 **_pack_counts(f"{number}.frequencies", profile.frequencies),
                 f"{number}.novel": learned.novel,
-                f"{number}.coverage": learned.coverage,
+                f"{number}.general_values": profile.hierarchy.general.keys,
+                f"{number}.links": profile.hierarchy.links.keys,
+                f"{number}.confused_values": profile.confusions.values.keys,
+                f"{number}.base_rates": profile.confusions.base_rates,
+                f"{number}.corrections": profile.confusions.corrections,
                 f"{number}.weights": np.concatenate([w for s in scorers for w in s.values()]),
             }
             spelling, prior_weights, *stages = [
@@ -84,6 +94,9 @@ class RecordModel:
                 {
                     "name": name,
                     "kind": profile.kind,
+                    "wrong_values": profile.wrong_values,
+                    "similarity": asdict(profile.similarity),
+                    "calibration": asdict(learned.calibration),
                     "spelling": spelling,
                     "prior_weights": prior_weights,
                     "stages": stages,
@@ -104,8 +117,19 @@ class RecordModel:
             profiles[attribute["name"]] = AttributeStatistics(
                 attribute["kind"],
                 arrays[f"{number}.trust"],
+                attribute["wrong_values"],
                 _unpack_counts(f"{number}.frequencies", arrays),
                 Vocabulary(arrays[f"{number}.common_values"]),
+                Similarity(**attribute["similarity"]),
+                Hierarchy(
+                    Vocabulary(arrays[f"{number}.general_values"]),
+                    Vocabulary(arrays[f"{number}.links"]),
+                ),
+                Confusions(
+                    Vocabulary(arrays[f"{number}.confused_values"]),
+                    arrays[f"{number}.base_rates"],
+                    arrays[f"{number}.corrections"],
+                ),
             )
             widths = [attribute["spelling"], attribute["prior_weights"], *attribute["stages"]]
             ends = np.cumsum([width for scorer in widths for width in scorer.values()])
@@ -113,9 +137,9 @@ class RecordModel:
             spelling, prior_weights, *stages = [
                 {name: next(pieces) for name in scorer} for scorer in widths
             ]
-            novel, coverage = arrays[f"{number}.novel"], arrays[f"{number}.coverage"]
+            novel, calibration = arrays[f"{number}.novel"], Calibration(**attribute["calibration"])
             by_attribute[attribute["name"]] = AttributeModel(
-                stages, spelling, novel, prior_weights, coverage
+                stages, spelling, novel, prior_weights, calibration
             )
         statistics = DatasetStatistics(
             profiles,
@@ -123,6 +147,7 @@ class RecordModel:
             SourceIndex(
                 {name: n for n, name in enumerate(content["sources"])}, arrays["copier_groups"]
             ),
+            arrays["trust_variance"],
             Authorities(
                 Vocabulary(arrays["authorities.sources"]), Vocabulary(arrays["authorities.shapes"])
             ),
@@ -132,7 +157,7 @@ class RecordModel:
             parse_constraints(content["constraints"], profiles),
             _unpack_counts("index", arrays),
         )
-        return cls(statistics, by_attribute)
+        return cls(statistics, by_attribute, arrays["source_trust"])
 
 
 def _pack_counts(name: str, counts: Counts) -> Arrays:

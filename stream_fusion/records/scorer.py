@@ -6,7 +6,7 @@ from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.confidence import confidence, coverage_features, full_scores
+from stream_fusion.records.confidence import full_scores
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.features.candidates import Merits
 from stream_fusion.records.features.context import FeatureContext
@@ -15,8 +15,9 @@ from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.kinds import configured_kinds
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.ranking import Ranking
-from stream_fusion.records.stages import Parts, replay, spelling_merits
-from stream_fusion.records.vote import counted_votes, vote
+from stream_fusion.records.source_votes import SourceVotes
+from stream_fusion.records.stages import Parts, Scoring, replay, spelling_merits
+from stream_fusion.records.vote import MIN_REAL_VOTES, counted_votes, vote
 from stream_fusion.values.parsed import ValueParser
 
 
@@ -35,12 +36,11 @@ class RecordScorer:
         if model := self._model:
             context = self._context(model, batch)
             merits = _merits(model, context)
-            for name, parts in replay(model, context, merits).items():
+            for name, scoring in replay(model, context, merits).items():
                 if name in batch.columns:
-                    coverage = model.by_attribute[name].coverage
-                    rankings[name] = _ranking(context, name, parts, merits[name], coverage)
+                    rankings[name] = _ranking(scoring, merits[name])
         return {
-            name: rankings.get(name) or vote(self._cells(batch, name)) for name in batch.columns
+            name: rankings.get(name) or vote(*self._votes(batch, name)) for name in batch.columns
         }
 
     def explain(self, batch: Batch) -> dict[str, Parts]:
@@ -48,11 +48,11 @@ class RecordScorer:
         explained = {}
         if model := self._model:
             context = self._context(model, batch)
-            for name, parts in replay(model, context, _merits(model, context)).items():
-                explained[name] = _explanation(context.cells[name], parts)
+            for name, scoring in replay(model, context, _merits(model, context)).items():
+                explained[name] = _explanation(context.cells[name], scoring.parts)
         for name in batch.columns.keys() - explained.keys():
-            cells = self._cells(batch, name)
-            explained[name] = {"votes": counted_votes(cells)[cells.order(counted_votes(cells))]}
+            cells, votes = self._votes(batch, name)
+            explained[name] = {"trusted votes" if model else "votes": votes[cells.order(votes)]}
         return {name: explained[name] for name in batch.columns}
 
     def kind(self, attribute: str) -> str:
@@ -61,6 +61,16 @@ class RecordScorer:
     def _context(self, model: RecordModel, batch: Batch) -> FeatureContext:
         cells = {name: self._cells(batch, name) for name in model.attributes}
         return FeatureContext(batch, cells, model.statistics)
+
+    def _votes(self, batch: Batch, name: str) -> tuple[Cells, Floats]:
+        """In an attribute that the model lacks, sources have the trust they earned elsewhere."""
+        cells, model = self._cells(batch, name), self._model
+        votes = counted_votes(cells)
+        if model and model.sources:
+            sources = SourceVotes.of(cells, model.statistics.source_index.locate(batch.sources))
+            trusted = sources.trusted_votes(model.source_trust / model.source_trust[-1])
+            votes = np.where(cells.is_real, np.maximum(trusted.round(9), MIN_REAL_VOTES), votes)
+        return cells, votes
 
     def _cells(self, batch: Batch, name: str) -> Cells:
         column = batch.columns.get(name) or Column(np.full(batch.starts[-1], NO_CLAIM), [])
@@ -86,15 +96,12 @@ def _merits(model: RecordModel, context: FeatureContext) -> Merits:
     )
 
 
-def _ranking(
-    context: FeatureContext, name: str, parts: Parts, merits: Floats, coverage: Floats
-) -> Ranking:
-    cells = context.cells[name]
-    scores = full_scores(cells, total(parts, int(cells.is_contested.sum())))
-    probabilities = cells.clusters.softmax(scores)
-    features = coverage_features(context, name, probabilities)
-    chances = confidence(cells, probabilities, features, coverage)
-    return cells.ranking("model", scores, chances, cells.codes[cells.candidates.best(merits)])
+def _ranking(scoring: Scoring, merits: Floats) -> Ranking:
+    cells = scoring.candidates.all_cells
+    spellings = cells.codes[cells.candidates.best(merits)]
+    return cells.ranking(
+        "model", full_scores(cells, scoring.scores), scoring.confidence(), spellings
+    )
 
 
 def _explanation(cells: Cells, parts: Parts) -> Parts:

@@ -9,12 +9,12 @@ from stream_fusion.records.batch import Column, Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.group_index import GroupIndex
 
-_COPY_DISCOUNT = 0.9  # n sources of one copier_group count as n ** 0.1 sources.
+_COPY_DISCOUNT = 0.9  # n sources of one group count as n ** 0.1 sources.
 
 
 @dataclass(frozen=True)
 class SourceIndex:
-    """The sources that training saw. Those that copy one another share a copier_group."""
+    """The sources that training saw. Those that copy one another share a group."""
 
     places: dict[str, int]
     copier_groups: Indices  # Each below the number of sources.
@@ -36,7 +36,7 @@ class BatchSources:
     """A batch's sources, with each copier group's adjacent. No source counts as one more."""
 
     source_of_row: Indices
-    places: Indices  # Per locate: its place in the source_index, or one past the last.
+    places: Indices  # Per source: its place in the index, or one past the last.
     copier_groups: Indices
 
     @cached_property
@@ -49,7 +49,7 @@ class SourceVotes:
     """One voice for each source that claims a candidate."""
 
     candidates: GroupIndex
-    places: Indices  # In the source_index.
+    places: Indices  # In the index of sources.
     volume: Floats  # A source's n records count as the square root of n.
     independent_volume: Floats
 
@@ -64,6 +64,11 @@ class SourceVotes:
         independent = volume * (copier_groups.count() ** -_COPY_DISCOUNT)[copier_groups.of]
         owners = GroupIndex(candidates, cells.candidates.size)
         return cls(owners, batch_sources.places[seats], volume, independent)
+
+    @cached_property
+    def voices(self) -> Floats:
+        """Per candidate: how many independent sources claim it."""
+        return self.candidates.sum(self.independent_volume)
 
     def trusted_votes(self, trust: Floats) -> Floats:
         return self.candidates.sum(self.independent_volume * trust[self.places])

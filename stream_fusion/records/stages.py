@@ -1,13 +1,17 @@
 """Applies learned weights to a batch, stage by stage (the paper's section 4.1)."""
 
+from functools import cached_property
+
 import numpy as np
 
 from stream_fusion.records.batch import Floats
+from stream_fusion.records.confidence import UNLABELLED
 from stream_fusion.records.features.candidates import Candidates, Merits, Predictions
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.features.linear import Features, Weights, contributions, total
 from stream_fusion.records.features.novelty import situations
 from stream_fusion.records.features.registry import FEATURES, SPELLING_FEATURES
+from stream_fusion.records.group_index import Flags
 from stream_fusion.records.model import AttributeModel, RecordModel
 
 Parts = dict[str, Floats]  # By feature: its contribution to each candidate's score.
@@ -22,51 +26,88 @@ def spelling_merits(context: FeatureContext, weights: dict[str, Weights]) -> Mer
     return merits
 
 
-def replay(model: RecordModel, context: FeatureContext, merits: Merits) -> dict[str, Parts]:
-    """The last stage's contributions, for the attributes' contested candidates."""
+def replay(model: RecordModel, context: FeatureContext, merits: Merits) -> dict[str, "Scoring"]:
+    """Each attribute, scored by the last stage."""
     predictions = Predictions(context, merits)
-    scorers = {
-        name: _StageScorer(model.by_attribute[name], predictions.candidates(name))
-        for name, cells in context.cells.items()
-        if cells.has_contest
+    scorings = {
+        name: Scoring(learned, predictions.candidates(name))
+        for name, learned in model.by_attribute.items()
     }
-    parts: dict[str, Parts] = {name: {} for name in context.cells}
+    contested = {
+        name: own for name, own in scorings.items() if own.candidates.all_cells.has_contest
+    }
     for stage in range(model.stage_count):
-        if stage:
-            beliefs = {name: scorer.beliefs(parts[name]) for name, scorer in scorers.items()}
+        if any(own.needs_beliefs(stage) for own in contested.values()):
+            beliefs = {
+                name: own.beliefs() if stage else own.first_guess()
+                for name, own in contested.items()
+            }
             predictions = Predictions(context, merits, beliefs)
-        parts |= {name: scorer.weigh(stage, predictions) for name, scorer in scorers.items()}
-    return parts
+        for own in contested.values():
+            own.weigh(stage, predictions)
+    return scorings
 
 
-class _StageScorer:
-    """Computes only the features that have a weight, and the static ones only once."""
+class Scoring:
+    """One attribute's. It computes only the features with a weight, and static ones only once."""
 
     def __init__(self, learned: AttributeModel, candidates: Candidates) -> None:
-        self._learned, self._candidates = learned, candidates
+        self.candidates = candidates
+        self.parts: Parts = {}  # Of the latest stage.
+        self._learned = learned
         self._static: Features = {}
-        novel = situations(candidates.context, candidates.attribute) & learned.novel
-        self._is_novel = np.asarray(novel.any(axis=1))
 
-    def beliefs(self, parts: Parts) -> Floats:
-        cells = self._candidates.cells
-        return cells.clusters.softmax(total(parts, cells.candidates.size))
+    @property
+    def scores(self) -> Floats:
+        """Per contested candidate."""
+        return total(self.parts, int(self.candidates.all_cells.is_contested.sum()))
 
-    def weigh(self, stage: int, predictions: Predictions) -> Parts:
-        parts = self._contributions(self._learned.stages[stage], predictions)
-        if not self._is_novel.any():
-            return parts
-        prior = self._contributions(self._learned.prior_weights, predictions)
-        return {
-            id: np.where(self._is_novel, prior.get(id, 0.0), parts.get(id, 0.0))
-            for id in FEATURES  # In one order, whichever cells the batch has.
-            if id in parts or id in prior
-        }
+    def needs_beliefs(self, stage: int) -> bool:
+        return any(FEATURES[id].is_dynamic for id in self._learned.stages[stage])
+
+    def first_guess(self) -> Floats:
+        """The agreement's beliefs, which the first stage has in place of an earlier one's."""
+        rivals = self.candidates.cells.clusters
+        scores = total(self._agreement, len(rivals.of))
+        return rivals.softmax(scores * UNLABELLED.scale(self.candidates))
+
+    def beliefs(self) -> Floats:
+        return self.candidates.cells.clusters.softmax(self.scores)
+
+    def weigh(self, stage: int, predictions: Predictions) -> None:
+        self.parts = self._contributions(self._learned.stages[stage], predictions)
+        if self._is_novel.any():
+            self.parts = {
+                id: np.where(self._is_novel, self._agreement.get(id, 0.0), self.parts.get(id, 0.0))
+                for id in FEATURES  # In one order, whichever cells the batch has.
+                if id in self.parts or id in self._agreement
+            }
+
+    def confidence(self) -> Floats:
+        """Per candidate, contested or not."""
+        calibration, candidates = self._learned.calibration, self.candidates
+        if not self.parts:
+            return calibration.confidence(candidates, self.scores)
+        scale = calibration.scale(candidates)
+        if self._is_novel.any():
+            scale = np.where(self._is_novel, UNLABELLED.scale(candidates), scale)
+        return calibration.confidence(candidates, self.scores * scale)
+
+    @cached_property
+    def _is_novel(self) -> Flags:
+        if not self._learned.novel.any():
+            return np.zeros(1, bool)
+        novel = situations(self.candidates.context, self.candidates.attribute) & self._learned.novel
+        return np.asarray(novel.any(axis=1))
+
+    @cached_property
+    def _agreement(self) -> Parts:
+        return self._contributions(self._learned.prior_weights, self.candidates.predictions)
 
     def _contributions(self, weights: Weights, predictions: Predictions) -> Parts:
         dynamic = [id for id in weights if FEATURES[id].is_dynamic]
         missing = weights.keys() - self._static.keys() - set(dynamic)
-        self._static |= FEATURES.compute(self._candidates, missing)
-        candidates = predictions.candidates(self._candidates.attribute)
+        self._static |= FEATURES.compute(self.candidates, missing)
+        candidates = predictions.candidates(self.candidates.attribute)
         features = self._static | FEATURES.compute(candidates, dynamic)
         return contributions(features, {id: weights[id] for id in FEATURES if id in weights})

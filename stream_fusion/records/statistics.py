@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from stream_fusion.records.batch import Floats
+from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.features.linear import Counts, Vocabulary
+from stream_fusion.records.similarity import Hierarchy, Similarity
 from stream_fusion.records.source_votes import SourceIndex
 
 
@@ -14,15 +16,19 @@ class AttributeStatistics:
 
     kind: str
     trust: Floats  # The weight of each source's vote; the last is for any other source.
+    wrong_values: float  # How many a mistaken source in effect chooses among.
     frequencies: Counts
     common_values: Vocabulary
+    similarity: Similarity
+    hierarchy: Hierarchy
+    confusions: Confusions
 
 
 @dataclass(frozen=True)
 class Authorities:
     """The systems of record, as the labels showed them."""
 
-    sources: Vocabulary  # Places in the source_index.
+    sources: Vocabulary  # Places in the index of sources.
     shapes: Vocabulary  # Formats that betray one, in records that name no source.
 
     def __bool__(self) -> bool:
@@ -34,6 +40,7 @@ class DatasetStatistics:
     profiles: dict[str, AttributeStatistics]
     partners: tuple[str, ...]  # The attributes that describe a record to the others.
     source_index: SourceIndex
+    trust_variance: Floats  # Per source, as `trust`: how unsure its weight is.
     authorities: Authorities
     shapes: Vocabulary  # Formats of values.
     layouts: Vocabulary  # Formats of whole records, which betray a source that is not named.

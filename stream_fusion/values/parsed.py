@@ -12,7 +12,7 @@ from stream_fusion.values.format_features import EMBEDDING_SIZE, FORMAT, embed, 
 from stream_fusion.values.kinds import interpret, plain_digits
 from stream_fusion.values.meaning import MAX_DETAILS, Meaning, Value
 
-MAX_PIECES = 13
+MAX_PIECES = 41
 PARSED_VALUE = np.dtype(
     [
         ("spelling", "<i8"),  # Hashes, as are details and pieces, where 0 is none.

@@ -41,6 +41,24 @@ def lowest(candidates: Candidates) -> Floats:
     return _is_extreme(candidates, -1)
 
 
+def median(candidates: Candidates) -> Floats:
+    cells = candidates.cells
+    magnitudes = cells.usual["magnitude"]
+    votes = cells.votes * ~np.isnan(magnitudes)
+    order = cells.order(-np.nan_to_num(magnitudes))
+    below = np.zeros(len(votes))
+    below[order] = np.cumsum(votes[order]) - votes[order]
+    totals = cells.clusters.sum(votes)
+    below -= (np.cumsum(totals) - totals)[cells.clusters.of]
+    half = totals[cells.clusters.of] / 2
+    return np.where((votes > 0) & (below <= half) & (below + votes >= half), 1.0, 0.0)
+
+
+def longest(candidates: Candidates) -> Floats:
+    cells = candidates.cells
+    return is_highest(cells.clusters, cells.usual["format"]["bigrams"].sum(axis=1))
+
+
 def _is_extreme(candidates: Candidates, sign: int) -> Floats:
     magnitudes = sign * candidates.cells.usual["magnitude"]
     ordered = np.where(np.isnan(magnitudes), -np.inf, magnitudes)

@@ -9,6 +9,8 @@ from stream_fusion.records.batch import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.group_index import GroupIndex
+from stream_fusion.records.similarity import Pairs, Support
+from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics
 
 Merits = dict[str, Floats]  # By attribute: each spelling's score.
@@ -80,14 +82,47 @@ class Candidates:
     def statistics(self) -> AttributeStatistics:
         return self.context.statistics.profiles[self.attribute]
 
+    @property
+    def source_votes(self) -> SourceVotes:
+        """Of all candidates, contested or not."""
+        return self.context.source_votes[self.attribute]
+
+    @cached_property
+    def all_trusted_votes(self) -> Floats:
+        return self.source_votes.trusted_votes(self.statistics.trust)
+
     @cached_property
     def trusted_votes(self) -> Floats:
-        votes = self.context.source_votes[self.attribute].trusted_votes(self.statistics.trust)
-        return votes[self.all_cells.is_contested]
+        return self.all_trusted_votes[self.all_cells.is_contested]
+
+    @cached_property
+    def voices_in_cell(self) -> Floats:
+        """Per cluster: the independent sources with a real claim."""
+        return self.all_cells.clusters.sum(self.source_votes.voices * self.all_cells.is_real)
+
+    @cached_property
+    def variance_in_cell(self) -> Floats:
+        """Per cluster: how unsure the weights of those sources are, taken together."""
+        votes, variance = self.source_votes, self.context.statistics.trust_variance
+        of_candidates = votes.candidates.sum(votes.independent_volume**2 * variance[votes.places])
+        return self.all_cells.clusters.sum(of_candidates * self.all_cells.is_real)
 
     @cached_property
     def trusted_shares(self) -> Floats:
         return self.cells.clusters.share(self.trusted_votes)
+
+    @cached_property
+    def voices(self) -> Floats:
+        return self.source_votes.voices[self.all_cells.is_contested]
+
+    @cached_property
+    def support(self) -> Support:
+        known = self.statistics
+        return Support(Pairs.of(self.cells), known.similarity, known.hierarchy, known.frequencies)
+
+    @cached_property
+    def alike_votes(self) -> Floats:
+        return self.support.from_alike(self.trusted_votes)
 
     def mean_of_records(self, per_row: Floats) -> Floats:
         return self.cells.claims.sum(per_row[self.cells.rows]) / self.cells.votes

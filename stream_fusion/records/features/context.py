@@ -26,8 +26,11 @@ class FeatureContext:
         self.source_votes = {
             name: SourceVotes.of(found, self.batch_sources) for name, found in cells.items()
         }
-        # Each candidate's squared distance from its cell's mean in the character embedding.
-        self.remoteness = {name: _remoteness(found.contests) for name, found in cells.items()}
+
+    @cached_property
+    def remoteness(self) -> dict[str, Floats]:
+        """Each candidate's squared distance from its cell's mean in the character embedding."""
+        return {name: _remoteness(cells.contests) for name, cells in self.cells.items()}
 
     @cached_property
     def layouts(self) -> Indices:

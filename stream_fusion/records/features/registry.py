@@ -56,6 +56,8 @@ FEATURES = Registry(
     Feature("value", "the value itself", "the value", attribute_level.value),
     Feature("highest", "highest value", "the value", attribute_level.highest),
     Feature("lowest", "lowest value", "the value", attribute_level.lowest),
+    Feature("median", "middle value", "the value", attribute_level.median),
+    Feature("longest", "longest value", "the value", attribute_level.longest),
 
     Feature("votes", "votes", "votes", record_level.votes),
     Feature("vote_share", "share of votes", "votes", record_level.vote_share, "3.2"),
@@ -82,10 +84,15 @@ FEATURES = Registry(
             database_level.dataset_violations, "3.3", prior=-3),
 
     Feature("sources", "sources", "sources", sources.sources, "3.3"),
-    Feature("trusted_votes", "trusted votes", "votes", sources.trusted_votes),
+    Feature("trusted_votes", "trusted votes", "votes", sources.trusted_votes, prior=1),
     Feature("trusted_share", "trusted share of votes", "votes", sources.trusted_share),
+    Feature("confusions", "its sources' confusions", "sources", sources.confusions, prior=1),
     Feature("system_of_record", "system of record", "sources", sources.system_of_record, prior=5),
 
+    Feature("alike_claims", "claims that are like it", "similar values",
+            similarity.alike_claims, prior=1),
+    Feature("general_claims", "more general claims", "similar values",
+            similarity.general_claims, prior=1),
     Feature("common_words", "common words", "similar values", similarity.common_words),
     Feature("similar_claims", "similar claims", "similar values", similarity.similar_claims),
 )

@@ -12,19 +12,23 @@ from stream_fusion.records.group_index import GroupIndex
 _NEUTRAL_WORD_SHARE = 0.3
 
 
+def alike_claims(candidates: Candidates) -> Floats:
+    return candidates.alike_votes
+
+
+def general_claims(candidates: Candidates) -> Floats:
+    return candidates.support.from_general(candidates.trusted_votes, candidates.voices)
+
+
 def common_words(candidates: Candidates) -> Floats:
-    return word_gains(candidates.cells, candidates.trusted_shares)
+    owners, backing = _backing(candidates.cells, candidates.trusted_shares)
+    return owners.sum(np.minimum(backing - _NEUTRAL_WORD_SHARE, _NEUTRAL_WORD_SHARE))
 
 
 def similar_claims(candidates: Candidates) -> Floats:
     shares = candidates.trusted_shares
     owners, backing = _backing(candidates.cells, shares)
     return owners.sum(backing - shares[owners.of]) / np.maximum(owners.count(), 1)
-
-
-def word_gains(cells: Cells, shares: Floats) -> Floats:
-    owners, backing = _backing(cells, shares)
-    return owners.sum(np.minimum(backing - _NEUTRAL_WORD_SHARE, _NEUTRAL_WORD_SHARE))
 
 
 def _backing(cells: Cells, shares: Floats) -> tuple[GroupIndex, Floats]:

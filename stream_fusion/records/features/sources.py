@@ -6,7 +6,7 @@ from stream_fusion.records.features.linear import SparseFeatures
 
 
 def sources(candidates: Candidates) -> SparseFeatures:
-    votes = candidates.context.source_votes[candidates.attribute]
+    votes = candidates.source_votes
     is_contested = candidates.all_cells.is_contested
     owners, kept = votes.candidates.only(is_contested), is_contested[votes.candidates.of]
     width = len(candidates.statistics.trust)
@@ -19,6 +19,11 @@ def trusted_votes(candidates: Candidates) -> Floats:
 
 def trusted_share(candidates: Candidates) -> Floats:
     return candidates.trusted_shares
+
+
+def confusions(candidates: Candidates) -> Floats:
+    cells, votes = candidates.all_cells, candidates.source_votes
+    return candidates.statistics.confusions.scores(cells, votes)[cells.is_contested]
 
 
 def system_of_record(candidates: Candidates) -> Floats:

@@ -1,4 +1,7 @@
-"""Finds copier_groups of sources that copy one another."""
+"""Finds groups of sources that copy one another."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -9,53 +12,68 @@ from stream_fusion.records.batch import Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.source_votes import SourceVotes
 
+_MAX_COMPARED = 1000  # The busiest sources. Every pair of them is compared.
 _SUSPICIOUS_AGREEMENT = (0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
 _SHARED_MISTAKES_OF_COPIES = 0.5
 _BENEFIT_OF_DOUBT = 2  # Cells in which a pair is taken to have differed, before any is seen.
-
-Hearing = tuple[Cells, SourceVotes]  # One attribute's contested cells, and who claims what in them.
-
-
-def suspected_copier_groups(hearings: list[Hearing], sources: int) -> list[Indices]:
-    """Before any truth is known, all we see is that some sources agree in nearly every dispute.
-
-    No one level of agreement is the right cut, so there is a guess for each of several.
-    """
-    everything = [np.ones(cells.candidates.size) for cells, _ in hearings]
-    same, met = _meetings(hearings, everything, sources)
-    return _copier_groups(same / (met + _BENEFIT_OF_DOUBT), _SUSPICIOUS_AGREEMENT)
+# Two sources against one may be copiers or both right, and nothing in their claims tells which.
+_LEAST_GROUPS = 3
 
 
-def copier_groups_by_mistakes(
-    hearings: list[Hearing], beliefs: list[Floats], sources: int
-) -> Indices:
-    """Good sources agree too, but only copies make the same mistakes."""
-    same, met = _meetings(hearings, [1 - belief for belief in beliefs], sources)
-    either_erred = met + met.T - same
-    return _copier_groups(same / (either_erred + _BENEFIT_OF_DOUBT), (_SHARED_MISTAKES_OF_COPIES,))[
-        0
-    ]
+@dataclass(frozen=True)
+class Disputes:
+    """Only disputed cells are evidence: where all agree, copiers look like anyone else."""
 
+    cells: list[Cells]  # By attribute.
+    votes: list[SourceVotes]
+    sources: int
 
-def _meetings(
-    hearings: list[Hearing], weights: list[Floats], sources: int
-) -> tuple[Floats, Floats]:
-    """For each pair, the weight of the first's claims that the second shares, and that it meets."""
-    sums = np.zeros((2, sources + 1, sources + 1))
-    for (cells, source_votes), weight in zip(hearings, weights, strict=True):
-        claimed = source_votes.candidates.of
-        for total, columns in zip(sums, (claimed, cells.clusters.of[claimed]), strict=True):
-            shape = sources + 1, int(columns.max(initial=0)) + 1
-            own = sparse.csr_array((weight[claimed], (source_votes.places, columns)), shape)
-            others = sparse.csr_array(
-                (np.ones(len(claimed)), (source_votes.places, columns)), shape
-            )
-            total += (own @ others.T).toarray()
-    return sums[0, :-1, :-1], sums[1, :-1, :-1]
+    def suspected_groups(self) -> list[Indices]:
+        """Before any truth is known, all we see is that some sources agree in most disputes.
 
+        No one level of agreement is the right cut, so there is a guess for each of several.
+        """
+        same, met = self._meetings([np.ones(cells.candidates.size) for cells in self.cells])
+        return self._groups(same / (met + _BENEFIT_OF_DOUBT), _SUSPICIOUS_AGREEMENT)
 
-def _copier_groups(similarity: Floats, cuts: tuple[float, ...]) -> list[Indices]:
-    if len(similarity) < 2:
-        return [np.arange(len(similarity))]
-    tree = linkage(squareform(np.clip(1 - similarity, 0, 1), checks=False), "average")
-    return [fcluster(tree, 1 - cut, "distance").astype(np.intp) - 1 for cut in cuts]
+    def groups_by_mistakes(self, beliefs: list[Floats]) -> Indices:
+        """Good sources agree too, but only copies make the same mistakes."""
+        rivals = (cells.clusters for cells in self.cells)
+        wrong = [1 - own.share(belief) for own, belief in zip(rivals, beliefs, strict=True)]
+        same, met = self._meetings(wrong)
+        either_erred = met + met.T - same + _BENEFIT_OF_DOUBT
+        return self._groups(same / either_erred, (_SHARED_MISTAKES_OF_COPIES,))[0]
+
+    @cached_property
+    def _compared(self) -> Indices:
+        claims = sum(np.bincount(votes.places, minlength=self.sources + 1) for votes in self.votes)
+        return np.sort(np.argsort(-np.asarray(claims)[:-1], kind="stable")[:_MAX_COMPARED])
+
+    def _meetings(self, weights: list[Floats]) -> tuple[Floats, Floats]:
+        """For each pair: the weight of the first's claims that the second shares, and meets."""
+        sums = np.zeros((2, len(self._compared), len(self._compared)))
+        for cells, votes, weight in zip(self.cells, self.votes, weights, strict=True):
+            kept = cells.is_contested[votes.candidates.of]
+            claimed, places = votes.candidates.of[kept], votes.places[kept]
+            for total, columns in zip(sums, (claimed, cells.clusters.of[claimed]), strict=True):
+                shape = self.sources + 1, int(columns.max(initial=0)) + 1
+                own, others = (
+                    sparse.csr_array((amounts, (places, columns)), shape)[self._compared]
+                    for amounts in (weight[claimed], np.ones(len(claimed)))
+                )
+                total += (own @ others.T).toarray()
+        return sums[0], sums[1]
+
+    def _groups(self, similarity: Floats, cuts: tuple[float, ...]) -> list[Indices]:
+        """For each cut and source: the first source of its group."""
+        if len(similarity) <= _LEAST_GROUPS:
+            return [np.arange(self.sources)]
+        tree = linkage(squareform(np.clip(1 - similarity, 0, 1), checks=False), "average")
+        guesses = []
+        for cut in cuts:
+            found = fcluster(tree, 1 - cut, "distance")
+            _, first, group = np.unique(found, return_index=True, return_inverse=True)
+            guesses.append(np.arange(self.sources))
+            if len(first) >= _LEAST_GROUPS:
+                guesses[-1][self._compared] = self._compared[first[group]]
+        return guesses

@@ -1,5 +1,6 @@
 """Chooses the hyperparameters on held-out labels: ever bolder ones, for as long as they pay."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -31,7 +32,11 @@ class Trial:
 
 def _cautious(cells: float) -> Hyperparameters:
     """Stays near what agreement taught, and the nearer the fewer disputed cells have labels."""
-    regularization = Regularization(strength=max(40, 4000 / (cells + 1)))
+    regularization = Regularization(
+        strength=max(
+            float(os.environ.get("S0", 40)), float(os.environ.get("S1", 4000)) / (cells + 1)
+        )
+    )
     return Hyperparameters(regularization, starts_from_agreement=True, weak_labels=0.2)
 
 
@@ -47,8 +52,6 @@ class Selection:
         if self._stagewise.training_set.context.statistics.authorities:
             start = _FEW_FEATURES_DECIDE
         best = self._try(start)
-        if not self._targets.any():
-            return best
         progress("Choosing how closely to follow the labels")
         for challenger in (_FEW_FEATURES_DECIDE, _VALUES_ARE_PREFERRED, cautious):
             if challenger != start:

@@ -1,4 +1,8 @@
-"""Learns how far to trust each source from agreement, by expectation-maximisation."""
+"""Learns how far to trust each source from agreement, by expectation-maximisation.
+
+Every cell with two voices counts, agreed or not, and in each all claims may be wrong. Counting
+only disputes would force a winner on each, and a small lead would feed on itself.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,124 +11,217 @@ import numpy as np
 
 from stream_fusion.records.batch import Column, Floats, Indices
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.features.linear import Features, contributions, total
-from stream_fusion.records.features.similarity import word_gains
+from stream_fusion.records.group_index import Flags, Numbers
+from stream_fusion.records.similarity import Support
 from stream_fusion.records.source_votes import SourceIndex, SourceVotes
-from stream_fusion.records.training.copying import (
-    copier_groups_by_mistakes,
-    suspected_copier_groups,
-)
+from stream_fusion.records.training.copying import Disputes
 from stream_fusion.records.training.labels import Labels
 from stream_fusion.records.training.outcomes import is_significant
-from stream_fusion.records.training.priors import agreement_prior
 
+MIN_DECISIVE_CELLS = 20
+USUAL_WRONG_VALUES = 4
+_WRONG_VALUE_LIMITS = 2, 30
 _ROUNDS = 10
-_WRONG_VALUES = 4  # How many wrong values a mistaken source is taken to choose among.
+_FIRST_ACCURACY = 0.7
 _PSEUDO_CLAIMS = 5  # Draw a little-seen source towards the average.
+_PSEUDO_CLAIMS_PER_ATTRIBUTE = 15  # Draw it towards its accuracy over all attributes.
+_PSEUDO_MISTAKES = 40
 _LEAST_TRUST = 0.1
 
-Trust = dict[str, Floats]  # By attribute: the weight of each source's vote, and of any other's.
+ByAttribute = dict[str, Floats]
+Votes = dict[str, SourceVotes]
+
+
+@dataclass(frozen=True)
+class SourceTrust:
+    """Arrays are per source, with a last entry for any other source."""
+
+    index: SourceIndex
+    weights: ByAttribute  # Of a source's vote.
+    variance: Floats  # Of those weights.
+    wrong_values: dict[str, float]  # How many a mistaken source in effect chooses among.
+    beliefs: ByAttribute  # Per candidate: the chance that it is true.
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    accuracy: ByAttribute
+    wrong_values: dict[str, float]
+
+    def weights(self, name: str) -> Floats:
+        return vote_weights(self.accuracy[name], self.wrong_values[name])
+
+
+def is_decisive(cells: Cells, votes: SourceVotes) -> Flags:
+    """Per cluster: a third independent voice can show which of two is right."""
+    return np.asarray(cells.clusters.sum(votes.voices) > 2.5)
+
+
+def vote_weights(accuracy: Floats, wrong_values: float) -> Floats:
+    """The log-likelihood ratio of a claim, if errors fall evenly on the wrong values."""
+    accuracy = np.clip(accuracy, 0.01, 0.99)
+    return np.maximum(np.log(wrong_values * accuracy / (1 - accuracy)), _LEAST_TRUST)
+
+
+def smooth(
+    right: Floats, claims: Floats, expected: Floats | float, strength: float = _PSEUDO_CLAIMS
+) -> Floats:
+    return (right + strength * expected) / (claims + strength)
 
 
 @dataclass(frozen=True)
 class Agreement:
-    contests: dict[str, Cells]
-    kinds: dict[str, str]
+    supports: dict[str, Support]  # Over each attribute's real candidates.
     sources: Column
     places: dict[str, int]
 
-    def learn(self, labels: dict[str, Labels]) -> tuple[SourceIndex, Trust]:
+    def learn(self, labels: dict[str, Labels]) -> SourceTrust:
         """Agreement alone can settle on the wrong camp, so labels suggest a second start.
 
         They only start it and choose between the two results: trust that was fitted to the
         labels would look better on them than it is.
         """
-        count = len(self.places)
-        even = {name: np.ones(count + 1) for name in self.contests}
-        source_index, trust, beliefs = self._learn_from(even)
-        targets = {name: labels[name].contested_targets for name in self.contests}
-        if count and any(target.any() for target in targets.values()):
-            known = {name: labels[name].contested_is_known for name in self.contests}
-            suggested = self._trust(self._apart, targets, known, per_attribute=False)
-            other_source_index, other_trust, other_beliefs = self._learn_from(suggested)
-            gains = [
-                cells.clusters.sum((other_beliefs[name] - beliefs[name]) * targets[name])
-                for name, cells in self.contests.items()
-            ]
-            if is_significant(np.sum(gains, axis=0), standard_errors=1.5):
-                return other_source_index, other_trust
-        return source_index, trust
-
-    def _learn_from(self, trust: Trust) -> tuple[SourceIndex, Trust, dict[str, Floats]]:
-        hearings = [(cells, self._apart[name]) for name, cells in self.contests.items()]
-        guesses = [
-            self._source_votes(copier_groups)
-            for copier_groups in suspected_copier_groups(hearings, len(self.places))
+        even = np.full(len(self.places) + 1, _FIRST_ACCURACY)
+        learned = self._learn_from(dict.fromkeys(self._cells, even))
+        if not (self.places and any(own.contested_targets.any() for own in labels.values())):
+            return learned
+        right = {
+            name: own.is_right[own.cells.is_real].astype(float) for name, own in labels.items()
+        }
+        known = {
+            name: labels[name].is_known[cells.clusters.of] & cells.is_contested
+            for name, cells in self._cells.items()
+        }
+        other = self._learn_from(self._accuracy(right, known, per_attribute=False))
+        gains = [
+            cells.clusters.sum(
+                cells.clusters.share(other.beliefs[name]) * right[name]
+                - cells.clusters.share(learned.beliefs[name]) * right[name]
+            )
+            for name, cells in self._cells.items()
         ]
-        trust, beliefs = self._settle(guesses, trust, per_attribute=False)
+        return other if is_significant(np.sum(gains, axis=0), standard_errors=1.5) else learned
+
+    def _learn_from(self, accuracy: ByAttribute) -> SourceTrust:
+        wrong_values = {name: self._within_domain(name, USUAL_WRONG_VALUES) for name in accuracy}
+        guesses = [self._votes(groups) for groups in self._suspected_groups]
+        estimate, beliefs = self._settle(guesses, _Estimate(accuracy, wrong_values), False)
         # Trust per attribute comes last: early on, it would let each camp keep its own.
         for per_attribute in (False, True):
-            copier_groups = copier_groups_by_mistakes(
-                hearings, list(beliefs.values()), len(self.places)
-            )
-            trust, beliefs = self._settle([self._source_votes(copier_groups)], trust, per_attribute)
-        return SourceIndex(self.places, copier_groups), trust, beliefs
+            groups = self._disputes.groups_by_mistakes(list(beliefs.values()))
+            votes = self._votes(groups)
+            estimate, beliefs = self._settle([votes], estimate, per_attribute)
+        return SourceTrust(
+            SourceIndex(self.places, groups),
+            {name: estimate.weights(name) for name in accuracy},
+            self._variance(votes, estimate.accuracy),
+            estimate.wrong_values,
+            beliefs,
+        )
 
     @cached_property
-    def _apart(self) -> dict[str, SourceVotes]:
-        """With every source in a copier_group of its own."""
-        return self._source_votes(np.arange(len(self.places)))
+    def _cells(self) -> dict[str, Cells]:
+        return {name: support.pairs.cells for name, support in self.supports.items()}
 
-    def _source_votes(self, copier_groups: Indices) -> dict[str, SourceVotes]:
-        batch_sources = SourceIndex(self.places, copier_groups).locate(self.sources)
-        return {name: SourceVotes.of(cells, batch_sources) for name, cells in self.contests.items()}
+    @cached_property
+    def _apart(self) -> Votes:
+        """With no source taken for a copier."""
+        return self._votes(np.arange(len(self.places)))
+
+    @cached_property
+    def _disputes(self) -> Disputes:
+        return Disputes(list(self._cells.values()), list(self._apart.values()), len(self.places))
+
+    @cached_property
+    def _suspected_groups(self) -> list[Indices]:
+        return self._disputes.suspected_groups()
+
+    @cached_property
+    def _domains(self) -> dict[str, int]:
+        return {name: len(np.unique(own.usual["canonical"])) for name, own in self._cells.items()}
+
+    def _within_domain(self, name: str, wrong_values: float) -> float:
+        return float(min(wrong_values, max(self._domains[name] - 1, 1)))
+
+    def _votes(self, copier_groups: Indices) -> Votes:
+        sources = SourceIndex(self.places, copier_groups).locate(self.sources)
+        return {name: SourceVotes.of(cells, sources) for name, cells in self._cells.items()}
 
     def _settle(
-        self, guesses: list[dict[str, SourceVotes]], trust: Trust, per_attribute: bool
-    ) -> tuple[Trust, dict[str, Floats]]:
-        everything = {name: np.ones(cells.candidates.size) for name, cells in self.contests.items()}
+        self, guesses: list[Votes], estimate: _Estimate, per_attribute: bool
+    ) -> tuple[_Estimate, ByAttribute]:
+        """Where the copiers are not yet known, the votes are the mean over several guesses."""
+        votes = {name: [guess[name] for guess in guesses] for name in self._cells}
+        voices = {name: np.mean([own.voices for own in votes[name]], axis=0) for name in votes}
+        is_seconded = {
+            name: (cells.clusters.sum(self._apart[name].voices) > 1)[cells.clusters.of]
+            for name, cells in self._cells.items()
+        }
         for _ in range(_ROUNDS):
             beliefs = {
-                name: self._belief(name, [guess[name] for guess in guesses], trust[name])
-                for name in self.contests
+                name: self._belief(name, votes[name], voices[name], estimate) for name in votes
             }
-            trust = self._trust(guesses[0], beliefs, everything, per_attribute)
-        return trust, beliefs
-
-    def _belief(self, name: str, guesses: list[SourceVotes], trust: Floats) -> Floats:
-        cells = self.contests[name]
-        votes = np.mean([source_votes.trusted_votes(trust) for source_votes in guesses], axis=0)
-        prior = agreement_prior(self.kinds[name])
-        shares = cells.clusters.share(votes)
-        features: Features = {"trusted_votes": votes, "trusted_share": shares}
-        if "common_words" in prior:
-            features["common_words"] = word_gains(cells, shares)
-        return cells.clusters.softmax(total(contributions(features, prior), len(votes)))
-
-    def _trust(
-        self,
-        source_votes: dict[str, SourceVotes],
-        beliefs: dict[str, Floats],
-        counted: dict[str, Floats],
-        per_attribute: bool,
-    ) -> Trust:
-        def by_source(amounts: dict[str, Floats]) -> Floats:
-            return np.array(
-                [
-                    np.bincount(own.places, amounts[name][own.candidates.of], len(self.places) + 1)
-                    for name, own in source_votes.items()
-                ]
+            estimate = _Estimate(
+                self._accuracy(beliefs, is_seconded, per_attribute),
+                {name: self._wrong_values(name, voices[name], beliefs[name]) for name in votes},
             )
+        return estimate, beliefs
 
-        right, claims = by_source(beliefs), by_source(counted)
-        average = (right.sum() + 1) / (claims.sum() + 2)
-        accuracy = _smooth(right.sum(axis=0), claims.sum(axis=0), average)
+    def _belief(
+        self, name: str, guesses: list[SourceVotes], voices: Floats, estimate: _Estimate
+    ) -> Floats:
+        clusters, support = self._cells[name].clusters, self.supports[name]
+        votes = np.mean([guess.trusted_votes(estimate.weights(name)) for guess in guesses], axis=0)
+        scores = votes + support.from_alike(votes) + support.from_general(votes, voices)
+        claimed = clusters.count()
+        unclaimed = np.maximum(
+            estimate.wrong_values[name] + 1 - claimed, claimed < self._domains[name]
+        )
+        top = clusters.max(scores, least=0)
+        odds = np.exp(scores - top[clusters.of])
+        beliefs: Floats = odds / (clusters.sum(odds) + unclaimed * np.exp(-top))[clusters.of]
+        return beliefs
+
+    def _wrong_values(self, name: str, voices: Floats, beliefs: Floats) -> float:
+        """One over the chance that two wrong voices agree. Where they often do, a crowd is weak."""
+        clusters = self._cells[name].clusters
+        chances, wrong = clusters.share(beliefs), clusters.sum(voices)[clusters.of] - voices
+        agreeing = voices * np.maximum(voices - 1, 0)
+        shared = chances @ ((clusters.sum(agreeing)[clusters.of] - agreeing) / np.maximum(wrong, 1))
+        possible = chances @ np.maximum(wrong - 1, 0)
+        found = (possible + _PSEUDO_MISTAKES) / (shared + _PSEUDO_MISTAKES / USUAL_WRONG_VALUES)
+        return self._within_domain(name, float(np.clip(found, *_WRONG_VALUE_LIMITS)))
+
+    def _accuracy(
+        self, beliefs: ByAttribute, counted: dict[str, Flags], per_attribute: bool
+    ) -> ByAttribute:
+        right = self._by_source({name: beliefs[name] * own for name, own in counted.items()})
+        claims = self._by_source(counted)
+        average = smooth(right.sum(), claims.sum(), _FIRST_ACCURACY, strength=2)
+        accuracy = smooth(right.sum(axis=0), claims.sum(axis=0), average)
         if per_attribute:
-            accuracy = _smooth(right, claims, accuracy)
-        accuracy = np.broadcast_to(np.clip(accuracy, 0.01, 0.99), right.shape)
-        trust = np.maximum(np.log(_WRONG_VALUES * accuracy / (1 - accuracy)), _LEAST_TRUST)
-        return dict(zip(source_votes, trust, strict=True))
+            accuracy = smooth(right, claims, accuracy, _PSEUDO_CLAIMS_PER_ATTRIBUTE)
+            # Any other source is taken for an average one.
+            accuracy[:, -1] = smooth(right.sum(axis=1), claims.sum(axis=1), average)
+        return dict(zip(counted, np.broadcast_to(accuracy, right.shape), strict=True))
 
+    def _variance(self, votes: Votes, accuracy: ByAttribute) -> Floats:
+        """By the information in a source's decisive cells. With none, its weight is a guess."""
+        decisive = {
+            name: is_decisive(cells, votes[name])[cells.clusters.of]
+            for name, cells in self._cells.items()
+        }
+        chances = np.array(list(accuracy.values()))
+        information = self._by_source(decisive) * chances * (1 - chances)
+        information[:, -1] = 0  # A source that training never saw.
+        variance: Floats = 1 / (information.sum(axis=0) + 1)
+        return variance
 
-def _smooth(right: Floats, claims: Floats, expected: Floats | float) -> Floats:
-    return (right + _PSEUDO_CLAIMS * expected) / (claims + _PSEUDO_CLAIMS)
+    def _by_source(self, per_candidate: dict[str, Numbers]) -> Floats:
+        size = len(self.places) + 1
+        return np.array(
+            [
+                np.bincount(own.places, per_candidate[name][own.candidates.of], size)
+                for name, own in self._apart.items()
+            ]
+        )

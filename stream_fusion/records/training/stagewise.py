@@ -1,4 +1,4 @@
-"""Stagewise training: each stage sees the predictions of the one before."""
+"""Stagewise training (the paper's section 4, algorithm 1): each stage sees the one before."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,15 +7,19 @@ from itertools import islice
 import numpy as np
 
 from stream_fusion.records.batch import Floats
+from stream_fusion.records.confidence import UNLABELLED
 from stream_fusion.records.features.candidates import Predictions
-from stream_fusion.records.features.linear import Features, Weights
+from stream_fusion.records.features.linear import Features, Weights, contributions, total
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.stages import spelling_merits
-from stream_fusion.records.training.priors import candidate_prior
+from stream_fusion.records.training.calibration import fit_scale
 from stream_fusion.records.training.softmax import Design, Regularization
 from stream_fusion.records.training.spelling import fit_spelling
 from stream_fusion.records.training.training_set import FOLDS, TrainingSet
+
+# The priors that hold even where the labels are given a free hand.
+_ALWAYS_KEPT = {"system_of_record", "cluster_violations", "dataset_violations"}
 
 
 @dataclass(frozen=True)
@@ -39,56 +43,78 @@ class Stage:
 
 
 class Stagewise:
+    """Lists are by attribute."""
+
     def __init__(self, training_set: TrainingSet) -> None:
         self.training_set = training_set
         self.spelling = fit_spelling(training_set)
-        context = training_set.context
-        self._merits = spelling_merits(context, self.spelling)
-        self._static = self._features(Predictions(context, self._merits), dynamic=False)
-        self._rivals = [cells.contests.clusters for cells in context.cells.values()]
-        self.design = Design.of(self._static, self._rivals)
-        clusters = np.concatenate([own.of for own in self._rivals])
+        self._merits = spelling_merits(training_set.context, self.spelling)
+        self.static = self._features(Predictions(training_set.context, self._merits), dynamic=False)
+        clusters = np.concatenate([own.of for own in training_set.rivals])
         self.clusters = GroupIndex(clusters, len(training_set.folds))
 
-    def fit(self, hyperparameters: Hyperparameters) -> list[list[Weights]]:
+        agreed = [self.scores(place, FEATURES.priors) for place in range(len(self.static))]
+        scales = [UNLABELLED.scale(candidates) for candidates in training_set.candidates]
+        self._first_guess = [
+            rivals.softmax(scores * scale)
+            for rivals, scores, scale in zip(training_set.rivals, agreed, scales, strict=True)
+        ]
+        self._first_features = self._with_dynamic(self._first_guess)
+        self.design = Design.of(self._first_features, training_set.rivals)
+        self.agreement = self._tempered(agreed, scales)
+
+    def scores(self, place: int, weights: Weights) -> Floats:
+        """One attribute's, by its static features."""
+        size = len(self.training_set.rivals[place].of)
+        return total(contributions(self.static[place], weights), size)
+
+    def fit(self, chosen: Hyperparameters) -> list[list[Weights]]:
         """By stage and attribute, the weights fitted to all labels."""
         return [
-            stage.design.unpack(
-                stage.design.fit(stage.targets, stage.prior, hyperparameters.regularization)
-            )
-            for stage in islice(self.stages(hyperparameters), hyperparameters.stages)
+            stage.design.unpack(stage.design.fit(stage.targets, stage.prior, chosen.regularization))
+            for stage in islice(self.stages(chosen), chosen.stages)
         ]
 
-    def held_out_scores(self, hyperparameters: Hyperparameters) -> Floats:
-        return next(islice(self.stages(hyperparameters), hyperparameters.stages - 1, None)).scores
+    def held_out_scores(self, chosen: Hyperparameters) -> Floats:
+        return next(islice(self.stages(chosen), chosen.stages - 1, None)).scores
 
-    def stages(self, hyperparameters: Hyperparameters) -> Iterator[Stage]:
+    def stages(self, chosen: Hyperparameters) -> Iterator[Stage]:
         """Each stage's predictions are the next one's dynamic features and weak labels.
 
         They are held-out predictions, or the next stage would learn to take them for certain.
+        The first stage has the agreement's guess in their place.
         """
-        training_set, kinds = self.training_set, self.training_set.context.statistics.kinds.values()
-        labels = training_set.targets(
-            training_set.augmentation_needed <= hyperparameters.augmentation
-        )
-        weak_weights = hyperparameters.weak_labels * training_set.weak_weights()
-        priors = [candidate_prior(kind, hyperparameters.starts_from_agreement) for kind in kinds]
-        design = (
-            self._design(self._static, hyperparameters) if hyperparameters.without else self.design
-        )
-        prior_weights = design.pack([candidate_prior(kind, with_agreement=True) for kind in kinds])
-        beliefs = design.rivals.softmax(design.scores(prior_weights))
+        training_set = self.training_set
+        labels = training_set.targets(training_set.augmentation_needed <= chosen.augmentation)
+        weak_weights = chosen.weak_labels * training_set.weak_weights()
+        kept = {id: FEATURES.priors[id] for id in _ALWAYS_KEPT}
+        priors = self.agreement if chosen.starts_from_agreement else [kept] * len(self.static)
+        design = self._design(self._first_features, chosen) if chosen.without else self.design
+        beliefs = np.concatenate(self._first_guess)
         while True:
             targets, prior = labels + weak_weights * beliefs, design.pack(priors)
-            scores = self._cross_fit(design, targets, prior, hyperparameters.regularization)
+            scores = self._cross_fit(design, targets, prior, chosen.regularization)
             yield Stage(design, targets, prior, scores)
             beliefs = design.rivals.softmax(scores)
-            by_name = dict(zip(training_set.labels, design.split(beliefs), strict=True))
-            dynamic = self._features(
-                Predictions(training_set.context, self._merits, by_name), dynamic=True
-            )
-            both = [one | other for one, other in zip(self._static, dynamic, strict=True)]
-            design = self._design(both, hyperparameters)
+            design = self._design(self._with_dynamic(design.split(beliefs)), chosen)
+
+    def _tempered(self, agreed: list[Floats], scales: list[Floats]) -> list[Weights]:
+        """The agreement's weights, no surer than the labels bear out.
+
+        From weights that are too sure, a few surprising labels would pull all others out of shape.
+        """
+        means = np.array([own.mean() if len(own) else 1.0 for own in scales])
+        softened = [scores * mean for scores, mean in zip(agreed, means, strict=True)]
+        return [
+            {id: own * (1 if id in _ALWAYS_KEPT else by) for id, own in FEATURES.priors.items()}
+            for by in means * fit_scale(self.training_set, softened)[0]
+        ]
+
+    def _with_dynamic(self, beliefs: list[Floats]) -> list[Features]:
+        by_name = dict(zip(self.training_set.labels, beliefs, strict=True))
+        predictions = Predictions(self.training_set.context, self._merits, by_name)
+        dynamic = self._features(predictions, dynamic=True)
+        return [one | other for one, other in zip(self.static, dynamic, strict=True)]
 
     def _features(self, predictions: Predictions, dynamic: bool) -> list[Features]:
         ids = [id for id, feature in FEATURES.items() if feature.is_dynamic == dynamic]
@@ -104,9 +130,6 @@ class Stagewise:
         ]
         return np.choose(folds, [design.scores(weights) for weights in fits], mode="clip")
 
-    def _design(self, features: list[Features], hyperparameters: Hyperparameters) -> Design:
-        kept = [
-            {name: own[name] for name in own if name not in hyperparameters.without}
-            for own in features
-        ]
-        return Design.of(kept, self._rivals)
+    def _design(self, features: list[Features], chosen: Hyperparameters) -> Design:
+        kept = [{id: own[id] for id in own if id not in chosen.without} for own in features]
+        return Design.of(kept, self.training_set.rivals)

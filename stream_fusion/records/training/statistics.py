@@ -4,15 +4,20 @@ import numpy as np
 
 from stream_fusion.records.batch import NO_CLAIM, Batch, Indices
 from stream_fusion.records.cells import Cells
+from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import Constraint, parse_constraints
 from stream_fusion.records.features.context import constrained_table, layout_hashes
 from stream_fusion.records.features.linear import Counts, Vocabulary, mix
+from stream_fusion.records.similarity import Hierarchy, Pairs, Similarity, Support
+from stream_fusion.records.source_votes import SourceIndex, SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics, DatasetStatistics
 from stream_fusion.records.training.authorities import find_authorities
+from stream_fusion.records.training.confusions import few_values, learn_confusions
 from stream_fusion.records.training.labels import Labels
-from stream_fusion.records.training.source_trust import Agreement
+from stream_fusion.records.training.similarity import learn_hierarchy, learn_similarity
+from stream_fusion.records.training.source_trust import Agreement, SourceTrust
 
-MAX_SOURCES = 1000
+MAX_SOURCES = 20_000
 _MAX_PARTNERS = 12  # Every attribute is weighed against each of these.
 _MAX_COUNTED = 200_000
 _MAX_COLUMNS = 1000
@@ -24,33 +29,60 @@ def compute_statistics(
 ) -> DatasetStatistics:
     cells = {name: known.cells for name, known in labels.items()}
     constraints = parse_constraints(rules, cells)
-    contests = {name: found.contests for name, found in cells.items()}
-    source_index, trust = Agreement(contests, kinds, batch.sources, _busiest_sources(batch)).learn(
-        labels
-    )
-    profiles = {
-        name: AttributeStatistics(
-            kinds[name],
-            trust[name],
-            _counts(found.usual["canonical"], otherwise=1),
-            _commonest(found.contests.usual["canonical"]),
-        )
-        for name, found in cells.items()
-    }
+    trust, profiles = _from_agreement(batch, labels, kinds)
     partners = sorted(cells, key=lambda name: -len(cells[name].rows))[:_MAX_PARTNERS]
     described = [cells[name] for name in partners]
     shapes = [found.readings["format"]["shapes"][found.codes].ravel() for found in cells.values()]
     return DatasetStatistics(
         profiles,
         tuple(partners),
-        source_index,
-        find_authorities(batch, labels, source_index, described),
+        trust.index,
+        trust.variance,
+        find_authorities(batch, labels, trust.index, described),
         _commonest(np.concatenate(shapes).astype(np.intp)),
         _commonest(layout_hashes(described)),
         rules,
         constraints,
         _index(batch, cells, kinds, constraints),
     )
+
+
+def _from_agreement(
+    batch: Batch, labels: dict[str, Labels], kinds: dict[str, str]
+) -> tuple[SourceTrust, dict[str, AttributeStatistics]]:
+    places = _busiest_sources(batch)
+    apart = SourceIndex(places, np.arange(len(places))).locate(batch.sources)
+    real = {name: known.cells.only(known.cells.is_real) for name, known in labels.items()}
+    supports = {name: _support(cells, SourceVotes.of(cells, apart)) for name, cells in real.items()}
+    trust = Agreement(supports, batch.sources, places).learn(labels)
+
+    grouped, profiles = trust.index.locate(batch.sources), {}
+    for name, cells in real.items():
+        votes, support = SourceVotes.of(cells, grouped), supports[name]
+        similarity, confusions = support.similarity, Confusions.none()
+        if values := few_values(cells, votes):
+            # The confusions already say which values are alike.
+            similarity = Similarity()
+            confusions = learn_confusions(cells, votes, trust.weights[name], values)
+        profiles[name] = AttributeStatistics(
+            kinds[name],
+            trust.weights[name],
+            trust.wrong_values[name],
+            support.frequencies,
+            _commonest(cells.contests.usual["canonical"]),
+            similarity,
+            learn_hierarchy(cells, votes, support.frequencies),
+            confusions,
+        )
+    return trust, profiles
+
+
+def _support(cells: Cells, votes: SourceVotes) -> Support:
+    """Without a hierarchy, which needs to know the copiers: their typos look seconded."""
+    none = Vocabulary(np.zeros(0, np.intp))
+    frequencies = _counts(cells.usual["canonical"], otherwise=1)
+    similarity = Similarity() if few_values(cells, votes) else learn_similarity(cells, votes)
+    return Support(Pairs.of(cells), similarity, Hierarchy(none, none), frequencies)
 
 
 def _busiest_sources(batch: Batch) -> dict[str, int]:

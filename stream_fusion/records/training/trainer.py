@@ -1,6 +1,6 @@
 """Learns a record model from clustered records and, if there are any, true values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,36 +8,51 @@ from threadpoolctl import threadpool_limits
 
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
-from stream_fusion.records.batch import NO_CLAIM, Batch, Floats
+from stream_fusion.records.batch import NO_CLAIM, Batch
+from stream_fusion.records.confidence import Calibration
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.features.linear import Weights
 from stream_fusion.records.features.novelty import situations
-from stream_fusion.records.group_index import Flags, GroupIndex
+from stream_fusion.records.features.registry import FEATURES
+from stream_fusion.records.group_index import Flags
 from stream_fusion.records.kinds import configured_kinds, infer_kind
 from stream_fusion.records.model import AttributeModel, RecordModel
-from stream_fusion.records.training.calibration import calibrate
+from stream_fusion.records.statistics import DatasetStatistics
+from stream_fusion.records.training.baselines import AGREEMENT, Contender, choose_winner
+from stream_fusion.records.training.calibration import calibrate, ceilings, held_out_outcomes
 from stream_fusion.records.training.labels import Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
-from stream_fusion.records.training.priors import candidate_prior
 from stream_fusion.records.training.sampling import labelled_first, take, within
 from stream_fusion.records.training.selection import Selection
 from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
 from stream_fusion.records.training.statistics import compute_statistics
+from stream_fusion.records.training.track_records import TrackRecords, undecidable_attributes
 from stream_fusion.records.training.training_set import TrainingSet
 from stream_fusion.values.parsed import ValueParser
 
 Progress = Callable[[str], None]  # Hears the name of each step as it starts.
 
 _MAX_SURVEYED_CLAIMS = 1_000_000
-_MIN_DISPUTES_REPORTED = 10
 _NOVEL_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class TrainingReport:
-    hyperparameters: Hyperparameters
+    hyperparameters: Hyperparameters | None  # None without labels.
+    winners: dict[str, str]  # By attribute: the learned model, agreement, or a simple rule.
     held_out: dict[str, Outcomes]  # By attribute, cross-validated on the training labels.
     source_accuracy: dict[str, float]  # The share of its disputed claims that are upheld.
+    undecidable: list[str]  # The attributes in which agreement cannot tell who is right.
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """Lists are by attribute."""
+
+    hyperparameters: Hyperparameters | None
+    winners: list[Contender]
+    stages: list[list[Weights]]
+    calibrations: list[Calibration]
 
 
 def train(
@@ -49,28 +64,51 @@ def train(
     with threadpool_limits(1):
         training_set = prepare(batch, truth, config, progress)
         stagewise = Stagewise(training_set)
-        chosen = Selection(stagewise).choose(progress)
-        progress("Fitting and calibrating")
-        *earlier, last = stagewise.fit(chosen.hyperparameters)
-        scores = stagewise.design.split(chosen.scores)
-        calibrations = calibrate(training_set, scores)
+        fit = _fit_labels(stagewise, progress) if truth else _keep_agreement(stagewise)
 
-    by_attribute, held_out = {}, {}
-    for place, name in enumerate(training_set.labels):
-        calibration = calibrations[place]
-        stages = [_scaled(stage[place], 1) for stage in earlier]
-        stages.append(_scaled(last[place], calibration.sharpness))
-        spelling = _scaled(stagewise.spelling[name], 1)
-        prior_weights = candidate_prior(
-            training_set.context.statistics.kinds[name], with_agreement=True
+    names, scores = list(training_set.labels), [winner.scores for winner in fit.winners]
+    idle = {name: _idle(training_set.context.statistics, name) for name in names}
+    by_attribute = {
+        name: AttributeModel(
+            [_in_use(weights, idle[name]) for weights in fit.stages[place]],
+            _in_use(stagewise.spelling[name]),
+            _novel(training_set, name),
+            _in_use(FEATURES.priors, idle[name]),
+            fit.calibrations[place],
         )
-        by_attribute[name] = AttributeModel(
-            stages, spelling, _novel(training_set, name), prior_weights, calibration.coverage
-        )
-        held_out[name] = calibration.held_out
-    accuracies = _source_accuracy(training_set, scores)
-    model = RecordModel(training_set.context.statistics, by_attribute)
-    return model, TrainingReport(chosen.hyperparameters, held_out, accuracies)
+        for place, name in enumerate(names)
+    }
+    records = TrackRecords.of(training_set, scores, fit.calibrations)
+    report = TrainingReport(
+        fit.hyperparameters,
+        {name: winner.name for name, winner in zip(names, fit.winners, strict=True)},
+        held_out_outcomes(training_set, scores, fit.calibrations),
+        records.disputes_upheld(training_set.context.statistics.source_index),
+        undecidable_attributes(training_set),
+    )
+    return RecordModel(training_set.context.statistics, by_attribute, records.trust), report
+
+
+def _keep_agreement(stagewise: Stagewise) -> _Fit:
+    places = range(len(stagewise.static))
+    winners = [Contender(AGREEMENT, None, stagewise.scores(at, FEATURES.priors)) for at in places]
+    calibrations = [Calibration(ceiling=own) for own in ceilings(stagewise.training_set)]
+    return _Fit(None, winners, [[FEATURES.priors] for _ in places], calibrations)
+
+
+def _fit_labels(stagewise: Stagewise, progress: Progress) -> _Fit:
+    chosen = Selection(stagewise).choose(progress)
+    progress("Fitting and calibrating")
+    learned = stagewise.design.split(chosen.scores)
+    winners = [choose_winner(stagewise, place, scores) for place, scores in enumerate(learned)]
+    *earlier, last = stagewise.fit(chosen.hyperparameters)
+    # Earlier stages stay as they are, since the other attributes learned from their beliefs.
+    stages = [
+        [*(stage[place] for stage in earlier), winner.weights or last[place]]
+        for place, winner in enumerate(winners)
+    ]
+    calibrations = calibrate(stagewise.training_set, [winner.scores for winner in winners])
+    return _Fit(chosen.hyperparameters, winners, stages, calibrations)
 
 
 def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> TrainingSet:
@@ -112,26 +150,19 @@ def _novel(training_set: TrainingSet, attribute: str) -> Flags:
     return np.asarray(cells_seen < _NOVEL_SHARE * targets.sum())
 
 
-def _source_accuracy(training_set: TrainingSet, scores: list[Floats]) -> dict[str, float]:
-    """By the label where there is one, else by the model. Little-seen sources are left out."""
-    context = training_set.context
-    places = context.statistics.source_index.places
-    upheld, disputed = np.zeros((2, len(places) + 1))
-    for labels, own in zip(training_set.labels.values(), scores, strict=True):
-        cells = labels.cells.contests
-        is_right = labels.is_right[labels.cells.is_contested]
-        beliefs = np.where(labels.contested_is_known, is_right, cells.clusters.softmax(own))
-        is_real = training_set.is_real[context.cluster_of_row[cells.rows]]
-        claims = GroupIndex(context.batch_sources.place_of_row[cells.rows], len(upheld))
-        upheld += claims.sum(beliefs[cells.claims.of] * is_real)
-        disputed += claims.sum(is_real)
-    return {
-        source: float(upheld[place] / disputed[place])
-        for source, place in places.items()
-        if disputed[place] >= _MIN_DISPUTES_REPORTED
+def _idle(statistics: DatasetStatistics, attribute: str) -> set[str]:
+    """The features that have a prior weight, but are always zero for this attribute."""
+    known = statistics.profiles[attribute]
+    is_used = {
+        "cluster_violations": statistics.constraints,
+        "dataset_violations": statistics.constraints,
+        "system_of_record": statistics.authorities,
+        "confusions": len(known.confusions.base_rates),
+        "alike_claims": known.similarity.nearness or known.similarity.overlap,
     }
+    return {id for id, used in is_used.items() if not used}
 
 
-def _scaled(weights: Weights, factor: float) -> dict[str, Floats]:
-    """Signals without any weight are dropped."""
-    return {name: own * factor for name, own in weights.items() if own.any()}
+def _in_use(weights: Weights, idle: Container[str] = ()) -> Weights:
+    """Scoring need not compute a feature that has no weight."""
+    return {id: own for id, own in weights.items() if own.any() and id not in idle}

@@ -1,12 +1,14 @@
 """The clusters that stage models are fitted on: labelled, unlabelled and augmented ones."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from stream_fusion.records.batch import Batch, Floats, Indices
+from stream_fusion.records.features.candidates import Candidates, Predictions
 from stream_fusion.records.features.context import FeatureContext
-from stream_fusion.records.group_index import Flags
+from stream_fusion.records.group_index import Flags, GroupIndex
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.training.augmentation import augment
 from stream_fusion.records.training.labels import Labels, Truth, label
@@ -53,6 +55,15 @@ class TrainingSet:
     @property
     def is_real(self) -> Flags:
         return np.equal(self.augmentation_needed, 0)
+
+    @cached_property
+    def candidates(self) -> list[Candidates]:
+        return [Predictions(self.context).candidates(name) for name in self.labels]
+
+    @property
+    def rivals(self) -> list[GroupIndex]:
+        """By attribute: its contested candidates, by cluster."""
+        return [known.cells.contests.clusters for known in self.labels.values()]
 
     def targets(self, clusters: Flags) -> Floats:
         """The labels of these clusters, over the contested candidates of all attributes."""

@@ -1,0 +1,159 @@
+"""How far the claims for one value back a rival: by being like it, or a general form of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stream_fusion.records.batch import Floats, Indices
+from stream_fusion.records.cells import Cells
+from stream_fusion.records.features.linear import Counts, Vocabulary, mix
+from stream_fusion.records.group_index import Flags, GroupIndex
+
+MAX_BACKERS = 32  # In a larger cell, only the candidates with most votes back the others.
+WELL_SEEN = 3  # Clusters. A rarer value has no known general form, so any may be its own.
+_PIECE_BITS = 256
+_LONE_SPECIFIC = 0.3  # What a rare value gets of a general one's backing, with no second source.
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """What training learned of one attribute. Each weight is a share of a vote."""
+
+    nearness: float = 0.0  # The weight of a number or time that is very near.
+    radius: float = 1.0  # The distance at which that weight has fallen to 0.6 of itself.
+    is_relative: bool = False  # Distances are shares of the larger value.
+    overlap: float = 0.0  # The weight of a value with nearly the same words or items.
+    chance_overlap: float = 0.0  # What values of different clusters have in common.
+    generality: float = 0.0  # The weight of a value that says less, and nothing against.
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """Values that stand for many rarer ones, as a country does for its towns."""
+
+    general: Vocabulary
+    links: Vocabulary  # Hashes of a well-seen value with its general one.
+
+    def implies(self, specific: Indices, general: Indices, frequencies: Counts) -> Flags:
+        seen = frequencies.of(specific)
+        is_linked = (seen < WELL_SEEN) | self.links.has(mix(specific, general))
+        return self.general.has(general) & (2 * seen <= frequencies.of(general)) & is_linked
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Each candidate beside each of its rivals."""
+
+    cells: Cells
+    candidates: GroupIndex
+    backers: Indices
+
+    @classmethod
+    def of(cls, cells: Cells) -> "Pairs":
+        sizes, cluster = cells.clusters.count(), cells.clusters.of
+        first = (np.cumsum(sizes) - sizes)[cluster]
+        is_large = sizes.max(initial=0) > MAX_BACKERS
+        order = np.arange(len(cluster))
+        if is_large:
+            order = cells.order(cells.votes * (sizes[cluster] > MAX_BACKERS))
+        rivals = np.minimum(sizes, MAX_BACKERS)[cluster] - 1
+        own = np.repeat(np.arange(len(cluster)), rivals)
+        places = np.arange(len(own)) + (first - np.cumsum(rivals) + rivals)[own]
+        own_places = np.argsort(order)[own] if is_large else own
+        backers = order[places + (places >= own_places)]
+        return cls(cells, GroupIndex(own, len(cluster)), backers)
+
+    @cached_property
+    def magnitudes(self) -> tuple[Floats, Floats]:
+        magnitudes = self.cells.usual["magnitude"]
+        return magnitudes[self.candidates.of], magnitudes[self.backers]
+
+    @cached_property
+    def has_order(self) -> Flags:
+        is_finite = np.isfinite(self.cells.usual["magnitude"])
+        return np.asarray(is_finite[self.candidates.of] & is_finite[self.backers])
+
+    @cached_property
+    def piece_counts(self) -> tuple[Floats, Floats, Floats]:
+        """The pieces that both have, and those of the candidate and of the backer.
+
+        Values that have an order are compared by that alone, and count as having none.
+        """
+        pieces, size = self.cells.usual["pieces"], self.candidates.size
+        has_order = np.isfinite(self.cells.usual["magnitude"])
+        owners, slots = np.nonzero((pieces != 0) & ~has_order[:, None])
+        if not len(owners):
+            ones = np.ones(len(self.backers))
+            return 0 * ones, ones, ones
+        # A cell's pieces are numbered in a row, so each gets a bit of its own.
+        cluster = self.cells.clusters.of[owners]
+        numbers = GroupIndex.by(cluster << 32 | pieces[owners, slots]).of
+        first = -GroupIndex(cluster, self.cells.clusters.size).max(-numbers)[cluster]
+        bits = (numbers - first.astype(np.intp)) % _PIECE_BITS
+        sets = np.zeros((int(bits.max()) // 64 + 1, size), np.uint64)
+        np.bitwise_or.at(sets, (bits // 64, owners), np.uint64(1) << (bits % 64).astype(np.uint64))
+        shared = np.bitwise_count(sets[:, self.candidates.of] & sets[:, self.backers])
+        sizes = np.maximum(np.bitwise_count(sets).sum(axis=0, dtype=np.float64), 1)
+        return shared.sum(axis=0, dtype=np.float64), sizes[self.candidates.of], sizes[self.backers]
+
+    @property
+    def overlaps(self) -> Floats:
+        shared, own, backers = self.piece_counts
+        return shared / np.sqrt(own * backers)
+
+    @property
+    def contains(self) -> Flags:
+        """The candidate has all of the backer's pieces, and more."""
+        shared, own, backers = self.piece_counts
+        return np.asarray((shared == backers) & (own > backers))
+
+
+@dataclass(frozen=True)
+class Support:
+    """Per pair: the share of the backer's votes that the candidate gets."""
+
+    pairs: Pairs
+    similarity: Similarity
+    hierarchy: Hierarchy
+    frequencies: Counts
+
+    def from_alike(self, votes: Floats) -> Floats:
+        return self.pairs.candidates.sum(self._likeness * votes[self.pairs.backers])
+
+    def from_general(self, votes: Floats, voices: Floats) -> Floats:
+        """What a value adds to a general one counts once an independent source seconds it."""
+        contains, implies = self._general
+        seconded = np.clip(voices - 1, 0, 1)[self.pairs.candidates.of]
+        shares = np.maximum(contains * seconded, implies * np.maximum(seconded, _LONE_SPECIFIC))
+        shares *= self.similarity.generality * (1 - self._likeness)
+        return self.pairs.candidates.sum(shares * votes[self.pairs.backers])
+
+    @cached_property
+    def _likeness(self) -> Floats:
+        learned, pairs = self.similarity, self.pairs
+        likeness = np.zeros(len(pairs.backers))
+        if learned.overlap:
+            beyond_chance = (pairs.overlaps - learned.chance_overlap) / (1 - learned.chance_overlap)
+            likeness += learned.overlap * np.maximum(beyond_chance, 0)
+        if learned.nearness:
+            apart = distances(*pairs.magnitudes, learned.is_relative)
+            steps = np.minimum(apart, 10 * learned.radius) / learned.radius
+            likeness += np.where(pairs.has_order, learned.nearness * np.exp(-(steps**2) / 2), 0)
+        return likeness
+
+    @cached_property
+    def _general(self) -> tuple[Flags, Flags]:
+        pairs = self.pairs
+        if not len(self.hierarchy.general.keys):
+            return pairs.contains, np.zeros(len(pairs.backers), bool)
+        values = pairs.cells.usual["canonical"]
+        own, backers = values[pairs.candidates.of], values[pairs.backers]
+        return pairs.contains, self.hierarchy.implies(own, backers, self.frequencies)
+
+
+def distances(one: Floats, other: Floats, is_relative: bool) -> Floats:
+    with np.errstate(all="ignore"):  # Callers leave out what is not finite.
+        apart: Floats = np.abs(one - other)
+        larger = np.maximum(np.maximum(np.abs(one), np.abs(other)), 1e-300)
+        return apart / larger if is_relative else apart

@@ -1,0 +1,68 @@
+"""Learns each source's confusion matrix from agreement (Dawid and Skene, 1979)."""
+
+import os
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from stream_fusion.records.batch import Floats
+from stream_fusion.records.cells import Cells
+from stream_fusion.records.confusions import Confusions
+from stream_fusion.records.features.linear import Vocabulary
+from stream_fusion.records.source_votes import SourceVotes
+from stream_fusion.records.training.source_trust import MIN_DECISIVE_CELLS, is_decisive
+
+MAX_VALUES = 12
+_SHARE_OF_CLAIMS = 0.95  # That the few values must make up.
+_MIN_CELLS_PER_VALUE = 10
+_ROUNDS = 30
+_PSEUDO_CLAIMS = float(os.environ.get("DS", 0.5))  # For each entry of a source's matrix.
+
+
+def few_values(cells: Cells, votes: SourceVotes) -> Vocabulary | None:
+    """The attribute's values, if they are few and enough sources meet to tell their errors."""
+    values, counts = np.unique(cells.usual["canonical"], return_counts=True)
+    common = np.argsort(-counts, kind="stable")[:MAX_VALUES]
+    common = np.sort(common[counts[common] >= _MIN_CELLS_PER_VALUE])
+    is_few = len(common) > 1 and counts[common].sum() >= _SHARE_OF_CLAIMS * counts.sum()
+    is_told = is_decisive(cells, votes).sum() >= MIN_DECISIVE_CELLS
+    return Vocabulary(values[common]) if is_few and is_told else None
+
+
+def learn_confusions(
+    cells: Cells, votes: SourceVotes, trust: Floats, values: Vocabulary
+) -> Confusions:
+    """It starts from the vote, and draws each source's matrix towards that of all sources."""
+    size, sources = len(values.keys), len(trust)
+    value = values.find(cells.usual["canonical"])[votes.candidates.of]
+    kept = value < size
+    _, cell = np.unique(cells.clusters.of[votes.candidates.of][kept], return_inverse=True)
+    places = cell, votes.places[kept] * size + value[kept]
+    shape = int(cell.max()) + 1, sources * size
+    said = sparse.csr_array((votes.volume[kept], places), shape)
+    heard = sparse.csr_array((votes.independent_volume[kept], places), shape)
+    is_seconded = (heard.sum(axis=1) > 1)[:, None]
+
+    beliefs = heard @ np.tile(np.eye(size), (sources, 1))
+    beliefs /= beliefs.sum(axis=1, keepdims=True)
+    for _ in range(_ROUNDS):
+        counts = (said.T @ (beliefs * is_seconded)).reshape(sources, size, size)
+        chances = _shrunk(counts)
+        base_rates = np.log(beliefs.sum(axis=0) + 1)
+        beliefs = softmax(heard @ np.log(chances).reshape(-1, size) + base_rates, axis=1)
+
+    # As in a trusted vote, a claim adds nothing on average to the values that it does not name.
+    logs, is_same = np.log(chances), np.eye(size)
+    elsewhere = (logs * (1 - is_same)).sum(axis=2, keepdims=True) / (size - 1)
+    corrections = logs - elsewhere - trust[:, None, None] * is_same
+    return Confusions(values, base_rates - base_rates.mean(), corrections)
+
+
+def _shrunk(counts: Floats) -> Floats:
+    """By source: the chance of each claim, in rows, given each true value, in columns."""
+    size = counts.shape[1]
+    pooled = counts.sum(axis=0) + np.eye(size) + 0.5
+    smoothed = counts + _PSEUDO_CLAIMS * size * pooled / pooled.sum(axis=0)
+    chances: Floats = smoothed / smoothed.sum(axis=1, keepdims=True)
+    return chances

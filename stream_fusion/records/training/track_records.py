@@ -1,0 +1,81 @@
+"""How each source fared in training, by the label where there is one and else by the model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_fusion.records.batch import Floats
+from stream_fusion.records.confidence import Calibration
+from stream_fusion.records.group_index import GroupIndex
+from stream_fusion.records.source_votes import SourceIndex
+from stream_fusion.records.training.source_trust import (
+    MIN_DECISIVE_CELLS,
+    USUAL_WRONG_VALUES,
+    is_decisive,
+    smooth,
+    vote_weights,
+)
+from stream_fusion.records.training.training_set import TrainingSet
+
+_MIN_DISPUTES_REPORTED = 10
+_MIN_LABELLED_DISPUTES = 10
+
+
+@dataclass(frozen=True)
+class TrackRecords:
+    """Per source, with a last entry for any other; in rows for disputed and for agreed cells."""
+
+    upheld: Floats
+    claims: Floats
+
+    @classmethod
+    def of(
+        cls, training_set: TrainingSet, scores: list[Floats], calibrations: list[Calibration]
+    ) -> "TrackRecords":
+        size = len(training_set.context.statistics.trust_variance)
+        upheld, claims = np.zeros((2, 2 * size))
+        for candidates, own, calibration in zip(
+            training_set.candidates, scores, calibrations, strict=True
+        ):
+            cells, labels = candidates.all_cells, training_set.labels[candidates.attribute]
+            votes = training_set.context.source_votes[candidates.attribute]
+            beliefs = np.ones(cells.candidates.size)
+            scaled = own * calibration.scale(candidates)
+            beliefs[cells.is_contested] = candidates.cells.clusters.softmax(scaled)
+            beliefs = np.where(labels.is_known[cells.clusters.of], labels.is_right, beliefs)
+            is_checked = labels.is_known | (cells.clusters.sum(votes.voices * cells.is_real) > 1)
+            counted = cells.is_real & (is_checked & training_set.is_real)[cells.clusters.of]
+            claimed = votes.candidates.of
+            by_source = GroupIndex(votes.places + size * ~cells.is_contested[claimed], 2 * size)
+            upheld += by_source.sum((beliefs * counted)[claimed])
+            claims += by_source.sum(counted[claimed])
+        return cls(upheld.reshape(2, size), claims.reshape(2, size))
+
+    @property
+    def trust(self) -> Floats:
+        average = (self.upheld.sum() + 1) / (self.claims.sum() + 2)
+        accuracy = smooth(self.upheld.sum(axis=0), self.claims.sum(axis=0), average)
+        accuracy[-1] = average
+        return vote_weights(accuracy, USUAL_WRONG_VALUES)
+
+    def disputes_upheld(self, sources: SourceIndex) -> dict[str, float]:
+        """Little-seen sources are left out."""
+        return {
+            source: float(self.upheld[0, place] / self.claims[0, place])
+            for source, place in sources.places.items()
+            if self.claims[0, place] >= _MIN_DISPUTES_REPORTED
+        }
+
+
+def undecidable_attributes(training_set: TrainingSet) -> list[str]:
+    """Those whose disputes have neither labels nor, for the most part, a third voice."""
+    names = []
+    for name, labels in training_set.labels.items():
+        cells, votes = labels.cells, training_set.context.source_votes[name]
+        is_disputed = training_set.is_real & (cells.contests.clusters.count() > 0)
+        decisive = (is_disputed & is_decisive(cells, votes)).sum()
+        labelled = (is_disputed & labels.is_known).sum()
+        needed = min(MIN_DECISIVE_CELLS, is_disputed.sum() / 2)
+        if decisive < needed and labelled < _MIN_LABELLED_DISPUTES:
+            names.append(name)
+    return names
