@@ -119,9 +119,9 @@ KINDS = tuple(_PARSERS)
 _WORDY_KINDS = {"auto", "text", "name", "exact"}
 
 
-def plain_digits(number: float) -> str:
+def plain_digits(number: float | Decimal) -> str:
     """A JSON number as text, without an exponent."""
-    return format(Decimal(repr(number)), "f")
+    return format(Decimal(str(number)), "f")
 
 
 def interpret(kind: str, text: str) -> Meaning:
