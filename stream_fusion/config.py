@@ -4,7 +4,19 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-RuleName = Literal["source_priority", "newest", "most_frequent", "longest", "union"]
+RuleName = Literal[
+    "source_priority",
+    "newest",
+    "oldest",
+    "most_frequent",
+    "longest",
+    "prefer",
+    "min",
+    "max",
+    "median",
+    "union",
+]
+Scalar = str | int | float | bool
 
 
 class _Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -20,10 +32,39 @@ class Columns(_Section, frozen=True):
     updated_at: str | None = None
 
 
-class AttributeConfig(_Section, frozen=True):
-    kind: str | None = None
-    rule: RuleName | None = None
+class Validity(_Section, frozen=True):
+    min: str | int | float | None = None
+    max: str | int | float | None = None
+    pattern: str | None = None
+    one_of: tuple[Scalar, ...] = ()
+
+
+class RuleConfig(_Section, frozen=True):
+    rule: RuleName | tuple[RuleName, ...] | None = None  # Of several, the next settles a tie.
     sources: tuple[str, ...] = ()  # For source_priority, best first.
+
+    @property
+    def rules(self) -> tuple[RuleName, ...]:
+        return (self.rule,) if isinstance(self.rule, str) else self.rule or ()
+
+
+class AttributeConfig(RuleConfig, frozen=True):
+    values: tuple[Scalar, ...] = ()  # For prefer, best first.
+    kind: str | None = None
+    locale: str | None = None
+    placeholders: tuple[Scalar, ...] = ()
+    valid: Validity | None = None
+    ignore: bool = False
+
+
+class GroupConfig(RuleConfig, frozen=True, kw_only=True):
+    attributes: tuple[str, ...]
+    follow: str | None = None  # The attribute that is decided first.
+
+
+class SourceConfig(_Section, frozen=True):
+    ignore: bool | tuple[str, ...] = False  # All of it, or some attributes.
+    locale: str | None = None
 
 
 class FactConfig(_Section, frozen=True):
@@ -48,7 +89,15 @@ class Config(_Section, frozen=True):
     constraints: tuple[str, ...] = ()
     columns: Columns = field(default_factory=Columns)
     attributes: dict[str, AttributeConfig] = {}
-    groups: dict[str, tuple[str, ...]] = {}
+    groups: dict[str, tuple[str, ...] | GroupConfig] = {}
+    sources: dict[str, SourceConfig] = {}
     facts: FactConfig = field(default_factory=FactConfig)
     topics: tuple[TopicConfig, ...] = ()
     worker: dict[str, Any] = {}  # Defaults for the command line's worker and broker options.
+
+    @property
+    def group_settings(self) -> dict[str, GroupConfig]:
+        return {
+            name: group if isinstance(group, GroupConfig) else GroupConfig(attributes=group)
+            for name, group in self.groups.items()
+        }

@@ -133,7 +133,7 @@ class _Show:
         true = {row["cluster_id"]: row for row in truth}
 
         def meaning(attribute: str, value: str) -> str:
-            return interpret(self.model.statistics.kinds[attribute], value).canonical
+            return interpret(self.model.statistics.domains[attribute].kind, value).canonical
 
         return {
             record.cluster_id: [

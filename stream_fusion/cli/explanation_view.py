@@ -42,7 +42,7 @@ def render(explanation: Explanation, everything: bool) -> Iterator[RenderableTyp
 
 def _reason(evidence: Evidence | None, claimed: bool) -> str:
     if evidence is None:
-        return "  (its group's record has none, or only placeholders)" if claimed else ""
+        return "  (its group's record has none, or its union no real item)" if claimed else ""
     if evidence.decided_by == "override":
         return "  (by a steward's override)"
     decider = f"the rule {evidence.rule}" if evidence.rule else f"the {evidence.decided_by}"
@@ -59,7 +59,7 @@ def _candidate_table(candidates: list[Candidate], everything: bool) -> Table:
         rival = candidates[0] if place else candidates[:2][-1]
         signals = deciding_signals(candidate, rival, _SIGNALS_SHOWN)
         table.add_row(
-            Text(_shown(candidate.value)),
+            Text("no value" if candidate.value is None else _shown(candidate.value)),
             f"{candidate.confidence:.1%}",
             Text("\n".join(_witnesses(candidate, everything))),
             Text("\n".join(f"{gap:+.2f} {_shown(name)}" for name, gap in signals)),

@@ -1,5 +1,6 @@
 """What `train` and `evaluate` show."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -10,7 +11,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from stream_fusion.records.model import RecordModel
+from stream_fusion.records.training.findings import Findings
 from stream_fusion.records.training.outcomes import Outcomes
+from stream_fusion.values.meaning import Kind
 
 _SOURCES_SHOWN = 3
 
@@ -47,6 +50,52 @@ def show_kinds(kinds: dict[str, str]) -> None:
     for name, kind in kinds.items():
         table.add_row(_shown(name), kind)
     _print(table, "Learnt from agreement alone. Give --truth to measure and calibrate it.")
+
+
+def show_findings(findings: dict[str, Findings]) -> None:
+    for name, found in findings.items():
+        for line in _finding_lines(found):
+            _print(Text.assemble(_shown(name), f": {line}"))
+
+
+def _finding_lines(found: Findings) -> Iterator[str]:
+    if locale := _locale(found.domain.kind):
+        yield f"read with {locale}."
+    sources_by_kind = defaultdict(list)
+    for source, kind in found.domain.source_kinds.items():
+        sources_by_kind[kind].append(source)
+    for kind, sources in sources_by_kind.items():
+        yield f"read with {_locale(kind) or 'no one locale'} from {_some(sources)}."
+    for dummy in found.dummies:
+        if dummy.is_learned:
+            origin = f" from {_some(dummy.sources)}" if dummy.sources else ""
+            yield (
+                f"{dummy.value!r}{origin} is taken for a dummy: it has {dummy.claims:,} claims, "
+                "which other sources seldom confirm."
+            )
+    if known := [dummy for dummy in found.dummies if not dummy.is_learned]:
+        yield (
+            "placeholders " + ", ".join(f"{each.value!r} ({each.claims:,})" for each in known) + "."
+        )
+    if found.misfits:
+        yield f"claims that do not fit it: {found.misfits:,}, such as {found.commonest_misfit!r}."
+
+
+def _locale(kind: Kind) -> str:
+    parts = (
+        kind.date_order and "the " + kind.date_order.replace("_", " "),
+        kind.language and f"month names in {kind.language}",
+        kind.decimal_mark == "," and "a decimal comma",
+        kind.decimal_mark == "." and "a decimal point",
+        kind.region and f"the dialling rules of {kind.region}",
+        kind.zero_padded and "leading zeros optional",
+    )
+    return " and ".join(part for part in parts if part)
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _SOURCES_SHOWN} more" if len(names) > _SOURCES_SHOWN else ""
+    return ", ".join(map(repr, names[:_SOURCES_SHOWN])) + more
 
 
 def show_ablation(variants: dict[str, Outcomes]) -> None:

@@ -1,5 +1,6 @@
 """One attribute's fused cells, for a whole batch at a time: the values and their evidence."""
 
+from collections.abc import Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from stream_fusion.engine.batching import cells_of
 from stream_fusion.engine.fused import Alternative, Evidence, RecordRef
 from stream_fusion.records.batch import NO_CLAIM, Batch, Indices, Value
 from stream_fusion.records.claims import CONFIDENCE_DIGITS, Claims
-from stream_fusion.records.rules import unions
+from stream_fusion.records.union import unions
 
 MAX_RECORDS = 5
 MAX_ALTERNATIVES = 10
@@ -22,7 +23,7 @@ class FusedCells(NamedTuple):
     """Side by side, for each cluster that gets a value."""
 
     clusters: list[int]
-    values: list[Value]
+    values: list[Value | None]  # None where the claim won that there is no value.
     evidence: list[Evidence]
 
 
@@ -40,7 +41,7 @@ def likeliest_cells(claims: Claims, refs: Refs) -> FusedCells:
 
 
 def cells_from_rows(
-    claims: Claims, refs: Refs, picks: Indices, rule: str | None = None, group: str | None = None
+    claims: Claims, refs: Refs, picks: Indices, rules: Sequence[str], group: str | None = None
 ) -> FusedCells:
     """The cells of the rows that a rule or a group picked. Such a row leads its evidence."""
     picks = picks[picks != NO_CLAIM]
@@ -48,12 +49,14 @@ def cells_from_rows(
     chosen = claims.ranking.candidate_of_row[picks]
     rows = _rows_claiming(claims, chosen)
     rows = rows[np.lexsort((~np.isin(rows, picks), claims.cluster_of_row[rows]))]
-    return _cells(claims, refs, chosen, claims.column.codes[picks], rows, rule, group)
+    return _cells(
+        claims, refs, chosen, claims.column.codes[picks], rows, ", ".join(rules) or None, group
+    )
 
 
 def union_cells(claims: Claims, refs: Refs) -> FusedCells:
     """A union's confidence is the chance that it holds a right claim."""
-    rows = np.flatnonzero(claims.real)
+    values, rows = unions(claims)
     owners = claims.cluster_of_row[rows]
     clusters = np.unique(owners)
     confidence = np.minimum(claims.total_confidence[clusters], 1 - 10.0**-CONFIDENCE_DIGITS)
@@ -62,7 +65,6 @@ def union_cells(claims: Claims, refs: Refs) -> FusedCells:
         Evidence(round(chance, CONFIDENCE_DIGITS), "rule", records, [], total, 0, rule="union")
         for chance, records, total in zip(confidence.tolist(), listed, totals, strict=True)
     ]
-    values = unions(claims)
     return FusedCells(
         clusters.tolist(), [values[cluster] for cluster in clusters.tolist()], evidence
     )
@@ -83,7 +85,7 @@ def _cells(
     rule: str | None = None,
     group: str | None = None,
 ) -> FusedCells:
-    value_of = claims.column.values.__getitem__
+    value_of = claims.values.__getitem__
     clusters = claims.cluster_of_candidate[chosen]
     records, records_totals = _cut_short(
         refs[rows].tolist(), claims.cluster_of_row[rows], clusters, MAX_RECORDS

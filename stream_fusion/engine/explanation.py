@@ -8,7 +8,7 @@ from stream_fusion.engine.changes import OverrideChange
 from stream_fusion.engine.fused import AcceptedFacts, FusedRecord, RecordRef
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.overrides import is_applied
-from stream_fusion.records.batch import Batch, Floats, Value
+from stream_fusion.records.batch import Batch, Column, Floats, Value
 from stream_fusion.records.claims import Claims
 
 
@@ -57,7 +57,7 @@ def explain(
 def _candidates(claims: Claims, signals: dict[str, Floats]) -> list[Candidate]:
     candidates = [
         Candidate(
-            claims.column.values[code],
+            claims.values[code],
             float(claims.confidence[place]),
             [],
             {name: float(added[place]) for name, added in signals.items()},
@@ -65,7 +65,12 @@ def _candidates(claims: Claims, signals: dict[str, Floats]) -> list[Candidate]:
         for place, code in enumerate(claims.ranking.spelling)
     ]
     records = map(RecordRef, cells_of(claims.batch.sources), claims.batch.record_ids)
-    rows = zip(claims.ranking.candidate_of_row, cells_of(claims.column), records, strict=True)
+    rows = zip(
+        claims.ranking.candidate_of_row,
+        cells_of(Column(claims.column.codes, claims.values)),
+        records,
+        strict=True,
+    )
     for place, spelling, record in rows:
         if place >= 0:
             candidates[place].claims.append((spelling, record))

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from stream_fusion.config import AttributeConfig, Config
+from stream_fusion.config import Config
 from stream_fusion.engine.batching import batch_of, join, rename
 from stream_fusion.engine.changes import OverrideChange, RecordChange
 from stream_fusion.engine.evidence import (
@@ -25,6 +26,7 @@ from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.claims import Claims
 from stream_fusion.records.groups import rows_of_group
+from stream_fusion.records.ignored import ignored_attributes, without_ignored
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, configured_attributes
 from stream_fusion.records.rules import rows_by_rule
@@ -50,14 +52,25 @@ class Fuser:
         self.names = KnownNames(model.attributes if model else (), configured_attributes(config))
         usual = self.names.usual
         self.scorer = RecordScorer(model, config)
-        self._rules = {
-            usual(name): given for name, given in config.attributes.items() if given.rule
+        self._config, self._ignored = config, ignored_attributes(config)
+        self._groups = {
+            name: replace(
+                group,
+                attributes=tuple(map(usual, group.attributes)),
+                follow=group.follow and usual(group.follow),
+            )
+            for name, group in config.group_settings.items()
         }
-        self._groups = {group: list(map(usual, names)) for group, names in config.groups.items()}
         self._fact_attributes = {
             canonical(relation): usual(name) for relation, name in config.facts.attributes.items()
         }
-        settings = config.constraints, config.attributes, config.groups, config.facts
+        settings = (
+            config.constraints,
+            config.attributes,
+            config.groups,
+            config.sources,
+            config.facts,
+        )
         content = msgspec.json.encode([model and model.id, fact_judge_id, settings], order="sorted")
         self.id = hashlib.sha256(content).hexdigest()[:8]
 
@@ -83,7 +96,8 @@ class Fuser:
         for attribute, cells in self._decide(claims, refs):
             for cluster, value, evidence in zip(*cells, strict=True):
                 record = records[cluster]
-                record.values[attribute] = value
+                if value is not None:
+                    record.values[attribute] = value
                 record.evidence[attribute] = evidence
         fused = dict(zip(batch.cluster_ids, records, strict=True))
         for subject, accepted in facts.items():
@@ -98,7 +112,7 @@ class Fuser:
             batch = rename(batch, new_names)
         if claimed := fact_records(facts, self._fact_attributes):
             batch = join(batch_of(claimed), batch)
-        return batch
+        return without_ignored(batch, self._config)
 
     def claims(self, batch: Batch) -> dict[str, Claims]:
         """Each attribute's scored claims, in order of name."""
@@ -107,19 +121,20 @@ class Fuser:
         rankings = self.scorer.rank(batch)
         cluster_of_row = cluster_of_rows(batch)
         return {
-            name: Claims(batch, cluster_of_row, column, self.scorer.kind(name), rankings[name])
-            for name, column in sorted(batch.columns.items())
+            name: Claims(batch, cluster_of_row, name, self.scorer.reader, rankings[name])
+            for name in sorted(batch.columns)
         }
 
     def _decide(self, claims: dict[str, Claims], refs: Refs) -> Iterator[tuple[str, FusedCells]]:
         grouped: dict[str, FusedCells] = {}
-        for group, names in self._groups.items():
-            if members := {name: claims[name] for name in names if name in claims}:
-                picks = rows_of_group(list(members.values()))
+        for group, settings in self._groups.items():
+            if members := {name: claims[name] for name in settings.attributes if name in claims}:
+                picks = rows_of_group(members, settings)
                 for name, member in members.items():
-                    grouped[name] = cells_from_rows(member, refs, picks, group=group)
+                    rules = member.reader.settings(name).rules or settings.rules
+                    grouped[name] = cells_from_rows(member, refs, picks, rules, group)
         for name, claimed in claims.items():
-            yield name, grouped.get(name) or _cells_alone(claimed, refs, self._rules.get(name))
+            yield name, grouped.get(name) or _cells_alone(claimed, refs)
 
     def _override(
         self,
@@ -131,18 +146,20 @@ class Fuser:
     ) -> None:
         place = {name: cluster for cluster, name in enumerate(batch.cluster_ids)}
         for override in sorted(overrides, key=lambda override: override.stamp):
-            if record := fused.get(override.cluster_id):
+            record = fused.get(override.cluster_id)
+            if record and not self._ignored.knows(override.attribute):
                 attribute = KnownNames(record.evidence).usual(self.names.usual(override.attribute))
                 cell = Cell(claims.get(attribute), place.get(override.cluster_id))
                 apply_override(record, attribute, override, cell, refs)
 
 
-def _cells_alone(claims: Claims, refs: Refs, settings: AttributeConfig | None) -> FusedCells:
-    if settings is None:
+def _cells_alone(claims: Claims, refs: Refs) -> FusedCells:
+    settings = claims.reader.settings(claims.name)
+    if not settings.rules:
         return likeliest_cells(claims, refs)
-    if settings.rule == "union":
+    if "union" in settings.rules:
         return union_cells(claims, refs)
-    return cells_from_rows(claims, refs, rows_by_rule(claims, settings), rule=settings.rule)
+    return cells_from_rows(claims, refs, rows_by_rule(claims, settings), settings.rules)
 
 
 def _too_many_cells(entities: Sequence[Entity]) -> bool:

@@ -18,16 +18,19 @@ class Cell:
         self.candidate_of_text: dict[str, int] = {}
         if claims is None or cluster is None:
             return
-        ranking, column = claims.ranking, claims.column
+        ranking, codes = claims.ranking, claims.column.codes
         for candidate in range(*ranking.starts[cluster : cluster + 2]):
-            value = column.values[ranking.spelling[candidate]]
+            value = claims.values[ranking.spelling[candidate]]
             self.candidates[candidate] = Alternative(value, float(claims.confidence[candidate]))
         for row in range(*claims.batch.starts[cluster : cluster + 2]):
             if claims.claimed[row]:
                 self.candidate_of_row[row] = candidate = int(ranking.candidate_of_row[row])
-                self.candidate_of_text[as_text(column.values[column.codes[row]])] = candidate
+                if (value := claims.values[codes[row]]) is not None:
+                    self.candidate_of_text[as_text(value)] = candidate
 
     def candidate_for(self, value: Value) -> int | None:
+        if value is None:
+            return next((key for key, own in self.candidates.items() if own.value is None), None)
         return self.candidate_of_text.get(as_text(value).strip())
 
     def matches(self, source_values: list[Value]) -> bool:
@@ -48,7 +51,7 @@ def apply_override(
 ) -> None:
     if override.source_values is not None and not cell.matches(override.source_values):
         return
-    agreed = None if override.value is None else cell.candidate_for(override.value)
+    agreed = cell.candidate_for(override.value)
     rows = [row for row, candidate in cell.candidate_of_row.items() if candidate == agreed]
     others = [other for candidate, other in cell.candidates.items() if candidate != agreed]
     evidence = Evidence(

@@ -2,18 +2,20 @@
 
 import difflib
 import tomllib
+import types
 import typing
 from collections import Counter
+from datetime import date, time
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from stream_fusion.config import AttributeConfig, Config
+from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
+from stream_fusion.formats.config_rules import check_values_and_rules
 from stream_fusion.formats.tables import open_text
 from stream_fusion.records.constraints import parse_constraints
-from stream_fusion.records.kinds import configured_kinds
 from stream_fusion.records.names import configured_attributes, name_key
 
 
@@ -33,20 +35,28 @@ def load_config(path: Path | None) -> Config:
 
 def parse_config(settings: dict[str, Any]) -> Config:
     """The config in a dict that is laid out as the TOML file is."""
+    settings = _with_dates_as_text(settings)
     _check_shape(settings, Config, "")
     config = msgspec.convert(settings, Config)
-    for name, attribute in config.attributes.items():
-        _check_attribute(f"attributes.{name}", attribute)
     _check_spellings(config)
-    _check_groups(config)
+    check_values_and_rules(config)
     _check_topics(config)
-    configured_kinds(config, ())
     parse_constraints(config.constraints)
     return config
 
 
+def _with_dates_as_text(given: Any) -> Any:
+    """TOML has dates of its own, which the records have not."""
+    if isinstance(given, dict):
+        return {key: _with_dates_as_text(value) for key, value in given.items()}
+    if isinstance(given, list):
+        return list(map(_with_dates_as_text, given))
+    return given.isoformat() if isinstance(given, date | time) else given
+
+
 def _check_shape(given: Any, shape: Any, place: str) -> None:
     """msgspec would refuse the same settings, but without listing the allowed ones."""
+    shape = _alternative(shape, given)
     origin, arguments = typing.get_origin(shape), typing.get_args(shape)
     if isinstance(given, dict) and hasattr(shape, "__struct_fields__"):
         _check_section(given, shape, place)
@@ -66,6 +76,17 @@ def _check_shape(given: Any, shape: Any, place: str) -> None:
             raise FusionError(f"{place}: {expected.replace('object', 'table')}.") from None
 
 
+def _alternative(shape: Any, given: Any) -> Any:
+    """Of the shapes that a setting may have, the table or the list, if it is one."""
+    is_union = typing.get_origin(shape) in (typing.Union, types.UnionType)
+    for part in typing.get_args(shape) if is_union else ():
+        if isinstance(given, dict) and hasattr(part, "__struct_fields__"):
+            return part
+        if isinstance(given, list) and typing.get_origin(part) is tuple:
+            return part
+    return shape
+
+
 def _check_section(given: dict[str, Any], section: type[msgspec.Struct], place: str) -> None:
     fields = {field.name: field for field in msgspec.structs.fields(section)}
     for key, value in given.items():
@@ -79,7 +100,8 @@ def _check_section(given: dict[str, Any], section: type[msgspec.Struct], place: 
 def _choices(shape: Any) -> list[str]:
     if typing.get_origin(shape) is typing.Literal:
         return list(typing.get_args(shape))
-    return [choice for part in typing.get_args(shape) for choice in _choices(part)]
+    choices = (choice for part in typing.get_args(shape) for choice in _choices(part))
+    return list(dict.fromkeys(choices))
 
 
 def _check_choice(given: Any, allowed: list[str], place: str) -> None:
@@ -89,37 +111,11 @@ def _check_choice(given: Any, allowed: list[str], place: str) -> None:
         raise FusionError(f"{place}: {given!r} is unknown.{hint} Allowed: {', '.join(allowed)}.")
 
 
-def _check_attribute(place: str, attribute: AttributeConfig) -> None:
-    if attribute.rule == "source_priority" and not attribute.sources:
-        raise FusionError(f'{place}: source_priority needs sources = ["best", "next", ...].')
-    if attribute.sources and attribute.rule != "source_priority":
-        raise FusionError(f'{place}: sources has no effect without rule = "source_priority".')
-
-
 def _check_spellings(config: Config) -> None:
     first: dict[str, str] = {}
     for name in configured_attributes(config):
         if (other := first.setdefault(name_key(name), name)) != name:
             raise FusionError(f"{other!r} and {name!r} name one attribute. Spell it one way.")
-
-
-def _check_groups(config: Config) -> None:
-    group_of: dict[str, str] = {}
-    for group, members in config.groups.items():
-        if len(members) < 2:
-            raise FusionError(f"groups.{group}: a group needs two attributes or more.")
-        for name in members:
-            if name in group_of:
-                raise FusionError(
-                    f"groups.{group}: {name!r} is already in the group {group_of[name]!r}. "
-                    "List an attribute once."
-                )
-            if name in config.attributes and config.attributes[name].rule:
-                raise FusionError(
-                    f"groups.{group}: {name!r} also has a rule, which could take it from "
-                    "another record. Remove the rule, or take it out of the group."
-                )
-            group_of[name] = group
 
 
 def _check_topics(config: Config) -> None:

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import msgspec
+
 from stream_fusion.formats.model_folder import Arrays
+from stream_fusion.values.kinds import KINDS
 
 # Format 1 stored a feature's weights under its label.
 _FEATURE_IDS = {
@@ -39,6 +42,9 @@ _FEATURE_IDS = {
 
 def from_format_1(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
     for attribute in content["attributes"]:
+        # Its weights were fitted with misfits among the candidates.
+        kind = msgspec.to_builtins(KINDS[attribute.pop("kind")])
+        attribute["domain"] = {"kind": kind, "has_misfits": False}
         attribute["spelling"] = _by_id(attribute["spelling"])
         attribute["prior_weights"] = _by_id(attribute.pop("untaught"))
         attribute["stages"] = list(map(_by_id, attribute["stages"]))

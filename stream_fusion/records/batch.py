@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +48,11 @@ class Column:
         codes = np.fromiter(map(code_of.__getitem__, keys), np.intp, len(keys))
         return cls(codes, [key if isinstance(key, str) else decode(key) for key in distinct])
 
+    def of_rows(self, rows: Indices) -> "Column":
+        """These rows, and only their values."""
+        used, codes = np.unique(np.append(self.codes[rows], NO_CLAIM), return_inverse=True)
+        return Column(codes[:-1] - 1, [self.values[code] for code in used[1:].tolist()])
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -60,3 +67,19 @@ class Batch:
     record_ids: list[str]
     recency: Indices  # Within a cluster, the row that changed last has the highest.
     columns: dict[str, Column]
+
+    def of_rows(self, rows: Indices, cluster_ids: list[str], starts: Indices) -> "Batch":
+        """These rows, as these clusters."""
+        return Batch(
+            cluster_ids,
+            starts,
+            self.sources.of_rows(rows),
+            [self.record_ids[row] for row in rows.tolist()],
+            self.recency[rows],
+            {name: column.of_rows(rows) for name, column in self.columns.items()},
+        )
+
+    @cached_property
+    def cluster_hashes(self) -> Indices:
+        ids = (name.encode(errors="surrogatepass") for name in self.cluster_ids)
+        return np.fromiter(map(crc32, ids), np.intp, len(self.cluster_ids))

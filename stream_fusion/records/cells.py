@@ -1,16 +1,18 @@
 """One attribute of a batch, gathered: claims into spellings, spellings into candidates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats, Indices
+from stream_fusion.records.batch import NO_CLAIM, Batch, Floats, Indices
 from stream_fusion.records.group_index import Flags, GroupIndex, Numbers
+from stream_fusion.records.pooling import pool, pool_keys
 from stream_fusion.records.ranking import Ranking
-from stream_fusion.values.parsed import ParsedValues
+from stream_fusion.values.parsed import ParsedValues, is_real
 
+_VOTE_DIGITS = 12  # So that three thirds of a voice tie with a whole one.
 _LOG_OF_COUNT = np.log1p(np.arange(256))
 
 
@@ -21,25 +23,42 @@ class Cells:
     Spellings and candidates are in order of cluster and then of their hashes, never of the batch.
     """
 
-    readings: ParsedValues  # Per value of the column.
+    readings: ParsedValues  # Per value of the column, then per value as some source means it.
+    origins: Indices  # Per reading: its value in the column.
     row_count: int
     rows: Indices  # Per claim.
+    voices: Floats  # Per claim. Those of one source in one cell add up to 1.
     spellings: GroupIndex  # Of the claims.
-    codes: Indices  # Per spelling: its value in the column.
+    codes: Indices  # Per spelling: its reading.
     candidates: GroupIndex  # Of the spellings.
     clusters: GroupIndex  # Of the candidates.
+    cluster_hashes: Indices
 
     @classmethod
-    def gather(cls, batch: Batch, column: Column, readings: ParsedValues) -> "Cells":
-        rows = np.flatnonzero(column.codes != NO_CLAIM)
-        by_hash = np.lexsort((readings["spelling"], readings["canonical"]))
-        place = np.argsort(by_hash)[column.codes[rows]]
+    def gather(
+        cls, batch: Batch, code_of_row: Indices, readings: ParsedValues, origins: Indices
+    ) -> "Cells":
+        rows = np.flatnonzero(code_of_row != NO_CLAIM)
+        by_hash = np.lexsort((readings["spelling"] ^ readings["identity"], pool_keys(readings)))
+        place = np.argsort(by_hash)[code_of_row[rows]]
         cluster = cluster_of_rows(batch)[rows]
+        voices = _voices(cluster, batch.sources.codes[rows], is_real(readings)[code_of_row[rows]])
         spellings = GroupIndex.by(cluster * len(readings) + place)
         codes, cluster = by_hash[spellings.common(place)], spellings.common(cluster)
-        candidates = _pool(cluster, readings["canonical"][codes], readings["details"][codes])
+        candidates = pool(cluster, readings, codes)
         clusters = GroupIndex(candidates.common(cluster), len(batch.cluster_ids))
-        return cls(readings, len(column.codes), rows, spellings, codes, candidates, clusters)
+        return cls(
+            readings,
+            origins,
+            len(code_of_row),
+            rows,
+            voices,
+            spellings,
+            codes,
+            candidates,
+            clusters,
+            batch.cluster_hashes,
+        )
 
     @cached_property
     def claims(self) -> GroupIndex:
@@ -47,17 +66,27 @@ class Cells:
         return GroupIndex(self.candidates.of[self.spellings.of], self.candidates.size)
 
     @cached_property
-    def spelling_votes(self) -> Indices:
-        return self.spellings.count()
+    def spelling_votes(self) -> Floats:
+        return self.spellings.sum(self.voices).round(_VOTE_DIGITS)
 
     @cached_property
     def is_real(self) -> Flags:
-        """Per candidate: it is no placeholder."""
-        return self.candidates.sum(~self.readings["is_placeholder"][self.codes]) > 0
+        """Per candidate: it is no placeholder and no misfit."""
+        return self.candidates.sum(is_real(self.readings)[self.codes]) > 0
+
+    @cached_property
+    def is_placeholder(self) -> Flags:
+        return self.candidates.sum(self.readings["is_placeholder"][self.codes]) > 0
 
     @cached_property
     def votes(self) -> Floats:
-        return self.candidates.sum(self.spelling_votes)
+        return self.claims.sum(self.voices).round(_VOTE_DIGITS)
+
+    @cached_property
+    def qualities(self) -> Floats:
+        """Per spelling: how far it is behind its candidate's fullest and cleanest."""
+        qualities = self.readings["quality"][self.codes].astype(np.float64)
+        return qualities - self.candidates.max(qualities)[self.candidates.of]
 
     @cached_property
     def usual_codes(self) -> Indices:
@@ -89,15 +118,20 @@ class Cells:
     def only(self, kept: Flags) -> "Cells":
         """Some of the candidates, in the same order. Rows and clusters keep their numbers."""
         kept_spellings = kept[self.candidates.of]
-        return Cells(
-            self.readings,
-            self.row_count,
-            self.rows[kept_spellings[self.spellings.of]],
-            self.spellings.only(kept_spellings),
-            self.codes[kept_spellings],
-            self.candidates.only(kept),
-            GroupIndex(self.clusters.of[kept], self.clusters.size),
+        kept_claims = kept_spellings[self.spellings.of]
+        return replace(
+            self,
+            rows=self.rows[kept_claims],
+            voices=self.voices[kept_claims],
+            spellings=self.spellings.only(kept_spellings),
+            codes=self.codes[kept_spellings],
+            candidates=self.candidates.only(kept),
+            clusters=GroupIndex(self.clusters.of[kept], self.clusters.size),
         )
+
+    def mean(self, of_claims: Numbers) -> Floats:
+        """Per candidate, with each claim counting for its voice."""
+        return self.claims.sum(of_claims * self.voices) / self.votes
 
     def bigrams(self, codes: Indices) -> Floats:
         """The format bigrams of these values, as logarithms of their counts."""
@@ -119,23 +153,36 @@ class Cells:
         order = self.order(scores)
         candidate_of_row = self.spread(np.argsort(order)[self.claims.of], NO_CLAIM)
         starts = np.concatenate(([0], np.cumsum(self.clusters.count())))
-        return Ranking(decided_by, starts, codes[order], confidence[order], candidate_of_row)
+        return Ranking(
+            decided_by,
+            starts,
+            self.origins[codes[order]],
+            confidence[order],
+            candidate_of_row,
+            self.votes[order],
+            self.readings,
+            codes[order],
+        )
 
     def order(self, scores: Floats) -> Indices:
-        """The candidates, each cluster's best first. Equals stay in the order of their hashes."""
-        return np.lexsort((-scores, self.clusters.of))
+        """The candidates, each cluster's best first.
+
+        A hash of value and cluster settles a tie, so that no value wins its ties everywhere.
+        """
+        lots = self.readings["identity"][self.usual_codes] ^ self.cluster_hashes[self.clusters.of]
+        for _ in range(2):
+            lots = (lots ^ lots >> 31) * 0x5851F42D4C957F2D
+        return np.lexsort((lots, -scores, self.clusters.of))
 
 
 def cluster_of_rows(batch: Batch) -> Indices:
     return np.repeat(np.arange(len(batch.cluster_ids)), np.diff(batch.starts))
 
 
-def _pool(cluster: Indices, cores: Numbers, details: Numbers) -> GroupIndex:
-    """Pool a cell's spellings by core, then split a pool by each detail that it disputes."""
-    pools = GroupIndex.runs(cluster, cores)
-    for detail in details.T[details.any(axis=0)]:
-        dissents = (detail != 0) & (detail != pools.max(detail)[pools.of])
-        if dissents.any():
-            is_disputed = pools.sum(dissents)[pools.of] > 0
-            pools = GroupIndex.by(pools.of << 32 | detail * is_disputed)
-    return pools
+def _voices(cluster: Indices, sources: Indices, real: Flags) -> Floats:
+    """A source's real claims share one voice, as do its others. Without a source, each has one."""
+    speakers = GroupIndex.runs(cluster, sources)
+    if speakers.size == len(cluster):
+        return np.ones(len(cluster))
+    alike = speakers.of * 2 + real
+    return np.where(sources == NO_CLAIM, 1.0, 1 / np.bincount(alike)[alike])

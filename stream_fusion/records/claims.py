@@ -1,18 +1,20 @@
 """One attribute's claims, row by row, for the rules and groups that choose among records."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats, Indices
+from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats, Indices, Value
+from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.ranking import Ranking
-from stream_fusion.values.kinds import interpret
+from stream_fusion.values.meaning import CLEARED
+from stream_fusion.values.parsed import ParsedValues
 
 CONFIDENCE_DIGITS = 4
-_LONGEST_PLACEHOLDER = 80
+PLACEHOLDER, MISFIT, REAL = range(3)  # Under every rule, each loses to the next.
 
 Mask = NDArray[np.bool_]
 
@@ -21,9 +23,32 @@ Mask = NDArray[np.bool_]
 class Claims:
     batch: Batch
     cluster_of_row: Indices
-    column: Column
-    kind: str
+    name: str
+    reader: ClaimReader
     ranking: Ranking
+
+    @property
+    def column(self) -> Column:
+        return self.batch.columns[self.name]
+
+    @cached_property
+    def values(self) -> list[Value | None]:
+        """The column's, as they are published: None for the claim that there is no value."""
+        values = self.column.values
+        return (
+            [None if value == CLEARED else value for value in values]
+            if CLEARED in values
+            else values
+        )
+
+    @property
+    def recency(self) -> Indices:
+        return self.batch.recency
+
+    @cached_property
+    def readings(self) -> ParsedValues:
+        """Per candidate."""
+        return self.ranking.readings[self.ranking.reading]
 
     @cached_property
     def confidence(self) -> Floats:
@@ -48,15 +73,17 @@ class Claims:
         return claimed
 
     @cached_property
+    def standing_of_candidate(self) -> Indices:
+        fitting = np.where(self.readings["is_misfit"], MISFIT, REAL)
+        return np.where(self.readings["is_placeholder"], PLACEHOLDER, fitting)
+
+    @cached_property
+    def standing(self) -> Indices:
+        return self.per_row(self.standing_of_candidate, PLACEHOLDER)
+
+    @cached_property
     def real(self) -> Mask:
-        """The rows that claim something other than a placeholder."""
-        real = [
-            not _is_placeholder(value, self.kind)
-            if isinstance(value, str)
-            else value not in ([], {})
-            for value in self.column.values
-        ]
-        return np.array([*real, False])[np.where(self.claimed, self.column.codes, NO_CLAIM)]
+        return np.equal(self.standing, REAL)
 
     @cached_property
     def best_spelled(self) -> Mask:
@@ -78,12 +105,3 @@ class Claims:
         best = np.full(len(self.batch.cluster_ids), NO_CLAIM)
         best[self.cluster_of_row[last]] = last
         return best
-
-
-def _is_placeholder(text: str, kind: str) -> bool:
-    return len(text) <= _LONGEST_PLACEHOLDER and _reads_as_placeholder(text, kind)
-
-
-@lru_cache(1 << 16)
-def _reads_as_placeholder(text: str, kind: str) -> bool:
-    return interpret(kind, text).is_placeholder

@@ -49,6 +49,12 @@ class Constraint:
         return [field for predicate in self.predicates for field in predicate.fields]
 
     @property
+    def sole_attribute(self) -> str | None:
+        """For a constraint on one value by itself, its attribute."""
+        first, *others = self.fields
+        return first.attribute if all(field == first for field in others) else None
+
+    @property
     def dependency(self) -> tuple[list[str], str] | None:
         """For a constraint that amounts to `a, b -> c`, its two sides."""
         sides: dict[str, list[str]] = {"=": [], "!=": []}

@@ -9,6 +9,7 @@ from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.batch import Batch, Column
 from stream_fusion.records.features.registry import FEATURES
+from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.training.calibration import calibrate
@@ -19,14 +20,14 @@ from stream_fusion.records.training.selection import Selection
 from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
 from stream_fusion.records.training.trainer import Progress, prepare, train
 from stream_fusion.records.training.training_set import MAX_AUGMENTATION
-from stream_fusion.values.parsed import ValueParser
 
 
 def evaluate(model: RecordModel, batch: Batch, truth: Truth, config: Config) -> dict[str, Outcomes]:
     """Score a model, as `fuse` would run it, on the labelled clusters."""
+    batch = without_ignored(batch, config)
     batch = take(batch, labelled_first(batch, truth)[0])
     scorer = RecordScorer(model, config)
-    labels = label(batch, truth, {name: scorer.kind(name) for name in batch.columns}, ValueParser())
+    labels = label(batch, truth, scorer.reader)
     outcomes = {}
     for name, ranking in scorer.rank(batch).items():
         cells = labels[name].cells
@@ -51,7 +52,7 @@ def cross_validate(
         held_out = {cluster: truth[cluster] for cluster in labelled[fold::folds]}
         taught = {cluster: truth[cluster] for cluster in labelled if cluster not in held_out}
         results.append(evaluate(train(batch, taught, config)[0], batch, held_out, config))
-    return {name: Outcomes.join(result[name] for result in results) for name in batch.columns}
+    return {name: Outcomes.join(result[name] for result in results) for name in results[0]}
 
 
 def ablate(batch: Batch, truth: Truth, config: Config, progress: Progress) -> dict[str, Outcomes]:

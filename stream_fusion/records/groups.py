@@ -1,23 +1,67 @@
 """Attributes that survive together from one record, such as an address."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from stream_fusion.config import GroupConfig
 from stream_fusion.records.batch import NO_CLAIM, Floats, Indices
-from stream_fusion.records.claims import CONFIDENCE_DIGITS, Claims
+from stream_fusion.records.claims import CONFIDENCE_DIGITS, MISFIT, Claims
+from stream_fusion.records.group_index import Flags, GroupIndex
+from stream_fusion.records.rules import MERITS, Merit, rows_by_rule
 
 # No gap is ruled out altogether: a model is never shown that "no value" can be the truth.
 LEAST_CHANCE_OF_GAP = 0.01
 
 
-def rows_of_group(members: Sequence[Claims]) -> Indices:
-    """Per cluster, the row whose values are likeliest to be right all at once."""
-    joint_chance = np.prod([_chance_per_row(member) for member in members], axis=0)
-    best_spellings = np.sum([member.best_spelled for member in members], axis=0)
+def rows_of_group(by_name: Mapping[str, Claims], settings: GroupConfig) -> Indices:
+    """Per cluster, the row that the group takes its values from.
+
+    It is one that holds the followed attribute's value, then the best by the group's rules, then
+    the one whose values are likeliest to be right all at once.
+    """
+    members = list(by_name.values())
     claimed = np.any([member.claimed for member in members], axis=0)
-    real = np.any([member.real for member in members], axis=0)
-    return members[0].best_rows(claimed, real, joint_chance, best_spellings)
+    merits: list[Merit] = [np.any([member.real for member in members], axis=0)]
+    if settings.follow and settings.follow in by_name:
+        merits.insert(0, _holds_the_winner(by_name[settings.follow]))
+    merits.append(~np.any([member.standing == MISFIT for member in members], axis=0))
+    merits += [_merit(rule, members, settings) for rule in settings.rules]
+    merits.append(np.prod([_chance_per_row(member) for member in members], axis=0))
+    # Where whole records tie, the first attribute's lot decides, and not the first source.
+    merits += [-member.ranking.candidate_of_row for member in members]
+    merits.append(np.sum([member.best_spelled for member in members], axis=0))
+    return members[0].best_rows(claimed, *merits)
+
+
+def _holds_the_winner(claims: Claims) -> Flags:
+    candidates = claims.ranking.candidate_of_row
+    rows = rows_by_rule(claims, claims.reader.settings(claims.name))
+    holds: Flags = claims.real & (candidates == candidates[rows][claims.cluster_of_row])
+    return holds
+
+
+def _merit(rule: str, members: Sequence[Claims], settings: GroupConfig) -> Merit:
+    if rule in ("newest", "oldest"):
+        # A record's group is as new as the last of its values to change.
+        latest = np.max([np.where(each.real, each.recency, -1) for each in members], axis=0)
+        return np.asarray(latest if rule == "newest" else -latest)
+    if rule == "most_frequent":
+        return _votes_for_whole(members)
+    merits = [MERITS[rule](member, settings) * member.real for member in members]
+    return np.asarray(np.sum(merits, axis=0) if rule == "longest" else np.max(merits, axis=0))
+
+
+def _votes_for_whole(members: Sequence[Claims]) -> Floats:
+    """Per row: the sources that give all the same values."""
+    alike = GroupIndex(members[0].cluster_of_row, len(members[0].batch.cluster_ids))
+    sources = members[0].batch.sources.codes
+    speaks = np.any([member.real for member in members], axis=0)
+    speakers = GroupIndex.runs(alike.of, sources)
+    voices = np.where(sources == NO_CLAIM, speaks, speakers.share(speaks))
+    for member in members:
+        alike = GroupIndex.by(alike.of << 32 | (member.ranking.candidate_of_row + 1) * member.real)
+    return alike.sum(voices).round(9).take(alike.of)
 
 
 def _chance_per_row(claims: Claims) -> Floats:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.constraints import parse_constraints
+from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.linear import Counts, Vocabulary, Weights
 from stream_fusion.records.group_index import Flags
 from stream_fusion.records.source_votes import SourceIndex
@@ -83,7 +85,7 @@ class RecordModel:
             attributes.append(
                 {
                     "name": name,
-                    "kind": profile.kind,
+                    "domain": msgspec.to_builtins(profile.domain),
                     "spelling": spelling,
                     "prior_weights": prior_weights,
                     "stages": stages,
@@ -102,7 +104,7 @@ class RecordModel:
         profiles, by_attribute = {}, {}
         for number, attribute in enumerate(content["attributes"]):
             profiles[attribute["name"]] = AttributeStatistics(
-                attribute["kind"],
+                msgspec.convert(attribute["domain"], Domain),
                 arrays[f"{number}.trust"],
                 _unpack_counts(f"{number}.frequencies", arrays),
                 Vocabulary(arrays[f"{number}.common_values"]),

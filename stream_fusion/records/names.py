@@ -16,7 +16,7 @@ def name_key(name: str) -> str:
 
 
 def configured_attributes(config: Config) -> list[str]:
-    grouped = [name for members in config.groups.values() for name in members]
+    grouped = [name for group in config.group_settings.values() for name in group.attributes]
     return [*config.attributes, *grouped, *config.facts.attributes.values()]
 
 

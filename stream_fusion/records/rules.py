@@ -1,76 +1,124 @@
 """Rules that choose an attribute's value in place of the model."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from itertools import pairwise
+from typing import Any
 
-import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_fusion.config import AttributeConfig
-from stream_fusion.json_codec import decode
-from stream_fusion.records.batch import Indices, Value
-from stream_fusion.records.claims import Claims
+from stream_fusion.config import RuleConfig
+from stream_fusion.records.batch import Floats, Indices
+from stream_fusion.records.claims import REAL, Claims
+from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.names import KnownNames
 from stream_fusion.records.text import as_text
+from stream_fusion.records.validity import is_listed
+from stream_fusion.values.parsed import order_keys
+
+Merit = NDArray[Any]  # Per row. The highest wins.
+
+_VOTE_UNITS, _VOTE_SLACK = 1e6, 100
 
 
-def rows_by_rule(claims: Claims, settings: AttributeConfig) -> Indices:
-    """Per cluster, the row that a rule takes the value from. The model's order settles ties."""
-    merit = _MERITS[settings.rule](claims, settings)
+def rows_by_rule(claims: Claims, settings: RuleConfig) -> Indices:
+    """Per cluster, the row that the rules take the value from. The model's order settles ties."""
+    merits = [MERITS[rule](claims, settings) for rule in settings.rules]
     likelihood = -claims.ranking.candidate_of_row
-    return claims.best_rows(claims.claimed, claims.real, merit, likelihood, claims.best_spelled)
+    return claims.best_rows(
+        claims.claimed, claims.standing, *merits, likelihood, claims.best_spelled
+    )
 
 
-def unions(claims: Claims) -> list[list[Value]]:
-    """Per cluster, each item of its records' lists once, in sorted order."""
-    items = [_items(value) for value in claims.column.values]
-    rows = np.flatnonzero(claims.real)
-    codes = claims.column.codes[rows].tolist()
-    merged = []
-    for start, end in pairwise(np.searchsorted(rows, claims.batch.starts).tolist()):
-        distinct = {key: item for code in set(codes[start:end]) for key, item in items[code]}
-        merged.append([distinct[key] for key in sorted(distinct)])
-    return merged
-
-
-def _items(value: Value) -> list[tuple[tuple[str, bool], Value]]:
-    """A list's items with their sort keys. Any other value is a list of one."""
-    if isinstance(value, str) and value.startswith("["):
-        with suppress(msgspec.DecodeError, RecursionError):
-            parsed = decode(value)  # A list in a CSV cell.
-            value = value if any(isinstance(item, list | dict) for item in parsed) else parsed
-    listed = value if isinstance(value, list) else [value]
-    trimmed = [item.strip() if isinstance(item, str) else item for item in listed]
-    return [
-        ((as_text(item), isinstance(item, str)), item) for item in trimmed if item not in (None, "")
-    ]
-
-
-def _source_priority(claims: Claims, settings: AttributeConfig) -> Indices:
+def _source_priority(claims: Claims, settings: RuleConfig) -> Merit:
     merit = {source: rank for rank, source in enumerate(reversed(settings.sources), 1)}
     sources, usual = claims.batch.sources, KnownNames(settings.sources).usual
-    return np.array([*(merit.get(usual(name), 0) for name in sources.values), 0])[sources.codes]
+    ranks = [merit.get(usual(name), 0) for name in sources.values]
+    return np.array([*ranks, 0]).take(sources.codes)
 
 
-def _newest(claims: Claims, _: AttributeConfig) -> Indices:
-    return claims.batch.recency
+def _newest(claims: Claims, _: RuleConfig) -> Merit:
+    return claims.recency
 
 
-def _most_frequent(claims: Claims, _: AttributeConfig) -> Indices:
-    return claims.per_row(np.bincount(claims.ranking.candidate_of_row[claims.claimed]), 0)
+def _oldest(claims: Claims, _: RuleConfig) -> Merit:
+    return -claims.recency
 
 
-def _longest(claims: Claims, _: AttributeConfig) -> Indices:
+def _most_frequent(claims: Claims, _: RuleConfig) -> Merit:
+    return claims.per_row(claims.ranking.votes, 0)
+
+
+def _longest(claims: Claims, _: RuleConfig) -> Merit:
     lengths = [
-        len(value if isinstance(value, list) else as_text(value)) for value in claims.column.values
+        0 if value is None else len(value if isinstance(value, list) else as_text(value))
+        for value in claims.values
     ]
-    return np.array([*lengths, 0])[claims.column.codes]
+    return np.array([*lengths, 0]).take(claims.column.codes)
 
 
-_MERITS: dict[str | None, Callable[[Claims, AttributeConfig], Indices]] = {
+def _prefer(claims: Claims, _: RuleConfig) -> Merit:
+    reader, merit = claims.reader, np.zeros(len(claims.readings))
+    preferred = reader.parse(claims.name, list(reader.settings(claims.name).values))
+    for rank in reversed(range(len(preferred))):
+        merit[is_listed(claims.readings, preferred[rank : rank + 1])] = len(preferred) - rank
+    return claims.per_row(merit, 0)
+
+
+def _min(claims: Claims, _: RuleConfig) -> Merit:
+    return _extremes(claims, -1)
+
+
+def _max(claims: Claims, _: RuleConfig) -> Merit:
+    return _extremes(claims, 1)
+
+
+def _extremes(claims: Claims, sign: int) -> Merit:
+    places, is_ordered = _places(claims)
+    return claims.per_row(np.where(is_ordered, sign * places, -np.inf), -np.inf)
+
+
+def _median(claims: Claims, _: RuleConfig) -> Merit:
+    """A value with at most half of the votes on either side. Two middle values tie."""
+    places, is_ordered = _places(claims)
+    cells = GroupIndex(claims.cluster_of_candidate, len(claims.batch.cluster_ids))
+    # As whole numbers, so that a running sum over the batch is exact.
+    votes = np.rint(claims.ranking.votes * is_ordered * _VOTE_UNITS).astype(np.intp)
+    order = np.lexsort((places, cells.of))
+    below = np.empty_like(votes)
+    below[order] = np.cumsum(votes[order]) - votes[order]
+    below -= np.append(0, np.cumsum(votes))[claims.ranking.starts[cells.of]]
+    total = cells.sum(votes)[cells.of]
+    is_middle = is_ordered & (2 * np.maximum(below, total - below - votes) <= total + _VOTE_SLACK)
+    return claims.per_row(is_middle, False)
+
+
+def _places(claims: Claims) -> tuple[Floats, NDArray[np.bool_]]:
+    """Per candidate: its place in the order of values, and whether it takes part.
+
+    Numbers, times and versions have their own order. A cell with none of them is alphabetical.
+    """
+    readings, cluster = claims.readings, claims.cluster_of_candidate
+    cells = GroupIndex(cluster, len(claims.batch.cluster_ids))
+    values = [claims.values[code] for code in claims.ranking.spelling.tolist()]
+    counts = (claims.standing_of_candidate == REAL) & np.array(
+        [value is not None for value in values], bool
+    )
+    keys = order_keys(readings, cells.sum(readings["is_dated"] & counts)[cluster] > 0)
+    has_key = counts & ~np.isnan(keys)
+    is_by_text = cells.sum(has_key)[cluster] == 0
+    texts = {place: as_text(values[place]).casefold() for place in np.flatnonzero(is_by_text)}
+    keys[sorted(texts, key=texts.__getitem__)] = np.arange(len(texts))
+    return np.nan_to_num(keys), np.where(is_by_text, counts, has_key)
+
+
+MERITS: dict[str, Callable[[Claims, RuleConfig], Merit]] = {
     "source_priority": _source_priority,
     "newest": _newest,
+    "oldest": _oldest,
     "most_frequent": _most_frequent,
     "longest": _longest,
+    "prefer": _prefer,
+    "min": _min,
+    "max": _max,
+    "median": _median,
 }

@@ -4,20 +4,19 @@ import numpy as np
 
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats
+from stream_fusion.records.batch import Batch, Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.confidence import confidence, coverage_features, full_scores
 from stream_fusion.records.constraints import parse_constraints
+from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.candidates import Merits
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.features.linear import total
 from stream_fusion.records.features.registry import FEATURES
-from stream_fusion.records.kinds import configured_kinds
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.records.stages import Parts, replay, spelling_merits
 from stream_fusion.records.vote import counted_votes, vote
-from stream_fusion.values.parsed import ValueParser
 
 
 class RecordScorer:
@@ -25,10 +24,8 @@ class RecordScorer:
 
     def __init__(self, model: RecordModel | None, config: Config) -> None:
         _check_constraints(model, config)
-        inferred = model.statistics.kinds if model else {}
         self._model = model
-        self._kinds = inferred | configured_kinds(config, inferred)
-        self._reader = ValueParser()
+        self.reader = ClaimReader(model.statistics.domains if model else {}, config)
 
     def rank(self, batch: Batch) -> dict[str, Ranking]:
         rankings = {}
@@ -40,7 +37,8 @@ class RecordScorer:
                     coverage = model.by_attribute[name].coverage
                     rankings[name] = _ranking(context, name, parts, merits[name], coverage)
         return {
-            name: rankings.get(name) or vote(self._cells(batch, name)) for name in batch.columns
+            name: rankings.get(name) or vote(self.reader.cells(batch, name))
+            for name in batch.columns
         }
 
     def explain(self, batch: Batch) -> dict[str, Parts]:
@@ -51,28 +49,26 @@ class RecordScorer:
             for name, parts in replay(model, context, _merits(model, context)).items():
                 explained[name] = _explanation(context.cells[name], parts)
         for name in batch.columns.keys() - explained.keys():
-            cells = self._cells(batch, name)
+            cells = self.reader.cells(batch, name)
             explained[name] = {"votes": counted_votes(cells)[cells.order(counted_votes(cells))]}
         return {name: explained[name] for name in batch.columns}
 
-    def kind(self, attribute: str) -> str:
-        return self._kinds.get(attribute, "auto")
-
     def _context(self, model: RecordModel, batch: Batch) -> FeatureContext:
-        cells = {name: self._cells(batch, name) for name in model.attributes}
+        cells = {name: self.reader.cells(batch, name) for name in model.attributes}
         return FeatureContext(batch, cells, model.statistics)
-
-    def _cells(self, batch: Batch, name: str) -> Cells:
-        column = batch.columns.get(name) or Column(np.full(batch.starts[-1], NO_CLAIM), [])
-        readings = self._reader.parse(column.values, self.kind(name))
-        return Cells.gather(batch, column, readings)
 
 
 def _check_constraints(model: RecordModel | None, config: Config) -> None:
     parse_constraints(config.constraints)
     for rule in config.constraints:
-        if model and not set(parse_constraints([rule], model.attributes)).issubset(
-            model.statistics.constraints
+        # One on a single value needs no training.
+        untrained = (each for each in parse_constraints([rule]) if not each.sole_attribute)
+        if (
+            model
+            and any(untrained)
+            and not set(parse_constraints([rule], model.attributes)).issubset(
+                model.statistics.constraints
+            )
         ):
             raise FusionError(
                 f"constraints: the model was trained without {rule!r}, so it would be ignored. "
@@ -111,6 +107,8 @@ def _explanation(cells: Cells, parts: Parts) -> Parts:
     if not cells.is_real.all():
         level = cells.clusters.sum(scores * cells.is_real)
         level /= np.maximum(cells.clusters.sum(cells.is_real), 1)
-        explained["placeholder"] = np.where(cells.is_real, 0, scores - level[cells.clusters.of])
+        handicap = np.where(cells.is_real, 0, scores - level[cells.clusters.of])
+        explained["placeholder"] = handicap * cells.is_placeholder
+        explained["misfit"] = handicap * ~cells.is_placeholder
     order = cells.order(scores)
     return {feature: part[order] for feature, part in explained.items()}

@@ -28,7 +28,9 @@ class SourceIndex:
             places < unknown, np.append(self.copier_groups, 0)[places], unknown + alphabetical
         )
         order = np.lexsort((alphabetical, copier_groups))
-        return BatchSources(np.argsort(order)[sources.codes], places[order], copier_groups[order])
+        return BatchSources(
+            np.argsort(order)[sources.codes], places[order], copier_groups[order], unknown > 0
+        )
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class BatchSources:
     source_of_row: Indices
     places: Indices  # Per locate: its place in the source_index, or one past the last.
     copier_groups: Indices
+    any_is_known: bool  # Training saw sources.
 
     @cached_property
     def place_of_row(self) -> Indices:
@@ -50,17 +53,20 @@ class SourceVotes:
 
     candidates: GroupIndex
     places: Indices  # In the source_index.
-    volume: Floats  # A source's n records count as the square root of n.
+    volume: Floats  # Its share of the source's one voice. Records without a source add up.
     independent_volume: Floats
 
     @classmethod
     def of(cls, cells: Cells, batch_sources: BatchSources) -> "SourceVotes":
         bits = len(batch_sources.places).bit_length()
         keys = cells.claims.of << bits | batch_sources.source_of_row[cells.rows]
-        keys, records = np.unique(keys, return_counts=True)
+        statements = GroupIndex.by(keys)
+        keys, volume = statements.common(keys), statements.sum(cells.voices)
         candidates, seats = keys >> bits, keys & ((1 << bits) - 1)
         copier_groups = GroupIndex.runs(candidates, batch_sources.copier_groups[seats])
-        volume = np.sqrt(records)
+        if not batch_sources.any_is_known:
+            # Nothing then tells copies from independent records, so each adds less than the last.
+            volume = np.where(volume > 1, np.sqrt(volume), volume)
         independent = volume * (copier_groups.count() ** -_COPY_DISCOUNT)[copier_groups.of]
         owners = GroupIndex(candidates, cells.candidates.size)
         return cls(owners, batch_sources.places[seats], volume, independent)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.constraints import Constraint
+from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.linear import Counts, Vocabulary
 from stream_fusion.records.source_votes import SourceIndex
 
@@ -12,7 +13,7 @@ from stream_fusion.records.source_votes import SourceIndex
 class AttributeStatistics:
     """One attribute."""
 
-    kind: str
+    domain: Domain
     trust: Floats  # The weight of each source's vote; the last is for any other source.
     frequencies: Counts
     common_values: Vocabulary
@@ -43,4 +44,8 @@ class DatasetStatistics:
 
     @property
     def kinds(self) -> dict[str, str]:
-        return {name: profile.kind for name, profile in self.profiles.items()}
+        return {name: profile.domain.kind.name for name, profile in self.profiles.items()}
+
+    @property
+    def domains(self) -> dict[str, Domain]:
+        return {name: profile.domain for name, profile in self.profiles.items()}

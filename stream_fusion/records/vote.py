@@ -8,14 +8,21 @@ from stream_fusion.records.ranking import Ranking
 
 _VOTES_FOR_NONE = 0.2  # Every claim may be wrong: a lone claim gets 0.83, and each of two 0.45.
 _PLACEHOLDER_VOTES = 0.02  # The most that a placeholder gets, however many records hold it.
+QUALITY_WEIGHT = 3.0  # A spelling that is one part fuller is worth twenty times the votes.
 
 
 def counted_votes(cells: Cells) -> Floats:
+    """A misfit gets more than any placeholder, and both get less than any real value."""
     votes = cells.votes
-    return np.where(cells.is_real, votes, _PLACEHOLDER_VOTES * votes / (votes + 1))
+    if cells.is_real.all():
+        return votes
+    slight = _PLACEHOLDER_VOTES * (votes / (votes + 1) + ~cells.is_placeholder) / 2
+    least_real = -cells.clusters.max(np.where(cells.is_real, -votes, -1), -1)[cells.clusters.of]
+    return np.where(cells.is_real, votes, slight * least_real)
 
 
 def vote(cells: Cells) -> Ranking:
     votes = counted_votes(cells)
     totals = cells.clusters.sum(votes)[cells.clusters.of] + _VOTES_FOR_NONE
-    return cells.ranking("vote", votes, votes / totals, cells.usual_codes)
+    merits = np.log(cells.spelling_votes) + QUALITY_WEIGHT * cells.qualities
+    return cells.ranking("vote", votes, votes / totals, cells.codes[cells.candidates.best(merits)])

@@ -1,64 +1,246 @@
-"""Tells an attribute's kind from its values."""
+"""Tells an attribute's kind and locale from its values. Its name plays no part."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
-from stream_fusion.values.kinds import fold, interpret, read_number
-from stream_fusion.values.meaning import Value
-from stream_fusion.values.times import read_time, shown_order
+from msgspec.structs import replace
 
-_MOST = 0.6
+from stream_fusion.values.addresses import has_postcode_layout, has_street_type
+from stream_fusion.values.codes import read_version
+from stream_fusion.values.dates import read_time, shown_languages, shown_order
+from stream_fusion.values.folding import fold, plain_marks, repair, words
+from stream_fusion.values.internet import read_email, read_url
+from stream_fusion.values.kinds import as_json, read_flag
+from stream_fusion.values.lists import items_of
+from stream_fusion.values.meaning import CLEARED, Kind, Value
+from stream_fusion.values.numbers import read_number, shown_decimal_mark
+from stream_fusion.values.phones import has_phone_layout, read_phone, shown_region
+from stream_fusion.values.placeholders import is_null_word, is_placeholder
+from stream_fusion.values.proper_names import split_legal_form
+
+_NEARLY_ALL, _MOST, _SOME, _A_FEW = 0.9, 0.6, 0.1, 0.02
+_MAX_CONTRARY = 0.01  # Slips of the pen. More, and the sources differ in their locale.
+_MIN_DISTINCT = 20  # For a conclusion from what the values never do.
 _MAX_CODE_LETTERS = 4
-_MAX_CONTRARY_DATES = 0.01  # Slips of the pen. More, and the sources differ in their order.
-_MIN_REORDERED_CELLS = 0.1
+_MAX_NAME_WORDS = 6
+_LONGEST_SEEN = 300
+_GROUPED_BY_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+
+T = TypeVar("T")
 
 
-def kind_of(samples: Iterable[list[Value]]) -> str:
-    """Each sample is the claims of one cell."""
-    cells = [
-        {
-            fold(str(value))
-            for value in sample
-            if isinstance(value, str | int | float)
-            and not interpret("code", str(value)).is_placeholder
-        }
-        for sample in samples
-    ]
-    cells = list(filter(None, cells))
-    texts = [text for cell in cells for text in cell]
+class _Sample:
+    """The real claims of some cells."""
 
-    def mostly(test: Callable[[str], object]) -> bool:
-        return sum(bool(test(text)) for text in texts) > _MOST * len(texts)
+    def __init__(self, cells: Iterable[list[Value]]) -> None:
+        real = ([value for value in cell if _is_real(value)] for cell in cells)
+        self.values = [cell for cell in real if cell]
+        self.cells = [list(map(_as_text, cell)) for cell in self.values]
+        self.texts = [text for cell in self.cells for text in cell]
 
-    if not texts:
-        return "auto"
-    if mostly(lambda text: read_time(None, True, text)):
-        return _time_kind(texts)
-    if mostly(_is_code):
-        return "number" if mostly(read_number) else "code"
-    reordered = sum(map(_has_reordering, cells))
-    if reordered > _MIN_REORDERED_CELLS * len(cells) and mostly(_has_no_digit):
-        return "name"
-    return "auto"
+    def share(self, test: Callable[[str], object]) -> float:
+        passes = {text for text in set(self.texts) if test(text)}
+        return sum(text in passes for text in self.texts) / len(self.texts)
+
+    def share_read(self, parse: Callable[[str, Kind], object], kind: str) -> float:
+        return self.share(lambda text: parse(text, Kind(kind)))
+
+    def share_like(self, pattern: str) -> float:
+        return self.share(re.compile(pattern).fullmatch)
 
 
-def _time_kind(texts: list[str]) -> str:
-    orders = Counter(filter(None, map(shown_order, texts)))
-    for order, count in orders.items():
-        if count >= (1 - _MAX_CONTRARY_DATES) * orders.total():
-            return f"time_{order}"
-    return "time"
+def infer_kind(cells: Iterable[list[Value]]) -> Kind:
+    """From the claims of some cells.
+
+    >>> infer_kind([["ida@mail.example", "none"], ["per@mail.example"]]).name
+    'email'
+    """
+    sample = _Sample(cells)
+    if not sample.texts:
+        return Kind()
+    if _holds_sets(sample):
+        return Kind("list")
+    if sample.share_like(r"(?s)[\[{].*") > _MOST:
+        return Kind()
+    if sample.share_read(read_flag, "boolean") > _NEARLY_ALL and not sample.share_like("[2-9]"):
+        return Kind("boolean")
+    if sample.share_read(read_email, "email") > _MOST:
+        return Kind("email")
+    if _holds_urls(sample):
+        return Kind("url")
+    return _kind_with_digits(sample) or _kind_of_words(sample)
 
 
-def _is_code(text: str) -> bool:
-    return not _has_no_digit(text) and sum(map(str.isalpha, text)) <= _MAX_CODE_LETTERS
+def infer_locale(kind: Kind, values: Iterable[Value], least: int = 1) -> Kind:
+    """The kind, with as much of its locale replaced as `least` of the values prove."""
+    texts = [_as_text(value) for value in values if isinstance(value, str) and _is_real(value)]
+    if kind.name == "time":
+        order = _consensus(map(shown_order, texts), least, kind.date_order)
+        return replace(kind, date_order=order, language=_language(texts) or kind.language)
+    if kind.name == "number":
+        mark = _consensus(map(shown_decimal_mark, texts), least, kind.decimal_mark)
+        return replace(kind, decimal_mark="," if _points_are_groups(texts) else mark)
+    if kind.name == "phone":
+        return replace(kind, region=_consensus(map(shown_region, texts), least, kind.region))
+    return kind
 
 
-def _has_no_digit(text: str) -> bool:
-    return not any(map(str.isdigit, text))
+def _consensus(proofs: Iterable[T | None], least: int, otherwise: T | None) -> T | None:
+    counts = Counter(filter(None, proofs))
+    if counts.total() < least:
+        return otherwise
+    [(commonest, count)] = counts.most_common(1)
+    return commonest if count >= (1 - _MAX_CONTRARY) * counts.total() else None
 
 
-def _has_reordering(cell: set[str]) -> bool:
+def _language(texts: list[str]) -> str | None:
+    counts = Counter(name for text in texts for name in shown_languages(text))
+    language = min(counts, key=lambda name: (-counts[name], name), default=None)
+    return language if language and counts[language] > _MOST * len(texts) else None
+
+
+def _points_are_groups(texts: list[str]) -> bool:
+    """`950`, `1.200` and `12.500`, but never `1200`, `1.2` or `0.125`."""
+    numbers = {found[0] for text in texts if (found := re.search(r"\d[\d.,]*", text))}
+    grouped = set(filter(_GROUPED_BY_POINT.fullmatch, numbers))
+    small = {number for number in numbers if re.fullmatch(r"[1-9]\d\d", number)}
+    others = {number for number in numbers - grouped if len(number) > 3}
+    is_round = sum(number.endswith("00") for number in grouped) > _MOST * len(grouped)
+    return len(grouped) >= _MIN_DISTINCT and not others and bool(small or is_round)
+
+
+def _kind_with_digits(sample: _Sample) -> Kind | None:
+    if sample.share(_has_digit) <= _MOST:
+        return None
+    times = sample.share_read(read_time, "time")
+    # Years and counts since 1970 are times only beside times that are written out.
+    if times > _MOST and (sample.share_like(r"\d{4}(\.0)?|\d{10,13}") < _NEARLY_ALL):
+        return Kind("version") if _holds_versions(sample, times + _SOME) else Kind("time")
+    if _holds_phones(sample):
+        return Kind("phone")
+    if _holds_versions(sample, _MOST):
+        return Kind("version")
+    if _holds_postcodes(sample):
+        return Kind("postcode")
+    if sample.share_like(r"0\d+") > _A_FEW and _has_one_width(sample):
+        return Kind("code", zero_padded=True)
+    if sample.share_read(read_number, "number") > _MOST:
+        return Kind("number")
+    if sample.share(has_street_type) > _SOME * 3:
+        return Kind("street")
+    is_code = sample.share(lambda text: sum(map(str.isalpha, text)) <= _MAX_CODE_LETTERS) > _MOST
+    return Kind("code") if is_code else None
+
+
+def _kind_of_words(sample: _Sample) -> Kind:
+    if sample.share(_has_digit) > 1 - _MOST:
+        return Kind()
+    if sample.share(lambda text: split_legal_form(text)[1]) > _SOME:
+        return Kind("company")
+    if sum(map(_has_reordering, sample.cells)) > _SOME * len(sample.cells):
+        return Kind("name")
+    if len(set(sample.texts)) < _MIN_DISTINCT or sample.share(_is_capitalised) <= _MOST:
+        return Kind()
+    has_initials = sample.share(re.compile(r"(^| )[^\W\d]\.( |$)").search) > _A_FEW
+    return Kind("name" if has_initials else "proper_name")
+
+
+def _holds_sets(sample: _Sample) -> bool:
+    """Order matters in a pair of coordinates, but not among tags."""
+    lists = [items_of(value, is_delimited=True) for cell in sample.values for value in cell]
+    items = [as_json(item) for listed in lists for item in listed]
+    lengths = Counter(min(len(listed), 3) for listed in lists)
+    if sample.share_like(r"(?s)\[.*") > _MOST:
+        is_text = sum(item.startswith('"') for item in items) > _MOST * len(items)
+        return is_text or max(Counter(map(len, lists)).values()) < _NEARLY_ALL * len(lists)
+    if sample.share_like(r"[^a-zA-Z;|]*\d[^a-zA-Z;|]*") > _MOST:
+        return False  # The commas of numbers.
+    several = [listed for listed in lists if len(listed) > 1]
+    # Unlike the parts of a name, a date or an address, the same items come first and last.
+    firsts, lasts = ({as_json(listed[end]) for listed in several} for end in (0, -1))
+    return (
+        min(lengths[2], lengths[3]) > _A_FEW * len(lists)
+        and len(set(items)) < _SOME * len(items)
+        and len(firsts & lasts) > (1 - _MOST) * len(firsts | lasts)
+    )
+
+
+def _holds_urls(sample: _Sample) -> bool:
+    if sample.share_read(read_url, "url") <= _MOST:
+        return False
+    # Logins such as `ida.moe` look like hosts too, but have no common ending.
+    endings = Counter(text.rpartition(".")[2].lower() for text in sample.texts)
+    has_common_ending = max(endings.values()) > _SOME * len(sample.texts)
+    return has_common_ending or sample.share_read(read_url, "auto") > _A_FEW
+
+
+def _holds_phones(sample: _Sample) -> bool:
+    def is_dialled(text: str) -> bool:
+        """Tax numbers and the like are grouped too, but have no country or area code."""
+        return has_phone_layout(text) and bool(text[0] in "+(0" or shown_region(text))
+
+    if sample.share_read(read_phone, "phone") <= _MOST:
+        return False
+    return sample.share(is_dialled) > max(_A_FEW, sample.share(has_phone_layout) / 6)
+
+
+def _holds_versions(sample: _Sample, least: float) -> bool:
+    if sample.share_read(read_version, "version") <= least:
+        return False
+    # Neither one decimal point, nor points between groups of three.
+    if sample.share_like(r"[vV]\d+\.\d.*|(?!\d{1,3}(\.\d{3})+$)\d+\.\d+\.\d.*") > _A_FEW:
+        return True
+    # Amounts with `.10` beside `.1` would also have `.05`.
+    units, tens, teens, hundredths = (
+        sample.share_like(rf"\d+\.{end}") for end in ("[1-9]", "[1-9]0", "1[1-9]", r"0\d+")
+    )
+    return units > _SOME and tens > 0 and teens > _SOME / 2 and not hundredths
+
+
+def _holds_postcodes(sample: _Sample) -> bool:
+    laid_out, five_digits = sample.share(has_postcode_layout), sample.share_like(r"\d{5}(\.0)?")
+    if laid_out > _A_FEW:
+        return laid_out + five_digits > _MOST
+    if sample.share_like(r"0\d{4}") > 0:
+        return five_digits > _MOST
+    # Amounts of five digits are often round, and seldom all of that length.
+    is_varied = len(set(sample.texts)) >= _MIN_DISTINCT and sample.share_like(r"\d+0(\.0)?") < _MOST
+    return five_digits > 1 - _A_FEW and is_varied
+
+
+def _has_one_width(sample: _Sample) -> bool:
+    """All the zero-padded values are as long as the longest."""
+    digits = [text for text in sample.texts if text.isdigit()]
+    [(width, _)] = Counter(len(text) for text in digits if text[0] == "0").most_common(1)
+    strays = sum(len(text) > width or (text[0] == "0" and len(text) != width) for text in digits)
+    return len(digits) > _MOST * len(sample.texts) and strays <= _A_FEW * len(digits)
+
+
+def _has_reordering(cell: list[str]) -> bool:
     """Two spellings have the same words in another order."""
-    meanings = [interpret("text", text).pieces for text in cell]
-    return len({tuple(sorted(words)) for words in meanings}) < len(set(meanings))
+    spellings = {words(fold(text)) for text in cell}
+    return len({tuple(sorted(spelling)) for spelling in spellings}) < len(spellings)
+
+
+def _is_capitalised(text: str) -> bool:
+    parts = text.split()
+    return len(parts) <= _MAX_NAME_WORDS and not (parts[0].islower() or parts[-1].islower())
+
+
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
+def _as_text(value: Value) -> str:
+    text = plain_marks(repair(value)) if isinstance(value, str) else as_json(value)
+    return text[:_LONGEST_SEEN]
+
+
+def _is_real(value: Value) -> bool:
+    text = _as_text(value)
+    folded = fold(text)
+    return value not in (CLEARED, [], {}) and not (
+        is_placeholder(text, folded) or is_null_word(folded)
+    )

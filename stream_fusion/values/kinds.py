@@ -1,146 +1,159 @@
 """The kinds of attribute, each with its own idea of which spellings are one value."""
 
-import html
-import math
+import json
 import re
-import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
-from functools import partial
-from string import ascii_lowercase
+from typing import NamedTuple
 
-from stream_fusion.values.meaning import Meaning
-from stream_fusion.values.times import read_time
+from msgspec.structs import replace
+
+from stream_fusion.values.addresses import read_postcode, read_street
+from stream_fusion.values.codes import read_code, read_version
+from stream_fusion.values.dates import could_be_time, read_time
+from stream_fusion.values.folding import fold, plain_marks, read_text, repair, unaccented, words
+from stream_fusion.values.internet import read_email, read_url
+from stream_fusion.values.lists import items_of
+from stream_fusion.values.meaning import CLEARED, Kind, Meaning, Value
+from stream_fusion.values.numbers import read_number
+from stream_fusion.values.phones import read_phone
+from stream_fusion.values.placeholders import is_no_name, is_null_word, is_placeholder
+from stream_fusion.values.proper_names import read_company, read_people, read_proper_name
 
 _LONGEST_PARSED = 80  # Longer text is no number, time or code.
-_CURRENCIES = {"$": "usd", "€": "eur", "£": "gbp", "¥": "jpy"}
-_CURRENCY = "[$€£¥]|" + "|".join(_CURRENCIES.values())
-_NUMBER = re.compile(
-    rf"(?P<sign>[-+\N{{MINUS SIGN}}]?)(?:(?P<before>{_CURRENCY}) ?)?"
-    r"(?P<digits>(?:0|[1-9][0-9]{0,2}(?:,[0-9]{3})+|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)"
-    rf"(?: ?(?P<after>%|{_CURRENCY}))?"
-)
-_ENTITY = re.compile(r"&#?\w{1,8};")
-_SOFT_PUNCTUATION = re.compile(r"[.,;](?= |$)|(?<=[^\W\d])[,;]")
-_WORD = re.compile(r"[^\W_]+")
-_ACCENT = re.compile("[\u0300-\u036f]")
-_NAME_SEPARATOR = re.compile(r"[ ,;./&()]+")
-_INITIALS = frozenset(ascii_lowercase)
-_CODE_SEPARATOR = re.compile(r" - |(?<=[\w)])-|[ ()]")
-_SEPARATOR_BESIDE_LETTER = re.compile(r"(?<=[a-z])[- ](?=\w)|(?<=\d)[- ](?=[a-z])")
-_PHONE_DIGITS = 7
+_LONGEST_NAME = 2048  # Nor is this a name or an address.
+_DIGIT = re.compile(r"\d")
+_YES = "true t yes y 1 1.0 on ja j oui si s sim vrai wahr verdadero vero tak ano igen kylla evet "
+_NO = "false f no n 0 0.0 off nein nee nej nei non nao faux falsch falso nie ne nem ei hayir "
+_YES, _NO = _YES + "да はい 是", _NO + "нет いいえ 否"
+_FLAGS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)
 
-_PLACEHOLDER = re.compile(
-    r"[-?.*_/\N{EN DASH}\N{EM DASH} ]+|#?n/a|n\.a\.|tb[acd]|unknown|undefined|\\n"
-    r"|[(<\[](null|none|blank|empty|unknown)[)>\]]"
-    r"|not (available|applicable|known|specified|provided( by \w+)?)"
-)
-_MACHINE_NULLS = {"null", "NULL", "NaN", "nan"}
-_NULLS_UNLESS_TEXT = {"na", "null", "none", "nan", "nil"}  # Namibia, or a surname.
+Parser = Callable[[str, Kind], Meaning | None]
 
 
-def fold(text: str) -> str:
-    """Drop the differences of case, spacing, Unicode form and HTML escaping."""
-    if "&" in text:
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-    return " ".join(unicodedata.normalize("NFC", text.casefold()).split())
+def read_flag(text: str, kind: Kind) -> Meaning | None:
+    flag = _FLAGS.get(unaccented(fold(text)))
+    return None if flag is None else Meaning(str(flag), magnitude=flag)
 
 
-def read_number(text: str) -> Meaning | None:
-    """A leading zero makes a code, not a number.
-
-    >>> read_number("$1,200.50").canonical, read_number("00501")
-    ('1200.5', None)
-    """
-    found = _NUMBER.fullmatch(text)
-    if not found or (found["before"] and found["after"]):
-        return None
-    whole, _, fraction = found["digits"].replace(",", "").partition(".")
-    core = f"{whole or 0}.{fraction.rstrip('0')}".rstrip(".")
-    if found["sign"] not in "+" and core != "0":
-        core = f"-{core}"
-    unit, amount = found["before"] or found["after"] or "", float(core)
-    roundings = (f"{amount:.1e}", f"{amount:.2e}", f"{amount:.3e}")
-    return Meaning(core, (_CURRENCIES.get(unit, unit),), roundings, amount)
+def _read_any(text: str, kind: Kind) -> Meaning | None:
+    """What a value shows by itself that it is."""
+    if len(text) <= _LONGEST_PARSED and _DIGIT.search(text):
+        meaning = text[0] == "+" and read_phone(text, kind)
+        meaning = meaning or read_number(text, kind) or read_time(text, kind)
+        if meaning := meaning or read_phone(text, kind):
+            return meaning
+    return (read_email(text, kind) or read_url(text, kind)) if "." in text else None
 
 
-def _words(text: str) -> tuple[str, ...]:
-    plain = _ACCENT.sub("", unicodedata.normalize("NFD", text))
-    return tuple(dict.fromkeys(_WORD.findall(plain)))
+def _read_any_code(text: str, kind: Kind) -> Meaning | None:
+    is_digits = kind.zero_padded and text.removesuffix(".0").isdigit()
+    return (None if is_digits else _read_any(text, kind)) or read_code(text, kind)
 
 
-def _read_text(text: str) -> Meaning:
-    return Meaning(_SOFT_PUNCTUATION.sub(" ", text).replace("  ", " ").strip(), (), _words(text))
+def _never(text: str) -> bool:
+    return False
 
 
-def _read_name(text: str) -> Meaning:
-    """Words in any order. Initials are a detail, which a spelling may leave out."""
-    words = sorted(filter(None, _NAME_SEPARATOR.split(text)))
-    initials = [word for word in words if word in _INITIALS]
-    core = " ".join(word for word in words if word not in _INITIALS)
-    pieces = tuple(word for word in _words(core) if len(word) > 1)
-    return Meaning(core, ("".join(initials),), pieces) if core else _read_text(text)
+def _always(text: str) -> bool:
+    return True
 
 
-def _read_code(text: str) -> Meaning | None:
-    """`C-39` is `C39` and `555-0100` is `5550100`, but `1-23` is not `12-3`."""
-    digits = sum(map(str.isdigit, text))
-    is_dialled = text.startswith("+") and digits >= _PHONE_DIGITS
-    if not digits:
-        return None
-    if not is_dialled and (meaning := _read_any(text)):
-        return meaning
-    separator = _CODE_SEPARATOR if digits >= _PHONE_DIGITS else _SEPARATOR_BESIDE_LETTER
-    core = separator.sub("", text)
-    return Meaning(core, (), _words(text), float(core) if core.isdecimal() else math.nan)
+def _could_be_number(text: str) -> bool:
+    """Digits among other words may be an amount with a unit; a date or an address is none."""
+    return bool(_DIGIT.search(text)) and not _read_any(text, Kind())
 
 
-def _read_any(text: str) -> Meaning | None:
-    return read_number(text) or read_time(None, False, text)
+def _could_be_name(text: str) -> bool:
+    return any(map(str.isalpha, text)) and not (read_email(text, Kind()) or "://" in text)
 
 
-def _read_nothing(text: str) -> None:
-    return None
+class _Reading(NamedTuple):
+    parse: Parser | None = None
+    as_words: Callable[[str], Meaning] = read_text  # For what the parser declines.
+    could_fit: Callable[[str], bool] = _always  # Likewise.
+    is_null: Callable[[str], bool] = is_null_word
+    longest: int = _LONGEST_PARSED
 
 
-# What a parser declines is read as words.
-_PARSERS: dict[str, Callable[[str], Meaning | None]] = {
-    "auto": _read_any,
-    "text": _read_nothing,
-    "name": _read_nothing,
-    "exact": _read_nothing,
-    "code": _read_code,
-    "number": read_number,
-    "time": partial(read_time, None, True),
-    "time_day_first": partial(read_time, "day_first", True),
-    "time_month_first": partial(read_time, "month_first", True),
+_READINGS = {
+    "auto": _Reading(_read_any, is_null=_never, longest=_LONGEST_NAME),
+    "text": _Reading(is_null=_never),
+    "exact": _Reading(is_null=_never),
+    "name": _Reading(None, read_people, _could_be_name, is_no_name),
+    "company": _Reading(None, read_company, _could_be_name, is_no_name),
+    "proper_name": _Reading(None, read_proper_name, _could_be_name, _never),
+    "street": _Reading(None, read_street, _could_be_name),
+    "postcode": _Reading(read_postcode, could_fit=_never),
+    "phone": _Reading(read_phone, could_fit=lambda text: len(_DIGIT.findall(text)) > 6),
+    "email": _Reading(
+        read_email, could_fit=lambda text: text.count("@") > 1, longest=_LONGEST_NAME
+    ),
+    "url": _Reading(read_url, could_fit=lambda text: "://" in text, longest=_LONGEST_NAME),
+    "boolean": _Reading(read_flag, could_fit=_never),
+    "number": _Reading(read_number, could_fit=_could_be_number),
+    "time": _Reading(read_time, could_fit=could_be_time),
+    "code": _Reading(_read_any_code),
+    "version": _Reading(read_version, could_fit=lambda text: bool(_DIGIT.search(text))),
+    "list": _Reading(),
 }
-KINDS = tuple(_PARSERS)
-_WORDY_KINDS = {"auto", "text", "name", "exact"}
+# By the names that a config may give.
+KINDS = {name: Kind(name) for name in _READINGS} | {
+    "time_day_first": Kind("time", "day_first"),
+    "time_month_first": Kind("time", "month_first"),
+}
 
 
-def plain_digits(number: float | Decimal) -> str:
-    """A JSON number as text, without an exponent."""
-    return format(Decimal(str(number)), "f")
+def interpret(kind: Kind, value: Value) -> Meaning:
+    """What a value means in an attribute of this kind.
 
-
-def interpret(kind: str, text: str) -> Meaning:
-    """What a spelling means in an attribute of this kind.
-
-    >>> [interpret("text", text).is_placeholder for text in ("N/A", "NA", "Null")]
+    >>> [interpret(Kind("text"), text).is_placeholder for text in ("N/A", "NA", "Null")]
     [True, False, False]
     """
-    folded = fold(text)
-    if len(folded) <= _LONGEST_PARSED and (meaning := _PARSERS[kind](folded)):
-        return meaning
-    is_placeholder = (
-        _PLACEHOLDER.fullmatch(folded) is not None
-        or text in _MACHINE_NULLS
-        or (folded in _NULLS_UNLESS_TEXT and kind not in _WORDY_KINDS)
-    )
-    if is_placeholder:
+    if kind.name == "list" and value != CLEARED:
+        return _read_list(value, kind)
+    if type(value) is not str:
+        return _interpret_json(kind, value)
+    repaired = repair(value)
+    text, reading = plain_marks(repaired), _READINGS[kind.name]
+    meaning = reading.parse(text, kind) if reading.parse and len(text) <= reading.longest else None
+    meaning = meaning or _read_words(value, text, kind)
+    return meaning if repaired == value else replace(meaning, quality=meaning.quality - 1)
+
+
+def as_json(value: Value) -> str:
+    return json.dumps(value, sort_keys=True, default=str)
+
+
+def _read_words(value: str, text: str, kind: Kind) -> Meaning:
+    if value == CLEARED:
+        return Meaning(CLEARED)
+    folded, reading = fold(text), _READINGS[kind.name]
+    if is_placeholder(text, folded) or reading.is_null(folded):
         return Meaning(folded, is_placeholder=True)
-    if kind == "exact":
-        return Meaning(text, pieces=_words(folded))
-    is_name = kind == "name" and not any(map(str.isdigit, folded))
-    return _read_name(folded) if is_name else _read_text(folded)
+    if kind.name == "exact":
+        return Meaning(value, pieces=words(folded))
+    meaning = (reading.as_words if len(text) <= _LONGEST_NAME else read_text)(text)
+    return meaning if reading.could_fit(text[:_LONGEST_NAME]) else replace(meaning, is_misfit=True)
+
+
+def _interpret_json(kind: Kind, value: Value) -> Meaning:
+    if isinstance(value, list | dict):
+        items = value if isinstance(value, list) else []
+        pieces = tuple(dict.fromkeys(map(fold, map(str, items))))
+        return Meaning(f"\0{as_json(value)}", (), pieces, is_placeholder=not value)
+    is_decimal = isinstance(value, float | Decimal)
+    text = format(Decimal(str(value)), "f") if is_decimal else as_json(value)
+    return interpret(replace(kind, decimal_mark=None), text)  # JSON has one locale.
+
+
+def _read_list(value: Value, kind: Kind) -> Meaning:
+    """A set: neither order nor repeats count."""
+    of_items = replace(kind, name="auto")
+    meanings = [interpret(of_items, item) for item in items_of(value, is_delimited=True)]
+    if isinstance(value, str) and (whole := interpret(of_items, value)).is_placeholder:
+        return whole
+    real = [meaning for meaning in meanings if not meaning.is_placeholder]
+    items = sorted({"\0".join((each.canonical, *each.details)).rstrip("\0") for each in real})
+    quality = sum(each.quality for each in real) / max(len(real), 1) - (len(items) < len(meanings))
+    return Meaning(as_json(items), (), tuple(items), quality=quality, is_placeholder=not items)

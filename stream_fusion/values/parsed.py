@@ -1,8 +1,7 @@
 """All that scoring needs to know of a value, worked out once and held as numbers only."""
 
-import json
-from decimal import Decimal
 from hashlib import blake2b
+from operator import attrgetter
 from typing import Any
 from zlib import adler32, crc32
 
@@ -10,38 +9,48 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_fusion.values.format_features import EMBEDDING_SIZE, FORMAT, embed, formats_of
-from stream_fusion.values.kinds import interpret, plain_digits
-from stream_fusion.values.meaning import MAX_DETAILS, Meaning, Value
+from stream_fusion.values.kinds import as_json, interpret
+from stream_fusion.values.meaning import MAX_DETAILS, MAX_PARTIAL, Kind, Value
 
 MAX_PIECES = 13
 PARSED_VALUE = np.dtype(
     [
-        ("spelling", "<i8"),  # Hashes, as are details and pieces, where 0 is none.
+        ("spelling", "<i8"),  # Hashes, as are details, pieces and partial forms, where 0 is none.
         ("canonical", "<i8"),
+        ("identity", "<i8"),  # Of the canonical form with the details.
+        ("instant", "<i8"),  # Microseconds, or 0.
         ("magnitude", "<f8"),
+        ("quality", "<f4"),
         ("details", "<u4", MAX_DETAILS),
         ("pieces", "<u4", MAX_PIECES),
+        ("partial", "<u4", MAX_PARTIAL),  # The low halves of their canonical hashes.
         ("format", FORMAT),
         ("embedding", "i1", EMBEDDING_SIZE),
         ("is_placeholder", "?"),
+        ("is_misfit", "?"),
+        ("is_dated", "?"),
     ],
     align=True,
 )
 ParsedValues = NDArray[Any]  # Of PARSED_VALUE.
+Flags = NDArray[np.bool_]
 
-_CACHE_SIZE = 200_000  # About 60 MB when full.
+_CACHE_SIZE = 200_000  # About 70 MB when full.
 _LONGEST_CACHED = 256
 _CHUNK = 4096
 _RAW = np.dtype((np.void, PARSED_VALUE.itemsize))
+_MIXERS = np.cumprod(np.full(MAX_DETAILS, 0x5851F42D4C957F2D))  # Overflow wraps, as intended.
+_SECONDS_A_YEAR = 365.2425 * 86_400
 
 
 class ValueParser:
     """Reads values as a kind, and remembers the latest spellings from call to call."""
 
     def __init__(self) -> None:
-        self._known: dict[str, dict[str, bytes]] = {}
+        self._known: dict[Kind, dict[str, bytes]] = {}
 
-    def parse(self, values: list[Value], kind: str) -> ParsedValues:
+    def parse(self, values: list[Value], kind: Kind) -> ParsedValues:
+        """A new array, which the caller may change."""
         if sum(map(len, self._known.values())) > _CACHE_SIZE:
             self._known.clear()
         known = self._known.setdefault(kind, {})
@@ -56,66 +65,93 @@ class ValueParser:
                 packed[place] = reading
                 if has_room and type(value) is str and len(value) <= _LONGEST_CACHED:
                     known[value] = reading
-        return np.frombuffer(b"".join(packed), PARSED_VALUE)
+        return np.frombuffer(bytearray().join(packed), PARSED_VALUE)
 
 
-def parse_uncached(values: list[Value], kind: str) -> ParsedValues:
-    meanings = [
-        interpret(kind, value) if type(value) is str else _interpret_json(kind, value)
-        for value in values
-    ]
+def parse_uncached(values: list[Value], kind: Kind) -> ParsedValues:
+    meanings = [interpret(kind, value) for value in values]
+
+    def each(field: str) -> list[Any]:
+        return list(map(attrgetter(field), meanings))
+
     # The mark keeps the number 1 and the text "1" apart as spellings. UTF-8 never holds it.
     spellings = [
         value.encode("utf-8", "surrogatepass")
         if type(value) is str
-        else _json(value).encode() + b"\xff"
+        else as_json(value).encode() + b"\xff"
         for value in values
     ]
     parsed = np.zeros(len(values), PARSED_VALUE)
     parsed["spelling"] = np.fromiter(map(crc32, spellings), np.int64) << 32
     parsed["spelling"] |= np.fromiter(map(adler32, spellings), np.int64)
-    parsed["canonical"] = _hash_cores([meaning.canonical for meaning in meanings])
-    parsed["magnitude"] = [meaning.magnitude for meaning in meanings]
-    parsed["details"] = _hash_table([meaning.details for meaning in meanings], MAX_DETAILS)
-    parsed["pieces"] = _hash_table([meaning.pieces for meaning in meanings], MAX_PIECES)
+    parsed["canonical"] = _hash_canonical(each("canonical"))
+    parsed["details"] = _hash_table(each("details"), MAX_DETAILS)
+    parsed["pieces"] = _hash_table(each("pieces"), MAX_PIECES)
+    parsed["partial"] = _hash_partial(each("partial"))
+    for field in "magnitude", "quality", "is_placeholder", "is_misfit", "is_dated":
+        parsed[field] = each(field)
+    parsed["identity"] = parsed["canonical"] + (parsed["details"] * _MIXERS).sum(axis=1)
+    parsed["instant"] = np.nan_to_num((parsed["magnitude"] - each("utc_offset")) * 1e6)
     parsed["format"] = formats_of(spellings)
     parsed["embedding"] = embed(spellings)
-    parsed["is_placeholder"] = [meaning.is_placeholder for meaning in meanings]
     return parsed
 
 
-def are_compatible(details: ParsedValues, others: ParsedValues) -> NDArray[np.bool_]:
+def is_real(parsed: ParsedValues) -> Flags:
+    return np.asarray(~(parsed["is_placeholder"] | parsed["is_misfit"]))
+
+
+def are_compatible(details: ParsedValues, others: ParsedValues) -> Flags:
     """Per row of two `details` arrays: nothing that both state differs."""
     agrees = (details == others) | (details == 0) | (others == 0)
     return np.asarray(agrees.all(axis=1))
 
 
-def _interpret_json(kind: str, value: Value) -> Meaning:
-    if isinstance(value, list | dict):
-        return Meaning(f"\0{_json(value)}", is_placeholder=not value)
-    return interpret(
-        kind, plain_digits(value) if isinstance(value, float | Decimal) else _json(value)
-    )
+def are_same(parsed: ParsedValues, others: ParsedValues) -> Flags:
+    """Per row: the two would pool, if they were alone in a cell. `others` may be one row."""
+    has_form = parsed["canonical"] == others["canonical"]
+    for one, other in (parsed, others), (others, parsed):
+        has_form |= (one["partial"] == other["canonical"].astype(np.uint32)[:, None]).any(axis=1)
+    is_instant = (parsed["instant"] == others["instant"]) & (parsed["instant"] != 0)
+    return np.asarray(is_instant | has_form & are_compatible(parsed["details"], others["details"]))
 
 
-def _json(value: Value) -> str:
-    return json.dumps(value, sort_keys=True, default=str)
+def order_keys(parsed: ParsedValues, among_dates: Flags | bool = False) -> NDArray[np.float64]:
+    """Magnitudes, with instants in UTC. Among dates, a bare year counts and a bare day does not."""
+    keys = np.where(parsed["instant"] != 0, parsed["instant"] / 1e6, parsed["magnitude"])
+    is_short = among_dates & ~parsed["is_dated"]
+    is_year = (keys >= 1000) & (keys < 3000) & ~parsed["details"].any(axis=1)
+    return np.where(is_short, np.where(is_year, (keys - 0.5) * _SECONDS_A_YEAR, np.nan), keys)
 
 
-def _hash_cores(cores: list[str]) -> NDArray[np.int64]:
+def _digest(text: str) -> bytes:
     """A strong hash: equal ones are taken for equal values, and models store them."""
-    digests = {
-        core: blake2b(core.encode("utf-8", "surrogatepass"), digest_size=8).digest()
-        for core in set(cores)
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+
+
+def _hash_canonical(forms: list[str]) -> NDArray[np.int64]:
+    digests = {form: _digest(form) for form in set(forms)}
+    return np.frombuffer(b"".join(map(digests.__getitem__, forms)), "<i8")
+
+
+def _hash_partial(rows: list[tuple[str, ...]]) -> NDArray[np.uint32]:
+    packed = {
+        row: b"".join([_digest(form)[:4] for form in row if form][:MAX_PARTIAL]).ljust(
+            4 * MAX_PARTIAL, b"\0"
+        )
+        for row in set(rows)
     }
-    return np.frombuffer(b"".join(map(digests.__getitem__, cores)), "<i8")
+    return np.frombuffer(b"".join(map(packed.__getitem__, rows)), "<u4").reshape(-1, MAX_PARTIAL)
 
 
 def _hash_table(rows: list[tuple[str, ...]], width: int) -> NDArray[np.uint32]:
     packed = {
-        row: b"".join([crc32(text.encode()).to_bytes(4, "little") for text in row[:width]]).ljust(
-            4 * width, b"\0"
-        )
+        row: b"".join(
+            [
+                crc32(text.encode("utf-8", "surrogatepass")).to_bytes(4, "little")
+                for text in row[:width]
+            ]
+        ).ljust(4 * width, b"\0")
         for row in set(rows)
     }
     return np.frombuffer(b"".join(map(packed.__getitem__, rows)), "<u4").reshape(-1, width)

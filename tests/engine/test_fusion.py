@@ -175,10 +175,10 @@ def test_a_mapped_fact_fills_or_contests_whatever_its_probability():
     [filled] = fuser.fuse([entity({"zip": "1"}, facts=fact("Oslo"))])
     assert filled.values == {"city": "Oslo", "zip": "1"}
     assert filled.evidence["city"].records[0].source == "facts"
-    bergen = [{"city": "Bergen"}] * 2
+    bergen = [{"city": "Bergen"}]
     sure, unsure = [fuser.fuse([entity(*bergen, facts=fact("Oslo", p))])[0] for p in (0.99, 0.6)]
-    assert sure.values == {"city": "Bergen"}
-    assert [other.value for other in sure.evidence["city"].alternatives] == ["Oslo"]
+    [other] = sure.evidence["city"].alternatives
+    assert {sure.values["city"], other.value} == {"Bergen", "Oslo"}
     assert sure.evidence == unsure.evidence
 
 

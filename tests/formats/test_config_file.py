@@ -24,7 +24,7 @@ def test_settings_are_read(load):
         groups.address = ["street", "city"]
         topics = [{topic = "t", source = "s", record_id = ["tenant", "id"]}]
     """)
-    assert config.attributes == {"tier": AttributeConfig(None, "source_priority", ("crm",))}
+    assert config.attributes == {"tier": AttributeConfig("source_priority", ("crm",))}
     assert config.groups == {"address": ("street", "city")}
     assert config.topics == (TopicConfig("t", "s", record_id=("tenant", "id")),)
 
@@ -34,12 +34,12 @@ def test_settings_are_read(load):
     [
         ("rule = ", "not valid TOML"),
         ("[atributes]", "'atributes' is unknown. Did you mean 'attributes'.*Allowed: constraints"),
-        ("attributes.a.rules = 1", "attributes.a: 'rules' is unknown.*kind, rule, sources"),
+        ("attributes.a.rules = 1", "attributes.a: 'rules' is unknown.*rule, sources, values, kind"),
         (
             'attributes.a.rule = "latest"',
-            "attributes.a.rule: .*source_priority, newest, most_frequent, longest, union",
+            "attributes.a.rule: .*source_priority, newest, oldest.*union",
         ),
-        ('attributes.a.kind = "colour"', "attributes.a.kind: .*text, name"),
+        ('attributes.a.kind = "colour"', "attributes.a.kind: .*text, exact, name"),
         ('attributes.a = "newest"', "attributes.a: Expected table, got str"),
         ('attributes.a.rule = "source_priority"', "needs sources"),
         ('attributes.a.sources = ["crm"]', "no effect without"),

@@ -3,17 +3,16 @@ import pytest
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.constraints import parse_constraints
+from stream_fusion.records.domains import ClaimReader, Domain
 from stream_fusion.records.features.context import constrained_table
-from stream_fusion.records.training.labels import label
 from stream_fusion.records.training.trainer import train
-from stream_fusion.values.parsed import ValueParser
 from tests.records.batches import batch_from, ranked
 
 
 def violations(rule, rows):
     batch = batch_from(rows)
-    kinds = dict.fromkeys(batch.columns, "auto")
-    cells = {name: known.cells for name, known in label(batch, {}, kinds, ValueParser()).items()}
+    kinds = dict.fromkeys(batch.columns, Domain())
+    cells = {name: ClaimReader(kinds, Config()).cells(batch, name) for name in kinds}
     constraints = parse_constraints([rule], kinds)
     table = constrained_table(batch, cells, kinds, constraints)
     return table.violations_within_cluster(constraints[0]).tolist()

@@ -24,7 +24,7 @@ def test_union_and_newest_side_by_side():
 
 
 def test_source_priority_beats_a_majority_and_keeps_the_sources_spelling():
-    claims = ("web", "Bergen"), ("web", "Bergen"), ("web", "Bergen"), ("a", "Oslo"), ("crm", "OSLO")
+    claims = ("web", "Bergen"), ("b", "Bergen"), ("c", "Bergen"), ("a", "Oslo"), ("crm", "OSLO")
     value, evidence = by_rule("source_priority", *claims, sources=["erp", "crm", "web"])
     assert value == "OSLO"
     assert [record.source for record in evidence.records] == ["crm", "a"]

@@ -166,7 +166,7 @@ def test_a_cluster_ranks_the_same_alone_or_in_any_batch(busy_model, clusters, wi
     batch = replace(batch, sources=reordered(batch.sources, chance), columns=columns)
     together = scorer.rank(batch)
     for number, own in enumerate(clusters):
-        alone = batch_from(own)
+        alone = batch_from([row | {"cluster_id": f"c{number}"} for row in own])
         for name, ranking in scorer.rank(alone).items():
             expected = candidates(alone, ranking, name)
             # repr tells 5 from 5.0, and shows every bit of a confidence.

@@ -120,12 +120,12 @@ def test_a_list_of_names_is_backed_by_its_shortened_forms():
 
 def test_kinds_are_inferred_unless_the_config_sets_them(model):
     assert model.statistics.kinds == {
-        "city": "auto",
-        "company": "auto",
+        "city": "proper_name",
+        "company": "proper_name",
         "employees": "number",
-        "founded": "time_month_first",
-        "phone": "code",
-        "zip": "number",
+        "founded": "time",
+        "phone": "phone",
+        "zip": "postcode",
     }
     config = Config(attributes={"City": AttributeConfig(kind="exact")})
     assert train(history({"A": 0})[0], {}, config)[0].statistics.kinds == {"city": "exact"}

@@ -36,7 +36,7 @@ class Predictions:
         for name in self.context.statistics.partners:
             cells = self.context.cells[name]
             rivals = GroupIndex(cells.clusters.of[cells.candidates.of], cells.clusters.size)
-            per_claim = rivals.softmax(self.merits[name]) / cells.spelling_votes
+            per_claim = rivals.softmax(self.merits[name]) / cells.spellings.count()
             chances[cells.rows] += per_claim[cells.spellings.of]
         return chances
 
@@ -90,4 +90,4 @@ class Candidates:
         return self.cells.clusters.share(self.trusted_votes)
 
     def mean_of_records(self, per_row: Floats) -> Floats:
-        return self.cells.claims.sum(per_row[self.cells.rows]) / self.cells.votes
+        return self.cells.mean(per_row[self.cells.rows])

@@ -1,5 +1,6 @@
 """A batch as the model sees it: its cells, and what describes each of its records."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from stream_fusion.records.batch import Batch, Floats, Indices
 from stream_fusion.records.cells import Cells, cluster_of_rows
 from stream_fusion.records.constraints import Constraint
+from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.linear import SparseFeatures, mix
 from stream_fusion.records.features.violations import Operand, Table
 from stream_fusion.records.group_index import Flags, GroupIndex
@@ -64,7 +66,9 @@ class FeatureContext:
     def violations(self) -> list[tuple[Floats, Floats]]:
         """Per constraint, each row's violations within its cluster and of the frozen index."""
         statistics = self.statistics
-        table = constrained_table(self.batch, self.cells, statistics.kinds, statistics.constraints)
+        table = constrained_table(
+            self.batch, self.cells, statistics.domains, statistics.constraints
+        )
         return [
             (
                 table.violations_within_cluster(constraint),
@@ -89,11 +93,12 @@ class FeatureContext:
 def constrained_table(
     batch: Batch,
     cells: dict[str, Cells],
-    kinds: dict[str, str],
+    domains: Mapping[str, Domain],
     constraints: tuple[Constraint, ...],
 ) -> Table:
     named = {field.attribute for constraint in constraints for field in constraint.fields}
     operands = {name: Operand.of(cells[name]) for name in named}
+    kinds = {name: domains[name].kind for name in named}
     return Table(batch.starts, cluster_of_rows(batch), operands, kinds)
 
 

@@ -9,7 +9,7 @@ from stream_fusion.records.features.candidates import Candidates
 def record_distance(candidates: Candidates) -> Floats:
     cells, context = candidates.cells, candidates.context
     own = context.remoteness[candidates.attribute][cells.claims.of]
-    return cells.claims.sum(np.sqrt(context.row_remoteness[cells.rows] + own)) / cells.votes
+    return cells.mean(np.sqrt(context.row_remoteness[cells.rows] + own))
 
 
 def cluster_violations(candidates: Candidates) -> Floats:

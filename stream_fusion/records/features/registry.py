@@ -19,6 +19,7 @@ from stream_fusion.records.features import (
 )
 from stream_fusion.records.features.candidates import Candidates
 from stream_fusion.records.features.linear import Features, FeatureValues, Weights
+from stream_fusion.records.vote import QUALITY_WEIGHT
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ FEATURES = Registry(
 SPELLING_FEATURES = Registry(
     Feature("votes", "votes", "votes", spelling.votes, prior=1),
     Feature("most_votes", "most votes", "votes", spelling.most_votes),
+    Feature("quality", "fuller and cleaner", "formats", spelling.quality, prior=QUALITY_WEIGHT),
     Feature("format_bigrams", "format bigrams", "formats", spelling.format_bigrams, "3.1"),
     Feature("formats", "formats", "formats", spelling.formats),
     Feature("sources", "sources", "sources", spelling.sources, "3.3"),

@@ -16,6 +16,10 @@ def most_votes(candidates: Candidates) -> Floats:
     return is_highest(candidates.all_cells.candidates, candidates.all_cells.spelling_votes)
 
 
+def quality(candidates: Candidates) -> Floats:
+    return candidates.all_cells.qualities
+
+
 def format_bigrams(candidates: Candidates) -> Floats:
     return candidates.all_cells.bigrams(candidates.all_cells.codes)
 
@@ -43,5 +47,5 @@ def record_formats(candidates: Candidates) -> SparseFeatures:
 def _of_records(candidates: Candidates, column_of_row: Indices, width: int) -> SparseFeatures:
     cells = candidates.all_cells
     claims = cells.spellings
-    amounts = (1 / np.sqrt(cells.spelling_votes, dtype=np.float64))[claims.of]
+    amounts = cells.voices / np.sqrt(cells.spelling_votes)[claims.of]
     return SparseFeatures(claims.of, column_of_row[cells.rows], amounts, claims.size, width)

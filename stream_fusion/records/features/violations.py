@@ -10,7 +10,8 @@ from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, Field, Predicate
 from stream_fusion.records.features.linear import Counts, mix
 from stream_fusion.records.group_index import Flags, GroupIndex
-from stream_fusion.values.parsed import ParsedValues, are_compatible, parse_uncached
+from stream_fusion.values.meaning import Kind
+from stream_fusion.values.parsed import ParsedValues, are_compatible, order_keys, parse_uncached
 
 _MAX_PARTNERS = 32  # In a larger cluster, a record is compared with this many, evenly spread.
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -27,19 +28,18 @@ class Operand:
 
     @classmethod
     def of(cls, cells: Cells) -> "Operand":
-        return cls._read(cells.readings, cells.spread(cells.codes[cells.spellings.of], -1))
+        return cls.read(cells.readings, cells.spread(cells.codes[cells.spellings.of], -1))
 
     @classmethod
-    def constant(cls, text: str, kind: str) -> "Operand":
-        return cls._read(parse_uncached([text], kind), np.zeros(1, np.intp))
+    def constant(cls, text: str, kind: Kind) -> "Operand":
+        return cls.read(parse_uncached([text], kind), np.zeros(1, np.intp))
 
     @classmethod
-    def _read(cls, readings: ParsedValues, codes: Indices) -> "Operand":
+    def read(cls, readings: ParsedValues, codes: Indices) -> "Operand":
         padded = np.concatenate((readings, np.zeros(1, readings.dtype)))
         is_known = (codes >= 0) & ~padded["is_placeholder"][codes]
-        return cls(
-            is_known, *(padded[name][codes] for name in ("canonical", "details", "magnitude"))
-        )
+        forms, details = padded["canonical"][codes], padded["details"][codes]
+        return cls(is_known, forms, details, order_keys(padded)[codes])
 
     def at(self, rows: Indices) -> "Operand":
         return Operand(
@@ -54,7 +54,7 @@ class Table:
     starts: Indices
     cluster_of_row: Indices
     operands: dict[str, Operand]
-    kinds: dict[str, str]
+    kinds: dict[str, Kind]
 
     def violations_within_cluster(self, constraint: Constraint) -> Floats:
         """Per row: the share of its cluster's records with which it breaks the constraint."""

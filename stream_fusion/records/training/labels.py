@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.records.batch import Batch, Column, Floats, Value
+from stream_fusion.records.batch import Batch, Column, Floats, Indices, Value
 from stream_fusion.records.cells import Cells
+from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.group_index import Flags
-from stream_fusion.values.parsed import ValueParser, are_compatible
+from stream_fusion.values.parsed import ParsedValues, are_same
 
 Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value.
 
@@ -23,16 +24,20 @@ class Labels:
     is_exact: Flags  # Per spelling: it is the truth's own.
 
     @classmethod
-    def match(cls, cells: Cells, true_values: Column, kind: str, reader: ValueParser) -> "Labels":
-        readings = reader.parse([*true_values.values, "?"], kind)  # NO_CLAIM picks the placeholder.
+    def match(cls, cells: Cells, true_codes: Indices, readings: ParsedValues) -> "Labels":
         has_claim = cells.clusters.sum(cells.is_real) > 0
-        is_known = ~readings["is_placeholder"][true_values.codes] & has_claim
+        is_known = ~readings["is_placeholder"][true_codes] & has_claim
         cluster = cells.clusters.of[cells.candidates.of]
-        true, claimed = readings[true_values.codes[cluster]], cells.readings[cells.codes]
-        has_core = is_known[cluster] & (true["canonical"] == claimed["canonical"])
-        is_match = has_core & are_compatible(true["details"], claimed["details"])
-        is_right = cells.candidates.sum(~is_match) == 0
-        return cls(cells, is_known, is_right, has_core & (true["spelling"] == claimed["spelling"]))
+        true, claimed = readings[true_codes[cluster]], cells.readings[cells.codes]
+        is_match = is_known[cluster] & are_same(true, claimed)
+        is_equal = (true["identity"] == claimed["identity"]) | (true["instant"] != 0) & (
+            true["instant"] == claimed["instant"]
+        )
+        # A partial spelling that matches does not make its fuller neighbours right.
+        is_right = (cells.candidates.sum(~is_match) == 0) | (
+            cells.candidates.sum(is_match & is_equal & (cells.qualities > -1)) > 0
+        )
+        return cls(cells, is_known, is_right, is_match & (true["spelling"] == claimed["spelling"]))
 
     @cached_property
     def contested_targets(self) -> Floats:
@@ -50,14 +55,11 @@ class Labels:
         return self.is_known[self.cells.contests.clusters.of].astype(np.float64)
 
 
-def label(
-    batch: Batch, truth: Truth, kinds: dict[str, str], reader: ValueParser
-) -> dict[str, Labels]:
+def label(batch: Batch, truth: Truth, reader: ClaimReader) -> dict[str, Labels]:
     labels = {}
     true_rows = [truth.get(cluster, {}) for cluster in batch.cluster_ids]
-    for name, kind in kinds.items():
-        column = batch.columns[name]
-        cells = Cells.gather(batch, column, reader.parse(column.values, kind))
-        true_values = Column.of([row.get(name) for row in true_rows])
-        labels[name] = Labels.match(cells, true_values, kind, reader)
+    for name in batch.columns:
+        true = Column.of([row.get(name) for row in true_rows])
+        readings = reader.parse(name, [*true.values, "?"])  # NO_CLAIM picks the placeholder.
+        labels[name] = Labels.match(reader.cells(batch, name), true.codes, readings)
     return labels

@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Indices
+from stream_fusion.records.batch import Batch, Indices
 
 
 def shuffled(batch: Batch, salt: bytes) -> Indices:
@@ -34,16 +34,4 @@ def take(batch: Batch, clusters: Indices) -> Batch:
     sizes = np.diff(batch.starts)[clusters]
     starts = np.concatenate(([0], np.cumsum(sizes)))
     rows = np.repeat(batch.starts[clusters] - starts[:-1], sizes) + np.arange(starts[-1])
-    return Batch(
-        [batch.cluster_ids[cluster] for cluster in clusters],
-        starts,
-        _take(batch.sources, rows),
-        [batch.record_ids[row] for row in rows.tolist()],
-        batch.recency[rows],
-        {name: _take(column, rows) for name, column in batch.columns.items()},
-    )
-
-
-def _take(column: Column, rows: Indices) -> Column:
-    used, codes = np.unique(np.append(column.codes[rows], NO_CLAIM), return_inverse=True)
-    return Column(codes[:-1] - 1, [column.values[code] for code in used[1:].tolist()])
+    return batch.of_rows(rows, [batch.cluster_ids[cluster] for cluster in clusters], starts)

@@ -1,10 +1,13 @@
 """Takes stock of the training records: the model's `DatasetStatistics`."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from stream_fusion.records.batch import NO_CLAIM, Batch, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, parse_constraints
+from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.context import constrained_table, layout_hashes
 from stream_fusion.records.features.linear import Counts, Vocabulary, mix
 from stream_fusion.records.statistics import AttributeStatistics, DatasetStatistics
@@ -20,17 +23,18 @@ _MIN_SIGHTINGS = 5  # For a value or format to get a weight of its own.
 
 
 def compute_statistics(
-    batch: Batch, labels: dict[str, Labels], kinds: dict[str, str], rules: tuple[str, ...]
+    batch: Batch, labels: dict[str, Labels], domains: Mapping[str, Domain], rules: tuple[str, ...]
 ) -> DatasetStatistics:
     cells = {name: known.cells for name, known in labels.items()}
     constraints = parse_constraints(rules, cells)
+    kinds = {name: domain.kind.name for name, domain in domains.items()}
     contests = {name: found.contests for name, found in cells.items()}
     source_index, trust = Agreement(contests, kinds, batch.sources, _busiest_sources(batch)).learn(
         labels
     )
     profiles = {
         name: AttributeStatistics(
-            kinds[name],
+            domains[name],
             trust[name],
             _counts(found.usual["canonical"], otherwise=1),
             _commonest(found.contests.usual["canonical"]),
@@ -49,7 +53,7 @@ def compute_statistics(
         _commonest(layout_hashes(described)),
         rules,
         constraints,
-        _index(batch, cells, kinds, constraints),
+        _index(batch, cells, domains, constraints),
     )
 
 
@@ -63,11 +67,11 @@ def _busiest_sources(batch: Batch) -> dict[str, int]:
 def _index(
     batch: Batch,
     cells: dict[str, Cells],
-    kinds: dict[str, str],
+    domains: Mapping[str, Domain],
     constraints: tuple[Constraint, ...],
 ) -> Counts:
     """For each dependency, how many clusters claim each left side, and each pair of sides."""
-    table = constrained_table(batch, cells, kinds, constraints)
+    table = constrained_table(batch, cells, domains, constraints)
     keys = [np.zeros(0, np.intp)]
     for number, constraint in enumerate(constraints):
         if found := table.dependency_keys(constraint, number):

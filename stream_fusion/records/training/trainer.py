@@ -13,18 +13,18 @@ from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.features.linear import Weights
 from stream_fusion.records.features.novelty import situations
 from stream_fusion.records.group_index import Flags, GroupIndex
-from stream_fusion.records.kinds import configured_kinds, infer_kind
+from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import AttributeModel, RecordModel
 from stream_fusion.records.training.calibration import calibrate
 from stream_fusion.records.training.labels import Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.priors import candidate_prior
+from stream_fusion.records.training.profiling import learn_domains
 from stream_fusion.records.training.sampling import labelled_first, take, within
 from stream_fusion.records.training.selection import Selection
 from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
 from stream_fusion.records.training.statistics import compute_statistics
 from stream_fusion.records.training.training_set import TrainingSet
-from stream_fusion.values.parsed import ValueParser
 
 Progress = Callable[[str], None]  # Hears the name of each step as it starts.
 
@@ -75,22 +75,17 @@ def train(
 
 def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> TrainingSet:
     parse_constraints(config.constraints, batch.columns)
-    configured = configured_kinds(config, batch.columns)
-    batch = _usable(batch, truth)
+    batch = _usable(without_ignored(batch, config), truth)
     progress("Reading values")
-    kinds = {
-        name: configured.get(name) or infer_kind(batch, column)
-        for name, column in batch.columns.items()
-    }
-    reader = ValueParser()
-    labels = label(batch, truth, kinds, reader)
+    reader = learn_domains(batch, truth, config)
+    labels = label(batch, truth, reader)
     if truth and not any(known.is_known.any() for known in labels.values()):
         raise FusionError(
             "The truth has no value for any cluster and attribute of the records. "
             "Check that both use the same cluster ids and column names."
         )
     progress("Learning whom to trust")
-    statistics = compute_statistics(batch, labels, kinds, config.constraints)
+    statistics = compute_statistics(batch, labels, reader.domains, config.constraints)
     return TrainingSet.of(batch, truth, statistics, reader)
 
 

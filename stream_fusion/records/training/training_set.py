@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream_fusion.records.batch import Batch, Floats, Indices
+from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.group_index import Flags
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.training.augmentation import augment
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.sampling import labelled_first, take, within
-from stream_fusion.values.parsed import ValueParser
 
 FOLDS = 4
 MAX_AUGMENTATION = 0.3
@@ -30,9 +30,9 @@ class TrainingSet:
 
     @classmethod
     def of(
-        cls, batch: Batch, truth: Truth, statistics: DatasetStatistics, reader: ValueParser
+        cls, batch: Batch, truth: Truth, statistics: DatasetStatistics, reader: ClaimReader
     ) -> "TrainingSet":
-        kinds, width = statistics.kinds, len(batch.columns)
+        width = len(batch.columns)
         labelled, unlabelled = labelled_first(batch, truth)
         labelled = within(batch, labelled, _MAX_LABELLED_CLAIMS // width)
         unlabelled = within(batch, unlabelled, _MAX_UNLABELLED_CLAIMS // width)
@@ -43,8 +43,8 @@ class TrainingSet:
         folds = np.arange(len(labelled)) % FOLDS
         folds = np.concatenate((folds, np.full(len(unlabelled), -1), folds[: len(copies)]))
 
-        batch = _augmented(batch, label(batch, truth, kinds, reader), needed > 0)
-        labels = label(batch, truth, kinds, reader)
+        batch = _augmented(batch, label(batch, truth, reader), needed > 0)
+        labels = label(batch, truth, reader)
         context = FeatureContext(
             batch, {name: known.cells for name, known in labels.items()}, statistics
         )

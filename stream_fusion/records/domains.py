@@ -1,0 +1,134 @@
+"""How an attribute's claims are read: its kind and locale, and which values are no real ones."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from stream_fusion.config import AttributeConfig, Config
+from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Indices, Value
+from stream_fusion.records.cells import Cells
+from stream_fusion.records.constraints import Constraint, parse_constraints
+from stream_fusion.records.names import KnownNames, name_key
+from stream_fusion.records.validity import breaks, is_listed, is_valid
+from stream_fusion.values.kinds import KINDS
+from stream_fusion.values.locales import localized
+from stream_fusion.values.meaning import Kind
+from stream_fusion.values.parsed import ParsedValues, ValueParser, is_real
+
+
+class Domain(Struct, frozen=True, omit_defaults=True):
+    """What training found out about an attribute's values. A value is held as its hash."""
+
+    kind: Kind = Kind()
+    source_kinds: dict[str, Kind] = {}  # For the sources that have another locale.
+    dummies: tuple[int, ...] = ()
+    source_dummies: dict[str, tuple[int, ...]] = {}
+    accepted: tuple[int, ...] = ()  # They look like misfits or dummies, but proved real.
+    has_misfits: bool = True  # A value that is not of the kind loses.
+
+
+class ClaimReader:
+    """Reads claims by their learned domain and by the config, which outranks it."""
+
+    def __init__(
+        self, domains: Mapping[str, Domain], config: Config, parser: ValueParser | None = None
+    ) -> None:
+        self.domains, self._parser = domains, parser or ValueParser()
+        self._settings = {name_key(name): given for name, given in config.attributes.items()}
+        self._locales = {
+            name: given.locale for name, given in config.sources.items() if given.locale
+        }
+        self._sources = KnownNames(self._locales)
+        self._limits: dict[str, list[Constraint]] = defaultdict(list)
+        for constraint in parse_constraints(config.constraints):
+            if attribute := constraint.sole_attribute:
+                self._limits[name_key(attribute)].append(constraint)
+
+    def settings(self, name: str) -> AttributeConfig:
+        return self._settings.get(name_key(name)) or _NO_SETTINGS
+
+    def domain(self, name: str) -> Domain:
+        domain, settings = self.domains.get(name, _UNKNOWN), self.settings(name)
+        kind = KINDS[settings.kind] if settings.kind else domain.kind
+        if kind.name != domain.kind.name:
+            domain = Domain(kind)
+        elif settings.kind and kind.date_order:
+            domain = replace(domain, kind=kind, source_kinds={})
+        if settings.locale:
+            domain = replace(domain, kind=localized(domain.kind, settings.locale), source_kinds={})
+        return domain
+
+    def parse(self, name: str, values: list[Value], kind: Kind | None = None) -> ParsedValues:
+        """As the attribute's values, from no source in particular."""
+        domain, settings = self.domain(name), self.settings(name)
+        kind = kind or domain.kind
+        parsed = self._parser.parse(values, kind)
+        parsed["is_misfit"] &= domain.has_misfits
+        if domain.accepted:
+            is_accepted = np.isin(parsed["identity"], domain.accepted)
+            parsed["is_misfit"] &= ~is_accepted
+            parsed["is_placeholder"] &= ~is_accepted
+        if domain.dummies:
+            parsed["is_placeholder"] |= np.isin(parsed["identity"], domain.dummies)
+        if settings.placeholders:
+            listed = self._parser.parse(list(settings.placeholders), kind)
+            parsed["is_placeholder"] |= is_listed(parsed, listed)
+        for constraint in self._limits.get(name_key(name), ()):
+            parsed["is_misfit"] |= breaks(parsed, constraint, kind)
+        return parsed
+
+    def cells(self, batch: Batch, name: str, of_items: bool = False) -> Cells:
+        """`of_items` says that the column holds the items of the attribute's lists."""
+        column = batch.columns.get(name) or Column(np.full(batch.starts[-1], NO_CLAIM), [])
+        domain, settings = self.domain(name), self.settings(name)
+        kind = (
+            replace(domain.kind, name="auto")
+            if of_items and domain.kind.name == "list"
+            else domain.kind
+        )
+        readings, codes = self.parse(name, column.values, kind), column.codes
+        origins = np.arange(len(readings))
+        if found := list(self._read_by_source(batch, name, kind, readings)):
+            rows, own = map(np.concatenate, zip(*found, strict=True))
+            keys = np.stack((codes[rows], own["identity"], is_real(own)), axis=1)
+            _, first, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+            origins, codes = np.append(origins, codes[rows[first]]), codes.copy()
+            codes[rows] = len(readings) + places
+            readings = np.concatenate((readings, own[first]))
+        if settings.valid and of_items == ("union" in settings.rules):
+            values = [column.values[code] for code in origins.tolist()]
+            allowed = np.append(is_valid(values, readings, settings.valid, kind), False)
+            codes = np.where(allowed[codes], codes, NO_CLAIM)
+        return Cells.gather(batch, codes, readings, origins)
+
+    def _read_by_source(
+        self, batch: Batch, name: str, usual_kind: Kind, readings: ParsedValues
+    ) -> Iterator[tuple[Indices, ParsedValues]]:
+        """The rows that mean something else for coming from their source, and what they mean."""
+        column, domain = batch.columns.get(name), self.domain(name)
+        if not column or not (domain.source_kinds or domain.source_dummies or self._locales):
+            return
+        alike = defaultdict(list)
+        for code, source in enumerate(batch.sources.values):
+            kind = domain.source_kinds.get(source, usual_kind)
+            if locale := self._locales.get(self._sources.usual(source)):
+                kind = localized(kind, locale)
+            alike[kind, domain.source_dummies.get(source, ())].append(code)
+        alike.pop((usual_kind, ()), None)
+        for (kind, dummies), sources in alike.items():
+            rows = np.flatnonzero(
+                np.isin(batch.sources.codes, sources) & (column.codes != NO_CLAIM)
+            )
+            used, places = np.unique(column.codes[rows], return_inverse=True)
+            usual = readings[used]
+            own = self.parse(name, [column.values[code] for code in used.tolist()], kind)
+            own["is_placeholder"] |= np.isin(own["identity"], dummies)
+            differs = (own["identity"] != usual["identity"]) | (is_real(own) != is_real(usual))
+            if differs.any():
+                yield rows[differs[places]], own[places[differs[places]]]
+
+
+_UNKNOWN, _NO_SETTINGS = Domain(), AttributeConfig()

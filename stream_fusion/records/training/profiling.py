@@ -1,0 +1,77 @@
+"""Learns each attribute's domain: its kind, its locale by source, and its dummies."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream_fusion.config import Config
+from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Value
+from stream_fusion.records.cells import cluster_of_rows
+from stream_fusion.records.domains import ClaimReader, Domain
+from stream_fusion.records.training.dummies import with_dummies
+from stream_fusion.values.inference import infer_kind, infer_locale
+from stream_fusion.values.kinds import KINDS
+from stream_fusion.values.meaning import Kind
+from stream_fusion.values.parsed import ValueParser
+
+_SAMPLED_CLAIMS = 5_000
+_SAMPLED_PER_SOURCE = 300
+_MIN_PROOFS_OF_SOURCE = 3
+
+
+def learn_domains(
+    batch: Batch, truth: Mapping[str, Mapping[str, Value]], config: Config
+) -> ClaimReader:
+    parser, domains = ValueParser(), {}
+    for name, column in batch.columns.items():
+        domain = _kinds(batch, column, ClaimReader({}, config).settings(name).kind)
+        lenient = ClaimReader({name: replace(domain, has_misfits=False)}, config, parser)
+        labels = Column.of([truth.get(cluster, {}).get(name) for cluster in batch.cluster_ids])
+        reader = ClaimReader({name: domain}, config, parser)
+        true = reader.parse(name, labels.values)[labels.codes[labels.codes != NO_CLAIM]]
+        claimed = reader.parse(name, column.values)
+        misfits = claimed["identity"][claimed["is_misfit"]]
+        domains[name] = with_dummies(
+            reader.domain(name), batch, lenient.cells(batch, name), misfits, true
+        )
+    return ClaimReader(domains, config, parser)
+
+
+def _kinds(batch: Batch, column: Column, configured: str | None) -> Domain:
+    kind = KINDS[configured] if configured else infer_kind(_sampled_cells(batch, column))
+    if kind.date_order or kind.name not in ("time", "number", "phone"):
+        return Domain(kind)
+    by_source = _sampled_by_source(batch, column)
+    kind = infer_locale(kind, [value for values in by_source.values() for value in values])
+    own: dict[str, Kind] = {
+        batch.sources.values[source]: infer_locale(kind, values, _MIN_PROOFS_OF_SOURCE)
+        for source, values in by_source.items()
+        if source != NO_CLAIM
+    }
+    return Domain(kind, {source: own[source] for source in sorted(own) if own[source] != kind})
+
+
+def _sampled_cells(batch: Batch, column: Column) -> list[list[Value]]:
+    clusters, is_claim = cluster_of_rows(batch), column.codes != NO_CLAIM
+    stride = min(int(is_claim.sum()) // _SAMPLED_CLAIMS + 1, len(batch.cluster_ids))
+    rows = np.flatnonzero(is_claim & (clusters % stride == 0))
+    cells = defaultdict(list)
+    for cluster, code in zip(clusters[rows].tolist(), column.codes[rows].tolist(), strict=True):
+        cells[cluster].append(column.values[code])
+    return list(cells.values())
+
+
+def _sampled_by_source(batch: Batch, column: Column) -> dict[int, list[Value]]:
+    """Each source's first distinct values. Training has put the clusters in random order."""
+    rows = np.flatnonzero(column.codes != NO_CLAIM)
+    keys = batch.sources.codes[rows] * len(column.values) + column.codes[rows]
+    rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
+    samples: dict[int, list[Value]] = defaultdict(list)
+    for source, code in zip(
+        batch.sources.codes[rows].tolist(), column.codes[rows].tolist(), strict=True
+    ):
+        if len(samples[source]) < (_SAMPLED_CLAIMS if source == NO_CLAIM else _SAMPLED_PER_SOURCE):
+            samples[source].append(column.values[code])
+    return samples

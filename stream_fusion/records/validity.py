@@ -1,0 +1,71 @@
+"""The config's checks on a single value: listed placeholders, `valid` and simple constraints."""
+
+import re
+
+import numpy as np
+
+from stream_fusion.config import Validity
+from stream_fusion.records.batch import Value
+from stream_fusion.records.constraints import Constraint
+from stream_fusion.records.features.violations import Operand, Table
+from stream_fusion.records.group_index import Flags
+from stream_fusion.records.text import as_text
+from stream_fusion.values.lists import items_of
+from stream_fusion.values.meaning import CLEARED, Kind
+from stream_fusion.values.parsed import (
+    ParsedValues,
+    are_same,
+    order_keys,
+    parse_uncached,
+)
+
+
+def is_listed(parsed: ParsedValues, listed: ParsedValues) -> Flags:
+    """By meaning. A part of a listed value is not listed: `1911` is more than `1911-11-11`."""
+    found = np.zeros(len(parsed), bool)
+    for place in range(len(listed)):
+        one = listed[place : place + 1]
+        is_whole = (parsed["canonical"] == one["canonical"]) | (parsed["instant"] != 0)
+        found |= are_same(parsed, one) & is_whole
+    return found
+
+
+def breaks(parsed: ParsedValues, constraint: Constraint, kind: Kind) -> Flags:
+    """For a constraint on one value."""
+    rows = np.arange(len(parsed))
+    names = {field.attribute for field in constraint.fields}
+    operands = dict.fromkeys(names, Operand.read(parsed, rows))
+    table = Table(np.append(rows, len(rows)), rows, operands, dict.fromkeys(names, kind))
+    return table.violations_within_cluster(constraint) > 0
+
+
+def is_valid(values: list[Value], parsed: ParsedValues, valid: Validity, kind: Kind) -> Flags:
+    """A list is valid if all its items are, and a record may always say that it has no value."""
+    if kind.name == "list":
+        kind, is_list = Kind(), [True] * len(values)
+    else:
+        is_list = [isinstance(value, list) for value in values]
+    allowed = _holds(values, parsed, valid, kind)
+    for place in np.flatnonzero(is_list).tolist():
+        items = items_of(values[place], is_delimited=True)
+        allowed[place] = _holds(items, parse_uncached(items, kind), valid, kind).all()
+    allowed |= np.array([value == CLEARED for value in values], bool)
+    return allowed
+
+
+def _holds(values: list[Value], parsed: ParsedValues, valid: Validity, kind: Kind) -> Flags:
+    holds = np.ones(len(values), bool)
+    for sign, limit in (1, valid.min), (-1, valid.max):
+        if limit is not None:
+            bound = parse_uncached([limit], kind)
+            has_dates = parsed["is_dated"] | bound["is_dated"]
+            keys = order_keys(parsed, has_dates)
+            is_within = sign * keys >= sign * order_keys(bound.repeat(len(parsed)), has_dates)
+            # Where day and month could be either way round, a date has no order to check.
+            holds &= is_within | (parsed["is_dated"] & np.isnan(keys))
+    if valid.one_of:
+        holds &= is_listed(parsed, parse_uncached(list(valid.one_of), kind))
+    if valid.pattern is not None:
+        pattern = re.compile(valid.pattern)
+        holds &= np.array([bool(pattern.fullmatch(as_text(value))) for value in values], bool)
+    return holds

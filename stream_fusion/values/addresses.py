@@ -1,0 +1,100 @@
+"""Street addresses and postcodes."""
+
+import re
+
+from msgspec.structs import replace
+
+from stream_fusion.values.codes import read_code
+from stream_fusion.values.folding import case_quality, fold, unaccented, words
+from stream_fusion.values.meaning import Kind, Meaning
+
+
+def _short_forms(table: str) -> dict[str, str]:
+    """Each group is a short form, then the longer ones."""
+    groups = [group.split() for group in table.split(",")]
+    return {form: group[0] for group in groups for form in group}
+
+
+_STREET_TYPES = _short_forms(
+    "st street str strasse straat saint, rd road, av ave avenue avenida avda, dr drive doctor, "
+    "bd blvd boulevard bvd bulevar, ln lane, ct court, pl place platz plaza plz, sq square, "
+    "ter terr terrace, hwy highway, pkwy parkway, cir circle, cres crescent, trl trail, wy way, "
+    "expy expressway, aly alley, rte route, r rue rua, ch chem chemin, imp impasse, "
+    "c cl calle carrer, ctra carretera, pso paseo, via, vle viale, pza piazza, cso corso, "
+    "ul ulica, al allee aleja, weg, gasse, laan, gt gate gata gatan, vn vei veien vej vagen, katu"
+)
+_OTHER_WORDS = _short_forms(
+    "n north, s south, e east, w west, ne northeast, nw northwest, se southeast, sw southwest, "
+    "mt mount, ft fort, 1 first, 2 second, 3 third, 4 fourth, 5 fifth, 6 sixth, 7 seventh, "
+    "8 eighth, 9 ninth, 10 tenth, fl floor, bldg building"
+)
+_SHORT = _STREET_TYPES | _OTHER_WORDS
+_COMPOUND = re.compile(
+    r"(?<=[a-z]{2})(strasse|str|straat|platz|weg|gasse|allee|laan|gata|gatan|veien|vej|vagen|katu)\b"
+)
+_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
+_UNIT = re.compile(r"(?:\b(?:apt|apartment|unit|suite|ste|flat)\b\.? ?#?|#) ?(\w*\d[\w-]*|\w)$")
+# Between digits, a mark is part of the house number: 1-23 is not 12-3.
+_TOKEN = re.compile(r"(?:(?<!\S)-)?\d+(?:[-/.]\d+)*|[^\W\d_]+|[^\w\s.,;/-]|-$")
+
+_ZIP_PLUS_FOUR = re.compile(r"(\d{3,5})[- ](\d{4})|(\d{5})(\d{4})")
+_POSTCODE_GAP = re.compile(r"[- ]")
+_DUMMY_POSTCODE = re.compile(r"0+|9{5,}")
+# Britain, Canada, the Netherlands, ZIP+4 and Brazil, Poland, Portugal, Sweden.
+_POSTCODE_LAYOUT = re.compile(
+    r"[a-z]{1,2}\d[a-z\d]? \d[a-z]{2}|[a-z]\d[a-z] \d[a-z]\d|\d{4} [a-z]{2}"
+    r"|\d{5}-\d{3,4}|\d\d-\d{3}|\d{4}-\d{3}|\d{3} \d\d"
+)
+_LONGEST_POSTCODE = 12
+
+
+def read_street(text: str) -> Meaning:
+    """The flat or suite is a detail, which a spelling may leave out.
+
+    >>> [read_street(text).canonical for text in ("12 North Elm Street, Apt 4", "Hauptstr. 5a")]
+    ['12 n elm st', 'haupt st 5 a']
+    """
+    folded = fold(text)
+    tokens, unit = _street_tokens(folded)
+    canonical = " ".join(_SHORT.get(token, token) for token in tokens)
+    spelled_out = sum(len(token) > 3 for token in tokens if token in _SHORT)
+    quality = case_quality(text) + spelled_out + bool(unit) + (not folded.isascii())
+    return Meaning(canonical or folded, (unit,), words(canonical), quality=quality)
+
+
+def has_street_type(text: str) -> bool:
+    tokens = _street_tokens(fold(text))[0]
+    return any(len(token) > 1 and token in _STREET_TYPES for token in tokens)
+
+
+def read_postcode(text: str, kind: Kind) -> Meaning | None:
+    """
+    >>> [read_postcode(text, Kind()).canonical for text in ("02139-4307", "2139.0", "SW1A 1AA")]
+    ['2139', '2139', 'sw1a1aa']
+    """
+    if len(text) > _LONGEST_POSTCODE:
+        return None
+    extension = ""
+    # Elsewhere, three digits and four are one code.
+    if (found := _ZIP_PLUS_FOUR.fullmatch(text)) and len(found[1] or found[3]) > 3:
+        text, extension = found[1] or found[3], (found[2] or found[4]).strip("0") and found[0][-4:]
+    plain = _POSTCODE_GAP.sub("", text) if re.fullmatch(r"\w+[- ]\w{2,}", text) else text
+    if not (meaning := read_code(plain, replace(kind, zero_padded=True))):
+        return None
+    return replace(
+        meaning,
+        details=(extension,),
+        quality=meaning.quality + bool(extension) + (plain != text) / 2,
+        is_placeholder=bool(_DUMMY_POSTCODE.fullmatch(meaning.canonical)),
+    )
+
+
+def has_postcode_layout(text: str) -> bool:
+    return bool(_POSTCODE_LAYOUT.fullmatch(text.lower()))
+
+
+def _street_tokens(folded: str) -> tuple[list[str], str]:
+    plain, unit = _ORDINAL.sub("", unaccented(folded).replace("'", "")), ""
+    if (found := _UNIT.search(plain)) and found.start():
+        plain, unit = plain[: found.start()], found[1].replace("-", "")
+    return _TOKEN.findall(_COMPOUND.sub(r" \1", plain)), unit

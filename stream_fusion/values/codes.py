@@ -1,0 +1,53 @@
+"""Identifiers and version numbers."""
+
+import math
+import re
+
+from stream_fusion.values.folding import fold, words
+from stream_fusion.values.meaning import Kind, Meaning
+
+_SEPARATOR = re.compile(r" - |(?<=[\w)])-|[ ()]")
+_SEPARATOR_BESIDE_LETTER = re.compile(r"(?<=[a-z])[- ](?=\w)|(?<=\d)[- ](?=[a-z])")
+_LONG_CODE_DIGITS = 7  # From here on, separators only help the eye.
+_DIGITS = re.compile(r"([0-9]+)(\.0)?")
+_VERSION = re.compile(
+    r"(?:v|ver\.?|version)? ?([0-9]{1,9}(?:\.[0-9]{1,9}){0,4})(?:[-_. ]?([a-z][a-z0-9.]*))?(\+\S+)?"
+)
+_VERSION_BASE = 10_000
+
+
+def read_code(text: str, kind: Kind) -> Meaning | None:
+    """`C-39` is `C39` and `555-0100` is `5550100`, but `1-23` is not `12-3`."""
+    if kind.zero_padded and (found := _DIGITS.fullmatch(text)):
+        digits = found[1].lstrip("0") or "0"
+        quality = (digits != found[1]) - bool(found[2])
+        return Meaning(digits, (), (digits,), float(digits), quality)
+    if not (count := sum(map(str.isdigit, text))):
+        return None
+    folded = fold(text)
+    separator = _SEPARATOR if count >= _LONG_CODE_DIGITS else _SEPARATOR_BESIDE_LETTER
+    canonical = separator.sub("", folded)
+    magnitude = float(canonical) if canonical.isdecimal() else math.nan
+    return Meaning(canonical, (), words(folded), magnitude, -text.islower() / 2)
+
+
+def read_version(text: str, kind: Kind) -> Meaning | None:
+    """
+    >>> [read_version(text, Kind()).canonical for text in ("v3.10.0", "3.1", "3.1-RC1")]
+    ['3.10', '3.1', '3.1-rc1']
+    """
+    if not (found := _VERSION.fullmatch(text.lower())):
+        return None
+    parts, stage = found[1].split("."), found[2] or ""
+    stated = len(parts)
+    while len(parts) > 1 and not int(parts[-1]):
+        parts.pop()
+    padded = [*map(int, parts), 0, 0, 0][:4]
+    magnitude = sum(part * _VERSION_BASE ** (2.0 - place) for place, part in enumerate(padded))
+    return Meaning(
+        ".".join(parts) + (stage and f"-{stage.replace('.', '')}"),
+        (found[3] or "",),
+        tuple(".".join(parts[:length]) for length in range(1, len(parts) + 1)),
+        magnitude - bool(stage) / 2,  # A release candidate comes before its release.
+        stated + bool(found[3]),
+    )

@@ -1,0 +1,324 @@
+"""Dates, times of day and instants, whole or in part."""
+
+import math
+import re
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from functools import lru_cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from stream_fusion.values.folding import fold, unaccented
+from stream_fusion.values.locales import is_weekday, months_named
+from stream_fusion.values.meaning import DateOrder, Kind, Meaning
+from stream_fusion.values.numbers import ascii_digits
+
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {"sept": 9} | {
+    name[:length]: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for length in (3, None)
+}
+_WEEKDAY = re.compile(r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?")
+_FILLER_WORDS = "at on of the t st nd rd th de del d den er a as le um uhr kl r g \u0433 º 日 일"
+_FILLERS = frozenset(_FILLER_WORDS.split())
+_TOKEN = re.compile(r"[0-9]+|[^\W\d_]+|[<>~]")
+_YEAR_FIRST = re.compile(
+    r"(?<!\d)(\d{4})(?:[-/]|\. ?| ?[年년] ?)(\d\d?)(?:[-/]|\. ?| ?[月월] ?)(\d\d?)(?!\d)"
+)
+_YEAR_LAST = re.compile(r"(?<![\d.])(\d\d?)([-/]|\. ?)(\d\d?)\2(\d{4}|\d\d)(?!\d)")
+_MONTH_OF_YEAR = re.compile(r"(\d{4})(?:[-/](\d\d)|[年년] ?(\d\d?)[月월])|(\d\d?)/(\d{4})")
+_DAY_AND_YEAR = re.compile(r"(0?[1-9]|[1-3]\d)(?: (\d{4}|\d\d))?|(\d{4})")
+_COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:T?(\d\d)(\d\d)(\d\d)(Z|[-+]\d{4})?)?(?:\.0)?")
+_YEAR = re.compile(r"([12]\d{3})(\.0)?")
+_SINCE_1970 = re.compile(r"(1\d{9})(\d{3})?")  # Seconds or milliseconds, from 2001 to 2033.
+
+# A capital starts a new word, where text was scraped from two elements with no gap.
+_HALF_DAY = r" ?[apAP](?:\. ?[mM]\.?|[mM])?(?:(?![a-zA-Z])|(?=[A-Z][a-z]))"
+_SECONDS = r"(?::[0-9][0-9](?:[.,][0-9]+)?)?+"
+_CLOCK = re.compile(
+    rf"([0-9][0-9]?+(?:[:h][0-9][0-9]{_SECONDS}(?![0-9])(?:{_HALF_DAY})?+| ?[apAP][mM]\b))"
+)
+_OFFSET = re.compile(r"(?:UTC|GMT|utc|gmt)?([-+])(\d\d?)(?::?(\d\d)|(?=[ )\[]|$))(?![-/\d])")
+_ZONE_NAME = re.compile(r"\[?\b([A-Z][a-z]+(?:/[A-Z][A-Za-z_-]+){1,2})\]?")
+# The tz database has no table of abbreviations. One that zones share is read as its commonest.
+_ZONE_HOURS = {
+    name: hours
+    for hours, names in {
+        -10: "hst", -9: "akst", -8: "pst akdt", -7: "mst pdt", -6: "cst mdt", -5: "est cdt",
+        -4: "ast edt", -3: "adt brt", 0: "z utc gmt wet", 1: "cet mez bst west wat",
+        2: "cest mesz eet sast", 3: "eest msk eat", 5: "pkt", 5.5: "ist", 7: "ict wib",
+        8: "hkt sgt pht awst", 9: "jst kst", 9.5: "acst", 10: "aest", 10.5: "acdt", 11: "aedt",
+        12: "nzst", 13: "nzdt",
+    }.items()
+    for name in names.split()
+}  # fmt: skip
+
+_SECONDS_A_DAY = 86_400
+_DAYS_TO_1970 = date(1970, 1, 1).toordinal()
+_LEAP_YEAR = 2000
+# The zero and the limits of spreadsheets, databases and programming languages.
+_DUMMY_DATES = {(1, 1, 1), (1601, 1, 1), (1753, 1, 1), (1800, 1, 1), (1899, 12, 30)}
+_DUMMY_DATES |= {(1899, 12, 31), (1900, 1, 1), (1970, 1, 1), (2099, 12, 31), (2999, 12, 31)}
+_DUMMY_DATES |= {(4712, 12, 31)}
+_LAST_YEAR = 9999
+
+
+class _Date(NamedTuple):
+    year: str  # As written: four digits, two or none.
+    month: int
+    day: int  # 0 for a whole month.
+    is_ambiguous: bool = False  # The day could be the month.
+
+
+class _Context(NamedTuple):
+    """What a value says besides the time of day."""
+
+    details: tuple[str, ...]  # Day, year, century, weekday, zone and other words.
+    seconds: float = 0.0  # To the day's start, from that of the year 1.
+    quality: float = 0.0
+    utc_offset: float = math.nan
+    partial: tuple[str, ...] = ()  # The day, the month and the year.
+    month: str = ""  # If there is no day.
+    is_dummy: bool = False
+    zone_name: str = ""
+
+
+def read_time(text: str, kind: Kind) -> Meaning | None:
+    """Only the kind `time` takes bare digits, or other words beside a clock: `2:55 pm (late)`.
+
+    >>> meaning = read_time("12. März 1984 2:55 pm", Kind())
+    >>> meaning.canonical, meaning.partial
+    ('14:55:0', ('M3D12', 'Y1984M3', '1984'))
+    """
+    parts = _CLOCK.split(ascii_digits(text), 1)
+    if len(parts) == 1:
+        return _read_date(parts[0], kind)
+    before, clock_text, after = parts
+    context, clock = _context(before, after, kind), _clock(clock_text)
+    if context is None or clock is None or context.month:
+        return None
+    details, day_start, quality, offset, partial, _, is_dummy, zone_name = context
+    if details[-1] and kind.name != "time":
+        return None
+    canonical, seconds = clock
+    if zone_name:
+        offset = _offset_in(zone_name, day_start + seconds)
+        details = (*details[:4], zone_name if math.isnan(offset) else _zone(offset), details[5])
+    if not seconds and details[0]:  # Exports write a plain date as its midnight.
+        canonical, partial, quality = details[0], partial[1:], quality - 1.5
+    # The zero of Unix time shows as another hour in another zone.
+    is_dummy = is_dummy and (details[1] != "70" or not seconds or seconds == offset)
+    return Meaning(
+        canonical,
+        details,
+        (canonical,),
+        day_start + seconds,
+        quality + 1,
+        partial,
+        offset,
+        is_dummy,
+        bool(details[1]),
+    )
+
+
+def unix_seconds(meaning: Meaning) -> float | None:
+    """For a time with a whole date. Without a zone it is UTC."""
+    if not meaning.details or not meaning.details[1] or math.isnan(meaning.magnitude):
+        return None
+    offset = 0 if math.isnan(meaning.utc_offset) else meaning.utc_offset
+    return meaning.magnitude - offset - _DAYS_TO_1970 * _SECONDS_A_DAY
+
+
+def shown_order(text: str) -> DateOrder | None:
+    """The order of day and month that a numeric date proves, if any."""
+    found = _YEAR_LAST.search(text)
+    if not found or "." in found[2]:  # Dots have their own order, whatever else the column holds.
+        return None
+    return _proven_order(int(found[1]), int(found[3]))
+
+
+def shown_languages(text: str) -> set[str]:
+    """The languages other than English that have a month by the name of a word in the text."""
+    tokens = [] if _YEAR_FIRST.search(text) else _TOKEN.findall(unaccented(fold(text)))
+    if any(token in _MONTHS for token in tokens):
+        return set()
+    return {name for token in tokens if token.isalpha() for name in months_named(token)}
+
+
+def could_be_time(text: str) -> bool:
+    """Text that we cannot read may yet be a time, in a language or a layout that we lack."""
+    has_words = any(map(str.isalpha, text)) and "@" not in text
+    return bool(_CLOCK.search(text) or (has_words and re.search(r"\b(1[89]|20)\d\d\b", text)))
+
+
+def _read_date(text: str, kind: Kind) -> Meaning | None:
+    if kind.name == "time" and text[:4].isdigit() and (meaning := _read_digits(text, kind)):
+        return meaning
+    context = _context(text, "", kind)
+    if context is None or context.details[-1]:
+        return None
+    if not (canonical := context.month or context.details[0]):
+        return None
+    return Meaning(
+        canonical,
+        context.details,
+        (canonical,),
+        context.seconds,
+        context.quality,
+        context.partial[1:],
+        is_placeholder=context.is_dummy,
+        is_dated=bool(context.details[1]),
+    )
+
+
+def _read_digits(text: str, kind: Kind) -> Meaning | None:
+    if found := _YEAR.fullmatch(text):
+        start = date(int(found[1]), 1, 1).toordinal() * _SECONDS_A_DAY
+        return Meaning(found[1], (), (found[1],), start, -bool(found[2]), is_dated=True)
+    if found := _COMPACT.fullmatch(text):
+        clock = " {}:{}:{}{}".format(*found.groups("")[3:]) if found[4] else ""
+        return read_time("-".join(found.groups()[:3]) + clock, kind)
+    if found := _SINCE_1970.fullmatch(text):
+        moment = datetime(1970, 1, 1) + timedelta(0, int(found[1]), 0, int(found[2] or 0))
+        return read_time(f"{moment.isoformat()}Z", kind)
+    return None
+
+
+# A column has far fewer distinct clock readings and dates than combinations of the two.
+@lru_cache(1 << 15)
+def _clock(text: str) -> tuple[str, float] | None:
+    text = text.lower().replace(",", ".")
+    fields = [*re.findall(r"\d+(?:\.\d+)?", text), "0", "0"]
+    hour, minute, second = int(fields[0]), int(fields[1]), float(fields[2])
+    if ("a" in text or "p" in text) and hour <= 12:
+        hour = hour % 12 + 12 * ("p" in text)
+    if hour > 23 or minute > 59 or second >= 61:
+        return None
+    return f"{hour}:{minute}:{second:.12g}", hour * 3600 + minute * 60 + second
+
+
+@lru_cache(1 << 15)
+def _context(before: str, after: str, kind: Kind) -> _Context | None:
+    offset, zone_name = math.nan, ""
+    if found := _OFFSET.match(after.lstrip(" (")):
+        if after.lstrip().startswith("-") and not before:
+            return None  # `9:00-12:00` is a span.
+        offset = int(f"{found[1]}1") * (int(found[2]) * 3600 + int(found[3] or 0) * 60)
+        after = found.string[found.end() :]
+    if found := _ZONE_NAME.search(after):
+        zone_name, after = found[1] * math.isnan(offset), after.replace(found[0], "")
+    day, others = _split_date(unaccented(fold(f"{before} {after}")).strip(), kind)
+    weekday, remark = "", []
+    for word in others:
+        if word.isdigit():
+            return None
+        if _WEEKDAY.fullmatch(word):
+            weekday += word[:3]
+        elif word in _ZONE_HOURS and after:
+            offset = _ZONE_HOURS[word] * 3600 if math.isnan(offset) else offset
+        elif word not in _FILLERS:
+            remark.append(word)
+    zone, remarks = "" if math.isnan(offset) else _zone(offset), " ".join(remark)
+    quality = bool(zone or zone_name) - bool(remark)
+    if day is None:
+        return _Context(("", "", "", weekday, zone or zone_name, remarks), quality=quality)
+    return _dated(day, _Context((zone, remarks), 0, quality, offset, zone_name=zone_name))
+
+
+def _dated(day: _Date, rest: _Context) -> _Context | None:
+    year = _full_year(day.year)
+    try:
+        days: float = date(year or _LEAP_YEAR, day.month, day.day or 1).toordinal()
+    except ValueError:
+        return None
+    if not year:
+        days -= date(_LEAP_YEAR, 1, 1).toordinal()
+    # In capitals, so that no folded text equals them.
+    name, month = f"M{day.month}D{day.day}", f"Y{year}M{day.month}"
+    if day.is_ambiguous:
+        name, month, days = f"{day.month} OR {day.day}", "", math.nan
+    has_century = len(day.year) == 4
+    return rest._replace(
+        details=(name if day.day else "", day.year[-2:], day.year[:-2], "", *rest.details),
+        seconds=days * _SECONDS_A_DAY,
+        quality=rest.quality + 1 + bool(day.day) + bool(year) + has_century / 2,
+        utc_offset=rest.utc_offset if year and not day.is_ambiguous else math.nan,
+        partial=(name, month if day.day else "", str(year)) if year else (name,),
+        month="" if day.day else month,
+        is_dummy=has_century and (year == _LAST_YEAR or (year, *day[1:3]) in _DUMMY_DATES),
+    )
+
+
+def _split_date(text: str, kind: Kind) -> tuple[_Date | None, list[str]]:
+    """The date in folded text, and the other words and numbers."""
+    if found := _YEAR_FIRST.search(text):
+        day = _Date(found[1], int(found[2]), int(found[3]) or -1)
+    elif found := _YEAR_LAST.search(text):
+        first, second = int(found[1]) or -1, int(found[3]) or -1
+        # Wherever dates are written with dots, the day comes before the month.
+        usual = "day_first" if "." in found[2] else kind.date_order
+        order = _proven_order(first, second) or usual
+        if order == "day_first":
+            first, second = second, first
+        day = _Date(found[4], first, second, order is None and first != second)
+    elif found := _MONTH_OF_YEAR.fullmatch(text):
+        day = _Date(found[1] or found[5], int(found[2] or found[3] or found[4]), 0)
+    else:
+        return _split_named_date(_TOKEN.findall(text), kind)
+    return day, _TOKEN.findall(f"{text[: found.start()]} {text[found.end() :]}")
+
+
+def _split_named_date(tokens: list[str], kind: Kind) -> tuple[_Date | None, list[str]]:
+    numbers = sorted(filter(str.isdigit, tokens), key=lambda number: len(number) > 2)
+    if not (found := _DAY_AND_YEAR.fullmatch(" ".join(numbers))):
+        return None, tokens
+    day, year = found[1] or "0", found[2] or found[3] or ""
+    # A weekday can be another language's month, so words after the first number come first.
+    first = next(place for place, token in enumerate(tokens) if token.isdigit())
+    words = [word for word in tokens[first:] + tokens[:first][::-1] if not word.isdigit()]
+    is_likely = kind.name == "time" or len(year) == 4
+    for word in words:
+        if month := _MONTHS.get(word) or (is_likely and _foreign_month(word, kind)):
+            words.remove(word)
+            others = [other for other in words if not (is_likely and _is_foreign_weekday(other))]
+            return _Date(year, month, int(day)), others
+    return None, tokens
+
+
+def _is_english(word: str) -> bool:
+    return word in _FILLERS or word in _ZONE_HOURS or bool(_WEEKDAY.fullmatch(word))
+
+
+def _foreign_month(word: str, kind: Kind) -> int | None:
+    months = {} if _is_english(word) else months_named(word)
+    numbers = set(months.values())
+    return numbers.pop() if len(numbers) == 1 else months.get(kind.language or "")
+
+
+def _is_foreign_weekday(word: str) -> bool:
+    return not _is_english(word) and is_weekday(word)
+
+
+def _proven_order(first: int, second: int) -> DateOrder | None:
+    return "day_first" if first > 12 else "month_first" if second > 12 else None
+
+
+def _full_year(year: str) -> int:
+    if len(year) == 2:
+        return int(year) + (1900 if year >= "69" else 2000)  # As POSIX does.
+    return int(year or 0)
+
+
+def _zone(offset: float) -> str:
+    return f"{round(offset):+}"
+
+
+def _offset_in(zone_name: str, seconds: float) -> float:
+    with suppress(KeyError, ValueError, OverflowError, OSError):
+        moment = datetime.min + timedelta(seconds=seconds - _SECONDS_A_DAY)
+        if moment.year > 1 and (offset := ZoneInfo(zone_name).utcoffset(moment)) is not None:
+            return offset.total_seconds()
+    return math.nan

@@ -1,0 +1,92 @@
+"""The differences between spellings that are of no account in any kind of text."""
+
+import html
+import re
+import unicodedata
+from contextlib import suppress
+
+from stream_fusion.values.meaning import Meaning
+
+_ENTITY = re.compile(r"&#?\w{1,8};")
+_MOJIBAKE = re.compile("[\xc2-\xc5][^\0-\x7f]|\xe2\u20ac")  # UTF-8 that was read as Windows-1252.
+# Joiners are left in: they change words in Persian and the scripts of India.
+_INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+# NFKC on everything would also turn 10² into 102.
+_WIDE_OR_LIGATURE = re.compile("[\uff01-\uffee\ufb00-\ufb06]+")
+_PLAIN_MARKS = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u02bc\xb4", "'")
+    | dict.fromkeys("\u201c\u201d\u201e", '"')
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
+)
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese need no gap between words.
+_NEEDLESS_GAP = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
+_SOFT_PUNCTUATION = re.compile(r"[.,;](?= |$)|(?<=[^\W\d])[,;]")
+_DOTTED_LETTERS = re.compile(r"(?<![^ (,])[^\W\d](?:\.[^\W\d])+\.?(?![^ ),;])")
+_WORD = re.compile(r"[^\W_]+")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_STROKED = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+)
+_INNER_CAPITAL = re.compile("[a-z][A-Z]")
+_LONGEST_ACRONYM = 3
+
+
+def repair(text: str) -> str:
+    """Undo what transport does to text: escaping, a wrong encoding, stray and wide characters."""
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    if not text.isascii():
+        if _MOJIBAKE.search(text):
+            with suppress(UnicodeError):
+                text = text.encode("cp1252").decode()
+        text = _WIDE_OR_LIGATURE.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
+        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+    return " ".join(text.split())
+
+
+def plain_marks(text: str) -> str:
+    """Typographic quotes and dashes as a keyboard has them."""
+    return text if text.isascii() else text.translate(_PLAIN_MARKS)
+
+
+def fold(text: str) -> str:
+    """Repaired text without its case."""
+    if text.isascii():
+        return text.lower()
+    return _NEEDLESS_GAP.sub("", unicodedata.normalize("NFC", plain_marks(text).casefold()))
+
+
+def unpunctuated(folded: str) -> str:
+    """
+    >>> unpunctuated("birch, s.a."), unpunctuated("3.5 birch.example")
+    ('birch sa', '3.5 birch.example')
+    """
+    if "." in folded:
+        folded = _DOTTED_LETTERS.sub(lambda letters: letters[0].replace(".", ""), folded)
+    return " ".join(_SOFT_PUNCTUATION.sub(" ", folded).split())
+
+
+def unaccented(folded: str) -> str:
+    if folded.isascii():
+        return folded
+    return _ACCENT.sub("", unicodedata.normalize("NFD", folded)).translate(_STROKED)
+
+
+def words(folded: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_WORD.findall(unaccented(folded))))
+
+
+def case_quality(text: str) -> float:
+    """Text in one case has lost information, and `Mcnair` a little.
+
+    >>> [case_quality(text) for text in ("IDA MOE", "ida moe", "Ida Moe", "McNair", "IBM")]
+    [-1, -1, 0.0, 0.1, 0]
+    """
+    if text.isupper():
+        return -(len(text) > _LONGEST_ACRONYM)
+    return -1 if text.islower() else 0.1 * bool(_INNER_CAPITAL.search(text))
+
+
+def read_text(text: str) -> Meaning:
+    folded = fold(text)
+    return Meaning(unpunctuated(folded), (), words(folded), quality=case_quality(text))

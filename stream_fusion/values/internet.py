@@ -1,0 +1,74 @@
+"""Email and web addresses."""
+
+import re
+from contextlib import suppress
+from urllib.parse import unquote
+
+from stream_fusion.values.folding import words
+from stream_fusion.values.meaning import Kind, Meaning
+
+_HOST = r"(?:[^\W_][\w-]*+\.)+[^\W\d_][\w-]*+"
+_EMAIL = re.compile(
+    rf"(?:[^<>@]*+<|mailto:)?(?P<address>(?P<user>[^\s@<>,;:]++)@(?P<host>{_HOST}))\.?>?",
+    re.IGNORECASE,
+)
+_URL = re.compile(
+    rf"(?P<scheme>https?://)?(?P<www>www\.)?(?P<host>{_HOST}|[\d.]{{7,15}}|localhost)\.?"
+    r"(?::(?P<port>\d{1,5}))?(?P<path>/[^\s?#]*+)?(?P<rest>[?#]\S*)?",
+    re.IGNORECASE,
+)
+_ESCAPED_LETTERS = re.compile(r"(?:%[89a-fA-F][0-9a-fA-F])+|%(?:2[dDeE]|5[fF]|7[eE])")
+_NOBODY = re.compile(
+    r"(test|dummy|fake|none|null|n/?a|unknown|nobody|no[-_.]?(e-?mail|mail|reply|one)?"
+    r"|do[-_.]?not[-_.]?reply|asdf|x{3,})\d*"
+)
+# Some of those are also people's names or initials, so they need a host of the same sort.
+_ALSO_NAMES = {"na", "no", "null"}
+_NOWHERE = re.compile(r"(no-?(e-?mail|mail)|none|unknown)\.\w+")
+
+
+def read_email(text: str, kind: Kind) -> Meaning | None:
+    """Dots and `+tags` are kept: only some providers ignore them.
+
+    >>> read_email("Ida Moe <Ida@Mail.example>", Kind()).canonical
+    'ida@mail.example'
+    """
+    if "@" not in text or not (found := _EMAIL.fullmatch(text)):
+        return None
+    user, host = found["user"].casefold(), _host(found["host"])
+    is_dummy = _NOWHERE.fullmatch(host) or (
+        _NOBODY.fullmatch(user)
+        and (user not in _ALSO_NAMES or _NOBODY.fullmatch(host.split(".")[0]))
+    )
+    flaws = (found["address"] != text) + (text != text.lower()) / 2 + text.isupper() / 2
+    return Meaning(
+        f"{user}@{host}", (), words(f"{user}@{host}"), quality=-flaws, is_placeholder=bool(is_dummy)
+    )
+
+
+def read_url(text: str, kind: Kind) -> Meaning | None:
+    """Only the host is without case. Unless the kind is `url`, it needs a scheme or `www.`.
+
+    >>> read_url("HTTP://www.Birch.example:80/Team/", Kind()).canonical
+    'birch.example/Team'
+    """
+    if not (found := _URL.fullmatch(text)):
+        return None
+    if not (found["scheme"] or found["www"] or kind.name == "url"):
+        return None
+    if not found["scheme"] and not any(map(str.isalpha, found["host"])):
+        return None
+    port = "" if found["port"] in (None, "80", "443") else f":{found['port']}"
+    rest = (found["path"] or "").rstrip("/") + (found["rest"] or "").rstrip("?#")
+    address = _host(found["host"]) + port + _ESCAPED_LETTERS.sub(lambda run: unquote(run[0]), rest)
+    scheme = (found["scheme"] or "").lower()
+    quality = bool(scheme) + (scheme == "https://") / 2 - (found["host"] != found["host"].lower())
+    return Meaning(address, (), words(address.lower()), quality=quality)
+
+
+def _host(host: str) -> str:
+    host = host.lower()
+    if "xn--" in host:
+        with suppress(UnicodeError):
+            return host.encode().decode("idna")
+    return host

@@ -1,0 +1,28 @@
+"""Lists, whether JSON or text."""
+
+import re
+from contextlib import suppress
+
+import msgspec
+
+from stream_fusion.json_codec import decode
+from stream_fusion.values.meaning import Value
+
+_DELIMITERS = [re.compile(r"[;|\n]"), re.compile(",")]
+
+
+def items_of(value: Value, is_delimited: bool = False) -> list[Value]:
+    """Any value but a list is one item. Only `is_delimited` text is cut at `;`, `|` or else `,`.
+
+    >>> items_of('["a", 1, null]'), items_of("a; b,c", is_delimited=True), items_of("a; b")
+    (['a', 1], ['a', 'b,c'], ['a; b'])
+    """
+    if isinstance(value, str) and value.startswith("["):
+        with suppress(msgspec.DecodeError, RecursionError):
+            parsed = decode(value)  # A list in a CSV cell.
+            value = value if any(isinstance(item, list | dict) for item in parsed) else parsed
+    if isinstance(value, str) and is_delimited:
+        value = next((mark.split(value) for mark in _DELIMITERS if mark.search(value)), value)
+    listed = value if isinstance(value, list) else [value]
+    trimmed = [item.strip() if isinstance(item, str) else item for item in listed]
+    return [item for item in trimmed if item not in (None, "")]

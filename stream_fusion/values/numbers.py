@@ -1,0 +1,91 @@
+"""Amounts, as any country writes them."""
+
+import re
+import unicodedata
+from decimal import Decimal
+from typing import Literal
+
+from stream_fusion.values.locales import currency_codes
+from stream_fusion.values.meaning import Kind, Meaning
+
+_SYMBOLS = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "¥": "jpy", "₹": "inr", "₩": "krw"}
+_SYMBOLS |= {"r$": "brl", "zł": "pln", "kč": "czk", "₽": "rub", "₺": "try", "円": "jpy"}
+_SYMBOLS |= {"kr": "kr", "kr.": "kr", "fr.": "chf", "%": "%", "": ""}
+_UNIT = r"[^\W\d]{0,2}[^\w\s.,'+(-]|[^\W\d]{1,3}\.?"
+_NUMBER = re.compile(
+    rf"(?P<sign>[-+]?)(?:(?P<before>{_UNIT}) ?)?(?P<inner>-?)"
+    r"(?P<digits>[0-9](?:[0-9.,' ]*[0-9])?|[.,][0-9]+)(?:e(?P<exponent>[-+]?[0-9]{1,3}))?"
+    rf"(?:[.,]--?|(?P<minus>-))?(?: ?(?P<after>{_UNIT}))?"
+)
+# Groups are of three digits or, in India, of two before the last three.
+_WHOLE = (
+    r"(?P<whole>0?|[1-9][0-9]*"
+    r"|[1-9][0-9]{{0,2}}(?P<gap>[{gaps}])(?:[0-9]{{3}}(?P=gap))*[0-9]{{3}}"
+    r"|[1-9][0-9]?(?:,[0-9][0-9])+,[0-9]{{3}})"
+)
+_WITH_POINT = re.compile(_WHOLE.format(gaps=", '") + r"(?:\.(?P<fraction>[0-9]+))?")
+_WITH_COMMA = re.compile(_WHOLE.format(gaps=". '") + r"(?:,(?P<fraction>[0-9]+))?")
+_NON_DIGIT = re.compile("[^0-9]")
+_DIGIT = re.compile(r"\d")
+
+
+def read_number(text: str, kind: Kind) -> Meaning | None:
+    """A leading zero makes a code, not a number.
+
+    >>> [read_number(text, Kind()).canonical for text in ("$1,200.50", "1.200,5 €", "1.2E+3")]
+    ['1200.5', '1200.5', '1200']
+    """
+    found = _NUMBER.fullmatch(ascii_digits(text).lower())
+    if not found or (found["before"] and found["after"]):
+        return None
+    sign = found["sign"] + found["inner"] + (found["minus"] or "")
+    first, second = _WITH_POINT, _WITH_COMMA
+    if kind.decimal_mark == ",":
+        first, second = second, first
+    digits = first.fullmatch(found["digits"]) or second.fullmatch(found["digits"])
+    if not digits or len(sign) > 1:
+        return None
+    if (unit := _unit(found["before"] or found["after"] or "", kind)) is None:
+        return None
+    whole, fraction = _NON_DIGIT.sub("", digits["whole"]), digits["fraction"] or ""
+    if exponent := found["exponent"]:
+        if kind.name != "number" and exponent.isdigit() and not fraction:
+            return None  # `12E3` is as likely a code.
+        whole, _, fraction = f"{Decimal(f'0{whole}.{fraction}e{exponent}'):f}".partition(".")
+    canonical = f"{whole or 0}.{fraction.rstrip('0')}".rstrip(".")
+    if sign == "-" and canonical != "0":
+        canonical = f"-{canonical}"
+    amount = float(canonical)
+    roundings = (f"{amount:.1e}", f"{amount:.2e}", f"{amount:.3e}")
+    # A spreadsheet adds the exponent, and a column of floats the `.0`.
+    flaws = bool(exponent) + (digits["fraction"] == "0")
+    return Meaning(canonical, (unit,), roundings, amount, -flaws)
+
+
+def shown_decimal_mark(text: str) -> Literal[".", ","] | None:
+    """The decimal mark that a number proves, if any.
+
+    >>> [shown_decimal_mark(text) for text in ("1,5", "1.000.000", "0.125", "1.000")]
+    [',', ',', '.', None]
+    """
+    if not (found := _NUMBER.fullmatch(ascii_digits(text).lower())):
+        return None
+    point, comma = (bool(way.fullmatch(found["digits"])) for way in (_WITH_POINT, _WITH_COMMA))
+    return None if point == comma else "." if point else ","
+
+
+def ascii_digits(text: str) -> str:
+    if text.isascii():
+        return text
+    text = text.replace("\u066b", ".").replace("\u066c", "'")  # The Arabic marks.
+    return _DIGIT.sub(lambda digit: str(int(digit[0])), text)
+
+
+def _unit(text: str, kind: Kind) -> str | None:
+    if text in _SYMBOLS:
+        return _SYMBOLS[text]
+    if unicodedata.category(text[-1]) == "Sc":
+        return text
+    # Among other text, three letters and a number are more often a code: `TOP 10`.
+    is_code = text in _SYMBOLS.values() or (kind.name == "number" and text in currency_codes())
+    return text if is_code else None

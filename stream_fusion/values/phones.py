@@ -1,0 +1,90 @@
+"""Telephone numbers. `phonenumbers` is loaded only for one that needs a country's rules."""
+
+import re
+
+from stream_fusion.values.meaning import Kind, Meaning
+from stream_fusion.values.numbers import ascii_digits
+
+_PHONE = re.compile(
+    r"(?:tel:? ?)?(?P<number>\(?\+?[0-9(][-0-9 ()./]*?[0-9])(?P<float>\.0)?"
+    r"(?:[,; ]*(?:x|ext\.?|extension|ext=|#|poste|dw\.?|int\.?|ramal) ?(?P<extension>[0-9]{1,6}))?"
+)
+_NORTH_AMERICAN = re.compile(r"(?:\+?1[-. ]?)?(?:\(\d{3}\) ?|\d{3}([-. ]))\d{3}[-. ]\d{4}")
+# Other dotted digits may be an address or a version, and few or single digits a code.
+_GROUPED = re.compile(r"\(?\d{2,5}\)?(?:(?:[-/ ]| [-/] |(?<=\)))\d{2,8})+|0\d(?:\.\d\d){4}")
+_NON_DIGIT = re.compile("[^0-9]")
+_DIGITS, _DIGITS_IF_UNSURE = range(6, 18), range(9, 14)
+_DUMMY = re.compile(r"(\d)\1*|0?1234567(89?0?)?|9876543210?|1231231234")
+
+
+def read_phone(text: str, kind: Kind) -> Meaning | None:
+    """Unless the kind is `phone`, the text must be laid out as a phone number.
+
+    >>> meaning = read_phone("+44 (0)20 7946 0958 x12", Kind())
+    >>> meaning.canonical, meaning.details, meaning.partial
+    ('2079460958', ('44', '12'), ('442079460958', '02079460958'))
+    """
+    if not (found := _PHONE.fullmatch(ascii_digits(text).lower())):
+        return None
+    number, is_sure = found["number"], kind.name == "phone"
+    digits = _NON_DIGIT.sub("", number)
+    if len(digits) not in _DIGITS or not (is_sure or has_phone_layout(number)):
+        return None
+    country, national, partial = _split(number, digits, kind)
+    if "+" in number and not country and not is_sure:
+        return None
+    extension = found["extension"] or ""
+    has_lost_zero = is_sure and digits == national == number
+    return Meaning(
+        national,
+        (country, extension),
+        (national,),
+        quality=("+" in number) + bool(extension) - bool(found["float"]) - has_lost_zero / 2,
+        partial=partial,
+        is_placeholder=bool(_DUMMY.fullmatch(national)),
+    )
+
+
+def has_phone_layout(text: str) -> bool:
+    if text.startswith(("+", "(+")):
+        return text.count(".") != 1  # One point makes a signed number.
+    is_grouped = _GROUPED.fullmatch(text) and len(_NON_DIGIT.sub("", text)) in _DIGITS_IF_UNSURE
+    return bool(is_grouped or _NORTH_AMERICAN.fullmatch(text))
+
+
+def shown_region(text: str) -> str | None:
+    """The main region of the country code that a number states, or that its layout implies."""
+    if _NORTH_AMERICAN.fullmatch(text) and text.lstrip("(")[0] != "0":
+        return "US"
+    if text.startswith("+") and (meaning := read_phone(text, Kind())):
+        from phonenumbers import region_code_for_country_code
+
+        return region_code_for_country_code(int(meaning.details[0]))
+    return None
+
+
+def _split(number: str, digits: str, kind: Kind) -> tuple[str, str, tuple[str, ...]]:
+    """The country code if it is known, the national number, and other ways to dial it."""
+    is_sure, is_international = kind.name == "phone", "+" in number
+    if (
+        len(digits) == 11
+        and digits[0] == "1"
+        and (is_international or _NORTH_AMERICAN.match(number))
+    ):
+        return "1", digits[1:], (digits,)
+    if digits.startswith("00") and is_sure and not is_international:
+        number, is_international = f"+{number.replace('00', '', 1)}", True
+    if is_international or (is_sure and kind.region):
+        import phonenumbers
+
+        try:
+            parsed = phonenumbers.parse(number, kind.region)
+        except phonenumbers.NumberParseException:
+            parsed = None
+        reason = parsed and phonenumbers.is_possible_number_with_reason(parsed)
+        if parsed and reason == phonenumbers.ValidationResult.IS_POSSIBLE:
+            country, national = str(parsed.country_code), str(parsed.national_number)
+            at_home = phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.NATIONAL)
+            return country, national, (country + national, _NON_DIGIT.sub("", at_home))
+    # The zero that is dialled within a country is the first thing that a spreadsheet drops.
+    return "", (digits.lstrip("0") or "0") if is_sure else digits, ()

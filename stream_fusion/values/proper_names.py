@@ -1,0 +1,164 @@
+"""Names of people, companies and places."""
+
+import re
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from stream_fusion.values.folding import (
+    case_quality,
+    fold,
+    read_text,
+    unaccented,
+    unpunctuated,
+    words,
+)
+from stream_fusion.values.meaning import Meaning
+
+_ACCENT_SLOTS = 3
+_SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
+_BETWEEN_PEOPLE = re.compile(r"[;/|&]| and ")
+_BETWEEN_WORDS = re.compile(r"[-, .()\"]+")
+_TITLES = {"mr", "mrs", "ms", "miss", "dr", "prof", "herr", "frau", "mme", "mlle", "sra", "dott"}
+_SHORT_FORMS = {
+    "incorporated": "inc",
+    "corporation": "corp",
+    "company": "co",
+    "limited": "ltd",
+    "aktiengesellschaft": "ag",
+    "aktiebolag": "ab",
+    "limitada": "ltda",
+    "and": "&",
+    "und": "&",
+    "+": "&",
+}
+_LEGAL_FORM = re.compile(
+    r"(?:(?: &)? (?:inc|corp|co|ltd|llc|llp|lp|plc|pty|pvt|pte|gmbh|ag|kg|kgaa|ohg|ug|se|sa|sas"
+    r"|sarl|srl|spa|sl|ltda|bv|nv|ab|as|a/s|asa|aps|oy|oyj|kk|kft|zrt|sro|sp z oo|de cv|bhd|sdn))+$"
+    r"|^(?:株式会社|有限会社|\u043e\u043e\u043e )|(?:株式会社|有限会社|(?:股份)?有限公司)$"
+)
+
+
+def read_proper_name(text: str) -> Meaning:
+    """Text whose accents a source may have dropped, and whose halves it may have turned round."""
+    folded = fold(text).replace("\xae", "").replace("\u2122", "")
+    parts = unpunctuated(folded.replace("-", " ") if _is_hyphenated(folded) else folded).split()
+    meaning = _accents_as_details(parts, case_quality(text))
+    if folded.count(",") != 1:
+        return meaning
+    last, first = (unaccented(unpunctuated(half)) for half in folded.split(","))
+    return replace(
+        meaning, partial=(*meaning.partial, f"{first} {last}"), quality=meaning.quality - 0.2
+    )
+
+
+def read_company(text: str) -> Meaning:
+    """The legal form is a detail, which a spelling may leave out.
+
+    >>> meaning = read_company("Birch and Sons, Limited")
+    >>> meaning.canonical, meaning.details[-1]
+    ('birch & sons', 'ltd')
+    """
+    name, form = split_legal_form(text)
+    meaning = _accents_as_details(name.split(), case_quality(text) + bool(form))
+    return replace(meaning, details=(*meaning.details, form))
+
+
+def split_legal_form(text: str) -> tuple[str, str]:
+    folded = fold(text).replace("\xae", "").replace("\u2122", "").replace("&", " & ")
+    parts = unpunctuated(folded.replace("-", " ") if _is_hyphenated(folded) else folded).split()
+    name = " ".join(_SHORT_FORMS.get(part, part) for part in parts)
+    found = _LEGAL_FORM.search(name)
+    if not found or found[0] == name:
+        return name, ""
+    return name[: found.start()] + name[found.end() :], found[0].strip()
+
+
+def read_people(text: str) -> Meaning:
+    """One person or several, each with their words in any order.
+
+    Initials are a detail, and so is which words belong to one person, where the text shows it.
+
+    >>> read_people("King, Ada B.").canonical, read_people("Ada King").partial
+    ('ada king', ('A king',))
+    """
+    folded = fold(text).replace("'", "")
+    listed = [_words(part) for part in _people(folded)]
+    people = [person for person in listed if person]
+    parts = [word for person in people for word in person]
+    full = [word for word in parts if not _is_initial(word)]
+    if not full or any(map(str.isdigit, folded)):
+        return read_text(text)
+    initials = [unaccented(word) for word in parts if _is_initial(word)]
+    quality = case_quality(text) + len(full) + len(initials) / 2 - 0.2 * ("," in folded)
+    meaning = _accents_as_details(sorted(full, key=unaccented), quality)
+    canonical, partial = meaning.canonical, meaning.partial
+    if len(people) == 1 and len(full) == 1 and initials:
+        canonical = f"{initials.pop(0).upper()} {canonical}"
+    elif len(people) == 1:
+        partial += _shortened(list(map(unaccented, full)), folded.count(",") == 1)
+    details = (*meaning.details, "".join(sorted(initials)), *_grouping(people))
+    pieces = tuple(word for word in meaning.pieces if len(word) > 1)
+    return replace(meaning, canonical=canonical, details=details, pieces=pieces, partial=partial)
+
+
+def _people(folded: str) -> list[str]:
+    """A comma parts two people only if each has a name of several words."""
+    people = []
+    for part in _BETWEEN_PEOPLE.split(folded):
+        halves = [half for half in part.split(",") if half.strip()]
+        has_whole_names = all(sum(len(word) > 1 for word in _words(half)) > 1 for half in halves)
+        people += halves if has_whole_names else [part]
+    return people
+
+
+def _grouping(people: list[list[str]]) -> tuple[str, str]:
+    """Whose words and whose initials are whose. Separators that are missing leave it open."""
+    plain = [sorted(map(unaccented, person)) for person in people]
+    names = [" ".join(word for word in person if not _is_initial(word)) for person in plain]
+    if len(people) == 1 or not all(names):
+        return "", ""
+    has_initials = any(_is_initial(word) for person in plain for word in person)
+    return ";".join(sorted(names)), str(sorted(plain)) if has_initials else ""
+
+
+def _shortened(full: list[str], is_surname_first: bool) -> tuple[str, ...]:
+    """Without the title, and with the given name as an initial."""
+    untitled = [word for word in full if word not in _TITLES]
+    shortened = (" ".join(sorted(untitled)),) if 1 < len(untitled) < len(full) else ()
+    if len(untitled) != 2:
+        return shortened
+    given, surname = reversed(untitled) if is_surname_first else untitled
+    return (*shortened, f"{given[0].upper()} {surname}")
+
+
+def _accents_as_details(parts: list[str], quality: float) -> Meaning:
+    """`Rene` joins `René`, but `René` is not `Renè`. Words take their slot by their letters."""
+    accented = " ".join(parts)
+    plain = unaccented(accented)
+    if plain == accented:
+        return Meaning(plain, ("",) * _ACCENT_SLOTS, words(plain), quality=quality)
+    slots: list[list[str]] = [[] for _ in range(_ACCENT_SLOTS)]
+    for word in sorted(parts):
+        if (bare := unaccented(word)) != word:
+            slots[crc32(bare.encode(errors="surrogatepass")) % _ACCENT_SLOTS].append(word)
+    return Meaning(
+        plain,
+        tuple(map(" ".join, slots)),
+        words(plain),
+        quality=quality + sum(map(len, slots)),
+        partial=(unaccented(accented.translate(_SPELLED_OUT)),),
+    )
+
+
+def _words(folded: str) -> list[str]:
+    return [word for word in _BETWEEN_WORDS.split(folded) if word]
+
+
+def _is_initial(word: str) -> bool:
+    return len(word) == 1 and word != word.upper()
+
+
+def _is_hyphenated(folded: str) -> bool:
+    """Hyphens join words; beside a digit or at the end they may be a sign or a grade."""
+    return "-" in folded and not re.search(r"(?<![^\W\d])-|-(?![^\W\d])", folded)
