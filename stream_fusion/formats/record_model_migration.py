@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from stream_fusion.formats.model_folder import Arrays
+from stream_fusion.values.kinds import KINDS
 
 # Format 1 stored a feature's weights under its label.
 _FEATURE_IDS = {
@@ -49,6 +51,9 @@ def from_format_1(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, An
         attribute |= {"wrong_values": 4.0, "similarity": {}}
         for name in ("general_values", "links", "confused_values", "base_rates", "corrections"):
             arrays[f"{number}.{name}"] = np.zeros(0, np.intp)
+        # Its weights were fitted with misfits among the candidates.
+        kind = msgspec.to_builtins(KINDS[attribute.pop("kind")])
+        attribute["domain"] = {"kind": kind, "has_misfits": False}
         attribute["spelling"] = _by_id(attribute["spelling"])
         attribute["prior_weights"] = _by_id(attribute.pop("untaught"))
         attribute["stages"] = list(map(_by_id, attribute["stages"]))

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+from zlib import crc32
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from stream_fusion.json_codec import decode, encode_sorted
 
 Value = Any  # Any JSON value but null.
 Indices = NDArray[np.intp]
@@ -36,14 +39,19 @@ class Column:
         keys = cells
         if not set(map(type, cells)) <= {str, type(None)}:
             # Lists cannot be hashed, and Python holds 1, 1.0 and True equal.
-            keys = [cell if isinstance(cell, str | None) else _encode(cell) for cell in cells]
+            keys = [cell if isinstance(cell, str | None) else encode_sorted(cell) for cell in cells]
         code_of: dict[Any, int] = dict.fromkeys(keys, NO_CLAIM)
         distinct: dict[Any, int] = {}
         for key in code_of:
             if trimmed := key.strip() if isinstance(key, str) else key:
                 code_of[key] = distinct.setdefault(trimmed, len(distinct))
         codes = np.fromiter(map(code_of.__getitem__, keys), np.intp, len(keys))
-        return cls(codes, [key if isinstance(key, str) else _decode(key) for key in distinct])
+        return cls(codes, [key if isinstance(key, str) else decode(key) for key in distinct])
+
+    def of_rows(self, rows: Indices) -> "Column":
+        """These rows, and only their values."""
+        used, codes = np.unique(np.append(self.codes[rows], NO_CLAIM), return_inverse=True)
+        return Column(codes[:-1] - 1, [self.values[code] for code in used[1:].tolist()])
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,18 @@ class Batch:
     recency: Indices  # Within a cluster, the row that changed last has the highest.
     columns: dict[str, Column]
 
+    def of_rows(self, rows: Indices, cluster_ids: list[str], starts: Indices) -> "Batch":
+        """These rows, as these clusters."""
+        return Batch(
+            cluster_ids,
+            starts,
+            self.sources.of_rows(rows),
+            [self.record_ids[row] for row in rows.tolist()],
+            self.recency[rows],
+            {name: column.of_rows(rows) for name, column in self.columns.items()},
+        )
 
-_encode = msgspec.json.Encoder(order="sorted").encode
-_decode = msgspec.json.decode
+    @cached_property
+    def cluster_hashes(self) -> Indices:
+        ids = (name.encode(errors="surrogatepass") for name in self.cluster_ids)
+        return np.fromiter(map(crc32, ids), np.intp, len(self.cluster_ids))

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +14,7 @@ from stream_fusion.records.batch import Floats
 from stream_fusion.records.confidence import Calibration
 from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import parse_constraints
+from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.linear import Counts, Vocabulary, Weights
 from stream_fusion.records.group_index import Flags
 from stream_fusion.records.similarity import Hierarchy, Similarity
@@ -93,10 +95,10 @@ class RecordModel:
             attributes.append(
                 {
                     "name": name,
-                    "kind": profile.kind,
                     "wrong_values": profile.wrong_values,
                     "similarity": asdict(profile.similarity),
                     "calibration": asdict(learned.calibration),
+                    "domain": msgspec.to_builtins(profile.domain),
                     "spelling": spelling,
                     "prior_weights": prior_weights,
                     "stages": stages,
@@ -115,7 +117,7 @@ class RecordModel:
         profiles, by_attribute = {}, {}
         for number, attribute in enumerate(content["attributes"]):
             profiles[attribute["name"]] = AttributeStatistics(
-                attribute["kind"],
+                msgspec.convert(attribute["domain"], Domain),
                 arrays[f"{number}.trust"],
                 attribute["wrong_values"],
                 _unpack_counts(f"{number}.frequencies", arrays),

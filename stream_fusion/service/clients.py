@@ -6,17 +6,18 @@ from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 
-import msgspec
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from stream_fusion.engine import keys
 from stream_fusion.engine.changes import InputChange, OverrideChange, Stamp
-from stream_fusion.engine.entities import decode_part, entity_of
 from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import Entity
+from stream_fusion.engine.parts import decode_part, entity_of
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.envelopes import cluster_partition
-from stream_fusion.formats.messages import load_items, parse_override, to_item
+from stream_fusion.formats.fused_files import decode_fused
+from stream_fusion.formats.messages import Unreadable, load_items, parse_override, to_item
+from stream_fusion.json_codec import encode
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.service.topics import ENTITIES, Topics, create_topics
@@ -90,7 +91,7 @@ def read_topic(
 def read_fused(settings: BrokerSettings) -> list[FusedRecord]:
     """The latest fused record of each entity."""
     latest = _latest(read_topic(settings, Topics(settings.name).fused))
-    return [msgspec.json.decode(value, type=FusedRecord) for _, value in sorted(latest.items())]
+    return [decode_fused(value) for _, value in sorted(latest.items())]
 
 
 def read_entity(settings: BrokerSettings, cluster_id: str) -> Entity:
@@ -105,11 +106,13 @@ def read_overrides_topic(settings: BrokerSettings) -> list[OverrideChange]:
     """All usable overrides, lifted ones too. The workers have made dead letters of the rest."""
     changes = []
     for message in read_topic(settings, Topics(settings.name).overrides):
+        origin = message.topic, message.partition, message.offset
+        stamp = Stamp.in_log(*origin, message.timestamp * 1000)
         with suppress(InvalidItem):
             for place, item in enumerate(load_items(message.value)):
-                origin = message.partition, message.offset, place, message.topic
-                with suppress(InvalidItem):
-                    changes.append(parse_override(item, Stamp(message.timestamp * 1000, *origin)))
+                if not isinstance(item, Unreadable):
+                    with suppress(InvalidItem):
+                        changes.append(parse_override(item, stamp.of_item(place)))
     return changes
 
 
@@ -119,7 +122,7 @@ def _latest(messages: Iterable[Any]) -> dict[bytes, bytes]:
 
 
 def _messages(items: list[dict[str, Any]]) -> list[bytes]:
-    message = msgspec.json.encode(items)
+    message = encode(items)
     if len(message) <= _MESSAGE_BYTES or len(items) == 1:
         return [message]
     return _messages(items[: len(items) // 2]) + _messages(items[len(items) // 2 :])

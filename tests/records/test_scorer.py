@@ -9,7 +9,6 @@ from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.features.linear import Vocabulary
-from stream_fusion.records.model import RecordModel
 from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.statistics import Authorities
 from stream_fusion.samples.records import generate_records
@@ -39,7 +38,11 @@ def busy_model(model):
     authorities = Authorities(
         Vocabulary(np.array([1])), Vocabulary(model.statistics.shapes.keys[:2])
     )
-    return RecordModel(replace(model.statistics, authorities=authorities), by_attribute)
+    return replace(
+        model,
+        statistics=replace(model.statistics, authorities=authorities),
+        by_attribute=by_attribute,
+    )
 
 
 def test_two_records_beat_one(either):
@@ -166,7 +169,7 @@ def test_a_cluster_ranks_the_same_alone_or_in_any_batch(busy_model, clusters, wi
     batch = replace(batch, sources=reordered(batch.sources, chance), columns=columns)
     together = scorer.rank(batch)
     for number, own in enumerate(clusters):
-        alone = batch_from(own)
+        alone = batch_from([row | {"cluster_id": f"c{number}"} for row in own])
         for name, ranking in scorer.rank(alone).items():
             expected = candidates(alone, ranking, name)
             # repr tells 5 from 5.0, and shows every bit of a confidence.

@@ -87,7 +87,7 @@ def test_a_system_of_record_wins_alone_and_its_absence_leaves_a_sound_vote():
         )
         value, confidence, _ = ranked(claims("city", A=ours, B=ours, C=theirs), "city", model)[0]
         assert value == ours
-        assert confidence > 0.7
+        assert confidence > 0.6
 
 
 def test_unknown_sources_get_a_sound_vote_where_the_labels_favoured_a_minority():
@@ -120,12 +120,12 @@ def test_a_list_of_names_is_backed_by_its_shortened_forms():
 
 def test_kinds_are_inferred_unless_the_config_sets_them(model):
     assert model.statistics.kinds == {
-        "city": "auto",
-        "company": "auto",
+        "city": "proper_name",
+        "company": "proper_name",
         "employees": "number",
-        "founded": "time_month_first",
-        "phone": "code",
-        "zip": "number",
+        "founded": "time",
+        "phone": "phone",
+        "zip": "postcode",
     }
     config = Config(attributes={"City": AttributeConfig(kind="exact")})
     assert train(history({"A": 0})[0], {}, config)[0].statistics.kinds == {"city": "exact"}

@@ -1,6 +1,5 @@
 """Simple ways to decide an attribute, which compete with the learned stages on held-out labels."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -25,8 +24,8 @@ _RULE_WEIGHT = 2.0
 _TIE_BREAK = 1e-4  # Agreement settles what a rule leaves open.
 _RANKED_SOURCES = 5
 # Standard errors by which a challenger must lead. There are many rules, and one may be lucky.
-_DOUBT_OF_AGREEMENT = float(os.environ.get("DA", 0.5))
-_DOUBT_OF_RULES = float(os.environ.get("DR", 1.7))
+_DOUBT_OF_AGREEMENT = 0.5
+_DOUBT_OF_RULES = 1.7
 
 
 @dataclass(frozen=True)

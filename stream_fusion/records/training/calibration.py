@@ -1,6 +1,5 @@
 """Platt calibration, on scores from models that never saw the cell's label."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +21,7 @@ from stream_fusion.records.training.training_set import TrainingSet
 
 _SHARPNESS_LIMITS = 0.05, 3.0  # Against what is expected.
 _SHARPNESS_REGULARIZATION = Regularization(strength=0.5)
-_COVERAGE_REGULARIZATION = Regularization(strength=float(os.environ.get("CR", 10)))
+_COVERAGE_REGULARIZATION = Regularization(strength=10)
 _LEAST_GAIN = 2  # In log-likelihood, for the labels to overrule the usual tempering.
 _PSEUDO_CELLS = 20  # Past this many labelled cells, they say more of shared errors than the guess.
 
@@ -39,7 +38,7 @@ def calibrate(training_set: TrainingSet, held_out_scores: list[Floats]) -> list[
         )
     ]
     return [
-        replace(own, coverage=tuple(coverage.tolist()), ceiling=ceiling)
+        replace(own, coverage=tuple(coverage.round(4).tolist()), ceiling=ceiling)
         for own, coverage, ceiling in zip(
             scaled, _fit_coverage(training_set, features), ceilings(training_set), strict=True
         )
@@ -47,12 +46,12 @@ def calibrate(training_set: TrainingSet, held_out_scores: list[Floats]) -> list[
 
 
 def ceilings(training_set: TrainingSet) -> list[float]:
-    """By attribute: the most that confidence can be. Labels lift it, as they show what is missed."""
+    """By attribute: the most that confidence can be. Labels lift it: they show the errors."""
     found = []
     for name, labels in training_set.labels.items():
         guess = shared_error_rate(training_set.context.statistics.profiles[name])
         cells = int((labels.is_known & training_set.is_real).sum())
-        found.append(MAX_CONFIDENCE - guess * _PSEUDO_CELLS / (_PSEUDO_CELLS + cells))
+        found.append(round(MAX_CONFIDENCE - guess * _PSEUDO_CELLS / (_PSEUDO_CELLS + cells), 4))
     return found
 
 
@@ -89,7 +88,7 @@ def _fit_sharpness(
     means = [float(own.mean()) if len(own) else 1.0 for own in scales]
     softened = [own * scale / mean for own, scale, mean in zip(scores, scales, means, strict=True)]
     factors, fit = fit_scale(training_set, softened)
-    return [replace(start, sharpness=float(own)) for own in factors / means], fit
+    return [replace(start, sharpness=round(float(own), 4)) for own in factors / means], fit
 
 
 def _coverage_features(candidates: Candidates, scaled_scores: Floats) -> Floats:

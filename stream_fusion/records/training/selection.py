@@ -1,6 +1,5 @@
 """Chooses the hyperparameters on held-out labels: ever bolder ones, for as long as they pay."""
 
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -18,6 +17,7 @@ _SEMI_SUPERVISED = Hyperparameters(Regularization(strength=1), weak_labels=0.2)
 _FEW_FEATURES_DECIDE = Hyperparameters(Regularization(strength=3, slack_from=0.15))
 _VALUES_ARE_PREFERRED = Hyperparameters(Regularization(strength=10, slack_from=0.2, value_scale=10))
 _MANY_CELLS = 250
+_CAUTION, _LEAST_CAUTION = 4000, 40
 _AUGMENTATIONS = (0.1, MAX_AUGMENTATION)
 _SHARPNESSES = (0.25, 0.5, 1, 2)
 _LEAST_GAIN = 0.001  # For each disputed cell: a stage has to be worth its time in every `fuse`.
@@ -32,11 +32,7 @@ class Trial:
 
 def _cautious(cells: float) -> Hyperparameters:
     """Stays near what agreement taught, and the nearer the fewer disputed cells have labels."""
-    regularization = Regularization(
-        strength=max(
-            float(os.environ.get("S0", 40)), float(os.environ.get("S1", 4000)) / (cells + 1)
-        )
-    )
+    regularization = Regularization(strength=max(40, 4000 / (cells + 1)))
     return Hyperparameters(regularization, starts_from_agreement=True, weak_labels=0.2)
 
 

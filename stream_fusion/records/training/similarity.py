@@ -4,7 +4,6 @@ Where errors are near misses, the rivals in a cell are more alike than values of
 clusters. Where they are not, as with most identifiers, the weights come out as nothing.
 """
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -19,10 +18,10 @@ from stream_fusion.records.source_votes import SourceVotes
 _SAMPLED_PAIRS = 50_000
 _PSEUDO_CELLS = 5  # In which rivals are taken to have had nothing in common.
 _LEAST_WEIGHT = 0.05
-_GENERALITY = float(os.environ.get("GEN", 0.55))
-_OVERLAP = float(os.environ.get("OV", 1.5))
+_GENERALITY = 0.55
+_OVERLAP = 1.5
 _MAX_OVERLAP = 0.95
-_NEAR_MISS = float(os.environ.get("NM", 0.25))  # The most for a near value, where values are exact.
+_NEAR_MISS = 0.25  # The most for a near value, where values are exact.
 # Numbers are estimates, of which the middle is best, if equal claims are hardly more common than
 # near ones would have it, and not the rule. Between each pair of bounds, the verdict is mixed.
 _EXCESS_OF_EQUALS = (1.5, 4.0)
@@ -64,7 +63,9 @@ def _learn_overlap(pairs: Pairs, weights: Floats, strangers: Indices) -> Similar
     weights = weights * ~pairs.has_order
     excess = weights @ (pairs.overlaps - chance) / (1 - chance)
     overlap = min(_OVERLAP * excess / (weights.sum() + 2 * _PSEUDO_CELLS), _MAX_OVERLAP)
-    return Similarity(overlap=_kept(overlap), chance_overlap=chance, generality=_GENERALITY)
+    return Similarity(
+        overlap=_kept(overlap), chance_overlap=round(chance, 3), generality=_GENERALITY
+    )
 
 
 def _learn_nearness(
@@ -99,7 +100,9 @@ def _learn_nearness(
         np.interp(kappa, _KAPPA, (0, 1)),
     )
     nearness = max((1 - exactness) * 0.99, _NEAR_MISS * excess)
-    return replace(learned, nearness=_kept(nearness), radius=float(radius), is_relative=is_relative)
+    return replace(
+        learned, nearness=_kept(nearness), radius=float(f"{radius:.2g}"), is_relative=is_relative
+    )
 
 
 def learn_hierarchy(cells: Cells, votes: SourceVotes, frequencies: Counts) -> Hierarchy:
@@ -135,4 +138,4 @@ def learn_hierarchy(cells: Cells, votes: SourceVotes, frequencies: Counts) -> Hi
 
 def _kept(weight: float) -> float:
     """A weight too small to matter would only cost time."""
-    return float(weight) if weight >= _LEAST_WEIGHT else 0.0
+    return round(float(weight), 3) if weight >= _LEAST_WEIGHT else 0.0

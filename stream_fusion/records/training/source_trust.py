@@ -13,7 +13,7 @@ from stream_fusion.records.batch import Column, Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.group_index import Flags, Numbers
 from stream_fusion.records.similarity import Support
-from stream_fusion.records.source_votes import SourceIndex, SourceVotes
+from stream_fusion.records.source_votes import BatchSources, SourceIndex, SourceVotes
 from stream_fusion.records.training.copying import Disputes
 from stream_fusion.records.training.labels import Labels
 from stream_fusion.records.training.outcomes import is_significant
@@ -104,13 +104,14 @@ class Agreement:
 
     def _learn_from(self, accuracy: ByAttribute) -> SourceTrust:
         wrong_values = {name: self._within_domain(name, USUAL_WRONG_VALUES) for name in accuracy}
-        guesses = [self._votes(groups) for groups in self._suspected_groups]
-        estimate, beliefs = self._settle(guesses, _Estimate(accuracy, wrong_values), False)
+        estimate, beliefs = self._settle(self._suspected, _Estimate(accuracy, wrong_values), False)
         # Trust per attribute comes last: early on, it would let each camp keep its own.
         for per_attribute in (False, True):
             groups = self._disputes.groups_by_mistakes(list(beliefs.values()))
             votes = self._votes(groups)
-            estimate, beliefs = self._settle([votes], estimate, per_attribute)
+            estimate, beliefs = self._settle(
+                {name: [own] for name, own in votes.items()}, estimate, per_attribute
+            )
         return SourceTrust(
             SourceIndex(self.places, groups),
             {name: estimate.weights(name) for name in accuracy},
@@ -133,8 +134,14 @@ class Agreement:
         return Disputes(list(self._cells.values()), list(self._apart.values()), len(self.places))
 
     @cached_property
-    def _suspected_groups(self) -> list[Indices]:
-        return self._disputes.suspected_groups()
+    def _suspected(self) -> dict[str, list[SourceVotes]]:
+        """The votes under each guess at the copiers. A source may copy only some attributes."""
+        suspected, throughout = {}, self._disputes.suspected_groups()
+        for name, cells in self._cells.items():
+            disputes = Disputes([cells], [self._apart[name]], len(self.places))
+            guesses = throughout + disputes.suspected_groups()
+            suspected[name] = [SourceVotes.of(cells, self._located(own)) for own in guesses]
+        return suspected
 
     @cached_property
     def _domains(self) -> dict[str, int]:
@@ -143,15 +150,17 @@ class Agreement:
     def _within_domain(self, name: str, wrong_values: float) -> float:
         return float(min(wrong_values, max(self._domains[name] - 1, 1)))
 
+    def _located(self, copier_groups: Indices) -> BatchSources:
+        return SourceIndex(self.places, copier_groups).locate(self.sources)
+
     def _votes(self, copier_groups: Indices) -> Votes:
-        sources = SourceIndex(self.places, copier_groups).locate(self.sources)
+        sources = self._located(copier_groups)
         return {name: SourceVotes.of(cells, sources) for name, cells in self._cells.items()}
 
     def _settle(
-        self, guesses: list[Votes], estimate: _Estimate, per_attribute: bool
+        self, votes: dict[str, list[SourceVotes]], estimate: _Estimate, per_attribute: bool
     ) -> tuple[_Estimate, ByAttribute]:
         """Where the copiers are not yet known, the votes are the mean over several guesses."""
-        votes = {name: [guess[name] for guess in guesses] for name in self._cells}
         voices = {name: np.mean([own.voices for own in votes[name]], axis=0) for name in votes}
         is_seconded = {
             name: (cells.clusters.sum(self._apart[name].voices) > 1)[cells.clusters.of]
@@ -190,7 +199,7 @@ class Agreement:
         shared = chances @ ((clusters.sum(agreeing)[clusters.of] - agreeing) / np.maximum(wrong, 1))
         possible = chances @ np.maximum(wrong - 1, 0)
         found = (possible + _PSEUDO_MISTAKES) / (shared + _PSEUDO_MISTAKES / USUAL_WRONG_VALUES)
-        return self._within_domain(name, float(np.clip(found, *_WRONG_VALUE_LIMITS)))
+        return self._within_domain(name, round(float(np.clip(found, *_WRONG_VALUE_LIMITS)), 2))
 
     def _accuracy(
         self, beliefs: ByAttribute, counted: dict[str, Flags], per_attribute: bool

@@ -1,11 +1,14 @@
 """Takes stock of the training records: the model's `DatasetStatistics`."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from stream_fusion.records.batch import NO_CLAIM, Batch, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import Constraint, parse_constraints
+from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.context import constrained_table, layout_hashes
 from stream_fusion.records.features.linear import Counts, Vocabulary, mix
 from stream_fusion.records.similarity import Hierarchy, Pairs, Similarity, Support
@@ -25,11 +28,11 @@ _MIN_SIGHTINGS = 5  # For a value or format to get a weight of its own.
 
 
 def compute_statistics(
-    batch: Batch, labels: dict[str, Labels], kinds: dict[str, str], rules: tuple[str, ...]
+    batch: Batch, labels: dict[str, Labels], domains: Mapping[str, Domain], rules: tuple[str, ...]
 ) -> DatasetStatistics:
     cells = {name: known.cells for name, known in labels.items()}
     constraints = parse_constraints(rules, cells)
-    trust, profiles = _from_agreement(batch, labels, kinds)
+    trust, profiles = _from_agreement(batch, labels, domains)
     partners = sorted(cells, key=lambda name: -len(cells[name].rows))[:_MAX_PARTNERS]
     described = [cells[name] for name in partners]
     shapes = [found.readings["format"]["shapes"][found.codes].ravel() for found in cells.values()]
@@ -43,12 +46,12 @@ def compute_statistics(
         _commonest(layout_hashes(described)),
         rules,
         constraints,
-        _index(batch, cells, kinds, constraints),
+        _index(batch, cells, domains, constraints),
     )
 
 
 def _from_agreement(
-    batch: Batch, labels: dict[str, Labels], kinds: dict[str, str]
+    batch: Batch, labels: dict[str, Labels], domains: Mapping[str, Domain]
 ) -> tuple[SourceTrust, dict[str, AttributeStatistics]]:
     places = _busiest_sources(batch)
     apart = SourceIndex(places, np.arange(len(places))).locate(batch.sources)
@@ -65,7 +68,7 @@ def _from_agreement(
             similarity = Similarity()
             confusions = learn_confusions(cells, votes, trust.weights[name], values)
         profiles[name] = AttributeStatistics(
-            kinds[name],
+            domains[name],
             trust.weights[name],
             trust.wrong_values[name],
             support.frequencies,
@@ -95,11 +98,11 @@ def _busiest_sources(batch: Batch) -> dict[str, int]:
 def _index(
     batch: Batch,
     cells: dict[str, Cells],
-    kinds: dict[str, str],
+    domains: Mapping[str, Domain],
     constraints: tuple[Constraint, ...],
 ) -> Counts:
     """For each dependency, how many clusters claim each left side, and each pair of sides."""
-    table = constrained_table(batch, cells, kinds, constraints)
+    table = constrained_table(batch, cells, domains, constraints)
     keys = [np.zeros(0, np.intp)]
     for number, constraint in enumerate(constraints):
         if found := table.dependency_keys(constraint, number):

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from stream_fusion.records.batch import Batch, Floats, Indices
+from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.candidates import Candidates, Predictions
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.group_index import Flags, GroupIndex
@@ -13,7 +14,6 @@ from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.training.augmentation import augment
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.sampling import labelled_first, take, within
-from stream_fusion.values.parsed import ValueParser
 
 FOLDS = 4
 MAX_AUGMENTATION = 0.3
@@ -32,9 +32,9 @@ class TrainingSet:
 
     @classmethod
     def of(
-        cls, batch: Batch, truth: Truth, statistics: DatasetStatistics, reader: ValueParser
+        cls, batch: Batch, truth: Truth, statistics: DatasetStatistics, reader: ClaimReader
     ) -> "TrainingSet":
-        kinds, width = statistics.kinds, len(batch.columns)
+        width = len(batch.columns)
         labelled, unlabelled = labelled_first(batch, truth)
         labelled = within(batch, labelled, _MAX_LABELLED_CLAIMS // width)
         unlabelled = within(batch, unlabelled, _MAX_UNLABELLED_CLAIMS // width)
@@ -45,8 +45,8 @@ class TrainingSet:
         folds = np.arange(len(labelled)) % FOLDS
         folds = np.concatenate((folds, np.full(len(unlabelled), -1), folds[: len(copies)]))
 
-        batch = _augmented(batch, label(batch, truth, kinds, reader), needed > 0)
-        labels = label(batch, truth, kinds, reader)
+        batch = _augmented(batch, label(batch, truth, reader), needed > 0)
+        labels = label(batch, truth, reader)
         context = FeatureContext(
             batch, {name: known.cells for name, known in labels.items()}, statistics
         )
