@@ -85,6 +85,7 @@ class TopicConfig(_Section, frozen=True):
     attributes: dict[str, str] = {}  # Attribute -> field; empty takes every other field.
     order: Literal["log", "time"] | None = None
     unavailable: str = "__debezium_unavailable_value"  # Debezium's mark for a value left out.
+    null: Literal["unknown", "cleared"] = "unknown"
 
     @property
     def is_ordered_by_time(self) -> bool:

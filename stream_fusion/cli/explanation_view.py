@@ -8,8 +8,9 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from stream_fusion.engine.explanation import Candidate, Explanation, deciding_signals
+from stream_fusion.engine.explanation import Candidate, Explanation, Witness, deciding_signals
 from stream_fusion.engine.fused import Evidence
+from stream_fusion.formats.times import format_time
 from stream_fusion.records.batch import Value
 from stream_fusion.records.text import as_text
 
@@ -70,18 +71,30 @@ def _candidate_table(candidates: list[Candidate], everything: bool) -> Table:
 
 
 def _witnesses(candidate: Candidate, everything: bool) -> Iterator[str]:
-    """A line for each spelling, with its records. Unless all is asked for, sources stand in."""
+    """A line for each spelling and time, with its sources or, if all is asked for, records."""
     names: dict[str, list[str]] = defaultdict(list)
-    claims = sorted(candidate.claims, key=lambda claim: claim[0] != candidate.value)
-    for spelling, record in claims if everything else claims[:_RECORDS_SHOWN]:
+    claims = sorted(candidate.claims, key=lambda claim: claim.spelling != candidate.value)
+    for claim in claims if everything else claims[:_RECORDS_SHOWN]:
+        record = claim.record
         both = "/".join(filter(None, (record.source, record.record_id)))
-        names[_shown(spelling)].append(_shown(both if everything else record.source or both))
-    for spelling, listed in names.items():
-        other = "" if spelling == _shown(candidate.value) else f' as "{spelling}"'
+        other = "" if claim.spelling == candidate.value else f' as "{_shown(claim.spelling)}"'
+        name = _shown(both if everything else record.source or both)
+        names[other + _when(claim, everything)].append(name)
+    for remark, listed in names.items():
         counted = [f"{name} ({n}x)" if n > 1 else name for name, n in Counter(listed).items()]
-        yield ", ".join(counted) + other
+        yield ", ".join(counted) + remark
     if hidden := len(claims) - sum(map(len, names.values())):
         yield f"and {hidden} more"
+
+
+def _when(claim: Witness, to_the_second: bool) -> str:
+    if claim.since is None:
+        return ", changed" if claim.is_change else ""
+    time = format_time(claim.since)
+    shown = f"{time[:19]}Z" if to_the_second and "T00:00:00" not in time else time[:10]
+    return (
+        f", {'changed' if claim.is_change else 'since'} {shown}" + ", outdated" * claim.is_outdated
+    )
 
 
 def _table(*headings: str) -> Table:

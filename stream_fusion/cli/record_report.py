@@ -16,6 +16,7 @@ from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.values.meaning import Kind
 
 _SOURCES_SHOWN = 3
+_WAYS = "one source changes to it", "several change to it", "one adds it", "several add it"
 
 
 @contextmanager
@@ -77,6 +78,9 @@ def _finding_lines(found: Findings) -> Iterator[str]:
         yield (
             "placeholders " + ", ".join(f"{each.value!r} ({each.claims:,})" for each in known) + "."
         )
+    ways = [way for way, chance in zip(_WAYS, found.domain.news, strict=False) if chance > 0.5]
+    if ways:
+        yield f"a later value outdates the earlier ones when {', or '.join(ways)}."
     if found.misfits:
         yield f"claims that do not fit it: {found.misfits:,}, such as {found.commonest_misfit!r}."
 

@@ -1,17 +1,16 @@
 """Builds the batches that are scored, from changes or from columns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import pairwise, repeat
 from operator import attrgetter
 
 import numpy as np
 
-from stream_fusion.engine.changes import RecordChange
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Indices, Value
+from stream_fusion.engine.changes import RecordChange, Since
+from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, Indices, Times, Value
 
-_stamp = attrgetter("stamp")
 _identity = attrgetter("source", "record_id")
 
 
@@ -24,7 +23,7 @@ class RecordColumns:
     record_ids: Column
     attributes: dict[str, Column]
 
-    def arrange(self, rows: Indices, recency: Indices) -> Batch:
+    def arrange(self, rows: Indices, updated: Times, value_times: dict[str, Times]) -> Batch:
         """The batch of these rows, with clusters in order of id."""
         cluster_ranks = ranks(self.clusters)
         keys = cluster_ranks * (len(self.sources.values) + 1) + ranks(self.sources) + 1
@@ -41,31 +40,42 @@ class RecordColumns:
             starts=np.append(firsts, len(rows)),
             sources=_take(self.sources, rows),
             record_ids=cells_of(self.record_ids, rows),
-            recency=recency[rows],
+            updated=updated[rows],
             columns={name: _take(self.attributes[name], rows) for name in sorted(self.attributes)},
+            value_times={name: times[rows] for name, times in value_times.items()},
         )
 
 
 def batch_of(clusters: Mapping[str, Sequence[RecordChange]]) -> Batch:
     """The batch of the clusters that have a record, in the order given."""
     records: list[RecordChange] = []
-    recency: list[int] = []
     starts = [0]
     for members in filter(None, clusters.values()):
-        oldest_first = sorted(members, key=_stamp)
-        identities = list(map(_identity, oldest_first))
-        places = sorted(range(len(members)), key=identities.__getitem__)
-        records += map(oldest_first.__getitem__, places)
-        recency += places
+        records += sorted(members, key=_identity)
         starts.append(len(records))
+    updated = np.array([Since.of(record.stamp)[:4] for record in records], TIME)
     return Batch(
         cluster_ids=[name for name, members in clusters.items() if members],
         starts=np.array(starts),
         sources=Column.of([record.source for record in records]),
         record_ids=[record.record_id for record in records],
-        recency=np.array(recency, np.intp),
+        updated=updated,
         columns=columns_of([record.values for record in records]),
+        value_times=value_times_of(enumerate(records), updated),
     )
+
+
+def value_times_of(records: Iterable[tuple[int, RecordChange]], updated: Times) -> dict[str, Times]:
+    """For the attributes that any of these records, each with its row, has a history of."""
+    found = defaultdict(list)
+    for row, record in records:
+        for name, since in record.history.items() if record.history else ():
+            found[name].append((row, since[:4]))
+    value_times = {name: updated.copy() for name in found}
+    for name, own in found.items():
+        rows, times = zip(*own, strict=True)
+        value_times[name][list(rows)] = np.array(list(times), TIME)
+    return value_times
 
 
 def columns_of(rows: Sequence[dict[str, Value]]) -> dict[str, Column]:
@@ -92,8 +102,10 @@ def join(older: Batch, newer: Batch) -> Batch:
         record_ids=Column(np.arange(len(ids)), ids),
         attributes={name: _stack(*(_column(part, name) for part in parts)) for name in names},
     )
-    recency = np.append(older.recency, newer.recency + older.recency.max(initial=0) + 1)
-    return records.arrange(np.arange(len(ids)), recency)
+    timed = older.value_times.keys() | newer.value_times.keys()
+    value_times = {name: np.append(older.times_of(name), newer.times_of(name)) for name in timed}
+    updated = np.append(older.updated, newer.updated)
+    return records.arrange(np.arange(len(ids)), updated, value_times)
 
 
 def split(batch: Batch, rows: int) -> Iterator[Batch]:
@@ -107,17 +119,23 @@ def split(batch: Batch, rows: int) -> Iterator[Batch]:
             starts=starts - starts[0],
             sources=_take(batch.sources, span),
             record_ids=batch.record_ids[span],
-            recency=batch.recency[span],
+            updated=batch.updated[span],
             columns={name: _take(column, span) for name, column in batch.columns.items()},
+            value_times={name: times[span] for name, times in batch.value_times.items()},
         )
 
 
 def rename(batch: Batch, new_names: dict[str, str]) -> Batch:
     """Columns that get one name become one column."""
-    alike: dict[str, list[Column]] = {}
-    for name in sorted(batch.columns, key=lambda name: (name in new_names, name)):
-        alike.setdefault(new_names.get(name, name), []).append(batch.columns[name])
-    return replace(batch, columns={name: reduce(_fill, alike[name]) for name in sorted(alike)})
+    columns: dict[str, Column] = {}
+    times: dict[str, Times] = {}
+    for old in sorted(batch.columns, key=lambda name: (name in new_names, name)):
+        name, column, own = new_names.get(old, old), batch.columns[old], batch.times_of(old)
+        if first := columns.get(name):
+            column, own = _fill(first, column), np.where(first.codes == NO_CLAIM, own, times[name])
+        columns[name], times[name] = column, own
+    value_times = {name: own for name, own in times.items() if own is not batch.updated}
+    return replace(batch, columns=dict(sorted(columns.items())), value_times=value_times)
 
 
 def cells_of(column: Column, rows: Indices | slice = slice(None)) -> list[Value]:

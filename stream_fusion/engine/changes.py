@@ -28,6 +28,7 @@ class Stamp(NamedTuple):
     timestamp: int | None = None  # Kafka's, in microseconds.
     dated: bool = True  # Whether `time` is an `updated_at` that outranks the log.
     topic_id: int = 0  # A topic that is made again starts its offsets again.
+    is_stated: bool = False  # Though not `dated`, `time` is when the source made the change.
 
     @classmethod
     def in_log(
@@ -35,12 +36,27 @@ class Stamp(NamedTuple):
     ) -> "Stamp":
         return cls(timestamp, partition, offset, 0, topic, timestamp, False, topic_id)
 
-    def at(self, time: int, dated: bool = True) -> "Stamp":
-        return Stamp(time, *self[1:6], dated, self.topic_id)
+    def at(self, time: int, dated: bool = True, is_stated: bool = True) -> "Stamp":
+        return Stamp(time, *self[1:6], dated, self.topic_id, is_stated and not dated)
 
     def of_item(self, place: int) -> "Stamp":
-        time, partition, offset, _, topic, timestamp, dated, topic_id = self
-        return Stamp(time, partition, offset, place, topic, timestamp, dated, topic_id)
+        time, partition, offset, _, topic, timestamp, dated, topic_id, is_stated = self
+        return Stamp(time, partition, offset, place, topic, timestamp, dated, topic_id, is_stated)
+
+
+class Since(NamedTuple):
+    """The change with which a record first gave a value. The first four fields are `Times`."""
+
+    time: int
+    sequence: int  # Its place in the log, which settles equal times.
+    is_stated: bool  # The time is the source's own, and not merely when the change reached us.
+    is_change: bool  # The record had another real value before.
+    floor: int  # The time of the last change without this value, or 0 if none is known.
+
+    @classmethod
+    def of(cls, stamp: Stamp, floor: int = 0, is_change: bool = False) -> "Since":
+        sequence = stamp.partition % 2**10 << 53 | stamp.offset % 2**38 << 15 | stamp.place % 2**15
+        return cls(stamp.time, sequence, stamp.dated or stamp.is_stated, is_change, floor)
 
 
 class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag=1):
@@ -55,6 +71,8 @@ class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     # When a row's primary key changes: its old id on the insert, and its new id on the delete.
     former_id: str | None = None
     next_id: str | None = None
+    # The locator fills it in. A value that it lacks dates from this change.
+    history: dict[str, Since] | None = None
 
     @property
     def is_empty(self) -> bool:

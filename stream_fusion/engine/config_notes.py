@@ -4,26 +4,33 @@ from collections.abc import Collection, Iterable, Iterator
 
 from stream_fusion.config import Config
 from stream_fusion.engine.fact_claims import FACT_SOURCE
+from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.names import KnownNames, configured_attributes
 
 
 def idle_settings(config: Config, has_model: bool) -> Iterator[str]:
-    if config.constraints and not has_model:
+    constraints = parse_constraints(config.constraints)
+    if not has_model and not all(each.sole_attribute for each in constraints):
         yield (
-            "The config's constraints have no effect without a model. Run `stream-fusion train` "
-            "with this config, and give its --model."
+            "The config's constraints on several values have no effect without a model. Run "
+            "`stream-fusion train` with this config, and give its --model."
         )
 
 
 def unmatched_names(
-    config: Config, attributes: Iterable[str], sources: Iterable[str]
+    config: Config, attributes: Iterable[str], sources: Iterable[str], is_filtered: bool = False
 ) -> Iterator[str]:
     """Of the records at hand, with these attributes and sources."""
-    present = KnownNames([*attributes, *config.facts.attributes.values()])
+    # The worker drops ignored attributes before it notes the names that it has seen.
+    ignored = [name for name, given in config.attributes.items() if given.ignore and is_filtered]
+    present = KnownNames([*attributes, *config.facts.attributes.values()], ignored)
     if absent := {name for name in configured_attributes(config) if not present.knows(name)}:
         yield f"The config names {listed(absent)}, which no record has."
     present = KnownNames([*sources, FACT_SOURCE])
-    preferred = {name for rule in config.attributes.values() for name in rule.sources}
+    if absent := {name for name in config.sources if not present.knows(name)}:
+        yield f"The config has settings for {listed(absent)}, which is no record's source."
+    rules = [*config.attributes.values(), *config.group_settings.values()]
+    preferred = {name for rule in rules for name in rule.sources}
     if absent := {name for name in preferred if not present.knows(name)}:
         yield f"The config gives priority to {listed(absent)}, which is no record's source."
 

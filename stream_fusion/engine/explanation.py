@@ -8,15 +8,25 @@ from stream_fusion.engine.changes import OverrideChange
 from stream_fusion.engine.fused import AcceptedFacts, FusedRecord, RecordRef
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.overrides import is_applied
-from stream_fusion.records.batch import Batch, Column, Floats, Value
+from stream_fusion.records.batch import Batch, Floats, Value
+from stream_fusion.records.cells import voices
 from stream_fusion.records.claims import Claims
+
+
+@dataclass(frozen=True)
+class Witness:
+    spelling: Value | None
+    record: RecordRef
+    since: int | None  # When the record first gave the value, if its source said.
+    is_change: bool  # The record had another value before.
+    is_outdated: bool  # A later value has taken most of its voice.
 
 
 @dataclass(frozen=True)
 class Candidate:
     value: Value
     confidence: float
-    claims: list[tuple[Value, RecordRef]]  # Each record that says it, with its spelling.
+    claims: list[Witness]
     signals: dict[str, float]  # What each adds to the candidate's score.
 
 
@@ -64,16 +74,22 @@ def _candidates(claims: Claims, signals: dict[str, Floats]) -> list[Candidate]:
         )
         for place, code in enumerate(claims.ranking.spelling)
     ]
-    records = map(RecordRef, cells_of(claims.batch.sources), claims.batch.record_ids)
-    rows = zip(
-        claims.ranking.candidate_of_row,
-        cells_of(Column(claims.column.codes, claims.values)),
-        records,
-        strict=True,
+    cells = claims.reader.cells(claims.batch, claims.name)
+    sources, times = cells_of(claims.batch.sources), claims.times
+    full = voices(
+        claims.cluster_of_row[cells.rows],
+        claims.batch.sources.codes[cells.rows],
+        claims.real[cells.rows],
     )
-    for place, spelling, record in rows:
-        if place >= 0:
-            candidates[place].claims.append((spelling, record))
+    for row, is_outdated in zip(cells.rows.tolist(), (cells.voices < full).tolist(), strict=True):
+        witness = Witness(
+            claims.values[claims.column.codes[row]],
+            RecordRef(sources[row], claims.batch.record_ids[row]),
+            int(times["time"][row]) if times["is_stated"][row] else None,
+            bool(times["is_change"][row]),
+            is_outdated,
+        )
+        candidates[claims.ranking.candidate_of_row[row]].claims.append(witness)
     return candidates
 
 

@@ -8,7 +8,7 @@ from stream_fusion.facts.claims import canonical
 
 FACT_SOURCE = "facts"
 
-_NO_TIME = Stamp(0, 0, 0, 0, "")
+_NO_TIME = Stamp(-(2**62), 0, 0, 0, "", dated=False)  # Older than any record.
 
 
 def fact_records(

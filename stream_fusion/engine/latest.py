@@ -16,6 +16,7 @@ from stream_fusion.engine.changes import (
     RecordChange,
     Stamp,
 )
+from stream_fusion.engine.history import after_latecomer, after_successor
 from stream_fusion.engine.order import is_same, outranks, settle
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.records.names import name_key
@@ -47,12 +48,12 @@ def settle_record(standing: StandingRecord | None, change: RecordChange) -> Stan
     winner, *others = settle(filter(None, (standing.change, standing.runner_up)), change)
     if is_same(winner.stamp, standing.change.stamp):
         settled = _inherit(replace(standing, change=winner), incoming)
+        winner = after_latecomer(settled.change, change)
     else:
         settled = _inherit(_as_standing(winner), standing)
+        winner = after_successor(standing.change, settled.change)
     runner_up = others[0] if others else None
-    return replace(
-        standing, change=settled.change, inherited=settled.inherited, runner_up=runner_up
-    )
+    return replace(standing, change=winner, inherited=settled.inherited, runner_up=runner_up)
 
 
 def _as_standing(change: RecordChange) -> StandingRecord:

@@ -45,7 +45,11 @@ def locate(store: Store, changes: Iterable[LocationChange]) -> Step:
 
 
 def _forward(before: RecordChange | None, after: RecordChange, step: Step) -> None:
-    if before and is_same(before.stamp, after.stamp) and before.values == after.values:
+    if (
+        before
+        and is_same(before.stamp, after.stamp)
+        and replace(before, stamp=after.stamp) == after
+    ):
         return
     if before and before.cluster_id and before.cluster_id != after.cluster_id:
         step.forwards.append(Departure(before.cluster_id, after.source, after.record_id))

@@ -1,29 +1,24 @@
 """Times, flags and lists as people and spreadsheets type them."""
 
-import re
+import math
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import date, datetime
-from functools import lru_cache
+from datetime import datetime
 from typing import Any
 
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.messages import load_json
-from stream_fusion.formats.times import COUNT, parse_time
+from stream_fusion.formats.times import COUNT, check_not_future, format_time, parse_time
+from stream_fusion.values.dates import shown_order, unix_seconds
+from stream_fusion.values.kinds import interpret
+from stream_fusion.values.meaning import DateOrder, Kind
 
-NO_VALUE = "(none)"  # Typed for an override that leaves an attribute without a value.
+_ORDERS: tuple[DateOrder, ...] = "day_first", "month_first"
 
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "x"], True) | dict.fromkeys(
     ["false", "f", "no", "n", "0", "0.0", ""], False
 )
 _SERIAL_OF_1970, _SERIAL_OF_2100 = 25_569, 73_051  # Spreadsheets count days from 1900.
-_SLASHED = re.compile(r"(\d\d?)[/-](\d\d?)[/-]\d\d(\d\d)?\b")
-_CLOCK = re.compile(
-    r"[ T](?P<hour>\d\d?)(?P<rest>:\d\d(:\d\d(\.\d+)?)?) ?(?P<half>[AP]M)?"
-    r" ?(Z|UTC|GMT|(?P<zone>[+-]\d\d(:?\d\d)?))?$"
-)
-_PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
-_DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
 
 
 def parse_flag(cell: object, column: str) -> bool:
@@ -58,12 +53,8 @@ class TimeColumn:
         texts = [cell for cell in cells if isinstance(cell, str)]
         numbers = map(float, filter(COUNT.fullmatch, texts))
         self._counts_days = all(_SERIAL_OF_1970 <= number < _SERIAL_OF_2100 for number in numbers)
-        slashed = list(filter(None, map(_SLASHED.match, texts)))
-        day_first = any(int(found[1]) > 12 for found in slashed)
-        month_first = any(int(found[2]) > 12 for found in slashed)
-        self._orders: tuple[str, ...] = _DAY_FIRST + _MONTH_FIRST
-        if day_first != month_first:
-            self._orders = _DAY_FIRST if day_first else _MONTH_FIRST
+        orders = set(filter(None, map(shown_order, texts)))
+        self._kind = Kind("time", orders.pop() if len(orders) == 1 else None)
 
     def parse(self, cell: object) -> int:
         """Microseconds since 1970."""
@@ -73,19 +64,21 @@ class TimeColumn:
             if self._counts_days:
                 return parse_time(round((float(cell) - _SERIAL_OF_1970) * 86_400))
             return parse_time(cell)
-        with suppress(ValueError):
-            cell = self._as_iso(" ".join(cell.upper().split())) if not _is_iso(cell) else cell
-        return parse_time(cell)
+        return parse_time(cell) if _is_iso(cell) else self._parse_spelled(cell)
 
-    def _as_iso(self, text: str) -> str:
-        clock = _CLOCK.search(text)
-        day = _parse_date(text[: clock.start()] if clock else text, self._orders)
-        if not clock:
-            return day.isoformat()
-        hour = int(clock["hour"])
-        if clock["half"]:
-            hour = hour % 12 + 12 * (clock["half"] == "PM")
-        return f"{day}T{hour:02}{clock['rest']}{clock['zone'] or ''}"
+    def _parse_spelled(self, text: str) -> int:
+        meaning = interpret(self._kind, text)
+        if (seconds := unix_seconds(meaning)) is not None:
+            return check_not_future(round(seconds * 1000) * 1000)
+        if meaning.is_dated and math.isnan(meaning.magnitude):
+            either = (unix_seconds(interpret(Kind("time", order), text)) for order in _ORDERS)
+            days = sorted(format_time(int(each or 0) * 1_000_000)[:10] for each in either)
+            raise InvalidItem(
+                "bad_time",
+                f"The date {text!r} could be {' or '.join(days)}, and the rest of its column does "
+                "not settle which. Write dates year first.",
+            )
+        return parse_time(text)
 
 
 def _is_iso(text: str) -> bool:
@@ -94,23 +87,3 @@ def _is_iso(text: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-@lru_cache(4096)
-def _parse_date(text: str, orders: tuple[str, ...]) -> date:
-    # Wherever dates are written with dots, the day comes before the month.
-    formats = _PLAIN_DATES + (_DAY_FIRST if text.count(".") == 2 else orders)
-    words = " ".join(re.findall(r"\w+", text))
-    readings = set()
-    for form in formats:
-        with suppress(ValueError):
-            readings.add(datetime.strptime(words, form).date())
-    if len(readings) > 1:
-        raise InvalidItem(
-            "bad_time",
-            f"The date {text!r} could be {' or '.join(map(str, sorted(readings)))}, and the rest "
-            "of its column does not settle which. Write dates year first.",
-        )
-    if not readings:
-        raise ValueError(text)
-    return readings.pop()

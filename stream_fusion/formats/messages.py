@@ -20,6 +20,8 @@ from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.claims import Extraction, Label, Triple
 from stream_fusion.formats.times import format_time, parse_time
 from stream_fusion.json_codec import decode, encode
+from stream_fusion.records.names import KnownNames
+from stream_fusion.values.meaning import CLEARED
 
 Item = dict[str, Any]
 
@@ -98,14 +100,35 @@ def _split_array(data: bytes) -> list[bytes]:
     return []
 
 
-def parse_record(item: Item, stamp: Stamp) -> RecordChange:
+def parse_record(item: Item, stamp: Stamp, ignored: KnownNames | None = None) -> RecordChange:
     stamp = _dated(item, stamp)
     source = "" if item.get("source") in (None, "") else name_field(item, "source")
     record_id = name_field(item, "record_id")
     if _flag(item, "deleted"):
         return RecordChange(stamp, source, record_id, None, {})
     cluster_id = name_field(item, "cluster_id")
-    return RecordChange(stamp, source, record_id, cluster_id, check_values(item.get("values")))
+    values = check_values(not_ignored(values_of(item), ignored))
+    return RecordChange(stamp, source, record_id, cluster_id, values)
+
+
+def values_of(item: Item, cleared_as: str = CLEARED) -> dict[str, Any]:
+    """A record's values, with a mark for each attribute that it says it has none for."""
+    values, cleared = item.get("values"), item.get("cleared")
+    if not isinstance(values, dict):
+        raise _bad_field("values", "an object of attributes")
+    if cleared is None:
+        return values
+    if not isinstance(cleared, list) or not all(isinstance(name, str) for name in cleared):
+        raise _bad_field("cleared", "a list of attributes")
+    if any(values.get(name) not in (None, "") for name in cleared):
+        raise InvalidItem("bad_field", "An attribute is cleared and has a value. Give one of them.")
+    return values | dict.fromkeys(cleared, cleared_as)
+
+
+def not_ignored(values: dict[str, Any], ignored: KnownNames | None) -> dict[str, Any]:
+    if not ignored:
+        return values
+    return {name: value for name, value in values.items() if not ignored.knows(name)}
 
 
 def parse_fact(item: Item, stamp: Stamp) -> FactChange | LabelChange:
@@ -148,7 +171,7 @@ def to_item(change: InputChange) -> Item:
         case RecordChange():
             item = {"cluster_id": change.cluster_id, "source": change.source or None}
             item["record_id"] = change.record_id
-            item |= {"deleted": True} if change.is_empty else {"values": change.values}
+            item |= {"deleted": True} if change.is_empty else _values_item(change.values)
         case OverrideChange():
             item = msgspec.structs.asdict(change)
             del item["stamp"]
@@ -163,6 +186,13 @@ def to_item(change: InputChange) -> Item:
         for field, value in item.items()
         if field == "value" or not (value is None or (field == "deleted" and not value))
     }
+
+
+def _values_item(values: dict[str, Any]) -> Item:
+    if CLEARED not in values.values():
+        return {"values": values}
+    given = {name: value for name, value in values.items() if value != CLEARED}
+    return {"values": given, "cleared": [name for name in values if name not in given]}
 
 
 def name_field(item: Item, field: str, longest: int = limits.NAME_LENGTH) -> str:

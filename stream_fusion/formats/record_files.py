@@ -8,10 +8,10 @@ import numpy as np
 
 from stream_fusion.config import Columns, Config
 from stream_fusion.engine import limits
-from stream_fusion.engine.batching import RecordColumns, cells_of, recode
-from stream_fusion.engine.changes import RecordChange, Stamp
+from stream_fusion.engine.batching import RecordColumns, cells_of, recode, value_times_of
+from stream_fusion.engine.changes import RecordChange, Since, Stamp
 from stream_fusion.engine.config_notes import unmatched_names
-from stream_fusion.engine.order import settle
+from stream_fusion.engine.latest import StandingRecord, settle_record
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag
 from stream_fusion.formats.ids import placeholder_error, placeholders_among
@@ -21,9 +21,11 @@ from stream_fusion.formats.row_ids import row_ids
 from stream_fusion.formats.spreadsheet import unguard
 from stream_fusion.formats.tables import GivenRows, MissingColumns, Source
 from stream_fusion.formats.times import UNDATED, row_stamp
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Indices, Value
+from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, Indices, Value
 from stream_fusion.records.claims import Mask
+from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.records.names import KnownNames, name_key
+from stream_fusion.values.meaning import CLEARED, NO_VALUE
 
 Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value.
 
@@ -54,50 +56,69 @@ class RecordFile:
             unmatched_names(config, table.attributes, table.column("source").values)
         )
         self._times = np.array([*times, UNDATED])[dates.codes]
+        ignored = ignored_attributes(config)
+        attributes = {
+            name: _with_cleared(column)
+            for name, column in table.attributes.items()
+            if not ignored.knows(name)
+        }
         self._records = RecordColumns(
-            _clusters(table), table.column("source"), _record_ids(table, dates), table.attributes
+            _clusters(table), table.column("source"), _record_ids(table, dates), attributes
         )
         _check_for_placeholders(table, self._records.clusters.codes != NO_CLAIM, config)
 
     def batch(self, only_cluster: str | None = None) -> Batch:
         records = self._records
-        recency = np.empty(self.rows, np.intp)
-        recency[np.argsort(self._times, kind="stable")] = np.arange(self.rows)
-        rows = self._standing_rows()
+        updated = np.zeros(self.rows, TIME)
+        updated["time"], updated["is_stated"] = self._times, self._times != UNDATED
+        updated["sequence"] = np.arange(self.rows) * Since.of(_stamp(1, UNDATED)).sequence
+        rows, settled = self._standing_rows()
         wanted = [only_cluster in (None, name) for name in records.clusters.values]
         live = np.array([*wanted, False])[records.clusters.codes[rows]]
-        return records.arrange(rows[live], recency)
+        value_times = value_times_of(((each.stamp.offset, each) for each in settled), updated)
+        return records.arrange(rows[live], updated, value_times)
 
-    def _standing_rows(self) -> Indices:
+    def _standing_rows(self) -> tuple[Indices, list[RecordChange]]:
+        """The rows that stand, and the changes of those that are not their record's only one."""
         records = self._records
         if len(records.record_ids.values) == self.rows:
-            return np.arange(self.rows)
+            return np.arange(self.rows), []
         keys = records.sources.codes * self.rows + records.record_ids.codes
         _, record_of_row, counts = np.unique(keys, return_inverse=True, return_counts=True)
         is_alone = counts[record_of_row] == 1
         rivals = np.flatnonzero(~is_alone)
-        contenders: dict[int, list[RecordChange]] = {}
-        for row, record, time in zip(
-            *(column.tolist() for column in (rivals, record_of_row[rivals], self._times[rivals])),
-            strict=True,
+        standing: dict[int, StandingRecord] = {}
+        for record, change in zip(
+            record_of_row[rivals].tolist(), self._changes(rivals), strict=True
         ):
-            change = RecordChange(_stamp(row, time), "", "", "", {})  # Only its place matters.
-            contenders[record] = settle(contenders.get(record, ()), change)
-        standing = [first.stamp.offset for first, *_ in contenders.values()]
-        return np.append(np.flatnonzero(is_alone), np.array(standing, np.intp))
+            standing[record] = settle_record(standing.get(record), change)
+        settled = [record.change for record in standing.values()]
+        rows = np.array([change.stamp.offset for change in settled], np.intp)
+        return np.append(np.flatnonzero(is_alone), rows), settled
 
     def changes(self) -> Iterator[RecordChange]:
+        return self._changes(np.arange(self.rows))
+
+    def _changes(self, rows: Indices) -> Iterator[RecordChange]:
         records = self._records
         names = list(records.attributes)
         columns = records.clusters, records.sources, records.record_ids
-        for start in range(0, self.rows, _CHUNK_ROWS):
-            chunk = slice(start, start + _CHUNK_ROWS)
+        for start in range(0, len(rows), _CHUNK_ROWS):
+            chunk = rows[start : start + _CHUNK_ROWS]
             cells = [cells_of(column, chunk) for column in (*columns, *records.attributes.values())]
-            rows = zip(self._times[chunk].tolist(), *cells, strict=True)
-            for row, (time, cluster_id, source, record_id, *claims) in enumerate(rows, start):
+            listed = zip(chunk.tolist(), self._times[chunk].tolist(), *cells, strict=True)
+            for row, time, cluster_id, source, record_id, *claims in listed:
                 filled = zip(names, claims, strict=True) if cluster_id else ()
                 values = {name: value for name, value in filled if value is not None}
                 yield RecordChange(_stamp(row, time), source or "", record_id, cluster_id, values)
+
+
+def _with_cleared(column: Column) -> Column:
+    if NO_VALUE not in column.values:
+        return column
+    return recode(
+        column.codes, [CLEARED if value == NO_VALUE else value for value in column.values]
+    )
 
 
 def _stamp(row: int, time: int) -> Stamp:

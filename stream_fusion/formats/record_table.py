@@ -15,7 +15,7 @@ from stream_fusion.config import Config
 from stream_fusion.engine import limits
 from stream_fusion.engine.batching import columns_of
 from stream_fusion.errors import FusionError, InvalidItem
-from stream_fusion.formats.messages import check_values, name_field
+from stream_fusion.formats.messages import check_values, name_field, values_of
 from stream_fusion.formats.tables import (
     Grid,
     MissingColumns,
@@ -27,6 +27,7 @@ from stream_fusion.formats.tables import (
 )
 from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.names import KnownNames, configured_attributes, name_key
+from stream_fusion.values.meaning import NO_VALUE
 
 # The names that each special column is found under. The second ones are Splink's.
 USUAL_NAMES = {
@@ -189,10 +190,11 @@ def _from_json(path: Source, rows: Iterator[Row], layout: _Layout) -> RecordTabl
             splits[header] = layout.split(header)
         special, attributes = splits[header]
         cells = {role: item[name] for role, name in special.items()}
-        values = item.get("values")
-        if not isinstance(values, dict):
-            values = {attribute: item[name] for attribute, name in attributes.items()}
         with at_line(path, line):
+            if isinstance(item.get("values"), dict):
+                values = values_of(item, cleared_as=NO_VALUE)
+            else:
+                values = {attribute: item[name] for attribute, name in attributes.items()}
             seen.update(check_values(values))
             if len(seen) > limits.ATTRIBUTES:
                 raise InvalidItem(

@@ -10,12 +10,13 @@ from typing import Any
 from stream_fusion.engine.doubts import Doubt
 from stream_fusion.engine.fused import Evidence
 from stream_fusion.errors import InvalidItem
-from stream_fusion.formats.cell_text import NO_VALUE, parse_flag, parse_list
+from stream_fusion.formats.cell_text import parse_flag, parse_list
 from stream_fusion.formats.messages import Item, load_json
 from stream_fusion.formats.output import create
 from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES, unguard, write_csv
 from stream_fusion.records.batch import Value
 from stream_fusion.records.text import as_text
+from stream_fusion.values.meaning import NO_VALUE
 
 COLUMNS = (
     "cluster_id",
@@ -47,15 +48,19 @@ def _row(doubt: Doubt) -> list[Value]:
     return [
         doubt.cluster_id,
         doubt.attribute,
-        doubt.value,
+        NO_VALUE if doubt.value is None else doubt.value,
         f"{evidence.confidence * 100:.0f}",
         ", ".join(dict.fromkeys(record.source for record in evidence.records if record.source)),
-        " | ".join(f"{as_text(other.value)} ({other.confidence:.0%})" for other in others),
+        " | ".join(f"{_shown(other.value)} ({other.confidence:.0%})" for other in others),
         _decider(evidence),
         *("", "", ""),
         [doubt.value, *(other.value for other in others)],
         "yes" if all_listed else "no",
     ]
+
+
+def _shown(value: Value | None) -> str:
+    return NO_VALUE if value is None else as_text(value)
 
 
 def _decider(evidence: Evidence) -> str:
@@ -73,7 +78,7 @@ def override_in(row: Item) -> Item | None:
     cells = {name: unguard(cell, FORMULAS_AND_REWRITES) for name, cell in row.items()}
     listed = parse_list(cells.get("source_values"), "source_values") or []
     shown = as_text(cells.get("fused_value", ""))
-    if listed and shown.split() != as_text(listed[0]).split():
+    if listed and shown.split() != _shown(listed[0]).split():
         raise InvalidItem("bad_field", "fused_value was edited. Put the new value in correction.")
     confirmed = parse_flag(cells.get("confirmed"), "confirmed")
     if not confirmed and "correction" not in cells:
@@ -82,7 +87,7 @@ def override_in(row: Item) -> Item | None:
     if confirmed and text != shown:
         raise InvalidItem("bad_field", "The cell is both confirmed and corrected. Clear one.")
     item = {name: cells.get(name) for name in ("cluster_id", "attribute")}
-    item["value"] = None if text == NO_VALUE else _typed(text, listed)
+    item["value"] = None if text == NO_VALUE else _typed(text, [v for v in listed if v is not None])
     if parse_flag(cells.get("until_sources_change"), "until_sources_change"):
         if not (listed and parse_flag(cells.get("all_listed"), "all_listed")):
             raise InvalidItem(

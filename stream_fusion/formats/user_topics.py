@@ -13,9 +13,11 @@ from stream_fusion.engine.changes import RecordChange, Stamp
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.cell_text import parse_flag
 from stream_fusion.formats.connect import parse_key, unavailable_marks, unwrap
-from stream_fusion.formats.messages import Item, check_values, load_json, name_field
+from stream_fusion.formats.messages import Item, check_values, load_json, name_field, not_ignored
 from stream_fusion.formats.times import parse_time
+from stream_fusion.records.names import KnownNames
 from stream_fusion.records.text import as_text
+from stream_fusion.values.meaning import CLEARED
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +30,8 @@ _FILLER = re.compile(r"null|false|(1970-01-01)?[-0.:TZ]*")
 
 
 class TopicDecoder:
-    def __init__(self, topic: TopicConfig) -> None:
-        self._topic = topic
+    def __init__(self, topic: TopicConfig, ignored: KnownNames | None = None) -> None:
+        self._topic, self._ignored = topic, ignored
         ids = topic.record_id
         self._id_fields = (ids,) if isinstance(ids, str) else ids
         self._marks = unavailable_marks(topic.unavailable)
@@ -91,7 +93,8 @@ class TopicDecoder:
             )
         if type(changed_at := self._field(event, "source.ts_ms")) is int:
             orders = self._topic.is_ordered_by_time and not self._time_field
-            stamp = stamp.at(max(changed_at, 0) * 1000, dated=orders)
+            # A snapshot's time is that of the export, which says nothing of its values' age.
+            stamp = stamp.at(max(changed_at, 0) * 1000, orders, is_stated=operation != "r")
         if operation == "d":
             return self._delete(self._deleted_id(row, key), stamp)
         return self._replacement(row, key, stamp)
@@ -114,9 +117,14 @@ class TopicDecoder:
             named = {topic.cluster_id: cluster_id}
             cluster_id = None if is_blank else name_field(named, topic.cluster_id)
         if topic.attributes:
-            values = {name: self._field(row, field) for name, field in topic.attributes.items()}
+            values = {name: self._field(row, at, _ABSENT) for name, at in topic.attributes.items()}
         else:
             values = {name: value for name, value in row.items() if name not in self._reserved}
+        values = not_ignored(values, self._ignored)
+        if topic.null == "cleared":
+            values = {name: CLEARED if value is None else value for name, value in values.items()}
+        if topic.attributes:  # A field that the row lacks says nothing.
+            values = {name: None if value is _ABSENT else value for name, value in values.items()}
         marked = tuple(name for name, value in check_values(values).items() if value in self._marks)
         known = {name: value for name, value in values.items() if name not in marked}
         stamp = self._timed(row, stamp)

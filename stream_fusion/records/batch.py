@@ -1,7 +1,7 @@
 """Clusters of records in columns, the form in which they are scored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from zlib import crc32
@@ -16,6 +16,10 @@ Indices = NDArray[np.intp]
 Floats = NDArray[np.float64]
 
 NO_CLAIM = -1
+
+# When a row's value was given. `engine.changes.Since` explains the fields.
+TIME = np.dtype([("time", "<i8"), ("sequence", "<i8"), ("is_stated", "?"), ("is_change", "?")])
+Times = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,12 @@ class Batch:
     starts: Indices
     sources: Column
     record_ids: list[str]
-    recency: Indices  # Within a cluster, the row that changed last has the highest.
+    updated: Times  # Of each row's last change.
     columns: dict[str, Column]
+    value_times: dict[str, Times] = field(default_factory=dict)  # Where any differs from that.
+
+    def times_of(self, attribute: str) -> Times:
+        return self.value_times.get(attribute, self.updated)
 
     def of_rows(self, rows: Indices, cluster_ids: list[str], starts: Indices) -> "Batch":
         """These rows, as these clusters."""
@@ -75,8 +83,9 @@ class Batch:
             starts,
             self.sources.of_rows(rows),
             [self.record_ids[row] for row in rows.tolist()],
-            self.recency[rows],
+            self.updated[rows],
             {name: column.of_rows(rows) for name, column in self.columns.items()},
+            {name: times[rows] for name, times in self.value_times.items()},
         )
 
     @cached_property

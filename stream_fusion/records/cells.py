@@ -27,7 +27,7 @@ class Cells:
     origins: Indices  # Per reading: its value in the column.
     row_count: int
     rows: Indices  # Per claim.
-    voices: Floats  # Per claim. Those of one source in one cell add up to 1.
+    voices: Floats  # Per claim. Those of one source in one cell add up to 1, unless outdated.
     spellings: GroupIndex  # Of the claims.
     codes: Indices  # Per spelling: its reading.
     candidates: GroupIndex  # Of the spellings.
@@ -42,7 +42,7 @@ class Cells:
         by_hash = np.lexsort((readings["spelling"] ^ readings["identity"], pool_keys(readings)))
         place = np.argsort(by_hash)[code_of_row[rows]]
         cluster = cluster_of_rows(batch)[rows]
-        voices = _voices(cluster, batch.sources.codes[rows], is_real(readings)[code_of_row[rows]])
+        own = voices(cluster, batch.sources.codes[rows], is_real(readings)[code_of_row[rows]])
         spellings = GroupIndex.by(cluster * len(readings) + place)
         codes, cluster = by_hash[spellings.common(place)], spellings.common(cluster)
         candidates = pool(cluster, readings, codes)
@@ -52,7 +52,7 @@ class Cells:
             origins,
             len(code_of_row),
             rows,
-            voices,
+            own,
             spellings,
             codes,
             candidates,
@@ -159,7 +159,6 @@ class Cells:
             self.origins[codes[order]],
             confidence[order],
             candidate_of_row,
-            self.votes[order],
             self.readings,
             codes[order],
         )
@@ -179,7 +178,7 @@ def cluster_of_rows(batch: Batch) -> Indices:
     return np.repeat(np.arange(len(batch.cluster_ids)), np.diff(batch.starts))
 
 
-def _voices(cluster: Indices, sources: Indices, real: Flags) -> Floats:
+def voices(cluster: Indices, sources: Indices, real: Flags) -> Floats:
     """A source's real claims share one voice, as do its others. Without a source, each has one."""
     speakers = GroupIndex.runs(cluster, sources)
     if speakers.size == len(cluster):

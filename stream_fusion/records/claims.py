@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats, Indices, Value
+from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats, Indices, Times, Value
+from stream_fusion.records.cells import voices
 from stream_fusion.records.domains import ClaimReader
+from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.values.meaning import CLEARED
 from stream_fusion.values.parsed import ParsedValues
@@ -42,8 +44,17 @@ class Claims:
         )
 
     @property
-    def recency(self) -> Indices:
-        return self.batch.recency
+    def times(self) -> Times:
+        return self.batch.times_of(self.name)
+
+    @cached_property
+    def votes(self) -> Floats:
+        """Per candidate, whatever the age of its claims."""
+        rows = np.flatnonzero(self.claimed)
+        own = voices(self.cluster_of_row[rows], self.batch.sources.codes[rows], self.real[rows])
+        return (
+            GroupIndex(self.ranking.candidate_of_row[rows], len(self.confidence)).sum(own).round(9)
+        )
 
     @cached_property
     def readings(self) -> ParsedValues:

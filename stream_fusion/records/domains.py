@@ -12,6 +12,7 @@ from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Indices, Value
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, parse_constraints
 from stream_fusion.records.names import KnownNames, name_key
+from stream_fusion.records.news import with_news
 from stream_fusion.records.validity import breaks, is_listed, is_valid
 from stream_fusion.values.kinds import KINDS
 from stream_fusion.values.locales import localized
@@ -28,6 +29,9 @@ class Domain(Struct, frozen=True, omit_defaults=True):
     source_dummies: dict[str, tuple[int, ...]] = {}
     accepted: tuple[int, ...] = ()  # They look like misfits or dummies, but proved real.
     has_misfits: bool = True  # A value that is not of the kind loses.
+    news: tuple[
+        float, ...
+    ] = ()  # By the way that a later value comes: the chance that it is right.
 
 
 class ClaimReader:
@@ -54,7 +58,7 @@ class ClaimReader:
         domain, settings = self.domains.get(name, _UNKNOWN), self.settings(name)
         kind = KINDS[settings.kind] if settings.kind else domain.kind
         if kind.name != domain.kind.name:
-            domain = Domain(kind)
+            domain = Domain(kind, news=domain.news)
         elif settings.kind and kind.date_order:
             domain = replace(domain, kind=kind, source_kinds={})
         if settings.locale:
@@ -102,7 +106,10 @@ class ClaimReader:
             values = [column.values[code] for code in origins.tolist()]
             allowed = np.append(is_valid(values, readings, settings.valid, kind), False)
             codes = np.where(allowed[codes], codes, NO_CLAIM)
-        return Cells.gather(batch, codes, readings, origins)
+        cells = Cells.gather(batch, codes, readings, origins)
+        if domain.news and not of_items:
+            return with_news(cells, batch.times_of(name), domain.news)
+        return cells
 
     def _read_by_source(
         self, batch: Batch, name: str, usual_kind: Kind, readings: ParsedValues

@@ -8,7 +8,7 @@ from stream_fusion.config import GroupConfig
 from stream_fusion.records.batch import NO_CLAIM, Floats, Indices
 from stream_fusion.records.claims import CONFIDENCE_DIGITS, MISFIT, Claims
 from stream_fusion.records.group_index import Flags, GroupIndex
-from stream_fusion.records.rules import MERITS, Merit, rows_by_rule
+from stream_fusion.records.rules import MERITS, Merit, recency, rows_by_rule
 
 # No gap is ruled out altogether: a model is never shown that "no value" can be the truth.
 LEAST_CHANCE_OF_GAP = 0.01
@@ -44,7 +44,8 @@ def _holds_the_winner(claims: Claims) -> Flags:
 def _merit(rule: str, members: Sequence[Claims], settings: GroupConfig) -> Merit:
     if rule in ("newest", "oldest"):
         # A record's group is as new as the last of its values to change.
-        latest = np.max([np.where(each.real, each.recency, -1) for each in members], axis=0)
+        ranks = recency(np.stack([member.times for member in members]))
+        latest = np.where([member.real for member in members], ranks, -1).max(axis=0)
         return np.asarray(latest if rule == "newest" else -latest)
     if rule == "most_frequent":
         return _votes_for_whole(members)

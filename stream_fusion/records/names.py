@@ -17,7 +17,13 @@ def name_key(name: str) -> str:
 
 def configured_attributes(config: Config) -> list[str]:
     grouped = [name for group in config.group_settings.values() for name in group.attributes]
-    return [*config.attributes, *grouped, *config.facts.attributes.values()]
+    ignored = [
+        name
+        for own in config.sources.values()
+        if not isinstance(own.ignore, bool)
+        for name in own.ignore
+    ]
+    return [*config.attributes, *grouped, *ignored, *config.facts.attributes.values()]
 
 
 class KnownNames:
@@ -35,6 +41,9 @@ class KnownNames:
         names = list(names)
         self._by_key = {name_key(name): name for name in reversed([*names, *weaker])}
         self._exact = {*names, *self._by_key.values()}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_key)
 
     def knows(self, name: str) -> bool:
         return name_key(name) in self._by_key

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_fusion.config import RuleConfig
-from stream_fusion.records.batch import Floats, Indices
+from stream_fusion.records.batch import Floats, Indices, Times
 from stream_fusion.records.claims import REAL, Claims
 from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.names import KnownNames
@@ -29,6 +29,16 @@ def rows_by_rule(claims: Claims, settings: RuleConfig) -> Indices:
     )
 
 
+def recency(times: Times) -> Indices:
+    """A rank for each time, higher for a later one. Only ranks from one call compare."""
+    order = np.lexsort((times["sequence"].ravel(), times["time"].ravel()))
+    ranks = np.empty(len(order), np.intp)
+    ranks[order] = GroupIndex.runs(
+        times["time"].ravel()[order], times["sequence"].ravel()[order]
+    ).of
+    return ranks.reshape(times.shape)
+
+
 def _source_priority(claims: Claims, settings: RuleConfig) -> Merit:
     merit = {source: rank for rank, source in enumerate(reversed(settings.sources), 1)}
     sources, usual = claims.batch.sources, KnownNames(settings.sources).usual
@@ -37,15 +47,15 @@ def _source_priority(claims: Claims, settings: RuleConfig) -> Merit:
 
 
 def _newest(claims: Claims, _: RuleConfig) -> Merit:
-    return claims.recency
+    return recency(claims.times)
 
 
 def _oldest(claims: Claims, _: RuleConfig) -> Merit:
-    return -claims.recency
+    return -recency(claims.times)
 
 
 def _most_frequent(claims: Claims, _: RuleConfig) -> Merit:
-    return claims.per_row(claims.ranking.votes, 0)
+    return claims.per_row(claims.votes, 0)
 
 
 def _longest(claims: Claims, _: RuleConfig) -> Merit:
@@ -82,7 +92,7 @@ def _median(claims: Claims, _: RuleConfig) -> Merit:
     places, is_ordered = _places(claims)
     cells = GroupIndex(claims.cluster_of_candidate, len(claims.batch.cluster_ids))
     # As whole numbers, so that a running sum over the batch is exact.
-    votes = np.rint(claims.ranking.votes * is_ordered * _VOTE_UNITS).astype(np.intp)
+    votes = np.rint(claims.votes * is_ordered * _VOTE_UNITS).astype(np.intp)
     order = np.lexsort((places, cells.of))
     below = np.empty_like(votes)
     below[order] = np.cumsum(votes[order]) - votes[order]

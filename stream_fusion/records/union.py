@@ -29,7 +29,7 @@ def unions(claims: Claims) -> tuple[list[list[Value]], Indices]:
         np.searchsorted(rows, batch.starts),
         Column(batch.sources.codes[rows], batch.sources.values),
         [""] * len(rows),
-        batch.recency[rows],
+        batch.updated[rows],
         {name: column},
     )
     ranking = vote(claims.reader.cells(by_item, name, of_items=True))

@@ -11,7 +11,7 @@ from time import monotonic
 from aiokafka import ConsumerRecord
 
 from stream_fusion.config import Config
-from stream_fusion.engine.changes import InputChange, RecordChange, Stamp
+from stream_fusion.engine.changes import InputChange, OverrideChange, RecordChange, Stamp
 from stream_fusion.engine.config_notes import unmatched_names
 from stream_fusion.engine.store import describe
 from stream_fusion.errors import FusionError
@@ -29,6 +29,7 @@ from stream_fusion.formats.messages import (
 from stream_fusion.formats.times import check_not_future
 from stream_fusion.formats.user_topics import TopicDecoder
 from stream_fusion.json_codec import encode
+from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.service.context import Context, Messages
 from stream_fusion.service.delivery import DeliveryError, Writer
 from stream_fusion.service.topics import ENTITIES, LOCATIONS, topic_ids
@@ -51,12 +52,13 @@ class Intake:
         self._topic_ids: dict[str, int] = {}
         self._seen: dict[tuple[str, int], int] = {}
         self.names = NamesSeen(context.config)
+        self._ignored = ignored = ignored_attributes(context.config)
         self.decoders: dict[str, Callable[[ConsumerRecord], Iterator[Outcome]]] = {
-            topics.records: partial(self._decode_items, parse_record),
+            topics.records: partial(self._decode_items, partial(parse_record, ignored=ignored)),
             topics.facts: partial(self._decode_items, parse_fact),
             topics.overrides: partial(self._decode_items, parse_override),
             **{
-                own.topic: partial(self._decode_own, TopicDecoder(own))
+                own.topic: partial(self._decode_own, TopicDecoder(own, ignored))
                 for own in context.config.topics
             },
         }
@@ -151,6 +153,8 @@ class Intake:
                     raise item.error
                 change = parse(item, stamp.of_item(place) if place else stamp)
                 self._check(change)
+                if isinstance(change, OverrideChange) and self._ignored.knows(change.attribute):
+                    change = change.emptied()
             except Exception as error:
                 yield _item_letter(message, error, items, place)
             else:
@@ -175,7 +179,7 @@ class NamesSeen:
     def report(self) -> None:
         if self._due and monotonic() > self._due and not self._is_done:
             self._is_done = True
-            for note in unmatched_names(self._config, self._attributes, self._sources):
+            for note in unmatched_names(self._config, self._attributes, self._sources, True):
                 log.warning("Of the records read since this start: %s Check its spelling.", note)
 
 

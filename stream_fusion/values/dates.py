@@ -125,8 +125,11 @@ def read_time(text: str, kind: Kind) -> Meaning | None:
 
 
 def unix_seconds(meaning: Meaning) -> float | None:
-    """For a time with a whole date. Without a zone it is UTC."""
-    if not meaning.details or not meaning.details[1] or math.isnan(meaning.magnitude):
+    """For a time with a whole date and no word that we cannot read. Without a zone it is UTC."""
+    if not meaning.is_dated or not meaning.details or math.isnan(meaning.magnitude):
+        return None
+    day, *_, zone, remark = meaning.details
+    if not day or remark or (zone and math.isnan(meaning.utc_offset)):
         return None
     offset = 0 if math.isnan(meaning.utc_offset) else meaning.utc_offset
     return meaning.magnitude - offset - _DAYS_TO_1970 * _SECONDS_A_DAY

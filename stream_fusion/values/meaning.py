@@ -12,6 +12,7 @@ MAX_DETAILS = 6
 MAX_PARTIAL = 3
 # Stands in a record's values for the claim that it has no value. It is never published.
 CLEARED = "\0cleared"
+NO_VALUE = "(none)"  # How files and people write that.
 
 
 class Kind(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -44,3 +45,11 @@ class Meaning(Struct, frozen=True, gc=False):
     is_placeholder: bool = False  # It only stands in for a missing value.
     is_dated: bool = False  # A time that has a year.
     is_misfit: bool = False  # It cannot be of its kind.
+
+
+def is_same_value(one: Meaning, other: Meaning) -> bool:
+    if one.magnitude - one.utc_offset == other.magnitude - other.utc_offset:
+        return True
+    has_form = one.canonical in (other.canonical, *other.partial) or other.canonical in one.partial
+    stated = zip(one.details, other.details, strict=False)
+    return has_form and all(ours == theirs for ours, theirs in stated if ours and theirs)

@@ -16,6 +16,7 @@ from stream_fusion.errors import FusionError
 from stream_fusion.formats.messages import parse_record, to_item
 from stream_fusion.formats.record_files import RecordFile, read_batch, read_records, read_truth
 from stream_fusion.formats.times import UNDATED, parse_time
+from stream_fusion.records.rules import recency
 from tests.engine.stream import latest_records
 
 CLEAN = (
@@ -208,7 +209,7 @@ ROWS = st.lists(
 def laid_bare(batch):
     claims = {name: cells_of(column) for name, column in batch.columns.items() if column.values}
     spans = zip(batch.starts, batch.starts[1:], strict=False)
-    by_age = [batch.recency[start:end].argsort().tolist() for start, end in spans]
+    by_age = [recency(batch.updated)[start:end].argsort().tolist() for start, end in spans]
     identities = cells_of(batch.sources), batch.record_ids
     return batch.cluster_ids, batch.starts.tolist(), identities, by_age, claims
 

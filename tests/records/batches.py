@@ -5,7 +5,7 @@ from itertools import groupby
 import numpy as np
 
 from stream_fusion.config import AttributeConfig, Config
-from stream_fusion.records.batch import Batch, Column
+from stream_fusion.records.batch import TIME, Batch, Column
 from stream_fusion.records.scorer import RecordScorer
 
 NO_CONFIG = Config()
@@ -22,7 +22,7 @@ def batch_from(rows):
         np.cumsum([0, *sizes.values()]),
         Column.of([row.get("source") for row in rows]),
         [str(number) for number in range(len(rows))],
-        np.arange(len(rows)),
+        np.zeros(len(rows), TIME),
         {name: Column.of([row.get(name) for row in rows]) for name in names},
     )
 

@@ -16,6 +16,7 @@ from stream_fusion.records.features import (
     similarity,
     sources,
     spelling,
+    time,
 )
 from stream_fusion.records.features.candidates import Candidates
 from stream_fusion.records.features.linear import Features, FeatureValues, Weights
@@ -86,6 +87,10 @@ FEATURES = Registry(
     Feature("trusted_votes", "trusted votes", "votes", sources.trusted_votes),
     Feature("trusted_share", "trusted share of votes", "votes", sources.trusted_share),
     Feature("system_of_record", "system of record", "sources", sources.system_of_record, prior=5),
+
+    Feature("age", "age of its newest claim", "time", time.age),
+    Feature("first_age", "age of its first claim", "time", time.first_age),
+    Feature("changes", "sources that changed to it", "time", time.changes),
 
     Feature("common_words", "common words", "similar values", similarity.common_words),
     Feature("similar_claims", "similar claims", "similar values", similarity.similar_claims),

@@ -9,6 +9,7 @@ from stream_fusion.records.batch import Batch, Column, Floats, Indices, Value
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.group_index import Flags
+from stream_fusion.values.meaning import CLEARED, NO_VALUE
 from stream_fusion.values.parsed import ParsedValues, are_same
 
 Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value.
@@ -55,11 +56,16 @@ class Labels:
         return self.is_known[self.cells.contests.clusters.of].astype(np.float64)
 
 
+def true_values(batch: Batch, truth: Truth, attribute: str) -> Column:
+    """Per cluster."""
+    given = [truth.get(cluster, {}).get(attribute) for cluster in batch.cluster_ids]
+    return Column.of([CLEARED if value == NO_VALUE else value for value in given])
+
+
 def label(batch: Batch, truth: Truth, reader: ClaimReader) -> dict[str, Labels]:
     labels = {}
-    true_rows = [truth.get(cluster, {}) for cluster in batch.cluster_ids]
     for name in batch.columns:
-        true = Column.of([row.get(name) for row in true_rows])
+        true = true_values(batch, truth, name)
         readings = reader.parse(name, [*true.values, "?"])  # NO_CLAIM picks the placeholder.
         labels[name] = Labels.match(reader.cells(batch, name), true.codes, readings)
     return labels

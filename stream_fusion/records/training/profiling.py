@@ -1,7 +1,6 @@
-"""Learns each attribute's domain: its kind, its locale by source, and its dummies."""
+"""Learns each attribute's domain: its kind, its locale by source, its dummies and its news."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,6 +10,8 @@ from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Value
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.domains import ClaimReader, Domain
 from stream_fusion.records.training.dummies import with_dummies
+from stream_fusion.records.training.labels import Truth, label, true_values
+from stream_fusion.records.training.news import chances_of_news
 from stream_fusion.values.inference import infer_kind, infer_locale
 from stream_fusion.values.kinds import KINDS
 from stream_fusion.values.meaning import Kind
@@ -21,21 +22,23 @@ _SAMPLED_PER_SOURCE = 300
 _MIN_PROOFS_OF_SOURCE = 3
 
 
-def learn_domains(
-    batch: Batch, truth: Mapping[str, Mapping[str, Value]], config: Config
-) -> ClaimReader:
+def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
     parser, domains = ValueParser(), {}
     for name, column in batch.columns.items():
         domain = _kinds(batch, column, ClaimReader({}, config).settings(name).kind)
         lenient = ClaimReader({name: replace(domain, has_misfits=False)}, config, parser)
-        labels = Column.of([truth.get(cluster, {}).get(name) for cluster in batch.cluster_ids])
+        given = true_values(batch, truth, name)
         reader = ClaimReader({name: domain}, config, parser)
-        true = reader.parse(name, labels.values)[labels.codes[labels.codes != NO_CLAIM]]
+        true = reader.parse(name, given.values)[given.codes[given.codes != NO_CLAIM]]
         claimed = reader.parse(name, column.values)
         misfits = claimed["identity"][claimed["is_misfit"]]
         domains[name] = with_dummies(
             reader.domain(name), batch, lenient.cells(batch, name), misfits, true
         )
+    if batch.updated["is_stated"].any():
+        for name, labels in label(batch, truth, ClaimReader(domains, config, parser)).items():
+            news = chances_of_news(labels, batch.times_of(name))
+            domains[name] = replace(domains[name], news=news)
     return ClaimReader(domains, config, parser)
 
 

@@ -1,0 +1,39 @@
+"""Features of when a value was given. Ages are counted within a cell, never from today."""
+
+import numpy as np
+
+from stream_fusion.records.batch import Floats
+from stream_fusion.records.features.candidates import Candidates
+from stream_fusion.records.news import Timeline
+
+_MICROSECONDS_A_DAY = 86_400e6
+_LOG_OF_A_YEAR = np.log1p(365)
+
+
+def age(candidates: Candidates) -> Floats:
+    """How far its newest claim lies behind the cell's."""
+    return _behind(candidates, _timeline(candidates).last())
+
+
+def first_age(candidates: Candidates) -> Floats:
+    """How long before the cell's most recent candidate it was first claimed."""
+    return _behind(candidates, _timeline(candidates).first())
+
+
+def changes(candidates: Candidates) -> Floats:
+    """The voices of the sources that had another value before."""
+    cells = candidates.cells
+    return np.log1p(cells.claims.sum(cells.voices * _timeline(candidates).is_change))
+
+
+def _timeline(candidates: Candidates) -> Timeline:
+    return Timeline.of(candidates.cells, candidates.context.batch.times_of(candidates.attribute))
+
+
+def _behind(candidates: Candidates, times: Floats) -> Floats:
+    """On a scale of logarithms, where a year is 1. A candidate with no time is at 0."""
+    rivals, is_timed = candidates.cells.clusters, np.isfinite(times)
+    newest = rivals.max(np.where(is_timed, times, -np.inf))[rivals.of]
+    gaps = np.subtract(newest, times, out=np.zeros(len(times)), where=is_timed)
+    ages: Floats = np.log1p(gaps / _MICROSECONDS_A_DAY) / _LOG_OF_A_YEAR
+    return ages

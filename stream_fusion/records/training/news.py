@@ -1,0 +1,81 @@
+"""Learns whether a later value is news: from how other sources follow it, and from labels."""
+
+import numpy as np
+
+from stream_fusion.records.batch import Floats, Times
+from stream_fusion.records.group_index import GroupIndex
+from stream_fusion.records.news import SEVERAL, WAYS, Timeline
+from stream_fusion.records.training.labels import Labels
+
+_MAX_CHANCE = 0.95
+_STANDARD_ERRORS = 3
+_MIN_EVENTS = 10
+# What agreement cannot tell is how often real news goes unfollowed. We take it that each other
+# source hears of it at this rate, and that many changes never spread, however many sources.
+_FOLLOW_RATE, _MAX_FOLLOWED = 0.15, 0.4
+_LABELS_WORTH_OF_AGREEMENT = 4
+_LEAST_PRIOR = 0.25
+
+
+def chances_of_news(labels: Labels, times: Times) -> tuple[float, ...]:
+    """For each way that a latest value comes; nothing if it is never news."""
+    if not times["is_stated"].any() or not labels.cells.is_real.any():
+        return ()
+    timeline, cells = Timeline.of(labels.cells, times), labels.cells
+    priors = np.array([*_after_changes(timeline), *[_after_arrivals(timeline)] * 2])
+    is_latest, ways, is_older = timeline.successions()
+    # Only a latest value that the vote would not choose anyway shows what its lateness is worth.
+    older, cell = cells.claims.sum(cells.voices * is_older), cells.clusters.of
+    is_test = is_latest & (cells.votes <= cells.clusters.max(older)[cell])
+    is_test &= cells.clusters.sum(labels.is_right)[cell] > 0
+    tests = GroupIndex(ways[is_test], len(WAYS))
+    imagined = _LABELS_WORTH_OF_AGREEMENT * np.maximum(priors, _LEAST_PRIOR)
+    right = tests.sum(labels.is_right[is_test]) + imagined
+    chances = np.minimum(right / (tests.count() + _LABELS_WORTH_OF_AGREEMENT), _MAX_CHANCE)
+    return tuple(chances.round(3).tolist()) if chances.max() > 0.5 else ()
+
+
+def _after_changes(timeline: Timeline) -> tuple[float, float]:
+    """The chance of news for a value that one source changed to, and for one that several did.
+
+    Slips of the pen strike records one by one. News strikes an entity, so its sources change
+    together far more often than their rate of change explains.
+    """
+    cells, cell = timeline.cells, timeline.cells.clusters.of
+    sources = cells.clusters.sum(cells.votes * cells.is_real)[cell]
+    first_change = timeline.first(timeline.is_change)
+    is_event = np.isfinite(first_change) & (first_change == timeline.first()) & (sources > SEVERAL)
+    if (events := int(is_event.sum())) < _MIN_EVENTS:
+        return 0, 0
+    timed = cells.voices[~np.isnan(timeline.times)].sum()
+    rate = min(cells.voices[timeline.is_change].sum() / timed, 0.99)
+    count = sources[is_event]
+    alone = count * rate * (1 - rate) ** (count - 1) / (1 - (1 - rate) ** count)
+    values = GroupIndex.by(cells.usual["identity"][is_event])
+    # Twice its share, since the value that is left behind is not among the choices.
+    coincidence = np.minimum(2 * (values.count()[values.of] - 1) / events, 1)
+    expected, followed = ((1 - alone) * coincidence).sum(), (cells.votes[is_event] > SEVERAL).sum()
+    if followed - expected < _STANDARD_ERRORS * np.sqrt(expected + 1):
+        return 0, 0
+    excess = (followed - expected) / (events - expected)
+    spread = min(np.mean(1 - (1 - _FOLLOW_RATE) ** (count - 1)), _MAX_FOLLOWED)
+    news = min(excess / spread, 1)
+    return (news - excess) / (1 - excess) if news < 1 else 1, 1 - expected / followed
+
+
+def _after_arrivals(timeline: Timeline) -> float:
+    """Where a new record contradicts several older ones: how often yet later ones side with it."""
+    cells, cell = timeline.cells, timeline.cells.clusters.of
+    first = timeline.first()
+    arrival = np.where(np.isfinite(first), first, -np.inf)
+    moment = cells.clusters.max(arrival)
+    is_new = (first == moment[cell]) & (first < timeline.first(timeline.is_change))
+    since = moment[cell][cells.claims.of]
+    before: Floats = cells.claims.sum(cells.voices * (timeline.times < since))
+    after = cells.claims.sum(cells.voices * (timeline.times > since))
+    later = cells.clusters.sum(after)
+    is_event = is_new & (cells.clusters.max(before) > SEVERAL)[cell] & (later > 0.5)[cell]
+    if (events := int(is_event.sum())) < _MIN_EVENTS:
+        return 0
+    share = float(np.mean(after[is_event] / later[cell][is_event]))
+    return share if share > 0.5 + _STANDARD_ERRORS * 0.5 / np.sqrt(events) else 0
