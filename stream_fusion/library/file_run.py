@@ -55,7 +55,8 @@ class FileRun:
         def fuse(part: Batch, names: list[str]) -> Iterable[FusedRecord]:
             decisions = [override for name in names for override in overrides.get(name, ())]
             facts = {name: self.facts[name] for name in names if name in self.facts}
-            return map(self.fuser.fuse_batch(part, decisions, facts).__getitem__, names)
+            fused = self.fuser.fuse_batch(part, decisions, facts)
+            return filter(None, map(fused.get, names))  # Ignored sources make no entity.
 
         parts = (fuse(part, part.cluster_ids) for part in split(self.batch, MAX_BATCH_ROWS))
         from_facts_alone = fuse(batch_of({}), sorted(self.facts.keys() - self.batch.cluster_ids))

@@ -58,7 +58,7 @@ def read_street(text: str) -> Meaning:
     tokens, unit = _street_tokens(folded)
     canonical = " ".join(_SHORT.get(token, token) for token in tokens)
     spelled_out = sum(len(token) > 3 for token in tokens if token in _SHORT)
-    quality = case_quality(text) + spelled_out + bool(unit) + (not folded.isascii())
+    quality = case_quality(text) + spelled_out + bool(unit) + (not text.isascii())
     return Meaning(canonical or folded, (unit,), words(canonical), quality=quality)
 
 

@@ -27,6 +27,7 @@ _MAX_CODE_LETTERS = 4
 _MAX_NAME_WORDS = 6
 _LONGEST_SEEN = 300
 _GROUPED_BY_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_NATIONAL = r"0[1-9]\d{8,9}|(?=(?:\d ?){8,10}$)\d{2,5}(?: \d{2,5})+"
 
 T = TypeVar("T")
 
@@ -183,6 +184,13 @@ def _holds_phones(sample: _Sample) -> bool:
 
     if sample.share_read(read_phone, "phone") <= _MOST:
         return False
+    # Amounts have no trunk zero, and vary in length.
+    lengths = Counter(sum(map(str.isdigit, text)) for text in sample.texts)
+    if (
+        max(lengths.values()) > _NEARLY_ALL * len(sample.texts)
+        and sample.share_like(_NATIONAL) > _NEARLY_ALL
+    ):
+        return True
     return sample.share(is_dialled) > max(_A_FEW, sample.share(has_phone_layout) / 6)
 
 

@@ -85,6 +85,7 @@ def _split(number: str, digits: str, kind: Kind) -> tuple[str, str, tuple[str, .
         if parsed and reason == phonenumbers.ValidationResult.IS_POSSIBLE:
             country, national = str(parsed.country_code), str(parsed.national_number)
             at_home = phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.NATIONAL)
-            return country, national, (country + national, _NON_DIGIT.sub("", at_home))
+            abroad = country + phonenumbers.national_significant_number(parsed)
+            return country, national, (abroad, _NON_DIGIT.sub("", at_home))
     # The zero that is dialled within a country is the first thing that a spreadsheet drops.
     return "", (digits.lstrip("0") or "0") if is_sure else digits, ()

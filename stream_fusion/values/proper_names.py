@@ -1,7 +1,6 @@
 """Names of people, companies and places."""
 
 import re
-from zlib import crc32
 
 from msgspec.structs import replace
 
@@ -133,15 +132,15 @@ def _shortened(full: list[str], is_surname_first: bool) -> tuple[str, ...]:
 
 
 def _accents_as_details(parts: list[str], quality: float) -> Meaning:
-    """`Rene` joins `René`, but `René` is not `Renè`. Words take their slot by their letters."""
+    """`Rene` joins `René`, but `René` is not `Renè`. A source may keep only some accents."""
     accented = " ".join(parts)
     plain = unaccented(accented)
     if plain == accented:
         return Meaning(plain, ("",) * _ACCENT_SLOTS, words(plain), quality=quality)
     slots: list[list[str]] = [[] for _ in range(_ACCENT_SLOTS)]
-    for word in sorted(parts):
-        if (bare := unaccented(word)) != word:
-            slots[crc32(bare.encode(errors="surrogatepass")) % _ACCENT_SLOTS].append(word)
+    for place, word in enumerate(sorted(parts, key=unaccented)):
+        if unaccented(word) != word:
+            slots[place % _ACCENT_SLOTS].append(word)
     return Meaning(
         plain,
         tuple(map(" ".join, slots)),

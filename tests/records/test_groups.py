@@ -32,3 +32,46 @@ def test_the_joint_score_decides_and_not_any_one_part():
 def test_a_gap_in_the_winner_is_not_filled_from_a_loser():
     york = "2 Oak St", "York", None
     assert fused_address(BATH, york, york, york, york) == york
+
+
+def by_group(settings, *records, attributes=None):
+    """Records are a source and the values of a, b and c, oldest first."""
+    rows = [
+        {"cluster_id": "c1", "source": source, **dict(zip("abc", values, strict=False))}
+        for source, *values in records
+    ]
+    config = {
+        "groups": {"g": {"attributes": list("abc"), **settings}},
+        "attributes": attributes or {},
+    }
+    return tuple(map(fuse(rows, config=config)[0].values.get, "abc"))
+
+
+DENVER, BOSTON = ("1 Old Rd", "Denver", "80202"), ("9 New St", "Boston", None)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"rule": "newest"}, BOSTON),
+        ({"rule": "oldest"}, DENVER),
+        ({"rule": "most_frequent"}, DENVER),
+        ({"rule": "longest"}, DENVER),
+        ({"rule": "source_priority", "sources": ["z"]}, BOSTON),
+        ({"rule": ["source_priority", "newest"], "sources": ["w"]}, BOSTON),
+    ],
+)
+def test_a_rule_takes_the_whole_group_from_one_record(settings, expected):
+    records = ("x", *DENVER), ("y", *DENVER), ("z", *BOSTON), ("w", "N/A")
+    assert by_group(settings, *records) == expected
+
+
+def test_the_others_follow_the_attribute_that_a_rule_decides():
+    records = ("x", "Active", "X"), ("y", "Inactive", "Y"), ("z", "Inactive", "Y")
+    prefer = {"a": {"rule": "prefer", "values": ["Active"]}}
+    assert by_group({"follow": "a"}, *records, attributes=prefer) == ("Active", "X", None)
+
+
+def test_the_groups_rule_picks_among_the_records_that_hold_the_followed_value():
+    records = ("x", "Active", "X"), ("y", "Active", "Y"), ("z", "Inactive", "Z")
+    assert by_group({"follow": "a", "rule": "newest"}, *records) == ("Active", "Y", None)

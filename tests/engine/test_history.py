@@ -1,0 +1,108 @@
+"""Each value's time, and the claim of no value, on their way through messages and tables."""
+
+import json
+from itertools import permutations
+
+import pytest
+
+from stream_fusion.config import TopicConfig
+from stream_fusion.engine.changes import Since, Stamp
+from stream_fusion.errors import InvalidItem
+from stream_fusion.formats.config_file import parse_config
+from stream_fusion.formats.messages import parse_record, to_item
+from stream_fusion.formats.times import format_time
+from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.records.names import KnownNames
+from tests.engine.stream import Stream, latest_records
+
+NEWEST = parse_config({"attributes": {"x": {"rule": "newest"}}})
+
+
+def change(month, source="a", **fields):
+    item = {"cluster_id": "c", "source": source, "record_id": 1, "values": {}} | fields
+    return parse_record(item | {"updated_at": f"2025-0{month}-01"}, Stamp.in_log("t", 0, month, 0))
+
+
+def versions(*values):
+    return [change(month, values={"x": x, "n": month}) for month, x in enumerate(values, 1)]
+
+
+def since(changes):
+    [record] = latest_records(changes)
+    found = (record.history or {}).get("x") or Since.of(record.stamp)
+    return int(format_time(found.time)[5:7]), found.is_change
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["A", "A", "A"], (1, False)),
+        (["A", "B", "B", "B"], (2, True)),
+        (["A", "B", "C", "C"], (3, True)),
+        ([None, "N/A", "B", "B"], (3, False)),
+        (["(212) 555-0188", "+1 212 555 0188", "212.555.0188"], (1, False)),
+    ],
+)
+def test_a_value_dates_from_when_it_was_first_given_in_any_order(values, expected):
+    assert {since(order) for order in permutations(versions(*values))} == {expected}
+
+
+def test_a_value_that_comes_back_is_new_and_a_replay_leaves_it_so():
+    changes = versions("A", "B", "A", "A")
+    assert since(changes) == since(changes[::-1]) == since(changes * 2) == (3, True)
+
+
+def test_a_delete_ends_the_history():
+    first, _, last = versions("A", "A", "A")
+    assert since([first, change(2, deleted=True), last, first]) == (3, False)
+
+
+def test_touching_a_record_makes_none_of_its_values_new():
+    first, _, touched = versions("bronze", None, "bronze")
+    other = change(2, "b", values={"x": "gold"})
+    for order in permutations([first, other, touched]):
+        stream = Stream(config=NEWEST)
+        for each in order:
+            stream.send(each)
+        assert stream.values()["c"]["x"] == "gold"
+
+
+def test_a_cleared_value_wins_as_an_absence_and_can_be_sent_again():
+    cleared = change(2, "b", cleared=["x"])
+    fused = Stream(config=NEWEST).send(*versions("A"), cleared).fused()["c"]
+    assert fused["values"] == {"n": 1}
+    assert [record["source"] for record in fused["evidence"]["x"]["records"]] == ["b"]
+    assert to_item(cleared)["cleared"] == ["x"]
+    fused = Stream(config=NEWEST).send(cleared, change(3, values={"x": "A"})).fused()["c"]
+    assert fused["evidence"]["x"]["alternatives"][0]["value"] is None
+
+
+@pytest.mark.parametrize("fields", [{"cleared": "x"}, {"cleared": ["x"], "values": {"x": 1}}])
+def test_a_muddled_cleared_is_refused(fields):
+    with pytest.raises(InvalidItem, match="cleared"):
+        change(1, **fields)
+
+
+def decoded(message, ignored=None, **settings):
+    decoder = TopicDecoder(TopicConfig("t", "s", **settings), ignored)
+    return decoder.decode(None, json.dumps(message).encode(), {}, Stamp.in_log("t", 0, 0, 5))
+
+
+def test_an_own_topics_null_clears_only_if_the_config_says_so():
+    row, mapped = {"id": 1, "cluster_id": "c", "x": None}, {"x": "x", "y": "absent"}
+    assert "cleared" not in to_item(decoded(row))
+    assert to_item(decoded(row, null="cleared"))["cleared"] == ["x"]
+    assert to_item(decoded(row, null="cleared", attributes=mapped))["cleared"] == ["x"]
+
+
+@pytest.mark.parametrize(("operation", "is_stated"), [("u", True), ("r", False)])
+def test_a_snapshots_time_is_no_values_age(operation, is_stated):
+    event = {"op": operation, "after": {"id": 1, "cluster_id": "c"}, "source": {"ts_ms": 9}}
+    assert Since.of(decoded(event, format="debezium").stamp).is_stated == is_stated
+
+
+def test_an_ignored_attribute_is_dropped_before_it_is_measured_or_stored():
+    values, ignored = {"x": 1, "Scan": "x" * 300_000}, KnownNames(["scan"])
+    item = {"cluster_id": "c", "record_id": 1, "values": values}
+    assert parse_record(item, Stamp.in_log("t", 0, 0, 0), ignored).values == {"x": 1}
+    assert decoded({"id": 1, "cluster_id": "c"} | values, ignored).values == {"x": 1}

@@ -1,0 +1,158 @@
+"""What training learns of each attribute's values: locales, dummies and news."""
+
+from random import Random
+
+import pytest
+
+from stream_fusion import fuse, train
+
+SOURCES = "a", "b", "c", "d"
+
+
+def day(chance):
+    return f"{chance.randint(1940, 2004)}-{chance.randint(1, 12):02}-{chance.randint(1, 28):02}"
+
+
+def town(chance, towns=200):
+    return f"Town {chr(65 + (number := chance.randrange(towns)) % 26)}{chr(97 + number // 26)}"
+
+
+def trained(make, spoil=lambda source, value, chance: value, truth=False):
+    """On sources that are right nine times in ten."""
+    chance, rows, truths = Random(0), [], []
+    for cluster in range(300):
+        truths.append({"cluster_id": cluster, "x": (true := make(chance))})
+        for source in SOURCES:
+            value = spoil(source, true if chance.random() < 0.9 else make(chance), chance)
+            rows.append({"cluster_id": cluster, "source": source, "x": value})
+    return train(rows, truths if truth else None)
+
+
+def value(model, **claims):
+    rows = [{"cluster_id": "c", "source": source, "x": claim} for source, claim in claims.items()]
+    [record] = fuse(rows, model=model)
+    return record.values["x"], record.evidence["x"].alternatives_total
+
+
+def domain(model):
+    return model.statistics.domains["x"]
+
+
+def test_each_source_is_read_in_its_own_date_order():
+    def local(source, iso, _):
+        year, month, date = iso.split("-")
+        return {"a": f"{date}/{month}/{year}", "b": f"{month}/{date}/{year}"}.get(source, iso)
+
+    model = trained(day, local)
+    assert value(model, a="03/04/1990", b="04/03/1990", c="1990-04-03")[1] == 0
+    assert value(model, a="03/04/1990", b="03/04/1990", c="1990-04-03")[1] == 1
+
+
+def test_each_source_is_read_with_its_own_decimal_mark():
+    model = trained(
+        lambda chance: f"{chance.uniform(1, 9000):,.2f}",
+        lambda source, text, _: text.translate({44: 46, 46: 44}) if source == "a" else text,
+    )
+    assert value(model, a="1.250", b="1,250", c=1250)[1] == 0
+    assert value(model, a="1.250", b="1.250")[1] == 1
+
+
+def test_a_dummy_on_no_list_is_learned_and_stored_only_as_a_hash():
+    model = trained(day, lambda _, true, chance: true if chance.random() < 0.7 else "1911-11-11")
+    assert value(model, a="1911-11-11", b="11 Nov 1911", new="1984-03-12")[0] == "1984-03-12"
+    assert "1911-11" not in str(model.pack()[0])
+
+
+def test_one_sources_default_stays_real_from_the_others():
+    model = trained(
+        town,
+        lambda source, true, chance: "Town Aa" if source == "a" and chance.random() < 0.5 else true,
+    )
+    assert domain(model).source_dummies.keys() == {"a"}
+    assert value(model, a="Town Aa", new="Town Ba")[0] == "Town Ba"
+    assert value(model, b="Town Aa", c="Town Aa", d="Town Ba")[0] == "Town Aa"
+
+
+@pytest.mark.parametrize("share", [0.3, 0.95])
+def test_a_popular_value_is_no_dummy(share):
+    model = trained(lambda chance: "Oslo" if chance.random() < share else town(chance))
+    assert not domain(model).dummies and not domain(model).source_dummies
+
+
+def test_a_sources_own_word_for_a_popular_value_is_no_dummy():
+    model = trained(
+        lambda chance: "Oslo" if chance.random() < 0.4 else town(chance),
+        lambda source, true, _: "Christiania" if (source, true) == ("a", "Oslo") else true,
+    )
+    assert not domain(model).dummies and not domain(model).source_dummies
+
+
+def test_a_word_that_sources_agree_on_among_numbers_is_no_misfit():
+    model = trained(lambda chance: "calm" if chance.random() < 0.1 else chance.randrange(40))
+    assert value(model, a="calm", b="calm", c=7)[0] == "calm"
+    assert value(model, a="Oslo", b="Oslo", c=7)[0] == 7
+
+
+def test_the_zero_of_unix_time_is_real_among_years_written_as_dates():
+    model = trained(lambda chance: f"{chance.randint(1950, 1990)}-01-01")
+    assert value(model, a="1970-01-01", b="1970-01-01", c="1971-01-01")[0] == "1970-01-01"
+
+
+def row(cluster, source, claim, time, **more):
+    return {
+        "cluster_id": cluster,
+        "source": source,
+        "record_id": cluster,
+        "updated_at": time,
+        "x": claim,
+    } | more
+
+
+def changing(followers, is_right, make=town, truth=False, keeps_history=True):
+    """A third of the entities get a new value in some sources, which is right or is a slip."""
+    chance, rows, truths = Random(0), [], []
+    for cluster in range(300):
+        old, new = make(chance), make(chance)
+        told = chance.sample(SOURCES, chance.choice(followers)) if cluster % 3 == 0 else []
+        kept = [source for source in SOURCES if keeps_history or source not in told]
+        rows += [row(cluster, source, old, f"2020-0{chance.randint(1, 9)}-01") for source in kept]
+        rows += [row(cluster, source, new, f"2024-0{n}-01") for n, source in enumerate(told, 1)]
+        truths.append({"cluster_id": cluster, "x": new if told and is_right else old})
+    return train(rows, truths if truth else None)
+
+
+def after_one_change(model, year=2024, keeps_history=True):
+    rows = [row(1, source, "Old", f"{year - 4}-01-01") for source in SOURCES[1 - keeps_history :]]
+    rows.append(row(1, "a", "New", f"{year}-01-01"))
+    rows.append(row(1, "b", "Old", f"{year}-06-01", logins=1))
+    return fuse(rows, model=model)[0]
+
+
+def test_a_change_is_news_where_other_sources_follow_changes():
+    assert after_one_change(changing([1, 2, 3], True)).values["x"] == "New"
+
+
+def test_a_change_is_no_news_where_none_follows():
+    assert after_one_change(changing([1], True)).values["x"] == "Old"
+
+
+def test_slips_that_coincide_among_few_values_are_no_following():
+    chance = Random(0)
+    rows = [row(cluster, source, "F", "2020-01-01") for cluster in range(500) for source in SOURCES]
+    slips = [own | {"x": "M", "updated_at": "2024-01-01"} for own in rows if chance.random() < 0.15]
+    assert not domain(train(rows + slips)).news
+
+
+def test_labels_outrank_following():
+    assert after_one_change(changing([1], True, truth=True)).values["x"] == "New"
+    assert after_one_change(changing([1, 2], False, truth=True)).values["x"] == "Old"
+
+
+def test_without_history_later_records_that_follow_show_news():
+    model = changing([2], True, keeps_history=False)
+    assert after_one_change(model, keeps_history=False).values["x"] == "New"
+
+
+def test_only_the_gaps_between_times_count():
+    model = changing([1, 2, 3], True, truth=True)
+    assert after_one_change(model, 2024) == after_one_change(model, 2004)

@@ -1,0 +1,161 @@
+"""Spellings from many countries: which are one value, which is published, and which lose."""
+
+# ruff: noqa: RUF001
+import pytest
+
+from stream_fusion import fuse
+
+
+def fused(kind, claims, **settings):
+    """The value, and how many values the claims make."""
+    rows = [{"cluster_id": "c", "source": f"s{n}", "a": claim} for n, claim in enumerate(claims)]
+    [record] = fuse(rows, config={"attributes": {"a": {"kind": kind, **settings}}})
+    return record.values["a"], 1 + record.evidence["a"].alternatives_total
+
+
+# The first spelling of each is the fullest and cleanest, if the last field says so.
+ONE_VALUE = [
+    ("auto", ["+1 212 555 0188", "(212) 555-0188", "1-212-555-0188", "212.555.0188"], True),
+    ("auto", ["+49 30 901820", "030 901820", "+49 (0)30 901820", "030/901820"], False),
+    ("auto", ["+33 1 99 00 12 34", "01 99 00 12 34", "01.99.00.12.34"], True),
+    ("auto", ["+7 495 000-11-22", "84950001122", "74950001122"], True),
+    ("phone", ["+44 20 7946 0123", "0044 20 7946 0123", "020 7946 0123", 2079460123], True),
+    ("phone", ["+39 06 6988 0000", "06 6988 0000", "390669880000"], True),
+    ("phone", ["212-555-0188 ext. 4", "(212) 555-0188 x4", "tel:2125550188"], False),
+    ("phone", ["2125550188", "2125550188.0"], True),
+    ("auto", ["ida@mail.example", "IDA@Mail.Example", "Ida <ida@mail.example>"], True),
+    ("email", ["ida@bücher.example", "mailto:ida@xn--bcher-kva.example"], True),
+    ("auto", ["https://oak.example/a", "HTTP://OAK.example:80/a/", "www.oak.example/a"], True),
+    ("url", ["https://oak.example/é", "oak.example/%C3%A9"], True),
+    ("boolean", [True, "Ja", "oui", "sí", "Y", 1, "TRUE", "да"], False),
+    ("boolean", [False, "nein", "N", "0", "não"], False),
+    ("list", [["a", "b"], ["B", "a", "a"], "b; a", "a,b", '["b", "a", "N/A"]'], False),
+    ("street", ["7 West Oak Avenue", "7 W. Oak Ave", "7 W OAK AV"], True),
+    ("street", ["Lindenstraße 5a", "Lindenstr. 5 A", "Linden-Strasse 5a"], True),
+    ("street", ["3 boulevard Émile Zola", "3 bd Emile Zola", "3, Bd. Émile-Zola"], True),
+    ("street", ["Avenida del Sol 4", "Avda. del Sol, 4"], True),
+    ("street", ["9 Fifth Avenue, Suite 20", "9 5th Ave #20", "9 5th Ave"], True),
+    ("postcode", ["02139-4307", "02139", 2139, "021394307"], False),
+    ("postcode", ["01067", 1067, "1067.0"], True),
+    ("postcode", ["SW1A 2AA", "sw1a2aa", "SW1A2AA"], True),
+    ("postcode", ["00-950", "00950"], True),
+    ("postcode", ["100-0001", "1000001"], True),
+    ("name", ["Søren Åberg", "Soren Aberg", "ÅBERG, SØREN", "Søren Aberg"], True),
+    ("name", ["Jörg Müller", "Joerg Mueller", "J. Müller"], True),
+    ("name", ["Dr. Anne-Marie Roux", "Anne Marie Roux", "Roux, Anne-Marie"], True),
+    ("name", ["Ida Moe; Per Lund", "Lund, Per / Moe, Ida", "Per Lund and Ida Moe"], False),
+    ("name", ["山田 太郎", "山田太郎"], False),
+    ("company", ["Oak & Sons Ltd", "OAK AND SONS LIMITED", "Oak & Sons"], True),
+    ("company", ["Société Chêne S.A.", "Societe Chene SA"], True),
+    ("company", ["株式会社ＯＡＫ", "株式会社OAK", "OAK"], False),
+    ("proper_name", ["São Paulo", "Sao Paulo", "SÃO PAULO", "SÃ£o Paulo"], True),
+    ("version", ["v2.10.0", "2.10"], True),
+    ("auto", ["1234567.5", "1.234.567,50", "1 234 567,5", "1'234'567.50", "12,34,567.5"], False),
+    ("auto", ["-1234.5", "1.234,50-", "−1234,5", "-€1,234.50"], False),
+    ("auto", ["2500000", "2.5e6", "2.5E+06", "２５０００００", "٢٥٠٠٠٠٠"], False),
+    ("number", ["120 SEK", "SEK 120,-", "120"], False),
+    ("auto", ["1990-08-05", "5 août 1990", "5 de agosto de 1990", "1990年8月5日"], False),
+    ("auto", ["5 августа 1990 г.", "1990. augusztus 5.", "Sonntag, 5. August 1990"], False),
+    ("auto", ["1990-08-01", "1er août 1990", "August 1990", "1990-08", "1990", "Aug 1"], False),
+    ("auto", ["1990-08-05", "08/1990", "1990", "1990"], True),
+    ("time", ["1990-08-05", "19900805", 19900805, "1990-08-05 00:00:00"], False),
+    ("auto", ["2026-07-01T23:30:00Z", "2026-07-02 08:30 JST", "2026-07-02T01:30+0200"], False),
+    ("auto", ["2026-07-01 12:00 Europe/Oslo", "1 juil 2026 12h00 CEST"], False),
+    ("time", ["2026-07-01T10:00:00Z", "20260701T100000Z", 1782900000, "1782900000000"], False),
+    ("auto", ["2026-07-01T10:00:00Z", "2026-07-01 10:00", "2026-07-01", "10:00"], True),
+    ("auto", ["Ida McNair", "IDA MCNAIR", "Ida Mcnair", "Ida\u200b McNair", "Ida  McNair"], True),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("kind", "spellings", "first_is_best"), ONE_VALUE)
+def test_spellings_pool_and_the_best_is_published(kind, spellings, first_is_best):
+    value, count = fused(kind, spellings)
+    assert count == 1
+    assert value == spellings[0] if first_is_best else value in spellings
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("phone", ["+46 8 555 0132", "+47 8555 0132"]),
+        ("phone", ["212-555-0188 x1", "212-555-0188 x2"]),
+        ("auto", ["192.168.1.12", "192.168.11.2", "19.216.81.12"]),
+        ("auto", ["12E3", "12000"]),
+        ("auto", ["TOP 10", "10"]),
+        ("email", ["ida.moe@mail.example", "idamoe@mail.example", "ida.moe+a@mail.example"]),
+        ("url", ["oak.example/Ab", "oak.example/aB", "oak.example:81/Ab", "a.oak.example/Ab"]),
+        ("name", ["A. King; B. Lee", "B. King; A. Lee"]),
+        ("name", ["Ida Moe, Per Lund", "Ida Lund, Per Moe"]),
+        ("name", ["Lê Hùng", "Lê Hưng"]),
+        ("name", ["I. Moe", "Per Moe"]),
+        ("name", ["I. Moe", "Ida Moe", "Ivar Moe"]),
+        ("name", ["Mr Kim Moe", "Mrs Kim Moe"]),
+        ("company", ["Oak GmbH", "Oak AG", "Oak"]),
+        ("street", ["7 N Oak St", "7 S Oak St", "7 N Oak Rd", "7a N Oak St"]),
+        ("street", ["7 Oak St Apt 1", "7 Oak St Apt 2"]),
+        ("postcode", ["94107-1234", "94107-4321"]),
+        ("postcode", ["100-0001", "100-0002", "100"]),
+        ("version", ["1.10", "1.1", "1.1.1", "1.1-rc1"]),
+        ("list", [["a", "b"], ["a"], ["a", "b", "c"], ["ab"]]),
+        ("time", ["1990", "1990-08-05", "1990-09-05"]),
+        ("time", ["1991", "1990-09", "1990-08-05"]),
+        ("time", ["2026-07-01 10:00 CET", "2026-07-01 10:00 CEST"]),
+        ("time", ["2026-07-01T10:00:00.001Z", "2026-07-01T10:00:00.002Z"]),
+    ],
+)
+def test_values_that_look_alike_stay_apart(kind, values):
+    assert fused(kind, values)[1] == len(values)
+
+
+@pytest.mark.parametrize(
+    ("locale", "kind", "spellings", "count"),
+    [
+        ("de_DE", "number", ["1.250", "1250,00", 1250], 1),
+        ("de_DE", "number", ["1.250", 1.25], 2),
+        ("en_US", "number", ["1.250", "1250"], 2),
+        ("en_GB", "time", ["03/04/2020", "2020-04-03"], 1),
+        ("hr_HR", "time", ["3. listopada 2020.", "2020-10-03"], 1),
+        ("pl_PL", "time", ["3 listopada 2020", "2020-11-03"], 1),
+        ("en_US", "phone", ["(415) 555-0132", "+44 415 555 0132"], 2),
+        ("hu_HU", "phone", ["06 1 234 0000", "1 234 0000"], 1),
+    ],
+)
+def test_a_locale_settles_what_a_spelling_leaves_open(locale, kind, spellings, count):
+    assert fused(kind, spellings, locale=locale)[1] == count
+
+
+@pytest.mark.parametrize(
+    ("kind", "real", "others"),
+    [
+        ("auto", "1984-03-12", ["01/01/1900", "1753-01-01 00:00:00.000", "31.12.9999", "NaT"]),
+        ("auto", "1984-03-12", ["0001-01-01T00:00:00Z", "1970-01-01T01:00:00+01:00", "00.00.0000"]),
+        ("auto", "212-555-0188", ["999-999-9999", "(123) 456-7890", "+1 000 000 0000"]),
+        ("auto", "na@mail.example", ["noemail@oak.example", "na@na.com", "x@none.com"]),
+        ("auto", "Oak", ["#DIV/0!", "#NAME?", "[object Object]", "keine Angabe", "不明", "\u200b"]),
+        ("name", "Ida Moe", ["Test Test", "ida@mail.example", "212-555-0188", "None"]),
+        ("phone", "212-555-0188", ["0000000000", "12345", "ask Ida", "ida@mail.example"]),
+        ("email", "ida@mail.example", ["ida", "ida@", "212-555-0188"]),
+        ("url", "oak.example", ["Oslo", "ida@mail.example"]),
+        ("postcode", "0150", ["00000", "99999", "Oslo"]),
+        ("time", "1984-03-12", ["1984-02-30", "1984-13-45", "Oslo", "12345", "212-555-0188"]),
+        ("number", "12", ["many", "2026-01-01"]),
+        ("boolean", "no", ["Oslo", "7"]),
+    ],
+)
+def test_dummies_and_misfits_lose_to_one_real_claim(kind, real, others):
+    for other in others:
+        assert fused(kind, [other, other, other, real]) == (real, 2)
+
+
+def test_a_misfit_beats_a_placeholder():
+    assert fused("email", ["N/A", "N/A", "ida at mail"])[0] == "ida at mail"
+
+
+def test_a_part_of_a_dummy_does_not_make_it_real():
+    assert fused("time", ["1900-01-01"] * 3 + ["Jan 1", "1984-03-12", "1984-03-12"])[1] == 3
+
+
+def test_listed_placeholders_match_by_meaning():
+    claims = ["11 Nov 1911", "11.11.1911", "1984-03-12"]
+    assert fused("auto", claims)[0] != "1984-03-12"
+    assert fused("auto", claims, placeholders=["1911-11-11"])[0] == "1984-03-12"
