@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,12 +24,14 @@ from stream_fusion.library.fusing import fuse
 from stream_fusion.library.inputs import source_of
 from stream_fusion.records.model import RecordModel
 from stream_fusion.samples.facts import SINGLE_VALUED, generate_facts
-from stream_fusion.samples.records import Row, generate_records
+from stream_fusion.samples.records import Row
+from stream_fusion.samples.troubles import generate_history
 from stream_fusion.service.clients import read_fused, send_changes
 from stream_fusion.service.embedded import embedded_broker, scratch_topics, worker_process
 from stream_fusion.service.settings import BrokerSettings, DemoSettings
 from stream_fusion.service.topics import Topics
 from stream_fusion.values.kinds import interpret
+from stream_fusion.values.meaning import Meaning, is_same_value
 
 _COMPANIES = 300
 _LABELLED = 100
@@ -55,7 +58,7 @@ def _train(folder: Path) -> RecordModel:
     from stream_fusion.facts.training import train_facts  # scikit-learn would slow --help.
     from stream_fusion.library.training import train
 
-    rows, truth = generate_records(_COMPANIES, seed=1)
+    rows, truth = generate_history(_COMPANIES, seed=1)
     model = train(rows, truth[:_LABELLED])
     save_record_model(model, folder / "records")
     facts, labels = generate_facts(_LABELLED, extractors=5, seed=1)
@@ -74,16 +77,23 @@ class _Show:
     sent: list[Row] = field(default_factory=list)
 
     def run(self) -> None:
-        rows, truth = generate_records(_COMPANIES, seed=2)
+        rows, truth = generate_history(_COMPANIES, seed=2)
         votes = self._hits(fuse(rows), truth)
         learned = self._hits(fuse(rows, self.model), truth)
         # Show a company where the model makes a difference. The figures below are for all.
-        featured = max(learned, key=lambda name: sum(learned[name]) - sum(votes[name]))
+        ranked = sorted(learned, key=lambda name: sum(votes[name]) - sum(learned[name]))
+        versions = Counter((row["cluster_id"], row["source"]) for row in rows)
+        busy = {name for (name, _), count in versions.items() if count > 1}
+        featured = next(name for name in ranked if name not in busy)
         self._show_conflict([row for row in rows if row["cluster_id"] == featured])
 
-        self.console.print(f"\n[bold]Now all {len(rows):,} records of {_COMPANIES} new companies.")
+        self.console.print(
+            f"\n[bold]Now all {len(rows):,} rows of {_COMPANIES} new companies, "
+            "with dummies, duplicates and moves."
+        )
         fused = self._send_records([row for row in rows if row["cluster_id"] != featured])
         self._show_facts(featured)
+        self._show_move(rows, ranked, fused)
         self.console.print("\n[bold]Precision on the fused topic, against the generated truth")
         for name, hits in ("Learned model", self._hits(fused, truth)), ("Majority vote", votes):
             cells = [hit for cluster in hits.values() for hit in cluster]
@@ -97,6 +107,18 @@ class _Show:
         ):
             (fused,) = self._send_records(arriving)
             self.console.print(f"\n[bold]{heading}", conflict_table(self.sent, fused), sep="\n")
+
+    def _show_move(self, rows: list[Row], ranked: list[str], fused: list[FusedRecord]) -> None:
+        first = {(row["cluster_id"], row["source"]): row for row in reversed(rows)}
+        moved = [
+            row for row in rows if row["city"] != first[row["cluster_id"], row["source"]]["city"]
+        ]
+        name = min((row["cluster_id"] for row in moved), key=ranked.index)
+        latest = {row["source"]: row for row in rows if row["cluster_id"] == name}
+        told = ", ".join(sorted({row["source"] for row in moved if row["cluster_id"] == name}))
+        (record,) = (record for record in fused if record.cluster_id == name)
+        heading = f"\n[bold]Another has moved. These sources have changed its address: {told}."
+        self.console.print(heading, conflict_table(list(latest.values()), record), sep="\n")
 
     def _show_facts(self, subject: str) -> None:
         facts = generate_facts(_COMPANIES, extractors=5, seed=2)[0]
@@ -132,12 +154,12 @@ class _Show:
         """Per cluster and cell: whether the value means what the true one does."""
         true = {row["cluster_id"]: row for row in truth}
 
-        def meaning(attribute: str, value: str) -> str:
-            return interpret(self.model.statistics.domains[attribute].kind, value).canonical
+        def meaning(attribute: str, value: str) -> Meaning:
+            return interpret(self.model.statistics.domains[attribute].kind, value)
 
         return {
             record.cluster_id: [
-                meaning(name, value) == meaning(name, true[record.cluster_id][name])
+                is_same_value(meaning(name, value), meaning(name, true[record.cluster_id][name]))
                 for name, value in record.values.items()
             ]
             for record in fused

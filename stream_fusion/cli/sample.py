@@ -16,8 +16,8 @@ from stream_fusion.formats.record_files import read_records
 from stream_fusion.formats.spreadsheet import write_csv
 from stream_fusion.formats.tables import GivenRows
 from stream_fusion.samples.facts import generate_facts
-from stream_fusion.samples.records import generate_records
 from stream_fusion.samples.trickle import EXTRACTORS, trickle
+from stream_fusion.samples.troubles import generate_history
 from stream_fusion.service.clients import send_changes
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.service.topics import Topics
@@ -37,7 +37,7 @@ def sample(
     paths = [folder / name for name in _FILES]
     if taken := next(filter(Path.exists, paths), None):
         raise FusionError(f"{taken} already exists. Give another folder.")
-    tables = *generate_records(companies, seed), *generate_facts(companies, EXTRACTORS, seed)
+    tables = *generate_history(companies, seed), *generate_facts(companies, EXTRACTORS, seed)
     for path, rows in zip(paths, tables, strict=True):
         with create(path) as file:
             write_csv(file, [list(rows[0]), *(list(row.values()) for row in rows)])

@@ -73,6 +73,12 @@ def generate_records(clusters: int, seed: int) -> tuple[list[Row], list[Row]]:
     return rows, truth
 
 
+def new_address(company: Row, chance: random.Random) -> Row:
+    while (other := _company(chance))["city"] == company["city"]:
+        pass
+    return {"city": other["city"], "zip": other["zip"]}
+
+
 def _company(chance: random.Random) -> Row:
     city = chance.choice(list(_ZIP_OF_CITY))
     return {

@@ -90,10 +90,13 @@ def read_people(text: str) -> Meaning:
         return read_text(text)
     initials = [unaccented(word) for word in parts if _is_initial(word)]
     quality = case_quality(text) + len(full) + len(initials) / 2 - 0.2 * ("," in folded)
+    is_abridged = len(people) == len(full) == 1 and bool(initials)
+    if is_abridged:  # The first initial stands for the given name.
+        full.insert(0, initials.pop(0))
     meaning = _accents_as_details(sorted(full, key=unaccented), quality)
     canonical, partial = meaning.canonical, meaning.partial
-    if len(people) == 1 and len(full) == 1 and initials:
-        canonical = f"{initials.pop(0).upper()} {canonical}"
+    if is_abridged:
+        canonical = f"{full[0].upper()} {unaccented(full[1])}"
     elif len(people) == 1:
         partial += _shortened(list(map(unaccented, full)), folded.count(",") == 1)
     details = (*meaning.details, "".join(sorted(initials)), *_grouping(people))

@@ -6,7 +6,7 @@ from tests.kafka.harness import run
 def check(output):
     model, vote = map(float, re.findall(r"([\d.]+)% of", output))
     assert model > vote
-    assert output.count("confidence") == 2
+    assert output.count("confidence") == 3
     assert "accepted" in output
 
 
