@@ -93,7 +93,7 @@ def read_time(text: str, kind: Kind) -> Meaning | None:
     >>> meaning.canonical, meaning.partial
     ('14:55:0', ('M3D12', 'Y1984M3', '1984'))
     """
-    parts = _CLOCK.split(ascii_digits(text), 1)
+    parts = _CLOCK.split(text if text.isascii() else ascii_digits(text), 1)
     if len(parts) == 1:
         return _read_date(parts[0], kind)
     before, clock_text, after = parts
@@ -279,15 +279,18 @@ def _split_named_date(tokens: list[str], kind: Kind) -> tuple[_Date | None, list
     if not (found := _DAY_AND_YEAR.fullmatch(" ".join(numbers))):
         return None, tokens
     day, year = found[1] or "0", found[2] or found[3] or ""
-    # A weekday can be another language's month, so words after the first number come first.
-    first = next(place for place, token in enumerate(tokens) if token.isdigit())
-    words = [word for word in tokens[first:] + tokens[:first][::-1] if not word.isdigit()]
+    places = [place for place, token in enumerate(tokens) if token.isdigit()]
+    before, after = tokens[: places[0]], tokens[places[-1] + 1 :]
+    between = tokens[places[0] + 1 : places[-1]]
     is_likely = kind.name == "time" or len(year) == 4
-    for word in words:
+    # A weekday can be another language's month, so the nearest words come first.
+    for word in *between, *reversed(before), *after:
         if month := _MONTHS.get(word) or (is_likely and _foreign_month(word, kind)):
-            words.remove(word)
-            others = [other for other in words if not (is_likely and _is_foreign_weekday(other))]
-            return _Date(year, month, int(day)), others
+            others = [other for other in (*before, *between, *after) if other != word]
+            weekdays = [
+                own for own in before if own != word and is_likely and _is_foreign_weekday(own)
+            ]
+            return _Date(year, month, int(day)), [own for own in others if own not in weekdays]
     return None, tokens
 
 

@@ -114,9 +114,12 @@ def interpret(kind: Kind, value: Value) -> Meaning:
         return _read_list(value, kind)
     if type(value) is not str:
         return _interpret_json(kind, value)
-    repaired = repair(value)
-    text, reading = plain_marks(repaired), _READINGS[kind.name]
-    meaning = reading.parse(text, kind) if reading.parse and len(text) <= reading.longest else None
+    if value.isascii() and "&" not in value:  # As nearly all are, and then only gaps need repair.
+        text = repaired = " ".join(value.split())
+    else:
+        text = plain_marks(repaired := repair(value))
+    parse, _, _, _, longest = _READINGS[kind.name]
+    meaning = parse(text, kind) if parse and len(text) <= longest else None
     meaning = meaning or _read_words(value, text, kind)
     return meaning if repaired == value else replace(meaning, quality=meaning.quality - 1)
 

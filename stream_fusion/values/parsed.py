@@ -1,16 +1,20 @@
 """All that scoring needs to know of a value, worked out once and held as numbers only."""
 
+import struct
+from collections.abc import Callable, Iterable
+from functools import partial
 from hashlib import blake2b
-from operator import attrgetter
-from typing import Any
+from itertools import repeat
+from typing import Any, TypeVar
 from zlib import adler32, crc32
 
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from stream_fusion.values.format_features import EMBEDDING_SIZE, FORMAT, embed, formats_of
 from stream_fusion.values.kinds import as_json, interpret
-from stream_fusion.values.meaning import MAX_DETAILS, MAX_PARTIAL, Kind, Value
+from stream_fusion.values.meaning import MAX_DETAILS, MAX_PARTIAL, Kind, Meaning, Value
 
 MAX_PIECES = 13
 PARSED_VALUE = np.dtype(
@@ -34,10 +38,12 @@ PARSED_VALUE = np.dtype(
 )
 ParsedValues = NDArray[Any]  # Of PARSED_VALUE.
 Flags = NDArray[np.bool_]
+T = TypeVar("T", str, tuple[str, ...])
 
 _CACHE_SIZE = 200_000  # About 70 MB when full.
 _LONGEST_CACHED = 256
 _CHUNK = 4096
+_MEMO_SIZE, _LONGEST_MEMO = 4096, 40
 _RAW = np.dtype((np.void, PARSED_VALUE.itemsize))
 _MIXERS = np.cumprod(np.full(MAX_DETAILS, 0x5851F42D4C957F2D))  # Overflow wraps, as intended.
 _SECONDS_A_YEAR = 365.2425 * 86_400
@@ -69,11 +75,10 @@ class ValueParser:
 
 
 def parse_uncached(values: list[Value], kind: Kind) -> ParsedValues:
-    meanings = [interpret(kind, value) for value in values]
-
-    def each(field: str) -> list[Any]:
-        return list(map(attrgetter(field), meanings))
-
+    if not values:
+        return np.zeros(0, PARSED_VALUE)
+    columns = zip(*map(astuple, map(interpret, repeat(kind), values)), strict=True)
+    fields = dict(zip(Meaning.__struct_fields__, columns, strict=True))
     # The mark keeps the number 1 and the text "1" apart as spellings. UTF-8 never holds it.
     spellings = [
         value.encode("utf-8", "surrogatepass")
@@ -84,14 +89,14 @@ def parse_uncached(values: list[Value], kind: Kind) -> ParsedValues:
     parsed = np.zeros(len(values), PARSED_VALUE)
     parsed["spelling"] = np.fromiter(map(crc32, spellings), np.int64) << 32
     parsed["spelling"] |= np.fromiter(map(adler32, spellings), np.int64)
-    parsed["canonical"] = _hash_canonical(each("canonical"))
-    parsed["details"] = _hash_table(each("details"), MAX_DETAILS)
-    parsed["pieces"] = _hash_table(each("pieces"), MAX_PIECES)
-    parsed["partial"] = _hash_partial(each("partial"))
+    parsed["canonical"] = np.frombuffer(b"".join(map(_digest, fields["canonical"])), "<i8")
+    parsed["details"] = _table(map(_hash_details, fields["details"]), MAX_DETAILS)
+    parsed["pieces"] = _table(map(_hash_pieces, fields["pieces"]), MAX_PIECES)
+    parsed["partial"] = _table(map(_hash_partial, fields["partial"]), MAX_PARTIAL)
     for field in "magnitude", "quality", "is_placeholder", "is_misfit", "is_dated":
-        parsed[field] = each(field)
+        parsed[field] = np.fromiter(fields[field], PARSED_VALUE[field], len(values))
     parsed["identity"] = parsed["canonical"] + (parsed["details"] * _MIXERS).sum(axis=1)
-    parsed["instant"] = np.nan_to_num((parsed["magnitude"] - each("utc_offset")) * 1e6)
+    parsed["instant"] = np.nan_to_num((parsed["magnitude"] - fields["utc_offset"]) * 1e6)
     parsed["format"] = formats_of(spellings)
     parsed["embedding"] = embed(spellings)
     return parsed
@@ -124,34 +129,41 @@ def order_keys(parsed: ParsedValues, among_dates: Flags | bool = False) -> NDArr
     return np.where(is_short, np.where(is_year, (keys - 0.5) * _SECONDS_A_YEAR, np.nan), keys)
 
 
-def _digest(text: str) -> bytes:
-    """A strong hash: equal ones are taken for equal values, and models store them."""
+class _Memo(dict[T, bytes]):
+    """Many spellings share a part. Unlike `lru_cache`, this keeps no long text alive."""
+
+    def __init__(self, compute: Callable[[T], bytes]) -> None:
+        self._compute: Callable[[T], bytes] = compute
+
+    def __missing__(self, key: T) -> bytes:
+        result = self._compute(key)
+        if len(self) >= _MEMO_SIZE:
+            self.clear()
+        if len(key if isinstance(key, str) else "".join(key)) <= _LONGEST_MEMO:
+            self[key] = result
+        return result
+
+
+def _strong_hash(text: str) -> bytes:
+    """Equal ones are taken for equal values, and models store them."""
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
 
 
-def _hash_canonical(forms: list[str]) -> NDArray[np.int64]:
-    digests = {form: _digest(form) for form in set(forms)}
-    return np.frombuffer(b"".join(map(digests.__getitem__, forms)), "<i8")
+def _weak_hashes(width: int, texts: tuple[str, ...]) -> bytes:
+    hashes = [crc32(text.encode("utf-8", "surrogatepass")) for text in texts[:width]]
+    return struct.pack(f"<{len(hashes)}I", *hashes).ljust(4 * width, b"\0")
 
 
-def _hash_partial(rows: list[tuple[str, ...]]) -> NDArray[np.uint32]:
-    packed = {
-        row: b"".join([_digest(form)[:4] for form in row if form][:MAX_PARTIAL]).ljust(
-            4 * MAX_PARTIAL, b"\0"
-        )
-        for row in set(rows)
-    }
-    return np.frombuffer(b"".join(map(packed.__getitem__, rows)), "<u4").reshape(-1, MAX_PARTIAL)
+def _short_hashes(forms: tuple[str, ...]) -> bytes:
+    halves = [_digest(form)[:4] for form in forms if form]
+    return b"".join(halves[:MAX_PARTIAL]).ljust(4 * MAX_PARTIAL, b"\0")
 
 
-def _hash_table(rows: list[tuple[str, ...]], width: int) -> NDArray[np.uint32]:
-    packed = {
-        row: b"".join(
-            [
-                crc32(text.encode("utf-8", "surrogatepass")).to_bytes(4, "little")
-                for text in row[:width]
-            ]
-        ).ljust(4 * width, b"\0")
-        for row in set(rows)
-    }
-    return np.frombuffer(b"".join(map(packed.__getitem__, rows)), "<u4").reshape(-1, width)
+def _table(rows: Iterable[bytes], width: int) -> NDArray[np.uint32]:
+    return np.frombuffer(b"".join(rows), "<u4").reshape(-1, width)
+
+
+_digest = _Memo(_strong_hash).__getitem__
+_hash_details = _Memo(partial(_weak_hashes, MAX_DETAILS)).__getitem__
+_hash_pieces = _Memo(partial(_weak_hashes, MAX_PIECES)).__getitem__
+_hash_partial = _Memo(_short_hashes).__getitem__
