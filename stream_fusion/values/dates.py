@@ -251,7 +251,7 @@ def _dated(day: _Date, rest: _Context) -> _Context | None:
         utc_offset=rest.utc_offset if year and not day.is_ambiguous else math.nan,
         partial=(name, month if day.day else "", str(year)) if year else (name,),
         month="" if day.day else month,
-        is_dummy=has_century and (year == _LAST_YEAR or (year, *day[1:3]) in _DUMMY_DATES),
+        is_dummy=has_century and (year in (0, _LAST_YEAR) or (year, *day[1:3]) in _DUMMY_DATES),
     )
 
 

@@ -18,7 +18,7 @@ def items_of(value: Value, is_delimited: bool = False) -> list[Value]:
     (['a', 1], ['a', 'b,c'], ['a; b'])
     """
     if isinstance(value, str) and value.startswith("["):
-        with suppress(msgspec.DecodeError, RecursionError):
+        with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
             parsed = decode(value)  # A list in a CSV cell.
             value = value if any(isinstance(item, list | dict) for item in parsed) else parsed
     if isinstance(value, str) and is_delimited:

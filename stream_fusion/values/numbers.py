@@ -14,7 +14,7 @@ _SYMBOLS |= {"kr": "kr", "kr.": "kr", "fr.": "chf", "%": "%", "": ""}
 _UNIT = r"[^\W\d]{0,2}[^\w\s.,'+(-]|[^\W\d]{1,3}\.?"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?)(?:(?P<before>{_UNIT}) ?)?(?P<inner>-?)"
-    r"(?P<digits>[0-9](?:[0-9.,' ]*[0-9])?|[.,][0-9]+)(?:e(?P<exponent>[-+]?[0-9]{1,3}))?"
+    r"(?P<digits>[0-9](?:[0-9.,' ]*[0-9])?|[.,][0-9]+)(?:e(?P<exponent>[-+]?0?[0-9]{1,2}))?"
     rf"(?:[.,]--?|(?P<minus>-))?(?: ?(?P<after>{_UNIT}))?"
 )
 # Groups are of three digits or, in India, of two before the last three.

@@ -175,3 +175,36 @@ def test_export_adds_to_truth_without_lifted_or_lapsed_overrides(run, out):
     )
     run(f"export-truth o.csv --add-to truth.csv --records records.csv --out {out}")
     assert read_truth(Path(out), Config()) == {"c1": {"city": "Hull"}, "c3": {"city": "Rome"}}
+
+
+def test_train_reports_locales_dummies_and_news_and_explain_shows_the_times(run):
+    run("sample s --companies 400")
+    report = " ".join(run("train s/records.csv --out model").split())
+    assert "founded: read with the month first." in report
+    assert "founded: placeholders '01/01/1900'" in report
+    assert "employees: '9999' from 'crm' is taken for a dummy" in report
+    assert "city: a later value outdates" in report
+    Path("moved.csv").write_text(
+        "cluster_id,source,record_id,updated_at,city\n"
+        "c,crm,1,2020-01-01,Oslo\nc,web,1,2021-02-03,Oslo\n"
+        "c,crm,1,2024-05-06,Bergen\nc,web,1,2025-01-01,Oslo\n"
+    )
+    shown = run("explain c moved.csv --model model")
+    assert "city: Bergen" in shown
+    assert "crm, changed 2024-05-06" in shown
+    assert "web, since 2021-02-03, outdated" in shown
+
+
+def test_a_cleared_cell_can_be_reviewed_and_confirmed(run):
+    Path("r.csv").write_text("cluster_id,source,fax\nc,a,(none)\nc,b,(none)\nc,d,555\n")
+    run("fuse r.csv --out fused.jsonl")
+    run("review fused.jsonl --out sheet.csv")
+    [row] = rows_of("sheet.csv")
+    assert row["fused_value"] == "(none)"
+    with Path("sheet.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, row)
+        writer.writeheader()
+        writer.writerow(row | {"confirmed": "x", "until_sources_change": "x"})
+    run("fuse r.csv --overrides sheet.csv --out fused.jsonl")
+    [fused] = lines_of("fused.jsonl")
+    assert (fused["values"], fused["evidence"]["fax"]["decided_by"]) == ({}, "override")
