@@ -13,7 +13,7 @@ _NEVER = 2**63 - 1
 def after_successor(earlier: RecordChange, later: RecordChange) -> RecordChange:
     """The later change, with the history of the one that it replaces."""
     history, known = {}, earlier.history or {}
-    kept, floor = Since.of(earlier.stamp), _floor(earlier.stamp)
+    kept, floor = _since(earlier.stamp), earlier.stamp.time if earlier.stamp.dated else _NEVER
     for name, value in later.values.items():
         before = earlier.values.get(name)
         if _is_blank(value):
@@ -21,21 +21,21 @@ def after_successor(earlier: RecordChange, later: RecordChange) -> RecordChange:
         if _is_same(before, value):
             history[name] = known.get(name, kept)
         else:
-            history[name] = Since.of(later.stamp, floor, _is_real(before))
+            history[name] = _since(later.stamp, floor, _is_real(before))
     return replace(later, history=history or None)
 
 
-def after_latecomer(standing: RecordChange, late: RecordChange) -> RecordChange:
+def after_latecomer(standing: RecordChange, late: RecordChange, filled: list[str]) -> RecordChange:
     """The standing change, with what an older one that came after it adds to its history.
 
     So a file may list the newest version first. A latecomer that falls between two changes with
-    the standing value is left out, as are undated ones.
+    the standing value is left out, as are undated ones. `filled` names the unavailable
+    attributes that have just taken their values from it.
     """
-    if not late.stamp.dated:
-        return standing
-    history, time = dict(standing.history or {}), late.stamp.time
-    for name, value in standing.values.items():
-        since = history.get(name) or Since.of(standing.stamp, _NEVER * (not standing.stamp.dated))
+    history = (standing.history or {}) | dict.fromkeys(filled, Since.of(late.stamp, _NEVER))
+    time = late.stamp.time
+    for name, value in standing.values.items() if late.stamp.dated else ():
+        since = history.get(name) or _since(standing.stamp)
         is_in_gap = (not since.floor or since.floor < time) and time < since.time
         if not is_in_gap or _is_blank(value) or name in (late.unavailable or ()):
             continue
@@ -47,8 +47,9 @@ def after_latecomer(standing: RecordChange, late: RecordChange) -> RecordChange:
     return replace(standing, history=history or None)
 
 
-def _floor(stamp: Stamp) -> int:
-    return stamp.time if stamp.dated else _NEVER
+def _since(stamp: Stamp, floor: int = 0, is_change: bool = False) -> Since:
+    """Only times that order changes can place a latecomer, so others shut all latecomers out."""
+    return Since.of(stamp, floor if stamp.dated else _NEVER, is_change)
 
 
 def _is_blank(value: Value) -> bool:

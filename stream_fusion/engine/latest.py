@@ -48,7 +48,9 @@ def settle_record(standing: StandingRecord | None, change: RecordChange) -> Stan
     winner, *others = settle(filter(None, (standing.change, standing.runner_up)), change)
     if is_same(winner.stamp, standing.change.stamp):
         settled = _inherit(replace(standing, change=winner), incoming)
-        winner = after_latecomer(settled.change, change)
+        known = standing.change.values
+        filled = [name for name, value in settled.change.values.items() if known.get(name) != value]
+        winner = after_latecomer(settled.change, change, filled)
     else:
         settled = _inherit(_as_standing(winner), standing)
         winner = after_successor(standing.change, settled.change)
