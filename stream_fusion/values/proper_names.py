@@ -1,7 +1,6 @@
 """Names of people, companies and places."""
 
 import re
-from zlib import crc32
 
 from msgspec.structs import replace
 
@@ -91,10 +90,13 @@ def read_people(text: str) -> Meaning:
         return read_text(text)
     initials = [unaccented(word) for word in parts if _is_initial(word)]
     quality = case_quality(text) + len(full) + len(initials) / 2 - 0.2 * ("," in folded)
+    is_abridged = len(people) == len(full) == 1 and bool(initials)
+    if is_abridged:  # The first initial stands for the given name.
+        full.insert(0, initials.pop(0))
     meaning = _accents_as_details(sorted(full, key=unaccented), quality)
     canonical, partial = meaning.canonical, meaning.partial
-    if len(people) == 1 and len(full) == 1 and initials:
-        canonical = f"{initials.pop(0).upper()} {canonical}"
+    if is_abridged:
+        canonical = f"{full[0].upper()} {unaccented(full[1])}"
     elif len(people) == 1:
         partial += _shortened(list(map(unaccented, full)), folded.count(",") == 1)
     details = (*meaning.details, "".join(sorted(initials)), *_grouping(people))
@@ -133,15 +135,15 @@ def _shortened(full: list[str], is_surname_first: bool) -> tuple[str, ...]:
 
 
 def _accents_as_details(parts: list[str], quality: float) -> Meaning:
-    """`Rene` joins `René`, but `René` is not `Renè`. Words take their slot by their letters."""
+    """`Rene` joins `René`, but `René` is not `Renè`. A source may keep only some accents."""
     accented = " ".join(parts)
     plain = unaccented(accented)
     if plain == accented:
         return Meaning(plain, ("",) * _ACCENT_SLOTS, words(plain), quality=quality)
     slots: list[list[str]] = [[] for _ in range(_ACCENT_SLOTS)]
-    for word in sorted(parts):
-        if (bare := unaccented(word)) != word:
-            slots[crc32(bare.encode(errors="surrogatepass")) % _ACCENT_SLOTS].append(word)
+    for place, word in enumerate(sorted(parts, key=unaccented)):
+        if unaccented(word) != word:
+            slots[place % _ACCENT_SLOTS].append(word)
     return Meaning(
         plain,
         tuple(map(" ".join, slots)),

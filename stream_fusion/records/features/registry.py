@@ -16,6 +16,7 @@ from stream_fusion.records.features import (
     similarity,
     sources,
     spelling,
+    time,
 )
 from stream_fusion.records.features.candidates import Candidates
 from stream_fusion.records.features.linear import Features, FeatureValues, Weights
@@ -89,6 +90,10 @@ FEATURES = Registry(
     Feature("trusted_share", "trusted share of votes", "votes", sources.trusted_share),
     Feature("confusions", "its sources' confusions", "sources", sources.confusions, prior=1),
     Feature("system_of_record", "system of record", "sources", sources.system_of_record, prior=5),
+
+    Feature("age", "age of its newest claim", "time", time.age),
+    Feature("first_age", "age of its first claim", "time", time.first_age),
+    Feature("changes", "sources that changed to it", "time", time.changes),
 
     Feature("alike_claims", "claims that are like it", "similar values",
             similarity.alike_claims, prior=1),
