@@ -32,7 +32,7 @@ class Trial:
 
 def _cautious(cells: float) -> Hyperparameters:
     """Stays near what agreement taught, and the nearer the fewer disputed cells have labels."""
-    regularization = Regularization(strength=max(40, 4000 / (cells + 1)))
+    regularization = Regularization(strength=max(_LEAST_CAUTION, _CAUTION / (cells + 1)))
     return Hyperparameters(regularization, starts_from_agreement=True, weak_labels=0.2)
 
 
