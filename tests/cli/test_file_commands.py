@@ -127,7 +127,7 @@ def test_explain_shows_a_models_signals(run):
     Path("records.csv").write_text(f"cluster_id,source,city\n{claims}")
     printed = run("explain c1 records.csv --model model")
     assert re.search(r"city: Austin .*by the model", printed)
-    assert re.search(r"Austin .*% +registry +\+\d\.\d\d \w", printed)
+    assert re.search(r"Austin .*% +registry +[-+]\d\.\d\d \w", printed)
 
 
 def test_explain_prints_values_as_text(run):

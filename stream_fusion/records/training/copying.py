@@ -13,8 +13,7 @@ from stream_fusion.records.cells import Cells
 from stream_fusion.records.source_votes import SourceVotes
 
 _MAX_COMPARED = 1000  # The busiest sources. Every pair of them is compared.
-_SUSPICIOUS_AGREEMENT = (0.7, 0.8, 0.9, 0.95)
-_SHARED_MISTAKES_OF_COPIES = 0.84  # Lower, and sources that only share a bias count as one.
+_SUSPICIOUS_AGREEMENT = (0.6, 0.8, 0.9, 0.95)
 _BENEFIT_OF_DOUBT = 2  # Cells in which a pair is taken to have differed, before any is seen.
 # Two sources against one may be copiers or both right, and nothing in their claims tells which.
 _LEAST_GROUPS = 3
@@ -36,14 +35,14 @@ class Disputes:
         same, met = self._meetings([np.ones(cells.candidates.size) for cells in self.cells])
         return self._groups(same / (met + _BENEFIT_OF_DOUBT), _SUSPICIOUS_AGREEMENT)
 
-    def groups_by_mistakes(self, beliefs: list[Floats]) -> Indices:
+    def groups_by_mistakes(self, beliefs: list[Floats], least_share: float) -> Indices:
         """Good sources agree too, but only copies make the same mistakes."""
         rivals = (cells.clusters for cells in self.cells)
         wrong = [1 - own.share(belief) for own, belief in zip(rivals, beliefs, strict=True)]
         same, met = self._meetings(wrong)
         # Against the fewer mistakes of the two, as a copier adds mistakes of its own.
         shared = same / (np.minimum(met, met.T) + _BENEFIT_OF_DOUBT)
-        return self._groups(shared, (_SHARED_MISTAKES_OF_COPIES,))[0]
+        return self._groups(shared, (least_share,))[0]
 
     @cached_property
     def _compared(self) -> Indices:

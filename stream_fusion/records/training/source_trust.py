@@ -22,6 +22,10 @@ MIN_DECISIVE_CELLS = 20
 USUAL_WRONG_VALUES = 4
 _WRONG_VALUE_LIMITS = 2, 30
 _ROUNDS = 10
+# The share of their mistakes that makes two sources copiers. While camps still compete, the
+# lenient one would count as a single source all who are right together.
+_STRICT, _LENIENT = 0.85, 0.65
+_CLEARLY_FEWER = 1.5  # Coinciding errors, as a factor.
 _FIRST_ACCURACY = 0.7
 _PSEUDO_CLAIMS = 5  # Draw a little-seen source towards the average.
 _PSEUDO_CLAIMS_PER_ATTRIBUTE = 15  # Draw it towards its accuracy over all attributes.
@@ -30,6 +34,7 @@ _LEAST_TRUST = 0.1
 
 ByAttribute = dict[str, Floats]
 Votes = dict[str, SourceVotes]
+Guesses = dict[str, list[SourceVotes]]  # The votes under several guesses at the copiers.
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,10 @@ class _Estimate:
 
     def weights(self, name: str) -> Floats:
         return vote_weights(self.accuracy[name], self.wrong_values[name])
+
+
+def _only_guess(votes: Votes) -> Guesses:
+    return {name: [own] for name, own in votes.items()}
 
 
 def is_decisive(cells: Cells, votes: SourceVotes) -> Flags:
@@ -82,7 +91,7 @@ class Agreement:
         labels would look better on them than it is.
         """
         even = np.full(len(self.places) + 1, _FIRST_ACCURACY)
-        learned = self._learn_from(dict.fromkeys(self._cells, even))
+        learned = self._learn_unlabelled(dict.fromkeys(self._cells, even))
         if not (self.places and any(own.contested_targets.any() for own in labels.values())):
             return learned
         right = {
@@ -92,7 +101,8 @@ class Agreement:
             name: labels[name].is_known[cells.clusters.of] & cells.is_contested
             for name, cells in self._cells.items()
         }
-        other = self._learn_from(self._accuracy(right, known, per_attribute=False))
+        suggested = self._accuracy(right, known, per_attribute=False)
+        other = self._learn_from(suggested, self._suspected, _LENIENT)
         gains = [
             cells.clusters.sum(
                 cells.clusters.share(other.beliefs[name]) * right[name]
@@ -102,16 +112,32 @@ class Agreement:
         ]
         return other if is_significant(np.sum(gains, axis=0), standard_errors=1.5) else learned
 
-    def _learn_from(self, accuracy: ByAttribute) -> SourceTrust:
+    def _learn_unlabelled(self, accuracy: ByAttribute) -> SourceTrust:
+        """A second start takes every suspect for a copier.
+
+        If copiers win a wrong value, the independent sources seem to share their mistakes. So the
+        result in which mistakes coincide far less often is the better one.
+        """
+        usual = self._learn_from(accuracy, self._suspected)
+        groups = self._disputes.suspected_groups()[0]
+        if len(np.unique(groups)) == len(groups):
+            return usual
+        wary = self._learn_from(accuracy, _only_guess(self._votes(groups)), _LENIENT)
+        gain = np.mean(
+            [np.log(wary.wrong_values[n] / own) for n, own in usual.wrong_values.items()]
+        )
+        return wary if gain > np.log(_CLEARLY_FEWER) else usual
+
+    def _learn_from(
+        self, accuracy: ByAttribute, guesses: Guesses, at_first: float = _STRICT
+    ) -> SourceTrust:
         wrong_values = {name: self._within_domain(name, USUAL_WRONG_VALUES) for name in accuracy}
-        estimate, beliefs = self._settle(self._suspected, _Estimate(accuracy, wrong_values), False)
+        estimate, beliefs = self._settle(guesses, _Estimate(accuracy, wrong_values), False)
         # Trust per attribute comes last: early on, it would let each camp keep its own.
-        for per_attribute in (False, True):
-            groups = self._disputes.groups_by_mistakes(list(beliefs.values()))
+        for least_share, per_attribute in (at_first, False), (at_first, True), (_LENIENT, True):
+            groups = self._disputes.groups_by_mistakes(list(beliefs.values()), least_share)
             votes = self._votes(groups)
-            estimate, beliefs = self._settle(
-                {name: [own] for name, own in votes.items()}, estimate, per_attribute
-            )
+            estimate, beliefs = self._settle(_only_guess(votes), estimate, per_attribute)
         return SourceTrust(
             SourceIndex(self.places, groups),
             {name: estimate.weights(name) for name in accuracy},
@@ -134,7 +160,7 @@ class Agreement:
         return Disputes(list(self._cells.values()), list(self._apart.values()), len(self.places))
 
     @cached_property
-    def _suspected(self) -> dict[str, list[SourceVotes]]:
+    def _suspected(self) -> Guesses:
         """The votes under each guess at the copiers. A source may copy only some attributes."""
         suspected, throughout = {}, self._disputes.suspected_groups()
         for name, cells in self._cells.items():
@@ -158,7 +184,7 @@ class Agreement:
         return {name: SourceVotes.of(cells, sources) for name, cells in self._cells.items()}
 
     def _settle(
-        self, votes: dict[str, list[SourceVotes]], estimate: _Estimate, per_attribute: bool
+        self, votes: Guesses, estimate: _Estimate, per_attribute: bool
     ) -> tuple[_Estimate, ByAttribute]:
         """Where the copiers are not yet known, the votes are the mean over several guesses."""
         voices = {name: np.mean([own.voices for own in votes[name]], axis=0) for name in votes}
