@@ -14,6 +14,7 @@ from stream_fusion.records.source_votes import SourceVotes
 
 _MAX_COMPARED = 1000  # The busiest sources. Every pair of them is compared.
 _SUSPICIOUS_AGREEMENT = (0.6, 0.8, 0.9, 0.95)
+_WARY_AGREEMENT = (0.6, 0.65, 0.7, 0.75, 0.8)
 _BENEFIT_OF_DOUBT = 2  # Cells in which a pair is taken to have differed, before any is seen.
 # Two sources against one may be copiers or both right, and nothing in their claims tells which.
 _LEAST_GROUPS = 3
@@ -32,8 +33,11 @@ class Disputes:
 
         No one level of agreement is the right cut, so there is a guess for each of several.
         """
-        same, met = self._meetings([np.ones(cells.candidates.size) for cells in self.cells])
-        return self._groups(same / (met + _BENEFIT_OF_DOUBT), _SUSPICIOUS_AGREEMENT)
+        return self._groups(self._agreement, _SUSPICIOUS_AGREEMENT)
+
+    def widest_groups(self) -> Indices:
+        """The guess that leaves the fewest independent sources."""
+        return min(self._groups(self._agreement, _WARY_AGREEMENT), key=lambda own: len(set(own)))
 
     def groups_by_mistakes(self, beliefs: list[Floats], least_share: float) -> Indices:
         """Good sources agree too, but only copies make the same mistakes."""
@@ -43,6 +47,11 @@ class Disputes:
         # Against the fewer mistakes of the two, as a copier adds mistakes of its own.
         shared = same / (np.minimum(met, met.T) + _BENEFIT_OF_DOUBT)
         return self._groups(shared, (least_share,))[0]
+
+    @cached_property
+    def _agreement(self) -> Floats:
+        same, met = self._meetings([np.ones(cells.candidates.size) for cells in self.cells])
+        return same / (met + _BENEFIT_OF_DOUBT)
 
     @cached_property
     def _compared(self) -> Indices:

@@ -24,7 +24,7 @@ _WRONG_VALUE_LIMITS = 2, 30
 _ROUNDS = 10
 # The share of their mistakes that makes two sources copiers. While camps still compete, the
 # lenient one would count as a single source all who are right together.
-_STRICT, _LENIENT = 0.85, 0.65
+_STRICT, _LENIENT = 0.85, 0.7
 _CLEARLY_FEWER = 1.5  # Coinciding errors, as a factor.
 _FIRST_ACCURACY = 0.7
 _PSEUDO_CLAIMS = 5  # Draw a little-seen source towards the average.
@@ -46,6 +46,7 @@ class SourceTrust:
     variance: Floats  # Of those weights.
     wrong_values: dict[str, float]  # How many a mistaken source in effect chooses among.
     beliefs: ByAttribute  # Per candidate: the chance that it is true.
+    coincidence: float  # How often the mistakes of sources that were taken as independent agree.
 
 
 @dataclass(frozen=True)
@@ -85,15 +86,24 @@ class Agreement:
     places: dict[str, int]
 
     def learn(self, labels: dict[str, Labels]) -> SourceTrust:
-        """Agreement alone can settle on the wrong camp, so labels suggest a second start.
+        """Agreement can settle on the wrong camp, so it is run from up to three starts.
 
-        They only start it and choose between the two results: trust that was fitted to the
-        labels would look better on them than it is.
+        One takes every suspect for a copier. If copiers win a wrong value, the independent sources
+        seem to share their mistakes, so a result with far fewer such coincidences is better.
+
+        Labels only suggest a third start and choose among the results: trust that was fitted to
+        the labels would look better on them than it is.
         """
-        even = np.full(len(self.places) + 1, _FIRST_ACCURACY)
-        learned = self._learn_unlabelled(dict.fromkeys(self._cells, even))
+        even = dict.fromkeys(self._cells, np.full(len(self.places) + 1, _FIRST_ACCURACY))
+        results = [self._learn_from(even, self._suspected, _STRICT)]
+        suspects = self._disputes.widest_groups()
+        if len(np.unique(suspects)) < len(suspects):
+            other = self._learn_from(even, _only_guess(self._votes(suspects)), _LENIENT)
+            is_better = other.coincidence * _CLEARLY_FEWER < results[0].coincidence
+            results.insert(0 if is_better else 1, other)
         if not (self.places and any(own.contested_targets.any() for own in labels.values())):
-            return learned
+            return results[0]
+
         right = {
             name: own.is_right[own.cells.is_real].astype(float) for name, own in labels.items()
         }
@@ -102,39 +112,26 @@ class Agreement:
             for name, cells in self._cells.items()
         }
         suggested = self._accuracy(right, known, per_attribute=False)
-        other = self._learn_from(suggested, self._suspected, _LENIENT)
-        gains = [
-            cells.clusters.sum(
-                cells.clusters.share(other.beliefs[name]) * right[name]
-                - cells.clusters.share(learned.beliefs[name]) * right[name]
-            )
+        best, *others = *results, self._learn_from(suggested, self._suspected, _STRICT)
+        for other in others:
+            if is_significant(self._hits(other, right) - self._hits(best, right), 1.5):
+                best = other
+        return best
+
+    def _hits(self, trust: SourceTrust, right: ByAttribute) -> Floats:
+        """Per cluster: the belief that falls on its labels."""
+        hits = [
+            cells.clusters.sum(cells.clusters.share(trust.beliefs[name]) * right[name])
             for name, cells in self._cells.items()
         ]
-        return other if is_significant(np.sum(gains, axis=0), standard_errors=1.5) else learned
+        return np.asarray(np.sum(hits, axis=0))
 
-    def _learn_unlabelled(self, accuracy: ByAttribute) -> SourceTrust:
-        """A second start takes every suspect for a copier.
-
-        If copiers win a wrong value, the independent sources seem to share their mistakes. So the
-        result in which mistakes coincide far less often is the better one.
-        """
-        usual = self._learn_from(accuracy, self._suspected)
-        groups = self._disputes.suspected_groups()[0]
-        if len(np.unique(groups)) == len(groups):
-            return usual
-        wary = self._learn_from(accuracy, _only_guess(self._votes(groups)), _LENIENT)
-        gain = np.mean(
-            [np.log(wary.wrong_values[n] / own) for n, own in usual.wrong_values.items()]
-        )
-        return wary if gain > np.log(_CLEARLY_FEWER) else usual
-
-    def _learn_from(
-        self, accuracy: ByAttribute, guesses: Guesses, at_first: float = _STRICT
-    ) -> SourceTrust:
+    def _learn_from(self, accuracy: ByAttribute, guesses: Guesses, at_first: float) -> SourceTrust:
         wrong_values = {name: self._within_domain(name, USUAL_WRONG_VALUES) for name in accuracy}
         estimate, beliefs = self._settle(guesses, _Estimate(accuracy, wrong_values), False)
         # Trust per attribute comes last: early on, it would let each camp keep its own.
         for least_share, per_attribute in (at_first, False), (at_first, True), (_LENIENT, True):
+            coincidence = float(np.exp(-np.log(list(estimate.wrong_values.values())).mean()))
             groups = self._disputes.groups_by_mistakes(list(beliefs.values()), least_share)
             votes = self._votes(groups)
             estimate, beliefs = self._settle(_only_guess(votes), estimate, per_attribute)
@@ -144,6 +141,7 @@ class Agreement:
             self._variance(votes, estimate.accuracy),
             estimate.wrong_values,
             beliefs,
+            coincidence,
         )
 
     @cached_property
