@@ -27,7 +27,7 @@ def evaluate(model: RecordModel, batch: Batch, truth: Truth, config: Config) -> 
     batch = without_ignored(batch, config)
     batch = take(batch, labelled_first(batch, truth)[0])
     scorer = RecordScorer(model, config)
-    labels = label(batch, truth, scorer.reader)
+    labels = label(batch, truth, scorer.reader, model.statistics)
     outcomes = {}
     for name, ranking in scorer.rank(batch).items():
         cells = labels[name].cells

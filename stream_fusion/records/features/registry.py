@@ -93,6 +93,8 @@ FEATURES = Registry(
 
     Feature("age", "age of its newest claim", "time", time.age),
     Feature("first_age", "age of its first claim", "time", time.first_age),
+    Feature("newest", "newest value", "time", time.newest),
+    Feature("oldest", "oldest value", "time", time.oldest),
     Feature("changes", "sources that changed to it", "time", time.changes),
 
     Feature("alike_claims", "claims that are like it", "similar values",

@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.features.candidates import Candidates
+from stream_fusion.records.features.linear import is_highest
 from stream_fusion.records.news import Timeline
 
 _MICROSECONDS_A_DAY = 86_400e6
@@ -18,6 +19,14 @@ def age(candidates: Candidates) -> Floats:
 def first_age(candidates: Candidates) -> Floats:
     """How long before the cell's most recent candidate it was first claimed."""
     return _behind(candidates, _timeline(candidates).first())
+
+
+def newest(candidates: Candidates) -> Floats:
+    return is_highest(candidates.cells.clusters, _timeline(candidates).last())
+
+
+def oldest(candidates: Candidates) -> Floats:
+    return is_highest(candidates.cells.clusters, -_timeline(candidates).first())
 
 
 def changes(candidates: Candidates) -> Floats:

@@ -19,6 +19,8 @@ _RULES = {
     "min": "lowest",
     "median": "median",
     "longest": "longest",
+    "newest": "newest",
+    "oldest": "oldest",
 }
 _RULE_WEIGHT = 2.0
 _TIE_BREAK = 1e-4  # Agreement settles what a rule leaves open.

@@ -1,48 +1,41 @@
-"""Platt calibration, on scores from models that never saw the cell's label."""
+"""Platt calibration, on scores from models that never saw the cell's label.
 
-from dataclasses import replace
+Its two factors are fitted together, to whether the winner is right and whether any claim is. They
+start from the confidence that holds without labels, so a few labels change it little.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import minimize
 
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.confidence import (
     MAX_CONFIDENCE,
-    UNLABELLED,
     Calibration,
     coverage_features,
     full_scores,
+    logistic,
     shared_error_rate,
 )
 from stream_fusion.records.features.candidates import Candidates
-from stream_fusion.records.group_index import GroupIndex
+from stream_fusion.records.group_index import Flags, GroupIndex
 from stream_fusion.records.training.outcomes import Outcomes
-from stream_fusion.records.training.softmax import Design, Regularization
 from stream_fusion.records.training.training_set import TrainingSet
 
-_SHARPNESS_LIMITS = 0.05, 3.0  # Against what is expected.
-_SHARPNESS_REGULARIZATION = Regularization(strength=0.5)
-_COVERAGE_REGULARIZATION = Regularization(strength=10)
+# Prior standard deviations, of the part that attributes share and of each one's own: for the
+# logarithm of the sharpness, then for the weights of the coverage.
+_SPREADS = np.array([0.35, 0.7, 0.9, 0.35, 1.5, 1.5, 0.4, 0.7])
+_ROUNDS = 2  # The coverage's features depend a little on the sharpness.
 _LEAST_GAIN = 2  # In log-likelihood, for the labels to overrule the usual tempering.
 _PSEUDO_CELLS = 20  # Past this many labelled cells, they say more of shared errors than the guess.
 
 
 def calibrate(training_set: TrainingSet, held_out_scores: list[Floats]) -> list[Calibration]:
     """By attribute. The scores are on the scale of log-odds, as a fitted stage's are."""
-    usual, usual_fit = _fit_sharpness(training_set, held_out_scores, is_tempered=True)
-    apart, apart_fit = _fit_sharpness(training_set, held_out_scores, is_tempered=False)
-    scaled = apart if apart_fit > usual_fit + _LEAST_GAIN else usual
-    features = [
-        _coverage_features(candidates, scores * own.scale(candidates))
-        for candidates, own, scores in zip(
-            training_set.candidates, scaled, held_out_scores, strict=True
-        )
-    ]
-    return [
-        replace(own, coverage=tuple(coverage.round(4).tolist()), ceiling=ceiling)
-        for own, coverage, ceiling in zip(
-            scaled, _fit_coverage(training_set, features), ceilings(training_set), strict=True
-        )
-    ]
+    usual, usual_loss = _calibrate(training_set, held_out_scores, is_tempered=True)
+    plain, plain_loss = _calibrate(training_set, held_out_scores, is_tempered=False)
+    return plain if plain_loss < usual_loss - _LEAST_GAIN else usual
 
 
 def ceilings(training_set: TrainingSet) -> list[float]:
@@ -70,42 +63,85 @@ def held_out_outcomes(
     }
 
 
-def fit_scale(training_set: TrainingSet, scores: list[Floats]) -> tuple[Floats, float]:
-    """By attribute, the factor near 1 that best fits the scores to the labels; and that fit."""
-    design = Design.of([{"score": own} for own in scores], training_set.rivals)
-    targets = training_set.targets(training_set.is_real)
-    fitted = design.fit(targets, np.ones((len(scores), 1)), _SHARPNESS_REGULARIZATION)
-    fitted = np.clip(fitted, *_SHARPNESS_LIMITS)
-    chances = design.rivals.softmax(design.scores(fitted))
-    return fitted[:, 0], float(targets @ np.log(np.maximum(chances, 1e-300)))
+@dataclass(frozen=True)
+class _LabelledCells:
+    """One attribute's."""
+
+    rivals: GroupIndex
+    gaps: Floats  # Per real candidate: its score less the winner's, at a sharpness of 1.
+    features: Floats  # Per cell, as are the rest.
+    is_won: Flags
+    is_covered: Flags
+    ceiling: float
+
+    @classmethod
+    def of(
+        cls, training_set: TrainingSet, candidates: Candidates, scores: Floats, now: Calibration
+    ) -> "_LabelledCells":
+        cells, labels = candidates.all_cells, training_set.labels[candidates.attribute]
+        scaled = full_scores(cells, scores * now.scale(candidates))
+        features = coverage_features(candidates, cells.clusters.softmax(scaled))
+        counted = labels.is_known & training_set.is_real
+        kept = counted[cells.clusters.of] & cells.is_real
+        rivals, is_right = GroupIndex.by(cells.clusters.of[kept]), labels.is_right[kept]
+        scaled = scaled[kept] / now.sharpness
+        return cls(
+            rivals,
+            scaled - rivals.max(scaled)[rivals.of],
+            features[counted],
+            is_right[rivals.best(scaled)],
+            rivals.sum(is_right) > 0,
+            now.ceiling,
+        )
+
+    def loss_and_slope(self, parameters: Floats) -> tuple[float, Floats]:
+        gaps = self.gaps * np.exp(min(parameters[0], 20))
+        winner = 1 / self.rivals.sum(np.exp(gaps))
+        lead = -winner * self.rivals.sum(np.exp(gaps) * gaps)
+        coverage = logistic(self.features @ parameters[1:])
+        chance, any_chance = winner * coverage * self.ceiling, coverage * self.ceiling
+        loss = -np.log(np.where(self.is_won, chance, 1 - chance)).sum()
+        loss -= np.log(np.where(self.is_covered, any_chance, 1 - any_chance)).sum()
+        # The slopes by the logarithm of each chance.
+        pull = (chance - self.is_won) / (1 - chance)
+        any_pull = (any_chance - self.is_covered) / (1 - any_chance)
+        return loss, np.append(pull @ lead, ((pull + any_pull) * (1 - coverage)) @ self.features)
 
 
-def _fit_sharpness(
+def _calibrate(
     training_set: TrainingSet, scores: list[Floats], is_tempered: bool
 ) -> tuple[list[Calibration], float]:
-    start = Calibration(1.0, is_tempered)
-    scales = [start.scale(candidates) for candidates in training_set.candidates]
-    means = [float(own.mean()) if len(own) else 1.0 for own in scales]
-    softened = [own * scale / mean for own, scale, mean in zip(scores, scales, means, strict=True)]
-    factors, fit = fit_scale(training_set, softened)
-    return [replace(start, sharpness=round(float(own), 4)) for own in factors / means], fit
+    calibrations = []
+    for candidates, ceiling in zip(training_set.candidates, ceilings(training_set), strict=True):
+        start = Calibration(1.0, is_tempered, ceiling=ceiling)
+        scale = start.scale(candidates)
+        calibrations.append(replace(start, sharpness=1 / scale.mean() if len(scale) else 1.0))
+    prior = np.array([[np.log(own.sharpness), *own.coverage] for own in calibrations])
+    for _ in range(_ROUNDS):
+        each = zip(training_set.candidates, scores, calibrations, strict=True)
+        fitted, loss = _fit([_LabelledCells.of(training_set, *own) for own in each], prior)
+        calibrations = [
+            replace(own, sharpness=float(f"{np.exp(first):.4g}"), coverage=tuple(coverage))
+            for own, (first, *coverage) in zip(calibrations, fitted.round(4).tolist(), strict=True)
+        ]
+    return calibrations, loss
 
 
-def _coverage_features(candidates: Candidates, scaled_scores: Floats) -> Floats:
-    cells = candidates.all_cells
-    return coverage_features(candidates, cells.clusters.softmax(full_scores(cells, scaled_scores)))
+def _fit(cells: list[_LabelledCells], prior: Floats) -> tuple[Floats, float]:
+    """The first row of a point is the part that all attributes share."""
 
+    def parameters(point: Floats) -> Floats:
+        moves = point.reshape(-1, len(_SPREADS)) * _SPREADS
+        moved: Floats = prior + moves[0] + moves[1:]
+        return moved
 
-def _fit_coverage(training_set: TrainingSet, features: list[Floats]) -> Floats:
-    """A logistic model is a softmax over two rivals, of which the second scores 0."""
-    size = len(training_set.folds)
-    pairs = GroupIndex(np.tile(np.arange(size), 2), size)
-    padded = [np.concatenate((own, np.zeros_like(own))) for own in features]
-    design = Design.of([{"coverage": own} for own in padded], [pairs] * len(features))
-    targets = []
-    for known in training_set.labels.values():
-        is_covered = known.cells.clusters.sum(known.is_right) > 0
-        is_counted = known.is_known & training_set.is_real
-        targets += [is_counted & is_covered, is_counted & ~is_covered]
-    prior = np.tile(UNLABELLED.coverage, (len(features), 1))
-    return design.fit(np.concatenate(targets, dtype=np.float64), prior, _COVERAGE_REGULARIZATION)
+    def loss_and_slope(point: Floats) -> tuple[float, Floats]:
+        losses, slopes = zip(
+            *map(_LabelledCells.loss_and_slope, cells, parameters(point)), strict=True
+        )
+        slope = np.vstack((np.sum(slopes, axis=0), slopes)) * _SPREADS
+        return sum(losses) + point @ point / 2, slope.ravel() + point
+
+    start = np.zeros((len(cells) + 1) * len(_SPREADS))
+    best = minimize(loss_and_slope, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6})
+    return parameters(best.x), float(best.fun)

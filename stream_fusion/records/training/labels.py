@@ -9,10 +9,15 @@ from stream_fusion.records.batch import Batch, Column, Floats, Indices, Value
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.group_index import Flags
+from stream_fusion.records.similarity import Similarity, distances
+from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.values.meaning import CLEARED, NO_VALUE
 from stream_fusion.values.parsed import ParsedValues, are_same
 
 Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value.
+
+_ESTIMATES = 0.8  # The nearness from which an attribute's numbers are taken for estimates.
+_NEAR = 1 / 3  # Of the radius.
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,9 @@ class Labels:
     is_exact: Flags  # Per spelling: it is the truth's own.
 
     @classmethod
-    def match(cls, cells: Cells, true_codes: Indices, readings: ParsedValues) -> "Labels":
+    def match(
+        cls, cells: Cells, true_codes: Indices, readings: ParsedValues, similarity: Similarity
+    ) -> "Labels":
         has_claim = cells.clusters.sum(cells.is_real) > 0
         is_known = ~readings["is_placeholder"][true_codes] & has_claim
         cluster = cells.clusters.of[cells.candidates.of]
@@ -37,6 +44,10 @@ class Labels:
         # A partial spelling that matches does not make its fuller neighbours right.
         is_right = (cells.candidates.sum(~is_match) == 0) | (
             cells.candidates.sum(is_match & is_equal & (cells.qualities > -1)) > 0
+        )
+        is_open = is_known & (cells.clusters.sum(is_right) == 0)
+        is_right |= is_open[cells.clusters.of] & _is_closest(
+            cells, readings[true_codes], similarity
         )
         return cls(cells, is_known, is_right, is_match & (true["spelling"] == claimed["spelling"]))
 
@@ -51,9 +62,22 @@ class Labels:
         )
         return cells.clusters.share(is_target * cells.votes)[cells.is_contested]
 
-    @property
-    def contested_is_known(self) -> Floats:
-        return self.is_known[self.cells.contests.clusters.of].astype(np.float64)
+
+def _is_closest(cells: Cells, true: ParsedValues, similarity: Similarity) -> Flags:
+    """Per candidate: it stands for a truth that no claim equals.
+
+    Text does if it has the very same words. Of estimates, the nearest does if it is near.
+    """
+    true, claimed = true[cells.clusters.of], cells.usual
+    has_words = np.isnan(claimed["magnitude"]) & (claimed["pieces"][:, 0] != 0)
+    has_words &= claimed["pieces"][:, -1] == 0  # Or else they were cut short.
+    is_closest = has_words & (true["pieces"] == claimed["pieces"]).all(axis=1)
+    if similarity.nearness > _ESTIMATES:
+        apart = distances(true["magnitude"], claimed["magnitude"], similarity.is_relative)
+        nearness = -np.nan_to_num(apart, nan=np.inf)
+        is_nearest = nearness == cells.clusters.max(nearness)[cells.clusters.of]
+        is_closest |= is_nearest & (apart <= _NEAR * similarity.radius)
+    return np.asarray(is_closest & cells.is_real)
 
 
 def true_values(batch: Batch, truth: Truth, attribute: str) -> Column:
@@ -62,10 +86,14 @@ def true_values(batch: Batch, truth: Truth, attribute: str) -> Column:
     return Column.of([CLEARED if value == NO_VALUE else value for value in given])
 
 
-def label(batch: Batch, truth: Truth, reader: ClaimReader) -> dict[str, Labels]:
+def label(
+    batch: Batch, truth: Truth, reader: ClaimReader, statistics: DatasetStatistics | None = None
+) -> dict[str, Labels]:
     labels = {}
     for name in batch.columns:
         true = true_values(batch, truth, name)
         readings = reader.parse(name, [*true.values, "?"])  # NO_CLAIM picks the placeholder.
-        labels[name] = Labels.match(reader.cells(batch, name), true.codes, readings)
+        known = statistics.profiles.get(name) if statistics else None
+        similarity = known.similarity if known else Similarity()
+        labels[name] = Labels.match(reader.cells(batch, name), true.codes, readings, similarity)
     return labels

@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_fusion.records.batch import Column, Floats, Indices
 from stream_fusion.records.cells import Cells
+from stream_fusion.records.features.linear import is_highest
 from stream_fusion.records.group_index import Flags, Numbers
 from stream_fusion.records.similarity import Support
 from stream_fusion.records.source_votes import BatchSources, SourceIndex, SourceVotes
@@ -114,14 +115,16 @@ class Agreement:
         suggested = self._accuracy(right, known, per_attribute=False)
         best, *others = *results, self._learn_from(suggested, self._suspected, _STRICT)
         for other in others:
-            if is_significant(self._hits(other, right) - self._hits(best, right), 1.5):
+            if is_significant(self._hits(other, right) - self._hits(best, right), 2):
                 best = other
         return best
 
     def _hits(self, trust: SourceTrust, right: ByAttribute) -> Floats:
-        """Per cluster: the belief that falls on its labels."""
+        """Per cluster: the cells whose likeliest value is their label."""
         hits = [
-            cells.clusters.sum(cells.clusters.share(trust.beliefs[name]) * right[name])
+            cells.clusters.sum(
+                cells.clusters.share(is_highest(cells.clusters, trust.beliefs[name])) * right[name]
+            )
             for name, cells in self._cells.items()
         ]
         return np.asarray(np.sum(hits, axis=0))
@@ -254,7 +257,7 @@ class Agreement:
         size = len(self.places) + 1
         return np.array(
             [
-                np.bincount(own.places, per_candidate[name][own.candidates.of], size)
+                np.bincount(own.places, per_candidate[name][own.candidates.of] * own.volume, size)
                 for name, own in self._apart.items()
             ]
         )

@@ -13,11 +13,11 @@ from stream_fusion.records.features.linear import Features, Weights, contributio
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.stages import spelling_merits
-from stream_fusion.records.training.calibration import fit_scale
 from stream_fusion.records.training.softmax import Design, Regularization
 from stream_fusion.records.training.spelling import fit_spelling
 from stream_fusion.records.training.training_set import FOLDS, TrainingSet
 
+_TEMPERING, _TEMPERING_LIMITS = Regularization(strength=8), (0.05, 3.0)
 # The priors that hold even where the labels are given a free hand.
 _ALWAYS_KEPT = {"system_of_record", "cluster_violations", "dataset_violations"}
 
@@ -104,10 +104,13 @@ class Stagewise:
         From weights that are too sure, a few surprising labels would pull all others out of shape.
         """
         means = np.array([own.mean() if len(own) else 1.0 for own in scales])
-        softened = [scores * mean for scores, mean in zip(agreed, means, strict=True)]
+        softened = [{"score": scores * mean} for scores, mean in zip(agreed, means, strict=True)]
+        design = Design.of(softened, self.training_set.rivals)
+        targets = self.training_set.targets(self.training_set.is_real)
+        factors = design.fit(targets, np.ones((len(means), 1)), _TEMPERING)[:, 0]
         return [
             {id: own * (1 if id in _ALWAYS_KEPT else by) for id, own in FEATURES.priors.items()}
-            for by in means * fit_scale(self.training_set, softened)[0]
+            for by in means * np.clip(factors, *_TEMPERING_LIMITS)
         ]
 
     def _with_dynamic(self, beliefs: list[Floats]) -> list[Features]:

@@ -51,12 +51,11 @@ class TrackRecords:
             claims += by_source.sum(counted[claimed])
         return cls(upheld.reshape(2, size), claims.reshape(2, size))
 
-    @property
-    def trust(self) -> Floats:
+    def trust(self, wrong_values: float = USUAL_WRONG_VALUES) -> Floats:
         average = (self.upheld.sum() + 1) / (self.claims.sum() + 2)
         accuracy = smooth(self.upheld.sum(axis=0), self.claims.sum(axis=0), average)
         accuracy[-1] = average
-        return vote_weights(accuracy, USUAL_WRONG_VALUES)
+        return vote_weights(accuracy, wrong_values)
 
     def disputes_upheld(self, sources: SourceIndex) -> dict[str, float]:
         """Little-seen sources are left out."""

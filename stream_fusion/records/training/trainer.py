@@ -86,7 +86,15 @@ def train(
         records.disputes_upheld(training_set.context.statistics.source_index),
         undecidable_attributes(training_set),
     )
-    return RecordModel(training_set.context.statistics, by_attribute, records.trust), report
+    statistics = training_set.context.statistics
+    # Where neither agreement nor labels speak, what the labels showed elsewhere is all there is.
+    profiles = {
+        name: replace(known, trust=records.trust(known.wrong_values))
+        for name, known in statistics.profiles.items()
+        if truth and name in report.undecidable and report.winners[name] == AGREEMENT
+    }
+    statistics = replace(statistics, profiles=statistics.profiles | profiles)
+    return RecordModel(statistics, by_attribute, records.trust()), report
 
 
 def _keep_agreement(stagewise: Stagewise) -> _Fit:

@@ -45,8 +45,8 @@ class TrainingSet:
         folds = np.arange(len(labelled)) % FOLDS
         folds = np.concatenate((folds, np.full(len(unlabelled), -1), folds[: len(copies)]))
 
-        batch = _augmented(batch, label(batch, truth, reader), needed > 0)
-        labels = label(batch, truth, reader)
+        batch = _augmented(batch, label(batch, truth, reader, statistics), needed > 0)
+        labels = label(batch, truth, reader, statistics)
         context = FeatureContext(
             batch, {name: known.cells for name, known in labels.items()}, statistics
         )
