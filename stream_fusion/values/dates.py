@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from stream_fusion.values.folding import fold, unaccented
 from stream_fusion.values.locales import is_weekday, months_named
-from stream_fusion.values.meaning import DateOrder, Kind, Meaning
+from stream_fusion.values.meaning import DateOrder, Kind, Meaning, Value
 from stream_fusion.values.numbers import ascii_digits
 
 _MONTH_NAMES = (
@@ -56,6 +56,7 @@ _ZONE_HOURS = {
     for name in names.split()
 }  # fmt: skip
 
+_LONGEST_FRAMED = 60
 _SECONDS_A_DAY = 86_400
 _DAYS_TO_1970 = date(1970, 1, 1).toordinal()
 _LEAP_YEAR = 2000
@@ -97,7 +98,7 @@ def read_time(text: str, kind: Kind) -> Meaning | None:
     if len(parts) == 1:
         return _read_date(parts[0], kind)
     before, clock_text, after = parts
-    context, clock = _context(before, after, kind), _clock(clock_text)
+    context, clock = _context(before, after, kind), read_clock(clock_text)
     if context is None or clock is None or context.month:
         return None
     details, day_start, quality, offset, partial, _, is_dummy, zone_name = context
@@ -122,6 +123,25 @@ def read_time(text: str, kind: Kind) -> Meaning | None:
         is_dummy,
         bool(details[1]),
     )
+
+
+def frame_and_clock(value: Value) -> tuple[object, str]:
+    """Values with equal frames mean the same but for their clocks. Unless so, there is no clock."""
+    if (
+        type(value) is str
+        and value.isascii()
+        and len(value) <= _LONGEST_FRAMED
+        and "&" not in value
+    ):
+        text = " ".join(value.split())
+        parts = _CLOCK.split(text, 1)
+        if (
+            len(parts) > 1
+            and not ("/" in parts[2] and _ZONE_NAME.search(parts[2]))
+            and "1970" not in text
+        ):
+            return (parts[0], parts[2], text == value), parts[1]
+    return None, ""
 
 
 def unix_seconds(meaning: Meaning) -> float | None:
@@ -192,7 +212,7 @@ def _read_digits(text: str, kind: Kind) -> Meaning | None:
 
 # A column has far fewer distinct clock readings and dates than combinations of the two.
 @lru_cache(1 << 15)
-def _clock(text: str) -> tuple[str, float] | None:
+def read_clock(text: str) -> tuple[str, float] | None:
     text = text.lower().replace(",", ".")
     fields = [*re.findall(r"\d+(?:\.\d+)?", text), "0", "0"]
     hour, minute, second = int(fields[0]), int(fields[1]), float(fields[2])

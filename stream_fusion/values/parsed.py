@@ -4,7 +4,8 @@ import struct
 from collections.abc import Callable, Iterable
 from functools import partial
 from hashlib import blake2b
-from itertools import repeat
+from itertools import compress, count, repeat
+from operator import not_
 from typing import Any, TypeVar
 from zlib import adler32, crc32
 
@@ -12,6 +13,7 @@ import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
+from stream_fusion.values.dates import frame_and_clock, read_clock
 from stream_fusion.values.format_features import EMBEDDING_SIZE, FORMAT, embed, formats_of
 from stream_fusion.values.kinds import as_json, interpret
 from stream_fusion.values.meaning import MAX_DETAILS, MAX_PARTIAL, Kind, Meaning, Value
@@ -43,7 +45,8 @@ T = TypeVar("T", str, tuple[str, ...])
 _CACHE_SIZE = 200_000  # About 70 MB when full.
 _LONGEST_CACHED = 256
 _CHUNK = 4096
-_MEMO_SIZE, _LONGEST_MEMO = 4096, 40
+_MEMO_SIZE, _LONGEST_MEMO = 8192, 40
+_CLOCK_READING = np.dtype([("canonical", "<i8"), ("seconds", "<i8"), ("piece", "<u4")])
 _RAW = np.dtype((np.void, PARSED_VALUE.itemsize))
 _MIXERS = np.cumprod(np.full(MAX_DETAILS, 0x5851F42D4C957F2D))  # Overflow wraps, as intended.
 _SECONDS_A_YEAR = 365.2425 * 86_400
@@ -60,25 +63,25 @@ class ValueParser:
         if sum(map(len, self._known.values())) > _CACHE_SIZE:
             self._known.clear()
         known = self._known.setdefault(kind, {})
-        packed = [known.get(value, b"") if type(value) is str else b"" for value in values]
-        missing = [place for place, reading in enumerate(packed) if not reading]
+        is_text = set(map(type, values)) <= {str}
+        keys = values if is_text else [value if type(value) is str else "" for value in values]
+        packed = list(map(known.get, keys, repeat(b"")))
+        missing = list(compress(count(), map(not_, packed)))
         for start in range(0, len(missing), _CHUNK):
             places = missing[start : start + _CHUNK]
-            new = [values[place] for place in places]
+            new = list(map(values.__getitem__, places))
             has_room = len(known) <= _CACHE_SIZE
             parsed = parse_uncached(new, kind).view(_RAW).tolist()
-            for place, value, reading in zip(places, new, parsed, strict=True):
+            for place, reading in zip(places, parsed, strict=True):
                 packed[place] = reading
-                if has_room and type(value) is str and len(value) <= _LONGEST_CACHED:
-                    known[value] = reading
+                if has_room and 0 < len(key := keys[place]) <= _LONGEST_CACHED:
+                    known[key] = reading
         return np.frombuffer(bytearray().join(packed), PARSED_VALUE)
 
 
 def parse_uncached(values: list[Value], kind: Kind) -> ParsedValues:
-    if not values:
-        return np.zeros(0, PARSED_VALUE)
-    columns = zip(*map(astuple, map(interpret, repeat(kind), values)), strict=True)
-    fields = dict(zip(Meaning.__struct_fields__, columns, strict=True))
+    parsed = _parse_times(values, kind) if kind.name == "time" else _parse_meanings(values, kind)
+    parsed["identity"] = parsed["canonical"] + (parsed["details"] * _MIXERS).sum(axis=1)
     # The mark keeps the number 1 and the text "1" apart as spellings. UTF-8 never holds it.
     spellings = [
         value.encode("utf-8", "surrogatepass")
@@ -86,20 +89,58 @@ def parse_uncached(values: list[Value], kind: Kind) -> ParsedValues:
         else as_json(value).encode() + b"\xff"
         for value in values
     ]
-    parsed = np.zeros(len(values), PARSED_VALUE)
     parsed["spelling"] = np.fromiter(map(crc32, spellings), np.int64) << 32
     parsed["spelling"] |= np.fromiter(map(adler32, spellings), np.int64)
+    parsed["format"] = formats_of(spellings)
+    parsed["embedding"] = embed(spellings)
+    return parsed
+
+
+def _parse_meanings(values: list[Value], kind: Kind) -> ParsedValues:
+    parsed = np.zeros(len(values), PARSED_VALUE)
+    if not values:
+        return parsed
+    columns = zip(*map(astuple, map(interpret, repeat(kind), values)), strict=True)
+    fields = dict(zip(Meaning.__struct_fields__, columns, strict=True))
     parsed["canonical"] = np.frombuffer(b"".join(map(_digest, fields["canonical"])), "<i8")
     parsed["details"] = _table(map(_hash_details, fields["details"]), MAX_DETAILS)
     parsed["pieces"] = _table(map(_hash_pieces, fields["pieces"]), MAX_PIECES)
     parsed["partial"] = _table(map(_hash_partial, fields["partial"]), MAX_PARTIAL)
     for field in "magnitude", "quality", "is_placeholder", "is_misfit", "is_dated":
         parsed[field] = np.fromiter(fields[field], PARSED_VALUE[field], len(values))
-    parsed["identity"] = parsed["canonical"] + (parsed["details"] * _MIXERS).sum(axis=1)
     parsed["instant"] = np.nan_to_num((parsed["magnitude"] - fields["utc_offset"]) * 1e6)
-    parsed["format"] = formats_of(spellings)
-    parsed["embedding"] = embed(spellings)
     return parsed
+
+
+def _parse_times(values: list[Value], kind: Kind) -> ParsedValues:
+    """Times seldom repeat, but many differ only in their clock. One of them stands for all."""
+    first_with: dict[object, int] = {}
+    frames, clocks = zip(*map(frame_and_clock, values), strict=True) if values else ((), ())
+    places = np.arange(len(values))
+    models = np.fromiter(map(first_with.setdefault, frames, count()), np.intp, len(values))
+    readings = np.frombuffer(b"".join(map(_clock_reading, clocks)), _CLOCK_READING)
+    models = np.where(readings["seconds"] * readings["seconds"][models] > 0, models, places)
+    own, inverse = np.unique(models, return_inverse=True)
+    parsed = _parse_meanings(list(map(values.__getitem__, own.tolist())), kind)
+    # The model must have been read as its clock, and not as words.
+    is_plain = (parsed["canonical"] == readings["canonical"][own]) & is_real(parsed)
+    parsed = parsed.view(_RAW)[inverse].view(PARSED_VALUE)
+    copies = np.flatnonzero(is_plain[inverse])
+    later = (readings["seconds"] - readings["seconds"][models])[copies]
+    parsed["canonical"][copies] = readings["canonical"][copies]
+    parsed["pieces"][copies, 0] = readings["piece"][copies]
+    parsed["magnitude"][copies] += later
+    parsed["instant"][copies] += later * 10**6 * (parsed["instant"][copies] != 0)
+    others = np.flatnonzero(~is_plain[inverse] & (models != places))
+    parsed[others] = _parse_meanings(list(map(values.__getitem__, others.tolist())), kind)
+    return parsed
+
+
+def _pack_clock(text: str) -> bytes:
+    """With 0 seconds for all but a whole second after midnight."""
+    canonical, seconds = (text and read_clock(text)) or ("", 0.0)
+    whole = int(seconds) if seconds % 1 == 0 else 0
+    return _digest(canonical) + struct.pack("<qI", whole, crc32(canonical.encode()))
 
 
 def is_real(parsed: ParsedValues) -> Flags:
@@ -163,6 +204,7 @@ def _table(rows: Iterable[bytes], width: int) -> NDArray[np.uint32]:
     return np.frombuffer(b"".join(rows), "<u4").reshape(-1, width)
 
 
+_clock_reading = _Memo(_pack_clock).__getitem__
 _digest = _Memo(_strong_hash).__getitem__
 _hash_details = _Memo(partial(_weak_hashes, MAX_DETAILS)).__getitem__
 _hash_pieces = _Memo(partial(_weak_hashes, MAX_PIECES)).__getitem__

@@ -1,3 +1,6 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
 from stream_fusion.values import parsed
 from stream_fusion.values.meaning import Kind
 from stream_fusion.values.parsed import ValueParser, parse_uncached
@@ -17,3 +20,17 @@ def test_a_spelling_is_cached_for_each_kind_apart():
     parser = ValueParser()
     assert parser.parse(["NA"], Kind("number"))["is_placeholder"].all()
     assert not parser.parse(["NA"], Kind("text"))["is_placeholder"].any()
+
+
+CLOCKS = ["9:05", "12:30  am", "10:30  am", "00:00", "01:00", "7:00:01.5", "3pm", "25:00", "2:55p"]
+BEFORE = ["", "2026-03-29 ", "1970-01-01T", "1900-01-01 ", "03/04/20 ", "Gate 7 at ", "Dec  4 "]
+AFTER = ["", "Z", "+01:00", " Europe/Oslo", "Dec 14", " (late)", "-12:00"]
+
+
+@given(st.sampled_from(BEFORE), st.sampled_from(AFTER), st.lists(st.sampled_from(CLOCKS)))
+def test_times_that_differ_only_in_their_clock_are_read_as_each_would_be_alone(
+    before, after, clocks
+):
+    values, kind = [before + clock + after for clock in clocks] + [1984, "N/A"], Kind("time")
+    alone = b"".join(parse_uncached([value], kind).tobytes() for value in values)
+    assert parse_uncached(values, kind).tobytes() == alone
