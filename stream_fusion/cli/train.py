@@ -51,5 +51,5 @@ def train(
         record_report.show_kinds(model.statistics.kinds)
     record_report.show_findings(find_in_values(batch, model.statistics.domains, settings))
     record_report.show_sources(model, report.source_accuracy)
-    options.show_notes(file.notes)
+    options.show_notes([*file.notes, *file.unmatched])
     typer.echo(f"Wrote the model to {out}.")
