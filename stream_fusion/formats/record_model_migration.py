@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_fusion.formats.model_folder import Arrays
 from stream_fusion.values.kinds import KINDS
@@ -41,7 +42,15 @@ _FEATURE_IDS = {
 
 
 def from_format_1(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    for attribute in content["attributes"]:
+    """What format 2 added is set so that it changes nothing."""
+    trusts = []
+    for number, attribute in enumerate(content["attributes"]):
+        trusts.append(arrays[f"{number}.trust"])
+        coverage = [*arrays.pop(f"{number}.coverage").tolist(), 0.0, 0.0]
+        attribute["calibration"] = {"sharpness": 1.0, "is_tempered": False, "coverage": coverage}
+        attribute |= {"wrong_values": 4.0, "similarity": {}}
+        for name in ("general_values", "links", "confused_values", "base_rates", "corrections"):
+            arrays[f"{number}.{name}"] = np.zeros(0, np.intp)
         # Its weights were fitted with misfits among the candidates.
         kind = msgspec.to_builtins(KINDS[attribute.pop("kind")])
         attribute["domain"] = {"kind": kind, "has_misfits": False}
@@ -49,6 +58,8 @@ def from_format_1(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, An
         attribute["prior_weights"] = _by_id(attribute.pop("untaught"))
         attribute["stages"] = list(map(_by_id, attribute["stages"]))
     arrays["copier_groups"] = arrays.pop("blocs")
+    arrays["source_trust"] = np.mean(trusts, axis=0)
+    arrays["trust_variance"] = np.zeros(len(trusts[0]))
     return content, arrays
 
 

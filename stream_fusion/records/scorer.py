@@ -6,7 +6,7 @@ from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.batch import Batch, Floats
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.confidence import confidence, coverage_features, full_scores
+from stream_fusion.records.confidence import full_scores
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.candidates import Merits
@@ -15,7 +15,8 @@ from stream_fusion.records.features.linear import total
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.ranking import Ranking
-from stream_fusion.records.stages import Parts, replay, spelling_merits
+from stream_fusion.records.source_votes import SourceVotes
+from stream_fusion.records.stages import Parts, Scoring, replay, spelling_merits
 from stream_fusion.records.vote import counted_votes, vote
 
 
@@ -32,13 +33,11 @@ class RecordScorer:
         if model := self._model:
             context = self._context(model, batch)
             merits = _merits(model, context)
-            for name, parts in replay(model, context, merits).items():
+            for name, scoring in replay(model, context, merits).items():
                 if name in batch.columns:
-                    coverage = model.by_attribute[name].coverage
-                    rankings[name] = _ranking(context, name, parts, merits[name], coverage)
+                    rankings[name] = _ranking(scoring, merits[name])
         return {
-            name: rankings.get(name) or vote(self.reader.cells(batch, name))
-            for name in batch.columns
+            name: rankings.get(name) or vote(*self._votes(batch, name)) for name in batch.columns
         }
 
     def explain(self, batch: Batch) -> dict[str, Parts]:
@@ -46,16 +45,26 @@ class RecordScorer:
         explained = {}
         if model := self._model:
             context = self._context(model, batch)
-            for name, parts in replay(model, context, _merits(model, context)).items():
-                explained[name] = _explanation(context.cells[name], parts)
+            for name, scoring in replay(model, context, _merits(model, context)).items():
+                explained[name] = _explanation(context.cells[name], scoring.parts)
         for name in batch.columns.keys() - explained.keys():
-            cells = self.reader.cells(batch, name)
-            explained[name] = {"votes": counted_votes(cells)[cells.order(counted_votes(cells))]}
+            cells, votes = self._votes(batch, name)
+            votes = counted_votes(cells, votes)
+            explained[name] = {"trusted votes" if model else "votes": votes[cells.order(votes)]}
         return {name: explained[name] for name in batch.columns}
 
     def _context(self, model: RecordModel, batch: Batch) -> FeatureContext:
         cells = {name: self.reader.cells(batch, name) for name in model.attributes}
         return FeatureContext(batch, cells, model.statistics)
+
+    def _votes(self, batch: Batch, name: str) -> tuple[Cells, Floats]:
+        """In an attribute that the model lacks, sources have the trust they earned elsewhere."""
+        cells, model = self.reader.cells(batch, name), self._model
+        votes = cells.votes
+        if model and model.sources:
+            sources = SourceVotes.of(cells, model.statistics.source_index.locate(batch.sources))
+            votes = sources.trusted_votes(model.source_trust / model.source_trust[-1]).round(9)
+        return cells, votes
 
 
 def _check_constraints(model: RecordModel | None, config: Config) -> None:
@@ -82,15 +91,12 @@ def _merits(model: RecordModel, context: FeatureContext) -> Merits:
     )
 
 
-def _ranking(
-    context: FeatureContext, name: str, parts: Parts, merits: Floats, coverage: Floats
-) -> Ranking:
-    cells = context.cells[name]
-    scores = full_scores(cells, total(parts, int(cells.is_contested.sum())))
-    probabilities = cells.clusters.softmax(scores)
-    features = coverage_features(context, name, probabilities)
-    chances = confidence(cells, probabilities, features, coverage)
-    return cells.ranking("model", scores, chances, cells.codes[cells.candidates.best(merits)])
+def _ranking(scoring: Scoring, merits: Floats) -> Ranking:
+    cells = scoring.candidates.all_cells
+    spellings = cells.codes[cells.candidates.best(merits)]
+    return cells.ranking(
+        "model", full_scores(cells, scoring.scores), scoring.confidence(), spellings
+    )
 
 
 def _explanation(cells: Cells, parts: Parts) -> Parts:

@@ -11,9 +11,9 @@ _PLACEHOLDER_VOTES = 0.02  # The most that a placeholder gets, however many reco
 QUALITY_WEIGHT = 3.0  # A spelling that is one part fuller is worth twenty times the votes.
 
 
-def counted_votes(cells: Cells) -> Floats:
+def counted_votes(cells: Cells, votes: Floats | None = None) -> Floats:
     """A misfit gets more than any placeholder, and both get less than any real value."""
-    votes = cells.votes
+    votes = cells.votes if votes is None else votes
     if cells.is_real.all():
         return votes
     slight = _PLACEHOLDER_VOTES * (votes / (votes + 1) + ~cells.is_placeholder) / 2
@@ -21,8 +21,8 @@ def counted_votes(cells: Cells) -> Floats:
     return np.where(cells.is_real, votes, slight * least_real)
 
 
-def vote(cells: Cells) -> Ranking:
-    votes = counted_votes(cells)
+def vote(cells: Cells, weighted: Floats | None = None) -> Ranking:
+    votes = counted_votes(cells, weighted)
     totals = cells.clusters.sum(votes)[cells.clusters.of] + _VOTES_FOR_NONE
     merits = np.log(cells.spelling_votes) + QUALITY_WEIGHT * cells.qualities
     return cells.ranking("vote", votes, votes / totals, cells.codes[cells.candidates.best(merits)])

@@ -18,7 +18,7 @@ from stream_fusion.values.format_features import EMBEDDING_SIZE, FORMAT, embed, 
 from stream_fusion.values.kinds import as_json, interpret
 from stream_fusion.values.meaning import MAX_DETAILS, MAX_PARTIAL, Kind, Meaning, Value
 
-MAX_PIECES = 13
+MAX_PIECES = 41
 PARSED_VALUE = np.dtype(
     [
         ("spelling", "<i8"),  # Hashes, as are details, pieces and partial forms, where 0 is none.

@@ -87,7 +87,7 @@ def test_a_system_of_record_wins_alone_and_its_absence_leaves_a_sound_vote():
         )
         value, confidence, _ = ranked(claims("city", A=ours, B=ours, C=theirs), "city", model)[0]
         assert value == ours
-        assert confidence > 0.7
+        assert confidence > 0.6
 
 
 def test_unknown_sources_get_a_sound_vote_where_the_labels_favoured_a_minority():

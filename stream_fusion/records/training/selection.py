@@ -17,6 +17,7 @@ _SEMI_SUPERVISED = Hyperparameters(Regularization(strength=1), weak_labels=0.2)
 _FEW_FEATURES_DECIDE = Hyperparameters(Regularization(strength=3, slack_from=0.15))
 _VALUES_ARE_PREFERRED = Hyperparameters(Regularization(strength=10, slack_from=0.2, value_scale=10))
 _MANY_CELLS = 250
+_CAUTION, _LEAST_CAUTION = 4000, 40
 _AUGMENTATIONS = (0.1, MAX_AUGMENTATION)
 _SHARPNESSES = (0.25, 0.5, 1, 2)
 _LEAST_GAIN = 0.001  # For each disputed cell: a stage has to be worth its time in every `fuse`.
@@ -31,7 +32,7 @@ class Trial:
 
 def _cautious(cells: float) -> Hyperparameters:
     """Stays near what agreement taught, and the nearer the fewer disputed cells have labels."""
-    regularization = Regularization(strength=max(40, 4000 / (cells + 1)))
+    regularization = Regularization(strength=max(_LEAST_CAUTION, _CAUTION / (cells + 1)))
     return Hyperparameters(regularization, starts_from_agreement=True, weak_labels=0.2)
 
 
@@ -47,8 +48,6 @@ class Selection:
         if self._stagewise.training_set.context.statistics.authorities:
             start = _FEW_FEATURES_DECIDE
         best = self._try(start)
-        if not self._targets.any():
-            return best
         progress("Choosing how closely to follow the labels")
         for challenger in (_FEW_FEATURES_DECIDE, _VALUES_ARE_PREFERRED, cautious):
             if challenger != start:
