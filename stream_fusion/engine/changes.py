@@ -36,8 +36,8 @@ class Stamp(NamedTuple):
     ) -> "Stamp":
         return cls(timestamp, partition, offset, 0, topic, timestamp, False, topic_id)
 
-    def at(self, time: int, dated: bool = True, is_stated: bool = True) -> "Stamp":
-        return Stamp(time, *self[1:6], dated, self.topic_id, is_stated and not dated)
+    def at(self, time: int, dated: bool = True) -> "Stamp":
+        return Stamp(time, *self[1:6], dated, self.topic_id, not dated)
 
     def of_item(self, place: int) -> "Stamp":
         time, partition, offset, _, topic, timestamp, dated, topic_id, is_stated = self
@@ -71,6 +71,9 @@ class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     # When a row's primary key changes: its old id on the insert, and its new id on the delete.
     former_id: str | None = None
     next_id: str | None = None
+    # A digest of the Kafka key, where that may tell apart rows that the record id does not.
+    key: int | None = None
+    key_must_match: bool = False  # Then it may not replace or delete a record of another key.
     # The locator fills it in. A value that it lacks dates from this change.
     history: dict[str, Since] | None = None
 
@@ -147,12 +150,14 @@ class AcceptedChange(Struct, frozen=True, array_like=True, gc=False, tag=6):
 class Handover(Struct, frozen=True, array_like=True, gc=False, tag=7):
     """The values of a row whose primary key changed, on their way to its new record."""
 
-    stamp: Stamp
+    stamp: Stamp  # Of the delete.
     source: str
     record_id: str
     former_id: str
     values: dict[str, Any]
-    is_whole: bool  # If not, the former record still waited for a handover, and will pass it on.
+    # If the former record still awaited values itself, it passes them on in a later part.
+    is_first: bool
+    is_whole: bool
 
 
 InputChange = RecordChange | FactChange | LabelChange | OverrideChange

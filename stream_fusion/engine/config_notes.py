@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from stream_fusion.config import Config
 from stream_fusion.engine.fact_claims import FACT_SOURCE
+from stream_fusion.facts.claims import canonical
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.names import KnownNames, configured_attributes
 
@@ -18,13 +19,12 @@ def idle_settings(config: Config, has_model: bool) -> Iterator[str]:
 
 
 def unmatched_names(
-    config: Config, attributes: Iterable[str], sources: Iterable[str], is_filtered: bool = False
+    config: Config, attributes: Iterable[str], sources: Iterable[str], mapped: Iterable[str] = ()
 ) -> Iterator[str]:
-    """Of the records at hand, with these attributes and sources."""
-    # The worker drops ignored attributes before it notes the names that it has seen.
-    ignored = [name for name, given in config.attributes.items() if given.ignore and is_filtered]
-    present = KnownNames([*attributes, *config.facts.attributes.values()], ignored)
-    if absent := {name for name in configured_attributes(config) if not present.knows(name)}:
+    """Of the records at hand, with these attributes and sources. `mapped` should be there too."""
+    present = KnownNames([*attributes, *config.facts.attributes.values()])
+    named = *configured_attributes(config), *mapped
+    if absent := {name for name in named if not present.knows(name)}:
         yield f"The config names {listed(absent)}, which no record has."
     present = KnownNames([*sources, FACT_SOURCE])
     if absent := {name for name in config.sources if not present.knows(name)}:
@@ -33,6 +33,12 @@ def unmatched_names(
     preferred = {name for rule in rules for name in rule.sources}
     if absent := {name for name in preferred if not present.knows(name)}:
         yield f"The config gives priority to {listed(absent)}, which is no record's source."
+
+
+def unmatched_relations(config: Config, relations: Iterable[str]) -> Iterator[str]:
+    named, present = {*config.facts.single_valued, *config.facts.attributes}, set(relations)
+    if absent := {name for name in named if canonical(name) not in present}:
+        yield f"The config names {listed(absent)}, which is no fact's relation."
 
 
 def listed(names: Collection[str]) -> str:

@@ -63,7 +63,7 @@ class TimeColumn:
         if COUNT.fullmatch(cell):
             if self._counts_days:
                 return parse_time(round((float(cell) - _SERIAL_OF_1970) * 86_400))
-            return parse_time(cell)
+            return parse_time(float(cell) if "." in cell else int(cell))
         return parse_time(cell) if _is_iso(cell) else self._parse_spelled(cell)
 
     def _parse_spelled(self, text: str) -> int:
