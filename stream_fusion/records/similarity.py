@@ -72,7 +72,9 @@ class Pairs:
     @cached_property
     def has_order(self) -> Flags:
         is_finite = np.isfinite(self.cells.usual["magnitude"])
-        return np.asarray(is_finite[self.candidates.of] & is_finite[self.backers])
+        is_dated, own = self.cells.usual["is_dated"], self.candidates.of
+        is_alike = is_dated[own] == is_dated[self.backers]  # A bare time is no distance from a date.
+        return np.asarray(is_finite[own] & is_finite[self.backers] & is_alike)
 
     @cached_property
     def piece_counts(self) -> tuple[Floats, Floats, Floats]:

@@ -9,20 +9,25 @@ from stream_fusion.records.batch import TIME, Batch, Column
 from stream_fusion.records.scorer import RecordScorer
 
 NO_CONFIG = Config()
+_NO_ATTRIBUTES = {"cluster_id", "source", "record_id", "on_day", "is_change"}
+_DAY = 86_400_000_000
 
 
 def batch_from(rows):
-    """Rows without a cluster id are one cluster."""
+    """Rows without a cluster id are one cluster. `on_day` dates a row, and `is_change` marks it."""
     rows = [{"cluster_id": "c"} | row for row in rows]
     rows.sort(key=lambda row: (row["cluster_id"], row.get("source") or ""))
     sizes = {key: len(list(own)) for key, own in groupby(row["cluster_id"] for row in rows)}
-    names = sorted({name for row in rows for name in row} - {"cluster_id", "source", "record_id"})
+    names = sorted({name for row in rows for name in row} - _NO_ATTRIBUTES)
+    times = [
+        (row.get("on_day", 0) * _DAY, 0, "on_day" in row, row.get("is_change", False)) for row in rows
+    ]
     return Batch(
         list(sizes),
         np.cumsum([0, *sizes.values()]),
         Column.of([row.get("source") for row in rows]),
         [str(number) for number in range(len(rows))],
-        np.zeros(len(rows), TIME),
+        np.array(times, TIME),
         {name: Column.of([row.get(name) for row in rows]) for name in names},
     )
 

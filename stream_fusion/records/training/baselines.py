@@ -58,7 +58,14 @@ def choose_winner(stagewise: Stagewise, place: int, learned_scores: Floats) -> C
     if lead(agreement, best) > _DOUBT_OF_AGREEMENT:
         best = agreement
     rules = [*_rules(stagewise, place), _source_priority(stagewise, place, is_right)]
-    better = [rule for rule in rules if lead(rule, best) > _DOUBT_OF_RULES]
+    # A rule that never fails, where agreement clearly does, need not lead the model by much.
+    cells = np.count_nonzero(rivals.sum(is_right))
+    better = [
+        rule
+        for rule in rules
+        if lead(rule, best) > _DOUBT_OF_RULES
+        or (hits(rule).sum() == cells and lead(rule, agreement) > _DOUBT_OF_RULES)
+    ]
     return max(better, key=lambda rule: hits(rule).sum(), default=best)
 
 

@@ -105,7 +105,7 @@ class _LabelledCells:
         # The slopes by the logarithm of each chance.
         pull = (chance - self.is_won) / (1 - chance)
         any_pull = (any_chance - self.is_covered) / (1 - any_chance)
-        return loss, np.append(pull @ lead, ((pull + any_pull) * (1 - coverage)) @ self.features)
+        return float(loss), np.append(pull @ lead, ((pull + any_pull) * (1 - coverage)) @ self.features)
 
 
 def _calibrate(
@@ -140,7 +140,7 @@ def _fit(cells: list[_LabelledCells], prior: Floats) -> tuple[Floats, float]:
             *map(_LabelledCells.loss_and_slope, cells, parameters(point)), strict=True
         )
         slope = np.vstack((np.sum(slopes, axis=0), slopes)) * _SPREADS
-        return sum(losses) + point @ point / 2, slope.ravel() + point
+        return float(sum(losses) + point @ point / 2), slope.ravel() + point
 
     start = np.zeros((len(cells) + 1) * len(_SPREADS))
     best = minimize(loss_and_slope, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6})

@@ -44,7 +44,8 @@ def learn_similarity(cells: Cells, votes: SourceVotes) -> Similarity:
     learned = _learn_overlap(pairs, weights, strangers)
     magnitudes = cells.usual["magnitude"]
     has_order = np.isfinite(magnitudes)
-    strangers = strangers[:, has_order[strangers].all(axis=0)]
+    is_dated = cells.usual["is_dated"][strangers]
+    strangers = strangers[:, has_order[strangers].all(axis=0) & (is_dated[0] == is_dated[1])]
     unequal = magnitudes[strangers[0]] != magnitudes[strangers[1]]
     if not (pairs.has_order.any() and unequal.any()):
         return learned

@@ -59,8 +59,8 @@ class Stagewise:
             rivals.softmax(scores * scale)
             for rivals, scores, scale in zip(training_set.rivals, agreed, scales, strict=True)
         ]
-        self._first_features = self._with_dynamic(self._first_guess)
-        self.design = Design.of(self._first_features, training_set.rivals)
+        self.first_features = self._with_dynamic(self._first_guess)
+        self.design = Design.of(self.first_features, training_set.rivals)
         self.agreement = self._tempered(agreed, scales)
 
     def scores(self, place: int, weights: Weights) -> Floats:
@@ -89,7 +89,7 @@ class Stagewise:
         weak_weights = chosen.weak_labels * training_set.weak_weights()
         kept = {id: FEATURES.priors[id] for id in _ALWAYS_KEPT}
         priors = self.agreement if chosen.starts_from_agreement else [kept] * len(self.static)
-        design = self._design(self._first_features, chosen) if chosen.without else self.design
+        design = self._design(self.first_features, chosen) if chosen.without else self.design
         beliefs = np.concatenate(self._first_guess)
         while True:
             targets, prior = labels + weak_weights * beliefs, design.pack(priors)

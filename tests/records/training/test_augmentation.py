@@ -1,4 +1,6 @@
 import numpy as np
+import pytest
+from tests.records.features.cases import Chance
 
 from stream_fusion.config import Config
 from stream_fusion.records.training.augmentation import format_mapping, reformat
@@ -28,3 +30,32 @@ def test_an_augmented_cluster_keeps_its_right_claims_and_its_fold():
     assert (right_votes[copies] == right_votes[originals]).all()
     spellings = set(training_set.context.batch.columns["founded"].values)
     assert spellings > {row["founded"] for row in rows} - {""}
+
+
+def addresses(count, seed):
+    """Wrong claims are other addresses, or now and then the start of one."""
+    chance, rows, truth = Chance(seed), [], {}
+    for cluster in map(str, range(count)):
+        true, wrong = (f"{chance.word()} {chance.word()}-{chance.randint(100, 999)}" for _ in "ab")
+        truth[cluster] = {"a": true}
+        wrong = wrong.split(chance.choice(" -"))[chance.randrange(2)] if chance.random() < CUT else wrong
+        rows += [{"cluster_id": cluster, "a": own} for own in (true, wrong)]
+    return batch_from(rows), truth
+
+
+@pytest.mark.parametrize("cut", [0.1, 0.25, 0.5])
+@pytest.mark.parametrize("n", [20, 60, 200])
+def test_x(cut, n, monkeypatch):
+    global CUT
+    from stream_fusion.records.training.trainer import train
+    from stream_fusion.records.training import selection
+    from stream_fusion.records.evaluation import evaluate
+    CUT = cut
+    out = []
+    for seed in range(3):
+        for aug in ((0.1, 0.3), ()):
+            monkeypatch.setattr(selection, "_AUGMENTATIONS", aug)
+            m, r = train(*addresses(n, seed), Config())
+            o = evaluate(m, *addresses(400, 9), Config())["a"]
+            out.append((r.hyperparameters.augmentation, r.winners["a"][:3], round(o.precision, 2)))
+    print("X", cut, n, out)

@@ -1,0 +1,113 @@
+"""Trust without labels, on generated sources whose accuracy is known."""
+
+from random import Random
+
+import numpy as np
+import pytest
+
+from stream_fusion.config import Config
+from stream_fusion.records.evaluation import evaluate
+from stream_fusion.records.training.outcomes import Outcomes
+from stream_fusion.records.training.trainer import train
+from stream_fusion.samples.records import generate_records
+from tests.records.batches import batch_from, claims, ranked, truth_from
+
+
+def codes(accuracies, clusters=400, asked=None, hard=0.0, attributes="a"):
+    """Errors are all different, except in a hard cell, where every source makes the same one."""
+    chance, rows, truth = Random(0), [], {}
+    for cluster in map(str, range(clusters)):
+        true = {name: f"t{chance.getrandbits(40):x}z" for name in attributes}
+        truth[cluster], is_hard = true, chance.random() < hard
+        for source in chance.sample(sorted(accuracies), asked or len(accuracies)):
+            said = {
+                name: own if chance.random() < accuracies[source] else f"w{chance.getrandbits(40):x}z"
+                for name, own in true.items()
+            }
+            said = dict.fromkeys(attributes, f"hard{cluster}z") if is_hard else said
+            rows.append({"cluster_id": cluster, "source": source, **said})
+    return batch_from(rows), truth
+
+
+def outcomes(model, batch, truth):
+    return Outcomes.join(evaluate(model, batch, truth, Config()).values())
+
+
+def test_two_sources_stay_level_and_the_report_says_why():
+    model, report = train(codes({"good": 0.95, "poor": 0.6})[0], {}, Config())
+    assert report.undecidable == ["a"]
+    (_, first, _), (_, second, _) = ranked(claims("a", good="x", poor="y"), "a", model)
+    assert 0.35 < second <= first < 0.5
+
+
+def test_a_third_source_shows_who_is_right():
+    accuracies = {"good": 0.95, "fair": 0.75, "poor": 0.5}
+    model, report = train(codes(accuracies)[0], {}, Config())
+    assert report.undecidable == []
+    known = model.statistics.profiles["a"]
+    learned = 1 / (1 + known.wrong_values * np.exp(-known.trust))
+    assert dict(zip(model.sources, learned, strict=False)) == pytest.approx(accuracies, abs=0.06)
+
+
+def test_two_good_sources_of_three_are_not_taken_for_copiers():
+    model, _ = train(codes({"A": 0.97, "B": 0.97, "C": 0.4})[0], {}, Config())
+    assert ranked(claims("a", A="x", B="x", C="y"), "a", model)[0][1] > 0.85
+
+
+def test_thousands_of_sources_each_earn_their_own_trust():
+    accuracies = {f"s{n}": 0.9 if n % 2 else 0.25 for n in range(2500)}
+    batch, truth = codes(accuracies, clusters=6000, asked=4)
+    model, _ = train(batch, {}, Config())
+    result = outcomes(model, batch, truth)
+    assert len(model.sources) == 2500
+    assert result.precision > result.vote_precision + 0.04
+
+
+def test_copiers_lose_though_they_are_half_of_the_sources_and_copy_carelessly():
+    rows, truth = generate_records(120, seed=2)
+    chance = Random(0)
+    for row in rows:
+        if row["source"] in ("directory", "leads") and chance.random() < 0.25:
+            row["employees"] = str(chance.randrange(10**6))
+            row["phone"] = f"415 555 {chance.randrange(100, 200):04}"
+    batch = batch_from(rows)
+    model, _ = train(batch, {}, Config())
+    groups = dict(zip(model.sources, model.statistics.source_index.copier_groups, strict=True))
+    assert groups["web"] == groups["directory"] == groups["leads"] != groups["crm"]
+    assert outcomes(model, batch, truth_from(truth)).precision > 0.9
+
+
+def test_confidence_allows_for_errors_that_all_sources_share():
+    batch, truth = codes({f"s{n}": 0.75 for n in range(10)}, clusters=600, hard=0.08)
+    result = outcomes(train(batch, {}, Config())[0], batch, truth)
+    assert result.confidence.max() < 0.95
+    assert result.calibration_error < 0.06
+
+
+def test_sources_that_hardly_err_may_be_believed():
+    batch, truth = codes({f"s{n}": 0.99 for n in range(5)})
+    assert outcomes(train(batch, {}, Config())[0], batch, truth).confidence.mean() > 0.96
+
+
+def test_confidence_allows_for_doubt_about_the_trust():
+    """The same weights count for less when they rest on less."""
+    model, _ = train(codes({"A": 0.8, "B": 0.8, "C": 0.8})[0], {}, Config())
+    assert model.statistics.trust_variance[:-1].max() < 0.05 < model.statistics.trust_variance[-1]
+    rows = claims("a", A="x", B="x", C="y")
+    sure = ranked(rows, "a", model)[0][1]
+    model.statistics.trust_variance[:] = 1
+    assert ranked(rows, "a", model)[0][1] < sure - 0.005
+
+
+def test_a_new_attribute_uses_the_trust_earned_elsewhere():
+    model, _ = train(codes({"good": 0.95, "fair": 0.75, "poor": 0.5})[0], {}, Config())
+    for ours, theirs in ("xy", "yx"):
+        assert ranked(claims("new", good=ours, poor=theirs), "new", model)[0][0] == ours
+
+
+def test_an_attribute_without_labels_uses_the_trust_that_labels_showed_in_another():
+    batch, truth = codes({"good": 0.95, "poor": 0.5}, attributes="ab")
+    labels = {cluster: {"a": own["a"]} for cluster, own in list(truth.items())[:40]}
+    model, report = train(batch, labels, Config())
+    assert report.winners["b"] == "agreement"
+    assert evaluate(model, batch, truth, Config())["b"].precision > 0.9
