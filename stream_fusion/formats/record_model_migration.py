@@ -39,10 +39,12 @@ _FEATURE_IDS = {
     "common words": "common_words",
     "similar claims": "similar_claims",
 }
+# More spellings pool now. This settles among them, yet leaves what labels taught.
+_QUALITY_WEIGHT = 0.5
 
 
 def from_format_1(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    """What format 2 added is set so that it changes nothing."""
+    """What format 2 added is set so that it changes no accuracy."""
     trusts = []
     for number, attribute in enumerate(content["attributes"]):
         trusts.append(arrays[f"{number}.trust"])
@@ -51,10 +53,11 @@ def from_format_1(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, An
         attribute |= {"wrong_values": 4.0, "similarity": {}}
         for name in ("general_values", "links", "confused_values", "base_rates", "corrections"):
             arrays[f"{number}.{name}"] = np.zeros(0, np.intp)
-        # Its weights were fitted with misfits among the candidates.
+        # It has not learned which words are real among its numbers and times.
         kind = msgspec.to_builtins(KINDS[attribute.pop("kind")])
-        attribute["domain"] = {"kind": kind, "has_misfits": False}
-        attribute["spelling"] = _by_id(attribute["spelling"])
+        attribute["domain"] = {"kind": kind, "has_misfits": kind.get("name") == "code"}
+        attribute["spelling"] = {"quality": 1} | _by_id(attribute["spelling"])
+        arrays[f"{number}.weights"] = np.append(_QUALITY_WEIGHT, arrays[f"{number}.weights"])
         attribute["prior_weights"] = _by_id(attribute.pop("untaught"))
         attribute["stages"] = list(map(_by_id, attribute["stages"]))
     arrays["copier_groups"] = arrays.pop("blocs")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import NamedTuple
+from unicodedata import normalize
 
 from msgspec.structs import replace
 
@@ -64,6 +65,11 @@ def _could_be_number(text: str) -> bool:
     return bool(_DIGIT.search(text)) and not _read_any(text, Kind())
 
 
+def _could_be_code(text: str) -> bool:
+    """Letters alone can be one, but a sentence cannot."""
+    return text.count(" ") < 2 or bool(_DIGIT.search(text))
+
+
 def _could_be_name(text: str) -> bool:
     return any(map(str.isalpha, text)) and not (read_email(text, Kind()) or "://" in text)
 
@@ -93,7 +99,7 @@ _READINGS = {
     "boolean": _Reading(read_flag, could_fit=_never),
     "number": _Reading(read_number, could_fit=_could_be_number),
     "time": _Reading(read_time, could_fit=could_be_time),
-    "code": _Reading(_read_any_code),
+    "code": _Reading(_read_any_code, could_fit=_could_be_code),
     "version": _Reading(read_version, could_fit=lambda text: bool(_DIGIT.search(text))),
     "list": _Reading(),
 }
@@ -115,13 +121,17 @@ def interpret(kind: Kind, value: Value) -> Meaning:
     if type(value) is not str:
         return _interpret_json(kind, value)
     if value.isascii() and "&" not in value:  # As nearly all are, and then only gaps need repair.
-        text = repaired = " ".join(value.split())
+        text = " ".join(value.split())
+        flaws = int(text != value)
     else:
         text = plain_marks(repaired := repair(value))
+        # `Ren&eacute;` is worse than `Rene`, for all its accent.
+        is_damaged = len(repaired) < len(normalize("NFC", " ".join(value.split())))
+        flaws = (repaired != value) + 2 * is_damaged
     parse, _, _, _, longest = _READINGS[kind.name]
     meaning = parse(text, kind) if parse and len(text) <= longest else None
     meaning = meaning or _read_words(value, text, kind)
-    return meaning if repaired == value else replace(meaning, quality=meaning.quality - 1)
+    return replace(meaning, quality=meaning.quality - flaws) if flaws else meaning
 
 
 def as_json(value: Value) -> str:

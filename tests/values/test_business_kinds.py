@@ -41,6 +41,7 @@ ONE_VALUE = [
     ("postcode", ["00-950", "00950"], True),
     ("postcode", ["100-0001", "1000001"], True),
     ("name", ["Søren Åberg", "Soren Aberg", "ÅBERG, SØREN", "Søren Aberg"], True),
+    ("name", ["Zoe Roux", "Zo&eacute; Roux", "ZoÃ© Roux"], True),
     ("name", ["Jörg Müller", "Joerg Mueller", "J. Müller"], True),
     ("name", ["Dr. Anne-Marie Roux", "Anne Marie Roux", "Roux, Anne-Marie"], True),
     ("name", ["Ida Moe; Per Lund", "Lund, Per / Moe, Ida", "Per Lund and Ida Moe"], False),
@@ -140,6 +141,7 @@ def test_a_locale_settles_what_a_spelling_leaves_open(locale, kind, spellings, c
         ("time", "1984-03-12", ["1984-02-30", "1984-13-45", "Oslo", "12345", "212-555-0188"]),
         ("number", "12", ["many", "2026-01-01"]),
         ("boolean", "no", ["Oslo", "7"]),
+        ("code", "B12", ["see the notes"]),
     ],
 )
 def test_dummies_and_misfits_lose_to_one_real_claim(kind, real, others):
