@@ -38,6 +38,7 @@ _UNIT = re.compile(r"(?:\b(?:apt|apartment|unit|suite|ste|flat)\b\.? ?#?|#) ?(\w
 _TOKEN = re.compile(r"(?:(?<!\S)-)?\d+(?:[-/.]\d+)*|[^\W\d_]+|[^\w\s.,;/-]|-$")
 
 _ZIP_PLUS_FOUR = re.compile(r"(\d{3,5})[- ](\d{4})|(\d{5})(\d{4})")
+_WITH_COUNTRY = re.compile(r"([A-Za-z]{1,2})-(\d{4,5})")
 _POSTCODE_GAP = re.compile(r"[- ]")
 _DUMMY_POSTCODE = re.compile(r"0+|9{5,}")
 # Britain, Canada, the Netherlands, ZIP+4 and Brazil, Poland, Portugal, Sweden.
@@ -52,12 +53,16 @@ def read_street(text: str) -> Meaning:
     """The flat or suite is a detail, which a spelling may leave out.
 
     >>> [read_street(text).canonical for text in ("12 North Elm Street, Apt 4", "Hauptstr. 5a")]
-    ['12 n elm st', 'haupt st 5 a']
+    ['12 n elm st', '5 a haupt st']
     """
     folded = fold(text)
     tokens, unit = _street_tokens(folded)
+    # The house number comes last in much of Europe.
+    numbers = [place for place, token in enumerate(tokens) if token[-1].isdigit()]
+    if len(numbers) == 1:
+        tokens = tokens[numbers[0] :] + tokens[: numbers[0]]
     canonical = " ".join(_SHORT.get(token, token) for token in tokens)
-    spelled_out = sum(len(token) > 3 for token in tokens if token in _SHORT)
+    spelled_out = sum(len(token) - len(_SHORT[token]) for token in tokens if token in _SHORT) / 2
     quality = case_quality(text) + spelled_out + bool(unit) + (not text.isascii())
     return Meaning(canonical or folded, (unit,), words(canonical), quality=quality)
 
@@ -72,9 +77,11 @@ def read_postcode(text: str, kind: Kind) -> Meaning | None:
     >>> [read_postcode(text, Kind()).canonical for text in ("02139-4307", "2139.0", "SW1A 1AA")]
     ['2139', '2139', 'sw1a1aa']
     """
-    if len(text) > _LONGEST_POSTCODE:
+    if len(text) > _LONGEST_POSTCODE or re.fullmatch(r"\d+([-./ ]\d+){2,}", text):
         return None
-    extension = ""
+    extension, country = "", ""
+    if found := _WITH_COUNTRY.fullmatch(text):
+        country, text = found[1].lower(), found[2]
     # Elsewhere, three digits and four are one code.
     if (found := _ZIP_PLUS_FOUR.fullmatch(text)) and len(found[1] or found[3]) > 3:
         text, extension = found[1] or found[3], (found[2] or found[4]).strip("0") and found[0][-4:]
@@ -83,7 +90,7 @@ def read_postcode(text: str, kind: Kind) -> Meaning | None:
         return None
     return replace(
         meaning,
-        details=(extension,),
+        details=(extension, country),
         quality=meaning.quality + bool(extension) + (plain != text) / 2,
         is_placeholder=bool(_DUMMY_POSTCODE.fullmatch(meaning.canonical)),
     )

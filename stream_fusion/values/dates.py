@@ -63,7 +63,7 @@ _LEAP_YEAR = 2000
 # The zero and the limits of spreadsheets, databases and programming languages.
 _DUMMY_DATES = {(1, 1, 1), (1601, 1, 1), (1753, 1, 1), (1800, 1, 1), (1899, 12, 30)}
 _DUMMY_DATES |= {(1899, 12, 31), (1900, 1, 1), (1970, 1, 1), (2099, 12, 31), (2999, 12, 31)}
-_DUMMY_DATES |= {(4712, 12, 31)}
+_DUMMY_DATES |= {(4712, 12, 31), (1901, 1, 1), (1111, 11, 11)}
 _LAST_YEAR = 9999
 
 

@@ -9,19 +9,21 @@ from stream_fusion.values.meaning import Meaning
 
 _ENTITY = re.compile(r"&#?\w{1,8};")
 _MOJIBAKE = re.compile("[\xc2-\xc5][^\0-\x7f]|\xe2\u20ac")  # UTF-8 that was read as Windows-1252.
-# Joiners are left in: they change words in Persian and the scripts of India.
-_INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+# Joiners stay after letters of Persian and the scripts of India, where they change words.
+_INVISIBLE = re.compile(
+    "[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]|(?<![\u0600-\u0dff])[\u200c\u200d]"
+)
 # NFKC on everything would also turn 10² into 102.
-_WIDE_OR_LIGATURE = re.compile("[\uff01-\uffee\ufb00-\ufb06]+")
+_WIDE_OR_LIGATURE = re.compile("[\uff01-\uffee\ufb00-\ufb06\u3220-\u3243]+")
 _PLAIN_MARKS = str.maketrans(
-    dict.fromkeys("\u2018\u2019\u02bc\xb4", "'")
+    dict.fromkeys("\u2018\u2019\u02bc\xb4`", "'")
     | dict.fromkeys("\u201c\u201d\u201e", '"')
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
 )
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese need no gap between words.
 _NEEDLESS_GAP = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
 _SOFT_PUNCTUATION = re.compile(r"[.,;](?= |$)|(?<=[^\W\d])[,;]")
-_DOTTED_LETTERS = re.compile(r"(?<![^ (,])[^\W\d](?:\.[^\W\d])+\.?(?![^ ),;])")
+_DOTTED_LETTERS = re.compile(r"(?<![^ (,])[^\W\d](?:\.[^\W\d]|\. [^\W\d](?=\.))+\.?(?![^ ),;])")
 _WORD = re.compile(r"[^\W_]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _STROKED = str.maketrans(
@@ -52,7 +54,7 @@ def plain_marks(text: str) -> str:
 def fold(text: str) -> str:
     """Repaired text without its case."""
     if text.isascii():
-        return text.lower()
+        return text.lower().replace("`", "'")
     return _NEEDLESS_GAP.sub("", unicodedata.normalize("NFC", plain_marks(text).casefold()))
 
 
@@ -62,7 +64,7 @@ def unpunctuated(folded: str) -> str:
     ('birch sa', '3.5 birch.example')
     """
     if "." in folded:
-        folded = _DOTTED_LETTERS.sub(lambda letters: letters[0].replace(".", ""), folded)
+        folded = _DOTTED_LETTERS.sub(lambda letters: re.sub("[. ]", "", letters[0]), folded)
     return " ".join(_SOFT_PUNCTUATION.sub(" ", folded).split())
 
 

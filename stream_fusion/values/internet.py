@@ -24,6 +24,7 @@ _NOBODY = re.compile(
 )
 # Some of those are also people's names or initials, so they need a host of the same sort.
 _ALSO_NAMES = {"na", "no", "null"}
+_ANYBODY = re.compile(rf"{_NOBODY.pattern}|[ax]|abc|user|name|email|example|domain")
 _NOWHERE = re.compile(r"(no-?(e-?mail|mail)|none|unknown)\.\w+")
 
 
@@ -36,9 +37,11 @@ def read_email(text: str, kind: Kind) -> Meaning | None:
     if "@" not in text or not (found := _EMAIL.fullmatch(text)):
         return None
     user, host = found["user"].casefold(), _host(found["host"])
-    is_dummy = _NOWHERE.fullmatch(host) or (
-        _NOBODY.fullmatch(user)
-        and (user not in _ALSO_NAMES or _NOBODY.fullmatch(host.split(".")[0]))
+    site = host.partition(".")[0]
+    is_dummy = (
+        _NOWHERE.fullmatch(host)
+        or (_NOBODY.fullmatch(user) and user not in _ALSO_NAMES)
+        or (_ANYBODY.fullmatch(user) and _ANYBODY.fullmatch(site))
     )
     flaws = (found["address"] != text) + (text != text.lower()) / 2 + text.isupper() / 2
     return Meaning(

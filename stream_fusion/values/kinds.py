@@ -15,7 +15,7 @@ from stream_fusion.values.dates import could_be_time, read_time
 from stream_fusion.values.folding import fold, plain_marks, read_text, repair, unaccented, words
 from stream_fusion.values.internet import read_email, read_url
 from stream_fusion.values.lists import items_of
-from stream_fusion.values.meaning import CLEARED, Kind, Meaning, Value
+from stream_fusion.values.meaning import CLEARED, MAX_DETAILS, Kind, Meaning, Value
 from stream_fusion.values.numbers import read_number
 from stream_fusion.values.phones import read_phone
 from stream_fusion.values.placeholders import is_no_name, is_null_word, is_placeholder
@@ -28,6 +28,9 @@ _YES = "true t yes y 1 1.0 on ja j oui si s sim vrai wahr verdadero vero tak ano
 _NO = "false f no n 0 0.0 off nein nee nej nei non nao faux falsch falso nie ne nem ei hayir "
 _YES, _NO = _YES + "да はい 是", _NO + "нет いいえ 否"
 _FLAGS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)
+# What people type to get past a field that demands digits.
+_FILLED_FIELDS = {digit * length for digit in "019" for length in range(8, 13)} | {"1234567890"}
+_MILLI_OR_MEGA = re.compile(r"\d ?([mM])(?:Wh?|V|A|Hz|Pa|J|N)\b")
 
 Parser = Callable[[str, Kind], Meaning | None]
 
@@ -40,6 +43,8 @@ def read_flag(text: str, kind: Kind) -> Meaning | None:
 def _read_any(text: str, kind: Kind) -> Meaning | None:
     """What a value shows by itself that it is."""
     if len(text) <= _LONGEST_PARSED and _DIGIT.search(text):
+        if text in _FILLED_FIELDS and kind.name == "auto":
+            return Meaning(text, is_placeholder=True)
         meaning = text[0] == "+" and read_phone(text, kind)
         meaning = meaning or read_number(text, kind) or read_time(text, kind)
         if meaning := meaning or read_phone(text, kind):
@@ -63,6 +68,11 @@ def _always(text: str) -> bool:
 def _could_be_number(text: str) -> bool:
     """Digits among other words may be an amount with a unit; a date or an address is none."""
     return bool(_DIGIT.search(text)) and not _read_any(text, Kind())
+
+
+def _could_be_phone(text: str) -> bool:
+    """Several numbers may share a field, or one have a remark."""
+    return len(_DIGIT.findall(text)) > 6 and not _read_any(text, Kind())
 
 
 def _could_be_code(text: str) -> bool:
@@ -91,7 +101,7 @@ _READINGS = {
     "proper_name": _Reading(None, read_proper_name, _could_be_name, _never),
     "street": _Reading(None, read_street, _could_be_name),
     "postcode": _Reading(read_postcode, could_fit=_never),
-    "phone": _Reading(read_phone, could_fit=lambda text: len(_DIGIT.findall(text)) > 6),
+    "phone": _Reading(read_phone, could_fit=_could_be_phone),
     "email": _Reading(
         read_email, could_fit=lambda text: text.count("@") > 1, longest=_LONGEST_NAME
     ),
@@ -147,6 +157,10 @@ def _read_words(value: str, text: str, kind: Kind) -> Meaning:
     if kind.name == "exact":
         return Meaning(value, pieces=words(folded))
     meaning = (reading.as_words if len(text) <= _LONGEST_NAME else read_text)(text)
+    # The one place where case changes a word, unless all the words are in capitals.
+    if (units := _MILLI_OR_MEGA.findall(text)) and not (text.isupper() and text.count(" ") > 1):
+        details = (*meaning.details, *[""] * MAX_DETAILS)[: MAX_DETAILS - 1]
+        meaning = replace(meaning, details=(*details, "".join(units)))
     return meaning if reading.could_fit(text[:_LONGEST_NAME]) else replace(meaning, is_misfit=True)
 
 

@@ -74,4 +74,5 @@ def _calendar() -> tuple[dict[str, dict[str, int]], set[str]]:
                     months[word][locale.language] = number
                 for name in locale.days[context][width].values():
                     weekdays.update(plain(name).replace("-", " ").split())
+    months["maerz"] = months["mrz"] = months["marz"]  # German keeps older spellings.
     return dict(months), weekdays

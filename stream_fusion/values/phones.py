@@ -12,6 +12,8 @@ _PHONE = re.compile(
 _NORTH_AMERICAN = re.compile(r"(?:\+?1[-. ]?)?(?:\(\d{3}\) ?|\d{3}([-. ]))\d{3}[-. ]\d{4}")
 # Other dotted digits may be an address or a version, and few or single digits a code.
 _GROUPED = re.compile(r"\(?\d{2,5}\)?(?:(?:[-/ ]| [-/] |(?<=\)))\d{2,8})+|0\d(?:\.\d\d){4}")
+_ABROAD = re.compile(r"00[1-9]\d{0,2}[- ]")
+_DATE = re.compile(r"(19|20)\d\d-[01]\d-[0-3]\d|\d\d?[./]\d\d?[./](19|20)\d\d")
 _NON_DIGIT = re.compile("[^0-9]")
 _DIGITS, _DIGITS_IF_UNSURE = range(6, 18), range(9, 14)
 _DUMMY = re.compile(r"(\d)\1*|0?1234567(89?0?)?|9876543210?|1231231234")
@@ -24,15 +26,15 @@ def read_phone(text: str, kind: Kind) -> Meaning | None:
     >>> meaning.canonical, meaning.details, meaning.partial
     ('2079460958', ('44', '12'), ('442079460958', '02079460958'))
     """
-    if not (found := _PHONE.fullmatch(ascii_digits(text).lower())):
+    if not (found := _PHONE.fullmatch(ascii_digits(text).lower())) or _DATE.fullmatch(text):
         return None
     number, is_sure = found["number"], kind.name == "phone"
     digits = _NON_DIGIT.sub("", number)
     if len(digits) not in _DIGITS or not (is_sure or has_phone_layout(number)):
         return None
     country, national, partial = _split(number, digits, kind)
-    if "+" in number and not country and not is_sure:
-        return None
+    if "+" in number and not (country or is_sure) and (len(digits) < 8 or number[1:] == digits):
+        return None  # A signed number.
     extension = found["extension"] or ""
     has_lost_zero = is_sure and digits == national == number
     return Meaning(
@@ -49,14 +51,14 @@ def has_phone_layout(text: str) -> bool:
     if text.startswith(("+", "(+")):
         return text.count(".") != 1  # One point makes a signed number.
     is_grouped = _GROUPED.fullmatch(text) and len(_NON_DIGIT.sub("", text)) in _DIGITS_IF_UNSURE
-    return bool(is_grouped or _NORTH_AMERICAN.fullmatch(text))
+    return bool(is_grouped or _ABROAD.match(text) or _NORTH_AMERICAN.fullmatch(text))
 
 
 def shown_region(text: str) -> str | None:
     """The main region of the country code that a number states, or that its layout implies."""
     if _NORTH_AMERICAN.fullmatch(text) and text.lstrip("(")[0] != "0":
         return "US"
-    if text.startswith("+") and (meaning := read_phone(text, Kind())):
+    if text.startswith("+") and (meaning := read_phone(text, Kind())) and meaning.details[0]:
         from phonenumbers import region_code_for_country_code
 
         return region_code_for_country_code(int(meaning.details[0]))
@@ -72,7 +74,7 @@ def _split(number: str, digits: str, kind: Kind) -> tuple[str, str, tuple[str, .
         and (is_international or _NORTH_AMERICAN.match(number))
     ):
         return "1", digits[1:], (digits,)
-    if digits.startswith("00") and is_sure and not is_international:
+    if digits.startswith("00") and (is_sure or _ABROAD.match(number)) and not is_international:
         number, is_international = f"+{number.replace('00', '', 1)}", True
     if is_international or (is_sure and kind.region):
         import phonenumbers
@@ -82,6 +84,13 @@ def _split(number: str, digits: str, kind: Kind) -> tuple[str, str, tuple[str, .
         except phonenumbers.NumberParseException:
             parsed = None
         reason = parsed and phonenumbers.is_possible_number_with_reason(parsed)
+        # A zero that the region's rules leave in is another country's trunk prefix.
+        if (
+            parsed
+            and parsed.italian_leading_zero
+            and not (is_international or phonenumbers.is_valid_number(parsed))
+        ):
+            parsed = None
         if parsed and reason == phonenumbers.ValidationResult.IS_POSSIBLE:
             country, national = str(parsed.country_code), str(parsed.national_number)
             at_home = phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.NATIONAL)

@@ -14,10 +14,10 @@ _UNKNOWN = (
     "|неизвестно|нет данных|不明|未知|未設定"
 )
 _PLACEHOLDER = re.compile(
-    rf"[-?.*_/# ]*|#?n/a|n\.a\.|n/d|tb[acd]|\\n|x{{4,}}|{_UNKNOWN}"
+    rf"[-?.*_/# ]*|#?n/a|n\.a\.?|n/d|tb[acd]|\\n|x{{3,}}[-. x]*x|{_UNKNOWN}"
     r"|[(<\[](null|none|nil|na|n/a|blank|empty|unknown|missing|not set|object object)[)>\]]"
     r"|#(ref|value|div/0|null|num|spill|calc|error|wert|bezug|valeur|¡?valor)!|#(name\?|nv)"
-    r"|invalid date|00+[-/.]00[-/.]00+([ t]0+:0+(:0+(\.0+)?)?z?)?"
+    r"|invalid date|99[-/.]99[-/.]9999|9999-99-99|00+[-/.]00[-/.]00+([ t]0+:0+(:0+(\.0+)?)?z?)?"
 )
 _MACHINE_NULLS = {"null", "NULL", "NaN", "nan", "NaT"}
 # Namibia, a surname or a category, where the column holds words.

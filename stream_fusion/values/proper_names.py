@@ -16,7 +16,7 @@ from stream_fusion.values.meaning import Meaning
 
 _ACCENT_SLOTS = 3
 _SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
-_BETWEEN_PEOPLE = re.compile(r"[;/|&]| and ")
+_BETWEEN_PEOPLE = re.compile(r"[;/|&+]| (?:and|und|og|och|et(?! al\b)) ")
 _BETWEEN_WORDS = re.compile(r"[-, .()\"]+")
 _TITLES = {"mr", "mrs", "ms", "miss", "dr", "prof", "herr", "frau", "mme", "mlle", "sra", "dott"}
 _SHORT_FORMS = {
