@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import NamedTuple
+from unicodedata import normalize
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from stream_fusion.values.dates import could_be_time, read_time
 from stream_fusion.values.folding import fold, plain_marks, read_text, repair, unaccented, words
 from stream_fusion.values.internet import read_email, read_url
 from stream_fusion.values.lists import items_of
-from stream_fusion.values.meaning import CLEARED, Kind, Meaning, Value
+from stream_fusion.values.meaning import CLEARED, MAX_DETAILS, Kind, Meaning, Value
 from stream_fusion.values.numbers import read_number
 from stream_fusion.values.phones import read_phone
 from stream_fusion.values.placeholders import is_no_name, is_null_word, is_placeholder
@@ -27,6 +28,9 @@ _YES = "true t yes y 1 1.0 on ja j oui si s sim vrai wahr verdadero vero tak ano
 _NO = "false f no n 0 0.0 off nein nee nej nei non nao faux falsch falso nie ne nem ei hayir "
 _YES, _NO = _YES + "да はい 是", _NO + "нет いいえ 否"
 _FLAGS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)
+# What people type to get past a field that demands digits.
+_FILLED_FIELDS = {digit * length for digit in "019" for length in range(8, 13)} | {"1234567890"}
+_MILLI_OR_MEGA = re.compile(r"\d ?([mM])(?:Wh?|V|A|Hz|Pa|J|N)\b")
 
 Parser = Callable[[str, Kind], Meaning | None]
 
@@ -39,6 +43,8 @@ def read_flag(text: str, kind: Kind) -> Meaning | None:
 def _read_any(text: str, kind: Kind) -> Meaning | None:
     """What a value shows by itself that it is."""
     if len(text) <= _LONGEST_PARSED and _DIGIT.search(text):
+        if text in _FILLED_FIELDS and kind.name == "auto":
+            return Meaning(text, is_placeholder=True)
         meaning = text[0] == "+" and read_phone(text, kind)
         meaning = meaning or read_number(text, kind) or read_time(text, kind)
         if meaning := meaning or read_phone(text, kind):
@@ -64,6 +70,16 @@ def _could_be_number(text: str) -> bool:
     return bool(_DIGIT.search(text)) and not _read_any(text, Kind())
 
 
+def _could_be_phone(text: str) -> bool:
+    """Several numbers may share a field, or one have a remark."""
+    return len(_DIGIT.findall(text)) > 6 and not _read_any(text, Kind())
+
+
+def _could_be_code(text: str) -> bool:
+    """Letters alone can be one, but a sentence cannot."""
+    return text.count(" ") < 2 or bool(_DIGIT.search(text))
+
+
 def _could_be_name(text: str) -> bool:
     return any(map(str.isalpha, text)) and not (read_email(text, Kind()) or "://" in text)
 
@@ -85,7 +101,7 @@ _READINGS = {
     "proper_name": _Reading(None, read_proper_name, _could_be_name, _never),
     "street": _Reading(None, read_street, _could_be_name),
     "postcode": _Reading(read_postcode, could_fit=_never),
-    "phone": _Reading(read_phone, could_fit=lambda text: len(_DIGIT.findall(text)) > 6),
+    "phone": _Reading(read_phone, could_fit=_could_be_phone),
     "email": _Reading(
         read_email, could_fit=lambda text: text.count("@") > 1, longest=_LONGEST_NAME
     ),
@@ -93,7 +109,7 @@ _READINGS = {
     "boolean": _Reading(read_flag, could_fit=_never),
     "number": _Reading(read_number, could_fit=_could_be_number),
     "time": _Reading(read_time, could_fit=could_be_time),
-    "code": _Reading(_read_any_code),
+    "code": _Reading(_read_any_code, could_fit=_could_be_code),
     "version": _Reading(read_version, could_fit=lambda text: bool(_DIGIT.search(text))),
     "list": _Reading(),
 }
@@ -115,13 +131,17 @@ def interpret(kind: Kind, value: Value) -> Meaning:
     if type(value) is not str:
         return _interpret_json(kind, value)
     if value.isascii() and "&" not in value:  # As nearly all are, and then only gaps need repair.
-        text = repaired = " ".join(value.split())
+        text = " ".join(value.split())
+        flaws = int(text != value)
     else:
         text = plain_marks(repaired := repair(value))
+        # `Ren&eacute;` is worse than `Rene`, for all its accent.
+        is_damaged = len(repaired) < len(normalize("NFC", " ".join(value.split())))
+        flaws = (repaired != value) + 2 * is_damaged
     parse, _, _, _, longest = _READINGS[kind.name]
     meaning = parse(text, kind) if parse and len(text) <= longest else None
     meaning = meaning or _read_words(value, text, kind)
-    return meaning if repaired == value else replace(meaning, quality=meaning.quality - 1)
+    return replace(meaning, quality=meaning.quality - flaws) if flaws else meaning
 
 
 def as_json(value: Value) -> str:
@@ -137,6 +157,10 @@ def _read_words(value: str, text: str, kind: Kind) -> Meaning:
     if kind.name == "exact":
         return Meaning(value, pieces=words(folded))
     meaning = (reading.as_words if len(text) <= _LONGEST_NAME else read_text)(text)
+    # The one place where case changes a word, unless all the words are in capitals.
+    if (units := _MILLI_OR_MEGA.findall(text)) and not (text.isupper() and text.count(" ") > 1):
+        details = (*meaning.details, *[""] * MAX_DETAILS)[: MAX_DETAILS - 1]
+        meaning = replace(meaning, details=(*details, "".join(units)))
     return meaning if reading.could_fit(text[:_LONGEST_NAME]) else replace(meaning, is_misfit=True)
 
 
