@@ -76,7 +76,7 @@ def temperature(candidates: Candidates) -> Floats:
         return softening
     clusters, votes = candidates.cells.clusters, candidates.trusted_votes
     against = np.maximum(clusters.sum(votes) ** 2 - clusters.sum(votes**2), 1e-9)
-    contrast = np.maximum(1 - clusters.sum(votes * candidates.alike_votes) / against, 0.05)
+    contrast = np.maximum(1 - clusters.sum(votes * candidates.backing[0]) / against, 0.05)
     return softening * contrast**1.5
 
 

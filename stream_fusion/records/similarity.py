@@ -73,7 +73,9 @@ class Pairs:
     def has_order(self) -> Flags:
         is_finite = np.isfinite(self.cells.usual["magnitude"])
         is_dated, own = self.cells.usual["is_dated"], self.candidates.of
-        is_alike = is_dated[own] == is_dated[self.backers]  # A bare time is no distance from a date.
+        is_alike = (
+            is_dated[own] == is_dated[self.backers]
+        )  # A bare time is no distance from a date.
         return np.asarray(is_finite[own] & is_finite[self.backers] & is_alike)
 
     @cached_property
@@ -83,8 +85,9 @@ class Pairs:
         Values that have an order are compared by that alone, and count as having none.
         """
         pieces, size = self.cells.usual["pieces"], self.candidates.size
-        has_order = np.isfinite(self.cells.usual["magnitude"])
-        owners, slots = np.nonzero((pieces != 0) & ~has_order[:, None])
+        unordered = np.flatnonzero(~np.isfinite(self.cells.usual["magnitude"]))
+        places, slots = np.nonzero(pieces[unordered])
+        owners = unordered[places]
         if not len(owners):
             ones = np.ones(len(self.backers))
             return 0 * ones, ones, ones
@@ -126,6 +129,8 @@ class Support:
     def from_general(self, votes: Floats, voices: Floats) -> Floats:
         """What a value adds to a general one counts once an independent source seconds it."""
         contains, implies = self._general
+        if not (contains.any() or implies.any()):
+            return np.zeros(len(votes))
         seconded = np.clip(voices - 1, 0, 1)[self.pairs.candidates.of]
         shares = np.maximum(contains * seconded, implies * np.maximum(seconded, _LONE_SPECIFIC))
         shares *= self.similarity.generality * (1 - self._likeness)

@@ -112,17 +112,22 @@ class Candidates:
         return self.cells.clusters.share(self.trusted_votes)
 
     @cached_property
-    def voices(self) -> Floats:
-        return self.source_votes.voices[self.all_cells.is_contested]
+    def backing(self) -> tuple[Floats, Floats]:
+        """The votes from alike claims and from general ones. The many pairs are not kept."""
+        known, votes = self.statistics, self.trusted_votes
+        support = Support(
+            Pairs.of(self.cells), known.similarity, known.hierarchy, known.frequencies
+        )
+        voices = self.source_votes.voices[self.all_cells.is_contested]
+        return support.from_alike(votes), support.from_general(votes, voices)
 
     @cached_property
-    def support(self) -> Support:
-        known = self.statistics
-        return Support(Pairs.of(self.cells), known.similarity, known.hierarchy, known.frequencies)
-
-    @cached_property
-    def alike_votes(self) -> Floats:
-        return self.support.from_alike(self.trusted_votes)
+    def piece_shares(self) -> tuple[GroupIndex, Floats]:
+        """The candidates' pieces, and the trusted share of the votes that holds each."""
+        pieces, shares = self.cells.usual["pieces"], self.trusted_shares
+        owners, slots = np.nonzero(pieces)
+        same = GroupIndex.by(self.cells.clusters.of[owners] << 32 | pieces[owners, slots])
+        return GroupIndex(owners, len(shares)), same.sum(shares[owners])[same.of]
 
     def mean_of_records(self, per_row: Floats) -> Floats:
         return self.cells.mean(per_row[self.cells.rows])

@@ -1,4 +1,4 @@
-"""Signals, and how weights turn them into scores.
+"""Features' values, and how weights turn them into scores.
 
 No matrix product is used: BLAS rounds a row differently according to the rows around it.
 """

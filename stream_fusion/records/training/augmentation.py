@@ -1,4 +1,7 @@
-"""Entity augmentation: new wrong claims, made by cutting values to other values' formats."""
+"""Entity augmentation: new wrong claims, made by cutting values to other values' formats.
+
+The paper's appendix D, algorithms 6 and 7.
+"""
 
 import re
 from difflib import SequenceMatcher

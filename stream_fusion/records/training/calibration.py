@@ -105,7 +105,9 @@ class _LabelledCells:
         # The slopes by the logarithm of each chance.
         pull = (chance - self.is_won) / (1 - chance)
         any_pull = (any_chance - self.is_covered) / (1 - any_chance)
-        return float(loss), np.append(pull @ lead, ((pull + any_pull) * (1 - coverage)) @ self.features)
+        return float(loss), np.append(
+            pull @ lead, ((pull + any_pull) * (1 - coverage)) @ self.features
+        )
 
 
 def _calibrate(

@@ -4,7 +4,7 @@ Where errors are near misses, the rivals in a cell are more alike than values of
 clusters. Where they are not, as with most identifiers, the weights come out as nothing.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,15 +18,21 @@ from stream_fusion.records.source_votes import SourceVotes
 _SAMPLED_PAIRS = 50_000
 _PSEUDO_CELLS = 5  # In which rivals are taken to have had nothing in common.
 _LEAST_WEIGHT = 0.05
-_GENERALITY = 0.55
-_OVERLAP = 1.5
-_MAX_OVERLAP = 0.95
+_COMPARED_STRANGERS = 2000
+_GENERALITY = 0.55  # A specific value wins with a little under half its general form's votes.
+_OVERLAP = 1.5  # Times the rivals' mean overlap beyond chance.
+_MAX_OVERLAP, _MAX_NEARNESS = 0.95, 0.99  # An equal claim always counts for more.
+_MOSTLY = 0.95
 _NEAR_MISS = 0.25  # The most for a near value, where values are exact.
 # Numbers are estimates, of which the middle is best, if equal claims are hardly more common than
 # near ones would have it, and not the rule. Between each pair of bounds, the verdict is mixed.
 _EXCESS_OF_EQUALS = (1.5, 4.0)
 _KAPPA = (0.25, 0.5)
-_MIN_SPECIFICS = 3
+_LEAST_ODDS_OF_EQUALS = 0.1  # To the closest unequal claims. Fewer are put down to rounding.
+# A general value has several rarer ones that are seconded, as a share of those it meets; and it
+# meets one in a good share of its cells.
+_MIN_SPECIFICS, _SECONDED_SHARE, _MEETING_SHARE = 3, 0.15, 0.4
+_MIN_SIGHTINGS = 10
 
 
 def learn_similarity(cells: Cells, votes: SourceVotes) -> Similarity:
@@ -55,7 +61,7 @@ def learn_similarity(cells: Cells, votes: SourceVotes) -> Similarity:
 
 def _learn_overlap(pairs: Pairs, weights: Floats, strangers: Indices) -> Similarity:
     usual = pairs.cells.usual
-    one, other = usual[strangers[:, :2000]]
+    one, other = usual[strangers[:, :_COMPARED_STRANGERS]]
     differ = (one["canonical"] != other["canonical"]) & ~np.isfinite(one["magnitude"])
     own, others = one["pieces"][differ], other["pieces"][differ]
     shared = ((own[:, :, None] == others[:, None, :]).any(axis=2) & (own != 0)).sum(axis=1)
@@ -69,71 +75,90 @@ def _learn_overlap(pairs: Pairs, weights: Floats, strangers: Indices) -> Similar
     )
 
 
+@dataclass(frozen=True)
+class _Distances:
+    """How far apart unequal values lie, among rivals and among values of different clusters."""
+
+    is_relative: bool
+    radii: Floats
+    rivals_within: Floats  # Per radius: the share of such pairs that lie within it.
+    strangers_within: Floats
+    equal_by_chance: float
+
+    @classmethod
+    def of(
+        cls, pairs: Pairs, weights: Floats, strangers: Floats, is_relative: bool
+    ) -> "_Distances":
+        rivals = distances(*pairs.magnitudes, is_relative)[pairs.has_order]
+        by_chance = np.sort(distances(strangers[0], strangers[1], is_relative))
+        unequal = by_chance[by_chance > 0]
+        radii, places = np.unique(rivals, return_inverse=True)
+        return cls(
+            is_relative,
+            radii,
+            np.cumsum(np.bincount(places, weights)) / (weights.sum() + 2 * _PSEUDO_CELLS),
+            np.searchsorted(unequal, radii, "right") / max(len(unequal), 1),
+            1 - len(unequal) / len(by_chance),
+        )
+
+    @property
+    def excess(self) -> Floats:
+        return np.where(self.radii > 0, self.rivals_within - self.strangers_within, -1)
+
+    def exactness(self, equal: float, unequal: float) -> float:
+        """From 0 where numbers are estimates, to 1 where the true one is repeated exactly."""
+        closest = np.searchsorted(self.rivals_within, self.rivals_within[self.excess.argmax()] / 3)
+        close_by_chance = (1 - self.equal_by_chance) * self.strangers_within[closest]
+        odds = max(self.equal_by_chance / (close_by_chance + 1e-4), _LEAST_ODDS_OF_EQUALS)
+        excess_of_equals = (equal + 1) / (self.rivals_within[closest] * unequal * odds + 1)
+        kappa = (equal / (equal + unequal) - self.equal_by_chance) / (1 - self.equal_by_chance)
+        by_excess = np.interp(np.log(excess_of_equals), np.log(_EXCESS_OF_EQUALS), (0, 1))
+        return float(max(by_excess, np.interp(kappa, _KAPPA, (0, 1))))
+
+
 def _learn_nearness(
     learned: Similarity, pairs: Pairs, weights: Floats, strangers: Floats, equal: float
 ) -> Similarity:
     """The radius is the distance that best tells rivals from strangers (Kolmogorov-Smirnov)."""
     weights = weights[pairs.has_order]
-    fits = []
-    # Sizes that are all positive may differ by a factor rather than an amount.
-    for is_relative in (False, True)[: 1 + ((strangers > 0).mean() > 0.95)]:
-        rivals = distances(*pairs.magnitudes, is_relative)[pairs.has_order]
-        by_chance = np.sort(distances(strangers[0], strangers[1], is_relative))
-        equal_by_chance = float((by_chance == 0).mean())
-        by_chance = by_chance[by_chance > 0]
-        radii, places = np.unique(rivals, return_inverse=True)
-        near = np.cumsum(np.bincount(places, weights)) / (weights.sum() + 2 * _PSEUDO_CELLS)
-        near_by_chance = np.searchsorted(by_chance, radii, "right") / len(by_chance)
-        best = int(np.argmax(np.where(radii > 0, near - near_by_chance, -1)))
-        excess = near[best] - near_by_chance[best]
-        fits.append((excess, is_relative, radii[best], near[best], near_by_chance[best]))
-    excess, is_relative, radius, share, share_by_chance = max(
-        fits, key=lambda f: f[0] - 0.05 * f[1]
-    )
+    best = _Distances.of(pairs, weights, strangers, is_relative=False)
+    if (strangers > 0).mean() > _MOSTLY:  # Sizes may differ by a factor rather than an amount.
+        relative = _Distances.of(pairs, weights, strangers, is_relative=True)
+        best = relative if relative.excess.max() > best.excess.max() + _LEAST_WEIGHT else best
+    excess, radius = best.excess.max(), float(f"{best.radii[best.excess.argmax()]:.2g}")
     if excess < _LEAST_WEIGHT or not 0 < radius < np.inf:
         return learned
-
-    odds_by_chance = equal_by_chance / ((1 - equal_by_chance) * share_by_chance + 1e-4)
-    excess_of_equals = (equal + 1) / (share * weights.sum() * odds_by_chance + 1)
-    kappa = (equal / (equal + weights.sum()) - equal_by_chance) / (1 - equal_by_chance)
-    exactness = max(
-        np.interp(np.log(excess_of_equals), np.log(_EXCESS_OF_EQUALS), (0, 1)),
-        np.interp(kappa, _KAPPA, (0, 1)),
-    )
-    nearness = max((1 - exactness) * 0.99, _NEAR_MISS * excess)
-    return replace(
-        learned, nearness=_kept(nearness), radius=float(f"{radius:.2g}"), is_relative=is_relative
-    )
+    nearness = max((1 - best.exactness(equal, weights.sum())) * _MAX_NEARNESS, _NEAR_MISS * excess)
+    return replace(learned, nearness=_kept(nearness), radius=radius, is_relative=best.is_relative)
 
 
 def learn_hierarchy(cells: Cells, votes: SourceVotes, frequencies: Counts) -> Hierarchy:
     """A general value mostly meets rarer ones, which other sources second, as they do no typo."""
     pairs, values = Pairs.of(cells), cells.usual["canonical"]
     seen, own = frequencies.of(values), pairs.candidates.of
-    is_rarer = (2 * seen[own] <= seen[pairs.backers]) & (seen[pairs.backers] >= 10)
+    is_rarer = (2 * seen[own] <= seen[pairs.backers]) & (seen[pairs.backers] >= _MIN_SIGHTINGS)
     is_rarer &= ~pairs.has_order & (pairs.overlaps == 0)
     specific, general = own[is_rarer], pairs.backers[is_rarer]
-    links, first, together = np.unique(
-        mix(values[specific], values[general]), return_index=True, return_counts=True
+    _, link, together = np.unique(
+        mix(values[specific], values[general]), return_inverse=True, return_counts=True
     )
-    is_link = 2 * together > seen[specific[first]]
-    is_faithful = is_link[np.searchsorted(links, mix(values[specific], values[general]))]
+    is_faithful = 2 * together[link] > seen[specific]  # It comes with this value more than not.
     specific, general = specific[is_faithful], general[is_faithful]
+    links = mix(values[specific], values[general])
 
     by_value = GroupIndex.by(values[general])
     is_seconded = votes.voices[specific] >= 2
-    kinds_seconded = np.zeros(by_value.size)
-    _, distinct = np.unique(mix(values[specific], values[general])[is_seconded], return_index=True)
-    np.add.at(kinds_seconded, by_value.of[is_seconded][distinct], 1)
+    _, distinct = np.unique(links[is_seconded], return_index=True)
+    specifics = np.bincount(by_value.of[is_seconded][distinct], minlength=by_value.size)
     is_general = (
-        (kinds_seconded >= _MIN_SPECIFICS)
-        & (by_value.sum(is_seconded) >= 0.15 * by_value.count())
-        & (by_value.count() >= 0.4 * by_value.common(seen[general]))
+        (specifics >= _MIN_SPECIFICS)
+        & (by_value.sum(is_seconded) >= _SECONDED_SHARE * by_value.count())
+        & (by_value.count() >= _MEETING_SHARE * by_value.common(seen[general]))
     )
     kept = is_general[by_value.of] & (seen[specific] >= WELL_SEEN)
     return Hierarchy(
         Vocabulary(by_value.common(values[general])[is_general]),
-        Vocabulary(np.unique(mix(values[specific], values[general])[kept])),
+        Vocabulary(np.unique(links[kept])),
     )
 
 

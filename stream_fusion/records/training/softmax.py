@@ -2,6 +2,7 @@
 
 An attribute's weights are its prior, plus a part that all attributes share, plus its own. So a
 source that proves good on five attributes starts ahead on the sixth.
+This is the classifier h of the paper's section 4.
 """
 
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ class Regularization:
     # Past this, a weight grows at little cost (it is the sinh of a normal variable). So one
     # decisive feature takes over, where a plain quadratic penalty would spread the credit.
     slack_from: float = _NEVER
-    value_scale: float = 1.0  # Lengthens the regularization for the weights of single values.
+    value_scale: float = 1.0  # Loosens it for the weights of single values.
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,12 @@ class Design:
         first_rows = np.cumsum([0, *sizes])
         entries = [
             (
-                mark.amounts,
-                mark.rows + first_rows[at],
-                mark.columns + at * width + columns[name].start,
+                block.amounts,
+                block.rows + first_rows[at],
+                block.columns + at * width + columns[name].start,
             )
             for at, own in enumerate(sparse_features)
-            for name, mark in own.items()
+            for name, block in own.items()
         ]
         amounts, *places = map(np.concatenate, zip(*entries, strict=True))
         matrix = sparse.csr_array((amounts, tuple(places)), (sum(sizes), len(features) * width))
@@ -129,7 +130,7 @@ class Design:
     def _parameters(
         self, used: Indices, attributes: Indices, regularization: Regularization
     ) -> tuple[sparse.csr_array, Floats]:
-        """How each parameter moves the weights, and where its regularization slackens.
+        """How each parameter moves the weights, and where its penalty flattens.
 
         There is one for each weight in use, and a shared one for each feature's column in use.
         """

@@ -17,10 +17,11 @@ from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.group_index import Flags
 from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import AttributeModel, RecordModel
+from stream_fusion.records.similarity import MAX_BACKERS
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.training.baselines import AGREEMENT, Contender, choose_winner
 from stream_fusion.records.training.calibration import calibrate, ceilings, held_out_outcomes
-from stream_fusion.records.training.labels import Truth, label
+from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.profiling import learn_domains
 from stream_fusion.records.training.sampling import labelled_first, take, within
@@ -33,6 +34,8 @@ from stream_fusion.records.training.training_set import TrainingSet
 Progress = Callable[[str], None]  # Hears the name of each step as it starts.
 
 _MAX_SURVEYED_CLAIMS = 1_000_000
+_MAX_PAIRS = 4_000_000
+_LEAST_WEIGHT = 1e-7
 _NOVEL_SHARE = 0.02
 
 
@@ -130,6 +133,9 @@ def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> T
             "The truth has no value for any cluster and attribute of the records. "
             "Check that both use the same cluster ids and column names."
         )
+    if (count := _affordable(labels)) < len(batch.cluster_ids):
+        batch = take(batch, np.arange(count))
+        labels = label(batch, truth, reader)
     progress("Learning whom to trust")
     statistics = compute_statistics(batch, labels, reader.domains, config.constraints)
     return TrainingSet.of(batch, truth, statistics, reader)
@@ -145,6 +151,13 @@ def _usable(batch: Batch, truth: Truth) -> Batch:
     clusters = np.concatenate(labelled_first(batch, truth))
     batch = replace(batch, columns=dict(sorted(batch.columns.items())))
     return take(batch, within(batch, clusters, _MAX_SURVEYED_CLAIMS // len(batch.columns)))
+
+
+def _affordable(labels: dict[str, Labels]) -> int:
+    """How many clusters have few enough pairs of rivals, all of which trust weighs many times."""
+    sizes = np.array([own.cells.contests.clusters.count() for own in labels.values()])
+    pairs = np.cumsum((sizes * np.minimum(sizes, MAX_BACKERS)).sum(axis=0))
+    return int(np.searchsorted(pairs, _MAX_PAIRS)) + 1
 
 
 def _novel(training_set: TrainingSet, attribute: str) -> Flags:
@@ -168,4 +181,8 @@ def _idle(statistics: DatasetStatistics, attribute: str) -> set[str]:
 
 def _in_use(weights: Weights, idle: Container[str] = ()) -> Weights:
     """Scoring need not compute a feature that has no weight."""
-    return {id: own for id, own in weights.items() if own.any() and id not in idle}
+    return {
+        id: own
+        for id, own in weights.items()
+        if (np.abs(own) > _LEAST_WEIGHT).any() and id not in idle
+    }

@@ -72,7 +72,9 @@ WEIGHED = {"kind": "number", "given": ("highest",)}
 
 
 def with_bonus(values, scores, bonus):
-    totals = [own + bonus * (value == max(values)) for value, own in zip(values, scores)]
+    totals = [
+        own + bonus * (value == max(values)) for value, own in zip(values, scores, strict=True)
+    ]
     return clearly_best(values, totals, bonus / 8)
 
 
@@ -83,7 +85,7 @@ def ballots(chance):
     counts = [[chance.randint(1, most) for _ in range(chance.randint(1, 3))] for _ in values]
     rows = [
         {"a": f"{value}.{'0' * zeros}"}
-        for value, own in zip(values, counts)
+        for value, own in zip(values, counts, strict=True)
         for zeros, count in enumerate(own, 1)
         for _ in range(count)
     ]
@@ -91,17 +93,23 @@ def ballots(chance):
 
 
 # Others only mark the leader. It beats one bonus and loses to two, however large its lead.
-OUTWEIGHED = {"kind": "number", "given": ("highest", "completeness")}
+OUTWEIGHED = {"given": ("longest", "completeness")}
 
 
 def outweighed(chance, leader, other):
-    values, fuller = chance.numbers(2), chance.randrange(3)
+    """A row with `respelled` has its own mix of capitals."""
+    longer, fuller = chance.randrange(2), chance.randrange(3)
+    values = [chance.word(16 + (place == longer)) for place in (0, 1)]
+    filled = [chance.sample("jklmnopqrs", 4 + (place == fuller)) for place in (0, 1)]
     rows = [
-        {"a": f"{value}.0{'0' * row.pop('zeros', 0)}", "b": "x" if place == fuller else None} | row
-        for place, (value, own) in enumerate(zip(values, (leader, other)))
+        {"a": values[place]} | dict.fromkeys(filled[place], "x") | row
+        for place, own in enumerate((leader, other))
         for row in own
     ]
-    return rows, values[fuller == 1 and values[1] > values[0]]
+    for row in rows:
+        if row.pop("respelled", False):
+            row["a"] = "".join(chance.choice([own, own.upper()]) for own in row["a"])
+    return rows, values[longer == fuller == 1]
 
 
 @case(**WEIGHED)
@@ -115,14 +123,13 @@ def vote_share(chance):
     rows, values, _, _ = trusted(chance)
     chance.choice(rows)["b"] = "x"  # Sets that record's vote apart in other features.
     shares = [sum(row["a"] == value for row in rows) / len(rows) for value in values]
-    return rows, len(values) > 1 and with_bonus(values, shares, 0.3)
+    return rows, len(values) > 1 and with_bonus(values, shares, 0.42)
 
 
 @case(**OUTWEIGHED)
 def most_votes(chance):
     few, many = chance.choice([(1, 9), (9, 10)])
-    leader, other = ([{"zeros": n} for n in chance.sample(range(60), own)] for own in (many, few))
-    return outweighed(chance, leader, other)
+    return outweighed(chance, [{"respelled": True}] * many, [{"respelled": True}] * few)
 
 
 @case(**WEIGHED)
@@ -135,22 +142,21 @@ def spelling_votes(chance):
 def most_spelling_votes(chance):
     few, many = chance.choice([(1, 9), (9, 10)])
     leader, other = (
-        [{"zeros": n} for n in [0] * own + chance.sample(range(1, 60), chance.randrange(12))]
-        for own in (many, few)
+        [{}] * own + [{"respelled": True}] * chance.randrange(12) for own in (many, few)
     )
     return outweighed(chance, leader, other)
 
 
 def trusted(chance):
     """Even sources mostly give the first value, and odd ones any."""
-    values = chance.sample(range(10**6, 10**6 + 99), chance.choice([2, 5]))
+    values = chance.sample(range(10**6, 10**6 + 20_000), chance.choice([2, 5]))
     said = {
         f"s{n}": values[0] if n % 2 == 0 and chance.random() < 0.7 else chance.choice(values)
-        for n in chance.sample(range(80), chance.choice([4, 16]))
+        for n in chance.sample(range(80), chance.choice([4, 5, 20]))
     }
     trust = chance.trust or dict.fromkeys(said, 1)
     sums = [sum(trust[source] for source in said if said[source] == value) for value in values]
-    claimed = [(value, own) for value, own in zip(values, sums) if own]
+    claimed = [(value, own) for value, own in zip(values, sums, strict=True) if own]
     rows = [{"source": source, "a": value} for source, value in said.items()]
     return rows, [value for value, _ in claimed], [own for _, own in claimed], trust
 
@@ -159,7 +165,7 @@ def trusted(chance):
 def trusted_votes(chance):
     rows, values, sums, trust = trusted(chance)
     typical = sum(trust.values()) / len(trust)
-    return rows, len(values) > 1 and with_bonus(values, sums, 2.5 * typical)
+    return rows, len(values) > 1 and with_bonus(values, sums, 5 * typical)
 
 
 @case(**WEIGHED)
@@ -173,7 +179,11 @@ def dated(chance):
     values = chance.numbers(3)
     early = [1000 - round(3 ** chance.uniform(0, 6)) for _ in values]
     late = [3000 - round(3 ** chance.uniform(0, 6)) for _ in values]
-    rows = [{"a": value, "on_day": day} for days in (early, late) for value, day in zip(values, days)]
+    rows = [
+        {"a": value, "on_day": day}
+        for days in (early, late)
+        for value, day in zip(values, days, strict=True)
+    ]
     return values, early, late, rows
 
 
@@ -235,7 +245,7 @@ def value_distance(chance):
 
     rows = each(*odd_first())
     for name in "bcd":
-        for row, value in zip(chance.sample(rows, 3), odd_first()):
+        for row, value in zip(chance.sample(rows, 3), odd_first(), strict=True):
             row[name] = value
     return rows, rows[0]["a"]
 
@@ -318,12 +328,16 @@ def records(chance, *claims):
 
 @case
 def record_wins(chance):
-    values, counts = chance.words(2), [[chance.choice([1, 2, 4, 12]) for _ in "ab"] for _ in "ab"]
+    # Good and bad records of the true value, then of the wrong one. Only their ratio tells.
+    mixes = [(2, 0, 12, 3), (12, 1, 2, 1), (8, 8, 1, 4), (1, 1, 4, 9), (4, 0, 1, 3), (1, 4, 0, 1)]
+    values, mix = chance.words(2), chance.choice(mixes)
+    counts = mix[:2], mix[2:]
     claims = [
-        (value, right) for value, (good, bad) in zip(values, counts) for right in [3] * good + [1] * bad
+        (value, right)
+        for value, (good, bad) in zip(values, counts, strict=True)
+        for right in [3] * good + [1] * bad
     ]
-    shares = [good / (good + bad) for good, bad in counts]
-    return records(chance, *claims), clearly_best(values, shares, 0.05)
+    return records(chance, *claims), values[0]
 
 
 @case
@@ -378,7 +392,7 @@ def dataset_violations(chance):
 def sources(chance):
     """The source that is right on `a` is neither the best nor the worst on `b`."""
     rows, right = each(*chance.words(5)), chance.word()
-    for place, (row, accuracy) in enumerate(zip(rows, (0.6, 1, 1, 0.9, 0.1))):
+    for place, (row, accuracy) in enumerate(zip(rows, (0.6, 1, 1, 0.9, 0.1), strict=True)):
         row |= {"source": f"s{place}", "b": right if chance.random() < accuracy else chance.word()}
     rows[2]["a"] = rows[1]["a"] if chance.random() < 0.4 else rows[2]["a"]
     return rows, {"a": chance.mostly(rows[0], rows[3])["a"], "b": right}
@@ -389,7 +403,8 @@ def confusions(chance):
     """Each source takes two of the values for others, always in the same way."""
     colours, true = ["red", "tan", "ash", "sky", "jet", "oak"], chance.randrange(6)
     said = {
-        n: (true + 1 + n % 5) % 6 if (true + n) % 6 < 2 else true for n in chance.sample(range(9), 3)
+        n: (true + 1 + n % 5) % 6 if (true + n) % 6 < 2 else true
+        for n in chance.sample(range(9), 3)
     }
     rows = [{"source": f"s{n}", "a": colours[own]} for n, own in said.items()]
     return rows, colours[true]

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from stream_fusion.config import AttributeConfig, Config
+from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.features.linear import SparseFeatures
 from stream_fusion.records.features.registry import FEATURES, SPELLING_FEATURES
-from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.stages import spelling_merits
 from stream_fusion.records.training.sampling import take
 from stream_fusion.records.training.softmax import Design, Regularization
@@ -47,7 +47,9 @@ def trained(id, of_spellings):
     training_set, config = training_set_of(case)
     if id.startswith("trusted"):
         statistics = training_set.context.statistics
-        trust = dict(zip(statistics.source_index.places, statistics.profiles["a"].trust))
+        trust = dict(
+            zip(statistics.source_index.places, statistics.profiles["a"].trust, strict=False)
+        )
         training_set, config = training_set_of(case, trust)
     return case, Stagewise(training_set), config
 
@@ -113,7 +115,9 @@ def test_it_alone_wins_its_case(id, of_spellings):
             features = {name: static[name] for name in static if name != "truth_likeness"}
         rivals, is_true = candidates.cells.clusters, labels.contested_targets > 0
         folds = np.where(training_set.is_real, training_set.folds, -1)
-    is_taught, is_tried = (np.isin(folds, own) & (rivals.sum(is_true) > 0) for own in ([0, 1], [2, 3]))
+    is_taught, is_tried = (
+        np.isin(folds, own) & (rivals.sum(is_true) > 0) for own in ([0, 1], [2, 3])
+    )
 
     def precision(tried):
         design = Design.of([{name: features[name] for name in {tried, *case.given}}], [rivals])

@@ -1,12 +1,15 @@
 import numpy as np
-import pytest
-from tests.records.features.cases import Chance
 
 from stream_fusion.config import Config
+from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.training.augmentation import format_mapping, reformat
-from stream_fusion.records.training.trainer import prepare
+from stream_fusion.records.training.labels import label
+from stream_fusion.records.training.softmax import Regularization
+from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
+from stream_fusion.records.training.trainer import prepare, train
 from stream_fusion.samples.records import generate_records
 from tests.records.batches import batch_from, truth_from
+from tests.records.features.cases import Chance
 
 
 def test_the_papers_example():
@@ -32,30 +35,37 @@ def test_an_augmented_cluster_keeps_its_right_claims_and_its_fold():
     assert spellings > {row["founded"] for row in rows} - {""}
 
 
-def addresses(count, seed):
-    """Wrong claims are other addresses, or now and then the start of one."""
-    chance, rows, truth = Chance(seed), [], {}
-    for cluster in map(str, range(count)):
+def addresses(chance, count, cut_short):
+    """Wrong claims are other addresses, of which some are cut short."""
+    rows, truth = [], {}
+    for cluster in chance.words(count):
         true, wrong = (f"{chance.word()} {chance.word()}-{chance.randint(100, 999)}" for _ in "ab")
         truth[cluster] = {"a": true}
-        wrong = wrong.split(chance.choice(" -"))[chance.randrange(2)] if chance.random() < CUT else wrong
+        if chance.random() < cut_short:
+            wrong = chance.choice(wrong.split(chance.choice(" -")))
         rows += [{"cluster_id": cluster, "a": own} for own in (true, wrong)]
-    return batch_from(rows), truth
+    return rows, truth
 
 
-@pytest.mark.parametrize("cut", [0.1, 0.25, 0.5])
-@pytest.mark.parametrize("n", [20, 60, 200])
-def test_x(cut, n, monkeypatch):
-    global CUT
-    from stream_fusion.records.training.trainer import train
-    from stream_fusion.records.training import selection
-    from stream_fusion.records.evaluation import evaluate
-    CUT = cut
-    out = []
-    for seed in range(3):
-        for aug in ((0.1, 0.3), ()):
-            monkeypatch.setattr(selection, "_AUGMENTATIONS", aug)
-            m, r = train(*addresses(n, seed), Config())
-            o = evaluate(m, *addresses(400, 9), Config())["a"]
-            out.append((r.hyperparameters.augmentation, r.winners["a"][:3], round(o.precision, 2)))
-    print("X", cut, n, out)
+def test_it_teaches_that_pieces_of_values_are_wrong_though_no_label_shows_one():
+    chance = Chance(0)
+    rows, truth = addresses(chance, 100, cut_short=0)
+    cut_rows, cut_truth = addresses(chance, 100, cut_short=1)
+    stagewise = Stagewise(prepare(batch_from(rows + cut_rows), truth, Config(), lambda step: None))
+    context = stagewise.training_set.context
+    reader = ClaimReader(context.statistics.domains, Config())
+    targets = label(context.batch, cut_truth, reader)["a"].contested_targets
+
+    def belief_in_truth(augmentation):
+        chosen = Hyperparameters(Regularization(1), augmentation=augmentation)
+        return stagewise.design.rivals.softmax(stagewise.held_out_scores(chosen)) @ targets / 100
+
+    assert belief_in_truth(0) < 0.6 < 0.85 < belief_in_truth(0.3)
+
+
+def test_training_takes_it_up_where_held_out_labels_gain():
+    chosen = [
+        train(batch_from(rows), truth, Config())[1].hyperparameters.augmentation
+        for rows, truth in (addresses(Chance(seed), 20, cut_short=0.4) for seed in range(8))
+    ]
+    assert sum(map(bool, chosen)) >= 2

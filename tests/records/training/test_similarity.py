@@ -33,7 +33,23 @@ def test_near_numbers_outweigh_a_far_pair_where_numbers_are_estimates():
     assert winner(model_of(estimates), 500, 500, 198, 200, 203, 900) == 200
 
 
-def test_they_do_not_where_numbers_are_identifiers():
+def test_a_label_names_the_nearest_estimate():
+    chance, rows, truth = Chance(0), [], {}
+    for cluster in map(str, range(200)):
+        truth[cluster] = {"a": (true := chance.uniform(0, 1e5))}
+        rows += rows_of([round(chance.gauss(true, 3), 1) for _ in range(12)], cluster)
+    outcomes = train(batch_from(rows), truth, Config())[1].held_out["a"]
+    assert outcomes.ceiling > 0.95
+    assert outcomes.precision > outcomes.vote_precision + 0.2
+
+
+def test_a_label_names_the_claim_with_its_words():
+    rows = rows_of(["Is it so?", "It is so!", "Is it not?"])
+    report = train(batch_from(rows), {"c": {"a": "is it so"}}, Config())[1]
+    assert report.held_out["a"].ceiling == 1
+
+
+def test_near_numbers_count_for_nothing_where_they_are_identifiers():
     def identifiers(chance):
         true = chance.randint(100, 900)
         return [true if chance.random() < 0.7 else chance.randint(100, 900) for _ in range(6)]

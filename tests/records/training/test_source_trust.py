@@ -21,7 +21,9 @@ def codes(accuracies, clusters=400, asked=None, hard=0.0, attributes="a"):
         truth[cluster], is_hard = true, chance.random() < hard
         for source in chance.sample(sorted(accuracies), asked or len(accuracies)):
             said = {
-                name: own if chance.random() < accuracies[source] else f"w{chance.getrandbits(40):x}z"
+                name: own
+                if chance.random() < accuracies[source]
+                else f"w{chance.getrandbits(40):x}z"
                 for name, own in true.items()
             }
             said = dict.fromkeys(attributes, f"hard{cluster}z") if is_hard else said

@@ -7,11 +7,9 @@ from stream_fusion.config import Config
 from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.record_level import co_occurrence
+from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.training.trainer import prepare, train
 from tests.records.batches import batch_from, claims
-from stream_fusion.records.training.training_set import TrainingSet
-from stream_fusion.records.scorer import RecordScorer
-from stream_fusion.records.features.registry import FEATURES
 
 
 def entities(count, seed):
@@ -49,29 +47,32 @@ def test_one_stage_has_co_occurrence_from_the_agreements_first_guess():
     assert (parts["co-occurrence"][::2] > 0).all()
 
 
-def test_weak_labels_carry_what_agreement_knows_to_sources_that_no_label_covers(monkeypatch):
-    """The labelled clusters have other sources than the rest, and no dispute that trust settles."""
+def test_weak_labels_carry_what_agreement_knows_to_unlabelled_sources():
+    """Without them, weights fitted to the two labelled sources get the other four wrong."""
     chance, rows, truth = random.Random(0), [], {}
     for cluster in map(str, range(700)):
         true, *wrong = (f"x{n}" for n in chance.sample(range(10**5, 10**6), 5))
         truth[cluster] = {"a": true}
         if int(cluster) < 300:
-            said = {"P": true.upper(), "Q": wrong[0]} if chance.random() < 0.9 else {"P": wrong[0], "Q": true}
+            said = (
+                {"P": true.upper(), "Q": wrong[0]}
+                if chance.random() < 0.9
+                else {"P": wrong[0], "Q": true}
+            )
         else:
             said = {
                 source: true if chance.random() < accuracy else other
-                for source, accuracy, other in zip("ABCD", (0.95, 0.5, 0.5, 0.5), wrong, strict=True)
+                for source, accuracy, other in zip(
+                    "ABCD", (0.95, 0.5, 0.5, 0.5), wrong, strict=True
+                )
             }
         rows += [row | {"cluster_id": cluster} for row in claims("a", **said)]
     batch, labels = batch_from(rows), dict(list(truth.items())[:300])
     unlabelled = dict(list(truth.items())[300:])
-    model, report = train(batch, labels, Config())
-    assert report.hyperparameters.weak_labels > 0
-    print(report.hyperparameters, report.winners, evaluate(model, batch, unlabelled, Config())["a"].precision)
-    monkeypatch.setattr(TrainingSet, "weak_weights", lambda own: 0 * own.targets(own.is_real))
-    model, report = train(batch, labels, Config())
-    print(report.hyperparameters, report.winners, evaluate(model, batch, unlabelled, Config())["a"].precision)
-    assert 0
+    assert (
+        evaluate(train(batch, labels, Config())[0], batch, unlabelled, Config())["a"].precision
+        > 0.9
+    )
 
 
 def test_co_occurrence_is_the_share_of_the_predicted_values_records():
