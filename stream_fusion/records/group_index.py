@@ -14,6 +14,8 @@ from stream_fusion.records.batch import Floats, Indices
 Numbers = NDArray[Any]
 Flags = NDArray[np.bool_]
 
+_UNITS = 720_720  # A multiple of 1 to 16, so that the usual shares of a vote are whole.
+
 
 @dataclass(frozen=True)
 class GroupIndex:
@@ -72,6 +74,17 @@ class GroupIndex:
     def share(self, values: Numbers) -> Floats:
         """Each item's share of its part's sum."""
         return values / np.maximum(self.sum(values), 1e-300)[self.of]
+
+    def is_median(self, values: Floats, weights: Floats) -> Flags:
+        """Each item: it has weight, and at most half of its part's lies on either side of it."""
+        # As whole numbers, so that the running sum does not round by the parts before.
+        units = np.rint(weights * _UNITS).astype(np.intp)
+        order, totals = np.lexsort((values, self.of)), self.sum(units).astype(np.intp)
+        below = np.empty_like(units)
+        below[order] = np.cumsum(units[order]) - units[order]
+        below -= (np.cumsum(totals) - totals)[self.of]
+        larger_side = np.maximum(below, totals[self.of] - below - units)
+        return np.asarray((units > 0) & (2 * larger_side <= totals[self.of]))
 
     def softmax(self, scores: Floats) -> Floats:
         return self.share(np.exp(scores - self.max(scores)[self.of]))

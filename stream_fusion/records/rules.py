@@ -17,8 +17,6 @@ from stream_fusion.values.parsed import order_keys
 
 Merit = NDArray[Any]  # Per row. The highest wins.
 
-_VOTE_UNITS, _VOTE_SLACK = 1e6, 100
-
 
 def rows_by_rule(claims: Claims, settings: RuleConfig) -> Indices:
     """Per cluster, the row that the rules take the value from. The model's order settles ties."""
@@ -91,15 +89,7 @@ def _median(claims: Claims, _: RuleConfig) -> Merit:
     """A value with at most half of the votes on either side. Two middle values tie."""
     places, is_ordered = _places(claims)
     cells = GroupIndex(claims.cluster_of_candidate, len(claims.batch.cluster_ids))
-    # As whole numbers, so that a running sum over the batch is exact.
-    votes = np.rint(claims.votes * is_ordered * _VOTE_UNITS).astype(np.intp)
-    order = np.lexsort((places, cells.of))
-    below = np.empty_like(votes)
-    below[order] = np.cumsum(votes[order]) - votes[order]
-    below -= np.append(0, np.cumsum(votes))[claims.ranking.starts[cells.of]]
-    total = cells.sum(votes)[cells.of]
-    is_middle = is_ordered & (2 * np.maximum(below, total - below - votes) <= total + _VOTE_SLACK)
-    return claims.per_row(is_middle, False)
+    return claims.per_row(cells.is_median(places, claims.votes * is_ordered), False)
 
 
 def _places(claims: Claims) -> tuple[Floats, NDArray[np.bool_]]:

@@ -5,14 +5,19 @@ from itertools import permutations
 
 import pytest
 
-from stream_fusion.config import TopicConfig
+from stream_fusion import fuse, train
+from stream_fusion.config import Config, TopicConfig
 from stream_fusion.engine.changes import Since, Stamp
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.config_file import parse_config
 from stream_fusion.formats.messages import parse_record, to_item
+from stream_fusion.formats.record_files import read_records
 from stream_fusion.formats.times import format_time
 from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.json_codec import encode
+from stream_fusion.library.inputs import source_of
 from stream_fusion.records.names import KnownNames
+from stream_fusion.samples.troubles import generate_history
 from tests.engine.stream import Stream, latest_records
 
 NEWEST = parse_config({"attributes": {"x": {"rule": "newest"}}})
@@ -65,6 +70,18 @@ def test_touching_a_record_makes_none_of_its_values_new():
         for each in order:
             stream.send(each)
         assert stream.values()["c"]["x"] == "gold"
+
+
+def test_the_stream_equals_the_file_on_a_history_that_the_model_has_learned_from():
+    rows, truth = generate_history(200, seed=1)
+    model = train(rows, truth[:100])
+    assert model.statistics.domains["city"].news
+    stream, changes = Stream(model), list(read_records(source_of("records", rows), Config()))
+    for start in range(0, len(changes), 150):
+        stream.send(*changes[start : start + 150])
+    assert stream.fused() == {
+        each.cluster_id: json.loads(encode(each)) for each in fuse(rows, model)
+    }
 
 
 def test_a_cleared_value_wins_as_an_absence_and_can_be_sent_again():

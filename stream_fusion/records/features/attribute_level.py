@@ -45,13 +45,7 @@ def median(candidates: Candidates) -> Floats:
     cells = candidates.cells
     magnitudes = cells.usual["magnitude"]
     votes = cells.votes * ~np.isnan(magnitudes)
-    order = cells.order(-np.nan_to_num(magnitudes))
-    below = np.zeros(len(votes))
-    below[order] = np.cumsum(votes[order]) - votes[order]
-    totals = cells.clusters.sum(votes)
-    below -= (np.cumsum(totals) - totals)[cells.clusters.of]
-    half = totals[cells.clusters.of] / 2
-    return np.where((votes > 0) & (below <= half) & (below + votes >= half), 1.0, 0.0)
+    return cells.clusters.is_median(np.nan_to_num(magnitudes), votes).astype(np.float64)
 
 
 def longest(candidates: Candidates) -> Floats:
