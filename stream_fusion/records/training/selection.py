@@ -17,7 +17,7 @@ _SEMI_SUPERVISED = Hyperparameters(Regularization(strength=1), weak_labels=0.2)
 _FEW_FEATURES_DECIDE = Hyperparameters(Regularization(strength=3, slack_from=0.15))
 _VALUES_ARE_PREFERRED = Hyperparameters(Regularization(strength=10, slack_from=0.2, value_scale=10))
 _MANY_CELLS = 250
-_CAUTION, _LEAST_CAUTION = 4000, 40
+_CAUTION, _ENOUGH_CELLS = 40, 100
 _AUGMENTATIONS = (0.1, MAX_AUGMENTATION)
 _SHARPNESSES = (0.25, 0.5, 1, 2)
 _LEAST_GAIN = 0.001  # For each disputed cell: a stage has to be worth its time in every `fuse`.
@@ -32,7 +32,7 @@ class Trial:
 
 def _cautious(cells: float) -> Hyperparameters:
     """Stays near what agreement taught, and the nearer the fewer disputed cells have labels."""
-    regularization = Regularization(strength=max(_LEAST_CAUTION, _CAUTION / (cells + 1)))
+    regularization = Regularization(strength=_CAUTION * max(_ENOUGH_CELLS / (cells + 1), 1) ** 2)
     return Hyperparameters(regularization, starts_from_agreement=True, weak_labels=0.2)
 
 
@@ -61,7 +61,7 @@ class Selection:
         trials = (
             self._trial(replace(hyperparameters, stages=n), stage.scores) for n, stage in deeper
         )
-        return self._climb(best, trials)
+        return self._climb(best, trials, doubt=1 if has_many else 2)
 
     def _climb(self, best: Trial, trials: Iterable[Trial], doubt: float = 1) -> Trial:
         """A gain must exceed `doubt` standard errors, so that a few labels cannot mislead."""
