@@ -11,7 +11,6 @@ from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.candidates import Merits
 from stream_fusion.records.features.context import FeatureContext
-from stream_fusion.records.features.linear import total
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.ranking import Ranking
@@ -46,7 +45,7 @@ class RecordScorer:
         if model := self._model:
             context = self._context(model, batch)
             for name, scoring in replay(model, context, _merits(model, context)).items():
-                explained[name] = _explanation(context.cells[name], scoring.parts)
+                explained[name] = _explanation(scoring)
         for name in batch.columns.keys() - explained.keys():
             cells, votes = self._votes(batch, name)
             votes = counted_votes(cells, votes)
@@ -99,22 +98,22 @@ def _ranking(scoring: Scoring, merits: Floats) -> Ranking:
     )
 
 
-def _explanation(cells: Cells, parts: Parts) -> Parts:
+def _explanation(scoring: Scoring) -> Parts:
     """Only differences within a cell matter, so each feature is shown against the cell's mean."""
-    contested_scores = total(parts, int(cells.is_contested.sum()))
-    scores = full_scores(cells, contested_scores)
+    cells, scale = scoring.candidates.all_cells, scoring.scale
+    scores = full_scores(cells, scoring.scores * scale)
     explained = {}
-    for feature, part in parts.items():
+    for feature, part in scoring.parts.items():
         rivals = cells.contests.clusters
         label = FEATURES[feature].label
         explained[label] = np.zeros(len(scores))
         means = rivals.sum(part)[rivals.of] / rivals.count()[rivals.of]
-        explained[label][cells.is_contested] = part - means
+        explained[label][cells.is_contested] = (part - means) * scale
     if not cells.is_real.all():
         level = cells.clusters.sum(scores * cells.is_real)
         level /= np.maximum(cells.clusters.sum(cells.is_real), 1)
         handicap = np.where(cells.is_real, 0, scores - level[cells.clusters.of])
         explained["placeholder"] = handicap * cells.is_placeholder
         explained["misfit"] = handicap * ~cells.is_placeholder
-    order = cells.order(scores)
+    order = cells.order(full_scores(cells, scoring.scores))
     return {feature: part[order] for feature, part in explained.items()}

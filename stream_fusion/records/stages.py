@@ -83,15 +83,19 @@ class Scoring:
                 if id in self.parts or id in self._agreement
             }
 
+    @property
+    def scale(self) -> Floats:
+        """Per contested candidate: the factor that makes log-odds of its score."""
+        if not self.parts:
+            return np.ones(len(self.scores))
+        scale = self._learned.calibration.scale(self.candidates)
+        if self._is_novel.any():
+            return np.where(self._is_novel, UNLABELLED.scale(self.candidates), scale)
+        return scale
+
     def confidence(self) -> Floats:
         """Per candidate, contested or not."""
-        calibration, candidates = self._learned.calibration, self.candidates
-        if not self.parts:
-            return calibration.confidence(candidates, self.scores)
-        scale = calibration.scale(candidates)
-        if self._is_novel.any():
-            scale = np.where(self._is_novel, UNLABELLED.scale(candidates), scale)
-        return calibration.confidence(candidates, self.scores * scale)
+        return self._learned.calibration.confidence(self.candidates, self.scores * self.scale)
 
     @cached_property
     def _is_novel(self) -> Flags:

@@ -39,7 +39,7 @@ def test_the_guide(service, tmp_path, monkeypatch):
         return done.stdout
 
     def deciders():
-        return {why["decided_by"] for why in service.fused()["c97"]["evidence"].values()}
+        return {why["decided_by"] for why in service.fused()["c83"]["evidence"].values()}
 
     worker, printed = None, ""
     for command in guide_commands():
@@ -60,14 +60,14 @@ def test_the_guide(service, tmp_path, monkeypatch):
         {name: cell for name, cell in row.items() if cell} for row in rows_of("fused.csv")
     ]
     assert len(rows_of("sheet.csv")) == 20
-    assert re.search(r"founded: .*%, by the model", printed)
-    added = [row for row in rows_of("truth-2.csv") if row["cluster_id"] == "c97"]
-    assert (len(rows_of("truth-2.csv")), added[0]["founded"]) == (41, "1984-04-02")
+    assert re.search(r"phone: .*%, by the model", printed)
+    added = [row for row in rows_of("truth-2.csv") if row["cluster_id"] == "c83"]
+    assert (len(rows_of("truth-2.csv")), added[0]["phone"]) == (41, "421-555-0147")
 
     first_model = streamed[0]["model"]
     eventually(lambda: all(fused["model"] != first_model for fused in service.fused().values()))
-    assert service.values()["c97"]["founded"] == "1984-04-02"
+    assert service.values()["c83"]["phone"] == "421-555-0147"
     assert deciders() == {"model", "override"}
 
-    stale = service.run("explain", "c97", "--model", "model-1", check=False)
+    stale = service.run("explain", "c83", "--model", "model-1", check=False)
     assert "other models or rules" in stale.stderr

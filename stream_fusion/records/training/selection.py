@@ -53,8 +53,9 @@ class Selection:
             if challenger != start:
                 best = self._climb(best, [self._try(challenger)], doubt=1.5 if has_many else 2.5)
         progress("Choosing the amount of augmentation")
-        settings = [replace(best.hyperparameters, augmentation=amount) for amount in _AUGMENTATIONS]
-        best = self._climb(best, map(self._try, settings))
+        for amount in _AUGMENTATIONS:
+            augmented = replace(best.hyperparameters, augmentation=amount)
+            best = self._climb(best, [self._try(augmented)])
         progress("Choosing the number of stages")
         hyperparameters = best.hyperparameters
         deeper = islice(enumerate(self._stagewise.stages(hyperparameters), 1), 1, MAX_STAGES)

@@ -4,9 +4,11 @@ from stream_fusion.config import Config
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.training.augmentation import format_mapping, reformat
 from stream_fusion.records.training.labels import label
+from stream_fusion.records.training.sampling import labelled_first
 from stream_fusion.records.training.softmax import Regularization
 from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
 from stream_fusion.records.training.trainer import prepare, train
+from stream_fusion.records.training.training_set import FOLDS
 from stream_fusion.samples.records import generate_records
 from tests.records.batches import batch_from, truth_from
 from tests.records.features.cases import Chance
@@ -64,8 +66,11 @@ def test_it_teaches_that_pieces_of_values_are_wrong_though_no_label_shows_one():
 
 
 def test_training_takes_it_up_where_held_out_labels_gain():
-    chosen = [
-        train(batch_from(rows), truth, Config())[1].hyperparameters.augmentation
-        for rows, truth in (addresses(Chance(seed), 20, cut_short=0.4) for seed in range(8))
-    ]
-    assert sum(map(bool, chosen)) >= 2
+    """Only the clusters of one fold have pieces, so the other folds cannot teach them."""
+    rows, truth = addresses(Chance(0), 120, cut_short=0)
+    batch = batch_from(rows)
+    first_fold = {batch.cluster_ids[own] for own in labelled_first(batch, truth)[0][::FOLDS]}
+    for wrong in rows[1::2]:
+        if wrong["cluster_id"] in first_fold:
+            wrong["a"] = wrong["a"].split()[0]
+    assert train(batch_from(rows), truth, Config())[1].hyperparameters.augmentation > 0
