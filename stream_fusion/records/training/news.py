@@ -15,6 +15,7 @@ _MIN_EVENTS = 10
 _FOLLOW_RATE, _MAX_FOLLOWED = 0.15, 0.4
 _LABELS_WORTH_OF_AGREEMENT = 4
 _LEAST_PRIOR = 0.25
+_LEAST_FROM_LABELS = 0.75
 
 
 def chances_of_news(labels: Labels, times: Times) -> tuple[float, ...]:
@@ -31,7 +32,11 @@ def chances_of_news(labels: Labels, times: Times) -> tuple[float, ...]:
     tests = GroupIndex(ways[is_test], len(WAYS))
     imagined = _LABELS_WORTH_OF_AGREEMENT * np.maximum(priors, _LEAST_PRIOR)
     right = tests.sum(labels.is_right[is_test]) + imagined
-    chances = np.minimum(right / (tests.count() + _LABELS_WORTH_OF_AGREEMENT), _MAX_CHANCE)
+    counts = tests.count() + _LABELS_WORTH_OF_AGREEMENT
+    chances = right / counts
+    # A mere tendency in the labels is left to the model, which can weigh it against the sources.
+    is_plain = chances - 2 * np.sqrt(chances * (1 - chances) / counts) > _LEAST_FROM_LABELS
+    chances = np.minimum(chances, np.where((priors > 0.5) | is_plain, _MAX_CHANCE, 0.5))
     return tuple(chances.round(3).tolist()) if chances.max() > 0.5 else ()
 
 
