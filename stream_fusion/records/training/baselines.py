@@ -25,8 +25,8 @@ _RULES = {
 _RULE_WEIGHT = 2.0
 _TIE_BREAK = 1e-4  # Agreement settles what a rule leaves open.
 _RANKED_SOURCES = 5
-# Standard errors by which a challenger must lead. There are many rules, and one may be lucky.
-_DOUBT_OF_AGREEMENT = 0.5
+# Standard errors by which a challenger must lead. Of the many rules, one may well be lucky.
+_DOUBT_OF_MODEL = 0.5
 _DOUBT_OF_RULES = 1.7
 
 
@@ -37,36 +37,54 @@ class Contender:
     scores: Floats  # Held out, per contested candidate.
 
 
-def choose_winner(stagewise: Stagewise, place: int, learned_scores: Floats) -> Contender:
-    """For the attribute at this place. Without labels of its own, it keeps to the agreement."""
-    training_set = stagewise.training_set
-    rivals, labels = training_set.rivals[place], list(training_set.labels.values())[place]
-    is_right = labels.is_right[labels.cells.is_contested] & training_set.is_real[rivals.of]
+def choose_winners(stagewise: Stagewise, learned_scores: list[Floats]) -> list[Contender]:
+    """By attribute. The stages must lead the agreement, there or over all attributes."""
+    contests = [_Contest(stagewise, place, own) for place, own in enumerate(learned_scores)]
+    gains = np.concatenate([own.hits(own.learned) - own.hits(own.agreement) for own in contests])
+    return [own.winner(_standard_errors(gains) > _DOUBT_OF_MODEL) for own in contests]
 
-    def hits(contender: Contender) -> Floats:
-        return rivals.sum(rivals.share(is_highest(rivals, contender.scores.round(9))) * is_right)
 
-    def lead(one: Contender, other: Contender) -> float:
-        gains = hits(one) - hits(other)
-        return float(gains.sum() / np.sqrt(gains @ gains + 1e-9))
+def _standard_errors(gains: Floats) -> float:
+    return float(gains.sum() / np.sqrt(gains @ gains + 1e-9))
 
-    weights = stagewise.agreement[place]
-    agreement = Contender(AGREEMENT, weights, stagewise.scores(place, weights))
-    if not is_right.any():
-        return agreement
-    best = Contender(MODEL, None, learned_scores)
-    if lead(agreement, best) > _DOUBT_OF_AGREEMENT:
-        best = agreement
-    rules = [*_rules(stagewise, place), _source_priority(stagewise, place, is_right)]
-    # A rule that never fails, where agreement clearly does, need not lead the model by much.
-    cells = np.count_nonzero(rivals.sum(is_right))
-    better = [
-        rule
-        for rule in rules
-        if lead(rule, best) > _DOUBT_OF_RULES
-        or (hits(rule).sum() == cells and lead(rule, agreement) > _DOUBT_OF_RULES)
-    ]
-    return max(better, key=lambda rule: hits(rule).sum(), default=best)
+
+class _Contest:
+    """For one attribute. Without labels of its own, it keeps to the agreement."""
+
+    def __init__(self, stagewise: Stagewise, place: int, learned_scores: Floats) -> None:
+        self._stagewise, self._place = stagewise, place
+        training_set, weights = stagewise.training_set, stagewise.agreement[place]
+        self._rivals = training_set.rivals[place]
+        labels = list(training_set.labels.values())[place]
+        is_real = training_set.is_real[self._rivals.of]
+        self._is_right = labels.is_right[labels.cells.is_contested] & is_real
+        self.learned = Contender(MODEL, None, learned_scores)
+        self.agreement = Contender(AGREEMENT, weights, stagewise.scores(place, weights))
+
+    def hits(self, contender: Contender) -> Floats:
+        """Per cluster."""
+        winners = is_highest(self._rivals, contender.scores.round(9))
+        return self._rivals.sum(self._rivals.share(winners) * self._is_right)
+
+    def winner(self, model_leads_overall: bool) -> Contender:
+        if not self._is_right.any():
+            return self.agreement
+        needed = -_DOUBT_OF_MODEL if model_leads_overall else _DOUBT_OF_MODEL
+        best = self.learned if self._lead(self.learned, self.agreement) > needed else self.agreement
+        rules = [
+            *_rules(self._stagewise, self._place),
+            _source_priority(self._stagewise, self._place, self._is_right),
+        ]
+        better = [rule for rule in rules if self._beats(rule, best)]
+        return max(better, key=lambda rule: self.hits(rule).sum(), default=best)
+
+    def _beats(self, rule: Contender, best: Contender) -> bool:
+        """A rule that never fails, where agreement clearly does, need not lead the model too."""
+        never_fails = self.hits(rule).sum() == np.count_nonzero(self._rivals.sum(self._is_right))
+        return self._lead(rule, self.agreement if never_fails else best) > _DOUBT_OF_RULES
+
+    def _lead(self, one: Contender, other: Contender) -> float:
+        return _standard_errors(self.hits(one) - self.hits(other))
 
 
 def _rules(stagewise: Stagewise, place: int) -> Iterator[Contender]:

@@ -15,7 +15,7 @@ MAX_VALUES = 12
 _SHARE_OF_CLAIMS = 0.95  # That the few values must make up.
 _MIN_CELLS_PER_VALUE = 10
 _ROUNDS = 30
-_PSEUDO_CLAIMS = 0.5  # For each entry of a source's matrix.
+_PSEUDO_CLAIMS = 0.1  # For each entry of a source's matrix.
 
 
 def few_values(cells: Cells, votes: SourceVotes) -> Vocabulary | None:

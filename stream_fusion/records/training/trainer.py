@@ -19,7 +19,7 @@ from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import AttributeModel, RecordModel
 from stream_fusion.records.similarity import MAX_BACKERS
 from stream_fusion.records.statistics import DatasetStatistics
-from stream_fusion.records.training.baselines import AGREEMENT, Contender, choose_winner
+from stream_fusion.records.training.baselines import AGREEMENT, Contender, choose_winners
 from stream_fusion.records.training.calibration import calibrate, ceilings, held_out_outcomes
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
@@ -111,7 +111,7 @@ def _fit_labels(stagewise: Stagewise, progress: Progress) -> _Fit:
     chosen = Selection(stagewise).choose(progress)
     progress("Fitting and calibrating")
     learned = stagewise.design.split(chosen.scores)
-    winners = [choose_winner(stagewise, place, scores) for place, scores in enumerate(learned)]
+    winners = choose_winners(stagewise, learned)
     *earlier, last = stagewise.fit(chosen.hyperparameters)
     # Earlier stages stay as they are, since the other attributes learned from their beliefs.
     stages = [
