@@ -25,6 +25,7 @@ _RULES = {
 _RULE_WEIGHT = 2.0
 _TIE_BREAK = 1e-4  # Agreement settles what a rule leaves open.
 _RANKED_SOURCES = 5
+_LEAST_GAIN = 0.05  # Of the disputes. A rule's confidence is coarse, so a slight lead does not pay.
 # Standard errors by which a challenger must lead. Of the many rules, one may well be lucky.
 _DOUBT_OF_MODEL = 0.5
 _DOUBT_OF_RULES = 1.7
@@ -80,8 +81,10 @@ class _Contest:
 
     def _beats(self, rule: Contender, best: Contender) -> bool:
         """A rule that never fails, where agreement clearly does, need not lead the model too."""
-        never_fails = self.hits(rule).sum() == np.count_nonzero(self._rivals.sum(self._is_right))
-        return self._lead(rule, self.agreement if never_fails else best) > _DOUBT_OF_RULES
+        hits, cells = self.hits(rule).sum(), np.count_nonzero(self._rivals.sum(self._is_right))
+        rival = self.agreement if hits == cells else best
+        is_worth_it = hits == cells or hits - self.hits(best).sum() >= _LEAST_GAIN * cells
+        return bool(is_worth_it and self._lead(rule, rival) > _DOUBT_OF_RULES)
 
     def _lead(self, one: Contender, other: Contender) -> float:
         return _standard_errors(self.hits(one) - self.hits(other))

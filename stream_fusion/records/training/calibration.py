@@ -28,7 +28,7 @@ from stream_fusion.records.training.training_set import TrainingSet
 _SPREADS = np.array([0.35, 0.7, 0.9, 0.35, 1.5, 1.5, 0.4, 0.7])
 _ROUNDS = 2  # The coverage's features depend a little on the sharpness.
 _LEAST_GAIN = 2  # In log-likelihood, for the labels to overrule the usual tempering.
-_PSEUDO_CELLS = 20  # Past this many labelled cells, they say more of shared errors than the guess.
+_PSEUDO_CELLS = 200  # It takes so many labelled cells to say much of errors that are rare.
 
 
 def calibrate(training_set: TrainingSet, held_out_scores: list[Floats]) -> list[Calibration]:
@@ -40,11 +40,12 @@ def calibrate(training_set: TrainingSet, held_out_scores: list[Floats]) -> list[
 
 def ceilings(training_set: TrainingSet) -> list[float]:
     """By attribute: the most that confidence can be. Labels lift it: they show the errors."""
-    found = []
-    for name, labels in training_set.labels.items():
+    counted = (labels.is_known & training_set.is_real for labels in training_set.labels.values())
+    cells, found = sum(map(np.count_nonzero, counted)), []
+    for name in training_set.labels:
         guess = shared_error_rate(training_set.context.statistics.profiles[name])
-        cells = int((labels.is_known & training_set.is_real).sum())
-        found.append(round(MAX_CONFIDENCE - guess * _PSEUDO_CELLS / (_PSEUDO_CELLS + cells), 4))
+        unchecked = guess * _PSEUDO_CELLS / (_PSEUDO_CELLS + int(cells))
+        found.append(round(MAX_CONFIDENCE - unchecked, 4))
     return found
 
 

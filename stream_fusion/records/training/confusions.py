@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import gammaln, softmax
 
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.cells import Cells
@@ -15,7 +15,8 @@ MAX_VALUES = 12
 _SHARE_OF_CLAIMS = 0.95  # That the few values must make up.
 _MIN_CELLS_PER_VALUE = 10
 _ROUNDS = 30
-_PSEUDO_CLAIMS = 0.1  # For each entry of a source's matrix.
+_PSEUDO_CLAIMS = 0.025  # In each column of a source's matrix, for each entry of the matrix.
+_STRENGTHS = 1, 4, 16, 64, 256
 
 
 def few_values(cells: Cells, votes: SourceVotes) -> Vocabulary | None:
@@ -50,6 +51,9 @@ def learn_confusions(
         base_rates = np.log(beliefs.sum(axis=0) + 1)
         beliefs = softmax(heard @ np.log(chances).reshape(-1, size) + base_rates, axis=1)
 
+    if not _has_pattern(counts):
+        return Confusions.none()
+
     # As in a trusted vote, a claim adds nothing on average to the values that it does not name.
     logs, is_same = np.log(chances), np.eye(size)
     elsewhere = (logs * (1 - is_same)).sum(axis=2, keepdims=True) / (size - 1)
@@ -57,10 +61,33 @@ def learn_confusions(
     return Confusions(values, base_rates - base_rates.mean(), corrections)
 
 
+def _has_pattern(counts: Floats) -> bool:
+    """Whether matrices explain the claims better than errors that fall evenly on all values.
+
+    The first by their Dirichlet-multinomial evidence; all else pays Schwarz's penalty.
+    """
+    size, claims, totals = counts.shape[1], counts.sum(axis=(1, 2)), counts.sum(axis=1)
+    right = np.trace(counts, axis1=1, axis2=2)
+    accuracy = (right + 0.5) / (claims + 1)
+    even = right @ np.log(accuracy) + (claims - right) @ np.log((1 - accuracy) / (size - 1))
+    even -= np.log1p(claims).sum() / 2
+    evidence = max(
+        (gammaln(counts + prior) - gammaln(prior)).sum()
+        + (gammaln(strength) - gammaln(totals + strength)).sum()
+        for strength in _STRENGTHS
+        for prior in [strength * _pooled(counts)]
+    )
+    return bool(evidence - size * (size - 1) * np.log1p(claims.sum() / size) / 2 > even)
+
+
+def _pooled(counts: Floats) -> Floats:
+    pooled: Floats = counts.sum(axis=0) + np.eye(counts.shape[1]) + 0.5
+    return np.asarray(pooled / pooled.sum(axis=0))
+
+
 def _shrunk(counts: Floats) -> Floats:
     """By source: the chance of each claim, in rows, given each true value, in columns."""
     size = counts.shape[1]
-    pooled = counts.sum(axis=0) + np.eye(size) + 0.5
-    smoothed = counts + _PSEUDO_CLAIMS * size * pooled / pooled.sum(axis=0)
+    smoothed = counts + _PSEUDO_CLAIMS * size**2 * _pooled(counts)
     chances: Floats = smoothed / smoothed.sum(axis=1, keepdims=True)
     return chances

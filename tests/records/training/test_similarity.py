@@ -40,7 +40,7 @@ def test_a_label_names_the_nearest_estimate():
         rows += rows_of([round(chance.gauss(true, 3), 1) for _ in range(12)], cluster)
     outcomes = train(batch_from(rows), truth, Config())[1].held_out["a"]
     assert outcomes.ceiling > 0.95
-    assert outcomes.precision > outcomes.vote_precision + 0.2
+    assert outcomes.precision > 1.5 * outcomes.vote_precision
 
 
 def test_a_label_names_the_claim_with_its_words():
@@ -120,6 +120,15 @@ def test_a_source_that_overlooks_a_rare_value_is_outweighed_by_one_that_reports_
     model = model_of(statuses, clusters=400)
     assert winner(model, "open", "open", "closed", "open", "open") == "closed"
     assert winner(model, "open", "open", "open", "open", "open") == "open"
+
+
+def test_errors_without_a_pattern_get_no_confusions():
+    def colours(chance):
+        known = ["red", "tan", "ash", "sky", "jet", "oak"]
+        true = chance.choice(known)
+        return [true if chance.random() < 0.75 else chance.choice(known) for _ in range(4)]
+
+    assert not len(model_of(colours).statistics.profiles["a"].confusions.base_rates)
 
 
 def test_a_huge_cell_of_estimates_is_ranked_near_its_middle():
