@@ -1,5 +1,6 @@
 """What `train` and `evaluate` show."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -9,10 +10,13 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from stream_fusion.records.learning.outcomes import Outcomes
 from stream_fusion.records.model import RecordModel
+from stream_fusion.records.training.findings import Findings
+from stream_fusion.records.training.outcomes import Outcomes
+from stream_fusion.values.meaning import Kind
 
 _SOURCES_SHOWN = 3
+_WAYS = "one source changes to it", "several change to it", "one adds it", "several add it"
 
 
 @contextmanager
@@ -23,13 +27,17 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield status.update if console.is_terminal else console.print
 
 
-def show_outcomes(outcomes: dict[str, Outcomes], kinds: dict[str, str] | None = None) -> None:
-    """With `kinds`, attributes without labels are listed too."""
-    names = ["attribute", "kind"] if kinds else ["attribute"]
+def show_outcomes(
+    outcomes: dict[str, Outcomes],
+    kinds: dict[str, str] | None = None,
+    winners: dict[str, str] | None = None,
+) -> None:
+    """With `kinds` and `winners`, attributes without labels are listed too."""
+    names = ["attribute", "kind", "winner"] if kinds else ["attribute"]
     table = _table(names, ["cells", "model", "vote", "ceiling", "gap"])
     for name, own in outcomes.items():
-        if kinds:
-            table.add_row(_shown(name), kinds[name], *_figures(own))
+        if kinds and winners:
+            table.add_row(_shown(name), kinds[name], winners[name], *_figures(own))
         elif own.cells:
             table.add_row(_shown(name), *_figures(own))
     overall = _figures(Outcomes.join(outcomes.values()))
@@ -38,7 +46,9 @@ def show_outcomes(outcomes: dict[str, Outcomes], kinds: dict[str, str] | None = 
         table,
         "Precision on held-out labels, by meaning. The vote pools the same spellings. The ceiling "
         "is the share of cells with a right claim, and the gap is the calibration error: how far "
-        "confidence lies from precision.",
+        "confidence lies from precision."
+        + bool(winners)
+        * " The winner did best of the learned model, agreement and simple rules.",
     )
 
 
@@ -47,6 +57,55 @@ def show_kinds(kinds: dict[str, str]) -> None:
     for name, kind in kinds.items():
         table.add_row(_shown(name), kind)
     _print(table, "Learnt from agreement alone. Give --truth to measure and calibrate it.")
+
+
+def show_findings(findings: dict[str, Findings]) -> None:
+    for name, found in findings.items():
+        for line in _finding_lines(found):
+            _print(Text.assemble(_shown(name), f": {line}"))
+
+
+def _finding_lines(found: Findings) -> Iterator[str]:
+    if locale := _locale(found.domain.kind):
+        yield f"read with {locale}."
+    sources_by_kind = defaultdict(list)
+    for source, kind in found.domain.source_kinds.items():
+        sources_by_kind[kind].append(source)
+    for kind, sources in sources_by_kind.items():
+        yield f"read with {_locale(kind) or 'no one locale'} from {_some(sources)}."
+    for dummy in found.dummies:
+        if dummy.is_learned:
+            origin = f" from {_some(dummy.sources)}" if dummy.sources else ""
+            yield (
+                f"{dummy.value!r}{origin} is taken for a dummy: it has {dummy.claims:,} claims, "
+                "which other sources seldom confirm."
+            )
+    if known := [dummy for dummy in found.dummies if not dummy.is_learned]:
+        yield (
+            "placeholders " + ", ".join(f"{each.value!r} ({each.claims:,})" for each in known) + "."
+        )
+    ways = [way for way, chance in zip(_WAYS, found.domain.news, strict=False) if chance > 0.5]
+    if ways:
+        yield f"a later value outdates the earlier ones when {', or '.join(ways)}."
+    if found.misfits:
+        yield f"claims that do not fit it: {found.misfits:,}, such as {found.commonest_misfit!r}."
+
+
+def _locale(kind: Kind) -> str:
+    parts = (
+        kind.date_order and "the " + kind.date_order.replace("_", " "),
+        kind.language and f"month names in {kind.language}",
+        kind.decimal_mark == "," and "a decimal comma",
+        kind.decimal_mark == "." and "a decimal point",
+        kind.region and f"the dialling rules of {kind.region}",
+        kind.zero_padded and "leading zeros optional",
+    )
+    return " and ".join(part for part in parts if part)
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _SOURCES_SHOWN} more" if len(names) > _SOURCES_SHOWN else ""
+    return ", ".join(map(repr, names[:_SOURCES_SHOWN])) + more
 
 
 def show_ablation(variants: dict[str, Outcomes]) -> None:
@@ -68,13 +127,26 @@ def show_sources(model: RecordModel, accuracies: dict[str, float]) -> None:
     for title, sources in (("Most", ranked[:shown]), ("Least", ranked[: -shown - 1 : -1])):
         listed = ", ".join(f"{source!r} {accuracies[source]:.0%}" for source in sources)
         _print(Text(f"{title} trusted, by disputed claims upheld: {listed}"))
-    blocs = model.background.roster.blocs
-    sizes = np.bincount(blocs)
-    for bloc in np.argsort(-sizes, kind="stable")[:_SOURCES_SHOWN]:
-        members = [repr(model.sources[place]) for place in np.flatnonzero(blocs == bloc)]
+    copier_groups = model.statistics.source_index.copier_groups
+    sizes = np.bincount(copier_groups)
+    for copier_group in np.argsort(-sizes, kind="stable")[:_SOURCES_SHOWN]:
+        members = [
+            repr(model.sources[place]) for place in np.flatnonzero(copier_groups == copier_group)
+        ]
         if len(members) > 1:
             more = f" and {len(members) - 5} more" if len(members) > 5 else ""
             _print(Text(f"Repeat each other's mistakes: {', '.join(members[:5])}{more}"))
+
+
+def show_undecidable(attributes: list[str]) -> None:
+    if attributes:
+        _print(
+            Text(
+                f"Agreement cannot tell who is right in {', '.join(map(repr, attributes))}: a "
+                "third independent source seldom has a say. The result there is near a vote, with "
+                "the trust earned elsewhere. Label some disputed cells, or set a rule."
+            )
+        )
 
 
 def _figures(outcomes: Outcomes) -> list[str]:

@@ -9,6 +9,7 @@ from stream_fusion.cli import options, record_report
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.record_files import RecordFile, read_truth
 from stream_fusion.formats.record_model import save_record_model
+from stream_fusion.records.training.findings import find_in_values
 
 TRUTH_HELP = "True values for some clusters: cluster_id and attributes. A blank cell is unknown."
 
@@ -24,7 +25,7 @@ def train(
     time_column: options.TimeColumn = None,
 ) -> None:
     """Learn a record model. Without --truth, it learns from the sources' agreement alone."""
-    from stream_fusion.records import training  # SciPy would slow down `--help`.
+    from stream_fusion.records.training import trainer  # SciPy would slow down `--help`.
 
     settings = options.config_from(
         config, cluster_column, source_column, record_column, time_column
@@ -37,17 +38,19 @@ def train(
         labels = read_truth(truth, settings, batch.columns) if truth else {}
         if truth and not labels:
             raise FusionError(f"{truth}: found no true value. Fill some in, or leave out --truth.")
-        model, report = training.train(batch, labels, settings, progress)
+        model, report = trainer.train(batch, labels, settings, progress)
     save_record_model(model, out)
 
-    if labels:
-        record_report.show_outcomes(report.held_out, model.background.kinds)
-        stages, share = report.recipe.stages, report.recipe.augmentation
+    if report.hyperparameters:
+        record_report.show_outcomes(report.held_out, model.statistics.kinds, report.winners)
+        stages, share = report.hyperparameters.stages, report.hyperparameters.augmentation
         typer.echo(
             f"Stages of the model: {stages}. Training clusters added by augmentation: {share:.0%}."
         )
     else:
-        record_report.show_kinds(model.background.kinds)
+        record_report.show_kinds(model.statistics.kinds)
+    record_report.show_findings(find_in_values(batch, model.statistics.domains, settings))
     record_report.show_sources(model, report.source_accuracy)
+    record_report.show_undecidable(report.undecidable)
     options.show_notes([*file.notes, *file.unmatched])
     typer.echo(f"Wrote the model to {out}.")

@@ -28,6 +28,7 @@ class Stamp(NamedTuple):
     timestamp: int | None = None  # Kafka's, in microseconds.
     dated: bool = True  # Whether `time` is an `updated_at` that outranks the log.
     topic_id: int = 0  # A topic that is made again starts its offsets again.
+    is_stated: bool = False  # Though not `dated`, `time` is when the source made the change.
 
     @classmethod
     def in_log(
@@ -36,11 +37,26 @@ class Stamp(NamedTuple):
         return cls(timestamp, partition, offset, 0, topic, timestamp, False, topic_id)
 
     def at(self, time: int, dated: bool = True) -> "Stamp":
-        return Stamp(time, *self[1:6], dated, self.topic_id)
+        return Stamp(time, *self[1:6], dated, self.topic_id, not dated)
 
     def of_item(self, place: int) -> "Stamp":
-        time, partition, offset, _, topic, timestamp, dated, topic_id = self
-        return Stamp(time, partition, offset, place, topic, timestamp, dated, topic_id)
+        time, partition, offset, _, topic, timestamp, dated, topic_id, is_stated = self
+        return Stamp(time, partition, offset, place, topic, timestamp, dated, topic_id, is_stated)
+
+
+class Since(NamedTuple):
+    """The change with which a record first gave a value. The first four fields are `Times`."""
+
+    time: int
+    sequence: int  # Its place in the log, which settles equal times.
+    is_stated: bool  # The time is the source's own, and not merely when the change reached us.
+    is_change: bool  # The record had another real value before.
+    floor: int  # The time of the last change without this value, or 0 if none is known.
+
+    @classmethod
+    def of(cls, stamp: Stamp, floor: int = 0, is_change: bool = False) -> "Since":
+        sequence = stamp.partition % 2**10 << 53 | stamp.offset % 2**38 << 15 | stamp.place % 2**15
+        return cls(stamp.time, sequence, stamp.dated or stamp.is_stated, is_change, floor)
 
 
 class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag=1):
@@ -58,6 +74,8 @@ class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     # A digest of the Kafka key, where that may tell apart rows that the record id does not.
     key: int | None = None
     key_must_match: bool = False  # Then it may not replace or delete a record of another key.
+    # The locator fills it in. A value that it lacks dates from this change.
+    history: dict[str, Since] | None = None
 
     @property
     def is_empty(self) -> bool:

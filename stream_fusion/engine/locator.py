@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from stream_fusion.engine import keys
 from stream_fusion.engine.changes import Departure, Handover, LocationChange, RecordChange, Stamp
 from stream_fusion.engine.handovers import after_change, receive
@@ -48,7 +50,11 @@ def locate(store: Store, changes: Iterable[LocationChange]) -> Step:
 
 
 def _forward(before: RecordChange | None, after: RecordChange, step: Step) -> None:
-    if before and is_same(before.stamp, after.stamp) and before.values == after.values:
+    if (
+        before
+        and is_same(before.stamp, after.stamp)
+        and replace(before, stamp=after.stamp) == after
+    ):
         return
     if before and before.cluster_id and before.cluster_id != after.cluster_id:
         step.forwards.append(Departure(before.cluster_id, after.source, after.record_id))

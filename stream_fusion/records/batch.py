@@ -1,8 +1,10 @@
 """Clusters of records in columns, the form in which they are scored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,10 @@ Indices = NDArray[np.intp]
 Floats = NDArray[np.float64]
 
 NO_CLAIM = -1
+
+# When a row's value was given. `engine.changes.Since` explains the fields.
+TIME = np.dtype([("time", "<i8"), ("sequence", "<i8"), ("is_stated", "?"), ("is_change", "?")])
+Times = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,11 @@ class Column:
         codes = np.fromiter(map(code_of.__getitem__, keys), np.intp, len(keys))
         return cls(codes, [key if isinstance(key, str) else decode(key) for key in distinct])
 
+    def of_rows(self, rows: Indices) -> "Column":
+        """These rows, and only their values."""
+        used, codes = np.unique(np.append(self.codes[rows], NO_CLAIM), return_inverse=True)
+        return Column(codes[:-1] - 1, [self.values[code] for code in used[1:].tolist()])
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -58,5 +69,26 @@ class Batch:
     starts: Indices
     sources: Column
     record_ids: list[str]
-    recency: Indices  # Within a cluster, the row that changed last has the highest.
+    updated: Times  # Of each row's last change.
     columns: dict[str, Column]
+    value_times: dict[str, Times] = field(default_factory=dict)  # Where any differs from that.
+
+    def times_of(self, attribute: str) -> Times:
+        return self.value_times.get(attribute, self.updated)
+
+    def of_rows(self, rows: Indices, cluster_ids: list[str], starts: Indices) -> "Batch":
+        """These rows, as these clusters."""
+        return Batch(
+            cluster_ids,
+            starts,
+            self.sources.of_rows(rows),
+            [self.record_ids[row] for row in rows.tolist()],
+            self.updated[rows],
+            {name: column.of_rows(rows) for name, column in self.columns.items()},
+            {name: times[rows] for name, times in self.value_times.items()},
+        )
+
+    @cached_property
+    def cluster_hashes(self) -> Indices:
+        ids = (name.encode(errors="surrogatepass") for name in self.cluster_ids)
+        return np.fromiter(map(crc32, ids), np.intp, len(self.cluster_ids))

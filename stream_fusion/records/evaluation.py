@@ -8,43 +8,26 @@ from threadpoolctl import threadpool_limits
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.batch import Batch, Column
-from stream_fusion.records.learning.calibration import calibrate
-from stream_fusion.records.learning.labels import Truth, label
-from stream_fusion.records.learning.outcomes import Outcomes
-from stream_fusion.records.learning.sampling import labelled_first, take
-from stream_fusion.records.learning.selection import Selection
-from stream_fusion.records.learning.stagewise import Recipe, Stagewise
-from stream_fusion.records.learning.workbook import MAX_AUGMENTATION
+from stream_fusion.records.features.registry import FEATURES
+from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.scorer import RecordScorer
-from stream_fusion.records.training import Progress, prepare, train
-from stream_fusion.records.values.readings import Reader
-
-SIGNAL_GROUPS = {
-    "votes": {
-        "votes",
-        "share of votes",
-        "most votes",
-        "votes for one spelling",
-        "most votes for one spelling",
-        "trusted votes",
-        "trusted share of votes",
-    },
-    "formats": {"format bigrams", "formats", "record formats", "records spelled like the truth"},
-    "similar values": {"distance from the other values", "common words", "similar claims"},
-    "the value": {"frequency in the column", "the value itself", "highest value", "lowest value"},
-    "the record": {"distance from the other records", "completeness of its records"},
-    "co-occurrence": {"co-occurrence", "wins of its records", "wins of its best record"},
-    "the running value": {"running value"},
-    "constraints": {"constraints in the cluster", "constraints across clusters"},
-}
+from stream_fusion.records.training.calibration import calibrate, held_out_outcomes
+from stream_fusion.records.training.labels import Truth, label
+from stream_fusion.records.training.outcomes import Outcomes
+from stream_fusion.records.training.sampling import labelled_first, take
+from stream_fusion.records.training.selection import Selection
+from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
+from stream_fusion.records.training.trainer import Progress, prepare, train
+from stream_fusion.records.training.training_set import MAX_AUGMENTATION
 
 
 def evaluate(model: RecordModel, batch: Batch, truth: Truth, config: Config) -> dict[str, Outcomes]:
     """Score a model, as `fuse` would run it, on the labelled clusters."""
+    batch = without_ignored(batch, config)
     batch = take(batch, labelled_first(batch, truth)[0])
     scorer = RecordScorer(model, config)
-    labels = label(batch, truth, {name: scorer.kind(name) for name in batch.columns}, Reader())
+    labels = label(batch, truth, scorer.reader, model.statistics)
     outcomes = {}
     for name, ranking in scorer.rank(batch).items():
         cells = labels[name].cells
@@ -69,32 +52,35 @@ def cross_validate(
         held_out = {cluster: truth[cluster] for cluster in labelled[fold::folds]}
         taught = {cluster: truth[cluster] for cluster in labelled if cluster not in held_out}
         results.append(evaluate(train(batch, taught, config)[0], batch, held_out, config))
-    return {name: Outcomes.join(result[name] for result in results) for name in batch.columns}
+    return {name: Outcomes.join(result[name] for result in results) for name in results[0]}
 
 
 def ablate(batch: Batch, truth: Truth, config: Config, progress: Progress) -> dict[str, Outcomes]:
-    """The chosen recipe first, then that recipe with one thing changed, all on the same folds."""
+    """The chosen hyperparameters first, then with one thing changed, all on the same folds."""
     with threadpool_limits(1):
         stagewise = Stagewise(prepare(batch, truth, config, progress))
-        chosen = Selection(stagewise).choose(progress).recipe
+        chosen = Selection(stagewise).choose(progress).hyperparameters
         results = {}
-        for title, recipe in _variants(chosen, bool(config.constraints)):
+        for title, hyperparameters in _variants(chosen, bool(config.constraints)):
             progress(f"Ablation: {title}")
-            results[title] = _held_out(stagewise, recipe)
+            results[title] = _held_out(stagewise, hyperparameters)
         if batch.sources.values:
-            # Trust is woven into many signals, so the column itself has to go.
+            # Trust is woven into many features, so the column itself has to go.
             nameless = replace(batch, sources=Column.of([None] * len(batch.record_ids)))
             stagewise = Stagewise(prepare(nameless, truth, config, progress))
             results["without sources"] = _held_out(stagewise, chosen)
     return results
 
 
-def _held_out(stagewise: Stagewise, recipe: Recipe) -> Outcomes:
-    scores = stagewise.design.split(stagewise.held_out_scores(recipe))
-    return Outcomes.join(own.held_out for own in calibrate(stagewise.workbook, scores))
+def _held_out(stagewise: Stagewise, hyperparameters: Hyperparameters) -> Outcomes:
+    scores = stagewise.design.split(stagewise.held_out_scores(hyperparameters))
+    calibrations = calibrate(stagewise.training_set, scores)
+    return Outcomes.join(held_out_outcomes(stagewise.training_set, scores, calibrations).values())
 
 
-def _variants(chosen: Recipe, has_constraints: bool) -> Iterator[tuple[str, Recipe]]:
+def _variants(
+    chosen: Hyperparameters, has_constraints: bool
+) -> Iterator[tuple[str, Hyperparameters]]:
     yield "as trained", chosen
     if chosen.stages > 1:
         yield f"1 stage, not {chosen.stages}", replace(chosen, stages=1)
@@ -102,9 +88,8 @@ def _variants(chosen: Recipe, has_constraints: bool) -> Iterator[tuple[str, Reci
         yield "2 stages, not 1", replace(chosen, stages=2)
     other = 0 if chosen.augmentation else MAX_AUGMENTATION
     yield f"augmentation {other}, not {chosen.augmentation:g}", replace(chosen, augmentation=other)
-    unused = set() if has_constraints else {"constraints"}
-    if chosen.stages == 1:
-        unused |= {"co-occurrence", "the running value"}
-    for group, signals in SIGNAL_GROUPS.items():
+    unused = {"sources"} if has_constraints else {"sources", "constraints"}
+    for group in dict.fromkeys(feature.group for feature in FEATURES.values()):
         if group not in unused:
-            yield f"without {group}", replace(chosen, without=frozenset(signals))
+            ids = frozenset(id for id, feature in FEATURES.items() if feature.group == group)
+            yield f"without {group}", replace(chosen, without=ids)

@@ -4,24 +4,19 @@ import numpy as np
 
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats
+from stream_fusion.records.batch import Batch, Floats
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.confidence import confidence, coverage_signals, full_scores
+from stream_fusion.records.confidence import full_scores
 from stream_fusion.records.constraints import parse_constraints
-from stream_fusion.records.features.dynamic import dynamic_signals
-from stream_fusion.records.features.novelty import situations
-from stream_fusion.records.features.scene import Scene
-from stream_fusion.records.features.signals import Signals, contributions, total
-from stream_fusion.records.features.spelling import Merits, spelling_merits, truth_likeness
-from stream_fusion.records.features.static import candidate_signals
-from stream_fusion.records.model import AttributeModel, RecordModel
-from stream_fusion.records.partition import Flags
+from stream_fusion.records.domains import ClaimReader
+from stream_fusion.records.features.candidates import Merits
+from stream_fusion.records.features.context import FeatureContext
+from stream_fusion.records.features.registry import FEATURES
+from stream_fusion.records.model import RecordModel
 from stream_fusion.records.ranking import Ranking
-from stream_fusion.records.values.kinds import configured_kinds
-from stream_fusion.records.values.readings import Reader
+from stream_fusion.records.source_votes import SourceVotes
+from stream_fusion.records.stages import Parts, Scoring, replay, spelling_merits
 from stream_fusion.records.vote import counted_votes, vote
-
-Parts = dict[str, Floats]  # By signal: its contribution to each candidate's score.
 
 
 class RecordScorer:
@@ -29,54 +24,59 @@ class RecordScorer:
 
     def __init__(self, model: RecordModel | None, config: Config) -> None:
         _check_constraints(model, config)
-        inferred = model.background.kinds if model else {}
         self._model = model
-        self._kinds = inferred | configured_kinds(config, inferred)
-        self._reader = Reader()
+        self.reader = ClaimReader(model.statistics.domains if model else {}, config)
 
     def rank(self, batch: Batch) -> dict[str, Ranking]:
         rankings = {}
         if model := self._model:
-            scene = self._scene(model, batch)
-            merits = _merits(model, scene)
-            for name, parts in _replay_stages(model, scene, merits).items():
+            context = self._context(model, batch)
+            merits = _merits(model, context)
+            for name, scoring in replay(model, context, merits).items():
                 if name in batch.columns:
-                    coverage = model.by_attribute[name].coverage
-                    rankings[name] = _ranking(scene, name, parts, merits[name], coverage)
+                    rankings[name] = _ranking(scoring, merits[name])
         return {
-            name: rankings.get(name) or vote(self._cells(batch, name)) for name in batch.columns
+            name: rankings.get(name) or vote(*self._votes(batch, name)) for name in batch.columns
         }
 
     def explain(self, batch: Batch) -> dict[str, Parts]:
-        """By attribute and signal, what each candidate gains, in the order of its `Ranking`."""
+        """By attribute and feature, what each candidate gains, in the order of its `Ranking`."""
         explained = {}
         if model := self._model:
-            scene = self._scene(model, batch)
-            for name, parts in _replay_stages(model, scene, _merits(model, scene)).items():
-                explained[name] = _explanation(scene.cells[name], parts)
+            context = self._context(model, batch)
+            for name, scoring in replay(model, context, _merits(model, context)).items():
+                explained[name] = _explanation(scoring)
         for name in batch.columns.keys() - explained.keys():
-            cells = self._cells(batch, name)
-            explained[name] = {"votes": counted_votes(cells)[cells.order(counted_votes(cells))]}
+            cells, votes = self._votes(batch, name)
+            votes = counted_votes(cells, votes)
+            explained[name] = {"trusted votes" if model else "votes": votes[cells.order(votes)]}
         return {name: explained[name] for name in batch.columns}
 
-    def kind(self, attribute: str) -> str:
-        return self._kinds.get(attribute, "auto")
+    def _context(self, model: RecordModel, batch: Batch) -> FeatureContext:
+        cells = {name: self.reader.cells(batch, name) for name in model.attributes}
+        return FeatureContext(batch, cells, model.statistics)
 
-    def _scene(self, model: RecordModel, batch: Batch) -> Scene:
-        cells = {name: self._cells(batch, name) for name in model.attributes}
-        return Scene(batch, cells, model.background)
-
-    def _cells(self, batch: Batch, name: str) -> Cells:
-        column = batch.columns.get(name) or Column(np.full(batch.starts[-1], NO_CLAIM), [])
-        readings = self._reader.read(column.values, self.kind(name))
-        return Cells.gather(batch, column, readings)
+    def _votes(self, batch: Batch, name: str) -> tuple[Cells, Floats]:
+        """In an attribute that the model lacks, sources have the trust they earned elsewhere."""
+        cells, model = self.reader.cells(batch, name), self._model
+        votes = cells.votes
+        if model and model.sources:
+            sources = SourceVotes.of(cells, model.statistics.source_index.locate(batch.sources))
+            votes = sources.trusted_votes(model.source_trust / model.source_trust[-1]).round(9)
+        return cells, votes
 
 
 def _check_constraints(model: RecordModel | None, config: Config) -> None:
     parse_constraints(config.constraints)
     for rule in config.constraints:
-        if model and not set(parse_constraints([rule], model.attributes)).issubset(
-            model.background.constraints
+        # One on a single value needs no training.
+        untrained = (each for each in parse_constraints([rule]) if not each.sole_attribute)
+        if (
+            model
+            and any(untrained)
+            and not set(parse_constraints([rule], model.attributes)).issubset(
+                model.statistics.constraints
+            )
         ):
             raise FusionError(
                 f"constraints: the model was trained without {rule!r}, so it would be ignored. "
@@ -84,68 +84,36 @@ def _check_constraints(model: RecordModel | None, config: Config) -> None:
             )
 
 
-def _merits(model: RecordModel, scene: Scene) -> Merits:
-    return spelling_merits(scene, {name: own.spelling for name, own in model.by_attribute.items()})
+def _merits(model: RecordModel, context: FeatureContext) -> Merits:
+    return spelling_merits(
+        context, {name: own.spelling for name, own in model.by_attribute.items()}
+    )
 
 
-def _replay_stages(model: RecordModel, scene: Scene, merits: Merits) -> dict[str, Parts]:
-    """The last stage's contributions, for the attributes' contested candidates."""
-    contests = {name: cells.contests for name, cells in scene.cells.items() if cells.has_contest}
-    likeness = truth_likeness(scene, merits) if contests else np.zeros(0)
-    static = {name: candidate_signals(scene, name, likeness) for name in contests}
-    is_novel = {name: _is_novel(scene, name, model.by_attribute[name]) for name in contests}
-    parts: dict[str, Parts] = {name: {} for name in scene.cells}
-    for stage in range(model.stage_count if contests else 0):
-        signals = static
-        if stage:
-            beliefs = {
-                name: cells.clusters.softmax(total(parts[name], cells.candidates.size))
-                for name, cells in contests.items()
-            }
-            dynamic = dynamic_signals(scene, beliefs)
-            signals = {name: static[name] | dynamic[name] for name in contests}
-        for name in contests:
-            parts[name] = _weigh(signals[name], model.by_attribute[name], stage, is_novel[name])
-    return parts
+def _ranking(scoring: Scoring, merits: Floats) -> Ranking:
+    cells = scoring.candidates.all_cells
+    spellings = cells.codes[cells.candidates.best(merits)]
+    return cells.ranking(
+        "model", full_scores(cells, scoring.scores), scoring.confidence(), spellings
+    )
 
 
-def _is_novel(scene: Scene, name: str, learned: AttributeModel) -> Flags:
-    return np.asarray((situations(scene, name) & learned.novel).any(axis=1))
-
-
-def _weigh(signals: Signals, learned: AttributeModel, stage: int, is_novel: Flags) -> Parts:
-    parts = contributions(signals, learned.stages[stage])
-    if not is_novel.any():
-        return parts
-    untaught = contributions(signals, learned.untaught)
-    return {
-        name: np.where(is_novel, untaught.get(name, 0.0), parts.get(name, 0.0))
-        for name in parts | untaught
-    }
-
-
-def _ranking(scene: Scene, name: str, parts: Parts, merits: Floats, coverage: Floats) -> Ranking:
-    cells = scene.cells[name]
-    scores = full_scores(cells, total(parts, int(cells.is_contested.sum())))
-    probabilities = cells.clusters.softmax(scores)
-    signals = coverage_signals(scene, name, probabilities)
-    chances = confidence(cells, probabilities, signals, coverage)
-    return cells.ranking("model", scores, chances, cells.codes[cells.candidates.best(merits)])
-
-
-def _explanation(cells: Cells, parts: Parts) -> Parts:
-    """Only differences within a cell matter, so each signal is shown against the cell's mean."""
-    contested_scores = total(parts, int(cells.is_contested.sum()))
-    scores = full_scores(cells, contested_scores)
+def _explanation(scoring: Scoring) -> Parts:
+    """Only differences within a cell matter, so each feature is shown against the cell's mean."""
+    cells, scale = scoring.candidates.all_cells, scoring.scale
+    scores = full_scores(cells, scoring.scores * scale)
     explained = {}
-    for signal, part in parts.items():
+    for feature, part in scoring.parts.items():
         rivals = cells.contests.clusters
-        explained[signal] = np.zeros(len(scores))
+        label = FEATURES[feature].label
+        explained[label] = np.zeros(len(scores))
         means = rivals.sum(part)[rivals.of] / rivals.count()[rivals.of]
-        explained[signal][cells.is_contested] = part - means
+        explained[label][cells.is_contested] = (part - means) * scale
     if not cells.is_real.all():
         level = cells.clusters.sum(scores * cells.is_real)
         level /= np.maximum(cells.clusters.sum(cells.is_real), 1)
-        explained["placeholder"] = np.where(cells.is_real, 0, scores - level[cells.clusters.of])
-    order = cells.order(scores)
-    return {signal: part[order] for signal, part in explained.items()}
+        handicap = np.where(cells.is_real, 0, scores - level[cells.clusters.of])
+        explained["placeholder"] = handicap * cells.is_placeholder
+        explained["misfit"] = handicap * ~cells.is_placeholder
+    order = cells.order(full_scores(cells, scoring.scores))
+    return {feature: part[order] for feature, part in explained.items()}

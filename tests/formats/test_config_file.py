@@ -24,7 +24,7 @@ def test_settings_are_read(load):
         groups.address = ["street", "city"]
         topics = [{topic = "t", source = "s", record_id = ["tenant", "id"]}]
     """)
-    assert config.attributes == {"tier": AttributeConfig(None, "source_priority", ("crm",))}
+    assert config.attributes == {"tier": AttributeConfig("source_priority", ("crm",))}
     assert config.groups == {"address": ("street", "city")}
     assert config.topics == (TopicConfig("t", "s", record_id=("tenant", "id")),)
 
@@ -34,12 +34,12 @@ def test_settings_are_read(load):
     [
         ("rule = ", "not valid TOML"),
         ("[atributes]", "'atributes' is unknown. Did you mean 'attributes'.*Allowed: constraints"),
-        ("attributes.a.rules = 1", "attributes.a: 'rules' is unknown.*kind, rule, sources"),
+        ("attributes.a.rules = 1", "attributes.a: 'rules' is unknown.*rule, sources, values, kind"),
         (
             'attributes.a.rule = "latest"',
-            "attributes.a.rule: .*source_priority, newest, most_frequent, longest, union",
+            "attributes.a.rule: .*source_priority, newest, oldest.*union",
         ),
-        ('attributes.a.kind = "colour"', "attributes.a.kind: .*text, name"),
+        ('attributes.a.kind = "colour"', "attributes.a.kind: .*text, exact, name"),
         ('attributes.a = "newest"', "attributes.a: Expected table, got str"),
         ('attributes.a.rule = "source_priority"', "needs sources"),
         ('attributes.a.sources = ["crm"]', "no effect without"),
@@ -48,6 +48,20 @@ def test_settings_are_read(load):
         ('groups = {g = ["a", "b"], h = ["b", "c"]}', "groups.h: 'b' is already in the group 'g'"),
         ('groups.g = ["a", "b"]\nattributes.a.rule = "newest"', "'a' also has a rule"),
         ('groups.g = ["A", "b"]\nattributes.a.kind = "text"', "name one attribute"),
+        ('attributes.a.rule = ["newest", "latest"]', r"a.rule\[2\]: 'latest' is unknown"),
+        ('attributes.a.rule = ["union", "newest"]', "Give it alone"),
+        ('attributes.a.rule = "prefer"', "needs values"),
+        ("attributes.a.values = [1]", "no effect without"),
+        ("attributes.a.valid.minimum = 1", "valid: 'minimum' is unknown.*min, max, pattern"),
+        ('attributes.a.valid.min = "low"', "valid.min: 'low' has no order"),
+        ("attributes.a.valid = {min = 2026-01-02, max = 2026-01-01}", "min is above max"),
+        ('attributes.a.valid.pattern = "("', "no regular expression"),
+        ('attributes.a.locale = "xx_YY"', "a.locale: 'xx_YY' is unknown"),
+        ('sources.s.locale = "German"', "sources.s.locale"),
+        ('sources.s.ignore = "a"', "sources.s.ignore: Expected bool | array"),
+        ('groups.g = {rule = "newest"}', "attributes is missing"),
+        ('groups.g = {attributes = ["a", "b"], follow = "c"}', "not among its attributes"),
+        ('groups.g = {attributes = ["a", "b"], rule = "max"}', "let the group follow"),
         ('constraints = ["zip ->"]', "zip ->"),
         ('topics = [{topic = "t"}]', r"topics\[1\]: source is missing"),
         ('topics = [{topic = "t", source = "s", record_id = []}]', "record_id is empty"),

@@ -1,58 +1,51 @@
-"""The signals that choose among a value's spellings, and what they tell about a record."""
+"""Features that choose among a value's spellings. Each has a row for every spelling."""
 
 import numpy as np
 
-from stream_fusion.records.batch import Floats
-from stream_fusion.records.features.scene import Scene
-from stream_fusion.records.features.signals import (
-    Marks,
-    Signals,
-    Weights,
-    contributions,
-    is_highest,
-    total,
-)
-from stream_fusion.records.partition import Partition
-
-Merits = dict[str, Floats]  # By attribute: each spelling's score.
+from stream_fusion.records.batch import Floats, Indices
+from stream_fusion.records.features.candidates import Candidates
+from stream_fusion.records.features.linear import SparseFeatures, is_highest
+from stream_fusion.records.group_index import GroupIndex
 
 
-def spelling_signals(scene: Scene, attribute: str) -> Signals:
-    cells, background = scene.cells[attribute], scene.background
-    votes, size = cells.spelling_votes, cells.spellings.size
-    claims, volume = cells.spellings.of, (1 / np.sqrt(votes, dtype=np.float64))[cells.spellings.of]
-    places, layouts = scene.seating.place_of_row[cells.rows], scene.layouts[cells.rows]
-    return {
-        "votes": np.log(votes),
-        "most votes": is_highest(cells.candidates, votes),
-        "format bigrams": cells.bigrams(cells.codes),
-        "formats": scene.shape_marks(cells, Partition(np.arange(size), size)),
-        "sources": Marks(claims, places, volume, size, len(background.roster.places) + 1),
-        "system of record": cells.spellings.max(scene.is_authority[cells.rows]),
-        "record formats": Marks(claims, layouts, volume, size, background.layouts.width),
-    }
+def votes(candidates: Candidates) -> Floats:
+    return np.log(candidates.all_cells.spelling_votes)
 
 
-def spelling_merits(scene: Scene, weights: dict[str, Weights]) -> Merits:
-    merits = {}
-    for name, cells in scene.cells.items():
-        parts = (
-            contributions(spelling_signals(scene, name), weights[name]) if len(cells.rows) else {}
-        )
-        merits[name] = total(parts, cells.spellings.size).round(9)
-    return merits
+def most_votes(candidates: Candidates) -> Floats:
+    return is_highest(candidates.all_cells.candidates, candidates.all_cells.spelling_votes)
 
 
-def truth_likeness(scene: Scene, merits: Merits) -> Floats:
-    """Per row: the chance, by its spellings alone, that it is the record which the truth follows.
+def quality(candidates: Candidates) -> Floats:
+    return candidates.all_cells.qualities
 
-    A record's telltale dates thus vouch for its plain numbers, even where no source is named.
-    """
-    chances = np.zeros(len(scene.cluster_of_row))
-    for name in scene.background.partners:
-        cells = scene.cells[name]
-        rivals = Partition(cells.clusters.of[cells.candidates.of], cells.clusters.size)
-        chances[cells.rows] += (rivals.softmax(merits[name]) / cells.spelling_votes)[
-            cells.spellings.of
-        ]
-    return chances
+
+def format_bigrams(candidates: Candidates) -> Floats:
+    return candidates.all_cells.bigrams(candidates.all_cells.codes)
+
+
+def formats(candidates: Candidates) -> SparseFeatures:
+    size = candidates.all_cells.spellings.size
+    return candidates.context.shape_counts(candidates.all_cells, GroupIndex(np.arange(size), size))
+
+
+def sources(candidates: Candidates) -> SparseFeatures:
+    places = candidates.context.batch_sources.place_of_row
+    return _of_records(candidates, places, len(candidates.statistics.trust))
+
+
+def system_of_record(candidates: Candidates) -> Floats:
+    cells = candidates.all_cells
+    return cells.spellings.max(candidates.context.is_authority[cells.rows])
+
+
+def record_formats(candidates: Candidates) -> SparseFeatures:
+    context = candidates.context
+    return _of_records(candidates, context.layouts, context.statistics.layouts.width)
+
+
+def _of_records(candidates: Candidates, column_of_row: Indices, width: int) -> SparseFeatures:
+    cells = candidates.all_cells
+    claims = cells.spellings
+    amounts = cells.voices / np.sqrt(cells.spelling_votes)[claims.of]
+    return SparseFeatures(claims.of, column_of_row[cells.rows], amounts, claims.size, width)

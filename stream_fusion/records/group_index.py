@@ -1,0 +1,90 @@
+"""Sums and maxima over parts of an array.
+
+Each part is reduced by itself and in order, so a result is the same bit for bit in any batch.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_fusion.records.batch import Floats, Indices
+
+Numbers = NDArray[Any]
+Flags = NDArray[np.bool_]
+
+_UNITS = 720_720  # A multiple of 1 to 16, so that the usual shares of a vote are whole.
+
+
+@dataclass(frozen=True)
+class GroupIndex:
+    """Item i belongs to part `of[i]`, one of `size`."""
+
+    of: Indices
+    size: int
+
+    @classmethod
+    def by(cls, keys: Numbers) -> "GroupIndex":
+        """One part for each distinct key, in rising order."""
+        distinct, places = np.unique(keys, return_inverse=True)
+        return cls(places, len(distinct))
+
+    @classmethod
+    def runs(cls, first: Numbers, second: Numbers) -> "GroupIndex":
+        """One part for each run of items that are equal in both arrays."""
+        is_start = np.ones(len(first), bool)
+        is_start[1:] = (first[1:] != first[:-1]) | (second[1:] != second[:-1])
+        return cls(np.cumsum(is_start) - 1, int(np.count_nonzero(is_start)))
+
+    def only(self, kept: Flags) -> "GroupIndex":
+        """Some of the parts, renumbered, with their items."""
+        return GroupIndex((np.cumsum(kept) - 1)[self.of[kept[self.of]]], int(kept.sum()))
+
+    def count(self) -> Indices:
+        return np.bincount(self.of, minlength=self.size)
+
+    def sum(self, values: Numbers) -> Floats:
+        return np.bincount(self.of, values, self.size).astype(np.float64, copy=False)
+
+    def sum_rows(self, matrix: Floats) -> Floats:
+        width = matrix.shape[1]
+        slots = (self.of * width)[:, None] + np.arange(width)
+        sums = GroupIndex(slots.ravel(), self.size * width).sum(matrix.ravel())
+        return sums.reshape(self.size, width)
+
+    def max(self, values: Numbers, least: float = -np.inf) -> Floats:
+        highest = np.full(self.size, least, np.float64)
+        np.maximum.at(highest, self.of, values.astype(np.float64, copy=False))
+        return highest
+
+    def common(self, values: Indices) -> Indices:
+        """Per part, the value that all its items have."""
+        result = np.zeros(self.size, np.intp)
+        result[self.of] = values
+        return result
+
+    def best(self, scores: Numbers) -> Indices:
+        """Per part, its first item with the highest score. No part may be empty."""
+        leaders = np.flatnonzero(scores == self.max(scores)[self.of])
+        first = np.full(self.size, len(scores))
+        np.minimum.at(first, self.of[leaders], leaders)
+        return first
+
+    def share(self, values: Numbers) -> Floats:
+        """Each item's share of its part's sum."""
+        return values / np.maximum(self.sum(values), 1e-300)[self.of]
+
+    def is_median(self, values: Floats, weights: Floats) -> Flags:
+        """Each item: it has weight, and at most half of its part's lies on either side of it."""
+        # As whole numbers, so that the running sum does not round by the parts before.
+        units = np.rint(weights * _UNITS).astype(np.intp)
+        order, totals = np.lexsort((values, self.of)), self.sum(units).astype(np.intp)
+        below = np.empty_like(units)
+        below[order] = np.cumsum(units[order]) - units[order]
+        below -= (np.cumsum(totals) - totals)[self.of]
+        larger_side = np.maximum(below, totals[self.of] - below - units)
+        return np.asarray((units > 0) & (2 * larger_side <= totals[self.of]))
+
+    def softmax(self, scores: Floats) -> Floats:
+        return self.share(np.exp(scores - self.max(scores)[self.of]))

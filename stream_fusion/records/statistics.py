@@ -1,0 +1,58 @@
+"""What is known of the whole database, frozen at training so that a cluster fuses by itself."""
+
+from dataclasses import dataclass
+
+from stream_fusion.records.batch import Floats
+from stream_fusion.records.confusions import Confusions
+from stream_fusion.records.constraints import Constraint
+from stream_fusion.records.domains import Domain
+from stream_fusion.records.features.linear import Counts, Vocabulary
+from stream_fusion.records.similarity import Hierarchy, Similarity
+from stream_fusion.records.source_votes import SourceIndex
+
+
+@dataclass(frozen=True)
+class AttributeStatistics:
+    """One attribute."""
+
+    domain: Domain
+    trust: Floats  # The weight of each source's vote; the last is for any other source.
+    wrong_values: float  # How many a mistaken source in effect chooses among.
+    frequencies: Counts
+    common_values: Vocabulary
+    similarity: Similarity
+    hierarchy: Hierarchy
+    confusions: Confusions
+
+
+@dataclass(frozen=True)
+class Authorities:
+    """The systems of record, as the labels showed them."""
+
+    sources: Vocabulary  # Places in the index of sources.
+    shapes: Vocabulary  # Formats that betray one, in records that name no source.
+
+    def __bool__(self) -> bool:
+        return bool(len(self.sources.keys) or len(self.shapes.keys))
+
+
+@dataclass(frozen=True)
+class DatasetStatistics:
+    profiles: dict[str, AttributeStatistics]
+    partners: tuple[str, ...]  # The attributes that describe a record to the others.
+    source_index: SourceIndex
+    trust_variance: Floats  # Per source, as `trust`: how unsure its weight is.
+    authorities: Authorities
+    shapes: Vocabulary  # Formats of values.
+    layouts: Vocabulary  # Formats of whole records, which betray a source that is not named.
+    rules: tuple[str, ...]  # The denial constraints, as the config gave them.
+    constraints: tuple[Constraint, ...]
+    index: Counts  # For the constraints that compare a record with those of other clusters.
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {name: profile.domain.kind.name for name, profile in self.profiles.items()}
+
+    @property
+    def domains(self) -> dict[str, Domain]:
+        return {name: profile.domain for name, profile in self.profiles.items()}

@@ -1,0 +1,121 @@
+"""Simple ways to decide an attribute, which compete with the learned stages on held-out labels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_fusion.records.batch import Floats
+from stream_fusion.records.features.linear import SparseFeatures, Weights, is_highest
+from stream_fusion.records.features.registry import FEATURES
+from stream_fusion.records.group_index import Flags, GroupIndex
+from stream_fusion.records.training.stagewise import Stagewise
+from stream_fusion.records.training.training_set import FOLDS
+
+MODEL, AGREEMENT = "model", "agreement"
+_RULES = {
+    "vote": "most_votes",
+    "max": "highest",
+    "min": "lowest",
+    "median": "median",
+    "longest": "longest",
+    "newest": "newest",
+    "oldest": "oldest",
+}
+_RULE_WEIGHT = 2.0
+_TIE_BREAK = 1e-4  # Agreement settles what a rule leaves open.
+_RANKED_SOURCES = 5
+_LEAST_GAIN = 0.05  # Of the disputes. A rule's confidence is coarse, so a slight lead does not pay.
+# Standard errors by which a challenger must lead. Of the many rules, one may well be lucky.
+_DOUBT_OF_MODEL = 0.5
+_DOUBT_OF_RULES = 1.7
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    weights: Weights | None  # None for the learned stages.
+    scores: Floats  # Held out, per contested candidate.
+
+
+def choose_winners(stagewise: Stagewise, learned_scores: list[Floats]) -> list[Contender]:
+    """By attribute. The stages must lead the agreement, there or over all attributes."""
+    contests = [_Contest(stagewise, place, own) for place, own in enumerate(learned_scores)]
+    gains = np.concatenate([own.hits(own.learned) - own.hits(own.agreement) for own in contests])
+    return [own.winner(_standard_errors(gains) > _DOUBT_OF_MODEL) for own in contests]
+
+
+def _standard_errors(gains: Floats) -> float:
+    return float(gains.sum() / np.sqrt(gains @ gains + 1e-9))
+
+
+class _Contest:
+    """For one attribute. Without labels of its own, it keeps to the agreement."""
+
+    def __init__(self, stagewise: Stagewise, place: int, learned_scores: Floats) -> None:
+        self._stagewise, self._place = stagewise, place
+        training_set, weights = stagewise.training_set, stagewise.agreement[place]
+        self._rivals = training_set.rivals[place]
+        labels = list(training_set.labels.values())[place]
+        is_real = training_set.is_real[self._rivals.of]
+        self._is_right = labels.is_right[labels.cells.is_contested] & is_real
+        self.learned = Contender(MODEL, None, learned_scores)
+        self.agreement = Contender(AGREEMENT, weights, stagewise.scores(place, weights))
+
+    def hits(self, contender: Contender) -> Floats:
+        """Per cluster."""
+        winners = is_highest(self._rivals, contender.scores.round(9))
+        return self._rivals.sum(self._rivals.share(winners) * self._is_right)
+
+    def winner(self, model_leads_overall: bool) -> Contender:
+        if not self._is_right.any():
+            return self.agreement
+        needed = -_DOUBT_OF_MODEL if model_leads_overall else _DOUBT_OF_MODEL
+        best = self.learned if self._lead(self.learned, self.agreement) > needed else self.agreement
+        rules = [
+            *_rules(self._stagewise, self._place),
+            _source_priority(self._stagewise, self._place, self._is_right),
+        ]
+        better = [rule for rule in rules if self._beats(rule, best)]
+        return max(better, key=lambda rule: self.hits(rule).sum(), default=best)
+
+    def _beats(self, rule: Contender, best: Contender) -> bool:
+        """A rule that never fails, where agreement clearly does, need not lead the model too."""
+        hits, cells = self.hits(rule).sum(), np.count_nonzero(self._rivals.sum(self._is_right))
+        rival = self.agreement if hits == cells else best
+        is_worth_it = hits == cells or hits - self.hits(best).sum() >= _LEAST_GAIN * cells
+        return bool(is_worth_it and self._lead(rule, rival) > _DOUBT_OF_RULES)
+
+    def _lead(self, one: Contender, other: Contender) -> float:
+        return _standard_errors(self.hits(one) - self.hits(other))
+
+
+def _rules(stagewise: Stagewise, place: int) -> Iterator[Contender]:
+    for name, feature in _RULES.items():
+        weights = _with_tie_break({feature: np.array([_RULE_WEIGHT])})
+        yield Contender(name, weights, stagewise.scores(place, weights))
+
+
+def _source_priority(stagewise: Stagewise, place: int, is_right: Flags) -> Contender:
+    """The sources in order of their accuracy on the labels."""
+    claims, rivals = stagewise.static[place]["sources"], stagewise.training_set.rivals[place]
+    assert isinstance(claims, SparseFeatures)
+    by_source = GroupIndex(claims.columns, claims.width)
+    is_labelled = rivals.sum(is_right)[rivals.of] > 0
+    folds = stagewise.training_set.folds[rivals.of]
+
+    def fit(counted: Flags) -> Weights:
+        seen = by_source.sum(counted[claims.rows])
+        accuracy = (by_source.sum((counted * is_right)[claims.rows]) + 1) / (seen + 3)
+        ranked = np.argsort(-accuracy[:-1], kind="stable")[:_RANKED_SOURCES]
+        weights = np.zeros(claims.width)
+        weights[ranked] = 2 * _RULE_WEIGHT * 0.45 ** np.arange(len(ranked))  # Above all later.
+        return _with_tie_break({"sources": weights})
+
+    fits = [fit(is_labelled & (folds != fold)) for fold in range(FOLDS)]
+    scores = np.choose(folds, [stagewise.scores(place, own) for own in fits], mode="clip")
+    return Contender("source_priority", fit(is_labelled), scores)
+
+
+def _with_tie_break(weights: Weights) -> Weights:
+    return {id: prior * _TIE_BREAK for id, prior in FEATURES.priors.items()} | weights

@@ -1,0 +1,129 @@
+"""Takes stock of the training records: the model's `DatasetStatistics`."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from stream_fusion.records.batch import NO_CLAIM, Batch, Indices
+from stream_fusion.records.cells import Cells
+from stream_fusion.records.confusions import Confusions
+from stream_fusion.records.constraints import Constraint, parse_constraints
+from stream_fusion.records.domains import Domain
+from stream_fusion.records.features.context import constrained_table, layout_hashes
+from stream_fusion.records.features.linear import Counts, Vocabulary, mix
+from stream_fusion.records.similarity import Hierarchy, Pairs, Similarity, Support
+from stream_fusion.records.source_votes import SourceIndex, SourceVotes
+from stream_fusion.records.statistics import AttributeStatistics, DatasetStatistics
+from stream_fusion.records.training.authorities import find_authorities
+from stream_fusion.records.training.confusions import few_values, learn_confusions
+from stream_fusion.records.training.labels import Labels
+from stream_fusion.records.training.similarity import learn_hierarchy, learn_similarity
+from stream_fusion.records.training.source_trust import Agreement, SourceTrust
+
+MAX_SOURCES = 20_000
+_MAX_PARTNERS = 12  # Every attribute is weighed against each of these.
+_MAX_COUNTED = 200_000
+_MAX_COLUMNS = 1000
+_MIN_SIGHTINGS = 5  # For a value or format to get a weight of its own.
+
+
+def compute_statistics(
+    batch: Batch, labels: dict[str, Labels], domains: Mapping[str, Domain], rules: tuple[str, ...]
+) -> DatasetStatistics:
+    cells = {name: known.cells for name, known in labels.items()}
+    constraints = parse_constraints(rules, cells)
+    trust, profiles = _from_agreement(batch, labels, domains)
+    partners = sorted(cells, key=lambda name: -len(cells[name].rows))[:_MAX_PARTNERS]
+    described = [cells[name] for name in partners]
+    shapes = [found.readings["format"]["shapes"][found.codes].ravel() for found in cells.values()]
+    return DatasetStatistics(
+        profiles,
+        tuple(partners),
+        trust.index,
+        trust.variance,
+        find_authorities(batch, labels, trust.index, described),
+        _commonest(np.concatenate(shapes).astype(np.intp)),
+        _commonest(layout_hashes(described)),
+        rules,
+        constraints,
+        _index(batch, cells, domains, constraints),
+    )
+
+
+def _from_agreement(
+    batch: Batch, labels: dict[str, Labels], domains: Mapping[str, Domain]
+) -> tuple[SourceTrust, dict[str, AttributeStatistics]]:
+    places = _busiest_sources(batch)
+    apart = SourceIndex(places, np.arange(len(places))).locate(batch.sources)
+    real = {name: known.cells.only(known.cells.is_real) for name, known in labels.items()}
+    supports = {name: _support(cells, SourceVotes.of(cells, apart)) for name, cells in real.items()}
+    trust = Agreement(supports, batch.sources, places).learn(labels)
+
+    grouped, profiles = trust.index.locate(batch.sources), {}
+    for name, cells in real.items():
+        votes, support = SourceVotes.of(cells, grouped), supports[name]
+        similarity, confusions = support.similarity, Confusions.none()
+        if values := few_values(cells, votes):
+            # The confusions already say which values are alike.
+            similarity = Similarity()
+            confusions = learn_confusions(cells, votes, trust.weights[name], values)
+        profiles[name] = AttributeStatistics(
+            domains[name],
+            trust.weights[name],
+            trust.wrong_values[name],
+            support.frequencies,
+            _commonest(cells.contests.usual["canonical"]),
+            similarity,
+            learn_hierarchy(cells, votes, support.frequencies),
+            confusions,
+        )
+    return trust, profiles
+
+
+def _support(cells: Cells, votes: SourceVotes) -> Support:
+    """Without a hierarchy, which needs to know the copiers: their typos look seconded."""
+    none = Vocabulary(np.zeros(0, np.intp))
+    frequencies = _counts(cells.usual["canonical"], otherwise=1)
+    similarity = Similarity() if few_values(cells, votes) else learn_similarity(cells, votes)
+    return Support(Pairs.of(cells), similarity, Hierarchy(none, none), frequencies)
+
+
+def _busiest_sources(batch: Batch) -> dict[str, int]:
+    sources = batch.sources
+    records = np.bincount(sources.codes[sources.codes != NO_CLAIM], minlength=len(sources.values))
+    ranked = sorted(zip(-records, sources.values, strict=True))[:MAX_SOURCES]
+    return {name: place for place, name in enumerate(sorted(name for n, name in ranked if n))}
+
+
+def _index(
+    batch: Batch,
+    cells: dict[str, Cells],
+    domains: Mapping[str, Domain],
+    constraints: tuple[Constraint, ...],
+) -> Counts:
+    """For each dependency, how many clusters claim each left side, and each pair of sides."""
+    table = constrained_table(batch, cells, domains, constraints)
+    keys = [np.zeros(0, np.intp)]
+    for number, constraint in enumerate(constraints):
+        if found := table.dependency_keys(constraint, number):
+            is_known, given, whole = found
+            rows = np.flatnonzero(is_known)
+            rows = rows[np.unique(mix(whole, table.cluster_of_row)[rows], return_index=True)[1]]
+            keys += [given[rows], whole[rows]]
+    return _counts(np.concatenate(keys), otherwise=0)
+
+
+def _counts(keys: Indices, otherwise: int) -> Counts:
+    """A hash seen once is left out: it would only recognise its own cluster."""
+    kept, counts = _frequent(keys, least=2, limit=_MAX_COUNTED)
+    return Counts(Vocabulary(kept), np.append(counts, otherwise))
+
+
+def _commonest(keys: Indices) -> Vocabulary:
+    return Vocabulary(_frequent(keys, _MIN_SIGHTINGS, _MAX_COLUMNS)[0])
+
+
+def _frequent(keys: Indices, least: int, limit: int) -> tuple[Indices, Indices]:
+    distinct, counts = np.unique(keys, return_counts=True)
+    kept = np.sort(np.argsort(-counts, kind="stable")[: min(limit, int((counts >= least).sum()))])
+    return distinct[kept], counts[kept]

@@ -1,0 +1,188 @@
+"""Learns a record model from clustered records and, if there are any, true values."""
+
+from collections.abc import Callable, Container
+from dataclasses import dataclass, replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from stream_fusion.config import Config
+from stream_fusion.errors import FusionError
+from stream_fusion.records.batch import NO_CLAIM, Batch
+from stream_fusion.records.confidence import Calibration
+from stream_fusion.records.constraints import parse_constraints
+from stream_fusion.records.features.linear import Weights
+from stream_fusion.records.features.novelty import situations
+from stream_fusion.records.features.registry import FEATURES
+from stream_fusion.records.group_index import Flags
+from stream_fusion.records.ignored import without_ignored
+from stream_fusion.records.model import AttributeModel, RecordModel
+from stream_fusion.records.similarity import MAX_BACKERS
+from stream_fusion.records.statistics import DatasetStatistics
+from stream_fusion.records.training.baselines import AGREEMENT, Contender, choose_winners
+from stream_fusion.records.training.calibration import calibrate, ceilings, held_out_outcomes
+from stream_fusion.records.training.labels import Labels, Truth, label
+from stream_fusion.records.training.outcomes import Outcomes
+from stream_fusion.records.training.profiling import learn_domains
+from stream_fusion.records.training.sampling import labelled_first, take, within
+from stream_fusion.records.training.selection import Selection
+from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
+from stream_fusion.records.training.statistics import compute_statistics
+from stream_fusion.records.training.track_records import TrackRecords, undecidable_attributes
+from stream_fusion.records.training.training_set import TrainingSet
+
+Progress = Callable[[str], None]  # Hears the name of each step as it starts.
+
+_MAX_SURVEYED_CLAIMS = 1_000_000
+_MAX_PAIRS = 4_000_000
+_LEAST_WEIGHT = 1e-7
+_NOVEL_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class TrainingReport:
+    hyperparameters: Hyperparameters | None  # None without labels.
+    winners: dict[str, str]  # By attribute: the learned model, agreement, or a simple rule.
+    held_out: dict[str, Outcomes]  # By attribute, cross-validated on the training labels.
+    source_accuracy: dict[str, float]  # The share of its disputed claims that are upheld.
+    undecidable: list[str]  # The attributes in which agreement cannot tell who is right.
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """Lists are by attribute."""
+
+    hyperparameters: Hyperparameters | None
+    winners: list[Contender]
+    stages: list[list[Weights]]
+    calibrations: list[Calibration]
+
+
+def train(
+    batch: Batch, truth: Truth, config: Config, progress: Progress | None = None
+) -> tuple[RecordModel, TrainingReport]:
+    """The same input gives the same model. With an empty `truth`, agreement alone teaches it."""
+    progress = progress or (lambda step: None)
+    # The arrays are small: threads would only wait for each other, and change the rounding.
+    with threadpool_limits(1):
+        training_set = prepare(batch, truth, config, progress)
+        stagewise = Stagewise(training_set)
+        fit = _fit_labels(stagewise, progress) if truth else _keep_agreement(stagewise)
+
+    names, scores = list(training_set.labels), [winner.scores for winner in fit.winners]
+    idle = {name: _idle(training_set.context.statistics, name) for name in names}
+    by_attribute = {
+        name: AttributeModel(
+            [_in_use(weights, idle[name]) for weights in fit.stages[place]],
+            _in_use(stagewise.spelling[name]),
+            _novel(training_set, name),
+            _in_use(FEATURES.priors, idle[name]),
+            fit.calibrations[place],
+        )
+        for place, name in enumerate(names)
+    }
+    records = TrackRecords.of(training_set, scores, fit.calibrations)
+    report = TrainingReport(
+        fit.hyperparameters,
+        {name: winner.name for name, winner in zip(names, fit.winners, strict=True)},
+        held_out_outcomes(training_set, scores, fit.calibrations),
+        records.disputes_upheld(training_set.context.statistics.source_index),
+        undecidable_attributes(training_set),
+    )
+    statistics = training_set.context.statistics
+    # Where neither agreement nor labels speak, what the labels showed elsewhere is all there is.
+    profiles = {
+        name: replace(known, trust=records.trust(known.wrong_values))
+        for name, known in statistics.profiles.items()
+        if truth and name in report.undecidable and report.winners[name] == AGREEMENT
+    }
+    statistics = replace(statistics, profiles=statistics.profiles | profiles)
+    return RecordModel(statistics, by_attribute, records.trust()), report
+
+
+def _keep_agreement(stagewise: Stagewise) -> _Fit:
+    places = range(len(stagewise.static))
+    winners = [Contender(AGREEMENT, None, stagewise.scores(at, FEATURES.priors)) for at in places]
+    calibrations = [Calibration(ceiling=own) for own in ceilings(stagewise.training_set)]
+    return _Fit(None, winners, [[FEATURES.priors] for _ in places], calibrations)
+
+
+def _fit_labels(stagewise: Stagewise, progress: Progress) -> _Fit:
+    chosen = Selection(stagewise).choose(progress)
+    progress("Fitting and calibrating")
+    learned = stagewise.design.split(chosen.scores)
+    winners = choose_winners(stagewise, learned)
+    *earlier, last = stagewise.fit(chosen.hyperparameters)
+    # Earlier stages stay as they are, since the other attributes learned from their beliefs.
+    stages = [
+        [*(stage[place] for stage in earlier), winner.weights or last[place]]
+        for place, winner in enumerate(winners)
+    ]
+    calibrations = calibrate(stagewise.training_set, [winner.scores for winner in winners])
+    return _Fit(chosen.hyperparameters, winners, stages, calibrations)
+
+
+def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> TrainingSet:
+    parse_constraints(config.constraints, batch.columns)
+    batch = _usable(without_ignored(batch, config), truth)
+    progress("Reading values")
+    reader = learn_domains(batch, truth, config)
+    labels = label(batch, truth, reader)
+    if truth and not any(known.is_known.any() for known in labels.values()):
+        raise FusionError(
+            "The truth has no value for any cluster and attribute of the records. "
+            "Check that both use the same cluster ids and column names."
+        )
+    if (count := _affordable(labels)) < len(batch.cluster_ids):
+        batch = take(batch, np.arange(count))
+        labels = label(batch, truth, reader)
+    progress("Learning whom to trust")
+    statistics = compute_statistics(batch, labels, reader.domains, config.constraints)
+    return TrainingSet.of(batch, truth, statistics, reader)
+
+
+def _usable(batch: Batch, truth: Truth) -> Batch:
+    """The attributes by name and as many clusters as are worth surveying, labelled ones first."""
+    if all((column.codes == NO_CLAIM).all() for column in batch.columns.values()):
+        raise FusionError(
+            "The records hold no value to learn from. "
+            "Give rows with a cluster_id and at least one more column."
+        )
+    clusters = np.concatenate(labelled_first(batch, truth))
+    batch = replace(batch, columns=dict(sorted(batch.columns.items())))
+    return take(batch, within(batch, clusters, _MAX_SURVEYED_CLAIMS // len(batch.columns)))
+
+
+def _affordable(labels: dict[str, Labels]) -> int:
+    """How many clusters have few enough pairs of rivals, all of which trust weighs many times."""
+    sizes = np.array([own.cells.contests.clusters.count() for own in labels.values()])
+    pairs = np.cumsum((sizes * np.minimum(sizes, MAX_BACKERS)).sum(axis=0))
+    return int(np.searchsorted(pairs, _MAX_PAIRS)) + 1
+
+
+def _novel(training_set: TrainingSet, attribute: str) -> Flags:
+    targets = training_set.labels[attribute].contested_targets
+    cells_seen = targets @ situations(training_set.context, attribute)
+    return np.asarray(cells_seen < _NOVEL_SHARE * targets.sum())
+
+
+def _idle(statistics: DatasetStatistics, attribute: str) -> set[str]:
+    """The features that have a prior weight, but are always zero for this attribute."""
+    known = statistics.profiles[attribute]
+    is_used = {
+        "cluster_violations": statistics.constraints,
+        "dataset_violations": statistics.constraints,
+        "system_of_record": statistics.authorities,
+        "confusions": len(known.confusions.base_rates),
+        "alike_claims": known.similarity.nearness or known.similarity.overlap,
+    }
+    return {id for id, used in is_used.items() if not used}
+
+
+def _in_use(weights: Weights, idle: Container[str] = ()) -> Weights:
+    """Scoring need not compute a feature that has no weight."""
+    return {
+        id: own
+        for id, own in weights.items()
+        if (np.abs(own) > _LEAST_WEIGHT).any() and id not in idle
+    }

@@ -1,0 +1,97 @@
+"""The clusters that stage models are fitted on: labelled, unlabelled and augmented ones."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from stream_fusion.records.batch import Batch, Floats, Indices
+from stream_fusion.records.domains import ClaimReader
+from stream_fusion.records.features.candidates import Candidates, Predictions
+from stream_fusion.records.features.context import FeatureContext
+from stream_fusion.records.group_index import Flags, GroupIndex
+from stream_fusion.records.statistics import DatasetStatistics
+from stream_fusion.records.training.augmentation import augment
+from stream_fusion.records.training.labels import Labels, Truth, label
+from stream_fusion.records.training.sampling import labelled_first, take, within
+
+FOLDS = 4
+MAX_AUGMENTATION = 0.3
+_MAX_LABELLED_CLAIMS = 120_000
+_MAX_UNLABELLED_CLAIMS = 40_000
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Arrays are per cluster. An augmented cluster lies in the fold of its original."""
+
+    context: FeatureContext
+    labels: dict[str, Labels]
+    folds: Indices  # -1 without labels.
+    augmentation_needed: Floats  # The amount from which it is used; 0 for a real cluster.
+
+    @classmethod
+    def of(
+        cls, batch: Batch, truth: Truth, statistics: DatasetStatistics, reader: ClaimReader
+    ) -> "TrainingSet":
+        width = len(batch.columns)
+        labelled, unlabelled = labelled_first(batch, truth)
+        labelled = within(batch, labelled, _MAX_LABELLED_CLAIMS // width)
+        unlabelled = within(batch, unlabelled, _MAX_UNLABELLED_CLAIMS // width)
+        copies = labelled[: int(MAX_AUGMENTATION * len(labelled))]  # They are in random order.
+        batch = take(batch, np.concatenate((labelled, unlabelled, copies)))
+        needed = np.zeros(len(batch.cluster_ids))
+        needed[len(needed) - len(copies) :] = (np.arange(len(copies)) + 1) / max(len(labelled), 1)
+        folds = np.arange(len(labelled)) % FOLDS
+        folds = np.concatenate((folds, np.full(len(unlabelled), -1), folds[: len(copies)]))
+
+        batch = _augmented(batch, label(batch, truth, reader, statistics), needed > 0)
+        labels = label(batch, truth, reader, statistics)
+        context = FeatureContext(
+            batch, {name: known.cells for name, known in labels.items()}, statistics
+        )
+        return cls(context, labels, folds, needed)
+
+    @property
+    def is_real(self) -> Flags:
+        return np.equal(self.augmentation_needed, 0)
+
+    @cached_property
+    def candidates(self) -> list[Candidates]:
+        return [Predictions(self.context).candidates(name) for name in self.labels]
+
+    @property
+    def rivals(self) -> list[GroupIndex]:
+        """By attribute: its contested candidates, by cluster."""
+        return [known.cells.contests.clusters for known in self.labels.values()]
+
+    def targets(self, clusters: Flags) -> Floats:
+        """The labels of these clusters, over the contested candidates of all attributes."""
+        return np.concatenate(
+            [
+                known.contested_targets * clusters[known.cells.contests.clusters.of]
+                for known in self.labels.values()
+            ]
+        )
+
+    def weak_weights(self) -> Floats:
+        """Per contested candidate: a weight by which unlabelled cells count as much as labelled."""
+        weights = []
+        for known in self.labels.values():
+            cells = known.cells
+            is_disputed = self.is_real & (cells.contests.clusters.count() > 0)
+            is_weak = is_disputed & ~known.is_known
+            ratio = (is_disputed & known.is_known).sum() / max(is_weak.sum(), 1)
+            weights.append(min(ratio, 1) * is_weak[cells.contests.clusters.of])
+        return np.concatenate(weights)
+
+
+def _augmented(batch: Batch, labels: dict[str, Labels], is_copy: Flags) -> Batch:
+    chance, columns = np.random.default_rng(0), {}
+    for name, known in labels.items():
+        cells = known.cells
+        is_wrong = (is_copy & known.is_known)[cells.clusters.of] & ~known.is_right & cells.is_real
+        columns[name] = augment(
+            batch.columns[name], cells.spread(is_wrong[cells.claims.of]), chance
+        )
+    return replace(batch, columns=columns)

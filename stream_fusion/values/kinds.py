@@ -1,0 +1,186 @@
+"""The kinds of attribute, each with its own idea of which spellings are one value."""
+
+import json
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import NamedTuple
+from unicodedata import normalize
+
+from msgspec.structs import replace
+
+from stream_fusion.values.addresses import read_postcode, read_street
+from stream_fusion.values.codes import read_code, read_version
+from stream_fusion.values.dates import could_be_time, read_time
+from stream_fusion.values.folding import fold, plain_marks, read_text, repair, unaccented, words
+from stream_fusion.values.internet import read_email, read_url
+from stream_fusion.values.lists import items_of
+from stream_fusion.values.meaning import CLEARED, MAX_DETAILS, Kind, Meaning, Value
+from stream_fusion.values.numbers import read_number
+from stream_fusion.values.phones import read_phone
+from stream_fusion.values.placeholders import is_no_name, is_null_word, is_placeholder
+from stream_fusion.values.proper_names import read_company, read_people, read_proper_name
+
+_LONGEST_PARSED = 80  # Longer text is no number, time or code.
+_LONGEST_NAME = 2048  # Nor is this a name or an address.
+_DIGIT = re.compile(r"\d")
+_YES = "true t yes y 1 1.0 on ja j oui si s sim vrai wahr verdadero vero tak ano igen kylla evet "
+_NO = "false f no n 0 0.0 off nein nee nej nei non nao faux falsch falso nie ne nem ei hayir "
+_YES, _NO = _YES + "да はい 是", _NO + "нет いいえ 否"
+_FLAGS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)
+# What people type to get past a field that demands digits.
+_FILLED_FIELDS = {digit * length for digit in "019" for length in range(8, 13)} | {"1234567890"}
+_MILLI_OR_MEGA = re.compile(r"\d ?([mM])(?:Wh?|V|A|Hz|Pa|J|N)\b")
+
+Parser = Callable[[str, Kind], Meaning | None]
+
+
+def read_flag(text: str, kind: Kind) -> Meaning | None:
+    flag = _FLAGS.get(unaccented(fold(text)))
+    return None if flag is None else Meaning(str(flag), magnitude=flag)
+
+
+def _read_any(text: str, kind: Kind) -> Meaning | None:
+    """What a value shows by itself that it is."""
+    if len(text) <= _LONGEST_PARSED and _DIGIT.search(text):
+        if text in _FILLED_FIELDS and kind.name == "auto":
+            return Meaning(text, is_placeholder=True)
+        meaning = text[0] == "+" and read_phone(text, kind)
+        meaning = meaning or read_number(text, kind) or read_time(text, kind)
+        if meaning := meaning or read_phone(text, kind):
+            return meaning
+    return (read_email(text, kind) or read_url(text, kind)) if "." in text else None
+
+
+def _read_any_code(text: str, kind: Kind) -> Meaning | None:
+    is_digits = kind.zero_padded and text.removesuffix(".0").isdigit()
+    return (None if is_digits else _read_any(text, kind)) or read_code(text, kind)
+
+
+def _never(text: str) -> bool:
+    return False
+
+
+def _always(text: str) -> bool:
+    return True
+
+
+def _could_be_number(text: str) -> bool:
+    """Digits among other words may be an amount with a unit; a date or an address is none."""
+    return bool(_DIGIT.search(text)) and not _read_any(text, Kind())
+
+
+def _could_be_phone(text: str) -> bool:
+    """Several numbers may share a field, or one have a remark."""
+    return len(_DIGIT.findall(text)) > 6 and not _read_any(text, Kind())
+
+
+def _could_be_code(text: str) -> bool:
+    """Letters alone can be one, but a sentence cannot."""
+    return text.count(" ") < 2 or bool(_DIGIT.search(text))
+
+
+def _could_be_name(text: str) -> bool:
+    return any(map(str.isalpha, text)) and not (read_email(text, Kind()) or "://" in text)
+
+
+class _Reading(NamedTuple):
+    parse: Parser | None = None
+    as_words: Callable[[str], Meaning] = read_text  # For what the parser declines.
+    could_fit: Callable[[str], bool] = _always  # Likewise.
+    is_null: Callable[[str], bool] = is_null_word
+    longest: int = _LONGEST_PARSED
+
+
+_READINGS = {
+    "auto": _Reading(_read_any, is_null=_never, longest=_LONGEST_NAME),
+    "text": _Reading(is_null=_never),
+    "exact": _Reading(is_null=_never),
+    "name": _Reading(None, read_people, _could_be_name, is_no_name),
+    "company": _Reading(None, read_company, _could_be_name, is_no_name),
+    "proper_name": _Reading(None, read_proper_name, _could_be_name, _never),
+    "street": _Reading(None, read_street, _could_be_name),
+    "postcode": _Reading(read_postcode, could_fit=_never),
+    "phone": _Reading(read_phone, could_fit=_could_be_phone),
+    "email": _Reading(
+        read_email, could_fit=lambda text: text.count("@") > 1, longest=_LONGEST_NAME
+    ),
+    "url": _Reading(read_url, could_fit=lambda text: "://" in text, longest=_LONGEST_NAME),
+    "boolean": _Reading(read_flag, could_fit=_never),
+    "number": _Reading(read_number, could_fit=_could_be_number),
+    "time": _Reading(read_time, could_fit=could_be_time),
+    "code": _Reading(_read_any_code, could_fit=_could_be_code),
+    "version": _Reading(read_version, could_fit=lambda text: bool(_DIGIT.search(text))),
+    "list": _Reading(),
+}
+# By the names that a config may give.
+KINDS = {name: Kind(name) for name in _READINGS} | {
+    "time_day_first": Kind("time", "day_first"),
+    "time_month_first": Kind("time", "month_first"),
+}
+
+
+def interpret(kind: Kind, value: Value) -> Meaning:
+    """What a value means in an attribute of this kind.
+
+    >>> [interpret(Kind("text"), text).is_placeholder for text in ("N/A", "NA", "Null")]
+    [True, False, False]
+    """
+    if kind.name == "list" and value != CLEARED:
+        return _read_list(value, kind)
+    if type(value) is not str:
+        return _interpret_json(kind, value)
+    if value.isascii() and "&" not in value:  # As nearly all are, and then only gaps need repair.
+        text = " ".join(value.split())
+        flaws = int(text != value)
+    else:
+        text = plain_marks(repaired := repair(value))
+        # `Ren&eacute;` is worse than `Rene`, for all its accent.
+        is_damaged = len(repaired) < len(normalize("NFC", " ".join(value.split())))
+        flaws = (repaired != value) + 2 * is_damaged
+    parse, _, _, _, longest = _READINGS[kind.name]
+    meaning = parse(text, kind) if parse and len(text) <= longest else None
+    meaning = meaning or _read_words(value, text, kind)
+    return replace(meaning, quality=meaning.quality - flaws) if flaws else meaning
+
+
+def as_json(value: Value) -> str:
+    return json.dumps(value, sort_keys=True, default=str)
+
+
+def _read_words(value: str, text: str, kind: Kind) -> Meaning:
+    if value == CLEARED:
+        return Meaning(CLEARED)
+    folded, reading = fold(text), _READINGS[kind.name]
+    if is_placeholder(text, folded) or reading.is_null(folded):
+        return Meaning(folded, is_placeholder=True)
+    if kind.name == "exact":
+        return Meaning(value, pieces=words(folded))
+    meaning = (reading.as_words if len(text) <= _LONGEST_NAME else read_text)(text)
+    # The one place where case changes a word, unless all the words are in capitals.
+    if (units := _MILLI_OR_MEGA.findall(text)) and not (text.isupper() and text.count(" ") > 1):
+        details = (*meaning.details, *[""] * MAX_DETAILS)[: MAX_DETAILS - 1]
+        meaning = replace(meaning, details=(*details, "".join(units)))
+    return meaning if reading.could_fit(text[:_LONGEST_NAME]) else replace(meaning, is_misfit=True)
+
+
+def _interpret_json(kind: Kind, value: Value) -> Meaning:
+    if isinstance(value, list | dict):
+        items = value if isinstance(value, list) else []
+        pieces = tuple(dict.fromkeys(map(fold, map(str, items))))
+        return Meaning(f"\0{as_json(value)}", (), pieces, is_placeholder=not value)
+    is_decimal = isinstance(value, float | Decimal)
+    text = format(Decimal(str(value)), "f") if is_decimal else as_json(value)
+    return interpret(replace(kind, decimal_mark=None), text)  # JSON has one locale.
+
+
+def _read_list(value: Value, kind: Kind) -> Meaning:
+    """A set: neither order nor repeats count."""
+    of_items = replace(kind, name="auto")
+    meanings = [interpret(of_items, item) for item in items_of(value, is_delimited=True)]
+    if isinstance(value, str) and (whole := interpret(of_items, value)).is_placeholder:
+        return whole
+    real = [meaning for meaning in meanings if not meaning.is_placeholder]
+    items = sorted({"\0".join((each.canonical, *each.details)).rstrip("\0") for each in real})
+    quality = sum(each.quality for each in real) / max(len(real), 1) - (len(items) < len(meanings))
+    return Meaning(as_json(items), (), tuple(items), quality=quality, is_placeholder=not items)

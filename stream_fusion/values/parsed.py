@@ -1,0 +1,211 @@
+"""All that scoring needs to know of a value, worked out once and held as numbers only."""
+
+import struct
+from collections.abc import Callable, Iterable
+from functools import partial
+from hashlib import blake2b
+from itertools import compress, count, repeat
+from operator import not_
+from typing import Any, TypeVar
+from zlib import adler32, crc32
+
+import numpy as np
+from msgspec.structs import astuple
+from numpy.typing import NDArray
+
+from stream_fusion.values.dates import frame_and_clock, read_clock
+from stream_fusion.values.format_features import EMBEDDING_SIZE, FORMAT, embed, formats_of
+from stream_fusion.values.kinds import as_json, interpret
+from stream_fusion.values.meaning import MAX_DETAILS, MAX_PARTIAL, Kind, Meaning, Value
+
+MAX_PIECES = 41
+PARSED_VALUE = np.dtype(
+    [
+        ("spelling", "<i8"),  # Hashes, as are details, pieces and partial forms, where 0 is none.
+        ("canonical", "<i8"),
+        ("identity", "<i8"),  # Of the canonical form with the details.
+        ("instant", "<i8"),  # Microseconds, or 0.
+        ("magnitude", "<f8"),
+        ("quality", "<f4"),
+        ("details", "<u4", MAX_DETAILS),
+        ("pieces", "<u4", MAX_PIECES),
+        ("partial", "<u4", MAX_PARTIAL),  # The low halves of their canonical hashes.
+        ("format", FORMAT),
+        ("embedding", "i1", EMBEDDING_SIZE),
+        ("is_placeholder", "?"),
+        ("is_misfit", "?"),
+        ("is_dated", "?"),
+    ],
+    align=True,
+)
+ParsedValues = NDArray[Any]  # Of PARSED_VALUE.
+Flags = NDArray[np.bool_]
+T = TypeVar("T", str, tuple[str, ...])
+
+_CACHE_SIZE = 200_000  # About 70 MB when full.
+_LONGEST_CACHED = 256
+_CHUNK = 4096
+_MEMO_SIZE, _LONGEST_MEMO = 8192, 40
+_CLOCK_READING = np.dtype([("canonical", "<i8"), ("seconds", "<i8"), ("piece", "<u4")])
+_RAW = np.dtype((np.void, PARSED_VALUE.itemsize))
+_MIXERS = np.cumprod(np.full(MAX_DETAILS, 0x5851F42D4C957F2D))  # Overflow wraps, as intended.
+_SECONDS_A_YEAR = 365.2425 * 86_400
+
+
+class ValueParser:
+    """Reads values as a kind, and remembers the latest spellings from call to call."""
+
+    def __init__(self) -> None:
+        self._known: dict[Kind, dict[str, bytes]] = {}
+
+    def parse(self, values: list[Value], kind: Kind) -> ParsedValues:
+        """A new array, which the caller may change."""
+        if sum(map(len, self._known.values())) > _CACHE_SIZE:
+            self._known.clear()
+        known = self._known.setdefault(kind, {})
+        is_text = set(map(type, values)) <= {str}
+        keys = values if is_text else [value if type(value) is str else "" for value in values]
+        packed = list(map(known.get, keys, repeat(b"")))
+        missing = list(compress(count(), map(not_, packed)))
+        for start in range(0, len(missing), _CHUNK):
+            places = missing[start : start + _CHUNK]
+            new = list(map(values.__getitem__, places))
+            has_room = len(known) <= _CACHE_SIZE
+            parsed = parse_uncached(new, kind).view(_RAW).tolist()
+            for place, reading in zip(places, parsed, strict=True):
+                packed[place] = reading
+                if has_room and 0 < len(key := keys[place]) <= _LONGEST_CACHED:
+                    known[key] = reading
+        return np.frombuffer(bytearray().join(packed), PARSED_VALUE)
+
+
+def parse_uncached(values: list[Value], kind: Kind) -> ParsedValues:
+    parsed = _parse_times(values, kind) if kind.name == "time" else _parse_meanings(values, kind)
+    parsed["identity"] = parsed["canonical"] + (parsed["details"] * _MIXERS).sum(axis=1)
+    # The mark keeps the number 1 and the text "1" apart as spellings. UTF-8 never holds it.
+    spellings = [
+        value.encode("utf-8", "surrogatepass")
+        if type(value) is str
+        else as_json(value).encode() + b"\xff"
+        for value in values
+    ]
+    parsed["spelling"] = np.fromiter(map(crc32, spellings), np.int64) << 32
+    parsed["spelling"] |= np.fromiter(map(adler32, spellings), np.int64)
+    parsed["format"] = formats_of(spellings)
+    parsed["embedding"] = embed(spellings)
+    return parsed
+
+
+def _parse_meanings(values: list[Value], kind: Kind) -> ParsedValues:
+    parsed = np.zeros(len(values), PARSED_VALUE)
+    if not values:
+        return parsed
+    columns = zip(*map(astuple, map(interpret, repeat(kind), values)), strict=True)
+    fields = dict(zip(Meaning.__struct_fields__, columns, strict=True))
+    parsed["canonical"] = np.frombuffer(b"".join(map(_digest, fields["canonical"])), "<i8")
+    parsed["details"] = _table(map(_hash_details, fields["details"]), MAX_DETAILS)
+    parsed["pieces"] = _table(map(_hash_pieces, fields["pieces"]), MAX_PIECES)
+    parsed["partial"] = _table(map(_hash_partial, fields["partial"]), MAX_PARTIAL)
+    for field in "magnitude", "quality", "is_placeholder", "is_misfit", "is_dated":
+        parsed[field] = np.fromiter(fields[field], PARSED_VALUE[field], len(values))
+    parsed["instant"] = np.nan_to_num((parsed["magnitude"] - fields["utc_offset"]) * 1e6)
+    return parsed
+
+
+def _parse_times(values: list[Value], kind: Kind) -> ParsedValues:
+    """Times seldom repeat, but many differ only in their clock. One of them stands for all."""
+    first_with: dict[object, int] = {}
+    frames, clocks = zip(*map(frame_and_clock, values), strict=True) if values else ((), ())
+    places = np.arange(len(values))
+    models = np.fromiter(map(first_with.setdefault, frames, count()), np.intp, len(values))
+    readings = np.frombuffer(b"".join(map(_clock_reading, clocks)), _CLOCK_READING)
+    models = np.where(readings["seconds"] * readings["seconds"][models] > 0, models, places)
+    own, inverse = np.unique(models, return_inverse=True)
+    parsed = _parse_meanings(list(map(values.__getitem__, own.tolist())), kind)
+    # The model must have been read as its clock, and not as words.
+    is_plain = (parsed["canonical"] == readings["canonical"][own]) & is_real(parsed)
+    parsed = parsed.view(_RAW)[inverse].view(PARSED_VALUE)
+    copies = np.flatnonzero(is_plain[inverse])
+    later = (readings["seconds"] - readings["seconds"][models])[copies]
+    parsed["canonical"][copies] = readings["canonical"][copies]
+    parsed["pieces"][copies, 0] = readings["piece"][copies]
+    parsed["magnitude"][copies] += later
+    parsed["instant"][copies] += later * 10**6 * (parsed["instant"][copies] != 0)
+    others = np.flatnonzero(~is_plain[inverse] & (models != places))
+    parsed[others] = _parse_meanings(list(map(values.__getitem__, others.tolist())), kind)
+    return parsed
+
+
+def _pack_clock(text: str) -> bytes:
+    """With 0 seconds for all but a whole second after midnight."""
+    canonical, seconds = (text and read_clock(text)) or ("", 0.0)
+    whole = int(seconds) if seconds % 1 == 0 else 0
+    return _digest(canonical) + struct.pack("<qI", whole, crc32(canonical.encode()))
+
+
+def is_real(parsed: ParsedValues) -> Flags:
+    return np.asarray(~(parsed["is_placeholder"] | parsed["is_misfit"]))
+
+
+def are_compatible(details: ParsedValues, others: ParsedValues) -> Flags:
+    """Per row of two `details` arrays: nothing that both state differs."""
+    agrees = (details == others) | (details == 0) | (others == 0)
+    return np.asarray(agrees.all(axis=1))
+
+
+def are_same(parsed: ParsedValues, others: ParsedValues) -> Flags:
+    """Per row: the two would pool, if they were alone in a cell. `others` may be one row."""
+    has_form = parsed["canonical"] == others["canonical"]
+    for one, other in (parsed, others), (others, parsed):
+        has_form |= (one["partial"] == other["canonical"].astype(np.uint32)[:, None]).any(axis=1)
+    is_instant = (parsed["instant"] == others["instant"]) & (parsed["instant"] != 0)
+    return np.asarray(is_instant | has_form & are_compatible(parsed["details"], others["details"]))
+
+
+def order_keys(parsed: ParsedValues, among_dates: Flags | bool = False) -> NDArray[np.float64]:
+    """Magnitudes, with instants in UTC. Among dates, a bare year counts and a bare day does not."""
+    keys = np.where(parsed["instant"] != 0, parsed["instant"] / 1e6, parsed["magnitude"])
+    is_short = among_dates & ~parsed["is_dated"]
+    is_year = (keys >= 1000) & (keys < 3000) & ~parsed["details"].any(axis=1)
+    return np.where(is_short, np.where(is_year, (keys - 0.5) * _SECONDS_A_YEAR, np.nan), keys)
+
+
+class _Memo(dict[T, bytes]):
+    """Many spellings share a part. Unlike `lru_cache`, this keeps no long text alive."""
+
+    def __init__(self, compute: Callable[[T], bytes]) -> None:
+        self._compute: Callable[[T], bytes] = compute
+
+    def __missing__(self, key: T) -> bytes:
+        result = self._compute(key)
+        if len(self) >= _MEMO_SIZE:
+            self.clear()
+        if len(key if isinstance(key, str) else "".join(key)) <= _LONGEST_MEMO:
+            self[key] = result
+        return result
+
+
+def _strong_hash(text: str) -> bytes:
+    """Equal ones are taken for equal values, and models store them."""
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+
+
+def _weak_hashes(width: int, texts: tuple[str, ...]) -> bytes:
+    hashes = [crc32(text.encode("utf-8", "surrogatepass")) for text in texts[:width]]
+    return struct.pack(f"<{len(hashes)}I", *hashes).ljust(4 * width, b"\0")
+
+
+def _short_hashes(forms: tuple[str, ...]) -> bytes:
+    halves = [_digest(form)[:4] for form in forms if form]
+    return b"".join(halves[:MAX_PARTIAL]).ljust(4 * MAX_PARTIAL, b"\0")
+
+
+def _table(rows: Iterable[bytes], width: int) -> NDArray[np.uint32]:
+    return np.frombuffer(b"".join(rows), "<u4").reshape(-1, width)
+
+
+_clock_reading = _Memo(_pack_clock).__getitem__
+_digest = _Memo(_strong_hash).__getitem__
+_hash_details = _Memo(partial(_weak_hashes, MAX_DETAILS)).__getitem__
+_hash_pieces = _Memo(partial(_weak_hashes, MAX_PIECES)).__getitem__
+_hash_partial = _Memo(_short_hashes).__getitem__
