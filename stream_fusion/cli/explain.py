@@ -15,7 +15,7 @@ from stream_fusion.engine.explanation import Explanation
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.judge import FactJudge
-from stream_fusion.formats.messages import load_json
+from stream_fusion.formats.json_items import load_json
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.service.clients import read_entity, read_topic
 from stream_fusion.service.settings import BrokerSettings

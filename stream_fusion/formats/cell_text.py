@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from stream_fusion.errors import InvalidItem
-from stream_fusion.formats.messages import load_json
+from stream_fusion.formats.json_items import load_json
 from stream_fusion.formats.times import COUNT, check_not_future, format_time, parse_time
 from stream_fusion.values.dates import shown_order, unix_seconds
 from stream_fusion.values.kinds import interpret

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from stream_fusion.errors import InvalidItem
-from stream_fusion.formats.messages import load_json
+from stream_fusion.formats.json_items import load_json
 from stream_fusion.formats.times import format_time
 from stream_fusion.records.text import as_text
 

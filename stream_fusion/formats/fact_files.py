@@ -13,7 +13,8 @@ from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.formats import tac
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag
 from stream_fusion.formats.ids import check_ids
-from stream_fusion.formats.messages import Item, load_json, parse_fact
+from stream_fusion.formats.json_items import Item, load_json
+from stream_fusion.formats.messages import parse_fact
 from stream_fusion.formats.tables import MissingColumns, Row, Source, at_line, open_text, read_rows
 from stream_fusion.formats.times import row_stamp
 

@@ -4,7 +4,8 @@ from stream_fusion.engine.changes import OverrideChange
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats import review_sheet
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag, parse_list
-from stream_fusion.formats.messages import Item, parse_override
+from stream_fusion.formats.json_items import Item
+from stream_fusion.formats.messages import parse_override
 from stream_fusion.formats.spreadsheet import unguard
 from stream_fusion.formats.tables import Source, at_line, read_rows
 from stream_fusion.formats.times import row_stamp

@@ -12,7 +12,7 @@ from stream_fusion.engine.fused import Evidence
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.cell_text import parse_flag, parse_list
 from stream_fusion.formats.ids import is_rounded
-from stream_fusion.formats.messages import Item, load_json
+from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.output import create
 from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES, unguard, write_csv
 from stream_fusion.records.batch import Value

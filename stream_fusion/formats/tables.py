@@ -17,7 +17,7 @@ import numpy as np
 
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.dead_letters import is_letter, refused_input
-from stream_fusion.formats.messages import load_json
+from stream_fusion.formats.json_items import load_json
 from stream_fusion.records.names import KnownNames, name_key
 
 SEPARATORS = ",;\t|"

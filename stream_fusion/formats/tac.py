@@ -15,7 +15,7 @@ from uuid import UUID, uuid3
 
 from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.claims import canonical
-from stream_fusion.formats.messages import Item
+from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.tables import Row, at_line, open_text
 
 _COLUMNS_2013, _COLUMNS_2014, _COLUMNS_2015 = 9, 7, 8

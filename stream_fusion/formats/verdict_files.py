@@ -9,7 +9,7 @@ from msgspec.structs import asdict, astuple
 from stream_fusion.facts.claims import Verdict
 from stream_fusion.formats.fact_files import TRIPLE, VIA_COLUMNS
 from stream_fusion.formats.fused_files import is_csv, write_json_lines
-from stream_fusion.formats.messages import Item
+from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.output import create
 from stream_fusion.formats.spreadsheet import write_csv
 

@@ -16,7 +16,8 @@ from stream_fusion.engine.parts import decode_part, entity_of
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.envelopes import cluster_partition
 from stream_fusion.formats.fused_files import decode_fused
-from stream_fusion.formats.messages import Unreadable, load_items, parse_override, to_item
+from stream_fusion.formats.json_items import Unreadable, load_items
+from stream_fusion.formats.messages import parse_override, to_item
 from stream_fusion.json_codec import encode
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.settings import BrokerSettings

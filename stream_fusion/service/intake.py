@@ -3,46 +3,34 @@
 It keeps no state, and a repeated change is outdated, so it needs no transactions.
 """
 
-import logging
 from collections.abc import Callable, Iterator
 from functools import partial
-from time import monotonic
 
 from aiokafka import ConsumerRecord
 from msgspec.structs import replace
 
-from stream_fusion.config import Config
 from stream_fusion.engine.changes import InputChange, OverrideChange, RecordChange, Stamp
-from stream_fusion.engine.config_notes import unmatched_names
 from stream_fusion.engine.store import describe
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.dead_letters import DeadLetter, for_message
 from stream_fusion.formats.envelopes import by_cluster, by_record
 from stream_fusion.formats.ids import check_ids, placeholder_error, placeholders_among
-from stream_fusion.formats.messages import (
-    Item,
-    Unreadable,
-    load_items,
-    parse_fact,
-    parse_override,
-    parse_record,
-)
+from stream_fusion.formats.json_items import Item, Unreadable, load_items
+from stream_fusion.formats.messages import parse_fact, parse_override, parse_record
 from stream_fusion.formats.times import check_not_future
 from stream_fusion.formats.user_topics import TopicDecoder
 from stream_fusion.json_codec import encode
 from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.service.context import Context, Messages
 from stream_fusion.service.delivery import DeliveryError, Writer
+from stream_fusion.service.names_seen import NamesSeen
 from stream_fusion.service.topics import ENTITIES, LOCATIONS, topic_ids
-
-log = logging.getLogger(__name__)
 
 Outcome = InputChange | DeadLetter
 
 # Per write, so that it ends in time on a slow link, and memory stays bounded.
 _PIECE_BYTES = 8 * 2**20
 _PIECE_ITEMS = 30_000
-_FIRST_RECORDS_SECONDS = 5
 
 
 class Intake:
@@ -165,33 +153,6 @@ class Intake:
                 yield _item_letter(message, error, items, place)
             else:
                 yield change
-
-
-class NamesSeen:
-    """Says once which of the config's attributes and sources the first records did not have."""
-
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._attributes, self._sources = set[str](), {topic.source for topic in config.topics}
-        self._due: float | None = None
-        self._is_done = False
-
-    def add(self, records: list[RecordChange]) -> None:
-        if records and not self._is_done:
-            self._due = self._due or monotonic() + _FIRST_RECORDS_SECONDS
-            for record in records:
-                unseen = record.values.keys() - self._attributes
-                self._attributes.update(name for name in unseen if record.values[name] is not None)
-            self._sources.update(record.source for record in records)
-
-    def report(self) -> None:
-        if self._due and monotonic() > self._due and not self._is_done:
-            self._is_done = True
-            mapped = [name for topic in self._config.topics for name in topic.attributes]
-            ignored = [name for name, own in self._config.attributes.items() if own.ignore]
-            seen = [*self._attributes, *ignored]  # Those were dropped before they could be seen.
-            for note in unmatched_names(self._config, seen, self._sources, mapped):
-                log.warning("Of the records read since this start: %s Check its spelling.", note)
 
 
 def whole_message_letter(message: ConsumerRecord, error: Exception) -> DeadLetter:

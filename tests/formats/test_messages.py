@@ -12,14 +12,8 @@ from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.dead_letters import REASONS
 from stream_fusion.formats.envelopes import pack, unpack
 from stream_fusion.formats.fused_files import write_fused
-from stream_fusion.formats.messages import (
-    load_items,
-    load_json,
-    parse_fact,
-    parse_override,
-    parse_record,
-    to_item,
-)
+from stream_fusion.formats.json_items import load_items, load_json
+from stream_fusion.formats.messages import parse_fact, parse_override, parse_record, to_item
 from stream_fusion.formats.user_topics import TopicDecoder
 from tests.engine.stream import Stream
 

@@ -159,3 +159,15 @@ def test_own_topics_overrides_and_rules(service, tmp_path):
     service.produce("overrides", override | {"deleted": True})
     service.expect({"c": {"city": "Bath", "tier": "A"}})
     assert service.dead_letters() == []
+
+
+def test_an_ignored_attribute_reaches_no_topic_of_the_service(service, tmp_path):
+    (tmp_path / "config.toml").write_text("attributes.ssn.ignore = true")
+    service.worker("--config", tmp_path / "config.toml").ready()
+    service.produce("overrides", {"cluster_id": "a", "attribute": "ssn", "value": "s3cret"})
+    service.produce("records", record("a", 1, x=1, SSN="s3cret"))
+    service.expect({"a": {"x": 1}})
+    eventually(service.drained)
+    for table in "locations", "entities":
+        for topic in f"internal.{table}", f"internal.{table}-changelog":
+            assert not any(b"s3cret" in (m.value() or b"") for m in service.read(topic))

@@ -1,0 +1,39 @@
+"""A stream has no end at which to check the config's names, so its first records stand in."""
+
+import logging
+from time import monotonic
+
+from stream_fusion.config import Config
+from stream_fusion.engine.changes import RecordChange
+from stream_fusion.engine.config_notes import unmatched_names
+
+log = logging.getLogger(__name__)
+
+_FIRST_RECORDS_SECONDS = 5
+
+
+class NamesSeen:
+    """Says once which of the config's attributes and sources the first records did not have."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._attributes, self._sources = set[str](), {topic.source for topic in config.topics}
+        self._due: float | None = None
+        self._is_done = False
+
+    def add(self, records: list[RecordChange]) -> None:
+        if records and not self._is_done:
+            self._due = self._due or monotonic() + _FIRST_RECORDS_SECONDS
+            for record in records:
+                unseen = record.values.keys() - self._attributes
+                self._attributes.update(name for name in unseen if record.values[name] is not None)
+            self._sources.update(record.source for record in records)
+
+    def report(self) -> None:
+        if self._due and monotonic() > self._due and not self._is_done:
+            self._is_done = True
+            mapped = [name for topic in self._config.topics for name in topic.attributes]
+            ignored = [name for name, own in self._config.attributes.items() if own.ignore]
+            seen = [*self._attributes, *ignored]  # Those were dropped before they could be seen.
+            for note in unmatched_names(self._config, seen, self._sources, mapped):
+                log.warning("Of the records read since this start: %s Check its spelling.", note)
