@@ -91,7 +91,7 @@ class Entities:
             step.rejections += [Rejection.of(change, error) for change, error in failed]
         update = trial(kept)
         self._write(update, step)
-        ((_, result),) = isolate(self._fuse, [update])
+        result = attempt(self._fuse, [update])
         if not isinstance(result, Exception):
             self._emit(update.entity, *result[0], step, force)
             return

@@ -32,7 +32,7 @@ def locate(store: Store, changes: Iterable[LocationChange]) -> Step:
         for change in arrivals:
             try:
                 previous, after = after, _apply(after, change, handovers)
-                step.outdated += after == previous
+                step.outdated += isinstance(change, RecordChange) and _is_unmoved(previous, after)
             except InvalidItem as error:
                 assert isinstance(change, RecordChange)
                 step.rejections.append(Rejection.of(change, error))
@@ -47,6 +47,11 @@ def locate(store: Store, changes: Iterable[LocationChange]) -> Step:
         step.handovers += handovers
         _forward(before.change if before else None, after.change, step)
     return step
+
+
+def _is_unmoved(before: StandingRecord | None, after: StandingRecord) -> bool:
+    """A late change is outdated even where it tells how old a value is."""
+    return before is not None and is_same(before.change.stamp, after.change.stamp)
 
 
 def _forward(before: RecordChange | None, after: RecordChange, step: Step) -> None:

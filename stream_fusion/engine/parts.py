@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import reduce
 
 from stream_fusion.engine import keys, limits
 from stream_fusion.engine.accepted import merge_accepted
@@ -95,9 +96,7 @@ class Update:
         for change in changes:
             held = cells[cell_of(change)]
             # Format 1 kept an override for each spelling of the attribute.
-            settled: list[OverrideChange] = []
-            for each in *held, change:
-                settled = settle(settled, each)
+            settled = reduce(settle, [*held, change], list[OverrideChange]())
             if len(settled) == len(held) and all(each in held for each in settled):
                 self.outdated += 1
                 continue

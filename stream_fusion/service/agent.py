@@ -8,6 +8,7 @@ from typing import Any, cast
 import faust
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
+from aiokafka.structs import OffsetAndMetadata
 
 from stream_fusion.service.context import Context
 from stream_fusion.service.exit import exit_on_error
@@ -28,7 +29,7 @@ class FusionAgent:
         self._turn = asyncio.Lock()
         self._stopping = False
         self._committed_at = 0.0
-        self.committed: dict[TopicPartition, int] = {}
+        self.committed: dict[TopicPartition, OffsetAndMetadata] = {}
         self.app = app = _new_app(context)
         app.on_idle = self._idle
         app.on_partitions_revoked.connect(self._revoked)
@@ -54,13 +55,23 @@ class FusionAgent:
     async def _process(self, fetch: Fetch) -> None:
         context = self._context
         context.metrics.lagging(fetch.lag, fetch.messages, self._pipeline.held())
-        if not await asyncio.to_thread(self._pipeline.process, fetch.messages, fetch.positions):
+        if not await self._apply(fetch):
             self.app.adopted = None  # Later fetches must not be committed past this one.
             return
         if fetch.messages or not any(fetch.lag.values()):
             context.health.progressed(LOCATIONS)
         if monotonic() - self._committed_at > _COMMIT_SECONDS:
             await self._commit()
+
+    async def _apply(self, fetch: Fetch) -> bool:
+        """False if the partitions were taken away first."""
+        pipeline = self._pipeline
+        rewound = await asyncio.to_thread(pipeline.to_rewind, fetch.messages, fetch.assignment.tps)
+        if rewound is None:
+            return False
+        if rewound:
+            await cast(BatchConsumer, self.app.consumer).rewind(fetch, rewound)
+        return await asyncio.to_thread(pipeline.process, fetch.messages, fetch.positions)
 
     async def _commit(self) -> None:
         self._committed_at = monotonic()

@@ -52,7 +52,7 @@ class Writer:
             options["transactional.id"] = transactional_id
         self._producer = Producer(options)
         if transactional_id:
-            with _kafka_errors():
+            with kafka_errors():
                 self._producer.init_transactions(_TIMEOUT)
 
     def write(self, messages: list[Outgoing]) -> int:
@@ -61,7 +61,7 @@ class Writer:
         produce = self._producer.produce
         # A commit fails if any message did, so in a transaction only the last needs a report.
         reported = len(messages) - 1 if self._transactional else 0
-        with _kafka_errors():
+        with kafka_errors():
             if self._transactional:
                 self._producer.begin_transaction()
             for message in messages[:reported]:
@@ -101,7 +101,7 @@ class Reader:
 
     def read(self, topic: str, partition: int, offset: int) -> Iterable[list[Message]]:
         """The committed messages from the offset to the end, in batches."""
-        with _kafka_errors():
+        with kafka_errors():
             self._consumer.assign([TopicPartition(topic, partition, offset or OFFSET_BEGINNING)])
             heard = monotonic()
             while monotonic() - heard < _TIMEOUT:
@@ -123,7 +123,7 @@ class Reader:
 
 
 @contextmanager
-def _kafka_errors() -> Iterator[None]:
+def kafka_errors() -> Iterator[None]:
     try:
         yield
     except KafkaException as error:

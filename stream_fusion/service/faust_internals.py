@@ -7,7 +7,7 @@ hands the agent a whole fetch as one event, and offsets are committed only when 
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
@@ -16,6 +16,7 @@ import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.consumer.subscription_state import Assignment
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.structs import OffsetAndMetadata
 from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage, Message
@@ -107,9 +108,21 @@ class BatchConsumer(driver.Consumer):
         """A new object after every rebalance, which the group's generation need not be."""
         return _assignment(self._client())
 
-    async def commit_offsets(self, offsets: Mapping[TopicPartition, int]) -> None:
+    async def commit_offsets(self, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> None:
         """Faust's own commit crashes the worker when the group is rebalancing."""
         await self._in_thread(self._client().commit(dict(offsets)))
+
+    async def rewind(self, fetch: Fetch, partitions: Collection[TopicPartition]) -> None:
+        """Takes them out of the fetch. The next one has them from their start."""
+
+        async def seek() -> None:
+            for tp in partitions if fetch.assignment.active else ():
+                self._client().seek(tp, 0)
+
+        await self._in_thread(seek())
+        for tp in partitions:
+            fetch.messages.pop(tp, None)
+            fetch.positions.pop(tp, None)
 
     def _is_void(self, fetch: Fetch) -> bool:
         return self.should_stop or not fetch.assignment.active

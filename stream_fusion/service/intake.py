@@ -1,20 +1,20 @@
 """The first stage: input messages become changes for the tables, or dead letters.
 
-It keeps no state, and a repeated change is outdated, so it needs no transactions.
+It stores nothing, and a repeated change is outdated, so it needs no transactions.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from aiokafka import ConsumerRecord
+from aiokafka import ConsumerRecord, TopicPartition
 from msgspec.structs import replace
 
 from stream_fusion.engine.changes import InputChange, OverrideChange, RecordChange, Stamp
 from stream_fusion.engine.store import describe
-from stream_fusion.errors import FusionError
+from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.dead_letters import DeadLetter, for_message
 from stream_fusion.formats.envelopes import by_cluster, by_record
-from stream_fusion.formats.ids import check_ids, placeholder_error, placeholders_among
+from stream_fusion.formats.ids import check_ids
 from stream_fusion.formats.json_items import Item, Unreadable, load_items
 from stream_fusion.formats.messages import parse_fact, parse_override, parse_record
 from stream_fusion.formats.times import check_not_future
@@ -22,9 +22,9 @@ from stream_fusion.formats.user_topics import TopicDecoder
 from stream_fusion.json_codec import encode
 from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.service.context import Context, Messages
-from stream_fusion.service.delivery import DeliveryError, Writer
+from stream_fusion.service.delivery import Writer
 from stream_fusion.service.names_seen import NamesSeen
-from stream_fusion.service.topics import ENTITIES, LOCATIONS, topic_ids
+from stream_fusion.service.topics import ENTITIES, LOCATIONS
 
 Outcome = InputChange | DeadLetter
 
@@ -34,12 +34,11 @@ _PIECE_ITEMS = 30_000
 
 
 class Intake:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, topic_ids: Mapping[TopicPartition, int]) -> None:
         self._context = context
         self._writer: Writer | None = None
         topics = context.topics
-        self._topic_ids: dict[str, int] = {}
-        self._seen: dict[tuple[str, int], int] = {}
+        self._topic_ids = topic_ids
         self.names = NamesSeen(context.config)
         self._ignored = ignored = ignored_attributes(context.config)
         self.decoders: dict[str, Callable[[ConsumerRecord], Iterator[Outcome]]] = {
@@ -53,7 +52,6 @@ class Intake:
         }
 
     def process(self, messages: Messages) -> None:
-        self._identify_topics(messages)
         pending = iter(messages)
         while True:
             piece, outcomes = self._decode_some(pending)
@@ -96,22 +94,9 @@ class Intake:
             self._writer.close()
         self._writer = None
 
-    def _identify_topics(self, messages: Messages) -> None:
-        """Where offsets do not go on from the last ones seen, the topic may have been made anew."""
-        if self._context.settings.embedded_broker:
-            return
-        first = {(message.topic, message.partition): message.offset for message in messages[::-1]}
-        if unsure := {
-            at[0] for at, offset in first.items() if offset <= self._seen.get(at, offset)
-        }:
-            try:
-                self._topic_ids |= topic_ids(self._context.connection, unsure)
-            except FusionError as error:
-                raise DeliveryError(str(error)) from None
-        self._seen |= {(message.topic, message.partition): message.offset for message in messages}
-
     def _stamp(self, message: ConsumerRecord) -> Stamp:
-        timestamp, topic_id = (message.timestamp or 0) * 1000, self._topic_ids.get(message.topic, 0)
+        topic_id = self._topic_ids.get(TopicPartition(message.topic, message.partition), 0)
+        timestamp = (message.timestamp or 0) * 1000
         return Stamp.in_log(message.topic, message.partition, message.offset, timestamp, topic_id)
 
     def _check(self, change: InputChange, is_primary_key: bool = False) -> None:
@@ -124,10 +109,11 @@ class Intake:
             if change := topic.decode(message.key, message.value, headers, stamp):
                 unassigned = replace(change, cluster_id=None)
                 self._check(unassigned, topic.has_primary_keys)
-                real_ids = self._context.config.real_ids
-                if change.cluster_id and placeholders_among([change.cluster_id], real_ids):
+                try:
+                    check_ids(change, self._context.config.real_ids, topic.has_primary_keys)
+                except InvalidItem:
                     yield unassigned  # It has left its entity, whatever else it means.
-                    raise placeholder_error("cluster_id", change.cluster_id)
+                    raise
                 yield change
         except Exception as error:
             yield whole_message_letter(message, error)

@@ -5,13 +5,16 @@ from time import monotonic
 from typing import TypeVar
 
 from aiokafka import TopicPartition
+from aiokafka.structs import OffsetAndMetadata
 
 from stream_fusion.service.context import Context, Messages
+from stream_fusion.service.delivery import DeliveryError
 from stream_fusion.service.fusion_loop import FusionLoop
 from stream_fusion.service.intake import Intake
 from stream_fusion.service.mailbox import size_of
-from stream_fusion.service.rounds import Rounds, work_for
+from stream_fusion.service.rounds import RETRY_SECONDS, Rounds, work_for
 from stream_fusion.service.task import EntityTask, LocationTask, Task
+from stream_fusion.service.topic_ids import TopicIds
 
 Kind = TypeVar("Kind", bound=Task)
 
@@ -28,7 +31,8 @@ class Pipeline:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._rounds = Rounds(context)
-        self._intake = Intake(context)
+        self.topic_ids = TopicIds(context.connection, context.settings.name)
+        self._intake = Intake(context, self.topic_ids.of)
         self._locations: dict[TopicPartition, LocationTask] = {}
         self._entities: dict[TopicPartition, EntityTask] = {}
         self._fusion = FusionLoop(context, self._rounds, {})
@@ -47,6 +51,27 @@ class Pipeline:
         self._context.interrupted.clear()
         self._fusion = FusionLoop(self._context, self._rounds, self._entities)
         self._fusion.thread.start()
+
+    def to_rewind(
+        self, fetched: Collection[TopicPartition], assigned: Collection[TopicPartition]
+    ) -> set[TopicPartition] | None:
+        """The input partitions to read from their start. None if they were taken away first."""
+        ids, inputs = self.topic_ids, {tp for tp in assigned if tp.topic in self._intake.decoders}
+        is_needed = not inputs.isdisjoint(fetched) or not inputs <= ids.of.keys()
+        if self._context.settings.embedded_broker or not inputs or not (is_needed or ids.is_due()):
+            return set()
+        while True:
+            try:
+                rewound = ids.to_rewind(inputs)
+            except DeliveryError as error:
+                if not is_needed:
+                    return set()
+                self._rounds.note_failure(error)
+                if self._context.interrupted.wait(RETRY_SECONDS):
+                    return None
+            else:
+                self._processed |= dict.fromkeys(rewound, 0)
+                return rewound
 
     def process(
         self, fetched: Mapping[TopicPartition, Messages], positions: Mapping[TopicPartition, int]
@@ -75,12 +100,16 @@ class Pipeline:
             self._context.interrupted.wait(started + _PACE_SECONDS - monotonic())
         return True
 
-    def processed(self) -> dict[TopicPartition, int]:
-        """Per partition, the offset before which all that follows is safe in Kafka."""
-        return self._processed | self._fusion.processed
+    def processed(self) -> dict[TopicPartition, OffsetAndMetadata]:
+        """Per partition, the offset before which all is safe in Kafka, and its topic's id."""
+        return {
+            tp: OffsetAndMetadata(offset, str(self.topic_ids.of.get(tp, "")))
+            for tp, offset in (self._processed | self._fusion.processed).items()
+        }
 
     def forget_positions(self) -> None:
         self._processed, self._fusion.processed = {}, {}
+        self.topic_ids.of.clear()
 
     def held(self) -> Mapping[TopicPartition, Messages]:
         """The messages that wait for fusion."""

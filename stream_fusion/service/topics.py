@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic, sleep
 from typing import Any
-from zlib import crc32
 
 from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource, ConfigResourceType
@@ -159,13 +158,6 @@ def _check_partitions(described: dict[str, Any], partitions: int) -> None:
 def trimmed_by_workers(admin: KafkaAdminClient, topics: Topics) -> list[str]:
     found = _settings_of(admin, [topics.records, topics.facts])
     return [name for name, settings in found.items() if _TRIMMED.items() <= settings.items()]
-
-
-def topic_ids(connection: Connection, names: Iterable[str]) -> dict[str, int]:
-    """A short form of each, which is enough to tell a topic from its predecessor."""
-    with connection.admin() as admin:
-        found = admin.describe_topics(sorted(names))
-    return {topic["name"]: crc32(str(topic["topic_id"]).encode()) for topic in found}
 
 
 def _settings_of(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, dict[str, str]]:

@@ -49,6 +49,12 @@ def test_a_repeated_record_counts_once_and_a_tie_has_one_winner():
     assert forward.fused()["a"]["evidence"]["name"]["confidence"] == pytest.approx(0.5, abs=0.1)
 
 
+def test_a_late_change_is_outdated_though_it_dates_a_value():
+    late, standing = record("a", 1, city="Bergen"), record("a", 1, city="Oslo")
+    stream = Stream().send(standing).send(late)
+    assert (stream.values(), stream.outdated) == ({"a": {"city": "Oslo"}}, 1)
+
+
 def test_an_unchanged_record_emits_nothing_and_a_batch_emits_once():
     stream = Stream(partitions=1).send(record("a", 1, x=1), record("a", 2, x=1))
     stream.send(record("a", 1, x=1))

@@ -111,8 +111,11 @@ class Service:
         self.options = ["--broker", broker, "--name", self.name]
         self.workers = []
         self._client = {"bootstrap.servers": broker, "log_level": 0}
-        self._producer = Producer(self._client | {"message.max.bytes": 2**22, "acks": "all"})
+        self._producer = self._new_producer()
         self._topics, self._histories = {}, {}
+
+    def _new_producer(self):
+        return Producer(self._client | {"message.max.bytes": 2**22, "acks": "all"})
 
     def worker(self, *options, partitions=2, label=None, **how):
         options = [*options, "--partitions", partitions] if partitions else options
@@ -136,6 +139,13 @@ class Service:
         with self.admin() as admin:
             admin.create_topics({self.topic(suffix): options}, wait_for_metadata=True)
 
+    def make_anew(self, suffix, partitions, **configs):
+        with self.admin() as admin:
+            admin.delete_topics([self.topic(suffix)])
+            eventually(lambda: self.topic(suffix) not in admin.list_topics())
+        self.create_topic(suffix, partitions, **configs)
+        self._producer = self._new_producer()  # The old one knows the old topic's leaders.
+
     def limit_message_size(self, suffix, size):
         settings = {"max.message.bytes": str(size)}
         with self.admin() as admin:
@@ -147,6 +157,7 @@ class Service:
         """Bytes and None go as they are, anything else as JSON."""
         errors = []
         for message in messages:
+            time.sleep(0.002)  # Its own timestamp orders it, whichever partition it gets.
             value = message if isinstance(message, bytes | None) else json.dumps(message).encode()
             self._producer.produce(
                 self.topic(suffix), value, on_delivery=lambda e, _: errors.append(e), **options

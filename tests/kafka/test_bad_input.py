@@ -79,6 +79,33 @@ def test_a_cluster_larger_than_a_kafka_message_survives_a_restore(service):
     assert service.dead_letters() == []
 
 
+def test_a_secret_leaves_an_entity_whose_evidence_has_outgrown_a_message(service):
+    service.worker().ready()
+    short = [record("a", f"s{n}-{m}", f"s{m}", x=f"{n}") for n in range(11) for m in range(2)]
+    long = [record("a", f"l{n}", x=f"{n} " + "y" * 240_000) for n in range(6)]
+    secret = record("a", "secret", pin="s3cret")
+    service.produce("records", [*short, secret], *long, partition=0)
+    eventually(service.drained)
+    assert service.values()["a"]["pin"] == "s3cret"
+    service.produce("records", [each | {"deleted": True} for each in short[2:]], partition=0)
+    eventually(service.drained)
+    service.produce("records", secret | {"deleted": True}, partition=0)
+    service.expect({"a": {"x": "0"}})
+    assert service.dead_letters() == []
+
+
+def test_other_clusters_go_on_beside_thousands_of_refusals(service):
+    service.worker(partitions=1).ready()
+    wide = [record("wide", n, **{f"a{n % 500}": 1}) for n in range(10_000)]
+    changes = [record("wide", n, **{f"a{n % 500}": 2} | {f"b{n}": 1}) for n in range(0, 5000, 2)]
+    changes += [record("wide", n, **{f"a{n % 500}": 2}) for n in range(1, 5000, 2)]
+    changes.sort(key=lambda change: change["record_id"])
+    service.produce("records", wide[:5000], wide[5000:], changes, record("other", "o", x=1))
+    eventually(lambda: service.values().get("other") == {"x": 1})
+    assert [letter["reason"] for letter in letters_once(service, 2500)] == ["too_many"] * 2500
+    eventually(lambda: len(service.values().get("wide") or ()) == 500)
+
+
 def test_an_exception_in_the_engine_costs_only_its_message(service):
     worker = service.worker(**faulty("engine")).ready()
     poison = record("a", 2, y="poison pill")

@@ -1,11 +1,14 @@
 """The order of changes on real topics, and how long input stays in them."""
 
 import json
+import signal
 import time
 from contextlib import closing
 
+import pytest
 from confluent_kafka import Consumer, TopicPartition
 
+from stream_fusion.service.topics import Topics
 from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import eventually, record
 
@@ -57,10 +60,10 @@ def test_old_input_that_is_not_applied_stays(service):
     service.expect({"a": {"x": 1}, "b": {"x": "y" * 200}})
 
 
-def own_topic(service, tmp_path, **configs):
+def own_topic(service, tmp_path, settings="", **configs):
     service.create_topic("crm", 1, **configs)
     topic = f'topic = "{service.topic("crm")}"\nsource = "crm"\nformat = "debezium"'
-    (tmp_path / "config.toml").write_text(f"[[topics]]\n{topic}")
+    (tmp_path / "config.toml").write_text(f"[[topics]]\n{topic}\n{settings}")
     return "--config", tmp_path / "config.toml"
 
 
@@ -97,10 +100,7 @@ def test_the_log_outranks_a_snapshots_time_in_a_topic_that_is_made_again_too(ser
         change(service, 1, "r", 2000, city=city)
     change(service, 1, "u", 1000, city="Bergen")
     service.expect({"c1": {"city": "Bergen"}})
-    with service.admin() as admin:
-        admin.delete_topics([service.topic("crm")])
-        eventually(lambda: service.topic("crm") not in admin.list_topics())
-    service.create_topic("crm", 1)
+    service.make_anew("crm", 1)
     change(service, 1, "r", 500, city="Hamar")
     service.expect({"c1": {"city": "Hamar"}})
     change(service, 1, "u", cluster_id=-1)
@@ -108,9 +108,68 @@ def test_the_log_outranks_a_snapshots_time_in_a_topic_that_is_made_again_too(ser
     assert ["real_ids" in letter["detail"] for letter in service.dead_letters()] == [True]
 
 
+def send_numbered(service, numbers):
+    service.produce("records", *(record(f"c{n}", n, x=n) for n in numbers), partition=0)
+    return {f"c{n}": {"x": n} for n in numbers}
+
+
+@pytest.mark.parametrize("count", [3, 5])
+def test_a_topic_made_anew_during_a_stall_is_read_from_its_start(service, count):
+    worker = service.worker("--session-timeout", 30).ready()
+    old = send_numbered(service, range(3))
+    service.expect(old)
+    eventually(service.drained)
+    worker.process.send_signal(signal.SIGSTOP)
+    service.make_anew("records", 2)
+    new = send_numbered(service, range(10, 10 + count))
+    worker.process.send_signal(signal.SIGCONT)
+    service.expect(old | new)
+    assert "was made anew" in worker.log
+
+
+def test_a_commit_that_is_of_a_former_topic_skips_and_removes_nothing(service):
+    first = service.worker().ready()
+    old = send_numbered(service, range(3))
+    eventually(service.drained)
+    assert first.stop() == 0
+    settings = Topics(service.name).creation_settings(service.topic("records"))
+    with service.admin() as admin:
+        commits = admin.list_group_offsets(service.name)[service.name]
+        service.make_anew("records", 2, **settings)
+        new = send_numbered(service, range(10, 15))
+        admin.alter_group_offsets(service.name, commits)  # As a stalled worker would.
+    worker = service.worker("--input-retention", 1)
+    service.expect(old | new)
+    assert "was made anew" in worker.log
+
+
+def test_an_offset_that_a_user_has_set_is_followed(service):
+    assert service.worker().ready().stop() == 0
+    send_numbered(service, range(3))
+    with closing(Consumer({"bootstrap.servers": service.broker, "group.id": service.name})) as user:
+        user.commit(offsets=[TopicPartition(service.topic("records"), 0, 2)], asynchronous=False)
+    service.worker()
+    service.expect({"c2": {"x": 2}})
+
+
+def test_a_delete_outside_the_key_spares_other_records(service, tmp_path):
+    service.worker(*own_topic(service, tmp_path, 'record_id = "code"')).ready()
+    change(service, 1, "c", code=0, city="Oslo")
+    change(service, 2, "c", code=7, city="Bath")
+    change(service, 2, "d", code=0, cluster_id=None)
+    change(service, 3, "c", code=8, city="York")
+    cities = {"c1": "Oslo", "c2": "Bath", "c3": "York"}
+    service.expect({name: {"id": int(name[1]), "city": city} for name, city in cities.items()})
+    eventually(lambda: len(service.dead_letters()) == 2)
+    assert all("to the fields of the key" in letter["detail"] for letter in service.dead_letters())
+
+
 def test_undated_changes_refusals_and_numbers(service, tmp_path):
     config = tmp_path / "config.toml"
-    config.write_text('attributes.cty = { rule = "source_priority", sources = ["CRM", "erp"] }')
+    config.write_text("""
+        constraints = ["not(a1 > a2)"]
+        attributes.cty = { rule = "source_priority", sources = ["CRM", "erp"] }
+    """)
     worker = service.worker("--config", config, partitions=4).ready()
     now, wide = time.time(), {f"a{number}": 1 for number in range(500)}
     service.produce("records", [record("a", 1, x=1), record("b", 2, updated_at=now + 300, x=1)])
@@ -138,6 +197,7 @@ def test_undated_changes_refusals_and_numbers(service, tmp_path):
         (3, "bad_field"),
     ]
     eventually(lambda: "names 'cty'" in worker.log and "priority to 'erp'," in worker.log)
+    assert "no effect without a model" in worker.log
 
 
 def test_a_thread_that_dies_ends_the_worker(service):

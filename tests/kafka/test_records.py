@@ -43,7 +43,7 @@ def test_updates_moves_and_deletes(service):
     service.produce("records", record("gone", "r7", updated_at=TEN, secret="s3cret"), repeated)
     eventually(service.drained)
     assert len(service.history()) == emitted
-    assert worker.metric("outdated_changes_total") >= 2
+    eventually(lambda: worker.metric("outdated_changes_total") >= 2)
     for table in "locations", "entities":
         stored = {m.key(): m.value() for m in service.read(f"internal.{table}-changelog")}
         assert not any(b"s3cret" in value for value in stored.values() if value)
