@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from stream_fusion.group_index import Flags, GroupIndex, Numbers
 from stream_fusion.records.batch import NO_CLAIM, Batch, Floats, Indices
-from stream_fusion.records.group_index import Flags, GroupIndex, Numbers
-from stream_fusion.records.pooling import pool, pool_keys
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.values.parsed import ParsedValues, is_real
+from stream_fusion.values.pooling import pool, pool_keys
 
 _VOTE_DIGITS = 12  # So that three thirds of a voice tie with a whole one.
 _LOG_OF_COUNT = np.log1p(np.arange(256))

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats, Indices, Times, Value
 from stream_fusion.records.cells import voices
 from stream_fusion.records.domains import ClaimReader
-from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.values.meaning import CLEARED
 from stream_fusion.values.parsed import ParsedValues

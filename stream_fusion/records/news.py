@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stream_fusion.group_index import Flags
 from stream_fusion.records.batch import Floats, Indices, Times
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.group_index import Flags
 
 # How a cell's latest value came. Each way has its own chance of being news.
 WAYS = ONE_CHANGED, SEVERAL_CHANGED, ONE_ARRIVED, SEVERAL_ARRIVED = range(4)

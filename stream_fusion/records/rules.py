@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_fusion.config import RuleConfig
+from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Floats, Indices, Times
 from stream_fusion.records.claims import REAL, Claims
-from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.names import KnownNames
 from stream_fusion.records.text import as_text
 from stream_fusion.records.validity import is_listed

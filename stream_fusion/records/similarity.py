@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from stream_fusion.group_index import Flags, GroupIndex
 from stream_fusion.records.batch import Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.linear import Counts, Vocabulary, mix
-from stream_fusion.records.group_index import Flags, GroupIndex
 
 MAX_BACKERS = 32  # In a larger cell, only the candidates with most votes back the others.
 WELL_SEEN = 3  # Clusters. A rarer value has no known general form, so any may be its own.

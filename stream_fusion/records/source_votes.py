@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Column, Floats, Indices
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.group_index import GroupIndex
 
 _COPY_DISCOUNT = 0.9  # n sources of one group count as n ** 0.1 sources.
 

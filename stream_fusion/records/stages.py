@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from stream_fusion.group_index import Flags
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.confidence import UNLABELLED
 from stream_fusion.records.features.candidates import Candidates, Merits, Predictions
@@ -11,7 +12,6 @@ from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.features.linear import Features, Weights, contributions, total
 from stream_fusion.records.features.novelty import situations
 from stream_fusion.records.features.registry import FEATURES, SPELLING_FEATURES
-from stream_fusion.records.group_index import Flags
 from stream_fusion.records.model import AttributeModel, RecordModel
 
 Parts = dict[str, Floats]  # By feature: its contribution to each candidate's score.

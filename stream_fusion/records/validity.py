@@ -5,10 +5,10 @@ import re
 import numpy as np
 
 from stream_fusion.config import Validity
+from stream_fusion.group_index import Flags
 from stream_fusion.records.batch import Value
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.features.violations import Operand, Table
-from stream_fusion.records.group_index import Flags
 from stream_fusion.records.text import as_text
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import CLEARED, Kind

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.context import FeatureContext
-from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.similarity import Pairs, Support
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics

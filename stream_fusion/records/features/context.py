@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from stream_fusion.group_index import Flags, GroupIndex
 from stream_fusion.records.batch import Batch, Floats, Indices
 from stream_fusion.records.cells import Cells, cluster_of_rows
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.linear import SparseFeatures, mix
 from stream_fusion.records.features.violations import Operand, Table
-from stream_fusion.records.group_index import Flags, GroupIndex
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import DatasetStatistics
 

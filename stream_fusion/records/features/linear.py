@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_fusion.group_index import Flags, GroupIndex, Numbers
 from stream_fusion.records.batch import Floats, Indices
-from stream_fusion.records.group_index import Flags, GroupIndex, Numbers
 
 
 @dataclass(frozen=True)

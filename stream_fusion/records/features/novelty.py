@@ -6,8 +6,8 @@ favour a minority. Such cells are scored as they would be without labels.
 
 import numpy as np
 
+from stream_fusion.group_index import Flags, GroupIndex
 from stream_fusion.records.features.context import FeatureContext
-from stream_fusion.records.group_index import Flags, GroupIndex
 
 
 def situations(context: FeatureContext, attribute: str) -> Flags:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_fusion.group_index import Flags, GroupIndex
 from stream_fusion.records.batch import Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, Field, Predicate
 from stream_fusion.records.features.linear import Counts, mix
-from stream_fusion.records.group_index import Flags, GroupIndex
 from stream_fusion.values.meaning import Kind
 from stream_fusion.values.parsed import ParsedValues, are_compatible, order_keys, parse_uncached
 

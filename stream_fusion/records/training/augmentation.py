@@ -8,8 +8,8 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
+from stream_fusion.group_index import Flags
 from stream_fusion.records.batch import NO_CLAIM, Column
-from stream_fusion.records.group_index import Flags
 
 _RUN = re.compile(r"[^\W\d_]+|\d+|.", re.DOTALL)
 _LONGEST_MAPPED = 200

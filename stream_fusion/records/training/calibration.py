@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize
 
+from stream_fusion.group_index import Flags, GroupIndex
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.confidence import (
     MAX_CONFIDENCE,
@@ -19,7 +20,6 @@ from stream_fusion.records.confidence import (
     shared_error_rate,
 )
 from stream_fusion.records.features.candidates import Candidates
-from stream_fusion.records.group_index import Flags, GroupIndex
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.training_set import TrainingSet
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from stream_fusion.group_index import Flags, GroupIndex, Numbers
 from stream_fusion.records.batch import NO_CLAIM, Batch, Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import Domain
-from stream_fusion.records.group_index import Flags, GroupIndex, Numbers
 from stream_fusion.values.parsed import ParsedValues, is_real
 
 _MIN_DISTINCT = 20  # Among fewer values, a source's favourite is a bias, which trust weighs.

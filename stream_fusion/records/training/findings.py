@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_fusion.config import Config
+from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Batch, Value
 from stream_fusion.records.domains import ClaimReader, Domain
-from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.training.sampling import shuffled, take, within
 

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from stream_fusion.group_index import Flags
 from stream_fusion.records.batch import Batch, Column, Floats, Indices, Value
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import ClaimReader
-from stream_fusion.records.group_index import Flags
 from stream_fusion.records.similarity import Similarity, distances
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.values.meaning import CLEARED, NO_VALUE

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Floats, Times
-from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.news import SEVERAL, WAYS, Timeline
 from stream_fusion.records.training.labels import Labels
 

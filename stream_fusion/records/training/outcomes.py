@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_fusion.group_index import Flags
 from stream_fusion.records.batch import Floats
-from stream_fusion.records.group_index import Flags
 from stream_fusion.records.training.labels import Labels
 from stream_fusion.records.vote import counted_votes
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.linear import Counts, Vocabulary, mix
-from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.similarity import WELL_SEEN, Hierarchy, Pairs, Similarity, distances
 from stream_fusion.records.source_votes import SourceVotes
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
+from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Floats, Indices
 from stream_fusion.records.features.linear import Features, FeatureValues, SparseFeatures, Weights
-from stream_fusion.records.group_index import GroupIndex
 
 _MAX_ITERATIONS = 200
 _TOLERANCE = 1e-5

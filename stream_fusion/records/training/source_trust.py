@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
+from stream_fusion.group_index import Flags, Numbers
 from stream_fusion.records.batch import Column, Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.linear import is_highest
-from stream_fusion.records.group_index import Flags, Numbers
 from stream_fusion.records.similarity import Support
 from stream_fusion.records.source_votes import BatchSources, SourceIndex, SourceVotes
 from stream_fusion.records.training.copying import Disputes

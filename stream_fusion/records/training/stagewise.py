@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 
+from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.confidence import UNLABELLED
 from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.linear import Features, Weights, contributions, total
 from stream_fusion.records.features.registry import FEATURES
-from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.stages import spelling_merits
 from stream_fusion.records.training.softmax import Design, Regularization
 from stream_fusion.records.training.spelling import fit_spelling

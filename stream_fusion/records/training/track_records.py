@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.confidence import Calibration
-from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.source_votes import SourceIndex
 from stream_fusion.records.training.source_trust import (
     MIN_DECISIVE_CELLS,

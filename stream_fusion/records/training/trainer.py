@@ -8,13 +8,13 @@ from threadpoolctl import threadpool_limits
 
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
+from stream_fusion.group_index import Flags
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.confidence import Calibration
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.features.linear import Weights
 from stream_fusion.records.features.novelty import situations
 from stream_fusion.records.features.registry import FEATURES
-from stream_fusion.records.group_index import Flags
 from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import AttributeModel, RecordModel
 from stream_fusion.records.similarity import MAX_BACKERS

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from stream_fusion.group_index import Flags, GroupIndex
 from stream_fusion.records.batch import Batch, Floats, Indices
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.candidates import Candidates, Predictions
 from stream_fusion.records.features.context import FeatureContext
-from stream_fusion.records.group_index import Flags, GroupIndex
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.training.augmentation import augment
 from stream_fusion.records.training.labels import Labels, Truth, label

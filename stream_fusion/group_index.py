@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.records.batch import Floats, Indices
-
 Numbers = NDArray[Any]
+Indices = NDArray[np.intp]
+Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 _UNITS = 720_720  # A multiple of 1 to 16, so that the usual shares of a vote are whole.
