@@ -15,7 +15,7 @@ MEASURES = {
     "stream": records.stream,
     "scale": records.scale,
     "big-cluster": records.big_cluster,
-    "facts": facts.rerun,
+    "facts": facts.trickle,
 }
 
 
@@ -30,7 +30,7 @@ def main():
         help="the baseline script for files",
     )
     parser.add_argument("--clusters", type=int, default=30_000, help="of the smaller scale run")
-    parser.add_argument("--facts", type=int, default=1_000_000, help="of the larger rerun")
+    parser.add_argument("--facts", type=int, default=1_000_000, help="in the larger buffer")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -1,56 +1,85 @@
-"""A rerun of the consensus as the buffer grows, with records flowing meanwhile."""
+"""A steady trickle of facts, as the buffer behind it grows."""
 
-import threading
+import json
 import time
 
-from benchmarks.latency import latencies, percentiles, traced_config
-from benchmarks.rig import items_of, messages_of, peak_bytes, report, wait_for
+from benchmarks.rig import cpu_seconds, messages_of, peak_bytes, report, wait_for
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.messages import to_item
 from stream_fusion.library.inputs import source_of
 from stream_fusion.samples.facts import generate_facts
-from stream_fusion.samples.records import generate_records
+from tests.kafka.harness import run
+from tests.kafka.verifier import fact_differences
 
 EXTRACTORS = 60
-HELD_BACK = 2000  # Enough facts to reach every partition, and so start a whole rerun.
-RECORDS_A_SECOND = 100
+INTERVAL = 10  # The worker's default.
+SECONDS = 60  # Each brings a new subject, with about 27 extractions.
+MODEL = "models/facts"
 
 
-def rerun(rig, options):
+def trickle(rig, options):
     rows = generate_facts(options.facts // 25, EXTRACTORS, seed=3)[0]
     facts = [to_item(change) for change in read_facts(source_of("facts", rows[: options.facts]))]
     assert len(facts) == options.facts
-    large, small = (_rerun(rig, facts[:count]) for count in (options.facts, options.facts // 10))
-    measure = f"A rerun over {options.facts:,} generated extractions against a tenth"
-    report(measure, large[1], small[1], large[0] / small[0], "at most 12, under 2 GB")
+    sizes = options.facts, options.facts // 10
+    large, small = (_trickle(rig, facts[:count]) for count in sizes)
+    measure = f"CPU for a trickle of facts, with {sizes[0]:,} extractions buffered against a tenth"
+    report(measure, f"{large[0]:.1f} s", f"{small[0]:.1f} s", large[0] / small[0], "at most 2")
+    waits = (f"{each[1]:.1f} s" for each in (large, small))
+    report("The longest that a new fact took to show", *waits, floor=f"{2 * INTERVAL} s")
+    report("From the trickle's end until all equals `fuse-facts`", large[2], small[2])
+    report("Loading them, until all is decided", large[3], small[3])
 
 
-def _rerun(rig, facts):
-    records = items_of(source_of("records", generate_records(20_000, seed=4)[0]))
-    records = [item | {"cluster_id": f"other-{item['cluster_id']}"} for item in records]
+def _trickle(rig, facts):
+    fresh = [[] for _ in range(SECONDS)]
+    for change in read_facts(source_of("facts", generate_facts(SECONDS, EXTRACTORS, seed=4)[0])):
+        item = to_item(change)
+        fresh[int(item["subject"][1:])].append(item | {"subject": f"new-{item['subject']}"})
     with rig.service() as service:
-        models = "--model", "models/records", "--fact-model", "models/facts"
-        worker = rig.worker(service, *models, "--config", traced_config(service)).ready()
+        worker = rig.worker(service, "--fact-model", MODEL).ready()
 
-        def reruns(part="count"):
-            return worker.metric(f"consensus_duration_seconds_{part}")
+        def cpu():
+            return cpu_seconds(worker.process)
 
-        def is_settled():
-            """A rerun ended and then another found nothing to do."""
-            before = reruns()
-            time.sleep(12)
-            return reruns() == before and worker.metric("consensus_age_seconds") < 11
+        def settle():
+            """Seconds until the last rerun that had work to do, and the CPU since the call."""
+            began, used, ended, reruns = time.time(), cpu(), time.time(), None
 
-        rig.fill(service, messages_of(facts[:-HELD_BACK], 100), "facts")
-        wait_for(service.drained, 1)
-        wait_for(is_settled)
-        wait_for(lambda: worker.metric("consensus_age_seconds") < 1, 0.2)
-        count, total, ended = reruns(), reruns("sum"), threading.Event()
-        rig.fill(service, messages_of(facts[-HELD_BACK:], 100), "facts")
-        threading.Thread(target=lambda: (wait_for(lambda: reruns() > count), ended.set())).start()
-        flow, _ = percentiles(latencies(rig, service, records, RECORDS_A_SECOND, ended.is_set))
-        seconds = reruns("sum") - total
-        assert reruns() == count + 1
-        size = f"{worker.metric('facts_buffered'):,.0f} distinct"
-        memory = f"{peak_bytes(worker.process) / 1e6:,.0f} MB"
-        return seconds, f"{seconds:.1f} s, {size}, {memory}; records meanwhile {flow}"
+            def is_settled():
+                nonlocal ended, reruns
+                if reruns != (now := worker.metric("consensus_duration_seconds_count")):
+                    ended, reruns = time.time(), now
+                age = worker.metric("consensus_age_seconds")
+                return age < time.time() - ended - INTERVAL / 2 and service.drained()
+
+            wait_for(is_settled, 1)
+            assert worker.metric("consensus_stale_partitions") == 0
+            return f"{ended - began:.0f} s, {cpu() - used:.0f} s of CPU"
+
+        rig.fill(service, messages_of(facts, 100), "facts")
+        loading = f"{settle()}, {peak_bytes(worker.process) / 1e6:,.0f} MB"
+        used, sent = _send(service, fresh, cpu)
+        resting = settle()
+        shown = {m.key().decode(): m.timestamp()[1] / 1000 for m in service.read("fused")[::-1]}
+        wait = max(shown[subject] - at for subject, at in sent.items())
+        _check(service, [*facts, *(item for items in fresh for item in items)])
+        return used, wait, resting, loading
+
+
+def _send(service, subjects, cpu):
+    """The CPU that the worker used meanwhile, and when each subject was sent."""
+    began, used, sent = time.time(), cpu(), {}
+    for second, items in enumerate(subjects, 1):
+        sent[items[0]["subject"]] = time.time()
+        service.produce("facts", items)
+        time.sleep(max(began + second - time.time(), 0))
+    return cpu() - used, sent
+
+
+def _check(service, items):
+    file, out = service.folder / "facts.jsonl", service.folder / "verdicts.jsonl"
+    file.write_text("".join(f"{json.dumps(item)}\n" for item in items))
+    run("fuse-facts", file, "--model", MODEL, "--out", out)
+    with out.open() as lines:
+        assert fact_differences(service.history(), map(json.loads, lines)) == []

@@ -14,7 +14,7 @@ from benchmarks.rig import items_of, report
 from stream_fusion.config import Config
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.partition import EntityPartition
-from stream_fusion.facts.judge import FactJudge
+from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.record_files import read_records
 from stream_fusion.formats.record_model import load_record_model
 from stream_fusion.library.inputs import source_of
@@ -99,7 +99,7 @@ def big_cluster(rig, options):
     changes = [replace(change, cluster_id="one") for change in changes]
     for size in 10_000, 1000:
         store = RocksStore(rig.folder / f"cluster-{size}")
-        engine = EntityPartition(store, fuser, FactJudge(None, config.facts))
+        engine = EntityPartition(store, fuser, Schema())
         store.write(engine.apply(changes[:size]).writes)
         seconds.append(median(_timed(engine.apply, [change]) for change in changes[-20:]))
         store.close()

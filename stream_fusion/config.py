@@ -16,6 +16,7 @@ RuleName = Literal[
     "median",
     "union",
 ]
+FactMethod = Literal["consensus", "classifier"]
 Scalar = str | int | float | bool
 
 
@@ -68,6 +69,8 @@ class SourceConfig(_Section, frozen=True):
 
 
 class FactConfig(_Section, frozen=True):
+    method: FactMethod | None = None  # By default, the one that won in training.
+    kinds: dict[str, str] = {}  # Relation -> the kind of its objects.
     single_valued: tuple[str, ...] = ()
     renamed_extractors: dict[str, str] = {}  # Earlier name -> present name.
     attributes: dict[str, str] = {}  # Relation -> the attribute that it fills or contests.

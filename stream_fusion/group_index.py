@@ -3,6 +3,8 @@
 Each part is reduced by itself and in order, so a result is the same bit for bit in any batch.
 """
 
+import itertools
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +33,17 @@ class GroupIndex:
         return cls(places, len(distinct))
 
     @classmethod
+    def by_value(cls, keys: Iterable[Hashable]) -> "GroupIndex":
+        """One part for each distinct key, in order of first appearance.
+
+        >>> GroupIndex.by_value("abac").of.tolist()
+        [0, 1, 0, 2]
+        """
+        seen_at: dict[Hashable, int] = {}
+        first = np.fromiter(map(seen_at.setdefault, keys, itertools.count()), np.intp)
+        return cls((np.cumsum(first == np.arange(len(first))) - 1)[first], len(seen_at))
+
+    @classmethod
     def runs(cls, first: Numbers, second: Numbers) -> "GroupIndex":
         """One part for each run of items that are equal in both arrays."""
         is_start = np.ones(len(first), bool)
@@ -40,6 +53,14 @@ class GroupIndex:
     def only(self, kept: Flags) -> "GroupIndex":
         """Some of the parts, renumbered, with their items."""
         return GroupIndex((np.cumsum(kept) - 1)[self.of[kept[self.of]]], int(kept.sum()))
+
+    def split(self, values: Indices) -> "GroupIndex":
+        """Each part split by the items' values, which are not negative."""
+        return GroupIndex.by(self.of * (values.max(initial=0) + 1) + values)
+
+    def distinct(self, values: Indices) -> Indices:
+        """Per part, how many different values its items have."""
+        return np.bincount(self.split(values).common(self.of), minlength=self.size)
 
     def count(self) -> Indices:
         return np.bincount(self.of, minlength=self.size)

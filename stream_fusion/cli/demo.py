@@ -63,7 +63,7 @@ def _train(folder: Path) -> RecordModel:
     save_record_model(model, folder / "records")
     facts, labels = generate_facts(_LABELLED, extractors=5, seed=1)
     claims = read_claims([source_of("facts", facts)], [source_of("labels", labels)])
-    trained = train_facts(*claims, FactConfig(single_valued=SINGLE_VALUED))
+    trained = train_facts(*claims, Config(facts=FactConfig(single_valued=SINGLE_VALUED)))
     save_fact_model(trained.model, folder / "facts")
     return model
 

@@ -7,8 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from stream_fusion.engine.fused import FusedRecord
-from stream_fusion.facts.claims import canonical
 from stream_fusion.samples.records import Row
+from stream_fusion.values.folding import caseless
 
 _SHOWN = "company", "city", "zip", "founded"
 
@@ -30,9 +30,9 @@ def conflict_table(rows: list[Row], fused: FusedRecord) -> Table:
 def facts_table(extractions: list[Row], fused: FusedRecord) -> Table:
     said = defaultdict(list)
     for row in extractions:
-        said[row["relation"], canonical(row["object"])].append(row)
+        said[row["relation"], caseless(row["object"])].append(row)
     accepted = {
-        (relation, canonical(fact.object)): fact
+        (relation, caseless(fact.object)): fact
         for relation, facts in fused.facts.items()
         for fact in facts
     }

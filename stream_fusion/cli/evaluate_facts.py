@@ -27,7 +27,7 @@ def evaluate_facts(
     single_valued: fact_options.SingleValuedFile = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Compare the default with the best extractor, the vote, stacking and the paper's method."""
+    """Compare both methods with the best extractor, the vote and stacking."""
     from stream_fusion.facts import evaluation  # scikit-learn would slow down `--help`.
 
     settings = fact_options.fact_config_from(config, single_valued)
@@ -37,14 +37,16 @@ def evaluate_facts(
         raise FusionError("There are no labels to score against. Give them with --labels.")
     result = evaluation.evaluate_facts(extractions, known, settings, fitted)
 
-    figures = (Column(name, justify="right") for name in ("precision", "recall", "F1"))
-    table = Table("method", *figures, box=box.SIMPLE_HEAD)
+    headings = "precision", "recall", "F1", "calib."
+    figures = (Column(name, justify="right") for name in headings)
+    table = Table("method", *figures, box=box.SIMPLE_HEAD, pad_edge=False)
     for name, quality in result.methods.items():
-        cells = (f"{figure:.3f}" for figure in (quality.precision, quality.recall, quality.f1))
+        own = quality.precision, quality.recall, quality.f1, result.calibration_errors.get(name)
+        cells = ("" if figure is None else f"{figure:.3f}" for figure in own)
         table.add_row(name, *cells, style="bold" if name == evaluation.DEFAULT else None)
     Console().print(table)
     typer.echo(
         f"{result.facts:,} labelled facts; recall is over those that are true. "
-        f"The default's calibration error is {result.calibration_error:.3f}.\n"
-        "The best extractor, the vote's threshold and the paper's cut are picked with hindsight."
+        "calib. is the calibration error.\n"
+        "The best extractor and the vote's threshold are picked with hindsight."
     )

@@ -14,7 +14,8 @@ from stream_fusion.engine.batching import batch_of
 from stream_fusion.engine.explanation import Explanation
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.errors import FusionError
-from stream_fusion.facts.judge import FactJudge
+from stream_fusion.facts.fuser import FactFuser
+from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.json_items import load_json
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.service.clients import read_entity, read_topic
@@ -62,8 +63,9 @@ def explain(
             model or _path(rules.worker.get("model")),
             fact_model or _path(rules.worker.get("fact_model")),
         )
-        judge_id = FactJudge(learned, rules.facts).id if learned else None
-        found = _from_workers(settings, Fuser(record_model, rules, judge_id), cluster_id)
+        fact_fuser = FactFuser(learned, rules)
+        fuser = Fuser(record_model, rules, fact_fuser.id if learned else None)
+        found = _from_workers(settings, fuser, fact_fuser.schema, cluster_id)
     if found is None:
         place = records or f"the service {settings.name!r}"
         raise FusionError(f"{place} has no entity {cluster_id!r}. Ids are compared exactly.")
@@ -72,7 +74,9 @@ def explain(
         console.print(part)
 
 
-def _from_workers(settings: BrokerSettings, fuser: Fuser, cluster_id: str) -> Explanation | None:
+def _from_workers(
+    settings: BrokerSettings, fuser: Fuser, schema: Schema, cluster_id: str
+) -> Explanation | None:
     published = None
     for message in read_topic(settings, Topics(settings.name).fused):
         if message.key == cluster_id.encode():
@@ -82,7 +86,7 @@ def _from_workers(settings: BrokerSettings, fuser: Fuser, cluster_id: str) -> Ex
             f"The workers fused {cluster_id!r} with other models or rules ({theirs}, not "
             f"{fuser.id}). Give their --model, --fact-model and --config."
         )
-    entity = read_entity(settings, cluster_id)
+    entity = read_entity(settings, cluster_id, schema)
     batch = batch_of({cluster_id: entity.records})
     facts = {cluster_id: entity.facts}
     return explanation.explain(fuser, cluster_id, batch, entity.overrides, facts)

@@ -9,7 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from stream_fusion.engine.explanation import Candidate, Explanation, Witness, deciding_signals
-from stream_fusion.engine.fused import Evidence
+from stream_fusion.engine.fused import AcceptedFacts, Evidence
+from stream_fusion.formats.fact_sheet import cited
 from stream_fusion.formats.times import format_time
 from stream_fusion.records.batch import Value
 from stream_fusion.records.text import as_text
@@ -33,12 +34,20 @@ def render(explanation: Explanation, everything: bool) -> Iterator[RenderableTyp
             yield _candidate_table(candidates, everything)
     if fused.facts:
         yield Text("\nfacts", "bold")
-        table = _table("Relation", "Object", "Chance", "Extractors")
-        for relation, facts in fused.facts.items():
-            for fact in facts:
-                cells = relation, fact.object, f"{fact.probability:.1%}", ", ".join(fact.extractors)
-                table.add_row(*(Text(_shown(cell)) for cell in cells))
-        yield table
+        yield _fact_table(fused.facts)
+
+
+def _fact_table(accepted: AcceptedFacts) -> Table:
+    table = _table("Relation", "Object", "Chance", "Read by, and where")
+    for relation, facts in accepted.items():
+        for fact in facts:
+            spellings = [fact.object, *(f'or "{text}"' for text in fact.spellings)]
+            sources = cited(fact.sources, fact.sources_total)
+            if uncited := set(fact.extractors) - {source.extractor for source in fact.sources}:
+                sources.append(f"{'also ' * bool(sources)}by {', '.join(sorted(uncited))}")
+            cells = [relation], spellings, [f"{fact.probability:.1%}"], sources
+            table.add_row(*(Text("\n".join(map(_shown, lines))) for lines in cells))
+    return table
 
 
 def _reason(evidence: Evidence | None, claimed: bool) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from stream_fusion.config import FactConfig
+from stream_fusion.config import Config
 from stream_fusion.formats.config_file import load_config
 from stream_fusion.formats.fact_files import read_relations
 
@@ -35,7 +35,7 @@ SingleValuedFile = Annotated[
 ]
 
 
-def fact_config_from(config: Path | None, single_valued: Path | None) -> FactConfig:
-    facts = load_config(config).facts
-    listed = read_relations(single_valued) if single_valued else ()
-    return replace(facts, single_valued=facts.single_valued + listed)
+def fact_config_from(path: Path | None, single_valued: Path | None) -> Config:
+    config = load_config(path)
+    listed = config.facts.single_valued + (read_relations(single_valued) if single_valued else ())
+    return replace(config, facts=replace(config.facts, single_valued=listed))

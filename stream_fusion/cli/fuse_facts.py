@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli import fact_options, options
-from stream_fusion.facts.judge import FactJudge
+from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.formats.fact_files import read_claims
 from stream_fusion.formats.fact_model import load_fact_model
 from stream_fusion.formats.fused_files import is_csv
@@ -19,7 +19,7 @@ def fuse_facts(
     model: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="A model from `train-facts`. Without one, agreement decides."
+            metavar="DIR", help="A model from `train-facts`. Without one, consensus decides."
         ),
     ] = None,
     labels: fact_options.LabelFiles = None,
@@ -30,15 +30,15 @@ def fuse_facts(
     is_csv(out)
     options.check_not_an_input(out, *facts, *labels or (), single_valued, config)
     fitted = load_fact_model(model) if model else None
-    judge = FactJudge(fitted, fact_options.fact_config_from(config, single_valued))
-    verdicts = judge.judge(*read_claims(facts, labels or ()))
+    fuser = FactFuser(fitted, fact_options.fact_config_from(config, single_valued))
+    verdicts = fuser.fuse(*read_claims(facts, labels or ()))
     write_verdicts(out, verdicts)
 
-    if not fitted or not fitted.classifiers:
-        _say("Note: agreement alone decided, so the probabilities are not calibrated.")
+    if not fitted or not fitted.learnt:
+        _say("Note: the consensus decided alone. Its probabilities are not calibrated on labels.")
     elif new := sorted(
         {name for verdict in verdicts for name in verdict.extractors}.difference(
-            fitted.classifiers.stack.layout.extractors
+            fitted.learnt.stack.layout.extractors
         )
     ):
         _say(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
-from stream_fusion.facts.model import FactModel
+from stream_fusion.facts.fuser import FactModel
 from stream_fusion.formats.config_file import load_config
 from stream_fusion.formats.fact_model import load_fact_model
 from stream_fusion.formats.record_model import load_record_model

@@ -1,7 +1,7 @@
 """`stream-fusion train-facts`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +9,9 @@ from stream_fusion.cli import fact_options, options
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.fact_files import read_claims
 from stream_fusion.formats.fact_model import save_fact_model
+
+if TYPE_CHECKING:
+    from stream_fusion.facts.training import Trial
 
 
 def train_facts(
@@ -33,14 +36,27 @@ def train_facts(
         )
     save_fact_model(result.model, out)
     counted = f"{result.true:,} true and {result.false:,} false labelled facts"
-    if held_out := result.held_out:
-        report = (
-            f"Learnt from {counted}. Held out: precision {held_out.precision:.3f}, "
-            f"recall {held_out.recall:.3f}, F1 {held_out.f1:.3f}."
+    if learnt := result.model.learnt:
+        lines = (_line(method, trial) for method, trial in result.trials.items())
+        reason = "as the config says" if settings.facts.method else "which did best"
+        report = "\n".join(
+            [
+                f"Learnt from {counted}. On held-out subjects:",
+                *lines,
+                f"The model uses the method {learnt.method}, {reason}.",
+            ]
         )
     else:
         report = (
             f"Note: found {counted}, and learning takes {training.FEWEST_LABELS} of each. "
-            "This model goes by agreement alone, and its probabilities are not calibrated."
+            "This model goes by the consensus alone, and its probabilities are not calibrated."
         )
     typer.echo(f"{report}\nWrote {out}.", err=True)
+
+
+def _line(method: str, trial: "Trial") -> str:
+    quality, without = trial.quality, trial.without_consensus
+    return (
+        f"  {method + ':':<11} precision {quality.precision:.3f}, recall {quality.recall:.3f}, "
+        f"F1 {quality.f1:.3f}. Consensus Maximization added {quality.f1 - without.f1:+.3f}."
+    )

@@ -1,30 +1,35 @@
 """From verdicts to the `facts` of fused records."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
-from stream_fusion.engine.fused import AcceptedFact, AcceptedFacts
-from stream_fusion.facts.claims import Verdict, canonical
+from msgspec import UNSET
+from msgspec.structs import astuple, replace
+
+from stream_fusion.engine.fused import AcceptedFact, AcceptedFacts, FirstStep
+from stream_fusion.facts.acceptance import few_sources
+from stream_fusion.facts.claims import Verdict
+from stream_fusion.facts.schema import Schema
+from stream_fusion.values.folding import caseless
 
 PROBABILITY_STEP = 0.05
+_MOST_LISTED = 10  # Spellings, and first steps.
 
 
-def accepted_by_subject(
-    verdicts: Iterable[Verdict], single_valued: Collection[str]
-) -> dict[str, AcceptedFacts]:
+def accepted_by_subject(verdicts: Iterable[Verdict], schema: Schema) -> dict[str, AcceptedFacts]:
     """Merged root by root first, as on the stream, where each root is decided on its own."""
-    found: dict[tuple[str, str], list[AcceptedFacts]] = defaultdict(list)
+    found: dict[tuple[str, str], dict[object, AcceptedFacts]] = defaultdict(dict)
     for verdict in verdicts:
         if verdict.accepted:
-            fact = AcceptedFact(verdict.object, verdict.probability, verdict.extractors)
-            found[verdict.subject, verdict.root].append({verdict.relation: [fact]})
+            way = found[verdict.subject, verdict.root].setdefault(verdict.via, {})
+            way.setdefault(caseless(verdict.relation), []).append(_accepted(verdict))
     by_subject = defaultdict(list)
-    for (subject, _), parts in found.items():
-        by_subject[subject].append(merge_accepted(parts, single_valued))
-    return {subject: merge_accepted(parts, single_valued) for subject, parts in by_subject.items()}
+    for (subject, _), ways in found.items():
+        by_subject[subject].append(merge_accepted(list(ways.values()), schema))
+    return {subject: merge_accepted(parts, schema) for subject, parts in by_subject.items()}
 
 
-def merge_accepted(parts: Iterable[AcceptedFacts], single_valued: Collection[str]) -> AcceptedFacts:
+def merge_accepted(parts: list[AcceptedFacts], schema: Schema) -> AcceptedFacts:
     """One subject's facts, each once and likeliest first: two-step queries can reach it again.
 
     Relations are listed in their compared form, so that consumers can rely on one key.
@@ -32,15 +37,22 @@ def merge_accepted(parts: Iterable[AcceptedFacts], single_valued: Collection[str
     rivals: dict[str, list[AcceptedFact]] = defaultdict(list)
     for part in parts:
         for relation, facts in part.items():
-            rivals[canonical(relation)] += facts
+            rivals[caseless(relation)] += facts
     merged = {}
-    for relation in sorted(rivals):
-        alike = defaultdict(list)
-        for fact in rivals[relation]:
-            alike[canonical(fact.object)].append(fact)
-        distinct = sorted(map(_as_one, alike.values()), key=_likeliest_first)
-        merged[relation] = distinct[: 1 if relation in single_valued else None]
+    for relation, facts in sorted(rivals.items()):
+        if len(parts) > 1:
+            facts = _pooled(relation, facts, schema)
+        facts = sorted(facts, key=lambda fact: (-fact.probability, fact.object, fact.extractors))
+        merged[relation] = facts[: 1 if relation in schema.single_valued else None]
     return merged
+
+
+def without_citations(facts: AcceptedFacts) -> AcceptedFacts:
+    """For when they would not fit a message. The totals stay."""
+    return {
+        relation: [replace(fact, spellings=(), sources=()) for fact in listed]
+        for relation, listed in facts.items()
+    }
 
 
 def differ(old: AcceptedFacts, new: AcceptedFacts) -> bool:
@@ -51,22 +63,46 @@ def differ(old: AcceptedFacts, new: AcceptedFacts) -> bool:
     )
 
 
-def _as_one(facts: list[AcceptedFact]) -> AcceptedFact:
-    """Nothing here turns on which is likeliest, since the stream knows that only roughly."""
+def _accepted(verdict: Verdict) -> AcceptedFact:
     return AcceptedFact(
-        min(fact.object for fact in facts),
-        max(fact.probability for fact in facts),
-        tuple(sorted({name for fact in facts for name in fact.extractors})),
+        verdict.object,
+        verdict.probability,
+        verdict.extractors,
+        verdict.spellings[:_MOST_LISTED],
+        verdict.sources,
+        verdict.sources_total,
+        (FirstStep(*astuple(verdict.via)),) if verdict.via else UNSET,
     )
 
 
-def _likeliest_first(fact: AcceptedFact) -> tuple[float, str, tuple[str, ...]]:
-    return -fact.probability, fact.object, fact.extractors
+def _pooled(relation: str, facts: list[AcceptedFact], schema: Schema) -> list[AcceptedFact]:
+    best: dict[str, str] = {}  # Objects that differ only in case are one, whatever their kind.
+    alike = defaultdict(list)
+    for fact in sorted(facts, key=lambda fact: fact.object):
+        text = best.setdefault(caseless(fact.object), fact.object)
+        alike[schema.identity(relation, text)].append(fact)
+    return [own[0] if len(own) == 1 else _as_one(own) for own in alike.values()]
+
+
+def _as_one(facts: list[AcceptedFact]) -> AcceptedFact:
+    """Nothing here turns on which is likeliest, since the stream knows that only roughly."""
+    spellings = {text for fact in facts for text in (fact.object, *fact.spellings)}
+    ways = {step for fact in facts for step in fact.via or (None,)}
+    via = sorted(ways, key=lambda step: astuple(step) if step else ())
+    return AcceptedFact(
+        facts[0].object,
+        max(fact.probability for fact in facts),
+        tuple(sorted({name for fact in facts for name in fact.extractors})),
+        tuple(sorted(spellings - {facts[0].object})[:_MOST_LISTED]),
+        few_sources({source for fact in facts for source in fact.sources}),
+        sum(fact.sources_total for fact in facts),
+        tuple(via[:_MOST_LISTED]) if any(via) else UNSET,
+    )
 
 
 def _probabilities(facts: AcceptedFacts) -> dict[object, float]:
     return {
-        (relation, fact.object, fact.extractors): fact.probability
+        (relation, replace(fact, probability=0)): fact.probability
         for relation, listed in facts.items()
         for fact in listed
     }

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Iterator
 
 from stream_fusion.config import Config
 from stream_fusion.engine.fact_claims import FACT_SOURCE
-from stream_fusion.facts.claims import canonical
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.names import KnownNames, configured_attributes
+from stream_fusion.values.folding import caseless
 
 
 def idle_settings(config: Config, has_model: bool) -> Iterator[str]:
@@ -36,8 +36,9 @@ def unmatched_names(
 
 
 def unmatched_relations(config: Config, relations: Iterable[str]) -> Iterator[str]:
-    named, present = {*config.facts.single_valued, *config.facts.attributes}, set(relations)
-    if absent := {name for name in named if canonical(name) not in present}:
+    facts, present = config.facts, set(relations)
+    named = {*facts.single_valued, *facts.attributes, *facts.kinds}
+    if absent := {name for name in named if caseless(name) not in present}:
         yield f"The config names {listed(absent)}, which is no fact's relation."
 
 

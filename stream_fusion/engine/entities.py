@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys, limits
+from stream_fusion.engine.accepted import without_citations
 from stream_fusion.engine.changes import EntityChange
 from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import Entity, Fuser
@@ -16,6 +17,7 @@ from stream_fusion.engine.isolation import attempt, isolate, sift
 from stream_fusion.engine.parts import Parts, Update, by_risk, decode_part
 from stream_fusion.engine.store import Rejection, Step, Store
 from stream_fusion.errors import InvalidItem
+from stream_fusion.facts.schema import Schema
 from stream_fusion.json_codec import encode
 
 _ROWS_PER_CALL = 10_000
@@ -39,7 +41,7 @@ _decode_head = msgspec.json.Decoder(Head).decode
 class Entities:
     store: Store
     fuser: Fuser
-    single_valued: frozenset[str]
+    schema: Schema
 
     def apply(self, changes: Iterable[EntityChange], step: Step) -> None:
         """Each entity is read, fused and emitted once, however many changes it has."""
@@ -109,7 +111,7 @@ class Entities:
         return _decode_head(stored) if stored else Head()
 
     def _update(self, cluster_id: str, stored: Parts, changes: Sequence[EntityChange]) -> Update:
-        return Update(cluster_id, stored, changes, self.single_valued)
+        return Update(cluster_id, stored, changes, self.schema)
 
     def _fuse(self, updates: Sequence[Update]) -> list[tuple[FusedRecord | None, bytes]]:
         records = self.fuser.fuse([update.entity for update in updates])
@@ -140,8 +142,11 @@ class Entities:
 
 
 def _within_limit(record: FusedRecord | None) -> bytes:
-    """The record's message. Alternatives, and then the lists of records, make way for values."""
+    """The record's message. Citations, alternatives and then lists of records make way."""
     message = encode(record)
+    if record and record.facts and len(message) > limits.FUSED_BYTES:
+        record.facts = without_citations(record.facts)
+        message = encode(record)
     if record is None or len(message) <= limits.FUSED_BYTES:
         return message
     excess = len(message) - limits.FUSED_BYTES

@@ -1,9 +1,8 @@
-"""The buffered facts of one partition."""
+"""The buffered facts of one partition, their tally, and which subjects have changed."""
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import groupby
 
 import msgspec
@@ -11,43 +10,52 @@ from msgspec.structs import replace
 
 from stream_fusion.engine import keys, limits
 from stream_fusion.engine.changes import ClaimChange, FactChange
-from stream_fusion.engine.fused import AcceptedFacts
+from stream_fusion.engine.fact_subject import (
+    Subject,
+    claim_key,
+    count_live,
+    decode_standing,
+    encode_standing,
+    key_in_format_1,
+)
 from stream_fusion.engine.latest import (
     StandingClaim,
     alter_claim,
-    claim_identity,
     claim_of,
     claim_slot,
-    is_live,
     settle_claim,
 )
-from stream_fusion.engine.store import Rejection, Step, Store
+from stream_fusion.engine.store import Rejection, Step, Store, TallyRow
+from stream_fusion.facts.tally import TOTALS, Row, SubjectVotes, Tally
 from stream_fusion.json_codec import encode
 
-_CHUNK = 2000  # Claims read per step of a rerun: a few hundredths of a second.
 _NEARLY_FULL = 0.95
-_decode_changes = msgspec.json.Decoder(list[ClaimChange]).decode
-_decode_decisions = msgspec.json.Decoder(dict[str, AcceptedFacts]).decode
+_MARK = b"1"
 
 
 class FactProgress(msgspec.Struct, frozen=True):
-    """How far the reruns have come, so that one with nothing new does nothing."""
+    """How far the reruns have come. Format 1 had only the first three, and so is counted anew."""
 
     revision: int = 0  # Rises with each change to the buffer.
     extractors: frozenset[str] = frozenset()
-    oldest: int | None = None  # The time of the oldest change, when last tallied.
-    tallied: tuple[int, str] | None = None  # The revision, and the judge's id.
-    decided: tuple[int, str] | None = None  # The revision, and the consensus's id.
-    accepted: int = 0  # Facts, when last decided.
+    accepted: int = 0
+    counted_with: str = ""  # The model that the tally is of, below `recount_from` if that is set.
+    recount_from: bytes | None = None
+    published: int = 0  # Rises with each change to the tally.
+    decided_with: str = ""  # The consensus that decided all subjects but the marked ones and:
+    undecided: tuple[tuple[bytes, bytes], ...] = ()  # Ranges of keys.
 
 
-@dataclass
-class Subject:
-    """All that is stored with one subject."""
+class Counted(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A subject as the tally has it, so that it can be taken out again under any model."""
 
-    name: str
-    claims: dict[bytes, StandingClaim] = field(default_factory=dict)
-    decisions: dict[str, AcceptedFacts] = field(default_factory=dict)  # As last forwarded.
+    oldest: int
+    votes: SubjectVotes
+
+
+_decode_progress = msgspec.json.Decoder(FactProgress).decode
+_decode_counted = msgspec.json.Decoder(Counted).decode
+_decode_row = msgspec.json.Decoder(Row).decode
 
 
 @dataclass(frozen=True)
@@ -55,33 +63,43 @@ class FactBuffer:
     store: Store
 
     def progress(self) -> FactProgress:
-        return msgspec.json.decode(self.store.get(keys.FACT_PROGRESS) or b"{}", type=FactProgress)
+        return _decode_progress(self.store.get(keys.FACT_PROGRESS) or b"{}")
 
     def apply(self, changes: Iterable[ClaimChange], step: Step) -> None:
         by_subject: dict[str, dict[bytes, list[ClaimChange]]] = defaultdict(dict)
         for change in changes:
-            identity = hashlib.blake2b(encode(claim_identity(change)), digest_size=16).digest()
-            by_subject[claim_of(change).root].setdefault(identity, []).append(change)
+            by_subject[claim_of(change).root].setdefault(claim_key(change), []).append(change)
         if not by_subject:
             return
         progress = self.progress()
         extractors = set(progress.extractors)
         for subject, claims in by_subject.items():
-            count_key = keys.named(keys.CLAIM_COUNTS, subject)
+            count_key, writes = keys.named(keys.CLAIM_COUNTS, subject), len(step.writes)
             count = int(self.store.get(count_key) or 0)
-            for identity, arrivals in claims.items():
-                key = keys.named(keys.CLAIMS, subject) + identity
+            for key, arrivals in claims.items():
                 admitted = [change for change in arrivals if _admit(change, extractors, step)]
+                admitted = [*self._retractions_of_format_1(key, arrivals), *admitted]
                 count += self._settle(key, admitted, limits.FACTS_PER_SUBJECT - count, step)
-            step.writes[count_key] = encode(count) if count else None
+            if len(step.writes) > writes:
+                step.writes[count_key] = encode(count) if count else None
+                step.writes[keys.named(keys.UNCOUNTED, subject)] = _MARK
         step.writes[keys.FACT_PROGRESS] = encode(
             replace(progress, revision=progress.revision + 1, extractors=frozenset(extractors))
         )
 
+    def _retractions_of_format_1(
+        self, key: bytes, arrivals: list[ClaimChange]
+    ) -> list[ClaimChange]:
+        """They hold no text, so they can be moved to today's key only when the text comes again."""
+        texts = "".join(_texts(arrivals))
+        formers = () if texts.isascii() else sorted(set(map(key_in_format_1, arrivals)) - {key})
+        stored = (decode_standing(self.store.get(former) or b"[]") for former in formers)
+        return [each for held in stored for own in held.values() for each in own if each.is_empty]
+
     def _settle(self, key: bytes, arrivals: list[ClaimChange], room: int, step: Step) -> int:
         """Apply one claim's changes; return by how much its live extractions grew."""
         stored = self.store.get(key) or b"[]"
-        standing = _decode_standing(stored)
+        standing = decode_standing(stored)
         growth, size, has_markers = 0, len(stored), True
         for change in arrivals:
             if size > limits.STORED_BYTES * _NEARLY_FULL and has_markers:
@@ -89,7 +107,7 @@ class FactBuffer:
             has_markers |= change.deleted
             altered = settle_claim(standing, change)
             replaced = {slot: standing.get(slot, []) for slot in altered}
-            gained = _live(altered) - _live(replaced)
+            gained = count_live(altered) - count_live(replaced)
             added = _size(altered) - _size(replaced)
             takes_away = change.deleted and (gained < 0 or claim_slot(change) is None)
             if not altered:
@@ -101,40 +119,88 @@ class FactBuffer:
             else:
                 alter_claim(standing, altered)
                 growth, size = growth + gained, size + added
-        if (after := _encode_standing(standing)) != stored:
+        if (after := encode_standing(standing)) != stored:
             step.writes[key] = after
         return growth
 
-    def read(self, cursor: bytes) -> tuple[list[Subject], bytes | None]:
-        """A chunk of whole subjects from the cursor on, and the next cursor if more follow."""
+    def read(self, start: bytes, end: bytes, most: int) -> tuple[list[Subject], bytes | None]:
+        """Whole subjects in a range of keys, of about `most` claims; and where more follow."""
         subjects: list[Subject] = []
         size = 0
-        entries = self.store.scan(keys.CLAIMS, cursor)
+        entries = self.store.scan(keys.CLAIMS, start)
         for prefix, group in groupby(entries, lambda entry: entry[0][: entry[0].index(0) + 1]):
-            if size >= _CHUNK:
+            if prefix >= end:
+                break
+            if size >= most:
                 return subjects, prefix
-            subject = Subject(keys.name_in(prefix))
-            for key, value in group:
-                if key == prefix:
-                    subject.decisions = _decode_decisions(value)
-                else:
-                    subject.claims[key] = _decode_standing(value)
-            subjects.append(subject)
-            size += len(subject.claims) + 1
+            subjects.append(Subject.of(keys.name_in(prefix), group))
+            size += subjects[-1].size
         return subjects, None
 
+    def marked(self, space: bytes, most: int) -> Iterator[list[Subject]]:
+        """The subjects in `keys.UNCOUNTED` or `keys.UNDECIDED`, in one pass, a few at a time."""
+        return self._indexed(space, keys.END, most)
 
-def expire(subject: Subject, cutoff: int, step: Step) -> None:
-    """Drop what has stood since before the cutoff, here and in the table."""
-    dropped = False
-    for key, standing in subject.claims.items():
-        kept = {slot: own for slot, own in standing.items() if own[0].stamp.time >= cutoff}
-        if len(kept) < len(standing):
-            subject.claims[key], dropped = kept, True
-            step.writes[key] = _encode_standing(kept) if kept else None
-    if dropped:
-        count = sum(map(_live, subject.claims.values()))
-        step.writes[keys.named(keys.CLAIM_COUNTS, subject.name)] = encode(count) if count else None
+    def expired(self, cutoff: int, most: int) -> Iterator[list[Subject]]:
+        """Likewise, those that were counted with a claim from before the cutoff."""
+        return self._indexed(keys.AGES, keys.by_age(cutoff), most)
+
+    def _indexed(self, space: bytes, end: bytes, most: int) -> Iterator[list[Subject]]:
+        start = b""
+        while True:
+            subjects, size = [], 0
+            for key, _ in self.store.scan(space, start):
+                if key >= end or size >= most:
+                    break
+                name, start = keys.name_in(key), key + b"\0"
+                subjects.append(Subject.of(name, self.store.scan(keys.named(keys.CLAIMS, name))))
+                size += subjects[-1].size
+            if not subjects:
+                return
+            yield subjects
+
+    def count(
+        self, subjects: list[Subject], votes: Mapping[str, SubjectVotes], step: Step
+    ) -> list[TallyRow]:
+        """Put the subjects' votes in the place of their earlier ones; return the changed rows."""
+        earlier = []
+        for subject in subjects:
+            name, key = subject.name, keys.named(keys.COUNTED, subject.name)
+            oldest, own = subject.oldest, votes.get(name, SubjectVotes())
+            if stored := self.store.get(key):
+                counted = _decode_counted(stored)
+                earlier.append(counted.votes)
+                step.writes[keys.named(keys.by_age(counted.oldest), name)] = None
+            step.writes[key] = None if oldest is None else encode(Counted(oldest, own))
+            if oldest is not None:
+                step.writes[keys.named(keys.by_age(oldest), name)] = _MARK
+            step.writes[keys.named(keys.UNCOUNTED, name)] = None
+            step.writes[keys.named(keys.UNDECIDED, name)] = _MARK
+        change = Tally.of(list(votes.values()))
+        change.add(Tally.of(earlier), -1)
+        tally = Tally({name: self._row(name) for name in change.rows})
+        tally.add(change)
+        rows = [TallyRow(name, tally.rows.get(name, {})) for name in sorted(change.rows)]
+        for row in rows:
+            step.writes[keys.named(keys.TALLY, row.name)] = encode(row.cells) if row.cells else None
+        return rows
+
+    def forget_idle_extractors(self) -> Step | None:
+        """Those with no fact left make room for others. It takes a tally that is up to date."""
+        progress = self.progress()
+        counted = frozenset(Tally({TOTALS: self._row(TOTALS)}).extractors)
+        if counted == progress.extractors or any(self.store.scan(keys.UNCOUNTED)):
+            return None
+        return Step({keys.FACT_PROGRESS: encode(replace(progress, extractors=counted))})
+
+    def _row(self, name: str) -> Row:
+        return _decode_row(self.store.get(keys.named(keys.TALLY, name)) or b"{}")
+
+
+def _texts(changes: list[ClaimChange]) -> Iterator[str]:
+    for claim in map(claim_of, changes):
+        for triple in filter(None, (claim, claim.via)):
+            yield triple.relation + triple.object
 
 
 def _admit(change: ClaimChange, extractors: set[str], step: Step) -> bool:
@@ -145,17 +211,6 @@ def _admit(change: ClaimChange, extractors: set[str], step: Step) -> bool:
         return False
     extractors.add(change.extraction.extractor)
     return True
-
-
-def _decode_standing(stored: bytes) -> StandingClaim:
-    standing: StandingClaim = {}
-    for change in _decode_changes(stored):
-        standing.setdefault(claim_slot(change), []).append(change)
-    return standing
-
-
-def _encode_standing(standing: StandingClaim) -> bytes:
-    return encode([change for contenders in standing.values() for change in contenders])
 
 
 def _drop_markers(standing: StandingClaim) -> int:
@@ -169,10 +224,6 @@ def _drop_markers(standing: StandingClaim) -> int:
 
 def _size(standing: StandingClaim) -> int:
     return sum(len(encode(change)) + 1 for own in standing.values() for change in own)
-
-
-def _live(standing: StandingClaim) -> int:
-    return sum(map(is_live, standing.values()))
 
 
 _TOO_MANY_FACTS = (

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from stream_fusion.engine.changes import RecordChange, Stamp
 from stream_fusion.engine.fused import AcceptedFacts
-from stream_fusion.facts.claims import canonical
+from stream_fusion.values.folding import caseless
 
 FACT_SOURCE = "facts"
 
@@ -19,7 +19,7 @@ def fact_records(
     for relation, attribute in attribute_of.items():
         for subject, accepted in facts.items():
             for fact in accepted.get(relation, ()):
-                record_id = f"{relation}={canonical(fact.object)}"
+                record_id = f"{relation}={caseless(fact.object)}"
                 claim = {attribute: fact.object}
                 record = RecordChange(_NO_TIME, FACT_SOURCE, record_id, subject, claim)
                 records.setdefault(subject, []).append(record)

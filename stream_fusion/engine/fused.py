@@ -2,7 +2,9 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
+
+from stream_fusion.facts.claims import Citation
 
 
 class RecordRef(Struct, frozen=True, gc=False):
@@ -26,10 +28,21 @@ class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
     group: str | None = None
 
 
+class FirstStep(Struct, frozen=True, gc=False):
+    subject: str
+    relation: str
+    object: str
+
+
 class AcceptedFact(Struct, frozen=True, gc=False):
     object: str
     probability: float
     extractors: tuple[str, ...]
+    spellings: tuple[str, ...] = ()
+    sources: tuple[Citation, ...] = ()
+    sources_total: int = 0
+    # Only if two-step queries reached it. None among them: it was also extracted directly.
+    via: tuple[FirstStep | None, ...] | UnsetType = UNSET
 
 
 AcceptedFacts = dict[str, list[AcceptedFact]]  # By relation.

@@ -21,7 +21,6 @@ from stream_fusion.engine.evidence import (
 from stream_fusion.engine.fact_claims import fact_records
 from stream_fusion.engine.fused import AcceptedFacts, FusedRecord
 from stream_fusion.engine.overrides import Cell, apply_override
-from stream_fusion.facts.claims import canonical
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.claims import Claims
@@ -31,6 +30,7 @@ from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, configured_attributes
 from stream_fusion.records.rules import rows_by_rule
 from stream_fusion.records.scorer import RecordScorer
+from stream_fusion.values.folding import caseless
 
 # Past either limit, entities are fused in halves. Fewer rows stay in the processor's cache; and a
 # batch has a cell for every row and attribute, so unlike entities multiply each other's cost.
@@ -47,7 +47,7 @@ class Entity(Struct, frozen=True, gc=False):
 
 class Fuser:
     def __init__(
-        self, model: RecordModel | None, config: Config, fact_judge_id: str | None = None
+        self, model: RecordModel | None, config: Config, fact_fuser_id: str | None = None
     ) -> None:
         self.names = KnownNames(model.attributes if model else (), configured_attributes(config))
         usual = self.names.usual
@@ -62,7 +62,7 @@ class Fuser:
             for name, group in config.group_settings.items()
         }
         self._fact_attributes = {
-            canonical(relation): usual(name) for relation, name in config.facts.attributes.items()
+            caseless(relation): usual(name) for relation, name in config.facts.attributes.items()
         }
         settings = (
             config.constraints,
@@ -71,7 +71,7 @@ class Fuser:
             config.sources,
             config.facts,
         )
-        content = msgspec.json.encode([model and model.id, fact_judge_id, settings], order="sorted")
+        content = msgspec.json.encode([model and model.id, fact_fuser_id, settings], order="sorted")
         self.id = hashlib.sha256(content).hexdigest()[:8]
 
     def fuse(self, entities: Sequence[Entity]) -> list[FusedRecord | None]:

@@ -7,9 +7,15 @@ HEADS = b"h"  # + cluster: its version, and a digest of its last fused record.
 PARTS = b"e"  # + cluster + part: a record, an override, or accepted facts.
 CLAIMS = b"f"  # + subject + digest: a claim's standing changes. Without a digest: its decisions.
 CLAIM_COUNTS = b"n"  # + subject
+UNCOUNTED = b"u"  # + subject: its claims have changed since it was counted.
+UNDECIDED = b"d"  # + subject: it has been counted since it was decided.
+COUNTED = b"v"  # + subject: its votes, as the tally has them.
+AGES = b"x"  # + the time of its oldest claim, when counted + subject
+TALLY = b"t"  # + a row's name
 REFUSION = b"p:model"
 FACT_PROGRESS = b"p:facts"
 # Keys that start with b"!" are the service's own.
+END = b"\xff"  # After every key.
 
 
 def location(source: str, record_id: str) -> bytes:
@@ -20,10 +26,14 @@ def named(space: bytes, name: str) -> bytes:
     return space + encode(name) + b"\0"
 
 
+def by_age(time: int) -> bytes:
+    return b"%b%016x" % (AGES, max(time + 2**63, 0))
+
+
 def name_in(key: bytes) -> str:
     """The cluster or subject of a key made by `named`.
 
     >>> name_in(named(CLAIMS, "c\\0") + b"rest")
     'c\\x00'
     """
-    return decode(key[1 : key.index(0)], type=str)
+    return decode(key[key.index(b'"') : key.index(0)], type=str)

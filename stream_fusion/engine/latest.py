@@ -1,8 +1,8 @@
 """What stands of records, claims and overrides. Files and tables both fold with these."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Callable, Iterable
+from functools import cmp_to_key, reduce
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,8 +18,9 @@ from stream_fusion.engine.changes import (
 )
 from stream_fusion.engine.history import after_latecomer, after_successor
 from stream_fusion.engine.order import is_same, outranks, settle
-from stream_fusion.facts.claims import Extraction, Label
+from stream_fusion.facts.claims import Extraction, Label, Triple
 from stream_fusion.records.names import name_key
+from stream_fusion.values.folding import caseless
 
 Provenance = tuple[str | None, int | None, int | None]
 # A claim's changes in contention, by provenance. Under None: the retractions of all.
@@ -85,11 +86,20 @@ def _inherit(newer: StandingRecord, older: StandingRecord) -> StandingRecord:
     return StandingRecord(replace(newer.change, values=values), inherited)
 
 
-def claim_identity(change: ClaimChange) -> tuple[object, ...]:
-    """Who says which fact. A label has no extractor."""
+def claim_identity(
+    change: ClaimChange, form: Callable[[str], str] = caseless
+) -> tuple[object, ...]:
+    """Who says which fact, in which spelling. A label has no extractor.
+
+    Spellings pool only when facts are decided, so an extractor can retract one and keep another.
+    """
+
+    def key(triple: Triple) -> tuple[str, str, str]:
+        return triple.subject, form(triple.relation), form(triple.object)
+
     claim = claim_of(change)
     extractor = claim.extractor if isinstance(claim, Extraction) else None
-    return extractor, claim.key(), claim.via and claim.via.key()
+    return extractor, key(claim), claim.via and key(claim.via)
 
 
 def claim_of(change: ClaimChange) -> Extraction | Label:
@@ -130,11 +140,24 @@ def alter_claim(standing: StandingClaim, altered: StandingClaim) -> None:
 
 
 def standing_claims(claims: Iterable[StandingClaim]) -> tuple[list[Extraction], list[Label]]:
+    """Labels come earliest first, since several spellings of one fact may each have one."""
     live = [own[0] for claim in claims for own in claim.values() if is_live(own)]
+    rivals: dict[object, list[LabelChange]] = defaultdict(list)
+    for change in live:
+        if isinstance(change, LabelChange):
+            label = change.label
+            rivals[label.root, label.subject, caseless(label.relation)].append(change)
+    for own in rivals.values():
+        own.sort(key=lambda change: repr(change.label))  # Rank alone is no total order.
+        own.sort(key=cmp_to_key(_by_rank))
     return (
         [change.extraction for change in live if isinstance(change, FactChange)],
-        [change.label for change in live if isinstance(change, LabelChange)],
+        [change.label for own in rivals.values() for change in own],
     )
+
+
+def _by_rank(one: LabelChange, other: LabelChange) -> int:
+    return 1 if outranks(one.stamp, other.stamp) else -1
 
 
 def is_live(contenders: list[ClaimChange]) -> bool:

@@ -11,9 +11,8 @@ from stream_fusion.engine.changes import Change, ClaimChange, EntityChange
 from stream_fusion.engine.entities import Entities
 from stream_fusion.engine.fact_buffer import FactBuffer
 from stream_fusion.engine.fusion import Fuser
-from stream_fusion.engine.rerun import Rerun
 from stream_fusion.engine.store import STATE_FORMAT, Step, Store
-from stream_fusion.facts.judge import FactJudge
+from stream_fusion.facts.schema import Schema
 from stream_fusion.json_codec import encode
 
 _CHUNK = 500  # Entities fused again per step.
@@ -28,11 +27,11 @@ class Refusion(msgspec.Struct, frozen=True):
 
 
 class EntityPartition:
-    def __init__(self, store: Store, fuser: Fuser, judge: FactJudge) -> None:
+    def __init__(self, store: Store, fuser: Fuser, schema: Schema) -> None:
         self._store = store
         self._model = f"{fuser.id}/{STATE_FORMAT}"  # A new format may bring other results too.
-        self.entities = Entities(store, fuser, frozenset(judge.single_valued))
-        self.rerun = Rerun(FactBuffer(store), judge)
+        self.entities = Entities(store, fuser, schema)
+        self.facts = FactBuffer(store)
 
     def apply(self, changes: Iterable[Change]) -> Step:
         claims: list[ClaimChange] = []
@@ -43,7 +42,7 @@ class EntityPartition:
             else:
                 others.append(change)
         step = Step()
-        self.rerun.buffer.apply(claims, step)
+        self.facts.apply(claims, step)
         self.entities.apply(others, step)
         return step
 

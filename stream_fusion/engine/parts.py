@@ -17,6 +17,7 @@ from stream_fusion.engine.fusion import Entity
 from stream_fusion.engine.latest import cell_of, live_overrides
 from stream_fusion.engine.order import settle
 from stream_fusion.engine.store import Rejection
+from stream_fusion.facts.schema import Schema
 from stream_fusion.json_codec import decoder, encode
 
 Part = RecordChange | OverrideChange | AcceptedChange
@@ -33,7 +34,7 @@ class Update:
         cluster_id: str,
         stored: Parts,
         changes: Sequence[EntityChange],
-        single_valued: Collection[str],
+        schema: Schema,
     ) -> None:
         self.changes = changes
         self.written: dict[bytes, Part | None] = {}
@@ -47,7 +48,7 @@ class Update:
         if len(_attributes(records + _records(changes))) > limits.ATTRIBUTES:
             self._uses = Counter(name for record in records for name in record.values)
         self._apply(changes)
-        self.entity = entity_of(cluster_id, list(self._parts.values()), single_valued)
+        self.entity = entity_of(cluster_id, list(self._parts.values()), schema)
         self.attributes = _attributes(self.entity.records)
 
     def _apply(self, changes: Sequence[EntityChange]) -> None:
@@ -114,13 +115,13 @@ class Update:
             self._parts[key] = part
 
 
-def entity_of(cluster_id: str, parts: list[Part], single_valued: Collection[str]) -> Entity:
+def entity_of(cluster_id: str, parts: list[Part], schema: Schema) -> Entity:
     records = _records(parts)
     if len(records) == len(parts):
         return Entity(cluster_id, records)
     overrides = live_overrides(part for part in parts if isinstance(part, OverrideChange))
     accepted = [part.facts for part in parts if isinstance(part, AcceptedChange)]
-    return Entity(cluster_id, records, overrides, merge_accepted(accepted, single_valued))
+    return Entity(cluster_id, records, overrides, merge_accepted(accepted, schema))
 
 
 def by_risk(

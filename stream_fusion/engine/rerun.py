@@ -1,124 +1,265 @@
-"""One partition's part in a rerun of Consensus Maximization.
+"""The rerun of Consensus Maximization, for the partitions that one worker has.
 
-First it tallies its facts. Once all partitions' tallies are summed and solved, it decides them.
-Both passes yield a step per chunk, and the caller applies each before it asks for the next, so
-records and facts keep flowing in between.
+This is its whole protocol. In each rerun:
+
+1. *Count.* Each partition brings its tally up to date with the subjects that changed or expired,
+   and publishes the rows that differ. Under a new model it counts all subjects again.
+2. *Listen,* until the worker's own tallies have come back, in one order with everyone else's.
+3. *Solve* their sum, unless a partition has yet to count with this model.
+4. *Decide* the subjects that were counted.
+5. *Sweep.* A new consensus may change any verdict, so the other subjects are decided in turn.
+   While facts come in, a sweep reads about as much as changed. With each rerun that finds no
+   change it reads twice as much, so that once input rests all verdicts are soon exact.
+
+A driver calls `start` once per interval, and carries out each of `actions` before it asks for the
+next. Records and facts keep flowing in between. All progress is in the tables, so a new `Rerun`
+can take over at any point.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys
-from stream_fusion.engine.accepted import accepted_by_subject, differ
-from stream_fusion.engine.changes import AcceptedChange
-from stream_fusion.engine.fact_buffer import FactBuffer, Subject, expire
+from stream_fusion.engine.accepted import accepted_by_subject
+from stream_fusion.engine.fact_buffer import FactBuffer, FactProgress
+from stream_fusion.engine.fact_subject import Subject
 from stream_fusion.engine.isolation import isolate
 from stream_fusion.engine.latest import standing_claims
-from stream_fusion.engine.store import Rejection, Step, encode_stored
-from stream_fusion.errors import InvalidItem
+from stream_fusion.engine.store import (
+    STATE_FORMAT,
+    Rejection,
+    Step,
+    TallyMark,
+    TallyRow,
+)
 from stream_fusion.facts.claims import Extraction, Label, Verdict
 from stream_fusion.facts.consensus import Consensus
-from stream_fusion.facts.judge import FactJudge
-from stream_fusion.facts.tally import Tally
+from stream_fusion.facts.fuser import FactFuser
+from stream_fusion.facts.tally import Row, SubjectVotes, Tally
 from stream_fusion.json_codec import encode
 
 KEEP_ALL = -(2**63)  # A cutoff before every time.
+CHUNK = 2000  # Claims per step: a tenth of a second or two.
+LEAST_SWEEP = 1000  # Claims per partition and rerun.
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
+class Commit:
+    partition: int
+    step: Step
+
+
+@dataclass(frozen=True)
+class Listen:
+    """Read the tallies' topic to its end, and pass each new message to `hear`."""
+
+
+@dataclass(frozen=True)
+class Idle:
+    """There is nothing to do just now."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """A rerun has ended."""
+
+    had_work: bool
+    buffered: int
+    accepted: int
+    reliability: dict[str, float]
+    undecided: int  # Partitions that the sweep has yet to finish.
+
+
+Action = Commit | Listen | Idle | Report
+
+
 class Rerun:
-    buffer: FactBuffer
-    judge: FactJudge
+    def __init__(self, fuser: FactFuser, buffers: Mapping[int, FactBuffer]) -> None:
+        self._fuser, self._buffers = fuser, buffers
+        self._id = f"{fuser.id}/{STATE_FORMAT}"
+        self._cutoff: int | None = None  # Set while a rerun is due.
+        self._marks: dict[int, TallyMark] = {}
+        self._unmarked: dict[int, dict[str, Row]] = defaultdict(dict)
+        self._tallies: dict[int, Tally] = defaultdict(Tally)
+        self._total = Tally()
+        self._consensus: Consensus | None = None  # Of the total as it is now.
+        self._sweep = LEAST_SWEEP
 
-    def needs_tally(self, cutoff: int) -> bool:
-        progress = self.buffer.progress()
-        expired = progress.oldest is not None and progress.oldest < cutoff
-        changed = progress.tallied != (progress.revision, self.judge.id)
-        return progress.revision > 0 and (changed or expired)
+    def start(self, cutoff: int = KEEP_ALL) -> None:
+        """A rerun is due, which drops the claims that are older than the cutoff."""
+        self._cutoff = cutoff
 
-    def tally(self, cutoff: int) -> Iterator[Step]:
-        """Drops what is older than the cutoff. The last step carries the tally."""
-        revision = self.buffer.progress().revision
-        total, oldest, expired = Tally(), [], False
-        cursor: bytes | None = b""
-        while cursor is not None:
+    def hear(self, partition: int, message: TallyRow | TallyMark) -> None:
+        """Rows count only with the mark that follows them, since part of a change is no tally."""
+        if isinstance(message, TallyRow):
+            self._unmarked[partition][message.name] = message.cells
+            return
+        self._marks[partition], own = message, self._tallies[partition]
+        if rows := self._unmarked.pop(partition, None):
+            change = Tally(rows)
+            change.add(Tally({name: own.rows[name] for name in rows if name in own.rows}), -1)
+            own.add(change)
+            self._total.add(change)
+            self._consensus = None
+
+    def actions(self) -> Iterator[Action]:
+        """Without end."""
+        while True:
+            if (cutoff := self._cutoff) is None:
+                yield Idle()
+            else:
+                self._cutoff = None
+                yield from self._rerun(cutoff)
+
+    def _rerun(self, cutoff: int) -> Iterator[Action]:
+        partitions = [each for each in self._buffers if self._progress(each).revision]
+        counted = 0
+        for partition in partitions:
+            counted += yield from self._count(partition, cutoff)
+        while partitions:
+            yield Listen()
+            if all(
+                self._marks.get(each) == self._mark(self._progress(each)) for each in partitions
+            ):
+                break
+            yield Idle()
+        if any(mark.fuser != self._id for mark in self._marks.values()):
+            yield Idle()
+            return  # Tallies of two models do not add up.
+        if counted or not self._consensus:
+            self._sweep = max(LEAST_SWEEP, counted // max(len(partitions), 1))
+        consensus = self._consensus = self._consensus or self._fuser.solve(self._total)
+        decided = 0
+        for partition in partitions:
+            decided += yield from self._decide_counted(partition, consensus)
+        if swept := (yield from self._sweep_on(partitions, consensus)):
+            self._sweep *= 2
+        yield Report(
+            had_work=bool(counted or decided or swept),
+            buffered=sum(self._tallies[partition].facts for partition in partitions),
+            accepted=sum(self._progress(partition).accepted for partition in partitions),
+            reliability=consensus.reliability,
+            undecided=sum(bool(self._progress(partition).undecided) for partition in partitions),
+        )
+
+    def _count(self, partition: int, cutoff: int) -> Generator[Action, None, int]:
+        """Returns the number of claims that it read, as do the other phases."""
+        buffer, size = self._buffers[partition], 0
+        while (progress := buffer.progress()).counted_with != self._id or progress.recount_from:
+            if progress.counted_with != self._id:
+                progress = replace(progress, counted_with=self._id, recount_from=b"", accepted=0)
+            subjects, cursor = buffer.read(progress.recount_from or b"", keys.END, CHUNK)
             step = Step()
-            subjects, cursor = self.buffer.read(cursor)
             for subject in subjects:
-                expire(subject, cutoff, step)
-            expired |= bool(step.writes)
-            claims = (claim for subject in subjects for claim in subject.claims.values())
-            times = [own[0].stamp.time for claim in claims for own in claim.values()]
-            oldest += [min(times)] if times else []
-            for run, tally in isolate(lambda run: self.judge.tally(*_claims(run)), subjects):
-                if isinstance(tally, Exception):
-                    step.rejections += [Rejection.of(subject.name, tally) for subject in run]
-                else:
-                    total += tally
-            yield step
-        progress = self.buffer.progress()
-        progress = replace(
-            progress,
-            tallied=(revision, self.judge.id),
-            oldest=min(oldest, default=None),
-            decided=None if expired else progress.decided,
-        )
-        if progress.revision == revision:
-            progress = replace(progress, extractors=frozenset(total.extractors))
-        yield Step({keys.FACT_PROGRESS: encode(progress)}, tally=((revision, self.judge.id), total))
+                subject.move_claims_of_format_1(step)
+            accepted = progress.accepted + sum(subject.accepted for subject in subjects)
+            progress = replace(progress, recount_from=cursor, accepted=accepted)
+            size += self._count_chunk(buffer, subjects, progress, cutoff, step)
+            yield Commit(partition, step)
+        for chunks in buffer.expired(cutoff, CHUNK), buffer.marked(keys.UNCOUNTED, CHUNK):
+            for subjects in chunks:
+                size += self._count_chunk(
+                    buffer, subjects, buffer.progress(), cutoff, step := Step()
+                )
+                yield Commit(partition, step)
+        if size and (tidying := buffer.forget_idle_extractors()):
+            yield Commit(partition, tidying)
+        return size
 
-    def needs_deciding(self, consensus_id: str) -> bool:
-        progress = self.buffer.progress()
-        return progress.revision > 0 and progress.decided != (progress.revision, consensus_id)
+    def _count_chunk(
+        self,
+        buffer: FactBuffer,
+        subjects: list[Subject],
+        progress: FactProgress,
+        cutoff: int,
+        step: Step,
+    ) -> int:
+        size = sum(subject.size for subject in subjects)
+        for subject in subjects:
+            subject.expire(cutoff, step)
+        votes: dict[str, SubjectVotes] = {}
+        for _, found in _isolated(self._fuser.votes, subjects, step):
+            votes |= found
+        progress = replace(progress, published=progress.published + 1)
+        step.tally = [*buffer.count(subjects, votes, step), self._mark(progress)]
+        step.writes[keys.FACT_PROGRESS] = encode(progress)
+        return size
 
-    def decide(self, consensus: Consensus, consensus_id: str) -> Iterator[Step]:
-        """Forwards the accepted facts that changed to their subjects' entities."""
-        progress = self.buffer.progress()
-        revision, accepted = progress.revision, 0
-        # A pass that is cut short leaves a mix of two consensuses, which must not count as done.
-        yield Step({keys.FACT_PROGRESS: encode(replace(progress, decided=None))})
-        cursor: bytes | None = b""
-        while cursor is not None:
-            step = Step()
-            subjects, cursor = self.buffer.read(cursor)
-            runs = isolate(lambda run: self.judge.decide(*_claims(run), consensus), subjects)
-            for run, verdicts in runs:
-                if isinstance(verdicts, Exception):
-                    step.rejections += [Rejection.of(subject.name, verdicts) for subject in run]
-                    continue
-                by_root: dict[str, list[Verdict]] = {subject.name: [] for subject in run}
-                for verdict in verdicts:
-                    by_root[verdict.root].append(verdict)
-                    accepted += verdict.accepted
-                for subject in run:
-                    self._forward(subject, by_root[subject.name], step)
-            yield step
-        progress = replace(
-            self.buffer.progress(), decided=(revision, consensus_id), accepted=accepted
-        )
-        yield Step({keys.FACT_PROGRESS: encode(progress)})
+    def _decide_counted(self, partition: int, consensus: Consensus) -> Generator[Action, None, int]:
+        buffer, size = self._buffers[partition], 0
+        if (progress := buffer.progress()).decided_with != consensus.id:
+            # The sweep goes round from where it is, or some subjects might never have their turn.
+            at = progress.undecided[0][0] if progress.undecided else b""
+            undecided = ((at, keys.END), (b"", at)) if at else ((at, keys.END),)
+            progress = replace(progress, decided_with=consensus.id, undecided=undecided)
+            yield Commit(partition, Step({keys.FACT_PROGRESS: encode(progress)}))
+        for subjects in buffer.marked(keys.UNDECIDED, CHUNK):
+            step = Step(dict.fromkeys(keys.named(keys.UNDECIDED, each.name) for each in subjects))
+            size += self._decide_chunk(subjects, consensus, buffer.progress(), step)
+            yield Commit(partition, step)
+        return size
 
-    def _forward(self, subject: Subject, verdicts: list[Verdict], step: Step) -> None:
-        """A second step's subject is another entity, perhaps in another partition."""
-        old, new = subject.decisions, accepted_by_subject(verdicts, self.judge.single_valued)
-        changed = {
-            name: new.get(name, {})
-            for name in sorted(old.keys() | new.keys())
-            if differ(old.get(name, {}), new.get(name, {}))
-        }
-        if not changed:
-            return
-        decisions = {name: facts for name, facts in (old | changed).items() if facts}
-        try:
-            stored = encode_stored(decisions) if decisions else None
-        except InvalidItem as error:
-            step.rejections.append(Rejection.of(subject.name, error))
-            return
-        step.writes[keys.named(keys.CLAIMS, subject.name)] = stored
-        step.forwards += [AcceptedChange(name, subject.name, new) for name, new in changed.items()]
+    def _sweep_on(
+        self, partitions: list[int], consensus: Consensus
+    ) -> Generator[Action, None, int]:
+        """The partitions take turns, until the next rerun is due."""
+        read = dict.fromkeys(partitions, 0)
+        while pending := [
+            each
+            for each in partitions
+            if read[each] < self._sweep and self._progress(each).undecided
+        ]:
+            for partition in pending:
+                progress, step = self._progress(partition), Step()
+                (start, end), *later = progress.undecided
+                most = min(CHUNK, self._sweep - read[partition])
+                subjects, cursor = self._buffers[partition].read(start, end, most)
+                progress = replace(progress, undecided=(*[(cursor, end)] * bool(cursor), *later))
+                read[partition] += self._decide_chunk(subjects, consensus, progress, step)
+                yield Commit(partition, step)
+            if self._cutoff is not None:
+                break
+        return sum(read.values())
+
+    def _decide_chunk(
+        self, subjects: list[Subject], consensus: Consensus, progress: FactProgress, step: Step
+    ) -> int:
+        accepted = progress.accepted - sum(subject.accepted for subject in subjects)
+        runs = _isolated(partial(self._fuser.decide, consensus=consensus), subjects, step)
+        for run, verdicts in runs:
+            by_root: dict[str, list[Verdict]] = defaultdict(list)
+            for verdict in verdicts:
+                by_root[verdict.root].append(verdict)
+            for subject in run:
+                subject.decide(accepted_by_subject(by_root[subject.name], self._fuser.schema), step)
+        accepted += sum(subject.accepted for subject in subjects)
+        step.writes[keys.FACT_PROGRESS] = encode(replace(progress, accepted=accepted))
+        return sum(subject.size for subject in subjects)
+
+    def _progress(self, partition: int) -> FactProgress:
+        return self._buffers[partition].progress()
+
+    def _mark(self, progress: FactProgress) -> TallyMark:
+        return TallyMark("" if progress.recount_from else progress.counted_with, progress.published)
 
 
-def _claims(subjects: Sequence[Subject]) -> tuple[list[Extraction], list[Label]]:
-    return standing_claims(claim for subject in subjects for claim in subject.claims.values())
+def _isolated(
+    work: Callable[[list[Extraction], list[Label]], Result], subjects: list[Subject], step: Step
+) -> Iterator[tuple[Sequence[Subject], Result]]:
+    """The work's results for as many subjects as it does not fail on."""
+
+    def on(run: Sequence[Subject]) -> Result:
+        return work(*standing_claims(claim for each in run for claim in each.claims.values()))
+
+    for run, result in isolate(on, subjects):
+        if isinstance(result, Exception):
+            step.rejections += [Rejection.of(subject.name, result) for subject in run]
+        else:
+            yield run, result

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from msgspec import Struct
+
 from stream_fusion.engine import limits
 from stream_fusion.engine.changes import Change, Handover
 from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import Entity
 from stream_fusion.errors import InvalidItem
-from stream_fusion.facts.tally import Tally
+from stream_fusion.facts.tally import Row
 from stream_fusion.json_codec import encode
 
 # The version of all that is stored: table keys and values, and the internal topics' messages.
@@ -42,6 +44,20 @@ class Rejection:
         return cls(what, *describe(error))
 
 
+class TallyRow(Struct, frozen=True, array_like=True, tag=1):
+    """A row of a partition's tally, in the place of its earlier self."""
+
+    name: str
+    cells: Row
+
+
+class TallyMark(Struct, frozen=True, array_like=True, tag=2):
+    """It follows the rows of each change to a partition's tally."""
+
+    fuser: str  # The model that all subjects were counted with. Empty if there is no such one.
+    revision: int
+
+
 @dataclass
 class Step:
     """All that follows from a batch of changes. It takes effect whole or not at all."""
@@ -54,8 +70,7 @@ class Step:
     outdated: int = 0
     # The few outputs with the lowest digests, which makes a fair draw.
     sample: dict[str, tuple[Entity, FusedRecord]] = field(default_factory=dict)
-    # For all workers to sum, with the buffer's revision and the judge's id.
-    tally: tuple[tuple[int, str], Tally] | None = None
+    tally: list[TallyRow | TallyMark] = field(default_factory=list)  # For all workers to sum.
 
 
 def describe(error: Exception) -> tuple[str, str]:

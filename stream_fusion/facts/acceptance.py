@@ -1,25 +1,52 @@
-"""From probabilities to verdicts: labels, the cut, single-valued relations and second steps."""
+"""From scores to verdicts: calibration, labels, the cut, and the constraints of section 3.4."""
 
-from collections.abc import Container
-from itertools import pairwise
+from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
+from msgspec import Struct
 
-from stream_fusion.facts.claims import Triple, Verdict
-from stream_fusion.facts.groups import Flags, Floats
-from stream_fusion.facts.table import UNKNOWN, FactKey, FactTable
+from stream_fusion.facts.claims import Citation, Extraction, Triple, Verdict
+from stream_fusion.facts.spellings import FactKey, preferred
+from stream_fusion.facts.table import UNKNOWN, FactTable
+from stream_fusion.group_index import Flags, Floats
+
+MOST_SOURCES = 5
 
 
-def eligible(table: FactTable, scores: Floats, single_valued: Container[str]) -> Flags:
+class Calibration(Struct, frozen=True):
+    """How a method's margin becomes a probability, and the least that is accepted."""
+
+    slope: float
+    intercept: float
+    cut: float
+    ceiling: float = 1.0
+
+    def probability(self, margins: Floats) -> Floats:
+        return self.ceiling * sigmoid(self.slope * margins + self.intercept)
+
+
+# For the logarithm of the consensus's score, with the cut at the quorum. Extractors share
+# mistakes, and only labels can show how often, so no agreement makes a fact certain.
+WITHOUT_LABELS = Calibration(slope=3.0, intercept=float(np.log(2 / 3)), cut=0.38, ceiling=0.95)
+
+
+def sigmoid(margins: Floats) -> Floats:
+    odds_against: Floats = np.exp(-margins.clip(-30, 30))
+    return 1 / (1 + odds_against)
+
+
+def eligible(table: FactTable, scores: Floats) -> Flags:
     """Facts that no rival beats. Ties go to more votes, then to the first object in order."""
-    order = np.lexsort((-table.votes, -scores, table.slot))
-    wins = np.array([key.relation not in single_valued for key in table.keys], np.bool_)
-    wins[order[np.diff(table.slot[order], prepend=-1) > 0]] = True
+    slot = table.slots.of
+    order = np.lexsort((-table.votes, -scores, slot))
+    wins = ~table.is_single_valued
+    wins[order[np.diff(slot[order], prepend=-1) > 0]] = True
     return wins
 
 
-def accept(table: FactTable, scores: Floats, cut: float, single_valued: Container[str]) -> Flags:
-    accepted = (scores >= cut) & eligible(table, scores, single_valued)
+def accept(table: FactTable, scores: Floats, cut: float) -> Flags:
+    accepted = (scores >= cut) & eligible(table, scores)
     for place, key in enumerate(table.keys):
         if key.via:
             first = table.first_step(key)
@@ -27,26 +54,53 @@ def accept(table: FactTable, scores: Floats, cut: float, single_valued: Containe
     return accepted
 
 
-def verdicts(
-    table: FactTable, probability: Floats, cut: float, single_valued: Container[str]
-) -> list[Verdict]:
+def verdicts(table: FactTable, probability: Floats, cut: float) -> list[Verdict]:
     # Only a label is certain. Among facts labelled true, the votes still pick a slot's winner.
     probability = np.round(probability, 4).clip(0.0001, 0.9999)
     probability = np.where(table.truth == UNKNOWN, probability, table.truth)
-    accepted = accept(table, probability, max(cut, 0.0001), single_valued)
+    accepted = accept(table, probability, max(cut, 0.0001))
 
-    names = [table.extractors[column] for column in table.extractor_of_vote.tolist()]
-    ends = table.votes.cumsum().tolist()
-    extractors = (tuple(names[start:end]) for start, end in pairwise([0, *ends]))
-    columns = table.keys, table.spellings, probability.tolist(), accepted.tolist(), extractors
-    return [
-        Verdict(key.subject, *spelling, _spell_via(table, key), chance, is_accepted, voters)
-        for key, spelling, chance, is_accepted, voters in zip(*columns, strict=True)
-    ]
+    said: list[list[Extraction]] = [[] for _ in table.keys]
+    for place, each in zip(table.fact_of_extraction.tolist(), table.extractions, strict=True):
+        said[place].append(each)
+    relations = [preferred(each.relation for each in own) for own in said]
+    objects = list(table.objects)
+    for place, variant in table.labelled.items():  # A label vouches for no fuller spelling.
+        if table.truth[place]:
+            objects[place] = table.spellings.text[variant]
+
+    def via(key: FactKey) -> Triple:
+        first = table.first_step(key)
+        return Triple(key.root, *(key.via if first is None else (relations[first], objects[first])))
+
+    found, renamed = [], table.schema.renamed
+    columns = table.keys, said, relations, objects, probability.tolist(), accepted.tolist()
+    for key, own, relation, object_, chance, is_accepted in zip(*columns, strict=True):
+        sources = {
+            Citation(renamed.get(each.extractor, each.extractor), each.doc, each.start, each.end)
+            for each in own
+        }
+        verdict = Verdict(
+            *(key.subject, relation, object_, via(key) if key.via else None, chance, is_accepted),
+            extractors=tuple(sorted({source.extractor for source in sources})),
+            spellings=tuple(sorted({each.object.strip() for each in own} - {object_})),
+            sources=few_sources(sources),
+            sources_total=len(sources),
+        )
+        found.append(verdict)
+    return found
 
 
-def _spell_via(table: FactTable, key: FactKey) -> Triple | None:
-    if not key.via:
-        return None
-    first = table.first_step(key)
-    return Triple(key.root, *(key.via if first is None else table.spellings[first]))
+def few_sources(sources: Iterable[Citation]) -> tuple[Citation, ...]:
+    """Those that name a document come first, and every extractor's first before any second."""
+    ranked: list[tuple[bool, int, int, Citation]] = []
+    turns: Counter[str] = Counter()
+    for each in sorted(sources, key=_place):
+        ranked.append((each.doc is None, turns[each.extractor], len(ranked), each))
+        turns[each.extractor] += 1
+    return tuple(each[-1] for each in sorted(ranked)[:MOST_SOURCES])
+
+
+def _place(source: Citation) -> tuple[bool, str, str, int, int]:
+    start, end = (-1 if offset is None else offset for offset in (source.start, source.end))
+    return source.doc is None, source.extractor, source.doc or "", start, end

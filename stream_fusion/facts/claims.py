@@ -1,32 +1,12 @@
 """What extractors and labellers say, and what fusion makes of it."""
 
-import re
-from unicodedata import normalize
-
 from msgspec import Struct
-
-# A run of plain white space, or of no-break and other typographic spaces between two words.
-_GAP = re.compile(r"[ \t-\r]+|(?<=\S)[^\S \t-\r]+(?=\S)")
-
-
-def canonical(text: str) -> str:
-    """A relation or object as it is compared.
-
-    >>> canonical(" Menlo  Park ")
-    'menlo park'
-    """
-    if text.isascii():
-        return " ".join(text.lower().split())
-    return _GAP.sub(" ", normalize("NFC", text.casefold()).strip())
 
 
 class Triple(Struct, frozen=True, array_like=True, gc=False):
     subject: str
     relation: str
     object: str
-
-    def key(self) -> tuple[str, str, str]:
-        return self.subject, canonical(self.relation), canonical(self.object)
 
 
 class Claim(Triple, frozen=True):
@@ -52,9 +32,21 @@ class Label(Claim, frozen=True):
     correct: bool
 
 
+class Citation(Struct, frozen=True, gc=False):
+    """Where an extractor read a fact."""
+
+    extractor: str
+    doc: str | None
+    start: int | None
+    end: int | None
+
+
 class Verdict(Claim, frozen=True):
-    """One distinct fact, in the spelling that its extractors prefer."""
+    """One distinct fact, in its best spelling."""
 
     probability: float
     accepted: bool
     extractors: tuple[str, ...]
+    spellings: tuple[str, ...] = ()  # The object's other ones.
+    sources: tuple[Citation, ...] = ()  # A few.
+    sources_total: int = 0

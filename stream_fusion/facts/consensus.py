@@ -1,90 +1,157 @@
-"""What all facts together say about the extractors: the part of a verdict that is global."""
+"""What all facts together say about the voters, and the score that it gives each fact."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, fields
+from functools import cached_property
 
+import msgspec
 import numpy as np
 
-from stream_fusion.facts.confidence import ranks_of_bins
-from stream_fusion.facts.groups import Flags, Floats
-from stream_fusion.facts.maximization import maximize_consensus
-from stream_fusion.facts.table import FactTable
-from stream_fusion.facts.tally import CLASSIFIERS, FIRST_EXTRACTOR, VOTE, Counts, Tally, rows_of
+from stream_fusion.facts.maximization import (
+    COVER_STEPS,
+    Solution,
+    maximize_consensus,
+    within_subjects,
+)
+from stream_fusion.facts.table import MIDDLE, FactTable, ranks_of_bins
+from stream_fusion.facts.tally import (
+    CLASSIFIERS,
+    FALSE,
+    FIRST_EXTRACTOR,
+    TRUE,
+    UNLABELLED,
+    VOTE,
+    Counts,
+    Tally,
+    relation_hash,
+)
+from stream_fusion.group_index import Flags, Floats, Numbers
 
-# A fixed alpha would vanish beside a million facts, and let a few labels overturn the anchors.
-ALPHA_PER_FACT = 1.0
-BETA = 8.0
 PRIOR_FACTS = 10  # An extractor counts as average until it has said about this many things.
-_DIGITS = 9  # LAPACK's last bits differ between machines.
-_WHOLE = 1024  # Likeness is in whole 1024ths, so that its matrix product is exact.
+_LIGHTEST_VOTE, _HEAVIEST_VOTE = 0.25, 3.0
+_CONFIDENCE_SPAN = 0.5  # An extractor's surest vote weighs 5/4 of its usual one, its least 3/4.
+_STEPS = 32
 
 
 @dataclass(frozen=True)
 class Consensus:
-    anchor_weights: Floats  # What a yes adds to a fact's score, by column of the tally.
-    extractor_weights: dict[str, float]
-    reliability: dict[str, float]  # The share of an extractor's facts that are believed true.
-    trust: dict[str, float]  # Reliability against the average vote's.
+    """Its numbers are coarse. So they are the same on any machine, and few new facts move them."""
+
+    weights: dict[str, float]  # What an extractor's yes adds to a score. The average vote adds 1.
+    classifier_weights: Floats
+    quorum: float  # The weight of votes that it takes to accept a fact.
+    quorums: dict[int, float]  # By hash, for the relations that too few extractors cover.
     ranks: dict[str, Floats]  # Per confidence bin.
+    trust: dict[str, float]  # Reliability against the average vote's.
     likeness: Floats  # Per pair of extractors: how much of their output they share.
-    votes_per_fact: float
+    reliability: dict[str, float]  # The share believed true. It is only reported, and so is exact.
 
     @classmethod
     def of(cls, tally: Tally, with_classifiers: bool) -> "Consensus":
-        names = tally.extractors
-        unlabelled, labelled, true, confidences = tally.unpack(names)
+        names, pairs = tally.extractors, tally.pairs()
         anchors = [VOTE, *CLASSIFIERS] if with_classifiers else [VOTE]
-        facts = max(tally.facts, 1)
-        weights = maximize_consensus(tally, anchors, ALPHA_PER_FACT * facts, BETA)
-        # Raw scores shrink towards a constant as voters are added. Drop it and undo the shrinking.
-        weights = np.round(weights * (len(anchors) + len(names)) / len(anchors), _DIGITS)
-        weights[0] = 0
+        solution = maximize_consensus(tally, anchors)
+        shared = pairs.sum(axis=0)[FIRST_EXTRACTOR:, FIRST_EXTRACTOR:]
+        weights, unit = _in_votes(solution, shared.diagonal())
+        quorum = _quorum(shared, tally.facts)
+        quorums: dict[int, float] = {}
+        for block in solution.coverage:
+            halves = zip(
+                block.relations, (block.steps @ weights / COVER_STEPS / 2).tolist(), strict=True
+            )
+            quorums |= {relation: half for relation, half in halves if half < quorum}
+        reliability, average = _reliability(pairs, anchors, solution)
+        size = np.sqrt(shared.diagonal() + PRIOR_FACTS)
 
-        reliability, average = _reliability(unlabelled, labelled, true, anchors, weights)
-        shared = (unlabelled + labelled)[FIRST_EXTRACTOR:, FIRST_EXTRACTOR:]
-        said = shared.diagonal()
-        size = np.sqrt(said + PRIOR_FACTS)
+        def by_name(values: Numbers) -> dict[str, float]:
+            return dict(zip(names, values.tolist(), strict=True))
+
         return cls(
-            anchor_weights=weights[:FIRST_EXTRACTOR],
-            extractor_weights=dict(zip(names, weights[FIRST_EXTRACTOR:].tolist(), strict=True)),
-            reliability=dict(zip(names, reliability.tolist(), strict=True)),
-            trust=dict(zip(names, (reliability / average).tolist(), strict=True)),
-            ranks=dict(zip(names, map(ranks_of_bins, confidences), strict=True)),
-            likeness=np.round(_WHOLE * shared / np.outer(size, size)),
-            votes_per_fact=max(int(said.sum()) / facts, 1),
+            weights=by_name(weights),
+            classifier_weights=_coarse(solution.weights[CLASSIFIERS].clip(0) / unit, steps=4),
+            quorum=quorum,
+            quorums=quorums,
+            ranks=dict(zip(names, _coarse(ranks_of_bins(tally.confidences())), strict=True)),
+            trust=by_name(_coarse(reliability / average).clip(1 / _STEPS)),
+            likeness=_coarse(shared / np.outer(size, size)),
+            reliability=by_name(reliability),
         )
 
+    @cached_property
+    def id(self) -> str:
+        """Equal for two that give the same verdicts."""
+        content = [getattr(self, each.name) for each in fields(self) if each.name != "reliability"]
+        encoded = msgspec.msgpack.encode(content, enc_hook=np.ndarray.tobytes)
+        return hashlib.sha256(encoded).hexdigest()[:16]
+
     def scores(self, table: FactTable, classified: Flags | None) -> Floats:
-        """Each fact's rescaled score u, as if it had no label."""
-        scores = table.total(table.per_vote(self.extractor_weights, 0))
-        scores += self.anchor_weights[VOTE] * (table.votes > 1)
+        """Each fact's score u, as if it had no label.
+
+        Raw scores crowd around one value. These are 0 for a fact that nobody says, and 1 at the
+        quorum. The vote only anchors: it would count the extractors twice.
+        """
+        sureness = 1 + _CONFIDENCE_SPAN * (table.confidence_ranks(self.ranks) - MIDDLE)
+        support = table.total(table.per_vote(self.weights, 1) * sureness)
+        quorum = np.array(
+            [self.quorums.get(relation_hash(key.relation), self.quorum) for key in table.keys]
+        )
         if classified is not None:
-            for said_yes, weight in zip(
-                classified.T, self.anchor_weights[CLASSIFIERS], strict=True
-            ):
-                scores += weight * said_yes
-        return scores
+            for said_yes, weight in zip(classified.T, self.classifier_weights, strict=True):
+                support += weight * said_yes
+        return within_subjects(table, support / quorum)
 
     def independent_votes(self, table: FactTable) -> Floats:
         """The votes, counting extractors that always agree as one."""
-        place = {name: place for place, name in enumerate(self.reliability)}
+        place = {name: place for place, name in enumerate(self.weights)}
         places = [place.get(name, len(place)) for name in table.extractors]
         likeness = np.pad(self.likeness, (0, 1))[np.ix_(places, places)]
-        np.fill_diagonal(likeness, _WHOLE)
-        said = rows_of(table, None)[:, FIRST_EXTRACTOR:]
-        votes: Floats = _WHOLE * table.votes**2 / ((said @ likeness) * said).sum(axis=1)
+        np.fill_diagonal(likeness, 1)
+        said = np.zeros((len(table), len(places)))
+        said[table.fact_of_vote, table.extractor_of_vote] = 1
+        # The likeness is coarse, so its matrix product is exact.
+        votes: Floats = table.votes**2 / ((said @ likeness) * said).sum(axis=1)
         return votes
 
 
-def _reliability(
-    unlabelled: Counts, labelled: Counts, true: Counts, anchors: list[int], weights: Floats
-) -> tuple[Floats, float]:
+def _coarse(values: Numbers, steps: int = _STEPS) -> Floats:
+    # LAPACK's last bits differ between machines, and must not settle a tie.
+    coarse: Floats = np.round(np.round(values * steps, 6)) / steps + 0.0  # No negative zero.
+    return coarse
+
+
+def _in_votes(solution: Solution, said: Counts) -> tuple[Floats, float]:
+    """The extractors' weights as multiples of the average vote's, and that."""
+    weights, contested = solution.weights[FIRST_EXTRACTOR:], said - solution.uncontested[:, 0]
+    if contested @ weights <= 0:
+        return np.ones(len(weights)), 1
+    unit = contested @ weights / contested.sum()
+    relative = (contested * weights / unit + PRIOR_FACTS) / (contested + PRIOR_FACTS)
+    return _coarse(relative.clip(_LIGHTEST_VOTE, _HEAVIEST_VOTE)), unit
+
+
+def _quorum(shared: Counts, facts: int) -> float:
+    """Two average votes pass it, and one does not. It is higher where agreement is common.
+
+    Extractors that hardly ever overlap cover different ground, and then one vote is enough.
+    """
+    votes = int(shared.trace())
+    if not votes:
+        return 1
+    company = int(shared.sum()) / votes  # How many votes the average vote's fact has.
+    quorum = min(max(1.5, 0.62 * company), 0.5 + 5 * (votes / facts - 1))
+    return round(quorum * _STEPS) / _STEPS
+
+
+def _reliability(pairs: Counts, anchors: list[int], solution: Solution) -> tuple[Floats, float]:
     """The mean score of each extractor's facts, and of all their votes.
 
     A label is a score of 0 or 1. Other scores are stretched so that the anchors' No groups have a
-    mean of 0 and their Yes groups a mean of 1. A lone extractor has nothing to be scored against.
+    mean of 0 and their Yes groups a mean of 1. What one extractor alone covers cannot be scored.
     """
-    sizes, sums = unlabelled[0], (unlabelled * weights).sum(axis=1)
-    believed, judged = true.astype(np.float64), labelled[0]
+    unlabelled = pairs[UNLABELLED].astype(np.float64)
+    unlabelled[FIRST_EXTRACTOR:] -= solution.uncontested
+    sizes, sums = unlabelled[:, 0], unlabelled @ solution.weights
+    believed, judged = pairs[TRUE, 0].astype(np.float64), pairs[TRUE, 0] + pairs[FALSE, 0]
     said_yes, said_no = sizes[anchors].sum(), (sizes[0] - sizes[anchors]).sum()
     high = sums[anchors].sum() / max(said_yes, 1)
     low = (sums[0] - sums[anchors]).sum() / max(said_no, 1)

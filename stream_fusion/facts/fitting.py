@@ -8,17 +8,17 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from stream_fusion.facts.groups import Flags, Floats, Numbers
-from stream_fusion.facts.linear import Features, logit
-from stream_fusion.facts.scorer import LEAF_SCALE, Forest, Scorer
-from stream_fusion.facts.stacking import Layout, Stack
+from stream_fusion.facts.classifier import LEAF_SCALE, Classifier, Forest
+from stream_fusion.facts.features import Features
+from stream_fusion.facts.stacking import Layout, SparseFeatures, Stack
 from stream_fusion.facts.wording import WIDTH
+from stream_fusion.group_index import Flags, Floats, Numbers
 
 TREES = 80
 DEPTH = 12
 
 
-def fit_stack(layout: Layout, features: Features, rows: Flags, true: Flags) -> Stack:
+def fit_stack(layout: Layout, features: SparseFeatures, rows: Flags, true: Flags) -> Stack:
     matrix = _matrix(features, layout.widths[-1])[rows]
     kinds = _logistic(0.5), LinearSVC(C=0.1, penalty="l1", tol=1e-2, random_state=0)
     weights = np.array(
@@ -34,23 +34,23 @@ def fit_stack(layout: Layout, features: Features, rows: Flags, true: Flags) -> S
     return Stack(layout, weights)
 
 
-def fit_wording(features: Features, rows: Flags, true: Flags) -> Numbers:
+def fit_wording(features: SparseFeatures, rows: Flags, true: Flags) -> Numbers:
     matrix = _matrix(features, WIDTH)[rows]
     # A word that was seen once predicts little, and its weight would betray that it was there.
     repeated = np.flatnonzero(matrix.getnnz(axis=0) > 1)
     return _weights(_logistic(0.15), matrix, repeated, true[rows]).astype(np.float32)
 
 
-def fit_scorer(signals: dict[str, Floats], rows: Flags, true: Flags) -> Scorer:
-    matrix = np.column_stack(list(signals.values()))[rows]
+def fit_classifier(features: Features, rows: Flags, true: Flags) -> Classifier:
+    matrix = np.column_stack(list(features.values()))[rows]
     mean, spread = matrix.mean(axis=0), matrix.std(axis=0).clip(1e-3)
     line = LogisticRegression(C=0.03, max_iter=1000).fit((matrix - mean) / spread, true[rows])
     weights = line.coef_[0] / spread
     trees = ExtraTreesClassifier(
         TREES, max_depth=DEPTH, min_samples_leaf=3, max_features=0.3, random_state=0
     ).fit(matrix, true[rows])
-    return Scorer(
-        tuple(signals),
+    return Classifier(
+        tuple(features),
         matrix.min(axis=0),
         matrix.max(axis=0),
         np.append(weights, line.intercept_[0] - weights @ mean),
@@ -58,10 +58,11 @@ def fit_scorer(signals: dict[str, Floats], rows: Flags, true: Flags) -> Scorer:
     )
 
 
-def fit_calibration(predicted: Floats, true: Flags) -> tuple[float, float]:
-    line = LogisticRegression(C=1).fit(logit(predicted)[:, None], true)
+def fit_curve(margins: Floats, true: Flags) -> tuple[float, float]:
+    """The slope and intercept that make log-odds of the margins."""
+    line = LogisticRegression(C=1).fit(margins[:, None], true)
     if line.coef_[0, 0] < 0:  # Chance, in labels that nothing predicts: never rank backwards.
-        return 0.0, float(logit(true.mean(keepdims=True))[0])
+        return 0.0, float(np.log(true.sum() / (~true).sum()))
     return float(line.coef_[0, 0]), float(line.intercept_[0])
 
 
@@ -76,7 +77,7 @@ def forest_of(ensemble: Any) -> Forest:
     return Forest(
         depth=max(int(tree.max_depth) for tree in trees),
         roots=roots,
-        signal=np.concatenate([tree.feature for tree in trees]).clip(0),
+        feature=np.concatenate([tree.feature for tree in trees]).clip(0),
         threshold=np.concatenate([tree.threshold for tree in trees]),
         children=np.concatenate(children).ravel(),
         leaf=np.round(shares * LEAF_SCALE).astype(np.int64),
@@ -87,7 +88,7 @@ def _logistic(strength: float) -> Any:
     return LogisticRegression(C=strength, solver="liblinear", intercept_scaling=5, random_state=0)
 
 
-def _matrix(features: Features, width: int) -> Any:
+def _matrix(features: SparseFeatures, width: int) -> Any:
     return csr_matrix((features.values, (features.rows, features.columns)), (features.facts, width))
 
 

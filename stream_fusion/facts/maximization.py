@@ -1,45 +1,157 @@
-"""Consensus Maximization (Gao et al., 2009), solved exactly from a tally.
+"""Consensus Maximization (Gao et al., 2009; the paper's section 2.3), on two levels.
 
-Each voter splits the facts into a Yes group and a No group. With A the membership matrix, d the
-number of voters, h and f which facts are labelled and true, and k and y which groups are anchored
-and to what, the objective is least where
+Over all subjects, each voter splits the facts of the relations that it covers into a Yes group and
+a No group. Let A be the membership matrix, d a fact's number of groups, h and f which facts are
+labelled and true, and k how strongly a group is held to its own answer y. We minimise the paper's
+equation 3, with each fact's terms weighed by d and its label's by d again:
 
-    q = (A'u + alpha k y) / (A'1 + alpha k)        for the groups,
-    u = (A q + beta h f) / (d + beta h)            for the facts.
+    sum_i d_i (sum_j A_ij (u_i - q_j)^2 + beta d_i h_i (u_i - f_i)^2) + sum_j k_j (q_j - y_j)^2
 
-Putting the second into the first, with W = diag(1 / (d + beta h)), leaves the groups alone:
+An unlabelled fact's score u is then the mean of its groups' scores q, as in the paper, and with
+W = diag(1 / (1 + beta h)) the groups can be solved for alone:
 
-    (diag(A'1 + alpha k) - A'WA) q = alpha k y + A'W beta h f
+    (diag(A'd + k) - A'WA) q = k y + A'W beta d h f
 
-A is a linear map of the tally's rows and W takes two values, so the tally holds every term.
+W does not depend on who covers what, so the tally holds every term without knowing that.
+
+Within a subject, facts that are alike form groups too. Those are solved with the others fixed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from stream_fusion.facts.groups import Floats
-from stream_fusion.facts.tally import FIRST_EXTRACTOR, Tally
+from stream_fusion.facts.table import FactTable
+from stream_fusion.facts.tally import FALSE, FIRST_EXTRACTOR, TRUE, UNLABELLED, VOTE, Counts, Tally
+from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices, Numbers
+
+# All three are relative: a fixed number would vanish beside a million facts.
+ALPHA = 1.0  # An anchor's group is held to its answer by the weight of all facts.
+OWN_ANSWER = 0.15  # An extractor's, by this share of its members' weight.
+BETA = 1.0  # A label weighs as much as all of its fact's groups.
+
+_FULL_COVER = 0.1  # Of the subjects that the relation's busiest extractor reports it for.
+_OPEN_SHARE, _PRIOR_ANSWERS, _PRESUMED_SUBJECTS = 0.15, 50, 2
+COVER_STEPS = 4
+
+LOCAL_WEIGHT = 0.08  # Of each clustering within a subject, against a fact's other groups.
+_PASSAGE = 200  # Characters: a sentence or two.
+_LOCAL_ROUNDS = 8  # Each cuts the error by a factor of seven.
 
 
-def maximize_consensus(tally: Tally, anchors: Sequence[int], alpha: float, beta: float) -> Floats:
-    """Weights for the tally's columns: an unlabelled fact's score u is its row times these."""
-    unlabelled, labelled, true, _ = tally.unpack(tally.extractors)
-    voters = [*anchors, *range(FIRST_EXTRACTOR, len(true))]
-    columns = np.eye(len(true))
-    membership = np.hstack([columns[:, voters], columns[:, :1] - columns[:, voters]])
-    degree = len(voters)
-    pull = alpha * np.tile(np.arange(degree) < len(anchors), 2)
-    says_yes = np.repeat([1.0, 0.0], degree)
+@dataclass(frozen=True)
+class Coverage:
+    """The arrays have a row per relation and a column per extractor."""
 
-    sizes = (unlabelled[0] + labelled[0]) @ membership
-    shared = membership.T @ (unlabelled / degree + labelled / (degree + beta)) @ membership
-    empty = sizes + pull == 0
+    relations: list[int]  # Their hashes.
+    takes_part: Flags
+    steps: Numbers  # How fully, up to `COVER_STEPS`.
+
+
+@dataclass(frozen=True)
+class Solution:
+    weights: Floats  # Per column of the tally: its Yes group's score less its No group's.
+    coverage: list[Coverage]
+    # Per extractor and column: the unlabelled facts of the relations that it alone covers.
+    uncontested: Floats
+
+
+def maximize_consensus(tally: Tally, anchors: Sequence[int]) -> Solution:
+    pairs = tally.pairs()
+    width = pairs.shape[-1]
+    coverage = list(_coverage(tally))
+    degrees, labels = np.zeros((2, 2 * width))
+    with_cover, covers = np.zeros((2, width, width))
+    uncontested = np.zeros((width - FIRST_EXTRACTOR, width))
+    is_voter = np.isin(np.arange(width), anchors) | (np.arange(width) >= FIRST_EXTRACTOR)
+    for block in coverage:
+        counts, takes_part = tally.by_relation(block.relations), block.takes_part
+        is_contested = takes_part.sum(axis=1) > 1
+        cover = np.pad(takes_part, ((0, 0), (FIRST_EXTRACTOR, 0)), constant_values=True) & is_voter
+        cover[:, VOTE] &= is_contested
+        degree, damped = cover.sum(axis=1), _damped(counts)
+        degrees += degree @ _members(counts.sum(axis=0), cover)
+        labels += degree @ _members(counts[TRUE], cover) * BETA / (1 + BETA)
+        with_cover += (damped * cover).T @ cover
+        covers += (damped[:, :1] * cover).T @ cover
+        uncontested += takes_part[~is_contested].T @ counts[UNLABELLED][~is_contested]
+
+    yes_yes = _damped(pairs) * np.outer(is_voter, is_voter)
+    yes_no = with_cover - yes_yes
+    shared = np.block([[yes_yes, yes_no], [yes_no.T, covers - with_cover.T - yes_no]])
+    pull = OWN_ANSWER * degrees
+    pull.reshape(2, -1)[:, anchors] = ALPHA * degrees.reshape(2, -1).sum(axis=0).max()
+    is_empty = degrees + pull == 0
     groups = np.linalg.solve(
-        np.diag(sizes + pull + empty) - shared,
-        pull * says_yes + beta / (degree + beta) * (true @ membership),
+        np.diag(degrees + pull + is_empty) - shared, pull * np.repeat([1, 0], width) + labels
     )
-    # An extractor that said yes to everything tells nothing apart.
-    groups[empty] = np.roll(groups, degree)[empty]
-    weights: Floats = membership @ groups / degree
-    return weights
+    weights = groups[:width] - groups[width:]
+    # An extractor that said yes to everything tells nothing apart: only its own word is left.
+    weights[is_empty[width:] & is_voter] = OWN_ANSWER / (1 + OWN_ANSWER)
+    return Solution(weights, coverage, uncontested)
+
+
+def _coverage(tally: Tally) -> Iterator[Coverage]:
+    """An extractor covers the relations that it reports, and a few strays count for little.
+
+    One that keeps finding new relations, as open extraction does, might have found any rare one.
+    The share of its answers that are a relation's only one shows that (Good and Turing).
+    """
+    blocks = list(tally.relation_blocks())
+    once, answers = np.zeros((2, len(tally.extractors)), np.int64)
+    for subjects in map(tally.subjects, blocks):
+        once, answers = once + (subjects == 1).sum(axis=0), answers + subjects.sum(axis=0)
+    presumed = _PRESUMED_SUBJECTS * (once > _OPEN_SHARE * (answers + _PRIOR_ANSWERS))
+    for relations in blocks:
+        subjects = tally.subjects(relations)
+        shares = (subjects + presumed) / (_FULL_COVER * subjects.max(axis=1, keepdims=True))
+        yield Coverage(relations, shares > 0, (shares.clip(max=1) * COVER_STEPS).astype(np.uint8))
+
+
+def _damped(counts: Counts) -> Floats:
+    """W applied to counts by truth."""
+    damped: Floats = counts[UNLABELLED] + (counts[FALSE] + counts[TRUE]) / (1 + BETA)
+    return damped
+
+
+def _members(said_yes: Counts, cover: Numbers) -> Numbers:
+    """Per relation: the size of each Yes group, and then of each No group."""
+    return np.hstack([said_yes * cover, (said_yes[:, :1] - said_yes) * cover])
+
+
+def within_subjects(table: FactTable, scores: Floats) -> Floats:
+    """The scores once facts also agree with those whose object shares a word, or their passage."""
+    passages = {
+        (fact, each.doc, (each.start or 0) // _PASSAGE)
+        for fact, each in zip(table.fact_of_extraction.tolist(), table.extractions, strict=True)
+        if each.doc is not None
+    }
+    words = [
+        (fact, word)
+        for fact, own in enumerate(table.object_words)
+        for word in dict.fromkeys(own)
+        if word[0].isalnum()
+    ]
+    clusterings = [_clustering(table, members) for members in (words, sorted(passages))]
+    total = 1 + sum(facts.sum(weight) for facts, _, weight in clusterings)
+    agreed = scores
+    for _ in range(_LOCAL_ROUNDS):
+        pulled = scores.copy()
+        for facts, groups, weight in clusterings:
+            means = groups.sum(weight * agreed[facts.of]) / groups.sum(weight)
+            pulled += facts.sum(weight * means[groups.of])
+        agreed = pulled / total
+    return agreed
+
+
+def _clustering(
+    table: FactTable, members: Sequence[tuple[int, *tuple[object, ...]]]
+) -> tuple[GroupIndex, GroupIndex, Floats]:
+    """Memberships by fact and by group, and their weights. A group needs two facts."""
+    fact: Indices = np.array([member[0] for member in members], np.intp)
+    groups = GroupIndex.by_value(member[1:] for member in members)
+    groups = groups.split(table.subject_groups.of[fact])
+    is_shared = groups.count() > 1
+    facts = GroupIndex(fact[is_shared[groups.of]], len(table))
+    return facts, groups.only(is_shared), LOCAL_WEIGHT / facts.count()[facts.of]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_fusion.facts.groups import Flags, Floats, Numbers, group_sum
+from stream_fusion.group_index import Flags, Floats, GroupIndex, Numbers
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ def best_cut(scores: Numbers, allowed: Flags, true: Flags) -> Quality:
     """The result of the cut with the highest F1, accepting only `allowed` facts."""
     if not len(scores):
         return Quality()
-    level = np.unique(-scores, return_inverse=True)[1]
-    right, accepted = group_sum(level, allowed & true).cumsum(), group_sum(level, allowed).cumsum()
+    levels = GroupIndex.by(-scores)
+    right, accepted = levels.sum(allowed & true).cumsum(), levels.sum(allowed).cumsum()
     best = np.argmax(right / (accepted + true.sum()).clip(1))
     return Quality(int(right[best]), int(accepted[best]), int(true.sum()))
 
@@ -48,4 +48,4 @@ def best_cut(scores: Numbers, allowed: Flags, true: Flags) -> Quality:
 def calibration_error(probability: Floats, true: Flags) -> float:
     """The mean gap between stated and real chance, over ten bins of equal width."""
     bins = (probability * 10).astype(np.intp).clip(0, 9)
-    return float(np.abs(group_sum(bins, probability - true)).sum() / len(true))
+    return float(np.abs(np.bincount(bins, probability - true)).sum() / len(true))

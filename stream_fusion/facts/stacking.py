@@ -1,20 +1,35 @@
-"""The six meta-classifiers: two kinds of classifier over three nested sets of features."""
+"""The six meta-classifiers of section 3.2: two kinds, over three nested sets of features."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from msgspec import Struct
 
-from stream_fusion.facts.confidence import MIDDLE, rank_confidences
-from stream_fusion.facts.groups import Floats, Numbers
-from stream_fusion.facts.linear import Features
-from stream_fusion.facts.provenance import provenance_signals
-from stream_fusion.facts.table import FactTable
-from stream_fusion.facts.tally import Tally
+from stream_fusion.facts.features import Features
+from stream_fusion.facts.table import MIDDLE, FactTable
+from stream_fusion.group_index import Floats, GroupIndex, Indices, Numbers
 
 KINDS = ("logistic regression", "SVM")
 FEATURE_SETS = ("confidences", "+ relation", "+ provenance")
 NAMES = tuple(f"{kind}, {features}" for kind in KINDS for features in FEATURE_SETS)
 
 _PROVENANCE = ("same document", "same offset", "document's share of slot")
+
+
+@dataclass(frozen=True)
+class SparseFeatures:
+    """The cells of a sparse matrix with a row per fact."""
+
+    facts: int
+    rows: Indices
+    columns: Indices
+    values: Floats
+
+    def margins(self, weights: Numbers) -> Floats:
+        """The last weight is the intercept. BLAS would round a row by the matrix around it."""
+        terms = weights[self.columns] * self.values
+        margins: Floats = GroupIndex(self.rows, self.facts).sum(terms) + weights[-1]
+        return margins
 
 
 class Layout(Struct, frozen=True):
@@ -34,11 +49,11 @@ class Layout(Struct, frozen=True):
         relations = confidences + len(self.relations) + 1
         return confidences, relations, relations + len(_PROVENANCE)
 
-    def features(self, table: FactTable, provenance: dict[str, Floats]) -> Features:
+    def features(self, table: FactTable, provenance: Features) -> SparseFeatures:
         new = len(self.extractors)
         column = {name: column for column, name in enumerate(self.extractors)}
         voter = table.per_vote(column, new).astype(np.intp)
-        ranks = rank_confidences(table, dict(zip(self.extractors, self.ranks, strict=True)))
+        ranks = table.confidence_ranks(dict(zip(self.extractors, self.ranks, strict=True)))
         column = {name: column for column, name in enumerate(self.relations)}
         relation = np.array([column.get(key.relation, len(column)) for key in table.keys], np.intp)
         facts = np.arange(len(table))
@@ -51,26 +66,13 @@ class Layout(Struct, frozen=True):
                 for place, name in enumerate(_PROVENANCE, self.widths[1])
             ),
         ]
-        return Features(len(table), *map(np.concatenate, zip(*blocks, strict=True)))
+        return SparseFeatures(len(table), *map(np.concatenate, zip(*blocks, strict=True)))
 
 
 class Stack(Struct, frozen=True):
     layout: Layout
     weights: Numbers  # A row per classifier.
 
-    def margins(self, features: Features) -> Floats:
+    def margins(self, features: SparseFeatures) -> Floats:
         """A row per fact and a column per classifier. Above 0 is a yes."""
         return np.column_stack([features.margins(weights) for weights in self.weights])
-
-    def deaf_to_new_extractors(self) -> "Stack":
-        """As in the paper. Otherwise a new extractor weighs as much as the average known one."""
-        weights = self.weights.copy()
-        weights[:, len(self.layout.extractors)] = 0
-        return Stack(self.layout, weights)
-
-
-def tally_with(stack: Stack | None, table: FactTable) -> Tally:
-    if stack is None:
-        return Tally.of(table, None)
-    features = stack.layout.features(table, provenance_signals(table))
-    return Tally.of(table, stack.margins(features) > 0)

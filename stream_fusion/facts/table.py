@@ -4,53 +4,53 @@ Facts and extractors are sorted, so every sum over one subject adds its terms in
 whatever else is in the table. That is why a stream and a file agree to the last bit.
 """
 
-from collections import Counter
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from stream_fusion.errors import FusionError
-from stream_fusion.facts.claims import Claim, Extraction, Label
-from stream_fusion.facts.groups import Floats, Indices, group_max, group_sum, number
+from stream_fusion.facts.claims import Extraction, Label
+from stream_fusion.facts.schema import Schema
+from stream_fusion.facts.spellings import FactKey, Spellings
+from stream_fusion.group_index import Flags, Floats, GroupIndex, Numbers
 
 UNKNOWN = -1  # A fact's truth, when it is neither 0 nor 1.
 CHUNK_EXTRACTIONS = 4000
 MOST_EXTRACTORS = 1000  # A tally grows with their square.
 
+# Each extractor has a scale of its own, so confidences are used as ranks, counted in these bins.
+# They are fine between 0 and 1, and by ratio beyond, for percentages, logarithms and raw scores.
+_BEYOND = np.array([*range(2, 10), *range(10, 101, 5), *(2**power for power in range(7, 21))])
+_WITHIN = np.array([*range(0, 1000, 25), 990, 999, 1000, 1001, 1250, 1500]) / 1000
+_EDGES = np.concatenate([-_BEYOND[::-1], -_WITHIN[:0:-4], _WITHIN, _BEYOND])
+BINS = len(_EDGES) + 1
+MIDDLE = 0.5
 
-class FactKey(NamedTuple):
-    root: str
-    via: tuple[str, ...]  # The first step's relation and object; empty for a first step.
-    subject: str
-    relation: str
-    object: str
-
-
-def key_of(claim: Claim) -> FactKey:
-    via = claim.via.key()[1:] if claim.via else ()
-    return FactKey(claim.root, via, *claim.key())
+_WORD = re.compile(r"\w+|\S")
+_MOST_WORDS = 16
+Words = tuple[str, ...]
 
 
 class FactTable:
-    """The facts of whole root subjects. A vote is one extractor's extractions of one fact."""
+    """The facts of whole root subjects. A vote is one extractor's extractions of one fact.
+
+    Of the labels that reach one fact, the last stands.
+    """
 
     def __init__(
-        self,
-        extractions: Sequence[Extraction],
-        labels: Iterable[Label],
-        renamed: Mapping[str, str],
+        self, extractions: Sequence[Extraction], labels: Iterable[Label], schema: Schema
     ) -> None:
-        keys = list(map(key_of, extractions))
-        names = [renamed.get(each.extractor, each.extractor) for each in extractions]
-        self.keys = sorted(set(keys))
+        self.extractions, self.schema = extractions, schema
+        self.spellings = spellings = Spellings(extractions, schema)
+        names = [schema.renamed.get(each.extractor, each.extractor) for each in extractions]
+        self.keys = sorted(set(spellings.facts))
         self.extractors = sorted(set(names))
         self.place = {key: place for place, key in enumerate(self.keys)}
         column = {name: column for column, name in enumerate(self.extractors)}
 
-        self.extractions = extractions
-        self.fact_of_extraction = np.array([self.place[key] for key in keys], np.intp)
+        self.fact_of_extraction = np.array([self.place[key] for key in spellings.facts], np.intp)
         extractor = np.array([column[name] for name in names], np.intp)
         width = max(len(self.extractors), 1)
         votes, self.vote_of_extraction = np.unique(
@@ -58,62 +58,73 @@ class FactTable:
         )
         self.fact_of_vote, self.extractor_of_vote = np.divmod(votes, width)
         stated = np.array([each.confidence for each in extractions], np.float64)
-        self.confidence = group_max(self.vote_of_extraction, stated, len(votes))
+        bins = np.where(np.isnan(stated), -1, np.searchsorted(_EDGES, stated, side="right"))
+        self.confidence_bins = np.full(len(votes), -1)  # For a vote that states none.
+        np.maximum.at(self.confidence_bins, self.vote_of_extraction, bins)
         self.votes = np.bincount(self.fact_of_vote, minlength=len(self))
 
         self.truth = np.full(len(self), UNKNOWN)
-        for label in sorted(labels, key=lambda label: not label.correct):  # False prevails.
-            if (place := self.place.get(key_of(label))) is not None:
-                self.truth[place] = label.correct
+        self.labelled: dict[int, FactKey] = {}  # The variant that a fact's label names.
+        for label in labels:
+            variant = spellings.variant_of(label)
+            if (place := self.place.get(spellings.fact_of(variant))) is not None:
+                self.truth[place], self.labelled[place] = label.correct, variant
 
     def __len__(self) -> int:
         return len(self.keys)
 
     @cached_property
-    def slot(self) -> Indices:
-        """Numbers the facts that answer one question: they differ in their object alone."""
-        return number(key[:4] for key in self.keys)
+    def slots(self) -> GroupIndex:
+        """The facts that answer one question: they differ in their object alone."""
+        return GroupIndex.by_value(key[:4] for key in self.keys)
 
     @cached_property
-    def topic(self) -> Indices:
-        """Numbers the facts about one subject, reached by one way."""
-        return number(key[:3] for key in self.keys)
+    def subject_groups(self) -> GroupIndex:
+        """The facts about one subject, reached by one way."""
+        return GroupIndex.by_value(key[:3] for key in self.keys)
 
     @cached_property
-    def spellings(self) -> list[tuple[str, str]]:
-        """Each fact's relation and object, as its extractors prefer them."""
-        said: list[list[tuple[str, str]]] = [[] for _ in self.keys]
-        for place, each in zip(self.fact_of_extraction.tolist(), self.extractions, strict=True):
-            said[place].append((each.relation.strip(), each.object.strip()))
-        return [
-            pairs[0]
-            if pairs.count(pairs[0]) == len(pairs)
-            else (_preferred(pair[0] for pair in pairs), _preferred(pair[1] for pair in pairs))
-            for pairs in said
-        ]
+    def is_single_valued(self) -> Flags:
+        return np.array([key.relation in self.schema.single_valued for key in self.keys], np.bool_)
+
+    @cached_property
+    def objects(self) -> list[str]:
+        """Each fact's object, as it is best spelled."""
+        return list(map(self.spellings.text.__getitem__, self.keys))
+
+    @cached_property
+    def object_words(self) -> list[Words]:
+        return [words_of(key.object) for key in self.keys]
+
+    def confidence_ranks(self, ranks: Mapping[str, Floats]) -> Floats:
+        """Each vote's rank from 0 to 1; the middle without a confidence or a known extractor."""
+        unknown = np.full(BINS, MIDDLE)
+        lookup = np.reshape([ranks.get(name, unknown) for name in self.extractors], (-1, BINS))
+        bins = self.confidence_bins
+        return np.where(bins < 0, MIDDLE, lookup[self.extractor_of_vote, bins])
 
     def first_step(self, key: FactKey) -> int | None:
         """The place of the fact that a second step was reached from, if anyone extracted it."""
         return self.place.get(FactKey(key.root, (), key.root, *key.via))
 
     def total(self, per_vote: Floats) -> Floats:
-        return group_sum(self.fact_of_vote, per_vote, len(self))
+        return GroupIndex(self.fact_of_vote, len(self)).sum(per_vote)
 
     def per_vote(self, by_extractor: Mapping[str, float], default: float) -> Floats:
         values = [by_extractor.get(name, default) for name in self.extractors]
         return np.array(values, np.float64)[self.extractor_of_vote]
 
 
-def _preferred(spellings: Iterable[str]) -> str:
-    """Capitals first, since an extractor that lower-cases has lost them; then the commonest.
+def words_of(text: str) -> Words:
+    """The first words and marks."""
+    return tuple(_WORD.findall(text)[:_MOST_WORDS]) or (text,)
 
-    >>> _preferred(["menlo park", "menlo park", "MENLO PARK", "Menlo Park"])
-    'Menlo Park'
-    """
-    counts = Counter(spellings)
-    return min(
-        counts, key=lambda text: (text.islower(), -counts[text], text.isupper(), len(text), text)
-    )
+
+def ranks_of_bins(counts: Numbers) -> Floats:
+    """Per row, the share of votes below each bin's middle. A constant ranks in the middle."""
+    below = counts.cumsum(axis=1) - counts / 2
+    ranks: Floats = (below + MIDDLE) / (counts.sum(axis=1, keepdims=True) + 1)
+    return ranks
 
 
 def in_chunks(

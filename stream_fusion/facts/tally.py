@@ -1,88 +1,200 @@
 """All that Consensus Maximization needs to know of a set of facts, as counts that add up.
 
 A fact is a row of zeros and ones: a 1, then who said yes to it among the anchors (the vote and
-the six meta-classifiers) and the extractors. The tally is the sum of those rows' outer products.
+the six meta-classifiers) and the extractors. The tally holds the sum of those rows' outer
+products, their sum for each relation, and a histogram of each extractor's confidences.
 """
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from zlib import crc32
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_fusion.facts.confidence import BINS, count_confidences
-from stream_fusion.facts.groups import Flags
-from stream_fusion.facts.table import UNKNOWN, FactTable
+from stream_fusion.facts.table import BINS, UNKNOWN, FactTable
+from stream_fusion.group_index import Flags, GroupIndex, Indices
 
 Counts = NDArray[np.int64]
+Row = dict[str, int]  # It holds no zero.
 
 VOTE = 1
 CLASSIFIERS = range(2, 8)
 FIRST_EXTRACTOR = 8
+_FIXED_COLUMNS = ("", "v", *(f"c{number}" for number in range(len(CLASSIFIERS))))
+_EXTRACTOR = "e"  # Before its name, in a column's.
+# A row's name starts with its sort. A cell's starts with the facts' truth, where that matters.
+_PAIRS, _RELATION, _SUBJECTS, _CONFIDENCES = "p", "r", "s", "c"
+_TRUTHS = "01?"
+FALSE, TRUE, UNLABELLED = 0, 1, UNKNOWN  # Places in arrays by truth.
+TOTALS = _PAIRS  # The row that has the number of facts, and each voter's.
+
+# Open extraction has no end of relations, so they are counted by a short hash.
+_RELATION_HASHES = 1 << 16
+_BLOCK = 2048  # Relations that are unpacked at a time.
 
 
-class Tally(Struct, frozen=True):
-    """Matrices are flat, and symmetric ones keep only their upper triangle. Empty means zeros."""
+class FactVotes(Struct, frozen=True, array_like=True, gc=False):
+    relation: int
+    truth: int
+    classifiers: int  # A bit for each that said yes.
+    extractors: list[int]  # Places in the subject's list.
+    confidences: list[int]  # Each one's bin, or -1.
 
-    extractors: tuple[str, ...] = ()
-    unlabelled: tuple[int, ...] = ()  # Per pair of columns: the facts that both said yes to.
-    labelled: tuple[int, ...] = ()
-    true: tuple[int, ...] = ()  # Per column: the facts labelled true that it said yes to.
-    confidences: tuple[int, ...] = ()  # Per extractor and bin: the votes.
+
+class SubjectVotes(Struct, frozen=True, array_like=True, gc=False):
+    """A root subject's part in the tally. It has no text but the extractors' names."""
+
+    extractors: list[str] = []
+    facts: list[FactVotes] = []
+
+
+def relation_hash(relation: str) -> int:
+    return crc32(relation.encode()) % _RELATION_HASHES
+
+
+def votes_by_subject(table: FactTable, classified: Flags | None) -> dict[str, SubjectVotes]:
+    """`classified` has a row per fact and a column per meta-classifier."""
+    bits = [0] * len(table)
+    if classified is not None:
+        bits = (classified << np.arange(len(CLASSIFIERS))).sum(axis=1).tolist()
+    voters, bins = table.extractor_of_vote.tolist(), table.confidence_bins.tolist()
+    spans = pairwise([0, *table.votes.cumsum().tolist()])
+    found: dict[str, tuple[dict[int, int], list[FactVotes]]] = defaultdict(lambda: ({}, []))
+    for key, truth, said_yes, (start, end) in zip(
+        table.keys, table.truth.tolist(), bits, spans, strict=True
+    ):
+        places, facts = found[key.root]
+        own = [places.setdefault(voter, len(places)) for voter in voters[start:end]]
+        facts.append(FactVotes(relation_hash(key.relation), truth, said_yes, own, bins[start:end]))
+    return {
+        root: SubjectVotes([table.extractors[voter] for voter in places], facts)
+        for root, (places, facts) in found.items()
+    }
+
+
+class Tally(Struct):
+    """Counts in named rows. A change touches few, and each is stored and sent by itself."""
+
+    rows: dict[str, Row] = {}
+
+    @classmethod
+    def of(cls, subjects: Sequence[SubjectVotes]) -> "Tally":
+        names = sorted({name for subject in subjects for name in subject.extractors})
+        columns = _columns(names)
+        place = {name: place for place, name in enumerate(names, FIRST_EXTRACTOR)}
+        facts = [fact for subject in subjects for fact in subject.facts]
+        voters: list[int] = []
+        answered: Counter[tuple[int, int]] = Counter()
+        for subject in subjects:
+            own = [place[name] for name in subject.extractors]
+            said = [(fact.relation, own[at]) for fact in subject.facts for at in fact.extractors]
+            voters += [voter for _, voter in said]
+            answered.update(set(said))
+        bins = Counter(zip(voters, (at for fact in facts for at in fact.confidences), strict=True))
+
+        tally = cls()
+        for (relation, voter), count in answered.items():
+            tally.rows.setdefault(f"{_SUBJECTS}{relation}", {})[columns[voter]] = count
+        for (voter, at), count in bins.items():
+            if at >= 0:
+                tally.rows.setdefault(_CONFIDENCES + columns[voter], {})[str(at)] = count
+        matrix = _said_yes(facts, voters, len(columns))
+        truths = np.array([fact.truth for fact in facts])
+        relations = np.array([fact.relation for fact in facts], np.intp)
+        for truth in set(truths.tolist()):
+            rows, cells = matrix[truths == truth], [_TRUTHS[truth] + name for name in columns]
+            # Sums of zeros and ones are exact in floats, in any order.
+            tally._put([_PAIRS + name for name in columns], cells, np.triu(rows.T @ rows))
+            hashes, of = np.unique(relations[truths == truth], return_inverse=True)
+            sums = GroupIndex(of, len(hashes)).sum_rows(rows)
+            tally._put([f"{_RELATION}{each}" for each in hashes.tolist()], cells, sums)
+        return tally
+
+    @classmethod
+    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+        total = cls()
+        for tally in tallies:
+            total.add(tally)
+        return total
+
+    def add(self, other: "Tally", sign: int = 1) -> None:
+        for name, cells in other.rows.items():
+            row = self.rows.setdefault(name, {})
+            for cell, count in cells.items():
+                row[cell] = row.get(cell, 0) + sign * count
+                if not row[cell]:
+                    del row[cell]
+            if not row:
+                del self.rows[name]
 
     @property
     def facts(self) -> int:
-        return sum(self.unlabelled[:1] + self.labelled[:1])
+        return sum(self.rows.get(TOTALS, {}).get(truth, 0) for truth in _TRUTHS)
 
-    @classmethod
-    def of(cls, table: FactTable, classified: Flags | None) -> "Tally":
-        """`classified` has a row per fact and a column per meta-classifier."""
-        rows = rows_of(table, classified)
-        unlabelled, labelled = rows[table.truth == UNKNOWN], rows[table.truth != UNKNOWN]
-        # Sums of zeros and ones are exact in floats, in any order.
-        return cls._pack(
-            table.extractors,
-            (unlabelled.T @ unlabelled).astype(np.int64),
-            (labelled.T @ labelled).astype(np.int64),
-            rows[table.truth == 1].sum(axis=0).astype(np.int64),
-            count_confidences(table),
-        )
+    @property
+    def extractors(self) -> list[str]:
+        """Sorted, as they are in the arrays below."""
+        cells = self.rows.get(TOTALS, ())
+        return sorted({cell[2:] for cell in cells if cell[1:2] == _EXTRACTOR})
 
-    def __add__(self, other: "Tally") -> "Tally":
-        names = sorted({*self.extractors, *other.extractors})
-        pairs = zip(self.unpack(names), other.unpack(names), strict=True)
-        return self._pack(names, *(mine + theirs for mine, theirs in pairs))
+    def pairs(self) -> Counts:
+        """Per truth and pair of columns: the facts that both said yes to."""
+        columns = _columns(self.extractors)
+        upper = self._by_truth([_PAIRS + name for name in columns])
+        return upper + np.triu(upper, 1).transpose(0, 2, 1)
 
-    def unpack(self, names: Sequence[str]) -> tuple[Counts, Counts, Counts, Counts]:
-        """The four counts as arrays over `names`, which are sorted and include its extractors."""
-        place = {name: place for place, name in enumerate(names)}
-        own = np.array([place[name] for name in self.extractors], np.intp)
-        columns = np.concatenate([np.arange(FIRST_EXTRACTOR), FIRST_EXTRACTOR + own])
-        width = FIRST_EXTRACTOR + len(names)
-        first, second = (columns[side] for side in np.triu_indices(len(columns)))
-        unlabelled, labelled = np.zeros((2, width, width), np.int64)
-        for matrix, flat in (unlabelled, self.unlabelled), (labelled, self.labelled):
-            matrix[first, second] = matrix[second, first] = np.array(flat or 0, np.int64)
-        true = np.zeros(width, np.int64)
-        true[columns] = self.true or 0
-        confidences = np.zeros((len(names), BINS), np.int64)
-        if self.confidences:
-            confidences[own] = np.reshape(self.confidences, (-1, BINS))
-        return unlabelled, labelled, true, confidences
+    def confidences(self) -> Counts:
+        """Per extractor and bin: the votes."""
+        names = [_CONFIDENCES + _EXTRACTOR + name for name in self.extractors]
+        return self._array(names, list(map(str, range(BINS))))
 
-    @classmethod
-    def _pack(cls, names: Sequence[str], *counts: Counts) -> "Tally":
-        unlabelled, labelled, true, confidences = counts
-        upper = np.triu_indices(len(true))
-        parts = unlabelled[upper], labelled[upper], true, confidences.ravel()
-        return cls(tuple(names), *(tuple(part.tolist()) if part.any() else () for part in parts))
+    def relation_blocks(self) -> Iterator[list[int]]:
+        hashes = sorted(int(name[1:]) for name in self.rows if name[0] == _SUBJECTS)
+        return (hashes[start : start + _BLOCK] for start in range(0, len(hashes), _BLOCK))
+
+    def by_relation(self, hashes: list[int]) -> Counts:
+        """Per truth, relation and column: the facts that it said yes to."""
+        return self._by_truth([f"{_RELATION}{each}" for each in hashes])
+
+    def subjects(self, hashes: list[int]) -> Counts:
+        """Per relation and extractor: the subjects that it reported the relation for."""
+        columns = _columns(self.extractors)[FIRST_EXTRACTOR:]
+        return self._array([f"{_SUBJECTS}{each}" for each in hashes], columns)
+
+    def _by_truth(self, names: list[str]) -> Counts:
+        columns = _columns(self.extractors)
+        counts = self._array(names, [truth + name for truth in _TRUTHS for name in columns])
+        return counts.reshape(len(names), len(_TRUTHS), -1).swapaxes(0, 1)
+
+    def _array(self, names: list[str], cells: list[str]) -> Counts:
+        place = {cell: place for place, cell in enumerate(cells)}
+        rows = [self.rows.get(name, {}) for name in names]
+        counts = np.zeros((len(names), len(cells)), np.int64)
+        counts[
+            np.arange(len(rows)).repeat(list(map(len, rows))),
+            [place[cell] for row in rows for cell in row],
+        ] = [count for row in rows for count in row.values()]
+        return counts
+
+    def _put(self, names: list[str], cells: list[str], counts: NDArray[np.float64]) -> None:
+        rows, columns = np.nonzero(counts)
+        found = rows.tolist(), columns.tolist(), counts[rows, columns].astype(np.int64).tolist()
+        for row, column, count in zip(*found, strict=True):
+            self.rows.setdefault(names[row], {})[cells[column]] = count
 
 
-def rows_of(table: FactTable, classified: Flags | None) -> NDArray[np.float64]:
-    rows = np.zeros((len(table), FIRST_EXTRACTOR + len(table.extractors)))
-    rows[:, 0] = 1
-    rows[:, VOTE] = table.votes > 1
-    if classified is not None:
-        rows[:, CLASSIFIERS] = classified
-    rows[table.fact_of_vote, FIRST_EXTRACTOR + table.extractor_of_vote] = 1
-    return rows
+def _columns(extractors: list[str]) -> list[str]:
+    return [*_FIXED_COLUMNS, *(_EXTRACTOR + name for name in extractors)]
+
+
+def _said_yes(facts: list[FactVotes], voters: list[int], width: int) -> NDArray[np.float64]:
+    votes: Indices = np.array([len(fact.extractors) for fact in facts], np.intp)
+    bits = np.array([fact.classifiers for fact in facts], np.intp)
+    matrix = np.zeros((len(facts), width))
+    matrix[:, 0], matrix[:, VOTE] = 1, votes > 1
+    matrix[:, CLASSIFIERS] = bits[:, None] >> np.arange(len(CLASSIFIERS)) & 1
+    matrix[np.arange(len(facts)).repeat(votes), voters] = 1
+    return matrix

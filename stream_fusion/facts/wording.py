@@ -8,9 +8,9 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.facts.groups import Floats, Indices, number
-from stream_fusion.facts.linear import Features
+from stream_fusion.facts.stacking import SparseFeatures
 from stream_fusion.facts.table import FactTable
+from stream_fusion.group_index import Floats, GroupIndex, Indices
 
 BITS = 17
 WIDTH = 1 << BITS
@@ -31,10 +31,10 @@ def shape(text: str) -> str:
     return "".join(_RUN.findall(text[:40].translate(_CLASSES))[:8])
 
 
-def wording_features(table: FactTable) -> Features:
+def wording_features(table: FactTable) -> SparseFeatures:
     subject = _hashes([key.subject for key in table.keys], _describe_subject)
     relation = _hashes([key.relation for key in table.keys], _describe)
-    object_ = _hashes([text for _, text in table.spellings], _describe)
+    object_ = _hashes(table.objects, _describe)
     own = np.hstack([subject, relation, object_, relation[:, [_WHOLE]] * _MIXER + object_])
     # Extractors have habits: one is good at a relation, another only when its object is short.
     fact = table.fact_of_vote
@@ -49,7 +49,7 @@ def wording_features(table: FactTable) -> Features:
         # With the votes beside them, the words learn only what the votes do not tell.
         (facts, np.zeros_like(facts), 2 * np.log(table.votes)),
     ]
-    return Features(len(table), *map(np.concatenate, zip(*blocks, strict=True)))
+    return SparseFeatures(len(table), *map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def _describe(text: str) -> list[str]:
@@ -65,7 +65,7 @@ def _describe_subject(text: str) -> list[str]:
 
 def _hashes(texts: list[str], describe: Callable[[str], list[str]]) -> Hashes:
     rows = [[crc32(part.encode()) for part in describe(text)] for text in dict.fromkeys(texts)]
-    return np.array(rows, np.uint64)[number(texts)]
+    return np.array(rows, np.uint64)[GroupIndex.by_value(texts).of]
 
 
 def _block(

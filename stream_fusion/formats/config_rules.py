@@ -17,6 +17,8 @@ def check_values_and_rules(config: Config) -> None:
         _check_attribute(f"attributes.{name}", attribute)
     for name, source in config.sources.items():
         _localized(f"sources.{name}", Kind(), source.locale)
+    for relation, kind in config.facts.kinds.items():
+        _check_kind(f"facts.kinds.{relation}", kind)
     group_of: dict[str, str] = {}
     for name, group in config.group_settings.items():
         _check_group(f"groups.{name}", group, config)
@@ -35,13 +37,16 @@ def _check_attribute(place: str, attribute: AttributeConfig) -> None:
         raise FusionError(f'{place}: prefer needs values = ["best", "next", ...].')
     if attribute.values and "prefer" not in attribute.rules:
         raise FusionError(f'{place}: values has no effect without rule = "prefer".')
-    if attribute.kind and attribute.kind not in KINDS:
-        raise FusionError(
-            f"{place}.kind: {attribute.kind!r} is no kind. Use one of {', '.join(KINDS)}."
-        )
+    if attribute.kind:
+        _check_kind(f"{place}.kind", attribute.kind)
     kind = _localized(place, KINDS[attribute.kind or "auto"], attribute.locale)
     if attribute.valid:
         _check_validity(f"{place}.valid", attribute.valid, kind)
+
+
+def _check_kind(place: str, name: str) -> None:
+    if name not in KINDS:
+        raise FusionError(f"{place}: {name!r} is no kind. Use one of {', '.join(KINDS)}.")
 
 
 def _check_rules(place: str, settings: RuleConfig) -> None:

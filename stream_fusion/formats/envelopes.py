@@ -9,9 +9,8 @@ import msgspec
 
 from stream_fusion.engine.changes import Change, ClaimChange, Handover, LocationChange
 from stream_fusion.engine.latest import claim_of
-from stream_fusion.engine.store import STATE_FORMAT
+from stream_fusion.engine.store import STATE_FORMAT, TallyMark, TallyRow
 from stream_fusion.errors import FusionError, InvalidItem
-from stream_fusion.facts.tally import Tally
 from stream_fusion.json_codec import decoder, encode
 
 _CHANGES = 500
@@ -24,10 +23,10 @@ class Envelope(msgspec.Struct, array_like=True):
     changes: list[Change | Handover]
 
 
-class PartitionTally(msgspec.Struct, array_like=True):
+class TallyEnvelope(msgspec.Struct, array_like=True):
     format: int
-    tallied: tuple[int, str]  # The buffer's revision, and the judge's id.
-    tally: Tally
+    partition: int
+    message: TallyRow | TallyMark
 
 
 _FORMAT = re.compile(rb"\[(\d{1,4}),")  # Every format starts with its version.
@@ -86,9 +85,18 @@ def unpack(message: bytes | None, place: str) -> Envelope:
         ) from None
 
 
-def unpack_tally(message: bytes, place: str) -> PartitionTally:
-    _check_message_format(message, place)
-    return msgspec.json.decode(message, type=PartitionTally)
+def pack_tally(partition: int, message: TallyRow | TallyMark) -> tuple[bytes, bytes]:
+    """A key and a value. Compaction keeps each row, and the last mark."""
+    key = encode((partition, message.name) if isinstance(message, TallyRow) else partition)
+    return key, encode(TallyEnvelope(STATE_FORMAT, partition, message))
+
+
+def unpack_tally(key: bytes, value: bytes, place: str) -> tuple[int, TallyRow | TallyMark]:
+    _check_message_format(value, place)
+    if value.startswith(b"[1,"):  # It only says that the partition has facts to count anew.
+        return int(key), TallyMark("", 0)
+    envelope = msgspec.json.decode(value, type=TallyEnvelope)
+    return envelope.partition, envelope.message
 
 
 def check_format(version: int, place: str) -> None:

@@ -1,4 +1,4 @@
-"""Files of extractions and labels: CSV, JSON Lines or TAC runs."""
+"""Files of extractions and labels: CSV, JSON Lines, TAC runs or filled-in review sheets."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -12,16 +12,24 @@ from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.formats import tac
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag
+from stream_fusion.formats.fact_sheet import PERCENT, TRIPLE, VIA_COLUMNS, label_in
 from stream_fusion.formats.ids import check_ids
 from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.messages import parse_fact
 from stream_fusion.formats.tables import MissingColumns, Row, Source, at_line, open_text, read_rows
 from stream_fusion.formats.times import row_stamp
 
-TRIPLE = ("subject", "relation", "object")
-VIA_COLUMNS = tuple(f"via_{part}" for part in TRIPLE)
 _EVIDENCE = ("confidence", "doc", "start", "end")
-_OPTIONAL = ("extractor", "via", "correct", "deleted", "updated_at", *_EVIDENCE, *VIA_COLUMNS)
+_OPTIONAL = (
+    "extractor",
+    "via",
+    "correct",
+    "deleted",
+    "updated_at",
+    *_EVIDENCE,
+    *VIA_COLUMNS,
+    PERCENT,
+)
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none"}
 
 
@@ -55,7 +63,7 @@ def _read_labels(path: Source) -> Iterator[ClaimChange]:
     """A blank `correct` is a fact that nobody has judged yet."""
     rows = [
         Row(line, cells | {"extractor": None})
-        for line, cells in read_rows(path, (*TRIPLE, "correct"), _OPTIONAL)
+        for line, cells in _read_rows(path, (*TRIPLE, "correct"))
         if cells.get("correct") not in (None, "")
     ]
     if not rows:
@@ -65,11 +73,21 @@ def _read_labels(path: Source) -> Iterator[ClaimChange]:
 
 def _rows(path: Source) -> list[Row]:
     try:
-        return list(read_rows(path, TRIPLE, _OPTIONAL))
+        return list(_read_rows(path, TRIPLE))
     except MissingColumns:
         if isinstance(path, Path) and tac.is_run(path):
             return tac.read_run(path)
         raise
+
+
+def _read_rows(path: Source, required: Sequence[str]) -> Iterator[Row]:
+    """Of a review sheet, only the rows that are filled in."""
+    for row in read_rows(path, required, _OPTIONAL):
+        line, cells = row
+        if PERCENT not in cells:
+            yield row
+        elif label := label_in(cells):
+            yield Row(line, label)
 
 
 def _changes(

@@ -1,14 +1,41 @@
 """A fact model's folder. The manifest holds the model, with each array replaced by its name."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from stream_fusion.facts.groups import Numbers
-from stream_fusion.facts.model import FactModel
+from stream_fusion.facts.fuser import FactModel
 from stream_fusion.formats.model_folder import Arrays, ModelFolder
+from stream_fusion.group_index import Numbers
+from stream_fusion.values.folding import caseless
 
-_FOLDER = ModelFolder(kind="fact", version=1, command="train-facts")
+# Format 1 never calibrated the consensus. This is about what training finds on public data.
+_USUAL_CONSENSUS = {"slope": 1.2, "intercept": -1.5, "cut": 0.3}
+
+
+def _from_format_1(old: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    single_valued = list(map(caseless, old["single_valued"]))
+    schema = {"single_valued": single_valued, "renamed": old["renamed_extractors"]}
+    if not (parts := old["classifiers"]):
+        return {"schema": schema}, arrays
+    classifier, layout = parts["scorer"], parts["stack"]["layout"]
+    layout["relations"] = list(map(caseless, layout["relations"]))
+    # The anchors made nearly all of its score of the consensus.
+    names = classifier["signals"]
+    classifier["features"] = ["share of anchors" if each == "consensus" else each for each in names]
+    classifier["forest"]["feature"] = classifier["forest"]["signal"]
+    slope, intercept = classifier["calibration"]
+    calibration = {"slope": slope, "intercept": intercept, "cut": parts["cut"]}
+    learnt = parts | {
+        "method": "classifier",
+        "calibrations": {"consensus": _USUAL_CONSENSUS, "classifier": calibration},
+        "classifier": classifier,
+    }
+    return {"schema": schema, "learnt": learnt}, arrays
+
+
+_FOLDER = ModelFolder("fact", version=2, command="train-facts", migrations=(_from_format_1,))
 
 
 def save_fact_model(model: FactModel, folder: Path) -> None:
@@ -19,7 +46,9 @@ def save_fact_model(model: FactModel, folder: Path) -> None:
         arrays[name] = array
         return name
 
-    _FOLDER.write(folder, msgspec.to_builtins(model, enc_hook=set_aside), arrays)
+    _FOLDER.write(
+        folder, msgspec.to_builtins(model, enc_hook=set_aside, order="deterministic"), arrays
+    )
 
 
 def load_fact_model(folder: Path) -> FactModel:

@@ -14,9 +14,9 @@ from pathlib import Path
 from uuid import UUID, uuid3
 
 from stream_fusion.errors import InvalidItem
-from stream_fusion.facts.claims import canonical
 from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.tables import Row, at_line, open_text
+from stream_fusion.values.folding import caseless
 
 _COLUMNS_2013, _COLUMNS_2014, _COLUMNS_2015 = 9, 7, 8
 _SPAN = re.compile(r"(?:(?P<doc>[^,;]+?):)?(?P<start>\d+)-(?P<end>\d+)(?:$|[,;])")
@@ -82,4 +82,4 @@ def _second_step(query: str, asked_next: dict[str, Item]) -> Item:
     # A first step that the run lacks is one that nobody extracted, so its second never counts.
     lacking = {"subject": parts["first"], "relation": "unknown", "object": parts["answer"]}
     first = asked_next.get(parts["answer"], lacking)
-    return {"subject": canonical(first["object"]), "via": {part: first[part] for part in lacking}}
+    return {"subject": caseless(first["object"]), "via": {part: first[part] for part in lacking}}

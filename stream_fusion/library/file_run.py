@@ -13,15 +13,14 @@ from stream_fusion.engine.config_notes import idle_settings, listed, unmatched_r
 from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import MAX_BATCH_ROWS, Fuser
 from stream_fusion.engine.latest import live_claims, live_overrides
-from stream_fusion.facts.claims import canonical
-from stream_fusion.facts.judge import FactJudge
-from stream_fusion.facts.model import FactModel
+from stream_fusion.facts.fuser import FactFuser, FactModel
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.formats.tables import Source
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.model import RecordModel
+from stream_fusion.values.folding import caseless
 
 
 class FileRun:
@@ -35,17 +34,17 @@ class FileRun:
         facts: Source | None = None,
         only_cluster: str | None = None,
     ) -> None:
-        judge = FactJudge(fact_model, config.facts)
+        fact_fuser = FactFuser(fact_model, config)
         self._config, self._model = config, model
-        self.fuser = Fuser(model, config, judge.id if fact_model else None)
+        self.fuser = Fuser(model, config, fact_fuser.id if fact_model else None)
         self.overrides = live_overrides(read_overrides(overrides)) if overrides else []
         extractions, labels = live_claims(read_facts(facts, config.real_ids) if facts else ())
-        verdicts = judge.judge(extractions, labels) if facts else []
-        self.facts = accepted_by_subject(verdicts, judge.single_valued)
+        verdicts = fact_fuser.fuse(extractions, labels) if facts else []
+        self.facts = accepted_by_subject(verdicts, fact_fuser.schema)
         file = RecordFile(records, config)
         self._file_notes, self._unmatched = file.notes, file.unmatched
         if facts:
-            relations = (canonical(verdict.relation) for verdict in verdicts)
+            relations = (caseless(verdict.relation) for verdict in verdicts)
             self._unmatched += unmatched_relations(config, relations)
         self._idle_deletes = file.idle_deletes()
         self.rows, self.batch = file.rows, file.batch(only_cluster)

@@ -5,10 +5,10 @@ import numpy as np
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.ranking import Ranking
+from stream_fusion.values.parsed import QUALITY_WEIGHT
 
 _VOTES_FOR_NONE = 0.2  # Every claim may be wrong: a lone claim gets 0.83, and each of two 0.45.
 _PLACEHOLDER_VOTES = 0.02  # The most that a placeholder gets, however many records hold it.
-QUALITY_WEIGHT = 3.0  # A spelling that is one part fuller is worth twenty times the votes.
 
 
 def counted_votes(cells: Cells, votes: Floats | None = None) -> Floats:

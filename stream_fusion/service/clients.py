@@ -14,6 +14,7 @@ from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.engine.fusion import Entity
 from stream_fusion.engine.parts import decode_part, entity_of
 from stream_fusion.errors import FusionError, InvalidItem
+from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.envelopes import cluster_partition
 from stream_fusion.formats.fused_files import decode_fused
 from stream_fusion.formats.json_items import Unreadable, load_items
@@ -109,12 +110,12 @@ def some_records(settings: BrokerSettings) -> Iterator[tuple[str, list[str]]]:
                             yield str(name), list(values)
 
 
-def read_entity(settings: BrokerSettings, cluster_id: str) -> Entity:
+def read_entity(settings: BrokerSettings, cluster_id: str, schema: Schema) -> Entity:
     """What the workers hold of one entity. This reads its whole partition of their changelog."""
     topic, prefix = Topics(settings.name).changelogs[ENTITIES], keys.named(keys.PARTS, cluster_id)
     messages = read_topic(settings, topic, cluster_id=cluster_id)
     parts = _latest(message for message in messages if message.key.startswith(prefix))
-    return entity_of(cluster_id, list(map(decode_part, parts.values())), single_valued=())
+    return entity_of(cluster_id, list(map(decode_part, parts.values())), schema)
 
 
 def read_overrides_topic(settings: BrokerSettings) -> list[OverrideChange]:

@@ -10,7 +10,7 @@ from aiokafka import ConsumerRecord
 from stream_fusion.config import Config
 from stream_fusion.engine.changes import Change, Handover
 from stream_fusion.engine.fusion import Fuser
-from stream_fusion.facts.judge import FactJudge
+from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.formats.dead_letters import DeadLetter
 from stream_fusion.formats.envelopes import pack
 from stream_fusion.service.connection import Connection
@@ -29,7 +29,7 @@ class Context:
     settings: WorkerSettings
     config: Config
     fuser: Fuser
-    judge: FactJudge
+    fact_fuser: FactFuser
     connection: Connection
     topics: Topics
     layout: Layout

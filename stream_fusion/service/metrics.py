@@ -14,6 +14,7 @@ from prometheus_client import (
 
 from stream_fusion.engine import limits
 from stream_fusion.engine.changes import InputChange, OverrideChange
+from stream_fusion.engine.rerun import Report
 from stream_fusion.engine.store import Step
 from stream_fusion.formats.dead_letters import REASONS, DeadLetter
 from stream_fusion.records.model import RecordModel
@@ -65,6 +66,9 @@ class Metrics:
         ).set_function(health.stalled_seconds)
         self._facts_buffered = new.gauge("facts_buffered", "Distinct facts, at the last rerun.")
         self._facts_accepted = new.gauge("facts_accepted", "Accepted facts, at the last rerun.")
+        self._undecided_partitions = new.gauge(
+            "consensus_stale_partitions", "Partitions with verdicts from an earlier consensus."
+        )
         self._rerun_seconds = new.histogram(
             "consensus_duration_seconds", "Time of a rerun that had work to do.", _SECONDS
         )
@@ -130,24 +134,24 @@ class Metrics:
             self._lag.labels(*source).set(count)
         self._lag_shown = lag
 
-    def reran(
-        self, seconds: float | None, buffered: int, accepted: int, reliability: Mapping[str, float]
-    ) -> None:
+    def reran(self, report: Report, seconds: float) -> None:
         self._reran_at = time.monotonic()
-        if seconds is not None:
+        if report.had_work:
             self._rerun_seconds.observe(seconds)
-        self._facts_buffered.set(buffered)
-        self._facts_accepted.set(accepted)
+        self._facts_buffered.set(report.buffered)
+        self._facts_accepted.set(report.accepted)
+        self._undecided_partitions.set(report.undecided)
         self._reliability.clear()
-        for extractor in sorted(reliability)[: limits.EXTRACTORS]:
-            self._reliability.labels(extractor).set(reliability[extractor])
+        for extractor in sorted(report.reliability)[: limits.EXTRACTORS]:
+            self._reliability.labels(extractor).set(report.reliability[extractor])
 
     def reassigned(self) -> None:
         """Forget what described the former partitions, so that sums over workers stay right."""
         self._lag.clear()
         self._lag_shown = {}
         self._reran_at = time.monotonic()
-        for gauge in self._facts_buffered, self._facts_accepted, self.stale_partitions:
+        facts = self._facts_buffered, self._facts_accepted, self._undecided_partitions
+        for gauge in *facts, self.stale_partitions:
             gauge.set(0)
         for table in TABLES:
             self.state_bytes.labels(table).set(0)

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from stream_fusion.engine.changes import Change, Handover, LocationChange
 from stream_fusion.engine.locator import locate
 from stream_fusion.engine.partition import EntityPartition
-from stream_fusion.engine.store import STATE_FORMAT, Step, Writes
+from stream_fusion.engine.store import Step, Writes
 from stream_fusion.formats.dead_letters import DeadLetter, for_rejection
-from stream_fusion.formats.envelopes import PartitionTally, by_cluster, by_record
+from stream_fusion.formats.envelopes import by_cluster, by_record, pack_tally
 from stream_fusion.json_codec import encode
 from stream_fusion.service.context import Context, Messages
 from stream_fusion.service.delivery import DeliveryError, Outgoing
@@ -90,9 +90,8 @@ class Task:
             *context.to_table(LOCATIONS, handovers, received),
             *context.to_dead_letters(letters),
         ]
-        if step.tally:
-            tally = encode(PartitionTally(STATE_FORMAT, *step.tally))
-            others.append(Outgoing(context.topics.tallies, tally, encode(self.partition), 0))
+        for key, value in (pack_tally(self.partition, message) for message in step.tally):
+            others.append(Outgoing(context.topics.tallies, value, key, 0))
         self._transact(step.writes | outbox, others)
         if outbox:
             self._publish(step.outputs, outbox)
@@ -158,7 +157,7 @@ class EntityTask(Task):
 
     def __init__(self, context: Context, partition: int) -> None:
         super().__init__(context, partition)
-        self.engine = EntityPartition(self.store, context.fuser, context.judge)
+        self.engine = EntityPartition(self.store, context.fuser, context.fact_fuser.schema)
 
     def apply(self, changes: list[Change | Handover]) -> Step:
         return self.engine.apply(c for c in changes if not isinstance(c, Handover))

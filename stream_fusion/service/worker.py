@@ -17,7 +17,7 @@ from prometheus_client import CollectorRegistry
 from stream_fusion.config import Config
 from stream_fusion.engine.config_notes import idle_settings
 from stream_fusion.engine.fusion import Fuser
-from stream_fusion.facts.judge import FactJudge
+from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.formats.fact_model import load_fact_model
 from stream_fusion.formats.record_model import load_record_model
 from stream_fusion.service.agent import FusionAgent
@@ -51,8 +51,8 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
 def _prepare(settings: WorkerSettings, config: Config) -> Context:
     model = load_record_model(Path(settings.model)) if settings.model else None
     fact_model = load_fact_model(Path(settings.fact_model)) if settings.fact_model else None
-    judge = FactJudge(fact_model, config.facts)
-    fuser = Fuser(model, config, judge.id if fact_model else None)
+    fact_fuser = FactFuser(fact_model, config)
+    fuser = Fuser(model, config, fact_fuser.id if fact_model else None)
     for note in idle_settings(config, model is not None):
         log.warning("%s", note)
     connection = Connection(settings)
@@ -71,7 +71,7 @@ def _prepare(settings: WorkerSettings, config: Config) -> Context:
         server.server_port,
     )
     return Context(
-        settings, config, fuser, judge, connection, topics, layout, data_dir, metrics, health
+        settings, config, fuser, fact_fuser, connection, topics, layout, data_dir, metrics, health
     )
 
 

@@ -58,6 +58,16 @@ def fold(text: str) -> str:
     return _NEEDLESS_GAP.sub("", unicodedata.normalize("NFC", plain_marks(text).casefold()))
 
 
+def caseless(text: str) -> str:
+    """Text without its case, spacing and Unicode form. Stored keys are made of it: it is fixed.
+
+    >>> caseless(" Menlo\\xa0 PARK")
+    'menlo park'
+    """
+    text = text.lower() if text.isascii() else unicodedata.normalize("NFC", text.casefold())
+    return " ".join(text.split())
+
+
 def unpunctuated(folded: str) -> str:
     """
     >>> unpunctuated("birch, s.a."), unpunctuated("3.5 birch.example")

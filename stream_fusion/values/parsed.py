@@ -18,6 +18,7 @@ from stream_fusion.values.format_features import EMBEDDING_SIZE, FORMAT, embed, 
 from stream_fusion.values.kinds import as_json, interpret
 from stream_fusion.values.meaning import MAX_DETAILS, MAX_PARTIAL, Kind, Meaning, Value
 
+QUALITY_WEIGHT = 3.0  # A spelling that is one part fuller is worth twenty times the votes.
 MAX_PIECES = 41
 PARSED_VALUE = np.dtype(
     [

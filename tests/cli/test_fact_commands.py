@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -32,18 +33,31 @@ def run(command):
 def test_train_fuse_and_evaluate(tmp_path, capsys):
     given = "a.jsonl b.jsonl --labels labels.jsonl"
     assert run(f"train-facts {given} --single-valued single.txt --out model") == 0
-    assert "Held out: precision 0.9" in capsys.readouterr().err
+    report = capsys.readouterr().err
+    for method in "consensus", "classifier":
+        assert re.search(rf"{method}: +precision 0.9.* Maximization added [-+]0\.\d{{3}}", report)
+    assert re.search("uses the method (consensus|classifier), which did best", report)
 
     assert run("fuse-facts a.jsonl b.jsonl --model model --out out.jsonl") == 0
     lines = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))
     assert len(lines) == len((tmp_path / "labels.jsonl").read_text().splitlines())
-    assert " ".join(lines[0]) == "subject relation object probability accepted extractors"
+    assert (
+        " ".join(lines[0])
+        == "subject relation object probability accepted extractors spellings sources sources_total"
+    )
     seats = [x["subject"] for x in lines if x["accepted"] and x["relation"] == "headquartered_in"]
     assert len(seats) == len(set(seats)) > 15
 
     assert run(f"evaluate-facts {given} --model model") == 0
     table = capsys.readouterr().out
-    for method in "best extractor", "best vote", "stacking: SVM", "the paper's", "default":
+    for method in (
+        "best extractor",
+        "best vote",
+        "stacking: SVM",
+        "consensus",
+        "classifier",
+        "default",
+    ):
         assert method in table
 
     write("new.jsonl", [{"extractor": "\x1b[2J", "subject": "s", "relation": "r", "object": "o"}])
@@ -65,7 +79,7 @@ def test_second_steps_keep_their_first_and_formulas_stay_text(tmp_path):
 
 def test_training_without_labels_says_so(capsys):
     assert run("train-facts a.jsonl --out model") == 0
-    assert "agreement alone" in capsys.readouterr().err
+    assert "consensus alone" in capsys.readouterr().err
     assert run("fuse-facts a.jsonl --model model --out out.jsonl") == 0
     assert "not calibrated" in capsys.readouterr().err
 
@@ -78,8 +92,94 @@ def test_training_without_labels_says_so(capsys):
         ("fuse-facts a.jsonl --model nowhere --out out.jsonl", "model folder is missing"),
         ("fuse-facts a.jsonl b.jsonl --out b.jsonl", "also an input"),
         ("evaluate-facts a.jsonl", "--labels"),
+        ("fuse-facts a.jsonl --config kind.toml --out out.jsonl", "facts.kinds.r: 'firm' is no"),
+        ("fuse-facts a.jsonl --config method.toml --out out.jsonl", "Did you mean 'consensus'"),
     ],
 )
 def test_mistakes_get_a_message(command, message):
     write("other.jsonl", [{"subject": "C0", "relation": "r", "object": "o", "correct": True}])
+    Path("kind.toml").write_text('facts.kinds.r = "firm"')
+    Path("method.toml").write_text('facts.method = "concensus"')
     assert message in run(command)
+
+
+def lines_of(name):
+    return list(map(json.loads, Path(name).read_text().splitlines()))
+
+
+def rows_of(name):
+    return list(csv.DictReader(Path(name).read_text("utf-8-sig").splitlines()))
+
+
+def answer(name, **answers):
+    """By the start of the subject."""
+    rows = [
+        row | {"correct": answers.get(row["subject"].strip("'=")[0], "")} for row in rows_of(name)
+    ]
+    with Path(name).open("w", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([rows[0], *map(dict.values, rows)])
+
+
+@pytest.fixture
+def cited():
+    first = {"subject": "c", "relation": "founded", "object": "2015-10-02"}
+    write(
+        "cited.jsonl",
+        [
+            first | {"extractor": "e1", "doc": "d1", "start": 83, "end": 93},
+            first | {"extractor": "e2", "object": "2 Oct 2015", "doc": "d2"},
+            first | {"extractor": "e3"},
+            first | {"extractor": "e3", "subject": "=lone", "object": "00501"},
+            *(first | {"extractor": e, "subject": "step", "via": first} for e in ("e1", "e2")),
+        ],
+    )
+    Path("records.csv").write_text("cluster_id,name\nc,Oak\n")
+
+
+def test_verdicts_fused_records_and_explain_cite_the_sources(cited, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
+    sources = [
+        {"extractor": "e1", "doc": "d1", "start": 83, "end": 93},
+        {"extractor": "e2", "doc": "d2", "start": None, "end": None},
+        {"extractor": "e3", "doc": None, "start": None, "end": None},
+    ]
+    expected = {"spellings": ["2 Oct 2015"], "sources": sources, "sources_total": 3}
+    assert run("fuse-facts cited.jsonl --out out.jsonl") == 0
+    assert lines_of("out.jsonl")[1].items() >= expected.items()
+    assert run("fuse-facts cited.jsonl --out out.csv") == 0
+    assert json.loads(rows_of("out.csv")[1]["sources"]) == sources
+    assert run("fuse records.csv --facts cited.jsonl --out fused.jsonl") == 0
+    assert lines_of("fused.jsonl")[0]["facts"]["founded"][0].items() >= expected.items()
+    assert run("explain c records.csv --facts cited.jsonl") == 0
+    shown = capsys.readouterr().out
+    assert all(text in shown for text in ("e1: d1 83-93", "e2: d2", 'or "2 Oct 2015"'))
+
+
+def test_a_stewards_answers_on_verdicts_become_labels(cited):
+    assert run("fuse-facts cited.jsonl --out out.jsonl") == 0
+    assert run("review out.jsonl --out sheet.csv") == run("review out.jsonl --out sheet.csv") == 0
+    rows = rows_of("sheet.csv")
+    assert [row["subject"] for row in rows] == ["step", "c", "'=lone"]
+    assert rows[1]["sources"] == "e1: d1 83-93 | e2: d2 | e3"
+    assert (rows[2]["verdict"], rows[2]["object"]) == ("rejected", "'00501")
+
+    answer("sheet.csv", l="Yes", s="no")
+    assert "no blank sheet" in run("review out.jsonl --out sheet.csv")
+    for given in "--labels sheet.csv", "sheet.csv":
+        assert run(f"fuse-facts cited.jsonl {given} --out out.jsonl") == 0
+        verdicts = [(line["probability"], line["accepted"]) for line in lines_of("out.jsonl")]
+        assert (verdicts[0], verdicts[2]) == ((1, True), (0, False))
+    assert run("review out.jsonl --out next.csv") == 0
+    assert [row["subject"] for row in rows_of("next.csv")] == ["c"]
+
+
+def test_review_lists_the_facts_of_fused_records(cited, capsys):
+    assert run("fuse records.csv --facts cited.jsonl --out fused.jsonl") == 0
+    assert run("review fused.jsonl --out sheet.csv") == 0
+    assert "--facts lists" in capsys.readouterr().err
+    assert run("review fused.jsonl --facts --attribute other --out sheet.csv") == 0
+    assert rows_of("sheet.csv") == []
+    assert run("review fused.jsonl --facts --limit 1 --out sheet.csv") == 0
+    answer("sheet.csv", s="0")
+    assert run("fuse-facts cited.jsonl --labels sheet.csv --out out.jsonl") == 0
+    assert [line["subject"] for line in lines_of("out.jsonl") if line["accepted"]] == ["c"]

@@ -1,6 +1,9 @@
 """The service's stages over tables in memory: the real engine and messages, and no broker."""
 
 import json
+from itertools import takewhile
+
+from sortedcontainers import SortedDict
 
 from stream_fusion.config import Config
 from stream_fusion.engine.changes import RecordChange
@@ -8,16 +11,22 @@ from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.latest import settle_record
 from stream_fusion.engine.locator import locate
 from stream_fusion.engine.partition import EntityPartition
-from stream_fusion.engine.rerun import KEEP_ALL
-from stream_fusion.facts.judge import FactJudge
-from stream_fusion.facts.tally import Tally
-from stream_fusion.formats.envelopes import by_cluster, by_record, pack, unpack
-from stream_fusion.json_codec import encode
+from stream_fusion.engine.rerun import KEEP_ALL, Commit, Idle, Listen, Report, Rerun
+from stream_fusion.facts.fuser import FactFuser
+from stream_fusion.formats.envelopes import (
+    by_cluster,
+    by_record,
+    pack,
+    pack_tally,
+    unpack,
+    unpack_tally,
+)
 
 
-class MemoryStore(dict):
+class MemoryStore(SortedDict):
     def scan(self, prefix, start=b""):
-        return iter(sorted((k, v) for k, v in self.items() if k.startswith(prefix) and k >= start))
+        found = takewhile(lambda key: key.startswith(prefix), self.irange(max(prefix, start)))
+        return ((key, self[key]) for key in found)
 
     def write(self, writes):
         for key, value in writes.items():
@@ -27,19 +36,50 @@ class MemoryStore(dict):
                 self[key] = value
 
 
+class Worker:
+    """Carries out the reruns of some partitions, one action at a time."""
+
+    def __init__(self, stream, partitions, fact_fuser=None):
+        self._stream, self._offset = stream, 0
+        buffers = {partition: stream.engines[partition].facts for partition in partitions}
+        self.rerun = Rerun(fact_fuser or stream.fact_fuser, buffers)
+        self._actions = self.rerun.actions()
+
+    def act(self, lag=0):
+        """With a lag, it does not hear that many of the newest messages."""
+        stream, action = self._stream, next(self._actions)
+        if isinstance(action, Commit):
+            stream.tallies += [pack_tally(action.partition, each) for each in action.step.tally]
+            stream.commit(stream.entities[action.partition], action.step)
+        elif isinstance(action, Listen):
+            for message in stream.tallies[self._offset : max(len(stream.tallies) - lag, 0)]:
+                self._offset += 1
+                if message:  # Or it was compacted away.
+                    self.rerun.hear(*unpack_tally(*message, ""))
+        return action
+
+    def run(self, cutoff=KEEP_ALL):
+        """One rerun. Returns its report, or None if it has to wait for other workers."""
+        self.rerun.start(cutoff)
+        actions = list(iter(self.act, Idle()))
+        return next((action for action in actions if isinstance(action, Report)), None)
+
+
 class Stream:
     def __init__(self, model=None, config=None, fact_model=None, partitions=3):
         self.locations = [MemoryStore() for _ in range(partitions)]
         self.entities = [MemoryStore() for _ in range(partitions)]
         self.history, self.rejections, self.outdated = [], [], 0
-        self._tallies = {}
+        self.tallies = []
         self.restart(model, config, fact_model)
 
     def restart(self, model=None, config=None, fact_model=None):
         config = config or Config()
-        self.judge = FactJudge(fact_model, config.facts)
-        self.fuser = Fuser(model, config, self.judge.id if fact_model else None)
-        self.engines = [EntityPartition(store, self.fuser, self.judge) for store in self.entities]
+        self.fact_fuser = FactFuser(fact_model, config)
+        self.fuser = Fuser(model, config, self.fact_fuser.id if fact_model else None)
+        schema = self.fact_fuser.schema
+        self.engines = [EntityPartition(store, self.fuser, schema) for store in self.entities]
+        self.worker = Worker(self, range(len(self.entities)))
         for store, engine in zip(self.entities, self.engines, strict=True):
             self.commit(store, engine.take_over([]))
 
@@ -64,20 +104,11 @@ class Stream:
                 self.commit(store, step)
 
     def rerun(self, cutoff=KEEP_ALL):
-        """Returns how many steps it took."""
-        pairs, steps = list(zip(self.entities, self.engines, strict=True)), 0
-        for partition, (store, engine) in enumerate(pairs):
-            for step in engine.rerun.tally(cutoff) if engine.rerun.needs_tally(cutoff) else ():
-                steps += self.commit(store, step)
-                self._tallies |= {partition: step.tally[1]} if step.tally else {}
-        total = sum(self._tallies.values(), Tally())
-        consensus, name = self.judge.solve(total), self.judge.id + encode(total).decode()
-        for store, engine in pairs:
-            for step in (
-                engine.rerun.decide(consensus, name) if engine.rerun.needs_deciding(name) else ()
-            ):
-                steps += self.commit(store, step)
-        return steps
+        """Until all is decided. Returns whether there was anything to do."""
+        reports = [self.worker.run(cutoff)]
+        while reports[-1].undecided:
+            reports.append(self.worker.run(cutoff))
+        return reports[0].had_work
 
     def commit(self, store, step):
         store.write(step.writes)
@@ -85,7 +116,6 @@ class Stream:
         self.rejections += step.rejections
         self.outdated += step.outdated
         self._forward(step.forwards)
-        return 1
 
     def fused(self):
         """The live entities' last messages, without their versions."""

@@ -37,7 +37,7 @@ deleted = st.sampled_from([False, False, False, True])
 triples = {
     "subject": clusters,
     "relation": st.sampled_from(["based_in", "Based_In", "owns"]),
-    "object": st.sampled_from(["Oslo", "oslo", "Bergen"]),
+    "object": st.sampled_from(["Oslo", "oslo", "Oslo.", "Bergen"]),
 }
 records = st.fixed_dictionaries(
     {

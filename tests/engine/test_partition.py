@@ -11,8 +11,10 @@ from stream_fusion.engine.changes import Departure, Stamp
 from stream_fusion.engine.fused import AcceptedFact
 from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.store import StoreError
+from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.config_file import parse_config
 from stream_fusion.formats.messages import parse_fact, parse_record
+from stream_fusion.values.kinds import KINDS
 from tests.engine.stream import Stream
 
 _clock = count(1)
@@ -165,8 +167,8 @@ def test_a_new_config_reaches_every_entity_across_restarts():
 
 def test_a_rerun_does_nothing_when_nothing_changed():
     stream = Stream().send(fact("e1", "A"), fact("e2", "A"))
-    assert stream.rerun() > 0
-    assert stream.rerun() == 0
+    assert stream.rerun()
+    assert not stream.rerun()
     assert [f["object"] for f in stream.fused()["s"]["facts"]["owns"]] == ["A"]
 
 
@@ -175,7 +177,7 @@ def test_a_small_move_of_a_probability_is_not_emitted():
     stream = Stream().send(*many, *(fact("e1", "B", subject=f"s{n}") for n in range(100)))
     stream.rerun()
     emitted = len(stream.history)
-    assert stream.send(fact("e3", "C", subject="another")).rerun() > 0
+    assert stream.send(fact("e3", "C", subject="another")).rerun()
     assert {key for key, _ in stream.history[emitted:]} <= {"another"}
 
 
@@ -273,4 +275,58 @@ def test_a_fact_reached_twice_does_not_turn_on_which_way_is_likelier():
             {"r": [AcceptedFact("x", first, ("e2",))]},
             {"r": [AcceptedFact("X", second, ("e3",))]},
         ]
-        assert merge_accepted(ways, ()) == {"r": [AcceptedFact("X", 0.61, ("e2", "e3"))]}
+        assert merge_accepted(ways, Schema()) == {
+            "r": [AcceptedFact("X", 0.61, ("e2", "e3"), ("x",))]
+        }
+
+
+@pytest.mark.parametrize("limit", ["STORED_BYTES", "FUSED_BYTES"])
+def test_citations_make_way_for_facts(monkeypatch, limit):
+    monkeypatch.setattr(limits, limit, 3000)
+    stream = Stream().send(*(fact("e1", f"o{n}", doc="d" * 500) for n in range(10)))
+    stream.rerun()
+    listed = stream.fused()["s"]["facts"]["owns"]
+    assert [(each["sources"], each["sources_total"]) for each in listed] == [([], 1)] * 10
+    assert stream.rejections == []
+
+
+def test_a_new_source_is_cited_and_a_retracted_one_is_not():
+    def cited():
+        stream.rerun()
+        return [each["doc"] for each in stream.fused()["s"]["facts"]["owns"][0]["sources"]]
+
+    stream = Stream().send(fact("e1", "A", doc="d1"), fact("e2", "A", doc="d2"))
+    assert cited() == ["d1", "d2"]
+    stream.send(fact("e1", "A", doc="d3"))
+    assert cited() == ["d1", "d2", "d3"]
+    stream.send(fact("e1", "A", doc="d1", deleted=True))
+    assert cited() == ["d3", "d2"]
+
+
+def test_an_extractor_may_retract_one_spelling_and_keep_another():
+    stream = Stream().send(fact("e1", "Oak, Inc."), fact("e1", "Oak Inc"))
+    stream.send(fact("e1", "oak,  inc.", deleted=True)).rerun()
+    [kept] = stream.fused()["s"]["facts"]["owns"]
+    assert (kept["object"], kept["spellings"]) == ("Oak Inc", [])
+
+
+@pytest.mark.parametrize("texts", [("Oak Inc", "Oak, Inc."), ("Oak, Inc.", "Oak Inc")])
+@pytest.mark.parametrize("last", [True, False])
+def test_the_latest_label_stands_in_any_spelling(texts, last):
+    labels = fact(None, texts[0], correct=not last), fact(None, texts[1], correct=last)
+    stream = Stream().send(fact("e1", "Oak Inc."), labels[1]).send(labels[0])
+    stream.rerun()
+    assert bool(stream.fused()) == last
+
+
+def test_a_fact_reached_twice_pools_by_its_kind():
+    ways = [{"r": [AcceptedFact(text, 0.6, ("e1",))]} for text in ("3.1", "3.10")]
+    assert len(merge_accepted(ways, Schema())["r"]) == 1
+    assert len(merge_accepted(ways, Schema(kinds={"r": KINDS["version"]}))["r"]) == 2
+
+
+def test_an_extractor_without_facts_makes_room_for_another(monkeypatch):
+    monkeypatch.setattr(limits, "EXTRACTORS", 2)
+    stream = Stream(partitions=1).send(fact("e1", "A"), fact("e2", "A"))
+    stream.send(fact("e1", "A", deleted=True)).rerun()
+    assert stream.send(fact("e3", "A")).rejections == []

@@ -1,21 +1,28 @@
-"""What format 1 stored must open in every later release. Never regenerate format-1.json."""
+"""What format 1 stored must open in every later release. Never regenerate the format-1 files."""
 
 import json
 from pathlib import Path
 
+import pytest
+
 from stream_fusion.engine.changes import RecordChange, Stamp
 from stream_fusion.formats.envelopes import cluster_partition, record_partition, unpack
 from stream_fusion.formats.messages import parse_fact, parse_override, parse_record
-from tests.engine.stream import Stream
+from tests.engine.stream import Stream, Worker
 
 STORED = json.loads(Path(__file__).with_name("format-1.json").read_text())
+FACTS = json.loads(Path(__file__).with_name("format-1-facts.json").read_text())
 LATER, EARLIER = Stamp(100, 0, 0, 0, "t"), Stamp(0, 0, 0, 0, "t")
+
+
+def entries(stored):
+    return {key.encode("latin-1"): value.encode() for key, value in stored.items()}
 
 
 def opened():
     stream = Stream(partitions=1)
     for table, name in (stream.locations[0], "locations"), (stream.entities[0], "entities"):
-        table |= {key.encode("latin-1"): value.encode() for key, value in STORED[name].items()}
+        table.write(entries(STORED[name]))
     stream.restart()
     return stream
 
@@ -68,3 +75,64 @@ def test_a_flattened_row_whose_values_format_1_did_not_keep_is_refused_until_it_
     stream.send(RecordChange(later, "crm", "1", "a", {"x": "2"}, unavailable=("y",)))
     assert ["snapshot" in rejection.detail for rejection in stream.rejections] == [True]
     assert stream.history == []
+
+
+def with_facts():
+    """Oak and Elm have a no-break space beside a space. e3 retracted Oak, and Elm is labelled."""
+    stream = Stream(partitions=1)
+    stream.entities[0].write(entries(FACTS["entities"]))
+    stream.tallies.append((b"0", FACTS["tally"].encode()))
+    stream.restart()
+    return stream
+
+
+def owned(stream, subject="a"):
+    stream.rerun()
+    listed = stream.fused()[subject]["facts"]["owns"]
+    return {" ".join(f["object"].split()): (f["extractors"], f["sources_total"]) for f in listed}
+
+
+def claim(stamp, **fields):
+    return parse_fact({"subject": "a", "relation": "owns"} | fields, stamp)
+
+
+def test_stored_facts_and_labels_are_counted_again_pooled_and_cited():
+    stream = with_facts()
+    assert owned(stream) == {"Elm Ltd": (["e1"], 1), "Oak Ltd": (["e1", "e2"], 2)}
+    assert stream.fused()["a"]["facts"]["owns"][0]["probability"] == 1
+    assert list(owned(stream, "b").values()) == [(["e1", "e2"], 2)]
+    report = stream.worker.run()
+    assert (report.had_work, report.buffered, report.accepted) == (False, 3, 3)
+
+
+@pytest.mark.parametrize("gap", [" ", " \xa0"])
+@pytest.mark.parametrize("rerun_first", [False, True])
+def test_stored_facts_and_labels_can_be_withdrawn_with_either_space(gap, rerun_first):
+    stream = with_facts()
+    if rerun_first:
+        stream.rerun()
+    stream.send(
+        *(claim(LATER, extractor=e, object=f"Oak{gap}Ltd", deleted=True) for e in ("e1", "e2"))
+    )
+    stream.send(claim(LATER, object=f"Elm{gap}Ltd", correct=True, deleted=True)).rerun()
+    assert b"Oak" not in stream.stored()
+    assert b'Ltd",null,true' not in stream.stored()
+    assert stream.entities[0][b'n"a"\0'] == b"1"
+
+
+@pytest.mark.parametrize(
+    ("stamp", "voters"), [(EARLIER, ["e1", "e2"]), (LATER, ["e1", "e2", "e3"])]
+)
+def test_a_stored_retraction_still_keeps_out_what_is_older(stamp, voters):
+    stream = with_facts().send(claim(stamp, extractor="e3", object="Oak \xa0Ltd"))
+    assert owned(stream)["Oak Ltd"][0] == voters
+
+
+def test_reruns_wait_until_a_partition_of_format_1_is_counted_again():
+    stream = with_facts()
+    other = Stream(partitions=2).send(claim(LATER, subject="a", extractor="e1", object="X"))
+    other.tallies = stream.tallies
+    worker = Worker(other, [cluster_partition("a", 2)])
+    assert (cluster_partition("a", 2), worker.run()) == (1, None)
+    stream.rerun()
+    assert worker.run().buffered == 1

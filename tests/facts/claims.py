@@ -2,15 +2,20 @@
 
 from functools import cache
 
-from stream_fusion.config import FactConfig
+from stream_fusion.config import Config, FactConfig
 from stream_fusion.facts.claims import Extraction, Label
-from stream_fusion.facts.judge import FactJudge
+from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.training import train_facts
 from stream_fusion.formats.fact_files import read_claims
 from stream_fusion.formats.tables import GivenRows
 from stream_fusion.samples.facts import SINGLE_VALUED, generate_facts
 
-CONFIG = FactConfig(single_valued=SINGLE_VALUED)
+
+def config(**facts):
+    return Config(facts=FactConfig(**{"single_valued": SINGLE_VALUED} | facts))
+
+
+CONFIG = config()
 
 
 def said(extractor, object, confidence=None, subject="c", relation="headquartered_in", via=None):
@@ -32,9 +37,31 @@ def generated(subjects, extractors=5, seed=1):
 
 
 @cache
+def training():
+    return train_facts(*generated(80, seed=0), CONFIG)
+
+
 def trained():
-    return train_facts(*generated(80, seed=0), CONFIG).model
+    return training().model
 
 
-def judge_of(kind):
-    return FactJudge(trained() if kind == "model" else None, CONFIG)
+METHODS = "no model", "consensus", "classifier"
+
+
+def setup_of(method):
+    """A fact model and a config."""
+    return (None, CONFIG) if method == "no model" else (trained(), config(method=method))
+
+
+def fuser_of(method="no model"):
+    return FactFuser(*setup_of(method))
+
+
+def triple(claim):
+    return claim.subject, claim.relation, claim.object.lower()
+
+
+def f1(verdicts, labels):
+    true = {triple(each) for each in labels if each.correct}
+    found = {triple(each) for each in verdicts if each.accepted}
+    return 2 * len(true & found) / (len(true) + len(found))

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.facts.claims import judge_of
+from tests.facts.claims import METHODS, fuser_of
 
 
-@pytest.fixture(scope="session", params=["model", "no model"])
-def judge(request):
-    return judge_of(request.param)
+@pytest.fixture(scope="session", params=METHODS)
+def fuser(request):
+    return fuser_of(request.param)

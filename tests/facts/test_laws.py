@@ -1,4 +1,4 @@
-"""However subjects are split and claims ordered, the result is the same to the last bit."""
+"""However subjects are split and extractions ordered, the result is the same to the last bit."""
 
 from random import Random
 
@@ -12,7 +12,21 @@ from tests.facts.claims import generated
 
 SUBJECTS = st.sampled_from(["c0", "c1", "x", "two words"])
 RELATIONS = st.sampled_from(["headquartered_in", "Headquartered_in ", "makes", "was made in"])
-OBJECTS = st.sampled_from(["Oslo", "oslo", "OSLO ", "Oslo Sentrum", "Old  Oslo", "?", "Å", "1950"])
+OBJECTS = st.sampled_from(
+    [
+        "Oslo",
+        "oslo",
+        "OSLO ",
+        "Oslo Sentrum",
+        "Oslo.",
+        "?",
+        "Å",
+        "1950",
+        "1 May 1950",
+        "1951-05-01",
+        "May 1",
+    ]
+)
 CLAIM = SUBJECTS, RELATIONS, OBJECTS, st.none() | st.builds(Triple, SUBJECTS, RELATIONS, OBJECTS)
 EXTRACTIONS = st.builds(
     Extraction,
@@ -31,29 +45,30 @@ EXTRACTIONS = st.builds(
     st.integers(1, 12),
     st.integers(),
 )
-def test_any_split_and_order_equal_the_whole(judge, extractions, labels, parts, seed):
+def test_any_split_and_order_equal_the_whole(fuser, extractions, labels, parts, seed):
     random, (sample, known) = Random(seed), generated(12, extractors=9)
     extractions, labels = extractions + sample, labels + known[::9]
-    whole = judge.tally(extractions, labels)
-    consensus = judge.solve(whole)
-    expected = judge.judge(extractions, labels)
-    unrounded = probabilities(judge, extractions, consensus)
+    whole = fuser.tally(extractions, labels)
+    consensus = fuser.solve(whole)
+    expected = fuser.fuse(extractions, labels)
+    unrounded = probabilities(fuser, extractions, consensus)
 
     part_of = {claim.root: random.randrange(parts) for claim in extractions + labels}
+    shuffled = random.sample(extractions, len(extractions))  # Of labels, the last stands.
     chunks = [
         [
-            [claim for claim in random.sample(claims, len(claims)) if part_of[claim.root] == part]
-            for claims in (extractions, labels)
+            [claim for claim in claims if part_of[claim.root] == part]
+            for claims in (shuffled, labels)
         ]
         for part in range(parts)
     ]
-    assert sum((judge.tally(*chunk) for chunk in chunks), Tally()) == whole
-    verdicts = [verdict for chunk in chunks for verdict in judge.decide(*chunk, consensus)]
+    assert Tally.total(fuser.tally(*chunk) for chunk in chunks) == whole
+    verdicts = [verdict for chunk in chunks for verdict in fuser.decide(*chunk, consensus)]
     assert sorted(verdicts, key=lambda verdict: verdict.root) == expected
     for own, _ in chunks:
-        assert not own or probabilities(judge, own, consensus).items() <= unrounded.items()
+        assert not own or probabilities(fuser, own, consensus).items() <= unrounded.items()
 
 
-def probabilities(judge, extractions, consensus):
-    table = FactTable(extractions, [], {})
-    return dict(zip(table.keys, judge.probability(table, consensus).tolist(), strict=True))
+def probabilities(fuser, extractions, consensus):
+    table = FactTable(extractions, [], fuser.schema)
+    return dict(zip(table.keys, fuser.probability(table, consensus).tolist(), strict=True))

@@ -1,25 +1,51 @@
+import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from stream_fusion.config import FactConfig
-from stream_fusion.facts.judge import FactJudge
-from stream_fusion.facts.model import FactModel
+from stream_fusion.config import Config
+from stream_fusion.facts.fuser import FactFuser, FactModel
+from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.fact_model import load_fact_model, save_fact_model
-from tests.facts.claims import accepted, generated, said, trained
+from stream_fusion.formats.model_folder import ModelFolder
+from stream_fusion.values.meaning import Kind
+from tests.facts.claims import accepted, config, f1, generated, said, trained
 
 EXAMPLE = Path(__file__).parents[2] / "models" / "facts"
+FORMAT_1 = Path(__file__).with_name("fact-model-1")  # Never regenerate it.
+SCHEMA = Schema(frozenset(["makes"]), {"old": "e1"}, {"owns": Kind("company")})
 
 
-@pytest.mark.parametrize("make", [trained, lambda: FactModel(("makes",), {"old": "e1"})])
+@pytest.mark.parametrize("make", [trained, lambda: FactModel(SCHEMA)])
 def test_a_saved_model_judges_the_same(tmp_path, make):
     save_fact_model(make(), tmp_path)
-    before, after = (FactJudge(each, FactConfig()) for each in (make(), load_fact_model(tmp_path)))
+    before, after = (FactFuser(each, Config()) for each in (make(), load_fact_model(tmp_path)))
     assert after.id == before.id
-    assert after.judge(generated(10)[0], []) == before.judge(generated(10)[0], [])
+    assert after.fuse(generated(10)[0], []) == before.fuse(generated(10)[0], [])
 
 
 def test_the_example_model_opens_and_judges_strangers():
-    judge = FactJudge(load_fact_model(EXAMPLE), FactConfig())
+    fuser = FactFuser(load_fact_model(EXAMPLE), Config())
     claims = [said("a", "Menlo Park", 0.6), said("b", "menlo park ", 0.5), said("c", "Palo Alto")]
-    assert accepted(judge.judge(claims, [])) == ["Menlo Park"]
+    assert accepted(fuser.fuse(claims, [])) == ["Menlo Park"]
+
+
+def test_a_model_of_format_1_gives_the_verdicts_that_it_gave():
+    fuser = FactFuser(load_fact_model(FORMAT_1), Config())
+    assert fuser.schema == Schema(frozenset(["founded_in", "headquartered_in"]), {"first": "e1"})
+    now = [(each.probability, each.accepted) for each in fuser.fuse(generated(30)[0], [])]
+    moves = np.abs(np.subtract(now, json.loads((FORMAT_1 / "verdicts.json").read_text())))
+    assert moves.mean(axis=0).max() < 0.01
+
+
+def test_a_model_of_format_1_serves_the_consensus_too():
+    extractions, labels = generated(30)
+    fuser = FactFuser(load_fact_model(FORMAT_1), config(method="consensus"))
+    assert f1(fuser.fuse(extractions, []), labels) > 0.9
+
+
+def test_a_model_of_format_1_without_labels_keeps_its_settings(tmp_path):
+    content = {"single_valued": ["a \xa0b"], "renamed_extractors": {"x": "y"}, "classifiers": None}
+    ModelFolder("fact", 1, "train-facts").write(tmp_path, content, {})
+    assert load_fact_model(tmp_path) == FactModel(Schema(frozenset(["a b"]), {"x": "y"}))

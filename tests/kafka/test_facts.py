@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from stream_fusion.samples.facts import generate_facts
 from tests.kafka.harness import eventually, record, run
 from tests.kafka.verifier import fact_differences
@@ -64,15 +66,57 @@ def test_facts_past_their_retention_are_dropped(service):
     service.expect({"fb": None})
 
 
-def test_two_workers_accept_what_fuse_facts_does(service, tmp_path):
-    file, out = tmp_path / "facts.jsonl", tmp_path / "verdicts.jsonl"
-    file.write_text("".join(f"{json.dumps(row)}\n" for row in generate_facts(200, 8, seed=3)[0]))
-    workers = [service.worker("--fact-model", "models/facts") for _ in range(2)]
-    run("fuse-facts", file, "--model", "models/facts", "--out", out)
-    verdicts = list(map(json.loads, out.read_text().splitlines()))
+@pytest.mark.parametrize("method", [None, "consensus", "classifier"])
+def test_two_workers_accept_what_fuse_facts_does(service, tmp_path, method):
+    """The later facts move the consensus, and so verdicts on subjects that they do not touch."""
+    config, out = tmp_path / "config.toml", tmp_path / "verdicts.jsonl"
+    config.write_text(f'facts.method = "{method}"' if method else "")
+    earlier = generate_facts(200, 8, seed=3)[0]
+    earlier += [row | {"extractor": "e9", "object": f"{row['object']}."} for row in earlier[::9]]
+    later = [fact("e1", f"o{n}", "makes", f"w{n % 50}") for n in range(2000)]
+    files = [tmp_path / "earlier.jsonl", tmp_path / "later.jsonl"]
+    for file, rows in zip(files, (earlier, later), strict=True):
+        file.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    model = ["models/facts"] if method else []
+    options = ["--config", config, *["--fact-model"] * len(model), *model]
+    workers = [service.worker(*options) for _ in range(2)]
+
+    def verdicts_of(*given):
+        run(
+            "fuse-facts",
+            *given,
+            "--config",
+            config,
+            *["--model"] * len(model),
+            *model,
+            "--out",
+            out,
+        )
+        return list(map(json.loads, out.read_text().splitlines()))
+
+    before, after = verdicts_of(files[0]), verdicts_of(*files)
+    assert any(old["accepted"] != new["accepted"] for old, new in zip(before, after, strict=False))
     for worker in workers:
         worker.ready()
-    service.run("send-facts", file)
-    eventually(lambda: fact_differences(service.history(), verdicts) == [])
-    eventually(lambda: sum(worker.metric("facts_buffered") for worker in workers) == len(verdicts))
+    for file, verdicts in zip(files, (before, after), strict=True):
+        service.run("send-facts", file)
+        eventually(lambda wanted=verdicts: fact_differences(service.history(), wanted) == [])
+
+    def totals():
+        names = "facts_buffered", "facts_accepted", "consensus_stale_partitions"
+        return [sum(worker.metric(name) for worker in workers) for name in names]
+
+    eventually(lambda: totals() == [len(after), sum(line["accepted"] for line in after), 0])
     assert all(worker.metric("facts_accepted") > 0 for worker in workers)
+
+
+def test_a_stewards_answer_reaches_the_workers(service, tmp_path):
+    sheet = tmp_path / "sheet.csv"
+    service.worker().ready()
+    service.produce("facts", [fact("e1", "Oslo", doc="d1", start=3, end=7), fact("e2", "Oslo")])
+    eventually(lambda: objects(service, "fb") == ["Oslo"])
+    assert "e1: d1 3-7" in service.run("explain", "fb").stdout
+    service.run("review", "--facts", "--out", sheet)
+    sheet.write_text(sheet.read_text().replace("Oslo,,", "Oslo,no,"))
+    service.run("send-facts", sheet)
+    service.expect({"fb": None})

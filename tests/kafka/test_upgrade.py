@@ -28,7 +28,7 @@ def released(tmp_path):
 @pytest.mark.parametrize("data_dir", ["old", "new"])
 def test_state_and_changes_in_flight_carry_over(service, released, data_dir):
     old = service.worker(label="old", **released).ready()
-    fact = {"subject": "a", "relation": "owns", "object": "X", "correct": True}
+    fact = {"subject": "a", "relation": "owns", "object": "X \xa0Y", "correct": True}
     override = {"cluster_id": "a", "attribute": "x", "value": "set"}
     service.produce("records", [record("a", 1, x=1), record("b", 2, updated_at="2026-02-01", x=2)])
     service.produce("overrides", override)
@@ -44,11 +44,13 @@ def test_state_and_changes_in_flight_carry_over(service, released, data_dir):
 
     new = service.worker(label=data_dir)
     service.expect({"a": {"x": "set"}, "b": {"x": 2}, "c": {"x": 3}})
-    assert service.fused()["a"]["facts"]["owns"][0]["object"] == "X"
+    eventually(lambda: service.fused()["a"]["facts"]["owns"][0].get("sources_total") == 1)
+    [owned] = service.fused()["a"]["facts"]["owns"]
+    assert (owned["object"], owned["probability"]) == (fact["object"], 1)
     service.produce("records", record("b", 2, updated_at="2026-01-01", x="late"))
     service.produce("records", {"source": "crm", "record_id": 3, "deleted": True})
     service.produce("overrides", override | {"deleted": True})
-    service.produce("facts", [fact | {"deleted": True}, fact | {"correct": False}])
+    service.produce("facts", [fact | {"deleted": True}, fact | {"object": "x y", "correct": False}])
     service.expect({"a": {"x": 1}, "b": {"x": 2}, "c": None})
     eventually(lambda: service.fused()["a"]["facts"] == {})
     assert (new.stop(), service.dead_letters()) == (0, [])

@@ -1,5 +1,7 @@
 """Judges a fused topic against what `fuse` wrote. It imports nothing of the service."""
 
+import json
+
 PROBABILITY_STEP = 0.05 + 1e-9
 
 
@@ -19,29 +21,30 @@ def differences(history, expected):
         for field in "model", "values", "evidence":
             if actual[key][field] != wanted[key][field]:
                 problems.append(f"{key}: {field} is {actual[key][field]}, not {wanted[key][field]}")
-        if not _same_facts(actual[key]["facts"], wanted[key]["facts"]):
+        if not same_facts(actual[key]["facts"], wanted[key]["facts"]):
             problems.append(f"{key}: facts are {actual[key]['facts']}, not {wanted[key]['facts']}")
     return sorted(problems)
 
 
 def fact_differences(history, verdicts):
-    """The accepted facts on the topic, against `fuse-facts`' lines."""
+    """The accepted facts on the topic, with their extractors and sources, against `fuse-facts`."""
     actual = {
-        _triple(key, relation, fact["object"])
+        _cited(key, relation, fact)
         for key, fused in dict(history).items()
         if fused
         for relation, listed in fused["facts"].items()
         for fact in listed
     }
-    wanted = {_triple(v["subject"], v["relation"], v["object"]) for v in verdicts if v["accepted"]}
+    wanted = {_cited(v["subject"], v["relation"], v) for v in verdicts if v["accepted"]}
     return [f"{fact}: accepted by one only" for fact in sorted(actual ^ wanted)]
 
 
-def _triple(subject, *texts):
-    return subject, *(" ".join(text.casefold().split()) for text in texts)
+def _cited(subject, relation, fact):
+    parts = [fact[name] for name in ("object", "extractors", "sources", "sources_total")]
+    return subject, " ".join(relation.casefold().split()), json.dumps(parts)
 
 
-def _same_facts(actual, wanted):
+def same_facts(actual, wanted):
     actual, wanted = _probabilities(actual), _probabilities(wanted)
     return actual.keys() == wanted.keys() and all(
         abs(actual[fact] - wanted[fact]) <= PROBABILITY_STEP for fact in actual
@@ -50,7 +53,7 @@ def _same_facts(actual, wanted):
 
 def _probabilities(facts):
     return {
-        (relation, fact["object"], *fact["extractors"]): fact["probability"]
+        (relation, json.dumps(fact | {"probability": 0}, sort_keys=True)): fact["probability"]
         for relation, listed in facts.items()
         for fact in listed
     }

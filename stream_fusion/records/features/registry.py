@@ -20,7 +20,7 @@ from stream_fusion.records.features import (
 )
 from stream_fusion.records.features.candidates import Candidates
 from stream_fusion.records.features.linear import Features, FeatureValues, Weights
-from stream_fusion.records.vote import QUALITY_WEIGHT
+from stream_fusion.values.parsed import QUALITY_WEIGHT
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,74 @@
+"""The method `classifier`: the mean of a logistic regression and extra trees over all features."""
+
+import numpy as np
+from msgspec import Struct
+
+from stream_fusion.facts.acceptance import sigmoid
+from stream_fusion.facts.consensus import Consensus
+from stream_fusion.facts.features import Features, overlap_features, vote_features
+from stream_fusion.facts.stacking import NAMES
+from stream_fusion.facts.table import FactTable
+from stream_fusion.group_index import Floats, Numbers
+
+LEAF_SCALE = 1 << 14  # Leaves are integers, so that their sum is exact.
+_BLOCK = 256  # Facts that go down the trees together: few enough to stay in the CPU's cache.
+
+
+class Forest(Struct, frozen=True):
+    """The nodes of all trees. A leaf's two children are itself."""
+
+    depth: int
+    roots: Numbers
+    feature: Numbers
+    threshold: Numbers
+    children: Numbers  # Node i's are at 2i (up to the threshold) and 2i + 1 (above it).
+    leaf: Numbers
+
+    def predict(self, features: Floats) -> Floats:
+        starts = range(0, len(features), _BLOCK)
+        return np.concatenate([self._walk(features[start : start + _BLOCK]) for start in starts])
+
+    def _walk(self, features: Floats) -> Floats:
+        cells = features.astype(np.float32).ravel()  # The precision that the trees were grown in.
+        row_starts = np.arange(len(features))[:, None] * features.shape[1]
+        nodes = np.tile(self.roots, (len(features), 1))
+        for _ in range(self.depth):
+            above = cells.take(row_starts + self.feature.take(nodes)) > self.threshold.take(nodes)
+            nodes = self.children.take(2 * nodes + above)
+        mean: Floats = self.leaf.take(nodes).sum(axis=1) / (LEAF_SCALE * len(self.roots))
+        return mean
+
+
+class Classifier(Struct, frozen=True):
+    features: tuple[str, ...]
+    # Each feature's range in training. A line says nothing sound beyond it.
+    lowest: Numbers
+    highest: Numbers
+    weights: Numbers  # The last is the intercept.
+    forest: Forest
+
+    def margins(self, features: Features) -> Floats:
+        """Log-odds, before calibration."""
+        matrix = np.column_stack([features[name] for name in self.features])
+        matrix = matrix.clip(self.lowest, self.highest)
+        line = np.full(len(matrix), self.weights[-1])
+        for column, weight in zip(matrix.T, self.weights[:-1], strict=True):
+            line += column * weight
+        mean = ((sigmoid(line) + self.forest.predict(matrix)) / 2).clip(1e-4, 1 - 1e-4)
+        margins: Floats = np.log(mean / (1 - mean))
+        return margins
+
+
+def features_beside_consensus(
+    table: FactTable, consensus: Consensus, provenance: Features, stacked: Floats, wording: Floats
+) -> Features:
+    """`stacked` and `wording` are the earlier stages' margins."""
+    said_yes = (stacked > 0).sum(axis=1) + (table.votes > 1)
+    return {
+        "share of anchors": said_yes / (len(NAMES) + 1),
+        **dict(zip(NAMES, stacked.T, strict=True)),
+        "wording": wording,
+        **vote_features(table, consensus),
+        **provenance,
+        **overlap_features(table),
+    }

@@ -1,0 +1,169 @@
+"""What the classifiers see of a fact, by name.
+
+A model stores the names that it was trained on, so a feature may be added but never redefined.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
+
+import numpy as np
+
+from stream_fusion.facts.consensus import Consensus
+from stream_fusion.facts.table import FactTable, Words, words_of
+from stream_fusion.group_index import Floats, GroupIndex, Numbers
+
+Features = dict[str, Floats]
+
+
+def provenance_features(table: FactTable) -> Features:
+    """How far extractors agree on where they read a fact. A missing document counts as one."""
+    facts, vote = GroupIndex(table.fact_of_extraction, len(table)), table.vote_of_extraction
+    slots, subjects = (_through(each, facts) for each in (table.slots, table.subject_groups))
+    extractor = table.extractor_of_vote[vote]
+    doc = GroupIndex.by_value(each.doc for each in table.extractions).of
+    start = GroupIndex.by_value(each.start for each in table.extractions).of
+    fact_doc, slot_doc, subject_doc = facts.split(doc), slots.split(doc), subjects.split(doc)
+
+    def distinct(groups: GroupIndex, values: Numbers) -> Numbers:
+        return groups.distinct(values)[groups.of]
+
+    slot_readers = distinct(slot_doc, extractor)
+    per_extraction = {
+        "same document": np.log(distinct(fact_doc, extractor)),
+        "same offset": np.log(distinct(fact_doc.split(start), extractor)),
+        "document's share of slot": slot_readers / distinct(slots, extractor),
+        "documents": np.log(distinct(facts, doc)),
+        "document's readers in slot": np.log(slot_readers),
+        "document's readers": np.log(distinct(subject_doc, extractor)),
+        "document's votes in slot": np.log(distinct(slot_doc, vote)),
+        "document's votes": np.log(distinct(subject_doc, vote)),
+    }
+    return {name: facts.max(values) for name, values in per_extraction.items()}
+
+
+def vote_features(table: FactTable, consensus: Consensus) -> Features:
+    votes, slots, subjects = table.votes, table.slots, table.subject_groups
+    slot_votes, subject_votes = _sum_within(slots, votes), _sum_within(subjects, votes)
+    facts, extractor = GroupIndex(table.fact_of_vote, len(table)), table.extractor_of_vote
+    rank = table.confidence_ranks(consensus.ranks)
+    answers = _through(slots, facts).split(extractor)  # One extractor's votes in one slot.
+    focus = 1 / _size_within(answers)
+    subject_focus = 1 / _size_within(_through(subjects, facts).split(extractor))
+    return {
+        "single-valued": table.is_single_valued.astype(np.float64),
+        "votes": np.log(votes),
+        "votes against slot's best": votes / _max_within(slots, votes),
+        "share of slot's votes": votes / slot_votes,
+        "slot's facts": np.log(_size_within(slots)),
+        "slot's votes": np.log(slot_votes),
+        "subject's votes": np.log(subject_votes),
+        "subject's votes per fact": subject_votes / _size_within(subjects),
+        "mean confidence": table.total(rank) / votes,
+        "highest confidence": facts.max(rank),
+        "total confidence": np.log1p(table.total(rank)),
+        "confidence against own best": table.total(rank - _max_within(answers, rank)) / votes,
+        "independent votes": np.log(consensus.independent_votes(table)),
+        "focus in slot": table.total(focus) / votes,
+        "focus in subject": table.total(subject_focus) / votes,
+        "share of slot's extractors": votes / _through(slots, facts).sum(focus)[slots.of],
+    }
+
+
+def consensus_features(table: FactTable, consensus: Consensus, scores: Floats) -> Features:
+    """All that rests on Consensus Maximization."""
+    trust = table.per_vote(consensus.trust, 1)
+    return {
+        "consensus score": np.log(scores),
+        "mean trust": table.total(trust) / table.votes,
+        "total trust": np.log(table.total(trust)),
+        "trusted confidence": np.log1p(
+            table.total(trust * table.confidence_ranks(consensus.ranks))
+        ),
+    }
+
+
+def overlap_features(table: FactTable) -> Features:
+    """Support from facts that are worded almost alike.
+
+    Facts meet through the words that they share, never in pairs, so a crowded slot costs no more
+    per fact than an empty one.
+    """
+    slots, subjects, objects = table.slots, table.subject_groups, table.object_words
+    words = {text: words_of(text) for text in {key.relation for key in table.keys}}
+    phrases = [words[key.relation] + own for key, own in zip(table.keys, objects, strict=True)]
+    length = np.array(list(map(len, objects)))
+
+    def others(scope: GroupIndex, keys: Iterable[Hashable]) -> Floats:
+        alike = scope.split(GroupIndex.by_value(keys).of)
+        return np.log1p(_sum_within(alike, table.votes) - table.votes)
+
+    longer, shorter = _containment(table)
+    return {
+        "capital": np.array([text[:1].isupper() for text in table.objects], float),
+        "object's words": np.log(length),
+        "object's words against slot": length / _max_within(slots, length),
+        "object's characters": np.log1p([len(key.object) for key in table.keys]),
+        "relation's words": np.log([len(words[key.relation]) for key in table.keys]),
+        "same object": others(subjects, objects),
+        "same phrase": others(subjects, phrases),
+        "same first word": others(slots, (each[0] for each in objects)),
+        "same last word": others(subjects, (each[-1] for each in objects)),
+        "longer objects": np.log1p(longer),
+        "shorter objects": np.log1p(shorter),
+        **_shared_words(table, "object", slots, objects),
+        **_shared_words(table, "phrase", subjects, phrases),
+    }
+
+
+def _shared_words(
+    table: FactTable, name: str, scope: GroupIndex, texts: Sequence[Words]
+) -> Features:
+    """For each word of a fact, the votes for other facts in its scope that have the word."""
+    distinct = list(map(dict.fromkeys, texts))
+    lengths = np.array(list(map(len, distinct)))
+    facts = GroupIndex(np.repeat(np.arange(len(table)), lengths), len(table))
+    word = GroupIndex.by_value(chain.from_iterable(distinct)).of
+    votes = table.votes[facts.of]
+    shared = _sum_within(_through(scope, facts).split(word), votes) - votes
+    mean = facts.sum(shared) / lengths
+    return {
+        f"{name}'s rarest word": np.log1p(-facts.max(-shared)),
+        f"{name}'s commonest word": np.log1p(facts.max(shared)),
+        f"{name}'s mean word": np.log1p(mean),
+        f"{name}'s share of words": mean / _sum_within(scope, table.votes),
+    }
+
+
+def _containment(table: FactTable) -> tuple[Floats, Floats]:
+    """Votes for rivals that start or end with this object, and that it starts or ends with."""
+    keys = list(zip(table.slots.of.tolist(), table.object_words, strict=True))
+    places = {key: place for place, key in enumerate(keys)}
+    found = [
+        (whole, part)
+        for whole, (slot, words) in enumerate(keys)
+        for cut in range(1, len(words))
+        for end in (words[:cut], words[cut:])
+        if (part := places.get((slot, end))) is not None
+    ]
+    wholes, parts = np.array(found, np.intp).reshape(-1, 2).T
+    return (
+        GroupIndex(parts, len(table)).sum(table.votes[wholes]),
+        GroupIndex(wholes, len(table)).sum(table.votes[parts]),
+    )
+
+
+def _through(groups: GroupIndex, facts: GroupIndex) -> GroupIndex:
+    """Items that are grouped by fact, by their facts' groups instead."""
+    return GroupIndex(groups.of[facts.of], groups.size)
+
+
+def _sum_within(groups: GroupIndex, values: Numbers) -> Floats:
+    return groups.sum(values)[groups.of]
+
+
+def _max_within(groups: GroupIndex, values: Numbers) -> Floats:
+    return groups.max(values)[groups.of]
+
+
+def _size_within(groups: GroupIndex) -> Numbers:
+    return groups.count()[groups.of]

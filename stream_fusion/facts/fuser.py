@@ -1,0 +1,111 @@
+"""Fact fusion in three steps, so that it can be spread over partitions.
+
+1. `votes` says who agrees with whom. Their tallies add up.
+2. `solve` turns the sum into a consensus.
+3. `decide` gives a subject's verdicts from its own claims and that consensus.
+
+Every list of claims holds whole root subjects.
+"""
+
+import hashlib
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from stream_fusion.config import Config, FactMethod
+from stream_fusion.errors import FusionError
+from stream_fusion.facts.acceptance import WITHOUT_LABELS, Calibration, verdicts
+from stream_fusion.facts.claims import Extraction, Label, Verdict
+from stream_fusion.facts.classifier import Classifier, features_beside_consensus
+from stream_fusion.facts.consensus import Consensus
+from stream_fusion.facts.features import consensus_features, provenance_features
+from stream_fusion.facts.schema import Schema
+from stream_fusion.facts.stacking import Stack
+from stream_fusion.facts.table import FactTable, in_chunks
+from stream_fusion.facts.tally import SubjectVotes, Tally, votes_by_subject
+from stream_fusion.facts.wording import wording_features
+from stream_fusion.group_index import Floats, Numbers
+
+
+class Learnt(Struct, frozen=True):
+    """The part of a model that labels taught. It serves either method."""
+
+    method: FactMethod  # The one to use, unless a config says otherwise.
+    calibrations: dict[FactMethod, Calibration]
+    stack: Stack
+    wording: Numbers
+    classifier: Classifier
+
+
+class FactModel(Struct, frozen=True):
+    schema: Schema = Schema()
+    learnt: Learnt | None = None
+
+
+class FactFuser:
+    def __init__(self, model: FactModel | None, config: Config) -> None:
+        model = model or FactModel()
+        self._learnt = learnt = model.learnt
+        self.schema = model.schema.under(config)
+        self.method = config.facts.method or (learnt.method if learnt else "consensus")
+        if self.method == "classifier" and not learnt:
+            raise FusionError(
+                'facts.method: "classifier" needs a fact model that was trained with labels. '
+                "Give one, or leave the setting out."
+            )
+        self.calibration = learnt.calibrations[self.method] if learnt else WITHOUT_LABELS
+        content = learnt, self.schema, self.method
+        encoded = msgspec.msgpack.encode(content, enc_hook=np.ndarray.tobytes, order="sorted")
+        self.id = hashlib.sha256(encoded).hexdigest()[:8]
+
+    def votes(
+        self, extractions: Sequence[Extraction], labels: Sequence[Label]
+    ) -> dict[str, SubjectVotes]:
+        """By root subject."""
+        stack = self._learnt.stack if self._learnt else None
+        return votes_with(stack, FactTable(extractions, labels, self.schema))
+
+    def tally(self, extractions: Sequence[Extraction], labels: Sequence[Label]) -> Tally:
+        chunks = in_chunks(extractions, labels)
+        return Tally.total(Tally.of(list(self.votes(*chunk).values())) for chunk in chunks)
+
+    def solve(self, tally: Tally) -> Consensus:
+        return Consensus.of(tally, with_classifiers=self._learnt is not None)
+
+    def decide(
+        self, extractions: Sequence[Extraction], labels: Sequence[Label], consensus: Consensus
+    ) -> list[Verdict]:
+        """A verdict for every distinct fact, in order of root subject."""
+        if not extractions:
+            return []
+        table = FactTable(extractions, labels, self.schema)
+        return verdicts(table, self.probability(table, consensus), self.calibration.cut)
+
+    def fuse(self, extractions: Sequence[Extraction], labels: Sequence[Label]) -> list[Verdict]:
+        """All three steps, for claims that are all at hand."""
+        consensus = self.solve(self.tally(extractions, labels))
+        chunks = in_chunks(extractions, labels)
+        return [verdict for chunk in chunks for verdict in self.decide(*chunk, consensus)]
+
+    def probability(self, table: FactTable, consensus: Consensus) -> Floats:
+        """Each fact's chance of being true, before its own label is looked at."""
+        if not (learnt := self._learnt):
+            return self.calibration.probability(np.log(consensus.scores(table, None)))
+        provenance = provenance_features(table)
+        stacked = learnt.stack.margins(learnt.stack.layout.features(table, provenance))
+        scores = consensus.scores(table, stacked > 0)
+        if self.method == "consensus":
+            return self.calibration.probability(np.log(scores))
+        wording = wording_features(table).margins(learnt.wording)
+        features = features_beside_consensus(table, consensus, provenance, stacked, wording)
+        features |= consensus_features(table, consensus, scores)
+        return self.calibration.probability(learnt.classifier.margins(features))
+
+
+def votes_with(stack: Stack | None, table: FactTable) -> dict[str, SubjectVotes]:
+    if stack is None:
+        return votes_by_subject(table, None)
+    features = stack.layout.features(table, provenance_features(table))
+    return votes_by_subject(table, stack.margins(features) > 0)

@@ -1,0 +1,119 @@
+"""Which claims speak of one fact, and how it is best spelled."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_fusion.facts.claims import Claim, Extraction
+from stream_fusion.facts.schema import Schema
+from stream_fusion.group_index import GroupIndex
+from stream_fusion.values.folding import caseless
+from stream_fusion.values.meaning import Kind
+from stream_fusion.values.parsed import QUALITY_WEIGHT, ValueParser
+from stream_fusion.values.pooling import pool, pool_keys
+
+_PARSER = ValueParser()
+
+
+class FactKey(NamedTuple):
+    """All but the subjects are caseless. The first four fields name a slot."""
+
+    root: str
+    via: tuple[str, ...]  # The first step's relation and object; empty for a first step.
+    subject: str
+    relation: str
+    object: str
+
+
+class Spellings:
+    """Pools the objects of each slot as a cell's values are pooled.
+
+    Texts that differ only in case are always one *variant*, since some extractors lower it.
+    """
+
+    def __init__(self, extractions: Sequence[Extraction], schema: Schema) -> None:
+        self._schema, self._caseless = schema, cache(caseless)
+        self._fact_of: dict[FactKey, FactKey] = {}  # By variant.
+        self._variants: dict[tuple[object, ...], list[FactKey]] = defaultdict(list)  # By slot.
+        self._identities: dict[tuple[object, ...], dict[object, FactKey]] = {}
+        self.text: dict[FactKey, str] = {}  # By variant.
+        # A second step's slot depends on the fact that its first step belongs to.
+        firsts = self._add([each for each in extractions if not each.via])
+        seconds = self._add([each for each in extractions if each.via])
+        self.variants = [next(seconds if each.via else firsts) for each in extractions]
+        self.facts = list(map(self._fact_of.__getitem__, self.variants))
+
+    def variant_of(self, claim: Claim) -> FactKey:
+        """The extracted variant that says the same as the claim or, with none, the claim's own."""
+        return self._extracted(self._key_of(claim), claim.object)
+
+    def fact_of(self, variant: FactKey) -> FactKey:
+        """A fact has the key of its best variant."""
+        return self._fact_of.get(variant, variant)
+
+    def _key_of(self, claim: Claim) -> FactKey:
+        form, via = self._caseless, claim.via
+        if via is None:
+            return FactKey(
+                claim.subject, (), claim.subject, form(claim.relation), form(claim.object)
+            )
+        first = FactKey(via.subject, (), via.subject, form(via.relation), form(via.object))
+        first = self.fact_of(self._extracted(first, via.object))
+        return FactKey(
+            via.subject, first[3:], claim.subject, form(claim.relation), form(claim.object)
+        )
+
+    def _extracted(self, key: FactKey, text: str) -> FactKey:
+        slot, identity = key[:4], self._schema.identity
+        if key in self._fact_of or slot not in self._variants:
+            return key
+        if slot not in self._identities:
+            variants = self._variants[slot]
+            self._identities[slot] = {identity(v.relation, self.text[v]): v for v in variants}
+        return self._identities[slot].get(identity(key.relation, text), key)
+
+    def _add(self, extractions: list[Extraction]) -> Iterator[FactKey]:
+        keys = list(map(self._key_of, extractions))
+        said: dict[FactKey, list[str]] = defaultdict(list)
+        for key, each in zip(keys, extractions, strict=True):
+            said[key].append(each.object)
+        variants = sorted(said)
+        for key in variants:
+            self._variants[key[:4]].append(key)
+            self._fact_of[key], self.text[key] = key, preferred(said[key])
+        rivals: dict[Kind, list[FactKey]] = defaultdict(list)
+        for key in variants:
+            if len(self._variants[key[:4]]) > 1:
+                rivals[self._schema.kind_of(key.relation)].append(key)
+        for kind, own in rivals.items():
+            self._pool(own, [len(said[key]) for key in own], kind)
+        return iter(keys)
+
+    def _pool(self, variants: list[FactKey], counts: list[int], kind: Kind) -> None:
+        readings = _PARSER.parse([self.text[key] for key in variants], kind)
+        slot = GroupIndex.by_value(key[:4] for key in variants).of
+        order = np.lexsort((pool_keys(readings), slot))
+        pools = pool(slot[order], readings, order)
+        if pools.size < len(variants):
+            merit = QUALITY_WEIGHT * readings["quality"].astype(np.float64) + np.log(counts)
+            best = order[pools.best(merit[order])][pools.of]
+            for place, head in zip(order.tolist(), best.tolist(), strict=True):
+                self._fact_of[variants[place]] = variants[head]
+
+
+def preferred(texts: Iterable[str]) -> str:
+    """Of texts that differ in case and spacing: one with capitals, and then the commonest.
+
+    >>> preferred(["menlo park", "menlo park", "MENLO PARK", "Menlo Park "])
+    'Menlo Park'
+    """
+    distinct = set(texts := list(map(str.strip, texts)))
+    if len(distinct) == 1:
+        return distinct.pop()
+    counts = Counter(texts)
+    return min(
+        counts, key=lambda text: (text.islower(), -counts[text], text.isupper(), len(text), text)
+    )

@@ -1,0 +1,56 @@
+"""The sheet of doubtful facts that a steward fills in. It is then a file of labels."""
+
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+from msgspec.structs import astuple
+
+from stream_fusion.facts.claims import Citation, Verdict
+from stream_fusion.formats.json_items import Item
+from stream_fusion.formats.output import create
+from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES, unguard, write_csv
+from stream_fusion.records.batch import Value
+
+TRIPLE = ("subject", "relation", "object")
+VIA_COLUMNS = tuple(f"via_{part}" for part in TRIPLE)
+PERCENT = "probability_percent"  # A whole number reads the same in every locale.
+_COLUMNS = (*TRIPLE, "correct", PERCENT, "verdict", "spellings", "sources")
+
+
+def write_fact_sheet(path: Path, verdicts: Sequence[Verdict]) -> None:
+    header = _COLUMNS + VIA_COLUMNS * any(verdict.via for verdict in verdicts)
+    # Excel takes a CSV file for UTF-8 only if it starts with a byte order mark.
+    with create(path, "utf-8-sig") as file:
+        write_csv(file, chain([header], map(_row, verdicts)), FORMULAS_AND_REWRITES)
+
+
+def label_in(row: Item) -> Item | None:
+    """The label that a row of the sheet stands for; None if it is not filled in."""
+    if row.get("correct") in (None, ""):
+        return None
+    return {name: unguard(cell, FORMULAS_AND_REWRITES) for name, cell in row.items()}
+
+
+def cited(sources: Sequence[Citation], total: int) -> list[str]:
+    """
+    >>> cited([Citation("e1", "d7", 83, 95), Citation("e2", None, None, None)], 5)
+    ['e1: d7 83-95', 'e2', 'and 3 more']
+    """
+    lines = []
+    for each in sources:
+        span = "-".join(str(offset) for offset in (each.start, each.end) if offset is not None)
+        place = " ".join(filter(None, (each.doc, span)))
+        lines.append(f"{each.extractor}: {place}" if place else each.extractor)
+    return [*lines, f"and {total - len(lines)} more"] if total > len(lines) > 0 else lines
+
+
+def _row(verdict: Verdict) -> list[Value]:
+    return [
+        *(verdict.subject, verdict.relation, verdict.object, ""),
+        f"{verdict.probability * 100:.0f}",
+        "accepted" if verdict.accepted else "rejected",
+        " | ".join(verdict.spellings),
+        " | ".join(cited(verdict.sources, verdict.sources_total) or verdict.extractors),
+        *(astuple(verdict.via) if verdict.via else ()),
+    ]
