@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable
 from datetime import date, timedelta
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from stream_fusion.errors import InvalidItem
@@ -22,6 +22,7 @@ _STRUCT = re.compile(r"Struct\{(.*)\}")
 _NEXT_FIELD = re.compile(r",(?=\w+=)")
 
 
+@lru_cache(2)  # A message's key is asked for its id, its fields and its digest.
 def parse_key(key: bytes) -> Any:
     """JSON, plain text, or a struct as Connect's StringConverter writes it.
 
