@@ -1,5 +1,6 @@
 """From scores to verdicts: calibration, labels, the cut, and the constraints of section 3.4."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 
@@ -17,18 +18,24 @@ MOST_SOURCES = 5
 class Calibration(Struct, frozen=True):
     """How a method's margin becomes a probability, and the least that is accepted."""
 
-    slope: float
-    intercept: float
+    # Log-odds rise along straight lines between these margins, and are level beyond.
+    margins: tuple[float, ...]
+    log_odds: tuple[float, ...]
     cut: float
     ceiling: float = 1.0
 
+    @classmethod
+    def line(cls, slope: float, intercept: float, cut: float, ceiling: float = 1) -> "Calibration":
+        ends = -10.0, 10.0
+        return cls(ends, tuple(slope * end + intercept for end in ends), cut, ceiling)
+
     def probability(self, margins: Floats) -> Floats:
-        return self.ceiling * sigmoid(self.slope * margins + self.intercept)
+        return self.ceiling * sigmoid(np.interp(margins, self.margins, self.log_odds))
 
 
 # For the logarithm of the consensus's score, with the cut at the quorum. Extractors share
 # mistakes, and only labels can show how often, so no agreement makes a fact certain.
-WITHOUT_LABELS = Calibration(slope=3.0, intercept=float(np.log(2 / 3)), cut=0.38, ceiling=0.95)
+WITHOUT_LABELS = Calibration.line(slope=3, intercept=math.log(2 / 3), cut=0.38, ceiling=0.95)
 
 
 def sigmoid(margins: Floats) -> Floats:

@@ -63,11 +63,14 @@ def features_beside_consensus(
     table: FactTable, consensus: Consensus, provenance: Features, stacked: Floats, wording: Floats
 ) -> Features:
     """`stacked` and `wording` are the earlier stages' margins."""
+    slots, subjects = table.slots, table.subject_groups
     said_yes = (stacked > 0).sum(axis=1) + (table.votes > 1)
     return {
         "share of anchors": said_yes / (len(NAMES) + 1),
         **dict(zip(NAMES, stacked.T, strict=True)),
         "wording": wording,
+        "wording against slot's best": wording - slots.max(wording)[slots.of],
+        "wording against subject's best": wording - subjects.max(wording)[subjects.of],
         **vote_features(table, consensus),
         **provenance,
         **overlap_features(table),

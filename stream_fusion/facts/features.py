@@ -3,6 +3,7 @@
 A model stores the names that it was trained on, so a feature may be added but never redefined.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain
 
@@ -97,9 +98,10 @@ def overlap_features(table: FactTable) -> Features:
         alike = scope.split(GroupIndex.by_value(keys).of)
         return np.log1p(_sum_within(alike, table.votes) - table.votes)
 
-    longer, shorter = _containment(table)
+    variants = Counter(map(table.spellings.fact_of, table.spellings.text))
     return {
         "capital": np.array([text[:1].isupper() for text in table.objects], float),
+        "spellings": np.log([variants[key] for key in table.keys]),
         "object's words": np.log(length),
         "object's words against slot": length / _max_within(slots, length),
         "object's characters": np.log1p([len(key.object) for key in table.keys]),
@@ -108,8 +110,8 @@ def overlap_features(table: FactTable) -> Features:
         "same phrase": others(subjects, phrases),
         "same first word": others(slots, (each[0] for each in objects)),
         "same last word": others(subjects, (each[-1] for each in objects)),
-        "longer objects": np.log1p(longer),
-        "shorter objects": np.log1p(shorter),
+        **_containment(table, "objects", slots, objects),
+        **_containment(table, "phrases", subjects, phrases),
         **_shared_words(table, "object", slots, objects),
         **_shared_words(table, "phrase", subjects, phrases),
     }
@@ -134,22 +136,24 @@ def _shared_words(
     }
 
 
-def _containment(table: FactTable) -> tuple[Floats, Floats]:
-    """Votes for rivals that start or end with this object, and that it starts or ends with."""
-    keys = list(zip(table.slots.of.tolist(), table.object_words, strict=True))
+def _containment(
+    table: FactTable, name: str, scope: GroupIndex, texts: Sequence[Words]
+) -> Features:
+    """Votes for facts in its scope that start or end with this text, and the other way round."""
+    keys = list(zip(scope.of.tolist(), texts, strict=True))
     places = {key: place for place, key in enumerate(keys)}
     found = [
         (whole, part)
-        for whole, (slot, words) in enumerate(keys)
+        for whole, (group, words) in enumerate(keys)
         for cut in range(1, len(words))
         for end in (words[:cut], words[cut:])
-        if (part := places.get((slot, end))) is not None
+        if (part := places.get((group, end))) is not None
     ]
     wholes, parts = np.array(found, np.intp).reshape(-1, 2).T
-    return (
-        GroupIndex(parts, len(table)).sum(table.votes[wholes]),
-        GroupIndex(wholes, len(table)).sum(table.votes[parts]),
-    )
+    return {
+        f"longer {name}": np.log1p(GroupIndex(parts, len(table)).sum(table.votes[wholes])),
+        f"shorter {name}": np.log1p(GroupIndex(wholes, len(table)).sum(table.votes[parts])),
+    }
 
 
 def _through(groups: GroupIndex, facts: GroupIndex) -> GroupIndex:

@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.sparse import csr_matrix
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
+from stream_fusion.facts.acceptance import sigmoid
 from stream_fusion.facts.classifier import LEAF_SCALE, Classifier, Forest
 from stream_fusion.facts.features import Features
 from stream_fusion.facts.stacking import Layout, SparseFeatures, Stack
@@ -16,6 +18,9 @@ from stream_fusion.group_index import Flags, Floats, Numbers
 
 TREES = 80
 DEPTH = 12
+BENDS = 0.25, 0.5, 0.75  # Quantiles of the true facts' margins.
+STIFFNESS = 1.0
+_LEAST_SLOPE = 0.05  # Rivals must keep their order.
 
 
 def fit_stack(layout: Layout, features: SparseFeatures, rows: Flags, true: Flags) -> Stack:
@@ -47,7 +52,7 @@ def fit_classifier(features: Features, rows: Flags, true: Flags) -> Classifier:
     line = LogisticRegression(C=0.03, max_iter=1000).fit((matrix - mean) / spread, true[rows])
     weights = line.coef_[0] / spread
     trees = ExtraTreesClassifier(
-        TREES, max_depth=DEPTH, min_samples_leaf=3, max_features=0.3, random_state=0
+        TREES, max_depth=DEPTH, min_samples_leaf=3, max_features=0.5, random_state=0
     ).fit(matrix, true[rows])
     return Classifier(
         tuple(features),
@@ -58,12 +63,26 @@ def fit_classifier(features: Features, rows: Flags, true: Flags) -> Classifier:
     )
 
 
-def fit_curve(margins: Floats, true: Flags) -> tuple[float, float]:
-    """The slope and intercept that make log-odds of the margins."""
-    line = LogisticRegression(C=1).fit(margins[:, None], true)
-    if line.coef_[0, 0] < 0:  # Chance, in labels that nothing predicts: never rank backwards.
-        return 0.0, float(np.log(true.sum() / (~true).sum()))
-    return float(line.coef_[0, 0]), float(line.intercept_[0])
+def fit_curve(margins: Floats, true: Flags) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Some margins and their log-odds, which never fall: a logistic regression with bends.
+
+    One line would not do, since the consensus's scores leap where the meta-classifiers say yes.
+    """
+    inner = np.quantile(margins[true], BENDS)
+    knots = np.unique([margins.min() - 1, *inner, margins.max() + 1])
+    rises = (margins[:, None] - knots[:-1]).clip(0, np.diff(knots))
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        log_odds, slopes = weights[0] + rises @ weights[1:], weights[1:]
+        errors, bends = sigmoid(log_odds) - true, np.diff(slopes)
+        cost = np.logaddexp(0, log_odds).sum() - log_odds[true].sum()
+        penalty = STIFFNESS * bends @ bends + slopes @ slopes / len(slopes)
+        pull = slopes / len(slopes) - STIFFNESS * np.diff(bends, prepend=0, append=0)
+        return cost + penalty / 2, np.append(errors.sum(), errors @ rises + pull)
+
+    bounds = [(None, None), *[(_LEAST_SLOPE, None)] * (len(knots) - 1)]
+    start, *slopes = minimize(loss, np.ones(len(knots)), jac=True, bounds=bounds).x
+    return tuple(knots.tolist()), tuple(np.cumsum([start, *slopes * np.diff(knots)]).tolist())
 
 
 def forest_of(ensemble: Any) -> Forest:

@@ -13,11 +13,13 @@ from stream_fusion.facts.table import FactTable
 from stream_fusion.group_index import Floats, GroupIndex, Indices
 
 BITS = 17
-WIDTH = 1 << BITS
+HALF = 1 << BITS
+WIDTH = 2 * HALF  # Whole texts and their ends fill the first half, and single words the second.
 
 _CLASSES = str.maketrans(ascii_lowercase + ascii_uppercase + digits, "a" * 26 + "A" * 26 + "9" * 10)
 _RUN = re.compile(r"(?s)(.)\1*")
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_MOST_WORDS = 16
 _WHOLE, _LENGTH = 0, 1  # Places in a description.
 
 Hashes = NDArray[np.uint64]
@@ -48,8 +50,27 @@ def wording_features(table: FactTable) -> SparseFeatures:
         _block(fact, habits, 1 / np.sqrt(table.votes[fact]), own.shape[1]),
         # With the votes beside them, the words learn only what the votes do not tell.
         (facts, np.zeros_like(facts), 2 * np.log(table.votes)),
+        _words([key.relation for key in table.keys], "relation"),
+        _words([key.object for key in table.keys], "object"),
     ]
     return SparseFeatures(len(table), *map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def _words(texts: list[str], part: str) -> tuple[Indices, Indices, Floats]:
+    """The cells for each word, and for the first and last words' endings, which show grammar."""
+    cells: dict[str, tuple[list[int], list[float]]] = {}
+    for text in set(texts):
+        words = text.split() or [""]
+        own = [f" {word}" for word in words[:_MOST_WORDS]]
+        names = f"<{words[0][-2:]}", f">{words[-1][-2:]}", *own
+        columns = [HALF + crc32((part + name).encode()) % HALF for name in names]
+        cells[text] = columns, [1, 1, *[len(own) ** -0.5] * len(own)]
+    found = list(map(cells.__getitem__, texts))
+    return (
+        np.arange(len(texts)).repeat([len(columns) for columns, _ in found]),
+        np.array([column for columns, _ in found for column in columns], np.intp),
+        np.array([value for _, values in found for value in values], np.float64),
+    )
 
 
 def _describe(text: str) -> list[str]:

@@ -4,14 +4,17 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from stream_fusion.facts.acceptance import Calibration
 from stream_fusion.facts.fuser import FactModel
+from stream_fusion.facts.wording import HALF
 from stream_fusion.formats.model_folder import Arrays, ModelFolder
 from stream_fusion.group_index import Numbers
 from stream_fusion.values.folding import caseless
 
 # Format 1 never calibrated the consensus. This is about what training finds on public data.
-_USUAL_CONSENSUS = {"slope": 1.2, "intercept": -1.5, "cut": 0.3}
+_USUAL_CONSENSUS = Calibration((-2.4, 0.4, 4.2), (-9.4, -0.6, 2.0), cut=0.29)
 
 
 def _from_format_1(old: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
@@ -25,8 +28,10 @@ def _from_format_1(old: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any],
     names = classifier["signals"]
     classifier["features"] = ["share of anchors" if each == "consensus" else each for each in names]
     classifier["forest"]["feature"] = classifier["forest"]["signal"]
+    wording = arrays[parts["wording"]]  # It had no weights for single words.
+    arrays[parts["wording"]] = np.insert(wording, -1, np.zeros(HALF, wording.dtype))
     slope, intercept = classifier["calibration"]
-    calibration = {"slope": slope, "intercept": intercept, "cut": parts["cut"]}
+    calibration = Calibration.line(slope, intercept, parts["cut"])
     learnt = parts | {
         "method": "classifier",
         "calibrations": {"consensus": _USUAL_CONSENSUS, "classifier": calibration},
