@@ -48,10 +48,11 @@ def _trickle(rig, facts):
 
             def is_settled():
                 nonlocal ended, reruns
-                if reruns != (now := worker.metric("consensus_duration_seconds_count")):
-                    ended, reruns = time.time(), now
                 age = worker.metric("consensus_age_seconds")
-                return age < time.time() - ended - INTERVAL / 2 and service.drained()
+                count = worker.metric("consensus_duration_seconds_count")
+                if reruns != count or not service.drained():
+                    ended, reruns = time.time(), count
+                return age < time.time() - ended - INTERVAL / 2  # A later one found nothing to do.
 
             wait_for(is_settled, 1)
             assert worker.metric("consensus_stale_partitions") == 0

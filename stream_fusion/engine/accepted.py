@@ -1,18 +1,21 @@
-"""From verdicts to the `facts` of fused records."""
+"""From verdicts to the `facts` of fused records, and to claims on their attributes."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec import UNSET
 from msgspec.structs import astuple, replace
 
+from stream_fusion.engine.changes import RecordChange, Stamp
 from stream_fusion.engine.fused import AcceptedFact, AcceptedFacts, FirstStep
 from stream_fusion.facts.acceptance import few_sources
 from stream_fusion.facts.claims import Verdict
 from stream_fusion.facts.schema import Schema
 from stream_fusion.values.folding import caseless
 
+FACT_SOURCE = "facts"
 PROBABILITY_STEP = 0.05
+_NO_TIME = Stamp(-(2**62), 0, 0, 0, "", dated=False)  # Older than any record.
 _MOST_LISTED = 10  # Spellings, and first steps.
 
 
@@ -45,6 +48,24 @@ def merge_accepted(parts: list[AcceptedFacts], schema: Schema) -> AcceptedFacts:
         facts = sorted(facts, key=lambda fact: (-fact.probability, fact.object, fact.extractors))
         merged[relation] = facts[: 1 if relation in schema.single_valued else None]
     return merged
+
+
+def fact_records(
+    facts: Mapping[str, AcceptedFacts], attribute_of: dict[str, str]
+) -> dict[str, list[RecordChange]]:
+    """A record for each fact of a relation that feeds an attribute.
+
+    Its probability plays no part: the stream knows it only roughly.
+    """
+    records: dict[str, list[RecordChange]] = {}
+    for relation, attribute in attribute_of.items():
+        for subject, accepted in facts.items():
+            for fact in accepted.get(relation, ()):
+                record_id = f"{relation}={caseless(fact.object)}"
+                claim = {attribute: fact.object}
+                record = RecordChange(_NO_TIME, FACT_SOURCE, record_id, subject, claim)
+                records.setdefault(subject, []).append(record)
+    return records
 
 
 def without_citations(facts: AcceptedFacts) -> AcceptedFacts:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_fusion.config import Config
+from stream_fusion.engine.accepted import fact_records
 from stream_fusion.engine.batching import batch_of, join, rename
 from stream_fusion.engine.changes import OverrideChange, RecordChange
 from stream_fusion.engine.evidence import (
@@ -18,7 +19,6 @@ from stream_fusion.engine.evidence import (
     refs_of,
     union_cells,
 )
-from stream_fusion.engine.fact_claims import fact_records
 from stream_fusion.engine.fused import AcceptedFacts, FusedRecord
 from stream_fusion.engine.overrides import Cell, apply_override
 from stream_fusion.records.batch import Batch

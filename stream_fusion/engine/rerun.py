@@ -78,6 +78,7 @@ class Report:
 
 
 Action = Commit | Listen | Idle | Report
+Phase = Generator[Action, None, int]  # It returns the number of claims that it read.
 
 
 class Rerun:
@@ -123,16 +124,11 @@ class Rerun:
         counted = 0
         for partition in partitions:
             counted += yield from self._count(partition, cutoff)
-        while partitions:
-            yield Listen()
-            if all(
-                self._marks.get(each) == self._mark(self._progress(each)) for each in partitions
-            ):
-                break
-            yield Idle()
+        if partitions:
+            yield from self._listen(partitions)
         if any(mark.fuser != self._id for mark in self._marks.values()):
-            yield Idle()
-            return  # Tallies of two models do not add up.
+            yield Idle()  # Tallies of two models do not add up.
+            return
         if counted or not self._consensus:
             self._sweep = max(LEAST_SWEEP, counted // max(len(partitions), 1))
         consensus = self._consensus = self._consensus or self._fuser.solve(self._total)
@@ -149,8 +145,7 @@ class Rerun:
             undecided=sum(bool(self._progress(partition).undecided) for partition in partitions),
         )
 
-    def _count(self, partition: int, cutoff: int) -> Generator[Action, None, int]:
-        """Returns the number of claims that it read, as do the other phases."""
+    def _count(self, partition: int, cutoff: int) -> Phase:
         buffer, size = self._buffers[partition], 0
         while (progress := buffer.progress()).counted_with != self._id or progress.recount_from:
             if progress.counted_with != self._id:
@@ -165,9 +160,8 @@ class Rerun:
             yield Commit(partition, step)
         for chunks in buffer.expired(cutoff, CHUNK), buffer.marked(keys.UNCOUNTED, CHUNK):
             for subjects in chunks:
-                size += self._count_chunk(
-                    buffer, subjects, buffer.progress(), cutoff, step := Step()
-                )
+                step = Step()
+                size += self._count_chunk(buffer, subjects, buffer.progress(), cutoff, step)
                 yield Commit(partition, step)
         if size and (tidying := buffer.forget_idle_extractors()):
             yield Commit(partition, tidying)
@@ -192,7 +186,14 @@ class Rerun:
         step.writes[keys.FACT_PROGRESS] = encode(progress)
         return size
 
-    def _decide_counted(self, partition: int, consensus: Consensus) -> Generator[Action, None, int]:
+    def _listen(self, partitions: list[int]) -> Iterator[Action]:
+        published = {each: self._mark(self._progress(each)) for each in partitions}
+        yield Listen()
+        while not published.items() <= self._marks.items():
+            yield Idle()
+            yield Listen()
+
+    def _decide_counted(self, partition: int, consensus: Consensus) -> Phase:
         buffer, size = self._buffers[partition], 0
         if (progress := buffer.progress()).decided_with != consensus.id:
             # The sweep goes round from where it is, or some subjects might never have their turn.
@@ -206,9 +207,7 @@ class Rerun:
             yield Commit(partition, step)
         return size
 
-    def _sweep_on(
-        self, partitions: list[int], consensus: Consensus
-    ) -> Generator[Action, None, int]:
+    def _sweep_on(self, partitions: list[int], consensus: Consensus) -> Phase:
         """The partitions take turns, until the next rerun is due."""
         read = dict.fromkeys(partitions, 0)
         while pending := [
@@ -221,7 +220,8 @@ class Rerun:
                 (start, end), *later = progress.undecided
                 most = min(CHUNK, self._sweep - read[partition])
                 subjects, cursor = self._buffers[partition].read(start, end, most)
-                progress = replace(progress, undecided=(*[(cursor, end)] * bool(cursor), *later))
+                left = [(cursor, end), *later] if cursor else later
+                progress = replace(progress, undecided=tuple(left))
                 read[partition] += self._decide_chunk(subjects, consensus, progress, step)
                 yield Commit(partition, step)
             if self._cutoff is not None:

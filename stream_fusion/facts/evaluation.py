@@ -17,10 +17,17 @@ from stream_fusion.facts.acceptance import accept, eligible
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.features import provenance_features
 from stream_fusion.facts.fuser import FactFuser, FactModel
-from stream_fusion.facts.quality import Quality, best_cut, calibration_error
 from stream_fusion.facts.stacking import NAMES, Stack
 from stream_fusion.facts.table import UNKNOWN, FactTable
-from stream_fusion.facts.training import FEWEST_LABELS, FOLDS, folds_of, labelled_table, train_facts
+from stream_fusion.facts.training import (
+    FEWEST_LABELS,
+    FOLDS,
+    Quality,
+    best_cut,
+    folds_of,
+    labelled_table,
+    train_facts,
+)
 from stream_fusion.group_index import Flags, Floats, GroupIndex
 
 DEFAULT = "default"
@@ -69,6 +76,12 @@ def evaluate_facts(
         score({**fusers, DEFAULT: FactFuser(fitted, config)}, rows)
     errors = {name: calibration_error(own[known], true[known]) for name, own in chances.items()}
     return Evaluation(int(known.sum()), dict(methods), errors)
+
+
+def calibration_error(probability: Floats, true: Flags) -> float:
+    """The mean gap between stated and real chance, over ten bins of equal width."""
+    bins = (probability * 10).astype(np.intp).clip(0, 9)
+    return float(np.abs(np.bincount(bins, probability - true)).sum() / len(true))
 
 
 def _with(method: FactMethod, config: Config) -> Config:

@@ -16,19 +16,48 @@ from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.features import Features, consensus_features, provenance_features
 from stream_fusion.facts.fitting import fit_classifier, fit_curve, fit_stack, fit_wording
 from stream_fusion.facts.fuser import FactModel, Learnt, votes_with
-from stream_fusion.facts.quality import Quality, best_cut
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.stacking import Layout
 from stream_fusion.facts.table import BINS, UNKNOWN, FactTable, in_chunks, ranks_of_bins
 from stream_fusion.facts.tally import Tally
 from stream_fusion.facts.wording import wording_features
-from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
+from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices, Numbers
 
 FOLDS = 5
 FEWEST_LABELS = 10  # Of each kind, true and false.
 MOST_LABELS = 30_000
 MOST_EXTRACTIONS = 300_000
 FEWEST_PER_RELATION = 5
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Of accepted facts. Recall is over the true facts that were extracted."""
+
+    right: int = 0
+    accepted: int = 0
+    true: int = 0
+
+    @classmethod
+    def of(cls, accepted: Flags, true: Flags) -> "Quality":
+        return cls(int((accepted & true).sum()), int(accepted.sum()), int(true.sum()))
+
+    def __add__(self, other: "Quality") -> "Quality":
+        return Quality(
+            self.right + other.right, self.accepted + other.accepted, self.true + other.true
+        )
+
+    @property
+    def precision(self) -> float:
+        return self.right / max(self.accepted, 1)
+
+    @property
+    def recall(self) -> float:
+        return self.right / max(self.true, 1)
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.right / max(self.accepted + self.true, 1)
 
 
 @dataclass(frozen=True)
@@ -91,6 +120,16 @@ def folds_of(table: FactTable) -> Indices:
     return np.argsort(np.lexsort((shuffled, has_false, has_true)))[groups.of] % FOLDS
 
 
+def best_cut(scores: Numbers, allowed: Flags, true: Flags) -> Quality:
+    """The result of the cut with the highest F1, accepting only `allowed` facts."""
+    if not len(scores):
+        return Quality()
+    levels = GroupIndex.by(-scores)
+    right, accepted = levels.sum(allowed & true).cumsum(), levels.sum(allowed).cumsum()
+    best = np.argmax(right / (accepted + true.sum()).clip(1))
+    return Quality(int(right[best]), int(accepted[best]), int(true.sum()))
+
+
 def _learn(
     table: FactTable, everything: Sequence[Extraction]
 ) -> tuple[Learnt, dict[FactMethod, Trial]]:
@@ -120,7 +159,7 @@ def _learn(
 
     # A method's margins with Consensus Maximization, and without. The first wins a tie.
     margins: dict[FactMethod, tuple[Floats, Floats]] = {
-        "consensus": (np.log(scores), (stacked > 0).mean(axis=1) * len(stack.weights)),
+        "consensus": (np.log(scores), (stacked > 0).sum(axis=1, dtype=np.float64)),
         "classifier": (classified(features), classified(beside)),
     }
     calibrations, trials = {}, {}

@@ -8,9 +8,8 @@ from stream_fusion.facts import fitting, training
 from stream_fusion.facts.classifier import Classifier
 from stream_fusion.facts.evaluation import UNTAUGHT, evaluate_facts
 from stream_fusion.facts.fuser import FactFuser
-from stream_fusion.facts.quality import Quality, best_cut
 from stream_fusion.facts.schema import Schema
-from stream_fusion.facts.training import train_facts
+from stream_fusion.facts.training import Quality, best_cut, train_facts
 from tests.facts.claims import CONFIG, config, generated, label, said, trained
 
 

@@ -18,14 +18,14 @@ SCHEMA = Schema(frozenset(["makes"]), {"old": "e1"}, {"owns": Kind("company")})
 
 
 @pytest.mark.parametrize("make", [trained, lambda: FactModel(SCHEMA)])
-def test_a_saved_model_judges_the_same(tmp_path, make):
+def test_a_saved_model_decides_the_same(tmp_path, make):
     save_fact_model(make(), tmp_path)
     before, after = (FactFuser(each, Config()) for each in (make(), load_fact_model(tmp_path)))
     assert after.id == before.id
     assert after.fuse(generated(10)[0], []) == before.fuse(generated(10)[0], [])
 
 
-def test_the_example_model_opens_and_judges_strangers():
+def test_the_example_model_opens_and_fuses_strangers():
     fuser = FactFuser(load_fact_model(EXAMPLE), Config())
     claims = [said("a", "Menlo Park", 0.6), said("b", "menlo park ", 0.5), said("c", "Palo Alto")]
     assert accepted(fuser.fuse(claims, [])) == ["Menlo Park"]
