@@ -54,8 +54,13 @@ class AttributeConfig(RuleConfig, frozen=True):
     kind: str | None = None
     locale: str | None = None
     placeholders: tuple[Scalar, ...] = ()
+    real: tuple[Scalar, ...] = ()  # Never taken for a placeholder or a dummy.
     valid: Validity | None = None
     ignore: bool = False
+
+    @property
+    def real_values(self) -> tuple[Scalar, ...]:
+        return *self.real, *self.values, *(self.valid.one_of if self.valid else ())
 
 
 class GroupConfig(RuleConfig, frozen=True, kw_only=True):

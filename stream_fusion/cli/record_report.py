@@ -78,7 +78,7 @@ def _finding_lines(found: Findings) -> Iterator[str]:
             origin = f" from {_some(dummy.sources)}" if dummy.sources else ""
             yield (
                 f"{dummy.value!r}{origin} is taken for a dummy: it has {dummy.claims:,} claims, "
-                "which other sources seldom confirm."
+                "which other sources seldom confirm. If it is none, list it under `real`."
             )
     if known := [dummy for dummy in found.dummies if not dummy.is_learned]:
         yield (

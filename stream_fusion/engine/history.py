@@ -1,12 +1,20 @@
 """When a record first gave each of its values, from the changes that pass by."""
 
+import re
+
 from msgspec.structs import replace
 
 from stream_fusion.engine.changes import RecordChange, Since, Stamp
+from stream_fusion.records.text import as_text
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Kind, Value, is_same_value
 
-_ANY_KIND = Kind()  # The tables outlive any model, so they know no kinds.
+# The tables outlive any model, so they know no kinds. A respelling under any of these is one.
+_ANY_KIND = Kind()
+_KINDS_OF_WORDS = [Kind(name) for name in ("boolean", "street", "company", "name", "list")]
+_KINDS_OF_DIGITS = [Kind(name) for name in ("boolean", "postcode", "phone")]
+_LONGEST_RESPELLED = 200
+_WORD = re.compile(r"[^\W\d]{2}")
 _NEVER = 2**63 - 1
 
 
@@ -66,4 +74,10 @@ def _is_same(before: Value, value: Value) -> bool:
         return True
     if _is_blank(before):
         return False
-    return is_same_value(interpret(_ANY_KIND, before), interpret(_ANY_KIND, value))
+    texts = as_text(before), as_text(value)
+    has_words = all(_WORD.search(text) for text in texts)
+    kinds = _KINDS_OF_WORDS if has_words else _KINDS_OF_DIGITS
+    return any(
+        is_same_value(interpret(kind, before), interpret(kind, value))
+        for kind in (_ANY_KIND, *(kinds if max(map(len, texts)) <= _LONGEST_RESPELLED else ()))
+    )

@@ -1,7 +1,7 @@
 """How an attribute's claims are read: its kind and locale, and which values are no real ones."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -12,7 +12,7 @@ from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Indices, Value
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, parse_constraints
 from stream_fusion.records.names import KnownNames, name_key
-from stream_fusion.records.news import with_news
+from stream_fusion.records.news import Timeline, with_news
 from stream_fusion.records.validity import breaks, is_listed, is_valid
 from stream_fusion.values.kinds import KINDS
 from stream_fusion.values.locales import localized
@@ -65,8 +65,10 @@ class ClaimReader:
             domain = replace(domain, kind=localized(domain.kind, settings.locale), source_kinds={})
         return domain
 
-    def parse(self, name: str, values: list[Value], kind: Kind | None = None) -> ParsedValues:
-        """As the attribute's values, from no source in particular."""
+    def parse(
+        self, name: str, values: list[Value], kind: Kind | None = None, dummies: Sequence[int] = ()
+    ) -> ParsedValues:
+        """As the attribute's values. `kind` and `dummies` are those of one source."""
         domain, settings = self.domain(name), self.settings(name)
         kind = kind or domain.kind
         parsed = self._parser.parse(values, kind)
@@ -75,8 +77,12 @@ class ClaimReader:
             is_accepted = np.isin(parsed["identity"], domain.accepted)
             parsed["is_misfit"] &= ~is_accepted
             parsed["is_placeholder"] &= ~is_accepted
-        if domain.dummies:
-            parsed["is_placeholder"] |= np.isin(parsed["identity"], domain.dummies)
+        if dummies := (*domain.dummies, *dummies):
+            parsed["is_placeholder"] |= np.isin(parsed["identity"], dummies)
+        if settings.real_values:
+            is_unnamed = ~is_listed(parsed, self._parser.parse(list(settings.real_values), kind))
+            parsed["is_placeholder"] &= is_unnamed
+            parsed["is_misfit"] &= is_unnamed
         if settings.placeholders:
             listed = self._parser.parse(list(settings.placeholders), kind)
             parsed["is_placeholder"] |= is_listed(parsed, listed)
@@ -108,7 +114,7 @@ class ClaimReader:
             codes = np.where(allowed[codes], codes, NO_CLAIM)
         cells = Cells.gather(batch, codes, readings, origins)
         if domain.news and not of_items:
-            return with_news(cells, batch.times_of(name), domain.news)
+            return with_news(Timeline.of(cells, batch, name), domain.news)
         return cells
 
     def _read_by_source(
@@ -131,8 +137,7 @@ class ClaimReader:
             )
             used, places = np.unique(column.codes[rows], return_inverse=True)
             usual = readings[used]
-            own = self.parse(name, [column.values[code] for code in used.tolist()], kind)
-            own["is_placeholder"] |= np.isin(own["identity"], dummies)
+            own = self.parse(name, [column.values[code] for code in used.tolist()], kind, dummies)
             differs = (own["identity"] != usual["identity"]) | (is_real(own) != is_real(usual))
             if differs.any():
                 yield rows[differs[places]], own[places[differs[places]]]

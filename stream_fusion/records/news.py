@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stream_fusion.group_index import Flags
-from stream_fusion.records.batch import Floats, Indices, Times
+from stream_fusion.group_index import Flags, GroupIndex
+from stream_fusion.records.batch import Batch, Floats, Indices
 from stream_fusion.records.cells import Cells
 
 # How a cell's latest value came. Each way has its own chance of being news.
@@ -19,13 +19,31 @@ class Timeline:
 
     cells: Cells
     times: Floats  # Per claim, or NaN.
-    is_change: Flags  # Per claim: its record had another value before.
+    is_change: Flags  # Per claim: its record had another value before, or its source had.
+    voices: Floats  # Per claim. Where a source has changed its value, its last rows have them all.
 
     @classmethod
-    def of(cls, cells: Cells, of_rows: Times) -> "Timeline":
-        own = of_rows[cells.rows]
+    def of(cls, cells: Cells, batch: Batch, name: str) -> "Timeline":
+        own = batch.times_of(name)[cells.rows]
         counts = own["is_stated"] & cells.is_real[cells.claims.of]
-        return cls(cells, np.where(counts, own["time"], np.nan), own["is_change"] & counts)
+        times, is_change = np.where(counts, own["time"], np.nan), own["is_change"] & counts
+        if not (shares := counts & (cells.voices < 1)).any():
+            return cls(cells, times, is_change, cells.voices)
+        # Some sources add a row for a change, under a new id.
+        speakers = GroupIndex.runs(
+            cells.clusters.of[cells.claims.of], batch.sources.codes[cells.rows]
+        )
+        said = GroupIndex.by(speakers.of * cells.claims.size + cells.claims.of)
+        earliness = np.where(shares, -times, -np.inf)
+        is_last = times == speakers.max(np.where(shares, times, -np.inf))[speakers.of]
+        is_new = is_last & (said.max(earliness)[said.of] < speakers.max(earliness)[speakers.of])
+        has_moved = speakers.sum(is_new)[speakers.of] > 0
+        voices = np.where(has_moved, speakers.share(is_last), cells.voices)
+        return cls(cells, times, is_change | is_new, voices)
+
+    @property
+    def votes(self) -> Floats:
+        return self.cells.claims.sum(self.voices).round(9)
 
     def last(self, among: Flags | bool = True) -> Floats:
         """Per candidate, or minus infinity."""
@@ -49,18 +67,19 @@ class Timeline:
         is_latest &= cells.clusters.sum(is_latest)[cell] == 1
         rivals = cells.clusters.max(np.where(is_latest, -np.inf, last))[cell]
         is_latest &= has_change | (self.first() > rivals)
-        voices = np.where(has_change, cells.claims.sum(cells.voices * self.is_change), cells.votes)
+        voices = np.where(has_change, cells.claims.sum(self.voices * self.is_change), self.votes)
         ways = np.where(has_change, ONE_CHANGED, ONE_ARRIVED) + (voices > SEVERAL)
         moment = cells.clusters.max(np.where(is_latest, last, -np.inf))[cell]
         return is_latest, ways, self.times < np.where(is_latest, -np.inf, moment)[cells.claims.of]
 
 
-def with_news(cells: Cells, times: Times, chances: tuple[float, ...]) -> Cells:
+def with_news(timeline: Timeline, chances: tuple[float, ...]) -> Cells:
     """`chances` holds, for each way, the chance that the latest value is right all the same.
 
     A rival's older claims keep together no more voice than gives the latest value those odds.
     """
-    is_latest, ways, is_older = Timeline.of(cells, times).successions()
+    cells = timeline.cells
+    is_latest, ways, is_older = timeline.successions()
     chance = np.array(chances)[ways] * (is_latest & (cells.votes > 0))
     is_news = chance > 0.5
     room = np.where(is_news, cells.votes * (1 - chance) / np.maximum(chance, 0.5), 0)

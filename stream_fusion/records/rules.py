@@ -1,5 +1,6 @@
 """Rules that choose an attribute's value in place of the model."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,9 +14,12 @@ from stream_fusion.records.claims import REAL, Claims
 from stream_fusion.records.names import KnownNames
 from stream_fusion.records.text import as_text
 from stream_fusion.records.validity import is_listed
-from stream_fusion.values.parsed import order_keys
+from stream_fusion.values.folding import repair
+from stream_fusion.values.parsed import order_keys, possible_dates
 
 Merit = NDArray[Any]  # Per row. The highest wins.
+
+_DIGITS = re.compile(r"\d+")
 
 
 def rows_by_rule(claims: Claims, settings: RuleConfig) -> Indices:
@@ -58,7 +62,7 @@ def _most_frequent(claims: Claims, _: RuleConfig) -> Merit:
 
 def _longest(claims: Claims, _: RuleConfig) -> Merit:
     lengths = [
-        0 if value is None else len(value if isinstance(value, list) else as_text(value))
+        0 if value is None else len(value if isinstance(value, list) else repair(as_text(value)))
         for value in claims.values
     ]
     return np.array([*lengths, 0]).take(claims.column.codes)
@@ -95,7 +99,7 @@ def _median(claims: Claims, _: RuleConfig) -> Merit:
 def _places(claims: Claims) -> tuple[Floats, NDArray[np.bool_]]:
     """Per candidate: its place in the order of values, and whether it takes part.
 
-    Numbers, times and versions have their own order. A cell with none of them is alphabetical.
+    Numbers, times and versions have their own order. A cell with none of them is sorted as text.
     """
     readings, cluster = claims.readings, claims.cluster_of_candidate
     cells = GroupIndex(cluster, len(claims.batch.cluster_ids))
@@ -104,11 +108,21 @@ def _places(claims: Claims) -> tuple[Floats, NDArray[np.bool_]]:
         [value is not None for value in values], bool
     )
     keys = order_keys(readings, cells.sum(readings["is_dated"] & counts)[cluster] > 0)
+    for place in np.flatnonzero(counts & np.isnan(keys)).tolist():
+        if readings["is_dated"][place]:
+            keys[place] = np.mean(possible_dates([values[place]]))
+        elif (text := as_text(values[place])).isdecimal():
+            keys[place] = float(text)
     has_key = counts & ~np.isnan(keys)
     is_by_text = cells.sum(has_key)[cluster] == 0
-    texts = {place: as_text(values[place]).casefold() for place in np.flatnonzero(is_by_text)}
+    texts = {place: _natural(as_text(values[place])) for place in np.flatnonzero(is_by_text)}
     keys[sorted(texts, key=texts.__getitem__)] = np.arange(len(texts))
     return np.nan_to_num(keys), np.where(is_by_text, counts, has_key)
+
+
+def _natural(text: str) -> str:
+    """A key by which `9 kg` comes before `10 kg`."""
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), text.casefold())
 
 
 MERITS: dict[str, Callable[[Claims, RuleConfig], Merit]] = {

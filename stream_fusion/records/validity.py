@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from stream_fusion.config import Validity
-from stream_fusion.group_index import Flags
+from stream_fusion.group_index import Flags, Floats
 from stream_fusion.records.batch import Value
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.features.violations import Operand, Table
@@ -13,10 +13,13 @@ from stream_fusion.records.text import as_text
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import CLEARED, Kind
 from stream_fusion.values.parsed import (
+    SECONDS_A_YEAR,
     ParsedValues,
     are_same,
+    lacks_century,
     order_keys,
     parse_uncached,
+    possible_dates,
 )
 
 
@@ -59,13 +62,21 @@ def _holds(values: list[Value], parsed: ParsedValues, valid: Validity, kind: Kin
         if limit is not None:
             bound = parse_uncached([limit], kind)
             has_dates = parsed["is_dated"] | bound["is_dated"]
-            keys = order_keys(parsed, has_dates)
-            is_within = sign * keys >= sign * order_keys(bound.repeat(len(parsed)), has_dates)
-            # Where day and month could be either way round, a date has no order to check.
-            holds &= is_within | (parsed["is_dated"] & np.isnan(keys))
+            least = sign * order_keys(bound.repeat(len(parsed)), has_dates)
+            is_within = (sign * _possible_keys(values, parsed, has_dates) >= least).any(axis=0)
+            holds &= is_within | (has_dates & are_same(parsed, bound))  # Any time on the last day.
     if valid.one_of:
         holds &= is_listed(parsed, parse_uncached(list(valid.one_of), kind))
     if valid.pattern is not None:
         pattern = re.compile(valid.pattern)
         holds &= np.array([bool(pattern.fullmatch(as_text(value))) for value in values], bool)
     return holds
+
+
+def _possible_keys(values: list[Value], parsed: ParsedValues, among_dates: Flags) -> Floats:
+    """A row for each way to read the dates that leave their order or their century open."""
+    keys = np.tile(order_keys(parsed, among_dates), (2, 1))
+    unordered = np.flatnonzero(parsed["is_dated"] & np.isnan(keys[0]))
+    keys[:, unordered] = possible_dates([values[place] for place in unordered.tolist()])
+    shift = np.where(lacks_century(parsed), 100 * SECONDS_A_YEAR, 0)
+    return np.concatenate((keys - shift, keys, keys + shift))

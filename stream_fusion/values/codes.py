@@ -48,6 +48,14 @@ def read_version(text: str, kind: Kind) -> Meaning | None:
         ".".join(parts) + (stage and f"-{stage.replace('.', '')}"),
         (found[3] or "",),
         tuple(".".join(parts[:length]) for length in range(1, len(parts) + 1)),
-        magnitude - bool(stage) / 2,  # A release candidate comes before its release.
+        magnitude - _earliness(stage),
         stated + bool(found[3]),
     )
+
+
+def _earliness(stage: str) -> float:
+    """Less than one patch: alpha, beta and rc come in that order, before their release."""
+    if not stage:
+        return 0.0
+    number = re.sub(r"\D", "", stage)[:2]
+    return 0.5 - (ord(stage[0]) - ord("a")) / 100 - int(number or 0) / 10_000

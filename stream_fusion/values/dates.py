@@ -37,6 +37,7 @@ _SINCE_1970 = re.compile(r"(1\d{9})(\d{3})?")  # Seconds or milliseconds, from 2
 
 # A capital starts a new word, where text was scraped from two elements with no gap.
 _HALF_DAY = r" ?[apAP](?:\. ?[mM]\.?|[mM])?(?:(?![a-zA-Z])|(?=[A-Z][a-z]))"
+_HALF_DAY_FIRST = re.compile(r"(?:(午前|上午|오전)|午後|下午|오후) ?$")
 _SECONDS = r"(?::[0-9][0-9](?:[.,][0-9]+)?)?+"
 _CLOCK = re.compile(
     rf"([0-9][0-9]?+(?:[:h][0-9][0-9]{_SECONDS}(?![0-9])(?:{_HALF_DAY})?+| ?[apAP][mM]\b))"
@@ -63,7 +64,7 @@ _LEAP_YEAR = 2000
 # The zero and the limits of spreadsheets, databases and programming languages.
 _DUMMY_DATES = {(1, 1, 1), (1601, 1, 1), (1753, 1, 1), (1800, 1, 1), (1899, 12, 30)}
 _DUMMY_DATES |= {(1899, 12, 31), (1900, 1, 1), (1970, 1, 1), (2099, 12, 31), (2999, 12, 31)}
-_DUMMY_DATES |= {(4712, 12, 31), (1901, 1, 1), (1111, 11, 11)}
+_DUMMY_DATES |= {(4712, 12, 31), (1901, 1, 1), (1969, 12, 31), (1111, 11, 11)}
 _LAST_YEAR = 9999
 
 
@@ -98,6 +99,8 @@ def read_time(text: str, kind: Kind) -> Meaning | None:
     if len(parts) == 1:
         return _read_date(parts[0], kind)
     before, clock_text, after = parts
+    if not before.isascii() and (half := _HALF_DAY_FIRST.search(before)):
+        before, clock_text = before[: half.start()], clock_text + ("am" if half[1] else "pm")
     context, clock = _context(before, after, kind), read_clock(clock_text)
     if context is None or clock is None or context.month:
         return None
@@ -108,13 +111,16 @@ def read_time(text: str, kind: Kind) -> Meaning | None:
     if zone_name:
         offset = _offset_in(zone_name, day_start + seconds)
         details = (*details[:4], zone_name if math.isnan(offset) else _zone(offset), details[5])
-    if not seconds and details[0]:  # Exports write a plain date as its midnight.
-        canonical, partial, quality = details[0], partial[1:], quality - 1.5
+    # Exports write a plain date as its midnight. That is the date, but no other time on it.
+    if not seconds and details[0]:
+        canonical, partial, quality = details[0], partial[1:], quality - 1.5 - bool(details[4])
     # The zero of Unix time shows as another hour in another zone.
-    is_dummy = is_dummy and (details[1] != "70" or not seconds or seconds == offset)
+    is_dummy = is_dummy and (
+        details[1] not in ("69", "70") or not seconds or seconds == offset % _SECONDS_A_DAY
+    )
     return Meaning(
         canonical,
-        details,
+        (*details, "later" if seconds else "midnight"),
         (canonical,),
         day_start + seconds,
         quality + 1,
@@ -139,6 +145,7 @@ def frame_and_clock(value: Value) -> tuple[object, str]:
             len(parts) > 1
             and not ("/" in parts[2] and _ZONE_NAME.search(parts[2]))
             and "1970" not in text
+            and "1969" not in text
         ):
             return (parts[0], parts[2], text == value), parts[1]
     return None, ""
@@ -148,7 +155,7 @@ def unix_seconds(meaning: Meaning) -> float | None:
     """For a time with a whole date and no word that we cannot read. Without a zone it is UTC."""
     if not meaning.is_dated or not meaning.details or math.isnan(meaning.magnitude):
         return None
-    day, *_, zone, remark = meaning.details
+    day, *_, zone, remark = meaning.details[:6]
     if not day or remark or (zone and math.isnan(meaning.utc_offset)):
         return None
     offset = 0 if math.isnan(meaning.utc_offset) else meaning.utc_offset
@@ -334,7 +341,7 @@ def _proven_order(first: int, second: int) -> DateOrder | None:
 
 def _full_year(year: str) -> int:
     if len(year) == 2:
-        return int(year) + (1900 if year >= "69" else 2000)  # As POSIX does.
+        return int(year) + (1900 if year >= "50" else 2000)
     return int(year or 0)
 
 

@@ -23,12 +23,13 @@ _PLAIN_MARKS = str.maketrans(
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese need no gap between words.
 _NEEDLESS_GAP = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
 _SOFT_PUNCTUATION = re.compile(r"[.,;](?= |$)|(?<=[^\W\d])[,;]")
-_DOTTED_LETTERS = re.compile(r"(?<![^ (,])[^\W\d](?:\.[^\W\d]|\. [^\W\d](?=\.))+\.?(?![^ ),;])")
+DOTTED_LETTERS = re.compile(r"(?<![^ (,])[^\W\d](?:\.[^\W\d]|\. [^\W\d](?=\.))+\.?(?![^ ),;])")
 _WORD = re.compile(r"[^\W_]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _STROKED = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "þ": "th"}
 )
+_SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 _INNER_CAPITAL = re.compile("[a-z][A-Z]")
 _LONGEST_ACRONYM = 3
 
@@ -74,7 +75,7 @@ def unpunctuated(folded: str) -> str:
     ('birch sa', '3.5 birch.example')
     """
     if "." in folded:
-        folded = _DOTTED_LETTERS.sub(lambda letters: re.sub("[. ]", "", letters[0]), folded)
+        folded = DOTTED_LETTERS.sub(lambda letters: re.sub("[. ]", "", letters[0]), folded)
     return " ".join(_SOFT_PUNCTUATION.sub(" ", folded).split())
 
 
@@ -82,6 +83,11 @@ def unaccented(folded: str) -> str:
     if folded.isascii():
         return folded
     return _ACCENT.sub("", unicodedata.normalize("NFD", folded)).translate(_STROKED)
+
+
+def spelled_out(folded: str) -> str:
+    """As those write who have no key for `ü` or `ø`."""
+    return folded.translate(_SPELLED_OUT)
 
 
 def words(folded: str) -> tuple[str, ...]:

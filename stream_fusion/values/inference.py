@@ -18,9 +18,9 @@ from stream_fusion.values.meaning import CLEARED, Kind, Value
 from stream_fusion.values.numbers import read_number, shown_decimal_mark
 from stream_fusion.values.phones import has_phone_layout, read_phone, shown_region
 from stream_fusion.values.placeholders import is_null_word, is_placeholder
-from stream_fusion.values.proper_names import split_legal_form
+from stream_fusion.values.proper_names import has_title_or_initial, split_legal_form
 
-_NEARLY_ALL, _MOST, _SOME, _A_FEW = 0.9, 0.6, 0.1, 0.02
+_NEARLY_ALL, _MOST, _SOME, _A_FEW, _RARE = 0.9, 0.6, 0.1, 0.02, 0.002
 _MAX_CONTRARY = 0.01  # Slips of the pen. More, and the sources differ in their locale.
 _MIN_DISTINCT = 20  # For a conclusion from what the values never do.
 _MAX_CODE_LETTERS = 4
@@ -127,6 +127,8 @@ def _kind_with_digits(sample: _Sample) -> Kind | None:
         return Kind("postcode")
     if sample.share_like(r"0\d+") > _A_FEW and _has_one_width(sample):
         return Kind("code", zero_padded=True)
+    if _holds_long_ids(sample):
+        return Kind("code")
     if sample.share_read(read_number, "number") > _MOST:
         return Kind("number")
     if sample.share(has_street_type) > _SOME * 3:
@@ -140,12 +142,17 @@ def _kind_of_words(sample: _Sample) -> Kind:
         return Kind()
     if sample.share(lambda text: split_legal_form(text)[1]) > _SOME:
         return Kind("company")
-    if sum(map(_has_reordering, sample.cells)) > _SOME * len(sample.cells):
+    reordered = sum(map(_has_reordering, sample.cells)) / len(sample.cells)
+    if reordered > _SOME:
         return Kind("name")
     if len(set(sample.texts)) < _MIN_DISTINCT or sample.share(_is_capitalised) <= _MOST:
         return Kind()
-    has_initials = sample.share(re.compile(r"(^| )[^\W\d]\.( |$)").search) > _A_FEW
-    return Kind("name" if has_initials else "proper_name")
+    if sample.share_like("[A-Z]{2}") > _MOST:
+        return Kind()  # `NA` is Namibia or North America.
+    # Where nearly all values have the shape of a person's name, a rare sign of one is enough.
+    has_shape = sample.share_like(r"[^\W\d]{2,}(,?[ '-][^\W\d]+){1,3}") > _NEARLY_ALL
+    signs = sample.share(has_title_or_initial) + reordered * has_shape
+    return Kind("name" if signs > (_RARE if has_shape else _A_FEW) else "proper_name")
 
 
 def _holds_sets(sample: _Sample) -> bool:
@@ -216,6 +223,12 @@ def _holds_postcodes(sample: _Sample) -> bool:
     # Amounts of five digits are often round, and seldom all of that length.
     is_varied = len(set(sample.texts)) >= _MIN_DISTINCT and sample.share_like(r"\d+0(\.0)?") < _MOST
     return five_digits > 1 - _A_FEW and is_varied
+
+
+def _holds_long_ids(sample: _Sample) -> bool:
+    """Phones or accounts as bare digits. Amounts of that size vary in length, or are round."""
+    lengths = Counter(len(text) for text in sample.texts if re.fullmatch(r"\d{9,}(?<!000)", text))
+    return max(lengths.values(), default=0) > _NEARLY_ALL * len(sample.texts)
 
 
 def _has_one_width(sample: _Sample) -> bool:

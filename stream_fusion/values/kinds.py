@@ -24,6 +24,7 @@ from stream_fusion.values.proper_names import read_company, read_people, read_pr
 _LONGEST_PARSED = 80  # Longer text is no number, time or code.
 _LONGEST_NAME = 2048  # Nor is this a name or an address.
 _DIGIT = re.compile(r"\d")
+_LINK = re.compile(r"://[^/\s]*[.:]|://\S*/\S*\.")
 _YES = "true t yes y 1 1.0 on ja j oui si s sim vrai wahr verdadero vero tak ano igen kylla evet "
 _NO = "false f no n 0 0.0 off nein nee nej nei non nao faux falsch falso nie ne nem ei hayir "
 _YES, _NO = _YES + "да はい 是", _NO + "нет いいえ 否"
@@ -43,7 +44,7 @@ def read_flag(text: str, kind: Kind) -> Meaning | None:
 def _read_any(text: str, kind: Kind) -> Meaning | None:
     """What a value shows by itself that it is."""
     if len(text) <= _LONGEST_PARSED and _DIGIT.search(text):
-        if text in _FILLED_FIELDS and kind.name == "auto":
+        if text in _FILLED_FIELDS:
             return Meaning(text, is_placeholder=True)
         meaning = text[0] == "+" and read_phone(text, kind)
         meaning = meaning or read_number(text, kind) or read_time(text, kind)
@@ -55,6 +56,16 @@ def _read_any(text: str, kind: Kind) -> Meaning | None:
 def _read_any_code(text: str, kind: Kind) -> Meaning | None:
     is_digits = kind.zero_padded and text.removesuffix(".0").isdigit()
     return (None if is_digits else _read_any(text, kind)) or read_code(text, kind)
+
+
+def _read_amount(text: str, kind: Kind) -> Meaning | None:
+    meaning = read_number(text, kind)
+    is_filled = meaning and meaning.magnitude and text in _FILLED_FIELDS
+    return replace(meaning, is_placeholder=True) if meaning and is_filled else meaning
+
+
+def _is_no_street(text: str) -> bool:
+    return is_null_word(text) or is_no_name(text)
 
 
 def _never(text: str) -> bool:
@@ -98,16 +109,18 @@ _READINGS = {
     "exact": _Reading(is_null=_never),
     "name": _Reading(None, read_people, _could_be_name, is_no_name),
     "company": _Reading(None, read_company, _could_be_name, is_no_name),
-    "proper_name": _Reading(None, read_proper_name, _could_be_name, _never),
-    "street": _Reading(None, read_street, _could_be_name),
+    "proper_name": _Reading(None, read_proper_name, _could_be_name, is_no_name),
+    "street": _Reading(None, read_street, _could_be_name, _is_no_street),
     "postcode": _Reading(read_postcode, could_fit=_never),
     "phone": _Reading(read_phone, could_fit=_could_be_phone),
     "email": _Reading(
         read_email, could_fit=lambda text: text.count("@") > 1, longest=_LONGEST_NAME
     ),
-    "url": _Reading(read_url, could_fit=lambda text: "://" in text, longest=_LONGEST_NAME),
+    "url": _Reading(
+        read_url, could_fit=lambda text: bool(_LINK.search(text)), longest=_LONGEST_NAME
+    ),
     "boolean": _Reading(read_flag, could_fit=_never),
-    "number": _Reading(read_number, could_fit=_could_be_number),
+    "number": _Reading(_read_amount, could_fit=_could_be_number),
     "time": _Reading(read_time, could_fit=could_be_time),
     "code": _Reading(_read_any_code, could_fit=_could_be_code),
     "version": _Reading(read_version, could_fit=lambda text: bool(_DIGIT.search(text))),
@@ -152,7 +165,7 @@ def _read_words(value: str, text: str, kind: Kind) -> Meaning:
     if value == CLEARED:
         return Meaning(CLEARED)
     folded, reading = fold(text), _READINGS[kind.name]
-    if is_placeholder(text, folded) or reading.is_null(folded):
+    if is_placeholder(text, folded) or reading.is_null(text):
         return Meaning(folded, is_placeholder=True)
     if kind.name == "exact":
         return Meaning(value, pieces=words(folded))

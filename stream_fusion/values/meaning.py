@@ -8,7 +8,7 @@ from msgspec import Struct
 Value = Any  # Any JSON value but null.
 DateOrder = Literal["day_first", "month_first"]
 
-MAX_DETAILS = 6
+MAX_DETAILS = 7
 MAX_PARTIAL = 3
 # Stands in a record's values for the claim that it has no value. It is never published.
 CLEARED = "\0cleared"

@@ -5,6 +5,8 @@ import unicodedata
 from decimal import Decimal
 from typing import Literal
 
+from msgspec.structs import replace
+
 from stream_fusion.values.locales import currency_codes
 from stream_fusion.values.meaning import Kind, Meaning
 
@@ -25,32 +27,44 @@ _WHOLE = (
 )
 _WITH_POINT = re.compile(_WHOLE.format(gaps=", '") + r"(?:\.(?P<fraction>[0-9]+))?")
 _WITH_COMMA = re.compile(_WHOLE.format(gaps=". '") + r"(?:,(?P<fraction>[0-9]+))?")
+# Only after a currency: elsewhere `m` may be metres.
+_POWERS = {"k": 3, "thousand": 3, "m": 6, "mn": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
+_SCALED = re.compile(rf"(-?[a-z]{{0,2}}[$€£¥₹] ?[0-9.,]+) ?({'|'.join(_POWERS)})")
+_PADDING = re.compile(r"^0+(?=[0-9]+[.,][0-9][0-9]?$)")
 _NON_DIGIT = re.compile("[^0-9]")
 _DIGIT = re.compile(r"\d")
 
 
 def read_number(text: str, kind: Kind) -> Meaning | None:
-    """A leading zero makes a code, not a number.
+    """A leading zero makes a code, not a number, unless it pads an amount.
 
     >>> [read_number(text, Kind()).canonical for text in ("$1,200.50", "1.200,5 €", "1.2E+3")]
     ['1200.5', '1200.5', '1200']
     """
-    found = _NUMBER.fullmatch(ascii_digits(text).lower())
+    if text[:1] + text[-1:] == "()":
+        # Mostly an accountant's minus: sure enough for an order, but not to pool.
+        meaning = read_number(f"-{text[1:-1]}", kind)
+        return meaning and replace(meaning, canonical=f"({meaning.canonical})")
+    text, scale = ascii_digits(text).lower(), 0
+    if text[-1:].isalpha() and (scaled := _SCALED.fullmatch(text)):
+        text, scale = scaled[1], _POWERS[scaled[2]]
+    found = _NUMBER.fullmatch(text)
     if not found or (found["before"] and found["after"]):
         return None
     sign = found["sign"] + found["inner"] + (found["minus"] or "")
     first, second = _WITH_POINT, _WITH_COMMA
     if kind.decimal_mark == ",":
         first, second = second, first
-    digits = first.fullmatch(found["digits"]) or second.fullmatch(found["digits"])
+    written = _PADDING.sub("", found["digits"]) if kind.name == "number" else found["digits"]
+    digits = first.fullmatch(written) or second.fullmatch(written)
     if not digits or len(sign) > 1:
         return None
     if (unit := _unit(found["before"] or found["after"] or "", kind)) is None:
         return None
     whole, fraction = _NON_DIGIT.sub("", digits["whole"]), digits["fraction"] or ""
-    if exponent := found["exponent"]:
-        if kind.name != "number" and exponent.isdigit() and not fraction:
-            return None  # `12E3` is as likely a code.
+    if kind.name != "number" and (found["exponent"] or "").isdigit() and not fraction:
+        return None  # `12E3` is as likely a code.
+    if exponent := int(found["exponent"] or 0) + scale:
         whole, _, fraction = f"{Decimal(f'0{whole}.{fraction}e{exponent}'):f}".partition(".")
     canonical = f"{whole or 0}.{fraction.rstrip('0')}".rstrip(".")
     if sign == "-" and canonical != "0":
@@ -58,7 +72,11 @@ def read_number(text: str, kind: Kind) -> Meaning | None:
     amount = float(canonical)
     roundings = (f"{amount:.1e}", f"{amount:.2e}", f"{amount:.3e}")
     # A spreadsheet adds the exponent, and a column of floats the `.0`.
-    flaws = bool(exponent) + (digits["fraction"] == "0")
+    flaws = (
+        bool(found["exponent"] or scale)
+        + (digits["fraction"] == "0")
+        + (written != found["digits"])
+    )
     return Meaning(canonical, (unit,), roundings, amount, -flaws)
 
 

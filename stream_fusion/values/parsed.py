@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from stream_fusion.values.dates import frame_and_clock, read_clock
 from stream_fusion.values.format_features import EMBEDDING_SIZE, FORMAT, embed, formats_of
-from stream_fusion.values.kinds import as_json, interpret
+from stream_fusion.values.kinds import KINDS, as_json, interpret
 from stream_fusion.values.meaning import MAX_DETAILS, MAX_PARTIAL, Kind, Meaning, Value
 
 QUALITY_WEIGHT = 3.0  # A spelling that is one part fuller is worth twenty times the votes.
@@ -50,7 +50,7 @@ _MEMO_SIZE, _LONGEST_MEMO = 8192, 40
 _CLOCK_READING = np.dtype([("canonical", "<i8"), ("seconds", "<i8"), ("piece", "<u4")])
 _RAW = np.dtype((np.void, PARSED_VALUE.itemsize))
 _MIXERS = np.cumprod(np.full(MAX_DETAILS, 0x5851F42D4C957F2D))  # Overflow wraps, as intended.
-_SECONDS_A_YEAR = 365.2425 * 86_400
+SECONDS_A_YEAR = 365.2425 * 86_400
 
 
 class ValueParser:
@@ -168,7 +168,18 @@ def order_keys(parsed: ParsedValues, among_dates: Flags | bool = False) -> NDArr
     keys = np.where(parsed["instant"] != 0, parsed["instant"] / 1e6, parsed["magnitude"])
     is_short = among_dates & ~parsed["is_dated"]
     is_year = (keys >= 1000) & (keys < 3000) & ~parsed["details"].any(axis=1)
-    return np.where(is_short, np.where(is_year, (keys - 0.5) * _SECONDS_A_YEAR, np.nan), keys)
+    return np.where(is_short, np.where(is_year, (keys - 0.5) * SECONDS_A_YEAR, np.nan), keys)
+
+
+def lacks_century(parsed: ParsedValues) -> Flags:
+    _, year, century = parsed["details"].T[:3]
+    return np.asarray(parsed["is_dated"] & (year != 0) & (century == 0))
+
+
+def possible_dates(values: list[Value]) -> NDArray[np.float64]:
+    """Two rows of order keys: with the day first, and with the month first."""
+    kinds = KINDS["time_day_first"], KINDS["time_month_first"]
+    return np.stack([order_keys(parse_uncached(values, kind)) for kind in kinds])
 
 
 class _Memo(dict[T, bytes]):

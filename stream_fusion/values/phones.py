@@ -5,9 +5,11 @@ import re
 from stream_fusion.values.meaning import Kind, Meaning
 from stream_fusion.values.numbers import ascii_digits
 
+_LABEL = r"(?:t[eé]l(?:[eé](?:ph|f)on[eo]?)?|phone|mob(?:ile?)?|cell|home|work|office)"
 _PHONE = re.compile(
-    r"(?:tel:? ?)?(?P<number>\(?\+?[0-9(][-0-9 ()./]*?[0-9])(?P<float>\.0)?"
+    rf"(?:{_LABEL}[.:]* ?)?(?P<number>\(?\+?[0-9(][-0-9 ()./]*?[0-9])(?P<float>\.0)?"
     r"(?:[,; ]*(?:x|ext\.?|extension|ext=|#|poste|dw\.?|int\.?|ramal) ?(?P<extension>[0-9]{1,6}))?"
+    rf"(?: \(?{_LABEL}\)?)?"
 )
 _NORTH_AMERICAN = re.compile(r"(?:\+?1[-. ]?)?(?:\(\d{3}\) ?|\d{3}([-. ]))\d{3}[-. ]\d{4}")
 # Other dotted digits may be an address or a version, and few or single digits a code.
@@ -16,7 +18,7 @@ _ABROAD = re.compile(r"00[1-9]\d{0,2}[- ]")
 _DATE = re.compile(r"(19|20)\d\d-[01]\d-[0-3]\d|\d\d?[./]\d\d?[./](19|20)\d\d")
 _NON_DIGIT = re.compile("[^0-9]")
 _DIGITS, _DIGITS_IF_UNSURE = range(6, 18), range(9, 14)
-_DUMMY = re.compile(r"(\d)\1*|0?1234567(89?0?)?|9876543210?|1231231234")
+_DUMMY = re.compile(r"(\d)\1*|\d{1,3}0{7,}|0?1234567(89?0?)?|9876543210?|1231231234")
 
 
 def read_phone(text: str, kind: Kind) -> Meaning | None:
@@ -37,11 +39,13 @@ def read_phone(text: str, kind: Kind) -> Meaning | None:
         return None  # A signed number.
     extension = found["extension"] or ""
     has_lost_zero = is_sure and digits == national == number
+    has_label = text[0].isalpha() or not text[-1].isdigit()
+    flaws = bool(found["float"]) + has_lost_zero / 2 + has_label
     return Meaning(
         national,
         (country, extension),
         (national,),
-        quality=("+" in number) + bool(extension) - bool(found["float"]) - has_lost_zero / 2,
+        quality=("+" in number) + bool(extension) - flaws,
         partial=partial,
         is_placeholder=bool(_DUMMY.fullmatch(national)),
     )

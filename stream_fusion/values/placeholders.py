@@ -22,7 +22,10 @@ _PLACEHOLDER = re.compile(
 _MACHINE_NULLS = {"null", "NULL", "NaN", "nan", "NaT"}
 # Namibia, a surname or a category, where the column holds words.
 _NULLS_UNLESS_TEXT = {"na", "null", "none", "nan", "nil", "nat", "missing", "empty", "blank"}
-_NO_NAME = re.compile(r"(test|dummy|asdf|xxx|unknown)( \1)*|test (user|name|customer|company)|none")
+_NO_NAME = re.compile(
+    r"(test|dummy|asdf|xxx|unknown)( \1)*|test (user|name|customer|company)|none|do not use"
+    r"|no (name|address)|same as above|n\. ?n\.|(john|jane) doe|(max|erika) mustermann"
+)
 
 
 def is_placeholder(text: str, folded: str) -> bool:
@@ -31,9 +34,10 @@ def is_placeholder(text: str, folded: str) -> bool:
     return text in _MACHINE_NULLS or bool(_PLACEHOLDER.fullmatch(unaccented(folded)))
 
 
-def is_null_word(folded: str) -> bool:
-    return folded in _NULLS_UNLESS_TEXT
+def is_null_word(text: str) -> bool:
+    return text.lower() in _NULLS_UNLESS_TEXT
 
 
-def is_no_name(folded: str) -> bool:
-    return len(folded) <= _LONGEST and bool(_NO_NAME.fullmatch(folded))
+def is_no_name(text: str) -> bool:
+    """`Na` is a surname."""
+    return text == "NA" or (len(text) <= _LONGEST and bool(_NO_NAME.fullmatch(text.lower())))

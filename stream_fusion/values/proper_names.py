@@ -8,6 +8,7 @@ from stream_fusion.values.folding import (
     case_quality,
     fold,
     read_text,
+    spelled_out,
     unaccented,
     unpunctuated,
     words,
@@ -15,10 +16,12 @@ from stream_fusion.values.folding import (
 from stream_fusion.values.meaning import Meaning
 
 _ACCENT_SLOTS = 3
-_SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 _BETWEEN_PEOPLE = re.compile(r"[;/|&+]| (?:and|und|og|och|et(?! al\b)) ")
+_DOTTED_INITIAL = re.compile(r"(^| )[^\W\d]\.( |$)")
 _BETWEEN_WORDS = re.compile(r"[-, .()\"]+")
 _TITLES = {"mr", "mrs", "ms", "miss", "dr", "prof", "herr", "frau", "mme", "mlle", "sra", "dott"}
+_TITLES |= {"phd", "esq", "mba"}
+_GENERATIONS = {"jr", "sr", "ii", "iii", "iv"}
 _SHORT_FORMS = {
     "incorporated": "inc",
     "corporation": "corp",
@@ -27,14 +30,20 @@ _SHORT_FORMS = {
     "aktiengesellschaft": "ag",
     "aktiebolag": "ab",
     "limitada": "ltda",
+    "private": "pvt",
+    "a/s": "as",
+    "sàrl": "sarl",
+    "et": "&",
     "and": "&",
     "und": "&",
     "+": "&",
 }
+_QUOTES = re.compile(r'["«»]|\((?=[^\W\d])|(?<=[^\W\d])\)')
 _LEGAL_FORM = re.compile(
     r"(?:(?: &)? (?:inc|corp|co|ltd|llc|llp|lp|plc|pty|pvt|pte|gmbh|ag|kg|kgaa|ohg|ug|se|sa|sas"
-    r"|sarl|srl|spa|sl|ltda|bv|nv|ab|as|a/s|asa|aps|oy|oyj|kk|kft|zrt|sro|sp z oo|de cv|bhd|sdn))+$"
-    r"|^(?:株式会社|有限会社|\u043e\u043e\u043e )|(?:株式会社|有限会社|(?:股份)?有限公司)$"
+    r"|sarl|srl|spa|sl|ltda|bv|nv|ab|as|asa|aps|oy|oyj|kk|kft|zrt|sro|sp z oo|de cv|bhd|sdn))+$"
+    r"|^(?:sarl|\u043e\u043e\u043e) |^(?:株式会社|有限会社)"
+    r"|(?:株式会社|有限会社|(?:股份)?有限公司)$"
 )
 
 
@@ -65,6 +74,7 @@ def read_company(text: str) -> Meaning:
 
 def split_legal_form(text: str) -> tuple[str, str]:
     folded = fold(text).replace("\xae", "").replace("\u2122", "").replace("&", " & ")
+    folded = _QUOTES.sub(" ", folded.replace("(株)", "株式会社").replace("s.à r.l", "sarl"))
     parts = unpunctuated(folded.replace("-", " ") if _is_hyphenated(folded) else folded).split()
     name = " ".join(_SHORT_FORMS.get(part, part) for part in parts)
     found = _LEGAL_FORM.search(name)
@@ -74,7 +84,7 @@ def split_legal_form(text: str) -> tuple[str, str]:
 
 
 def read_people(text: str) -> Meaning:
-    """One person or several, each with their words in any order.
+    """One person or several, each with the surname first or last.
 
     Initials are a detail, and so is which words belong to one person, where the text shows it.
 
@@ -89,7 +99,10 @@ def read_people(text: str) -> Meaning:
     if not full or any(map(str.isdigit, folded)):
         return read_text(text)
     initials = [unaccented(word) for word in parts if _is_initial(word)]
-    quality = case_quality(text) + len(full) + len(initials) / 2 - 0.2 * ("," in folded)
+    titles = sum(word in _TITLES for word in full)
+    quality = (
+        case_quality(text) + len(full) - 0.9 * titles + len(initials) / 2 - 0.2 * ("," in folded)
+    )
     is_abridged = len(people) == len(full) == 1 and bool(initials)
     if is_abridged:  # The first initial stands for the given name.
         full.insert(0, initials.pop(0))
@@ -99,9 +112,14 @@ def read_people(text: str) -> Meaning:
         canonical = f"{full[0].upper()} {unaccented(full[1])}"
     elif len(people) == 1:
         partial += _shortened(list(map(unaccented, full)), folded.count(",") == 1)
-    details = (*meaning.details, "".join(sorted(initials)), *_grouping(people))
+    order = _order(full, initials) if len(people) == 1 else ""
+    details = (*meaning.details, "".join(sorted(initials)), *_grouping(people), order)
     pieces = tuple(word for word in meaning.pieces if len(word) > 1)
     return replace(meaning, canonical=canonical, details=details, pieces=pieces, partial=partial)
+
+
+def has_title_or_initial(text: str) -> bool:
+    return bool(_DOTTED_INITIAL.search(text)) or fold(text).split()[0].rstrip(".") in _TITLES
 
 
 def _people(folded: str) -> list[str]:
@@ -122,6 +140,15 @@ def _grouping(people: list[list[str]]) -> tuple[str, str]:
         return "", ""
     has_initials = any(_is_initial(word) for person in plain for word in person)
     return ";".join(sorted(names)), str(sorted(plain)) if has_initials else ""
+
+
+def _order(full: list[str], initials: list[str]) -> str:
+    """The surnames may move to the front, but `Luis García López` is not `Luis López García`."""
+    names = [unaccented(word) for word in full if word not in _TITLES and word not in _GENERATIONS]
+    if len(names) in (3, 4):  # More are several people, without separators.
+        ranks = list(map(sorted(names).index, names))
+        return str(min(ranks[start:] + ranks[:start] for start in range(len(ranks))))
+    return "".join(initials) if len(names) == 2 and len(initials) > 1 else ""
 
 
 def _shortened(full: list[str], is_surname_first: bool) -> tuple[str, ...]:
@@ -149,7 +176,7 @@ def _accents_as_details(parts: list[str], quality: float) -> Meaning:
         tuple(map(" ".join, slots)),
         words(plain),
         quality=quality + sum(map(len, slots)),
-        partial=(unaccented(accented.translate(_SPELLED_OUT)),),
+        partial=(unaccented(spelled_out(accented)),),
     )
 
 

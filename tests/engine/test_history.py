@@ -46,6 +46,12 @@ def since(changes):
         (["A", "B", "C", "C"], (3, True)),
         ([None, "N/A", "B", "B"], (3, False)),
         (["(212) 555-0188", "+1 212 555 0188", "212.555.0188"], (1, False)),
+        (["1 Old Road", "1 Old Rd"], (1, False)),
+        (["1 Old Road", "2 Old Road"], (2, True)),
+        (["Oak Ltd", "Oak Limited"], (1, False)),
+        (["Y", True, "yes"], (1, False)),
+        (["02139", 2139, "02139-4307"], (1, False)),
+        ([12, 120], (2, True)),
     ],
 )
 def test_a_value_dates_from_when_it_was_first_given_in_any_order(values, expected):

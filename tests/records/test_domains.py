@@ -28,9 +28,9 @@ def trained(make, spoil=lambda source, value, chance: value, truth=False):
     return train(rows, truths if truth else None)
 
 
-def value(model, **claims):
+def value(model, config=None, **claims):
     rows = [{"cluster_id": "c", "source": source, "x": claim} for source, claim in claims.items()]
-    [record] = fuse(rows, model=model)
+    [record] = fuse(rows, model=model, config=config)
     return record.values["x"], record.evidence["x"].alternatives_total
 
 
@@ -55,6 +55,37 @@ def test_each_source_is_read_with_its_own_decimal_mark():
     )
     assert value(model, a="1.250", b="1,250", c=1250)[1] == 0
     assert value(model, a="1.250", b="1.250")[1] == 1
+
+
+def test_a_mark_that_a_source_never_proves_is_learned_from_the_others():
+    model = trained(
+        lambda chance: chance.randint(1001, 99_999),
+        lambda source, true, _: f"{true:,}".replace(",", ".") if source == "a" else str(true),
+    )
+    assert value(model, a="55.986", b="55986")[1] == 0
+
+
+def test_the_dummies_of_several_sources_do_not_hide_each_other():
+    own = {"a": "1911-01-01", "b": "1950-01-01", "c": "2000-01-01"}
+    model = trained(
+        day, lambda source, true, chance: own.get(source, true) if chance.random() < 0.4 else true
+    )
+    assert domain(model).source_dummies.keys() == own.keys()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"real": ["1911-11-11"]},
+        {"rule": "prefer", "values": ["1911-11-11"]},
+        {"valid": {"one_of": ["1911-11-11", "1984-03-12"]}},
+    ],
+)
+def test_a_value_that_the_config_names_is_no_dummy(settings):
+    model = trained(day, lambda _, true, chance: true if chance.random() < 0.7 else "1911-11-11")
+    claims = {"a": "1911-11-11", "b": "1911-11-11", "c": "1984-03-12"}
+    assert value(model, **claims)[0] == "1984-03-12"
+    assert value(model, {"attributes": {"x": settings}}, **claims)[0] == "1911-11-11"
 
 
 def test_a_dummy_on_no_list_is_learned_and_stored_only_as_a_hash():
@@ -108,7 +139,7 @@ def row(cluster, source, claim, time, **more):
     } | more
 
 
-def changing(followers, is_right, make=town, truth=False, keeps_history=True):
+def changing(followers, is_right, make=town, truth=False, keeps_history=True, is_new_row=False):
     """A third of the entities get a new value in some sources, which is right or is a slip."""
     chance, rows, truths = Random(0), [], []
     for cluster in range(300):
@@ -116,20 +147,33 @@ def changing(followers, is_right, make=town, truth=False, keeps_history=True):
         told = chance.sample(SOURCES, chance.choice(followers)) if cluster % 3 == 0 else []
         kept = [source for source in SOURCES if keeps_history or source not in told]
         rows += [row(cluster, source, old, f"2020-0{chance.randint(1, 9)}-01") for source in kept]
-        rows += [row(cluster, source, new, f"2024-0{n}-01") for n, source in enumerate(told, 1)]
+        ids = {"record_id": f"{cluster}b"} if is_new_row else {}
+        rows += [row(cluster, s, new, f"2024-0{n}-01", **ids) for n, s in enumerate(told, 1)]
         truths.append({"cluster_id": cluster, "x": new if told and is_right else old})
     return train(rows, truths if truth else None)
 
 
-def after_one_change(model, year=2024, keeps_history=True):
+def after_one_change(model, year=2024, keeps_history=True, is_new_row=False):
     rows = [row(1, source, "Old", f"{year - 4}-01-01") for source in SOURCES[1 - keeps_history :]]
-    rows.append(row(1, "a", "New", f"{year}-01-01"))
+    rows.append(row(1, "a", "New", f"{year}-01-01", record_id=1 + is_new_row))
     rows.append(row(1, "b", "Old", f"{year}-06-01", logins=1))
     return fuse(rows, model=model)[0]
 
 
 def test_a_change_is_news_where_other_sources_follow_changes():
     assert after_one_change(changing([1, 2, 3], True)).values["x"] == "New"
+
+
+def test_a_source_may_tell_of_a_change_in_a_new_record():
+    model = changing([1, 2, 3], True, is_new_row=True)
+    assert after_one_change(model, is_new_row=True).values["x"] == "New"
+    assert not domain(changing([1], True, is_new_row=True)).news
+
+
+def test_a_value_that_replaces_real_ones_is_no_dummy():
+    rows = [row(n, source, f"{n}.50", "2020-01-01") for n in range(300) for source in SOURCES]
+    rows += [row(n, "a", "0.00", "2024-01-01") for n in range(60)]
+    assert not domain(train(rows)).source_dummies
 
 
 def test_a_change_is_no_news_where_none_follows():

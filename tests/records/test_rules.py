@@ -174,6 +174,36 @@ def test_an_invalid_value_is_never_published(valid, good, bad):
     assert [cell({"valid": valid}, ("a", value)) for value in bad] == [None] * len(bad)
 
 
+@pytest.mark.parametrize(
+    ("low", "high"),
+    [
+        ("9 kg", "10 kg"),
+        ("1.9.0", "1.10.0"),
+        ("$900,000", "$1.2M"),
+        ("20", "0100"),
+        ("(500)", "20"),
+        ("03/04/2015", "2020-01-05"),
+        ("11/04/2019", "03/04/2021"),
+        ("04-MAR-55", "1990-01-05"),
+        ("2026-05-04T00:00:00Z", "2026-05-04T15:00:00Z"),
+    ],
+)
+def test_extremes_need_no_kind(low, high):
+    assert cell({"rule": "min"}, ("a", high), ("b", high), ("c", low)) == low
+    assert cell({"rule": "max"}, ("a", low), ("b", low), ("c", high)) == high
+
+
+def test_the_stages_of_a_release_have_their_order():
+    claims = ("a", "2.0-beta2"), ("b", "2.0-beta2"), ("c", "2.0-rc1")
+    assert cell({"rule": "max", "kind": "version"}, *claims) == "2.0-rc1"
+
+
+def test_a_date_is_valid_if_any_reading_of_it_is():
+    settings = {"valid": {"min": "1900-01-02", "max": "2020-12-31"}}
+    good, bad = ["03/04/1985", "04-MAR-45", "2020-12-31 10:00"], ["03/04/2085", "03/04/1785"]
+    assert [cell(settings, ("a", value)) for value in good + bad] == [*good, None, None]
+
+
 def test_a_union_holds_each_meaning_once_and_no_placeholder():
     phones = ("a", "415 555 0132"), ("b", ["(415) 555-0132", "N/A", "000-000-0000"])
     assert len(cell({"rule": "union"}, *phones)) == 1

@@ -36,7 +36,7 @@ def changes(candidates: Candidates) -> Floats:
 
 
 def _timeline(candidates: Candidates) -> Timeline:
-    return Timeline.of(candidates.cells, candidates.context.batch.times_of(candidates.attribute))
+    return Timeline.of(candidates.cells, candidates.context.batch, candidates.attribute)
 
 
 def _behind(candidates: Candidates, times: Floats) -> Floats:

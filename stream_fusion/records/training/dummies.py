@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from stream_fusion.group_index import Flags, GroupIndex, Numbers
-from stream_fusion.records.batch import NO_CLAIM, Batch, Floats, Indices
+from stream_fusion.records.batch import NO_CLAIM, Batch, Floats, Indices, Times
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import Domain
 from stream_fusion.values.parsed import ParsedValues, is_real
@@ -41,7 +41,7 @@ class _Claims:
     is_real: Flags
 
     @classmethod
-    def of(cls, batch: Batch, cells: Cells) -> "_Claims":
+    def of(cls, batch: Batch, cells: Cells, times: Times) -> "_Claims":
         candidates, sources = cells.claims.of, batch.sources.codes[cells.rows]
         clusters, real = cells.clusters.of[candidates], cells.is_real[candidates]
         speakers = np.where(sources == NO_CLAIM, len(batch.sources.values) + cells.rows, sources)
@@ -49,7 +49,8 @@ class _Claims:
         agreeing = cells.votes[candidates] - own.sum(cells.voices)[own.of]
         all_real = cells.clusters.sum(cells.votes * cells.is_real)[clusters]
         others = np.where(real, all_real - 1, all_real + agreeing)
-        kept = others > 0.5
+        # A value that replaces a real one, as a paid balance does, is no stand-in for a gap.
+        kept = (others > 0.5) & ~times["is_change"][cells.rows]
         values = cells.readings["identity"][cells.codes[cells.spellings.of]]
         seconded = agreeing / np.maximum(others, 0.5)
         parts: list[Numbers] = [values, sources, clusters, cells.voices, seconded, real]
@@ -60,16 +61,16 @@ class _Claims:
 
 
 def with_dummies(
-    domain: Domain, batch: Batch, cells: Cells, misfits: Indices, true: ParsedValues
+    domain: Domain, batch: Batch, name: str, cells: Cells, misfits: Indices, true: ParsedValues
 ) -> Domain:
     """`cells` takes the misfits for real, and `true` holds the labels."""
-    claims = _Claims.of(batch, cells)
+    claims = _Claims.of(batch, cells, batch.times_of(name))
     dummies, source_dummies = [], dict[str, tuple[int, ...]]()
     for value in _suspects(claims):
         if (sources := _sources_of_dummy(claims, value, true)) is None:
             dummies.append(value)
-        for name in sorted(batch.sources.values[source] for source in sources or ()):
-            source_dummies[name] = (*source_dummies.get(name, ()), value)
+        for source in sorted(batch.sources.values[code] for code in sources or ()):
+            source_dummies[source] = (*source_dummies.get(source, ()), value)
     accepted = set(_accepted(claims, cells, misfits, domain.kind.name in _KINDS_WITH_WORDS))
     # A label can be a dummy that was copied from a record, but a misfit that recurs is meant.
     labelled, counts = np.unique(true["identity"][true["is_misfit"]], return_counts=True)
@@ -131,7 +132,7 @@ def _is_dummy(claims: _Claims, says: Flags, speakers: Flags, distinct: int) -> b
     # As the speakers' other values would be seconded if nobody gave this one.
     usual = claims.mean(claims.seconded, other if other.any() else claims.is_real & ~says)
     usual = min(usual / max(1 - chance, 1e-9), 1)
-    rivals = claims.is_real & ~says
+    rivals = claims.is_real & ~says & ~(speakers & is_sole_source)
     coincidence = _coincidence(claims, rivals)
     error = np.sqrt(max(usual * (1 - usual), 0.1) / len(clusters))
     return bool(

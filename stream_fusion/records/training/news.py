@@ -3,7 +3,7 @@
 import numpy as np
 
 from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import Floats, Times
+from stream_fusion.records.batch import Floats
 from stream_fusion.records.news import SEVERAL, WAYS, Timeline
 from stream_fusion.records.training.labels import Labels
 
@@ -18,11 +18,11 @@ _LEAST_PRIOR = 0.25
 _LEAST_FROM_LABELS = 0.75
 
 
-def chances_of_news(labels: Labels, times: Times) -> tuple[float, ...]:
+def chances_of_news(labels: Labels, timeline: Timeline) -> tuple[float, ...]:
     """For each way that a latest value comes; nothing if it is never news."""
-    if not times["is_stated"].any() or not labels.cells.is_real.any():
+    if np.isnan(timeline.times).all():
         return ()
-    timeline, cells = Timeline.of(labels.cells, times), labels.cells
+    cells = labels.cells
     priors = np.array([*_after_changes(timeline), *[_after_arrivals(timeline)] * 2])
     is_latest, ways, is_older = timeline.successions()
     # Only a latest value that the vote would not choose anyway shows what its lateness is worth.
@@ -52,14 +52,15 @@ def _after_changes(timeline: Timeline) -> tuple[float, float]:
     is_event = np.isfinite(first_change) & (first_change == timeline.first()) & (sources > SEVERAL)
     if (events := int(is_event.sum())) < _MIN_EVENTS:
         return 0, 0
-    timed = cells.voices[~np.isnan(timeline.times)].sum()
-    rate = min(cells.voices[timeline.is_change].sum() / timed, 0.99)
+    timed = timeline.voices[~np.isnan(timeline.times)].sum()
+    rate = min(timeline.voices[timeline.is_change].sum() / timed, 0.99)
     count = sources[is_event]
     alone = count * rate * (1 - rate) ** (count - 1) / (1 - (1 - rate) ** count)
     values = GroupIndex.by(cells.usual["identity"][is_event])
     # Twice its share, since the value that is left behind is not among the choices.
     coincidence = np.minimum(2 * (values.count()[values.of] - 1) / events, 1)
-    expected, followed = ((1 - alone) * coincidence).sum(), (cells.votes[is_event] > SEVERAL).sum()
+    expected = ((1 - alone) * coincidence).sum()
+    followed = (timeline.votes[is_event] > SEVERAL).sum()
     if followed - expected < _STANDARD_ERRORS * np.sqrt(expected + 1):
         return 0, 0
     excess = (followed - expected) / (events - expected)

@@ -9,16 +9,18 @@ from stream_fusion.config import Config
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Value
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.domains import ClaimReader, Domain
+from stream_fusion.records.news import Timeline
 from stream_fusion.records.training.dummies import with_dummies
 from stream_fusion.records.training.labels import Truth, label, true_values
 from stream_fusion.records.training.news import chances_of_news
 from stream_fusion.values.inference import infer_kind, infer_locale
 from stream_fusion.values.kinds import KINDS
 from stream_fusion.values.meaning import Kind
-from stream_fusion.values.parsed import ValueParser
+from stream_fusion.values.parsed import ValueParser, parse_uncached
 
 _SAMPLED_CLAIMS = 5_000
 _SAMPLED_PER_SOURCE = 300
+_COMPARED_CLAIMS = 20_000
 _MIN_PROOFS_OF_SOURCE = 3
 
 
@@ -33,11 +35,11 @@ def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
         claimed = reader.parse(name, column.values)
         misfits = claimed["identity"][claimed["is_misfit"]]
         domains[name] = with_dummies(
-            reader.domain(name), batch, lenient.cells(batch, name), misfits, true
+            reader.domain(name), batch, name, lenient.cells(batch, name), misfits, true
         )
     if batch.updated["is_stated"].any():
         for name, labels in label(batch, truth, ClaimReader(domains, config, parser)).items():
-            news = chances_of_news(labels, batch.times_of(name))
+            news = chances_of_news(labels, Timeline.of(labels.cells, batch, name))
             domains[name] = replace(domains[name], news=news)
     return ClaimReader(domains, config, parser)
 
@@ -53,7 +55,30 @@ def _kinds(batch: Batch, column: Column, configured: str | None) -> Domain:
         for source, values in by_source.items()
         if source != NO_CLAIM
     }
+    if kind.name == "number":
+        own |= _marks_by_agreement(batch, column, kind)
     return Domain(kind, {source: own[source] for source in sorted(own) if own[source] != kind})
+
+
+def _marks_by_agreement(batch: Batch, column: Column, kind: Kind) -> dict[str, Kind]:
+    """A source's `55.986` proves no decimal mark by itself, but does beside another's `55986`."""
+    rows = np.flatnonzero(column.codes != NO_CLAIM)[:_COMPARED_CLAIMS]
+    sample, clusters = column.of_rows(rows), cluster_of_rows(batch)[rows]
+    kinds = replace(kind, decimal_mark="."), replace(kind, decimal_mark=",")
+    claims = [
+        parse_uncached(sample.values, each)["canonical"][sample.codes] + clusters for each in kinds
+    ]
+    is_open, sources = claims[0] != claims[1], batch.sources.codes[rows]
+    counted = is_open & (sources != NO_CLAIM)
+    point, comma = (
+        np.bincount(sources[counted & np.isin(own, own[~is_open])], None, len(batch.sources.values))
+        for own in claims
+    )
+    is_proven = np.maximum(point, comma) >= _MIN_PROOFS_OF_SOURCE + 20 * np.minimum(point, comma)
+    return {
+        batch.sources.values[source]: kinds[bool(comma[source] > point[source])]
+        for source in np.flatnonzero(is_proven).tolist()
+    }
 
 
 def _sampled_cells(batch: Batch, column: Column) -> list[list[Value]]:
