@@ -82,6 +82,9 @@ def temperature(candidates: Candidates) -> Floats:
 
 def _softening(candidates: Candidates) -> Floats:
     """Kish's design effect for correlated votes, and MacKay's factor for unsure weights."""
+    if candidates.context.batch_sources.discounts_repeats:
+        # That allows for correlation already, and all votes have the same weight.
+        return np.ones(candidates.all_cells.clusters.size)
     design_effect = 1 + _CORRELATION * np.maximum(candidates.voices_in_cell - 1, 0)
     return np.sqrt(design_effect**2 + np.pi / 8 * candidates.variance_in_cell)
 

@@ -128,7 +128,7 @@ class Support:
 
     def from_general(self, votes: Floats, voices: Floats) -> Floats:
         """What a value adds to a general one counts once an independent source seconds it."""
-        contains, implies = self._general
+        contains, implies = self.general_pairs
         if not (contains.any() or implies.any()):
             return np.zeros(len(votes))
         seconded = np.clip(voices - 1, 0, 1)[self.pairs.candidates.of]
@@ -150,7 +150,8 @@ class Support:
         return likeness
 
     @cached_property
-    def _general(self) -> tuple[Flags, Flags]:
+    def general_pairs(self) -> tuple[Flags, Flags]:
+        """The backer is a part of the candidate; it is a general value that stands for it."""
         pairs = self.pairs
         if not len(self.hierarchy.general.keys):
             return pairs.contains, np.zeros(len(pairs.backers), bool)

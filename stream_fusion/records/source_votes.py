@@ -29,7 +29,7 @@ class SourceIndex:
         )
         order = np.lexsort((alphabetical, copier_groups))
         return BatchSources(
-            np.argsort(order)[sources.codes], places[order], copier_groups[order], unknown > 0
+            np.argsort(order)[sources.codes], places[order], copier_groups[order], unknown == 0
         )
 
 
@@ -40,7 +40,7 @@ class BatchSources:
     source_of_row: Indices
     places: Indices  # Per source: its place in the index, or one past the last.
     copier_groups: Indices
-    any_is_known: bool  # Training saw sources.
+    discounts_repeats: bool  # Training saw no sources, so any record may be a copy.
 
     @cached_property
     def place_of_row(self) -> Indices:
@@ -64,8 +64,8 @@ class SourceVotes:
         keys, volume = statements.common(keys), statements.sum(cells.voices)
         candidates, seats = keys >> bits, keys & ((1 << bits) - 1)
         copier_groups = GroupIndex.runs(candidates, batch_sources.copier_groups[seats])
-        if not batch_sources.any_is_known:
-            # Nothing then tells copies from independent records, so each adds less than the last.
+        if batch_sources.discounts_repeats:
+            # Nothing tells copies from independent records, so each adds less than the last.
             volume = np.where(volume > 1, np.sqrt(volume), volume)
         independent = volume * (copier_groups.count() ** -_COPY_DISCOUNT)[copier_groups.of]
         owners = GroupIndex(candidates, cells.candidates.size)

@@ -113,6 +113,7 @@ SPELLING_FEATURES = Registry(
     Feature("formats", "formats", "formats", spelling.formats),
     Feature("sources", "sources", "sources", spelling.sources, "3.3"),
     Feature("system_of_record", "system of record", "sources", spelling.system_of_record, prior=5),
+    Feature("completeness", "completeness of its records", "the record", spelling.completeness),
     Feature("record_formats", "record formats", "formats", spelling.record_formats),
 )
 # fmt: on

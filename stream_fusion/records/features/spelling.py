@@ -39,6 +39,11 @@ def system_of_record(candidates: Candidates) -> Floats:
     return cells.spellings.max(candidates.context.is_authority[cells.rows])
 
 
+def completeness(candidates: Candidates) -> Floats:
+    cells = candidates.all_cells
+    return cells.spellings.max(candidates.context.completeness[cells.rows])
+
+
 def record_formats(candidates: Candidates) -> SparseFeatures:
     context = candidates.context
     return _of_records(candidates, context.layouts, context.statistics.layouts.width)

@@ -27,7 +27,7 @@ _TIE_BREAK = 1e-4  # Agreement settles what a rule leaves open.
 _RANKED_SOURCES = 5
 _LEAST_GAIN = 0.05  # Of the disputes. A rule's confidence is coarse, so a slight lead does not pay.
 # Standard errors by which a challenger must lead. Of the many rules, one may well be lucky.
-_DOUBT_OF_MODEL = 0.5
+_DOUBT_OVERALL, _DOUBT_OF_AGREEMENT, _DOUBT_OF_MODEL = 1.0, 1.5, 0.5
 _DOUBT_OF_RULES = 1.7
 
 
@@ -39,10 +39,10 @@ class Contender:
 
 
 def choose_winners(stagewise: Stagewise, learned_scores: list[Floats]) -> list[Contender]:
-    """By attribute. The stages must lead the agreement, there or over all attributes."""
+    """By attribute. The stages stand unless the agreement leads, there or over all attributes."""
     contests = [_Contest(stagewise, place, own) for place, own in enumerate(learned_scores)]
     gains = np.concatenate([own.hits(own.learned) - own.hits(own.agreement) for own in contests])
-    return [own.winner(_standard_errors(gains) > _DOUBT_OF_MODEL) for own in contests]
+    return [own.winner(_standard_errors(gains) > -_DOUBT_OVERALL) for own in contests]
 
 
 def _standard_errors(gains: Floats) -> float:
@@ -67,10 +67,10 @@ class _Contest:
         winners = is_highest(self._rivals, contender.scores.round(9))
         return self._rivals.sum(self._rivals.share(winners) * self._is_right)
 
-    def winner(self, model_leads_overall: bool) -> Contender:
+    def winner(self, model_stands: bool) -> Contender:
         if not self._is_right.any():
             return self.agreement
-        needed = -_DOUBT_OF_MODEL if model_leads_overall else _DOUBT_OF_MODEL
+        needed = -_DOUBT_OF_AGREEMENT if model_stands else _DOUBT_OF_MODEL
         best = self.learned if self._lead(self.learned, self.agreement) > needed else self.agreement
         rules = [
             *_rules(self._stagewise, self._place),

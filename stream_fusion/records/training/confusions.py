@@ -25,7 +25,7 @@ def few_values(cells: Cells, votes: SourceVotes) -> Vocabulary | None:
     common = np.argsort(-counts, kind="stable")[:MAX_VALUES]
     common = np.sort(common[counts[common] >= _MIN_CELLS_PER_VALUE])
     is_few = len(common) > 1 and counts[common].sum() >= _SHARE_OF_CLAIMS * counts.sum()
-    is_told = is_decisive(cells, votes).sum() >= MIN_DECISIVE_CELLS
+    is_told = is_decisive(cells, votes).sum() >= MIN_DECISIVE_CELLS and np.ptp(votes.places) > 0
     return Vocabulary(values[common]) if is_few and is_told else None
 
 

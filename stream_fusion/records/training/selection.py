@@ -13,13 +13,17 @@ from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
 from stream_fusion.records.training.training_set import MAX_AUGMENTATION
 
 MAX_STAGES = 15
+_TIGHT = Regularization(strength=30, own_scale=0.5, narrow_scale=0.5)
+_CAUTIOUS = Hyperparameters(_TIGHT, starts_from_agreement=True, agreement_cells=50)
+# Without sources, agreement is little more than the vote, which the features hold anyway.
+_CAUTIOUS_WITHOUT_SOURCES = Hyperparameters(_TIGHT, agreement_cells=25)
 _SEMI_SUPERVISED = Hyperparameters(Regularization(strength=1), weak_labels=0.2)
 _FEW_FEATURES_DECIDE = Hyperparameters(Regularization(strength=3, slack_from=0.15))
 _VALUES_ARE_PREFERRED = Hyperparameters(Regularization(strength=10, slack_from=0.2, value_scale=10))
-_MANY_CELLS = 250
-_CAUTION, _ENOUGH_CELLS = 40, 100
+# A bolder start must lead by so many standard errors, with so many labelled disputes.
+_CELLS, _DOUBTS = (50, 200), (2.5, 1.0)
 _AUGMENTATIONS = (0.1, MAX_AUGMENTATION)
-_SHARPNESSES = (0.25, 0.5, 1, 2)
+_SHARPNESSES = (0.25, 0.5, 1, 2, 4)
 _LEAST_GAIN = 0.001  # For each disputed cell: a stage has to be worth its time in every `fuse`.
 
 
@@ -30,28 +34,21 @@ class Trial:
     errors: Floats  # Per cluster.
 
 
-def _cautious(cells: float) -> Hyperparameters:
-    """Stays near what agreement taught, and the nearer the fewer disputed cells have labels."""
-    regularization = Regularization(strength=_CAUTION * max(_ENOUGH_CELLS / (cells + 1), 1) ** 2)
-    return Hyperparameters(regularization, starts_from_agreement=True, weak_labels=0.2)
-
-
 class Selection:
     def __init__(self, stagewise: Stagewise) -> None:
         self._stagewise = stagewise
         self._targets = stagewise.training_set.targets(stagewise.training_set.is_real)
 
     def choose(self, progress: Callable[[str], None]) -> Trial:
-        cells = float(self._targets.sum())
-        has_many, cautious = cells >= _MANY_CELLS, _cautious(cells)
-        start = _SEMI_SUPERVISED if has_many else cautious
-        if self._stagewise.training_set.context.statistics.authorities:
-            start = _FEW_FEATURES_DECIDE
-        best = self._try(start)
+        statistics = self._stagewise.training_set.context.statistics
+        cautious = _CAUTIOUS if statistics.source_index.places else _CAUTIOUS_WITHOUT_SOURCES
+        start, *challengers = cautious, _SEMI_SUPERVISED, _FEW_FEATURES_DECIDE
+        if statistics.authorities:
+            start, *challengers = _FEW_FEATURES_DECIDE, cautious
+        best, doubt = self._try(start), float(np.interp(self._targets.sum(), _CELLS, _DOUBTS))
         progress("Choosing how closely to follow the labels")
-        for challenger in (_FEW_FEATURES_DECIDE, _VALUES_ARE_PREFERRED, cautious):
-            if challenger != start:
-                best = self._climb(best, [self._try(challenger)], doubt=1.5 if has_many else 2.5)
+        for challenger in (*challengers, _VALUES_ARE_PREFERRED):
+            best = self._climb(best, [self._try(challenger)], doubt)
         progress("Choosing the amount of augmentation")
         for amount in _AUGMENTATIONS:
             augmented = replace(best.hyperparameters, augmentation=amount)
@@ -62,7 +59,7 @@ class Selection:
         trials = (
             self._trial(replace(hyperparameters, stages=n), stage.scores) for n, stage in deeper
         )
-        return self._climb(best, trials, doubt=1 if has_many else 2)
+        return self._climb(best, trials)
 
     def _climb(self, best: Trial, trials: Iterable[Trial], doubt: float = 1) -> Trial:
         """A gain must exceed `doubt` standard errors, so that a few labels cannot mislead."""

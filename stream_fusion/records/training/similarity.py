@@ -10,16 +10,13 @@ import numpy as np
 
 from stream_fusion.records.batch import Floats, Indices
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.features.linear import Counts, Vocabulary, mix
-from stream_fusion.records.group_index import GroupIndex
-from stream_fusion.records.similarity import WELL_SEEN, Hierarchy, Pairs, Similarity, distances
-from stream_fusion.records.source_votes import SourceVotes
+from stream_fusion.records.similarity import Pairs, Similarity, distances
+from stream_fusion.records.training.generality import USUAL_GENERALITY
 
 _SAMPLED_PAIRS = 50_000
 _PSEUDO_CELLS = 5  # In which rivals are taken to have had nothing in common.
 _LEAST_WEIGHT = 0.05
 _COMPARED_STRANGERS = 2000
-_GENERALITY = 0.55  # A specific value wins with a little under half its general form's votes.
 _OVERLAP = 1.5  # Times the rivals' mean overlap beyond chance.
 _MAX_OVERLAP, _MAX_NEARNESS = 0.95, 0.99  # An equal claim always counts for more.
 _MOSTLY = 0.95
@@ -29,17 +26,13 @@ _NEAR_MISS = 0.25  # The most for a near value, where values are exact.
 _EXCESS_OF_EQUALS = (1.5, 4.0)
 _KAPPA = (0.25, 0.5)
 _LEAST_ODDS_OF_EQUALS = 0.1  # To the closest unequal claims. Fewer are put down to rounding.
-# A general value has several rarer ones that are seconded, as a share of those it meets; and it
-# meets one in a good share of its cells.
-_MIN_SPECIFICS, _SECONDED_SHARE, _MEETING_SHARE = 3, 0.15, 0.4
-_MIN_SIGHTINGS = 10
 
 
-def learn_similarity(cells: Cells, votes: SourceVotes) -> Similarity:
+def learn_similarity(cells: Cells) -> Similarity:
     pairs = Pairs.of(cells)
     if not len(pairs.backers):
         return Similarity()
-    voices = votes.voices
+    voices = cells.votes  # Not discounted: that would hide how often a value is repeated exactly.
     # Each cell counts by its voices, not by their square.
     others = np.maximum(cells.clusters.sum(voices)[cells.clusters.of] - 1, 1)
     weights = (voices / others)[pairs.candidates.of] * voices[pairs.backers]
@@ -71,7 +64,7 @@ def _learn_overlap(pairs: Pairs, weights: Floats, strangers: Indices) -> Similar
     excess = weights @ (pairs.overlaps - chance) / (1 - chance)
     overlap = min(_OVERLAP * excess / (weights.sum() + 2 * _PSEUDO_CELLS), _MAX_OVERLAP)
     return Similarity(
-        overlap=_kept(overlap), chance_overlap=round(chance, 3), generality=_GENERALITY
+        overlap=_kept(overlap), chance_overlap=round(chance, 3), generality=USUAL_GENERALITY
     )
 
 
@@ -130,36 +123,6 @@ def _learn_nearness(
         return learned
     nearness = max((1 - best.exactness(equal, weights.sum())) * _MAX_NEARNESS, _NEAR_MISS * excess)
     return replace(learned, nearness=_kept(nearness), radius=radius, is_relative=best.is_relative)
-
-
-def learn_hierarchy(cells: Cells, votes: SourceVotes, frequencies: Counts) -> Hierarchy:
-    """A general value mostly meets rarer ones, which other sources second, as they do no typo."""
-    pairs, values = Pairs.of(cells), cells.usual["canonical"]
-    seen, own = frequencies.of(values), pairs.candidates.of
-    is_rarer = (2 * seen[own] <= seen[pairs.backers]) & (seen[pairs.backers] >= _MIN_SIGHTINGS)
-    is_rarer &= ~pairs.has_order & (pairs.overlaps == 0)
-    specific, general = own[is_rarer], pairs.backers[is_rarer]
-    _, link, together = np.unique(
-        mix(values[specific], values[general]), return_inverse=True, return_counts=True
-    )
-    is_faithful = 2 * together[link] > seen[specific]  # It comes with this value more than not.
-    specific, general = specific[is_faithful], general[is_faithful]
-    links = mix(values[specific], values[general])
-
-    by_value = GroupIndex.by(values[general])
-    is_seconded = votes.voices[specific] >= 2
-    _, distinct = np.unique(links[is_seconded], return_index=True)
-    specifics = np.bincount(by_value.of[is_seconded][distinct], minlength=by_value.size)
-    is_general = (
-        (specifics >= _MIN_SPECIFICS)
-        & (by_value.sum(is_seconded) >= _SECONDED_SHARE * by_value.count())
-        & (by_value.count() >= _MEETING_SHARE * by_value.common(seen[general]))
-    )
-    kept = is_general[by_value.of] & (seen[specific] >= WELL_SEEN)
-    return Hierarchy(
-        Vocabulary(by_value.common(values[general])[is_general]),
-        Vocabulary(np.unique(links[kept])),
-    )
 
 
 def _kept(weight: float) -> float:

@@ -32,6 +32,10 @@ class Regularization:
     # decisive feature takes over, where a plain quadratic penalty would spread the credit.
     slack_from: float = _NEVER
     value_scale: float = 1.0  # Loosens it for the weights of single values.
+    # These tighten it for an attribute's own part, and for features of one column. Many of those
+    # say nearly the same, so together they would move a score further than the others can.
+    own_scale: float = 1.0
+    narrow_scale: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -143,7 +147,12 @@ class Design:
         parameters = np.append(
             np.arange(len(used)), np.tile(np.arange(len(shared)) + len(used), len(attributes))
         )
-        scales = np.where(is_value, regularization.value_scale, self.scales)[weights % width]
+        scales = self.scales.copy()
+        scales[[own.start for own in self.columns.values() if own.stop - own.start == 1]] *= (
+            regularization.narrow_scale
+        )
+        scales = np.where(is_value, regularization.value_scale, scales)[weights % width]
+        scales[: len(used)] *= np.where(is_value[used % width], 1, regularization.own_scale)
         shape = self.matrix.shape[1], len(used) + len(shared)
         slack_from = np.where(
             is_value[np.append(used % width, shared)], _NEVER, regularization.slack_from

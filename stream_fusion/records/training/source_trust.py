@@ -4,7 +4,7 @@ Every cell with two voices counts, agreed or not, and in each all claims may be 
 only disputes would force a winner on each, and a small lead would feed on itself.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -178,7 +178,9 @@ class Agreement:
         return float(min(wrong_values, max(self._domains[name] - 1, 1)))
 
     def _located(self, copier_groups: Indices) -> BatchSources:
-        return SourceIndex(self.places, copier_groups).locate(self.sources)
+        """Every record counts here: discounting the usual value would pass for inaccuracy."""
+        located = SourceIndex(self.places, copier_groups).locate(self.sources)
+        return replace(located, discounts_repeats=False)
 
     def _votes(self, copier_groups: Indices) -> Votes:
         sources = self._located(copier_groups)

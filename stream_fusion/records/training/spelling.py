@@ -8,7 +8,7 @@ from stream_fusion.records.features.registry import SPELLING_FEATURES
 from stream_fusion.records.training.softmax import Design, Regularization
 from stream_fusion.records.training.training_set import TrainingSet
 
-_REGULARIZATION = Regularization(strength=1, slack_from=1)
+_REGULARIZATION = Regularization(strength=3, slack_from=1, own_scale=0.5)
 
 
 def fit_spelling(training_set: TrainingSet) -> dict[str, Weights]:

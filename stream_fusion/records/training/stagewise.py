@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -17,7 +18,7 @@ from stream_fusion.records.training.softmax import Design, Regularization
 from stream_fusion.records.training.spelling import fit_spelling
 from stream_fusion.records.training.training_set import FOLDS, TrainingSet
 
-_TEMPERING, _TEMPERING_LIMITS = Regularization(strength=8), (0.05, 3.0)
+_TEMPERING, _TEMPERING_LIMITS = Regularization(strength=40), (0.05, 3.0)
 # The priors that hold even where the labels are given a free hand.
 _ALWAYS_KEPT = {"system_of_record", "cluster_violations", "dataset_violations"}
 
@@ -26,6 +27,7 @@ _ALWAYS_KEPT = {"system_of_record", "cluster_violations", "dataset_violations"}
 class Hyperparameters:
     regularization: Regularization
     starts_from_agreement: bool = False
+    agreement_cells: float = 0.0  # The agreement's guesses count as so many labelled cells.
     weak_labels: float = 0.0  # The weight of all guessed labels, against 1 for the real ones.
     stages: int = 1
     augmentation: float = 0.0  # Augmented clusters for each labelled one.
@@ -91,12 +93,25 @@ class Stagewise:
         priors = self.agreement if chosen.starts_from_agreement else [kept] * len(self.static)
         design = self._design(self.first_features, chosen) if chosen.without else self.design
         beliefs = np.concatenate(self._first_guess)
+        labels = labels + chosen.agreement_cells * self._agreements_labels
         while True:
             targets, prior = labels + weak_weights * beliefs, design.pack(priors)
             scores = self._cross_fit(design, targets, prior, chosen.regularization)
             yield Stage(design, targets, prior, scores)
             beliefs = design.rivals.softmax(scores)
             design = self._design(self._with_dynamic(design.split(beliefs)), chosen)
+
+    @cached_property
+    def _agreements_labels(self) -> Floats:
+        """Its guesses for all real cells, with the weight of one label in all.
+
+        A penalty on the weights treats all moves alike. These labels oppose those that would
+        overturn many cells, which a few real labels cannot justify.
+        """
+        scores = [self.scores(place, own) for place, own in enumerate(self.agreement)]
+        guesses = self.design.rivals.softmax(np.concatenate(scores))
+        guesses *= self.training_set.is_real[self.clusters.of]
+        return np.asarray(guesses / max(guesses.sum(), 1))
 
     def _tempered(self, agreed: list[Floats], scales: list[Floats]) -> list[Weights]:
         """The agreement's weights, no surer than the labels bear out.

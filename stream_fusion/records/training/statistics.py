@@ -1,6 +1,7 @@
 """Takes stock of the training records: the model's `DatasetStatistics`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,8 +17,9 @@ from stream_fusion.records.source_votes import SourceIndex, SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics, DatasetStatistics
 from stream_fusion.records.training.authorities import find_authorities
 from stream_fusion.records.training.confusions import few_values, learn_confusions
+from stream_fusion.records.training.generality import learn_generality, learn_hierarchy
 from stream_fusion.records.training.labels import Labels
-from stream_fusion.records.training.similarity import learn_hierarchy, learn_similarity
+from stream_fusion.records.training.similarity import learn_similarity
 from stream_fusion.records.training.source_trust import Agreement, SourceTrust
 
 MAX_SOURCES = 20_000
@@ -63,6 +65,10 @@ def _from_agreement(
     for name, cells in real.items():
         votes, support = SourceVotes.of(cells, grouped), supports[name]
         similarity, confusions = support.similarity, Confusions.none()
+        hierarchy = learn_hierarchy(cells, votes, support.frequencies)
+        if similarity.generality:
+            generality = learn_generality(replace(support, hierarchy=hierarchy), votes)
+            similarity = replace(similarity, generality=generality)
         if values := few_values(cells, votes):
             # The confusions already say which values are alike.
             similarity = Similarity()
@@ -74,7 +80,7 @@ def _from_agreement(
             support.frequencies,
             _commonest(cells.contests.usual["canonical"]),
             similarity,
-            learn_hierarchy(cells, votes, support.frequencies),
+            hierarchy,
             confusions,
         )
     return trust, profiles
@@ -84,7 +90,7 @@ def _support(cells: Cells, votes: SourceVotes) -> Support:
     """Without a hierarchy, which needs to know the copiers: their typos look seconded."""
     none = Vocabulary(np.zeros(0, np.intp))
     frequencies = _counts(cells.usual["canonical"], otherwise=1)
-    similarity = Similarity() if few_values(cells, votes) else learn_similarity(cells, votes)
+    similarity = Similarity() if few_values(cells, votes) else learn_similarity(cells)
     return Support(Pairs.of(cells), similarity, Hierarchy(none, none), frequencies)
 
 

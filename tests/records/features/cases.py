@@ -518,6 +518,16 @@ def spelled_by_system_of_record(chance):
 
 
 @case(into=SPELLING_CASES, kind="number")
+def spelled_by_completeness(chance):
+    spellings, count = two_spellings(chance), chance.randint(2, 7)
+    rows = [
+        {"a": own} | dict.fromkeys(chance.sample("jklmnopqrs", filled), "x")
+        for own, filled in zip(spellings, (count + 1, count), strict=True)
+    ]
+    return rows, spellings[0]
+
+
+@case(into=SPELLING_CASES, kind="number")
 def spelled_by_record_formats(chance):
     spellings = two_spellings(chance)
-    return [{"a": spellings[0], "b": "x"}, {"a": spellings[1]}], spellings[0]
+    return [{"a": spellings[0], "b": "x"}, {"a": spellings[1], "c": "x"}], spellings[0]
