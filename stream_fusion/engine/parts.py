@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import reduce
 
 from stream_fusion.engine import keys, limits
 from stream_fusion.engine.accepted import merge_accepted
@@ -16,6 +17,7 @@ from stream_fusion.engine.fusion import Entity
 from stream_fusion.engine.latest import cell_of, live_overrides
 from stream_fusion.engine.order import settle
 from stream_fusion.engine.store import Rejection
+from stream_fusion.facts.schema import Schema
 from stream_fusion.json_codec import decoder, encode
 
 Part = RecordChange | OverrideChange | AcceptedChange
@@ -32,7 +34,7 @@ class Update:
         cluster_id: str,
         stored: Parts,
         changes: Sequence[EntityChange],
-        single_valued: Collection[str],
+        schema: Schema,
     ) -> None:
         self.changes = changes
         self.written: dict[bytes, Part | None] = {}
@@ -46,7 +48,7 @@ class Update:
         if len(_attributes(records + _records(changes))) > limits.ATTRIBUTES:
             self._uses = Counter(name for record in records for name in record.values)
         self._apply(changes)
-        self.entity = entity_of(cluster_id, list(self._parts.values()), single_valued)
+        self.entity = entity_of(cluster_id, list(self._parts.values()), schema)
         self.attributes = _attributes(self.entity.records)
 
     def _apply(self, changes: Sequence[EntityChange]) -> None:
@@ -95,9 +97,7 @@ class Update:
         for change in changes:
             held = cells[cell_of(change)]
             # Format 1 kept an override for each spelling of the attribute.
-            settled: list[OverrideChange] = []
-            for each in *held, change:
-                settled = settle(settled, each)
+            settled = reduce(settle, [*held, change], list[OverrideChange]())
             if len(settled) == len(held) and all(each in held for each in settled):
                 self.outdated += 1
                 continue
@@ -115,13 +115,13 @@ class Update:
             self._parts[key] = part
 
 
-def entity_of(cluster_id: str, parts: list[Part], single_valued: Collection[str]) -> Entity:
+def entity_of(cluster_id: str, parts: list[Part], schema: Schema) -> Entity:
     records = _records(parts)
     if len(records) == len(parts):
         return Entity(cluster_id, records)
     overrides = live_overrides(part for part in parts if isinstance(part, OverrideChange))
     accepted = [part.facts for part in parts if isinstance(part, AcceptedChange)]
-    return Entity(cluster_id, records, overrides, merge_accepted(accepted, single_valued))
+    return Entity(cluster_id, records, overrides, merge_accepted(accepted, schema))
 
 
 def by_risk(

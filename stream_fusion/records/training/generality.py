@@ -7,10 +7,10 @@ Independent sources often second the first kind, and seldom the second.
 import numpy as np
 from scipy.special import logit, softmax
 
+from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.linear import Counts, Vocabulary, is_highest, mix
-from stream_fusion.records.group_index import GroupIndex
 from stream_fusion.records.similarity import WELL_SEEN, Hierarchy, Pairs, Support
 from stream_fusion.records.source_votes import SourceVotes
 
