@@ -7,12 +7,7 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from stream_fusion.facts.maximization import (
-    COVER_STEPS,
-    Solution,
-    maximize_consensus,
-    within_subjects,
-)
+from stream_fusion.facts.maximization import Solution, maximize_consensus, within_subjects
 from stream_fusion.facts.table import MIDDLE, FactTable, ranks_of_bins
 from stream_fusion.facts.tally import (
     CLASSIFIERS,
@@ -56,9 +51,7 @@ class Consensus:
         quorum = _quorum(shared, tally.facts)
         quorums: dict[int, float] = {}
         for block in solution.coverage:
-            halves = zip(
-                block.relations, (block.steps @ weights / COVER_STEPS / 2).tolist(), strict=True
-            )
+            halves = zip(block.relations, (block.is_regular @ weights / 2).tolist(), strict=True)
             quorums |= {relation: half for relation, half in halves if half < quorum}
         reliability, average = _reliability(pairs, anchors, solution)
         size = np.sqrt(shared.diagonal() + PRIOR_FACTS)
@@ -95,10 +88,12 @@ class Consensus:
         quorum = np.array(
             [self.quorums.get(relation_hash(key.relation), self.quorum) for key in table.keys]
         )
+        scores = within_subjects(table, support / quorum)
+        # A meta-classifier's yes weighs several votes, and is no news of a fact's neighbours.
         if classified is not None:
             for said_yes, weight in zip(classified.T, self.classifier_weights, strict=True):
-                support += weight * said_yes
-        return within_subjects(table, support / quorum)
+                scores += weight * said_yes / quorum
+        return scores
 
     def independent_votes(self, table: FactTable) -> Floats:
         """The votes, counting extractors that always agree as one."""

@@ -31,9 +31,8 @@ ALPHA = 1.0  # An anchor's group is held to its answer by the weight of all fact
 OWN_ANSWER = 0.15  # An extractor's, by this share of its members' weight.
 BETA = 1.0  # A label weighs as much as all of its fact's groups.
 
-_FULL_COVER = 0.1  # Of the subjects that the relation's busiest extractor reports it for.
+_STRAYS = 0.02  # A share of the subjects that a relation's busiest extractor reports it for.
 _OPEN_SHARE, _PRIOR_ANSWERS, _PRESUMED_SUBJECTS = 0.15, 50, 2
-COVER_STEPS = 4
 
 LOCAL_WEIGHT = 0.08  # Of each clustering within a subject, against a fact's other groups.
 _PASSAGE = 200  # Characters: a sentence or two.
@@ -46,7 +45,7 @@ class Coverage:
 
     relations: list[int]  # Their hashes.
     takes_part: Flags
-    steps: Numbers  # How fully, up to `COVER_STEPS`.
+    is_regular: Flags  # With more than a few strays. Only then does the quorum count on it.
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,7 @@ def maximize_consensus(tally: Tally, anchors: Sequence[int]) -> Solution:
 
 
 def _coverage(tally: Tally) -> Iterator[Coverage]:
-    """An extractor covers the relations that it reports, and a few strays count for little.
+    """An extractor covers the relations that it reports.
 
     One that keeps finding new relations, as open extraction does, might have found any rare one.
     The share of its answers that are a relation's only one shows that (Good and Turing).
@@ -105,8 +104,8 @@ def _coverage(tally: Tally) -> Iterator[Coverage]:
     presumed = _PRESUMED_SUBJECTS * (once > _OPEN_SHARE * (answers + _PRIOR_ANSWERS))
     for relations in blocks:
         subjects = tally.subjects(relations)
-        shares = (subjects + presumed) / (_FULL_COVER * subjects.max(axis=1, keepdims=True))
-        yield Coverage(relations, shares > 0, (shares.clip(max=1) * COVER_STEPS).astype(np.uint8))
+        most, reported = subjects.max(axis=1, keepdims=True), subjects + presumed
+        yield Coverage(relations, reported > 0, reported >= _STRAYS * most)
 
 
 def _damped(counts: Counts) -> Floats:

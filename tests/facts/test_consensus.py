@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from stream_fusion.facts.evaluation import calibration_error
+from stream_fusion.facts.table import FactTable
 from tests.facts.claims import accepted, f1, fuser_of, generated, label, said, training, triple
 
 
@@ -115,6 +116,14 @@ def test_with_labels_it_follows_the_meta_classifiers_and_finds_what_they_miss():
     assert f1(taught, labels) > f1(untaught, labels)
     trial = training().trials["consensus"]
     assert trial.quality.f1 > trial.without_consensus.f1
+
+
+def test_a_meta_classifiers_yes_does_not_spread_to_alike_facts():
+    fuser, claims = fuser_of("consensus"), by("e1 e2 e3", "Elm") + by("e4", "Elm Road")
+    consensus, table = fuser.solve(fuser.tally(*generated(20))), FactTable(claims, [], fuser.schema)
+    first = np.array([[True] * 6, [False] * 6])
+    gains = consensus.scores(table, first) - consensus.scores(table, None)
+    assert gains[0] > 1 and gains[1] == 0
 
 
 @pytest.mark.parametrize("method", ["no model", "classifier"])
