@@ -38,7 +38,7 @@ def train_facts(
     counted = f"{result.true:,} true and {result.false:,} false labelled facts"
     if learnt := result.model.learnt:
         lines = (_line(method, trial) for method, trial in result.trials.items())
-        reason = "as the config says" if settings.facts.method else "which did best"
+        reason = "as the config says" if settings.facts.method else "whose Brier score is lower"
         report = "\n".join(
             [
                 f"Learnt from {counted}. On held-out subjects:",
@@ -57,6 +57,7 @@ def train_facts(
 def _line(method: str, trial: "Trial") -> str:
     quality, without = trial.quality, trial.without_consensus
     return (
-        f"  {method + ':':<11} precision {quality.precision:.3f}, recall {quality.recall:.3f}, "
-        f"F1 {quality.f1:.3f}. Consensus Maximization added {quality.f1 - without.f1:+.3f}."
+        f"  {method + ':':<11} Brier score {trial.brier_score:.4f}, "
+        f"precision {quality.precision:.3f}, recall {quality.recall:.3f}, F1 {quality.f1:.3f}.\n"
+        f"  {'':<11} Consensus Maximization added {quality.f1 - without.f1:+.3f} to its F1."
     )

@@ -64,6 +64,7 @@ class Quality:
 class Trial:
     """A method on held-out subjects."""
 
+    brier_score: float  # It picks the winner: on few labels, F1 often picks the worse one.
     quality: Quality
     # For `consensus`, that is the meta-classifiers' own majority.
     without_consensus: Quality
@@ -165,8 +166,9 @@ def _learn(
     calibrations, trials = {}, {}
     for method, (own, without) in margins.items():
         calibrations[method], quality = _calibrate(table, own)
-        trials[method] = Trial(quality, _calibrate(table, without)[1])
-    winner = max(trials, key=lambda method: trials[method].quality.f1)
+        errors = (calibrations[method].probability(own) - true)[known]
+        trials[method] = Trial(float(np.mean(errors**2)), quality, _calibrate(table, without)[1])
+    winner = min(trials, key=lambda method: trials[method].brier_score)
     classifier = fit_classifier(features, known, true)
     return Learnt(winner, calibrations, stack, fit_wording(words, known, true), classifier), trials
 

@@ -35,8 +35,10 @@ def test_train_fuse_and_evaluate(tmp_path, capsys):
     assert run(f"train-facts {given} --single-valued single.txt --out model") == 0
     report = capsys.readouterr().err
     for method in "consensus", "classifier":
-        assert re.search(rf"{method}: +precision 0.9.* Maximization added [-+]0\.\d{{3}}", report)
-    assert re.search("uses the method (consensus|classifier), which did best", report)
+        assert re.search(
+            rf"{method}: +Brier.* precision 0.9.*\n.* Maximization added [-+]0\.\d{{3}}", report
+        )
+    assert re.search("uses the method (consensus|classifier), whose Brier score is lower", report)
 
     assert run("fuse-facts a.jsonl b.jsonl --model model --out out.jsonl") == 0
     lines = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))
