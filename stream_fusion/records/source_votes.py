@@ -62,14 +62,14 @@ class SourceVotes:
         keys = cells.claims.of << bits | batch_sources.source_of_row[cells.rows]
         statements = GroupIndex.by(keys)
         keys, volume = statements.common(keys), statements.sum(cells.voices)
-        candidates, seats = keys >> bits, keys & ((1 << bits) - 1)
-        copier_groups = GroupIndex.runs(candidates, batch_sources.copier_groups[seats])
+        candidates, sources = keys >> bits, keys & ((1 << bits) - 1)
+        copier_groups = GroupIndex.runs(candidates, batch_sources.copier_groups[sources])
         if batch_sources.discounts_repeats:
             # Nothing tells copies from independent records, so each adds less than the last.
             volume = np.where(volume > 1, np.sqrt(volume), volume)
         independent = volume * (copier_groups.count() ** -_COPY_DISCOUNT)[copier_groups.of]
         owners = GroupIndex(candidates, cells.candidates.size)
-        return cls(owners, batch_sources.places[seats], volume, independent)
+        return cls(owners, batch_sources.places[sources], volume, independent)
 
     @cached_property
     def voices(self) -> Floats:

@@ -27,8 +27,10 @@ _TIE_BREAK = 1e-4  # Agreement settles what a rule leaves open.
 _RANKED_SOURCES = 5
 _LEAST_GAIN = 0.05  # Of the disputes. A rule's confidence is coarse, so a slight lead does not pay.
 # Standard errors by which a challenger must lead. Of the many rules, one may well be lucky.
-_DOUBT_OVERALL, _DOUBT_OF_AGREEMENT, _DOUBT_OF_MODEL = 1.0, 1.5, 0.5
-_DOUBT_OF_RULES = 1.7
+_DOUBT_OF_AGREEMENT, _DOUBT_OF_MODEL, _DOUBT_OF_RULES = 1.5, 0.5, 1.7
+# Stages that learned from few disputes must prove a gain. From many, they gain more often than
+# so few held-out answers can show.
+_DISPUTES, _LEADS_TO_STAND = (20, 80), (0.5, -1.0)
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,12 @@ class Contender:
 
 
 def choose_winners(stagewise: Stagewise, learned_scores: list[Floats]) -> list[Contender]:
-    """By attribute. The stages stand unless the agreement leads, there or over all attributes."""
+    """By attribute. If the stages stand over all attributes, the agreement has to unseat them."""
     contests = [_Contest(stagewise, place, own) for place, own in enumerate(learned_scores)]
     gains = np.concatenate([own.hits(own.learned) - own.hits(own.agreement) for own in contests])
-    return [own.winner(_standard_errors(gains) > -_DOUBT_OVERALL) for own in contests]
+    disputes = stagewise.training_set.targets(stagewise.training_set.is_real).sum()
+    model_stands = _standard_errors(gains) > np.interp(disputes, _DISPUTES, _LEADS_TO_STAND)
+    return [own.winner(bool(model_stands)) for own in contests]
 
 
 def _standard_errors(gains: Floats) -> float:

@@ -25,7 +25,7 @@ from stream_fusion.records.training.training_set import TrainingSet
 
 # Prior standard deviations, of the part that attributes share and of each one's own: for the
 # logarithm of the sharpness, then for the weights of the coverage.
-_SPREADS = np.array([0.35, 0.7, 0.9, 0.35, 1.5, 1.5, 0.4, 0.7])
+_SPREADS = np.array([0.5, 0.7, 0.4, 0.1, 0.8, 0.3, 0.3, 0.5])
 _ROUNDS = 2  # The coverage's features depend a little on the sharpness.
 _LEAST_GAIN = 2  # In log-likelihood, for the labels to overrule the usual tempering.
 _PSEUDO_CELLS = 200  # It takes so many labelled cells to say much of errors that are rare.

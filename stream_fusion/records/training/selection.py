@@ -22,6 +22,7 @@ _FEW_FEATURES_DECIDE = Hyperparameters(Regularization(strength=3, slack_from=0.1
 _VALUES_ARE_PREFERRED = Hyperparameters(Regularization(strength=10, slack_from=0.2, value_scale=10))
 # A bolder start must lead by so many standard errors, with so many labelled disputes.
 _CELLS, _DOUBTS = (50, 200), (2.5, 1.0)
+_DOUBT_OF_STAGES = 0.5  # Another stage is held as tightly as the first, so it risks little.
 _AUGMENTATIONS = (0.1, MAX_AUGMENTATION)
 _SHARPNESSES = (0.25, 0.5, 1, 2, 4)
 _LEAST_GAIN = 0.001  # For each disputed cell: a stage has to be worth its time in every `fuse`.
@@ -52,16 +53,16 @@ class Selection:
         progress("Choosing the amount of augmentation")
         for amount in _AUGMENTATIONS:
             augmented = replace(best.hyperparameters, augmentation=amount)
-            best = self._climb(best, [self._try(augmented)])
+            best = self._climb(best, [self._try(augmented)], doubt)
         progress("Choosing the number of stages")
         hyperparameters = best.hyperparameters
         deeper = islice(enumerate(self._stagewise.stages(hyperparameters), 1), 1, MAX_STAGES)
         trials = (
             self._trial(replace(hyperparameters, stages=n), stage.scores) for n, stage in deeper
         )
-        return self._climb(best, trials)
+        return self._climb(best, trials, _DOUBT_OF_STAGES)
 
-    def _climb(self, best: Trial, trials: Iterable[Trial], doubt: float = 1) -> Trial:
+    def _climb(self, best: Trial, trials: Iterable[Trial], doubt: float) -> Trial:
         """A gain must exceed `doubt` standard errors, so that a few labels cannot mislead."""
         for trial in trials:
             gains = best.errors - trial.errors

@@ -1,7 +1,7 @@
 """Stagewise training (the paper's section 4, algorithm 1): each stage sees the one before."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -120,7 +120,8 @@ class Stagewise:
         """
         means = np.array([own.mean() if len(own) else 1.0 for own in scales])
         softened = [{"score": scores * mean} for scores, mean in zip(agreed, means, strict=True)]
-        design = Design.of(softened, self.training_set.rivals)
+        # Unscaled, or a few unlucky labels could flatten scores that are close to begin with.
+        design = replace(Design.of(softened, self.training_set.rivals), scales=np.ones(1))
         targets = self.training_set.targets(self.training_set.is_real)
         factors = design.fit(targets, np.ones((len(means), 1)), _TEMPERING)[:, 0]
         return [

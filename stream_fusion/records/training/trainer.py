@@ -33,7 +33,7 @@ from stream_fusion.records.training.training_set import TrainingSet
 
 Progress = Callable[[str], None]  # Hears the name of each step as it starts.
 
-_MAX_SURVEYED_CLAIMS = 1_000_000
+_MAX_CLAIMS = 1_000_000
 _MAX_PAIRS = 4_000_000
 _LEAST_WEIGHT = 1e-7
 _NOVEL_SHARE = 0.02
@@ -142,7 +142,7 @@ def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> T
 
 
 def _usable(batch: Batch, truth: Truth) -> Batch:
-    """The attributes by name and as many clusters as are worth surveying, labelled ones first."""
+    """The attributes by name and as many clusters as the statistics need, labelled ones first."""
     if all((column.codes == NO_CLAIM).all() for column in batch.columns.values()):
         raise FusionError(
             "The records hold no value to learn from. "
@@ -150,7 +150,7 @@ def _usable(batch: Batch, truth: Truth) -> Batch:
         )
     clusters = np.concatenate(labelled_first(batch, truth))
     batch = replace(batch, columns=dict(sorted(batch.columns.items())))
-    return take(batch, within(batch, clusters, _MAX_SURVEYED_CLAIMS // len(batch.columns)))
+    return take(batch, within(batch, clusters, _MAX_CLAIMS // len(batch.columns)))
 
 
 def _affordable(labels: dict[str, Labels]) -> int:

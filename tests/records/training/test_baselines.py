@@ -1,10 +1,13 @@
 """Labels never hurt: agreement and simple rules compete with the learned stages."""
 
+from dataclasses import replace
+
 import pytest
 
 from stream_fusion.config import Config
 from stream_fusion.records.evaluation import evaluate
-from stream_fusion.records.training.trainer import train
+from stream_fusion.records.training.stagewise import Stagewise
+from stream_fusion.records.training.trainer import prepare, train
 from tests.records.batches import batch_from
 from tests.records.features.cases import Chance
 
@@ -58,3 +61,39 @@ def test_labels_do_no_harm_where_agreement_is_already_the_best_that_can_be(label
         for count in (0, labelled)
     )
     assert some.precision >= max(none.precision, none.vote_precision) - 0.01
+
+
+def noisy_words():
+    """Nothing but agreement tells who is right, and many features fit a few labels by chance."""
+    chance, rows, truth = Chance(2), [], {}
+    for cluster in map(str, range(400)):
+        true, *others = (chance.word(chance.randint(3, 20)) for _ in range(4))
+        truth[cluster] = {"a": true}
+        for source in chance.sample(range(12), 5):
+            said = true if chance.random() < 0.3 + source / 40 else chance.choice(others)
+            rows.append({"cluster_id": cluster, "source": f"s{source}", "a": said})
+    return batch_from(rows), truth
+
+
+def test_no_ten_labels_of_many_do_harm():
+    batch, truth = noisy_words()
+    samples = [dict(list(truth.items())[start : start + 10]) for start in range(0, 50, 10)]
+    none, *some = (
+        evaluate(train(batch, labels, Config())[0], batch, truth, Config())["a"].precision
+        for labels in ({}, *samples)
+    )
+    assert min(some) >= none - 0.015
+
+
+def test_the_agreements_guesses_keep_a_few_labels_from_overturning_many_cells():
+    batch, truth = noisy_words()
+    chosen = train(batch, first(truth, 20), Config())[1].hyperparameters
+    stagewise = Stagewise(prepare(batch, first(truth, 20), Config(), lambda step: None))
+    rivals, agreed = stagewise.design.rivals, stagewise.scores(0, stagewise.agreement[0])
+
+    def overturned(hyperparameters):
+        return (
+            rivals.best(stagewise.held_out_scores(hyperparameters)) != rivals.best(agreed)
+        ).sum()
+
+    assert overturned(chosen) < 0.8 * overturned(replace(chosen, agreement_cells=0))

@@ -59,6 +59,17 @@ def test_near_numbers_count_for_nothing_where_they_are_identifiers():
     assert winner(model, 500, 500, 199, 200, 201, 900) == 500
 
 
+def test_near_misses_only_settle_ties_where_the_true_number_is_repeated_exactly():
+    def amounts(chance):
+        true = chance.randint(1000, 900_000)
+        return [true + (chance.random() < 0.6) * chance.randint(-300, 300) for _ in range(8)]
+
+    model = model_of(amounts)
+    assert winner(model, 50_000, 50_000, 1990, 2000, 2010) == 50_000
+    for one, other in (2000, 50_000), (50_000, 2000):
+        assert winner(model, one, one, other, other, 2010) == 2000
+
+
 def test_sizes_are_near_by_their_ratio():
     def sizes(chance):
         true = 10 ** chance.uniform(2, 9)
@@ -93,6 +104,34 @@ def test_a_value_is_backed_by_its_shortened_forms_once_a_second_source_has_it():
     full, short = "Ada King and Bo Lund", "Ada King"
     assert winner(model, short, short, short, full, full) == full
     assert winner(model, short, short, full) == short
+
+
+def test_each_attribute_learns_whether_what_a_value_adds_is_true():
+    """Most sources cut the authors short. Few add to a title, and two of them only by chance."""
+    chance, rows = Chance(0), []
+    for cluster in map(str, range(200)):
+        first, second, title = chance.words(3)
+        for source in range(7):
+            authors = f"{first} {second}" if chance.random() < 0.45 else first
+            edition = " paperback" if chance.random() < 0.12 else ""
+            rows.append(
+                {"cluster_id": cluster, "source": f"s{source}", "a": authors, "b": title + edition}
+            )
+    model = train(batch_from(rows), {}, Config())[0]
+    said = ["ada"] * 4 + ["ada king"] * 3
+    rows = [{"source": f"s{n}", "a": own, "b": own} for n, own in enumerate(said)]
+    assert [ranked(rows, name, model)[0][0] for name in "ab"] == ["ada king", "ada"]
+
+
+def test_a_common_time_is_no_general_value():
+    def departures(chance):
+        usual = chance.choice(["06:00", "12:00", "18:00"])
+        other = (
+            f"2026-03-{chance.randint(10, 28)} {chance.randint(19, 23)}:{chance.randint(10, 59)}"
+        )
+        return [other if chance.random() < 0.4 else usual for _ in range(5)]
+
+    assert not len(model_of(departures).statistics.profiles["a"].hierarchy.general.keys)
 
 
 def test_a_town_is_backed_by_its_country():

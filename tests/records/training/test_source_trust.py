@@ -113,3 +113,32 @@ def test_an_attribute_without_labels_uses_the_trust_that_labels_showed_in_anothe
     model, report = train(batch, labels, Config())
     assert report.winners["b"] == "agreement"
     assert evaluate(model, batch, truth, Config())["b"].precision > 0.9
+
+
+def nameless(values, count):
+    """Records without a source. Seven in ten claims are right."""
+    chance, rows, truth = Random(0), [], {}
+    for cluster in map(str, range(300)):
+        true, *wrong = values(chance)
+        truth[cluster] = {"a": true}
+        said = [true if chance.random() < 0.7 else chance.choice(wrong) for _ in range(count)]
+        rows += [{"cluster_id": cluster, "a": own} for own in said]
+    return batch_from(rows), truth
+
+
+def breeds(chance):
+    pair = chance.choice([["pug", "boxer"], ["lab", "husky"]])
+    return chance.sample(pair, 2)
+
+
+def prices(chance):
+    true = chance.randint(100, 900)
+    return [true, *range(true + 3, true + 40)]
+
+
+@pytest.mark.parametrize(("values", "count"), [(breeds, 9), (prices, 50)])
+def test_records_without_sources_do_as_well_as_the_vote_and_know_it(values, count):
+    batch, truth = nameless(values, count)
+    result = outcomes(train(batch, {}, Config())[0], batch, truth)
+    assert result.precision >= result.vote_precision > 0.85
+    assert result.calibration_error < 0.2  # They might be copies, so it stays on the low side.
