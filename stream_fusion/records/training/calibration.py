@@ -26,9 +26,10 @@ from stream_fusion.records.training.training_set import TrainingSet
 # Prior standard deviations, of the part that attributes share and of each one's own: for the
 # logarithm of the sharpness, then for the weights of the coverage.
 _SPREADS = np.array([0.5, 0.7, 0.4, 0.1, 0.8, 0.3, 0.3, 0.5])
-_ROUNDS = 2  # The coverage's features depend a little on the sharpness.
+_ROUNDS = 3  # The ceiling and the coverage's features depend on the fit.
 _LEAST_GAIN = 2  # In log-likelihood, for the labels to overrule the usual tempering.
 _PSEUDO_CELLS = 200  # It takes so many labelled cells to say much of errors that are rare.
+_SURE = 0.95  # Of the ceiling.
 
 
 def calibrate(training_set: TrainingSet, held_out_scores: list[Floats]) -> list[Calibration]:
@@ -38,15 +39,17 @@ def calibrate(training_set: TrainingSet, held_out_scores: list[Floats]) -> list[
     return plain if plain_loss < usual_loss - _LEAST_GAIN else usual
 
 
-def ceilings(training_set: TrainingSet) -> list[float]:
-    """By attribute: the most that confidence can be. Labels lift it: they show the errors."""
-    counted = (labels.is_known & training_set.is_real for labels in training_set.labels.values())
-    cells, found = sum(map(np.count_nonzero, counted)), []
-    for name in training_set.labels:
-        guess = shared_error_rate(training_set.context.statistics.profiles[name])
-        unchecked = guess * _PSEUDO_CELLS / (_PSEUDO_CELLS + int(cells))
-        found.append(round(MAX_CONFIDENCE - unchecked, 4))
-    return found
+def ceilings(training_set: TrainingSet, sure_cells: int = 0) -> list[float]:
+    """By attribute: the most that confidence can be.
+
+    Only the labels of cells that seem sure lift it. No others show how often such a cell is wrong.
+    """
+    profiles = training_set.context.statistics.profiles
+    unchecked = _PSEUDO_CELLS / (_PSEUDO_CELLS + sure_cells)
+    return [
+        round(MAX_CONFIDENCE - unchecked * shared_error_rate(profiles[name]), 4)
+        for name in training_set.labels
+    ]
 
 
 def held_out_outcomes(
@@ -95,6 +98,10 @@ class _LabelledCells:
             now.ceiling,
         )
 
+    def count_sure(self, parameters: Floats) -> int:
+        winner = 1 / self.rivals.sum(np.exp(self.gaps * np.exp(parameters[0])))
+        return int(np.count_nonzero(winner * logistic(self.features @ parameters[1:]) > _SURE))
+
     def loss_and_slope(self, parameters: Floats) -> tuple[float, Floats]:
         gaps = self.gaps * np.exp(min(parameters[0], 20))
         winner = 1 / self.rivals.sum(np.exp(gaps))
@@ -122,10 +129,12 @@ def _calibrate(
     prior = np.array([[np.log(own.sharpness), *own.coverage] for own in calibrations])
     for _ in range(_ROUNDS):
         each = zip(training_set.candidates, scores, calibrations, strict=True)
-        fitted, loss = _fit([_LabelledCells.of(training_set, *own) for own in each], prior)
+        cells = [_LabelledCells.of(training_set, *own) for own in each]
+        fitted, loss = _fit(cells, prior)
+        lifted = ceilings(training_set, sum(map(_LabelledCells.count_sure, cells, fitted)))
         calibrations = [
-            replace(own, sharpness=float(f"{np.exp(first):.4g}"), coverage=tuple(coverage))
-            for own, (first, *coverage) in zip(calibrations, fitted.round(4).tolist(), strict=True)
+            Calibration(float(f"{np.exp(first):.4g}"), is_tempered, tuple(coverage), ceiling)
+            for (first, *coverage), ceiling in zip(fitted.round(4).tolist(), lifted, strict=True)
         ]
     return calibrations, loss
 

@@ -142,3 +142,16 @@ def test_records_without_sources_do_as_well_as_the_vote_and_know_it(values, coun
     result = outcomes(train(batch, {}, Config())[0], batch, truth)
     assert result.precision >= result.vote_precision > 0.85
     assert result.calibration_error < 0.2  # They might be copies, so it stays on the low side.
+
+
+def test_only_labels_of_sure_cells_lift_confidence_past_the_unlabelled_ceiling():
+    batch, truth = codes({"A": 0.7, "B": 0.7, "C": 0.7}, clusters=1000)
+    claimed = batch.columns["a"].codes.reshape(-1, 3)
+    doubtful = {
+        cluster: truth[cluster]
+        for cluster, own in zip(batch.cluster_ids, claimed, strict=True)
+        if len(set(own)) == 3
+    }
+    low, high = (train(batch, labels, Config())[0] for labels in (doubtful, truth))
+    unanimous = ranked(claims("a", A="x", B="x", C="x"), "a", high)[0][1]
+    assert low.by_attribute["a"].calibration.ceiling < 0.95 < unanimous
