@@ -28,20 +28,28 @@ def differences(history, expected):
 
 def fact_differences(history, verdicts):
     """The accepted facts on the topic, with their extractors and sources, against `fuse-facts`."""
+    lines = [line for line in verdicts if line["accepted"]]
+    # A fused record joins the lines of a fact that two-step queries reached.
+    joined = {_triple(v["subject"], v["relation"], v["object"]) for v in lines if "via" in v}
+
+    def cited(subject, relation, fact):
+        triple = _triple(subject, relation, fact["object"])
+        parts = [fact[name] for name in ("object", "extractors", "sources", "sources_total")]
+        return *triple, "" if triple in joined else json.dumps(parts)
+
     actual = {
-        _cited(key, relation, fact)
+        cited(key, relation, fact)
         for key, fused in dict(history).items()
         if fused
         for relation, listed in fused["facts"].items()
         for fact in listed
     }
-    wanted = {_cited(v["subject"], v["relation"], v) for v in verdicts if v["accepted"]}
+    wanted = {cited(line["subject"], line["relation"], line) for line in lines}
     return [f"{fact}: accepted by one only" for fact in sorted(actual ^ wanted)]
 
 
-def _cited(subject, relation, fact):
-    parts = [fact[name] for name in ("object", "extractors", "sources", "sources_total")]
-    return subject, " ".join(relation.casefold().split()), json.dumps(parts)
+def _triple(subject, *texts):
+    return subject, *(" ".join(text.casefold().split()) for text in texts)
 
 
 def same_facts(actual, wanted):
