@@ -15,8 +15,11 @@ from stream_fusion.records.training.training_set import MAX_AUGMENTATION
 MAX_STAGES = 15
 _TIGHT = Regularization(strength=30, own_scale=0.5, narrow_scale=0.5)
 _CAUTIOUS = Hyperparameters(_TIGHT, starts_from_agreement=True, agreement_cells=50)
-# Without sources, agreement is little more than the vote, which the features hold anyway.
-_CAUTIOUS_WITHOUT_SOURCES = Hyperparameters(_TIGHT, agreement_cells=25)
+# Without sources, agreement is little more than the vote, which the features hold anyway. Only
+# its other values tell how good a record is, and the second stage knows which of them are right.
+_CAUTIOUS_WITHOUT_SOURCES = Hyperparameters(
+    replace(_TIGHT, strength=60), agreement_cells=15, stages=2
+)
 _SEMI_SUPERVISED = Hyperparameters(Regularization(strength=1), weak_labels=0.2)
 _FEW_FEATURES_DECIDE = Hyperparameters(Regularization(strength=3, slack_from=0.15))
 _VALUES_ARE_PREFERRED = Hyperparameters(Regularization(strength=10, slack_from=0.2, value_scale=10))
@@ -56,7 +59,8 @@ class Selection:
             best = self._climb(best, [self._try(augmented)], doubt)
         progress("Choosing the number of stages")
         hyperparameters = best.hyperparameters
-        deeper = islice(enumerate(self._stagewise.stages(hyperparameters), 1), 1, MAX_STAGES)
+        stages = enumerate(self._stagewise.stages(hyperparameters), 1)
+        deeper = islice(stages, hyperparameters.stages, MAX_STAGES)
         trials = (
             self._trial(replace(hyperparameters, stages=n), stage.scores) for n, stage in deeper
         )
