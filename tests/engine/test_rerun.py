@@ -218,8 +218,7 @@ def test_a_long_sweep_gives_way_to_the_next_rerun():
         stream.worker.run()
     worker = stream.worker
     worker.rerun.start()
-    while not isinstance(worker.act(), Commit):
-        pass
+    assert any(isinstance(worker.act(), Commit) for _ in range(10))
     stream.send(*agreed("urgent"))
     worker.rerun.start()
     assert isinstance(worker.act(), Report)
