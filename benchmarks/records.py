@@ -39,7 +39,7 @@ def file(rig, options):
         for _ in range(3)
     ]
     ours, vote = map(min, zip(*runs, strict=True))
-    report("`fuse` on the file", f"{ours:.1f} s", f"{vote:.1f} s", ours / vote, "at most 3")
+    report("`fuse` on the file", f"{ours:.1f} s", f"{vote:.1f} s", ours / vote, "at most 2.5")
 
 
 def stream(rig, options):
