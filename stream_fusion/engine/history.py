@@ -1,5 +1,6 @@
 """When a record first gave each of its values, from the changes that pass by."""
 
+import math
 import re
 
 from msgspec.structs import replace
@@ -74,10 +75,14 @@ def _is_same(before: Value, value: Value) -> bool:
         return True
     if _is_blank(before):
         return False
+    old, new = interpret(_ANY_KIND, before), interpret(_ANY_KIND, value)
+    if is_same_value(old, new):
+        return True
     texts = as_text(before), as_text(value)
+    # As phones or postcodes, amounts that differ only in their decimal point would be one.
+    are_amounts = not (math.isnan(old.magnitude) or math.isnan(new.magnitude))
+    if are_amounts or max(map(len, texts)) > _LONGEST_RESPELLED:
+        return False
     has_words = all(_WORD.search(text) for text in texts)
     kinds = _KINDS_OF_WORDS if has_words else _KINDS_OF_DIGITS
-    return any(
-        is_same_value(interpret(kind, before), interpret(kind, value))
-        for kind in (_ANY_KIND, *(kinds if max(map(len, texts)) <= _LONGEST_RESPELLED else ()))
-    )
+    return any(is_same_value(interpret(kind, before), interpret(kind, value)) for kind in kinds)

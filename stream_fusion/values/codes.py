@@ -13,6 +13,7 @@ _DIGITS = re.compile(r"([0-9]+)(\.0)?")
 _VERSION = re.compile(
     r"(?:v|ver\.?|version)? ?([0-9]{1,9}(?:\.[0-9]{1,9}){0,4})(?:[-_. ]?([a-z][a-z0-9.]*))?(\+\S+)?"
 )
+_DOT_BESIDE_LETTER = re.compile(r"(?<!\d)\.|\.(?!\d)")
 _VERSION_BASE = 10_000
 
 
@@ -45,7 +46,7 @@ def read_version(text: str, kind: Kind) -> Meaning | None:
     padded = [*map(int, parts), 0, 0, 0][:4]
     magnitude = sum(part * _VERSION_BASE ** (2.0 - place) for place, part in enumerate(padded))
     return Meaning(
-        ".".join(parts) + (stage and f"-{stage.replace('.', '')}"),
+        ".".join(parts) + (stage and f"-{_DOT_BESIDE_LETTER.sub('', stage)}"),
         (found[3] or "",),
         tuple(".".join(parts[:length]) for length in range(1, len(parts) + 1)),
         magnitude - _earliness(stage),

@@ -52,6 +52,8 @@ def since(changes):
         (["Y", True, "yes"], (1, False)),
         (["02139", 2139, "02139-4307"], (1, False)),
         ([12, 120], (2, True)),
+        (["1234.56", "12345.6"], (2, True)),
+        ([12.345, 12345], (2, True)),
     ],
 )
 def test_a_value_dates_from_when_it_was_first_given_in_any_order(values, expected):

@@ -123,6 +123,7 @@ def test_spellings_pool_and_the_best_is_published(kind, spellings, first_is_best
         ("postcode", ["94107-1234", "94107-4321"]),
         ("postcode", ["100-0001", "100-0002", "100"]),
         ("version", ["1.10", "1.1", "1.1.1", "1.1-rc1"]),
+        ("version", ["1.1-rc1.1", "1.1-rc11"]),
         ("list", [["a", "b"], ["a"], ["a", "b", "c"], ["ab"]]),
         ("time", ["1990", "1990-08-05", "1990-09-05"]),
         ("time", ["2026-07-01T00:00:00Z", "2026-07-01T15:30:00Z"]),
