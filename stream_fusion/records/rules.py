@@ -108,10 +108,10 @@ def _places(claims: Claims) -> tuple[Floats, NDArray[np.bool_]]:
         [value is not None for value in values], bool
     )
     keys = order_keys(readings, cells.sum(readings["is_dated"] & counts)[cluster] > 0)
-    for place in np.flatnonzero(counts & np.isnan(keys)).tolist():
-        if readings["is_dated"][place]:
-            keys[place] = np.mean(possible_dates([values[place]]))
-        elif (text := as_text(values[place])).isdecimal():
+    if unordered := np.flatnonzero(counts & np.isnan(keys) & readings["is_dated"]).tolist():
+        keys[unordered] = possible_dates([values[place] for place in unordered]).mean(axis=0)
+    for place in np.flatnonzero(counts & np.isnan(keys) & ~readings["is_dated"]).tolist():
+        if (text := as_text(values[place])).isdecimal():
             keys[place] = float(text)
     has_key = counts & ~np.isnan(keys)
     is_by_text = cells.sum(has_key)[cluster] == 0

@@ -31,8 +31,8 @@ class Pipeline:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._rounds = Rounds(context)
-        self.topic_ids = TopicIds(context.connection, context.settings.name)
-        self._intake = Intake(context, self.topic_ids.of)
+        self._topic_ids = TopicIds(context.connection, context.settings.name)
+        self._intake = Intake(context, self._topic_ids.of)
         self._locations: dict[TopicPartition, LocationTask] = {}
         self._entities: dict[TopicPartition, EntityTask] = {}
         self._fusion = FusionLoop(context, self._rounds, {})
@@ -56,7 +56,7 @@ class Pipeline:
         self, fetched: Collection[TopicPartition], assigned: Collection[TopicPartition]
     ) -> set[TopicPartition] | None:
         """The input partitions to read from their start. None if they were taken away first."""
-        ids, inputs = self.topic_ids, {tp for tp in assigned if tp.topic in self._intake.decoders}
+        ids, inputs = self._topic_ids, {tp for tp in assigned if tp.topic in self._intake.decoders}
         is_needed = not inputs.isdisjoint(fetched) or not inputs <= ids.of.keys()
         if self._context.settings.embedded_broker or not inputs or not (is_needed or ids.is_due()):
             return set()
@@ -103,13 +103,13 @@ class Pipeline:
     def processed(self) -> dict[TopicPartition, OffsetAndMetadata]:
         """Per partition, the offset before which all is safe in Kafka, and its topic's id."""
         return {
-            tp: OffsetAndMetadata(offset, str(self.topic_ids.of.get(tp, "")))
+            tp: OffsetAndMetadata(offset, str(self._topic_ids.of.get(tp, "")))
             for tp, offset in (self._processed | self._fusion.processed).items()
         }
 
     def forget_positions(self) -> None:
         self._processed, self._fusion.processed = {}, {}
-        self.topic_ids.of.clear()
+        self._topic_ids.of.clear()
 
     def held(self) -> Mapping[TopicPartition, Messages]:
         """The messages that wait for fusion."""

@@ -24,7 +24,7 @@ from stream_fusion.values.proper_names import read_company, read_people, read_pr
 _LONGEST_PARSED = 80  # Longer text is no number, time or code.
 _LONGEST_NAME = 2048  # Nor is this a name or an address.
 _DIGIT = re.compile(r"\d")
-_LINK = re.compile(r"://[^/\s]*[.:]|://\S*/\S*\.")
+_LINK = re.compile(r"://[^/\s]*[.:]|://[^/\s]*+/\S*\.")
 _YES = "true t yes y 1 1.0 on ja j oui si s sim vrai wahr verdadero vero tak ano igen kylla evet "
 _NO = "false f no n 0 0.0 off nein nee nej nei non nao faux falsch falso nie ne nem ei hayir "
 _YES, _NO = _YES + "да はい 是", _NO + "нет いいえ 否"
