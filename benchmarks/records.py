@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from benchmarks.latency import latencies, percentiles, traced_config
 from benchmarks.rig import items_of, report
 from stream_fusion.config import Config
-from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.partition import EntityPartition
 from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.record_files import read_records
 from stream_fusion.formats.record_model import load_record_model
+from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.library.inputs import source_of
 from stream_fusion.samples.records import generate_records
 from stream_fusion.service.rocks import RocksStore

@@ -7,8 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stream_fusion.engine.fused import Evidence, FusedRecord
     from stream_fusion.errors import FusionError
+    from stream_fusion.fusion.fused import Evidence, FusedRecord
     from stream_fusion.library.fusing import fuse, load_model
     from stream_fusion.library.training import save_model, train
     from stream_fusion.records.model import RecordModel
@@ -25,8 +25,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Evidence": "engine.fused",
-    "FusedRecord": "engine.fused",
+    "Evidence": "fusion.fused",
+    "FusedRecord": "fusion.fused",
     "FusionError": "errors",
     "RecordModel": "records.model",
     "fuse": "library.fusing",

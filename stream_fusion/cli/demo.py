@@ -14,12 +14,12 @@ from rich.console import Console
 from stream_fusion.cli.broker import with_settings
 from stream_fusion.cli.demo_view import conflict_table, facts_table
 from stream_fusion.config import Config, FactConfig
-from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.fact_files import read_claims, read_facts
 from stream_fusion.formats.fact_model import save_fact_model
 from stream_fusion.formats.record_files import read_records
 from stream_fusion.formats.record_model import save_record_model
+from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.library.fusing import fuse
 from stream_fusion.library.inputs import source_of
 from stream_fusion.records.model import RecordModel

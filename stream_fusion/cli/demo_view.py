@@ -6,7 +6,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from stream_fusion.engine.fused import FusedRecord
+from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.samples.records import Row
 from stream_fusion.values.folding import caseless
 

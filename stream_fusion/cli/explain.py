@@ -9,14 +9,14 @@ from rich.console import Console
 from stream_fusion.cli import options
 from stream_fusion.cli.broker import with_settings
 from stream_fusion.cli.explanation_view import render
-from stream_fusion.engine import explanation
-from stream_fusion.engine.batching import batch_of
-from stream_fusion.engine.explanation import Explanation
-from stream_fusion.engine.fusion import Fuser
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.json_items import load_json
+from stream_fusion.fusion import explanation
+from stream_fusion.fusion.batching import batch_of
+from stream_fusion.fusion.explanation import Explanation
+from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.service.clients import read_entity, read_topic
 from stream_fusion.service.settings import BrokerSettings

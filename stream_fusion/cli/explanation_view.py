@@ -8,10 +8,10 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from stream_fusion.engine.explanation import Candidate, Explanation, Witness, deciding_signals
-from stream_fusion.engine.fused import AcceptedFacts, Evidence
 from stream_fusion.formats.fact_sheet import cited
 from stream_fusion.formats.times import format_time
+from stream_fusion.fusion.explanation import Candidate, Explanation, Witness, deciding_signals
+from stream_fusion.fusion.fused import AcceptedFacts, Evidence
 from stream_fusion.records.batch import Value
 from stream_fusion.records.text import as_text
 

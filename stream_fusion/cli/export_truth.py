@@ -8,13 +8,13 @@ import typer
 from stream_fusion.cli import options
 from stream_fusion.cli.broker import with_settings
 from stream_fusion.config import Config
-from stream_fusion.engine.changes import OverrideChange
-from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.latest import live_overrides
-from stream_fusion.engine.overrides import is_applied
 from stream_fusion.formats.fused_files import is_csv, write_json_lines, write_values
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import Truth, read_batch, read_truth
+from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.records.names import KnownNames
 from stream_fusion.service.clients import read_overrides_topic
 from stream_fusion.service.settings import BrokerSettings

@@ -7,8 +7,6 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli.broker import with_settings
-from stream_fusion.engine.doubts import doubtful_facts, least_confident, verdicts_in
-from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.claims import Verdict
 from stream_fusion.formats.fact_files import read_facts
@@ -17,6 +15,8 @@ from stream_fusion.formats.fused_files import read_fused_file
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.review_sheet import write_sheet
 from stream_fusion.formats.verdict_files import holds_verdicts, read_verdicts
+from stream_fusion.fusion.doubts import doubtful_facts, least_confident, verdicts_in
+from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.service.clients import read_fused
 from stream_fusion.service.settings import BrokerSettings
 

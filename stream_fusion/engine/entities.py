@@ -9,15 +9,15 @@ import msgspec
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys, limits
-from stream_fusion.engine.accepted import without_citations
-from stream_fusion.engine.changes import EntityChange
-from stream_fusion.engine.fused import FusedRecord
-from stream_fusion.engine.fusion import Entity, Fuser
+from stream_fusion.engine.forwards import EntityChange
 from stream_fusion.engine.isolation import attempt, isolate, sift
 from stream_fusion.engine.parts import Parts, Update, by_risk, decode_part
 from stream_fusion.engine.store import Rejection, Step, Store
 from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.schema import Schema
+from stream_fusion.fusion.accepted import without_citations
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.fuser import Entity, Fuser
 from stream_fusion.json_codec import encode
 
 _ROWS_PER_CALL = 10_000

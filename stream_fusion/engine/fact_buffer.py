@@ -9,7 +9,6 @@ import msgspec
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys, limits
-from stream_fusion.engine.changes import ClaimChange, FactChange
 from stream_fusion.engine.fact_subject import (
     Subject,
     claim_key,
@@ -27,6 +26,7 @@ from stream_fusion.engine.latest import (
 )
 from stream_fusion.engine.store import Rejection, Step, Store, TallyRow
 from stream_fusion.facts.tally import TOTALS, Row, SubjectVotes, Tally
+from stream_fusion.fusion.changes import ClaimChange, FactChange
 from stream_fusion.json_codec import encode
 
 _NEARLY_FULL = 0.95

@@ -9,9 +9,7 @@ from unicodedata import normalize
 import msgspec
 
 from stream_fusion.engine import keys
-from stream_fusion.engine.accepted import differ, without_citations
-from stream_fusion.engine.changes import AcceptedChange, ClaimChange
-from stream_fusion.engine.fused import AcceptedFacts
+from stream_fusion.engine.forwards import AcceptedChange
 from stream_fusion.engine.latest import (
     StandingClaim,
     alter_claim,
@@ -23,6 +21,9 @@ from stream_fusion.engine.latest import (
 )
 from stream_fusion.engine.store import Rejection, Step, encode_stored
 from stream_fusion.errors import InvalidItem
+from stream_fusion.fusion.accepted import differ, without_citations
+from stream_fusion.fusion.changes import ClaimChange
+from stream_fusion.fusion.fused import AcceptedFacts
 from stream_fusion.json_codec import encode
 from stream_fusion.values.folding import caseless
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stream_fusion.engine.changes import Handover, RecordChange, Stamp
+from stream_fusion.engine.forwards import Handover
 from stream_fusion.engine.latest import Awaited, StandingRecord
 from stream_fusion.engine.order import is_later
+from stream_fusion.fusion.changes import RecordChange, Stamp
 
 # A delete and its insert are produced together. A half that a restarted connector repeated has no
 # partner, and must not take that of a later move.

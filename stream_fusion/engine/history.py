@@ -5,7 +5,7 @@ import re
 
 from msgspec.structs import replace
 
-from stream_fusion.engine.changes import RecordChange, Since, Stamp
+from stream_fusion.fusion.changes import RecordChange, Since, Stamp
 from stream_fusion.records.text import as_text
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Kind, Value, is_same_value

@@ -7,18 +7,18 @@ from functools import cmp_to_key, reduce
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_fusion.engine.changes import (
+from stream_fusion.engine.forwards import Handover
+from stream_fusion.engine.history import after_latecomer, after_successor
+from stream_fusion.engine.order import is_same, outranks, settle
+from stream_fusion.facts.claims import Extraction, Label, Triple
+from stream_fusion.fusion.changes import (
     ClaimChange,
     FactChange,
-    Handover,
     LabelChange,
     OverrideChange,
     RecordChange,
     Stamp,
 )
-from stream_fusion.engine.history import after_latecomer, after_successor
-from stream_fusion.engine.order import is_same, outranks, settle
-from stream_fusion.facts.claims import Extraction, Label, Triple
 from stream_fusion.records.names import name_key
 from stream_fusion.values.folding import caseless
 

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys
-from stream_fusion.engine.changes import Departure, Handover, LocationChange, RecordChange, Stamp
+from stream_fusion.engine.forwards import Departure, Handover, LocationChange
 from stream_fusion.engine.handovers import after_change, receive
 from stream_fusion.engine.latest import StandingRecord, settle_record
 from stream_fusion.engine.order import is_same
 from stream_fusion.engine.store import Rejection, Step, Store, encode_stored
 from stream_fusion.errors import InvalidItem
+from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.json_codec import decoder
 
 _decode: Callable[[bytes], StandingRecord] = decoder(StandingRecord)

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from stream_fusion.engine.changes import InputChange, Stamp
+from stream_fusion.fusion.changes import InputChange, Stamp
 
 Contender = TypeVar("Contender", bound=InputChange)
 

@@ -7,12 +7,13 @@ import msgspec
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys
-from stream_fusion.engine.changes import Change, ClaimChange, EntityChange
 from stream_fusion.engine.entities import Entities
 from stream_fusion.engine.fact_buffer import FactBuffer
-from stream_fusion.engine.fusion import Fuser
+from stream_fusion.engine.forwards import Change, EntityChange
 from stream_fusion.engine.store import STATE_FORMAT, Step, Store
 from stream_fusion.facts.schema import Schema
+from stream_fusion.fusion.changes import ClaimChange
+from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.json_codec import encode
 
 _CHUNK = 500  # Entities fused again per step.

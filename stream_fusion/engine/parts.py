@@ -5,19 +5,14 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import reduce
 
 from stream_fusion.engine import keys, limits
-from stream_fusion.engine.accepted import merge_accepted
-from stream_fusion.engine.changes import (
-    AcceptedChange,
-    Departure,
-    EntityChange,
-    OverrideChange,
-    RecordChange,
-)
-from stream_fusion.engine.fusion import Entity
+from stream_fusion.engine.forwards import AcceptedChange, Departure, EntityChange
 from stream_fusion.engine.latest import cell_of, live_overrides
 from stream_fusion.engine.order import settle
 from stream_fusion.engine.store import Rejection
 from stream_fusion.facts.schema import Schema
+from stream_fusion.fusion.accepted import merge_accepted
+from stream_fusion.fusion.changes import OverrideChange, RecordChange
+from stream_fusion.fusion.fuser import Entity
 from stream_fusion.json_codec import decoder, encode
 
 Part = RecordChange | OverrideChange | AcceptedChange

@@ -25,7 +25,6 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys
-from stream_fusion.engine.accepted import accepted_by_subject
 from stream_fusion.engine.fact_buffer import FactBuffer, FactProgress
 from stream_fusion.engine.fact_subject import Subject
 from stream_fusion.engine.isolation import isolate
@@ -41,6 +40,7 @@ from stream_fusion.facts.claims import Extraction, Label, Verdict
 from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.tally import Row, SubjectVotes, Tally
+from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.json_codec import encode
 
 KEEP_ALL = -(2**63)  # A cutoff before every time.

@@ -7,11 +7,11 @@ from typing import Protocol
 from msgspec import Struct
 
 from stream_fusion.engine import limits
-from stream_fusion.engine.changes import Change, Handover
-from stream_fusion.engine.fused import FusedRecord
-from stream_fusion.engine.fusion import Entity
+from stream_fusion.engine.forwards import Change, Handover
 from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.tally import Row
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.fuser import Entity
 from stream_fusion.json_codec import encode
 
 # The version of all that is stored: table keys and values, and the internal topics' messages.

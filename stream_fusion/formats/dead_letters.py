@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from stream_fusion.engine.changes import AcceptedChange, Departure
+from stream_fusion.engine.forwards import AcceptedChange, Departure
 from stream_fusion.engine.store import Rejection
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.messages import to_item

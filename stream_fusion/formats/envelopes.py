@@ -7,10 +7,11 @@ from zlib import crc32
 
 import msgspec
 
-from stream_fusion.engine.changes import Change, ClaimChange, Handover, LocationChange
+from stream_fusion.engine.forwards import Change, Handover, LocationChange
 from stream_fusion.engine.latest import claim_of
 from stream_fusion.engine.store import STATE_FORMAT, TallyMark, TallyRow
 from stream_fusion.errors import FusionError, InvalidItem
+from stream_fusion.fusion.changes import ClaimChange
 from stream_fusion.json_codec import decoder, encode
 
 _CHANGES = 500

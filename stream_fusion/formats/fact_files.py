@@ -6,7 +6,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from stream_fusion.engine.changes import ClaimChange
 from stream_fusion.engine.latest import live_claims
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.facts.claims import Extraction, Label
@@ -18,6 +17,7 @@ from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.messages import parse_fact
 from stream_fusion.formats.tables import MissingColumns, Row, Source, at_line, open_text, read_rows
 from stream_fusion.formats.times import row_stamp
+from stream_fusion.fusion.changes import ClaimChange
 
 _EVIDENCE = ("confidence", "doc", "start", "end")
 _OPTIONAL = (

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.output import create, create_binary
 from stream_fusion.formats.spreadsheet import write_csv
 from stream_fusion.formats.tables import open_text
+from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.json_codec import decoder, encode_lines
 
 _CHUNK_RECORDS = 200

@@ -7,9 +7,9 @@ import json
 import re
 from collections.abc import Collection, Iterable
 
-from stream_fusion.engine.changes import InputChange, OverrideChange, RecordChange
 from stream_fusion.engine.latest import claim_of
 from stream_fusion.errors import InvalidItem
+from stream_fusion.fusion.changes import InputChange, OverrideChange, RecordChange
 
 _MISSING = (
     r"[(<\[]?(null|none|nil|na|n/a|n\.a\.|nan|nat|undefined|unknown|missing|blank|empty)[)>\]]?"

@@ -6,7 +6,11 @@ from typing import Any
 import msgspec
 
 from stream_fusion.engine import limits
-from stream_fusion.engine.changes import (
+from stream_fusion.errors import InvalidItem
+from stream_fusion.facts.claims import Extraction, Label, Triple
+from stream_fusion.formats.json_items import Item, too_deep
+from stream_fusion.formats.times import format_time, parse_time
+from stream_fusion.fusion.changes import (
     FactChange,
     InputChange,
     LabelChange,
@@ -14,10 +18,6 @@ from stream_fusion.engine.changes import (
     RecordChange,
     Stamp,
 )
-from stream_fusion.errors import InvalidItem
-from stream_fusion.facts.claims import Extraction, Label, Triple
-from stream_fusion.formats.json_items import Item, too_deep
-from stream_fusion.formats.times import format_time, parse_time
 from stream_fusion.json_codec import encode
 from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import CLEARED

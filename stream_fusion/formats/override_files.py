@@ -1,6 +1,5 @@
 """Files of overrides: CSV, JSON Lines, or a review sheet that a steward has filled in."""
 
-from stream_fusion.engine.changes import OverrideChange
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats import review_sheet
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag, parse_list
@@ -9,6 +8,7 @@ from stream_fusion.formats.messages import parse_override
 from stream_fusion.formats.spreadsheet import unguard
 from stream_fusion.formats.tables import Source, at_line, read_rows
 from stream_fusion.formats.times import row_stamp
+from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.values.meaning import NO_VALUE
 
 _OPTIONAL = ("value", "deleted", "updated_at", *review_sheet.COLUMNS)

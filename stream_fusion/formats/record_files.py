@@ -8,9 +8,6 @@ import numpy as np
 
 from stream_fusion.config import Columns, Config
 from stream_fusion.engine import limits
-from stream_fusion.engine.batching import RecordColumns, cells_of, recode, value_times_of
-from stream_fusion.engine.changes import RecordChange, Since, Stamp
-from stream_fusion.engine.config_notes import unmatched_names
 from stream_fusion.engine.latest import StandingRecord, settle_record
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag
@@ -21,6 +18,9 @@ from stream_fusion.formats.row_ids import row_ids
 from stream_fusion.formats.spreadsheet import unguard
 from stream_fusion.formats.tables import GivenRows, MissingColumns, Source
 from stream_fusion.formats.times import UNDATED, row_stamp
+from stream_fusion.fusion.batching import RecordColumns, cells_of, recode, value_times_of
+from stream_fusion.fusion.changes import RecordChange, Since, Stamp
+from stream_fusion.fusion.config_notes import unmatched_names
 from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, Indices, Value
 from stream_fusion.records.claims import Mask
 from stream_fusion.records.ignored import ignored_attributes

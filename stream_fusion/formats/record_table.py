@@ -13,7 +13,6 @@ from msgspec.structs import asdict
 
 from stream_fusion.config import Config
 from stream_fusion.engine import limits
-from stream_fusion.engine.batching import columns_of
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.messages import check_values, name_field, values_of
 from stream_fusion.formats.tables import (
@@ -25,6 +24,7 @@ from stream_fusion.formats.tables import (
     open_table,
     place_of,
 )
+from stream_fusion.fusion.batching import columns_of
 from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.names import KnownNames, configured_attributes, name_key
 from stream_fusion.values.meaning import NO_VALUE

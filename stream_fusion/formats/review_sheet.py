@@ -7,14 +7,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from stream_fusion.engine.doubts import Doubt
-from stream_fusion.engine.fused import Evidence
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.cell_text import parse_flag, parse_list
 from stream_fusion.formats.ids import is_rounded
 from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.output import create
 from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES, unguard, write_csv
+from stream_fusion.fusion.doubts import Doubt
+from stream_fusion.fusion.fused import Evidence
 from stream_fusion.records.batch import Value
 from stream_fusion.records.text import as_text
 from stream_fusion.values.meaning import NO_VALUE

@@ -10,11 +10,11 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from stream_fusion.config import TopicConfig
-from stream_fusion.engine.changes import RecordChange, Stamp
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.connect import parse_key
 from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.messages import name_field
+from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.records.text import as_text
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 from stream_fusion.engine import limits
-from stream_fusion.engine.changes import Stamp
 from stream_fusion.errors import InvalidItem
+from stream_fusion.fusion.changes import Stamp
 
 UNDATED = 2**62  # For recency, a file's row without a time is as new as it would be once sent.
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 from stream_fusion.config import TopicConfig
-from stream_fusion.engine.changes import RecordChange, Stamp
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.cell_text import parse_flag
 from stream_fusion.formats.connect import unavailable_marks, unwrap
@@ -13,6 +12,7 @@ from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.messages import check_values, name_field, not_ignored
 from stream_fusion.formats.row_keys import Headers, RowKeys, field_at
 from stream_fusion.formats.times import parse_time
+from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import CLEARED
 

@@ -7,17 +7,17 @@ from itertools import chain
 from operator import attrgetter
 
 from stream_fusion.config import Config
-from stream_fusion.engine.accepted import accepted_by_subject
-from stream_fusion.engine.batching import batch_of, split
-from stream_fusion.engine.config_notes import idle_settings, listed, unmatched_relations
-from stream_fusion.engine.fused import FusedRecord
-from stream_fusion.engine.fusion import MAX_BATCH_ROWS, Fuser
 from stream_fusion.engine.latest import live_claims, live_overrides
 from stream_fusion.facts.fuser import FactFuser, FactModel
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.formats.tables import Source
+from stream_fusion.fusion.accepted import accepted_by_subject
+from stream_fusion.fusion.batching import batch_of, split
+from stream_fusion.fusion.config_notes import idle_settings, listed, unmatched_relations
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, Fuser
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.model import RecordModel
 from stream_fusion.values.folding import caseless

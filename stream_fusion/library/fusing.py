@@ -3,9 +3,9 @@
 import warnings
 from pathlib import Path
 
-from stream_fusion.engine.fused import FusedRecord
 from stream_fusion.formats.fact_model import load_fact_model
 from stream_fusion.formats.record_model import load_record_model
+from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.library.inputs import PathName, Rows, Settings, config_of, source_of
 from stream_fusion.records.model import RecordModel

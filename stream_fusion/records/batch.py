@@ -17,7 +17,7 @@ Floats = NDArray[np.float64]
 
 NO_CLAIM = -1
 
-# When a row's value was given. `engine.changes.Since` explains the fields.
+# When a row's value was given. `fusion.changes.Since` explains the fields.
 TIME = np.dtype([("time", "<i8"), ("sequence", "<i8"), ("is_stated", "?"), ("is_change", "?")])
 Times = NDArray[Any]
 

@@ -9,9 +9,6 @@ from typing import Any
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from stream_fusion.engine import keys
-from stream_fusion.engine.changes import InputChange, OverrideChange, Stamp
-from stream_fusion.engine.fused import FusedRecord
-from stream_fusion.engine.fusion import Entity
 from stream_fusion.engine.parts import decode_part, entity_of
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.facts.schema import Schema
@@ -19,6 +16,9 @@ from stream_fusion.formats.envelopes import cluster_partition
 from stream_fusion.formats.fused_files import decode_fused
 from stream_fusion.formats.json_items import Unreadable, load_items
 from stream_fusion.formats.messages import parse_override, to_item
+from stream_fusion.fusion.changes import InputChange, OverrideChange, Stamp
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.fuser import Entity
 from stream_fusion.json_codec import encode
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.settings import BrokerSettings

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from aiokafka import ConsumerRecord
 
 from stream_fusion.config import Config
-from stream_fusion.engine.changes import Change, Handover
-from stream_fusion.engine.fusion import Fuser
+from stream_fusion.engine.forwards import Change, Handover
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.formats.dead_letters import DeadLetter
 from stream_fusion.formats.envelopes import pack
+from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.data_dir import DataDir
 from stream_fusion.service.delivery import Outgoing

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from stream_fusion.engine.changes import Change, ClaimChange, Handover
+from stream_fusion.engine.forwards import Change, Handover
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.dead_letters import DeadLetter
 from stream_fusion.formats.envelopes import entity_name, unpack
+from stream_fusion.fusion.changes import ClaimChange
 from stream_fusion.service.context import Messages
 from stream_fusion.service.intake import whole_message_letter
 

@@ -9,7 +9,6 @@ from functools import partial
 from aiokafka import ConsumerRecord, TopicPartition
 from msgspec.structs import replace
 
-from stream_fusion.engine.changes import InputChange, OverrideChange, RecordChange, Stamp
 from stream_fusion.engine.store import describe
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.dead_letters import DeadLetter, for_message
@@ -19,6 +18,7 @@ from stream_fusion.formats.json_items import Item, Unreadable, load_items
 from stream_fusion.formats.messages import parse_fact, parse_override, parse_record
 from stream_fusion.formats.times import check_not_future
 from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.fusion.changes import InputChange, OverrideChange, RecordChange, Stamp
 from stream_fusion.json_codec import encode
 from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.service.context import Context, Messages

@@ -13,10 +13,10 @@ from prometheus_client import (
 )
 
 from stream_fusion.engine import limits
-from stream_fusion.engine.changes import InputChange, OverrideChange
 from stream_fusion.engine.rerun import Report
 from stream_fusion.engine.store import Step
 from stream_fusion.formats.dead_letters import REASONS, DeadLetter
+from stream_fusion.fusion.changes import InputChange, OverrideChange
 from stream_fusion.records.model import RecordModel
 from stream_fusion.service.health import Health
 from stream_fusion.service.instruments import NAMESPACE, Instruments

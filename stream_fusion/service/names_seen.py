@@ -4,8 +4,8 @@ import logging
 from time import monotonic
 
 from stream_fusion.config import Config
-from stream_fusion.engine.changes import RecordChange
-from stream_fusion.engine.config_notes import unmatched_names
+from stream_fusion.fusion.changes import RecordChange
+from stream_fusion.fusion.config_notes import unmatched_names
 
 log = logging.getLogger(__name__)
 

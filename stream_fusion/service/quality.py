@@ -4,8 +4,8 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 
-from stream_fusion.engine.fused import FusedRecord
-from stream_fusion.engine.fusion import Entity
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.fuser import Entity
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames
 from stream_fusion.service.instruments import Instruments

@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from stream_fusion.engine.changes import Change, Handover, LocationChange
+from stream_fusion.engine.forwards import Change, Handover, LocationChange
 from stream_fusion.engine.locator import locate
 from stream_fusion.engine.partition import EntityPartition
 from stream_fusion.engine.store import Step, Writes

@@ -15,11 +15,11 @@ import uvloop
 from prometheus_client import CollectorRegistry
 
 from stream_fusion.config import Config
-from stream_fusion.engine.config_notes import idle_settings
-from stream_fusion.engine.fusion import Fuser
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.formats.fact_model import load_fact_model
 from stream_fusion.formats.record_model import load_record_model
+from stream_fusion.fusion.config_notes import idle_settings
+from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.service.agent import FusionAgent
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.context import Context

@@ -6,8 +6,6 @@ from itertools import takewhile
 from sortedcontainers import SortedDict
 
 from stream_fusion.config import Config
-from stream_fusion.engine.changes import RecordChange
-from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.latest import settle_record
 from stream_fusion.engine.locator import locate
 from stream_fusion.engine.partition import EntityPartition
@@ -21,6 +19,8 @@ from stream_fusion.formats.envelopes import (
     unpack,
     unpack_tally,
 )
+from stream_fusion.fusion.changes import RecordChange
+from stream_fusion.fusion.fuser import Fuser
 
 
 class MemoryStore(SortedDict):

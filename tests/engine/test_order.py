@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 import stream_fusion
 from stream_fusion.config import Config
 from stream_fusion.engine import limits
-from stream_fusion.engine.changes import Stamp
 from stream_fusion.engine.latest import live_claims, live_overrides
 from stream_fusion.formats.dead_letters import for_rejection
 from stream_fusion.formats.fact_files import read_claims
@@ -17,6 +16,7 @@ from stream_fusion.formats.messages import parse_fact, parse_override, parse_rec
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.formats.tables import GivenRows
+from stream_fusion.fusion.changes import Stamp
 from tests.engine.stream import Stream
 
 RECORD = {"cluster_id": "a", "record_id": "1"}

@@ -6,14 +6,15 @@ import pytest
 from msgspec.structs import replace
 
 from stream_fusion.engine import entities, limits
-from stream_fusion.engine.accepted import merge_accepted
-from stream_fusion.engine.changes import Departure, Stamp
-from stream_fusion.engine.fused import AcceptedFact
-from stream_fusion.engine.fusion import Fuser
+from stream_fusion.engine.forwards import Departure
 from stream_fusion.engine.store import StoreError
 from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.config_file import parse_config
 from stream_fusion.formats.messages import parse_fact, parse_record
+from stream_fusion.fusion.accepted import merge_accepted
+from stream_fusion.fusion.changes import Stamp
+from stream_fusion.fusion.fused import AcceptedFact
+from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.values.kinds import KINDS
 from tests.engine.stream import Stream
 

@@ -7,12 +7,12 @@ import pytest
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys, rerun
-from stream_fusion.engine.accepted import accepted_by_subject
-from stream_fusion.engine.changes import FactChange, LabelChange, Stamp
 from stream_fusion.engine.latest import live_claims
 from stream_fusion.engine.rerun import KEEP_ALL, Commit, Report
 from stream_fusion.facts.claims import Triple
 from stream_fusion.facts.fuser import FactFuser
+from stream_fusion.fusion.accepted import accepted_by_subject
+from stream_fusion.fusion.changes import FactChange, LabelChange, Stamp
 from stream_fusion.json_codec import decode, encode
 from tests.engine.stream import Stream, Worker
 from tests.facts.claims import METHODS, config, fuser_of, generated, said, setup_of

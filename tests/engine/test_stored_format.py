@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from stream_fusion.engine.changes import RecordChange, Stamp
 from stream_fusion.formats.envelopes import cluster_partition, record_partition, unpack
 from stream_fusion.formats.messages import parse_fact, parse_override, parse_record
+from stream_fusion.fusion.changes import RecordChange, Stamp
 from tests.engine.stream import Stream, Worker
 
 STORED = json.loads(Path(__file__).with_name("format-1.json").read_text())

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_fusion.config import TopicConfig
-from stream_fusion.engine.changes import Stamp
 from stream_fusion.engine.locator import locate
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.fusion.changes import Stamp
 from tests.connect.customers import FORMS, TOPIC
 from tests.engine.stream import Stream
 

@@ -3,10 +3,10 @@
 import pytest
 
 from stream_fusion import FusionError, fuse
-from stream_fusion.engine.changes import Stamp
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.ids import check_ids
 from stream_fusion.formats.messages import parse_record
+from stream_fusion.fusion.changes import Stamp
 
 NAMES = "Ann", "Bob", "Cy"
 DOUBTFUL = ["NULL", "null", "NA", "N/A", "nan", "None", "<NA>", "\\N", "#N/A", "-1", "-1.0"]

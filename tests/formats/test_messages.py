@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from stream_fusion import fuse
 from stream_fusion.config import TopicConfig
 from stream_fusion.engine import limits
-from stream_fusion.engine.changes import Stamp
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.dead_letters import REASONS
 from stream_fusion.formats.envelopes import pack, unpack
@@ -15,6 +14,7 @@ from stream_fusion.formats.fused_files import write_fused
 from stream_fusion.formats.json_items import load_items, load_json
 from stream_fusion.formats.messages import parse_fact, parse_override, parse_record, to_item
 from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.fusion.changes import Stamp
 from tests.engine.stream import Stream
 
 STAMP = Stamp(1, 0, 0, 0, "topic")

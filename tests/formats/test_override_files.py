@@ -3,11 +3,11 @@ import csv
 import pytest
 
 from stream_fusion import fuse
-from stream_fusion.engine.doubts import least_confident
 from stream_fusion.engine.latest import live_overrides
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.review_sheet import write_sheet
+from stream_fusion.fusion.doubts import least_confident
 
 
 def gist(changes):

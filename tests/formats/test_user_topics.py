@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from stream_fusion.config import TopicConfig
-from stream_fusion.engine.changes import Stamp
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.fusion.changes import Stamp
 from tests.engine.stream import latest_records
 
 FLAT = TopicConfig("web", "web")

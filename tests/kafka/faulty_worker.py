@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 from stream_fusion.cli.main import main
-from stream_fusion.engine.fusion import Fuser
 from stream_fusion.engine.store import StoreError
+from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.service.delivery import Writer
 from stream_fusion.service.mailbox import Mailbox
 from stream_fusion.service.rocks import RocksStore

@@ -1,8 +1,8 @@
 from prometheus_client import CollectorRegistry
 
 from stream_fusion.config import Config
-from stream_fusion.engine.changes import RecordChange, Stamp
-from stream_fusion.engine.fusion import Entity, Fuser
+from stream_fusion.fusion.changes import RecordChange, Stamp
+from stream_fusion.fusion.fuser import Entity, Fuser
 from stream_fusion.service.instruments import Instruments
 from stream_fusion.service.quality import OTHER, Quality
 

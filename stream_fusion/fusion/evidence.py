@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.engine.batching import cells_of
-from stream_fusion.engine.fused import Alternative, Evidence, RecordRef
+from stream_fusion.fusion.batching import cells_of
+from stream_fusion.fusion.fused import Alternative, Evidence, RecordRef
 from stream_fusion.records.batch import NO_CLAIM, Batch, Indices, Value
 from stream_fusion.records.claims import CONFIDENCE_DIGITS, Claims
 from stream_fusion.records.union import unions

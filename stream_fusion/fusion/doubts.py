@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple
 
-from stream_fusion.engine.fused import Evidence, FusedRecord
 from stream_fusion.facts.claims import Triple, Verdict
+from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.records.batch import Value
 from stream_fusion.records.names import KnownNames
 from stream_fusion.values.folding import caseless

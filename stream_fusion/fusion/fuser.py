@@ -8,10 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_fusion.config import Config
-from stream_fusion.engine.accepted import fact_records
-from stream_fusion.engine.batching import batch_of, join, rename
-from stream_fusion.engine.changes import OverrideChange, RecordChange
-from stream_fusion.engine.evidence import (
+from stream_fusion.fusion.accepted import fact_records
+from stream_fusion.fusion.batching import batch_of, join, rename
+from stream_fusion.fusion.changes import OverrideChange, RecordChange
+from stream_fusion.fusion.evidence import (
     FusedCells,
     Refs,
     cells_from_rows,
@@ -19,8 +19,8 @@ from stream_fusion.engine.evidence import (
     refs_of,
     union_cells,
 )
-from stream_fusion.engine.fused import AcceptedFacts, FusedRecord
-from stream_fusion.engine.overrides import Cell, apply_override
+from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord
+from stream_fusion.fusion.overrides import Cell, apply_override
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.claims import Claims

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from stream_fusion.config import Config
-from stream_fusion.engine.accepted import FACT_SOURCE
+from stream_fusion.fusion.accepted import FACT_SOURCE
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.names import KnownNames, configured_attributes
 from stream_fusion.values.folding import caseless

@@ -1,8 +1,8 @@
 """Stewards' decisions, laid over fused records."""
 
-from stream_fusion.engine.changes import OverrideChange
-from stream_fusion.engine.evidence import MAX_ALTERNATIVES, MAX_RECORDS, Refs
-from stream_fusion.engine.fused import Alternative, Evidence, FusedRecord
+from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.evidence import MAX_ALTERNATIVES, MAX_RECORDS, Refs
+from stream_fusion.fusion.fused import Alternative, Evidence, FusedRecord
 from stream_fusion.records.batch import Value
 from stream_fusion.records.claims import Claims
 from stream_fusion.records.names import name_key

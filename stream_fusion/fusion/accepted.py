@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from msgspec import UNSET
 from msgspec.structs import astuple, replace
 
-from stream_fusion.engine.changes import RecordChange, Stamp
-from stream_fusion.engine.fused import AcceptedFact, AcceptedFacts, FirstStep
 from stream_fusion.facts.acceptance import few_sources
 from stream_fusion.facts.claims import Verdict
 from stream_fusion.facts.schema import Schema
+from stream_fusion.fusion.changes import RecordChange, Stamp
+from stream_fusion.fusion.fused import AcceptedFact, AcceptedFacts, FirstStep
 from stream_fusion.values.folding import caseless
 
 FACT_SOURCE = "facts"

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from stream_fusion import fuse, train
 from stream_fusion.config import Config
-from stream_fusion.engine import fusion
-from stream_fusion.engine.changes import OverrideChange, RecordChange, Stamp
-from stream_fusion.engine.evidence import MAX_ALTERNATIVES, MAX_RECORDS
-from stream_fusion.engine.fused import AcceptedFact
-from stream_fusion.engine.fusion import Entity, Fuser
 from stream_fusion.formats.config_file import parse_config
 from stream_fusion.formats.messages import to_item
+from stream_fusion.fusion import fuser as fusion
+from stream_fusion.fusion.changes import OverrideChange, RecordChange, Stamp
+from stream_fusion.fusion.evidence import MAX_ALTERNATIVES, MAX_RECORDS
+from stream_fusion.fusion.fused import AcceptedFact
+from stream_fusion.fusion.fuser import Entity, Fuser
 from stream_fusion.library import file_run
 from stream_fusion.samples.records import generate_records
 

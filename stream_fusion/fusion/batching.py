@@ -8,7 +8,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from stream_fusion.engine.changes import RecordChange, Since
+from stream_fusion.fusion.changes import RecordChange, Since
 from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, Indices, Times, Value
 
 _identity = attrgetter("source", "record_id")

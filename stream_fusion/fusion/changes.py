@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_fusion.engine.fused import AcceptedFacts
 from stream_fusion.facts.claims import Extraction, Label
 
 _NO_TEXT = {"relation": "", "object": "", "via": None}
@@ -131,37 +130,5 @@ class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
         return OverrideChange(self.stamp, self.cluster_id, self.attribute, deleted=True)
 
 
-class Departure(Struct, frozen=True, array_like=True, gc=False, tag=5):
-    """A record has left this cluster: it moved, or was deleted."""
-
-    cluster_id: str
-    source: str
-    record_id: str
-
-
-class AcceptedChange(Struct, frozen=True, array_like=True, gc=False, tag=6):
-    """The accepted facts about a cluster, of those that are stored with the subject `root`."""
-
-    cluster_id: str
-    root: str
-    facts: AcceptedFacts
-
-
-class Handover(Struct, frozen=True, array_like=True, gc=False, tag=7):
-    """The values of a row whose primary key changed, on their way to its new record."""
-
-    stamp: Stamp  # Of the delete.
-    source: str
-    record_id: str
-    former_id: str
-    values: dict[str, Any]
-    # If the former record still awaited values itself, it passes them on in a later part.
-    is_first: bool
-    is_whole: bool
-
-
 InputChange = RecordChange | FactChange | LabelChange | OverrideChange
 ClaimChange = FactChange | LabelChange
-LocationChange = RecordChange | Handover
-EntityChange = RecordChange | Departure | OverrideChange | AcceptedChange
-Change = InputChange | Departure | AcceptedChange

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from stream_fusion.engine.batching import cells_of
-from stream_fusion.engine.changes import OverrideChange
-from stream_fusion.engine.fused import AcceptedFacts, FusedRecord, RecordRef
-from stream_fusion.engine.fusion import Fuser
-from stream_fusion.engine.overrides import is_applied
+from stream_fusion.fusion.batching import cells_of
+from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord, RecordRef
+from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.records.batch import Batch, Floats, Value
 from stream_fusion.records.cells import voices
 from stream_fusion.records.claims import Claims

@@ -1,0 +1,1 @@
+"""One entity in, its fused record out: evidence, overrides and explanation. No state."""
