@@ -13,6 +13,7 @@ from stream_fusion.samples.records import generate_records
 MEASURES = {
     "file": records.file,
     "stream": records.stream,
+    "latency": records.latency,
     "scale": records.scale,
     "big-cluster": records.big_cluster,
     "facts": facts.trickle,

@@ -20,8 +20,8 @@ def traced_config(service):
     return path
 
 
-def latencies(rig, service, items, rate, until=lambda: False):
-    """Seconds per traced record. All are sent singly, at the rate, until `until` holds."""
+def latencies(rig, service, items, rate):
+    """Seconds per traced record. All are sent singly, at the rate."""
     traced = list(items)
     for number in range(0, len(items), TRACED):
         traced[number] = items[number] | {"values": items[number]["values"] | {"number": number}}
@@ -34,8 +34,6 @@ def latencies(rig, service, items, rate, until=lambda: False):
         for number, (key, value) in enumerate(messages):
             if (early := began + number / rate - time.monotonic()) > 0.002:
                 time.sleep(early)
-            if until():
-                break
             sent_at.append(time.monotonic())
             producer.produce(service.topic("records"), value, key)
             producer.poll(0)
@@ -59,6 +57,25 @@ def latencies(rig, service, items, rate, until=lambda: False):
         for value in filter(None, values):
             seen_at[msgspec.json.decode(value)["values"].get("number", [])] = moment
     return (seen_at - sent_at)[::TRACED]
+
+
+def transaction_round_trip(rig, service, count=500):
+    """The median seconds for a plain client to commit one message and read it back."""
+    service.create_topic("plain", 1)
+    producer = Producer({"bootstrap.servers": rig.broker, "transactional.id": service.name})
+    producer.init_transactions()
+    seconds = []
+    with rig.consumer() as consumer:
+        consumer.assign([TopicPartition(service.topic("plain"), 0, 0)])
+        for _ in range(count):
+            time.sleep(0.02)  # A transaction that follows another at once is told to retry.
+            began = time.monotonic()
+            producer.begin_transaction()
+            producer.produce(service.topic("plain"), b"x")
+            producer.commit_transaction()
+            assert consumer.poll(30).value() == b"x"
+            seconds.append(time.monotonic() - began)
+    return float(np.median(seconds))
 
 
 def percentiles(seconds):

@@ -8,24 +8,24 @@ from itertools import islice
 from statistics import median
 
 from msgspec.structs import replace
+from stream_fusion.engine.entity_table import EntityTable
 
-from benchmarks.latency import latencies, percentiles, traced_config
-from benchmarks.rig import items_of, report
+from benchmarks.latency import TRACED, latencies, percentiles, traced_config, transaction_round_trip
+from benchmarks.rig import items_of, report, wait_for
 from stream_fusion.config import Config
-from stream_fusion.engine.partition import EntityPartition
 from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.record_files import read_records
 from stream_fusion.formats.record_model import load_record_model
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.library.inputs import source_of
 from stream_fusion.samples.records import generate_records
-from stream_fusion.service.rocks import RocksStore
+from stream_fusion.service.rocks import RocksDatabase
 from stream_fusion.service.settings import DEFAULT_PARTITIONS
 from tests.kafka.harness import COMMAND
 
 EXAMPLE_MODEL = "models/records"
 BASELINE_MESSAGES = 200_000
-LATENCY_SECONDS = 20
+LATENCY_RATE, WARM_UP_SECONDS, LATENCY_SECONDS = 2000, 5, 20
 
 
 def file(rig, options):
@@ -46,45 +46,48 @@ def stream(rig, options):
     items = items_of(options.records)
     shuffled = random.Random(0).sample(items, len(items))
     baseline = rig.pass_through_rate(items[:BASELINE_MESSAGES])
-    runs = {}
-    for per_message, floor in (1, "at least 0.5"), (100, "at least 1.5"):
-        for order, ordered in ("file order", items), ("shuffled", shuffled):
-            run = runs[per_message, order] = rig.fusion_rate(ordered, per_message, options.model)
-            measure = f"One worker, {per_message} per message, {order}"
-            report(measure, _rate(run), _rate(baseline), run.rate / baseline.rate, floor)
-    one, two = runs[100, "shuffled"], rig.fusion_rate(shuffled, 100, options.model, workers=2)
-    report(
-        "Two workers against one, 100 per message, shuffled",
-        _rate(two),
-        _rate(one),
-        two.rate / one.rate,
-    )
-    for order, ordered in ("file order", items), ("shuffled", shuffled):
-        _latency(rig, options, ordered, order, runs[1, order].rate / 3, baseline.rate / 3)
+    for per_message in 1, 100:
+        for order, ordered, floor in ("file order", items, 2.5), ("shuffled", shuffled, 1.8):
+            with rig.service() as service:
+                run = rig.fusion_rate(service, ordered, per_message, options.model)
+                measure = f"One worker, {per_message} per message, {order}"
+                ratio = run.rate / baseline.rate
+                report(measure, _rate(run), _rate(baseline), ratio, f"at least {floor}")
+                if per_message == 1:
+                    _restore(rig, service, options, order, len(items) / run.rate)
 
 
-def _latency(rig, options, items, order, rate, their_rate):
-    with rig.service() as service:
-        rig.worker(service, "--model", options.model, "--config", traced_config(service)).ready()
-        ours, our_p99 = percentiles(
-            latencies(rig, service, items[: int(rate * LATENCY_SECONDS)], rate)
-        )
-    with rig.service() as service:
-        service.create_topic("records", DEFAULT_PARTITIONS)
-        with rig.pass_through(service):
-            sample = items[: int(their_rate * LATENCY_SECONDS)]
-            theirs, their_p99 = percentiles(latencies(rig, service, sample, their_rate))
-    figures = f"{ours} at {rate:,.0f}/s", f"{theirs} at {their_rate:,.0f}/s"
-    report(
-        f"Latency at a third of full load, {order}", *figures, our_p99 / their_p99, "p99 under 1 s"
-    )
+def _restore(rig, service, options, order, loading):
+    """From the start of a process with an empty data directory, until it is ready."""
+    service.workers[0].stop()
+    began, worker = time.monotonic(), rig.worker(service, "--model", options.model)
+    wait_for(lambda: worker.get("/ready")[0] == 200, 0.1)
+    seconds = time.monotonic() - began
+    measure = f"Restoring a wiped worker against that load, {order}"
+    report(measure, f"{seconds:.1f} s", f"{loading:.1f} s", seconds / loading, "at most 0.2")
+
+
+def latency(rig, options):
+    items = items_of(options.records)
+    count = min(LATENCY_RATE * (WARM_UP_SECONDS + LATENCY_SECONDS), len(items))
+    samples = {"file order": items[:count], "shuffled": random.Random(0).sample(items, count)}
+    for order, sample in samples.items():
+        with rig.service() as service:
+            config = traced_config(service)
+            rig.worker(service, "--model", options.model, "--config", config).ready()
+            seconds = latencies(rig, service, sample, LATENCY_RATE)
+            plain = transaction_round_trip(rig, service)
+        ours, p99 = percentiles(seconds[LATENCY_RATE * WARM_UP_SECONDS // TRACED :])
+        measure = f"Latency at {LATENCY_RATE:,} records a second, {order}"
+        report(measure, ours, f"p50 {plain * 1000:.1f} ms", p99 / 1000 / plain, "at most 35")
 
 
 def scale(rig, options):
     runs = []
     for clusters in options.clusters, 10 * options.clusters:
         items = items_of(source_of("records", generate_records(clusters, seed=3)[0]))
-        runs.append(rig.fusion_rate(items, 100, EXAMPLE_MODEL))
+        with rig.service() as service:
+            runs.append(rig.fusion_rate(service, items, 100, EXAMPLE_MODEL))
     small, large = runs
     figures = (f"{_rate(run)}, {run.peak_bytes / 1e6:,.0f} MB" for run in (large, small))
     measure = f"{10 * options.clusters:,} generated clusters against {options.clusters:,}"
@@ -97,12 +100,12 @@ def big_cluster(rig, options):
     fuser = Fuser(load_record_model(options.model), config)
     changes = list(islice(read_records(options.records, config), 10_020))
     changes = [replace(change, cluster_id="one") for change in changes]
+    database, engine = RocksDatabase(rig.folder / "clusters"), EntityTable(fuser, Schema())
     for size in 10_000, 1000:
-        store = RocksStore(rig.folder / f"cluster-{size}")
-        engine = EntityPartition(store, fuser, Schema())
-        store.write(engine.apply(changes[:size]).writes)
-        seconds.append(median(_timed(engine.apply, [change]) for change in changes[-20:]))
-        store.close()
+        store = database.open(str(size))
+        store.write(engine.apply([(store, changes[:size])])[0].writes)
+        seconds.append(median(_timed(engine.apply, [(store, [each])]) for each in changes[-20:]))
+    database.close()
     figures = (f"{time * 1000:.0f} ms" for time in seconds)
     report(
         "One update, cluster of 10,000 against 1,000",

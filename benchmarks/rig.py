@@ -24,7 +24,7 @@ PARTITIONS = range(DEFAULT_PARTITIONS)
 @dataclass(frozen=True)
 class Run:
     rate: float  # Records a second.
-    cores: float  # Of the workers together.
+    cores: float
     peak_bytes: int
 
 
@@ -111,22 +111,18 @@ class Rig:
         producer.flush()
         return producer
 
-    def fusion_rate(self, items, per_message, model, workers=1):
+    def fusion_rate(self, service, items, per_message, model):
         """The input waits in an open transaction, whose commit starts the clock."""
-        with self.service() as service:
-            started = [self.worker(service, "--model", model) for _ in range(workers)]
-            wait_for(lambda: all(worker.ready().metric("ready") for worker in started))
-            time.sleep(3 * (workers - 1))  # For the group to settle.
-            held = {"transactional.id": service.name, "transaction.timeout.ms": 900_000}
-            producer = self.fill(service, messages_of(items, per_message), **held)
-            cpu, began = sum(cpu_seconds(worker.process) for worker in started), time.time()
-            producer.commit_transaction()
-            wait_for(service.drained, 1)
-            seconds = self._last_output_time(service) - began
-            cpu = sum(cpu_seconds(worker.process) for worker in started) - cpu
-            assert service.dead_letters() == []
-            peak = max(peak_bytes(worker.process) for worker in started)
-            return Run(len(items) / seconds, cpu / seconds, peak)
+        worker = self.worker(service, "--model", model).ready()
+        held = {"transactional.id": service.name, "transaction.timeout.ms": 900_000}
+        producer = self.fill(service, messages_of(items, per_message), **held)
+        cpu, began = cpu_seconds(worker.process), time.time()
+        producer.commit_transaction()
+        wait_for(lambda: service.drained() and worker.metric("lag_messages") == 0, 1)
+        seconds = self._last_output_time(service) - began
+        cpu = cpu_seconds(worker.process) - cpu
+        assert service.dead_letters() == []
+        return Run(len(items) / seconds, cpu / seconds, peak_bytes(worker.process))
 
     def pass_through_rate(self, items):
         with self.service() as service:

@@ -11,3 +11,7 @@ class InvalidItem(FusionError):
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(detail)
         self.reason = reason  # From a small fixed set: it is a metric label.
+
+
+class Unavailable(Exception):
+    """A service that decoding needs does not answer. The message is not at fault, and waits."""

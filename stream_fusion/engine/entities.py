@@ -1,9 +1,10 @@
-"""The entities of one partition: when a fused record goes out, and when none can."""
+"""The stored entities: when a fused record goes out, and when none can."""
 
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -17,69 +18,71 @@ from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.accepted import without_citations
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.fusion.fuser import Entity, Fuser
+from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.json_codec import encode
 
 _ROWS_PER_CALL = 10_000
-_SAMPLE_SIZE = 8  # Per step, for the metrics on quality.
+SAMPLE_SIZE = 8  # Per step, for the metrics on quality.
 # The search for the changes at fault fuses about this many rows, so that others need not wait.
 _TRIAL_ROWS, _FEWEST_TRIALS = 200_000, 32
 _CALL_ROWS = 200  # What a call costs before its first row.
 
 
-class Head(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class EmittedVersion(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Outlives its entity, so that `version` keeps rising across a tombstone."""
 
     version: int = 0
     digest: str = ""  # Of the last fused record; empty after a tombstone.
 
 
-_decode_head = msgspec.json.Decoder(Head).decode
+_decode_emitted = msgspec.json.Decoder(EmittedVersion).decode
+
+
+class _Job(NamedTuple):
+    store: Store
+    step: Step
+    update: Update
 
 
 @dataclass(frozen=True)
 class Entities:
-    store: Store
     fuser: Fuser
     schema: Schema
 
-    def apply(self, changes: Iterable[EntityChange], step: Step) -> None:
-        """Each entity is read, fused and emitted once, however many changes it has."""
-        by_cluster = defaultdict(list)
-        for change in changes:
-            assert change.cluster_id is not None  # The locator turns deletes into departures.
-            by_cluster[change.cluster_id].append(change)
-        # In key order, neighbours share the table's blocks, and often their values too.
-        self._settle(sorted(by_cluster.items()), step, force=False)
+    def apply(self, batches: Iterable[tuple[Store, Iterable[EntityChange], Step]]) -> None:
+        """Each entity is read, fused and emitted once, however many changes it has.
 
-    def fuse_again(self, cluster_ids: Iterable[str], step: Step, *, force: bool) -> None:
+        The partitions' entities are fused together, since a call to the model has a fixed cost.
+        """
+        self._settle(
+            (
+                _Job(store, step, self._update(name, _parts(store, name), own))
+                for store, changes, step in batches
+                for name, own in _by_cluster(changes)
+            ),
+            force=False,
+        )
+
+    def fuse_again(self, store: Store, names: Iterable[str], step: Step, *, force: bool) -> None:
         """With `force`, emit even what has not changed."""
-        self._settle(((cluster_id, ()) for cluster_id in cluster_ids), step, force)
+        updates = (self._update(name, _parts(store, name), ()) for name in names)
+        self._settle((_Job(store, step, update) for update in updates), force)
 
-    def _settle(
-        self, work: Iterable[tuple[str, Sequence[EntityChange]]], step: Step, force: bool
-    ) -> None:
-        updates = (self._update(name, self._parts(name), changes) for name, changes in work)
-        for batch in _batches(self._needing_fusion(updates, step)):
-            for run, results in isolate(self._fuse, batch):
+    def _settle(self, jobs: Iterable[_Job], force: bool) -> None:
+        for batch in _batches(_needing_fusion(jobs)):
+            for run, results in isolate(lambda run: self._fuse([job.update for job in run]), batch):
                 if isinstance(results, Exception):
-                    self._salvage(run[0], step, force)
+                    self._salvage(run[0], force)
                     continue
-                for update, (record, message) in zip(run, results, strict=True):
-                    self._write(update, step)
-                    self._emit(update.entity, record, message, step, force)
+                for job, (record, message) in zip(run, results, strict=True):
+                    _write(job)
+                    _emit(job, record, message, force)
 
-    def _needing_fusion(self, updates: Iterable[Update], step: Step) -> Iterator[Update]:
-        for update in updates:
-            if update.written or not update.changes:
-                yield update
-            else:
-                self._write(update, step)
-
-    def _salvage(self, failing: Update, step: Step, force: bool) -> None:
+    def _salvage(self, job: _Job, force: bool) -> None:
         """Reject the changes that the entity cannot be fused with, and apply the others."""
+        store, step, failing = job
         cluster_id = failing.entity.cluster_id
-        stored = self._parts(cluster_id)
+        stored = _parts(store, cluster_id)
         removals, others = by_risk(failing.changes, stored)
 
         def trial(changes: Sequence[EntityChange]) -> Update:
@@ -91,24 +94,17 @@ class Entities:
             trials = max(_FEWEST_TRIALS, _TRIAL_ROWS // (len(stored) + len(others) + _CALL_ROWS))
             kept, failed = sift(lambda changes: self._fuse([trial(changes)]), others, trials)
             step.rejections += [Rejection.of(change, error) for change, error in failed]
-        update = trial(kept)
-        self._write(update, step)
-        result = attempt(self._fuse, [update])
+        job = _Job(store, step, trial(kept))
+        _write(job)
+        result = attempt(self._fuse, [job.update])
         if not isinstance(result, Exception):
-            self._emit(update.entity, *result[0], step, force)
+            _emit(job, *result[0], force)
             return
         step.rejections.append(Rejection.of(cluster_id, result))
         # The last fused record may show what has since been deleted, so it cannot stay.
-        if removals or isinstance(result, InvalidItem) or not self._head(cluster_id).digest:
-            self._emit(update.entity, None, b"", step, force)
-
-    def _parts(self, cluster_id: str) -> Parts:
-        entries = self.store.scan(keys.named(keys.PARTS, cluster_id))
-        return {key: decode_part(value) for key, value in entries}
-
-    def _head(self, cluster_id: str) -> Head:
-        stored = self.store.get(keys.named(keys.HEADS, cluster_id))
-        return _decode_head(stored) if stored else Head()
+        is_new = not _emitted(store, keys.named(keys.VERSIONS, cluster_id)).digest
+        if removals or isinstance(result, InvalidItem) or is_new:
+            _emit(job, None, b"", force)
 
     def _update(self, cluster_id: str, stored: Parts, changes: Sequence[EntityChange]) -> Update:
         return Update(cluster_id, stored, changes, self.schema)
@@ -117,28 +113,56 @@ class Entities:
         records = self.fuser.fuse([update.entity for update in updates])
         return [(record, _within_limit(record)) for record in records]
 
-    def _write(self, update: Update, step: Step) -> None:
-        for key, part in update.written.items():
-            step.writes[key] = None if part is None else encode(part)
-        step.rejections += update.refused
-        step.outdated += update.outdated
 
-    def _emit(
-        self, entity: Entity, record: FusedRecord | None, message: bytes, step: Step, force: bool
-    ) -> None:
-        head = self._head(entity.cluster_id)
-        digest = hashlib.blake2b(message, digest_size=16).hexdigest() if record else ""
-        if digest == head.digest and not force:
-            return
-        step.writes[keys.named(keys.HEADS, entity.cluster_id)] = encode(
-            Head(head.version + 1, digest)
-        )
-        if record:
-            record.version = head.version + 1
-            step.sample[digest] = entity, record
-            if len(step.sample) > _SAMPLE_SIZE:
-                del step.sample[max(step.sample)]
-        step.outputs[entity.cluster_id] = encode(record) if record else None
+def _by_cluster(changes: Iterable[EntityChange]) -> list[tuple[str, list[EntityChange]]]:
+    """In key order, neighbours share the table's blocks, and often their values too."""
+    grouped = defaultdict(list)
+    for change in changes:
+        assert change.cluster_id is not None  # The locator turns deletes into departures.
+        grouped[change.cluster_id].append(change)
+    return sorted(grouped.items())
+
+
+def _needing_fusion(jobs: Iterable[_Job]) -> Iterator[_Job]:
+    for job in jobs:
+        if job.update.written or not job.update.changes:
+            yield job
+        else:
+            _write(job)
+
+
+def _parts(store: Store, cluster_id: str) -> Parts:
+    entries = store.scan(keys.named(keys.PARTS, cluster_id))
+    return {key: decode_part(value) for key, value in entries}
+
+
+def _emitted(store: Store, key: bytes) -> EmittedVersion:
+    stored = store.get(key)
+    return _decode_emitted(stored) if stored else EmittedVersion()
+
+
+def _write(job: _Job) -> None:
+    _, step, update = job
+    for key, part in update.written.items():
+        step.writes[key] = None if part is None else encode(part)
+    step.rejections += update.refused
+    step.outdated += update.outdated
+
+
+def _emit(job: _Job, record: FusedRecord | None, message: bytes, force: bool) -> None:
+    step, entity = job.step, job.update.entity
+    key = keys.named(keys.VERSIONS, entity.cluster_id)
+    last = _emitted(job.store, key)
+    digest = hashlib.blake2b(message, digest_size=16).hexdigest() if record else ""
+    if digest == last.digest and not force:
+        return
+    step.writes[key] = encode(EmittedVersion(last.version + 1, digest))
+    if record:
+        record.version = last.version + 1
+        step.sample[digest] = entity, record
+        if len(step.sample) > SAMPLE_SIZE:
+            del step.sample[max(step.sample)]
+    step.outputs[entity.cluster_id] = encode(record) if record else None
 
 
 def _within_limit(record: FusedRecord | None) -> bytes:
@@ -160,17 +184,17 @@ def _within_limit(record: FusedRecord | None) -> bytes:
     raise InvalidItem("too_large", _TOO_LARGE)
 
 
-def _batches(updates: Iterable[Update]) -> Iterator[list[Update]]:
+def _batches(jobs: Iterable[_Job]) -> Iterator[list[_Job]]:
     """Scoring takes rows times attributes of memory, so both are bounded."""
-    batch: list[Update] = []
+    batch: list[_Job] = []
     rows, attributes = 0, set[str]()
-    for update in updates:
-        own = update.attributes
+    for job in jobs:
+        own = job.update.attributes
         if batch and (rows > _ROWS_PER_CALL or len(attributes | own) > limits.ATTRIBUTES):
             yield batch
             batch, rows, attributes = [], 0, set()
-        batch.append(update)
-        rows += len(update.entity.records)
+        batch.append(job)
+        rows += len(job.update.entity.records)
         attributes |= own
     if batch:
         yield batch

@@ -3,7 +3,7 @@
 from msgspec.json import decode, encode
 
 # The locations table has one key per record: see `location`. In the entities table:
-HEADS = b"h"  # + cluster: its version, and a digest of its last fused record.
+VERSIONS = b"h"  # + cluster: its version, and a digest of its last fused record.
 PARTS = b"e"  # + cluster + part: a record, an override, or accepted facts.
 CLAIMS = b"f"  # + subject + digest: a claim's standing changes. Without a digest: its decisions.
 CLAIM_COUNTS = b"n"  # + subject

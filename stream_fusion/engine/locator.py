@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys
-from stream_fusion.engine.forwards import Departure, Handover, LocationChange
+from stream_fusion.engine.forwards import Change, Departure, Handover, LocationChange
 from stream_fusion.engine.handovers import after_change, receive
 from stream_fusion.engine.latest import StandingRecord, settle_record
 from stream_fusion.engine.order import is_same
@@ -19,11 +19,12 @@ _decode: Callable[[bytes], StandingRecord] = decoder(StandingRecord)
 _BEFORE_ALL = Stamp.in_log("", -1, -1, timestamp=-(2**63))
 
 
-def locate(store: Store, changes: Iterable[LocationChange]) -> Step:
+def locate(store: Store, changes: Iterable[Change | Handover]) -> Step:
     """Keep each record's standing change, and forward it to the clusters that it concerns."""
     by_record = defaultdict(list)
     for change in changes:
-        by_record[change.source, change.record_id].append(change)
+        if isinstance(change, LocationChange):
+            by_record[change.source, change.record_id].append(change)
     step = Step()
     for identity, arrivals in by_record.items():
         key = keys.location(*identity)
@@ -45,7 +46,7 @@ def locate(store: Store, changes: Iterable[LocationChange]) -> Step:
             refused = [change for change in arrivals if isinstance(change, RecordChange)]
             step.rejections += [Rejection.of(change, error) for change in refused or [after.change]]
             continue
-        step.handovers += handovers
+        step.forwards += handovers
         _forward(before.change if before else None, after.change, step)
     return step
 

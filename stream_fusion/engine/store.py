@@ -1,6 +1,6 @@
 """What the engine needs of a table, and what it hands back in place of writing to one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -29,6 +29,9 @@ class Store(Protocol):
 
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """The entries whose keys have the prefix and are not below `start`, in key order."""
+
+
+Batch = tuple[Store, Sequence[Change | Handover]]  # A partition's table, and changes for it.
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,7 @@ class Step:
     """All that follows from a batch of changes. It takes effect whole or not at all."""
 
     writes: Writes = field(default_factory=dict)
-    forwards: list[Change] = field(default_factory=list)  # For their cluster's partition.
-    handovers: list[Handover] = field(default_factory=list)  # For their record's partition.
+    forwards: list[Change | Handover] = field(default_factory=list)  # The topology routes them.
     outputs: dict[str, bytes | None] = field(default_factory=dict)  # None is a tombstone.
     rejections: list[Rejection] = field(default_factory=list)
     outdated: int = 0

@@ -11,7 +11,7 @@ from stream_fusion.json_codec import encode
 
 REASONS = (
     "empty", "not_json", "missing_field", "bad_field", "bad_time", "future_time", "too_large",
-    "too_deep", "too_many", "not_internal", "engine_error",
+    "too_deep", "too_many", "not_internal", "engine_error", "gap",
 )  # fmt: skip
 
 _INPUT_TOPICS = ".records", ".facts", ".overrides"
@@ -21,6 +21,7 @@ _PART_BYTES = 600_000  # Base64 makes it a third longer.
 
 class DeadLetter(NamedTuple):
     reason: str
+    detail: str
     parts: list[bytes]  # One message, unless the letter is too large for one.
 
 
@@ -56,6 +57,15 @@ def for_rejection(rejection: Rejection) -> DeadLetter:
     return for_message(topic, partition, offset, *cause, value=encode(to_item(what)), item=place)
 
 
+def for_gap(topic: str, partition: int, first: int, last: int) -> DeadLetter:
+    detail = (
+        f"Kafka dropped the offsets {first} to {last} of {topic}, partition {partition}, before "
+        "they were read. Send that data again, and raise the topic's retention."
+    )
+    origin = {"topic": topic, "partition": partition, "offset": first, "last_offset": last}
+    return _split(origin | {"reason": "gap", "detail": detail}, {})
+
+
 def is_letter(item: object) -> bool:
     return isinstance(item, dict) and "detail" in item and item.get("reason") in REASONS
 
@@ -85,10 +95,10 @@ def _text_or_base64(field: str, data: bytes | None) -> dict[str, Any]:
 def _split(head: dict[str, Any], body: dict[str, Any]) -> DeadLetter:
     letter = encode(head | body)
     if len(letter) <= _LETTER_BYTES:
-        return DeadLetter(head["reason"], [letter])
+        return DeadLetter(head["reason"], head["detail"], [letter])
     parts = [letter[start : start + _PART_BYTES] for start in range(0, len(letter), _PART_BYTES)]
     messages = [
         encode(head | {"part": number, "parts": len(parts), "letter_base64": part})
         for number, part in enumerate(parts, 1)
     ]
-    return DeadLetter(head["reason"], messages)
+    return DeadLetter(head["reason"], head["detail"], messages)

@@ -1,17 +1,13 @@
-"""The internal topics' messages: many changes each, and the partition that each belongs to."""
+"""The internal topics' messages: many changes each, or a part of a tally."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from zlib import crc32
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
-from stream_fusion.engine.forwards import Change, Handover, LocationChange
-from stream_fusion.engine.latest import claim_of
+from stream_fusion.engine.forwards import Change, Handover
 from stream_fusion.engine.store import STATE_FORMAT, TallyMark, TallyRow
 from stream_fusion.errors import FusionError, InvalidItem
-from stream_fusion.fusion.changes import ClaimChange
 from stream_fusion.json_codec import decoder, encode
 
 _CHANGES = 500
@@ -32,37 +28,6 @@ class TallyEnvelope(msgspec.Struct, array_like=True):
 
 _FORMAT = re.compile(rb"\[(\d{1,4}),")  # Every format starts with its version.
 _decode_envelope: Callable[[bytes], Envelope] = decoder(Envelope)
-
-
-def record_partition(change: LocationChange, partitions: int) -> int:
-    return crc32(f"{change.source}\0{change.record_id}".encode()) % partitions
-
-
-def cluster_partition(cluster_id: str, partitions: int) -> int:
-    return crc32(cluster_id.encode()) % partitions
-
-
-def entity_name(change: Change) -> str | None:
-    """The cluster or subject that the change is stored with. A delete has none."""
-    return claim_of(change).root if isinstance(change, ClaimChange) else change.cluster_id
-
-
-def by_record(
-    changes: Iterable[LocationChange], partitions: int
-) -> dict[int, list[LocationChange]]:
-    routed: dict[int, list[LocationChange]] = defaultdict(list)
-    for change in changes:
-        routed[record_partition(change, partitions)].append(change)
-    return routed
-
-
-def by_cluster(changes: Iterable[Change], partitions: int) -> dict[int, list[Change]]:
-    routed: dict[int, list[Change]] = defaultdict(list)
-    for change in changes:
-        name = entity_name(change)
-        assert name is not None  # The locator turns deletes into departures.
-        routed[cluster_partition(name, partitions)].append(change)
-    return routed
 
 
 def pack(changes: Sequence[Change | Handover], received: int | None) -> Iterator[bytes]:

@@ -1,33 +1,33 @@
-"""Ending the process on a fault. Faust would restart the agent and commit past the message."""
+"""Ending the process on a fault. Faust would restart the agent, and go on without its batch."""
 
 import logging
 import os
 import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
 
 from stream_fusion.engine.store import StoreError
 from stream_fusion.errors import FusionError
 
 log = logging.getLogger(__name__)
 
+Result = TypeVar("Result")
 
-@contextmanager
-def exit_on_error() -> Iterator[None]:
+
+def exit_on_error(work: Callable[..., Result], *arguments: Any) -> Result:
     try:
-        yield
-    except Exception as error:
-        _exit_with(error)
+        return work(*arguments)
+    except BaseException as error:
+        exit_with(error)
 
 
 def exit_with_thread(death: threading.ExceptHookArgs) -> NoReturn:
     """Every thread has a job that the worker cannot do without."""
-    _exit_with(death.exc_value or death.exc_type())
+    exit_with(death.exc_value or death.exc_type())
 
 
-def _exit_with(error: BaseException) -> NoReturn:
+def exit_with(error: BaseException) -> NoReturn:
     if isinstance(error, FusionError | StoreError):
         exit_now(str(error))
     # The exception's own text is left out, since it may quote record values.

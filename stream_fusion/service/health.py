@@ -8,31 +8,41 @@ from time import monotonic
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 
 from stream_fusion.errors import FusionError
-from stream_fusion.service.topics import TABLES
+
+_SILENT_SECONDS = 8  # Longer than a question to Kafka may take.
 
 
 class Health:
     def __init__(self, stall_timeout: float) -> None:
         self._stall_timeout = stall_timeout
-        self._progressed_at = dict.fromkeys(TABLES, monotonic())
+        self._progressed_at = self._heard_at = monotonic()
         self.in_group = False
-        self.is_restoring: Callable[[], bool] = lambda: False
+        self.why_waiting: Callable[[], str | None] = lambda: None
 
-    def progressed(self, table: str) -> None:
-        """Something moved on the way into that table, or nothing waits there."""
-        self._progressed_at[table] = monotonic()
+    def progressed(self) -> None:
+        """Something moved, or nothing waits."""
+        self._progressed_at = monotonic()
+
+    def heard(self) -> None:
+        """The leaders of all the worker's partitions have answered."""
+        self._heard_at = monotonic()
+
+    def hears_kafka(self) -> bool:
+        return monotonic() - self._heard_at < _SILENT_SECONDS
 
     def stalled_seconds(self) -> float:
-        return monotonic() - min(self._progressed_at.values())
+        return monotonic() - self._progressed_at
 
     def why_not_live(self) -> str | None:
         stalled = self.stalled_seconds()
         return f"no progress for {stalled:.0f} seconds" if stalled > self._stall_timeout else None
 
     def why_not_ready(self) -> str | None:
+        if not self.hears_kafka():
+            return "no answer from Kafka"
         if not self.in_group:
             return "waiting for partitions"
-        return "restoring state" if self.is_restoring() else self.why_not_live()
+        return self.why_waiting() or self.why_not_live()
 
 
 def serve(host: str, port: int, health: Health, registry: CollectorRegistry) -> ThreadingHTTPServer:

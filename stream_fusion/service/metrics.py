@@ -1,27 +1,31 @@
 """The worker's metrics. docs/monitoring.md describes each."""
 
 import logging
+import math
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from aiokafka import ConsumerRecord, TopicPartition
-from prometheus_client import (
-    CollectorRegistry,
-    ProcessCollector,
-    disable_created_metrics,
-)
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
+from stream_fusion.config import Config
 from stream_fusion.engine import limits
+from stream_fusion.engine.entities import SAMPLE_SIZE
 from stream_fusion.engine.rerun import Report
 from stream_fusion.engine.store import Step
 from stream_fusion.formats.dead_letters import REASONS, DeadLetter
-from stream_fusion.fusion.changes import InputChange, OverrideChange
+from stream_fusion.fusion.changes import OverrideChange, RecordChange
 from stream_fusion.records.model import RecordModel
 from stream_fusion.service.health import Health
 from stream_fusion.service.instruments import NAMESPACE, Instruments
+from stream_fusion.service.names_seen import NamesSeen
 from stream_fusion.service.quality import Quality
-from stream_fusion.service.topics import TABLES
+from stream_fusion.stream.checkpoint import Checkpoint
+from stream_fusion.stream.listener import Listener
+from stream_fusion.stream.ports import Offset, Partition
+from stream_fusion.stream.topology import TABLES
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +34,14 @@ _WARNING_SECONDS = 10
 _SAMPLE_SECONDS = 0.2
 
 
-class Metrics:
+class Metrics(Listener, Collector):
     def __init__(
-        self, registry: CollectorRegistry, health: Health, model_id: str, model: RecordModel | None
+        self, registry: CollectorRegistry, health: Health, config: Config, model: RecordModel | None
     ) -> None:
+        self._health, self.names = health, NamesSeen(config)
+        self.offsets: dict[Partition, Offset] = {}  # The commits of the worker's partitions.
+        self.lag: Mapping[Partition, int] = {}
+        registry.register(self)
         disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(namespace=NAMESPACE, registry=registry)
         new = Instruments(registry)
@@ -43,23 +51,23 @@ class Metrics:
         self._messages_out = new.counter("messages_out", "Messages on the fused topic.", "kind")
         self._dead_letters = new.counter("dead_letters", "Dead letters written.", "reason")
         self._outdated = new.counter("outdated_changes", "Changes older than the one held.")
-        self._lag = new.gauge("lag_messages", "Messages not yet processed.", "topic", "partition")
+        self.missing_topics = new.gauge("missing_topics", "Input topics that do not exist.")
         self._latency = new.histogram(
             "latency_seconds", "From a batch's oldest input to its fused records.", _SECONDS
         )
-        self.batch_seconds = new.histogram(
+        self._batch_seconds = new.histogram(
             "batch_seconds", "Time to fuse and publish a batch.", _SECONDS
         )
-        self.delivery_retries = new.counter(
+        self._delivery_retries = new.counter(
             "delivery_retries", "Writes that Kafka did not confirm."
         )
         self.state_bytes = new.gauge("state_bytes", "Size of this worker's tables.", "table")
-        self.restores = new.counter("restores", "Partitions read from a changelog.", "table")
-        self.restored_messages = new.counter("restored_messages", "Changes so read.", "table")
-        self.stale_partitions = new.gauge(
+        self._restores = new.counter("restores", "Partitions read from a changelog.", "table")
+        self._restored_messages = new.counter("restored_messages", "Changes so read.", "table")
+        self._stale_partitions = new.gauge(
             "stale_partitions", "Partitions still to be fused again with the model in use."
         )
-        new.gauge("model_info", "The model in use.", "model").labels(model_id).set(1)
+        self.model_info = new.gauge("model_info", "The model in use.", "model")
         new.gauge("ready", "1 while /ready holds.").set_function(lambda: not health.why_not_ready())
         new.gauge(
             "stalled_seconds", "Time since the worker moved or saw no input waiting."
@@ -78,61 +86,54 @@ class Metrics:
         self._reran_at = time.monotonic()
         new.gauge(
             "consensus_age_seconds", "Time since a rerun ended or found no change."
-        ).set_function(lambda: time.monotonic() - self._reran_at)
+        ).set_function(lambda: time.monotonic() - self._reran_at if self.offsets else 0)
         self._warned_at = self._sampled_at = -float("inf")
-        self._lag_shown: Mapping[TopicPartition, int] = {}
         # A counter that starts at 1 shows no increase, and its first alert would be missed.
         for counter, labels in (
             (self._dead_letters, REASONS),
             (self._messages_out, ("record", "tombstone")),
-            (self.restores, TABLES),
-            (self.restored_messages, TABLES),
+            (self._restores, TABLES),
+            (self._restored_messages, TABLES),
         ):
             for label in labels:
                 counter.labels(label)
 
-    def took_in(
-        self, messages: Sequence[ConsumerRecord], records: int, others: Sequence[InputChange]
-    ) -> None:
-        for topic, count in Counter(message.topic for message in messages).items():
-            self._messages_in.labels(topic).inc(count)
-        overrides = sum(isinstance(change, OverrideChange) for change in others)
-        self._items_in.labels("record").inc(records)
-        self._items_in.labels("fact").inc(len(others) - overrides)
-        self._items_in.labels("override").inc(overrides)
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        """The lag is unknown to a worker that is out of its group, or does not hear from Kafka."""
+        name, labels = f"{NAMESPACE}_lag_messages", ["topic", "partition"]
+        family = GaugeMetricFamily(name, "Messages not yet processed.", labels=labels)
+        is_known = self._health.in_group and self._health.hears_kafka()
+        for (topic, number), count in self.lag.items():
+            family.add_metric([topic, str(number)], count if is_known else math.nan)
+        yield family
 
-    def committed(self, step: Step, received: int | None) -> None:
-        self._outdated.inc(step.outdated)
-        if not step.outputs:
-            return
-        tombstones = list(step.outputs.values()).count(None)
-        self._messages_out.labels("record").inc(len(step.outputs) - tombstones)
-        self._messages_out.labels("tombstone").inc(tombstones)
-        if time.monotonic() - self._sampled_at > _SAMPLE_SECONDS:
-            self._sampled_at = time.monotonic()
-            self._quality.sample(step.sample.values())
-        if received:
-            self._latency.observe(max(0, time.time() - received / 1000))
+    def advanced(self, offsets: Mapping[Partition, Offset]) -> None:
+        self.offsets = self.offsets | dict(offsets)
 
-    def sent_dead_letters(self, letters: Sequence[DeadLetter]) -> None:
-        reasons = Counter(letter.reason for letter in letters)
-        for reason, count in reasons.items():
-            self._dead_letters.labels(reason).inc(count)
-        if reasons and time.monotonic() - self._warned_at > _WARNING_SECONDS:
-            self._warned_at = time.monotonic()
-            log.warning("Messages went to the dead-letter topic: %s.", ", ".join(reasons))
+    def committed(self, checkpoint: Checkpoint, seconds: float | None) -> None:
+        if checkpoint.has_changes:
+            self._health.progressed()
+        self._took_in(checkpoint)
+        self._sent_dead_letters(checkpoint.letters)
+        steps = list(checkpoint.steps.values())
+        self._outdated.inc(sum(step.outdated for step in steps))
+        if any(step.outputs for step in steps):
+            self._published(steps)
+            if seconds is not None:
+                self._batch_seconds.observe(seconds)
+            if checkpoint.received:
+                self._latency.observe(max(0, time.time() - checkpoint.received / 1000))
 
-    def lagging(
-        self,
-        unfetched: Mapping[TopicPartition, int],
-        *waiting: Mapping[TopicPartition, Sequence[ConsumerRecord]],
-    ) -> None:
-        lag = {
-            tp: count + sum(len(w.get(tp, ())) for w in waiting) for tp, count in unfetched.items()
-        }
-        for source, count in lag.items() - self._lag_shown.items():
-            self._lag.labels(*source).set(count)
-        self._lag_shown = lag
+    def restored(self, table: str, changes: int, is_first: bool) -> None:
+        self._health.progressed()
+        self._restores.labels(table).inc(is_first)
+        self._restored_messages.labels(table).inc(changes)
+
+    def failed(self) -> None:
+        self._delivery_retries.inc()
+
+    def stale(self, partitions: int) -> None:
+        self._stale_partitions.set(partitions)
 
     def reran(self, report: Report, seconds: float) -> None:
         self._reran_at = time.monotonic()
@@ -147,11 +148,40 @@ class Metrics:
 
     def reassigned(self) -> None:
         """Forget what described the former partitions, so that sums over workers stay right."""
-        self._lag.clear()
-        self._lag_shown = {}
+        self.offsets, self.lag = {}, {}
         self._reran_at = time.monotonic()
         facts = self._facts_buffered, self._facts_accepted, self._undecided_partitions
-        for gauge in *facts, self.stale_partitions:
+        for gauge in *facts, self._stale_partitions:
             gauge.set(0)
         for table in TABLES:
             self.state_bytes.labels(table).set(0)
+
+    def _took_in(self, checkpoint: Checkpoint) -> None:
+        for topic, count in checkpoint.taken_in.items():
+            self._messages_in.labels(topic).inc(count)
+        if inputs := checkpoint.inputs:
+            records = [change for change in inputs if isinstance(change, RecordChange)]
+            overrides = sum(isinstance(change, OverrideChange) for change in inputs)
+            self.names.add(records)
+            self._items_in.labels("record").inc(len(records))
+            self._items_in.labels("fact").inc(len(inputs) - len(records) - overrides)
+            self._items_in.labels("override").inc(overrides)
+
+    def _published(self, steps: list[Step]) -> None:
+        outputs = [message for step in steps for message in step.outputs.values()]
+        self._messages_out.labels("record").inc(len(outputs) - outputs.count(None))
+        self._messages_out.labels("tombstone").inc(outputs.count(None))
+        if time.monotonic() - self._sampled_at > _SAMPLE_SECONDS:
+            self._sampled_at = time.monotonic()
+            sample = {digest: fused for step in steps for digest, fused in step.sample.items()}
+            self._quality.sample(sample[digest] for digest in sorted(sample)[:SAMPLE_SIZE])
+
+    def _sent_dead_letters(self, letters: Sequence[DeadLetter]) -> None:
+        reasons = Counter(letter.reason for letter in letters)
+        for reason, count in reasons.items():
+            self._dead_letters.labels(reason).inc(count)
+        for gap in (letter for letter in letters if letter.reason == "gap"):
+            log.error("%s", gap.detail)
+        if reasons and time.monotonic() - self._warned_at > _WARNING_SECONDS:
+            self._warned_at = time.monotonic()
+            log.warning("Messages went to the dead-letter topic: %s.", ", ".join(reasons))

@@ -5,31 +5,31 @@ import gc
 import logging
 import os
 import signal
-import sys
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 import uvloop
 from prometheus_client import CollectorRegistry
 
 from stream_fusion.config import Config
-from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.formats.fact_model import load_fact_model
 from stream_fusion.formats.record_model import load_record_model
 from stream_fusion.fusion.config_notes import idle_settings
-from stream_fusion.fusion.fuser import Fuser
-from stream_fusion.service.agent import FusionAgent
+from stream_fusion.service.app import new_app
 from stream_fusion.service.connection import Connection
-from stream_fusion.service.context import Context
 from stream_fusion.service.data_dir import DataDir
-from stream_fusion.service.exit import exit_now, exit_on_error, exit_with_thread
+from stream_fusion.service.exit import exit_now, exit_with, exit_with_thread
 from stream_fusion.service.health import Health, serve
+from stream_fusion.service.kafka.broker import KafkaBroker
 from stream_fusion.service.metrics import Metrics
-from stream_fusion.service.retention import trim_forever
+from stream_fusion.service.monitor import Monitor
 from stream_fusion.service.settings import WorkerSettings
-from stream_fusion.service.topics import Topics, prepare_topics
+from stream_fusion.service.topics import prepare_topics
+from stream_fusion.service.transport import LibrdkafkaApp
+from stream_fusion.stream.loop import Loop
+from stream_fusion.stream.topology import Topics, Topology
 
 log = logging.getLogger(__name__)
 
@@ -40,71 +40,62 @@ _LEAVE_SECONDS = 5
 def run_worker(settings: WorkerSettings, config: Config) -> None:
     """Runs until SIGTERM or SIGINT."""
     threading.excepthook = exit_with_thread
-    context = _prepare(settings, config)
-    # A batch is many short-lived objects without cycles, which the collector would walk in vain.
-    gc.freeze()
-    gc.set_threshold(200_000)
-    sys.setswitchinterval(0.001)  # Fusion holds the GIL, which each answer from Kafka waits for.
-    uvloop.run(_run(context))
-
-
-def _prepare(settings: WorkerSettings, config: Config) -> Context:
     model = load_record_model(Path(settings.model)) if settings.model else None
     fact_model = load_fact_model(Path(settings.fact_model)) if settings.fact_model else None
-    fact_fuser = FactFuser(fact_model, config)
-    fuser = Fuser(model, config, fact_fuser.id if fact_model else None)
     for note in idle_settings(config, model is not None):
         log.warning("%s", note)
-    connection = Connection(settings)
+    connection, topics = Connection(settings), Topics(settings.name)
     health, registry = Health(settings.stall_timeout), CollectorRegistry()
-    metrics = Metrics(registry, health, fuser.id, model)
+    metrics = Metrics(registry, health, config, model)
     server = serve(settings.host, settings.port, health, registry)
     layout = prepare_topics(settings, connection, [topic.topic for topic in config.topics])
-    data_dir = DataDir(Path(settings.data_dir), settings.name, layout)
-    topics = Topics(settings.name)
+    topology = Topology(topics, layout, config, model, fact_model)
+    metrics.model_info.labels(topology.fuser.id).set(1)
+    data_dir = DataDir(Path(settings.data_dir), topics, layout)
+    broker = KafkaBroker(connection, settings, data_dir.worker_id)
+    loop = Loop(topology, broker, data_dir, time, metrics, settings.fact_retention)
+    monitor = Monitor(settings, connection, loop, data_dir, metrics, health)
     log.info(
         "Fusing %s into %s %s. Metrics are at http://%s:%d/metrics.",
         topics.records,
         topics.fused,
-        f"with model {fuser.id}" if model else "by vote, since no --model was given",
+        f"with model {topology.fuser.id}" if model else "by vote, since no --model was given",
         settings.host,
         server.server_port,
     )
-    return Context(
-        settings, config, fuser, fact_fuser, connection, topics, layout, data_dir, metrics, health
-    )
+    health.progressed()
+    limit = settings.stall_timeout * _STALLS_BEFORE_EXIT
+    threading.Thread(target=_watch, args=[health, limit], name="watchdog", daemon=True).start()
+    # A batch is many short-lived objects without cycles, which the collector would walk in vain.
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+    async def run() -> None:
+        await _serve(new_app(settings, loop, broker.member, monitor), data_dir)
+
+    uvloop.run(run())
 
 
-async def _run(context: Context) -> None:
-    agent = FusionAgent(context)
-    stop = asyncio.Event()
+async def _serve(app: LibrdkafkaApp, data_dir: DataDir) -> None:
+    def stop() -> NoReturn:
+        """It comes between two turns, so all is committed. Leaving saves the others time."""
+        data_dir.close()
+        (leaving := threading.Thread(target=app.member.leave)).start()
+        leaving.join(_LEAVE_SECONDS)
+        log.info("Stopped.")
+        os._exit(0)  # Clients do not end while the broker is away.
+
     for number in signal.SIGTERM, signal.SIGINT:
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    threading.Thread(target=_watch, args=[context], name="watchdog", daemon=True).start()
-    if not context.settings.embedded_broker:
-        trimming = context, lambda: dict(agent.committed)
-        threading.Thread(target=trim_forever, args=trimming, name="retention", daemon=True).start()
-    serving = asyncio.create_task(_serve(agent, stop))
-    await stop.wait()
-    with exit_on_error():
-        await agent.stop()
-    with suppress(TimeoutError):  # All is committed; leaving the group only saves the others time.
-        await asyncio.wait_for(asyncio.shield(agent.app.stop()), _LEAVE_SECONDS)
-    serving.cancel()
-    log.info("Stopped.")
-    os._exit(0)  # Faust's threads do not end while the broker is away.
+        asyncio.get_running_loop().add_signal_handler(number, lambda: app.in_turn(stop))
+    try:
+        await app.start()
+        await app.wait_until_stopped()
+    except Exception as error:
+        exit_with(error)
+    exit_with(app.crash_reason or RuntimeError())
 
 
-async def _serve(agent: FusionAgent, stop: asyncio.Event) -> None:
-    with exit_on_error():
-        await agent.app.start()
-        await agent.app.wait_until_stopped()
-    if not stop.is_set():
-        exit_now(f"The Kafka consumer failed: {agent.app.crash_reason!r}.")
-
-
-def _watch(context: Context) -> None:
-    limit = context.settings.stall_timeout * _STALLS_BEFORE_EXIT
-    while context.health.stalled_seconds() < limit:
+def _watch(health: Health, limit: float) -> None:
+    while health.stalled_seconds() < limit:
         time.sleep(1)
     exit_now(f"Nothing has moved for {limit:.0f} seconds.")

@@ -130,9 +130,9 @@ def test_order_and_batching_do_not_matter(setup, items, data):
 @given(items=inputs())
 def test_a_replay_changes_nothing(setup, items):
     stream = streamed(setup, changes_of(items))
-    history = list(stream.history)
+    history = stream.history()
     stream.send(*changes_of(items)).rerun()
-    assert stream.history == history
+    assert stream.history() == history
 
 
 @few
@@ -159,8 +159,10 @@ def test_a_cluster_fuses_the_same_alone_or_in_any_batch(setup, items):
 @given(items=inputs())
 def test_the_stream_equals_the_file(setup, tmp_path_factory, items):
     stream = Stream(*setup)
-    for change in changes_of(items):
-        stream.send(change).rerun()
+    for kind, listed in items.items():
+        for item in listed:
+            stream.produce(kind, json.dumps(item).encode())
+            stream.rerun()
     model, config, fact_model = setup
     files = {}
     for kind, listed in items.items():
@@ -168,7 +170,7 @@ def test_the_stream_equals_the_file(setup, tmp_path_factory, items):
         files[kind].write_text("".join(f"{json.dumps(item)}\n" for item in listed))
     run = FileRun(files["records"], config, model, fact_model, files["overrides"], files["facts"])
     expected = json.loads(msgspec.json.encode(run.fuse()))
-    assert differences(stream.history, expected) == []
+    assert differences(stream.history(), expected) == []
 
 
 @given(

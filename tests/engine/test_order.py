@@ -124,7 +124,7 @@ def test_extractions_by_provenance(log, data):
     stream = Stream(partitions=1)
     for change in changes:
         stream.send(change)
-    subjects, _ = stream.engines[0].facts.read(b"", b"\xff", 1)
+    subjects, _ = stream.buffers()[0].read(b"", b"\xff", 1)
     stored = [own[0] for claim in subjects[0].claims.values() for own in claim.values()]
     for extractions in (
         [change.extraction for change in stored if not change.is_empty],

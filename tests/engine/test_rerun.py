@@ -8,15 +8,16 @@ from msgspec.structs import replace
 
 from stream_fusion.engine import keys, rerun
 from stream_fusion.engine.latest import live_claims
-from stream_fusion.engine.rerun import KEEP_ALL, Commit, Report
 from stream_fusion.facts.claims import Triple
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.changes import FactChange, LabelChange, Stamp
 from stream_fusion.json_codec import decode, encode
-from tests.engine.stream import Stream, Worker
-from tests.facts.claims import METHODS, config, fuser_of, generated, said, setup_of
+from stream_fusion.stream.ports import Partition
+from tests.engine.stream import Stream
+from tests.facts.claims import METHODS, config, generated, said, setup_of
 from tests.kafka.verifier import same_facts
+from tests.stream.faults import Faults
 
 _clock = count(1)
 
@@ -33,14 +34,14 @@ def change(claim, deleted=False):
     return sort(Stamp(time, 0, time, 0, "t"), claim, deleted)
 
 
-def stream_of(method, partitions=3):
+def stream_of(method, partitions=3, workers=1):
     model, settings = setup_of(method)
-    return Stream(None, settings, model, partitions)
+    return Stream(None, settings, model, partitions, workers)
 
 
 def assert_exact(stream, changes):
     """Returns the verdicts of a run over files."""
-    fuser = stream.fact_fuser
+    fuser = stream.topology.fact_fuser
     verdicts = fuser.fuse(*live_claims(changes))
     expected = decode(encode(accepted_by_subject(verdicts, fuser.schema)))
     actual = {name: fused["facts"] for name, fused in stream.fused().items()}
@@ -48,21 +49,6 @@ def assert_exact(stream, changes):
     assert [name for name in actual if not same_facts(actual[name], expected[name])] == []
     assert stream.rejections == []
     return verdicts
-
-
-def compact(stream):
-    last = {message[0]: at for at, message in enumerate(stream.tallies) if message}
-    kept = set(last.values())
-    stream.tallies[:] = [each if at in kept else None for at, each in enumerate(stream.tallies)]
-
-
-def rest(workers, cutoff=KEEP_ALL):
-    """The last reports, once no worker has anything left to do."""
-    for _ in range(20):
-        reports = [worker.run(cutoff) for worker in workers]
-        if all(report and not report.had_work and not report.undecided for report in reports):
-            return reports
-    raise AssertionError("The reruns did not come to rest.")
 
 
 def mixed_claims(random):
@@ -83,16 +69,17 @@ def mixed_claims(random):
     ("seed", "method"), list(enumerate([*METHODS, *METHODS, *METHODS[:1] * 4]))
 )
 def test_any_schedule_ends_equal_to_the_file(seed, method):
-    """Workers interleave, hear late, restart, swap partitions and change their model."""
-    random, stream = Random(seed), stream_of(method, partitions=4)
-    pending, sent, cutoff = mixed_claims(random)[::-1], [], KEEP_ALL
-    other = FactFuser(None, config(single_valued=("makes",)))
+    """Workers interleave, crash, swap partitions and change their model."""
+    random, stream = Random(seed), stream_of(method, partitions=4, workers=2)
+    pending, sent = mixed_claims(random)[::-1], []
+    other = stream.topology_of(None, config(single_valued=("makes",)), None)
+    faults = Faults(stream, random, rate=0.001)
 
-    def assign(fusers):
-        order, cut = random.sample(range(4), 4), random.randint(1, 3)
-        return [Worker(stream, own, random.choice(fusers)) for own in (order[:cut], order[cut:])]
+    def assign(topologies):
+        for worker in stream.workers:
+            worker.restart(random.choice(topologies))
+        faults.rebalance()
 
-    workers = assign([stream.fact_fuser])
     while pending:
         roll = random.random()
         if roll < 0.12:
@@ -100,29 +87,36 @@ def test_any_schedule_ends_equal_to_the_file(seed, method):
             extractions = [each.extraction for each in sent if isinstance(each, FactChange)]
             batch += [change(each, True) for each in random.sample(extractions, len(sent) // 400)]
             sent += batch
-            stream.send(*batch)
+            stream.produce_changes(batch)
         elif roll < 0.13:
-            workers = assign([stream.fact_fuser] * 3 + [other])
+            assign([stream.topology] * 3 + [other])
         elif roll < 0.14:
-            compact(stream)
+            stream.kafka.logs[Partition(stream.topics.tallies, 0)].compact()
         elif roll < 0.15 and seed % 2 and sent:
-            cutoff = sent[len(sent) // 8].stamp.time
+            stream.cutoff = sent[len(sent) // 8].stamp.time
         elif roll < 0.3:
-            random.choice(workers).rerun.start(cutoff)
+            stream.start_rerun(random.choice(stream.workers))
         else:
-            worker = random.choice(workers)
             for _ in range(random.randint(1, 3)):
-                worker.act(lag=random.choice([0, 0, 0, 5]))
-    reports = rest(assign([stream.fact_fuser]), cutoff)
-    verdicts = assert_exact(stream, [each for each in sent if each.stamp.time >= cutoff])
+                faults.turn()
+    faults.end()
+    assign([stream.topology])
+    stream.rebalance()
+    stream.rerun()
+    reports = stream.rerun_once()
+    verdicts = assert_exact(stream, [c for c in sent if c.stamp.time >= (stream.cutoff or 0)])
     assert sum(report.buffered for report in reports) == len(verdicts)
-    decisions = [s for engine in stream.engines for s in engine.facts.read(b"", keys.END, 10**6)[0]]
+    decisions = [s for buffer in stream.buffers() for s in buffer.read(b"", keys.END, 10**6)[0]]
     assert sum(report.accepted for report in reports) == sum(each.accepted for each in decisions)
 
 
 @pytest.fixture
 def read(monkeypatch):
     """The extractions that have been counted or decided."""
+    return spy_on(monkeypatch, "votes", "decide")
+
+
+def spy_on(monkeypatch, *methods):
     seen = []
 
     def spying(real):
@@ -132,14 +126,14 @@ def read(monkeypatch):
 
         return spy
 
-    for name in "votes", "decide":
+    for name in methods:
         monkeypatch.setattr(FactFuser, name, spying(getattr(FactFuser, name)))
     return seen
 
 
-def loaded(subjects, partitions=2):
+def loaded(subjects, partitions=2, workers=1):
     changes = list(map(change, generated(subjects)[0]))
-    stream = stream_of("no model", partitions).send(*changes)
+    stream = stream_of("no model", partitions, workers).send(*changes)
     stream.rerun()
     return stream, changes
 
@@ -155,7 +149,7 @@ def test_a_trickle_reads_no_more_of_a_large_buffer_and_shows_after_one_rerun(rea
         read.clear()
         for number in range(8):
             changes += (batch := agreed(f"new{number}"))
-            stream.send(*batch).worker.run()
+            stream.send(*batch).rerun_once()
             assert f"new{number}" in stream.fused()
         costs.append(len(read))
         stream.rerun()
@@ -173,20 +167,20 @@ def test_a_change_that_leaves_the_consensus_reads_only_its_subject(read):
     assert (stream.rerun(), read) == (False, [])
 
 
-def test_expiry_reads_only_the_subjects_that_it_changes(read):
+def test_expiry_reads_only_the_subjects_that_it_changes(monkeypatch):
     stream, changes = loaded(20)
-    read.clear()
-    stream.worker.rerun.start(changes[3].stamp.time)
-    while isinstance(stream.worker.act(), Commit):
-        pass
-    assert {each.subject for each in read} == {"c0"}
+    counted = spy_on(monkeypatch, "votes")
+    stream.cutoff = changes[3].stamp.time
+    stream.rerun_once()
+    assert {each.subject for each in counted} == {"c0"}
 
 
 def test_a_restart_reads_nothing_again(read):
     stream, _ = loaded(20)
     read.clear()
-    report = Worker(stream, range(2)).run()
-    assert (report.had_work, read) == (False, [])
+    stream.workers[0].restart(stream.topology)
+    stream.rebalance()
+    assert (stream.rerun(), read) == (False, [])
 
 
 def test_at_rest_the_sweep_doubles_until_every_verdict_is_exact():
@@ -195,9 +189,9 @@ def test_at_rest_the_sweep_doubles_until_every_verdict_is_exact():
     labels = [replace(each, correct=not each.correct) for each in generated(100)[1][:40]]
     changes += (batch := [change(said("e1", f"o{n}", 1, "wild", "makes")) for n in range(20)])
     changes += (wrong := list(map(change, labels)))
-    reports = [stream.send(*batch, *wrong).worker.run()]
+    reports = stream.send(*batch, *wrong).rerun_once()
     while reports[-1].undecided:
-        reports.append(stream.worker.run())
+        reports += stream.rerun_once()
     assert 3 <= len(reports) <= 6
     assert_exact(stream, changes)
     assert stream.fused() != before
@@ -207,7 +201,7 @@ def test_under_endless_change_every_subject_has_its_turn(read):
     stream, _ = loaded(20, partitions=1)
     read.clear()
     for number in range(20):
-        stream.send(change(said(f"new{number}", "x", subject="busy"))).worker.run()
+        stream.send(change(said(f"new{number}", "x", subject="busy"))).rerun_once()
     assert len({each.subject for each in read}) == 21
 
 
@@ -215,33 +209,40 @@ def test_a_long_sweep_gives_way_to_the_next_rerun():
     stream, _ = loaded(100, partitions=1)
     stream.send(change(said("new", "x")))
     for _ in range(4):
-        stream.worker.run()
-    worker = stream.worker
-    worker.rerun.start()
-    assert any(isinstance(worker.act(), Commit) for _ in range(10))
-    stream.send(*agreed("urgent"))
-    worker.rerun.start()
-    assert isinstance(worker.act(), Report)
-    for _ in range(6):
-        worker.act()
+        stream.rerun_once()
+    (worker,) = stream.workers
+    worker.reports.clear()
+    stream.start_rerun(worker)
+    worker.turn()
+    stream.produce_changes(agreed("urgent"))
+    stream.start_rerun(worker)
+    worker.turn()
+    worker.turn()
+    assert [report.undecided for report in worker.reports] == [1]
+    for _ in range(4):
+        worker.turn()
     assert "urgent" in stream.fused()
 
 
 def test_no_verdict_comes_from_the_tallies_of_two_models():
-    stream, _ = loaded(10)
-    emitted = len(stream.history)
-    old, new = Worker(stream, [0]), Worker(stream, [1], fuser_of("consensus"))
+    stream, _ = loaded(10, workers=2)
+    model, settings = setup_of("consensus")
+    stream.workers[1].restart(stream.topology_of(None, settings, model))
+    stream.rebalance()
     stream.send(*(each for number in range(8) for each in agreed(f"new{number}")))
-    assert (new.run(), old.run(), len(stream.history)) == (None, None, emitted)
-    rest([Worker(stream, [0], fuser_of("consensus")), new])
+    assert (stream.rerun_once(), len(stream.fused())) == ([None, None], 10)
+    stream.restart(None, settings, model)
+    stream.rerun()
     assert len(stream.fused()) == 18
 
 
 def test_once_all_has_expired_nothing_is_left():
     stream, _ = loaded(10)
-    stream.rerun(cutoff=next(_clock))
+    stream.cutoff = next(_clock)
+    stream.rerun()
     assert stream.fused() == {}
-    assert {key[:1] for store in stream.entities for key in store} == {keys.HEADS, b"p"}
+    spaces = {key[:1] for store in stream.stores("entities") for key in store.entries}
+    assert spaces == {keys.VERSIONS, b"p", b"!"}
 
 
 def test_a_subject_that_fails_is_reported_and_the_others_are_decided(monkeypatch):

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from stream_fusion.formats.envelopes import cluster_partition, record_partition, unpack
+from stream_fusion.formats.envelopes import unpack
 from stream_fusion.formats.messages import parse_fact, parse_override, parse_record
 from stream_fusion.fusion.changes import RecordChange, Stamp
-from tests.engine.stream import Stream, Worker
+from stream_fusion.stream.ports import Outgoing
+from stream_fusion.stream.topology import partition_of, record_key
+from tests.engine.stream import Stream
 
 STORED = json.loads(Path(__file__).with_name("format-1.json").read_text())
 FACTS = json.loads(Path(__file__).with_name("format-1-facts.json").read_text())
@@ -21,8 +23,8 @@ def entries(stored):
 
 def opened():
     stream = Stream(partitions=1)
-    for table, name in (stream.locations[0], "locations"), (stream.entities[0], "entities"):
-        table.write(entries(STORED[name]))
+    for table in "locations", "entities":
+        stream.load(table, entries(STORED[table]))
     stream.restart()
     return stream
 
@@ -33,10 +35,10 @@ def test_the_tables_open_whole():
     stream.send(parse_record({"record_id": 2, "deleted": True}, LATER))
     retraction = {"extractor": "e2", "subject": "a", "relation": "owns", "object": "x"}
     stream.send(parse_fact(retraction | {"deleted": True}, LATER)).rerun()
-    fused = dict(stream.history)["a"]
+    fused = dict(stream.history())["a"]
     assert fused["values"] == {"x": "9", "y": [2]}
     assert fused["facts"]["owns"][0]["extractors"] == ["e1"]
-    assert stream.history[0][1]["version"] == 4
+    assert stream.history()[0][1]["version"] == 4
 
 
 def test_internal_messages_open_and_route_as_they_did():
@@ -49,7 +51,7 @@ def test_internal_messages_open_and_route_as_they_did():
         "Departure",
         "AcceptedChange",
     ]
-    assert (record_partition(changes[0], 1000), cluster_partition("é", 1000)) == (766, 326)
+    assert (partition_of(record_key(changes[0]), 1000), partition_of("é", 1000)) == (766, 326)
 
 
 def test_what_was_ordered_by_time_goes_on_by_the_log():
@@ -66,22 +68,22 @@ def test_a_change_that_loses_to_a_stored_record_leaves_its_values():
     stream, item = opened(), {"cluster_id": "a", "source": "crm", "record_id": 1, "values": {}}
     stream.send(parse_record(item, Stamp.in_log("t", 1, 0, timestamp=0, topic_id=7)))
     stream.send(parse_record(item | {"updated_at": 0}, Stamp.in_log("t", 0, 5, 9, topic_id=7)))
-    stream.commit(stream.entities[0], stream.engines[0].take_over(["a"]))
-    assert stream.values()["a"] == {"x": "9", "y": [2], "z": 3}
+    assert json.loads(stream.emitted_again("a"))["values"] == {"x": "9", "y": [2], "z": 3}
 
 
 def test_a_flattened_row_whose_values_format_1_did_not_keep_is_refused_until_it_comes_whole():
     stream, later = opened(), Stamp.in_log("t", 0, 1, timestamp=100)
     stream.send(RecordChange(later, "crm", "1", "a", {"x": "2"}, unavailable=("y",)))
     assert ["snapshot" in rejection.detail for rejection in stream.rejections] == [True]
-    assert stream.history == []
+    assert stream.values()["a"]["x"] == "9"
+    assert b'"x":"2"' not in stream.stored()
 
 
 def with_facts():
     """Oak and Elm have a no-break space beside a space. e3 retracted Oak, and Elm is labelled."""
     stream = Stream(partitions=1)
-    stream.entities[0].write(entries(FACTS["entities"]))
-    stream.tallies.append((b"0", FACTS["tally"].encode()))
+    stream.load("entities", entries(FACTS["entities"]))
+    stream.kafka.append(Outgoing(stream.topics.tallies, FACTS["tally"].encode(), b"0", 0), 0)
     stream.restart()
     return stream
 
@@ -101,7 +103,7 @@ def test_stored_facts_and_labels_are_counted_again_pooled_and_cited():
     assert owned(stream) == {"Elm Ltd": (["e1"], 1), "Oak Ltd": (["e1", "e2"], 2)}
     assert stream.fused()["a"]["facts"]["owns"][0]["probability"] == 1
     assert list(owned(stream, "b").values()) == [(["e1", "e2"], 2)]
-    report = stream.worker.run()
+    (report,) = stream.rerun_once()
     assert (report.had_work, report.buffered, report.accepted) == (False, 3, 3)
 
 
@@ -117,7 +119,7 @@ def test_stored_facts_and_labels_can_be_withdrawn_with_either_space(gap, rerun_f
     stream.send(claim(LATER, object=f"Elm{gap}Ltd", correct=True, deleted=True)).rerun()
     assert b"Oak" not in stream.stored()
     assert b'Ltd",null,true' not in stream.stored()
-    assert stream.entities[0][b'n"a"\0'] == b"1"
+    assert stream.stores("entities")[0].get(b'n"a"\0') == b"1"
 
 
 @pytest.mark.parametrize(
@@ -129,10 +131,11 @@ def test_a_stored_retraction_still_keeps_out_what_is_older(stamp, voters):
 
 
 def test_reruns_wait_until_a_partition_of_format_1_is_counted_again():
-    stream = with_facts()
-    other = Stream(partitions=2).send(claim(LATER, subject="a", extractor="e1", object="X"))
-    other.tallies = stream.tallies
-    worker = Worker(other, [cluster_partition("a", 2)])
-    assert (cluster_partition("a", 2), worker.run()) == (1, None)
-    stream.rerun()
-    assert worker.run().buffered == 1
+    stream = Stream(partitions=2)
+    stream.load("entities", entries(FACTS["entities"]))
+    stream.kafka.append(Outgoing(stream.topics.tallies, FACTS["tally"].encode(), b"0", 0), 0)
+    stream.rebalance({stream.workers[0]: [1]})
+    stream.feed("entities", claim(LATER, extractor="e1", object="X"), partition=1)
+    assert stream.rerun_once() == [None]
+    stream.rebalance()
+    assert stream.rerun_once()[0].buffered == 4

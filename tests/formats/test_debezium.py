@@ -9,10 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_fusion.config import TopicConfig
+from stream_fusion.engine.forwards import Handover
 from stream_fusion.engine.locator import locate
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.user_topics import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
+from stream_fusion.stream.memory import MemoryTable
 from tests.connect.customers import FORMS, TOPIC
 from tests.engine.stream import Stream
 
@@ -211,17 +213,20 @@ def renames(draw):
 @given(renames(), st.randoms())
 def test_values_follow_their_row_through_any_changes_of_key(history, chance):
     messages, expected = history
-    stream, queues = Stream(partitions=1), {}
+    stream, table, queues = Stream(partitions=1), MemoryTable(), {}
     for change in decoded(messages, format="debezium"):
         queues.setdefault(change.record_id, []).append(change)
     while waiting := [queue for queue in queues.values() if queue]:
-        step = locate(stream.locations[0], [chance.choice(waiting).pop(0)])
-        for handover in step.handovers:
-            queues.setdefault((handover.former_id, handover.record_id), []).append(handover)
-        stream.commit(stream.locations[0], step)
+        step = locate(table, [chance.choice(waiting).pop(0)])
+        table.write(step.writes)
+        for change in step.forwards:
+            if isinstance(change, Handover):
+                queues.setdefault((change.former_id, change.record_id), []).append(change)
+            else:
+                stream.feed("entities", change)
     assert stream.values() == expected
     assert Stream().send(*decoded(messages, format="debezium")).values() == expected
-    assert b"".join(stream.locations[0].values()).count(b"'s") == len(expected)
+    assert b"".join(table.entries.values()).count(b"'s") == len(expected)
 
 
 @pytest.mark.parametrize("form", ["debezium", "json"])

@@ -149,7 +149,7 @@ def test_a_number_keeps_its_digits(tmp_path, digits):
     text = f'{{"cluster_id": "c", "record_id": 1, "values": {{"x": {digits}, "y": [{digits}]}}}}'
     stream, expected = Stream(partitions=1), f'"values":{{"x":{digits},"y":[{digits}]}}'.encode()
     stream.send(parse_record(load_json(text.encode()), STAMP))
-    assert expected in stream.engines[0].take_over(["c"]).outputs["c"]
+    assert expected in stream.emitted_again("c")
     (tmp_path / "in.jsonl").write_text(text)
     write_fused(tmp_path / "out.jsonl", fuse(tmp_path / "in.jsonl"))
     assert expected in (tmp_path / "out.jsonl").read_bytes()

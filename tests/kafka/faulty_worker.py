@@ -6,15 +6,18 @@ FAULT_SWITCHES turns it on for as long as the file is there.
 
 import os
 import sys
-import threading
 import time
 from pathlib import Path
+
+from stream_fusion.service.delivery import Writer
+from stream_fusion.service.mailbox import Mailbox
 
 from stream_fusion.cli.main import main
 from stream_fusion.engine.store import StoreError
 from stream_fusion.fusion.fuser import Fuser
-from stream_fusion.service.delivery import Writer
-from stream_fusion.service.mailbox import Mailbox
+from stream_fusion.service.kafka.writer import Writer
+from stream_fusion.service.rocks import RocksTable
+from stream_fusion.stream.loop import Loop
 from stream_fusion.service.rocks import RocksStore
 
 
@@ -38,30 +41,37 @@ def fuse(fuser, entities, real=Fuser.fuse):
     return real(fuser, entities)
 
 
-def write_table(store, writes, real=RocksStore.write):
+def write_table(table, writes, real=RocksTable.write):
     while is_on("slow-disk"):
         time.sleep(0.1)
     if is_on("full-disk"):
         raise StoreError("The table failed: no space left on device.")
-    real(store, writes)
+    real(table, writes)
 
 
-def write_kafka(writer, messages, real=Writer.write):
-    is_output = any(message.topic.endswith(".fused") for message in messages)
-    if is_output and is_on("die-before-output"):
-        os._exit(9)
-    while is_output and is_on("hold-output"):
+def hold(fault, messages):
+    while is_on(fault) and any(message.topic.endswith(".fused") for message in messages):
         Path(os.environ["FAULT_SWITCHES"], "holding").touch()
         time.sleep(0.1)
-    if is_on("early-acknowledgement") and messages[0].topic.endswith(".internal.locations"):
-        # Says that the messages are safe, and sends them a little later.
-        threading.Timer(5, real, [writer, messages]).start()
-        return 0
+
+
+def commit(writer, offsets, generation, messages, real=Writer.commit):
+    if is_on("die-before-output") and any(each.topic.endswith(".fused") for each in messages):
+        os._exit(9)
+    hold("hold-before-offsets", messages)
+    if is_on("lose-forwards"):
+        # Says that the changes for other workers are safe, and never sends them.
+        messages = [m for m in messages if m.key or len(m.value) < 20 or "dead" in m.topic]
+    return real(writer, offsets, generation, messages)
+
+
+def send(writer, messages, real=Writer.send):
+    hold("hold-after-offsets", messages)
     return real(writer, messages)
 
 
 if __name__ == "__main__":
-    Fuser.fuse, RocksStore.write, Writer.write = fuse, write_table, write_kafka
+    Fuser.fuse, RocksTable.write, Writer.commit, Writer.send = fuse, write_table, commit, send
     if is_on("thread"):
-        Mailbox.take = lambda *_: sys.exit()
+        Loop.process = lambda *_: sys.exit()
     main()

@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from stream_fusion.service.topics import Topics
+from stream_fusion.service.kafka.topics import required_settings
+from stream_fusion.stream.topology import Topics
 from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import eventually, record, run
 
@@ -56,7 +57,7 @@ def test_refuses_a_data_directory_in_use_or_of_other_topics(service):
     first = service.worker().ready()
     assert "its own --data-dir" in refusal(service.worker("--data-dir", first.data_dir))
     assert first.stop() == 0
-    names = list(Topics(service.name).required_settings())
+    names = list(required_settings(Topics(service.name)))
     with service.admin() as admin:
         admin.delete_topics(names)
         eventually(lambda: set(admin.list_topics()).isdisjoint(names))

@@ -8,7 +8,8 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from stream_fusion.service.topics import Topics
+from stream_fusion.service.kafka.topics import creation_settings
+from stream_fusion.stream.topology import Topics
 from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import eventually, record
 
@@ -52,11 +53,11 @@ def test_old_input_that_is_not_applied_stays(service):
     service.worker("--input-retention", 1).ready()
     service.produce("records", record("a", 1, x=1), partition=0)
     eventually(lambda: kept(service, "records") == 0 and "a" in service.values())
-    service.limit_message_size("internal.locations", 100)
+    service.limit_message_size("internal.locations-changelog", 100)
     service.produce("records", record("b", 2, x="y" * 200), partition=0, timestamp=days_ago(30))
     time.sleep(4)
     assert kept(service, "records") == 1
-    service.limit_message_size("internal.locations", 2**21)
+    service.limit_message_size("internal.locations-changelog", 2**21)
     service.expect({"a": {"x": 1}, "b": {"x": "y" * 200}})
 
 
@@ -124,7 +125,6 @@ def test_a_topic_made_anew_during_a_stall_is_read_from_its_start(service, count)
     new = send_numbered(service, range(10, 10 + count))
     worker.process.send_signal(signal.SIGCONT)
     service.expect(old | new)
-    assert "was made anew" in worker.log
 
 
 def test_a_commit_that_is_of_a_former_topic_skips_and_removes_nothing(service):
@@ -132,7 +132,7 @@ def test_a_commit_that_is_of_a_former_topic_skips_and_removes_nothing(service):
     old = send_numbered(service, range(3))
     eventually(service.drained)
     assert first.stop() == 0
-    settings = Topics(service.name).creation_settings(service.topic("records"))
+    settings = creation_settings(Topics(service.name), service.topic("records"))
     with service.admin() as admin:
         commits = admin.list_group_offsets(service.name)[service.name]
         service.make_anew("records", 2, **settings)

@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import eventually, record
 from tests.kafka.verifier import differences
@@ -28,9 +30,11 @@ def test_a_failed_state_write_stops_the_worker_and_loses_nothing(service, tmp_pa
     assert service.dead_letters() == []
 
 
-def test_a_paused_worker_cannot_overwrite_newer_results(service, tmp_path):
+@pytest.mark.parametrize("hold", ["hold-before-offsets", "hold-after-offsets"])
+def test_a_paused_worker_cannot_overwrite_newer_results(service, tmp_path, hold):
+    """Not even for a consumer of uncommitted messages, which `service.history` is."""
     zombie = service.worker(**faulty(switches=tmp_path)).ready()
-    (tmp_path / "hold-output").touch()
+    (tmp_path / hold).touch()
     service.produce("records", record("a", 1, x="old"), partition=0)
     eventually((tmp_path / "holding").exists)
     zombie.process.send_signal(signal.SIGSTOP)
@@ -39,7 +43,7 @@ def test_a_paused_worker_cannot_overwrite_newer_results(service, tmp_path):
     service.expect({"a": {"x": "new"}})
 
     seen = len(service.history())
-    (tmp_path / "hold-output").unlink()
+    (tmp_path / hold).unlink()
     zombie.process.send_signal(signal.SIGCONT)
     eventually(lambda: zombie.log.count("Assigned") > 1)
     zombie.ready()
@@ -52,7 +56,7 @@ def test_a_paused_worker_cannot_overwrite_newer_results(service, tmp_path):
 def test_rejected_writes_are_tried_until_they_hold(service):
     worker = service.worker("--stall-timeout", 4).ready()
     expected = {}
-    for topic in "internal.locations", "internal.entities-changelog", "fused":
+    for topic in "internal.locations-changelog", "internal.entities-changelog", "fused":
         retries = worker.metric("delivery_retries_total")
         service.limit_message_size(topic, 100)
         service.produce("records", record(topic, topic, x="y" * 200))

@@ -3,12 +3,12 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from stream_fusion.service.logged_table import LoggedTable
 
 from stream_fusion.engine.store import StoreError
 from stream_fusion.errors import FusionError
 from stream_fusion.service import data_dir
 from stream_fusion.service.data_dir import DataDir
-from stream_fusion.service.logged_table import LoggedTable
 from stream_fusion.service.rocks import RocksStore
 from stream_fusion.service.topics import TOMBSTONE_SECONDS, Layout, Topics
 

@@ -1,4 +1,4 @@
-"""Limits, failures and reruns in a partition. The laws are in test_laws.py."""
+"""Limits, failures and reruns in the entities' table. The laws are in test_laws.py."""
 
 from itertools import count
 
@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from stream_fusion.engine import entities, limits
+from stream_fusion.engine.entity_table import has_stale_entities
 from stream_fusion.engine.forwards import Departure
 from stream_fusion.engine.store import StoreError
 from stream_fusion.facts.schema import Schema
@@ -61,7 +62,7 @@ def test_a_late_change_is_outdated_though_it_dates_a_value():
 def test_an_unchanged_record_emits_nothing_and_a_batch_emits_once():
     stream = Stream(partitions=1).send(record("a", 1, x=1), record("a", 2, x=1))
     stream.send(record("a", 1, x=1))
-    assert len(stream.history) == 1
+    assert len(stream.history()) == 1
 
 
 def test_nothing_deleted_stays_in_the_tables():
@@ -71,7 +72,7 @@ def test_nothing_deleted_stays_in_the_tables():
     assert (b"s3cret" in stream.stored(), b"h1dden" in stream.stored()) == (True, True)
     stream.send(record(None, 1), *(fact(e, "h1dden", deleted=True) for e in ("e1", "e2")))
     stream.send(insert).rerun()
-    assert dict(stream.history) == {"a": None, "s": None}
+    assert dict(stream.history()) == {"a": None, "s": None}
     assert (b"s3cret" in stream.stored(), b"h1dden" in stream.stored()) == (False, False)
 
 
@@ -133,8 +134,7 @@ def test_a_delete_holds_even_if_what_is_left_cannot_be_fused(monkeypatch):
 def test_a_delete_holds_when_the_records_return_is_refused(monkeypatch):
     stream = Stream(partitions=1).send(record("a", 1, x="s3cret"), record("a", 2, y=2))
     fail_when(monkeypatch, lambda entity: any("bad" in r.values for r in entity.records))
-    step = stream.engines[0].apply([Departure("a", "", "1"), record("a", 1, bad=1)])
-    stream.commit(stream.entities[0], step)
+    stream.feed("entities", Departure("a", "", "1"), record("a", 1, bad=1))
     assert (stream.values(), rejected(stream)) == ({"a": {"y": 2}}, ["engine_error"])
 
 
@@ -159,11 +159,13 @@ def test_a_new_config_reaches_every_entity_across_restarts():
     config = parse_config({"attributes": {"x": {"rule": "newest"}}})
     for setting in config, None, config:
         stream.restart(config=setting)
-        stream.commit(stream.entities[0], next(stream.engines[0].fuse_again()))
+        emitted = len(stream.messages(stream.topics.fused))
+        while len(stream.messages(stream.topics.fused)) == emitted:
+            stream.workers[0].turn()
     stream.restart(config=config)
-    stream.fuse_again()
-    assert {fused["model"] for fused in stream.fused().values()} == {stream.fuser.id}
-    assert not stream.engines[0].has_stale_entities()
+    stream.settle()
+    assert {fused["model"] for fused in stream.fused().values()} == {stream.topology.fuser.id}
+    assert not has_stale_entities(*stream.stores("entities"))
 
 
 def test_a_rerun_does_nothing_when_nothing_changed():
@@ -177,9 +179,9 @@ def test_a_small_move_of_a_probability_is_not_emitted():
     many = [fact(e, "A", subject=f"s{n}") for n in range(200) for e in ("e1", "e2", "e3")]
     stream = Stream().send(*many, *(fact("e1", "B", subject=f"s{n}") for n in range(100)))
     stream.rerun()
-    emitted = len(stream.history)
+    emitted = len(stream.history())
     assert stream.send(fact("e3", "C", subject="another")).rerun()
-    assert {key for key, _ in stream.history[emitted:]} <= {"another"}
+    assert {key for key, _ in stream.history()[emitted:]} <= {"another"}
 
 
 def test_a_retraction_reaches_one_provenance_or_all():
@@ -195,7 +197,8 @@ def test_only_facts_before_the_cutoff_expire():
     old, new = ([fact(e, "A", subject=s) for e in ("e1", "e2")] for s in ("old", "new"))
     stream = Stream().send(*old, *new)
     stream.rerun()
-    stream.rerun(cutoff=new[0].stamp.time)
+    stream.cutoff = new[0].stamp.time
+    stream.rerun()
     assert list(stream.fused()) == ["new"]
 
 
@@ -217,7 +220,7 @@ def test_a_record_that_cannot_be_published_does_not_leave_its_old_one(monkeypatc
     assert stream.values() == {"a": {"x": "short"}}
     stream.send(record(None, 0), record(None, 1))
     assert (stream.values(), rejected(stream)) == ({}, ["too_large"])
-    assert stream.engines[0].take_over(["a"]).outputs == {"a": None}
+    assert stream.emitted_again("a") is None
     assert stream.send(record("a", "long", x="cut")).values() == {"a": {"x": "cut"}}
 
 

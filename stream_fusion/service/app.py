@@ -1,0 +1,56 @@
+"""The Faust app. It subscribes, hears rebalances, and runs the agent and the timers."""
+
+from typing import Any
+
+import faust
+from faust.types import TP
+
+from stream_fusion.service.kafka.member import Member
+from stream_fusion.service.monitor import Monitor
+from stream_fusion.service.settings import WorkerSettings
+from stream_fusion.service.transport import Delivery, FetchSchema, LibrdkafkaApp
+from stream_fusion.stream.loop import Loop
+from stream_fusion.stream.ports import Partition
+
+
+def new_app(
+    settings: WorkerSettings, loop: Loop, member: Member, monitor: Monitor
+) -> LibrdkafkaApp:
+    app = LibrdkafkaApp(settings.name, member, loop.poll)
+    topics = app.topic(*loop.topology.subscription(), schema=FetchSchema(), acks=False)
+
+    @app.agent(topics)
+    async def fuse(deliveries: faust.StreamT[Delivery]) -> None:
+        async for fetch, handled in deliveries:
+            await app.in_turn(loop.process, fetch)
+            handled.set()
+
+    async def assigned(_: Any, partitions: set[TP], **__: Any) -> None:
+        own = {Partition(*partition) for partition in partitions}
+        await app.in_turn(monitor.assigned, own)
+        await app.in_turn(loop.assign, own)
+
+    async def revoked(*_: Any, **__: Any) -> None:
+        await app.in_turn(monitor.revoked)
+        await app.in_turn(loop.assign, ())
+
+    app.on_partitions_assigned.connect(assigned, weak=False)
+    app.on_partitions_revoked.connect(revoked, weak=False)
+
+    @app.timer(settings.consensus_interval)
+    async def rerun_consensus() -> None:
+        loop.start_rerun()
+
+    @app.timer(5)
+    async def tidy() -> None:
+        await app.in_turn(monitor.tidy)
+
+    @app.timer(1)
+    async def measure_lag() -> None:
+        await app.beside_turns(monitor.measure_lag)
+
+    @app.timer(min(max(settings.input_retention / 2, 1), 30))
+    async def trim() -> None:
+        await app.beside_turns(monitor.trim)
+
+    return app

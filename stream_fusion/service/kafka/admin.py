@@ -1,0 +1,94 @@
+"""What a running worker asks of the brokers about topics."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+from zlib import crc32
+
+from confluent_kafka import (
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec
+
+from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.errors import kafka_errors
+from stream_fusion.stream.ports import Partition
+
+Offsets = dict[Partition, int]
+
+_TIMEOUT = 5.0
+
+
+class Admin:
+    def __init__(self, connection: Connection, tuning: Mapping[str, Any]) -> None:
+        self._client = AdminClient(connection.librdkafka(tuning))
+
+    def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
+        described = self._describe(topics)
+        return {name: crc32(str(topic.topic_id).encode()) for name, topic in described.items()}
+
+    def partitions(self, topic: str) -> list[Partition]:
+        found = self._describe([topic]).values()
+        return [Partition(topic, each.id) for described in found for each in described.partitions]
+
+    def starts(self, partitions: Collection[Partition]) -> Offsets:
+        return self._offsets(partitions, OffsetSpec.earliest())
+
+    def ends(self, partitions: Collection[Partition]) -> Offsets:
+        return self._offsets(partitions, OffsetSpec.latest())
+
+    def stable_ends(self, partitions: Collection[Partition]) -> Offsets:
+        """Before the first transaction that is still open."""
+        return self._offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+
+    def offsets_at(self, partitions: Collection[Partition], milliseconds: int) -> Offsets:
+        """Of the first message of that time or later. It is negative if there is none."""
+        return self._offsets(partitions, OffsetSpec.for_timestamp(milliseconds))
+
+    def settings(self, topic: str) -> dict[str, str]:
+        with kafka_errors():
+            resources = [ConfigResource("topic", topic)]
+            (reply,) = self._client.describe_configs(resources, request_timeout=_TIMEOUT).values()
+            return {name: entry.value for name, entry in reply.result().items()}
+
+    def delete_before(self, offsets: Offsets) -> None:
+        wanted = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        with kafka_errors():
+            for reply in self._client.delete_records(wanted, request_timeout=_TIMEOUT).values():
+                reply.result()
+
+    def _describe(self, topics: Collection[str]) -> dict[str, Any]:
+        """Of those that exist."""
+        if not topics:
+            return {}
+        wanted, found = TopicCollection(sorted(topics)), {}
+        with kafka_errors():
+            replies = self._client.describe_topics(wanted, request_timeout=_TIMEOUT)
+            for name, reply in replies.items():
+                try:
+                    found[name] = reply.result()
+                except KafkaException as failure:
+                    if failure.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                        raise
+        return found
+
+    def _offsets(
+        self,
+        partitions: Collection[Partition],
+        spec: OffsetSpec,
+        level: IsolationLevel = IsolationLevel.READ_UNCOMMITTED,
+    ) -> Offsets:
+        if not partitions:
+            return {}
+        wanted = {TopicPartition(*partition): spec for partition in partitions}
+        with kafka_errors():
+            replies = self._client.list_offsets(
+                wanted, isolation_level=level, request_timeout=_TIMEOUT
+            )
+            return {
+                Partition(each.topic, each.partition): reply.result().offset
+                for each, reply in replies.items()
+            }

@@ -1,0 +1,113 @@
+"""The worker's place in the consumer group. It fetches nothing: `Reader` does."""
+
+import logging
+from collections.abc import Collection
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.errors import kafka_errors, refuse_if_lasting
+from stream_fusion.stream.ports import Offset, Partition
+
+log = logging.getLogger(__name__)
+
+_TOPIC_ID = "topic id "  # Starts a commit's metadata.
+_PENDING_WAIT = 1.0
+
+
+class Member:
+    def __init__(self, connection: Connection, group: str, worker_id: str, session: float) -> None:
+        own = {
+            "group.id": group,
+            # Partitions are dealt in order of client id, so a restarted worker gets its tables back.
+            "client.id": f"stream-fusion-{worker_id}",
+            # Both tables' partitions of one number go together. Workers of format 1, which the
+            # group does not fence, know only another strategy, so Kafka keeps the two apart.
+            "partition.assignment.strategy": "range",
+            "session.timeout.ms": int(session * 1000),
+            "max.poll.interval.ms": int(max(session, 300) * 1000),
+            "heartbeat.interval.ms": min(1000, int(session * 250)),
+            "coordinator.query.interval.ms": 1000,  # How soon a silent coordinator is left.
+            "enable.auto.commit": False,
+            "isolation.level": "read_committed",
+        }
+        self._consumer = Consumer(connection.librdkafka(timeouts(session)) | own)
+        self._events: list[set[Partition] | None] = []
+        self._has_warned = False
+        # As at the assignment. Once a session is lost, the consumer's own names no generation,
+        # and the group accepts offsets that name none from anyone.
+        self.generation: Any = None
+
+    def subscribe(self, topics: list[str]) -> None:
+        self._consumer.subscribe(topics, on_assign=self._assigned, on_revoke=self._revoked)
+
+    def rebalances(self) -> list[set[Partition] | None]:
+        """Since the last call: each new assignment, and None for each loss of one."""
+        while (message := self._consumer.poll(0)) is not None:
+            if error := message.error():
+                refuse_if_lasting(error)
+                if error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL:
+                    self._warn_of_others()
+        events, self._events = self._events, []
+        return events
+
+    def committed(self, partitions: Collection[Partition]) -> dict[Partition, Offset] | None:
+        with kafka_errors():
+            try:
+                wanted = [TopicPartition(*partition) for partition in partitions]
+                found = self._consumer.committed(wanted, _PENDING_WAIT)
+            except KafkaException as failure:
+                if failure.args[0].code() in (
+                    KafkaError._TIMED_OUT,
+                    KafkaError.UNSTABLE_OFFSET_COMMIT,
+                ):
+                    return None
+                raise
+            for error in (each.error for each in found if each.error):
+                if error.code() == KafkaError.UNSTABLE_OFFSET_COMMIT:
+                    return None
+                if error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    raise KafkaException(error)
+        return {
+            Partition(each.topic, each.partition): Offset(each.offset, _topic_id(each.metadata))
+            for each in found
+            if each.offset >= 0
+        }
+
+    def leave(self) -> None:
+        self._consumer.close()
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        consumer.assign([])
+        self.generation = consumer.consumer_group_metadata()
+        self._events.append({Partition(each.topic, each.partition) for each in partitions})
+
+    def _revoked(self, *_: object) -> None:
+        self._events.append(None)
+
+    def _warn_of_others(self) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "Workers of version 0.1.0, or other consumers, are in this group. Stop them: this "
+                "worker waits until they have left."
+            )
+
+
+def timeouts(session: float) -> dict[str, Any]:
+    """So that every client leaves a silent broker well within a session."""
+    return {
+        "socket.timeout.ms": int(min(max(session / 3, 3), 60) * 1000),
+        "socket.connection.setup.timeout.ms": 10_000,
+        "topic.metadata.refresh.interval.ms": 3000,
+    }
+
+
+def as_commit(partition: Partition, offset: Offset) -> TopicPartition:
+    return TopicPartition(*partition, offset.next, f"{_TOPIC_ID}{offset.topic_id}")
+
+
+def _topic_id(metadata: str | None) -> int:
+    number = (metadata or "").removeprefix(_TOPIC_ID)
+    return int(number) if number != metadata and number.isdecimal() else 0

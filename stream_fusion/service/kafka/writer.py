@@ -1,0 +1,76 @@
+"""The worker's one transactional producer."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import KafkaException, Message, Producer
+
+from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.errors import kafka_errors
+from stream_fusion.service.kafka.member import as_commit
+from stream_fusion.stream.ports import DeliveryError, Offset, Outgoing, Partition
+
+
+class Writer:
+    """It ends the open transaction of any earlier writer with its id, and fences that writer."""
+
+    def __init__(
+        self, connection: Connection, name: str, tuning: Mapping[str, Any], timeout: float
+    ) -> None:
+        tuning = {
+            **tuning,
+            "linger.ms": 50,  # Each transaction ends with a flush, which does not wait for this.
+            "retry.backoff.ms": 2,  # A transaction that follows another at once is told to retry.
+            "retry.backoff.max.ms": 500,
+        }
+        own = {
+            "transactional.id": name,
+            "transaction.timeout.ms": int(timeout * 1000),
+            "message.max.bytes": 2**22,
+            "queue.buffering.max.messages": 0,  # No limit: a checkpoint is bounded already.
+            "queue.buffering.max.kbytes": 2**31 - 1,
+        }
+        self._producer, self._timeout = Producer(connection.librdkafka(tuning) | own), timeout
+        with kafka_errors():
+            self._producer.init_transactions(timeout)
+
+    def commit(
+        self, offsets: Mapping[Partition, Offset], generation: Any, messages: Sequence[Outgoing]
+    ) -> dict[Partition, int]:
+        commits = [as_commit(*each) for each in offsets.items()]
+        with kafka_errors():
+            self._producer.begin_transaction()
+            # This returns only once the group has them, so no message can go out unfenced.
+            self._producer.send_offsets_to_transaction(commits, generation, self._timeout)
+            ends = self.send(messages)
+            self._producer.commit_transaction(self._timeout)
+        return ends
+
+    def send(self, messages: Sequence[Outgoing]) -> dict[Partition, int]:
+        """A commit fails if any message did, so only each partition's last needs a report."""
+        last = {(each.topic, each.partition): place for place, each in enumerate(messages)}
+        reported, produce = set(last.values()), self._producer.produce
+        reports: list[Message] = []
+        for place, message in enumerate(messages):
+            if place in reported:
+                produce(*message, on_delivery=lambda _, report: reports.append(report))
+            else:
+                produce(*message)
+        self._producer.flush(self._timeout)
+        for report in reports:
+            if error := report.error():
+                raise DeliveryError(f"{report.topic()}: {error.str()}")
+        if len(reports) < len(reported):
+            raise DeliveryError("the broker did not answer in time")
+        return {
+            Partition(each.topic() or "", each.partition() or 0): (each.offset() or 0) + 1
+            for each in reports
+        }
+
+    def close(self) -> None:
+        """Drops what is unsent. If the abort fails, the next writer or the broker makes it."""
+        with suppress(KafkaException, SystemError):
+            self._producer.purge(blocking=False)
+            self._producer.abort_transaction(1)
+        del self._producer

@@ -1,0 +1,98 @@
+"""The timers' work: it watches the loop and Kafka, and keeps the metrics and the disks in step."""
+
+import logging
+from collections.abc import Collection
+from functools import partial
+
+from stream_fusion.service.connection import Connection
+from stream_fusion.service.data_dir import DataDir
+from stream_fusion.service.health import Health
+from stream_fusion.service.kafka.admin import Admin
+from stream_fusion.service.kafka.member import timeouts
+from stream_fusion.service.kafka.retention import Retention
+from stream_fusion.service.metrics import Metrics
+from stream_fusion.service.settings import WorkerSettings
+from stream_fusion.stream.loop import Loop
+from stream_fusion.stream.ports import DeliveryError, Partition
+from stream_fusion.stream.topology import ENTITIES, TABLES
+
+log = logging.getLogger(__name__)
+
+
+class Monitor:
+    def __init__(
+        self,
+        settings: WorkerSettings,
+        connection: Connection,
+        loop: Loop,
+        data_dir: DataDir,
+        metrics: Metrics,
+        health: Health,
+    ) -> None:
+        self._loop, self._data_dir, self._metrics, self._health = loop, data_dir, metrics, health
+        self._new_admin = partial(Admin, connection, timeouts(settings.session_timeout))
+        self._admin = self._new_admin()
+        self._retention = Retention(loop.topology.topics, settings.input_retention)
+        self._is_embedded = settings.embedded_broker
+        self._missing: set[str] = set()
+        health.why_waiting = self._why_waiting
+
+    def assigned(self, partitions: Collection[Partition]) -> None:
+        topology = self._loop.topology
+        own = sum(each.topic == topology.topics.feeds[ENTITIES] for each in partitions)
+        log.info("Assigned %d of the %d partitions.", own, topology.layout.partitions)
+        self._metrics.reassigned()
+        self._health.in_group = True
+
+    def revoked(self) -> None:
+        self._health.in_group = False
+
+    def measure_lag(self) -> None:
+        """It asks the brokers, since a loop that is stuck or hears nothing would not know."""
+        committed, health = dict(self._metrics.offsets), self._health
+        try:
+            self._note_missing_topics()
+            ends = self._admin.stable_ends([p for p in committed if p.topic not in self._missing])
+        except DeliveryError:
+            self._admin = self._new_admin()
+            return
+        lag = {each: max(end - committed[each].next, 0) for each, end in ends.items()}
+        self._metrics.lag = lag
+        health.heard()
+        is_idle = not any(lag.values()) and not self._loop.is_restoring
+        if health.in_group and (is_idle or self._loop.unavailable):
+            health.progressed()
+
+    def trim(self) -> None:
+        if self._health.in_group and not self._is_embedded:
+            try:
+                self._retention.trim(self._admin, dict(self._metrics.offsets))
+            except DeliveryError as error:
+                log.warning("Applied messages were not removed, and stay for now: %s", error)
+
+    def tidy(self) -> None:
+        """On the loop's thread."""
+        self._metrics.names.report()
+        if self._health.in_group and not self._loop.is_restoring:
+            share = self._loop.share
+            self._data_dir.tidy([task.changelog for task in share.tasks.values()])
+            for table in TABLES:
+                size = sum(self._data_dir.open(task.changelog).size() for task in share.of(table))
+                self._metrics.state_bytes.labels(table).set(size)
+
+    def _why_waiting(self) -> str | None:
+        return "restoring state" if self._loop.is_restoring else self._loop.unavailable
+
+    def _note_missing_topics(self) -> None:
+        wanted = self._loop.topology.subscription()
+        missing = set(wanted) - self._admin.topic_ids(wanted).keys()
+        for topic in sorted(missing - self._missing):
+            log.warning(
+                "The topic %s does not exist. Waiting for it; if that is a misspelling, correct "
+                "the config.",
+                topic,
+            )
+        for topic in sorted(self._missing - missing):
+            log.info("The topic %s exists now.", topic)
+        self._missing = missing
+        self._metrics.missing_topics.set(len(missing))

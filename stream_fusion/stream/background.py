@@ -1,0 +1,82 @@
+"""Work between batches: fusing again under a new model, and the reruns of the consensus."""
+
+import logging
+from collections.abc import Iterator, Sequence
+
+from stream_fusion.engine.entity_table import has_stale_entities
+from stream_fusion.engine.fact_buffer import FactBuffer
+from stream_fusion.engine.rerun import Commit, Idle, Listen, Report, Rerun
+from stream_fusion.engine.store import Step
+from stream_fusion.formats.envelopes import unpack_tally
+from stream_fusion.stream.listener import Listener
+from stream_fusion.stream.ports import Broker, Clock, Partition
+from stream_fusion.stream.task import Task
+from stream_fusion.stream.topology import Topology
+
+log = logging.getLogger(__name__)
+
+# Each item is a step, to be committed before the next is asked for; or None while the job waits.
+Job = Iterator[tuple[Task, Step] | None]
+
+
+class Background:
+    """What it has done is in the tasks' tables, so its jobs can start over at any time."""
+
+    def __init__(
+        self,
+        topology: Topology,
+        tasks: Sequence[Task],
+        broker: Broker,
+        clock: Clock,
+        listener: Listener,
+    ) -> None:
+        self._topology, self._broker, self._clock, self._listener = (
+            topology,
+            broker,
+            clock,
+            listener,
+        )
+        self._tasks = {task.number: task for task in tasks}
+        buffers = {task.number: FactBuffer(task.store) for task in tasks}
+        self.rerun = Rerun(topology.fact_fuser, buffers)
+        self._jobs = [self._fuse_again(), self._rerun()]
+
+    def next_step(self) -> tuple[Task, Step] | None:
+        """The jobs take turns."""
+        for _ in range(len(self._jobs)):
+            self._jobs.append(job := self._jobs.pop(0))
+            if turn := next(job, None):
+                return turn
+        return None
+
+    def _fuse_again(self) -> Job:
+        pending = [task for task in self._tasks.values() if has_stale_entities(task.store)]
+        for done, task in enumerate(pending):
+            self._listener.stale(len(pending) - done)
+            yield from ((task, step) for step in self._topology.entities.fuse_again(task.store))
+            log.info("Partition %d is fused with model %s.", task.number, self._topology.fuser.id)
+        self._listener.stale(0)
+
+    def _rerun(self) -> Job:
+        """Carries out what `engine.rerun` asks for."""
+        actions, offset, started = self.rerun.actions(), 0, self._clock.monotonic()
+        while True:
+            match next(actions):
+                case Commit(number, step):
+                    yield self._tasks[number], step
+                case Listen():
+                    offset = self._listen(offset)
+                case Report() as report:
+                    self._listener.reran(report, self._clock.monotonic() - started)
+                    started = self._clock.monotonic()
+                case Idle():
+                    yield None
+                    started = self._clock.monotonic()
+
+    def _listen(self, offset: int) -> int:
+        """Returns the next offset."""
+        topic = self._topology.topics.tallies
+        for _, entries, offset in self._broker.read({Partition(topic, 0): offset}):  # noqa: B020
+            for key, value in entries:
+                self.rerun.hear(*unpack_tally(key, value or b"", f"A message in {topic}"))
+        return offset

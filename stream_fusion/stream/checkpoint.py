@@ -1,0 +1,144 @@
+"""All that one turn of the loop has done, and the order in which it takes effect.
+
+1. One transaction carries the offsets, the tables' changes, what goes to feeds, and dead letters.
+2. Only then are the local tables written, which are thus never ahead of their changelogs.
+3. A second transaction carries the fused records, so that even a consumer of uncommitted messages
+   sees only committed state. The first one lists them in an *outbox*, for the next owner to emit
+   if the second is missing.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import msgspec
+
+from stream_fusion.engine.forwards import Change, Handover
+from stream_fusion.engine.store import Step, Writes
+from stream_fusion.formats.dead_letters import DeadLetter, for_rejection
+from stream_fusion.formats.envelopes import pack, pack_tally
+from stream_fusion.fusion.changes import InputChange
+from stream_fusion.json_codec import encode
+from stream_fusion.stream.intake import Outcome
+from stream_fusion.stream.ports import Broker, Offset, Outgoing, Partition
+from stream_fusion.stream.task import POSITION, Share, Source, State, Task
+from stream_fusion.stream.topology import Topology
+
+_OUTBOX = b"!outbox"  # + a number
+_OUTBOX_CHUNK = 250
+
+
+class Checkpoint:
+    def __init__(self, topology: Topology, share: Share) -> None:
+        self._topology, self._share = topology, share
+        self._messages: list[Outgoing] = []
+        self.sources: set[Source] = set()  # Those whose offsets it commits.
+        self.steps: dict[Task, Step] = {}
+        self.letters: list[DeadLetter] = []
+        # Changes for later stages of this same turn, which need no trip through Kafka.
+        self.direct: dict[Task, list[Change | Handover]] = defaultdict(list)
+        self.taken_in: dict[str, int] = defaultdict(int)  # Input messages, by topic.
+        self.inputs: list[InputChange] = []
+        self.received: int | None = None  # Kafka's timestamp of the oldest input behind it.
+        self.has_changes = False  # As against moving past markers.
+
+    def take_in(self, source: Source, outcomes: Iterable[Outcome]) -> None:
+        """The source's next message has become these."""
+        message = source.take()
+        self.sources.add(source)
+        self.taken_in[message.topic] += 1
+        self.has_changes = True
+        self.date(message.timestamp)
+        for outcome in outcomes:
+            if isinstance(outcome, DeadLetter):
+                self.letters.append(outcome)
+            else:
+                self.inputs.append(outcome)
+
+    def items(self) -> int:
+        return len(self.inputs) + len(self.letters)
+
+    def date(self, received: int | None) -> None:
+        if received and (self.received is None or received < self.received):
+            self.received = received
+
+    def add(self, task: Task, step: Step) -> None:
+        assert task not in self.steps  # A second step would not have seen the first one's writes.
+        self.steps[task] = step
+        self.sources.add(task.feed)
+        self.letters += map(for_rejection, step.rejections)
+        self.forward(task.table, step.forwards)
+        for key, value in (pack_tally(task.number, message) for message in step.tally):
+            self._messages.append(Outgoing(self._topology.topics.tallies, value, key, 0))
+
+    def forward(self, stage: str, changes: Iterable[Change | Handover]) -> None:
+        """A running task has read all that this worker put in its feed, so order is kept."""
+        for (table, number), routed in self._topology.route(stage, changes).items():
+            task = self._share.tasks.get((table, number))
+            if task and task.state is State.RUNNING and table != stage:
+                self.direct[task] += routed
+            else:
+                feed = self._topology.topics.feeds[table]
+                self._messages += (
+                    Outgoing(feed, value, None, number) for value in pack(routed, self.received)
+                )
+
+    def commit(self, broker: Broker, piece_bytes: int) -> dict[Partition, Offset]:
+        """Returns the offsets that it committed."""
+        offsets = {source.partition: source.offset for source in self.sources}
+        outboxes = {task: _outbox(list(step.outputs)) for task, step in self.steps.items()}
+        writes = {
+            task: step.writes | outboxes[task] | {POSITION: task.encoded_position()}
+            for task, step in self.steps.items()
+        }
+        topic = self._topology.topics.dead_letters
+        letters = [Outgoing(topic, part, None, 0) for each in self.letters for part in each.parts]
+        _transact(broker, offsets, [*self._messages, *letters], writes)
+        if emptied := {task: dict.fromkeys(keys) for task, keys in outboxes.items() if keys}:
+            *pieces, last = self._fused(broker, piece_bytes)
+            for piece in pieces:
+                _transact(broker, offsets, piece, {})
+            _transact(broker, offsets, last, emptied)
+        return offsets
+
+    def _fused(self, broker: Broker, piece_bytes: int) -> Iterator[list[Outgoing]]:
+        piece: list[Outgoing] = []
+        size = 0
+        for task, step in self.steps.items():
+            for cluster_id, message in step.outputs.items():
+                if size > piece_bytes:
+                    yield piece
+                    piece, size = [], 0
+                key = cluster_id.encode()
+                number = broker.partition_of(key, task.position.fused_partitions)
+                piece.append(Outgoing(self._topology.topics.fused, message, key, number))
+                size += len(message or b"")
+        yield piece
+
+
+def stored_outbox(task: Task) -> tuple[list[str], Writes]:
+    """The clusters whose fused records may not have gone out, and the writes that unlist them."""
+    outbox = dict(task.store.scan(_OUTBOX))
+    names = [name for chunk in outbox.values() for name in msgspec.json.decode(chunk)]
+    return names, dict.fromkeys(outbox)
+
+
+def _outbox(cluster_ids: list[str]) -> Writes:
+    return {
+        _OUTBOX + encode(start): encode(cluster_ids[start : start + _OUTBOX_CHUNK])
+        for start in range(0, len(cluster_ids), _OUTBOX_CHUNK)
+    }
+
+
+def _transact(
+    broker: Broker,
+    offsets: Mapping[Partition, Offset],
+    others: Sequence[Outgoing],
+    writes: Mapping[Task, Writes],
+) -> None:
+    messages = list(others)
+    for task, own in writes.items():
+        topic, number = task.changelog
+        messages += [Outgoing(topic, value, key, number) for key, value in own.items()]
+    ends = broker.commit(offsets, messages)
+    for task, own in writes.items():
+        task.write(own, ends[task.changelog])

@@ -1,0 +1,102 @@
+"""The first stage: input messages become changes, or dead letters. It stores nothing."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+from msgspec.structs import replace
+
+from stream_fusion.config import Config
+from stream_fusion.engine.store import describe
+from stream_fusion.errors import InvalidItem, Unavailable
+from stream_fusion.formats.dead_letters import DeadLetter, for_message
+from stream_fusion.formats.ids import check_ids
+from stream_fusion.formats.json_items import Item, Unreadable, load_items
+from stream_fusion.formats.messages import parse_record
+from stream_fusion.formats.times import check_not_future
+from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.fusion.changes import InputChange, OverrideChange, Stamp
+from stream_fusion.json_codec import encode
+from stream_fusion.records.ignored import ignored_attributes
+from stream_fusion.stream.ports import Message
+
+Outcome = InputChange | DeadLetter
+Parser = Callable[[Item, Stamp], InputChange]
+Decoder = Callable[[Message, Stamp], Iterator[Outcome]]
+
+
+class Intake:
+    def __init__(self, config: Config, parsers: Mapping[str, Parser]) -> None:
+        """`parsers` are for the items of the service's topics. The config lists users' own."""
+        self._real_ids, self._ignored = config.real_ids, ignored_attributes(config)
+        self.own_topics = [own.topic for own in config.topics]
+        self.decoders: dict[str, Decoder] = {}
+        for topic, parse in parsers.items():
+            parse = partial(parse_record, ignored=self._ignored) if parse is parse_record else parse
+            self.decoders[topic] = partial(self._decode_items, parse)
+        for own in config.topics:
+            self.decoders[own.topic] = partial(self._decode_own, TopicDecoder(own, self._ignored))
+
+    def decode(self, message: Message, topic_id: int) -> list[Outcome]:
+        """A bad message is a dead letter. `Unavailable` is raised: the message is still to do."""
+        origin = message.topic, message.partition, message.offset
+        stamp = Stamp.in_log(*origin, message.timestamp * 1000, topic_id)
+        outcomes: list[Outcome] = []
+        try:
+            outcomes.extend(self.decoders[message.topic](message, stamp))
+        except (Unavailable, MemoryError):
+            raise
+        except Exception as error:
+            outcomes.append(whole_message_letter(message, error))
+        return outcomes
+
+    def _check(self, change: InputChange, is_primary_key: bool = False) -> None:
+        check_not_future(change.stamp.time)
+        check_ids(change, self._real_ids, is_primary_key)
+
+    def _decode_own(self, topic: TopicDecoder, message: Message, stamp: Stamp) -> Iterator[Outcome]:
+        if change := topic.decode(message.key, message.value, dict(message.headers), stamp):
+            unassigned = replace(change, cluster_id=None)
+            self._check(unassigned, topic.has_primary_keys)
+            try:
+                check_ids(change, self._real_ids, topic.has_primary_keys)
+            except InvalidItem:
+                yield unassigned  # It has left its entity, whatever else it means.
+                raise
+            yield change
+
+    def _decode_items(self, parse: Parser, message: Message, stamp: Stamp) -> Iterator[Outcome]:
+        items = load_items(message.value)
+        for place, item in enumerate(items):
+            try:
+                if isinstance(item, Unreadable):
+                    raise item.error
+                change = parse(item, stamp.of_item(place) if place else stamp)
+                self._check(change)
+                if isinstance(change, OverrideChange) and self._ignored.knows(change.attribute):
+                    change = change.emptied()
+            except Exception as error:
+                yield _item_letter(message, error, items, place)
+            else:
+                yield change
+
+
+def whole_message_letter(message: Message, error: Exception) -> DeadLetter:
+    return for_message(
+        message.topic,
+        message.partition,
+        message.offset,
+        *describe(error),
+        value=message.value,
+        key=message.key,
+        headers=message.headers,
+    )
+
+
+def _item_letter(
+    message: Message, error: Exception, items: list[Item | Unreadable], place: int
+) -> DeadLetter:
+    if len(items) == 1:
+        return whole_message_letter(message, error)
+    origin, item = (message.topic, message.partition, message.offset), items[place]
+    value = item.data if isinstance(item, Unreadable) else encode(item)
+    return for_message(*origin, *describe(error), value=value, item=place)

@@ -1,0 +1,250 @@
+"""The one loop of a worker: poll, take the messages through the stages, checkpoint.
+
+Any failure to reach Kafka has one remedy: forget all that is in memory, and take over again.
+"""
+
+import logging
+from collections.abc import Collection, Iterator
+
+from stream_fusion.engine.forwards import Change, Handover
+from stream_fusion.engine.rerun import KEEP_ALL
+from stream_fusion.engine.store import Step
+from stream_fusion.errors import InvalidItem, Unavailable
+from stream_fusion.formats.dead_letters import for_gap
+from stream_fusion.formats.envelopes import unpack
+from stream_fusion.fusion.changes import ClaimChange
+from stream_fusion.stream.background import Background
+from stream_fusion.stream.checkpoint import Checkpoint
+from stream_fusion.stream.intake import whole_message_letter
+from stream_fusion.stream.listener import Listener
+from stream_fusion.stream.ports import (
+    Broker,
+    Clock,
+    DeliveryError,
+    Demand,
+    Fetch,
+    Offset,
+    Partition,
+    Tables,
+)
+from stream_fusion.stream.schedule import Schedule
+from stream_fusion.stream.takeover import Takeover, mark_feeds
+from stream_fusion.stream.task import Share, Source, State, Task
+from stream_fusion.stream.topology import ENTITIES, INTAKE, KEYS, TABLES, Topology
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 1.0
+_IDLE_WAIT = 0.1
+_BACKGROUND_SHARE = 0.3  # Of a turn's time, so that neither kind of work starves the other.
+_MARKER_SECONDS = 1.0  # Offsets that have only passed markers are committed so often.
+_CHECK_SECONDS = 5.0  # Even at rest, the topics' ids are checked so often,
+_PROBE_SECONDS = 30.0  # and each task writes, which keeps its commit and its copy current.
+# Per stage and turn, since all that follows from them is in memory at once.
+_MOST_ITEMS = 20_000
+_MOST_KEYS = 10_000
+_MOST_CLAIMS = 5000
+
+
+class Loop:
+    def __init__(
+        self,
+        topology: Topology,
+        broker: Broker,
+        tables: Tables,
+        clock: Clock,
+        listener: Listener,
+        fact_retention: float | None = None,
+    ) -> None:
+        self.topology, self._broker, self._clock, self._listener = topology, broker, clock, listener
+        self.fact_retention = fact_retention
+        self._takeover = Takeover(topology, broker, tables, clock, listener)
+        self._schedule = Schedule(clock)
+        self._due = dict.fromkeys((_MARKER_SECONDS, _CHECK_SECONDS, _PROBE_SECONDS), 0.0)
+        self.assign(())
+
+    def assign(self, partitions: Collection[Partition]) -> None:
+        """Each turn has left nothing uncommitted, so the former ones need no farewell."""
+        self._assigned, self.share = partitions, Share()
+        self._opening: Iterator[Checkpoint | None] | None = None
+        if partitions:
+            self._opening = self._takeover.steps(partitions, self.share)
+        self._background: Background | None = None
+        self._committed: dict[Partition, Offset] = {}
+        self._retry_at, self.is_busy = 0.0, bool(partitions)
+        self._schedule.start(self.share)
+
+    @property
+    def is_restoring(self) -> bool:
+        return self._opening is not None
+
+    @property
+    def unavailable(self) -> str | None:
+        """What decoding waits for."""
+        return self._schedule.unavailable
+
+    def start_rerun(self) -> None:
+        """Called by the consensus timer, from any thread."""
+        if background := self._background:
+            retention = self.fact_retention
+            cutoff = int((self._clock.time() - retention) * 1e6) if retention else KEEP_ALL
+            background.rerun.start(cutoff)
+
+    def poll(self) -> Fetch:
+        wait = 0 if self.is_busy else _IDLE_WAIT
+        return self._broker.fetch(
+            Demand({}, wait) if self._opening else self._schedule.demand(wait)
+        )
+
+    def process(self, fetch: Fetch) -> None:
+        started = self._clock.monotonic()
+        if started < self._retry_at:
+            return
+        try:
+            if self._opening:
+                self._take_over(next(self._opening), started)
+            elif self._has_new_topics(fetch):
+                self.assign(self._assigned)
+            else:
+                self._turn(fetch, started)
+                self._work_in_background((self._clock.monotonic() - started) * _BACKGROUND_SHARE)
+        except DeliveryError as error:
+            log.warning("Kafka did not confirm (%s). Nothing is lost; trying again.", error)
+            self._listener.failed()
+            self._broker.close()
+            self._schedule.shrink()
+            self.assign(self._assigned)
+            self._retry_at, self.is_busy = self._clock.monotonic() + RETRY_SECONDS, False
+
+    def _take_over(self, checkpoint: Checkpoint | None, started: float) -> None:
+        self.is_busy = checkpoint is None
+        if checkpoint:
+            self._commit(checkpoint, started)
+            self._opening = None
+            world = self._broker, self._clock, self._listener
+            self._background = Background(self.topology, self.share.of(ENTITIES), *world)
+            self.start_rerun()
+
+    def _turn(self, fetch: Fetch, started: float) -> None:
+        checkpoint, share = Checkpoint(self.topology, self.share), self.share
+        runnable = self._schedule.runnable()
+        for source in runnable:
+            self._receive(source, fetch, checkpoint)
+        if gathered := self._schedule.follow_backlog(fetch):
+            marks = mark_feeds(self._broker, gathered)
+            for task in gathered:
+                task.catch_up(marks[task.feed.partition])
+        runnable = self._schedule.runnable()
+
+        self._take_in([source for source in share.inputs if source in runnable], checkpoint)
+        for table in TABLES:
+            tasks = [task for task in share.of(table) if task.feed in runnable]
+            self._apply(table, tasks, checkpoint)
+        self._add_idle(checkpoint)
+        self._commit(checkpoint, started)
+
+        for task in share.tasks.values():
+            if task.state is State.CATCHING_UP and task.feed.offset.next >= task.mark:
+                task.run()
+
+    def _receive(self, source: Source, fetch: Fetch, checkpoint: Checkpoint) -> None:
+        partition = source.partition
+        if partition in fetch.next_offsets:
+            source.add(fetch.messages.get(partition, ()), fetch.next_offsets[partition])
+        if partition in fetch.out_of_range and not source.messages:
+            first, end = self._broker.bounds(partition)
+            if source.fetched < first:
+                checkpoint.letters.append(for_gap(*partition, source.fetched, first - 1))
+            if not first <= source.fetched <= end:
+                source.fetched = first
+                checkpoint.sources.add(source)
+
+    def _take_in(self, inputs: list[Source], checkpoint: Checkpoint) -> None:
+        decode = self.topology.intake.decode
+        for source in inputs:
+            try:
+                while source.messages and checkpoint.items() < _MOST_ITEMS:
+                    outcomes = decode(source.messages[0], source.topic_id)
+                    checkpoint.take_in(source, outcomes)
+            except Unavailable as error:
+                self._schedule.postpone(source, str(error), RETRY_SECONDS)
+            else:
+                self._schedule.resume(source)
+        checkpoint.forward(INTAKE, checkpoint.inputs)
+
+    def _apply(self, table: str, tasks: list[Task], checkpoint: Checkpoint) -> None:
+        """Each task gets the changes from its feed, and then those of this turn."""
+        batches: dict[Task, list[Change | Handover]] = {}
+        keys, claims = set[str](), 0
+        for task in tasks:
+            while task.feed.messages and len(keys) < _MOST_KEYS and claims < _MOST_CLAIMS:
+                changes = _unpacked(task.feed, checkpoint)
+                batches.setdefault(task, []).extend(changes)
+                keys.update(map(KEYS[table], changes))
+                claims += sum(isinstance(change, ClaimChange) for change in changes)
+        for task in self.share.of(table):
+            if task in checkpoint.direct:
+                batches.setdefault(task, []).extend(checkpoint.direct.pop(task))
+        steps = self.topology.stages[table]([(task.store, own) for task, own in batches.items()])
+        checkpoint.has_changes |= any(batches.values())
+        for task, step in zip(batches, steps, strict=True):
+            checkpoint.add(task, step)
+
+    def _add_idle(self, checkpoint: Checkpoint) -> None:
+        if self._is_due(_PROBE_SECONDS):
+            checkpoint.sources.update(self.share.sources())
+        elif self._is_due(_MARKER_SECONDS):
+            checkpoint.sources.update(self.uncommitted())
+        for task in self.share.tasks.values():
+            if task.feed in checkpoint.sources and task not in checkpoint.steps:
+                checkpoint.add(task, Step())
+
+    def uncommitted(self) -> list[Source]:
+        sources = self.share.sources()
+        return [each for each in sources if each.offset != self._committed.get(each.partition)]
+
+    def _work_in_background(self, seconds: float) -> None:
+        """At least one step, if there is one."""
+        deadline, self.is_busy = self._clock.monotonic() + seconds, False
+        while self._background and (turn := self._background.next_step()):
+            checkpoint = Checkpoint(self.topology, self.share)
+            checkpoint.add(*turn)
+            checkpoint.has_changes = self.is_busy = True
+            self._commit(checkpoint, None)
+            if self._clock.monotonic() >= deadline:
+                return
+
+    def _commit(self, checkpoint: Checkpoint, started: float | None) -> None:
+        if not checkpoint.sources:
+            return
+        offsets = checkpoint.commit(self._broker, self._schedule.piece_bytes)
+        self._committed |= offsets
+        if checkpoint.has_changes:
+            self._schedule.grow()
+        self._listener.advanced(offsets)
+        seconds = None if started is None else self._clock.monotonic() - started
+        self._listener.committed(checkpoint, seconds)
+
+    def _has_new_topics(self, fetch: Fetch) -> bool:
+        """Whether an input topic has gone or come, so that the fetch may be of another log."""
+        inputs = {each.topic for each in self._assigned} & self.topology.intake.decoders.keys()
+        fetched = {each.topic for each in (*fetch.next_offsets, *fetch.out_of_range)}
+        if not inputs or not (self._is_due(_CHECK_SECONDS) or inputs & fetched):
+            return False
+        return self._broker.topic_ids(inputs) != self.share.topic_ids
+
+    def _is_due(self, period: float) -> bool:
+        if is_due := self._clock.monotonic() >= self._due[period]:
+            self._due[period] = self._clock.monotonic() + period
+        return is_due
+
+
+def _unpacked(feed: Source, checkpoint: Checkpoint) -> list[Change | Handover]:
+    message = feed.take()
+    try:
+        envelope = unpack(message.value, f"A message in {message.topic}")
+    except InvalidItem as error:
+        checkpoint.letters.append(whole_message_letter(message, error))
+        return []
+    checkpoint.date(envelope.received)
+    return envelope.changes

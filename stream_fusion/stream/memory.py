@@ -1,0 +1,202 @@
+"""Kafka and the tables in memory, with the same transactions and fencing, for the driver."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from sortedcontainers import SortedDict
+
+from stream_fusion.engine.store import Writes
+from stream_fusion.stream.ports import (
+    DeliveryError,
+    Demand,
+    Entries,
+    Fetch,
+    Message,
+    Offset,
+    Outgoing,
+    Partition,
+)
+from stream_fusion.stream.topology import partition_of
+
+Interruption = Callable[[], None]  # Called between any two steps. It may raise, or run others.
+
+
+@dataclass(eq=False)
+class Transaction:
+    offsets: Mapping[Partition, Offset]
+    is_open: bool = True
+    is_aborted: bool = False
+
+
+@dataclass
+class Log:
+    entries: dict[int, tuple[Message, Transaction | None]] = field(default_factory=dict)
+    start: int = 0
+    end: int = 0
+
+    def read(self, offset: int) -> Iterator[tuple[Message | None, int]]:
+        """Up to the first open transaction: each message, if committed, and the next offset."""
+        for place in range(offset, self.end):
+            message, transaction = self.entries.get(place, (None, None))
+            if transaction and transaction.is_open:
+                return
+            yield None if transaction and transaction.is_aborted else message, place + 1
+
+    def compact(self) -> None:
+        last = {message.key: message.offset for message, _ in self.read(0) if message}
+        for message, _ in list(self.read(0)):
+            if message and last[message.key] != message.offset:
+                del self.entries[message.offset]
+
+
+class MemoryKafka:
+    def __init__(self) -> None:
+        self.logs: dict[Partition, Log] = defaultdict(Log)
+        self.topic_ids: dict[str, int] = defaultdict(lambda: 1)
+        self.commits: dict[Partition, Offset] = {}
+        self.generation = 0  # Of the group.
+        self.transactions: dict[str, Transaction] = {}  # The open ones, by worker.
+        self.appended: list[Message] = []  # All, as a consumer of uncommitted messages sees them.
+
+    def append(
+        self, outgoing: Outgoing, timestamp: int, transaction: Transaction | None = None
+    ) -> int:
+        topic, value, key, number = outgoing
+        log = self.logs[Partition(topic, number)]
+        self.appended.append(message := Message(topic, number, log.end, timestamp, key, value))
+        log.entries[log.end] = message, transaction
+        log.end += 1
+        return log.end
+
+    def end_transaction(self, worker: str, *, commit: bool) -> None:
+        if transaction := self.transactions.pop(worker, None):
+            transaction.is_open, transaction.is_aborted = False, not commit
+            self.commits |= transaction.offsets if commit else {}
+
+
+class MemoryBroker:
+    def __init__(self, kafka: MemoryKafka, worker: str, interruption: Interruption) -> None:
+        self._kafka, self._worker, self._interruption = kafka, worker, interruption
+        self.generation = -1  # The one in which this worker got its partitions.
+
+    def open(self) -> None:
+        self._interruption()
+        self._kafka.end_transaction(self._worker, commit=False)
+
+    def close(self) -> None:
+        """An open transaction stays open, as on a real broker."""
+
+    def fetch(self, demand: Demand) -> Fetch:
+        fetch = Fetch()
+        for partition, offset in demand.offsets.items() if demand.most_bytes else ():
+            log = self._kafka.logs[partition]
+            if not log.start <= offset <= log.end:
+                fetch.out_of_range.add(partition)
+                continue
+            for message, next_offset in log.read(offset):
+                if fetch.size >= demand.most_bytes:
+                    return fetch
+                fetch.next_offsets[partition] = next_offset
+                if message:
+                    fetch.messages.setdefault(partition, []).append(message)
+                    fetch.size += len(message.value or b"")
+        return fetch
+
+    def read(self, offsets: Mapping[Partition, int]) -> Iterator[tuple[Partition, Entries, int]]:
+        for partition, offset in offsets.items():
+            if found := list(self._kafka.logs[partition].read(offset)):
+                entries = [(message.key or b"", message.value) for message, _ in found if message]
+                yield partition, entries, found[-1][1]
+
+    def committed(self, partitions: Collection[Partition]) -> dict[Partition, Offset] | None:
+        self._interruption()
+        kafka = self._kafka
+        if any(own.offsets.keys() & partitions for own in kafka.transactions.values()):
+            return None
+        return {each: kafka.commits[each] for each in partitions if each in kafka.commits}
+
+    def commit(
+        self, offsets: Mapping[Partition, Offset], messages: Sequence[Outgoing]
+    ) -> dict[Partition, int]:
+        kafka, ends = self._kafka, {}
+        self._interruption()
+        if self.generation != kafka.generation:
+            raise DeliveryError("the group has moved on")
+        transaction = kafka.transactions[self._worker] = Transaction(offsets)
+        for message in messages:
+            self._go_on(transaction)
+            ends[Partition(message.topic, message.partition)] = kafka.append(
+                message, 0, transaction
+            )
+        self._go_on(transaction)
+        kafka.end_transaction(self._worker, commit=True)
+        self._interruption()
+        return ends
+
+    def wait_for_transactions(self, topic: str) -> Iterator[None]:
+        """Here a transaction ends everywhere at once."""
+        yield from ()
+
+    def bounds(self, partition: Partition) -> tuple[int, int]:
+        log = self._kafka.logs[partition]
+        return log.start, log.end
+
+    def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
+        return {topic: self._kafka.topic_ids[topic] for topic in topics}
+
+    def fence(self, transactional_id: str) -> None:
+        self._kafka.end_transaction(transactional_id, commit=False)
+
+    def partition_of(self, key: bytes, partitions: int) -> int:
+        return partition_of(key.decode(), partitions)
+
+    def _go_on(self, transaction: Transaction) -> None:
+        self._interruption()
+        if not transaction.is_open:
+            raise DeliveryError("the transaction has timed out")
+
+
+class MemoryTable:
+    def __init__(self, interruption: Interruption = lambda: None) -> None:
+        self.entries: SortedDict[bytes, bytes] = SortedDict()
+        self._interruption = interruption
+
+    def get(self, key: bytes) -> bytes | None:
+        value: bytes | None = self.entries.get(key)
+        return value
+
+    def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        keys = self.entries.irange(max(prefix, start))
+        return ((key, self.entries[key]) for key in takewhile(lambda k: k.startswith(prefix), keys))
+
+    def write(self, writes: Writes) -> None:
+        self._interruption()
+        for key, value in writes.items():
+            if value is None:
+                self.entries.pop(key, None)
+            else:
+                self.entries[key] = value
+
+
+class MemoryTables:
+    def __init__(self, interruption: Interruption) -> None:
+        self.tables: dict[Partition, MemoryTable] = defaultdict(lambda: MemoryTable(interruption))
+
+    def open(self, partition: Partition) -> MemoryTable:
+        return self.tables[partition]
+
+    def remove(self, partition: Partition) -> None:
+        del self.tables[partition]
+
+
+class ManualClock:
+    def __init__(self) -> None:
+        self.now = 1.0
+
+    def time(self) -> float:
+        return self.now
+
+    def monotonic(self) -> float:
+        return self.now

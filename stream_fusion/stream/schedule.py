@@ -1,0 +1,103 @@
+"""Which partitions a turn of the loop reads, and how much of them.
+
+Steady traffic passes all stages in one turn. Under a backlog the entities' tasks *gather*: fusing
+an entity costs about the same for one change as for twenty, so its changes wait in the feed while
+the earlier stages work on. Then the tasks catch up, a few at a time, in large batches.
+"""
+
+import logging
+
+from stream_fusion.stream.ports import Clock, Demand, Fetch
+from stream_fusion.stream.task import Share, Source, State, Task
+from stream_fusion.stream.topology import ENTITIES, LOCATIONS
+
+log = logging.getLogger(__name__)
+
+FETCH_BYTES = 2**22  # A fetch this large means a backlog.
+GATHER_SECONDS = 20.0
+_CATCH_UP_BYTES = 2**26
+_CATCH_UP_MESSAGES = 500  # About as many as fill those bytes.
+_PIECE_BYTES = 2**23  # Of fused records, per transaction.
+_FILL_WAIT, _CATCH_UP_WAIT = 0.25, 2.0
+_MOST_HALVINGS = 6
+
+
+class Schedule:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._halvings = 0
+        self.start(Share())
+
+    def start(self, share: Share) -> None:
+        self._share, self._gathering_since = share, 0.0
+        self._demand = Demand({}, 0)
+        self._postponed: dict[Source, float] = {}  # Until when.
+        self.unavailable: str | None = None  # What they wait for.
+
+    def shrink(self) -> None:
+        """After a failure: on a slow link, only smaller transactions end in time."""
+        self._halvings = min(self._halvings + 1, _MOST_HALVINGS)
+
+    def grow(self) -> None:
+        self._halvings = max(self._halvings - 1, 0)
+
+    @property
+    def piece_bytes(self) -> int:
+        return _PIECE_BYTES >> self._halvings
+
+    def runnable(self) -> list[Source]:
+        """A stage waits while a later one catches up, so that no change overtakes another."""
+        share = self._share
+        if behind := share.of(ENTITIES, State.CATCHING_UP):
+            return [task.feed for task in _first_few(behind)]
+        entities = [task.feed for task in share.of(ENTITIES, State.RUNNING)]
+        if behind := share.of(LOCATIONS, State.CATCHING_UP):
+            return [*(task.feed for task in behind), *entities]
+        now = self._clock.monotonic()
+        waiting = {source for source, until in self._postponed.items() if now < until}
+        inputs = [source for source in share.inputs if source not in waiting]
+        return [*inputs, *(task.feed for task in share.of(LOCATIONS)), *entities]
+
+    def demand(self, wait: float) -> Demand:
+        sources = self.runnable()
+        offsets = {source.partition: source.fetched for source in sources}
+        if any(source.messages for source in sources):
+            self._demand = Demand(offsets, 0)  # All of one fetch is taken before the next.
+        elif self._share.of(ENTITIES, State.CATCHING_UP):
+            self._demand = Demand(offsets, _CATCH_UP_WAIT, _CATCH_UP_BYTES >> self._halvings, True)
+        elif self._share.of(ENTITIES, State.GATHERING):
+            self._demand = Demand(offsets, _FILL_WAIT, FETCH_BYTES >> self._halvings, True)
+        else:
+            self._demand = Demand(offsets, wait, FETCH_BYTES >> self._halvings)
+        return self._demand
+
+    def follow_backlog(self, fetch: Fetch) -> list[Task]:
+        """Starts the gathering, or returns the tasks that have gathered enough."""
+        share, now, most = self._share, self._clock.monotonic(), self._demand.most_bytes
+        if not most or share.of(ENTITIES, State.CATCHING_UP):
+            return []
+        if gathering := share.of(ENTITIES, State.GATHERING):
+            is_over = fetch.size < most / 4 or now - self._gathering_since > GATHER_SECONDS
+            return gathering if is_over else []
+        if fetch.size >= most:
+            self._gathering_since = now
+            for task in share.of(ENTITIES):
+                task.gather()
+        return []
+
+    def postpone(self, source: Source, cause: str, seconds: float) -> None:
+        if cause != self.unavailable:
+            log.warning("%s The messages of %s wait for it.", cause, source.partition.topic)
+        self._postponed[source], self.unavailable = self._clock.monotonic() + seconds, cause
+
+    def resume(self, source: Source) -> None:
+        if self._postponed.pop(source, None) and not self._postponed:
+            self.unavailable = None
+
+
+def _first_few(tasks: list[Task]) -> list[Task]:
+    left = _CATCH_UP_MESSAGES
+    for count, task in enumerate(tasks, 1):
+        if (left := left - (task.mark - task.feed.offset.next)) <= 0:
+            return tasks[:count]
+    return tasks

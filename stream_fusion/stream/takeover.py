@@ -1,0 +1,143 @@
+"""How a worker comes to own its partitions: after a rebalance, and again after any failure.
+
+1. It waits until the former owners' transactions have ended. They can start no other.
+2. It writes a mark to each changelog and feed. A broker that has just become or ceased to be the
+   leader may report an end that is too early, but the worker's own message marks the true one.
+3. It restores each table up to its mark.
+4. Its first checkpoint emits what the former owners left in their outboxes.
+
+Each task then catches up with its feed to the mark, and runs.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from stream_fusion.engine.store import STATE_FORMAT, Step
+from stream_fusion.formats.envelopes import pack
+from stream_fusion.stream.checkpoint import Checkpoint, stored_outbox
+from stream_fusion.stream.listener import Listener
+from stream_fusion.stream.ports import Broker, Clock, Offset, Outgoing, Partition, Tables
+from stream_fusion.stream.task import OWNER, Share, Source, Task
+from stream_fusion.stream.topology import ENTITIES, Topology
+
+log = logging.getLogger(__name__)
+
+Marks = dict[Partition, int]
+
+
+@dataclass(frozen=True)
+class Takeover:
+    topology: Topology
+    broker: Broker
+    tables: Tables
+    clock: Clock
+    listener: Listener
+
+    def steps(self, assigned: Collection[Partition], share: Share) -> Iterator[Checkpoint | None]:
+        """Fills the share. It yields often, so that a rebalance need not wait; at last a checkpoint."""
+        self.broker.open()
+        while (commits := self.broker.committed(assigned)) is None:
+            yield None
+        self.listener.advanced(dict.fromkeys(assigned, Offset(0)) | commits)
+        table_of = {feed: table for table, feed in self.topology.topics.feeds.items()}
+        for partition in sorted(each for each in assigned if each.topic in table_of):
+            task = Task(
+                table_of[partition.topic], partition.number, self.topology, self.tables, self.clock
+            )
+            task.feed.fetched = commits.get(partition, Offset(0)).next
+            share.tasks[task.table, task.number] = task
+        tasks = list(share.tasks.values())
+        marks = yield from self._restore(tasks)
+        # An abort may reach the group's coordinator before it reaches the fused topic's leaders.
+        yield from self.broker.wait_for_transactions(self.topology.topics.fused)
+        is_first_start = all(marks[task.changelog] == 1 for task in tasks)
+        inputs = sorted(each for each in assigned if each.topic not in table_of)
+        share.topic_ids = self.broker.topic_ids({each.topic for each in inputs})
+        share.inputs = list(self._inputs(inputs, share.topic_ids, commits, is_first_start))
+        checkpoint = Checkpoint(self.topology, share)
+        checkpoint.sources.update(share.inputs)
+        for task in tasks:
+            checkpoint.add(task, self._first_step(task))
+            task.catch_up(marks[task.feed.partition])
+        yield checkpoint
+
+    def _restore(self, tasks: list[Task]) -> Generator[None, None, Marks]:
+        owners = [Outgoing(task.changelog.topic, b"1", OWNER, task.number) for task in tasks]
+        marks = mark_feeds(self.broker, tasks, owners) if tasks else {}
+        counts, fenced = Counter[Task](), set[Task]()
+        while behind := [task for task in tasks if task.restored_to < marks[task.changelog]]:
+            yield from self._read_changelogs(behind, counts)
+            if released := {task for task in behind if self._stored_format(task) == 1} - fenced:
+                # The workers of format 1 are fenced by an id for each partition, not by the group.
+                for task in released:
+                    self.broker.fence(f"{task.changelog.topic}.{task.number}")
+                    yield
+                marks, fenced = mark_feeds(self.broker, tasks, owners), fenced | released
+        for task, count in counts.items():
+            log.info("Restored %s partition %d: %d changes.", task.table, task.number, count)
+        return marks
+
+    def _read_changelogs(self, tasks: list[Task], counts: Counter[Task]) -> Iterator[None]:
+        yield
+        task_of = {task.changelog: task for task in tasks}
+        offsets = {task.changelog: task.restored_to for task in tasks}
+        for changelog, entries, next_offset in self.broker.read(offsets):
+            task = task_of[changelog]
+            task.restore(entries, next_offset)
+            if count := sum(key[:1] != b"!" for key, _ in entries):
+                self.listener.restored(task.table, count, is_first=task not in counts)
+                counts[task] += count
+                yield
+
+    def _stored_format(self, task: Task) -> int:
+        return task.stored_position(self.topology.layout).format
+
+    def _inputs(
+        self,
+        partitions: list[Partition],
+        ids: Mapping[str, int],
+        commits: Mapping[Partition, Offset],
+        is_first_start: bool,
+    ) -> Iterator[Source]:
+        for partition in (each for each in partitions if each.topic in ids):
+            topic_id, commit = ids[partition.topic], commits.get(partition)
+            if commit is None:
+                # What a user's topic dropped before we knew it is no gap. Nor is what the workers
+                # removed themselves, before Kafka let their commits expire.
+                is_all_due = (
+                    is_first_start and partition.topic not in self.topology.intake.own_topics
+                )
+                start = 0 if is_all_due else self.broker.bounds(partition)[0]
+            elif commit.topic_id in (0, topic_id):
+                start = commit.next
+            else:
+                log.warning(
+                    "The topic %s was made anew. Partition %d is read from its start.", *partition
+                )
+                start = 0
+            yield Source(partition, start, topic_id)
+
+    def _first_step(self, task: Task) -> Step:
+        layout = self.topology.layout
+        stored = task.stored_position(layout)
+        task.feed.fetched = max(task.feed.fetched, stored.offset)
+        if not (is_new_topic := stored.fused_id != layout.fused_id):
+            task.position = replace(stored, format=STATE_FORMAT)
+        if task.table != ENTITIES:
+            return Step()
+        unpublished, unlisting = stored_outbox(task)
+        step = self.topology.entities.take_over(task.store, unpublished, emit_all=is_new_topic)
+        step.writes |= unlisting
+        return step
+
+
+def mark_feeds(broker: Broker, tasks: Collection[Task], others: Iterable[Outgoing] = ()) -> Marks:
+    """Writes an empty message to each task's feed. Returns the offsets after the messages."""
+    (empty,) = pack([], None)
+    marks = [Outgoing(task.feed.partition.topic, empty, None, task.number) for task in tasks]
+    offsets = {task.feed.partition: task.feed.offset for task in tasks}
+    return broker.commit(offsets, [*marks, *others])

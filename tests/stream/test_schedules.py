@@ -1,0 +1,148 @@
+"""The guarantee, under seeded schedules of faults between any two steps of the real loop."""
+
+import json
+from collections import Counter
+from functools import cache
+from random import Random
+
+import pytest
+
+from stream_fusion.config import Config
+from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.json_codec import encode
+from stream_fusion.library.file_run import FileRun
+from stream_fusion.library.inputs import source_of
+from stream_fusion.stream import checkpoint, schedule, takeover
+from stream_fusion.stream.driver import Driver
+from stream_fusion.stream.memory import MemoryBroker
+from stream_fusion.stream.task import Task
+from tests.kafka.verifier import differences
+from tests.stream.faults import Faults
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    """Each entity is fused once for all schedules, and a few messages make a backlog."""
+    known, real = {}, Fuser.fuse
+
+    def fuse(fuser, entities):
+        for entity in entities:
+            said = sorted((r.record_id, r.values["x"]) for r in entity.records)
+            if (key := (entity.cluster_id, *said)) not in known:
+                (known[key],) = real(fuser, [entity])
+            if record := known[key]:
+                record.version = 1
+            yield record
+
+    monkeypatch.setattr(Fuser, "fuse", lambda *arguments: list(fuse(*arguments)))
+    monkeypatch.setattr(schedule, "FETCH_BYTES", 200)
+    monkeypatch.setattr(schedule, "GATHER_SECONDS", 2)
+    monkeypatch.setattr(schedule, "_PIECE_BYTES", 100)
+
+
+@cache
+def story(number):
+    """Records that change, move and go, with bad messages among them; and what `fuse` makes."""
+    chance = Random(number)
+    items = [
+        {
+            "cluster_id": chance.choice("adx"),
+            "record_id": chance.choice("123"),
+            "values": {"x": chance.choice("PQ")},
+            "deleted": chance.random() < 0.2,
+        }
+        for _ in range(8)
+    ]
+    messages = list(map(encode, items))
+    messages.insert(chance.randrange(8), b"{oops")
+    items.append({"record_id": "none", "deleted": True})
+    fused = FileRun(source_of("records", items), Config(), None).fuse()
+    return messages, json.loads(encode(fused))
+
+
+def problems_of(seed, counts):
+    chance, driver = Random(seed), Driver(partitions=2, workers=1 + bool(seed % 4))
+    messages, expected = story(seed % 40)
+    faults, pending = Faults(driver, chance, rate=0.04), messages[::-1]
+
+    def produce():
+        for _ in range(min(chance.choice([0, 0, 1, 1, 3]), len(pending))):
+            driver.produce("records", pending.pop(), partition=seed % 2)
+
+    faults.meanwhile = produce
+    driver.settle = with_rate(faults, 0, driver.settle)
+    driver.settle()
+    while pending:
+        produce()
+        faults.turn(), faults.turn()
+    faults.end()
+    driver.settle()
+    counts += faults.counts
+    problems = [] if len(driver.messages(driver.topics.dead_letters)) == 1 else ["letters"]
+    for uncommitted in False, True:
+        problems += differences(driver.history(uncommitted=uncommitted), expected)
+    return problems
+
+
+def with_rate(faults, rate, work):
+    def run():
+        usual, faults.rate = faults.rate, rate
+        work()
+        faults.rate = usual
+
+    return run
+
+
+def test_no_schedule_loses_or_outdates_anything():
+    counts = Counter()
+    assert [(seed, found) for seed in range(1000) if (found := problems_of(seed, counts))] == []
+    assert min(counts[kind] for kind in Faults.KINDS) > 300
+
+
+def without_the_groups_fence(monkeypatch):
+    real = MemoryBroker.commit
+
+    def commit(broker, *arguments):
+        broker.generation = broker._kafka.generation
+        return real(broker, *arguments)
+
+    monkeypatch.setattr(MemoryBroker, "commit", commit)
+
+
+def without_waiting_for_the_former_owner(monkeypatch):
+    monkeypatch.setattr(MemoryBroker, "committed", lambda broker, _: dict(broker._kafka.commits))
+
+
+def without_the_outbox(monkeypatch):
+    monkeypatch.setattr(takeover, "stored_outbox", lambda _: ([], {}))
+
+
+def without_catching_up(monkeypatch):
+    real = Task.catch_up
+    monkeypatch.setattr(Task, "catch_up", lambda task, mark: (real(task, mark), task.run()))
+
+
+def with_the_table_ahead_of_the_changelog(monkeypatch):
+    real = checkpoint._transact
+
+    def transact(broker, offsets, others, writes):
+        for task, own in writes.items():
+            task.store.write(own)
+        real(broker, offsets, others, writes)
+
+    monkeypatch.setattr(checkpoint, "_transact", transact)
+
+
+@pytest.mark.parametrize(
+    "break_it",
+    [
+        without_the_groups_fence,
+        without_waiting_for_the_former_owner,
+        without_the_outbox,
+        without_catching_up,
+        with_the_table_ahead_of_the_changelog,
+    ],
+)
+def test_the_schedules_need_each_safeguard(monkeypatch, break_it):
+    break_it(monkeypatch)
+    assert any(problems_of(seed, Counter()) for seed in range(5000))
