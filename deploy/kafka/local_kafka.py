@@ -1,6 +1,7 @@
-"""One Apache Kafka node in KRaft mode on loopback, for `make kafka`, tests and benchmarks."""
+"""Apache Kafka in KRaft mode on loopback, for `make kafka`, tests and benchmarks."""
 
 import fcntl
+import random
 import shutil
 import signal
 import socket
@@ -8,11 +9,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
 HOME = POM.parents[2] / ".kafka"
-JAVA = ["java", "-Xmx768m", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+JAVA = ["java", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+
+_reserved: list[socket.socket] = []
 
 
 def missing_tool() -> str | None:
@@ -22,8 +26,21 @@ def missing_tool() -> str | None:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """A port that stays this process's, even while its server is down.
+
+    It lies below those that outgoing connections get, and its UDP twin is held against other runs.
+    """
+    while True:
+        address = "127.0.0.1", random.SystemRandom().randrange(10_000, 32_768)
+        twin = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            twin.bind(address)
+            socket.create_server(address).close()
+        except OSError:
+            twin.close()
+        else:
+            _reserved.append(twin)
+            return address[1]
 
 
 def libraries(pom: Path, name: str, *options: str) -> Path:
@@ -47,15 +64,18 @@ class LocalKafka:
         port: int,
         settings: Mapping[str, object] = {},
         format_options: Sequence[str] = (),
+        *,
+        controller_port: int | None = None,
+        java_options: Sequence[str] = ("-Xmx768m",),
     ) -> None:
         """`settings` may add `listeners` and their protocols; the two basic ones come first."""
         self.port = port
         self.address = f"127.0.0.1:{port}"
         self.log = folder / "kafka.log"
         self._properties = folder / "server.properties"
-        self._java = [*JAVA, "-cp", libraries(POM, "libs") / "*"]
+        self._java = [*JAVA, *java_options, "-cp", libraries(POM, "libs") / "*"]
         self._process: subprocess.Popen[bytes] | None = None
-        controller = f"127.0.0.1:{free_port()}"
+        controller = f"127.0.0.1:{controller_port or free_port()}"
         properties = {
             "process.roles": "broker,controller",
             "node.id": 1,
@@ -106,6 +126,15 @@ class LocalKafka:
             self._process.send_signal(how)
             self._process.wait()
 
+    def pause(self) -> None:
+        """Its ports still take connections, and nothing answers on them."""
+        if self._process:
+            self._process.send_signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        if self._process:
+            self._process.send_signal(signal.SIGCONT)
+
     def wait(self) -> None:
         if self._process:
             self._process.wait()
@@ -113,6 +142,47 @@ class LocalKafka:
     def _listens(self) -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class LocalCluster:
+    """A node for each of `settings`, each a broker and a controller. Three outlive one's loss."""
+
+    def __init__(self, folder: Path, settings: Sequence[Mapping[str, object]]) -> None:
+        controllers = {number: free_port() for number in range(1, len(settings) + 1)}
+        voters = ",".join(f"{number}@127.0.0.1:{port}" for number, port in controllers.items())
+        replicas = min(3, len(settings))
+        shared = {
+            "controller.quorum.voters": voters,
+            "default.replication.factor": replicas,
+            "offsets.topic.replication.factor": replicas,
+            "transaction.state.log.replication.factor": replicas,
+            "min.insync.replicas": min(2, replicas),
+            "transaction.state.log.min.isr": min(2, replicas),
+            "leader.imbalance.check.interval.seconds": 20,  # Or faults would leave one leader.
+        }
+        self.nodes = {
+            number: LocalKafka(
+                folder / f"node-{number}",
+                free_port(),
+                {**shared, "node.id": number, **own},
+                controller_port=controllers[number],
+                java_options=["-Xmx384m", "-XX:TieredStopAtLevel=1"],
+            )
+            for number, own in enumerate(settings, 1)
+        }
+        self.address = ",".join(node.address for node in self.nodes.values())
+
+    def start(self) -> None:
+        try:
+            with ThreadPoolExecutor(len(self.nodes)) as pool:  # None listens without a quorum.
+                list(pool.map(LocalKafka.start, self.nodes.values()))
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self) -> None:
+        for node in self.nodes.values():
+            node.stop()
 
 
 def main() -> None:

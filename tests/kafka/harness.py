@@ -9,9 +9,9 @@ import time
 import urllib.error
 import urllib.request
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource, ConfigResourceType
 from prometheus_client.parser import text_string_to_metric_families
@@ -20,6 +20,14 @@ from deploy.kafka.local_kafka import free_port
 
 COMMAND = [sys.executable, "-m", "stream_fusion"]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+# For a cluster, where another broker can answer in place of a paused one.
+IMPATIENT = {
+    "socket.timeout.ms": 3000,
+    "socket.connection.setup.timeout.ms": 2000,
+    "topic.metadata.refresh.interval.ms": 1000,
+    "reconnect.backoff.max.ms": 1000,
+}
 
 
 def eventually(check, seconds=90):
@@ -110,12 +118,13 @@ class Service:
         self.name = f"test-{uuid.uuid4().hex[:8]}"
         self.options = ["--broker", broker, "--name", self.name]
         self.workers = []
-        self._client = {"bootstrap.servers": broker, "log_level": 0}
+        self.client = {"bootstrap.servers": broker, "log_level": 0}
+        self.client |= IMPATIENT if "," in broker else {}
         self._producer = self._new_producer()
         self._topics, self._histories = {}, {}
 
     def _new_producer(self):
-        return Producer(self._client | {"message.max.bytes": 2**22, "acks": "all"})
+        return Producer(self.client | {"message.max.bytes": 2**22, "acks": "all"})
 
     def worker(self, *options, partitions=2, label=None, **how):
         options = [*options, "--partitions", partitions] if partitions else options
@@ -131,7 +140,8 @@ class Service:
         return f"{self.name}.{suffix}"
 
     def admin(self):
-        return closing(KafkaAdminClient(bootstrap_servers=self.broker))
+        first = next(a for a in self.broker.split(",") if "," not in self.broker or metadata(a))
+        return closing(KafkaAdminClient(bootstrap_servers=first))
 
     def create_topic(self, suffix, partitions, **configs):
         configs = {name.replace("_", "."): value for name, value in configs.items()}
@@ -172,7 +182,7 @@ class Service:
         return self._topics[suffix, isolation].catch_up()
 
     def follower(self, suffix, isolation="read_uncommitted"):
-        return _Follower(self._client, self.topic(suffix), isolation)
+        return _Follower(self.client, self.topic(suffix), isolation)
 
     def history(self, isolation="read_uncommitted"):
         """The fused topic as pairs of cluster id and record; None is a tombstone."""
@@ -198,7 +208,7 @@ class Service:
 
     def uncommitted(self, *suffixes):
         """How many offsets of these topics lie past the group's commits."""
-        with closing(Consumer(self._client | {"group.id": self.name})) as consumer:
+        with closing(Consumer(self.client | {"group.id": self.name})) as consumer:
             partitions = [p for s in suffixes for p in _partitions(consumer, self.topic(s))]
             return sum(
                 consumer.get_watermark_offsets(partition, 30)[1] - max(partition.offset, 0)
@@ -222,6 +232,13 @@ def run(*arguments, check=True, env=None, cwd=None):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=env, cwd=cwd)
     assert done.returncode == 0 or not check, done.stderr
     return done
+
+
+def metadata(address):
+    """The cluster as one broker sees it, or None if it does not answer."""
+    with suppress(KafkaException):
+        return Producer({"bootstrap.servers": address, "log_level": 0}).list_topics(timeout=3)
+    return None
 
 
 class _Follower:
@@ -253,5 +270,10 @@ class _Follower:
 
 
 def _partitions(client, topic):
-    numbers = client.list_topics(topic, 60).topics[topic].partitions
+    def ask():
+        with suppress(KafkaException):  # The question may have gone to a paused broker.
+            return client.list_topics(topic, 5)
+        return False
+
+    numbers = eventually(ask).topics[topic].partitions
     return [TopicPartition(topic, number) for number in numbers]

@@ -24,9 +24,7 @@ class Load:
     def __init__(self, service, seed, clusters):
         self._service = service
         self._chance = random.Random(seed)
-        self._producer = Producer(
-            {"bootstrap.servers": service.broker, "enable.idempotence": True, "log_level": 0}
-        )
+        self._producer = Producer(service.client | {"enable.idempotence": True})
         self._records = self._roughly_in_order(generate_records(clusters, seed)[0], "cluster_id")
         self._facts = self._roughly_in_order(generate_facts(clusters // 4, 5, seed)[0], "subject")
         self._count = self._timestamp = 0

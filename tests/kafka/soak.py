@@ -11,7 +11,8 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-from deploy.kafka.local_kafka import LocalKafka, free_port
+from deploy.kafka.local_kafka import free_port
+from tests.kafka.cluster import GROUPS, TRANSACTIONS, Cluster
 from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import Service, eventually, run
 from tests.kafka.load import Load
@@ -39,19 +40,32 @@ FAULTS = [
     "raise_in_engine",
     "change_model",
 ]
+CLUSTER_FAULTS = [
+    "kill_leader",
+    "pause_leader",
+    "kill_group_coordinator",
+    "pause_group_coordinator",
+    "kill_transaction_coordinator",
+    "pause_transaction_coordinator",
+    *["two_at_once"] * 3,
+]
+WORKER_FAULTS = ["kill", "kill_and_wipe", "terminate", "join_or_leave", "pause"]
 
 
 class Soak:
-    def __init__(self, folder, seed, faults, defects=()):
+    def __init__(self, folder, seed, faults, defects=(), brokers=1):
         self.folder, self.chance = folder, random.Random(seed)
-        port = free_port()
-        self.proxy = DelayingProxy(port)
-        listener = {
-            "listeners": f"PROXIED://127.0.0.1:{port}",
-            "advertised.listeners": f"PROXIED://127.0.0.1:{self.proxy.port}",
-            "listener.security.protocol.map": "PROXIED:PLAINTEXT",
-        }
-        self.kafka = LocalKafka(folder / "kafka", free_port(), listener)
+        ports = [free_port() for _ in range(brokers)]
+        self.proxies = [DelayingProxy(port) for port in ports]
+        listeners = [
+            {
+                "listeners": f"PROXIED://127.0.0.1:{port}",
+                "advertised.listeners": f"PROXIED://127.0.0.1:{proxy.port}",
+                "listener.security.protocol.map": "PROXIED:PLAINTEXT",
+            }
+            for port, proxy in zip(ports, self.proxies, strict=True)
+        ]
+        self.kafka = Cluster(folder / "kafka", listeners)
         self.kafka.start()
         self.service = Service(self.kafka.address, folder)
         self.load = Load(self.service, seed, clusters=150 * faults)
@@ -65,13 +79,18 @@ class Soak:
     def close(self):
         self.service.close()
         self.kafka.stop()
-        self.proxy.close()
+        for proxy in self.proxies:
+            proxy.close()
 
     def suffer(self, fault):
+        """Returns the fault's name, or those of its parts."""
+        self.kafka.wait_until_whole()
         with self.load.flowing():
             self.linger(0.5, 1.5)
-            getattr(self, fault)(self.chance.choice(self.workers))
+            parts = getattr(self, fault)(self.chance.choice(self.workers))
             self.linger(0.5, 1)
+        self.kafka.wait_until_whole()
+        return parts or fault
 
     def verify(self, seconds=120):
         """Waits for the output to converge on what the file commands give for the same input."""
@@ -113,7 +132,8 @@ class Soak:
         time.sleep(self.chance.uniform(shortest, longest))
 
     def options(self):
-        return ["--broker", f"127.0.0.1:{self.proxy.port}", "--partitions", 3, *self.models]
+        addresses = ",".join(f"127.0.0.1:{proxy.port}" for proxy in self.proxies)
+        return ["--broker", addresses, "--partitions", 3, *self.models]
 
     def join(self):
         switches = self.folder / f"switches-{len(self.service.workers)}"
@@ -153,9 +173,35 @@ class Soak:
     def restart_broker(self, _):
         for worker in self.workers:
             worker.ready()  # One that is starting would refuse to, with no broker there.
-        self.kafka.stop(signal.SIGKILL)
-        self.linger(0, 3)
-        self.kafka.start()
+        with self.kafka.killed(self.chance.choice(list(self.kafka.nodes))):
+            self.linger(0, 3)
+
+    def kill_leader(self, _):
+        self._lose(self.kafka.killed, self._busy_topic())
+
+    def pause_leader(self, _):
+        self._lose(self.kafka.paused, self._busy_topic())
+
+    def kill_group_coordinator(self, _):
+        self._lose(self.kafka.killed, GROUPS)
+
+    def pause_group_coordinator(self, _):
+        self._lose(self.kafka.paused, GROUPS)
+
+    def kill_transaction_coordinator(self, _):
+        self._lose(self.kafka.killed, TRANSACTIONS)
+
+    def pause_transaction_coordinator(self, _):
+        self._lose(self.kafka.paused, TRANSACTIONS)
+
+    def two_at_once(self, worker):
+        """A worker's fault, in the first seconds after a broker is lost."""
+        how = self.chance.choice([self.kafka.killed, self.kafka.paused])
+        topic = self.chance.choice([GROUPS, TRANSACTIONS, self._busy_topic()])
+        fault = self.chance.choice(WORKER_FAULTS)
+        worker.ready()
+        self._lose(how, topic, lambda: getattr(self, fault)(worker))
+        return f"{fault}, and the leader of {topic} {how.__name__}"
 
     def slow_broker(self, worker):
         with self._delayed(self.chance.uniform(0.1, 0.3)):
@@ -188,30 +234,43 @@ class Soak:
             if worker is self.workers[0]:
                 self.kill(worker.ready())
 
+    def _busy_topic(self):
+        return self.service.topic(self.chance.choice(["records", *WRITTEN_TOPICS]))
+
+    def _lose(self, how, topic, meanwhile=lambda: None):
+        """Takes a leader of the topic away, until the others have taken over and for a while."""
+        node = self.chance.choice(self.kafka.leaders(topic))
+        with how(node):
+            self.linger(0, 2)
+            meanwhile()
+            self.kafka.wait_until_replaced(node)
+            self.linger(1, 8)
+
     @contextmanager
     def _delayed(self, seconds):
-        self.proxy.delay = seconds
+        for proxy in self.proxies:
+            proxy.delay = seconds
         yield
-        self.proxy.delay = 0
+        for proxy in self.proxies:
+            proxy.delay = 0
 
 
-def soak(folder, seed, faults, verify_every=1):
+def soak(folder, seed, faults, verify_every=1, brokers=1, kinds=None):
     """Each kind of fault comes once in every round of them, in an order that the seed gives."""
     chance, plan = random.Random(seed), []
+    kinds = kinds or FAULTS + (CLUSTER_FAULTS if brokers > 1 else [])
     while len(plan) < faults:
-        plan += chance.sample(FAULTS, len(FAULTS))
-    run = Soak(folder, seed, faults)
+        plan += chance.sample(kinds, len(kinds))
+    run = Soak(folder, seed, faults, brokers=brokers)
     try:
         run.begin()
         for number, fault in enumerate(plan[:faults], 1):
             started = time.monotonic()
-            run.suffer(fault)
+            name = run.suffer(fault)
             if number % verify_every == 0 or number == faults:
                 entities = run.verify()
                 took = time.monotonic() - started
-                print(
-                    f"{number:4} {fault:18} {entities:6} entities right  {took:3.0f} s", flush=True
-                )
+                print(f"{number:4} {entities:6} entities right {took:4.0f} s  {name}", flush=True)
     finally:
         run.close()
     sent = {kind: len(items) for kind, items in run.load.sent.items()}
@@ -222,8 +281,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=110)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
+    parser.add_argument("--only", nargs="+", choices=sorted({*FAULTS, *CLUSTER_FAULTS}))
     options = parser.parse_args()
+    if options.brokers == 1 and set(options.only or ()) & set(CLUSTER_FAULTS):
+        parser.error("These faults need --brokers 3.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Leaves no broker running.
     folder = Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"Logs are in {folder}, which is kept if the soak fails.", flush=True)
-    soak(folder, options.seed, options.faults)
+    soak(folder, options.seed, options.faults, brokers=options.brokers, kinds=options.only)
     shutil.rmtree(folder)
