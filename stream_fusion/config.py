@@ -112,6 +112,7 @@ class Config(_Section, frozen=True):
     facts: FactConfig = field(default_factory=FactConfig)
     topics: tuple[TopicConfig, ...] = ()
     worker: dict[str, Any] = {}  # Defaults for the command line's worker and broker options.
+    client: dict[str, Any] = {}  # Further properties for librdkafka.
 
     @property
     def group_settings(self) -> dict[str, GroupConfig]:

@@ -1,6 +1,7 @@
 """Apache Kafka in KRaft mode on loopback, for `make kafka`, tests and benchmarks."""
 
 import fcntl
+import os
 import random
 import shutil
 import signal
@@ -67,13 +68,15 @@ class LocalKafka:
         *,
         controller_port: int | None = None,
         java_options: Sequence[str] = ("-Xmx768m",),
+        plugins: Sequence[Path] = (),
     ) -> None:
         """`settings` may add `listeners` and their protocols; the two basic ones come first."""
         self.port = port
         self.address = f"127.0.0.1:{port}"
         self.log = folder / "kafka.log"
         self._properties = folder / "server.properties"
-        self._java = [*JAVA, *java_options, "-cp", libraries(POM, "libs") / "*"]
+        class_path = os.pathsep.join(map(str, [libraries(POM, "libs") / "*", *plugins]))
+        self._java = [*JAVA, *java_options, "-cp", class_path]
         self._process: subprocess.Popen[bytes] | None = None
         controller = f"127.0.0.1:{controller_port or free_port()}"
         properties = {

@@ -1,89 +1,121 @@
-"""Options made from the service's settings, with variables and the config as their defaults."""
+"""Commands that talk to Kafka. Each has an option for each setting."""
 
-import functools
-import inspect
-import typing
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, ClassVar
 
-import msgspec
 import typer
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_settings import EnvSettingsSource, SettingsError
+from typer.core import TyperCommand, TyperOption
 
 from stream_fusion.cli.options import ConfigFile
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.config_file import load_config
-from stream_fusion.service.settings import BrokerSettings, WorkerSettings
+from stream_fusion.service.settings import (
+    BrokerSettings,
+    DemoSettings,
+    WorkerSettings,
+    variable_of,
+)
 
-Command = Callable[..., None]
-
-
-def with_settings(command: Command) -> Command:
-    """Replaces a command's `settings` parameter by an option for each field of its type.
-
-    The command line wins over STREAM_FUSION_* variables, and those over the config's [worker].
-    """
-    own = dict(inspect.signature(command).parameters)
-    kind: type[BrokerSettings] = own.pop("settings").annotation
-    config = next((p for p in own.values() if p.annotation == ConfigFile), None)
-    added = [_parameter(field.name, _option(field)) for field in msgspec.structs.fields(kind)]
-    added += [] if config else [_parameter("config", ConfigFile)]
-
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        path = arguments[config.name] if config else arguments.pop("config")
-        given = {name: arguments.pop(name) for name in kind.__struct_fields__}
-        command(settings=_settle(kind, given, path), **arguments)
-
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own.values()] + added
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+Given = dict[str, Any]
 
 
-def _parameter(name: str, annotation: object) -> inspect.Parameter:
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-    )
+class BrokerCommand(TyperCommand):
+    """Its function finds the settings in `context.obj`."""
+
+    kind: ClassVar[type[BrokerSettings]] = BrokerSettings
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        text, config = _plain_options()
+        self._reads_config = any(parameter.name == config.name for parameter in self.params)
+        added = [_option(name, field, text) for name, field in _described(self.kind).items()]
+        self.params = [*self.params, *added, *([] if self._reads_config else [config])]
+
+    def invoke(self, ctx: Any) -> Any:
+        path = ctx.params["config"] if self._reads_config else ctx.params.pop("config")
+        given = {name: ctx.params.pop(name) for name in _described(self.kind)}
+        ctx.obj = _settle(self.kind, {k: v for k, v in given.items() if v is not None}, path)
+        return super().invoke(ctx)
 
 
-def _option(field: msgspec.structs.FieldInfo) -> object:
-    meta = _meta(field)
-    secures = field.name.startswith(("security", "tls", "sasl"))
-    option = typer.Option(
-        _flag(field.name),
-        help=f"{meta.description} Default: {field.default}." if field.default else meta.description,
-        metavar=meta.title,
-        hidden=meta.description is None,
-        envvar=f"STREAM_FUSION_{field.name.upper()}",
-        show_envvar=False,
+class DemoCommand(BrokerCommand):
+    kind = DemoSettings
+
+
+class WorkerCommand(BrokerCommand):
+    kind = WorkerSettings
+
+
+def _plain_options() -> list[Any]:
+    """An option for any text, and --config. Typer makes their types only from a function."""
+    app = typer.Typer(add_completion=False)
+
+    @app.command()
+    def plain(text: str | None = None, config: ConfigFile = None) -> None: ...
+
+    return typer.main.get_command(app).params
+
+
+def _option(name: str, field: FieldInfo, text: TyperOption) -> TyperOption:
+    secures = name.startswith(("security", "tls", "sasl", "oauth"))
+    return TyperOption(
+        param_decls=[name, _flag(name)],
+        type_descriptor=text.type_descriptor,
+        help=f"{field.description} Default: {field.default}."
+        if field.default
+        else field.description,
+        metavar=field.title,
         rich_help_panel="Security" if secures else None,
     )
-    return Annotated[str | None, option]
 
 
-def _settle(kind: type[BrokerSettings], given: dict[str, Any], path: Path | None) -> BrokerSettings:
-    table = load_config(path).worker
-    fields = {field.name: field for field in msgspec.structs.fields(WorkerSettings)}
-    if unknown := sorted(table.keys() - fields.keys()):
-        allowed = ", ".join(name for name, field in fields.items() if typing.get_args(field.type))
+def _settle(kind: type[BrokerSettings], options: Given, path: Path | None) -> BrokerSettings:
+    """The command line wins over STREAM_FUSION_* variables, and those over the config."""
+    config, variables = load_config(path), _variables(kind)
+    if unknown := sorted(config.worker.keys() - _described(WorkerSettings).keys()):
+        allowed = ", ".join(_described(WorkerSettings))
         raise FusionError(f"{path}: worker: {unknown[0]!r} is unknown. Allowed: {allowed}.")
-    chosen = {}
-    for name, value in given.items():
-        place = f"{path}: worker.{name}" if value is None else _flag(name)
-        if (value := table.get(name) if value is None else value) is None:
-            continue
-        try:
-            chosen[name] = msgspec.convert(value, fields[name].type, strict=False)
-        except msgspec.ValidationError as error:
-            cause = str(error).replace("`", "").replace(" | null", "")
-            raise FusionError(f"{place}: {cause}. {_meta(fields[name]).description}") from None
-    return kind(**chosen)
+    table = {name: value for name, value in config.worker.items() if name in kind.model_fields}
+    places = {name: f"{path}: worker.{name}" for name in table}
+    places |= {name: variable_of(name) for name in variables}
+    places |= {name: _flag(name) for name in options}
+    chosen = table | variables | options
+    for name, value in table.items():
+        if isinstance(value, bool):  # It would pass for the number 0 or 1.
+            description = kind.model_fields[name].description
+            raise FusionError(f"{path}: worker.{name}: This is not true or false. {description}")
+    from_file, from_variable = (
+        _valid(kind, chosen | {"client": client}, places | {"client": place})
+        for client, place in [
+            (config.client, f"{path}: client"),
+            (variables.get("client", {}), variable_of("client")),
+        ]
+    )
+    return from_file.model_copy(update={"client": from_file.client | from_variable.client})
 
 
-def _meta(field: msgspec.structs.FieldInfo) -> msgspec.Meta:
-    meta: msgspec.Meta = (msgspec.Meta(), *typing.get_args(field.type)[1:])[-1]
-    return meta
+def _variables(kind: type[BrokerSettings]) -> Given:
+    try:
+        return EnvSettingsSource(kind)()
+    except SettingsError:
+        raise FusionError(f"{variable_of('client')}: This is not JSON. Give an object.") from None
+
+
+def _valid(kind: type[BrokerSettings], values: Given, places: dict[str, str]) -> BrokerSettings:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name, cause = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
+        description = kind.model_fields[name].description or ""
+        raise FusionError(f"{places[name]}: {cause}. {description}".rstrip()) from None
+
+
+def _described(kind: type[BrokerSettings]) -> dict[str, FieldInfo]:
+    return {name: field for name, field in kind.model_fields.items() if field.description}
 
 
 def _flag(name: str) -> str:

@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import typer
 from rich.console import Console
 
-from stream_fusion.cli.broker import with_settings
 from stream_fusion.cli.demo_view import conflict_table, facts_table
 from stream_fusion.config import Config, FactConfig
 from stream_fusion.errors import FusionError
@@ -38,9 +38,9 @@ _LABELLED = 100
 _PATIENCE = 90
 
 
-@with_settings
-def demo(settings: DemoSettings) -> None:
+def demo(context: typer.Context) -> None:
     """Show the whole service on generated data: on an embedded broker, or on your --broker."""
+    settings: DemoSettings = context.obj
     console = Console(highlight=False)
     broker = scratch_topics(settings) if settings.broker else embedded_broker()
     with tempfile.TemporaryDirectory() as scratch, broker as place:

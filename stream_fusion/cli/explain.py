@@ -7,7 +7,6 @@ import typer
 from rich.console import Console
 
 from stream_fusion.cli import options
-from stream_fusion.cli.broker import with_settings
 from stream_fusion.cli.explanation_view import render
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.fuser import FactFuser
@@ -23,9 +22,8 @@ from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.service.topics import Topics
 
 
-@with_settings
 def explain(
-    settings: BrokerSettings,
+    context: typer.Context,
     cluster_id: Annotated[str, typer.Argument(metavar="CLUSTER_ID", help="The entity.")],
     records: Annotated[
         Path | None,
@@ -50,6 +48,7 @@ def explain(
 
     Give the same models and config as `fuse` or the workers had.
     """
+    settings: BrokerSettings = context.obj
     rules = options.config_from(config, cluster_column, source_column, record_column, time_column)
     if records:
         models = options.models_from(model, fact_model)

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli import options
-from stream_fusion.cli.broker import with_settings
 from stream_fusion.config import Config
 from stream_fusion.engine.latest import live_overrides
 from stream_fusion.formats.fused_files import is_csv, write_json_lines, write_values
@@ -20,9 +19,8 @@ from stream_fusion.service.clients import read_overrides_topic
 from stream_fusion.service.settings import BrokerSettings
 
 
-@with_settings
 def export_truth(
-    settings: BrokerSettings,
+    context: typer.Context,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The truth file: .csv or .jsonl.")],
     overrides: Annotated[
         Path | None,
@@ -46,6 +44,7 @@ def export_truth(
     config: options.ConfigFile = None,
 ) -> None:
     """Turn stewards' overrides into a truth file, so that they train the next model."""
+    settings: BrokerSettings = context.obj
     as_csv = is_csv(out)
     options.check_not_an_input(out, overrides, records, config)
     rules = options.config_from(config)

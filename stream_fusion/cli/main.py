@@ -2,32 +2,37 @@
 
 import importlib
 import sys
+from typing import Any
 
 import typer
 
 from stream_fusion.errors import FusionError
 
-# Command -> the module and function behind it. Only the one called is imported, which keeps
-# Faust out of the file commands' start and scikit-learn out of the worker's.
+# Command -> its module, its function and, if it talks to Kafka, its class. Only the one called is
+# imported, which keeps Kafka out of the file commands' start and scikit-learn out of the worker's.
 COMMANDS = {
-    "demo": "demo:demo",
-    "worker": "worker:worker",
-    "send": "send:send",
-    "send-facts": "send:send_facts",
-    "send-overrides": "send:send_overrides",
-    "send-sample": "sample:send_sample",
-    "tail": "tail:tail",
+    "demo": "demo:demo:DemoCommand",
+    "worker": "worker:worker:WorkerCommand",
+    "send": "send:send:BrokerCommand",
+    "send-facts": "send:send_facts:BrokerCommand",
+    "send-overrides": "send:send_overrides:BrokerCommand",
+    "send-sample": "send_sample:send_sample:BrokerCommand",
+    "tail": "tail:tail:BrokerCommand",
     "sample": "sample:sample",
     "train": "train:train",
     "evaluate": "evaluate:evaluate",
     "fuse": "fuse:fuse",
-    "explain": "explain:explain",
-    "review": "review:review",
-    "export-truth": "export_truth:export_truth",
+    "explain": "explain:explain:BrokerCommand",
+    "review": "review:review:BrokerCommand",
+    "export-truth": "export_truth:export_truth:BrokerCommand",
     "train-facts": "train_facts:train_facts",
     "fuse-facts": "fuse_facts:fuse_facts",
     "evaluate-facts": "evaluate_facts:evaluate_facts",
 }
+
+
+def _load(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(f"stream_fusion.cli.{module}"), name)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -38,8 +43,8 @@ def main(arguments: list[str] | None = None) -> None:
         lambda: None
     )
     for name in COMMANDS.keys() & arguments[:1] or COMMANDS:
-        module, function = COMMANDS[name].split(":")
-        app.command(name)(getattr(importlib.import_module(f"stream_fusion.cli.{module}"), function))
+        module, function, *kind = COMMANDS[name].split(":")
+        app.command(name, cls=_load("broker", *kind) if kind else None)(_load(module, function))
     try:
         app(arguments, prog_name="stream-fusion")
     except FusionError as error:

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from stream_fusion.cli.broker import with_settings
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.claims import Verdict
 from stream_fusion.formats.fact_files import read_facts
@@ -21,9 +20,8 @@ from stream_fusion.service.clients import read_fused
 from stream_fusion.service.settings import BrokerSettings
 
 
-@with_settings
 def review(
-    settings: BrokerSettings,
+    context: typer.Context,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The sheet to write, a .csv file.")],
     fused: Annotated[
         Path | None,
@@ -50,6 +48,7 @@ def review(
     For a fact, type yes or no under `correct`. Then give the sheet to `send-facts`, or to
     `fuse-facts` or `train-facts` with `--labels`.
     """
+    settings: BrokerSettings = context.obj
     _check_replaceable(out)
     if fused and holds_verdicts(fused):
         _list_facts(out, doubtful_facts(read_verdicts(fused), limit, below, attribute or ()))

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from stream_fusion.cli.broker import with_settings
 from stream_fusion.cli.options import (
     ClusterColumn,
     ConfigFile,
@@ -31,9 +30,8 @@ _EDITED_ROWS = (
 )
 
 
-@with_settings
 def send(
-    settings: BrokerSettings,
+    context: typer.Context,
     records: RecordsFile,
     config: ConfigFile = None,
     cluster_column: ClusterColumn = None,
@@ -42,6 +40,7 @@ def send(
     time_column: TimeColumn = None,
 ) -> None:
     """Produce a file of records. Sending it twice changes nothing."""
+    settings: BrokerSettings = context.obj
     columns = config_from(config, cluster_column, source_column, record_column, time_column)
     file = RecordFile(records, columns)
     show_notes(file.notes)
@@ -50,27 +49,27 @@ def send(
     _send(settings, Topics(settings.name).records, file.changes(), "record")
 
 
-@with_settings
 def send_facts(
-    settings: BrokerSettings,
+    context: typer.Context,
     facts: Annotated[
         Path, typer.Argument(metavar="FILE", help="Facts or labels: CSV, JSON Lines or a TAC run.")
     ],
     config: ConfigFile = None,
 ) -> None:
     """Produce a file of extracted facts, or of known labels."""
+    settings: BrokerSettings = context.obj
     changes = read_facts(facts, config_from(config).real_ids)
     _send(settings, Topics(settings.name).facts, changes, "fact")
 
 
-@with_settings
 def send_overrides(
-    settings: BrokerSettings,
+    context: typer.Context,
     overrides: Annotated[
         Path, typer.Argument(metavar="FILE", help="Overrides, or a filled-in review sheet.")
     ],
 ) -> None:
     """Produce a file of stewards' decisions."""
+    settings: BrokerSettings = context.obj
     _send(settings, Topics(settings.name).overrides, read_overrides(overrides), "override")
 
 

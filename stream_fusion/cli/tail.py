@@ -3,16 +3,14 @@ from typing import Annotated
 
 import typer
 
-from stream_fusion.cli.broker import with_settings
 from stream_fusion.json_codec import encode
 from stream_fusion.service.clients import read_fused, read_topic
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.service.topics import Topics
 
 
-@with_settings
 def tail(
-    settings: BrokerSettings,
+    context: typer.Context,
     follow: Annotated[
         bool, typer.Option(help="Wait for new messages, or stop at the topic's end.")
     ] = True,
@@ -24,6 +22,7 @@ def tail(
     ] = False,
 ) -> None:
     """Print the fused topic as JSON Lines, from its start. A tombstone has "deleted": true."""
+    settings: BrokerSettings = context.obj
     topics = Topics(settings.name)
     if latest and not dead_letters:
         lines = (encode(record) for record in read_fused(settings))

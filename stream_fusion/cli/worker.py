@@ -2,19 +2,20 @@ import logging
 import signal
 import sys
 
-from stream_fusion.cli.broker import with_settings
+import typer
+
 from stream_fusion.cli.options import ConfigFile
 from stream_fusion.formats.config_file import load_config
 from stream_fusion.service.settings import WorkerSettings
 
 
-@with_settings
-def worker(settings: WorkerSettings, config: ConfigFile = None) -> None:
+def worker(context: typer.Context, config: ConfigFile = None) -> None:
     """Run the service. More workers with one --name share the load.
 
     Each option can also come from a variable (--data-dir is STREAM_FUSION_DATA_DIR), or from the
     config's worker table.
     """
+    settings: WorkerSettings = context.obj
     # Until the worker listens itself: as process 1 of a container, it would ignore the signal.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     from stream_fusion.service.worker import run_worker  # Faust would slow --help.

@@ -36,12 +36,10 @@ def send_changes(settings: BrokerSettings, topic: str, changes: Iterable[InputCh
     All go to one partition, so that the stream orders them as the file does.
     """
     connection, count = Connection(settings), 0
+    if not settings.embedded_broker:
+        connection.administer(lambda admin: create_topics(admin, Topics(settings.name), [topic]))
     with connection.explained():
-        if not settings.embedded_broker:
-            with connection.admin() as admin:
-                if topic not in admin.list_topics():
-                    create_topics(admin, Topics(settings.name), [topic])
-        producer = KafkaProducer(**connection.kafka_python(), acks="all", enable_idempotence=True)
+        producer = KafkaProducer(**connection.answering(), acks="all", enable_idempotence=True)
         try:
             unconfirmed, items = [], map(to_item, changes)
             while batch := list(islice(items, _ITEMS)):
@@ -57,8 +55,7 @@ def send_changes(settings: BrokerSettings, topic: str, changes: Iterable[InputCh
 
 
 def has_had_a_worker(settings: BrokerSettings) -> bool:
-    with Connection(settings).admin() as admin:
-        return Topics(settings.name).fused in admin.list_topics()
+    return Topics(settings.name).fused in _topic_names(settings)
 
 
 def read_topic(
@@ -66,7 +63,7 @@ def read_topic(
 ) -> Iterator[Any]:
     """A topic's committed messages from its start; with `cluster_id`, of its table's partition."""
     connection = Connection(settings)
-    options = connection.kafka_python() | {
+    options = connection.answering() | {
         "isolation_level": "read_committed",
         "auto_offset_reset": "earliest",
         "allow_auto_create_topics": settings.embedded_broker,
@@ -99,9 +96,7 @@ def read_fused(settings: BrokerSettings) -> list[FusedRecord]:
 def some_records(settings: BrokerSettings) -> Iterator[tuple[str, list[str]]]:
     """The cluster id and attributes of the first records in the input and in the output."""
     topics = Topics(settings.name)
-    with Connection(settings).admin() as admin:
-        existing = {topics.records, topics.fused}.intersection(admin.list_topics())
-    for topic in existing:
+    for topic in {topics.records, topics.fused} & _topic_names(settings):
         for message in islice(read_topic(settings, topic), _ITEMS):
             with suppress(InvalidItem):
                 for item in load_items(message.value):
@@ -130,6 +125,10 @@ def read_overrides_topic(settings: BrokerSettings) -> list[OverrideChange]:
                     with suppress(InvalidItem):
                         changes.append(parse_override(item, stamp.of_item(place)))
     return changes
+
+
+def _topic_names(settings: BrokerSettings) -> set[str]:
+    return set(Connection(settings).administer(lambda admin: admin.list_topics()))
 
 
 def _latest(messages: Iterable[Any]) -> dict[bytes, bytes]:

@@ -1,20 +1,25 @@
 """One way to reach Kafka, spelled for each client library."""
 
 import logging
-import os
-import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import Any
+from time import monotonic, sleep
+from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from stream_fusion.errors import FusionError
+from stream_fusion.service.client_properties import usual_name
+from stream_fusion.service.credentials import Login, login, tls_context
+from stream_fusion.service.first_contact import Unreachable, first_to_answer
 from stream_fusion.service.settings import BrokerSettings
 
-PASSWORD_VARIABLE = "STREAM_FUSION_SASL_PASSWORD"
+T = TypeVar("T")
+
+_ANSWER_SECONDS = 10
+_FAILOVER_SECONDS = 60
+_TXN_OFFSET_COMMIT, _FENCED_BY_GROUP = 28, 3  # The request, and its version since Kafka 2.5.
 
 # Every failure of theirs reaches the user as our own error, which their logs would bury.
 for _library in "aiokafka", "kafka", "librdkafka":
@@ -24,17 +29,10 @@ for _library in "aiokafka", "kafka", "librdkafka":
 class Connection:
     def __init__(self, settings: BrokerSettings) -> None:
         self._settings = settings
-        self._password = _password(settings)
         self._protocol = settings.security_protocol or _safest_protocol(settings)
-        self._sasl = self._protocol.startswith("SASL")
-        if self._sasl and not (
-            settings.sasl_mechanism and settings.sasl_username and self._password
-        ):
-            raise FusionError(
-                "SASL needs --sasl-mechanism, --sasl-username and a password, from "
-                f"--sasl-password-file or {PASSWORD_VARIABLE}."
-            )
-        self._tls = _tls_context(settings) if self._protocol.endswith("SSL") else None
+        uses_sasl = self._protocol.startswith("SASL")
+        self._login = login(settings, self._protocol) if uses_sasl else Login({}, {})
+        self._tls = tls_context(settings) if self._protocol.endswith("SSL") else None
 
     @property
     def checks_crcs(self) -> bool:
@@ -46,20 +44,41 @@ class Connection:
             "bootstrap_servers": self._settings.broker.split(","),
             "security_protocol": self._protocol,
             "ssl_context": self._tls,
-        }
-        if self._sasl:
-            options["sasl_mechanism"] = self._settings.sasl_mechanism
-            options["sasl_plain_username"] = self._settings.sasl_username
-            options["sasl_plain_password"] = self._password
+        } | self._login.kafka_python
+        provider: Any = options.get("sasl_oauth_token_provider")
+        if provider:
+            from aiokafka.abc import AbstractTokenProvider
+
+            class Awaitable(AbstractTokenProvider):  # type: ignore[misc]
+                async def token(self) -> Any:
+                    return provider.token()
+
+                def extensions(self) -> Any:
+                    return provider.extensions()
+
+            options["sasl_oauth_token_provider"] = Awaitable()
         return options
 
     def kafka_python(self) -> dict[str, Any]:
-        options = self.aiokafka() | {"bootstrap_timeout_ms": 10_000}
-        return options | {"api_version": (2, 1)} if self._settings.embedded_broker else options
-
-    def librdkafka(self) -> dict[str, Any]:
+        """These wait for whichever broker they pick. Those of `answering` do not."""
         settings = self._settings
-        options: dict[str, Any] = {
+        options = {
+            "bootstrap_servers": settings.broker.split(","),
+            "bootstrap_timeout_ms": _ANSWER_SECONDS * 1000,
+            "security_protocol": self._protocol,
+            "ssl_context": self._tls,
+            "client_id": settings.client.get("client.id"),
+            "client_dns_lookup": settings.client.get("client.dns.lookup"),
+            "api_version": (2, 1) if settings.embedded_broker else None,
+        }
+        return _given(options | self._login.kafka_python)
+
+    def librdkafka(self, defaults: Mapping[str, Any] = {}) -> dict[str, Any]:
+        """The config's [client] table outranks `defaults`."""
+        settings = self._settings
+        tunable = {"reconnect.backoff.max.ms": 1000, "socket.nagle.disable": True}
+        tunable |= {usual_name(name): value for name, value in defaults.items()}
+        ours = {
             "bootstrap.servers": settings.broker,
             "security.protocol": self._protocol,
             "ssl.ca.location": settings.tls_ca,
@@ -67,55 +86,80 @@ class Connection:
             "ssl.key.location": settings.tls_key,
             "logger": logging.getLogger("librdkafka"),
             "enable.metrics.push": False,
-            "reconnect.backoff.max.ms": 1000,
-            "socket.nagle.disable": True,
             "allow.auto.create.topics": settings.embedded_broker,
         }
-        if self._sasl:
-            options["sasl.mechanism"] = settings.sasl_mechanism
-            options["sasl.username"] = settings.sasl_username
-            options["sasl.password"] = self._password
-        return {option: value for option, value in options.items() if value is not None}
+        return _given(tunable | settings.client | ours | self._login.librdkafka)
+
+    def answering(self) -> dict[str, Any]:
+        """kafka-python's options, for a broker that has just answered and is new enough."""
+        if self._settings.embedded_broker:
+            return self.kafka_python()
+        with self.admin() as admin:
+            return self.kafka_python() | {"bootstrap_servers": admin.config["bootstrap_servers"]}
 
     @contextmanager
     def admin(self) -> Iterator[KafkaAdminClient]:
-        with self.explained(), closing(KafkaAdminClient(**self.kafka_python())) as admin:
+        with self.explained(), self._admin() as admin:
             yield admin
+
+    def administer(self, work: Callable[[KafkaAdminClient], T]) -> T:
+        """Does the work again if a broker is lost, until the cluster has had time to drop it."""
+        deadline = monotonic() + _FAILOVER_SECONDS
+        with self.explained():
+            while True:
+                try:
+                    with self._admin() as admin:
+                        return work(admin)
+                except KafkaError as error:
+                    if not error.retriable or monotonic() > deadline:
+                        raise
+                sleep(0.5)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
-        """Turns kafka-python's errors into ones that say what to check."""
+        """Turns the libraries' errors into ones that say what to check."""
         try:
             yield
+        except Unreachable as error:
+            raise self._failure(str(error)) from None
         except KafkaError as error:
-            cause = (
-                "did not answer" if isinstance(error, KafkaTimeoutError) else f"failed ({error})"
-            )
-            raise FusionError(
-                f"Kafka at {self._settings.broker} {cause}. Check that it runs (`make kafka` "
-                "starts one), that --broker names it, and the TLS and SASL settings "
-                f"({self._protocol})."
-            ) from None
+            is_silent = isinstance(error, KafkaTimeoutError)
+            raise self._failure("did not answer" if is_silent else f"failed ({error})") from None
+
+    @contextmanager
+    def _admin(self) -> Iterator[KafkaAdminClient]:
+        options = self.kafka_python() | {"request_timeout_ms": _ANSWER_SECONDS * 1000}
+        if self._settings.embedded_broker:
+            with closing(KafkaAdminClient(**options)) as admin:
+                yield admin
+            return
+        if tokens := self._login.kafka_python.get("sasl_oauth_token_provider"):
+            tokens.token()  # Later on, kafka-python would swallow the reason for a failure.
+        number, address = first_to_answer(self.librdkafka(), _ANSWER_SECONDS)
+        with closing(KafkaAdminClient(**options | {"bootstrap_servers": address})) as admin:
+            # This also opens the connection that further questions will take.
+            broker = admin.get_broker_version_data(number)
+            if broker.api_versions.get(_TXN_OFFSET_COMMIT, (0, 0))[1] < _FENCED_BY_GROUP:
+                raise FusionError(
+                    f"Kafka at {address} is too old: it speaks the protocol of version "
+                    f"{broker.broker_version_str}, in which a consumer group cannot fence "
+                    "transactions. Upgrade it to 2.5 or later."
+                )
+            yield admin
+
+    def _failure(self, cause: str) -> FusionError:
+        return FusionError(
+            f"Kafka at {self._settings.broker} {cause}. Check that it runs (`make kafka` starts "
+            f"one), that --broker names it, and the TLS and SASL settings ({self._protocol})."
+        )
 
 
-def _password(settings: BrokerSettings) -> str | None:
-    if settings.sasl_password_file:
-        return Path(settings.sasl_password_file).read_text(encoding="utf-8").rstrip("\r\n")
-    return os.environ.get(PASSWORD_VARIABLE)
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {option: value for option, value in options.items() if value is not None}
 
 
 def _safest_protocol(settings: BrokerSettings) -> str:
-    if settings.sasl_mechanism or settings.sasl_username or settings.sasl_password_file:
+    sasl = settings.sasl_mechanism, settings.sasl_username, settings.sasl_password_file
+    if any(sasl) or any(value for name, value in settings if name.startswith("oauth")):
         return "SASL_SSL"
     return "SSL" if settings.tls_ca or settings.tls_cert or settings.tls_key else "PLAINTEXT"
-
-
-def _tls_context(settings: BrokerSettings) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=settings.tls_ca)
-        if settings.tls_cert:
-            context.load_cert_chain(settings.tls_cert, settings.tls_key)
-    except OSError as error:
-        files = ", ".join(filter(None, (settings.tls_ca, settings.tls_cert, settings.tls_key)))
-        raise FusionError(f"{files}: {error.strerror}. Give TLS files in PEM form.") from None
-    return context

@@ -1,23 +1,32 @@
 """The settings of the worker and of the commands that talk to Kafka.
 
-Each is an option, a STREAM_FUSION_* variable and a key of the config's [worker] table.
+Each is a STREAM_FUSION_* variable. Those with a description are also options, and keys of the
+config's [worker] table. Secrets have none.
 """
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from pydantic import AfterValidator, Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from stream_fusion.service.client_properties import checked
 
 DEFAULT_PARTITIONS = 4
 
-_Count = Annotated[int, Meta(ge=1)]
-_Seconds = Annotated[float, Meta(gt=0)]
+
+def _help(text: str, metavar: str, **bounds: Any) -> Any:
+    return Field(description=text, title=metavar, **bounds)
 
 
-def _help(text: str, metavar: str, **bounds: Any) -> Meta:
-    return Meta(description=text, title=metavar, **bounds)
+def variable_of(setting: str) -> str:
+    return f"{BrokerSettings.model_config['env_prefix']}{setting.upper()}"
 
 
-class BrokerSettings(Struct, frozen=True, kw_only=True):
+class BrokerSettings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="STREAM_FUSION_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
     broker: Annotated[str, _help("Kafka's address; several with commas.", "HOST:PORT")] = (
         "127.0.0.1:9092"
     )
@@ -43,22 +52,52 @@ class BrokerSettings(Struct, frozen=True, kw_only=True):
     tls_cert: Annotated[str | None, _help("A PEM client certificate.", "FILE")] = None
     tls_key: Annotated[str | None, _help("The client certificate's PEM key.", "FILE")] = None
     sasl_mechanism: Annotated[
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None,
-        _help("PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.", "NAME"),
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None,
+        _help("PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER.", "NAME"),
     ] = None
     sasl_username: Annotated[str | None, _help("The SASL user.", "NAME")] = None
+    sasl_password: SecretStr | None = None
     sasl_password_file: Annotated[
         str | None,
         _help("A file with the SASL password. Or set STREAM_FUSION_SASL_PASSWORD.", "FILE"),
     ] = None
+    oauth_token_endpoint: Annotated[
+        str | None,
+        _help(
+            "For OAUTHBEARER, the https:// address that gives tokens, with no credentials in it.",
+            "URL",
+            pattern=r"^https?://[^/@\s]+(/\S*)?$",
+        ),
+    ] = None
+    oauth_client_id: Annotated[str | None, _help("The client id to ask with.", "ID")] = None
+    oauth_client_secret: SecretStr | None = None
+    oauth_client_secret_file: Annotated[
+        str | None,
+        _help("A file with the client secret. Or set STREAM_FUSION_OAUTH_CLIENT_SECRET.", "FILE"),
+    ] = None
+    oauth_scope: Annotated[str | None, _help("The scope to ask for.", "SCOPE")] = None
+    oauth_extensions: Annotated[
+        str | None,
+        _help(
+            "SASL extensions for the broker, as key=value with commas between.",
+            "PAIRS",
+            pattern=r"^[A-Za-z]+=[^,]+(,[A-Za-z]+=[^,]+)*$",
+        ),
+    ] = None
+    oauth_ca: Annotated[
+        str | None,
+        _help("PEM certificates to trust for the endpoint, in place of the system's.", "FILE"),
+    ] = None
+    # The config's [client] table, which may hold a key's password.
+    client: Annotated[dict[str, Any], AfterValidator(checked), Field(repr=False)] = {}
     embedded_broker: bool = False  # The demo's broker, which has no administration.
 
 
-class DemoSettings(BrokerSettings, frozen=True, kw_only=True):
+class DemoSettings(BrokerSettings):
     broker: Annotated[str, _help("A real Kafka to run on, not the embedded one.", "HOST:PORT")] = ""
 
 
-class WorkerSettings(BrokerSettings, frozen=True, kw_only=True):
+class WorkerSettings(BrokerSettings):
     model: Annotated[
         str | None, _help("A record model from `train`. Without one, a vote decides.", "DIR")
     ] = None
@@ -71,31 +110,34 @@ class WorkerSettings(BrokerSettings, frozen=True, kw_only=True):
     host: Annotated[str, _help("The address of /metrics, /live and /ready.", "HOST")] = "127.0.0.1"
     port: Annotated[int, _help("Their port.", "PORT", ge=0, le=65535)] = 6066
     consensus_interval: Annotated[
-        _Seconds, _help("The time between reruns of the consensus over facts.", "SECONDS")
+        float, _help("The time between reruns of the consensus over facts.", "SECONDS", gt=0)
     ] = 10.0
     fact_retention: Annotated[
-        _Seconds | None, _help("Drop facts older than this. Unset, none is dropped.", "SECONDS")
+        float | None, _help("Drop facts older than this. Unset, none is dropped.", "SECONDS", gt=0)
     ] = None
     input_retention: Annotated[
-        _Seconds,
-        _help("Remove records and facts from the input once applied and this old.", "SECONDS"),
+        float,
+        _help(
+            "Remove records and facts from the input once applied and this old.", "SECONDS", gt=0
+        ),
     ] = 7 * 24 * 3600.0
     partitions: Annotated[
-        _Count | None,
+        int | None,
         _help(
             f"Partitions of new topics, {DEFAULT_PARTITIONS} if unset: the most workers that can "
             "share the load. Fixed at the first start.",
             "N",
+            ge=1,
         ),
     ] = None
     replication_factor: Annotated[
-        _Count | None, _help("Replicas of new topics. Unset, up to 3 as the brokers allow.", "N")
+        int | None, _help("Replicas of new topics. Unset, up to 3 as the brokers allow.", "N", ge=1)
     ] = None
     session_timeout: Annotated[
         float, _help("A worker silent for this long loses its partitions.", "SECONDS", ge=1)
     ] = 15.0
     stall_timeout: Annotated[
-        _Seconds, _help("/live fails after this long without progress.", "SECONDS")
+        float, _help("/live fails after this long without progress.", "SECONDS", gt=0)
     ] = 60.0
     log_level: Annotated[
         Literal["info", "warning", "error"], _help("info, warning or error.", "LEVEL")

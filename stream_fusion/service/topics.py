@@ -4,12 +4,12 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations
 from time import monotonic, sleep
 from typing import Any
 
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource, ConfigResourceType
-from kafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError
 
 from stream_fusion.errors import FusionError
 from stream_fusion.service.connection import Connection
@@ -21,6 +21,7 @@ TOMBSTONE_SECONDS = 7 * 24 * 3600
 LOCATIONS, ENTITIES = TABLES = "locations", "entities"
 
 _EMBEDDED_PARTITIONS = 4
+_NO_LIMIT = 2**62
 _KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _COMPACTED = {"cleanup.policy": "compact"}
 _CHANGELOG = _COMPACTED | {"delete.retention.ms": str(TOMBSTONE_SECONDS * 1000)}
@@ -83,28 +84,27 @@ class Layout:
 def prepare_topics(
     settings: WorkerSettings, connection: Connection, own_topics: Sequence[str]
 ) -> Layout:
-    topics = Topics(settings.name)
+    """Own topics are their owner's to make, and need not exist yet."""
     if settings.embedded_broker:
         return Layout(_EMBEDDED_PARTITIONS, {}, "embedded", _EMBEDDED_PARTITIONS)
-    with connection.admin() as admin:
-        existing = set(admin.list_topics())
-        for topic in own_topics:
-            if topic not in existing:
-                raise FusionError(
-                    f"The config lists the topic {topic}, which does not exist. Create it, or "
-                    "correct its name."
-                )
-        known = _describe(admin, existing.intersection(topics.partitioned_alike()))
-        counts = (len(topic["partitions"]) for topic in known.values())
-        partitions = settings.partitions or next(counts, DEFAULT_PARTITIONS)
-        _check_partitions(known, partitions)
-        _check_settings(admin, topics, existing.intersection(topics.required_settings()))
-        missing = [topic for topic in topics.required_settings() if topic not in existing]
-        create_topics(admin, topics, missing, partitions, settings.replication_factor)
-        described = _describe(admin, topics.partitioned_alike())
-        _check_partitions(described, partitions)  # Another worker may have made them meanwhile.
-        described |= _describe(admin, [topics.tallies, topics.fused])
-        _warn_of_limits(admin, topics, own_topics)
+    return connection.administer(lambda admin: _prepare(admin, settings, own_topics))
+
+
+def _prepare(
+    admin: KafkaAdminClient, settings: WorkerSettings, own_topics: Sequence[str]
+) -> Layout:
+    topics, existing = Topics(settings.name), set(admin.list_topics())
+    known = _describe(admin, existing.intersection(topics.partitioned_alike()))
+    counts = (len(topic["partitions"]) for topic in known.values())
+    partitions = settings.partitions or next(counts, DEFAULT_PARTITIONS)
+    _check_partitions(known, partitions)
+    _check_settings(admin, topics, existing.intersection(topics.required_settings()))
+    names = list(topics.required_settings())
+    create_topics(admin, topics, names, partitions, settings.replication_factor)
+    described = _describe(admin, topics.partitioned_alike())
+    _check_partitions(described, partitions)  # Another worker may have made them meanwhile.
+    described |= _describe(admin, [topics.tallies, topics.fused])
+    _warn_of_limits(admin, topics, [name for name in own_topics if name in existing])
     fused = described.pop(topics.fused)
     ids = {name: str(topic["topic_id"]) for name, topic in described.items()}
     return Layout(partitions, ids, str(fused["topic_id"]), len(fused["partitions"]))
@@ -117,19 +117,46 @@ def create_topics(
     partitions: int = DEFAULT_PARTITIONS,
     replicas: int | None = None,
 ) -> None:
-    for name in names:
-        replicas = replicas or min(3, len(admin.describe_cluster()["brokers"]))
-        settings = topics.creation_settings(name)
-        if replicas >= 3:
-            settings = settings | {"min.insync.replicas": "2"}
-        options = {
-            "num_partitions": 1 if name in (topics.tallies, topics.dead_letters) else partitions,
-            "replication_factor": replicas,
-            "configs": settings,
-        }
-        with suppress(TopicAlreadyExistsError):
-            admin.create_topics({name: options})
-    _describe(admin, names)
+    """Those of the names that are missing."""
+    existing = set(admin.list_topics())
+    missing = [name for name in names if name not in existing]
+    for name in missing:
+        count = 1 if name in (topics.tallies, topics.dead_letters) else partitions
+        # The list of brokers lacks one that is down for now, so the cluster is asked for each.
+        for factor in [replicas] if replicas else [3, 2, 1]:
+            settings = topics.creation_settings(name)
+            settings = settings | ({"min.insync.replicas": "2"} if factor >= 3 else {})
+            error, reason = _create(admin, name, count, factor, settings)
+            if error is not errors.InvalidReplicationFactorError:
+                break
+        if error.retriable:
+            raise error(reason)
+        if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+            raise FusionError(
+                f"Kafka refused to make the topic {name}: {reason.rstrip('.')} ({error.message}). "
+                "Have that allowed, or make the topic yourself as docs/reference.md lists it."
+            )
+    _describe(admin, missing)
+
+
+def _create(
+    admin: KafkaAdminClient, name: str, partitions: int, replicas: int, settings: dict[str, str]
+) -> tuple[Any, str]:
+    """The broker's last answer, after leaving out as few preferred settings as it will take."""
+    preferred = [setting for setting in _PROMPT_COMPACTION | _ROOMY if setting in settings]
+    choices = (c for size in range(len(preferred) + 1) for c in combinations(preferred, size))
+    refusal = None
+    for left_out in choices:
+        configs = {key: value for key, value in settings.items() if key not in left_out}
+        options = {"num_partitions": partitions, "replication_factor": replicas, "configs": configs}
+        (answer,) = admin.create_topics({name: options}, raise_errors=False)["topics"]
+        error, reason = errors.for_code(answer["error_code"]), answer["error_message"] or ""
+        if error is errors.NoError and left_out:
+            log.warning("The topic %s was made without %s: %s", name, ", ".join(left_out), refusal)
+        if error not in (errors.InvalidConfigurationError, errors.PolicyViolationError):
+            break
+        refusal = refusal or reason
+    return error, reason
 
 
 def _describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, Any]:
@@ -171,7 +198,7 @@ def _settings_of(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, dic
 
 def _warn_of_limits(admin: KafkaAdminClient, topics: Topics, own_topics: Sequence[str]) -> None:
     for name in topics.records, topics.facts, topics.overrides, *own_topics:
-        with suppress(TopicAuthorizationFailedError):  # Reading is all that a worker needs there.
+        with suppress(errors.TopicAuthorizationFailedError):  # Reading is all that is needed there.
             settings = _settings_of(admin, [name]).get(name, {})
             for risk in _risks(settings, is_own=name in own_topics):
                 log.warning("The topic %s has %s", name, risk)
@@ -203,9 +230,22 @@ def _check_settings(admin: KafkaAdminClient, topics: Topics, names: set[str]) ->
         return
     found = _settings_of(admin, required)
     for name, wanted in sorted(required.items()):
+        if not found.get(name):
+            raise FusionError(f"The settings of {name} cannot be read. Check this user's ACLs.")
         for setting, value in wanted.items():
-            if (actual := found[name][setting]) != value:
+            if not _is_as_safe(setting, actual := found[name][setting], value):
                 raise FusionError(
                     f"The topic {name} has {setting}={actual}, under which it could lose data. "
                     f"Set {setting}={value} on it, or use another --name."
                 )
+
+
+def _is_as_safe(setting: str, actual: str, wanted: str) -> bool:
+    if setting == "cleanup.policy":
+        return {policy.strip() for policy in actual.split(",")} == {wanted}
+    return _limit(actual) >= _limit(wanted)
+
+
+def _limit(value: str) -> int:
+    """A time or size to keep. No limit is written as -1, or as a number that is never reached."""
+    return _NO_LIMIT if int(value) < 0 else min(int(value), _NO_LIMIT)

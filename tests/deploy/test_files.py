@@ -6,7 +6,6 @@ import tomllib
 from pathlib import PurePosixPath
 
 import kubernetes_validate
-import msgspec
 import pytest
 import yaml
 
@@ -93,7 +92,7 @@ def test_the_pod_takes_its_credentials_from_a_secret_and_sends_them_over_tls(tmp
         f"STREAM_FUSION_{name.upper()}" for name in secret
     ]
     config = tomllib.loads(built["ConfigMap"]["data"]["fusion.toml"])["worker"]
-    options = Connection(msgspec.convert(config | secret, WorkerSettings)).aiokafka()
+    options = Connection(WorkerSettings(**config | secret)).kafka_python()
     assert (options["security_protocol"], options["sasl_plain_password"]) == ("SASL_SSL", "secret")
 
 

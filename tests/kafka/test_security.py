@@ -1,15 +1,31 @@
-"""TLS and SASL, against a broker of its own."""
+"""TLS, SASL and ACLs, against a broker of its own."""
 
 import json
+import re
 import shutil
 import subprocess
+import time
+from contextlib import closing
 
 import pytest
+from confluent_kafka import Consumer, Producer, TopicPartition
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourceType,
+)
 
 from deploy.kafka.local_kafka import LocalKafka, free_port
-from tests.kafka.harness import Service, record, run
+from stream_fusion.service.connection import Connection
+from stream_fusion.service.settings import BrokerSettings, variable_of
+from tests.kafka.harness import Service, eventually, record
+from tests.kafka.token_server import TokenServer
 
 PASSWORD = "correct-horse-battery"
+LONGEST_SESSION = 40
 
 
 @pytest.fixture(scope="module")
@@ -34,12 +50,21 @@ def secured(kafka_tools, tmp_path_factory):
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": certificate,
         "listener.name.ssl.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": 3_600_000,
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS;User:CN=test;User:app",
+        "group.max.session.timeout.ms": LONGEST_SESSION * 1000,
     }
     module = "org.apache.kafka.common.security"
     for listener in "sasl_ssl", "sasl_plaintext":
         jaas = f"listener.name.{listener}.{{}}.sasl.jaas.config".format
-        settings[jaas("plain")] = f'{module}.plain.PlainLoginModule required user_app="{PASSWORD}";'
+        passwords = f'user_app="{PASSWORD}" user_limited="{PASSWORD}"'
+        settings[jaas("plain")] = f"{module}.plain.PlainLoginModule required {passwords};"
+        settings[jaas("oauthbearer")] = (
+            f"{module}.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+        )
         for bits in 256, 512:
             settings[jaas(f"scram-sha-{bits}")] = f"{module}.scram.ScramLoginModule required;"
     users = [f"--add-scram=SCRAM-SHA-{bits}=[name=app,password={PASSWORD}]" for bits in (256, 512)]
@@ -75,7 +100,10 @@ def test_the_worker_and_the_commands_connect(secured, service, tmp_path, listene
     }[listener]
     if mechanism:
         service.options += ["--sasl-mechanism", mechanism, "--sasl-username", "app"]
-    env = {"STREAM_FUSION_SASL_PASSWORD": PASSWORD}
+    assert_all_connect(service, tmp_path, {"STREAM_FUSION_SASL_PASSWORD": PASSWORD})
+
+
+def assert_all_connect(service, tmp_path, env=None):
     worker = service.worker(env=env)
     file = tmp_path / "records.jsonl"
     file.write_text(json.dumps(record("a", 1, x=1)))
@@ -86,15 +114,166 @@ def test_the_worker_and_the_commands_connect(secured, service, tmp_path, listene
     assert PASSWORD not in worker.log + worker.get("/metrics")[1]
 
 
-def test_a_wrong_password_or_an_untrusted_broker_is_a_clear_error(secured, service, tmp_path):
+def test_an_encrypted_key_opens_with_its_password_from_the_config(secured, service, tmp_path):
+    _, addresses, certificate, key = secured
+    locked, config = tmp_path / "locked.pem", tmp_path / "config.toml"
+    encrypt = ["openssl", "pkey", "-in", key, "-aes256", "-passout", "stdin", "-out", locked]
+    subprocess.run(encrypt, input=PASSWORD.encode(), check=True)
+    service.options += ["--broker", addresses["SSL"], "--tls-ca", certificate]
+    service.options += ["--tls-cert", certificate, "--tls-key", locked]
+    assert "ssl.key.password" in service.run("tail", check=False).stderr
+    config.write_text(f'[client]\nssl.key.password = "{PASSWORD}"\ncompression.type = "zstd"\n')
+    service.options += ["--config", config]
+    assert_all_connect(service, tmp_path)
+
+
+@pytest.fixture
+def tokens(secured):
+    with closing(TokenServer(*secured[2:], "app", PASSWORD)) as server:
+        yield server
+
+
+def oauth(secured, tokens):
     _, addresses, certificate, _ = secured
-    secret = tmp_path / "password"
-    secret.write_text("wrong-secret\n")
-    login = ["--broker", addresses["SASL_SSL"], "--sasl-mechanism", "PLAIN"]
-    login += ["--sasl-username", "app"]
-    worker = service.worker(*login, "--tls-ca", certificate, "--sasl-password-file", secret)
-    untrusted = run("tail", *login, check=False, env={"STREAM_FUSION_SASL_PASSWORD": PASSWORD})
-    assert (worker.process.wait(90), untrusted.returncode) == (1, 1)
-    for said in worker.log, untrusted.stderr:
-        assert "TLS and SASL settings" in said
+    return {
+        "broker": addresses["SASL_SSL"],
+        "tls_ca": str(certificate),
+        "sasl_mechanism": "OAUTHBEARER",
+        "oauth_token_endpoint": tokens.url,
+        "oauth_ca": str(certificate),
+        "oauth_client_id": "app",
+        "oauth_scope": "kafka",
+        "oauth_extensions": "pool=a",
+    }
+
+
+def as_options(settings):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+
+
+def test_the_worker_and_the_commands_connect_with_a_token(secured, service, tokens, tmp_path):
+    (tmp_path / "secret").write_text(f"{PASSWORD}\n")
+    service.options += as_options(oauth(secured, tokens))
+    assert_all_connect(service, tmp_path, {"STREAM_FUSION_OAUTH_CLIENT_SECRET": PASSWORD})
+    assert service.run("tail", "--latest", "--oauth-client-secret-file", tmp_path / "secret").stdout
+
+
+def test_both_libraries_renew_their_tokens(secured, service, tokens):
+    tokens.lifetime = 3
+    service.create_topic("records", 1)
+    connection = Connection(BrokerSettings(**oauth(secured, tokens), oauth_client_secret=PASSWORD))
+    producer, failures = Producer(connection.librdkafka()), []
+    for pause in tokens.lifetime + 1, 0:  # The broker ends a connection whose token is over.
+        with connection.admin() as admin:
+            assert service.topic("records") in admin.list_topics()
+        producer.produce(service.topic("records"), b"", on_delivery=lambda e, _: failures.append(e))
+        producer.flush(60)
+        time.sleep(pause)
+    assert failures == [None, None]
+
+
+def refusal(service, settings):
+    """What the worker and a command say as they end."""
+    service.options = ["--name", service.name]
+    env = {variable_of(name): value for name, value in settings.items()}
+    worker = service.worker(env=env)
+    command = service.run("tail", check=False, env=env)
+    assert (worker.process.wait(90), command.returncode) == (1, 1)
+    for said in worker.log, command.stderr:
         assert not any(word in said for word in ("wrong-secret", PASSWORD, "Traceback"))
+        assert "did not answer" not in said  # That is how waiting in vain ends.
+    return worker.log, command.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"oauth_client_secret": "wrong-secret"}, "gave no token: HTTP 401"),
+        ({"oauth_ca": ""}, "gave no token: .*certificate verify failed"),
+        ({"oauth_scope": "other"}, "insufficient_scope"),
+    ],
+)
+def test_a_refused_token_ends_it_with_the_reason(secured, service, tokens, change, reason):
+    settings = oauth(secured, tokens) | {"oauth_client_secret": PASSWORD} | change
+    for said in refusal(service, settings):
+        assert re.search(reason, said)
+
+
+@pytest.mark.parametrize(
+    ("listener", "change", "reason"),
+    [
+        ("SASL_SSL", {"sasl_password": "wrong-secret"}, "Invalid username or password"),
+        ("SASL_SSL", {"tls_ca": ""}, "certificate verify failed"),
+        ("SSL", {"security_protocol": "SSL"}, "alert (bad certificate|certificate required)"),
+        ("SSL", {"security_protocol": "PLAINTEXT"}, "may expect TLS"),
+        ("SASL_PLAINTEXT", {}, "SSL handshake failed"),
+        ("SASL_SSL", {"security_protocol": "SSL"}, "SASL authentication"),
+    ],
+)
+def test_failed_tls_or_login_ends_it_with_the_reason(secured, service, listener, change, reason):
+    _, addresses, certificate, _ = secured
+    settings = {"broker": addresses[listener], "tls_ca": str(certificate)}
+    settings |= {"sasl_mechanism": "PLAIN", "sasl_username": "app", "sasl_password": PASSWORD}
+    for said in refusal(service, settings | change):
+        assert re.search(reason, said.split("Check that it runs")[0])
+
+
+@pytest.fixture
+def limited(secured, service):
+    """Starts a worker as a user with the ACLs of docs/reference.md, but for those left out."""
+
+    def start(*options, without=None):
+        prefixed, literal = ACLResourcePatternType.PREFIXED, ACLResourcePatternType.LITERAL
+        everything, read, prefix = ACLOperation.ALL, ACLOperation.READ, f"{service.name}."
+        needs = {
+            "topics": (everything, ResourceType.TOPIC, prefix, prefixed),
+            "transactions": (everything, ResourceType.TRANSACTIONAL_ID, prefix, prefixed),
+            "group": (read, ResourceType.GROUP, service.name, literal),
+            "own topic": (read, ResourceType.TOPIC, f"own-{service.name}", literal),
+        }
+        acls = [
+            ACL("User:limited", "*", operation, ACLPermissionType.ALLOW, ResourcePattern(*what))
+            for need, (operation, *what) in needs.items()
+            if need != without
+        ]
+        with service.admin() as admin:
+            assert not admin.create_acls(acls)["failed"]
+        login = ["--broker", secured[1]["SASL_PLAINTEXT"], "--security-protocol", "SASL_PLAINTEXT"]
+        login += ["--sasl-mechanism", "PLAIN", "--sasl-username", "limited"]
+        return service.worker(*login, *options, env={"STREAM_FUSION_SASL_PASSWORD": PASSWORD})
+
+    return start
+
+
+def test_the_documented_acls_suffice(service, limited, tmp_path):
+    own, config = f"own-{service.name}", tmp_path / "config.toml"
+    with service.admin() as admin:
+        admin.create_topics([own], wait_for_metadata=True)
+    config.write_text(f'[[topics]]\ntopic = "{own}"\nsource = "crm"\n')
+    worker = limited("--config", config, "--input-retention", 1).ready()
+    producer = Producer(service.client)
+    producer.produce(own, json.dumps({"cluster_id": "b", "id": 2, "x": 2}))
+    assert producer.flush(60) == 0
+    service.produce("records", record("a", 1, x=1), partition=0)
+    service.expect({"a": {"x": 1}, "b": {"x": 2}})
+    with closing(Consumer(service.client | {"group.id": "tests"})) as consumer:
+        applied = TopicPartition(service.topic("records"), 0)
+        eventually(lambda: consumer.get_watermark_offsets(applied, 30) == (1, 1))
+    assert worker.stop() == 0
+    assert "authoriz" not in worker.log.lower()
+
+
+@pytest.mark.parametrize(
+    ("without", "options", "reason"),
+    [
+        ("topics", [], "topic.?authorization.?failed"),
+        ("group", [], "group.?authorization.?failed"),
+        ("transactions", [], "transactional.?id.?authorization.?failed"),
+        (None, ["--session-timeout", LONGEST_SESSION + 1], "invalid.?session.?timeout"),
+    ],
+)
+def test_what_the_broker_refuses_ends_the_worker(limited, without, options, reason):
+    worker = limited(*options, without=without)
+    assert worker.process.wait(30) == 1
+    assert re.search(reason, worker.log, re.IGNORECASE), worker.log
+    assert "Traceback" not in worker.log

@@ -4,15 +4,18 @@ import time
 
 import pytest
 
+from stream_fusion.service.connection import Connection
+from stream_fusion.service.settings import WorkerSettings
+from stream_fusion.service.topics import prepare_topics
 from tests.kafka.cluster import GROUPS, Cluster
-from tests.kafka.harness import Service, eventually, record
+from tests.kafka.harness import Service, eventually, metadata, record
 
 SESSION_TIMEOUT = 15
 
 
-@pytest.fixture
-def cluster(kafka_tools, tmp_path):
-    cluster = Cluster(tmp_path / "kafka", [{}] * 3)
+@pytest.fixture(scope="module")
+def cluster(kafka_tools, tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("cluster"), [{}] * 3)
     cluster.start()
     yield cluster
     cluster.stop()
@@ -24,6 +27,18 @@ def service(cluster, tmp_path):
     service = Service(cluster.address, tmp_path)
     yield service
     service.close()
+    for node in cluster.nodes.values():
+        node.resume()
+
+
+def test_a_first_start_while_a_broker_is_silent_makes_three_replicas(cluster, service):
+    settings = WorkerSettings(broker=cluster.address, name=service.name)
+    cluster.nodes[1].pause()  # The others go on listing it for a few seconds.
+    Connection(settings).administer(lambda admin: admin.list_topics())
+    cluster.wait_until_replaced(1)
+    prepare_topics(settings, Connection(settings), [])
+    fused = metadata(cluster.nodes[2].address).topics[service.topic("fused")]
+    assert {len(partition.replicas) for partition in fused.partitions.values()} == {3}
 
 
 def test_work_goes_on_without_the_coordinator_and_silence_is_not_health(cluster, service):
@@ -43,6 +58,7 @@ def test_work_goes_on_without_the_coordinator_and_silence_is_not_health(cluster,
     written_at = max(message.timestamp()[1] for message in service.read("fused")) / 1000
     assert written_at - paused_at < 2 * SESSION_TIMEOUT, worker.log
     worker.ready()
+    assert len(service.run("tail", "--latest").stdout.splitlines()) == 13
 
     for node in cluster.nodes.values():
         node.pause()

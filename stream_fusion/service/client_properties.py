@@ -1,0 +1,88 @@
+"""The properties of librdkafka that a user may set. None of them bears on the guarantee."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from confluent_kafka import KafkaException, Producer
+
+KEY_PASSWORD, CIPHERS = "ssl.key.password", "ssl.cipher.suites"
+
+# Not client.rack: a table restored from a follower that lags would lack its last changes.
+ALLOWED = {
+    "network": (
+        "client.id",
+        "client.dns.lookup",
+        "broker.address.family",
+        "broker.address.ttl",
+        "connections.max.idle.ms",
+        "metadata.max.age.ms",
+        "reconnect.backoff.ms",
+        "reconnect.backoff.max.ms",
+        "socket.connection.setup.timeout.ms",
+        "socket.keepalive.enable",
+        "socket.receive.buffer.bytes",
+        "socket.send.buffer.bytes",
+        "socket.timeout.ms",
+    ),
+    "TLS": (KEY_PASSWORD, CIPHERS),
+    "writing": (
+        "batch.num.messages",
+        "batch.size",
+        "compression.level",
+        "compression.type",
+        "linger.ms",
+    ),
+    "reading": (
+        "fetch.max.bytes",
+        "fetch.min.bytes",
+        "fetch.queue.backoff.ms",
+        "fetch.wait.max.ms",
+        "max.partition.fetch.bytes",
+        "queued.max.messages.kbytes",
+        "queued.min.messages",
+    ),
+}
+_NAMES = [name for names in ALLOWED.values() for name in names]
+_ALIASES = {
+    "compression.codec": "compression.type",
+    "fetch.message.max.bytes": "max.partition.fetch.bytes",
+    "queue.buffering.max.ms": "linger.ms",
+}
+
+
+def usual_name(name: str) -> str:
+    return _ALIASES.get(name, name)
+
+
+def checked(table: Mapping[str, Any]) -> dict[str, Any]:
+    """The properties under their usual names. Raises ValueError, whose text holds no secret."""
+    properties: dict[str, Any] = {}
+    for given, value in _flat(table):
+        if (name := usual_name(given)) not in _NAMES:
+            close = difflib.get_close_matches(name, _NAMES, n=1, cutoff=0.85)
+            raise ValueError(
+                f"{given!r} cannot be set here: only properties that leave the guarantee and the "
+                f"options alone can. {f'Did you mean {close[0]!r}?' if close else 'Remove it.'} "
+                f"Allowed: {', '.join(_NAMES)}"
+            )
+        if name in properties:
+            raise ValueError(f"{given!r} sets {name} a second time. Keep one")
+        if not isinstance(value, str | int | float):
+            raise ValueError(f"{given!r} needs text, a number, or true or false. Give it one")
+        properties[name] = str(value).lower() if isinstance(value, bool) else str(value)
+    if properties:
+        try:
+            Producer(properties | {"log_level": 0})  # With no address, it connects to nothing.
+        except KafkaException as error:
+            raise ValueError(f"{error.args[0].str().strip()}. Correct the value") from None
+    return properties
+
+
+def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads a name with dots as tables within tables, unless it is in quotes."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
