@@ -8,11 +8,11 @@ from itertools import islice
 from statistics import median
 
 from msgspec.structs import replace
-from stream_fusion.engine.entity_table import EntityTable
 
 from benchmarks.latency import TRACED, latencies, percentiles, traced_config, transaction_round_trip
 from benchmarks.rig import items_of, report, wait_for
 from stream_fusion.config import Config
+from stream_fusion.engine.entity_table import EntityTable
 from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.record_files import read_records
 from stream_fusion.formats.record_model import load_record_model
@@ -20,7 +20,6 @@ from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.library.inputs import source_of
 from stream_fusion.samples.records import generate_records
 from stream_fusion.service.rocks import RocksDatabase
-from stream_fusion.service.settings import DEFAULT_PARTITIONS
 from tests.kafka.harness import COMMAND
 
 EXAMPLE_MODEL = "models/records"

@@ -10,6 +10,7 @@ PROMPT_CLEANING = {
     "log.initial.task.delay.ms": 1000,
     "log.retention.check.interval.ms": 1000,
     "log.cleaner.backoff.ms": 500,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
 }
 
 settings.register_profile(

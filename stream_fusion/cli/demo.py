@@ -29,7 +29,7 @@ from stream_fusion.samples.troubles import generate_history
 from stream_fusion.service.clients import read_fused, send_changes
 from stream_fusion.service.embedded import embedded_broker, scratch_topics, worker_process
 from stream_fusion.service.settings import BrokerSettings, DemoSettings
-from stream_fusion.service.topics import Topics
+from stream_fusion.stream.topology import Topics
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Meaning, is_same_value
 

@@ -19,7 +19,7 @@ from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.service.clients import read_entity, read_topic
 from stream_fusion.service.settings import BrokerSettings
-from stream_fusion.service.topics import Topics
+from stream_fusion.stream.topology import Topics
 
 
 def explain(

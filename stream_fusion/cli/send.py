@@ -22,7 +22,7 @@ from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.fusion.changes import InputChange
 from stream_fusion.service.clients import has_had_a_worker, send_changes
 from stream_fusion.service.settings import BrokerSettings
-from stream_fusion.service.topics import Topics
+from stream_fusion.stream.topology import Topics
 
 _EDITED_ROWS = (
     "If you edit such a row and send it again, it counts beside its old self. Give ids to records "

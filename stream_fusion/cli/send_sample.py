@@ -17,7 +17,7 @@ from stream_fusion.samples.records import generate_records
 from stream_fusion.samples.trickle import trickle
 from stream_fusion.service.clients import send_changes, some_records
 from stream_fusion.service.settings import BrokerSettings
-from stream_fusion.service.topics import Topics
+from stream_fusion.stream.topology import Topics
 
 
 def send_sample(

@@ -6,7 +6,7 @@ import typer
 from stream_fusion.json_codec import encode
 from stream_fusion.service.clients import read_fused, read_topic
 from stream_fusion.service.settings import BrokerSettings
-from stream_fusion.service.topics import Topics
+from stream_fusion.stream.topology import Topics
 
 
 def tail(

@@ -3,7 +3,6 @@
 from typing import Any
 
 import faust
-from faust.types import TP
 
 from stream_fusion.service.kafka.member import Member
 from stream_fusion.service.monitor import Monitor
@@ -25,8 +24,8 @@ def new_app(
             await app.in_turn(loop.process, fetch)
             handled.set()
 
-    async def assigned(_: Any, partitions: set[TP], **__: Any) -> None:
-        own = {Partition(*partition) for partition in partitions}
+    async def assigned(*sent: Any, **_: Any) -> None:
+        own = {Partition(*partition) for partition in sent[1]}
         await app.in_turn(monitor.assigned, own)
         await app.in_turn(loop.assign, own)
 

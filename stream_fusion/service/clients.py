@@ -12,7 +12,6 @@ from stream_fusion.engine import keys
 from stream_fusion.engine.parts import decode_part, entity_of
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.facts.schema import Schema
-from stream_fusion.formats.envelopes import cluster_partition
 from stream_fusion.formats.fused_files import decode_fused
 from stream_fusion.formats.json_items import Unreadable, load_items
 from stream_fusion.formats.messages import parse_override, to_item
@@ -22,7 +21,8 @@ from stream_fusion.fusion.fuser import Entity
 from stream_fusion.json_codec import encode
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.settings import BrokerSettings
-from stream_fusion.service.topics import ENTITIES, Topics, create_topics
+from stream_fusion.service.topics import create_topics
+from stream_fusion.stream.topology import ENTITIES, Topics, partition_of
 
 _ITEMS = 100
 _MESSAGE_BYTES = 512 * 1024
@@ -75,7 +75,7 @@ def read_topic(
         if not numbers:
             raise FusionError(f"The topic {topic} does not exist. Start a worker, or check --name.")
         if cluster_id is not None:
-            numbers = [cluster_partition(cluster_id, len(numbers))]
+            numbers = [partition_of(cluster_id, len(numbers))]
         partitions = [TopicPartition(topic, number) for number in numbers]
         consumer.assign(partitions)
         ends, heard = consumer.end_offsets(partitions), time.monotonic()

@@ -22,7 +22,7 @@ _FAILOVER_SECONDS = 60
 _TXN_OFFSET_COMMIT, _FENCED_BY_GROUP = 28, 3  # The request, and its version since Kafka 2.5.
 
 # Every failure of theirs reaches the user as our own error, which their logs would bury.
-for _library in "aiokafka", "kafka", "librdkafka":
+for _library in "kafka", "librdkafka":
     logging.getLogger(_library).setLevel(logging.CRITICAL + 1)
 
 
@@ -38,26 +38,6 @@ class Connection:
     def checks_crcs(self) -> bool:
         """The embedded broker writes its transaction markers without a checksum."""
         return not self._settings.embedded_broker
-
-    def aiokafka(self) -> dict[str, Any]:
-        options: dict[str, Any] = {
-            "bootstrap_servers": self._settings.broker.split(","),
-            "security_protocol": self._protocol,
-            "ssl_context": self._tls,
-        } | self._login.kafka_python
-        provider: Any = options.get("sasl_oauth_token_provider")
-        if provider:
-            from aiokafka.abc import AbstractTokenProvider
-
-            class Awaitable(AbstractTokenProvider):  # type: ignore[misc]
-                async def token(self) -> Any:
-                    return provider.token()
-
-                def extensions(self) -> Any:
-                    return provider.extensions()
-
-            options["sasl_oauth_token_provider"] = Awaitable()
-        return options
 
     def kafka_python(self) -> dict[str, Any]:
         """These wait for whichever broker they pick. Those of `answering` do not."""

@@ -14,7 +14,8 @@ from pydantic import SecretStr
 
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.settings import BrokerSettings, variable_of
-from stream_fusion.service.topics import Topics
+from stream_fusion.service.topics import required_settings
+from stream_fusion.stream.topology import Topics
 
 
 @contextmanager
@@ -25,7 +26,7 @@ def embedded_broker() -> Iterator[BrokerSettings]:
     settings = BrokerSettings(
         broker=f"{broker.host}:{broker.port}", security_protocol="PLAINTEXT", embedded_broker=True
     )
-    for topic in Topics(settings.name).required_settings():
+    for topic in required_settings(Topics(settings.name)):
         host.list_topics(topic, timeout=10)  # Mentioning a topic makes it.
     yield settings
     host.close()
@@ -39,7 +40,7 @@ def scratch_topics(settings: BrokerSettings) -> Iterator[BrokerSettings]:
         try:
             yield settings
         finally:
-            ours = set(Topics(settings.name).required_settings())
+            ours = set(required_settings(Topics(settings.name)))
             if made := ours.intersection(admin.list_topics()):
                 admin.delete_topics(sorted(made))
 

@@ -1,9 +1,8 @@
-"""The service's topics: their names and settings, made if missing and checked if not."""
+"""The service's topics: their settings. They are made if missing and checked if not."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import combinations
 from time import monotonic, sleep
 from typing import Any
@@ -14,11 +13,10 @@ from kafka.admin import ConfigResource, ConfigResourceType
 from stream_fusion.errors import FusionError
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.settings import DEFAULT_PARTITIONS, WorkerSettings
+from stream_fusion.stream.task import TOMBSTONE_SECONDS
+from stream_fusion.stream.topology import Layout, Topics
 
 log = logging.getLogger(__name__)
-
-TOMBSTONE_SECONDS = 7 * 24 * 3600
-LOCATIONS, ENTITIES = TABLES = "locations", "entities"
 
 _EMBEDDED_PARTITIONS = 4
 _NO_LIMIT = 2**62
@@ -33,52 +31,32 @@ _TRIMMED = {"cleanup.policy": "delete", "delete.retention.ms": "604800001"}
 _ROOMY = {"max.message.bytes": str(2**21)}
 
 
-class Topics:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.records = f"{name}.records"
-        self.facts = f"{name}.facts"
-        self.overrides = f"{name}.overrides"
-        self.fused = f"{name}.fused"
-        self.dead_letters = f"{name}.dead-letters"
-        self.tallies = f"{name}.internal.tallies"
-        self.feeds = {table: f"{name}.internal.{table}" for table in TABLES}
-        self.changelogs = {table: f"{name}.internal.{table}-changelog" for table in TABLES}
-
-    def partitioned_alike(self) -> list[str]:
-        return [*self.feeds.values(), *self.changelogs.values()]
-
-    def required_settings(self) -> dict[str, dict[str, str]]:
-        """Without these, a topic would lose data."""
-        return {
-            **dict.fromkeys(self.feeds.values(), _KEPT),
-            **dict.fromkeys(self.changelogs.values(), _CHANGELOG),
-            self.tallies: _COMPACTED,
-            self.fused: _COMPACTED,
-            self.dead_letters: {"cleanup.policy": "delete"},
-            self.records: {},
-            self.facts: {},
-            self.overrides: {},
-        }
-
-    def creation_settings(self, topic: str) -> dict[str, str]:
-        required = self.required_settings()[topic]
-        if topic in (self.records, self.facts):
-            return _KEPT | _TRIMMED | _ROOMY
-        if topic in (self.dead_letters, self.overrides):
-            return _KEPT | _ROOMY
-        compacted = required.get("cleanup.policy") == "compact"
-        return required | _ROOMY | (_PROMPT_COMPACTION if compacted else {})
+def _partitioned_alike(topics: Topics) -> list[str]:
+    return [*topics.feeds.values(), *topics.changelogs.values()]
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The topics as they are on the broker."""
+def required_settings(topics: Topics) -> dict[str, dict[str, str]]:
+    """Without these, a topic would lose data."""
+    return {
+        **dict.fromkeys(topics.feeds.values(), _KEPT),
+        **dict.fromkeys(topics.changelogs.values(), _CHANGELOG),
+        topics.tallies: _COMPACTED,
+        topics.fused: _COMPACTED,
+        topics.dead_letters: {"cleanup.policy": "delete"},
+        topics.records: {},
+        topics.facts: {},
+        topics.overrides: {},
+    }
 
-    partitions: int
-    ids: dict[str, str]  # Of the internal topics. One that is made again has a new id.
-    fused_id: str
-    fused_partitions: int
+
+def creation_settings(topics: Topics, topic: str) -> dict[str, str]:
+    required = required_settings(topics)[topic]
+    if topic in (topics.records, topics.facts):
+        return _KEPT | _TRIMMED | _ROOMY
+    if topic in (topics.dead_letters, topics.overrides):
+        return _KEPT | _ROOMY
+    compacted = required.get("cleanup.policy") == "compact"
+    return required | _ROOMY | (_PROMPT_COMPACTION if compacted else {})
 
 
 def prepare_topics(
@@ -94,14 +72,14 @@ def _prepare(
     admin: KafkaAdminClient, settings: WorkerSettings, own_topics: Sequence[str]
 ) -> Layout:
     topics, existing = Topics(settings.name), set(admin.list_topics())
-    known = _describe(admin, existing.intersection(topics.partitioned_alike()))
+    known = _describe(admin, existing.intersection(_partitioned_alike(topics)))
     counts = (len(topic["partitions"]) for topic in known.values())
     partitions = settings.partitions or next(counts, DEFAULT_PARTITIONS)
     _check_partitions(known, partitions)
-    _check_settings(admin, topics, existing.intersection(topics.required_settings()))
-    names = list(topics.required_settings())
+    _check_settings(admin, topics, existing.intersection(required_settings(topics)))
+    names = list(required_settings(topics))
     create_topics(admin, topics, names, partitions, settings.replication_factor)
-    described = _describe(admin, topics.partitioned_alike())
+    described = _describe(admin, _partitioned_alike(topics))
     _check_partitions(described, partitions)  # Another worker may have made them meanwhile.
     described |= _describe(admin, [topics.tallies, topics.fused])
     _warn_of_limits(admin, topics, [name for name in own_topics if name in existing])
@@ -124,7 +102,7 @@ def create_topics(
         count = 1 if name in (topics.tallies, topics.dead_letters) else partitions
         # The list of brokers lacks one that is down for now, so the cluster is asked for each.
         for factor in [replicas] if replicas else [3, 2, 1]:
-            settings = topics.creation_settings(name)
+            settings = creation_settings(topics, name)
             settings = settings | ({"min.insync.replicas": "2"} if factor >= 3 else {})
             error, reason = _create(admin, name, count, factor, settings)
             if error is not errors.InvalidReplicationFactorError:
@@ -182,9 +160,8 @@ def _check_partitions(described: dict[str, Any], partitions: int) -> None:
             )
 
 
-def trimmed_by_workers(admin: KafkaAdminClient, topics: Topics) -> list[str]:
-    found = _settings_of(admin, [topics.records, topics.facts])
-    return [name for name, settings in found.items() if _TRIMMED.items() <= settings.items()]
+def is_trimmed_by_workers(settings: dict[str, str]) -> bool:
+    return _TRIMMED.items() <= settings.items()
 
 
 def _settings_of(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, dict[str, str]]:
@@ -225,7 +202,7 @@ def _risks(settings: dict[str, str], is_own: bool) -> Iterator[str]:
 
 
 def _check_settings(admin: KafkaAdminClient, topics: Topics, names: set[str]) -> None:
-    required = {name: wanted for name in names if (wanted := topics.required_settings()[name])}
+    required = {name: wanted for name in names if (wanted := required_settings(topics)[name])}
     if not required:
         return
     found = _settings_of(admin, required)

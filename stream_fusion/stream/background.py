@@ -76,7 +76,8 @@ class Background:
     def _listen(self, offset: int) -> int:
         """Returns the next offset."""
         topic = self._topology.topics.tallies
-        for _, entries, offset in self._broker.read({Partition(topic, 0): offset}):  # noqa: B020
+        for _, entries, next_offset in self._broker.read({Partition(topic, 0): offset}):
             for key, value in entries:
                 self.rerun.hear(*unpack_tally(key, value or b"", f"A message in {topic}"))
+            offset = next_offset
         return offset

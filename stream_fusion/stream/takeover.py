@@ -38,7 +38,7 @@ class Takeover:
     listener: Listener
 
     def steps(self, assigned: Collection[Partition], share: Share) -> Iterator[Checkpoint | None]:
-        """Fills the share. It yields often, so that a rebalance need not wait; at last a checkpoint."""
+        """Fills the share. It yields often, for rebalances, and at last its checkpoint."""
         self.broker.open()
         while (commits := self.broker.committed(assigned)) is None:
             yield None

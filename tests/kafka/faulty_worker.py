@@ -9,8 +9,6 @@ import sys
 import time
 from pathlib import Path
 
-from stream_fusion.service.delivery import Writer
-from stream_fusion.service.mailbox import Mailbox
 
 from stream_fusion.cli.main import main
 from stream_fusion.engine.store import StoreError
@@ -18,7 +16,6 @@ from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.service.kafka.writer import Writer
 from stream_fusion.service.rocks import RocksTable
 from stream_fusion.stream.loop import Loop
-from stream_fusion.service.rocks import RocksStore
 
 
 def faulty(*faults, switches=None):

@@ -149,12 +149,15 @@ class Service:
         with self.admin() as admin:
             admin.create_topics({self.topic(suffix): options}, wait_for_metadata=True)
 
-    def make_anew(self, suffix, partitions, **configs):
+    def delete_topic(self, suffix):
         with self.admin() as admin:
             admin.delete_topics([self.topic(suffix)])
             eventually(lambda: self.topic(suffix) not in admin.list_topics())
-        self.create_topic(suffix, partitions, **configs)
         self._producer = self._new_producer()  # The old one knows the old topic's leaders.
+
+    def make_anew(self, suffix, partitions, **configs):
+        self.delete_topic(suffix)
+        self.create_topic(suffix, partitions, **configs)
 
     def limit_message_size(self, suffix, size):
         settings = {"max.message.bytes": str(size)}

@@ -19,7 +19,7 @@ def test_bad_messages_become_dead_letters(service):
     messages = [record("a", 1, x=1), *bad, record("b", 2, x=2)]
     service.produce("records", *messages, partition=1, key=b"k", headers={"trace": "t"})
     mixed = [record("c", 3, x=3), record("c", 4, updated_at="2999-01-01", x=4)]
-    service.produce("records", mixed, partition=1)
+    service.produce("records", mixed, partition=1, headers=[(b"not \xe9 UTF-8", b"")])
     service.expect({"a": {"x": 1}, "b": {"x": 2}, "c": {"x": 3}})
 
     letters = letters_once(service, 6)

@@ -1,13 +1,14 @@
 """What a worker says of itself, and what it refuses to start on."""
 
 import time
+from pathlib import Path
 
 import pytest
 
-from stream_fusion.service.kafka.topics import required_settings
+from stream_fusion.service.topics import required_settings
 from stream_fusion.stream.topology import Topics
 from tests.kafka.faulty_worker import faulty
-from tests.kafka.harness import eventually, record, run
+from tests.kafka.harness import COMMAND, eventually, record, run
 
 
 def test_live_fails_only_when_input_waits_and_nothing_moves(service, tmp_path):
@@ -68,3 +69,21 @@ def test_a_missing_model_or_topic_is_an_error_at_start(service, tmp_path):
     assert "model folder is missing" in refusal(service.worker("--model", tmp_path / "none"))
     tail = run("tail", *service.options, check=False)
     assert (tail.returncode, "does not exist" in tail.stderr) == (1, True)
+
+
+def test_faust_takes_no_settings_from_the_environment(service):
+    names = {"APP_VERSION": "1.4.2", "WEB_PORT": "tcp://127.0.0.1:80", "BROKER_URL": "no://such"}
+    service.worker(env=names).ready()
+    service.produce("records", record("a", 1, x=1))
+    service.expect({"a": {"x": 1}})
+
+
+def test_48_partitions_run_under_a_limit_of_1024_files(service):
+    limited = ["sh", "-c", 'ulimit -n 1024 && exec "$@"', "sh", *COMMAND]
+    worker = service.worker(partitions=48, command=limited).ready()
+    service.produce("records", [record(f"c{n}", n, x=n) for n in range(500)])
+    service.expect({f"c{n}": {"x": n} for n in range(500)})
+    assert worker.stop() == 0
+    worker.start()  # Now each table has a file.
+    assert worker.ready().metric("process_open_fds") < 300
+    assert len(list(Path(f"/proc/{worker.process.pid}/task").iterdir())) < 64

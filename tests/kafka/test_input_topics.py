@@ -5,10 +5,11 @@ import signal
 import time
 from contextlib import closing
 
+import kafka
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from stream_fusion.service.kafka.topics import creation_settings
+from stream_fusion.service.topics import creation_settings
 from stream_fusion.stream.topology import Topics
 from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import eventually, record
@@ -150,6 +151,50 @@ def test_an_offset_that_a_user_has_set_is_followed(service):
         user.commit(offsets=[TopicPartition(service.topic("records"), 0, 2)], asynchronous=False)
     service.worker()
     service.expect({"c2": {"x": 2}})
+
+
+def test_messages_that_kafka_dropped_unread_are_a_gap_and_the_rest_goes_on(service, tmp_path):
+    config = own_topic(service, tmp_path)
+
+    def drop(suffix, offset):
+        with service.admin() as admin:
+            admin.delete_records({kafka.TopicPartition(service.topic(suffix), 0): offset})
+
+    change(service, 1, "c", city="Before the service")
+    drop("crm", 1)
+    assert service.worker(*config).ready().stop() == 0
+    expected = send_numbered(service, range(10, 15))
+    change(service, 2, "c", city="Lost")
+    change(service, 3, "c", city="York")
+    drop("records", 3), drop("crm", 2)
+    worker = service.worker(*config)
+    service.expect({name: expected[name] for name in ("c13", "c14")} | {"c3": {"city": "York"}})
+    fields = "reason", "topic", "partition", "offset", "last_offset"
+    assert sorted(tuple(map(letter.get, fields)) for letter in service.dead_letters()) == [
+        ("gap", service.topic("crm"), 0, 1, 1),
+        ("gap", service.topic("records"), 0, 0, 2),
+    ]
+    eventually(lambda: worker.metric("dead_letters_total", reason="gap") == 2)
+    assert f"ERROR Kafka dropped the offsets 0 to 2 of {service.topic('records')}" in worker.log
+
+
+def test_an_own_topic_that_is_not_there_is_waited_for(service, tmp_path):
+    config, said = own_topic(service, tmp_path), f"{service.topic('crm')} does not exist"
+    service.delete_topic("crm")
+    worker, expected = service.worker(*config).ready(), {}
+    for number in 1, 2:
+        eventually(lambda: worker.log.count(said) == number)  # noqa: B023
+        expected |= send_numbered(service, [10 + number])
+        service.expect(expected)
+        assert worker.metric("missing_topics") == 1
+        with service.admin() as admin:
+            assert service.topic("crm") not in admin.list_topics()
+        service.create_topic("crm", 1)
+        change(service, number, "c", city="Oslo")
+        expected[f"c{number}"] = {"city": "Oslo"}
+        service.expect(expected)
+        eventually(lambda: worker.metric("missing_topics") == 0)
+        service.delete_topic("crm")
 
 
 def test_a_delete_outside_the_key_spares_other_records(service, tmp_path):

@@ -13,8 +13,8 @@ def test_every_kind_of_fault_once(tmp_path, capsys):
     assert "Nothing lost" in capsys.readouterr().out
 
 
-def test_the_verifier_catches_an_early_acknowledgement(tmp_path):
-    run = Soak(tmp_path, seed=7, faults=2, defects=["early-acknowledgement"])
+def test_the_verifier_catches_lost_changes(tmp_path):
+    run = Soak(tmp_path, seed=7, faults=2, defects=["lose-forwards"])
     try:
         run.begin()
         with run.load.flowing():

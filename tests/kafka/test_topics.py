@@ -13,7 +13,8 @@ from deploy.kafka.local_kafka import JAVA, POM, LocalKafka, free_port, libraries
 from stream_fusion.errors import FusionError
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.settings import WorkerSettings
-from stream_fusion.service.topics import TOMBSTONE_SECONDS, prepare_topics
+from stream_fusion.service.topics import prepare_topics
+from stream_fusion.stream.task import TOMBSTONE_SECONDS
 from tests.kafka.harness import Service, eventually, metadata, record
 
 DAY = 24 * 3600 * 1000

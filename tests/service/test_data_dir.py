@@ -1,52 +1,59 @@
 import json
-import time
-from types import SimpleNamespace
 
 import pytest
-from stream_fusion.service.logged_table import LoggedTable
+from rocksdict import Options, Rdict
 
 from stream_fusion.engine.store import StoreError
 from stream_fusion.errors import FusionError
 from stream_fusion.service import data_dir
 from stream_fusion.service.data_dir import DataDir
-from stream_fusion.service.rocks import RocksStore
-from stream_fusion.service.topics import TOMBSTONE_SECONDS, Layout, Topics
+from stream_fusion.service.rocks import RocksDatabase
+from stream_fusion.stream.ports import Partition
+from stream_fusion.stream.topology import Layout, Topics
 
-LAYOUT = Layout(2, {"topic": "id"}, "fused", 2)
-
-
-@pytest.mark.parametrize(("age", "kept"), [(3600, b"value"), (TOMBSTONE_SECONDS, None)])
-def test_a_copy_older_than_the_changelogs_tombstones_starts_empty(tmp_path, age, kept):
-    context = SimpleNamespace(data_dir=DataDir(tmp_path, "fusion", LAYOUT), topics=Topics("fusion"))
-    store = LoggedTable(context, "entities", 0).store
-    store.write({b"key": b"value", b"!restored": json.dumps([1, time.time() - age]).encode()})
-    store.close()
-    assert LoggedTable(context, "entities", 0).store.get(b"key") == kept
+TOPICS, LAYOUT = Topics("fusion"), Layout(2, {"topic": "id"}, "fused", 2)
+OURS, THEIRS = (Partition(TOPICS.changelogs["entities"], number) for number in range(2))
 
 
-def test_tables_of_other_workers_are_removed_in_time(tmp_path, monkeypatch):
-    folder = DataDir(tmp_path, "fusion", LAYOUT)
-    ours, theirs = folder.table("entities", 0), folder.table("entities", 1)
-    ours.mkdir(), theirs.mkdir()
-    folder.tidy([ours])
-    assert theirs.exists()
-    monkeypatch.setattr(data_dir, "_ABANDONED_SECONDS", -1)
-    folder.tidy([ours])
-    assert list(folder.folder.glob("*/")) == [ours]
+def test_tables_outlast_a_restart_and_those_of_other_workers_go_in_time(tmp_path, monkeypatch):
+    folder = DataDir(tmp_path, TOPICS, LAYOUT)
+    for partition in OURS, THEIRS:
+        folder.open(partition).write({b"key": b"%d" % partition.number})
+    folder.tidy([OURS])
+    folder.close()
+    folder = DataDir(tmp_path, TOPICS, LAYOUT)
+    assert [folder.open(partition).get(b"key") for partition in (OURS, THEIRS)] == [b"0", b"1"]
+    monkeypatch.setattr(data_dir, "_ABANDONED_SECONDS", 0)
+    folder.tidy([OURS])
+    assert [folder.open(partition).get(b"key") for partition in (OURS, THEIRS)] == [b"0", None]
+
+
+def test_the_tables_of_format_1_move_in_whole(tmp_path):
+    (tmp_path / "fusion").mkdir()
+    identity = tmp_path / "fusion/identity.json"
+    identity.write_text(json.dumps({"format": 1, "topics": LAYOUT.ids, "worker": "w"}))
+    entries = {b"%05d" % number: b"value" for number in range(10_001)}
+    with Rdict(str(tmp_path / "fusion/entities-1"), Options(raw_mode=True)) as old:
+        for key, value in entries.items():
+            old[key] = value
+    folder = DataDir(tmp_path, TOPICS, LAYOUT)
+    assert (folder.worker_id, dict(folder.open(THEIRS).scan(b""))) == ("w", entries)
+    assert [each.name for each in folder.folder.glob("*/")] == ["tables"]
+    assert json.loads(identity.read_text())["format"] == 2
 
 
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "fusion").mkdir()
     (tmp_path / "fusion/identity.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(FusionError, match="newer release"):
-        DataDir(tmp_path, "fusion", LAYOUT)
+        DataDir(tmp_path, TOPICS, LAYOUT)
 
 
 def test_a_table_scans_in_order_and_names_its_failure(tmp_path):
-    store = RocksStore(tmp_path)
+    store = RocksDatabase(tmp_path).open("table")
     store.write({b"a2": b"2", b"a1": b"1", b"a3": b"3", b"b": b"4"})
     store.write({b"a3": None})
     assert list(store.scan(b"a")) == [(b"a1", b"1"), (b"a2", b"2")]
     assert list(store.scan(b"a", start=b"a2")) == [(b"a2", b"2")]
     with pytest.raises(StoreError, match="restored from Kafka"):
-        RocksStore(tmp_path)
+        RocksDatabase(tmp_path)

@@ -20,7 +20,7 @@ class Member:
     def __init__(self, connection: Connection, group: str, worker_id: str, session: float) -> None:
         own = {
             "group.id": group,
-            # Partitions are dealt in order of client id, so a restarted worker gets its tables back.
+            # Partitions are dealt in order of client id, so a restart gets its tables back.
             "client.id": f"stream-fusion-{worker_id}",
             # Both tables' partitions of one number go together. Workers of format 1, which the
             # group does not fence, know only another strategy, so Kafka keeps the two apart.
