@@ -9,7 +9,6 @@ import sys
 import time
 from pathlib import Path
 
-
 from stream_fusion.cli.main import main
 from stream_fusion.engine.store import StoreError
 from stream_fusion.fusion.fuser import Fuser
