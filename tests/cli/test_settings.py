@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import typer
@@ -9,6 +10,7 @@ from typer.testing import CliRunner
 from stream_fusion.cli.broker import WorkerCommand
 from stream_fusion.cli.main import COMMANDS, main
 from stream_fusion.errors import FusionError
+from stream_fusion.service.client_properties import ALLOWED
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.settings import BrokerSettings, WorkerSettings
 
@@ -141,6 +143,19 @@ def test_client_properties_outrank_defaults_under_any_of_their_names(tmp_path):
     }
     assert not {"queue.buffering.max.ms", "compression.codec"} & options.keys()
     assert connection.kafka_python()["client_id"] == "variable"
+
+
+def test_the_choice_of_ciphers_reaches_kafka_python():
+    cipher = "ECDHE-RSA-AES256-GCM-SHA384"
+    settings = BrokerSettings(security_protocol="SSL", client={"ssl.cipher.suites": cipher})
+    offered = Connection(settings).kafka_python()["ssl_context"].get_ciphers()
+    assert [c["name"] for c in offered if c["protocol"] == "TLSv1.2"] == [cipher]
+
+
+def test_the_reference_lists_the_client_properties():
+    reference = (Path(__file__).parents[2] / "docs/reference.md").read_text()
+    for kind, names in ALLOWED.items():
+        assert f"| {kind} | `{'`, `'.join(names)}` |".lower() in reference.lower()
 
 
 OURS = """acks request.required.acks topic.acks enable.idempotence transactional.id isolation.level

@@ -33,11 +33,15 @@ def service(cluster, tmp_path):
 
 def test_a_first_start_while_a_broker_is_silent_makes_three_replicas(cluster, service):
     settings = WorkerSettings(broker=cluster.address, name=service.name)
-    cluster.nodes[1].pause()  # The others go on listing it for a few seconds.
+    with service.admin() as admin:
+        (quorum,) = admin.describe_metadata_quorum()["topics"][0]["partitions"]
+    # Not the active controller: without it, the brokers themselves make no topic for a while.
+    silent = min(cluster.nodes.keys() - {quorum["leader_id"]})
+    cluster.nodes[silent].pause()  # The others go on listing it for a few seconds.
     Connection(settings).administer(lambda admin: admin.list_topics())
-    cluster.wait_until_replaced(1)
+    cluster.wait_until_replaced(silent)
     prepare_topics(settings, Connection(settings), [])
-    fused = metadata(cluster.nodes[2].address).topics[service.topic("fused")]
+    fused = metadata(cluster.nodes[quorum["leader_id"]].address).topics[service.topic("fused")]
     assert {len(partition.replicas) for partition in fused.partitions.values()} == {3}
 
 
