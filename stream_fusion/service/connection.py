@@ -35,6 +35,10 @@ class Connection:
         self._tls = tls_context(settings) if self._protocol.endswith("SSL") else None
 
     @property
+    def is_embedded(self) -> bool:
+        return self._settings.embedded_broker
+
+    @property
     def checks_crcs(self) -> bool:
         """The embedded broker writes its transaction markers without a checksum."""
         return not self._settings.embedded_broker

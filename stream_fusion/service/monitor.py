@@ -7,7 +7,7 @@ from functools import partial
 from stream_fusion.service.connection import Connection
 from stream_fusion.service.data_dir import DataDir
 from stream_fusion.service.health import Health
-from stream_fusion.service.kafka.admin import Admin
+from stream_fusion.service.kafka.admin import new_admin
 from stream_fusion.service.kafka.member import timeouts
 from stream_fusion.service.kafka.retention import Retention
 from stream_fusion.service.metrics import Metrics
@@ -30,7 +30,7 @@ class Monitor:
         health: Health,
     ) -> None:
         self._loop, self._data_dir, self._metrics, self._health = loop, data_dir, metrics, health
-        self._new_admin = partial(Admin, connection, timeouts(settings.session_timeout))
+        self._new_admin = partial(new_admin, connection, timeouts(settings.session_timeout))
         self._admin = self._new_admin()
         self._retention = Retention(loop.topology.topics, settings.input_retention)
         self._is_embedded = settings.embedded_broker

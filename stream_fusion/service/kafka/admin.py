@@ -5,6 +5,7 @@ from typing import Any
 from zlib import crc32
 
 from confluent_kafka import (
+    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -92,3 +93,30 @@ class Admin:
                 Partition(each.topic, each.partition): reply.result().offset
                 for each, reply in replies.items()
             }
+
+
+class _EmbeddedAdmin(Admin):
+    """The demo's broker has no administration, and its topics never change."""
+
+    def __init__(self, connection: Connection, tuning: Mapping[str, Any]) -> None:
+        self._consumer = Consumer(connection.librdkafka(tuning) | {"group.id": "embedded"})
+
+    def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
+        return dict.fromkeys(topics, 0)
+
+    def partitions(self, topic: str) -> list[Partition]:
+        return []
+
+    def starts(self, partitions: Collection[Partition]) -> Offsets:
+        return dict.fromkeys(partitions, 0)
+
+    def ends(self, partitions: Collection[Partition]) -> Offsets:
+        with kafka_errors():
+            bounds = self._consumer.get_watermark_offsets
+            return {each: bounds(TopicPartition(*each), _TIMEOUT)[1] for each in partitions}
+
+    stable_ends = ends
+
+
+def new_admin(connection: Connection, tuning: Mapping[str, Any]) -> Admin:
+    return (_EmbeddedAdmin if connection.is_embedded else Admin)(connection, tuning)

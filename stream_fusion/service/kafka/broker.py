@@ -6,7 +6,7 @@ from time import sleep
 from confluent_kafka import murmur2
 
 from stream_fusion.service.connection import Connection
-from stream_fusion.service.kafka.admin import Admin
+from stream_fusion.service.kafka.admin import new_admin
 from stream_fusion.service.kafka.member import Member, timeouts
 from stream_fusion.service.kafka.reader import Reader
 from stream_fusion.service.kafka.writer import Writer
@@ -75,7 +75,7 @@ class KafkaBroker:
     def _connect(self) -> None:
         self._reader = Reader(self._connection, self._group, self._tuning)
         self._compacted = Reader(self._connection, self._group, self._tuning)
-        self._admin = Admin(self._connection, self._tuning)
+        self._admin = new_admin(self._connection, self._tuning)
 
     def _new_writer(self, transactional_id: str) -> Writer:
         return Writer(self._connection, transactional_id, self._tuning, self._timeout)
