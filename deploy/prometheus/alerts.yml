@@ -26,6 +26,31 @@ groups:
           summary: "{{ $labels.instance }} has stopped making progress."
           description: Check Kafka, then the worker's disk. Restarting it loses nothing.
 
+      - alert: StreamFusionGap
+        # A gap is mostly found at a start, before the first scrape: hence the second half.
+        expr: |
+          sum by (job) (
+            increase(stream_fusion_dead_letters_total{reason="gap"}[1h]) > 0
+            or (
+              stream_fusion_dead_letters_total{reason="gap"} > 0
+              and on (job, instance) time() - stream_fusion_process_start_time_seconds < 3600
+            )
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: Kafka dropped messages before they were read.
+          description: The dead letters name them. Send that data again, and raise the retention.
+
+      - alert: StreamFusionTopicMissing
+        expr: max by (job) (stream_fusion_missing_topics) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: An input topic does not exist.
+          description: The workers' logs name it. Check its spelling, and whatever should make it.
+
       - alert: StreamFusionFallingBehind
         # The lag's low points, so that bursts do not count. A backlog that drains is left alone.
         expr: |

@@ -60,7 +60,7 @@ class Monitor:
         self._metrics.lag = lag
         health.heard()
         is_idle = not any(lag.values()) and not self._loop.is_restoring
-        if health.in_group and (is_idle or self._loop.unavailable):
+        if health.in_group and (is_idle or self._loop.schedule.unavailable):
             health.progressed()
 
     def trim(self) -> None:
@@ -81,7 +81,7 @@ class Monitor:
                 self._metrics.state_bytes.labels(table).set(size)
 
     def _why_waiting(self) -> str | None:
-        return "restoring state" if self._loop.is_restoring else self._loop.unavailable
+        return "restoring state" if self._loop.is_restoring else self._loop.schedule.unavailable
 
     def _note_missing_topics(self) -> None:
         wanted = self._loop.topology.subscription()

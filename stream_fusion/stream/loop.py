@@ -59,7 +59,7 @@ class Loop:
         self.topology, self._broker, self._clock, self._listener = topology, broker, clock, listener
         self.fact_retention = fact_retention
         self._takeover = Takeover(topology, broker, tables, clock, listener)
-        self._schedule = Schedule(clock)
+        self.schedule = Schedule(clock)
         self._due = dict.fromkeys((_MARKER_SECONDS, _CHECK_SECONDS, _PROBE_SECONDS), 0.0)
         self.assign(())
 
@@ -72,16 +72,11 @@ class Loop:
         self._background: Background | None = None
         self._committed: dict[Partition, Offset] = {}
         self._retry_at, self.is_busy = 0.0, bool(partitions)
-        self._schedule.start(self.share)
+        self.schedule.start(self.share)
 
     @property
     def is_restoring(self) -> bool:
         return self._opening is not None
-
-    @property
-    def unavailable(self) -> str | None:
-        """What decoding waits for."""
-        return self._schedule.unavailable
 
     def start_rerun(self) -> None:
         """Called by the consensus timer, from any thread."""
@@ -92,9 +87,7 @@ class Loop:
 
     def poll(self) -> Fetch:
         wait = 0 if self.is_busy else _IDLE_WAIT
-        return self._broker.fetch(
-            Demand({}, wait) if self._opening else self._schedule.demand(wait)
-        )
+        return self._broker.fetch(Demand({}, wait) if self._opening else self.schedule.demand(wait))
 
     def process(self, fetch: Fetch) -> None:
         started = self._clock.monotonic()
@@ -112,7 +105,7 @@ class Loop:
             log.warning("Kafka did not confirm (%s). Nothing is lost; trying again.", error)
             self._listener.failed()
             self._broker.close()
-            self._schedule.shrink()
+            self.schedule.shrink()
             self.assign(self._assigned)
             self._retry_at, self.is_busy = self._clock.monotonic() + RETRY_SECONDS, False
 
@@ -127,14 +120,14 @@ class Loop:
 
     def _turn(self, fetch: Fetch, started: float) -> None:
         checkpoint, share = Checkpoint(self.topology, self.share), self.share
-        runnable = self._schedule.runnable()
+        runnable = self.schedule.runnable()
         for source in runnable:
             self._receive(source, fetch, checkpoint)
-        if gathered := self._schedule.follow_backlog(fetch):
+        if gathered := self.schedule.follow_backlog(fetch):
             marks = mark_feeds(self._broker, gathered)
             for task in gathered:
                 task.catch_up(marks[task.feed.partition])
-        runnable = self._schedule.runnable()
+        runnable = self.schedule.runnable()
 
         self._take_in([source for source in share.inputs if source in runnable], checkpoint)
         for table in TABLES:
@@ -167,9 +160,9 @@ class Loop:
                     outcomes = decode(source.messages[0], source.topic_id)
                     checkpoint.take_in(source, outcomes)
             except Unavailable as error:
-                self._schedule.postpone(source, str(error), RETRY_SECONDS)
+                self.schedule.postpone(source, str(error), RETRY_SECONDS)
             else:
-                self._schedule.resume(source)
+                self.schedule.resume(source)
         checkpoint.forward(INTAKE, checkpoint.inputs)
 
     def _apply(self, table: str, tasks: list[Task], checkpoint: Checkpoint) -> None:
@@ -194,12 +187,12 @@ class Loop:
         if self._is_due(_PROBE_SECONDS):
             checkpoint.sources.update(self.share.sources())
         elif self._is_due(_MARKER_SECONDS):
-            checkpoint.sources.update(self.uncommitted())
+            checkpoint.sources.update(self._uncommitted())
         for task in self.share.tasks.values():
             if task.feed in checkpoint.sources and task not in checkpoint.steps:
                 checkpoint.add(task, Step())
 
-    def uncommitted(self) -> list[Source]:
+    def _uncommitted(self) -> list[Source]:
         sources = self.share.sources()
         return [each for each in sources if each.offset != self._committed.get(each.partition)]
 
@@ -217,10 +210,10 @@ class Loop:
     def _commit(self, checkpoint: Checkpoint, started: float | None) -> None:
         if not checkpoint.sources:
             return
-        offsets = checkpoint.commit(self._broker, self._schedule.piece_bytes)
+        offsets = checkpoint.commit(self._broker, self.schedule.piece_bytes)
         self._committed |= offsets
         if checkpoint.has_changes:
-            self._schedule.grow()
+            self.schedule.grow()
         self._listener.advanced(offsets)
         seconds = None if started is None else self._clock.monotonic() - started
         self._listener.committed(checkpoint, seconds)

@@ -51,6 +51,46 @@ tests:
               summary: hung has stopped making progress.
               description: Check Kafka, then the worker's disk. Restarting it loses nothing.
 
+  - name: Gap fires for an hour, also if a restarted worker counts as many as before
+    interval: 10m
+    input_series:
+      - series: stream_fusion_dead_letters_total{job="f", instance="a", reason="gap"}
+        values: 1x30
+      - series: stream_fusion_process_start_time_seconds{job="f", instance="a"}
+        values: 0x11 7200x18
+      - series: stream_fusion_dead_letters_total{job="g", instance="b", reason="gap"}
+        values: 0x11 1x18
+      - series: stream_fusion_dead_letters_total{job="h", instance="c", reason="not_json"}
+        values: 0+1x30
+    alert_rule_test:
+      - {alertname: StreamFusionGap, eval_time: 100m}
+      - alertname: StreamFusionGap
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: {job: f, severity: critical}
+            exp_annotations: &gap
+              summary: Kafka dropped messages before they were read.
+              description: The dead letters name them. Send that data again, and raise the retention.
+          - exp_labels: {job: g, severity: critical}
+            exp_annotations: *gap
+      - {alertname: StreamFusionGap, eval_time: 200m}
+
+  - name: TopicMissing fires after an hour, and not for a topic that comes in time
+    interval: 1m
+    input_series:
+      - series: stream_fusion_missing_topics{job="f", instance="a"}
+        values: 1x70
+      - series: stream_fusion_missing_topics{job="g", instance="b"}
+        values: 1x50 0x20
+    alert_rule_test:
+      - alertname: StreamFusionTopicMissing
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {job: f, severity: warning}
+            exp_annotations:
+              summary: An input topic does not exist.
+              description: The workers' logs name it. Check its spelling, and whatever should make it.
+
   - name: FallingBehind fires on the workers' sum
     interval: 1m
     input_series:

@@ -10,6 +10,13 @@ from tests.deploy.tools import ROOT
 from tests.kafka.harness import eventually, record
 
 RELEASE = "4cf8173"
+HOLD = """
+        if any(message.topic.endswith(".fused") for message in messages):
+            import pathlib, time
+            (flag := pathlib.Path("{}", "holding")).touch()
+            while flag.exists():
+                time.sleep(0.1)
+"""
 
 
 @pytest.fixture
@@ -57,3 +64,26 @@ def test_state_and_changes_in_flight_carry_over(service, released, data_dir):
 
     again = service.worker(**released)
     assert (again.process.wait(90), "written by a newer release" in again.log) == (1, True)
+
+
+def test_a_new_worker_waits_for_an_old_one_and_fences_it_if_it_was_only_paused(
+    service, released, tmp_path
+):
+    """The old one is paused with a fused record in hand, and wakes after a newer one is out."""
+    delivery = tmp_path / "stream_fusion/service/delivery.py"
+    start = "        reports: list[Message] = []\n"
+    delivery.write_text(delivery.read_text().replace(start, HOLD.format(tmp_path) + start))
+    old = service.worker(**released).ready()
+    service.produce("records", record("a", 1, x="old"), partition=0)
+    eventually((tmp_path / "holding").exists)
+    new = service.worker()
+    eventually(lambda: "Workers of version 0.1.0" in new.log)
+    assert new.get("/ready") == (503, "waiting for partitions\n")
+
+    old.process.send_signal(signal.SIGSTOP)
+    service.produce("records", record("a", 1, x="new"), partition=0)
+    service.expect({"a": {"x": "new"}})
+    (tmp_path / "holding").unlink()
+    old.process.send_signal(signal.SIGCONT)
+    assert old.process.wait(90) == 1
+    assert service.values() == {"a": {"x": "new"}}
