@@ -10,7 +10,7 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>2.4.1</version>
+      <version>2.7.2</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

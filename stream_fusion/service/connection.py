@@ -19,7 +19,8 @@ T = TypeVar("T")
 
 _ANSWER_SECONDS = 10
 _FAILOVER_SECONDS = 60
-_TXN_OFFSET_COMMIT, _FENCED_BY_GROUP = 28, 3  # The request, and its version since Kafka 2.5.
+# A request, and its version since Kafka 2.8. A group has fenced transactions since 2.5.
+_METADATA, _WITH_TOPIC_IDS = 3, 10
 
 # Every failure of theirs reaches the user as our own error, which their logs would bury.
 for _library in "aiokafka", "kafka", "librdkafka":
@@ -139,11 +140,11 @@ class Connection:
         with closing(KafkaAdminClient(**options | {"bootstrap_servers": address})) as admin:
             # This also opens the connection that further questions will take.
             broker = admin.get_broker_version_data(number)
-            if broker.api_versions.get(_TXN_OFFSET_COMMIT, (0, 0))[1] < _FENCED_BY_GROUP:
+            if broker.api_versions.get(_METADATA, (0, 0))[1] < _WITH_TOPIC_IDS:
                 raise FusionError(
                     f"Kafka at {address} is too old: it speaks the protocol of version "
-                    f"{broker.broker_version_str}, in which a consumer group cannot fence "
-                    "transactions. Upgrade it to 2.5 or later."
+                    f"{broker.broker_version_str}, whose topics have no ids to tell one from its "
+                    "successor. Upgrade it to 2.8 or later."
                 )
             yield admin
 

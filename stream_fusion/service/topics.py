@@ -105,6 +105,11 @@ def _prepare(
     _check_partitions(described, partitions)  # Another worker may have made them meanwhile.
     described |= _describe(admin, [topics.tallies, topics.fused])
     _warn_of_limits(admin, topics, [name for name in own_topics if name in existing])
+    if unidentified := [name for name, topic in described.items() if not topic["topic_id"]]:
+        raise FusionError(
+            f"Kafka gives the topic {unidentified[0]} no id, to tell it from a successor. Set the "
+            "brokers' inter.broker.protocol.version to 2.8 or later."
+        )
     fused = described.pop(topics.fused)
     ids = {name: str(topic["topic_id"]) for name, topic in described.items()}
     return Layout(partitions, ids, str(fused["topic_id"]), len(fused["partitions"]))

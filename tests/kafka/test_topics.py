@@ -129,7 +129,7 @@ def test_silent_addresses_do_not_keep_anything_from_starting(service, tmp_path):
 
 @pytest.fixture
 def too_old(kafka_tools, tmp_path):
-    """Apache Kafka 2.4, with the ZooKeeper that it needs."""
+    """Apache Kafka 2.7, with the ZooKeeper that it needs."""
     java = [*JAVA, "-Xmx256m", "-cp", libraries(POM.with_name("too-old.xml"), "too-old") / "*"]
     keeper, address = free_port(), f"127.0.0.1:{free_port()}"
     servers = {
@@ -159,9 +159,9 @@ def too_old(kafka_tools, tmp_path):
         yield service
 
 
-def test_a_broker_before_2_5_is_refused(too_old):
+def test_a_broker_without_topic_ids_is_refused(too_old):
     worker, tail = too_old.worker(), too_old.run("tail", check=False)
     assert (worker.process.wait(90), tail.returncode) == (1, 1)
     for said in worker.log, tail.stderr:
-        assert "too old: it speaks the protocol of version 2.4" in said
+        assert "too old: it speaks the protocol of version 2.7" in said
     assert not metadata(too_old.broker).topics
