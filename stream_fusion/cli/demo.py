@@ -26,8 +26,8 @@ from stream_fusion.records.model import RecordModel
 from stream_fusion.samples.facts import SINGLE_VALUED, generate_facts
 from stream_fusion.samples.records import Row
 from stream_fusion.samples.troubles import generate_history
-from stream_fusion.service.clients import read_fused, send_changes
-from stream_fusion.service.embedded import embedded_broker, scratch_topics, worker_process
+from stream_fusion.service.kafka.clients import read_fused, send_changes
+from stream_fusion.service.kafka.embedded import embedded_broker, scratch_topics, worker_process
 from stream_fusion.service.settings import BrokerSettings, DemoSettings
 from stream_fusion.stream.topology import Topics
 from stream_fusion.values.kinds import interpret

@@ -17,7 +17,7 @@ from stream_fusion.fusion.batching import batch_of
 from stream_fusion.fusion.explanation import Explanation
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.library.file_run import FileRun
-from stream_fusion.service.clients import read_entity, read_topic
+from stream_fusion.service.kafka.clients import read_entity, read_topic
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import Topics
 

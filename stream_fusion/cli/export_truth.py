@@ -15,7 +15,7 @@ from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.records.names import KnownNames
-from stream_fusion.service.clients import read_overrides_topic
+from stream_fusion.service.kafka.clients import read_overrides_topic
 from stream_fusion.service.settings import BrokerSettings
 
 

@@ -16,7 +16,7 @@ from stream_fusion.formats.review_sheet import write_sheet
 from stream_fusion.formats.verdict_files import holds_verdicts, read_verdicts
 from stream_fusion.fusion.doubts import doubtful_facts, least_confident, verdicts_in
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.service.clients import read_fused
+from stream_fusion.service.kafka.clients import read_fused
 from stream_fusion.service.settings import BrokerSettings
 
 

@@ -20,7 +20,7 @@ from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.fusion.changes import InputChange
-from stream_fusion.service.clients import has_had_a_worker, send_changes
+from stream_fusion.service.kafka.clients import has_had_a_worker, send_changes
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import Topics
 

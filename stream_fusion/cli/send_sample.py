@@ -15,7 +15,7 @@ from stream_fusion.formats.record_files import read_records
 from stream_fusion.formats.tables import GivenRows
 from stream_fusion.samples.records import generate_records
 from stream_fusion.samples.trickle import trickle
-from stream_fusion.service.clients import send_changes, some_records
+from stream_fusion.service.kafka.clients import send_changes, some_records
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import Topics
 

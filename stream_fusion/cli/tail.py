@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from stream_fusion.json_codec import encode
-from stream_fusion.service.clients import read_fused, read_topic
+from stream_fusion.service.kafka.clients import read_fused, read_topic
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import Topics
 

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Collection
 from functools import partial
 
-from stream_fusion.service.connection import Connection
 from stream_fusion.service.data_dir import DataDir
 from stream_fusion.service.health import Health
 from stream_fusion.service.kafka.admin import new_admin
+from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.member import timeouts
 from stream_fusion.service.kafka.retention import Retention
 from stream_fusion.service.metrics import Metrics

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from stream_fusion.service.client_properties import checked
+from stream_fusion.service.kafka.client_properties import checked
 
 DEFAULT_PARTITIONS = 4
 

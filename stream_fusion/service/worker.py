@@ -18,15 +18,15 @@ from stream_fusion.formats.fact_model import load_fact_model
 from stream_fusion.formats.record_model import load_record_model
 from stream_fusion.fusion.config_notes import idle_settings
 from stream_fusion.service.app import new_app
-from stream_fusion.service.connection import Connection
 from stream_fusion.service.data_dir import DataDir
 from stream_fusion.service.exit import exit_now, exit_with, exit_with_thread
 from stream_fusion.service.health import Health, serve
 from stream_fusion.service.kafka.broker import KafkaBroker
+from stream_fusion.service.kafka.connection import Connection
+from stream_fusion.service.kafka.topics import prepare_topics
 from stream_fusion.service.metrics import Metrics
 from stream_fusion.service.monitor import Monitor
 from stream_fusion.service.settings import WorkerSettings
-from stream_fusion.service.topics import prepare_topics
 from stream_fusion.service.transport import LibrdkafkaApp
 from stream_fusion.stream.loop import Loop
 from stream_fusion.stream.topology import Topics, Topology

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 from stream_fusion.cli.broker import WorkerCommand
 from stream_fusion.cli.main import COMMANDS, main
 from stream_fusion.errors import FusionError
-from stream_fusion.service.client_properties import ALLOWED
-from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.client_properties import ALLOWED
+from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.settings import BrokerSettings, WorkerSettings
 
 

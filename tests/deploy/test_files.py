@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from deploy.grafana.build import FOLDER, render
-from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.settings import WorkerSettings
 from tests.deploy.tools import DEPLOY, ROOT, output
 

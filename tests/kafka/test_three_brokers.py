@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.connection import Connection
+from stream_fusion.service.kafka.topics import prepare_topics
 from stream_fusion.service.settings import WorkerSettings
-from stream_fusion.service.topics import prepare_topics
 from tests.kafka.cluster import GROUPS, Cluster
 from tests.kafka.harness import Service, eventually, metadata, record
 

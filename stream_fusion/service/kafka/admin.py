@@ -14,7 +14,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec
 
-from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors
 from stream_fusion.stream.ports import Partition
 

@@ -5,8 +5,8 @@ from time import sleep
 
 from confluent_kafka import murmur2
 
-from stream_fusion.service.connection import Connection
 from stream_fusion.service.kafka.admin import new_admin
+from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.member import Member, timeouts
 from stream_fusion.service.kafka.reader import Reader
 from stream_fusion.service.kafka.writer import Writer

@@ -6,7 +6,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors, refuse_if_lasting
 from stream_fusion.stream.ports import Offset, Partition
 

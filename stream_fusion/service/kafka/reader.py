@@ -8,7 +8,7 @@ import confluent_kafka
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 
 from stream_fusion.errors import FusionError
-from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors, refuse_if_lasting
 from stream_fusion.stream.ports import DeliveryError, Demand, Entries, Fetch, Message, Partition
 

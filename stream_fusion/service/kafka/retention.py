@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 
 from stream_fusion.service.kafka.admin import Admin, Offsets
-from stream_fusion.service.topics import is_trimmed_by_workers
+from stream_fusion.service.kafka.topics import is_trimmed_by_workers
 from stream_fusion.stream.ports import Offset, Partition
 from stream_fusion.stream.topology import Topics
 

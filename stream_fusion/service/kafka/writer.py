@@ -6,7 +6,7 @@ from typing import Any
 
 from confluent_kafka import KafkaException, Message, Producer
 
-from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors
 from stream_fusion.service.kafka.member import as_commit
 from stream_fusion.stream.ports import DeliveryError, Offset, Outgoing, Partition

@@ -12,9 +12,9 @@ from pathlib import Path
 from confluent_kafka import Producer
 from pydantic import SecretStr
 
-from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.connection import Connection
+from stream_fusion.service.kafka.topics import required_settings
 from stream_fusion.service.settings import BrokerSettings, variable_of
-from stream_fusion.service.topics import required_settings
 from stream_fusion.stream.topology import Topics
 
 

@@ -11,7 +11,7 @@ from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from stream_fusion.errors import FusionError
-from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.settings import DEFAULT_PARTITIONS, WorkerSettings
 from stream_fusion.stream.task import TOMBSTONE_SECONDS
 from stream_fusion.stream.topology import Layout, Topics

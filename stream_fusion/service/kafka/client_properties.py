@@ -8,10 +8,10 @@ from confluent_kafka import KafkaException, Producer
 
 KEY_PASSWORD, CIPHERS = "ssl.key.password", "ssl.cipher.suites"
 
-# Not client.rack: a table restored from a follower that lags would lack its last changes.
+# Not client.id, by which a restarted worker gets its partitions back; and not client.rack, since
+# a follower that lags would give stale ends.
 ALLOWED = {
     "network": (
-        "client.id",
         "client.dns.lookup",
         "broker.address.family",
         "broker.address.ttl",

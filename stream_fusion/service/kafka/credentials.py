@@ -15,7 +15,7 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 from pydantic import SecretStr
 
 from stream_fusion.errors import FusionError
-from stream_fusion.service.client_properties import CIPHERS, KEY_PASSWORD
+from stream_fusion.service.kafka.client_properties import CIPHERS, KEY_PASSWORD
 from stream_fusion.service.settings import BrokerSettings, variable_of
 
 _TOKEN_SECONDS = 10

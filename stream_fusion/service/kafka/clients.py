@@ -19,9 +19,9 @@ from stream_fusion.fusion.changes import InputChange, OverrideChange, Stamp
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import Entity
 from stream_fusion.json_codec import encode
-from stream_fusion.service.connection import Connection
+from stream_fusion.service.kafka.connection import Connection
+from stream_fusion.service.kafka.topics import create_topics
 from stream_fusion.service.settings import BrokerSettings
-from stream_fusion.service.topics import create_topics
 from stream_fusion.stream.topology import ENTITIES, Topics, partition_of
 
 _ITEMS = 100

@@ -10,9 +10,9 @@ from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from stream_fusion.errors import FusionError
-from stream_fusion.service.client_properties import usual_name
-from stream_fusion.service.credentials import Login, login, tls_context
-from stream_fusion.service.first_contact import Unreachable, first_to_answer
+from stream_fusion.service.kafka.client_properties import usual_name
+from stream_fusion.service.kafka.credentials import Login, login, tls_context
+from stream_fusion.service.kafka.first_contact import Unreachable, first_to_answer
 from stream_fusion.service.settings import BrokerSettings
 
 T = TypeVar("T")
@@ -52,7 +52,6 @@ class Connection:
             "bootstrap_timeout_ms": _ANSWER_SECONDS * 1000,
             "security_protocol": self._protocol,
             "ssl_context": self._tls,
-            "client_id": settings.client.get("client.id"),
             "client_dns_lookup": settings.client.get("client.dns.lookup"),
             "api_version": (2, 1) if settings.embedded_broker else None,
         }
