@@ -130,19 +130,28 @@ def with_client(tmp_path, table, env=None):
 
 
 def test_client_properties_outrank_defaults_under_any_of_their_names(tmp_path):
-    table = 'queue.buffering.max.ms = 7\n"client.id" = "file"\nsocket.keepalive.enable = true'
-    env = {"STREAM_FUSION_CLIENT": json.dumps({"client.id": "variable", "compression.type": "lz4"})}
+    table = 'queue.buffering.max.ms = 7\n"client.dns.lookup" = "use_all_dns_ips"\nsocket.keepalive.enable = true'
+    env = {
+        "STREAM_FUSION_CLIENT": json.dumps(
+            {
+                "client.dns.lookup": "resolve_canonical_bootstrap_servers_only",
+                "compression.type": "lz4",
+            }
+        )
+    }
     connection = Connection(with_client(tmp_path, table, env))
     options = connection.librdkafka({"linger.ms": 1, "compression.codec": "zstd", "batch.size": 9})
     assert options.items() >= {
         ("linger.ms", "7"),
         ("compression.type", "lz4"),
         ("batch.size", 9),
-        ("client.id", "variable"),
+        ("client.dns.lookup", "resolve_canonical_bootstrap_servers_only"),
         ("socket.keepalive.enable", "true"),
     }
     assert not {"queue.buffering.max.ms", "compression.codec"} & options.keys()
-    assert connection.kafka_python()["client_id"] == "variable"
+    assert (
+        connection.kafka_python()["client_dns_lookup"] == "resolve_canonical_bootstrap_servers_only"
+    )
 
 
 def test_the_choice_of_ciphers_reaches_kafka_python():
