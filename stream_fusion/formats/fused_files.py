@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -15,6 +15,9 @@ from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.json_codec import decoder, encode_lines
 
 _CHUNK_RECORDS = 200
+UNREADABLE = msgspec.DecodeError, RecursionError
+
+T = TypeVar("T")
 
 decode_fused: Callable[[bytes | str], FusedRecord] = decoder(FusedRecord)
 
@@ -50,13 +53,18 @@ def write_fused(path: Path, records: Iterable[FusedRecord]) -> None:
 
 
 def read_fused_file(path: Path) -> Iterator[FusedRecord]:
+    return read_json_lines(path, decode_fused, "a fused record", "fuse")
+
+
+def read_json_lines(path: Path, decode: Callable[[str], T], what: str, command: str) -> Iterator[T]:
+    """A file that one of our commands wrote."""
     with open_text(path) as file:
         for line, text in enumerate(file, 1):
             try:
                 if not text.isspace():
-                    yield decode_fused(text)
-            except (msgspec.DecodeError, RecursionError) as error:
+                    yield decode(text)
+            except UNREADABLE as error:
                 raise FusionError(
-                    f"{path}, line {line}: this is not a fused record ({error}). "
-                    "Make the file with `stream-fusion fuse --out FILE.jsonl`."
+                    f"{path}, line {line}: this is not {what} ({error}). "
+                    f"Make the file with `stream-fusion {command} --out FILE.jsonl`."
                 ) from None

@@ -7,16 +7,16 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import asdict, astuple
 
-from stream_fusion.errors import FusionError
 from stream_fusion.facts.claims import Verdict
 from stream_fusion.formats.fact_sheet import TRIPLE, VIA_COLUMNS
-from stream_fusion.formats.fused_files import is_csv, write_json_lines
+from stream_fusion.formats.fused_files import UNREADABLE, is_csv, read_json_lines, write_json_lines
 from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.output import create
 from stream_fusion.formats.spreadsheet import write_csv
 from stream_fusion.formats.tables import open_text
 
 _COLUMNS = tuple(name for name in Verdict.__struct_fields__ if name != "via")
+_decode = msgspec.json.Decoder(Item).decode
 
 
 def write_verdicts(path: Path, verdicts: Sequence[Verdict]) -> None:
@@ -38,22 +38,13 @@ def holds_verdicts(path: Path) -> bool:
         first = next((text for text in file if not text.isspace()), "")
     try:
         _verdict(first)
-    except _UNREADABLE:
+    except UNREADABLE:
         return False
     return True
 
 
 def read_verdicts(path: Path) -> Iterator[Verdict]:
-    with open_text(path) as file:
-        for line, text in enumerate(file, 1):
-            try:
-                if not text.isspace():
-                    yield _verdict(text)
-            except _UNREADABLE:
-                raise FusionError(
-                    f"{path}, line {line}: this is not a verdict on a fact. "
-                    "Make the file with `stream-fusion fuse-facts --out FILE.jsonl`."
-                ) from None
+    return read_json_lines(path, _verdict, "a verdict on a fact", "fuse-facts")
 
 
 def _item(verdict: Verdict) -> Item:
@@ -63,9 +54,9 @@ def _item(verdict: Verdict) -> Item:
 
 
 def _verdict(text: str) -> Verdict:
-    item = {"spellings": (), "sources": (), "sources_total": 0} | msgspec.json.decode(text)
-    item["via"] = [item["via"][part] for part in TRIPLE] if item.get("via") else None
-    return msgspec.convert([item[name] for name in Verdict.__struct_fields__], Verdict)
-
-
-_UNREADABLE = msgspec.DecodeError, RecursionError, KeyError, TypeError
+    item: Item = {"spellings": (), "sources": (), "sources_total": 0} | _decode(text)
+    try:
+        item["via"] = [item["via"][part] for part in TRIPLE] if item.get("via") else None
+        return msgspec.convert([item[name] for name in Verdict.__struct_fields__], Verdict)
+    except (KeyError, TypeError):
+        raise msgspec.ValidationError("A field is missing") from None
