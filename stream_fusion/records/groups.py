@@ -25,13 +25,30 @@ def rows_of_group(by_name: Mapping[str, Claims], settings: GroupConfig) -> Indic
     merits: list[Merit] = [np.any([member.real for member in members], axis=0)]
     if settings.follow and settings.follow in by_name:
         merits.insert(0, _holds_the_winner(by_name[settings.follow]))
-    merits.append(~np.any([member.standing == MISFIT for member in members], axis=0))
+    misfits = np.sum([member.standing == MISFIT for member in members], axis=0)
+    is_by_time = not {"newest", "oldest"}.isdisjoint(settings.rules)
+    # One bad field does not undo a move, but a record that is mostly misfits is garbled.
+    merits.append(misfits <= is_by_time * np.sum([member.real for member in members], axis=0))
     merits += [_merit(rule, members, settings) for rule in settings.rules]
+    merits.append(misfits == 0)
     merits.append(np.prod([_chance_per_row(member) for member in members], axis=0))
     # Where whole records tie, the first attribute's lot decides, and not the first source.
     merits += [-member.ranking.candidate_of_row for member in members]
     merits.append(np.sum([member.best_spelled for member in members], axis=0))
-    return members[0].best_rows(claimed, *merits)
+    rows = members[0].best_rows(claimed, *merits)
+    if is_by_time and misfits[rows].any():
+        return members[0].best_rows(claimed, (misfits == 0) & _agrees(members, rows), *merits)
+    return rows
+
+
+def _agrees(members: Sequence[Claims], chosen: Indices) -> Flags:
+    """Per row: it has all the real values of its cluster's chosen row."""
+    other = chosen[members[0].cluster_of_row]
+    agrees = np.any([member.real[other] for member in members], axis=0)
+    for member in members:
+        candidates = member.ranking.candidate_of_row
+        agrees &= ~member.real[other] | (candidates == candidates[other])
+    return np.asarray(agrees)
 
 
 def _holds_the_winner(claims: Claims) -> Flags:

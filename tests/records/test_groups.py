@@ -75,3 +75,26 @@ def test_the_others_follow_the_attribute_that_a_rule_decides():
 def test_the_groups_rule_picks_among_the_records_that_hold_the_followed_value():
     records = ("x", "Active", "X"), ("y", "Active", "Y"), ("z", "Inactive", "Z")
     assert by_group({"follow": "a", "rule": "newest"}, *records) == ("Active", "Y", None)
+
+
+def by_newest_with_kinds(*records):
+    kinds = {"a": {"kind": "street"}, "b": {"kind": "proper_name"}, "c": {"kind": "postcode"}}
+    return by_group({"rule": "newest"}, *records, attributes=kinds)
+
+
+def test_one_misfit_does_not_undo_a_move():
+    moved = "9 New St", "Boston", "ask Ida"
+    assert by_newest_with_kinds(("x", *DENVER), ("y", *moved)) == moved
+
+
+def test_a_misfit_gives_way_to_an_older_record_of_the_same_address():
+    whole = "9 New Street", "Boston", "02139"
+    records = ("x", *whole), ("y", *DENVER), ("z", "9 New St", "Boston", "ask Ida")
+    assert by_newest_with_kinds(*records) == whole
+
+
+def test_a_record_of_mostly_misfits_is_no_move():
+    assert (
+        by_newest_with_kinds(("x", *DENVER), ("y", "Boston", "02139", "9 New Street, Boston"))
+        == DENVER
+    )
