@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream_fusion.config import Validity
 from stream_fusion.group_index import Flags, Floats
@@ -33,12 +34,18 @@ def is_listed(parsed: ParsedValues, listed: ParsedValues) -> Flags:
     return found
 
 
+def _as_configured(kind: Kind) -> Kind:
+    """A limit of 1 January is that day, whatever a source means by it."""
+    return replace(kind, pads_years=False, pads_months=False)
+
+
 def breaks(parsed: ParsedValues, constraint: Constraint, kind: Kind) -> Flags:
     """For a constraint on one value."""
     rows = np.arange(len(parsed))
     names = {field.attribute for field in constraint.fields}
     operands = dict.fromkeys(names, Operand.read(parsed, rows))
-    table = Table(np.append(rows, len(rows)), rows, operands, dict.fromkeys(names, kind))
+    kinds = dict.fromkeys(names, _as_configured(kind))
+    table = Table(np.append(rows, len(rows)), rows, operands, kinds)
     return table.violations_within_cluster(constraint) > 0
 
 
@@ -60,7 +67,7 @@ def _holds(values: list[Value], parsed: ParsedValues, valid: Validity, kind: Kin
     holds = np.ones(len(values), bool)
     for sign, limit in (1, valid.min), (-1, valid.max):
         if limit is not None:
-            bound = parse_uncached([limit], kind)
+            bound = parse_uncached([limit], _as_configured(kind))
             has_dates = parsed["is_dated"] | bound["is_dated"]
             least = sign * order_keys(bound.repeat(len(parsed)), has_dates)
             is_within = (sign * _possible_keys(values, parsed, has_dates) >= least).any(axis=0)

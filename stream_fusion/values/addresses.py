@@ -6,46 +6,58 @@ from msgspec.structs import replace
 
 from stream_fusion.values.codes import read_code
 from stream_fusion.values.folding import (
-    DOTTED_LETTERS,
+    accent_details,
     case_quality,
     fold,
+    short_forms,
     spelled_out,
     unaccented,
+    undotted,
     words,
 )
 from stream_fusion.values.meaning import Kind, Meaning
 
-
-def _short_forms(table: str) -> dict[str, str]:
-    """Each group is a short form, then the longer ones."""
-    groups = [group.split() for group in table.split(",")]
-    return {form: group[0] for group in groups for form in group}
-
-
-_STREET_TYPES = _short_forms(
-    "st street str strasse straat saint, rd road, av ave avenue avenida avda, dr drive doctor, "
-    "bd blvd boulevard bvd bulevar, ln lane, ct court, pl place platz, plz plaza, sq square, "
-    "ter terr terrace, hwy highway, pkwy parkway, cir circle, cres crescent, trl trail, wy way, "
-    "expy expressway, aly alley, rte route, r rue rua, ch chem chemin, imp impasse, "
-    "c cl calle carrer close, ctra carretera, pso paseo, via, vle viale, pza piazza, cso corso, "
-    "ul ulica, al allee aleja, weg, gasse, laan, gt gate gata gatan, vn vei veien vej vagen, katu"
+_ENGLISH_TYPES = short_forms(
+    "st street, rd road, av ave avenue, dr drive, bd blvd boulevard, ln lane, ct court, pl place, "
+    "plz plaza, sq square, ter terr tce terrace, hwy highway, pkwy parkway, cir circle, "
+    "cres crescent, trl trail, wy way, expy expressway, aly alley, rte route, cl close, "
+    "fwy freeway, tpke turnpike, xing crossing, gdns gardens, pde parade, bway broadway"
 )
-_OTHER_WORDS = _short_forms(
-    "n north, s south, e east, w west, ne northeast, nw northwest, se southeast, sw southwest, "
+_STREET_TYPES = _ENGLISH_TYPES | short_forms(
+    "st str strasse straat saint sankt, av avenida avda avinguda, dr doctor docteur, "
+    "bd bld bvd blv bulevar, pl platz plein plac, plz plza, r rue rua, ch chem chemin, "
+    "imp impasse, fg fbg faubourg, cl c cll calle carrer, cra cr kr kra carrera, ctra carretera, "
+    "pso pº paseo, pje pasaje, trav tv travessa travesia, rod rodovia, estr estrada, pca praca, "
+    "via, vle viale, pza pzza piazza, ple piazzale, cso corso, lgo largo, ul ulica ulice, "
+    "al allee aleja aleje alameda, os osiedle, nam namesti, weg, gasse, laan, katu, "
+    "gt gate gata gatan, vn vei veien vej vagen, cad cd cadde caddesi, sok sk sokak sokagi, "
+    "jl jln jalan, ул улица, вул вулиця, пр просп проспект, пер переулок, пл площадь, "
+    "наб набережная, ш шоссе"
+)
+_DIRECTIONS = short_forms(
+    "n north, s south, e east, w west, ne northeast, nw northwest, se southeast, sw southwest"
+)
+_OTHER_WORDS = short_forms(
     "mt mount, ft fort, 1 first, 2 second, 3 third, 4 fourth, 5 fifth, 6 sixth, 7 seventh, "
-    "8 eighth, 9 ninth, 10 tenth, fl floor, bldg building"
+    "8 eighth, 9 ninth, 10 tenth, fl flr floor, bldg building, rm room, hts heights, "
+    "ctr center centre, gen gal gral general, prof professor, sta santa, sto santo, "
+    "mah mh mahallesi, кв квартира, корп корпус"
 )
-_SHORT = _STREET_TYPES | _OTHER_WORDS
+_SHORT = _STREET_TYPES | _DIRECTIONS | _OTHER_WORDS
+# With these alone before it, a number is the road's own.
+_NO_NAMES = {*_STREET_TYPES, *_DIRECTIONS, "county", "state", "us", "interstate", "farm", "ruta"}
 _COMPOUND = re.compile(
-    r"(?<=[a-z]{2})(strasse|str|straat|platz|weg|gasse|allee|laan|gata|gatan|veien|vej|vagen|katu)\b"
+    r"(?<=[^\W\d]{2})"
+    r"(strasse|str|straat|platz|plein|weg|gasse|allee|laan|gata|gatan|veien|vej|v[aä]gen|katu)\b"
 )
 _ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
-_UNIT_WORD = r"\b(?:apt|apartment|unit|suite|ste|flat)\b\.? ?#?"
+_UNIT_WORD = r"\b(?:apt|apartment|unit|suite|ste|flat|appt|apto|depto|dpto|whg)\b\.? ?#?"
 _UNIT = re.compile(rf"(?<=.)(?:{_UNIT_WORD}|#) ?(\w*\d[\w-]*|\w)$|^{_UNIT_WORD} ?(\w+), ")
-_NUMBER_SIGN = re.compile(r"\b(?:n[º°o]|nr)\.? ?(?=\d)")
+_NUMBER_SIGN = re.compile(r"(?:\b(?:n\.?[º°o]|nro?|n[uú]m(?:ero)?|дом|д)[.:]?|№) ?(?=\d)")
+_CONTRACTED = re.compile(r"\b(?:[vp]\.le|p\.z?za|c\.so|l\.go)\b")  # As in Italy.
 _HYPHEN_BESIDE_LETTER = re.compile(r"(?<!\d)-|-(?!\d)")
 # Between digits, a mark is part of the house number: 1-23 is not 12-3.
-_TOKEN = re.compile(r"(?:(?<!\S)-)?\d+(?:[-/.]\d+)*|[^\W\d_]+|[^\w\s.,;/-]|-$")
+_TOKEN = re.compile(r"(?:(?<!\S)-)?\d+(?:[-/.]\d+)*|[^\W\d_]+|[^\w\s.,;/#-]|-$")
 
 _ZIP_PLUS_FOUR = re.compile(r"(\d{3,5})[- ](\d{4})|(\d{5})(\d{4})")
 _WITH_COUNTRY = re.compile(r"([A-Za-z]{1,2})-(\d{4,5}(?: ?[A-Za-z]{2})?)")
@@ -68,24 +80,36 @@ def read_street(text: str) -> Meaning:
     """
     folded = fold(text)
     tokens, unit = _street_tokens(folded)
+    details: tuple[str, ...] = (unit,)
+    partial: tuple[str, ...] = ()
+    if not folded.isascii():
+        details += accent_details([token for token in tokens if unaccented(token) not in _SHORT])
+        partial = (_joined([unaccented(spelled_out(token)) for token in tokens]),)
+        tokens = list(map(unaccented, tokens))
     canonical = _joined(tokens)
     # Words in full count for less than a flat or a flaw does.
     letters = sum(len(token) - len(_SHORT[token]) for token in tokens if token in _SHORT)
     quality = case_quality(text) + letters / (letters + 4) + 2 * bool(unit) + (not text.isascii())
-    partial = () if folded.isascii() else (_joined(_street_tokens(spelled_out(folded))[0]),)
-    return Meaning(canonical or folded, (unit,), words(canonical), quality=quality, partial=partial)
+    return Meaning(canonical or folded, details, words(canonical), quality=quality, partial=partial)
 
 
 def _joined(tokens: list[str]) -> str:
     """With the house number first, though it comes last in much of Europe."""
+    short = list(map(_SHORT.get, tokens, tokens))
     numbers = [place for place, token in enumerate(tokens) if token[-1].isdigit()]
-    if len(numbers) == 1:
-        tokens = tokens[numbers[0] :] + tokens[: numbers[0]]
-    return " ".join(_SHORT.get(token, token) for token in tokens)
+    if len(numbers) != 1:
+        return " ".join(short)
+    [place] = numbers
+    if not _NO_NAMES.issuperset(tokens[:place]):
+        return " ".join(short[place:] + short[:place])
+    if _NO_NAMES.issuperset(tokens[place + 1 :]):  # `7 E St` is not on East Street.
+        pairs = zip(tokens, short, strict=True)
+        short = [word if 1 in (len(word), len(own)) else own for word, own in pairs]
+    return " ".join(short)
 
 
 def has_street_type(text: str) -> bool:
-    tokens = _street_tokens(fold(text))[0]
+    tokens = _street_tokens(unaccented(fold(text)))[0]
     return any(len(token) > 1 and token in _STREET_TYPES for token in tokens)
 
 
@@ -121,9 +145,18 @@ def has_postcode_layout(text: str) -> bool:
 
 
 def _street_tokens(folded: str) -> tuple[list[str], str]:
-    plain, unit = _ORDINAL.sub("", unaccented(folded).replace("'", "")), ""
-    plain = DOTTED_LETTERS.sub(lambda letters: letters[0].replace(".", ""), plain)
-    if found := _UNIT.search(plain := _NUMBER_SIGN.sub("", plain)):
-        plain = plain[: found.start()] + plain[found.end() :]
-        unit = _HYPHEN_BESIDE_LETTER.sub("", found[1] or found[2])
-    return _TOKEN.findall(_COMPOUND.sub(r" \1", plain)), unit
+    """The words and numbers, and the flat if they name a house without it."""
+    plain = _ORDINAL.sub("", folded.replace("'", ""))
+    if "." in plain:
+        plain = undotted(_CONTRACTED.sub(lambda word: word[0].replace(".", ""), plain))
+    plain = _COMPOUND.sub(r" \1", _NUMBER_SIGN.sub(" ", plain))
+    if not (found := _UNIT.search(plain)):
+        return _TOKEN.findall(plain), ""
+    tokens = _TOKEN.findall(plain[: found.start()] + plain[found.end() :])
+    unit = _HYPHEN_BESIDE_LETTER.sub("", found[1] or found[2])
+    if found[0][0] == "#":
+        # It marks a flat after `7 Oak St`, but the house after `Calle 10` or `5 de Mayo`.
+        is_flat = plain[0].isdigit() and not _ENGLISH_TYPES.keys().isdisjoint(tokens[2:])
+        return (tokens, unit) if is_flat else (_TOKEN.findall(plain), "")
+    has_house = any(token[-1].isdigit() for token in tokens)
+    return (tokens, unit) if has_house else ([*tokens, f"#{unit}#"], "")

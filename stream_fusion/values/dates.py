@@ -22,9 +22,17 @@ _MONTHS = {"sept": 9} | {
     for length in (3, None)
 }
 _WEEKDAY = re.compile(r"(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?")
-_FILLER_WORDS = "at on of the t st nd rd th de del d den er a as le um uhr kl r g \u0433 º 日 일"
+_FILLER_WORDS = "at on of the t de del d den er a as le um uhr kl r g \u0433 º 日 일"
 _FILLERS = frozenset(_FILLER_WORDS.split())
-_TOKEN = re.compile(r"[0-9]+|[^\W\d_]+|[<>~]")
+# Beside a clock, these make it a bound or move it by half a day. Other words are remarks.
+_QUALIFIER_WORDS = (
+    "< > ≤ ≥ not before after until till by since vor nach bis ab avant apres antes despues hasta "
+    "desde prima dopo до после afternoon evening night abends nachmittags nachm soir tarde noche "
+    "sera pomeriggio noite вечера дня"
+)
+_QUALIFIERS = frozenset(_QUALIFIER_WORDS.split())
+_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)(?![a-z])")
+_TOKEN = re.compile(r"[0-9]+|[^\W\d_]+|[<>~≤≥≈?]")
 _YEAR_FIRST = re.compile(
     r"(?<!\d)(\d{4})(?:[-/]|\. ?| ?[年년] ?)(\d\d?)(?:[-/]|\. ?| ?[月월] ?)(\d\d?)(?!\d)"
 )
@@ -57,6 +65,7 @@ _ZONE_HOURS = {
     for name in names.split()
 }  # fmt: skip
 
+_SIGNS = ("-", "+")
 _LONGEST_FRAMED = 60
 _SECONDS_A_DAY = 86_400
 _DAYS_TO_1970 = date(1970, 1, 1).toordinal()
@@ -95,6 +104,8 @@ def read_time(text: str, kind: Kind) -> Meaning | None:
     >>> meaning.canonical, meaning.partial
     ('14:55:0', ('M3D12', 'Y1984M3', '1984'))
     """
+    if text.startswith(_SIGNS) or text.endswith(_SIGNS):
+        return None  # A signed span, or an open one.
     parts = _CLOCK.split(text if text.isascii() else ascii_digits(text), 1)
     if len(parts) == 1:
         return _read_date(parts[0], kind)
@@ -113,6 +124,8 @@ def read_time(text: str, kind: Kind) -> Meaning | None:
         details = (*details[:4], zone_name if math.isnan(offset) else _zone(offset), details[5])
     # Exports write a plain date as its midnight. That is the date, but no other time on it.
     if not seconds and details[0]:
+        if padded := _unpadded(context, kind):
+            return padded
         canonical, partial, quality = details[0], partial[1:], quality - 1.5 - bool(details[4])
     # The zero of Unix time shows as another hour in another zone.
     is_dummy = is_dummy and (
@@ -192,6 +205,8 @@ def _read_date(text: str, kind: Kind) -> Meaning | None:
         return None
     if not (canonical := context.month or context.details[0]):
         return None
+    if padded := _unpadded(context, kind):
+        return padded
     return Meaning(
         canonical,
         context.details,
@@ -202,6 +217,19 @@ def _read_date(text: str, kind: Kind) -> Meaning | None:
         is_placeholder=context.is_dummy,
         is_dated=bool(context.details[1]),
     )
+
+
+def _unpadded(context: _Context, kind: Kind) -> Meaning | None:
+    """The year or the month, where a source writes it as its first day."""
+    if not (kind.pads_years or kind.pads_months) or context.is_dummy or len(context.partial) < 3:
+        return None
+    day, month, year = context.partial
+    if kind.pads_years and day == "M1D1":
+        return Meaning(year, (), (year,), context.seconds, -0.5, is_dated=True)
+    if kind.pads_months and day.endswith("D1"):
+        details = ("", *context.details[1:3])
+        return Meaning(month, details, (month,), context.seconds, 2, (year,), is_dated=True)
+    return None
 
 
 def _read_digits(text: str, kind: Kind) -> Meaning | None:
@@ -240,10 +268,11 @@ def _context(before: str, after: str, kind: Kind) -> _Context | None:
         after = found.string[found.end() :]
     if found := _ZONE_NAME.search(after):
         zone_name, after = found[1] * math.isnan(offset), after.replace(found[0], "")
-    day, others = _split_date(unaccented(fold(f"{before} {after}")).strip(), kind)
+    text = _ORDINAL.sub(" ", unaccented(fold(f"{before} {after}"))).strip()
+    day, others = _split_date(text, kind)
     weekday, remark = "", []
     for word in others:
-        if word.isdigit():
+        if word.isdigit() or word in _QUALIFIERS:
             return None
         if _WEEKDAY.fullmatch(word):
             weekday += word[:3]

@@ -23,15 +23,27 @@ _PLAIN_MARKS = str.maketrans(
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese need no gap between words.
 _NEEDLESS_GAP = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
 _SOFT_PUNCTUATION = re.compile(r"[.,;](?= |$)|(?<=[^\W\d])[,;]")
-DOTTED_LETTERS = re.compile(r"(?<![^ (,])[^\W\d](?:\.[^\W\d]|\. [^\W\d](?=\.))+\.?(?![^ ),;])")
+_DOTTED_LETTERS = re.compile(r"(?<![^ (,])[^\W\d](?:\.[^\W\d]|\. [^\W\d](?=\.))+\.?(?![^ ),;])")
 _WORD = re.compile(r"[^\W_]+")
-_ACCENT = re.compile("[\u0300-\u036f]")
+# Writers drop the marks of Latin and Greek letters, and in Cyrillic a vowel's stress and the dots
+# of `ё`. Any other mark makes another letter.
+_ACCENT = re.compile(
+    "(?<=[a-zA-Z\xc0-\u02af\u0370-\u03ff])[\u0300-\u036f]+|(?<=\u0435)\u0308"
+    "|(?<=[\u0430\u0435\u0438\u043e\u0443\u044b\u044d-\u044f\u0454\u0456])[\u0300\u0301]"
+)
+_ACCENT_SLOTS = 3
+NO_ACCENTS = ("",) * _ACCENT_SLOTS
 _STROKED = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "þ": "th"}
 )
 _SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 _INNER_CAPITAL = re.compile("[a-z][A-Z]")
 _LONGEST_ACRONYM = 3
+_COULD_BE_CASED = re.compile("[0-9/@]")
+_CASED_UNIT = re.compile(r"\d ?([mM](?:Wh?|V|A|Hz|Pa|J|N)|[KMGT][bB](?=ps\b|\b))(?:ps)?\b")
+_PATH = re.compile(r"(?:://[^/\s]*+|\w\.[a-z]{2,12}+|^(?=/\w+/))(/\S*[^\s/.,;)])")
+_USER = re.compile(r"(?<!\w)\w++@")
+_KEY = re.compile(r"[0-9][a-zA-Z]++[0-9]|[A-Z][a-z][0-9][a-zA-Z]$")
 
 
 def repair(text: str) -> str:
@@ -74,20 +86,41 @@ def unpunctuated(folded: str) -> str:
     >>> unpunctuated("birch, s.a."), unpunctuated("3.5 birch.example")
     ('birch sa', '3.5 birch.example')
     """
-    if "." in folded:
-        folded = DOTTED_LETTERS.sub(lambda letters: re.sub("[. ]", "", letters[0]), folded)
-    return " ".join(_SOFT_PUNCTUATION.sub(" ", folded).split())
+    return " ".join(_SOFT_PUNCTUATION.sub(" ", undotted(folded)).split())
+
+
+def undotted(folded: str) -> str:
+    """With `s.a.` and `s. a.` as `sa`."""
+    if "." not in folded:
+        return folded
+    return _DOTTED_LETTERS.sub(lambda letters: re.sub("[. ]", "", letters[0]), folded)
 
 
 def unaccented(folded: str) -> str:
     if folded.isascii():
         return folded
-    return _ACCENT.sub("", unicodedata.normalize("NFD", folded)).translate(_STROKED)
+    plain = _ACCENT.sub("", unicodedata.normalize("NFD", folded))
+    return unicodedata.normalize("NFC", plain).translate(_STROKED)
+
+
+def accent_details(parts: list[str]) -> tuple[str, ...]:
+    """`Rene` joins `René`, but `René` is not `Renè`. A source may keep only some accents."""
+    slots: list[list[str]] = [[] for _ in range(_ACCENT_SLOTS)]
+    for place, word in enumerate(sorted(parts, key=unaccented)):
+        if unaccented(word) != word:
+            slots[place % _ACCENT_SLOTS].append(word)
+    return tuple(map(" ".join, slots))
 
 
 def spelled_out(folded: str) -> str:
     """As those write who have no key for `ü` or `ø`."""
     return folded.translate(_SPELLED_OUT)
+
+
+def short_forms(table: str) -> dict[str, str]:
+    """Commas part the groups. Each is a short form, then the others."""
+    groups = [group.split() for group in table.split(",")]
+    return {form: group[0] for group in groups for form in group}
 
 
 def words(folded: str) -> tuple[str, ...]:
@@ -103,6 +136,24 @@ def case_quality(text: str) -> float:
     if text.isupper():
         return -(len(text) > _LONGEST_ACRONYM)
     return -1 if text.islower() else 0.1 * bool(_INNER_CAPITAL.search(text))
+
+
+def cased_parts(text: str) -> str:
+    """What folding must not lose: a unit, a path, a generated key, or an email's user.
+
+    >>> [cased_parts(text) for text in ("5 MW", "ftp://Oak.example/Ab", "0Vm9r2", "Oak 5")]
+    ['MW', '/Ab', '0Vm9r2', '']
+    """
+    if not _COULD_BE_CASED.search(text) or (text.isupper() and text.count(" ") > 1):
+        return ""
+    parts = _CASED_UNIT.findall(text)
+    if "/" in text and not text.isupper():
+        parts += _PATH.findall(text)
+    if "@" in text:
+        parts += _USER.findall(text.lower())
+    if text.isalnum() and not (text.isupper() or text.islower()) and _KEY.search(text):
+        parts.append(text)
+    return " ".join(parts)
 
 
 def read_text(text: str) -> Meaning:

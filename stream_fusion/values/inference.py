@@ -28,6 +28,7 @@ _MAX_NAME_WORDS = 6
 _LONGEST_SEEN = 300
 _GROUPED_BY_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _NATIONAL = r"0[1-9]\d{8,9}|(?=(?:\d ?){8,10}$)\d{2,5}(?: \d{2,5})+"
+_DIRECTED = re.compile(r" (?:-|to|vs?\.?) |[>→]|^\w+[-/]\w+$")
 
 T = TypeVar("T")
 
@@ -65,7 +66,7 @@ def infer_kind(cells: Iterable[list[Value]]) -> Kind:
         return Kind("list")
     if sample.share_like(r"(?s)[\[{].*") > _MOST:
         return Kind()
-    if sample.share_read(read_flag, "boolean") > _NEARLY_ALL and not sample.share_like("[2-9]"):
+    if _holds_flags(sample):
         return Kind("boolean")
     if sample.share_read(read_email, "email") > _MOST:
         return Kind("email")
@@ -155,11 +156,22 @@ def _kind_of_words(sample: _Sample) -> Kind:
     return Kind("name" if signs > (_RARE if has_shape else _A_FEW) else "proper_name")
 
 
+def _holds_flags(sample: _Sample) -> bool:
+    if sample.share_read(read_flag, "boolean") <= _NEARLY_ALL or sample.share_like("[2-9]"):
+        return False
+    # Grades or states such as `S` and `T` are each a yes in some language, but have no no.
+    flags = {text.lower(): read_flag(text, Kind()) for text in set(sample.texts)}
+    answers = {flag.canonical for flag in flags.values() if flag}
+    return len(answers) > 1 or sum(len(text) <= 2 for text in flags) < 2
+
+
 def _holds_sets(sample: _Sample) -> bool:
     """Order matters in a pair of coordinates, but not among tags."""
     lists = [items_of(value, is_delimited=True) for cell in sample.values for value in cell]
     items = [as_json(item) for listed in lists for item in listed]
     lengths = Counter(min(len(listed), 3) for listed in lists)
+    if sum(len(set(map(as_json, own))) < len(own) for own in lists) > _SOME * len(lists):
+        return False  # Items that repeat so often are a series.
     if sample.share_like(r"(?s)\[.*") > _MOST:
         is_text = sum(item.startswith('"') for item in items) > _MOST * len(items)
         return is_text or max(Counter(map(len, lists)).values()) < _NEARLY_ALL * len(lists)
@@ -240,8 +252,8 @@ def _has_one_width(sample: _Sample) -> bool:
 
 
 def _has_reordering(cell: list[str]) -> bool:
-    """Two spellings have the same words in another order."""
-    spellings = {words(fold(text)) for text in cell}
+    """Two spellings have the same words in another order, and are no route or pair."""
+    spellings = {words(fold(text)) for text in cell if not _DIRECTED.search(text)}
     return len({tuple(sorted(spelling)) for spelling in spellings}) < len(spellings)
 
 

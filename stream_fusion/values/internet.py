@@ -17,15 +17,18 @@ _URL = re.compile(
     r"(?::(?P<port>\d{1,5}))?(?P<path>/[^\s?#]*+)?(?P<rest>[?#]\S*)?",
     re.IGNORECASE,
 )
+_USUAL_PORTS = {"http://": ("80",), "https://": ("443",), "": ("80", "443")}
 _ESCAPED_LETTERS = re.compile(r"(?:%[89a-fA-F][0-9a-fA-F])+|%(?:2[dDeE]|5[fF]|7[eE])")
+_NO_MAIL = r"(no|keine?|sin|sem|sans|pas[-_.]?de|geen|senza|ingen|brak)[-_.]?(e-?mail|mail|correo)"
 _NOBODY = re.compile(
     r"(test|dummy|fake|none|null|n/?a|unknown|nobody|no[-_.]?(e-?mail|mail|reply|one)?"
-    r"|do[-_.]?not[-_.]?reply|asdf|x{3,})\d*"
+    r"|do[-_.]?not[-_.]?reply|asdf|x{3,}|prueba|teste|unbekannt|inconnu|onbekend|keine|aucune?"
+    rf"|ninguno|nessuna|nao[-_.]?(tem|possui)|no[-_.]?tiene|max[-_.]?mustermann|{_NO_MAIL})\d*"
 )
 # Some of those are also people's names or initials, so they need a host of the same sort.
 _ALSO_NAMES = {"na", "no", "null"}
-_ANYBODY = re.compile(rf"{_NOBODY.pattern}|[ax]|abc|user|name|email|example|domain")
-_NOWHERE = re.compile(r"(no-?(e-?mail|mail)|none|unknown)\.\w+")
+_ANYBODY = re.compile(rf"{_NOBODY.pattern}|[ax]|abc|user|name|email|example|domain|net|brak|yok")
+_NOWHERE = re.compile(rf"({_NO_MAIL}|none|unknown)\.\w+")
 
 
 def read_email(text: str, kind: Kind) -> Meaning | None:
@@ -36,7 +39,7 @@ def read_email(text: str, kind: Kind) -> Meaning | None:
     """
     if "@" not in text or not (found := _EMAIL.fullmatch(text)):
         return None
-    user, host = found["user"].casefold(), _host(found["host"])
+    user, host = found["user"].lower(), _host(found["host"])
     site = host.partition(".")[0]
     is_dummy = (
         _NOWHERE.fullmatch(host)
@@ -61,12 +64,18 @@ def read_url(text: str, kind: Kind) -> Meaning | None:
         return None
     if not found["scheme"] and not any(map(str.isalpha, found["host"])):
         return None
-    port = "" if found["port"] in (None, "80", "443") else f":{found['port']}"
-    rest = (found["path"] or "").rstrip("/") + (found["rest"] or "").rstrip("?#")
-    address = _host(found["host"]) + port + _ESCAPED_LETTERS.sub(lambda run: unquote(run[0]), rest)
     scheme = (found["scheme"] or "").lower()
+    port = "" if found["port"] in (None, *_USUAL_PORTS[scheme]) else f":{found['port']}"
+    rest = (found["path"] or "").rstrip("/") + (found["rest"] or "").rstrip("?#")
+    address = _host(found["host"]) + port + _ESCAPED_LETTERS.sub(_unescaped, rest)
     quality = bool(scheme) + (scheme == "https://") / 2 - (found["host"] != found["host"].lower())
     return Meaning(address, (), words(address.lower()), quality=quality)
+
+
+def _unescaped(run: re.Match[str]) -> str:
+    with suppress(UnicodeError):
+        return unquote(run[0], errors="strict")
+    return run[0].upper()
 
 
 def _host(host: str) -> str:

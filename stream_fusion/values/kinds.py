@@ -12,7 +12,15 @@ from msgspec.structs import replace
 from stream_fusion.values.addresses import read_postcode, read_street
 from stream_fusion.values.codes import read_code, read_version
 from stream_fusion.values.dates import could_be_time, read_time
-from stream_fusion.values.folding import fold, plain_marks, read_text, repair, unaccented, words
+from stream_fusion.values.folding import (
+    cased_parts,
+    fold,
+    plain_marks,
+    read_text,
+    repair,
+    unaccented,
+    words,
+)
 from stream_fusion.values.internet import read_email, read_url
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import CLEARED, MAX_DETAILS, Kind, Meaning, Value
@@ -27,11 +35,11 @@ _DIGIT = re.compile(r"\d")
 _LINK = re.compile(r"://[^/\s]*[.:]|://[^/\s]*+/\S*\.")
 _YES = "true t yes y 1 1.0 on ja j oui si s sim vrai wahr verdadero vero tak ano igen kylla evet "
 _NO = "false f no n 0 0.0 off nein nee nej nei non nao faux falsch falso nie ne nem ei hayir "
-_YES, _NO = _YES + "да はい 是", _NO + "нет いいえ 否"
+_YES += "da ya waar verdadeiro prawda sant да так истина \u03bd\u03b1\u03b9 はい 是 예 نعم כן"
+_NO += "nu tidak onwaar falsz usant нет ні ложь οχι いいえ 否 아니요 아니오 لا לא"
 _FLAGS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)
 # What people type to get past a field that demands digits.
 _FILLED_FIELDS = {digit * length for digit in "019" for length in range(8, 13)} | {"1234567890"}
-_MILLI_OR_MEGA = re.compile(r"\d ?([mM])(?:Wh?|V|A|Hz|Pa|J|N)\b")
 
 Parser = Callable[[str, Kind], Meaning | None]
 
@@ -55,7 +63,9 @@ def _read_any(text: str, kind: Kind) -> Meaning | None:
 
 def _read_any_code(text: str, kind: Kind) -> Meaning | None:
     is_digits = kind.zero_padded and text.removesuffix(".0").isdigit()
-    return (None if is_digits else _read_any(text, kind)) or read_code(text, kind)
+    if meaning := None if is_digits else _read_any(text, kind):
+        return meaning
+    return (meaning := read_code(text, kind)) and _with_case(meaning, text)
 
 
 def _read_amount(text: str, kind: Kind) -> Meaning | None:
@@ -170,11 +180,15 @@ def _read_words(value: str, text: str, kind: Kind) -> Meaning:
     if kind.name == "exact":
         return Meaning(value, pieces=words(folded))
     meaning = (reading.as_words if len(text) <= _LONGEST_NAME else read_text)(text)
-    # The one place where case changes a word, unless all the words are in capitals.
-    if (units := _MILLI_OR_MEGA.findall(text)) and not (text.isupper() and text.count(" ") > 1):
-        details = (*meaning.details, *[""] * MAX_DETAILS)[: MAX_DETAILS - 1]
-        meaning = replace(meaning, details=(*details, "".join(units)))
+    meaning = _with_case(meaning, text)
     return meaning if reading.could_fit(text[:_LONGEST_NAME]) else replace(meaning, is_misfit=True)
+
+
+def _with_case(meaning: Meaning, text: str) -> Meaning:
+    if not (cased := cased_parts(text)):
+        return meaning
+    details = (*meaning.details, *[""] * MAX_DETAILS)[: MAX_DETAILS - 1]
+    return replace(meaning, details=(*details, cased))
 
 
 def _interpret_json(kind: Kind, value: Value) -> Meaning:

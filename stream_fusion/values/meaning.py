@@ -24,6 +24,9 @@ class Kind(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     region: str | None = None  # Of phone numbers without a country code.
     language: str | None = None  # Settles a month name that languages disagree on.
     zero_padded: bool = False  # Codes have one width, so a short one has lost its zeros.
+    unit: str | None = None  # That of a number which states none.
+    pads_years: bool = False  # 1 January stands for its year.
+    pads_months: bool = False  # The first day stands for its month.
 
 
 class Meaning(Struct, frozen=True, gc=False):

@@ -12,7 +12,9 @@ from stream_fusion.values.meaning import Kind, Meaning
 
 _SYMBOLS = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "¥": "jpy", "₹": "inr", "₩": "krw"}
 _SYMBOLS |= {"r$": "brl", "zł": "pln", "kč": "czk", "₽": "rub", "₺": "try", "円": "jpy"}
-_SYMBOLS |= {"kr": "kr", "kr.": "kr", "fr.": "chf", "%": "%", "": ""}
+_SYMBOLS |= {"kr": "kr", "kr.": "kr", "fr.": "chf", "%": "%"}
+# Hundredths. A bare number is as likely a whole, so it joins these only by its column's unit.
+HUNDREDTHS = ("%", "¢")
 _UNIT = r"[^\W\d]{0,2}[^\w\s.,'+(-]|[^\W\d]{1,3}\.?"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?)(?:(?P<before>{_UNIT}) ?)?(?P<inner>-?)"
@@ -77,7 +79,7 @@ def read_number(text: str, kind: Kind) -> Meaning | None:
         + (digits["fraction"] == "0")
         + (written != found["digits"])
     )
-    return Meaning(canonical, (unit,), roundings, amount, -flaws)
+    return Meaning(canonical + unit * (unit in HUNDREDTHS), (unit,), roundings, amount, -flaws)
 
 
 def shown_decimal_mark(text: str) -> Literal[".", ","] | None:
@@ -100,6 +102,8 @@ def ascii_digits(text: str) -> str:
 
 
 def _unit(text: str, kind: Kind) -> str | None:
+    if not text:
+        return kind.unit or ""
     if text in _SYMBOLS:
         return _SYMBOLS[text]
     if unicodedata.category(text[-1]) == "Sc":

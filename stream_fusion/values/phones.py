@@ -18,7 +18,9 @@ _ABROAD = re.compile(r"00[1-9]\d{0,2}[- ]")
 _DATE = re.compile(r"(19|20)\d\d-[01]\d-[0-3]\d|\d\d?[./]\d\d?[./](19|20)\d\d")
 _NON_DIGIT = re.compile("[^0-9]")
 _DIGITS, _DIGITS_IF_UNSURE = range(6, 18), range(9, 14)
-_DUMMY = re.compile(r"(\d)\1*|\d{1,3}0{7,}|0?1234567(89?0?)?|9876543210?|1231231234")
+_DUMMY = re.compile(
+    r"(\d)\1*|\d{1,3}0{7,}|0?1234567(89?0?)?|9876543210?|1231231234|\d12345678|0?102030405"
+)
 
 
 def read_phone(text: str, kind: Kind) -> Meaning | None:

@@ -11,10 +11,18 @@ _UNKNOWN = (
     "|inconnue?|non (renseignee?|disponible|communiquee?|disponibile|specificato)|sconosciut[oa]"
     "|desconocid[oa]|no (disponible|aplica|consta)|sin datos|desconhecid[oa]|nao informad[oa]"
     "|onbekend|n\\.v\\.t\\.?|ukjent|ukendt|okand|tuntematon|nieznan[ya]|brak danych|bilinmiyor"
-    "|неизвестно|нет данных|不明|未知|未設定"
+    "|no (especificad[oa]|informad[oa]|registra|tiene)|sin (informacion|especificar|dato)"
+    "|nao (disponivel|se aplica|consta|possui|tem)|sem (informacao|dados)|sans objet|neant"
+    "|non (connue?|precisee?|applicable|applicabile|indicato|pervenuto)|entfallt|ohne angaben?"
+    "|nicht (angegeben|verfugbar|zutreffend)|niet (bekend|van toepassing|beschikbaar)|nvt"
+    "|ikke (oppgitt|oplyst|angivet)|ej (angivet|angiven|tillampligt)|uppgift saknas|ei tiedossa"
+    "|nie (dotyczy|podano)|neznam[oyae]|neuvedeno|ismeretlen|nincs adat|necunoscuta?|nepoznato"
+    "|belirtilmemis|tidak (diketahui|ada)|khong (ro|co)|αγνωστ\u03bf|невідомо|немає даних"
+    "|неизвест(но|ен)|нет данных|не указан[\u043e\u0430]?|отсутствует|н/д|غير معروف|לא ידוע"
+    "|不明|未知|未設定|未入力|該当なし|不详|不詳|暂无|未填写|알 ?수 ?없음|미상|ไม่ระบุ|अज्ञात"
 )
 _PLACEHOLDER = re.compile(
-    rf"[-?.*_/# ]*|#?n/a|n\.a\.?|n/d|tb[acd]|\\n|x{{3,}}[-. x]*x|{_UNKNOWN}"
+    rf"[-?.*_/# ]*|#?n/a|n\.a\.?|n/d|n\.d\.|s/[di]|tb[acd]|\\n|x{{3,}}[-. x]*x|{_UNKNOWN}"
     r"|[(<\[](null|none|nil|na|n/a|blank|empty|unknown|missing|not set|object object)[)>\]]"
     r"|#(ref|value|div/0|null|num|spill|calc|error|wert|bezug|valeur|¡?valor)!|#(name\?|nv)"
     r"|invalid date|99[-/.]99[-/.]9999|9999-99-99|00+[-/.]00[-/.]00+([ t]0+:0+(:0+(\.0+)?)?z?)?"
@@ -22,9 +30,15 @@ _PLACEHOLDER = re.compile(
 _MACHINE_NULLS = {"null", "NULL", "NaN", "nan", "NaT"}
 # Namibia, a surname or a category, where the column holds words.
 _NULLS_UNLESS_TEXT = {"na", "null", "none", "nan", "nil", "nat", "missing", "empty", "blank"}
+_NULLS_UNLESS_TEXT |= {"keine", "aucun", "aucune", "ninguno", "ninguna", "nessuno", "nessuna"}
+_NULLS_UNLESS_TEXT |= {"nenhum", "nenhuma", "geen", "ingen", "brak", "yok", "无", "なし", "없음"}
 _NO_NAME = re.compile(
     r"(test|dummy|asdf|xxx|unknown)( \1)*|test (user|name|customer|company)|none|do not use"
     r"|no (name|address)|same as above|n\. ?n\.|(john|jane) doe|(max|erika) mustermann"
+    r"|muster(firma( gmbh)?|stadt|(stra(ss|ß)e|str\.?|weg) \d+)|(ola|kari) nordmann|pinco pallino"
+    r"|fulan[oa] de tal|prueba( prueba)?|teste teste|тест( тест)?|ohne namen?|sans (nom|adresse)"
+    r"|sin (nombre|direcci[oó]n)|sem (nome|endere[cç]o)|senza (nome|indirizzo)|keine adresse"
+    r"|siehe oben|nomen nescio|123 fake st(reet)?|anytown|テスト|测试"
 )
 
 

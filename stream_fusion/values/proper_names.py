@@ -5,9 +5,12 @@ import re
 from msgspec.structs import replace
 
 from stream_fusion.values.folding import (
+    NO_ACCENTS,
+    accent_details,
     case_quality,
     fold,
     read_text,
+    short_forms,
     spelled_out,
     unaccented,
     unpunctuated,
@@ -15,34 +18,29 @@ from stream_fusion.values.folding import (
 )
 from stream_fusion.values.meaning import Meaning
 
-_ACCENT_SLOTS = 3
 _BETWEEN_PEOPLE = re.compile(r"[;/|&+]| (?:and|und|og|och|et(?! al\b)) ")
 _DOTTED_INITIAL = re.compile(r"(^| )[^\W\d]\.( |$)")
 _BETWEEN_WORDS = re.compile(r"[-, .()\"]+")
 _TITLES = {"mr", "mrs", "ms", "miss", "dr", "prof", "herr", "frau", "mme", "mlle", "sra", "dott"}
-_TITLES |= {"phd", "esq", "mba"}
+_TITLES |= {"phd", "esq", "mba", "mx", "rev", "dra", "srta", "dhr", "mevr", "dipl", "mgr", "ssa"}
+_ALSO_SURNAMES = {"herr", "frau", "mba", "miss"}
 _GENERATIONS = {"jr", "sr", "ii", "iii", "iv"}
-_SHORT_FORMS = {
-    "incorporated": "inc",
-    "corporation": "corp",
-    "company": "co",
-    "limited": "ltd",
-    "aktiengesellschaft": "ag",
-    "aktiebolag": "ab",
-    "limitada": "ltda",
-    "private": "pvt",
-    "a/s": "as",
-    "sàrl": "sarl",
-    "et": "&",
-    "and": "&",
-    "und": "&",
-    "+": "&",
-}
+_PERSON_WORDS = short_forms("dr doctor doktor, prof professor, mr mister")
+_PLACE_WORDS = short_forms("st saint sankt, ste sainte, mt mount, ft fort")
+_COMPANY_WORDS = short_forms(
+    "inc incorporated, corp corporation, co company, ltd limited, ag aktiengesellschaft, "
+    "ab aktiebolag, ltda limitada, pvt private, pty proprietary, bhd berhad, as a/s, sarl sàrl, "
+    "cie compagnie, cia cía compañía companhia, & et and und +, intl int'l international, "
+    "bros brothers, mfg manufacturing, assn association, univ university, dept department, "
+    "natl nat'l national, svcs services, grp group, hldgs holdings, mgmt management, "
+    "gebr gebrüder, hnos hermanos, st saint"
+)
 _QUOTES = re.compile(r'["«»]|\((?=[^\W\d])|(?<=[^\W\d])\)')
 _LEGAL_FORM = re.compile(
     r"(?:(?: &)? (?:inc|corp|co|ltd|llc|llp|lp|plc|pty|pvt|pte|gmbh|ag|kg|kgaa|ohg|ug|se|sa|sas"
-    r"|sarl|srl|spa|sl|ltda|bv|nv|ab|as|asa|aps|oy|oyj|kk|kft|zrt|sro|sp z oo|de cv|bhd|sdn))+$"
-    r"|^(?:sarl|\u043e\u043e\u043e) |^(?:株式会社|有限会社)"
+    r"|sarl|srl|spa|sl|ltda|bv|nv|ab|as|asa|aps|oy|oyj|kk|kft|zrt|sro|sp z oo|de cv|bhd|sdn"
+    r"|pllc|gbr|mbh|eurl|sasu|snc|slu|lda|eireli|bvba|sprl|vof|doo|cie|cia|tbk|pjsc|jsc))+$"
+    r"|^(?:sarl|\u043e\u043e\u043e|[\u043eзп]?\u0430\u043e|тов) |^(?:株式会社|有限会社)"
     r"|(?:株式会社|有限会社|(?:股份)?有限公司)$"
 )
 
@@ -51,13 +49,13 @@ def read_proper_name(text: str) -> Meaning:
     """Text whose accents a source may have dropped, and whose halves it may have turned round."""
     folded = fold(text).replace("\xae", "").replace("\u2122", "")
     parts = unpunctuated(folded.replace("-", " ") if _is_hyphenated(folded) else folded).split()
-    meaning = _accents_as_details(parts, case_quality(text))
+    short = list(map(_PLACE_WORDS.get, parts, parts))
+    meaning = _accents_as_details(short, case_quality(text) + (short != parts) / 2)
     if folded.count(",") != 1:
         return meaning
-    last, first = (unaccented(unpunctuated(half)) for half in folded.split(","))
-    return replace(
-        meaning, partial=(*meaning.partial, f"{first} {last}"), quality=meaning.quality - 0.2
-    )
+    last, first = (unaccented(unpunctuated(half)).split() for half in folded.split(","))
+    turned = " ".join(_PLACE_WORDS.get(word, word) for word in first + last)
+    return replace(meaning, partial=(*meaning.partial, turned), quality=meaning.quality - 0.2)
 
 
 def read_company(text: str) -> Meaning:
@@ -76,11 +74,13 @@ def split_legal_form(text: str) -> tuple[str, str]:
     folded = fold(text).replace("\xae", "").replace("\u2122", "").replace("&", " & ")
     folded = _QUOTES.sub(" ", folded.replace("(株)", "株式会社").replace("s.à r.l", "sarl"))
     parts = unpunctuated(folded.replace("-", " ") if _is_hyphenated(folded) else folded).split()
-    name = " ".join(_SHORT_FORMS.get(part, part) for part in parts)
+    name = " ".join(_COMPANY_WORDS.get(part, part) for part in parts)
     found = _LEGAL_FORM.search(name)
     if not found or found[0] == name:
         return name, ""
-    return name[: found.start()] + name[found.end() :], found[0].strip()
+    # In Japan, the form's place is part of the registered name.
+    place = "-" * (found.start() == 0 and not found[0].endswith(" "))
+    return name[: found.start()] + name[found.end() :], found[0].strip() + place
 
 
 def read_people(text: str) -> Meaning:
@@ -93,16 +93,17 @@ def read_people(text: str) -> Meaning:
     """
     folded = fold(text).replace("'", "")
     listed = [_words(part) for part in _people(folded)]
-    people = [person for person in listed if person]
+    people = [list(map(_PERSON_WORDS.get, person, person)) for person in listed if person]
     parts = [word for person in people for word in person]
     full = [word for word in parts if not _is_initial(word)]
     if not full or any(map(str.isdigit, folded)):
         return read_text(text)
     initials = [unaccented(word) for word in parts if _is_initial(word)]
-    titles = sum(word in _TITLES for word in full)
-    quality = (
-        case_quality(text) + len(full) - 0.9 * titles + len(initials) / 2 - 0.2 * ("," in folded)
-    )
+    titles = _TITLES.intersection(full)
+    if parts[-1] in _ALSO_SURNAMES and "," not in folded:
+        titles.discard(parts[-1])
+    quality = case_quality(text) + len(full) + len(initials) / 2 - 0.2 * ("," in folded)
+    quality -= 0.9 * len(titles)
     is_abridged = len(people) == len(full) == 1 and bool(initials)
     if is_abridged:  # The first initial stands for the given name.
         full.insert(0, initials.pop(0))
@@ -111,9 +112,12 @@ def read_people(text: str) -> Meaning:
     if is_abridged:
         canonical = f"{full[0].upper()} {unaccented(full[1])}"
     elif len(people) == 1:
-        partial += _shortened(list(map(unaccented, full)), folded.count(",") == 1)
-    order = _order(full, initials) if len(people) == 1 else ""
-    details = (*meaning.details, "".join(sorted(initials)), *_grouping(people), order)
+        partial += _shortened(list(map(unaccented, full)), titles, folded.count(",") == 1)
+    if len(people) == 1:
+        own = "", "" if folded.isascii() else _accented_initials(parts), _order(full, initials)
+    else:
+        own = *_grouping(people), ""
+    details = (*meaning.details, "".join(sorted(initials)), *own)
     pieces = tuple(word for word in meaning.pieces if len(word) > 1)
     return replace(meaning, canonical=canonical, details=details, pieces=pieces, partial=partial)
 
@@ -136,10 +140,14 @@ def _grouping(people: list[list[str]]) -> tuple[str, str]:
     """Whose words and whose initials are whose. Separators that are missing leave it open."""
     plain = [sorted(map(unaccented, person)) for person in people]
     names = [" ".join(word for word in person if not _is_initial(word)) for person in plain]
-    if len(people) == 1 or not all(names):
+    if not all(names):
         return "", ""
     has_initials = any(_is_initial(word) for person in plain for word in person)
     return ";".join(sorted(names)), str(sorted(plain)) if has_initials else ""
+
+
+def _accented_initials(parts: list[str]) -> str:
+    return "".join(sorted(word[0] for word in parts if unaccented(word[0]) != word[0]))
 
 
 def _order(full: list[str], initials: list[str]) -> str:
@@ -151,9 +159,9 @@ def _order(full: list[str], initials: list[str]) -> str:
     return "".join(initials) if len(names) == 2 and len(initials) > 1 else ""
 
 
-def _shortened(full: list[str], is_surname_first: bool) -> tuple[str, ...]:
+def _shortened(full: list[str], titles: set[str], is_surname_first: bool) -> tuple[str, ...]:
     """Without the title, and with the given name as an initial."""
-    untitled = [word for word in full if word not in _TITLES]
+    untitled = [word for word in full if word not in titles]
     shortened = (" ".join(sorted(untitled)),) if 1 < len(untitled) < len(full) else ()
     if len(untitled) != 2:
         return shortened
@@ -162,20 +170,15 @@ def _shortened(full: list[str], is_surname_first: bool) -> tuple[str, ...]:
 
 
 def _accents_as_details(parts: list[str], quality: float) -> Meaning:
-    """`Rene` joins `René`, but `René` is not `Renè`. A source may keep only some accents."""
     accented = " ".join(parts)
     plain = unaccented(accented)
     if plain == accented:
-        return Meaning(plain, ("",) * _ACCENT_SLOTS, words(plain), quality=quality)
-    slots: list[list[str]] = [[] for _ in range(_ACCENT_SLOTS)]
-    for place, word in enumerate(sorted(parts, key=unaccented)):
-        if unaccented(word) != word:
-            slots[place % _ACCENT_SLOTS].append(word)
+        return Meaning(plain, NO_ACCENTS, words(plain), quality=quality)
     return Meaning(
         plain,
-        tuple(map(" ".join, slots)),
+        accent_details(parts),
         words(plain),
-        quality=quality + sum(map(len, slots)),
+        quality=quality + sum(unaccented(word) != word for word in parts),
         partial=(unaccented(spelled_out(accented)),),
     )
 

@@ -200,3 +200,72 @@ def test_without_history_later_records_that_follow_show_news():
 def test_only_the_gaps_between_times_count():
     model = changing([1, 2, 3], True, truth=True)
     assert after_one_change(model, 2024) == after_one_change(model, 2004)
+
+
+def percent(chance):
+    return f"{chance.randint(1, 999) / 10}%"
+
+
+def test_a_source_may_omit_the_percent_sign_unless_it_gives_fractions():
+    def written(source, text, _):
+        return {"a": text[:-1], "b": f"{float(text[:-1]) / 100:.3f}"}.get(source, text)
+
+    model = trained(percent, written)
+    assert value(model, a="0.5", c="0.5%")[1] == 0
+    assert value(model, b="0.5", c="0.5%")[1] == 1
+    assert value(model, a="0.5", b="0.5")[1] == 1
+
+
+def test_a_column_of_percentages_lends_its_sign_to_a_new_source():
+    assert value(trained(percent), a="12%", new="12")[1] == 0
+
+
+def test_percentages_among_amounts_stay_apart_from_them():
+    model = trained(lambda chance: percent(chance)[: chance.choice([-1, None])])
+    assert value(model, a="12%", b="12")[1] == 1
+
+
+@pytest.mark.parametrize(("currencies", "rivals"), [("$", 1), ("$€", 0)])
+def test_a_bare_amount_is_in_the_columns_currency_if_it_has_only_one(currencies, rivals):
+    model = trained(
+        lambda chance: f"{chance.choice(currencies)}{chance.randint(1, 999)}",
+        lambda source, text, _: text[1:] if source == "a" else text,
+    )
+    assert value(model, a="12", b="$12")[1] == 0
+    assert value(model, a="12", b="€12")[1] == rivals
+
+
+@pytest.mark.parametrize(
+    ("padders", "share", "end"),
+    [("ab", 1, "-01-01"), ("abc", 1, "-01-01T00:00:00Z"), ("ab", 0.2, "-01-01"), ("ab", 1, "-01")],
+)
+def test_a_padded_date_joins_the_day_that_another_source_knows(padders, share, end):
+    def padded(iso):
+        return iso[: 7 if end == "-01" else 4] + end
+
+    model = trained(
+        day,
+        lambda source, iso, chance: (
+            padded(iso) if source in padders and chance.random() < share else iso
+        ),
+    )
+    first = padded("1984-03-12")
+    assert value(model, a=first, b=first, d="1984-03-12") == ("1984-03-12", 0)
+    assert value(model, a=first, d="1985-03-12")[1] == 1
+    assert value(model, a="1984-03-12", d=first)[1] == 1
+
+
+def test_a_first_day_that_sources_confirm_is_a_day():
+    model = trained(lambda chance: chance.choice(["2024-01-01", "2024" + day(chance)[4:]]))
+    assert value(model, a="2024-01-01", b="2024-01-01", c="2024-03-12") == ("2024-01-01", 1)
+
+
+def test_a_limit_of_1_january_is_that_day_though_all_sources_pad():
+    chance = Random(0)
+    days = [day(chance) for _ in range(200)]
+    rows = [
+        {"cluster_id": n, "x": x} for n, iso in enumerate(days) for x in (iso, f"{iso[:4]}-01-01")
+    ]
+    model, config = train(rows), {"attributes": {"x": {"valid": {"max": "1990-01-01"}}}}
+    assert domain(model).kind.pads_years
+    assert value(model, config, a="1990-06-07", b="1990-06-07", c="1989-02-03")[0] == "1989-02-03"

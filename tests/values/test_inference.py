@@ -92,3 +92,15 @@ def test_names_show_by_coming_in_either_order():
 )
 def test_a_locale_is_taken_only_from_values_that_prove_it(values, kind):
     assert infer_locale(Kind(kind.name), values) == kind
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cell"),
+    [
+        ("boolean", lambda: [pick("ST")]),
+        ("list", lambda: [[n(1, 3) for _ in range(n(2, 5))]]),
+        ("name", lambda: [" - ".join(ends := [word(), word()]), " - ".join(reversed(ends))]),
+    ],
+)
+def test_a_kind_that_would_pool_different_values_is_not_inferred(wrong, cell):
+    assert infer_kind([cell() for _ in range(200)]).name != wrong

@@ -13,6 +13,7 @@ from stream_fusion.records.news import Timeline
 from stream_fusion.records.training.dummies import with_dummies
 from stream_fusion.records.training.labels import Truth, label, true_values
 from stream_fusion.records.training.news import chances_of_news
+from stream_fusion.records.training.omissions import with_omissions
 from stream_fusion.values.inference import infer_kind, infer_locale
 from stream_fusion.values.kinds import KINDS
 from stream_fusion.values.meaning import Kind
@@ -28,6 +29,7 @@ def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
     parser, domains = ValueParser(), {}
     for name, column in batch.columns.items():
         domain = _kinds(batch, column, ClaimReader({}, config).settings(name).kind)
+        domain = with_omissions(ClaimReader({name: domain}, config, parser), batch, name)
         lenient = ClaimReader({name: replace(domain, has_misfits=False)}, config, parser)
         given = true_values(batch, truth, name)
         reader = ClaimReader({name: domain}, config, parser)

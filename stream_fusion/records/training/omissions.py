@@ -1,0 +1,152 @@
+"""Learns what sources leave unsaid: the unit of a bare number, or that a date is only its year."""
+
+from collections.abc import Callable
+from datetime import date
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream_fusion.group_index import Flags, GroupIndex
+from stream_fusion.records.batch import NO_CLAIM, Batch, Indices
+from stream_fusion.records.cells import Cells
+from stream_fusion.records.domains import ClaimReader, Domain
+from stream_fusion.values.kinds import interpret
+from stream_fusion.values.numbers import HUNDREDTHS
+from stream_fusion.values.parsed import is_real
+
+_MIN_CLUSTERS = 8
+_NEARLY_ALL = 0.9
+_MIN_AGREEMENT = 1 / 3
+_MIN_EXCESS = 0.3  # Of first days that another source makes more exact, over other days.
+_STANDARD_ERRORS = 3
+_TIMES_CHANCE = 2
+_SECONDS_A_DAY = 86_400
+
+
+class _Claims:
+    """The real claims that have a magnitude, or some of them."""
+
+    def __init__(self, batch: Batch, cells: Cells, is_kept: Flags) -> None:
+        codes = cells.codes[cells.spellings.of]
+        is_kept = is_kept & is_real(cells.readings) & ~np.isnan(cells.readings["magnitude"])
+        kept = is_kept[codes]
+        self.codes = codes[kept]
+        self.magnitudes = cells.readings["magnitude"][self.codes]
+        self.clusters = cells.clusters.of[cells.claims.of[kept]]
+        self.sources = batch.sources.codes[cells.rows[kept]]
+
+    def beside(self, others: Flags, key: Any = 0) -> Indices:
+        """Per claim: how many of these its cell has with the same key."""
+        keys = np.unique(np.broadcast_to(key, len(self.codes)), return_inverse=True)[1]
+        alike = GroupIndex.by(self.clusters.astype(np.int64) << 32 | keys)
+        return np.asarray(alike.sum(others)[alike.of])
+
+    def are_many(self, among: Flags) -> bool:
+        return len(np.unique(self.clusters[among])) >= _MIN_CLUSTERS
+
+    def sources_that(self, test: Callable[[Flags], bool], among: Flags) -> list[int]:
+        named, counts = np.unique(self.sources[among], return_counts=True)
+        frequent = named[(counts >= _MIN_CLUSTERS) & (named != NO_CLAIM)].tolist()
+        return [source for source in frequent if test(self.sources == source)]
+
+
+def with_omissions(reader: ClaimReader, batch: Batch, name: str) -> Domain:
+    domain = reader.domains[name]
+    if domain.kind.name == "number":
+        return _with_unit(domain, batch, name, reader.cells(batch, name))
+    if domain.kind.name == "time":
+        cells = reader.cells(batch, name)
+        has_day = cells.readings["is_dated"] & (cells.readings["details"][:, 0] != 0)
+        claims = _Claims(batch, cells, has_day)
+        return _with_padding(domain, batch, claims) if len(claims.codes) else domain
+    return domain
+
+
+def _with_unit(domain: Domain, batch: Batch, name: str, cells: Cells) -> Domain:
+    """Bare numbers have the column's unit if they equal those that state it, or are rare."""
+    units = cells.readings["details"][:, 0]
+    claims = _Claims(batch, cells, np.ones(len(units), bool))
+    units = units[claims.codes]
+    if not claims.are_many(units != 0):
+        return domain
+    hashes, counts = np.unique(units[units != 0], return_counts=True)
+    is_bare, is_stated = units == 0, units == hashes[counts.argmax()]
+    example = batch.columns[name].values[cells.origins[claims.codes[is_stated.argmax()]]]
+    unit = interpret(domain.kind, example).details[0]
+    # Among several currencies, a bare amount may be in any.
+    if unit not in HUNDREDTHS and len(hashes) > 1:
+        return domain
+    is_compared = is_bare & (claims.beside(is_stated) > 0)
+    agrees = claims.beside(is_stated, claims.magnitudes) > 0
+
+    def differ(speakers: Flags) -> bool:
+        own = is_compared & speakers
+        return claims.are_many(own) and agrees[own].mean() < _MIN_AGREEMENT
+
+    others = claims.sources_that(differ, is_compared)
+    rest = ~np.isin(claims.sources, others)
+    is_usual = is_stated[rest].sum() > _NEARLY_ALL * rest.sum()
+    if differ(rest) or not (claims.are_many(is_compared & rest) or is_usual):
+        return domain
+    return _changed(_for_all(domain, unit=unit), batch, others, unit=None)
+
+
+def _with_padding(domain: Domain, batch: Batch, claims: _Claims) -> Domain:
+    ordinals = (claims.magnitudes // _SECONDS_A_DAY).astype(np.int64)
+    days = (ordinals - date(1970, 1, 1).toordinal()).astype("M8[D]")
+    years, months = days.astype("M8[Y]"), days.astype("M8[M]")
+    is_midnight = claims.magnitudes % _SECONDS_A_DAY == 0
+    for field, periods, is_first, length in (
+        ("pads_years", years, days == years, 365),
+        ("pads_months", months, (days == months) & (days != years), 30),
+    ):
+        pads = _test_of_padding(claims, days, periods, is_first & is_midnight, length)
+        sources = claims.sources_that(pads, is_first)
+        if pads(~np.isin(claims.sources, sources)):
+            domain = _for_all(domain, **{field: True})
+        domain = _changed(domain, batch, sources, **{field: True})
+    return domain
+
+
+def _test_of_padding(
+    claims: _Claims, days: Any, periods: Any, is_first: Flags, length: int
+) -> Callable[[Flags], bool]:
+    """A padded day is too frequent, and other sources give a later one in its period.
+
+    A day that is really frequent, as the start of contracts is, they confirm like any other.
+    """
+    if not claims.are_many(is_first):
+        return lambda _: False
+    everyone = np.ones(len(days), bool)
+    rivals = claims.beside(everyone) - 1
+    in_period = claims.beside(everyone, periods) - claims.beside(everyone, days)
+    # Beside a padded day, a real one would seem refined too.
+    is_plain = (rivals > 0) & (claims.beside(days == periods) == 0)
+    # The share of rivals tells more among many sources, and any rival where most of them pad.
+    measures = in_period / np.maximum(rivals, 1), in_period > 0
+    usual = np.array([each[is_plain].mean() if is_plain.any() else 0 for each in measures])
+
+    def pads(speakers: Flags) -> bool:
+        own = is_first & speakers & (rivals > 0)
+        if not claims.are_many(own & (in_period > 0)):
+            return False
+        error = np.sqrt(usual * (1 - usual) / len(np.unique(claims.clusters[own])))
+        excess = np.array([each[own].mean() for each in measures]) - usual
+        is_refined = (excess > np.maximum(_MIN_EXCESS, _STANDARD_ERRORS * error)).any()
+        return bool(is_refined and is_first[speakers].mean() > _TIMES_CHANCE / length)
+
+    return pads
+
+
+def _for_all(domain: Domain, **changes: Any) -> Domain:
+    own = {source: replace(kind, **changes) for source, kind in domain.source_kinds.items()}
+    return replace(domain, kind=replace(domain.kind, **changes), source_kinds=own)
+
+
+def _changed(domain: Domain, batch: Batch, sources: list[int], **changes: Any) -> Domain:
+    own = dict(domain.source_kinds)
+    for source in map(batch.sources.values.__getitem__, sources):
+        own[source] = replace(own.get(source, domain.kind), **changes)
+    kept = {source: own[source] for source in sorted(own) if own[source] != domain.kind}
+    return replace(domain, source_kinds=kept)
