@@ -50,11 +50,12 @@ _COMPOUND = re.compile(
     r"(?<=[^\W\d]{2})"
     r"(strasse|str|straat|platz|plein|weg|gasse|allee|laan|gata|gatan|veien|vej|v[aä]gen|katu)\b"
 )
-_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
+_ORDINAL = re.compile(r"(?:st|nd|rd|th)(?<=\d..)\b")
 _UNIT_WORD = r"\b(?:apt|apartment|unit|suite|ste|flat|appt|apto|depto|dpto|whg)\b\.? ?#?"
 _UNIT = re.compile(rf"(?<=.)(?:{_UNIT_WORD}|#) ?(\w*\d[\w-]*|\w)$|^{_UNIT_WORD} ?(\w+), ")
 _NUMBER_SIGN = re.compile(r"(?:\b(?:n\.?[º°o]|nro?|n[uú]m(?:ero)?|дом|д)[.:]?|№) ?(?=\d)")
 _CONTRACTED = re.compile(r"\b(?:[vp]\.le|p\.z?za|c\.so|l\.go)\b")  # As in Italy.
+_SPACED_HYPHEN = re.compile(r"(?<=\d) - (?=\d)")
 _HYPHEN_BESIDE_LETTER = re.compile(r"(?<!\d)-|-(?!\d)")
 # Between digits, a mark is part of the house number: 1-23 is not 12-3.
 _TOKEN = re.compile(r"(?:(?<!\S)-)?\d+(?:[-/.]\d+)*|[^\W\d_]+|[^\w\s.,;/#-]|-$")
@@ -149,6 +150,8 @@ def _street_tokens(folded: str) -> tuple[list[str], str]:
     plain = _ORDINAL.sub("", folded.replace("'", ""))
     if "." in plain:
         plain = undotted(_CONTRACTED.sub(lambda word: word[0].replace(".", ""), plain))
+    if " - " in plain:
+        plain = _SPACED_HYPHEN.sub("-", plain)
     plain = _COMPOUND.sub(r" \1", _NUMBER_SIGN.sub(" ", plain))
     if not (found := _UNIT.search(plain)):
         return _TOKEN.findall(plain), ""

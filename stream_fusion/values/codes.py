@@ -6,10 +6,10 @@ import re
 from stream_fusion.values.folding import fold, words
 from stream_fusion.values.meaning import Kind, Meaning
 
-_SEPARATOR = re.compile(r" - |(?<=[\w)])-|[ ()]")
+_SEPARATOR = re.compile(r" - |(?<=[\w)])-(?=.)|[ ()]")
 _SEPARATOR_BESIDE_LETTER = re.compile(r"(?<=[a-z])[- ](?=\w)|(?<=\d)[- ](?=[a-z])")
 _LONG_CODE_DIGITS = 7  # From here on, separators only help the eye.
-_TWO_NUMBERS = re.compile(r"(\d+)-\d+")
+_HYPHENATED = re.compile(r"([0-9]++)-(?=[0-9])")
 _DIGITS = re.compile(r"([0-9]+)(\.0)?")
 _VERSION = re.compile(
     r"(?:v|ver\.?|version)? ?([0-9]{1,9}(?:\.[0-9]{1,9}){0,4})(?:[-_. ]?([a-z][a-z0-9.]*))?(\+\S+)?"
@@ -28,12 +28,15 @@ def read_code(text: str, kind: Kind) -> Meaning | None:
         return None
     folded = fold(text)
     separator = _SEPARATOR if count >= _LONG_CODE_DIGITS else _SEPARATOR_BESIDE_LETTER
-    canonical = separator.sub("", folded)
+    canonical = folded if folded.isalnum() else separator.sub("", folded)
     magnitude = float(canonical) if canonical.isdecimal() else math.nan
-    # A sole hyphen parts two numbers, as of an order and its line.
-    halves = _TWO_NUMBERS.fullmatch(folded)
-    details = ("", "", halves[1]) if halves else ()
+    details = ("", "", numbers) if (numbers := hyphenated_numbers(folded)) else ()
     return Meaning(canonical, details, words(folded), magnitude, -text.islower() / 2)
+
+
+def hyphenated_numbers(text: str) -> str:
+    """Hyphens may be left out, but in other places they part other numbers, as of a parcel."""
+    return " ".join(_HYPHENATED.findall(text)) if "-" in text else ""
 
 
 def read_version(text: str, kind: Kind) -> Meaning | None:

@@ -31,7 +31,7 @@ _QUALIFIER_WORDS = (
     "sera pomeriggio noite вечера дня"
 )
 _QUALIFIERS = frozenset(_QUALIFIER_WORDS.split())
-_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)(?![a-z])")
+_ORDINAL = re.compile(r"(?:st|nd|rd|th)(?<=\d..)(?![a-z])")
 _TOKEN = re.compile(r"[0-9]+|[^\W\d_]+|[<>~≤≥≈?]")
 _YEAR_FIRST = re.compile(
     r"(?<!\d)(\d{4})(?:[-/]|\. ?| ?[年년] ?)(\d\d?)(?:[-/]|\. ?| ?[月월] ?)(\d\d?)(?!\d)"
@@ -205,7 +205,7 @@ def _read_date(text: str, kind: Kind) -> Meaning | None:
         return None
     if not (canonical := context.month or context.details[0]):
         return None
-    if padded := _unpadded(context, kind):
+    if (kind.pads_years or kind.pads_months) and (padded := _unpadded(context, kind)):
         return padded
     return Meaning(
         canonical,
@@ -221,7 +221,7 @@ def _read_date(text: str, kind: Kind) -> Meaning | None:
 
 def _unpadded(context: _Context, kind: Kind) -> Meaning | None:
     """The year or the month, where a source writes it as its first day."""
-    if not (kind.pads_years or kind.pads_months) or context.is_dummy or len(context.partial) < 3:
+    if context.is_dummy or len(context.partial) < 3:
         return None
     day, month, year = context.partial
     if kind.pads_years and day == "M1D1":

@@ -39,8 +39,7 @@ _STROKED = str.maketrans(
 _SPELLED_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 _INNER_CAPITAL = re.compile("[a-z][A-Z]")
 _LONGEST_ACRONYM = 3
-_COULD_BE_CASED = re.compile("[0-9/@]")
-_CASED_UNIT = re.compile(r"\d ?([mM](?:Wh?|V|A|Hz|Pa|J|N)|[KMGT][bB](?=ps\b|\b))(?:ps)?\b")
+_CASED_UNIT = re.compile(r"[0-9] ?([mM](?:Wh?|V|A|Hz|Pa|J|N)|[KMGT][bB](?=ps\b|\b))(?:ps)?\b")
 _PATH = re.compile(r"(?:://[^/\s]*+|\w\.[a-z]{2,12}+|^(?=/\w+/))(/\S*[^\s/.,;)])")
 _USER = re.compile(r"(?<!\w)\w++@")
 _KEY = re.compile(r"[0-9][a-zA-Z]++[0-9]|[A-Z][a-z][0-9][a-zA-Z]$")
@@ -86,7 +85,9 @@ def unpunctuated(folded: str) -> str:
     >>> unpunctuated("birch, s.a."), unpunctuated("3.5 birch.example")
     ('birch sa', '3.5 birch.example')
     """
-    return " ".join(_SOFT_PUNCTUATION.sub(" ", undotted(folded)).split())
+    if "." in folded or "," in folded or ";" in folded:
+        folded = _SOFT_PUNCTUATION.sub(" ", undotted(folded))
+    return " ".join(folded.split())
 
 
 def undotted(folded: str) -> str:
@@ -144,8 +145,6 @@ def cased_parts(text: str) -> str:
     >>> [cased_parts(text) for text in ("5 MW", "ftp://Oak.example/Ab", "0Vm9r2", "Oak 5")]
     ['MW', '/Ab', '0Vm9r2', '']
     """
-    if not _COULD_BE_CASED.search(text) or (text.isupper() and text.count(" ") > 1):
-        return ""
     parts = _CASED_UNIT.findall(text)
     if "/" in text and not text.isupper():
         parts += _PATH.findall(text)
@@ -153,7 +152,7 @@ def cased_parts(text: str) -> str:
         parts += _USER.findall(text.lower())
     if text.isalnum() and not (text.isupper() or text.islower()) and _KEY.search(text):
         parts.append(text)
-    return " ".join(parts)
+    return "" if not parts or (text.isupper() and text.count(" ") > 1) else " ".join(parts)
 
 
 def read_text(text: str) -> Meaning:

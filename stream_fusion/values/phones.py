@@ -2,6 +2,7 @@
 
 import re
 
+from stream_fusion.values.codes import hyphenated_numbers
 from stream_fusion.values.meaning import Kind, Meaning
 from stream_fusion.values.numbers import ascii_digits
 
@@ -15,7 +16,10 @@ _NORTH_AMERICAN = re.compile(r"(?:\+?1[-. ]?)?(?:\(\d{3}\) ?|\d{3}([-. ]))\d{3}[
 # Other dotted digits may be an address or a version, and few or single digits a code.
 _GROUPED = re.compile(r"\(?\d{2,5}\)?(?:(?:[-/ ]| [-/] |(?<=\)))\d{2,8})+|0\d(?:\.\d\d){4}")
 _ABROAD = re.compile(r"00[1-9]\d{0,2}[- ]")
-_DATE = re.compile(r"(19|20)\d\d-[01]\d-[0-3]\d|\d\d?[./]\d\d?[./](19|20)\d\d")
+# A date or an amount.
+_OTHER = re.compile(
+    r"(19|20)\d\d-[01]\d-[0-3]\d|\d\d?[./]\d\d?[./](19|20)\d\d|[1-9][\d ]*+\.(\d\d|[1-9])"
+)
 _NON_DIGIT = re.compile("[^0-9]")
 _DIGITS, _DIGITS_IF_UNSURE = range(6, 18), range(9, 14)
 _DUMMY = re.compile(
@@ -30,7 +34,7 @@ def read_phone(text: str, kind: Kind) -> Meaning | None:
     >>> meaning.canonical, meaning.details, meaning.partial
     ('2079460958', ('44', '12'), ('442079460958', '02079460958'))
     """
-    if not (found := _PHONE.fullmatch(ascii_digits(text).lower())) or _DATE.fullmatch(text):
+    if not (found := _PHONE.fullmatch(ascii_digits(text).lower())) or _OTHER.fullmatch(text):
         return None
     number, is_sure = found["number"], kind.name == "phone"
     digits = _NON_DIGIT.sub("", number)
@@ -43,9 +47,12 @@ def read_phone(text: str, kind: Kind) -> Meaning | None:
     has_lost_zero = is_sure and digits == national == number
     has_label = text[0].isalpha() or not text[-1].isdigit()
     flaws = bool(found["float"]) + has_lost_zero / 2 + has_label
+    details: tuple[str, ...] = (country, extension)
+    if not (is_sure or country or number[0] in "(0" or _NORTH_AMERICAN.fullmatch(number)):
+        details += (hyphenated_numbers(number),)  # It may as well be a code.
     return Meaning(
         national,
-        (country, extension),
+        details,
         (national,),
         quality=("+" in number) + bool(extension) - flaws,
         partial=partial,
