@@ -32,6 +32,7 @@ from stream_fusion.values.proper_names import read_company, read_people, read_pr
 _LONGEST_PARSED = 80  # Longer text is no number, time or code.
 _LONGEST_NAME = 2048  # Nor is this a name or an address.
 _DIGIT = re.compile(r"\d")
+_NO_TIME = re.compile(r"\(?[0-9]{3}[-) ]|[A-Z]{1,2}-?[0-9]+$")  # Spares a slow attempt.
 _LINK = re.compile(r"://[^/\s]*[.:]|://[^/\s]*+/\S*\.")
 _YES = "true t yes y 1 1.0 on ja j oui si s sim vrai wahr verdadero vero tak ano igen kylla evet "
 _NO = "false f no n 0 0.0 off nein nee nej nei non nao faux falsch falso nie ne nem ei hayir "
@@ -55,7 +56,8 @@ def _read_any(text: str, kind: Kind) -> Meaning | None:
         if text in _FILLED_FIELDS:
             return Meaning(text, is_placeholder=True)
         meaning = text[0] == "+" and read_phone(text, kind)
-        meaning = meaning or read_number(text, kind) or read_time(text, kind)
+        meaning = meaning or read_number(text, kind)
+        meaning = meaning or (not _NO_TIME.match(text) and read_time(text, kind))
         if meaning := meaning or read_phone(text, kind):
             return meaning
     return (read_email(text, kind) or read_url(text, kind)) if "." in text else None
