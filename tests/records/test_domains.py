@@ -269,3 +269,19 @@ def test_a_limit_of_1_january_is_that_day_though_all_sources_pad():
     model, config = train(rows), {"attributes": {"x": {"valid": {"max": "1990-01-01"}}}}
     assert domain(model).kind.pads_years
     assert value(model, config, a="1990-06-07", b="1990-06-07", c="1989-02-03")[0] == "1989-02-03"
+
+
+def test_a_source_that_gives_more_digits_still_has_the_unit():
+    written = {"a": "{}", "b": "{}1", "c": "({}%)", "d": "{}"}
+    model = trained(percent, lambda source, text, _: written[source].format(text[:-1]))
+    assert value(model, a="2.5", b="2.5", c="2.5%")[1] == 0
+
+
+def test_a_new_source_gives_fractions_if_most_do():
+    def written(source, text, _):
+        return {"a": text[:-1], "d": text}.get(source, f"{float(text[:-1]) / 100:.3f}")
+
+    model = trained(percent, written)
+    assert value(model, a="0.5", d="0.5%")[1] == 0
+    assert value(model, b="0.5", new="0.5")[1] == 0
+    assert value(model, new="0.5", d="0.5%")[1] == 1

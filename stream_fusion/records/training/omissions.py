@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from stream_fusion.group_index import Flags, GroupIndex
-from stream_fusion.records.batch import NO_CLAIM, Batch, Indices
+from stream_fusion.records.batch import NO_CLAIM, Batch, Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import ClaimReader, Domain
 from stream_fusion.values.kinds import interpret
@@ -18,6 +18,7 @@ from stream_fusion.values.parsed import is_real
 _MIN_CLUSTERS = 8
 _NEARLY_ALL = 0.9
 _MIN_AGREEMENT = 1 / 3
+_SCALE = 10
 _MIN_EXCESS = 0.3  # Of first days that another source makes more exact, over other days.
 _STANDARD_ERRORS = 3
 _TIMES_CHANCE = 2
@@ -36,11 +37,11 @@ class _Claims:
         self.clusters = cells.clusters.of[cells.claims.of[kept]]
         self.sources = batch.sources.codes[cells.rows[kept]]
 
-    def beside(self, others: Flags, key: Any = 0) -> Indices:
-        """Per claim: how many of these its cell has with the same key."""
+    def beside(self, amounts: Flags | Floats, key: Any = 0) -> Floats:
+        """Per claim: the sum over the claims of its cell that have the same key."""
         keys = np.unique(np.broadcast_to(key, len(self.codes)), return_inverse=True)[1]
         alike = GroupIndex.by(self.clusters.astype(np.int64) << 32 | keys)
-        return np.asarray(alike.sum(others)[alike.of])
+        return np.asarray(alike.sum(amounts)[alike.of])
 
     def are_many(self, among: Flags) -> bool:
         return len(np.unique(self.clusters[among])) >= _MIN_CLUSTERS
@@ -77,18 +78,28 @@ def _with_unit(domain: Domain, batch: Batch, name: str, cells: Cells) -> Domain:
     # Among several currencies, a bare amount may be in any.
     if unit not in HUNDREDTHS and len(hashes) > 1:
         return domain
-    is_compared = is_bare & (claims.beside(is_stated) > 0)
-    agrees = claims.beside(is_stated, claims.magnitudes) > 0
+    sizes = np.abs(claims.magnitudes)  # Brackets leave the sign open.
+    stated = claims.beside(is_stated * sizes) / np.maximum(claims.beside(is_stated), 1)
+    is_compared = is_bare & (stated > 0) & (sizes > 0)
+    # A source that rounds otherwise or is often wrong still has the unit.
+    is_near = (sizes < _SCALE * stated) & (stated < _SCALE * sizes)
 
-    def differ(speakers: Flags) -> bool:
+    def has_other_scale(speakers: Flags) -> bool:
         own = is_compared & speakers
-        return claims.are_many(own) and agrees[own].mean() < _MIN_AGREEMENT
+        return claims.are_many(own) and is_near[own].mean() < _MIN_AGREEMENT
 
-    others = claims.sources_that(differ, is_compared)
-    rest = ~np.isin(claims.sources, others)
-    is_usual = is_stated[rest].sum() > _NEARLY_ALL * rest.sum()
-    if differ(rest) or not (claims.are_many(is_compared & rest) or is_usual):
+    others = claims.sources_that(has_other_scale, is_compared)
+    is_other = np.isin(claims.sources, others)
+    if claims.are_many(own := is_compared & ~is_other):
+        is_shown = (claims.beside(is_stated, sizes)[own] > 0).mean() >= _MIN_AGREEMENT
+    else:
+        is_shown = is_stated.mean() > _NEARLY_ALL
+    if not is_shown:
         return domain
+    # Labels and new sources are read as most bare numbers are.
+    if is_other[is_bare].sum() > is_bare.sum() / 2:
+        rest = claims.sources[is_bare & ~is_other & (claims.sources != NO_CLAIM)]
+        return _changed(domain, batch, np.unique(rest).tolist(), unit=unit)
     return _changed(_for_all(domain, unit=unit), batch, others, unit=None)
 
 
