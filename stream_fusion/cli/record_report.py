@@ -72,7 +72,7 @@ def _finding_lines(found: Findings) -> Iterator[str]:
     for source, kind in found.domain.source_kinds.items():
         sources_by_kind[kind].append(source)
     for kind, sources in sources_by_kind.items():
-        yield f"read with {_locale(kind) or 'no one locale'} from {_some(sources)}."
+        yield f"read with {_own_locale(kind, found.domain.kind)} from {_some(sources)}."
     for dummy in found.dummies:
         if dummy.is_learned:
             origin = f" from {_some(dummy.sources)}" if dummy.sources else ""
@@ -91,6 +91,12 @@ def _finding_lines(found: Findings) -> Iterator[str]:
         yield f"claims that do not fit it: {found.misfits:,}, such as {found.commonest_misfit!r}."
 
 
+def _own_locale(kind: Kind, usual: Kind) -> str:
+    if usual.unit and not kind.unit:
+        return " and ".join(filter(None, (_locale(kind), "no unit for bare numbers")))
+    return _locale(kind) or "no one locale"
+
+
 def _locale(kind: Kind) -> str:
     parts = (
         kind.date_order and "the " + kind.date_order.replace("_", " "),
@@ -99,6 +105,9 @@ def _locale(kind: Kind) -> str:
         kind.decimal_mark == "." and "a decimal point",
         kind.region and f"the dialling rules of {kind.region}",
         kind.zero_padded and "leading zeros optional",
+        kind.unit and f"bare numbers in {kind.unit.upper()}",
+        kind.pads_years and "1 January as a bare year",
+        kind.pads_months and "a month's first day as a bare month",
     )
     return " and ".join(part for part in parts if part)
 

@@ -11,7 +11,7 @@ from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.formats import tac
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag
-from stream_fusion.formats.fact_sheet import PERCENT, TRIPLE, VIA_COLUMNS, label_in
+from stream_fusion.formats.fact_sheet import PERCENT, TRIPLE, VIA_COLUMNS, is_sheet_row, label_in
 from stream_fusion.formats.ids import check_ids
 from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.messages import parse_fact
@@ -84,7 +84,7 @@ def _read_rows(path: Source, required: Sequence[str]) -> Iterator[Row]:
     """Of a review sheet, only the rows that are filled in."""
     for row in read_rows(path, required, _OPTIONAL):
         line, cells = row
-        if PERCENT not in cells:
+        if not is_sheet_row(cells):
             yield row
         elif label := label_in(cells):
             yield Row(line, label)

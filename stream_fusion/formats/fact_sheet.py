@@ -25,6 +25,12 @@ def write_fact_sheet(path: Path, verdicts: Sequence[Verdict]) -> None:
         write_csv(file, chain([header], map(_row, verdicts)), FORMULAS_AND_REWRITES)
 
 
+def is_sheet_row(row: Item) -> bool:
+    """A steward may clear or delete either column."""
+    has_verdict = row.get("verdict") in ("accepted", "rejected") and "extractor" not in row
+    return PERCENT in row or has_verdict
+
+
 def label_in(row: Item) -> Item | None:
     """The label that a row of the sheet stands for; None if it is not filled in."""
     if row.get("correct") in (None, ""):

@@ -24,7 +24,7 @@ from stream_fusion.fusion.overrides import Cell, apply_override
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.claims import Claims
-from stream_fusion.records.groups import rows_of_group
+from stream_fusion.records.groups import rows_of_group, without_misfits
 from stream_fusion.records.ignored import ignored_attributes, without_ignored
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, configured_attributes
@@ -132,7 +132,8 @@ class Fuser:
                 picks = rows_of_group(members, settings)
                 for name, member in members.items():
                     rules = member.reader.settings(name).rules or settings.rules
-                    grouped[name] = cells_from_rows(member, refs, picks, rules, group)
+                    own = without_misfits(member, picks)
+                    grouped[name] = cells_from_rows(member, refs, own, rules, group)
         for name, claimed in claims.items():
             yield name, grouped.get(name) or _cells_alone(claimed, refs)
 

@@ -41,6 +41,12 @@ def rows_of_group(by_name: Mapping[str, Claims], settings: GroupConfig) -> Indic
     return rows
 
 
+def without_misfits(member: Claims, rows: Indices) -> Indices:
+    """A misfit loses to any real value. As that is of another record, the group has a gap."""
+    has_real = np.bincount(member.cluster_of_row, member.real, len(rows)) > 0
+    return np.where(has_real & (member.standing[rows] == MISFIT), NO_CLAIM, rows)
+
+
 def _agrees(members: Sequence[Claims], chosen: Indices) -> Flags:
     """Per row: it has all the real values of its cluster's chosen row."""
     other = chosen[members[0].cluster_of_row]

@@ -84,7 +84,7 @@ def by_newest_with_kinds(*records):
 
 def test_one_misfit_does_not_undo_a_move():
     moved = "9 New St", "Boston", "ask Ida"
-    assert by_newest_with_kinds(("x", *DENVER), ("y", *moved)) == moved
+    assert by_newest_with_kinds(("x", *DENVER), ("y", *moved)) == ("9 New St", "Boston", None)
 
 
 def test_a_misfit_gives_way_to_an_older_record_of_the_same_address():
