@@ -4,7 +4,9 @@ FAULTS names those that are on from the start. A file with a fault's name in the
 FAULT_SWITCHES turns it on for as long as the file is there.
 """
 
+import faulthandler
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -70,4 +72,5 @@ if __name__ == "__main__":
     Fuser.fuse, RocksTable.write, Writer.commit, Writer.send = fuse, write_table, commit, send
     if is_on("thread"):
         Loop.process = lambda *_: sys.exit()
+    faulthandler.register(signal.SIGUSR1)
     main()

@@ -271,6 +271,11 @@ def soak(folder, seed, faults, verify_every=1, brokers=1, kinds=None):
                 entities = run.verify()
                 took = time.monotonic() - started
                 print(f"{number:4} {entities:6} entities right {took:4.0f} s  {name}", flush=True)
+    except BaseException:
+        for worker in run.workers:
+            worker.process.send_signal(signal.SIGUSR1)  # Its log gets each thread's stack.
+        time.sleep(1)
+        raise
     finally:
         run.close()
     sent = {kind: len(items) for kind, items in run.load.sent.items()}
