@@ -10,10 +10,12 @@ import msgspec
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys, limits
+from stream_fusion.engine.following import follow
 from stream_fusion.engine.forwards import EntityChange
 from stream_fusion.engine.isolation import attempt, isolate, sift
-from stream_fusion.engine.parts import Parts, Update, by_risk, decode_part
+from stream_fusion.engine.parts import Parts, decode_part
 from stream_fusion.engine.store import Rejection, Step, Store
+from stream_fusion.engine.update import Update, by_risk
 from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.accepted import without_citations
@@ -32,7 +34,7 @@ class EmittedVersion(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Outlives its entity, so that `version` keeps rising across a tombstone."""
 
     version: int = 0
-    digest: str = ""  # Of the last fused record; empty after a tombstone.
+    digest: str = ""  # Of the last fused record; empty after a tombstone, or > and a survivor.
 
 
 _decode_emitted = msgspec.json.Decoder(EmittedVersion).decode
@@ -142,9 +144,12 @@ def _emitted(store: Store, key: bytes) -> EmittedVersion:
 
 
 def _write(job: _Job) -> None:
-    _, step, update = job
+    store, step, update = job
     for key, part in update.written.items():
         step.writes[key] = None if part is None else encode(part)
+    step.forwards += update.forwards
+    if update.bound or update.lifts or update.erasure:
+        follow(store, step, update)
     step.rejections += update.refused
     step.outdated += update.outdated
 
@@ -154,6 +159,8 @@ def _emit(job: _Job, record: FusedRecord | None, message: bytes, force: bool) ->
     key = keys.named(keys.VERSIONS, entity.cluster_id)
     last = _emitted(job.store, key)
     digest = hashlib.blake2b(message, digest_size=16).hexdigest() if record else ""
+    if survivor := job.update.merged_into:
+        digest = f">{survivor}"
     if digest == last.digest and not force:
         return
     step.writes[key] = encode(EmittedVersion(last.version + 1, digest))
@@ -162,11 +169,13 @@ def _emit(job: _Job, record: FusedRecord | None, message: bytes, force: bool) ->
         step.sample[digest] = entity, record
         if len(step.sample) > SAMPLE_SIZE:
             del step.sample[max(step.sample)]
+    if survivor:
+        step.merged_into[entity.cluster_id] = survivor
     step.outputs[entity.cluster_id] = encode(record) if record else None
 
 
 def _within_limit(record: FusedRecord | None) -> bytes:
-    """The record's message. Citations, alternatives and then lists of records make way."""
+    """The record's message. Citations, alternatives lists of records and then members make way."""
     message = encode(record)
     if record and record.facts and len(message) > limits.FUSED_BYTES:
         record.facts = without_citations(record.facts)
@@ -181,6 +190,9 @@ def _within_limit(record: FusedRecord | None) -> bytes:
             excess -= sizes[name] - len(b"[]")
             if excess <= 0:
                 return encode(record)
+    record.members = []
+    if len(message := encode(record)) <= limits.FUSED_BYTES:
+        return message
     raise InvalidItem("too_large", _TOO_LARGE)
 
 

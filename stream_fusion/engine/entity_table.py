@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from stream_fusion.engine import keys
 from stream_fusion.engine.entities import Entities
 from stream_fusion.engine.fact_buffer import FactBuffer
-from stream_fusion.engine.forwards import EntityChange, Handover
+from stream_fusion.engine.fact_erasure import erase_facts
+from stream_fusion.engine.following import hear
+from stream_fusion.engine.forwards import EntityChange, FactErasure, WatchReport
 from stream_fusion.engine.store import STATE_FORMAT, Batch, Step, Store
 from stream_fusion.facts.schema import Schema
-from stream_fusion.fusion.changes import ClaimChange
+from stream_fusion.fusion.changes import ClaimChange, RecordChange
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.json_codec import encode
 
@@ -37,13 +39,21 @@ class EntityTable:
         for store, changes in batches:
             claims: list[ClaimChange] = []
             others: list[EntityChange] = []
+            reports: list[WatchReport] = []
+            erasures: list[FactErasure] = []
             for change in changes:
-                if isinstance(change, ClaimChange):
-                    claims.append(change)
-                elif not isinstance(change, Handover):
+                if type(change) is RecordChange or isinstance(change, EntityChange):
                     others.append(change)
+                elif isinstance(change, ClaimChange):
+                    claims.append(change)
+                elif isinstance(change, WatchReport):
+                    reports.append(change)
+                elif isinstance(change, FactErasure):
+                    erasures.append(change)
             work.append((store, others, step := Step()))
+            others += hear(store, step, reports)
             FactBuffer(store).apply(claims, step)
+            erase_facts(store, erasures, step)
         self._entities.apply(work)
         return [step for _, _, step in work]
 

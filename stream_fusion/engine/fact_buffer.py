@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 
 import msgspec
@@ -24,9 +25,10 @@ from stream_fusion.engine.latest import (
     claim_slot,
     settle_claim,
 )
+from stream_fusion.engine.order import is_later
 from stream_fusion.engine.store import Rejection, Step, Store, TallyRow
 from stream_fusion.facts.tally import TOTALS, Row, SubjectVotes, Tally
-from stream_fusion.fusion.changes import ClaimChange, FactChange
+from stream_fusion.fusion.changes import ClaimChange, FactChange, Stamp
 from stream_fusion.json_codec import encode
 
 _NEARLY_FULL = 0.95
@@ -67,7 +69,7 @@ class FactBuffer:
 
     def apply(self, changes: Iterable[ClaimChange], step: Step) -> None:
         by_subject: dict[str, dict[bytes, list[ClaimChange]]] = defaultdict(dict)
-        for change in changes:
+        for change in not_erased(self.store, changes, step):
             by_subject[claim_of(change).root].setdefault(claim_key(change), []).append(change)
         if not by_subject:
             return
@@ -195,6 +197,23 @@ class FactBuffer:
 
     def _row(self, name: str) -> Row:
         return _decode_row(self.store.get(keys.named(keys.TALLY, name)) or b"{}")
+
+
+def not_erased(store: Store, changes: Iterable[ClaimChange], step: Step) -> Iterator[ClaimChange]:
+    """What was said of an entity before its erasure stays out, however late it is read."""
+
+    @cache
+    def erasure(name: str) -> Stamp | None:
+        stored = store.get(keys.named(keys.ERASED, name))
+        return msgspec.json.decode(stored, type=Stamp) if stored else None
+
+    for change in changes:
+        claim = claim_of(change)
+        stamps = filter(None, (erasure(claim.root), erasure(claim.subject)))
+        if any(is_later(stamp, change.stamp) for stamp in stamps):
+            step.outdated += 1
+        else:
+            yield change
 
 
 def _texts(changes: list[ClaimChange]) -> Iterator[str]:

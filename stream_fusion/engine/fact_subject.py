@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from unicodedata import normalize
 
@@ -69,6 +69,19 @@ class Subject:
             if any(own[0].stamp.time < cutoff for own in standing.values())
         }
         self._replace(kept, step)
+
+    def keep(self, kept: Collection[ClaimChange], step: Step) -> bool:
+        """Drop all other changes, here and in the table. Returns whether there were any."""
+        ids = set(map(id, kept))
+        left = {
+            key: {slot: own for slot, own in standing.items() if id(own[0]) in ids}
+            for key, standing in self.claims.items()
+        }
+        for standing in left.values():
+            standing |= {slot: [c for c in own if id(c) in ids] for slot, own in standing.items()}
+        changed = {key: own for key, own in left.items() if own != self.claims[key]}
+        self._replace(changed, step)
+        return bool(changed)
 
     def move_claims_of_format_1(self, step: Step) -> None:
         """To today's keys, where those differ. They join what has come since."""

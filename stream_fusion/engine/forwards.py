@@ -1,10 +1,21 @@
 """What one table sends to another, beside the input's changes. See `STATE_FORMAT`."""
 
-from typing import Any
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from stream_fusion.fusion.changes import InputChange, OverrideChange, RecordChange, Stamp
+from stream_fusion.fusion.changes import (
+    Assignment,
+    ClaimChange,
+    Erasure,
+    Merge,
+    OverrideChange,
+    RecordChange,
+    RecordId,
+    Stamp,
+)
 from stream_fusion.fusion.fused import AcceptedFacts
 
 
@@ -37,6 +48,110 @@ class Handover(Struct, frozen=True, array_like=True, gc=False, tag=7):
     is_whole: bool
 
 
-LocationChange = RecordChange | Handover
-EntityChange = RecordChange | Departure | OverrideChange | AcceptedChange
-Change = InputChange | Departure | AcceptedChange
+class Watch(Struct, frozen=True, array_like=True, gc=False, tag=11):
+    """Tells a record of an override that was made on it, so that it reports where it is."""
+
+    stamp: Stamp  # The override's.
+    source: str
+    record_id: str
+    attribute: str  # In its compared form.
+    home: str  # The cluster that the override named, where it is kept.
+    override_id: str | None  # None for a lift, which only replaces others.
+    is_over: bool = False  # The override is gone, and wants no more reports.
+
+    @property
+    def is_empty(self) -> bool:
+        return self.override_id is None
+
+    def emptied(self) -> "Watch":
+        return replace(self, override_id=None)
+
+
+class Rank(IntEnum):
+    """Of an override, among those of its attribute that were made on one record."""
+
+    STANDS = 0
+    OUTRANKED = 1  # It may stand again, if another one is read late.
+    REPLACED = 2
+
+
+class Whereabouts(NamedTuple):
+    exists: bool
+    cluster_id: str | None
+    rank: Rank = Rank.STANDS
+    is_erased: bool = False
+
+
+class WatchReport(Struct, frozen=True, array_like=True, gc=False, tag=12):
+    cluster_id: str  # The override's home.
+    override_id: str
+    record: RecordId
+    whereabouts: Whereabouts
+
+
+class Placement(Struct, frozen=True, array_like=True, gc=False, tag=13):
+    """An override for the cluster that has most of its records; it lists those that exist."""
+
+    cluster_id: str
+    override_id: str
+    override: OverrideChange | None  # None withdraws it.
+
+
+class Inheritance(Struct, frozen=True, array_like=True, gc=False, tag=14):
+    """What a merged cluster passes on to its survivor. With no part: just that it merged."""
+
+    cluster_id: str
+    path: tuple[str, ...]  # The clusters that it has passed, from its own onwards.
+    part: AcceptedChange | OverrideChange | None
+    is_withdrawn: bool = False
+
+    def withdrawn(self) -> "Inheritance":
+        part = self.part
+        if part is not None:
+            part = part.emptied() if isinstance(part, OverrideChange) else replace(part, facts={})
+        return replace(self, part=part, is_withdrawn=True)
+
+
+class Exclusion(Struct, frozen=True, array_like=True, gc=False, tag=15):
+    """Keeps a record of an erased entity out, or lets it in again."""
+
+    stamp: Stamp
+    source: str
+    record_id: str
+    lifted: bool
+
+
+class FactErasure(Struct, frozen=True, array_like=True, gc=False, tag=16):
+    """For every partition, since a second step about the entity is stored with any subject."""
+
+    stamp: Stamp
+    cluster_id: str
+
+
+class ValuesWanted(Struct, frozen=True, array_like=True, gc=False, tag=17):
+    """Format 1 kept a record's values only with its entity. It needs them to be assigned away."""
+
+    cluster_id: str
+    source: str
+    record_id: str
+
+
+class RecoveredValues(Struct, frozen=True, array_like=True, gc=False, tag=18):
+    source: str
+    record_id: str
+    values: dict[str, Any]
+
+
+LocationChange = RecordChange | Assignment | Handover | Watch | Exclusion | RecoveredValues
+EntityChange = (
+    RecordChange
+    | Departure
+    | OverrideChange
+    | Placement
+    | AcceptedChange
+    | Merge
+    | Inheritance
+    | Erasure
+    | ValuesWanted
+)
+Change = LocationChange | EntityChange | ClaimChange | WatchReport | FactErasure

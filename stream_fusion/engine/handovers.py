@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stream_fusion.engine.forwards import Handover
+from stream_fusion.engine.forwards import Change, Handover
 from stream_fusion.engine.latest import Awaited, StandingRecord
 from stream_fusion.engine.order import is_later
 from stream_fusion.fusion.changes import RecordChange, Stamp
@@ -20,7 +20,7 @@ _PAIRED_MICROSECONDS = 600 * 10**6
 
 
 def after_change(
-    before: StandingRecord | None, record: StandingRecord, sent: list[Handover]
+    before: StandingRecord | None, record: StandingRecord, sent: list[Change]
 ) -> StandingRecord:
     """`record` has a new standing change."""
     change = record.change
@@ -45,7 +45,7 @@ def after_change(
     return record
 
 
-def receive(record: StandingRecord, handover: Handover, sent: list[Handover]) -> StandingRecord:
+def receive(record: StandingRecord, handover: Handover, sent: list[Change]) -> StandingRecord:
     awaited = next((each for each in record.awaited if _is_for(handover, each)), None)
     if awaited is None:
         return replace(record, handovers=_kept(record.handovers, handover))
@@ -91,7 +91,7 @@ def _filled(record: StandingRecord, insert: Stamp, offered: dict[str, Any]) -> S
 
 
 def _send(
-    delete: RecordChange, values: dict[str, Any], is_first: bool, whole: bool, sent: list[Handover]
+    delete: RecordChange, values: dict[str, Any], is_first: bool, whole: bool, sent: list[Change]
 ) -> None:
     if delete.next_id is not None:
         ids = delete.source, delete.next_id, delete.record_id

@@ -2,9 +2,15 @@
 
 from msgspec.json import decode, encode
 
-# The locations table has one key per record: see `location`. In the entities table:
+# The locations table has one key per record, see `location`, and:
+LOCATIONS = b"["  # What those keys start with.
+WAITING = b"waiting"  # The number of records that are in no cluster.
+REPUBLISHING = b"p:crosswalk"  # The next key to put in a new crosswalk topic.
+# In the entities table:
 VERSIONS = b"h"  # + cluster: its version, and a digest of its last fused record.
-PARTS = b"e"  # + cluster + part: a record, an override, or accepted facts.
+PARTS = b"e"  # + cluster + part: see `parts.py`.
+FOLLOWED = b"o"  # + the cluster that it named + its id: an override, and where its records are.
+ERASED = b"z"  # + cluster: the stamp of its erasure, in every partition.
 CLAIMS = b"f"  # + subject + digest: a claim's standing changes. Without a digest: its decisions.
 CLAIM_COUNTS = b"n"  # + subject
 UNCOUNTED = b"u"  # + subject: its claims have changed since it was counted.

@@ -7,11 +7,12 @@ from functools import cmp_to_key, reduce
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_fusion.engine.forwards import Handover
+from stream_fusion.engine.forwards import Exclusion, Handover, Watch
 from stream_fusion.engine.history import after_latecomer, after_successor
-from stream_fusion.engine.order import is_same, outranks, settle
+from stream_fusion.engine.order import is_later, is_same, outranks, settle
 from stream_fusion.facts.claims import Extraction, Label, Triple
 from stream_fusion.fusion.changes import (
+    Assignment,
     ClaimChange,
     FactChange,
     LabelChange,
@@ -38,6 +39,34 @@ class Awaited(Struct, frozen=True, array_like=True, gc=False):
     ended_by: RecordChange | None = None  # Its delete under this key.
 
 
+class Membership(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """What is said of a record apart from its values. It outlasts the record's deletion."""
+
+    assignments: tuple[Assignment, ...] = ()  # In contention, with the standing one first.
+    pins: tuple[Assignment, ...] = ()
+    exclusion: Exclusion | None = None
+    watches: tuple[Watch, ...] = ()  # The overrides that want reports.
+    overrides: dict[str, list[Watch]] | None = None  # Per attribute, those in contention.
+
+    @property
+    def is_erased(self) -> bool:
+        return self.exclusion is not None and not self.exclusion.lifted
+
+    def assigned(self, assignment: Assignment) -> "Membership":
+        if assignment.pinned:
+            return replace(self, pins=tuple(settle(self.pins, assignment)))
+        return replace(self, assignments=tuple(settle(self.assignments, assignment)))
+
+    def excluded(self, exclusion: Exclusion) -> "Membership":
+        is_news = not self.exclusion or is_later(exclusion.stamp, self.exclusion.stamp)
+        return replace(self, exclusion=exclusion) if is_news else self
+
+    def cluster(self, own: str | None) -> str | None:
+        """Of a record that exists, and itself names this one."""
+        said = (each[0].cluster_id for each in (self.pins, self.assignments) if each)
+        return next(filter(None, said), own)
+
+
 class StandingRecord(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     change: RecordChange
     # Per unavailable attribute: the change that its value came from, if any is known yet.
@@ -46,6 +75,7 @@ class StandingRecord(Struct, frozen=True, array_like=True, omit_defaults=True, g
     # Changes of key of which one half has come: the insert, or the handover.
     awaited: tuple[Awaited, ...] = ()
     handovers: tuple[Handover, ...] = ()
+    membership: Membership | None = None
 
 
 def settle_record(standing: StandingRecord | None, change: RecordChange) -> StandingRecord:
@@ -177,6 +207,7 @@ def cell_of(override: OverrideChange) -> tuple[str, str]:
 
 
 def live_overrides(changes: Iterable[OverrideChange]) -> list[OverrideChange]:
+    """Of those that name one cell, the one that stands."""
     cells: dict[tuple[str, str], list[OverrideChange]] = {}
     for change in changes:
         cell = cell_of(change)

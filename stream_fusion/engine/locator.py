@@ -1,44 +1,57 @@
 """The first table: what stands of each record, so that a move or a delete finds its cluster."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from msgspec.structs import replace
 
-from stream_fusion.engine import keys
-from stream_fusion.engine.forwards import Change, Departure, Handover, LocationChange
+from stream_fusion.engine import crosswalk, keys
+from stream_fusion.engine.forwards import (
+    Change,
+    Departure,
+    Exclusion,
+    Handover,
+    LocationChange,
+    RecoveredValues,
+    ValuesWanted,
+    Watch,
+    WatchReport,
+)
 from stream_fusion.engine.handovers import after_change, receive
 from stream_fusion.engine.latest import StandingRecord, settle_record
+from stream_fusion.engine.membership import (
+    NO_MEMBERSHIP,
+    cluster_of,
+    decode_record,
+    lacks_values,
+    watched,
+    whereabouts,
+)
 from stream_fusion.engine.order import is_same
 from stream_fusion.engine.store import Rejection, Step, Store, encode_stored
 from stream_fusion.errors import InvalidItem
-from stream_fusion.fusion.changes import RecordChange, Stamp
-from stream_fusion.json_codec import decoder
+from stream_fusion.fusion.changes import Assignment, RecordChange, Stamp
+from stream_fusion.json_codec import encode
 
-_decode: Callable[[bytes], StandingRecord] = decoder(StandingRecord)
 _BEFORE_ALL = Stamp.in_log("", -1, -1, timestamp=-(2**63))
+_SWEEP = 2000  # Records per step.
 
 
-def locate(store: Store, changes: Iterable[Change | Handover]) -> Step:
+def locate(store: Store, changes: Iterable[Change]) -> Step:
     """Keep each record's standing change, and forward it to the clusters that it concerns."""
     by_record = defaultdict(list)
     for change in changes:
-        if isinstance(change, LocationChange):
+        if type(change) is RecordChange or isinstance(change, LocationChange):
             by_record[change.source, change.record_id].append(change)
-    step = Step()
+    step, waiting = Step(), 0
     for identity, arrivals in by_record.items():
         key = keys.location(*identity)
         stored = store.get(key)
-        before = after = _decode(stored) if stored else None
-        handovers: list[Handover] = []
-        for change in arrivals:
-            try:
-                previous, after = after, _apply(after, change, handovers)
-                step.outdated += isinstance(change, RecordChange) and _is_unmoved(previous, after)
-            except InvalidItem as error:
-                assert isinstance(change, RecordChange)
-                step.rejections.append(Rejection.of(change, error))
-        if after is None or (after == before and not handovers):
+        before = decode_record(stored) if stored else None
+        sent: list[Change] = []
+        after = _after(before, arrivals, sent, step)
+        if after is None or (after == before and not sent):
             continue
         try:
             step.writes[key] = encode_stored(after)
@@ -46,35 +59,61 @@ def locate(store: Store, changes: Iterable[Change | Handover]) -> Step:
             refused = [change for change in arrivals if isinstance(change, RecordChange)]
             step.rejections += [Rejection.of(change, error) for change in refused or [after.change]]
             continue
-        step.forwards += handovers
-        _forward(before.change if before else None, after.change, step)
+        step.forwards += sent
+        waiting += _forward(before, after, step)
+        if after.membership:
+            _report(before, after, step)
+    if waiting:
+        step.writes[keys.WAITING] = encode(waiting_records(store) + waiting)
     return step
 
 
-def _is_unmoved(before: StandingRecord | None, after: StandingRecord) -> bool:
-    """A late change is outdated even where it tells how old a value is."""
-    return before is not None and is_same(before.change.stamp, after.change.stamp)
+def waiting_records(store: Store) -> int:
+    return int(store.get(keys.WAITING) or 0)
 
 
-def _forward(before: RecordChange | None, after: RecordChange, step: Step) -> None:
-    if (
-        before
-        and is_same(before.stamp, after.stamp)
-        and replace(before, stamp=after.stamp) == after
-    ):
-        return
-    if before and before.cluster_id and before.cluster_id != after.cluster_id:
-        step.forwards.append(Departure(before.cluster_id, after.source, after.record_id))
-    if after.cluster_id:
-        step.forwards.append(after)
+def expire_markers(store: Store, cutoff: int) -> Iterator[Step]:
+    """Forgets the records deleted before the cutoff, of which nothing else is said."""
+    start = b""
+    while entries := list(islice(store.scan(keys.LOCATIONS, start), _SWEEP)):
+        start, step = entries[-1][0] + b"\0", Step()
+        for key, stored in entries:
+            record = decode_record(stored)
+            stamp = record.change.stamp
+            is_marker = record.change.is_empty and not record.membership
+            is_old = (stamp.time if stamp.timestamp is None else stamp.timestamp) < cutoff
+            if is_marker and is_old and not (record.awaited or record.handovers):
+                step.writes[key] = None
+        yield step
+
+
+def _after(
+    record: StandingRecord | None, arrivals: list[LocationChange], sent: list[Change], step: Step
+) -> StandingRecord | None:
+    for change in arrivals:
+        if not isinstance(change, RecordChange):
+            nothing = RecordChange(_BEFORE_ALL, change.source, change.record_id, None, {})
+            record = _apply_other(record or StandingRecord(nothing), change, sent)
+        elif record and (own := record.membership) and own.exclusion and own.is_erased:
+            if change.next_id is not None:  # It stays out under a new primary key too.
+                sent.append(replace(own.exclusion, record_id=change.next_id))
+            record = settle_record(record, change.emptied())
+            step.outdated += 1
+        else:
+            try:
+                previous, record = record, _apply(record, change, sent)
+                # A late change is outdated even where it tells how old a value is.
+                step.outdated += bool(
+                    previous and is_same(previous.change.stamp, record.change.stamp)
+                )
+            except InvalidItem as error:
+                step.rejections.append(Rejection.of(change, error))
+    return record
 
 
 def _apply(
-    record: StandingRecord | None, change: LocationChange, handovers: list[Handover]
+    record: StandingRecord | None, change: RecordChange, sent: list[Change]
 ) -> StandingRecord:
-    if isinstance(change, Handover):
-        nothing = RecordChange(_BEFORE_ALL, change.source, change.record_id, None, {})
-        return receive(record or StandingRecord(nothing), change, handovers)
     settled = settle_record(record, change)
     if not is_same(settled.change.stamp, change.stamp):
         return settled
@@ -82,7 +121,59 @@ def _apply(
         return settled
     if record and not record.change.is_empty:
         _check_replaceable(record.change, change)
-    return after_change(record, settled, handovers)
+    return after_change(record, settled, sent)
+
+
+def _apply_other(
+    record: StandingRecord,
+    change: Assignment | Handover | Watch | Exclusion | RecoveredValues,
+    sent: list[Change],
+) -> StandingRecord:
+    membership = record.membership or NO_MEMBERSHIP
+    match change:
+        case Assignment():
+            return replace(record, membership=membership.assigned(change))
+        case Watch():
+            return replace(record, membership=watched(membership, change))
+        case Handover():
+            return record if membership.is_erased else receive(record, change, sent)
+        case RecoveredValues():
+            whole = replace(record.change, values=change.values, unavailable=())
+            return replace(record, change=whole) if lacks_values(record.change) else record
+        case Exclusion():
+            if not (membership := membership.excluded(change)).is_erased:
+                return replace(record, membership=membership)
+            runner_up = record.runner_up and record.runner_up.emptied()
+            return StandingRecord(record.change.emptied(), None, runner_up, membership=membership)
+
+
+def _forward(before: StandingRecord | None, after: StandingRecord, step: Step) -> int:
+    """Returns by how much the number of waiting records changes."""
+    old, new, change = cluster_of(before) if before else None, cluster_of(after), after.change
+    existed, exists = before is not None and not before.change.is_empty, not change.is_empty
+    if (existed, old) != (exists, new):
+        crosswalk.publish(change.source, change.record_id, after, step)
+    if old and old != new:
+        step.forwards.append(Departure(old, change.source, change.record_id))
+    if new and not (before and old == new and _is_unchanged(before.change, change)):
+        step.forwards.append(
+            change if new == change.cluster_id else replace(change, cluster_id=new)
+        )
+    if new and after.membership and after.membership.cluster(change.cluster_id) != new:
+        step.forwards.append(ValuesWanted(new, change.source, change.record_id))
+    return (exists and not new) - (existed and not old)
+
+
+def _is_unchanged(before: RecordChange, after: RecordChange) -> bool:
+    return is_same(before.stamp, after.stamp) and replace(before, stamp=after.stamp) == after
+
+
+def _report(before: StandingRecord | None, after: StandingRecord, step: Step) -> None:
+    known = dict(whereabouts(before)) if before else {}
+    for (home, override_id), now in whereabouts(after):
+        if known.get((home, override_id)) != now:
+            record = after.change.source, after.change.record_id
+            step.forwards.append(WatchReport(home, override_id, record, now))
 
 
 def _check_replaceable(held: RecordChange, change: RecordChange) -> None:

@@ -1,4 +1,4 @@
-"""Which of the changes to one record, extraction, label or override stands.
+"""Which of the changes to one record, claim, override, assignment or merge stands.
 
 Of the dated changes the latest stands, and log order settles a tie. An undated one stands if it
 comes later in the log than that one. So two changes at most are still in contention, one of each
@@ -10,9 +10,19 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from stream_fusion.fusion.changes import InputChange, Stamp
+from stream_fusion.engine.forwards import Watch
+from stream_fusion.fusion.changes import (
+    Assignment,
+    ClaimChange,
+    Merge,
+    OverrideChange,
+    RecordChange,
+    Stamp,
+)
 
-Contender = TypeVar("Contender", bound=InputChange)
+Contender = TypeVar(
+    "Contender", bound=RecordChange | ClaimChange | OverrideChange | Assignment | Merge | Watch
+)
 
 
 def is_later(stamp: Stamp, other: Stamp) -> bool:

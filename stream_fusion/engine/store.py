@@ -1,5 +1,6 @@
 """What the engine needs of a table, and what it hands back in place of writing to one."""
 
+import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -7,7 +8,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from stream_fusion.engine import limits
-from stream_fusion.engine.forwards import Change, Handover
+from stream_fusion.engine.forwards import Change
 from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.tally import Row
 from stream_fusion.fusion.fused import FusedRecord
@@ -31,7 +32,7 @@ class Store(Protocol):
         """The entries whose keys have the prefix and are not below `start`, in key order."""
 
 
-Batch = tuple[Store, Sequence[Change | Handover]]  # A partition's table, and changes for it.
+Batch = tuple[Store, Sequence[Change]]  # A partition's table, and changes for it.
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,31 @@ class Step:
     """All that follows from a batch of changes. It takes effect whole or not at all."""
 
     writes: Writes = field(default_factory=dict)
-    forwards: list[Change | Handover] = field(default_factory=list)  # The topology routes them.
-    outputs: dict[str, bytes | None] = field(default_factory=dict)  # None is a tombstone.
+    forwards: list[Change] = field(default_factory=list)  # The topology routes them.
+    # For the table's output topic, by key. None is a tombstone.
+    outputs: dict[str, bytes | None] = field(default_factory=dict)
+    merged_into: dict[str, str] = field(default_factory=dict)  # For the tombstones of merges.
     rejections: list[Rejection] = field(default_factory=list)
     outdated: int = 0
     # The few outputs with the lowest digests, which makes a fair draw.
     sample: dict[str, tuple[Entity, FusedRecord]] = field(default_factory=dict)
     tally: list[TallyRow | TallyMark] = field(default_factory=list)  # For all workers to sum.
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """A table as it will be after a step's writes so far. A scan reads all of those."""
+
+    store: Store
+    writes: Writes
+
+    def get(self, key: bytes) -> bytes | None:
+        return self.writes[key] if key in self.writes else self.store.get(key)
+
+    def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        own = {k: v for k, v in self.writes.items() if k.startswith(prefix) and k >= start}
+        stored = (entry for entry in self.store.scan(prefix, start) if entry[0] not in own)
+        return heapq.merge(stored, sorted((k, v) for k, v in own.items() if v is not None))
 
 
 def describe(error: Exception) -> tuple[str, str]:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from stream_fusion.engine.forwards import AcceptedChange, Departure
+from stream_fusion.engine.forwards import Placement
 from stream_fusion.engine.store import Rejection
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.messages import to_item
+from stream_fusion.fusion.changes import InputChange
 from stream_fusion.json_codec import encode
 
 REASONS = (
@@ -14,7 +15,7 @@ REASONS = (
     "too_deep", "too_many", "not_internal", "engine_error", "gap",
 )  # fmt: skip
 
-_INPUT_TOPICS = ".records", ".facts", ".overrides"
+_INPUT_TOPICS = ".records", ".facts", ".overrides", ".clusters"
 _LETTER_BYTES = 900_000
 _PART_BYTES = 600_000  # Base64 makes it a third longer.
 
@@ -50,8 +51,9 @@ def for_message(
 def for_rejection(rejection: Rejection) -> DeadLetter:
     """A letter with a change in the form that makes it again, or with an entity's id."""
     what, cause = rejection.what, (rejection.reason, rejection.detail)
-    if isinstance(what, str | Departure | AcceptedChange):
-        cluster_id = what if isinstance(what, str) else what.cluster_id
+    what = what.override or what if isinstance(what, Placement) else what
+    if not isinstance(what, InputChange):
+        cluster_id = what if isinstance(what, str) else getattr(what, "cluster_id", None)
         return _split({"reason": cause[0], "detail": cause[1]}, {"cluster_id": cluster_id})
     _, partition, offset, place, topic = what.stamp[:5]
     return for_message(topic, partition, offset, *cause, value=encode(to_item(what)), item=place)

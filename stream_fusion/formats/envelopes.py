@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
-from stream_fusion.engine.forwards import Change, Handover
+from stream_fusion.engine.forwards import Change
 from stream_fusion.engine.store import STATE_FORMAT, TallyMark, TallyRow
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.json_codec import decoder, encode
@@ -17,7 +17,7 @@ _BYTES = 256 * 1024
 class Envelope(msgspec.Struct, array_like=True):
     format: int
     received: int | None  # Kafka's timestamp of the oldest input behind it, in milliseconds.
-    changes: list[Change | Handover]
+    changes: list[Change]
 
 
 class TallyEnvelope(msgspec.Struct, array_like=True):
@@ -30,7 +30,7 @@ _FORMAT = re.compile(rb"\[(\d{1,4}),")  # Every format starts with its version.
 _decode_envelope: Callable[[bytes], Envelope] = decoder(Envelope)
 
 
-def pack(changes: Sequence[Change | Handover], received: int | None) -> Iterator[bytes]:
+def pack(changes: Sequence[Change], received: int | None) -> Iterator[bytes]:
     """The changes in order, in few messages of modest size."""
     if len(changes) <= _CHANGES:
         message = encode(Envelope(STATE_FORMAT, received, list(changes)))

@@ -9,7 +9,14 @@ from collections.abc import Collection, Iterable
 
 from stream_fusion.engine.latest import claim_of
 from stream_fusion.errors import InvalidItem
-from stream_fusion.fusion.changes import InputChange, OverrideChange, RecordChange
+from stream_fusion.fusion.changes import (
+    Assignment,
+    Erasure,
+    InputChange,
+    Merge,
+    OverrideChange,
+    RecordChange,
+)
 
 _MISSING = (
     r"[(<\[]?(null|none|nil|na|n/a|n\.a\.|nan|nat|undefined|unknown|missing|blank|empty)[)>\]]?"
@@ -44,13 +51,15 @@ def placeholder_error(field: str, value: str) -> InvalidItem:
 
 def check_ids(change: InputChange, real: Collection[str], is_primary_key: bool = False) -> None:
     """A delete may name any id, and a database's primary key is real whatever it looks like."""
-    if isinstance(change, OverrideChange) or change.is_empty:
+    if isinstance(change, OverrideChange | Erasure) or change.is_empty:
         return
-    if isinstance(change, RecordChange):
+    if isinstance(change, RecordChange | Assignment):
         ids = {
             "cluster_id": change.cluster_id,
             "record_id": not is_primary_key and change.record_id,
         }
+    elif isinstance(change, Merge):
+        ids = {"merged_into": change.merged_into}
     else:
         ids = {"subject": claim_of(change).subject}
     for field, value in ids.items():

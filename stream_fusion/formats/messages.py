@@ -11,11 +11,16 @@ from stream_fusion.facts.claims import Extraction, Label, Triple
 from stream_fusion.formats.json_items import Item, too_deep
 from stream_fusion.formats.times import format_time, parse_time
 from stream_fusion.fusion.changes import (
+    Assignment,
+    Erasure,
     FactChange,
+    IdentityChange,
     InputChange,
     LabelChange,
+    Merge,
     OverrideChange,
     RecordChange,
+    RecordId,
     Stamp,
 )
 from stream_fusion.json_codec import encode
@@ -25,11 +30,11 @@ from stream_fusion.values.meaning import CLEARED
 
 def parse_record(item: Item, stamp: Stamp, ignored: KnownNames | None = None) -> RecordChange:
     stamp = _dated(item, stamp)
-    source = "" if item.get("source") in (None, "") else name_field(item, "source")
-    record_id = name_field(item, "record_id")
+    source, record_id = _record_id(item)
     if _flag(item, "deleted"):
         return RecordChange(stamp, source, record_id, None, {})
-    cluster_id = name_field(item, "cluster_id")
+    waits = item.get("cluster_id", "") is None
+    cluster_id = None if waits else name_field(item, "cluster_id")
     values = check_values(not_ignored(values_of(item), ignored))
     return RecordChange(stamp, source, record_id, cluster_id, values)
 
@@ -66,7 +71,7 @@ def parse_fact(item: Item, stamp: Stamp) -> FactChange | LabelChange:
         *claim,
         extractor=name_field(item, "extractor"),
         confidence=_confidence(item.get("confidence")),
-        doc=None if item.get("doc") in (None, "") else name_field(item, "doc"),
+        doc=_optional(item, "doc"),
         start=_offset(item, "start"),
         end=_offset(item, "end"),
     )
@@ -76,28 +81,92 @@ def parse_fact(item: Item, stamp: Stamp) -> FactChange | LabelChange:
 def parse_override(item: Item, stamp: Stamp) -> OverrideChange:
     stamp = _dated(item, stamp)
     cell = name_field(item, "cluster_id"), name_field(item, "attribute")
+    records = _records(item)
     if _flag(item, "deleted"):
-        return OverrideChange(stamp, *cell, deleted=True)
+        return OverrideChange(stamp, *cell, deleted=True, records=records)
     if "value" not in item:
         raise InvalidItem("missing_field", "value is missing. Give one, or null for no value.")
     source_values = item.get("source_values")
     if not isinstance(source_values, list | None):
         raise _bad_field("source_values", "a list")
     check_values({"value": item["value"], "source_values": source_values})
-    return OverrideChange(stamp, *cell, item["value"], source_values)
+    return OverrideChange(
+        stamp, *cell, item["value"], source_values, False, records, *_signed(item)
+    )
+
+
+def parse_identity(item: Item, stamp: Stamp) -> IdentityChange:
+    """An item of the clusters topic: an assignment, a merge or an erasure."""
+    dated, is_lifted = _dated(item, stamp), _flag(item, "deleted")
+    if item.get("erased") is not None:
+        lifted = is_lifted or not _flag(item, "erased")
+        return Erasure(stamp, name_field(item, "cluster_id"), _records(item), lifted)
+    if "merged_into" in item and item.get("record_id") is None:
+        cluster_id = name_field(item, "cluster_id")
+        is_lifted |= item["merged_into"] is None
+        survivor = None if is_lifted else name_field(item, "merged_into")
+        if survivor == cluster_id:
+            raise _bad_field("merged_into", "the id of another entity")
+        return Merge(dated, cluster_id, survivor)
+    record, pinned = _record_id(item), _flag(item, "pinned")
+    if is_lifted:
+        return Assignment(dated, *record, None, pinned)
+    cluster_id, origin = name_field(item, "cluster_id"), _optional(item, "from")
+    return Assignment(dated, record[0], record[1], cluster_id, pinned, origin, *_signed(item))
+
+
+def _record_id(item: Item) -> RecordId:
+    return _optional(item, "source") or "", name_field(item, "record_id")
+
+
+def _records(item: Item) -> tuple[RecordId, ...] | None:
+    if (listed := item.get("records")) is None:
+        return None
+    if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
+        raise _bad_field("records", "a list of objects with source and record_id")
+    records = tuple(sorted(set(map(_record_id, listed))))
+    if len(records) > limits.NAMED_RECORDS or len(encode(records)) > limits.NAMED_RECORDS_BYTES:
+        raise InvalidItem(
+            "too_many",
+            f"records lists over {limits.NAMED_RECORDS:,}, or {limits.NAMED_RECORDS_BYTES:,} "
+            "bytes. Leave it out: it then stands for the entity's records.",
+        )
+    return records
+
+
+def _signed(item: Item) -> tuple[str | None, str | None]:
+    return _optional(item, "steward"), _optional(item, "reason", limits.FACT_TEXT_LENGTH)
+
+
+def _optional(item: Item, field: str, longest: int = limits.NAME_LENGTH) -> str | None:
+    return None if item.get(field) in (None, "") else name_field(item, field, longest)
 
 
 def to_item(change: InputChange) -> Item:
     """The message that makes this change."""
     item: Item
+    kept = "value"  # Even if it is null.
     match change:
         case RecordChange():
             item = {"cluster_id": change.cluster_id, "source": change.source or None}
             item["record_id"] = change.record_id
             item |= {"deleted": True} if change.is_empty else _values_item(change.values)
+            kept = "" if change.is_empty else "cluster_id"
         case OverrideChange():
             item = msgspec.structs.asdict(change)
             del item["stamp"]
+            item["records"] = _records_item(change.records)
+        case Assignment():
+            item = {"source": change.source or None, "record_id": change.record_id}
+            item |= {"cluster_id": change.cluster_id, "deleted": change.is_empty}
+            item |= {"pinned": change.pinned or None, "from": change.origin}
+            item |= {"steward": change.steward, "reason": change.reason}
+        case Merge():
+            item = {"cluster_id": change.cluster_id, "merged_into": change.merged_into}
+            kept = "merged_into"
+        case Erasure():
+            item = {"cluster_id": change.cluster_id, "erased": not change.lifted}
+            item["records"] = _records_item(change.records)
         case _:
             claim = change.extraction if isinstance(change, FactChange) else change.label
             item = msgspec.structs.asdict(claim) | {"deleted": change.deleted}
@@ -107,8 +176,14 @@ def to_item(change: InputChange) -> Item:
     return {
         field: value
         for field, value in item.items()
-        if field == "value" or not (value is None or (field == "deleted" and not value))
+        if field == kept or not (value is None or (field == "deleted" and not value))
     }
+
+
+def _records_item(records: tuple[RecordId, ...] | None) -> list[Item] | None:
+    if records is None:
+        return None
+    return [{"source": source or None, "record_id": record_id} for source, record_id in records]
 
 
 def _values_item(values: dict[str, Any]) -> Item:

@@ -91,7 +91,9 @@ class TopicDecoder:
     def _replacement(self, row: Item, key: bytes | None, stamp: Stamp) -> RecordChange:
         topic = self._topic
         record_id = self._keys.record_id(row, key)
-        for field in filter(None, (topic.cluster_id, topic.updated_at)):
+        # A table need have no cluster id, but a field that the config names must be there.
+        named_id = topic.cluster_id if topic.cluster_id != "cluster_id" else None
+        for field in filter(None, (named_id, topic.updated_at)):
             if self._field(row, field, _ABSENT) is _ABSENT:
                 raise InvalidItem("missing_field", f"{field} is missing. Check the config.")
         cluster_id = self._field(row, topic.cluster_id)

@@ -12,6 +12,8 @@ from stream_fusion.facts.claims import Extraction, Label
 
 _NO_TEXT = {"relation": "", "object": "", "via": None}
 
+RecordId = tuple[str, str]  # A source, which may be empty, and a record id.
+
 
 class Stamp(NamedTuple):
     """Where a change lies in the log, and its time. `engine.order` compares these.
@@ -59,7 +61,7 @@ class Since(NamedTuple):
 
 
 class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag=1):
-    """Replaces a record whole. Without a cluster id it is in no entity; a delete has no values."""
+    """Replaces a record whole. Without a cluster id it waits for one; a delete has no values."""
 
     stamp: Stamp
     source: str  # Empty for a record without one.
@@ -121,14 +123,64 @@ class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
     # The source values that it was made against. None makes it permanent.
     source_values: list[Any] | None = None
     deleted: bool = False
+    # Those that it was made on, and follows. None: its entity's, once it arrives there.
+    records: tuple[RecordId, ...] | None = None
+    steward: str | None = None
+    reason: str | None = None
 
     @property
     def is_empty(self) -> bool:
         return self.deleted
 
     def emptied(self) -> "OverrideChange":
-        return OverrideChange(self.stamp, self.cluster_id, self.attribute, deleted=True)
+        cell = self.stamp, self.cluster_id, self.attribute
+        return OverrideChange(*cell, deleted=True, records=self.records)
 
 
-InputChange = RecordChange | FactChange | LabelChange | OverrideChange
+class Assignment(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag=8):
+    """Puts a record in a cluster, whatever the record itself says. With no cluster, lifts that."""
+
+    stamp: Stamp
+    source: str
+    record_id: str
+    cluster_id: str | None
+    pinned: bool = False  # A steward's decision, which outranks the assignments that are not.
+    origin: str | None = None  # The cluster that the steward took it from.
+    steward: str | None = None
+    reason: str | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return self.cluster_id is None
+
+    def emptied(self) -> "Assignment":
+        return Assignment(self.stamp, self.source, self.record_id, None, self.pinned)
+
+
+class Merge(Struct, frozen=True, array_like=True, gc=False, tag=9):
+    """While the cluster has no record, its id stands for the survivor. Without one, lifts that."""
+
+    stamp: Stamp
+    cluster_id: str
+    merged_into: str | None
+
+    @property
+    def is_empty(self) -> bool:
+        return self.merged_into is None
+
+    def emptied(self) -> "Merge":
+        return Merge(self.stamp, self.cluster_id, None)
+
+
+class Erasure(Struct, frozen=True, array_like=True, gc=False, tag=10):
+    """Removes an entity, and keeps its records out. A lifted one lets them in again."""
+
+    stamp: Stamp
+    cluster_id: str
+    records: tuple[RecordId, ...] | None = None  # None: its entity's, once it arrives there.
+    lifted: bool = False
+
+
+IdentityChange = Assignment | Merge | Erasure
+InputChange = RecordChange | FactChange | LabelChange | OverrideChange | IdentityChange
 ClaimChange = FactChange | LabelChange

@@ -26,6 +26,10 @@ class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
     alternatives_total: int
     rule: str | None = None
     group: str | None = None
+    # Of an override, as far as it says.
+    steward: str | None = None
+    reason: str | None = None
+    decided_at: str | None = None
 
 
 class FirstStep(Struct, frozen=True, gc=False):
@@ -55,3 +59,6 @@ class FusedRecord(Struct, gc=False):
     values: dict[str, Any]
     evidence: dict[str, Evidence]
     facts: AcceptedFacts
+    members: list[RecordRef] = []
+    members_total: int = 0
+    merged_from: list[str] | UnsetType = UNSET  # The ids of the entities that it has absorbed.

@@ -36,6 +36,7 @@ from stream_fusion.values.folding import caseless
 # batch has a cell for every row and attribute, so unlike entities multiply each other's cost.
 MAX_BATCH_ROWS = 20_000
 MAX_BATCH_CELLS = 2_000_000
+MAX_MEMBERS = 1000
 
 
 class Entity(Struct, frozen=True, gc=False):
@@ -43,6 +44,7 @@ class Entity(Struct, frozen=True, gc=False):
     records: list[RecordChange] = []  # In any order.
     overrides: list[OverrideChange] = []  # The live ones.
     facts: AcceptedFacts = {}
+    merged_from: list[str] = []  # In order.
 
 
 class Fuser:
@@ -84,13 +86,16 @@ class Fuser:
             [override for entity in entities for override in entity.overrides],
             {entity.cluster_id: entity.facts for entity in entities if entity.facts},
         )
+        for entity in entities:
+            if entity.merged_from and entity.cluster_id in fused:
+                fused[entity.cluster_id].merged_from = entity.merged_from[:MAX_MEMBERS]
         return [fused.get(entity.cluster_id) for entity in entities]
 
     def fuse_batch(
         self, batch: Batch, overrides: Sequence[OverrideChange], facts: Mapping[str, AcceptedFacts]
     ) -> dict[str, FusedRecord]:
         """By cluster id, the fused record of each cluster in the batch and each fact's subject."""
-        batch = self.prepare(batch, facts)
+        given, batch = batch, self.prepare(batch, facts)
         claims, refs = self.claims(batch), refs_of(batch)
         records = [FusedRecord(name, 1, self.id, {}, {}, {}) for name in batch.cluster_ids]
         for attribute, cells in self._decide(claims, refs):
@@ -102,6 +107,9 @@ class Fuser:
         fused = dict(zip(batch.cluster_ids, records, strict=True))
         for subject, accepted in facts.items():
             fused.setdefault(subject, FusedRecord(subject, 1, self.id, {}, {}, {})).facts = accepted
+        _list_members(
+            fused, given, refs if batch.record_ids is given.record_ids else refs_of(given)
+        )
         if overrides:
             self._override(fused, overrides, batch, claims, refs)
         return fused
@@ -152,6 +160,14 @@ class Fuser:
                 attribute = KnownNames(record.evidence).usual(self.names.usual(override.attribute))
                 cell = Cell(claims.get(attribute), place.get(override.cluster_id))
                 apply_override(record, attribute, override, cell, refs)
+
+
+def _list_members(fused: Mapping[str, FusedRecord], batch: Batch, refs: Refs) -> None:
+    listed, starts = refs.tolist(), batch.starts.tolist()
+    for name, start, end in zip(batch.cluster_ids, starts, starts[1:], strict=False):
+        if record := fused.get(name):
+            record.members = listed[start : min(end, start + MAX_MEMBERS)]
+            record.members_total = end - start
 
 
 def _cells_alone(claims: Claims, refs: Refs) -> FusedCells:

@@ -1,5 +1,7 @@
 """Stewards' decisions, laid over fused records."""
 
+from datetime import UTC, datetime, timedelta
+
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.evidence import MAX_ALTERNATIVES, MAX_RECORDS, Refs
 from stream_fusion.fusion.fused import Alternative, Evidence, FusedRecord
@@ -46,6 +48,16 @@ def is_applied(override: OverrideChange, fused: FusedRecord) -> bool:
     )
 
 
+def _time_of(override: OverrideChange) -> str | None:
+    """A bare override has none but its own, so that a stream and a file give the same record."""
+    stamp = override.stamp
+    if stamp.dated or (
+        stamp.timestamp and stamp.time > 0 and (override.steward or override.reason)
+    ):
+        return (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=stamp.time)).isoformat()
+    return None
+
+
 def apply_override(
     fused: FusedRecord, attribute: str, override: OverrideChange, cell: Cell, refs: Refs
 ) -> None:
@@ -61,6 +73,9 @@ def apply_override(
         alternatives=others[:MAX_ALTERNATIVES],
         records_total=len(rows),
         alternatives_total=len(others),
+        steward=override.steward,
+        reason=override.reason,
+        decided_at=_time_of(override),
     )
     values = fused.values | {attribute: override.value}
     fused.values = {name: values[name] for name in sorted(values) if values[name] is not None}

@@ -16,7 +16,7 @@ from stream_fusion.engine.entities import SAMPLE_SIZE
 from stream_fusion.engine.rerun import Report
 from stream_fusion.engine.store import Step
 from stream_fusion.formats.dead_letters import REASONS, DeadLetter
-from stream_fusion.fusion.changes import OverrideChange, RecordChange
+from stream_fusion.fusion.changes import ClaimChange, OverrideChange, RecordChange
 from stream_fusion.records.model import RecordModel
 from stream_fusion.service.health import Health
 from stream_fusion.service.instruments import NAMESPACE, Instruments
@@ -25,7 +25,7 @@ from stream_fusion.service.quality import Quality
 from stream_fusion.stream.checkpoint import Checkpoint
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Offset, Partition
-from stream_fusion.stream.topology import TABLES
+from stream_fusion.stream.topology import ENTITIES, TABLES
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +51,7 @@ class Metrics(Listener, Collector):
         self._messages_out = new.counter("messages_out", "Messages on the fused topic.", "kind")
         self._dead_letters = new.counter("dead_letters", "Dead letters written.", "reason")
         self._outdated = new.counter("outdated_changes", "Changes older than the one held.")
+        self.waiting_records = new.gauge("waiting_records", "Records that are in no cluster yet.")
         self.missing_topics = new.gauge("missing_topics", "Input topics that do not exist.")
         self._latency = new.histogram(
             "latency_seconds", "From a batch's oldest input to its fused records.", _SECONDS
@@ -115,8 +116,8 @@ class Metrics(Listener, Collector):
             self._health.progressed()
         self._took_in(checkpoint)
         self._sent_dead_letters(checkpoint.letters)
-        steps = list(checkpoint.steps.values())
-        self._outdated.inc(sum(step.outdated for step in steps))
+        self._outdated.inc(sum(step.outdated for step in checkpoint.steps.values()))
+        steps = [step for task, step in checkpoint.steps.items() if task.table == ENTITIES]
         if any(step.outputs for step in steps):
             self._published(steps)
             if seconds is not None:
@@ -151,7 +152,7 @@ class Metrics(Listener, Collector):
         self.offsets, self.lag = {}, {}
         self._reran_at = time.monotonic()
         facts = self._facts_buffered, self._facts_accepted, self._undecided_partitions
-        for gauge in *facts, self._stale_partitions:
+        for gauge in *facts, self.waiting_records, self._stale_partitions:
             gauge.set(0)
         for table in TABLES:
             self.state_bytes.labels(table).set(0)
@@ -162,9 +163,11 @@ class Metrics(Listener, Collector):
         if inputs := checkpoint.inputs:
             records = [change for change in inputs if isinstance(change, RecordChange)]
             overrides = sum(isinstance(change, OverrideChange) for change in inputs)
+            facts = sum(isinstance(change, ClaimChange) for change in inputs)
             self.names.add(records)
             self._items_in.labels("record").inc(len(records))
-            self._items_in.labels("fact").inc(len(inputs) - len(records) - overrides)
+            self._items_in.labels("fact").inc(facts)
+            self._items_in.labels("cluster").inc(len(inputs) - len(records) - facts - overrides)
             self._items_in.labels("override").inc(overrides)
 
     def _published(self, steps: list[Step]) -> None:

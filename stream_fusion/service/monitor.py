@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection
 from functools import partial
 
+from stream_fusion.engine.locator import waiting_records
 from stream_fusion.service.data_dir import DataDir
 from stream_fusion.service.health import Health
 from stream_fusion.service.kafka.admin import new_admin
@@ -14,7 +15,7 @@ from stream_fusion.service.metrics import Metrics
 from stream_fusion.service.settings import WorkerSettings
 from stream_fusion.stream.loop import Loop
 from stream_fusion.stream.ports import DeliveryError, Partition
-from stream_fusion.stream.topology import ENTITIES, TABLES
+from stream_fusion.stream.topology import ENTITIES, LOCATIONS, TABLES
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +77,8 @@ class Monitor:
         if self._health.in_group and not self._loop.is_restoring:
             share = self._loop.share
             self._data_dir.tidy([task.changelog for task in share.tasks.values()])
+            waiting = (waiting_records(task.store) for task in share.of(LOCATIONS))
+            self._metrics.waiting_records.set(sum(waiting))
             for table in TABLES:
                 size = sum(self._data_dir.open(task.changelog).size() for task in share.of(table))
                 self._metrics.state_bytes.labels(table).set(size)

@@ -115,6 +115,10 @@ class WorkerSettings(BrokerSettings):
     fact_retention: Annotated[
         float | None, _help("Drop facts older than this. Unset, none is dropped.", "SECONDS", gt=0)
     ] = None
+    marker_retention: Annotated[
+        float | None,
+        _help("Forget a deleted record's id after this. Unset, it is kept.", "SECONDS", gt=0),
+    ] = None
     input_retention: Annotated[
         float,
         _help(

@@ -53,7 +53,15 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
     metrics.model_info.labels(topology.fuser.id).set(1)
     data_dir = DataDir(Path(settings.data_dir), topics, layout)
     broker = KafkaBroker(connection, settings, data_dir.worker_id)
-    loop = Loop(topology, broker, data_dir, time, metrics, settings.fact_retention)
+    loop = Loop(
+        topology,
+        broker,
+        data_dir,
+        time,
+        metrics,
+        settings.fact_retention,
+        settings.marker_retention,
+    )
     monitor = Monitor(settings, connection, loop, data_dir, metrics, health)
     log.info(
         "Fusing %s into %s %s. Metrics are at http://%s:%d/metrics.",

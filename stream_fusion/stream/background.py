@@ -1,17 +1,18 @@
-"""Work between batches: fusing again under a new model, and the reruns of the consensus."""
+"""Work between batches: fusing again under a new model, reruns of the consensus, and expiry."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from stream_fusion.engine.entity_table import has_stale_entities
 from stream_fusion.engine.fact_buffer import FactBuffer
+from stream_fusion.engine.locator import expire_markers
 from stream_fusion.engine.rerun import Commit, Idle, Listen, Report, Rerun
 from stream_fusion.engine.store import Step
 from stream_fusion.formats.envelopes import unpack_tally
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Broker, Clock, Partition
-from stream_fusion.stream.task import Task
-from stream_fusion.stream.topology import Topology
+from stream_fusion.stream.task import Share, Task
+from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topology
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +26,11 @@ class Background:
     def __init__(
         self,
         topology: Topology,
-        tasks: Sequence[Task],
+        share: Share,
         broker: Broker,
         clock: Clock,
         listener: Listener,
+        marker_retention: float | None,
     ) -> None:
         self._topology, self._broker, self._clock, self._listener = (
             topology,
@@ -36,10 +38,13 @@ class Background:
             clock,
             listener,
         )
+        tasks = share.of(ENTITIES)
         self._tasks = {task.number: task for task in tasks}
         buffers = {task.number: FactBuffer(task.store) for task in tasks}
         self.rerun = Rerun(topology.fact_fuser, buffers)
         self._jobs = [self._fuse_again(), self._rerun()]
+        if marker_retention:
+            self._jobs.append(self._expire_markers(share.of(LOCATIONS), marker_retention))
 
     def next_step(self) -> tuple[Task, Step] | None:
         """The jobs take turns."""
@@ -56,6 +61,16 @@ class Background:
             yield from ((task, step) for step in self._topology.entities.fuse_again(task.store))
             log.info("Partition %d is fused with model %s.", task.number, self._topology.fuser.id)
         self._listener.stale(0)
+
+    def _expire_markers(self, tasks: list[Task], retention: float) -> Job:
+        """It reads the whole table, so it rests for a tenth of the retention in between."""
+        while True:
+            due = self._clock.monotonic() + retention / 10
+            while self._clock.monotonic() < due:
+                yield None
+            for task in tasks:
+                steps = expire_markers(task.store, int((self._clock.time() - retention) * 1e6))
+                yield from ((task, step) if step.writes else None for step in steps)
 
     def _rerun(self) -> Job:
         """Carries out what `engine.rerun` asks for."""

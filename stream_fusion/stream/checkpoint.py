@@ -2,7 +2,7 @@
 
 1. One transaction carries the offsets, the tables' changes, what goes to feeds, and dead letters.
 2. Only then are the local tables written, which are thus never ahead of their changelogs.
-3. A second transaction carries the fused records, so that even a consumer of uncommitted messages
+3. A second transaction carries the tables' outputs, so that even a consumer of uncommitted messages
    sees only committed state. The first one lists them in an *outbox*, for the next owner to emit
    if the second is missing.
 """
@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
-from stream_fusion.engine.forwards import Change, Handover
+from stream_fusion.engine.forwards import Change
 from stream_fusion.engine.store import Step, Writes
 from stream_fusion.formats.dead_letters import DeadLetter, for_rejection
 from stream_fusion.formats.envelopes import pack, pack_tally
@@ -21,10 +21,10 @@ from stream_fusion.json_codec import encode
 from stream_fusion.stream.intake import Outcome
 from stream_fusion.stream.ports import Broker, Offset, Outgoing, Partition
 from stream_fusion.stream.task import POSITION, Share, Source, State, Task
-from stream_fusion.stream.topology import Topology
+from stream_fusion.stream.topology import STAGES, Topology
 
 _OUTBOX = b"!outbox"  # + a number
-_OUTBOX_CHUNK = 250
+_OUTBOX_CHUNK = 100
 
 
 class Checkpoint:
@@ -35,7 +35,7 @@ class Checkpoint:
         self.steps: dict[Task, Step] = {}
         self.letters: list[DeadLetter] = []
         # Changes for later stages of this same turn, which need no trip through Kafka.
-        self.direct: dict[Task, list[Change | Handover]] = defaultdict(list)
+        self.direct: dict[Task, list[Change]] = defaultdict(list)
         self.taken_in: dict[str, int] = defaultdict(int)  # Input messages, by topic.
         self.inputs: list[InputChange] = []
         self.received: int | None = None  # Kafka's timestamp of the oldest input behind it.
@@ -70,11 +70,11 @@ class Checkpoint:
         for key, value in (pack_tally(task.number, message) for message in step.tally):
             self._messages.append(Outgoing(self._topology.topics.tallies, value, key, 0))
 
-    def forward(self, stage: str, changes: Iterable[Change | Handover]) -> None:
+    def forward(self, stage: str, changes: Iterable[Change]) -> None:
         """A running task has read all that this worker put in its feed, so order is kept."""
         for (table, number), routed in self._topology.route(stage, changes).items():
             task = self._share.tasks.get((table, number))
-            if task and task.state is State.RUNNING and table != stage:
+            if task and task.state is State.RUNNING and STAGES.index(table) > STAGES.index(stage):
                 self.direct[task] += routed
             else:
                 feed = self._topology.topics.feeds[table]
@@ -94,38 +94,40 @@ class Checkpoint:
         letters = [Outgoing(topic, part, None, 0) for each in self.letters for part in each.parts]
         _transact(broker, offsets, [*self._messages, *letters], writes)
         if emptied := {task: dict.fromkeys(keys) for task, keys in outboxes.items() if keys}:
-            *pieces, last = self._fused(broker, piece_bytes)
+            *pieces, last = self._outputs(broker, piece_bytes)
             for piece in pieces:
                 _transact(broker, offsets, piece, {})
             _transact(broker, offsets, last, emptied)
         return offsets
 
-    def _fused(self, broker: Broker, piece_bytes: int) -> Iterator[list[Outgoing]]:
+    def _outputs(self, broker: Broker, piece_bytes: int) -> Iterator[list[Outgoing]]:
         piece: list[Outgoing] = []
         size = 0
         for task, step in self.steps.items():
-            for cluster_id, message in step.outputs.items():
+            topic = self._topology.topics.outputs[task.table]
+            for name, message in step.outputs.items():
                 if size > piece_bytes:
                     yield piece
                     piece, size = [], 0
-                key = cluster_id.encode()
-                number = broker.partition_of(key, task.position.fused_partitions)
-                piece.append(Outgoing(self._topology.topics.fused, message, key, number))
+                key, survivor = name.encode(), step.merged_into.get(name)
+                number = broker.partition_of(key, task.position.output_partitions)
+                headers = [("merged_into", survivor.encode())] if survivor else None
+                piece.append(Outgoing(topic, message, key, number, headers))
                 size += len(message or b"")
         yield piece
 
 
 def stored_outbox(task: Task) -> tuple[list[str], Writes]:
-    """The clusters whose fused records may not have gone out, and the writes that unlist them."""
+    """The keys whose outputs may not have gone out, and the writes that unlist them."""
     outbox = dict(task.store.scan(_OUTBOX))
     names = [name for chunk in outbox.values() for name in msgspec.json.decode(chunk)]
     return names, dict.fromkeys(outbox)
 
 
-def _outbox(cluster_ids: list[str]) -> Writes:
+def _outbox(names: list[str]) -> Writes:
     return {
-        _OUTBOX + encode(start): encode(cluster_ids[start : start + _OUTBOX_CHUNK])
-        for start in range(0, len(cluster_ids), _OUTBOX_CHUNK)
+        _OUTBOX + encode(start): encode(names[start : start + _OUTBOX_CHUNK])
+        for start in range(0, len(names), _OUTBOX_CHUNK)
     }
 
 

@@ -24,7 +24,7 @@ from stream_fusion.stream.loop import RETRY_SECONDS, Loop
 from stream_fusion.stream.memory import ManualClock, MemoryBroker, MemoryKafka, MemoryTables
 from stream_fusion.stream.ports import Message, Outgoing, Partition
 from stream_fusion.stream.task import State
-from stream_fusion.stream.topology import Layout, Topics, Topology
+from stream_fusion.stream.topology import TABLES, Layout, Topics, Topology
 
 _CHANGES = "changes"  # A topic of changes that are decoded already, with stamps of their own.
 _MOST_TURNS = 10_000
@@ -79,7 +79,7 @@ class Driver:
         workers: int = 1,
     ) -> None:
         self.kafka, self.clock, self.topics = MemoryKafka(), ManualClock(), Topics("fusion")
-        self.layout = Layout(partitions, {}, "fused", partitions)
+        self.layout = Layout(partitions, {}, dict.fromkeys(TABLES, ("first", partitions)))
         self.rejections: list[Rejection] = []
         self.outdated = 0
         self.topology = self.topology_of(model, config, fact_model)
@@ -110,7 +110,7 @@ class Driver:
     def produce(
         self, topic: str, value: bytes | None, key: bytes | None = None, partition: int = 0
     ) -> None:
-        """To "records", "facts", "overrides", or a topic of the config."""
+        """To "records", "facts", "overrides", "clusters", or a topic of the config."""
         self.clock.now += 0.001
         topic = topic if topic in self.topology.intake.decoders else f"{self.topics.name}.{topic}"
         self.kafka.append(Outgoing(topic, value, key, partition), round(self.clock.now * 1000))

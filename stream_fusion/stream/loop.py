@@ -6,7 +6,7 @@ Any failure to reach Kafka has one remedy: forget all that is in memory, and tak
 import logging
 from collections.abc import Collection, Iterator
 
-from stream_fusion.engine.forwards import Change, Handover
+from stream_fusion.engine.forwards import Change
 from stream_fusion.engine.rerun import KEEP_ALL
 from stream_fusion.engine.store import Step
 from stream_fusion.errors import InvalidItem, Unavailable
@@ -30,7 +30,7 @@ from stream_fusion.stream.ports import (
 from stream_fusion.stream.schedule import Schedule
 from stream_fusion.stream.takeover import Takeover, mark_feeds
 from stream_fusion.stream.task import Share, Source, State, Task
-from stream_fusion.stream.topology import ENTITIES, INTAKE, KEYS, TABLES, Topology
+from stream_fusion.stream.topology import INTAKE, KEYS, TABLES, Topology
 
 log = logging.getLogger(__name__)
 
@@ -55,9 +55,10 @@ class Loop:
         clock: Clock,
         listener: Listener,
         fact_retention: float | None = None,
+        marker_retention: float | None = None,
     ) -> None:
         self.topology, self._broker, self._clock, self._listener = topology, broker, clock, listener
-        self.fact_retention = fact_retention
+        self.fact_retention, self.marker_retention = fact_retention, marker_retention
         self._takeover = Takeover(topology, broker, tables, clock, listener)
         self.schedule = Schedule(clock)
         self._due = dict.fromkeys((_MARKER_SECONDS, _CHECK_SECONDS, _PROBE_SECONDS), 0.0)
@@ -95,7 +96,7 @@ class Loop:
             return
         try:
             if self._opening:
-                self._take_over(next(self._opening), started)
+                self._take_over(self._opening)
             elif self._has_new_topics(fetch):
                 self.assign(self._assigned)
             else:
@@ -109,14 +110,16 @@ class Loop:
             self.assign(self._assigned)
             self._retry_at, self.is_busy = self._clock.monotonic() + RETRY_SECONDS, False
 
-    def _take_over(self, checkpoint: Checkpoint | None, started: float) -> None:
-        self.is_busy = checkpoint is None
-        if checkpoint:
-            self._commit(checkpoint, started)
-            self._opening = None
-            world = self._broker, self._clock, self._listener
-            self._background = Background(self.topology, self.share.of(ENTITIES), *world)
-            self.start_rerun()
+    def _take_over(self, steps: Iterator[Checkpoint | None]) -> None:
+        self.is_busy = True
+        for checkpoint in steps:  # One step a turn.
+            if checkpoint:
+                self._commit(checkpoint, None)
+            return
+        world = self._broker, self._clock, self._listener
+        self._background = Background(self.topology, self.share, *world, self.marker_retention)
+        self._opening = None
+        self.start_rerun()
 
     def _turn(self, fetch: Fetch, started: float) -> None:
         checkpoint, share = Checkpoint(self.topology, self.share), self.share
@@ -167,7 +170,7 @@ class Loop:
 
     def _apply(self, table: str, tasks: list[Task], checkpoint: Checkpoint) -> None:
         """Each task gets the changes from its feed, and then those of this turn."""
-        batches: dict[Task, list[Change | Handover]] = {}
+        batches: dict[Task, list[Change]] = {}
         keys, claims = set[str](), 0
         for task in tasks:
             while task.feed.messages and len(keys) < _MOST_KEYS and claims < _MOST_CLAIMS:
@@ -232,7 +235,7 @@ class Loop:
         return is_due
 
 
-def _unpacked(feed: Source, checkpoint: Checkpoint) -> list[Change | Handover]:
+def _unpacked(feed: Source, checkpoint: Checkpoint) -> list[Change]:
     message = feed.take()
     try:
         envelope = unpack(message.value, f"A message in {message.topic}")

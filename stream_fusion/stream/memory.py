@@ -63,9 +63,10 @@ class MemoryKafka:
     def append(
         self, outgoing: Outgoing, timestamp: int, transaction: Transaction | None = None
     ) -> int:
-        topic, value, key, number = outgoing
+        topic, value, key, number, headers = outgoing
         log = self.logs[Partition(topic, number)]
-        self.appended.append(message := Message(topic, number, log.end, timestamp, key, value))
+        message = Message(topic, number, log.end, timestamp, key, value, headers or ())
+        self.appended.append(message)
         log.entries[log.end] = message, transaction
         log.end += 1
         return log.end

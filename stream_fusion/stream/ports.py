@@ -38,6 +38,7 @@ class Outgoing(NamedTuple):
     value: bytes | None
     key: bytes | None
     partition: int
+    headers: list[tuple[str, bytes]] | None = None
 
 
 class Demand(NamedTuple):

@@ -5,6 +5,7 @@
    leader may report an end that is too early, but the worker's own message marks the true one.
 3. It restores each table up to its mark.
 4. Its first checkpoint emits what the former owners left in their outboxes.
+5. If the crosswalk topic is new, it fills that. So a task that has caught up has a whole one.
 
 Each task then catches up with its feed to the mark, and runs.
 """
@@ -16,13 +17,14 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from stream_fusion.engine import crosswalk
 from stream_fusion.engine.store import STATE_FORMAT, Step
 from stream_fusion.formats.envelopes import pack
 from stream_fusion.stream.checkpoint import Checkpoint, stored_outbox
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Broker, Clock, Offset, Outgoing, Partition, Tables
 from stream_fusion.stream.task import OWNER, Share, Source, Task
-from stream_fusion.stream.topology import ENTITIES, Topology
+from stream_fusion.stream.topology import LOCATIONS, Topology
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +40,7 @@ class Takeover:
     listener: Listener
 
     def steps(self, assigned: Collection[Partition], share: Share) -> Iterator[Checkpoint | None]:
-        """Fills the share. It yields often, for rebalances, and at last its checkpoint."""
+        """Fills the share. It yields often, for rebalances, and the checkpoints to commit."""
         self.broker.open()
         while (commits := self.broker.committed(assigned)) is None:
             yield None
@@ -52,8 +54,9 @@ class Takeover:
             share.tasks[task.table, task.number] = task
         tasks = list(share.tasks.values())
         marks = yield from self._restore(tasks)
-        # An abort may reach the group's coordinator before it reaches the fused topic's leaders.
-        yield from self.broker.wait_for_transactions(self.topology.topics.fused)
+        # An abort may reach the group's coordinator before it reaches the outputs' leaders.
+        for topic in self.topology.topics.outputs.values():
+            yield from self.broker.wait_for_transactions(topic)
         is_first_start = all(marks[task.changelog] == 1 for task in tasks)
         inputs = sorted(each for each in assigned if each.topic not in table_of)
         share.topic_ids = self.broker.topic_ids({each.topic for each in inputs})
@@ -62,8 +65,15 @@ class Takeover:
         checkpoint.sources.update(share.inputs)
         for task in tasks:
             checkpoint.add(task, self._first_step(task))
-            task.catch_up(marks[task.feed.partition])
         yield checkpoint
+        for task in share.of(LOCATIONS):
+            for step in crosswalk.publish_again(task.store):
+                checkpoint = Checkpoint(self.topology, share)
+                checkpoint.add(task, step)
+                checkpoint.has_changes = True
+                yield checkpoint
+        for task in tasks:
+            task.catch_up(marks[task.feed.partition])
 
     def _restore(self, tasks: list[Task]) -> Generator[None, None, Marks]:
         owners = [Outgoing(task.changelog.topic, b"1", OWNER, task.number) for task in tasks]
@@ -125,12 +135,10 @@ class Takeover:
         layout = self.topology.layout
         stored = task.stored_position(layout)
         task.feed.fetched = max(task.feed.fetched, stored.offset)
-        if not (is_new_topic := stored.fused_id != layout.fused_id):
+        if not (is_new_topic := stored.output_id != task.position.output_id):
             task.position = replace(stored, format=STATE_FORMAT)
-        if task.table != ENTITIES:
-            return Step()
         unpublished, unlisting = stored_outbox(task)
-        step = self.topology.entities.take_over(task.store, unpublished, emit_all=is_new_topic)
+        step = self.topology.first_steps[task.table](task.store, unpublished, is_new_topic)
         step.writes |= unlisting
         return step
 

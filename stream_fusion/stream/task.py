@@ -58,8 +58,9 @@ class Position(msgspec.Struct, frozen=True):
     offset: int  # The next one of its feed to apply.
     partitions: int
     ids: dict[str, str]
-    fused_id: str
-    fused_partitions: int  # As first seen: a key that moved would leave its old record behind.
+    output_id: str = msgspec.field(name="fused_id")
+    # As first seen: a key that moved would leave its old message behind.
+    output_partitions: int = msgspec.field(name="fused_partitions")
 
 
 class Task:
@@ -75,7 +76,7 @@ class Task:
         self.feed = Source(Partition(topology.topics.feeds[table], number))
         self.changelog = Partition(topology.topics.changelogs[table], number)
         self.state, self.mark = State.RESTORING, 0
-        self.position = _first_position(topology.layout)
+        self.position = _first_position(topology.layout, table)
         self.store = tables.open(self.changelog)
         if clock.time() - self._restored()[1] > TOMBSTONE_SECONDS / 2:
             tables.remove(self.changelog)  # It may have missed deletes that are now forgotten.
@@ -105,7 +106,7 @@ class Task:
     def stored_position(self, layout: Layout) -> Position:
         """Refuses to go on from state that the other internal topics no longer match."""
         if (stored := self.store.get(POSITION)) is None:
-            return _first_position(layout)
+            return _first_position(layout, self.table)
         fields = msgspec.json.decode(stored)
         check_format(fields["format"], f"The topic {self.changelog.topic}")
         position = msgspec.convert(fields, Position)
@@ -148,6 +149,5 @@ class Share:
         return [*self.inputs, *(task.feed for task in self.tasks.values())]
 
 
-def _first_position(layout: Layout) -> Position:
-    fused = layout.fused_id, layout.fused_partitions
-    return Position(STATE_FORMAT, 0, layout.partitions, layout.ids, *fused)
+def _first_position(layout: Layout, table: str) -> Position:
+    return Position(STATE_FORMAT, 0, layout.partitions, layout.ids, *layout.outputs[table])

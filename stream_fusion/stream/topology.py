@@ -1,9 +1,11 @@
 """The stages, their keys and their edges.
 
-    input topics ─▶ intake ─ records ─▶ locations ─ arrivals, departures ─▶ entities ─▶ fused
-                       │                 ▲     │                            ▲ ▲    │
-                       │                 └─────┘ handovers                  │ └────┘ accepted facts
-                       └──────────────────────── facts, labels, overrides ──┘
+    input ─▶ intake ─ records, assignments ─▶ locations ─▶ crosswalk
+               │                              │ ▲    ↺ handovers
+               │         arrivals, departures,│ │watches,
+               │         reports on watches   ▼ │exclusions
+               └─ facts, overrides, merges, ─▶ entities ─▶ fused
+                  erasures                       ↺ accepted facts, placements, inheritances
 
 Each stage after intake has a table, split into partitions by the stage's key. Changes reach a
 partition through its *feed* topic, and its *changelog* topic holds the table. `loop.py` runs this.
@@ -16,23 +18,36 @@ from typing import Any
 from zlib import crc32
 
 from stream_fusion.config import Config
+from stream_fusion.engine import crosswalk
 from stream_fusion.engine.entity_table import EntityTable
 from stream_fusion.engine.forwards import (
     AcceptedChange,
     Change,
     Departure,
+    EntityChange,
+    Exclusion,
+    FactErasure,
     Handover,
+    Inheritance,
     LocationChange,
+    Placement,
+    RecoveredValues,
+    ValuesWanted,
+    Watch,
+    WatchReport,
 )
 from stream_fusion.engine.latest import claim_of
 from stream_fusion.engine.locator import locate
-from stream_fusion.engine.store import Batch, Step
+from stream_fusion.engine.store import Batch, Step, Store
 from stream_fusion.facts.fuser import FactFuser, FactModel
-from stream_fusion.formats.messages import parse_fact, parse_override, parse_record
+from stream_fusion.formats.messages import parse_fact, parse_identity, parse_override, parse_record
 from stream_fusion.fusion.changes import (
+    Assignment,
     ClaimChange,
+    Erasure,
     FactChange,
     LabelChange,
+    Merge,
     OverrideChange,
     RecordChange,
 )
@@ -41,26 +56,32 @@ from stream_fusion.records.model import RecordModel
 from stream_fusion.stream.intake import Intake
 
 INTAKE, LOCATIONS, ENTITIES = "intake", "locations", "entities"
-TABLES = LOCATIONS, ENTITIES  # In the order of the flow.
+STAGES = INTAKE, LOCATIONS, ENTITIES  # In the order of a turn.
+TABLES = STAGES[1:]
 
 # From a stage, each kind of change goes to one table.
 EDGES: dict[str, dict[type, str]] = {
     INTAKE: {
-        RecordChange: LOCATIONS,
-        FactChange: ENTITIES,
-        LabelChange: ENTITIES,
-        OverrideChange: ENTITIES,
+        **dict.fromkeys((RecordChange, Assignment), LOCATIONS),
+        **dict.fromkeys((FactChange, LabelChange, OverrideChange, Merge, Erasure), ENTITIES),
     },
-    LOCATIONS: {RecordChange: ENTITIES, Departure: ENTITIES, Handover: LOCATIONS},
-    ENTITIES: {AcceptedChange: ENTITIES},
+    LOCATIONS: {
+        **dict.fromkeys((Handover, Exclusion), LOCATIONS),
+        **dict.fromkeys((RecordChange, Departure, WatchReport, ValuesWanted), ENTITIES),
+    },
+    ENTITIES: {
+        **dict.fromkeys((Watch, Exclusion, RecoveredValues), LOCATIONS),
+        **dict.fromkeys((AcceptedChange, Placement, Inheritance, Erasure, FactErasure), ENTITIES),
+    },
 }
+BROADCAST = FactErasure  # It goes to every partition.
 
 
 def record_key(change: LocationChange) -> str:
     return f"{change.source}\0{change.record_id}"
 
 
-def entity_key(change: Change) -> str:
+def entity_key(change: EntityChange | ClaimChange | WatchReport | FactErasure) -> str:
     """The cluster, or for a fact the subject at which its query began."""
     name = claim_of(change).root if isinstance(change, ClaimChange) else change.cluster_id
     assert name is not None  # The locator turns deletes into departures.
@@ -80,7 +101,10 @@ class Topics:
         self.records = f"{name}.records"
         self.facts = f"{name}.facts"
         self.overrides = f"{name}.overrides"
+        self.clusters = f"{name}.clusters"
         self.fused = f"{name}.fused"
+        self.crosswalk = f"{name}.crosswalk"
+        self.outputs = {LOCATIONS: self.crosswalk, ENTITIES: self.fused}
         self.dead_letters = f"{name}.dead-letters"
         self.tallies = f"{name}.internal.tallies"
         self.feeds = {table: f"{name}.internal.{table}" for table in TABLES}
@@ -93,8 +117,7 @@ class Layout:
 
     partitions: int
     ids: dict[str, str]  # Of the internal topics. One that is made again has a new id.
-    fused_id: str
-    fused_partitions: int
+    outputs: dict[str, tuple[str, int]]  # Per table, its output topic's id and partitions.
 
 
 class Topology:
@@ -115,6 +138,7 @@ class Topology:
                 topics.records: parse_record,
                 topics.facts: parse_fact,
                 topics.overrides: parse_override,
+                topics.clusters: parse_identity,
             },
         )
         self.entities = EntityTable(self.fuser, self.fact_fuser.schema)
@@ -122,16 +146,25 @@ class Topology:
             LOCATIONS: lambda batches: [locate(*batch) for batch in batches],
             ENTITIES: self.entities.apply,
         }
+        self.first_steps: dict[str, Callable[[Store, list[str], bool], Step]] = {
+            LOCATIONS: crosswalk.take_over,
+            ENTITIES: self.entities.take_over,
+        }
 
     def subscription(self) -> list[str]:
         return [*self.intake.decoders, *self.topics.feeds.values()]
 
     def route(
-        self, stage: str, changes: Iterable[Change | Handover]
-    ) -> Mapping[tuple[str, int], list[Change | Handover]]:
+        self, stage: str, changes: Iterable[Change]
+    ) -> Mapping[tuple[str, int], list[Change]]:
         """What a stage sends on, in order, by table and partition."""
-        routed, edges, partitions = defaultdict(list), EDGES[stage], self.layout.partitions
+        routed: dict[tuple[str, int], list[Change]] = defaultdict(list)
+        edges, partitions = EDGES[stage], self.layout.partitions
         for change in changes:
             table = edges[type(change)]
-            routed[table, partition_of(KEYS[table](change), partitions)].append(change)
+            if type(change) is BROADCAST:
+                for number in range(partitions):
+                    routed[table, number].append(change)
+            else:
+                routed[table, partition_of(KEYS[table](change), partitions)].append(change)
         return routed

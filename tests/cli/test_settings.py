@@ -130,7 +130,8 @@ def with_client(tmp_path, table, env=None):
 
 
 def test_client_properties_outrank_defaults_under_any_of_their_names(tmp_path):
-    table = 'queue.buffering.max.ms = 7\n"client.dns.lookup" = "use_all_dns_ips"\nsocket.keepalive.enable = true'
+    table = 'queue.buffering.max.ms = 7\n"client.dns.lookup" = "use_all_dns_ips"\n'
+    table += "socket.keepalive.enable = true"
     env = {
         "STREAM_FUSION_CLIENT": json.dumps(
             {

@@ -11,7 +11,7 @@ from stream_fusion.service.rocks import RocksDatabase
 from stream_fusion.stream.ports import Partition
 from stream_fusion.stream.topology import Layout, Topics
 
-TOPICS, LAYOUT = Topics("fusion"), Layout(2, {"topic": "id"}, "fused", 2)
+TOPICS, LAYOUT = Topics("fusion"), Layout(2, {"topic": "id"}, {})
 OURS, THEIRS = (Partition(TOPICS.changelogs["entities"], number) for number in range(2))
 
 

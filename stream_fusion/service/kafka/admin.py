@@ -53,13 +53,13 @@ class Admin:
         with kafka_errors():
             resources = [ConfigResource("topic", topic)]
             (reply,) = self._client.describe_configs(resources, request_timeout=_TIMEOUT).values()
-            return {name: entry.value for name, entry in reply.result().items()}
+            return {name: entry.value for name, entry in reply.result(_TIMEOUT + 1).items()}
 
     def delete_before(self, offsets: Offsets) -> None:
         wanted = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
         with kafka_errors():
             for reply in self._client.delete_records(wanted, request_timeout=_TIMEOUT).values():
-                reply.result()
+                reply.result(_TIMEOUT + 1)
 
     def _describe(self, topics: Collection[str]) -> dict[str, Any]:
         """Of those that exist."""
@@ -70,7 +70,7 @@ class Admin:
             replies = self._client.describe_topics(wanted, request_timeout=_TIMEOUT)
             for name, reply in replies.items():
                 try:
-                    found[name] = reply.result()
+                    found[name] = reply.result(_TIMEOUT + 1)
                 except KafkaException as failure:
                     if failure.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                         raise
@@ -90,7 +90,7 @@ class Admin:
                 wanted, isolation_level=level, request_timeout=_TIMEOUT
             )
             return {
-                Partition(each.topic, each.partition): reply.result().offset
+                Partition(each.topic, each.partition): reply.result(_TIMEOUT + 1).offset
                 for each, reply in replies.items()
             }
 

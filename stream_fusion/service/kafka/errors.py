@@ -40,6 +40,8 @@ def kafka_errors() -> Iterator[None]:
         if error.code() != KafkaError._FATAL:  # Such a client is replaced, like any that failed.
             refuse_if_lasting(error)
         raise DeliveryError(error.str()) from None
+    except TimeoutError:
+        raise DeliveryError("the broker did not answer in time") from None
     except SystemError:
         # confluent-kafka garbles a fatal error, such as being fenced, that meets a delivery report.
         raise DeliveryError("the producer failed, or was fenced") from None

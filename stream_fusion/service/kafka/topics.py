@@ -14,7 +14,7 @@ from stream_fusion.errors import FusionError
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.settings import DEFAULT_PARTITIONS, WorkerSettings
 from stream_fusion.stream.task import TOMBSTONE_SECONDS
-from stream_fusion.stream.topology import Layout, Topics
+from stream_fusion.stream.topology import TABLES, Layout, Topics
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +41,12 @@ def required_settings(topics: Topics) -> dict[str, dict[str, str]]:
         **dict.fromkeys(topics.feeds.values(), _KEPT),
         **dict.fromkeys(topics.changelogs.values(), _CHANGELOG),
         topics.tallies: _COMPACTED,
-        topics.fused: _COMPACTED,
+        **dict.fromkeys(topics.outputs.values(), _COMPACTED),
         topics.dead_letters: {"cleanup.policy": "delete"},
         topics.records: {},
         topics.facts: {},
         topics.overrides: {},
+        topics.clusters: {},
     }
 
 
@@ -53,7 +54,7 @@ def creation_settings(topics: Topics, topic: str) -> dict[str, str]:
     required = required_settings(topics)[topic]
     if topic in (topics.records, topics.facts):
         return _KEPT | _TRIMMED | _ROOMY
-    if topic in (topics.dead_letters, topics.overrides):
+    if topic in (topics.dead_letters, topics.overrides, topics.clusters):
         return _KEPT | _ROOMY
     compacted = required.get("cleanup.policy") == "compact"
     return required | _ROOMY | (_PROMPT_COMPACTION if compacted else {})
@@ -64,7 +65,9 @@ def prepare_topics(
 ) -> Layout:
     """Own topics are their owner's to make, and need not exist yet."""
     if settings.embedded_broker:
-        return Layout(_EMBEDDED_PARTITIONS, {}, "embedded", _EMBEDDED_PARTITIONS)
+        return Layout(
+            _EMBEDDED_PARTITIONS, {}, dict.fromkeys(TABLES, ("embedded", _EMBEDDED_PARTITIONS))
+        )
     return connection.administer(lambda admin: _prepare(admin, settings, own_topics))
 
 
@@ -81,16 +84,19 @@ def _prepare(
     create_topics(admin, topics, names, partitions, settings.replication_factor)
     described = _describe(admin, _partitioned_alike(topics))
     _check_partitions(described, partitions)  # Another worker may have made them meanwhile.
-    described |= _describe(admin, [topics.tallies, topics.fused])
+    described |= _describe(admin, [topics.tallies, *topics.outputs.values()])
     _warn_of_limits(admin, topics, [name for name in own_topics if name in existing])
     if unidentified := [name for name, topic in described.items() if not topic["topic_id"]]:
         raise FusionError(
             f"Kafka gives the topic {unidentified[0]} no id, to tell it from a successor. Set the "
             "brokers' inter.broker.protocol.version to 2.8 or later."
         )
-    fused = described.pop(topics.fused)
     ids = {name: str(topic["topic_id"]) for name, topic in described.items()}
-    return Layout(partitions, ids, str(fused["topic_id"]), len(fused["partitions"]))
+    outputs = {
+        table: (ids.pop(name), len(described[name]["partitions"]))
+        for table, name in topics.outputs.items()
+    }
+    return Layout(partitions, ids, outputs)
 
 
 def create_topics(
@@ -179,7 +185,7 @@ def _settings_of(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, dic
 
 
 def _warn_of_limits(admin: KafkaAdminClient, topics: Topics, own_topics: Sequence[str]) -> None:
-    for name in topics.records, topics.facts, topics.overrides, *own_topics:
+    for name in topics.records, topics.facts, topics.overrides, topics.clusters, *own_topics:
         with suppress(errors.TopicAuthorizationFailedError):  # Reading is all that is needed there.
             settings = _settings_of(admin, [name]).get(name, {})
             for risk in _risks(settings, is_own=name in own_topics):

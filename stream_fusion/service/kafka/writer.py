@@ -1,10 +1,11 @@
 """The worker's one transactional producer."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from confluent_kafka import KafkaException, Message, Producer
+from confluent_kafka import KafkaException, Message, Producer, TopicPartition
 
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors
@@ -32,6 +33,7 @@ class Writer:
             "queue.buffering.max.kbytes": 2**31 - 1,
         }
         self._producer, self._timeout = Producer(connection.librdkafka(tuning) | own), timeout
+        self._thread = ThreadPoolExecutor(1, "offsets")
         with kafka_errors():
             self._producer.init_transactions(timeout)
 
@@ -41,8 +43,7 @@ class Writer:
         commits = [as_commit(*each) for each in offsets.items()]
         with kafka_errors():
             self._producer.begin_transaction()
-            # This returns only once the group has them, so no message can go out unfenced.
-            self._producer.send_offsets_to_transaction(commits, generation, self._timeout)
+            self._send_offsets(commits, generation)
             ends = self.send(messages)
             self._producer.commit_transaction(self._timeout)
         return ends
@@ -52,11 +53,12 @@ class Writer:
         last = {(each.topic, each.partition): place for place, each in enumerate(messages)}
         reported, produce = set(last.values()), self._producer.produce
         reports: list[Message] = []
-        for place, message in enumerate(messages):
-            if place in reported:
-                produce(*message, on_delivery=lambda _, report: reports.append(report))
+        for place, (topic, value, key, number, headers) in enumerate(messages):
+            if place in reported or headers:
+                note = (lambda _, report: reports.append(report)) if place in reported else None
+                produce(topic, value, key, number, on_delivery=note, headers=[*(headers or ())])
             else:
-                produce(*message)
+                produce(topic, value, key, number)
         self._producer.flush(self._timeout)
         for report in reports:
             if error := report.error():
@@ -68,9 +70,19 @@ class Writer:
             for each in reports
         }
 
+    def _send_offsets(self, commits: list[TopicPartition], generation: Any) -> None:
+        """Returns only once the group has them, so that no message can go out unfenced.
+
+        When a broker is lost during this call, librdkafka can overstay its timeout for good. The
+        call is then left behind in its thread.
+        """
+        send = self._producer.send_offsets_to_transaction
+        self._thread.submit(send, commits, generation, self._timeout).result(self._timeout)
+
     def close(self) -> None:
         """Drops what is unsent. If the abort fails, the next writer or the broker makes it."""
         with suppress(KafkaException, SystemError):
             self._producer.purge(blocking=False)
             self._producer.abort_transaction(1)
+        self._thread.shutdown(wait=False)
         del self._producer
