@@ -138,15 +138,23 @@ def show_sources(model: RecordModel, accuracies: dict[str, float]) -> None:
             _print(Text(f"Repeat each other's mistakes: {', '.join(members[:5])}{more}"))
 
 
-def show_undecidable(attributes: list[str]) -> None:
+def show_undecidable(attributes: list[str], outvoted: dict[str, list[str]]) -> None:
     if attributes:
         _print(
             Text(
                 f"Agreement cannot tell who is right in {', '.join(map(repr, attributes))}: a "
-                "third independent source seldom has a say. The result there is near a vote, with "
-                "the trust earned elsewhere. Label some disputed cells, or set a rule."
+                "third independent source seldom has a say, or the sources form camps. The result "
+                "there is near a vote. Label some disputed cells, or set a rule."
             )
         )
+    for name, sources in outvoted.items():
+        if name not in attributes:
+            _print(
+                Text(
+                    f"In {name!r}, a few sources mostly outvote {_some(sources)}. Agreement cannot "
+                    "tell whether the majority shares a mistake. Label some disputed cells to check."
+                )
+            )
 
 
 def _figures(outcomes: Outcomes) -> list[str]:

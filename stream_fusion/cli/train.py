@@ -51,6 +51,6 @@ def train(
         record_report.show_kinds(model.statistics.kinds)
     record_report.show_findings(find_in_values(batch, model.statistics.domains, settings))
     record_report.show_sources(model, report.source_accuracy)
-    record_report.show_undecidable(report.undecidable)
+    record_report.show_undecidable(report.undecidable, report.outvoted)
     options.show_notes([*file.notes, *file.unmatched])
     typer.echo(f"Wrote the model to {out}.")

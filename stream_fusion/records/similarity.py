@@ -126,6 +126,11 @@ class Support:
     def from_alike(self, votes: Floats) -> Floats:
         return self.pairs.candidates.sum(self._likeness * votes[self.pairs.backers])
 
+    def credit(self, beliefs: Floats) -> Floats:
+        """Per candidate: the chance that it is the cell's best claim, or like it."""
+        chances = self.pairs.cells.clusters.share(beliefs)
+        return np.minimum(chances + self.from_alike(chances), 1)
+
     def from_general(self, votes: Floats, voices: Floats) -> Floats:
         """What a value adds to a general one counts once an independent source seconds it."""
         contains, implies = self.general_pairs

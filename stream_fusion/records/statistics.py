@@ -24,6 +24,11 @@ class AttributeStatistics:
     hierarchy: Hierarchy
     confusions: Confusions
 
+    @property
+    def is_level(self) -> bool:
+        """There are sources, and all have the same weight."""
+        return len(self.trust) > 2 and bool((self.trust == self.trust[0]).all())
+
 
 @dataclass(frozen=True)
 class Authorities:

@@ -111,13 +111,16 @@ class Candidates:
     def trusted_shares(self) -> Floats:
         return self.cells.clusters.share(self.trusted_votes)
 
+    @property
+    def support(self) -> Support:
+        """Its many pairs are not kept."""
+        known = self.statistics
+        return Support(Pairs.of(self.cells), known.similarity, known.hierarchy, known.frequencies)
+
     @cached_property
     def backing(self) -> tuple[Floats, Floats]:
-        """The votes from alike claims and from general ones. The many pairs are not kept."""
-        known, votes = self.statistics, self.trusted_votes
-        support = Support(
-            Pairs.of(self.cells), known.similarity, known.hierarchy, known.frequencies
-        )
+        """The votes from alike claims and from general ones."""
+        support, votes = self.support, self.trusted_votes
         voices = self.source_votes.voices[self.all_cells.is_contested]
         return support.from_alike(votes), support.from_general(votes, voices)
 

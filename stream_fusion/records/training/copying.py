@@ -39,10 +39,8 @@ class Disputes:
         """The guess that leaves the fewest independent sources."""
         return min(self._groups(self._agreement, _WARY_AGREEMENT), key=lambda own: len(set(own)))
 
-    def groups_by_mistakes(self, beliefs: list[Floats], least_share: float) -> Indices:
+    def groups_by_mistakes(self, wrong: list[Floats], least_share: float) -> Indices:
         """Good sources agree too, but only copies make the same mistakes."""
-        rivals = (cells.clusters for cells in self.cells)
-        wrong = [1 - own.share(belief) for own, belief in zip(rivals, beliefs, strict=True)]
         same, met = self._meetings(wrong)
         # Against the fewer mistakes of the two, as a copier adds mistakes of its own.
         shared = same / (np.minimum(met, met.T) + _BENEFIT_OF_DOUBT)

@@ -68,6 +68,13 @@ def is_decisive(cells: Cells, votes: SourceVotes) -> Flags:
     return np.asarray(cells.clusters.sum(votes.voices) > 2.5)
 
 
+def lacks_third_vote(cells: Cells, votes: SourceVotes, counted: Flags | bool = True) -> bool:
+    """Too few of the disputes in these clusters are decisive."""
+    is_disputed = counted & (cells.clusters.sum(cells.is_real) > 1)
+    decisive = (is_disputed & is_decisive(cells, votes)).sum()
+    return bool(decisive < min(MIN_DECISIVE_CELLS, is_disputed.sum() / 2))
+
+
 def vote_weights(accuracy: Floats, wrong_values: float) -> Floats:
     """The log-likelihood ratio of a claim, if errors fall evenly on the wrong values."""
     accuracy = np.clip(accuracy, 0.01, 0.99)
@@ -135,7 +142,9 @@ class Agreement:
         # Trust per attribute comes last: early on, it would let each camp keep its own.
         for least_share, per_attribute in (at_first, False), (at_first, True), (_LENIENT, True):
             coincidence = float(np.exp(-np.log(list(estimate.wrong_values.values())).mean()))
-            groups = self._disputes.groups_by_mistakes(list(beliefs.values()), least_share)
+            # Near values share the belief, so all who agree on one would seem to share a mistake.
+            wrong = [1 - own.credit(beliefs[name]) for name, own in self.supports.items()]
+            groups = self._disputes.groups_by_mistakes(wrong, least_share)
             votes = self._votes(groups)
             estimate, beliefs = self._settle(_only_guess(votes), estimate, per_attribute)
         return SourceTrust(

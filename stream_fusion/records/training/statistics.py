@@ -16,6 +16,7 @@ from stream_fusion.records.similarity import Hierarchy, Pairs, Similarity, Suppo
 from stream_fusion.records.source_votes import SourceIndex, SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics, DatasetStatistics
 from stream_fusion.records.training.authorities import find_authorities
+from stream_fusion.records.training.camps import unfounded_trust
 from stream_fusion.records.training.confusions import few_values, learn_confusions
 from stream_fusion.records.training.generality import learn_generality, learn_hierarchy
 from stream_fusion.records.training.labels import Labels
@@ -26,6 +27,7 @@ MAX_SOURCES = 20_000
 _MAX_PARTNERS = 12  # Every attribute is weighed against each of these.
 _MAX_COUNTED = 200_000
 _MAX_COLUMNS = 1000
+_LEAST_LEVEL_TRUST = 0.5
 _MIN_SIGHTINGS = 5  # For a value or format to get a weight of its own.
 
 
@@ -58,12 +60,15 @@ def _from_agreement(
     places = _busiest_sources(batch)
     apart = SourceIndex(places, np.arange(len(places))).locate(batch.sources)
     real = {name: known.cells.only(known.cells.is_real) for name, known in labels.items()}
-    supports = {name: _support(cells, SourceVotes.of(cells, apart)) for name, cells in real.items()}
+    each = {name: SourceVotes.of(cells, apart) for name, cells in real.items()}
+    supports = {name: _support(cells, each[name]) for name, cells in real.items()}
     trust = Agreement(supports, batch.sources, places).learn(labels)
 
-    grouped, profiles = trust.index.locate(batch.sources), {}
+    located, profiles = trust.index.locate(batch.sources), {}
+    grouped = {name: SourceVotes.of(cells, located) for name, cells in real.items()}
+    unfounded = unfounded_trust(supports, each, grouped, trust)
     for name, cells in real.items():
-        votes, support = SourceVotes.of(cells, grouped), supports[name]
+        votes, support, weights = grouped[name], supports[name], trust.weights[name]
         similarity, confusions = support.similarity, Confusions.none()
         hierarchy = learn_hierarchy(cells, votes, support.frequencies)
         if similarity.generality:
@@ -72,10 +77,12 @@ def _from_agreement(
         if values := few_values(cells, votes):
             # The confusions already say which values are alike.
             similarity = Similarity()
-            confusions = learn_confusions(cells, votes, trust.weights[name], values)
+            confusions = learn_confusions(cells, votes, weights, values)
+        if name in unfounded and not len(confusions.base_rates):
+            weights = np.full_like(weights, max(weights[-1], _LEAST_LEVEL_TRUST))
         profiles[name] = AttributeStatistics(
             domains[name],
-            trust.weights[name],
+            weights,
             trust.wrong_values[name],
             support.frequencies,
             _commonest(cells.contests.usual["canonical"]),

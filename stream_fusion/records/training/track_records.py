@@ -8,10 +8,10 @@ from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.confidence import Calibration
 from stream_fusion.records.source_votes import SourceIndex
+from stream_fusion.records.training.camps import OUTVOTED, has_crowd, upheld_shares
 from stream_fusion.records.training.source_trust import (
-    MIN_DECISIVE_CELLS,
     USUAL_WRONG_VALUES,
-    is_decisive,
+    lacks_third_vote,
     smooth,
     vote_weights,
 )
@@ -67,14 +67,37 @@ class TrackRecords:
 
 
 def undecidable_attributes(training_set: TrainingSet) -> list[str]:
-    """Those whose disputes have neither labels nor, for the most part, a third voice."""
-    names = []
-    for name, labels in training_set.labels.items():
-        cells, votes = labels.cells, training_set.context.source_votes[name]
-        is_disputed = training_set.is_real & (cells.contests.clusters.count() > 0)
-        decisive = (is_disputed & is_decisive(cells, votes)).sum()
-        labelled = (is_disputed & labels.is_known).sum()
-        needed = min(MIN_DECISIVE_CELLS, is_disputed.sum() / 2)
-        if decisive < needed and labelled < _MIN_LABELLED_DISPUTES:
-            names.append(name)
-    return names
+    """Those without labelled disputes, in which a third vote is rare or all trust is level."""
+    context = training_set.context
+    return [
+        name
+        for name, cells in context.cells.items()
+        if not _has_labelled_disputes(training_set, name)
+        and (
+            lacks_third_vote(cells, context.source_votes[name], training_set.is_real)
+            or (cells.has_contest and context.statistics.profiles[name].is_level)
+        )
+    ]
+
+
+def outvoted_sources(training_set: TrainingSet, scores: list[Floats]) -> dict[str, list[str]]:
+    """By attribute without labelled disputes: the sources that a few others mostly outvote."""
+    outvoted, places = {}, training_set.context.statistics.source_index.places
+    for candidates, own in zip(training_set.candidates, scores, strict=True):
+        name, cells, votes = candidates.attribute, candidates.all_cells, candidates.source_votes
+        if _has_labelled_disputes(training_set, name) or has_crowd(cells, votes):
+            continue
+        credit = np.ones(cells.candidates.size)
+        credit[cells.is_contested] = candidates.support.credit(
+            candidates.cells.clusters.softmax(own)
+        )
+        upheld = upheld_shares(cells, votes, credit, len(places) + 1)
+        if found := [source for source, place in places.items() if upheld[place] < OUTVOTED]:
+            outvoted[name] = found
+    return outvoted
+
+
+def _has_labelled_disputes(training_set: TrainingSet, attribute: str) -> bool:
+    labels = training_set.labels[attribute]
+    is_disputed = training_set.is_real & (labels.cells.contests.clusters.count() > 0)
+    return bool((is_disputed & labels.is_known).sum() >= _MIN_LABELLED_DISPUTES)

@@ -26,9 +26,14 @@ from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.profiling import learn_domains
 from stream_fusion.records.training.sampling import labelled_first, take, within
 from stream_fusion.records.training.selection import Selection
+from stream_fusion.records.training.source_trust import lacks_third_vote
 from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
 from stream_fusion.records.training.statistics import compute_statistics
-from stream_fusion.records.training.track_records import TrackRecords, undecidable_attributes
+from stream_fusion.records.training.track_records import (
+    TrackRecords,
+    outvoted_sources,
+    undecidable_attributes,
+)
 from stream_fusion.records.training.training_set import TrainingSet
 
 Progress = Callable[[str], None]  # Hears the name of each step as it starts.
@@ -46,6 +51,7 @@ class TrainingReport:
     held_out: dict[str, Outcomes]  # By attribute, cross-validated on the training labels.
     source_accuracy: dict[str, float]  # The share of its disputed claims that are upheld.
     undecidable: list[str]  # The attributes in which agreement cannot tell who is right.
+    outvoted: dict[str, list[str]]  # By attribute: sources that may mean something else by it.
 
 
 @dataclass(frozen=True)
@@ -88,13 +94,15 @@ def train(
         held_out_outcomes(training_set, scores, fit.calibrations),
         records.disputes_upheld(training_set.context.statistics.source_index),
         undecidable_attributes(training_set),
+        outvoted_sources(training_set, scores),
     )
-    statistics = training_set.context.statistics
+    context, statistics = training_set.context, training_set.context.statistics
     # Where neither agreement nor labels speak, what the labels showed elsewhere is all there is.
     profiles = {
         name: replace(known, trust=records.trust(known.wrong_values))
         for name, known in statistics.profiles.items()
         if truth and name in report.undecidable and report.winners[name] == AGREEMENT
+        if lacks_third_vote(context.cells[name], context.source_votes[name], training_set.is_real)
     }
     statistics = replace(statistics, profiles=statistics.profiles | profiles)
     return RecordModel(statistics, by_attribute, records.trust()), report

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from stream_fusion.config import Config
+from stream_fusion.records.batch import NO_CLAIM
 from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.trainer import train
@@ -155,3 +156,59 @@ def test_only_labels_of_sure_cells_lift_confidence_past_the_unlabelled_ceiling()
     low, high = (train(batch, labels, Config())[0] for labels in (doubtful, truth))
     unanimous = ranked(claims("a", A="x", B="x", C="x"), "a", high)[0][1]
     assert low.by_attribute["a"].calibration.ceiling < 0.95 < unanimous
+
+
+def two_camps(is_lone_source_good_elsewhere):
+    """In `a`, B and C mean something else than A. Only A and B give `pair`."""
+    chance, rows = Random(0), []
+    elsewhere = {"A": 0.95 if is_lone_source_good_elsewhere else 0.3, "B": 0.75, "C": 0.75}
+    for cluster in map(str, range(300)):
+        for source, accuracy in elsewhere.items():
+            own = f"w{chance.getrandbits(40):x}z"
+            rows.append(
+                {
+                    "cluster_id": cluster,
+                    "source": source,
+                    "a": own if source == "A" else f"gross{cluster}z",
+                    "b": f"t{cluster}z" if chance.random() < accuracy else own,
+                    "pair": None if source == "C" else own,
+                }
+            )
+    return train(batch_from(rows), {}, Config())
+
+
+def ties(model, attribute):
+    (_, first, _), (_, second, _) = ranked(claims(attribute, A="x", B="y"), attribute, model)
+    return first == second
+
+
+def test_a_good_source_that_is_outvoted_in_one_attribute_keeps_its_vote_there():
+    model, report = two_camps(is_lone_source_good_elsewhere=True)
+    assert report.undecidable == ["a", "pair"]
+    assert [ties(model, name) for name in ("a", "b", "pair")] == [True, False, True]
+
+
+def test_a_source_that_is_outvoted_everywhere_loses_its_vote_and_the_report_says_so():
+    model, report = two_camps(is_lone_source_good_elsewhere=False)
+    assert report.outvoted["a"] == ["A"]
+    assert ranked(claims("a", A="x", B="y"), "a", model)[0][0] == "y"
+    assert not ties(model, "a")
+
+
+def test_an_attribute_with_two_sources_borrows_trust_where_no_source_is_outvoted():
+    batch, truth = codes({"fair": 0.75, "good": 0.95, "poor": 0.55}, attributes="ab")
+    batch.columns["b"].codes[::3] = NO_CLAIM
+    model, report = train(batch, {}, Config())
+    assert report.outvoted == {}
+    assert evaluate(model, batch, truth, Config())["b"].precision > 0.9
+
+
+def test_sources_that_are_right_together_among_near_numbers_are_no_copiers():
+    chance, rows = Random(0), []
+    for cluster in map(str, range(300)):
+        true = chance.randint(1000, 9000)
+        errors = {name: chance.randint(-20, 20) for name in "CDEFG"}
+        errors |= {name: chance.randint(100, 900) * (chance.random() < 0.08) for name in "AB"}
+        rows += [{"cluster_id": cluster, "source": s, "a": true + e} for s, e in errors.items()]
+    model, _ = train(batch_from(rows), {}, Config())
+    assert len(set(model.statistics.source_index.copier_groups)) == 7
