@@ -38,9 +38,9 @@ class Cells:
     def gather(
         cls, batch: Batch, code_of_row: Indices, readings: ParsedValues, origins: Indices
     ) -> "Cells":
-        rows = np.flatnonzero(code_of_row != NO_CLAIM)
+        rows = (code_of_row != NO_CLAIM).nonzero()[0]
         by_hash = np.lexsort((readings["spelling"] ^ readings["identity"], pool_keys(readings)))
-        place = np.argsort(by_hash)[code_of_row[rows]]
+        place = by_hash.argsort()[code_of_row[rows]]
         cluster = cluster_of_rows(batch)[rows]
         own = voices(cluster, batch.sources.codes[rows], is_real(readings)[code_of_row[rows]])
         spellings = GroupIndex.by(cluster * len(readings) + place)
@@ -110,10 +110,14 @@ class Cells:
     def has_contest(self) -> bool:
         return bool(self.is_contested.any())
 
-    @cached_property
+    @property
     def contests(self) -> "Cells":
         """Only the contested candidates, the ones that need a score."""
-        return self.only(self.is_contested)
+        return self._fewer or self
+
+    @cached_property
+    def _fewer(self) -> "Cells | None":
+        return None if self.is_contested.all() else self.only(self.is_contested)
 
     def only(self, kept: Flags) -> "Cells":
         """Some of the candidates, in the same order. Rows and clusters keep their numbers."""
@@ -151,8 +155,8 @@ class Cells:
         codes: Indices,
     ) -> Ranking:
         order = self.order(scores)
-        candidate_of_row = self.spread(np.argsort(order)[self.claims.of], NO_CLAIM)
-        starts = np.concatenate(([0], np.cumsum(self.clusters.count())))
+        candidate_of_row = self.spread(order.argsort()[self.claims.of], NO_CLAIM)
+        starts = np.concatenate(([0], self.clusters.count().cumsum()))
         return Ranking(
             decided_by,
             starts,
@@ -175,7 +179,7 @@ class Cells:
 
 
 def cluster_of_rows(batch: Batch) -> Indices:
-    return np.repeat(np.arange(len(batch.cluster_ids)), np.diff(batch.starts))
+    return np.arange(len(batch.cluster_ids)).repeat(batch.starts[1:] - batch.starts[:-1])
 
 
 def voices(cluster: Indices, sources: Indices, real: Flags) -> Floats:

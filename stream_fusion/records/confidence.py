@@ -93,7 +93,7 @@ def full_scores(cells: Cells, contested_scores: Floats) -> Floats:
     """Every candidate's score: 0 for one without a rival, and a placeholder's below all others."""
     scores = np.zeros(cells.candidates.size)
     # Rounded, so that equal evidence ties whatever order it was added in.
-    scores[cells.is_contested] = np.round(contested_scores, 9)
+    scores[cells.is_contested] = contested_scores.round(9)
     if cells.is_real.all():
         return scores
     lowest = -cells.clusters.max(-scores)[cells.clusters.of]

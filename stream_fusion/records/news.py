@@ -1,6 +1,7 @@
 """Where a later value is news, as a new address is, the claims from before it lose their voice."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -45,6 +46,14 @@ class Timeline:
     def votes(self) -> Floats:
         return self.cells.claims.sum(self.voices).round(9)
 
+    @cached_property
+    def last_claimed(self) -> Floats:
+        return self.last()
+
+    @cached_property
+    def first_claimed(self) -> Floats:
+        return self.first()
+
     def last(self, among: Flags | bool = True) -> Floats:
         """Per candidate, or minus infinity."""
         return self.cells.claims.max(np.where(among & ~np.isnan(self.times), self.times, -np.inf))
@@ -79,6 +88,8 @@ def with_news(timeline: Timeline, chances: tuple[float, ...]) -> Cells:
     A rival's older claims keep together no more voice than gives the latest value those odds.
     """
     cells = timeline.cells
+    if np.isnan(timeline.times).all():
+        return cells
     is_latest, ways, is_older = timeline.successions()
     chance = np.array(chances)[ways] * (is_latest & (cells.votes > 0))
     is_news = chance > 0.5

@@ -9,6 +9,7 @@ from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.context import FeatureContext
+from stream_fusion.records.news import Timeline
 from stream_fusion.records.similarity import Pairs, Support
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics
@@ -86,6 +87,10 @@ class Candidates:
     def source_votes(self) -> SourceVotes:
         """Of all candidates, contested or not."""
         return self.context.source_votes[self.attribute]
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.context.timeline(self.attribute)
 
     @cached_property
     def all_trusted_votes(self) -> Floats:

@@ -12,6 +12,7 @@ from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.linear import SparseFeatures, mix
 from stream_fusion.records.features.violations import Operand, Table
+from stream_fusion.records.news import Timeline
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import DatasetStatistics
 
@@ -25,9 +26,17 @@ class FeatureContext:
         self.batch, self.cells, self.statistics = batch, cells, statistics
         self.batch_sources = statistics.source_index.locate(batch.sources)
         self.cluster_of_row = cluster_of_rows(batch)
+        self._timelines: dict[str, Timeline] = {}
         self.source_votes = {
             name: SourceVotes.of(found, self.batch_sources) for name, found in cells.items()
         }
+
+    def timeline(self, attribute: str) -> Timeline:
+        """Of its contested candidates."""
+        if attribute not in self._timelines:
+            contests = self.cells[attribute].contests
+            self._timelines[attribute] = Timeline.of(contests, self.batch, attribute)
+        return self._timelines[attribute]
 
     @cached_property
     def remoteness(self) -> dict[str, Floats]:
@@ -123,6 +132,8 @@ def shapes_of_rows(cells: Cells) -> Indices:
 
 
 def _remoteness(cells: Cells) -> Floats:
+    if not cells.candidates.size:
+        return np.zeros(0)
     points = cells.usual["embedding"].astype(np.float64)
     points /= np.sqrt(np.maximum((points * points).sum(axis=1, keepdims=True), 1))
     means = cells.clusters.sum_rows(points * cells.shares[:, None])

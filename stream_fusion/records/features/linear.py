@@ -60,7 +60,7 @@ class Vocabulary(NamedTuple):
         """Each key's place, or one past the last for a key that is not there."""
         if not len(self.keys):
             return np.zeros(keys.shape, np.intp)
-        places = np.searchsorted(self.keys, keys)
+        places = self.keys.searchsorted(keys)
         return np.where(self.keys.take(places, mode="clip") == keys, places, len(self.keys))
 
     def has(self, keys: Indices) -> Flags:

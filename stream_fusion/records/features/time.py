@@ -5,7 +5,6 @@ import numpy as np
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.features.candidates import Candidates
 from stream_fusion.records.features.linear import is_highest
-from stream_fusion.records.news import Timeline
 
 _MICROSECONDS_A_DAY = 86_400e6
 _LOG_OF_A_YEAR = np.log1p(365)
@@ -13,30 +12,26 @@ _LOG_OF_A_YEAR = np.log1p(365)
 
 def age(candidates: Candidates) -> Floats:
     """How far its newest claim lies behind the cell's."""
-    return _behind(candidates, _timeline(candidates).last())
+    return _behind(candidates, candidates.timeline.last_claimed)
 
 
 def first_age(candidates: Candidates) -> Floats:
     """How long before the cell's most recent candidate it was first claimed."""
-    return _behind(candidates, _timeline(candidates).first())
+    return _behind(candidates, candidates.timeline.first_claimed)
 
 
 def newest(candidates: Candidates) -> Floats:
-    return is_highest(candidates.cells.clusters, _timeline(candidates).last())
+    return is_highest(candidates.cells.clusters, candidates.timeline.last_claimed)
 
 
 def oldest(candidates: Candidates) -> Floats:
-    return is_highest(candidates.cells.clusters, -_timeline(candidates).first())
+    return is_highest(candidates.cells.clusters, -candidates.timeline.first_claimed)
 
 
 def changes(candidates: Candidates) -> Floats:
     """The voices of the sources that had another value before."""
     cells = candidates.cells
-    return np.log1p(cells.claims.sum(cells.voices * _timeline(candidates).is_change))
-
-
-def _timeline(candidates: Candidates) -> Timeline:
-    return Timeline.of(candidates.cells, candidates.context.batch, candidates.attribute)
+    return np.log1p(cells.claims.sum(cells.voices * candidates.timeline.is_change))
 
 
 def _behind(candidates: Candidates, times: Floats) -> Floats:
