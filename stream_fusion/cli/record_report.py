@@ -152,7 +152,7 @@ def show_undecidable(attributes: list[str], outvoted: dict[str, list[str]]) -> N
             _print(
                 Text(
                     f"In {name!r}, a few sources mostly outvote {_some(sources)}. Agreement cannot "
-                    "tell whether the majority shares a mistake. Label some disputed cells to check."
+                    "tell whether the majority shares a mistake. Label some disputed cells."
                 )
             )
 

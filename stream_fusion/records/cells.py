@@ -12,7 +12,7 @@ from stream_fusion.records.ranking import Ranking
 from stream_fusion.values.parsed import ParsedValues, is_real
 from stream_fusion.values.pooling import pool, pool_keys
 
-_VOTE_DIGITS = 12  # So that three thirds of a voice tie with a whole one.
+_VOTE_DIGITS = 12  # So that three thirds of a vote tie with a whole one.
 _LOG_OF_COUNT = np.log1p(np.arange(256))
 
 
@@ -23,32 +23,32 @@ class Cells:
     Spellings and candidates are in order of cluster and then of their hashes, never of the batch.
     """
 
-    readings: ParsedValues  # Per value of the column, then per value as some source means it.
-    origins: Indices  # Per reading: its value in the column.
+    parsed: ParsedValues  # Per value of the column, then per value as some source means it.
+    origins: Indices  # Per parsed value: its value in the column.
     row_count: int
     rows: Indices  # Per claim.
-    voices: Floats  # Per claim. Those of one source in one cell add up to 1, unless outdated.
+    claim_votes: Floats  # Per claim. Those of one source in one cell add up to 1, unless outdated.
     spellings: GroupIndex  # Of the claims.
-    codes: Indices  # Per spelling: its reading.
+    codes: Indices  # Per spelling: its place in `parsed`.
     candidates: GroupIndex  # Of the spellings.
     clusters: GroupIndex  # Of the candidates.
     cluster_hashes: Indices
 
     @classmethod
     def gather(
-        cls, batch: Batch, code_of_row: Indices, readings: ParsedValues, origins: Indices
+        cls, batch: Batch, code_of_row: Indices, parsed: ParsedValues, origins: Indices
     ) -> "Cells":
         rows = (code_of_row != NO_CLAIM).nonzero()[0]
-        by_hash = np.lexsort((readings["spelling"] ^ readings["identity"], pool_keys(readings)))
+        by_hash = np.lexsort((parsed["spelling"] ^ parsed["identity"], pool_keys(parsed)))
         place = by_hash.argsort()[code_of_row[rows]]
         cluster = cluster_of_rows(batch)[rows]
-        own = voices(cluster, batch.sources.codes[rows], is_real(readings)[code_of_row[rows]])
-        spellings = GroupIndex.by(cluster * len(readings) + place)
+        own = claim_votes(cluster, batch.sources.codes[rows], is_real(parsed)[code_of_row[rows]])
+        spellings = GroupIndex.by(cluster * len(parsed) + place)
         codes, cluster = by_hash[spellings.common(place)], spellings.common(cluster)
-        candidates = pool(cluster, readings, codes)
+        candidates = pool(cluster, parsed, codes)
         clusters = GroupIndex(candidates.common(cluster), len(batch.cluster_ids))
         return cls(
-            readings,
+            parsed,
             origins,
             len(code_of_row),
             rows,
@@ -60,6 +60,14 @@ class Cells:
             batch.cluster_hashes,
         )
 
+    @property
+    def readings(self) -> ParsedValues:
+        return self.parsed
+
+    @property
+    def voices(self) -> Floats:
+        return self.claim_votes
+
     @cached_property
     def claims(self) -> GroupIndex:
         """The claims by candidate."""
@@ -67,25 +75,25 @@ class Cells:
 
     @cached_property
     def spelling_votes(self) -> Floats:
-        return self.spellings.sum(self.voices).round(_VOTE_DIGITS)
+        return self.spellings.sum(self.claim_votes).round(_VOTE_DIGITS)
 
     @cached_property
     def is_real(self) -> Flags:
         """Per candidate: it is no placeholder and no misfit."""
-        return self.candidates.sum(is_real(self.readings)[self.codes]) > 0
+        return self.candidates.sum(is_real(self.parsed)[self.codes]) > 0
 
     @cached_property
     def is_placeholder(self) -> Flags:
-        return self.candidates.sum(self.readings["is_placeholder"][self.codes]) > 0
+        return self.candidates.sum(self.parsed["is_placeholder"][self.codes]) > 0
 
     @cached_property
     def votes(self) -> Floats:
-        return self.claims.sum(self.voices).round(_VOTE_DIGITS)
+        return self.claims.sum(self.claim_votes).round(_VOTE_DIGITS)
 
     @cached_property
     def qualities(self) -> Floats:
         """Per spelling: how far it is behind its candidate's fullest and cleanest."""
-        qualities = self.readings["quality"][self.codes].astype(np.float64)
+        qualities = self.parsed["quality"][self.codes].astype(np.float64)
         return qualities - self.candidates.max(qualities)[self.candidates.of]
 
     @cached_property
@@ -95,7 +103,7 @@ class Cells:
 
     @cached_property
     def usual(self) -> ParsedValues:
-        return self.readings.take(self.usual_codes)
+        return self.parsed.take(self.usual_codes)
 
     @cached_property
     def shares(self) -> Floats:
@@ -126,7 +134,7 @@ class Cells:
         return replace(
             self,
             rows=self.rows[kept_claims],
-            voices=self.voices[kept_claims],
+            claim_votes=self.claim_votes[kept_claims],
             spellings=self.spellings.only(kept_spellings),
             codes=self.codes[kept_spellings],
             candidates=self.candidates.only(kept),
@@ -134,12 +142,12 @@ class Cells:
         )
 
     def mean(self, of_claims: Numbers) -> Floats:
-        """Per candidate, with each claim counting for its voice."""
-        return self.claims.sum(of_claims * self.voices) / self.votes
+        """Per candidate, with each claim counting for its vote."""
+        return self.claims.sum(of_claims * self.claim_votes) / self.votes
 
     def bigrams(self, codes: Indices) -> Floats:
         """The format bigrams of these values, as logarithms of their counts."""
-        return _LOG_OF_COUNT.take(self.readings["format"]["bigrams"].take(codes, axis=0))
+        return _LOG_OF_COUNT.take(self.parsed["format"]["bigrams"].take(codes, axis=0))
 
     def spread(self, of_claims: Numbers, otherwise: int = 0) -> Numbers:
         """From a value per claim to a value per row."""
@@ -163,7 +171,7 @@ class Cells:
             self.origins[codes[order]],
             confidence[order],
             candidate_of_row,
-            self.readings,
+            self.parsed,
             codes[order],
         )
 
@@ -172,7 +180,7 @@ class Cells:
 
         A hash of value and cluster settles a tie, so that no value wins its ties everywhere.
         """
-        lots = self.readings["identity"][self.usual_codes] ^ self.cluster_hashes[self.clusters.of]
+        lots = self.parsed["identity"][self.usual_codes] ^ self.cluster_hashes[self.clusters.of]
         for _ in range(2):
             lots = (lots ^ lots >> 31) * 0x5851F42D4C957F2D
         return np.lexsort((lots, -scores, self.clusters.of))
@@ -182,10 +190,13 @@ def cluster_of_rows(batch: Batch) -> Indices:
     return np.arange(len(batch.cluster_ids)).repeat(batch.starts[1:] - batch.starts[:-1])
 
 
-def voices(cluster: Indices, sources: Indices, real: Flags) -> Floats:
-    """A source's real claims share one voice, as do its others. Without a source, each has one."""
+def claim_votes(cluster: Indices, sources: Indices, real: Flags) -> Floats:
+    """A source's real claims share one vote, as do its others. Without a source, each has one."""
     speakers = GroupIndex.runs(cluster, sources)
     if speakers.size == len(cluster):
         return np.ones(len(cluster))
     alike = speakers.of * 2 + real
     return np.where(sources == NO_CLAIM, 1.0, 1 / np.bincount(alike)[alike])
+
+
+voices = claim_votes

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats, Indices, Times, Value
-from stream_fusion.records.cells import voices
+from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.values.meaning import CLEARED
@@ -51,15 +51,21 @@ class Claims:
     def votes(self) -> Floats:
         """Per candidate, whatever the age of its claims."""
         rows = np.flatnonzero(self.claimed)
-        own = voices(self.cluster_of_row[rows], self.batch.sources.codes[rows], self.real[rows])
+        own = claim_votes(
+            self.cluster_of_row[rows], self.batch.sources.codes[rows], self.real[rows]
+        )
         return (
             GroupIndex(self.ranking.candidate_of_row[rows], len(self.confidence)).sum(own).round(9)
         )
 
     @cached_property
-    def readings(self) -> ParsedValues:
+    def parsed(self) -> ParsedValues:
         """Per candidate."""
-        return self.ranking.readings[self.ranking.reading]
+        return self.ranking.parsed[self.ranking.parsed_codes]
+
+    @property
+    def readings(self) -> ParsedValues:
+        return self.parsed
 
     @cached_property
     def confidence(self) -> Floats:
@@ -85,8 +91,8 @@ class Claims:
 
     @cached_property
     def standing_of_candidate(self) -> Indices:
-        fitting = np.where(self.readings["is_misfit"], MISFIT, REAL)
-        return np.where(self.readings["is_placeholder"], PLACEHOLDER, fitting)
+        fitting = np.where(self.parsed["is_misfit"], MISFIT, REAL)
+        return np.where(self.parsed["is_placeholder"], PLACEHOLDER, fitting)
 
     @cached_property
     def standing(self) -> Indices:

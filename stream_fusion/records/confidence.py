@@ -85,7 +85,7 @@ def _softening(candidates: Candidates) -> Floats:
     if candidates.context.batch_sources.discounts_repeats:
         # That allows for correlation already, and all votes have the same weight.
         return np.ones(candidates.all_cells.clusters.size)
-    design_effect = 1 + _CORRELATION * np.maximum(candidates.voices_in_cell - 1, 0)
+    design_effect = 1 + _CORRELATION * np.maximum(candidates.votes_in_cell - 1, 0)
     return np.sqrt(design_effect**2 + np.pi / 8 * candidates.variance_in_cell)
 
 
@@ -109,8 +109,8 @@ def coverage_features(candidates: Candidates, probabilities: Floats) -> Floats:
     features = np.log(cells.votes), np.log1p(trusted), cells.shares, probabilities, against_none
     ones = np.ones(cells.clusters.size)
     expectations = [cells.clusters.sum(probabilities * feature) for feature in features]
-    voices = np.log(np.maximum(candidates.voices_in_cell, 1))
-    return np.stack([ones, *expectations, voices], axis=1)
+    independent = np.log(np.maximum(candidates.votes_in_cell, 1))
+    return np.stack([ones, *expectations, independent], axis=1)
 
 
 def logistic(logits: Floats) -> Floats:

@@ -33,5 +33,5 @@ class Confusions:
         claimed = votes.candidates.of[kept]
         evidence = self.corrections[votes.places[kept], value[claimed]]
         clusters = GroupIndex(cells.clusters.of[claimed], cells.clusters.size)
-        sums = clusters.sum_rows(evidence * votes.independent_volume[kept, None]) + self.base_rates
+        sums = clusters.sum_rows(evidence * votes.independent_weights[kept, None]) + self.base_rates
         return np.where(is_common, sums[cells.clusters.of, value * is_common], 0)

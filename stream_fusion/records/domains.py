@@ -99,26 +99,26 @@ class ClaimReader:
             if of_items and domain.kind.name == "list"
             else domain.kind
         )
-        readings, codes = self.parse(name, column.values, kind), column.codes
-        origins = np.arange(len(readings))
-        if found := list(self._read_by_source(batch, name, kind, readings)):
+        parsed, codes = self.parse(name, column.values, kind), column.codes
+        origins = np.arange(len(parsed))
+        if found := list(self._read_by_source(batch, name, kind, parsed)):
             rows, own = map(np.concatenate, zip(*found, strict=True))
             keys = np.stack((codes[rows], own["identity"], is_real(own)), axis=1)
             _, first, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
             origins, codes = np.append(origins, codes[rows[first]]), codes.copy()
-            codes[rows] = len(readings) + places
-            readings = np.concatenate((readings, own[first]))
+            codes[rows] = len(parsed) + places
+            parsed = np.concatenate((parsed, own[first]))
         if settings.valid and of_items == ("union" in settings.rules):
             values = [column.values[code] for code in origins.tolist()]
-            allowed = np.append(is_valid(values, readings, settings.valid, kind), False)
+            allowed = np.append(is_valid(values, parsed, settings.valid, kind), False)
             codes = np.where(allowed[codes], codes, NO_CLAIM)
-        cells = Cells.gather(batch, codes, readings, origins)
+        cells = Cells.gather(batch, codes, parsed, origins)
         if domain.news and not of_items:
             return with_news(Timeline.of(cells, batch, name), domain.news)
         return cells
 
     def _read_by_source(
-        self, batch: Batch, name: str, usual_kind: Kind, readings: ParsedValues
+        self, batch: Batch, name: str, usual_kind: Kind, parsed: ParsedValues
     ) -> Iterator[tuple[Indices, ParsedValues]]:
         """The rows that mean something else for coming from their source, and what they mean."""
         column, domain = batch.columns.get(name), self.domain(name)
@@ -136,7 +136,7 @@ class ClaimReader:
                 np.isin(batch.sources.codes, sources) & (column.codes != NO_CLAIM)
             )
             used, places = np.unique(column.codes[rows], return_inverse=True)
-            usual = readings[used]
+            usual = parsed[used]
             own = self.parse(name, [column.values[code] for code in used.tolist()], kind, dummies)
             differs = (own["identity"] != usual["identity"]) | (is_real(own) != is_real(usual))
             if differs.any():

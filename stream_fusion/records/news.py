@@ -1,4 +1,4 @@
-"""Where a later value is news, as a new address is, the claims from before it lose their voice."""
+"""Where a later value is news, as a new address is, the claims from before it lose their vote."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +11,7 @@ from stream_fusion.records.cells import Cells
 
 # How a cell's latest value came. Each way has its own chance of being news.
 WAYS = ONE_CHANGED, SEVERAL_CHANGED, ONE_ARRIVED, SEVERAL_ARRIVED = range(4)
-SEVERAL = 1.5  # More voices than one source has.
+SEVERAL = 1.5  # More votes than one source has.
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,17 @@ class Timeline:
     cells: Cells
     times: Floats  # Per claim, or NaN.
     is_change: Flags  # Per claim: its record had another value before, or its source had.
-    voices: Floats  # Per claim. Where a source has changed its value, its last rows have them all.
+    claim_votes: (
+        Floats  # Per claim. Where a source has changed its value, its last rows have them all.
+    )
 
     @classmethod
     def of(cls, cells: Cells, batch: Batch, name: str) -> "Timeline":
         own = batch.times_of(name)[cells.rows]
         counts = own["is_stated"] & cells.is_real[cells.claims.of]
         times, is_change = np.where(counts, own["time"], np.nan), own["is_change"] & counts
-        if not (shares := counts & (cells.voices < 1)).any():
-            return cls(cells, times, is_change, cells.voices)
+        if not (shares := counts & (cells.claim_votes < 1)).any():
+            return cls(cells, times, is_change, cells.claim_votes)
         # Some sources add a row for a change, under a new id.
         speakers = GroupIndex.runs(
             cells.clusters.of[cells.claims.of], batch.sources.codes[cells.rows]
@@ -39,12 +41,12 @@ class Timeline:
         is_last = times == speakers.max(np.where(shares, times, -np.inf))[speakers.of]
         is_new = is_last & (said.max(earliness)[said.of] < speakers.max(earliness)[speakers.of])
         has_moved = speakers.sum(is_new)[speakers.of] > 0
-        voices = np.where(has_moved, speakers.share(is_last), cells.voices)
-        return cls(cells, times, is_change | is_new, voices)
+        claim_votes = np.where(has_moved, speakers.share(is_last), cells.claim_votes)
+        return cls(cells, times, is_change | is_new, claim_votes)
 
     @property
     def votes(self) -> Floats:
-        return self.cells.claims.sum(self.voices).round(9)
+        return self.cells.claims.sum(self.claim_votes).round(9)
 
     @cached_property
     def last_claimed(self) -> Floats:
@@ -76,8 +78,10 @@ class Timeline:
         is_latest &= cells.clusters.sum(is_latest)[cell] == 1
         rivals = cells.clusters.max(np.where(is_latest, -np.inf, last))[cell]
         is_latest &= has_change | (self.first() > rivals)
-        voices = np.where(has_change, cells.claims.sum(self.voices * self.is_change), self.votes)
-        ways = np.where(has_change, ONE_CHANGED, ONE_ARRIVED) + (voices > SEVERAL)
+        votes = np.where(
+            has_change, cells.claims.sum(self.claim_votes * self.is_change), self.votes
+        )
+        ways = np.where(has_change, ONE_CHANGED, ONE_ARRIVED) + (votes > SEVERAL)
         moment = cells.clusters.max(np.where(is_latest, last, -np.inf))[cell]
         return is_latest, ways, self.times < np.where(is_latest, -np.inf, moment)[cells.claims.of]
 
@@ -85,7 +89,7 @@ class Timeline:
 def with_news(timeline: Timeline, chances: tuple[float, ...]) -> Cells:
     """`chances` holds, for each way, the chance that the latest value is right all the same.
 
-    A rival's older claims keep together no more voice than gives the latest value those odds.
+    A rival's older claims keep together no more votes than gives the latest value those odds.
     """
     cells = timeline.cells
     if np.isnan(timeline.times).all():
@@ -96,6 +100,8 @@ def with_news(timeline: Timeline, chances: tuple[float, ...]) -> Cells:
     room = np.where(is_news, cells.votes * (1 - chance) / np.maximum(chance, 0.5), 0)
     cell = cells.clusters.of
     room = np.where(cells.clusters.sum(is_news) > 0, cells.clusters.sum(room), np.inf)[cell]
-    older = cells.claims.sum(cells.voices * is_older)
+    older = cells.claims.sum(cells.claim_votes * is_older)
     kept = np.minimum(room / np.maximum(older, 1e-9), 1)[cells.claims.of]
-    return replace(cells, voices=np.where(is_older, cells.voices * kept, cells.voices))
+    return replace(
+        cells, claim_votes=np.where(is_older, cells.claim_votes * kept, cells.claim_votes)
+    )

@@ -19,5 +19,5 @@ class Ranking:
     spelling: Indices  # Per candidate: its best spelling, as a code of the batch's column.
     confidence: Floats  # Per candidate: the chance that it is right in meaning.
     candidate_of_row: Indices  # Per row of the batch: the candidate it claims, or NO_CLAIM.
-    readings: ParsedValues
-    reading: Indices  # Per candidate: its best spelling's place in `readings`.
+    parsed: ParsedValues
+    parsed_codes: Indices  # Per candidate: its best spelling's place in `parsed`.

@@ -131,12 +131,12 @@ class Support:
         chances = self.pairs.cells.clusters.share(beliefs)
         return np.minimum(chances + self.from_alike(chances), 1)
 
-    def from_general(self, votes: Floats, voices: Floats) -> Floats:
+    def from_general(self, votes: Floats, independent: Floats) -> Floats:
         """What a value adds to a general one counts once an independent source seconds it."""
         contains, implies = self.general_pairs
         if not (contains.any() or implies.any()):
             return np.zeros(len(votes))
-        seconded = np.clip(voices - 1, 0, 1)[self.pairs.candidates.of]
+        seconded = np.clip(independent - 1, 0, 1)[self.pairs.candidates.of]
         shares = np.maximum(contains * seconded, implies * np.maximum(seconded, _LONE_SPECIFIC))
         shares *= self.similarity.generality * (1 - self._likeness)
         return self.pairs.candidates.sum(shares * votes[self.pairs.backers])

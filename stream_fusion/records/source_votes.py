@@ -49,32 +49,32 @@ class BatchSources:
 
 @dataclass(frozen=True)
 class SourceVotes:
-    """One voice for each source that claims a candidate."""
+    """One vote for each source that claims a candidate."""
 
     candidates: GroupIndex
     places: Indices  # In the index of sources.
-    volume: Floats  # Its share of the source's one voice. Records without a source add up.
-    independent_volume: Floats
+    weights: Floats  # Its share of the source's one vote. Records without a source add up.
+    independent_weights: Floats
 
     @classmethod
     def of(cls, cells: Cells, batch_sources: BatchSources) -> "SourceVotes":
         bits = len(batch_sources.places).bit_length()
         keys = cells.claims.of << bits | batch_sources.source_of_row[cells.rows]
         statements = GroupIndex.by(keys)
-        keys, volume = statements.common(keys), statements.sum(cells.voices)
+        keys, weights = statements.common(keys), statements.sum(cells.claim_votes)
         candidates, sources = keys >> bits, keys & ((1 << bits) - 1)
         copier_groups = GroupIndex.runs(candidates, batch_sources.copier_groups[sources])
         if batch_sources.discounts_repeats:
             # Nothing tells copies from independent records, so each adds less than the last.
-            volume = np.where(volume > 1, np.sqrt(volume), volume)
-        independent = volume * (copier_groups.count() ** -_COPY_DISCOUNT)[copier_groups.of]
+            weights = np.where(weights > 1, np.sqrt(weights), weights)
+        independent = weights * (copier_groups.count() ** -_COPY_DISCOUNT)[copier_groups.of]
         owners = GroupIndex(candidates, cells.candidates.size)
-        return cls(owners, batch_sources.places[sources], volume, independent)
+        return cls(owners, batch_sources.places[sources], weights, independent)
 
     @cached_property
-    def voices(self) -> Floats:
+    def independent_votes(self) -> Floats:
         """Per candidate: how many independent sources claim it."""
-        return self.candidates.sum(self.independent_volume)
+        return self.candidates.sum(self.independent_weights)
 
     def trusted_votes(self, trust: Floats) -> Floats:
-        return self.candidates.sum(self.independent_volume * trust[self.places])
+        return self.candidates.sum(self.independent_weights * trust[self.places])

@@ -101,15 +101,17 @@ class Candidates:
         return self.all_trusted_votes[self.all_cells.is_contested]
 
     @cached_property
-    def voices_in_cell(self) -> Floats:
+    def votes_in_cell(self) -> Floats:
         """Per cluster: the independent sources with a real claim."""
-        return self.all_cells.clusters.sum(self.source_votes.voices * self.all_cells.is_real)
+        return self.all_cells.clusters.sum(
+            self.source_votes.independent_votes * self.all_cells.is_real
+        )
 
     @cached_property
     def variance_in_cell(self) -> Floats:
         """Per cluster: how unsure the weights of those sources are, taken together."""
         votes, variance = self.source_votes, self.context.statistics.trust_variance
-        of_candidates = votes.candidates.sum(votes.independent_volume**2 * variance[votes.places])
+        of_candidates = votes.candidates.sum(votes.independent_weights**2 * variance[votes.places])
         return self.all_cells.clusters.sum(of_candidates * self.all_cells.is_real)
 
     @cached_property
@@ -126,8 +128,8 @@ class Candidates:
     def backing(self) -> tuple[Floats, Floats]:
         """The votes from alike claims and from general ones."""
         support, votes = self.support, self.trusted_votes
-        voices = self.source_votes.voices[self.all_cells.is_contested]
-        return support.from_alike(votes), support.from_general(votes, voices)
+        independent = self.source_votes.independent_votes[self.all_cells.is_contested]
+        return support.from_alike(votes), support.from_general(votes, independent)
 
     @cached_property
     def piece_shares(self) -> tuple[GroupIndex, Floats]:

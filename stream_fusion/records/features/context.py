@@ -92,7 +92,7 @@ class FeatureContext:
     def shape_counts(self, cells: Cells, spellings: GroupIndex) -> SparseFeatures:
         """Per part: how many of its spellings have each of the known shapes."""
         shapes = self.statistics.shapes
-        places = shapes.find(cells.readings["format"]["shapes"].astype(np.intp))
+        places = shapes.find(cells.parsed["format"]["shapes"].astype(np.intp))
         rows = np.repeat(spellings.of, places.shape[1])
         columns = places[cells.codes].ravel()
         return SparseFeatures(rows, columns, np.ones(len(rows)), spellings.size, shapes.width)
@@ -118,14 +118,14 @@ def layout_hashes(attributes: list[Cells]) -> Indices:
     """Per row: a hash of which attributes it fills, and in what formats."""
     hashes = np.zeros(attributes[0].row_count, np.intp)
     for cells in attributes:
-        coarse_shapes = cells.readings["format"]["shapes"][:, 0].astype(np.intp)
+        coarse_shapes = cells.parsed["format"]["shapes"][:, 0].astype(np.intp)
         hashes = mix(hashes, cells.spread(coarse_shapes[cells.codes][cells.spellings.of]))
     return hashes
 
 
 def shapes_of_rows(cells: Cells) -> Indices:
     """Per row: the hashes of its value's shapes, or zeros."""
-    shapes = cells.readings["format"]["shapes"]
+    shapes = cells.parsed["format"]["shapes"]
     of_rows = np.zeros((cells.row_count, shapes.shape[1]), np.intp)
     of_rows[cells.rows] = shapes[cells.codes[cells.spellings.of]]
     return of_rows

@@ -33,7 +33,7 @@ def co_occurrence(candidates: Candidates) -> Floats:
     together = np.zeros((cells.candidates.size, len(shares)))
     for place, (name, of_rows) in enumerate(shares.items()):
         if name != candidates.attribute:
-            together[:, place] = cells.claims.sum(of_rows[cells.rows] * cells.voices)
+            together[:, place] = cells.claims.sum(of_rows[cells.rows] * cells.claim_votes)
     return together
 
 
@@ -57,7 +57,7 @@ def truth_likeness(candidates: Candidates) -> Floats:
 def record_formats(candidates: Candidates) -> SparseFeatures:
     cells, context = candidates.cells, candidates.context
     claims, width = cells.claims, context.statistics.layouts.width
-    amounts = cells.voices * (cells.votes**-0.5)[claims.of]
+    amounts = cells.claim_votes * (cells.votes**-0.5)[claims.of]
     return SparseFeatures(claims.of, context.layouts[cells.rows], amounts, claims.size, width)
 
 

@@ -10,7 +10,7 @@ def sources(candidates: Candidates) -> SparseFeatures:
     is_contested = candidates.all_cells.is_contested
     owners, kept = votes.candidates.only(is_contested), is_contested[votes.candidates.of]
     width = len(candidates.statistics.trust)
-    return SparseFeatures(owners.of, votes.places[kept], votes.volume[kept], owners.size, width)
+    return SparseFeatures(owners.of, votes.places[kept], votes.weights[kept], owners.size, width)
 
 
 def trusted_votes(candidates: Candidates) -> Floats:

@@ -52,5 +52,5 @@ def record_formats(candidates: Candidates) -> SparseFeatures:
 def _of_records(candidates: Candidates, column_of_row: Indices, width: int) -> SparseFeatures:
     cells = candidates.all_cells
     claims = cells.spellings
-    amounts = cells.voices / np.sqrt(cells.spelling_votes)[claims.of]
+    amounts = cells.claim_votes / np.sqrt(cells.spelling_votes)[claims.of]
     return SparseFeatures(claims.of, column_of_row[cells.rows], amounts, claims.size, width)

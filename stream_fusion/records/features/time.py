@@ -29,9 +29,9 @@ def oldest(candidates: Candidates) -> Floats:
 
 
 def changes(candidates: Candidates) -> Floats:
-    """The voices of the sources that had another value before."""
+    """The votes of the sources that had another value before."""
     cells = candidates.cells
-    return np.log1p(cells.claims.sum(cells.voices * candidates.timeline.is_change))
+    return np.log1p(cells.claims.sum(cells.claim_votes * candidates.timeline.is_change))
 
 
 def _behind(candidates: Candidates, times: Floats) -> Floats:

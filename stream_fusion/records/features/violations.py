@@ -28,15 +28,15 @@ class Operand:
 
     @classmethod
     def of(cls, cells: Cells) -> "Operand":
-        return cls.read(cells.readings, cells.spread(cells.codes[cells.spellings.of], -1))
+        return cls.read(cells.parsed, cells.spread(cells.codes[cells.spellings.of], -1))
 
     @classmethod
     def constant(cls, text: str, kind: Kind) -> "Operand":
         return cls.read(parse_uncached([text], kind), np.zeros(1, np.intp))
 
     @classmethod
-    def read(cls, readings: ParsedValues, codes: Indices) -> "Operand":
-        padded = np.concatenate((readings, np.zeros(1, readings.dtype)))
+    def read(cls, parsed: ParsedValues, codes: Indices) -> "Operand":
+        padded = np.concatenate((parsed, np.zeros(1, parsed.dtype)))
         is_known = (codes >= 0) & ~padded["is_placeholder"][codes]
         forms, details = padded["canonical"][codes], padded["details"][codes]
         return cls(is_known, forms, details, order_keys(padded)[codes])

@@ -63,4 +63,6 @@ def _is_reversed(upheld: Floats, place: int) -> bool:
 
 def has_crowd(cells: Cells, votes: SourceVotes) -> bool:
     is_disputed = cells.clusters.sum(cells.is_real) > 1
-    return bool(cells.clusters.sum(votes.voices) @ is_disputed >= _CROWD * is_disputed.sum())
+    return bool(
+        cells.clusters.sum(votes.independent_votes) @ is_disputed >= _CROWD * is_disputed.sum()
+    )

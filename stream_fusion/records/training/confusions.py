@@ -39,8 +39,8 @@ def learn_confusions(
     _, cell = np.unique(cells.clusters.of[votes.candidates.of][kept], return_inverse=True)
     places = cell, votes.places[kept] * size + value[kept]
     shape = int(cell.max()) + 1, sources * size
-    said = sparse.csr_array((votes.volume[kept], places), shape)
-    heard = sparse.csr_array((votes.independent_volume[kept], places), shape)
+    said = sparse.csr_array((votes.weights[kept], places), shape)
+    heard = sparse.csr_array((votes.independent_weights[kept], places), shape)
     is_seconded = (heard.sum(axis=1) > 1)[:, None]
 
     beliefs = heard @ np.tile(np.eye(size), (sources, 1))

@@ -62,12 +62,12 @@ class Disputes:
         for cells, votes, weight in zip(self.cells, self.votes, weights, strict=True):
             kept = cells.is_contested[votes.candidates.of]
             claimed, places = votes.candidates.of[kept], votes.places[kept]
-            volume = votes.volume[kept]  # Slight for an outdated claim, which is no mistake.
+            shares = votes.weights[kept]  # Slight for an outdated claim, which is no mistake.
             for total, columns in zip(sums, (claimed, cells.clusters.of[claimed]), strict=True):
                 shape = self.sources + 1, int(columns.max(initial=0)) + 1
                 own, others = (
                     sparse.csr_array((amounts, (places, columns)), shape)[self._compared]
-                    for amounts in (weight[claimed] * volume, volume)
+                    for amounts in (weight[claimed] * shares, shares)
                 )
                 total += (own @ others.T).toarray()
         return sums[0], sums[1]

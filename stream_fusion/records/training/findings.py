@@ -41,12 +41,12 @@ def _findings(batch: Batch, name: str, reader: ClaimReader) -> Findings:
     codes = cells.codes[cells.spellings.of]
 
     def commonest(flag: str) -> list[tuple[int, Value, int]]:
-        flagged = np.sort(codes[cells.readings[flag][codes]])
-        values = GroupIndex.by(cells.readings["identity"][flagged])
+        flagged = np.sort(codes[cells.parsed[flag][codes]])
+        values = GroupIndex.by(cells.parsed["identity"][flagged])
         counts, spellings = values.count(), flagged[values.best(np.bincount(codes)[flagged])]
         return [
             (
-                int(cells.readings["identity"][spellings[place]]),
+                int(cells.parsed["identity"][spellings[place]]),
                 batch.columns[name].values[cells.origins[spellings[place]]],
                 int(counts[place]),
             )

@@ -17,8 +17,8 @@ from stream_fusion.records.source_votes import SourceVotes
 USUAL_GENERALITY = 0.55  # A specific value wins with a little under half its general form's votes.
 _GENERALITY_LIMITS = 0.05, 0.9  # Never nothing, so that labels can still raise it.
 _PSEUDO_CELLS = 20
-_LEAST_VOICES = 4  # With fewer, a seconded value leads anyway.
-_MOST_VOICES = 12  # A crowd says no more than this many, as cells differ in more than chance.
+_LEAST_VOTES = 4  # With fewer, a seconded value leads anyway.
+_MOST_VOTES = 12  # A crowd says no more than this many, as cells differ in more than chance.
 # The chance that a source adds an error; that it states a true addition; that an addition is true.
 _ADDS, _STATES, _IS_TRUE = (
     axis.ravel()
@@ -47,7 +47,7 @@ def learn_hierarchy(cells: Cells, votes: SourceVotes, frequencies: Counts) -> Hi
     links = mix(values[specific], values[general])
 
     by_value = GroupIndex.by(values[general])
-    is_seconded = votes.voices[specific] >= 2
+    is_seconded = votes.independent_votes[specific] >= 2
     _, distinct = np.unique(links[is_seconded], return_index=True)
     specifics = np.bincount(by_value.of[is_seconded][distinct], minlength=by_value.size)
     is_general = (
@@ -63,19 +63,19 @@ def learn_hierarchy(cells: Cells, votes: SourceVotes, frequencies: Counts) -> Hi
 
 
 def learn_generality(support: Support, votes: SourceVotes) -> float:
-    """Fits a mixture of two binomials to how the voices split, by its posterior on a grid.
+    """Fits a mixture of two binomials to how the votes split, by its posterior on a grid.
 
     The weight is the one that tips a typical cell where the mixture does.
     """
-    splits, cells = np.unique(_splits(support, votes.voices), axis=0, return_counts=True)
+    splits, cells = np.unique(_splits(support, votes.independent_votes), axis=0, return_counts=True)
     if not len(cells):
         return USUAL_GENERALITY
-    specific, voices = splits.T[:, :, None]
+    specific, counts = splits.T[:, :, None]
     likelihoods = np.logaddexp(
-        np.log(_IS_TRUE) + _log_chance(specific, voices, _STATES),
-        np.log1p(-_IS_TRUE) + _log_chance(specific, voices, _ADDS),
+        np.log(_IS_TRUE) + _log_chance(specific, counts, _STATES),
+        np.log1p(-_IS_TRUE) + _log_chance(specific, counts, _ADDS),
     )
-    typical = np.average(voices, axis=0, weights=cells)
+    typical = np.average(counts, axis=0, weights=cells)
     none, all_ = (
         logit(_IS_TRUE) + _log_chance(own, typical, _STATES) - _log_chance(own, typical, _ADDS)
         for own in (0 * typical, typical)
@@ -88,22 +88,22 @@ def learn_generality(support: Support, votes: SourceVotes) -> float:
     )
 
 
-def _splits(support: Support, voices: Floats) -> Floats:
-    """Per cell whose leader has a general or specific rival: the specific's voices, and the sum."""
+def _splits(support: Support, counts: Floats) -> Floats:
+    """Per cell whose leader has a general or specific rival: the specific's votes, and the sum."""
     pairs, clusters = support.pairs, support.pairs.cells.clusters
-    is_related, leads = np.logical_or(*support.general_pairs), is_highest(clusters, voices)
+    is_related, leads = np.logical_or(*support.general_pairs), is_highest(clusters, counts)
     specific, general = pairs.candidates.of[is_related], pairs.backers[is_related]
     has_leader = leads[specific] + leads[general] > 0
     specific, general = specific[has_leader], general[has_leader]
-    totals = voices[specific] + voices[general]
+    totals = counts[specific] + counts[general]
     main = GroupIndex.by(clusters.of[specific]).best(totals)
-    counted = np.minimum(totals[main], _MOST_VOICES).round()
-    shares = voices[specific[main]] / totals[main]
+    counted = np.minimum(totals[main], _MOST_VOTES).round()
+    shares = counts[specific[main]] / totals[main]
     splits = np.stack((np.clip((shares * counted).round(), 1, counted - 1), counted), axis=1)
-    return np.asarray(splits[counted >= _LEAST_VOICES])
+    return np.asarray(splits[counted >= _LEAST_VOTES])
 
 
-def _log_chance(specific: Floats, voices: Floats, rate: Floats) -> Floats:
+def _log_chance(specific: Floats, counts: Floats, rate: Floats) -> Floats:
     """Of one order of the claims, given that both values are claimed."""
-    both = 1 - rate**voices - (1 - rate) ** voices
-    return np.asarray(specific * logit(rate) + voices * np.log1p(-rate) - np.log(both))
+    both = 1 - rate**counts - (1 - rate) ** counts
+    return np.asarray(specific * logit(rate) + counts * np.log1p(-rate) - np.log(both))

@@ -31,12 +31,12 @@ class Labels:
 
     @classmethod
     def match(
-        cls, cells: Cells, true_codes: Indices, readings: ParsedValues, similarity: Similarity
+        cls, cells: Cells, true_codes: Indices, parsed: ParsedValues, similarity: Similarity
     ) -> "Labels":
         has_claim = cells.clusters.sum(cells.is_real) > 0
-        is_known = ~readings["is_placeholder"][true_codes] & has_claim
+        is_known = ~parsed["is_placeholder"][true_codes] & has_claim
         cluster = cells.clusters.of[cells.candidates.of]
-        true, claimed = readings[true_codes[cluster]], cells.readings[cells.codes]
+        true, claimed = parsed[true_codes[cluster]], cells.parsed[cells.codes]
         is_match = is_known[cluster] & are_same(true, claimed)
         is_equal = (true["identity"] == claimed["identity"]) | (true["instant"] != 0) & (
             true["instant"] == claimed["instant"]
@@ -46,9 +46,7 @@ class Labels:
             cells.candidates.sum(is_match & is_equal & (cells.qualities > -1)) > 0
         )
         is_open = is_known & (cells.clusters.sum(is_right) == 0)
-        is_right |= is_open[cells.clusters.of] & _is_closest(
-            cells, readings[true_codes], similarity
-        )
+        is_right |= is_open[cells.clusters.of] & _is_closest(cells, parsed[true_codes], similarity)
         return cls(cells, is_known, is_right, is_match & (true["spelling"] == claimed["spelling"]))
 
     @cached_property
@@ -92,8 +90,8 @@ def label(
     labels = {}
     for name in batch.columns:
         true = true_values(batch, truth, name)
-        readings = reader.parse(name, [*true.values, "?"])  # NO_CLAIM picks the placeholder.
+        parsed = reader.parse(name, [*true.values, "?"])  # NO_CLAIM picks the placeholder.
         known = statistics.profiles.get(name) if statistics else None
         similarity = known.similarity if known else Similarity()
-        labels[name] = Labels.match(reader.cells(batch, name), true.codes, readings, similarity)
+        labels[name] = Labels.match(reader.cells(batch, name), true.codes, parsed, similarity)
     return labels

@@ -26,7 +26,7 @@ def chances_of_news(labels: Labels, timeline: Timeline) -> tuple[float, ...]:
     priors = np.array([*_after_changes(timeline), *[_after_arrivals(timeline)] * 2])
     is_latest, ways, is_older = timeline.successions()
     # Only a latest value that the vote would not choose anyway shows what its lateness is worth.
-    older, cell = cells.claims.sum(cells.voices * is_older), cells.clusters.of
+    older, cell = cells.claims.sum(cells.claim_votes * is_older), cells.clusters.of
     is_test = is_latest & (cells.votes <= cells.clusters.max(older)[cell])
     is_test &= cells.clusters.sum(labels.is_right)[cell] > 0
     tests = GroupIndex(ways[is_test], len(WAYS))
@@ -52,8 +52,8 @@ def _after_changes(timeline: Timeline) -> tuple[float, float]:
     is_event = np.isfinite(first_change) & (first_change == timeline.first()) & (sources > SEVERAL)
     if (events := int(is_event.sum())) < _MIN_EVENTS:
         return 0, 0
-    timed = timeline.voices[~np.isnan(timeline.times)].sum()
-    rate = min(timeline.voices[timeline.is_change].sum() / timed, 0.99)
+    timed = timeline.claim_votes[~np.isnan(timeline.times)].sum()
+    rate = min(timeline.claim_votes[timeline.is_change].sum() / timed, 0.99)
     count = sources[is_event]
     alone = count * rate * (1 - rate) ** (count - 1) / (1 - (1 - rate) ** count)
     values = GroupIndex.by(cells.usual["identity"][is_event])
@@ -77,8 +77,8 @@ def _after_arrivals(timeline: Timeline) -> float:
     moment = cells.clusters.max(arrival)
     is_new = (first == moment[cell]) & (first < timeline.first(timeline.is_change))
     since = moment[cell][cells.claims.of]
-    before: Floats = cells.claims.sum(cells.voices * (timeline.times < since))
-    after = cells.claims.sum(cells.voices * (timeline.times > since))
+    before: Floats = cells.claims.sum(cells.claim_votes * (timeline.times < since))
+    after = cells.claims.sum(cells.claim_votes * (timeline.times > since))
     later = cells.clusters.sum(after)
     is_event = is_new & (cells.clusters.max(before) > SEVERAL)[cell] & (later > 0.5)[cell]
     if (events := int(is_event.sum())) < _MIN_EVENTS:

@@ -32,12 +32,12 @@ def learn_similarity(cells: Cells) -> Similarity:
     pairs = Pairs.of(cells)
     if not len(pairs.backers):
         return Similarity()
-    voices = cells.votes  # Not discounted: that would hide how often a value is repeated exactly.
-    # Each cell counts by its voices, not by their square.
-    others = np.maximum(cells.clusters.sum(voices)[cells.clusters.of] - 1, 1)
-    weights = (voices / others)[pairs.candidates.of] * voices[pairs.backers]
+    counts = cells.votes  # Not discounted: that would hide how often a value is repeated exactly.
+    # Each cell counts by its votes, not by their square.
+    others = np.maximum(cells.clusters.sum(counts)[cells.clusters.of] - 1, 1)
+    weights = (counts / others)[pairs.candidates.of] * counts[pairs.backers]
     strangers = np.random.default_rng(0).choice(
-        len(voices), (2, _SAMPLED_PAIRS), p=voices / voices.sum()
+        len(counts), (2, _SAMPLED_PAIRS), p=counts / counts.sum()
     )
     strangers = strangers[:, cells.clusters.of[strangers[0]] != cells.clusters.of[strangers[1]]]
     learned = _learn_overlap(pairs, weights, strangers)
@@ -48,7 +48,7 @@ def learn_similarity(cells: Cells) -> Similarity:
     unequal = magnitudes[strangers[0]] != magnitudes[strangers[1]]
     if not (pairs.has_order.any() and unequal.any()):
         return learned
-    equal = float((voices * np.maximum(voices - 1, 0) / others) @ has_order)
+    equal = float((counts * np.maximum(counts - 1, 0) / others) @ has_order)
     return _learn_nearness(learned, pairs, weights, magnitudes[strangers], equal)
 
 

@@ -1,6 +1,6 @@
 """Learns how far to trust each source from agreement, by expectation-maximisation.
 
-Every cell with two voices counts, agreed or not, and in each all claims may be wrong. Counting
+Every cell with two votes counts, agreed or not, and in each all claims may be wrong. Counting
 only disputes would force a winner on each, and a small lead would feed on itself.
 """
 
@@ -64,8 +64,8 @@ def _only_guess(votes: Votes) -> Guesses:
 
 
 def is_decisive(cells: Cells, votes: SourceVotes) -> Flags:
-    """Per cluster: a third independent voice can show which of two is right."""
-    return np.asarray(cells.clusters.sum(votes.voices) > 2.5)
+    """Per cluster: a third independent vote can show which of two is right."""
+    return np.asarray(cells.clusters.sum(votes.independent_votes) > 2.5)
 
 
 def lacks_third_vote(cells: Cells, votes: SourceVotes, counted: Flags | bool = True) -> bool:
@@ -199,27 +199,32 @@ class Agreement:
         self, votes: Guesses, estimate: _Estimate, per_attribute: bool
     ) -> tuple[_Estimate, ByAttribute]:
         """Where the copiers are not yet known, the votes are the mean over several guesses."""
-        voices = {name: np.mean([own.voices for own in votes[name]], axis=0) for name in votes}
+        independent = {
+            name: np.mean([own.independent_votes for own in votes[name]], axis=0) for name in votes
+        }
         is_seconded = {
-            name: (cells.clusters.sum(self._apart[name].voices) > 1)[cells.clusters.of]
+            name: (cells.clusters.sum(self._apart[name].independent_votes) > 1)[cells.clusters.of]
             for name, cells in self._cells.items()
         }
         for _ in range(_ROUNDS):
             beliefs = {
-                name: self._belief(name, votes[name], voices[name], estimate) for name in votes
+                name: self._belief(name, votes[name], independent[name], estimate) for name in votes
             }
             estimate = _Estimate(
                 self._accuracy(beliefs, is_seconded, per_attribute),
-                {name: self._wrong_values(name, voices[name], beliefs[name]) for name in votes},
+                {
+                    name: self._wrong_values(name, independent[name], beliefs[name])
+                    for name in votes
+                },
             )
         return estimate, beliefs
 
     def _belief(
-        self, name: str, guesses: list[SourceVotes], voices: Floats, estimate: _Estimate
+        self, name: str, guesses: list[SourceVotes], independent: Floats, estimate: _Estimate
     ) -> Floats:
         clusters, support = self._cells[name].clusters, self.supports[name]
         votes = np.mean([guess.trusted_votes(estimate.weights(name)) for guess in guesses], axis=0)
-        scores = votes + support.from_alike(votes) + support.from_general(votes, voices)
+        scores = votes + support.from_alike(votes) + support.from_general(votes, independent)
         claimed = clusters.count()
         unclaimed = np.maximum(
             estimate.wrong_values[name] + 1 - claimed, claimed < self._domains[name]
@@ -229,11 +234,14 @@ class Agreement:
         beliefs: Floats = odds / (clusters.sum(odds) + unclaimed * np.exp(-top))[clusters.of]
         return beliefs
 
-    def _wrong_values(self, name: str, voices: Floats, beliefs: Floats) -> float:
-        """One over the chance that two wrong voices agree. Where they often do, a crowd is weak."""
+    def _wrong_values(self, name: str, independent: Floats, beliefs: Floats) -> float:
+        """One over the chance that two wrong votes agree. Where they often do, a crowd is weak."""
         clusters = self._cells[name].clusters
-        chances, wrong = clusters.share(beliefs), clusters.sum(voices)[clusters.of] - voices
-        agreeing = voices * np.maximum(voices - 1, 0)
+        chances, wrong = (
+            clusters.share(beliefs),
+            clusters.sum(independent)[clusters.of] - independent,
+        )
+        agreeing = independent * np.maximum(independent - 1, 0)
         shared = chances @ ((clusters.sum(agreeing)[clusters.of] - agreeing) / np.maximum(wrong, 1))
         possible = chances @ np.maximum(wrong - 1, 0)
         found = (possible + _PSEUDO_MISTAKES) / (shared + _PSEUDO_MISTAKES / USUAL_WRONG_VALUES)
@@ -268,7 +276,7 @@ class Agreement:
         size = len(self.places) + 1
         return np.array(
             [
-                np.bincount(own.places, per_candidate[name][own.candidates.of] * own.volume, size)
+                np.bincount(own.places, per_candidate[name][own.candidates.of] * own.weights, size)
                 for name, own in self._apart.items()
             ]
         )

@@ -43,7 +43,9 @@ class TrackRecords:
             scaled = own * calibration.scale(candidates)
             beliefs[cells.is_contested] = candidates.cells.clusters.softmax(scaled)
             beliefs = np.where(labels.is_known[cells.clusters.of], labels.is_right, beliefs)
-            is_checked = labels.is_known | (cells.clusters.sum(votes.voices * cells.is_real) > 1)
+            is_checked = labels.is_known | (
+                cells.clusters.sum(votes.independent_votes * cells.is_real) > 1
+            )
             counted = cells.is_real & (is_checked & training_set.is_real)[cells.clusters.of]
             claimed = votes.candidates.of
             by_source = GroupIndex(votes.places + size * ~cells.is_contested[claimed], 2 * size)
