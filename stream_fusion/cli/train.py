@@ -9,7 +9,6 @@ from stream_fusion.cli import options, record_report
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.record_files import RecordFile, read_truth
 from stream_fusion.formats.record_model import save_record_model
-from stream_fusion.records.training.findings import find_in_values
 
 TRUTH_HELP = "True values for some clusters: cluster_id and attributes. A blank cell is unknown."
 
@@ -49,7 +48,7 @@ def train(
         )
     else:
         record_report.show_kinds(model.statistics.kinds)
-    record_report.show_findings(find_in_values(batch, model.statistics.domains, settings))
+    record_report.show_findings(report.findings)
     record_report.show_sources(model, report.source_accuracy)
     record_report.show_undecidable(report.undecidable, report.outvoted)
     options.show_notes([*file.notes, *file.unmatched])

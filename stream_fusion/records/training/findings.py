@@ -4,14 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_fusion.config import Config
 from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import Batch, Value
-from stream_fusion.records.domains import ClaimReader, Domain
-from stream_fusion.records.ignored import without_ignored
-from stream_fusion.records.training.sampling import shuffled, take, within
+from stream_fusion.records.batch import Column, Value
+from stream_fusion.records.cells import Cells
+from stream_fusion.records.domains import Domain
 
-_MAX_CELLS = 1_000_000
 _MAX_LISTED = 5
 
 
@@ -29,15 +26,7 @@ class Findings(NamedTuple):
     commonest_misfit: Value | None
 
 
-def find_in_values(batch: Batch, domains: dict[str, Domain], config: Config) -> dict[str, Findings]:
-    batch = without_ignored(batch, config)
-    batch = take(batch, within(batch, shuffled(batch, b"training"), _MAX_CELLS // len(domains)))
-    reader = ClaimReader(domains, config)
-    return {name: _findings(batch, name, reader) for name in domains}
-
-
-def _findings(batch: Batch, name: str, reader: ClaimReader) -> Findings:
-    cells, domain = reader.cells(batch, name), reader.domain(name)
+def find_in_values(column: Column, cells: Cells, domain: Domain) -> Findings:
     codes = cells.codes[cells.spellings.of]
 
     def commonest(flag: str) -> list[tuple[int, Value, int]]:
@@ -47,7 +36,7 @@ def _findings(batch: Batch, name: str, reader: ClaimReader) -> Findings:
         return [
             (
                 int(cells.parsed["identity"][spellings[place]]),
-                batch.columns[name].values[cells.origins[spellings[place]]],
+                column.values[cells.origins[spellings[place]]],
                 int(counts[place]),
             )
             for place in np.argsort(-counts, kind="stable")

@@ -21,6 +21,7 @@ from stream_fusion.records.similarity import MAX_BACKERS
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.training.baselines import AGREEMENT, Contender, choose_winners
 from stream_fusion.records.training.calibration import calibrate, ceilings, held_out_outcomes
+from stream_fusion.records.training.findings import Findings, find_in_values
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.profiling import learn_domains
@@ -52,6 +53,7 @@ class TrainingReport:
     source_accuracy: dict[str, float]  # The share of its disputed claims that are upheld.
     undecidable: list[str]  # The attributes in which agreement cannot tell who is right.
     outvoted: dict[str, list[str]]  # By attribute: sources that may mean something else by it.
+    findings: dict[str, Findings]  # By attribute.
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ def train(
         records.disputes_upheld(training_set.context.statistics.source_index),
         undecidable_attributes(training_set),
         outvoted_sources(training_set, scores),
+        training_set.findings,
     )
     context, statistics = training_set.context, training_set.context.statistics
     # Where neither agreement nor labels speak, what the labels showed elsewhere is all there is.
@@ -141,12 +144,16 @@ def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> T
             "The truth has no value for any cluster and attribute of the records. "
             "Check that both use the same cluster ids and column names."
         )
+    findings = {
+        name: find_in_values(batch.columns[name], own.cells, reader.domain(name))
+        for name, own in labels.items()
+    }
     if (count := _affordable(labels)) < len(batch.cluster_ids):
         batch = take(batch, np.arange(count))
         labels = label(batch, truth, reader)
     progress("Learning whom to trust")
     statistics = compute_statistics(batch, labels, reader.domains, config.constraints)
-    return TrainingSet.of(batch, truth, statistics, reader)
+    return TrainingSet.of(batch, truth, statistics, reader, findings)
 
 
 def _usable(batch: Batch, truth: Truth) -> Batch:

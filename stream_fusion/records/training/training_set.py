@@ -12,6 +12,7 @@ from stream_fusion.records.features.candidates import Candidates, Predictions
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.training.augmentation import augment
+from stream_fusion.records.training.findings import Findings
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.sampling import labelled_first, take, within
 
@@ -29,10 +30,16 @@ class TrainingSet:
     labels: dict[str, Labels]
     folds: Indices  # -1 without labels.
     augmentation_needed: Floats  # The amount from which it is used; 0 for a real cluster.
+    findings: dict[str, Findings]  # By attribute, in all the clusters that training read.
 
     @classmethod
     def of(
-        cls, batch: Batch, truth: Truth, statistics: DatasetStatistics, reader: ClaimReader
+        cls,
+        batch: Batch,
+        truth: Truth,
+        statistics: DatasetStatistics,
+        reader: ClaimReader,
+        findings: dict[str, Findings],
     ) -> "TrainingSet":
         width = len(batch.columns)
         labelled, unlabelled = labelled_first(batch, truth)
@@ -50,7 +57,7 @@ class TrainingSet:
         context = FeatureContext(
             batch, {name: known.cells for name, known in labels.items()}, statistics
         )
-        return cls(context, labels, folds, needed)
+        return cls(context, labels, folds, needed, findings)
 
     @property
     def is_real(self) -> Flags:
