@@ -12,6 +12,7 @@ from stream_fusion.records.similarity import Support
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.training.source_trust import (
     MIN_DECISIVE_CELLS,
+    USUAL_WRONG_VALUES,
     SourceTrust,
     Votes,
     is_decisive,
@@ -26,7 +27,10 @@ _CROWD = 5.5  # Independent votes in a dispute. So many seldom mean the same wro
 def unfounded_trust(
     supports: dict[str, Support], apart: Votes, grouped: Votes, trust: SourceTrust
 ) -> set[str]:
-    """Once any source is outvoted: those whose rank is reversed elsewhere, or only borrowed."""
+    """Where the sources' rank reverses between attributes, none can borrow it from another.
+
+    Nor does it hold in its own, if the votes are few and mistakes coincide.
+    """
     cells, size = {name: own.pairs.cells for name, own in supports.items()}, len(trust.variance)
     upheld = np.array(
         [
@@ -34,13 +38,18 @@ def unfounded_trust(
             for name, support in supports.items()
         ]
     )
-    if not (upheld < OUTVOTED).any():
+    is_reversed = {name: _is_reversed(upheld, place) for place, name in enumerate(cells)}
+    if not any(is_reversed.values()):
         return set()
     return {
         name
-        for place, (name, own) in enumerate(cells.items())
+        for name, own in cells.items()
         if lacks_third_vote(own, grouped[name])
-        or (_is_reversed(upheld, place) and not has_crowd(own, grouped[name]))
+        or (
+            is_reversed[name]
+            and trust.wrong_values[name] < USUAL_WRONG_VALUES
+            and not has_crowd(own, grouped[name])
+        )
     }
 
 

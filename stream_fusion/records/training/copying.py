@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
+from stream_fusion.group_index import Flags
 from stream_fusion.records.batch import Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.source_votes import SourceVotes
@@ -56,6 +57,11 @@ class Disputes:
         claims = sum(np.bincount(votes.places, minlength=self.sources + 1) for votes in self.votes)
         return np.sort(np.argsort(-np.asarray(claims)[:-1], kind="stable")[:_MAX_COMPARED])
 
+    @cached_property
+    def _takes_part(self) -> Flags:
+        """Per compared source: it has a claim in some dispute, so it can be a third opinion."""
+        return np.diagonal(self._agreement) > 0
+
     def _meetings(self, weights: list[Floats]) -> tuple[Floats, Floats]:
         """For each pair: the weight of the first's claims that the second shares, and meets."""
         sums = np.zeros((2, len(self._compared), len(self._compared)))
@@ -82,6 +88,6 @@ class Disputes:
             found = fcluster(tree, 1 - cut, "distance")
             _, first, group = np.unique(found, return_index=True, return_inverse=True)
             guesses.append(np.arange(self.sources))
-            if len(first) >= _LEAST_GROUPS:
+            if len(set(found[self._takes_part])) >= _LEAST_GROUPS:
                 guesses[-1][self._compared] = self._compared[first[group]]
         return guesses

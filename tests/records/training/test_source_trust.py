@@ -158,10 +158,10 @@ def test_only_labels_of_sure_cells_lift_confidence_past_the_unlabelled_ceiling()
     assert low.by_attribute["a"].calibration.ceiling < 0.95 < unanimous
 
 
-def two_camps(is_lone_source_good_elsewhere):
-    """In `a`, B and C mean something else than A. Only A and B give `pair`."""
+def two_camps(accuracy_of_minority):
+    """In `a`, A and E mean something else than the others. Only A and B give `pair`."""
     chance, rows = Random(0), []
-    elsewhere = {"A": 0.95 if is_lone_source_good_elsewhere else 0.3, "B": 0.75, "C": 0.75}
+    elsewhere = dict.fromkeys("AE", accuracy_of_minority) | dict.fromkeys("BCD", 0.7)
     for cluster in map(str, range(300)):
         for source, accuracy in elsewhere.items():
             own = f"w{chance.getrandbits(40):x}z"
@@ -169,9 +169,9 @@ def two_camps(is_lone_source_good_elsewhere):
                 {
                     "cluster_id": cluster,
                     "source": source,
-                    "a": own if source == "A" else f"gross{cluster}z",
+                    "a": f"net{cluster}z" if source in "AE" else f"gross{cluster}z",
                     "b": f"t{cluster}z" if chance.random() < accuracy else own,
-                    "pair": None if source == "C" else own,
+                    "pair": own if source in "AB" else None,
                 }
             )
     return train(batch_from(rows), {}, Config())
@@ -183,23 +183,22 @@ def ties(model, attribute):
 
 
 def test_a_good_source_that_is_outvoted_in_one_attribute_keeps_its_vote_there():
-    model, report = two_camps(is_lone_source_good_elsewhere=True)
+    model, report = two_camps(accuracy_of_minority=0.95)
     assert report.undecidable == ["a", "pair"]
     assert [ties(model, name) for name in ("a", "b", "pair")] == [True, False, True]
 
 
 def test_a_source_that_is_outvoted_everywhere_loses_its_vote_and_the_report_says_so():
-    model, report = two_camps(is_lone_source_good_elsewhere=False)
-    assert report.outvoted["a"] == ["A"]
+    model, report = two_camps(accuracy_of_minority=0.3)
+    assert report.outvoted["a"] == ["A", "E"]
     assert ranked(claims("a", A="x", B="y"), "a", model)[0][0] == "y"
     assert not ties(model, "a")
 
 
-def test_an_attribute_with_two_sources_borrows_trust_where_no_source_is_outvoted():
-    batch, truth = codes({"fair": 0.75, "good": 0.95, "poor": 0.55}, attributes="ab")
+def test_an_attribute_with_two_sources_borrows_trust_where_the_rank_holds():
+    batch, truth = codes({"fair": 0.75, "good": 0.95, "poor": 0.3}, attributes="ab")
     batch.columns["b"].codes[::3] = NO_CLAIM
-    model, report = train(batch, {}, Config())
-    assert report.outvoted == {}
+    model, _ = train(batch, {}, Config())
     assert evaluate(model, batch, truth, Config())["b"].precision > 0.9
 
 
@@ -212,3 +211,24 @@ def test_sources_that_are_right_together_among_near_numbers_are_no_copiers():
         rows += [{"cluster_id": cluster, "source": s, "a": true + e} for s, e in errors.items()]
     model, _ = train(batch_from(rows), {}, Config())
     assert len(set(model.statistics.source_index.copier_groups)) == 7
+
+
+def test_sources_that_err_independently_keep_their_rank_in_each_attribute():
+    batch, truth = codes({"A": 0.95, "B": 0.8, "C": 0.3}, attributes="ab")
+    codes_of_b = batch.columns["b"].codes.reshape(-1, 3)
+    codes_of_b[:] = codes_of_b[:, ::-1].copy()
+    model, report = train(batch, {}, Config())
+    assert report.undecidable == []
+    assert outcomes(model, batch, truth).precision > 0.94
+
+
+def test_a_source_that_is_in_no_dispute_is_no_third_opinion():
+    rows = [
+        {"cluster_id": str(cluster), "source": source, "a": f"{camp}{cluster}z"}
+        for cluster in range(100)
+        for camp, sources in (("net", "ABC"), ("gross", "DE"))
+        for source in sources
+    ]
+    model, _ = train(batch_from([*rows, {"source": "idle", "a": "x"}]), {}, Config())
+    assert ranked(claims("a", A="x", B="x", C="x", D="y", E="y"), "a", model)[0][0] == "x"
+    assert len(set(model.statistics.source_index.copier_groups)) == 6
