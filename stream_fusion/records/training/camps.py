@@ -12,7 +12,6 @@ from stream_fusion.records.similarity import Support
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.training.source_trust import (
     MIN_DECISIVE_CELLS,
-    USUAL_WRONG_VALUES,
     SourceTrust,
     Votes,
     is_decisive,
@@ -21,6 +20,7 @@ from stream_fusion.records.training.source_trust import (
 
 # Shares of a source's claims that are upheld.
 OUTVOTED, _LEADING, _CLEAR_LEAD = 0.4, 0.7, 0.05
+_FEW_WRONG_VALUES = 3  # Errors that coincide so often are not independent.
 _CROWD = 5.5  # Independent votes in a dispute. So many seldom mean the same wrong thing.
 
 
@@ -47,7 +47,7 @@ def unfounded_trust(
         if lacks_third_vote(own, grouped[name])
         or (
             is_reversed[name]
-            and trust.wrong_values[name] < USUAL_WRONG_VALUES
+            and trust.wrong_values[name] < _FEW_WRONG_VALUES
             and not has_crowd(own, grouped[name])
         )
     }

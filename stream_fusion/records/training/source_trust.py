@@ -22,7 +22,7 @@ from stream_fusion.records.training.outcomes import is_significant
 MIN_DECISIVE_CELLS = 20
 USUAL_WRONG_VALUES = 4
 _WRONG_VALUE_LIMITS = 2, 30
-_ROUNDS = 10
+_ROUNDS, _LAST_ROUNDS = 10, 50  # With few sources, trust per attribute settles slowly.
 # The share of their mistakes that makes two sources copiers. While camps still compete, the
 # lenient one would count as a single source all who are right together.
 _STRICT, _LENIENT = 0.85, 0.7
@@ -140,13 +140,18 @@ class Agreement:
         wrong_values = {name: self._within_domain(name, USUAL_WRONG_VALUES) for name in accuracy}
         estimate, beliefs = self._settle(guesses, _Estimate(accuracy, wrong_values), False)
         # Trust per attribute comes last: early on, it would let each camp keep its own.
-        for least_share, per_attribute in (at_first, False), (at_first, True), (_LENIENT, True):
+        steps = (
+            (at_first, False, _ROUNDS),
+            (at_first, True, _ROUNDS),
+            (_LENIENT, True, _LAST_ROUNDS),
+        )
+        for least_share, per_attribute, rounds in steps:
             coincidence = float(np.exp(-np.log(list(estimate.wrong_values.values())).mean()))
             # Near values share the belief, so all who agree on one would seem to share a mistake.
             wrong = [1 - own.credit(beliefs[name]) for name, own in self.supports.items()]
             groups = self._disputes.groups_by_mistakes(wrong, least_share)
             votes = self._votes(groups)
-            estimate, beliefs = self._settle(_only_guess(votes), estimate, per_attribute)
+            estimate, beliefs = self._settle(_only_guess(votes), estimate, per_attribute, rounds)
         return SourceTrust(
             SourceIndex(self.places, groups),
             {name: estimate.weights(name) for name in accuracy},
@@ -196,7 +201,7 @@ class Agreement:
         return {name: SourceVotes.of(cells, sources) for name, cells in self._cells.items()}
 
     def _settle(
-        self, votes: Guesses, estimate: _Estimate, per_attribute: bool
+        self, votes: Guesses, estimate: _Estimate, per_attribute: bool, rounds: int = _ROUNDS
     ) -> tuple[_Estimate, ByAttribute]:
         """Where the copiers are not yet known, the votes are the mean over several guesses."""
         independent = {
@@ -206,7 +211,7 @@ class Agreement:
             name: (cells.clusters.sum(self._apart[name].independent_votes) > 1)[cells.clusters.of]
             for name, cells in self._cells.items()
         }
-        for _ in range(_ROUNDS):
+        for _ in range(rounds):
             beliefs = {
                 name: self._belief(name, votes[name], independent[name], estimate) for name in votes
             }

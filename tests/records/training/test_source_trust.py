@@ -229,6 +229,8 @@ def test_a_source_that_is_in_no_dispute_is_no_third_opinion():
         for camp, sources in (("net", "ABC"), ("gross", "DE"))
         for source in sources
     ]
-    model, _ = train(batch_from([*rows, {"source": "idle", "a": "x"}]), {}, Config())
-    assert ranked(claims("a", A="x", B="x", C="x", D="y", E="y"), "a", model)[0][0] == "x"
-    assert len(set(model.statistics.source_index.copier_groups)) == 6
+    idle = [{"source": "idle", "a": "x"}]
+    alone, beside_idle = (train(batch_from(own), {}, Config())[0] for own in (rows, rows + idle))
+    dispute = claims("a", A="x", B="x", C="x", D="y", E="y")
+    (value, chance, _), expected = (ranked(dispute, "a", own)[0] for own in (beside_idle, alone))
+    assert (value, chance) == ("x", pytest.approx(expected[1], abs=0.01))
