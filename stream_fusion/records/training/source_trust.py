@@ -22,7 +22,8 @@ from stream_fusion.records.training.outcomes import is_significant
 MIN_DECISIVE_CELLS = 20
 USUAL_WRONG_VALUES = 4
 _WRONG_VALUE_LIMITS = 2, 30
-_ROUNDS, _LAST_ROUNDS = 10, 50  # With few sources, trust per attribute settles slowly.
+_ROUNDS = 10  # Many more would fit the noise of weak sources.
+_FEW_SOURCES, _ROUNDS_OF_FEW = 4, 50  # Among so few, trust per attribute settles slowly.
 # The share of their mistakes that makes two sources copiers. While camps still compete, the
 # lenient one would count as a single source all who are right together.
 _STRICT, _LENIENT = 0.85, 0.7
@@ -140,11 +141,8 @@ class Agreement:
         wrong_values = {name: self._within_domain(name, USUAL_WRONG_VALUES) for name in accuracy}
         estimate, beliefs = self._settle(guesses, _Estimate(accuracy, wrong_values), False)
         # Trust per attribute comes last: early on, it would let each camp keep its own.
-        steps = (
-            (at_first, False, _ROUNDS),
-            (at_first, True, _ROUNDS),
-            (_LENIENT, True, _LAST_ROUNDS),
-        )
+        last = _ROUNDS_OF_FEW if len(self.places) <= _FEW_SOURCES else _ROUNDS
+        steps = (at_first, False, _ROUNDS), (at_first, True, _ROUNDS), (_LENIENT, True, last)
         for least_share, per_attribute, rounds in steps:
             coincidence = float(np.exp(-np.log(list(estimate.wrong_values.values())).mean()))
             # Near values share the belief, so all who agree on one would seem to share a mistake.
