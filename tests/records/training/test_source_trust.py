@@ -5,6 +5,7 @@ from random import Random
 import numpy as np
 import pytest
 
+from stream_fusion.cli.record_report import show_undecidable
 from stream_fusion.config import Config
 from stream_fusion.records.batch import NO_CLAIM
 from stream_fusion.records.evaluation import evaluate
@@ -234,3 +235,11 @@ def test_a_source_that_is_in_no_dispute_is_no_third_opinion():
     dispute = claims("a", A="x", B="x", C="x", D="y", E="y")
     (value, chance, _), expected = (ranked(dispute, "a", own)[0] for own in (beside_idle, alone))
     assert (value, chance) == ("x", pytest.approx(expected[1], abs=0.01))
+
+
+def test_train_names_the_outvoted_sources_unless_it_already_called_the_attribute_open(capsys):
+    show_undecidable(["open"], {"open": ["B"], "price": ["A"]})
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "cannot tell who is right in 'open'" in shown
+    assert "In 'price', a few sources mostly outvote 'A'" in shown
+    assert "'B'" not in shown
