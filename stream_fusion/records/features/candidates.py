@@ -9,6 +9,7 @@ from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.context import FeatureContext
+from stream_fusion.records.news import Timeline
 from stream_fusion.records.similarity import Pairs, Support
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics
@@ -87,6 +88,10 @@ class Candidates:
         """Of all candidates, contested or not."""
         return self.context.source_votes[self.attribute]
 
+    @property
+    def timeline(self) -> Timeline:
+        return self.context.timeline(self.attribute)
+
     @cached_property
     def all_trusted_votes(self) -> Floats:
         return self.source_votes.trusted_votes(self.statistics.trust)
@@ -96,30 +101,35 @@ class Candidates:
         return self.all_trusted_votes[self.all_cells.is_contested]
 
     @cached_property
-    def voices_in_cell(self) -> Floats:
+    def votes_in_cell(self) -> Floats:
         """Per cluster: the independent sources with a real claim."""
-        return self.all_cells.clusters.sum(self.source_votes.voices * self.all_cells.is_real)
+        return self.all_cells.clusters.sum(
+            self.source_votes.independent_votes * self.all_cells.is_real
+        )
 
     @cached_property
     def variance_in_cell(self) -> Floats:
         """Per cluster: how unsure the weights of those sources are, taken together."""
         votes, variance = self.source_votes, self.context.statistics.trust_variance
-        of_candidates = votes.candidates.sum(votes.independent_volume**2 * variance[votes.places])
+        of_candidates = votes.candidates.sum(votes.independent_weights**2 * variance[votes.places])
         return self.all_cells.clusters.sum(of_candidates * self.all_cells.is_real)
 
     @cached_property
     def trusted_shares(self) -> Floats:
         return self.cells.clusters.share(self.trusted_votes)
 
+    @property
+    def support(self) -> Support:
+        """Its many pairs are not kept."""
+        known = self.statistics
+        return Support(Pairs.of(self.cells), known.similarity, known.hierarchy, known.frequencies)
+
     @cached_property
     def backing(self) -> tuple[Floats, Floats]:
-        """The votes from alike claims and from general ones. The many pairs are not kept."""
-        known, votes = self.statistics, self.trusted_votes
-        support = Support(
-            Pairs.of(self.cells), known.similarity, known.hierarchy, known.frequencies
-        )
-        voices = self.source_votes.voices[self.all_cells.is_contested]
-        return support.from_alike(votes), support.from_general(votes, voices)
+        """The votes from alike claims and from general ones."""
+        support, votes = self.support, self.trusted_votes
+        independent = self.source_votes.independent_votes[self.all_cells.is_contested]
+        return support.from_alike(votes), support.from_general(votes, independent)
 
     @cached_property
     def piece_shares(self) -> tuple[GroupIndex, Floats]:

@@ -12,6 +12,7 @@ from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.linear import SparseFeatures, mix
 from stream_fusion.records.features.violations import Operand, Table
+from stream_fusion.records.news import Timeline
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import DatasetStatistics
 
@@ -25,9 +26,17 @@ class FeatureContext:
         self.batch, self.cells, self.statistics = batch, cells, statistics
         self.batch_sources = statistics.source_index.locate(batch.sources)
         self.cluster_of_row = cluster_of_rows(batch)
+        self._timelines: dict[str, Timeline] = {}
         self.source_votes = {
             name: SourceVotes.of(found, self.batch_sources) for name, found in cells.items()
         }
+
+    def timeline(self, attribute: str) -> Timeline:
+        """Of its contested candidates."""
+        if attribute not in self._timelines:
+            contests = self.cells[attribute].contests
+            self._timelines[attribute] = Timeline.of(contests, self.batch, attribute)
+        return self._timelines[attribute]
 
     @cached_property
     def remoteness(self) -> dict[str, Floats]:
@@ -83,7 +92,7 @@ class FeatureContext:
     def shape_counts(self, cells: Cells, spellings: GroupIndex) -> SparseFeatures:
         """Per part: how many of its spellings have each of the known shapes."""
         shapes = self.statistics.shapes
-        places = shapes.find(cells.readings["format"]["shapes"].astype(np.intp))
+        places = shapes.find(cells.parsed["format"]["shapes"].astype(np.intp))
         rows = np.repeat(spellings.of, places.shape[1])
         columns = places[cells.codes].ravel()
         return SparseFeatures(rows, columns, np.ones(len(rows)), spellings.size, shapes.width)
@@ -109,20 +118,22 @@ def layout_hashes(attributes: list[Cells]) -> Indices:
     """Per row: a hash of which attributes it fills, and in what formats."""
     hashes = np.zeros(attributes[0].row_count, np.intp)
     for cells in attributes:
-        coarse_shapes = cells.readings["format"]["shapes"][:, 0].astype(np.intp)
+        coarse_shapes = cells.parsed["format"]["shapes"][:, 0].astype(np.intp)
         hashes = mix(hashes, cells.spread(coarse_shapes[cells.codes][cells.spellings.of]))
     return hashes
 
 
 def shapes_of_rows(cells: Cells) -> Indices:
     """Per row: the hashes of its value's shapes, or zeros."""
-    shapes = cells.readings["format"]["shapes"]
+    shapes = cells.parsed["format"]["shapes"]
     of_rows = np.zeros((cells.row_count, shapes.shape[1]), np.intp)
     of_rows[cells.rows] = shapes[cells.codes[cells.spellings.of]]
     return of_rows
 
 
 def _remoteness(cells: Cells) -> Floats:
+    if not cells.candidates.size:
+        return np.zeros(0)
     points = cells.usual["embedding"].astype(np.float64)
     points /= np.sqrt(np.maximum((points * points).sum(axis=1, keepdims=True), 1))
     means = cells.clusters.sum_rows(points * cells.shares[:, None])

@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
+from stream_fusion.group_index import Flags
 from stream_fusion.records.batch import Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.source_votes import SourceVotes
@@ -39,10 +40,8 @@ class Disputes:
         """The guess that leaves the fewest independent sources."""
         return min(self._groups(self._agreement, _WARY_AGREEMENT), key=lambda own: len(set(own)))
 
-    def groups_by_mistakes(self, beliefs: list[Floats], least_share: float) -> Indices:
+    def groups_by_mistakes(self, wrong: list[Floats], least_share: float) -> Indices:
         """Good sources agree too, but only copies make the same mistakes."""
-        rivals = (cells.clusters for cells in self.cells)
-        wrong = [1 - own.share(belief) for own, belief in zip(rivals, beliefs, strict=True)]
         same, met = self._meetings(wrong)
         # Against the fewer mistakes of the two, as a copier adds mistakes of its own.
         shared = same / (np.minimum(met, met.T) + _BENEFIT_OF_DOUBT)
@@ -58,18 +57,23 @@ class Disputes:
         claims = sum(np.bincount(votes.places, minlength=self.sources + 1) for votes in self.votes)
         return np.sort(np.argsort(-np.asarray(claims)[:-1], kind="stable")[:_MAX_COMPARED])
 
+    @cached_property
+    def _takes_part(self) -> Flags:
+        """Per compared source: it has a claim in some dispute, so it can be a third opinion."""
+        return np.diagonal(self._agreement) > 0
+
     def _meetings(self, weights: list[Floats]) -> tuple[Floats, Floats]:
         """For each pair: the weight of the first's claims that the second shares, and meets."""
         sums = np.zeros((2, len(self._compared), len(self._compared)))
         for cells, votes, weight in zip(self.cells, self.votes, weights, strict=True):
             kept = cells.is_contested[votes.candidates.of]
             claimed, places = votes.candidates.of[kept], votes.places[kept]
-            volume = votes.volume[kept]  # Slight for an outdated claim, which is no mistake.
+            shares = votes.weights[kept]  # Slight for an outdated claim, which is no mistake.
             for total, columns in zip(sums, (claimed, cells.clusters.of[claimed]), strict=True):
                 shape = self.sources + 1, int(columns.max(initial=0)) + 1
                 own, others = (
                     sparse.csr_array((amounts, (places, columns)), shape)[self._compared]
-                    for amounts in (weight[claimed] * volume, volume)
+                    for amounts in (weight[claimed] * shares, shares)
                 )
                 total += (own @ others.T).toarray()
         return sums[0], sums[1]
@@ -84,6 +88,6 @@ class Disputes:
             found = fcluster(tree, 1 - cut, "distance")
             _, first, group = np.unique(found, return_index=True, return_inverse=True)
             guesses.append(np.arange(self.sources))
-            if len(first) >= _LEAST_GROUPS:
+            if len(set(found[self._takes_part])) >= _LEAST_GROUPS:
                 guesses[-1][self._compared] = self._compared[first[group]]
         return guesses

@@ -1,6 +1,6 @@
 """Learns how far to trust each source from agreement, by expectation-maximisation.
 
-Every cell with two voices counts, agreed or not, and in each all claims may be wrong. Counting
+Every cell with two votes counts, agreed or not, and in each all claims may be wrong. Counting
 only disputes would force a winner on each, and a small lead would feed on itself.
 """
 
@@ -22,7 +22,8 @@ from stream_fusion.records.training.outcomes import is_significant
 MIN_DECISIVE_CELLS = 20
 USUAL_WRONG_VALUES = 4
 _WRONG_VALUE_LIMITS = 2, 30
-_ROUNDS = 10
+_ROUNDS = 10  # Many more would fit the noise of weak sources.
+_FEW_SOURCES, _ROUNDS_OF_FEW = 4, 50  # Among so few, trust per attribute settles slowly.
 # The share of their mistakes that makes two sources copiers. While camps still compete, the
 # lenient one would count as a single source all who are right together.
 _STRICT, _LENIENT = 0.85, 0.7
@@ -64,8 +65,15 @@ def _only_guess(votes: Votes) -> Guesses:
 
 
 def is_decisive(cells: Cells, votes: SourceVotes) -> Flags:
-    """Per cluster: a third independent voice can show which of two is right."""
-    return np.asarray(cells.clusters.sum(votes.voices) > 2.5)
+    """Per cluster: a third independent vote can show which of two is right."""
+    return np.asarray(cells.clusters.sum(votes.independent_votes) > 2.5)
+
+
+def lacks_third_vote(cells: Cells, votes: SourceVotes, counted: Flags | bool = True) -> bool:
+    """Too few of the disputes in these clusters are decisive."""
+    is_disputed = counted & (cells.clusters.sum(cells.is_real) > 1)
+    decisive = (is_disputed & is_decisive(cells, votes)).sum()
+    return bool(decisive < min(MIN_DECISIVE_CELLS, is_disputed.sum() / 2))
 
 
 def vote_weights(accuracy: Floats, wrong_values: float) -> Floats:
@@ -133,11 +141,15 @@ class Agreement:
         wrong_values = {name: self._within_domain(name, USUAL_WRONG_VALUES) for name in accuracy}
         estimate, beliefs = self._settle(guesses, _Estimate(accuracy, wrong_values), False)
         # Trust per attribute comes last: early on, it would let each camp keep its own.
-        for least_share, per_attribute in (at_first, False), (at_first, True), (_LENIENT, True):
+        last = _ROUNDS_OF_FEW if len(self.places) <= _FEW_SOURCES else _ROUNDS
+        steps = (at_first, False, _ROUNDS), (at_first, True, _ROUNDS), (_LENIENT, True, last)
+        for least_share, per_attribute, rounds in steps:
             coincidence = float(np.exp(-np.log(list(estimate.wrong_values.values())).mean()))
-            groups = self._disputes.groups_by_mistakes(list(beliefs.values()), least_share)
+            # Near values share the belief, so all who agree on one would seem to share a mistake.
+            wrong = [1 - own.credit(beliefs[name]) for name, own in self.supports.items()]
+            groups = self._disputes.groups_by_mistakes(wrong, least_share)
             votes = self._votes(groups)
-            estimate, beliefs = self._settle(_only_guess(votes), estimate, per_attribute)
+            estimate, beliefs = self._settle(_only_guess(votes), estimate, per_attribute, rounds)
         return SourceTrust(
             SourceIndex(self.places, groups),
             {name: estimate.weights(name) for name in accuracy},
@@ -187,30 +199,35 @@ class Agreement:
         return {name: SourceVotes.of(cells, sources) for name, cells in self._cells.items()}
 
     def _settle(
-        self, votes: Guesses, estimate: _Estimate, per_attribute: bool
+        self, votes: Guesses, estimate: _Estimate, per_attribute: bool, rounds: int = _ROUNDS
     ) -> tuple[_Estimate, ByAttribute]:
         """Where the copiers are not yet known, the votes are the mean over several guesses."""
-        voices = {name: np.mean([own.voices for own in votes[name]], axis=0) for name in votes}
+        independent = {
+            name: np.mean([own.independent_votes for own in votes[name]], axis=0) for name in votes
+        }
         is_seconded = {
-            name: (cells.clusters.sum(self._apart[name].voices) > 1)[cells.clusters.of]
+            name: (cells.clusters.sum(self._apart[name].independent_votes) > 1)[cells.clusters.of]
             for name, cells in self._cells.items()
         }
-        for _ in range(_ROUNDS):
+        for _ in range(rounds):
             beliefs = {
-                name: self._belief(name, votes[name], voices[name], estimate) for name in votes
+                name: self._belief(name, votes[name], independent[name], estimate) for name in votes
             }
             estimate = _Estimate(
                 self._accuracy(beliefs, is_seconded, per_attribute),
-                {name: self._wrong_values(name, voices[name], beliefs[name]) for name in votes},
+                {
+                    name: self._wrong_values(name, independent[name], beliefs[name])
+                    for name in votes
+                },
             )
         return estimate, beliefs
 
     def _belief(
-        self, name: str, guesses: list[SourceVotes], voices: Floats, estimate: _Estimate
+        self, name: str, guesses: list[SourceVotes], independent: Floats, estimate: _Estimate
     ) -> Floats:
         clusters, support = self._cells[name].clusters, self.supports[name]
         votes = np.mean([guess.trusted_votes(estimate.weights(name)) for guess in guesses], axis=0)
-        scores = votes + support.from_alike(votes) + support.from_general(votes, voices)
+        scores = votes + support.from_alike(votes) + support.from_general(votes, independent)
         claimed = clusters.count()
         unclaimed = np.maximum(
             estimate.wrong_values[name] + 1 - claimed, claimed < self._domains[name]
@@ -220,11 +237,14 @@ class Agreement:
         beliefs: Floats = odds / (clusters.sum(odds) + unclaimed * np.exp(-top))[clusters.of]
         return beliefs
 
-    def _wrong_values(self, name: str, voices: Floats, beliefs: Floats) -> float:
-        """One over the chance that two wrong voices agree. Where they often do, a crowd is weak."""
+    def _wrong_values(self, name: str, independent: Floats, beliefs: Floats) -> float:
+        """One over the chance that two wrong votes agree. Where they often do, a crowd is weak."""
         clusters = self._cells[name].clusters
-        chances, wrong = clusters.share(beliefs), clusters.sum(voices)[clusters.of] - voices
-        agreeing = voices * np.maximum(voices - 1, 0)
+        chances, wrong = (
+            clusters.share(beliefs),
+            clusters.sum(independent)[clusters.of] - independent,
+        )
+        agreeing = independent * np.maximum(independent - 1, 0)
         shared = chances @ ((clusters.sum(agreeing)[clusters.of] - agreeing) / np.maximum(wrong, 1))
         possible = chances @ np.maximum(wrong - 1, 0)
         found = (possible + _PSEUDO_MISTAKES) / (shared + _PSEUDO_MISTAKES / USUAL_WRONG_VALUES)
@@ -259,7 +279,7 @@ class Agreement:
         size = len(self.places) + 1
         return np.array(
             [
-                np.bincount(own.places, per_candidate[name][own.candidates.of] * own.volume, size)
+                np.bincount(own.places, per_candidate[name][own.candidates.of] * own.weights, size)
                 for name, own in self._apart.items()
             ]
         )

@@ -5,7 +5,9 @@ from random import Random
 import numpy as np
 import pytest
 
+from stream_fusion.cli.record_report import show_undecidable
 from stream_fusion.config import Config
+from stream_fusion.records.batch import NO_CLAIM
 from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.trainer import train
@@ -155,3 +157,89 @@ def test_only_labels_of_sure_cells_lift_confidence_past_the_unlabelled_ceiling()
     low, high = (train(batch, labels, Config())[0] for labels in (doubtful, truth))
     unanimous = ranked(claims("a", A="x", B="x", C="x"), "a", high)[0][1]
     assert low.by_attribute["a"].calibration.ceiling < 0.95 < unanimous
+
+
+def two_camps(accuracy_of_minority):
+    """In `a`, A and E mean something else than the others. Only A and B give `pair`."""
+    chance, rows = Random(0), []
+    elsewhere = dict.fromkeys("AE", accuracy_of_minority) | dict.fromkeys("BCD", 0.7)
+    for cluster in map(str, range(300)):
+        for source, accuracy in elsewhere.items():
+            own = f"w{chance.getrandbits(40):x}z"
+            rows.append(
+                {
+                    "cluster_id": cluster,
+                    "source": source,
+                    "a": f"net{cluster}z" if source in "AE" else f"gross{cluster}z",
+                    "b": f"t{cluster}z" if chance.random() < accuracy else own,
+                    "pair": own if source in "AB" else None,
+                }
+            )
+    return train(batch_from(rows), {}, Config())
+
+
+def ties(model, attribute):
+    (_, first, _), (_, second, _) = ranked(claims(attribute, A="x", B="y"), attribute, model)
+    return first == second
+
+
+def test_a_good_source_that_is_outvoted_in_one_attribute_keeps_its_vote_there():
+    model, report = two_camps(accuracy_of_minority=0.95)
+    assert report.undecidable == ["a", "pair"]
+    assert [ties(model, name) for name in ("a", "b", "pair")] == [True, False, True]
+
+
+def test_a_source_that_is_outvoted_everywhere_loses_its_vote_and_the_report_says_so():
+    model, report = two_camps(accuracy_of_minority=0.3)
+    assert report.outvoted["a"] == ["A", "E"]
+    assert ranked(claims("a", A="x", B="y"), "a", model)[0][0] == "y"
+    assert not ties(model, "a")
+
+
+def test_an_attribute_with_two_sources_borrows_trust_where_the_rank_holds():
+    batch, truth = codes({"fair": 0.75, "good": 0.95, "poor": 0.3}, attributes="ab")
+    batch.columns["b"].codes[::3] = NO_CLAIM
+    model, _ = train(batch, {}, Config())
+    assert evaluate(model, batch, truth, Config())["b"].precision > 0.9
+
+
+def test_sources_that_are_right_together_among_near_numbers_are_no_copiers():
+    chance, rows = Random(0), []
+    for cluster in map(str, range(300)):
+        true = chance.randint(1000, 9000)
+        errors = {name: chance.randint(-20, 20) for name in "CDEFG"}
+        errors |= {name: chance.randint(100, 900) * (chance.random() < 0.08) for name in "AB"}
+        rows += [{"cluster_id": cluster, "source": s, "a": true + e} for s, e in errors.items()]
+    model, _ = train(batch_from(rows), {}, Config())
+    assert len(set(model.statistics.source_index.copier_groups)) == 7
+
+
+def test_sources_that_err_independently_keep_their_rank_in_each_attribute():
+    batch, truth = codes({"A": 0.95, "B": 0.8, "C": 0.3}, attributes="ab")
+    codes_of_b = batch.columns["b"].codes.reshape(-1, 3)
+    codes_of_b[:] = codes_of_b[:, ::-1].copy()
+    model, report = train(batch, {}, Config())
+    assert report.undecidable == []
+    assert outcomes(model, batch, truth).precision > 0.94
+
+
+def test_a_source_that_is_in_no_dispute_is_no_third_opinion():
+    rows = [
+        {"cluster_id": str(cluster), "source": source, "a": f"{camp}{cluster}z"}
+        for cluster in range(100)
+        for camp, sources in (("net", "ABC"), ("gross", "DE"))
+        for source in sources
+    ]
+    idle = [{"source": "idle", "a": "x"}]
+    alone, beside_idle = (train(batch_from(own), {}, Config())[0] for own in (rows, rows + idle))
+    dispute = claims("a", A="x", B="x", C="x", D="y", E="y")
+    (value, chance, _), expected = (ranked(dispute, "a", own)[0] for own in (beside_idle, alone))
+    assert (value, chance) == ("x", pytest.approx(expected[1], abs=0.01))
+
+
+def test_train_names_the_outvoted_sources_unless_it_already_called_the_attribute_open(capsys):
+    show_undecidable(["open"], {"open": ["B"], "price": ["A"]})
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "cannot tell who is right in 'open'" in shown
+    assert "In 'price', a few sources mostly outvote 'A'" in shown
+    assert "'B'" not in shown
