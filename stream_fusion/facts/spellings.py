@@ -93,12 +93,12 @@ class Spellings:
         return iter(keys)
 
     def _pool(self, variants: list[FactKey], counts: list[int], kind: Kind) -> None:
-        readings = _PARSER.parse([self.text[key] for key in variants], kind)
+        parsed = _PARSER.parse([self.text[key] for key in variants], kind)
         slot = GroupIndex.by_value(key[:4] for key in variants).of
-        order = np.lexsort((pool_keys(readings), slot))
-        pools = pool(slot[order], readings, order)
+        order = np.lexsort((pool_keys(parsed), slot))
+        pools = pool(slot[order], parsed, order)
         if pools.size < len(variants):
-            merit = QUALITY_WEIGHT * readings["quality"].astype(np.float64) + np.log(counts)
+            merit = QUALITY_WEIGHT * parsed["quality"].astype(np.float64) + np.log(counts)
             best = order[pools.best(merit[order])][pools.of]
             for place, head in zip(order.tolist(), best.tolist(), strict=True):
                 self._fact_of[variants[place]] = variants[head]

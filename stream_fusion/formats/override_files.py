@@ -11,7 +11,15 @@ from stream_fusion.formats.times import row_stamp
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.values.meaning import NO_VALUE
 
-_OPTIONAL = ("value", "deleted", "updated_at", *review_sheet.COLUMNS)
+_OPTIONAL = (
+    "value",
+    "deleted",
+    "updated_at",
+    "records",
+    "steward",
+    "reason",
+    *review_sheet.COLUMNS,
+)
 
 
 def read_overrides(path: Source) -> list[OverrideChange]:
@@ -23,6 +31,8 @@ def read_overrides(path: Source) -> list[OverrideChange]:
         with at_line(path, line):
             read = review_sheet.override_in if review_sheet.is_sheet_row(cells) else _override_in
             if item := read(cells):
+                item |= {name: unguard(cells.get(name)) for name in ("steward", "reason")}
+                item["records"] = parse_list(cells.get("records"), "records")
                 dated = cells.get("updated_at") not in (None, "")
                 time = times.parse(cells["updated_at"]) if dated else None
                 changes.append(parse_override(item, row_stamp(len(changes), time)))

@@ -1,8 +1,8 @@
 """Files of records, as a batch to score or as changes to send, and files of their truth."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,13 +13,13 @@ from stream_fusion.errors import FusionError
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag
 from stream_fusion.formats.ids import placeholder_error, placeholders_among
 from stream_fusion.formats.messages import name_field
-from stream_fusion.formats.record_table import ID_COLUMNS, RecordTable, read_table
+from stream_fusion.formats.record_table import ID_COLUMNS, WAITS, RecordTable, read_table
 from stream_fusion.formats.row_ids import row_ids
 from stream_fusion.formats.spreadsheet import unguard
 from stream_fusion.formats.tables import GivenRows, MissingColumns, Source
 from stream_fusion.formats.times import UNDATED, row_stamp
 from stream_fusion.fusion.batching import RecordColumns, cells_of, recode, value_times_of
-from stream_fusion.fusion.changes import RecordChange, Since, Stamp
+from stream_fusion.fusion.changes import RecordChange, RecordId, Since, Stamp
 from stream_fusion.fusion.config_notes import unmatched_names
 from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, Indices, Value
 from stream_fusion.records.claims import Mask
@@ -45,8 +45,9 @@ def read_records(path: Source, config: Config) -> Iterator[RecordChange]:
 
 
 class RecordFile:
-    def __init__(self, path: Source, config: Config) -> None:
-        table = read_table(path, config)
+    def __init__(self, path: Source, config: Config, may_wait: bool = False) -> None:
+        """With `may_wait`, rows need no cluster id, as they are assigned apart."""
+        table = read_table(path, config, may_wait=may_wait)
         _check_ids(table)
         _check_for_totals(table)
         times = table.parse("updated_at", TimeColumn(table.column("updated_at").values).parse)
@@ -63,10 +64,12 @@ class RecordFile:
             for name, column in table.attributes.items()
             if not ignored.knows(name)
         }
+        self._deleted = _deletes(table)
+        clusters = _clusters(table, self._deleted, may_wait)
         self._records = RecordColumns(
-            _clusters(table), table.column("source"), _record_ids(table, dates), attributes
+            clusters, table.column("source"), _record_ids(table, dates), attributes
         )
-        _check_for_placeholders(table, self._records.clusters.codes != NO_CLAIM, config)
+        _check_for_placeholders(table, ~self._deleted, config)
         if not config.columns.record_id:
             self._check_one_kind_of_id(table)
 
@@ -75,14 +78,38 @@ class RecordFile:
         updated = np.zeros(self.rows, TIME)
         updated["time"], updated["is_stated"] = self._times, self._times != UNDATED
         updated["sequence"] = np.arange(self.rows) * Since.of(_stamp(1, UNDATED)).sequence
-        rows, settled = self._standing_rows()
+        rows, settled = self._standing
         wanted = [only_cluster in (None, name) for name in records.clusters.values]
         live = np.array([*wanted, False])[records.clusters.codes[rows]]
         value_times = value_times_of(((each.stamp.offset, each) for each in settled), updated)
         return records.arrange(rows[live], updated, value_times)
 
+    def clusters(self) -> dict[RecordId, str | None]:
+        """Each record that exists, with its cluster if it has one."""
+        rows = self._existing_rows()
+        return dict(zip(self._ids(rows), cells_of(self._records.clusters, rows), strict=True))
+
+    def assign(self, clusters: Mapping[RecordId, str | None]) -> None:
+        """Gives all records these clusters in the place of their own."""
+        rows = self._existing_rows()
+        assigned = Column.of([clusters.get(record) for record in self._ids(rows)])
+        codes = np.full(self.rows, NO_CLAIM)
+        codes[rows] = assigned.codes
+        self._records = replace(self._records, clusters=Column(codes, assigned.values))
+
+    def waiting(self) -> int:
+        return int((self._records.clusters.codes[self._existing_rows()] == NO_CLAIM).sum())
+
+    def _existing_rows(self) -> Indices:
+        rows, _ = self._standing
+        return rows[~self._deleted[rows]]
+
+    def _ids(self, rows: Indices) -> Iterator[RecordId]:
+        sources = (source or "" for source in cells_of(self._records.sources, rows))
+        return zip(sources, cells_of(self._records.record_ids, rows), strict=True)
+
     def idle_deletes(self) -> int:
-        is_delete = self._records.clusters.codes == NO_CLAIM
+        is_delete = self._deleted
         if not is_delete.any():
             return 0
         keys = self._record_keys()
@@ -103,7 +130,8 @@ class RecordFile:
                     "identifies a record, with --record-column.",
                 )
 
-    def _standing_rows(self) -> tuple[Indices, list[RecordChange]]:
+    @cached_property
+    def _standing(self) -> tuple[Indices, list[RecordChange]]:
         """The rows that stand, and the changes of those that are not their record's only one."""
         records = self._records
         if len(records.record_ids.values) == self.rows:
@@ -131,9 +159,10 @@ class RecordFile:
         for start in range(0, len(rows), _CHUNK_ROWS):
             chunk = rows[start : start + _CHUNK_ROWS]
             cells = [cells_of(column, chunk) for column in (*columns, *records.attributes.values())]
-            listed = zip(chunk.tolist(), self._times[chunk].tolist(), *cells, strict=True)
-            for row, time, cluster_id, source, record_id, *claims in listed:
-                filled = zip(names, claims, strict=True) if cluster_id else ()
+            numbers = chunk.tolist(), self._times[chunk].tolist(), self._deleted[chunk].tolist()
+            listed = zip(*numbers, *cells, strict=True)
+            for row, time, is_delete, cluster_id, source, record_id, *claims in listed:
+                filled = () if is_delete else zip(names, claims, strict=True)
                 values = {name: value for name, value in filled if value is not None}
                 yield RecordChange(_stamp(row, time), source or "", record_id, cluster_id, values)
 
@@ -216,14 +245,21 @@ def _check_for_totals(table: RecordTable) -> None:
             )
 
 
-def _clusters(table: RecordTable) -> Column:
-    """Each row's cluster; none for a delete."""
+def _deletes(table: RecordTable) -> Mask:
     flags = table.parse("deleted", lambda cell: parse_flag(cell, "deleted"))
-    deleted = np.array([*flags, False])[table.column("deleted").codes]
+    deleted: Mask = np.array([*flags, False])[table.column("deleted").codes]
+    return deleted
+
+
+def _clusters(table: RecordTable, deleted: Mask, may_wait: bool) -> Column:
+    """Each row's cluster; none for a delete, or for a record that waits to be assigned."""
     clusters = table.column("cluster_id")
-    _require(table, deleted | (clusters.codes != NO_CLAIM), _NO_CLUSTER)
+    has_cluster = clusters.codes != NO_CLAIM
+    waits = may_wait | (table.column(WAITS).codes != NO_CLAIM)
+    _require(table, deleted | waits | has_cluster, _NO_CLUSTER)
     identified = table.column("record_id").codes != NO_CLAIM
     _require(table, ~deleted | identified, "A delete needs the record_id of its record. Give it.")
+    _require(table, has_cluster | identified, "A row without a cluster needs a record_id. Give it.")
     return replace(clusters, codes=np.where(deleted, NO_CLAIM, clusters.codes))
 
 

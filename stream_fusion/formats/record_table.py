@@ -38,6 +38,7 @@ USUAL_NAMES = {
     "deleted": ("deleted",),
 }
 ID_COLUMNS = ("cluster_id", "source", "record_id")
+WAITS = "waits"  # A special column for the JSON rows whose cluster id is null, and not missing.
 
 # A column with such a name is not taken for the special one, but the user is asked.
 _LOOKALIKES = {
@@ -93,16 +94,20 @@ class RecordTable:
         return FusionError(f"{place_of(self.path, self.lines[row])}: {problem}")
 
 
-def read_table(path: Source, config: Config, roles: Collection[str] = USUAL_NAMES) -> RecordTable:
+def read_table(
+    path: Source, config: Config, roles: Collection[str] = USUAL_NAMES, may_wait: bool = False
+) -> RecordTable:
     """The file's cells, each row within the limits of a message. `roles` are its special ones."""
     layout = _Layout(config, roles)
     try:
-        with open_table(path, layout.names["cluster_id"]) as source:
+        with open_table(path, layout.names["record_id" if may_wait else "cluster_id"]) as source:
             if isinstance(source, Grid):
                 table = _from_csv(path, source, layout)
             else:
                 table = _from_json(path, source, layout)
     except MissingColumns as error:
+        if may_wait:
+            raise MissingColumns(f"{error} Name the records' ids with --record-column.") from None
         raise MissingColumns(
             f"{error} If the entity's id has another name, give it with --cluster-column."
         ) from None
@@ -211,6 +216,8 @@ def _from_json(path: Source, rows: Iterator[Row], layout: _Layout) -> RecordTabl
             for role in ID_COLUMNS:
                 if not isinstance(cells.get(role), str | None):
                     cells[role] = name_field(cells, role)
+        if cells.get("cluster_id", "") is None:
+            cells[WAITS] = WAITS
         lines.append(line)
         specials.append(cells)
         records.append(values)

@@ -9,7 +9,7 @@ from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord, RecordRef
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.records.batch import Batch, Floats, Value
-from stream_fusion.records.cells import voices
+from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.claims import Claims
 
 
@@ -76,12 +76,14 @@ def _candidates(claims: Claims, signals: dict[str, Floats]) -> list[Candidate]:
     ]
     cells = claims.reader.cells(claims.batch, claims.name)
     sources, times = cells_of(claims.batch.sources), claims.times
-    full = voices(
+    full = claim_votes(
         claims.cluster_of_row[cells.rows],
         claims.batch.sources.codes[cells.rows],
         claims.real[cells.rows],
     )
-    for row, is_outdated in zip(cells.rows.tolist(), (cells.voices < full).tolist(), strict=True):
+    for row, is_outdated in zip(
+        cells.rows.tolist(), (cells.claim_votes < full).tolist(), strict=True
+    ):
         witness = Witness(
             claims.values[claims.column.codes[row]],
             RecordRef(sources[row], claims.batch.record_ids[row]),

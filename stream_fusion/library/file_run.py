@@ -7,8 +7,10 @@ from itertools import chain
 from operator import attrgetter
 
 from stream_fusion.config import Config
-from stream_fusion.engine.latest import live_claims, live_overrides
+from stream_fusion.engine.identities import Identities
+from stream_fusion.engine.latest import live_claims
 from stream_fusion.facts.fuser import FactFuser, FactModel
+from stream_fusion.formats.cluster_files import read_identity
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
@@ -17,7 +19,7 @@ from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.batching import batch_of, split
 from stream_fusion.fusion.config_notes import idle_settings, listed, unmatched_relations
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, Fuser
+from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS, Fuser
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.model import RecordModel
 from stream_fusion.values.folding import caseless
@@ -33,15 +35,26 @@ class FileRun:
         overrides: Source | None = None,
         facts: Source | None = None,
         only_cluster: str | None = None,
+        clusters: Source | None = None,
     ) -> None:
         fact_fuser = FactFuser(fact_model, config)
         self._config, self._model = config, model
         self.fuser = Fuser(model, config, fact_fuser.id if fact_model else None)
-        self.overrides = live_overrides(read_overrides(overrides)) if overrides else []
-        extractions, labels = live_claims(read_facts(facts, config.real_ids) if facts else ())
+        changes = read_overrides(overrides) if overrides else []
+        claims = list(read_facts(facts, config.real_ids)) if facts else []
+        file = RecordFile(records, config, may_wait=clusters is not None)
+        identities = Identities(
+            file.clusters() if changes or clusters else {},
+            read_identity(clusters, config) if clusters else (),
+        )
+        if clusters:
+            file.assign(identities.clusters)
+        self.overrides, self.suspended = identities.overrides(changes)
+        extractions, labels = live_claims(identities.not_erased(claims))
         verdicts = fact_fuser.fuse(extractions, labels) if facts else []
-        self.facts = accepted_by_subject(verdicts, fact_fuser.schema)
-        file = RecordFile(records, config)
+        accepted = accepted_by_subject(verdicts, fact_fuser.schema)
+        self.facts = identities.facts(accepted, fact_fuser.schema)
+        self._merged_from, self._waiting = identities.merged_from(), file.waiting()
         self._file_notes, self._unmatched = file.notes, file.unmatched
         if facts:
             relations = (caseless(verdict.relation) for verdict in verdicts)
@@ -62,6 +75,8 @@ class FileRun:
             decisions = [override for name in names for override in overrides.get(name, ())]
             facts = {name: self.facts[name] for name in names if name in self.facts}
             fused = self.fuser.fuse_batch(part, decisions, facts)
+            for name in fused.keys() & self._merged_from.keys():
+                fused[name].merged_from = self._merged_from[name][:MAX_MEMBERS]
             return filter(None, map(fused.get, names))  # Ignored sources make no entity.
 
         parts = (fuse(part, part.cluster_ids) for part in split(self.batch, MAX_BATCH_ROWS))
@@ -81,8 +96,15 @@ class FileRun:
         yield from self._file_notes
         usual = self.fuser.names.usual
         present = set(map(usual, self.batch.columns))
-        if dropped := self.rows - len(self.batch.record_ids):
+        if dropped := self.rows - len(self.batch.record_ids) - self._waiting:
             yield f"Rows that are deletes, or that their record's later row replaced: {dropped:,}."
+        if self._waiting:
+            yield f"Records that are in no cluster, and so in no entity: {self._waiting:,}."
+        if self.suspended:
+            yield (
+                "Overrides that are suspended, since no entity has most of their records: "
+                f"{len(self.suspended):,}."
+            )
         if self._idle_deletes:
             yield (
                 f"Deletes that match no record: {self._idle_deletes:,}. Sources and record ids are "

@@ -60,14 +60,6 @@ class Cells:
             batch.cluster_hashes,
         )
 
-    @property
-    def readings(self) -> ParsedValues:
-        return self.parsed
-
-    @property
-    def voices(self) -> Floats:
-        return self.claim_votes
-
     @cached_property
     def claims(self) -> GroupIndex:
         """The claims by candidate."""
@@ -197,6 +189,3 @@ def claim_votes(cluster: Indices, sources: Indices, real: Flags) -> Floats:
         return np.ones(len(cluster))
     alike = speakers.of * 2 + real
     return np.where(sources == NO_CLAIM, 1.0, 1 / np.bincount(alike)[alike])
-
-
-voices = claim_votes

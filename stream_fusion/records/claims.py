@@ -63,10 +63,6 @@ class Claims:
         """Per candidate."""
         return self.ranking.parsed[self.ranking.parsed_codes]
 
-    @property
-    def readings(self) -> ParsedValues:
-        return self.parsed
-
     @cached_property
     def confidence(self) -> Floats:
         """Per candidate, as published. Rounding hides the last bits, which vary with the batch."""

@@ -82,10 +82,10 @@ def _votes_for_whole(members: Sequence[Claims]) -> Floats:
     sources = members[0].batch.sources.codes
     speaks = np.any([member.real for member in members], axis=0)
     speakers = GroupIndex.runs(alike.of, sources)
-    voices = np.where(sources == NO_CLAIM, speaks, speakers.share(speaks))
+    votes = np.where(sources == NO_CLAIM, speaks, speakers.share(speaks))
     for member in members:
         alike = GroupIndex.by(alike.of << 32 | (member.ranking.candidate_of_row + 1) * member.real)
-    return alike.sum(voices).round(9).take(alike.of)
+    return alike.sum(votes).round(9).take(alike.of)
 
 
 def _chance_per_row(claims: Claims) -> Floats:

@@ -69,10 +69,10 @@ def _longest(claims: Claims, _: RuleConfig) -> Merit:
 
 
 def _prefer(claims: Claims, _: RuleConfig) -> Merit:
-    reader, merit = claims.reader, np.zeros(len(claims.readings))
+    reader, merit = claims.reader, np.zeros(len(claims.parsed))
     preferred = reader.parse(claims.name, list(reader.settings(claims.name).values))
     for rank in reversed(range(len(preferred))):
-        merit[is_listed(claims.readings, preferred[rank : rank + 1])] = len(preferred) - rank
+        merit[is_listed(claims.parsed, preferred[rank : rank + 1])] = len(preferred) - rank
     return claims.per_row(merit, 0)
 
 
@@ -101,16 +101,16 @@ def _places(claims: Claims) -> tuple[Floats, NDArray[np.bool_]]:
 
     Numbers, times and versions have their own order. A cell with none of them is sorted as text.
     """
-    readings, cluster = claims.readings, claims.cluster_of_candidate
+    parsed, cluster = claims.parsed, claims.cluster_of_candidate
     cells = GroupIndex(cluster, len(claims.batch.cluster_ids))
     values = [claims.values[code] for code in claims.ranking.spelling.tolist()]
     counts = (claims.standing_of_candidate == REAL) & np.array(
         [value is not None for value in values], bool
     )
-    keys = order_keys(readings, cells.sum(readings["is_dated"] & counts)[cluster] > 0)
-    if unordered := np.flatnonzero(counts & np.isnan(keys) & readings["is_dated"]).tolist():
+    keys = order_keys(parsed, cells.sum(parsed["is_dated"] & counts)[cluster] > 0)
+    if unordered := np.flatnonzero(counts & np.isnan(keys) & parsed["is_dated"]).tolist():
         keys[unordered] = possible_dates([values[place] for place in unordered]).mean(axis=0)
-    for place in np.flatnonzero(counts & np.isnan(keys) & ~readings["is_dated"]).tolist():
+    for place in np.flatnonzero(counts & np.isnan(keys) & ~parsed["is_dated"]).tolist():
         if (text := as_text(values[place])).isdecimal():
             keys[place] = float(text)
     has_key = counts & ~np.isnan(keys)

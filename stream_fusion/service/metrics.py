@@ -133,6 +133,9 @@ class Metrics(Listener, Collector):
     def failed(self) -> None:
         self._delivery_retries.inc()
 
+    def postponed(self) -> None:
+        self._health.progressed()
+
     def stale(self, partitions: int) -> None:
         self._stale_partitions.set(partitions)
 

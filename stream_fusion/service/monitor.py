@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import partial
 
 from stream_fusion.engine.locator import waiting_records
+from stream_fusion.errors import FusionError
 from stream_fusion.service.data_dir import DataDir
 from stream_fusion.service.health import Health
 from stream_fusion.service.kafka.admin import new_admin
@@ -36,6 +37,7 @@ class Monitor:
         self._retention = Retention(loop.topology.topics, settings.input_retention)
         self._is_embedded = settings.embedded_broker
         self._missing: set[str] = set()
+        self._first_ids: dict[str, int] = {}
         health.why_waiting = self._why_waiting
 
     def assigned(self, partitions: Collection[Partition]) -> None:
@@ -52,16 +54,17 @@ class Monitor:
         """It asks the brokers, since a loop that is stuck or hears nothing would not know."""
         committed, health = dict(self._metrics.offsets), self._health
         try:
-            self._note_missing_topics()
-            ends = self._admin.stable_ends([p for p in committed if p.topic not in self._missing])
+            self._check_topics()
+            partitions = [each for each in committed if each.topic not in self._missing]
+            stable, ends = self._admin.stable_ends(partitions), self._admin.ends(partitions)
         except DeliveryError:
             self._admin = self._new_admin()
             return
-        lag = {each: max(end - committed[each].next, 0) for each, end in ends.items()}
-        self._metrics.lag = lag
+        self._metrics.lag = {each: max(ends[each] - committed[each].next, 0) for each in ends}
         health.heard()
-        is_idle = not any(lag.values()) and not self._loop.is_restoring
-        if health.in_group and (is_idle or self._loop.schedule.unavailable):
+        # What lies behind an open transaction waits, but not for this worker.
+        is_idle = all(end <= committed[each].next for each, end in stable.items())
+        if health.in_group and is_idle and not self._loop.is_restoring:
             health.progressed()
 
     def trim(self) -> None:
@@ -86,9 +89,16 @@ class Monitor:
     def _why_waiting(self) -> str | None:
         return "restoring state" if self._loop.is_restoring else self._loop.schedule.unavailable
 
-    def _note_missing_topics(self) -> None:
-        wanted = self._loop.topology.subscription()
-        missing = set(wanted) - self._admin.topic_ids(wanted).keys()
+    def _check_topics(self) -> None:
+        topics, wanted = self._loop.topology.topics, self._loop.topology.subscription()
+        by_table = topics.feeds, topics.changelogs, topics.outputs
+        written = [topics.tallies, *(topic for own in by_table for topic in own.values())]
+        ids = self._admin.topic_ids({*wanted, *written})
+        for topic in ids.keys() & written:
+            if self._first_ids.setdefault(topic, ids[topic]) != ids[topic]:
+                # A start knows whether it can be filled again.
+                raise FusionError(f"The topic {topic} was deleted, and made anew.")
+        missing = set(wanted) - ids.keys()
         for topic in sorted(missing - self._missing):
             log.warning(
                 "The topic %s does not exist. Waiting for it; if that is a misspelling, correct "

@@ -71,7 +71,7 @@ class Checkpoint:
             self._messages.append(Outgoing(self._topology.topics.tallies, value, key, 0))
 
     def forward(self, stage: str, changes: Iterable[Change]) -> None:
-        """A running task has read all that this worker put in its feed, so order is kept."""
+        """A running task has read all that earlier stages here put in its feed, so order holds."""
         for (table, number), routed in self._topology.route(stage, changes).items():
             task = self._share.tasks.get((table, number))
             if task and task.state is State.RUNNING and STAGES.index(table) > STAGES.index(stage):

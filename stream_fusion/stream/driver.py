@@ -46,12 +46,10 @@ class Worker(Listener):
     def turn(self) -> bool:
         """Returns whether it had anything to do."""
         appended = len(self._driver.kafka.appended)
-        had_messages = any(source.messages for source in self.loop.schedule.runnable())
         self.loop.process(fetch := self.loop.poll())
         states = {task.state for task in self.loop.share.tasks.values()}
         return (
             bool(fetch.next_offsets or fetch.out_of_range or states - {State.RUNNING})
-            or had_messages
             or self.loop.is_busy
             or self.loop.is_restoring
             or len(self._driver.kafka.appended) > appended

@@ -20,6 +20,9 @@ class Listener:
     def failed(self) -> None:
         """Kafka did not confirm, and the worker will take over again."""
 
+    def postponed(self) -> None:
+        """A message waits for a service, which was just tried again."""
+
     def stale(self, partitions: int) -> None:
         """So many are still to be fused again with the model in use."""
 

@@ -88,7 +88,13 @@ class Loop:
 
     def poll(self) -> Fetch:
         wait = 0 if self.is_busy else _IDLE_WAIT
-        return self._broker.fetch(Demand({}, wait) if self._opening else self.schedule.demand(wait))
+        try:
+            return self._broker.fetch(
+                Demand({}, wait) if self._opening else self.schedule.demand(wait)
+            )
+        except DeliveryError as error:
+            self._start_over(error)
+            return Fetch()
 
     def process(self, fetch: Fetch) -> None:
         started = self._clock.monotonic()
@@ -103,12 +109,15 @@ class Loop:
                 self._turn(fetch, started)
                 self._work_in_background((self._clock.monotonic() - started) * _BACKGROUND_SHARE)
         except DeliveryError as error:
-            log.warning("Kafka did not confirm (%s). Nothing is lost; trying again.", error)
-            self._listener.failed()
-            self._broker.close()
-            self.schedule.shrink()
-            self.assign(self._assigned)
-            self._retry_at, self.is_busy = self._clock.monotonic() + RETRY_SECONDS, False
+            self._start_over(error)
+
+    def _start_over(self, error: DeliveryError) -> None:
+        log.warning("Kafka did not confirm (%s). Nothing is lost; trying again.", error)
+        self._listener.failed()
+        self._broker.close()
+        self.schedule.shrink()
+        self.assign(self._assigned)
+        self._retry_at, self.is_busy = self._clock.monotonic() + RETRY_SECONDS, False
 
     def _take_over(self, steps: Iterator[Checkpoint | None]) -> None:
         self.is_busy = True
@@ -151,6 +160,13 @@ class Loop:
             first, end = self._broker.bounds(partition)
             if source.fetched < first:
                 checkpoint.letters.append(for_gap(*partition, source.fetched, first - 1))
+            if source.fetched > end:
+                log.error(
+                    "%s, partition %d, ends before the offset %d that was reached. Unless you set "
+                    "that offset, Kafka has lost messages: send the latest input again.",
+                    *partition,
+                    source.fetched,
+                )
             if not first <= source.fetched <= end:
                 source.fetched = first
                 checkpoint.sources.add(source)
@@ -164,6 +180,7 @@ class Loop:
                     checkpoint.take_in(source, outcomes)
             except Unavailable as error:
                 self.schedule.postpone(source, str(error), RETRY_SECONDS)
+                self._listener.postponed()
             else:
                 self.schedule.resume(source)
         checkpoint.forward(INTAKE, checkpoint.inputs)

@@ -59,7 +59,7 @@ class Schedule:
         return [*inputs, *(task.feed for task in share.of(LOCATIONS)), *entities]
 
     def demand(self, wait: float) -> Demand:
-        sources = self.runnable()
+        sources = [source for source in self.runnable() if source not in self._postponed]
         offsets = {source.partition: source.fetched for source in sources}
         if any(source.messages for source in sources):
             self._demand = Demand(offsets, 0)  # All of one fetch is taken before the next.

@@ -23,7 +23,7 @@ from stream_fusion.formats.envelopes import pack
 from stream_fusion.stream.checkpoint import Checkpoint, stored_outbox
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Broker, Clock, Offset, Outgoing, Partition, Tables
-from stream_fusion.stream.task import OWNER, Share, Source, Task
+from stream_fusion.stream.task import OWNER, POSITION, Share, Source, Task
 from stream_fusion.stream.topology import LOCATIONS, Topology
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Takeover:
         # An abort may reach the group's coordinator before it reaches the outputs' leaders.
         for topic in self.topology.topics.outputs.values():
             yield from self.broker.wait_for_transactions(topic)
-        is_first_start = all(marks[task.changelog] == 1 for task in tasks)
+        is_first_start = bool(tasks) and not any(task.store.get(POSITION) for task in tasks)
         inputs = sorted(each for each in assigned if each.topic not in table_of)
         share.topic_ids = self.broker.topic_ids({each.topic for each in inputs})
         share.inputs = list(self._inputs(inputs, share.topic_ids, commits, is_first_start))

@@ -6,20 +6,20 @@ from stream_fusion.group_index import GroupIndex, Indices, Numbers
 from stream_fusion.values.parsed import ParsedValues, are_compatible, is_real
 
 
-def pool_keys(readings: ParsedValues) -> Indices:
+def pool_keys(parsed: ParsedValues) -> Indices:
     """Per value. A dummy never pools with a real value, though they be spelled alike."""
-    keys: Indices = readings["canonical"] ^ ~is_real(readings)
+    keys: Indices = parsed["canonical"] ^ ~is_real(parsed)
     return keys
 
 
-def pool(cluster: Indices, readings: ParsedValues, codes: Indices) -> GroupIndex:
+def pool(cluster: Indices, parsed: ParsedValues, codes: Indices) -> GroupIndex:
     """The spellings, in order of cluster and pool key, by candidate."""
-    details = readings["details"][codes]
-    pools = _split_by_details(GroupIndex.runs(cluster, pool_keys(readings)[codes]), details)
-    real = is_real(readings)
-    if (instants := readings["instant"] * real).any():
+    details = parsed["details"][codes]
+    pools = _split_by_details(GroupIndex.runs(cluster, pool_keys(parsed)[codes]), details)
+    real = is_real(parsed)
+    if (instants := parsed["instant"] * real).any():
         pools = _join_instants(pools, cluster, instants[codes])
-    forms, partial = readings["canonical"].astype(np.uint32), readings["partial"] * real[:, None]
+    forms, partial = parsed["canonical"].astype(np.uint32), parsed["partial"] * real[:, None]
     if partial.any() and (is_partial := np.isin(forms, partial) & real).any():
         # Only the clusters that hold a partial form need be searched.
         seen = np.flatnonzero(np.isin(cluster, cluster[is_partial[codes]]))

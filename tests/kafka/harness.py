@@ -219,7 +219,14 @@ class Service:
             )
 
     def drained(self):
-        stages = "records", "facts", "overrides", "internal.locations", "internal.entities"
+        stages = (
+            "records",
+            "facts",
+            "overrides",
+            "clusters",
+            "internal.locations",
+            "internal.entities",
+        )
         return all(self.uncommitted(stage) == 0 for stage in stages)
 
     def close(self):

@@ -94,7 +94,9 @@ def test_changed_topics_keep_keys_in_place_are_refilled_or_are_refused(service):
     service.expect(send("new"))
     assert {message.partition() for message in service.read("fused")} == {0, 1}
 
-    restart(delete("fused")).ready()
+    service.make_anew("fused", 2, cleanup_policy="compact")
+    assert service.workers[-1].process.wait(90) == 1
+    service.worker().ready()
     eventually(lambda: service.run("tail", "--latest").stdout.count('"new"') == 20)
 
     refusing = restart(delete("internal.entities-changelog"))

@@ -86,8 +86,10 @@ def test_batches_shrink_until_a_slow_link_takes_them(monkeypatch):
     assert len(values(driver)) == 100
 
 
-def test_while_a_service_is_away_its_messages_wait_and_others_go_on(monkeypatch, caplog):
+@pytest.mark.parametrize("delay", [0, 2])
+def test_while_a_service_is_away_its_messages_wait_and_others_go_on(monkeypatch, caplog, delay):
     def decode(*_):
+        driver.clock.now += delay
         raise Unavailable("The registry does not answer.")
 
     config = parse_config({"topics": [{"topic": "crm", "source": "crm", "record_id": "id"}]})
@@ -95,7 +97,8 @@ def test_while_a_service_is_away_its_messages_wait_and_others_go_on(monkeypatch,
     (worker,) = driver.workers
     with monkeypatch.context() as patch:
         patch.setattr(TopicDecoder, "decode", decode)
-        driver.produce("crm", b'{"id": 1, "cluster_id": "a", "x": 1}')
+        for partition in range(2):
+            driver.produce("crm", b'{"id": 1, "cluster_id": "a", "x": 1}', partition=partition)
         for number in range(3):
             send(driver, "b", 2, number)
             driver.clock.now += 5
@@ -111,6 +114,8 @@ def test_while_a_service_is_away_its_messages_wait_and_others_go_on(monkeypatch,
 @pytest.mark.parametrize("is_first_start", [False, True])
 def test_what_kafka_dropped_unread_is_one_gap(is_first_start):
     driver = Driver() if is_first_start else settled()
+    driver.workers[0].turn()
+    driver.rebalance()
     for number in range(4):
         send(driver, f"c{number}", number, number)
     driver.kafka.logs[Partition(driver.topics.records, 0)].start = 3

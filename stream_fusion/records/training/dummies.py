@@ -36,8 +36,8 @@ class _Claims:
     values: Indices  # Their hashes.
     sources: Indices
     clusters: Indices
-    voices: Floats
-    seconded: Floats  # The share of the other sources' voices that agree.
+    votes: Floats
+    seconded: Floats  # The share of the other sources' votes that agree.
     is_real: Flags
 
     @classmethod
@@ -46,18 +46,18 @@ class _Claims:
         clusters, real = cells.clusters.of[candidates], cells.is_real[candidates]
         speakers = np.where(sources == NO_CLAIM, len(batch.sources.values) + cells.rows, sources)
         own = GroupIndex.by(candidates * (speakers.max(initial=0) + 1) + speakers)
-        agreeing = cells.votes[candidates] - own.sum(cells.voices)[own.of]
+        agreeing = cells.votes[candidates] - own.sum(cells.claim_votes)[own.of]
         all_real = cells.clusters.sum(cells.votes * cells.is_real)[clusters]
         others = np.where(real, all_real - 1, all_real + agreeing)
         # A value that replaces a real one, as a paid balance does, is no stand-in for a gap.
         kept = (others > 0.5) & ~times["is_change"][cells.rows]
-        values = cells.readings["identity"][cells.codes[cells.spellings.of]]
+        values = cells.parsed["identity"][cells.codes[cells.spellings.of]]
         seconded = agreeing / np.maximum(others, 0.5)
-        parts: list[Numbers] = [values, sources, clusters, cells.voices, seconded, real]
+        parts: list[Numbers] = [values, sources, clusters, cells.claim_votes, seconded, real]
         return cls(*(part[kept] for part in parts))
 
     def mean(self, amounts: Floats | Flags, among: Flags) -> float:
-        return float(self.voices[among] @ amounts[among] / max(self.voices[among].sum(), 1e-9))
+        return float(self.votes[among] @ amounts[among] / max(self.votes[among].sum(), 1e-9))
 
 
 def with_dummies(
@@ -89,10 +89,10 @@ def _suspects(claims: _Claims) -> list[int]:
     values = GroupIndex.by(claims.values[claims.is_real])
     if values.size < _MIN_DISTINCT:
         return []
-    voices = claims.voices[claims.is_real]
+    votes = claims.votes[claims.is_real]
     usual = claims.mean(claims.seconded, claims.is_real)
-    shortfall = values.sum(voices * (usual - claims.seconded[claims.is_real]))
-    counts = values.sum(voices)
+    shortfall = values.sum(votes * (usual - claims.seconded[claims.is_real]))
+    counts = values.sum(votes)
     ranked = np.lexsort((-shortfall, counts < counts.max()))[:_MAX_SUSPECTS]
     hashes = values.common(claims.values[claims.is_real])
     return sorted(hashes[ranked[counts[ranked] >= _MIN_CLUSTERS]].tolist())
@@ -149,7 +149,7 @@ def _is_dummy(claims: _Claims, says: Flags, speakers: Flags, distinct: int) -> b
 def _coincidence(claims: _Claims, among: Flags) -> float:
     """The chance that two of these claims, from different clusters, have the same value."""
     values, clusters = GroupIndex.by(claims.values[among]), GroupIndex.by(claims.clusters[among])
-    weights = clusters.share(claims.voices[among])
+    weights = clusters.share(claims.votes[among])
     within = GroupIndex.by(clusters.of * values.size + values.of).sum(weights)
     pairs = max(clusters.size * (clusters.size - 1), 1)
     return float(((values.sum(weights) ** 2).sum() - (within**2).sum()) / pairs)
@@ -157,11 +157,11 @@ def _coincidence(claims: _Claims, among: Flags) -> float:
 
 def _accepted(claims: _Claims, cells: Cells, misfits: Indices, has_words: bool) -> list[int]:
     """Misfits and known dummies that sources second as they do real values."""
-    readings = cells.readings
-    dummies = readings["identity"][~is_real(readings) & ~np.isnan(readings["magnitude"])]
+    parsed = cells.parsed
+    dummies = parsed["identity"][~is_real(parsed) & ~np.isnan(parsed["magnitude"])]
     values = GroupIndex.by(claims.values)
-    hashes, counts = values.common(claims.values), values.sum(claims.voices)
-    seconded = values.sum(claims.voices * claims.seconded) / counts
+    hashes, counts = values.common(claims.values), values.sum(claims.votes)
+    seconded = values.sum(claims.votes * claims.seconded) / counts
     sightings = GroupIndex.by(values.of * (claims.clusters.max(initial=0) + 1) + claims.clusters)
     clusters = np.bincount(sightings.common(values.of), minlength=values.size)
     usual = max(claims.mean(claims.seconded, claims.is_real), _MIN_USUAL_AGREEMENT)

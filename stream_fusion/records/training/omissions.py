@@ -30,10 +30,10 @@ class _Claims:
 
     def __init__(self, batch: Batch, cells: Cells, is_kept: Flags) -> None:
         codes = cells.codes[cells.spellings.of]
-        is_kept = is_kept & is_real(cells.readings) & ~np.isnan(cells.readings["magnitude"])
+        is_kept = is_kept & is_real(cells.parsed) & ~np.isnan(cells.parsed["magnitude"])
         kept = is_kept[codes]
         self.codes = codes[kept]
-        self.magnitudes = cells.readings["magnitude"][self.codes]
+        self.magnitudes = cells.parsed["magnitude"][self.codes]
         self.clusters = cells.clusters.of[cells.claims.of[kept]]
         self.sources = batch.sources.codes[cells.rows[kept]]
 
@@ -58,7 +58,7 @@ def with_omissions(reader: ClaimReader, batch: Batch, name: str) -> Domain:
         return _with_unit(domain, batch, name, reader.cells(batch, name))
     if domain.kind.name == "time":
         cells = reader.cells(batch, name)
-        has_day = cells.readings["is_dated"] & (cells.readings["details"][:, 0] != 0)
+        has_day = cells.parsed["is_dated"] & (cells.parsed["details"][:, 0] != 0)
         claims = _Claims(batch, cells, has_day)
         return _with_padding(domain, batch, claims) if len(claims.codes) else domain
     return domain
@@ -66,7 +66,7 @@ def with_omissions(reader: ClaimReader, batch: Batch, name: str) -> Domain:
 
 def _with_unit(domain: Domain, batch: Batch, name: str, cells: Cells) -> Domain:
     """Bare numbers have the column's unit if they equal those that state it, or are rare."""
-    units = cells.readings["details"][:, 0]
+    units = cells.parsed["details"][:, 0]
     claims = _Claims(batch, cells, np.ones(len(units), bool))
     units = units[claims.codes]
     if not claims.are_many(units != 0):

@@ -7,6 +7,7 @@ from confluent_kafka import murmur2
 
 from stream_fusion.service.kafka.admin import new_admin
 from stream_fusion.service.kafka.connection import Connection
+from stream_fusion.service.kafka.errors import kafka_errors
 from stream_fusion.service.kafka.member import Member, timeouts
 from stream_fusion.service.kafka.reader import Reader
 from stream_fusion.service.kafka.writer import Writer
@@ -40,7 +41,8 @@ class KafkaBroker:
         self._writer = None
 
     def fetch(self, demand: Demand) -> Fetch:
-        return self._reader.fetch(demand)
+        with kafka_errors():
+            return self._reader.fetch(demand)
 
     def read(self, offsets: Mapping[Partition, int]) -> Iterator[tuple[Partition, Entries, int]]:
         return self._compacted.read(offsets, self._timeout)

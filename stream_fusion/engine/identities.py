@@ -1,0 +1,125 @@
+"""Assignments, merges and erasures with all records at hand, as the tables apply them in turn."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from stream_fusion.engine.forwards import Whereabouts
+from stream_fusion.engine.latest import Membership, claim_of, live_overrides
+from stream_fusion.engine.order import settle
+from stream_fusion.engine.placing import place_all
+from stream_fusion.facts.schema import Schema
+from stream_fusion.fusion.accepted import merge_accepted
+from stream_fusion.fusion.changes import (
+    Assignment,
+    ClaimChange,
+    Erasure,
+    IdentityChange,
+    Merge,
+    OverrideChange,
+    RecordId,
+)
+from stream_fusion.fusion.fused import AcceptedFacts
+
+
+class Identities:
+    def __init__(
+        self, records: Mapping[RecordId, str | None], changes: Iterable[IdentityChange]
+    ) -> None:
+        """`records` are those that exist, each with the cluster that it names itself."""
+        memberships: dict[RecordId, Membership] = defaultdict(Membership)
+        merges: dict[str, list[Merge]] = defaultdict(list)
+        erasures: list[Erasure] = []
+        for change in changes:
+            if isinstance(change, Assignment):
+                record = change.source, change.record_id
+                memberships[record] = memberships[record].assigned(change)
+            elif isinstance(change, Merge):
+                merges[change.cluster_id] = settle(merges[change.cluster_id], change)
+            else:
+                erasures.append(change)
+        self.clusters = dict(records)
+        for record in memberships.keys() & records.keys():
+            self.clusters[record] = memberships[record].cluster(records[record])
+        self._erase(erasures)
+        self._members = _members(self.clusters)
+        self._survivors = {
+            name: merge.merged_into
+            for name, (merge, *_) in merges.items()
+            if merge.merged_into and name not in self._members
+        }
+
+    def overrides(
+        self, changes: Iterable[OverrideChange]
+    ) -> tuple[list[OverrideChange], list[OverrideChange]]:
+        """Those that stand, each under the entity in which it applies; and the suspended ones."""
+        placed, suspended = place_all(
+            changes, lambda name: sorted(self._members.get(name, ())), self._whereabouts
+        )
+        heirs = (
+            (each, each.cluster_id if each.records else self._heir(each.cluster_id))
+            for each in placed
+        )
+        return live_overrides(replace(o, cluster_id=heir) for o, heir in heirs if heir), suspended
+
+    def not_erased(self, claims: Iterable[ClaimChange]) -> Iterator[ClaimChange]:
+        """Files have no order among each other, so all facts of an erased id count as earlier."""
+        for change in claims:
+            claim = claim_of(change)
+            if not (self._is_erased(claim.root) or self._is_erased(claim.subject)):
+                yield change
+
+    def facts(self, accepted: dict[str, AcceptedFacts], schema: Schema) -> dict[str, AcceptedFacts]:
+        """With those of merged entities under their survivors."""
+        if not self._survivors:
+            return accepted
+        by_heir = defaultdict(list)
+        for name, facts in accepted.items():
+            by_heir[self._heir(name)].append(facts)
+        return {name: merge_accepted(own, schema) for name, own in by_heir.items() if name}
+
+    def merged_from(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in sorted(self._survivors):
+            if heir := self._heir(name):
+                found[heir].append(name)
+        return found
+
+    def _erase(self, erasures: list[Erasure]) -> None:
+        members = _members(self.clusters) if erasures else {}
+        self._erased_ids = {each.cluster_id for each in erasures if not each.lifted}
+        self._erased: set[RecordId] = set()
+        for erasure in erasures:
+            records = erasure.records
+            records = tuple(members.get(erasure.cluster_id, ())) if records is None else records
+            (self._erased.difference_update if erasure.lifted else self._erased.update)(records)
+        for record in self._erased:
+            self.clusters.pop(record, None)
+
+    def _whereabouts(self, record: RecordId) -> Whereabouts:
+        exists, cluster_id = record in self.clusters, self.clusters.get(record)
+        return Whereabouts(exists, cluster_id, is_erased=record in self._erased)
+
+    def _way(self, name: str) -> list[str]:
+        """The id, and those that it has merged into in turn. In a circle, the last is a repeat."""
+        way = [name]
+        while way[-1] in self._survivors and way[-1] not in way[:-1]:
+            way.append(self._survivors[way[-1]])
+        return way
+
+    def _is_erased(self, name: str) -> bool:
+        return not self._erased_ids.isdisjoint(self._way(name))
+
+    def _heir(self, name: str) -> str | None:
+        """The entity that has what belongs to this id, if there is one."""
+        heir = self._way(name)[-1]
+        return None if heir in self._survivors or self._is_erased(name) else heir
+
+
+def _members(clusters: Mapping[RecordId, str | None]) -> dict[str, list[RecordId]]:
+    members = defaultdict(list)
+    for record, name in clusters.items():
+        if name:
+            members[name].append(record)
+    return dict(members)
