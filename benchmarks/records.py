@@ -24,7 +24,7 @@ from tests.kafka.harness import COMMAND
 
 EXAMPLE_MODEL = "models/records"
 BASELINE_MESSAGES = 200_000
-LATENCY_RATE, WARM_UP_SECONDS, LATENCY_SECONDS = 2000, 5, 20
+LATENCY_RATE, WARM_UP_SECONDS, LATENCY_SECONDS = 2000, 15, 20
 
 
 def file(rig, options):

@@ -118,7 +118,7 @@ class Rig:
         producer = self.fill(service, messages_of(items, per_message), **held)
         cpu, began = cpu_seconds(worker.process), time.time()
         producer.commit_transaction()
-        wait_for(lambda: service.drained() and worker.metric("lag_messages") == 0, 1)
+        wait_for(lambda: worker.ready() and service.drained(), 1)
         seconds = self._last_output_time(service) - began
         cpu = cpu_seconds(worker.process) - cpu
         assert service.dead_letters() == []

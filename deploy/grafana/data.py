@@ -159,6 +159,21 @@ _FACTS = [
     ),
 ]
 
+_IDENTITY = [
+    graph(
+        "Records that wait for a cluster",
+        "They are kept, and are in no fused record until entity resolution assigns them.",
+        "short",
+        {"waiting": total(series("waiting_records"))},
+    ),
+    graph(
+        "Decisions on clusters",
+        "Assignments, merges and erasures a second.",
+        "cps",
+        {"decisions": rate("items_in_total", 'kind="cluster"')},
+    ),
+]
+
 DATA = dashboard(
     "data",
     "stream-fusion: data",
@@ -167,6 +182,7 @@ DATA = dashboard(
         "At a glance": [_AT_A_GLANCE],
         "Attributes and sources": [_ATTRIBUTES, _SOURCES],
         "Model": [_MODEL],
+        "Identity": [_IDENTITY],
         "Facts": [_FACTS],
     },
 )

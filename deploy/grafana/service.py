@@ -97,7 +97,7 @@ _DELAY = [
     graph(
         "Lag by topic",
         "Messages not yet processed. Those of an internal feed wait between two stages. A "
-        "stalled worker's figure stands still.",
+        "break in a line is a worker that could not know.",
         "short",
         {"{{topic}}": total(series("lag_messages"), "topic")},
         stacked=True,

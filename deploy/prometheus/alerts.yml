@@ -81,6 +81,16 @@ groups:
           summary: "Input is going to the dead-letter topic as {{ $labels.reason }}."
           description: Each letter gives the cause. Fix the producer, then send the messages again.
 
+      - alert: StreamFusionRecordsWaiting
+        # New records wait for the next run of entity resolution, hence the days. A restart is bridged.
+        expr: sum by (job) (max_over_time(stream_fusion_waiting_records[10m])) > 0
+        for: 2d
+        labels:
+          severity: warning
+        annotations:
+          summary: "For two days, there have been records that are in no entity."
+          description: Check that entity resolution runs, covers them, and is sent with send-clusters.
+
       - alert: StreamFusionConsensusStale
         # A spare worker holds no partition of the entities, and so has nothing to rerun.
         expr: |

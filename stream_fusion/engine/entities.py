@@ -164,6 +164,7 @@ def _emit(job: _Job, record: FusedRecord | None, message: bytes, force: bool) ->
     if digest == last.digest and not force:
         return
     step.writes[key] = encode(EmittedVersion(last.version + 1, digest))
+    step.new_entities += not last.version
     if record:
         record.version = last.version + 1
         step.sample[digest] = entity, record

@@ -73,6 +73,7 @@ class Step:
     merged_into: dict[str, str] = field(default_factory=dict)  # For the tombstones of merges.
     rejections: list[Rejection] = field(default_factory=list)
     outdated: int = 0
+    new_entities: int = 0  # Of the outputs, those that were never emitted before.
     # The few outputs with the lowest digests, which makes a fair draw.
     sample: dict[str, tuple[Entity, FusedRecord]] = field(default_factory=dict)
     tally: list[TallyRow | TallyMark] = field(default_factory=list)  # For all workers to sum.

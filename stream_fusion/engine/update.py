@@ -32,7 +32,7 @@ from stream_fusion.engine.parts import (
     survivor_of,
     trace,
 )
-from stream_fusion.engine.placing import first_records, id_of
+from stream_fusion.engine.placing import first_records, id_of, is_lifted
 from stream_fusion.engine.store import Rejection
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.changes import Erasure, Merge, OverrideChange, RecordChange, RecordId
@@ -128,6 +128,8 @@ class Update:
             return
         held = [each for each in self._all(OverrideChange) if cell_of(each) == cell_of(change)]
         is_news = self._settle(held, trace(change) if change.records else change)
+        if any(each.deleted and not each.records and is_lifted(change, each) for each in held):
+            return
         # One that is read again must not take up the records that have the id by now.
         if change.records and (is_news or is_given):
             self.bound.append((change, False))

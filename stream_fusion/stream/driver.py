@@ -77,7 +77,7 @@ class Driver:
         workers: int = 1,
     ) -> None:
         self.kafka, self.clock, self.topics = MemoryKafka(), ManualClock(), Topics("fusion")
-        self.layout = Layout(partitions, {}, dict.fromkeys(TABLES, ("first", partitions)))
+        self.layout = Layout(partitions, {}, {table: (table, partitions) for table in TABLES})
         self.rejections: list[Rejection] = []
         self.outdated = 0
         self.topology = self.topology_of(model, config, fact_model)

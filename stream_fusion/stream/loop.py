@@ -30,7 +30,7 @@ from stream_fusion.stream.ports import (
 from stream_fusion.stream.schedule import Schedule
 from stream_fusion.stream.takeover import Takeover, mark_feeds
 from stream_fusion.stream.task import Share, Source, State, Task
-from stream_fusion.stream.topology import INTAKE, KEYS, TABLES, Topology
+from stream_fusion.stream.topology import ENTITIES, INTAKE, KEYS, TABLES, Topology
 
 log = logging.getLogger(__name__)
 
@@ -135,10 +135,7 @@ class Loop:
         runnable = self.schedule.runnable()
         for source in runnable:
             self._receive(source, fetch, checkpoint)
-        if gathered := self.schedule.follow_backlog(fetch):
-            marks = mark_feeds(self._broker, gathered)
-            for task in gathered:
-                task.catch_up(marks[task.feed.partition])
+        self.schedule.gather_if_behind(fetch)
         runnable = self.schedule.runnable()
 
         self._take_in([source for source in share.inputs if source in runnable], checkpoint)
@@ -148,6 +145,11 @@ class Loop:
         self._add_idle(checkpoint)
         self._commit(checkpoint, started)
 
+        self.schedule.note_fusion([s for t, s in checkpoint.steps.items() if t.table == ENTITIES])
+        if gathered := self.schedule.gathered(fetch):
+            marks = mark_feeds(self._broker, gathered)
+            for task in gathered:
+                task.catch_up(marks[task.feed.partition])
         for task in share.tasks.values():
             if task.state is State.CATCHING_UP and task.feed.offset.next >= task.mark:
                 task.run()

@@ -6,7 +6,9 @@ the earlier stages work on. Then the tasks catch up, a few at a time, in large b
 """
 
 import logging
+from collections.abc import Collection
 
+from stream_fusion.engine.store import Step
 from stream_fusion.stream.ports import Clock, Demand, Fetch
 from stream_fusion.stream.task import Share, Source, State, Task
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS
@@ -20,12 +22,13 @@ _CATCH_UP_MESSAGES = 500  # About as many as fill those bytes.
 _PIECE_BYTES = 2**23  # Of fused records, per transaction.
 _FILL_WAIT, _CATCH_UP_WAIT = 0.25, 2.0
 _MOST_HALVINGS = 6
+_MOSTLY_NEW = 0.9
 
 
 class Schedule:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._halvings = 0
+        self._halvings, self._revisits = 0, False
         self.start(Share())
 
     def start(self, share: Share) -> None:
@@ -71,19 +74,23 @@ class Schedule:
             self._demand = Demand(offsets, wait, FETCH_BYTES >> self._halvings)
         return self._demand
 
-    def follow_backlog(self, fetch: Fetch) -> list[Task]:
-        """Starts the gathering, or returns the tasks that have gathered enough."""
-        share, now, most = self._share, self._clock.monotonic(), self._demand.most_bytes
-        if not most or share.of(ENTITIES, State.CATCHING_UP):
-            return []
-        if gathering := share.of(ENTITIES, State.GATHERING):
-            is_over = fetch.size < most / 4 or now - self._gathering_since > GATHER_SECONDS
-            return gathering if is_over else []
-        if fetch.size >= most:
-            self._gathering_since = now
-            for task in share.of(ENTITIES):
+    def gather_if_behind(self, fetch: Fetch) -> None:
+        is_full = 0 < self._demand.most_bytes <= fetch.size
+        if is_full and self._revisits and not self._share.of(ENTITIES, State.CATCHING_UP):
+            for task in self._share.of(ENTITIES, State.RUNNING):
+                self._gathering_since = self._clock.monotonic()
                 task.gather()
-        return []
+
+    def gathered(self, fetch: Fetch) -> list[Task]:
+        """After a turn: the tasks that have gathered enough."""
+        is_late = self._clock.monotonic() - self._gathering_since > GATHER_SECONDS
+        is_over = is_late or fetch.size < self._demand.most_bytes / 4
+        return self._share.of(ENTITIES, State.GATHERING) if is_over else []
+
+    def note_fusion(self, steps: Collection[Step]) -> None:
+        """Input that is sorted by entity brings only new ones, and gains nothing by gathering."""
+        if emitted := sum(len(step.outputs) for step in steps):
+            self._revisits = sum(step.new_entities for step in steps) < _MOSTLY_NEW * emitted
 
     def postpone(self, source: Source, cause: str, seconds: float) -> None:
         if cause != self.unavailable:

@@ -91,6 +91,22 @@ tests:
               summary: An input topic does not exist.
               description: The workers' logs name it. Check its spelling, and whatever should make it.
 
+  - name: RecordsWaiting fires after two days, and not if each run leaves none
+    interval: 5m
+    input_series:
+      - series: stream_fusion_waiting_records{job="f", instance="a"}
+        values: 7x300 0 7x300
+      - series: stream_fusion_waiting_records{job="nightly", instance="b"}
+        values: 7x280 0x5 7x280 0x5 7x30
+    alert_rule_test:
+      - alertname: StreamFusionRecordsWaiting
+        eval_time: 49h
+        exp_alerts:
+          - exp_labels: {job: f, severity: warning}
+            exp_annotations:
+              summary: For two days, there have been records that are in no entity.
+              description: Check that entity resolution runs, covers them, and is sent with send-clusters.
+
   - name: FallingBehind fires on the workers' sum
     interval: 1m
     input_series:

@@ -8,6 +8,7 @@ from stream_fusion.formats.envelopes import pack
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS
+from tests.kafka.verifier import crosswalk_of
 
 
 class Stream(Driver):
@@ -78,6 +79,9 @@ class Stream(Driver):
         """The live entities' last messages, without their versions."""
         latest = {m.key.decode(): m.value for m in self.messages(self.topics.fused)}
         return {key: json.loads(value) | {"version": 1} for key, value in latest.items() if value}
+
+    def crosswalk(self):
+        return crosswalk_of((m.key, m.value) for m in self.messages(self.topics.crosswalk))
 
     def values(self):
         return {key: fused["values"] for key, fused in self.fused().items()}

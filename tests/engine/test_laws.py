@@ -7,19 +7,19 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from stream_fusion.formats.config_file import parse_config
 from stream_fusion.formats.fact_model import load_fact_model
-from stream_fusion.formats.messages import parse_fact, parse_override, parse_record
+from stream_fusion.formats.messages import parse_fact, parse_identity, parse_override, parse_record
 from stream_fusion.formats.record_model import load_record_model
 from stream_fusion.formats.times import UNDATED
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.library.file_run import FileRun
 from tests.engine.stream import Stream, latest_records
-from tests.kafka.verifier import differences
+from tests.kafka.verifier import crosswalk_differences, differences
 
 MODELS = Path(__file__).parents[2] / "models"
 CONFIG = """
@@ -28,7 +28,12 @@ attributes.phone.rule = "newest"
 attributes.tags.rule = "union"
 facts = { single_valued = ["based_in"], attributes = { based_in = "city" } }
 """
-PARSERS = {"records": parse_record, "facts": parse_fact, "overrides": parse_override}
+PARSERS = {
+    "records": parse_record,
+    "facts": parse_fact,
+    "overrides": parse_override,
+    "clusters": parse_identity,
+}
 
 clusters = st.sampled_from(["a", "b", "c"])
 cells = st.sampled_from(["Oslo", "oslo ", "Bergen", "N/A", "", None, 5, "5", ["x"], ["x", "y"]])
@@ -39,12 +44,13 @@ triples = {
     "relation": st.sampled_from(["based_in", "Based_In", "owns"]),
     "object": st.sampled_from(["Oslo", "oslo", "Oslo.", "Bergen"]),
 }
+ids = {"source": st.sampled_from(["crm", None]), "record_id": st.sampled_from(["1", "2", "3"])}
+some_records = st.lists(st.fixed_dictionaries(ids), min_size=1, max_size=4)
 records = st.fixed_dictionaries(
-    {
-        "cluster_id": clusters,
-        "source": st.sampled_from(["crm", "web", None]),
-        "record_id": st.sampled_from(["1", "2", "3"]),
-        "values": st.dictionaries(names, cells, max_size=4),
+    ids
+    | {
+        "cluster_id": st.sampled_from(["a", "b", "c", "c", None]),
+        "values": st.dictionaries(names, cells, max_size=4).map(lambda values: values | {"n": 1}),
         "deleted": deleted,
     },
     optional={"cleared": st.just(["fax"])},
@@ -53,9 +59,19 @@ facts = st.fixed_dictionaries(
     triples | {"extractor": st.sampled_from(["e1", "e2", "e3"]), "deleted": deleted},
     optional={"doc": st.sampled_from(["d1", "d2"]), "via": st.fixed_dictionaries(triples)},
 ) | st.fixed_dictionaries(triples | {"correct": st.booleans()})
+decision = {"cluster_id": clusters, "value": st.sampled_from(["Set", "Reset"]), "deleted": deleted}
+# Each names its records, or none: what one without them finds on arrival is a matter of timing.
 overrides = st.fixed_dictionaries(
-    {"cluster_id": clusters, "attribute": names, "value": st.just("Set"), "deleted": deleted},
+    decision | {"attribute": st.sampled_from(["name", "phone"]), "records": some_records},
     optional={"source_values": st.just(["Oslo"])},
+) | st.fixed_dictionaries(decision | {"attribute": st.just("city"), "records": st.just([])})
+identity = st.fixed_dictionaries(
+    ids | {"cluster_id": clusters, "deleted": deleted, "pinned": deleted}
+) | st.sampled_from(
+    [{"cluster_id": old, "merged_into": new} for old, new in ("ab", "ba", "bc", "ca", ("a", None))]
+)
+erasures = st.lists(
+    st.fixed_dictionaries({"cluster_id": clusters, "erased": st.just(True)}), max_size=1
 )
 
 
@@ -67,7 +83,7 @@ def inputs(draw):
     """
     times = st.sampled_from([None, "2026-01-01", "2026-01-02", "2026-01-03"])
     delete_times = st.sampled_from([None, "2026-01-03"])
-    kinds = {"records": records, "facts": facts, "overrides": overrides}
+    kinds = {"records": records, "facts": facts, "overrides": overrides, "clusters": identity}
     return {
         kind: [
             item | {"updated_at": draw(delete_times if item.get("deleted") else times)}
@@ -102,6 +118,13 @@ def streamed(setup, *batches):
     return stream
 
 
+def erased(stream, erasures):
+    for erasure in erasures:
+        stream.produce("clusters", json.dumps(erasure).encode())
+    stream.rerun()
+    return stream
+
+
 def with_each_record_in_order(changes):
     def identity(change):
         return (change.source, change.record_id) if isinstance(change, RecordChange) else id(change)
@@ -112,7 +135,7 @@ def with_each_record_in_order(changes):
     return [queues[identity(change)].pop() for change in changes]
 
 
-few = settings(max_examples=25)
+few = settings(max_examples=25, phases=[Phase.generate])  # Shrinking would take minutes.
 
 
 @few
@@ -123,7 +146,8 @@ def test_order_and_batching_do_not_matter(setup, items, data):
     if setup[0]:  # A late change may be left out of a value's time, which only the vote never uses.
         shuffled = with_each_record_in_order(shuffled)
     one_by_one = [[change] for change in shuffled]
-    assert streamed(setup, *one_by_one).fused() == streamed(setup, changes).fused()
+    apart, together = streamed(setup, *one_by_one), streamed(setup, changes)
+    assert (apart.fused(), apart.crosswalk()) == (together.fused(), together.crosswalk())
 
 
 @few
@@ -156,21 +180,23 @@ def test_a_cluster_fuses_the_same_alone_or_in_any_batch(setup, items):
 
 
 @few
-@given(items=inputs())
-def test_the_stream_equals_the_file(setup, tmp_path_factory, items):
+@given(items=inputs(), erasures=erasures)
+def test_the_stream_equals_the_file(setup, tmp_path_factory, items, erasures):
     stream = Stream(*setup)
     for kind, listed in items.items():
         for item in listed:
             stream.produce(kind, json.dumps(item).encode())
             stream.rerun()
+    erased(stream, erasures)
     model, config, fact_model = setup
     files = {}
-    for kind, listed in items.items():
+    for kind, listed in (items | {"clusters": [*items["clusters"], *erasures]}).items():
         files[kind] = tmp_path_factory.mktemp(kind) / "input.jsonl"
         files[kind].write_text("".join(f"{json.dumps(item)}\n" for item in listed))
-    run = FileRun(files["records"], config, model, fact_model, files["overrides"], files["facts"])
+    run = FileRun(files.pop("records"), config, model, fact_model, **files)
     expected = json.loads(msgspec.json.encode(run.fuse()))
     assert differences(stream.history(), expected) == []
+    assert crosswalk_differences(stream.crosswalk(), expected) == []
 
 
 @given(

@@ -14,6 +14,9 @@ from tests.engine.stream import Stream
 
 STORED = json.loads(Path(__file__).with_name("format-1.json").read_text())
 FACTS = json.loads(Path(__file__).with_name("format-1-facts.json").read_text())
+POSITION = (
+    b'{"format":1,"offset":0,"partitions":1,"ids":{},"fused_id":"entities","fused_partitions":1}'
+)
 LATER, EARLIER = Stamp(100, 0, 0, 0, "t"), Stamp(0, 0, 0, 0, "t")
 
 
@@ -24,7 +27,7 @@ def entries(stored):
 def opened():
     stream = Stream(partitions=1)
     for table in "locations", "entities":
-        stream.load(table, entries(STORED[table]))
+        stream.load(table, entries(STORED[table]) | {b"!position": POSITION})
     stream.restart()
     return stream
 

@@ -29,7 +29,8 @@ class Load:
         self._facts = self._roughly_in_order(generate_facts(clusters // 4, 5, seed)[0], "subject")
         self._count = self._timestamp = 0
         self._failures = []
-        self.sent = {"records": [], "facts": [], "overrides": []}
+        self.sent = {"records": [], "facts": [], "overrides": [], "clusters": []}
+        self.merged = set()  # The ids on either side of a merge.
         self.bad = []  # A word in each message that must end as a dead letter.
 
     @contextmanager
@@ -54,7 +55,7 @@ class Load:
     def poison(self):
         """A well-formed record on which the faulty worker's engine raises."""
         word = self._bad_word()
-        cluster_id = self._recent("records").get("cluster_id", "c0")
+        cluster_id = self._recent("records").get("cluster_id") or "c0"
         values = {"note": "poison pill"}
         self._produce("records", {"cluster_id": cluster_id, "record_id": word, "values": values})
 
@@ -79,12 +80,12 @@ class Load:
             self._send("records", [self._loner()])
         self._send("facts", [self._fact()])
         if chance.random() < 0.03 or not self.sent["overrides"]:
-            cell = {
-                "cluster_id": self._recent("records").get("cluster_id", "c0"),
-                "attribute": "city",
-            }
+            cluster_id, records = self._entity()
+            cell = {"cluster_id": cluster_id, "attribute": "city", "records": records}
             decision = {"deleted": True} if chance.random() < 0.3 else {"value": f"T{self._count}"}
             self._send("overrides", [cell | decision])
+        if chance.random() < 0.1 or not self.sent["clusters"]:
+            self._send("clusters", self._identity())
         if chance.random() < 0.03:
             self._produce(chance.choice(list(self.sent)), {"oops": self._bad_word()})
         self._producer.poll(0)
@@ -94,12 +95,44 @@ class Load:
         if self._records and (roll < 0.7 or not self.sent["records"]):
             row = self._records.pop()
             values = {name: value for name, value in row.items() if name not in IDS}
-            return {name: row[name] for name in IDS} | {"values": values}
+            waits = {"cluster_id": None} if roll < 0.02 and self.sent["records"] else {}
+            return {name: row[name] for name in IDS} | {"values": values} | waits
         earlier, other = self._recent("records"), self._recent("records")
         identity = {"source": earlier["source"], "record_id": earlier["record_id"]}
         if roll > 0.9 or other.get("deleted"):
             return identity | {"deleted": True}
         return identity | {"cluster_id": other["cluster_id"], "values": other["values"]}
+
+    def _entity(self):
+        """A recent cluster id, and the records that have named it lately."""
+        record = self._recent("records")
+        named = [r for r in self.sent["records"][-300:] if r.get("cluster_id") and _is_ordinary(r)]
+        cluster_id = record.get("cluster_id") or "c0"
+        alike = [record, *(each for each in named if each["cluster_id"] == cluster_id)]
+        return cluster_id, [{name: each[name] for name in IDS[1:]} for each in alike]
+
+    def _identity(self):
+        """An assignment, a lift, a merge, a split or an erasure."""
+        roll, (cluster_id, records), (other, _) = (
+            self._chance.random(),
+            self._entity(),
+            self._entity(),
+        )
+        if roll < 0.1:
+            # Under an id of its own, since files have no order between facts and erasures.
+            name = f"erased-{self._count}"
+            fact = {"extractor": "e1", "subject": name, "relation": "near", "object": "Y"}
+            self._send("facts", [fact])
+            self._send("clusters", [record | {"cluster_id": name} for record in records])
+            return [{"cluster_id": name, "erased": True, "records": records}]
+        if roll < 0.4 and other != cluster_id:
+            self.merged |= {cluster_id, other}
+            merge = {"cluster_id": cluster_id, "merged_into": other}
+            return [merge, *(record | {"cluster_id": other} for record in records)]
+        if roll < 0.6:
+            return [record | {"cluster_id": f"split-{self._count}"} for record in records[::2]]
+        decision = {"deleted": True} if roll > 0.85 else {"cluster_id": other}
+        return [records[0] | decision | {"pinned": self._chance.random() < 0.3}]
 
     def _loner(self):
         """A record with no rival, so that times play no part. Its changes go to any partition."""
@@ -129,7 +162,7 @@ class Load:
 
     def _recent(self, kind):
         recent = self.sent[kind][-300:]
-        return self._chance.choice([item for item in recent if item.get("source") != "loners"])
+        return self._chance.choice([item for item in recent if _is_ordinary(item)])
 
     def _send(self, kind, items, key=None):
         for item in items:
@@ -158,6 +191,10 @@ class Load:
     def _bad_word(self):
         self.bad.append(f"bad-{len(self.bad)}-word")
         return self.bad[-1]
+
+
+def _is_ordinary(item):
+    return item.get("source") != "loners" and not item.get("subject", "").startswith("erased")
 
 
 def _typed(row):

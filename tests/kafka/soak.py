@@ -17,7 +17,7 @@ from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import Service, eventually, run
 from tests.kafka.load import Load
 from tests.kafka.proxy import DelayingProxy
-from tests.kafka.verifier import differences, fact_differences
+from tests.kafka.verifier import crosswalk_differences, crosswalk_of, differences, fact_differences
 
 MODELS = ["--model", "models/records", "--fact-model", "models/facts"]
 WRITTEN_TOPICS = [
@@ -26,6 +26,7 @@ WRITTEN_TOPICS = [
     "internal.entities",
     "internal.entities-changelog",
     "fused",
+    "crosswalk",
 ]
 FAULTS = [
     "kill",
@@ -103,9 +104,13 @@ class Soak:
             facts,
             "--overrides",
             folder / "overrides.jsonl",
+            "--clusters",
+            folder / "clusters.jsonl",
         )
         run("fuse", *inputs, *self.models, "--out", fused)
         fact_model = ["--model", self.models[3]] if self.models else []
+        lines = facts.read_text().splitlines(keepends=True)
+        facts.write_text("".join(line for line in lines if '"erased-' not in line))
         run("fuse-facts", facts, *fact_model, "--out", verdicts)
         fused, verdicts = (
             list(map(json.loads, f.read_text().splitlines())) for f in (fused, verdicts)
@@ -118,7 +123,14 @@ class Soak:
             assert self.service.drained(), "input is not committed"
             for isolation in "read_uncommitted", "read_committed":
                 history = self.service.history(isolation)
-                problems = differences(history, fused) + fact_differences(history, verdicts)
+                problems = differences(history, fused) + fact_differences(
+                    history, verdicts, self.load.merged
+                )
+                rows = self.service.read("crosswalk", isolation)
+                crosswalk = crosswalk_of((row.key(), row.value()) for row in rows)
+                for word in self.load.bad:  # Its entity refused it.
+                    crosswalk.pop((None, word), None)
+                problems += crosswalk_differences(crosswalk, fused)
                 assert not problems, f"{len(problems)} wrong, {isolation}: {problems[:3]}"
             letters = b"".join(
                 m.value() for m in self.service.read("dead-letters", "read_committed")

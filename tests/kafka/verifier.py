@@ -18,17 +18,39 @@ def differences(history, expected):
     problems += [f"{key}: missing" for key in wanted.keys() - actual.keys()]
     problems += [f"{key}: should be gone" for key in actual.keys() - wanted.keys()]
     for key in actual.keys() & wanted.keys():
-        for field in "model", "values", "evidence":
-            if actual[key][field] != wanted[key][field]:
-                problems.append(f"{key}: {field} is {actual[key][field]}, not {wanted[key][field]}")
+        for field in "model", "values", "evidence", "members", "members_total", "merged_from":
+            if (ours := actual[key].get(field)) != (theirs := wanted[key].get(field)):
+                problems.append(f"{key}: {field} is {ours}, not {theirs}")
         if not same_facts(actual[key]["facts"], wanted[key]["facts"]):
             problems.append(f"{key}: facts are {actual[key]['facts']}, not {wanted[key]['facts']}")
     return sorted(problems)
 
 
-def fact_differences(history, verdicts):
-    """The accepted facts on the topic, with their extractors and sources, against `fuse-facts`."""
-    lines = [line for line in verdicts if line["accepted"]]
+def crosswalk_differences(crosswalk, expected):
+    """`crosswalk` has each record's cluster id, by its source and its id."""
+    actual = {record: name for record, name in crosswalk.items() if name}
+    wanted = {
+        (member["source"], member["record_id"]): fused["cluster_id"]
+        for fused in expected
+        for member in fused["members"]
+    }
+    return [
+        f"{row}: in the crosswalk or in an entity only" for row in actual.items() ^ wanted.items()
+    ]
+
+
+def crosswalk_of(messages):
+    """From pairs of key and value."""
+    rows = map(json.loads, filter(None, dict(messages).values()))
+    return {(row["source"], row["record_id"]): row["cluster_id"] for row in rows}
+
+
+def fact_differences(history, verdicts, merged=()):
+    """The accepted facts on the topic, with their extractors and sources, against `fuse-facts`.
+
+    That command knows no merges, so the ids that took part in one are left to `differences`.
+    """
+    lines = [line for line in verdicts if line["accepted"] and line["subject"] not in merged]
     # A fused record joins the lines of a fact that two-step queries reached.
     joined = {_triple(v["subject"], v["relation"], v["object"]) for v in lines if "via" in v}
 
@@ -40,7 +62,7 @@ def fact_differences(history, verdicts):
     actual = {
         cited(key, relation, fact)
         for key, fused in dict(history).items()
-        if fused
+        if fused and key not in merged
         for relation, listed in fused["facts"].items()
         for fact in listed
     }

@@ -55,7 +55,18 @@ def test_under_a_backlog_an_entity_is_fused_once_for_many_fetches(fusions, monke
     driver = settled()
     for number in range(200):
         send(driver, "a", number % 50, number // 150)
-    assert (values(driver), len(fusions) <= 2) == ({"a": 1}, True)
+    assert (values(driver), len(fusions) <= 3) == ({"a": 1}, True)
+
+
+def test_a_backlog_that_is_sorted_by_entity_is_fused_as_it_comes(monkeypatch):
+    monkeypatch.setattr(schedule, "FETCH_BYTES", 500)
+    driver = settled()
+    for number in range(200):
+        send(driver, f"c{number}", number, 1)
+    for _ in range(5):
+        emitted = len(driver.history())
+        driver.workers[0].turn()
+        assert len(driver.history()) > emitted
 
 
 def test_a_backlog_without_end_is_still_fused(monkeypatch):
@@ -63,10 +74,10 @@ def test_a_backlog_without_end_is_still_fused(monkeypatch):
     driver = settled()
     for number in range(1000):
         send(driver, "a", number, 1)
-    for _ in range(5):
+    for _ in range(8):
         driver.workers[0].turn()
         driver.clock.now += schedule.GATHER_SECONDS / 2
-    assert driver.history()
+    assert len(driver.history()) == 3
 
 
 def test_batches_shrink_until_a_slow_link_takes_them(monkeypatch):

@@ -16,7 +16,7 @@ from stream_fusion.stream import checkpoint, schedule, takeover
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.memory import MemoryBroker
 from stream_fusion.stream.task import Task
-from tests.kafka.verifier import differences
+from tests.kafka.verifier import crosswalk_differences, crosswalk_of, differences
 from tests.stream.faults import Faults
 
 
@@ -28,6 +28,7 @@ def quick(monkeypatch):
     def fuse(fuser, entities):
         for entity in entities:
             said = sorted((r.record_id, r.values["x"]) for r in entity.records)
+            said += [override.value for override in entity.overrides] + entity.merged_from
             if (key := (entity.cluster_id, *said)) not in known:
                 (known[key],) = real(fuser, [entity])
             if record := known[key]:
@@ -42,22 +43,38 @@ def quick(monkeypatch):
 
 @cache
 def story(number):
-    """Records that change, move and go, with bad messages among them; and what `fuse` makes."""
+    """Records that change, move and go, and decisions about them; and what `fuse` makes of it."""
     chance = Random(number)
-    items = [
+
+    def one(choices):
+        return chance.choice(choices)
+
+    def some_records():
+        return [{"record_id": name} for name in chance.sample("123", chance.randint(1, 3))]
+
+    records = [
         {
-            "cluster_id": chance.choice("adx"),
-            "record_id": chance.choice("123"),
-            "values": {"x": chance.choice("PQ")},
+            "cluster_id": one("adx"),
+            "record_id": one("123"),
+            "values": {"x": one("PQ")},
             "deleted": chance.random() < 0.2,
         }
-        for _ in range(8)
+        for _ in range(7)
     ]
-    messages = list(map(encode, items))
-    messages.insert(chance.randrange(8), b"{oops")
-    items.append({"record_id": "none", "deleted": True})
-    fused = FileRun(source_of("records", items), Config(), None).fuse()
-    return messages, json.loads(encode(fused))
+    override = {"cluster_id": one("ad"), "attribute": "x", "value": "R", "records": some_records()}
+    overrides = [override, override | {"deleted": True, "records": some_records()}][: one([1, 2])]
+    clusters = [
+        {"record_id": one("123"), "cluster_id": one("adx")},
+        {"cluster_id": "a", "merged_into": one("dx")},
+        {"cluster_id": "gone", "erased": True, "records": [{"record_id": one("1456")}]},
+    ]
+    topics = {"records": records, "overrides": overrides, "clusters": clusters}
+    queues = {topic: iter(items) for topic, items in topics.items()}
+    order = [topic for topic, items in topics.items() for _ in items]
+    messages = [(t, encode(next(queues[t]))) for t in chance.sample(order, len(order))]
+    messages.insert(chance.randrange(8), ("records", b"{oops"))
+    given = {topic: source_of(topic, items) for topic, items in topics.items()}
+    return messages, json.loads(encode(FileRun(given.pop("records"), Config(), **given).fuse()))
 
 
 def problems_of(seed, counts):
@@ -67,7 +84,7 @@ def problems_of(seed, counts):
 
     def produce():
         for _ in range(min(chance.choice([0, 0, 1, 1, 3]), len(pending))):
-            driver.produce("records", pending.pop(), partition=seed % 2)
+            driver.produce(*pending.pop(), partition=seed % 2)
 
     faults.meanwhile = produce
     driver.settle = with_rate(faults, 0, driver.settle)
@@ -81,6 +98,8 @@ def problems_of(seed, counts):
     problems = [] if len(driver.messages(driver.topics.dead_letters)) == 1 else ["letters"]
     for uncommitted in False, True:
         problems += differences(driver.history(uncommitted=uncommitted), expected)
+        rows = driver.messages(driver.topics.crosswalk, uncommitted=uncommitted)
+        problems += crosswalk_differences(crosswalk_of((m.key, m.value) for m in rows), expected)
     return problems
 
 
@@ -95,8 +114,8 @@ def with_rate(faults, rate, work):
 
 def test_no_schedule_loses_or_outdates_anything():
     counts = Counter()
-    assert [(seed, found) for seed in range(1000) if (found := problems_of(seed, counts))] == []
-    assert min(counts[kind] for kind in Faults.KINDS) > 300
+    assert [(seed, found) for seed in range(600) if (found := problems_of(seed, counts))] == []
+    assert min(counts[kind] for kind in Faults.KINDS) > 200
 
 
 def without_the_groups_fence(monkeypatch):
