@@ -130,7 +130,7 @@ def test_flat_deletes(value, key):
     [
         (FLAT, b"{oops", None, "malformed"),
         (FLAT, [1], None, "not a JSON object"),
-        (FLAT, {"id": 7}, None, "cluster_id is missing"),
+        (FLAT | {"cluster_id": "entity"}, {"id": 7}, None, "entity is missing"),
         (FLAT, None, None, "key is not id"),
         (FLAT, None, b"\0\0\0\7", "binary"),
         (EVENTS, event("u", 1, row(cluster_id=UNAVAILABLE)), None, "REPLICA IDENTITY FULL"),
