@@ -23,7 +23,7 @@ from stream_fusion.stream.ports import Broker, Offset, Outgoing, Partition
 from stream_fusion.stream.task import POSITION, Share, Source, State, Task
 from stream_fusion.stream.topology import STAGES, Topology
 
-_OUTBOX = b"!outbox"  # + a number
+OUTBOX = b"!outbox"  # + a number
 _OUTBOX_CHUNK = 100
 
 
@@ -119,14 +119,14 @@ class Checkpoint:
 
 def stored_outbox(task: Task) -> tuple[list[str], Writes]:
     """The keys whose outputs may not have gone out, and the writes that unlist them."""
-    outbox = dict(task.store.scan(_OUTBOX))
+    outbox = dict(task.store.scan(OUTBOX))
     names = [name for chunk in outbox.values() for name in msgspec.json.decode(chunk)]
     return names, dict.fromkeys(outbox)
 
 
 def _outbox(names: list[str]) -> Writes:
     return {
-        _OUTBOX + encode(start): encode(names[start : start + _OUTBOX_CHUNK])
+        OUTBOX + encode(start): encode(names[start : start + _OUTBOX_CHUNK])
         for start in range(0, len(names), _OUTBOX_CHUNK)
     }
 

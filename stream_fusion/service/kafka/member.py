@@ -12,7 +12,7 @@ from stream_fusion.stream.ports import Offset, Partition
 
 log = logging.getLogger(__name__)
 
-_TOPIC_ID = "topic id "  # Starts a commit's metadata.
+TOPIC_ID = "topic id "  # Starts a commit's metadata.
 _PENDING_WAIT = 1.0
 
 
@@ -105,9 +105,9 @@ def timeouts(session: float) -> dict[str, Any]:
 
 
 def as_commit(partition: Partition, offset: Offset) -> TopicPartition:
-    return TopicPartition(*partition, offset.next, f"{_TOPIC_ID}{offset.topic_id}")
+    return TopicPartition(*partition, offset.next, f"{TOPIC_ID}{offset.topic_id}")
 
 
 def _topic_id(metadata: str | None) -> int:
-    number = (metadata or "").removeprefix(_TOPIC_ID)
+    number = (metadata or "").removeprefix(TOPIC_ID)
     return int(number) if number != metadata and number.isdecimal() else 0
