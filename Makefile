@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo kafka lint test test-connect test-install dashboards soak bench
+.PHONY: install demo kafka lint test test-connect test-install test-splink dashboards soak bench
 
 install: .venv/installed
 
@@ -26,6 +26,9 @@ test-connect: .venv/installed-dev
 test-install: .venv/installed-dev
 	$(BIN)/pytest tests/deploy/installs.py
 
+test-splink: .venv/installed-splink
+	$(BIN)/pytest tests/resolution/splink_runs.py
+
 dashboards: .venv/installed-dev
 	$(BIN)/python -m deploy.grafana.build
 
@@ -47,3 +50,7 @@ $(BIN)/python:
 	@echo 'Installing into .venv, which takes a minute.'
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ .venv/installed
+
+.venv/installed-splink: .venv/installed-dev
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[splink]'
+	@touch $@

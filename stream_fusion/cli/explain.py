@@ -36,6 +36,8 @@ def explain(
     facts: options.FactsFile = None,
     fact_model: options.FactModelDir = None,
     overrides: options.OverridesFile = None,
+    clusters: options.ClustersFile = None,
+    previous: options.PreviousFile = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Show every candidate and record, with record ids.")
     ] = False,
@@ -52,9 +54,13 @@ def explain(
     rules = options.config_from(config, cluster_column, source_column, record_column, time_column)
     if records:
         models = options.models_from(model, fact_model)
-        run = FileRun(records, rules, *models, overrides, facts, only_cluster=cluster_id)
+        run = FileRun(records, rules, *models, overrides, facts, cluster_id, clusters, previous)
         options.show_notes(run.config_notes())
         found = explanation.explain(run.fuser, cluster_id, run.batch, run.overrides, run.facts)
+    elif clusters or previous:
+        raise FusionError(
+            "--clusters and --previous go with a records file. Name one, or drop them."
+        )
     elif facts or overrides:
         raise FusionError("--facts and --overrides go with a records file. Name one, or drop them.")
     else:

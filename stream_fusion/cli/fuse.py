@@ -1,14 +1,12 @@
 """`stream-fusion fuse`."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from stream_fusion.cli import options
+from stream_fusion.cli.collector import collector_paused
 from stream_fusion.formats.fused_files import is_csv, write_fused
 from stream_fusion.library.file_run import FileRun
 
@@ -26,6 +24,8 @@ def fuse(
     facts: options.FactsFile = None,
     fact_model: options.FactModelDir = None,
     overrides: options.OverridesFile = None,
+    clusters: options.ClustersFile = None,
+    previous: options.PreviousFile = None,
     cluster_column: options.ClusterColumn = None,
     source_column: options.SourceColumn = None,
     record_column: options.RecordColumn = None,
@@ -33,25 +33,18 @@ def fuse(
 ) -> None:
     """Fuse a file of records into one record per entity, as the worker would."""
     is_csv(out)
-    options.check_not_an_input(out, records, config, facts, overrides)
+    options.check_not_an_input(out, records, config, facts, overrides, clusters)
     settings = options.config_from(
         config, cluster_column, source_column, record_column, time_column
     )
     models = options.models_from(model, fact_model)
-    with _collector_paused():
-        run = FileRun(records, settings, *models, overrides, facts)
+    with collector_paused():
+        run = FileRun(
+            records, settings, *models, overrides, facts, clusters=clusters, previous=previous
+        )
         write_fused(out, run.fused())
     options.show_notes(run.notes())
+    if run.plan:
+        typer.echo(run.plan.summary(), err=True)
     count = len(run.batch.record_ids)
     typer.echo(f"Fused {count:,} records into {len(run.entities):,} entities in {out}.", err=True)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Fusing makes millions of objects and no cycles, so searching for cycles only costs time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()

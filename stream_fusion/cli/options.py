@@ -46,6 +46,18 @@ OverridesFile = Annotated[
         "--overrides", metavar="FILE", help="Stewards' overrides, or a filled-in review sheet."
     ),
 ]
+ClustersFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--clusters", metavar="FILE", help="A run of entity resolution: each record's cluster."
+    ),
+]
+PreviousFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--previous", metavar="FUSED", help="An earlier .jsonl output, whose ids entities keep."
+    ),
+]
 
 
 def _column_option(flag: str, meaning: str, usual: str) -> typer.models.OptionInfo:

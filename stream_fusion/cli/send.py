@@ -16,11 +16,15 @@ from stream_fusion.cli.options import (
     config_from,
     show_notes,
 )
+from stream_fusion.cli.waiting import WaitingNotes
+from stream_fusion.errors import FusionError
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.fusion.changes import InputChange
+from stream_fusion.resolution import snapshots
 from stream_fusion.service.kafka.clients import has_had_a_worker, send_changes
+from stream_fusion.service.kafka.clustering_reader import read_crosswalk
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import Topics
 
@@ -38,15 +42,38 @@ def send(
     source_column: SourceColumn = None,
     record_column: RecordColumn = None,
     time_column: TimeColumn = None,
+    unclustered: Annotated[
+        bool,
+        typer.Option("--unclustered", help="Rows need no cluster id: `send-clusters` gives it."),
+    ] = False,
+    snapshot: Annotated[
+        bool, typer.Option("--snapshot", help="Delete the other records of the file's sources.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Let a snapshot delete over half of a source.")
+    ] = False,
 ) -> None:
     """Produce a file of records. Sending it twice changes nothing."""
     settings: BrokerSettings = context.obj
     columns = config_from(config, cluster_column, source_column, record_column, time_column)
-    file = RecordFile(records, columns)
+    if force and not snapshot:
+        raise FusionError("--force goes with --snapshot. Give both, or neither.")
+    file = RecordFile(records, columns, may_wait=unclustered)
+    if file.has_only_ids:
+        raise FusionError(
+            f"{records}: its rows have ids and no attribute, and would empty their records. If "
+            "this is a run of entity resolution, give it to `stream-fusion send-clusters`."
+        )
     show_notes(file.notes)
-    if file.rows_without_id:
+    if file.rows_without_id and not snapshot:
         show_notes([f"Rows without a record_id: {file.rows_without_id:,}. {_EDITED_ROWS}"])
+    gone = []
+    if snapshot:
+        held = read_crosswalk(settings, columns, WaitingNotes())
+        gone = snapshots.deletes(held, file.clusters(), file.sources(), force)
     _send(settings, Topics(settings.name).records, file.changes(), "record")
+    if gone:  # Last, so that an entity whose records are replaced is never empty.
+        _send(settings, Topics(settings.name).records, gone, "delete")
 
 
 def send_facts(

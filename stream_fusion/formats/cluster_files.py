@@ -1,18 +1,147 @@
 """Files of which records belong together: a run of entity resolution, or the topic's items."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
+from sys import intern
+
+from msgspec.structs import asdict
 
 from stream_fusion.config import Config
-from stream_fusion.formats.ids import check_ids
-from stream_fusion.formats.messages import parse_identity
-from stream_fusion.formats.tables import Source, at_line, read_rows
+from stream_fusion.engine import limits
+from stream_fusion.errors import InvalidItem
+from stream_fusion.formats.ids import check_ids, placeholder_error, placeholders_among
+from stream_fusion.formats.json_items import Item
+from stream_fusion.formats.messages import name_field, parse_identity
+from stream_fusion.formats.record_table import ID_COLUMNS, USUAL_NAMES
+from stream_fusion.formats.tables import (
+    Grid,
+    LetterRow,
+    MissingColumns,
+    Row,
+    Source,
+    at_line,
+    open_table,
+)
 from stream_fusion.formats.times import row_stamp
-from stream_fusion.fusion.changes import IdentityChange
+from stream_fusion.fusion.changes import Assignment, IdentityChange, RecordId
+from stream_fusion.records.names import KnownNames
+from stream_fusion.resolution.clustering import Clustering
+
+_ORDERING = {"updated_at", "deleted", "pinned", "merged_into", "erased"}
+_FIELDS = {*ID_COLUMNS, *_ORDERING, "from", "steward", "reason", "records"}
+_OPTIONS = dict(zip(ID_COLUMNS, ("cluster", "source", "record"), strict=True))
+
+_Entry = tuple[int, str, str, str]  # A line, and its ids in the order of `ID_COLUMNS`.
 
 
-def read_identity(path: Source, config: Config) -> Iterator[IdentityChange]:
-    for number, (line, cells) in enumerate(read_rows(path, (), ())):
-        with at_line(path, line):
-            change = parse_identity(cells, row_stamp(number, None))
-            check_ids(change, config.real_ids)
-        yield change
+class ClusterFile:
+    """JSON Lines holds the topic's items if it has only their fields, and more than the ids."""
+
+    def __init__(self, path: Source, config: Config) -> None:
+        self._path, self._config = path, config
+        chosen = asdict(config.columns)
+        # The config's names are those of the records, which a run need not share.
+        self._chosen: dict[str, str] = {role: chosen[role] for role in ID_COLUMNS if chosen[role]}
+        self._items: list[IdentityChange] | None = None
+        self.run: dict[RecordId, str] | None = None  # None if the file says more than a run can.
+        headers = [*filter(None, [chosen["cluster_id"]]), "cluster_id"]
+        try:
+            with open_table(path, headers, any_one=True, of_clusters=True) as table:
+                if isinstance(table, Grid):
+                    self.run = self._checked(self._from_csv(table))
+                else:
+                    self._read_json(list(table))
+        except MissingColumns as error:
+            raise MissingColumns(f"{error} {_name_it('cluster_id')}") from None
+
+    def changes(self) -> Iterator[IdentityChange]:
+        """The file with its ids as they are."""
+        if self._items is not None:
+            return iter(self._items)
+        rows = enumerate((self.run or {}).items())
+        return (Assignment(row_stamp(row, None), *record, name) for row, (record, name) in rows)
+
+    def _read_json(self, rows: list[Row]) -> None:
+        fields = {name for row in rows for name in row.cells}
+        has_letters = any(isinstance(row, LetterRow) for row in rows)
+        if not has_letters and not (fields <= _FIELDS and fields & _ORDERING):
+            self.run = self._checked(self._from_json(rows))
+            return
+        self._items = []
+        for number, (line, item) in enumerate(rows):
+            with at_line(self._path, line):
+                self._items.append(parse_identity(item, row_stamp(number, None)))
+                check_ids(self._items[-1], self._config.real_ids)
+        if not has_letters and all(map(_is_plain, self._items)):
+            self.run = Clustering({}, self._items).assigned
+
+    def _from_csv(self, grid: Grid) -> Iterator[_Entry]:
+        with at_line(self._path, grid.header_line):
+            names = self._columns(grid.header)
+        cluster, source, record = (grid.header.index(name) if name else -1 for name in names)
+        for line, cells in grid.rows:
+            cells.append("")  # The source, in a file without one.
+            yield line, cells[cluster].strip(), cells[source].strip(), cells[record].strip()
+
+    def _from_json(self, rows: list[Row]) -> Iterator[_Entry]:
+        columns = cache(self._columns)
+        for line, item in rows:
+            with at_line(self._path, line):
+                cluster, source, record = (_text(item, name) for name in columns(tuple(item)))
+            yield line, cluster, source, record
+
+    def _columns(self, header: Sequence[str]) -> list[str | None]:
+        """The header's name for each id. As in records, Splink's names win in Splink's output."""
+        usual = [name for role in ID_COLUMNS for name in USUAL_NAMES[role]]
+        known = KnownNames([*self._chosen.values(), *usual])
+        given, found = dict(zip(known.header(header), header, strict=True)), []
+        for role in ID_COLUMNS:
+            names = USUAL_NAMES[role][:: -1 if "source_dataset" in given else 1]
+            names = (self._chosen[role], *names) if role in self._chosen else names
+            found.append(next((given[name] for name in names if name in given), None))
+            if not found[-1] and (role != "source" or role in self._chosen):
+                raise InvalidItem("missing_field", f"{names[0]} is missing. {_name_it(role)}")
+        return found
+
+    def _checked(self, entries: Iterator[_Entry]) -> dict[RecordId, str]:
+        run: dict[RecordId, str] = {}
+        for line, label, source, record_id in entries:
+            is_odd = (
+                not (label and record_id)
+                or max(len(label), len(source), len(record_id)) > limits.NAME_LENGTH
+                or placeholders_among((label, record_id), self._config.real_ids)
+            )
+            other = run.setdefault((intern(source), record_id), intern(label))
+            if is_odd or other != label:
+                with at_line(self._path, line):
+                    self._refuse(label, source, record_id, other)
+        return run
+
+    def _refuse(self, label: str, source: str, record_id: str, other: str) -> None:
+        for role, value in ("cluster_id", label), ("record_id", record_id):
+            if placeholders_among([name_field({role: value}, role)], self._config.real_ids):
+                raise placeholder_error(role, value)
+        name_field({"source": source or "none"}, "source")
+        raise InvalidItem(
+            "bad_field",
+            f"This record is in the cluster {label!r}, and an earlier row has it in {other!r}. "
+            + ("Keep one of the two rows." if source else f"The rows have no source. {_SOURCE}"),
+        )
+
+
+def _is_plain(change: IdentityChange) -> bool:
+    return isinstance(change, Assignment) and not (change.pinned or change.is_empty)
+
+
+def _text(item: Item, name: str | None) -> str:
+    value = item.get(name or "")
+    if isinstance(value, str | None):
+        return (value or "").strip()
+    return name_field(item, name or "")
+
+
+def _name_it(role: str) -> str:
+    return f"If that column has another name, give it with --{_OPTIONS[role]}-column."
+
+
+_SOURCE = "If they have one under another name, give it with --source-column; or keep one row."

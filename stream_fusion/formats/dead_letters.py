@@ -72,7 +72,9 @@ def is_letter(item: object) -> bool:
     return isinstance(item, dict) and "detail" in item and item.get("reason") in REASONS
 
 
-def refused_input(letter: dict[str, Any], is_wanted_as_override: bool) -> str:
+def refused_input(
+    letter: dict[str, Any], is_wanted_as_override: bool, is_wanted_as_cluster: bool
+) -> str:
     """What a letter holds, to be sent again. A message of a user's own topic has another form."""
     topic = str(letter.get("topic"))
     is_ours = letter.get("item") is not None or topic.endswith(_INPUT_TOPICS)
@@ -84,6 +86,10 @@ def refused_input(letter: dict[str, Any], is_wanted_as_override: bool) -> str:
         )
     if topic.endswith(".overrides") and not is_wanted_as_override:
         raise InvalidItem("bad_field", "This letter is of an override. Give it to send-overrides.")
+    if topic.endswith(".clusters") and not is_wanted_as_cluster:
+        raise InvalidItem("bad_field", f"This letter is of {topic}. Give it to send-clusters.")
+    if is_wanted_as_cluster and not topic.endswith(".clusters"):
+        raise InvalidItem("bad_field", f"This letter is of {topic}. Give it to send or send-facts.")
     return str(letter["value"])
 
 

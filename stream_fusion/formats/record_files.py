@@ -13,7 +13,13 @@ from stream_fusion.errors import FusionError
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag
 from stream_fusion.formats.ids import placeholder_error, placeholders_among
 from stream_fusion.formats.messages import name_field
-from stream_fusion.formats.record_table import ID_COLUMNS, WAITS, RecordTable, read_table
+from stream_fusion.formats.record_table import (
+    CLUSTERS_APART,
+    ID_COLUMNS,
+    WAITS,
+    RecordTable,
+    read_table,
+)
 from stream_fusion.formats.row_ids import row_ids
 from stream_fusion.formats.spreadsheet import unguard
 from stream_fusion.formats.tables import GivenRows, MissingColumns, Source
@@ -65,6 +71,7 @@ class RecordFile:
             if not ignored.knows(name)
         }
         self._deleted = _deletes(table)
+        self.has_only_ids = not (table.attributes or self._deleted.all())
         clusters = _clusters(table, self._deleted, may_wait)
         self._records = RecordColumns(
             clusters, table.column("source"), _record_ids(table, dates), attributes
@@ -88,6 +95,10 @@ class RecordFile:
         """Each record that exists, with its cluster if it has one."""
         rows = self._existing_rows()
         return dict(zip(self._ids(rows), cells_of(self._records.clusters, rows), strict=True))
+
+    def sources(self) -> set[str]:
+        sources = self._records.sources
+        return {*sources.values, *([""] if (sources.codes == NO_CLAIM).any() else [])}
 
     def assign(self, clusters: Mapping[RecordId, str | None]) -> None:
         """Gives all records these clusters in the place of their own."""
@@ -256,7 +267,7 @@ def _clusters(table: RecordTable, deleted: Mask, may_wait: bool) -> Column:
     clusters = table.column("cluster_id")
     has_cluster = clusters.codes != NO_CLAIM
     waits = may_wait | (table.column(WAITS).codes != NO_CLAIM)
-    _require(table, deleted | waits | has_cluster, _NO_CLUSTER)
+    _require(table, deleted | waits | has_cluster, f"{_NO_CLUSTER} {CLUSTERS_APART}")
     identified = table.column("record_id").codes != NO_CLAIM
     _require(table, ~deleted | identified, "A delete needs the record_id of its record. Give it.")
     _require(table, has_cluster | identified, "A row without a cluster needs a record_id. Give it.")

@@ -39,6 +39,7 @@ USUAL_NAMES = {
 }
 ID_COLUMNS = ("cluster_id", "source", "record_id")
 WAITS = "waits"  # A special column for the JSON rows whose cluster id is null, and not missing.
+CLUSTERS_APART = "If the clusters come apart, use `send --unclustered` or `fuse --clusters`."
 
 # A column with such a name is not taken for the special one, but the user is asked.
 _LOOKALIKES = {
@@ -99,8 +100,9 @@ def read_table(
 ) -> RecordTable:
     """The file's cells, each row within the limits of a message. `roles` are its special ones."""
     layout = _Layout(config, roles)
+    ids = [*(layout.names["record_id"] if may_wait else ()), *layout.names["cluster_id"]]
     try:
-        with open_table(path, layout.names["record_id" if may_wait else "cluster_id"]) as source:
+        with open_table(path, ids, any_one=may_wait) as source:
             if isinstance(source, Grid):
                 table = _from_csv(path, source, layout)
             else:
@@ -108,11 +110,12 @@ def read_table(
     except MissingColumns as error:
         if may_wait:
             raise MissingColumns(f"{error} Name the records' ids with --record-column.") from None
-        raise MissingColumns(
-            f"{error} If the entity's id has another name, give it with --cluster-column."
-        ) from None
+        remedy = "If the entity's id has another name, give it with --cluster-column."
+        apart = f" {CLUSTERS_APART}" if "record_id" in roles else ""
+        raise MissingColumns(f"{error} {remedy}{apart}") from None
     for role, name in asdict(config.columns).items():
-        if name and role not in table.special and table.lines:
+        is_optional = may_wait and role == "cluster_id"
+        if name and role not in table.special and table.lines and not is_optional:
             found = ", ".join(map(repr, table.attributes))
             raise MissingColumns(
                 f"{path}: no column is named {name!r}. For {role}, pick from {found}."

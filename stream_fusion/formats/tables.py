@@ -48,6 +48,10 @@ class Row(NamedTuple):
     cells: dict[str, Any]
 
 
+class LetterRow(Row):
+    """What a dead letter holds."""
+
+
 class Grid(NamedTuple):
     """A CSV file: its header, and each row's line number and cells, as many as the header's."""
 
@@ -78,18 +82,20 @@ def read_rows(path: Source, required: Sequence[str], optional: Sequence[str] = (
 
 
 @contextmanager
-def open_table(path: Source, required: Sequence[str]) -> Iterator[Grid | Iterator[Row]]:
-    """A CSV file's grid, or a JSON Lines file's objects."""
+def open_table(
+    path: Source, required: Sequence[str], *, any_one: bool = False, of_clusters: bool = False
+) -> Iterator[Grid | Iterator[Row]]:
+    """A CSV file's grid, or a JSON Lines file's objects. With `any_one`, one column will do."""
     if isinstance(path, GivenRows):
-        yield _json_rows(path, _as_json_lines(path), required)
+        yield _json_rows(path, _as_json_lines(path), required, of_clusters)
         return
     with open_text(path) as file:
         head = list(islice(file, MAX_LINES_ABOVE_HEADER + 1))
         named_json = {".json", ".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes[-2:]))
         if named_json or "".join(head).lstrip().startswith("{"):
-            yield _json_rows(path, chain(head, file), required)
+            yield _json_rows(path, chain(head, file), required, of_clusters)
         else:
-            yield _grid(path, head, file, required)
+            yield _grid(path, head, file, required, any_one)
 
 
 @contextmanager
@@ -139,18 +145,21 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 
-def _json_rows(path: Source, lines: Iterable[str], required: Sequence[str]) -> Iterator[Row]:
+def _json_rows(
+    path: Source, lines: Iterable[str], required: Sequence[str], of_clusters: bool
+) -> Iterator[Row]:
     for line, text in enumerate(lines, 1):
         if text.isspace():
             continue
         with at_line(path, line):
             parsed = _load_json(text)
-            if is_letter(parsed):
-                parsed = _load_json(refused_input(parsed, "attribute" in required))
+            row = LetterRow if is_letter(parsed) else Row
+            if row is LetterRow:
+                parsed = _load_json(refused_input(parsed, "attribute" in required, of_clusters))
             for item in parsed if isinstance(parsed, list) else [parsed]:
                 if not isinstance(item, dict):
                     raise InvalidItem("bad_field", "Each line must hold a JSON object.")
-                yield Row(line, item)
+                yield row(line, item)
 
 
 def _load_json(text: str) -> Any:
@@ -163,9 +172,11 @@ def _load_json(text: str) -> Any:
         raise InvalidItem(error.reason, remedy) from None
 
 
-def _grid(path: Path, head: list[str], rest: TextIO, required: Sequence[str]) -> Grid:
+def _grid(
+    path: Path, head: list[str], rest: TextIO, required: Sequence[str], any_one: bool
+) -> Grid:
     csv.field_size_limit(MAX_CELL_CHARACTERS)
-    above, separator = _find_header(path, head, required)
+    above, separator = _find_header(path, head, required, any_one)
     rows = _csv_rows(path, chain(head[above:], rest), separator, above)
     header = [name.strip() for name in next(rows)[1]]
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
@@ -175,15 +186,19 @@ def _grid(path: Path, head: list[str], rest: TextIO, required: Sequence[str]) ->
     return Grid(header, above + 1, rows)
 
 
-def _find_header(path: Path, head: list[str], required: Sequence[str]) -> tuple[int, str]:
+def _find_header(
+    path: Path, head: list[str], required: Sequence[str], any_one: bool
+) -> tuple[int, str]:
     """The number of lines above the header, and the separator."""
     wanted = set(map(name_key, required))
     for above, text in enumerate(head):
         for separator in SEPARATORS:
             start = [text[:MAX_CELL_CHARACTERS]]
             names = next(csv.reader(start, delimiter=separator, skipinitialspace=True), [])
-            if wanted <= set(map(name_key, names)):
+            found = wanted.intersection(map(name_key, names))
+            if found == wanted or (found and any_one):
                 return above, separator
+    required = required[:1] if any_one else required
     raise MissingColumns(
         f"{path}: found no header with the column{'s' * (len(required) > 1)} "
         f"{', '.join(required)}. Name the columns in the first line, separated by commas, "

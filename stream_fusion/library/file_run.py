@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from operator import attrgetter
+from pathlib import Path
 
 from stream_fusion.config import Config
 from stream_fusion.engine.identities import Identities
 from stream_fusion.engine.latest import live_claims
+from stream_fusion.errors import FusionError
 from stream_fusion.facts.fuser import FactFuser, FactModel
-from stream_fusion.formats.cluster_files import read_identity
+from stream_fusion.formats.cluster_files import ClusterFile
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
@@ -20,8 +22,10 @@ from stream_fusion.fusion.batching import batch_of, split
 from stream_fusion.fusion.config_notes import idle_settings, listed, unmatched_relations
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS, Fuser
+from stream_fusion.library.previous import Previous
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.model import RecordModel
+from stream_fusion.resolution.runs import RunPlan
 from stream_fusion.values.folding import caseless
 
 
@@ -36,6 +40,7 @@ class FileRun:
         facts: Source | None = None,
         only_cluster: str | None = None,
         clusters: Source | None = None,
+        previous: Path | Iterable[FusedRecord] | None = None,
     ) -> None:
         fact_fuser = FactFuser(fact_model, config)
         self._config, self._model = config, model
@@ -43,11 +48,21 @@ class FileRun:
         changes = read_overrides(overrides) if overrides else []
         claims = list(read_facts(facts, config.real_ids)) if facts else []
         file = RecordFile(records, config, may_wait=clusters is not None)
-        identities = Identities(
-            file.clusters() if changes or clusters else {},
-            read_identity(clusters, config) if clusters else (),
-        )
-        if clusters:
+        assigned = ClusterFile(clusters, config) if clusters else None
+        self.plan: RunPlan | None = None
+        if previous is None:
+            own = file.clusters() if changes or assigned else {}
+            identities = Identities(own, assigned.changes() if assigned else ())
+        elif file.rows_without_id:
+            raise FusionError(
+                f"{records}: {file.rows_without_id:,} of its rows have no record_id, by which to "
+                "find their previous entity. Give ids, or name their column with --record-column."
+            )
+        else:
+            earlier = Previous(previous)
+            identities = earlier.identities(file.clusters(), assigned)
+            changes, self.plan = list(earlier.bound(changes)), earlier.plan
+        if assigned or previous is not None:
             file.assign(identities.clusters)
         self.overrides, self.suspended = identities.overrides(changes)
         extractions, labels = live_claims(identities.not_erased(claims))
@@ -59,6 +74,8 @@ class FileRun:
         if facts:
             relations = (caseless(verdict.relation) for verdict in verdicts)
             self._unmatched += unmatched_relations(config, relations)
+        run = assigned and assigned.run
+        self._strays = sum(record not in identities.clusters for record in run or ())
         self._idle_deletes = file.idle_deletes()
         self.rows, self.batch = file.rows, file.batch(only_cluster)
 
@@ -100,6 +117,11 @@ class FileRun:
             yield f"Rows that are deletes, or that their record's later row replaced: {dropped:,}."
         if self._waiting:
             yield f"Records that are in no cluster, and so in no entity: {self._waiting:,}."
+        if self._strays:
+            yield (
+                f"Rows of the clusters that match no record: {self._strays:,}. Sources and record "
+                "ids are compared exactly."
+            )
         if self.suspended:
             yield (
                 "Overrides that are suspended, since no entity has most of their records: "

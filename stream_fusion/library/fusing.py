@@ -1,6 +1,8 @@
 """Fusing from Python."""
 
 import warnings
+from collections.abc import Iterable
+from os import PathLike
 from pathlib import Path
 
 from stream_fusion.formats.fact_model import load_fact_model
@@ -24,11 +26,16 @@ def fuse(
     overrides: Rows | None = None,
     facts: Rows | None = None,
     fact_model: PathName | None = None,
+    clusters: Rows | None = None,
+    previous: PathName | Iterable[FusedRecord] | None = None,
 ) -> list[FusedRecord]:
     """One fused record per entity, in order of cluster id, as `stream-fusion fuse` gives them.
 
     `records`, `overrides` and `facts` are each a file's path or an iterable of dicts. `config` is
     a TOML file's path or a dict laid out as that file is. Without a model, a vote decides.
+
+    `clusters` is a run of entity resolution, given as records are. `previous` is an earlier result,
+    or the path of its .jsonl file: entities keep the ids that they have there.
 
     >>> [fused] = fuse([
     ...     {"cluster_id": "c1", "source": "crm", "city": "Oslo"},
@@ -45,6 +52,8 @@ def fuse(
         load_fact_model(Path(fact_model)) if fact_model else None,
         None if overrides is None else source_of("overrides", overrides),
         None if facts is None else source_of("facts", facts),
+        clusters=None if clusters is None else source_of("clusters", clusters),
+        previous=Path(previous) if isinstance(previous, str | PathLike) else previous,
     )
     for note in run.config_notes():
         warnings.warn(note, stacklevel=2)

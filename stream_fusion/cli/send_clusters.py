@@ -1,0 +1,62 @@
+"""`stream-fusion send-clusters`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_fusion.cli import options
+from stream_fusion.cli.collector import collector_paused
+from stream_fusion.cli.waiting import WaitingNotes
+from stream_fusion.errors import FusionError
+from stream_fusion.formats.cluster_files import ClusterFile
+from stream_fusion.fusion.changes import IdentityChange
+from stream_fusion.resolution.runs import RunPlan
+from stream_fusion.service.kafka.clients import has_had_a_worker, send_changes
+from stream_fusion.service.kafka.clustering_reader import read_clustering
+from stream_fusion.service.settings import BrokerSettings
+from stream_fusion.stream.topology import Topics
+
+
+def send_clusters(
+    context: typer.Context,
+    clusters: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="Each record's cluster_id, source and record_id."),
+    ],
+    as_given: Annotated[
+        bool, typer.Option("--as-given", help="Take the file's ids as the entities' ids.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and send nothing.")] = False,
+    config: options.ConfigFile = None,
+    cluster_column: options.ClusterColumn = None,
+    source_column: options.SourceColumn = None,
+    record_column: options.RecordColumn = None,
+) -> None:
+    """Produce a run of entity resolution. Entities keep their ids, whatever the run calls them."""
+    settings: BrokerSettings = context.obj
+    rules = options.config_from(config, cluster_column, source_column, record_column)
+    with collector_paused():
+        file = ClusterFile(clusters, rules)
+        if file.run is None:
+            options.show_notes(["The file holds items of the topic, which go as they are."])
+            send_identity(settings, file.changes(), dry_run)
+            return
+        if not file.run:
+            raise FusionError(f"{clusters}: the run has no rows. Check the job that wrote it.")
+        plan = RunPlan(file.run, read_clustering(settings, rules, WaitingNotes()), as_given)
+        typer.echo(plan.summary())
+        options.show_notes(plan.notes())
+        send_identity(settings, plan.changes(), dry_run)
+
+
+def send_identity(
+    settings: BrokerSettings, changes: Iterable[IdentityChange], dry_run: bool = False
+) -> None:
+    topic = Topics(settings.name).clusters
+    count = sum(1 for _ in changes) if dry_run else send_changes(settings, topic, changes)
+    verb = "Would send" if dry_run else "Sent"
+    typer.echo(f"{verb} {count:,} change{'' if count == 1 else 's'} to {topic}.", err=True)
+    if not has_had_a_worker(settings):
+        options.show_notes([f"No worker has run as {settings.name!r} yet."])

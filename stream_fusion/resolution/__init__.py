@@ -1,0 +1,1 @@
+"""Runs of entity resolution and stewards' decisions, as items for the clusters topic."""

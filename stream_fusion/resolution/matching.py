@@ -1,0 +1,91 @@
+"""Stable ids: which entity each cluster of a run is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import count
+
+from stream_fusion.fusion.changes import RecordId
+from stream_fusion.json_codec import encode
+
+Run = Mapping[RecordId, str]  # Each record's label. A label means nothing outside its run.
+
+
+@dataclass(frozen=True)
+class Matching:
+    ids: dict[str, str]  # By label.
+    merges: dict[str, str]  # Each id that vanishes, with its survivor.
+    kept: int  # Clusters that have the id of an entity,
+    renamed: int  # and those of them whose label is another.
+    splits: int  # Entities whose records end up in several.
+    new: int
+
+
+def match(
+    run: Run,
+    present: Mapping[RecordId, str],
+    is_member: Callable[[RecordId], bool],
+    used: Container[str],
+    as_given: bool = False,
+) -> Matching:
+    """`present` has each record's entity.
+
+    A record that is not a member there, as it is pinned elsewhere or does not exist, counts only
+    where the members leave a tie, and keeps no id alive.
+
+    >>> present = {("crm", "1"): "ann", ("crm", "2"): "bob"}
+    >>> match({("crm", "1"): "bob", ("crm", "2"): "ann"}, present, bool, {"ann", "bob"}).ids
+    {'bob': 'ann', 'ann': 'bob'}
+    """
+    clusters: dict[str, list[RecordId]] = defaultdict(list)
+    overlaps, of_members = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    for record, label in run.items():
+        clusters[label].append(record)
+        if entity := present.get(record):
+            overlaps[label, entity] += 1
+            of_members[label, entity] += is_member(record)
+    first = {label: min(records) for label, records in clusters.items()}
+
+    def rank(pair: tuple[str, str]) -> tuple[object, ...]:
+        # Ties rest on the run alone. Applying a part of it only adds to the pairs that won.
+        label, entity = pair
+        size = len(clusters[label])
+        return -of_members[pair], -overlaps[pair], size, label != entity, first[label], entity
+
+    pairs = sorted(overlaps, key=rank)
+    ids = {label: label for label in clusters} if as_given else _take_ids(pairs)
+    entities = set(present.values())
+    kept = [label for label, entity in ids.items() if entity in entities]
+    for label in clusters.keys() - ids.keys():
+        ids[label] = new_id(clusters[label], used)
+    staying = {name for each, name in present.items() if each not in run and is_member(each)}
+    alive, merges = staying.union(ids.values()), dict[str, str]()
+    for label, entity in pairs:
+        if entity not in alive:
+            merges.setdefault(entity, ids[label])
+    parts = Counter(entity for pair in pairs if ids[pair[0]] != (entity := pair[1]))
+    parts.update(staying.union(entity for label, entity in pairs if ids[label] == entity))
+    renamed = sum(ids[label] != label for label in kept)
+    splits = sum(number > 1 for number in parts.values())
+    return Matching(ids, merges, len(kept), renamed, splits, len(ids) - len(kept))
+
+
+def new_id(records: Iterable[RecordId], used: Container[str]) -> str:
+    """The same records get the same id, until that is in use. No spreadsheet reads it as a number.
+
+    >>> new_id([("crm", "1")], ()) != new_id([("crm", "1")], {new_id([("crm", "1")], ())})
+    True
+    """
+    members = sorted(records)
+    ids = (f"e{blake2b(encode((step, members)), digest_size=8).hexdigest()}" for step in count())
+    return next(each for each in ids if each not in used)
+
+
+def _take_ids(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    ids, taken = dict[str, str](), set[str]()
+    for label, entity in pairs:
+        if label not in ids and entity not in taken:
+            ids[label] = entity
+            taken.add(entity)
+    return ids

@@ -1,0 +1,122 @@
+"""Whether the crosswalk shows all input so far, and waiting until it does."""
+
+from collections.abc import Callable, Collection, Iterable
+from time import sleep
+
+from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka.admin import AdminClient
+
+from stream_fusion.errors import FusionError
+from stream_fusion.service.kafka.admin import Offsets
+from stream_fusion.service.kafka.errors import kafka_errors
+from stream_fusion.service.kafka.log_reader import LogReader
+from stream_fusion.service.kafka.member import TOPIC_ID
+from stream_fusion.stream.checkpoint import OUTBOX
+from stream_fusion.stream.ports import Partition
+from stream_fusion.stream.topology import LOCATIONS, Topics
+
+Progress = Callable[[int], None]  # Takes the number of messages that the workers have yet to read.
+
+_TIMEOUT = 10.0
+_PAUSE = 0.1
+_TAIL = 2000  # Of a changelog: more offsets than a step's outbox and its unlisting take.
+
+
+class CatchingUp:
+    def __init__(self, reader: LogReader, topics: Topics, own_topics: Collection[str]) -> None:
+        self._reader, self._admin, self._topics = reader, reader.admin, topics
+        self._client = AdminClient(reader.connection.librdkafka())
+        self._own = {*own_topics, *(each.topic for each in self._commits())}
+        self._own -= {topics.records, topics.clusters, topics.facts, topics.overrides}
+        self._own -= set(topics.feeds.values())
+        self._changelog = self._partitions([topics.changelogs[LOCATIONS]])
+        # With none, the input topics still hold all that was ever sent.
+        self.has_state = any(self._admin.ends(self._changelog).values())
+
+    def wait(self, progress: Progress) -> Offsets | None:
+        """If no worker runs, returns from where the clusters topic is still to be applied."""
+        topics = self._topics
+        if self.has_state and not self._admin.partitions(topics.crosswalk):
+            raise self.refusal(f"The topic {topics.crosswalk} does not exist yet")
+        inputs = self._partitions([topics.records, topics.clusters, *self._own])
+        self._feed = self._partitions([topics.feeds[LOCATIONS]])
+        if self._reach(self._admin.stable_ends(inputs), progress):
+            # Only now does the feed hold all that follows from the input.
+            self.has_state = self._reach(self._admin.ends(self._feed), progress) or self.has_state
+            ends = self._admin.ends(self._changelog)
+            while self._subscribed() is not None:
+                if self._is_published(ends):
+                    return None
+                sleep(_PAUSE)
+        return self._check_at_rest()
+
+    def refusal(self, cause: str) -> FusionError:
+        return FusionError(
+            f"{cause}, so it is not known which records there are and in which entities. Start "
+            f"a worker of this release as {self._topics.name!r}, and try again. Nothing was sent."
+        )
+
+    def _reach(self, ends: Offsets, progress: Progress) -> bool:
+        """False as soon as no worker runs."""
+        starts = self._admin.starts(ends)
+        while (subscribed := self._subscribed()) is not None:
+            commits = self._commits()
+            behind = sum(
+                max(end - commits.get(each, starts[each]), 0)
+                for each, end in ends.items()
+                if each.topic in subscribed or not subscribed
+            )
+            if not behind and subscribed and commits.keys() >= set(self._feed):
+                return True
+            progress(behind)
+            sleep(_PAUSE)
+        return False
+
+    def _check_at_rest(self) -> Offsets:
+        commits, topics = self._commits(), self._topics
+        unread = self._own | {topics.records, topics.feeds[LOCATIONS]}
+        if self.has_state:
+            is_whole = commits.keys() >= set(self._feed)
+            if not (is_whole and self._is_published(self._admin.ends(self._changelog))):
+                raise self.refusal(f"No worker runs, and {topics.crosswalk} may not be whole")
+        for topic in sorted(unread if self.has_state else self._own):
+            offsets = {each: commits.get(each, 0) for each in self._partitions([topic])}
+            if next(self._reader.onwards(offsets), None):
+                raise self.refusal(f"No worker runs, and {topic} has unread messages")
+        return {each: commits.get(each, 0) for each in self._partitions([topics.clusters])}
+
+    def _is_published(self, ends: Offsets) -> bool:
+        """A step's rows go out after its offsets are committed, and its outbox is then emptied."""
+        pending = set()
+        for message in self._reader.onwards({each: end - _TAIL for each, end in ends.items()}):
+            partition = Partition(message.topic, message.partition)
+            if (message.key or b"").startswith(OUTBOX):
+                if message.value is None:
+                    pending.discard(partition)
+                elif message.offset < ends[partition]:
+                    pending.add(partition)
+        return not pending
+
+    def _subscribed(self) -> set[str] | None:
+        """The topics that the workers read: none during a rebalance, and None without workers."""
+        name = self._topics.name
+        with kafka_errors():
+            reply = self._client.describe_consumer_groups([name], request_timeout=_TIMEOUT)
+            members = reply[name].result(_TIMEOUT + 1).members
+        shares = (member.assignment.topic_partitions for member in members if member.assignment)
+        return {each.topic for share in shares for each in share} if members else None
+
+    def _commits(self) -> Offsets:
+        """Not those of format 1, whose workers kept no crosswalk."""
+        group = ConsumerGroupTopicPartitions(self._topics.name)
+        with kafka_errors():
+            replies = self._client.list_consumer_group_offsets([group], request_timeout=_TIMEOUT)
+            found = replies[self._topics.name].result(_TIMEOUT + 1).topic_partitions
+        return {
+            Partition(each.topic, each.partition): each.offset
+            for each in found
+            if (each.metadata or "").startswith(TOPIC_ID)
+        }
+
+    def _partitions(self, topics: Iterable[str]) -> list[Partition]:
+        return [each for topic in topics for each in self._admin.partitions(topic)]

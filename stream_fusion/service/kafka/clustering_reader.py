@@ -1,0 +1,99 @@
+"""The records that the service holds, and their entities, as of now."""
+
+from collections.abc import Iterator
+from sys import intern
+
+import msgspec
+
+from stream_fusion.config import Config
+from stream_fusion.engine.crosswalk import CrosswalkRow
+from stream_fusion.engine.order import settle
+from stream_fusion.formats.messages import parse_identity, parse_record
+from stream_fusion.fusion.changes import Assignment, Erasure, IdentityChange, RecordChange, RecordId
+from stream_fusion.fusion.fused import RecordRef
+from stream_fusion.resolution.clustering import Clustering
+from stream_fusion.service.kafka.admin import Offsets
+from stream_fusion.service.kafka.catching_up import CatchingUp, Progress
+from stream_fusion.service.kafka.log_reader import LogReader, reading
+from stream_fusion.service.settings import BrokerSettings
+from stream_fusion.stream.ports import Partition
+from stream_fusion.stream.topology import Topics
+
+Crosswalk = dict[RecordId, str | None]
+
+_decode_key = msgspec.json.Decoder(RecordRef).decode
+_decode_row = msgspec.json.Decoder(CrosswalkRow).decode
+
+
+def read_crosswalk(settings: BrokerSettings, config: Config, progress: Progress) -> Crosswalk:
+    with reading(settings) as reader:
+        return _Present(reader, Topics(settings.name), config, progress).crosswalk
+
+
+def read_clustering(settings: BrokerSettings, config: Config, progress: Progress) -> Clustering:
+    with reading(settings) as reader:
+        present = _Present(reader, Topics(settings.name), config, progress)
+        return Clustering(present.crosswalk, present.items(), present.former_ids)
+
+
+def read_decisions(settings: BrokerSettings, config: Config) -> Clustering:
+    """The clusters topic alone, which needs no worker."""
+    with reading(settings) as reader:
+        return Clustering({}, _items(reader, Topics(settings.name), config))
+
+
+class _Present:
+    def __init__(
+        self, reader: LogReader, topics: Topics, config: Config, progress: Progress
+    ) -> None:
+        self._reader, self._topics, self._config = reader, topics, config
+        self._workers = CatchingUp(reader, topics, [own.topic for own in config.topics])
+        self._unread: Offsets = self._workers.wait(progress) or {}
+        self.crosswalk: Crosswalk = {}
+        self.former_ids: set[str] = set()
+        if self._workers.has_state:
+            self._read_crosswalk()
+        else:
+            self._read_input()
+
+    def items(self) -> Iterator[IdentityChange]:
+        """Only a worker knows a record's own cluster id, which a lift would bring back."""
+        for change in _items(self._reader, self._topics, self._config):
+            is_lift = isinstance(change, Assignment) and change.is_empty
+            if self._workers.has_state and (is_lift or isinstance(change, Erasure)):
+                _, number, offset, _, topic = change.stamp[:5]
+                if offset >= self._unread.get(Partition(topic, number), offset + 1):
+                    cause = f"No worker runs, and {topic} has an unread lift or erasure"
+                    raise self._workers.refusal(cause)
+            yield change
+
+    def _read_crosswalk(self) -> None:
+        for message in self._reader.whole(self._topics.crosswalk):
+            if message.value is None:
+                key = _decode_key(message.key or b"")
+                self.crosswalk.pop((key.source or "", key.record_id), None)
+                continue
+            row = _decode_row(message.value)
+            name = row.cluster_id and intern(row.cluster_id)
+            self.crosswalk[intern(row.source or ""), row.record_id] = name
+            if name:
+                self.former_ids.add(name)
+
+    def _read_input(self) -> None:
+        """What the first worker will make of the records."""
+        held: dict[RecordId, list[RecordChange]] = {}
+        topic, real_ids = self._topics.records, self._config.real_ids
+        for change in self._reader.changes(topic, parse_record, real_ids):
+            assert isinstance(change, RecordChange)
+            record = change.source, change.record_id
+            slim = msgspec.structs.replace(change, values=_SOME if change.values else {})
+            held[record] = settle(held.get(record, ()), slim)
+        self.crosswalk = {r: own[0].cluster_id for r, own in held.items() if not own[0].is_empty}
+
+
+def _items(reader: LogReader, topics: Topics, config: Config) -> Iterator[IdentityChange]:
+    changes = reader.changes(topics.clusters, parse_identity, config.real_ids)
+    return (change for change in changes if isinstance(change, IdentityChange))
+
+
+_SOME = {"": None}  # Stands for a record's values, which would fill the memory.

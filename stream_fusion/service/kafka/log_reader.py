@@ -1,0 +1,72 @@
+"""Reading whole topics at librdkafka's speed, for the commands."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from time import sleep
+
+from stream_fusion.errors import FusionError, InvalidItem
+from stream_fusion.formats.ids import check_ids
+from stream_fusion.formats.json_items import Unreadable, load_items
+from stream_fusion.fusion.changes import InputChange, Stamp
+from stream_fusion.service.kafka.admin import Admin
+from stream_fusion.service.kafka.connection import Connection
+from stream_fusion.service.kafka.errors import kafka_errors
+from stream_fusion.service.kafka.reader import Reader
+from stream_fusion.service.settings import BrokerSettings
+from stream_fusion.stream.intake import Parser
+from stream_fusion.stream.ports import DeliveryError, Demand, Message, Partition
+
+_FETCH_BYTES = 2**22
+_SILENT_SECONDS = 30
+
+
+class LogReader:
+    def __init__(self, settings: BrokerSettings) -> None:
+        self.connection, self._group = Connection(settings), settings.name
+        self.connection.answering()  # It says why, if Kafka cannot be reached.
+        self.admin = Admin(self.connection, {})
+
+    def whole(self, topic: str) -> Iterator[Message]:
+        """Nothing, if the topic does not exist."""
+        return self.onwards(dict.fromkeys(self.admin.partitions(topic), 0))
+
+    def onwards(self, offsets: Mapping[Partition, int]) -> Iterator[Message]:
+        """The committed messages up to the present ends, once the open transactions have ended."""
+        starts, ends = self.admin.starts(offsets), self.admin.ends(offsets)
+        while any(end < ends[each] for each, end in self.admin.stable_ends(ends).items()):
+            sleep(0.05)
+        left = {each: max(at, starts[each]) for each, at in offsets.items()}
+        with closing(Reader(self.connection, self._group, {})) as reader, kafka_errors():
+            while left := {each: at for each, at in left.items() if at < ends[each]}:
+                fetch = reader.fetch(Demand(left, _SILENT_SECONDS, _FETCH_BYTES))
+                if not (fetch.next_offsets or fetch.out_of_range):
+                    raise DeliveryError("the broker did not answer in time")
+                if fetch.out_of_range:
+                    raise DeliveryError("a topic was cut while it was read")
+                left |= fetch.next_offsets
+                for messages in fetch.messages.values():
+                    yield from messages
+
+    def changes(self, topic: str, parse: Parser, real_ids: Collection[str]) -> Iterator[InputChange]:
+        """An input topic's usable items. The workers make dead letters of the rest."""
+        for message in self.whole(topic):
+            stamp = Stamp.in_log(topic, message.partition, message.offset, message.timestamp * 1000)
+            with suppress(InvalidItem):
+                for place, item in enumerate(load_items(message.value)):
+                    if not isinstance(item, Unreadable):
+                        try:
+                            change = parse(item, stamp.of_item(place))
+                            check_ids(change, real_ids)
+                        except InvalidItem:
+                            continue
+                        yield change
+
+
+@contextmanager
+def reading(settings: BrokerSettings) -> Iterator[LogReader]:
+    try:
+        yield LogReader(settings)
+    except DeliveryError as error:
+        raise FusionError(
+            f"Kafka at {settings.broker} could not be read ({error}). Nothing was sent; try again."
+        ) from None
