@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import benchmarks
-from benchmarks import facts, records
+from benchmarks import facts, records, runs
 from benchmarks.rig import Rig
 from deploy.kafka.local_kafka import LocalKafka, free_port
 from stream_fusion.samples.records import generate_records
@@ -17,6 +17,7 @@ MEASURES = {
     "scale": records.scale,
     "big-cluster": records.big_cluster,
     "facts": facts.trickle,
+    "send-clusters": runs.send_clusters,
 }
 
 
@@ -32,6 +33,7 @@ def main():
     )
     parser.add_argument("--clusters", type=int, default=30_000, help="of the smaller scale run")
     parser.add_argument("--facts", type=int, default=1_000_000, help="in the larger buffer")
+    parser.add_argument("--run-records", type=int, default=1_000_000, help="in the larger run")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

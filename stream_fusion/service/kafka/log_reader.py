@@ -47,7 +47,9 @@ class LogReader:
                 for messages in fetch.messages.values():
                     yield from messages
 
-    def changes(self, topic: str, parse: Parser, real_ids: Collection[str]) -> Iterator[InputChange]:
+    def changes(
+        self, topic: str, parse: Parser, real_ids: Collection[str]
+    ) -> Iterator[InputChange]:
         """An input topic's usable items. The workers make dead letters of the rest."""
         for message in self.whole(topic):
             stamp = Stamp.in_log(topic, message.partition, message.offset, message.timestamp * 1000)

@@ -1,0 +1,107 @@
+"""Runs of entity resolution, stewards' joins and snapshots, through the commands."""
+
+import csv
+import json
+import signal
+
+from tests.kafka.harness import eventually, record
+
+
+def saved(service, header, *rows):
+    (path := service.folder / "file.csv").write_text("\n".join([header, *rows]))
+    return path
+
+
+def send_run(service, *options, check=True, **clusters):
+    """Each letter is a record."""
+    rows = (f"{name},crm,{letter}" for name, letters in clusters.items() for letter in letters)
+    file = saved(service, "cluster_id,source,record_id", *rows)
+    return service.run("send-clusters", file, *options, check=check)
+
+
+def expect_members(service, **entities):
+    def check():
+        live = {name: fused["members"] for name, fused in service.fused().items() if fused}
+        assert {n: "".join(m["record_id"] for m in own) for n, own in live.items()} == entities
+
+    eventually(check)
+
+
+def test_entities_last_through_runs(service):
+    service.worker().ready()
+    names = {"a": "Ann", "b": "Bob", "c": "Cy"}
+    service.produce("records", [record(f"k{n}", r, name=names[r]) for n, r in enumerate("abc", 1)])
+    expect_members(service, k1="a", k2="b", k3="c")
+    fact = {"subject": "k3", "relation": "owns", "object": "Acme", "correct": True}
+    service.produce("facts", [fact, fact | {"correct": None, "extractor": "e"}])
+    service.produce("overrides", {"cluster_id": "k1", "attribute": "phone", "value": "555"})
+    eventually(lambda: "phone" in service.values()["k1"])
+
+    send_run(service, "--as-given", k2="a", k1="b")
+    ann = {"name": "Ann", "phone": "555"}
+    service.expect({"k2": ann, "k1": {"name": "Bob"}, "k3": {"name": "Cy"}})
+    shown = [fused["values"] for _, fused in service.history() if fused]
+    assert {"name": "Bob", "phone": "555"} not in shown
+
+    refused = service.run("send", service.folder / "file.csv", check=False)
+    assert (refused.returncode, "send-clusters" in refused.stderr) == (1, True)
+
+    # The run is older than this change, and a new record has no cluster of its own.
+    values = saved(service, "source,record_id,name", "crm,c,Bob", "crm,d,Ann")
+    service.run("send", values, "--unclustered")
+    service.produce("records", record("k3", "c", name="Bob", city="Oslo"))
+    assert "Would send 3 changes" in send_run(service, "--dry-run", x="ad", y="bc").stderr
+    assert "Kept ids: 2. Renames: 2. Merges: 1." in send_run(service, x="ad", y="bc").stdout
+    service.expect({"k2": ann, "k1": {"name": "Bob", "city": "Oslo"}, "k3": None})
+    eventually(lambda: "owns" in service.fused()["k1"]["facts"])
+    tombstone = [message for message in service.read("fused") if message.key() == b"k3"][-1]
+    assert tombstone.headers() == [("merged_into", b"k1")]
+
+    service.run("join", "k1", "k2", "--steward", "dana", "--reason", "One person")
+    assert "Sent 0 changes" in send_run(service, y="ad", x="bc").stderr
+    expect_members(service, k2="abcd")
+    listed = list(csv.reader(service.run("decisions").stdout.splitlines()))
+    assert [row[:7] for row in listed[1:]] == [
+        ["join", "crm", each, "k1", "k2", "dana", "One person"] for each in "bc"
+    ]
+    service.run("join", "k1", "k2", "--lift")
+    service.run("detach", "crm", "d", "--into", "k1")
+    expect_members(service, k2="a", k1="bcd")
+
+    service.produce("clusters", {"source": "crm", "record_id": "b", "cluster_id": "NULL"})
+    [letter] = eventually(lambda: service.dead_letters() or False)
+    (mended := service.folder / "letters.jsonl").write_text(
+        json.dumps(letter).replace("NULL", "k2")
+    )
+    service.run("send-clusters", mended)
+    expect_members(service, k2="ab", k1="cd")
+
+
+def test_snapshots_and_runs_while_no_worker_runs(service):
+    header = "cluster_id,source,record_id,updated_at,x"
+    rows = [f"k{letter},crm,{letter},2026-03-01,1" for letter in "abcde"]
+    service.run("send", saved(service, header, *rows, "kz,erp,z,2026-03-01,1"))
+    assert "Kept ids: 1." in send_run(service, x="ab").stdout
+    worker = service.worker().ready()
+
+    refused = service.run("send", saved(service, header, *rows[:2]), "--snapshot", check=False)
+    assert "3 of the 5 records of 'crm'" in refused.stderr
+    older = [row.replace("03-01", "01-01") for row in rows[:3]]
+    service.run("send", saved(service, header, *older), "--snapshot")
+    expect_members(service, ka="ab", kc="c", kz="z")
+
+    eventually(service.drained)
+    assert worker.stop() == 0
+    assert "Merges: 1." in send_run(service, x="abc").stdout
+    service.produce("records", record("kn", "n", x=1))
+    assert "records has unread messages" in send_run(service, x="abcn", check=False).stderr
+
+
+def test_a_crosswalk_that_a_dead_worker_left_unfinished_is_refused(service):
+    worker = service.worker().ready()
+    eventually(service.drained)
+    service.limit_message_size("crosswalk", 10)
+    service.produce("records", record("k1", "a", x=1))
+    eventually(lambda: "Kafka did not confirm" in worker.log)
+    worker.stop(signal.SIGKILL)
+    assert "may not be whole" in send_run(service, x="a", check=False).stderr

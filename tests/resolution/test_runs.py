@@ -1,0 +1,209 @@
+"""Runs and stewards' decisions, against the engine's own reading of the clusters topic."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from stream_fusion.engine.identities import Identities
+from stream_fusion.errors import FusionError
+from stream_fusion.formats.times import row_stamp
+from stream_fusion.fusion.changes import Erasure
+from stream_fusion.resolution import decisions, snapshots
+from stream_fusion.resolution.clustering import Clustering
+from stream_fusion.resolution.matching import new_id
+from stream_fusion.resolution.runs import RunPlan
+
+BY = decisions.Signature("dana", "checked")
+
+
+def records(**clusters):
+    """Each letter is a record."""
+    return {("crm", letter): name for name, letters in clusters.items() for letter in letters}
+
+
+class World:
+    def __init__(self, own):
+        self.own, self.log = own, []
+
+    def send(self, changes):
+        for change in list(changes):
+            self.log.append(replace(change, stamp=row_stamp(len(self.log), None)))
+
+    @property
+    def state(self):
+        return Clustering(Identities(self.own, self.log).clusters, self.log)
+
+    def run(self, as_given=False, **clusters):
+        plan = RunPlan(records(**clusters), self.state, as_given)
+        self.send(plan.changes())
+        assert list(RunPlan(records(**clusters), self.state, as_given).changes()) == []
+        return plan
+
+    def entities(self):
+        found = {}
+        for (_, letter), name in sorted(Identities(self.own, self.log).clusters.items()):
+            found[name] = found.get(name, "") + letter
+        return found
+
+    def merged(self):
+        return dict(Identities(self.own, self.log).merged_from())
+
+
+def test_renames_merges_splits_and_new_entities():
+    world = World(records(A="ab", B="cde", C="f", D="ghi", E="j") | {("crm", "n"): None})
+    plan = world.run(B="ab", x="cdef", D="gh", y="i", z="n")
+    split_off, new = new_id([("crm", "i")], ()), new_id([("crm", "n")], ())
+    assert world.entities() == {
+        "A": "ab",
+        "B": "cdef",
+        "D": "gh",
+        "E": "j",
+        split_off: "i",
+        new: "n",
+    }
+    assert world.merged() == {"B": ["C"]}
+    assert plan.summary() == (
+        "Clusters: 5. Kept ids: 3. Renames: 2. Merges: 1. Splits: 1. New entities: 2."
+    )
+
+
+def test_a_record_that_the_run_leaves_out_keeps_its_id_alive():
+    world = World(records(A="abc", B="de"))
+    assert world.run(x="abcd").matching.splits == 1
+    assert (world.entities(), world.merged()) == ({"A": "abcd", "B": "e"}, {})
+
+
+def test_an_id_is_never_used_again():
+    world, ids = World(records(A="abc")), set()
+    for _ in range(3):
+        world.run(x="ab", y="c")
+        ids |= world.entities().keys()
+        world.run(x="abc")
+    assert (len(ids), world.merged()) == (4, {"A": sorted(ids - {"A"})})
+
+
+def test_records_that_are_gone_do_not_outweigh_those_that_exist():
+    world = World(records(A="abc", B="d"))
+    world.run(x="abc", y="d")
+    world.send([Erasure(None, "A", tuple(records(A="abc")))])
+    world.run(x="abcd")
+    assert world.entities() == {"B": "d"}
+
+
+def test_an_assignment_keeps_the_id_for_a_record_that_has_yet_to_come():
+    world = World({})
+    world.run(as_given=True, A="ab")
+    assert world.run(x="abc").matching.ids == {"x": "A"}
+
+
+def test_given_ids_merge_and_come_back():
+    world = World(records(A="ab", B="c"))
+    world.run(as_given=True, B="abc")
+    assert world.merged() == {"B": ["A"]}
+    world.run(as_given=True, A="abc")
+    assert (world.entities(), world.merged()) == ({"A": "abc"}, {"A": ["B"]})
+
+
+LETTERS = st.sampled_from("abcdefghij").map(lambda letter: ("crm", letter))
+
+
+@settings(max_examples=150)
+@given(
+    st.dictionaries(LETTERS, st.sampled_from([*"ABCD", None]), min_size=6),
+    st.dictionaries(LETTERS, st.sampled_from("ABxyz"), min_size=6),
+    st.booleans(),
+    st.booleans(),
+)
+def test_a_run_that_was_cut_off_anywhere_ends_the_same(own, run, as_given, with_join):
+    start = World(own)
+    if with_join and {"A", "B"} <= set(own.values()):
+        start.send(decisions.join(start.state, "A", "B", BY))
+    changes, ends = list(RunPlan(run, start.state, as_given).changes()), []
+    for cut in range(len(changes) + 1):
+        world = World(own)
+        world.send([*start.log, *changes[:cut]])
+        world.send(RunPlan(run, world.state, as_given).changes())
+        ends.append((world.entities(), world.merged()))
+    assert ends == [ends[0]] * len(ends)
+    assert len(world.log) == len(start.log) + len(changes)
+
+
+def test_a_detached_record_stays_out_until_that_is_lifted():
+    world = World(records(A="abc"))
+    world.send(decisions.detach(world.state, ("crm", "c"), None, BY))
+    [alone] = world.entities().keys() - {"A"}
+    world.run(x="abc")
+    assert world.entities() == {"A": "ab", alone: "c"}
+    world.send(decisions.lift_detach(world.state, ("crm", "c")))
+    assert (world.entities(), world.merged()) == ({"A": "abc"}, {"A": [alone]})
+
+
+def test_detached_records_do_not_take_the_id_with_them():
+    world = World(records(A="abc", B="d"))
+    for letter in "ab":
+        world.send(decisions.detach(world.state, ("crm", letter), "B", BY))
+    world.run(x="ab", y="c", z="d")
+    assert world.entities() == {"A": "c", "B": "abd"}
+
+
+def test_a_pin_follows_an_entity_that_merges_away():
+    world = World(records(A="ab", B="c", C="de"))
+    world.send(decisions.detach(world.state, ("crm", "b"), "B", BY))
+    world.run(x="ab", y="cde")
+    assert (world.entities(), world.merged()) == ({"A": "a", "C": "bcde"}, {"C": ["B"]})
+
+
+def test_a_join_outlasts_runs_and_takes_in_new_records():
+    world = World(records(A="ab", B="c") | {("crm", "n"): None})
+    world.send(decisions.join(world.state, "A", "B", BY))
+    world.run(x="abn", y="c")
+    assert (world.entities(), world.merged()) == ({"B": "abcn"}, {"B": ["A"]})
+    world.send(decisions.lift_join(world.state, "A", "B"))
+    assert (world.entities(), world.merged()) == ({"A": "abn", "B": "c"}, {})
+
+
+def test_a_run_that_agrees_with_a_join_keeps_the_stewards_id():
+    world = World(records(A="abc", B="d"))
+    world.send(decisions.join(world.state, "A", "B", BY))
+    world.run(x="abcd")
+    world.send(decisions.lift_join(world.state, "A", "B"))
+    assert (world.entities(), world.merged()) == ({"B": "abcd"}, {"B": ["A"]})
+
+
+def test_lifting_a_join_brings_back_the_decision_before():
+    world = World(records(A="ab", B="c", C="d"))
+    world.send(decisions.detach(world.state, ("crm", "b"), "B", BY))
+    world.send(decisions.join(world.state, "B", "C", BY))
+    world.send(decisions.lift_join(world.state, "B", "C"))
+    assert world.entities() == {"A": "a", "B": "bc", "C": "d"}
+
+
+@pytest.mark.parametrize(
+    ("decide", "problem"),
+    [
+        (lambda state: decisions.detach(state, ("erp", "a"), None, BY), "no record 'a' of 'erp'"),
+        (lambda state: decisions.detach(state, ("crm", "a"), "Z", BY), "entity 'Z'"),
+        (lambda state: decisions.detach(state, ("crm", "a"), "A", BY), "in 'A' already"),
+        (lambda state: decisions.detach(state, ("crm", "d"), None, BY), "alone in 'C'"),
+        (lambda state: decisions.join(state, "Z", "A", BY), "entity 'Z'"),
+        (lambda state: decisions.join(state, "C", "B", BY), "'B' has merged into 'A'"),
+        (lambda state: decisions.join(state, "A", "A", BY), "two entities"),
+        (lambda state: decisions.lift_join(state, "B", "A"), "No steward has joined"),
+        (lambda state: decisions.lift_detach(state, ("crm", "a")), "No decision stands"),
+    ],
+)
+def test_decisions_that_are_refused(decide, problem):
+    world = World(records(A="ab", B="c", C="d"))
+    world.run(x="abc")
+    with pytest.raises(FusionError, match=problem):
+        decide(world.state)
+
+
+def test_a_snapshot_deletes_up_to_half_of_each_of_its_sources():
+    held = [*records(A="abcd"), *(("erp", str(number)) for number in range(9))]
+    gone = snapshots.deletes(held, records(A="abx"), {"crm"}, force=False)
+    assert [change.record_id for change in gone] == ["c", "d"]
+    with pytest.raises(FusionError, match="3 of the 4 records of 'crm'"):
+        snapshots.deletes(held, [*records(A="a"), *held[4:]], {"crm", "erp"}, force=False)
+    assert len(snapshots.deletes(held, records(A="a"), {"crm"}, force=True)) == 3
