@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo kafka lint test test-connect test-install dashboards soak bench
+.PHONY: install demo kafka lint test test-connect test-erasure test-install dashboards soak bench
 
 install: .venv/installed
 
@@ -18,10 +18,13 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/kafka/test_erasure_slow.py
 
 test-connect: .venv/installed-dev
 	$(BIN)/pytest tests/connect/debezium.py
+
+test-erasure: .venv/installed-dev
+	$(BIN)/pytest tests/kafka/test_erasure_slow.py
 
 test-install: .venv/installed-dev
 	$(BIN)/pytest tests/deploy/installs.py

@@ -25,6 +25,7 @@ COMMANDS = {
     "explain": "explain:explain:BrokerCommand",
     "review": "review:review:BrokerCommand",
     "export-truth": "export_truth:export_truth:BrokerCommand",
+    "erase": "erase:erase:BrokerCommand",
     "train-facts": "train_facts:train_facts",
     "fuse-facts": "fuse_facts:fuse_facts",
     "evaluate-facts": "evaluate_facts:evaluate_facts",

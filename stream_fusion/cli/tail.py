@@ -29,7 +29,8 @@ def tail(
     else:
         topic = topics.dead_letters if dead_letters else topics.fused
         messages = read_topic(settings, topic, follow=follow and not latest)
-        lines = (message.value or _tombstone(message.key) for message in messages)
+        # A purge's tombstone under the empty key stands for no entity.
+        lines = (each.value or _tombstone(each.key) for each in messages if each.value or each.key)
     for line in lines:
         sys.stdout.buffer.write(line + b"\n")
         sys.stdout.buffer.flush()

@@ -6,6 +6,7 @@ import faust
 
 from stream_fusion.service.kafka.member import Member
 from stream_fusion.service.monitor import Monitor
+from stream_fusion.service.purge import Purge
 from stream_fusion.service.settings import WorkerSettings
 from stream_fusion.service.transport import Delivery, FetchSchema, LibrdkafkaApp
 from stream_fusion.stream.loop import Loop
@@ -13,7 +14,7 @@ from stream_fusion.stream.ports import Partition
 
 
 def new_app(
-    settings: WorkerSettings, loop: Loop, member: Member, monitor: Monitor
+    settings: WorkerSettings, loop: Loop, member: Member, monitor: Monitor, purge: Purge
 ) -> LibrdkafkaApp:
     app = LibrdkafkaApp(settings.name, member, loop.poll)
     topics = app.topic(*loop.topology.subscription(), schema=FetchSchema(), acks=False)
@@ -51,5 +52,10 @@ def new_app(
     @app.timer(min(max(settings.input_retention / 2, 1), 30))
     async def trim() -> None:
         await app.beside_turns(monitor.trim)
+
+    @app.timer(purge.check_interval)
+    async def purge_erased_values() -> None:
+        await app.in_turn(purge.purge_tables)
+        await app.beside_turns(purge.purge_topics)
 
     return app

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import math
 import shutil
 import time
 import uuid
@@ -45,12 +46,16 @@ class DataDir:
     def remove(self, partition: Partition) -> None:
         self._remove(self._name(partition))
 
-    def tidy(self, in_use: Collection[Partition]) -> None:
+    def tidy(self, in_use: Collection[Partition], most_seconds: float = math.inf) -> None:
         """Notes which tables are current, and removes those that went to other workers."""
         self._used_at |= dict.fromkeys(map(self._name, in_use), now := time.monotonic())
         for name, used_at in list(self._used_at.items()):
-            if now - used_at > _ABANDONED_SECONDS:
+            if now - used_at > min(_ABANDONED_SECONDS, most_seconds):
                 self._remove(name)
+
+    def purge(self, seconds: float) -> None:
+        for table in self._database.tables.values():
+            table.purge(seconds)
 
     def close(self) -> None:
         self._database.close()

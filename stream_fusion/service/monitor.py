@@ -35,7 +35,7 @@ class Monitor:
         self._new_admin = partial(new_admin, connection, timeouts(settings.session_timeout))
         self._admin = self._new_admin()
         self._retention = Retention(loop.topology.topics, settings.input_retention)
-        self._is_embedded = settings.embedded_broker
+        self._is_embedded, self._erasure_time = settings.embedded_broker, settings.erasure_time
         self._missing: set[str] = set()
         self._first_ids: dict[str, int] = {}
         health.why_waiting = self._why_waiting
@@ -79,7 +79,8 @@ class Monitor:
         self._metrics.names.report()
         if self._health.in_group and not self._loop.is_restoring:
             share = self._loop.share
-            self._data_dir.tidy([task.changelog for task in share.tasks.values()])
+            in_use = [task.changelog for task in share.tasks.values()]
+            self._data_dir.tidy(in_use, self._erasure_time / 4)
             waiting = (waiting_records(task.store) for task in share.of(LOCATIONS))
             self._metrics.waiting_records.set(sum(waiting))
             for table in TABLES:

@@ -1,5 +1,6 @@
 """A worker's tables in one RocksDB database, with a column family for each partition."""
 
+import math
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,8 +42,8 @@ class RocksDatabase:
         return self.tables[name]
 
     def remove(self, name: str) -> None:
-        del self.tables[name]
         with _explained(self.folder):
+            self.tables.pop(name).close()  # Its files stay for as long as a handle is open.
             self._database.drop_column_family(name)
 
     def close(self) -> None:
@@ -98,6 +99,12 @@ class RocksTable:
     def flush(self) -> None:
         with _explained(self._folder):
             self._family.flush()
+
+    def purge(self, seconds: float) -> None:
+        """Starts a flush, and the compaction of files this old down to the last level."""
+        with _explained(self._folder):
+            self._family.flush(wait=False)
+            self._family.set_options({"ttl": str(math.ceil(seconds))})
 
     def close(self) -> None:
         self._family.close()

@@ -125,6 +125,9 @@ class WorkerSettings(BrokerSettings):
             "Remove records and facts from the input once applied and this old.", "SECONDS", gt=0
         ),
     ] = 7 * 24 * 3600.0
+    erasure_time: Annotated[
+        float, _help("Erased values leave the topics and tables within this time.", "SECONDS", ge=1)
+    ] = 7 * 24 * 3600.0
     partitions: Annotated[
         int | None,
         _help(

@@ -26,6 +26,7 @@ from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.topics import prepare_topics
 from stream_fusion.service.metrics import Metrics
 from stream_fusion.service.monitor import Monitor
+from stream_fusion.service.purge import Purge
 from stream_fusion.service.settings import WorkerSettings
 from stream_fusion.service.transport import LibrdkafkaApp
 from stream_fusion.stream.loop import Loop
@@ -63,6 +64,7 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
         settings.marker_retention,
     )
     monitor = Monitor(settings, connection, loop, data_dir, metrics, health)
+    purge = Purge(settings, connection, loop, data_dir)
     log.info(
         "Fusing %s into %s %s. Metrics are at http://%s:%d/metrics.",
         topics.records,
@@ -79,7 +81,7 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
     gc.set_threshold(200_000)
 
     async def run() -> None:
-        await _serve(new_app(settings, loop, broker.member, monitor), data_dir)
+        await _serve(new_app(settings, loop, broker.member, monitor, purge), data_dir)
 
     uvloop.run(run())
 

@@ -192,7 +192,7 @@ class Service:
         parsed = self._histories.setdefault(isolation, [])
         new = self.read("fused", isolation)[len(parsed) :]
         parsed += [(m.key().decode(), m.value() and json.loads(m.value())) for m in new]
-        return list(parsed)
+        return [(key, fused) for key, fused in parsed if key]  # A purge writes the empty key.
 
     def fused(self):
         return dict(self.history())

@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import pytest
 from rocksdict import Options, Rdict
@@ -10,6 +11,7 @@ from stream_fusion.service.data_dir import DataDir
 from stream_fusion.service.rocks import RocksDatabase
 from stream_fusion.stream.ports import Partition
 from stream_fusion.stream.topology import Layout, Topics
+from tests.kafka.harness import eventually
 
 TOPICS, LAYOUT = Topics("fusion"), Layout(2, {"topic": "id"}, {})
 OURS, THEIRS = (Partition(TOPICS.changelogs["entities"], number) for number in range(2))
@@ -57,3 +59,28 @@ def test_a_table_scans_in_order_and_names_its_failure(tmp_path):
     assert list(store.scan(b"a", start=b"a2")) == [(b"a2", b"2")]
     with pytest.raises(StoreError, match="restored from Kafka"):
         RocksDatabase(tmp_path)
+
+
+def holds(folder, marker):
+    with suppress(FileNotFoundError):
+        return any(marker in file.read_bytes() for file in folder.rglob("*.sst"))
+    return True
+
+
+def test_a_removed_table_leaves_the_disk_though_a_task_still_knows_it(tmp_path):
+    folder = DataDir(tmp_path, TOPICS, LAYOUT)
+    (table := folder.open(THEIRS)).write({b"key": b"secret"})
+    table.flush()
+    assert holds(tmp_path, b"secret")
+    folder.tidy([OURS], most_seconds=0)
+    eventually(lambda: not holds(tmp_path, b"secret"), 20)
+
+
+def test_purges_take_a_deleted_value_out_of_an_idle_tables_files(tmp_path):
+    folder = DataDir(tmp_path, TOPICS, LAYOUT)
+    (table := folder.open(OURS)).write({b"erased": b"secret", b"other": b"kept"})
+    folder.purge(1)
+    eventually(lambda: holds(tmp_path, b"secret"), 20)
+    table.write({b"erased": None})
+    eventually(lambda: folder.purge(1) or not holds(tmp_path, b"secret"), 20)
+    assert table.get(b"other") == b"kept"

@@ -6,17 +6,25 @@ from zlib import crc32
 
 from confluent_kafka import (
     Consumer,
+    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    OffsetSpec,
+)
 
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors
-from stream_fusion.stream.ports import Partition
+from stream_fusion.service.kafka.member import as_offset
+from stream_fusion.stream.ports import Offset, Partition
 
 Offsets = dict[Partition, int]
 
@@ -54,6 +62,20 @@ class Admin:
             resources = [ConfigResource("topic", topic)]
             (reply,) = self._client.describe_configs(resources, request_timeout=_TIMEOUT).values()
             return {name: entry.value for name, entry in reply.result(_TIMEOUT + 1).items()}
+
+    def change_setting(self, topic: str, name: str, value: str) -> None:
+        entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+        wanted = [ConfigResource("topic", topic, incremental_configs=[entry])]
+        with kafka_errors():
+            replies = self._client.incremental_alter_configs(wanted, request_timeout=_TIMEOUT)
+            replies[wanted[0]].result(_TIMEOUT + 1)
+
+    def commits(self, group: str, partitions: Collection[Partition]) -> dict[Partition, Offset]:
+        wanted = [ConsumerGroupTopicPartitions(group, [TopicPartition(*p) for p in partitions])]
+        with kafka_errors():
+            replies = self._client.list_consumer_group_offsets(wanted, request_timeout=_TIMEOUT)
+            found = replies[group].result(_TIMEOUT + 1).topic_partitions
+        return {Partition(p.topic, p.partition): as_offset(p) for p in found if p.offset >= 0}
 
     def delete_before(self, offsets: Offsets) -> None:
         wanted = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]

@@ -70,7 +70,7 @@ class Member:
                 if error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     raise KafkaException(error)
         return {
-            Partition(each.topic, each.partition): Offset(each.offset, _topic_id(each.metadata))
+            Partition(each.topic, each.partition): as_offset(each)
             for each in found
             if each.offset >= 0
         }
@@ -106,6 +106,10 @@ def timeouts(session: float) -> dict[str, Any]:
 
 def as_commit(partition: Partition, offset: Offset) -> TopicPartition:
     return TopicPartition(*partition, offset.next, f"{_TOPIC_ID}{offset.topic_id}")
+
+
+def as_offset(commit: TopicPartition) -> Offset:
+    return Offset(commit.offset, _topic_id(commit.metadata))
 
 
 def _topic_id(metadata: str | None) -> int:

@@ -1,4 +1,4 @@
-"""The worker's one transactional producer."""
+"""The worker's one transactional producer, and a plain one for what needs no order."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +11,8 @@ from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors
 from stream_fusion.service.kafka.member import as_commit
 from stream_fusion.stream.ports import DeliveryError, Offset, Outgoing, Partition
+
+_UNFENCED_TIMEOUT = 10.0
 
 
 class Writer:
@@ -60,11 +62,7 @@ class Writer:
             else:
                 produce(topic, value, key, number)
         self._producer.flush(self._timeout)
-        for report in reports:
-            if error := report.error():
-                raise DeliveryError(f"{report.topic()}: {error.str()}")
-        if len(reports) < len(reported):
-            raise DeliveryError("the broker did not answer in time")
+        _check(reports, len(reported))
         return {
             Partition(each.topic() or "", each.partition() or 0): (each.offset() or 0) + 1
             for each in reports
@@ -86,3 +84,23 @@ class Writer:
             self._producer.abort_transaction(1)
         self._thread.shutdown(wait=False)
         del self._producer
+
+
+def send_unfenced(
+    connection: Connection, tuning: Mapping[str, Any], messages: Sequence[Outgoing]
+) -> None:
+    """A partition that refuses its message holds up no other."""
+    producer, reports = Producer(connection.librdkafka(tuning)), list[Message]()
+    with kafka_errors():
+        for topic, value, key, number, _ in messages:
+            producer.produce(topic, value, key, number, on_delivery=lambda _, r: reports.append(r))
+        producer.flush(_UNFENCED_TIMEOUT)
+    _check(reports, len(messages))
+
+
+def _check(reports: Sequence[Message], expected: int) -> None:
+    for report in reports:
+        if error := report.error():
+            raise DeliveryError(f"{report.topic()}: {error.str()}")
+    if len(reports) < expected:
+        raise DeliveryError("the broker did not answer in time")

@@ -1,0 +1,117 @@
+"""Getting erased values off the disks within `--erasure-time`, once there has been an erasure.
+
+Kafka and RocksDB drop a dead value only when they rewrite its file, and neither touches the file
+that it is still writing. So each quarter of the time, a purge closes those files:
+
+- Each worker flushes its tables, and has RocksDB compact the files of earlier purges.
+- The worker with the first partition of the entities limits the age of the topics' segments to an
+  eighth of the time, and appends to each partition, since only that makes Kafka start a new one.
+  In between, it removes applied input that is a quarter of the time old.
+
+A value is thus in a deleted file after half the time, apart from the wait for compaction.
+"""
+
+import logging
+import time
+from functools import partial
+
+from stream_fusion.engine.fact_erasure import has_had_an_erasure
+from stream_fusion.errors import FusionError
+from stream_fusion.formats.envelopes import pack
+from stream_fusion.service.data_dir import DataDir
+from stream_fusion.service.kafka.admin import Admin
+from stream_fusion.service.kafka.connection import Connection
+from stream_fusion.service.kafka.member import timeouts
+from stream_fusion.service.kafka.retention import Retention
+from stream_fusion.service.kafka.writer import send_unfenced
+from stream_fusion.service.settings import WorkerSettings
+from stream_fusion.stream.loop import Loop
+from stream_fusion.stream.ports import DeliveryError, Outgoing
+from stream_fusion.stream.task import OWNER
+from stream_fusion.stream.topology import ENTITIES
+
+log = logging.getLogger(__name__)
+
+_FOR_ALL = "segment.ms", "file.delete.delay.ms"
+_FOR_COMPACTED = "min.compaction.lag.ms", "max.compaction.lag.ms"  # The first may not be longer.
+_AT_RISK = "Erased values may stay there for longer than --erasure-time."
+
+
+class Purge:
+    """Repeating it is cheap and harmless, so it stores nothing, and is due at each start."""
+
+    def __init__(
+        self, settings: WorkerSettings, connection: Connection, loop: Loop, data_dir: DataDir
+    ) -> None:
+        self._settings, self._loop, self._data_dir = settings, loop, data_dir
+        self._period, self._file_age = settings.erasure_time / 4, settings.erasure_time / 8
+        self.check_interval = min(settings.erasure_time / 32, 30)
+        tuning = timeouts(settings.session_timeout)
+        self._new_admin = partial(Admin, connection, tuning)
+        self._send = partial(send_unfenced, connection, tuning)
+        topics = loop.topology.topics
+        self._inputs = topics.records, topics.facts, topics.overrides
+        self._retention = Retention(topics, self._period, regardless=self._inputs)
+        self._trimmed = [*self._inputs, *topics.feeds.values()]
+        # Keys and values that mean the same at any place in the log, and so need no fence. No
+        # entity has the empty id. The other topics hold ids and counts, or are the user's to clear.
+        self._fillers: dict[str, tuple[bytes, bytes | None]] = {
+            **dict.fromkeys(self._inputs, (b"", b"[]")),
+            **dict.fromkeys(topics.feeds.values(), (b"", next(pack([], None)))),
+            **dict.fromkeys(topics.changelogs.values(), (OWNER, b"1")),
+            topics.fused: (b"", None),
+        }
+        self._tables_due = self._topics_due = 0.0
+        self._leads = False
+
+    def purge_tables(self) -> None:
+        """On the loop's thread. It only starts work, which RocksDB does on threads of its own."""
+        tasks = self._loop.share.of(ENTITIES)
+        is_needed = any(has_had_an_erasure(task.store) for task in tasks)
+        self._leads = is_needed and any(task.number == 0 for task in tasks)
+        if is_needed and time.monotonic() >= self._tables_due:
+            self._tables_due = time.monotonic() + self._period
+            self._data_dir.purge(self._file_age)
+
+    def purge_topics(self) -> None:
+        if not self._leads or self._settings.embedded_broker:
+            return
+        admin = self._new_admin()
+        for work in self._close_segments, self._trim:
+            try:
+                work(admin)
+            except DeliveryError as error:
+                log.warning("Erased values were not purged (%s). Trying again.", error)
+
+    def _close_segments(self, admin: Admin) -> None:
+        if (started := time.monotonic()) < self._topics_due:
+            return
+        messages = []
+        for topic, (key, value) in self._fillers.items():
+            if partitions := admin.partitions(topic):
+                self._shorten_limits(admin, topic)
+                messages += [Outgoing(topic, value, key, each.number) for each in partitions]
+        self._send(messages)
+        self._topics_due = started + self._period
+
+    def _trim(self, admin: Admin) -> None:
+        partitions = [each for topic in self._trimmed for each in admin.partitions(topic)]
+        self._retention.trim(admin, admin.commits(self._settings.name, partitions))
+
+    def _shorten_limits(self, admin: Admin, topic: str) -> None:
+        settings, most = admin.settings(topic), int(self._file_age * 1000)
+        policy = settings["cleanup.policy"]
+        if topic in self._inputs and "delete" not in policy:
+            log.warning("The topic %s is compacted. %s Set cleanup.policy=delete.", topic, _AT_RISK)
+        for name in *_FOR_ALL, *(_FOR_COMPACTED if "compact" in policy else ()):
+            if int(settings.get(name) or 0) <= most:
+                continue
+            try:
+                admin.change_setting(topic, name, str(most))
+            except (DeliveryError, FusionError) as error:
+                log.warning(
+                    "Kafka did not set %s=%d on %s (%s). %s Set it yourself, or raise that time.",
+                    *(name, most, topic, error, _AT_RISK),
+                )
+            else:
+                log.info("Set %s=%d on %s, so that erased values go in time.", name, most, topic)

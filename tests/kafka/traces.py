@@ -1,0 +1,92 @@
+"""An entity whose values are random markers, and a search for those in the bytes on disk."""
+
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from kafka.admin import ConfigResource, ConfigResourceType
+
+from tests.kafka.harness import eventually, record
+
+PARTITIONS = 4
+TOPICS = {
+    "records",
+    "facts",
+    "overrides",
+    "fused",
+    "internal.locations-changelog",
+    "internal.entities-changelog",
+}
+
+
+class Traces:
+    """The entity is `jane`. One of her records was `former`'s before, and `other` is no kin."""
+
+    def __init__(self, service):
+        self.service = service
+        self.markers = {name: uuid.uuid4().hex for name in ("value", "override", "reason", "fact")}
+        self.kept = uuid.uuid4().hex
+        self.rest = {"former": {"name": "F"}, "other": {"name": self.kept}}
+        with service.admin() as admin:
+            broker = [ConfigResource(ConfigResourceType.BROKER, "1")]
+            settings = admin.describe_configs(broker, config_filter="all")["broker"]["1"]
+        self._logs = Path(settings["log.dirs"]["value"])
+
+    def send(self):
+        """The input lies in partitions that then get nothing more."""
+        service, markers = self.service, self.markers
+        records = [record("former", "f", name="F"), record("other", "o", name=self.kept)]
+        service.produce("records", *records, partition=0)
+        self.send_record("former")
+        eventually(lambda: markers["value"] in str(service.values()))
+        self.send_record("jane")
+        service.produce("records", record("jane", "2", source="erp", name="J"), partition=2)
+        service.expect(self.rest | {"jane": {"name": "J", "phone": markers["value"]}})
+        override = {"attribute": "city", "value": markers["override"], "reason": markers["reason"]}
+        service.produce("overrides", {"cluster_id": "jane"} | override, partition=1)
+        fact = {"subject": "jane", "relation": "likes", "object": markers["fact"]}
+        service.produce("facts", fact | {"extractor": "e"}, fact | {"correct": True}, partition=1)
+        eventually(lambda: all(each in str(service.fused()["jane"]) for each in markers.values()))
+
+    def send_record(self, cluster_id):
+        item = record(cluster_id, "1", phone=self.markers["value"])
+        self.service.produce("records", item, partition=1)
+
+    def places(self, *markers):
+        """The topics and the workers with a file that holds one of the markers."""
+        prefix = f"{self.service.name}."
+        folders = [
+            (each.name.removeprefix(prefix).rpartition("-")[0], each)
+            for each in self._logs.glob(f"{prefix}*")
+        ]
+        folders += [(each.data_dir.name, each.data_dir) for each in self.service.workers]
+        wanted = [each.encode() for each in markers or self.markers.values()]
+        return {name for name, folder in folders if _holds(folder, wanted)}
+
+    def check_gone(self):
+        assert self.places() == set(), "".join(each.log for each in self.service.workers)
+
+
+def _holds(folder, markers):
+    """A file that goes meanwhile may have been renamed or rewritten, so the search starts over."""
+    while True:
+        with suppress(FileNotFoundError):
+            files = [each for each in folder.rglob("*") if not each.is_dir()]
+            indexes = ".index", ".timeindex"  # Offsets and times, in large sparse files.
+            contents = (each.read_bytes() for each in files if each.suffix not in indexes)
+            return any(marker in content for content in contents for marker in markers)
+
+
+def share_and_flush(workers):
+    """A stop writes the tables' buffers to their files."""
+    for worker in workers:
+        worker.stop()
+        worker.start()
+    wait_for_shares(workers)
+
+
+def wait_for_shares(workers):
+    share = f"Assigned {PARTITIONS // len(workers)} of"
+    for worker in workers:
+        worker.ready()
+    eventually(lambda: all(w.log.rfind(share) == w.log.rfind("Assigned") > 0 for w in workers))
