@@ -55,7 +55,7 @@ def new_app(
 
     @app.timer(purge.check_interval)
     async def purge_erased_values() -> None:
-        await app.in_turn(purge.purge_tables)
-        await app.beside_turns(purge.purge_topics)
+        for work in await app.in_turn(purge.due_work):
+            await app.beside_turns(work)
 
     return app

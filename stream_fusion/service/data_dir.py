@@ -6,7 +6,7 @@ import math
 import shutil
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -53,9 +53,18 @@ class DataDir:
             if now - used_at > min(_ABANDONED_SECONDS, most_seconds):
                 self._remove(name)
 
-    def purge(self, seconds: float) -> None:
-        for table in self._database.tables.values():
-            table.purge(seconds)
+    def compaction(self, period: float) -> Callable[[], None] | None:
+        """Work for another thread, if none has ended within the period, even before a restart."""
+        stamp = self.folder / "compacted"
+        if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < period:
+            return None
+        compact = self._database.compaction()
+
+        def compact_and_note() -> None:
+            compact()
+            stamp.touch()
+
+        return compact_and_note
 
     def close(self) -> None:
         self._database.close()

@@ -3,7 +3,7 @@
 Kafka and RocksDB drop a dead value only when they rewrite its file, and neither touches the file
 that it is still writing. So each quarter of the time, a purge closes those files:
 
-- Each worker flushes its tables, and has RocksDB compact the files of earlier purges.
+- Each worker flushes and compacts its tables.
 - The worker with the first partition of the entities limits the age of the topics' segments to an
   eighth of the time, and appends to each partition, since only that makes Kafka start a new one.
   In between, it removes applied input that is a quarter of the time old.
@@ -13,6 +13,7 @@ A value is thus in a deleted file after half the time, apart from the wait for c
 
 import logging
 import time
+from collections.abc import Callable
 from functools import partial
 
 from stream_fusion.engine.fact_erasure import has_had_an_erasure
@@ -38,8 +39,6 @@ _AT_RISK = "Erased values may stay there for longer than --erasure-time."
 
 
 class Purge:
-    """Repeating it is cheap and harmless, so it stores nothing, and is due at each start."""
-
     def __init__(
         self, settings: WorkerSettings, connection: Connection, loop: Loop, data_dir: DataDir
     ) -> None:
@@ -61,21 +60,18 @@ class Purge:
             **dict.fromkeys(topics.changelogs.values(), (OWNER, b"1")),
             topics.fused: (b"", None),
         }
-        self._tables_due = self._topics_due = 0.0
-        self._leads = False
+        self._topics_due = 0.0  # Repeating that part is cheap, so a restart need not know.
 
-    def purge_tables(self) -> None:
-        """On the loop's thread. It only starts work, which RocksDB does on threads of its own."""
+    def due_work(self) -> list[Callable[[], None]]:
+        """On the loop's thread. The work itself is for another."""
         tasks = self._loop.share.of(ENTITIES)
-        is_needed = any(has_had_an_erasure(task.store) for task in tasks)
-        self._leads = is_needed and any(task.number == 0 for task in tasks)
-        if is_needed and time.monotonic() >= self._tables_due:
-            self._tables_due = time.monotonic() + self._period
-            self._data_dir.purge(self._file_age)
+        if not any(has_had_an_erasure(task.store) for task in tasks):
+            return []
+        leads = any(task.number == 0 for task in tasks) and not self._settings.embedded_broker
+        work = self._purge_topics if leads else None, self._data_dir.compaction(self._period)
+        return list(filter(None, work))
 
-    def purge_topics(self) -> None:
-        if not self._leads or self._settings.embedded_broker:
-            return
+    def _purge_topics(self) -> None:
         admin = self._new_admin()
         for work in self._close_segments, self._trim:
             try:

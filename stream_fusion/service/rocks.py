@@ -1,8 +1,7 @@
 """A worker's tables in one RocksDB database, with a column family for each partition."""
 
-import math
 import resource
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -45,6 +44,21 @@ class RocksDatabase:
         with _explained(self.folder):
             self.tables.pop(name).close()  # Its files stay for as long as a handle is open.
             self._database.drop_column_family(name)
+
+    def compaction(self) -> Callable[[], None]:
+        """Work for another thread: it flushes and compacts all tables, and frees the GIL.
+
+        It has handles of its own, so that a table may be closed or removed meanwhile.
+        """
+        with _explained(self.folder):
+            families = [self._database.get_column_family(name) for name in self.tables]
+
+        def compact() -> None:
+            with _explained(self.folder):
+                while families:
+                    families.pop().compact_range(None, None)
+
+        return compact
 
     def close(self) -> None:
         """Writes out the buffers, so that a restart need not read them from the changelogs."""
@@ -99,12 +113,6 @@ class RocksTable:
     def flush(self) -> None:
         with _explained(self._folder):
             self._family.flush()
-
-    def purge(self, seconds: float) -> None:
-        """Starts a flush, and the compaction of files this old down to the last level."""
-        with _explained(self._folder):
-            self._family.flush(wait=False)
-            self._family.set_options({"ttl": str(math.ceil(seconds))})
 
     def close(self) -> None:
         self._family.close()

@@ -35,4 +35,4 @@ def test_an_erased_entity_leaves_no_byte_stays_out_and_leaves_its_id_nothing(ser
     assert len(service.dead_letters()) == 2
     lines = service.run("tail", "--no-follow").stdout.splitlines()
     assert {json.loads(line)["cluster_id"] for line in lines} == {"jane", *traces.rest}
-    assert not any("WARNING" in line for each in workers for line in each.log.splitlines()[-3:])
+    assert not any("Kafka did not set" in each.log for each in workers)

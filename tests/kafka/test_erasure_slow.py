@@ -33,7 +33,7 @@ def test_values_go_within_the_time_and_stay_without_the_purge(service, tmp_path)
         service.create_topic("records", PARTITIONS)  # As a user made it, without the mark.
         workers = [service.worker("--erasure-time", SECONDS, partitions=PARTITIONS) for _ in "ab"]
         wait_for_shares(workers)
-        (traces := Traces(service)).send()
+        (traces := Traces(service)).send(while_in_old=lambda: share_and_flush(workers))
         share_and_flush(workers)
         assert traces.places() >= TOPICS | {"worker-0", "worker-1"}
         assert all(traces.places(marker) for marker in traces.markers.values())

@@ -20,27 +20,30 @@ TOPICS = {
 
 
 class Traces:
-    """The entity is `jane`. One of her records was `former`'s before, and `other` is no kin."""
+    """The entity is `jane`. One of her records was in `old` before, which another worker has."""
 
     def __init__(self, service):
         self.service = service
         self.markers = {name: uuid.uuid4().hex for name in ("value", "override", "reason", "fact")}
         self.kept = uuid.uuid4().hex
-        self.rest = {"former": {"name": "F"}, "other": {"name": self.kept}}
+        self.rest = {"old": {"name": "F"}, "other": {"name": self.kept}}
         with service.admin() as admin:
             broker = [ConfigResource(ConfigResourceType.BROKER, "1")]
             settings = admin.describe_configs(broker, config_filter="all")["broker"]["1"]
         self._logs = Path(settings["log.dirs"]["value"])
 
-    def send(self):
+    def send(self, while_in_old=lambda: None):
         """The input lies in partitions that then get nothing more."""
         service, markers = self.service, self.markers
-        records = [record("former", "f", name="F"), record("other", "o", name=self.kept)]
+        records = [record("old", "f", name="F"), record("other", "o", name=self.kept)]
         service.produce("records", *records, partition=0)
-        self.send_record("former")
+        self.send_record("old")
         eventually(lambda: markers["value"] in str(service.values()))
+        while_in_old()
         self.send_record("jane")
-        service.produce("records", record("jane", "2", source="erp", name="J"), partition=2)
+        # This id puts it in the locations table of the worker that does not have `jane`.
+        second = record("jane", "5", source="erp", name="J", phone=markers["value"])
+        service.produce("records", second, partition=2)
         service.expect(self.rest | {"jane": {"name": "J", "phone": markers["value"]}})
         override = {"attribute": "city", "value": markers["override"], "reason": markers["reason"]}
         service.produce("overrides", {"cluster_id": "jane"} | override, partition=1)
@@ -80,7 +83,9 @@ def _holds(folder, markers):
 def share_and_flush(workers):
     """A stop writes the tables' buffers to their files."""
     for worker in workers:
-        worker.stop()
+        worker.process.terminate()
+    for worker in workers:
+        worker.process.wait(90)
         worker.start()
     wait_for_shares(workers)
 

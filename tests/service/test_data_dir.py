@@ -76,11 +76,25 @@ def test_a_removed_table_leaves_the_disk_though_a_task_still_knows_it(tmp_path):
     eventually(lambda: not holds(tmp_path, b"secret"), 20)
 
 
-def test_purges_take_a_deleted_value_out_of_an_idle_tables_files(tmp_path):
+def test_a_compaction_takes_deleted_values_off_the_disk_once_per_period(tmp_path):
     folder = DataDir(tmp_path, TOPICS, LAYOUT)
     (table := folder.open(OURS)).write({b"erased": b"secret", b"other": b"kept"})
-    folder.purge(1)
-    eventually(lambda: holds(tmp_path, b"secret"), 20)
+    folder.compaction(0)()
+    assert holds(tmp_path, b"secret")
     table.write({b"erased": None})
-    eventually(lambda: folder.purge(1) or not holds(tmp_path, b"secret"), 20)
+    folder.compaction(0)()
+    eventually(lambda: not holds(tmp_path, b"secret"), 20)
     assert table.get(b"other") == b"kept"
+    folder.close()
+    assert DataDir(tmp_path, TOPICS, LAYOUT).compaction(3600) is None
+
+
+def test_tables_may_be_removed_and_closed_while_a_compaction_has_them(tmp_path):
+    folder = DataDir(tmp_path, TOPICS, LAYOUT)
+    folder.open(OURS).write({b"key": b"kept"})
+    folder.open(THEIRS).write({b"key": b"secret"})
+    compact = folder.compaction(0)
+    folder.remove(THEIRS)
+    folder.close()
+    compact()
+    assert (holds(tmp_path, b"kept"), holds(tmp_path, b"secret")) == (True, False)
