@@ -29,6 +29,7 @@ COMMANDS = {
     "detach": "decide:detach:BrokerCommand",
     "join": "decide:join:BrokerCommand",
     "decisions": "decide:list_decisions:BrokerCommand",
+    "erase": "erase:erase:BrokerCommand",
     "train-facts": "train_facts:train_facts",
     "fuse-facts": "fuse_facts:fuse_facts",
     "evaluate-facts": "evaluate_facts:evaluate_facts",

@@ -2,10 +2,11 @@
 
 import fcntl
 import json
+import math
 import shutil
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -45,12 +46,25 @@ class DataDir:
     def remove(self, partition: Partition) -> None:
         self._remove(self._name(partition))
 
-    def tidy(self, in_use: Collection[Partition]) -> None:
+    def tidy(self, in_use: Collection[Partition], most_seconds: float = math.inf) -> None:
         """Notes which tables are current, and removes those that went to other workers."""
         self._used_at |= dict.fromkeys(map(self._name, in_use), now := time.monotonic())
         for name, used_at in list(self._used_at.items()):
-            if now - used_at > _ABANDONED_SECONDS:
+            if now - used_at > min(_ABANDONED_SECONDS, most_seconds):
                 self._remove(name)
+
+    def compaction(self, period: float) -> Callable[[], None] | None:
+        """Work for another thread, if none has ended within the period, even before a restart."""
+        stamp = self.folder / "compacted"
+        if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < period:
+            return None
+        compact = self._database.compaction()
+
+        def compact_and_note() -> None:
+            compact()
+            stamp.touch()
+
+        return compact_and_note
 
     def close(self) -> None:
         self._database.close()

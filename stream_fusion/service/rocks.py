@@ -1,7 +1,7 @@
 """A worker's tables in one RocksDB database, with a column family for each partition."""
 
 import resource
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -41,9 +41,24 @@ class RocksDatabase:
         return self.tables[name]
 
     def remove(self, name: str) -> None:
-        del self.tables[name]
         with _explained(self.folder):
+            self.tables.pop(name).close()  # Its files stay for as long as a handle is open.
             self._database.drop_column_family(name)
+
+    def compaction(self) -> Callable[[], None]:
+        """Work for another thread: it flushes and compacts all tables, and frees the GIL.
+
+        It has handles of its own, so that a table may be closed or removed meanwhile.
+        """
+        with _explained(self.folder):
+            families = [self._database.get_column_family(name) for name in self.tables]
+
+        def compact() -> None:
+            with _explained(self.folder):
+                while families:
+                    families.pop().compact_range(None, None)
+
+        return compact
 
     def close(self) -> None:
         """Writes out the buffers, so that a restart need not read them from the changelogs."""
