@@ -83,15 +83,16 @@ def parse_override(item: Item, stamp: Stamp) -> OverrideChange:
     cell = name_field(item, "cluster_id"), name_field(item, "attribute")
     records = _records(item)
     if _flag(item, "deleted"):
-        return OverrideChange(stamp, *cell, deleted=True, records=records)
+        return OverrideChange(stamp, *cell, None, None, True, records, *_signed(item))
     if "value" not in item:
         raise InvalidItem("missing_field", "value is missing. Give one, or null for no value.")
     source_values = item.get("source_values")
     if not isinstance(source_values, list | None):
         raise _bad_field("source_values", "a list")
     check_values({"value": item["value"], "source_values": source_values})
+    seen = _optional(item, "seen")
     return OverrideChange(
-        stamp, *cell, item["value"], source_values, False, records, *_signed(item)
+        stamp, *cell, item["value"], source_values, False, records, *_signed(item), seen
     )
 
 

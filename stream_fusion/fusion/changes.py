@@ -127,6 +127,7 @@ class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
     records: tuple[RecordId, ...] | None = None
     steward: str | None = None
     reason: str | None = None
+    seen: str | None = None  # Digests of the sources' values that the steward had in view.
 
     @property
     def is_empty(self) -> bool:

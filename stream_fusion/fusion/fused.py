@@ -30,6 +30,7 @@ class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
     steward: str | None = None
     reason: str | None = None
     decided_at: str | None = None
+    contradicted: bool = False
 
 
 class FirstStep(Struct, frozen=True, gc=False):

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.contradiction import is_contradicted
 from stream_fusion.fusion.evidence import MAX_ALTERNATIVES, MAX_RECORDS, Refs
 from stream_fusion.fusion.fused import Alternative, Evidence, FusedRecord
 from stream_fusion.records.batch import Value
@@ -76,6 +77,7 @@ def apply_override(
         steward=override.steward,
         reason=override.reason,
         decided_at=_time_of(override),
+        contradicted=is_contradicted(override, cell.candidates, cell.candidate_of_text),
     )
     values = fused.values | {attribute: override.value}
     fused.values = {name: values[name] for name in sorted(values) if values[name] is not None}

@@ -1,0 +1,44 @@
+"""Whether the sources have turned against an override since its steward looked at them.
+
+An override keeps short digests of what they said then, so that no deleted value lives on in it.
+"""
+
+from collections.abc import Iterable, Mapping
+from zlib import crc32
+
+from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.evidence import MAX_ALTERNATIVES
+from stream_fusion.fusion.fused import Alternative
+from stream_fusion.records.batch import Value
+from stream_fusion.records.text import as_text
+from stream_fusion.values.folding import caseless
+
+
+def digests(values: Iterable[Value | None]) -> str | None:
+    """An override's `seen`."""
+    return " ".join(sorted({_digest(_folded(value)) for value in values})) or None
+
+
+def is_contradicted(
+    override: OverrideChange,
+    candidates: Mapping[int, Alternative],
+    candidate_of_text: Mapping[str, int],
+) -> bool:
+    """No source agrees with it, and its steward is not known to have seen what they now say."""
+    claimed = {_folded(text): candidate for text, candidate in candidate_of_text.items()}
+    claimed |= {_folded(other.value): candidate for candidate, other in candidates.items()}
+    own = [override.value, *(override.value if isinstance(override.value, list) else ())]
+    if override.source_values is not None or any(_folded(value) in claimed for value in own):
+        return False
+    by_digest = {_digest(text): candidate for text, candidate in claimed.items()}
+    seen = set(map(by_digest.get, (override.seen or "").split()))
+    shown = list(candidates)[:MAX_ALTERNATIVES]
+    return bool(shown) and (None in seen or not seen.issuperset(shown))
+
+
+def _folded(value: Value | None) -> str:
+    return "" if value is None else caseless(as_text(value))
+
+
+def _digest(text: str) -> str:
+    return f"{crc32(text.encode()) % 2**16:04x}"
