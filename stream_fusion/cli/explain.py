@@ -1,5 +1,6 @@
 """`stream-fusion explain`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,15 +12,13 @@ from stream_fusion.cli.explanation_view import render
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.schema import Schema
-from stream_fusion.formats.json_items import load_json
 from stream_fusion.fusion import explanation
 from stream_fusion.fusion.batching import batch_of
 from stream_fusion.fusion.explanation import Explanation
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.library.file_run import FileRun
-from stream_fusion.service.kafka.clients import read_entity, read_topic
+from stream_fusion.service.kafka.clients import look_up, read_entity
 from stream_fusion.service.settings import BrokerSettings
-from stream_fusion.stream.topology import Topics
 
 
 def explain(
@@ -36,6 +35,9 @@ def explain(
     facts: options.FactsFile = None,
     fact_model: options.FactModelDir = None,
     overrides: options.OverridesFile = None,
+    clusters: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With a records file: as for `fuse`.")
+    ] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Show every candidate and record, with record ids.")
     ] = False,
@@ -52,11 +54,19 @@ def explain(
     rules = options.config_from(config, cluster_column, source_column, record_column, time_column)
     if records:
         models = options.models_from(model, fact_model)
-        run = FileRun(records, rules, *models, overrides, facts, only_cluster=cluster_id)
+        run_of = partial(FileRun, records, rules, *models, overrides, facts, clusters=clusters)
+        run = run_of(only_cluster=cluster_id)
+        name = next(
+            (n for n, merged in run.merged_from.items() if cluster_id in merged), cluster_id
+        )
+        run = run if name == cluster_id else run_of(only_cluster=name)
         options.show_notes(run.config_notes())
-        found = explanation.explain(run.fuser, cluster_id, run.batch, run.overrides, run.facts)
-    elif facts or overrides:
-        raise FusionError("--facts and --overrides go with a records file. Name one, or drop them.")
+        merged = run.merged_from.get(name, ())
+        found = explanation.explain(run.fuser, name, run.batch, run.overrides, run.facts, merged)
+    elif facts or overrides or clusters:
+        raise FusionError(
+            "--facts, --overrides and --clusters go with a records file. Name one, or drop them."
+        )
     else:
         record_model, learned = options.models_from(
             model or _path(rules.worker.get("model")),
@@ -68,6 +78,8 @@ def explain(
     if found is None:
         place = records or f"the service {settings.name!r}"
         raise FusionError(f"{place} has no entity {cluster_id!r}. Ids are compared exactly.")
+    if (survivor := found.fused.cluster_id) != cluster_id:
+        typer.echo(f"{cluster_id!r} has merged into {survivor!r}.")
     console = Console(highlight=False)
     for part in render(found, everything):
         console.print(part)
@@ -76,11 +88,9 @@ def explain(
 def _from_workers(
     settings: BrokerSettings, fuser: Fuser, schema: Schema, cluster_id: str
 ) -> Explanation | None:
-    published = None
-    for message in read_topic(settings, Topics(settings.name).fused):
-        if message.key == cluster_id.encode():
-            published = message.value
-    if published and (theirs := load_json(published)["model"]) != fuser.id:
+    published = look_up(settings, [cluster_id])[0].get(cluster_id)
+    cluster_id = published.cluster_id if published else cluster_id
+    if published and (theirs := published.model) != fuser.id:
         raise FusionError(
             f"The workers fused {cluster_id!r} with other models or rules ({theirs}, not "
             f"{fuser.id}). Give their --model, --fact-model and --config."
@@ -88,7 +98,9 @@ def _from_workers(
     entity = read_entity(settings, cluster_id, schema)
     batch = batch_of({cluster_id: entity.records})
     facts = {cluster_id: entity.facts}
-    return explanation.explain(fuser, cluster_id, batch, entity.overrides, facts)
+    return explanation.explain(
+        fuser, cluster_id, batch, entity.overrides, facts, entity.merged_from
+    )
 
 
 def _path(setting: object) -> Path | None:

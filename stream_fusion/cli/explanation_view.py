@@ -10,6 +10,7 @@ from rich.text import Text
 
 from stream_fusion.formats.fact_sheet import cited
 from stream_fusion.formats.times import format_time
+from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.explanation import Candidate, Explanation, Witness, deciding_signals
 from stream_fusion.fusion.fused import AcceptedFacts, Evidence
 from stream_fusion.records.batch import Value
@@ -18,15 +19,23 @@ from stream_fusion.records.text import as_text
 _SIGNALS_SHOWN = 4
 _RECORDS_SHOWN = 6
 _CANDIDATES_SHOWN = 6
+_MEMBERS_SHOWN = 20
 
 
 def render(explanation: Explanation, everything: bool) -> Iterator[RenderableType]:
     fused = explanation.fused
     yield Text.assemble((_shown(fused.cluster_id), "bold"), f"  model {fused.model}")
+    if fused.members:
+        names = ["/".join(filter(None, (ref.source, ref.record_id))) for ref in fused.members]
+        yield Text(f"Records: {_some(names, fused.members_total, everything)}")
+    if merged := fused.merged_from:
+        yield Text(f"Merged into it: {_some(merged, len(merged), everything)}")
     for attribute in sorted({*fused.evidence, *explanation.candidates, *explanation.lapsed}):
         value = _shown(fused.values[attribute]) if attribute in fused.values else "no value"
         reason = _reason(fused.evidence.get(attribute), attribute in explanation.candidates)
         yield Text.assemble("\n", (_shown(attribute), "bold"), ": ", (value, "green"), reason)
+        if override := explanation.applied.get(attribute):
+            yield from _about_override(override, fused.evidence[attribute])
         if attribute in explanation.lapsed:
             lapsed = _shown(explanation.lapsed[attribute])
             yield Text(f"The override to {lapsed} has lapsed: the sources changed.", "yellow")
@@ -35,6 +44,22 @@ def render(explanation: Explanation, everything: bool) -> Iterator[RenderableTyp
     if fused.facts:
         yield Text("\nfacts", "bold")
         yield _fact_table(fused.facts)
+
+
+def _some(names: list[str], total: int, everything: bool) -> str:
+    shown = names if everything else names[:_MEMBERS_SHOWN]
+    more = f" and {total - len(shown):,} more" if total > len(shown) else ""
+    return ", ".join(map(_shown, shown)) + more
+
+
+def _about_override(override: OverrideChange, evidence: Evidence) -> Iterator[Text]:
+    stamp = override.stamp
+    time = f"{format_time(stamp.time)[:19]}Z" if stamp.dated or stamp.timestamp else None
+    for label, text in ("Steward", override.steward), ("Time", time), ("Reason", override.reason):
+        if text:
+            yield Text(f"{label}: {_shown(text)}")
+    if evidence.contradicted:
+        yield Text("Every source contradicts the override.", "yellow")
 
 
 def _fact_table(accepted: AcceptedFacts) -> Table:

@@ -6,16 +6,20 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli import options
-from stream_fusion.config import Config
 from stream_fusion.engine.latest import live_overrides
+from stream_fusion.engine.stored_overrides import for_export
+from stream_fusion.errors import FusionError
 from stream_fusion.formats.fused_files import is_csv, write_json_lines, write_values
+from stream_fusion.formats.json_items import Item
+from stream_fusion.formats.messages import to_item
 from stream_fusion.formats.override_files import read_overrides
-from stream_fusion.formats.record_files import Truth, read_batch, read_truth
+from stream_fusion.formats.record_files import Truth, read_truth
+from stream_fusion.formats.tables import GivenRows
 from stream_fusion.fusion.changes import OverrideChange
-from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.overrides import is_applied
+from stream_fusion.library.file_run import FileRun
 from stream_fusion.records.names import KnownNames
-from stream_fusion.service.kafka.clients import read_overrides_topic
+from stream_fusion.service.kafka.clients import read_stored_overrides
 from stream_fusion.service.settings import BrokerSettings
 
 
@@ -26,7 +30,7 @@ def export_truth(
         Path | None,
         typer.Argument(
             metavar="OVERRIDES",
-            help="Overrides or a filled-in review sheet. Without a file, the overrides topic.",
+            help="Overrides or a filled-in review sheet. Without a file, the workers' overrides.",
         ),
     ] = None,
     add_to: Annotated[
@@ -37,8 +41,12 @@ def export_truth(
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="The records to train on. Overrides that have lapsed for them are left out.",
+            help="The records to train on. Overrides go where their records are in it, "
+            "and lapsed ones are left out.",
         ),
+    ] = None,
+    clusters: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --records: as for `fuse`.")
     ] = None,
     model: options.ModelDir = None,
     config: options.ConfigFile = None,
@@ -46,16 +54,24 @@ def export_truth(
     """Turn stewards' overrides into a truth file, so that they train the next model."""
     settings: BrokerSettings = context.obj
     as_csv = is_csv(out)
-    options.check_not_an_input(out, overrides, records, config)
+    options.check_not_an_input(out, overrides, records, clusters, config)
     rules = options.config_from(config)
-    live = live_overrides(
-        read_overrides(overrides) if overrides else read_overrides_topic(settings)
-    )
+    if clusters and not records:
+        raise FusionError("--clusters goes with --records. Give that too, or drop it.")
     if records:
-        live = _in_force(live, records, Fuser(options.models_from(model, None)[0], rules), rules)
-    elif conditional := sum(override.source_values is not None for override in live):
-        note = f"{conditional:,} overrides last until the sources change; --records checks them."
-        typer.echo(f"Note: {note}", err=True)
+        source = overrides or GivenRows("the workers' overrides", _stored_items(settings))
+        models = options.models_from(model, None)
+        run = FileRun(records, rules, *models, overrides=source, clusters=clusters)
+        live, suspended = _in_force(run), len(run.suspended)
+    else:
+        live, suspended = _as_they_stand(settings, overrides)
+        if conditional := sum(override.source_values is not None for override in live):
+            note = (
+                f"{conditional:,} overrides last until the sources change; --records checks them."
+            )
+            options.show_notes([note])
+    if suspended:
+        options.show_notes([f"Suspended overrides are left out: {suspended:,}."])
     truth = _with_overrides(read_truth(add_to, rules) if add_to else {}, live)
     if as_csv:
         write_values(out, truth)
@@ -65,13 +81,24 @@ def export_truth(
     typer.echo(f"Wrote {cells:,} true values to {out}, using {len(live):,} overrides.", err=True)
 
 
-def _in_force(
-    overrides: list[OverrideChange], records: Path, fuser: Fuser, config: Config
-) -> list[OverrideChange]:
-    fused = fuser.fuse_batch(read_batch(records, config), overrides, {})
+def _stored_items(settings: BrokerSettings) -> list[Item]:
+    return list(map(to_item, for_export(*read_stored_overrides(settings))))
+
+
+def _as_they_stand(settings: BrokerSettings, file: Path | None) -> tuple[list[OverrideChange], int]:
+    """Without the records, a file's overrides stay under the ids that they name."""
+    placed, suspended = (read_overrides(file), []) if file else read_stored_overrides(settings)
+    return live_overrides(placed), len(suspended)
+
+
+def _in_force(run: FileRun) -> list[OverrideChange]:
+    named = {each.cluster_id for each in run.overrides if each.source_values is not None}
+    fused = (
+        {each.cluster_id: each for each in run.fused() if each.cluster_id in named} if named else {}
+    )
     return [
         override
-        for override in overrides
+        for override in run.overrides
         if override.source_values is None
         or (override.cluster_id in fused and is_applied(override, fused[override.cluster_id]))
     ]

@@ -10,6 +10,7 @@ import typer
 
 from stream_fusion.cli import options
 from stream_fusion.formats.fused_files import is_csv, write_fused
+from stream_fusion.fusion.unknown_attributes import declared_attributes, refuse_misspellings
 from stream_fusion.library.file_run import FileRun
 
 
@@ -40,6 +41,8 @@ def fuse(
     models = options.models_from(model, fact_model)
     with _collector_paused():
         run = FileRun(records, settings, *models, overrides, facts)
+        known = declared_attributes(settings, models[0]).union(run.batch.columns)
+        refuse_misspellings(overrides, run.overrides, known)
         write_fused(out, run.fused())
     options.show_notes(run.notes())
     count = len(run.batch.record_ids)

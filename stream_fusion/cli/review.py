@@ -1,11 +1,13 @@
 """`stream-fusion review`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sized
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from stream_fusion.cli import options
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.claims import Verdict
 from stream_fusion.formats.fact_files import read_facts
@@ -14,9 +16,20 @@ from stream_fusion.formats.fused_files import read_fused_file
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.review_sheet import write_sheet
 from stream_fusion.formats.verdict_files import holds_verdicts, read_verdicts
-from stream_fusion.fusion.doubts import doubtful_facts, least_confident, verdicts_in
+from stream_fusion.fusion.changes import OverrideChange, RecordId
+from stream_fusion.fusion.doubts import (
+    Suspended,
+    doubtful_cells,
+    doubtful_facts,
+    suspended_to_review,
+    verdicts_in,
+)
+from stream_fusion.fusion.evidence import refs_of
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.service.kafka.clients import read_fused
+from stream_fusion.library.file_run import FileRun
+from stream_fusion.records.batch import Batch
+from stream_fusion.records.cells import cluster_of_rows
+from stream_fusion.service.kafka.clients import read_fused, read_stored_overrides
 from stream_fusion.service.settings import BrokerSettings
 
 
@@ -30,7 +43,7 @@ def review(
             help="A .jsonl file from `fuse` or `fuse-facts`. Without one, the fused topic.",
         ),
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most rows to list.")] = 100,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most doubts to list.")] = 100,
     below: Annotated[
         float, typer.Option(min=0, max=1, metavar="P", help="Only those less confident than this.")
     ] = 1.0,
@@ -39,8 +52,21 @@ def review(
         typer.Option(metavar="NAME", help="Only this attribute or relation; repeatable."),
     ] = None,
     facts: Annotated[bool, typer.Option("--facts", help="List facts, and not cells.")] = False,
+    overrides: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Those that FUSED was made with, to list the suspended."),
+    ] = None,
+    records: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --overrides: FUSED's records.")
+    ] = None,
+    clusters: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --overrides: FUSED's --clusters.")
+    ] = None,
+    config: options.ConfigFile = None,
 ) -> None:
     """List the least confident cells, or facts, in a sheet for a person to fill in.
+
+    Overrides that are suspended, or that every source contradicts, come first and are all listed.
 
     For a cell, type the right value under `correction`, or an x under `confirmed`. Then give the
     sheet to `send-overrides`, `fuse --overrides` or `export-truth`.
@@ -49,26 +75,74 @@ def review(
     `fuse-facts` or `train-facts` with `--labels`.
     """
     settings: BrokerSettings = context.obj
+    if (overrides or records or clusters) and not (fused and overrides and records):
+        raise FusionError(
+            "To list a file's suspended overrides, give FUSED, --overrides and --records."
+        )
+    options.check_not_an_input(out, overrides)
     _check_replaceable(out)
     if fused and holds_verdicts(fused):
         _list_facts(out, doubtful_facts(read_verdicts(fused), limit, below, attribute or ()))
         return
-    records: Iterable[FusedRecord] = read_fused_file(fused) if fused else read_fused(settings)
+    entities: Iterable[FusedRecord] = read_fused_file(fused) if fused else read_fused(settings)
     if facts:
-        _list_facts(out, doubtful_facts(verdicts_in(records), limit, below, attribute or ()))
+        _list_facts(out, doubtful_facts(verdicts_in(entities), limit, below, attribute or ()))
         return
+    placed, suspended = ([], []) if fused else read_stored_overrides(settings)
+    if fused and records:
+        run = FileRun(records, options.config_from(config), overrides=overrides, clusters=clusters)
+        placed, suspended = run.overrides, _located(run.suspended, run.batch, fused)
+    _list_cells(
+        out,
+        entities,
+        suspended_to_review(suspended, placed, attribute or ()),
+        limit,
+        below,
+        attribute or [],
+    )
+
+
+def _located(overrides: list[OverrideChange], batch: Batch, fused: Path) -> list[Suspended]:
+    """The fused file has the ids that the steward sees, but cuts its longest lists of members."""
+    wanted = {record for override in overrides for record in override.records or ()}
+    if not wanted:
+        return []
+    names = (batch.cluster_ids[place] for place in cluster_of_rows(batch).tolist())
+    listed = ((ref, each.cluster_id) for each in read_fused_file(fused) for ref in each.members)
+    now: dict[RecordId, str] = {}
+    for ref, name in chain(zip(refs_of(batch), names, strict=True), listed):
+        if (record := (ref.source or "", ref.record_id)) in wanted:
+            now[record] = name
+    return [
+        Suspended(each, {record: now[record] for record in each.records or () if record in now})
+        for each in overrides
+    ]
+
+
+def _list_cells(
+    out: Path,
+    entities: Iterable[FusedRecord],
+    suspended: list[Suspended],
+    limit: int,
+    below: float,
+    attributes: list[str],
+) -> None:
     has_facts = False
 
     def noting_facts() -> Iterator[FusedRecord]:
         nonlocal has_facts
-        for record in records:
+        for record in entities:
             has_facts |= bool(record.facts)
             yield record
 
-    doubts = least_confident(noting_facts(), limit, below, attribute or ())
-    write_sheet(out, doubts)
-    span = f", confident to {doubts[-1].evidence.confidence:.1%} at most" if doubts else ""
-    typer.echo(f"Listed {len(doubts):,} cells in {out}{span}.", err=True)
+    doubts = doubtful_cells(noting_facts(), limit, below, attributes)
+    write_sheet(out, doubts, suspended)
+    least = [doubt.evidence for doubt in doubts if not doubt.evidence.contradicted]
+    span = f", confident to {least[-1].confidence:.1%} at most" if least else ""
+    typer.echo(f"Listed {len(least):,} cells in {out}{span}.", err=True)
+    if (contradicted := len(doubts) - len(least)) or suspended:
+        counts = f"{len(suspended):,} suspended, {contradicted:,} contradicted by every source"
+        typer.echo(f"Overrides come first: {counts}.", err=True)
     if has_facts:
         typer.echo("Note: the entities also have facts. --facts lists the doubtful ones.", err=True)
 

@@ -17,7 +17,6 @@ from stream_fusion.cli.options import (
     show_notes,
 )
 from stream_fusion.formats.fact_files import read_facts
-from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.fusion.changes import InputChange
 from stream_fusion.service.kafka.clients import has_had_a_worker, send_changes
@@ -60,17 +59,6 @@ def send_facts(
     settings: BrokerSettings = context.obj
     changes = read_facts(facts, config_from(config).real_ids)
     _send(settings, Topics(settings.name).facts, changes, "fact")
-
-
-def send_overrides(
-    context: typer.Context,
-    overrides: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Overrides, or a filled-in review sheet.")
-    ],
-) -> None:
-    """Produce a file of stewards' decisions."""
-    settings: BrokerSettings = context.obj
-    _send(settings, Topics(settings.name).overrides, read_overrides(overrides), "override")
 
 
 def _send(settings: BrokerSettings, topic: str, changes: Iterable[InputChange], noun: str) -> None:

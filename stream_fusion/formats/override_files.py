@@ -11,28 +11,22 @@ from stream_fusion.formats.times import row_stamp
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.values.meaning import NO_VALUE
 
-_OPTIONAL = (
-    "value",
-    "deleted",
-    "updated_at",
-    "records",
-    "steward",
-    "reason",
-    *review_sheet.COLUMNS,
-)
+_OPTIONAL = ("value", "deleted", "updated_at", "seen", *review_sheet.COLUMNS)
 
 
-def read_overrides(path: Source) -> list[OverrideChange]:
-    """Each row's change, in the file's order."""
+def read_overrides(
+    path: Source, steward: str | None = None, reason: str | None = None
+) -> list[OverrideChange]:
+    """The rows' changes, in the file's order. `steward` and `reason` are for rows without one."""
     rows = list(read_rows(path, ("cluster_id", "attribute"), _OPTIONAL))
     times = TimeColumn(cells.get("updated_at") for _, cells in rows)
     changes: list[OverrideChange] = []
     for line, cells in rows:
         with at_line(path, line):
-            read = review_sheet.override_in if review_sheet.is_sheet_row(cells) else _override_in
-            if item := read(cells):
-                item |= {name: unguard(cells.get(name)) for name in ("steward", "reason")}
-                item["records"] = parse_list(cells.get("records"), "records")
+            is_sheet = review_sheet.is_sheet_row(cells)
+            for item in review_sheet.overrides_in(cells) if is_sheet else [_override_in(cells)]:
+                item["steward"] = item["steward"] or steward
+                item["reason"] = item["reason"] or reason
                 dated = cells.get("updated_at") not in (None, "")
                 time = times.parse(cells["updated_at"]) if dated else None
                 changes.append(parse_override(item, row_stamp(len(changes), time)))
@@ -40,7 +34,9 @@ def read_overrides(path: Source) -> list[OverrideChange]:
 
 
 def _override_in(cells: Item) -> Item:
-    item = {name: unguard(cells.get(name)) for name in ("cluster_id", "attribute")}
+    texts = "cluster_id", "attribute", "steward", "reason", "seen"
+    item = {name: unguard(cells.get(name)) for name in texts}
+    item["records"] = review_sheet.records_in(cells)
     if parse_flag(cells.get("deleted"), "deleted"):
         return item | {"deleted": True}
     if "value" not in cells:

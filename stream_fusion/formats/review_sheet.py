@@ -1,5 +1,6 @@
 """The sheet of doubtful cells that a steward fills in, and the overrides that it stands for."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
@@ -13,7 +14,9 @@ from stream_fusion.formats.ids import is_rounded
 from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.output import create
 from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES, unguard, write_csv
-from stream_fusion.fusion.doubts import Doubt
+from stream_fusion.formats.times import format_time
+from stream_fusion.fusion.contradiction import digests
+from stream_fusion.fusion.doubts import Doubt, Suspended
 from stream_fusion.fusion.fused import Evidence
 from stream_fusion.records.batch import Value
 from stream_fusion.records.text import as_text
@@ -27,37 +30,93 @@ COLUMNS = (
     "sources",
     "alternatives",
     "decided_by",  # A rule or a group may pass over a likelier alternative.
-    "correction",  # The steward fills in these three.
+    "problem",  # Why an override is listed.
+    "correction",  # The steward fills in these seven.
     "confirmed",
     "until_sources_change",
-    "source_values",  # These two are for reading the sheet back.
+    "lift",
+    "put_on",
+    "steward",
+    "reason",
+    "source_values",  # These three are for reading the sheet back.
     "all_listed",
+    "records",
 )
 _NUMBERS = int, float, Decimal
+_SUSPENDED = "suspended override"
+_CELL_LENGTH = 32_767  # Excel's limit, in UTF-16 units.
+_RECORDS_SHOWN = 10
 
 
-def write_sheet(path: Path, doubts: Iterable[Doubt]) -> None:
+def write_sheet(path: Path, doubts: Iterable[Doubt], suspended: Iterable[Suspended] = ()) -> None:
+    rows = chain(map(_suspended_row, suspended), map(_row, doubts))
+    cells = (list(map(row.get, COLUMNS)) for row in rows)
     # Excel takes a CSV file for UTF-8 only if it starts with a byte order mark.
     with create(path, "utf-8-sig") as file:
-        write_csv(file, chain([COLUMNS], map(_row, doubts)), FORMULAS_AND_REWRITES)
+        write_csv(file, chain([COLUMNS], cells), FORMULAS_AND_REWRITES)
 
 
-def _row(doubt: Doubt) -> list[Value]:
+def _row(doubt: Doubt) -> Item:
     evidence = doubt.evidence
     others = evidence.alternatives
     all_listed = len(others) == evidence.alternatives_total and evidence.rule != "union"
-    return [
-        doubt.cluster_id,
-        doubt.attribute,
-        NO_VALUE if doubt.value is None else doubt.value,
-        f"{evidence.confidence * 100:.0f}",
-        ", ".join(dict.fromkeys(record.source for record in evidence.records if record.source)),
-        " | ".join(f"{_shown(other.value)} ({other.confidence:.0%})" for other in others),
-        _decider(evidence),
-        *("", "", ""),
-        [doubt.value, *(other.value for other in others)],
-        "yes" if all_listed else "no",
+    signed = _signed(evidence.steward, evidence.decided_at, evidence.reason)
+    return {
+        "cluster_id": doubt.cluster_id,
+        "attribute": doubt.attribute,
+        "fused_value": _shown(doubt.value),
+        "confidence_percent": f"{evidence.confidence * 100:.0f}",
+        "sources": ", ".join(dict.fromkeys(ref.source for ref in evidence.records if ref.source)),
+        "alternatives": " | ".join(f"{_shown(o.value)} ({o.confidence:.0%})" for o in others),
+        "decided_by": _decider(evidence),
+        "problem": f"Every source contradicts it.{signed}" if evidence.contradicted else None,
+        "source_values": [doubt.value, *(other.value for other in others)],
+        "all_listed": "yes" if all_listed else "no",
+        "records": _fitting(
+            [{"source": s or None, "record_id": r} for s, r in doubt.records or ()]
+        ),
+    }
+
+
+def _suspended_row(suspended: Suspended) -> Item:
+    override, clusters = suspended.override, suspended.clusters
+    places = defaultdict(list)
+    for record in sorted({*(override.records or ()), *clusters}):
+        place = f"in {clusters.get(record) or 'no entity'}" if record in clusters else "not found"
+        places[place].append("/".join(filter(None, record)))
+    now = _cut([f"{place}: {_cut(names, ', ')}" for place, names in sorted(places.items())], "; ")
+    stamp = override.stamp
+    time = format_time(stamp.time) if stamp.dated or stamp.timestamp else None
+    signed = _signed(override.steward, time, override.reason)
+    records = [
+        {"source": source or None, "record_id": name, "cluster_id": clusters.get((source, name))}
+        for source, name in override.records or ()
     ]
+    return {
+        "cluster_id": override.cluster_id,
+        "attribute": override.attribute,
+        "fused_value": _shown(override.value),
+        "decided_by": _SUSPENDED,
+        "problem": f"No entity has most of its records, which are {now}.{signed}",
+        "source_values": [override.value],
+        "all_listed": "no",
+        "records": _fitting(records),
+    }
+
+
+def _signed(steward: str | None, time: str | None, reason: str | None) -> str:
+    said = [steward and f" by {steward}", time and f" on {time[:10]}", reason and f": {reason}"]
+    return f" Decided{''.join(filter(None, said))}" if any(said) else ""
+
+
+def _cut(texts: list[str], separator: str) -> str:
+    more = [f"and {len(texts) - _RECORDS_SHOWN:,} more"] if len(texts) > _RECORDS_SHOWN else []
+    return separator.join(texts[:_RECORDS_SHOWN] + more)
+
+
+def _fitting(records: list[Item]) -> list[Item] | None:
+    fits = len(as_text(records).encode("utf-16-le")) <= 2 * _CELL_LENGTH
+    return records if records and fits else None
 
 
 def _shown(value: Value | None) -> str:
@@ -71,18 +130,54 @@ def _decider(evidence: Evidence) -> str:
 
 
 def is_sheet_row(cells: Item) -> bool:
-    return not cells.keys().isdisjoint(("fused_value", "correction", "confirmed"))
+    return not cells.keys().isdisjoint(("fused_value", "correction", "confirmed", "lift", "put_on"))
 
 
-def override_in(row: Item) -> Item | None:
-    """The override message that a row of the sheet stands for; None if it is not filled in."""
+def records_in(cells: Item) -> list[Item] | None:
+    with suppress(InvalidItem):
+        records = parse_list(cells.get("records"), "records")
+        if all(isinstance(record, dict) for record in records or ()):
+            return records
+    example = '[{"source": "crm", "record_id": "17"}]'
+    raise InvalidItem("bad_field", f"records must be blank or a JSON list, like {example}.")
+
+
+def overrides_in(row: Item) -> list[Item]:
+    """The override messages that a row of the sheet stands for; none if it is not filled in."""
     cells = {name: unguard(cell, FORMULAS_AND_REWRITES) for name, cell in row.items()}
+    item = {name: cells.get(name) for name in ("cluster_id", "attribute", "steward", "reason")}
+    is_suspended, target = cells.get("decided_by") == _SUSPENDED, cells.get("put_on")
+    decision, records = _decision(cells, row), records_in(cells)
+    # Its id may be another entity's by now. With no records, a lift reaches what was made on it.
+    lift = item | {"deleted": True, "records": (records or []) if is_suspended else records}
+    if parse_flag(cells.get("lift"), "lift"):
+        if decision:
+            raise InvalidItem("bad_field", "The override is both lifted and kept. Clear one.")
+        return [lift]
+    if not decision:
+        return []
+    if is_suspended and not target:
+        raise InvalidItem(
+            "bad_field", "The override is suspended. Type its entity's id under put_on, or lift it."
+        )
+    if not target:
+        return [item | decision | {"records": records}]
+    if not is_suspended:
+        raise InvalidItem("bad_field", "put_on is for suspended overrides alone. Clear it.")
+    there = [record for record in records or () if record.get("cluster_id") == target]
+    return [
+        lift,
+        item | {"cluster_id": target, "value": decision["value"], "records": there or None},
+    ]
+
+
+def _decision(cells: Item, row: Item) -> Item | None:
     listed = parse_list(cells.get("source_values"), "source_values") or []
     shown = as_text(cells.get("fused_value", ""))
     if listed and shown.split() != _shown(listed[0]).split():
         raise InvalidItem("bad_field", "fused_value was edited. Put the new value in correction.")
     confirmed = parse_flag(cells.get("confirmed"), "confirmed")
-    if not confirmed and "correction" not in cells:
+    if not confirmed and cells.keys().isdisjoint(("correction", "put_on")):
         return None
     text = as_text(cells.get("correction", shown))
     if confirmed and text != shown:
@@ -91,18 +186,18 @@ def override_in(row: Item) -> Item | None:
         text = text[1:]
     elif row.get("correction") == text:
         _check_not_rewritten(text, listed)
-    item = {name: cells.get(name) for name in ("cluster_id", "attribute")}
-    item["value"] = None if text == NO_VALUE else _typed(text, [v for v in listed if v is not None])
-    if parse_flag(cells.get("until_sources_change"), "until_sources_change"):
-        if not (listed and parse_flag(cells.get("all_listed"), "all_listed")):
-            raise InvalidItem(
-                "bad_field",
-                "The sheet does not hold all of this cell's source values. Clear "
-                "until_sources_change, or send an override whose source_values are the "
-                "candidates that `stream-fusion explain --all` shows.",
-            )
-        item["source_values"] = listed
-    return item
+    value = None if text == NO_VALUE else _typed(text, [v for v in listed if v is not None])
+    claimed = listed[1:] if cells.get("decided_by") == "override" else listed
+    if not parse_flag(cells.get("until_sources_change"), "until_sources_change"):
+        return {"value": value, "seen": digests(claimed)}
+    if not (claimed and parse_flag(cells.get("all_listed"), "all_listed")):
+        raise InvalidItem(
+            "bad_field",
+            "The sheet does not hold all of this cell's source values. Clear "
+            "until_sources_change, or send an override whose source_values are the "
+            "candidates that `stream-fusion explain --all` shows.",
+        )
+    return {"value": value, "source_values": claimed}
 
 
 def _check_not_rewritten(text: str, source_values: list[Value]) -> None:

@@ -1,15 +1,16 @@
 """The cells and facts that are most worth a person's time."""
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from stream_fusion.facts.claims import Triple, Verdict
+from stream_fusion.fusion.changes import OverrideChange, RecordId
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.records.batch import Value
-from stream_fusion.records.names import KnownNames
+from stream_fusion.records.names import KnownNames, name_key
 from stream_fusion.values.folding import caseless
 
 
@@ -18,22 +19,64 @@ class Doubt(NamedTuple):
     attribute: str
     value: Value
     evidence: Evidence
+    records: tuple[RecordId, ...] | None  # The entity's, if they are all known.
 
 
-def least_confident(
+class Suspended(NamedTuple):
+    override: OverrideChange
+    clusters: Mapping[RecordId, str | None]  # Where its records are. Deleted ones are left out.
+    is_new: bool = False  # Some have yet to report, so it may well apply in a moment.
+
+
+def doubtful_cells(
     records: Iterable[FusedRecord], limit: int, below: float = 1, attributes: Collection[str] = ()
 ) -> list[Doubt]:
-    """The least confident cells first, but none that a steward has decided."""
+    """All overrides that the sources contradict, and then the least confident other cells."""
+    wanted, contradicted = KnownNames(attributes), []
+
+    def undecided() -> Iterator[Doubt]:
+        for record in records:
+            members = whole_members(record)
+            for attribute, evidence in record.evidence.items():
+                if attributes and not wanted.knows(attribute):
+                    continue
+                value = record.values.get(attribute)
+                doubt = Doubt(record.cluster_id, attribute, value, evidence, members)
+                if evidence.contradicted:
+                    contradicted.append(doubt)
+                elif evidence.confidence < below and evidence.decided_by != "override":
+                    yield doubt
+
+    least = heapq.nsmallest(limit, undecided(), key=lambda d: (d.evidence.confidence, d[:2]))
+    return [*sorted(contradicted, key=lambda doubt: doubt[:2]), *least]
+
+
+def suspended_to_review(
+    suspended: Sequence[Suspended], placed: Iterable[OverrideChange], attributes: Collection[str]
+) -> list[Suspended]:
+    """Each without the records of overrides that apply, which lifting it must leave alone."""
     wanted = KnownNames(attributes)
-    doubts = (
-        Doubt(record.cluster_id, attribute, record.values.get(attribute), evidence)
-        for record in records
-        for attribute, evidence in record.evidence.items()
-        if evidence.confidence < below
-        and evidence.decided_by != "override"
-        and (not attributes or wanted.knows(attribute))
-    )
-    return heapq.nsmallest(limit, doubts, key=lambda doubt: (doubt.evidence.confidence, doubt[:2]))
+    taken = {(record, name_key(o.attribute)) for o in placed for record in o.records or ()}
+    found = []
+    for override, clusters, is_new in suspended:
+        if not is_new and (not attributes or wanted.knows(override.attribute)):
+            key, named = name_key(override.attribute), override.records or ()
+            own = tuple(record for record in named if (record, key) not in taken)
+            lifts_it = 2 * len(own) >= len(named)
+            found.append(Suspended(replace(override, records=own if lifts_it else named), clusters))
+    return sorted(found, key=lambda each: (each.override.cluster_id, each.override.attribute))
+
+
+def whole_members(record: FusedRecord) -> tuple[RecordId, ...] | None:
+    if not record.members or len(record.members) < record.members_total:
+        return None
+    return tuple(sorted((each.source or "", each.record_id) for each in record.members))
+
+
+def claimed_values(value: Value | None, evidence: Evidence) -> list[Value | None]:
+    """What the sources say of a cell, as far as its evidence shows."""
+    others = [other.value for other in evidence.alternatives]
+    return [value, *others] if evidence.records_total else others
 
 
 def doubtful_facts(

@@ -11,6 +11,7 @@ from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.records.batch import Batch, Floats, Value
 from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.claims import Claims
+from stream_fusion.records.names import KnownNames
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Explanation:
     fused: FusedRecord
     candidates: dict[str, list[Candidate]]  # Per attribute, likeliest first.
     lapsed: dict[str, Value]  # Overrides that the sources have moved on from.
+    applied: dict[str, OverrideChange]
 
 
 def explain(
@@ -43,6 +45,7 @@ def explain(
     batch: Batch,
     overrides: Sequence[OverrideChange],
     facts: Mapping[str, AcceptedFacts],
+    merged_from: Sequence[str] = (),
 ) -> Explanation | None:
     """The batch holds this cluster alone, or nothing. None if nothing is known of the entity."""
     facts = {cluster_id: facts[cluster_id]} if facts.get(cluster_id) else {}
@@ -56,12 +59,16 @@ def explain(
         for attribute, claims in fuser.claims(batch).items()
         if claims.claimed.any()
     }
-    lapsed = {
-        fuser.names.usual(override.attribute): override.value
-        for override in overrides
-        if override.cluster_id == cluster_id and not is_applied(override, fused)
-    }
-    return Explanation(fused, candidates, lapsed)
+    lapsed, applied, names = {}, {}, KnownNames(fused.evidence)
+    for override in (each for each in overrides if each.cluster_id == cluster_id):
+        attribute = names.usual(fuser.names.usual(override.attribute))
+        if is_applied(override, fused):
+            applied[attribute] = override
+        else:
+            lapsed[attribute] = override.value
+    if merged_from:
+        fused.merged_from = list(merged_from)
+    return Explanation(fused, candidates, lapsed, applied)
 
 
 def _candidates(claims: Claims, signals: dict[str, Floats]) -> list[Candidate]:

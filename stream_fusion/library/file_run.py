@@ -88,6 +88,10 @@ class FileRun:
     def entities(self) -> set[str]:
         return {*self.batch.cluster_ids, *self.facts}
 
+    @property
+    def merged_from(self) -> dict[str, list[str]]:
+        return self._merged_from
+
     def config_notes(self) -> list[str]:
         return [*idle_settings(self._config, self._model is not None), *self._unmatched]
 

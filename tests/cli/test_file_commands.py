@@ -58,7 +58,10 @@ def fill_in(name, *typed):
 def test_fuse_writes_the_topics_form(run):
     assert "Fused 5 records into 2 entities" in run("fuse records.csv --out new/fused.jsonl")
     first, second = lines_of("new/fused.jsonl")
-    assert list(first) == ["cluster_id", "version", "model", "values", "evidence", "facts"]
+    assert list(first) == [
+        *("cluster_id", "version", "model", "values", "evidence", "facts"),
+        *("members", "members_total"),
+    ]
     assert (first["cluster_id"], second["values"]["city"].lower()) == ("c1", "oslo")
     evidence = second["evidence"]["city"]
     assert evidence["records"] == [{"source": s, "record_id": "1"} for s in ("crm", "erp")]
@@ -229,3 +232,140 @@ def test_a_cleared_cell_can_be_reviewed_and_confirmed(run):
     run("fuse r.csv --overrides sheet.csv --out fused.jsonl")
     [fused] = lines_of("fused.jsonl")
     assert (fused["values"], fused["evidence"]["fax"]["decided_by"]) == ({}, "override")
+
+
+def write_lines(name, *items):
+    Path(name).write_text("".join(json.dumps(item) + "\n" for item in items))
+
+
+def people(*rows):
+    """Each row is a cluster id and a city. Its place is its record's id."""
+    lines = [f"{cluster},s{n},{n},{city}\n" for n, (cluster, city) in enumerate(rows)]
+    Path("records.csv").write_text("cluster_id,source,record_id,city\n" + "".join(lines))
+
+
+def refs(*numbers):
+    return [{"source": f"s{n}", "record_id": str(n)} for n in numbers]
+
+
+def reviewed(run, overrides, options="--below 0"):
+    """The cities that these overrides give, and the rows of the sheet that follows."""
+    Path("next.csv").unlink(missing_ok=True)
+    run(f"fuse records.csv --overrides {overrides} --out fused.jsonl")
+    run(
+        f"review fused.jsonl --overrides {overrides} --records records.csv --out next.csv {options}"
+    )
+    cities = {line["cluster_id"]: line["values"]["city"] for line in lines_of("fused.jsonl")}
+    return cities, rows_of("next.csv")
+
+
+def test_a_sheet_filled_in_after_the_ids_were_swapped_reaches_its_entity(run):
+    people(("k1", "Oslo"), ("k1", "Bergen"), ("k2", "Bath"))
+    run("fuse records.csv --out fused.jsonl")
+    run("review fused.jsonl --limit 1 --out sheet.csv")
+    people(("k2", "Oslo"), ("k2", "Bergen"), ("k1", "Bath"))
+    fill_in("sheet.csv", {"correction": "Rome", "steward": "'007", "reason": "[b]'=rang"})
+    assert reviewed(run, "sheet.csv") == ({"k1": "Bath", "k2": "Rome"}, [])
+    printed = run("explain k2 records.csv --overrides sheet.csv")
+    for line in "Records: s0/0, s1/1", "Steward: 007", "Reason: [b]'=rang":
+        assert line in printed
+    assert "Time" not in printed
+    run("export-truth sheet.csv --records records.csv --out truth.csv")
+    assert rows_of("truth.csv") == [{"cluster_id": "k2", "city": "Rome"}]
+
+
+@pytest.mark.parametrize("by_sheet", [True, False])
+@pytest.mark.parametrize(
+    ("typed", "city"),
+    [
+        ({"confirmed": "x"}, "Denver"),
+        ({"confirmed": "x", "until_sources_change": "x"}, "Denver"),
+        ({"lift": "x"}, "Boston"),
+    ],
+)
+def test_an_override_that_the_sources_have_left_is_listed_until_decided(run, by_sheet, typed, city):
+    people(("c", "Denver"), ("c", "Denver"), ("c", "Boston"))
+    Path("o.csv").write_text("cluster_id,attribute,value\nc,city,DENVER\n")
+    if by_sheet:
+        run("fuse records.csv --out fused.jsonl")
+        run("review fused.jsonl --out sheet.csv")
+        fill_in("sheet.csv", {"confirmed": "x"})
+        Path("sheet.csv").replace("o.csv")
+    assert reviewed(run, "o.csv")[1] == []
+
+    people(("c", "Boston"), ("c", "Boston"), ("c", "Boston"), ("a", "Oslo"), ("a", "Bath"))
+    cities, rows = reviewed(run, "o.csv", "--limit 1")
+    assert (cities["c"].title(), [row["cluster_id"] for row in rows]) == ("Denver", ["c", "a"])
+    assert "Every source contradicts" in rows[0]["problem"]
+    assert "Every source contradicts" in run("explain c records.csv --overrides o.csv")
+    fill_in("next.csv", typed)
+    run("export-overrides o.csv next.csv --out all.jsonl")
+    cities, rows = reviewed(run, "all.jsonl")
+    assert (cities["c"].title(), rows) == (city, [])
+
+
+def test_a_correction_that_no_source_shares_is_listed_once_the_sources_change(run):
+    people(("c", "Oslo"), ("c", "Bergen"))
+    run("fuse records.csv --out fused.jsonl")
+    run("review fused.jsonl --out sheet.csv")
+    fill_in("sheet.csv", {"correction": "Rome"})
+    people(("c", "OSLO"), ("c", "Bergen"), ("c", "Bergen"))
+    assert reviewed(run, "sheet.csv") == ({"c": "Rome"}, [])
+    people(("c", "Oslo"), ("c", "Bergen"), ("c", "Hull"))
+    assert len(reviewed(run, "sheet.csv")[1]) == 1
+
+
+@pytest.mark.parametrize(
+    ("typed", "cities"),
+    [
+        ({"lift": "x"}, {"a": "Oslo", "b": "Bath"}),
+        ({"put_on": "b"}, {"a": "Oslo", "b": "Rome"}),
+        ({"put_on": "a", "correction": "Hull"}, {"a": "Hull", "b": "Bath"}),
+    ],
+)
+def test_a_suspended_override_is_listed_and_then_lifted_or_put_on_an_entity(run, typed, cities):
+    people(("a", "Oslo"), ("a", "Oslo"), ("b", "Bath"), ("b", "Bath"))
+    made = {"cluster_id": "a", "attribute": "city", "value": "Rome", "records": refs(0, 1, 2, 3)}
+    write_lines("o.jsonl", made | {"steward": "kim", "updated_at": "2026-03-01"})
+    fused, [row] = reviewed(run, "o.jsonl")
+    assert (fused, row["fused_value"]) == ({"a": "Oslo", "b": "Bath"}, "Rome")
+    assert "in a: s0/0, s1/1; in b: s2/2, s3/3. Decided by kim on 2026-03-01" in row["problem"]
+    assert "left out: 1" in run("export-truth o.jsonl --records records.csv --out truth.csv")
+    assert reviewed(run, "o.jsonl", "--attribute zip")[1] == []
+
+    reviewed(run, "o.jsonl")
+    fill_in("next.csv", {"confirmed": "x"})
+    assert "under put_on" in run("export-overrides next.csv --out all.jsonl", fails=True)
+    fill_in("next.csv", {"confirmed": ""} | typed)
+    run("export-overrides o.jsonl next.csv --out all.jsonl")
+    fused, rows = reviewed(run, "all.jsonl")
+    assert fused == cities
+    assert "suspended override" not in [row["decided_by"] for row in rows]
+
+
+def test_lifting_a_suspended_override_spares_a_later_one_on_some_of_its_records(run):
+    people(("a", "Oslo"), ("b", "Bath"), ("c", "York"))
+    cell = {"cluster_id": "a", "attribute": "city"}
+    later = cell | {"value": "OSLO", "records": refs(0)}
+    write_lines("o.jsonl", cell | {"value": "Rome", "records": refs(0, 1, 2)}, later)
+    assert len(reviewed(run, "o.jsonl")[1]) == 1
+    fill_in("next.csv", {"lift": "x"})
+    run("export-overrides o.jsonl next.csv --out all.jsonl")
+    assert reviewed(run, "all.jsonl") == ({"a": "OSLO", "b": "Bath", "c": "York"}, [])
+
+
+def test_explain_leads_from_a_merged_id_to_its_survivor(run):
+    write_lines("k.jsonl", {"cluster_id": "old", "merged_into": "c1"})
+    printed = run("explain old records.csv --clusters k.jsonl")
+    for line in "'old' has merged into 'c1'", "Merged into it: old", "Records: crm/2, web/2":
+        assert line in printed
+
+
+def test_fuse_refuses_an_attribute_that_looks_misspelled(run):
+    Path("o.csv").write_text("cluster_id,attribute,value\nc1,ctiy,Hull\nc1,tier,gold\n")
+    refusal = run("fuse records.csv --overrides o.csv --out fused.jsonl", fails=True)
+    assert "Did you mean 'city'?" in refusal
+    assert not Path("fused.jsonl").exists()
+    Path("c.toml").write_text("[attributes]\n" + re.search(r'"ctiy" = {}', refusal)[0])
+    run("fuse records.csv --overrides o.csv --config c.toml --out fused.jsonl")
+    assert lines_of("fused.jsonl")[0]["values"].keys() >= {"ctiy", "tier"}

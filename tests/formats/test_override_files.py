@@ -7,7 +7,8 @@ from stream_fusion.engine.latest import live_overrides
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.review_sheet import write_sheet
-from stream_fusion.fusion.doubts import least_confident
+from stream_fusion.formats.tables import GivenRows
+from stream_fusion.fusion.doubts import doubtful_cells
 
 
 def gist(changes):
@@ -55,7 +56,7 @@ def filled_in(tmp_path):
 
     def fill(claims, **typed):
         fused = fuse({"cluster_id": "007", "a": claim} for claim in claims)
-        write_sheet(tmp_path / "sheet.csv", least_confident(fused, 10))
+        write_sheet(tmp_path / "sheet.csv", doubtful_cells(fused, 10))
         with (tmp_path / "sheet.csv").open(encoding="utf-8-sig", newline="") as file:
             [row] = csv.DictReader(file)
         assert not any(cell.startswith(("=", "00")) for cell in row.values())
@@ -89,6 +90,9 @@ def test_a_filled_in_sheet_is_overrides(filled_in, claims, typed, overrides):
     [
         (["Oslo"], {"fused_value": "Bergen"}, "fused_value was edited"),
         (["Oslo"], {"correction": "Bergen", "confirmed": "x"}, "both confirmed and corrected"),
+        (["Oslo"], {"lift": "x", "confirmed": "x"}, "both lifted and kept"),
+        (["Oslo"], {"put_on": "c2"}, "for suspended overrides alone"),
+        (["Oslo"], {"confirmed": "x", "records": "crm/1"}, "records must be blank or a JSON list"),
         (["00501"], {"correction": "502"}, "dropped its leading zeros"),
         (["4000123412341234"], {"correction": "4.00012E+15"}, "rounded the correction"),
         (range(20), {"correction": "1", "until_sources_change": "x"}, "does not hold all"),
@@ -97,3 +101,42 @@ def test_a_filled_in_sheet_is_overrides(filled_in, claims, typed, overrides):
 def test_an_unclear_sheet_is_refused(filled_in, claims, typed, message):
     with pytest.raises(FusionError, match=f"line 2: .*{message}"):
         filled_in(claims, **typed)
+
+
+def test_rows_name_their_records_steward_and_reason_or_take_the_defaults(tmp_path):
+    records = '"[{""source"": ""crm"", ""record_id"": 7}]"'
+    (tmp_path / "o.csv").write_text(
+        "cluster_id,attribute,value,deleted,Records,Steward,Reason\n"
+        f"c1,city,Oslo,,{records},kim,'=called\nc1,zip,,true,{records},,\nc2,city,Bath,,,,\n"
+    )
+    changes = read_overrides(tmp_path / "o.csv", "desk", "audit")
+    assert [(c.records, c.steward, c.reason) for c in changes] == [
+        ((("crm", "7"),), "kim", "=called"),
+        ((("crm", "7"),), "desk", "audit"),
+        (None, "desk", "audit"),
+    ]
+
+
+def test_a_sheet_of_the_first_release_reads(tmp_path):
+    (tmp_path / "sheet.csv").write_text(
+        "cluster_id,attribute,fused_value,confidence_percent,sources,alternatives,decided_by,"
+        "correction,confirmed,until_sources_change,source_values,all_listed\n"
+        'c1,city,Oslo,50,crm,Bath (40%),vote,,x,x,"[""Oslo"",""Bath""]",yes\n'
+    )
+    [change] = read_overrides(tmp_path / "sheet.csv")
+    assert (gist([change]), change.records) == ([("c1", "city", "Oslo", ["Oslo", "Bath"])], None)
+
+
+@pytest.mark.parametrize(
+    ("count", "width", "is_listed"), [(3, 1, True), (400, 100, False), (1001, 1, False)]
+)
+def test_the_sheet_has_all_of_an_entitys_records_or_none(tmp_path, count, width, is_listed):
+    ids = [f"{number:0{width}}" for number in range(count)]
+    fused = fuse({"cluster_id": "c", "record_id": name, "a": name[-1]} for name in ids)
+    write_sheet(tmp_path / "sheet.csv", doubtful_cells(fused, 1))
+    with (tmp_path / "sheet.csv").open(encoding="utf-8-sig", newline="") as file:
+        [row] = csv.DictReader(file)
+    [change] = read_overrides(
+        GivenRows("sheet", [{k: v for k, v in row.items() if v} | {"confirmed": "x"}])
+    )
+    assert change.records == (tuple(("", name) for name in ids) if is_listed else None)

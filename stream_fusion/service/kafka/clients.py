@@ -1,21 +1,24 @@
 """Producing to and reading from the service's topics, for the commands."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 
+import msgspec
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from stream_fusion.engine import keys
 from stream_fusion.engine.parts import decode_part, entity_of
+from stream_fusion.engine.stored_overrides import stored_overrides
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.fused_files import decode_fused
-from stream_fusion.formats.json_items import Unreadable, load_items
-from stream_fusion.formats.messages import parse_override, to_item
-from stream_fusion.fusion.changes import InputChange, OverrideChange, Stamp
+from stream_fusion.formats.json_items import load_items
+from stream_fusion.formats.messages import to_item
+from stream_fusion.fusion.changes import InputChange, OverrideChange
+from stream_fusion.fusion.doubts import Suspended
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import Entity
 from stream_fusion.json_codec import encode
@@ -28,6 +31,14 @@ _ITEMS = 100
 _MESSAGE_BYTES = 512 * 1024
 _UNCONFIRMED = 64
 _SILENT_SECONDS = 30
+
+
+class _Outline(msgspec.Struct, gc=False):
+    """Of a fused record, what is quick to read."""
+
+    cluster_id: str
+    evidence: dict[str, msgspec.Raw]
+    merged_from: list[str] = []
 
 
 def send_changes(settings: BrokerSettings, topic: str, changes: Iterable[InputChange]) -> int:
@@ -81,7 +92,8 @@ def read_topic(
         ends, heard = consumer.end_offsets(partitions), time.monotonic()
         while follow or any(consumer.position(tp) < end for tp, end in ends.items()):
             for messages in consumer.poll(timeout_ms=200).values():
-                yield from messages
+                # Erasure writes a tombstone under the empty key, which stands for nothing.
+                yield from (each for each in messages if each.key or each.value is not None)
                 heard = time.monotonic()
             if not follow and time.monotonic() - heard > _SILENT_SECONDS:
                 raise FusionError(f"Kafka at {settings.broker} stopped answering. Try again.")
@@ -91,6 +103,36 @@ def read_fused(settings: BrokerSettings) -> list[FusedRecord]:
     """The latest fused record of each entity."""
     latest = _latest(read_topic(settings, Topics(settings.name).fused))
     return [decode_fused(value) for _, value in sorted(latest.items())]
+
+
+def look_up(
+    settings: BrokerSettings, cluster_ids: Collection[str]
+) -> tuple[dict[str, FusedRecord], set[str]]:
+    """For each id its entity, or the one that it has merged into; and all entities' attributes."""
+    wanted, attributes, decode = set(cluster_ids), set[str](), msgspec.json.Decoder(_Outline).decode
+    latest: dict[bytes, bytes] = {}
+    for message in read_topic(settings, Topics(settings.name).fused):
+        latest.pop(message.key, None)
+        if message.value:
+            outline = decode(message.value)
+            attributes.update(outline.evidence)
+            if not wanted.isdisjoint([outline.cluster_id, *outline.merged_from]):
+                latest[message.key] = message.value
+    records = list(map(decode_fused, latest.values()))
+    found = {name: record for record in records for name in record.merged_from or ()}
+    found |= {record.cluster_id: record for record in records}
+    return {name: found[name] for name in wanted & found.keys()}, attributes
+
+
+def sent_attributes(settings: BrokerSettings) -> Iterator[str]:
+    """Each attribute in the records topic, once."""
+    topic, seen = Topics(settings.name).records, set[str]()
+    for message in read_topic(settings, topic) if topic in _topic_names(settings) else ():
+        with suppress(InvalidItem):
+            for item in load_items(message.value):
+                if isinstance(item, dict) and isinstance(values := item.get("values"), dict):
+                    yield from values.keys() - seen
+                    seen.update(values)
 
 
 def some_records(settings: BrokerSettings) -> Iterator[tuple[str, list[str]]]:
@@ -113,18 +155,10 @@ def read_entity(settings: BrokerSettings, cluster_id: str, schema: Schema) -> En
     return entity_of(cluster_id, list(map(decode_part, parts.values())), schema)
 
 
-def read_overrides_topic(settings: BrokerSettings) -> list[OverrideChange]:
-    """All usable overrides, lifted ones too. The workers have made dead letters of the rest."""
-    changes = []
-    for message in read_topic(settings, Topics(settings.name).overrides):
-        origin = message.topic, message.partition, message.offset
-        stamp = Stamp.in_log(*origin, message.timestamp * 1000)
-        with suppress(InvalidItem):
-            for place, item in enumerate(load_items(message.value)):
-                if not isinstance(item, Unreadable):
-                    with suppress(InvalidItem):
-                        changes.append(parse_override(item, stamp.of_item(place)))
-    return changes
+def read_stored_overrides(settings: BrokerSettings) -> tuple[list[OverrideChange], list[Suspended]]:
+    """Those that the workers have placed, and suspended. This reads their whole changelog."""
+    messages = read_topic(settings, Topics(settings.name).changelogs[ENTITIES])
+    return stored_overrides((message.key, message.value) for message in messages)
 
 
 def _topic_names(settings: BrokerSettings) -> set[str]:

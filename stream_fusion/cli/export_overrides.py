@@ -1,0 +1,39 @@
+"""`stream-fusion export-overrides`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_fusion.cli import options
+from stream_fusion.engine.stored_overrides import for_export
+from stream_fusion.errors import FusionError
+from stream_fusion.formats.fused_files import is_csv, write_json_lines
+from stream_fusion.formats.messages import to_item
+from stream_fusion.formats.override_files import read_overrides
+from stream_fusion.service.kafka.clients import read_stored_overrides
+from stream_fusion.service.settings import BrokerSettings
+
+
+def export_overrides(
+    context: typer.Context,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .jsonl file to write.")],
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="FILES",
+            help="Overrides and sheets to join, oldest first. Without any, the workers' overrides.",
+        ),
+    ] = None,
+) -> None:
+    """Write overrides, with their records, as one file for `send-overrides` or `fuse`."""
+    settings: BrokerSettings = context.obj
+    if is_csv(out):
+        raise FusionError(f"{out}: CSV would lose the values' types. End the name in .jsonl.")
+    options.check_not_an_input(out, *files or ())
+    if files:
+        changes = [change for file in files for change in read_overrides(file)]
+    else:
+        changes = for_export(*read_stored_overrides(settings))
+    write_json_lines(out, map(to_item, changes))
+    typer.echo(f"Wrote {len(changes):,} overrides to {out}.", err=True)

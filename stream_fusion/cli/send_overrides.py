@@ -1,0 +1,137 @@
+"""`stream-fusion send-overrides`."""
+
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from shlex import quote
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from stream_fusion.cli import options
+from stream_fusion.engine.placing import first_records
+from stream_fusion.formats.override_files import read_overrides
+from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.contradiction import digests
+from stream_fusion.fusion.doubts import claimed_values, whole_members
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.unknown_attributes import declared_attributes, refusal, unknown_among
+from stream_fusion.records.names import KnownNames
+from stream_fusion.service.kafka.clients import (
+    has_had_a_worker,
+    look_up,
+    send_changes,
+    sent_attributes,
+)
+from stream_fusion.service.settings import BrokerSettings
+from stream_fusion.stream.topology import Topics
+
+_NAMES_SHOWN = 10
+
+
+def send_overrides(
+    context: typer.Context,
+    overrides: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Overrides, or a filled-in review sheet.")
+    ],
+    steward: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who decided, for rows that do not say.")
+    ] = None,
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Why, for rows that do not say.")
+    ] = None,
+    new_attribute: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="An attribute that no entity has yet; repeatable."),
+    ] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A model whose attributes count as known.")
+    ] = None,
+    config: options.ConfigFile = None,
+) -> None:
+    """Produce a file of stewards' decisions, each with the records that it is made on."""
+    settings: BrokerSettings = context.obj
+    changes = read_overrides(overrides, steward, reason)
+    rules = options.config_from(config)
+    if not model and (named := rules.worker.get("model")) and Path(str(named)).is_dir():
+        model = Path(str(named))
+    declared = declared_attributes(rules, options.models_from(model, None)[0])
+    has_run = has_had_a_worker(settings)
+    entities, present = look_up(settings, {c.cluster_id for c in changes}) if has_run else ({}, ())
+    notes = _check_attributes(
+        settings, overrides, changes, set(present), declared.union(new_attribute or ())
+    )
+    topic = Topics(settings.name).overrides
+    count = send_changes(settings, topic, (_filled(c, entities.get(c.cluster_id)) for c in changes))
+    typer.echo(f"Sent {count:,} override{'' if count == 1 else 's'} to {topic}.", err=True)
+    if not has_run:
+        notes.append(f"No worker has run as {settings.name!r} yet. The messages wait for one.")
+    options.show_notes([*notes, *(_destinations(changes, entities) if has_run else ())])
+
+
+def _check_attributes(
+    settings: BrokerSettings,
+    file: Path,
+    changes: list[OverrideChange],
+    present: set[str],
+    declared: set[str],
+) -> list[str]:
+    """Refuses an override of an unknown attribute. A lift can add none, and only gets a note."""
+    unknown = unknown_among(changes, present | declared)
+    for name in sent_attributes(settings) if unknown else ():  # The workers may be behind.
+        present.add(name)
+        if KnownNames(unknown).knows(name) and not unknown_among(changes, present | declared):
+            break
+    known = present | declared
+    if not (unknown := unknown_among(changes, known)):
+        return []
+    if not present:
+        return [f"The service has no record yet to check these attributes by: {_some(unknown)}."]
+    for name in unknown_among((each for each in changes if not each.deleted), known):
+        raise refusal(file, name, known, f"give --new-attribute {quote(name)}. Nothing was sent")
+    return [f"Lifts name attributes that no entity has: {_some(unknown)}."]
+
+
+def _filled(change: OverrideChange, entity: FusedRecord | None) -> OverrideChange:
+    """A row that names no records is made on its entity as that is now."""
+    if entity is None or change.records is not None:
+        return change
+    if (members := whole_members(entity)) and first_records(members) == members:
+        change = replace(change, records=members)
+    attribute = KnownNames(entity.evidence).usual(change.attribute)
+    if change.deleted or change.seen or attribute not in entity.evidence:
+        return change
+    claimed = claimed_values(entity.values.get(attribute), entity.evidence[attribute])
+    return replace(change, seen=digests(claimed))
+
+
+def _destinations(
+    changes: list[OverrideChange], entities: Mapping[str, FusedRecord]
+) -> Iterator[str]:
+    waiting, idle, moved = set[str](), set[str](), set[str]()
+    survivors = {name: each.cluster_id for name, each in entities.items()}
+    for change in changes:
+        if not (entity := entities.get(change.cluster_id)) and not change.records:
+            (idle if change.deleted else waiting).add(change.cluster_id)
+        elif change.records and not change.deleted:
+            members = whole_members(entity) if entity else ()
+            here = len(set(change.records).intersection(members or ()))
+            if members is not None and 2 * here <= len(change.records):
+                moved.add(change.cluster_id)
+    for name, survivor in sorted(survivors.items()):
+        if name != survivor:
+            yield f"{name!r} has merged into {survivor!r}."
+    if waiting:
+        yield f"Overrides wait for entities that do not exist: {_some(waiting)}."
+    if idle:
+        yield f"Lifts name entities that do not exist: {_some(idle)}."
+    if moved:
+        yield (
+            f"Overrides name records that are not, or no longer, in {_some(moved)}. They follow "
+            "those records, and `review` lists any that are suspended."
+        )
+
+
+def _some(names: Collection[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(map(repr, sorted(names)[:_NAMES_SHOWN])) + more

@@ -1,0 +1,77 @@
+"""The overrides in the entities table, from one pass over its changelog."""
+
+from collections.abc import Iterable
+from functools import cmp_to_key
+
+import msgspec
+from msgspec.structs import replace
+
+from stream_fusion.engine import keys
+from stream_fusion.engine.entities import EmittedVersion
+from stream_fusion.engine.following import decode_followed
+from stream_fusion.engine.latest import cell_of, live_overrides
+from stream_fusion.engine.order import outranks
+from stream_fusion.engine.parts import decode_part
+from stream_fusion.engine.placing import Fate
+from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.doubts import Suspended
+
+_OVERRIDE_PARTS = b"o", b"u"  # See `parts.key_of`.
+
+
+def stored_overrides(
+    entries: Iterable[tuple[bytes, bytes | None]],
+) -> tuple[list[OverrideChange], list[Suspended]]:
+    """Each under the entity in which it applies, or for which it waits; and the suspended ones.
+
+    Of two that have come to one cell, both are given. Only overrides and merges are held.
+    """
+    held: dict[bytes, bytes] = {}
+    for key, value in entries:
+        if value and _is_needed(key, value):
+            held[key] = value
+        else:
+            held.pop(key, None)
+    placed, suspended, named, survivors = [], [], [], {}
+    for key, value in sorted(held.items()):
+        if key.startswith(keys.VERSIONS):
+            digest = msgspec.json.decode(value, type=EmittedVersion).digest
+            survivors[keys.name_in(key)] = digest.removeprefix(">")
+        elif key.startswith(keys.PARTS):
+            named += [part] if isinstance(part := decode_part(value), OverrideChange) else []
+        elif isinstance(fate := (followed := decode_followed(value)).fate, str):
+            placed.append(replace(followed.override, cluster_id=fate))
+        elif fate is Fate.SUSPENDED:
+            reported = zip(followed.override.records or (), followed.reports, strict=True)
+            now = {record: each.cluster_id for record, each in reported if each and each.exists}
+            suspended.append(Suspended(followed.override, now, None in followed.reports))
+    on_no_record = (each for each in live_overrides(named) if not each.records)
+    placed += (replace(each, cluster_id=_heir(each.cluster_id, survivors)) for each in on_no_record)
+    return placed, suspended
+
+
+def for_export(placed: list[OverrideChange], suspended: list[Suspended]) -> list[OverrideChange]:
+    """In an order that gives the same cells again. Each says when it was decided."""
+    standing = [*placed, *(each.override for each in suspended)]
+    standing.sort(key=cmp_to_key(lambda a, b: 1 if outranks(a.stamp, b.stamp) else -1))
+    latest: dict[tuple[str, str], int] = {}
+    found = []
+    for override in standing:
+        cell, time = cell_of(override), override.stamp.time
+        latest[cell] = max(time, latest.get(cell, time))
+        found.append(replace(override, stamp=override.stamp.at(latest[cell])))
+    return found
+
+
+def _is_needed(key: bytes, value: bytes) -> bool:
+    if key.startswith(keys.PARTS):
+        return key.startswith(_OVERRIDE_PARTS, key.index(0) + 1)
+    return key.startswith(keys.FOLLOWED) or (key.startswith(keys.VERSIONS) and b'">' in value)
+
+
+def _heir(name: str, survivors: dict[str, str]) -> str:
+    passed = set()
+    while name in survivors and name not in passed:
+        passed.add(name)
+        name = survivors[name]
+    return name

@@ -1,0 +1,47 @@
+"""Attributes that overrides name and nothing else knows, perhaps by a misspelling."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+from stream_fusion.config import Config
+from stream_fusion.errors import FusionError
+from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.records.model import RecordModel
+from stream_fusion.records.names import KnownNames, configured_attributes, name_key
+
+
+def declared_attributes(config: Config, model: RecordModel | None) -> set[str]:
+    mapped = (name for topic in config.topics for name in topic.attributes)
+    return {*configured_attributes(config), *mapped, *(model.attributes if model else ())}
+
+
+def unknown_among(overrides: Iterable[OverrideChange], known: Iterable[str]) -> list[str]:
+    names = KnownNames(known)
+    return sorted({each.attribute for each in overrides if not names.knows(each.attribute)})
+
+
+def close_name(name: str, known: Collection[str]) -> str | None:
+    """
+    >>> close_name("Nmae", ["name", "city"]), close_name("nickname", ["name", "city"])
+    ('name', None)
+    """
+    by_key = {name_key(each): each for each in sorted(known)}
+    return next(map(by_key.get, get_close_matches(name_key(name), by_key, 1, 0.75)), None)
+
+
+def refusal(place: object, name: str, known: Collection[str], remedy: str) -> FusionError:
+    close = close_name(name, known)
+    return FusionError(
+        f"{place}: no entity, model or config has the attribute {name!r}. "
+        + (f"Did you mean {close!r}? " if close else "")
+        + f"To add it on purpose, {remedy}."
+    )
+
+
+def refuse_misspellings(
+    place: object, overrides: Iterable[OverrideChange], known: Collection[str]
+) -> None:
+    """A run over files leaves nothing behind, so a name that is like no other may pass."""
+    for name in unknown_among(overrides, known):
+        if close_name(name, known):
+            raise refusal(place, name, known, f'put "{name}" = {{}} under [attributes] in a config')
