@@ -1,8 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo kafka lint test test-connect test-install test-splink dashboards soak bench
-.PHONY: install demo kafka lint test test-connect test-erasure test-install dashboards soak bench
+.PHONY: install demo kafka lint test test-connect test-erasure test-install test-splink dashboards soak bench
 
 install: .venv/installed
 

@@ -8,6 +8,7 @@ import typer
 from stream_fusion.cli import options
 from stream_fusion.cli.collector import collector_paused
 from stream_fusion.formats.fused_files import is_csv, write_fused
+from stream_fusion.fusion.unknown_attributes import declared_attributes, refuse_misspellings
 from stream_fusion.library.file_run import FileRun
 
 
@@ -42,6 +43,8 @@ def fuse(
         run = FileRun(
             records, settings, *models, overrides, facts, clusters=clusters, previous=previous
         )
+        known = declared_attributes(settings, models[0]).union(run.batch.columns)
+        refuse_misspellings(overrides, run.overrides, known)
         write_fused(out, run.fused())
     options.show_notes(run.notes())
     if run.plan:
