@@ -114,7 +114,12 @@ def _after(
 def _apply(
     record: StandingRecord | None, change: RecordChange, sent: list[Change]
 ) -> StandingRecord:
-    settled = settle_record(record, change)
+    if record and is_same(record.change.stamp, _BEFORE_ALL):
+        # Only others have spoken of it so far, which must leave no mark on its values' times.
+        first = settle_record(None, change)
+        settled = replace(record, change=first.change, inherited=first.inherited)
+    else:
+        settled = settle_record(record, change)
     if not is_same(settled.change.stamp, change.stamp):
         return settled
     if record and is_same(record.change.stamp, change.stamp):

@@ -85,6 +85,15 @@ def test_a_record_waits_for_its_cluster_and_an_assignment_for_its_record(service
     assert (service.crosswalk(), service.waiting()) == ({(None, "2"): "own"}, 0)
 
 
+def test_an_assignment_that_comes_first_leaves_the_times_of_values_alone():
+    service = Service(None, parse_config({"attributes": {"x": {"rule": "newest"}}}))
+    service.assign("a", 1)
+    for record_id, x, month in (1, "old", 5), (1, "old", 1), (2, "new", 3):
+        item = {"cluster_id": "a", "record_id": record_id, "values": {"x": x}}
+        service.say("records", item | {"updated_at": f"2026-0{month}-01"})
+    assert service.values() == {"a": {"x": "new"}}
+
+
 def test_an_own_topic_needs_no_cluster_id():
     config = parse_config({"topics": [{"topic": "crm", "source": "crm", "record_id": "id"}]})
     service = Service(None, config).say("crm", {"id": 1, "x": 1}).assign("a", 1, source="crm")
