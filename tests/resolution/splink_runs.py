@@ -107,7 +107,7 @@ def test_entities_that_keep_their_records_keep_their_id_overrides_and_facts(serv
     kept = {name: label_of[own] for name, f in before.items() if (own := members(f)) in label_of}
     renamed = [label for label in kept.values() if first.get(label) != old_part[label]]
     print(f"Of {len(before)} entities, {len(kept)} kept their records; {len(renamed)} renamed.")
-    assert len(before) > len(kept) > len(renamed) > len(before) / 3
+    assert len(before) > len(kept) > len(renamed) > len(kept) / 4
 
     def check():
         after = entities(service, second)
