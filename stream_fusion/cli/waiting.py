@@ -17,5 +17,5 @@ class WaitingNotes:
     def __call__(self, behind: int) -> None:
         if monotonic() >= self._due:
             self._due = monotonic() + _NEXT_SECONDS
-            left = f"{behind:,} messages to go" if behind else "they are starting"
-            typer.echo(f"Waiting for the workers to catch up: {left}.", err=True)
+            left = f": {behind:,} messages to go" if behind else ""
+            typer.echo(f"Waiting for the workers to catch up{left}.", err=True)

@@ -1,7 +1,8 @@
 """Files of which records belong together: a run of entity resolution, or the topic's items."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import chain
 from sys import intern
 
 from msgspec.structs import asdict
@@ -50,7 +51,7 @@ class ClusterFile:
                 if isinstance(table, Grid):
                     self.run = self._checked(self._from_csv(table))
                 else:
-                    self._read_json(list(table))
+                    self._read_json(table)
         except MissingColumns as error:
             raise MissingColumns(f"{error} {_name_it('cluster_id')}") from None
 
@@ -61,14 +62,19 @@ class ClusterFile:
         rows = enumerate((self.run or {}).items())
         return (Assignment(row_stamp(row, None), *record, name) for row, (record, name) in rows)
 
-    def _read_json(self, rows: list[Row]) -> None:
-        fields = {name for row in rows for name in row.cells}
+    def _read_json(self, rest: Iterator[Row]) -> None:
+        rows, fields = [], set[str]()
+        for row in rest:
+            rows.append(row)
+            fields.update(() if isinstance(row, LetterRow) else row.cells)
+            if not fields <= _FIELDS:
+                break  # A run, which may have many columns, is not held whole.
         has_letters = any(isinstance(row, LetterRow) for row in rows)
         if not has_letters and not (fields <= _FIELDS and fields & _ORDERING):
-            self.run = self._checked(self._from_json(rows))
+            self.run = self._checked(self._from_json(chain(rows, rest)))
             return
         self._items = []
-        for number, (line, item) in enumerate(rows):
+        for number, (line, item) in enumerate(chain(rows, rest)):
             with at_line(self._path, line):
                 self._items.append(parse_identity(item, row_stamp(number, None)))
                 check_ids(self._items[-1], self._config.real_ids)
@@ -83,7 +89,7 @@ class ClusterFile:
             cells.append("")  # The source, in a file without one.
             yield line, cells[cluster].strip(), cells[source].strip(), cells[record].strip()
 
-    def _from_json(self, rows: list[Row]) -> Iterator[_Entry]:
+    def _from_json(self, rows: Iterable[Row]) -> Iterator[_Entry]:
         columns = cache(self._columns)
         for line, item in rows:
             with at_line(self._path, line):

@@ -1,10 +1,26 @@
 """Runs of entity resolution, stewards' joins and snapshots, through the commands."""
 
 import csv
+import io
 import json
 import signal
+from contextlib import redirect_stderr, redirect_stdout
+from subprocess import CompletedProcess
 
+import pytest
+
+from stream_fusion.cli.main import main
 from tests.kafka.harness import eventually, record
+
+
+def command(service, *arguments, check=True):
+    """As `Service.run`, but in this process, which saves a second each."""
+    out, errors = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(errors), pytest.raises(SystemExit) as ended:
+        main([*map(str, arguments), *service.options])
+    error = ended.value.code or ""
+    assert not (check and error), error
+    return CompletedProcess(arguments, bool(error), out.getvalue(), f"{errors.getvalue()}{error}")
 
 
 def saved(service, header, *rows):
@@ -16,7 +32,7 @@ def send_run(service, *options, check=True, **clusters):
     """Each letter is a record."""
     rows = (f"{name},crm,{letter}" for name, letters in clusters.items() for letter in letters)
     file = saved(service, "cluster_id,source,record_id", *rows)
-    return service.run("send-clusters", file, *options, check=check)
+    return command(service, "send-clusters", file, *options, check=check)
 
 
 def expect_members(service, **entities):
@@ -43,12 +59,12 @@ def test_entities_last_through_runs(service):
     shown = [fused["values"] for _, fused in service.history() if fused]
     assert {"name": "Bob", "phone": "555"} not in shown
 
-    refused = service.run("send", service.folder / "file.csv", check=False)
+    refused = command(service, "send", service.folder / "file.csv", check=False)
     assert (refused.returncode, "send-clusters" in refused.stderr) == (1, True)
 
     # The run is older than this change, and a new record has no cluster of its own.
     values = saved(service, "source,record_id,name", "crm,c,Bob", "crm,d,Ann")
-    service.run("send", values, "--unclustered")
+    command(service, "send", values, "--unclustered")
     service.produce("records", record("k3", "c", name="Bob", city="Oslo"))
     assert "Would send 3 changes" in send_run(service, "--dry-run", x="ad", y="bc").stderr
     assert "Kept ids: 2. Renames: 2. Merges: 1." in send_run(service, x="ad", y="bc").stdout
@@ -57,15 +73,15 @@ def test_entities_last_through_runs(service):
     tombstone = [message for message in service.read("fused") if message.key() == b"k3"][-1]
     assert tombstone.headers() == [("merged_into", b"k1")]
 
-    service.run("join", "k1", "k2", "--steward", "dana", "--reason", "One person")
+    command(service, "join", "k1", "k2", "--steward", "dana", "--reason", "One person")
     assert "Sent 0 changes" in send_run(service, y="ad", x="bc").stderr
     expect_members(service, k2="abcd")
-    listed = list(csv.reader(service.run("decisions").stdout.splitlines()))
+    listed = list(csv.reader(command(service, "decisions").stdout.splitlines()))
     assert [row[:7] for row in listed[1:]] == [
         ["join", "crm", each, "k1", "k2", "dana", "One person"] for each in "bc"
     ]
-    service.run("join", "k1", "k2", "--lift")
-    service.run("detach", "crm", "d", "--into", "k1")
+    command(service, "join", "k1", "k2", "--lift")
+    command(service, "detach", "crm", "d", "--into", "k1")
     expect_members(service, k2="a", k1="bcd")
 
     service.produce("clusters", {"source": "crm", "record_id": "b", "cluster_id": "NULL"})
@@ -73,21 +89,21 @@ def test_entities_last_through_runs(service):
     (mended := service.folder / "letters.jsonl").write_text(
         json.dumps(letter).replace("NULL", "k2")
     )
-    service.run("send-clusters", mended)
+    command(service, "send-clusters", mended)
     expect_members(service, k2="ab", k1="cd")
 
 
 def test_snapshots_and_runs_while_no_worker_runs(service):
     header = "cluster_id,source,record_id,updated_at,x"
     rows = [f"k{letter},crm,{letter},2026-03-01,1" for letter in "abcde"]
-    service.run("send", saved(service, header, *rows, "kz,erp,z,2026-03-01,1"))
+    command(service, "send", saved(service, header, *rows, "kz,erp,z,2026-03-01,1"))
     assert "Kept ids: 1." in send_run(service, x="ab").stdout
     worker = service.worker().ready()
 
-    refused = service.run("send", saved(service, header, *rows[:2]), "--snapshot", check=False)
+    refused = command(service, "send", saved(service, header, *rows[:2]), "--snapshot", check=False)
     assert "3 of the 5 records of 'crm'" in refused.stderr
     older = [row.replace("03-01", "01-01") for row in rows[:3]]
-    service.run("send", saved(service, header, *older), "--snapshot")
+    command(service, "send", saved(service, header, *older), "--snapshot")
     expect_members(service, ka="ab", kc="c", kz="z")
 
     eventually(service.drained)
@@ -95,6 +111,13 @@ def test_snapshots_and_runs_while_no_worker_runs(service):
     assert "Merges: 1." in send_run(service, x="abc").stdout
     service.produce("records", record("kn", "n", x=1))
     assert "records has unread messages" in send_run(service, x="abcn", check=False).stderr
+
+    # As after an upgrade: the tables have records, and the crosswalk is new.
+    service.make_anew("crosswalk", 2, cleanup_policy="compact")
+    assert "may not be whole" in send_run(service, x="abcn", check=False).stderr
+    worker.start()
+    worker.ready()
+    assert "Kept ids: 2." in send_run(service, x="abc", y="n").stdout
 
 
 def test_a_crosswalk_that_a_dead_worker_left_unfinished_is_refused(service):

@@ -1,8 +1,10 @@
 """Whether the crosswalk shows all input so far, and waiting until it does."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from time import sleep
 
+import msgspec
 from confluent_kafka import ConsumerGroupTopicPartitions
 from confluent_kafka.admin import AdminClient
 
@@ -12,7 +14,8 @@ from stream_fusion.service.kafka.errors import kafka_errors
 from stream_fusion.service.kafka.log_reader import LogReader
 from stream_fusion.service.kafka.member import TOPIC_ID
 from stream_fusion.stream.checkpoint import OUTBOX
-from stream_fusion.stream.ports import Partition
+from stream_fusion.stream.ports import Message, Partition
+from stream_fusion.stream.task import POSITION, Position
 from stream_fusion.stream.topology import LOCATIONS, Topics
 
 Progress = Callable[[int], None]  # Takes the number of messages that the workers have yet to read.
@@ -29,7 +32,10 @@ class CatchingUp:
         self._own = {*own_topics, *(each.topic for each in self._commits())}
         self._own -= {topics.records, topics.clusters, topics.facts, topics.overrides}
         self._own -= set(topics.feeds.values())
+        # A worker makes all topics before it joins, so one that joins from now on is not counted.
+        self._is_served = self._subscribed() is not None
         self._changelog = self._partitions([topics.changelogs[LOCATIONS]])
+        self._feed = self._partitions([topics.feeds[LOCATIONS]])
         # With none, the input topics still hold all that was ever sent.
         self.has_state = any(self._admin.ends(self._changelog).values())
 
@@ -39,15 +45,18 @@ class CatchingUp:
         if self.has_state and not self._admin.partitions(topics.crosswalk):
             raise self.refusal(f"The topic {topics.crosswalk} does not exist yet")
         inputs = self._partitions([topics.records, topics.clusters, *self._own])
-        self._feed = self._partitions([topics.feeds[LOCATIONS]])
-        if self._reach(self._admin.stable_ends(inputs), progress):
-            # Only now does the feed hold all that follows from the input.
-            self.has_state = self._reach(self._admin.ends(self._feed), progress) or self.has_state
-            ends = self._admin.ends(self._changelog)
-            while self._subscribed() is not None:
-                if self._is_published(ends):
-                    return None
-                sleep(_PAUSE)
+        # Each step may look at its topic's end only once the step before is done.
+        if (
+            self._is_served
+            and self._reach(self._admin.stable_ends(inputs), progress)
+            and self._until(self._is_begun, progress)
+            and self._reach(self._admin.ends(self._feed), progress)
+            and self._until(
+                partial(self._is_published, self._admin.ends(self._changelog)), progress
+            )
+        ):
+            self.has_state = True
+            return None
         return self._check_at_rest()
 
     def refusal(self, cause: str) -> FusionError:
@@ -66,9 +75,17 @@ class CatchingUp:
                 for each, end in ends.items()
                 if each.topic in subscribed or not subscribed
             )
-            if not behind and subscribed and commits.keys() >= set(self._feed):
+            if subscribed and not behind:
                 return True
             progress(behind)
+            sleep(_PAUSE)
+        return False
+
+    def _until(self, holds: Callable[[], bool], progress: Progress) -> bool:
+        while self._subscribed() is not None:
+            if holds():
+                return True
+            progress(0)
             sleep(_PAUSE)
         return False
 
@@ -76,7 +93,7 @@ class CatchingUp:
         commits, topics = self._commits(), self._topics
         unread = self._own | {topics.records, topics.feeds[LOCATIONS]}
         if self.has_state:
-            is_whole = commits.keys() >= set(self._feed)
+            is_whole = commits.keys() >= set(self._feed) and self._is_begun()
             if not (is_whole and self._is_published(self._admin.ends(self._changelog))):
                 raise self.refusal(f"No worker runs, and {topics.crosswalk} may not be whole")
         for topic in sorted(unread if self.has_state else self._own):
@@ -85,10 +102,27 @@ class CatchingUp:
                 raise self.refusal(f"No worker runs, and {topic} has unread messages")
         return {each: commits.get(each, 0) for each in self._partitions([topics.clusters])}
 
+    def _is_begun(self) -> bool:
+        """Whether every partition's owner has seen this crosswalk topic, and not a former one.
+
+        It then fills the topic before it reads its feed past the mark that it has written there.
+        """
+        name = self._topics.crosswalk
+        (topic,) = self._reader.connection.administer(lambda admin: admin.describe_topics([name]))
+        seen = {
+            message.partition: msgspec.json.decode(message.value, type=Position).output_id
+            for message in self._tail(self._admin.ends(self._changelog))
+            if message.key == POSITION and message.value
+        }
+        return all(seen.get(each.number) == str(topic["topic_id"]) for each in self._changelog)
+
+    def _tail(self, ends: Offsets) -> Iterator[Message]:
+        return self._reader.onwards({each: end - _TAIL for each, end in ends.items()})
+
     def _is_published(self, ends: Offsets) -> bool:
         """A step's rows go out after its offsets are committed, and its outbox is then emptied."""
         pending = set()
-        for message in self._reader.onwards({each: end - _TAIL for each, end in ends.items()}):
+        for message in self._tail(ends):
             partition = Partition(message.topic, message.partition)
             if (message.key or b"").startswith(OUTBOX):
                 if message.value is None:
