@@ -11,7 +11,7 @@ from stream_fusion.errors import FusionError
 from stream_fusion.formats.fused_files import is_csv, write_json_lines
 from stream_fusion.formats.messages import to_item
 from stream_fusion.formats.override_files import read_overrides
-from stream_fusion.service.kafka.clients import read_stored_overrides
+from stream_fusion.service.kafka.clients import read_stored_overrides, wait_for_overrides
 from stream_fusion.service.settings import BrokerSettings
 
 
@@ -34,6 +34,7 @@ def export_overrides(
     if files:
         changes = [change for file in files for change in read_overrides(file)]
     else:
+        wait_for_overrides(settings)
         changes = for_export(*read_stored_overrides(settings))
     write_json_lines(out, map(to_item, changes))
     typer.echo(f"Wrote {len(changes):,} overrides to {out}.", err=True)

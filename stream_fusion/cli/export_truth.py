@@ -19,7 +19,7 @@ from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.records.names import KnownNames
-from stream_fusion.service.kafka.clients import read_stored_overrides
+from stream_fusion.service.kafka.clients import read_stored_overrides, wait_for_overrides
 from stream_fusion.service.settings import BrokerSettings
 
 
@@ -58,6 +58,8 @@ def export_truth(
     rules = options.config_from(config)
     if clusters and not records:
         raise FusionError("--clusters goes with --records. Give that too, or drop it.")
+    if not overrides:
+        wait_for_overrides(settings)
     if records:
         source = overrides or GivenRows("the workers' overrides", _stored_items(settings))
         models = options.models_from(model, None)

@@ -356,7 +356,8 @@ def test_lifting_a_suspended_override_spares_a_later_one_on_some_of_its_records(
 
 def test_explain_leads_from_a_merged_id_to_its_survivor(run):
     write_lines("k.jsonl", {"cluster_id": "old", "merged_into": "c1"})
-    printed = run("explain old records.csv --clusters k.jsonl")
+    write_lines("r.jsonl", *rows_of("records.csv"))
+    printed = run("explain old r.jsonl --clusters k.jsonl")
     for line in "'old' has merged into 'c1'", "Merged into it: old", "Records: crm/2, web/2":
         assert line in printed
 

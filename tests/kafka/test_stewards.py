@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from stream_fusion.cli.main import main
+from stream_fusion.service.kafka import clients
 from tests.cli.test_file_commands import fill_in, lines_of, rows_of
 from tests.kafka.harness import eventually, record
 
@@ -37,6 +38,7 @@ def sent(service):
 def test_overrides_are_sent_before_any_worker_has_run(service, run):
     printed = send(run, "a,city,Oslo")
     assert "No worker has run" in printed
+    assert "No worker has run" in run("export-truth --out truth.csv", fails=True)
     service.create_topic("records", 1)
     service.produce("records", record("a", 1, name="Ann"))
     assert "Did you mean 'name'?" in send(run, "a,nmae,Anne", fails=True)
@@ -47,7 +49,7 @@ def test_overrides_are_sent_before_any_worker_has_run(service, run):
     ]
 
 
-def test_overrides_are_sent_reviewed_explained_and_exported(service, run):
+def test_overrides_are_sent_reviewed_explained_and_exported(service, run, monkeypatch):
     def cities():
         return {name: values["city"] for name, values in service.values().items() if values}
 
@@ -55,7 +57,7 @@ def test_overrides_are_sent_reviewed_explained_and_exported(service, run):
         run("review --below 0 --out sheet.csv")
         return [(row["cluster_id"], row["decided_by"]) for row in rows_of("sheet.csv")]
 
-    service.worker().ready()
+    worker = service.worker().ready()
     rows = [("k1", "Oslo"), ("k2", "Bath"), ("d", "Denver"), ("e", "Denver"), *[("s", "York")] * 4]
     service.produce("records", [record(name, n, city=city) for n, (name, city) in enumerate(rows)])
     service.produce("clusters", {"cluster_id": "old", "merged_into": "k2"})
@@ -120,3 +122,9 @@ def test_overrides_are_sent_reviewed_explained_and_exported(service, run):
     eventually(lambda: service.drained() and cities() == now | {"t": "Hull", "e": "Boston"})
     eventually(lambda: listed() == [("t", "override")])
     assert service.dead_letters() == []
+
+    assert worker.stop() == 0
+    run("export-truth --out truth.jsonl")
+    send(run, "k1,city,Bonn")
+    monkeypatch.setattr(clients, "_PLACING_SECONDS", 0)
+    assert "overrides could be missing" in run("export-truth --out truth.jsonl", fails=True)

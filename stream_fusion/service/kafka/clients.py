@@ -25,12 +25,15 @@ from stream_fusion.json_codec import encode
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.topics import create_topics
 from stream_fusion.service.settings import BrokerSettings
-from stream_fusion.stream.topology import ENTITIES, Topics, partition_of
+from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topics, partition_of
 
 _ITEMS = 100
 _MESSAGE_BYTES = 512 * 1024
 _UNCONFIRMED = 64
 _SILENT_SECONDS = 30
+_PLACING_SECONDS = 60
+
+_Offsets = dict[TopicPartition, int]
 
 
 class _Outline(msgspec.Struct, gc=False):
@@ -159,6 +162,33 @@ def read_stored_overrides(settings: BrokerSettings) -> tuple[list[OverrideChange
     """Those that the workers have placed, and suspended. This reads their whole changelog."""
     messages = read_topic(settings, Topics(settings.name).changelogs[ENTITIES])
     return stored_overrides((message.key, message.value) for message in messages)
+
+
+def wait_for_overrides(settings: BrokerSettings) -> None:
+    """Until the workers have placed those sent so far, which takes a trip to their records."""
+    topics, connection = Topics(settings.name), Connection(settings)
+    if not has_had_a_worker(settings):
+        raise FusionError(
+            f"No worker has run as {settings.name!r}. Start one, check --name, or name a file."
+        )
+    entities, deadline = topics.feeds[ENTITIES], time.monotonic() + _PLACING_SECONDS
+    with connection.explained(), closing(KafkaConsumer(**connection.answering())) as consumer:
+        for topic in topics.overrides, entities, topics.feeds[LOCATIONS], entities:
+            partitions = [TopicPartition(topic, n) for n in consumer.partitions_for_topic(topic)]
+            starts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
+            while ends := _uncommitted(connection, settings.name, starts, ends):
+                if time.monotonic() > deadline:
+                    raise FusionError(
+                        f"The workers are behind on {topic}, so overrides could be missing. "
+                        "Start one if none runs, and try again once they have caught up."
+                    )
+                time.sleep(0.2)
+
+
+def _uncommitted(connection: Connection, group: str, starts: _Offsets, ends: _Offsets) -> _Offsets:
+    commits = connection.administer(lambda admin: admin.list_group_offsets(group))[group]
+    done = {partition: commit.offset for partition, commit in commits.items()}
+    return {each: end for each, end in ends.items() if max(starts[each], done.get(each, 0)) < end}
 
 
 def _topic_names(settings: BrokerSettings) -> set[str]:
