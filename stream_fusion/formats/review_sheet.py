@@ -165,6 +165,12 @@ def overrides_in(row: Item) -> list[Item]:
     if not is_suspended:
         raise InvalidItem("bad_field", "put_on is for suspended overrides alone. Clear it.")
     there = [record for record in records or () if record.get("cluster_id") == target]
+    if not there and any(record.get("cluster_id") for record in records or ()):
+        raise InvalidItem(
+            "bad_field",
+            f"put_on is {target!r}, which has none of the override's records. Type one of the ids "
+            "under problem, as text; or lift it, and correct the other entity on its own row.",
+        )
     return [
         lift,
         item | {"cluster_id": target, "value": decision["value"], "records": there or None},

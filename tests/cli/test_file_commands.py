@@ -336,7 +336,9 @@ def test_a_suspended_override_is_listed_and_then_lifted_or_put_on_an_entity(run,
     reviewed(run, "o.jsonl")
     fill_in("next.csv", {"confirmed": "x"})
     assert "under put_on" in run("export-overrides next.csv --out all.jsonl", fails=True)
-    fill_in("next.csv", {"confirmed": ""} | typed)
+    fill_in("next.csv", {"confirmed": "", "put_on": "B"})
+    assert "has none of the" in run("export-overrides next.csv --out all.jsonl", fails=True)
+    fill_in("next.csv", {"put_on": ""} | typed)
     run("export-overrides o.jsonl next.csv --out all.jsonl")
     fused, rows = reviewed(run, "all.jsonl")
     assert fused == cities
