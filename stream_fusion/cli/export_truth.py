@@ -45,6 +45,7 @@ def export_truth(
             "and lapsed ones are left out.",
         ),
     ] = None,
+    previous: options.PreviousFile = None,
     clusters: Annotated[
         Path | None, typer.Option(metavar="FILE", help="With --records: as for `fuse`.")
     ] = None,
@@ -54,16 +55,18 @@ def export_truth(
     """Turn stewards' overrides into a truth file, so that they train the next model."""
     settings: BrokerSettings = context.obj
     as_csv = is_csv(out)
-    options.check_not_an_input(out, overrides, records, clusters, config)
+    options.check_not_an_input(out, overrides, records, clusters, previous, config)
     rules = options.config_from(config)
-    if clusters and not records:
-        raise FusionError("--clusters goes with --records. Give that too, or drop it.")
+    if (clusters or previous) and not records:
+        raise FusionError("--clusters and --previous go with --records. Give it, or drop them.")
     if not overrides:
         wait_for_overrides(settings)
     if records:
         source = overrides or GivenRows("the workers' overrides", _stored_items(settings))
         models = options.models_from(model, None)
-        run = FileRun(records, rules, *models, overrides=source, clusters=clusters)
+        run = FileRun(
+            records, rules, *models, overrides=source, clusters=clusters, previous=previous
+        )
         live, suspended = _in_force(run), len(run.suspended)
     else:
         live, suspended = _as_they_stand(settings, overrides)

@@ -62,6 +62,9 @@ def review(
     clusters: Annotated[
         Path | None, typer.Option(metavar="FILE", help="With --overrides: FUSED's --clusters.")
     ] = None,
+    previous: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --overrides: FUSED's --previous.")
+    ] = None,
     config: options.ConfigFile = None,
 ) -> None:
     """List the least confident cells, or facts, in a sheet for a person to fill in.
@@ -75,7 +78,7 @@ def review(
     `fuse-facts` or `train-facts` with `--labels`.
     """
     settings: BrokerSettings = context.obj
-    if (overrides or records or clusters) and not (fused and overrides and records):
+    if (overrides or records or clusters or previous) and not (fused and overrides and records):
         raise FusionError(
             "To list a file's suspended overrides, give FUSED, --overrides and --records."
         )
@@ -90,7 +93,13 @@ def review(
         return
     placed, suspended = ([], []) if fused else read_stored_overrides(settings)
     if fused and records:
-        run = FileRun(records, options.config_from(config), overrides=overrides, clusters=clusters)
+        run = FileRun(
+            records,
+            options.config_from(config),
+            overrides=overrides,
+            clusters=clusters,
+            previous=previous,
+        )
         placed, suspended = run.overrides, _located(run.suspended, run.batch, fused)
     _list_cells(
         out,

@@ -1,12 +1,18 @@
 """Assignments, merges and erasures with all records at hand, as the tables apply them in turn."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
 from stream_fusion.engine.forwards import Whereabouts
-from stream_fusion.engine.latest import Membership, claim_of, live_overrides
+from stream_fusion.engine.latest import (
+    Membership,
+    claim_of,
+    is_lifted_in,
+    live_overrides,
+    standing_overrides,
+)
 from stream_fusion.engine.order import settle
 from stream_fusion.engine.placing import place_all
 from stream_fusion.facts.schema import Schema
@@ -51,17 +57,21 @@ class Identities:
         }
 
     def overrides(
-        self, changes: Iterable[OverrideChange]
+        self, changes: Collection[OverrideChange]
     ) -> tuple[list[OverrideChange], list[OverrideChange]]:
         """Those that stand, each under the entity in which it applies; and the suspended ones."""
         placed, suspended = place_all(
             changes, lambda name: sorted(self._members.get(name, ())), self._whereabouts
         )
-        heirs = (
-            (each, each.cluster_id if each.records else self._heir(each.cluster_id))
-            for each in placed
-        )
-        return live_overrides(replace(o, cluster_id=heir) for o, heir in heirs if heir), suspended
+        cells, applied = standing_overrides(changes), []
+        for each in placed:
+            if each.records:
+                applied.append(each)
+            elif heir := self._heir(each.cluster_id):
+                onwards = self._way(each.cluster_id)[1:]
+                if not any(is_lifted_in(name, each, cells) for name in onwards):
+                    applied.append(replace(each, cluster_id=heir))
+        return live_overrides(applied), suspended
 
     def not_erased(self, claims: Iterable[ClaimChange]) -> Iterator[ClaimChange]:
         """Files have no order among each other, so all facts of an erased id count as earlier."""

@@ -27,6 +27,8 @@ Provenance = tuple[str | None, int | None, int | None]
 # A claim's changes in contention, by provenance. Under None: the retractions of all.
 StandingClaim = dict[Provenance | None, list[ClaimChange]]
 
+Cells = dict[tuple[str, str], OverrideChange]
+
 _NO_PROVENANCE: Provenance = (None, None, None)
 
 
@@ -207,9 +209,19 @@ def cell_of(override: OverrideChange) -> tuple[str, str]:
 
 
 def live_overrides(changes: Iterable[OverrideChange]) -> list[OverrideChange]:
-    """Of those that name one cell, the one that stands."""
+    return [each for each in standing_overrides(changes).values() if not each.deleted]
+
+
+def is_lifted_in(cluster_id: str, override: OverrideChange, cells: Cells) -> bool:
+    """Whether a later lift stands in a cluster that has inherited the override."""
+    lift = cells.get((cluster_id, name_key(override.attribute)))
+    return lift is not None and lift.deleted and outranks(lift.stamp, override.stamp)
+
+
+def standing_overrides(changes: Iterable[OverrideChange]) -> Cells:
+    """Of those that name one cell, the one that stands. It may be a lift."""
     cells: dict[tuple[str, str], list[OverrideChange]] = {}
     for change in changes:
         cell = cell_of(change)
         cells[cell] = settle(cells.get(cell, ()), change)
-    return [standing for standing, *_ in cells.values() if not standing.deleted]
+    return {cell: standing for cell, (standing, *_) in cells.items()}

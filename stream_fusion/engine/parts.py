@@ -13,7 +13,7 @@ from stream_fusion.engine.forwards import (
     Placement,
     ValuesWanted,
 )
-from stream_fusion.engine.latest import live_overrides
+from stream_fusion.engine.latest import is_lifted_in, live_overrides, standing_overrides
 from stream_fusion.engine.order import is_later, settle
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.accepted import merge_accepted
@@ -74,7 +74,7 @@ def entity_of(cluster_id: str, parts: Collection[Part], schema: Schema) -> Entit
         return Entity(cluster_id, records)
     if survivor_of(parts):
         return Entity(cluster_id)
-    inherited = [part for part in parts if isinstance(part, Inheritance)]
+    inherited = _inherited(parts)
     held = [*_own(parts), *(each.part for each in inherited)]
     members = {(record.source, record.record_id) for record in records}
     overrides = [
@@ -111,10 +111,23 @@ def bequest(cluster_id: str, parts: Collection[Part]) -> dict[tuple[str, bytes],
     passed = [Inheritance(survivor, (cluster_id,), part) for part in (None, *_own(parts))]
     passed += (
         Inheritance(survivor, (*part.path, cluster_id), part.part)
-        for part in parts
-        if isinstance(part, Inheritance) and survivor not in part.path
+        for part in _inherited(parts)
+        if survivor not in part.path
     )
     return {(survivor, key_of(each)): each for each in passed}
+
+
+def _inherited(parts: Collection[Part]) -> list[Inheritance]:
+    cells = standing_overrides(part for part in parts if isinstance(part, OverrideChange))
+    return [
+        each
+        for each in parts
+        if isinstance(each, Inheritance)
+        and not (
+            isinstance(each.part, OverrideChange)
+            and is_lifted_in(each.cluster_id, each.part, cells)
+        )
+    ]
 
 
 def _own(parts: Collection[Part]) -> list[AcceptedChange | OverrideChange]:

@@ -41,6 +41,13 @@ def new_app(
     async def rerun_consensus() -> None:
         loop.start_rerun()
 
+    _add_upkeep(app, settings, monitor, purge)
+    return app
+
+
+def _add_upkeep(
+    app: LibrdkafkaApp, settings: WorkerSettings, monitor: Monitor, purge: Purge
+) -> None:
     @app.timer(5)
     async def tidy() -> None:
         await app.in_turn(monitor.tidy)
@@ -57,5 +64,3 @@ def new_app(
     async def purge_erased_values() -> None:
         for work in await app.in_turn(purge.due_work):
             await app.beside_turns(work)
-
-    return app

@@ -178,6 +178,11 @@ def test_a_merge_carries_facts_and_overrides_and_names_the_survivor(service):
     assert (service.owned("a"), service.owned("c")) == (["A", "B"], ["C", "Later"])
 
 
+def test_a_lift_on_the_survivor_reaches_an_override_that_it_inherited(service):
+    service.override("b", "555").record("a", 1, x=1).merge("b", "a")
+    assert (service.phones(), service.override("a").phones()) == ({"a": "555"}, {"a": None})
+
+
 def test_merges_in_a_circle_come_to_rest_and_lose_nothing(service):
     service.fact("a", "A").fact("b", "B").merge("a", "b").merge("b", "a")
     assert service.fused() == {}
