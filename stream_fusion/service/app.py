@@ -55,7 +55,6 @@ def new_app(
 
     @app.timer(purge.check_interval)
     async def purge_erased_values() -> None:
-        for work in await app.in_turn(purge.due_work):
-            await app.beside_turns(work)
+        await app.beside_turns(await app.in_turn(purge.due_work))
 
     return app

@@ -62,14 +62,21 @@ class Purge:
         }
         self._topics_due = 0.0  # Repeating that part is cheap, so a restart need not know.
 
-    def due_work(self) -> list[Callable[[], None]]:
+    def due_work(self) -> Callable[[], None]:
         """On the loop's thread. The work itself is for another."""
         tasks = self._loop.share.of(ENTITIES)
         if not any(has_had_an_erasure(task.store) for task in tasks):
-            return []
+            return lambda: None
         leads = any(task.number == 0 for task in tasks) and not self._settings.embedded_broker
-        work = self._purge_topics if leads else None, self._data_dir.compaction(self._period)
-        return list(filter(None, work))
+        compact = self._data_dir.compaction(self._period)
+
+        def work() -> None:
+            if leads:
+                self._purge_topics()
+            if compact:
+                compact()
+
+        return work
 
     def _purge_topics(self) -> None:
         admin = self._new_admin()

@@ -1,16 +1,35 @@
 """`make test-erasure`: the stated time with its control, and the command's other ways."""
 
+import subprocess
+import sys
 import time
 
 import pytest
 from kafka.admin import ConfigResource, ConfigResourceType
 
+from deploy.kafka.local_kafka import POM, LocalKafka, free_port, libraries
 from stream_fusion.cli import erase
 from stream_fusion.cli.main import main
-from tests.kafka.harness import eventually, record
+from tests.kafka.harness import Service, eventually, record
 from tests.kafka.traces import PARTITIONS, TOPICS, Traces, share_and_flush, wait_for_shares
 
 SECONDS = 40
+WITHOUT_PURGE = """
+from stream_fusion.cli.main import main
+from stream_fusion.service.purge import Purge
+Purge.due_work = lambda _: lambda: None
+main()
+"""
+POLICY = """
+public class Policy implements org.apache.kafka.server.policy.AlterConfigPolicy {
+    public void validate(RequestMetadata request) {
+        if (request.configs().containsKey("segment.ms"))
+            throw new org.apache.kafka.common.errors.PolicyViolationException("Too short");
+    }
+    public void configure(java.util.Map<String, ?> settings) {}
+    public void close() {}
+}
+"""
 
 
 def own_settings(service, suffix):
@@ -21,11 +40,11 @@ def own_settings(service, suffix):
 
 
 def test_values_go_within_the_time_and_stay_without_the_purge(service, tmp_path):
-    control = type(service)(service.broker, tmp_path / "control")
+    control = Service(service.broker, tmp_path / "control")
     control.folder.mkdir()
     try:
-        # Under the default of seven days, nothing is due while this runs.
-        control.worker(partitions=PARTITIONS).ready()
+        command = [sys.executable, "-c", WITHOUT_PURGE]
+        control.worker("--erasure-time", SECONDS, partitions=PARTITIONS, command=command).ready()
         (unpurged := Traces(control)).send()
         share_and_flush(control.workers)
         control.run("erase", "jane", "--yes")
@@ -55,22 +74,14 @@ def test_values_go_within_the_time_and_stay_without_the_purge(service, tmp_path)
 
 
 def test_a_worker_that_has_become_spare_removes_its_tables(service):
-    workers = [service.worker("--erasure-time", 12, partitions=1, label=name) for name in "ab"]
-    for worker in workers:
-        worker.ready()
     traces = Traces(service)
-    service.produce("records", record("jane", "1", phone=traces.markers["value"]))
-    eventually(lambda: "jane" in service.values())
-    for worker in workers:  # Each has the partition while the other is away.
-        worker.stop()
-        service.produce("records", record(worker.data_dir.name, worker.port, name="N"))
-        eventually(lambda name=worker.data_dir.name: name in service.values())
-        worker.start()
-        worker.ready()
-    for worker in workers:
+    for label in "ab":
+        worker = service.worker("--erasure-time", 12, partitions=1, label=label).ready()
+        service.produce("records", record("jane", label, **{label: traces.markers["value"]}))
+        eventually(lambda label=label: label in service.values().get("jane", ()))
         worker.stop()
     assert traces.places() >= {"a", "b"}
-    for worker in workers:
+    for worker in (workers := service.workers):
         worker.start()
     eventually(lambda: any("Assigned 0" in w.log.rpartition("Fusing")[2] for w in workers))
     service.run("erase", "jane", "--yes")
@@ -130,3 +141,23 @@ def test_a_compacted_input_topic_is_named_as_a_risk_and_holds_up_no_other(servic
     service.run("erase", "jane", "--yes")
     eventually(traces.check_gone)
     assert f"{service.topic('facts')} is compacted. Erased values may stay" in worker.log
+
+
+def test_a_refused_setting_is_named_as_a_risk_and_the_others_are_set(kafka_tools, tmp_path):
+    (source := tmp_path / "Policy.java").write_text(POLICY)
+    subprocess.run(["javac", "-proc:none", "-cp", libraries(POM, "libs") / "*", source], check=True)
+    settings = {"alter.config.policy.class.name": "Policy"}
+    broker = LocalKafka(tmp_path, free_port(), settings, plugins=[tmp_path])
+    broker.start()
+    service = Service(broker.address, tmp_path)
+    try:
+        worker = service.worker("--erasure-time", 8).ready()
+        service.produce("clusters", {"cluster_id": "jane", "erased": True})
+        eventually(lambda: b"" in [message.key() for message in service.read("fused")])
+        refusal = f"did not set segment.ms=1000 on {service.topic('fused')} (Too short). Erased"
+        assert refusal in worker.log
+        assert own_settings(service, "fused")["max.compaction.lag.ms"] == "1000"
+        assert worker.running
+    finally:
+        service.close()
+        broker.stop()

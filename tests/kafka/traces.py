@@ -1,6 +1,7 @@
 """An entity whose values are random markers, and a search for those in the bytes on disk."""
 
-import uuid
+import random
+import string
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,8 +25,8 @@ class Traces:
 
     def __init__(self, service):
         self.service = service
-        self.markers = {name: uuid.uuid4().hex for name in ("value", "override", "reason", "fact")}
-        self.kept = uuid.uuid4().hex
+        self.markers = {name: _marker() for name in ("value", "override", "reason", "fact")}
+        self.kept = _marker()
         self.rest = {"old": {"name": "F"}, "other": {"name": self.kept}}
         with service.admin() as admin:
             broker = [ConfigResource(ConfigResourceType.BROKER, "1")]
@@ -63,11 +64,17 @@ class Traces:
             for each in self._logs.glob(f"{prefix}*")
         ]
         folders += [(each.data_dir.name, each.data_dir) for each in self.service.workers]
-        wanted = [each.encode() for each in markers or self.markers.values()]
+        # RocksDB's compression can cut a marker, where four of its letters have come before.
+        whole = markers or self.markers.values()
+        wanted = [each[at : at + 10].encode() for each in whole for at in range(0, len(each), 10)]
         return {name for name, folder in folders if _holds(folder, wanted)}
 
     def check_gone(self):
         assert self.places() == set(), "".join(each.log for each in self.service.workers)
+
+
+def _marker():
+    return "".join(random.SystemRandom().choices(string.ascii_uppercase, k=40))
 
 
 def _holds(folder, markers):
