@@ -70,7 +70,8 @@ class Traces:
         return {name for name, folder in folders if _holds(folder, wanted)}
 
     def check_gone(self):
-        assert self.places() == set(), "".join(each.log for each in self.service.workers)
+        left, logs = self.places(), "".join(each.log for each in self.service.workers)
+        assert not left, f"Left in {sorted(left)}.\n{logs}"
 
 
 def _marker():
