@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# These start brokers of their own, or wait for long.
+SLOW := $(foreach name,erasure_slow security soak three_brokers topics upgrade,tests/kafka/test_$(name).py)
 
-.PHONY: install demo kafka lint test test-connect test-erasure test-install test-splink dashboards soak bench
+.PHONY: install demo kafka lint test test-connect test-slow test-install test-splink dashboards soak bench
 
 install: .venv/installed
 
@@ -18,13 +20,13 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/kafka/test_erasure_slow.py
+	$(BIN)/pytest -n 2 --dist loadfile $(SLOW:%=--ignore %)
 
 test-connect: .venv/installed-dev
 	$(BIN)/pytest tests/connect/debezium.py
 
-test-erasure: .venv/installed-dev
-	$(BIN)/pytest tests/kafka/test_erasure_slow.py
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile $(SLOW)
 
 test-install: .venv/installed-dev
 	$(BIN)/pytest tests/deploy/installs.py

@@ -137,7 +137,8 @@ def _apply_other(
     membership = record.membership or NO_MEMBERSHIP
     match change:
         case Assignment():
-            return replace(record, membership=membership.assigned(change))
+            bare = replace(change, steward=None, reason=None)  # Free text would outlast an erasure.
+            return replace(record, membership=membership.assigned(bare))
         case Watch():
             return replace(record, membership=watched(membership, change))
         case Handover():

@@ -62,5 +62,4 @@ def _add_upkeep(
 
     @app.timer(purge.check_interval)
     async def purge_erased_values() -> None:
-        for work in await app.in_turn(purge.due_work):
-            await app.beside_turns(work)
+        await app.beside_turns(await app.in_turn(purge.due_work))

@@ -63,10 +63,10 @@ class Background:
         self._listener.stale(0)
 
     def _expire_markers(self, tasks: list[Task], retention: float) -> Job:
-        """It reads the whole table, so it rests for a tenth of the retention in between."""
+        """It reads the whole table, so only each tenth of the retention, whatever restarts."""
         while True:
-            due = self._clock.monotonic() + retention / 10
-            while self._clock.monotonic() < due:
+            period = self._clock.time() // (retention / 10)
+            while self._clock.time() // (retention / 10) == period:
                 yield None
             for task in tasks:
                 steps = expire_markers(task.store, int((self._clock.time() - retention) * 1e6))
