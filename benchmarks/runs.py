@@ -12,11 +12,11 @@ SOURCES = "crm", "erp", "web", "leads"
 
 def send_clusters(rig, options):
     sizes = options.run_records // 10, options.run_records
-    (small, _), (large, peak) = (_second_run(rig, size) for size in sizes)
+    (small, small_cpu, _), (large, cpu, peak) = (_second_run(rig, size) for size in sizes)
     report(
         f"`send-clusters`, the second run, {sizes[1]:,} records",
-        f"{large:.1f} s, {peak / 1e9:.2f} GB",
-        f"{small:.1f} s for {sizes[0]:,}",
+        f"{large:.1f} s ({cpu:.1f} s of CPU), {peak / 1e9:.2f} GB",
+        f"{small:.1f} s ({small_cpu:.1f} s) for {sizes[0]:,}",
         large / small,
         "In proportion, and under 2 GB",
     )
@@ -51,4 +51,4 @@ def _second_run(rig, size):
         usage = os.wait4(process.pid, 0)[2]
         assert f"Merges: {size // 80:,}. Splits: {size // 80:,}." in printed, printed
         assert "Sent " in printed, printed
-        return time.monotonic() - began, usage.ru_maxrss * 1024
+        return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
