@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from time import sleep
+from time import monotonic, sleep
+from typing import Any
 
 import msgspec
 from confluent_kafka import ConsumerGroupTopicPartitions
@@ -14,13 +15,14 @@ from stream_fusion.service.kafka.errors import kafka_errors
 from stream_fusion.service.kafka.log_reader import LogReader
 from stream_fusion.service.kafka.member import TOPIC_ID
 from stream_fusion.stream.checkpoint import OUTBOX
-from stream_fusion.stream.ports import Message, Partition
+from stream_fusion.stream.ports import DeliveryError, Message, Partition
 from stream_fusion.stream.task import POSITION, Position
 from stream_fusion.stream.topology import LOCATIONS, Topics
 
 Progress = Callable[[int], None]  # Takes the number of messages that the workers have yet to read.
 
 _TIMEOUT = 10.0
+_COORDINATOR_SECONDS = 60
 _PAUSE = 0.1
 _TAIL = 2000  # Of a changelog: more offsets than a step's outbox and its unlisting take.
 
@@ -133,24 +135,32 @@ class CatchingUp:
 
     def _subscribed(self) -> set[str] | None:
         """The topics that the workers read: none during a rebalance, and None without workers."""
-        name = self._topics.name
-        with kafka_errors():
-            reply = self._client.describe_consumer_groups([name], request_timeout=_TIMEOUT)
-            members = reply[name].result(_TIMEOUT + 1).members
+        members = self._ask(self._client.describe_consumer_groups, self._topics.name).members
         shares = (member.assignment.topic_partitions for member in members if member.assignment)
         return {each.topic for share in shares for each in share} if members else None
 
     def _commits(self) -> Offsets:
         """Not those of format 1, whose workers kept no crosswalk."""
         group = ConsumerGroupTopicPartitions(self._topics.name)
-        with kafka_errors():
-            replies = self._client.list_consumer_group_offsets([group], request_timeout=_TIMEOUT)
-            found = replies[self._topics.name].result(_TIMEOUT + 1).topic_partitions
+        found = self._ask(self._client.list_consumer_group_offsets, group).topic_partitions
         return {
             Partition(each.topic, each.partition): each.offset
             for each in found
             if (each.metadata or "").startswith(TOPIC_ID)
         }
+
+    def _ask(self, question: Callable[..., Any], group: object) -> Any:
+        """The group's coordinator may be loading or moving, as it is on a new cluster."""
+        deadline = monotonic() + _COORDINATOR_SECONDS
+        while True:
+            try:
+                with kafka_errors():
+                    (reply,) = question([group], request_timeout=_TIMEOUT).values()
+                    return reply.result(_TIMEOUT + 1)
+            except DeliveryError:
+                if monotonic() > deadline:
+                    raise
+            sleep(_PAUSE)
 
     def _partitions(self, topics: Iterable[str]) -> list[Partition]:
         return [each for topic in topics for each in self._admin.partitions(topic)]
