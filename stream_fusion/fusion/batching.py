@@ -8,7 +8,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from stream_fusion.fusion.changes import RecordChange, Since
+from stream_fusion.fusion.changes import RecordChange, Stamp, sequence_of
 from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, Indices, Times, Value
 
 _identity = attrgetter("source", "record_id")
@@ -53,7 +53,7 @@ def batch_of(clusters: Mapping[str, Sequence[RecordChange]]) -> Batch:
     for members in filter(None, clusters.values()):
         records += sorted(members, key=_identity)
         starts.append(len(records))
-    updated = np.array([Since.of(record.stamp)[:4] for record in records], TIME)
+    updated = _times_of([record.stamp for record in records])
     return Batch(
         cluster_ids=[name for name, members in clusters.items() if members],
         starts=np.array(starts),
@@ -63,6 +63,16 @@ def batch_of(clusters: Mapping[str, Sequence[RecordChange]]) -> Batch:
         columns=columns_of([record.values for record in records]),
         value_times=value_times_of(enumerate(records), updated),
     )
+
+
+def _times_of(stamps: list[Stamp]) -> Times:
+    """As `Since.of` gives them, but a field at a time, which is quicker."""
+    times = np.zeros(len(stamps), TIME)
+    if stamps:
+        time, partition, offset, place, _, _, dated, _, is_stated = zip(*stamps, strict=True)
+        times["time"], times["is_stated"] = time, np.logical_or(dated, is_stated)
+        times["sequence"] = sequence_of(*map(np.array, (partition, offset, place)))
+    return times
 
 
 def value_times_of(records: Iterable[tuple[int, RecordChange]], updated: Times) -> dict[str, Times]:

@@ -45,6 +45,11 @@ class Stamp(NamedTuple):
         return Stamp(time, partition, offset, place, topic, timestamp, dated, topic_id, is_stated)
 
 
+def sequence_of(partition: Any, offset: Any, place: Any) -> Any:
+    """A place in the log as one number. It takes arrays too."""
+    return partition % 2**10 << 53 | offset % 2**38 << 15 | place % 2**15
+
+
 class Since(NamedTuple):
     """The change with which a record first gave a value. The first four fields are `Times`."""
 
@@ -56,7 +61,7 @@ class Since(NamedTuple):
 
     @classmethod
     def of(cls, stamp: Stamp, floor: int = 0, is_change: bool = False) -> "Since":
-        sequence = stamp.partition % 2**10 << 53 | stamp.offset % 2**38 << 15 | stamp.place % 2**15
+        sequence = sequence_of(stamp.partition, stamp.offset, stamp.place)
         return cls(stamp.time, sequence, stamp.dated or stamp.is_stated, is_change, floor)
 
 

@@ -83,6 +83,7 @@ tests:
       - series: stream_fusion_missing_topics{job="g", instance="b"}
         values: 1x50 0x20
     alert_rule_test:
+      - {alertname: StreamFusionTopicMissing, eval_time: 45m}
       - alertname: StreamFusionTopicMissing
         eval_time: 65m
         exp_alerts:
@@ -99,6 +100,7 @@ tests:
       - series: stream_fusion_waiting_records{job="nightly", instance="b"}
         values: 7x280 0x5 7x280 0x5 7x30
     alert_rule_test:
+      - {alertname: StreamFusionRecordsWaiting, eval_time: 23h}
       - alertname: StreamFusionRecordsWaiting
         eval_time: 49h
         exp_alerts:

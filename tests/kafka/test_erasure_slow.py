@@ -1,4 +1,4 @@
-"""`make test-erasure`: the stated time with its control, and the command's other ways."""
+"""`make test-slow`: the stated time with its control, and the command's other ways."""
 
 import subprocess
 import sys
