@@ -1,7 +1,9 @@
 """The worker's place in the consumer group. It fetches nothing: `Reader` does."""
 
 import logging
+import threading
 from collections.abc import Collection
+from time import monotonic
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -14,10 +16,12 @@ log = logging.getLogger(__name__)
 
 TOPIC_ID = "topic id "  # Starts a commit's metadata.
 _PENDING_WAIT = 1.0
+_REBALANCE_SECONDS = 60  # The group waits so long for a member, and so a turn may take so long.
 
 
 class Member:
     def __init__(self, connection: Connection, group: str, worker_id: str, session: float) -> None:
+        rebalance = max(session, _REBALANCE_SECONDS)
         own = {
             "group.id": group,
             # Partitions are dealt in order of client id, so a restart gets its tables back.
@@ -26,13 +30,16 @@ class Member:
             # group does not fence, know only another strategy, so Kafka keeps the two apart.
             "partition.assignment.strategy": "range",
             "session.timeout.ms": int(session * 1000),
-            "max.poll.interval.ms": int(max(session, 300) * 1000),
+            "max.poll.interval.ms": int(rebalance * 1000),
             "heartbeat.interval.ms": min(1000, int(session * 250)),
             "coordinator.query.interval.ms": 1000,  # How soon a silent coordinator is left.
             "enable.auto.commit": False,
             "isolation.level": "read_committed",
         }
-        self._consumer = Consumer(connection.librdkafka(timeouts(session)) | own)
+        self._options = connection.librdkafka(timeouts(session)) | own
+        self._consumer, self._topics = Consumer(self._options), list[str]()
+        self._patience = rebalance + session
+        self._joining_since: float | None = None
         self._events: list[set[Partition] | None] = []
         self._has_warned = False
         # As at the assignment. Once a session is lost, the consumer's own names no generation,
@@ -40,6 +47,7 @@ class Member:
         self.generation: Any = None
 
     def subscribe(self, topics: list[str]) -> None:
+        self._topics, self._joining_since = topics, monotonic()
         self._consumer.subscribe(topics, on_assign=self._assigned, on_revoke=self._revoked)
 
     def rebalances(self) -> list[set[Partition] | None]:
@@ -49,6 +57,8 @@ class Member:
                 refuse_if_lasting(error)
                 if error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL:
                     self._warn_of_others()
+        if self._joining_since and monotonic() - self._joining_since > self._patience:
+            self._join_anew()
         events, self._events = self._events, []
         return events
 
@@ -80,11 +90,25 @@ class Member:
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         consumer.assign([])
+        if consumer is not self._consumer:
+            return
+        self._joining_since = None
         self.generation = consumer.consumer_group_metadata()
         self._events.append({Partition(each.topic, each.partition) for each in partitions})
 
-    def _revoked(self, *_: object) -> None:
-        self._events.append(None)
+    def _revoked(self, consumer: Consumer, _: object) -> None:
+        if consumer is self._consumer:
+            self._joining_since = monotonic()
+            self._events.append(None)
+
+    def _join_anew(self) -> None:
+        """No rebalance takes this long, but librdkafka can lose a request with its broker."""
+        log.warning(
+            "The group has given no partitions for %.0f seconds. Joining anew.", self._patience
+        )
+        stuck, self._consumer = self._consumer, Consumer(self._options)
+        threading.Thread(target=stuck.close, name="leave", daemon=True).start()
+        self.subscribe(self._topics)
 
     def _warn_of_others(self) -> None:
         if not self._has_warned:
@@ -101,6 +125,9 @@ def timeouts(session: float) -> dict[str, Any]:
         "socket.timeout.ms": int(min(max(session / 3, 3), 60) * 1000),
         "socket.connection.setup.timeout.ms": 10_000,
         "topic.metadata.refresh.interval.ms": 3000,
+        # While no broker answers, librdkafka would replace their threads without pause. A client
+        # that fails is replaced whole instead.
+        "metadata.recovery.strategy": "none",
     }
 
 
