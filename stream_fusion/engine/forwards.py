@@ -80,6 +80,7 @@ class Whereabouts(NamedTuple):
     cluster_id: str | None
     rank: Rank = Rank.STANDS
     is_erased: bool = False
+    is_unheard_of: bool = False  # No change of it has come, not even a delete.
 
 
 class WatchReport(Struct, frozen=True, array_like=True, gc=False, tag=12):

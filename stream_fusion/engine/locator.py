@@ -21,6 +21,7 @@ from stream_fusion.engine.forwards import (
 from stream_fusion.engine.handovers import after_change, receive
 from stream_fusion.engine.latest import StandingRecord, settle_record
 from stream_fusion.engine.membership import (
+    BEFORE_ALL,
     NO_MEMBERSHIP,
     cluster_of,
     decode_record,
@@ -31,10 +32,9 @@ from stream_fusion.engine.membership import (
 from stream_fusion.engine.order import is_same
 from stream_fusion.engine.store import Rejection, Step, Store, encode_stored
 from stream_fusion.errors import InvalidItem
-from stream_fusion.fusion.changes import Assignment, RecordChange, Stamp
+from stream_fusion.fusion.changes import Assignment, RecordChange
 from stream_fusion.json_codec import encode
 
-_BEFORE_ALL = Stamp.in_log("", -1, -1, timestamp=-(2**63))
 _SWEEP = 2000  # Records per step.
 
 
@@ -92,7 +92,7 @@ def _after(
 ) -> StandingRecord | None:
     for change in arrivals:
         if not isinstance(change, RecordChange):
-            nothing = RecordChange(_BEFORE_ALL, change.source, change.record_id, None, {})
+            nothing = RecordChange(BEFORE_ALL, change.source, change.record_id, None, {})
             record = _apply_other(record or StandingRecord(nothing), change, sent)
         elif record and (own := record.membership) and own.exclusion and own.is_erased:
             if change.next_id is not None:  # It stays out under a new primary key too.
@@ -114,7 +114,7 @@ def _after(
 def _apply(
     record: StandingRecord | None, change: RecordChange, sent: list[Change]
 ) -> StandingRecord:
-    if record and is_same(record.change.stamp, _BEFORE_ALL):
+    if record and is_same(record.change.stamp, BEFORE_ALL):
         # Only others have spoken of it so far, which must leave no mark on its values' times.
         first = settle_record(None, change)
         settled = replace(record, change=first.change, inherited=first.inherited)

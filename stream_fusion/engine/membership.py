@@ -6,11 +6,12 @@ from msgspec.structs import replace
 
 from stream_fusion.engine.forwards import Rank, Watch, Whereabouts
 from stream_fusion.engine.latest import Membership, StandingRecord
-from stream_fusion.engine.order import settle
-from stream_fusion.fusion.changes import RecordChange
+from stream_fusion.engine.order import is_same, settle
+from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.json_codec import decoder
 
 NO_MEMBERSHIP = Membership()
+BEFORE_ALL = Stamp.in_log("", -1, -1, timestamp=-(2**63))  # Of a record that has yet to come.
 
 decode_record: Callable[[bytes], StandingRecord] = decoder(StandingRecord)
 
@@ -42,10 +43,11 @@ def whereabouts(record: StandingRecord) -> Iterator[tuple[tuple[str, str], Where
     """For each override that watches the record, by its home and its id."""
     membership = record.membership or NO_MEMBERSHIP
     exists, cluster_id = not record.change.is_empty, cluster_of(record)
+    is_unheard_of = is_same(record.change.stamp, BEFORE_ALL)
     for watch in membership.watches:
         assert watch.override_id and membership.overrides
         rank = rank_among(membership.overrides[watch.attribute], watch.override_id)
-        now = Whereabouts(exists, cluster_id, rank, membership.is_erased)
+        now = Whereabouts(exists, cluster_id, rank, membership.is_erased, is_unheard_of)
         yield (watch.home, watch.override_id), now
 
 

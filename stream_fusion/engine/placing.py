@@ -34,7 +34,8 @@ def fate_of(reports: Sequence[Whereabouts | None]) -> str | Fate:
     existing = len(present) + len(reports) - len(known)
     erased = sum(each.is_erased for each in known)
     replaced = sum(each.rank is Rank.REPLACED for each in known)
-    if 2 * max(replaced, erased) >= len(reports) or (erased and not existing):
+    may_come = any(each.is_unheard_of and not each.is_erased for each in known)
+    if 2 * max(replaced, erased) >= len(reports) or (erased and not (existing or may_come)):
         return Fate.GONE
     if existing and 2 * sum(each.rank is not Rank.STANDS for each in present) >= existing:
         return Fate.OUTRANKED

@@ -217,6 +217,15 @@ def test_an_erasure_spares_an_override_that_has_moved_on_with_its_records(servic
     assert service.phones() == {"b": "555"}
 
 
+@pytest.mark.parametrize("were_deleted", [False, True])
+def test_an_override_on_an_erased_record_goes_unless_its_others_may_still_come(
+    service, were_deleted
+):
+    service.record("a", 1, x=1).delete(*[2, 3] * were_deleted)
+    service.override("a", "555", records=[{"record_id": n} for n in (1, 2, 3)]).erase("a")
+    assert service.record("b", 2, 3, x=1).phones() == {"b": None if were_deleted else "555"}
+
+
 def test_an_erasure_ends_an_override_whose_records_were_deleted_before(service):
     service.record("a", 1, x=1).override("a", "s3cret").delete(1).erase("a")
     assert b"s3cret" not in service.stored()
