@@ -45,6 +45,8 @@ def merge_accepted(parts: list[AcceptedFacts], schema: Schema) -> AcceptedFacts:
     for relation, facts in sorted(rivals.items()):
         if len(parts) > 1:
             facts = _pooled(relation, facts, schema)
+            if relation in schema.single_valued:
+                facts = [min(facts, key=_by_support)]
         facts = sorted(facts, key=lambda fact: (-fact.probability, fact.object, fact.extractors))
         merged[relation] = facts[: 1 if relation in schema.single_valued else None]
     return merged
@@ -77,11 +79,18 @@ def without_citations(facts: AcceptedFacts) -> AcceptedFacts:
 
 
 def differ(old: AcceptedFacts, new: AcceptedFacts) -> bool:
-    """Whether the facts changed, or a probability moved by more than the step."""
+    """Whether the facts changed, or a probability moved by more than the step, or to or from 1."""
     before, after = _probabilities(old), _probabilities(new)
     return before.keys() != after.keys() or any(
-        abs(before[fact] - after[fact]) > PROBABILITY_STEP for fact in before
+        abs(before[fact] - after[fact]) > PROBABILITY_STEP
+        or (before[fact] < 1) != (after[fact] < 1)
+        for fact in before
     )
+
+
+def _by_support(fact: AcceptedFact) -> tuple[object, ...]:
+    """Facts that were decided apart: the stream knows their probabilities only roughly."""
+    return fact.probability < 1, -len(fact.extractors), -fact.sources_total, fact.object
 
 
 def _accepted(verdict: Verdict) -> AcceptedFact:

@@ -284,6 +284,16 @@ def test_a_fact_reached_twice_does_not_turn_on_which_way_is_likelier():
         }
 
 
+@pytest.mark.parametrize(("lone", "winner"), [(0.90, "Y"), (0.92, "Y"), (1, "X")])
+def test_of_one_value_decided_apart_a_label_or_more_extractors_win(lone, winner):
+    parts = [
+        {"r": [AcceptedFact("X", lone, ("e1",))]},
+        {"r": [AcceptedFact("Y", 0.91, ("e1", "e2"))]},
+    ]
+    (kept,) = merge_accepted(parts, Schema(single_valued=frozenset("r")))["r"]
+    assert kept.object == winner
+
+
 @pytest.mark.parametrize("limit", ["STORED_BYTES", "FUSED_BYTES"])
 def test_citations_make_way_for_facts(monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 3000)
