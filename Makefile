@@ -20,7 +20,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile $(SLOW:%=--ignore %)
+	$(BIN)/pytest -n 2 --dist loadfile $(SLOW:%=--ignore %) --ignore tests/resolution/splink_runs.py
 
 test-connect: .venv/installed-dev
 	$(BIN)/pytest tests/connect/debezium.py

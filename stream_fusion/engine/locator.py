@@ -1,6 +1,5 @@
 """The first table: what stands of each record, so that a move or a delete finds its cluster."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
@@ -32,7 +31,7 @@ from stream_fusion.engine.membership import (
 from stream_fusion.engine.order import is_same
 from stream_fusion.engine.store import Rejection, Step, Store, encode_stored
 from stream_fusion.errors import InvalidItem
-from stream_fusion.fusion.changes import Assignment, RecordChange
+from stream_fusion.fusion.changes import Assignment, RecordChange, RecordId
 from stream_fusion.json_codec import encode
 
 _SWEEP = 2000  # Records per step.
@@ -40,10 +39,12 @@ _SWEEP = 2000  # Records per step.
 
 def locate(store: Store, changes: Iterable[Change]) -> Step:
     """Keep each record's standing change, and forward it to the clusters that it concerns."""
-    by_record = defaultdict(list)
+    by_record: dict[RecordId, list[LocationChange]] = {}  # In the order of their last changes.
     for change in changes:
         if type(change) is RecordChange or isinstance(change, LocationChange):
-            by_record[change.source, change.record_id].append(change)
+            arrivals = by_record.pop(identity := (change.source, change.record_id), [])
+            arrivals.append(change)
+            by_record[identity] = arrivals
     step, waiting = Step(), 0
     for identity, arrivals in by_record.items():
         key = keys.location(*identity)

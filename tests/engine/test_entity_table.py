@@ -100,6 +100,12 @@ def test_only_the_record_that_breaks_a_limit_is_rejected():
     ]
 
 
+def test_in_one_batch_a_limit_turns_away_the_last_change_and_not_an_earlier_record(monkeypatch):
+    monkeypatch.setattr(limits, "ATTRIBUTES", 2)
+    changes = record("a", 1, x=1), record("a", 2, x=1, y=1), record("a", 1, z=1)
+    assert Stream(partitions=1).send(*changes).values() == {"a": {"x": 1, "y": 1}}
+
+
 def test_facts_past_their_limits_are_rejected(monkeypatch):
     monkeypatch.setattr(limits, "FACTS_PER_SUBJECT", 2)
     monkeypatch.setattr(limits, "EXTRACTORS", 2)
