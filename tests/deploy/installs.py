@@ -76,7 +76,7 @@ def test_the_dockerfiles_commands_install_start_check_and_stop_a_worker(service,
     with subprocess.Popen(command, env=env, cwd=tmp_path) as worker:
         try:
             eventually(healthy)
-            eventually(lambda: any(Path(image["VOLUME"]).glob("*/entities-0")))
+            eventually(lambda: any(Path(image["VOLUME"]).glob("*/tables")))
             service.produce("records", record("a", 1, city="Oslo"))
             service.expect({"a": {"city": "Oslo"}})
             worker.terminate()
