@@ -146,7 +146,7 @@ class Loop:
         self._commit(checkpoint, started)
 
         self.schedule.note_fusion([s for t, s in checkpoint.steps.items() if t.table == ENTITIES])
-        if gathered := self.schedule.gathered(fetch):
+        if gathered := self.schedule.gathered():
             marks = mark_feeds(self._broker, gathered)
             for task in gathered:
                 task.catch_up(marks[task.feed.partition])

@@ -16,7 +16,7 @@ from stream_fusion.stream.topology import ENTITIES, LOCATIONS
 log = logging.getLogger(__name__)
 
 FETCH_BYTES = 2**22  # A fetch this large means a backlog.
-GATHER_SECONDS = 20.0
+GATHER_SECONDS = 30.0
 _CATCH_UP_BYTES = 2**26
 _CATCH_UP_MESSAGES = 500  # About as many as fill those bytes.
 _PIECE_BYTES = 2**23  # Of fused records, per transaction.
@@ -33,7 +33,7 @@ class Schedule:
 
     def start(self, share: Share) -> None:
         self._share, self._gathering_since = share, 0.0
-        self._demand = Demand({}, 0)
+        self._demand, self._is_behind = Demand({}, 0), False
         self._postponed: dict[Source, float] = {}  # Until when.
         self.unavailable: str | None = None  # What they wait for.
 
@@ -68,23 +68,25 @@ class Schedule:
             self._demand = Demand(offsets, 0)  # All of one fetch is taken before the next.
         elif self._share.of(ENTITIES, State.CATCHING_UP):
             self._demand = Demand(offsets, _CATCH_UP_WAIT, _CATCH_UP_BYTES >> self._halvings, True)
-        elif self._share.of(ENTITIES, State.GATHERING):
+        elif self._is_behind:  # A fetch that began late must not pass for the backlog's end.
             self._demand = Demand(offsets, _FILL_WAIT, FETCH_BYTES >> self._halvings, True)
         else:
             self._demand = Demand(offsets, wait, FETCH_BYTES >> self._halvings)
         return self._demand
 
     def gather_if_behind(self, fetch: Fetch) -> None:
-        is_full = 0 < self._demand.most_bytes <= fetch.size
-        if is_full and self._revisits and not self._share.of(ENTITIES, State.CATCHING_UP):
+        if not (most := self._demand.most_bytes) or self._share.of(ENTITIES, State.CATCHING_UP):
+            return
+        self._is_behind = fetch.size >= (most / 4 if self._is_behind else most)
+        if self._is_behind and self._revisits:
             for task in self._share.of(ENTITIES, State.RUNNING):
                 self._gathering_since = self._clock.monotonic()
                 task.gather()
 
-    def gathered(self, fetch: Fetch) -> list[Task]:
+    def gathered(self) -> list[Task]:
         """After a turn: the tasks that have gathered enough."""
         is_late = self._clock.monotonic() - self._gathering_since > GATHER_SECONDS
-        is_over = is_late or fetch.size < self._demand.most_bytes / 4
+        is_over = is_late or not self._is_behind
         return self._share.of(ENTITIES, State.GATHERING) if is_over else []
 
     def note_fusion(self, steps: Collection[Step]) -> None:
@@ -103,8 +105,9 @@ class Schedule:
 
 
 def _first_few(tasks: list[Task]) -> list[Task]:
+    """As many as fit one fetch, and at least one."""
     left = _CATCH_UP_MESSAGES
-    for count, task in enumerate(tasks, 1):
-        if (left := left - (task.mark - task.feed.offset.next)) <= 0:
-            return tasks[:count]
+    for count, task in enumerate(tasks):
+        if (left := left - (task.mark - task.feed.offset.next)) < 0:
+            return tasks[: max(count, 1)]
     return tasks
