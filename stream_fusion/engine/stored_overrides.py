@@ -13,7 +13,7 @@ from stream_fusion.engine.latest import cell_of, live_overrides
 from stream_fusion.engine.order import outranks
 from stream_fusion.engine.parts import decode_part
 from stream_fusion.engine.placing import Fate
-from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.changes import OverrideChange, heir_of
 from stream_fusion.fusion.doubts import Suspended
 
 _OVERRIDE_PARTS = b"o", b"u"  # See `parts.key_of`.
@@ -46,7 +46,9 @@ def stored_overrides(
             now = {record: each.cluster_id for record, each in reported if each and each.exists}
             suspended.append(Suspended(followed.override, now, None in followed.reports))
     on_no_record = (each for each in live_overrides(named) if not each.records)
-    placed += (replace(each, cluster_id=_heir(each.cluster_id, survivors)) for each in on_no_record)
+    placed += (
+        replace(each, cluster_id=heir_of(each.cluster_id, survivors)) for each in on_no_record
+    )
     return placed, suspended
 
 
@@ -67,11 +69,3 @@ def _is_needed(key: bytes, value: bytes) -> bool:
     if key.startswith(keys.PARTS):
         return key.startswith(_OVERRIDE_PARTS, key.index(0) + 1)
     return key.startswith(keys.FOLLOWED) or (key.startswith(keys.VERSIONS) and b'">' in value)
-
-
-def _heir(name: str, survivors: dict[str, str]) -> str:
-    passed = set()
-    while name in survivors and name not in passed:
-        passed.add(name)
-        name = survivors[name]
-    return name

@@ -3,6 +3,7 @@
 These structs travel in the internal topics and lie in the state tables: see `STATE_FORMAT`.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -176,6 +177,14 @@ class Merge(Struct, frozen=True, array_like=True, gc=False, tag=9):
 
     def emptied(self) -> "Merge":
         return Merge(self.stamp, self.cluster_id, None)
+
+
+def heir_of(name: str, merges: Mapping[str, str]) -> str:
+    passed = set()
+    while name in merges and name not in passed:
+        passed.add(name)
+        name = merges[name]
+    return name
 
 
 class Erasure(Struct, frozen=True, array_like=True, gc=False, tag=10):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cmp_to_key
 
 from stream_fusion.engine.order import is_later, is_same, settle
-from stream_fusion.fusion.changes import Assignment, IdentityChange, Merge, RecordId, Stamp
+from stream_fusion.fusion.changes import Assignment, IdentityChange, Merge, RecordId, Stamp, heir_of
 
 UNSENT = Stamp.in_log("", 0, 0, 0)  # Kafka gives an item its place in the log.
 
@@ -67,14 +67,6 @@ class Clustering:
 
     def heir(self, name: str) -> str:
         return heir_of(name, self.merges)
-
-
-def heir_of(name: str, merges: Mapping[str, str]) -> str:
-    passed = set()
-    while name in merges and name not in passed:
-        passed.add(name)
-        name = merges[name]
-    return name
 
 
 def _ids_in(change: IdentityChange) -> Iterator[str | None]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from stream_fusion.fusion.changes import Assignment, IdentityChange, Merge, RecordId
-from stream_fusion.resolution.clustering import UNSENT, Clustering, heir_of
+from stream_fusion.fusion.changes import Assignment, IdentityChange, Merge, RecordId, heir_of
+from stream_fusion.resolution.clustering import UNSENT, Clustering
 from stream_fusion.resolution.matching import Run, match
 
 
