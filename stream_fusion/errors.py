@@ -14,4 +14,4 @@ class InvalidItem(FusionError):
 
 
 class Unavailable(Exception):
-    """A service that decoding needs does not answer. The message is not at fault, and waits."""
+    """A service that is needed does not answer. The message or request is not at fault."""

@@ -15,6 +15,7 @@ from stream_fusion.formats.config_file import load_config
 from stream_fusion.service.settings import (
     BrokerSettings,
     DemoSettings,
+    ServeSettings,
     WorkerSettings,
     variable_of,
 )
@@ -43,6 +44,10 @@ class BrokerCommand(TyperCommand):
 
 class DemoCommand(BrokerCommand):
     kind = DemoSettings
+
+
+class ServeCommand(BrokerCommand):
+    kind = ServeSettings
 
 
 class WorkerCommand(BrokerCommand):
@@ -78,7 +83,9 @@ def _settle(kind: type[BrokerSettings], options: Given, path: Path | None) -> Br
     if unknown := sorted(config.worker.keys() - _described(WorkerSettings).keys()):
         allowed = ", ".join(_described(WorkerSettings))
         raise FusionError(f"{path}: worker: {unknown[0]!r} is unknown. Allowed: {allowed}.")
-    table = {name: value for name, value in config.worker.items() if name in kind.model_fields}
+    # Where the workers show their metrics is no place for the records.
+    shared = kind.model_fields.keys() - ({"host", "port"} if kind is ServeSettings else set())
+    table = {name: value for name, value in config.worker.items() if name in shared}
     places = {name: f"{path}: worker.{name}" for name in table}
     places |= {name: variable_of(name) for name in variables}
     places |= {name: _flag(name) for name in options}

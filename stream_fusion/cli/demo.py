@@ -1,6 +1,10 @@
 """`stream-fusion demo`: the whole service on generated data."""
 
+import os
+import shlex
+import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -8,9 +12,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
 import typer
 from rich.console import Console
+from rich.markup import escape
 
 from stream_fusion.cli.demo_view import conflict_table, facts_table
 from stream_fusion.config import Config, FactConfig
@@ -28,7 +34,7 @@ from stream_fusion.samples.records import Row
 from stream_fusion.samples.troubles import generate_history
 from stream_fusion.service.kafka.clients import read_fused, send_changes
 from stream_fusion.service.kafka.embedded import embedded_broker, scratch_topics, worker_process
-from stream_fusion.service.settings import BrokerSettings, DemoSettings
+from stream_fusion.service.settings import BrokerSettings, DemoSettings, ServeSettings
 from stream_fusion.stream.topology import Topics
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Meaning, is_same_value
@@ -36,9 +42,18 @@ from stream_fusion.values.meaning import Meaning, is_same_value
 _COMPANIES = 300
 _LABELLED = 100
 _PATIENCE = 90
+_SEE_PAGES = "\nTo search, explain and correct these in your browser, run [bold]{} demo --serve"
 
 
-def demo(context: typer.Context) -> None:
+def demo(
+    context: typer.Context,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Keep running, with the steward's pages.")
+    ] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="PORT", help="With --serve: their port.")
+    ] = 8080,
+) -> None:
     """Show the whole service on generated data: on an embedded broker, or on your --broker."""
     settings: DemoSettings = context.obj
     console = Console(highlight=False)
@@ -52,6 +67,28 @@ def demo(context: typer.Context) -> None:
         models = ["--model", folder / "records", "--fact-model", folder / "facts"]
         with worker_process(place, folder, [*models, "--consensus-interval", 0.5]) as worker:
             _Show(console, place, worker, model).run()
+            if serve:
+                _serve(console, place, folder, port)
+            else:
+                console.print(_SEE_PAGES.format(_command()), soft_wrap=True)
+
+
+def _command() -> str:
+    """As the user would type it: `make demo` leaves it off the PATH."""
+    if shutil.which("stream-fusion"):
+        return "stream-fusion"
+    script = Path(sys.executable).with_name("stream-fusion")
+    return escape(shlex.quote(min(str(script), os.path.relpath(script), key=len)))
+
+
+def _serve(console: Console, place: BrokerSettings, folder: Path, port: int) -> None:
+    from stream_fusion.web.server import run_server  # FastAPI would slow --help.
+
+    given = {name: getattr(place, name) for name in BrokerSettings.model_fields}
+    given |= {"model": str(folder / "records"), "fact_model": str(folder / "facts")}
+    settings = ServeSettings.model_construct(**given, port=port, data_dir=str(folder / "data"))
+    console.print("\n[bold]The worker goes on. Correct a value in the pages, or stop with Ctrl-C.")
+    run_server(settings, Config(), typer.echo)
 
 
 def _train(folder: Path) -> RecordModel:

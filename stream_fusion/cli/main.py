@@ -13,6 +13,7 @@ from stream_fusion.errors import FusionError
 COMMANDS = {
     "demo": "demo:demo:DemoCommand",
     "worker": "worker:worker:WorkerCommand",
+    "serve": "serve:serve:ServeCommand",
     "send": "send:send:BrokerCommand",
     "send-clusters": "send_clusters:send_clusters:BrokerCommand",
     "send-facts": "send:send_facts:BrokerCommand",

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -136,15 +135,9 @@ def show_sources(model: RecordModel, accuracies: dict[str, float]) -> None:
     for title, sources in (("Most", ranked[:shown]), ("Least", ranked[: -shown - 1 : -1])):
         listed = ", ".join(f"{source!r} {accuracies[source]:.0%}" for source in sources)
         _print(Text(f"{title} trusted, by disputed claims upheld: {listed}"))
-    copier_groups = model.statistics.source_index.copier_groups
-    sizes = np.bincount(copier_groups)
-    for copier_group in np.argsort(-sizes, kind="stable")[:_SOURCES_SHOWN]:
-        members = [
-            repr(model.sources[place]) for place in np.flatnonzero(copier_groups == copier_group)
-        ]
-        if len(members) > 1:
-            more = f" and {len(members) - 5} more" if len(members) > 5 else ""
-            _print(Text(f"Repeat each other's mistakes: {', '.join(members[:5])}{more}"))
+    for members in model.statistics.source_index.copiers()[:_SOURCES_SHOWN]:
+        more = f" and {len(members) - 5} more" if len(members) > 5 else ""
+        _print(Text(f"Repeat each other's mistakes: {', '.join(map(repr, members[:5]))}{more}"))
 
 
 def show_undecidable(attributes: list[str], outvoted: dict[str, list[str]]) -> None:

@@ -6,14 +6,12 @@ from shlex import quote
 from typing import Annotated
 
 import typer
-from msgspec.structs import replace
 
 from stream_fusion.cli import options
-from stream_fusion.engine.placing import first_records
+from stream_fusion.engine.new_overrides import made_on
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.fusion.changes import OverrideChange
-from stream_fusion.fusion.contradiction import digests
-from stream_fusion.fusion.doubts import claimed_values, whole_members
+from stream_fusion.fusion.doubts import whole_members
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.unknown_attributes import declared_attributes, refusal, unknown_among
 from stream_fusion.records.names import KnownNames
@@ -62,7 +60,7 @@ def send_overrides(
         settings, overrides, changes, set(present), declared.union(new_attribute or ())
     )
     topic = Topics(settings.name).overrides
-    count = send_changes(settings, topic, (_filled(c, entities.get(c.cluster_id)) for c in changes))
+    count = send_changes(settings, topic, (made_on(c, entities.get(c.cluster_id)) for c in changes))
     typer.echo(f"Sent {count:,} override{'' if count == 1 else 's'} to {topic}.", err=True)
     if not has_run:
         notes.append(f"No worker has run as {settings.name!r} yet. The messages wait for one.")
@@ -90,19 +88,6 @@ def _check_attributes(
     for name in unknown_among((each for each in changes if not each.deleted), known):
         raise refusal(file, name, known, f"give --new-attribute {quote(name)}. Nothing was sent")
     return [f"Lifts name attributes that no entity has: {_some(unknown)}."]
-
-
-def _filled(change: OverrideChange, entity: FusedRecord | None) -> OverrideChange:
-    """A row that names no records is made on its entity as that is now."""
-    if entity is None or change.records is not None:
-        return change
-    if (members := whole_members(entity)) and first_records(members) == members:
-        change = replace(change, records=members)
-    attribute = KnownNames(entity.evidence).usual(change.attribute)
-    if change.deleted or change.seen or attribute not in entity.evidence:
-        return change
-    claimed = claimed_values(entity.values.get(attribute), entity.evidence[attribute])
-    return replace(change, seen=digests(claimed))
 
 
 def _destinations(

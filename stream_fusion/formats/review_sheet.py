@@ -16,7 +16,7 @@ from stream_fusion.formats.output import create
 from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES, unguard, write_csv
 from stream_fusion.formats.times import format_time
 from stream_fusion.fusion.contradiction import digests
-from stream_fusion.fusion.doubts import Doubt, Suspended
+from stream_fusion.fusion.doubts import Doubt, Suspended, lists_all_claims
 from stream_fusion.fusion.fused import Evidence
 from stream_fusion.records.batch import Value
 from stream_fusion.records.text import as_text
@@ -59,7 +59,6 @@ def write_sheet(path: Path, doubts: Iterable[Doubt], suspended: Iterable[Suspend
 def _row(doubt: Doubt) -> Item:
     evidence = doubt.evidence
     others = evidence.alternatives
-    all_listed = len(others) == evidence.alternatives_total and evidence.rule != "union"
     signed = _signed(evidence.steward, evidence.decided_at, evidence.reason)
     return {
         "cluster_id": doubt.cluster_id,
@@ -71,7 +70,7 @@ def _row(doubt: Doubt) -> Item:
         "decided_by": _decider(evidence),
         "problem": f"Every source contradicts it.{signed}" if evidence.contradicted else None,
         "source_values": [doubt.value, *(other.value for other in others)],
-        "all_listed": "yes" if all_listed else "no",
+        "all_listed": "yes" if lists_all_claims(evidence) else "no",
         "records": _fitting(
             [{"source": s or None, "record_id": r} for s, r in doubt.records or ()]
         ),
@@ -192,7 +191,7 @@ def _decision(cells: Item, row: Item) -> Item | None:
         text = text[1:]
     elif row.get("correction") == text:
         _check_not_rewritten(text, listed)
-    value = None if text == NO_VALUE else _typed(text, [v for v in listed if v is not None])
+    value = None if text == NO_VALUE else typed_like(text, [v for v in listed if v is not None])
     claimed = listed[1:] if cells.get("decided_by") == "override" else listed
     if not parse_flag(cells.get("until_sources_change"), "until_sources_change"):
         return {"value": value, "seen": digests(claimed)}
@@ -219,10 +218,10 @@ def _check_not_rewritten(text: str, source_values: list[Value]) -> None:
         )
 
 
-def _typed(text: str, source_values: list[Value]) -> Any:
+def typed_like(text: str, source_values: list[Value]) -> Any:
     """Typed text in the JSON type that the sources use.
 
-    >>> _typed("22", [11]), _typed("22", ["11"]), _typed("n/a", [11])
+    >>> typed_like("22", [11]), typed_like("22", ["11"]), typed_like("n/a", [11])
     (22, '22', 'n/a')
     """
     for value in source_values:

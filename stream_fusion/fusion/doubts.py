@@ -79,6 +79,11 @@ def claimed_values(value: Value | None, evidence: Evidence) -> list[Value | None
     return [value, *others] if evidence.records_total else others
 
 
+def lists_all_claims(evidence: Evidence) -> bool:
+    """Only then can an override be made to last until the sources change."""
+    return len(evidence.alternatives) == evidence.alternatives_total and evidence.rule != "union"
+
+
 def doubtful_facts(
     verdicts: Iterable[Verdict], limit: int, below: float = 1, relations: Collection[str] = ()
 ) -> list[Verdict]:

@@ -19,6 +19,15 @@ class SourceIndex:
     places: dict[str, int]
     copier_groups: Indices  # Each below the number of sources.
 
+    def copiers(self) -> list[list[str]]:
+        """The groups of several sources, the largest first."""
+        names, sizes = list(self.places), np.bincount(self.copier_groups)
+        return [
+            [names[place] for place in np.flatnonzero(self.copier_groups == group)]
+            for group in np.argsort(-sizes, kind="stable")
+            if sizes[group] > 1
+        ]
+
     def locate(self, sources: Column) -> "BatchSources":
         unknown = len(self.places)
         names = [*sources.values, ""]  # NO_CLAIM, as an index, picks the last.

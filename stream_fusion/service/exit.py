@@ -30,9 +30,13 @@ def exit_with_thread(death: threading.ExceptHookArgs) -> NoReturn:
 def exit_with(error: BaseException) -> NoReturn:
     if isinstance(error, FusionError | StoreError):
         exit_now(str(error))
-    # The exception's own text is left out, since it may quote record values.
+    exit_now(unexpected(error))
+
+
+def unexpected(error: BaseException) -> str:
+    """The exception's own text is left out, since it may quote record values."""
     frames = "".join(traceback.format_tb(error.__traceback__))
-    exit_now(f"Unexpected {type(error).__name__}, at:\n{frames}")
+    return f"Unexpected {type(error).__name__}, at:\n{frames}"
 
 
 def exit_now(cause: str) -> NoReturn:

@@ -45,7 +45,13 @@ class Health:
         return self.why_waiting() or self.why_not_live()
 
 
-def serve(host: str, port: int, health: Health, registry: CollectorRegistry) -> ThreadingHTTPServer:
+def serve(
+    host: str,
+    port: int,
+    health: Health,
+    registry: CollectorRegistry,
+    remedy: str = "Give each worker on a machine its own --port and --data-dir.",
+) -> ThreadingHTTPServer:
     checks = {"/live": health.why_not_live, "/ready": health.why_not_ready}
 
     class Handler(BaseHTTPRequestHandler):
@@ -74,9 +80,6 @@ def serve(host: str, port: int, health: Health, registry: CollectorRegistry) -> 
     try:
         server = ThreadingHTTPServer((host, port), Handler)
     except OSError as error:
-        raise FusionError(
-            f"Cannot serve on {host}:{port}: {error.strerror}. Give each worker on a machine "
-            "its own --port and --data-dir."
-        ) from None
+        raise FusionError(f"Cannot serve on {host}:{port}: {error.strerror}. {remedy}") from None
     threading.Thread(target=server.serve_forever, name="http", daemon=True).start()
     return server

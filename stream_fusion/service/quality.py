@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import Entity
+from stream_fusion.fusion.wins import claims_and_wins
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames
 from stream_fusion.service.instruments import Instruments
@@ -70,22 +71,10 @@ class Quality:
     def _count_claims(
         self, entity: Entity, record: FusedRecord, claims: Counter[str], wins: Counter[str]
     ) -> None:
-        """A claim wins if the evidence lists it or, since that list is cut, spells the value."""
-        listed = {
-            (name, ref.source or "", ref.record_id)
-            for name, evidence in record.evidence.items()
-            for ref in evidence.records
-        }
+        some = random.sample(entity.records, min(len(entity.records), _RECORDS_PER_ENTITY))
         unseen = 0
-        for claimed in random.sample(entity.records, min(len(entity.records), _RECORDS_PER_ENTITY)):
-            for given, value in claimed.values.items():
-                if value is None or value == "":
-                    continue
-                name = self._names.usual(given)
-                claims[claimed.source] += 1
-                agrees = value == record.values.get(name)
-                wins[claimed.source] += (
-                    agrees or (name, claimed.source, claimed.record_id) in listed
-                )
-                unseen += self._model is not None and name not in self._model.attributes
+        for source, name, has_won in claims_and_wins(some, record, self._names.usual):
+            claims[source] += 1
+            wins[source] += has_won
+            unseen += self._model is not None and name not in self._model.attributes
         self._unseen.labels("attribute").inc(unseen)

@@ -97,6 +97,42 @@ class DemoSettings(BrokerSettings):
     broker: Annotated[str, _help("A real Kafka to run on, not the embedded one.", "HOST:PORT")] = ""
 
 
+class ServeSettings(BrokerSettings):
+    model: Annotated[
+        str | None, _help("The workers' record model, to show its reasons and trust.", "DIR")
+    ] = None
+    fact_model: Annotated[str | None, _help("The workers' fact model, if any.", "DIR")] = None
+    data_dir: Annotated[str, _help("The folder for the index.", "DIR")] = "stream-fusion-data"
+    host: Annotated[str, _help("The address to listen on.", "HOST")] = "127.0.0.1"
+    port: Annotated[int, _help("The port of the API and the pages.", "PORT", ge=0, le=65535)] = 8080
+    metrics_port: Annotated[
+        int | None,
+        _help(
+            "A port for /metrics, /live and /ready, which need no token.", "PORT", ge=0, le=65535
+        ),
+    ] = None
+    history_retention: Annotated[
+        float, _help("Drop history and activity older than this.", "SECONDS", ge=1)
+    ] = 90 * 24 * 3600.0
+    token: SecretStr | None = None
+    users: Annotated[
+        str | None, _help("A TOML file with each person's role and token.", "FILE")
+    ] = None
+    allowed_hosts: Annotated[
+        str, _help("The names that it is reached by, beside localhost, with commas.", "NAMES")
+    ] = ""
+    proxy_header: Annotated[
+        str | None,
+        _help("The header in which a trusted proxy names the user.", "NAME", pattern=r"^[\w-]+$"),
+    ] = None
+    proxy_addresses: Annotated[
+        str, _help("That proxy's addresses or networks, with commas.", "ADDRESSES")
+    ] = ""
+    log_level: Annotated[
+        Literal["info", "warning", "error"], _help("info, warning or error.", "LEVEL")
+    ] = "info"
+
+
 class WorkerSettings(BrokerSettings):
     model: Annotated[
         str | None, _help("A record model from `train`. Without one, a vote decides.", "DIR")

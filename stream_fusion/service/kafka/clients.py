@@ -58,7 +58,7 @@ def send_changes(settings: BrokerSettings, topic: str, changes: Iterable[InputCh
             unconfirmed, items = [], map(to_item, changes)
             while batch := list(islice(items, _ITEMS)):
                 count += len(batch)
-                unconfirmed += [producer.send(topic, m, partition=0) for m in _messages(batch)]
+                unconfirmed += [producer.send(topic, m, partition=0) for m in as_messages(batch)]
                 while len(unconfirmed) > _UNCONFIRMED:
                     unconfirmed.pop(0).get()
             for sent in unconfirmed:
@@ -200,8 +200,8 @@ def _latest(messages: Iterable[Any]) -> dict[bytes, bytes]:
     return {key: value for key, value in latest.items() if value is not None}
 
 
-def _messages(items: list[dict[str, Any]]) -> list[bytes]:
+def as_messages(items: list[dict[str, Any]]) -> list[bytes]:
     message = encode(items)
     if len(message) <= _MESSAGE_BYTES or len(items) == 1:
         return [message]
-    return _messages(items[: len(items) // 2]) + _messages(items[len(items) // 2 :])
+    return as_messages(items[: len(items) // 2]) + as_messages(items[len(items) // 2 :])

@@ -16,7 +16,7 @@ from stream_fusion.service.kafka.admin import Offsets
 from stream_fusion.service.kafka.catching_up import CatchingUp, Progress
 from stream_fusion.service.kafka.log_reader import LogReader, reading
 from stream_fusion.service.settings import BrokerSettings
-from stream_fusion.stream.ports import Partition
+from stream_fusion.stream.ports import Message, Partition
 from stream_fusion.stream.topology import Topics
 
 Crosswalk = dict[RecordId, str | None]
@@ -40,6 +40,12 @@ def read_decisions(settings: BrokerSettings, config: Config) -> Clustering:
     """The clusters topic alone, which needs no worker."""
     with reading(settings) as reader:
         return Clustering({}, _items(reader, Topics(settings.name), config))
+
+
+def crosswalk_entry(message: Message) -> tuple[RecordId, CrosswalkRow | None]:
+    row = None if message.value is None else _decode_row(message.value)
+    named = row or _decode_key(message.key or b"")
+    return (intern(named.source or ""), named.record_id), row
 
 
 class _Present:
@@ -69,13 +75,11 @@ class _Present:
 
     def _read_crosswalk(self) -> None:
         for message in self._reader.whole(self._topics.crosswalk):
-            if message.value is None:
-                key = _decode_key(message.key or b"")
-                self.crosswalk.pop((key.source or "", key.record_id), None)
+            record, row = crosswalk_entry(message)
+            if row is None:
+                self.crosswalk.pop(record, None)
                 continue
-            row = _decode_row(message.value)
-            name = row.cluster_id and intern(row.cluster_id)
-            self.crosswalk[intern(row.source or ""), row.record_id] = name
+            self.crosswalk[record] = name = row.cluster_id and intern(row.cluster_id)
             if name:
                 self.former_ids.add(name)
 

@@ -6,7 +6,7 @@ from time import sleep
 
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.ids import check_ids
-from stream_fusion.formats.json_items import Unreadable, load_items
+from stream_fusion.formats.json_items import Item, Unreadable, load_items
 from stream_fusion.fusion.changes import InputChange, Stamp
 from stream_fusion.service.kafka.admin import Admin
 from stream_fusion.service.kafka.connection import Connection
@@ -52,16 +52,23 @@ class LogReader:
     ) -> Iterator[InputChange]:
         """An input topic's usable items. The workers make dead letters of the rest."""
         for message in self.whole(topic):
-            stamp = Stamp.in_log(topic, message.partition, message.offset, message.timestamp * 1000)
-            with suppress(InvalidItem):
-                for place, item in enumerate(load_items(message.value)):
-                    if not isinstance(item, Unreadable):
-                        try:
-                            change = parse(item, stamp.of_item(place))
-                            check_ids(change, real_ids)
-                        except InvalidItem:
-                            continue
-                        yield change
+            yield from (change for _, change in usable_items(message, parse, real_ids))
+
+
+def usable_items(
+    message: Message, parse: Parser, real_ids: Collection[str]
+) -> Iterator[tuple[Item, InputChange]]:
+    place = message.topic, message.partition, message.offset
+    stamp = Stamp.in_log(*place, message.timestamp * 1000)
+    with suppress(InvalidItem):
+        for number, item in enumerate(load_items(message.value)):
+            if not isinstance(item, Unreadable):
+                try:
+                    change = parse(item, stamp.of_item(number))
+                    check_ids(change, real_ids)
+                except InvalidItem:
+                    continue
+                yield item, change
 
 
 @contextmanager

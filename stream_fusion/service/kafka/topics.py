@@ -18,7 +18,7 @@ from stream_fusion.stream.topology import TABLES, Layout, Topics
 
 log = logging.getLogger(__name__)
 
-_EMBEDDED_PARTITIONS = 4
+EMBEDDED_PARTITIONS = 4
 _NO_LIMIT = 2**62
 _KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _COMPACTED = {"cleanup.policy": "compact"}
@@ -66,7 +66,7 @@ def prepare_topics(
     """Own topics are their owner's to make, and need not exist yet."""
     if settings.embedded_broker:
         return Layout(
-            _EMBEDDED_PARTITIONS, {}, dict.fromkeys(TABLES, ("embedded", _EMBEDDED_PARTITIONS))
+            EMBEDDED_PARTITIONS, {}, dict.fromkeys(TABLES, ("embedded", EMBEDDED_PARTITIONS))
         )
     return connection.administer(lambda admin: _prepare(admin, settings, own_topics))
 

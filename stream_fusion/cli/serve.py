@@ -1,0 +1,31 @@
+"""`stream-fusion serve`."""
+
+import logging
+from typing import Annotated
+
+import typer
+
+from stream_fusion.cli.options import ConfigFile
+from stream_fusion.formats.config_file import load_config
+from stream_fusion.service.settings import ServeSettings
+
+
+def serve(
+    context: typer.Context,
+    rebuild: Annotated[
+        bool,
+        typer.Option("--rebuild", help="Drop the index, with its history, and read Kafka anew."),
+    ] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Serve an API to look entities up, and pages on which stewards see why and correct them.
+
+    Requests need the token in STREAM_FUSION_TOKEN, or one from --users. With neither, it makes a
+    token and prints a link. Give it the workers' models and config, to show what they have learnt.
+    """
+    settings: ServeSettings = context.obj
+    from stream_fusion.web.server import run_server  # FastAPI would slow --help.
+
+    logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("stream_fusion").setLevel(settings.log_level.upper())
+    run_server(settings, load_config(config), typer.echo, rebuild)

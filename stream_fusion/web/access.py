@@ -1,0 +1,138 @@
+"""Who is asking: by a token, by the session that a token opened, or by a trusted proxy's word."""
+
+import hmac
+import logging
+import re
+import secrets
+import time
+import tomllib
+from base64 import urlsafe_b64encode
+from hashlib import sha256
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+
+from stream_fusion.engine.limits import NAME_LENGTH
+from stream_fusion.errors import FusionError
+from stream_fusion.service.settings import ServeSettings, variable_of
+
+log = logging.getLogger(__name__)
+
+Role = Literal["reader", "steward"]
+
+SESSION_SECONDS = 12 * 3600
+_SHORTEST_TOKEN = 16
+
+
+class User(NamedTuple):
+    name: str
+    role: Role
+    is_named: bool = True  # Else it is whoever has the shared token.
+
+    @property
+    def is_steward(self) -> bool:
+        return self.role == "steward"
+
+
+class _Listed(msgspec.Struct, forbid_unknown_fields=True):
+    role: Role
+    token: Annotated[str, msgspec.Meta(min_length=_SHORTEST_TOKEN, pattern=r"^[!-~]+$")] | None = (
+        None
+    )
+
+
+class Access:
+    def __init__(self, settings: ServeSettings) -> None:
+        listed = _read_users(Path(settings.users)) if settings.users else {}
+        self._roles = {name.casefold(): each.role for name, each in listed.items()}
+        tokens = [
+            (each.token, User(name, each.role)) for name, each in listed.items() if each.token
+        ]
+        shared = settings.token.get_secret_value().strip() if settings.token else None
+        if shared and len(shared) < _SHORTEST_TOKEN:
+            log.warning("%s is short enough to be guessed. Use a longer one.", variable_of("token"))
+        self.proxy_header = settings.proxy_header
+        self._proxies = _networks(settings)
+        if settings.users and not (tokens or shared or self.proxy_header):
+            raise FusionError(f"{settings.users}: nobody has a token. Add some, or --proxy-header.")
+        self.made_token = None
+        if not (tokens or shared or self.proxy_header):
+            shared = self.made_token = secrets.token_urlsafe(24)
+        tokens += [(shared, User("steward", "steward", is_named=False))] if shared else []
+        self._by_digest = {_digest(token): user for token, user in tokens}
+        if len(self._by_digest) < len(tokens):
+            raise FusionError(f"{settings.users}: two have the same token. Give each their own.")
+
+    def by_token(self, token: str) -> User | None:
+        """Digests are compared, so the time taken tells nothing of a token."""
+        return self._by_digest.get(_digest(token))
+
+    def by_proxy(self, peer: str | None, names: list[str]) -> User | None:
+        """Two headers mean that the proxy has passed on a client's own."""
+        if len(names) != 1 or not 0 < len(name := names[0].strip()) <= NAME_LENGTH:
+            return None
+        if not (peer and any(ip_address(peer) in network for network in self._proxies)):
+            return None
+        return User(name, self._roles.get(name.casefold(), "reader"))
+
+    def open_session(self, token: str) -> str:
+        """It is signed with the token, so it outlasts a restart and ends when the token does."""
+        return _session(_digest(token), str(int(time.time()) + SESSION_SECONDS))
+
+    def by_session(self, session: str) -> User | None:
+        expiry = session.partition(".")[0]
+        for digest, user in self._by_digest.items():
+            if hmac.compare_digest(_session(digest, expiry).encode(), session.encode()):
+                return user if int(expiry) > time.time() else None
+        return None
+
+
+def _digest(token: str) -> bytes:
+    return sha256(token.strip().encode()).digest()
+
+
+def _session(key: bytes, expiry: str) -> str:
+    signature = hmac.digest(key, expiry.encode(), sha256)
+    return f"{expiry}.{urlsafe_b64encode(signature).decode().rstrip('=')}"
+
+
+def _networks(settings: ServeSettings) -> list[IPv4Network | IPv6Network]:
+    given = [each.strip() for each in settings.proxy_addresses.split(",") if each.strip()]
+    if bool(given) != bool(settings.proxy_header):
+        raise FusionError(
+            "--proxy-header and --proxy-addresses go together: the header counts only from the "
+            "proxy. Give both, or neither."
+        )
+    try:
+        networks = [ip_network(each) for each in given]
+    except ValueError as error:
+        raise FusionError(f"--proxy-addresses: {error}. Write it like 10.0.4.0/24.") from None
+    if any(not network.prefixlen for network in networks):
+        raise FusionError("--proxy-addresses: anyone could name any user. List only the proxy.")
+    return networks
+
+
+def _read_users(path: Path) -> dict[str, _Listed]:
+    """No error quotes the file, whose text may be a token."""
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        place = re.search(r"line \d+", str(error))
+        raise FusionError(f"{path}{f', {place[0]}' if place else ''}: {_FORM}") from None
+    listed = {}
+    for number, (name, table) in enumerate(tables.items(), 1):
+        try:
+            listed[name] = msgspec.convert(table, _Listed)
+        except msgspec.ValidationError:
+            raise FusionError(f"{path}, entry {number}: {_FORM}") from None
+        if not name.strip() or len(name) > NAME_LENGTH:
+            raise FusionError(f"{path}, entry {number}: a name has 1 to {NAME_LENGTH} characters.")
+    return listed
+
+
+_FORM = (
+    'this is not a table like ["kim"], with role = "reader" or "steward" and perhaps a token of '
+    f"{_SHORTEST_TOKEN} or more ASCII characters without spaces. Correct it."
+)

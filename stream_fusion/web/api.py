@@ -1,0 +1,271 @@
+"""The JSON API. Answers are encoded by our own codec, so that a number keeps its digits."""
+
+from contextlib import nullcontext
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from msgspec import Struct
+from msgspec.structs import replace
+
+from stream_fusion.engine.limits import NAME_LENGTH
+from stream_fusion.engine.new_overrides import made_on
+from stream_fusion.errors import InvalidItem, Unavailable
+from stream_fusion.formats.json_items import load_json
+from stream_fusion.formats.messages import parse_override
+from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.fused import FusedRecord, RecordRef
+from stream_fusion.fusion.unknown_attributes import declared_attributes, refusal, unknown_among
+from stream_fusion.json_codec import encode
+from stream_fusion.resolution.clustering import UNSENT
+from stream_fusion.resolution.decisions import described
+from stream_fusion.web import review_queue
+from stream_fusion.web.index import activity, entities, history, identity, review, search
+from stream_fusion.web.index.database import Db, note
+from stream_fusion.web.index.paging import Page, page_of
+from stream_fusion.web.progress import is_pending
+from stream_fusion.web.site import Site, ThisSite, ThisUser
+
+router = APIRouter(prefix="/api")
+
+_MOST_OVERRIDES = 1000
+_CURRENT_SECONDS = 10
+_SCHEMAS = "#/components/schemas/{name}"
+_shapes: list[Any] = []
+
+
+def _name(description: str) -> Any:
+    return Query(description=description, max_length=NAME_LENGTH)
+
+
+Limit = Annotated[int, Query(description="The most items of a page.", ge=1, le=1000)]
+After = Annotated[str | None, Query(description="The `next` of the page before.")]
+
+
+class Hit(Struct):
+    cluster_id: str
+    values: dict[str, Any]
+    members_total: int
+
+
+class Override(Struct):
+    """An override message, as on the overrides topic."""
+
+    cluster_id: str
+    attribute: str
+    value: Annotated[Any, msgspec.Meta(description="Null leaves the cell without a value.")] = None
+    deleted: Annotated[bool, msgspec.Meta(description="Lifts the cell's override.")] = False
+    source_values: list[Any] | None = None
+    records: list[RecordRef] | None = None
+    steward: str | None = None
+    reason: str | None = None
+
+
+class Receipt(Struct):
+    sent: int
+
+
+class Status(Struct):
+    entities: int
+    lag_messages: int
+    lag_seconds: float
+    has_caught_up: bool
+    hears_kafka: bool
+
+
+class Problem(Struct):
+    detail: Annotated[str, msgspec.Meta(description="The cause and the remedy.")]
+
+
+def _content(shape: Any) -> dict[str, Any]:
+    _shapes.append(shape)
+    (schema,), _ = msgspec.json.schema_components([shape], ref_template=_SCHEMAS)
+    return {"content": {"application/json": {"schema": schema}}}
+
+
+def _answers(shape: Any, **problems: str) -> dict[int | str, dict[str, Any]]:
+    causes = {"e401": "No known token.", "e422": "A field is unusable.", **problems}
+    answers: dict[int | str, dict[str, Any]] = {200: _content(shape)}
+    for code, cause in causes.items():
+        answers[int(code[1:])] = {"description": cause} | _content(Problem)
+    return answers
+
+
+def schemas() -> dict[str, Any]:
+    return msgspec.json.schema_components(_shapes, ref_template=_SCHEMAS)[1]
+
+
+_NOT_FOUND = {"e404": "There is no such entity.", "e503": "The index has yet to catch up."}
+
+
+@router.get("/entity", responses=_answers(FusedRecord, **_NOT_FOUND), summary="Look up an entity")
+def get_entity(
+    site: ThisSite,
+    cluster_id: Annotated[str, _name("The entity's id, or one that has merged into it.")] = "",
+    source: Annotated[str, _name("With `record_id`: the record's source, if it has one.")] = "",
+    record_id: Annotated[str, _name("The id of one of the entity's records.")] = "",
+) -> Response:
+    """Its fused record, by `cluster_id` or by a record. A merged id leads to its survivor."""
+    if bool(cluster_id) == bool(record_id):
+        raise InvalidItem("missing_field", "Give either cluster_id, or source and record_id.")
+    with site.index.reading() as db:
+        name = cluster_id or identity.cluster_of(db, (source, record_id))
+        if not name:
+            waits = identity.exists(db, (source, record_id))
+            cause = "waits for a cluster" if waits else "is not known. Ids are compared exactly"
+            raise not_found(site, f"The {described((source, record_id))} {cause}.")
+        return _json(site, existing(site, db, name))
+
+
+@router.get(
+    "/history",
+    responses=_answers(Page[history.Change], **_NOT_FOUND),
+    summary="List an entity's changes",
+)
+def get_history(
+    site: ThisSite,
+    cluster_id: Annotated[str, _name("The entity's id. A merged id has a history of its own.")],
+    limit: Limit = 100,
+    after: After = None,
+) -> Response:
+    """Each change of a value, the latest first: when, from what, to what and why."""
+    with site.index.reading() as db:
+        page = history.changes(db, cluster_id, limit, after)
+        if not (page.items or after):
+            existing(site, db, cluster_id)
+        return _json(site, page)
+
+
+@router.get("/search", responses=_answers(Page[Hit]), summary="Search")
+def get_search(
+    site: ThisSite,
+    q: Annotated[str, _name("Words of any value, a cluster id, or a record id.")],
+    limit: Limit = 50,
+    after: After = None,
+) -> Response:
+    """Those with that id first, then with all the words in their values, then in records."""
+    with site.index.reading() as db:
+        page = search.find(db, q, limit, after)
+    hits = [Hit(each.cluster_id, each.values, each.members_total) for each in page.items]
+    return _json(site, Page(hits, page.next))
+
+
+@router.get("/review", responses=_answers(Page[review_queue.Doubt]), summary="List doubts")
+def get_review(
+    site: ThisSite,
+    kind: Annotated[review.Scope, Query(description="`cells` includes the overrides.")] = "cells",
+    attribute: Annotated[str, _name("Only this attribute or relation.")] = "",
+    below: Annotated[float, Query(description="Only those less confident.", ge=0, le=1)] = 1,
+    limit: Limit = 50,
+    after: After = None,
+) -> Response:
+    """Suspended and contradicted overrides, and then the least confident first."""
+    with site.index.reading() as db:
+        doubts = review_queue.doubts(db, review.Filter(kind, attribute, below), after)
+        return _json(site, page_of(doubts, limit))
+
+
+async def _overrides(request: Request) -> list[OverrideChange]:
+    content = load_json(await request.body())
+    items = content if isinstance(content, list) else [content]
+    if not 0 < len(items) <= _MOST_OVERRIDES:
+        raise InvalidItem("too_many", f"Send 1 to {_MOST_OVERRIDES:,} overrides at a time.")
+    changes = []
+    for place, item in enumerate(items):
+        try:
+            changes.append(parse_override(item, UNSENT))
+        except InvalidItem as error:
+            raise InvalidItem(error.reason, f"Item {place}: {error} Nothing was sent.") from None
+    return changes
+
+
+@router.post(
+    "/overrides",
+    responses=_answers(
+        Receipt,
+        e403="The token is a reader's.",
+        e409="The entity or the cell has changed since `if_version`.",
+        e503="Kafka does not answer.",
+    ),
+    openapi_extra={"requestBody": {"required": True} | _content(Override)},
+    summary="Set or lift a value",
+)
+def post_overrides(
+    site: ThisSite,
+    user: ThisUser,
+    changes: Annotated[list[OverrideChange], Depends(_overrides)],
+    new_attribute: Annotated[bool, Query(description="Allow one that no entity has.")] = False,
+    if_version: Annotated[
+        int | None, Query(description="Refuse unless the entity is still at this version.")
+    ] = None,
+) -> Response:
+    """An override message, or an array of them. It answers once Kafka has it.
+
+    It fills in `records` and, for a named token, `steward`.
+    """
+    if not new_attribute:
+        _check_attributes(site, [each for each in changes if not each.deleted])
+    changes = [replace(each, steward=user.name) if user.is_named else each for each in changes]
+    turn = nullcontext() if if_version is None else site.outbox.turn(site.topics.overrides)
+    # An index that is behind has the wrong records. The workers then take those that they have.
+    is_current = site.follower.has_caught_up and site.follower.lag_seconds < _CURRENT_SECONDS
+    with turn, site.index.reading() as db:
+        made = []
+        for change in changes:
+            record = entities.fused(db, entities.resolve(db, change.cluster_id))
+            if if_version is not None:
+                _check_version(db, record, change.attribute, if_version)
+            made.append(made_on(change, record if is_current else None))
+        site.outbox.send(made)
+    return _json(site, Receipt(len(made)))
+
+
+@router.get("/status", responses=_answers(Status), summary="See how far behind the index is")
+def get_status(site: ThisSite) -> Response:
+    """Each answer also has `lag_seconds` in its header `Index-Lag`."""
+    with site.index.reading() as db:
+        return _json(site, status(site, db))
+
+
+def status(site: Site, db: Db) -> Status:
+    follower = site.follower
+    lag = follower.lag_messages, round(follower.lag_seconds, 1)
+    return Status(note(db, "entities"), *lag, follower.has_caught_up, follower.hears_kafka())
+
+
+def existing(site: Site, db: Db, cluster_id: str) -> FusedRecord:
+    if record := entities.fused(db, entities.resolve(db, cluster_id)):
+        return record
+    raise not_found(site, f"There is no entity {cluster_id!r}. Ids are compared exactly.")
+
+
+def not_found(site: Site, cause: str) -> Exception:
+    """An index that is being filled must not pass for saying that something does not exist."""
+    if site.follower.has_caught_up:
+        return HTTPException(404, cause)
+    return Unavailable("The index is still catching up with Kafka, and does not have this yet.")
+
+
+def _check_attributes(site: Site, changes: list[OverrideChange]) -> None:
+    def unknown() -> tuple[list[str], set[str]]:
+        with site.index.reading() as db:
+            present = entities.attributes(db)
+        known = declared_attributes(site.explainer.config, site.explainer.model).union(present)
+        return unknown_among(changes, known) if present else [], known
+
+    if unknown()[0]:
+        site.follower.catch_up([site.topics.fused])
+        names, known = unknown()
+        for name in names:
+            raise refusal("attribute", name, known, "add ?new_attribute=true. Nothing was sent")
+
+
+def _check_version(db: Db, record: FusedRecord | None, attribute: str, version: int) -> None:
+    last = record and activity.latest(db, record.cluster_id, activity.cell(attribute))
+    if not record or record.version != version or (last and is_pending(db, last)):
+        raise HTTPException(409, "The entity has changed, or is about to. Read it again first.")
+
+
+def _json(site: Site, content: object) -> Response:
+    headers = {"Index-Lag": f"{site.follower.lag_seconds:.1f}"}
+    return Response(encode(content), media_type="application/json", headers=headers)

@@ -1,0 +1,90 @@
+"""The routes, their refusals and their guard, as one application."""
+
+from collections.abc import Collection
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+
+from stream_fusion.errors import FusionError, Unavailable
+from stream_fusion.web import api
+from stream_fusion.web.decisions import Conflict
+from stream_fusion.web.guard import WRONG_TOKEN, Guard
+from stream_fusion.web.metrics import Metrics
+from stream_fusion.web.pages import actions, browsing, entity, frame, rendering, review
+from stream_fusion.web.site import Site
+
+_TITLES = {
+    403: "Not allowed",
+    404: "Not found",
+    409: "This has changed since you saw it",
+    500: "Something went wrong",
+    503: "Not available just now",
+}
+_DEFAULT_TEXTS = {
+    "Not Found": "There is nothing at this address.",
+    "Method Not Allowed": "This address takes another method. /docs lists them.",
+}
+
+
+def new_app(site: Site, hosts: Collection[str], metrics: Metrics) -> FastAPI:
+    guard = Middleware(Guard, site.access, hosts, rendering.STYLE_HASH, _refusal, metrics.count)
+    app = FastAPI(
+        title="stream-fusion",
+        version=version("stream-fusion"),
+        description="Look up fused records, see how they came about, and correct them.",
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        middleware=[guard],
+    )
+    app.state.site = site
+    app.include_router(api.router)
+    for pages in frame, browsing, entity, review, actions:
+        app.include_router(pages.router, include_in_schema=False)
+    for kind in HTTPException, RequestValidationError, FusionError, Unavailable, Conflict:
+        app.add_exception_handler(kind, _refuse)
+    described: dict[str, Any] = app.openapi()
+    bearer = {"token": {"type": "http", "scheme": "bearer"}}
+    described["components"] = {"schemas": api.schemas(), "securitySchemes": bearer}
+    described["security"] = [{"token": []}]
+    return app
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException():
+            return _refusal(
+                request, error.status_code, _DEFAULT_TEXTS.get(error.detail, error.detail)
+            )
+        case RequestValidationError():
+            first = error.errors()[0]
+            return _refusal(request, 422, f"{first['loc'][-1]}: {first['msg']}.")
+        case Conflict():
+            details: dict[str, Any] = {"title": _TITLES[409], "other": error.other}
+            details |= {
+                name: request.query_params.get(name) for name in ("cluster_id", "attribute")
+            }
+            return rendering.render(request, "conflict.html", details, 409)
+        case Unavailable():
+            return _refusal(request, 503, f"{error} Try again in a moment.")
+        case _:
+            return _refusal(request, 422, str(error))
+
+
+def _refusal(request: Request, status: int, detail: str) -> Response:
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}.get(status)
+    path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
+    if path.startswith("/api/") or "text/html" not in request.headers.get("accept", ""):
+        return JSONResponse({"detail": detail}, status, headers)
+    if status == 401:
+        is_wrong = detail == WRONG_TOKEN
+        target = f"{path}?{query}".rstrip("?") if request.method == "GET" and not is_wrong else "/"
+        details = {"problem": is_wrong and detail, "target": target}
+        return rendering.render(request, "sign_in.html", details, status, headers)
+    details = {"title": _TITLES.get(status, "That cannot be done"), "detail": detail}
+    return rendering.render(request, "refusal.html", details, status, headers)

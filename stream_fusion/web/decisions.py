@@ -1,0 +1,153 @@
+"""From what a steward decides on a page to the changes that make it so, and those that undo it."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from stream_fusion.engine.forwards import AcceptedChange, Inheritance
+from stream_fusion.engine.new_overrides import made_on
+from stream_fusion.errors import FusionError
+from stream_fusion.facts.claims import Label
+from stream_fusion.fusion.changes import InputChange, LabelChange, OverrideChange, RecordId
+from stream_fusion.fusion.doubts import Suspended, claimed_values, lists_all_claims, verdicts_in
+from stream_fusion.fusion.fused import AcceptedFact, FusedRecord
+from stream_fusion.json_codec import encode
+from stream_fusion.records.batch import Value
+from stream_fusion.records.names import name_key
+from stream_fusion.resolution import decisions
+from stream_fusion.resolution.clustering import UNSENT, Clustering
+from stream_fusion.resolution.decisions import Signature
+from stream_fusion.resolution.matching import new_id
+from stream_fusion.values.folding import caseless
+from stream_fusion.web.index import activity, entities, identity
+from stream_fusion.web.index.database import Db
+from stream_fusion.web.progress import is_pending
+
+
+class Plan(NamedTuple):
+    changes: Sequence[InputChange]
+    undo: Sequence[InputChange] = ()
+
+
+class Conflict(Exception):
+    """What the steward saw is no longer so."""
+
+    def __init__(self, other: activity.Entry | None = None) -> None:
+        self.other = other  # The decision that came between, if it was one.
+
+
+def basis(db: Db, cluster_id: str, target: str, *seen: object) -> str:
+    """A form carries this: the last decision on its target, and a digest of what it showed."""
+    last = activity.latest(db, cluster_id, target)
+    return f"{last.time if last else 0}.{blake2b(encode(seen), digest_size=8).hexdigest()}"
+
+
+def cell_basis(db: Db, record: FusedRecord, attribute: str) -> str:
+    evidence, value = record.evidence.get(attribute), record.values.get(attribute)
+    claimed = sorted(map(encode, claimed_values(value, evidence))) if evidence else []
+    return basis(db, record.cluster_id, activity.cell(attribute), value, claimed, record.members)
+
+
+def members_basis(db: Db, record: FusedRecord) -> str:
+    return basis(db, record.cluster_id, activity.MEMBERS, record.members)
+
+
+def check(db: Db, cluster_id: str, target: str, given: str, present: str) -> None:
+    if given != present:
+        is_decided = given.partition(".")[0] != present.partition(".")[0]
+        raise Conflict(activity.latest(db, cluster_id, target) if is_decided else None)
+
+
+def set_cell(
+    db: Db, record: FusedRecord, attribute: str, value: Value | None, lapses: bool, by: Signature
+) -> Plan:
+    claimed = None
+    if lapses and (evidence := record.evidence.get(attribute)) and lists_all_claims(evidence):
+        claimed = claimed_values(record.values.get(attribute), evidence) or None
+    change = OverrideChange(UNSENT, record.cluster_id, attribute, value, claimed, False, None, *by)
+    return _with_undo(db, record, change)
+
+
+def lift_cell(db: Db, record: FusedRecord, attribute: str, by: Signature) -> Plan:
+    change = OverrideChange(UNSENT, record.cluster_id, attribute, None, None, True, None, *by)
+    return _with_undo(db, record, change)
+
+
+def settle_suspended(db: Db, suspended: Suspended, put_on: str | None, by: Signature) -> Plan:
+    """Lifts it and, with `put_on`, makes it again on those of its records that are there."""
+    old = replace(suspended.override, stamp=UNSENT)
+    lift = replace(old.emptied(), steward=by.steward, reason=by.reason)
+    if put_on is None:
+        return Plan([lift], [old])
+    there = tuple(each for each in old.records or () if suspended.clusters.get(each) == put_on)
+    if not (there and (record := entities.fused(db, put_on))):
+        raise Conflict
+    new = OverrideChange(UNSENT, put_on, old.attribute, old.value, None, False, None, *by)
+    new = replace(made_on(new, record), records=there)
+    return Plan([lift, new], [new.emptied(), old])
+
+
+def label_fact(db: Db, name: str, relation: str, fact: AcceptedFact, correct: bool | None) -> Plan:
+    """None withdraws a label. A fact that came by a merge is decided under its first subject."""
+    spellings, labels = set(map(caseless, (fact.object, *fact.spellings))), []
+    for part in entities.parts(db, name):
+        if isinstance(own := part.part if isinstance(part, Inheritance) else part, AcceptedChange):
+            alike = [f for f in own.facts.get(relation, ()) if caseless(f.object) in spellings]
+            labels += [
+                Label(each.subject, relation, each.object, each.via, correct is not False)
+                for each in verdicts_in(
+                    [FusedRecord(own.cluster_id, 0, "", {}, {}, {relation: alike})]
+                )
+            ]
+    if not labels:
+        raise Conflict
+    is_withdrawn = correct is None
+    return Plan(
+        [LabelChange(UNSENT, each, is_withdrawn) for each in labels],
+        [LabelChange(UNSENT, each, not is_withdrawn) for each in labels],
+    )
+
+
+def detach(db: Db, name: str, record: RecordId, by: Signature) -> Plan:
+    state = identity.clustering(db, [name], [record])
+    if state.entity_of(record) != name:
+        raise Conflict(activity.latest(db, name, activity.MEMBERS))
+    while entities.was_used(db, fresh := new_id([record], state.used)):
+        state.used.add(fresh)
+    return Plan(decisions.detach(state, record, None, by))
+
+
+def join(db: Db, name: str, into: str, by: Signature) -> Plan:
+    return Plan(decisions.join(identity.clustering(db, [name, into]), name, into, by))
+
+
+def lift_detach(db: Db, name: str, record: RecordId) -> Plan:
+    return Plan(decisions.lift_detach(identity.clustering(db, [name], [record]), record))
+
+
+def lift_join(db: Db, name: str, into: str) -> Plan:
+    if not (changes := decisions.lift_join(identity.clustering(db, [name, into]), name, into)):
+        raise FusionError(f"Every record of {name!r} has been moved again since. Lift those moves.")
+    return Plan(changes)
+
+
+def standing_pins(state: Clustering, name: str) -> tuple[list[str], list[RecordId]]:
+    """The ids that stewards have joined to the entity, and the records that they moved into it."""
+    joins = {own: pins for own, pins in state.joins().items() if state.heir(own) == name}
+    joined = {pin for pins in joins.values() for pin in pins}
+    last = {record: steps[-1] for record, steps in state.pins.items()}
+    moved = [record for record, pin in last.items() if pin.cluster_id == name and pin not in joined]
+    return sorted(joins), sorted(moved)
+
+
+def _with_undo(db: Db, record: FusedRecord, change: OverrideChange) -> Plan:
+    change, key = made_on(change, record), name_key(change.attribute)
+    standing = entities.overrides(db, record.cluster_id)
+    before = next((each for each in standing if name_key(each.attribute) == key), None)
+    last = activity.latest(db, record.cluster_id, activity.cell(change.attribute))
+    if last and is_pending(db, last):
+        before = last.decision.override
+    undo = replace(before or change.emptied(), stamp=UNSENT, records=change.records)
+    return Plan([change], [undo])

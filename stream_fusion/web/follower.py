@@ -1,0 +1,193 @@
+"""The thread that reads the topics into the index, and knows how far behind that is."""
+
+import logging
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import closing
+from dataclasses import dataclass
+
+from confluent_kafka import OFFSET_BEGINNING
+
+from stream_fusion.errors import Unavailable
+from stream_fusion.service.health import Health
+from stream_fusion.service.kafka.admin import Offsets, new_admin
+from stream_fusion.service.kafka.connection import Connection
+from stream_fusion.service.kafka.errors import kafka_errors
+from stream_fusion.service.kafka.reader import Reader
+from stream_fusion.service.kafka.topics import EMBEDDED_PARTITIONS
+from stream_fusion.stream.ports import DeliveryError, Demand, Fetch, Message, Partition
+from stream_fusion.stream.topology import Topics
+from stream_fusion.web.index import summaries
+from stream_fusion.web.index.indexer import Indexer
+
+log = logging.getLogger(__name__)
+
+_FETCH_BYTES = 2**22
+_WAIT = 0.2
+_PATIENCE = 10.0
+_STALL_SECONDS = 1800  # Rewriting a large index is one step.
+
+
+@dataclass
+class _Chore:
+    """Work that comes round, and takes a tenth of the time at most."""
+
+    work: Callable[[], None]
+    pause: float
+    due: float = 0
+
+    def run_if_due(self) -> None:
+        if (began := time.monotonic()) >= self.due:
+            self.work()
+            self.due = (now := time.monotonic()) + max(self.pause, 9 * (now - began))
+
+
+class Follower(Health):
+    def __init__(self, connection: Connection, topics: Topics, indexer: Indexer) -> None:
+        super().__init__(_STALL_SECONDS)
+        self._connection, self._topics, self._indexer = connection, topics, indexer
+        self._admin = new_admin(connection, {})
+        self._reader = self._new_reader()
+        self._starts: Offsets = {}
+        self._ends: Offsets = {}
+        self._goal: tuple[Offsets, float] | None = None  # Ends to reach, and when they were those.
+        self._current_at, self._stale = time.monotonic(), 0
+        self._is_cut_off = False
+        self._moved, self._stopping = threading.Condition(), threading.Event()
+        self.has_caught_up = False
+        self._look = _Chore(self._look_at_topics, 1)
+        self._forget = _Chore(indexer.forget_erased, 0.5)
+        self._when_current = [
+            _Chore(lambda: indexer.tidy(self._starts), 5),
+            _Chore(self._scrub, 1),
+        ]
+
+    @property
+    def lag_messages(self) -> int:
+        """Unread messages, and entities whose words and doubts are yet to be indexed."""
+        return self._unread(self._ends) + self._stale
+
+    @property
+    def lag_seconds(self) -> float:
+        """The index has all that Kafka had this long ago. At first, it counts from the start."""
+        return time.monotonic() - self._current_at
+
+    def has_topic(self, topic: str) -> bool:
+        return any(each.topic == topic for each in self._ends)
+
+    def why_not_ready(self) -> str | None:
+        """What it has is still worth serving while Kafka is away."""
+        return self.why_not_live() if self.has_caught_up else "reading the topics"
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._turn()
+            except DeliveryError as error:
+                if not self._is_cut_off:
+                    log.warning("Kafka does not answer (%s). Serving what the index has.", error)
+                self._is_cut_off = True
+                self._stopping.wait(1)
+            except sqlite3.DatabaseError as error:
+                raise self._indexer.database.failure(error) from None
+            self.progressed()
+        self._reader.close()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def catch_up(self, topics: Collection[str]) -> None:
+        """Returns once the index has all that these topics hold now. For other threads."""
+        try:
+            ends = self._admin.stable_ends([each for each in self._ends if each.topic in topics])
+        except DeliveryError:
+            raise Unavailable("Kafka does not answer.") from None
+        with self._moved:
+            if not self._moved.wait_for(
+                lambda: self.has_caught_up and not self._unread(ends), _PATIENCE
+            ):
+                raise Unavailable("The index is still catching up with Kafka.")
+
+    def message_at(self, partition: Partition, offset: int) -> Message | None:
+        """For other threads."""
+        try:
+            with closing(self._new_reader()) as reader, kafka_errors():
+                fetch = reader.fetch(Demand({partition: offset}, _PATIENCE, 1))
+        except DeliveryError:
+            fetch = Fetch()
+        if not (fetch.next_offsets or fetch.out_of_range):
+            raise Unavailable("Kafka does not answer.")
+        return next((m for m in fetch.messages.get(partition, ()) if m.offset == offset), None)
+
+    def _turn(self) -> None:
+        self._look.run_if_due()
+        indexer = self._indexer
+        offsets = {each: self._position(each) or OFFSET_BEGINNING for each in self._ends}
+        with kafka_errors():
+            fetch = self._reader.fetch(Demand(offsets, _WAIT * indexer.is_refreshed, _FETCH_BYTES))
+        if fetch.next_offsets or not indexer.is_refreshed:
+            indexer.apply(fetch, refresh=fetch.size < _FETCH_BYTES or self.has_caught_up)
+        if fetch.out_of_range:
+            self._look.due = 0
+            self._stopping.wait(_WAIT)
+        self._forget.run_if_due()
+        self._note_progress()
+        with self._moved:
+            self._moved.notify_all()
+        for chore in self._when_current if self.has_caught_up else ():
+            chore.run_if_due()
+
+    def _note_progress(self) -> None:
+        if not self._indexer.is_refreshed:
+            return
+        self._stale = 0
+        if self._goal and not self._unread(self._goal[0]):
+            if not self.has_caught_up:
+                log.info("The index has caught up with Kafka.")
+            self._current_at, self._goal, self.has_caught_up = self._goal[1], None, True
+
+    def _look_at_topics(self) -> None:
+        began, ids = time.monotonic(), self._admin.topic_ids(self._indexer.appliers)
+        partitions = [each for topic in ids for each in self._partitions(topic)]
+        starts = self._admin.starts(partitions)
+        ends, tops = self._admin.stable_ends(partitions), self._admin.ends(partitions)
+        anew = self._indexer.meet(ids, time.time())
+        cut = {p.topic for p, top in tops.items() if self._indexer.offsets.get(p, 0) > top}
+        if cut:
+            self._indexer.read_again(cut)
+        for topic in sorted({*anew, *cut}):
+            log.warning("The topic %s was made anew, or cut back. Reading it again.", topic)
+        if anew or cut or (self._ends and ends.keys() != self._ends.keys()):
+            # Clients remember a topic's leaders and their epochs, even once it is made anew.
+            self._reader.close()
+            self._reader, self._goal = self._new_reader(), None
+            self._admin = new_admin(self._connection, {})
+        self._starts, self._ends, self._goal = starts, ends, self._goal or (ends, began)
+        self._stale = summaries.stale_count(self._indexer.database.writer)
+        self._is_cut_off = False
+        self.heard()
+
+    def _scrub(self) -> None:
+        try:
+            self._indexer.scrub()
+        except sqlite3.OperationalError as error:
+            log.error("Erased values are still in the index's files (%s). %s", error, _ROOM)
+
+    def _partitions(self, topic: str) -> list[Partition]:
+        if self._connection.is_embedded:
+            return [Partition(topic, number) for number in range(EMBEDDED_PARTITIONS)]
+        return self._admin.partitions(topic)
+
+    def _position(self, partition: Partition) -> int:
+        return max(self._indexer.offsets.get(partition, 0), self._starts.get(partition, 0))
+
+    def _unread(self, ends: Offsets) -> int:
+        return sum(max(end - self._position(each), 0) for each, end in ends.items())
+
+    def _new_reader(self) -> Reader:
+        return Reader(self._connection, self._topics.name, {})
+
+
+_ROOM = "Rewriting them needs free disk of twice their size."

@@ -1,0 +1,199 @@
+"""What every request passes before any route sees it, and what every answer gets."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Callable, Collection, Mapping
+from time import monotonic
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stream_fusion.engine.limits import MESSAGE_BYTES
+from stream_fusion.service.exit import unexpected
+from stream_fusion.web.access import SESSION_SECONDS, Access, User
+
+log = logging.getLogger(__name__)
+
+SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
+
+_URL_BYTES = 32 * 1024  # Room for two ids and a fact, escaped.
+_SIGN_IN_BYTES = 4096
+_BODY_SECONDS = 30
+_LOOPBACK = "localhost", "127.0.0.1", "::1"
+_HEADERS = {
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Guard:
+    def __init__(
+        self,
+        app: ASGIApp,
+        access: Access,
+        hosts: Collection[str],
+        style_hash: str,
+        refuse: Callable[[Request, int, str], Response],
+        count: Callable[[Scope, int, float], None],
+    ) -> None:
+        self._app, self._access, self._refuse, self._count = app, access, refuse, count
+        self._hosts = {*_LOOPBACK, *filter(None, map(_host_in, hosts))}
+        policy = (
+            f"default-src 'none'; script-src 'self'; style-src 'self' '{style_hash}'; "
+            "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+            "frame-ancestors 'none'"
+        )
+        self._headers = _HEADERS | {"Content-Security-Policy": policy}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, began, status = Request(scope, receive), monotonic(), 0
+
+        async def answer(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, headers = message["status"], MutableHeaders(scope=message)
+                for name, value in self._headers.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        try:
+            await self._serve(request, answer)
+        except ClientDisconnect:
+            return
+        except HTTPException as refusal:
+            await self._refuse(request, refusal.status_code, refusal.detail)(scope, receive, answer)
+        except Exception as error:
+            log.error("A request failed. %s", unexpected(error))
+            if not status:
+                await self._refuse(request, 500, _FAULT)(scope, receive, answer)
+        self._count(scope, status, monotonic() - began)
+
+    async def _serve(self, request: Request, send: Send) -> None:
+        scope, path = request.scope, request.scope["path"]
+        self._check_host(request)
+        if len(scope["raw_path"]) + len(scope["query_string"]) > _URL_BYTES:
+            raise HTTPException(414, f"The address is over {_URL_BYTES:,} bytes. Shorten it.")
+        _check_site(request)
+        if request.method == "GET" and path == "/" and "token" in request.query_params:
+            response = signed_in(request, self._access, request.query_params["token"], "/")
+            await response(scope, request.receive, send)
+            return
+        request.state.user = user = self._identify(request)
+        is_write = request.method not in ("GET", "HEAD")
+        if not (user or (is_write and path == SIGN_IN)):
+            raise HTTPException(401, "Send a token, as Authorization: Bearer TOKEN.")
+        if user and is_write and not user.is_steward and path not in (SIGN_IN, SIGN_OUT):
+            raise HTTPException(403, "You may read, but only a steward may change anything.")
+        messages = [{"type": "http.request", "body": await _body(request, bool(user))}]
+
+        async def replay() -> Message:
+            return messages.pop() if messages else await request.receive()
+
+        await self._app(scope, replay, send)
+
+    def _check_host(self, request: Request) -> None:
+        """Any site can point a name of its own at this address."""
+        given = request.headers.getlist("host")
+        host = _host_in(given[0]) if len(given) == 1 else None
+        if not host or (host not in self._hosts and host != request.scope["server"][0]):
+            raise HTTPException(
+                400, "This server is not known by that name. List it under --allowed-hosts."
+            )
+
+    def _identify(self, request: Request) -> User | None:
+        access, headers = self._access, request.headers
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and (user := access.by_token(token)):
+            return user
+        if request.method not in ("GET", "HEAD") and not _tells_its_site(headers):
+            return None  # A browser adds the other credentials to any site's request.
+        if access.proxy_header and request.client:
+            given = headers.getlist(access.proxy_header)
+            names = [each.encode("latin-1").decode(errors="replace") for each in given]
+            if user := access.by_proxy(request.client.host, names):
+                return user
+        return access.by_session(request.cookies.get(cookie_name(request), ""))
+
+
+def signed_in(request: Request, access: Access, token: str, target: str) -> Response:
+    if not access.by_token(token):
+        raise HTTPException(401, WRONG_TOKEN)
+    response = RedirectResponse(local_address(target), 303)
+    schemes = request.headers.get("x-forwarded-proto"), request.headers.get("origin", "")[:5]
+    response.set_cookie(
+        cookie_name(request),
+        access.open_session(token),
+        SESSION_SECONDS,
+        secure="https" in schemes,
+        httponly=True,
+        samesite="lax",
+    )
+    return response
+
+
+def local_address(target: str) -> str:
+    """
+    >>> local_address("/review?step=1"), local_address("//elsewhere")
+    ('/review?step=1', '/')
+    """
+    return target if re.fullmatch(r"/[\w-]*(\?[!-~]*)?", target) else "/"
+
+
+def cookie_name(request: Request) -> str:
+    """Browsers keep one set of cookies for all ports of a host."""
+    return f"stream-fusion-{request.scope['server'][1]}"
+
+
+def _check_site(request: Request) -> None:
+    """Another site may link to a page, and no more."""
+    headers = request.headers
+    if site := headers.get("sec-fetch-site"):
+        is_foreign = site not in ("same-origin", "none")
+    else:
+        origin = headers.get("origin")
+        is_foreign = origin is not None and origin.partition("://")[2] != headers["host"]
+    is_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
+    if is_foreign and not is_link:
+        raise HTTPException(403, "The request came from another site.")
+
+
+def _tells_its_site(headers: Mapping[str, str]) -> bool:
+    return "sec-fetch-site" in headers or "origin" in headers
+
+
+async def _body(request: Request, is_known: bool) -> bytes:
+    most, body = MESSAGE_BYTES if is_known else _SIGN_IN_BYTES, bytearray()
+    too_large = HTTPException(413, f"The request is over {most:,} bytes. Send less at a time.")
+    if int(request.headers.get("content-length", 0)) > most:
+        raise too_large
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > most:
+                    raise too_large
+    except TimeoutError:
+        raise HTTPException(408, "The request did not arrive in time.") from None
+    return bytes(body)
+
+
+def _host_in(authority: str) -> str | None:
+    """
+    >>> _host_in("LocalHost:8080"), _host_in("[::1]:80"), _host_in("a@localhost"), _host_in("[")
+    ('localhost', '::1', None, None)
+    """
+    if not re.fullmatch(r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?", authority := authority.strip()):
+        return None
+    return authority.lower().rpartition("]")[0][1:] or authority.lower().partition(":")[0]
+
+
+WRONG_TOKEN = "That token is not known here."
+_FAULT = "This is a fault of stream-fusion's own. Please report it, with the server's log."

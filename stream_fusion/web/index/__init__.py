@@ -1,0 +1,1 @@
+"""The SQLite index. Each module writes and reads its own tables of `schema.sql`."""

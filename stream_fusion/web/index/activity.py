@@ -1,0 +1,229 @@
+"""Who decided what: the overrides, labels, pins and erasures in the input topics."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from math import sqrt
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from stream_fusion.engine.limits import FACT_TEXT_LENGTH
+from stream_fusion.formats.json_items import Item
+from stream_fusion.formats.messages import parse_fact, parse_identity, parse_override
+from stream_fusion.fusion.changes import (
+    Assignment,
+    Erasure,
+    LabelChange,
+    Merge,
+    OverrideChange,
+    RecordId,
+)
+from stream_fusion.json_codec import decoder, encode
+from stream_fusion.records.names import name_key
+from stream_fusion.service.kafka.log_reader import usable_items
+from stream_fusion.stream.ports import Message
+from stream_fusion.values.folding import caseless
+from stream_fusion.web.index import identity
+from stream_fusion.web.index.database import Db
+from stream_fusion.web.index.paging import LAST, Integer, Page, key_in, page_of
+
+Action = Literal[
+    "correct", "confirm", "clear", "lift",
+    "accept", "reject", "withdraw",
+    "move", "join", "unpin", "erase", "readmit",
+]  # fmt: skip
+
+MEMBERS = "members"  # The target of decisions on which records belong together.
+_Z = 1.96  # For 95%.
+
+
+class Context(msgspec.Struct, omit_defaults=True):
+    """The field `context`, which the server adds to its messages and the workers pass over."""
+
+    ref: str | None = None
+    steward: str | None = None
+    reason: str | None = None
+    confirms: bool = False
+    undoes: bool = False
+    # For a cell that was drawn at random: the model that decided it, and whether it was right.
+    checked_model: str | None = None
+    was_right: bool | None = None
+
+
+class Decision(msgspec.Struct, omit_defaults=True):
+    action: Action
+    cluster_id: str
+    steward: str | None = None
+    reason: str | None = None
+    origin: str | None = None  # The cluster that records left, or at which a query began.
+    override: OverrideChange | None = None
+    label: LabelChange | None = None
+    records: tuple[RecordId, ...] = ()
+    undoes: bool = False
+
+    @property
+    def target(self) -> str:
+        """With the cluster: what a later decision replaces."""
+        if self.override:
+            return cell(self.override.attribute)
+        if self.label:
+            return fact(self.label.label.relation, self.label.label.object)
+        return "erasure" if self.action in ("erase", "readmit") else MEMBERS
+
+
+class Entry(NamedTuple):
+    id: int
+    time: int
+    ref: str | None
+    decision: Decision
+
+
+class Precision(NamedTuple):
+    checked: int
+    right: int
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's, which holds for few answers too.
+
+        >>> [round(bound, 3) for bound in Precision(20, 18).interval]
+        [0.699, 0.972]
+        """
+        wrong, total = self.checked - self.right, self.checked + _Z**2
+        middle = (self.right + _Z**2 / 2) / total
+        spread = _Z * sqrt(self.right * wrong / self.checked + _Z**2 / 4) / total
+        return max(middle - spread, 0), min(middle + spread, 1)
+
+
+_decode: Callable[[bytes], Decision] = decoder(Decision)
+_ENTRIES = "SELECT id, time, ref, decision FROM activity"
+_LATEST_FIRST = "ORDER BY time DESC, id DESC"
+
+
+def cell(attribute: str) -> str:
+    return f"cell {name_key(attribute)}"
+
+
+def fact(relation: str, target: str) -> str:
+    return f"fact {caseless(relation)}\n{caseless(target)}"
+
+
+def apply_overrides(db: Db, messages: Iterable[Message], real_ids: Collection[str]) -> None:
+    for message in messages:
+        for item, change in usable_items(message, parse_override, real_ids):
+            assert isinstance(change, OverrideChange)
+            context = _context(item)
+            action: Action = "clear" if change.value is None else "correct"
+            action = "lift" if change.deleted else "confirm" if context.confirms else action
+            decision = Decision(action, change.cluster_id, change.steward, change.reason)
+            decision.override, decision.records = change, change.records or ()
+            _add(db, message, change.stamp.place, decision, context)
+
+
+def apply_facts(db: Db, messages: Iterable[Message], real_ids: Collection[str]) -> None:
+    for message in (each for each in messages if b'"correct"' in (each.value or b"")):
+        for item, change in usable_items(message, parse_fact, real_ids):
+            if isinstance(change, LabelChange):
+                label = change.label
+                action: Action = "accept" if label.correct else "reject"
+                decision = Decision("withdraw" if change.deleted else action, label.subject)
+                decision.label, decision.origin = change, label.via.subject if label.via else None
+                _add(db, message, change.stamp.place, decision, _context(item))
+
+
+def apply_clusters(db: Db, messages: Iterable[Message], real_ids: Collection[str]) -> None:
+    """A message's pins that go the same way are one decision."""
+    for message in messages:
+        moves = defaultdict[tuple[Any, ...], list[tuple[Item, Assignment]]](list)
+        merged = set()
+        for item, change in usable_items(message, parse_identity, real_ids):
+            if isinstance(change, Erasure):
+                decision = Decision("readmit" if change.lifted else "erase", change.cluster_id)
+                _add(db, message, change.stamp.place, decision, Context())
+                continue
+            assert isinstance(change, Assignment | Merge)
+            if isinstance(change, Merge):
+                merged.add((change.cluster_id, change.merged_into))
+            elif change.pinned:
+                way = (*_way(db, change), change.is_empty, change.steward, change.reason)
+                moves[way].append((item, change))
+            identity.note(db, change)
+        for (origin, name, is_lift, *signed), pins in moves.items():
+            action: Action = "join" if (origin, name) in merged or len(pins) > 1 else "move"
+            decision = Decision("unpin" if is_lift else action, name or origin or "", *signed)
+            decision.origin = origin
+            decision.records = tuple((pin.source, pin.record_id) for _, pin in pins)
+            _add(db, message, pins[0][1].stamp.place, decision, _context(pins[0][0]))
+
+
+def entries(db: Db, steward: str, cluster_id: str, limit: int, after: str | None) -> Page[Entry]:
+    """The latest first. An empty filter is none."""
+    where, parameters = "(time, id) < (?, ?)", list[object]()
+    parameters += key_in(after, tuple[Integer, Integer], (LAST, LAST))
+    if steward:
+        where += " AND steward = ?"
+        parameters.append(steward)
+    if cluster_id:
+        where += " AND (cluster_id = ? OR origin = ?)"
+        parameters += cluster_id, cluster_id
+    return page_of((((e.time, e.id), e) for e in _entries(db, where, *parameters)), limit)
+
+
+def latest(db: Db, cluster_id: str, target: str) -> Entry | None:
+    where = "(cluster_id = ?1 OR origin = ?1) AND target = ?2"
+    return next(_entries(db, where, cluster_id, target), None)
+
+
+def by_ref(db: Db, ref: str) -> Entry | None:
+    return next(_entries(db, "ref = ?", ref), None)
+
+
+def precision(db: Db, model: str) -> Precision:
+    """An answer that was undone does not count. Of several on one cell, the last does."""
+    answers = """
+        SELECT was_right, max(time) FROM activity WHERE checked_model = ?
+        GROUP BY cluster_id, target"""
+    query = f"SELECT count(was_right), total(was_right) FROM ({answers})"
+    return Precision(*map(int, db.execute(query, (model,)).fetchone()))
+
+
+def expire(db: Db, cutoff: int) -> None:
+    db.execute("DELETE FROM activity WHERE time < ?", (cutoff,))
+
+
+def _entries(db: Db, where: str, *parameters: object) -> Iterator[Entry]:
+    rows = db.execute(f"{_ENTRIES} WHERE {where} {_LATEST_FIRST}", parameters)
+    return (Entry(key, time, ref, _decode(decision)) for key, time, ref, decision in rows)
+
+
+def _way(db: Db, pin: Assignment) -> Sequence[str | None]:
+    """From where, and to where. A lift says neither."""
+    if not pin.is_empty:
+        return pin.origin, pin.cluster_id
+    state = identity.clustering(db, (), [record := (pin.source, pin.record_id)])
+    return state.entity_of(record), state.under_pins(record)
+
+
+def _context(item: Item) -> Context:
+    with suppress(msgspec.ValidationError):
+        context = msgspec.convert(item.get("context") or {}, Context)
+        if len(encode(context)) < 8 * FACT_TEXT_LENGTH:
+            return context
+    return Context()
+
+
+def _add(db: Db, message: Message, place: int, decision: Decision, context: Context) -> None:
+    decision.steward = context.steward or decision.steward
+    decision.reason = context.reason or decision.reason
+    decision.undoes = context.undoes
+    origin = message.topic, message.partition, message.offset, place, message.timestamp
+    row = (
+        *(" ".join(map(str, origin)), message.timestamp),
+        *(decision.cluster_id, decision.origin, decision.target, decision.steward),
+        *(context.ref, context.checked_model, context.was_right, encode(decision)),
+    )
+    added = db.execute(f"INSERT OR IGNORE INTO activity VALUES (NULL{', ?' * len(row)})", row)
+    if added.rowcount:
+        mentions = [(name, source, added.lastrowid) for source, name in decision.records]
+        db.executemany("INSERT INTO mentions VALUES (?, ?, ?)", mentions)

@@ -1,0 +1,116 @@
+"""The index's file. One thread writes it, and each request reads a snapshot."""
+
+import fcntl
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from stream_fusion.errors import FusionError
+
+FORMAT = 1
+
+Db = sqlite3.Connection
+
+
+class Database:
+    def __init__(self, folder: Path, rebuild: bool = False) -> None:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)  # A volume's group may have been let in.
+        self.folder, self._path = folder, folder / "index.sqlite"
+        self._lock = (folder / "lock").open("w")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._lock.close()
+            raise FusionError(
+                f"{folder} is in use by another server. Give each its own --data-dir."
+            ) from None
+        for file in self._files() if rebuild else ():
+            file.unlink()
+        self._path.touch(0o600)  # SQLite gives its other files the same mode.
+        self.writer = self._connect()
+        try:
+            self._prepare()
+        except sqlite3.DatabaseError as error:
+            self.close()
+            raise self.failure(error) from None
+
+    @contextmanager
+    def reading(self) -> Iterator[Db]:
+        with closing(self._connect()) as db:
+            db.executescript("PRAGMA query_only = ON; BEGIN")
+            yield db
+
+    @contextmanager
+    def writing(self) -> Iterator[Db]:
+        with self.writer:
+            self.writer.execute("BEGIN IMMEDIATE")
+            yield self.writer
+
+    def rewrite(self) -> bool:
+        """Leaves no byte of a deleted row in the files. False if a reader has held that up.
+
+        `secure_delete` would not do: it misses what a page keeps of the rows that were moved off
+        it, and the full-text index keeps deleted words until its segments are merged.
+        """
+        self.writer.execute("INSERT INTO search (search) VALUES ('optimize')")
+        self.writer.execute("VACUUM")
+        return not one(self.writer, "PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in self._files())
+
+    def failure(self, error: sqlite3.Error) -> FusionError:
+        return FusionError(
+            f"{self._path}: {error}. Check the disk, and that it has room. If the file is "
+            "damaged, start with --rebuild."
+        )
+
+    def close(self) -> None:
+        self.writer.close()
+        self._lock.close()
+
+    def _files(self) -> list[Path]:
+        return list(self.folder.glob(f"{self._path.name}*"))
+
+    def _connect(self) -> Db:
+        return sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+
+    def _prepare(self) -> None:
+        if (version := one(self.writer, "PRAGMA user_version")) > FORMAT:
+            self.close()
+            raise FusionError(
+                f"{self._path} was written by a newer release (format {version}; this one reads "
+                f"{FORMAT}). Upgrade this server, or start it with --rebuild."
+            )
+        # A rewrite's copy holds all values, so it stays in the private folder.
+        folder = str(self.folder.resolve()).replace("'", "''")
+        self.writer.executescript(f"""
+            PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+            PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 8000;
+            PRAGMA journal_size_limit = {2**27}; PRAGMA foreign_keys = ON;
+            PRAGMA temp_store_directory = '{folder}';
+        """)
+        if not version:
+            schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
+            self.writer.executescript(f"BEGIN; {schema}; PRAGMA user_version = {FORMAT}; COMMIT")
+
+
+def one(db: Db, query: str, *parameters: object) -> Any:
+    """The first column of the first row, or None."""
+    row = db.execute(query, parameters).fetchone()
+    return row and row[0]
+
+
+def column(db: Db, query: str, *parameters: object) -> list[Any]:
+    return [row[0] for row in db.execute(query, parameters)]
+
+
+def note(db: Db, name: str) -> Any:
+    return one(db, "SELECT value FROM notes WHERE name = ?", name)
+
+
+def set_note(db: Db, name: str, value: object) -> None:
+    db.execute("REPLACE INTO notes VALUES (?, ?)", (name, value))

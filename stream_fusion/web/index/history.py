@@ -1,0 +1,162 @@
+"""What changed from one fused record of an entity to the next, and why."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from stream_fusion.fusion.fused import Evidence, FusedRecord
+from stream_fusion.json_codec import decoder, encode
+from stream_fusion.web import wording
+from stream_fusion.web.index.database import Db
+from stream_fusion.web.index.paging import LAST, Integer, Page, key_in, page_of
+
+
+class ValueChange(Struct, array_like=True, gc=False):
+    attribute: str
+    before: Any
+    after: Any
+    evidence: Evidence | None  # Without its alternatives.
+    was_override: bool
+
+
+class Event(Struct, omit_defaults=True, gc=False):
+    """One message of the fused topic."""
+
+    version: int | None  # None for a tombstone.
+    changes: list[ValueChange]
+    is_first: bool = False
+    has_new_model: bool = False
+    joined: int = 0  # Records.
+    left: int = 0
+    absorbed: list[str] = []
+    merged_into: str | None = None
+
+
+class Change(Struct):
+    """A change of a value, as the API gives it. Null stands for no value."""
+
+    at: str
+    version: int | None
+    attribute: str
+    before: Any = field(name="from")
+    after: Any = field(name="to")
+    why: str
+    decided_by: str | None
+    confidence: float | None
+    steward: str | None
+    reason: str | None
+
+
+class Entry(NamedTuple):
+    time: int
+    event: Event
+
+    def changes(self) -> list[Change]:
+        return [self._told(each) for each in self.event.changes]
+
+    def happenings(self) -> list[str]:
+        """What happened to the entity as a whole."""
+        event = self.event
+        if event.version is None:
+            gone = f"It merged into {event.merged_into}." if event.merged_into else None
+            return [gone or "It has no record or fact left."]
+        said = (
+            event.is_first and f"First seen, with {wording.count(event.joined, 'record')}.",
+            event.absorbed and f"It absorbed {wording.some(event.absorbed)}.",
+            event.joined
+            and not event.is_first
+            and f"{wording.count(event.joined, 'record')} came.",
+            event.left and f"{wording.count(event.left, 'record')} left.",
+            event.has_new_model and "The model or the rules changed.",
+        )
+        return [each for each in said if isinstance(each, str)]
+
+    def _told(self, change: ValueChange) -> Change:
+        evidence, causes = change.evidence, self.happenings()
+        is_override = evidence is not None and evidence.decided_by == "override"
+        if change.was_override and not is_override and self.event.version:
+            causes.append("The override no longer applies.")
+        if not causes and not is_override:
+            causes.append("A source changed.")
+        if evidence:
+            causes.append(wording.decision(evidence))
+        elif self.event.version:
+            causes.append("No value is left to choose.")
+        return Change(
+            *(wording.iso_time(self.time), self.event.version, change.attribute),
+            *(change.before, change.after, " ".join(causes)),
+            decided_by=evidence.decided_by if evidence else None,
+            confidence=evidence.confidence if evidence else None,
+            steward=evidence.steward if evidence else None,
+            reason=evidence.reason if evidence else None,
+        )
+
+
+_decode: Callable[[bytes], Event] = decoder(Event)
+_NOTHING = FusedRecord("", 0, "", {}, {}, {})
+
+
+def note(
+    db: Db,
+    name: str,
+    time: int,
+    before: FusedRecord | None,
+    after: FusedRecord | None,
+    merged_into: str | None = None,
+) -> None:
+    old, new = before or _NOTHING, after or _NOTHING
+    left = set(old.members).difference(new.members)
+    db.executemany(
+        "INSERT INTO departures VALUES (?, ?, ?, ?)",
+        [(each.record_id, each.source or "", name, time) for each in left],
+    )
+    event = Event(
+        after.version if after else None,
+        list(_changes(old, new)),
+        is_first=before is None,
+        has_new_model=bool(before and after and old.model != new.model),
+        joined=max(new.members_total - old.members_total + len(left), 0),
+        left=len(left),
+        absorbed=sorted(set(new.merged_from or ()).difference(old.merged_from or ())),
+        merged_into=merged_into,
+    )
+    if event.changes or event.joined or event.left or event.absorbed or not (before and after):
+        row = name, time, after is None, encode(event)
+        db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", row)
+
+
+def entries(db: Db, cluster_id: str, limit: int, after: str | None = None) -> Page[Entry]:
+    """The latest first."""
+    query = "SELECT id, time, event FROM history WHERE cluster_id = ? AND id < ? ORDER BY id DESC"
+    rows = db.execute(query, (cluster_id, key_in(after, Integer, LAST)))
+    return page_of(((key, Entry(time, _decode(event))) for key, time, event in rows), limit)
+
+
+def changes(db: Db, cluster_id: str, limit: int, after: str | None) -> Page[Change]:
+    """The latest first."""
+    last = key_in(after, tuple[Integer, Integer], (LAST, 0))
+    query = "SELECT id, time, event FROM history WHERE cluster_id = ? AND id <= ? ORDER BY id DESC"
+    keyed = (
+        ((key, place), change)
+        for key, time, event in db.execute(query, (cluster_id, last[0]))
+        for place, change in enumerate(Entry(time, _decode(event)).changes())
+        if key < last[0] or place > last[1]
+    )
+    return page_of(keyed, limit)
+
+
+def expire(db: Db, cutoff: int) -> None:
+    db.execute("DELETE FROM history WHERE time < ?", (cutoff,))
+    db.execute("DELETE FROM departures WHERE time < ?", (cutoff,))
+
+
+def _changes(old: FusedRecord, new: FusedRecord) -> Iterator[ValueChange]:
+    for name in sorted(old.values.keys() | new.values.keys()):
+        before, after = old.values.get(name), new.values.get(name)
+        if before != after or type(before) is not type(after):
+            evidence, earlier = new.evidence.get(name), old.evidence.get(name)
+            was_override = earlier is not None and earlier.decided_by == "override"
+            brief = evidence and replace(evidence, alternatives=[])
+            yield ValueChange(name, before, after, brief, was_override)

@@ -1,0 +1,71 @@
+"""Which records belong together: the crosswalk, and the items of the clusters topic."""
+
+from collections.abc import Callable, Collection, Iterable
+
+from msgspec.structs import replace
+
+from stream_fusion.fusion.changes import Assignment, Merge, RecordId
+from stream_fusion.json_codec import decoder, encode
+from stream_fusion.resolution.clustering import Clustering
+from stream_fusion.service.kafka.clustering_reader import crosswalk_entry
+from stream_fusion.stream.ports import Message
+from stream_fusion.web.index import entities
+from stream_fusion.web.index.database import Db, column, one
+
+_decode: Callable[[bytes], Assignment | Merge] = decoder(Assignment | Merge)
+_OF_RECORD = "WHERE source = ? AND record_id = ?"
+
+
+def apply_crosswalk(db: Db, messages: Iterable[Message]) -> None:
+    for (source, record_id), row in map(crosswalk_entry, messages):
+        if row:
+            db.execute(
+                "REPLACE INTO crosswalk VALUES (?, ?, ?)", (record_id, source, row.cluster_id)
+            )
+        else:
+            db.execute(f"DELETE FROM crosswalk {_OF_RECORD}", (source, record_id))
+
+
+def note(db: Db, change: Assignment | Merge) -> None:
+    record = "", ""
+    if isinstance(change, Assignment):
+        record = change.record_id, change.source
+        change = replace(change, steward=None, reason=None)  # Free text would outlast an erasure.
+    db.execute(
+        "INSERT INTO identity VALUES (?, ?, ?, ?)", (*record, change.cluster_id, encode(change))
+    )
+
+
+def exists(db: Db, record: RecordId) -> bool:
+    return bool(one(db, f"SELECT 1 FROM crosswalk {_OF_RECORD}", *record))
+
+
+def cluster_of(db: Db, record: RecordId) -> str | None:
+    name: str | None = one(db, f"SELECT cluster_id FROM crosswalk {_OF_RECORD}", *record)
+    return name
+
+
+def waiting(db: Db, record_id: str) -> list[str]:
+    """The sources whose record of this id is in no cluster."""
+    query = "SELECT source FROM crosswalk WHERE record_id = ? AND cluster_id IS NULL"
+    return column(db, query, record_id)
+
+
+def clustering(db: Db, names: Collection[str], records: Collection[RecordId] = ()) -> Clustering:
+    """As much of the whole as a decision on these entities and records turns on."""
+    wanted = set(records)
+    for name in names:
+        wanted.update((each.source, each.record_id) for each in entities.records(db, name))
+        query = "SELECT source, record_id FROM identity WHERE cluster_id = ? AND record_id != ''"
+        wanted.update(db.execute(query, (name,)))
+    query = f"SELECT change FROM identity {_OF_RECORD} ORDER BY rowid"
+    changes = [_decode(each) for record in wanted for each in column(db, query, *record)]
+    crosswalk = {record: cluster_of(db, record) for record in wanted if exists(db, record)}
+    pending, passed = {*names, *Clustering(crosswalk, changes).used}, set[str]()
+    query = "SELECT change FROM identity WHERE cluster_id = ? AND record_id = '' ORDER BY rowid"
+    while pending:
+        passed.add(name := pending.pop())
+        merges = [m for m in map(_decode, column(db, query, name)) if isinstance(m, Merge)]
+        pending |= {each.merged_into for each in merges if each.merged_into} - passed
+        changes += merges
+    return Clustering(crosswalk, changes)

@@ -1,0 +1,132 @@
+"""Messages in, rows out. Offsets share the rows' transaction, so each message counts once."""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+
+from stream_fusion.stream.ports import Fetch, Message, Partition
+from stream_fusion.stream.topology import ENTITIES, Topics
+from stream_fusion.web.index import (
+    activity,
+    entities,
+    erasure,
+    history,
+    identity,
+    letters,
+    summaries,
+)
+from stream_fusion.web.index.database import Database, Db, note, set_note
+
+_REFRESHED = 1000  # Entities per transaction.
+# Kafka keeps tombstones for a day by default. After half of that, a copy may have missed some.
+_LONGEST_ABSENCE = 12 * 3600
+_TOMBSTONE_DELAY = 60  # Seconds after its change of state by which it has surely been sent.
+
+
+class Indexer:
+    def __init__(
+        self, database: Database, topics: Topics, retention: float, real_ids: Collection[str] = ()
+    ) -> None:
+        self.database, self._topics, self._retention = database, topics, retention
+        self._changelog = topics.changelogs[ENTITIES]
+        self.appliers: dict[str, Callable[[Db, Sequence[Message]], None]] = {
+            self._changelog: entities.apply_changelog,
+            topics.fused: entities.apply_fused,
+            topics.crosswalk: identity.apply_crosswalk,
+            topics.overrides: partial(activity.apply_overrides, real_ids=real_ids),
+            topics.clusters: partial(activity.apply_clusters, real_ids=real_ids),
+            topics.facts: partial(activity.apply_facts, real_ids=real_ids),
+            topics.dead_letters: letters.apply,
+        }
+        # What has to go before a topic is read again. Fused records and activity may come twice.
+        self._copies = {
+            self._changelog: [
+                "INSERT OR IGNORE INTO stale SELECT cluster_id FROM summaries",
+                "DELETE FROM state",
+                "DELETE FROM doubts WHERE kind = 'suspended'",
+            ],
+            topics.crosswalk: ["DELETE FROM crosswalk"],
+            topics.clusters: ["DELETE FROM identity"],
+            topics.dead_letters: ["DELETE FROM letters"],
+        }
+        self.offsets: dict[Partition, int] = {}
+        self._ids: dict[str, int] = {}
+        self._load()
+
+    @property
+    def is_refreshed(self) -> bool:
+        return not self.database.writer.execute("SELECT 1 FROM stale").fetchone()
+
+    def meet(self, ids: Mapping[str, int], now: float) -> list[str]:
+        """Takes the ids of the topics that exist. Returns those that were made anew."""
+        anew = [name for name, known in self._ids.items() if ids.get(name, known) != known]
+        heard = note(self.database.writer, "heard at")
+        if self._changelog in anew:  # All is of another service.
+            self._start_over()
+        elif anew:
+            self.read_again(anew)
+        if heard and now - heard > _LONGEST_ABSENCE:
+            self.read_again([self._changelog, self._topics.crosswalk])
+        if not heard or now - heard > 60:
+            set_note(self.database.writer, "heard at", now)
+        self._ids |= ids
+        return anew
+
+    def read_again(self, topics: Collection[str]) -> None:
+        with self.database.writing() as db:
+            for topic in topics:
+                db.execute("DELETE FROM offsets WHERE topic = ?", (topic,))
+                for statement in self._copies.get(topic, ()):
+                    db.execute(statement)
+            if self._changelog in topics:
+                erasure.note_leftovers(db, True)
+        self.offsets = {each: at for each, at in self.offsets.items() if each.topic not in topics}
+
+    def apply(self, fetch: Fetch, refresh: bool = True) -> None:
+        with self.database.writing() as db:
+            for partition, messages in fetch.messages.items():
+                self.appliers[partition.topic](db, messages)
+            db.executemany(
+                "REPLACE INTO offsets VALUES (?, ?, ?, ?)",
+                [(*each, self._ids[each.topic], at) for each, at in fetch.next_offsets.items()],
+            )
+            if refresh:
+                summaries.refresh(db, _REFRESHED)
+        self.offsets = self.offsets | fetch.next_offsets
+
+    def forget_erased(self) -> None:
+        with self.database.writing() as db:
+            erasure.forget(db)
+
+    def scrub(self) -> None:
+        """Once all that was erased has left the tables, takes it out of the files."""
+        if erasure.has_leftovers(self.database.writer) and self.is_refreshed:
+            self.forget_erased()
+            if self.database.rewrite():
+                erasure.note_leftovers(self.database.writer, False)
+
+    def tidy(self, starts: Mapping[Partition, int]) -> None:
+        """For when the index has caught up."""
+        now = time.time()
+        cutoff = int(max(now - self._retention, 0) * 1000)
+        with self.database.writing() as db:
+            entities.end_missed(db, int((now - _TOMBSTONE_DELAY) * 1000))
+            erasure.forget(db)  # It goes by departures, which are about to expire.
+            for module in history, activity, summaries:
+                module.expire(db, cutoff)
+            topic = self._topics.dead_letters
+            letters.trim(db, {each: at for each, at in starts.items() if each.topic == topic})
+
+    def _start_over(self) -> None:
+        with self.database.writing() as db:
+            query = """SELECT name FROM sqlite_master WHERE type = 'table'
+                AND name != 'notes' AND name NOT GLOB 'search_*' AND name NOT GLOB 'sqlite_*'"""
+            for (table,) in db.execute(query).fetchall():
+                db.execute(f"DELETE FROM {table}")
+            erasure.note_leftovers(db, True)
+        self._load()
+
+    def _load(self) -> None:
+        rows = self.database.writer.execute("SELECT * FROM offsets").fetchall()
+        self.offsets = {Partition(topic, number): at for topic, number, _, at in rows}
+        self._ids = {topic: topic_id for topic, _, topic_id, _ in rows}

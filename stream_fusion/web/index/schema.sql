@@ -1,0 +1,89 @@
+-- Times are Kafka's timestamps, in milliseconds. A change to any table raises `FORMAT`.
+
+CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+CREATE TABLE offsets (
+    topic TEXT, number INTEGER, topic_id INTEGER, next INTEGER, PRIMARY KEY (topic, number)
+) WITHOUT ROWID;
+
+-- From the fused topic.
+CREATE TABLE entities (
+    id INTEGER PRIMARY KEY, cluster_id TEXT UNIQUE, version INTEGER, time INTEGER, record BLOB
+);
+INSERT INTO notes VALUES ('entities', 0);
+CREATE TRIGGER entity_added AFTER INSERT ON entities BEGIN
+    UPDATE notes SET value = value + 1 WHERE name = 'entities';
+END;
+CREATE TRIGGER entity_removed AFTER DELETE ON entities BEGIN
+    UPDATE notes SET value = value - 1 WHERE name = 'entities';
+END;
+CREATE TABLE attributes (name TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE history (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, cluster_id TEXT, time INTEGER, is_end INTEGER, event BLOB
+);
+CREATE INDEX history_of ON history (cluster_id);
+CREATE INDEX history_by_time ON history (time);
+CREATE TABLE departures (record_id TEXT, source TEXT, cluster_id TEXT, time INTEGER);
+CREATE INDEX departures_of ON departures (record_id, source);
+CREATE INDEX departures_by_time ON departures (time);
+
+-- From the entities' changelog: their parts and followed overrides, under the workers' keys.
+CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID;
+CREATE TABLE ended (cluster_id TEXT PRIMARY KEY, version INTEGER, time INTEGER, survivor TEXT)
+    WITHOUT ROWID;
+CREATE TABLE erased_entities (cluster_id TEXT PRIMARY KEY, until INTEGER, is_over INTEGER)
+    WITHOUT ROWID;
+CREATE TABLE erased_records (
+    record_id TEXT, source TEXT, lifted_at INTEGER, PRIMARY KEY (record_id, source)
+) WITHOUT ROWID;
+
+-- Derived from both, for each entity in `stale`.
+CREATE TABLE stale (cluster_id TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE summaries (id INTEGER PRIMARY KEY, cluster_id TEXT UNIQUE, version INTEGER, wins BLOB);
+CREATE VIRTUAL TABLE search USING fts5 (won, said, columnsize = 0);  -- By the summary's id.
+CREATE TABLE doubts (
+    cluster_id TEXT, kind TEXT, name TEXT, item TEXT, rank REAL, name_key TEXT,
+    PRIMARY KEY (cluster_id, kind, name, item)
+) WITHOUT ROWID;
+CREATE INDEX doubts_by_rank ON doubts (rank);
+CREATE INDEX doubts_by_name ON doubts (name_key, rank);
+CREATE INDEX doubtful_facts ON doubts (rank) WHERE kind = 'fact';
+CREATE TABLE wins (
+    source TEXT, attribute TEXT, claims INTEGER, won INTEGER, PRIMARY KEY (source, attribute)
+) WITHOUT ROWID;
+CREATE TABLE wins_by_hour (
+    time INTEGER, source TEXT, claims INTEGER, won INTEGER, PRIMARY KEY (time, source)
+) WITHOUT ROWID;
+
+-- From the crosswalk and the clusters topic. A merge has the empty record id.
+CREATE TABLE crosswalk (
+    record_id TEXT, source TEXT, cluster_id TEXT, PRIMARY KEY (record_id, source)
+) WITHOUT ROWID;
+CREATE TABLE identity (record_id TEXT, source TEXT, cluster_id TEXT, change BLOB);
+CREATE INDEX identity_of_record ON identity (record_id, source);
+CREATE INDEX identity_of_cluster ON identity (cluster_id);
+
+-- From the input topics.
+CREATE TABLE activity (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, place TEXT UNIQUE, time INTEGER, cluster_id TEXT,
+    origin TEXT, target TEXT, steward TEXT, ref TEXT, checked_model TEXT, was_right INTEGER,
+    decision BLOB
+);
+CREATE INDEX activity_by_time ON activity (time);
+CREATE INDEX activity_of ON activity (cluster_id, time);
+CREATE INDEX activity_of_origin ON activity (origin, time) WHERE origin IS NOT NULL;
+CREATE INDEX activity_by_steward ON activity (steward, time);
+CREATE INDEX activity_by_ref ON activity (ref) WHERE ref IS NOT NULL;
+CREATE INDEX checks ON activity (checked_model) WHERE checked_model IS NOT NULL;
+CREATE TABLE mentions (
+    record_id TEXT, source TEXT, activity INTEGER REFERENCES activity ON DELETE CASCADE
+);
+CREATE INDEX mentions_of ON mentions (record_id, source);
+CREATE INDEX mentions_by ON mentions (activity);
+
+-- From the dead letters, without their messages: those may hold anything of anyone.
+CREATE TABLE letters (
+    id INTEGER PRIMARY KEY, number INTEGER, at INTEGER, time INTEGER, reason TEXT, head BLOB
+);
+CREATE INDEX letters_by_reason ON letters (reason, time);
+CREATE INDEX letters_by_time ON letters (time);
+CREATE INDEX letters_by_place ON letters (number, at);

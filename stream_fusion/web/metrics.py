@@ -1,0 +1,29 @@
+"""The server's metrics. No label holds a value, an id or a query."""
+
+from prometheus_client import CollectorRegistry
+from starlette.types import Scope
+
+from stream_fusion.service.instruments import Instruments
+from stream_fusion.web.follower import Follower
+from stream_fusion.web.index.database import Database
+
+_SECONDS = 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
+
+
+class Metrics:
+    def __init__(self, follower: Follower, index: Database) -> None:
+        self.registry = CollectorRegistry()
+        new = Instruments(self.registry)
+        for name, meaning, read in (
+            ("index_lag_seconds", "Age of what the index shows.", lambda: follower.lag_seconds),
+            ("index_lag_messages", "Messages yet to be indexed.", lambda: follower.lag_messages),
+            ("index_bytes", "Size of the index's files.", index.size),
+        ):
+            new.gauge(name, meaning).set_function(read)
+        self._requests = new.counter("http_requests", "Requests answered.", "route", "status")
+        self._seconds = new.histogram("http_request_seconds", "Their time.", _SECONDS, "route")
+
+    def count(self, scope: Scope, status: int, seconds: float) -> None:
+        route = scope["route"].path if "route" in scope else "(none)"
+        self._requests.labels(route, status).inc()
+        self._seconds.labels(route).observe(seconds)

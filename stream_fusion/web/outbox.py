@@ -1,0 +1,94 @@
+"""The server's only way to change anything: a message to an input topic."""
+
+import secrets
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from stream_fusion.errors import Unavailable
+from stream_fusion.formats.messages import parse_fact, parse_identity, parse_override, to_item
+from stream_fusion.fusion.changes import InputChange, LabelChange, OverrideChange
+from stream_fusion.resolution.clustering import UNSENT
+from stream_fusion.service.kafka.clients import as_messages
+from stream_fusion.service.kafka.connection import Connection
+from stream_fusion.service.kafka.topics import create_topics
+from stream_fusion.service.kafka.writer import send_unfenced
+from stream_fusion.stream.ports import DeliveryError, Outgoing
+from stream_fusion.stream.topology import Topics
+from stream_fusion.web.follower import Follower
+from stream_fusion.web.index.activity import Context
+
+_TUNING = {"linger.ms": 0, "max.in.flight": 1, "message.max.bytes": 2**21}
+_UNDOS_KEPT = 1000
+_TURN_SECONDS = 15
+
+
+class Undo(NamedTuple):
+    steward: str | None
+    changes: Sequence[InputChange]
+    checked_model: str | None
+
+
+class Outbox:
+    def __init__(self, connection: Connection, topics: Topics, follower: Follower) -> None:
+        self._connection, self._topics, self._follower = connection, topics, follower
+        self._turn = threading.Lock()
+        self.undos = OrderedDict[str, Undo]()  # By the decision's ref.
+
+    @contextmanager
+    def turn(self, topic: str) -> Iterator[None]:
+        """One decision at a time, each with all the earlier ones of its topic in the index."""
+        if not self._turn.acquire(timeout=_TURN_SECONDS):
+            raise Unavailable("Other decisions are waiting for Kafka. Nothing was sent.")
+        try:
+            try:
+                self._follower.catch_up([topic])
+            except Unavailable as error:
+                raise Unavailable(f"{error} Nothing was sent.") from None
+            yield
+        finally:
+            self._turn.release()
+
+    def decide(
+        self, changes: Sequence[InputChange], context: Context, undo: Sequence[InputChange] = ()
+    ) -> str:
+        """Within a turn. Returns the ref that its activity has."""
+        ref = secrets.token_hex(8)
+        self.send(changes, replace(context, ref=ref))
+        if undo:
+            self.undos[ref] = Undo(context.steward, undo, context.checked_model)
+            if len(self.undos) > _UNDOS_KEPT:
+                self.undos.popitem(last=False)
+        with suppress(Unavailable):  # It is sent all the same.
+            self._follower.catch_up([self.topic_of(changes[0])])
+        return ref
+
+    def send(self, changes: Sequence[InputChange], context: Context | None = None) -> None:
+        """Changes of one kind. It returns once Kafka has them, and sends none that is unusable."""
+        topics, topic = self._topics, self.topic_of(changes[0])
+        parse = {topics.overrides: parse_override, topics.facts: parse_fact}.get(
+            topic, parse_identity
+        )
+        items = list(map(to_item, changes))
+        for item in items:
+            parse(item, UNSENT)
+            item |= {"context": msgspec.to_builtins(context)} if context else {}
+        if not (self._follower.has_topic(topic) or self._connection.is_embedded):
+            self._connection.administer(lambda admin: create_topics(admin, topics, [topic]))
+        try:
+            messages = [Outgoing(topic, each, None, 0) for each in as_messages(items)]
+            send_unfenced(self._connection, _TUNING, messages)
+        except DeliveryError:
+            raise Unavailable(
+                "Kafka did not confirm, so the change may or may not stand."
+            ) from None
+
+    def topic_of(self, change: InputChange) -> str:
+        if isinstance(change, OverrideChange):
+            return self._topics.overrides
+        return self._topics.facts if isinstance(change, LabelChange) else self._topics.clusters

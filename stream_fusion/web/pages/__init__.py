@@ -1,0 +1,1 @@
+"""The pages. Their markup is in `templates`."""

@@ -1,0 +1,192 @@
+"""What the pages' forms do. Each checks that what the steward saw still holds, and then sends.
+
+Ids come in the address, since a form would rewrite their line breaks.
+"""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Form, HTTPException, Query, Response
+from fastapi.responses import RedirectResponse
+
+from stream_fusion.engine.limits import FACT_TEXT_LENGTH
+from stream_fusion.errors import FusionError
+from stream_fusion.formats.json_items import load_json
+from stream_fusion.formats.review_sheet import typed_like
+from stream_fusion.fusion.doubts import claimed_values
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.records.batch import Value
+from stream_fusion.resolution.decisions import Signature
+from stream_fusion.web import decisions, review_queue
+from stream_fusion.web.decisions import Conflict, Plan
+from stream_fusion.web.guard import local_address
+from stream_fusion.web.index import activity, entities
+from stream_fusion.web.index.activity import MEMBERS, Context
+from stream_fusion.web.index.database import Db
+from stream_fusion.web.pages.browsing import Name
+from stream_fusion.web.site import ThisSite, ThisUser
+
+router = APIRouter()
+
+Field = Annotated[str, Form()]
+Flag = Annotated[bool, Form()]
+Text = Annotated[str, Query(max_length=FACT_TEXT_LENGTH)]
+
+
+class _Submission:
+    """What every form has: who sent it, why, and where they go next."""
+
+    def __init__(
+        self,
+        site: ThisSite,
+        user: ThisUser,
+        then: Field,
+        reason: Annotated[str, Form(max_length=FACT_TEXT_LENGTH)] = "",
+    ) -> None:
+        self._site, self._then = site, local_address(then)
+        self.by = Signature(user.name, reason.strip() or None)
+
+    def send(self, plan: Plan, context: Context | None = None) -> Response:
+        context = context or Context()
+        context.steward, context.reason = self.by
+        ref = self._site.outbox.decide(plan.changes, context, plan.undo)
+        return RedirectResponse(f"{self._then}{'&' if '?' in self._then else '?'}sent={ref}", 303)
+
+
+Submission = Annotated[_Submission, Depends()]
+
+
+@router.post("/decide/cell")
+def decide_cell(
+    site: ThisSite,
+    form: Submission,
+    cluster_id: Name,
+    attribute: Name,
+    basis: Field,
+    choice: Field = "",
+    other: Field = "",
+    lapses: Flag = False,
+    lift: Flag = False,
+    is_check: Flag = False,
+) -> Response:
+    with site.outbox.turn(site.topics.overrides), site.index.reading() as db:
+        record, target = _entity(db, cluster_id), activity.cell(attribute)
+        decisions.check(db, cluster_id, target, basis, decisions.cell_basis(db, record, attribute))
+        if lift:
+            return form.send(decisions.lift_cell(db, record, attribute, form.by))
+        fused, value = record.values.get(attribute), _chosen(record, attribute, choice, other)
+        context = Context(confirms=value == fused and type(value) is type(fused))
+        if is_check:
+            context.checked_model = record.model
+            context.was_right = site.explainer.means_the_same(attribute, value, fused)
+        return form.send(decisions.set_cell(db, record, attribute, value, lapses, form.by), context)
+
+
+@router.post("/decide/suspended")
+def decide_suspended(
+    site: ThisSite, form: Submission, cluster_id: Name, item: Name, basis: Field, choice: Field
+) -> Response:
+    with site.outbox.turn(site.topics.overrides), site.index.reading() as db:
+        if not (suspended := review_queue.suspended_override(db, cluster_id, item)):
+            raise Conflict
+        target = activity.cell(suspended.override.attribute)
+        decisions.check(db, cluster_id, target, basis, decisions.basis(db, cluster_id, target))
+        put_on = load_json(choice.encode())
+        if not isinstance(put_on, str | None):
+            raise FusionError("Choose an entity, or lift the override.")
+        return form.send(decisions.settle_suspended(db, suspended, put_on, form.by))
+
+
+@router.post("/decide/fact")
+def decide_fact(
+    site: ThisSite,
+    form: Submission,
+    cluster_id: Name,
+    relation: Text,
+    item: Text,
+    basis: Field,
+    choice: Annotated[Literal["right", "wrong", "withdraw"], Form()],
+) -> Response:
+    with site.outbox.turn(site.topics.facts), site.index.reading() as db:
+        target = activity.fact(relation, item)
+        decisions.check(db, cluster_id, target, basis, decisions.basis(db, cluster_id, target))
+        if not (fact := review_queue.fact_in(_entity(db, cluster_id), relation, item)):
+            raise Conflict
+        correct = {"right": True, "wrong": False}.get(choice)
+        return form.send(decisions.label_fact(db, cluster_id, relation, fact, correct))
+
+
+@router.post("/decide/detach")
+def detach(
+    site: ThisSite, form: Submission, cluster_id: Name, basis: Field, choice: Field
+) -> Response:
+    with site.outbox.turn(site.topics.clusters), site.index.reading() as db:
+        _check_members(db, cluster_id, basis)
+        match load_json(choice.encode()):
+            case [str(source), str(record_id)]:
+                return form.send(decisions.detach(db, cluster_id, (source, record_id), form.by))
+        raise FusionError("Choose the record to take out.")
+
+
+@router.post("/decide/join")
+def join(
+    site: ThisSite, form: Submission, cluster_id: Name, into: Name, basis: Field, basis_into: Field
+) -> Response:
+    with site.outbox.turn(site.topics.clusters), site.index.reading() as db:
+        _check_members(db, cluster_id, basis)
+        _check_members(db, into, basis_into)
+        return form.send(decisions.join(db, cluster_id, into, form.by))
+
+
+@router.post("/decide/unpin")
+def unpin(
+    site: ThisSite,
+    form: Submission,
+    cluster_id: Name,
+    basis: Field,
+    joined: Name = "",
+    source: Name = "",
+    record_id: Name = "",
+) -> Response:
+    with site.outbox.turn(site.topics.clusters), site.index.reading() as db:
+        _check_members(db, cluster_id, basis)
+        if joined:
+            return form.send(decisions.lift_join(db, joined, cluster_id))
+        return form.send(decisions.lift_detach(db, cluster_id, (source, record_id)))
+
+
+@router.post("/decide/undo")
+def undo(site: ThisSite, form: Submission, sent: Name) -> Response:
+    kept = site.outbox.undos.get(sent)
+    if not kept or kept.steward != form.by.steward:
+        raise HTTPException(
+            409, "That can no longer be undone here. Open the entity, and decide anew."
+        )
+    with site.outbox.turn(site.outbox.topic_of(kept.changes[0])), site.index.reading() as db:
+        if not (entry := activity.by_ref(db, sent)):  # Its entity may have been erased.
+            raise Conflict
+        last = activity.latest(db, entry.decision.cluster_id, entry.decision.target)
+        if last and last.ref != sent:
+            raise Conflict(last)
+        return form.send(Plan(kept.changes), Context(undoes=True, checked_model=kept.checked_model))
+
+
+def _entity(db: Db, cluster_id: str) -> FusedRecord:
+    """It may have merged or gone since the page was shown."""
+    if not (record := entities.fused(db, cluster_id)):
+        raise Conflict(activity.latest(db, cluster_id, MEMBERS))
+    return record
+
+
+def _check_members(db: Db, cluster_id: str, basis: str) -> None:
+    present = decisions.members_basis(db, _entity(db, cluster_id))
+    decisions.check(db, cluster_id, MEMBERS, basis, present)
+
+
+def _chosen(record: FusedRecord, attribute: str, choice: str, other: str) -> Value | None:
+    if other.strip():
+        evidence = record.evidence.get(attribute)
+        said = claimed_values(record.values.get(attribute), evidence) if evidence else []
+        return typed_like(other.strip(), [value for value in said if value is not None])
+    if not choice:
+        raise FusionError("Type the right value, or choose one of the others.")
+    return load_json(choice.encode())

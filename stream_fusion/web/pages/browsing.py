@@ -1,0 +1,143 @@
+"""The pages that only list: search, sources, dead letters and activity."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from stream_fusion.engine.limits import NAME_LENGTH
+from stream_fusion.formats.json_items import load_json
+from stream_fusion.formats.letter_search import letters_about
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.stream.ports import Partition
+from stream_fusion.web import wording
+from stream_fusion.web.index import activity, entities, erasure, identity, letters, search
+from stream_fusion.web.index.database import note
+from stream_fusion.web.index.paging import LAST
+from stream_fusion.web.pages.rendering import download, render
+from stream_fusion.web.site import ThisSite, ThisUser
+from stream_fusion.web.sources_view import view_sources
+
+router = APIRouter()
+
+Name = Annotated[str, Query(max_length=NAME_LENGTH)]
+Place = Annotated[int, Query(ge=0, le=LAST)]
+
+_ROWS = 25
+_COLUMNS = 8
+_EXPORTED = 10_000
+
+
+@router.get("/")
+def search_page(request: Request, site: ThisSite, q: Name = "", after: str = "") -> Response:
+    with site.index.reading() as db:
+        page = search.find(db, q, _ROWS, after) if q.strip() else entities.newest(db, _ROWS, after)
+        details = {"total": note(db, "entities"), "waiting": identity.waiting(db, q.strip())}
+    columns = _columns(q, page.items)
+    return render(request, "search.html", details | {"q": q, "page": page, "columns": columns})
+
+
+@router.get("/search.csv")
+def search_export(site: ThisSite, q: Name = "") -> Response:
+    with site.index.reading() as db:
+        found = list(search.values_found(db, q, _EXPORTED + 1))
+    _check_size(len(found), "Narrow the search, or read the fused topic.")
+    names = sorted({name for _, values in found for name in values})
+    rows = ([name, *map(values.get, names)] for name, values in found)
+    return download("entities.csv", [["cluster_id", *names], *rows])
+
+
+@router.get("/sources")
+def sources_page(
+    request: Request, site: ThisSite, days: Annotated[int, Query(ge=1, le=366)] = 1
+) -> Response:
+    explainer = site.explainer
+    with site.index.reading() as db:
+        view, theirs = view_sources(db, explainer, days), note(db, "model")
+    details = {
+        "has_model": bool(explainer.model),
+        "is_other": theirs not in (None, explainer.fuser.id),
+    }
+    return render(request, "sources.html", details | {"view": view, "days": days})
+
+
+@router.get("/dead-letters")
+def letters_page(request: Request, site: ThisSite, reason: Name = "", after: str = "") -> Response:
+    with site.index.reading() as db:
+        details = {"counts": letters.counts(db), "page": letters.listed(db, reason, _ROWS, after)}
+    return render(request, "letters.html", details | {"reason": reason})
+
+
+@router.get("/dead-letter")
+def letter_page(
+    request: Request, site: ThisSite, user: ThisUser, partition: Place, offset: Place
+) -> Response:
+    """The message comes from Kafka, and is not kept."""
+    if not user.is_steward:
+        raise HTTPException(403, "Only a steward may see a refused message.")
+    with site.index.reading() as db:
+        letter, erased = letters.at_place(db, partition, offset), erasure.erased_ids(db)
+    place = Partition(site.topics.dead_letters, partition)
+    if not (letter and (message := site.follower.message_at(place, offset))):
+        raise HTTPException(404, "That letter is no longer in the topic.")
+    is_erased = bool(letters_about([((partition, offset), message.value)], *erased))
+    content: dict[str, Any] = {} if is_erased else load_json(message.value)
+    details = {"letter": letter, "content": content, "is_erased": is_erased}
+    return render(request, "letter.html", details)
+
+
+@router.get("/activity")
+def activity_page(
+    request: Request, site: ThisSite, steward: Name = "", cluster_id: Name = "", after: str = ""
+) -> Response:
+    with site.index.reading() as db:
+        page = activity.entries(db, steward, cluster_id, 2 * _ROWS, after)
+    details = {"page": page, "steward": steward, "cluster_id": cluster_id}
+    return render(request, "activity.html", details | {"retention": site.retention})
+
+
+@router.get("/activity.csv")
+def activity_export(site: ThisSite, steward: Name = "", cluster_id: Name = "") -> Response:
+    with site.index.reading() as db:
+        entries = activity.entries(db, steward, cluster_id, _EXPORTED + 1, None).items
+    _check_size(len(entries), "Filter by steward or entity.")
+    header = (
+        "at",
+        "steward",
+        "action",
+        "cluster_id",
+        "from",
+        "attribute",
+        "value",
+        "records",
+        "reason",
+    )
+    return download("activity.csv", [header, *map(_activity_row, entries)])
+
+
+def _activity_row(entry: activity.Entry) -> list[Any]:
+    each = entry.decision
+    what: tuple[object, object] = None, None
+    if each.override:
+        what = each.override.attribute, each.override.value
+    elif each.label:
+        what = each.label.label.relation, each.label.label.object
+    records = None if each.override else " ".join("/".join(record) for record in each.records)
+    who = wording.iso_time(entry.time), each.steward, each.action
+    return [*who, each.cluster_id, each.origin, *what, records, each.reason]
+
+
+def _check_size(rows: int, remedy: str) -> None:
+    if rows > _EXPORTED:
+        raise HTTPException(422, f"An export has {_EXPORTED:,} rows at most. {remedy}")
+
+
+def _columns(query: str, records: list[FusedRecord]) -> list[str]:
+    """Those that show the match have a place for sure."""
+    names = sorted({name for each in records for name in each.values})
+    found = {
+        name
+        for each in records
+        for name, value in each.values.items()
+        if len(names) > _COLUMNS and search.matches(query, value)
+    }
+    return sorted(sorted(names, key=lambda name: name not in found)[:_COLUMNS])

@@ -1,0 +1,110 @@
+"""The pages of one entity."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from stream_fusion.errors import FusionError
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.web import decisions
+from stream_fusion.web.api import existing
+from stream_fusion.web.index import activity, entities, erasure, history, identity
+from stream_fusion.web.index.database import Db
+from stream_fusion.web.pages.browsing import Name
+from stream_fusion.web.pages.rendering import render
+from stream_fusion.web.progress import is_pending
+from stream_fusion.web.site import Site, ThisSite, ThisUser
+
+router = APIRouter()
+
+ROWS = 50
+_EVENTS = 6
+
+
+@router.get("/entity")
+def entity_page(
+    request: Request,
+    site: ThisSite,
+    user: ThisUser,
+    cluster_id: Name,
+    attribute: Name = "",
+    sent: str = "",
+    start: Annotated[int, Query(ge=0)] = 0,
+) -> Response:
+    with site.index.reading() as db:
+        if not entities.resolve(db, cluster_id):
+            is_erased = erasure.was_erased(db, cluster_id)
+            if is_erased or history.entries(db, cluster_id, 1).items:
+                details = {"cluster_id": cluster_id, "is_erased": is_erased}
+                return render(request, "gone.html", details, 404)
+        record = existing(site, db, cluster_id)
+        name = record.cluster_id
+        joined, moved = decisions.standing_pins(identity.clustering(db, [name]), name)
+        details = about(site, db, record) | notice(site, db, user.name, sent)
+        details |= {
+            "asked": cluster_id,
+            "opened": attribute,
+            "start": start,
+            "published": entities.time_of(db, name),
+            "history": history.entries(db, name, _EVENTS),
+            "activity": activity.entries(db, "", name, _EVENTS, None),
+            "joined": joined,
+            "moved": moved,
+            "members_basis": decisions.members_basis(db, record),
+        }
+        return render(request, "entity.html", details)
+
+
+@router.get("/history")
+def history_page(request: Request, site: ThisSite, cluster_id: Name, after: str = "") -> Response:
+    with site.index.reading() as db:
+        page = history.entries(db, cluster_id, ROWS, after)
+    details = {"cluster_id": cluster_id, "page": page, "retention": site.retention}
+    return render(request, "history.html", details)
+
+
+@router.get("/join")
+def join_page(
+    request: Request, site: ThisSite, user: ThisUser, into: Name, cluster_id: Name
+) -> Response:
+    """Both entities side by side, before they are joined."""
+    if not user.is_steward:
+        raise HTTPException(403, "Only a steward may join entities.")
+    with site.index.reading() as db:
+        stays, goes = existing(site, db, into), existing(site, db, cluster_id)
+        if stays.cluster_id == goes.cluster_id:
+            raise FusionError(f"Both ids lead to {stays.cluster_id!r}. Name two entities.")
+        basis = [decisions.members_basis(db, each) for each in (goes, stays)]
+    same = site.explainer.means_the_same
+    rows = [
+        (name, *(pair := (stays.values.get(name), goes.values.get(name))), same(name, *pair))
+        for name in sorted({*stays.values, *goes.values})
+    ]
+    details = {"stays": stays, "goes": goes, "rows": rows, "basis": basis}
+    return render(request, "join.html", details)
+
+
+def about(site: Site, db: Db, record: FusedRecord) -> dict[str, Any]:
+    """For a template, which must be rendered within the same reading."""
+    name = record.cluster_id
+    return {
+        "record": record,
+        "view": site.explainer.view(record, entities.parts(db, name)),
+        "has_model": bool(site.explainer.model),
+        "rows_shown": ROWS,
+        "cell_basis": partial(decisions.cell_basis, db, record),
+        "fact_basis": lambda *fact: decisions.basis(db, name, activity.fact(*fact)),
+        "last_on": lambda attribute: activity.latest(db, name, activity.cell(attribute)),
+    }
+
+
+def notice(site: Site, db: Db, steward: str, sent: str) -> dict[str, Any]:
+    """On the decision that led here. The index may not have it yet."""
+    entry, undo = activity.by_ref(db, sent), site.outbox.undos.get(sent)
+    return {
+        "sent": sent,
+        "decided": entry,
+        "is_pending": bool(sent) and (not entry or is_pending(db, entry)),
+        "can_undo": bool(entry and undo and undo.steward == steward),
+    }

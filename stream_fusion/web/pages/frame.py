@@ -1,0 +1,52 @@
+"""What surrounds the pages: signing in, their files, and the API's own page."""
+
+from mimetypes import guess_type
+from typing import Annotated
+
+from fastapi import APIRouter, Form, HTTPException, Request, Response
+
+from stream_fusion.web.guard import SIGN_IN, SIGN_OUT, cookie_name, signed_in
+from stream_fusion.web.index import activity
+from stream_fusion.web.pages.rendering import ASSETS, freshness, redirect, render
+from stream_fusion.web.progress import is_pending
+from stream_fusion.web.site import ThisSite
+
+router = APIRouter()
+
+
+@router.post(SIGN_IN)
+def sign_in(
+    request: Request,
+    site: ThisSite,
+    token: Annotated[str, Form()] = "",
+    target: Annotated[str, Form()] = "/",
+) -> Response:
+    return signed_in(request, site.access, token, target)
+
+
+@router.post(SIGN_OUT)
+def sign_out(request: Request) -> Response:
+    response = redirect("/")
+    response.delete_cookie(cookie_name(request))
+    return response
+
+
+@router.get("/static/{name}")
+def static(name: str) -> Response:
+    if name not in ASSETS:
+        raise HTTPException(404)
+    headers = {"Cache-Control": "private, max-age=86400"}  # Its address changes with it.
+    return Response(ASSETS[name], media_type=guess_type(name)[0], headers=headers)
+
+
+@router.get("/pulse")
+def pulse(site: ThisSite, sent: str = "") -> dict[str, object]:
+    """What a page asks while it is open."""
+    with site.index.reading() as db:
+        entry = activity.by_ref(db, sent)
+        return {"has_arrived": bool(entry and not is_pending(db, entry)), **freshness(site)}
+
+
+@router.get("/docs")
+def docs(request: Request) -> Response:
+    return render(request, "docs.html", {"api": request.app.openapi()})

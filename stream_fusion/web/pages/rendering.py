@@ -1,0 +1,104 @@
+"""Templates to HTML. Jinja escapes all that they are given."""
+
+import io
+from base64 import b64encode
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from stream_fusion.formats.fact_sheet import cited
+from stream_fusion.formats.spreadsheet import write_csv
+from stream_fusion.json_codec import encode
+from stream_fusion.records.batch import Value
+from stream_fusion.records.text import as_text
+from stream_fusion.web import wording
+from stream_fusion.web.guard import cookie_name
+from stream_fusion.web.index import review, search
+from stream_fusion.web.site import Site
+
+_FOLDER = Path(__file__).parents[1]
+
+ASSETS = {path.name: path.read_bytes() for path in sorted((_FOLDER / "static").iterdir())}
+# The sign-in page has the style in itself, since nothing else is served without a token.
+STYLE_HASH = f"sha256-{b64encode(sha256(ASSETS['style.css']).digest()).decode()}"
+DOUBTFUL = 0.9  # The pages' default threshold.
+MOST_COUNTED = 1000
+_LATE_SECONDS = 5
+
+
+def url(path: str, **parameters: object) -> str:
+    given = {name: value for name, value in parameters.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def redirect(path: str, **parameters: object) -> Response:
+    return RedirectResponse(url(path, **parameters), 303)
+
+
+def render(
+    request: Request,
+    template: str,
+    details: Mapping[str, Any],
+    status: int = 200,
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    site: Site = request.app.state.site
+    frame: dict[str, Any] = {"path": request.scope["path"], "user": None}
+    if status != 401 and (user := getattr(request.state, "user", None)):
+        frame |= {"user": user, "service": site.topics.name, "freshness": freshness(site)}
+        frame["has_session"] = cookie_name(request) in request.cookies
+        with site.index.reading() as db:
+            frame["doubts"] = review.count(db, review.Filter(below=DOUBTFUL), MOST_COUNTED)
+    return HTMLResponse(
+        _templates.get_template(template).render(**frame, **details), status, headers
+    )
+
+
+def freshness(site: Site) -> dict[str, str]:
+    follower = site.follower
+    behind = wording.duration(follower.lag_seconds)
+    if not follower.hears_kafka():
+        return {"level": "bad", "text": f"No answer from Kafka: {behind} behind"}
+    if not follower.has_caught_up:
+        return {"level": "warn", "text": f"Indexing: {follower.lag_messages:,} to go"}
+    if follower.lag_seconds > _LATE_SECONDS:
+        return {"level": "warn", "text": f"{behind} behind"}
+    return {"level": "good", "text": "Up to date"}
+
+
+def download(name: str, rows: Iterable[Sequence[Value | None]]) -> Response:
+    write_csv(text := io.StringIO(), rows)
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(text.getvalue().encode("utf-8-sig"), media_type="text/csv", headers=headers)
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals |= {
+    "url": url,
+    "words": wording,
+    "cited": cited,
+    "matches": search.matches,
+    "style": ASSETS["style.css"].decode(),
+    "edition": sha256(b"".join(ASSETS.values())).hexdigest()[:8],
+    "most_counted": MOST_COUNTED,
+    "doubtful": DOUBTFUL,
+}
+_templates.filters |= {
+    "text": as_text,
+    "json": lambda value: encode(value).decode(),
+    "percent": wording.percent,
+    "number": "{:,}".format,
+}

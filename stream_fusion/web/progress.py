@@ -1,0 +1,67 @@
+"""Whether a decision that Kafka has shows in the fused records yet."""
+
+import time
+
+from stream_fusion.fusion.changes import LabelChange, OverrideChange
+from stream_fusion.fusion.fused import FusedRecord, RecordRef
+from stream_fusion.records.names import KnownNames
+from stream_fusion.values.folding import caseless
+from stream_fusion.web.index import entities, identity, review
+from stream_fusion.web.index.activity import Decision, Entry
+from stream_fusion.web.index.database import Db
+from stream_fusion.web.wording import decided_time
+
+_PENDING_SECONDS = 600  # After that, something later is taken to have outdated it.
+
+
+def is_pending(db: Db, entry: Entry) -> bool:
+    return time.time() - entry.time / 1000 < _PENDING_SECONDS and not has_arrived(
+        db, entry.decision
+    )
+
+
+def has_arrived(db: Db, decision: Decision) -> bool:
+    record = entities.fused(db, entities.resolve(db, decision.cluster_id))
+    if decision.override:
+        return _shows_override(record, decision.override) or _is_suspended(db, decision.override)
+    if decision.label:
+        return _shows_label(record, decision.label)
+    return _shows_move(db, record, decision)
+
+
+def _shows_override(record: FusedRecord | None, change: OverrideChange) -> bool:
+    name = KnownNames(record.evidence if record else ()).usual(change.attribute)
+    evidence = record.evidence.get(name) if record else None
+    if not (record and evidence and evidence.decided_by == "override"):
+        return change.deleted
+    if (decided := decided_time(evidence)) is not None:
+        return decided >= change.stamp.time // 1000
+    return not change.deleted and record.values.get(name) == change.value
+
+
+def _is_suspended(db: Db, change: OverrideChange) -> bool:
+    found = review.suspended_on(db, change.cluster_id, change.attribute)
+    return any(each.override.stamp.time >= change.stamp.time for each in found)
+
+
+def _shows_label(record: FusedRecord | None, change: LabelChange) -> bool:
+    label = change.label
+    chances = [
+        fact.probability
+        for fact in (record.facts.get(caseless(label.relation), ()) if record else ())
+        if caseless(label.object) in map(caseless, (fact.object, *fact.spellings))
+    ]
+    if change.deleted:
+        return 1 not in chances if label.correct else bool(chances)
+    return 1 in chances if label.correct else not chances
+
+
+def _shows_move(db: Db, target: FusedRecord | None, decision: Decision) -> bool:
+    present = [each for each in decision.records[:10] if identity.exists(db, each)]
+    moved = {RecordRef(source or None, record_id) for source, record_id in present}
+    origin = entities.fused(db, decision.origin) if decision.origin != decision.cluster_id else None
+    if origin and not moved.isdisjoint(origin.members):
+        return False
+    if target and len(target.members) < target.members_total:
+        return all(identity.cluster_of(db, each) == target.cluster_id for each in present)
+    return moved <= set(target.members if target else ())

@@ -1,0 +1,103 @@
+"""Starting and stopping the server."""
+
+import logging
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+import uvicorn
+
+from stream_fusion.config import Config
+from stream_fusion.errors import FusionError
+from stream_fusion.formats.fact_model import load_fact_model
+from stream_fusion.formats.record_model import load_record_model
+from stream_fusion.service import health
+from stream_fusion.service.exit import exit_on_error
+from stream_fusion.service.kafka.connection import Connection
+from stream_fusion.service.settings import ServeSettings
+from stream_fusion.stream.topology import Topics
+from stream_fusion.web.access import Access
+from stream_fusion.web.app import new_app
+from stream_fusion.web.entity_view import Explainer
+from stream_fusion.web.follower import Follower
+from stream_fusion.web.index.database import Database
+from stream_fusion.web.index.indexer import Indexer
+from stream_fusion.web.metrics import Metrics
+from stream_fusion.web.outbox import Outbox
+from stream_fusion.web.site import Site
+
+log = logging.getLogger(__name__)
+
+_CONNECTIONS = 512
+_STOP_SECONDS = 10
+
+
+def run_server(
+    settings: ServeSettings, config: Config, say: Callable[[str], None], rebuild: bool = False
+) -> None:
+    """Runs until SIGTERM or SIGINT."""
+    for number in signal.SIGTERM, signal.SIGINT:  # uvicorn raises it again, once it has stopped.
+        signal.signal(number, lambda *_: sys.exit(0))
+    access, connection, topics = Access(settings), Connection(settings), Topics(settings.name)
+    explainer = Explainer(
+        load_record_model(Path(settings.model)) if settings.model else None,
+        load_fact_model(Path(settings.fact_model)) if settings.fact_model else None,
+        config,
+    )
+    listener = _listen(settings.host, settings.port)
+    connection.answering()  # It says why, if Kafka cannot be reached.
+    index = Database(Path(settings.data_dir, f"{settings.name}+index"), rebuild)
+    indexer = Indexer(index, topics, settings.history_retention, config.real_ids)
+    follower = Follower(connection, topics, indexer)
+    outbox, metrics = Outbox(connection, topics, follower), Metrics(follower, index)
+    site = Site(topics, index, follower, outbox, explainer, access, settings.history_retention)
+    if settings.metrics_port is not None:
+        remedy = "Give another --metrics-port."
+        health.serve(settings.host, settings.metrics_port, follower, metrics.registry, remedy)
+    server = uvicorn.Server(
+        uvicorn.Config(
+            new_app(site, [*settings.allowed_hosts.split(","), *_named(settings.host)], metrics),
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,  # It would hold ids, queries and the link's token.
+            proxy_headers=False,  # A client could pass for the proxy.
+            server_header=False,
+            limit_concurrency=_CONNECTIONS,
+            timeout_graceful_shutdown=_STOP_SECONDS,
+        )
+    )
+    thread = threading.Thread(target=exit_on_error, args=[follower.run], daemon=True)
+    thread.start()
+    link = _link(listener)
+    say(f"Open {link}?token={access.made_token}" if access.made_token else f"Serving {link}")
+    try:
+        server.run([listener])
+    finally:
+        follower.stop()
+        thread.join(_STOP_SECONDS)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = (error.strerror or "").partition(" (")[0]
+        raise FusionError(
+            f"Cannot serve on {host}:{port}: {cause}. Give another --port or --host."
+        ) from None
+
+
+def _named(host: str) -> list[str]:
+    return [] if host in ("0.0.0.0", "::") else [host]
+
+
+def _link(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}/"

@@ -1,0 +1,40 @@
+"""What the routes work with."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from stream_fusion.stream.topology import Topics
+from stream_fusion.web.access import Access, User
+from stream_fusion.web.entity_view import Explainer
+from stream_fusion.web.follower import Follower
+from stream_fusion.web.index.database import Database
+from stream_fusion.web.outbox import Outbox
+from stream_fusion.web.review_queue import Leases
+
+
+@dataclass(frozen=True)
+class Site:
+    topics: Topics
+    index: Database
+    follower: Follower
+    outbox: Outbox
+    explainer: Explainer
+    access: Access
+    retention: float
+    leases: Leases = field(default_factory=Leases)
+
+
+async def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+async def _user(request: Request) -> User:
+    user: User = request.state.user
+    return user
+
+
+ThisSite = Annotated[Site, Depends(_site)]
+ThisUser = Annotated[User, Depends(_user)]

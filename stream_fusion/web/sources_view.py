@@ -1,0 +1,103 @@
+"""What is known of the sources: what the model has learnt, and how their claims fare."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from stream_fusion.fusion.batching import batch_of
+from stream_fusion.fusion.changes import RecordChange
+from stream_fusion.fusion.fuser import MAX_MEMBERS
+from stream_fusion.records.training.findings import Dummy, find_in_values
+from stream_fusion.web.entity_view import Explainer
+from stream_fusion.web.index import entities, summaries
+from stream_fusion.web.index.database import Db, column, one
+from stream_fusion.web.index.summaries import HOUR, Share
+
+SOURCES_SHOWN = 50
+_STEPS = 48
+_SAMPLED_ENTITIES, _SAMPLED_CELLS = 1000, 100_000
+
+
+class Trend(NamedTuple):
+    start: int
+    step: int
+    steps: int
+    by_source: dict[str, dict[int, Share]]
+
+
+@dataclass
+class SourcesView:
+    totals: dict[str, Share]  # The sources with most claims, the most often right first.
+    hidden: int
+    attributes: list[str]
+    wins: dict[tuple[str, str], Share]
+    trend: Trend
+    trust: dict[tuple[str, str], float]
+    copiers: list[list[str]]
+    dummies: list[tuple[str, Dummy]]
+    sampled: int  # Entities that were searched for dummies.
+
+
+def view_sources(db: Db, explainer: Explainer, days: int) -> SourcesView:
+    wins, claims, won = summaries.wins(db), Counter[str](), Counter[str]()
+    for (source, _), share in wins.items():
+        claims[source] += share.claims
+        won[source] += share.won
+    totals = [(name, Share(n, won[name])) for name, n in claims.most_common(SOURCES_SHOWN)]
+    totals.sort(key=lambda each: (-each[1].rate, each[0]))
+    model, sample = explainer.model, _sample(db)
+    trust = {
+        (source, name): float(weight)
+        for name, profile in (model.statistics.profiles.items() if model else ())
+        for source, weight in zip(model.sources if model else (), profile.trust, strict=False)
+    }
+    return SourcesView(
+        dict(totals),
+        len(claims) - len(totals),
+        sorted({name for _, name in wins}),
+        wins,
+        _trend(db, [name for name, _ in totals], days),
+        trust,
+        model.statistics.source_index.copiers() if model else [],
+        _dummies(explainer, sample),
+        len(sample),
+    )
+
+
+def _trend(db: Db, sources: list[str], days: int) -> Trend:
+    step = HOUR * -(-days * 24 // _STEPS)
+    steps = -(-days * 24 * HOUR // step)
+    start = (int(time.time() * 1000) // step - steps + 1) * step
+    rates = {source: summaries.wins_over_time(db, source, start, step) for source in sources}
+    return Trend(start, step, steps, rates)
+
+
+def _sample(db: Db) -> dict[str, list[RecordChange]]:
+    """Entities from all through the index. A model knows its dummies only by their hashes."""
+    last, found, cells = one(db, "SELECT max(id) FROM entities") or 0, {}, 0
+    attributes = len(entities.attributes(db))
+    for start in range(1, last + 1, -(-last // _SAMPLED_ENTITIES) or 1):
+        for name in column(db, "SELECT cluster_id FROM entities WHERE id >= ? LIMIT 1", start):
+            if name not in found and (records := entities.records(db, name, MAX_MEMBERS)):
+                found[name] = records
+                cells += len(records) * attributes
+        if cells > _SAMPLED_CELLS:
+            break
+    return found
+
+
+def _dummies(
+    explainer: Explainer, sample: dict[str, list[RecordChange]]
+) -> list[tuple[str, Dummy]]:
+    if not sample:
+        return []
+    reader = explainer.fuser.scorer.reader
+    with explainer.lock:
+        batch = explainer.fuser.prepare(batch_of(sample), {})
+        found = [
+            (name, dummy)
+            for name, own in batch.columns.items()
+            for dummy in find_in_values(own, reader.cells(batch, name), reader.domain(name)).dummies
+        ]
+    return sorted(found, key=lambda each: (not each[1].is_learned, -each[1].claims, each[0]))

@@ -1,0 +1,85 @@
+// Every page works without this. It adds keys, a sign of loading, and news from the server.
+"use strict";
+
+const TYPING = "input:not([type=radio], [type=checkbox]), select, textarea";
+const SLOW_MILLISECONDS = 15000;
+const opened = Date.now();
+let isEdited = false;
+
+document.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (event.target.matches(TYPING)) {
+    if (event.key === "Escape") event.target.blur();
+    return;
+  }
+  if (event.repeat) return event.key === "Enter" && event.preventDefault();
+  const main = document.querySelector("form[data-main]");
+  const control = [...document.querySelectorAll("[data-key]")].find(
+    (each) => each.dataset.key === event.key,
+  );
+  if (control) {
+    event.preventDefault();
+    control.focus();
+    if (!control.matches(TYPING)) control.click();
+  } else if (event.key === "Enter" && main && event.target === document.body) {
+    main.requestSubmit();
+  }
+});
+
+// Typing a value chooses it, and choosing another drops what was typed.
+document.addEventListener("input", ({ target }) => {
+  isEdited = true;
+  const form = target.closest("form.decide");
+  if (!form || !["choice", "other"].includes(target.name)) return;
+  const { other } = form.elements;
+  if (target === other) form.querySelector("[name=choice][value='']").checked = true;
+  const chosen = form.querySelector("[name=choice]:checked");
+  other.required = chosen.value === "";
+  if (chosen.value !== "") other.value = "";
+  form.querySelector("[data-verb-shown]").textContent = chosen.dataset.verb;
+});
+
+// A second press must not send a decision twice.
+document.addEventListener("submit", (event) => {
+  if (event.target.method === "post" && document.body.classList.contains("loading")) {
+    event.preventDefault();
+  }
+  document.body.classList.add("loading");
+});
+window.addEventListener("pageshow", () => document.body.classList.remove("loading"));
+
+for (const button of document.querySelectorAll("[data-back]")) {
+  button.hidden = history.length < 2;
+  button.addEventListener("click", () => history.back());
+}
+
+function showArrival(notice) {
+  delete notice.dataset.sent;
+  notice.className = "notice good";
+  const isStale = "reloads" in notice.dataset;
+  notice.querySelector(".state").textContent = isStale ? "Applied. Reload to see it." : "Applied.";
+  if (isStale && !isEdited) location.reload();
+}
+
+async function pulse() {
+  const notice = document.querySelector("[data-sent]");
+  const isSlow = Date.now() - opened > SLOW_MILLISECONDS;
+  let news = { level: "bad", text: "No answer from the server" };
+  try {
+    const answer = await fetch(`/pulse?${new URLSearchParams({ sent: notice?.dataset.sent ?? "" })}`);
+    if (answer.ok) news = await answer.json();
+    if (answer.status === 401) news.text = "Signed out";
+  } catch {
+    // The news above stands.
+  }
+  const freshness = document.getElementById("freshness");
+  freshness.className = `freshness ${news.level}`;
+  freshness.textContent = news.text;
+  if (notice && news.has_arrived) showArrival(notice);
+  else if (notice && isSlow) {
+    notice.querySelector(".state").textContent =
+      "Kafka has it, but no worker has applied it yet. You need not wait.";
+  }
+  setTimeout(pulse, notice && !isSlow ? 300 : 3000);
+}
+setTimeout(pulse, document.querySelector("[data-sent]") ? 150 : 3000);

@@ -1,0 +1,99 @@
+"""Numbers, times and decisions in plain words."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from stream_fusion.formats.times import format_time, parse_time
+from stream_fusion.fusion.fused import Evidence
+
+_NAMES_SHOWN = 5
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
+
+
+def percent(chance: float) -> str:
+    """Only certainty is 100%.
+
+    >>> percent(0.874), percent(0.994), percent(0.9999), percent(1), percent(0.0004)
+    ('87%', '99.4%', '99.9%', '100%', '<1%')
+    """
+    if 0.99 < chance < 1:
+        return f"{min(chance, 0.999):.1%}"
+    return "<1%" if 0 < chance < 0.01 else f"{chance:.0%}"
+
+
+def some(names: Sequence[str], more: bool = False) -> str:
+    """
+    >>> some(["a"]), some(["a", "b", "c"]), some(["a", "b"], more=True)
+    ('a', 'a, b and c', 'a, b and others')
+    """
+    *first, last = [*names[:_NAMES_SHOWN], *["others"] * (more or len(names) > _NAMES_SHOWN)]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def iso_time(milliseconds: int) -> str:
+    return format_time(milliseconds * 1000)
+
+
+def short_time(milliseconds: int) -> str:
+    """A source that gives only the day is taken at its word.
+
+    >>> short_time(86_400_000), short_time(86_460_000)
+    ('1970-01-02', '1970-01-02 00:01 UTC')
+    """
+    text = iso_time(milliseconds)
+    return f"{text[:10]} {text[11:16]} UTC" if milliseconds % 86_400_000 else text[:10]
+
+
+def decided_time(evidence: Evidence) -> int | None:
+    return parse_time(evidence.decided_at) // 1000 if evidence.decided_at else None
+
+
+def day_and_hour(milliseconds: int, with_hour: bool) -> str:
+    moment = datetime.fromtimestamp(milliseconds / 1000, UTC)
+    return f"{moment.day} {moment:%b}" + f", {moment:%H:%M}" * with_hour
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> duration(5), duration(200), duration(90 * 86_400)
+    ('5 seconds', '3 minutes', '90 days')
+    """
+    units = ("day", 86_400), ("hour", 3600), ("minute", 60)
+    unit, length = next((each for each in units if seconds >= 2 * each[1]), ("second", 1))
+    return count(round(seconds / length), unit)
+
+
+def decision(evidence: Evidence) -> str:
+    """Who or what chose a cell's value."""
+    if evidence.decided_by == "override":
+        reason = f": {evidence.reason.rstrip('.')}" if evidence.reason else ""
+        return f"Set by {evidence.steward or 'a steward'}{reason}."
+    names = [ref.source or f"record {ref.record_id}" for ref in evidence.records]
+    is_cut = evidence.records_total > len(names)
+    given = f"Given by {some(list(dict.fromkeys(names)), is_cut)}" if names else "Given"
+    if evidence.rule == "union":
+        return f"{given}, and joined into one list."
+    if not (rivals := evidence.alternatives_total):
+        return f"{given}, and no source disagrees."
+    decider = f"the rule {evidence.rule}" if evidence.rule else f"the {evidence.decided_by}"
+    group = f", with the rest of {evidence.group}" if evidence.group else ""
+    return f"{given}. Chosen over {count(rivals, 'other value')} by {decider}{group}."
+
+
+def weighing(signals: Sequence[tuple[str, float]]) -> str:
+    """
+    >>> weighing([("trusted votes", 3.4), ("votes", -1.0), ("formats", 0.2)])
+    'What counts most for it is “trusted votes”, and most against it “votes”.'
+    """
+    pro = next((name for name, gap in signals if gap > 0), None)
+    con = next((name for name, gap in signals if gap < 0), None)
+    if pro and con:
+        return f"What counts most for it is “{pro}”, and most against it “{con}”."
+    return f"What counts most {'for' if pro else 'against'} it is “{pro or con}”."
+
+
+def place(partition: int | None, offset: int | None, item: int | None) -> str:
+    return f"partition {partition}, offset {offset}" + f", item {item}" * (item is not None)
