@@ -21,9 +21,10 @@ from stream_fusion.records.names import KnownNames
 from stream_fusion.records.text import as_text
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import is_same_value
-from stream_fusion.web.wording import some
+from stream_fusion.web.wording import some, themes
 
 _SIGNALS_SHOWN = 5
+_NAMES = "company", "name"  # Kinds.
 
 
 class Option(NamedTuple):
@@ -108,6 +109,12 @@ class Explainer:
                 rows.setdefault((ref.source or "", ref.record_id), {})[attribute] = said
         return EntityView(record, cells, dict(sorted(rows.items())), has_reasons)
 
+    def title_of(self, record: FusedRecord) -> Value | None:
+        """Its name, if an attribute is known to hold one."""
+        domain = self.fuser.scorer.reader.domain
+        names = (value for name, value in record.values.items() if domain(name).kind.name in _NAMES)
+        return next(names, None)
+
     def means_the_same(self, attribute: str, one: Value | None, other: Value | None) -> bool:
         if one is None or other is None or one == other:
             return one == other
@@ -140,7 +147,8 @@ def _fill(cell: CellView, candidates: list[Candidate], is_in_step: bool) -> list
     is_learned = evidence.decided_by == "model" and not evidence.group
     if is_in_step and is_learned and winners and rivals and rivals[0]:
         cell.rival = cell.options[1]
-        cell.signals = deciding_signals(winners[0], rivals[0], _SIGNALS_SHOWN)
+        gaps = deciding_signals(winners[0], rivals[0], len(winners[0].signals))
+        cell.signals = themes(gaps)[:_SIGNALS_SHOWN]
     won = set(map(id, winners))
     return [Said(claim, id(each) in won) for each in candidates for claim in each.claims]
 

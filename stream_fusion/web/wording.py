@@ -1,12 +1,29 @@
 """Numbers, times and decisions in plain words."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from stream_fusion.formats.times import format_time, parse_time
 from stream_fusion.fusion.fused import Evidence
+from stream_fusion.records.features.registry import FEATURES
 
 _NAMES_SHOWN = 5
+_GROUPS = {feature.label: feature.group for feature in FEATURES.values()}
+# By a feature's label, or else by its group.
+_THEMES = {
+    **dict.fromkeys(("trusted votes", "trusted share of votes", "sources"), "trust in its sources"),
+    "votes": "how many give it",
+    "formats": "how it is written",
+    **dict.fromkeys(("embeddings", "similar values"), "likeness to the other claims"),
+    **dict.fromkeys(("co-occurrence", "the record"), "how its records fare otherwise"),
+    "the running value": "the model's earlier guess",
+    "the value": "the value itself",
+    "constraints": "the constraints",
+    "time": "how recent it is",
+    "placeholder": "which is a dummy",
+    "misfit": "which fits the attribute",
+}
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -83,16 +100,27 @@ def decision(evidence: Evidence) -> str:
     return f"{given}. Chosen over {count(rivals, 'other value')} by {decider}{group}."
 
 
+def themes(signals: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
+    """The model's features, added up under names that need no glossary. The largest first.
+
+    >>> themes([("trusted votes", 3), ("format bigrams", -1), ("sources", 0.5)])
+    [('trust in its sources', 3.5), ('how it is written', -1.0)]
+    """
+    gaps = defaultdict[str, float](float)
+    for label, gap in signals:
+        gaps[_THEMES.get(label) or _THEMES.get(_GROUPS.get(label, ""), label)] += gap
+    ranked = sorted(gaps.items(), key=lambda each: -abs(each[1]))
+    return [each for each in ranked if abs(each[1]) >= 0.005]
+
+
 def weighing(signals: Sequence[tuple[str, float]]) -> str:
     """
-    >>> weighing([("trusted votes", 3.4), ("votes", -1.0), ("formats", 0.2)])
-    'What counts most for it is “trusted votes”, and most against it “votes”.'
+    >>> weighing([("trust", 3.4), ("recency", -1.0), ("likeness", 0.2)])
+    'Most in its favour: trust. Most against it: recency.'
     """
-    pro = next((name for name, gap in signals if gap > 0), None)
-    con = next((name for name, gap in signals if gap < 0), None)
-    if pro and con:
-        return f"What counts most for it is “{pro}”, and most against it “{con}”."
-    return f"What counts most {'for' if pro else 'against'} it is “{pro or con}”."
+    pro = next((f"Most in its favour: {name}." for name, gap in signals if gap > 0), "")
+    con = next((f"Most against it: {name}." for name, gap in signals if gap < 0), "")
+    return f"{pro} {con}".strip()
 
 
 def place(partition: int | None, offset: int | None, item: int | None) -> str:

@@ -43,6 +43,7 @@ def entity_page(
         joined, moved = decisions.standing_pins(identity.clustering(db, [name]), name)
         details = about(site, db, record) | notice(site, db, user.name, sent)
         details |= {
+            "title": site.explainer.title_of(record),
             "asked": cluster_id,
             "opened": attribute,
             "start": start,
