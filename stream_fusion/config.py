@@ -17,6 +17,7 @@ RuleName = Literal[
     "union",
 ]
 FactMethod = Literal["consensus", "classifier"]
+ColumnType = Literal["text", "number", "integer", "boolean", "date", "timestamp"]
 Scalar = str | int | float | bool
 
 
@@ -102,6 +103,16 @@ class TopicConfig(_Section, frozen=True):
         return self.format == "json" and self.updated_at is not None
 
 
+class GoldenConfig(_Section, frozen=True):
+    """The flat rows of the golden topic, and of tables that `fuse` writes."""
+
+    format: Literal["connect-json"] = "connect-json"
+    columns: tuple[str, ...] = ()  # By default, the model's attributes.
+    types: dict[str, ColumnType] = {}  # By default, each follows from its attribute's kind.
+    confidence: bool = False  # These add a column for each attribute.
+    source: bool = False
+
+
 class Config(_Section, frozen=True):
     constraints: tuple[str, ...] = ()
     real_ids: tuple[str, ...] = ()  # Ids that look like placeholders, and are none.
@@ -111,6 +122,7 @@ class Config(_Section, frozen=True):
     sources: dict[str, SourceConfig] = {}
     facts: FactConfig = field(default_factory=FactConfig)
     topics: tuple[TopicConfig, ...] = ()
+    golden: GoldenConfig | None = None
     worker: dict[str, Any] = {}  # Defaults for the command line's worker and broker options.
     client: dict[str, Any] = {}  # Further properties for librdkafka.
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from stream_fusion.engine import keys, limits
 from stream_fusion.engine.following import follow
 from stream_fusion.engine.forwards import EntityChange
+from stream_fusion.engine.golden import UNKNOWN_ROW, Golden
 from stream_fusion.engine.isolation import attempt, isolate, sift
 from stream_fusion.engine.parts import Parts, decode_part
 from stream_fusion.engine.store import Rejection, Step, Store
@@ -30,11 +31,12 @@ _TRIAL_ROWS, _FEWEST_TRIALS = 200_000, 32
 _CALL_ROWS = 200  # What a call costs before its first row.
 
 
-class EmittedVersion(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class EmittedVersion(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """Outlives its entity, so that `version` keeps rising across a tombstone."""
 
     version: int = 0
     digest: str = ""  # Of the last fused record; empty after a tombstone, or > and a survivor.
+    row: str = ""  # Likewise of the last golden row. It stays while that topic is turned off.
 
 
 _decode_emitted = msgspec.json.Decoder(EmittedVersion).decode
@@ -50,6 +52,7 @@ class _Job(NamedTuple):
 class Entities:
     fuser: Fuser
     schema: Schema
+    golden: Golden | None = None
 
     def apply(self, batches: Iterable[tuple[Store, Iterable[EntityChange], Step]]) -> None:
         """Each entity is read, fused and emitted once, however many changes it has.
@@ -78,7 +81,7 @@ class Entities:
                     continue
                 for job, (record, message) in zip(run, results, strict=True):
                     _write(job)
-                    _emit(job, record, message, force)
+                    self._emit(job, record, message, force)
 
     def _salvage(self, job: _Job, force: bool) -> None:
         """Reject the changes that the entity cannot be fused with, and apply the others."""
@@ -100,13 +103,29 @@ class Entities:
         _write(job)
         result = attempt(self._fuse, [job.update])
         if not isinstance(result, Exception):
-            _emit(job, *result[0], force)
+            self._emit(job, *result[0], force)
             return
         step.rejections.append(Rejection.of(cluster_id, result))
         # The last fused record may show what has since been deleted, so it cannot stay.
         is_new = not _emitted(store, keys.named(keys.VERSIONS, cluster_id)).digest
         if removals or isinstance(result, InvalidItem) or is_new:
-            _emit(job, None, b"", force)
+            self._emit(job, None, b"", force)
+
+    def _emit(self, job: _Job, record: FusedRecord | None, message: bytes, force: bool) -> None:
+        key = keys.named(keys.VERSIONS, name := job.update.cluster_id)
+        last = _emitted(job.store, key)
+        digest = hashlib.blake2b(message, digest_size=16).hexdigest() if record else ""
+        if survivor := job.update.merged_into:
+            digest = f">{survivor}"
+        row = UNKNOWN_ROW if force else last.row
+        if self.golden:
+            row = self.golden.publish(name, record, row, job.step)
+        is_news = force or digest != last.digest
+        emitted = EmittedVersion(last.version + is_news, digest, row)
+        if emitted != last:
+            job.step.writes[key] = encode(emitted)
+        if is_news:
+            _publish(job, record, emitted)
 
     def _update(self, cluster_id: str, stored: Parts, changes: Sequence[EntityChange]) -> Update:
         return Update(cluster_id, stored, changes, self.schema)
@@ -154,23 +173,15 @@ def _write(job: _Job) -> None:
     step.outdated += update.outdated
 
 
-def _emit(job: _Job, record: FusedRecord | None, message: bytes, force: bool) -> None:
+def _publish(job: _Job, record: FusedRecord | None, emitted: EmittedVersion) -> None:
     step, entity = job.step, job.update.entity
-    key = keys.named(keys.VERSIONS, entity.cluster_id)
-    last = _emitted(job.store, key)
-    digest = hashlib.blake2b(message, digest_size=16).hexdigest() if record else ""
-    if survivor := job.update.merged_into:
-        digest = f">{survivor}"
-    if digest == last.digest and not force:
-        return
-    step.writes[key] = encode(EmittedVersion(last.version + 1, digest))
-    step.new_entities += not last.version
+    step.new_entities += emitted.version == 1
     if record:
-        record.version = last.version + 1
-        step.sample[digest] = entity, record
+        record.version = emitted.version
+        step.sample[emitted.digest] = entity, record
         if len(step.sample) > SAMPLE_SIZE:
             del step.sample[max(step.sample)]
-    if survivor:
+    if survivor := job.update.merged_into:
         step.merged_into[entity.cluster_id] = survivor
     step.outputs[entity.cluster_id] = encode(record) if record else None
 

@@ -12,6 +12,7 @@ from stream_fusion.engine.fact_buffer import FactBuffer
 from stream_fusion.engine.fact_erasure import erase_facts
 from stream_fusion.engine.following import hear
 from stream_fusion.engine.forwards import EntityChange, FactErasure, WatchReport
+from stream_fusion.engine.golden import Golden
 from stream_fusion.engine.store import STATE_FORMAT, Batch, Step, Store
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.changes import ClaimChange, RecordChange
@@ -30,9 +31,10 @@ class Refusion(msgspec.Struct, frozen=True):
 
 
 class EntityTable:
-    def __init__(self, fuser: Fuser, schema: Schema) -> None:
+    def __init__(self, fuser: Fuser, schema: Schema, golden: Golden | None = None) -> None:
         self._model = f"{fuser.id}/{STATE_FORMAT}"  # A new format may bring other results too.
-        self._entities = Entities(fuser, schema)
+        self._model += f"/{golden.id}" if golden else ""
+        self._entities = Entities(fuser, schema, golden)
 
     def apply(self, batches: Sequence[Batch]) -> list[Step]:
         work: list[tuple[Store, list[EntityChange], Step]] = []

@@ -1,6 +1,7 @@
 """What the engine needs of a table, and what it hands back in place of writing to one."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -71,6 +72,8 @@ class Step:
     # For the table's output topic, by key. None is a tombstone.
     outputs: dict[str, bytes | None] = field(default_factory=dict)
     merged_into: dict[str, str] = field(default_factory=dict)  # For the tombstones of merges.
+    golden: dict[str, bytes | None] = field(default_factory=dict)  # Rows, by cluster id.
+    unfit: Counter[str] = field(default_factory=Counter)  # Values that a column could not hold.
     rejections: list[Rejection] = field(default_factory=list)
     outdated: int = 0
     new_entities: int = 0  # Of the outputs, those that were never emitted before.

@@ -33,10 +33,13 @@ def refs_of(batch: Batch) -> Refs:
 
 
 def likeliest_cells(claims: Claims, refs: Refs) -> FusedCells:
+    """The rows that have the published spelling lead the evidence."""
     ranking = claims.ranking
     clusters = np.flatnonzero(ranking.starts[1:] > ranking.starts[:-1])
     chosen = ranking.starts[clusters]
     rows = _rows_claiming(claims, chosen)
+    is_respelled = ranking.spelling[ranking.candidate_of_row[rows]] != claims.column.codes[rows]
+    rows = rows[(claims.cluster_of_row[rows] * 2 + is_respelled).argsort(kind="stable")]
     return _cells(claims, refs, chosen, ranking.spelling[chosen], rows)
 
 

@@ -65,6 +65,16 @@ class ClaimReader:
             domain = replace(domain, kind=localized(domain.kind, settings.locale), source_kinds={})
         return domain
 
+    def kind(self, name: str, source: str | None) -> Kind:
+        """As one source writes the attribute."""
+        domain = self.domain(name)
+        return self._kind_of(source, domain, domain.kind) if source else domain.kind
+
+    def _kind_of(self, source: str, domain: Domain, usual: Kind) -> Kind:
+        kind = domain.source_kinds.get(source, usual)
+        locale = self._locales.get(self._sources.usual(source))
+        return localized(kind, locale) if locale else kind
+
     def parse(
         self, name: str, values: list[Value], kind: Kind | None = None, dummies: Sequence[int] = ()
     ) -> ParsedValues:
@@ -126,9 +136,7 @@ class ClaimReader:
             return
         alike = defaultdict(list)
         for code, source in enumerate(batch.sources.values):
-            kind = domain.source_kinds.get(source, usual_kind)
-            if locale := self._locales.get(self._sources.usual(source)):
-                kind = localized(kind, locale)
+            kind = self._kind_of(source, domain, usual_kind)
             alike[kind, domain.source_dummies.get(source, ())].append(code)
         alike.pop((usual_kind, ()), None)
         for (kind, dummies), sources in alike.items():

@@ -49,6 +49,8 @@ class Metrics(Listener, Collector):
         self._messages_in = new.counter("messages_in", "Input messages read.", "topic")
         self._items_in = new.counter("items_in", "Usable items in those messages.", "kind")
         self._messages_out = new.counter("messages_out", "Messages on the fused topic.", "kind")
+        self._golden_rows = new.counter("golden_rows", "Messages on the golden topic.")
+        self._unfit = new.counter("golden_unfit", "Values that a column cannot hold.", "column")
         self._dead_letters = new.counter("dead_letters", "Dead letters written.", "reason")
         self._outdated = new.counter("outdated_changes", "Changes older than the one held.")
         self.waiting_records = new.gauge("waiting_records", "Records that are in no cluster yet.")
@@ -89,10 +91,12 @@ class Metrics(Listener, Collector):
             "consensus_age_seconds", "Time since a rerun ended or found no change."
         ).set_function(lambda: time.monotonic() - self._reran_at if self.offsets else 0)
         self._warned_at = self._sampled_at = -float("inf")
+        columns = config.golden and (config.golden.columns or (model and model.attributes))
         # A counter that starts at 1 shows no increase, and its first alert would be missed.
         for counter, labels in (
             (self._dead_letters, REASONS),
             (self._messages_out, ("record", "tombstone")),
+            (self._unfit, columns or ()),
             (self._restores, TABLES),
             (self._restored_messages, TABLES),
         ):
@@ -118,6 +122,10 @@ class Metrics(Listener, Collector):
         self._sent_dead_letters(checkpoint.letters)
         self._outdated.inc(sum(step.outdated for step in checkpoint.steps.values()))
         steps = [step for task, step in checkpoint.steps.items() if task.table == ENTITIES]
+        for step in steps:
+            self._golden_rows.inc(len(step.golden))
+            for column, count in step.unfit.items():
+                self._unfit.labels(column).inc(count)
         if any(step.outputs for step in steps):
             self._published(steps)
             if seconds is not None:

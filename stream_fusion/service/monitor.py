@@ -92,8 +92,8 @@ class Monitor:
 
     def _check_topics(self) -> None:
         topics, wanted = self._loop.topology.topics, self._loop.topology.subscription()
-        by_table = topics.feeds, topics.changelogs, topics.outputs
-        written = [topics.tallies, *(topic for own in by_table for topic in own.values())]
+        by_table = *topics.feeds.values(), *topics.changelogs.values()
+        written = [topics.tallies, *by_table, *self._loop.topology.outputs()]
         ids = self._admin.topic_ids({*wanted, *written})
         for topic in ids.keys() & written:
             if self._first_ids.setdefault(topic, ids[topic]) != ids[topic]:

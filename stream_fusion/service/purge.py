@@ -60,6 +60,8 @@ class Purge:
             **dict.fromkeys(topics.changelogs.values(), (OWNER, b"1")),
             topics.fused: (b"", None),
         }
+        if golden := loop.topology.golden:
+            self._fillers[topics.golden] = golden.codec.key(""), None
         self._topics_due = 0.0  # Repeating that part is cheap, so a restart need not know.
 
     def due_work(self) -> Callable[[], None]:

@@ -49,7 +49,7 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
     health, registry = Health(settings.stall_timeout), CollectorRegistry()
     metrics = Metrics(registry, health, config, model)
     server = serve(settings.host, settings.port, health, registry)
-    layout = prepare_topics(settings, connection, [topic.topic for topic in config.topics])
+    layout = prepare_topics(settings, connection, config)
     topology = Topology(topics, layout, config, model, fact_model)
     metrics.model_info.labels(topology.fuser.id).set(1)
     data_dir = DataDir(Path(settings.data_dir), topics, layout)

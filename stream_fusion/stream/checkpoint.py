@@ -85,7 +85,7 @@ class Checkpoint:
     def commit(self, broker: Broker, piece_bytes: int) -> dict[Partition, Offset]:
         """Returns the offsets that it committed."""
         offsets = {source.partition: source.offset for source in self.sources}
-        outboxes = {task: _outbox(list(step.outputs)) for task, step in self.steps.items()}
+        outboxes = {task: _outbox(step) for task, step in self.steps.items()}
         writes = {
             task: step.writes | outboxes[task] | {POSITION: task.encoded_position()}
             for task, step in self.steps.items()
@@ -94,27 +94,38 @@ class Checkpoint:
         letters = [Outgoing(topic, part, None, 0) for each in self.letters for part in each.parts]
         _transact(broker, offsets, [*self._messages, *letters], writes)
         if emptied := {task: dict.fromkeys(keys) for task, keys in outboxes.items() if keys}:
-            *pieces, last = self._outputs(broker, piece_bytes)
+            *pieces, last = _pieces(self._outputs(broker), piece_bytes)
             for piece in pieces:
                 _transact(broker, offsets, piece, {})
             _transact(broker, offsets, last, emptied)
         return offsets
 
-    def _outputs(self, broker: Broker, piece_bytes: int) -> Iterator[list[Outgoing]]:
-        piece: list[Outgoing] = []
-        size = 0
+    def _outputs(self, broker: Broker) -> Iterator[Outgoing]:
+        topics, golden = self._topology.topics, self._topology.golden
         for task, step in self.steps.items():
-            topic = self._topology.topics.outputs[task.table]
+            topic, position = topics.outputs[task.table], task.position
             for name, message in step.outputs.items():
-                if size > piece_bytes:
-                    yield piece
-                    piece, size = [], 0
                 key, survivor = name.encode(), step.merged_into.get(name)
-                number = broker.partition_of(key, task.position.output_partitions)
+                number = broker.partition_of(key, position.output_partitions)
                 headers = [("merged_into", survivor.encode())] if survivor else None
-                piece.append(Outgoing(topic, message, key, number, headers))
-                size += len(message or b"")
-        yield piece
+                yield Outgoing(topic, message, key, number, headers)
+            for name, row in step.golden.items():
+                assert golden and position.golden
+                key = golden.codec.key(name)
+                number = broker.partition_of(key, position.golden.partitions)
+                yield Outgoing(topics.golden, row, key, number)
+
+
+def _pieces(messages: Iterable[Outgoing], most_bytes: int) -> Iterator[list[Outgoing]]:
+    piece: list[Outgoing] = []
+    size = 0
+    for message in messages:
+        if size > most_bytes:
+            yield piece
+            piece, size = [], 0
+        piece.append(message)
+        size += len(message.value or b"")
+    yield piece
 
 
 def stored_outbox(task: Task) -> tuple[list[str], Writes]:
@@ -124,7 +135,8 @@ def stored_outbox(task: Task) -> tuple[list[str], Writes]:
     return names, dict.fromkeys(outbox)
 
 
-def _outbox(names: list[str]) -> Writes:
+def _outbox(step: Step) -> Writes:
+    names = list(step.outputs | step.golden)
     return {
         OUTBOX + encode(start): encode(names[start : start + _OUTBOX_CHUNK])
         for start in range(0, len(names), _OUTBOX_CHUNK)

@@ -77,7 +77,8 @@ class Driver:
         workers: int = 1,
     ) -> None:
         self.kafka, self.clock, self.topics = MemoryKafka(), ManualClock(), Topics("fusion")
-        self.layout = Layout(partitions, {}, {table: (table, partitions) for table in TABLES})
+        outputs = {table: (table, partitions) for table in TABLES}
+        self.layout = Layout(partitions, {}, outputs, ("golden", partitions))
         self.rejections: list[Rejection] = []
         self.outdated = 0
         self.topology = self.topology_of(model, config, fact_model)

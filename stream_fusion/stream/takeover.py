@@ -19,11 +19,12 @@ from msgspec.structs import replace
 
 from stream_fusion.engine import crosswalk
 from stream_fusion.engine.store import STATE_FORMAT, Step
+from stream_fusion.errors import FusionError
 from stream_fusion.formats.envelopes import pack
 from stream_fusion.stream.checkpoint import Checkpoint, stored_outbox
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Broker, Clock, Offset, Outgoing, Partition, Tables
-from stream_fusion.stream.task import OWNER, POSITION, Share, Source, Task
+from stream_fusion.stream.task import OWNER, POSITION, GoldenTopic, Share, Source, Task
 from stream_fusion.stream.topology import LOCATIONS, Topology
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ class Takeover:
         tasks = list(share.tasks.values())
         marks = yield from self._restore(tasks)
         # An abort may reach the group's coordinator before it reaches the outputs' leaders.
-        for topic in self.topology.topics.outputs.values():
+        for topic in self.topology.outputs():
             yield from self.broker.wait_for_transactions(topic)
         is_first_start = bool(tasks) and not any(task.store.get(POSITION) for task in tasks)
         inputs = sorted(each for each in assigned if each.topic not in table_of)
@@ -137,10 +138,24 @@ class Takeover:
         task.feed.fetched = max(task.feed.fetched, stored.offset)
         if not (is_new_topic := stored.output_id != task.position.output_id):
             task.position = replace(stored, format=STATE_FORMAT)
+        task.position = replace(task.position, golden=self._golden_topic(stored.golden))
         unpublished, unlisting = stored_outbox(task)
         step = self.topology.first_steps[task.table](task.store, unpublished, is_new_topic)
         step.writes |= unlisting
         return step
+
+    def _golden_topic(self, known: GoldenTopic | None) -> GoldenTopic | None:
+        found, wanted = self.topology.layout.golden, self.topology.golden_format
+        if not (found and wanted):
+            return known
+        if not known or known.id != found[0]:
+            return GoldenTopic(*found, wanted)
+        if known.format != wanted:
+            raise FusionError(
+                f"The topic {self.topology.topics.golden} holds {known.format}, which rows in "
+                f"{wanted} would not replace. Stop the workers and delete it; they fill a new one."
+            )
+        return known
 
 
 def mark_feeds(broker: Broker, tasks: Collection[Task], others: Iterable[Outgoing] = ()) -> Marks:

@@ -51,7 +51,13 @@ class State(Enum):
     GATHERING = auto()  # It leaves its feed to grow, while earlier stages work off a backlog.
 
 
-class Position(msgspec.Struct, frozen=True):
+class GoldenTopic(msgspec.Struct, frozen=True):
+    id: str
+    partitions: int
+    format: str  # Keys of another format would not replace the ones that it has.
+
+
+class Position(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a table records of the topics around it, with every step."""
 
     format: int
@@ -61,6 +67,7 @@ class Position(msgspec.Struct, frozen=True):
     output_id: str = msgspec.field(name="fused_id")
     # As first seen: a key that moved would leave its old message behind.
     output_partitions: int = msgspec.field(name="fused_partitions")
+    golden: GoldenTopic | None = None  # Likewise.
 
 
 class Task:

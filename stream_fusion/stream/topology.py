@@ -4,7 +4,7 @@
                │                              │ ▲    ↺ handovers
                │         arrivals, departures,│ │watches,
                │         reports on watches   ▼ │exclusions
-               └─ facts, overrides, merges, ─▶ entities ─▶ fused
+               └─ facts, overrides, merges, ─▶ entities ─▶ fused, golden
                   erasures                       ↺ accepted facts, placements, inheritances
 
 Each stage after intake has a table, split into partitions by the stage's key. Changes reach a
@@ -36,10 +36,12 @@ from stream_fusion.engine.forwards import (
     Watch,
     WatchReport,
 )
+from stream_fusion.engine.golden import Golden, RowCodec, golden_rows
 from stream_fusion.engine.latest import claim_of
 from stream_fusion.engine.locator import locate
 from stream_fusion.engine.store import Batch, Step, Store
 from stream_fusion.facts.fuser import FactFuser, FactModel
+from stream_fusion.formats.connect_rows import ConnectRows
 from stream_fusion.formats.messages import parse_fact, parse_identity, parse_override, parse_record
 from stream_fusion.fusion.changes import (
     Assignment,
@@ -51,6 +53,7 @@ from stream_fusion.fusion.changes import (
     OverrideChange,
     RecordChange,
 )
+from stream_fusion.fusion.flat_rows import FlatColumn
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.records.model import RecordModel
 from stream_fusion.stream.intake import Intake
@@ -104,6 +107,7 @@ class Topics:
         self.clusters = f"{name}.clusters"
         self.fused = f"{name}.fused"
         self.crosswalk = f"{name}.crosswalk"
+        self.golden = f"{name}.golden"
         self.outputs = {LOCATIONS: self.crosswalk, ENTITIES: self.fused}
         self.dead_letters = f"{name}.dead-letters"
         self.tallies = f"{name}.internal.tallies"
@@ -118,6 +122,7 @@ class Layout:
     partitions: int
     ids: dict[str, str]  # Of the internal topics. One that is made again has a new id.
     outputs: dict[str, tuple[str, int]]  # Per table, its output topic's id and partitions.
+    golden: tuple[str, int] | None = None  # Likewise, if the config asks for that topic.
 
 
 class Topology:
@@ -128,6 +133,7 @@ class Topology:
         config: Config,
         model: RecordModel | None,
         fact_model: FactModel | None,
+        row_codec: Callable[[Sequence[FlatColumn]], RowCodec] = ConnectRows,
     ) -> None:
         self.topics, self.layout = topics, layout
         self.fact_fuser = FactFuser(fact_model, config)
@@ -141,7 +147,11 @@ class Topology:
                 topics.clusters: parse_identity,
             },
         )
-        self.entities = EntityTable(self.fuser, self.fact_fuser.schema)
+        self.golden, self.golden_format = None, config.golden and config.golden.format
+        if config.golden and layout.golden:
+            rows = golden_rows(self.fuser, config, model)
+            self.golden = Golden(rows, row_codec(rows.columns), layout.golden[0])
+        self.entities = EntityTable(self.fuser, self.fact_fuser.schema, self.golden)
         self.stages: dict[str, Callable[[Sequence[Batch]], list[Step]]] = {
             LOCATIONS: lambda batches: [locate(*batch) for batch in batches],
             ENTITIES: self.entities.apply,
@@ -150,6 +160,9 @@ class Topology:
             LOCATIONS: crosswalk.take_over,
             ENTITIES: self.entities.take_over,
         }
+
+    def outputs(self) -> list[str]:
+        return [*self.topics.outputs.values(), *([self.topics.golden] if self.golden else ())]
 
     def subscription(self) -> list[str]:
         return [*self.intake.decoders, *self.topics.feeds.values()]

@@ -58,8 +58,8 @@ def test_refuses_a_data_directory_in_use_or_of_other_topics(service):
     first = service.worker().ready()
     assert "its own --data-dir" in refusal(service.worker("--data-dir", first.data_dir))
     assert first.stop() == 0
-    names = list(required_settings(Topics(service.name)))
     with service.admin() as admin:
+        names = list(required_settings(Topics(service.name)).keys() & admin.list_topics())
         admin.delete_topics(names)
         eventually(lambda: set(admin.list_topics()).isdisjoint(names))
     assert "the state of other topics" in refusal(service.worker("--data-dir", first.data_dir))

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from stream_fusion.config import Config
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.topics import prepare_topics
 from stream_fusion.service.settings import WorkerSettings
@@ -40,7 +41,7 @@ def test_a_first_start_while_a_broker_is_silent_makes_three_replicas(cluster, se
     cluster.nodes[silent].pause()  # The others go on listing it for a few seconds.
     Connection(settings).administer(lambda admin: admin.list_topics())
     cluster.wait_until_replaced(silent)
-    prepare_topics(settings, Connection(settings), [])
+    prepare_topics(settings, Connection(settings), Config())
     fused = metadata(cluster.nodes[quorum["leader_id"]].address).topics[service.topic("fused")]
     assert {len(partition.replicas) for partition in fused.partitions.values()} == {3}
 

@@ -10,6 +10,7 @@ import pytest
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from deploy.kafka.local_kafka import JAVA, POM, LocalKafka, free_port, libraries
+from stream_fusion.config import Config, TopicConfig
 from stream_fusion.errors import FusionError
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.topics import prepare_topics
@@ -59,7 +60,8 @@ def service(managed, tmp_path):
 
 def prepare(service, own_topics=(), **changes):
     settings = WorkerSettings(**{"broker": service.broker, "name": service.name} | changes)
-    return prepare_topics(settings, Connection(settings), own_topics)
+    config = Config(topics=tuple(TopicConfig(topic, "crm") for topic in own_topics))
+    return prepare_topics(settings, Connection(settings), config)
 
 
 def settings_of(service, suffix):

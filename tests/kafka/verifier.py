@@ -45,6 +45,23 @@ def crosswalk_of(messages):
     return {(row["source"], row["record_id"]): row["cluster_id"] for row in rows}
 
 
+def golden_of(messages):
+    """From pairs of key and value in Connect's JSON: each live row, by cluster id."""
+    latest = {json.loads(key)["payload"]["cluster_id"]: value for key, value in messages}
+    return {name: json.loads(value)["payload"] for name, value in latest.items() if value}
+
+
+def golden_differences(rows, expected, columns):
+    """For columns of text that has no standard form."""
+    wanted = {
+        fused["cluster_id"]: {"cluster_id": fused["cluster_id"]}
+        | {name: fused["values"].get(name) for name in columns}
+        for fused in expected
+    }
+    names = sorted(name for name in rows.keys() | wanted if rows.get(name) != wanted.get(name))
+    return [f"{name}: golden row is {rows.get(name)}, not {wanted.get(name)}" for name in names]
+
+
 def fact_differences(history, verdicts, merged=()):
     """The accepted facts on the topic, with their extractors and sources, against `fuse-facts`.
 

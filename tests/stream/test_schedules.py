@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from stream_fusion.config import Config
+from stream_fusion.config import Config, GoldenConfig
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.json_codec import encode
 from stream_fusion.library.file_run import FileRun
@@ -16,8 +16,16 @@ from stream_fusion.stream import checkpoint, schedule, takeover
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.memory import MemoryBroker
 from stream_fusion.stream.task import Task
-from tests.kafka.verifier import crosswalk_differences, crosswalk_of, differences
+from tests.kafka.verifier import (
+    crosswalk_differences,
+    crosswalk_of,
+    differences,
+    golden_differences,
+    golden_of,
+)
 from tests.stream.faults import Faults
+
+GOLDEN = Config(golden=GoldenConfig(columns=("x",)))
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +86,7 @@ def story(number):
 
 
 def problems_of(seed, counts):
-    chance, driver = Random(seed), Driver(partitions=2, workers=1 + bool(seed % 4))
+    chance, driver = Random(seed), Driver(None, GOLDEN, partitions=2, workers=1 + bool(seed % 4))
     messages, expected = story(seed % 40)
     faults, pending = Faults(driver, chance, rate=0.04), messages[::-1]
 
@@ -100,6 +108,8 @@ def problems_of(seed, counts):
         problems += differences(driver.history(uncommitted=uncommitted), expected)
         rows = driver.messages(driver.topics.crosswalk, uncommitted=uncommitted)
         problems += crosswalk_differences(crosswalk_of((m.key, m.value) for m in rows), expected)
+        rows = driver.messages(driver.topics.golden, uncommitted=uncommitted)
+        problems += golden_differences(golden_of((m.key, m.value) for m in rows), expected, ["x"])
     return problems
 
 

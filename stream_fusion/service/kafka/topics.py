@@ -10,6 +10,7 @@ from typing import Any
 from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
+from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.settings import DEFAULT_PARTITIONS, WorkerSettings
@@ -41,7 +42,7 @@ def required_settings(topics: Topics) -> dict[str, dict[str, str]]:
         **dict.fromkeys(topics.feeds.values(), _KEPT),
         **dict.fromkeys(topics.changelogs.values(), _CHANGELOG),
         topics.tallies: _COMPACTED,
-        **dict.fromkeys(topics.outputs.values(), _COMPACTED),
+        **dict.fromkeys([*topics.outputs.values(), topics.golden], _COMPACTED),
         topics.dead_letters: {"cleanup.policy": "delete"},
         topics.records: {},
         topics.facts: {},
@@ -61,42 +62,46 @@ def creation_settings(topics: Topics, topic: str) -> dict[str, str]:
 
 
 def prepare_topics(
-    settings: WorkerSettings, connection: Connection, own_topics: Sequence[str]
+    settings: WorkerSettings, connection: Connection, config: Config
 ) -> Layout:
     """Own topics are their owner's to make, and need not exist yet."""
     if settings.embedded_broker:
-        return Layout(
-            _EMBEDDED_PARTITIONS, {}, dict.fromkeys(TABLES, ("embedded", _EMBEDDED_PARTITIONS))
-        )
-    return connection.administer(lambda admin: _prepare(admin, settings, own_topics))
+        output = "embedded", _EMBEDDED_PARTITIONS
+        return Layout(_EMBEDDED_PARTITIONS, {}, dict.fromkeys(TABLES, output), output)
+    return connection.administer(lambda admin: _prepare(admin, settings, config))
 
 
-def _prepare(
-    admin: KafkaAdminClient, settings: WorkerSettings, own_topics: Sequence[str]
-) -> Layout:
+def _prepare(admin: KafkaAdminClient, settings: WorkerSettings, config: Config) -> Layout:
     topics, existing = Topics(settings.name), set(admin.list_topics())
     known = _describe(admin, existing.intersection(_partitioned_alike(topics)))
     counts = (len(topic["partitions"]) for topic in known.values())
     partitions = settings.partitions or next(counts, DEFAULT_PARTITIONS)
     _check_partitions(known, partitions)
-    _check_settings(admin, topics, existing.intersection(required_settings(topics)))
-    names = list(required_settings(topics))
+    names = [name for name in required_settings(topics) if config.golden or name != topics.golden]
+    if not config.golden and topics.golden in existing:
+        log.warning(
+            "The config has no [golden], so %s is not kept up to date, and keeps erased values. "
+            "Delete that topic.",
+            topics.golden,
+        )
+    _check_settings(admin, topics, existing.intersection(names))
     create_topics(admin, topics, names, partitions, settings.replication_factor)
     described = _describe(admin, _partitioned_alike(topics))
     _check_partitions(described, partitions)  # Another worker may have made them meanwhile.
-    described |= _describe(admin, [topics.tallies, *topics.outputs.values()])
-    _warn_of_limits(admin, topics, [name for name in own_topics if name in existing])
+    described |= _describe(admin, {topics.tallies, topics.golden, *topics.outputs.values()} & {*names})
+    _warn_of_limits(admin, topics, [own.topic for own in config.topics if own.topic in existing])
     if unidentified := [name for name, topic in described.items() if not topic["topic_id"]]:
         raise FusionError(
             f"Kafka gives the topic {unidentified[0]} no id, to tell it from a successor. Set the "
             "brokers' inter.broker.protocol.version to 2.8 or later."
         )
     ids = {name: str(topic["topic_id"]) for name, topic in described.items()}
-    outputs = {
-        table: (ids.pop(name), len(described[name]["partitions"]))
-        for table, name in topics.outputs.items()
-    }
-    return Layout(partitions, ids, outputs)
+
+    def output(name: str) -> tuple[str, int]:
+        return ids.pop(name), len(described[name]["partitions"])
+
+    outputs = {table: output(name) for table, name in topics.outputs.items()}
+    return Layout(partitions, ids, outputs, output(topics.golden) if config.golden else None)
 
 
 def create_topics(

@@ -1,0 +1,101 @@
+"""Fused records as flat, typed rows: for the golden topic, and for tables in files."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from stream_fusion.config import ColumnType, Config, GoldenConfig
+from stream_fusion.errors import FusionError
+from stream_fusion.fusion.fused import Evidence, FusedRecord
+from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.records.ignored import ignored_attributes
+from stream_fusion.records.names import KnownNames, name_key
+from stream_fusion.records.text import as_text
+from stream_fusion.values.meaning import Kind
+from stream_fusion.values.standard_forms import standard_form
+
+_TYPE_OF_KIND: dict[str, ColumnType] = {"number": "number", "boolean": "boolean"}
+_key_of = lru_cache(4096)(name_key)
+
+
+class FlatColumn(NamedTuple):
+    name: str
+    type: ColumnType
+
+
+class _Attribute(NamedTuple):
+    column: FlatColumn
+    name: str  # As the fused records spell it, if the model or the config knows.
+
+
+class FlatRows:
+    """A row has the cluster id, and then each attribute with the columns that `[golden]` adds."""
+
+    def __init__(self, fuser: Fuser, config: Config, attributes: Iterable[str]) -> None:
+        """`attributes` are the columns, unless the config lists them."""
+        self._settings = settings = config.golden or GoldenConfig()
+        self._reader, ignored = fuser.scorer.reader, ignored_attributes(config)
+        self._kind = lru_cache(4096)(self._reader.kind)
+        names = settings.columns or [name for name in attributes if not ignored.knows(name)]
+        types = {name_key(name): given for name, given in settings.types.items()}
+        self._attributes = []
+        for name in names:
+            usual = fuser.names.usual(name)
+            column = FlatColumn(name, types.get(name_key(name)) or self._usual_type(usual))
+            self._attributes.append(_Attribute(column, usual))
+        self.columns = [FlatColumn("cluster_id", "text")]
+        for column, _ in self._attributes:
+            self.columns.append(column)
+            if settings.confidence:
+                self.columns.append(FlatColumn(f"{column.name}_confidence", "number"))
+            if settings.source:
+                self.columns.append(FlatColumn(f"{column.name}_source", "text"))
+        self._check(KnownNames(names))
+
+    def row(self, record: FusedRecord, unfit: Counter[str] | None = None) -> list[Any]:
+        """A value that its column's type cannot hold is null, and is counted in `unfit`."""
+        row: list[Any] = [record.cluster_id]
+        spelled = {_key_of(name): name for name in reversed(record.evidence)}
+        for column, usual in self._attributes:
+            name = usual if usual in record.evidence else spelled.get(_key_of(usual), usual)
+            value, evidence = record.values.get(name), record.evidence.get(name)
+            source = _source_of(evidence)
+            if value is not None:
+                value = _cell(value, self._kind(usual, source), column.type)
+                if value is None:
+                    evidence = source = None
+                    if unfit is not None:
+                        unfit[column.name] += 1
+            row.append(value)
+            if self._settings.confidence:
+                row.append(evidence and evidence.confidence)
+            if self._settings.source:
+                row.append("override" if evidence and evidence.decided_by == "override" else source)
+        return row
+
+    def _usual_type(self, name: str) -> ColumnType:
+        is_list = "union" in self._reader.settings(name).rules
+        return "text" if is_list else _TYPE_OF_KIND.get(self._kind(name, None).name, "text")
+
+    def _check(self, names: KnownNames) -> None:
+        for name in self._settings.types:
+            if not names.knows(name):
+                raise FusionError(f"golden.types: {name!r} is no column. Add it to golden.columns.")
+        for name, count in Counter(column.name.casefold() for column in self.columns).items():
+            if count > 1:
+                raise FusionError(
+                    f"Flat rows would have the column {name!r} twice. List the attributes in the "
+                    "config's golden.columns, and leave that one out."
+                )
+
+
+def _source_of(evidence: Evidence | None) -> str | None:
+    """The first record of the evidence is one that gave the value as it is spelled."""
+    is_claimed = evidence and evidence.records and evidence.decided_by != "override"
+    return evidence.records[0].source if evidence and is_claimed else None
+
+
+def _cell(value: Any, kind: Kind, column: ColumnType) -> Any:
+    form = standard_form(value, kind, column)
+    return as_text(form) if column == "text" else form

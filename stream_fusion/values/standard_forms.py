@@ -1,0 +1,156 @@
+"""A value in the form that other systems expect: ISO 8601, E.164, or a type of their own."""
+
+import math
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from typing import Any
+
+from msgspec.structs import replace
+
+from stream_fusion.config import ColumnType
+from stream_fusion.values.dates import read_time
+from stream_fusion.values.kinds import read_flag
+from stream_fusion.values.lists import items_of
+from stream_fusion.values.meaning import Kind, Meaning, Value
+from stream_fusion.values.numbers import HUNDREDTHS, read_number
+from stream_fusion.values.phones import read_phone
+
+_SECONDS_A_DAY = 86_400
+_LONGEST = 80  # Longer text is no number, time or phone.
+
+
+def standard_form(value: Value, kind: Kind, column: ColumnType) -> Any:
+    """None if the column's type cannot hold the value. Text holds any, if need be as it is.
+
+    >>> standard_form("12. März 1984", Kind("time"), "text")
+    '1984-03-12'
+    >>> standard_form("1.200,50 €", Kind("number"), "number")
+    1200.5
+    """
+    if kind.name == "list" and column == "text":
+        return items_of(value, is_delimited=True)
+    text = _short_text(value)
+    if not isinstance(value, str):
+        kind = Kind(kind.name, unit=kind.unit, region=kind.region)  # JSON has one locale.
+    form = _FORMS[column](text, kind) if text else None
+    return value if form is None and column == "text" else form
+
+
+def _short_text(value: Value) -> str:
+    if isinstance(value, list | dict):
+        return ""
+    text = format(Decimal(str(value)), "f") if isinstance(value, float | Decimal) else str(value)
+    return " ".join(text.split()) if len(text) <= _LONGEST else ""
+
+
+def _as_text(text: str, kind: Kind) -> str | None:
+    """Where the kind is unknown, a value must show beyond doubt what it is."""
+    if kind.name in ("time", "auto") and (iso := _iso_8601(text, kind)):
+        return iso
+    if kind.name == "phone" or (kind.name == "auto" and text.startswith("+")):
+        return _e164(text, kind)
+    return None
+
+
+def _e164(text: str, kind: Kind) -> str | None:
+    meaning = read_phone(text, kind)
+    if not meaning or not meaning.details[0] or meaning.is_placeholder:
+        return None
+    extension = meaning.details[1]
+    return f"+{meaning.partial[0]}" + (f";ext={extension}" if extension else "")
+
+
+def _iso_8601(text: str, kind: Kind) -> str | None:
+    meaning = read_time(text, kind)
+    if meaning is None or (kind.name == "auto" and not meaning.is_dated):
+        return None
+    if moment := _moment(meaning):
+        is_day = moment.time() == time() and not moment.utcoffset()  # As exports write a date.
+        return moment.date().isoformat() if is_day else moment.isoformat()
+    day, year, century, *others = meaning.details or ("", "", "")
+    if day or any(others[:3]) or math.isnan(meaning.magnitude):
+        return None
+    if not meaning.is_dated:
+        return _clock(meaning).isoformat()
+    first = date.fromordinal(int(meaning.magnitude // _SECONDS_A_DAY)).isoformat()
+    return first[:7] if century else None if year else first[:4]
+
+
+def _moment(meaning: Meaning) -> datetime | None:
+    """Of a whole date. Nothing is guessed: no century, no order of day and month, no zone."""
+    if len(meaning.details) < 6 or math.isnan(meaning.magnitude):
+        return None
+    day, _, century, _, zone, remark = meaning.details[:6]
+    has_offset = abs(meaning.utc_offset) < _SECONDS_A_DAY
+    if not (day and century and meaning.is_dated) or remark or (zone and not has_offset):
+        return None
+    clock = _clock(meaning)
+    days = round((meaning.magnitude - clock.hour * 3600 - clock.minute * 60) / _SECONDS_A_DAY)
+    offset = timezone(timedelta(seconds=meaning.utc_offset)) if has_offset else None
+    return datetime.combine(date.fromordinal(days), clock, offset)
+
+
+def _clock(meaning: Meaning) -> time:
+    if ":" not in meaning.canonical:
+        return time()
+    hour, minute, seconds = meaning.canonical.split(":")
+    microseconds = min(int(Decimal(seconds) * 10**6), 59_999_999)  # Python has no leap second.
+    return time(int(hour), int(minute), *divmod(microseconds, 10**6))
+
+
+def _as_moment(text: str, kind: Kind) -> datetime | None:
+    meaning = read_time(text, _of_name(kind, "time"))
+    return meaning and _moment(meaning)
+
+
+def _as_date(text: str, kind: Kind) -> date | None:
+    moment = _as_moment(text, kind)
+    return moment and moment.date()
+
+
+def _as_timestamp(text: str, kind: Kind) -> datetime | None:
+    moment = _as_moment(text, kind)
+    if moment is None or not moment.tzinfo:
+        return moment and moment.replace(tzinfo=UTC)
+    return moment.astimezone(UTC) if date.min.year < moment.year < date.max.year else None
+
+
+def _amount(text: str, kind: Kind) -> Decimal | None:
+    meaning = read_number(text, _of_name(kind, "number"))
+    if meaning is None or (kind.unit and meaning.details[0] != kind.unit):
+        return None
+    return Decimal(meaning.canonical.strip("()").rstrip("".join(HUNDREDTHS)))
+
+
+def _as_number(text: str, kind: Kind) -> float | None:
+    """A whole number that a float would change may be an id, and is not rounded."""
+    if (amount := _amount(text, kind)) is None:
+        return None
+    is_changed = amount == amount.to_integral_value() and Decimal(repr(float(amount))) != amount
+    return None if is_changed else float(amount)
+
+
+def _as_integer(text: str, kind: Kind) -> int | None:
+    amount = _amount(text, kind)
+    is_whole = amount is not None and amount == amount.to_integral_value() and abs(amount) < 2**63
+    return int(amount) if amount is not None and is_whole else None
+
+
+def _as_boolean(text: str, kind: Kind) -> bool | None:
+    meaning = read_flag(text, kind)
+    return None if meaning is None else bool(meaning.magnitude)
+
+
+def _of_name(kind: Kind, name: str) -> Kind:
+    return kind if kind.name == name else replace(kind, name=name)
+
+
+_FORMS: dict[ColumnType, Callable[[str, Kind], Any]] = {
+    "text": _as_text,
+    "number": _as_number,
+    "integer": _as_integer,
+    "boolean": _as_boolean,
+    "date": _as_date,
+    "timestamp": _as_timestamp,
+}
