@@ -3,8 +3,9 @@
 import os
 import subprocess
 import time
+from contextlib import suppress
 
-from benchmarks.rig import report, wait_for
+from benchmarks.rig import peak_bytes, report, wait_for
 from tests.kafka.harness import COMMAND, ONE_THREAD
 
 SOURCES = "crm", "erp", "web", "leads"
@@ -47,8 +48,13 @@ def _second_run(rig, size):
         process = subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=os.environ | ONE_THREAD
         )
+        peak = 0
+        with suppress(TypeError):  # Once it has ended. `ru_maxrss` would count this process too.
+            while True:
+                time.sleep(0.02)
+                peak = peak_bytes(process)
         printed = process.stdout.read().decode()
         usage = os.wait4(process.pid, 0)[2]
         assert f"Merges: {size // 80:,}. Splits: {size // 80:,}." in printed, printed
         assert "Sent " in printed, printed
-        return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
+        return time.monotonic() - began, usage.ru_utime + usage.ru_stime, peak
