@@ -35,7 +35,7 @@ class Golden:
 
     def publish(self, name: str, record: FusedRecord | None, last: str, step: Step) -> str:
         """`last` is the digest of the row that went out, or empty. Returns the one after this."""
-        message = record and self.codec.value(self._rows.row(record, step.unfit))
+        message = self.codec.value(self._rows.row(record, step.unfit)) if record else None
         if message and len(message) > limits.FUSED_BYTES:
             step.rejections.append(Rejection(name, "too_large", _TOO_LARGE))
             message = None

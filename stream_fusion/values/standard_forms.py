@@ -101,7 +101,7 @@ def _clock(meaning: Meaning) -> time:
 
 def _as_moment(text: str, kind: Kind) -> datetime | None:
     meaning = read_time(text, _of_name(kind, "time"))
-    return meaning and _moment(meaning)
+    return _moment(meaning) if meaning else None
 
 
 def _as_date(text: str, kind: Kind) -> date | None:

@@ -17,7 +17,14 @@ from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import Service, eventually, run
 from tests.kafka.load import Load
 from tests.kafka.proxy import DelayingProxy
-from tests.kafka.verifier import crosswalk_differences, crosswalk_of, differences, fact_differences
+from tests.kafka.verifier import (
+    crosswalk_differences,
+    crosswalk_of,
+    differences,
+    fact_differences,
+    golden_differences,
+    golden_of,
+)
 
 MODELS = ["--model", "models/records", "--fact-model", "models/facts"]
 WRITTEN_TOPICS = [
@@ -27,7 +34,9 @@ WRITTEN_TOPICS = [
     "internal.entities-changelog",
     "fused",
     "crosswalk",
+    "golden",
 ]
+GOLDEN_COLUMNS = ["company", "city", "zip"]
 FAULTS = [
     "kill",
     "kill_and_wipe",
@@ -72,6 +81,7 @@ class Soak:
         self.load = Load(self.service, seed, clusters=150 * faults)
         self.models, self.defects = MODELS, defects
         self.workers = []
+        (folder / "golden.toml").write_text(f"golden.columns = {GOLDEN_COLUMNS}")
 
     def begin(self):
         for worker in self.join(), self.join():
@@ -131,6 +141,8 @@ class Soak:
                 for word in self.load.bad:  # Its entity refused it.
                     crosswalk.pop((None, word), None)
                 problems += crosswalk_differences(crosswalk, fused)
+                rows = ((row.key(), row.value()) for row in self.service.read("golden", isolation))
+                problems += golden_differences(golden_of(rows), fused, GOLDEN_COLUMNS)
                 assert not problems, f"{len(problems)} wrong, {isolation}: {problems[:3]}"
             letters = b"".join(
                 m.value() for m in self.service.read("dead-letters", "read_committed")
@@ -145,7 +157,8 @@ class Soak:
 
     def options(self):
         addresses = ",".join(f"127.0.0.1:{proxy.port}" for proxy in self.proxies)
-        return ["--broker", addresses, "--partitions", 3, *self.models]
+        config = self.folder / "golden.toml"
+        return ["--broker", addresses, "--partitions", 3, "--config", config, *self.models]
 
     def join(self):
         switches = self.folder / f"switches-{len(self.service.workers)}"

@@ -4,10 +4,13 @@ import json
 
 from tests.kafka.harness import eventually, record
 from tests.kafka.traces import PARTITIONS, TOPICS, Traces, share_and_flush, wait_for_shares
+from tests.kafka.verifier import golden_of
 
 
-def test_an_erased_entity_leaves_no_byte_stays_out_and_leaves_its_id_nothing(service):
-    workers = [service.worker("--erasure-time", 8, partitions=PARTITIONS) for _ in range(2)]
+def test_an_erased_entity_leaves_no_byte_stays_out_and_leaves_its_id_nothing(service, tmp_path):
+    (config := tmp_path / "golden.toml").write_text('golden.columns = ["name", "phone", "city"]')
+    options = "--erasure-time", 8, "--config", config
+    workers = [service.worker(*options, partitions=PARTITIONS) for _ in range(2)]
     wait_for_shares(workers)
     (traces := Traces(service)).send()
     service.produce(
@@ -15,7 +18,7 @@ def test_an_erased_entity_leaves_no_byte_stays_out_and_leaves_its_id_nothing(ser
     )
     eventually(lambda: len(service.dead_letters()) == 2)
     share_and_flush(workers)
-    assert traces.places() >= TOPICS | {"worker-0", "worker-1"}
+    assert traces.places() >= TOPICS | {"golden", "worker-0", "worker-1"}
 
     said = service.run("erase", "jane", "--yes").stdout
     assert "2 records, 1 override and 1 accepted fact" in said
@@ -31,7 +34,9 @@ def test_an_erased_entity_leaves_no_byte_stays_out_and_leaves_its_id_nothing(ser
     assert (fused["members_total"], fused.get("facts", {})) == (1, {})
 
     eventually(traces.check_gone)
-    assert traces.places(traces.kept) >= {"fused", "internal.entities-changelog"}
+    assert traces.places(traces.kept) >= {"fused", "golden", "internal.entities-changelog"}
+    rows = golden_of((row.key(), row.value()) for row in service.read("golden"))
+    assert rows["jane"] == {"cluster_id": "jane", "name": "New", "phone": None, "city": None}
     assert len(service.dead_letters()) == 2
     lines = service.run("tail", "--no-follow").stdout.splitlines()
     assert {json.loads(line)["cluster_id"] for line in lines} == {"jane", *traces.rest}
