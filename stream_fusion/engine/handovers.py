@@ -2,7 +2,7 @@
 
 The change comes as a delete and an insert, whose large columns are left out. Their records lie in
 any two partitions, so the old one sends its values to the new, which may get them before or after
-its insert. The moves from one key to another are paired in order.
+its insert. The moves from one key to another are paired in order. Its assignments follow too.
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from stream_fusion.engine.forwards import Change, Handover
 from stream_fusion.engine.latest import Awaited, StandingRecord
 from stream_fusion.engine.order import is_later
-from stream_fusion.fusion.changes import RecordChange, Stamp
+from stream_fusion.fusion.changes import Assignment, RecordChange, Stamp
 
 # A delete and its insert are produced together. A half that a restarted connector repeated has no
 # partner, and must not take that of a later move.
@@ -33,6 +33,9 @@ def after_change(
             return record  # The tombstone after a delete event.
         is_whole = all(each.ended_by for each in record.awaited)
         _send(change, before.change.values if before else {}, True, is_whole, sent)
+        if own := record.membership:
+            held = (layer[0] for layer in (own.assignments, own.pins) if layer)
+            sent += (each for standing in held for each in passed_on(standing, change))
         awaited = (replace(each, ended_by=each.ended_by or change) for each in record.awaited)
         return replace(record, awaited=tuple(awaited))
     if change.former_id is None:
@@ -43,6 +46,18 @@ def after_change(
             others = tuple(each for each in record.handovers if each is not early)
             return receive(replace(record, handovers=others), early, sent)
     return record
+
+
+def passed_on(assignment: Assignment, standing: RecordChange) -> list[Assignment]:
+    """For the key that the row has gone to, if it has. It counts as made no earlier than that."""
+    if not standing.is_empty or standing.next_id in (None, standing.record_id):
+        return []
+    stamp = assignment.stamp
+    if not is_later(stamp, standing.stamp):
+        stamp = standing.stamp._replace(dated=False)
+    elif stamp.topic == standing.stamp.topic:
+        return []  # It came with another row, which is about to take this key.
+    return [replace(assignment, stamp=stamp, record_id=standing.next_id or "")]
 
 
 def receive(record: StandingRecord, handover: Handover, sent: list[Change]) -> StandingRecord:

@@ -16,7 +16,7 @@ from stream_fusion.engine.latest import (
 from stream_fusion.engine.order import settle
 from stream_fusion.engine.placing import place_all
 from stream_fusion.facts.schema import Schema
-from stream_fusion.fusion.accepted import merge_accepted
+from stream_fusion.fusion.accepted import facts_of_entity
 from stream_fusion.fusion.changes import (
     Assignment,
     ClaimChange,
@@ -25,6 +25,7 @@ from stream_fusion.fusion.changes import (
     Merge,
     OverrideChange,
     RecordId,
+    merge_chain,
 )
 from stream_fusion.fusion.fused import AcceptedFacts
 
@@ -82,12 +83,11 @@ class Identities:
 
     def facts(self, accepted: dict[str, AcceptedFacts], schema: Schema) -> dict[str, AcceptedFacts]:
         """With those of merged entities under their survivors."""
-        if not self._survivors:
-            return accepted
         by_heir = defaultdict(list)
         for name, facts in accepted.items():
-            by_heir[self._heir(name)].append(facts)
-        return {name: merge_accepted(own, schema) for name, own in by_heir.items() if name}
+            by_heir[self._heir(name)].append(((len(self._way(name)) - 1, name), facts))
+        merged = {name: facts_of_entity(own, schema) for name, own in by_heir.items() if name}
+        return {name: facts for name, facts in merged.items() if facts}
 
     def merged_from(self) -> dict[str, list[str]]:
         found = defaultdict(list)
@@ -112,11 +112,7 @@ class Identities:
         return Whereabouts(exists, cluster_id, is_erased=record in self._erased)
 
     def _way(self, name: str) -> list[str]:
-        """The id, and those that it has merged into in turn. In a circle, the last is a repeat."""
-        way = [name]
-        while way[-1] in self._survivors and way[-1] not in way[:-1]:
-            way.append(self._survivors[way[-1]])
-        return way
+        return merge_chain(name, self._survivors)
 
     def _is_erased(self, name: str) -> bool:
         return not self._erased_ids.isdisjoint(self._way(name))

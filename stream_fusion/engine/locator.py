@@ -17,7 +17,7 @@ from stream_fusion.engine.forwards import (
     Watch,
     WatchReport,
 )
-from stream_fusion.engine.handovers import after_change, receive
+from stream_fusion.engine.handovers import after_change, passed_on, receive
 from stream_fusion.engine.latest import StandingRecord, settle_record
 from stream_fusion.engine.membership import (
     BEFORE_ALL,
@@ -139,7 +139,10 @@ def _apply_other(
     match change:
         case Assignment():
             bare = replace(change, steward=None, reason=None)  # Free text would outlast an erasure.
-            return replace(record, membership=membership.assigned(bare))
+            if (assigned := membership.assigned(bare)) != membership:
+                standing = assigned.pins if change.pinned else assigned.assignments
+                sent += passed_on(standing[0], record.change)
+            return replace(record, membership=assigned)
         case Watch():
             return replace(record, membership=watched(membership, change))
         case Handover():

@@ -16,7 +16,7 @@ from stream_fusion.engine.forwards import (
 from stream_fusion.engine.latest import is_lifted_in, live_overrides, standing_overrides
 from stream_fusion.engine.order import is_later, settle
 from stream_fusion.facts.schema import Schema
-from stream_fusion.fusion.accepted import merge_accepted
+from stream_fusion.fusion.accepted import facts_of_entity
 from stream_fusion.fusion.changes import Erasure, Merge, OverrideChange, RecordChange, RecordId
 from stream_fusion.fusion.fuser import Entity
 from stream_fusion.json_codec import decoder, encode
@@ -81,11 +81,17 @@ def entity_of(cluster_id: str, parts: Collection[Part], schema: Schema) -> Entit
         *(part for part in held if isinstance(part, OverrideChange)),
         *(p.override for p in parts if isinstance(p, Placement) and _is_here(p.override, members)),
     ]
+    facts = [((0, cluster_id), part.facts) for part in parts if isinstance(part, AcceptedChange)]
+    facts += (
+        ((len(each.path), each.path[0]), each.part.facts)
+        for each in inherited
+        if isinstance(each.part, AcceptedChange)
+    )
     return Entity(
         cluster_id,
         records,
         live_overrides(replace(each, cluster_id=cluster_id) for each in overrides if each),
-        merge_accepted([part.facts for part in held if isinstance(part, AcceptedChange)], schema),
+        facts_of_entity(facts, schema),
         sorted({each.path[0] for each in inherited}),
     )
 

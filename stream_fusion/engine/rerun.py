@@ -238,7 +238,8 @@ class Rerun:
             for verdict in verdicts:
                 by_root[verdict.root].append(verdict)
             for subject in run:
-                subject.decide(accepted_by_subject(by_root[subject.name], self._fuser.schema), step)
+                own = by_root[subject.name], subject.labels
+                subject.decide(accepted_by_subject(*own, self._fuser.schema), step)
         accepted += sum(subject.accepted for subject in subjects)
         step.writes[keys.FACT_PROGRESS] = encode(replace(progress, accepted=accepted))
         return sum(subject.size for subject in subjects)

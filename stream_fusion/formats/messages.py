@@ -36,7 +36,7 @@ def parse_record(item: Item, stamp: Stamp, ignored: KnownNames | None = None) ->
     waits = item.get("cluster_id", "") is None
     cluster_id = None if waits else name_field(item, "cluster_id")
     values = check_values(not_ignored(values_of(item), ignored))
-    return RecordChange(stamp, source, record_id, cluster_id, values)
+    return RecordChange(stamp, source, record_id, cluster_id, values, is_blank=not values)
 
 
 def values_of(item: Item, cleared_as: str = CLEARED) -> dict[str, Any]:

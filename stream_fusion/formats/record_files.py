@@ -175,7 +175,8 @@ class RecordFile:
             for row, time, is_delete, cluster_id, source, record_id, *claims in listed:
                 filled = () if is_delete else zip(names, claims, strict=True)
                 values = {name: value for name, value in filled if value is not None}
-                yield RecordChange(_stamp(row, time), source or "", record_id, cluster_id, values)
+                ids, is_blank = (source or "", record_id, cluster_id), not (values or is_delete)
+                yield RecordChange(_stamp(row, time), *ids, values, is_blank=is_blank)
 
 
 def _with_cleared(column: Column) -> Column:

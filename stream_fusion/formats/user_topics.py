@@ -120,7 +120,8 @@ class TopicDecoder:
         )
         known = {name: value for name, value in values.items() if name not in marked}
         stamp = self._timed(row, stamp)
-        change = RecordChange(stamp, topic.source, record_id, cluster_id, known, marked or None)
+        ids = topic.source, record_id, cluster_id
+        change = RecordChange(stamp, *ids, known, marked or None, is_blank=not values)
         return self._keys.with_key(change, key) if key else change
 
     def _check_types(self, message: Item) -> None:

@@ -7,7 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import astuple, replace
 
 from stream_fusion.facts.acceptance import few_sources
-from stream_fusion.facts.claims import Verdict
+from stream_fusion.facts.claims import Label, Verdict
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.fusion.fused import AcceptedFact, AcceptedFacts, FirstStep
@@ -18,9 +18,16 @@ PROBABILITY_STEP = 0.05
 _NO_TIME = Stamp(-(2**62), 0, 0, 0, "", dated=False)  # Older than any record.
 _MOST_LISTED = 10  # Spellings, and first steps.
 
+Nearness = tuple[int, str]  # An id, after the number of merges that lead from it to the entity.
 
-def accepted_by_subject(verdicts: Iterable[Verdict], schema: Schema) -> dict[str, AcceptedFacts]:
-    """Merged root by root first, as on the stream, where each root is decided on its own."""
+
+def accepted_by_subject(
+    verdicts: Iterable[Verdict], labels: Iterable[Label], schema: Schema
+) -> dict[str, AcceptedFacts]:
+    """Merged root by root first, as on the stream, where each root is decided on its own.
+
+    A subject's labels come along, as facts with no extractor, for `facts_of_entity`.
+    """
     found: dict[tuple[str, str], dict[object, AcceptedFacts]] = defaultdict(dict)
     for verdict in verdicts:
         if verdict.accepted:
@@ -29,7 +36,46 @@ def accepted_by_subject(verdicts: Iterable[Verdict], schema: Schema) -> dict[str
     by_subject = defaultdict(list)
     for (subject, _), ways in found.items():
         by_subject[subject].append(merge_accepted(list(ways.values()), schema))
-    return {subject: merge_accepted(parts, schema) for subject, parts in by_subject.items()}
+    merged = {subject: merge_accepted(parts, schema) for subject, parts in by_subject.items()}
+    latest = {_identity(each, schema): each for each in labels if not each.via}
+    for (subject, relation, _), label in sorted(latest.items()):
+        entry = AcceptedFact(label.object, float(label.correct), extractors=())
+        merged.setdefault(subject, {}).setdefault(relation, []).append(entry)
+    return merged
+
+
+def facts_of_entity(
+    parts: Iterable[tuple[Nearness, AcceptedFacts]], schema: Schema
+) -> AcceptedFacts:
+    """From what was decided under its own id and under those that it has absorbed.
+
+    A label decides its fact under all these ids. Of several, the nearest id's stands.
+    """
+    parts = sorted(parts, key=lambda part: part[0])
+    labels: dict[object, tuple[Nearness, float]] = {}
+    for nearness, facts in parts if parts and parts[0][0] != parts[-1][0] else ():
+        for relation, listed in facts.items():
+            for label in (each for each in listed if not each.extractors):
+                key = relation, schema.identity(relation, label.object)
+                labels.setdefault(key, (nearness, label.probability))
+
+    def decided(own: Nearness, relation: str, listed: list[AcceptedFact]) -> list[AcceptedFact]:
+        found = []
+        for fact in (each for each in listed if each.extractors):
+            label = labels and labels.get((relation, schema.identity(relation, fact.object)))
+            found.append(replace(fact, probability=label[1]) if label and label[0] != own else fact)
+        return [fact for fact in found if fact.probability]
+
+    kept = (
+        {name: left for name, listed in facts.items() if (left := decided(own, name, listed))}
+        for own, facts in parts
+    )
+    return merge_accepted(list(filter(None, kept)), schema)
+
+
+def _identity(label: Label, schema: Schema) -> tuple[str, str, tuple[str, ...]]:
+    relation = caseless(label.relation)
+    return label.subject, relation, schema.identity(relation, label.object)
 
 
 def merge_accepted(parts: list[AcceptedFacts], schema: Schema) -> AcceptedFacts:

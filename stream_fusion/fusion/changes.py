@@ -83,10 +83,11 @@ class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     key_must_match: bool = False  # Then it may not replace or delete a record of another key.
     # The locator fills it in. A value that it lacks dates from this change.
     history: dict[str, Since] | None = None
+    is_blank: bool = False  # It has no values, and yet is no delete.
 
     @property
     def is_empty(self) -> bool:
-        return self.cluster_id is None and not self.values and not self.unavailable
+        return self.cluster_id is None and not (self.values or self.unavailable or self.is_blank)
 
     def emptied(self) -> "RecordChange":
         """The change's place and time, with none of what it said."""
@@ -179,12 +180,17 @@ class Merge(Struct, frozen=True, array_like=True, gc=False, tag=9):
         return Merge(self.stamp, self.cluster_id, None)
 
 
-def heir_of(name: str, merges: Mapping[str, str]) -> str:
-    passed = set()
+def merge_chain(name: str, merges: Mapping[str, str]) -> list[str]:
+    """The id, and those that it has merged into in turn. In a circle, the last is a repeat."""
+    chain, passed = [name], set()
     while name in merges and name not in passed:
         passed.add(name)
-        name = merges[name]
-    return name
+        chain.append(name := merges[name])
+    return chain
+
+
+def heir_of(name: str, merges: Mapping[str, str]) -> str:
+    return merge_chain(name, merges)[-1]
 
 
 class Erasure(Struct, frozen=True, array_like=True, gc=False, tag=10):

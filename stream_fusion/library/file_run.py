@@ -67,7 +67,7 @@ class FileRun:
         self.overrides, self.suspended = identities.overrides(changes)
         extractions, labels = live_claims(identities.not_erased(claims))
         verdicts = fact_fuser.fuse(extractions, labels) if facts else []
-        accepted = accepted_by_subject(verdicts, fact_fuser.schema)
+        accepted = accepted_by_subject(verdicts, labels, fact_fuser.schema)
         self.facts = identities.facts(accepted, fact_fuser.schema)
         self._merged_from, self._waiting = identities.merged_from(), file.waiting()
         self._file_notes, self._unmatched = file.notes, file.unmatched

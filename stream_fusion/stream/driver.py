@@ -107,12 +107,18 @@ class Driver:
             worker.loop.assign({Partition(topic, number) for topic in topics for number in own})
 
     def produce(
-        self, topic: str, value: bytes | None, key: bytes | None = None, partition: int = 0
+        self,
+        topic: str,
+        value: bytes | None,
+        key: bytes | None = None,
+        partition: int = 0,
+        headers: list[tuple[str, bytes]] | None = None,
     ) -> None:
         """To "records", "facts", "overrides", "clusters", or a topic of the config."""
         self.clock.now += 0.001
         topic = topic if topic in self.topology.intake.decoders else f"{self.topics.name}.{topic}"
-        self.kafka.append(Outgoing(topic, value, key, partition), round(self.clock.now * 1000))
+        message = Outgoing(topic, value, key, partition, headers)
+        self.kafka.append(message, round(self.clock.now * 1000))
 
     def produce_changes(self, changes: list[InputChange]) -> None:
         for message in pack(changes, None):

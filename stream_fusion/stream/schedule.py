@@ -33,7 +33,7 @@ class Schedule:
 
     def start(self, share: Share) -> None:
         self._share, self._gathering_since = share, 0.0
-        self._demand, self._is_behind = Demand({}, 0), False
+        self._asked_bytes, self._is_behind = 0, False
         self._postponed: dict[Source, float] = {}  # Until when.
         self.unavailable: str | None = None  # What they wait for.
 
@@ -64,18 +64,18 @@ class Schedule:
     def demand(self, wait: float) -> Demand:
         sources = [source for source in self.runnable() if source not in self._postponed]
         offsets = {source.partition: source.fetched for source in sources}
+        self._asked_bytes = FETCH_BYTES >> self._halvings
         if any(source.messages for source in sources):
-            self._demand = Demand(offsets, 0)  # All of one fetch is taken before the next.
-        elif self._share.of(ENTITIES, State.CATCHING_UP):
-            self._demand = Demand(offsets, _CATCH_UP_WAIT, _CATCH_UP_BYTES >> self._halvings, True)
-        elif self._is_behind:  # A fetch that began late must not pass for the backlog's end.
-            self._demand = Demand(offsets, _FILL_WAIT, FETCH_BYTES >> self._halvings, True)
-        else:
-            self._demand = Demand(offsets, wait, FETCH_BYTES >> self._halvings)
-        return self._demand
+            self._asked_bytes = 0
+            return Demand(offsets, 0)  # All of one fetch is taken before the next.
+        if self._share.of(ENTITIES, State.CATCHING_UP):
+            return Demand(offsets, _CATCH_UP_WAIT, _CATCH_UP_BYTES >> self._halvings, True)
+        # Under a backlog, a fetch that began late must not pass for the backlog's end.
+        wait = _FILL_WAIT if self._is_behind else wait
+        return Demand(offsets, wait, self._asked_bytes, self._is_behind)
 
     def gather_if_behind(self, fetch: Fetch) -> None:
-        if not (most := self._demand.most_bytes) or self._share.of(ENTITIES, State.CATCHING_UP):
+        if not (most := self._asked_bytes) or self._share.of(ENTITIES, State.CATCHING_UP):
             return
         self._is_behind = fetch.size >= (most / 4 if self._is_behind else most)
         if self._is_behind and self._revisits:

@@ -69,7 +69,7 @@ EDGES: dict[str, dict[type, str]] = {
         **dict.fromkeys((FactChange, LabelChange, OverrideChange, Merge, Erasure), ENTITIES),
     },
     LOCATIONS: {
-        **dict.fromkeys((Handover, Exclusion), LOCATIONS),
+        **dict.fromkeys((Handover, Assignment, Exclusion), LOCATIONS),
         **dict.fromkeys((RecordChange, Departure, WatchReport, ValuesWanted), ENTITIES),
     },
     ENTITIES: {

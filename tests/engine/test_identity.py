@@ -178,6 +178,61 @@ def test_a_merge_carries_facts_and_overrides_and_names_the_survivor(service):
     assert (service.owned("a"), service.owned("c")) == (["A", "B"], ["C", "Later"])
 
 
+def test_a_label_under_any_of_an_entitys_ids_decides_its_fact(service):
+    def label(subject, target, correct, **more):
+        item = {"subject": subject, "relation": "Owns", "object": target, "correct": correct}
+        return service.say("facts", item | more)
+
+    service.record("a", 1, x=1).fact("a", "Ours").fact("b", "Theirs").merge("b", "a")
+    assert label("a", "theirs.", False).owned("a") == ["Ours"]
+    assert label("b", "Theirs", True).owned("a") == ["Ours"]
+    assert label("b", "Ours", False).owned("a") == []
+    assert label("a", "theirs.", False, deleted=True).owned("a") == ["Theirs"]
+    service.fact("c", "Third").merge("c", "b")
+    facts = label("a", "Third", True).fused()["a"]["facts"]["owns"]
+    assert [(fact["object"], fact["probability"]) for fact in facts] == [
+        ("Theirs", 1),
+        ("Third", 1),
+    ]
+    assert service.merge("b", None).owned("a") == ["Ours"]
+    assert "z" not in label("z", "Nothing", True).fused()
+
+
+def test_a_record_with_no_cluster_and_no_values_waits_like_any_other(service):
+    service.record("a", 1, x=1).record(None, 1)
+    assert (service.values(), service.waiting()) == ({}, 1)
+    assert service.assign("b", 1).values() == {"b": {}}
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_an_assignment_follows_its_row_to_a_new_key_whichever_comes_first(pinned):
+    config = parse_config({"topics": [{"topic": "crm", "source": "crm", "format": "debezium"}]})
+    service = Service(None, config, workers=2)
+
+    def change_key(old, new, name):
+        delete, insert = {"op": "d", "before": {"id": old}}, {"id": new, "name": name}
+        for event, key, header, other in (
+            (delete, old, "__debezium.newkey", new),
+            ({"op": "c", "after": insert}, new, "__debezium.oldkey", old),
+        ):
+            headers = [(header, b'{"id":%d}' % other)]
+            service.produce("crm", json.dumps(event).encode(), b'{"id":%d}' % key, headers=headers)
+        return service.say("crm")
+
+    def names():
+        return {name: values["name"] for name, values in service.values().items()}
+
+    for number, name in (1, "Ann"), (2, "Bob"):
+        service.say("crm", {"op": "c", "after": {"id": number, "name": name}})
+        service.assign(name.lower(), number, source="crm", pinned=pinned)
+    change_key(1, 9, "Ann"), change_key(2, 1, "Bob"), change_key(9, 3, "Ann")
+    assert (names(), service.waiting()) == ({"ann": "Ann", "bob": "Bob"}, 0)
+    service.assign("late", 2, source="crm", pinned=pinned)
+    assert names() == {"ann": "Ann", "late": "Bob"}
+    service.assign("anew", 3, source="crm", pinned=pinned)
+    assert names() == {"anew": "Ann", "late": "Bob"}
+
+
 def test_a_lift_on_the_survivor_reaches_an_override_that_it_inherited(service):
     service.override("b", "555").record("a", 1, x=1).merge("b", "a")
     assert (service.phones(), service.override("a").phones()) == ({"a": "555"}, {"a": None})

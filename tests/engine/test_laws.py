@@ -50,7 +50,7 @@ records = st.fixed_dictionaries(
     ids
     | {
         "cluster_id": st.sampled_from(["a", "b", "c", "c", None]),
-        "values": st.dictionaries(names, cells, max_size=4).map(lambda values: values | {"n": 1}),
+        "values": st.dictionaries(names, cells, max_size=4),
         "deleted": deleted,
     },
     optional={"cleared": st.just(["fax"])},

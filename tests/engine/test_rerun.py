@@ -43,7 +43,7 @@ def assert_exact(stream, changes):
     """Returns the verdicts of a run over files."""
     fuser = stream.topology.fact_fuser
     verdicts = fuser.fuse(*live_claims(changes))
-    expected = decode(encode(accepted_by_subject(verdicts, fuser.schema)))
+    expected = decode(encode(accepted_by_subject(verdicts, (), fuser.schema)))
     actual = {name: fused["facts"] for name, fused in stream.fused().items()}
     assert actual.keys() == expected.keys()
     assert [name for name in actual if not same_facts(actual[name], expected[name])] == []

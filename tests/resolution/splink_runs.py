@@ -129,3 +129,20 @@ def test_entities_that_keep_their_records_keep_their_id_overrides_and_facts(serv
     assert all(
         each.values["note"] == each.cluster_id for each in on_files if each.cluster_id in kept
     )
+
+    third = resolve(rows, 0.9999, tmp_path / "third.csv")  # A stricter run splits entities.
+    print(said := service.run("send-clusters", tmp_path / "third.csv").stdout)
+    assert "Splits: 0." not in said
+
+    def check_splits():
+        last = entities(service, third)
+        for name, fused in after.items():
+            parts = [len(records & members(fused)) for records in third.values()]
+            assert len(members(last[name]) & members(fused)) == max(parts)
+            assert marks(last[name])[1] == marks(fused)[1]
+        for name in kept:  # Its override is where most of the records are that it was made on.
+            made_on = members(before[name])
+            holders = [f for f in last.values() if 2 * len(members(f) & made_on) > len(made_on)]
+            assert [f for f in last.values() if marks(f)[0] == name] == holders
+
+    eventually(check_splits)

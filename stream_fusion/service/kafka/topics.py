@@ -61,9 +61,7 @@ def creation_settings(topics: Topics, topic: str) -> dict[str, str]:
     return required | _ROOMY | (_PROMPT_COMPACTION if compacted else {})
 
 
-def prepare_topics(
-    settings: WorkerSettings, connection: Connection, config: Config
-) -> Layout:
+def prepare_topics(settings: WorkerSettings, connection: Connection, config: Config) -> Layout:
     """Own topics are their owner's to make, and need not exist yet."""
     if settings.embedded_broker:
         output = "embedded", _EMBEDDED_PARTITIONS
@@ -88,7 +86,9 @@ def _prepare(admin: KafkaAdminClient, settings: WorkerSettings, config: Config) 
     create_topics(admin, topics, names, partitions, settings.replication_factor)
     described = _describe(admin, _partitioned_alike(topics))
     _check_partitions(described, partitions)  # Another worker may have made them meanwhile.
-    described |= _describe(admin, {topics.tallies, topics.golden, *topics.outputs.values()} & {*names})
+    described |= _describe(
+        admin, {topics.tallies, topics.golden, *topics.outputs.values()} & {*names}
+    )
     _warn_of_limits(admin, topics, [own.topic for own in config.topics if own.topic in existing])
     if unidentified := [name for name, topic in described.items() if not topic["topic_id"]]:
         raise FusionError(
