@@ -3,7 +3,7 @@ BIN := .venv/bin
 # These start brokers of their own, or wait for long.
 SLOW := $(foreach name,erasure_slow security soak three_brokers topics upgrade,tests/kafka/test_$(name).py)
 
-.PHONY: install demo kafka lint test test-connect test-slow test-install test-splink dashboards soak bench
+.PHONY: install demo kafka lint test test-connect test-slow test-install test-splink test-web dashboards soak bench
 
 install: .venv/installed
 
@@ -20,7 +20,8 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile $(SLOW:%=--ignore %) --ignore tests/resolution/splink_runs.py
+	$(BIN)/pytest -n 2 --dist loadfile $(SLOW:%=--ignore %) --ignore tests/resolution/splink_runs.py \
+		--ignore tests/browser
 
 test-connect: .venv/installed-dev
 	$(BIN)/pytest tests/connect/debezium.py
@@ -33,6 +34,9 @@ test-install: .venv/installed-dev
 
 test-splink: .venv/installed-splink
 	$(BIN)/pytest tests/resolution/splink_runs.py
+
+test-web: .venv/installed-browser
+	$(BIN)/pytest tests/browser
 
 dashboards: .venv/installed-dev
 	$(BIN)/python -m deploy.grafana.build
@@ -58,4 +62,9 @@ $(BIN)/python:
 
 .venv/installed-splink: .venv/installed-dev
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[splink]'
+	@touch $@
+
+.venv/installed-browser: .venv/installed-dev
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[browser]'
+	@npm install --silent --ignore-scripts --no-audit --prefix .venv/axe axe-core@4.14.1
 	@touch $@

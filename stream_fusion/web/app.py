@@ -41,6 +41,8 @@ def new_app(site: Site, hosts: Collection[str], metrics: Metrics) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         middleware=[guard],
+        # Its spans and logs would hold queries and values.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.site = site
     app.include_router(api.router)

@@ -89,24 +89,27 @@ def settle_suspended(db: Db, suspended: Suspended, put_on: str | None, by: Signa
     return Plan([lift, new], [new.emptied(), old])
 
 
-def label_fact(db: Db, name: str, relation: str, fact: AcceptedFact, correct: bool | None) -> Plan:
-    """None withdraws a label. A fact that came by a merge is decided under its first subject."""
-    spellings, labels = set(map(caseless, (fact.object, *fact.spellings))), []
+def label_fact(name: str, relation: str, fact: AcceptedFact, correct: bool) -> Plan:
+    labels = _labels(name, relation, [fact], correct)
+    undo = [LabelChange(UNSENT, each, deleted=True) for each in labels]
+    if fact.probability == 1:  # It had a label already.
+        undo = [LabelChange(UNSENT, replace(each, correct=True)) for each in labels]
+    return Plan([LabelChange(UNSENT, each) for each in labels], undo)
+
+
+def withdraw_label(db: Db, name: str, relation: str, fact: AcceptedFact) -> Plan:
+    """It may have been given under an id that has merged since."""
+    spellings, labels = set(map(caseless, (fact.object, *fact.spellings))), set[Label]()
     for part in entities.parts(db, name):
         if isinstance(own := part.part if isinstance(part, Inheritance) else part, AcceptedChange):
-            alike = [f for f in own.facts.get(relation, ()) if caseless(f.object) in spellings]
-            labels += [
-                Label(each.subject, relation, each.object, each.via, correct is not False)
-                for each in verdicts_in(
-                    [FusedRecord(own.cluster_id, 0, "", {}, {}, {relation: alike})]
-                )
-            ]
+            labelled = (each for each in own.facts.get(relation, ()) if each.probability == 1)
+            alike = [each for each in labelled if caseless(each.object) in spellings]
+            labels.update(_labels(own.cluster_id, relation, alike, True))
     if not labels:
         raise Conflict
-    is_withdrawn = correct is None
     return Plan(
-        [LabelChange(UNSENT, each, is_withdrawn) for each in labels],
-        [LabelChange(UNSENT, each, not is_withdrawn) for each in labels],
+        [LabelChange(UNSENT, each, deleted=True) for each in labels],
+        [LabelChange(UNSENT, each) for each in labels],
     )
 
 
@@ -151,3 +154,8 @@ def _with_undo(db: Db, record: FusedRecord, change: OverrideChange) -> Plan:
         before = last.decision.override
     undo = replace(before or change.emptied(), stamp=UNSENT, records=change.records)
     return Plan([change], [undo])
+
+
+def _labels(name: str, relation: str, facts: list[AcceptedFact], correct: bool) -> list[Label]:
+    verdicts = verdicts_in([FusedRecord(name, 0, "", {}, {}, {relation: facts})])
+    return [Label(name, relation, each.object, each.via, correct) for each in verdicts]

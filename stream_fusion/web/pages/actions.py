@@ -111,8 +111,9 @@ def decide_fact(
         decisions.check(db, cluster_id, target, basis, decisions.basis(db, cluster_id, target))
         if not (fact := review_queue.fact_in(_entity(db, cluster_id), relation, item)):
             raise Conflict
-        correct = {"right": True, "wrong": False}.get(choice)
-        return form.send(decisions.label_fact(db, cluster_id, relation, fact, correct))
+        if choice == "withdraw":
+            return form.send(decisions.withdraw_label(db, cluster_id, relation, fact))
+        return form.send(decisions.label_fact(cluster_id, relation, fact, choice == "right"))
 
 
 @router.post("/decide/detach")

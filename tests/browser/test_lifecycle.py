@@ -1,0 +1,89 @@
+"""Restarts, outages and the demo."""
+
+import os
+import re
+import signal
+import subprocess
+from contextlib import closing
+
+from playwright.sync_api import expect
+
+from deploy.kafka.local_kafka import LocalKafka, free_port
+from tests.kafka.harness import COMMAND, ONE_THREAD, Service, eventually, record
+from tests.web.server import Server
+
+
+def cities(server):
+    return [each["to"] for each in server.get("/api/history", cluster_id="a").json["items"]]
+
+
+def test_it_resumes_after_a_crash_is_rebuilt_and_follows_topics_made_anew(service):
+    worker = service.worker().ready()
+    with closing(Server(service)) as server:
+        service.produce("records", record("a", 1, city="Oslo"))
+        server.expect("a", {"city": "Oslo"})
+        server.stop(signal.SIGKILL)
+        service.produce("records", record("a", 1, city="Molde"))
+        server.start().expect("a", {"city": "Molde"})
+        assert cities(server) == ["Molde", "Oslo"]
+
+        assert server.stop() == 0
+        next(server.data_dir.glob("*/index.sqlite")).write_bytes(b"damaged" * 1000)
+        server.start("--rebuild").expect("a", {"city": "Molde"})
+
+        worker.stop()
+        with service.admin() as admin:
+            topics = [each for each in admin.list_topics() if each.startswith(service.name)]
+        for topic in topics:
+            service.delete_topic(topic.partition(".")[2])
+        service.worker().ready()
+        service.produce("records", record("b", 1, city="Bergen"))
+        server.expect("b", {"city": "Bergen"})
+        server.expect("a", None)
+        assert "made anew" in server.log
+
+
+def test_while_kafka_is_away_it_serves_what_it_has_and_says_so(kafka_tools, tmp_path, visit, audit):
+    broker = LocalKafka(tmp_path / "kafka", free_port())
+    broker.start()
+    try:
+        with (
+            closing(Service(broker.address, tmp_path)) as service,
+            closing(Server(service)) as server,
+        ):
+            service.worker().ready()
+            service.produce("records", record("a", 1, city="Oslo"))
+            server.expect("a", {"city": "Oslo"})
+            page = visit("/entity?cluster_id=a&attribute=city", at=server)
+            broker.pause()
+            page.get_by_label("Reason").first.fill("Called them")
+            page.get_by_role("button", name="Confirm").click()
+            expect(page.locator("main")).to_contain_text("Kafka does not answer. Nothing was sent.")
+            expect(page.locator("#freshness")).to_contain_text("No answer from Kafka")
+            audit(page)
+            assert server.values("a") == {"city": "Oslo"}
+            assert float(re.search(r"\n\w+lag_seconds (.*)", server.metrics)[1]) > 5
+            broker.resume()
+            expect(page.locator("#freshness")).to_have_text("Up to date")
+            service.produce("records", record("a", 1, city="Molde"))
+            server.expect("a", {"city": "Molde"})
+    finally:
+        broker.stop()
+
+
+def test_the_demo_serves_its_pages_on_the_embedded_broker(tmp_path, visit):
+    command = [*COMMAND, "demo", "--serve", "--port", "0"]
+    env = os.environ | ONE_THREAD | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as demo:
+        try:
+            link = next(line for line in demo.stdout if line.startswith("Open ")).split()[1]
+            page = visit(link, who=None)
+            expect(page.locator("#freshness")).to_have_text("Up to date")
+            page.goto(link.partition("?")[0] + "review?kind=cells")
+            expect(page.locator(".signals")).to_be_visible()
+            page.get_by_role("button", name="Confirm").click()
+            expect(page.get_by_role("status")).to_contain_text("Applied.")
+        finally:
+            demo.terminate()
+        assert demo.wait(60) == 0
+    eventually(lambda: list(tmp_path.iterdir()) == [])
