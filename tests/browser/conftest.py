@@ -35,7 +35,9 @@ def fusion(kafka, tmp_path_factory):
         service.worker(*MODEL).ready()
         ids = "cluster_id", "record_id", "source"
         rows = generate_records(40, seed=3)[0]
-        service.produce("records", [record(*map(row.pop, ids), **row) for row in rows])
+        service.produce(
+            "records", [record(*[row.pop(each) for each in ids], **row) for row in rows]
+        )
         yield service
 
 
