@@ -80,8 +80,8 @@ def visit(browser, server):
         page = context.new_page()
         page.set_default_timeout(60_000)
         page.on("console", note)
-        page.on("pageerror", errors.append)
-        page.on("dialog", errors.append)
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("dialog", lambda dialog: errors.append(dialog))
         page.goto(path)
         return page
 
