@@ -125,7 +125,7 @@ class Entities:
         if emitted != last:
             job.step.writes[key] = encode(emitted)
         if is_news:
-            _publish(job, record, emitted)
+            _publish(job, record, message, emitted)
 
     def _update(self, cluster_id: str, stored: Parts, changes: Sequence[EntityChange]) -> Update:
         return Update(cluster_id, stored, changes, self.schema)
@@ -173,17 +173,17 @@ def _write(job: _Job) -> None:
     step.outdated += update.outdated
 
 
-def _publish(job: _Job, record: FusedRecord | None, emitted: EmittedVersion) -> None:
+def _publish(job: _Job, record: FusedRecord | None, message: bytes, emitted: EmittedVersion) -> None:
     step, entity = job.step, job.update.entity
     step.new_entities += emitted.version == 1
     if record:
-        record.version = emitted.version
+        message = message.replace(b',"version":1,', b',"version":%d,' % emitted.version, 1)
         step.sample[emitted.digest] = entity, record
         if len(step.sample) > SAMPLE_SIZE:
             del step.sample[max(step.sample)]
     if survivor := job.update.merged_into:
         step.merged_into[entity.cluster_id] = survivor
-    step.outputs[entity.cluster_id] = encode(record) if record else None
+    step.outputs[entity.cluster_id] = message if record else None
 
 
 def _within_limit(record: FusedRecord | None) -> bytes:

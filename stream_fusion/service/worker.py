@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
@@ -78,17 +79,19 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
     threading.Thread(target=_watch, args=[health, limit], name="watchdog", daemon=True).start()
     # A batch is many short-lived objects without cycles, which the collector would walk in vain.
     gc.freeze()
-    gc.set_threshold(200_000)
+    gc.set_threshold(2_000_000)
+    sys.setswitchinterval(0.0005)  # The thread that commits must not wait long for its turns.
 
     async def run() -> None:
-        await _serve(new_app(settings, loop, broker.member, monitor, purge), data_dir)
+        await _serve(new_app(settings, loop, broker.member, monitor, purge), broker, data_dir)
 
     uvloop.run(run())
 
 
-async def _serve(app: LibrdkafkaApp, data_dir: DataDir) -> None:
+async def _serve(app: LibrdkafkaApp, broker: KafkaBroker, data_dir: DataDir) -> None:
     def stop() -> NoReturn:
-        """It comes between two turns, so all is committed. Leaving saves the others time."""
+        """It comes between two turns. Leaving saves the others time."""
+        broker.finish()
         data_dir.close()
         (leaving := threading.Thread(target=app.member.leave)).start()
         leaving.join(_LEAVE_SECONDS)

@@ -4,11 +4,12 @@
 2. Only then are the local tables written, which are thus never ahead of their changelogs.
 3. A second transaction carries the tables' outputs, so that even a consumer of uncommitted messages
    sees only committed state. The first one lists them in an *outbox*, for the next owner to emit
-   if the second is missing.
+   if the second is missing. The next turn may work meanwhile, up to its own first transaction.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import repeat
 
 import msgspec
 
@@ -40,6 +41,7 @@ class Checkpoint:
         self.inputs: list[InputChange] = []
         self.received: int | None = None  # Kafka's timestamp of the oldest input behind it.
         self.has_changes = False  # As against moving past markers.
+        self.finish: Callable[[], None] = lambda: None  # Waits for the second transaction.
 
     def take_in(self, source: Source, outcomes: Iterable[Outcome]) -> None:
         """The source's next message has become these."""
@@ -83,7 +85,7 @@ class Checkpoint:
                 )
 
     def commit(self, broker: Broker, piece_bytes: int) -> dict[Partition, Offset]:
-        """Returns the offsets that it committed."""
+        """Returns the offsets that it committed. Call `finish` before any other commit."""
         offsets = {source.partition: source.offset for source in self.sources}
         outboxes = {task: _outbox(step) for task, step in self.steps.items()}
         writes = {
@@ -92,12 +94,13 @@ class Checkpoint:
         }
         topic = self._topology.topics.dead_letters
         letters = [Outgoing(topic, part, None, 0) for each in self.letters for part in each.parts]
-        _transact(broker, offsets, [*self._messages, *letters], writes)
+        _write(writes, broker.commit(offsets, [*self._messages, *letters, *_changelogs(writes)]))
         if emptied := {task: dict.fromkeys(keys) for task, keys in outboxes.items() if keys}:
             *pieces, last = _pieces(self._outputs(broker), piece_bytes)
             for piece in pieces:
-                _transact(broker, offsets, piece, {})
-            _transact(broker, offsets, last, emptied)
+                broker.commit(offsets, piece)
+            ends = broker.start_commit(offsets, [*last, *_changelogs(emptied)])
+            self.finish = lambda: _write(emptied, ends())
         return offsets
 
     def _outputs(self, broker: Broker) -> Iterator[Outgoing]:
@@ -143,16 +146,12 @@ def _outbox(step: Step) -> Writes:
     }
 
 
-def _transact(
-    broker: Broker,
-    offsets: Mapping[Partition, Offset],
-    others: Sequence[Outgoing],
-    writes: Mapping[Task, Writes],
-) -> None:
-    messages = list(others)
+def _changelogs(writes: Mapping[Task, Writes]) -> Iterator[Outgoing]:
     for task, own in writes.items():
         topic, number = task.changelog
-        messages += [Outgoing(topic, value, key, number) for key, value in own.items()]
-    ends = broker.commit(offsets, messages)
+        yield from map(Outgoing, repeat(topic), own.values(), own, repeat(number))
+
+
+def _write(writes: Mapping[Task, Writes], ends: Mapping[Partition, int]) -> None:
     for task, own in writes.items():
         task.write(own, ends[task.changelog])

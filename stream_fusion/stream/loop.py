@@ -4,7 +4,7 @@ Any failure to reach Kafka has one remedy: forget all that is in memory, and tak
 """
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from stream_fusion.engine.forwards import Change
 from stream_fusion.engine.rerun import KEEP_ALL
@@ -65,7 +65,8 @@ class Loop:
         self.assign(())
 
     def assign(self, partitions: Collection[Partition]) -> None:
-        """Each turn has left nothing uncommitted, so the former ones need no farewell."""
+        """The former ones need no farewell: the next owner emits what is left in an outbox."""
+        self._unfinished: Callable[[], None] | None = None
         self._assigned, self.share = partitions, Share()
         self._opening: Iterator[Checkpoint | None] | None = None
         if partitions:
@@ -147,6 +148,7 @@ class Loop:
 
         self.schedule.note_fusion([s for t, s in checkpoint.steps.items() if t.table == ENTITIES])
         if gathered := self.schedule.gathered():
+            self._finish()
             marks = mark_feeds(self._broker, gathered)
             for task in gathered:
                 task.catch_up(marks[task.feed.partition])
@@ -230,15 +232,25 @@ class Loop:
                 return
 
     def _commit(self, checkpoint: Checkpoint, started: float | None) -> None:
+        """Only a turn, which has a start, leaves its outputs to go out beside the next one."""
+        self._finish()
         if not checkpoint.sources:
             return
         offsets = checkpoint.commit(self._broker, self.schedule.piece_bytes)
+        self._unfinished = checkpoint.finish
+        if started is None:
+            self._finish()
         self._committed |= offsets
         if checkpoint.has_changes:
             self.schedule.grow()
         self._listener.advanced(offsets)
         seconds = None if started is None else self._clock.monotonic() - started
         self._listener.committed(checkpoint, seconds)
+
+    def _finish(self) -> None:
+        finish, self._unfinished = self._unfinished, None
+        if finish:
+            finish()
 
     def _has_new_topics(self, fetch: Fetch) -> bool:
         """Whether an input topic has gone or come, so that the fetch may be of another log."""

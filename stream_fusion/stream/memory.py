@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 
+from msgspec.structs import astuple
 from sortedcontainers import SortedDict
 
 from stream_fusion.engine.store import Writes
@@ -63,7 +65,7 @@ class MemoryKafka:
     def append(
         self, outgoing: Outgoing, timestamp: int, transaction: Transaction | None = None
     ) -> int:
-        topic, value, key, number, headers = outgoing
+        topic, value, key, number, headers = astuple(outgoing)
         log = self.logs[Partition(topic, number)]
         message = Message(topic, number, log.end, timestamp, key, value, headers or ())
         self.appended.append(message)
@@ -121,9 +123,20 @@ class MemoryBroker:
     def commit(
         self, offsets: Mapping[Partition, Offset], messages: Sequence[Outgoing]
     ) -> dict[Partition, int]:
+        return self.start_commit(offsets, messages)()
+
+    def start_commit(
+        self, offsets: Mapping[Partition, Offset], messages: Sequence[Outgoing]
+    ) -> Callable[[], dict[Partition, int]]:
+        """It takes as long as it may."""
+        return partial(self._transact, self.generation, offsets, messages)
+
+    def _transact(
+        self, generation: int, offsets: Mapping[Partition, Offset], messages: Sequence[Outgoing]
+    ) -> dict[Partition, int]:
         kafka, ends = self._kafka, {}
         self._interruption()
-        if self.generation != kafka.generation:
+        if generation != kafka.generation:
             raise DeliveryError("the group has moved on")
         transaction = kafka.transactions[self._worker] = Transaction(offsets)
         for message in messages:

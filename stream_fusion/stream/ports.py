@@ -1,6 +1,6 @@
 """What the loop needs of the world. The service and the driver each supply all of it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -33,7 +33,7 @@ class Message(Struct, frozen=True, gc=False):
     headers: Sequence[tuple[str, bytes | None]] = ()
 
 
-class Outgoing(NamedTuple):
+class Outgoing(Struct, frozen=True, gc=False):
     topic: str
     value: bytes | None
     key: bytes | None
@@ -85,6 +85,11 @@ class Broker(Protocol):
         It sends the offsets before any message. The group refuses them from a worker that has lost
         its partitions; and once it has them, `committed` holds the next owner back until it ends.
         """
+
+    def start_commit(
+        self, offsets: Mapping[Partition, Offset], messages: Sequence[Outgoing]
+    ) -> Callable[[], dict[Partition, int]]:
+        """The same, beside other work. Call the result, or `open`, before the next commit."""
 
     def wait_for_transactions(self, topic: str) -> Iterator[None]:
         """Yields until those that are now open on the topic have ended there."""

@@ -47,6 +47,8 @@ def test_one_turn_and_one_fusion_serve_all_partitions(fusions):
     for number in range(40):
         send(driver, f"c{number}", number, number, partition=number % 8)
     driver.workers[0].turn()
+    assert (len(driver.history()), len(fusions)) == (0, 1)
+    driver.workers[0].turn()  # The outputs go out beside the next turn.
     assert (len(driver.history()), len(fusions)) == (40, 1)
 
 
@@ -63,6 +65,7 @@ def test_a_backlog_that_is_sorted_by_entity_is_fused_as_it_comes(monkeypatch):
     driver = settled()
     for number in range(200):
         send(driver, f"c{number}", number, 1)
+    driver.workers[0].turn()
     for _ in range(5):
         emitted = len(driver.history())
         driver.workers[0].turn()
@@ -81,14 +84,14 @@ def test_a_backlog_without_end_is_still_fused(monkeypatch):
 
 
 def test_batches_shrink_until_a_slow_link_takes_them(monkeypatch):
-    real = MemoryBroker.commit
+    real = MemoryBroker.start_commit
 
     def commit(broker, offsets, messages):
         if sum(len(message.value or b"") for message in messages) > 5000:
             raise DeliveryError("the broker did not answer in time")
         return real(broker, offsets, messages)
 
-    monkeypatch.setattr(MemoryBroker, "commit", commit)
+    monkeypatch.setattr(MemoryBroker, "start_commit", commit)
     for limit in "FETCH_BYTES", "_CATCH_UP_BYTES", "_PIECE_BYTES":
         monkeypatch.setattr(schedule, limit, 20_000)
     driver = settled()

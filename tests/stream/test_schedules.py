@@ -39,9 +39,7 @@ def quick(monkeypatch):
             said += [override.value for override in entity.overrides] + entity.merged_from
             if (key := (entity.cluster_id, *said)) not in known:
                 (known[key],) = real(fuser, [entity])
-            if record := known[key]:
-                record.version = 1
-            yield record
+            yield known[key]
 
     monkeypatch.setattr(Fuser, "fuse", lambda *arguments: list(fuse(*arguments)))
     monkeypatch.setattr(schedule, "FETCH_BYTES", 200)
@@ -129,13 +127,12 @@ def test_no_schedule_loses_or_outdates_anything():
 
 
 def without_the_groups_fence(monkeypatch):
-    real = MemoryBroker.commit
+    real = MemoryBroker._transact
 
-    def commit(broker, *arguments):
-        broker.generation = broker._kafka.generation
-        return real(broker, *arguments)
+    def transact(broker, _, *arguments):
+        return real(broker, broker._kafka.generation, *arguments)
 
-    monkeypatch.setattr(MemoryBroker, "commit", commit)
+    monkeypatch.setattr(MemoryBroker, "_transact", transact)
 
 
 def without_waiting_for_the_former_owner(monkeypatch):
@@ -152,14 +149,14 @@ def without_catching_up(monkeypatch):
 
 
 def with_the_table_ahead_of_the_changelog(monkeypatch):
-    real = checkpoint._transact
+    real = checkpoint._changelogs
 
-    def transact(broker, offsets, others, writes):
+    def changelogs(writes):
         for task, own in writes.items():
             task.store.write(own)
-        real(broker, offsets, others, writes)
+        return real(writes)
 
-    monkeypatch.setattr(checkpoint, "_transact", transact)
+    monkeypatch.setattr(checkpoint, "_changelogs", changelogs)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Kafka as the loop knows it. `stream.ports.Broker` says what each method promises."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from time import sleep
 
 from confluent_kafka import murmur2
@@ -26,9 +27,13 @@ class KafkaBroker:
         self._timeout = max(settings.session_timeout, _SHORTEST_TIMEOUT)
         self.member = Member(connection, settings.name, worker_id, settings.session_timeout)
         self._writer: Writer | None = None
+        self._thread = ThreadPoolExecutor(1, "commit")
+        self._started: Future[dict[Partition, int]] | None = None
         self._connect()
 
     def open(self) -> None:
+        if not self.finish():
+            self.close()
         # Clients remember a topic's leaders and their epochs, even once it has been made anew.
         self._reader.close()
         self._compacted.close()
@@ -36,6 +41,7 @@ class KafkaBroker:
         self._writer = self._writer or self._new_writer(self._transactional_id)
 
     def close(self) -> None:
+        self.finish()
         if self._writer:
             self._writer.close()
         self._writer = None
@@ -55,6 +61,19 @@ class KafkaBroker:
     ) -> dict[Partition, int]:
         assert self._writer is not None
         return self._writer.commit(offsets, self.member.generation, messages)
+
+    def start_commit(
+        self, offsets: Mapping[Partition, Offset], messages: Sequence[Outgoing]
+    ) -> Callable[[], dict[Partition, int]]:
+        assert self._writer is not None
+        generation = self.member.generation
+        self._started = self._thread.submit(self._writer.commit, offsets, generation, messages)
+        return self._started.result
+
+    def finish(self) -> bool:
+        """Waits for the commit that was last started. False if it failed."""
+        started, self._started = self._started, None
+        return not (started and started.exception())
 
     def wait_for_transactions(self, topic: str) -> Iterator[None]:
         ends = self._admin.ends(self._admin.partitions(topic))

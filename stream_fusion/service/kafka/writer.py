@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import KafkaException, Message, Producer, TopicPartition
+from msgspec.structs import astuple
 
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors
@@ -55,7 +56,7 @@ class Writer:
         last = {(each.topic, each.partition): place for place, each in enumerate(messages)}
         reported, produce = set(last.values()), self._producer.produce
         reports: list[Message] = []
-        for place, (topic, value, key, number, headers) in enumerate(messages):
+        for place, (topic, value, key, number, headers) in enumerate(map(astuple, messages)):
             if place in reported or headers:
                 note = (lambda _, report: reports.append(report)) if place in reported else None
                 produce(topic, value, key, number, on_delivery=note, headers=[*(headers or ())])
@@ -92,7 +93,7 @@ def send_unfenced(
     """A partition that refuses its message holds up no other."""
     producer, reports = Producer(connection.librdkafka(tuning)), list[Message]()
     with kafka_errors():
-        for topic, value, key, number, _ in messages:
+        for topic, value, key, number, _ in map(astuple, messages):
             producer.produce(topic, value, key, number, on_delivery=lambda _, r: reports.append(r))
         producer.flush(_UNFENCED_TIMEOUT)
     _check(reports, len(messages))
