@@ -173,7 +173,9 @@ def _write(job: _Job) -> None:
     step.outdated += update.outdated
 
 
-def _publish(job: _Job, record: FusedRecord | None, message: bytes, emitted: EmittedVersion) -> None:
+def _publish(
+    job: _Job, record: FusedRecord | None, message: bytes, emitted: EmittedVersion
+) -> None:
     step, entity = job.step, job.update.entity
     step.new_entities += emitted.version == 1
     if record:

@@ -12,11 +12,19 @@ import time
 from pathlib import Path
 
 from stream_fusion.cli.main import main
+from stream_fusion.engine.entity_table import EntityTable
+from stream_fusion.engine.fact_buffer import FactBuffer
 from stream_fusion.engine.store import StoreError
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.service.kafka.writer import Writer
 from stream_fusion.service.rocks import RocksTable
 from stream_fusion.stream.loop import Loop
+
+MIGRATIONS = {
+    "die-while-copying": (RocksTable, "flush"),
+    "die-while-counting": (FactBuffer, "count"),
+    "die-while-fusing-again": (EntityTable, "fuse_again"),
+}
 
 
 def faulty(*faults, switches=None):
@@ -68,7 +76,23 @@ def send(writer, messages, real=Writer.send):
     return real(writer, messages)
 
 
+def die_at_second_call(owner, name):
+    """What the first call did has then taken effect."""
+    real, calls = getattr(owner, name), []
+
+    def call(*arguments, **options):
+        if calls:
+            os._exit(9)
+        calls.append(name)
+        return real(*arguments, **options)
+
+    setattr(owner, name, call)
+
+
 if __name__ == "__main__":
+    for fault, method in MIGRATIONS.items():
+        if is_on(fault):
+            die_at_second_call(*method)
     Fuser.fuse, RocksTable.write, Writer.commit, Writer.send = fuse, write_table, commit, send
     if is_on("thread"):
         Loop.process = lambda *_: sys.exit()

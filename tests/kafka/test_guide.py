@@ -15,8 +15,8 @@ from tests.kafka.harness import ONE_THREAD, eventually
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def guide_commands():
-    blocks = re.findall(r"```sh\n(.*?)```", (DOCS / "guide.md").read_text(), re.DOTALL)
+def guide_commands(docs):
+    blocks = re.findall(r"```sh\n(.*?)```", (docs / "guide.md").read_text(), re.DOTALL)
     for block in blocks:
         yield from [block] if "<<" in block else block.splitlines()
 
@@ -26,8 +26,13 @@ def rows_of(name):
         return list(csv.DictReader(file))
 
 
-def test_the_guide(service, tmp_path, monkeypatch):
-    shutil.copytree(DOCS / "example", tmp_path / "docs/example")
+def deciders(service, name):
+    return {why["decided_by"] for why in service.fused()[name]["evidence"].values()}
+
+
+def follow_guide(docs, corrected, service, tmp_path, monkeypatch):
+    """Returns what its commands printed."""
+    shutil.copytree(docs / "example", tmp_path / "docs/example")
     monkeypatch.chdir(tmp_path)
     environment = os.environ | ONE_THREAD | {"COLUMNS": "120"}
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
@@ -38,11 +43,8 @@ def test_the_guide(service, tmp_path, monkeypatch):
         assert done.returncode == 0, f"{command}\n{done.stderr}"
         return done.stdout
 
-    def deciders():
-        return {why["decided_by"] for why in service.fused()["c83"]["evidence"].values()}
-
     worker, printed = None, ""
-    for command in guide_commands():
+    for command in guide_commands(docs):
         if command.startswith("cd "):
             monkeypatch.chdir(command.split()[1])
         elif command.startswith("stream-fusion worker"):
@@ -53,8 +55,12 @@ def test_the_guide(service, tmp_path, monkeypatch):
         if command.startswith("stream-fusion send "):
             eventually(lambda: service.drained() and len(service.fused()) == 120)
         elif command.startswith("stream-fusion send-overrides"):
-            eventually(lambda: "override" in deciders())
+            eventually(lambda: "override" in deciders(service, corrected))
+    return printed
 
+
+def test_the_guide(service, tmp_path, monkeypatch):
+    printed = follow_guide(DOCS, "c83", service, tmp_path, monkeypatch)
     streamed = [json.loads(line) for line in Path("fused.jsonl").read_text().splitlines()]
     assert [{"cluster_id": fused["cluster_id"], **fused["values"]} for fused in streamed] == [
         {name: cell for name, cell in row.items() if cell} for row in rows_of("fused.csv")
@@ -70,7 +76,7 @@ def test_the_guide(service, tmp_path, monkeypatch):
     assert re.search(r"Clusters: .*", printed)[0] in (DOCS / "guide.md").read_text()
     assert len(service.fused()) == 120
     assert service.values()["c83"]["phone"] == "421-555-0147"
-    assert deciders() == {"model", "override"}
+    assert deciders(service, "c83") == {"model", "override"}
 
     stale = service.run("explain", "c83", "--model", "model-1", check=False)
     assert "other models or rules" in stale.stderr
