@@ -4,6 +4,7 @@ BIN := .venv/bin
 SLOW := $(foreach name,erasure_slow security soak three_brokers topics upgrade,tests/kafka/test_$(name).py)
 
 .PHONY: install demo kafka lint test test-connect test-slow test-install test-splink dashboards soak bench
+.PHONY: test-image test-kubernetes
 
 install: .venv/installed
 
@@ -30,6 +31,12 @@ test-slow: .venv/installed-dev
 
 test-install: .venv/installed-dev
 	$(BIN)/pytest tests/deploy/installs.py
+
+test-image: .venv/installed-dev
+	$(BIN)/pytest tests/deploy/image.py
+
+test-kubernetes: .venv/installed-dev
+	$(BIN)/pytest tests/deploy/api_server.py
 
 test-splink: .venv/installed-splink
 	$(BIN)/pytest tests/resolution/splink_runs.py
