@@ -183,6 +183,28 @@ _BACKGROUND = [
     ),
 ]
 
+_SERVERS = [
+    graph(
+        "Index lag",
+        "How old the data is that each `serve` shows. Up to date, it is a second or two.",
+        "s",
+        {"{{instance}}": series("index_lag_seconds")},
+    ),
+    graph(
+        "Requests",
+        "To the API and the pages, by the status of the answer.",
+        "reqps",
+        {"{{status}}": rate("http_requests_total", by="status")},
+        stacked=True,
+    ),
+    graph(
+        "Request time",
+        "Of the API and the pages. A steward's decision includes the wait for Kafka.",
+        "s",
+        _spread("http_request_seconds"),
+    ),
+]
+
 SERVICE = dashboard(
     "service",
     "stream-fusion: service",
@@ -192,5 +214,6 @@ SERVICE = dashboard(
         "Flow": [_TRAFFIC, _DELAY],
         "Workers": [_RESOURCES, _RECOVERY],
         "Background work": [_BACKGROUND],
+        "API and pages": [_SERVERS],
     },
 )

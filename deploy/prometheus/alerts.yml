@@ -118,3 +118,12 @@ groups:
         annotations:
           summary: "Confidence in {{ $labels.attribute }} is over 10 points below the day's."
           description: Look on the data dashboard for a source that changed, or for a new model.
+
+      - alert: StreamFusionIndexBehind
+        expr: stream_fusion_index_lag_seconds > 120
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The API and pages of {{ $labels.instance }} show old data."
+          description: Check that the server reaches Kafka, and has spare CPU and disk.

@@ -7,4 +7,4 @@ rule_files: [alerts.yml]
 scrape_configs:
   - job_name: stream-fusion
     static_configs:
-      - targets: ["worker-1:6066", "worker-2:6066"]
+      - targets: ["worker-1:6066", "worker-2:6066", "serve:6066"]

@@ -84,9 +84,9 @@ def _refusal(request: Request, status: int, detail: str) -> Response:
     if path.startswith("/api/") or "text/html" not in request.headers.get("accept", ""):
         return JSONResponse({"detail": detail}, status, headers)
     if status == 401:
-        is_wrong = detail == WRONG_TOKEN
-        target = f"{path}?{query}".rstrip("?") if request.method == "GET" and not is_wrong else "/"
-        details = {"problem": is_wrong and detail, "target": target}
+        asked = f"{path}?{query}".rstrip("?") if request.method == "GET" else "/"
+        target = getattr(request.state, "target", asked)
+        details = {"problem": detail == WRONG_TOKEN and detail, "target": target}
         return rendering.render(request, "sign_in.html", details, status, headers)
     details = {"title": _TITLES.get(status, "That cannot be done"), "detail": detail}
     return rendering.render(request, "refusal.html", details, status, headers)

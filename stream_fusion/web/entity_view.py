@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from stream_fusion.config import Config
@@ -17,14 +18,14 @@ from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.records.batch import Value
 from stream_fusion.records.model import RecordModel
-from stream_fusion.records.names import KnownNames
+from stream_fusion.records.names import KnownNames, name_key
 from stream_fusion.records.text import as_text
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import is_same_value
 from stream_fusion.web.wording import some, themes
 
 _SIGNALS_SHOWN = 5
-_NAMES = "company", "name"  # Kinds.
+_NAMES = "company", "name", "title"
 
 
 class Option(NamedTuple):
@@ -110,10 +111,11 @@ class Explainer:
         return EntityView(record, cells, dict(sorted(rows.items())), has_reasons)
 
     def title_of(self, record: FusedRecord) -> Value | None:
-        """Its name, if an attribute is known to hold one."""
+        """Its name, if an attribute is called so or is of that kind."""
         domain = self.fuser.scorer.reader.domain
-        names = (value for name, value in record.values.items() if domain(name).kind.name in _NAMES)
-        return next(names, None)
+        called = (name for name in record.values if name_key(name) in _NAMES)
+        of_kind = (name for name in record.values if domain(name).kind.name in _NAMES)
+        return next((record.values[name] for name in chain(called, of_kind)), None)
 
     def means_the_same(self, attribute: str, one: Value | None, other: Value | None) -> bool:
         if one is None or other is None or one == other:

@@ -124,9 +124,10 @@ class Guard:
 
 
 def signed_in(request: Request, access: Access, token: str, target: str) -> Response:
+    request.state.target = local_address(target)  # For the next try.
     if not access.by_token(token):
         raise HTTPException(401, WRONG_TOKEN)
-    response = RedirectResponse(local_address(target), 303)
+    response = RedirectResponse(request.state.target, 303)
     schemes = request.headers.get("x-forwarded-proto"), request.headers.get("origin", "")[:5]
     response.set_cookie(
         cookie_name(request),

@@ -45,7 +45,8 @@ def test_a_first_start_prints_a_link_and_every_page_has_an_empty_state(service, 
 
 
 def test_search_by_value_cluster_id_and_record_id(given, visit, audit):
-    given("sought", crm={"company": "Émile Kites"}, web={"company": "Zephyrine Ltd"})
+    agreed = {"company": "Émile Kites"}
+    given("sought", crm=agreed, registry=agreed, billing=agreed, web={"company": "Zephyrine Ltd"})
     page = visit("/")
     expect(page.locator("tbody tr")).to_have_count(25)
     page.get_by_role("link", name="Next page").click()

@@ -206,3 +206,20 @@ tests:
             exp_annotations:
               summary: Confidence in city is over 10 points below the day's.
               description: Look on the data dashboard for a source that changed, or for a new model.
+
+  - name: IndexBehind fires on a lag that lasts, and not on a short one
+    interval: 1m
+    input_series:
+      - series: stream_fusion_index_lag_seconds{job="f", instance="stuck"}
+        values: 0+60x30
+      - series: stream_fusion_index_lag_seconds{job="f", instance="rebuilt"}
+        values: 0+60x8 1x21
+    alert_rule_test:
+      - {alertname: StreamFusionIndexBehind, eval_time: 10m}
+      - alertname: StreamFusionIndexBehind
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: f, instance: stuck, severity: warning}
+            exp_annotations:
+              summary: The API and pages of stuck show old data.
+              description: Check that the server reaches Kafka, and has spare CPU and disk.

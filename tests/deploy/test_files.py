@@ -16,6 +16,7 @@ from tests.deploy.tools import DEPLOY, ROOT, output
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 CASES = ROOT / "tests/deploy/alert_cases.yml"
+METRICS = "--metrics-port", "6066"
 
 
 def load(path):
@@ -63,7 +64,8 @@ def test_grafana_has_no_account_and_finds_its_files(compose):
 def test_each_worker_is_scraped_and_has_its_own_volume_and_the_models(compose):
     workers = {name: s for name, s in compose.items() if "worker" in (s.get("command") or ())}
     (job,) = load("prometheus/prometheus.yml")["scrape_configs"]
-    assert job["static_configs"] == [{"targets": [f"{name}:6066" for name in workers]}]
+    assert job["static_configs"] == [{"targets": [f"{name}:6066" for name in (*workers, "serve")]}]
+    assert compose["serve"]["command"][1:] == [*compose["worker-1"]["command"][1:], *METRICS]
     states = {on_host(worker, "/var/lib/stream-fusion") for worker in workers.values()}
     assert len(states) == len(workers) == 2
     for worker in workers.values():
@@ -109,6 +111,22 @@ def test_the_overlay_in_the_docs_builds(tmp_path):
     assert {"name": built["ConfigMap"]["metadata"]["name"]} in [
         volume.get("configMap") for volume in pod["volumes"]
     ]
+
+
+def test_the_server_is_a_component_that_shares_the_config_and_not_the_selector(tmp_path):
+    (tmp_path / "deploy").symlink_to(DEPLOY)
+    parts = "resources: [deploy/kubernetes]\ncomponents: [deploy/kubernetes/serve]"
+    (tmp_path / "kustomization.yaml").write_text(parts)
+    built = list(yaml.safe_load_all(output("kustomize", "build", tmp_path)))
+    own = {each["kind"]: each for each in built if each["metadata"]["name"].endswith("-serve")}
+    others = {each["kind"]: each for each in built if each not in own.values()}
+    for manifest in own.values():
+        kubernetes_validate.validate(manifest, kubernetes_validate.latest_version(), strict=True)
+    pod = own["StatefulSet"]["spec"]["template"]
+    assert own["Service"]["spec"]["selector"] == pod["metadata"]["labels"]
+    assert not others["Service"]["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+    assert pod["spec"]["volumes"][0]["configMap"]["name"] == others["ConfigMap"]["metadata"]["name"]
+    assert pod["spec"]["containers"][0]["image"] == f"{PROJECT['name']}:{PROJECT['version']}"
 
 
 def test_the_dashboards_are_what_grafanas_builders_write():

@@ -1,4 +1,4 @@
-"""Real Prometheus scrapes Compose's two workers, while Compose's sample producer feeds them."""
+"""Real Prometheus scrapes Compose's two workers and server, while its sample producer feeds them."""
 
 import json
 import math
@@ -17,6 +17,7 @@ from deploy.grafana.build import FOLDER
 from deploy.kafka.local_kafka import free_port
 from tests.deploy.tools import DEPLOY, ROOT, output, tool
 from tests.kafka.harness import Service, eventually
+from tests.web.server import Server
 
 COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
 PANELS = {
@@ -29,8 +30,8 @@ VARIABLES = {"$job": "stream-fusion", "$__rate_interval": "2m", "$__range": "30m
 
 
 class Prometheus:
-    def __init__(self, service, address):
-        self.service, self.address = service, address
+    def __init__(self, service, server, address):
+        self.service, self.server, self.address = service, server, address
 
     def get(self, path, **parameters):
         url = f"http://{self.address}/api/v1/{path}?{urllib.parse.urlencode(parameters)}"
@@ -60,11 +61,12 @@ class Prometheus:
 
 
 @contextmanager
-def scraping(service):
+def scraping(service, server):
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "1s"}
     config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-    targets = [f"127.0.0.1:{worker.port}" for worker in service.workers]
+    ports = *(worker.port for worker in service.workers), server.metrics_port
+    targets = [f"127.0.0.1:{port}" for port in ports]
     config["scrape_configs"][0]["static_configs"] = [{"targets": targets}]
     (service.folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     address = f"127.0.0.1:{free_port()}"
@@ -72,7 +74,7 @@ def scraping(service):
     command = [tool("prometheus"), *options, f"--web.listen-address={address}"]
     with subprocess.Popen(command, cwd=service.folder) as process:
         try:
-            yield Prometheus(service, address)
+            yield Prometheus(service, server, address)
         finally:
             process.kill()
 
@@ -82,10 +84,12 @@ def prometheus(kafka, tmp_path_factory):
     options = [re.sub("^/", f"{ROOT}/", word) for word in COMPOSE["worker-1"]["command"][1:]]
     with closing(Service(kafka, tmp_path_factory.mktemp("monitoring"))) as service:
         workers = service.worker(*options), service.worker(*options)
-        with scraping(service) as prometheus:
+        with closing(Server(service)) as server, scraping(service, server) as prometheus:
+            server.get("/api/status")
             eventually(lambda: all(w.ready().metric("state_bytes") > 0 for w in workers))
             eventually(lambda: prometheus.values("sum(stream_fusion_ready)") == [2])
             service.run(*COMPOSE["sample"]["command"], "--companies=40", "--rate=20", "--seconds=6")
+            server.get("/api/status")
             service.produce("records", b"not JSON")
             eventually(lambda: prometheus.values('ALERTS{alertstate="firing"}') == [1])
             yield prometheus
@@ -133,8 +137,9 @@ def test_every_alert_runs_on_series_that_exist(prometheus):
 
 def test_the_metrics_keep_the_conventions_and_are_the_documented_ones(prometheus):
     text = prometheus.service.workers[0].get("/metrics")[1]
-    output("promtool", "check", "metrics", input=text)
+    output("promtool", "check", "metrics", input=text + prometheus.server.metrics)
     pages = [worker.get("/metrics")[1] for worker in prometheus.service.workers]
+    pages.append(prometheus.server.metrics)
     served = {}
     for family in text_string_to_metric_families("".join(pages)):
         name = family.name.removeprefix("stream_fusion_") + "_total" * (family.type == "counter")

@@ -8,6 +8,7 @@ def check(output):
     assert model > vote
     assert output.count("confidence") == 3
     assert "accepted" in output
+    assert output.endswith("stream-fusion demo --serve\n")
 
 
 def test_the_demo_runs_anywhere_on_its_embedded_broker(tmp_path):

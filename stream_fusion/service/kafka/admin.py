@@ -24,7 +24,7 @@ from confluent_kafka.admin import (
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors
 from stream_fusion.service.kafka.member import as_offset
-from stream_fusion.stream.ports import Offset, Partition
+from stream_fusion.stream.ports import DeliveryError, Offset, Partition
 
 Offsets = dict[Partition, int]
 
@@ -44,14 +44,14 @@ class Admin:
         return [Partition(topic, each.id) for described in found for each in described.partitions]
 
     def starts(self, partitions: Collection[Partition]) -> Offsets:
-        return self._offsets(partitions, OffsetSpec.earliest())
+        return _known(self._offsets(partitions, OffsetSpec.earliest()))
 
     def ends(self, partitions: Collection[Partition]) -> Offsets:
-        return self._offsets(partitions, OffsetSpec.latest())
+        return _known(self._offsets(partitions, OffsetSpec.latest()))
 
     def stable_ends(self, partitions: Collection[Partition]) -> Offsets:
         """Before the first transaction that is still open."""
-        return self._offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+        return _known(self._offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED))
 
     def offsets_at(self, partitions: Collection[Partition], milliseconds: int) -> Offsets:
         """Of the first message of that time or later. It is negative if there is none."""
@@ -115,6 +115,13 @@ class Admin:
                 Partition(each.topic, each.partition): reply.result(_TIMEOUT + 1).offset
                 for each, reply in replies.items()
             }
+
+
+def _known(offsets: Offsets) -> Offsets:
+    """For a partition whose leader is silent, the client gives no error but a negative offset."""
+    if any(offset < 0 for offset in offsets.values()):
+        raise DeliveryError("the broker did not answer in time")
+    return offsets
 
 
 class _EmbeddedAdmin(Admin):
