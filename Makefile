@@ -3,12 +3,8 @@ BIN := .venv/bin
 # These start brokers of their own, or wait for long.
 SLOW := $(foreach name,erasure_slow security soak three_brokers topics upgrade,tests/kafka/test_$(name).py)
 
-<<<<<<< HEAD
 .PHONY: install demo kafka lint test test-connect test-slow test-install test-splink test-web dashboards soak bench
-=======
-.PHONY: install demo kafka lint test test-connect test-slow test-install test-splink dashboards soak bench
 .PHONY: test-image test-kubernetes
->>>>>>> main
 
 install: .venv/installed
 

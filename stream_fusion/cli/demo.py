@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from pydantic import SecretStr
 from rich.console import Console
 from rich.markup import escape
 
@@ -34,7 +35,7 @@ from stream_fusion.samples.records import Row
 from stream_fusion.samples.troubles import generate_history
 from stream_fusion.service.kafka.clients import read_fused, send_changes
 from stream_fusion.service.kafka.embedded import embedded_broker, scratch_topics, worker_process
-from stream_fusion.service.settings import BrokerSettings, DemoSettings, ServeSettings
+from stream_fusion.service.settings import BrokerSettings, DemoSettings, ServeSettings, variable_of
 from stream_fusion.stream.topology import Topics
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Meaning, is_same_value
@@ -86,6 +87,7 @@ def _serve(console: Console, place: BrokerSettings, folder: Path, port: int) -> 
 
     given = {name: getattr(place, name) for name in BrokerSettings.model_fields}
     given |= {"model": str(folder / "records"), "fact_model": str(folder / "facts")}
+    given["token"] = SecretStr(os.environ.get(variable_of("token"), ""))
     settings = ServeSettings.model_construct(**given, port=port, data_dir=str(folder / "data"))
     console.print("\n[bold]The worker goes on. Correct a value in the pages, or stop with Ctrl-C.")
     run_server(settings, Config(), typer.echo)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
 NAMESPACE = "stream_fusion"
 
@@ -11,6 +11,9 @@ NAMESPACE = "stream_fusion"
 @dataclass(frozen=True)
 class Instruments:
     registry: CollectorRegistry
+
+    def __post_init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
 
     def counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(name, meaning, labels, NAMESPACE, registry=self.registry)

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -42,7 +42,6 @@ class Metrics(Listener, Collector):
         self.offsets: dict[Partition, Offset] = {}  # The commits of the worker's partitions.
         self.lag: Mapping[Partition, int] = {}
         registry.register(self)
-        disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(namespace=NAMESPACE, registry=registry)
         new = Instruments(registry)
         self._quality = Quality(new, model)

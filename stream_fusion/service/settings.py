@@ -119,7 +119,12 @@ class ServeSettings(BrokerSettings):
         str | None, _help("A TOML file with each person's role and token.", "FILE")
     ] = None
     allowed_hosts: Annotated[
-        str, _help("The names that it is reached by, beside localhost, with commas.", "NAMES")
+        str,
+        _help(
+            "The host names that it is reached by, beside localhost, with commas.",
+            "NAMES",
+            pattern=r"^[\w.:\[\], -]*$",
+        ),
     ] = ""
     proxy_header: Annotated[
         str | None,

@@ -59,10 +59,8 @@ class Follower(Health):
         self.has_caught_up = False
         self._look = _Chore(self._look_at_topics, 1)
         self._forget = _Chore(indexer.forget_erased, 0.5)
-        self._when_current = [
-            _Chore(lambda: indexer.tidy(self._starts), 5),
-            _Chore(self._scrub, 1),
-        ]
+        self._tidy = _Chore(lambda: indexer.tidy(self._starts), 5)
+        self._scrubbing = _Chore(self._scrub, 1)
 
     @property
     def lag_messages(self) -> int:
@@ -76,6 +74,9 @@ class Follower(Health):
 
     def has_topic(self, topic: str) -> bool:
         return any(each.topic == topic for each in self._ends)
+
+    def hears_kafka(self) -> bool:
+        return not self._is_cut_off
 
     def why_not_ready(self) -> str | None:
         """What it has is still worth serving while Kafka is away."""
@@ -136,8 +137,9 @@ class Follower(Health):
         self._note_progress()
         with self._moved:
             self._moved.notify_all()
-        for chore in self._when_current if self.has_caught_up else ():
-            chore.run_if_due()
+        if self.has_caught_up:
+            self._tidy.run_if_due()
+            self._scrubbing.run_if_due()
 
     def _note_progress(self) -> None:
         if not self._indexer.is_refreshed:
@@ -167,13 +169,13 @@ class Follower(Health):
         self._starts, self._ends, self._goal = starts, ends, self._goal or (ends, began)
         self._stale = summaries.stale_count(self._indexer.database.writer)
         self._is_cut_off = False
-        self.heard()
 
     def _scrub(self) -> None:
         try:
             self._indexer.scrub()
         except sqlite3.OperationalError as error:
             log.error("Erased values are still in the index's files (%s). %s", error, _ROOM)
+            self._scrubbing.pause = 60
 
     def _partitions(self, topic: str) -> list[Partition]:
         if self._connection.is_embedded:

@@ -50,7 +50,7 @@ def run_server(
     listener = _listen(settings.host, settings.port)
     connection.answering()  # It says why, if Kafka cannot be reached.
     index = Database(Path(settings.data_dir, f"{settings.name}+index"), rebuild)
-    indexer = Indexer(index, topics, settings.history_retention, config.real_ids)
+    indexer = Indexer(index, topics, settings.history_retention, config)
     follower = Follower(connection, topics, indexer)
     outbox, metrics = Outbox(connection, topics, follower), Metrics(follower, index)
     site = Site(topics, index, follower, outbox, explainer, access, settings.history_retention)

@@ -106,6 +106,17 @@ def test_correct_confirm_clear_and_lift(fusion, given, visit, audit):
     eventually(lambda: "has lapsed" in page.reload().text())
 
 
+def test_add_a_value_that_no_source_gives(fusion, given, visit):
+    given("sparse", crm=OSLO)
+    page = visit("/entity?cluster_id=sparse")
+    row(page, "Add a missing value").get_by_role("combobox").select_option("zip")
+    page.get_by_role("button", name="Go on").click()
+    expect(page.locator("details[open]")).to_contain_text("No source gives a value.")
+    row(page, "zip").get_by_role("textbox", name="Another value").fill("00501")
+    press(row(page, "zip"), "Correct")
+    assert fusion.values()["sparse"] == OSLO | {"zip": "00501"}
+
+
 def test_a_decision_waits_for_the_workers_and_then_shows(fusion, given, visit, audit):
     given("slow", crm=OSLO, web=MOLDE)
     page = visit("/entity?cluster_id=slow")

@@ -9,6 +9,7 @@ from random import Random
 
 import pytest
 
+from stream_fusion.config import AttributeConfig, Config
 from stream_fusion.errors import FusionError
 from stream_fusion.fusion.doubts import doubtful_cells
 from stream_fusion.stream.driver import Driver
@@ -21,6 +22,7 @@ from stream_fusion.web.index.indexer import Indexer
 from stream_fusion.web.index.paging import page_of
 from tests.kafka.harness import record
 
+CONFIG = Config(attributes={"ssn": AttributeConfig(ignore=True)})
 DAY = 86_400
 MARKER = "zqxjkvmarker"
 
@@ -41,7 +43,7 @@ class Scene:
         if self.database:
             self.database.close()
         self.database = Database(self.folder, **how)
-        self.indexer = Indexer(self.database, self.topics, retention)
+        self.indexer = Indexer(self.database, self.topics, retention, CONFIG)
         self.db = self.database.writer
 
     def send(self, topic, *items, read=True):
@@ -290,6 +292,12 @@ def test_fillers_and_foreign_messages_are_passed_over(scene):
     scene.read()
     assert (scene.found("oslo"), len(scene.changes("a")), scene.decisions()) == (["a"], 1, [])
     assert letters.counts(scene.db) == {}
+
+
+def test_an_override_of_an_ignored_attribute_is_not_stored(scene):
+    scene.driver.produce("overrides", json.dumps(override("a", "SSN", MARKER)).encode())
+    scene.read()
+    assert scene.indexer.offsets and MARKER.encode() not in scene.bytes()
 
 
 def test_letters_go_when_they_are_cleared_from_the_topic(scene):

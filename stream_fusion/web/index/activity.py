@@ -1,13 +1,14 @@
 """Who decided what: the overrides, labels, pins and erasures in the input topics."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from math import sqrt
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from stream_fusion.config import Config
 from stream_fusion.engine.limits import FACT_TEXT_LENGTH
 from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.messages import parse_fact, parse_identity, parse_override
@@ -20,6 +21,7 @@ from stream_fusion.fusion.changes import (
     RecordId,
 )
 from stream_fusion.json_codec import decoder, encode
+from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.records.names import name_key
 from stream_fusion.service.kafka.log_reader import usable_items
 from stream_fusion.stream.ports import Message
@@ -109,10 +111,13 @@ def fact(relation: str, target: str) -> str:
     return f"fact {caseless(relation)}\n{caseless(target)}"
 
 
-def apply_overrides(db: Db, messages: Iterable[Message], real_ids: Collection[str]) -> None:
+def apply_overrides(db: Db, messages: Iterable[Message], config: Config) -> None:
+    ignored = ignored_attributes(config)
     for message in messages:
-        for item, change in usable_items(message, parse_override, real_ids):
+        for item, change in usable_items(message, parse_override, config.real_ids):
             assert isinstance(change, OverrideChange)
+            if ignored.knows(change.attribute):  # Its values are never stored.
+                continue
             context = _context(item)
             action: Action = "clear" if change.value is None else "correct"
             action = "lift" if change.deleted else "confirm" if context.confirms else action
@@ -121,9 +126,9 @@ def apply_overrides(db: Db, messages: Iterable[Message], real_ids: Collection[st
             _add(db, message, change.stamp.place, decision, context)
 
 
-def apply_facts(db: Db, messages: Iterable[Message], real_ids: Collection[str]) -> None:
+def apply_facts(db: Db, messages: Iterable[Message], config: Config) -> None:
     for message in (each for each in messages if b'"correct"' in (each.value or b"")):
-        for item, change in usable_items(message, parse_fact, real_ids):
+        for item, change in usable_items(message, parse_fact, config.real_ids):
             if isinstance(change, LabelChange):
                 label = change.label
                 action: Action = "accept" if label.correct else "reject"
@@ -132,12 +137,12 @@ def apply_facts(db: Db, messages: Iterable[Message], real_ids: Collection[str]) 
                 _add(db, message, change.stamp.place, decision, _context(item))
 
 
-def apply_clusters(db: Db, messages: Iterable[Message], real_ids: Collection[str]) -> None:
+def apply_clusters(db: Db, messages: Iterable[Message], config: Config) -> None:
     """A message's pins that go the same way are one decision."""
     for message in messages:
         moves = defaultdict[tuple[Any, ...], list[tuple[Item, Assignment]]](list)
         merged = set()
-        for item, change in usable_items(message, parse_identity, real_ids):
+        for item, change in usable_items(message, parse_identity, config.real_ids):
             if isinstance(change, Erasure):
                 decision = Decision("readmit" if change.lifted else "erase", change.cluster_id)
                 _add(db, message, change.stamp.place, decision, Context())

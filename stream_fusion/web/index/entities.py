@@ -147,7 +147,7 @@ def _put(db: Db, name: str, message: bytes, time: int) -> FusedRecord | None:
 def _end(db: Db, name: str, time: int, survivor: str | None) -> None:
     db.execute(
         """INSERT INTO ended VALUES (?, 0, ?, ?)
-        ON CONFLICT DO UPDATE SET survivor = excluded.survivor""",
+        ON CONFLICT (cluster_id) DO UPDATE SET survivor = excluded.survivor""",
         (name, time, survivor),
     )
     if before := fused(db, name):

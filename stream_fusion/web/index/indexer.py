@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
+from stream_fusion.config import Config
 from stream_fusion.stream.ports import Fetch, Message, Partition
 from stream_fusion.stream.topology import ENTITIES, Topics
 from stream_fusion.web.index import (
@@ -25,7 +26,7 @@ _TOMBSTONE_DELAY = 60  # Seconds after its change of state by which it has surel
 
 class Indexer:
     def __init__(
-        self, database: Database, topics: Topics, retention: float, real_ids: Collection[str] = ()
+        self, database: Database, topics: Topics, retention: float, config: Config
     ) -> None:
         self.database, self._topics, self._retention = database, topics, retention
         self._changelog = topics.changelogs[ENTITIES]
@@ -33,9 +34,9 @@ class Indexer:
             self._changelog: entities.apply_changelog,
             topics.fused: entities.apply_fused,
             topics.crosswalk: identity.apply_crosswalk,
-            topics.overrides: partial(activity.apply_overrides, real_ids=real_ids),
-            topics.clusters: partial(activity.apply_clusters, real_ids=real_ids),
-            topics.facts: partial(activity.apply_facts, real_ids=real_ids),
+            topics.overrides: partial(activity.apply_overrides, config=config),
+            topics.clusters: partial(activity.apply_clusters, config=config),
+            topics.facts: partial(activity.apply_facts, config=config),
             topics.dead_letters: letters.apply,
         }
         # What has to go before a topic is read again. Fused records and activity may come twice.

@@ -56,8 +56,8 @@ def refresh(db: Db, most: int) -> None:
         summary = record.version if claims else version, msgspec.json.encode(claims), row
         db.execute("UPDATE summaries SET version = ?, wins = ? WHERE id = ?", summary)
     db.executemany("DELETE FROM stale WHERE cluster_id = ?", zip(names))
-    _add(db, "wins", standing.items())
-    _add(db, "wins_by_hour", hourly.items())
+    _add(db, "wins", "source, attribute", standing.items())
+    _add(db, "wins_by_hour", "time, source", hourly.items())
 
 
 def stale_count(db: Db) -> int:
@@ -81,9 +81,11 @@ def expire(db: Db, cutoff: int) -> None:
     db.execute("DELETE FROM wins_by_hour WHERE time < ?", (cutoff - HOUR,))
 
 
-def _add(db: Db, table: str, counts: Iterable[tuple[tuple[object, str, bool], int]]) -> None:
+def _add(
+    db: Db, table: str, key: str, counts: Iterable[tuple[tuple[object, str, bool], int]]
+) -> None:
     db.executemany(
-        f"""INSERT INTO {table} VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+        f"""INSERT INTO {table} VALUES (?, ?, ?, ?) ON CONFLICT ({key}) DO UPDATE
         SET claims = claims + excluded.claims, won = won + excluded.won""",
-        [(*key, count, count * has_won) for (*key, has_won), count in counts if count],
+        [(*row, count, count * has_won) for (*row, has_won), count in counts if count],
     )

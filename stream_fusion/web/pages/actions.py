@@ -73,6 +73,10 @@ def decide_cell(
         decisions.check(db, cluster_id, target, basis, decisions.cell_basis(db, record, attribute))
         if lift:
             return form.send(decisions.lift_cell(db, record, attribute, form.by))
+        if attribute not in entities.attributes(db):
+            raise FusionError(
+                f"No entity has the attribute {attribute!r}. Choose one that is listed."
+            )
         fused, value = record.values.get(attribute), _chosen(record, attribute, choice, other)
         context = Context(confirms=value == fused and type(value) is type(fused))
         if is_check:

@@ -9,6 +9,7 @@ from stream_fusion.errors import FusionError
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.web import decisions
 from stream_fusion.web.api import existing
+from stream_fusion.web.entity_view import CellView
 from stream_fusion.web.index import activity, entities, erasure, history, identity
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.pages.browsing import Name
@@ -42,7 +43,12 @@ def entity_page(
         name = record.cluster_id
         joined, moved = decisions.standing_pins(identity.clustering(db, [name]), name)
         details = about(site, db, record) | notice(site, db, user.name, sent)
+        cells = details["view"].cells
+        missing = [each for each in entities.attributes(db) if each not in cells]
+        if attribute in missing and user.is_steward:
+            cells[attribute] = CellView(attribute, None, None)
         details |= {
+            "missing": missing,
             "title": site.explainer.title_of(record),
             "asked": cluster_id,
             "opened": attribute,
