@@ -1,4 +1,4 @@
-"""Real Prometheus scrapes Compose's two workers and server, while its sample producer feeds them."""
+"""Real Prometheus scrapes Compose's workers and server, while its sample producer feeds them."""
 
 import json
 import math

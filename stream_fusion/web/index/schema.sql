@@ -39,7 +39,8 @@ CREATE TABLE erased_records (
 -- Derived from both, for each entity in `stale`.
 CREATE TABLE stale (cluster_id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE summaries (id INTEGER PRIMARY KEY, cluster_id TEXT UNIQUE, version INTEGER, wins BLOB);
-CREATE VIRTUAL TABLE search USING fts5 (won, said, columnsize = 0);  -- By the summary's id.
+-- By the summary's id. Without the prefixes, a short beginning would read all its matches.
+CREATE VIRTUAL TABLE search USING fts5 (won, said, columnsize = 0, prefix = '1 2 3 4');
 CREATE TABLE doubts (
     cluster_id TEXT, kind TEXT, name TEXT, item TEXT, rank REAL, name_key TEXT,
     PRIMARY KEY (cluster_id, kind, name, item)

@@ -37,8 +37,8 @@ def entity_page(
         if not entities.resolve(db, cluster_id):
             is_erased = erasure.was_erased(db, cluster_id)
             if is_erased or history.entries(db, cluster_id, 1).items:
-                details = {"cluster_id": cluster_id, "is_erased": is_erased}
-                return render(request, "gone.html", details, 404)
+                gone = {"cluster_id": cluster_id, "is_erased": is_erased}
+                return render(request, "gone.html", gone, 404)
         record = existing(site, db, cluster_id)
         name = record.cluster_id
         joined, moved = decisions.standing_pins(identity.clustering(db, [name]), name)
