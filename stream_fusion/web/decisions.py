@@ -25,6 +25,8 @@ from stream_fusion.web.index import activity, entities, identity
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.progress import is_pending
 
+_PLACES = 9  # Each has a key.
+
 
 class Plan(NamedTuple):
     changes: Sequence[InputChange]
@@ -52,6 +54,18 @@ def cell_basis(db: Db, record: FusedRecord, attribute: str) -> str:
 
 def members_basis(db: Db, record: FusedRecord) -> str:
     return basis(db, record.cluster_id, activity.MEMBERS, record.members)
+
+
+def places_of(db: Db, suspended: Suspended) -> list[FusedRecord]:
+    """The entities that have its records."""
+    names = sorted(set(filter(None, suspended.clusters.values())))
+    return [record for name in names[:_PLACES] if (record := entities.fused(db, name))]
+
+
+def suspended_basis(db: Db, suspended: Suspended) -> str:
+    name, attribute = suspended.override.cluster_id, suspended.override.attribute
+    cells = [cell_basis(db, record, attribute) for record in places_of(db, suspended)]
+    return basis(db, name, activity.cell(attribute), *cells)
 
 
 def check(db: Db, cluster_id: str, target: str, given: str, present: str) -> None:
@@ -85,8 +99,8 @@ def settle_suspended(db: Db, suspended: Suspended, put_on: str | None, by: Signa
     if not (there and (record := entities.fused(db, put_on))):
         raise Conflict
     new = OverrideChange(UNSENT, put_on, old.attribute, old.value, None, False, None, *by)
-    new = replace(made_on(new, record), records=there)
-    return Plan([lift, new], [new.emptied(), old])
+    placed = _with_undo(db, record, replace(made_on(new, record), records=there))
+    return Plan([lift, *placed.changes], [*placed.undo, old])
 
 
 def label_fact(name: str, relation: str, fact: AcceptedFact, correct: bool) -> Plan:

@@ -8,9 +8,10 @@ from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import dataclass
 
+import msgspec
 from confluent_kafka import OFFSET_BEGINNING
 
-from stream_fusion.errors import Unavailable
+from stream_fusion.errors import FusionError, Unavailable
 from stream_fusion.service.health import Health
 from stream_fusion.service.kafka.admin import Offsets, new_admin
 from stream_fusion.service.kafka.connection import Connection
@@ -18,7 +19,7 @@ from stream_fusion.service.kafka.errors import kafka_errors
 from stream_fusion.service.kafka.reader import Reader
 from stream_fusion.service.kafka.topics import EMBEDDED_PARTITIONS
 from stream_fusion.stream.ports import DeliveryError, Demand, Fetch, Message, Partition
-from stream_fusion.stream.topology import Topics
+from stream_fusion.stream.topology import ENTITIES, Topics
 from stream_fusion.web.index import summaries
 from stream_fusion.web.index.indexer import Indexer
 
@@ -93,6 +94,11 @@ class Follower(Health):
                 self._stopping.wait(1)
             except sqlite3.DatabaseError as error:
                 raise self._indexer.database.failure(error) from None
+            except msgspec.ValidationError:
+                raise FusionError(
+                    f"{self._topics.changelogs[ENTITIES]} holds what this release cannot read. "
+                    "Upgrade this server to the workers' release."
+                ) from None
             self.progressed()
         self._reader.close()
 

@@ -286,7 +286,7 @@ def test_a_batch_that_fails_leaves_neither_rows_nor_offsets(scene, monkeypatch):
 
 def test_fillers_and_foreign_messages_are_passed_over(scene):
     scene.send("records", record("a", 1, city="Oslo"))
-    for topic in scene.topics.fused, scene.topics.dead_letters, scene.topics.overrides:
+    for topic in scene.indexer.appliers:
         for key, value in (b"", None), (b"a", b"{oops"), (b"\xff", b"\xff"), (None, b"[]"):
             scene.kafka.append(Outgoing(topic, value, key, 0), 0)
     scene.read()

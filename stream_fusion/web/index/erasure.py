@@ -14,6 +14,8 @@ from stream_fusion.web.index.database import Db, column, note, one, set_note
 _ERASURE = b"x"  # See `parts.key_of`.
 _LEFTOVERS = "has leftovers"
 
+_ERASED = """INSERT INTO erased_entities VALUES (?, ?, 0) ON CONFLICT (cluster_id) DO UPDATE
+    SET until = excluded.until, is_over = 0 WHERE excluded.until > until"""
 # Until when each cluster's past may show what was erased: its own, or a record that it once had.
 _TAINTED = """
     SELECT cluster_id, until FROM erased_entities UNION ALL
@@ -60,7 +62,7 @@ def note_state(db: Db, key: bytes, value: bytes | None, time: int) -> None:
             row = part.record_id, part.source
             db.execute("REPLACE INTO erased_records VALUES (?, ?, NULL)", row)
         else:
-            db.execute("REPLACE INTO erased_entities VALUES (?, ?, 0)", (keys.name_in(key), time))
+            db.execute(_ERASED, (keys.name_in(key), time))
         set_note(db, _LEFTOVERS, True)
 
 

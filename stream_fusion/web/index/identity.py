@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
 
+from stream_fusion.formats.fused_files import UNREADABLE
 from stream_fusion.fusion.changes import Assignment, Merge, RecordId
 from stream_fusion.json_codec import decoder, encode
 from stream_fusion.resolution.clustering import Clustering
@@ -17,7 +18,11 @@ _OF_RECORD = "WHERE source = ? AND record_id = ?"
 
 
 def apply_crosswalk(db: Db, messages: Iterable[Message]) -> None:
-    for (source, record_id), row in map(crosswalk_entry, messages):
+    for message in messages:
+        try:
+            (source, record_id), row = crosswalk_entry(message)
+        except (*UNREADABLE, UnicodeDecodeError):  # Some other producer's.
+            continue
         if row:
             db.execute(
                 "REPLACE INTO crosswalk VALUES (?, ?, ?)", (record_id, source, row.cluster_id)

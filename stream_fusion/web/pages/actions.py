@@ -93,7 +93,7 @@ def decide_suspended(
         if not (suspended := review_queue.suspended_override(db, cluster_id, item)):
             raise Conflict
         target = activity.cell(suspended.override.attribute)
-        decisions.check(db, cluster_id, target, basis, decisions.basis(db, cluster_id, target))
+        decisions.check(db, cluster_id, target, basis, decisions.suspended_basis(db, suspended))
         put_on = load_json(choice.encode())
         if not isinstance(put_on, str | None):
             raise FusionError("Choose an entity, or lift the override.")

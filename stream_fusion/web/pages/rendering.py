@@ -50,7 +50,7 @@ def render(
 ) -> Response:
     site: Site = request.app.state.site
     frame: dict[str, Any] = {"path": request.scope["path"], "user": None}
-    if status != 401 and (user := getattr(request.state, "user", None)):
+    if status not in (401, 500) and (user := getattr(request.state, "user", None)):
         frame |= {"user": user, "service": site.topics.name, "freshness": freshness(site)}
         frame["has_session"] = cookie_name(request) in request.cookies
         with site.index.reading() as db:

@@ -77,11 +77,11 @@ def _spot_check(db: Db, seed: int) -> review.Entry | None:
 def _item(site: Site, db: Db, entry: review.Entry) -> dict[str, Any]:
     if entry.kind == "suspended":
         suspended = review_queue.suspended_override(db, entry.cluster_id, entry.item)
-        names = sorted(set(filter(None, suspended.clusters.values()))) if suspended else []
+        assert suspended is not None
         return {
             "suspended": suspended,
-            "places": [record for name in names[:9] if (record := entities.fused(db, name))],
-            "basis": decisions.basis(db, entry.cluster_id, activity.cell(entry.name)),
+            "places": decisions.places_of(db, suspended),
+            "basis": decisions.suspended_basis(db, suspended),
         }
     record = entities.fused(db, entry.cluster_id)
     assert record is not None  # It was there when the entry was picked, in this same snapshot.
