@@ -42,12 +42,6 @@ Limit = Annotated[int, Query(description="The most items of a page.", ge=1, le=1
 After = Annotated[str | None, Query(description="The `next` of the page before.")]
 
 
-class Hit(Struct):
-    cluster_id: str
-    values: dict[str, Any]
-    members_total: int
-
-
 class Override(Struct):
     """An override message, as on the overrides topic."""
 
@@ -136,7 +130,7 @@ def get_history(
         return _json(site, page)
 
 
-@router.get("/search", responses=_answers(Page[Hit]), summary="Search")
+@router.get("/search", responses=_answers(Page[entities.Hit]), summary="Search")
 def get_search(
     site: ThisSite,
     q: Annotated[str, _name("Words of any value, a cluster id, or a record id.")],
@@ -146,7 +140,7 @@ def get_search(
     """Those with that id first, then with all the words in their values, then in records."""
     with site.index.reading() as db:
         page = search.find(db, q, limit, after)
-    hits = [Hit(each.cluster_id, each.values, each.members_total) for each in page.items]
+        hits = [entities.hit(db, name) for name in page.items]
     return _json(site, Page(hits, page.next))
 
 

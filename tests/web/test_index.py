@@ -73,7 +73,7 @@ class Scene:
             del self.kafka.logs[each]
 
     def found(self, query):
-        return [each.cluster_id for each in search.find(self.db, query, 100).items]
+        return search.find(self.db, query, 100).items
 
     def changes(self, name):
         found = history.changes(self.db, name, 100, None).items
@@ -149,6 +149,9 @@ def test_history_and_activity_expire_and_the_entity_stays(scene):
         ("ørst", ["a"]),
         ("2065550100", ["a"]),
         ("206.555.0100", ["a"]),
+        ("555-0100", ["a"]),
+        ("(206) 555-01", ["a"]),
+        ("817 555 0162", ["b"]),
         ("jazz", ["b"]),
         ("京都", ["b"]),
         ("b", ["b"]),
@@ -168,9 +171,26 @@ def test_search(scene, query, expected):
         record("a", "r-7", name="Café Ørsted", city="Molde", phone="+1 (206) 555-0100"),
         record("a", "8", "erp", city="Molde"),
         record("a", "9", "web", city="Oslo"),
-        record("b", "r-7", "erp", city="Oslo", likes=["golf", "jazz"], address="東京都港区"),
+        record(
+            "b",
+            "r-7",
+            "erp",
+            city="Oslo",
+            likes=["golf", "jazz", "ring 1-817-555-0162"],
+            address="東京都港区",
+        ),
     )
     assert scene.found(query) == expected
+
+
+def test_a_beginning_pages_through_every_match_once(scene):
+    scene.send("records", *(record(f"c{n}", n, city="Oslo") for n in range(3)))
+    first = search.find(scene.db, "os", 2)
+    assert sorted(first.items + search.find(scene.db, "os", 2, first.next).items) == [
+        "c0",
+        "c1",
+        "c2",
+    ]
 
 
 def test_search_forgets_old_values_and_pages_through_every_match_once(scene):
@@ -180,7 +200,7 @@ def test_search_forgets_old_values_and_pages_through_every_match_once(scene):
     pages, after = [], None
     while after or not pages:
         page = search.find(scene.db, "oslo", 3, after)
-        pages, after = pages + [each.cluster_id for each in page.items], page.next
+        pages, after = pages + page.items, page.next
     assert (pages[0], pages[-1]) == ("oslo", "c1")
     assert sorted(pages) == [*(f"c{n}" for n in range(1, 8)), "oslo"]
 
@@ -214,7 +234,7 @@ def test_the_queue_is_that_of_the_review_command(scene):
     while after or not listed:
         page = page_of(review_queue.doubts(scene.db, review.Filter(), after), 4)
         listed, after = listed + page.items, page.next
-    fused = entities.newest(scene.db, 100, "").items
+    fused = [entities.fused(scene.db, name) for name in entities.newest(scene.db, 100, "").items]
     assert [each.kind for each in listed[:3]] == ["suspended", "contradicted", "cell"]
     assert [(d.cluster_id, d.attribute) for d in listed[1:]] == [
         doubt[:2] for doubt in doubtful_cells(fused, 100)

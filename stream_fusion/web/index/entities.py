@@ -1,7 +1,7 @@
 """Each entity's fused record, and what the workers made it of."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -12,6 +12,7 @@ from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.fused_files import UNREADABLE, decode_fused
 from stream_fusion.fusion.changes import OverrideChange, RecordChange
 from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.json_codec import decoder
 from stream_fusion.stream.ports import Message
 from stream_fusion.web.index import erasure, history, review
 from stream_fusion.web.index.database import Db, column, one, set_note
@@ -20,6 +21,17 @@ from stream_fusion.web.index.paging import LAST, Integer, Page, key_in, page_of
 _RECORD = b"r"  # See `parts.key_of`.
 
 _decode_emitted = msgspec.json.Decoder(EmittedVersion).decode
+
+
+class Hit(msgspec.Struct, gc=False):
+    """Of a fused record, what a list of entities needs."""
+
+    cluster_id: str
+    values: dict[str, Any]
+    members_total: int = 0
+
+
+_decode_hit: Callable[[bytes], Hit] = decoder(Hit)
 
 
 class Published(NamedTuple):
@@ -81,14 +93,17 @@ def fused(db: Db, cluster_id: str | None) -> FusedRecord | None:
     return found.record if found else None
 
 
+def hit(db: Db, cluster_id: str) -> Hit:
+    return _decode_hit(one(db, "SELECT record FROM entities WHERE cluster_id = ?", cluster_id))
+
+
 def time_of(db: Db, cluster_id: str) -> int:
     return int(one(db, "SELECT time FROM entities WHERE cluster_id = ?", cluster_id))
 
 
-def newest(db: Db, limit: int, after: str) -> Page[FusedRecord]:
-    query = "SELECT id, record FROM entities WHERE id < ? ORDER BY id DESC"
-    rows = db.execute(query, (key_in(after, Integer, LAST),))
-    return page_of(((key, decode_fused(record)) for key, record in rows), limit)
+def newest(db: Db, limit: int, after: str) -> Page[str]:
+    query = "SELECT id, cluster_id FROM entities WHERE id < ? ORDER BY id DESC"
+    return page_of(db.execute(query, (key_in(after, Integer, LAST),)), limit)
 
 
 def resolve(db: Db, cluster_id: str) -> str | None:

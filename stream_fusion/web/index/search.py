@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.fused import FusedRecord
@@ -11,14 +11,18 @@ from stream_fusion.records.text import as_text
 from stream_fusion.values.folding import fold, repair, unaccented
 from stream_fusion.values.meaning import CLEARED
 from stream_fusion.web.index import entities
-from stream_fusion.web.index.database import Db, column, one
+from stream_fusion.web.index.database import Db, column
 from stream_fusion.web.index.paging import Integer, Page, key_in, page_of
 
 _WORD = re.compile(r"[^\W_]+")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Each sign counts as a word.
-_SPACED_DIGITS = re.compile(r"[+(]*\d+(?:[ ().\-/]+\d+)+")
-_FEWEST_DIGITS = 7
+_SPACED_DIGITS = re.compile(r"\+?\(?(?<!\d)\d++(?:[ ().\-/]{1,3}\d++)+")
+_FEWEST_DIGITS, _WHOLE_NUMBER = 7, 10
 _MOST_TERMS = 32
+_MATCHES = """SELECT summaries.id, cluster_id
+    FROM search CROSS JOIN summaries CROSS JOIN entities USING (cluster_id)
+    WHERE search MATCH ? AND search.rowid > ? AND summaries.id = search.rowid
+    ORDER BY search.rowid"""
 
 
 def note_entity(db: Db, row: int, record: FusedRecord | None, said: Iterable[RecordChange]) -> None:
@@ -38,20 +42,12 @@ def note_entity(db: Db, row: int, record: FusedRecord | None, said: Iterable[Rec
             db.execute("INSERT INTO search (rowid, won, said) VALUES (?, ?, ?)", (row, won, others))
 
 
-def find(db: Db, query: str, limit: int, after: str | None = None) -> Page[FusedRecord]:
-    """Ids first, then fused values, then what else the sources said.
+def find(db: Db, query: str, limit: int, after: str | None = None) -> Page[str]:
+    """Cluster ids: by id first, then by fused values, then by what else the sources said.
 
     Within each there is no ranking, for which every match would have to be read.
     """
-    last = key_in(after, tuple[Integer, Integer], (0, 0))
-    matches = ((key, entities.fused(db, name)) for key, name in _matches(db, query, last))
-    return page_of(((key, record) for key, record in matches if record), limit)
-
-
-def values_found(db: Db, query: str, most: int) -> Iterator[tuple[str, dict[str, Value]]]:
-    for _, name in islice(_matches(db, query, (0, 0)), most):
-        if record := entities.fused(db, name):
-            yield name, record.values
+    return page_of(_matches(db, query, key_in(after, tuple[Integer, Integer], (0, 0))), limit)
 
 
 def matches(query: str, value: Value) -> bool:
@@ -63,12 +59,18 @@ def matches(query: str, value: Value) -> bool:
 def _matches(db: Db, query: str, last: tuple[int, int]) -> Iterator[tuple[tuple[int, int], str]]:
     by_id = _by_id(db, query)
     yield from (((0, place), name) for place, name in enumerate(by_id, 1) if (0, place) > last)
-    statement = """SELECT id, cluster_id FROM search CROSS JOIN summaries
-        WHERE search MATCH ? AND search.rowid > ? AND id = search.rowid ORDER BY search.rowid"""
-    for tier, expression in enumerate(_expressions(db, query, bool(by_id)), 1):
-        if tier >= last[0]:
-            rows = db.execute(statement, (expression, last[1] if tier == last[0] else 0))
-            yield from (((tier, row), name) for row, name in rows if name not in by_id)
+    given = set(by_id)
+    for first_tier, wanted in zip((1, 3), _expressions(query), strict=False):
+        if first_tier > 1 and (given or last[0] in (1, 2)):
+            return
+        # On a first page, all that won have just been given, which saves a pass.
+        others = wanted if last[0] < first_tier else f"{wanted} NOT won: {wanted}"
+        for tier, match in enumerate([f"won: {wanted}", others], first_tier):
+            start = last[1] if tier == last[0] else 0
+            for row, name in db.execute(_MATCHES, (match, start)) if tier >= last[0] else ():
+                if name not in given:
+                    given.add(name)
+                    yield (tier, row), name
 
 
 def _by_id(db: Db, query: str) -> list[str]:
@@ -82,17 +84,19 @@ def _by_id(db: Db, query: str) -> list[str]:
     return list(dict.fromkeys(filter(None, (entities.resolve(db, each) for each in names))))
 
 
-def _expressions(db: Db, query: str, is_id: bool) -> list[str]:
-    """Each term is quoted and has only letters and digits, so none is read as syntax."""
+def _expressions(query: str) -> list[str]:
+    """For the whole words, and for their beginnings.
+
+    Each term is quoted and has only letters and digits, so none is read as syntax.
+    """
     phrases = [" ".join(words) for term in query.split() if (words := _words(term))][:_MOST_TERMS]
-    if not phrases:
-        return []
-    digits = "".join(f' OR "{each}"' for each in _digits(query.strip()))
-    terms = " ".join(f'"{phrase}"' for phrase in phrases)
-    wanted = f"({terms}{digits})"
-    if not (is_id or one(db, "SELECT rowid FROM search WHERE search MATCH ? LIMIT 1", wanted)):
-        wanted = "(" + " ".join(f'"{phrase}"*' for phrase in phrases) + ")"
-    return [f"won: {wanted}", f"{wanted} NOT won: {wanted}"]
+    numbers = _digits(query) if _SPACED_DIGITS.fullmatch(query.strip()) else []
+    forms = [f'"{number}"' for number in numbers]
+    # A whole phone number is one rare word, where its parts are common ones.
+    if not numbers or len(numbers[0]) < _WHOLE_NUMBER:
+        forms.append(" ".join(f'"{phrase}"' for phrase in phrases))
+    beginnings = " ".join(f'"{phrase}"*' for phrase in phrases)
+    return [f"({' OR '.join(forms)})", f"({beginnings})"] if phrases else []
 
 
 def _texts(values: Iterable[Value | None]) -> Iterator[str]:
@@ -113,10 +117,12 @@ def _digits(text: str) -> list[str]:
     >>> _digits("+1 (206) 555-0100"), _digits("3.5")
     (['12065550100', '2065550100'], [])
     """
-    if not _SPACED_DIGITS.fullmatch(text):
-        return []
-    groups = _WORD.findall(text)
-    forms = "".join(groups), "".join(groups[1:]) if text.startswith("+") else ""
+    forms = []
+    for number in _SPACED_DIGITS.findall(text):
+        first, *others = _WORD.findall(number)
+        national = "".join(others)
+        is_prefixed = number.startswith("+") or len(national) >= _WHOLE_NUMBER
+        forms += [first + national, national] if is_prefixed else [first + national]
     return [form for form in forms if len(form) >= _FEWEST_DIGITS]
 
 

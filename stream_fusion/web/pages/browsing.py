@@ -12,7 +12,7 @@ from stream_fusion.stream.ports import Partition
 from stream_fusion.web import wording
 from stream_fusion.web.index import activity, entities, erasure, identity, letters, search
 from stream_fusion.web.index.database import note
-from stream_fusion.web.index.paging import LAST
+from stream_fusion.web.index.paging import LAST, Page
 from stream_fusion.web.pages.rendering import download, render
 from stream_fusion.web.site import ThisSite, ThisUser
 from stream_fusion.web.sources_view import view_sources
@@ -30,7 +30,10 @@ _EXPORTED = 10_000
 @router.get("/")
 def search_page(request: Request, site: ThisSite, q: Name = "", after: str = "") -> Response:
     with site.index.reading() as db:
-        page = search.find(db, q, _ROWS, after) if q.strip() else entities.newest(db, _ROWS, after)
+        names = search.find(db, q, _ROWS, after) if q.strip() else entities.newest(db, _ROWS, after)
+        page = Page(
+            [each for name in names.items if (each := entities.fused(db, name))], names.next
+        )
         details = {"total": note(db, "entities"), "waiting": identity.waiting(db, q.strip())}
     columns = _columns(q, page.items)
     return render(request, "search.html", details | {"q": q, "page": page, "columns": columns})
@@ -39,10 +42,10 @@ def search_page(request: Request, site: ThisSite, q: Name = "", after: str = "")
 @router.get("/search.csv")
 def search_export(site: ThisSite, q: Name = "") -> Response:
     with site.index.reading() as db:
-        found = list(search.values_found(db, q, _EXPORTED + 1))
+        found = [entities.hit(db, name) for name in search.find(db, q, _EXPORTED + 1).items]
     _check_size(len(found), "Narrow the search, or read the fused topic.")
-    names = sorted({name for _, values in found for name in values})
-    rows = ([name, *map(values.get, names)] for name, values in found)
+    names = sorted({name for each in found for name in each.values})
+    rows = ([each.cluster_id, *map(each.values.get, names)] for each in found)
     return download("entities.csv", [["cluster_id", *names], *rows])
 
 
