@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.records.batch import Value
+from stream_fusion.records.text import as_text
+from stream_fusion.values.folding import caseless
 
 
 def claims_and_wins(
@@ -11,7 +14,8 @@ def claims_and_wins(
 ) -> Iterator[tuple[str, str, bool]]:
     """Each claim's source and attribute, and whether it wins.
 
-    It does if the evidence lists it or, since that list is cut, if it spells the value.
+    It does if the evidence lists it or it spells the value. Where that list is cut, also if it
+    differs only in case, or if nothing else was said.
     """
     listed = {
         (name, ref.source or "", ref.record_id)
@@ -23,4 +27,11 @@ def claims_and_wins(
             if value is not None and value != "":
                 name = usual(given)
                 is_listed = (name, record.source, record.record_id) in listed
-                yield record.source, name, is_listed or value == fused.values.get(name)
+                yield record.source, name, is_listed or _agrees(value, name, fused)
+
+
+def _agrees(value: Value, name: str, fused: FusedRecord) -> bool:
+    winner, evidence = fused.values.get(name), fused.evidence.get(name)
+    if value == winner or not evidence or evidence.records_total <= len(evidence.records):
+        return bool(value == winner)
+    return not evidence.alternatives_total or caseless(as_text(value)) == caseless(as_text(winner))

@@ -283,6 +283,16 @@ def test_wins_are_of_the_entities_as_they_are(scene):
     assert list(summaries.wins_over_time(scene.db, "web", 0, 2**50).values()) == [(2, 1)]
 
 
+def test_a_source_wins_though_the_evidence_has_no_room_for_it(scene):
+    spellings = ["Oslo"] * 6 + ["OSLO", "oslo"]
+    scene.send("records", *(record("a", 1, f"s{n}", city=c) for n, c in enumerate(spellings)))
+    assert set(summaries.wins(scene.db).values()) == {(1, 1)}
+    scene.send("records", record("a", 1, "web", city="Molde"))
+    assert [key for key, share in summaries.wins(scene.db).items() if not share.won] == [
+        ("web", "city")
+    ]
+
+
 def test_a_record_that_is_taken_out_gets_an_id_that_was_never_used(scene):
     scene.send("records", record("a", 1, city="Oslo"), record("a", 2, city="Oslo"))
     by = decisions.Signature(None, None)
