@@ -48,6 +48,7 @@ class CellView:
     evidence: Evidence | None
     options: list[Option] = field(default_factory=list)  # The fused value first.
     since: int | None = None  # When its newest source first gave it, in milliseconds.
+    outdated: int = 0  # Claims of other values that a later one has taken the voice of.
     rival: Option | None = None
     signals: list[tuple[str, float]] = field(default_factory=list)  # Against the rival.
     lapsed: OverrideChange | None = None
@@ -152,7 +153,9 @@ def _fill(cell: CellView, candidates: list[Candidate], is_in_step: bool) -> list
         gaps = deciding_signals(winners[0], rivals[0], len(winners[0].signals))
         cell.signals = themes(gaps)[:_SIGNALS_SHOWN]
     won = set(map(id, winners))
-    return [Said(claim, id(each) in won) for each in candidates for claim in each.claims]
+    said = [Said(claim, id(each) in won) for each in candidates for claim in each.claims]
+    cell.outdated = sum(claim.is_outdated and not wins for claim, wins in said)
+    return said
 
 
 def _text(value: Value | None) -> str | None:
