@@ -69,6 +69,7 @@ class EntityView:
     record: FusedRecord
     cells: dict[str, CellView]
     rows: dict[RecordId, dict[str, Said]]
+    members: set[RecordId]  # The other rows are facts that feed an attribute.
     has_reasons: bool  # The server has the models and the config that fused it.
 
 
@@ -102,14 +103,14 @@ class Explainer:
         rows: dict[RecordId, dict[str, Said]] = {
             (each.source, each.record_id): {} for each in entity.records
         }
-        cells = {}
+        cells, members = {}, set(rows)
         for attribute in sorted({*record.evidence, *candidates, *lapsed}):
             cell = CellView(attribute, record.values.get(attribute), record.evidence.get(attribute))
             cells[attribute], cell.lapsed = cell, lapsed.get(attribute)
             for said in _fill(cell, candidates[attribute], is_in_step):
                 ref = said.witness.record
                 rows.setdefault((ref.source or "", ref.record_id), {})[attribute] = said
-        return EntityView(record, cells, dict(sorted(rows.items())), has_reasons)
+        return EntityView(record, cells, dict(sorted(rows.items())), members, has_reasons)
 
     def title_of(self, record: FusedRecord) -> Value | None:
         """Its name, if an attribute is called so or is of that kind."""
@@ -164,5 +165,5 @@ def _text(value: Value | None) -> str | None:
 
 def _sources(candidates: list[Candidate]) -> str:
     refs = (claim.record for each in candidates for claim in each.claims)
-    names = sorted({ref.source or ref.record_id for ref in refs})
+    names = sorted({ref.source or f"record {ref.record_id}" for ref in refs})
     return some(names) if names else ""

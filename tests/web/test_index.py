@@ -401,6 +401,19 @@ def test_an_erased_entity_leaves_no_byte_in_whatever_order_the_topics_are_read(s
     assert letters.counts(scene.db) == {"missing_field": 1}
 
 
+def test_the_past_of_an_erased_entity_without_records_reaches_to_its_tombstone(scene):
+    scene.send("facts", {"subject": "a", "relation": "makes", "object": "Kites", "extractor": "e"})
+    for _ in range(3):
+        scene.driver.workers[0].loop.start_rerun()
+        scene.driver.settle()
+    scene.send("overrides", override("a", "name", MARKER))
+    fused = scene.topics.fused
+    assert scene.changes("a") == [("name", None, MARKER)]
+    scene.send("clusters", {"cluster_id": "a", "erased": True}, read=False)
+    scene.read([*(topic for topic in scene.indexer.appliers if topic != fused), fused])
+    assert MARKER.encode() not in scene.bytes()
+
+
 def test_a_reader_that_holds_the_rewrite_up_does_not_end_it(scene):
     scene.send("records", record("a", 1, name=MARKER))
     scene.db.execute("PRAGMA busy_timeout = 10")
