@@ -5,7 +5,7 @@ FROM base AS build
 WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY stream_fusion stream_fusion
-RUN python -m venv /opt/venv && pip install --no-cache-dir .
+RUN python -m venv /opt/venv && pip install --no-cache-dir '.[registry]'
 
 FROM base
 RUN useradd --uid 10001 --user-group --no-create-home fusion \

@@ -18,6 +18,7 @@ RuleName = Literal[
 ]
 FactMethod = Literal["consensus", "classifier"]
 ColumnType = Literal["text", "number", "integer", "boolean", "date", "timestamp"]
+Encoding = Literal["avro", "protobuf", "json-schema"]
 Scalar = str | int | float | bool
 
 
@@ -95,6 +96,8 @@ class TopicConfig(_Section, frozen=True):
     order: Literal["log", "time"] | None = None
     unavailable: str = "__debezium_unavailable_value"  # Debezium's mark for a value left out.
     null: Literal["unknown", "cleared"] = "unknown"
+    encoding: Encoding | None = None  # With a Schema Registry. Otherwise it is plain JSON.
+    as_sent: tuple[str, ...] = ()  # Attributes that only look like Debezium's counts or Base64.
 
     @property
     def is_ordered_by_time(self) -> bool:
@@ -106,7 +109,7 @@ class TopicConfig(_Section, frozen=True):
 class GoldenConfig(_Section, frozen=True):
     """The flat rows of the golden topic, and of tables that `fuse` writes."""
 
-    format: Literal["connect-json"] = "connect-json"
+    format: Literal["connect-json", "avro"] = "connect-json"
     columns: tuple[str, ...] = ()  # By default, the model's attributes.
     types: dict[str, ColumnType] = {}  # By default, each follows from its attribute's kind.
     confidence: bool = False  # These add a column for each attribute.

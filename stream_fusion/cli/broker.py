@@ -60,7 +60,7 @@ def _plain_options() -> list[Any]:
 
 
 def _option(name: str, field: FieldInfo, text: TyperOption) -> TyperOption:
-    secures = name.startswith(("security", "tls", "sasl", "oauth"))
+    secures = name.startswith(("security", "tls", "sasl", "oauth", "schema_registry_"))
     return TyperOption(
         param_decls=[name, _flag(name)],
         type_descriptor=text.type_descriptor,

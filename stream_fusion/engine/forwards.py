@@ -15,6 +15,7 @@ from stream_fusion.fusion.changes import (
     RecordChange,
     RecordId,
     Stamp,
+    Truncation,
 )
 from stream_fusion.fusion.fused import AcceptedFacts
 
@@ -143,6 +144,13 @@ class RecoveredValues(Struct, frozen=True, array_like=True, gc=False, tag=18):
     values: dict[str, Any]
 
 
+class Sweep(Struct, frozen=True, array_like=True, gc=False, tag=22):
+    """After a truncate: this record and the source's later ones are still to be looked at."""
+
+    source: str
+    record_id: str
+
+
 LocationChange = RecordChange | Assignment | Handover | Watch | Exclusion | RecoveredValues
 EntityChange = (
     RecordChange
@@ -155,4 +163,6 @@ EntityChange = (
     | Erasure
     | ValuesWanted
 )
-Change = LocationChange | EntityChange | ClaimChange | WatchReport | FactErasure
+Change = (
+    LocationChange | EntityChange | ClaimChange | WatchReport | FactErasure | Truncation | Sweep
+)

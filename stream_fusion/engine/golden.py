@@ -16,6 +16,8 @@ UNKNOWN_ROW = "?"  # In place of a digest: the topic may have any row, or none.
 
 
 class RowCodec(Protocol):
+    key_form: str  # Keys of another form would not replace those that the topic has.
+
     def key(self, cluster_id: str) -> bytes: ...
 
     def value(self, row: list[Any]) -> bytes: ...

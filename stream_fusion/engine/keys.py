@@ -6,6 +6,7 @@ from msgspec.json import decode, encode
 LOCATIONS = b"["  # What those keys start with.
 WAITING = b"waiting"  # The number of records that are in no cluster.
 REPUBLISHING = b"p:crosswalk"  # The next key to put in a new crosswalk topic.
+TRUNCATIONS = b"t"  # + source, table and partition of its topic: the last truncate there.
 # In the entities table:
 VERSIONS = b"h"  # + cluster: its version, and a digest of its last fused record.
 PARTS = b"e"  # + cluster + part: see `parts.py`.

@@ -1,6 +1,6 @@
 """The first table: what stands of each record, so that a move or a delete finds its cluster."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
@@ -30,6 +30,7 @@ from stream_fusion.engine.membership import (
 )
 from stream_fusion.engine.order import is_same
 from stream_fusion.engine.store import Rejection, Step, Store, encode_stored
+from stream_fusion.engine.truncation import Truncations
 from stream_fusion.errors import InvalidItem
 from stream_fusion.fusion.changes import Assignment, RecordChange, RecordId
 from stream_fusion.json_codec import encode
@@ -37,21 +38,24 @@ from stream_fusion.json_codec import encode
 _SWEEP = 2000  # Records per step.
 
 
-def locate(store: Store, changes: Iterable[Change]) -> Step:
+def locate(store: Store, changes: Sequence[Change]) -> Step:
     """Keep each record's standing change, and forward it to the clusters that it concerns."""
-    by_record: dict[RecordId, list[LocationChange]] = {}  # In the order of their last changes.
+    step, waiting = Step(), 0
+    truncations = Truncations(store, changes, step)
+    # In the order of their last changes.
+    by_record: dict[RecordId, list[LocationChange]] = {each: [] for each in truncations.sweep()}
     for change in changes:
         if type(change) is RecordChange or isinstance(change, LocationChange):
             arrivals = by_record.pop(identity := (change.source, change.record_id), [])
             arrivals.append(change)
             by_record[identity] = arrivals
-    step, waiting = Step(), 0
     for identity, arrivals in by_record.items():
         key = keys.location(*identity)
         stored = store.get(key)
         before = decode_record(stored) if stored else None
         sent: list[Change] = []
-        after = _after(before, arrivals, sent, step)
+        truncations.note_missed(before, arrivals)
+        after = truncations.applied(_after(truncations.applied(before), arrivals, sent, step))
         if after is None or (after == before and not sent):
             continue
         try:

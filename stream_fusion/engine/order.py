@@ -27,7 +27,7 @@ Contender = TypeVar(
 
 def is_later(stamp: Stamp, other: Stamp) -> bool:
     """Log order: the offset within one partition, and else Kafka's timestamp."""
-    if _share_a_log(stamp, other):
+    if share_a_log(stamp, other):
         return (stamp.offset, stamp.place) > (other.offset, other.place)
     return _across_logs(stamp) > _across_logs(other)
 
@@ -62,7 +62,7 @@ def is_same(stamp: Stamp, other: Stamp) -> bool:
     return stamp[:5] == other[:5] and stamp.topic_id == other.topic_id
 
 
-def _share_a_log(stamp: Stamp, other: Stamp) -> bool:
+def share_a_log(stamp: Stamp, other: Stamp) -> bool:
     if stamp.partition != other.partition or stamp.topic != other.topic:
         return False
     if stamp.topic_id == other.topic_id:
@@ -82,6 +82,6 @@ def _not_before(change: Contender, earlier: Stamp) -> Contender:
     stamp = change.stamp
     if stamp.timestamp is None or earlier.timestamp is None:
         return change
-    if earlier.timestamp <= stamp.timestamp or not _share_a_log(stamp, earlier):
+    if earlier.timestamp <= stamp.timestamp or not share_a_log(stamp, earlier):
         return change
     return replace(change, stamp=stamp._replace(timestamp=earlier.timestamp))

@@ -76,6 +76,7 @@ class Step:
     unfit: Counter[str] = field(default_factory=Counter)  # Values that a column could not hold.
     rejections: list[Rejection] = field(default_factory=list)
     outdated: int = 0
+    reinserted: set[str] = field(default_factory=set)  # Topics that may have skipped a truncate.
     new_entities: int = 0  # Of the outputs, those that were never emitted before.
     # The few outputs with the lowest digests, which makes a fair draw.
     sample: dict[str, tuple[Entity, FusedRecord]] = field(default_factory=dict)

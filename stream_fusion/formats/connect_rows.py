@@ -25,6 +25,8 @@ class ConnectRows:
     ,"payload":{"cluster_id":"c1"}}
     """
 
+    key_form = "connect-json"
+
     def __init__(self, columns: Sequence[FlatColumn]) -> None:
         """The first column is the key."""
         self._names = [column.name for column in columns]

@@ -30,9 +30,7 @@ def load_json(data: bytes | None) -> Any:
     if not data:
         raise InvalidItem("empty", 'The message has no value. To delete, send "deleted": true.')
     if len(data) > limits.MESSAGE_BYTES:
-        raise InvalidItem(
-            "too_large", f"The message is over {limits.MESSAGE_BYTES:,} bytes. Split it."
-        )
+        raise too_large()
     try:
         return decode(data)
     except RecursionError:
@@ -85,6 +83,36 @@ def _split_array(data: bytes) -> list[bytes]:
             return pieces
         gap = _COMMA.match(text, end)
     return []
+
+
+def embedded_json(text: str) -> Any:
+    """What a text holds, such as a jsonb column. If that is no JSON, or too deep, the text.
+
+    >>> embedded_json('{"a": [1]}'), embedded_json("NaN")
+    ({'a': [1]}, 'NaN')
+    """
+    try:
+        value = decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return text
+    return text if nests_over(limits.NESTING - 1, [value]) else value
+
+
+def nests_over(depth: int, level: list[Any]) -> bool:
+    for _ in range(depth):
+        level = [
+            inner
+            for outer in level
+            if isinstance(outer, list | dict)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+        ]
+    return any(isinstance(value, list | dict) for value in level)
+
+
+def too_large() -> InvalidItem:
+    return InvalidItem(
+        "too_large", f"The message is over {limits.MESSAGE_BYTES:,} bytes. Split it."
+    )
 
 
 def too_deep() -> InvalidItem:

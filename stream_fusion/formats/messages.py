@@ -8,7 +8,7 @@ import msgspec
 from stream_fusion.engine import limits
 from stream_fusion.errors import InvalidItem
 from stream_fusion.facts.claims import Extraction, Label, Triple
-from stream_fusion.formats.json_items import Item, too_deep
+from stream_fusion.formats.json_items import Item, nests_over, too_deep
 from stream_fusion.formats.times import format_time, parse_time
 from stream_fusion.fusion.changes import (
     Assignment,
@@ -216,8 +216,9 @@ def check_values(values: object) -> dict[str, Any]:
         raise InvalidItem(
             "too_large", f"The record has over {limits.ATTRIBUTES} attributes. Drop some."
         )
-    if not {list, dict}.isdisjoint(map(type, values.values())):
-        _check_nesting(values)
+    is_flat = {list, dict}.isdisjoint(map(type, values.values()))
+    if not is_flat and nests_over(limits.NESTING, list(values.values())):
+        raise too_deep()
     size = len(encode(values))
     if size > limits.RECORD_BYTES:
         raise InvalidItem(
@@ -226,19 +227,6 @@ def check_values(values: object) -> dict[str, Any]:
     if "" in values or (size > limits.NAME_LENGTH and max(map(len, values)) > limits.NAME_LENGTH):
         raise _bad_field("An attribute's name", f"1 to {limits.NAME_LENGTH} characters long")
     return values
-
-
-def _check_nesting(values: dict[str, Any]) -> None:
-    level: list[Any] = list(values.values())
-    for _ in range(limits.NESTING):
-        level = [
-            inner
-            for outer in level
-            if isinstance(outer, list | dict)
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-        ]
-    if any(isinstance(value, list | dict) for value in level):
-        raise too_deep()
 
 
 def _dated(item: object, stamp: Stamp) -> Stamp:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from stream_fusion.config import TopicConfig
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.connect import parse_key
-from stream_fusion.formats.json_items import Item
+from stream_fusion.formats.json_items import Item, embedded_json
 from stream_fusion.formats.messages import name_field
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.records.text import as_text
@@ -33,6 +33,8 @@ def field_at(row: Item, path: str, absent: Any = None, marks: Collection[Any] = 
     for name in path.split("."):
         if found in marks:  # The whole column is unavailable, and so is each part.
             return found
+        if isinstance(found, str) and found.startswith("{"):  # JSON, where no schema says so.
+            found = embedded_json(found)
         if not isinstance(found, dict) or name not in found:
             return None if found is None else absent
         found = found[name]

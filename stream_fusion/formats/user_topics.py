@@ -1,59 +1,92 @@
-"""Messages of users' own topics, flat JSON or Debezium change events, as record changes."""
+"""Messages of users' own topics, flat rows or Debezium change events, as record changes."""
 
-import logging
+import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
+from zlib import crc32
+
+from msgspec.structs import replace
 
 from stream_fusion.config import TopicConfig
 from stream_fusion.errors import InvalidItem
+from stream_fusion.formats import mongodb
 from stream_fusion.formats.cell_text import parse_flag
 from stream_fusion.formats.connect import unavailable_marks, unwrap
+from stream_fusion.formats.connect_types import Decoded
+from stream_fusion.formats.connector_checks import ConnectorChecks
 from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.messages import check_values, name_field, not_ignored
+from stream_fusion.formats.registry.wire import Schemas, WireDecoder, is_framed, needs_encoding
 from stream_fusion.formats.row_keys import Headers, RowKeys, field_at
 from stream_fusion.formats.times import parse_time
-from stream_fusion.fusion.changes import RecordChange, Stamp
+from stream_fusion.fusion.changes import Origin, RecordChange, Stamp, Truncation
+from stream_fusion.json_codec import encode
 from stream_fusion.records.names import KnownNames
-from stream_fusion.values.meaning import CLEARED
+from stream_fusion.values.meaning import CLEARED, Kind
 
-log = logging.getLogger(__name__)
-
+_LAST_LSN = re.compile(r'"(\d{1,19})"]$')
 _ABSENT = object()
 _FLAGS = "deleted", "__deleted"  # The second is that of Debezium's flattening transform.
 
 
 class TopicDecoder:
-    def __init__(self, topic: TopicConfig, ignored: KnownNames | None = None) -> None:
+    def __init__(
+        self,
+        topic: TopicConfig,
+        ignored: KnownNames | None = None,
+        schemas: Schemas | None = None,
+        kind_of: Callable[[str], str] = lambda _: Kind().name,
+    ) -> None:
         self._topic, self._ignored = topic, ignored
-        self._keys = RowKeys(topic)
+        self._wire = WireDecoder(topic.encoding, schemas) if topic.encoding and schemas else None
+        self.checks = ConnectorChecks(topic, kind_of)
         self._marks = unavailable_marks(topic.unavailable)
         self._is_flat = topic.format == "json"
         self._time_field = topic.updated_at or ("updated_at" if self._is_flat else None)
-        flags = _FLAGS if self._is_flat else ()
-        self._reserved = {topic.cluster_id, *self._keys.fields, self._time_field, *flags}
         self.has_primary_keys = not self._is_flat
-        self._lacks_schemas = False
+        self._identify_by(topic.record_id)
 
     def decode(
         self, key: bytes | None, value: bytes | None, headers: Headers, stamp: Stamp
-    ) -> RecordChange | None:
+    ) -> RecordChange | Truncation | None:
         """The change that a message makes, if any. `stamp` is its place in the log."""
-        content = load_json(value) if value else None
-        message = unwrap(content)
+        message, defaults = self._read(value, headers) if value else (None, None)
         if not isinstance(message, dict | None):
             raise InvalidItem(
                 "bad_field", "The message is not a JSON object. Send one record each."
             )
-        change: RecordChange | None
+        key = self._wire.key(key, headers) if self._wire and key else key
+        if not self._is_flat and (mongodb.is_event(message) if message else mongodb.is_key(key)):
+            if self._topic.record_id == "id" and not self._is_by_document_id:
+                self._identify_by(mongodb.ID)
+            message, defaults = message and mongodb.with_documents(message), {}
+        key = mongodb.document_key(key) if self._is_by_document_id and key else key
+        change: RecordChange | Truncation | None
         if message is None:
             change = self._keys.tombstone(key, stamp)
         elif self._is_flat:
             change = self._from_flat(key, message, stamp)
         else:
             change = self._from_event(key, message, stamp)
-        if change and change.values and message is content:
-            self._check_types(message or {})
-        return self._keys.with_other_key(change, headers) if change and headers else change
+        if not isinstance(change, RecordChange):
+            return change
+        if message and change.values:
+            change = self._checked(change, message, headers, defaults)
+        return self._keys.with_other_key(change, headers) if headers else change
+
+    def _identify_by(self, record_id: str | tuple[str, ...]) -> None:
+        self._keys = RowKeys(replace(self._topic, record_id=record_id))
+        self._is_by_document_id = self._keys.fields == (mongodb.ID,)
+        flags = _FLAGS if self._is_flat else ()
+        self._reserved = {self._topic.cluster_id, *self._keys.fields, self._time_field, *flags}
+
+    def _read(self, value: bytes, headers: Headers) -> Decoded:
+        if self._wire:
+            return self._wire.value(value, headers)
+        if is_framed(value) or "__value_schema_id" in headers:
+            raise needs_encoding("value")
+        return unwrap(load_json(value))
 
     def _from_flat(self, key: bytes | None, row: Item, stamp: Stamp) -> RecordChange:
         if parse_flag(row.get("__deleted"), "__deleted"):
@@ -64,15 +97,14 @@ class TopicDecoder:
             return self._keys.delete(self._keys.record_id(row, key), stamp)
         return self._replacement(row, key, stamp)
 
-    def _from_event(self, key: bytes | None, event: Item, stamp: Stamp) -> RecordChange | None:
+    def _from_event(
+        self, key: bytes | None, event: Item, stamp: Stamp
+    ) -> RecordChange | Truncation | None:
         operation = event.get("op")
         if operation == "m":  # A message in the database's log, about no row.
             return None
         if operation == "t":
-            raise InvalidItem(
-                "bad_field",
-                "A truncate names no rows, so none was deleted. Delete them one by one.",
-            )
+            return Truncation(stamp, self._topic.source, _origin(event, stamp.topic))
         row = event.get("before") or {} if operation == "d" else event.get("after")
         if operation not in ("c", "u", "r", "d") or not isinstance(row, dict):
             raise InvalidItem(
@@ -86,7 +118,28 @@ class TopicDecoder:
                 stamp = stamp._replace(is_stated=False)
         if operation == "d":
             return self._keys.delete(self._keys.deleted_id(row, key), stamp, key)
-        return self._replacement(row, key, stamp)
+        return replace(self._replacement(row, key, stamp), origin=_origin(event, stamp.topic))
+
+    def _checked(
+        self,
+        change: RecordChange,
+        message: Item,
+        headers: Headers,
+        defaults: Mapping[str, Any] | None,
+    ) -> RecordChange:
+        """Flattened events show where they are from only by a field or a header."""
+        is_debeziums = "__deleted" in message or any(map(_is_debeziums, headers))
+        if self._is_flat and not is_debeziums:
+            return change
+        if not self._is_flat:
+            lacks_old_row = message["op"] == "u" and message.get("before") is None
+            is_postgresql = self._field(message, "source.connector") == "postgresql"
+            self.checks.note_arrays(change.values, lacks_old_row and is_postgresql)
+        if defaults is None:
+            values = self.checks.without_raw_values(change.values)
+            return replace(change, values=dict.fromkeys(change.values) | values)
+        self.checks.note_defaults(message, message if self._is_flat else message["after"], defaults)
+        return change
 
     def _replacement(self, row: Item, key: bytes | None, stamp: Stamp) -> RecordChange:
         topic = self._topic
@@ -107,6 +160,7 @@ class TopicDecoder:
             named = {topic.cluster_id: cluster_id}
             cluster_id = None if is_blank else name_field(named, topic.cluster_id)
         if topic.attributes:
+            self.checks.note_fields(lambda field: self._field(row, field, _ABSENT), _ABSENT)
             values = {name: self._field(row, at, _ABSENT) for name, at in topic.attributes.items()}
         else:
             values = {name: value for name, value in row.items() if name not in self._reserved}
@@ -122,17 +176,6 @@ class TopicDecoder:
         stamp = self._timed(row, stamp)
         change = RecordChange(stamp, topic.source, record_id, cluster_id, known, marked or None)
         return self._keys.with_key(change, key) if key else change
-
-    def _check_types(self, message: Item) -> None:
-        is_debeziums = not self._is_flat or "__deleted" in message
-        if is_debeziums and not self._lacks_schemas:
-            self._lacks_schemas = True
-            log.warning(
-                "The events of %s have no schemas. By Debezium's defaults, dates then arrive as "
-                "counts since 1970 and decimals as Base64, and are fused as such. If the table has "
-                "either, set value.converter.schemas.enable=true on the connector.",
-                self._topic.topic,
-            )
 
     def _timed(self, row: Item, stamp: Stamp) -> Stamp:
         time = self._field(row, self._time_field) if self._time_field else None
@@ -153,3 +196,19 @@ class TopicDecoder:
 
     def _field(self, row: Item, path: str, absent: Any = None) -> Any:
         return field_at(row, path, absent, self._marks)
+
+
+def _is_debeziums(header: str) -> bool:
+    return header.startswith("__debezium.")
+
+
+def _origin(event: Item, topic: str) -> Origin:
+    source = event["source"] if isinstance(event.get("source"), dict) else {}
+    table = crc32(encode([topic, *map(source.get, ("db", "schema", "table"))]))
+    time, lsn = source.get("ts_ms"), source.get("lsn")
+    if lsn is None and (last := _LAST_LSN.search(str(source.get("sequence")))):
+        lsn = int(last[1])  # An incremental snapshot has it only there.
+    is_streamed = event["op"] != "r" and type(time) is int
+    return Origin(
+        table, time if is_streamed else None, lsn if type(lsn) is int else 0, event["op"] == "c"
+    )

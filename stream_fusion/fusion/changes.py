@@ -4,7 +4,7 @@ These structs travel in the internal topics and lie in the state tables: see `ST
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -66,6 +66,15 @@ class Since(NamedTuple):
         return cls(stamp.time, sequence, stamp.dated or stamp.is_stated, is_change, floor)
 
 
+class Origin(NamedTuple):
+    """Where a change lies in its database. It orders a row against a truncate."""
+
+    table: int  # A digest.
+    time: int | None = None  # Of the commit, in milliseconds. A snapshot's row has none.
+    lsn: int = 0  # Its place in PostgreSQL's log.
+    is_insert: bool = False
+
+
 class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag=1):
     """Replaces a record whole. Without a cluster id it waits for one; a delete has no values."""
 
@@ -83,6 +92,7 @@ class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     key_must_match: bool = False  # Then it may not replace or delete a record of another key.
     # The locator fills it in. A value that it lacks dates from this change.
     history: dict[str, Since] | None = None
+    origin: Origin | None = None  # Only from Debezium's whole events.
 
     @property
     def is_empty(self) -> bool:
@@ -91,6 +101,16 @@ class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     def emptied(self) -> "RecordChange":
         """The change's place and time, with none of what it said."""
         return RecordChange(self.stamp, self.source, self.record_id, None, {})
+
+
+class Truncation(Struct, frozen=True, array_like=True, gc=False, tag=21):
+    """Deletes the source's earlier records, except those that came from another table."""
+
+    stamp: Stamp
+    source: str
+    origin: Origin
+
+    record_id: ClassVar[str] = ""  # It goes to every partition, and so needs no key.
 
 
 class FactChange(Struct, frozen=True, array_like=True, gc=False, tag=2):

@@ -17,6 +17,7 @@ class Health:
         self._stall_timeout = stall_timeout
         self._progressed_at = self._heard_at = monotonic()
         self.in_group = False
+        self.awaited: str | None = None  # Before the worker can start.
         self.why_waiting: Callable[[], str | None] = lambda: None
 
     def progressed(self) -> None:
@@ -38,6 +39,8 @@ class Health:
         return f"no progress for {stalled:.0f} seconds" if stalled > self._stall_timeout else None
 
     def why_not_ready(self) -> str | None:
+        if self.awaited:
+            return self.awaited
         if not self.hears_kafka():
             return "no answer from Kafka"
         if not self.in_group:

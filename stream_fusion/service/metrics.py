@@ -15,8 +15,9 @@ from stream_fusion.engine import limits
 from stream_fusion.engine.entities import SAMPLE_SIZE
 from stream_fusion.engine.rerun import Report
 from stream_fusion.engine.store import Step
+from stream_fusion.formats.connector_checks import SKIPPED_TRUNCATE
 from stream_fusion.formats.dead_letters import REASONS, DeadLetter
-from stream_fusion.fusion.changes import ClaimChange, OverrideChange, RecordChange
+from stream_fusion.fusion.changes import ClaimChange, OverrideChange, RecordChange, Truncation
 from stream_fusion.records.model import RecordModel
 from stream_fusion.service.health import Health
 from stream_fusion.service.instruments import NAMESPACE, Instruments
@@ -90,6 +91,7 @@ class Metrics(Listener, Collector):
         new.gauge(
             "consensus_age_seconds", "Time since a rerun ended or found no change."
         ).set_function(lambda: time.monotonic() - self._reran_at if self.offsets else 0)
+        self._reinserted: set[str] = set()
         self._warned_at = self._sampled_at = -float("inf")
         columns = config.golden and (config.golden.columns or (model and model.attributes))
         # A counter that starts at 1 shows no increase, and its first alert would be missed.
@@ -121,6 +123,7 @@ class Metrics(Listener, Collector):
         self._took_in(checkpoint)
         self._sent_dead_letters(checkpoint.letters)
         self._outdated.inc(sum(step.outdated for step in checkpoint.steps.values()))
+        self._note_reinserted(checkpoint)
         steps = [step for task, step in checkpoint.steps.items() if task.table == ENTITIES]
         for step in steps:
             self._golden_rows.inc(len(step.golden))
@@ -176,10 +179,17 @@ class Metrics(Listener, Collector):
             overrides = sum(isinstance(change, OverrideChange) for change in inputs)
             facts = sum(isinstance(change, ClaimChange) for change in inputs)
             self.names.add(records)
-            self._items_in.labels("record").inc(len(records))
+            changed = len(records) + sum(type(change) is Truncation for change in inputs)
+            self._items_in.labels("record").inc(changed)
             self._items_in.labels("fact").inc(facts)
-            self._items_in.labels("cluster").inc(len(inputs) - len(records) - facts - overrides)
+            self._items_in.labels("cluster").inc(len(inputs) - changed - facts - overrides)
             self._items_in.labels("override").inc(overrides)
+
+    def _note_reinserted(self, checkpoint: Checkpoint) -> None:
+        for step in checkpoint.steps.values():
+            for topic in step.reinserted - self._reinserted:
+                self._reinserted.add(topic)
+                log.warning(SKIPPED_TRUNCATE, topic)
 
     def _published(self, steps: list[Step]) -> None:
         outputs = [message for step in steps for message in step.outputs.values()]

@@ -77,6 +77,8 @@ class Monitor:
     def tidy(self) -> None:
         """On the loop's thread."""
         self._metrics.names.report()
+        for decoder in self._loop.topology.intake.own_decoders:
+            decoder.checks.report()
         if self._health.in_group and not self._loop.is_restoring:
             share = self._loop.share
             in_use = [task.changelog for task in share.tasks.values()]

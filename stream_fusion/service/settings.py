@@ -104,6 +104,30 @@ class WorkerSettings(BrokerSettings):
     fact_model: Annotated[
         str | None, _help("A fact model from `train-facts`. Without one, consensus decides.", "DIR")
     ] = None
+    schema_registry: Annotated[
+        str | None,
+        _help(
+            "The address of a Schema Registry with Confluent's API; several with commas.",
+            "URL",
+            pattern=r"^https?://[^\s,/]+[^\s,]*(,\s*https?://[^\s,/]+[^\s,]*)*$",
+        ),
+        Field(repr=False),  # It may hold a password.
+    ] = None
+    schema_registry_username: Annotated[
+        str | None, _help("The user, for the registry's basic authentication.", "NAME")
+    ] = None
+    schema_registry_password: SecretStr | None = None
+    schema_registry_password_file: Annotated[
+        str | None,
+        _help("A file with its password. Or set STREAM_FUSION_SCHEMA_REGISTRY_PASSWORD.", "FILE"),
+    ] = None
+    schema_registry_ca: Annotated[
+        str | None, _help("PEM certificates to trust for the registry.", "FILE")
+    ] = None
+    schema_registry_cert: Annotated[
+        str | None, _help("A PEM client certificate for the registry.", "FILE")
+    ] = None
+    schema_registry_key: Annotated[str | None, _help("That certificate's PEM key.", "FILE")] = None
     data_dir: Annotated[str, _help("The folder for this worker's tables.", "DIR")] = (
         "stream-fusion-data"
     )

@@ -18,6 +18,7 @@ from stream_fusion.formats.fact_model import load_fact_model
 from stream_fusion.formats.record_model import load_record_model
 from stream_fusion.fusion.config_notes import idle_settings
 from stream_fusion.service.app import new_app
+from stream_fusion.service.codecs import codecs
 from stream_fusion.service.data_dir import DataDir
 from stream_fusion.service.exit import exit_now, exit_with, exit_with_thread
 from stream_fusion.service.health import Health, serve
@@ -48,9 +49,10 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
     connection, topics = Connection(settings), Topics(settings.name)
     health, registry = Health(settings.stall_timeout), CollectorRegistry()
     metrics = Metrics(registry, health, config, model)
+    schemas, row_codec = codecs(settings, config, health)
     server = serve(settings.host, settings.port, health, registry)
     layout = prepare_topics(settings, connection, config)
-    topology = Topology(topics, layout, config, model, fact_model)
+    topology = Topology(topics, layout, config, model, fact_model, row_codec, schemas)
     metrics.model_info.labels(topology.fuser.id).set(1)
     data_dir = DataDir(Path(settings.data_dir), topics, layout)
     broker = KafkaBroker(connection, settings, data_dir.worker_id)

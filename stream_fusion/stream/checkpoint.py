@@ -16,7 +16,7 @@ from stream_fusion.engine.forwards import Change
 from stream_fusion.engine.store import Step, Writes
 from stream_fusion.formats.dead_letters import DeadLetter, for_rejection
 from stream_fusion.formats.envelopes import pack, pack_tally
-from stream_fusion.fusion.changes import InputChange
+from stream_fusion.fusion.changes import InputChange, Truncation
 from stream_fusion.json_codec import encode
 from stream_fusion.stream.intake import Outcome
 from stream_fusion.stream.ports import Broker, Offset, Outgoing, Partition
@@ -37,7 +37,7 @@ class Checkpoint:
         # Changes for later stages of this same turn, which need no trip through Kafka.
         self.direct: dict[Task, list[Change]] = defaultdict(list)
         self.taken_in: dict[str, int] = defaultdict(int)  # Input messages, by topic.
-        self.inputs: list[InputChange] = []
+        self.inputs: list[InputChange | Truncation] = []
         self.received: int | None = None  # Kafka's timestamp of the oldest input behind it.
         self.has_changes = False  # As against moving past markers.
 

@@ -12,20 +12,27 @@ from stream_fusion.formats.dead_letters import DeadLetter, for_message
 from stream_fusion.formats.ids import check_ids
 from stream_fusion.formats.json_items import Item, Unreadable, load_items
 from stream_fusion.formats.messages import parse_record
+from stream_fusion.formats.registry.wire import Schemas
 from stream_fusion.formats.times import check_not_future
 from stream_fusion.formats.user_topics import TopicDecoder
-from stream_fusion.fusion.changes import InputChange, OverrideChange, Stamp
+from stream_fusion.fusion.changes import InputChange, OverrideChange, Stamp, Truncation
 from stream_fusion.json_codec import encode
 from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.stream.ports import Message
 
-Outcome = InputChange | DeadLetter
+Outcome = InputChange | Truncation | DeadLetter
 Parser = Callable[[Item, Stamp], InputChange]
 Decoder = Callable[[Message, Stamp], Iterator[Outcome]]
 
 
 class Intake:
-    def __init__(self, config: Config, parsers: Mapping[str, Parser]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        parsers: Mapping[str, Parser],
+        schemas: Schemas | None,
+        kind_of: Callable[[str], str],
+    ) -> None:
         """`parsers` are for the items of the service's topics. The config lists users' own."""
         self._real_ids, self._ignored = config.real_ids, ignored_attributes(config)
         self.own_topics = [own.topic for own in config.topics]
@@ -33,8 +40,11 @@ class Intake:
         for topic, parse in parsers.items():
             parse = partial(parse_record, ignored=self._ignored) if parse is parse_record else parse
             self.decoders[topic] = partial(self._decode_items, parse)
-        for own in config.topics:
-            self.decoders[own.topic] = partial(self._decode_own, TopicDecoder(own, self._ignored))
+        self.own_decoders = [
+            TopicDecoder(own, self._ignored, schemas, kind_of) for own in config.topics
+        ]
+        for topic, decoder in zip(self.own_topics, self.own_decoders, strict=True):
+            self.decoders[topic] = partial(self._decode_own, decoder)
 
     def decode(self, message: Message, topic_id: int) -> list[Outcome]:
         """A bad message is a dead letter. `Unavailable` is raised: the message is still to do."""
@@ -54,7 +64,11 @@ class Intake:
         check_ids(change, self._real_ids, is_primary_key)
 
     def _decode_own(self, topic: TopicDecoder, message: Message, stamp: Stamp) -> Iterator[Outcome]:
-        if change := topic.decode(message.key, message.value, dict(message.headers), stamp):
+        change = topic.decode(message.key, message.value, dict(message.headers), stamp)
+        if isinstance(change, Truncation):
+            check_not_future(change.stamp.time)
+            yield change
+        elif change:
             unassigned = replace(change, cluster_id=None)
             self._check(unassigned, topic.has_primary_keys)
             try:

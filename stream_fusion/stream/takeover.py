@@ -145,9 +145,10 @@ class Takeover:
         return step
 
     def _golden_topic(self, known: GoldenTopic | None) -> GoldenTopic | None:
-        found, wanted = self.topology.layout.golden, self.topology.golden_format
-        if not (found and wanted):
+        found, golden = self.topology.layout.golden, self.topology.golden
+        if not (found and golden):
             return known
+        wanted = golden.codec.key_form
         if not known or known.id != found[0]:
             return GoldenTopic(*found, wanted)
         if known.format != wanted:

@@ -1,7 +1,7 @@
 """The stages, their keys and their edges.
 
     input ─▶ intake ─ records, assignments ─▶ locations ─▶ crosswalk
-               │                              │ ▲    ↺ handovers
+               │                              │ ▲    ↺ handovers, sweeps after a truncate
                │         arrivals, departures,│ │watches,
                │         reports on watches   ▼ │exclusions
                └─ facts, overrides, merges, ─▶ entities ─▶ fused, golden
@@ -32,6 +32,7 @@ from stream_fusion.engine.forwards import (
     LocationChange,
     Placement,
     RecoveredValues,
+    Sweep,
     ValuesWanted,
     Watch,
     WatchReport,
@@ -43,6 +44,7 @@ from stream_fusion.engine.store import Batch, Step, Store
 from stream_fusion.facts.fuser import FactFuser, FactModel
 from stream_fusion.formats.connect_rows import ConnectRows
 from stream_fusion.formats.messages import parse_fact, parse_identity, parse_override, parse_record
+from stream_fusion.formats.registry.wire import Schemas
 from stream_fusion.fusion.changes import (
     Assignment,
     ClaimChange,
@@ -52,6 +54,7 @@ from stream_fusion.fusion.changes import (
     Merge,
     OverrideChange,
     RecordChange,
+    Truncation,
 )
 from stream_fusion.fusion.flat_rows import FlatColumn
 from stream_fusion.fusion.fuser import Fuser
@@ -65,11 +68,12 @@ TABLES = STAGES[1:]
 # From a stage, each kind of change goes to one table.
 EDGES: dict[str, dict[type, str]] = {
     INTAKE: {
-        **dict.fromkeys((RecordChange, Assignment), LOCATIONS),
+        **dict.fromkeys((RecordChange, Assignment, Truncation), LOCATIONS),
         **dict.fromkeys((FactChange, LabelChange, OverrideChange, Merge, Erasure), ENTITIES),
     },
     LOCATIONS: {
         **dict.fromkeys((Handover, Exclusion), LOCATIONS),
+        Sweep: LOCATIONS,
         **dict.fromkeys((RecordChange, Departure, WatchReport, ValuesWanted), ENTITIES),
     },
     ENTITIES: {
@@ -77,7 +81,7 @@ EDGES: dict[str, dict[type, str]] = {
         **dict.fromkeys((AcceptedChange, Placement, Inheritance, Erasure, FactErasure), ENTITIES),
     },
 }
-BROADCAST = FactErasure  # It goes to every partition.
+BROADCAST = FactErasure, Truncation  # They go to every partition.
 
 
 def record_key(change: LocationChange) -> str:
@@ -134,6 +138,7 @@ class Topology:
         model: RecordModel | None,
         fact_model: FactModel | None,
         row_codec: Callable[[Sequence[FlatColumn]], RowCodec] = ConnectRows,
+        schemas: Schemas | None = None,
     ) -> None:
         self.topics, self.layout = topics, layout
         self.fact_fuser = FactFuser(fact_model, config)
@@ -146,8 +151,10 @@ class Topology:
                 topics.overrides: parse_override,
                 topics.clusters: parse_identity,
             },
+            schemas,
+            lambda name: self.fuser.scorer.reader.kind(self.fuser.names.usual(name), None).name,
         )
-        self.golden, self.golden_format = None, config.golden and config.golden.format
+        self.golden: Golden | None = None
         if config.golden and layout.golden:
             rows = golden_rows(self.fuser, config, model)
             self.golden = Golden(rows, row_codec(rows.columns), layout.golden[0])
@@ -175,7 +182,7 @@ class Topology:
         edges, partitions = EDGES[stage], self.layout.partitions
         for change in changes:
             table = edges[type(change)]
-            if type(change) is BROADCAST:
+            if type(change) in BROADCAST:
                 for number in range(partitions):
                     routed[table, number].append(change)
             else:

@@ -1,4 +1,4 @@
-"""PostgreSQL, and Kafka Connect with Debezium's connector, on loopback."""
+"""PostgreSQL, Apicurio Registry, and Kafka Connect with the plugins of deploy/connect."""
 
 import json
 import os
@@ -6,16 +6,20 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import urllib.error
 import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
+from zlib import crc32
 
-from deploy.kafka.local_kafka import JAVA, free_port, libraries
+from deploy.kafka.local_kafka import HOME, JAVA, free_port, libraries
 from tests.kafka.harness import eventually
 
 HERE = Path(__file__).parent
-MAVEN = ["--global-settings", str(HERE / "central-only.xml"), "-DincludeScope=runtime"]
-# Connect has these itself, and a second copy in a plugin breaks it.
-PROVIDED = "kafka-clients,connect-api,slf4j-api,jakarta.ws.rs-api,lz4-java,snappy-java,zstd-jni"
+SHIPPED = HERE.parents[1] / "deploy" / "connect"
+CENTRAL_ONLY = ["--global-settings", str(SHIPPED / "central-only.xml")]
+PLUGINS = "debezium", "jdbc", "avro"
+QUICK_JAVA = [*JAVA, "-XX:TieredStopAtLevel=1", "-Xmx512m"]
 
 
 def postgres_programs():
@@ -52,6 +56,8 @@ class Postgres:
             "unix_socket_directories": "",
             "wal_level": "logical",
             "fsync": "off",
+            "max_replication_slots": 30,
+            "max_wal_senders": 30,
             "timezone": "Europe/Berlin",  # Ahead of UTC, so zoneless times look like the future.
         }
         options = [f"--{name}={value}" for name, value in settings.items()]
@@ -76,52 +82,122 @@ class Postgres:
         shutil.rmtree(self._folder)
 
 
-class Connect:
-    def __init__(self, folder, broker):
-        runtime = libraries(HERE / "connect.pom.xml", "connect", *MAVEN)
-        plugin = libraries(
-            HERE / "debezium.pom.xml",
-            "plugins/debezium",
-            *MAVEN,
-            f"-DexcludeArtifactIds={PROVIDED}",
-        )
-        self._url = f"http://127.0.0.1:{free_port()}"
-        settings = {
-            "bootstrap.servers": broker,
-            "listeners": self._url,
-            "plugin.path": plugin.parent,
-            "plugin.discovery": "service_load",
-            "offset.storage.file.filename": folder / "offsets",
-            "key.converter": "org.apache.kafka.connect.json.JsonConverter",
-            "value.converter": "org.apache.kafka.connect.json.JsonConverter",
-        }
-        properties, self.log = folder / "connect.properties", folder / "connect.log"
-        properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-        main = "org.apache.kafka.connect.cli.ConnectStandalone"
-        with self.log.open("wb") as log:
-            command = [*JAVA, "-XX:TieredStopAtLevel=1", "-cp", runtime / "*", main, properties]
-            self._process = subprocess.Popen(command, stdout=log, stderr=log)
+class Registry:
+    """It keeps its schemas in memory."""
 
-    def capture(self, name, postgres, tables, settings):
-        """Starts a connector whose topics are `<name>.public.<table>`."""
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.confluent_url = f"{self.url}/apis/ccompat/v6"
+        self.log = folder / "registry.log"
+        address = ["-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={self.port}"]
+        with self.log.open("wb") as log:
+            command = [*QUICK_JAVA, *address, "-jar", _built_registry()]
+            self._process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
+        eventually(lambda: self.ask("GET", "/subjects"), 180)
+
+    def ask(self, method, path, body=None):
+        return _ask(method, self.confluent_url + path, body, self.log)
+
+    @contextmanager
+    def away(self):
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+
+
+def _built_registry():
+    """Maven builds it once per version of its sources."""
+    sources = HERE / "registry"
+    files = sorted(path for path in sources.rglob("*") if path.is_file())
+    built = HOME / f"registry-{crc32(b''.join(map(Path.read_bytes, files))):08x}"
+    if not built.exists():
+        HOME.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=HOME) as folder:
+            shutil.copytree(sources, folder, dirs_exist_ok=True)
+            subprocess.run(["mvn", "-q", "-B", *CENTRAL_ONLY, "package"], cwd=folder, check=True)
+            Path(folder, "target").rename(built)
+    return built / "registry-1-runner.jar"
+
+
+def shipped(name):
+    return json.loads((SHIPPED / f"{name}.json").read_text())["config"]
+
+
+def _jars(pom, folder):
+    return libraries(pom, folder, *CENTRAL_ONLY, "-DincludeScope=runtime")
+
+
+def _install_plugins(folder, runtime, poms):
+    """As deploy/connect/Dockerfile does."""
+    for pom in poms:
+        name = f"plugins/{pom.name.removesuffix('.pom.xml')}"
+        shutil.copytree(_jars(pom, name), folder / name)
+    own = shutil.copytree(SHIPPED / "plugin", folder / "plugin")
+    subprocess.run(["javac", "-cp", runtime / "*", "-d", own, own / "KeepNulls.java"], check=True)
+    subprocess.run(["jar", "cf", folder / "plugins/avro/own.jar", "-C", own, "."], check=True)
+
+
+class Connect:
+    def __init__(self, folder, broker, postgres, registry, connectors=(), more_plugins=()):
+        """`connectors` are files, which it starts with."""
+        runtime = _jars(SHIPPED / "connect.pom.xml", "connect")
+        poms = (SHIPPED / f"{name}.pom.xml" for name in PLUGINS)
+        _install_plugins(folder, runtime, [*poms, *more_plugins])
+        self._url, self._postgres = f"http://127.0.0.1:{free_port()}", postgres
+        variables = {
+            "BROKER": broker,
+            "CONNECT_URL": self._url,
+            "CONNECT_DATA": folder,
+            "DB_HOST": "127.0.0.1",
+            "DB_PORT": postgres.port,
+            "DB_USER": "test",
+            "DB_PASSWORD": "unused",
+            "REGISTRY_URL": registry.url,
+        }
+        env = os.environ | {name: str(value) for name, value in variables.items()}
+        self.log = folder / "connect.log"
+        main = "org.apache.kafka.connect.cli.ConnectStandalone"
+        command = [*QUICK_JAVA, "-cp", runtime / "*", main, SHIPPED / "connect.properties"]
+        with self.log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [*command, *connectors], stdout=log, stderr=log, env=env, cwd=folder
+            )
+
+    def start(self, name, config):
+        eventually(lambda: self._ask("GET", "/connectors"), 180)
+        self._ask("PUT", f"/connectors/{name}/config", config)
+
+    def capture(self, name, tables, settings):
+        """Starts the shipped source for other tables, with topics `<name>.public.<table>`."""
         slot = name.replace("-", "_")
-        config = {
-            "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
-            "database.hostname": "127.0.0.1",
-            "database.port": postgres.port,
-            "database.user": "test",
-            "database.dbname": "postgres",
-            "plugin.name": "pgoutput",
+        own = {
             "slot.name": slot,
             "publication.name": slot,
             "topic.prefix": name,
             "table.include.list": ",".join(f"public.{table}" for table in tables),
             "poll.interval.ms": 50,
         }
-        eventually(lambda: self._ask("GET", "/connectors"), 180)
-        self._ask("PUT", f"/connectors/{name}/config", config | settings)
-        streaming = f"select 1 from pg_replication_slots where slot_name = '{slot}' and active"
-        eventually(lambda: bool(postgres.run(streaming)), 180)
+        config = shipped("source") | own | settings
+        self.start(name, {name: value for name, value in config.items() if value is not None})
+        self.wait_for_stream(slot)
+
+    def wait_for_stream(self, slot):
+        streaming = (
+            "select 1 from pg_stat_replication join pg_replication_slots on pid = active_pid "
+            f"where slot_name = '{slot}' and state = 'streaming'"
+        )
+
+        def check():
+            assert self._postgres.run(streaming), self.log.read_text()[-3000:]
+
+        eventually(check, 180)
 
     def remove(self, name):
         self._ask("DELETE", f"/connectors/{name}")
@@ -131,10 +207,15 @@ class Connect:
         self._process.wait()
 
     def _ask(self, method, path, body=None):
-        data, headers = body and json.dumps(body).encode(), {"Content-Type": "application/json"}
-        request = urllib.request.Request(self._url + path, data, headers, method=method)
-        try:
-            with urllib.request.urlopen(request, timeout=120) as reply:
-                return reply.read()
-        except OSError as error:
-            raise AssertionError(f"{error}\n{self.log.read_text()[-3000:]}") from None
+        return _ask(method, self._url + path, body, self.log)
+
+
+def _ask(method, url, body, log):
+    data, headers = body and json.dumps(body).encode(), {"Content-Type": "application/json"}
+    request = urllib.request.Request(url, data, headers, method=method)
+    try:
+        with urllib.request.urlopen(request, timeout=120) as reply:
+            return reply.read()
+    except OSError as error:
+        body = error.read() if isinstance(error, urllib.error.HTTPError) else ""
+        raise AssertionError(f"{error} {body}\n{log.read_text()[-3000:]}") from None

@@ -136,7 +136,8 @@ def test_flat_deletes(value, key):
         (EVENTS, event("u", 1, row(cluster_id=UNAVAILABLE)), None, "REPLICA IDENTITY FULL"),
         (replace(FLAT, updated_at="changed"), row(), None, "changed is missing"),
         (EVENTS, row(), None, 'format = "json"'),
-        (EVENTS, event("t", 1), None, "truncate"),
+        (FLAT, b"\0\0\0\0\7\2a", None, "Set this topic's encoding"),
+        (FLAT, None, b"\0\0\0\0\7\2", "Set this topic's encoding"),
         (EVENTS, wrapped(event("c", 1, row()), {"fields": [1]}), None, "does not fit its schema"),
     ],
 )

@@ -32,7 +32,7 @@ def login(settings: BrokerSettings, protocol: str) -> Login:
     if settings.sasl_mechanism == "OAUTHBEARER" or settings.oauth_token_endpoint:
         return _with_token(settings, protocol)
     mechanism, user = settings.sasl_mechanism, settings.sasl_username
-    password = _secret(settings.sasl_password_file, settings.sasl_password)
+    password = read_secret(settings.sasl_password_file, settings.sasl_password)
     if not (mechanism and user and password):
         raise FusionError(
             "SASL needs --sasl-mechanism, --sasl-username and a password, from "
@@ -46,7 +46,7 @@ def login(settings: BrokerSettings, protocol: str) -> Login:
 
 def _with_token(settings: BrokerSettings, protocol: str) -> Login:
     url, client_id = settings.oauth_token_endpoint, settings.oauth_client_id
-    secret = _secret(settings.oauth_client_secret_file, settings.oauth_client_secret)
+    secret = read_secret(settings.oauth_client_secret_file, settings.oauth_client_secret)
     if not (settings.sasl_mechanism == "OAUTHBEARER" and url and client_id and secret):
         raise FusionError(
             "OAuth needs --sasl-mechanism OAUTHBEARER, --oauth-token-endpoint, --oauth-client-id "
@@ -140,7 +140,7 @@ def _trusting(certificates: str | None) -> ssl.SSLContext:
         ) from None
 
 
-def _secret(file: str | None, variable: SecretStr | None) -> str | None:
+def read_secret(file: str | None, variable: SecretStr | None) -> str | None:
     if file:
         return Path(file).read_text(encoding="utf-8").rstrip("\r\n")
     return variable.get_secret_value() if variable else None

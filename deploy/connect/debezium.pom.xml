@@ -6,6 +6,10 @@
   <artifactId>debezium</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
+  <properties>
+    <!-- Connect has these itself, and a second copy in a plugin breaks it. -->
+    <excludeArtifactIds>kafka-clients,connect-api,slf4j-api,jakarta.ws.rs-api,lz4-java,snappy-java,zstd-jni</excludeArtifactIds>
+  </properties>
   <dependencies>
     <dependency>
       <groupId>io.debezium</groupId>

@@ -1,0 +1,184 @@
+"""What an own topic's messages show to be wrong with their connector, or with our config."""
+
+import logging
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from stream_fusion.config import TopicConfig
+from stream_fusion.formats.connect_types import variable_decimal
+from stream_fusion.formats.json_items import Item
+from stream_fusion.fusion.config_notes import listed
+from stream_fusion.records.names import KnownNames
+
+log = logging.getLogger(__name__)
+
+SKIPPED_TRUNCATE = (
+    "A row of %s was inserted again, and no delete came before it. Unless its table's truncate is "
+    "still on its way, the connector has skipped that, and rows that are gone stay in their "
+    "entities. Set skipped.operations=none on it."
+)
+_NO_TYPES = (
+    "The events of %s have no schemas that explain their types. By Debezium's defaults, dates then "
+    "arrive as counts since 1970, decimals as Base64, and NULL as its column's default. %s"
+)
+_WITHHELD = (
+    "%s of %s looks like %s, and such values are left out. %s If they are right as they are, list "
+    "the attribute in this topic's as_sent."
+)
+_GIVE_TYPES = (
+    "On the connector, set value.converter.schemas.enable=true; or time.precision.mode=isostring, "
+    "interval.handling.mode=string and decimal.handling.mode=string."
+)
+_DEFAULTS = (
+    "In %s, %s may be NULL in rows that show the column's default. On the connector, set "
+    "value.converter.replace.null.with.default=false; with Avro, see 'NULL and defaults' in "
+    "docs/own-topics.md."
+)
+_LOST_ARRAY = (
+    "An update of %s has null for the array %s. PostgreSQL also sends that for a large array of "
+    "numbers or times that has not changed, whose value is then lost. Give the table REPLICA "
+    "IDENTITY FULL."
+)
+
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_DATE_WORDS = re.compile(r"date|dates|dob|born|birth|birth(day|date)|datetime|timestamp|deadline")
+_TIME_WORDS = re.compile(
+    r"at|on|ts|dt|day|times?|since|until|from|to|start|end|expiry|expires|.{3,}ed"
+)
+_AMOUNT_WORDS = re.compile(
+    r"(amount|balance|price|cost|fee|total|sum|salary|income|revenue|budget|limit|credit|debit|tax"
+    r"|discount|rate|ratio|score|weight|height|quantity|qty|lat|lon|lng|latitude|longitude)s?"
+)
+_DIGITS = r"[A-Za-z0-9+/]"
+_BASE64 = re.compile(rf"({_DIGITS}{{4}}){{1,6}}")
+_PADDED = re.compile(
+    rf"({_DIGITS}{{4}}){{0,5}}({_DIGITS}[AQgw]==|{_DIGITS}{{2}}[AEIMQUYcgkosw048]=)"
+)
+_NO_WORD = re.compile(r"(?=.*[a-z])[A-Z].*[A-Z+/].*|/.*[A-Z+/].*")  # Nor a code in capitals.
+_NUMBER_WORDS = re.compile(r"[+]?\d+([eE][+]?\d+)?|Infinity")
+_MICROSECONDS = range(6 * 10**14, 3 * 10**15)  # From 1989 to 2065.
+_YEARS, _COMPACT_DATES = range(1000, 2101), range(19_000_101, 21_001_232)
+
+
+class ConnectorChecks:
+    """Each finding is logged once."""
+
+    def __init__(self, topic: TopicConfig, kind_of: Callable[[str], str]) -> None:
+        self._topic, self._kind_of = topic, lru_cache(4096)(kind_of)
+        self._as_sent = KnownNames(topic.as_sent)
+        self._said: set[tuple[str, ...]] = set()
+        self._unseen, self._missed = set(topic.attributes.values()), set[str]()
+        self._keeps_nulls, self._defaulted = False, set[str]()
+        self._arrays: set[str] = set()
+
+    def report(self) -> None:
+        """On a timer, since the next message may show that all is well."""
+        if missed := self._missed & self._unseen:
+            text = "No message of %s so far has the field %s. Check this topic's attributes."
+            self._warn(text, listed(missed))
+        if self._defaulted and not self._keeps_nulls:
+            self._warn(_DEFAULTS, listed(self._defaulted), once=True)
+
+    def note_fields(self, find: Callable[[str], Any], absent: object) -> None:
+        for field in list(self._unseen):
+            if (value := find(field)) is absent:
+                self._missed.add(field)
+            elif value is not None or "." not in field:  # The null may be that of an outer field.
+                self._unseen.discard(field)
+
+    def note_defaults(self, message: Item, row: Item, defaults: Mapping[str, Any]) -> None:
+        if self._keeps_nulls or not defaults:
+            return
+        # Debezium leaves this one null outside a snapshot, and its default is "false".
+        source = message.get("source")
+        is_kept = isinstance(source, dict) and source.get("snapshot", "") is None
+        self._keeps_nulls = is_kept or any(row.get(name, "") is None for name in defaults)
+        self._defaulted.update(name for name, value in defaults.items() if row.get(name) == value)
+
+    def note_arrays(self, values: Item, may_lack_large_ones: bool) -> None:
+        """Arrays of text have a mark for that, but the events do not tell them from decimals."""
+        for name, value in values.items():
+            if type(value) is list and len(value) > 1 and str(value[0]).lstrip("-")[:1].isdigit():
+                self._arrays.add(name)
+        for name in self._arrays if may_lack_large_ones else ():
+            if values.get(name, "") is None:
+                self._warn(_LOST_ARRAY, repr(name))
+
+    def without_raw_values(self, values: Item) -> Item:
+        """Of an event without types. What is raw claims nothing, and does not clear either."""
+        if not self._topic.encoding:
+            self._warn(_NO_TYPES, _GIVE_TYPES)
+        kept = {}
+        for name, value in values.items():
+            value = _with_decimals(value)
+            if raw := self._raw_form(name, value):
+                if (name, raw) not in self._said:
+                    self._said.add((name, raw))
+                    log.warning(_WITHHELD, repr(name), self._topic.topic, raw, _GIVE_TYPES)
+            else:
+                kept[name] = value
+        return kept
+
+    def _raw_form(self, name: str, value: Any) -> str | None:
+        parts = [each for each in _parts(value) if type(each) in (int, str)]
+        if not parts or self._as_sent.knows(name):
+            return None
+        kind, words = self._kind_of(name), _words(f"{self._topic.attributes.get(name, '')} {name}")
+        for part in parts:
+            if isinstance(part, int) and _is_count(part, kind, words):
+                return "a count of days or seconds"
+            if isinstance(part, str) and _is_decimal(part, kind, words):
+                return "a decimal in Base64"
+        return None
+
+    def _warn(self, text: str, detail: str, once: bool = False) -> None:
+        if (said := (text,) if once else (text, detail)) not in self._said:
+            self._said.add(said)
+            log.warning(text, self._topic.topic, detail)
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    return value if isinstance(value, list) else (value,)
+
+
+def _with_decimals(value: Any) -> Any:
+    """A decimal without a fixed scale brings its own, and needs no schema."""
+    if isinstance(value, list):
+        return list(map(_with_decimals, value))
+    is_decimal = isinstance(value, dict) and value.keys() == {"scale", "value"}
+    if is_decimal and isinstance(value["value"], str) and type(value["scale"]) is int:
+        try:
+            return variable_decimal(value)
+        except ValueError:
+            return value
+    return value
+
+
+@lru_cache(4096)
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(word.lower() for word in _WORDS.findall(name))
+
+
+def _is_count(number: int, kind: str, words: tuple[str, ...]) -> bool:
+    if kind not in ("time", "auto") or number in _COMPACT_DATES:
+        return False
+    is_year = number in _YEARS
+    if "year" in words or "id" in words:
+        return False
+    if kind == "time" or any(map(_DATE_WORDS.fullmatch, words)):
+        return not is_year or any(map(_DATE_WORDS.fullmatch, words))
+    is_named_so = bool(words and _TIME_WORDS.fullmatch(words[-1]))
+    return number in _MICROSECONDS or (is_named_so and abs(number) > _YEARS.stop)
+
+
+def _is_decimal(text: str, kind: str, words: tuple[str, ...]) -> bool:
+    if kind not in ("number", "auto") or len(text) % 4:
+        return False
+    if _PADDED.fullmatch(text):
+        return True
+    if not _BASE64.fullmatch(text) or _NUMBER_WORDS.fullmatch(text):
+        return False
+    is_amount = kind == "number" or bool(words and _AMOUNT_WORDS.fullmatch(words[-1]))
+    return is_amount or (len(text) == 4 and bool(_NO_WORD.fullmatch(text)))

@@ -1,0 +1,108 @@
+"""Debezium's events from MongoDB, whose documents and keys are texts in Extended JSON."""
+
+import re
+from base64 import b64decode
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from stream_fusion.errors import InvalidItem
+from stream_fusion.formats.connect import parse_key
+from stream_fusion.formats.connect_types import moment
+from stream_fusion.formats.json_items import Item, embedded_json, load_json, too_deep
+from stream_fusion.json_codec import encode
+from stream_fusion.records.text import as_text
+
+ID = "_id"
+
+_TYPED_ID = re.compile(r'\{\s*"\$(oid|binary|date|number\w+)"')
+_UUID_SUBTYPE = 4
+
+
+def is_event(event: Item) -> bool:
+    source = event.get("source")
+    connector = source.get("connector") if isinstance(source, dict) else None
+    return connector == "mongodb" or isinstance(event.get("after"), str)
+
+
+def is_key(key: bytes | None) -> bool:
+    """Whether a tombstone alone shows where it is from. With an id that is text, it does not."""
+    return bool(key and _TYPED_ID.match(_id_in(key) or ""))
+
+
+def with_documents(event: Item) -> Item:
+    """The event as it would be of a table's row."""
+    if event.get("op") == "u" and event.get("after") is None:
+        raise InvalidItem(
+            "missing_field",
+            "The update lacks its document. Unless that was deleted just after, set "
+            "capture.mode=change_streams_update_full on the connector.",
+        )
+    texts = {part: event[part] for part in ("before", "after") if isinstance(event.get(part), str)}
+    return event | {part: _document(load_json(text.encode())) for part, text in texts.items()}
+
+
+def document_key(key: bytes) -> bytes:
+    """
+    >>> document_key(rb'{"id": "{\\"$oid\\": \\"5f\\"}"}'), document_key(b'{"id": "7"}')
+    (b'{"_id":"5f"}', b'{"_id":"7"}')
+    """
+    text = _id_in(key)
+    if text is None:
+        return key
+    return encode(_document({ID: embedded_json(text) if text[:1] in '{"' else text}))
+
+
+def _id_in(key: bytes) -> str | None:
+    try:
+        keyed = parse_key(key)
+    except InvalidItem:
+        return None
+    return as_text(keyed["id"]) if isinstance(keyed, dict) and keyed.keys() == {"id"} else None
+
+
+def _document(document: Any) -> Any:
+    try:
+        document = _readable(document)
+    except RecursionError:
+        raise too_deep() from None
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        raise InvalidItem("bad_field", "The document is not MongoDB's Extended JSON.") from None
+    if isinstance(document, dict) and document.get(ID) is not None:
+        document[ID] = as_text(document[ID])  # It may be of any type.
+    return document
+
+
+def _readable(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_readable, value))
+    if not isinstance(value, dict):
+        return value
+    value = {name: _readable(inner) for name, inner in value.items()}
+    name = next((name for name in value if name in _TYPES), None) if len(value) <= 2 else None
+    return _TYPES[name](value[name], value) if name else value
+
+
+def _date(given: Any, _: Item) -> Any:
+    if isinstance(given, str):
+        return given
+    return text if "infinity" in (text := moment(given * 1000)) else f"{text}Z"
+
+
+def _binary(given: Any, whole: Item) -> Any:
+    is_old = isinstance(given, str)
+    data, subtype = (given, whole["$type"]) if is_old else (given["base64"], given["subType"])
+    return str(UUID(bytes=b64decode(data))) if int(subtype, 16) == _UUID_SUBTYPE else data
+
+
+_TYPES: dict[str, Callable[[Any, Item], Any]] = {
+    **dict.fromkeys(("$oid", "$uuid", "$numberDecimal", "$symbol", "$code"), lambda text, _: text),
+    **dict.fromkeys(("$numberLong", "$numberInt"), lambda text, _: int(text)),
+    **dict.fromkeys(("$undefined", "$minKey", "$maxKey"), lambda *_: None),
+    "$numberDouble": lambda text, _: embedded_json(text),
+    "$date": _date,
+    "$timestamp": lambda given, whole: _date(given["t"] * 1000, whole),
+    "$binary": _binary,
+    "$regex": lambda pattern, whole: f"/{pattern}/{whole.get('$options', '')}",
+    "$regularExpression": lambda given, _: f"/{given['pattern']}/{given['options']}",
+}

@@ -1,0 +1,65 @@
+"""JSON under a JSON Schema. The schema only explains Connect's types; its producer validates."""
+
+import json
+from typing import Any
+
+from stream_fusion.formats.connect_types import Schema, with_schema
+from stream_fusion.formats.json_items import load_json
+from stream_fusion.formats.registry.wire import Reader, Registered
+
+
+def reader(schema: Registered) -> Reader:
+    documents = {name: json.loads(text) for name, text in schema.references.items()}
+    root = json.loads(schema.text)
+    if isinstance(root, dict) and root.get("type") == "record":
+        raise ValueError("This is Avro")
+    connect = _Translation(documents).of(root, root)
+    return lambda body: with_schema(load_json(body), connect)
+
+
+def _default(node: Any) -> Schema:
+    options = node.get("oneOf", ()) if isinstance(node, dict) else ()
+    if {"type": "null"} not in options:
+        return {}
+    given = (each["default"] for each in (node, *options) if "default" in each)
+    return {"optional": True, "default": next(given, None)}
+
+
+class _Translation:
+    """Back to the schema of Connect that Confluent's converter made it from."""
+
+    def __init__(self, documents: dict[str, Any]) -> None:
+        self._documents = documents
+        self._done: dict[int, Schema] = {}  # A schema may refer to itself.
+
+    def of(self, node: Any, document: Any) -> Schema:
+        if not isinstance(node, dict):
+            return {}
+        if id(node) in self._done:
+            return self._done[id(node)]
+        schema = self._done[id(node)] = {}
+        if isinstance(node.get("$ref"), str):
+            schema = self._done[id(node)] = self.of(*self._target(node["$ref"], document))
+            return schema
+        options = node.get("oneOf") or node.get("anyOf") or ()
+        options = [
+            each for each in options if isinstance(each, dict) and each.get("type") != "null"
+        ]
+        if len(options) == 1:
+            schema = self._done[id(node)] = self.of(options[0], document)
+            return schema
+        schema["name"], schema["parameters"] = node.get("title"), node.get("connect.parameters")
+        schema["items"] = self.of(node.get("items"), document)
+        schema["values"] = self.of(node.get("additionalProperties"), document)
+        schema["fields"] = [
+            {"field": name, "schema": self.of(inner, document)} | _default(inner)
+            for name, inner in node.get("properties", {}).items()
+        ]
+        return schema
+
+    def _target(self, reference: str, document: Any) -> tuple[Any, Any]:
+        name, _, pointer = reference.partition("#")
+        node = document = self._documents.get(name) if name else document
+        for step in pointer.split("/")[1:]:
+            node = node.get(step) if isinstance(node, dict) else None
+        return node, document

@@ -1,0 +1,141 @@
+"""Protobuf, by the schema that the registry has: a compiled descriptor, or a .proto's text."""
+
+import base64
+import re
+import subprocess
+import sys
+from collections.abc import Callable
+from datetime import date
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+# This import fills the default pool with the files that a registry takes for granted.
+import confluent_kafka.schema_registry.protobuf  # noqa: F401
+from confluent_kafka.schema_registry.serde import SchemaId
+from google.protobuf import descriptor_pool, json_format, message_factory
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+
+from stream_fusion.errors import Unavailable
+from stream_fusion.formats.connect_types import Decoded, decimal_text, plain, time_of_day
+from stream_fusion.formats.registry.wire import Reader, Registered, framed
+
+_MAIN = "stream-fusion.proto"
+_IMPORT = re.compile(r"""\bimport\s+(?:public\s+|weak\s+)?["']([^"']+)["']""")
+_BUILT_IN = "google/protobuf/", "google/type/", "confluent/"
+_COMPILE_SECONDS = 20
+
+
+def reader(schema: Registered) -> Reader:
+    files: dict[str, Any] = {}
+    for name, text in (*schema.references.items(), (_MAIN, schema.text)):
+        if name.startswith(_BUILT_IN):
+            continue
+        is_text = re.search(r"[\s;{]", text.strip())
+        if is_text:
+            _add_built_in(_IMPORT.findall(text), files)
+        file = _compiled(text, files) if is_text else _decoded(text)
+        _add_built_in(list(file.dependency), files)
+        file.name, files[name] = name, file
+    pool = descriptor_pool.DescriptorPool()
+    for file in files.values():
+        pool.Add(file)
+    main = files[_MAIN]
+
+    def read(body: bytes) -> Decoded:
+        head = SchemaId("PROTOBUF")  # It reads which of the file's messages this is.
+        rest = head.from_bytes(BytesIO(framed(0, body)))
+        names, inner = [main.package] if main.package else [], main.message_type
+        for index in head.message_indexes or ():
+            names.append(inner[index].name)
+            inner = inner[index].nested_type
+        message = message_factory.GetMessageClass(pool.FindMessageTypeByName(".".join(names)))
+        return Decoded(_message(message.FromString(rest.read())), None)
+
+    return read
+
+
+def _decoded(text: str) -> Any:
+    return FileDescriptorProto.FromString(base64.b64decode(text.strip(), validate=True))
+
+
+def _add_built_in(names: list[str], files: dict[str, Any]) -> None:
+    for name in names:
+        if name not in files and name.startswith(_BUILT_IN):
+            found = descriptor_pool.Default().FindFileByName(name)
+            file = FileDescriptorProto.FromString(found.serialized_pb)
+            _add_built_in(list(file.dependency), files)
+            files[name] = file
+
+
+def _compiled(text: str, imports: dict[str, Any]) -> Any:
+    command = [sys.executable, "-m", "grpc_tools.protoc", "-I.", _MAIN]
+    command += ["--descriptor_set_in=imports", "--descriptor_set_out=compiled"]
+    try:
+        with TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / _MAIN).write_text(text, encoding="utf-8")
+            known = FileDescriptorSet(file=imports.values())
+            (folder / "imports").write_bytes(known.SerializeToString())
+            subprocess.run(
+                command, cwd=folder, check=True, capture_output=True, timeout=_COMPILE_SECONDS
+            )
+            return FileDescriptorSet.FromString((folder / "compiled").read_bytes()).file[0]
+    except (OSError, subprocess.TimeoutExpired) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it took too long"
+        raise Unavailable(f"A .proto was not compiled in the temporary folder: {cause}.") from None
+
+
+def _message(message: Any) -> Any:
+    descriptor = message.DESCRIPTOR
+    if convert := _WELL_KNOWN.get(descriptor.full_name):
+        return convert(message)
+    if descriptor.file.name == "google/protobuf/wrappers.proto":
+        return _field(message, descriptor.fields[0])
+    return {field.name: _field(message, field) for field in descriptor.fields}
+
+
+def _field(message: Any, field: Any) -> Any:
+    """Where a field cannot say that it is unset, its zero or false is a value."""
+    value = getattr(message, field.name)
+    if not field.is_repeated:
+        is_unset = field.has_presence and not message.HasField(field.name)
+        return None if is_unset else _single(value, field)
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        inner = field.message_type.fields_by_name["value"]
+        return {str(key): _single(value[key], inner) for key in sorted(value)} or None
+    return [_single(each, field) for each in value] or None
+
+
+def _single(value: Any, field: Any) -> Any:
+    if field.message_type:
+        return _message(value)
+    if field.enum_type and (known := field.enum_type.values_by_number.get(value)):
+        return None if not value and known.name.endswith("UNSPECIFIED") else known.name
+    return plain(value, is_single=field.type == FieldDescriptor.TYPE_FLOAT)
+
+
+def _date(message: Any) -> str | None:
+    """Google's dates may lack the day, the month or the year."""
+    year, month, day = message.year, message.month, message.day
+    if not year:
+        return f"--{month:02}-{day:02}" if month else None
+    return date(year, month or 1, day or 1).isoformat()[: 10 if day else 7 if month else 4]
+
+
+def _time(message: Any) -> str:
+    seconds = message.hours * 3600 + message.minutes * 60 + message.seconds
+    return time_of_day(seconds * 10**6 + message.nanos // 1000)
+
+
+_WELL_KNOWN: dict[str, Callable[[Any], Any]] = {
+    **{
+        f"google.protobuf.{name}": json_format.MessageToDict
+        for name in ("Timestamp", "Duration", "Struct", "Value", "ListValue")
+    },
+    "google.type.Date": _date,
+    "google.type.TimeOfDay": _time,
+    "confluent.type.Decimal": lambda message: decimal_text(message.value, message.scale),
+}

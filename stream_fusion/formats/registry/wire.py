@@ -1,0 +1,116 @@
+"""Confluent's wire format: a schema's id, and then Avro, Protobuf or JSON."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from importlib import import_module
+from typing import NamedTuple, Protocol
+from uuid import UUID
+
+from stream_fusion.config import Encoding
+from stream_fusion.engine import limits
+from stream_fusion.errors import InvalidItem, Unavailable
+from stream_fusion.formats.connect_types import Decoded
+from stream_fusion.formats.json_items import too_deep, too_large
+from stream_fusion.json_codec import encode
+
+SchemaId = int | UUID
+Reader = Callable[[bytes], Decoded]
+
+_ID_BYTES = {0: 4, 1: 16}  # By the first byte: a number or a GUID follows.
+_MODULES = {"avro": "avro", "protobuf": "protobuf", "json-schema": "json_schema"}
+
+
+class Registered(NamedTuple):
+    encoding: Encoding | None  # Registries leave it out for Avro, and some for all.
+    text: str
+    references: dict[str, str]  # By name, each after those that it needs itself.
+
+
+class Schemas(Protocol):
+    def find(self, schema_id: SchemaId) -> Registered | None:
+        """None if the registry says that it has no such schema. It may raise `Unavailable`."""
+
+
+def is_framed(data: bytes) -> bool:
+    """No schema has the id 0, with which a key that is a 64-bit number starts."""
+    return len(data) > 4 and data[0] == 0 and any(data[1:5])
+
+
+def framed(schema_id: int, body: bytes) -> bytes:
+    return b"\0" + schema_id.to_bytes(4) + body
+
+
+def needs_encoding(part: str) -> InvalidItem:
+    return InvalidItem(
+        "not_json",
+        f"The {part} is binary, and starts with the id of a Schema Registry's schema. Set this "
+        'topic\'s encoding to "avro", "protobuf" or "json-schema", and give --schema-registry.',
+    )
+
+
+class WireDecoder:
+    """Each message is read with the schema that it was written with, so schemas may evolve."""
+
+    def __init__(self, encoding: Encoding, schemas: Schemas) -> None:
+        self._encoding, self._schemas = encoding, schemas
+        self._reader = lru_cache(256)(self._new_reader)
+
+    def key(self, key: bytes, headers: Mapping[str, bytes | None]) -> bytes:
+        """As JSON, or as it is if it has no schema."""
+        key = (headers.get("__key_schema_id") or b"") + key
+        has_schema = is_framed(key) or "__key_schema_id" in headers
+        return encode(self._read(key, "key").content) if has_schema else key
+
+    def value(self, value: bytes, headers: Mapping[str, bytes | None]) -> Decoded:
+        return self._read((headers.get("__value_schema_id") or b"") + value, "value")
+
+    def _read(self, data: bytes, part: str) -> Decoded:
+        if len(data) > limits.MESSAGE_BYTES:
+            raise too_large()
+        size = _ID_BYTES.get(data[0], 0) if data else 0
+        if not 0 < size < len(data):
+            raise InvalidItem(
+                "bad_field",
+                f"The {part} does not start with a schema's id. Write it with a Schema Registry's "
+                "serializer; or for plain JSON, take encoding out of this topic's config.",
+            )
+        head, body = data[1 : size + 1], data[size + 1 :]
+        schema_id = UUID(bytes=head) if data[0] else int.from_bytes(head)
+        reader = self._reader(schema_id, part)
+        if isinstance(reader, str):
+            raise InvalidItem("bad_field", reader)
+        try:
+            return reader(body)
+        except (InvalidItem, MemoryError):
+            raise
+        except RecursionError:
+            raise too_deep() from None
+        except Exception:  # Each library has its own, and their texts quote values.
+            raise InvalidItem(
+                "bad_field",
+                f"The {part} does not fit the schema {schema_id}. Check that --schema-registry is "
+                "the one that the producer uses.",
+            ) from None
+
+    def _new_reader(self, schema_id: SchemaId, part: str) -> Reader | str:
+        """Or why there can be none. A schema that is missing is asked for again."""
+        if (schema := self._schemas.find(schema_id)) is None:
+            raise InvalidItem(
+                "bad_field",
+                f"The registry has no schema {schema_id}, or not all that it refers to. Check that "
+                "--schema-registry is the one that the producer uses.",
+            )
+        if part == "value" and schema.encoding not in (None, self._encoding):
+            return f'The schema {schema_id} needs encoding = "{schema.encoding}". Set it.'
+        # A key may have another encoding than its value. Of a key that says none, Avro is likely.
+        guesses = [self._encoding, "avro"] if part == "key" else [self._encoding]
+        for encoding in [schema.encoding] if schema.encoding else guesses:
+            module = import_module(f"{__package__}.{_MODULES[encoding]}")
+            try:
+                reader: Reader = module.reader(schema)
+            except (Unavailable, MemoryError):
+                raise
+            except Exception:
+                continue
+            return reader
+        return f"The schema {schema_id} is no valid {self._encoding}. Check this topic's encoding."

@@ -1,0 +1,290 @@
+"""Messages as confluent-kafka's serializers write them, with its registry in memory."""
+
+import json
+import struct
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from uuid import UUID
+
+import pytest
+from confluent_kafka.schema_registry import (
+    Schema,
+    SchemaReference,
+    header_schema_id_serializer,
+)
+from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+from google.type.postal_address_pb2 import PostalAddress
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_fusion.config import TopicConfig
+from stream_fusion.errors import FusionError, InvalidItem
+from stream_fusion.formats.registry.avro import AvroRows
+from stream_fusion.formats.registry.wire import framed
+from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.fusion.changes import Stamp
+from stream_fusion.fusion.flat_rows import FlatColumn
+from stream_fusion.service.health import Health
+from stream_fusion.service.schema_registry import SchemaRegistry
+from stream_fusion.service.settings import WorkerSettings
+
+STAMP = Stamp.in_log("t", 0, 0, 1_790_000_000_000_000)
+
+
+class Topic:
+    def __init__(self, encoding, **settings):
+        self.registry = SchemaRegistry(WorkerSettings.model_construct(schema_registry="mock://"))
+        self.client = self.registry._client
+        config = TopicConfig("t", "crm", encoding=encoding, **settings)
+        self.decoder = TopicDecoder(config, schemas=self.registry)
+
+    def avro(self, schema, value, part=MessageField.VALUE, headers=None, **options):
+        schema = schema if isinstance(schema, Schema) else json.dumps(schema)
+        serializer = AvroSerializer(self.client, schema, conf=TOPIC_NAMES | options)
+        return serializer(value, SerializationContext("t", part, headers))
+
+    def raw(self, kind, text, body, *references):
+        return framed(self.client.register_schema("t", Schema(text, kind, list(references))), body)
+
+    def reference(self, kind, name, text):
+        self.client.register_schema(name, Schema(text, kind))
+        return SchemaReference(name, name, 1)
+
+    def decode(self, value, key=None, headers=()):
+        return self.decoder.decode(key, value, dict(headers), STAMP)
+
+
+TOPIC_NAMES = {"subject.name.strategy.type": "TOPIC"}
+
+
+def record(name="Row", /, **types):
+    fields = [{"name": field, "type": kind} for field, kind in types.items()]
+    return {"type": "record", "name": name, "fields": fields}
+
+
+def logical(kind, name, /, **more):
+    return {"type": kind, "logicalType": name, **more}
+
+
+@pytest.mark.parametrize(
+    ("kind", "sent", "read"),
+    [
+        (logical("int", "date"), date(1984, 3, 12), "1984-03-12"),
+        (logical("int", "date"), 2**31 - 1, "infinity"),
+        (logical("long", "time-micros"), time(8, 30), "08:30:00"),
+        (
+            logical("long", "timestamp-millis"),
+            datetime(2024, 5, 1, 12, tzinfo=UTC),
+            "2024-05-01T12:00:00Z",
+        ),
+        (logical("long", "local-timestamp-micros"), datetime(2024, 5, 1), "2024-05-01T00:00:00"),
+        (logical("bytes", "decimal", precision=9, scale=2), Decimal("-2.50"), "-2.50"),
+        (logical("fixed", "decimal", name="F", size=4, precision=9), Decimal(7), "7"),
+        (logical("string", "uuid"), UUID(int=1), str(UUID(int=1))),
+        ({"type": "int", "connect.name": "io.debezium.time.Date"}, 1, "1970-01-02"),
+        ({"type": "enum", "name": "E", "symbols": ["A", "B"]}, "B", "B"),
+        ("float", 0.1, 0.1),
+        ("double", float("nan"), "NaN"),
+        ("bytes", b"ab", "YWI="),
+    ],
+)
+def test_avros_types_are_readable_wherever_they_are(kind, sent, read):
+    topic = Topic("avro")
+    nested = {"type": "map", "values": {"type": "array", "items": ["null", record("In", x=kind)]}}
+    for shape, value, expected in [
+        (kind, sent, read),
+        (["null", "boolean", kind], sent, read),
+        (nested, {"k": [None, {"x": sent}]}, {"k": [None, {"x": read}]}),
+    ]:
+        message = topic.avro(record(id="int", a=shape), {"id": 1, "a": value})
+        assert topic.decode(message).values == {"a": expected}
+
+
+def test_schemas_evolve_and_old_messages_stay_readable():
+    topic = Topic("avro")
+    old = topic.avro(record(id="int", a="int"), {"id": 1, "a": 5})
+    new = topic.avro(record(b="string", id="long"), {"id": 1, "b": "x"})
+    assert [topic.decode(m).values for m in (old, new, old)] == [{"a": 5}, {"b": "x"}, {"a": 5}]
+
+
+def test_a_schema_may_refer_to_others():
+    topic = Topic("avro")
+    place = topic.reference("AVRO", "Place", json.dumps(record("Place", at=logical("int", "date"))))
+    message = topic.raw("AVRO", json.dumps(record(id="int", p="Place")), b"\2\2", place)
+    assert topic.decode(message).values == {"p": {"at": "1970-01-02"}}
+
+
+@pytest.mark.parametrize("encoding", ["avro", "protobuf", "json-schema"])
+def test_a_tombstones_key_may_have_any_encoding_or_none(encoding):
+    topic = Topic(encoding)
+    keys = [
+        topic.avro(record("Key", id="long"), {"id": 7}, MessageField.KEY),
+        topic.avro("string", "7", MessageField.KEY),
+        topic.raw("PROTOBUF", 'syntax = "proto3"; message K { int32 id = 1; }', b"\0\x08\7"),
+        topic.raw("JSON", '{"type": "object"}', b'{"id": 7}'),
+        b"7",
+        b'{"id": 7}',
+    ]
+    changes = [topic.decode(None, key) for key in keys]
+    assert {(change.record_id, change.is_empty) for change in changes} == {("7", True)}
+
+
+def test_the_schemas_id_may_be_in_a_header():
+    topic, headers = Topic("avro"), []
+    options = {"schema.id.serializer": header_schema_id_serializer}
+    message = topic.avro(record(id="int", a="int"), {"id": 1, "a": 5}, headers=headers, **options)
+    assert (message, topic.decode(message, headers=headers).values) == (b"\2\n", {"a": 5})
+
+
+PROTO = """
+syntax = "proto3";
+package shop;
+import "google/protobuf/timestamp.proto";
+import "google/protobuf/wrappers.proto";
+import "google/type/date.proto";
+import "place.proto";
+message Other {}
+message Outer {
+  message Row {
+    enum Tier { TIER_UNSPECIFIED = 0; GOLD = 1; }
+    int64 id = 1;
+    int32 visits = 2;
+    optional string note = 3;
+    Tier tier = 4;
+    Tier former_tier = 5;
+    google.type.Date born = 6;
+    google.protobuf.Timestamp seen = 7;
+    google.protobuf.Int32Value age = 8;
+    repeated Place places = 9;
+    map<int32, float> scores = 10;
+  }
+}
+"""
+
+
+def test_protobuf_from_a_schemas_text():
+    topic = Topic("protobuf")
+    place = 'syntax = "proto3"; package shop; message Place { string city = 1; }'
+    body = (
+        b"\4\2\0"  # The first message in the second.
+        b"\x08\7\x20\1\x32\7\x08\xc0\x0f\x10\3\x18\x0c\x3a\2\x08\x3c\x42\0\x4a\6\x0a\4Oslo"
+        b"\x52\7\x08\1\x15" + struct.pack("<f", 0.1)
+    )
+    reference = topic.reference("PROTOBUF", "place.proto", place)
+    change = topic.decode(topic.raw("PROTOBUF", PROTO, body, reference))
+    assert change.record_id == "7"
+    assert change.values == {
+        "visits": 0,
+        "note": None,
+        "tier": "GOLD",
+        "former_tier": None,
+        "born": "1984-03-12",
+        "seen": "1970-01-01T00:01:00Z",
+        "age": 0,
+        "places": [{"city": "Oslo"}],
+        "scores": {"1": 0.1},
+    }
+
+
+def test_protobuf_from_a_descriptor():
+    topic = Topic("protobuf", record_id="revision", attributes={"city": "locality"})
+    serializer = ProtobufSerializer(PostalAddress, topic.client, TOPIC_NAMES)
+    message = PostalAddress(revision=3, locality="Oslo")
+    change = topic.decode(serializer(message, SerializationContext("t", MessageField.VALUE)))
+    assert (change.record_id, change.values) == ("3", {"city": "Oslo"})
+
+
+def test_debeziums_envelope_in_protobuf_publishes_no_count_of_days(caplog):
+    text = """syntax = "proto3"; message Envelope { Value after = 2; string op = 3;
+        message Value { int32 id = 1; int32 born = 2; string city = 3; } }"""
+    topic = Topic("protobuf", format="debezium")
+    change = topic.decode(topic.raw("PROTOBUF", text, b"\0\x12\x08\x08\7\x10\x64\x1a\2Ry\x1a\1c"))
+    assert change.values == {"born": None, "city": "Ry"}
+    assert "time.precision.mode=isostring" in caplog.text
+
+
+def test_json_schema_explains_debeziums_types():
+    def nullable(schema):
+        return {"oneOf": [{"type": "null"}, schema]}
+
+    day = {"type": "integer", "title": "io.debezium.time.Date", "connect.type": "int32"}
+    row = {"born": nullable(day), "days": {"items": day}, "next": {"$ref": "#/definitions/Row"}}
+    schema = {
+        "definitions": {"Row": {"type": "object", "properties": row}},
+        "properties": {"after": nullable({"$ref": "#/definitions/Row"})},
+    }
+    topic = Topic("json-schema", format="debezium")
+    event = {"op": "c", "after": {"id": 1, "born": 1, "days": [2], "next": {"born": 3}}}
+    change = topic.decode(topic.raw("JSON", json.dumps(schema), json.dumps(event).encode()))
+    expected = {"born": "1970-01-02", "days": ["1970-01-03"], "next": {"born": "1970-01-04"}}
+    assert change.values == expected
+
+
+ROW = json.dumps(record(id="int", a="string"))
+LINKED = json.dumps(record(id="int", next=["null", "Row"]))
+ENDLESS = json.dumps(record(id="int", a={"type": "array", "items": record("Nothing")}))
+
+
+@pytest.mark.parametrize(
+    ("kind", "schema", "body", "cause"),
+    [
+        ("AVRO", ROW, b"\2\x7fsecret", "does not fit the schema"),
+        ("AVRO", ROW, b"\2\0secret", "does not fit the schema"),
+        ("AVRO", ROW, b"\2\xfe\xff\xff\xff\xff\xff\xff\xff\x7fsecret", "does not fit the schema"),
+        ("AVRO", ROW, b"\0" * 2**20, "over 1,048,576 bytes"),
+        ("AVRO", LINKED, b"\2\2" * 400_000, "nests over"),
+        ("AVRO", ENDLESS, b"\2\xfe\xff\xff\xff\xff\xff\x7f", "no valid avro"),
+        ("AVRO", '{"type": "Unknown"}', b"\2", "no valid avro"),
+        ("JSON", "{}", b"{}", 'needs encoding = "json-schema"'),
+    ],
+    ids=range(8),
+)
+def test_unusable_messages_say_why_and_quote_nothing(kind, schema, body, cause):
+    topic = Topic("avro")
+    with pytest.raises(InvalidItem, match=cause) as caught:
+        topic.decode(topic.raw(kind, schema, body))
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"), [(b'{"id": 1}', "take encoding out"), (framed(9, b"\2"), "no schema 9")]
+)
+def test_a_message_without_a_known_schema(value, cause):
+    with pytest.raises(InvalidItem, match=cause):
+        Topic("avro").decode(value)
+
+
+@pytest.fixture(scope="module")
+def heads():
+    topics = Topic("avro"), Topic("protobuf"), Topic("json-schema")
+    schemas = ("AVRO", LINKED), ("PROTOBUF", "message M { optional M id = 1; }"), ("JSON", "{}")
+    return [(topic, topic.raw(*own, b"")) for topic, own in zip(topics, schemas, strict=True)]
+
+
+@given(st.binary(max_size=30), st.binary(max_size=8))
+def test_any_bytes_are_a_change_or_a_clear_refusal(heads, value, key):
+    for topic, head in heads:
+        for message in (head + value, None), (value, key), (None, head + key):
+            with suppress(InvalidItem):
+                assert topic.decode(*message).source == "crm"
+
+
+def test_golden_rows_are_what_confluents_deserializer_reads():
+    topic = Topic("avro")
+    types = "text", "text", "number", "integer", "boolean", "date", "timestamp"
+    names = "cluster_id", "Full name", "2nd", "n", "b", "d", "t"
+    row = ["c1", "Åse", 1.5, 7, None, date(1884, 3, 12), datetime(2024, 5, 1, tzinfo=UTC)]
+
+    def register(part, schema):
+        return topic.registry.register(f"t-{part}", schema, Health(60))
+
+    rows = AvroRows(list(map(FlatColumn, names, types)), register)
+    read = AvroDeserializer(topic.client, conf=TOPIC_NAMES)
+    value = read(rows.value(row), SerializationContext("t", MessageField.VALUE))
+    assert value == dict(zip(["cluster_id", "Full_name", "_2nd", *"nbdt"], row, strict=True))
+    assert read(rows.key("c1"), SerializationContext("t", MessageField.KEY)) == {"cluster_id": "c1"}
+    with pytest.raises(FusionError, match="'a_b'"):
+        AvroRows([FlatColumn(name, "text") for name in ("cluster_id", "a b", "a-b")], register)
