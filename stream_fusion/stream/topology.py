@@ -72,8 +72,7 @@ EDGES: dict[str, dict[type, str]] = {
         **dict.fromkeys((FactChange, LabelChange, OverrideChange, Merge, Erasure), ENTITIES),
     },
     LOCATIONS: {
-        **dict.fromkeys((Handover, Exclusion), LOCATIONS),
-        Sweep: LOCATIONS,
+        **dict.fromkeys((Handover, Assignment, Exclusion, Sweep), LOCATIONS),
         **dict.fromkeys((RecordChange, Departure, WatchReport, ValuesWanted), ENTITIES),
     },
     ENTITIES: {
