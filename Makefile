@@ -23,7 +23,7 @@ test: lint
 	$(BIN)/pytest -n 2 --dist loadfile $(SLOW:%=--ignore %) --ignore tests/resolution/splink_runs.py
 
 test-connect: .venv/installed-dev
-	$(BIN)/pytest tests/connect/debezium.py
+	$(BIN)/pytest $(foreach name,pipeline debezium schema_registry,tests/connect/$(name).py)
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile $(SLOW)

@@ -87,7 +87,75 @@ services:
     depends_on: [prometheus]
     restart: on-failure
 
+  # From PostgreSQL to PostgreSQL. See docs/postgresql.md.
+  postgres:
+    profiles: [postgresql]
+    image: postgres:15.14
+    command: [-c, wal_level=logical]
+    environment:
+      POSTGRES_PASSWORD: &database-password example # It publishes no port.
+    volumes:
+      - postgres:/var/lib/postgresql/data
+      - ./connect/tables.sql:/docker-entrypoint-initdb.d/tables.sql:ro
+    healthcheck:
+      test: [CMD, pg_isready, -h, 127.0.0.1]
+      interval: 5s
+      start_period: 1m
+    restart: on-failure
+
+  registry:
+    profiles: [postgresql]
+    image: apicurio/apicurio-registry-kafkasql:2.3.1.Final
+    environment:
+      KAFKA_BOOTSTRAP_SERVERS: kafka:19092
+    depends_on:
+      kafka:
+        condition: service_healthy
+    healthcheck:
+      test: [CMD, curl, -fs, "http://127.0.0.1:8080/health/ready"]
+      interval: 5s
+      start_period: 2m
+    restart: on-failure
+
+  connect:
+    profiles: [postgresql]
+    build: connect
+    command: [/connect/source.json, /connect/sink.json]
+    environment:
+      BROKER: kafka:19092
+      REGISTRY_URL: http://registry:8080
+      DB_HOST: postgres
+      DB_PORT: 5432
+      DB_USER: postgres
+      DB_PASSWORD: *database-password
+    volumes: ["connect:/var/lib/connect", "./connect:/connect:ro"]
+    depends_on:
+      postgres:
+        condition: service_healthy
+      registry:
+        condition: service_healthy
+    init: true
+    restart: on-failure
+
+  # It has a name of its own, apart from the workers that fuse the generated data.
+  tables:
+    <<: *worker
+    profiles: [postgresql]
+    command: [worker]
+    environment:
+      STREAM_FUSION_BROKER: kafka:19092
+      STREAM_FUSION_NAME: tables
+      STREAM_FUSION_CONFIG: /connect/fusion.toml
+      STREAM_FUSION_SCHEMA_REGISTRY: http://registry:8080/apis/ccompat/v6
+    volumes: ["tables:/var/lib/stream-fusion", "./connect:/connect:ro"]
+    depends_on:
+      connect:
+        condition: service_started
+
 volumes:
+  postgres:
+  connect:
+  tables:
   kafka:
   worker-1:
   worker-2:

@@ -23,13 +23,13 @@ _NO_TYPES = (
     "The events of %s have no schemas that explain their types. By Debezium's defaults, dates then "
     "arrive as counts since 1970, decimals as Base64, and NULL as its column's default. %s"
 )
-_WITHHELD = (
-    "%s of %s looks like %s, and such values are left out. %s If they are right as they are, list "
-    "the attribute in this topic's as_sent."
-)
 _GIVE_TYPES = (
     "On the connector, set value.converter.schemas.enable=true; or time.precision.mode=isostring, "
     "interval.handling.mode=string and decimal.handling.mode=string."
+)
+_WITHHELD = (
+    f"In %s, %s, and such values are left out. {_GIVE_TYPES} If they are right as they are, list "
+    "the attribute in this topic's as_sent."
 )
 _DEFAULTS = (
     "In %s, %s may be NULL in rows that show the column's default. On the connector, set "
@@ -58,6 +58,7 @@ _PADDED = re.compile(
 )
 _NO_WORD = re.compile(r"(?=.*[a-z])[A-Z].*[A-Z+/].*|/.*[A-Z+/].*")  # Nor a code in capitals.
 _NUMBER_WORDS = re.compile(r"[+]?\d+([eE][+]?\d+)?|Infinity")
+_NO_TEXT = re.compile(r"-?\d|True|False")
 _MICROSECONDS = range(6 * 10**14, 3 * 10**15)  # From 1989 to 2065.
 _YEARS, _COMPACT_DATES = range(1000, 2101), range(19_000_101, 21_001_232)
 
@@ -97,12 +98,12 @@ class ConnectorChecks:
         self._keeps_nulls = is_kept or any(row.get(name, "") is None for name in defaults)
         self._defaulted.update(name for name, value in defaults.items() if row.get(name) == value)
 
-    def note_arrays(self, values: Item, may_lack_large_ones: bool) -> None:
-        """Arrays of text have a mark for that, but the events do not tell them from decimals."""
+    def note_arrays(self, values: Item, may_lack_them: bool, least: int = 2) -> None:
+        """An array of text that an update leaves out has a mark, but most others are just null."""
         for name, value in values.items():
-            if type(value) is list and len(value) > 1 and str(value[0]).lstrip("-")[:1].isdigit():
+            if type(value) is list and len(value) >= least and _NO_TEXT.match(str(value[0])):
                 self._arrays.add(name)
-        for name in self._arrays if may_lack_large_ones else ():
+        for name in self._arrays if may_lack_them else ():
             if values.get(name, "") is None:
                 self._warn(_LOST_ARRAY, repr(name))
 
@@ -110,20 +111,18 @@ class ConnectorChecks:
         """Of an event without types. What is raw claims nothing, and does not clear either."""
         if not self._topic.encoding:
             self._warn(_NO_TYPES, _GIVE_TYPES)
-        kept = {}
+        kept = dict.fromkeys(values)
         for name, value in values.items():
             value = _with_decimals(value)
             if raw := self._raw_form(name, value):
-                if (name, raw) not in self._said:
-                    self._said.add((name, raw))
-                    log.warning(_WITHHELD, repr(name), self._topic.topic, raw, _GIVE_TYPES)
+                self._warn(_WITHHELD, f"{name!r} looks like {raw}")
             else:
                 kept[name] = value
         return kept
 
     def _raw_form(self, name: str, value: Any) -> str | None:
         parts = [each for each in _parts(value) if type(each) in (int, str)]
-        if not parts or self._as_sent.knows(name):
+        if not parts or (self._as_sent and self._as_sent.knows(name)):
             return None
         kind, words = self._kind_of(name), _words(f"{self._topic.attributes.get(name, '')} {name}")
         for part in parts:

@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 from uuid import UUID
 
@@ -22,12 +22,13 @@ _UUID_SUBTYPE = 4
 def is_event(event: Item) -> bool:
     source = event.get("source")
     connector = source.get("connector") if isinstance(source, dict) else None
-    return connector == "mongodb" or isinstance(event.get("after"), str)
+    return connector == "mongodb" if connector else isinstance(event.get("after"), str)
 
 
-def is_key(key: bytes | None) -> bool:
-    """Whether a tombstone alone shows where it is from. With an id that is text, it does not."""
-    return bool(key and _TYPED_ID.match(_id_in(key) or ""))
+def is_tombstone(key: bytes | None, headers: Mapping[str, bytes | None]) -> bool:
+    """Whether it shows where it is from. Without headers, an id that is text does not."""
+    is_named = headers.get("__debezium.context.connectorName") == b"mongodb"
+    return is_named or bool(key and _TYPED_ID.match(_id_in(key) or ""))
 
 
 def with_documents(event: Item) -> Item:

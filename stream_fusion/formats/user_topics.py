@@ -19,13 +19,14 @@ from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.messages import check_values, name_field, not_ignored
 from stream_fusion.formats.registry.wire import Schemas, WireDecoder, is_framed, needs_encoding
 from stream_fusion.formats.row_keys import Headers, RowKeys, field_at
-from stream_fusion.formats.times import parse_time
+from stream_fusion.formats.times import check_not_future, parse_time
 from stream_fusion.fusion.changes import Origin, RecordChange, Stamp, Truncation
 from stream_fusion.json_codec import encode
 from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import CLEARED, Kind
 
 _LAST_LSN = re.compile(r'"(\d{1,19})"]$')
+_LARGE_ARRAY = 100  # Items.
 _ABSENT = object()
 _FLAGS = "deleted", "__deleted"  # The second is that of Debezium's flattening transform.
 
@@ -57,10 +58,12 @@ class TopicDecoder:
                 "bad_field", "The message is not a JSON object. Send one record each."
             )
         key = self._wire.key(key, headers) if self._wire and key else key
-        if not self._is_flat and (mongodb.is_event(message) if message else mongodb.is_key(key)):
-            if self._topic.record_id == "id" and not self._is_by_document_id:
-                self._identify_by(mongodb.ID)
-            message, defaults = message and mongodb.with_documents(message), {}
+        if not self._is_flat and message:
+            self._note_database(is_mongodb := mongodb.is_event(message))
+            if is_mongodb:
+                message, defaults = mongodb.with_documents(message), {}
+        elif not self._is_flat and mongodb.is_tombstone(key, headers):
+            self._note_database(True)
         key = mongodb.document_key(key) if self._is_by_document_id and key else key
         change: RecordChange | Truncation | None
         if message is None:
@@ -74,6 +77,11 @@ class TopicDecoder:
         if message and change.values:
             change = self._checked(change, message, headers, defaults)
         return self._keys.with_other_key(change, headers) if headers else change
+
+    def _note_database(self, is_mongodb: bool) -> None:
+        """Unless the config names other fields, a document is known by its _id."""
+        if self._topic.record_id == "id" and is_mongodb != self._is_by_document_id:
+            self._identify_by(mongodb.ID if is_mongodb else "id")
 
     def _identify_by(self, record_id: str | tuple[str, ...]) -> None:
         self._keys = RowKeys(replace(self._topic, record_id=record_id))
@@ -104,7 +112,9 @@ class TopicDecoder:
         if operation == "m":  # A message in the database's log, about no row.
             return None
         if operation == "t":
-            return Truncation(stamp, self._topic.source, _origin(event, stamp.topic))
+            origin = _origin(event, stamp.topic)
+            check_not_future(max(stamp.time, (origin.time or 0) * 1000))  # It would outrank all.
+            return Truncation(stamp, self._topic.source, origin)
         row = event.get("before") or {} if operation == "d" else event.get("after")
         if operation not in ("c", "u", "r", "d") or not isinstance(row, dict):
             raise InvalidItem(
@@ -127,17 +137,17 @@ class TopicDecoder:
         headers: Headers,
         defaults: Mapping[str, Any] | None,
     ) -> RecordChange:
-        """Flattened events show where they are from only by a field or a header."""
+        """Flattened events show where they are from only by a field, a header or a schema."""
         is_debeziums = "__deleted" in message or any(map(_is_debeziums, headers))
-        if self._is_flat and not is_debeziums:
+        if self._is_flat and not (is_debeziums or (defaults is not None and not self._wire)):
             return change
-        if not self._is_flat:
+        if self._is_flat:
+            self.checks.note_arrays(change.values, may_lack_them=True, least=_LARGE_ARRAY)
+        elif self._field(message, "source.connector") == "postgresql":
             lacks_old_row = message["op"] == "u" and message.get("before") is None
-            is_postgresql = self._field(message, "source.connector") == "postgresql"
-            self.checks.note_arrays(change.values, lacks_old_row and is_postgresql)
+            self.checks.note_arrays(change.values, may_lack_them=lacks_old_row)
         if defaults is None:
-            values = self.checks.without_raw_values(change.values)
-            return replace(change, values=dict.fromkeys(change.values) | values)
+            return replace(change, values=self.checks.without_raw_values(change.values))
         self.checks.note_defaults(message, message if self._is_flat else message["after"], defaults)
         return change
 
@@ -210,6 +220,5 @@ def _origin(event: Item, topic: str) -> Origin:
     if lsn is None and (last := _LAST_LSN.search(str(source.get("sequence")))):
         lsn = int(last[1])  # An incremental snapshot has it only there.
     is_streamed = event["op"] != "r" and type(time) is int
-    return Origin(
-        table, time if is_streamed else None, lsn if type(lsn) is int else 0, event["op"] == "c"
-    )
+    is_insert = event["op"] == "c" and "collection" not in source  # MongoDB has no truncate.
+    return Origin(table, time if is_streamed else None, lsn if type(lsn) is int else 0, is_insert)

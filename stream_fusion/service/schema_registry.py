@@ -25,7 +25,7 @@ _TIMEOUT_SECONDS = 3.0
 _RETRY_SECONDS = 1.0
 _REST = 3  # Times as long as a failed request took, so that other topics get most of the time.
 _ENCODINGS: dict[str | None, Encoding] = {"PROTOBUF": "protobuf", "JSON": "json-schema"}
-_NO_SUCH_SCHEMA = 40401, 40402, 40403  # Any other 404 is of a wrong address.
+_NO_SUCH_SCHEMA = range(40400, 40500)  # A 404 without such a code is of a wrong address.
 _INCOMPATIBLE = 409
 
 

@@ -66,7 +66,6 @@ class Intake:
     def _decode_own(self, topic: TopicDecoder, message: Message, stamp: Stamp) -> Iterator[Outcome]:
         change = topic.decode(message.key, message.value, dict(message.headers), stamp)
         if isinstance(change, Truncation):
-            check_not_future(change.stamp.time)
             yield change
         elif change:
             unassigned = replace(change, cluster_id=None)

@@ -4,13 +4,13 @@ import json
 import random
 
 JSON = "org.apache.kafka.connect.json.JsonConverter"
-_NO_SCHEMAS = {
-    "key.converter": JSON,
-    "value.converter": JSON,
+# These go on top of the shipped connector's settings. None takes one away.
+AS_JSON = {"key.converter": JSON, "value.converter": JSON, "transforms": None}
+NO_SCHEMAS = AS_JSON | {
     "key.converter.schemas.enable": "false",
     "value.converter.schemas.enable": "false",
 }
-_FLATTENED = {
+_FLATTENED = AS_JSON | {
     "transforms": "flat",
     "transforms.flat.type": "io.debezium.transforms.ExtractNewRecordState",
 }
@@ -20,14 +20,15 @@ _REWRITTEN = {
 }
 # Per form: the connector's settings, and ours for its topic.
 FORMS = {
-    "whole": ({}, {"format": "debezium", "updated_at": "updated_at"}),
-    "whole-without-schemas": (_NO_SCHEMAS, {"format": "debezium"}),
+    "whole": (AS_JSON, {"format": "debezium", "updated_at": "updated_at"}),
+    "whole-without-schemas": (NO_SCHEMAS, {"format": "debezium"}),
     "flattened": (_FLATTENED, {}),
     "flattened-with-delete-rows": (
-        _FLATTENED | _NO_SCHEMAS | _REWRITTEN,
+        NO_SCHEMAS | _FLATTENED | _REWRITTEN,
         {"updated_at": "updated_at"},
     ),
 }
+LIVE_FORMS = FORMS | {"avro": ({}, {"format": "debezium", "encoding": "avro"})}
 ATTRIBUTES = "city", "notes", "tags", "photo"
 TOPIC = {"source": "crm", "attributes": {name: name for name in ATTRIBUTES}}
 
@@ -89,7 +90,7 @@ def entities(postgres, table):
 
 def config(topic, form):
     """The worker's config, as TOML."""
-    settings = TOPIC | FORMS[form][1] | {"topic": topic}
+    settings = TOPIC | LIVE_FORMS[form][1] | {"topic": topic}
     attributes = ", ".join(f'{name} = "{name}"' for name in settings.pop("attributes"))
     lines = [f"{name} = {json.dumps(value)}" for name, value in settings.items()]
     return "\n".join(["[[topics]]", *lines, f"attributes = {{ {attributes} }}"])

@@ -5,31 +5,14 @@ from itertools import islice
 
 import pytest
 
-from tests.connect import customers
-from tests.connect.servers import Connect, Postgres, postgres_programs
+from tests.connect import columns, customers
 from tests.kafka.harness import eventually
 
 ROWS = 1500
 
 
-@pytest.fixture(scope="module")
-def postgres():
-    if not postgres_programs():
-        pytest.skip("This needs PostgreSQL's server programs.")
-    server = Postgres()
-    yield server
-    server.stop()
-
-
-@pytest.fixture(scope="module")
-def connect(kafka, tmp_path_factory):
-    server = Connect(tmp_path_factory.mktemp("connect"), kafka)
-    yield server
-    server.stop()
-
-
-@pytest.mark.parametrize("form", customers.FORMS)
-def test_the_fused_values_end_equal_to_the_table(form, service, postgres, connect, tmp_path):
+@pytest.mark.parametrize("form", customers.LIVE_FORMS)
+def test_the_fused_values_end_equal_to_the_table(form, service, postgres, connect, own_worker):
     table = form.replace("-", "_")
     signals, topic = f"{table}_signals", f"public.{table}"
     postgres.run(
@@ -39,15 +22,12 @@ def test_the_fused_values_end_equal_to_the_table(form, service, postgres, connec
     )
     service.create_topic(topic, 3, cleanup_policy="compact")
     service.create_topic(f"public.{signals}", 1)
-    (tmp_path / "fusion.toml").write_text(customers.config(service.topic(topic), form))
-    worker = service.worker("--config", tmp_path / "fusion.toml")
+    worker = own_worker(customers.config(service.topic(topic), form))
     incremental = {
         "signal.data.collection": f"public.{signals}",
         "incremental.snapshot.chunk.size": 100,
     }
-    connect.capture(
-        service.name, postgres, [table, signals], customers.FORMS[form][0] | incremental
-    )
+    connect.capture(service.name, [table, signals], customers.LIVE_FORMS[form][0] | incremental)
 
     def agrees():
         fused = {key: values for key, values in service.values().items() if values is not None}
@@ -80,4 +60,71 @@ def test_the_fused_values_end_equal_to_the_table(form, service, postgres, connec
     eventually(service.drained)
     eventually(agrees, 30)
     assert service.dead_letters() == []
+    connect.remove(service.name)
+
+
+def agree(service, expected):
+    def check():
+        fused = {key: values for key, values in service.values().items() if values is not None}
+        assert fused == expected, service.workers[0].log
+
+    eventually(check)
+
+
+@pytest.mark.parametrize("form", columns.FORMS)
+def test_every_type_is_readable(form, service, postgres, connect, own_worker):
+    table, (theirs, ours) = f"types_{form}", columns.FORMS[form]
+    postgres.run(columns.create(table) + columns.insert(table, 1))
+    worker = own_worker(topic_config(service, table, **ours))
+    connect.capture(service.name, [table], theirs)
+    postgres.run(columns.insert(table, 2))
+    agree(service, dict.fromkeys(("c1", "c2"), columns.expected(form)))
+    assert service.dead_letters() == []
+    assert "On the connector" not in worker.log
+    connect.remove(service.name)
+
+
+def topic_config(service, table, **settings):
+    settings |= {"topic": service.topic(f"public.{table}"), "source": "crm", "format": "debezium"}
+    return "[[topics]]\n" + "".join(f'{name} = "{value}"\n' for name, value in settings.items())
+
+
+def test_a_truncate_deletes_the_earlier_rows_and_no_later_one(
+    service, postgres, connect, own_worker
+):
+    def load(first, last, city):
+        rows = f"select n, 'c' || n, '{city}' from generate_series({first}, {last}) n"
+        return f"insert into reloaded {rows};"
+
+    postgres.run("create table reloaded (id int primary key, cluster_id text, city text);")
+    postgres.run(load(1, 3000, "Oslo"))
+    config = topic_config(service, "reloaded", encoding="avro")
+    first, _ = own_worker(config), own_worker(config)
+    connect.capture(service.name, ["reloaded"], {})
+    eventually(lambda: len(service.values()) == 3000)
+    # Many of these rows reach other partitions in the same millisecond as the truncate.
+    for turn in range(20):
+        postgres.run(f"begin; truncate reloaded; {load(turn * 10, turn * 10 + 99, turn)} end;")
+        if turn == 10:
+            first.stop(signal.SIGKILL)
+    agree(service, {f"c{number}": {"city": "19"} for number in range(190, 290)})
+    postgres.run("truncate reloaded")
+    agree(service, {})
+    assert service.dead_letters() == []
+    connect.remove(service.name)
+
+
+def test_a_connector_with_debeziums_defaults_is_told_what_to_set(
+    service, postgres, connect, own_worker
+):
+    postgres.run(
+        "create table careless (id int primary key, cluster_id text, status text default 'new',"
+        "  sums numeric(9, 2)[]); alter table careless alter sums set storage external;"
+    )
+    worker = own_worker(topic_config(service, "careless"))
+    connect.capture(service.name, ["careless"], customers.AS_JSON | {"skipped.operations": None})
+    row = "insert into careless select 1, 'c', null, array_agg(n) from generate_series(1, 999) n;"
+    postgres.run(f"{row} update careless set cluster_id = 'd'; truncate careless; {row}")
+    for advice in "replace.null.with.default=false", "IDENTITY FULL", "skipped.operations=none":
+        eventually(lambda advice=advice: advice in worker.log)
     connect.remove(service.name)

@@ -15,6 +15,7 @@ from stream_fusion.service.settings import WorkerSettings
 from tests.deploy.tools import DEPLOY, ROOT, output
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+IMAGE_OF_CONNECT = DEPLOY / "connect/Dockerfile"
 CASES = ROOT / "tests/deploy/alert_cases.yml"
 
 
@@ -70,6 +71,25 @@ def test_each_worker_is_scraped_and_has_its_own_volume_and_the_models(compose):
         assert all(on_host(worker, folder).is_dir() for folder in worker["command"][2::2])
         listeners = compose["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
         assert f"//{worker['environment']['STREAM_FUSION_BROKER']}," in listeners
+
+
+def test_the_postgresql_profile_gives_the_shipped_files_all_that_they_name():
+    file, profile = ("-f", DEPLOY / "compose.yaml"), ("--profile", "postgresql")
+    services = yaml.safe_load(output("docker-compose", *file, *profile, "config"))["services"]
+    connect, worker = services["connect"], services["tables"]["environment"]
+    files = [on_host(connect, path) for path in connect["command"]]
+    texts = [path.read_text() for path in (*files, DEPLOY / "connect/connect.properties")]
+    given = {*connect["environment"], *re.findall(r"(\w+)=", IMAGE_OF_CONNECT.read_text())}
+    assert set(re.findall(r"\$\{env:(\w+)", "".join(texts))) <= given
+    source, sink = (json.loads(text)["config"] for text in texts[:2])
+    config = tomllib.loads(on_host(services["tables"], worker["STREAM_FUSION_CONFIG"]).read_text())
+    tables = source["table.include.list"].split(",")
+    assert [own["topic"] for own in config["topics"]] == [f"db.{table}" for table in tables]
+    assert sink["topics"] == f"{worker['STREAM_FUSION_NAME']}.golden"
+    assert worker["STREAM_FUSION_SCHEMA_REGISTRY"].startswith(
+        connect["environment"]["REGISTRY_URL"]
+    )
+    assert not any("ports" in services[name] for name in ("postgres", "registry", "connect"))
 
 
 def test_the_manifests_are_valid_and_select_the_workers():

@@ -15,6 +15,7 @@ from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.user_topics import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
 from stream_fusion.stream.memory import MemoryTable
+from tests.connect import columns
 from tests.connect.customers import FORMS, TOPIC
 from tests.engine.stream import Stream
 
@@ -252,3 +253,59 @@ def test_a_bad_time_costs_a_change_only_where_it_orders(time):
     assert values(flat(x=1), flat(x=2, updated_at=time)) == {"c": {"x": 2}}
     with pytest.raises(InvalidItem):
         values(flat(updated_at=time), order="time")
+
+
+@pytest.mark.parametrize("form", ["json", "structured"])
+def test_each_of_postgresqls_types_is_readable(form, caplog):
+    stream = streamed(decoded(CAPTURED["types"][form], format="debezium"))
+    assert (stream.values(), caplog.text) == ({"c1": columns.expected(form)}, "")
+
+
+@pytest.mark.parametrize("form", CAPTURED["types"])
+def test_a_dot_reaches_into_jsonb(form):
+    settings = {"format": "debezium", "attributes": {"city": "address.city"}}
+    assert [each.values for each in decoded(CAPTURED["types"][form], **settings)] == [
+        {"city": "Oslo"}
+    ]
+
+
+def test_without_schemas_no_count_or_decimal_in_base64_is_published(caplog):
+    (change,) = decoded(CAPTURED["types"]["without-schemas"], format="debezium")
+    raw = "born days seen_at visits_at opening_time short_time times price balance prices fee"
+    assert {change.values[name] for name in raw.split()} == {None}
+    assert all(f"{name!r} looks like" in caplog.text for name in raw.split())
+    whole = "exact", "exacts", "big", "zoned", "single"
+    assert [change.values[name] for name in whole] == [columns.COLUMNS[name][2] for name in whole]
+
+
+@pytest.mark.parametrize("form", ["whole", "whole-without-schemas"])
+@pytest.mark.parametrize("settings", [{}, {"record_id": "_id"}])
+def test_mongodbs_events_give_the_collection(form, settings, caplog):
+    messages = CAPTURED["mongodb"][form]
+    changes = decoded(messages, format="debezium", **settings)
+    document = {
+        "id": "not the key",
+        "born": "1964-03-12T00:00:00Z",
+        "address": {"city": "Bergen", "since": ["2020-01-01T08:30:00Z"]},
+        "balance": "1.50",
+        "visits": 3,
+        "score": 0.5,
+        "friend": "6a" * 12,
+        "token": "00000000-0000-0000-0000-000000000002",
+    }
+    assert streamed(changes).values() == {"kept": document, "last": {"address": {"city": "Last"}}}
+    snapshot = {change.record_id for change in changes[:6]}
+    assert snapshot > {"5f" * 12, "text", "7", '{"a":1}'}
+    tombstones = (message for message in messages if not message["value"])
+    alone = (decoded([message], format="debezium", **settings)[0] for message in tombstones)
+    assert ({change.record_id for change in alone}, caplog.text) == (snapshot, "")
+
+
+def test_an_update_without_its_document_names_the_connectors_setting():
+    with pytest.raises(InvalidItem, match=r"capture\.mode=change_streams_update_full"):
+        decoded(CAPTURED["mongodb"]["only-changes"], format="debezium")
+
+
+def test_a_stray_document_leaves_a_tables_ids_as_they_are():
+    stray = {"value": {"op": "c", "after": '{"_id": 5}'}}
+    assert values(stray, event("c", x=1), format="debezium") == {"c": {"x": 1}}

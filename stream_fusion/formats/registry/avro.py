@@ -51,6 +51,8 @@ def reader(schema: Registered) -> Reader:
     named: dict[str, Any] = {}
     for text in (*schema.references.values(), schema.text):
         parsed = parse_schema(_marked(json.loads(text)), named)
+    if any(_has_endless_array(each, named) for each in (parsed, *named.values())):
+        raise ValueError("A few bytes could stand for any number of items")
     defaults = dict(_defaults(json.loads(schema.text)))
 
     def read(body: bytes) -> Decoded:
@@ -60,6 +62,27 @@ def reader(schema: Registered) -> Reader:
         return Decoded(value, defaults)
 
     return read
+
+
+def _has_endless_array(schema: Any, named: dict[str, Any]) -> bool:
+    if isinstance(schema, list):
+        return any(_has_endless_array(each, named) for each in schema)
+    if not isinstance(schema, dict):
+        return False
+    parts = [schema.get("items"), schema.get("values"), *_field_types(schema)]
+    is_endless = schema["type"] == "array" and _takes_no_bytes(schema["items"], named)
+    return is_endless or _has_endless_array(parts, named)
+
+
+def _takes_no_bytes(schema: Any, named: dict[str, Any]) -> bool:
+    schema = named.get(schema, {"type": schema}) if isinstance(schema, str) else schema
+    if isinstance(schema, dict) and schema["type"] == "record":
+        return all(_takes_no_bytes(each, named) for each in _field_types(schema))
+    return isinstance(schema, dict) and (schema["type"] == "null" or schema.get("size") == 0)
+
+
+def _field_types(schema: dict[str, Any]) -> list[Any]:
+    return [field["type"] for field in schema.get("fields", ())]
 
 
 def _defaults(schema: Any) -> Iterator[tuple[str, Any]]:

@@ -11,7 +11,7 @@ from stream_fusion.formats.registry.wire import Reader, Registered
 def reader(schema: Registered) -> Reader:
     documents = {name: json.loads(text) for name, text in schema.references.items()}
     root = json.loads(schema.text)
-    if isinstance(root, dict) and root.get("type") == "record":
+    if isinstance(root, str | list) or (isinstance(root, dict) and root.get("type") == "record"):
         raise ValueError("This is Avro")
     connect = _Translation(documents).of(root, root)
     return lambda body: with_schema(load_json(body), connect)

@@ -102,8 +102,7 @@ class WireDecoder:
             )
         if part == "value" and schema.encoding not in (None, self._encoding):
             return f'The schema {schema_id} needs encoding = "{schema.encoding}". Set it.'
-        # A key may have another encoding than its value. Of a key that says none, Avro is likely.
-        guesses = [self._encoding, "avro"] if part == "key" else [self._encoding]
+        guesses = ["avro"] * (part == "key") + [self._encoding]  # A key's may be another.
         for encoding in [schema.encoding] if schema.encoding else guesses:
             module = import_module(f"{__package__}.{_MODULES[encoding]}")
             try:

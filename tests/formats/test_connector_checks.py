@@ -1,0 +1,108 @@
+import json
+
+import pytest
+
+from stream_fusion.config import TopicConfig
+from stream_fusion.formats.config_file import parse_config
+from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.fusion.changes import Stamp
+from tests.engine.stream import Stream
+
+
+def event(op="c", before=None, snapshot="false", **row):
+    source = {"connector": "postgresql", "snapshot": snapshot}
+    return {"op": op, "before": before, "after": {"id": 1} | row, "source": source}
+
+
+def with_default(message):
+    status = {"field": "status", "type": "string", "optional": True, "default": "new"}
+    return {"schema": {"fields": [{"field": "after", "fields": [status]}]}, "payload": message}
+
+
+def read(*messages, headers=(), **settings):
+    topic = TopicDecoder(TopicConfig("t", "crm", **{"format": "debezium"} | settings))
+    stamp = Stamp.in_log("t", 0, 0, 0)
+    changes = [topic.decode(None, json.dumps(m).encode(), dict(headers), stamp) for m in messages]
+    topic.checks.report(), topic.checks.report()
+    return changes[-1].values
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("dateOfBirth", 1984),
+        ("DOB", -5),
+        ("joined", 20812),
+        ("valid_from", [20812]),
+        ("anything", 1_790_000_000_000_000),
+        ("anything", "AJY="),
+        ("anything", "AYag"),
+        ("credit_limit", "BfXhAAAA"),
+    ],
+)
+def test_what_looks_raw_is_left_out_unless_the_config_says_otherwise(name, value, caplog):
+    assert read(event(**{name: value}), null="cleared") == {name: None}
+    assert "decimal.handling.mode=string" in caplog.messages[-1]
+    assert read(event(**{name: value}), as_sent=(name,)) == {name: value}
+    row = {"id": 1, name: value}
+    assert read(row, format="json") == {name: value}
+    headers = {"__debezium.context.taskId": b"0"}
+    assert read(row, format="json", headers=headers) == {name: None}
+
+
+def test_ordinary_values_pass_without_schemas():
+    row = {
+        "employees": 20812,
+        "founded": 1984,
+        "birth_year": 1984,
+        "lead_time": 5,
+        "phone": 4712345678,
+    }
+    row |= {"city": "Oslo", "code": "AB12", "shop": "eBay", "price": "1200", "born": "1984-03-12"}
+    row |= {"surname": "McDonald", "date": 19840312, "total": 12.5}
+    assert read(event(**row)) == row
+
+
+def test_an_attributes_kind_outranks_its_name():
+    kinds = {"a": "time", "b": "number", "born": "number", "price": "text"}
+    settings = {"attributes": {name: {"kind": kind} for name, kind in kinds.items()}}
+    topics = [{"topic": "t", "source": "crm", "format": "debezium"}]
+    stream = Stream(None, parse_config(settings | {"topics": topics}))
+    row = event(cluster_id="c", a=20812, b="Fuqa", born=3, price="Free")
+    stream.produce("t", json.dumps(row).encode())
+    stream.settle()
+    assert stream.values() == {"c": {"born": 3, "price": "Free"}}
+
+
+@pytest.mark.parametrize(
+    ("events", "warnings"),
+    [
+        ([event(status="new")] * 2, 1),
+        ([event(status="old")], 0),
+        ([event(status="new", snapshot=None)], 0),
+        ([event("r", status="new", snapshot="true"), event("r", status=None)], 0),
+    ],
+)
+def test_a_default_that_may_stand_for_null_is_reported(events, warnings, caplog):
+    read(*map(with_default, events))
+    assert caplog.text.count("replace.null.with.default=false") == warnings
+
+
+@pytest.mark.parametrize(("before", "warnings"), [(None, 1), ({"id": 1}, 0)])
+def test_an_array_that_an_update_may_have_left_out_is_reported(before, warnings, caplog):
+    read(event(sums=[1.5, 2], tags=["a", "b"]), *[event("u", before, sums=None, tags=None)] * 2)
+    assert caplog.text.count("REPLICA IDENTITY FULL") == warnings
+
+
+def test_a_field_that_no_message_has_is_reported_once(caplog):
+    fields = {
+        "a": "rare",
+        "b": "adress.city",
+        "c": "address.city",
+        "d": "empty",
+        "e": "address.cty",
+    }
+    rows = {"address": None, "empty": None}, {"rare": 1, "address": {"city": "Oslo"}}
+    read(*({"id": 1} | row for row in rows), format="json", attributes=fields)
+    (warning,) = caplog.messages
+    assert "has the field 'address.cty', 'adress.city'." in warning
