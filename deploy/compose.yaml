@@ -105,7 +105,7 @@ services:
 
   registry:
     profiles: [postgresql]
-    image: apicurio/apicurio-registry-kafkasql:2.3.1.Final
+    image: quay.io/apicurio/apicurio-registry-kafkasql:2.3.1.Final
     environment:
       KAFKA_BOOTSTRAP_SERVERS: kafka:19092
     depends_on:

@@ -54,7 +54,21 @@ def readable(value: Any, schema: Schema | None) -> Any:
         fields = {each["field"]: each.get("schema", each) for each in schema.get("fields", ())}
         others = schema.get("values")
         value = {name: readable(inner, fields.get(name, others)) for name, inner in value.items()}
-    return converted(value, schema)
+    return converted(value, schema) if "name" in schema else value
+
+
+def self_explained(value: Any) -> Any:
+    """Shapes and decimals without a fixed scale are known by their fields, and need no schema."""
+    if isinstance(value, list):
+        return list(map(self_explained, value))
+    if not isinstance(value, dict):
+        return value
+    with suppress(ArithmeticError, LookupError, TypeError, ValueError):
+        if value.keys() == {"scale", "value"}:
+            return _variable_decimal(value, {})
+        if value.keys() >= {"wkb", "srid"}:
+            return _geometry(value, {})
+    return {name: self_explained(inner) for name, inner in value.items()}
 
 
 def converted(value: Any, schema: Schema) -> Any:
@@ -144,8 +158,8 @@ def _decimal(value: Any, schema: Schema) -> Any:
     return decimal_text(b64decode(value), int(schema["parameters"]["scale"]))
 
 
-def variable_decimal(value: dict[str, Any], _: object = None) -> str:
-    return decimal_text(b64decode(value["value"]), int(value["scale"]))
+def _variable_decimal(value: dict[str, Any], _: Schema) -> str:
+    return decimal_text(b64decode(value["value"], validate=True), int(value["scale"]))
 
 
 def _bits(value: str, schema: Schema) -> str:
@@ -210,7 +224,7 @@ CONVERSIONS: dict[str, Callable[[Any, Schema], Any]] = {
     },
     f"{_TIME}StructuredDuration": _structured_duration,
     DECIMAL: _decimal,
-    f"{_DATA}VariableScaleDecimal": variable_decimal,
+    f"{_DATA}VariableScaleDecimal": _variable_decimal,
     f"{_DATA}Bits": _bits,
     f"{_DATA}Json": _json,
     **{f"{_DATA}geometry.{name}": _geometry for name in ("Point", "Geometry", "Geography")},

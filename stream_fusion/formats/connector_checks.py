@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from stream_fusion.config import TopicConfig
-from stream_fusion.formats.connect_types import variable_decimal
+from stream_fusion.formats.connect_types import self_explained
 from stream_fusion.formats.json_items import Item
 from stream_fusion.fusion.config_notes import listed
 from stream_fusion.records.names import KnownNames
@@ -45,7 +45,8 @@ _LOST_ARRAY = (
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _DATE_WORDS = re.compile(r"date|dates|dob|born|birth|birth(day|date)|datetime|timestamp|deadline")
 _TIME_WORDS = re.compile(
-    r"at|on|ts|dt|day|times?|since|until|from|to|start|end|expiry|expires|.{3,}ed"
+    r"at|on|ts|dt|days?|times?|since|until|from|to|start|end|expiry|expires"
+    r"|duration|interval|.{3,}ed"
 )
 _AMOUNT_WORDS = re.compile(
     r"(amount|balance|price|cost|fee|total|sum|salary|income|revenue|budget|limit|credit|debit|tax"
@@ -111,13 +112,14 @@ class ConnectorChecks:
         """Of an event without types. What is raw claims nothing, and does not clear either."""
         if not self._topic.encoding:
             self._warn(_NO_TYPES, _GIVE_TYPES)
-        kept = dict.fromkeys(values)
+        kept = dict(values)
         for name, value in values.items():
-            value = _with_decimals(value)
+            if value is None or (type(value) is str and (len(value) % 4 or len(value) > 24)):
+                continue  # As most are: no short Base64.
+            value = kept[name] = self_explained(value)
             if raw := self._raw_form(name, value):
+                kept[name] = None
                 self._warn(_WITHHELD, f"{name!r} looks like {raw}")
-            else:
-                kept[name] = value
         return kept
 
     def _raw_form(self, name: str, value: Any) -> str | None:
@@ -140,19 +142,6 @@ class ConnectorChecks:
 
 def _parts(value: Any) -> Iterable[Any]:
     return value if isinstance(value, list) else (value,)
-
-
-def _with_decimals(value: Any) -> Any:
-    """A decimal without a fixed scale brings its own, and needs no schema."""
-    if isinstance(value, list):
-        return list(map(_with_decimals, value))
-    is_decimal = isinstance(value, dict) and value.keys() == {"scale", "value"}
-    if is_decimal and isinstance(value["value"], str) and type(value["scale"]) is int:
-        try:
-            return variable_decimal(value)
-        except ValueError:
-            return value
-    return value
 
 
 @lru_cache(4096)

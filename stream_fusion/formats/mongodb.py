@@ -39,8 +39,11 @@ def with_documents(event: Item) -> Item:
             "The update lacks its document. Unless that was deleted just after, set "
             "capture.mode=change_streams_update_full on the connector.",
         )
-    texts = {part: event[part] for part in ("before", "after") if isinstance(event.get(part), str)}
-    return event | {part: _document(load_json(text.encode())) for part, text in texts.items()}
+    for part in "before", "after":
+        given = event.get(part)  # Where a schema says that it is JSON, it has been read.
+        document = load_json(given.encode()) if isinstance(given, str) else given
+        event = event | {part: _document(document)}
+    return event
 
 
 def document_key(key: bytes) -> bytes:

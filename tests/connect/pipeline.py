@@ -60,7 +60,8 @@ class Pipeline:
         def check():
             logs = self.connect.log.read_text()[-3000:] + self.service.workers[-1].log
             assert self.postgres.run("select to_regclass('customers')").strip(), logs
-            assert (table := self.table()) == self.fused_from_files(), logs
+            table = self.table()
+            assert table == self.fused_from_files(), logs
             return table
 
         return eventually(check)
@@ -85,12 +86,11 @@ def test_the_third_table_equals_fuse(kafka, postgres, registry, connect, tmp_pat
 
     pipeline.send_clusters()
     first = {row["name"]: (name, row) for name, row in pipeline.agreed_table().items()}
-    assert first["Ben Sample"][1] == {
-        "name": "Ben Sample",
-        "born": "1991-11-02",
-        "city": "Bergen",
-        "balance": 0,
-    }
+    manual = (SHIPPED.parents[1] / "docs" / "postgresql.md").read_text()
+    for _, row in first.values():
+        cells = (row.get(name, "") for name in ("name", "born", "city", "status", "balance"))
+        assert f"| {' | '.join(map(str, cells))} |".replace("  ", " ") in manual
+    assert len(first) == 4
 
     postgres.run(MORE)
     for number in range(100, 700):
@@ -122,6 +122,9 @@ def test_the_third_table_equals_fuse(kafka, postgres, registry, connect, tmp_pat
     assert first["Ben Sample"][0] not in last
     (merged,) = (last[first[n][0]] for n in ("Cy Specimen", "C. Specimen") if first[n][0] in last)
     assert (merged["name"], merged["city"], merged["balance"]) == ("Cy Specimen", "Hamar", -7.25)
+
+    postgres.run("truncate billing")
+    assert {"balance", "tier"}.isdisjoint(set().union(*pipeline.agreed_table().values()))
 
     types = "select data_type from information_schema.columns where table_name = 'customers'"
     assert set(postgres.run(types).splitlines()) == {"text", "date", "double precision"}

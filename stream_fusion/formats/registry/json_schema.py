@@ -1,11 +1,14 @@
 """JSON under a JSON Schema. The schema only explains Connect's types; its producer validates."""
 
 import json
+import re
 from typing import Any
 
-from stream_fusion.formats.connect_types import Schema, with_schema
+from stream_fusion.formats.connect_types import Decoded, Schema, with_schema
 from stream_fusion.formats.json_items import load_json
 from stream_fusion.formats.registry.wire import Reader, Registered
+
+_CONNECT_TYPE = re.compile(r"io\.debezium\.(time|data)\.|org\.apache\.kafka\.connect\.data\.")
 
 
 def reader(schema: Registered) -> Reader:
@@ -13,6 +16,8 @@ def reader(schema: Registered) -> Reader:
     root = json.loads(schema.text)
     if isinstance(root, str | list) or (isinstance(root, dict) and root.get("type") == "record"):
         raise ValueError("This is Avro")
+    if not any(map(_CONNECT_TYPE.search, (schema.text, *schema.references.values()))):
+        return lambda body: Decoded(load_json(body), None)
     connect = _Translation(documents).of(root, root)
     return lambda body: with_schema(load_json(body), connect)
 
