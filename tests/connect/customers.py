@@ -30,7 +30,8 @@ FORMS = {
 }
 LIVE_FORMS = FORMS | {"avro": ({}, {"format": "debezium", "encoding": "avro"})}
 ATTRIBUTES = "city", "notes", "tags", "photo"
-TOPIC = {"source": "crm", "attributes": {name: name for name in ATTRIBUTES}}
+# Without schemas, a few bytes would pass for a decimal.
+TOPIC = {"source": "crm", "attributes": {name: name for name in ATTRIBUTES}, "as_sent": ["photo"]}
 
 # The large columns lie outside the row, so an update that leaves them alone does not send them.
 CREATE = """

@@ -2,9 +2,11 @@
 
 import json
 import struct
+import sys
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from functools import partial
 from uuid import UUID
 
 import pytest
@@ -22,14 +24,18 @@ from hypothesis import strategies as st
 
 from stream_fusion.config import TopicConfig
 from stream_fusion.errors import FusionError, InvalidItem
+from stream_fusion.formats.config_file import parse_config
 from stream_fusion.formats.registry.avro import AvroRows
 from stream_fusion.formats.registry.wire import framed
 from stream_fusion.formats.user_topics import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
 from stream_fusion.fusion.flat_rows import FlatColumn
+from stream_fusion.service.codecs import codecs
 from stream_fusion.service.health import Health
 from stream_fusion.service.schema_registry import SchemaRegistry
 from stream_fusion.service.settings import WorkerSettings
+from stream_fusion.stream.driver import Driver
+from stream_fusion.stream.topology import Topology
 
 STAMP = Stamp.in_log("t", 0, 0, 1_790_000_000_000_000)
 
@@ -288,3 +294,39 @@ def test_golden_rows_are_what_confluents_deserializer_reads():
     assert read(rows.key("c1"), SerializationContext("t", MessageField.KEY)) == {"cluster_id": "c1"}
     with pytest.raises(FusionError, match="'a_b'"):
         AvroRows([FlatColumn(name, "text") for name in ("cluster_id", "a b", "a-b")], register)
+
+
+GOLDEN = parse_config({"golden": {"format": "avro", "columns": ["city"]}})
+
+
+def test_a_registry_that_gives_the_golden_key_another_id_is_refused():
+    def restart(schema_id):
+        rows = partial(AvroRows, register=lambda *_: schema_id)
+        driver.workers[0].restart(Topology(driver.topics, driver.layout, GOLDEN, None, None, rows))
+        driver.rebalance()
+        driver.settle()
+
+    driver = Driver()
+    restart(1), restart(1)
+    with pytest.raises(FusionError, match="holds avro with the key schema 1"):
+        restart(2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"schema_registry": None}, "Give --schema-registry"),
+        ({"schema_registry_username": "me"}, "needs both"),
+        ({"schema_registry_ca": "absent.pem"}, "PEM form"),
+    ],
+)
+def test_settings_that_cannot_work_stop_the_start(settings, cause):
+    settings = WorkerSettings(**{"schema_registry": "https://127.0.0.1:1"} | settings)
+    with pytest.raises(FusionError, match=cause):
+        codecs(settings, GOLDEN, Health(60))
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "grpc_tools", None)
+    with pytest.raises(FusionError, match=r"pip install '.\[registry\]'"):
+        codecs(WorkerSettings(schema_registry="https://127.0.0.1:1"), GOLDEN, Health(60))
