@@ -68,7 +68,13 @@ def test_help_lists_every_setting(capsys, monkeypatch):
     shown = capsys.readouterr().out
     flags = {name: f"--{name.replace('_', '-')} " for name in WorkerSettings.model_fields}
     hidden = [name for name, flag in flags.items() if flag not in shown]
-    assert hidden == ["sasl_password", "oauth_client_secret", "client", "embedded_broker"]
+    assert hidden == [
+        "sasl_password",
+        "oauth_client_secret",
+        "client",
+        "embedded_broker",
+        "schema_registry_password",
+    ]
 
 
 def test_an_empty_variable_is_unset():

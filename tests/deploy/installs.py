@@ -68,9 +68,8 @@ def test_the_dockerfiles_commands_install_start_check_and_stop_a_worker(service,
     command = json.loads(image["ENTRYPOINT"]) + json.loads(image["CMD"])
     assert shutil.which(command[0], path=env["PATH"]).startswith(str(tmp_path))
 
-    output(
-        "python", "-c", "import grpc_tools, stream_fusion.formats.registry.avro", env=env, cwd="/"
-    )
+    extra = "import grpc_tools, stream_fusion.formats.registry.avro"
+    output(tmp_path / "opt/venv/bin/python", "-c", extra, env=env, cwd=tmp_path)
 
     def healthy():
         check = image["HEALTHCHECK"].partition("CMD")[2]
