@@ -1,11 +1,15 @@
-"""What format 1 stored must open in every later release. Never regenerate the format-1 files."""
+"""What a release stored must open in every later one. Never regenerate a released format's file."""
 
 import json
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
-from stream_fusion.formats.envelopes import unpack
+from stream_fusion.engine import keys
+from stream_fusion.engine.forwards import Change
+from stream_fusion.formats.config_file import parse_config
+from stream_fusion.formats.envelopes import pack, unpack
 from stream_fusion.formats.messages import parse_fact, parse_override, parse_record
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.stream.ports import Outgoing
@@ -14,8 +18,15 @@ from tests.engine.stream import Stream
 
 STORED = json.loads(Path(__file__).with_name("format-1.json").read_text())
 FACTS = json.loads(Path(__file__).with_name("format-1-facts.json").read_text())
+FORMAT_2 = json.loads(Path(__file__).with_name("format-2.json").read_text())
 POSITION = (
     b'{"format":1,"offset":0,"partitions":1,"ids":{},"fused_id":"entities","fused_partitions":1}'
+)
+FORMAT_2_CONFIG = parse_config(
+    {
+        "golden": {"columns": ["phone"]},
+        "topics": [{"topic": "crm", "source": "crm", "format": "debezium"}],
+    }
 )
 LATER, EARLIER = Stamp(100, 0, 0, 0, "t"), Stamp(0, 0, 0, 0, "t")
 
@@ -142,3 +153,46 @@ def test_reruns_wait_until_a_partition_of_format_1_is_counted_again():
     assert stream.rerun_once() == [None]
     stream.rebalance()
     assert stream.rerun_once()[0].buffered == 4
+
+
+def test_format_2_has_an_example_of_every_change_and_every_kind_of_key():
+    message = f"[2,null,[{','.join(FORMAT_2['changes'])}]]".encode()
+    changes = unpack(message, "").changes
+    assert set(map(type, changes)) == set(get_args(Change))
+    assert list(pack(changes, None)) == [message]
+    stored = [*entries(FORMAT_2["locations"]), *entries(FORMAT_2["entities"])]
+    spaces = {own for name, own in vars(keys).items() if name.isupper()} - {keys.END}
+    spaces |= {b"!owner", b"!outbox", b"!position"}
+    assert [space for space in spaces if not any(key.startswith(space) for key in stored)] == []
+
+
+def test_the_tables_and_tallies_of_format_2_open_whole():
+    stream = Stream(None, FORMAT_2_CONFIG, partitions=1)
+    for table in "locations", "entities":
+        stream.load(table, entries(FORMAT_2[table]))
+    for key, value in entries(FORMAT_2["tallies"]).items():
+        stream.kafka.append(Outgoing(stream.topics.tallies, value, key, 0), 0)
+    stream.restart(None, FORMAT_2_CONFIG)
+    stream.clock.now += 60
+
+    def say(topic, *items):
+        stream.produce(topic, json.dumps(items).encode())
+        stream.rerun()
+
+    stream.kafka.topic_ids.default_factory = lambda: 2  # The input topics start afresh.
+    stream.rebalance()
+    moves = {1: "d", 2: "d", 3: "later", 4: "b", 5: "gone"}
+    say("clusters", *({"record_id": n, "cluster_id": name} for n, name in moves.items()))
+    say("records", {"cluster_id": "gone", "record_id": 5, "values": {"x": 1}})
+    say("records", {"cluster_id": "k", "record_id": 6, "values": {"x": 1}})
+    assert stream.values() == {
+        "a": {},
+        "d": {"phone": "555", "x": 2},
+        "k": {"phone": "7", "x": 1},
+        "later": {"phone": "777"},
+    }
+    assert (owned(stream), stream.fused()["a"]["merged_from"]) == (
+        {"Oak": (["e1", "e2"], 2)},
+        ["old"],
+    )
+    assert stream.crosswalk()[None, "4"] == "c"
