@@ -25,7 +25,7 @@ test: lint
 		--ignore tests/browser
 
 test-connect: .venv/installed-dev
-	$(BIN)/pytest tests/connect/debezium.py
+	$(BIN)/pytest $(foreach name,pipeline debezium schema_registry,tests/connect/$(name).py)
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile $(SLOW)

@@ -130,7 +130,7 @@ def get_history(
         return _json(site, page)
 
 
-@router.get("/search", responses=_answers(Page[entities.Hit]), summary="Search")
+@router.get("/search", responses=_answers(Page[search.Hit]), summary="Search")
 def get_search(
     site: ThisSite,
     q: Annotated[str, _name("Words of any value, a cluster id, or a record id.")],
@@ -139,9 +139,7 @@ def get_search(
 ) -> Response:
     """Those with that id first, then with all the words in their values, then in records."""
     with site.index.reading() as db:
-        page = search.find(db, q, limit, after)
-        hits = [entities.hit(db, name) for name in page.items]
-    return _json(site, Page(hits, page.next))
+        return _json(site, search.find(db, q, limit, after))
 
 
 @router.get("/review", responses=_answers(Page[review_queue.Doubt]), summary="List doubts")

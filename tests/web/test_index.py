@@ -73,7 +73,7 @@ class Scene:
             del self.kafka.logs[each]
 
     def found(self, query):
-        return search.find(self.db, query, 100).items
+        return [each.cluster_id for each in search.find(self.db, query, 100).items]
 
     def changes(self, name):
         found = history.changes(self.db, name, 100, None).items
@@ -183,26 +183,19 @@ def test_search(scene, query, expected):
     assert scene.found(query) == expected
 
 
-def test_a_beginning_pages_through_every_match_once(scene):
-    scene.send("records", *(record(f"c{n}", n, city="Oslo") for n in range(3)))
-    first = search.find(scene.db, "os", 2)
-    assert sorted(first.items + search.find(scene.db, "os", 2, first.next).items) == [
-        "c0",
-        "c1",
-        "c2",
-    ]
-
-
-def test_search_forgets_old_values_and_pages_through_every_match_once(scene):
-    scene.send("records", *(record(f"c{n}", n, city="Oslo") for n in range(8)))
-    scene.send("records", record("c0", 0, city="Molde"), record("oslo", 9, city="Oslo"))
-    scene.send("overrides", override("c1", "city", "Bodø"))
+@pytest.mark.parametrize("query", ["oslo", "os"])
+@pytest.mark.parametrize("count", [8, 130])
+def test_search_forgets_old_values_and_pages_through_every_match_once(scene, count, query):
+    scene.send("records", *(record(f"c{n}", n, city="Oslo") for n in range(count)))
+    scene.send("records", record("c0", 0, city="Molde"), record("oslo", "x", city="Oslo"))
+    scene.send("overrides", *(override(f"c{n}", "city", "Bodø") for n in range(1, 6)))
     pages, after = [], None
     while after or not pages:
-        page = search.find(scene.db, "oslo", 3, after)
-        pages, after = pages + page.items, page.next
-    assert (pages[0], pages[-1]) == ("oslo", "c1")
-    assert sorted(pages) == [*(f"c{n}" for n in range(1, 8)), "oslo"]
+        page = search.find(scene.db, query, 3, after)
+        pages, after = pages + [each.cluster_id for each in page.items], page.next
+    assert pages[0] == "oslo" or query == "os"
+    assert set(pages[-5:]) == {f"c{n}" for n in range(1, 6)}
+    assert sorted(pages) == sorted([*(f"c{n}" for n in range(1, count)), "oslo"])
 
 
 def test_a_merged_id_leads_through_the_chain_until_it_stands_again(scene):
@@ -234,7 +227,7 @@ def test_the_queue_is_that_of_the_review_command(scene):
     while after or not listed:
         page = page_of(review_queue.doubts(scene.db, review.Filter(), after), 4)
         listed, after = listed + page.items, page.next
-    fused = [entities.fused(scene.db, name) for name in entities.newest(scene.db, 100, "").items]
+    fused = entities.newest(scene.db, 100, "").items
     assert [each.kind for each in listed[:3]] == ["suspended", "contradicted", "cell"]
     assert [(d.cluster_id, d.attribute) for d in listed[1:]] == [
         doubt[:2] for doubt in doubtful_cells(fused, 100)

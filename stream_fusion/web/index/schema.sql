@@ -38,7 +38,9 @@ CREATE TABLE erased_records (
 
 -- Derived from both, for each entity in `stale`.
 CREATE TABLE stale (cluster_id TEXT PRIMARY KEY) WITHOUT ROWID;
-CREATE TABLE summaries (id INTEGER PRIMARY KEY, cluster_id TEXT UNIQUE, version INTEGER, wins BLOB);
+CREATE TABLE summaries (
+    id INTEGER PRIMARY KEY, cluster_id TEXT UNIQUE, version INTEGER, hit BLOB, wins BLOB
+);
 -- By the summary's id. Without the prefixes, a short beginning would read all its matches.
 CREATE VIRTUAL TABLE search USING fts5 (won, said, columnsize = 0, prefix = '1 2 3 4');
 CREATE TABLE doubts (

@@ -1,17 +1,21 @@
 """Finding entities by any value that a source gave, or by an id."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.json_codec import decoder, encode
 from stream_fusion.records.batch import Value
 from stream_fusion.records.text import as_text
 from stream_fusion.values.folding import fold, repair, unaccented
 from stream_fusion.values.meaning import CLEARED
 from stream_fusion.web.index import entities
-from stream_fusion.web.index.database import Db, column
+from stream_fusion.web.index.database import Db, column, one
 from stream_fusion.web.index.paging import Integer, Page, key_in, page_of
 
 _WORD = re.compile(r"[^\W_]+")
@@ -19,10 +23,37 @@ _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Each sign
 _SPACED_DIGITS = re.compile(r"\+?\(?(?<!\d)\d++(?:[ ().\-/]{1,3}\d++)+")
 _FEWEST_DIGITS, _WHOLE_NUMBER = 7, 10
 _MOST_TERMS = 32
-_MATCHES = """SELECT summaries.id, cluster_id
-    FROM search CROSS JOIN summaries CROSS JOIN entities USING (cluster_id)
-    WHERE search MATCH ? AND search.rowid > ? AND summaries.id = search.rowid
-    ORDER BY search.rowid"""
+_FEW = 100
+_MATCHES = "SELECT rowid FROM search WHERE search MATCH ? AND rowid > ? ORDER BY rowid"
+
+
+class Hit(Struct, gc=False):
+    """Of a fused record, what a list of entities needs."""
+
+    cluster_id: str
+    values: dict[str, Any]
+    members_total: int
+
+
+class _Reading(NamedTuple):
+    """An entity matches if it has all the phrases of any one form."""
+
+    forms: list[list[str]]
+    are_beginnings: bool
+
+    @property
+    def expression(self) -> str:
+        """Each phrase is quoted and has only letters and digits, so none is read as syntax."""
+        star = "*" * self.are_beginnings
+        forms = (" ".join(f'"{phrase}"{star}' for phrase in form) for form in self.forms)
+        return f"({' OR '.join(forms)})"
+
+    def is_in(self, document: str) -> bool:
+        end = "" if self.are_beginnings else " "
+        return any(all(f" {each}{end}" in f" {document} " for each in form) for form in self.forms)
+
+
+_decode_hit: Callable[[bytes], Hit] = decoder(Hit)
 
 
 def note_entity(db: Db, row: int, record: FusedRecord | None, said: Iterable[RecordChange]) -> None:
@@ -42,12 +73,18 @@ def note_entity(db: Db, row: int, record: FusedRecord | None, said: Iterable[Rec
             db.execute("INSERT INTO search (rowid, won, said) VALUES (?, ?, ?)", (row, won, others))
 
 
-def find(db: Db, query: str, limit: int, after: str | None = None) -> Page[str]:
-    """Cluster ids: by id first, then by fused values, then by what else the sources said.
+def find(db: Db, query: str, limit: int, after: str | None = None) -> Page[Hit]:
+    """By id first, then by fused values, then by what else the sources said.
 
     Within each there is no ranking, for which every match would have to be read.
     """
-    return page_of(_matches(db, query, key_in(after, tuple[Integer, Integer], (0, 0))), limit)
+    keyed = _matches(db, query, key_in(after, tuple[Integer, Integer], (0, 0)))
+    statement = "SELECT hit FROM summaries WHERE id = ?"
+    return page_of(((key, _decode_hit(one(db, statement, row))) for key, row in keyed), limit)
+
+
+def hit_of(record: FusedRecord) -> bytes:
+    return encode(Hit(record.cluster_id, record.values, record.members_total))
 
 
 def matches(query: str, value: Value) -> bool:
@@ -56,21 +93,33 @@ def matches(query: str, value: Value) -> bool:
     return any(word.startswith(starts) for word in _words(_document(_texts([value]))))
 
 
-def _matches(db: Db, query: str, last: tuple[int, int]) -> Iterator[tuple[tuple[int, int], str]]:
-    by_id = _by_id(db, query)
-    yield from (((0, place), name) for place, name in enumerate(by_id, 1) if (0, place) > last)
-    given = set(by_id)
-    for first_tier, wanted in zip((1, 3), _expressions(query), strict=False):
-        if first_tier > 1 and (given or last[0] in (1, 2)):
+def _matches(db: Db, query: str, last: tuple[int, int]) -> Iterator[tuple[tuple[int, int], int]]:
+    """Each summary's id, after its tier and its place there."""
+    statement = "SELECT id FROM summaries WHERE cluster_id = ?"
+    by_id = [row for name in _by_id(db, query) for row in column(db, statement, name)]
+    yield from (((0, place), row) for place, row in enumerate(by_id, 1) if (0, place) > last)
+    for wanted in _readings(query):
+        if some := column(db, f"{_MATCHES} LIMIT {_FEW}", wanted.expression, 0):
+            keys = _sorted(db, wanted, some) if len(some) < _FEW else _streamed(db, wanted, last)
+            yield from ((key, key[1]) for key in keys if key > last and key[1] not in by_id)
+        if some or by_id:
             return
-        # On a first page, all that won have just been given, which saves a pass.
-        others = wanted if last[0] < first_tier else f"{wanted} NOT won: {wanted}"
-        for tier, match in enumerate([f"won: {wanted}", others], first_tier):
-            start = last[1] if tier == last[0] else 0
-            for row, name in db.execute(_MATCHES, (match, start)) if tier >= last[0] else ():
-                if name not in given:
-                    given.add(name)
-                    yield (tier, row), name
+
+
+def _sorted(db: Db, wanted: _Reading, rows: list[int]) -> list[tuple[int, int]]:
+    """Few matches among common words take long to find, so they are found only once."""
+    won = (one(db, "SELECT won FROM search WHERE rowid = ?", row) for row in rows)
+    return sorted(
+        (1 if wanted.is_in(text) else 2, row) for text, row in zip(won, rows, strict=True)
+    )
+
+
+def _streamed(db: Db, wanted: _Reading, last: tuple[int, int]) -> Iterator[tuple[int, int]]:
+    won = f"won: {wanted.expression}"
+    for tier, match in enumerate([won, f"{wanted.expression} NOT {won}"], 1):
+        if tier >= last[0]:
+            rows = db.execute(_MATCHES, (match, last[1] if tier == last[0] else 0))
+            yield from ((tier, row) for (row,) in rows)
 
 
 def _by_id(db: Db, query: str) -> list[str]:
@@ -84,19 +133,15 @@ def _by_id(db: Db, query: str) -> list[str]:
     return list(dict.fromkeys(filter(None, (entities.resolve(db, each) for each in names))))
 
 
-def _expressions(query: str) -> list[str]:
-    """For the whole words, and for their beginnings.
-
-    Each term is quoted and has only letters and digits, so none is read as syntax.
-    """
+def _readings(query: str) -> list[_Reading]:
+    """As whole words and, if that finds nothing, as beginnings."""
     phrases = [" ".join(words) for term in query.split() if (words := _words(term))][:_MOST_TERMS]
     numbers = _digits(query) if _SPACED_DIGITS.fullmatch(query.strip()) else []
-    forms = [f'"{number}"' for number in numbers]
+    forms = [[number] for number in numbers]
     # A whole phone number is one rare word, where its parts are common ones.
     if not numbers or len(numbers[0]) < _WHOLE_NUMBER:
-        forms.append(" ".join(f'"{phrase}"' for phrase in phrases))
-    beginnings = " ".join(f'"{phrase}"*' for phrase in phrases)
-    return [f"({' OR '.join(forms)})", f"({beginnings})"] if phrases else []
+        forms.append(phrases)
+    return [_Reading(forms, False), _Reading([phrases], True)] if phrases else []
 
 
 def _texts(values: Iterable[Value | None]) -> Iterator[str]:

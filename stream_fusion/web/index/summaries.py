@@ -13,6 +13,7 @@ import msgspec
 
 from stream_fusion.fusion.fuser import MAX_MEMBERS
 from stream_fusion.fusion.wins import claims_and_wins
+from stream_fusion.json_codec import encode
 from stream_fusion.records.names import KnownNames
 from stream_fusion.web.index import entities, review, search
 from stream_fusion.web.index.database import Db, column, one
@@ -38,7 +39,7 @@ def refresh(db: Db, most: int) -> None:
     usual = cache(KnownNames(entities.attributes(db) if names else ()).usual)
     standing, hourly = Outcomes(), Counter[tuple[int, str, bool]]()
     for name in names:
-        db.execute("INSERT OR IGNORE INTO summaries VALUES (NULL, ?, 0, '[]')", (name,))
+        db.execute("INSERT OR IGNORE INTO summaries VALUES (NULL, ?, 0, NULL, '[]')", (name,))
         query = "SELECT id, version, wins FROM summaries WHERE cluster_id = ?"
         row, version, counted = db.execute(query, (name,)).fetchone()
         record, time = entities.published(db, name) or (None, 0)
@@ -53,8 +54,10 @@ def refresh(db: Db, most: int) -> None:
         standing.update(claims)
         if record.version != version:
             hourly.update((time - time % HOUR, source, has_won) for source, _, has_won in claims)
-        summary = record.version if claims else version, msgspec.json.encode(claims), row
-        db.execute("UPDATE summaries SET version = ?, wins = ? WHERE id = ?", summary)
+        db.execute(
+            "UPDATE summaries SET version = ?, hit = ?, wins = ? WHERE id = ?",
+            (record.version if claims else version, search.hit_of(record), encode(claims), row),
+        )
     db.executemany("DELETE FROM stale WHERE cluster_id = ?", zip(names))
     _add(db, "wins", "source, attribute", standing.items())
     _add(db, "wins_by_hour", "time, source", hourly.items())

@@ -30,10 +30,12 @@ _EXPORTED = 10_000
 @router.get("/")
 def search_page(request: Request, site: ThisSite, q: Name = "", after: str = "") -> Response:
     with site.index.reading() as db:
-        names = search.find(db, q, _ROWS, after) if q.strip() else entities.newest(db, _ROWS, after)
-        page = Page(
-            [each for name in names.items if (each := entities.fused(db, name))], names.next
-        )
+        if q.strip():
+            hits = search.find(db, q, _ROWS, after)
+            records = (entities.fused(db, each.cluster_id) for each in hits.items)
+            page = Page(list(filter(None, records)), hits.next)
+        else:
+            page = entities.newest(db, _ROWS, after)
         details = {"total": note(db, "entities"), "waiting": identity.waiting(db, q.strip())}
     columns = _columns(q, page.items)
     return render(request, "search.html", details | {"q": q, "page": page, "columns": columns})
@@ -42,7 +44,7 @@ def search_page(request: Request, site: ThisSite, q: Name = "", after: str = "")
 @router.get("/search.csv")
 def search_export(site: ThisSite, q: Name = "") -> Response:
     with site.index.reading() as db:
-        found = [entities.hit(db, name) for name in search.find(db, q, _EXPORTED + 1).items]
+        found = search.find(db, q, _EXPORTED + 1).items
     _check_size(len(found), "Narrow the search, or read the fused topic.")
     names = sorted({name for each in found for name in each.values})
     rows = ([each.cluster_id, *map(each.values.get, names)] for each in found)
