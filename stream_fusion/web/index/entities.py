@@ -153,6 +153,9 @@ def _end(db: Db, name: str, time: int, survivor: str | None) -> None:
     if before := fused(db, name):
         history.note(db, name, time, before, None, survivor)
         db.execute("DELETE FROM entities WHERE cluster_id = ?", (name,))
+        # At once, since under a backlog its refresh may be long in coming.
+        summary = "SELECT id FROM summaries WHERE cluster_id = ?"
+        db.execute("DELETE FROM search WHERE rowid = ?", (one(db, summary, name),))
         erasure.note_removal(db, name)
         _mark_stale(db, name)
 
