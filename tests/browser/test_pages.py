@@ -45,8 +45,8 @@ def test_a_first_start_prints_a_link_and_every_page_has_an_empty_state(service, 
 
 
 def test_search_by_value_cluster_id_and_record_id(given, visit, audit):
-    agreed = {"company": "Émile Kites"}
-    given("sought", crm=agreed, registry=agreed, billing=agreed, web={"company": "Zephyrine Ltd"})
+    agreed = {"brand": "Émile Kites"}
+    given("sought", crm=agreed, registry=agreed, billing=agreed, web={"brand": "Zephyrine Ltd"})
     page = visit("/")
     expect(page.locator("tbody tr")).to_have_count(25)
     page.get_by_role("link", name="Next page").click()
@@ -60,7 +60,7 @@ def test_search_by_value_cluster_id_and_record_id(given, visit, audit):
     audit(page)
     with page.expect_download() as export:
         page.get_by_role("link", name="Export as CSV").click()
-    assert export.value.path().read_text("utf-8-sig") == "cluster_id,company\nsought,Émile Kites\n"
+    assert export.value.path().read_text("utf-8-sig") == "cluster_id,brand\nsought,Émile Kites\n"
     page.get_by_role("link", name="sought").click()
     expect(page.locator("table.matrix")).to_contain_text("Zephyrine")
     page.goto("/?q=nothing+has+this")
