@@ -8,31 +8,45 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stream_fusion.errors import FusionError
+    from stream_fusion.facts.claims import Verdict
+    from stream_fusion.facts.fuser import FactModel
     from stream_fusion.fusion.fused import Evidence, FusedRecord
-    from stream_fusion.library.fusing import fuse, load_model
-    from stream_fusion.library.training import save_model, train
+    from stream_fusion.library.fusing import Fuser, fuse, fuse_facts, load_fact_model, load_model
+    from stream_fusion.library.training import save_model, train, train_facts
     from stream_fusion.records.model import RecordModel
 
 __all__ = [
     "Evidence",
+    "FactModel",
     "FusedRecord",
+    "Fuser",
     "FusionError",
     "RecordModel",
+    "Verdict",
     "fuse",
+    "fuse_facts",
+    "load_fact_model",
     "load_model",
     "save_model",
     "train",
+    "train_facts",
 ]
 
 _HOMES = {
     "Evidence": "fusion.fused",
+    "FactModel": "facts.fuser",
     "FusedRecord": "fusion.fused",
+    "Fuser": "library.fusing",
     "FusionError": "errors",
     "RecordModel": "records.model",
+    "Verdict": "facts.claims",
     "fuse": "library.fusing",
+    "fuse_facts": "library.fusing",
+    "load_fact_model": "library.fusing",
     "load_model": "library.fusing",
     "save_model": "library.training",
     "train": "library.training",
+    "train_facts": "library.training",
 }
 
 

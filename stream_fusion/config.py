@@ -31,6 +31,18 @@ class Columns(_Section, frozen=True):
     source: str | None = None
     record_id: str | None = None
     updated_at: str | None = None
+    ignore: tuple[str, ...] = ()  # Columns that are not read.
+
+    @property
+    def chosen(self) -> dict[str, str]:
+        roles = "cluster_id", "source", "record_id", "updated_at"
+        return {role: name for role in roles if (name := getattr(self, role))}
+
+
+class FileConfig(Columns, frozen=True):
+    """The columns of one source's files, where they differ from the others'."""
+
+    rename: dict[str, str] = {}  # The file's name for a column -> ours.
 
 
 class Validity(_Section, frozen=True):
@@ -106,6 +118,7 @@ class Config(_Section, frozen=True):
     constraints: tuple[str, ...] = ()
     real_ids: tuple[str, ...] = ()  # Ids that look like placeholders, and are none.
     columns: Columns = field(default_factory=Columns)
+    files: dict[str, FileConfig] = {}  # By source.
     attributes: dict[str, AttributeConfig] = {}
     groups: dict[str, tuple[str, ...] | GroupConfig] = {}
     sources: dict[str, SourceConfig] = {}

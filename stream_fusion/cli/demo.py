@@ -145,7 +145,7 @@ class _Show:
         deadline = time.monotonic() + _PATIENCE
         while self.worker.poll() is None and time.monotonic() < deadline:
             with suppress(FusionError):  # The worker may not have made the topic yet.
-                if is_done(fused := read_fused(self.settings)):
+                if is_done(fused := list(read_fused(self.settings))):
                     return fused
             time.sleep(0.3)
         raise FusionError("The demo's worker gave no result. Its own error, if any, is above.")

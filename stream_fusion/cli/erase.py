@@ -13,12 +13,10 @@ from stream_fusion.errors import FusionError
 from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.letter_search import letters_about
 from stream_fusion.fusion.changes import Erasure, RecordId, Stamp
+from stream_fusion.service.kafka.catching_up import Workers
 from stream_fusion.service.kafka.clients import read_topic, send_changes
-from stream_fusion.service.kafka.stored_entity import (
-    StoredEntity,
-    has_running_workers,
-    read_stored_entity,
-)
+from stream_fusion.service.kafka.log_reader import reading
+from stream_fusion.service.kafka.stored_entity import StoredEntity, read_stored_entity
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import Topics
 
@@ -86,7 +84,7 @@ def _erase(
     earlier, deadline = stored.last_erasure, time.monotonic() + _WAIT_SECONDS
     _send(settings, cluster_id, stored.records, lifted=False)
     named = set(stored.records)
-    while has_running_workers(settings):
+    for _ in _while_workers_run(settings):
         stored = _read_again(settings, cluster_id, deadline)
         if joined := sorted(set(stored.records) - named):
             typer.echo(f"Erasing {_count(len(joined), 'record')} that joined meanwhile.")
@@ -107,11 +105,18 @@ def _lift(settings: BrokerSettings, cluster_id: str, stored: StoredEntity) -> No
         raise FusionError(f"No erasure of {cluster_id!r} keeps a record out. Nothing was sent.")
     deadline = time.monotonic() + _WAIT_SECONDS
     _send(settings, cluster_id, records, lifted=True)
-    while has_running_workers(settings):
+    for _ in _while_workers_run(settings):
         if set(records).isdisjoint(_read_again(settings, cluster_id, deadline).kept_out):
             typer.echo(f"Lifted for {_count(len(records), 'record')}. Send the values again.")
             return
     typer.echo(f"Sent the lift. {_NO_WORKER} Send the values again after that.")
+
+
+def _while_workers_run(settings: BrokerSettings) -> Iterator[None]:
+    with reading(settings, "It has the message; run this again to see its effect.") as reader:
+        workers = Workers(reader.connection, settings.name)
+        while workers.are_running():
+            yield
 
 
 def _read_again(settings: BrokerSettings, cluster_id: str, deadline: float) -> StoredEntity:

@@ -15,7 +15,7 @@ from stream_fusion.records.names import KnownNames
 
 
 def evaluate(
-    records: options.RecordsFile,
+    records: options.RecordsFiles,
     truth: Annotated[Path, typer.Option(metavar="FILE", help=TRUTH_HELP)],
     model: Annotated[
         Path | None,
@@ -36,6 +36,7 @@ def evaluate(
     source_column: options.SourceColumn = None,
     record_column: options.RecordColumn = None,
     time_column: options.TimeColumn = None,
+    ignore_column: options.IgnoreColumn = None,
 ) -> None:
     """Measure held-out precision and calibration per attribute, beside a vote."""
     from stream_fusion.records import evaluation  # SciPy would slow down `--help`.
@@ -43,18 +44,18 @@ def evaluate(
     if model and ablate:
         raise FusionError("--ablate trains models of its own. Leave out --model.")
     settings = options.config_from(
-        config, cluster_column, source_column, record_column, time_column
+        config, cluster_column, source_column, record_column, time_column, ignore_column
     )
     trained = load_record_model(model) if model else None
     with record_report.progress() as progress:
-        file = RecordFile(records, settings)
-        batch = file.batch()
+        file = RecordFile(options.inputs_of(records), settings)
+        batch = file.batch(trained)
         if trained:
             batch = rename(batch, KnownNames(trained.attributes).respellings(batch.columns))
         labels = read_truth(truth, settings, batch.columns)
         if labels.keys().isdisjoint(batch.cluster_ids):
             raise FusionError(
-                f"{truth}: it has no value for any cluster of {records}. "
+                f"{truth}: it has no value for any cluster of {file.inputs.name}. "
                 "Check that both use the same cluster ids."
             )
         if trained:

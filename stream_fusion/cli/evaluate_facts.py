@@ -12,6 +12,7 @@ from stream_fusion.cli import fact_options, options
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.fact_files import read_claims
 from stream_fusion.formats.fact_model import load_fact_model
+from stream_fusion.progress import showing
 
 
 def evaluate_facts(
@@ -35,7 +36,8 @@ def evaluate_facts(
     extractions, known = read_claims(facts, labels or ())
     if not known:
         raise FusionError("There are no labels to score against. Give them with --labels.")
-    result = evaluation.evaluate_facts(extractions, known, settings, fitted)
+    with showing("Evaluating"):
+        result = evaluation.evaluate_facts(extractions, known, settings, fitted)
 
     headings = "precision", "recall", "F1", "calib."
     figures = (Column(name, justify="right") for name in headings)

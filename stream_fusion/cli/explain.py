@@ -1,35 +1,31 @@
 """`stream-fusion explain`."""
 
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
-from stream_fusion.cli import options
+from stream_fusion.cli import options, stored
 from stream_fusion.cli.explanation_view import render
+from stream_fusion.engine.parts import entity_of
 from stream_fusion.errors import FusionError
-from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion import explanation
 from stream_fusion.fusion.batching import batch_of
 from stream_fusion.fusion.explanation import Explanation
 from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
-from stream_fusion.service.kafka.clients import look_up, read_entity
+from stream_fusion.service.kafka.clients import look_up
+from stream_fusion.service.kafka.stored_entity import read_stored_entity
 from stream_fusion.service.settings import BrokerSettings
 
 
 def explain(
     context: typer.Context,
     cluster_id: Annotated[str, typer.Argument(metavar="CLUSTER_ID", help="The entity.")],
-    records: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="RECORDS", help="A records file. Without one, the workers' data is read."
-        ),
-    ] = None,
+    records: options.RecordsOrService = None,
     model: options.ModelDir = None,
     config: options.ConfigFile = None,
     facts: options.FactsFile = None,
@@ -44,17 +40,23 @@ def explain(
     source_column: options.SourceColumn = None,
     record_column: options.RecordColumn = None,
     time_column: options.TimeColumn = None,
+    ignore_column: options.IgnoreColumn = None,
 ) -> None:
     """Show each attribute's candidates, who said them, their chances, and what decided.
 
     Give the same models and config as `fuse` or the workers had.
     """
     settings: BrokerSettings = context.obj
-    rules = options.config_from(config, cluster_column, source_column, record_column, time_column)
+    rules = options.config_from(
+        config, cluster_column, source_column, record_column, time_column, ignore_column
+    )
     if records:
-        models = options.models_from(model, fact_model)
+        inputs, fusers = (
+            options.inputs_of(records),
+            Fusers(rules, *options.models_from(model, fact_model)),
+        )
         run_of = partial(
-            FileRun, records, rules, *models, overrides, facts, clusters=clusters, previous=previous
+            FileRun, inputs, fusers, overrides, facts, clusters=clusters, previous=previous
         )
         run = run_of(only_cluster=cluster_id)
         name = next(
@@ -64,21 +66,14 @@ def explain(
         options.show_notes(run.config_notes())
         merged = run.merged_from.get(name, ())
         found = explanation.explain(run.fuser, name, run.batch, run.overrides, run.facts, merged)
-    elif facts or overrides or clusters or previous:
-        raise FusionError(
-            "--facts, --overrides, --clusters and --previous go with a records file. Name one, "
-            "or drop them."
-        )
     else:
-        record_model, learned = options.models_from(
-            model or _path(rules.worker.get("model")),
-            fact_model or _path(rules.worker.get("fact_model")),
+        options.refuse_without_records(facts, overrides, clusters, previous)
+        fusers = Fusers(
+            rules, *options.models_from(*stored.workers_models(rules, model, fact_model))
         )
-        fact_fuser = FactFuser(learned, rules)
-        fuser = Fuser(record_model, rules, fact_fuser.id if learned else None)
-        found = _from_workers(settings, fuser, fact_fuser.schema, cluster_id)
+        found = _from_workers(settings, fusers.records, fusers.facts.schema, cluster_id)
     if found is None:
-        place = records or f"the service {settings.name!r}"
+        place = ", ".join(map(str, records or ())) or f"the service {settings.name!r}"
         raise FusionError(f"{place} has no entity {cluster_id!r}. Ids are compared exactly.")
     if (survivor := found.fused.cluster_id) != cluster_id:
         typer.echo(f"{cluster_id!r} has merged into {survivor!r}.")
@@ -92,18 +87,12 @@ def _from_workers(
 ) -> Explanation | None:
     published = look_up(settings, [cluster_id])[0].get(cluster_id)
     cluster_id = published.cluster_id if published else cluster_id
-    if published and (theirs := published.model) != fuser.id:
-        raise FusionError(
-            f"The workers fused {cluster_id!r} with other models or rules ({theirs}, not "
-            f"{fuser.id}). Give their --model, --fact-model and --config."
-        )
-    entity = read_entity(settings, cluster_id, schema)
+    if published:
+        stored.check_same_fuser(published.model, fuser.id)
+    held = read_stored_entity(settings, cluster_id)
+    entity = entity_of(cluster_id, held.parts if held else [], schema)
     batch = batch_of({cluster_id: entity.records})
     facts = {cluster_id: entity.facts}
     return explanation.explain(
         fuser, cluster_id, batch, entity.overrides, facts, entity.merged_from
     )
-
-
-def _path(setting: object) -> Path | None:
-    return Path(str(setting)) if setting else None

@@ -8,7 +8,8 @@ import typer
 from stream_fusion.cli import options
 from stream_fusion.engine.stored_overrides import for_export
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.fused_files import is_csv, write_json_lines
+from stream_fusion.formats.file_names import output_format, shown_output
+from stream_fusion.formats.fused_files import write_json_lines
 from stream_fusion.formats.messages import to_item
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.service.kafka.clients import read_stored_overrides, wait_for_overrides
@@ -28,8 +29,8 @@ def export_overrides(
 ) -> None:
     """Write overrides, with their records, as one file for `send-overrides` or `fuse`."""
     settings: BrokerSettings = context.obj
-    if is_csv(out):
-        raise FusionError(f"{out}: CSV would lose the values' types. End the name in .jsonl.")
+    if output_format(out) != "jsonl":
+        raise FusionError(f"{out}: a table would lose the values' types. End the name in .jsonl.")
     options.check_not_an_input(out, *files or ())
     if files:
         changes = [change for file in files for change in read_overrides(file)]
@@ -37,4 +38,4 @@ def export_overrides(
         wait_for_overrides(settings)
         changes = for_export(*read_stored_overrides(settings))
     write_json_lines(out, map(to_item, changes))
-    typer.echo(f"Wrote {len(changes):,} overrides to {out}.", err=True)
+    typer.echo(f"Wrote {len(changes):,} overrides to {shown_output(out)}.", err=True)

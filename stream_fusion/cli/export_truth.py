@@ -9,23 +9,28 @@ from stream_fusion.cli import options
 from stream_fusion.engine.latest import live_overrides
 from stream_fusion.engine.stored_overrides import for_export
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.fused_files import is_csv, write_json_lines, write_values
+from stream_fusion.formats.file_names import shown_output
+from stream_fusion.formats.fused_files import write_json_lines, write_values
 from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.messages import to_item
 from stream_fusion.formats.override_files import read_overrides
-from stream_fusion.formats.record_files import Truth, read_truth
+from stream_fusion.formats.record_files import read_truth
+from stream_fusion.formats.table_output import checked_format
 from stream_fusion.formats.tables import GivenRows
 from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.library.file_run import FileRun
-from stream_fusion.records.names import KnownNames
+from stream_fusion.library.stored_records import with_overrides
 from stream_fusion.service.kafka.clients import read_stored_overrides, wait_for_overrides
 from stream_fusion.service.settings import BrokerSettings
 
 
 def export_truth(
     context: typer.Context,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The truth file: .csv or .jsonl.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help=f"The truth file: {options.ANY_OUTPUT}")
+    ],
     overrides: Annotated[
         Path | None,
         typer.Argument(
@@ -38,10 +43,10 @@ def export_truth(
         typer.Option(metavar="FILE", help="Truth to start from. The overrides win over it."),
     ] = None,
     records: Annotated[
-        Path | None,
+        list[Path] | None,
         typer.Option(
             metavar="FILE",
-            help="The records to train on. Overrides go where their records are in it, "
+            help="The records to train on; repeatable. Overrides go where their records are, "
             "and lapsed ones are left out.",
         ),
     ] = None,
@@ -54,7 +59,7 @@ def export_truth(
 ) -> None:
     """Turn stewards' overrides into a truth file, so that they train the next model."""
     settings: BrokerSettings = context.obj
-    as_csv = is_csv(out)
+    as_table = checked_format(out) != "jsonl"
     options.check_not_an_input(out, overrides, records, clusters, previous, config)
     rules = options.config_from(config)
     if (clusters or previous) and not records:
@@ -65,7 +70,11 @@ def export_truth(
         source = overrides or GivenRows("the workers' overrides", _stored_items(settings))
         models = options.models_from(model, None)
         run = FileRun(
-            records, rules, *models, overrides=source, clusters=clusters, previous=previous
+            options.inputs_of(records),
+            Fusers(rules, *models),
+            overrides=source,
+            clusters=clusters,
+            previous=previous,
         )
         live, suspended = _in_force(run), len(run.suspended)
     else:
@@ -77,13 +86,16 @@ def export_truth(
             options.show_notes([note])
     if suspended:
         options.show_notes([f"Suspended overrides are left out: {suspended:,}."])
-    truth = _with_overrides(read_truth(add_to, rules) if add_to else {}, live)
-    if as_csv:
+    truth = with_overrides(read_truth(add_to, rules) if add_to else {}, live)
+    if as_table:
         write_values(out, truth)
     else:
         write_json_lines(out, [{"cluster_id": name, "values": row} for name, row in truth.items()])
     cells = sum(map(len, truth.values()))
-    typer.echo(f"Wrote {cells:,} true values to {out}, using {len(live):,} overrides.", err=True)
+    typer.echo(
+        f"Wrote {cells:,} true values to {shown_output(out)}, using {len(live):,} overrides.",
+        err=True,
+    )
 
 
 def _stored_items(settings: BrokerSettings) -> list[Item]:
@@ -107,15 +119,3 @@ def _in_force(run: FileRun) -> list[OverrideChange]:
         if override.source_values is None
         or (override.cluster_id in fused and is_applied(override, fused[override.cluster_id]))
     ]
-
-
-def _with_overrides(truth: Truth, overrides: list[OverrideChange]) -> Truth:
-    """An override to no value says only that the old truth is wrong."""
-    names = KnownNames(set().union(*truth.values()), [change.attribute for change in overrides])
-    for override in overrides:
-        truth.setdefault(override.cluster_id, {})[names.usual(override.attribute)] = override.value
-    known = {
-        cluster_id: {name: value for name, value in sorted(row.items()) if value is not None}
-        for cluster_id, row in sorted(truth.items())
-    }
-    return {cluster_id: row for cluster_id, row in known.items() if row}

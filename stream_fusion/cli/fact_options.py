@@ -10,13 +10,9 @@ from stream_fusion.config import Config
 from stream_fusion.formats.config_file import load_config
 from stream_fusion.formats.fact_files import read_relations
 
-FactFiles = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="FACTS",
-        help="Extractions: CSV, JSON Lines or TAC runs, plain or gzipped. Several count as one.",
-    ),
-]
+FACTS_HELP = "Extractions: CSV, JSON Lines, Parquet, .xlsx or TAC runs. Several count as one."
+
+FactFiles = Annotated[list[Path], typer.Argument(metavar="FACTS", help=FACTS_HELP)]
 LabelFiles = Annotated[
     list[Path] | None,
     typer.Option(

@@ -7,17 +7,23 @@ import typer
 
 from stream_fusion.cli import options
 from stream_fusion.cli.collector import collector_paused
-from stream_fusion.formats.fused_files import is_csv, write_fused
+from stream_fusion.formats.file_names import shown_output
+from stream_fusion.formats.flat_tables import FlatTable
+from stream_fusion.formats.fused_files import write_fused
+from stream_fusion.formats.table_output import checked_format, write_table
+from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.unknown_attributes import declared_attributes, refuse_misspellings
 from stream_fusion.library.file_run import FileRun
 
 
 def fuse(
-    records: options.RecordsFile,
+    records: options.RecordsFiles,
     out: Annotated[
         Path,
         typer.Option(
-            metavar="FILE", help="Where to write: .jsonl for fused records, .csv for their values."
+            metavar="FILE",
+            help="Where to write: .jsonl for fused records, or - for those on standard output; "
+            ".csv for their values; .parquet or .xlsx for flat, typed rows.",
         ),
     ],
     model: options.ModelDir = None,
@@ -31,23 +37,37 @@ def fuse(
     source_column: options.SourceColumn = None,
     record_column: options.RecordColumn = None,
     time_column: options.TimeColumn = None,
+    ignore_column: options.IgnoreColumn = None,
 ) -> None:
-    """Fuse a file of records into one record per entity, as the worker would."""
-    is_csv(out)
+    """Fuse files of records into one record per entity, as the worker would."""
+    is_flat = checked_format(out) in ("parquet", "xlsx")
     options.check_not_an_input(out, records, config, facts, overrides, clusters)
     settings = options.config_from(
-        config, cluster_column, source_column, record_column, time_column
+        config, cluster_column, source_column, record_column, time_column, ignore_column
     )
-    models = options.models_from(model, fact_model)
+    fusers = Fusers(settings, *options.models_from(model, fact_model))
     with collector_paused():
         run = FileRun(
-            records, settings, *models, overrides, facts, clusters=clusters, previous=previous
+            options.inputs_of(records),
+            fusers,
+            overrides,
+            facts,
+            clusters=clusters,
+            previous=previous,
         )
-        known = declared_attributes(settings, models[0]).union(run.batch.columns)
+        known = declared_attributes(settings, fusers.model).union(run.attributes)
         refuse_misspellings(overrides, run.overrides, known)
-        write_fused(out, run.fused())
+        if is_flat:
+            table = FlatTable(fusers, settings, run.fused_attributes)
+            write_table(out, table.columns, table.rows(run.fused()))
+            options.show_notes(table.notes())
+        else:
+            write_fused(out, run.fused())
     options.show_notes(run.notes())
     if run.plan:
         typer.echo(run.plan.summary(), err=True)
     count = len(run.batch.record_ids)
-    typer.echo(f"Fused {count:,} records into {len(run.entities):,} entities in {out}.", err=True)
+    typer.echo(
+        f"Fused {count:,} records into {len(run.entities):,} entities in {shown_output(out)}.",
+        err=True,
+    )

@@ -9,13 +9,17 @@ from stream_fusion.cli import fact_options, options
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.formats.fact_files import read_claims
 from stream_fusion.formats.fact_model import load_fact_model
-from stream_fusion.formats.fused_files import is_csv
+from stream_fusion.formats.file_names import shown_output
+from stream_fusion.formats.table_output import checked_format
 from stream_fusion.formats.verdict_files import write_verdicts
+from stream_fusion.progress import showing
 
 
 def fuse_facts(
     facts: fact_options.FactFiles,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write: .jsonl or .csv.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help=f"Where to write: {options.ANY_OUTPUT}")
+    ],
     model: Annotated[
         Path | None,
         typer.Option(
@@ -27,11 +31,12 @@ def fuse_facts(
     config: options.ConfigFile = None,
 ) -> None:
     """Give each distinct fact a probability, and accept or reject it, as the worker would."""
-    is_csv(out)
+    checked_format(out)
     options.check_not_an_input(out, *facts, *labels or (), single_valued, config)
     fitted = load_fact_model(model) if model else None
     fuser = FactFuser(fitted, fact_options.fact_config_from(config, single_valued))
-    verdicts = fuser.fuse(*read_claims(facts, labels or ()))
+    with showing("Fusing the facts"):
+        verdicts = fuser.fuse(*read_claims(facts, labels or ()))
     write_verdicts(out, verdicts)
 
     if not fitted or not fitted.learnt:
@@ -47,7 +52,7 @@ def fuse_facts(
             "facts.renamed_extractors and train again."
         )
     accepted = sum(verdict.accepted for verdict in verdicts)
-    _say(f"Accepted {accepted:,} of {len(verdicts):,} facts in {out}.")
+    _say(f"Accepted {accepted:,} of {len(verdicts):,} facts in {shown_output(out)}.")
 
 
 def _say(text: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import typer
 
+from stream_fusion import progress
 from stream_fusion.errors import FusionError
 
 # Command -> its module, its function and, if it talks to Kafka, its class. Only the one called is
@@ -20,9 +21,10 @@ COMMANDS = {
     "send-sample": "send_sample:send_sample:BrokerCommand",
     "tail": "tail:tail:BrokerCommand",
     "sample": "sample:sample",
-    "train": "train:train",
+    "train": "train:train:BrokerCommand",
     "evaluate": "evaluate:evaluate",
     "fuse": "fuse:fuse",
+    "compare": "compare:compare:BrokerCommand",
     "explain": "explain:explain:BrokerCommand",
     "review": "review:review:BrokerCommand",
     "export-truth": "export_truth:export_truth:BrokerCommand",
@@ -31,7 +33,7 @@ COMMANDS = {
     "join": "decide:join:BrokerCommand",
     "decisions": "decide:list_decisions:BrokerCommand",
     "erase": "erase:erase:BrokerCommand",
-    "train-facts": "train_facts:train_facts",
+    "train-facts": "train_facts:train_facts:BrokerCommand",
     "fuse-facts": "fuse_facts:fuse_facts",
     "evaluate-facts": "evaluate_facts:evaluate_facts",
 }
@@ -51,6 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
     for name in COMMANDS.keys() & arguments[:1] or COMMANDS:
         module, function, *kind = COMMANDS[name].split(":")
         app.command(name, cls=_load("broker", *kind) if kind else None)(_load(module, function))
+    progress.display = _load("progress_bars", "Bars")().show if sys.stderr.isatty() else None
     try:
         app(arguments, prog_name="stream-fusion")
     except FusionError as error:

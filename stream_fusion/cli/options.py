@@ -12,14 +12,21 @@ from stream_fusion.errors import FusionError
 from stream_fusion.facts.fuser import FactModel
 from stream_fusion.formats.config_file import load_config
 from stream_fusion.formats.fact_model import load_fact_model
+from stream_fusion.formats.file_names import split_sheet
+from stream_fusion.formats.record_inputs import Named
 from stream_fusion.formats.record_model import load_record_model
 from stream_fusion.records.model import RecordModel
 
-RecordsFile = Annotated[
-    Path,
-    typer.Argument(
-        metavar="RECORDS", help="Records with a cluster_id: CSV or JSON Lines, plain or gzipped."
-    ),
+ANY_OUTPUT = ".jsonl, .csv, .parquet or .xlsx; or - for JSON Lines on standard output."
+_RECORDS = (
+    "Records with a cluster_id: CSV, JSON Lines, Parquet or .xlsx; or - for standard input. "
+    "SOURCE=FILE names a file's source."
+)
+
+RecordsFiles = Annotated[list[Path], typer.Argument(metavar="RECORDS...", help=_RECORDS)]
+RecordsOrService = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[RECORDS]...", help=f"{_RECORDS} Without any, the workers' data."),
 ]
 ConfigFile = Annotated[
     Path | None,
@@ -82,6 +89,35 @@ RecordColumn = Annotated[
 TimeColumn = Annotated[
     str | None, _column_option("--time-column", "the time of the change", "updated_at")
 ]
+IgnoreColumn = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--ignore-column",
+        metavar="NAME",
+        help="A column of the records to leave out; repeatable.",
+        rich_help_panel="Columns",
+    ),
+]
+
+
+def inputs_of(paths: Iterable[Path]) -> list[Path | Named]:
+    """SOURCE=FILE names a source, unless that is itself the name of a file."""
+    inputs: list[Path | Named] = []
+    for path in paths:
+        source, _, file = str(path).partition("=")
+        is_named = (
+            source.strip() and file and "/" not in source and not split_sheet(path)[0].exists()
+        )
+        inputs.append(Named(source.strip(), Path(file)) if is_named else path)
+    return inputs
+
+
+def refuse_without_records(*files: Path | None) -> None:
+    if any(files):
+        raise FusionError(
+            "--facts, --overrides, --clusters and --previous go with a records file. Name one, "
+            "or drop them."
+        )
 
 
 def show_notes(notes: Iterable[str]) -> None:
@@ -95,6 +131,7 @@ def config_from(
     source_column: str | None = None,
     record_column: str | None = None,
     time_column: str | None = None,
+    ignore_column: list[str] | None = None,
 ) -> Config:
     """The config file's settings, with column names from the command line on top."""
     config = load_config(path)
@@ -104,6 +141,7 @@ def config_from(
         source=source_column or config.columns.source,
         record_id=record_column or config.columns.record_id,
         updated_at=time_column or config.columns.updated_at,
+        ignore=(*config.columns.ignore, *(ignore_column or ())),
     )
     return replace(config, columns=columns)
 
@@ -117,6 +155,11 @@ def models_from(
     )
 
 
-def check_not_an_input(out: Path, *inputs: Path | None) -> None:
-    if out.is_file() and any(given and given.exists() and out.samefile(given) for given in inputs):
-        raise FusionError(f"{out}: this is also an input, and would be lost. Pick another --out.")
+def check_not_an_input(out: Path, *inputs: Path | list[Path] | None) -> None:
+    paths = (path for own in inputs if own for path in (own if isinstance(own, list) else [own]))
+    for given in inputs_of(paths) if out.is_file() else ():
+        table = given.table if isinstance(given, Named) else given
+        if (file := split_sheet(Path(str(table)))[0]).exists() and out.samefile(file):
+            raise FusionError(
+                f"{out}: this is also an input, and would be lost. Pick another --out."
+            )

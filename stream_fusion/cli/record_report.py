@@ -1,8 +1,10 @@
 """What `train` and `evaluate` show."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 from rich import box
@@ -10,6 +12,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from stream_fusion.progress import showing
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.training.findings import Findings
 from stream_fusion.records.training.outcomes import Outcomes
@@ -21,10 +24,10 @@ _WAYS = "one source changes to it", "several change to it", "one adds it", "seve
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """A spinner on a terminal, and a line for each step in a log."""
+    """A bar on a terminal, and a line for each step in a log."""
     console = Console(stderr=True, highlight=False)
-    with console.status("Reading the records") as status:
-        yield status.update if console.is_terminal else console.print
+    with showing("Reading the records") as activity:
+        yield partial(setattr, activity, "label") if sys.stderr.isatty() else console.print
 
 
 def show_outcomes(
@@ -34,12 +37,12 @@ def show_outcomes(
 ) -> None:
     """With `kinds` and `winners`, attributes without labels are listed too."""
     names = ["attribute", "kind", "winner"] if kinds else ["attribute"]
-    table = _table(names, ["cells", "model", "vote", "ceiling", "gap"])
+    table = plain_table(names, ["cells", "model", "vote", "ceiling", "gap"])
     for name, own in outcomes.items():
         if kinds and winners:
-            table.add_row(_shown(name), kinds[name], winners[name], *_figures(own))
+            table.add_row(shown(name), kinds[name], winners[name], *_figures(own))
         elif own.cells:
-            table.add_row(_shown(name), *_figures(own))
+            table.add_row(shown(name), *_figures(own))
     overall = _figures(Outcomes.join(outcomes.values()))
     table.add_row("all", *[""] * (len(names) - 1), *overall, style="bold")
     _print(
@@ -53,16 +56,16 @@ def show_outcomes(
 
 
 def show_kinds(kinds: dict[str, str]) -> None:
-    table = _table(["attribute", "kind"], [])
+    table = plain_table(["attribute", "kind"], [])
     for name, kind in kinds.items():
-        table.add_row(_shown(name), kind)
+        table.add_row(shown(name), kind)
     _print(table, "Learnt from agreement alone. Give --truth to measure and calibrate it.")
 
 
 def show_findings(findings: dict[str, Findings]) -> None:
     for name, found in findings.items():
         for line in _finding_lines(found):
-            _print(Text.assemble(_shown(name), f": {line}"))
+            _print(Text.assemble(shown(name), f": {line}"))
 
 
 def _finding_lines(found: Findings) -> Iterator[str]:
@@ -118,7 +121,7 @@ def _some(names: list[str]) -> str:
 
 
 def show_ablation(variants: dict[str, Outcomes]) -> None:
-    table = _table(["variant"], ["precision", "change", "gap"])
+    table = plain_table(["variant"], ["precision", "change", "gap"])
     baseline = next(iter(variants.values())).precision
     for title, own in variants.items():
         change = f"{own.precision - baseline:+.3f}"
@@ -130,10 +133,10 @@ def show_ablation(variants: dict[str, Outcomes]) -> None:
 
 def show_sources(model: RecordModel, accuracies: dict[str, float]) -> None:
     ranked = sorted(accuracies, key=lambda source: -accuracies[source])
-    shown = min(_SOURCES_SHOWN, len(ranked) // 2)
-    if not shown:
+    count = min(_SOURCES_SHOWN, len(ranked) // 2)
+    if not count:
         return
-    for title, sources in (("Most", ranked[:shown]), ("Least", ranked[: -shown - 1 : -1])):
+    for title, sources in (("Most", ranked[:count]), ("Least", ranked[: -count - 1 : -1])):
         listed = ", ".join(f"{source!r} {accuracies[source]:.0%}" for source in sources)
         _print(Text(f"{title} trusted, by disputed claims upheld: {listed}"))
     copier_groups = model.statistics.source_index.copier_groups
@@ -176,7 +179,7 @@ def _figures(outcomes: Outcomes) -> list[str]:
     return [f"{outcomes.cells:,}", *(f"{each:.3f}" if outcomes.cells else "" for each in figures)]
 
 
-def _table(names: list[str], figures: list[str]) -> Table:
+def plain_table(names: list[str], figures: list[str]) -> Table:
     return Table(
         *(Column(name, overflow="fold") for name in names),
         *(Column(name, justify="right") for name in figures),
@@ -185,7 +188,7 @@ def _table(names: list[str], figures: list[str]) -> Table:
     )
 
 
-def _shown(name: str) -> Text:
+def shown(name: str) -> Text:
     """A user's name as text: no markup, and no escape codes."""
     return Text(name if name.isprintable() else repr(name))
 

@@ -12,9 +12,11 @@ from stream_fusion.errors import FusionError
 from stream_fusion.facts.claims import Verdict
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.fact_sheet import write_fact_sheet
+from stream_fusion.formats.file_names import shown_output
 from stream_fusion.formats.fused_files import read_fused_file
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.review_sheet import write_sheet
+from stream_fusion.formats.table_output import TABLES, checked_format
 from stream_fusion.formats.verdict_files import holds_verdicts, read_verdicts
 from stream_fusion.fusion.changes import OverrideChange, RecordId
 from stream_fusion.fusion.doubts import (
@@ -26,6 +28,7 @@ from stream_fusion.fusion.doubts import (
 )
 from stream_fusion.fusion.evidence import refs_of
 from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import cluster_of_rows
@@ -35,7 +38,9 @@ from stream_fusion.service.settings import BrokerSettings
 
 def review(
     context: typer.Context,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The sheet to write, a .csv file.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The sheet to write: .xlsx, .csv or .parquet.")
+    ],
     fused: Annotated[
         Path | None,
         typer.Argument(
@@ -57,7 +62,8 @@ def review(
         typer.Option(metavar="FILE", help="Those that FUSED was made with, to list the suspended."),
     ] = None,
     records: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="With --overrides: FUSED's records.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="With --overrides: FUSED's records; repeatable."),
     ] = None,
     clusters: Annotated[
         Path | None, typer.Option(metavar="FILE", help="With --overrides: FUSED's --clusters.")
@@ -94,8 +100,8 @@ def review(
     placed, suspended = ([], []) if fused else read_stored_overrides(settings)
     if fused and records:
         run = FileRun(
-            records,
-            options.config_from(config),
+            options.inputs_of(records),
+            Fusers(options.config_from(config)),
             overrides=overrides,
             clusters=clusters,
             previous=previous,
@@ -148,7 +154,7 @@ def _list_cells(
     write_sheet(out, doubts, suspended)
     least = [doubt.evidence for doubt in doubts if not doubt.evidence.contradicted]
     span = f", confident to {least[-1].confidence:.1%} at most" if least else ""
-    typer.echo(f"Listed {len(least):,} cells in {out}{span}.", err=True)
+    typer.echo(f"Listed {len(least):,} cells in {shown_output(out)}{span}.", err=True)
     if (contradicted := len(doubts) - len(least)) or suspended:
         counts = f"{len(suspended):,} suspended, {contradicted:,} contradicted by every source"
         typer.echo(f"Overrides come first: {counts}.", err=True)
@@ -158,13 +164,12 @@ def _list_cells(
 
 def _list_facts(out: Path, doubts: list[Verdict]) -> None:
     write_fact_sheet(out, doubts)
-    typer.echo(f"Listed {len(doubts):,} facts in {out}.", err=True)
+    typer.echo(f"Listed {len(doubts):,} facts in {shown_output(out)}.", err=True)
 
 
 def _check_replaceable(out: Path) -> None:
     """Only a sheet that nobody has filled in is overwritten."""
-    if out.suffix.lower() not in (".csv", ""):
-        raise FusionError(f"{out}: the sheet is a CSV file. End its name in .csv.")
+    checked_format(out, *TABLES)
 
     def is_blank(read: Callable[[Path], Sized]) -> bool:
         try:

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.output import create
-from stream_fusion.formats.spreadsheet import write_csv
+from stream_fusion.formats.table_output import write_table
 from stream_fusion.samples.facts import generate_facts
 from stream_fusion.samples.trickle import EXTRACTORS
 from stream_fusion.samples.troubles import generate_history
@@ -29,6 +28,5 @@ def sample(
         raise FusionError(f"{taken} already exists. Give another folder.")
     tables = *generate_history(companies, seed), *generate_facts(companies, EXTRACTORS, seed)
     for path, rows in zip(paths, tables, strict=True):
-        with create(path) as file:
-            write_csv(file, [list(rows[0]), *(list(row.values()) for row in rows)])
+        write_table(path, dict.fromkeys(rows[0], "text"), rows)
         typer.echo(f"Wrote {len(rows):,} rows to {path}.", err=True)

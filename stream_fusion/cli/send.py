@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 import typer
@@ -9,11 +10,13 @@ import typer
 from stream_fusion.cli.options import (
     ClusterColumn,
     ConfigFile,
+    IgnoreColumn,
     RecordColumn,
-    RecordsFile,
+    RecordsFiles,
     SourceColumn,
     TimeColumn,
     config_from,
+    inputs_of,
     show_notes,
 )
 from stream_fusion.cli.waiting import WaitingNotes
@@ -21,6 +24,7 @@ from stream_fusion.errors import FusionError
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.fusion.changes import InputChange
+from stream_fusion.progress import counted
 from stream_fusion.resolution import snapshots
 from stream_fusion.service.kafka.clients import has_had_a_worker, send_changes
 from stream_fusion.service.kafka.clustering_reader import read_crosswalk
@@ -35,12 +39,13 @@ _EDITED_ROWS = (
 
 def send(
     context: typer.Context,
-    records: RecordsFile,
+    records: RecordsFiles,
     config: ConfigFile = None,
     cluster_column: ClusterColumn = None,
     source_column: SourceColumn = None,
     record_column: RecordColumn = None,
     time_column: TimeColumn = None,
+    ignore_column: IgnoreColumn = None,
     unclustered: Annotated[
         bool,
         typer.Option("--unclustered", help="Rows need no cluster id: `send-clusters` gives it."),
@@ -52,25 +57,32 @@ def send(
         bool, typer.Option("--force", help="Let a snapshot delete over half of a source.")
     ] = False,
 ) -> None:
-    """Produce a file of records. Sending it twice changes nothing."""
+    """Produce files of records. Sending them twice changes nothing."""
     settings: BrokerSettings = context.obj
-    columns = config_from(config, cluster_column, source_column, record_column, time_column)
+    columns = config_from(
+        config, cluster_column, source_column, record_column, time_column, ignore_column
+    )
     if force and not snapshot:
         raise FusionError("--force goes with --snapshot. Give both, or neither.")
-    file = RecordFile(records, columns, may_wait=unclustered)
-    if file.has_only_ids:
+    file = RecordFile(inputs_of(records), columns, may_wait=unclustered)
+    for named in file.inputs.named_by_default:  # Its next export may have another name.
         raise FusionError(
-            f"{records}: its rows have ids and no attribute, and would empty their records. If "
+            f"{named.table}: it has no source column, so its record ids could be another file's. "
+            f"Name its source, as in {quote(f'{named.source}={named.table}')}."
+        )
+    for table in file.inputs.without_values:
+        raise FusionError(
+            f"{table}: its rows have ids and no attribute, and would empty their records. If "
             "this is a run of entity resolution, give it to `stream-fusion send-clusters`."
         )
     show_notes(file.notes)
-    if file.rows_without_id and not snapshot:
-        show_notes([f"Rows without a record_id: {file.rows_without_id:,}. {_EDITED_ROWS}"])
-    gone = []
+    if (without_id := file.inputs.rows_without_id) and not snapshot:
+        show_notes([f"Rows without a record_id: {without_id:,}. {_EDITED_ROWS}"])
+    changes, gone = file.changes(), []
     if snapshot:
         held = read_crosswalk(settings, columns, WaitingNotes())
         gone = snapshots.deletes(held, file.clusters(), file.sources(), force)
-    _send(settings, Topics(settings.name).records, file.changes(), "record")
+    _send(settings, Topics(settings.name).records, counted(changes, "Sending", file.rows), "record")
     if gone:  # Last, so that an entity whose records are replaced is never empty.
         _send(settings, Topics(settings.name).records, gone, "delete")
 
@@ -78,14 +90,14 @@ def send(
 def send_facts(
     context: typer.Context,
     facts: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Facts or labels: CSV, JSON Lines or a TAC run.")
+        Path, typer.Argument(metavar="FILE", help="Facts or labels: a table, or a TAC run.")
     ],
     config: ConfigFile = None,
 ) -> None:
     """Produce a file of extracted facts, or of known labels."""
     settings: BrokerSettings = context.obj
     changes = read_facts(facts, config_from(config).real_ids)
-    _send(settings, Topics(settings.name).facts, changes, "fact")
+    _send(settings, Topics(settings.name).facts, counted(changes, "Sending", len(changes)), "fact")
 
 
 def _send(settings: BrokerSettings, topic: str, changes: Iterable[InputChange], noun: str) -> None:

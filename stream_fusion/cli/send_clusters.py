@@ -12,6 +12,7 @@ from stream_fusion.cli.waiting import WaitingNotes
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.cluster_files import ClusterFile
 from stream_fusion.fusion.changes import IdentityChange
+from stream_fusion.progress import counted
 from stream_fusion.resolution.runs import RunPlan
 from stream_fusion.service.kafka.clients import has_had_a_worker, send_changes
 from stream_fusion.service.kafka.clustering_reader import read_clustering
@@ -54,7 +55,7 @@ def send_clusters(
 def send_identity(
     settings: BrokerSettings, changes: Iterable[IdentityChange], dry_run: bool = False
 ) -> None:
-    topic = Topics(settings.name).clusters
+    topic, changes = Topics(settings.name).clusters, counted(changes, "Sending")
     count = sum(1 for _ in changes) if dry_run else send_changes(settings, topic, changes)
     verb = "Would send" if dry_run else "Sent"
     typer.echo(f"{verb} {count:,} change{'' if count == 1 else 's'} to {topic}.", err=True)

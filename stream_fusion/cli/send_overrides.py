@@ -1,6 +1,6 @@
 """`stream-fusion send-overrides`."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from shlex import quote
 from typing import Annotated
@@ -12,6 +12,7 @@ from stream_fusion.cli import options
 from stream_fusion.engine.placing import first_records
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.config_notes import listed
 from stream_fusion.fusion.contradiction import digests
 from stream_fusion.fusion.doubts import claimed_values, whole_members
 from stream_fusion.fusion.fused import FusedRecord
@@ -25,8 +26,6 @@ from stream_fusion.service.kafka.clients import (
 )
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import Topics
-
-_NAMES_SHOWN = 10
 
 
 def send_overrides(
@@ -86,10 +85,10 @@ def _check_attributes(
     if not (unknown := unknown_among(changes, known)):
         return []
     if not present:
-        return [f"The service has no record yet to check these attributes by: {_some(unknown)}."]
+        return [f"The service has no record yet to check these attributes by: {listed(unknown)}."]
     for name in unknown_among((each for each in changes if not each.deleted), known):
         raise refusal(file, name, known, f"give --new-attribute {quote(name)}. Nothing was sent")
-    return [f"Lifts name attributes that no entity has: {_some(unknown)}."]
+    return [f"Lifts name attributes that no entity has: {listed(unknown)}."]
 
 
 def _filled(change: OverrideChange, entity: FusedRecord | None) -> OverrideChange:
@@ -122,16 +121,11 @@ def _destinations(
         if name != survivor:
             yield f"{name!r} has merged into {survivor!r}."
     if waiting:
-        yield f"Overrides wait for entities that do not exist: {_some(waiting)}."
+        yield f"Overrides wait for entities that do not exist: {listed(waiting)}."
     if idle:
-        yield f"Lifts name entities that do not exist: {_some(idle)}."
+        yield f"Lifts name entities that do not exist: {listed(idle)}."
     if moved:
         yield (
-            f"Overrides name records that are not, or no longer, in {_some(moved)}. They follow "
+            f"Overrides name records that are not, or no longer, in {listed(moved)}. They follow "
             "those records, and `review` lists any that are suspended."
         )
-
-
-def _some(names: Collection[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(repr, sorted(names)[:_NAMES_SHOWN])) + more

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from stream_fusion import progress
 from stream_fusion.json_codec import encode
 from stream_fusion.service.kafka.clients import read_fused, read_topic
 from stream_fusion.service.settings import BrokerSettings
@@ -31,9 +32,10 @@ def tail(
         messages = read_topic(settings, topic, follow=follow and not latest)
         # A purge's tombstone under the empty key stands for no entity.
         lines = (each.value or _tombstone(each.key) for each in messages if each.value or each.key)
-    for line in lines:
-        sys.stdout.buffer.write(line + b"\n")
-        sys.stdout.buffer.flush()
+    with progress.hidden(when=dead_letters or not latest):
+        for line in lines:
+            sys.stdout.buffer.write(line + b"\n")
+            sys.stdout.buffer.flush()
 
 
 def _tombstone(key: bytes) -> bytes:

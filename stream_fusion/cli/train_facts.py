@@ -6,33 +6,52 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stream_fusion.cli import fact_options, options
+from stream_fusion.engine import keys
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.fact_files import read_claims
 from stream_fusion.formats.fact_model import save_fact_model
+from stream_fusion.progress import showing
 
 if TYPE_CHECKING:
     from stream_fusion.facts.training import Trial
 
 
 def train_facts(
-    facts: fact_options.FactFiles,
+    context: typer.Context,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
+    facts: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[FACTS]...", help=f"{fact_options.FACTS_HELP} Without any, the workers' facts."
+        ),
+    ] = None,
     labels: fact_options.LabelFiles = None,
     single_valued: fact_options.SingleValuedFile = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Learn a fact model from extractions and labels for some of them."""
+    """Learn a fact model from extractions and labels for some of them.
+
+    Without FACTS, it learns from the service's extractions and labels, and from any --labels.
+    """
     from stream_fusion.facts import training  # scikit-learn would slow down `--help`.
 
     settings = fact_options.fact_config_from(config, single_valued)
-    extractions, known = read_claims(facts, labels or ())
+    extractions, known = read_claims(facts or (), labels or ())
+    place = facts[0] if facts else f"The service {context.obj.name!r}"
+    if not facts:
+        from stream_fusion.cli import stored  # Kafka's clients would slow down training on files.
+
+        with stored.read(context.obj, settings, keys.CLAIMS) as state:
+            extractions, held = state.claims()
+        known = [*held, *known]  # Of one fact's labels, the last stands.
     if not extractions:
-        raise FusionError(f"{facts[0]}: found no extraction. Give rows with an extractor.")
-    result = training.train_facts(extractions, known, settings)
+        raise FusionError(f"{place}: found no extraction. Give rows with an extractor.")
+    with showing("Training"):
+        result = training.train_facts(extractions, known, settings)
     if known and not result.true + result.false:
         raise FusionError(
-            f"{(labels or facts)[0]}: no label is for an extracted fact. Check that both files "
-            "spell subjects alike: they are ids, compared exactly."
+            f"{labels[0] if labels else place}: no label is for an extracted fact. Check that "
+            "both spell subjects alike: they are ids, compared exactly."
         )
     save_fact_model(result.model, out)
     counted = f"{result.true:,} true and {result.false:,} false labelled facts"

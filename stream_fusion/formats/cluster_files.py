@@ -5,15 +5,15 @@ from functools import cache
 from itertools import chain
 from sys import intern
 
-from msgspec.structs import asdict
-
 from stream_fusion.config import Config
 from stream_fusion.engine import limits
 from stream_fusion.errors import InvalidItem
+from stream_fusion.formats.columnar import Columnar
 from stream_fusion.formats.ids import check_ids, placeholder_error, placeholders_among
 from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.messages import name_field, parse_identity
-from stream_fusion.formats.record_table import ID_COLUMNS, USUAL_NAMES
+from stream_fusion.formats.record_layout import ID_COLUMNS, USUAL_NAMES
+from stream_fusion.formats.spreadsheet import unguard
 from stream_fusion.formats.tables import (
     Grid,
     LetterRow,
@@ -22,6 +22,7 @@ from stream_fusion.formats.tables import (
     Source,
     at_line,
     open_table,
+    rows_of,
 )
 from stream_fusion.formats.times import row_stamp
 from stream_fusion.fusion.changes import Assignment, IdentityChange, RecordId
@@ -40,16 +41,18 @@ class ClusterFile:
 
     def __init__(self, path: Source, config: Config) -> None:
         self._path, self._config = path, config
-        chosen = asdict(config.columns)
+        chosen = config.columns.chosen
         # The config's names are those of the records, which a run need not share.
-        self._chosen: dict[str, str] = {role: chosen[role] for role in ID_COLUMNS if chosen[role]}
+        self._chosen: dict[str, str] = {role: chosen[role] for role in ID_COLUMNS if role in chosen}
         self._items: list[IdentityChange] | None = None
         self.run: dict[RecordId, str] | None = None  # None if the file says more than a run can.
-        headers = [*filter(None, [chosen["cluster_id"]]), "cluster_id"]
+        headers = [*filter(None, [chosen.get("cluster_id")]), "cluster_id"]
         try:
             with open_table(path, headers, any_one=True, of_clusters=True) as table:
                 if isinstance(table, Grid):
                     self.run = self._checked(self._from_csv(table))
+                elif isinstance(table, Columnar):
+                    self.run = self._checked(self._from_columns(table))
                 else:
                     self._read_json(table)
         except MissingColumns as error:
@@ -87,7 +90,21 @@ class ClusterFile:
         cluster, source, record = (grid.header.index(name) if name else -1 for name in names)
         for line, cells in grid.rows:
             cells.append("")  # The source, in a file without one.
-            yield line, cells[cluster].strip(), cells[source].strip(), cells[record].strip()
+            yield (
+                line,
+                unguard(cells[cluster].strip()),
+                cells[source].strip(),
+                cells[record].strip(),
+            )
+
+    def _from_columns(self, table: Columnar) -> Iterator[_Entry]:
+        with at_line(self._path, 1):
+            names = self._columns(table.header)
+        present = list(filter(None, names))
+        for line, item in rows_of(table, present, present):
+            with at_line(self._path, line):
+                cluster, source, record = (_text(item, name) for name in names)
+            yield line, cluster, source, record
 
     def _from_json(self, rows: Iterable[Row]) -> Iterator[_Entry]:
         columns = cache(self._columns)

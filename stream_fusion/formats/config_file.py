@@ -14,7 +14,7 @@ import msgspec
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.config_rules import check_values_and_rules
-from stream_fusion.formats.tables import open_text
+from stream_fusion.formats.text_input import open_text
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.names import configured_attributes, name_key
 

@@ -1,4 +1,4 @@
-"""Files of extractions and labels: CSV, JSON Lines, TAC runs or filled-in review sheets."""
+"""Files of extractions and labels: tables, TAC runs or filled-in review sheets."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -12,10 +12,12 @@ from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.formats import tac
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag
 from stream_fusion.formats.fact_sheet import PERCENT, TRIPLE, VIA_COLUMNS, is_sheet_row, label_in
+from stream_fusion.formats.file_names import input_format
 from stream_fusion.formats.ids import check_ids
 from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.messages import parse_fact
-from stream_fusion.formats.tables import MissingColumns, Row, Source, at_line, open_text, read_rows
+from stream_fusion.formats.tables import MissingColumns, Row, Source, at_line, read_rows, unguarded
+from stream_fusion.formats.text_input import open_text
 from stream_fusion.formats.times import row_stamp
 from stream_fusion.fusion.changes import ClaimChange
 
@@ -29,6 +31,7 @@ _OPTIONAL = (
     *_EVIDENCE,
     *VIA_COLUMNS,
     PERCENT,
+    "verdict",
 )
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none"}
 
@@ -75,7 +78,7 @@ def _rows(path: Source) -> list[Row]:
     try:
         return list(_read_rows(path, TRIPLE))
     except MissingColumns:
-        if isinstance(path, Path) and tac.is_run(path):
+        if isinstance(path, Path) and input_format(path) in (None, "csv") and tac.is_run(path):
             return tac.read_run(path)
         raise
 
@@ -85,8 +88,8 @@ def _read_rows(path: Source, required: Sequence[str]) -> Iterator[Row]:
     for row in read_rows(path, required, _OPTIONAL):
         line, cells = row
         if not is_sheet_row(cells):
-            yield row
-        elif label := label_in(cells):
+            yield Row(line, unguarded(row))
+        elif label := label_in(row):
             yield Row(line, label)
 
 

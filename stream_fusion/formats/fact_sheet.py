@@ -1,16 +1,15 @@
 """The sheet of doubtful facts that a steward fills in. It is then a file of labels."""
 
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import astuple
 
 from stream_fusion.facts.claims import Citation, Verdict
 from stream_fusion.formats.json_items import Item
-from stream_fusion.formats.output import create
-from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES, unguard, write_csv
-from stream_fusion.records.batch import Value
+from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES
+from stream_fusion.formats.table_output import Columns, write_table
+from stream_fusion.formats.tables import Row, unguarded
 
 TRIPLE = ("subject", "relation", "object")
 VIA_COLUMNS = tuple(f"via_{part}" for part in TRIPLE)
@@ -20,9 +19,9 @@ _COLUMNS = (*TRIPLE, "correct", PERCENT, "verdict", "spellings", "sources")
 
 def write_fact_sheet(path: Path, verdicts: Sequence[Verdict]) -> None:
     header = _COLUMNS + VIA_COLUMNS * any(verdict.via for verdict in verdicts)
-    # Excel takes a CSV file for UTF-8 only if it starts with a byte order mark.
-    with create(path, "utf-8-sig") as file:
-        write_csv(file, chain([header], map(_row, verdicts)), FORMULAS_AND_REWRITES)
+    columns: Columns = {name: "integer" if name == PERCENT else "text" for name in header}
+    rows = (dict(zip(header, _row(verdict), strict=False)) for verdict in verdicts)
+    write_table(path, columns, rows, is_form=True)
 
 
 def is_sheet_row(row: Item) -> bool:
@@ -31,11 +30,11 @@ def is_sheet_row(row: Item) -> bool:
     return PERCENT in row or has_verdict
 
 
-def label_in(row: Item) -> Item | None:
+def label_in(row: Row) -> Item | None:
     """The label that a row of the sheet stands for; None if it is not filled in."""
-    if row.get("correct") in (None, ""):
+    if row.cells.get("correct") in (None, ""):
         return None
-    return {name: unguard(cell, FORMULAS_AND_REWRITES) for name, cell in row.items()}
+    return unguarded(row, FORMULAS_AND_REWRITES)
 
 
 def cited(sources: Sequence[Citation], total: int) -> list[str]:
@@ -51,10 +50,10 @@ def cited(sources: Sequence[Citation], total: int) -> list[str]:
     return [*lines, f"and {total - len(lines)} more"] if total > len(lines) > 0 else lines
 
 
-def _row(verdict: Verdict) -> list[Value]:
+def _row(verdict: Verdict) -> list[object]:
     return [
-        *(verdict.subject, verdict.relation, verdict.object, ""),
-        f"{verdict.probability * 100:.0f}",
+        *(verdict.subject, verdict.relation, verdict.object, None),
+        round(verdict.probability * 100),
         "accepted" if verdict.accepted else "rejected",
         " | ".join(verdict.spellings),
         " | ".join(cited(verdict.sources, verdict.sources_total) or verdict.extractors),

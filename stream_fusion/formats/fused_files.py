@@ -1,16 +1,18 @@
 """Files of fused records: JSON Lines holds them whole, CSV their values."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.output import create, create_binary
-from stream_fusion.formats.spreadsheet import write_csv
-from stream_fusion.formats.tables import open_text
+from stream_fusion.formats.file_names import input_format, output_format
+from stream_fusion.formats.output import create_binary
+from stream_fusion.formats.table_output import Columns, write_table
+from stream_fusion.formats.tables import place_of
+from stream_fusion.formats.text_input import open_text
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.json_codec import decoder, encode_lines
 
@@ -22,14 +24,6 @@ T = TypeVar("T")
 decode_fused: Callable[[bytes | str], FusedRecord] = decoder(FusedRecord)
 
 
-def is_csv(path: Path) -> bool:
-    """Whether a file that we write is to be CSV. If not, it is JSON Lines."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in (".csv", ".jsonl", ".ndjson", ".json", ""):
-        raise FusionError(f"{path}: cannot write {suffix}. End the name in .jsonl or .csv.")
-    return suffix == ".csv"
-
-
 def write_json_lines(path: Path, items: Iterable[Any]) -> None:
     pending = iter(items)
     with create_binary(path) as file:
@@ -38,15 +32,13 @@ def write_json_lines(path: Path, items: Iterable[Any]) -> None:
 
 
 def write_values(path: Path, values: dict[str, dict[str, Any]]) -> None:
-    """A row for each cluster id, and a column for each attribute."""
-    names = sorted(set().union(*values.values()))
-    rows = ([cluster_id, *map(row.get, names)] for cluster_id, row in values.items())
-    with create(path) as file:
-        write_csv(file, chain([["cluster_id", *names]], rows))
+    """A row for each cluster id, and a column of text for each attribute."""
+    columns: Columns = dict.fromkeys(["cluster_id", *sorted(set().union(*values.values()))], "text")
+    write_table(path, columns, (row | {"cluster_id": name} for name, row in values.items()))
 
 
 def write_fused(path: Path, records: Iterable[FusedRecord]) -> None:
-    if is_csv(path):
+    if output_format(path, "jsonl", "csv") == "csv":
         write_values(path, {record.cluster_id: record.values for record in records})
     else:
         write_json_lines(path, records)
@@ -58,6 +50,9 @@ def read_fused_file(path: Path) -> Iterator[FusedRecord]:
 
 def read_json_lines(path: Path, decode: Callable[[str], T], what: str, command: str) -> Iterator[T]:
     """A file that one of our commands wrote."""
+    remedy = f"Make the file with `stream-fusion {command} --out FILE.jsonl`."
+    if input_format(path) in ("parquet", "xlsx"):
+        raise FusionError(f"{path}: flat rows lack the evidence that this needs. {remedy}")
     with open_text(path) as file:
         for line, text in enumerate(file, 1):
             try:
@@ -65,6 +60,5 @@ def read_json_lines(path: Path, decode: Callable[[str], T], what: str, command: 
                     yield decode(text)
             except UNREADABLE as error:
                 raise FusionError(
-                    f"{path}, line {line}: this is not {what} ({error}). "
-                    f"Make the file with `stream-fusion {command} --out FILE.jsonl`."
+                    f"{place_of(path, line)}: this is not {what} ({error}). {remedy}"
                 ) from None

@@ -4,18 +4,26 @@ import gzip
 import io
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
+from stream_fusion import progress
 from stream_fusion.errors import FusionError
+from stream_fusion.formats.file_names import STANDARD_STREAM
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A draft beside the file, which takes its place once the block ends well."""
+    if path == STANDARD_STREAM:
+        with progress.hidden(when=sys.stdout.isatty()):
+            yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
     if path.exists() and not path.is_file():  # Such as /dev/stdout.
         with path.open("wb") as stream:
             yield stream
@@ -62,5 +70,7 @@ def create_binary(path: Path) -> Iterator[BinaryIO]:
 def create(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
     with create_binary(path) as file:
         text = io.TextIOWrapper(file, encoding, newline="")
-        yield text
-        text.detach()
+        try:
+            yield text
+        finally:
+            text.detach()  # Else it would close the file, which may be standard output.

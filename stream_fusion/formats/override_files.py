@@ -5,8 +5,7 @@ from stream_fusion.formats import review_sheet
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag, parse_list
 from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.messages import parse_override
-from stream_fusion.formats.spreadsheet import unguard
-from stream_fusion.formats.tables import Source, at_line, read_rows
+from stream_fusion.formats.tables import Source, at_line, read_rows, unguarded
 from stream_fusion.formats.times import row_stamp
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.values.meaning import NO_VALUE
@@ -21,10 +20,13 @@ def read_overrides(
     rows = list(read_rows(path, ("cluster_id", "attribute"), _OPTIONAL))
     times = TimeColumn(cells.get("updated_at") for _, cells in rows)
     changes: list[OverrideChange] = []
-    for line, cells in rows:
+    for row in rows:
+        line, cells = row
         with at_line(path, line):
             is_sheet = review_sheet.is_sheet_row(cells)
-            for item in review_sheet.overrides_in(cells) if is_sheet else [_override_in(cells)]:
+            for item in (
+                review_sheet.overrides_in(row) if is_sheet else [_override_in(unguarded(row))]
+            ):
                 item["steward"] = item["steward"] or steward
                 item["reason"] = item["reason"] or reason
                 dated = cells.get("updated_at") not in (None, "")
@@ -35,13 +37,13 @@ def read_overrides(
 
 def _override_in(cells: Item) -> Item:
     texts = "cluster_id", "attribute", "steward", "reason", "seen"
-    item = {name: unguard(cells.get(name)) for name in texts}
+    item = {name: cells.get(name) for name in texts}
     item["records"] = review_sheet.records_in(cells)
     if parse_flag(cells.get("deleted"), "deleted"):
         return item | {"deleted": True}
     if "value" not in cells:
         raise InvalidItem("missing_field", f"value is blank. Give one, or {NO_VALUE} for none.")
     return item | {
-        "value": None if cells["value"] == NO_VALUE else unguard(cells["value"]),
+        "value": None if cells["value"] == NO_VALUE else cells["value"],
         "source_values": parse_list(cells.get("source_values"), "source_values"),
     }

@@ -1,95 +1,122 @@
 """Files of records, as a batch to score or as changes to send, and files of their truth."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import repeat
 
 import numpy as np
+from msgspec import structs
 
 from stream_fusion.config import Columns, Config
 from stream_fusion.engine import limits
 from stream_fusion.engine.latest import StandingRecord, settle_record
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.cell_text import TimeColumn, parse_flag
-from stream_fusion.formats.ids import placeholder_error, placeholders_among
-from stream_fusion.formats.messages import name_field
-from stream_fusion.formats.record_table import (
-    CLUSTERS_APART,
-    ID_COLUMNS,
-    WAITS,
-    RecordTable,
-    read_table,
-)
-from stream_fusion.formats.row_ids import row_ids
-from stream_fusion.formats.spreadsheet import unguard
+from stream_fusion.formats.file_columns import FileColumn, is_sparse
+from stream_fusion.formats.file_names import name_of
+from stream_fusion.formats.record_inputs import NO_CLUSTER, Inputs, RecordInputs, record_keys
+from stream_fusion.formats.record_table import RecordTable, read_table
 from stream_fusion.formats.tables import GivenRows, MissingColumns, Source
 from stream_fusion.formats.times import UNDATED, row_stamp
 from stream_fusion.fusion.batching import RecordColumns, cells_of, recode, value_times_of
 from stream_fusion.fusion.changes import RecordChange, RecordId, Since, Stamp
 from stream_fusion.fusion.config_notes import unmatched_names
+from stream_fusion.fusion.sparse import SparseCells, named_attributes
 from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, Indices, Value
-from stream_fusion.records.claims import Mask
 from stream_fusion.records.ignored import ignored_attributes
-from stream_fusion.records.names import KnownNames, name_key
+from stream_fusion.records.model import RecordModel
+from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import CLEARED, NO_VALUE
 
 Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value.
 
+MOST_LEARNED = 64  # Of more attributes than a cluster may have.
 _CHUNK_ROWS = 100_000
-_TOTALS = ("total", "totals", "grandtotal", "sum")
-_NO_CLUSTER = "cluster_id is missing or blank. Give the entity's id, or remove the row."
 
 
-def read_batch(path: Source, config: Config) -> Batch:
+def read_batch(path: Inputs, config: Config) -> Batch:
     """The records that stand after the file's changes."""
     return RecordFile(path, config).batch()
 
 
-def read_records(path: Source, config: Config) -> Iterator[RecordChange]:
+def read_records(path: Inputs, config: Config) -> Iterator[RecordChange]:
     """Each row's change, in the file's order. The whole file is checked before the first."""
     return RecordFile(path, config).changes()
 
 
-class RecordFile:
-    def __init__(self, path: Source, config: Config, may_wait: bool = False) -> None:
-        """With `may_wait`, rows need no cluster id, as they are assigned apart."""
-        table = read_table(path, config, may_wait=may_wait)
-        _check_ids(table)
-        _check_for_totals(table)
-        times = table.parse("updated_at", TimeColumn(table.column("updated_at").values).parse)
-        dates = Column(table.column("updated_at").codes, times)
-        self.rows, self.notes = len(table.lines), list(table.doubts())
-        self.unmatched = list(
-            unmatched_names(config, table.attributes, table.column("source").values)
-        )
-        self.rows_without_id = int((table.column("record_id").codes == NO_CLAIM).sum())
-        self._times = np.array([*times, UNDATED])[dates.codes]
-        ignored = ignored_attributes(config)
-        attributes = {
-            name: _with_cleared(column)
-            for name, column in table.attributes.items()
-            if not ignored.knows(name)
-        }
-        self._deleted = _deletes(table)
-        self.has_only_ids = not (table.attributes or self._deleted.all())
-        clusters = _clusters(table, self._deleted, may_wait)
-        self._records = RecordColumns(
-            clusters, table.column("source"), _record_ids(table, dates), attributes
-        )
-        _check_for_placeholders(table, ~self._deleted, config)
-        if not config.columns.record_id:
-            self._check_one_kind_of_id(table)
+def learnable(counts: Mapping[str, int], named: KnownNames) -> set[str]:
+    """The attributes that a model is to have, by the number of their cells."""
+    if len(counts) <= limits.ATTRIBUTES:
+        return set(counts)
+    commonest = sorted(counts, key=lambda name: (-counts[name], name))[:MOST_LEARNED]
+    return {*commonest, *filter(named.knows, counts)}
 
-    def batch(self, only_cluster: str | None = None) -> Batch:
-        records = self._records
+
+class RecordFile:
+    """One table of records, or several end to end."""
+
+    def __init__(self, path: Inputs, config: Config, may_wait: bool = False) -> None:
+        """With `may_wait`, rows need no cluster id, as they are assigned apart."""
+        self._config, self.inputs = config, RecordInputs(path, config, may_wait)
+        clusters, sources, record_ids, self._times, self._deleted, given = self.inputs.rows
+        self.rows, self.notes = len(self._times), self.inputs.notes
+        self.unmatched = list(unmatched_names(config, given, sources.values))
+        ignored = ignored_attributes(config)
+        columns = {
+            name: _with_cleared(own) for name, own in given.items() if not ignored.knows(name)
+        }
+        self.attributes = sorted(columns)
+        self._sparse, filled = None, (c.cells.codes != NO_CLAIM for c in columns.values())
+        if is_sparse(len(columns), self.rows, sum(map(np.count_nonzero, filled))):
+            self._sparse = SparseCells.of({n: c.filled() for n, c in columns.items()}, self.rows)
+        dense = {} if self._sparse else {name: c.dense(self.rows) for name, c in columns.items()}
+        self._records = RecordColumns(clusters, sources, record_ids, dense)
+
+    def batch(self, model: RecordModel | None = None) -> Batch:
+        """With the attributes that training takes, and any that the model has."""
+        if not self._sparse:
+            return self.parts(())[0]
+        return self.parts(learnable(self._sparse.counts(), named_attributes(self._config, model)))[
+            0
+        ]
+
+    def cluster(self, cluster_id: str) -> Batch:
+        """That one alone, or nothing."""
+        rows = self._live_rows(cluster_id)
+        used = self._sparse.of_rows(rows).counts() if self._sparse else {}
+        return self._parts(rows, {name for name, count in used.items() if count})[0]
+
+    def parts(self, dense: Collection[str]) -> tuple[Batch, SparseCells | None]:
+        """A batch with these attributes at least, and its rows' cells of any others."""
+        return self._parts(self._live_rows(), dense)
+
+    def _parts(self, rows: Indices, dense: Collection[str]) -> tuple[Batch, SparseCells | None]:
         updated = np.zeros(self.rows, TIME)
         updated["time"], updated["is_stated"] = self._times, self._times != UNDATED
         updated["sequence"] = np.arange(self.rows) * Since.of(_stamp(1, UNDATED)).sequence
-        rows, settled = self._standing
-        wanted = [only_cluster in (None, name) for name in records.clusters.values]
-        live = np.array([*wanted, False])[records.clusters.codes[rows]]
+        records, settled = self._records, self._standing[1]
+        if self._sparse:
+            self._check_attributes(self._sparse, rows)
+            records = replace(records, attributes=self._sparse.columns(dense))
+            settled = [_with_history_of(dense, each) for each in settled]
         value_times = value_times_of(((each.stamp.offset, each) for each in settled), updated)
-        return records.arrange(rows[live], updated, value_times)
+        rest = self._sparse and self._sparse.of_rows(records.ordered(rows)).without(dense)
+        return records.arrange(rows, updated, value_times), rest
+
+    def _live_rows(self, only_cluster: str | None = None) -> Indices:
+        clusters, (rows, _) = self._records.clusters, self._standing
+        wanted = [only_cluster in (None, name) for name in clusters.values]
+        return rows[np.array([*wanted, False])[clusters.codes[rows]]]
+
+    def _check_attributes(self, sparse: SparseCells, rows: Indices) -> None:
+        clusters, own, width = self._records.clusters, sparse.of_rows(rows), len(self.attributes)
+        pairs = np.unique(clusters.codes[rows][own.rows] * width + own.attributes.codes)
+        if (counts := np.bincount(pairs // width, minlength=1)).max() > limits.ATTRIBUTES:
+            raise FusionError(
+                f"{self.inputs.name}: the cluster {clusters.values[counts.argmax()]!r} has "
+                f"{counts.max():,} attributes, and may have {limits.ATTRIBUTES}. Ignore some "
+                "columns, or split it."
+            )
 
     def clusters(self) -> dict[RecordId, str | None]:
         """Each record that exists, with its cluster if it has one."""
@@ -127,19 +154,7 @@ class RecordFile:
         return int((~np.isin(keys[is_delete], keys[~is_delete])).sum())
 
     def _record_keys(self) -> Indices:
-        return self._records.sources.codes * self.rows + self._records.record_ids.codes
-
-    def _check_one_kind_of_id(self, table: RecordTable) -> None:
-        """From one table, Splink writes no source_dataset, and its own record_id may repeat."""
-        for name, splinks in table.attributes.items():
-            if name_key(name) == "uniqueid":
-                _, first, of_row = np.unique(self._record_keys(), True, True)
-                _require(
-                    table,
-                    (splinks.codes == splinks.codes[first][of_row]) | (splinks.codes == NO_CLAIM),
-                    f"An earlier row has this record_id and another {name}. Say which of the two "
-                    "identifies a record, with --record-column.",
-                )
+        return record_keys(self._records.sources, self._records.record_ids)
 
     @cached_property
     def _standing(self) -> tuple[Indices, list[RecordChange]]:
@@ -161,29 +176,43 @@ class RecordFile:
         return np.append(np.flatnonzero(is_alone), rows), settled
 
     def changes(self) -> Iterator[RecordChange]:
+        if self._sparse:
+            self._check_attributes(self._sparse, self._live_rows())
         return self._changes(np.arange(self.rows))
 
     def _changes(self, rows: Indices) -> Iterator[RecordChange]:
         records = self._records
-        names = list(records.attributes)
         columns = records.clusters, records.sources, records.record_ids
         for start in range(0, len(rows), _CHUNK_ROWS):
             chunk = rows[start : start + _CHUNK_ROWS]
-            cells = [cells_of(column, chunk) for column in (*columns, *records.attributes.values())]
             numbers = chunk.tolist(), self._times[chunk].tolist(), self._deleted[chunk].tolist()
-            listed = zip(*numbers, *cells, strict=True)
-            for row, time, is_delete, cluster_id, source, record_id, *claims in listed:
-                filled = () if is_delete else zip(names, claims, strict=True)
-                values = {name: value for name, value in filled if value is not None}
+            ids = (cells_of(column, chunk) for column in columns)
+            listed = zip(*numbers, *ids, self._values(chunk), strict=True)
+            for row, time, is_delete, cluster_id, source, record_id, values in listed:
+                values = {} if is_delete else values
                 yield RecordChange(_stamp(row, time), source or "", record_id, cluster_id, values)
 
+    def _values(self, rows: Indices) -> Iterator[dict[str, Value]]:
+        if self._sparse:
+            return self._sparse.of_rows(rows).records()
+        names = list(self._records.attributes)
+        cells = [cells_of(column, rows) for column in self._records.attributes.values()]
+        return (
+            {name: value for name, value in zip(names, claims, strict=True) if value is not None}
+            for claims in (zip(*cells, strict=True) if cells else repeat((), len(rows)))
+        )
 
-def _with_cleared(column: Column) -> Column:
-    if NO_VALUE not in column.values:
+
+def _with_history_of(attributes: Collection[str], change: RecordChange) -> RecordChange:
+    history = {name: since for name, since in (change.history or {}).items() if name in attributes}
+    return structs.replace(change, history=history)
+
+
+def _with_cleared(column: FileColumn) -> FileColumn:
+    codes, values = column.cells.codes, column.cells.values
+    if NO_VALUE not in values:
         return column
-    return recode(
-        column.codes, [CLEARED if value == NO_VALUE else value for value in column.values]
-    )
+    return column._replace(cells=recode(codes, [CLEARED if v == NO_VALUE else v for v in values]))
 
 
 def _stamp(row: int, time: int) -> Stamp:
@@ -192,24 +221,24 @@ def _stamp(row: int, time: int) -> Stamp:
 
 def read_truth(path: Source, config: Config, attributes: Iterable[str] | None = None) -> Truth:
     """The true values of these attributes, or of all. A blank cell is unknown; a later row wins."""
-    table = _truth_table(path, config)
+    table = _truth_table(path, config).unguarded()
     columns = table.attributes
     if attributes is not None:
-        wanted = list(attributes)
+        wanted = dict.fromkeys(attributes)
         named = zip(KnownNames(wanted).header(list(columns)), columns.values(), strict=True)
         columns = {name: column for name, column in named if name in wanted}
         if not columns:
             raise FusionError(
-                f"{path}: none of its columns is an attribute of the records. "
+                f"{name_of(path)}: none of its columns is an attribute of the records. "
                 f"Name them as in the records: {', '.join(map(repr, wanted))}."
             )
-    _require(table, table.column("cluster_id").codes != NO_CLAIM, _NO_CLUSTER)
-    cluster_ids = list(map(unguard, cells_of(table.column("cluster_id"))))
+    table.require(table.column("cluster_id").codes != NO_CLAIM, NO_CLUSTER)
+    cluster_ids = cells_of(table.column("cluster_id"))
     truth: Truth = {}
     for name, column in columns.items():
-        for cluster_id, value in zip(cluster_ids, cells_of(column), strict=True):
-            if value is not None:
-                truth.setdefault(cluster_id, {})[name] = unguard(value)
+        rows, cells = column.filled()
+        for row, value in zip(rows.tolist(), cells_of(cells), strict=True):
+            truth.setdefault(cluster_ids[row], {})[name] = value
     return truth
 
 
@@ -222,73 +251,3 @@ def _truth_table(path: Source, config: Config) -> RecordTable:
         if isinstance(path, GivenRows):  # They cannot be read twice.
             raise
         return read_table(path, Config(), ["cluster_id"])
-
-
-def _check_ids(table: RecordTable) -> None:
-    for role in ID_COLUMNS:
-        if max(map(len, table.column(role).values), default=0) > limits.NAME_LENGTH:
-            table.parse(role, partial(_checked_id, role))
-
-
-def _checked_id(role: str, value: str) -> str:
-    return name_field({role: value}, role)
-
-
-def _check_for_placeholders(table: RecordTable, live: Mask, config: Config) -> None:
-    """A delete may name any id: it takes away what an earlier release let in."""
-    for role in "cluster_id", "record_id":
-        column = table.column(role)
-        if doubtful := placeholders_among(column.values, config.real_ids):
-            is_doubtful = np.array([*(value in doubtful for value in column.values), False])
-            if (rows := np.flatnonzero(is_doubtful[column.codes] & live)).size:
-                error = placeholder_error(role, column.values[column.codes[rows[0]]])
-                raise table.error(int(rows[0]), str(error))
-
-
-def _check_for_totals(table: RecordTable) -> None:
-    clusters = table.column("cluster_id")
-    if len(table.lines) > 1 and (last := clusters.codes[-1]) != NO_CLAIM:
-        alone = last not in clusters.codes[:-1]
-        sourced = table.column("source").codes[-1] != NO_CLAIM
-        if alone and not sourced and name_key(clusters.values[last]).rstrip(":") in _TOTALS:
-            raise table.error(
-                -1, "This looks like a row of totals. Remove it or, if it is a record, move it up."
-            )
-
-
-def _deletes(table: RecordTable) -> Mask:
-    flags = table.parse("deleted", lambda cell: parse_flag(cell, "deleted"))
-    deleted: Mask = np.array([*flags, False])[table.column("deleted").codes]
-    return deleted
-
-
-def _clusters(table: RecordTable, deleted: Mask, may_wait: bool) -> Column:
-    """Each row's cluster; none for a delete, or for a record that waits to be assigned."""
-    clusters = table.column("cluster_id")
-    has_cluster = clusters.codes != NO_CLAIM
-    waits = may_wait | (table.column(WAITS).codes != NO_CLAIM)
-    _require(table, deleted | waits | has_cluster, f"{_NO_CLUSTER} {CLUSTERS_APART}")
-    identified = table.column("record_id").codes != NO_CLAIM
-    _require(table, ~deleted | identified, "A delete needs the record_id of its record. Give it.")
-    _require(table, has_cluster | identified, "A row without a cluster needs a record_id. Give it.")
-    return replace(clusters, codes=np.where(deleted, NO_CLAIM, clusters.codes))
-
-
-def _record_ids(table: RecordTable, dates: Column) -> Column:
-    given = table.column("record_id")
-    missing = np.flatnonzero(given.codes == NO_CLAIM)
-    if not len(missing):
-        return given
-    content = [(name_key(name), column) for name, column in table.attributes.items()]
-    content += [(role, table.column(role)) for role in ("cluster_id", "source")]
-    made = row_ids([*content, ("updated_at", dates)], missing)
-    if not given.values:
-        return made
-    codes: Indices = given.codes.copy()
-    codes[missing] = made.codes + len(given.values)
-    return recode(codes, given.values + made.values)
-
-
-def _require(table: RecordTable, holds: Mask, problem: str) -> None:
-    if not holds.all():
-        raise table.error(int(np.argmin(holds)), problem)

@@ -4,17 +4,22 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import count, islice
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from itertools import chain, compress, count, islice
 from typing import Any, TypeVar
 
 import numpy as np
-from msgspec.structs import asdict
 
-from stream_fusion.config import Config
+from stream_fusion.config import Config, FileConfig
 from stream_fusion.engine import limits
 from stream_fusion.errors import FusionError, InvalidItem
+from stream_fusion.formats.columnar import Columnar
+from stream_fusion.formats.file_columns import FileColumn, file_columns_of, is_sparse
+from stream_fusion.formats.file_names import name_of
 from stream_fusion.formats.messages import check_values, name_field, values_of
+from stream_fusion.formats.record_layout import ID_COLUMNS, USUAL_NAMES, Layout
+from stream_fusion.formats.spreadsheet import unguard
 from stream_fusion.formats.tables import (
     Grid,
     MissingColumns,
@@ -23,21 +28,15 @@ from stream_fusion.formats.tables import (
     at_line,
     open_table,
     place_of,
+    rows_of,
 )
-from stream_fusion.fusion.batching import columns_of
+from stream_fusion.fusion.batching import columns_of, recode
 from stream_fusion.records.batch import NO_CLAIM, Column
-from stream_fusion.records.names import KnownNames, configured_attributes, name_key
+from stream_fusion.records.claims import Mask
+from stream_fusion.records.names import KnownNames, name_key
+from stream_fusion.records.text import as_text
 from stream_fusion.values.meaning import NO_VALUE
 
-# The names that each special column is found under. The second ones are Splink's.
-USUAL_NAMES = {
-    "cluster_id": ("cluster_id",),
-    "source": ("source", "source_dataset"),
-    "record_id": ("record_id", "unique_id"),
-    "updated_at": ("updated_at",),
-    "deleted": ("deleted",),
-}
-ID_COLUMNS = ("cluster_id", "source", "record_id")
 WAITS = "waits"  # A special column for the JSON rows whose cluster id is null, and not missing.
 CLUSTERS_APART = "If the clusters come apart, use `send --unclustered` or `fuse --clusters`."
 
@@ -48,9 +47,11 @@ _LOOKALIKES = {
     "updated_at": ("--time-column", re.compile(r"modified|updated|lastchange|^timestamp$")),
 }
 _CHUNK_ROWS = 256  # Few enough that their cells are still in the processor's cache when coded.
+_HEADERS = 4096  # In a sparse file, nearly every row has its own.
 _MOST_BYTES_PER_CHARACTER = 6  # In JSON, as in \u0001.
 
 Parsed = TypeVar("Parsed")
+_Rows = Iterator[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,10 @@ class RecordTable:
     path: Source
     lines: Sequence[int]
     special: dict[str, Column]  # Those that the file has.
-    attributes: dict[str, Column]
+    attributes: dict[str, FileColumn]
+    is_text: bool = False  # CSV or a workbook, in which an apostrophe may guard a cell.
+    header: set[str] = field(default_factory=set)  # Of a file whose columns the config maps.
+    names_its_record_id: bool = False  # The user has said which column that is.
 
     def column(self, role: str) -> Column:
         return self.special.get(role) or Column(np.full(len(self.lines), NO_CLAIM), [])
@@ -74,15 +78,7 @@ class RecordTable:
         return parsed
 
     def doubts(self) -> Iterator[str]:
-        """Sources that may be one, and attributes that may have been meant as special columns."""
-        first: dict[str, str] = {}
-        for source in self.column("source").values:
-            if (other := first.setdefault(name_key(source), source)) != source:
-                yield (
-                    f"{other!r} and {source!r} count as two sources, and do not replace or delete "
-                    "each other's records. If they are one, spell it one way."
-                )
-                break
+        """Attributes that may have been meant as special columns."""
         for role, (option, pattern) in _LOOKALIKES.items():
             alike = [name for name in self.attributes if pattern.search(name_key(name))]
             if alike and role not in self.special:
@@ -91,131 +87,199 @@ class RecordTable:
                     f"If it is the {role}, name it with {option}."
                 )
 
+    def unguarded(self) -> "RecordTable":
+        """Its cluster ids and values, without the apostrophes that we write for spreadsheets."""
+        if not self.is_text:
+            return self
+        special = self.special | {"cluster_id": _unguarded(self.column("cluster_id"))}
+        attributes = {n: c._replace(cells=_unguarded(c.cells)) for n, c in self.attributes.items()}
+        return replace(self, special=special, attributes=attributes)
+
+    def require(self, holds: Mask, problem: str) -> None:
+        if not holds.all():
+            raise self.error(int(np.argmin(holds)), problem)
+
     def error(self, row: int, problem: str) -> FusionError:
         return FusionError(f"{place_of(self.path, self.lines[row])}: {problem}")
 
 
+def _unguarded(column: Column) -> Column:
+    if "\n'" not in "\n".join(["", *column.values]):
+        return column
+    return recode(column.codes, list(map(unguard, column.values)))
+
+
 def read_table(
-    path: Source, config: Config, roles: Collection[str] = USUAL_NAMES, may_wait: bool = False
+    path: Source,
+    config: Config,
+    roles: Collection[str] = USUAL_NAMES,
+    may_wait: bool = False,
+    own: FileConfig | None = None,
+    is_named: bool = False,
 ) -> RecordTable:
-    """The file's cells, each row within the limits of a message. `roles` are its special ones."""
-    layout = _Layout(config, roles)
-    ids = [*(layout.names["record_id"] if may_wait else ()), *layout.names["cluster_id"]]
+    """The file's cells, each row within the limits of a message. `roles` are its special ones.
+
+    With `is_named`, its source is known without a column.
+    """
+    own = own or FileConfig()
+    layout = Layout(config, roles, own)
+    ids = list(layout.headers_for(*["record_id"] * may_wait, "cluster_id"))
     try:
-        with open_table(path, ids, any_one=may_wait) as source:
+        with open_table(path, ids, any_one=True) as source:
             if isinstance(source, Grid):
-                table = _from_csv(path, source, layout)
-            else:
+                table = _from_grid(path, source, layout)
+            elif not isinstance(source, Columnar):
                 table = _from_json(path, source, layout)
+            elif "values" in source.header:  # The topic's form.
+                table = _from_json(path, rows_of(source, source.header, source.header), layout)
+            else:
+                table = _from_columns(path, source, layout)
     except MissingColumns as error:
         if may_wait:
             raise MissingColumns(f"{error} Name the records' ids with --record-column.") from None
         remedy = "If the entity's id has another name, give it with --cluster-column."
         apart = f" {CLUSTERS_APART}" if "record_id" in roles else ""
         raise MissingColumns(f"{error} {remedy}{apart}") from None
-    for role, name in asdict(config.columns).items():
-        is_optional = may_wait and role == "cluster_id"
-        if name and role not in table.special and table.lines and not is_optional:
-            found = ", ".join(map(repr, table.attributes))
-            raise MissingColumns(
-                f"{path}: no column is named {name!r}. For {role}, pick from {found}."
-            )
-    return table
+    optional = {"cluster_id": may_wait, "source": is_named and not own.source}
+    absent = [
+        (r, n) for r, n in layout.chosen.items() if r not in table.special and not optional.get(r)
+    ]
+    seen = KnownNames(layout.seen)
+    absent += [(ours, name) for name, ours in own.rename.items() if not seen.knows(name)]
+    for role, name in absent if table.lines else ():
+        found = ", ".join(map(repr, islice(table.attributes, limits.ATTRIBUTES)))
+        raise MissingColumns(
+            f"{name_of(path)}: no column is named {name!r}. For {role}, pick from {found}."
+        )
+    return replace(table, header=layout.seen, names_its_record_id="record_id" in layout.chosen)
 
 
-class _Layout:
-    def __init__(self, config: Config, roles: Collection[str]) -> None:
-        chosen = {role: (name,) for role, name in asdict(config.columns).items() if name}
-        taken = KnownNames(name for (name,) in chosen.values())
-        self.names = {
-            role: chosen.get(role) or tuple(name for name in usual if not taken.knows(name))
-            for role, usual in USUAL_NAMES.items()
-            if role in roles
-        }
-        self._special = KnownNames(name for names in self.names.values() for name in names)
-        self.attributes = KnownNames(configured_attributes(config))
-
-    def split(self, header: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
-        """The header's name for each special column, and for each attribute."""
-        given = dict(zip(self._special.header(header), header, strict=True))
-        special, is_splinks = {}, "source_dataset" in given
-        for role, names in self.names.items():
-            if present := [given[name] for name in names if name in given]:
-                # In Splink's output, `source` and `record_id` are among the data's own columns.
-                special[role] = present[-1 if is_splinks else 0]
-        rest = [name for name in header if name not in special.values()]
-        return special, dict(zip(self.attributes.header(rest), rest, strict=True))
+def _split(
+    path: Source, line: int, header: Sequence[str], layout: Layout
+) -> tuple[dict[str, str], dict[str, str]]:
+    with at_line(path, line):
+        special, attributes = layout.split([name for name in header if name])
+        for name in attributes:
+            check_values({name: None})
+    return special, attributes
 
 
-def _from_csv(path: Source, grid: Grid, layout: _Layout) -> RecordTable:
-    special, attributes = layout.split([name for name in grid.header if name])
-    with at_line(path, grid.header_line):
-        check_values(dict.fromkeys(attributes))
-    lines, columns = _code_columns(grid)
+def _from_grid(path: Source, grid: Grid, layout: Layout) -> RecordTable:
+    special, attributes = _split(path, grid.header_line, grid.header, layout)
+    first = list(islice(grid.rows, _CHUNK_ROWS))
+    filled = sum(len(cells) - cells.count("") for _, cells in first)
+    code = _code_filled if is_sparse(len(attributes), len(first), filled) else _code_columns
+    lines, coded = code(chain(first, grid.rows), len(grid.header))
+    columns = dict(zip(grid.header, coded, strict=True))
     table = RecordTable(
         path,
         lines,
-        {role: columns[name] for role, name in special.items()},
+        {role: columns[name].dense(len(lines)) for role, name in special.items()},
         {attribute: columns[name] for attribute, name in attributes.items()},
+        is_text=True,
     )
     _check_sizes(table)
     return table
 
 
-def _code_columns(grid: Grid) -> tuple[Sequence[int], dict[str, Column]]:
+def _code_columns(rows: _Rows, width: int) -> tuple[Sequence[int], list[FileColumn]]:
     """As `Column.of` would, but a chunk at a time: only distinct cells stay in memory."""
     lines = array("q")
-    coders = [defaultdict(count().__next__, {"": NO_CLAIM}) for _ in grid.header]
-    codes = [bytearray() for _ in grid.header]
-    while chunk := list(islice(grid.rows, _CHUNK_ROWS)):
-        numbers, rows = zip(*chunk, strict=True)
+    coders = [defaultdict(count().__next__, {"": NO_CLAIM}) for _ in range(width)]
+    codes = [bytearray() for _ in range(width)]
+    while chunk := list(islice(rows, _CHUNK_ROWS)):
+        numbers, some = zip(*chunk, strict=True)
         lines.extend(numbers)
-        for coder, coded, cells in zip(coders, codes, zip(*rows, strict=True), strict=True):
+        for coder, coded, cells in zip(coders, codes, zip(*some, strict=True), strict=True):
             found = map(coder.__getitem__, map(str.strip, cells))
             coded.extend(np.fromiter(found, np.intp, len(cells)).data)
-    return lines, {
-        name: Column(np.frombuffer(coded, np.intp), list(coder)[1:])
-        for name, coder, coded in zip(grid.header, coders, codes, strict=True)
-    }
+    return lines, [
+        FileColumn(Column(np.frombuffer(coded, np.intp), list(coder)[1:]))
+        for coder, coded in zip(coders, codes, strict=True)
+    ]
+
+
+def _code_filled(rows: _Rows, width: int) -> tuple[Sequence[int], list[FileColumn]]:
+    lines, places = array("q"), list(range(width))
+    filled: list[tuple[list[int], list[str]]] = [([], []) for _ in places]
+    for row, (line, cells) in enumerate(rows):
+        lines.append(line)
+        for place in compress(places, cells):
+            filled[place][0].append(row)
+            filled[place][1].append(cells[place])
+    return lines, [FileColumn(Column.of(cells), np.array(own, np.intp)) for own, cells in filled]
+
+
+def _from_columns(path: Source, given: Columnar, layout: Layout) -> RecordTable:
+    special, attributes = _split(path, 1, given.header, layout)
+    columns = list(given.columns([*special.values(), *attributes.values()]))
+    is_used = np.zeros(given.length, bool)
+    for column in columns:
+        is_used[column.filled()[0]] = True
+    if not is_used.all():  # Empty rows are skipped, as in every file.
+        new_rows = np.cumsum(is_used) - 1
+        columns = [
+            FileColumn(cells, new_rows[rows]) for rows, cells in map(FileColumn.filled, columns)
+        ]
+    lines = (np.flatnonzero(is_used) + 1).tolist()
+    table = RecordTable(
+        path,
+        lines,
+        {role: column.dense(len(lines)) for role, column in zip(special, columns, strict=False)},
+        dict(zip(attributes, columns[len(special) :], strict=True)),
+    )
+    for role in table.special.keys() & ID_COLUMNS:
+        if not set(map(type, table.special[role].values)) <= {str}:
+            texts = table.parse(role, partial(id_text, role))
+            table.special[role] = recode(table.special[role].codes, texts)
+    _check_sizes(table)
+    return table
+
+
+def id_text(role: str, value: object) -> str:
+    return name_field({role: value}, role)
 
 
 def _check_sizes(table: RecordTable) -> None:
-    """Puts the few rows that could be too large through the check that messages get."""
-    characters = np.zeros(len(table.lines), int)
+    """Puts the few rows that could be past a limit through the check that messages get."""
+    characters, cells = np.zeros((2, len(table.lines)), int)
     for name, column in table.attributes.items():
-        lengths = np.array([*map(len, column.values), 0]) + len(name) + 1
-        characters += lengths[column.codes]
+        codes, values = column.cells.codes, column.cells.values
+        lengths = np.array([*map(len if table.is_text else _length, values), 0]) + len(name) + 1
+        characters[column.at] += lengths[codes]
+        if len(table.attributes) > limits.ATTRIBUTES:
+            cells[column.at] += codes != NO_CLAIM
     large = characters * _MOST_BYTES_PER_CHARACTER >= limits.RECORD_BYTES
-    for row in np.flatnonzero(large).tolist():
-        cells = {
-            name: column.values[column.codes[row]]
-            for name, column in table.attributes.items()
-            if column.codes[row] != NO_CLAIM
-        }
+    for row in np.flatnonzero(large | (cells > limits.ATTRIBUTES)).tolist():
+        found = ((name, column.cell(row)) for name, column in table.attributes.items())
         with at_line(table.path, table.lines[row]):
-            check_values(cells)
+            check_values({name: cell for name, cell in found if cell is not None})
 
 
-def _from_json(path: Source, rows: Iterator[Row], layout: _Layout) -> RecordTable:
+def _length(value: object) -> int:
+    """What may nest too deeply counts as too long."""
+    text = as_text(value)
+    may_be_deep = text is not value and text.count("[") + text.count("{") > limits.NESTING
+    return limits.RECORD_BYTES if may_be_deep else len(text)
+
+
+def _from_json(path: Source, rows: Iterator[Row], layout: Layout) -> RecordTable:
     """Rows are flat, or in the topic's form with `values`."""
     lines, specials, records = [], [], []
-    splits: dict[tuple[str, ...], tuple[dict[str, str], dict[str, str]]] = {}
-    seen: set[str] = set()
+    split = lru_cache(_HEADERS)(layout.split)
     for line, item in rows:
-        if (header := tuple(item)) not in splits:
-            splits[header] = layout.split(header)
-        special, attributes = splits[header]
-        cells = {role: item[name] for role, name in special.items()}
         with at_line(path, line):
+            special, attributes = split(tuple(item))
+            cells = {role: item[name] for role, name in special.items()}
             if isinstance(item.get("values"), dict):
                 values = values_of(item, cleared_as=NO_VALUE)
+                if layout.is_mapped:
+                    values = {ours: values[n] for ours, n in layout.mapped(list(values)).items()}
             else:
                 values = {attribute: item[name] for attribute, name in attributes.items()}
-            seen.update(check_values(values))
-            if len(seen) > limits.ATTRIBUTES:
-                raise InvalidItem(
-                    "too_large", f"The file has over {limits.ATTRIBUTES} attributes. Split it."
-                )
+            if len(values) > limits.ATTRIBUTES:  # An export may spell out its nulls.
+                values = {name: value for name, value in values.items() if value not in (None, "")}
+            check_values(values)
             for role in ID_COLUMNS:
                 if not isinstance(cells.get(role), str | None):
                     cells[role] = name_field(cells, role)
@@ -224,7 +288,7 @@ def _from_json(path: Source, rows: Iterator[Row], layout: _Layout) -> RecordTabl
         lines.append(line)
         specials.append(cells)
         records.append(values)
-    columns = columns_of(records)
+    columns = file_columns_of(records)
     names = layout.attributes.header(list(columns))
     attribute_columns = dict(zip(names, columns.values(), strict=True))
     return RecordTable(path, lines, columns_of(specials), attribute_columns)

@@ -12,8 +12,9 @@ from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.cell_text import parse_flag, parse_list
 from stream_fusion.formats.ids import is_rounded
 from stream_fusion.formats.json_items import Item, load_json
-from stream_fusion.formats.output import create
-from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES, unguard, write_csv
+from stream_fusion.formats.spreadsheet import FORMULAS_AND_REWRITES, fits_a_cell
+from stream_fusion.formats.table_output import Columns, write_table
+from stream_fusion.formats.tables import Row, unguarded
 from stream_fusion.formats.times import format_time
 from stream_fusion.fusion.contradiction import digests
 from stream_fusion.fusion.doubts import Doubt, Suspended
@@ -44,16 +45,13 @@ COLUMNS = (
 )
 _NUMBERS = int, float, Decimal
 _SUSPENDED = "suspended override"
-_CELL_LENGTH = 32_767  # Excel's limit, in UTF-16 units.
 _RECORDS_SHOWN = 10
 
 
 def write_sheet(path: Path, doubts: Iterable[Doubt], suspended: Iterable[Suspended] = ()) -> None:
     rows = chain(map(_suspended_row, suspended), map(_row, doubts))
-    cells = (list(map(row.get, COLUMNS)) for row in rows)
-    # Excel takes a CSV file for UTF-8 only if it starts with a byte order mark.
-    with create(path, "utf-8-sig") as file:
-        write_csv(file, chain([COLUMNS], cells), FORMULAS_AND_REWRITES)
+    columns: Columns = {name: "integer" if name.endswith("percent") else "text" for name in COLUMNS}
+    write_table(path, columns, rows, is_form=True)
 
 
 def _row(doubt: Doubt) -> Item:
@@ -65,7 +63,7 @@ def _row(doubt: Doubt) -> Item:
         "cluster_id": doubt.cluster_id,
         "attribute": doubt.attribute,
         "fused_value": _shown(doubt.value),
-        "confidence_percent": f"{evidence.confidence * 100:.0f}",
+        "confidence_percent": round(evidence.confidence * 100),
         "sources": ", ".join(dict.fromkeys(ref.source for ref in evidence.records if ref.source)),
         "alternatives": " | ".join(f"{_shown(o.value)} ({o.confidence:.0%})" for o in others),
         "decided_by": _decider(evidence),
@@ -115,8 +113,7 @@ def _cut(texts: list[str], separator: str) -> str:
 
 
 def _fitting(records: list[Item]) -> list[Item] | None:
-    fits = len(as_text(records).encode("utf-16-le")) <= 2 * _CELL_LENGTH
-    return records if records and fits else None
+    return records if records and fits_a_cell(as_text(records)) else None
 
 
 def _shown(value: Value | None) -> str:
@@ -142,12 +139,12 @@ def records_in(cells: Item) -> list[Item] | None:
     raise InvalidItem("bad_field", f"records must be blank or a JSON list, like {example}.")
 
 
-def overrides_in(row: Item) -> list[Item]:
+def overrides_in(row: Row) -> list[Item]:
     """The override messages that a row of the sheet stands for; none if it is not filled in."""
-    cells = {name: unguard(cell, FORMULAS_AND_REWRITES) for name, cell in row.items()}
+    cells = unguarded(row, FORMULAS_AND_REWRITES)
     item = {name: cells.get(name) for name in ("cluster_id", "attribute", "steward", "reason")}
     is_suspended, target = cells.get("decided_by") == _SUSPENDED, cells.get("put_on")
-    decision, records = _decision(cells, row), records_in(cells)
+    decision, records = _decision(cells, row.cells), records_in(cells)
     # Its id may be another entity's by now. With no records, a lift reaches what was made on it.
     lift = item | {"deleted": True, "records": (records or []) if is_suspended else records}
     if parse_flag(cells.get("lift"), "lift"):
@@ -215,7 +212,8 @@ def _check_not_rewritten(text: str, source_values: list[Value]) -> None:
         raise InvalidItem(
             "bad_field",
             "The spreadsheet seems to have rounded the correction, or dropped its leading zeros. "
-            "Format the column as text and type it again; if it is right, put ' before it.",
+            "Format the column as text and type it again; if it is right, put ' before it "
+            "(twice, if the spreadsheet hides the first).",
         )
 
 

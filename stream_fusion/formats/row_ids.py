@@ -13,17 +13,19 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_fusion.formats.file_columns import FileColumn
 from stream_fusion.json_codec import encode_sorted
 from stream_fusion.records.batch import Column, Indices
 
 _HASH_BYTES = 10  # Two of a billion different rows share an id with a chance under a millionth.
 
 
-def row_ids(columns: Iterable[tuple[str, Column]], rows: Indices) -> Column:
-    """An id for each of these rows."""
-    sums = np.zeros((len(rows), 2), np.uint64)
+def row_ids(columns: Iterable[tuple[str, FileColumn]], length: int, rows: Indices) -> Column:
+    """An id for each of these rows, in a table of this length."""
+    sums = np.zeros((length, 2), np.uint64)
     for name, column in columns:
-        sums += _digests(name, column).take(column.codes[rows], axis=0)
+        sums[column.at] += _digests(name, column.cells).take(column.cells.codes, axis=0)
+    sums = sums if len(rows) == length else sums[rows]
     hashes = sums.astype(">u8").view(np.uint8)[:, :_HASH_BYTES]
     ids = (hashes.tobytes().hex(" ", _HASH_BYTES) + " ").replace(" ", "-1 ").split()[: len(rows)]
     halves = np.sort(sums[:, 0])

@@ -15,7 +15,8 @@ from uuid import UUID, uuid3
 
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.json_items import Item
-from stream_fusion.formats.tables import Row, at_line, open_text
+from stream_fusion.formats.tables import Row, at_line
+from stream_fusion.formats.text_input import open_text
 from stream_fusion.values.folding import caseless
 
 _COLUMNS_2013, _COLUMNS_2014, _COLUMNS_2015 = 9, 7, 8

@@ -1,7 +1,6 @@
-"""Files of verdicts: a line for each distinct fact, in JSON Lines or CSV."""
+"""Files of verdicts: a line for each distinct fact, in JSON Lines or a table."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -9,31 +8,38 @@ from msgspec.structs import asdict, astuple
 
 from stream_fusion.facts.claims import Verdict
 from stream_fusion.formats.fact_sheet import TRIPLE, VIA_COLUMNS
-from stream_fusion.formats.fused_files import UNREADABLE, is_csv, read_json_lines, write_json_lines
+from stream_fusion.formats.file_names import input_format, output_format
+from stream_fusion.formats.fused_files import UNREADABLE, read_json_lines, write_json_lines
 from stream_fusion.formats.json_items import Item
-from stream_fusion.formats.output import create
-from stream_fusion.formats.spreadsheet import write_csv
-from stream_fusion.formats.tables import open_text
+from stream_fusion.formats.table_output import Columns, Rows, write_table
+from stream_fusion.formats.text_input import open_text
 
 _COLUMNS = tuple(name for name in Verdict.__struct_fields__ if name != "via")
+_TYPES: Columns = {"probability": "number", "accepted": "boolean", "sources_total": "integer"}
 _decode = msgspec.json.Decoder(Item).decode
 
 
 def write_verdicts(path: Path, verdicts: Sequence[Verdict]) -> None:
-    if not is_csv(path):
+    if output_format(path) == "jsonl":
         write_json_lines(path, map(_item, verdicts))
-        return
-    two_step = any(verdict.via for verdict in verdicts)
+    else:
+        write_table(path, *verdict_table(verdicts))
+
+
+def verdict_table(verdicts: Sequence[Verdict]) -> tuple[Columns, Rows]:
+    names = _COLUMNS + VIA_COLUMNS * any(verdict.via for verdict in verdicts)
     rows = (
         [*(getattr(each, name) for name in _COLUMNS), *(astuple(each.via) if each.via else ())]
         for each in verdicts
     )
-    with create(path) as file:
-        write_csv(file, chain([_COLUMNS + VIA_COLUMNS * two_step], rows))
+    columns: Columns = {name: _TYPES.get(name, "text") for name in names}
+    return columns, (dict(zip(names, row, strict=False)) for row in rows)
 
 
 def holds_verdicts(path: Path) -> bool:
     """Whether a JSON Lines file starts as `write_verdicts` makes it."""
+    if input_format(path) not in (None, "jsonl"):
+        return False
     with open_text(path) as file:
         first = next((text for text in file if not text.isspace()), "")
     try:

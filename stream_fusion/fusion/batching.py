@@ -23,10 +23,9 @@ class RecordColumns:
     record_ids: Column
     attributes: dict[str, Column]
 
-    def arrange(self, rows: Indices, updated: Times, value_times: dict[str, Times]) -> Batch:
-        """The batch of these rows, with clusters in order of id."""
-        cluster_ranks = ranks(self.clusters)
-        keys = cluster_ranks * (len(self.sources.values) + 1) + ranks(self.sources) + 1
+    def ordered(self, rows: Indices) -> Indices:
+        """By cluster id, source and record id."""
+        keys = ranks(self.clusters) * (len(self.sources.values) + 1) + ranks(self.sources) + 1
         rows = rows[np.argsort(keys[rows], kind="stable")]
         # Sorting text is slow, so ids are sorted only within each run of one cluster and source.
         bounds = np.flatnonzero(np.diff(keys[rows], prepend=-1, append=-1))
@@ -34,7 +33,12 @@ class RecordColumns:
             tied = rows[bounds[run] : bounds[run + 1]]
             ids = cells_of(self.record_ids, tied)
             tied[:] = tied[sorted(range(len(ids)), key=ids.__getitem__)]
-        firsts = np.flatnonzero(np.diff(cluster_ranks[rows], prepend=NO_CLAIM))
+        return rows
+
+    def arrange(self, rows: Indices, updated: Times, value_times: dict[str, Times]) -> Batch:
+        """The batch of these rows, with clusters in order of id."""
+        rows = self.ordered(rows)
+        firsts = np.flatnonzero(np.diff(self.clusters.codes[rows], prepend=NO_CLAIM))
         return Batch(
             cluster_ids=cells_of(self.clusters, rows[firsts]),
             starts=np.append(firsts, len(rows)),

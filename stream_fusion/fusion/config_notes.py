@@ -8,6 +8,8 @@ from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.names import KnownNames, configured_attributes
 from stream_fusion.values.folding import caseless
 
+_MOST_LISTED = 10
+
 
 def idle_settings(config: Config, has_model: bool) -> Iterator[str]:
     constraints = parse_constraints(config.constraints)
@@ -43,4 +45,5 @@ def unmatched_relations(config: Config, relations: Iterable[str]) -> Iterator[st
 
 
 def listed(names: Collection[str]) -> str:
-    return ", ".join(map(repr, sorted(names)))
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(map(repr, sorted(names)[:_MOST_LISTED])) + more

@@ -3,28 +3,30 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
-from stream_fusion.config import Config
+import numpy as np
+
+from stream_fusion import progress
 from stream_fusion.engine.identities import Identities
 from stream_fusion.engine.latest import live_claims
 from stream_fusion.errors import FusionError
-from stream_fusion.facts.fuser import FactFuser, FactModel
 from stream_fusion.formats.cluster_files import ClusterFile
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
+from stream_fusion.formats.record_inputs import Inputs
 from stream_fusion.formats.tables import Source
 from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.batching import batch_of, split
 from stream_fusion.fusion.config_notes import idle_settings, listed, unmatched_relations
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS, Fuser
+from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS
+from stream_fusion.fusion.fusers import Fusers
+from stream_fusion.fusion.sparse import SparseCells, fuse_sparse, named_attributes
 from stream_fusion.library.previous import Previous
 from stream_fusion.records.batch import Batch
-from stream_fusion.records.model import RecordModel
 from stream_fusion.resolution.runs import RunPlan
 from stream_fusion.values.folding import caseless
 
@@ -32,19 +34,16 @@ from stream_fusion.values.folding import caseless
 class FileRun:
     def __init__(
         self,
-        records: Source,
-        config: Config,
-        model: RecordModel | None = None,
-        fact_model: FactModel | None = None,
+        records: Inputs,
+        fusers: Fusers,
         overrides: Source | None = None,
         facts: Source | None = None,
         only_cluster: str | None = None,
         clusters: Source | None = None,
         previous: Path | Iterable[FusedRecord] | None = None,
     ) -> None:
-        fact_fuser = FactFuser(fact_model, config)
-        self._config, self._model = config, model
-        self.fuser = Fuser(model, config, fact_fuser.id if fact_model else None)
+        config, model, fact_fuser = fusers.config, fusers.model, fusers.facts
+        self._config, self._model, self.fuser = config, model, fusers.records
         changes = read_overrides(overrides) if overrides else []
         claims = list(read_facts(facts, config.real_ids)) if facts else []
         file = RecordFile(records, config, may_wait=clusters is not None)
@@ -53,9 +52,9 @@ class FileRun:
         if previous is None:
             own = file.clusters() if changes or assigned else {}
             identities = Identities(own, assigned.changes() if assigned else ())
-        elif file.rows_without_id:
+        elif without_id := file.inputs.rows_without_id:
             raise FusionError(
-                f"{records}: {file.rows_without_id:,} of its rows have no record_id, by which to "
+                f"{file.inputs.name}: {without_id:,} of its rows have no record_id, by which to "
                 "find their previous entity. Give ids, or name their column with --record-column."
             )
         else:
@@ -77,7 +76,12 @@ class FileRun:
         run = assigned and assigned.run
         self._strays = sum(record not in identities.clusters for record in run or ())
         self._idle_deletes = file.idle_deletes()
-        self.rows, self.batch = file.rows, file.batch(only_cluster)
+        self.rows, self.attributes, self._sparse = file.rows, file.attributes, None
+        self._named = named_attributes(config, model)
+        if only_cluster is None:
+            self.batch, self._sparse = file.parts(set(filter(self._named.knows, file.attributes)))
+        else:
+            self.batch = file.cluster(only_cluster)
 
     def fuse(self) -> list[FusedRecord]:
         return list(self.fused())
@@ -88,22 +92,43 @@ class FileRun:
         for override in self.overrides:
             overrides[override.cluster_id].append(override)
 
-        def fuse(part: Batch, names: list[str]) -> Iterable[FusedRecord]:
+        def fuse(
+            part: Batch, names: list[str], sparse: SparseCells | None
+        ) -> Iterable[FusedRecord]:
             decisions = [override for name in names for override in overrides.get(name, ())]
             facts = {name: self.facts[name] for name in names if name in self.facts}
-            fused = self.fuser.fuse_batch(part, decisions, facts)
+            if sparse:
+                fused = fuse_sparse(self.fuser, part, sparse, self._named, decisions, facts)
+            else:
+                fused = self.fuser.fuse_batch(part, decisions, facts)
             for name in fused.keys() & self._merged_from.keys():
                 fused[name].merged_from = self._merged_from[name][:MAX_MEMBERS]
             return filter(None, map(fused.get, names))  # Ignored sources make no entity.
 
-        parts = (fuse(part, part.cluster_ids) for part in split(self.batch, MAX_BATCH_ROWS))
-        from_facts_alone = fuse(batch_of({}), sorted(self.facts.keys() - self.batch.cluster_ids))
-        by_id = attrgetter("cluster_id")
-        return heapq.merge(chain.from_iterable(parts), from_facts_alone, key=by_id)
+        def of_records() -> Iterator[FusedRecord]:
+            done = 0
+            with progress.showing("Fusing", len(self.batch.record_ids), lambda: done):
+                for part in split(self.batch, MAX_BATCH_ROWS):
+                    rows = np.arange(len(part.record_ids)) + done
+                    yield from fuse(
+                        part, part.cluster_ids, self._sparse and self._sparse.of_rows(rows)
+                    )
+                    done += len(rows)
+
+        if not (subjects := sorted(self.facts.keys() - self.batch.cluster_ids)):
+            return of_records()
+        return heapq.merge(
+            of_records(), fuse(batch_of({}), subjects, None), key=attrgetter("cluster_id")
+        )
 
     @property
     def entities(self) -> set[str]:
         return {*self.batch.cluster_ids, *self.facts}
+
+    @property
+    def fused_attributes(self) -> set[str]:
+        from_facts = self._config.facts.attributes.values() if self.facts else ()
+        return {*self.attributes, *from_facts, *(each.attribute for each in self.overrides)}
 
     @property
     def merged_from(self) -> dict[str, list[str]]:
@@ -116,7 +141,7 @@ class FileRun:
         """What a user may not expect, and what may be a misspelling."""
         yield from self._file_notes
         usual = self.fuser.names.usual
-        present = set(map(usual, self.batch.columns))
+        present = set(map(usual, self.attributes))
         if dropped := self.rows - len(self.batch.record_ids) - self._waiting:
             yield f"Rows that are deletes, or that their record's later row replaced: {dropped:,}."
         if self._waiting:

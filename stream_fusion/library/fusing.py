@@ -1,16 +1,44 @@
 """Fusing from Python."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from stream_fusion.formats.fact_model import load_fact_model
+from msgspec.structs import replace
+
+from stream_fusion.config import GoldenConfig
+from stream_fusion.facts.claims import Verdict
+from stream_fusion.facts.fuser import FactModel
+from stream_fusion.formats import fact_model as fact_folders
+from stream_fusion.formats.fact_files import read_claims
+from stream_fusion.formats.flat_tables import FlatTable
 from stream_fusion.formats.record_model import load_record_model
+from stream_fusion.formats.tables import GivenRows
+from stream_fusion.formats.verdict_files import verdict_table
 from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
-from stream_fusion.library.inputs import PathName, Rows, Settings, config_of, source_of
+from stream_fusion.library.inputs import (
+    PathName,
+    Records,
+    Rows,
+    Settings,
+    config_of,
+    fact_model_of,
+    inputs_of,
+    model_of,
+    optional_source,
+    source_of,
+)
 from stream_fusion.records.model import RecordModel
+from stream_fusion.records.names import name_key
+
+if TYPE_CHECKING:
+    from stream_fusion.formats.frames import FrameLibrary
+
+Previous = PathName | Iterable[FusedRecord] | None
 
 
 def load_model(folder: PathName) -> RecordModel:
@@ -18,21 +46,131 @@ def load_model(folder: PathName) -> RecordModel:
     return load_record_model(Path(folder))
 
 
+def load_fact_model(folder: PathName) -> FactModel:
+    """The model in a folder that `save_model` or `stream-fusion train-facts` wrote."""
+    return fact_folders.load_fact_model(Path(folder))
+
+
+class Fuser:
+    """Models and a config, prepared once. It holds no entities, and serves one thread at a time.
+
+    >>> fuser = Fuser()
+    >>> fuser.fuse_entity("c1", [{"city": "Oslo"}, {"city": "Oslo"}, {"city": "Bergen"}]).values
+    {'city': 'Oslo'}
+    """
+
+    def __init__(
+        self,
+        model: RecordModel | PathName | None = None,
+        *,
+        config: Settings = None,
+        fact_model: FactModel | PathName | None = None,
+    ) -> None:
+        self._fusers = Fusers(config_of(config), model_of(model), fact_model_of(fact_model))
+
+    def fuse(
+        self,
+        records: Records,
+        *,
+        overrides: Rows | None = None,
+        facts: Rows | None = None,
+        clusters: Rows | None = None,
+        previous: Previous = None,
+    ) -> list[FusedRecord]:
+        """As `stream_fusion.fuse`."""
+        return self._fuse(records, overrides, facts, clusters, previous)
+
+    def fuse_entity(
+        self,
+        cluster_id: str,
+        records: Iterable[Mapping[str, Any]],
+        *,
+        overrides: Iterable[Mapping[str, Any]] | None = None,
+    ) -> FusedRecord | None:
+        """These rows are all of one entity, and need no cluster id. None if no record stands."""
+
+        def of_entity(name: str, rows: Iterable[Mapping[str, Any]], column: str) -> GivenRows:
+            key = name_key(column)
+            rest = ({n: cell for n, cell in row.items() if name_key(n) != key} for row in rows)
+            return GivenRows(name, (row | {column: cluster_id} for row in rest))
+
+        run = FileRun(
+            of_entity("records", records, self._fusers.config.columns.cluster_id or "cluster_id"),
+            self._fusers,
+            None if overrides is None else of_entity("overrides", overrides, "cluster_id"),
+        )
+        return next(iter(run.fuse()), None)
+
+    def fuse_facts(self, facts: Rows, labels: Rows | None = None) -> list[Verdict]:
+        """As `stream_fusion.fuse_facts`."""
+        known = [] if labels is None else [source_of("labels", labels)]
+        return self._fusers.facts.fuse(*read_claims([source_of("facts", facts)], known))
+
+    def to_frame(
+        self,
+        results: Sequence[FusedRecord] | Sequence[Verdict],
+        library: "FrameLibrary" = "pandas",
+        *,
+        confidence: bool = False,
+        source: bool = False,
+    ) -> Any:
+        """Fused records as flat, typed rows, or a row for each verdict.
+
+        `confidence` and `source` add a column for each attribute, as the config's `golden` does.
+        """
+        from stream_fusion.formats.frames import make_frame
+
+        if verdicts := [each for each in results if isinstance(each, Verdict)]:
+            return make_frame(library, *verdict_table(verdicts))
+        config, fused = self._fusers.config, [e for e in results if isinstance(e, FusedRecord)]
+        golden = config.golden or GoldenConfig()
+        golden = replace(
+            golden, confidence=confidence or golden.confidence, source=source or golden.source
+        )
+        attributes = set().union(*(each.evidence for each in fused))
+        table = FlatTable(self._fusers, replace(config, golden=golden), attributes)
+        frame = make_frame(library, table.columns, table.rows(fused))
+        for note in table.notes():
+            warnings.warn(note, stacklevel=2)
+        return frame
+
+    def _fuse(
+        self,
+        records: Records,
+        overrides: Rows | None,
+        facts: Rows | None,
+        clusters: Rows | None,
+        previous: Previous,
+    ) -> list[FusedRecord]:
+        run = FileRun(
+            inputs_of(records),
+            self._fusers,
+            optional_source("overrides", overrides),
+            optional_source("facts", facts),
+            clusters=optional_source("clusters", clusters),
+            previous=Path(previous) if isinstance(previous, str | PathLike) else previous,
+        )
+        for note in run.config_notes():
+            warnings.warn(note, stacklevel=3)
+        return run.fuse()
+
+
 def fuse(
-    records: Rows,
-    model: RecordModel | None = None,
+    records: Records,
+    model: RecordModel | PathName | None = None,
     *,
     config: Settings = None,
     overrides: Rows | None = None,
     facts: Rows | None = None,
-    fact_model: PathName | None = None,
+    fact_model: FactModel | PathName | None = None,
     clusters: Rows | None = None,
-    previous: PathName | Iterable[FusedRecord] | None = None,
+    previous: Previous = None,
 ) -> list[FusedRecord]:
     """One fused record per entity, in order of cluster id, as `stream-fusion fuse` gives them.
 
-    `records`, `overrides` and `facts` are each a file's path or an iterable of dicts. `config` is
-    a TOML file's path or a dict laid out as that file is. Without a model, a vote decides.
+    `records`, `overrides` and `facts` are each a file's path, a data frame or an iterable of dicts.
+    `records` may also be a dict of those by source. `config` is a TOML file's path or a dict laid
+    out as that file is. Without a model, a vote decides.
 
     `clusters` is a run of entity resolution, given as records are. `previous` is an earlier result,
     or the path of its .jsonl file: entities keep the ids that they have there.
@@ -45,16 +183,16 @@ def fuse(
     >>> fused.values, fused.evidence["city"].records_total
     ({'city': 'Oslo'}, 2)
     """
-    run = FileRun(
-        source_of("records", records),
-        config_of(config),
-        model,
-        load_fact_model(Path(fact_model)) if fact_model else None,
-        None if overrides is None else source_of("overrides", overrides),
-        None if facts is None else source_of("facts", facts),
-        clusters=None if clusters is None else source_of("clusters", clusters),
-        previous=Path(previous) if isinstance(previous, str | PathLike) else previous,
-    )
-    for note in run.config_notes():
-        warnings.warn(note, stacklevel=2)
-    return run.fuse()
+    fuser = Fuser(model, config=config, fact_model=fact_model)
+    return fuser._fuse(records, overrides, facts, clusters, previous)
+
+
+def fuse_facts(
+    facts: Rows,
+    model: FactModel | PathName | None = None,
+    *,
+    labels: Rows | None = None,
+    config: Settings = None,
+) -> list[Verdict]:
+    """A verdict on each distinct fact, as `stream-fusion fuse-facts` gives them."""
+    return Fuser(config=config, fact_model=model).fuse_facts(facts, labels)

@@ -3,22 +3,78 @@
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from types import GeneratorType
+from typing import Any, Protocol
 
 from stream_fusion.config import Config
+from stream_fusion.errors import FusionError
+from stream_fusion.facts.fuser import FactModel
 from stream_fusion.formats.config_file import load_config, parse_config
+from stream_fusion.formats.fact_model import load_fact_model
+from stream_fusion.formats.record_inputs import Inputs, Named
+from stream_fusion.formats.record_model import load_record_model
 from stream_fusion.formats.tables import GivenRows, Source
+from stream_fusion.records.model import RecordModel
+
+
+class Frame(Protocol):
+    """Of pandas, Polars or PyArrow."""
+
+    @property
+    def columns(self) -> Any: ...
+
 
 PathName = str | PathLike[str]
-Rows = PathName | Iterable[Mapping[str, Any]]
+Rows = PathName | Frame | Iterable[Mapping[str, Any]]
+Records = Rows | Mapping[str, Rows] | list[PathName]
 Settings = PathName | dict[str, Any] | None
 
 
 def source_of(name: str, rows: Rows) -> Source:
-    return Path(rows) if isinstance(rows, str | PathLike) else GivenRows(name, rows)
+    if isinstance(rows, str | PathLike):
+        return Path(rows)
+    if not isinstance(rows, list | tuple | GeneratorType):
+        from stream_fusion.formats.frames import read_frame  # Narwhals takes a while to import.
+
+        if frame := read_frame(name, rows):
+            return frame
+    if not isinstance(rows, Iterable) or isinstance(rows, Mapping):
+        kind = type(rows).__name__
+        raise FusionError(
+            f"{name}: this is a {kind}. Give a path, a data frame or a list of dicts."
+        )
+    return GivenRows(name, rows)
+
+
+def optional_source(name: str, rows: Rows | None) -> Source | None:
+    return None if rows is None else source_of(name, rows)
+
+
+def inputs_of(records: Any) -> Inputs:
+    if isinstance(records, Mapping):
+        if not records or not all(isinstance(name, str) and name.strip() for name in records):
+            raise FusionError("records: a dict must have a table under each source's name.")
+        return [Named(name, source_of(f"records[{name!r}]", own)) for name, own in records.items()]
+    if (
+        isinstance(records, list)
+        and records
+        and all(isinstance(e, str | PathLike) for e in records)
+    ):
+        return list(map(Path, records))
+    return source_of("records", records)
 
 
 def config_of(settings: Settings) -> Config:
     if isinstance(settings, dict):
         return parse_config(settings)
     return load_config(None if settings is None else Path(settings))
+
+
+def model_of(model: RecordModel | PathName | None) -> RecordModel | None:
+    return load_record_model(Path(model)) if isinstance(model, str | PathLike) else model
+
+
+def fact_model_of(model: FactModel | PathName | None) -> FactModel | None:
+    if isinstance(model, str | PathLike):
+        return load_fact_model(Path(model)) if model else None
+    return model

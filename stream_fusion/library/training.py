@@ -1,27 +1,61 @@
 """Training from Python."""
 
+import warnings
 from pathlib import Path
 
+from stream_fusion.errors import FusionError
+from stream_fusion.facts.fuser import FactModel
+from stream_fusion.formats.fact_files import read_claims
+from stream_fusion.formats.fact_model import save_fact_model
 from stream_fusion.formats.record_files import read_batch, read_truth
 from stream_fusion.formats.record_model import save_record_model
-from stream_fusion.library.inputs import PathName, Rows, Settings, config_of, source_of
+from stream_fusion.library.inputs import (
+    PathName,
+    Records,
+    Rows,
+    Settings,
+    config_of,
+    inputs_of,
+    source_of,
+)
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.training import trainer
 
 
-def train(records: Rows, truth: Rows | None = None, *, config: Settings = None) -> RecordModel:
+def train(records: Records, truth: Rows | None = None, *, config: Settings = None) -> RecordModel:
     """The model that `stream-fusion train` learns. Without truth, agreement alone teaches it.
 
-    `records` and `truth` are each a file's path or an iterable of dicts. `config` is a TOML file's
-    path or a dict laid out as that file is.
+    `records` and `truth` are each a file's path, a data frame or an iterable of dicts. `config` is
+    a TOML file's path or a dict laid out as that file is.
     """
     settings = config_of(config)
-    batch = read_batch(source_of("records", records), settings)
+    batch = read_batch(inputs_of(records), settings)
     labels = {} if truth is None else read_truth(source_of("truth", truth), settings, batch.columns)
     model, _ = trainer.train(batch, labels, settings)
     return model
 
 
-def save_model(model: RecordModel, folder: PathName) -> None:
-    """Writes the folder that `load_model` and every `--model` option take."""
-    save_record_model(model, Path(folder))
+def train_facts(facts: Rows, labels: Rows | None = None, *, config: Settings = None) -> FactModel:
+    """The model that `stream-fusion train-facts` learns. `facts` may hold labels too."""
+    from stream_fusion.facts import training  # Records have no need of scikit-learn.
+
+    given = [] if labels is None else [source_of("labels", labels)]
+    extractions, known = read_claims([source_of("facts", facts)], given)
+    if not extractions:
+        raise FusionError("facts: found no extraction. Give rows with an extractor.")
+    result = training.train_facts(extractions, known, config_of(config))
+    if not result.model.learnt:
+        warnings.warn(
+            f"Found {result.true:,} true and {result.false:,} false labelled facts, and learning "
+            f"takes {training.FEWEST_LABELS} of each. This model goes by the consensus alone.",
+            stacklevel=2,
+        )
+    return result.model
+
+
+def save_model(model: RecordModel | FactModel, folder: PathName) -> None:
+    """Writes the folder that `load_model` and `--model` take, or those for a fact model."""
+    if isinstance(model, FactModel):
+        save_fact_model(model, Path(folder))
+    else:
+        save_record_model(model, Path(folder))

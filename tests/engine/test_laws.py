@@ -17,6 +17,7 @@ from stream_fusion.formats.messages import parse_fact, parse_identity, parse_ove
 from stream_fusion.formats.record_model import load_record_model
 from stream_fusion.formats.times import UNDATED
 from stream_fusion.fusion.changes import RecordChange, Stamp
+from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
 from tests.engine.stream import Stream, latest_records
 from tests.kafka.verifier import crosswalk_differences, differences
@@ -193,7 +194,7 @@ def test_the_stream_equals_the_file(setup, tmp_path_factory, items, erasures):
     for kind, listed in (items | {"clusters": [*items["clusters"], *erasures]}).items():
         files[kind] = tmp_path_factory.mktemp(kind) / "input.jsonl"
         files[kind].write_text("".join(f"{json.dumps(item)}\n" for item in listed))
-    run = FileRun(files.pop("records"), config, model, fact_model, **files)
+    run = FileRun(files.pop("records"), Fusers(config, model, fact_model), **files)
     expected = json.loads(msgspec.json.encode(run.fuse()))
     assert differences(stream.history(), expected) == []
     assert crosswalk_differences(stream.crosswalk(), expected) == []

@@ -9,6 +9,7 @@ import pytest
 
 from stream_fusion.config import Config
 from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.json_codec import encode
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.library.inputs import source_of
@@ -74,7 +75,9 @@ def story(number):
     messages = [(t, encode(next(queues[t]))) for t in chance.sample(order, len(order))]
     messages.insert(chance.randrange(8), ("records", b"{oops"))
     given = {topic: source_of(topic, items) for topic, items in topics.items()}
-    return messages, json.loads(encode(FileRun(given.pop("records"), Config(), **given).fuse()))
+    return messages, json.loads(
+        encode(FileRun(given.pop("records"), Fusers(Config()), **given).fuse())
+    )
 
 
 def problems_of(seed, counts):

@@ -7,18 +7,23 @@ import numpy as np
 
 from stream_fusion.records.batch import Batch, Indices
 
+MAX_CLAIMS = 1_000_000  # That training takes.
+TRAINING = b"training"
+
+
+def lot_of(cluster_id: str, salt: bytes) -> int:
+    digest = blake2b(cluster_id.encode(errors="surrogatepass"), digest_size=8, salt=salt).digest()
+    return int.from_bytes(digest, "little")
+
 
 def shuffled(batch: Batch, salt: bytes) -> Indices:
-    keys = [
-        blake2b(cluster.encode(errors="surrogatepass"), digest_size=8, salt=salt).digest()
-        for cluster in batch.cluster_ids
-    ]
-    return np.argsort(np.frombuffer(b"".join(keys), "<u8"), kind="stable")
+    lots = np.array([lot_of(cluster, salt) for cluster in batch.cluster_ids], np.uint64)
+    return np.argsort(lots, kind="stable")
 
 
 def labelled_first(batch: Batch, labelled: Container[str]) -> tuple[Indices, Indices]:
     """The clusters with labels and those without, each in random order."""
-    order = shuffled(batch, b"training")
+    order = shuffled(batch, TRAINING)
     has_labels = np.array([cluster in labelled for cluster in batch.cluster_ids])[order]
     return order[has_labels], order[~has_labels]
 

@@ -25,7 +25,7 @@ from stream_fusion.records.training.findings import Findings, find_in_values
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.profiling import learn_domains
-from stream_fusion.records.training.sampling import labelled_first, take, within
+from stream_fusion.records.training.sampling import MAX_CLAIMS, labelled_first, take, within
 from stream_fusion.records.training.selection import Selection
 from stream_fusion.records.training.source_trust import lacks_third_vote
 from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
@@ -39,7 +39,6 @@ from stream_fusion.records.training.training_set import TrainingSet
 
 Progress = Callable[[str], None]  # Hears the name of each step as it starts.
 
-_MAX_CLAIMS = 1_000_000
 _MAX_PAIRS = 4_000_000
 _LEAST_WEIGHT = 1e-7
 _NOVEL_SHARE = 0.02
@@ -165,7 +164,7 @@ def _usable(batch: Batch, truth: Truth) -> Batch:
         )
     clusters = np.concatenate(labelled_first(batch, truth))
     batch = replace(batch, columns=dict(sorted(batch.columns.items())))
-    return take(batch, within(batch, clusters, _MAX_CLAIMS // len(batch.columns)))
+    return take(batch, within(batch, clusters, MAX_CLAIMS // len(batch.columns)))
 
 
 def _affordable(labels: dict[str, Labels]) -> int:

@@ -1,4 +1,4 @@
-"""Whether the crosswalk shows all input so far, and waiting until it does."""
+"""Whether the workers have applied all input so far, and waiting until they have."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
@@ -11,13 +11,14 @@ from confluent_kafka.admin import AdminClient
 
 from stream_fusion.errors import FusionError
 from stream_fusion.service.kafka.admin import Offsets
+from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors
 from stream_fusion.service.kafka.log_reader import LogReader
 from stream_fusion.service.kafka.member import TOPIC_ID
 from stream_fusion.stream.checkpoint import OUTBOX
 from stream_fusion.stream.ports import DeliveryError, Message, Partition
 from stream_fusion.stream.task import POSITION, Position
-from stream_fusion.stream.topology import LOCATIONS, Topics
+from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topics
 
 Progress = Callable[[int], None]  # Takes the number of messages that the workers have yet to read.
 
@@ -27,15 +28,54 @@ _PAUSE = 0.1
 _TAIL = 2000  # Of a changelog: more offsets than a step's outbox and its unlisting take.
 
 
+class Workers:
+    """Their consumer group."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._client, self._name = AdminClient(connection.librdkafka()), name
+
+    def are_running(self) -> bool:
+        return self.subscribed() is not None
+
+    def subscribed(self) -> set[str] | None:
+        """The topics that the workers read: none during a rebalance, and None without workers."""
+        members = self._ask(self._client.describe_consumer_groups, self._name).members
+        shares = (member.assignment.topic_partitions for member in members if member.assignment)
+        return {each.topic for share in shares for each in share} if members else None
+
+    def commits(self) -> Offsets:
+        """Not those of format 1, whose workers kept no crosswalk."""
+        group = ConsumerGroupTopicPartitions(self._name)
+        found = self._ask(self._client.list_consumer_group_offsets, group).topic_partitions
+        return {
+            Partition(each.topic, each.partition): each.offset
+            for each in found
+            if (each.metadata or "").startswith(TOPIC_ID)
+        }
+
+    def _ask(self, question: Callable[..., Any], group: object) -> Any:
+        """The group's coordinator may be loading or moving, as it is on a new cluster."""
+        deadline = monotonic() + _COORDINATOR_SECONDS
+        while True:
+            try:
+                with kafka_errors():
+                    (reply,) = question([group], request_timeout=_TIMEOUT).values()
+                    return reply.result(_TIMEOUT + 1)
+            except DeliveryError:
+                if monotonic() > deadline:
+                    raise
+            sleep(_PAUSE)
+
+
 class CatchingUp:
     def __init__(self, reader: LogReader, topics: Topics, own_topics: Collection[str]) -> None:
         self._reader, self._admin, self._topics = reader, reader.admin, topics
-        self._client = AdminClient(reader.connection.librdkafka())
-        self._own = {*own_topics, *(each.topic for each in self._commits())}
+        self._workers = Workers(reader.connection, topics.name)
+        self._own = {*own_topics, *(each.topic for each in self._workers.commits())}
         self._own -= {topics.records, topics.clusters, topics.facts, topics.overrides}
         self._own -= set(topics.feeds.values())
         # A worker makes all topics before it joins, so one that joins from now on is not counted.
-        self._is_served = self._subscribed() is not None
+        self._is_served = self._workers.are_running()
         self._changelog = self._partitions([topics.changelogs[LOCATIONS]])
         self._feed = self._partitions([topics.feeds[LOCATIONS]])
         # With none, the input topics still hold all that was ever sent.
@@ -61,6 +101,16 @@ class CatchingUp:
             return None
         return self._check_at_rest()
 
+    def wait_for_entities(self, progress: Progress) -> bool:
+        """Until the entities have it all, and overrides are placed. False if no worker runs."""
+        topics = self._topics
+        inputs = [topics.records, topics.clusters, topics.facts, topics.overrides, *self._own]
+        # An override goes to its entity, to its records, back, and to where they are.
+        feeds = (topics.feeds[t] for t in (LOCATIONS, ENTITIES, LOCATIONS, ENTITIES, ENTITIES))
+        return self._reach(self._admin.stable_ends(self._partitions(inputs)), progress) and all(
+            self._reach(self._admin.ends(self._partitions([feed])), progress) for feed in feeds
+        )
+
     def refusal(self, cause: str) -> FusionError:
         return FusionError(
             f"{cause}, so it is not known which records there are and in which entities. Start "
@@ -70,8 +120,8 @@ class CatchingUp:
     def _reach(self, ends: Offsets, progress: Progress) -> bool:
         """False as soon as no worker runs."""
         starts = self._admin.starts(ends)
-        while (subscribed := self._subscribed()) is not None:
-            commits = self._commits()
+        while (subscribed := self._workers.subscribed()) is not None:
+            commits = self._workers.commits()
             behind = sum(
                 max(end - commits.get(each, starts[each]), 0)
                 for each, end in ends.items()
@@ -84,7 +134,7 @@ class CatchingUp:
         return False
 
     def _until(self, holds: Callable[[], bool], progress: Progress) -> bool:
-        while self._subscribed() is not None:
+        while self._workers.are_running():
             if holds():
                 return True
             progress(0)
@@ -92,7 +142,7 @@ class CatchingUp:
         return False
 
     def _check_at_rest(self) -> Offsets:
-        commits, topics = self._commits(), self._topics
+        commits, topics = self._workers.commits(), self._topics
         unread = self._own | {topics.records, topics.feeds[LOCATIONS]}
         if self.has_state:
             is_whole = commits.keys() >= set(self._feed) and self._is_begun()
@@ -132,35 +182,6 @@ class CatchingUp:
                 elif message.offset < ends[partition]:
                     pending.add(partition)
         return not pending
-
-    def _subscribed(self) -> set[str] | None:
-        """The topics that the workers read: none during a rebalance, and None without workers."""
-        members = self._ask(self._client.describe_consumer_groups, self._topics.name).members
-        shares = (member.assignment.topic_partitions for member in members if member.assignment)
-        return {each.topic for share in shares for each in share} if members else None
-
-    def _commits(self) -> Offsets:
-        """Not those of format 1, whose workers kept no crosswalk."""
-        group = ConsumerGroupTopicPartitions(self._topics.name)
-        found = self._ask(self._client.list_consumer_group_offsets, group).topic_partitions
-        return {
-            Partition(each.topic, each.partition): each.offset
-            for each in found
-            if (each.metadata or "").startswith(TOPIC_ID)
-        }
-
-    def _ask(self, question: Callable[..., Any], group: object) -> Any:
-        """The group's coordinator may be loading or moving, as it is on a new cluster."""
-        deadline = monotonic() + _COORDINATOR_SECONDS
-        while True:
-            try:
-                with kafka_errors():
-                    (reply,) = question([group], request_timeout=_TIMEOUT).values()
-                    return reply.result(_TIMEOUT + 1)
-            except DeliveryError:
-                if monotonic() > deadline:
-                    raise
-            sleep(_PAUSE)
 
     def _partitions(self, topics: Iterable[str]) -> list[Partition]:
         return [each for topic in topics for each in self._admin.partitions(topic)]

@@ -9,20 +9,18 @@ from typing import Any
 import msgspec
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-from stream_fusion.engine import keys
-from stream_fusion.engine.parts import decode_part, entity_of
+from stream_fusion import progress
 from stream_fusion.engine.stored_overrides import stored_overrides
 from stream_fusion.errors import FusionError, InvalidItem
-from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.fused_files import decode_fused
 from stream_fusion.formats.json_items import load_items
 from stream_fusion.formats.messages import to_item
 from stream_fusion.fusion.changes import InputChange, OverrideChange
 from stream_fusion.fusion.doubts import Suspended
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.fusion.fuser import Entity
 from stream_fusion.json_codec import encode
 from stream_fusion.service.kafka.connection import Connection
+from stream_fusion.service.kafka.latest_values import latest_values
 from stream_fusion.service.kafka.topics import create_topics
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topics, partition_of
@@ -93,19 +91,22 @@ def read_topic(
         partitions = [TopicPartition(topic, number) for number in numbers]
         consumer.assign(partitions)
         ends, heard = consumer.end_offsets(partitions), time.monotonic()
-        while follow or any(consumer.position(tp) < end for tp, end in ends.items()):
-            for messages in consumer.poll(timeout_ms=200).values():
-                # Erasure writes a tombstone under the empty key, which stands for nothing.
-                yield from (each for each in messages if each.key or each.value is not None)
-                heard = time.monotonic()
-            if not follow and time.monotonic() - heard > _SILENT_SECONDS:
-                raise FusionError(f"Kafka at {settings.broker} stopped answering. Try again.")
+        done: dict[TopicPartition, int] = dict.fromkeys(ends, 0)
+        with progress.showing(f"Reading {topic}", sum(ends.values()), lambda: sum(done.values())):
+            while follow or any(consumer.position(tp) < end for tp, end in ends.items()):
+                for partition, messages in consumer.poll(timeout_ms=200).items():
+                    # Erasure writes a tombstone under the empty key, which stands for nothing.
+                    yield from (each for each in messages if each.key or each.value is not None)
+                    heard, done[partition] = time.monotonic(), messages[-1].offset
+                if not follow and time.monotonic() - heard > _SILENT_SECONDS:
+                    raise FusionError(f"Kafka at {settings.broker} stopped answering. Try again.")
 
 
-def read_fused(settings: BrokerSettings) -> list[FusedRecord]:
-    """The latest fused record of each entity."""
-    latest = _latest(read_topic(settings, Topics(settings.name).fused))
-    return [decode_fused(value) for _, value in sorted(latest.items())]
+def read_fused(settings: BrokerSettings) -> Iterator[FusedRecord]:
+    """The latest fused record of each entity, in order of cluster id."""
+    messages = read_topic(settings, Topics(settings.name).fused)
+    with latest_values((message.key, message.value) for message in messages) as latest:
+        yield from (decode_fused(value) for _, value in latest.scan())
 
 
 def look_up(
@@ -150,14 +151,6 @@ def some_records(settings: BrokerSettings) -> Iterator[tuple[str, list[str]]]:
                             yield str(name), list(values)
 
 
-def read_entity(settings: BrokerSettings, cluster_id: str, schema: Schema) -> Entity:
-    """What the workers hold of one entity. This reads its whole partition of their changelog."""
-    topic, prefix = Topics(settings.name).changelogs[ENTITIES], keys.named(keys.PARTS, cluster_id)
-    messages = read_topic(settings, topic, cluster_id=cluster_id)
-    parts = _latest(message for message in messages if message.key.startswith(prefix))
-    return entity_of(cluster_id, list(map(decode_part, parts.values())), schema)
-
-
 def read_stored_overrides(settings: BrokerSettings) -> tuple[list[OverrideChange], list[Suspended]]:
     """Those that the workers have placed, and suspended. This reads their whole changelog."""
     messages = read_topic(settings, Topics(settings.name).changelogs[ENTITIES])
@@ -193,11 +186,6 @@ def _uncommitted(connection: Connection, group: str, starts: _Offsets, ends: _Of
 
 def _topic_names(settings: BrokerSettings) -> set[str]:
     return set(Connection(settings).administer(lambda admin: admin.list_topics()))
-
-
-def _latest(messages: Iterable[Any]) -> dict[bytes, bytes]:
-    latest = {message.key: message.value for message in messages}
-    return {key: value for key, value in latest.items() if value is not None}
 
 
 def _messages(items: list[dict[str, Any]]) -> list[bytes]:

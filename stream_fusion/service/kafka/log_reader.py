@@ -1,14 +1,15 @@
 """Reading whole topics at librdkafka's speed, for the commands."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from time import sleep
 
+from stream_fusion import progress
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.ids import check_ids
 from stream_fusion.formats.json_items import Unreadable, load_items
 from stream_fusion.fusion.changes import InputChange, Stamp
-from stream_fusion.service.kafka.admin import Admin
+from stream_fusion.service.kafka.admin import Admin, Offsets
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors
 from stream_fusion.service.kafka.reader import Reader
@@ -28,9 +29,14 @@ class LogReader:
 
     def whole(self, topic: str) -> Iterator[Message]:
         """Nothing, if the topic does not exist."""
-        return self.onwards(dict.fromkeys(self.admin.partitions(topic), 0))
+        done = dict.fromkeys((partitions := self.admin.partitions(topic)), 0)
+        total = sum(self.admin.ends(partitions).values())
+        with progress.showing(f"Reading {topic}", total, lambda: sum(done.values())):
+            yield from self.onwards(dict(done), done.update)
 
-    def onwards(self, offsets: Mapping[Partition, int]) -> Iterator[Message]:
+    def onwards(
+        self, offsets: Mapping[Partition, int], reached: Callable[[Offsets], object] = len
+    ) -> Iterator[Message]:
         """The committed messages up to the present ends, once the open transactions have ended."""
         starts, ends = self.admin.starts(offsets), self.admin.ends(offsets)
         while any(end < ends[each] for each, end in self.admin.stable_ends(ends).items()):
@@ -44,6 +50,7 @@ class LogReader:
                 if fetch.out_of_range:
                     raise DeliveryError("a topic was cut while it was read")
                 left |= fetch.next_offsets
+                reached(fetch.next_offsets)
                 for messages in fetch.messages.values():
                     yield from messages
 
@@ -65,10 +72,12 @@ class LogReader:
 
 
 @contextmanager
-def reading(settings: BrokerSettings) -> Iterator[LogReader]:
+def reading(
+    settings: BrokerSettings, remedy: str = "Nothing was sent; try again."
+) -> Iterator[LogReader]:
     try:
         yield LogReader(settings)
     except DeliveryError as error:
         raise FusionError(
-            f"Kafka at {settings.broker} could not be read ({error}). Nothing was sent; try again."
+            f"Kafka at {settings.broker} could not be read ({error}). {remedy}"
         ) from None

@@ -11,7 +11,6 @@ from stream_fusion.engine.forwards import Exclusion, Inheritance
 from stream_fusion.engine.parts import Part, decode_part
 from stream_fusion.fusion.changes import Erasure, RecordChange, RecordId
 from stream_fusion.service.kafka.clients import read_topic
-from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import ENTITIES, Topics
 
@@ -60,8 +59,3 @@ def read_stored_entity(settings: BrokerSettings, cluster_id: str) -> StoredEntit
         int(held.get(keys.named(keys.CLAIM_COUNTS, cluster_id), 0)),
         bool(msgspec.json.decode(version, type=EmittedVersion).digest),
     )
-
-
-def has_running_workers(settings: BrokerSettings) -> bool:
-    groups = Connection(settings).administer(lambda admin: admin.describe_groups([settings.name]))
-    return bool(groups[settings.name]["members"])

@@ -1,0 +1,105 @@
+"""Tables that come in typed columns, as Parquet files and data frames do."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from stream_fusion.config import ColumnType
+from stream_fusion.errors import FusionError
+from stream_fusion.formats.file_columns import FileColumn
+from stream_fusion.records.batch import Column, Indices, Value
+from stream_fusion.records.text import as_text
+
+_EXACT_INTEGERS = 2**53
+_CONVERSIONS: dict[ColumnType, Callable[[Any], Any]] = {"text": as_text, "number": float}
+
+Filled = tuple[Indices, list[Any]]  # The rows that are not null, and their cells.
+
+
+@dataclass(frozen=True)
+class Columnar:
+    name: str
+    header: list[str]
+    length: int
+    filled: Callable[[Sequence[str]], Iterator[Filled]]  # Only these columns are read.
+
+    def __str__(self) -> str:
+        return self.name
+
+    def columns(self, names: Sequence[str]) -> Iterator[FileColumn]:
+        for name, (rows, cells) in zip(names, self.filled(names), strict=True):
+            try:
+                is_plain = set(map(type, cells)) <= {str, int, bool}
+                column = Column.of(cells if is_plain else list(map(json_value, cells)))
+            except (TypeError, ValueError, RecursionError) as error:
+                raise FusionError(
+                    f"{self.name}, column {name!r}: {error}. Convert it, or leave it out."
+                ) from None
+            yield FileColumn(column, rows)
+
+
+def by_column(
+    columns: Mapping[str, ColumnType], rows: Iterable[Mapping[str, Any]]
+) -> Iterator[Filled]:
+    """Each column's cells, in the one Python type that goes with it."""
+    found: dict[str, tuple[list[int], list[Any]]] = {name: ([], []) for name in columns}
+    for number, row in enumerate(rows):
+        for name, cell in row.items():
+            if cell is not None:
+                found[name][0].append(number)
+                found[name][1].append(cell)
+    for name, (filled, cells) in found.items():
+        convert = _CONVERSIONS.get(columns[name])
+        yield np.array(filled, np.intp), list(map(convert, cells)) if convert else cells
+
+
+def json_value(cell: Any) -> Value | None:
+    """
+    >>> from datetime import datetime
+    >>> json_value([17.0, float("nan"), datetime(1990, 4, 29), b"Oslo"])
+    [17, None, '1990-04-29', 'Oslo']
+    """
+    match cell:
+        case None | str() | int():
+            return str(cell) if isinstance(cell, str) else cell
+        case float():  # One missing id makes pandas hold all the others as floats.
+            is_whole = cell.is_integer() and abs(cell) < _EXACT_INTEGERS
+            return int(cell) if is_whole else float(cell) if math.isfinite(cell) else None
+        case Decimal():
+            return cell if cell.is_finite() else None
+        case date() | time():
+            return iso_text(cell) if cell == cell else None
+        case list() | tuple() | np.ndarray():
+            return list(map(json_value, cell))
+        case Mapping():
+            return {str(key): json_value(value) for key, value in cell.items()}
+    return json_value(_builtin(cell))
+
+
+def _builtin(cell: object) -> object:
+    match cell:
+        case np.float32() | np.float16():
+            return float(str(cell))  # 0.1, and not 0.10000000149.
+        case np.datetime64():
+            return cell.astype("datetime64[us]").item()
+        case np.generic():
+            return cell.item()
+        case UUID() | timedelta():
+            return str(cell)
+        case bytes():  # Older writers do not mark their text as such.
+            try:
+                return cell.decode()
+            except UnicodeDecodeError:
+                raise TypeError("it holds bytes that are no UTF-8 text") from None
+    raise TypeError(f"a {type(cell).__name__} has no JSON form")
+
+
+def iso_text(moment: date | time) -> str:
+    """Spreadsheets and pandas hold a date as its midnight."""
+    return moment.isoformat().removesuffix("T00:00:00")

@@ -1,0 +1,97 @@
+"""Parquet files, and folders of them as Spark writes."""
+
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from re import Pattern
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.fs
+import pyarrow.parquet
+
+from stream_fusion.errors import FusionError
+from stream_fusion.formats.columnar import Columnar, Filled, by_column
+from stream_fusion.formats.output import replacing
+from stream_fusion.formats.table_output import Columns, Rows
+
+_COLUMNS_AT_ONCE = 100  # In memory, a null takes as much room as a number.
+_GROUP_ROWS, _GROUP_CELLS = 100_000, 20_000_000
+_TYPES = {
+    "text": pa.string(),
+    "number": pa.float64(),
+    "integer": pa.int64(),
+    "boolean": pa.bool_(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us", "UTC"),
+}
+
+
+def read_parquet(path: Path) -> Columnar:
+    if not path.exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    with _explained(path):
+        dataset = pyarrow.dataset.dataset(
+            str(path.absolute()), filesystem=pyarrow.fs.LocalFileSystem(), partitioning=_hive(path)
+        )
+        length = dataset.count_rows()
+
+    def filled(names: Sequence[str]) -> Iterator[Filled]:
+        for start in range(0, len(names), _COLUMNS_AT_ONCE):
+            some = {
+                name: pyarrow.dataset.field(name)
+                for name in names[start : start + _COLUMNS_AT_ONCE]
+            }
+            with _explained(path):
+                yield from map(_filled, dataset.to_table(some).columns)
+
+    # pandas stores an index that has no name under such a one.
+    header = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
+    return Columnar(str(path), header, length, filled)
+
+
+def write_parquet(path: Path, columns: Columns, rows: Rows, _: Pattern[str]) -> None:
+    schema = pa.schema([(name, _TYPES[kind]) for name, kind in columns.items()])
+    pending, size = iter(rows), min(_GROUP_ROWS, _GROUP_CELLS // len(columns))
+    with replacing(path) as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        while group := list(islice(pending, size)):
+            arrays = []
+            for field, (filled, cells) in zip(schema, by_column(columns, group), strict=True):
+                places = np.full(len(group), len(cells))
+                places[filled] = np.arange(len(cells))
+                arrays.append(pa.array([*cells, None], field.type).take(places))
+            writer.write_batch(pa.record_batch(arrays, schema))
+
+
+def _hive(path: Path) -> pyarrow.dataset.Partitioning | None:
+    """A folder such as `zip=00501` stands for a column, which would else be read as numbers."""
+    parts = (part for file in path.rglob("*=*") for part in file.relative_to(path).parts)
+    names = dict.fromkeys(part.partition("=")[0] for part in parts if "=" in part)
+    schema = pa.schema([(name, pa.string()) for name in names])
+    return pyarrow.dataset.partitioning(schema, flavor="hive") if names else None
+
+
+def _filled(column: pa.ChunkedArray) -> Filled:
+    kind, cells = column.type, column.drop_null()
+    if pa.types.is_timestamp(kind):  # Python has no nanoseconds.
+        cells = cells.cast(pa.timestamp("us", kind.tz), safe=False)
+    elif pa.types.is_float32(kind):  # 0.1, and not 0.10000000149.
+        cells = cells.cast(pa.string()).cast(pa.float64())
+    is_valid = column.is_valid().cast(pa.uint8()).combine_chunks()
+    rows = np.flatnonzero(np.from_dlpack(is_valid))
+    return rows, cells.to_pylist(maps_as_pydicts="lossy")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        cause = str(error).splitlines()[0].rpartition("': ")[2].rstrip(".")
+        raise FusionError(
+            f"{path}: this cannot be read as Parquet ({cause}). Write or copy it again."
+        ) from None

@@ -1,0 +1,61 @@
+"""Opening text: a file, a gzipped one, or standard input."""
+
+import gzip
+import io
+import os
+import shutil
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any, TextIO
+
+from stream_fusion import progress
+from stream_fusion.errors import FusionError
+from stream_fusion.formats.file_names import STANDARD_STREAM, name_of
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    try:
+        with _open_binary(path) as raw, _showing_progress(path, raw):
+            unpacked: Any = gzip.GzipFile(fileobj=raw) if path.suffix.lower() == ".gz" else raw
+            yield io.TextIOWrapper(unpacked, "utf-8-sig", newline="")
+    except UnicodeDecodeError:
+        remedy = "Save it as UTF-8 (in Excel, as 'CSV UTF-8')."
+        if path == STANDARD_STREAM:
+            remedy = "Pipe in CSV or JSON Lines, or name the file."
+        raise FusionError(f"{name_of(path)}: this is not UTF-8 text. {remedy}") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise FusionError(
+            f"{path}: the gzip file is cut short or damaged. Copy it again."
+        ) from None
+
+
+def _open_binary(path: Path) -> IO[bytes]:
+    if path != STANDARD_STREAM:
+        return path.open("rb")
+    copy = _copy_of(sys.stdin.buffer).fileno()
+    os.lseek(copy, 0, os.SEEK_SET)
+    return os.fdopen(copy, "rb", closefd=False)
+
+
+@cache
+def _copy_of(stream: IO[bytes]) -> IO[bytes]:
+    """Some commands read their file twice. This one has no name, and goes with the process."""
+    copy = TemporaryFile()  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    copy.flush()
+    return copy
+
+
+def _showing_progress(path: Path, file: IO[bytes]) -> AbstractContextManager[object]:
+    label, number = f"Reading {name_of(path)}", file.fileno()
+    if not file.seekable():
+        return progress.showing(label)
+    return progress.showing(
+        label, os.fstat(number).st_size, lambda: os.lseek(number, 0, os.SEEK_CUR)
+    )

@@ -1,0 +1,25 @@
+"""The fusers of records and of facts, for one config and its models."""
+
+from collections.abc import Sequence
+
+from stream_fusion.config import Config
+from stream_fusion.facts.claims import Extraction, Label
+from stream_fusion.facts.fuser import FactFuser, FactModel
+from stream_fusion.fusion.accepted import accepted_by_subject
+from stream_fusion.fusion.fused import AcceptedFacts
+from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.records.model import RecordModel
+
+Claims = tuple[Sequence[Extraction], Sequence[Label]]
+
+
+class Fusers:
+    def __init__(
+        self, config: Config, model: RecordModel | None = None, fact_model: FactModel | None = None
+    ) -> None:
+        self.config, self.model = config, model
+        self.facts = FactFuser(fact_model, config)
+        self.records = Fuser(model, config, self.facts.id if fact_model else None)
+
+    def accepted(self, claims: Claims) -> dict[str, AcceptedFacts]:
+        return accepted_by_subject(self.facts.fuse(*claims), self.facts.schema)

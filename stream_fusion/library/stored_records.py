@@ -1,0 +1,85 @@
+"""The records and truth to train on, from the entities that a service holds."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from stream_fusion.config import Config
+from stream_fusion.formats.record_files import MOST_LEARNED, Truth, learnable
+from stream_fusion.fusion.batching import batch_of, rename
+from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.fuser import Entity, Fuser
+from stream_fusion.fusion.overrides import is_applied
+from stream_fusion.fusion.sparse import named_attributes
+from stream_fusion.records.batch import Batch
+from stream_fusion.records.names import KnownNames, configured_attributes
+from stream_fusion.records.training.sampling import MAX_CLAIMS, TRAINING, lot_of
+
+
+class StoredRecords:
+    """Holds only the clusters that training would draw, so a service may be of any size."""
+
+    def __init__(self, entities: Iterable[Entity], truth: Truth, fuser: Fuser) -> None:
+        self.entities = self.records = 0
+        self.overrides: list[OverrideChange] = []
+        self._cells: Counter[str] = Counter()
+        self._drawn: list[tuple[bool, int, str, Entity]] = []  # The last to be drawn is first.
+        rows = 0
+        for entity in filter(lambda each: each.records, entities):
+            self.entities += 1
+            self.records += len(entity.records)
+            for record in entity.records:
+                self._cells.update(record.values.keys())
+            self.overrides += (in_force := _in_force(entity, fuser))
+            name = entity.cluster_id
+            is_labelled = name in truth or any(each.value is not None for each in in_force)
+            heapq.heappush(self._drawn, (is_labelled, -lot_of(name, TRAINING), name, entity))
+            rows += len(entity.records)
+            most = MAX_CLAIMS // min(len(self._cells) or 1, MOST_LEARNED)
+            while rows - len(self._drawn[0][-1].records) > most:
+                rows -= len(heapq.heappop(self._drawn)[-1].records)
+
+    def batch(self, config: Config) -> Batch:
+        """Producers' spellings of one attribute become one, as they will under the model."""
+        names = KnownNames(configured_attributes(config), (n for n, _ in self._cells.most_common()))
+        taken = learnable(self._cells, named_attributes(config))
+        clusters = {
+            name: [
+                replace(record, values={n: v for n, v in record.values.items() if n in taken})
+                if len(taken) < len(self._cells)
+                else record
+                for record in entity.records
+            ]
+            for *_, name, entity in sorted(self._drawn, key=lambda each: each[2])
+        }
+        batch = batch_of(clusters)
+        return rename(batch, names.respellings(batch.columns))
+
+    @property
+    def attributes(self) -> int:
+        return len(self._cells)
+
+
+def _in_force(entity: Entity, fuser: Fuser) -> list[OverrideChange]:
+    if all(each.source_values is None for each in entity.overrides):
+        return entity.overrides
+    [fused] = fuser.fuse([entity])
+    return [each for each in entity.overrides if fused and is_applied(each, fused)]
+
+
+def with_overrides(
+    truth: Truth, overrides: list[OverrideChange], spellings: Iterable[str] = ()
+) -> Truth:
+    """An override to no value says only that the old truth is wrong."""
+    known = KnownNames(
+        [*spellings, *set().union(*truth.values())], [o.attribute for o in overrides]
+    )
+    for override in overrides:
+        truth.setdefault(override.cluster_id, {})[known.usual(override.attribute)] = override.value
+    filled = {
+        cluster_id: {name: value for name, value in sorted(row.items()) if value is not None}
+        for cluster_id, row in sorted(truth.items())
+    }
+    return {cluster_id: row for cluster_id, row in filled.items() if row}
