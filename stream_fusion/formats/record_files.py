@@ -186,11 +186,12 @@ class RecordFile:
         for start in range(0, len(rows), _CHUNK_ROWS):
             chunk = rows[start : start + _CHUNK_ROWS]
             numbers = chunk.tolist(), self._times[chunk].tolist(), self._deleted[chunk].tolist()
-            ids = (cells_of(column, chunk) for column in columns)
-            listed = zip(*numbers, *ids, self._values(chunk), strict=True)
-            for row, time, is_delete, cluster_id, source, record_id, values in listed:
-                values = {} if is_delete else values
-                yield RecordChange(_stamp(row, time), source or "", record_id, cluster_id, values)
+            cells = (cells_of(column, chunk) for column in columns)
+            listed = zip(*numbers, *cells, self._values(chunk), strict=True)
+            for row, time, is_delete, cluster_id, source, record_id, filled in listed:
+                values = {} if is_delete else filled
+                ids, is_blank = (source or "", record_id, cluster_id), not (values or is_delete)
+                yield RecordChange(_stamp(row, time), *ids, values, is_blank=is_blank)
 
     def _values(self, rows: Indices) -> Iterator[dict[str, Value]]:
         if self._sparse:
