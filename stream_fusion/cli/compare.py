@@ -105,7 +105,7 @@ def _of_service(settings: BrokerSettings, old: Fusers, new: Fusers) -> Iterator[
     with stored.read(settings, old.config, *spaces) as state:
         for theirs in state.fuser_ids:
             stored.check_same_fuser(theirs, old.records.id)
-        entities = progress.counted(state.entities(old.facts.schema), "Comparing")
+        entities = progress.counted(state.parts(), "Comparing")
         yield from fused_by_both(old, new, entities, state.claims)
 
 

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli import options, record_report
-from stream_fusion.cli.train import TRUTH_HELP
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.record_files import RecordFile, read_truth
 from stream_fusion.formats.record_model import load_record_model
@@ -16,7 +15,7 @@ from stream_fusion.records.names import KnownNames
 
 def evaluate(
     records: options.RecordsFiles,
-    truth: Annotated[Path, typer.Option(metavar="FILE", help=TRUTH_HELP)],
+    truth: Annotated[Path, typer.Option(metavar="FILE", help=options.TRUTH_HELP)],
     model: Annotated[
         Path | None,
         typer.Option(

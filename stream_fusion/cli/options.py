@@ -18,6 +18,7 @@ from stream_fusion.formats.record_model import load_record_model
 from stream_fusion.records.model import RecordModel
 
 ANY_OUTPUT = ".jsonl, .csv, .parquet or .xlsx; or - for JSON Lines on standard output."
+TRUTH_HELP = "True values for some clusters: cluster_id and attributes. A blank cell is unknown."
 _RECORDS = (
     "Records with a cluster_id: CSV, JSON Lines, Parquet or .xlsx; or - for standard input. "
     "SOURCE=FILE names a file's source."

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.table_output import write_table
+from stream_fusion.formats.output import create
+from stream_fusion.formats.spreadsheet import FORMULAS, write_csv
 from stream_fusion.samples.facts import generate_facts
 from stream_fusion.samples.trickle import EXTRACTORS
 from stream_fusion.samples.troubles import generate_history
@@ -28,5 +29,6 @@ def sample(
         raise FusionError(f"{taken} already exists. Give another folder.")
     tables = *generate_history(companies, seed), *generate_facts(companies, EXTRACTORS, seed)
     for path, rows in zip(paths, tables, strict=True):
-        write_table(path, dict.fromkeys(rows[0], "text"), rows)
+        with create(path) as file:  # Codes stay bare, as a source exports them.
+            write_csv(file, [list(rows[0]), *(list(row.values()) for row in rows)], FORMULAS)
         typer.echo(f"Wrote {len(rows):,} rows to {path}.", err=True)

@@ -21,14 +21,12 @@ from stream_fusion.records.batch import Batch
 from stream_fusion.records.names import KnownNames
 from stream_fusion.service.settings import BrokerSettings
 
-TRUTH_HELP = "True values for some clusters: cluster_id and attributes. A blank cell is unknown."
-
 
 def train(
     context: typer.Context,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
     records: options.RecordsOrService = None,
-    truth: Annotated[Path | None, typer.Option(metavar="FILE", help=TRUTH_HELP)] = None,
+    truth: Annotated[Path | None, typer.Option(metavar="FILE", help=options.TRUTH_HELP)] = None,
     config: options.ConfigFile = None,
     cluster_column: options.ClusterColumn = None,
     source_column: options.SourceColumn = None,

@@ -84,7 +84,7 @@ def json_value(cell: Any) -> Value | None:
 
 def _builtin(cell: object) -> object:
     match cell:
-        case np.float32() | np.float16():
+        case np.floating():
             return float(str(cell))  # 0.1, and not 0.10000000149.
         case np.datetime64():
             return cell.astype("datetime64[us]").item()

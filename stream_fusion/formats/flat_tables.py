@@ -8,16 +8,16 @@ from stream_fusion.formats.table_output import Columns, Rows
 from stream_fusion.fusion.flat_rows import FlatRows
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fusers import Fusers
-from stream_fusion.records.names import KnownNames
 
 
 class FlatTable:
     def __init__(self, fusers: Fusers, config: Config, attributes: Iterable[str]) -> None:
         """Unless the config lists the columns, they are these attributes and the model's."""
-        given = sorted(map(fusers.records.names.usual, attributes))
-        names = dict.fromkeys([*(fusers.model.attributes if fusers.model else ()), *given])
-        usual = KnownNames([], names).usual  # Spellings of one name share a column.
-        self._flat = FlatRows(fusers.records, config, sorted(set(map(usual, names))))
+        names = {
+            *map(fusers.records.names.usual, attributes),
+            *(fusers.model.attributes if fusers.model else ()),
+        }
+        self._flat = FlatRows(fusers.records, config, sorted(names))
         self._unfit: Counter[str] = Counter()
         self.columns: Columns = dict(self._flat.columns)
 

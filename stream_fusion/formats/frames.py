@@ -10,6 +10,7 @@ import numpy as np
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.columnar import Columnar, Filled, by_column
 from stream_fusion.formats.table_output import Columns, Rows
+from stream_fusion.formats.tables import check_distinct
 
 FrameLibrary = Literal["pandas", "polars", "pyarrow"]
 
@@ -37,6 +38,7 @@ def read_frame(name: str, native: Any) -> Columnar | None:
     if nw.dependencies.is_pandas_like_dataframe(native):
         named = [level for level in native.index.names if level is not None and level not in native]
         native = (native.reset_index(named) if named else native).rename(columns=str)
+        check_distinct(name, list(native.columns))
     frame = nw.from_native(native, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()

@@ -38,6 +38,9 @@ def read_parquet(path: Path) -> Columnar:
         dataset = pyarrow.dataset.dataset(
             str(path.absolute()), filesystem=pyarrow.fs.LocalFileSystem(), partitioning=_hive(path)
         )
+        parts = (part.physical_schema for part in dataset.get_fragments())  # Not the first alone.
+        schema = pa.unify_schemas([dataset.schema, *parts], promote_options="permissive")
+        dataset = dataset.replace_schema(schema)
         length = dataset.count_rows()
 
     def filled(names: Sequence[str]) -> Iterator[Filled]:

@@ -106,7 +106,8 @@ class RecordFile:
     def _live_rows(self, only_cluster: str | None = None) -> Indices:
         clusters, (rows, _) = self._records.clusters, self._standing
         wanted = [only_cluster in (None, name) for name in clusters.values]
-        return rows[np.array([*wanted, False])[clusters.codes[rows]]]
+        live: Indices = rows[np.array([*wanted, False])[clusters.codes[rows]]]
+        return live
 
     def _check_attributes(self, sparse: SparseCells, rows: Indices) -> None:
         clusters, own, width = self._records.clusters, sparse.of_rows(rows), len(self.attributes)

@@ -24,6 +24,7 @@ _REWRITTEN = rf"(?!{_SHORT_INTEGER})(true|false|(?=.{{0,40}}\d){_FIGURES}({_MONT
 _CODE = r"(0\d+|\d{12,}|\d+e\d+|\d\d?[-/]\d\d?)\Z"
 
 CELL_LENGTH = 32_767  # Excel's limit, in UTF-16 units.
+FORMULAS = re.compile(rf"'*{_FORMULA}", re.IGNORECASE)
 FORMULAS_AND_CODES = re.compile(rf"'*({_FORMULA}|{_CODE})", re.IGNORECASE)
 FORMULAS_AND_REWRITES = re.compile(rf"'*({_FORMULA}|{_CODE}|{_REWRITTEN})", re.IGNORECASE)
 

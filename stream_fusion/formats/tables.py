@@ -220,7 +220,7 @@ class _Wanted:
 def _checked(table: Columnar, wanted: _Wanted) -> Columnar:
     if not wanted.are_in(table.header):
         raise wanted.missing(table, f"Its first are {', '.join(map(repr, table.header[:20]))}.")
-    _check_distinct(str(table), table.header)
+    check_distinct(str(table), table.header)
     return table
 
 
@@ -235,7 +235,7 @@ def _open_sheet(path: Path, wanted: _Wanted) -> Iterator[Grid]:
         if not chosen:
             names = ", ".join(repr(sheet.name) for sheet in sheets)
             raise FusionError(f"{file}: no sheet is named {name!r}. Pick from {names}.")
-        found = []
+        found: list[tuple[Any, int]] = []
         for sheet in chosen:
             head = enumerate(sheet.head(MAX_LINES_ABOVE_HEADER + 1), 1)
             found += islice(((sheet, line) for line, cells in head if wanted.are_in(cells)), 1)
@@ -294,7 +294,7 @@ def _under_header(
     """`is_split` says that there is no separator, which a row could have lost."""
     header_line, given = next(rows)
     header = [name.strip() for name in given]
-    _check_distinct(place_of(path, header_line), header)
+    check_distinct(place_of(path, header_line), header)
     width = len(header)
     # The first column may go unnamed: pandas and R put row numbers there.
     unnamed = [place for place in range(1, width) if not header[place]]
@@ -312,7 +312,7 @@ def _under_header(
     return Grid(header, header_line, filled())
 
 
-def _check_distinct(place: str, header: list[str]) -> None:
+def check_distinct(place: str, header: list[str]) -> None:
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise FusionError(f"{place}: two columns are named {repeated[0]!r}. Rename one.")
 

@@ -33,7 +33,7 @@ def write_workbook(path: Path, columns: Columns, rows: Rows, risky: Pattern[str]
         for name, place in places.items():
             # What is typed into a column of text stays text too.
             sheet.set_column(place, place, _WIDTH, styles.get(columns[name]))
-            _write_text(sheet, 0, place, name, bold)
+            sheet.write_string(0, place, name, bold)
         number = 0
         for number, row in enumerate(rows, 1):
             if number > _MOST_ROWS:
@@ -45,24 +45,18 @@ def write_workbook(path: Path, columns: Columns, rows: Rows, risky: Pattern[str]
                     sheet.write(number, places[name], cell)
                     continue
                 text = cell.isoformat() if isinstance(cell, date) else as_text(cell)
-                text = guard(text, risky) if text.startswith("'") else text  # To read back whole.
+                # Readers drop the apostrophe of a sheet that was CSV once, so a real one needs two.
+                text = guard(text, risky) if text.startswith("'") else text
                 if not fits_a_cell(text):
                     limit = f"has at most {CELL_LENGTH:,} characters in a cell"
                     raise _too_large(path, f"{limit}, and {name!r} in row {number + 1} has more")
-                _write_text(sheet, number, places[name], text, styles["text"])
+                sheet.write_string(number, places[name], text, styles["text"])
         sheet.freeze_panes(1, 0)
         sheet.autofilter(0, 0, number, len(columns) - 1)
         try:
             book.close()
         except FileCreateError as error:
             raise error.args[0] from None
-
-
-def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
-    if text.startswith("<r>"):  # XlsxWriter would take it for its own markup.
-        sheet.write_rich_string(row, column, text[:1], style, text[1:], style)
-    else:
-        sheet.write_string(row, column, text, style)
 
 
 def _is_held_exactly(cell: Any) -> bool:

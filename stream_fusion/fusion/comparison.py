@@ -60,6 +60,7 @@ class Summary:
 class Comparison:
     def __init__(self, examples: int) -> None:
         self._examples = examples
+        self._spellings: dict[str, str] = {}
         self.entities = self.changed_entities = 0
         self.attributes: dict[str, Summary] = defaultdict(Summary)
         self.relations: dict[str, Summary] = defaultdict(Summary)
@@ -82,10 +83,12 @@ class Comparison:
         """A model or config may spell an attribute anew."""
         former = {name_key(each): each for each in old.values.keys() - new.values.keys()}
         names = [(n if n in old.values else former.pop(name_key(n), n), n) for n in new.values]
-        for was, attribute in [*names, *((each, each) for each in former.values())]:
-            before, after = old.values.get(was), new.values.get(attribute)
+        for was, now in [*names, *((each, each) for each in former.values())]:
+            before, after = old.values.get(was), new.values.get(now)
             why_before = None if before is None else old.evidence[was]
-            why_after = None if after is None else new.evidence[attribute]
+            why_after = None if after is None else new.evidence[now]
+            if (attribute := now) not in self.attributes:
+                attribute = self._spellings.setdefault(name_key(now), now)
             confidences = (why.confidence if why else None for why in (why_before, why_after))
             self.attributes[attribute].count(*confidences)
             if before != after or type(before) is not type(after):

@@ -39,40 +39,46 @@ class FlatRows:
         self._kind = lru_cache(4096)(self._reader.kind)
         names = settings.columns or [name for name in attributes if not ignored.knows(name)]
         types = {name_key(name): given for name, given in settings.types.items()}
-        self._attributes = []
+        self._attributes: dict[str, list[_Attribute]] = {}  # By the key of their name.
+        self.columns = [FlatColumn("cluster_id", "text")]
         for name in names:
             usual = fuser.names.usual(name)
             column = FlatColumn(name, types.get(name_key(name)) or self._usual_type(usual))
-            self._attributes.append(_Attribute(column, usual))
-        self.columns = [FlatColumn("cluster_id", "text")]
-        for column, _ in self._attributes:
+            self._attributes.setdefault(name_key(usual), []).append(_Attribute(column, usual))
             self.columns.append(column)
             if settings.confidence:
                 self.columns.append(FlatColumn(f"{column.name}_confidence", "number"))
             if settings.source:
                 self.columns.append(FlatColumn(f"{column.name}_source", "text"))
+        self._names = [column.name for column in self.columns]
         self._check(KnownNames(names))
 
     def row(self, record: FusedRecord, unfit: Counter[str] | None = None) -> list[Any]:
-        """A value that its column's type cannot hold is null, and is counted in `unfit`."""
-        row: list[Any] = [record.cluster_id]
-        spelled = {_key_of(name): name for name in reversed(record.evidence)}
-        for column, usual in self._attributes:
-            name = usual if usual in record.evidence else spelled.get(_key_of(usual), usual)
-            value, evidence = record.values.get(name), record.evidence.get(name)
-            source = _source_of(evidence)
-            if value is not None:
-                value = _cell(value, self._kind(usual, source), column.type)
-                if value is None:
-                    evidence = source = None
-                    if unfit is not None:
-                        unfit[column.name] += 1
-            row.append(value)
-            if self._settings.confidence:
-                row.append(evidence and evidence.confidence)
-            if self._settings.source:
-                row.append("override" if evidence and evidence.decided_by == "override" else source)
-        return row
+        return list(map(self.cells(record, unfit).get, self._names))
+
+    def cells(self, record: FusedRecord, unfit: Counter[str] | None = None) -> dict[str, Any]:
+        """Of the record's own attributes, by column.
+
+        A value that its column's type cannot hold is null, and is counted in `unfit`.
+        """
+        cells: dict[str, Any] = {"cluster_id": record.cluster_id}
+        for key, spelled in {_key_of(name): name for name in reversed(record.evidence)}.items():
+            for column, usual in self._attributes.get(key, ()):
+                name = usual if usual in record.evidence else spelled
+                value, evidence = record.values.get(name), record.evidence[name]
+                source = _source_of(evidence)
+                if value is not None:
+                    cells[column.name] = _cell(value, self._kind(usual, source), column.type)
+                    if cells[column.name] is None:
+                        if unfit is not None:
+                            unfit[column.name] += 1
+                        continue
+                if self._settings.confidence:
+                    cells[f"{column.name}_confidence"] = evidence.confidence
+                if self._settings.source:
+                    is_override = evidence.decided_by == "override"
+                    cells[f"{column.name}_source"] = "override" if is_override else source
+        return cells
 
     def _usual_type(self, name: str) -> ColumnType:
         is_list = "union" in self._reader.settings(name).rules
@@ -90,10 +96,10 @@ class FlatRows:
                 )
 
 
-def _source_of(evidence: Evidence | None) -> str | None:
+def _source_of(evidence: Evidence) -> str | None:
     """The first record of the evidence is one that gave the value as it is spelled."""
-    is_claimed = evidence and evidence.records and evidence.decided_by != "override"
-    return evidence.records[0].source if evidence and is_claimed else None
+    is_claimed = evidence.records and evidence.decided_by != "override"
+    return evidence.records[0].source if is_claimed else None
 
 
 def _cell(value: Any, kind: Kind, column: ColumnType) -> Any:

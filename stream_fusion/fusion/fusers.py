@@ -22,4 +22,4 @@ class Fusers:
         self.records = Fuser(model, config, self.facts.id if fact_model else None)
 
     def accepted(self, claims: Claims) -> dict[str, AcceptedFacts]:
-        return accepted_by_subject(self.facts.fuse(*claims), self.facts.schema)
+        return accepted_by_subject(self.facts.fuse(*claims), claims[1], self.facts.schema)

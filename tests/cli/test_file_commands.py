@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from stream_fusion import fuse, save_model, train
-from stream_fusion.cli.main import main
 from stream_fusion.config import Config
 from stream_fusion.formats.record_files import read_truth
 
@@ -21,23 +20,6 @@ c2,web,1,Bergen,
 c1,crm,2,Bath,"[bold]x\x1b[2J"
 c1,web,2,York,
 """
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line beside records.csv, and returns what it printed."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "120")
-    Path("records.csv").write_text(RECORDS)
-
-    def run(line, fails=False):
-        with pytest.raises(SystemExit) as ended:
-            main(line.split())
-        printed = "".join(capsys.readouterr())
-        assert bool(ended.value.code) == fails, (ended.value.code, printed)
-        return str(ended.value.code) if fails else printed
-
-    return run
 
 
 def lines_of(name):
@@ -122,7 +104,8 @@ def test_fuse_notes_what_may_be_a_mistake(run):
     ("line", "message"),
     [
         ("fuse records.csv --out records.csv", "also an input"),
-        ("fuse records.csv --out fused.xlsx", ".jsonl or .csv"),
+        ("fuse records.csv --out fused.xls", ".jsonl or .csv or .parquet or .xlsx"),
+        ("fuse crm=records.csv --out records.csv", "also an input"),
         ("fuse missing.csv --out fused.csv", "missing.csv: No such file"),
         ("fuse records.csv --model nowhere --out fused.csv", "model folder is missing"),
         ("explain c9 records.csv", "has no entity 'c9'"),

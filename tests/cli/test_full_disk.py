@@ -23,7 +23,9 @@ def on_a_full_disk(*arguments, room=600):
     return subprocess.run(command, capture_output=True, text=True, preexec_fn=limit)
 
 
-@pytest.mark.parametrize("name", ["fused.jsonl", "fused.csv", "fused.csv.gz"])
+@pytest.mark.parametrize(
+    "name", ["fused.jsonl", "fused.csv", "fused.csv.gz", "f.parquet", "f.xlsx"]
+)
 def test_the_old_output_stays_whole(tmp_path, name):
     out = tmp_path / name
     out.write_bytes(b"good")

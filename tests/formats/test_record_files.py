@@ -22,6 +22,7 @@ from tests.engine.stream import latest_records
 CLEAN = (
     'cluster_id,source,city,zip\nc1,crm,Oslo,00501\nc1,web,"Bergen, west",\nc2,crm,Tromsø,9008\n'
 )
+WIDE = ",".join(map(str, range(501)))
 
 
 @pytest.fixture
@@ -169,7 +170,8 @@ def test_the_column_settles_day_and_month(saved):
         ("cluster_id,deleted\nc1,true\n", "line 2: A delete needs the record_id"),
         (f"cluster_id\n{'c' * 600}\n", "line 2: cluster_id is over 512"),
         (f"cluster_id,a\nc1,b\nc1,{'é' * (limits.RECORD_BYTES // 2)}\n", "line 3: The values are"),
-        ("cluster_id," + ",".join(map(str, range(501))) + "\n", "line 1: .*over 500 attributes"),
+        (f"cluster_id,{WIDE}\nc1,{WIDE}\n", "line 2: .*over 500 attributes"),
+        (f"cluster_id,{WIDE}\nc1,{WIDE[:-4]}\nc1{',' * 501}x\n", "cluster 'c1' has 501 attributes"),
         ('{"cluster_id": "c1"}\n{oops\n', "line 2: JSON is malformed"),
         ('{"cluster_id": "c1"}\n[1]\n', "line 2: Each line must hold a JSON object"),
         ('{\n"cluster_id": "c1"\n}\n', "line 1: This JSON spreads over lines"),

@@ -12,7 +12,7 @@ from stream_fusion.engine import keys
 from stream_fusion.engine.entity_table import Refusion
 from stream_fusion.engine.fact_subject import Subject
 from stream_fusion.engine.latest import standing_claims
-from stream_fusion.engine.parts import decode_part, entity_of
+from stream_fusion.engine.parts import Part, decode_part, entity_of
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.schema import Schema
@@ -32,8 +32,11 @@ class StoredState:
 
     def entities(self, schema: Schema) -> Iterator[Entity]:
         """Records are in their assigned clusters, and overrides where they apply."""
+        return (entity_of(name, own, schema) for name, own in self.parts())
+
+    def parts(self) -> Iterator[tuple[str, list[Part]]]:
         for name, entries in self._by_name(keys.PARTS):
-            yield entity_of(name, [decode_part(value) for _, value in entries], schema)
+            yield name, [decode_part(value) for _, value in entries]
 
     def claims(self) -> tuple[list[Extraction], list[Label]]:
         subjects = (Subject.of(name, entries) for name, entries in self._by_name(keys.CLAIMS))
