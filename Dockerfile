@@ -3,9 +3,9 @@ ENV PATH=/opt/venv/bin:$PATH
 
 FROM base AS build
 WORKDIR /src
-COPY pyproject.toml README.md ./
+COPY pyproject.toml requirements.lock README.md ./
 COPY stream_fusion stream_fusion
-RUN python -m venv /opt/venv && pip install --no-cache-dir .
+RUN python -m venv /opt/venv && pip install --no-cache-dir --constraint requirements.lock .
 
 FROM base
 RUN useradd --uid 10001 --user-group --no-create-home fusion \

@@ -7,11 +7,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import chain
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from deploy.kafka.local_kafka import free_port
+from tests.deploy.test_files import PROJECT
 from tests.deploy.tools import ROOT, output
 from tests.kafka.harness import ONE_THREAD, eventually, record
 
@@ -21,6 +24,10 @@ OLDEST, NEWEST = re.search(
 ).groups()
 # The image has no compiler, and users should need none.
 CLEAN = ONE_THREAD | {"PIP_ONLY_BINARY": ":all:", "PYTHONPATH": ""}
+LOWEST_SUITES = (
+    *("cli", "facts", "formats", "fusion", "library", "values", "records/test_training.py"),
+    *("kafka/test_learning.py", "kafka/test_health.py"),
+)
 
 
 def stages(root):
@@ -103,3 +110,21 @@ def test_an_installed_package_runs_the_demo(package, python, tmp_path):
     assert "Usage" in output(commands / "stream-fusion", "--help", **how)
     shown = output(commands / "stream-fusion", "demo", **how)
     assert re.search(r"\d% of [\d,]+ cells", shown), shown
+
+
+def test_the_lowest_versions_that_we_allow_pass_the_tests(kafka_tools, tmp_path):
+    extras = PROJECT["optional-dependencies"].values()
+    (lowest := tmp_path / "lowest.txt").write_text(
+        "".join(
+            f"{each.name}=={bound.version}\n"
+            for each in map(Requirement, chain(PROJECT["dependencies"], *extras))
+            for bound in each.specifier
+            if bound.operator in (">=", "==")
+        )
+    )
+    commands, how = tmp_path / "venv/bin", {"env": os.environ | CLEAN, "cwd": ROOT}
+    output(f"python{OLDEST}", "-m", "venv", commands.parent)
+    wanted = ".[excel,parquet]", "hypothesis", "pandas", "polars", "pytest"
+    output(commands / "pip", "install", "--no-compile", "--constraint", lowest, *wanted, **how)
+    suites = [f"tests/{name}" for name in LOWEST_SUITES]
+    assert subprocess.run([commands / "pytest", "-qx", *suites], **how).returncode == 0

@@ -3,11 +3,15 @@
 import json
 import re
 import tomllib
+from collections import defaultdict
+from itertools import chain
 from pathlib import PurePosixPath
 
 import kubernetes_validate
 import pytest
 import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from deploy.grafana.build import FOLDER, render
 from stream_fusion.service.kafka.connection import Connection
@@ -143,3 +147,18 @@ def test_every_alert_has_both_cases_and_advice():
     assert cases == {(alert, fires) for alert in alerts for fires in (True, False)}
     manual = (ROOT / "docs/monitoring.md").read_text()
     assert re.findall(r"^### (StreamFusion\w+)", manual, re.MULTILINE) == alerts
+
+
+def test_the_lock_file_pins_every_dependency_within_its_range():
+    lines = (ROOT / "requirements.lock").read_text().splitlines()
+    locked = defaultdict(list)
+    for each in (Requirement(line) for line in lines if not line.startswith("#")):
+        [pin] = each.specifier
+        assert (pin.operator, each.url) == ("==", None)
+        locked[each.name].append(pin.version)
+    extras = PROJECT["optional-dependencies"].values()
+    for each in map(Requirement, chain(PROJECT["dependencies"], *extras)):
+        if each.name != PROJECT["name"]:
+            versions = locked[canonicalize_name(each.name)]
+            assert versions, f"Run `make lock` for {each}."
+            assert all(map(each.specifier.contains, versions)), f"Run `make lock` for {each}."
