@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import benchmarks
-from benchmarks import facts, records, runs
+from benchmarks import commands, facts, records, runs
 from benchmarks.rig import Rig
 from deploy.kafka.local_kafka import LocalKafka, free_port
 from stream_fusion.samples.records import generate_records
@@ -18,6 +18,9 @@ MEASURES = {
     "big-cluster": records.big_cluster,
     "facts": facts.trickle,
     "send-clusters": runs.send_clusters,
+    "reading": commands.reading,
+    "sparse": commands.sparse,
+    "one-entity": commands.one_entity,
 }
 
 

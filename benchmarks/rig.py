@@ -5,9 +5,10 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import msgspec
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -16,7 +17,7 @@ from stream_fusion.config import Config
 from stream_fusion.formats.messages import to_item
 from stream_fusion.formats.record_files import read_records
 from stream_fusion.service.settings import DEFAULT_PARTITIONS
-from tests.kafka.harness import Service
+from tests.kafka.harness import COMMAND, ONE_THREAD, Service
 
 PARTITIONS = range(DEFAULT_PARTITIONS)
 
@@ -56,6 +57,31 @@ def peak_bytes(process):
     return (
         int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) * 1024
     )
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+    printed: str
+
+
+def measured(*arguments):
+    """A command, in a process of its own."""
+    command, began, peak = list(map(str, [*COMMAND, *arguments])), time.monotonic(), 0
+    with TemporaryFile("w+") as out:
+        process = subprocess.Popen(command, stdout=out, stderr=out, env=os.environ | ONE_THREAD)
+        with suppress(TypeError):  # Once it has ended. `ru_maxrss` would count this process too.
+            while True:
+                time.sleep(0.02)
+                peak = peak_bytes(process)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        seconds = time.monotonic() - began
+        out.seek(0)
+        printed = out.read(100_000)
+    assert process.returncode == 0, printed
+    return Measured(seconds, usage.ru_utime + usage.ru_stime, peak, printed)
 
 
 def wait_for(condition, pause=0.5, seconds=3600):

@@ -1,12 +1,6 @@
 """`send-clusters` on the second run of entity resolution, when the service holds the first."""
 
-import os
-import subprocess
-import time
-from contextlib import suppress
-
-from benchmarks.rig import peak_bytes, report, wait_for
-from tests.kafka.harness import COMMAND, ONE_THREAD
+from benchmarks.rig import measured, report, wait_for
 
 SOURCES = "crm", "erp", "web", "leads"
 
@@ -43,18 +37,7 @@ def _second_run(rig, size):
         service.run("send-clusters", saved("cluster_id", lambda row: f"first-{row // 4}"))
         rig.worker(service).ready()
         wait_for(service.drained, 2)
-        command = [*COMMAND, "send-clusters", saved("cluster_id", relabelled), *service.options]
-        began = time.monotonic()
-        process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=os.environ | ONE_THREAD
-        )
-        peak = 0
-        with suppress(TypeError):  # Once it has ended. `ru_maxrss` would count this process too.
-            while True:
-                time.sleep(0.02)
-                peak = peak_bytes(process)
-        printed = process.stdout.read().decode()
-        usage = os.wait4(process.pid, 0)[2]
-        assert f"Merges: {size // 80:,}. Splits: {size // 80:,}." in printed, printed
-        assert "Sent " in printed, printed
-        return time.monotonic() - began, usage.ru_utime + usage.ru_stime, peak
+        run = measured("send-clusters", saved("cluster_id", relabelled), *service.options)
+        assert f"Merges: {size // 80:,}. Splits: {size // 80:,}." in run.printed, run.printed
+        assert "Sent " in run.printed, run.printed
+        return run.seconds, run.cpu_seconds, run.peak_bytes

@@ -16,7 +16,6 @@ from stream_fusion.values.meaning import Kind
 from stream_fusion.values.standard_forms import standard_form
 
 _TYPE_OF_KIND: dict[str, ColumnType] = {"number": "number", "boolean": "boolean"}
-_key_of = lru_cache(4096)(name_key)
 
 
 class FlatColumn(NamedTuple):
@@ -62,7 +61,7 @@ class FlatRows:
         A value that its column's type cannot hold is null, and is counted in `unfit`.
         """
         cells: dict[str, Any] = {"cluster_id": record.cluster_id}
-        for key, spelled in {_key_of(name): name for name in reversed(record.evidence)}.items():
+        for key, spelled in {name_key(name): name for name in reversed(record.evidence)}.items():
             for column, usual in self._attributes.get(key, ()):
                 name = usual if usual in record.evidence else spelled
                 value, evidence = record.values.get(name), record.evidence[name]

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from stream_fusion.config import Config
 
 
+@lru_cache(16_384)
 def name_key(name: str) -> str:
     """What is left of a name without its case and the gaps between its words.
 

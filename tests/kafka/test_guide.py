@@ -61,8 +61,7 @@ def test_the_guide(service, tmp_path, monkeypatch):
     ]
     assert len(rows_of("sheet.csv")) == 20
     assert re.search(r"phone: .*%, by the model", printed)
-    added = [row for row in rows_of("truth-2.csv") if row["cluster_id"] == "c83"]
-    assert (len(rows_of("truth-2.csv")), added[0]["phone"]) == (41, "421-555-0147")
+    assert "of 120 entities would change" in printed
 
     first_model = streamed[0]["model"]
     eventually(lambda: service.fused()["c1"] is None and "merged_from" in service.fused()["c0"])

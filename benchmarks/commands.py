@@ -1,0 +1,71 @@
+"""How the commands and the library grow with their input."""
+
+import json
+import random
+import time
+from collections import defaultdict
+from statistics import median
+
+import stream_fusion
+from benchmarks.records import EXAMPLE_MODEL
+from benchmarks.rig import items_of, measured, messages_of, report, wait_for
+from stream_fusion.library.inputs import source_of
+from stream_fusion.samples.records import generate_records
+
+
+def reading(rig, options):
+    peaks = defaultdict(list)
+    for clusters in options.clusters, options.clusters // 10:
+        items = items_of(source_of("records", generate_records(clusters, seed=3)[0]))
+        with rig.service() as service:
+            worker = rig.worker(service).ready()
+            rig.fill(service, messages_of(items, 100))
+            wait_for(service.drained, 1)
+            worker.stop()
+            commands = {
+                "tail --latest": ["tail", "--latest"],
+                "review": ["review", "--out", service.folder / "sheet.csv"],
+                "explain": ["explain", "c1"],
+            }
+            for name, arguments in commands.items():
+                peaks[name].append(measured(*arguments, *service.options).peak_bytes)
+    for name, (large, small) in peaks.items():
+        measure = f"Memory of `{name}`, {options.clusters:,} entities against {clusters:,}"
+        report(measure, f"{large / 1e6:.0f} MB", f"{small / 1e6:.0f} MB", large / small, "Near 1")
+
+
+def sparse(rig, options):
+    """Each entity has 4 records, each with 5 of its 8 attributes."""
+    path, runs = rig.folder / "sparse.jsonl", []
+    for attributes in 10_000, 1000:
+        chance = random.Random(0)
+        with path.open("w") as file:
+            for cluster in range(options.clusters):
+                names = [f"a{number}" for number in chance.sample(range(attributes), 8)]
+                for source in range(4):
+                    row = {name: f"v{chance.randrange(3)}" for name in chance.sample(names, 5)}
+                    row |= {"cluster_id": f"c{cluster}", "source": f"s{source}"}
+                    print(json.dumps(row), file=file)
+        runs.append(measured("fuse", path, "--out", rig.folder / "out.jsonl"))
+    report(
+        f"`fuse` on {20 * options.clusters:,} cells, in 10,000 attributes against 1,000",
+        *(f"{run.cpu_seconds:.1f} s of CPU, {run.peak_bytes / 1e6:.0f} MB" for run in runs),
+        runs[0].cpu_seconds / runs[1].cpu_seconds,
+        "Near 1",
+    )
+
+
+def one_entity(rig, options):
+    entities, (rows, _) = defaultdict(list), generate_records(300, seed=4)
+    for row in rows:
+        entities[row["cluster_id"]].append(row)
+    fuser, seconds = stream_fusion.Fuser(EXAMPLE_MODEL), []
+    for entity in entities.items():
+        began = time.process_time()
+        fuser.fuse_entity(*entity)
+        seconds.append(time.process_time() - began)
+    began = time.process_time()
+    stream_fusion.fuse(rows, EXAMPLE_MODEL)
+    alone, together = median(seconds), (time.process_time() - began) / len(entities)
+    figures = (f"{each * 1000:.2f} ms" for each in (alone, together))
+    report("`fuse_entity`, against an entity of 300 in one call", *figures, alone / together)
