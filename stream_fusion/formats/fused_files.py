@@ -33,8 +33,12 @@ def write_json_lines(path: Path, items: Iterable[Any]) -> None:
 
 def write_values(path: Path, values: dict[str, dict[str, Any]]) -> None:
     """A row for each cluster id, and a column of text for each attribute."""
-    columns: Columns = dict.fromkeys(["cluster_id", *sorted(set().union(*values.values()))], "text")
-    write_table(path, columns, (row | {"cluster_id": name} for name, row in values.items()))
+    names = sorted(set().union(*values.values()))
+    id_column = "cluster_id"
+    while id_column in names:  # The records' own, if another column held the entities' ids.
+        id_column = f"fused_{id_column}"
+    columns: Columns = dict.fromkeys([id_column, *names], "text")
+    write_table(path, columns, (row | {id_column: name} for name, row in values.items()))
 
 
 def write_fused(path: Path, records: Iterable[FusedRecord]) -> None:

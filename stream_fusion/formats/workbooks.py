@@ -23,27 +23,33 @@ from stream_fusion.formats.columnar import iso_text
 _DIGITS = 15  # All that Excel keeps of a number.
 _ZERO_PADDED = re.compile(r"0[0 -]*0")  # As for a postcode: 00000, or 00000-0000.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")  # Of what XML cannot hold.
-_DAMAGE = BadZipFile, zlib.error, EOFError, ParseError, expat.ExpatError, KeyError, ValueError
+_DAMAGE = (
+    *(BadZipFile, zlib.error, EOFError, ParseError, expat.ExpatError),
+    *(LookupError, OSError, TypeError, ValueError),  # openpyxl has no errors of its own for it.
+)
 
 
 class Sheet:
-    def __init__(self, sheet: Any) -> None:
-        self._sheet = sheet
+    def __init__(self, path: Path, sheet: Any) -> None:
+        self._path, self._sheet = path, sheet
         self.name: str = sheet.title
         self.is_visible: bool = sheet.sheet_state == "visible"
         self.length: int | None = sheet.max_row
         sheet.reset_dimensions()  # Many programs state them wrongly.
 
     def head(self, count: int) -> list[list[str]]:
-        return [list(map(_text, row)) for row in self._sheet.iter_rows(max_row=count)]
+        return list(self._texts(max_row=count))
+
+    def _texts(self, **bounds: int) -> Iterator[list[str]]:
+        with _explained(self._path):
+            yield from (list(map(_text, row)) for row in self._sheet.iter_rows(**bounds))
 
     def rows(self, place: str, first: int) -> Iterator[tuple[int, list[str]]]:
         """From this row on. A cell that is merged with those below it counts for each of them."""
         merges = self._merges(place, first)
         above: dict[int, tuple[int, str]] = {}  # By column: the merge's last row, and its text.
         before: list[str] = []
-        for line, row in enumerate(self._sheet.iter_rows(min_row=first), first):
-            cells = list(map(_text, row))
+        for line, cells in enumerate(self._texts(min_row=first), first):
             for column, last in merges.pop(line, ()):
                 above[column] = last, cells[column] if column < len(cells) else ""
             for column, (last, text) in list(above.items()):
@@ -89,7 +95,7 @@ class Sheet:
 
         parser = expat.ParserCreate()
         parser.StartElementHandler = start
-        with self._sheet._get_source() as source:
+        with _explained(self._path), self._sheet._get_source() as source:
             parser.ParseFile(source)
         if pending:
             raise _uncalculated(place, pending)
@@ -100,14 +106,21 @@ class Sheet:
 def open_workbook(path: Path) -> Iterator[list[Sheet]]:
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # Of styles and other parts it skips.
-        try:
-            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
-                yield list(map(Sheet, book.worksheets))
-        except _DAMAGE:
-            raise FusionError(
-                f"{path}: this is no .xlsx workbook, or it is damaged or has a password. Open it "
-                "in a spreadsheet, and save it as an Excel workbook without one."
-            ) from None
+        with _explained(path):
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        with closing(book):
+            yield [Sheet(path, sheet) for sheet in book.worksheets]
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE:
+        raise FusionError(
+            f"{path}: this is no .xlsx workbook, or it is damaged or has a password. Open it in a "
+            "spreadsheet, and save it as an Excel workbook without one."
+        ) from None
 
 
 def _is_note(cells: list[str], row_before: list[str]) -> bool:

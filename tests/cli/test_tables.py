@@ -221,3 +221,9 @@ def test_a_terminal_shows_progress_while_a_file_is_read():
             file.write(RECORDS)
         assert [json.loads(line)["cluster_id"] for line in process.stdout] == ["c1", "c2"]
     os.close(ours)
+
+
+def test_an_attribute_named_cluster_id_keeps_its_column(run):
+    Path("r.csv").write_text("entity,cluster_id\ne1,c9\n")
+    run("fuse r.csv --cluster-column entity --out fused.csv")
+    assert Path("fused.csv").read_text().split() == ["fused_cluster_id,cluster_id", "e1,c9"]
