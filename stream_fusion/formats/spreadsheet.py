@@ -56,5 +56,5 @@ def write_csv(
     risky: re.Pattern[str] = FORMULAS_AND_CODES,
 ) -> None:
     csv.writer(file).writerows(
-        [cell if cell is None else guard(as_text(cell), risky) for cell in row] for row in rows
+        ["" if cell is None else guard(as_text(cell), risky) for cell in row] for row in rows
     )

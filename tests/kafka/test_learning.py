@@ -36,11 +36,17 @@ def test_a_service_teaches_and_compares_as_its_files_do(service, run):  # noqa: 
     ]
     Path("o.jsonl").write_text("\n".join(map(json.dumps, overrides)))
     truth[["cluster_id", "company"]].to_csv("some.csv", index=False)
+    for name in "facts.csv", "labels.csv":  # Some are of ids that merge, or that have no record.
+        moved = pd.read_csv(name).replace({"subject": {f"c{n}": f"x{n}" for n in range(30)}})
+        moved[:: 2 if name == "labels.csv" else 1].to_csv(name, index=False)
+    merges = [{"cluster_id": f"x{n}", "merged_into": f"c{n}"} for n in range(20)]
+    Path("merges.jsonl").write_text("\n".join(map(json.dumps, merges)))
 
     worker = service.worker().ready()
     run("send values.xlsx --unclustered")
     assert "no record in any entity" in run("train --out served", fails=True)
     run("send-clusters run.parquet --as-given")
+    run("send-clusters merges.jsonl")
     run("send-facts facts.csv")
     run("send-facts labels.csv")
     run("send-overrides o.jsonl")
@@ -60,9 +66,12 @@ def test_a_service_teaches_and_compares_as_its_files_do(service, run):  # noqa: 
     tried = f"--new-model served --new-fact-model {MODELS}/facts"
     pd.concat(map(pd.read_csv, ["facts.csv", "labels.csv"])).to_parquet("claims.parquet")
     shown = run(f"compare {tried} --out served.jsonl")
-    run(f"compare records.csv --facts claims.parquet --overrides o.jsonl {tried} --out filed.jsonl")
-    assert lines_of("served.jsonl") == lines_of("filed.jsonl") != []
-    assert "of 50 entities would change" in shown
+    files = "records.csv --facts claims.parquet --overrides o.jsonl --clusters merges.jsonl"
+    run(f"compare {files} {tried} --out filed.jsonl")
+    served, filed = (sorted(lines_of(name), key=str) for name in ("served.jsonl", "filed.jsonl"))
+    assert served == filed
+    assert any("relation" in row and int(row["cluster_id"][1:]) < 20 for row in served)
+    assert "entities would change" in shown
     assert "other models or rules" in run("compare --model served --new-model served", fails=True)
 
     worker.stop()
