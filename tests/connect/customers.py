@@ -4,13 +4,13 @@ import json
 import random
 
 JSON = "org.apache.kafka.connect.json.JsonConverter"
-_NO_SCHEMAS = {
-    "key.converter": JSON,
-    "value.converter": JSON,
+# These go on top of the shipped connector's settings. None takes one away.
+AS_JSON = {"key.converter": JSON, "value.converter": JSON, "transforms": None}
+NO_SCHEMAS = AS_JSON | {
     "key.converter.schemas.enable": "false",
     "value.converter.schemas.enable": "false",
 }
-_FLATTENED = {
+_FLATTENED = AS_JSON | {
     "transforms": "flat",
     "transforms.flat.type": "io.debezium.transforms.ExtractNewRecordState",
 }
@@ -20,16 +20,18 @@ _REWRITTEN = {
 }
 # Per form: the connector's settings, and ours for its topic.
 FORMS = {
-    "whole": ({}, {"format": "debezium", "updated_at": "updated_at"}),
-    "whole-without-schemas": (_NO_SCHEMAS, {"format": "debezium"}),
+    "whole": (AS_JSON, {"format": "debezium", "updated_at": "updated_at"}),
+    "whole-without-schemas": (NO_SCHEMAS, {"format": "debezium"}),
     "flattened": (_FLATTENED, {}),
     "flattened-with-delete-rows": (
-        _FLATTENED | _NO_SCHEMAS | _REWRITTEN,
+        NO_SCHEMAS | _FLATTENED | _REWRITTEN,
         {"updated_at": "updated_at"},
     ),
 }
+LIVE_FORMS = FORMS | {"avro": ({}, {"format": "debezium", "encoding": "avro"})}
 ATTRIBUTES = "city", "notes", "tags", "photo"
-TOPIC = {"source": "crm", "attributes": {name: name for name in ATTRIBUTES}}
+# Without schemas, a few bytes would pass for a decimal.
+TOPIC = {"source": "crm", "attributes": {name: name for name in ATTRIBUTES}, "as_sent": ["photo"]}
 
 # The large columns lie outside the row, so an update that leaves them alone does not send them.
 CREATE = """
@@ -89,7 +91,7 @@ def entities(postgres, table):
 
 def config(topic, form):
     """The worker's config, as TOML."""
-    settings = TOPIC | FORMS[form][1] | {"topic": topic}
+    settings = TOPIC | LIVE_FORMS[form][1] | {"topic": topic}
     attributes = ", ".join(f'{name} = "{name}"' for name in settings.pop("attributes"))
     lines = [f"{name} = {json.dumps(value)}" for name, value in settings.items()]
     return "\n".join(["[[topics]]", *lines, f"attributes = {{ {attributes} }}"])

@@ -75,6 +75,9 @@ def test_the_dockerfiles_commands_install_start_check_and_stop_a_worker(service,
     command = json.loads(image["ENTRYPOINT"]) + json.loads(image["CMD"])
     assert shutil.which(command[0], path=env["PATH"]).startswith(str(tmp_path))
 
+    extra = "import grpc_tools, stream_fusion.formats.registry.avro"
+    output(tmp_path / "opt/venv/bin/python", "-c", extra, env=env, cwd=tmp_path)
+
     def healthy():
         check = image["HEALTHCHECK"].partition("CMD")[2]
         return subprocess.run(check, shell=True, env=env, capture_output=True).returncode == 0
@@ -124,7 +127,7 @@ def test_the_lowest_versions_that_we_allow_pass_the_tests(kafka_tools, tmp_path)
     )
     commands, how = tmp_path / "venv/bin", {"env": os.environ | CLEAN, "cwd": ROOT}
     output(f"python{OLDEST}", "-m", "venv", commands.parent)
-    wanted = ".[excel,parquet]", "hypothesis", "pandas", "polars", "pytest"
+    wanted = ".[excel,parquet,registry]", "hypothesis", "pandas", "polars", "pytest"
     output(commands / "pip", "install", "--no-compile", "--constraint", lowest, *wanted, **how)
     suites = [f"tests/{name}" for name in LOWEST_SUITES]
     assert subprocess.run([commands / "pytest", "-qx", *suites], **how).returncode == 0
