@@ -7,7 +7,7 @@ import typer
 
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.output import create
-from stream_fusion.formats.spreadsheet import FORMULAS, write_csv
+from stream_fusion.formats.spreadsheet import write_csv
 from stream_fusion.samples.facts import generate_facts
 from stream_fusion.samples.trickle import EXTRACTORS
 from stream_fusion.samples.troubles import generate_history
@@ -30,5 +30,5 @@ def sample(
     tables = *generate_history(companies, seed), *generate_facts(companies, EXTRACTORS, seed)
     for path, rows in zip(paths, tables, strict=True):
         with create(path) as file:  # Codes stay bare, as a source exports them.
-            write_csv(file, [list(rows[0]), *(list(row.values()) for row in rows)], FORMULAS)
+            write_csv(file, [list(rows[0]), *(list(row.values()) for row in rows)])
         typer.echo(f"Wrote {len(rows):,} rows to {path}.", err=True)

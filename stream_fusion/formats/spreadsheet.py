@@ -1,8 +1,7 @@
 """CSV in which users' text stays text when a spreadsheet opens it, and reads back whole.
 
-A cell that a spreadsheet would run as a formula gets an apostrophe in front, and so does a code
-that it would destroy, such as 00501 or 12E3. In a sheet that will be saved again, so does all that
-it would spell anew, such as 1.50 or 2:55 PM.
+A cell that a spreadsheet would run as a formula gets an apostrophe in front. In a sheet that will
+be saved again, so does one that it would rewrite, such as 00501, 1-2 or 2:55 PM.
 """
 
 import csv
@@ -20,24 +19,20 @@ _FIGURES = r"[\d\s.,:/()%$€£+\-etapm]{0,40}"  # The letters are those of 1E5 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _REWRITTEN = rf"(?!{_SHORT_INTEGER})(true|false|(?=.{{0,40}}\d){_FIGURES}({_MONTH}{_FIGURES})?)\Z"
 
-# Leading zeros, digits that would be shown rounded, and what passes for a power or a day.
-_CODE = r"(0\d+|\d{12,}|\d+e\d+|\d\d?[-/]\d\d?)\Z"
-
 CELL_LENGTH = 32_767  # Excel's limit, in UTF-16 units.
 FORMULAS = re.compile(rf"'*{_FORMULA}", re.IGNORECASE)
-FORMULAS_AND_CODES = re.compile(rf"'*({_FORMULA}|{_CODE})", re.IGNORECASE)
-FORMULAS_AND_REWRITES = re.compile(rf"'*({_FORMULA}|{_CODE}|{_REWRITTEN})", re.IGNORECASE)
+FORMULAS_AND_REWRITES = re.compile(rf"'*({_FORMULA}|{_REWRITTEN})", re.IGNORECASE)
 
 
-def guard(text: str, risky: re.Pattern[str] = FORMULAS_AND_CODES) -> str:
+def guard(text: str, risky: re.Pattern[str] = FORMULAS) -> str:
     """
     >>> guard("=1+1"), guard("-2.5"), guard("00501"), guard("1.50", FORMULAS_AND_REWRITES)
-    ("'=1+1", '-2.5', "'00501", "'1.50")
+    ("'=1+1", '-2.5', '00501', "'1.50")
     """
     return f"'{text}" if risky.match(text) else text
 
 
-def unguard(cell: Value, risky: re.Pattern[str] = FORMULAS_AND_CODES) -> Value:
+def unguard(cell: Value, risky: re.Pattern[str] = FORMULAS) -> Value:
     """
     >>> unguard("'=1+1"), unguard("'90s")
     ('=1+1', "'90s")
@@ -51,9 +46,7 @@ def fits_a_cell(text: str) -> bool:
 
 
 def write_csv(
-    file: TextIO,
-    rows: Iterable[Sequence[Value | None]],
-    risky: re.Pattern[str] = FORMULAS_AND_CODES,
+    file: TextIO, rows: Iterable[Sequence[Value | None]], risky: re.Pattern[str] = FORMULAS
 ) -> None:
     csv.writer(file).writerows(
         ["" if cell is None else guard(as_text(cell), risky) for cell in row] for row in rows

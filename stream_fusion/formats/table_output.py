@@ -10,7 +10,7 @@ from stream_fusion.config import ColumnType
 from stream_fusion.formats.extras import needing
 from stream_fusion.formats.file_names import STANDARD_STREAM, Format, output_format
 from stream_fusion.formats.output import create
-from stream_fusion.formats.spreadsheet import FORMULAS_AND_CODES, FORMULAS_AND_REWRITES, write_csv
+from stream_fusion.formats.spreadsheet import FORMULAS, FORMULAS_AND_REWRITES, write_csv
 from stream_fusion.json_codec import encode
 
 TABLES: tuple[Format, ...] = "csv", "parquet", "xlsx"
@@ -22,7 +22,7 @@ Writer = Callable[[Path, Columns, Rows, Pattern[str]], None]
 
 def write_table(path: Path, columns: Columns, rows: Rows, is_form: bool = False) -> None:
     """`is_form` says that a person will fill it in, and save it again."""
-    writer_for(path)(path, columns, rows, FORMULAS_AND_REWRITES if is_form else FORMULAS_AND_CODES)
+    writer_for(path)(path, columns, rows, FORMULAS_AND_REWRITES if is_form else FORMULAS)
 
 
 def writer_for(path: Path) -> Writer:

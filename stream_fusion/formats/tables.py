@@ -21,7 +21,7 @@ from stream_fusion.formats.dead_letters import is_letter, refused_input
 from stream_fusion.formats.extras import needing
 from stream_fusion.formats.file_names import input_format, name_of, split_sheet
 from stream_fusion.formats.json_items import load_json
-from stream_fusion.formats.spreadsheet import FORMULAS_AND_CODES, unguard
+from stream_fusion.formats.spreadsheet import FORMULAS, unguard
 from stream_fusion.formats.text_input import open_text
 from stream_fusion.fusion.batching import cells_of
 from stream_fusion.records.names import KnownNames, name_key
@@ -98,7 +98,7 @@ def read_rows(path: Source, required: Sequence[str], optional: Sequence[str] = (
             yield Row(line, dict(zip(names_of[given], item.values(), strict=True)))
 
 
-def unguarded(row: Row, risky: Pattern[str] = FORMULAS_AND_CODES) -> dict[str, Any]:
+def unguarded(row: Row, risky: Pattern[str] = FORMULAS) -> dict[str, Any]:
     if not isinstance(row, TextRow):
         return row.cells
     return {name: unguard(cell, risky) for name, cell in row.cells.items()}

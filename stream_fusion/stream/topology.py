@@ -41,7 +41,7 @@ from stream_fusion.engine.golden import Golden, RowCodec, golden_rows
 from stream_fusion.engine.latest import claim_of
 from stream_fusion.engine.locator import locate
 from stream_fusion.engine.store import Batch, Step, Store
-from stream_fusion.facts.fuser import FactFuser, FactModel
+from stream_fusion.facts.fuser import FactModel
 from stream_fusion.formats.connect_rows import ConnectRows
 from stream_fusion.formats.messages import parse_fact, parse_identity, parse_override, parse_record
 from stream_fusion.formats.registry.wire import Schemas
@@ -57,7 +57,7 @@ from stream_fusion.fusion.changes import (
     Truncation,
 )
 from stream_fusion.fusion.flat_rows import FlatColumn
-from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.records.model import RecordModel
 from stream_fusion.stream.intake import Intake
 
@@ -140,8 +140,8 @@ class Topology:
         schemas: Schemas | None = None,
     ) -> None:
         self.topics, self.layout = topics, layout
-        self.fact_fuser = FactFuser(fact_model, config)
-        self.fuser = Fuser(model, config, self.fact_fuser.id if fact_model else None)
+        fusers = Fusers(config, model, fact_model)
+        self.fuser, self.fact_fuser = fusers.records, fusers.facts
         self.intake = Intake(
             config,
             {

@@ -123,7 +123,7 @@ def test_csv_has_a_byte_order_mark_only_if_excel_needs_one(run):
         Path("r.csv").write_text(f"cluster_id,city,zip\nc1,{city},00501\n")
         run("fuse r.csv --out fused.csv")
         assert (
-            Path("fused.csv").read_bytes() == start + f",city,zip\r\nc1,{city},'00501\r\n".encode()
+            Path("fused.csv").read_bytes() == start + f",city,zip\r\nc1,{city},00501\r\n".encode()
         )
 
 

@@ -2,12 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_fusion.formats.spreadsheet import (
-    FORMULAS_AND_CODES,
-    FORMULAS_AND_REWRITES,
-    guard,
-    unguard,
-)
+from stream_fusion.formats.spreadsheet import FORMULAS, FORMULAS_AND_REWRITES, guard, unguard
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+47 555", "-2+3", "@SUM(A1)", "\t=1", "'=1", "\uff1d1"])
@@ -15,12 +10,9 @@ def test_formulas_are_guarded(text):
     assert guard(text) == f"'{text}"
 
 
-@pytest.mark.parametrize("text", ["00501", "1-2", "1E5", "9780073516677", "9" * 60])
-def test_codes_that_a_spreadsheet_would_destroy_are_guarded(text):
-    assert guard(text) == guard(text, FORMULAS_AND_REWRITES) == f"'{text}"
-
-
-@pytest.mark.parametrize("text", ["1.50", "0.5", "2:55 PM", "2026-03-01", "Mar 1", "TRUE", "(5)"])
+@pytest.mark.parametrize(
+    "text", ["00501", "1.50", "1-2", "2:55 PM", "1E5", "9780073516677", "Mar 1", "TRUE", "(5)"]
+)
 def test_what_a_spreadsheet_would_rewrite_is_guarded_in_sheets_only(text):
     assert (guard(text), guard(text, FORMULAS_AND_REWRITES)) == (text, f"'{text}")
 
@@ -30,9 +22,6 @@ def test_the_rest_is_left_alone(text):
     assert guard(text, FORMULAS_AND_REWRITES) == text
 
 
-@given(
-    st.text("'=-+ 0e1.aM\n", max_size=6),
-    st.sampled_from([FORMULAS_AND_CODES, FORMULAS_AND_REWRITES]),
-)
+@given(st.text("'=-+ 0e1.aM\n", max_size=6), st.sampled_from([FORMULAS, FORMULAS_AND_REWRITES]))
 def test_any_text_reads_back_whole(text, risky):
     assert unguard(guard(text, risky), risky) == text

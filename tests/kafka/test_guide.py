@@ -10,7 +10,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-from stream_fusion.formats.spreadsheet import unguard
 from tests.kafka.harness import ONE_THREAD, eventually
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -64,7 +63,7 @@ def test_the_guide(service, tmp_path, monkeypatch):
     printed = follow_guide(DOCS, "c83", service, tmp_path, monkeypatch)
     streamed = [json.loads(line) for line in Path("fused.jsonl").read_text().splitlines()]
     assert [{"cluster_id": fused["cluster_id"], **fused["values"]} for fused in streamed] == [
-        {name: unguard(cell) for name, cell in row.items() if cell} for row in rows_of("fused.csv")
+        {name: cell for name, cell in row.items() if cell} for row in rows_of("fused.csv")
     ]
     assert len(rows_of("sheet.csv")) == 20
     assert re.search(r"phone: .*%, by the model", printed)
