@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check \
 	--constraint requirements.lock --editable
+# pip does this for every install but an editable one.
+COMPILE := $(BIN)/python -m compileall -q stream_fusion
 # These start brokers of their own, or wait for long.
 SLOW := $(foreach name,erasure_slow security soak three_brokers topics upgrade,tests/kafka/test_$(name).py)
 
@@ -64,11 +66,13 @@ $(BIN)/python:
 .venv/installed: pyproject.toml requirements.lock | $(BIN)/python
 	@echo 'Installing into .venv, which takes a minute.'
 	@$(INSTALL) .
+	@$(COMPILE)
 	@touch $@
 
 .venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/python
 	@echo 'Installing into .venv, which takes a minute.'
 	@$(INSTALL) '.[dev]'
+	@$(COMPILE)
 	@touch $@ .venv/installed
 
 .venv/installed-splink: .venv/installed-dev

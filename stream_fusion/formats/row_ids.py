@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_fusion.formats.file_columns import FileColumn
-from stream_fusion.json_codec import encode_sorted
+from stream_fusion.json_codec import encode_lines, encode_sorted
 from stream_fusion.records.batch import Column, Indices
 
 _HASH_BYTES = 10  # Two of a billion different rows share an id with a chance under a millionth.
@@ -40,7 +40,10 @@ def row_ids(columns: Iterable[tuple[str, FileColumn]], length: int, rows: Indice
 def _digests(name: str, column: Column) -> NDArray[np.uint64]:
     """Two numbers per distinct value, then two zeros for a blank cell."""
     prefix, values = encode_sorted(name), column.values
-    if not set(map(type, values)) <= {str}:
+    if not (is_text := set(map(type, values)) <= {str}):
         values = msgspec.json.decode(encode_sorted(values))  # The hash takes decimals as floats.
-    digests = [blake2b(prefix + encode_sorted(value), digest_size=16).digest() for value in values]
+    start, digests = blake2b(prefix, digest_size=16).copy, []
+    for value in encode_lines(values).splitlines() if is_text else map(encode_sorted, values):
+        (digest := start()).update(value)
+        digests.append(digest.digest())
     return np.frombuffer(b"".join([*digests, bytes(16)]), "<u8").reshape(-1, 2)

@@ -67,6 +67,7 @@ _ZONE_HOURS = {
 
 _SIGNS = ("-", "+")
 _LONGEST_FRAMED = 60
+_ALL_NINES = bytes.maketrans(b"012345678", b"9" * 9)
 _SECONDS_A_DAY = 86_400
 _DAYS_TO_1970 = date(1970, 1, 1).toordinal()
 _LEAP_YEAR = 2000
@@ -150,18 +151,23 @@ def frame_and_clock(value: Value) -> tuple[object, str]:
         type(value) is str
         and value.isascii()
         and len(value) <= _LONGEST_FRAMED
-        and "&" not in value
+        and "1970" not in value
+        and "1969" not in value
+        and (span := _clock_span(value.encode().translate(_ALL_NINES)))
     ):
-        text = " ".join(value.split())
-        parts = _CLOCK.split(text, 1)
-        if (
-            len(parts) > 1
-            and not ("/" in parts[2] and _ZONE_NAME.search(parts[2]))
-            and "1970" not in text
-            and "1969" not in text
-        ):
-            return (parts[0], parts[2], text == value), parts[1]
+        start, end = span
+        return (value[:start], value[end:]), value[start:end]
     return None, ""
+
+
+@lru_cache(1 << 14)
+def _clock_span(layout: bytes) -> tuple[int, int] | None:
+    """Where the clock is does not depend on which digits a text has."""
+    text = layout.decode()
+    found, tidied = _CLOCK.search(text), _CLOCK.search(" ".join(text.split()))
+    if not (found and tidied) or found[0] != tidied[0] or "&" in text:
+        return None
+    return None if _ZONE_NAME.search(text[found.end() :]) else found.span()
 
 
 def unix_seconds(meaning: Meaning) -> float | None:
