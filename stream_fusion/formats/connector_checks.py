@@ -9,6 +9,7 @@ from typing import Any
 from stream_fusion.config import TopicConfig
 from stream_fusion.formats.connect_types import self_explained
 from stream_fusion.formats.json_items import Item
+from stream_fusion.formats.raw_values import is_raw_decimal, is_raw_time
 from stream_fusion.fusion.config_notes import listed
 from stream_fusion.records.names import KnownNames
 
@@ -42,26 +43,7 @@ _LOST_ARRAY = (
     "IDENTITY FULL."
 )
 
-_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_DATE_WORDS = re.compile(r"date|dates|dob|born|birth|birth(day|date)|datetime|timestamp|deadline")
-_TIME_WORDS = re.compile(
-    r"at|on|ts|dt|days?|times?|since|until|from|to|start|end|expiry|expires"
-    r"|duration|interval|.{3,}ed"
-)
-_AMOUNT_WORDS = re.compile(
-    r"(amount|balance|price|cost|fee|total|sum|salary|income|revenue|budget|limit|credit|debit|tax"
-    r"|discount|rate|ratio|score|weight|height|quantity|qty|lat|lon|lng|latitude|longitude)s?"
-)
-_DIGITS = r"[A-Za-z0-9+/]"
-_BASE64 = re.compile(rf"({_DIGITS}{{4}}){{1,6}}")
-_PADDED = re.compile(
-    rf"({_DIGITS}{{4}}){{0,5}}({_DIGITS}[AQgw]==|{_DIGITS}{{2}}[AEIMQUYcgkosw048]=)"
-)
-_NO_WORD = re.compile(r"(?=.*[a-z])[A-Z].*[A-Z+/].*|/.*[A-Z+/].*")  # Nor a code in capitals.
-_NUMBER_WORDS = re.compile(r"[+]?\d+([eE][+]?\d+)?|Infinity")
 _NO_TEXT = re.compile(r"-?\d|True|False")
-_MICROSECONDS = range(6 * 10**14, 3 * 10**15)  # From 1989 to 2065.
-_YEARS, _COMPACT_DATES = range(1000, 2101), range(19_000_101, 21_001_232)
 
 
 class ConnectorChecks:
@@ -126,11 +108,11 @@ class ConnectorChecks:
         parts = [each for each in _parts(value) if type(each) in (int, str)]
         if not parts or (self._as_sent and self._as_sent.knows(name)):
             return None
-        kind, words = self._kind_of(name), _words(f"{self._topic.attributes.get(name, '')} {name}")
+        kind, names = self._kind_of(name), (name, self._topic.attributes.get(name, name))
         for part in parts:
-            if isinstance(part, int) and _is_count(part, kind, words):
+            if isinstance(part, int) and is_raw_time(part, kind, names):
                 return "a count of days or seconds"
-            if isinstance(part, str) and _is_decimal(part, kind, words):
+            if isinstance(part, str) and is_raw_decimal(part, kind, names):
                 return "a decimal in Base64"
         return None
 
@@ -142,31 +124,3 @@ class ConnectorChecks:
 
 def _parts(value: Any) -> Iterable[Any]:
     return value if isinstance(value, list) else (value,)
-
-
-@lru_cache(4096)
-def _words(name: str) -> tuple[str, ...]:
-    return tuple(word.lower() for word in _WORDS.findall(name))
-
-
-def _is_count(number: int, kind: str, words: tuple[str, ...]) -> bool:
-    if kind not in ("time", "auto") or number in _COMPACT_DATES:
-        return False
-    is_year = number in _YEARS
-    if "year" in words or "id" in words:
-        return False
-    if kind == "time" or any(map(_DATE_WORDS.fullmatch, words)):
-        return not is_year or any(map(_DATE_WORDS.fullmatch, words))
-    is_named_so = bool(words and _TIME_WORDS.fullmatch(words[-1]))
-    return number in _MICROSECONDS or (is_named_so and abs(number) > _YEARS.stop)
-
-
-def _is_decimal(text: str, kind: str, words: tuple[str, ...]) -> bool:
-    if kind not in ("number", "auto") or len(text) % 4:
-        return False
-    if _PADDED.fullmatch(text):
-        return True
-    if not _BASE64.fullmatch(text) or _NUMBER_WORDS.fullmatch(text):
-        return False
-    is_amount = kind == "number" or bool(words and _AMOUNT_WORDS.fullmatch(words[-1]))
-    return is_amount or (len(text) == 4 and bool(_NO_WORD.fullmatch(text)))

@@ -33,6 +33,12 @@ def read(*messages, headers=(), **settings):
         ("dateOfBirth", 1984),
         ("DOB", -5),
         ("joined", 20812),
+        ("born", 1200),
+        ("born_on", 1984),
+        ("year_end_date", 20812),
+        ("valid_to_date", 20812),
+        ("last_modified", 1_790_000_000_000),
+        ("opening_time", 30_600_000_000),
         ("valid_from", [20812]),
         ("anything", 1_790_000_000_000_000),
         ("anything", "AJY="),
@@ -60,6 +66,22 @@ def test_ordinary_values_pass_without_schemas():
     }
     row |= {"city": "Oslo", "code": "AB12", "shop": "eBay", "price": "1200", "born": "1984-03-12"}
     row |= {"surname": "McDonald", "date": 19840312, "total": 12.5}
+    assert read(event(**row)) == row
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"born": 1984, "birth_weight": 3400, "birth_month": 3, "birth_order": 2, "birth_day": 12},
+        {"age_at_birth": 31, "country_of_birth": 276, "up_to_date": 1, "sales_to_date": 20812},
+        {"points_earned": 20812, "amount_owed": 20812, "speed": 7200, "bytesUsed": 2**33},
+        {"assigned_to": 20812, "salary_from": 45000, "duration": 3600, "response_time": 2500},
+        {"imei": 861234567890123, "card_number": 2221000000000009},
+        {"rate": "Variable", "discount": "SAVE2024", "price": "Free", "weight": "10kg"},
+        {"rechtsform": "GmbH", "segment": "SaaS", "first_name": "JoJo", "sku": "Xb7Q"},
+    ],
+)
+def test_a_value_that_only_resembles_a_raw_one_passes(row):
     assert read(event(**row)) == row
 
 

@@ -1,0 +1,114 @@
+"""Telling Debezium's counts since 1970 and Base64 from real values, with no schema to go by."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+Names = tuple[str, ...]  # An attribute's, and its field's.
+Sense = Literal["date", "birth", "moment", "span", "amount", "figure", "label", "unknown"]
+
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_DATE = re.compile(r"dates?|dob|birth(day|date)|datetime|timestamp|deadline")
+_BIRTH = re.compile(r"born|birth")
+_MOMENT = re.compile(r"at|on|ts|dt|day|since|until|from|to|start|end|expiry|expires|.{2,}[^e]ed")
+_SPAN = re.compile(r"days|times?|duration|interval")
+_AMOUNT = re.compile(
+    r"(amount|balance|price|cost|fee|total|sum|salary|income|revenue|budget|limit|credit|debit|tax"
+    r"|discount|rate|ratio|score|weight|height|quantity|qty|lat|lon|lng|latitude|longitude)s?"
+)
+_FIGURE = re.compile(r"years?|yr|months?|age|count|num|rank|index|offset|precision")
+_LABEL = re.compile(
+    r"(id|key|ref|no|nr|number|code|sku|imei|iban|account|card|token|name|title|type|kind|form"
+    r"|category|class|label|tag|brand|model|industry|sector|degree|status|unit|format)s?"
+)
+_COUNTED = re.compile(r".{2,}[^su]s|number|num|count|up")  # As in units_sold, and up_to_date.
+_PERIOD = re.compile(r"valid|effective|active|available|period|member|employed")
+
+_DIGITS = r"[A-Za-z0-9+/]"
+_BASE64 = re.compile(rf"({_DIGITS}{{4}}){{1,6}}")
+_PADDED = re.compile(
+    rf"({_DIGITS}{{4}}){{0,5}}({_DIGITS}[AQgw]==|{_DIGITS}{{2}}[AEIMQUYcgkosw048]=)"
+)
+_NO_WORD = re.compile(r"(?=.*[a-z])[A-Z].*[A-Z+/].*|/.*[A-Z+/].*")  # Nor a code in capitals.
+# Few long decimals look like words, but many of four digits do, so those words are listed.
+_TEXT = re.compile(
+    r"[+]?\d+([eE][+]?\d+)?|[A-Za-z][a-z]{7,}|[A-Z]{4,}\d*(?<=.{8})|\d+(kg|lbs?|oz|[ckm]m|[kKM])"
+    r"|(?i:free|high|none|null|good|fair|poor|paid|zero|flat|full|half|wifi|[ips]aas)"
+    r"|GmbH|KGaA|[BM]Eng|IPv[46]"
+)
+_MICROSECONDS = range(6 * 10**14, 3 * 10**15)  # From 1989 to 2065.
+_YEARS, _BIRTH_YEARS = range(1000, 2101), range(1850, 2101)
+_COMPACT_DATES = range(19_000_101, 21_001_232)
+_SECOND = 10**6  # Times of day and intervals come in microseconds.
+
+
+def is_raw_time(number: int, kind: str, names: Names) -> bool:
+    if kind not in ("time", "auto") or number in _COMPACT_DATES:
+        return False
+    senses = _senses(names)
+    if senses & {"figure", "label"} and (kind == "auto" or number in _YEARS):
+        return False
+    if "date" in senses:
+        return True
+    if "birth" in senses:
+        return number not in _BIRTH_YEARS
+    if kind == "time":
+        return number not in _YEARS
+    if "moment" in senses:
+        return abs(number) > _YEARS.stop
+    return abs(number) >= _SECOND if "span" in senses else number in _MICROSECONDS
+
+
+def is_raw_decimal(text: str, kind: str, names: Names) -> bool:
+    if kind not in ("number", "auto") or len(text) % 4:
+        return False
+    if _PADDED.fullmatch(text):
+        return True
+    if not _BASE64.fullmatch(text) or _TEXT.fullmatch(text):
+        return False
+    if kind == "number" or "amount" in (senses := _senses(names)):
+        return True
+    return "label" not in senses and len(text) == 4 and bool(_NO_WORD.fullmatch(text))
+
+
+@lru_cache(4096)
+def _senses(names: Names) -> frozenset[Sense]:
+    return frozenset(_sense([word.lower() for word in _WORDS.findall(name)]) for name in names)
+
+
+def _sense(words: list[str]) -> Sense:
+    """By the word that the others qualify.
+
+    >>> _sense(["birth", "weight"]), _sense(["date", "of", "order"]), _sense(["units", "shipped"])
+    ('amount', 'date', 'unknown')
+    """
+    if "of" in words[1:]:
+        words = words[: words.index("of", 1)]
+    elif words[-2:] == ["at", "birth"]:
+        words = words[:-2]
+    *before, last = words or [""]
+    if _FIGURE.fullmatch(last):
+        return "figure"
+    if _LABEL.fullmatch(last):
+        return "label"
+    if _AMOUNT.fullmatch(last):
+        return "amount"
+    if words[-2:] == ["to", "date"] and any(map(_is_quantity, before)):
+        return "unknown"
+    if any(map(_DATE.fullmatch, words)):
+        return "date"
+    if _BIRTH.fullmatch(last):
+        return "birth"
+    if _MOMENT.fullmatch(last) and any(map(_BIRTH.fullmatch, before)):
+        return "moment" if last == "day" else "date"
+    if _SPAN.fullmatch(last):
+        return "span"
+    if last in ("from", "to") and before:  # Not assigned_to or salary_from.
+        return "moment" if _PERIOD.fullmatch(before[-1]) else "unknown"
+    if last.endswith("ed") and any(map(_is_quantity, before)):
+        return "unknown"
+    return "moment" if _MOMENT.fullmatch(last) else "unknown"
+
+
+def _is_quantity(word: str) -> bool:
+    return bool(_AMOUNT.fullmatch(word) or _COUNTED.fullmatch(word))
