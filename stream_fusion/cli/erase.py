@@ -149,12 +149,18 @@ def _name_dead_letters(
 ) -> None:
     topic = Topics(settings.name).dead_letters
     messages = (((each.partition, each.offset), each.value) for each in read_topic(settings, topic))
-    if not (places := letters_about(messages, cluster_ids, records)):
-        typer.echo("No dead letter mentions its ids.")
-        return
-    typer.echo(f"These messages of {topic} mention its ids. They stay until you remove them:")
+    places, binary = letters_about(messages, cluster_ids, records)
+    if places:
+        typer.echo(f"These messages of {topic} mention its ids. They stay until you remove them:")
+    else:
+        typer.echo(f"No dead letter mentions its ids{' as text' if binary else ''}.")
     for partition, own in groupby(places, key=lambda place: place[0]):
         typer.echo(f"  Partition {partition}, offsets {', '.join(str(at) for _, at in own)}")
+    if binary:
+        typer.echo(
+            f"Not fully searched: {_count(binary, 'binary letter')} in {topic}, such as Avro or "
+            "Protobuf. An id that is held there as a number is not found, so decode or remove them."
+        )
 
 
 def _count(number: int, noun: str) -> str:

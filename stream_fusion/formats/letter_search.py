@@ -6,7 +6,7 @@ from base64 import b64decode
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from stream_fusion.formats.dead_letters import is_letter
 from stream_fusion.fusion.changes import RecordId
@@ -15,17 +15,33 @@ from stream_fusion.json_codec import decode, encode
 Place = tuple[int, int]  # A partition and an offset of the dead-letter topic.
 
 _ORIGIN = "topic", "partition", "offset", "item", "reason"
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")  # Avro and Protobuf may well be valid UTF-8.
+
+
+class Mentions(NamedTuple):
+    places: list[Place]  # Of the letters' messages, all parts included.
+    binary: int  # How many of the other letters are binary, and so may hide an id.
 
 
 def letters_about(
     messages: Iterable[tuple[Place, bytes | None]],
     cluster_ids: Collection[str],
     records: Collection[RecordId],
-) -> list[Place]:
-    """The places of their messages, all parts included. In doubt, a letter counts."""
-    search = _Search(cluster_ids, records)
-    found = (places for places, letter in _letters(messages) if search.is_in_letter(letter))
-    return sorted(place for places in found for place in places)
+) -> Mentions:
+    """In doubt, a letter counts."""
+    search, found, binary = _Search(cluster_ids, records), list[Place](), 0
+    for places, letter in _letters(messages):
+        if search.is_in_letter(letter):
+            found += places
+        elif _binary(letter, "key") or _binary(letter, "value"):
+            binary += 1
+    return Mentions(sorted(found), binary)
+
+
+def _binary(holder: dict[str, Any], field: str) -> bytes:
+    if (text := holder.get(field)) and _CONTROL.search(text):
+        return str(text).encode()
+    return b64decode(holder.get(f"{field}_base64", ""))
 
 
 def _letters(
@@ -76,7 +92,7 @@ class _Search:
                 if (text := holder.get(field)) and self._is_in_text(text.encode()):
                     return True
                 # In a binary format, the byte beside an id may well be that of a letter.
-                data = b64decode(holder.get(f"{field}_base64", ""))
+                data = _binary(holder, field)
                 if data and any(spelling in data for spelling in self._spellings):
                     return True
         return False

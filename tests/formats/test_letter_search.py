@@ -15,9 +15,11 @@ def parts(value, offset=17, **more):
 
 
 def found(messages):
-    return [
-        at for _, at in letters_about((((0, n), m) for n, m in enumerate(messages)), IDS, RECORDS)
-    ]
+    return [at for _, at in search(messages).places]
+
+
+def search(messages):
+    return letters_about((((0, n), m) for n, m in enumerate(messages)), IDS, RECORDS)
 
 
 @pytest.mark.parametrize(
@@ -30,6 +32,7 @@ def found(messages):
         parts({"after": {"region": "eu", "number": 42}}),
         parts(b'{"cluster_id": "Zo\\u00eb", oops'),
         parts(b"\xff\x00Xc3Y"),
+        parts(b"\x00\x00\x00\x00\x01Hc3Y"),
         parts(None, key=b"crm:17"),
         parts(None, headers=[("entity", b"\xffc3")]),
         for_rejection(Rejection("c3", "too_large", "Mend it.")).parts,
@@ -59,3 +62,10 @@ def test_parts_are_joined_even_with_others_between_them():
     ours, theirs = (parts(b"\xff" * 10**6 + name, at) for at, name in enumerate([b"c3", b"c4"]))
     assert len(ours) == 3
     assert found([part for pair in zip(ours, theirs, strict=True) for part in pair]) == [0, 2, 4]
+
+
+def test_binary_letters_that_may_hide_an_id_are_counted():
+    avro_17 = b"\x00\x00\x00\x00\x01\x22"
+    hidden = parts(avro_17) + parts(None, key=avro_17) + parts(b"\xff" * 10**6)
+    others = parts(b"{oops\n", headers=[("trace", b"\xff")]) + parts(b"\xffc3")
+    assert search(others + hidden) == ([(0, 1)], 3)
