@@ -33,11 +33,19 @@ class Columnar:
         return self.name
 
     def columns(self, names: Sequence[str]) -> Iterator[FileColumn]:
-        for name, (rows, cells) in zip(names, self.filled(names), strict=True):
+        filled = self.filled(names)
+        for name in names:
             try:
+                rows, cells = next(filled)  # Python has no form for some, such as the year 10000.
                 is_plain = set(map(type, cells)) <= {str, int, bool}
                 column = Column.of(cells if is_plain else list(map(json_value, cells)))
-            except (TypeError, ValueError, RecursionError) as error:
+            except (
+                TypeError,
+                ValueError,
+                OverflowError,
+                NotImplementedError,
+                RecursionError,
+            ) as error:
                 raise FusionError(
                     f"{self.name}, column {name!r}: {error}. Convert it, or leave it out."
                 ) from None
@@ -68,9 +76,10 @@ def json_value(cell: Any) -> Value | None:
     match cell:
         case None | str() | int():
             return str(cell) if isinstance(cell, str) else cell
-        case float():  # One missing id makes pandas hold all the others as floats.
-            is_whole = cell.is_integer() and abs(cell) < _EXACT_INTEGERS
-            return int(cell) if is_whole else float(cell) if math.isfinite(cell) else None
+        case float():
+            return _number(float(cell), _EXACT_INTEGERS)
+        case np.floating():  # By its text: 0.1, and not 0.10000000149.
+            return _number(float(str(cell)), 2 ** (np.finfo(cell.dtype).nmant + 1))
         case Decimal():
             return cell if cell.is_finite() else None
         case date() | time():
@@ -82,10 +91,21 @@ def json_value(cell: Any) -> Value | None:
     return json_value(_builtin(cell))
 
 
+def _number(cell: float, exact_below: int) -> float | None:
+    """A missing id makes pandas hold the others as floats. One that may be rounded stays so."""
+    if cell.is_integer() and abs(cell) < exact_below:
+        return int(cell)
+    return cell if math.isfinite(cell) else None
+
+
+def is_pandas_null(cell: object) -> bool:
+    return type(cell).__name__ == "NAType"
+
+
 def _builtin(cell: object) -> object:
     match cell:
-        case np.floating():
-            return float(str(cell))  # 0.1, and not 0.10000000149.
+        case _ if is_pandas_null(cell):
+            return None
         case np.datetime64():
             return cell.astype("datetime64[us]").item()
         case np.generic():

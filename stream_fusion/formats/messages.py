@@ -199,6 +199,8 @@ def name_field(item: Item, field: str, longest: int = limits.NAME_LENGTH) -> str
     value = item.get(field)
     if type(value) is int:
         value = str(value)
+    if type(value) is float:
+        raise _bad_field(field, "text or an integer, since a float may have lost digits")
     if not isinstance(value, str | None):
         raise _bad_field(field, "text or an integer")
     if not value or value.isspace():

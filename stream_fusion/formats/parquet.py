@@ -50,7 +50,8 @@ def read_parquet(path: Path) -> Columnar:
                 for name in names[start : start + _COLUMNS_AT_ONCE]
             }
             with _explained(path):
-                yield from map(_filled, dataset.to_table(some).columns)
+                columns = dataset.to_table(some).columns
+            yield from map(_filled, columns)
 
     # pandas stores an index that has no name under such a one.
     header = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
@@ -82,10 +83,10 @@ def _filled(column: pa.ChunkedArray) -> Filled:
     kind, cells = column.type, column.drop_null()
     if pa.types.is_timestamp(kind):  # Python has no nanoseconds.
         cells = cells.cast(pa.timestamp("us", kind.tz), safe=False)
-    elif pa.types.is_float32(kind):  # 0.1, and not 0.10000000149.
-        cells = cells.cast(pa.string()).cast(pa.float64())
     is_valid = column.is_valid().cast(pa.uint8()).combine_chunks()
     rows = np.flatnonzero(np.from_dlpack(is_valid))
+    if pa.types.is_float32(kind):  # Their type tells which digits count.
+        return rows, list(np.array(cells.to_pylist(), np.float32))
     return rows, cells.to_pylist(maps_as_pydicts="lossy")
 
 

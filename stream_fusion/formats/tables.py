@@ -16,7 +16,7 @@ import numpy as np
 
 from stream_fusion import progress
 from stream_fusion.errors import FusionError, InvalidItem
-from stream_fusion.formats.columnar import Columnar
+from stream_fusion.formats.columnar import Columnar, is_pandas_null
 from stream_fusion.formats.dead_letters import is_letter, refused_input
 from stream_fusion.formats.extras import needing
 from stream_fusion.formats.file_names import input_format, name_of, split_sheet
@@ -171,6 +171,8 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, datetime):  # A subclass, such as pandas' Timestamp or its NaT.
         return value.isoformat() if value == value else None
+    if is_pandas_null(value):
+        return None
     raise TypeError(f"a {type(value).__name__} has no JSON form")
 
 

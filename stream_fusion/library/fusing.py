@@ -21,11 +21,13 @@ from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.library.inputs import (
+    Frame,
     PathName,
     Records,
     Rows,
     Settings,
     config_of,
+    dicts_of,
     fact_model_of,
     inputs_of,
     model_of,
@@ -83,15 +85,15 @@ class Fuser:
     def fuse_entity(
         self,
         cluster_id: str,
-        records: Iterable[Mapping[str, Any]],
+        records: Frame | Iterable[Mapping[str, Any]],
         *,
-        overrides: Iterable[Mapping[str, Any]] | None = None,
+        overrides: Frame | Iterable[Mapping[str, Any]] | None = None,
     ) -> FusedRecord | None:
         """These rows are all of one entity, and need no cluster id. None if no record stands."""
 
-        def of_entity(name: str, rows: Iterable[Mapping[str, Any]], column: str) -> GivenRows:
-            key = name_key(column)
-            rest = ({n: cell for n, cell in row.items() if name_key(n) != key} for row in rows)
+        def of_entity(name: str, rows: Any, column: str) -> GivenRows:
+            key, given = name_key(column), dicts_of(name, rows)
+            rest = ({n: v for n, v in row.items() if name_key(str(n)) != key} for row in given)
             return GivenRows(name, (row | {column: cluster_id} for row in rest))
 
         run = FileRun(

@@ -1,6 +1,6 @@
 """What a Python caller may pass: paths, or the same content in memory."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from types import GeneratorType
@@ -9,11 +9,12 @@ from typing import Any, Protocol
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.fuser import FactModel
+from stream_fusion.formats.columnar import Columnar
 from stream_fusion.formats.config_file import load_config, parse_config
 from stream_fusion.formats.fact_model import load_fact_model
 from stream_fusion.formats.record_inputs import Inputs, Named
 from stream_fusion.formats.record_model import load_record_model
-from stream_fusion.formats.tables import GivenRows, Source
+from stream_fusion.formats.tables import GivenRows, Source, rows_of
 from stream_fusion.records.model import RecordModel
 
 
@@ -38,12 +39,28 @@ def source_of(name: str, rows: Rows) -> Source:
 
         if frame := read_frame(name, rows):
             return frame
+    elif isinstance(rows, list | tuple) and rows and hasattr(rows[0], "columns"):
+        raise FusionError(
+            f"{name}: this is a list of data frames. Join them, or give records as a dict of "
+            "frames by source."
+        )
     if not isinstance(rows, Iterable) or isinstance(rows, Mapping):
         kind = type(rows).__name__
         raise FusionError(
             f"{name}: this is a {kind}. Give a path, a data frame or a list of dicts."
         )
     return GivenRows(name, rows)
+
+
+def dicts_of(name: str, rows: Frame | Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+    source = source_of(name, rows)
+    if isinstance(source, Columnar):
+        yield from (row.cells for row in rows_of(source, source.header, source.header))
+        return
+    for row in source.rows if isinstance(source, GivenRows) else [source]:
+        if not isinstance(row, Mapping):
+            raise FusionError(f"{name}: give a data frame or a list of dicts.")
+        yield row
 
 
 def optional_source(name: str, rows: Rows | None) -> Source | None:

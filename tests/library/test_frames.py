@@ -78,3 +78,35 @@ def test_a_kept_fuser_gives_each_entity_what_the_whole_file_does():
 def test_what_is_no_table_is_refused(records):
     with pytest.raises(stream_fusion.FusionError, match="records"):
         stream_fusion.fuse(records)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_one_entitys_rows_may_be_a_frame(frame):
+    rows, fuser = [{"ort": "Köln", "n": 1}, {"ort": "Köln", "n": None}], stream_fusion.Fuser()
+    assert fuser.fuse_entity("c", frame(rows)) == fuser.fuse_entity("c", rows)
+    for wrong in rows[0], ["Köln"], "rows.csv":
+        with pytest.raises(stream_fusion.FusionError, match="a data frame or a list of dicts"):
+            fuser.fuse_entity("c", wrong)
+    with pytest.raises(stream_fusion.FusionError, match="dict of frames by source"):
+        stream_fusion.fuse([frame(rows)])
+
+
+def test_pandas_own_null_is_no_claim():
+    rows = [{"cluster_id": "c", "ort": pd.NA, "tags": ["a", pd.NA]}]
+    for given in rows, pd.DataFrame(rows):
+        assert stream_fusion.fuse(given)[0].values == {"tags": ["a", None]}
+
+
+@pytest.mark.parametrize(
+    ("cells", "error"),
+    [
+        (pl.Series("cluster_id", [123456789, 123456790]).cast(pl.Float32), "lost digits"),
+        (pl.Series("until", [0, 3_000_000]).cast(pl.Date), "column 'until'"),
+    ],
+)
+def test_cells_that_cannot_be_read_rightly_are_refused(cells, error, tmp_path):
+    frame = pl.DataFrame({"cluster_id": [1, 2], "n": [1, 2]}).with_columns(cells)
+    frame.write_parquet(tmp_path / "rows.parquet")
+    for given in frame, tmp_path / "rows.parquet":
+        with pytest.raises(stream_fusion.FusionError, match=error):
+            stream_fusion.fuse(given)
