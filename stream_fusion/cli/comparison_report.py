@@ -18,6 +18,8 @@ def show(comparison: Comparison, on_stderr: bool) -> None:
     console = Console(highlight=False, stderr=on_stderr)
     changed, count = comparison.changed_entities, comparison.entities
     console.print(f"{changed:,} of {count:,} entities would change ({changed / (count or 1):.1%}).")
+    for was, now in sorted(comparison.renamed)[:_MOST_ROWS]:
+        console.print(shown(f"The attribute {was!r} would be published as {now!r}."))
     for title, summaries in (
         ("attribute", comparison.attributes),
         ("relation", comparison.relations),

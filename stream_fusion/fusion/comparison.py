@@ -61,6 +61,7 @@ class Comparison:
     def __init__(self, examples: int) -> None:
         self._examples = examples
         self._spellings: dict[str, str] = {}
+        self.renamed: set[tuple[str, str]] = set()  # Attributes: the old and the new spelling.
         self.entities = self.changed_entities = 0
         self.attributes: dict[str, Summary] = defaultdict(Summary)
         self.relations: dict[str, Summary] = defaultdict(Summary)
@@ -84,6 +85,8 @@ class Comparison:
         former = {name_key(each): each for each in old.values.keys() - new.values.keys()}
         names = [(n if n in old.values else former.pop(name_key(n), n), n) for n in new.values]
         for was, now in [*names, *((each, each) for each in former.values())]:
+            if was != now:
+                self.renamed.add((was, now))
             before, after = old.values.get(was), new.values.get(now)
             why_before = None if before is None else old.evidence[was]
             why_after = None if after is None else new.evidence[now]

@@ -25,6 +25,8 @@ def test_compare_counts_and_shows_what_a_config_would_change(run):
     Path("new.toml").write_text(NEW)
     printed = run("compare r.csv --new-config new.toml --out changes.csv")
     assert "3 of 4 entities would change (75.0%)." in printed
+    assert printed.count("would be published as") == 1
+    assert "'city' would be published as 'CITY'" in printed
     assert "a: Oslo (62%, crm, erp) -> [b]Bergen (31%, web)" in printed
     table = [
         line.split()[:6] for line in printed.splitlines() if line.startswith(("  CITY", "  note"))
