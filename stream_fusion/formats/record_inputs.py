@@ -91,6 +91,11 @@ class RecordInputs:
         _check_for_totals(table)
         if not source and is_of_several and not table.column("source").values and table.lines:
             source = plain or name_of(path)
+            if alike := [each.table for each in self.named_by_default if each.source == source]:
+                raise FusionError(
+                    f"{name_of(alike[0])} and {name_of(path)} have no source column, and would "
+                    f"both be the source {source!r}. Give each as SOURCE=FILE."
+                )
             self.named_by_default.append(Named(source, path))
             self.notes.append(f"{name_of(path)} has no source column, so its source is {source!r}.")
         if source and not own.source:

@@ -227,3 +227,11 @@ def test_an_attribute_named_cluster_id_keeps_its_column(run):
     Path("r.csv").write_text("entity,cluster_id\ne1,c9\n")
     run("fuse r.csv --cluster-column entity --out fused.csv")
     assert Path("fused.csv").read_text().split() == ["fused_cluster_id,cluster_id", "e1,c9"]
+
+
+def test_files_of_one_name_do_not_replace_each_others_records_unasked(run):
+    for folder in map(Path, ("crm", "erp")):
+        folder.mkdir()
+        (folder / "export.csv").write_text(f"cluster_id,record_id,city\n{folder},1,Oslo\n")
+    assert "SOURCE=FILE" in run("fuse crm/export.csv erp/export.csv --out f.jsonl", fails=True)
+    assert "into 2 entities" in run("fuse a=crm/export.csv b=erp/export.csv --out f.jsonl")
