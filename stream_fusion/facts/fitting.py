@@ -1,11 +1,13 @@
 """Fits with scikit-learn and keeps plain arrays, so that nothing else needs it or pickle."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_matrix
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
@@ -113,7 +115,10 @@ def _matrix(features: SparseFeatures, width: int) -> Any:
 
 def _weights(classifier: Any, matrix: Any, columns: Numbers, true: Flags) -> Floats:
     """A weight for every column, zero outside `columns`, and then the intercept."""
-    classifier.fit(matrix[:, columns], true)
+    with warnings.catch_warnings():
+        # Users cannot act on it, and held-out subjects judge the fit.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        classifier.fit(matrix[:, columns], true)
     weights = np.zeros(matrix.shape[1] + 1)
     weights[columns], weights[-1] = classifier.coef_[0], classifier.intercept_[0]
     return weights

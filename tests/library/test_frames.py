@@ -110,3 +110,15 @@ def test_cells_that_cannot_be_read_rightly_are_refused(cells, error, tmp_path):
     for given in frame, tmp_path / "rows.parquet":
         with pytest.raises(stream_fusion.FusionError, match=error):
             stream_fusion.fuse(given)
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+def test_labels_that_are_too_easy_for_the_solver_train_without_its_warning():
+    def fact(number, thing, **more):
+        return {"subject": f"Å{number}", "relation": "führt", "object": thing} | more
+
+    facts = [fact(n, "Bier", extractor=name) for n in range(30) for name in "ab"]
+    facts += [fact(n, f"Öl{n}", extractor="c") for n in range(30)]
+    labels = [fact(n, o, correct=o == "Bier") for n in range(20) for o in ("Bier", f"Öl{n}")]
+    verdicts = stream_fusion.fuse_facts(facts, stream_fusion.train_facts(facts, labels))
+    assert {each.object for each in verdicts if each.accepted} == {"Bier"}
