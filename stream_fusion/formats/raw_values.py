@@ -22,7 +22,7 @@ _LABEL = re.compile(
     r"|category|class|label|tag|brand|model|industry|sector|degree|status|unit|format)s?"
 )
 _COUNTED = re.compile(r".{2,}[^su]s|number|num|count|up")  # As in units_sold, and up_to_date.
-_PERIOD = re.compile(r"valid|effective|active|available|period|member|employed")
+_RECIPIENT = re.compile(r"assigned|linked|related|refer(red)?|(ship|bill)(p?ed)?|sold|sent|reply")
 
 _DIGITS = r"[A-Za-z0-9+/]"
 _BASE64 = re.compile(rf"({_DIGITS}{{4}}){{1,6}}")
@@ -93,21 +93,24 @@ def _sense(words: list[str]) -> Sense:
         return "label"
     if _AMOUNT.fullmatch(last):
         return "amount"
-    if words[-2:] == ["to", "date"] and any(map(_is_quantity, before)):
-        return "unknown"
-    if any(map(_DATE.fullmatch, words)):
-        return "date"
+    return _sense_in_time(before, last)
+
+
+def _sense_in_time(before: list[str], last: str) -> Sense:
+    is_quantity = any(map(_is_quantity, before))
+    if any(map(_DATE.fullmatch, [*before, last])):
+        return "unknown" if is_quantity and (before[-1], last) == ("to", "date") else "date"
     if _BIRTH.fullmatch(last):
         return "birth"
-    if _MOMENT.fullmatch(last) and any(map(_BIRTH.fullmatch, before)):
-        return "moment" if last == "day" else "date"
     if _SPAN.fullmatch(last):
         return "span"
-    if last in ("from", "to") and before:  # Not assigned_to or salary_from.
-        return "moment" if _PERIOD.fullmatch(before[-1]) else "unknown"
-    if last.endswith("ed") and any(map(_is_quantity, before)):
+    if not _MOMENT.fullmatch(last):
         return "unknown"
-    return "moment" if _MOMENT.fullmatch(last) else "unknown"
+    if last != "day" and any(map(_BIRTH.fullmatch, before)):
+        return "date"
+    if is_quantity and (last in ("from", "to") or last.endswith("ed")):
+        return "unknown"
+    return "unknown" if last == "to" and any(map(_RECIPIENT.fullmatch, before)) else "moment"
 
 
 def _is_quantity(word: str) -> bool:

@@ -34,6 +34,7 @@ def read(*messages, headers=(), **settings):
         ("DOB", -5),
         ("joined", 20812),
         ("born", 1200),
+        ("contract_to", 20812),
         ("born_on", 1984),
         ("year_end_date", 20812),
         ("valid_to_date", 20812),
