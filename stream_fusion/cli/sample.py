@@ -29,6 +29,6 @@ def sample(
         raise FusionError(f"{taken} already exists. Give another folder.")
     tables = *generate_history(companies, seed), *generate_facts(companies, EXTRACTORS, seed)
     for path, rows in zip(paths, tables, strict=True):
-        with create(path) as file:
+        with create(path) as file:  # Codes stay bare, as a source exports them.
             write_csv(file, [list(rows[0]), *(list(row.values()) for row in rows)])
         typer.echo(f"Wrote {len(rows):,} rows to {path}.", err=True)

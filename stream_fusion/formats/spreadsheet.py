@@ -19,14 +19,15 @@ _FIGURES = r"[\d\s.,:/()%$€£+\-etapm]{0,40}"  # The letters are those of 1E5 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _REWRITTEN = rf"(?!{_SHORT_INTEGER})(true|false|(?=.{{0,40}}\d){_FIGURES}({_MONTH}{_FIGURES})?)\Z"
 
+CELL_LENGTH = 32_767  # Excel's limit, in UTF-16 units.
 FORMULAS = re.compile(rf"'*{_FORMULA}", re.IGNORECASE)
 FORMULAS_AND_REWRITES = re.compile(rf"'*({_FORMULA}|{_REWRITTEN})", re.IGNORECASE)
 
 
 def guard(text: str, risky: re.Pattern[str] = FORMULAS) -> str:
     """
-    >>> guard("=1+1"), guard("-2.5"), guard("00501"), guard("00501", FORMULAS_AND_REWRITES)
-    ("'=1+1", '-2.5', '00501', "'00501")
+    >>> guard("=1+1"), guard("-2.5"), guard("00501"), guard("1.50", FORMULAS_AND_REWRITES)
+    ("'=1+1", '-2.5', '00501', "'1.50")
     """
     return f"'{text}" if risky.match(text) else text
 
@@ -38,6 +39,10 @@ def unguard(cell: Value, risky: re.Pattern[str] = FORMULAS) -> Value:
     """
     guarded = isinstance(cell, str) and cell.startswith("'") and risky.match(cell)
     return cell[1:] if guarded else cell
+
+
+def fits_a_cell(text: str) -> bool:
+    return 2 * len(text) <= CELL_LENGTH or len(text.encode("utf-16-le")) <= 2 * CELL_LENGTH
 
 
 def write_csv(
