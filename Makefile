@@ -8,7 +8,7 @@ COMPILE := $(BIN)/python -m compileall -q stream_fusion
 SLOW := $(foreach name,erasure_slow security soak three_brokers topics upgrade,tests/kafka/test_$(name).py)
 
 .PHONY: install demo kafka lint test test-connect test-slow test-install test-splink test-web dashboards soak bench
-.PHONY: test-image test-kubernetes
+.PHONY: test-image test-kubernetes lock
 
 install: .venv/installed
 
@@ -58,7 +58,6 @@ soak: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-.PHONY: lock
 lock: | $(BIN)/python # ARGS=--upgrade moves to the newest releases.
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \

@@ -181,6 +181,28 @@ _BACKGROUND = [
         "none",
         {"partitions": total(series("stale_partitions"))},
     ),
+    graph(
+        "Partitions to decide again",
+        "After the consensus has moved. At zero, the accepted facts are exact.",
+        "none",
+        {"partitions": total(series("consensus_stale_partitions"))},
+    ),
+]
+
+_GOLDEN = [
+    graph(
+        "Golden rows",
+        "Rows and tombstones a second. It surges while the topic is filled.",
+        "cps",
+        {"rows": rate("golden_rows_total")},
+    ),
+    graph(
+        "Values left out of golden rows",
+        "Fused values a second that their column's type cannot hold, and that are null there.",
+        "cps",
+        {"{{column}}": rate("golden_unfit_total", by="column")},
+        stacked=True,
+    ),
 ]
 
 _SERVERS = [
@@ -214,6 +236,7 @@ SERVICE = dashboard(
         "Flow": [_TRAFFIC, _DELAY],
         "Workers": [_RESOURCES, _RECOVERY],
         "Background work": [_BACKGROUND],
+        "The golden topic": [_GOLDEN],
         "API and pages": [_SERVERS],
     },
 )

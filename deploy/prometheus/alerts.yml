@@ -91,6 +91,18 @@ groups:
           summary: "For two days, there have been records that are in no entity."
           description: Check that entity resolution runs, covers them, and is sent with send-clusters.
 
+      - alert: StreamFusionValuesLeftOut
+        expr: |
+          sum by (job, column) (increase(stream_fusion_golden_unfit_total[1h]))
+          > on (job) group_left
+          0.05 * sum by (job) (increase(stream_fusion_golden_rows_total[1h]))
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Many values do not fit the golden column {{ $labels.column }}, and are null."
+          description: Find the source that sends them, or give the column the type text.
+
       - alert: StreamFusionConsensusStale
         # A spare worker holds no partition of the entities, and so has nothing to rerun.
         expr: |

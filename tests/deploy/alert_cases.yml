@@ -109,6 +109,25 @@ tests:
               summary: For two days, there have been records that are in no entity.
               description: Check that entity resolution runs, covers them, and is sent with send-clusters.
 
+  - name: ValuesLeftOut fires for a column that loses a tenth, and not for a hundredth
+    interval: 1m
+    input_series:
+      - series: stream_fusion_golden_rows_total{job="f", instance="a"}
+        values: 0+100x60
+      - series: stream_fusion_golden_unfit_total{job="f", instance="a", column="staff"}
+        values: 0+10x60
+      - series: stream_fusion_golden_unfit_total{job="f", instance="a", column="born"}
+        values: 0+1x60
+    alert_rule_test:
+      - {alertname: StreamFusionValuesLeftOut, eval_time: 10m}
+      - alertname: StreamFusionValuesLeftOut
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: f, column: staff, severity: warning}
+            exp_annotations:
+              summary: Many values do not fit the golden column staff, and are null.
+              description: Find the source that sends them, or give the column the type text.
+
   - name: FallingBehind fires on the workers' sum
     interval: 1m
     input_series:

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 import subprocess
 from contextlib import ExitStack
 
@@ -51,14 +52,16 @@ def kubectl(tmp_path):
         yield run
 
 
-def test_the_manifests_and_their_pods_are_admitted(kubectl):
+def test_the_manifests_and_their_pods_are_admitted(kubectl, tmp_path):
     def apply(manifest):
         return kubectl("apply", "--validate=strict", "--filename=-", input=manifest)
 
-    built = output("kustomize", "build", DEPLOY / "kubernetes")
+    shutil.copytree(DEPLOY / "kubernetes", tmp_path / "base")
+    (tmp_path / "kustomization.yaml").write_text("resources: [base]\ncomponents: [base/serve]")
+    built = output("kustomize", "build", tmp_path)
     assert (applied := apply(built)).returncode == 0, applied.stderr
     workloads = [each for each in yaml.safe_load_all(built) if "template" in each.get("spec", {})]
-    assert workloads
+    assert len(workloads) == 2
     for workload in workloads:  # The policy is enforced on pods, which a controller would make.
         spec, name = workload["spec"]["template"]["spec"], workload["metadata"]["name"]
         claims = (c["metadata"]["name"] for c in workload["spec"].get("volumeClaimTemplates", ()))

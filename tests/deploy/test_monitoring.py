@@ -83,7 +83,8 @@ def scraping(service, server):
 def prometheus(kafka, tmp_path_factory):
     options = [re.sub("^/", f"{ROOT}/", word) for word in COMPOSE["worker-1"]["command"][1:]]
     with closing(Service(kafka, tmp_path_factory.mktemp("monitoring"))) as service:
-        workers = service.worker(*options), service.worker(*options)
+        (config := service.folder / "golden.toml").write_text("[golden]")
+        workers = [service.worker(*options, "--config", config) for _ in range(2)]
         with closing(Server(service)) as server, scraping(service, server) as prometheus:
             server.get("/api/status")
             eventually(lambda: all(w.ready().metric("state_bytes") > 0 for w in workers))

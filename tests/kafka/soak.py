@@ -25,6 +25,7 @@ from tests.kafka.verifier import (
     golden_differences,
     golden_of,
 )
+from tests.web.server import Server
 
 MODELS = ["--model", "models/records", "--fact-model", "models/facts"]
 WRITTEN_TOPICS = [
@@ -49,6 +50,7 @@ FAULTS = [
     "fail_state_write",
     "raise_in_engine",
     "change_model",
+    "kill_server",
 ]
 CLUSTER_FAULTS = [
     "kill_leader",
@@ -80,14 +82,17 @@ class Soak:
         self.service = Service(self.kafka.address, folder)
         self.load = Load(self.service, seed, clusters=150 * faults)
         self.models, self.defects = MODELS, defects
-        self.workers = []
+        self.workers, self.server, self._served = [], None, {}
         (folder / "golden.toml").write_text(f"golden.columns = {GOLDEN_COLUMNS}")
 
     def begin(self):
         for worker in self.join(), self.join():
             worker.ready()
+        self.server = self.server or Server(self.service, users=None)
 
     def close(self):
+        if self.server:
+            self.server.close()
         self.service.close()
         self.kafka.stop()
         for proxy in self.proxies:
@@ -148,9 +153,25 @@ class Soak:
                 m.value() for m in self.service.read("dead-letters", "read_committed")
             )
             assert [word for word in self.load.bad if word.encode() not in letters] == []
+            self._check_server(self.service.fused())
 
         eventually(check, seconds)
         return len(fused)
+
+    def _check_server(self, latest):
+        """Its count of entities, each that has changed since the last check, and some others."""
+        if self.server.process.poll() is not None:
+            raise RuntimeError(f"The server ended by itself:\n{self.server.log[-3000:]}")
+        assert self.server.get("/api/status").json["entities"] == sum(map(bool, latest.values()))
+        changed = [name for name, fused in latest.items() if self._served.get(name, 0) != fused]
+        for name in *changed, *random.sample(sorted(latest), min(len(latest), 20)):
+            answer = self.server.get("/api/entity", cluster_id=name)
+            if fused := latest[name]:
+                assert answer.json == fused, f"{name}: the server has {answer.text}"
+            else:
+                is_gone = answer.status == 404 or name in answer.json.get("merged_from", ())
+                assert is_gone, f"{name}: the server still has {answer.text}"
+            self._served[name] = fused
 
     def linger(self, shortest, longest):
         time.sleep(self.chance.uniform(shortest, longest))
@@ -258,6 +279,12 @@ class Soak:
             self.terminate(worker)
             if worker is self.workers[0]:
                 self.kill(worker.ready())
+
+    def kill_server(self, _):
+        self.server.stop(signal.SIGKILL)
+        if self.chance.random() < 0.3:
+            shutil.rmtree(self.server.data_dir)
+        self.server.start()
 
     def _busy_topic(self):
         return self.service.topic(self.chance.choice(["records", *WRITTEN_TOPICS]))
