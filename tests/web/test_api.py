@@ -220,13 +220,16 @@ def test_an_erased_entity_leaves_the_api_and_the_files(service, server):
     service.produce("records", {"cluster_id": "gone", "values": {"city": "Zqxjkvmarker"}})
     server.post("/api/overrides", {"cluster_id": "gone", "attribute": "city", "value": "Zqxjkv 2"})
     server.expect("gone", {"city": "Zqxjkv 2"})
-    eventually(lambda: "Zqxjkv" in server.get("/dead-letter", partition=0, offset=0).text)
+    offset = eventually(lambda: service.read("dead-letters", "read_committed") or False)[
+        -1
+    ].offset()
+    eventually(lambda: "Zqxjkv" in server.get("/dead-letter", partition=0, offset=offset).text)
     assert b"zqxjkv" in server.bytes()
     service.produce("clusters", {"cluster_id": "gone", "erased": True})
     eventually(lambda: b"zqxjkv" not in server.bytes().lower())
     assert server.get("/api/history", cluster_id="gone").status == 404
     assert server.get("/api/search", q="zqxjkv").json["items"] == []
-    assert "withheld" in server.get("/dead-letter", partition=0, offset=0).text
+    assert "withheld" in server.get("/dead-letter", partition=0, offset=offset).text
 
 
 def test_logs_and_metrics_hold_no_value_query_or_token(server):

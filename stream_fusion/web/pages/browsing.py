@@ -84,7 +84,8 @@ def letter_page(
     place = Partition(site.topics.dead_letters, partition)
     if not (letter and (message := site.follower.message_at(place, offset))):
         raise HTTPException(404, "That letter is no longer in the topic.")
-    is_erased = bool(letters_about([((partition, offset), message.value)], *erased))
+    mentions = letters_about([((partition, offset), message.value)], *erased)
+    is_erased = bool(mentions.places or (mentions.binary and any(erased)))
     content: dict[str, Any] = {} if is_erased else load_json(message.value)
     details = {"letter": letter, "content": content, "is_erased": is_erased}
     return render(request, "letter.html", details)
