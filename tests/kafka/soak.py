@@ -11,6 +11,8 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
+from confluent_kafka import KafkaException
+
 from deploy.kafka.local_kafka import free_port
 from tests.kafka.cluster import GROUPS, TRANSACTIONS, Cluster
 from tests.kafka.faulty_worker import faulty
@@ -135,7 +137,10 @@ class Soak:
             for worker in self.workers:
                 if not worker.running:
                     raise RuntimeError(f"A worker ended by itself:\n{worker.log[-3000:]}")
-            assert self.service.drained(), "input is not committed"
+            try:
+                assert self.service.drained(), "input is not committed"
+            except KafkaException as error:
+                raise AssertionError(f"the group's coordinator does not answer: {error}") from None
             for isolation in "read_uncommitted", "read_committed":
                 history = self.service.history(isolation)
                 problems = differences(history, fused) + fact_differences(
