@@ -7,13 +7,18 @@ import typer
 
 from stream_fusion.cli import options
 from stream_fusion.cli.collector import collector_paused
+from stream_fusion.cli.cores import map_in_order, usable_cores
 from stream_fusion.formats.file_names import shown_output
 from stream_fusion.formats.flat_tables import FlatTable
-from stream_fusion.formats.fused_files import write_fused
+from stream_fusion.formats.fused_files import write_values
+from stream_fusion.formats.output import create_binary
 from stream_fusion.formats.table_output import checked_format, write_table
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.unknown_attributes import declared_attributes, refuse_misspellings
+from stream_fusion.json_codec import encode_lines
 from stream_fusion.library.file_run import FileRun
+
+_ROWS_PER_PROCESS = 50_000  # Fewer do not repay a fork.
 
 
 def fuse(
@@ -40,7 +45,7 @@ def fuse(
     ignore_column: options.IgnoreColumn = None,
 ) -> None:
     """Fuse files of records into one record per entity, as the worker would."""
-    is_flat = checked_format(out) in ("parquet", "xlsx")
+    ending = checked_format(out)
     options.check_not_an_input(out, records, config, facts, overrides, clusters)
     settings = options.config_from(
         config, cluster_column, source_column, record_column, time_column, ignore_column
@@ -57,12 +62,14 @@ def fuse(
         )
         known = declared_attributes(settings, fusers.model).union(run.attributes)
         refuse_misspellings(overrides, run.overrides, known)
-        if is_flat:
+        if ending in ("parquet", "xlsx"):
             table = FlatTable(fusers, settings, run.fused_attributes)
             write_table(out, table.columns, table.rows(run.fused()))
             options.show_notes(table.notes())
+        elif ending == "csv":
+            write_values(out, {each.cluster_id: each.values for each in run.fused()})
         else:
-            write_fused(out, run.fused())
+            _write_json_lines(out, run)
     options.show_notes(run.notes())
     if run.plan:
         typer.echo(run.plan.summary(), err=True)
@@ -71,3 +78,10 @@ def fuse(
         f"Fused {count:,} records into {len(run.entities):,} entities in {shown_output(out)}.",
         err=True,
     )
+
+
+def _write_json_lines(out: Path, run: FileRun) -> None:
+    processes = min(usable_cores(), len(run.batch.record_ids) // _ROWS_PER_PROCESS) or 1
+    lines = map_in_order(lambda part: encode_lines(run.fuse_part(part)), run.parts(), processes)
+    with create_binary(out) as file:
+        file.writelines(run.counted(lines))

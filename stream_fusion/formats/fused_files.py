@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.file_names import input_format, output_format
+from stream_fusion.formats.file_names import input_format
 from stream_fusion.formats.output import create_binary
 from stream_fusion.formats.table_output import Columns, write_table
 from stream_fusion.formats.tables import place_of
@@ -39,13 +39,6 @@ def write_values(path: Path, values: dict[str, dict[str, Any]]) -> None:
         id_column = f"fused_{id_column}"
     columns: Columns = dict.fromkeys([id_column, *names], "text")
     write_table(path, columns, (row | {id_column: name} for name, row in values.items()))
-
-
-def write_fused(path: Path, records: Iterable[FusedRecord]) -> None:
-    if output_format(path, "jsonl", "csv") == "csv":
-        write_values(path, {record.cluster_id: record.values for record in records})
-    else:
-        write_json_lines(path, records)
 
 
 def read_fused_file(path: Path) -> Iterator[FusedRecord]:

@@ -1,10 +1,12 @@
 """The engine run once, over inputs that are all at hand."""
 
-import heapq
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from operator import attrgetter
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,15 +22,24 @@ from stream_fusion.formats.record_inputs import Inputs
 from stream_fusion.formats.tables import Source
 from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.batching import batch_of, split
+from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.config_notes import idle_settings, listed, unmatched_relations
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS
 from stream_fusion.fusion.fusers import Fusers
-from stream_fusion.fusion.sparse import SparseCells, fuse_sparse, named_attributes
+from stream_fusion.fusion.sparse import fuse_sparse, named_attributes
 from stream_fusion.library.previous import Previous
 from stream_fusion.records.batch import Batch
 from stream_fusion.resolution.runs import RunPlan
 from stream_fusion.values.folding import caseless
+
+Result = TypeVar("Result")
+
+
+class Part(NamedTuple):
+    batch: Batch
+    first_row: int
+    cluster_ids: list[str]  # In order, with the entities between its own that have only facts.
 
 
 class FileRun:
@@ -88,38 +99,46 @@ class FileRun:
 
     def fused(self) -> Iterator[FusedRecord]:
         """In order of cluster id. A part at a time is both quicker and smaller than all at once."""
-        overrides = defaultdict(list)
+        for records in self.counted((part, self.fuse_part(part)) for part in self.parts()):
+            yield from records
+
+    def parts(self) -> Iterator[Part]:
+        subjects, row = sorted(self.facts.keys() - self.batch.cluster_ids), 0
+        for batch in split(self.batch, MAX_BATCH_ROWS):
+            count = bisect(subjects, batch.cluster_ids[-1])
+            yield Part(batch, row, sorted([*batch.cluster_ids, *subjects[:count]]))
+            subjects, row = subjects[count:], row + len(batch.record_ids)
+        if subjects:
+            yield Part(batch_of({}), row, subjects)
+
+    def fuse_part(self, part: Part) -> list[FusedRecord]:
+        batch, row, names = part
+        decisions = [override for name in names for override in self._overrides.get(name, ())]
+        facts = {name: self.facts[name] for name in names if name in self.facts}
+        if self._sparse and batch.record_ids:
+            sparse = self._sparse.of_rows(np.arange(len(batch.record_ids)) + row)
+            fused = fuse_sparse(self.fuser, batch, sparse, self._named, decisions, facts)
+        else:
+            fused = self.fuser.fuse_batch(batch, decisions, facts)
+        for name in fused.keys() & self._merged_from.keys():
+            fused[name].merged_from = self._merged_from[name][:MAX_MEMBERS]
+        return list(filter(None, map(fused.get, names)))  # Ignored sources make no entity.
+
+    def counted(self, results: Iterable[tuple[Part, Result]]) -> Iterator[Result]:
+        """Shows progress from the first result on, since nothing may fork beside the display."""
+        done, pending = 0, iter(results)
+        first = list(islice(pending, 1))
+        with progress.showing("Fusing", len(self.batch.record_ids), lambda: done):
+            for part, result in chain(first, pending):
+                done += len(part.batch.record_ids)
+                yield result
+
+    @cached_property
+    def _overrides(self) -> dict[str, list[OverrideChange]]:
+        by_entity = defaultdict(list)
         for override in self.overrides:
-            overrides[override.cluster_id].append(override)
-
-        def fuse(
-            part: Batch, names: list[str], sparse: SparseCells | None
-        ) -> Iterable[FusedRecord]:
-            decisions = [override for name in names for override in overrides.get(name, ())]
-            facts = {name: self.facts[name] for name in names if name in self.facts}
-            if sparse:
-                fused = fuse_sparse(self.fuser, part, sparse, self._named, decisions, facts)
-            else:
-                fused = self.fuser.fuse_batch(part, decisions, facts)
-            for name in fused.keys() & self._merged_from.keys():
-                fused[name].merged_from = self._merged_from[name][:MAX_MEMBERS]
-            return filter(None, map(fused.get, names))  # Ignored sources make no entity.
-
-        def of_records() -> Iterator[FusedRecord]:
-            done = 0
-            with progress.showing("Fusing", len(self.batch.record_ids), lambda: done):
-                for part in split(self.batch, MAX_BATCH_ROWS):
-                    rows = np.arange(len(part.record_ids)) + done
-                    yield from fuse(
-                        part, part.cluster_ids, self._sparse and self._sparse.of_rows(rows)
-                    )
-                    done += len(rows)
-
-        if not (subjects := sorted(self.facts.keys() - self.batch.cluster_ids)):
-            return of_records()
-        return heapq.merge(
-            of_records(), fuse(batch_of({}), subjects, None), key=attrgetter("cluster_id")
-        )
+            by_entity[override.cluster_id].append(override)
+        return by_entity
 
     @property
     def entities(self) -> set[str]:

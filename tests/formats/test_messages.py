@@ -10,7 +10,7 @@ from stream_fusion.engine import limits
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.dead_letters import REASONS
 from stream_fusion.formats.envelopes import pack, unpack
-from stream_fusion.formats.fused_files import write_fused
+from stream_fusion.formats.fused_files import write_json_lines
 from stream_fusion.formats.json_items import load_items, load_json
 from stream_fusion.formats.messages import parse_fact, parse_override, parse_record, to_item
 from stream_fusion.formats.user_topics import TopicDecoder
@@ -151,7 +151,7 @@ def test_a_number_keeps_its_digits(tmp_path, digits):
     stream.send(parse_record(load_json(text.encode()), STAMP))
     assert expected in stream.emitted_again("c")
     (tmp_path / "in.jsonl").write_text(text)
-    write_fused(tmp_path / "out.jsonl", fuse(tmp_path / "in.jsonl"))
+    write_json_lines(tmp_path / "out.jsonl", fuse(tmp_path / "in.jsonl"))
     assert expected in (tmp_path / "out.jsonl").read_bytes()
 
 
