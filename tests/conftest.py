@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 from deploy.kafka.local_kafka import LocalKafka, free_port, missing_tool
 from tests.kafka.harness import Service
 
+collect_ignore = ["connect/capture.py"]  # A script, which needs pymongo.
+
 PROMPT_CLEANING = {
     "log.initial.task.delay.ms": 1000,
     "log.retention.check.interval.ms": 1000,

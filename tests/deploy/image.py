@@ -1,6 +1,8 @@
 """`make test-image`: the Dockerfile, built and run by Buildah, which needs no engine."""
 
 import json
+import os
+import signal
 import subprocess
 import uuid
 
@@ -31,7 +33,8 @@ def test_the_image_fuses_as_its_own_user_checks_its_health_and_stops(container, 
     }
     variables = [f"--env=STREAM_FUSION_{name}={value}" for name, value in settings.items()]
     models = f"--volume={ROOT / 'models'}:/models:ro"
-    inside = [tool("buildah"), "run", "--network=host", models, *variables, container, "--"]
+    shared = "--network=host", "--pid=host"
+    inside = [tool("buildah"), "run", *shared, models, *variables, container, "--"]
 
     def is_healthy():
         check = [*inside, "sh", "-c", image["Healthcheck"]["Test"][1]]
@@ -40,12 +43,15 @@ def test_the_image_fuses_as_its_own_user_checks_its_health_and_stops(container, 
     assert output(*inside, "id", "-u").strip() == "10001"
     output(*inside, "stream-fusion", "serve", "--help")
     assert not is_healthy()
-    with subprocess.Popen([*inside, *image["Entrypoint"], *image["Cmd"]]) as worker:
+    # Buildah would answer SIGTERM by killing the worker, so that tells its own id.
+    command = ["sh", "-c", 'echo $$; exec "$@"', "sh", *image["Entrypoint"], *image["Cmd"]]
+    with subprocess.Popen([*inside, *command], stdout=subprocess.PIPE) as worker:
+        process_id = int(worker.stdout.readline())
         try:
             eventually(is_healthy)
             service.produce("records", record("a", 1, city="Oslo"))
             service.expect({"a": {"city": "Oslo"}})
             assert service.fused()["a"]["evidence"]["city"]["decided_by"] == "model"
         finally:
-            worker.terminate()
+            os.kill(process_id, signal.SIGTERM)
         assert worker.wait(60) == 0
