@@ -18,11 +18,9 @@ from stream_fusion.engine.latest import (
     claim_slot,
     is_live,
     settle_claim,
-    standing_claims,
 )
 from stream_fusion.engine.store import Rejection, Step, encode_stored
 from stream_fusion.errors import InvalidItem
-from stream_fusion.facts.claims import Label
 from stream_fusion.fusion.accepted import differ, without_citations
 from stream_fusion.fusion.changes import ClaimChange
 from stream_fusion.fusion.fused import AcceptedFacts
@@ -58,10 +56,6 @@ class Subject:
     def accepted(self) -> int:
         lists = (listed for facts in self.decisions.values() for listed in facts.values())
         return sum(bool(fact.extractors) for listed in lists for fact in listed)
-
-    @property
-    def labels(self) -> list[Label]:
-        return standing_claims(self.claims.values())[1]
 
     @property
     def oldest(self) -> int | None:

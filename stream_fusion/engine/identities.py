@@ -69,7 +69,7 @@ class Identities:
             if each.records:
                 applied.append(each)
             elif heir := self._heir(each.cluster_id):
-                onwards = self._way(each.cluster_id)[1:]
+                onwards = merge_chain(each.cluster_id, self._survivors)[1:]
                 if not any(is_lifted_in(name, each, cells) for name in onwards):
                     applied.append(replace(each, cluster_id=heir))
         return live_overrides(applied), suspended
@@ -85,7 +85,8 @@ class Identities:
         """With those of merged entities under their survivors."""
         by_heir = defaultdict(list)
         for name, facts in accepted.items():
-            by_heir[self._heir(name)].append(((len(self._way(name)) - 1, name), facts))
+            distance = len(merge_chain(name, self._survivors)) - 1
+            by_heir[self._heir(name)].append(((distance, name), facts))
         merged = {name: facts_of_entity(own, schema) for name, own in by_heir.items() if name}
         return {name: facts for name, facts in merged.items() if facts}
 
@@ -111,15 +112,12 @@ class Identities:
         exists, cluster_id = record in self.clusters, self.clusters.get(record)
         return Whereabouts(exists, cluster_id, is_erased=record in self._erased)
 
-    def _way(self, name: str) -> list[str]:
-        return merge_chain(name, self._survivors)
-
     def _is_erased(self, name: str) -> bool:
-        return not self._erased_ids.isdisjoint(self._way(name))
+        return not self._erased_ids.isdisjoint(merge_chain(name, self._survivors))
 
     def _heir(self, name: str) -> str | None:
         """The entity that has what belongs to this id, if there is one."""
-        heir = self._way(name)[-1]
+        heir = merge_chain(name, self._survivors)[-1]
         return None if heir in self._survivors or self._is_erased(name) else heir
 
 

@@ -17,7 +17,7 @@ can take over at any point.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -48,6 +48,7 @@ CHUNK = 2000  # Claims per step: a tenth of a second or two.
 LEAST_SWEEP = 1000  # Claims per partition and rerun.
 
 Result = TypeVar("Result")
+Rooted = TypeVar("Rooted", Label, Verdict)
 
 
 @dataclass(frozen=True)
@@ -179,7 +180,7 @@ class Rerun:
         for subject in subjects:
             subject.expire(cutoff, step)
         votes: dict[str, SubjectVotes] = {}
-        for _, found in _isolated(self._fuser.votes, subjects, step):
+        for _, _, found in _isolated(self._fuser.votes, subjects, step):
             votes |= found
         progress = replace(progress, published=progress.published + 1)
         step.tally = [*buffer.count(subjects, votes, step), self._mark(progress)]
@@ -233,12 +234,10 @@ class Rerun:
     ) -> int:
         accepted = progress.accepted - sum(subject.accepted for subject in subjects)
         runs = _isolated(partial(self._fuser.decide, consensus=consensus), subjects, step)
-        for run, verdicts in runs:
-            by_root: dict[str, list[Verdict]] = defaultdict(list)
-            for verdict in verdicts:
-                by_root[verdict.root].append(verdict)
+        for run, labels, verdicts in runs:
+            labels_of, verdicts_of = _by_root(labels), _by_root(verdicts)
             for subject in run:
-                own = by_root[subject.name], subject.labels
+                own = verdicts_of[subject.name], labels_of[subject.name]
                 subject.decide(accepted_by_subject(*own, self._fuser.schema), step)
         accepted += sum(subject.accepted for subject in subjects)
         step.writes[keys.FACT_PROGRESS] = encode(replace(progress, accepted=accepted))
@@ -253,14 +252,22 @@ class Rerun:
 
 def _isolated(
     work: Callable[[list[Extraction], list[Label]], Result], subjects: list[Subject], step: Step
-) -> Iterator[tuple[Sequence[Subject], Result]]:
-    """The work's results for as many subjects as it does not fail on."""
+) -> Iterator[tuple[Sequence[Subject], list[Label], Result]]:
+    """As many subjects as the work does not fail on, with their labels and its results."""
 
-    def on(run: Sequence[Subject]) -> Result:
-        return work(*standing_claims(claim for each in run for claim in each.claims.values()))
+    def on(run: Sequence[Subject]) -> tuple[list[Label], Result]:
+        extractions, labels = standing_claims(own for each in run for own in each.claims.values())
+        return labels, work(extractions, labels)
 
     for run, result in isolate(on, subjects):
         if isinstance(result, Exception):
             step.rejections += [Rejection.of(subject.name, result) for subject in run]
         else:
-            yield run, result
+            yield run, *result
+
+
+def _by_root(items: Iterable[Rooted]) -> dict[str, list[Rooted]]:
+    found = defaultdict(list)
+    for item in items:
+        found[item.root].append(item)
+    return found
