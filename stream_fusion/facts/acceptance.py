@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct
 
+from stream_fusion.logistic import sigmoid
 from stream_fusion.facts.claims import Citation, Extraction, Triple, Verdict
 from stream_fusion.facts.spellings import FactKey, preferred
 from stream_fusion.facts.table import UNKNOWN, FactTable
@@ -36,11 +37,6 @@ class Calibration(Struct, frozen=True):
 # For the logarithm of the consensus's score, with the cut at the quorum. Extractors share
 # mistakes, and only labels can show how often, so no agreement makes a fact certain.
 WITHOUT_LABELS = Calibration.line(slope=3, intercept=math.log(2 / 3), cut=0.38, ceiling=0.95)
-
-
-def sigmoid(margins: Floats) -> Floats:
-    odds_against: Floats = np.exp(-margins.clip(-30, 30))
-    return 1 / (1 + odds_against)
 
 
 def eligible(table: FactTable, scores: Floats) -> Flags:

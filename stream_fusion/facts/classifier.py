@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from stream_fusion.facts.acceptance import sigmoid
+from stream_fusion.logistic import sigmoid
 from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.features import Features, overlap_features, vote_features
 from stream_fusion.facts.stacking import NAMES

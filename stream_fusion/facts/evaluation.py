@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from stream_fusion.logistic import calibration_error
 from stream_fusion.config import Config, FactMethod
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.acceptance import accept, eligible
@@ -76,12 +77,6 @@ def evaluate_facts(
         score({**fusers, DEFAULT: FactFuser(fitted, config)}, rows)
     errors = {name: calibration_error(own[known], true[known]) for name, own in chances.items()}
     return Evaluation(int(known.sum()), dict(methods), errors)
-
-
-def calibration_error(probability: Floats, true: Flags) -> float:
-    """The mean gap between stated and real chance, over ten bins of equal width."""
-    bins = (probability * 10).astype(np.intp).clip(0, 9)
-    return float(np.abs(np.bincount(bins, probability - true)).sum() / len(true))
 
 
 def _with(method: FactMethod, config: Config) -> Config:

@@ -11,11 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from stream_fusion.facts.acceptance import sigmoid
+from stream_fusion.logistic import sigmoid
 from stream_fusion.facts.classifier import LEAF_SCALE, Classifier, Forest
 from stream_fusion.facts.features import Features
-from stream_fusion.facts.stacking import Layout, SparseFeatures, Stack
-from stream_fusion.facts.wording import WIDTH
+from stream_fusion.facts.stacking import Layout, Stack
+from stream_fusion.logistic import SparseFeatures
 from stream_fusion.group_index import Flags, Floats, Numbers
 
 TREES = 80
@@ -26,7 +26,7 @@ _LEAST_SLOPE = 0.05  # Rivals must keep their order.
 
 
 def fit_stack(layout: Layout, features: SparseFeatures, rows: Flags, true: Flags) -> Stack:
-    matrix = _matrix(features, layout.widths[-1])[rows]
+    matrix = _matrix(features)[rows]
     kinds = _logistic(0.5), LinearSVC(C=0.1, penalty="l1", tol=1e-2, random_state=0)
     weights = np.array(
         [
@@ -42,7 +42,7 @@ def fit_stack(layout: Layout, features: SparseFeatures, rows: Flags, true: Flags
 
 
 def fit_wording(features: SparseFeatures, rows: Flags, true: Flags) -> Numbers:
-    matrix = _matrix(features, WIDTH)[rows]
+    matrix = _matrix(features)[rows]
     # A word that was seen once predicts little, and its weight would betray that it was there.
     repeated = np.flatnonzero(matrix.getnnz(axis=0) > 1)
     return _weights(_logistic(0.15), matrix, repeated, true[rows]).astype(np.float32)
@@ -109,8 +109,9 @@ def _logistic(strength: float) -> Any:
     return LogisticRegression(C=strength, solver="liblinear", intercept_scaling=5, random_state=0)
 
 
-def _matrix(features: SparseFeatures, width: int) -> Any:
-    return csr_matrix((features.values, (features.rows, features.columns)), (features.facts, width))
+def _matrix(features: SparseFeatures) -> Any:
+    shape = features.size, features.width
+    return csr_matrix((features.amounts, (features.rows, features.columns)), shape)
 
 
 def _weights(classifier: Any, matrix: Any, columns: Numbers, true: Flags) -> Floats:

@@ -48,6 +48,7 @@ class FactFuser:
     def __init__(self, model: FactModel | None, config: Config) -> None:
         model = model or FactModel()
         self._learnt = learnt = model.learnt
+        self._stack = learnt.stack if learnt else None
         self.schema = model.schema.under(config)
         self.method = config.facts.method or (learnt.method if learnt else "consensus")
         if self.method == "classifier" and not learnt:
@@ -64,12 +65,10 @@ class FactFuser:
         self, extractions: Sequence[Extraction], labels: Sequence[Label]
     ) -> dict[str, SubjectVotes]:
         """By root subject."""
-        stack = self._learnt.stack if self._learnt else None
-        return votes_with(stack, FactTable(extractions, labels, self.schema))
+        return _votes(self._stack, FactTable(extractions, labels, self.schema))
 
     def tally(self, extractions: Sequence[Extraction], labels: Sequence[Label]) -> Tally:
-        chunks = in_chunks(extractions, labels)
-        return Tally.total(Tally.of(list(self.votes(*chunk).values())) for chunk in chunks)
+        return tally_with(self._stack, self.schema, extractions, labels)
 
     def solve(self, tally: Tally) -> Consensus:
         return Consensus.of(tally, with_classifiers=self._learnt is not None)
@@ -104,7 +103,14 @@ class FactFuser:
         return self.calibration.probability(learnt.classifier.margins(features))
 
 
-def votes_with(stack: Stack | None, table: FactTable) -> dict[str, SubjectVotes]:
+def tally_with(
+    stack: Stack | None, schema: Schema, extractions: Sequence[Extraction], labels: Sequence[Label]
+) -> Tally:
+    tables = (FactTable(*chunk, schema) for chunk in in_chunks(extractions, labels))
+    return Tally.total(Tally.of(list(_votes(stack, table).values())) for table in tables)
+
+
+def _votes(stack: Stack | None, table: FactTable) -> dict[str, SubjectVotes]:
     if stack is None:
         return votes_by_subject(table, None)
     features = stack.layout.features(table, provenance_features(table))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct
 
+from stream_fusion.logistic import SparseFeatures
 from stream_fusion.facts.features import Features
 from stream_fusion.facts.table import MIDDLE, FactTable
 from stream_fusion.group_index import Floats, GroupIndex, Indices, Numbers
@@ -14,22 +15,6 @@ FEATURE_SETS = ("confidences", "+ relation", "+ provenance")
 NAMES = tuple(f"{kind}, {features}" for kind in KINDS for features in FEATURE_SETS)
 
 _PROVENANCE = ("same document", "same offset", "document's share of slot")
-
-
-@dataclass(frozen=True)
-class SparseFeatures:
-    """The cells of a sparse matrix with a row per fact."""
-
-    facts: int
-    rows: Indices
-    columns: Indices
-    values: Floats
-
-    def margins(self, weights: Numbers) -> Floats:
-        """The last weight is the intercept. BLAS would round a row by the matrix around it."""
-        terms = weights[self.columns] * self.values
-        margins: Floats = GroupIndex(self.rows, self.facts).sum(terms) + weights[-1]
-        return margins
 
 
 class Layout(Struct, frozen=True):
@@ -66,7 +51,8 @@ class Layout(Struct, frozen=True):
                 for place, name in enumerate(_PROVENANCE, self.widths[1])
             ),
         ]
-        return SparseFeatures(len(table), *map(np.concatenate, zip(*blocks, strict=True)))
+        rows, columns, amounts = map(np.concatenate, zip(*blocks, strict=True))
+        return SparseFeatures(rows, columns, amounts, len(table), self.widths[-1])
 
 
 class Stack(Struct, frozen=True):

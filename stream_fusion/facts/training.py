@@ -15,7 +15,7 @@ from stream_fusion.facts.classifier import features_beside_consensus
 from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.features import Features, consensus_features, provenance_features
 from stream_fusion.facts.fitting import fit_classifier, fit_curve, fit_stack, fit_wording
-from stream_fusion.facts.fuser import FactModel, Learnt, votes_with
+from stream_fusion.facts.fuser import FactModel, Learnt, tally_with
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.stacking import Layout
 from stream_fusion.facts.table import BINS, UNKNOWN, FactTable, in_chunks, ranks_of_bins
@@ -151,8 +151,7 @@ def _learn(
     wording = held_out(lambda rows: words.margins(fit_wording(words, rows, true)))
 
     # Without the labels: in use, the facts to be judged have none.
-    tables = (FactTable(*chunk, table.schema) for chunk in in_chunks(everything, []))
-    tally = Tally.total(Tally.of(list(votes_with(stack, each).values())) for each in tables)
+    tally = tally_with(stack, table.schema, everything, [])
     consensus = Consensus.of(tally, with_classifiers=True)
     scores = consensus.scores(table, stacked > 0)
     beside = features_beside_consensus(table, consensus, provenance, stacked, wording)

@@ -8,13 +8,12 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.facts.stacking import SparseFeatures
+from stream_fusion.logistic import SparseFeatures
 from stream_fusion.facts.table import FactTable
 from stream_fusion.group_index import Floats, GroupIndex, Indices
 
-BITS = 17
-HALF = 1 << BITS
-WIDTH = 2 * HALF  # Whole texts and their ends fill the first half, and single words the second.
+_BITS = 17
+_HALF = 1 << _BITS  # Whole texts and their ends fill half the columns, and single words the rest.
 
 _CLASSES = str.maketrans(ascii_lowercase + ascii_uppercase + digits, "a" * 26 + "A" * 26 + "9" * 10)
 _RUN = re.compile(r"(?s)(.)\1*")
@@ -53,7 +52,8 @@ def wording_features(table: FactTable) -> SparseFeatures:
         _words([key.relation for key in table.keys], "relation"),
         _words([key.object for key in table.keys], "object"),
     ]
-    return SparseFeatures(len(table), *map(np.concatenate, zip(*blocks, strict=True)))
+    rows, columns, amounts = map(np.concatenate, zip(*blocks, strict=True))
+    return SparseFeatures(rows, columns, amounts, len(table), 2 * _HALF)
 
 
 def _words(texts: list[str], part: str) -> tuple[Indices, Indices, Floats]:
@@ -63,7 +63,7 @@ def _words(texts: list[str], part: str) -> tuple[Indices, Indices, Floats]:
         words = text.split() or [""]
         own = [f" {word}" for word in words[:_MOST_WORDS]]
         names = f"<{words[0][-2:]}", f">{words[-1][-2:]}", *own
-        columns = [HALF + crc32((part + name).encode()) % HALF for name in names]
+        columns = [_HALF + crc32((part + name).encode()) % _HALF for name in names]
         cells[text] = columns, [1, 1, *[len(own) ** -0.5] * len(own)]
     found = list(map(cells.__getitem__, texts))
     return (
@@ -95,5 +95,5 @@ def _block(
     """The cells for these hashes. Each of their columns is a kind, hashed apart from the rest."""
     width = hashes.shape[1]
     kinds = np.arange(first_kind, first_kind + width, dtype=np.uint64) << np.uint64(32)
-    columns = (hashes + kinds) * _MIXER >> np.uint64(64 - BITS)
+    columns = (hashes + kinds) * _MIXER >> np.uint64(64 - _BITS)
     return rows.repeat(width), columns.astype(np.intp).ravel(), values.repeat(width)

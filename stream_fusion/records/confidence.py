@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_fusion.logistic import sigmoid
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.candidates import Candidates
@@ -48,7 +49,7 @@ class Calibration:
         cells = candidates.all_cells
         probabilities = cells.clusters.softmax(full_scores(cells, scaled_scores))
         features = coverage_features(candidates, probabilities)
-        coverage = self.ceiling * logistic((features * np.array(self.coverage)).sum(axis=1))
+        coverage = self.ceiling * sigmoid((features * np.array(self.coverage)).sum(axis=1))
         has_real_claim = cells.clusters.sum(cells.is_real) > 0
         coverage = np.where(has_real_claim, coverage, _COVERAGE_OF_PLACEHOLDERS)
         return probabilities * coverage[cells.clusters.of]
@@ -111,8 +112,3 @@ def coverage_features(candidates: Candidates, probabilities: Floats) -> Floats:
     expectations = [cells.clusters.sum(probabilities * feature) for feature in features]
     independent = np.log(np.maximum(candidates.votes_in_cell, 1))
     return np.stack([ones, *expectations, independent], axis=1)
-
-
-def logistic(logits: Floats) -> Floats:
-    chances: Floats = 1 / (1 + np.exp(-np.clip(logits, -50, 50)))
-    return chances

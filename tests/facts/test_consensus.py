@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from stream_fusion.facts.evaluation import calibration_error
+from stream_fusion.logistic import calibration_error
 from stream_fusion.facts.table import FactTable
 from tests.facts.claims import accepted, f1, fuser_of, generated, label, said, training, triple
 

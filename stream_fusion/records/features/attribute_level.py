@@ -4,7 +4,8 @@ import numpy as np
 
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.features.candidates import Candidates
-from stream_fusion.records.features.linear import SparseFeatures, is_highest
+from stream_fusion.records.features.linear import is_highest
+from stream_fusion.logistic import SparseFeatures
 
 
 def format_bigrams(candidates: Candidates) -> Floats:

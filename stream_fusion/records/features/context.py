@@ -10,7 +10,8 @@ from stream_fusion.records.batch import Batch, Floats, Indices
 from stream_fusion.records.cells import Cells, cluster_of_rows
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.domains import Domain
-from stream_fusion.records.features.linear import SparseFeatures, mix
+from stream_fusion.records.features.linear import mix
+from stream_fusion.logistic import SparseFeatures
 from stream_fusion.records.features.violations import Operand, Table
 from stream_fusion.records.news import Timeline
 from stream_fusion.records.source_votes import SourceVotes

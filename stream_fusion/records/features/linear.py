@@ -8,19 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_fusion.logistic import SparseFeatures
 from stream_fusion.group_index import Flags, GroupIndex, Numbers
 from stream_fusion.records.batch import Floats, Indices
-
-
-@dataclass(frozen=True)
-class SparseFeatures:
-    """A sparse matrix with a row for each of `size` things to score."""
-
-    rows: Indices
-    columns: Indices
-    amounts: Floats
-    size: int
-    width: int
 
 
 FeatureValues = Floats | SparseFeatures  # An array has a row for each thing to score.
@@ -43,8 +33,7 @@ def is_highest(rivals: GroupIndex, values: Numbers) -> Floats:
 
 def _weigh(feature: FeatureValues, weights: Floats) -> Floats:
     if isinstance(feature, SparseFeatures):
-        amounts = feature.amounts * weights[feature.columns]
-        return np.bincount(feature.rows, amounts, feature.size).astype(np.float64, copy=False)
+        return feature.dot(weights)
     if feature.ndim == 1:
         return feature * weights
     weighed: Floats = np.multiply(feature, weights, order="C").sum(axis=1)

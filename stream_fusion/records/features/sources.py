@@ -2,7 +2,7 @@
 
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.features.candidates import Candidates
-from stream_fusion.records.features.linear import SparseFeatures
+from stream_fusion.logistic import SparseFeatures
 
 
 def sources(candidates: Candidates) -> SparseFeatures:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_fusion.records.training.outcomes import z_score
 from stream_fusion.group_index import Flags, GroupIndex
 from stream_fusion.records.batch import Floats
-from stream_fusion.records.features.linear import SparseFeatures, Weights, is_highest
+from stream_fusion.records.features.linear import Weights, is_highest
+from stream_fusion.logistic import SparseFeatures
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.training.stagewise import Stagewise
 from stream_fusion.records.training.training_set import FOLDS
@@ -27,10 +29,10 @@ _TIE_BREAK = 1e-4  # Agreement settles what a rule leaves open.
 _RANKED_SOURCES = 5
 _LEAST_GAIN = 0.05  # Of the disputes. A rule's confidence is coarse, so a slight lead does not pay.
 # Standard errors by which a challenger must lead. Of the many rules, one may well be lucky.
-_DOUBT_OF_AGREEMENT, _DOUBT_OF_MODEL, _DOUBT_OF_RULES = 1.5, 0.5, 1.7
+_Z_OF_AGREEMENT, _Z_OF_MODEL, _Z_OF_RULES = 1.5, 0.5, 1.7
 # Stages that learned from few disputes must prove a gain. From many, they gain more often than
 # so few held-out answers can show.
-_DISPUTES, _LEADS_TO_STAND = (20, 80), (0.5, -1.0)
+_DISPUTES, _Z_TO_STAND = (20, 80), (0.5, -1.0)
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,8 @@ def choose_winners(stagewise: Stagewise, learned_scores: list[Floats]) -> list[C
     contests = [_Contest(stagewise, place, own) for place, own in enumerate(learned_scores)]
     gains = np.concatenate([own.hits(own.learned) - own.hits(own.agreement) for own in contests])
     disputes = stagewise.training_set.targets(stagewise.training_set.is_real).sum()
-    model_stands = _standard_errors(gains) > np.interp(disputes, _DISPUTES, _LEADS_TO_STAND)
+    model_stands = z_score(gains) > np.interp(disputes, _DISPUTES, _Z_TO_STAND)
     return [own.winner(bool(model_stands)) for own in contests]
-
-
-def _standard_errors(gains: Floats) -> float:
-    return float(gains.sum() / np.sqrt(gains @ gains + 1e-9))
 
 
 class _Contest:
@@ -74,7 +72,7 @@ class _Contest:
     def winner(self, model_stands: bool) -> Contender:
         if not self._is_right.any():
             return self.agreement
-        needed = -_DOUBT_OF_AGREEMENT if model_stands else _DOUBT_OF_MODEL
+        needed = -_Z_OF_AGREEMENT if model_stands else _Z_OF_MODEL
         best = self.learned if self._lead(self.learned, self.agreement) > needed else self.agreement
         rules = [
             *_rules(self._stagewise, self._place),
@@ -88,10 +86,10 @@ class _Contest:
         hits, cells = self.hits(rule).sum(), np.count_nonzero(self._rivals.sum(self._is_right))
         rival = self.agreement if hits == cells else best
         is_worth_it = hits == cells or hits - self.hits(best).sum() >= _LEAST_GAIN * cells
-        return bool(is_worth_it and self._lead(rule, rival) > _DOUBT_OF_RULES)
+        return bool(is_worth_it and self._lead(rule, rival) > _Z_OF_RULES)
 
     def _lead(self, one: Contender, other: Contender) -> float:
-        return _standard_errors(self.hits(one) - self.hits(other))
+        return z_score(self.hits(one) - self.hits(other))
 
 
 def _rules(stagewise: Stagewise, place: int) -> Iterator[Contender]:

@@ -11,14 +11,8 @@ from scipy.optimize import minimize
 
 from stream_fusion.group_index import Flags, GroupIndex
 from stream_fusion.records.batch import Floats
-from stream_fusion.records.confidence import (
-    MAX_CONFIDENCE,
-    Calibration,
-    coverage_features,
-    full_scores,
-    logistic,
-    shared_error_rate,
-)
+from stream_fusion.records.confidence import MAX_CONFIDENCE, Calibration, coverage_features, full_scores, shared_error_rate
+from stream_fusion.logistic import sigmoid
 from stream_fusion.records.features.candidates import Candidates
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.training_set import TrainingSet
@@ -100,13 +94,13 @@ class _LabelledCells:
 
     def count_sure(self, parameters: Floats) -> int:
         winner = 1 / self.rivals.sum(np.exp(self.gaps * np.exp(parameters[0])))
-        return int(np.count_nonzero(winner * logistic(self.features @ parameters[1:]) > _SURE))
+        return int(np.count_nonzero(winner * sigmoid(self.features @ parameters[1:]) > _SURE))
 
     def loss_and_slope(self, parameters: Floats) -> tuple[float, Floats]:
         gaps = self.gaps * np.exp(min(parameters[0], 20))
         winner = 1 / self.rivals.sum(np.exp(gaps))
         lead = -winner * self.rivals.sum(np.exp(gaps) * gaps)
-        coverage = logistic(self.features @ parameters[1:])
+        coverage = sigmoid(self.features @ parameters[1:])
         chance, any_chance = winner * coverage * self.ceiling, coverage * self.ceiling
         loss = -np.log(np.where(self.is_won, chance, 1 - chance)).sum()
         loss -= np.log(np.where(self.is_covered, any_chance, 1 - any_chance)).sum()

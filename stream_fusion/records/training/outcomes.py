@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_fusion.logistic import calibration_error
 from stream_fusion.group_index import Flags
 from stream_fusion.records.batch import Floats
 from stream_fusion.records.training.labels import Labels
 from stream_fusion.records.vote import counted_votes
 
-_CALIBRATION_BINS = 10
 
 
-def is_significant(gains: Floats, standard_errors: float) -> bool:
-    """Whether gains, one for each cluster, add up to more than chance would explain."""
-    return bool(gains.sum() > standard_errors * np.sqrt(gains @ gains))
+def z_score(gains: Floats) -> float:
+    """The sum of paired gains, one for each cluster, in standard errors."""
+    return float(gains.sum() / np.sqrt(gains @ gains + 1e-9))
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,7 @@ class Outcomes:
 
     @property
     def calibration_error(self) -> float:
-        """The mean gap between confidence and precision, over bins of equal width."""
-        bins = (self.confidence * _CALIBRATION_BINS).astype(np.intp)
-        return self._per_cell(np.abs(np.bincount(bins, self.confidence - self.is_right)).sum())
+        return calibration_error(self.confidence, self.is_right)
 
     def _per_cell(self, amount: float) -> float:
         return float(amount) / max(self.cells, 1)

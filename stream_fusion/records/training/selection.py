@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from stream_fusion.records.batch import Floats
-from stream_fusion.records.training.outcomes import is_significant
+from stream_fusion.records.training.outcomes import z_score
 from stream_fusion.records.training.softmax import Regularization
 from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
 from stream_fusion.records.training.training_set import MAX_AUGMENTATION
@@ -24,8 +24,8 @@ _SEMI_SUPERVISED = Hyperparameters(Regularization(strength=1), weak_labels=0.2)
 _FEW_FEATURES_DECIDE = Hyperparameters(Regularization(strength=3, slack_from=0.15))
 _VALUES_ARE_PREFERRED = Hyperparameters(Regularization(strength=10, slack_from=0.2, value_scale=10))
 # A bolder start must lead by so many standard errors, with so many labelled disputes.
-_CELLS, _DOUBTS = (50, 200), (2.5, 1.0)
-_DOUBT_OF_STAGES = 0.5  # Another stage is held as tightly as the first, so it risks little.
+_CELLS, _LEAST_Z = (50, 200), (2.5, 1.0)
+_Z_OF_STAGES = 0.5  # Another stage is held as tightly as the first, so it risks little.
 _AUGMENTATIONS = (0.1, MAX_AUGMENTATION)
 _SHARPNESSES = (0.25, 0.5, 1, 2, 4)
 _LEAST_GAIN = 0.001  # For each disputed cell: a stage has to be worth its time in every `fuse`.
@@ -49,14 +49,14 @@ class Selection:
         start, *challengers = cautious, _SEMI_SUPERVISED, _FEW_FEATURES_DECIDE
         if statistics.authorities:
             start, *challengers = _FEW_FEATURES_DECIDE, cautious
-        best, doubt = self._try(start), float(np.interp(self._targets.sum(), _CELLS, _DOUBTS))
+        best, least_z = self._try(start), float(np.interp(self._targets.sum(), _CELLS, _LEAST_Z))
         progress("Choosing how closely to follow the labels")
         for challenger in (*challengers, _VALUES_ARE_PREFERRED):
-            best = self._climb(best, [self._try(challenger)], doubt)
+            best = self._climb(best, [self._try(challenger)], least_z)
         progress("Choosing the amount of augmentation")
         for amount in _AUGMENTATIONS:
             augmented = replace(best.hyperparameters, augmentation=amount)
-            best = self._climb(best, [self._try(augmented)], doubt)
+            best = self._climb(best, [self._try(augmented)], least_z)
         progress("Choosing the number of stages")
         hyperparameters = best.hyperparameters
         stages = enumerate(self._stagewise.stages(hyperparameters), 1)
@@ -64,13 +64,13 @@ class Selection:
         trials = (
             self._trial(replace(hyperparameters, stages=n), stage.scores) for n, stage in deeper
         )
-        return self._climb(best, trials, _DOUBT_OF_STAGES)
+        return self._climb(best, trials, _Z_OF_STAGES)
 
-    def _climb(self, best: Trial, trials: Iterable[Trial], doubt: float) -> Trial:
-        """A gain must exceed `doubt` standard errors, so that a few labels cannot mislead."""
+    def _climb(self, best: Trial, trials: Iterable[Trial], least_z: float) -> Trial:
+        """A gain must exceed `least_z` standard errors, so that a few labels cannot mislead."""
         for trial in trials:
             gains = best.errors - trial.errors
-            if gains.sum() < _LEAST_GAIN * self._targets.sum() or not is_significant(gains, doubt):
+            if gains.sum() < _LEAST_GAIN * self._targets.sum() or z_score(gains) <= least_z:
                 break
             best = trial
         return best

@@ -13,7 +13,8 @@ from scipy.optimize import minimize
 
 from stream_fusion.group_index import GroupIndex
 from stream_fusion.records.batch import Floats, Indices
-from stream_fusion.records.features.linear import Features, FeatureValues, SparseFeatures, Weights
+from stream_fusion.records.features.linear import Features, FeatureValues, Weights
+from stream_fusion.logistic import SparseFeatures
 
 _MAX_ITERATIONS = 200
 _TOLERANCE = 1e-5

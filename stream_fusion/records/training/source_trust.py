@@ -17,7 +17,7 @@ from stream_fusion.records.similarity import Support
 from stream_fusion.records.source_votes import BatchSources, SourceIndex, SourceVotes
 from stream_fusion.records.training.copying import Disputes
 from stream_fusion.records.training.labels import Labels
-from stream_fusion.records.training.outcomes import is_significant
+from stream_fusion.records.training.outcomes import z_score
 
 MIN_DECISIVE_CELLS = 20
 USUAL_WRONG_VALUES = 4
@@ -123,7 +123,7 @@ class Agreement:
         suggested = self._accuracy(right, known, per_attribute=False)
         best, *others = *results, self._learn_from(suggested, self._suspected, _STRICT)
         for other in others:
-            if is_significant(self._hits(other, right) - self._hits(best, right), 2):
+            if z_score(self._hits(other, right) - self._hits(best, right)) > 2:
                 best = other
         return best
 
