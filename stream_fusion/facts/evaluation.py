@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from stream_fusion.logistic import calibration_error
 from stream_fusion.config import Config, FactMethod
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.acceptance import accept, eligible
@@ -30,9 +29,10 @@ from stream_fusion.facts.training import (
     train_facts,
 )
 from stream_fusion.group_index import Flags, Floats, GroupIndex
+from stream_fusion.logistic import calibration_error
 
 DEFAULT = "default"
-UNTAUGHT = "consensus without labels"
+NO_LABELS = "consensus without labels"
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def evaluate_facts(
             methods[name] += Quality.of(accepted[rows], true[rows])
             chances[name][rows] = probability[rows]
 
-    score({UNTAUGHT: FactFuser(FactModel(schema), _with("consensus", config))}, known)
+    score({NO_LABELS: FactFuser(FactModel(schema), _with("consensus", config))}, known)
     for fitted, rows in [(model, known)] if model else _folds(table, extractions, labels, config):
         fusers: dict[str, FactFuser] = {}
         if learnt := fitted.learnt:

@@ -1,14 +1,12 @@
 """The six meta-classifiers of section 3.2: two kinds, over three nested sets of features."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from msgspec import Struct
 
-from stream_fusion.logistic import SparseFeatures
 from stream_fusion.facts.features import Features
 from stream_fusion.facts.table import MIDDLE, FactTable
-from stream_fusion.group_index import Floats, GroupIndex, Indices, Numbers
+from stream_fusion.group_index import Floats, Numbers
+from stream_fusion.logistic import SparseFeatures
 
 KINDS = ("logistic regression", "SVM")
 FEATURE_SETS = ("confidences", "+ relation", "+ provenance")

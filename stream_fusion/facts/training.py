@@ -19,7 +19,6 @@ from stream_fusion.facts.fuser import FactModel, Learnt, tally_with
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.stacking import Layout
 from stream_fusion.facts.table import BINS, UNKNOWN, FactTable, in_chunks, ranks_of_bins
-from stream_fusion.facts.tally import Tally
 from stream_fusion.facts.wording import wording_features
 from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices, Numbers
 

@@ -8,12 +8,12 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.logistic import SparseFeatures
 from stream_fusion.facts.table import FactTable
 from stream_fusion.group_index import Floats, GroupIndex, Indices
+from stream_fusion.logistic import SparseFeatures
 
 _BITS = 17
-_HALF = 1 << _BITS  # Whole texts and their ends fill half the columns, and single words the rest.
+HALF = 1 << _BITS  # Whole texts and their ends fill half the columns, and single words the rest.
 
 _CLASSES = str.maketrans(ascii_lowercase + ascii_uppercase + digits, "a" * 26 + "A" * 26 + "9" * 10)
 _RUN = re.compile(r"(?s)(.)\1*")
@@ -53,7 +53,7 @@ def wording_features(table: FactTable) -> SparseFeatures:
         _words([key.object for key in table.keys], "object"),
     ]
     rows, columns, amounts = map(np.concatenate, zip(*blocks, strict=True))
-    return SparseFeatures(rows, columns, amounts, len(table), 2 * _HALF)
+    return SparseFeatures(rows, columns, amounts, len(table), 2 * HALF)
 
 
 def _words(texts: list[str], part: str) -> tuple[Indices, Indices, Floats]:
@@ -63,7 +63,7 @@ def _words(texts: list[str], part: str) -> tuple[Indices, Indices, Floats]:
         words = text.split() or [""]
         own = [f" {word}" for word in words[:_MOST_WORDS]]
         names = f"<{words[0][-2:]}", f">{words[-1][-2:]}", *own
-        columns = [_HALF + crc32((part + name).encode()) % _HALF for name in names]
+        columns = [HALF + crc32((part + name).encode()) % HALF for name in names]
         cells[text] = columns, [1, 1, *[len(own) ** -0.5] * len(own)]
     found = list(map(cells.__getitem__, texts))
     return (

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, GroupIndex, Numbers
-from stream_fusion.records.batch import NO_CLAIM, Batch, Floats, Indices
+from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices, Numbers
+from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.values.parsed import ParsedValues, is_real
 from stream_fusion.values.pooling import pool, pool_keys

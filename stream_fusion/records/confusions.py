@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import Floats
+from stream_fusion.group_index import Floats, GroupIndex
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.features.linear import Vocabulary
 from stream_fusion.records.source_votes import SourceVotes
+from stream_fusion.records.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)

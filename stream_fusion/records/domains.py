@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_fusion.config import AttributeConfig, Config
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Indices, Value
+from stream_fusion.group_index import Indices
+from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, parse_constraints
 from stream_fusion.records.names import KnownNames, name_key
@@ -16,7 +17,7 @@ from stream_fusion.records.news import Timeline, with_news
 from stream_fusion.records.validity import breaks, is_listed, is_valid
 from stream_fusion.values.kinds import KINDS
 from stream_fusion.values.locales import localized
-from stream_fusion.values.meaning import Kind
+from stream_fusion.values.meaning import Kind, Value
 from stream_fusion.values.parsed import ParsedValues, ValueParser, is_real
 
 
@@ -29,9 +30,7 @@ class Domain(Struct, frozen=True, omit_defaults=True):
     source_dummies: dict[str, tuple[int, ...]] = {}
     accepted: tuple[int, ...] = ()  # They look like misfits or dummies, but proved real.
     has_misfits: bool = True  # A value that is not of the kind loses.
-    news: tuple[
-        float, ...
-    ] = ()  # By the way that a later value comes: the chance that it is right.
+    news: tuple[float, ...] = ()  # By how a later value comes: the chance that it is right.
 
 
 class ClaimReader:

@@ -10,16 +10,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.group_index import Flags
-from stream_fusion.records.batch import Floats
+from stream_fusion.group_index import Flags, Floats
 from stream_fusion.records.confidence import Calibration
 from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import Domain
-from stream_fusion.records.features.linear import Counts, Vocabulary, Weights
+from stream_fusion.records.features.linear import Weights
 from stream_fusion.records.similarity import Hierarchy, Similarity
 from stream_fusion.records.source_votes import SourceIndex
 from stream_fusion.records.statistics import AttributeStatistics, Authorities, DatasetStatistics
+from stream_fusion.records.vocabulary import Counts, Vocabulary
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, GroupIndex
-from stream_fusion.records.batch import Batch, Floats, Indices
+from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
+from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import Cells
 
 # How a cell's latest value came. Each way has its own chance of being news.
@@ -21,9 +21,7 @@ class Timeline:
     cells: Cells
     times: Floats  # Per claim, or NaN.
     is_change: Flags  # Per claim: its record had another value before, or its source had.
-    claim_votes: (
-        Floats  # Per claim. Where a source has changed its value, its last rows have them all.
-    )
+    claim_votes: Floats  # Per claim. A source that changed its value votes by its last rows.
 
     @classmethod
     def of(cls, cells: Cells, batch: Batch, name: str) -> "Timeline":

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_fusion.config import RuleConfig
-from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import Floats, Indices, Times
+from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
+from stream_fusion.records.batch import Times
 from stream_fusion.records.claims import REAL, Claims
 from stream_fusion.records.names import KnownNames
 from stream_fusion.records.text import as_text
@@ -96,7 +96,7 @@ def _median(claims: Claims, _: RuleConfig) -> Merit:
     return claims.per_row(cells.is_median(places, claims.votes * is_ordered), False)
 
 
-def _places(claims: Claims) -> tuple[Floats, NDArray[np.bool_]]:
+def _places(claims: Claims) -> tuple[Floats, Flags]:
     """Per candidate: its place in the order of values, and whether it takes part.
 
     Numbers, times and versions have their own order. A cell with none of them is sorted as text.

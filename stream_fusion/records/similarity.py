@@ -5,10 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, GroupIndex
-from stream_fusion.records.batch import Floats, Indices
+from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.features.linear import Counts, Vocabulary, mix
+from stream_fusion.records.vocabulary import Counts, Vocabulary, mix
 
 MAX_BACKERS = 32  # In a larger cell, only the candidates with most votes back the others.
 WELL_SEEN = 3  # Clusters. A rarer value has no known general form, so any may be its own.
@@ -73,9 +72,8 @@ class Pairs:
     def has_order(self) -> Flags:
         is_finite = np.isfinite(self.cells.usual["magnitude"])
         is_dated, own = self.cells.usual["is_dated"], self.candidates.of
-        is_alike = (
-            is_dated[own] == is_dated[self.backers]
-        )  # A bare time is no distance from a date.
+        # A bare time is no distance from a date.
+        is_alike = is_dated[own] == is_dated[self.backers]
         return np.asarray(is_finite[own] & is_finite[self.backers] & is_alike)
 
     @cached_property

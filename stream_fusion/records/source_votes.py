@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import Column, Floats, Indices
+from stream_fusion.group_index import Floats, GroupIndex, Indices
+from stream_fusion.records.batch import Column
 from stream_fusion.records.cells import Cells
 
 _COPY_DISCOUNT = 0.9  # n sources of one group count as n ** 0.1 sources.

@@ -4,13 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.group_index import Flags
-from stream_fusion.records.batch import Floats
+from stream_fusion.group_index import Flags, Floats, GroupIndex
 from stream_fusion.records.confidence import UNLABELLED
 from stream_fusion.records.features.candidates import Candidates, Merits, Predictions
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.features.linear import Features, Weights, contributions, total
-from stream_fusion.records.features.novelty import situations
 from stream_fusion.records.features.registry import FEATURES, SPELLING_FEATURES
 from stream_fusion.records.model import AttributeModel, RecordModel
 
@@ -115,3 +113,17 @@ class Scoring:
         candidates = predictions.candidates(self.candidates.attribute)
         features = self._static | FEATURES.compute(candidates, dynamic)
         return contributions(features, {id: weights[id] for id in FEATURES if id in weights})
+
+
+def situations(context: FeatureContext, attribute: str) -> Flags:
+    """Per contested candidate: its cell lacks a system of record; it is mostly unknown sources.
+
+    If one source explained every label, the weights say nothing sound about the others. So a cell
+    in a situation that the labels never showed is scored as it would be without labels.
+    """
+    cells, unknown = context.cells[attribute].contests, len(context.statistics.source_index.places)
+    claims = GroupIndex(cells.clusters.of[cells.claims.of], cells.clusters.size)
+    is_unknown = context.batch_sources.place_of_row[cells.rows] == unknown
+    lacks_authority = claims.sum(context.is_authority[cells.rows]) == 0
+    is_mostly_unknown = 2 * claims.sum(is_unknown) > claims.count()
+    return np.stack((lacks_authority, is_mostly_unknown), axis=1)[cells.clusters.of]

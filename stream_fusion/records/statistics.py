@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from stream_fusion.records.batch import Floats
+from stream_fusion.group_index import Floats
 from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.domains import Domain
-from stream_fusion.records.features.linear import Counts, Vocabulary
 from stream_fusion.records.similarity import Hierarchy, Similarity
 from stream_fusion.records.source_votes import SourceIndex
+from stream_fusion.records.vocabulary import Counts, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class AttributeStatistics:
     confusions: Confusions
 
     @property
-    def is_level(self) -> bool:
+    def has_equal_trust(self) -> bool:
         """There are sources, and all have the same weight."""
         return len(self.trust) > 2 and bool((self.trust == self.trust[0]).all())
 

@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from stream_fusion.config import Validity
 from stream_fusion.group_index import Flags, Floats
-from stream_fusion.records.batch import Value
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.features.violations import Operand, Table
 from stream_fusion.records.text import as_text
 from stream_fusion.values.lists import items_of
-from stream_fusion.values.meaning import CLEARED, Kind
+from stream_fusion.values.meaning import CLEARED, Kind, Value
 from stream_fusion.values.parsed import (
     SECONDS_A_YEAR,
     ParsedValues,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from random import Random
 
-Row = dict[str, str]
+from stream_fusion.samples.records import Row
 
 _FIRST = "Ada Bo Cleo Dev Eli Fay Gus Hana Ivo Jun Kai Lena Milo Nia Otto Pia".split()  # noqa: SIM905
 _LAST = product(["Ash", "Birch", "Fern", "Hazel", "Oak", "Thorn"], ["by", "croft", "ley", "wood"])
@@ -23,7 +23,7 @@ _RELATIONS = {
 SINGLE_VALUED = tuple(relation for relation, (_, most) in _RELATIONS.items() if most == 1)
 
 _READERS_PER_COMPANY = 6  # However many extractors there are, only a few cover each company.
-_RUMOURS = 3  # Wrong objects per slot. They are few, so extractors share mistakes.
+_WRONG_OBJECTS = 3  # Wrong objects per slot. They are few, so extractors share mistakes.
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class _Extractor:
         ][number % 5]
         return cls(f"e{number + 1}", recall, error_rate, scale, lower_case=number % 5 == 3)
 
-    def read(self, true: list[str], rumours: list[str], random: Random) -> Iterator[Row]:
+    def read(self, true: list[str], wrong: list[str], random: Random) -> Iterator[Row]:
         found = [(text, 0.7) for text in true if random.random() < self.recall]
         if random.random() < self.error_rate:
-            found.append((random.choice(rumours), 0.45))
+            found.append((random.choice(wrong), 0.45))
         for text, usual in found:
             confidence = min(max(random.gauss(usual, 0.18), 0.01), 1)
             start = random.randrange(2000)
@@ -70,12 +70,12 @@ def generate_facts(subjects: int, extractors: int, seed: int) -> tuple[list[Row]
         readers = random.sample(everyone, min(extractors, _READERS_PER_COMPANY))
         for relation, (objects, most) in _RELATIONS.items():
             slot = {"subject": f"c{number}", "relation": relation}
-            drawn = random.sample(objects, random.randint(1, most) + _RUMOURS)
-            true, rumours = drawn[_RUMOURS:], drawn[:_RUMOURS]
+            drawn = random.sample(objects, random.randint(1, most) + _WRONG_OBJECTS)
+            true, wrong = drawn[_WRONG_OBJECTS:], drawn[:_WRONG_OBJECTS]
             rows = [
                 {"extractor": reader.name, **slot, **row, "doc": f"d{number}-{random.randrange(4)}"}
                 for reader in readers
-                for row in reader.read(true, rumours, random)
+                for row in reader.read(true, wrong, random)
             ]
             said = {row["object"].lower() for row in rows}
             facts += rows

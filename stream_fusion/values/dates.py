@@ -68,7 +68,7 @@ _ZONE_HOURS = {
 _SIGNS = ("-", "+")
 _LONGEST_FRAMED = 60
 _ALL_NINES = bytes.maketrans(b"012345678", b"9" * 9)
-_SECONDS_A_DAY = 86_400
+SECONDS_A_DAY = 86_400
 _DAYS_TO_1970 = date(1970, 1, 1).toordinal()
 _LEAP_YEAR = 2000
 # The zero and the limits of spreadsheets, databases and programming languages.
@@ -130,7 +130,7 @@ def read_time(text: str, kind: Kind) -> Meaning | None:
         canonical, partial, quality = details[0], partial[1:], quality - 1.5 - bool(details[4])
     # The zero of Unix time shows as another hour in another zone.
     is_dummy = is_dummy and (
-        details[1] not in ("69", "70") or not seconds or seconds == offset % _SECONDS_A_DAY
+        details[1] not in ("69", "70") or not seconds or seconds == offset % SECONDS_A_DAY
     )
     return Meaning(
         canonical,
@@ -178,7 +178,7 @@ def unix_seconds(meaning: Meaning) -> float | None:
     if not day or remark or (zone and math.isnan(meaning.utc_offset)):
         return None
     offset = 0 if math.isnan(meaning.utc_offset) else meaning.utc_offset
-    return meaning.magnitude - offset - _DAYS_TO_1970 * _SECONDS_A_DAY
+    return meaning.magnitude - offset - _DAYS_TO_1970 * SECONDS_A_DAY
 
 
 def shown_order(text: str) -> DateOrder | None:
@@ -240,7 +240,7 @@ def _unpadded(context: _Context, kind: Kind) -> Meaning | None:
 
 def _read_digits(text: str, kind: Kind) -> Meaning | None:
     if found := _YEAR.fullmatch(text):
-        start = date(int(found[1]), 1, 1).toordinal() * _SECONDS_A_DAY
+        start = date(int(found[1]), 1, 1).toordinal() * SECONDS_A_DAY
         return Meaning(found[1], (), (found[1],), start, -bool(found[2]), is_dated=True)
     if found := _COMPACT.fullmatch(text):
         clock = " {}:{}:{}{}".format(*found.groups("")[3:]) if found[4] else ""
@@ -308,7 +308,7 @@ def _dated(day: _Date, rest: _Context) -> _Context | None:
     has_century = len(day.year) == 4
     return rest._replace(
         details=(name if day.day else "", day.year[-2:], day.year[:-2], "", *rest.details),
-        seconds=days * _SECONDS_A_DAY,
+        seconds=days * SECONDS_A_DAY,
         quality=rest.quality + 1 + bool(day.day) + bool(year) + has_century / 2,
         utc_offset=rest.utc_offset if year and not day.is_ambiguous else math.nan,
         partial=(name, month if day.day else "", str(year)) if year else (name,),
@@ -386,7 +386,7 @@ def _zone(offset: float) -> str:
 
 def _offset_in(zone_name: str, seconds: float) -> float:
     with suppress(KeyError, ValueError, OverflowError, OSError):
-        moment = datetime.min + timedelta(seconds=seconds - _SECONDS_A_DAY)
+        moment = datetime.min + timedelta(seconds=seconds - SECONDS_A_DAY)
         if moment.year > 1 and (offset := ZoneInfo(zone_name).utcoffset(moment)) is not None:
             return offset.total_seconds()
     return math.nan

@@ -107,7 +107,7 @@ def _could_be_name(text: str) -> bool:
     return any(map(str.isalpha, text)) and not (read_email(text, Kind()) or "://" in text)
 
 
-class _Reading(NamedTuple):
+class _Reader(NamedTuple):
     parse: Parser | None = None
     as_words: Callable[[str], Meaning] = read_text  # For what the parser declines.
     could_fit: Callable[[str], bool] = _always  # Likewise.
@@ -115,31 +115,29 @@ class _Reading(NamedTuple):
     longest: int = _LONGEST_PARSED
 
 
-_READINGS = {
-    "auto": _Reading(_read_any, is_null=_never, longest=_LONGEST_NAME),
-    "text": _Reading(is_null=_never),
-    "exact": _Reading(is_null=_never),
-    "name": _Reading(None, read_people, _could_be_name, is_no_name),
-    "company": _Reading(None, read_company, _could_be_name, is_no_name),
-    "proper_name": _Reading(None, read_proper_name, _could_be_name, is_no_name),
-    "street": _Reading(None, read_street, _could_be_name, _is_no_street),
-    "postcode": _Reading(read_postcode, could_fit=_never),
-    "phone": _Reading(read_phone, could_fit=_could_be_phone),
-    "email": _Reading(
-        read_email, could_fit=lambda text: text.count("@") > 1, longest=_LONGEST_NAME
-    ),
-    "url": _Reading(
+_READERS = {
+    "auto": _Reader(_read_any, is_null=_never, longest=_LONGEST_NAME),
+    "text": _Reader(is_null=_never),
+    "exact": _Reader(is_null=_never),
+    "name": _Reader(None, read_people, _could_be_name, is_no_name),
+    "company": _Reader(None, read_company, _could_be_name, is_no_name),
+    "proper_name": _Reader(None, read_proper_name, _could_be_name, is_no_name),
+    "street": _Reader(None, read_street, _could_be_name, _is_no_street),
+    "postcode": _Reader(read_postcode, could_fit=_never),
+    "phone": _Reader(read_phone, could_fit=_could_be_phone),
+    "email": _Reader(read_email, could_fit=lambda text: text.count("@") > 1, longest=_LONGEST_NAME),
+    "url": _Reader(
         read_url, could_fit=lambda text: bool(_LINK.search(text)), longest=_LONGEST_NAME
     ),
-    "boolean": _Reading(read_flag, could_fit=_never),
-    "number": _Reading(_read_amount, could_fit=_could_be_number),
-    "time": _Reading(read_time, could_fit=could_be_time),
-    "code": _Reading(_read_any_code, could_fit=_could_be_code),
-    "version": _Reading(read_version, could_fit=lambda text: bool(_DIGIT.search(text))),
-    "list": _Reading(),
+    "boolean": _Reader(read_flag, could_fit=_never),
+    "number": _Reader(_read_amount, could_fit=_could_be_number),
+    "time": _Reader(read_time, could_fit=could_be_time),
+    "code": _Reader(_read_any_code, could_fit=_could_be_code),
+    "version": _Reader(read_version, could_fit=lambda text: bool(_DIGIT.search(text))),
+    "list": _Reader(),
 }
 # By the names that a config may give.
-KINDS = {name: Kind(name) for name in _READINGS} | {
+KINDS = {name: Kind(name) for name in _READERS} | {
     "time_day_first": Kind("time", "day_first"),
     "time_month_first": Kind("time", "month_first"),
 }
@@ -163,7 +161,7 @@ def interpret(kind: Kind, value: Value) -> Meaning:
         # `Ren&eacute;` is worse than `Rene`, for all its accent.
         is_damaged = len(repaired) < len(normalize("NFC", " ".join(value.split())))
         flaws = (repaired != value) + 2 * is_damaged
-    parse, _, _, _, longest = _READINGS[kind.name]
+    parse, _, _, _, longest = _READERS[kind.name]
     meaning = parse(text, kind) if parse and len(text) <= longest else None
     meaning = meaning or _read_words(value, text, kind)
     return replace(meaning, quality=meaning.quality - flaws) if flaws else meaning
@@ -176,14 +174,14 @@ def as_json(value: Value) -> str:
 def _read_words(value: str, text: str, kind: Kind) -> Meaning:
     if value == CLEARED:
         return Meaning(CLEARED)
-    folded, reading = fold(text), _READINGS[kind.name]
-    if is_placeholder(text, folded) or reading.is_null(text):
+    folded, reader = fold(text), _READERS[kind.name]
+    if is_placeholder(text, folded) or reader.is_null(text):
         return Meaning(folded, is_placeholder=True)
     if kind.name == "exact":
         return Meaning(value, pieces=words(folded))
-    meaning = (reading.as_words if len(text) <= _LONGEST_NAME else read_text)(text)
+    meaning = (reader.as_words if len(text) <= _LONGEST_NAME else read_text)(text)
     meaning = _with_case(meaning, text)
-    return meaning if reading.could_fit(text[:_LONGEST_NAME]) else replace(meaning, is_misfit=True)
+    return meaning if reader.could_fit(text[:_LONGEST_NAME]) else replace(meaning, is_misfit=True)
 
 
 def _with_case(meaning: Meaning, text: str) -> Meaning:

@@ -47,8 +47,8 @@ _LEGAL_FORM = re.compile(
 
 def read_proper_name(text: str) -> Meaning:
     """Text whose accents a source may have dropped, and whose halves it may have turned round."""
-    folded = fold(text).replace("\xae", "").replace("\u2122", "")
-    parts = unpunctuated(folded.replace("-", " ") if _is_hyphenated(folded) else folded).split()
+    folded = _unmarked(text)
+    parts = _name_parts(folded)
     short = list(map(_PLACE_WORDS.get, parts, parts))
     meaning = _accents_as_details(short, case_quality(text) + (short != parts) / 2)
     if folded.count(",") != 1:
@@ -71,10 +71,9 @@ def read_company(text: str) -> Meaning:
 
 
 def split_legal_form(text: str) -> tuple[str, str]:
-    folded = fold(text).replace("\xae", "").replace("\u2122", "").replace("&", " & ")
+    folded = _unmarked(text).replace("&", " & ")
     folded = _QUOTES.sub(" ", folded.replace("(株)", "株式会社").replace("s.à r.l", "sarl"))
-    parts = unpunctuated(folded.replace("-", " ") if _is_hyphenated(folded) else folded).split()
-    name = " ".join(_COMPANY_WORDS.get(part, part) for part in parts)
+    name = " ".join(_COMPANY_WORDS.get(part, part) for part in _name_parts(folded))
     found = _LEGAL_FORM.search(name)
     if not found or found[0] == name:
         return name, ""
@@ -191,6 +190,13 @@ def _is_initial(word: str) -> bool:
     return len(word) == 1 and word != word.upper()
 
 
-def _is_hyphenated(folded: str) -> bool:
+def _unmarked(text: str) -> str:
+    """Folded, and without the signs of a trademark."""
+    return fold(text).replace("\xae", "").replace("\u2122", "")
+
+
+def _name_parts(folded: str) -> list[str]:
     """Hyphens join words; beside a digit or at the end they may be a sign or a grade."""
-    return "-" in folded and not re.search(r"(?<![^\W\d])-|-(?![^\W\d])", folded)
+    if "-" in folded and not re.search(r"(?<![^\W\d])-|-(?![^\W\d])", folded):
+        folded = folded.replace("-", " ")
+    return unpunctuated(folded).split()

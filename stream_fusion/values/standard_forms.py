@@ -9,14 +9,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from stream_fusion.config import ColumnType
-from stream_fusion.values.dates import read_time
+from stream_fusion.values.dates import SECONDS_A_DAY, read_time
 from stream_fusion.values.kinds import read_flag
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import Kind, Meaning, Value
 from stream_fusion.values.numbers import HUNDREDTHS, read_number
 from stream_fusion.values.phones import read_phone
 
-_SECONDS_A_DAY = 86_400
 _LONGEST = 80  # Longer text is no number, time or phone.
 
 
@@ -73,7 +72,7 @@ def _iso_8601(text: str, kind: Kind) -> str | None:
         return None
     if not meaning.is_dated:
         return _clock(meaning).isoformat()
-    first = date.fromordinal(int(meaning.magnitude // _SECONDS_A_DAY)).isoformat()
+    first = date.fromordinal(int(meaning.magnitude // SECONDS_A_DAY)).isoformat()
     return first[:7] if century else None if year else first[:4]
 
 
@@ -82,11 +81,11 @@ def _moment(meaning: Meaning) -> datetime | None:
     if len(meaning.details) < 6 or math.isnan(meaning.magnitude):
         return None
     day, _, century, _, zone, remark = meaning.details[:6]
-    has_offset = abs(meaning.utc_offset) < _SECONDS_A_DAY
+    has_offset = abs(meaning.utc_offset) < SECONDS_A_DAY
     if not (day and century and meaning.is_dated) or remark or (zone and not has_offset):
         return None
     clock = _clock(meaning)
-    days = round((meaning.magnitude - clock.hour * 3600 - clock.minute * 60) / _SECONDS_A_DAY)
+    days = round((meaning.magnitude - clock.hour * 3600 - clock.minute * 60) / SECONDS_A_DAY)
     offset = timezone(timedelta(seconds=meaning.utc_offset)) if has_offset else None
     return datetime.combine(date.fromordinal(days), clock, offset)
 

@@ -23,7 +23,7 @@ from stream_fusion.web import review_queue
 from stream_fusion.web.index import activity, entities, history, identity, review, search
 from stream_fusion.web.index.database import Db, note
 from stream_fusion.web.index.paging import Page, page_of
-from stream_fusion.web.progress import is_pending
+from stream_fusion.web.pending import pending_on
 from stream_fusion.web.site import Site, ThisSite, ThisUser
 
 router = APIRouter(prefix="/api")
@@ -107,7 +107,7 @@ def get_entity(
         if not name:
             waits = identity.exists(db, (source, record_id))
             cause = "waits for a cluster" if waits else "is not known. Ids are compared exactly"
-            raise not_found(site, f"The {described((source, record_id))} {cause}.")
+            raise _not_found(site, f"The {described((source, record_id))} {cause}.")
         return _json(site, existing(site, db, name))
 
 
@@ -216,22 +216,19 @@ def post_overrides(
 def get_status(site: ThisSite) -> Response:
     """Each answer also has `lag_seconds` in its header `Index-Lag`."""
     with site.index.reading() as db:
-        return _json(site, status(site, db))
-
-
-def status(site: Site, db: Db) -> Status:
+        count = note(db, "entities")
     follower = site.follower
     lag = follower.lag_messages, round(follower.lag_seconds, 1)
-    return Status(note(db, "entities"), *lag, follower.has_caught_up, follower.hears_kafka())
+    return _json(site, Status(count, *lag, follower.has_caught_up, follower.hears_kafka()))
 
 
 def existing(site: Site, db: Db, cluster_id: str) -> FusedRecord:
     if record := entities.fused(db, entities.resolve(db, cluster_id)):
         return record
-    raise not_found(site, f"There is no entity {cluster_id!r}. Ids are compared exactly.")
+    raise _not_found(site, f"There is no entity {cluster_id!r}. Ids are compared exactly.")
 
 
-def not_found(site: Site, cause: str) -> Exception:
+def _not_found(site: Site, cause: str) -> Exception:
     """An index that is being filled must not pass for saying that something does not exist."""
     if site.follower.has_caught_up:
         return HTTPException(404, cause)
@@ -253,8 +250,8 @@ def _check_attributes(site: Site, changes: list[OverrideChange]) -> None:
 
 
 def _check_version(db: Db, record: FusedRecord | None, attribute: str, version: int) -> None:
-    last = record and activity.latest(db, record.cluster_id, activity.cell(attribute))
-    if not record or record.version != version or (last and is_pending(db, last)):
+    target = activity.cell(attribute)
+    if not record or record.version != version or pending_on(db, record.cluster_id, target):
         raise HTTPException(409, "The entity has changed, or is about to. Read it again first.")
 
 

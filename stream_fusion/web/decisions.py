@@ -14,16 +14,16 @@ from stream_fusion.fusion.changes import InputChange, LabelChange, OverrideChang
 from stream_fusion.fusion.doubts import Suspended, claimed_values, lists_all_claims, verdicts_in
 from stream_fusion.fusion.fused import AcceptedFact, FusedRecord
 from stream_fusion.json_codec import encode
-from stream_fusion.records.batch import Value
 from stream_fusion.records.names import name_key
 from stream_fusion.resolution import decisions
 from stream_fusion.resolution.clustering import UNSENT, Clustering
 from stream_fusion.resolution.decisions import Signature
 from stream_fusion.resolution.matching import new_id
 from stream_fusion.values.folding import caseless
+from stream_fusion.values.meaning import Value
 from stream_fusion.web.index import activity, entities, identity
 from stream_fusion.web.index.database import Db
-from stream_fusion.web.progress import is_pending
+from stream_fusion.web.pending import pending_on
 
 _PLACES = 9  # Each has a key.
 
@@ -163,8 +163,7 @@ def _with_undo(db: Db, record: FusedRecord, change: OverrideChange) -> Plan:
     change, key = made_on(change, record), name_key(change.attribute)
     standing = entities.overrides(db, record.cluster_id)
     before = next((each for each in standing if name_key(each.attribute) == key), None)
-    last = activity.latest(db, record.cluster_id, activity.cell(change.attribute))
-    if last and is_pending(db, last):
+    if last := pending_on(db, record.cluster_id, activity.cell(change.attribute)):
         before = last.decision.override
     undo = replace(before or change.emptied(), stamp=UNSENT, records=change.records)
     return Plan([change], [undo])

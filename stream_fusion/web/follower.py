@@ -27,13 +27,13 @@ log = logging.getLogger(__name__)
 
 _FETCH_BYTES = 2**22
 _WAIT = 0.2
-_PATIENCE = 10.0
+_TIMEOUT = 10.0
 _STALL_SECONDS = 1800  # Rewriting a large index is one step.
 
 
 @dataclass
-class _Chore:
-    """Work that comes round, and takes a tenth of the time at most."""
+class _Periodic:
+    """Work that takes a tenth of the time at most."""
 
     work: Callable[[], None]
     pause: float
@@ -58,10 +58,10 @@ class Follower(Health):
         self._is_cut_off = False
         self._moved, self._stopping = threading.Condition(), threading.Event()
         self.has_caught_up = False
-        self._look = _Chore(self._look_at_topics, 1)
-        self._forget = _Chore(indexer.forget_erased, 0.5)
-        self._tidy = _Chore(lambda: indexer.tidy(self._starts), 5)
-        self._scrubbing = _Chore(self._scrub, 1)
+        self._look = _Periodic(self._look_at_topics, 1)
+        self._forget = _Periodic(indexer.forget_erased, 0.5)
+        self._tidy = _Periodic(lambda: indexer.tidy(self._starts), 5)
+        self._scrubbing = _Periodic(self._scrub, 1)
 
     @property
     def lag_messages(self) -> int:
@@ -113,7 +113,7 @@ class Follower(Health):
             raise Unavailable("Kafka does not answer.") from None
         with self._moved:
             if not self._moved.wait_for(
-                lambda: self.has_caught_up and not self._unread(ends), _PATIENCE
+                lambda: self.has_caught_up and not self._unread(ends), _TIMEOUT
             ):
                 raise Unavailable("The index is still catching up with Kafka.")
 
@@ -121,7 +121,7 @@ class Follower(Health):
         """For other threads."""
         try:
             with closing(self._new_reader()) as reader, kafka_errors():
-                fetch = reader.fetch(Demand({partition: offset}, _PATIENCE, 1))
+                fetch = reader.fetch(Demand({partition: offset}, _TIMEOUT, 1))
         except DeliveryError:
             fetch = Fetch()
         if not (fetch.next_offsets or fetch.out_of_range):
@@ -180,7 +180,11 @@ class Follower(Health):
         try:
             self._indexer.scrub()
         except sqlite3.OperationalError as error:
-            log.error("Erased values are still in the index's files (%s). %s", error, _ROOM)
+            log.error(
+                "Erased values are still in the index's files (%s). Rewriting them needs free "
+                "disk of twice their size.",
+                error,
+            )
             self._scrubbing.pause = 60
 
     def _partitions(self, topic: str) -> list[Partition]:
@@ -196,6 +200,3 @@ class Follower(Health):
 
     def _new_reader(self) -> Reader:
         return Reader(self._connection, self._topics.name, {})
-
-
-_ROOM = "Rewriting them needs free disk of twice their size."

@@ -13,7 +13,7 @@ from stream_fusion.fusion.fused import AcceptedFact, Alternative, FusedRecord, R
 from stream_fusion.web.index import activity, entities, review
 from stream_fusion.web.index.database import Db, one
 from stream_fusion.web.index.review import Entry, Filter, Kind
-from stream_fusion.web.progress import is_pending
+from stream_fusion.web.pending import pending_on
 
 _DRAWS = 2000
 _LEASE_SECONDS = 120
@@ -63,9 +63,11 @@ def draw(db: Db, seed: int) -> Entry | None:
     return None
 
 
-def target_of(entry: Entry) -> str:
+def is_decided(db: Db, entry: Entry) -> bool:
+    """A steward has answered it, and the workers have yet to apply that."""
     is_fact = entry.kind == "fact"
-    return activity.fact(entry.name, entry.item) if is_fact else activity.cell(entry.name)
+    target = activity.fact(entry.name, entry.item) if is_fact else activity.cell(entry.name)
+    return pending_on(db, entry.cluster_id, target) is not None
 
 
 class Leases:
@@ -82,8 +84,7 @@ class Leases:
             self._held = {name: held for name, held in self._held.items() if held[1] > now}
             taken = {held[0] for name, held in self._held.items() if name != steward}
             for entry, _ in doubts(db, wanted, after):
-                last = activity.latest(db, entry.cluster_id, target_of(entry))
-                if entry[1:] not in taken and not (last and is_pending(db, last)):
+                if entry[1:] not in taken and not is_decided(db, entry):
                     if steward:
                         self._held[steward] = entry[1:], now + _LEASE_SECONDS
                     return entry

@@ -6,7 +6,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from stream_fusion.errors import FusionError
 from stream_fusion.facts import fitting, training
 from stream_fusion.facts.classifier import Classifier
-from stream_fusion.facts.evaluation import UNTAUGHT, evaluate_facts
+from stream_fusion.facts.evaluation import NO_LABELS, evaluate_facts
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.training import Quality, best_cut, train_facts
@@ -22,7 +22,7 @@ def test_each_method_is_calibrated_and_beats_the_vote_on_new_subjects():
     result = evaluate_facts(*generated(200), CONFIG, trained())
     f1 = {name: quality.f1 for name, quality in result.methods.items()}
     assert len(f1) == 12
-    assert min(f1["consensus"], f1["classifier"], f1[UNTAUGHT]) > f1["best vote"] + 0.02
+    assert min(f1["consensus"], f1["classifier"], f1[NO_LABELS]) > f1["best vote"] + 0.02
     assert f1["default"] == f1[trained().learnt.method]
     assert max(result.calibration_errors[name] for name in ("consensus", "classifier")) < 0.04
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.records.batch import NO_CLAIM, Column
-from stream_fusion.records.features.linear import Vocabulary
 from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.statistics import Authorities
+from stream_fusion.records.vocabulary import Vocabulary
 from stream_fusion.samples.records import generate_records
 from tests.records.batches import batch_from, candidates, claims, ranked
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stream_fusion.records.batch import Floats
+from stream_fusion.group_index import Floats
+from stream_fusion.logistic import SparseFeatures
 from stream_fusion.records.features.candidates import Candidates
 from stream_fusion.records.features.linear import is_highest
-from stream_fusion.logistic import SparseFeatures
 
 
 def format_bigrams(candidates: Candidates) -> Floats:

@@ -1,8 +1,8 @@
 """Features of the sources that claim a value (the paper's section 3.3), and trust in them."""
 
-from stream_fusion.records.batch import Floats
-from stream_fusion.records.features.candidates import Candidates
+from stream_fusion.group_index import Floats
 from stream_fusion.logistic import SparseFeatures
+from stream_fusion.records.features.candidates import Candidates
 
 
 def sources(candidates: Candidates) -> SparseFeatures:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, GroupIndex
-from stream_fusion.records.batch import Floats, Indices
+from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, Field, Predicate
-from stream_fusion.records.features.linear import Counts, mix
+from stream_fusion.records.vocabulary import Counts, mix
 from stream_fusion.values.meaning import Kind
 from stream_fusion.values.parsed import ParsedValues, are_compatible, order_keys, parse_uncached
 
@@ -22,7 +21,7 @@ class Operand:
     """A value for each row. A placeholder is not known."""
 
     is_known: Flags
-    cores: Indices
+    canonical: Indices
     details: Indices
     magnitudes: Floats
 
@@ -43,7 +42,7 @@ class Operand:
 
     def at(self, rows: Indices) -> "Operand":
         return Operand(
-            self.is_known[rows], self.cores[rows], self.details[rows], self.magnitudes[rows]
+            self.is_known[rows], self.canonical[rows], self.details[rows], self.magnitudes[rows]
         )
 
 
@@ -85,11 +84,11 @@ class Table:
         if not (sides := constraint.dependency):
             return None
         implied = self.operands[sides[1]]
-        is_known, given = implied.is_known, np.full(len(implied.cores), number)
+        is_known, given = implied.is_known, np.full(len(implied.canonical), number)
         for name in sides[0]:
             is_known = is_known & self.operands[name].is_known
-            given = mix(given, self.operands[name].cores)
-        return is_known, given, mix(given, implied.cores)
+            given = mix(given, self.operands[name].canonical)
+        return is_known, given, mix(given, implied.canonical)
 
     def _breaks(self, constraint: Constraint, *records: Indices) -> Flags:
         holds = np.ones(len(records[0]), bool)
@@ -107,6 +106,8 @@ class Table:
         if predicate.operator in _ORDERINGS:
             result: Flags = _ORDERINGS[predicate.operator](left.magnitudes, right.magnitudes)
         else:
-            is_same = (left.cores == right.cores) & are_compatible(left.details, right.details)
+            is_same = (left.canonical == right.canonical) & are_compatible(
+                left.details, right.details
+            )
             result = is_same == (predicate.operator == "=")
         return result & left.is_known & right.is_known

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import NO_CLAIM, Batch, Indices
+from stream_fusion.group_index import GroupIndex, Indices
+from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.context import shapes_of_rows
-from stream_fusion.records.features.linear import Vocabulary
 from stream_fusion.records.source_votes import SourceIndex
 from stream_fusion.records.statistics import Authorities
 from stream_fusion.records.training.labels import Labels
+from stream_fusion.records.vocabulary import Vocabulary
 
 _MIN_CELLS = 50
 _SHARE_OF_CELLS = 0.99

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_fusion.records.training.outcomes import z_score
-from stream_fusion.group_index import Flags, GroupIndex
-from stream_fusion.records.batch import Floats
-from stream_fusion.records.features.linear import Weights, is_highest
+from stream_fusion.group_index import Flags, Floats, GroupIndex
 from stream_fusion.logistic import SparseFeatures
+from stream_fusion.records.features.linear import Weights, is_highest
 from stream_fusion.records.features.registry import FEATURES
+from stream_fusion.records.training.outcomes import z_score
 from stream_fusion.records.training.stagewise import Stagewise
 from stream_fusion.records.training.training_set import FOLDS
 

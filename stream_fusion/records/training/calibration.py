@@ -9,10 +9,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize
 
-from stream_fusion.group_index import Flags, GroupIndex
-from stream_fusion.records.batch import Floats
-from stream_fusion.records.confidence import MAX_CONFIDENCE, Calibration, coverage_features, full_scores, shared_error_rate
+from stream_fusion.group_index import Flags, Floats, GroupIndex
 from stream_fusion.logistic import sigmoid
+from stream_fusion.records.confidence import (
+    MAX_CONFIDENCE,
+    Calibration,
+    coverage_features,
+    full_scores,
+    shared_error_rate,
+)
 from stream_fusion.records.features.candidates import Candidates
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.training_set import TrainingSet

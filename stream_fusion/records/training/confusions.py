@@ -4,12 +4,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln, softmax
 
-from stream_fusion.records.batch import Floats
+from stream_fusion.group_index import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.confusions import Confusions
-from stream_fusion.records.features.linear import Vocabulary
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.training.source_trust import MIN_DECISIVE_CELLS, is_decisive
+from stream_fusion.records.vocabulary import Vocabulary
 
 MAX_VALUES = 12
 _SHARE_OF_CLAIMS = 0.95  # That the few values must make up.

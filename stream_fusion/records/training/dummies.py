@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from stream_fusion.group_index import Flags, GroupIndex, Numbers
-from stream_fusion.records.batch import NO_CLAIM, Batch, Floats, Indices, Times
+from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices, Numbers
+from stream_fusion.records.batch import NO_CLAIM, Batch, Times
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import Domain
 from stream_fusion.values.parsed import ParsedValues, is_real

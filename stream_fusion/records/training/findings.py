@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import Column, Value
+from stream_fusion.records.batch import Column
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import Domain
+from stream_fusion.values.meaning import Value
 
 _MAX_LISTED = 5
 

@@ -7,12 +7,12 @@ Independent sources often second the first kind, and seldom the second.
 import numpy as np
 from scipy.special import logit, softmax
 
-from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import Floats
+from stream_fusion.group_index import Floats, GroupIndex
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.features.linear import Counts, Vocabulary, is_highest, mix
+from stream_fusion.records.features.linear import is_highest
 from stream_fusion.records.similarity import WELL_SEEN, Hierarchy, Pairs, Support
 from stream_fusion.records.source_votes import SourceVotes
+from stream_fusion.records.vocabulary import Counts, Vocabulary, mix
 
 USUAL_GENERALITY = 0.55  # A specific value wins with a little under half its general form's votes.
 _GENERALITY_LIMITS = 0.05, 0.9  # Never nothing, so that labels can still raise it.

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.group_index import Flags
-from stream_fusion.records.batch import Batch, Column, Floats, Indices, Value
+from stream_fusion.group_index import Flags, Floats, Indices
+from stream_fusion.records.batch import Batch, Column
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.similarity import Similarity, distances
 from stream_fusion.records.statistics import DatasetStatistics
-from stream_fusion.values.meaning import CLEARED, NO_VALUE
+from stream_fusion.values.meaning import CLEARED, NO_VALUE, Value
 from stream_fusion.values.parsed import ParsedValues, are_same
 
 Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value.

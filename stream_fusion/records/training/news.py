@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import Floats
+from stream_fusion.group_index import Floats, GroupIndex
 from stream_fusion.records.news import SEVERAL, WAYS, Timeline
 from stream_fusion.records.training.labels import Labels
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from stream_fusion.group_index import Flags, GroupIndex
-from stream_fusion.records.batch import NO_CLAIM, Batch, Floats
+from stream_fusion.group_index import Flags, Floats, GroupIndex
+from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import ClaimReader, Domain
+from stream_fusion.values.dates import SECONDS_A_DAY
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.numbers import HUNDREDTHS
 from stream_fusion.values.parsed import is_real
@@ -22,7 +23,6 @@ _SCALE = 10
 _MIN_EXCESS = 0.3  # Of first days that another source makes more exact, over other days.
 _STANDARD_ERRORS = 3
 _TIMES_CHANCE = 2
-_SECONDS_A_DAY = 86_400
 
 
 class _Claims:
@@ -104,10 +104,10 @@ def _with_unit(domain: Domain, batch: Batch, name: str, cells: Cells) -> Domain:
 
 
 def _with_padding(domain: Domain, batch: Batch, claims: _Claims) -> Domain:
-    ordinals = (claims.magnitudes // _SECONDS_A_DAY).astype(np.int64)
+    ordinals = (claims.magnitudes // SECONDS_A_DAY).astype(np.int64)
     days = (ordinals - date(1970, 1, 1).toordinal()).astype("M8[D]")
     years, months = days.astype("M8[Y]"), days.astype("M8[M]")
-    is_midnight = claims.magnitudes % _SECONDS_A_DAY == 0
+    is_midnight = claims.magnitudes % SECONDS_A_DAY == 0
     for field, periods, is_first, length in (
         ("pads_years", years, days == years, 365),
         ("pads_months", months, (days == months) & (days != years), 30),

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_fusion.group_index import Flags, Floats
 from stream_fusion.logistic import calibration_error
-from stream_fusion.group_index import Flags
-from stream_fusion.records.batch import Floats
 from stream_fusion.records.training.labels import Labels
 from stream_fusion.records.vote import counted_votes
-
 
 
 def z_score(gains: Floats) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from stream_fusion.config import Config
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Value
+from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.domains import ClaimReader, Domain
 from stream_fusion.records.news import Timeline
@@ -16,7 +16,7 @@ from stream_fusion.records.training.news import chances_of_news
 from stream_fusion.records.training.omissions import with_omissions
 from stream_fusion.values.inference import infer_kind, infer_locale
 from stream_fusion.values.kinds import KINDS
-from stream_fusion.values.meaning import Kind
+from stream_fusion.values.meaning import Kind, Value
 from stream_fusion.values.parsed import ValueParser, parse_uncached
 
 _SAMPLED_CLAIMS = 5_000

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stream_fusion.records.batch import Floats, Indices
+from stream_fusion.group_index import Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.similarity import Pairs, Similarity, distances
 from stream_fusion.records.training.generality import USUAL_GENERALITY
@@ -16,7 +16,7 @@ from stream_fusion.records.training.generality import USUAL_GENERALITY
 _SAMPLED_PAIRS = 50_000
 _PSEUDO_CELLS = 5  # In which rivals are taken to have had nothing in common.
 _LEAST_WEIGHT = 0.05
-_COMPARED_STRANGERS = 2000
+_COMPARED_UNRELATED = 2000
 _OVERLAP = 2.0  # Times the rivals' mean overlap beyond chance.
 _MAX_OVERLAP, _MAX_NEARNESS = 0.95, 0.99  # An equal claim always counts for more.
 _MOSTLY = 0.95
@@ -36,25 +36,25 @@ def learn_similarity(cells: Cells) -> Similarity:
     # Each cell counts by its votes, not by their square.
     others = np.maximum(cells.clusters.sum(counts)[cells.clusters.of] - 1, 1)
     weights = (counts / others)[pairs.candidates.of] * counts[pairs.backers]
-    strangers = np.random.default_rng(0).choice(
+    unrelated = np.random.default_rng(0).choice(
         len(counts), (2, _SAMPLED_PAIRS), p=counts / counts.sum()
     )
-    strangers = strangers[:, cells.clusters.of[strangers[0]] != cells.clusters.of[strangers[1]]]
-    learned = _learn_overlap(pairs, weights, strangers)
+    unrelated = unrelated[:, cells.clusters.of[unrelated[0]] != cells.clusters.of[unrelated[1]]]
+    learned = _learn_overlap(pairs, weights, unrelated)
     magnitudes = cells.usual["magnitude"]
     has_order = np.isfinite(magnitudes)
-    is_dated = cells.usual["is_dated"][strangers]
-    strangers = strangers[:, has_order[strangers].all(axis=0) & (is_dated[0] == is_dated[1])]
-    unequal = magnitudes[strangers[0]] != magnitudes[strangers[1]]
+    is_dated = cells.usual["is_dated"][unrelated]
+    unrelated = unrelated[:, has_order[unrelated].all(axis=0) & (is_dated[0] == is_dated[1])]
+    unequal = magnitudes[unrelated[0]] != magnitudes[unrelated[1]]
     if not (pairs.has_order.any() and unequal.any()):
         return learned
     equal = float((counts * np.maximum(counts - 1, 0) / others) @ has_order)
-    return _learn_nearness(learned, pairs, weights, magnitudes[strangers], equal)
+    return _learn_nearness(learned, pairs, weights, magnitudes[unrelated], equal)
 
 
-def _learn_overlap(pairs: Pairs, weights: Floats, strangers: Indices) -> Similarity:
+def _learn_overlap(pairs: Pairs, weights: Floats, unrelated: Indices) -> Similarity:
     usual = pairs.cells.usual
-    one, other = usual[strangers[:, :_COMPARED_STRANGERS]]
+    one, other = usual[unrelated[:, :_COMPARED_UNRELATED]]
     differ = (one["canonical"] != other["canonical"]) & ~np.isfinite(one["magnitude"])
     own, others = one["pieces"][differ], other["pieces"][differ]
     shared = ((own[:, :, None] == others[:, None, :]).any(axis=2) & (own != 0)).sum(axis=1)
@@ -75,15 +75,15 @@ class _Distances:
     is_relative: bool
     radii: Floats
     rivals_within: Floats  # Per radius: the share of such pairs that lie within it.
-    strangers_within: Floats
+    unrelated_within: Floats
     equal_by_chance: float
 
     @classmethod
     def of(
-        cls, pairs: Pairs, weights: Floats, strangers: Floats, is_relative: bool
+        cls, pairs: Pairs, weights: Floats, unrelated: Floats, is_relative: bool
     ) -> "_Distances":
         rivals = distances(*pairs.magnitudes, is_relative)[pairs.has_order]
-        by_chance = np.sort(distances(strangers[0], strangers[1], is_relative))
+        by_chance = np.sort(distances(unrelated[0], unrelated[1], is_relative))
         unequal = by_chance[by_chance > 0]
         radii, places = np.unique(rivals, return_inverse=True)
         return cls(
@@ -96,12 +96,12 @@ class _Distances:
 
     @property
     def excess(self) -> Floats:
-        return np.where(self.radii > 0, self.rivals_within - self.strangers_within, -1)
+        return np.where(self.radii > 0, self.rivals_within - self.unrelated_within, -1)
 
     def exactness(self, equal: float, unequal: float) -> float:
         """From 0 where numbers are estimates, to 1 where the true one is repeated exactly."""
         closest = np.searchsorted(self.rivals_within, self.rivals_within[self.excess.argmax()] / 3)
-        close_by_chance = (1 - self.equal_by_chance) * self.strangers_within[closest]
+        close_by_chance = (1 - self.equal_by_chance) * self.unrelated_within[closest]
         odds = max(self.equal_by_chance / (close_by_chance + 1e-4), _LEAST_ODDS_OF_EQUALS)
         excess_of_equals = (equal + 1) / (self.rivals_within[closest] * unequal * odds + 1)
         kappa = (equal / (equal + unequal) - self.equal_by_chance) / (1 - self.equal_by_chance)
@@ -110,13 +110,13 @@ class _Distances:
 
 
 def _learn_nearness(
-    learned: Similarity, pairs: Pairs, weights: Floats, strangers: Floats, equal: float
+    learned: Similarity, pairs: Pairs, weights: Floats, unrelated: Floats, equal: float
 ) -> Similarity:
-    """The radius is the distance that best tells rivals from strangers (Kolmogorov-Smirnov)."""
+    """The radius is the distance that best tells rivals from unrelated values (Kolmogorov-Smirnov)."""
     weights = weights[pairs.has_order]
-    best = _Distances.of(pairs, weights, strangers, is_relative=False)
-    if (strangers > 0).mean() > _MOSTLY:  # Sizes may differ by a factor rather than an amount.
-        relative = _Distances.of(pairs, weights, strangers, is_relative=True)
+    best = _Distances.of(pairs, weights, unrelated, is_relative=False)
+    if (unrelated > 0).mean() > _MOSTLY:  # Sizes may differ by a factor rather than an amount.
+        relative = _Distances.of(pairs, weights, unrelated, is_relative=True)
         best = relative if relative.excess.max() > best.excess.max() + _LEAST_WEIGHT else best
     excess, radius = best.excess.max(), float(f"{best.radii[best.excess.argmax()]:.2g}")
     if excess < _LEAST_WEIGHT or not 0 < radius < np.inf:

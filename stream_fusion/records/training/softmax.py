@@ -11,10 +11,9 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
-from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import Floats, Indices
-from stream_fusion.records.features.linear import Features, FeatureValues, Weights
+from stream_fusion.group_index import Floats, GroupIndex, Indices
 from stream_fusion.logistic import SparseFeatures
+from stream_fusion.records.features.linear import Features, FeatureValues, Weights
 
 _MAX_ITERATIONS = 200
 _TOLERANCE = 1e-5

@@ -7,17 +7,16 @@ from itertools import islice
 
 import numpy as np
 
-from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import Floats
+from stream_fusion.group_index import Floats, GroupIndex
 from stream_fusion.records.confidence import UNLABELLED
 from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.linear import Features, Weights, contributions, total
-from stream_fusion.records.features.registry import FEATURES
+from stream_fusion.records.features.registry import FEATURES, SPELLING_FEATURES
 from stream_fusion.records.stages import spelling_merits
 from stream_fusion.records.training.softmax import Design, Regularization
-from stream_fusion.records.training.spelling import fit_spelling
 from stream_fusion.records.training.training_set import FOLDS, TrainingSet
 
+_SPELLING = Regularization(strength=3, slack_from=1, own_scale=0.5)
 _TEMPERING, _TEMPERING_LIMITS = Regularization(strength=40), (0.05, 3.0)
 # The priors that hold even where the labels are given a free hand.
 _ALWAYS_KEPT = {"system_of_record", "cluster_violations", "dataset_violations"}
@@ -49,7 +48,7 @@ class Stagewise:
 
     def __init__(self, training_set: TrainingSet) -> None:
         self.training_set = training_set
-        self.spelling = fit_spelling(training_set)
+        self.spelling = _fit_spelling(training_set)
         self._merits = spelling_merits(training_set.context, self.spelling)
         self.static = self._features(Predictions(training_set.context, self._merits), dynamic=False)
         clusters = np.concatenate([own.of for own in training_set.rivals])
@@ -152,3 +151,21 @@ class Stagewise:
     def _design(self, features: list[Features], chosen: Hyperparameters) -> Design:
         kept = [{id: own[id] for id in own if id not in chosen.without} for own in features]
         return Design.of(kept, self.training_set.rivals)
+
+
+def _fit_spelling(training_set: TrainingSet) -> dict[str, Weights]:
+    """Which of a value's spellings the truth prefers. All stages read it."""
+    features = [
+        SPELLING_FEATURES.compute(
+            Predictions(training_set.context).candidates(name), SPELLING_FEATURES
+        )
+        for name in training_set.labels
+    ]
+    design = Design.of(features, [known.cells.candidates for known in training_set.labels.values()])
+    targets = [
+        known.is_exact & training_set.is_real[known.cells.clusters.of[known.cells.candidates.of]]
+        for known in training_set.labels.values()
+    ]
+    prior = design.pack([SPELLING_FEATURES.priors] * len(features))
+    fitted = design.fit(np.concatenate(targets, dtype=np.float64), prior, _SPELLING)
+    return dict(zip(training_set.labels, design.unpack(fitted), strict=True))

@@ -5,29 +5,30 @@ from dataclasses import replace
 
 import numpy as np
 
-from stream_fusion.records.batch import NO_CLAIM, Batch, Indices
+from stream_fusion.group_index import Indices
+from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import Constraint, parse_constraints
 from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.context import constrained_table, layout_hashes
-from stream_fusion.records.features.linear import Counts, Vocabulary, mix
 from stream_fusion.records.similarity import Hierarchy, Pairs, Similarity, Support
 from stream_fusion.records.source_votes import SourceIndex, SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics, DatasetStatistics
 from stream_fusion.records.training.authorities import find_authorities
-from stream_fusion.records.training.camps import unfounded_trust
 from stream_fusion.records.training.confusions import few_values, learn_confusions
 from stream_fusion.records.training.generality import learn_generality, learn_hierarchy
 from stream_fusion.records.training.labels import Labels
+from stream_fusion.records.training.outvoting import unfounded_trust
 from stream_fusion.records.training.similarity import learn_similarity
 from stream_fusion.records.training.source_trust import Agreement, SourceTrust
+from stream_fusion.records.vocabulary import Counts, Vocabulary, mix
 
 MAX_SOURCES = 20_000
 _MAX_PARTNERS = 12  # Every attribute is weighed against each of these.
 _MAX_COUNTED = 200_000
 _MAX_COLUMNS = 1000
-_LEAST_LEVEL_TRUST = 0.5
+_LEAST_EQUAL_TRUST = 0.5
 _MIN_SIGHTINGS = 5  # For a value or format to get a weight of its own.
 
 
@@ -79,7 +80,7 @@ def _from_agreement(
             similarity = Similarity()
             confusions = learn_confusions(cells, votes, weights, values)
         if name in unfounded and not len(confusions.base_rates):
-            weights = np.full_like(weights, max(weights[-1], _LEAST_LEVEL_TRUST))
+            weights = np.full_like(weights, max(weights[-1], _LEAST_EQUAL_TRUST))
         profiles[name] = AttributeStatistics(
             domains[name],
             weights,

@@ -4,21 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import Floats
+from stream_fusion.group_index import Floats, GroupIndex
 from stream_fusion.records.confidence import Calibration
 from stream_fusion.records.source_votes import SourceIndex
-from stream_fusion.records.training.camps import OUTVOTED, has_crowd, upheld_shares
 from stream_fusion.records.training.source_trust import (
     USUAL_WRONG_VALUES,
-    lacks_third_vote,
     smooth,
     vote_weights,
 )
 from stream_fusion.records.training.training_set import TrainingSet
 
 _MIN_DISPUTES_REPORTED = 10
-_MIN_LABELLED_DISPUTES = 10
 
 
 @dataclass(frozen=True)
@@ -66,40 +62,3 @@ class TrackRecords:
             for source, place in sources.places.items()
             if self.claims[0, place] >= _MIN_DISPUTES_REPORTED
         }
-
-
-def undecidable_attributes(training_set: TrainingSet) -> list[str]:
-    """Those without labelled disputes, in which a third vote is rare or all trust is level."""
-    context = training_set.context
-    return [
-        name
-        for name, cells in context.cells.items()
-        if not _has_labelled_disputes(training_set, name)
-        and (
-            lacks_third_vote(cells, context.source_votes[name], training_set.is_real)
-            or (cells.has_contest and context.statistics.profiles[name].is_level)
-        )
-    ]
-
-
-def outvoted_sources(training_set: TrainingSet, scores: list[Floats]) -> dict[str, list[str]]:
-    """By attribute without labelled disputes: the sources that a few others mostly outvote."""
-    outvoted, places = {}, training_set.context.statistics.source_index.places
-    for candidates, own in zip(training_set.candidates, scores, strict=True):
-        name, cells, votes = candidates.attribute, candidates.all_cells, candidates.source_votes
-        if _has_labelled_disputes(training_set, name) or has_crowd(cells, votes):
-            continue
-        credit = np.ones(cells.candidates.size)
-        credit[cells.is_contested] = candidates.support.credit(
-            candidates.cells.clusters.softmax(own)
-        )
-        upheld = upheld_shares(cells, votes, credit, len(places) + 1)
-        if found := [source for source, place in places.items() if upheld[place] < OUTVOTED]:
-            outvoted[name] = found
-    return outvoted
-
-
-def _has_labelled_disputes(training_set: TrainingSet, attribute: str) -> bool:
-    labels = training_set.labels[attribute]
-    is_disputed = training_set.is_real & (labels.cells.contests.clusters.count() > 0)
-    return bool((is_disputed & labels.is_known).sum() >= _MIN_LABELLED_DISPUTES)

@@ -13,28 +13,25 @@ from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.confidence import Calibration
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.features.linear import Weights
-from stream_fusion.records.features.novelty import situations
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import AttributeModel, RecordModel
 from stream_fusion.records.similarity import MAX_BACKERS
+from stream_fusion.records.stages import situations
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.training.baselines import AGREEMENT, Contender, choose_winners
 from stream_fusion.records.training.calibration import calibrate, ceilings, held_out_outcomes
 from stream_fusion.records.training.findings import Findings, find_in_values
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
+from stream_fusion.records.training.outvoting import outvoted_sources, undecidable_attributes
 from stream_fusion.records.training.profiling import learn_domains
 from stream_fusion.records.training.sampling import MAX_CLAIMS, labelled_first, take, within
 from stream_fusion.records.training.selection import Selection
 from stream_fusion.records.training.source_trust import lacks_third_vote
 from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
 from stream_fusion.records.training.statistics import compute_statistics
-from stream_fusion.records.training.track_records import (
-    TrackRecords,
-    outvoted_sources,
-    undecidable_attributes,
-)
+from stream_fusion.records.training.track_records import TrackRecords
 from stream_fusion.records.training.training_set import TrainingSet
 
 Progress = Callable[[str], None]  # Hears the name of each step as it starts.

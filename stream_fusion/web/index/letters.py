@@ -20,7 +20,6 @@ class Head(msgspec.Struct, omit_defaults=True):
     topic: str | None = None
     partition: int | None = None
     offset: int | None = None
-    last_offset: int | None = None
     item: int | None = None
     cluster_id: str | None = None
     part: int | None = None

@@ -10,10 +10,9 @@ from msgspec import Struct
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.json_codec import decoder, encode
-from stream_fusion.records.batch import Value
 from stream_fusion.records.text import as_text
 from stream_fusion.values.folding import fold, repair, unaccented
-from stream_fusion.values.meaning import CLEARED
+from stream_fusion.values.meaning import CLEARED, Value
 from stream_fusion.web.index import entities
 from stream_fusion.web.index.database import Db, column, one
 from stream_fusion.web.index.paging import Integer, Page, key_in, page_of
@@ -35,7 +34,7 @@ class Hit(Struct, gc=False):
     members_total: int
 
 
-class _Reading(NamedTuple):
+class _Query(NamedTuple):
     """An entity matches if it has all the phrases of any one form."""
 
     forms: list[list[str]]
@@ -98,7 +97,7 @@ def _matches(db: Db, query: str, last: tuple[int, int]) -> Iterator[tuple[tuple[
     statement = "SELECT id FROM summaries WHERE cluster_id = ?"
     by_id = [row for name in _by_id(db, query) for row in column(db, statement, name)]
     yield from (((0, place), row) for place, row in enumerate(by_id, 1) if (0, place) > last)
-    for wanted in _readings(query):
+    for wanted in _queries(query):
         if some := column(db, f"{_MATCHES} LIMIT {_FEW}", wanted.expression, 0):
             keys = _sorted(db, wanted, some) if len(some) < _FEW else _streamed(db, wanted, last)
             yield from ((key, key[1]) for key in keys if key > last and key[1] not in by_id)
@@ -106,7 +105,7 @@ def _matches(db: Db, query: str, last: tuple[int, int]) -> Iterator[tuple[tuple[
             return
 
 
-def _sorted(db: Db, wanted: _Reading, rows: list[int]) -> list[tuple[int, int]]:
+def _sorted(db: Db, wanted: _Query, rows: list[int]) -> list[tuple[int, int]]:
     """Few matches among common words take long to find, so they are found only once."""
     won = (one(db, "SELECT won FROM search WHERE rowid = ?", row) for row in rows)
     return sorted(
@@ -114,7 +113,7 @@ def _sorted(db: Db, wanted: _Reading, rows: list[int]) -> list[tuple[int, int]]:
     )
 
 
-def _streamed(db: Db, wanted: _Reading, last: tuple[int, int]) -> Iterator[tuple[int, int]]:
+def _streamed(db: Db, wanted: _Query, last: tuple[int, int]) -> Iterator[tuple[int, int]]:
     won = f"won: {wanted.expression}"
     for tier, match in enumerate([won, f"{wanted.expression} NOT {won}"], 1):
         if tier >= last[0]:
@@ -133,7 +132,7 @@ def _by_id(db: Db, query: str) -> list[str]:
     return list(dict.fromkeys(filter(None, (entities.resolve(db, each) for each in names))))
 
 
-def _readings(query: str) -> list[_Reading]:
+def _queries(query: str) -> list[_Query]:
     """As whole words and, if that finds nothing, as beginnings."""
     phrases = [" ".join(words) for term in query.split() if (words := _words(term))][:_MOST_TERMS]
     numbers = _digits(query) if _SPACED_DIGITS.fullmatch(query.strip()) else []
@@ -141,7 +140,7 @@ def _readings(query: str) -> list[_Reading]:
     # A whole phone number is one rare word, where its parts are common ones.
     if not numbers or len(numbers[0]) < _WHOLE_NUMBER:
         forms.append(phrases)
-    return [_Reading(forms, False), _Reading([phrases], True)] if phrases else []
+    return [_Query(forms, False), _Query([phrases], True)] if phrases else []
 
 
 def _texts(values: Iterable[Value | None]) -> Iterator[str]:

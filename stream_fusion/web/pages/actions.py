@@ -14,8 +14,8 @@ from stream_fusion.formats.json_items import load_json
 from stream_fusion.formats.review_sheet import typed_like
 from stream_fusion.fusion.doubts import claimed_values
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.records.batch import Value
 from stream_fusion.resolution.decisions import Signature
+from stream_fusion.values.meaning import Value
 from stream_fusion.web import decisions, review_queue
 from stream_fusion.web.decisions import Conflict, Plan
 from stream_fusion.web.guard import local_address

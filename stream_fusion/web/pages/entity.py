@@ -14,7 +14,7 @@ from stream_fusion.web.index import activity, entities, erasure, history, identi
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.pages.browsing import Name
 from stream_fusion.web.pages.rendering import render
-from stream_fusion.web.progress import is_pending
+from stream_fusion.web.pending import is_pending
 from stream_fusion.web.site import Site, ThisSite, ThisUser
 
 router = APIRouter()

@@ -4,11 +4,12 @@ from mimetypes import guess_type
 from typing import Annotated
 
 from fastapi import APIRouter, Form, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
 
 from stream_fusion.web.guard import SIGN_IN, SIGN_OUT, cookie_name, signed_in
 from stream_fusion.web.index import activity
-from stream_fusion.web.pages.rendering import ASSETS, freshness, redirect, render
-from stream_fusion.web.progress import is_pending
+from stream_fusion.web.pages.rendering import ASSETS, freshness, render
+from stream_fusion.web.pending import is_pending
 from stream_fusion.web.site import ThisSite
 
 router = APIRouter()
@@ -26,7 +27,7 @@ def sign_in(
 
 @router.post(SIGN_OUT)
 def sign_out(request: Request) -> Response:
-    response = redirect("/")
+    response = RedirectResponse("/", 303)
     response.delete_cookie(cookie_name(request))
     return response
 

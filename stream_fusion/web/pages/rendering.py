@@ -10,13 +10,13 @@ from urllib.parse import urlencode
 
 import jinja2
 from fastapi import Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse
 
 from stream_fusion.formats.fact_sheet import cited
 from stream_fusion.formats.spreadsheet import write_csv
 from stream_fusion.json_codec import encode
-from stream_fusion.records.batch import Value
 from stream_fusion.records.text import as_text
+from stream_fusion.values.meaning import Value
 from stream_fusion.web import wording
 from stream_fusion.web.guard import cookie_name
 from stream_fusion.web.index import review, search
@@ -35,10 +35,6 @@ _LATE_SECONDS = 5
 def url(path: str, **parameters: object) -> str:
     given = {name: value for name, value in parameters.items() if value not in (None, "")}
     return f"{path}?{urlencode(given)}" if given else path
-
-
-def redirect(path: str, **parameters: object) -> Response:
-    return RedirectResponse(url(path, **parameters), 303)
 
 
 def render(

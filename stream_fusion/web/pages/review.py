@@ -13,7 +13,6 @@ from stream_fusion.web.index.paging import cursor_of
 from stream_fusion.web.pages.browsing import Name
 from stream_fusion.web.pages.entity import about, notice
 from stream_fusion.web.pages.rendering import DOUBTFUL, MOST_COUNTED, render, url
-from stream_fusion.web.progress import is_pending
 from stream_fusion.web.site import Site, ThisSite, ThisUser
 
 router = APIRouter()
@@ -70,8 +69,7 @@ def review_page(
 
 def _spot_check(db: Db, seed: int) -> review.Entry | None:
     entry = review_queue.draw(db, seed)
-    last = entry and activity.latest(db, entry.cluster_id, activity.cell(entry.name))
-    return None if last and is_pending(db, last) else entry
+    return None if entry and review_queue.is_decided(db, entry) else entry
 
 
 def _item(site: Site, db: Db, entry: review.Entry) -> dict[str, Any]:

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from stream_fusion.config import AttributeConfig, Config
+from stream_fusion.logistic import SparseFeatures
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.context import FeatureContext
-from stream_fusion.logistic import SparseFeatures
 from stream_fusion.records.features.registry import FEATURES, SPELLING_FEATURES
 from stream_fusion.records.stages import spelling_merits
 from stream_fusion.records.training.sampling import take

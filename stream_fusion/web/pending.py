@@ -7,7 +7,7 @@ from stream_fusion.fusion.fused import FusedRecord, RecordRef
 from stream_fusion.records.names import KnownNames
 from stream_fusion.values.folding import caseless
 from stream_fusion.web.index import entities, identity, review
-from stream_fusion.web.index.activity import Decision, Entry
+from stream_fusion.web.index.activity import Decision, Entry, latest
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.wording import decided_time
 
@@ -15,12 +15,17 @@ _PENDING_SECONDS = 600  # After that, something later is taken to have outdated 
 
 
 def is_pending(db: Db, entry: Entry) -> bool:
-    return time.time() - entry.time / 1000 < _PENDING_SECONDS and not has_arrived(
-        db, entry.decision
-    )
+    is_recent = time.time() - entry.time / 1000 < _PENDING_SECONDS
+    return is_recent and not _has_arrived(db, entry.decision)
 
 
-def has_arrived(db: Db, decision: Decision) -> bool:
+def pending_on(db: Db, cluster_id: str, target: str) -> Entry | None:
+    """The last decision on a target, while it does not show yet."""
+    last = latest(db, cluster_id, target)
+    return last if last and is_pending(db, last) else None
+
+
+def _has_arrived(db: Db, decision: Decision) -> bool:
     record = entities.fused(db, entities.resolve(db, decision.cluster_id))
     if decision.override:
         return _shows_override(record, decision.override) or _is_suspended(db, decision.override)
