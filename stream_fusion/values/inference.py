@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from stream_fusion.values.addresses import has_postcode_layout, has_street_type
 from stream_fusion.values.codes import read_version
 from stream_fusion.values.dates import read_time, shown_languages, shown_order
-from stream_fusion.values.folding import fold, plain_marks, repair, words
+from stream_fusion.values.folding import fold, words
 from stream_fusion.values.internet import read_email, read_url
-from stream_fusion.values.kinds import as_json, read_flag
+from stream_fusion.values.kinds import as_json, plain_text, read_flag
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import CLEARED, Kind, Value
 from stream_fusion.values.numbers import read_number, shown_decimal_mark
@@ -267,8 +267,7 @@ def _has_digit(text: str) -> bool:
 
 
 def _as_text(value: Value) -> str:
-    text = plain_marks(repair(value)) if isinstance(value, str) else as_json(value)
-    return text[:_LONGEST_SEEN]
+    return plain_text(value)[:_LONGEST_SEEN]
 
 
 def _is_real(value: Value) -> bool:

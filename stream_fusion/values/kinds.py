@@ -29,7 +29,7 @@ from stream_fusion.values.phones import read_phone
 from stream_fusion.values.placeholders import is_no_name, is_null_word, is_placeholder
 from stream_fusion.values.proper_names import read_company, read_people, read_proper_name
 
-_LONGEST_PARSED = 80  # Longer text is no number, time or code.
+LONGEST_PARSED = 80  # Longer text is no number, time or code.
 _LONGEST_NAME = 2048  # Nor is this a name or an address.
 _DIGIT = re.compile(r"\d")
 _NO_TIME = re.compile(r"\(?[0-9]{3}[-) ]|[A-Z]{1,2}-?[0-9]+$")  # Spares a slow attempt.
@@ -52,7 +52,7 @@ def read_flag(text: str, kind: Kind) -> Meaning | None:
 
 def _read_any(text: str, kind: Kind) -> Meaning | None:
     """What a value shows by itself that it is."""
-    if len(text) <= _LONGEST_PARSED and _DIGIT.search(text):
+    if len(text) <= LONGEST_PARSED and _DIGIT.search(text):
         if text in _FILLED_FIELDS:
             return Meaning(text, is_placeholder=True)
         meaning = text[0] == "+" and read_phone(text, kind)
@@ -112,7 +112,7 @@ class _Reader(NamedTuple):
     as_words: Callable[[str], Meaning] = read_text  # For what the parser declines.
     could_fit: Callable[[str], bool] = _always  # Likewise.
     is_null: Callable[[str], bool] = is_null_word
-    longest: int = _LONGEST_PARSED
+    longest: int = LONGEST_PARSED
 
 
 _READERS = {
@@ -171,6 +171,19 @@ def as_json(value: Value) -> str:
     return json.dumps(value, sort_keys=True, default=str)
 
 
+def plain_text(value: Value) -> str:
+    """As `interpret` gives it to a kind's reader.
+
+    >>> plain_text(" 1\\u2019200 "), plain_text(1e-7), plain_text(True)
+    ("1'200", '0.0000001', 'true')
+    """
+    if isinstance(value, str):
+        return plain_marks(repair(value))
+    return (
+        format(Decimal(str(value)), "f") if isinstance(value, float | Decimal) else as_json(value)
+    )
+
+
 def _read_words(value: str, text: str, kind: Kind) -> Meaning:
     if value == CLEARED:
         return Meaning(CLEARED)
@@ -196,9 +209,7 @@ def _interpret_json(kind: Kind, value: Value) -> Meaning:
         items = value if isinstance(value, list) else []
         pieces = tuple(dict.fromkeys(map(fold, map(str, items))))
         return Meaning(f"\0{as_json(value)}", (), pieces, is_placeholder=not value)
-    is_decimal = isinstance(value, float | Decimal)
-    text = format(Decimal(str(value)), "f") if is_decimal else as_json(value)
-    return interpret(replace(kind, decimal_mark=None), text)  # JSON has one locale.
+    return interpret(replace(kind, decimal_mark=None), plain_text(value))  # JSON has one locale.
 
 
 def _read_list(value: Value, kind: Kind) -> Meaning:

@@ -10,13 +10,11 @@ from msgspec.structs import replace
 
 from stream_fusion.config import ColumnType
 from stream_fusion.values.dates import SECONDS_A_DAY, read_time
-from stream_fusion.values.kinds import read_flag
+from stream_fusion.values.kinds import LONGEST_PARSED, plain_text, read_flag
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import Kind, Meaning, Value
 from stream_fusion.values.numbers import HUNDREDTHS, read_number
 from stream_fusion.values.phones import read_phone
-
-_LONGEST = 80  # Longer text is no number, time or phone.
 
 
 def standard_form(value: Value, kind: Kind, column: ColumnType) -> Any:
@@ -29,18 +27,11 @@ def standard_form(value: Value, kind: Kind, column: ColumnType) -> Any:
     """
     if kind.name == "list" and column == "text":
         return items_of(value, is_delimited=True)
-    text = _short_text(value)
+    text = "" if isinstance(value, list | dict) else plain_text(value)
     if not isinstance(value, str):
         kind = Kind(kind.name, unit=kind.unit, region=kind.region)  # JSON has one locale.
-    form = _FORMS[column](text, kind) if text else None
+    form = _FORMS[column](text, kind) if 0 < len(text) <= LONGEST_PARSED else None
     return value if form is None and column == "text" else form
-
-
-def _short_text(value: Value) -> str:
-    if isinstance(value, list | dict):
-        return ""
-    text = format(Decimal(str(value)), "f") if isinstance(value, float | Decimal) else str(value)
-    return " ".join(text.split()) if len(text) <= _LONGEST else ""
 
 
 def _as_text(text: str, kind: Kind) -> str | None:
@@ -60,8 +51,14 @@ def _e164(text: str, kind: Kind) -> str | None:
     return f"+{meaning.partial[0]}" + (f";ext={extension}" if extension else "")
 
 
-def _iso_8601(text: str, kind: Kind) -> str | None:
+def _read_time(text: str, kind: Kind) -> Meaning | None:
+    """Databases write the year 0000 for no date, and no calendar has it."""
     meaning = read_time(text, kind)
+    return None if meaning and meaning.details[1:3] == ("00", "00") else meaning
+
+
+def _iso_8601(text: str, kind: Kind) -> str | None:
+    meaning = _read_time(text, kind)
     if meaning is None or (kind.name == "auto" and not meaning.is_dated):
         return None
     if moment := _moment(meaning):
@@ -99,7 +96,7 @@ def _clock(meaning: Meaning) -> time:
 
 
 def _as_moment(text: str, kind: Kind) -> datetime | None:
-    meaning = read_time(text, _of_name(kind, "time"))
+    meaning = _read_time(text, _of_name(kind, "time"))
     return _moment(meaning) if meaning else None
 
 

@@ -1,3 +1,4 @@
+from decimal import Decimal
 from random import Random
 from string import ascii_lowercase
 
@@ -104,3 +105,8 @@ def test_a_locale_is_taken_only_from_values_that_prove_it(values, kind):
 )
 def test_a_kind_that_would_pool_different_values_is_not_inferred(wrong, cell):
     assert infer_kind([cell() for _ in range(200)]).name != wrong
+
+
+def test_amounts_with_more_digits_than_a_float_holds_are_numbers():
+    cells = [[Decimal(f"{37 * number}.123456789012345678")] for number in range(60)]
+    assert infer_kind(cells).name == "number"

@@ -106,8 +106,7 @@ class Table:
         if predicate.operator in _ORDERINGS:
             result: Flags = _ORDERINGS[predicate.operator](left.magnitudes, right.magnitudes)
         else:
-            is_same = (left.canonical == right.canonical) & are_compatible(
-                left.details, right.details
-            )
+            is_same = left.canonical == right.canonical
+            is_same &= are_compatible(left.details, right.details)
             result = is_same == (predicate.operator == "=")
         return result & left.is_known & right.is_known

@@ -112,7 +112,7 @@ class _Distances:
 def _learn_nearness(
     learned: Similarity, pairs: Pairs, weights: Floats, unrelated: Floats, equal: float
 ) -> Similarity:
-    """The radius is the distance that best tells rivals from unrelated values (Kolmogorov-Smirnov)."""
+    """The radius best tells rivals from unrelated values (Kolmogorov-Smirnov)."""
     weights = weights[pairs.has_order]
     best = _Distances.of(pairs, weights, unrelated, is_relative=False)
     if (unrelated > 0).mean() > _MOSTLY:  # Sizes may differ by a factor rather than an amount.
