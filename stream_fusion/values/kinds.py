@@ -179,9 +179,8 @@ def plain_text(value: Value) -> str:
     """
     if isinstance(value, str):
         return plain_marks(repair(value))
-    return (
-        format(Decimal(str(value)), "f") if isinstance(value, float | Decimal) else as_json(value)
-    )
+    is_decimal = isinstance(value, float | Decimal)
+    return format(Decimal(str(value)), "f") if is_decimal else as_json(value)
 
 
 def _read_words(value: str, text: str, kind: Kind) -> Meaning:
