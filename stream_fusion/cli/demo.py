@@ -31,8 +31,8 @@ from stream_fusion.library.fusing import fuse
 from stream_fusion.library.inputs import source_of
 from stream_fusion.records.model import RecordModel
 from stream_fusion.samples.facts import SINGLE_VALUED, generate_facts
+from stream_fusion.samples.history import generate_history
 from stream_fusion.samples.records import Row
-from stream_fusion.samples.troubles import generate_history
 from stream_fusion.service.kafka.clients import read_fused, send_changes
 from stream_fusion.service.kafka.embedded import embedded_broker, scratch_topics, worker_process
 from stream_fusion.service.settings import BrokerSettings, DemoSettings, ServeSettings, variable_of

@@ -9,8 +9,8 @@ from stream_fusion.errors import FusionError
 from stream_fusion.formats.output import create
 from stream_fusion.formats.spreadsheet import write_csv
 from stream_fusion.samples.facts import generate_facts
+from stream_fusion.samples.history import generate_history
 from stream_fusion.samples.trickle import EXTRACTORS
-from stream_fusion.samples.troubles import generate_history
 
 Companies = Annotated[int, typer.Option(min=1, metavar="N", help="How many companies there are.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same data.")]

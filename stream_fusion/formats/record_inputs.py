@@ -30,8 +30,8 @@ from stream_fusion.formats.times import UNDATED
 from stream_fusion.fusion.batching import recode
 from stream_fusion.fusion.config_notes import listed
 from stream_fusion.fusion.unknown_attributes import close_name
-from stream_fusion.group_index import Flags
 from stream_fusion.records.batch import NO_CLAIM, Column, Indices
+from stream_fusion.records.claims import Mask
 from stream_fusion.records.names import KnownNames, name_key
 
 NO_CLUSTER = "cluster_id is missing or blank. Give the entity's id, or remove the row."
@@ -56,7 +56,7 @@ class RecordRows(NamedTuple):
     sources: Column
     record_ids: Column
     times: Indices
-    deleted: Flags
+    deleted: Mask
     attributes: Mapping[str, FileColumn]
 
 
@@ -202,7 +202,7 @@ def _check_ids(table: RecordTable) -> None:
             table.parse(role, partial(id_text, role))
 
 
-def _check_for_placeholders(table: RecordTable, live: Flags, config: Config) -> None:
+def _check_for_placeholders(table: RecordTable, live: Mask, config: Config) -> None:
     """A delete may name any id: it takes away what an earlier release let in."""
     for role in "cluster_id", "record_id":
         column = table.column(role)
@@ -224,13 +224,13 @@ def _check_for_totals(table: RecordTable) -> None:
             )
 
 
-def _deletes(table: RecordTable) -> Flags:
+def _deletes(table: RecordTable) -> Mask:
     flags = table.parse("deleted", lambda cell: parse_flag(cell, "deleted"))
-    deleted: Flags = np.array([*flags, False])[table.column("deleted").codes]
+    deleted: Mask = np.array([*flags, False])[table.column("deleted").codes]
     return deleted
 
 
-def _clusters(table: RecordTable, deleted: Flags, may_wait: bool) -> Column:
+def _clusters(table: RecordTable, deleted: Mask, may_wait: bool) -> Column:
     """Each row's cluster; none for a delete, or for a record that waits to be assigned."""
     clusters = table.column("cluster_id")
     has_cluster = clusters.codes != NO_CLAIM

@@ -31,8 +31,8 @@ from stream_fusion.formats.tables import (
     rows_of,
 )
 from stream_fusion.fusion.batching import columns_of, recode
-from stream_fusion.group_index import Flags
 from stream_fusion.records.batch import NO_CLAIM, Column
+from stream_fusion.records.claims import Mask
 from stream_fusion.records.names import KnownNames, name_key
 from stream_fusion.records.text import as_text
 from stream_fusion.values.meaning import NO_VALUE
@@ -95,7 +95,7 @@ class RecordTable:
         attributes = {n: c._replace(cells=_unguarded(c.cells)) for n, c in self.attributes.items()}
         return replace(self, special=special, attributes=attributes)
 
-    def require(self, holds: Flags, problem: str) -> None:
+    def require(self, holds: Mask, problem: str) -> None:
         if not holds.all():
             raise self.error(int(np.argmin(holds)), problem)
 

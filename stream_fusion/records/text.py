@@ -1,7 +1,7 @@
 """Values as text, for the places that have no JSON types."""
 
 from stream_fusion.json_codec import encode_sorted
-from stream_fusion.values.meaning import Value
+from stream_fusion.records.batch import Value
 
 
 def as_text(value: Value) -> str:

@@ -161,7 +161,7 @@ class Follower(Health):
         partitions = [each for topic in ids for each in self._partitions(topic)]
         starts = self._admin.starts(partitions)
         ends, tops = self._admin.stable_ends(partitions), self._admin.ends(partitions)
-        anew = self._indexer.meet(ids, time.time())
+        anew = self._indexer.note_topic_ids(ids, time.time())
         cut = {p.topic for p, top in tops.items() if self._indexer.offsets.get(p, 0) > top}
         if cut:
             self._indexer.read_again(cut)

@@ -17,7 +17,7 @@ from stream_fusion.fusion.changes import Since, Stamp
 from stream_fusion.json_codec import encode
 from stream_fusion.library.inputs import source_of
 from stream_fusion.records.names import KnownNames
-from stream_fusion.samples.troubles import generate_history
+from stream_fusion.samples.history import generate_history
 from tests.engine.stream import Stream, latest_records
 
 NEWEST = parse_config({"attributes": {"x": {"rule": "newest"}}})

@@ -1,6 +1,6 @@
 from stream_fusion import train
+from stream_fusion.samples.history import generate_history
 from stream_fusion.samples.records import generate_records
-from stream_fusion.samples.troubles import generate_history
 
 
 def test_a_seed_fixes_the_companies_and_each_has_a_record():

@@ -54,7 +54,7 @@ class Scene:
 
     def fetch(self, topic, now=None):
         ids = {name: self.kafka.topic_ids[name] for name in self.indexer.appliers}
-        self.indexer.meet(ids, now or time.time())
+        self.indexer.note_topic_ids(ids, now or time.time())
         logs = [each for each in self.kafka.logs if each.topic == topic]
         offsets = {each: self.indexer.offsets.get(each, 0) for each in logs}
         return MemoryBroker(self.kafka, "", None).fetch(Demand(offsets, 0, 2**30))

@@ -58,7 +58,7 @@ class Indexer:
     def is_refreshed(self) -> bool:
         return not self.database.writer.execute("SELECT 1 FROM stale").fetchone()
 
-    def meet(self, ids: Mapping[str, int], now: float) -> list[str]:
+    def note_topic_ids(self, ids: Mapping[str, int], now: float) -> list[str]:
         """Takes the ids of the topics that exist. Returns those that were made anew."""
         anew = [name for name, known in self._ids.items() if ids.get(name, known) != known]
         heard = note(self.database.writer, "heard at")
