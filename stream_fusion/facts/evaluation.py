@@ -29,9 +29,10 @@ from stream_fusion.facts.training import (
     train_facts,
 )
 from stream_fusion.group_index import Flags, Floats, GroupIndex
+from stream_fusion.logistic import calibration_error
 
 DEFAULT = "default"
-UNTAUGHT = "consensus without labels"
+NO_LABELS = "consensus without labels"
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def evaluate_facts(
             methods[name] += Quality.of(accepted[rows], true[rows])
             chances[name][rows] = probability[rows]
 
-    score({UNTAUGHT: FactFuser(FactModel(schema), _with("consensus", config))}, known)
+    score({NO_LABELS: FactFuser(FactModel(schema), _with("consensus", config))}, known)
     for fitted, rows in [(model, known)] if model else _folds(table, extractions, labels, config):
         fusers: dict[str, FactFuser] = {}
         if learnt := fitted.learnt:
@@ -76,12 +77,6 @@ def evaluate_facts(
         score({**fusers, DEFAULT: FactFuser(fitted, config)}, rows)
     errors = {name: calibration_error(own[known], true[known]) for name, own in chances.items()}
     return Evaluation(int(known.sum()), dict(methods), errors)
-
-
-def calibration_error(probability: Floats, true: Flags) -> float:
-    """The mean gap between stated and real chance, over ten bins of equal width."""
-    bins = (probability * 10).astype(np.intp).clip(0, 9)
-    return float(np.abs(np.bincount(bins, probability - true)).sum() / len(true))
 
 
 def _with(method: FactMethod, config: Config) -> Config:
