@@ -15,7 +15,8 @@ from pathlib import Path
 
 POM = Path(__file__).with_name("pom.xml")
 HOME = POM.parents[2] / ".kafka"
-JAVA = ["java", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+_LOGGING = "defaultLogLevel=warn", "showDateTime=true", "dateTimeFormat=HH:mm:ss.SSS"
+JAVA = ["java", "-XX:+UseSerialGC", *(f"-Dorg.slf4j.simpleLogger.{each}" for each in _LOGGING)]
 
 _reserved: list[socket.socket] = []
 
@@ -125,18 +126,19 @@ class LocalKafka:
             time.sleep(0.2)
 
     def stop(self, how: signal.Signals = signal.SIGKILL) -> None:
-        if self._process:
-            self._process.send_signal(how)
-            self._process.wait()
+        self.send(how)
+        self.wait()
 
     def pause(self) -> None:
         """Its ports still take connections, and nothing answers on them."""
-        if self._process:
-            self._process.send_signal(signal.SIGSTOP)
+        self.send(signal.SIGSTOP)
 
     def resume(self) -> None:
+        self.send(signal.SIGCONT)
+
+    def send(self, number: signal.Signals) -> None:
         if self._process:
-            self._process.send_signal(signal.SIGCONT)
+            self._process.send_signal(number)
 
     def wait(self) -> None:
         if self._process:

@@ -38,8 +38,12 @@ class EmittedVersion(msgspec.Struct, frozen=True, array_like=True, omit_defaults
     digest: str = ""  # Of the last fused record; empty after a tombstone, or > and a survivor.
     row: str = ""  # Likewise of the last golden row. It stays while that topic is turned off.
 
+    @property
+    def survivor(self) -> str | None:
+        return self.digest[1:] if self.digest.startswith(">") else None
 
-_decode_emitted = msgspec.json.Decoder(EmittedVersion).decode
+
+decode_emitted = msgspec.json.Decoder(EmittedVersion).decode
 
 
 class _Job(NamedTuple):
@@ -159,7 +163,7 @@ def _parts(store: Store, cluster_id: str) -> Parts:
 
 def _emitted(store: Store, key: bytes) -> EmittedVersion:
     stored = store.get(key)
-    return _decode_emitted(stored) if stored else EmittedVersion()
+    return decode_emitted(stored) if stored else EmittedVersion()
 
 
 def _write(job: _Job) -> None:

@@ -21,6 +21,9 @@ AGES = b"x"  # + the time of its oldest claim, when counted + subject
 TALLY = b"t"  # + a row's name
 REFUSION = b"p:model"
 FACT_PROGRESS = b"p:facts"
+# What the keys of some parts start with, after their entity's.
+RECORD_PART, ERASURE_PART = b"r", b"x"
+DATED_OVERRIDE_PART, UNDATED_OVERRIDE_PART = b"o", b"u"
 # Keys that start with b"!" are the service's own.
 END = b"\xff"  # After every key.
 
@@ -31,6 +34,10 @@ def location(source: str, record_id: str) -> bytes:
 
 def named(space: bytes, name: str) -> bytes:
     return space + encode(name) + b"\0"
+
+
+def is_part(key: bytes, *sorts: bytes) -> bool:
+    return key.startswith(PARTS) and key.startswith(sorts, key.index(0) + 1)
 
 
 def by_age(time: int) -> bytes:

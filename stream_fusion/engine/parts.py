@@ -41,9 +41,10 @@ def key_of(part: Part | Departure | ValuesWanted) -> bytes:
     """After the entity's prefix. A part takes the place of the one with its key."""
     match part:
         case RecordChange() | Departure() | ValuesWanted():
-            return b"r" + keys.location(part.source, part.record_id)
+            return keys.RECORD_PART + keys.location(part.source, part.record_id)
         case OverrideChange():
-            return (b"o" if part.stamp.dated else b"u") + encode(part.attribute)
+            sort = keys.DATED_OVERRIDE_PART if part.stamp.dated else keys.UNDATED_OVERRIDE_PART
+            return sort + encode(part.attribute)
         case Placement():
             return b"p" + part.override_id.encode()
         case AcceptedChange():
@@ -53,9 +54,9 @@ def key_of(part: Part | Departure | ValuesWanted) -> bytes:
         case Inheritance():
             return b"i" + encode(part.path) + (key_of(part.part) if part.part else b"")
         case Erasure():
-            return b"x"
+            return keys.ERASURE_PART
         case Exclusion():
-            return b"x" + keys.location(part.source, part.record_id)
+            return keys.ERASURE_PART + keys.location(part.source, part.record_id)
 
 
 def trace(override: OverrideChange) -> OverrideChange:

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from functools import cmp_to_key
 
-import msgspec
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys
-from stream_fusion.engine.entities import EmittedVersion
+from stream_fusion.engine.entities import decode_emitted
 from stream_fusion.engine.following import decode_followed
 from stream_fusion.engine.latest import cell_of, live_overrides
 from stream_fusion.engine.order import outranks
@@ -15,8 +14,6 @@ from stream_fusion.engine.parts import decode_part
 from stream_fusion.engine.placing import Fate
 from stream_fusion.fusion.changes import OverrideChange, heir_of
 from stream_fusion.fusion.doubts import Suspended
-
-_OVERRIDE_PARTS = b"o", b"u"  # See `parts.key_of`.
 
 
 def stored_overrides(
@@ -35,8 +32,7 @@ def stored_overrides(
     placed, suspended, named, survivors = [], [], [], {}
     for key, value in sorted(held.items()):
         if key.startswith(keys.VERSIONS):
-            digest = msgspec.json.decode(value, type=EmittedVersion).digest
-            survivors[keys.name_in(key)] = digest.removeprefix(">")
+            survivors[keys.name_in(key)] = decode_emitted(value).survivor or ""
         elif key.startswith(keys.PARTS):
             named += [part] if isinstance(part := decode_part(value), OverrideChange) else []
         elif isinstance(fate := (followed := decode_followed(value)).fate, str):
@@ -66,6 +62,7 @@ def for_export(placed: list[OverrideChange], suspended: list[Suspended]) -> list
 
 
 def _is_needed(key: bytes, value: bytes) -> bool:
-    if key.startswith(keys.PARTS):
-        return key.startswith(_OVERRIDE_PARTS, key.index(0) + 1)
-    return key.startswith(keys.FOLLOWED) or (key.startswith(keys.VERSIONS) and b'">' in value)
+    if key.startswith(keys.VERSIONS):
+        return decode_emitted(value).survivor is not None
+    overrides = keys.DATED_OVERRIDE_PART, keys.UNDATED_OVERRIDE_PART
+    return key.startswith(keys.FOLLOWED) or keys.is_part(key, *overrides)

@@ -1,5 +1,6 @@
 """Brokers that a test may break, one at a time."""
 
+import signal
 from contextlib import contextmanager
 
 from deploy.kafka.local_kafka import LocalCluster
@@ -21,6 +22,11 @@ class Cluster(LocalCluster):
         self.nodes[number].pause()
         yield
         self.nodes[number].resume()
+
+    def dump_threads(self):
+        """Into each node's log."""
+        for node in self.nodes.values():
+            node.send(signal.SIGQUIT)
 
     def leaders(self, topic):
         def check():

@@ -227,7 +227,7 @@ class Service:
             "internal.locations",
             "internal.entities",
         )
-        return all(self.uncommitted(stage) == 0 for stage in stages)
+        return self.uncommitted(*stages) == 0
 
     def close(self):
         for worker in self.workers:

@@ -331,6 +331,7 @@ def soak(folder, seed, faults, verify_every=1, brokers=1, kinds=None):
     except BaseException:
         for worker in run.workers:
             worker.process.send_signal(signal.SIGUSR1)  # Its log gets each thread's stack.
+        run.kafka.dump_threads()
         time.sleep(1)
         raise
     finally:

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-import msgspec
-
 from stream_fusion.engine import keys
-from stream_fusion.engine.entities import EmittedVersion
+from stream_fusion.engine.entities import decode_emitted
 from stream_fusion.engine.forwards import Exclusion, Inheritance
 from stream_fusion.engine.parts import Part, decode_part
 from stream_fusion.fusion.changes import Erasure, RecordChange, RecordId
@@ -57,5 +55,5 @@ def read_stored_entity(settings: BrokerSettings, cluster_id: str) -> StoredEntit
     return StoredEntity(
         [decode_part(value) for key, value in held.items() if key.startswith(keys.PARTS)],
         int(held.get(keys.named(keys.CLAIM_COUNTS, cluster_id), 0)),
-        bool(msgspec.json.decode(version, type=EmittedVersion).digest),
+        bool(decode_emitted(version).digest),
     )

@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import msgspec
-
 from stream_fusion.engine import keys
-from stream_fusion.engine.entities import EmittedVersion
+from stream_fusion.engine.entities import EmittedVersion, decode_emitted
 from stream_fusion.engine.parts import Part, decode_part, entity_of, records_among
 from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.fused_files import UNREADABLE, decode_fused
@@ -16,10 +14,6 @@ from stream_fusion.stream.ports import Message
 from stream_fusion.web.index import erasure, history, review
 from stream_fusion.web.index.database import Db, column, one, set_note
 from stream_fusion.web.index.paging import LAST, Integer, Page, key_in, page_of
-
-_RECORD = b"r"  # See `parts.key_of`.
-
-_decode_emitted = msgspec.json.Decoder(EmittedVersion).decode
 
 
 class Published(NamedTuple):
@@ -48,7 +42,7 @@ def apply_changelog(db: Db, messages: Iterable[Message]) -> None:
     for message in messages:
         key, value = message.key or b"", message.value
         if key.startswith(keys.VERSIONS) and value:
-            _note_version(db, keys.name_in(key), _decode_emitted(value), message.timestamp)
+            _note_version(db, keys.name_in(key), decode_emitted(value), message.timestamp)
         elif key.startswith((keys.PARTS, keys.FOLLOWED)):
             erasure.note_state(db, key, value, message.timestamp)
             if value is None:
@@ -112,7 +106,9 @@ def parts(db: Db, cluster_id: str) -> list[Part]:
 
 
 def records(db: Db, cluster_id: str, most: int = -1) -> list[RecordChange]:
-    return records_among(_parts_from(db, keys.named(keys.PARTS, cluster_id) + _RECORD, most))
+    return records_among(
+        _parts_from(db, keys.named(keys.PARTS, cluster_id) + keys.RECORD_PART, most)
+    )
 
 
 def overrides(db: Db, cluster_id: str) -> list[OverrideChange]:
@@ -161,8 +157,8 @@ def _end(db: Db, name: str, time: int, survivor: str | None) -> None:
 
 
 def _note_version(db: Db, name: str, emitted: EmittedVersion, time: int) -> None:
-    if emitted.digest[:1] in ("", ">"):
-        row = name, emitted.version, time, emitted.digest[1:] or None
+    if emitted.survivor or not emitted.digest:
+        row = name, emitted.version, time, emitted.survivor
         db.execute("REPLACE INTO ended VALUES (?, ?, ?, ?)", row)
     else:
         db.execute("DELETE FROM ended WHERE cluster_id = ?", (name,))

@@ -11,7 +11,6 @@ from stream_fusion.engine.parts import decode_part
 from stream_fusion.fusion.changes import RecordId
 from stream_fusion.web.index.database import Db, column, note, one, set_note
 
-_ERASURE = b"x"  # See `parts.key_of`.
 _LEFTOVERS = "has leftovers"
 
 _ERASED = """INSERT INTO erased_entities VALUES (?, ?, 0) ON CONFLICT (cluster_id) DO UPDATE
@@ -46,7 +45,7 @@ _EXTEND = """
 
 def note_state(db: Db, key: bytes, value: bytes | None, time: int) -> None:
     """Before a message of the changelog is stored."""
-    is_erasure = key.startswith(keys.PARTS) and key.startswith(_ERASURE, key.index(0) + 1)
+    is_erasure = keys.is_part(key, keys.ERASURE_PART)
     if value is None:
         held = one(db, "SELECT value FROM state WHERE key = ?", key)
         if held and is_erasure and isinstance(part := decode_part(held), Exclusion):
