@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import benchmarks
-from benchmarks import commands, facts, records, runs, serving
+from benchmarks import commands, facts, records, runs, scale, serving
 from benchmarks.rig import Rig
 from deploy.kafka.local_kafka import LocalKafka, free_port
 from stream_fusion.samples.records import generate_records
@@ -14,7 +14,7 @@ MEASURES = {
     "file": records.file,
     "stream": records.stream,
     "latency": records.latency,
-    "scale": records.scale,
+    "scale": scale.scale,
     "big-cluster": records.big_cluster,
     "facts": facts.trickle,
     "send-clusters": runs.send_clusters,
@@ -35,7 +35,8 @@ def main():
         default=Path(__file__).with_name("plain_vote.py"),
         help="the baseline script for files",
     )
-    parser.add_argument("--clusters", type=int, default=30_000, help="of the smaller scale run")
+    parser.add_argument("--clusters", type=int, default=30_000, help="for commands and `serve`")
+    parser.add_argument("--entities", type=int, default=1_000_000, help="in the larger table")
     parser.add_argument("--facts", type=int, default=1_000_000, help="in the larger buffer")
     parser.add_argument("--run-records", type=int, default=1_000_000, help="in the larger run")
     options = parser.parse_args()

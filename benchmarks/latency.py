@@ -2,6 +2,7 @@
 
 import threading
 import time
+from itertools import islice
 
 import msgspec
 import numpy as np
@@ -12,12 +13,19 @@ from benchmarks.rig import PARTITIONS, messages_of
 # Every tenth record carries its number, and a fused record lists the numbers that it holds.
 TRACED = 10
 CONFIG = 'attributes.number.rule = "union"'
+WARM_UP_SECONDS, SECONDS = 15, 20
 
 
 def traced_config(service):
     path = service.folder / "traced.toml"
     path.write_text(CONFIG)
     return path
+
+
+def steady_latencies(rig, service, items, rate):
+    """Of as many items as it takes, without those of the warm-up."""
+    sent = list(islice(items, rate * (WARM_UP_SECONDS + SECONDS)))
+    return latencies(rig, service, sent, rate)[rate * WARM_UP_SECONDS // TRACED :]
 
 
 def latencies(rig, service, items, rate):

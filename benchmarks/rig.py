@@ -26,7 +26,9 @@ PARTITIONS = range(DEFAULT_PARTITIONS)
 class Run:
     rate: float  # Records a second.
     cores: float
-    peak_bytes: int
+
+    def __str__(self):
+        return f"{self.rate:,.0f}/s on {self.cores:.1f} cores"
 
 
 def report(measure, figure, baseline="", ratio=None, floor=""):
@@ -134,21 +136,33 @@ class Rig:
             producer.begin_transaction()
         for key, value in messages:
             producer.produce(service.topic(suffix), value, key)
+            producer.poll(0)  # Until then, a sent message counts against the queue's size.
         producer.flush()
         return producer
 
-    def fusion_rate(self, service, items, per_message, model):
+    def fusion_rate(self, service, messages, count, *options):
         """The input waits in an open transaction, whose commit starts the clock."""
-        worker = self.worker(service, "--model", model).ready()
+        worker = self.worker(service, *options).ready()
         held = {"transactional.id": service.name, "transaction.timeout.ms": 900_000}
-        producer = self.fill(service, messages_of(items, per_message), **held)
+        producer = self.fill(service, messages, **held)
         cpu, began = cpu_seconds(worker.process), time.time()
         producer.commit_transaction()
         wait_for(lambda: worker.ready() and service.drained(), 1)
         seconds = self._last_output_time(service) - began
         cpu = cpu_seconds(worker.process) - cpu
         assert service.dead_letters() == []
-        return Run(len(items) / seconds, cpu / seconds, peak_bytes(worker.process))
+        return Run(count / seconds, cpu / seconds)
+
+    def restore_seconds(self, service, *options):
+        """From the start of a process with an empty data directory, until it is ready."""
+        service.workers[0].stop()
+        began, worker = time.monotonic(), self.worker(service, *options)
+        wait_for(lambda: worker.get("/ready")[0] == 200, 0.1)
+        return time.monotonic() - began
+
+    def bytes_of(self, topics):
+        """On the broker's disk, of the topics that match a pattern."""
+        return sum(each.stat().st_size for each in self.folder.glob(f"kafka/data/{topics}-*/*.log"))
 
     def pass_through_rate(self, items):
         with self.service() as service:
@@ -158,7 +172,7 @@ class Rig:
                 cpu, began = cpu_seconds(process), time.time()
                 wait_for(lambda: sum(self._ends(service)) >= len(items), 1)
                 seconds = self._last_output_time(service) - began
-                return Run(len(items) / seconds, (cpu_seconds(process) - cpu) / seconds, 0)
+                return Run(len(items) / seconds, (cpu_seconds(process) - cpu) / seconds)
 
     @contextmanager
     def consumer(self):
