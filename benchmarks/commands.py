@@ -9,6 +9,8 @@ from statistics import median
 import stream_fusion
 from benchmarks.records import EXAMPLE_MODEL
 from benchmarks.rig import items_of, measured, messages_of, report, wait_for
+from stream_fusion.formats.fused_files import write_json_lines
+from stream_fusion.formats.table_output import write_table
 from stream_fusion.library.inputs import source_of
 from stream_fusion.samples.records import generate_records
 
@@ -16,7 +18,10 @@ from stream_fusion.samples.records import generate_records
 def reading(rig, options):
     peaks = defaultdict(list)
     for clusters in options.clusters, options.clusters // 10:
-        items = items_of(source_of("records", generate_records(clusters, seed=3)[0]))
+        rows = generate_records(clusters, seed=3)[0]
+        for name, arguments in on_files(rig.folder, rows):
+            peaks[name].append(measured(*arguments).peak_bytes)
+        items = items_of(source_of("records", rows))
         with rig.service() as service:
             worker = rig.worker(service).ready()
             rig.fill(service, messages_of(items, 100))
@@ -32,6 +37,17 @@ def reading(rig, options):
     for name, (large, small) in peaks.items():
         measure = f"Memory of `{name}`, {options.clusters:,} entities against {clusters:,}"
         report(measure, f"{large / 1e6:.0f} MB", f"{small / 1e6:.0f} MB", large / small, "Near 1")
+
+
+def on_files(folder, rows):
+    columns, fused = dict.fromkeys(rows[0], "text"), folder / "fused.jsonl"
+    write_json_lines(folder / "rows.jsonl", rows)
+    write_table(folder / "rows.csv", columns, rows)
+    write_table(folder / "rows.parquet", columns, rows)
+    measured("fuse", folder / "rows.csv", "--out", fused)
+    for name in "rows.csv", "rows.jsonl", "rows.parquet":
+        yield f"explain c1 {name}", ["explain", "c1", folder / name]
+    yield "review fused.jsonl", ["review", fused, "--out", folder / "of-file.csv"]
 
 
 def sparse(rig, options):

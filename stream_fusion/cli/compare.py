@@ -87,9 +87,7 @@ def compare(
     if records:
         with collector_paused():
             before, after = (
-                FileRun(
-                    options.inputs_of(records), side, overrides, facts, None, clusters, previous
-                )
+                FileRun(options.inputs_of(records), side, overrides, facts, clusters, previous)
                 for side in (old, new)
             )
             _write(out, comparison.differences(side_by_side(before.fused(), after.fused())))

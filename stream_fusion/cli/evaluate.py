@@ -7,8 +7,9 @@ import typer
 
 from stream_fusion.cli import options, record_report
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.record_files import RecordFile, read_truth
+from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.formats.record_model import load_record_model
+from stream_fusion.formats.truth_files import read_truth
 from stream_fusion.fusion.batching import rename
 from stream_fusion.records.names import KnownNames
 

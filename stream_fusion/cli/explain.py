@@ -1,6 +1,5 @@
 """`stream-fusion explain`."""
 
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -51,18 +50,10 @@ def explain(
         config, cluster_column, source_column, record_column, time_column, ignore_column
     )
     if records:
-        inputs, fusers = (
-            options.inputs_of(records),
-            Fusers(rules, *options.models_from(model, fact_model)),
-        )
-        run_of = partial(
-            FileRun, inputs, fusers, overrides, facts, clusters=clusters, previous=previous
-        )
-        run = run_of(only_cluster=cluster_id)
-        name = next(
-            (n for n, merged in run.merged_from.items() if cluster_id in merged), cluster_id
-        )
-        run = run if name == cluster_id else run_of(only_cluster=name)
+        fusers = Fusers(rules, *options.models_from(model, fact_model))
+        inputs = options.inputs_of(records)
+        run = FileRun(inputs, fusers, overrides, facts, clusters, previous, only_entity=cluster_id)
+        name = run.survivor_of(cluster_id)
         options.show_notes(run.config_notes())
         merged = run.merged_from.get(name, ())
         found = explanation.explain(run.fuser, name, run.batch, run.overrides, run.facts, merged)

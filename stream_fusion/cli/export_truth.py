@@ -14,9 +14,9 @@ from stream_fusion.formats.fused_files import write_json_lines, write_values
 from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.messages import to_item
 from stream_fusion.formats.override_files import read_overrides
-from stream_fusion.formats.record_files import read_truth
 from stream_fusion.formats.table_output import checked_format
 from stream_fusion.formats.tables import GivenRows
+from stream_fusion.formats.truth_files import read_truth
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.overrides import is_applied

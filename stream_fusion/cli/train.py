@@ -11,8 +11,9 @@ from stream_fusion.cli import options, record_report
 from stream_fusion.config import Config, FactConfig
 from stream_fusion.engine import keys, limits
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.record_files import RecordFile, Truth, read_truth
+from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.formats.record_model import save_record_model
+from stream_fusion.formats.truth_files import Truth, read_truth
 from stream_fusion.fusion.config_notes import unmatched_names
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.stored_records import StoredRecords, with_overrides

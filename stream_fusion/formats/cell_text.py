@@ -50,10 +50,13 @@ class TimeColumn:
     """
 
     def __init__(self, cells: Iterable[object]) -> None:
-        texts = [cell for cell in cells if isinstance(cell, str)]
-        numbers = map(float, filter(COUNT.fullmatch, texts))
-        self._counts_days = all(_SERIAL_OF_1970 <= number < _SERIAL_OF_2100 for number in numbers)
-        orders = set(filter(None, map(shown_order, texts)))
+        self._counts_days, orders = True, set[DateOrder | None]()
+        for cell in cells:
+            if isinstance(cell, str):
+                orders.add(shown_order(cell))
+                if self._counts_days and COUNT.fullmatch(cell):
+                    self._counts_days = _SERIAL_OF_1970 <= float(cell) < _SERIAL_OF_2100
+        orders.discard(None)
         self._kind = Kind("time", orders.pop() if len(orders) == 1 else None)
 
     def parse(self, cell: object) -> int:

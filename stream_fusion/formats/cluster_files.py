@@ -7,7 +7,7 @@ from sys import intern
 
 from stream_fusion.config import Config
 from stream_fusion.engine import limits
-from stream_fusion.errors import InvalidItem
+from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.columnar import Columnar
 from stream_fusion.formats.ids import check_ids, placeholder_error, placeholders_among
 from stream_fusion.formats.json_items import Item
@@ -22,6 +22,7 @@ from stream_fusion.formats.tables import (
     Source,
     at_line,
     open_table,
+    place_of,
     rows_of,
 )
 from stream_fusion.formats.times import row_stamp
@@ -32,15 +33,32 @@ from stream_fusion.resolution.clustering import Clustering
 _ORDERING = {"updated_at", "deleted", "pinned", "merged_into", "erased"}
 _FIELDS = {*ID_COLUMNS, *_ORDERING, "from", "steward", "reason", "records"}
 _OPTIONS = dict(zip(ID_COLUMNS, ("cluster", "source", "record"), strict=True))
+_NO_SOURCE = (
+    "The rows have no source. If they have one under another name, give it with --source-column; "
+    "or keep one row."
+)
 
-_Entry = tuple[int, str, str, str]  # A line, and its ids in the order of `ID_COLUMNS`.
+Entry = tuple[int, str, str, str]  # A line, and its ids in the order of `ID_COLUMNS`.
+
+
+class Selection:
+    """What is kept of a file, and where its rows wait until its form is known: all, in memory."""
+
+    def hold(self, rows: Iterable[Row]) -> Iterable[Row]:
+        return list(rows)
+
+    def of_run(self, entries: Iterable[Entry]) -> Iterable[Entry]:
+        return entries
+
+    def of_items(self, changes: Iterable[IdentityChange]) -> Iterable[IdentityChange]:
+        return changes
 
 
 class ClusterFile:
     """JSON Lines holds the topic's items if it has only their fields, and more than the ids."""
 
-    def __init__(self, path: Source, config: Config) -> None:
-        self._path, self._config = path, config
+    def __init__(self, path: Source, config: Config, selection: Selection | None = None) -> None:
+        self._path, self._config, self._selection = path, config, selection or Selection()
         chosen = config.columns.chosen
         # The config's names are those of the records, which a run need not share.
         self._chosen: dict[str, str] = {role: chosen[role] for role in ID_COLUMNS if role in chosen}
@@ -66,25 +84,33 @@ class ClusterFile:
         return (Assignment(row_stamp(row, None), *record, name) for row, (record, name) in rows)
 
     def _read_json(self, rest: Iterator[Row]) -> None:
-        rows, fields = [], set[str]()
-        for row in rest:
-            rows.append(row)
-            fields.update(() if isinstance(row, LetterRow) else row.cells)
-            if not fields <= _FIELDS:
-                break  # A run, which may have many columns, is not held whole.
-        has_letters = any(isinstance(row, LetterRow) for row in rows)
+        fields, has_letters = set[str](), False
+
+        def until_known() -> Iterator[Row]:
+            nonlocal has_letters
+            for row in rest:
+                has_letters |= isinstance(row, LetterRow)
+                fields.update(() if isinstance(row, LetterRow) else row.cells)
+                yield row
+                if not fields <= _FIELDS:
+                    return  # A run, which may have many columns, is not held whole.
+
+        rows = chain(self._selection.hold(until_known()), rest)
         if not has_letters and not (fields <= _FIELDS and fields & _ORDERING):
-            self.run = self._checked(self._from_json(chain(rows, rest)))
+            self.run = self._checked(self._from_json(rows))
             return
-        self._items = []
-        for number, (line, item) in enumerate(chain(rows, rest)):
-            with at_line(self._path, line):
-                self._items.append(parse_identity(item, row_stamp(number, None)))
-                check_ids(self._items[-1], self._config.real_ids)
+        self._items = list(self._selection.of_items(self._parsed(rows)))
         if not has_letters and all(map(_is_plain, self._items)):
             self.run = Clustering({}, self._items).assigned
 
-    def _from_csv(self, grid: Grid) -> Iterator[_Entry]:
+    def _parsed(self, rows: Iterable[Row]) -> Iterator[IdentityChange]:
+        for number, (line, item) in enumerate(rows):
+            with at_line(self._path, line):
+                change = parse_identity(item, row_stamp(number, None))
+                check_ids(change, self._config.real_ids)
+            yield change
+
+    def _from_csv(self, grid: Grid) -> Iterator[Entry]:
         with at_line(self._path, grid.header_line):
             names = self._columns(grid.header)
         cluster, source, record = (grid.header.index(name) if name else -1 for name in names)
@@ -97,7 +123,7 @@ class ClusterFile:
                 cells[record].strip(),
             )
 
-    def _from_columns(self, table: Columnar) -> Iterator[_Entry]:
+    def _from_columns(self, table: Columnar) -> Iterator[Entry]:
         with at_line(self._path, 1):
             names = self._columns(table.header)
         present = list(filter(None, names))
@@ -106,7 +132,7 @@ class ClusterFile:
                 cluster, source, record = (_text(item, name) for name in names)
             yield line, cluster, source, record
 
-    def _from_json(self, rows: Iterable[Row]) -> Iterator[_Entry]:
+    def _from_json(self, rows: Iterable[Row]) -> Iterator[Entry]:
         columns = cache(self._columns)
         for line, item in rows:
             with at_line(self._path, line):
@@ -126,30 +152,34 @@ class ClusterFile:
                 raise InvalidItem("missing_field", f"{names[0]} is missing. {_name_it(role)}")
         return found
 
-    def _checked(self, entries: Iterator[_Entry]) -> dict[RecordId, str]:
+    def _checked(self, entries: Iterator[Entry]) -> dict[RecordId, str]:
         run: dict[RecordId, str] = {}
-        for line, label, source, record_id in entries:
-            is_odd = (
+        for line, label, source, record_id in self._selection.of_run(self._with_real_ids(entries)):
+            if (other := run.setdefault((intern(source), record_id), intern(label))) != label:
+                remedy = "Keep one of the two rows." if source else _NO_SOURCE
+                raise FusionError(
+                    f"{place_of(self._path, line)}: This record is in the cluster {label!r}, and "
+                    f"an earlier row has it in {other!r}. {remedy}"
+                )
+        return run
+
+    def _with_real_ids(self, entries: Iterator[Entry]) -> Iterator[Entry]:
+        for entry in entries:
+            line, label, source, record_id = entry
+            if (
                 not (label and record_id)
                 or max(len(label), len(source), len(record_id)) > limits.NAME_LENGTH
                 or placeholders_among((label, record_id), self._config.real_ids)
-            )
-            other = run.setdefault((intern(source), record_id), intern(label))
-            if is_odd or other != label:
+            ):
                 with at_line(self._path, line):
-                    self._refuse(label, source, record_id, other)
-        return run
+                    self._refuse(label, source, record_id)
+            yield entry
 
-    def _refuse(self, label: str, source: str, record_id: str, other: str) -> None:
+    def _refuse(self, label: str, source: str, record_id: str) -> None:
         for role, value in ("cluster_id", label), ("record_id", record_id):
             if placeholders_among([name_field({role: value}, role)], self._config.real_ids):
                 raise placeholder_error(role, value)
-        name_field({"source": source or "none"}, "source")
-        raise InvalidItem(
-            "bad_field",
-            f"This record is in the cluster {label!r}, and an earlier row has it in {other!r}. "
-            + ("Keep one of the two rows." if source else f"The rows have no source. {_SOURCE}"),
-        )
+        name_field({"source": source}, "source")
 
 
 def _is_plain(change: IdentityChange) -> bool:
@@ -165,6 +195,3 @@ def _text(item: Item, name: str | None) -> str:
 
 def _name_it(role: str) -> str:
     return f"If that column has another name, give it with --{_OPTIONS[role]}-column."
-
-
-_SOURCE = "If they have one under another name, give it with --source-column; or keep one row."

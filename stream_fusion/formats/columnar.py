@@ -28,9 +28,15 @@ class Columnar:
     header: list[str]
     length: int
     filled: Callable[[Sequence[str]], Iterator[Filled]]  # Only these columns are read.
+    # For a table that is not in memory: its rows so many at a time, with these columns alone.
+    batches: Callable[[Sequence[str], int], Iterator["Columnar"]] | None = None
+    first_line: int = 1
 
     def __str__(self) -> str:
         return self.name
+
+    def chunks(self, names: Sequence[str], most_rows: int) -> Iterator["Columnar"]:
+        return self.batches(names, most_rows) if self.batches and self.length else iter([self])
 
     def columns(self, names: Sequence[str]) -> Iterator[FileColumn]:
         filled = self.filled(names)

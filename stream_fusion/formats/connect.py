@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from stream_fusion.errors import InvalidItem
-from stream_fusion.formats.connect_types import Decoded, day, with_schema
+from stream_fusion.formats.connect_types import Decoded, as_id, day, with_schema
 from stream_fusion.formats.json_items import load_json
 from stream_fusion.formats.registry.wire import is_framed, needs_encoding
 from stream_fusion.records.text import as_text
@@ -25,7 +25,9 @@ def parse_key(key: bytes) -> Any:
     ({'id': 1}, 'a-1', {'id': '1', 'city': 'Bath, UK'})
     """
     if key.lstrip().startswith((b"{", b'"')):
-        keyed = unwrap(load_json(key)).content
+        keyed = as_id(unwrap(load_json(key)).content)
+        if isinstance(keyed, dict):
+            keyed = {name: as_id(part) for name, part in keyed.items()}
     elif is_framed(key):
         raise needs_encoding("key")
     elif not (keyed := key.decode(errors="surrogateescape")).isprintable():
@@ -41,7 +43,7 @@ def unavailable_marks(mark: str) -> tuple[Any, ...]:
     as_uuid = str(uuid.UUID(bytes=hashlib.md5(data, usedforsecurity=False).digest(), version=3))
     texts = mark, base64.b64encode(data).decode(), data.hex(), as_text({mark: mark})
     lists = *([text] for text in (*texts, as_uuid)), list(data), list(map(day, data))
-    return *texts, *lists, {mark: mark}
+    return *texts, data, *lists, {mark: mark}
 
 
 def unwrap(message: Any) -> Decoded:

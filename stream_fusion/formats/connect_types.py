@@ -25,7 +25,7 @@ _DAY = 86_400 * 10**6
 
 
 class Decoded(NamedTuple):
-    content: Any  # In JSON's types.
+    content: Any  # In JSON's types, and bytes.
     # Those of the row's nullable columns. None if no schema explains the types.
     defaults: Mapping[str, Any] | None
 
@@ -54,7 +54,27 @@ def readable(value: Any, schema: Schema | None) -> Any:
         fields = {each["field"]: each.get("schema", each) for each in schema.get("fields", ())}
         others = schema.get("values")
         value = {name: readable(inner, fields.get(name, others)) for name, inner in value.items()}
+    elif isinstance(value, str) and schema.get("type") == "bytes":
+        value = b64decode(value, validate=True)
     return converted(value, schema) if "name" in schema else value
+
+
+def with_hex(value: Any) -> Any:
+    r"""Bytes as PostgreSQL writes them.
+
+    >>> with_hex({"a": [b"ab", 1]})
+    {'a': ['\\x6162', 1]}
+    """
+    if isinstance(value, list):
+        return list(map(with_hex, value))
+    if isinstance(value, dict):
+        return {name: with_hex(inner) for name, inner in value.items()}
+    return f"\\x{value.hex()}" if isinstance(value, bytes) else value
+
+
+def as_id(value: Any) -> Any:
+    """Bytes in an id are in Base64, as they are in a key that has no schema."""
+    return b64encode(value).decode() if isinstance(value, bytes) else value
 
 
 def self_explained(value: Any) -> Any:
@@ -85,13 +105,11 @@ def converted(value: Any, schema: Schema) -> Any:
 
 
 def plain(value: Any, is_single: bool = False) -> Any:
-    """A value of a binary encoding, as Connect's JSON has it.
+    """A value of a binary encoding, with a float as Connect's JSON has it.
 
-    >>> plain(b"ab"), plain(-math.inf), plain(0.10000000149011612, is_single=True)
-    ('YWI=', '-Infinity', 0.1)
+    >>> plain(-math.inf), plain(0.10000000149011612, is_single=True)
+    ('-Infinity', 0.1)
     """
-    if isinstance(value, bytes):
-        return b64encode(value).decode()
     if isinstance(value, float) and not math.isfinite(value):
         return str(Decimal(value))
     if is_single:
@@ -152,18 +170,22 @@ def decimal_text(unscaled: bytes, scale: int) -> str:
     return format(Decimal(f"{int.from_bytes(unscaled, signed=True)}e{-scale}"), "f")
 
 
+def _bytes(value: bytes | str) -> bytes:
+    return value if isinstance(value, bytes) else b64decode(value, validate=True)
+
+
 def _decimal(value: Any, schema: Schema) -> Any:
-    if not isinstance(value, str):
+    if not isinstance(value, bytes | str):
         return value
-    return decimal_text(b64decode(value), int(schema["parameters"]["scale"]))
+    return decimal_text(_bytes(value), int(schema["parameters"]["scale"]))
 
 
 def _variable_decimal(value: dict[str, Any], _: Schema) -> str:
-    return decimal_text(b64decode(value["value"], validate=True), int(value["scale"]))
+    return decimal_text(_bytes(value["value"]), int(value["scale"]))
 
 
-def _bits(value: str, schema: Schema) -> str:
-    data, length = b64decode(value), int((schema.get("parameters") or {}).get("length", 0))
+def _bits(value: bytes | str, schema: Schema) -> str:
+    data, length = _bytes(value), int((schema.get("parameters") or {}).get("length", 0))
     # A column of varying length gives only its limit.
     is_fixed = length <= 8 * _MAX_DECIMAL_DIGITS
     return format(int.from_bytes(data, "little"), "b").zfill(length if is_fixed else 0)
@@ -173,7 +195,7 @@ def _geometry(value: dict[str, Any], _: Schema) -> str:
     if not value.get("wkb"):
         return f"POINT({value['x']} {value['y']})"
     prefix = f"SRID={value['srid']};" if value.get("srid") else ""
-    return prefix + well_known_text(b64decode(value["wkb"]))
+    return prefix + well_known_text(_bytes(value["wkb"]))
 
 
 def _json(value: Any, _: Schema) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 from stream_fusion.config import TopicConfig
 from stream_fusion.formats.connect_types import self_explained
 from stream_fusion.formats.json_items import Item
-from stream_fusion.formats.raw_values import is_raw_decimal, is_raw_time
+from stream_fusion.formats.raw_values import is_amount, is_raw_decimal, is_raw_time
 from stream_fusion.fusion.config_notes import listed
 from stream_fusion.records.names import KnownNames
 
@@ -105,7 +105,7 @@ class ConnectorChecks:
         return kept
 
     def _raw_form(self, name: str, value: Any) -> str | None:
-        parts = [each for each in _parts(value) if type(each) in (int, str)]
+        parts = [each for each in _parts(value) if type(each) in (int, str, bytes)]
         if not parts or (self._as_sent and self._as_sent.knows(name)):
             return None
         kind, names = self._kind_of(name), (name, self._topic.attributes.get(name, name))
@@ -114,6 +114,8 @@ class ConnectorChecks:
                 return "a count of days or seconds"
             if isinstance(part, str) and is_raw_decimal(part, kind, names):
                 return "a decimal in Base64"
+            if isinstance(part, bytes) and is_amount(kind, names):
+                return "a decimal in bytes"
         return None
 
     def _warn(self, text: str, detail: str, once: bool = False) -> None:

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.connect import parse_key
-from stream_fusion.formats.connect_types import moment
+from stream_fusion.formats.connect_types import as_id, moment
 from stream_fusion.formats.json_items import Item, embedded_json, load_json, too_deep
 from stream_fusion.json_codec import encode
 from stream_fusion.records.text import as_text
@@ -73,7 +73,7 @@ def _document(document: Any) -> Any:
     except (ArithmeticError, LookupError, TypeError, ValueError):
         raise InvalidItem("bad_field", "The document is not MongoDB's Extended JSON.") from None
     if isinstance(document, dict) and document.get(ID) is not None:
-        document[ID] = as_text(document[ID])  # It may be of any type.
+        document[ID] = as_text(as_id(document[ID]))  # It may be of any type.
     return document
 
 
@@ -96,7 +96,8 @@ def _date(given: Any, _: Item) -> Any:
 def _binary(given: Any, whole: Item) -> Any:
     is_old = isinstance(given, str)
     data, subtype = (given, whole["$type"]) if is_old else (given["base64"], given["subType"])
-    return str(UUID(bytes=b64decode(data))) if int(subtype, 16) == _UUID_SUBTYPE else data
+    data = b64decode(data)
+    return str(UUID(bytes=data)) if int(subtype, 16) == _UUID_SUBTYPE else data
 
 
 _TYPES: dict[str, Callable[[Any, Item], Any]] = {

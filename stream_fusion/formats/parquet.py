@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from re import Pattern
@@ -21,6 +22,14 @@ from stream_fusion.formats.table_output import Columns, Rows
 
 _COLUMNS_AT_ONCE = 100  # In memory, a null takes as much room as a number.
 _GROUP_ROWS, _GROUP_CELLS = 100_000, 20_000_000
+# By default, Arrow reads ahead, and holds whole row groups.
+_IN_TURN = {
+    "batch_readahead": 0,
+    "use_threads": False,
+    "fragment_scan_options": pyarrow.dataset.ParquetFragmentScanOptions(
+        use_buffered_stream=True, pre_buffer=False
+    ),
+}
 _TYPES = {
     "text": pa.string(),
     "number": pa.float64(),
@@ -53,9 +62,18 @@ def read_parquet(path: Path) -> Columnar:
                 columns = dataset.to_table(some).columns
             yield from map(_filled, columns)
 
+    def batches(names: Sequence[str], most_rows: int) -> Iterator[Columnar]:
+        line, columns = 1, {name: pyarrow.dataset.field(name) for name in names}
+        with _explained(path):
+            for part in dataset.get_fragments():
+                for batch in part.to_batches(schema, columns, batch_size=most_rows, **_IN_TURN):
+                    own = partial(_of_batch, pa.table(batch))
+                    yield Columnar(str(path), list(names), len(batch), own, first_line=line)
+                    line += len(batch)
+
     # pandas stores an index that has no name under such a one.
     header = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
-    return Columnar(str(path), header, length, filled)
+    return Columnar(str(path), header, length, filled, batches)
 
 
 def write_parquet(path: Path, columns: Columns, rows: Rows, _: Pattern[str]) -> None:
@@ -77,6 +95,10 @@ def _hive(path: Path) -> pyarrow.dataset.Partitioning | None:
     names = dict.fromkeys(part.partition("=")[0] for part in parts if "=" in part)
     schema = pa.schema([(name, pa.string()) for name in names])
     return pyarrow.dataset.partitioning(schema, flavor="hive") if names else None
+
+
+def _of_batch(batch: pa.Table, names: Sequence[str]) -> Iterator[Filled]:
+    return (_filled(batch[name]) for name in names)
 
 
 def _filled(column: pa.ChunkedArray) -> Filled:

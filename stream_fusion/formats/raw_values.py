@@ -1,16 +1,31 @@
 """Telling Debezium's counts since 1970 and Base64 from real values, with no schema to go by."""
 
 import re
+import unicodedata
 from functools import lru_cache
 from typing import Literal
 
 Names = tuple[str, ...]  # An attribute's, and its field's.
 Sense = Literal["date", "birth", "moment", "span", "amount", "figure", "label", "unknown"]
 
-_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_DATE = re.compile(r"dates?|dob|birth(day|date)|datetime|timestamp|deadline")
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_DATE = re.compile(
+    r"dates?|dob|birthday|datetime|timestamp|deadline|(birth|start|end|due|hire|order|ship)date"
+    r"|.*datum|(.*s|start|slut+)dato|(geburts|todes|stich)tag|(dat[ae]|fecha)(de|di)?na[cis].*"
+    r"|fecha|tarihi?|tanggal|tgl|pvm|ngay|дата|تاريخ|.*(日期|生日|月日|[録約成始了新]日|일자|[생월]일)"
+)
 _BIRTH = re.compile(r"born|birth")
-_MOMENT = re.compile(r"at|on|ts|dt|day|since|until|from|to|start|end|expiry|expires|.{2,}[^e]ed")
+# These languages put it last in "weight at birth" too.
+_FOREIGN_BIRTH = re.compile(
+    r"geburt|geboren|geboorte|naissance|nacimiento|nasc(imento|ita)?|urodzenia|nasterii"
+)
+_OF = re.compile(r"d[aeio]|del+[aeo]?")  # Data is a date before these, but not in data_usage.
+_MOMENT = re.compile(r"at|on|ts|dt|day|since|until|from|to|start|end|expiry|expires")
+_EVENT = re.compile(
+    r".{2,}[^e]ed|renewal|anniversary|expiration|termination|cancell?ation|graduation|wedding"
+    r"|death|incorporation|inception|maturity|arrival|departure|admission|signup"
+)
 _SPAN = re.compile(r"days|times?|duration|interval")
 _AMOUNT = re.compile(
     r"(amount|balance|price|cost|fee|total|sum|salary|income|revenue|budget|limit|credit|debit|tax"
@@ -66,14 +81,27 @@ def is_raw_decimal(text: str, kind: str, names: Names) -> bool:
         return True
     if not _BASE64.fullmatch(text) or _TEXT.fullmatch(text):
         return False
-    if kind == "number" or "amount" in (senses := _senses(names)):
+    if is_amount(kind, names):
         return True
-    return "label" not in senses and len(text) == 4 and bool(_NO_WORD.fullmatch(text))
+    return "label" not in _senses(names) and len(text) == 4 and bool(_NO_WORD.fullmatch(text))
+
+
+def is_amount(kind: str, names: Names) -> bool:
+    return kind == "number" or (kind == "auto" and "amount" in _senses(names))
 
 
 @lru_cache(4096)
 def _senses(names: Names) -> frozenset[Sense]:
-    return frozenset(_sense([word.lower() for word in _WORDS.findall(name)]) for name in names)
+    return frozenset(_sense(_words(name)) for name in names)
+
+
+def _words(name: str) -> list[str]:
+    """
+    >>> _words("dateDeDécès"), _words("Дата_рождения")
+    (['date', 'de', 'deces'], ['дата', 'рождения'])
+    """
+    bare = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", name)))
+    return [word.lower() for word in _WORDS.findall(bare)]
 
 
 def _sense(words: list[str]) -> Sense:
@@ -87,6 +115,10 @@ def _sense(words: list[str]) -> Sense:
     elif words[-2:] == ["at", "birth"]:
         words = words[:-2]
     *before, last = words or [""]
+    if before[:1] in (["data"], ["dt"]) and (
+        _OF.fullmatch(words[1]) or _FOREIGN_BIRTH.fullmatch(words[1])
+    ):
+        return "date"
     if _FIGURE.fullmatch(last):
         return "figure"
     if _LABEL.fullmatch(last):
@@ -100,15 +132,16 @@ def _sense_in_time(before: list[str], last: str) -> Sense:
     is_quantity = any(map(_is_quantity, before))
     if any(map(_DATE.fullmatch, [*before, last])):
         return "unknown" if is_quantity and (before[-1], last) == ("to", "date") else "date"
-    if _BIRTH.fullmatch(last):
+    if _BIRTH.fullmatch(last) or (not before and _FOREIGN_BIRTH.fullmatch(last)):
         return "birth"
     if _SPAN.fullmatch(last):
         return "span"
-    if not _MOMENT.fullmatch(last):
+    is_event = _EVENT.fullmatch(last)
+    if not (is_event or _MOMENT.fullmatch(last)):
         return "unknown"
     if last != "day" and any(map(_BIRTH.fullmatch, before)):
         return "date"
-    if is_quantity and (last in ("from", "to") or last.endswith("ed")):
+    if is_quantity and (is_event or last in ("from", "to")):
         return "unknown"
     return "unknown" if last == "to" and any(map(_RECIPIENT.fullmatch, before)) else "moment"
 

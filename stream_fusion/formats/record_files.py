@@ -1,22 +1,21 @@
-"""Files of records, as a batch to score or as changes to send, and files of their truth."""
+"""Files of records, as a batch to score or as changes to send."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
 
-from stream_fusion.config import Columns, Config
+from stream_fusion.config import Config
 from stream_fusion.engine import limits
 from stream_fusion.engine.latest import StandingRecord, settle_record
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.file_columns import FileColumn, is_sparse
-from stream_fusion.formats.file_names import name_of
-from stream_fusion.formats.record_inputs import NO_CLUSTER, Inputs, RecordInputs, record_keys
-from stream_fusion.formats.record_table import RecordTable, read_table
-from stream_fusion.formats.tables import GivenRows, MissingColumns, Source
+from stream_fusion.formats.record_inputs import Inputs, RecordInputs
+from stream_fusion.formats.record_rows import RecordRows, record_keys
 from stream_fusion.formats.times import UNDATED, row_stamp
 from stream_fusion.fusion.batching import RecordColumns, cells_of, recode, value_times_of
 from stream_fusion.fusion.changes import RecordChange, RecordId, Since, Stamp
@@ -27,8 +26,6 @@ from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import CLEARED, NO_VALUE
-
-Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value.
 
 MOST_LEARNED = 64  # Of more attributes than a cluster may have.
 _CHUNK_ROWS = 100_000
@@ -52,15 +49,24 @@ def learnable(counts: Mapping[str, int], named: KnownNames) -> set[str]:
     return {*commonest, *filter(named.knows, counts)}
 
 
+class Excerpt(NamedTuple):
+    """All rows of some records, from inputs that have been read."""
+
+    inputs: RecordInputs
+    rows: RecordRows
+
+
 class RecordFile:
     """One table of records, or several end to end."""
 
-    def __init__(self, path: Inputs, config: Config, may_wait: bool = False) -> None:
+    def __init__(self, path: Inputs | Excerpt, config: Config, may_wait: bool = False) -> None:
         """With `may_wait`, rows need no cluster id, as they are assigned apart."""
-        self._config, self.inputs = config, RecordInputs(path, config, may_wait)
-        clusters, sources, record_ids, self._times, self._deleted, given = self.inputs.rows
+        if not isinstance(path, Excerpt):
+            path = Excerpt(inputs := RecordInputs(path, config, may_wait), inputs.read())
+        self._config, self.inputs = config, path.inputs
+        clusters, sources, record_ids, self._times, self._deleted, given = path.rows
         self.rows, self.notes = len(self._times), self.inputs.notes
-        self.unmatched = list(unmatched_names(config, given, sources.values))
+        self.unmatched = list(unmatched_names(config, given, self.inputs.sources))
         ignored = ignored_attributes(config)
         columns = {
             name: _with_cleared(own) for name, own in given.items() if not ignored.knows(name)
@@ -74,11 +80,8 @@ class RecordFile:
 
     def batch(self, model: RecordModel | None = None) -> Batch:
         """With the attributes that training takes, and any that the model has."""
-        if not self._sparse:
-            return self.parts(())[0]
-        return self.parts(learnable(self._sparse.counts(), named_attributes(self._config, model)))[
-            0
-        ]
+        counts = self._sparse.counts() if self._sparse else {}
+        return self.parts(learnable(counts, named_attributes(self._config, model)))[0]
 
     def cluster(self, cluster_id: str) -> Batch:
         """That one alone, or nothing."""
@@ -219,37 +222,3 @@ def _with_cleared(column: FileColumn) -> FileColumn:
 
 def _stamp(row: int, time: int) -> Stamp:
     return row_stamp(row, None if time == UNDATED else time)
-
-
-def read_truth(path: Source, config: Config, attributes: Iterable[str] | None = None) -> Truth:
-    """The true values of these attributes, or of all. A blank cell is unknown; a later row wins."""
-    table = _truth_table(path, config).unguarded()
-    columns = table.attributes
-    if attributes is not None:
-        wanted = dict.fromkeys(attributes)
-        named = zip(KnownNames(wanted).header(list(columns)), columns.values(), strict=True)
-        columns = {name: column for name, column in named if name in wanted}
-        if not columns:
-            raise FusionError(
-                f"{name_of(path)}: none of its columns is an attribute of the records. "
-                f"Name them as in the records: {', '.join(map(repr, wanted))}."
-            )
-    table.require(table.column("cluster_id").codes != NO_CLAIM, NO_CLUSTER)
-    cluster_ids = cells_of(table.column("cluster_id"))
-    truth: Truth = {}
-    for name, column in columns.items():
-        rows, cells = column.filled()
-        for row, value in zip(rows.tolist(), cells_of(cells), strict=True):
-            truth.setdefault(cluster_ids[row], {})[name] = value
-    return truth
-
-
-def _truth_table(path: Source, config: Config) -> RecordTable:
-    """Its ids are under the records' name for them or, as we export them, under cluster_id."""
-    named = Config(columns=Columns(cluster_id=config.columns.cluster_id))
-    try:
-        return read_table(path, named, ["cluster_id"])
-    except MissingColumns:
-        if isinstance(path, GivenRows):  # They cannot be read twice.
-            raise
-        return read_table(path, Config(), ["cluster_id"])

@@ -35,7 +35,7 @@ class Layout:
         self._rename, self._renamed = own.rename, KnownNames(own.rename)
         self._ignored = KnownNames([*config.columns.ignore, *own.ignore])
         self.is_mapped = bool(self._renamed or self._ignored)
-        self.attributes = KnownNames(configured_attributes(config))
+        self._attributes = KnownNames(configured_attributes(config))
         self.seen: set[str] = set()  # The file's own names so far, if it is mapped.
 
     def headers_for(self, *roles: str) -> Iterator[str]:
@@ -71,5 +71,5 @@ class Layout:
                 # In Splink's output, `source` and `record_id` are among the data's own columns.
                 special[role] = mapped.pop(present[-1 if is_splinks else 0])
         return special, dict(
-            zip(self.attributes.header(list(mapped)), mapped.values(), strict=True)
+            zip(self._attributes.header(list(mapped)), mapped.values(), strict=True)
         )

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from stream_fusion.config import TopicConfig
 from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.connect import parse_key
+from stream_fusion.formats.connect_types import as_id
 from stream_fusion.formats.json_items import Item, embedded_json
 from stream_fusion.formats.messages import name_field
 from stream_fusion.fusion.changes import RecordChange, Stamp
@@ -39,6 +40,10 @@ def field_at(row: Item, path: str, absent: Any = None, marks: Collection[Any] = 
             return None if found is None else absent
         found = found[name]
     return found
+
+
+def id_at(row: Item, path: str) -> Any:
+    return as_id(field_at(row, path))
 
 
 class RowKeys:
@@ -87,14 +92,14 @@ class RowKeys:
         record_id = self.record_id(before, key)
         if key and self._id_in_key(key) != record_id:
             fields = *self.fields, self._topic.cluster_id
-            if any(_FILLER.fullmatch(as_text(field_at(before, field))) for field in fields):
+            if any(_FILLER.fullmatch(as_text(id_at(before, field))) for field in fields):
                 raise self._unsure_delete(
                     f"This delete holds only the row's key, which is not {self._id_names}"
                 )
         return record_id
 
     def record_id(self, row: Item, key: bytes | None) -> str:
-        parts = {field: field_at(row, field) for field in self.fields}
+        parts = {field: id_at(row, field) for field in self.fields}
         if key and any(part in (None, "") for part in parts.values()):
             parts = self._parts_of_key(key)
             if None in parts.values():
@@ -113,7 +118,7 @@ class RowKeys:
     def _parts_of_key(self, key: bytes) -> Item:
         keyed = parse_key(key)
         if isinstance(keyed, dict):
-            return {field: field_at(keyed, field) for field in self.fields}
+            return {field: id_at(keyed, field) for field in self.fields}
         return dict.fromkeys(self.fields, keyed if len(self.fields) == 1 else None)
 
     @property

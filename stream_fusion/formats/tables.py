@@ -29,6 +29,7 @@ from stream_fusion.records.names import KnownNames, name_key
 SEPARATORS = ",;\t|"
 MAX_LINES_ABOVE_HEADER = 50
 MAX_CELL_CHARACTERS = 1 << 20
+CHUNK_ROWS = 10_000  # Of a file that is not held whole.
 
 
 class MissingColumns(FusionError):
@@ -106,12 +107,13 @@ def unguarded(row: Row, risky: Pattern[str] = FORMULAS) -> dict[str, Any]:
 
 def rows_of(table: Columnar, columns: Sequence[str], names: Sequence[str]) -> Iterator[Row]:
     """These columns under these names. As in CSV, a blank cell is left out, and an empty row."""
-    rows: list[dict[str, Any]] = [{} for _ in range(table.length)]
-    for name, column in zip(names, table.columns(columns), strict=True):
-        filled, cells = column.filled()
-        for row, cell in zip(filled.tolist(), cells_of(cells), strict=True):
-            rows[row][name] = cell
-    return (Row(line, cells) for line, cells in enumerate(rows, 1) if cells)
+    for chunk in table.chunks(columns, CHUNK_ROWS):
+        rows: list[dict[str, Any]] = [{} for _ in range(chunk.length)]
+        for name, column in zip(names, chunk.columns(columns), strict=True):
+            filled, cells = column.filled()
+            for row, cell in zip(filled.tolist(), cells_of(cells), strict=True):
+                rows[row][name] = cell
+        yield from (Row(line, cells) for line, cells in enumerate(rows, chunk.first_line) if cells)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from stream_fusion.errors import InvalidItem
 from stream_fusion.formats import mongodb
 from stream_fusion.formats.cell_text import parse_flag
 from stream_fusion.formats.connect import unavailable_marks, unwrap
-from stream_fusion.formats.connect_types import Decoded
+from stream_fusion.formats.connect_types import Decoded, as_id, with_hex
 from stream_fusion.formats.connector_checks import ConnectorChecks
 from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.messages import check_values, name_field, not_ignored
@@ -28,6 +28,7 @@ from stream_fusion.values.meaning import CLEARED, Kind
 _LAST_LSN = re.compile(r'"(\d{1,19})"]$')
 _LARGE_ARRAY = 100  # Items.
 _ABSENT = object()
+_MAY_HOLD_BYTES = {bytes, list, dict}
 _FLAGS = "deleted", "__deleted"  # The second is that of Debezium's flattening transform.
 
 
@@ -76,6 +77,8 @@ class TopicDecoder:
             return change
         if message and change.values:
             change = self._checked(change, message, headers, defaults)
+            if not _MAY_HOLD_BYTES.isdisjoint(map(type, change.values.values())):
+                change = replace(change, values=check_values(with_hex(change.values)))
         return self._keys.with_other_key(change, headers) if headers else change
 
     def _note_database(self, is_mongodb: bool) -> None:
@@ -159,7 +162,7 @@ class TopicDecoder:
         for field in filter(None, (named_id, topic.updated_at)):
             if self._field(row, field, _ABSENT) is _ABSENT:
                 raise InvalidItem("missing_field", f"{field} is missing. Check the config.")
-        cluster_id = self._field(row, topic.cluster_id)
+        cluster_id = as_id(self._field(row, topic.cluster_id))
         if cluster_id in self._marks:
             raise InvalidItem(
                 "missing_field",

@@ -15,6 +15,7 @@ from stream_fusion.engine.identities import Identities
 from stream_fusion.engine.latest import live_claims
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.cluster_files import ClusterFile
+from stream_fusion.formats.entity_excerpt import read_entity
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
@@ -49,16 +50,20 @@ class FileRun:
         fusers: Fusers,
         overrides: Source | None = None,
         facts: Source | None = None,
-        only_cluster: str | None = None,
         clusters: Source | None = None,
         previous: Path | Iterable[FusedRecord] | None = None,
+        only_entity: str | None = None,
     ) -> None:
+        """With `only_entity`, the batch has just that entity, or the one it has merged into."""
         config, model, fact_fuser = fusers.config, fusers.model, fusers.facts
         self._config, self._model, self.fuser = config, model, fusers.records
         changes = read_overrides(overrides) if overrides else []
         claims = list(read_facts(facts, config.real_ids)) if facts else []
-        file = RecordFile(records, config, may_wait=clusters is not None)
-        assigned = ClusterFile(clusters, config) if clusters else None
+        if only_entity is not None and previous is None:  # Matching ids takes all clusters.
+            file, assigned = read_entity(only_entity, records, clusters, changes, config)
+        else:
+            file = RecordFile(records, config, may_wait=clusters is not None)
+            assigned = ClusterFile(clusters, config) if clusters else None
         self.plan: RunPlan | None = None
         if previous is None:
             own = file.clusters() if changes or assigned else {}
@@ -79,7 +84,7 @@ class FileRun:
         verdicts = fact_fuser.fuse(extractions, labels) if facts else []
         accepted = accepted_by_subject(verdicts, labels, fact_fuser.schema)
         self.facts = identities.facts(accepted, fact_fuser.schema)
-        self._merged_from, self._waiting = identities.merged_from(), file.waiting()
+        self.merged_from, self._waiting = identities.merged_from(), file.waiting()
         self._file_notes, self._unmatched = file.notes, file.unmatched
         if facts:
             relations = (caseless(verdict.relation) for verdict in verdicts)
@@ -89,10 +94,10 @@ class FileRun:
         self._idle_deletes = file.idle_deletes()
         self.rows, self.attributes, self._sparse = file.rows, file.attributes, None
         self._named = named_attributes(config, model)
-        if only_cluster is None:
+        if only_entity is None:
             self.batch, self._sparse = file.parts(set(filter(self._named.knows, file.attributes)))
         else:
-            self.batch = file.cluster(only_cluster)
+            self.batch = file.cluster(self.survivor_of(only_entity))
 
     def fuse(self) -> list[FusedRecord]:
         return list(self.fused())
@@ -120,8 +125,8 @@ class FileRun:
             fused = fuse_sparse(self.fuser, batch, sparse, self._named, decisions, facts)
         else:
             fused = self.fuser.fuse_batch(batch, decisions, facts)
-        for name in fused.keys() & self._merged_from.keys():
-            fused[name].merged_from = self._merged_from[name][:MAX_MEMBERS]
+        for name in fused.keys() & self.merged_from.keys():
+            fused[name].merged_from = self.merged_from[name][:MAX_MEMBERS]
         return list(filter(None, map(fused.get, names)))  # Ignored sources make no entity.
 
     def counted(self, results: Iterable[tuple[Part, Result]]) -> Iterator[Result]:
@@ -149,9 +154,8 @@ class FileRun:
         from_facts = self._config.facts.attributes.values() if self.facts else ()
         return {*self.attributes, *from_facts, *(each.attribute for each in self.overrides)}
 
-    @property
-    def merged_from(self) -> dict[str, list[str]]:
-        return self._merged_from
+    def survivor_of(self, cluster_id: str) -> str:
+        return next((n for n, own in self.merged_from.items() if cluster_id in own), cluster_id)
 
     def config_notes(self) -> list[str]:
         return [*idle_settings(self._config, self._model is not None), *self._unmatched]

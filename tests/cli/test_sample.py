@@ -4,7 +4,8 @@ from stream_fusion.cli.sample import sample
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.fact_files import read_claims
-from stream_fusion.formats.record_files import read_records, read_truth
+from stream_fusion.formats.record_files import read_records
+from stream_fusion.formats.truth_files import read_truth
 
 
 def test_writes_files_that_the_commands_read_and_overwrites_none(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import random
+from base64 import b64decode
 
 JSON = "org.apache.kafka.connect.json.JsonConverter"
 # These go on top of the shipped connector's settings. None takes one away.
@@ -83,10 +84,20 @@ def changes(table, rows, seed):
 
 
 def entities(postgres, table):
-    """What the fused topic should hold: each row is alone in its cluster."""
+    """Each row is alone in its cluster. Its photo is as the connector's JSON has it."""
     photo = "translate(encode(photo, 'base64'), e'\\n', '') as photo"
     query = f"select cluster_id, city, notes, tags, {photo} from {table} where cluster_id <> ''"
     return {row.pop("cluster_id"): row for row in postgres.rows(query)}
+
+
+def published(entities, form):
+    """What the fused topic should hold. Only a schema tells that the photo is bytes."""
+    if "value.converter.schemas.enable" in LIVE_FORMS[form][0]:
+        return entities
+    return {
+        name: row | {"photo": f"\\x{b64decode(row['photo']).hex()}"}
+        for name, row in entities.items()
+    }
 
 
 def config(topic, form):

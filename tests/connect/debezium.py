@@ -31,7 +31,7 @@ def test_the_fused_values_end_equal_to_the_table(form, service, postgres, connec
 
     def agrees():
         fused = {key: values for key, values in service.values().items() if values is not None}
-        expected = customers.entities(postgres, table)
+        expected = customers.published(customers.entities(postgres, table), form)
         wrong = [key for key in fused | expected if fused.get(key) != expected.get(key)]
         assert not wrong, f"{len(wrong)} differ, such as {wrong[:3]}.\n{worker.log}"
 

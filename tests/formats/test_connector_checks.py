@@ -8,6 +8,12 @@ from stream_fusion.formats.user_topics import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
 from tests.engine.stream import Stream
 
+OTHER_DATES = """
+    geburtsdatum Gründungsdatum fecha_alta FechaNacimiento data_di_nascita data_de_venda dt_nasc
+    datenaissance naissance fødselsdato doğum_tarihi Дата_рождения 出生日期 生年月日 생년월일
+    startdate contract_renewal anniversary
+"""
+
 
 def event(op="c", before=None, snapshot="false", **row):
     source = {"connector": "postgresql", "snapshot": snapshot}
@@ -38,6 +44,7 @@ def read(*messages, headers=(), **settings):
         ("born_on", 1984),
         ("year_end_date", 20812),
         ("valid_to_date", 20812),
+        *((name, 20812) for name in OTHER_DATES.split()),
         ("last_modified", 1_790_000_000_000),
         ("opening_time", 30_600_000_000),
         ("valid_from", [20812]),
@@ -77,6 +84,9 @@ def test_ordinary_values_pass_without_schemas():
         {"age_at_birth": 31, "country_of_birth": 276, "up_to_date": 1, "sales_to_date": 20812},
         {"points_earned": 20812, "amount_owed": 20812, "speed": 7200, "bytesUsed": 2**33},
         {"assigned_to": 20812, "salary_from": 45000, "duration": 3600, "response_time": 2500},
+        {"zip": 20812, "population": 20812, "data_usage": 20812, "candidato": 20812, "update": 3},
+        {"geburtsjahr": 1984, "peso_nascimento": 3400, "geboren": 1984, "valor_fechamento": 20812},
+        {"fee_renewal": 20812, "renewals": 20812, "anniversary": 25, "graduation": 2004},
         {"imei": 861234567890123, "card_number": 2221000000000009},
         {"rate": "Variable", "discount": "SAVE2024", "price": "Free", "weight": "10kg"},
         {"rechtsform": "GmbH", "segment": "SaaS", "first_name": "JoJo", "sku": "Xb7Q"},

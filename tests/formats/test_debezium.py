@@ -16,7 +16,7 @@ from stream_fusion.formats.user_topics import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
 from stream_fusion.stream.memory import MemoryTable
 from tests.connect import columns
-from tests.connect.customers import FORMS, TOPIC
+from tests.connect.customers import FORMS, TOPIC, published
 from tests.engine.stream import Stream
 
 CAPTURED = json.loads(
@@ -42,6 +42,10 @@ def decoded(messages, **settings):
     ]
 
 
+def entities(form):
+    return published(CAPTURED["entities"], form)
+
+
 def streamed(changes):
     stream = Stream()
     for change in changes:
@@ -65,9 +69,9 @@ def flat(**row):
 @pytest.mark.parametrize("form", FORMS)
 def test_the_real_connectors_messages_give_the_table(form):
     changes = decoded(CAPTURED["messages"][form], **TOPIC | FORMS[form][1])
-    assert streamed(changes).values() == CAPTURED["entities"]
-    assert streamed(changes * 2).values() == CAPTURED["entities"]
-    assert Stream().send(*changes).values() == CAPTURED["entities"]
+    assert streamed(changes).values() == entities(form)
+    assert streamed(changes * 2).values() == entities(form)
+    assert Stream().send(*changes).values() == entities(form)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -75,7 +79,7 @@ def test_a_connector_that_repeats_itself_after_a_restart_loses_nothing(form):
     messages = CAPTURED["messages"][form]
     for start in range(len(messages)):
         changes = decoded(messages + messages[start:], **TOPIC | FORMS[form][1])
-        assert streamed(changes).values() == CAPTURED["entities"], start
+        assert streamed(changes).values() == entities(form), start
 
 
 def test_a_delete_holds_when_compaction_leaves_only_its_tombstone():
@@ -83,7 +87,7 @@ def test_a_delete_holds_when_compaction_leaves_only_its_tombstone():
     compacted = [m for m in messages if '"op":"d"' not in (m["value"] or "")]
     assert len(compacted) < len(messages)
     changes = decoded(compacted, **TOPIC | FORMS["whole"][1])
-    assert streamed(changes).values() == CAPTURED["entities"]
+    assert streamed(changes).values() == entities("whole")
 
 
 def test_a_snapshot_does_not_hide_what_follows_it():
@@ -267,6 +271,26 @@ def test_a_dot_reaches_into_jsonb(form):
     assert [each.values for each in decoded(CAPTURED["types"][form], **settings)] == [
         {"city": "Oslo"}
     ]
+
+
+def test_bytes_are_published_in_hex_and_ids_stay_in_base64():
+    def wrapped(**row):
+        kinds = {"all": {"type": "array", "items": {"type": "bytes"}}}
+        fields = [{"field": name} | kinds.get(name, {"type": "bytes"}) for name in row]
+        return {"schema": {"type": "struct", "fields": fields}, "payload": row}
+
+    key, value = wrapped(id="AQI="), wrapped(id="AQI=", cluster_id="Aw==", x="YWI=", all=["/w=="])
+    row, gone = decoded([{"key": key, "value": value}, {"key": key, "value": None}])
+    assert (row.record_id, row.cluster_id, row.key) == ("AQI=", "Aw==", None)
+    assert row.values == {"x": r"\x6162", "all": [r"\xff"]}
+    assert gone == decoded([{"key": {"id": "AQI="}, "value": None}] * 2)[1]
+
+
+def test_mongodbs_bytes_are_published_in_hex():
+    data = {"$binary": "YWI=", "$type": "00"}
+    message = {"op": "c", "after": json.dumps({"_id": data, "x": data})}
+    (change,) = decoded([{"value": message}], format="debezium")
+    assert (change.record_id, change.values) == ("YWI=", {"x": r"\x6162"})
 
 
 def test_without_schemas_no_count_or_decimal_in_base64_is_published(caplog):

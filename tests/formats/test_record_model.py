@@ -8,8 +8,9 @@ import pytest
 
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.record_files import read_batch, read_truth
+from stream_fusion.formats.record_files import read_batch
 from stream_fusion.formats.record_model import load_record_model, save_record_model
+from stream_fusion.formats.truth_files import read_truth
 from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.trainer import train

@@ -94,7 +94,8 @@ def logical(kind, name, /, **more):
         ({"type": "enum", "name": "E", "symbols": ["A", "B"]}, "B", "B"),
         ("float", 0.1, 0.1),
         ("double", float("nan"), "NaN"),
-        ("bytes", b"ab", "YWI="),
+        ("bytes", b"ab", r"\x6162"),
+        ({"type": "fixed", "name": "F", "size": 2}, b"ab", r"\x6162"),
     ],
 )
 def test_avros_types_are_readable_wherever_they_are(kind, sent, read):
@@ -136,6 +137,22 @@ def test_a_tombstones_key_may_have_any_encoding_or_none(encoding):
     ]
     changes = [topic.decode(None, key) for key in keys]
     assert {(change.record_id, change.is_empty) for change in changes} == {("7", True)}
+
+
+def test_in_each_encoding_bytes_are_hex_as_a_value_and_base64_as_an_id():
+    avro, protobuf, as_json = map(Topic, ("avro", "protobuf", "json-schema"))
+    key = avro.avro(record("Key", id="bytes"), {"id": b"ab"}, MessageField.KEY)
+    text = 'syntax = "proto3"; message Row { bytes id = 1; bytes x = 2; }'
+    fields = {"id": {"connect.type": "bytes"}, "x": {"contentEncoding": "base64"}}
+    changes = [
+        avro.decode(avro.avro(record(id="bytes", x="bytes"), {"id": b"ab", "x": b"\xff"}), key),
+        protobuf.decode(protobuf.raw("PROTOBUF", text, b"\0\x0a\2ab\x12\1\xff")),
+        as_json.decode(
+            as_json.raw("JSON", json.dumps({"properties": fields}), b'{"id":"YWI=","x":"/w=="}')
+        ),
+    ]
+    assert [(c.record_id, c.values, c.key) for c in changes] == [("YWI=", {"x": r"\xff"}, None)] * 3
+    assert avro.decode(None, key).record_id == "YWI="
 
 
 def test_the_schemas_id_may_be_in_a_header():
@@ -205,10 +222,12 @@ def test_protobuf_from_a_descriptor():
 
 def test_debeziums_envelope_in_protobuf_publishes_no_count_of_days(caplog):
     text = """syntax = "proto3"; message Envelope { Value after = 2; string op = 3;
-        message Value { int32 id = 1; int32 born = 2; string city = 3; } }"""
+        message Value { int32 id = 1; int32 born = 2; string city = 3; bytes fee = 4;
+        bytes photo = 5; } }"""
     topic = Topic("protobuf", format="debezium")
-    change = topic.decode(topic.raw("PROTOBUF", text, b"\0\x12\x08\x08\7\x10\x64\x1a\2Ry\x1a\1c"))
-    assert change.values == {"born": None, "city": "Ry"}
+    body = b"\0\x12\x0e\x08\7\x10\x64\x1a\2Ry\x22\1\7\x2a\1\7\x1a\1c"
+    change = topic.decode(topic.raw("PROTOBUF", text, body))
+    assert change.values == {"born": None, "city": "Ry", "fee": None, "photo": r"\x07"}
     assert "time.precision.mode=isostring" in caplog.text
 
 

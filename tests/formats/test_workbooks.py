@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.record_files import read_records, read_truth
+from stream_fusion.formats.record_files import read_records
 from stream_fusion.formats.table_output import write_table
+from stream_fusion.formats.truth_files import read_truth
 
 CLEAN = """\
 cluster_id,source,record_id,updated_at,zip,born,staff,public

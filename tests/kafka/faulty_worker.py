@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from stream_fusion.cli.main import main
+from stream_fusion.engine import truncation
 from stream_fusion.engine.entity_table import EntityTable
 from stream_fusion.engine.fact_buffer import FactBuffer
 from stream_fusion.engine.store import StoreError
@@ -94,6 +95,8 @@ if __name__ == "__main__":
         if is_on(fault):
             die_at_second_call(*method)
     Fuser.fuse, RocksTable.write, Writer.commit, Writer.send = fuse, write_table, commit, send
+    if is_on("long-sweep"):
+        truncation.SWEEP_RECORDS = 1
     if is_on("thread"):
         Loop.process = lambda *_: sys.exit()
     faulthandler.register(signal.SIGUSR1)

@@ -10,6 +10,7 @@ from subprocess import CompletedProcess
 import pytest
 
 from stream_fusion.cli.main import main
+from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import eventually, record
 
 
@@ -118,6 +119,20 @@ def test_snapshots_and_runs_while_no_worker_runs(service):
     worker.start()
     worker.ready()
     assert "Kept ids: 2." in send_run(service, x="abc", y="n").stdout
+
+
+def test_a_run_waits_for_the_end_of_a_truncates_sweep(service):
+    service.create_topic("crm", 1)
+    (config := service.folder / "fusion.toml").write_text(
+        f'[[topics]]\ntopic = "{service.topic("crm")}"\nsource = "crm"\nformat = "debezium"'
+    )
+    service.worker("--config", config, **faulty("long-sweep")).ready()
+    rows = [{"op": "c", "after": {"id": f"r{n:03}", "cluster_id": "old"}} for n in range(100)]
+    service.produce("crm", *rows)
+    eventually(lambda: service.fused()["old"]["members_total"] == len(rows))
+    service.produce("crm", {"op": "t"}, {"op": "c", "after": {"id": "a", "cluster_id": "old"}})
+    sent = send_run(service, "--config", config, "--as-given", new="a")
+    assert ("Merges: 1. Splits: 0." in sent.stdout, "leaves out" in sent.stderr) == (True, False)
 
 
 def test_a_crosswalk_that_a_dead_worker_left_unfinished_is_refused(service):

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from stream_fusion.formats.connect_types import Decoded, Schema, with_schema
+from stream_fusion.formats.connect_types import Decoded, Schema, readable, with_schema
 from stream_fusion.formats.json_items import load_json
 from stream_fusion.formats.registry.wire import Reader, Registered
 
@@ -16,10 +16,14 @@ def reader(schema: Registered) -> Reader:
     root = json.loads(schema.text)
     if isinstance(root, str | list) or (isinstance(root, dict) and root.get("type") == "record"):
         raise ValueError("This is Avro")
-    if not any(map(_CONNECT_TYPE.search, (schema.text, *schema.references.values()))):
+    texts = "".join([schema.text, *schema.references.values()])
+    explains_types = _CONNECT_TYPE.search(texts)
+    if not (explains_types or '"bytes"' in texts or '"base64"' in texts):
         return lambda body: Decoded(load_json(body), None)
     connect = _Translation(documents).of(root, root)
-    return lambda body: with_schema(load_json(body), connect)
+    if explains_types:
+        return lambda body: with_schema(load_json(body), connect)
+    return lambda body: Decoded(readable(load_json(body), connect), None)
 
 
 def _default(node: Any) -> Schema:
@@ -54,6 +58,8 @@ class _Translation:
             schema = self._done[id(node)] = self.of(options[0], document)
             return schema
         schema["name"], schema["parameters"] = node.get("title"), node.get("connect.parameters")
+        if node.get("connect.type") == "bytes" or node.get("contentEncoding") == "base64":
+            schema["type"] = "bytes"
         schema["items"] = self.of(node.get("items"), document)
         schema["values"] = self.of(node.get("additionalProperties"), document)
         schema["fields"] = [

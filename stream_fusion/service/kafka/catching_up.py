@@ -1,6 +1,7 @@
 """Whether the workers have applied all input so far, and waiting until they have."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from time import monotonic, sleep
 from typing import Any
@@ -9,11 +10,13 @@ import msgspec
 from confluent_kafka import ConsumerGroupTopicPartitions
 from confluent_kafka.admin import AdminClient
 
-from stream_fusion.errors import FusionError
+from stream_fusion.engine.forwards import Sweep
+from stream_fusion.errors import FusionError, InvalidItem
+from stream_fusion.formats.envelopes import unpack
 from stream_fusion.service.kafka.admin import Offsets
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors
-from stream_fusion.service.kafka.log_reader import LogReader
+from stream_fusion.service.kafka.log_reader import LogReader, TopicCut
 from stream_fusion.service.kafka.member import TOPIC_ID
 from stream_fusion.stream.checkpoint import OUTBOX
 from stream_fusion.stream.ports import DeliveryError, Message, Partition
@@ -92,7 +95,7 @@ class CatchingUp:
             self._is_served
             and self._reach(self._admin.stable_ends(inputs), progress)
             and self._until(self._is_begun, progress)
-            and self._reach(self._admin.ends(self._feed), progress)
+            and self._reach_feed(LOCATIONS, progress)
             and self._until(
                 partial(self._is_published, self._admin.ends(self._changelog)), progress
             )
@@ -106,9 +109,9 @@ class CatchingUp:
         topics = self._topics
         inputs = [topics.records, topics.clusters, topics.facts, topics.overrides, *self._own]
         # An override goes to its entity, to its records, back, and to where they are.
-        feeds = (topics.feeds[t] for t in (LOCATIONS, ENTITIES, LOCATIONS, ENTITIES, ENTITIES))
+        tables = LOCATIONS, ENTITIES, LOCATIONS, ENTITIES, ENTITIES
         return self._reach(self._admin.stable_ends(self._partitions(inputs)), progress) and all(
-            self._reach(self._admin.ends(self._partitions([feed])), progress) for feed in feeds
+            self._reach_feed(table, progress) for table in tables
         )
 
     def refusal(self, cause: str) -> FusionError:
@@ -132,6 +135,24 @@ class CatchingUp:
             progress(behind)
             sleep(_PAUSE)
         return False
+
+    def _reach_feed(self, table: str, progress: Progress) -> bool:
+        ends = self._admin.ends(self._partitions([self._topics.feeds[table]]))
+        return self._reach(ends, progress) and (
+            table != LOCATIONS or self._until(self._is_swept, progress)
+        )
+
+    def _is_swept(self) -> bool:
+        """Until a truncate's sweep has ended, its next step lies unread in the feed."""
+        commits = self._workers.commits()
+        try:
+            for message in self._reader.onwards({p: commits.get(p, 0) for p in self._feed}):
+                with suppress(InvalidItem):
+                    if Sweep in map(type, unpack(message.value, message.topic).changes):
+                        return False
+        except TopicCut:  # The workers have read on, and trimmed it.
+            return False
+        return True
 
     def _until(self, holds: Callable[[], bool], progress: Progress) -> bool:
         while self._workers.are_running():

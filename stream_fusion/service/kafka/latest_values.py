@@ -2,10 +2,10 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from stream_fusion.engine import keys
-from stream_fusion.errors import FusionError
+from stream_fusion.formats.temporary import temporary_database
 
 Entry = tuple[bytes, bytes]
 
@@ -25,14 +25,7 @@ class LatestValues:
 
 @contextmanager
 def latest_values(entries: Iterable[tuple[bytes, bytes | None]]) -> Iterator[LatestValues]:
-    """They lie in a temporary file that has no name, and so goes with the process."""
-    try:
-        with closing(sqlite3.connect("")) as database:
-            database.execute("PRAGMA journal_mode = OFF")
-            database.execute("CREATE TABLE latest (key BLOB UNIQUE, value BLOB)")
-            database.executemany("INSERT OR REPLACE INTO latest VALUES (?, ?)", entries)
-            yield LatestValues(database)
-    except sqlite3.OperationalError as error:
-        raise FusionError(
-            f"Cannot keep the topic in a temporary file: {error}. Set TMPDIR to a folder with room."
-        ) from None
+    with temporary_database("the topic") as database:
+        database.execute("CREATE TABLE latest (key BLOB UNIQUE, value BLOB)")
+        database.executemany("INSERT OR REPLACE INTO latest VALUES (?, ?)", entries)
+        yield LatestValues(database)

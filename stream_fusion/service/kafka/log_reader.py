@@ -21,6 +21,10 @@ _FETCH_BYTES = 2**22
 _SILENT_SECONDS = 30
 
 
+class TopicCut(DeliveryError):
+    pass
+
+
 class LogReader:
     def __init__(self, settings: BrokerSettings) -> None:
         self.connection, self._group = Connection(settings), settings.name
@@ -48,7 +52,7 @@ class LogReader:
                 if not (fetch.next_offsets or fetch.out_of_range):
                     raise DeliveryError("the broker did not answer in time")
                 if fetch.out_of_range:
-                    raise DeliveryError("a topic was cut while it was read")
+                    raise TopicCut("a topic was cut while it was read")
                 left |= fetch.next_offsets
                 reached(fetch.next_offsets)
                 for messages in fetch.messages.values():
