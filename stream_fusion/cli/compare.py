@@ -10,6 +10,7 @@ import typer
 from stream_fusion import progress
 from stream_fusion.cli import comparison_report, options, stored
 from stream_fusion.cli.collector import collector_paused
+from stream_fusion.cli.notes import show_notes
 from stream_fusion.engine import keys
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.file_names import STANDARD_STREAM
@@ -91,10 +92,10 @@ def compare(
                 for side in (old, new)
             )
             _write(out, comparison.differences(side_by_side(before.fused(), after.fused())))
-        options.show_notes(after.notes())
+        show_notes(after.notes())
     else:
         _write(out, comparison.differences(_of_service(context.obj, old, new)))
-        options.show_notes(idle_settings(new_rules, new.model is not None))
+        show_notes(idle_settings(new_rules, new.model is not None))
     comparison_report.show(comparison, on_stderr=out == STANDARD_STREAM)
 
 

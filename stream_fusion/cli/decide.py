@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli import options
+from stream_fusion.cli.notes import WaitingNotes
 from stream_fusion.cli.send_clusters import send_identity
-from stream_fusion.cli.waiting import WaitingNotes
 from stream_fusion.engine import limits
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.spreadsheet import write_csv

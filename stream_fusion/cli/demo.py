@@ -20,12 +20,10 @@ from rich.console import Console
 from rich.markup import escape
 
 from stream_fusion.cli.demo_view import conflict_table, facts_table
-from stream_fusion.config import Config, FactConfig
+from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.fact_files import read_claims, read_facts
-from stream_fusion.formats.fact_model import save_fact_model
+from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.record_files import read_records
-from stream_fusion.formats.record_model import save_record_model
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.library.fusing import fuse
 from stream_fusion.library.inputs import source_of
@@ -42,7 +40,7 @@ from stream_fusion.values.meaning import Meaning, is_same_value
 
 _COMPANIES = 300
 _LABELLED = 100
-_PATIENCE = 90
+_WAIT_SECONDS = 90
 _SEE_PAGES = "\nTo search, explain and correct these in your browser, run [bold]{} demo --serve"
 
 
@@ -67,7 +65,7 @@ def demo(
         console.print(f"Starting a worker on {kind}...")
         models = ["--model", folder / "records", "--fact-model", folder / "facts"]
         with worker_process(place, folder, [*models, "--consensus-interval", 0.5]) as worker:
-            _Show(console, place, worker, model).run()
+            _Demo(console, place, worker, model).run()
             if serve:
                 _serve(console, place, folder, port)
             else:
@@ -94,21 +92,18 @@ def _serve(console: Console, place: BrokerSettings, folder: Path, port: int) -> 
 
 
 def _train(folder: Path) -> RecordModel:
-    from stream_fusion.facts.training import train_facts  # scikit-learn would slow --help.
-    from stream_fusion.library.training import train
+    from stream_fusion.library.training import save_model, train, train_facts  # It slows --help.
 
     rows, truth = generate_history(_COMPANIES, seed=1)
-    model = train(rows, truth[:_LABELLED])
-    save_record_model(model, folder / "records")
+    save_model(model := train(rows, truth[:_LABELLED]), folder / "records")
     facts, labels = generate_facts(_LABELLED, extractors=5, seed=1)
-    claims = read_claims([source_of("facts", facts)], [source_of("labels", labels)])
-    trained = train_facts(*claims, Config(facts=FactConfig(single_valued=SINGLE_VALUED)))
-    save_fact_model(trained.model, folder / "facts")
+    config = {"facts": {"single_valued": list(SINGLE_VALUED)}}
+    save_model(train_facts(facts, labels, config=config), folder / "facts")
     return model
 
 
 @dataclass
-class _Show:
+class _Demo:
     console: Console
     settings: BrokerSettings
     worker: subprocess.Popen[bytes]
@@ -181,7 +176,7 @@ class _Show:
         return self._await(lambda fused: [record.evidence for record in fused] == evidence)
 
     def _await(self, is_done: Callable[[list[FusedRecord]], bool]) -> list[FusedRecord]:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _WAIT_SECONDS
         while self.worker.poll() is None and time.monotonic() < deadline:
             with suppress(FusionError):  # The worker may not have made the topic yet.
                 if is_done(fused := list(read_fused(self.settings))):

@@ -7,12 +7,14 @@ from typing import Annotated
 
 import typer
 
+from stream_fusion.cli.notes import number_of
 from stream_fusion.engine.parts import entity_of, survivor_of
 from stream_fusion.engine.placing import first_records
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.letter_search import letters_about
-from stream_fusion.fusion.changes import Erasure, RecordId, Stamp
+from stream_fusion.fusion.changes import Erasure, RecordId
+from stream_fusion.resolution.clustering import UNSENT
 from stream_fusion.service.kafka.catching_up import Workers
 from stream_fusion.service.kafka.clients import read_topic, send_changes
 from stream_fusion.service.kafka.log_reader import reading
@@ -63,9 +65,9 @@ def erase(
 def _show(cluster_id: str, stored: StoredEntity) -> None:
     entity = entity_of(cluster_id, stored.parts, Schema())
     counts = (
-        _count(len(stored.records), "record"),
-        _count(len(entity.overrides), "override"),
-        _count(sum(map(len, entity.facts.values())), "accepted fact"),
+        number_of(len(stored.records), "record"),
+        number_of(len(entity.overrides), "override"),
+        number_of(sum(map(len, entity.facts.values())), "accepted fact"),
     )
     claims = f"Extractions and labels: {stored.claims:,}."
     typer.echo(f"{cluster_id!r} has {counts[0]}, {counts[1]} and {counts[2]}. {claims}")
@@ -74,7 +76,7 @@ def _show(cluster_id: str, stored: StoredEntity) -> None:
     for name in stored.merged_ids:
         typer.echo(f"  Merged id {name!r}")
     if stored.kept_out:
-        typer.echo(f"An earlier erasure keeps {_count(len(stored.kept_out), 'record')} out.")
+        typer.echo(f"An earlier erasure keeps {number_of(len(stored.kept_out), 'record')} out.")
 
 
 def _erase(
@@ -87,7 +89,7 @@ def _erase(
     for _ in _while_workers_run(settings):
         stored = _read_again(settings, cluster_id, deadline)
         if joined := sorted(set(stored.records) - named):
-            typer.echo(f"Erasing {_count(len(joined), 'record')} that joined meanwhile.")
+            typer.echo(f"Erasing {number_of(len(joined), 'record')} that joined meanwhile.")
             _send(settings, cluster_id, joined, lifted=False)
             named.update(joined)
             records.update(joined)
@@ -107,7 +109,7 @@ def _lift(settings: BrokerSettings, cluster_id: str, stored: StoredEntity) -> No
     _send(settings, cluster_id, records, lifted=True)
     for _ in _while_workers_run(settings):
         if set(records).isdisjoint(_read_again(settings, cluster_id, deadline).kept_out):
-            typer.echo(f"Lifted for {_count(len(records), 'record')}. Send the values again.")
+            typer.echo(f"Lifted for {number_of(len(records), 'record')}. Send the values again.")
             return
     typer.echo(f"Sent the lift. {_NO_WORKER} Send the values again after that.")
 
@@ -133,8 +135,7 @@ def _send(
     settings: BrokerSettings, cluster_id: str, records: Sequence[RecordId], *, lifted: bool
 ) -> None:
     """It names the records, so that it never takes those that have the id by then."""
-    undated = Stamp.in_log("", 0, 0, 0)
-    erasures = [Erasure(undated, cluster_id, some, lifted) for some in _within_limit(records)]
+    erasures = [Erasure(UNSENT, cluster_id, some, lifted) for some in _within_limit(records)]
     send_changes(settings, Topics(settings.name).clusters, erasures)
 
 
@@ -158,10 +159,6 @@ def _name_dead_letters(
         typer.echo(f"  Partition {partition}, offsets {', '.join(str(at) for _, at in own)}")
     if binary:
         typer.echo(
-            f"Not fully searched: {_count(binary, 'binary letter')} in {topic}, such as Avro or "
+            f"Not fully searched: {number_of(binary, 'binary letter')} in {topic}, such as Avro or "
             "Protobuf. An id that is held there as a number is not found, so decode or remove them."
         )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

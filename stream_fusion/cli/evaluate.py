@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli import options, record_report
+from stream_fusion.cli.notes import show_notes
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.formats.record_model import load_record_model
@@ -66,4 +67,4 @@ def evaluate(
     record_report.show_outcomes(outcomes)
     if variants:
         record_report.show_ablation(variants)
-    options.show_notes([*file.notes, *file.unmatched])
+    show_notes([*file.notes, *file.unmatched])

@@ -7,6 +7,7 @@ from rich.console import Console
 
 from stream_fusion.cli import options, stored
 from stream_fusion.cli.explanation_view import render
+from stream_fusion.cli.notes import show_notes
 from stream_fusion.engine.parts import entity_of
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.schema import Schema
@@ -54,7 +55,7 @@ def explain(
         inputs = options.inputs_of(records)
         run = FileRun(inputs, fusers, overrides, facts, clusters, previous, only_entity=cluster_id)
         name = run.survivor_of(cluster_id)
-        options.show_notes(run.config_notes())
+        show_notes(run.config_notes())
         merged = run.merged_from.get(name, ())
         found = explanation.explain(run.fuser, name, run.batch, run.overrides, run.facts, merged)
     else:

@@ -8,13 +8,12 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from stream_fusion.cli.notes import printable
 from stream_fusion.formats.fact_sheet import cited
 from stream_fusion.formats.times import format_time
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.explanation import Candidate, Explanation, Witness, deciding_signals
 from stream_fusion.fusion.fused import AcceptedFacts, Evidence
-from stream_fusion.records.batch import Value
-from stream_fusion.records.text import as_text
 
 _SIGNALS_SHOWN = 4
 _RECORDS_SHOWN = 6
@@ -24,20 +23,20 @@ _MEMBERS_SHOWN = 20
 
 def render(explanation: Explanation, everything: bool) -> Iterator[RenderableType]:
     fused = explanation.fused
-    yield Text.assemble((_shown(fused.cluster_id), "bold"), f"  model {fused.model}")
+    yield Text.assemble((printable(fused.cluster_id), "bold"), f"  model {fused.model}")
     if fused.members:
         names = ["/".join(filter(None, (ref.source, ref.record_id))) for ref in fused.members]
         yield Text(f"Records: {_some(names, fused.members_total, everything)}")
     if merged := fused.merged_from:
         yield Text(f"Merged into it: {_some(merged, len(merged), everything)}")
     for attribute in sorted({*fused.evidence, *explanation.candidates, *explanation.lapsed}):
-        value = _shown(fused.values[attribute]) if attribute in fused.values else "no value"
+        value = printable(fused.values[attribute]) if attribute in fused.values else "no value"
         reason = _reason(fused.evidence.get(attribute), attribute in explanation.candidates)
-        yield Text.assemble("\n", (_shown(attribute), "bold"), ": ", (value, "green"), reason)
+        yield Text.assemble("\n", (printable(attribute), "bold"), ": ", (value, "green"), reason)
         if override := explanation.applied.get(attribute):
             yield from _about_override(override, fused.evidence[attribute])
         if attribute in explanation.lapsed:
-            lapsed = _shown(explanation.lapsed[attribute])
+            lapsed = printable(explanation.lapsed[attribute])
             yield Text(f"The override to {lapsed} has lapsed: the sources changed.", "yellow")
         if candidates := explanation.candidates.get(attribute):
             yield _candidate_table(candidates, everything)
@@ -49,7 +48,7 @@ def render(explanation: Explanation, everything: bool) -> Iterator[RenderableTyp
 def _some(names: list[str], total: int, everything: bool) -> str:
     shown = names if everything else names[:_MEMBERS_SHOWN]
     more = f" and {total - len(shown):,} more" if total > len(shown) else ""
-    return ", ".join(map(_shown, shown)) + more
+    return ", ".join(map(printable, shown)) + more
 
 
 def _about_override(override: OverrideChange, evidence: Evidence) -> Iterator[Text]:
@@ -57,7 +56,7 @@ def _about_override(override: OverrideChange, evidence: Evidence) -> Iterator[Te
     time = f"{format_time(stamp.time)[:19]}Z" if stamp.dated or stamp.timestamp else None
     for label, text in ("Steward", override.steward), ("Time", time), ("Reason", override.reason):
         if text:
-            yield Text(f"{label}: {_shown(text)}")
+            yield Text(f"{label}: {printable(text)}")
     if evidence.contradicted:
         yield Text("Every source contradicts the override.", "yellow")
 
@@ -71,7 +70,7 @@ def _fact_table(accepted: AcceptedFacts) -> Table:
             if uncited := set(fact.extractors) - {source.extractor for source in fact.sources}:
                 sources.append(f"{'also ' * bool(sources)}by {', '.join(sorted(uncited))}")
             cells = [relation], spellings, [f"{fact.probability:.1%}"], sources
-            table.add_row(*(Text("\n".join(map(_shown, lines))) for lines in cells))
+            table.add_row(*(Text("\n".join(map(printable, lines))) for lines in cells))
     return table
 
 
@@ -82,7 +81,7 @@ def _reason(evidence: Evidence | None, claimed: bool) -> str:
         return "  (by a steward's override)"
     decider = f"the rule {evidence.rule}" if evidence.rule else f"the {evidence.decided_by}"
     if evidence.group:
-        decider += f", with the rest of {_shown(evidence.group)}"
+        decider += f", with the rest of {printable(evidence.group)}"
     return f"  ({evidence.confidence:.1%}, by {decider})"
 
 
@@ -94,10 +93,10 @@ def _candidate_table(candidates: list[Candidate], everything: bool) -> Table:
         rival = candidates[0] if place else candidates[:2][-1]
         signals = deciding_signals(candidate, rival, _SIGNALS_SHOWN)
         table.add_row(
-            Text("no value" if candidate.value is None else _shown(candidate.value)),
+            Text("no value" if candidate.value is None else printable(candidate.value)),
             f"{candidate.confidence:.1%}",
             Text("\n".join(_witnesses(candidate, everything))),
-            Text("\n".join(f"{gap:+.2f} {_shown(name)}" for name, gap in signals)),
+            Text("\n".join(f"{gap:+.2f} {printable(name)}" for name, gap in signals)),
         )
     if hidden := len(candidates) - len(shown):
         table.caption = f"{hidden} more; --all shows them"
@@ -111,8 +110,8 @@ def _witnesses(candidate: Candidate, everything: bool) -> Iterator[str]:
     for claim in claims if everything else claims[:_RECORDS_SHOWN]:
         record = claim.record
         both = "/".join(filter(None, (record.source, record.record_id)))
-        other = "" if claim.spelling == candidate.value else f' as "{_shown(claim.spelling)}"'
-        name = _shown(both if everything else record.source or both)
+        other = "" if claim.spelling == candidate.value else f' as "{printable(claim.spelling)}"'
+        name = printable(both if everything else record.source or both)
         names[other + _when(claim, everything)].append(name)
     for remark, listed in names.items():
         counted = [f"{name} ({n}x)" if n > 1 else name for name, n in Counter(listed).items()]
@@ -138,12 +137,3 @@ def _table(*headings: str) -> Table:
             heading, justify="right" if heading == "Chance" else "left", overflow="fold"
         )
     return table
-
-
-def _shown(value: Value) -> str:
-    r"""Users' text, with nothing in it that a terminal would act on.
-
-    >>> print(_shown("a\x1b[2Jb"))
-    a\x1b[2Jb
-    """
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in as_text(value))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli import options
+from stream_fusion.cli.notes import show_notes
 from stream_fusion.engine.latest import live_overrides
 from stream_fusion.engine.stored_overrides import for_export
 from stream_fusion.errors import FusionError
@@ -83,9 +84,9 @@ def export_truth(
             note = (
                 f"{conditional:,} overrides last until the sources change; --records checks them."
             )
-            options.show_notes([note])
+            show_notes([note])
     if suspended:
-        options.show_notes([f"Suspended overrides are left out: {suspended:,}."])
+        show_notes([f"Suspended overrides are left out: {suspended:,}."])
     truth = with_overrides(read_truth(add_to, rules) if add_to else {}, live)
     if as_table:
         write_values(out, truth)

@@ -8,6 +8,7 @@ import typer
 from stream_fusion.cli import options
 from stream_fusion.cli.collector import collector_paused
 from stream_fusion.cli.cores import map_in_order, usable_cores
+from stream_fusion.cli.notes import show_notes
 from stream_fusion.formats.file_names import shown_output
 from stream_fusion.formats.flat_tables import FlatTable
 from stream_fusion.formats.fused_files import write_values
@@ -65,12 +66,12 @@ def fuse(
         if ending in ("parquet", "xlsx"):
             table = FlatTable(fusers, settings, run.fused_attributes)
             write_table(out, table.columns, table.rows(run.fused()))
-            options.show_notes(table.notes())
+            show_notes(table.notes())
         elif ending == "csv":
             write_values(out, {each.cluster_id: each.values for each in run.fused()})
         else:
             _write_json_lines(out, run)
-    options.show_notes(run.notes())
+    show_notes(run.notes())
     if run.plan:
         typer.echo(run.plan.summary(), err=True)
     count = len(run.batch.record_ids)

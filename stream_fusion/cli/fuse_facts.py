@@ -6,12 +6,14 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli import fact_options, options
+from stream_fusion.cli.notes import show_notes
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.formats.fact_files import read_claims
 from stream_fusion.formats.fact_model import load_fact_model
 from stream_fusion.formats.file_names import shown_output
 from stream_fusion.formats.table_output import checked_format
 from stream_fusion.formats.verdict_files import write_verdicts
+from stream_fusion.fusion.config_notes import listed
 from stream_fusion.progress import showing
 
 
@@ -40,20 +42,18 @@ def fuse_facts(
     write_verdicts(out, verdicts)
 
     if not fitted or not fitted.learnt:
-        _say("Note: the consensus decided alone. Its probabilities are not calibrated on labels.")
+        show_notes(["The consensus decided alone. Its probabilities are not calibrated on labels."])
     elif new := sorted(
         {name for verdict in verdicts for name in verdict.extractors}.difference(
             fitted.learnt.stack.layout.extractors
         )
     ):
-        _say(
-            f"Note: the model has no history of {', '.join(map(repr, new[:5]))}"
-            f"{' and others' * (len(new) > 5)}. If one was renamed, map it in the config's "
-            "facts.renamed_extractors and train again."
+        note = (
+            f"The model has no history of {listed(new)}. If one was renamed, map it in the "
+            "config's facts.renamed_extractors and train again."
         )
+        show_notes([note])
     accepted = sum(verdict.accepted for verdict in verdicts)
-    _say(f"Accepted {accepted:,} of {len(verdicts):,} facts in {shown_output(out)}.")
-
-
-def _say(text: str) -> None:
-    typer.echo(text, err=True)
+    typer.echo(
+        f"Accepted {accepted:,} of {len(verdicts):,} facts in {shown_output(out)}.", err=True
+    )

@@ -121,11 +121,6 @@ def refuse_without_records(*files: Path | None) -> None:
         )
 
 
-def show_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        typer.echo(f"Note: {note}", err=True)
-
-
 def config_from(
     path: Path | None,
     cluster_column: str | None = None,

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from stream_fusion.cli.notes import printable
 from stream_fusion.progress import showing
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.training.findings import Findings
@@ -182,8 +183,8 @@ def plain_table(names: list[str], figures: list[str]) -> Table:
 
 
 def shown(name: str) -> Text:
-    """A user's name as text: no markup, and no escape codes."""
-    return Text(name if name.isprintable() else repr(name))
+    """With no markup, and no escape codes."""
+    return Text(printable(name))
 
 
 def _print(*parts: Table | Text | str) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from stream_fusion.cli.notes import WaitingNotes, number_of, show_notes
 from stream_fusion.cli.options import (
     ClusterColumn,
     ConfigFile,
@@ -17,9 +18,7 @@ from stream_fusion.cli.options import (
     TimeColumn,
     config_from,
     inputs_of,
-    show_notes,
 )
-from stream_fusion.cli.waiting import WaitingNotes
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.record_files import RecordFile
@@ -82,9 +81,9 @@ def send(
     if snapshot:
         held = read_crosswalk(settings, columns, WaitingNotes())
         gone = snapshots.deletes(held, file.clusters(), file.sources(), force)
-    _send(settings, Topics(settings.name).records, counted(changes, "Sending", file.rows), "record")
+    send_and_report(settings, Topics(settings.name).records, changes, "record", file.rows)
     if gone:  # Last, so that an entity whose records are replaced is never empty.
-        _send(settings, Topics(settings.name).records, gone, "delete")
+        send_and_report(settings, Topics(settings.name).records, gone, "delete")
 
 
 def send_facts(
@@ -97,11 +96,17 @@ def send_facts(
     """Produce a file of extracted facts, or of known labels."""
     settings: BrokerSettings = context.obj
     changes = read_facts(facts, config_from(config).real_ids)
-    _send(settings, Topics(settings.name).facts, counted(changes, "Sending", len(changes)), "fact")
+    send_and_report(settings, Topics(settings.name).facts, changes, "fact", len(changes))
 
 
-def _send(settings: BrokerSettings, topic: str, changes: Iterable[InputChange], noun: str) -> None:
-    count = send_changes(settings, topic, changes)
-    typer.echo(f"Sent {count:,} {noun}{'' if count == 1 else 's'} to {topic}.", err=True)
+def send_and_report(
+    settings: BrokerSettings,
+    topic: str,
+    changes: Iterable[InputChange],
+    noun: str,
+    total: int | None = None,
+) -> None:
+    count = send_changes(settings, topic, counted(changes, "Sending", total))
+    typer.echo(f"Sent {number_of(count, noun)} to {topic}.", err=True)
     if not has_had_a_worker(settings):
         show_notes([f"No worker has run as {settings.name!r} yet. The messages wait for one."])

@@ -8,13 +8,12 @@ import typer
 
 from stream_fusion.cli import options
 from stream_fusion.cli.collector import collector_paused
-from stream_fusion.cli.waiting import WaitingNotes
+from stream_fusion.cli.notes import WaitingNotes, number_of, show_notes
+from stream_fusion.cli.send import send_and_report
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.cluster_files import ClusterFile
 from stream_fusion.fusion.changes import IdentityChange
-from stream_fusion.progress import counted
 from stream_fusion.resolution.runs import RunPlan
-from stream_fusion.service.kafka.clients import has_had_a_worker, send_changes
 from stream_fusion.service.kafka.clustering_reader import read_clustering
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import Topics
@@ -41,23 +40,22 @@ def send_clusters(
     with collector_paused():
         file = ClusterFile(clusters, rules)
         if file.run is None:
-            options.show_notes(["The file holds items of the topic, which go as they are."])
+            show_notes(["The file holds items of the topic, which go as they are."])
             send_identity(settings, file.changes(), dry_run)
             return
         if not file.run:
             raise FusionError(f"{clusters}: the run has no rows. Check the job that wrote it.")
         plan = RunPlan(file.run, read_clustering(settings, rules, WaitingNotes()), as_given)
         typer.echo(plan.summary())
-        options.show_notes(plan.notes())
+        show_notes(plan.notes())
         send_identity(settings, plan.changes(), dry_run)
 
 
 def send_identity(
     settings: BrokerSettings, changes: Iterable[IdentityChange], dry_run: bool = False
 ) -> None:
-    topic, changes = Topics(settings.name).clusters, counted(changes, "Sending")
-    count = sum(1 for _ in changes) if dry_run else send_changes(settings, topic, changes)
-    verb = "Would send" if dry_run else "Sent"
-    typer.echo(f"{verb} {count:,} change{'' if count == 1 else 's'} to {topic}.", err=True)
-    if not has_had_a_worker(settings):
-        options.show_notes([f"No worker has run as {settings.name!r} yet."])
+    topic = Topics(settings.name).clusters
+    if not dry_run:
+        send_and_report(settings, topic, changes, "change")
+        return
+    typer.echo(f"Would send {number_of(sum(1 for _ in changes), 'change')} to {topic}.", err=True)

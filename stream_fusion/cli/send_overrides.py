@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
-from stream_fusion.cli import options
+from stream_fusion.cli import options, stored
+from stream_fusion.cli.notes import show_notes
+from stream_fusion.cli.send import send_and_report
 from stream_fusion.engine.new_overrides import made_on
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.fusion.changes import OverrideChange
@@ -19,7 +21,6 @@ from stream_fusion.records.names import KnownNames
 from stream_fusion.service.kafka.clients import (
     has_had_a_worker,
     look_up,
-    send_changes,
     sent_attributes,
 )
 from stream_fusion.service.settings import BrokerSettings
@@ -50,20 +51,16 @@ def send_overrides(
     settings: BrokerSettings = context.obj
     changes = read_overrides(overrides, steward, reason)
     rules = options.config_from(config)
-    if not model and (named := rules.worker.get("model")) and Path(str(named)).is_dir():
-        model = Path(str(named))
+    model = model or stored.workers_model_if_here(rules)
     declared = declared_attributes(rules, options.models_from(model, None)[0])
     has_run = has_had_a_worker(settings)
     entities, present = look_up(settings, {c.cluster_id for c in changes}) if has_run else ({}, ())
     notes = _check_attributes(
         settings, overrides, changes, set(present), declared.union(new_attribute or ())
     )
-    topic = Topics(settings.name).overrides
-    count = send_changes(settings, topic, (made_on(c, entities.get(c.cluster_id)) for c in changes))
-    typer.echo(f"Sent {count:,} override{'' if count == 1 else 's'} to {topic}.", err=True)
-    if not has_run:
-        notes.append(f"No worker has run as {settings.name!r} yet. The messages wait for one.")
-    options.show_notes([*notes, *(_destinations(changes, entities) if has_run else ())])
+    bound = (made_on(change, entities.get(change.cluster_id)) for change in changes)
+    send_and_report(settings, Topics(settings.name).overrides, bound, "override")
+    show_notes([*notes, *(_destinations(changes, entities) if has_run else ())])
 
 
 def _check_attributes(

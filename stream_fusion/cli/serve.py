@@ -1,10 +1,10 @@
 """`stream-fusion serve`."""
 
-import logging
 from typing import Annotated
 
 import typer
 
+from stream_fusion.cli.notes import start_logging
 from stream_fusion.cli.options import ConfigFile
 from stream_fusion.formats.config_file import load_config
 from stream_fusion.service.settings import ServeSettings
@@ -26,6 +26,5 @@ def serve(
     settings: ServeSettings = context.obj
     from stream_fusion.web.server import run_server  # FastAPI would slow --help.
 
-    logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("stream_fusion").setLevel(settings.log_level.upper())
+    start_logging(settings.log_level)
     run_server(settings, load_config(config), typer.echo, rebuild)

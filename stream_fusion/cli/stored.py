@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from stream_fusion.cli import options
-from stream_fusion.cli.waiting import WaitingNotes
+from stream_fusion.cli.notes import WaitingNotes, show_notes
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
 from stream_fusion.service.kafka.stored_state import StoredState, stored_state
@@ -16,7 +15,7 @@ from stream_fusion.service.settings import BrokerSettings
 def read(settings: BrokerSettings, config: Config, *spaces: bytes) -> Iterator[StoredState]:
     with stored_state(settings, config, WaitingNotes(), *spaces) as state:
         if not state.is_current:
-            options.show_notes(["No worker runs, so what was sent since one did is left out."])
+            show_notes(["No worker runs, so what was sent since one did is left out."])
         yield state
 
 
@@ -29,6 +28,12 @@ def workers_models(
         return Path(str(folder)) if (folder := config.worker.get(setting)) else None
 
     return model or named("model"), fact_model or named("fact_model")
+
+
+def workers_model_if_here(config: Config) -> Path | None:
+    """For a command that can do without it, since the folder may be on the workers' machines."""
+    folder, _ = workers_models(config, None, None)
+    return folder if folder and folder.is_dir() else None
 
 
 def check_same_fuser(theirs: str, ours: str) -> None:

@@ -1,3 +1,5 @@
+"""`stream-fusion tail`."""
+
 import sys
 from typing import Annotated
 

@@ -8,6 +8,7 @@ import typer
 from msgspec.structs import replace
 
 from stream_fusion.cli import options, record_report
+from stream_fusion.cli.notes import show_notes
 from stream_fusion.config import Config, FactConfig
 from stream_fusion.engine import keys, limits
 from stream_fusion.errors import FusionError
@@ -65,7 +66,7 @@ def train(
     record_report.show_findings(report.findings)
     record_report.show_sources(model, report.source_accuracy)
     record_report.show_undecidable(report.undecidable, report.outvoted)
-    options.show_notes(notes)
+    show_notes(notes)
     typer.echo(f"Wrote the model to {out}.")
 
 
@@ -84,8 +85,7 @@ def _from_service(
     from stream_fusion.cli import stored  # Kafka's clients would slow down training on files.
 
     # Their model says which spellings are one, and so whether an override has lapsed.
-    folder, _ = stored.workers_models(config, None, None)
-    model, _ = options.models_from(folder if folder and folder.is_dir() else None, None)
+    model, _ = options.models_from(stored.workers_model_if_here(config), None)
     fusers = Fusers(replace(config, constraints=(), facts=FactConfig()), model)
     labelled = _labels(truth, config, None)
     with stored.read(settings, config, keys.PARTS) as state:

@@ -1,9 +1,11 @@
-import logging
+"""`stream-fusion worker`."""
+
 import signal
 import sys
 
 import typer
 
+from stream_fusion.cli.notes import start_logging
 from stream_fusion.cli.options import ConfigFile
 from stream_fusion.formats.config_file import load_config
 from stream_fusion.service.settings import WorkerSettings
@@ -20,6 +22,5 @@ def worker(context: typer.Context, config: ConfigFile = None) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     from stream_fusion.service.worker import run_worker  # Faust would slow --help.
 
-    logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("stream_fusion").setLevel(settings.log_level.upper())
+    start_logging(settings.log_level)
     run_worker(settings, load_config(config))

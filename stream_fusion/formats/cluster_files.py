@@ -9,22 +9,14 @@ from stream_fusion.config import Config
 from stream_fusion.engine import limits
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.columnar import Columnar
+from stream_fusion.formats.file_names import place_of
+from stream_fusion.formats.grids import Grid, MissingColumns
 from stream_fusion.formats.ids import check_ids, placeholder_error, placeholders_among
 from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.messages import name_field, parse_identity
 from stream_fusion.formats.record_layout import ID_COLUMNS, USUAL_NAMES
 from stream_fusion.formats.spreadsheet import unguard
-from stream_fusion.formats.tables import (
-    Grid,
-    LetterRow,
-    MissingColumns,
-    Row,
-    Source,
-    at_line,
-    open_table,
-    place_of,
-    rows_of,
-)
+from stream_fusion.formats.tables import LetterRow, Row, Source, at_line, open_table, rows_of
 from stream_fusion.formats.times import row_stamp
 from stream_fusion.fusion.changes import Assignment, IdentityChange, RecordId
 from stream_fusion.records.names import KnownNames

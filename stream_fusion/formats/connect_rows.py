@@ -1,14 +1,14 @@
 """Flat rows as Kafka Connect's JSON converter reads them: a schema and a payload."""
 
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from stream_fusion.config import ColumnType
+from stream_fusion.formats.times import EPOCH
 from stream_fusion.fusion.flat_rows import FlatColumn
 from stream_fusion.json_codec import encode
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SCHEMAS: dict[ColumnType, dict[str, Any]] = {
     "text": {"type": "string"},
     "number": {"type": "double"},
@@ -51,5 +51,5 @@ def _head(columns: Sequence[FlatColumn]) -> bytes:
 
 def _as_json(cell: Any) -> Any:
     if isinstance(cell, datetime):
-        return (cell - _EPOCH) // timedelta(milliseconds=1)
-    return (cell - _EPOCH.date()).days if isinstance(cell, date) else cell
+        return (cell - EPOCH) // timedelta(milliseconds=1)
+    return (cell - EPOCH.date()).days if isinstance(cell, date) else cell

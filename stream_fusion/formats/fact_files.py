@@ -13,10 +13,11 @@ from stream_fusion.formats import tac
 from stream_fusion.formats.cell_text import TimeColumn, parse_flag
 from stream_fusion.formats.fact_sheet import PERCENT, TRIPLE, VIA_COLUMNS, is_sheet_row, label_in
 from stream_fusion.formats.file_names import input_format
+from stream_fusion.formats.grids import MissingColumns
 from stream_fusion.formats.ids import check_ids
 from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.messages import parse_fact
-from stream_fusion.formats.tables import MissingColumns, Row, Source, at_line, read_rows, unguarded
+from stream_fusion.formats.tables import Row, Source, at_line, read_rows, unguarded
 from stream_fusion.formats.text_input import open_text
 from stream_fusion.formats.times import row_stamp
 from stream_fusion.fusion.changes import ClaimChange

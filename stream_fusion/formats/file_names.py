@@ -62,6 +62,11 @@ def name_of(given: object) -> str:
     return "standard input" if given == STANDARD_STREAM else str(given)
 
 
+def place_of(path: object, line: int) -> str:
+    is_text = isinstance(path, Path) and input_format(path) not in ("parquet", "xlsx")
+    return f"{name_of(path)}, {'line' if is_text else 'row'} {line}"
+
+
 def shown_output(path: Path) -> str:
     return "standard output" if path == STANDARD_STREAM else str(path)
 

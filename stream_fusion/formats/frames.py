@@ -9,8 +9,8 @@ import numpy as np
 
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.columnar import Columnar, Filled, by_column
+from stream_fusion.formats.grids import check_distinct
 from stream_fusion.formats.table_output import Columns, Rows
-from stream_fusion.formats.tables import check_distinct
 
 FrameLibrary = Literal["pandas", "polars", "pyarrow"]
 

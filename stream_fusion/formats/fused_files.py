@@ -8,10 +8,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.file_names import input_format
+from stream_fusion.formats.file_names import input_format, place_of
 from stream_fusion.formats.output import create_binary
 from stream_fusion.formats.table_output import Columns, write_table
-from stream_fusion.formats.tables import place_of
 from stream_fusion.formats.text_input import open_text
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.json_codec import decoder, encode_lines

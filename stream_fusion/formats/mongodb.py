@@ -94,8 +94,8 @@ def _date(given: Any, _: Item) -> Any:
 
 
 def _binary(given: Any, whole: Item) -> Any:
-    is_old = isinstance(given, str)
-    data, subtype = (given, whole["$type"]) if is_old else (given["base64"], given["subType"])
+    is_version_1 = isinstance(given, str)
+    data, subtype = (given, whole["$type"]) if is_version_1 else (given["base64"], given["subType"])
     data = b64decode(data)
     return str(UUID(bytes=data)) if int(subtype, 16) == _UUID_SUBTYPE else data
 

@@ -22,14 +22,7 @@ from stream_fusion.formats.table_output import Columns, Rows
 
 _COLUMNS_AT_ONCE = 100  # In memory, a null takes as much room as a number.
 _GROUP_ROWS, _GROUP_CELLS = 100_000, 20_000_000
-# By default, Arrow reads ahead, and holds whole row groups.
-_IN_TURN = {
-    "batch_readahead": 0,
-    "use_threads": False,
-    "fragment_scan_options": pyarrow.dataset.ParquetFragmentScanOptions(
-        use_buffered_stream=True, pre_buffer=False
-    ),
-}
+_BUFFER_BYTES = 1 << 16
 _TYPES = {
     "text": pa.string(),
     "number": pa.float64(),
@@ -43,13 +36,17 @@ _TYPES = {
 def read_parquet(path: Path) -> Columnar:
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    open_dataset = partial(
+        pyarrow.dataset.dataset,
+        str(path.absolute()),
+        filesystem=pyarrow.fs.LocalFileSystem(),
+        partitioning=_hive(path),
+    )
     with _explained(path):
-        dataset = pyarrow.dataset.dataset(
-            str(path.absolute()), filesystem=pyarrow.fs.LocalFileSystem(), partitioning=_hive(path)
-        )
+        dataset = open_dataset()
         parts = (part.physical_schema for part in dataset.get_fragments())  # Not the first alone.
         schema = pa.unify_schemas([dataset.schema, *parts], promote_options="permissive")
-        dataset = dataset.replace_schema(schema)
+        dataset = open_dataset(schema)
         length = dataset.count_rows()
 
     def filled(names: Sequence[str]) -> Iterator[Filled]:
@@ -63,13 +60,13 @@ def read_parquet(path: Path) -> Columnar:
             yield from map(_filled, columns)
 
     def batches(names: Sequence[str], most_rows: int) -> Iterator[Columnar]:
-        line, columns = 1, {name: pyarrow.dataset.field(name) for name in names}
+        line = 1
         with _explained(path):
             for part in dataset.get_fragments():
-                for batch in part.to_batches(schema, columns, batch_size=most_rows, **_IN_TURN):
-                    own = partial(_of_batch, pa.table(batch))
-                    yield Columnar(str(path), list(names), len(batch), own, first_line=line)
-                    line += len(batch)
+                for length, columns in _batches(part, list(map(schema.field, names)), most_rows):
+                    own = partial(_of_batch, columns)
+                    yield Columnar(str(path), list(names), length, own, first_line=line)
+                    line += length
 
     # pandas stores an index that has no name under such a one.
     header = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
@@ -97,8 +94,27 @@ def _hive(path: Path) -> pyarrow.dataset.Partitioning | None:
     return pyarrow.dataset.partitioning(schema, flavor="hive") if names else None
 
 
-def _of_batch(batch: pa.Table, names: Sequence[str]) -> Iterator[Filled]:
-    return (_filled(batch[name]) for name in names)
+def _batches(
+    part: pyarrow.dataset.Fragment, fields: list[pa.Field], most_rows: int
+) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+    """The dataset's own scanner would read the whole file ahead."""
+    folders = pyarrow.dataset.get_partition_keys(part.partition_expression)
+    stored = {field.name for field in fields}.intersection(part.physical_schema.names)
+    with pyarrow.parquet.ParquetFile(
+        part.open(), buffer_size=_BUFFER_BYTES, pre_buffer=False
+    ) as file:
+        for batch in file.iter_batches(most_rows, columns=list(stored), use_threads=False):
+            columns = {
+                field.name: batch[field.name].cast(field.type)
+                if field.name in stored
+                else pa.repeat(pa.scalar(folders.get(field.name), field.type), len(batch))
+                for field in fields
+            }
+            yield len(batch), columns
+
+
+def _of_batch(columns: dict[str, pa.Array], names: Sequence[str]) -> Iterator[Filled]:
+    return (_filled(pa.chunked_array([columns[name]])) for name in names)
 
 
 def _filled(column: pa.ChunkedArray) -> Filled:

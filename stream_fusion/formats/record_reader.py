@@ -15,18 +15,11 @@ from stream_fusion.engine import limits
 from stream_fusion.formats.columnar import Columnar
 from stream_fusion.formats.file_columns import FileColumn, file_columns_of, is_sparse
 from stream_fusion.formats.file_names import name_of
+from stream_fusion.formats.grids import Grid, MissingColumns
 from stream_fusion.formats.messages import check_values, name_field, values_of
 from stream_fusion.formats.record_layout import ID_COLUMNS, USUAL_NAMES, Layout
 from stream_fusion.formats.record_table import CLUSTERS_APART, WAITS, RecordTable, id_text
-from stream_fusion.formats.tables import (
-    Grid,
-    MissingColumns,
-    Row,
-    Source,
-    at_line,
-    open_table,
-    rows_of,
-)
+from stream_fusion.formats.tables import Row, Source, at_line, open_table, rows_of
 from stream_fusion.fusion.batching import columns_of, recode
 from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.names import KnownNames

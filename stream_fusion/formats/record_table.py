@@ -10,12 +10,10 @@ import numpy as np
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.file_columns import FileColumn, end_to_end
+from stream_fusion.formats.file_names import place_of
 from stream_fusion.formats.messages import name_field
 from stream_fusion.formats.spreadsheet import unguard
-from stream_fusion.formats.tables import (
-    Source,
-    place_of,
-)
+from stream_fusion.formats.tables import Source
 from stream_fusion.fusion.batching import recode
 from stream_fusion.records.batch import NO_CLAIM, Column, Indices
 from stream_fusion.records.claims import Mask

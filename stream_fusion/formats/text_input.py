@@ -36,16 +36,26 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 
 def _open_binary(path: Path) -> IO[bytes]:
-    if path != STANDARD_STREAM:
+    """Some commands read their file twice, so a stream is read from a copy."""
+    if path == STANDARD_STREAM:
+        copy = _copy_of_stream(sys.stdin.buffer)
+    elif path.parent.name in ("dev", "fd") and path.is_fifo():  # As from a shell's <(...).
+        copy = _copy_of_pipe(path, path.stat().st_ino)
+    else:
         return path.open("rb")
-    copy = _copy_of(sys.stdin.buffer).fileno()
-    os.lseek(copy, 0, os.SEEK_SET)
-    return os.fdopen(copy, "rb", closefd=False)
+    os.lseek(copy.fileno(), 0, os.SEEK_SET)
+    return os.fdopen(copy.fileno(), "rb", closefd=False)
 
 
 @cache
-def _copy_of(stream: IO[bytes]) -> IO[bytes]:
-    """Some commands read their file twice. This one has no name, and goes with the process."""
+def _copy_of_pipe(path: Path, _inode: int) -> IO[bytes]:
+    with path.open("rb") as pipe:
+        return _copy_of_stream(pipe)
+
+
+@cache
+def _copy_of_stream(stream: IO[bytes]) -> IO[bytes]:
+    """It has no name, and goes with the process."""
     copy = TemporaryFile()  # noqa: SIM115
     shutil.copyfileobj(stream, copy)
     copy.flush()

@@ -11,7 +11,7 @@ from stream_fusion.fusion.changes import Stamp
 
 UNDATED = 2**62  # For recency, a file's row without a time is as new as it would be once sent.
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EARLIEST = datetime.min.replace(tzinfo=UTC)  # Year 1 east of Greenwich could not be written back.
 _MICROSECOND = timedelta(microseconds=1)
 # Counts since 1970 differ a thousandfold by unit, so their size tells it for any time after 1973.
@@ -50,7 +50,7 @@ def parse_time(value: object) -> int:
             "bad_time", "updated_at is not a time. Write it like 2026-03-01T09:00:00Z."
         ) from None
     moment = max(moment.replace(tzinfo=moment.tzinfo or UTC), _EARLIEST)
-    return check_not_future((moment - _EPOCH) // _MICROSECOND)
+    return check_not_future((moment - EPOCH) // _MICROSECOND)
 
 
 def check_not_future(microseconds: int) -> int:
@@ -64,4 +64,4 @@ def check_not_future(microseconds: int) -> int:
 
 
 def format_time(microseconds: int) -> str:
-    return (_EPOCH + microseconds * _MICROSECOND).isoformat()
+    return (EPOCH + microseconds * _MICROSECOND).isoformat()

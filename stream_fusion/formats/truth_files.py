@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from stream_fusion.config import Columns, Config
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.file_names import name_of
+from stream_fusion.formats.grids import MissingColumns
 from stream_fusion.formats.record_reader import read_chunks
 from stream_fusion.formats.record_rows import NO_CLUSTER
 from stream_fusion.formats.record_table import RecordTable, whole_table
-from stream_fusion.formats.tables import GivenRows, MissingColumns, Source
+from stream_fusion.formats.tables import GivenRows, Source
 from stream_fusion.fusion.batching import cells_of
 from stream_fusion.records.batch import NO_CLAIM, Value
 from stream_fusion.records.names import KnownNames

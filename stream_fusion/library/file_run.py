@@ -90,7 +90,7 @@ class FileRun:
             relations = (caseless(verdict.relation) for verdict in verdicts)
             self._unmatched += unmatched_relations(config, relations)
         run = assigned and assigned.run
-        self._strays = sum(record not in identities.clusters for record in run or ())
+        self._unknown_records = sum(record not in identities.clusters for record in run or ())
         self._idle_deletes = file.idle_deletes()
         self.rows, self.attributes, self._sparse = file.rows, file.attributes, None
         self._named = named_attributes(config, model)
@@ -169,10 +169,10 @@ class FileRun:
             yield f"Rows that are deletes, or that their record's later row replaced: {dropped:,}."
         if self._waiting:
             yield f"Records that are in no cluster, and so in no entity: {self._waiting:,}."
-        if self._strays:
+        if self._unknown_records:
             yield (
-                f"Rows of the clusters that match no record: {self._strays:,}. Sources and record "
-                "ids are compared exactly."
+                f"Rows of the clusters that match no record: {self._unknown_records:,}. Sources "
+                "and record ids are compared exactly."
             )
         if self.suspended:
             yield (
@@ -190,5 +190,5 @@ class FileRun:
         yield from self.config_notes()
         if added := {usual(change.attribute) for change in self.overrides} - present - from_facts:
             yield f"Overrides add {listed(added)}, which no record has."
-        if strays := {change.cluster_id for change in self.overrides} - self.entities:
-            yield f"Entities without a record, whose overrides are not used: {len(strays):,}."
+        if absent := {change.cluster_id for change in self.overrides} - self.entities:
+            yield f"Entities without a record, whose overrides are not used: {len(absent):,}."

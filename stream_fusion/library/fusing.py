@@ -40,7 +40,7 @@ from stream_fusion.records.names import name_key
 if TYPE_CHECKING:
     from stream_fusion.formats.frames import FrameLibrary
 
-Previous = PathName | Iterable[FusedRecord] | None
+EarlierResult = PathName | Iterable[FusedRecord] | None
 
 
 def load_model(folder: PathName) -> RecordModel:
@@ -77,7 +77,7 @@ class Fuser:
         overrides: Rows | None = None,
         facts: Rows | None = None,
         clusters: Rows | None = None,
-        previous: Previous = None,
+        previous: EarlierResult = None,
     ) -> list[FusedRecord]:
         """As `stream_fusion.fuse`."""
         return self._fuse(records, overrides, facts, clusters, previous)
@@ -142,7 +142,7 @@ class Fuser:
         overrides: Rows | None,
         facts: Rows | None,
         clusters: Rows | None,
-        previous: Previous,
+        previous: EarlierResult,
     ) -> list[FusedRecord]:
         run = FileRun(
             inputs_of(records),
@@ -166,7 +166,7 @@ def fuse(
     facts: Rows | None = None,
     fact_model: FactModel | PathName | None = None,
     clusters: Rows | None = None,
-    previous: Previous = None,
+    previous: EarlierResult = None,
 ) -> list[FusedRecord]:
     """One fused record per entity, in order of cluster id, as `stream-fusion fuse` gives them.
 

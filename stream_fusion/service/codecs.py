@@ -28,7 +28,7 @@ def codecs(
     if not settings.schema_registry:
         raise FusionError(f"{users[0]} needs a Schema Registry. Give --schema-registry.")
     with needing("registry", "--schema-registry"):
-        from stream_fusion.formats.registry.avro import AvroRows
+        from stream_fusion.formats.registry.avro_rows import AvroRows
         from stream_fusion.service.schema_registry import SchemaRegistry
 
         # Now, since their lack would later pass for the fault of a message.

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import os
 import re
 from pathlib import Path
 
@@ -118,6 +119,17 @@ def test_refusals_lose_nothing(run, line, message):
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [
         ("records.csv", RECORDS)
     ]
+
+
+def test_a_command_that_reads_its_file_twice_takes_a_pipe(run):
+    run("fuse records.csv --out fused.jsonl")
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "wb") as pipe:
+        pipe.write(Path("fused.jsonl").read_bytes())
+    with os.fdopen(reading, "rb"):
+        run(f"review /dev/fd/{reading} --out piped.csv")
+    run("review fused.jsonl --out sheet.csv")
+    assert rows_of("piped.csv") == rows_of("sheet.csv") != []
 
 
 def test_explain_shows_candidates_witnesses_chances_and_signals(run):

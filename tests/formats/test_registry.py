@@ -25,7 +25,7 @@ from hypothesis import strategies as st
 from stream_fusion.config import TopicConfig
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.config_file import parse_config
-from stream_fusion.formats.registry.avro import AvroRows
+from stream_fusion.formats.registry.avro_rows import AvroRows
 from stream_fusion.formats.registry.wire import framed
 from stream_fusion.formats.user_topics import TopicDecoder
 from stream_fusion.fusion.changes import Stamp

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from random import Random
 
+import pyarrow.parquet
 import pytest
 
 from stream_fusion import FusionError, load_model
@@ -97,6 +98,17 @@ def test_it_is_explained_as_from_the_whole_files_and_fused_as_by_fuse(seed, tmp_
     ]
     monkeypatch.setattr(file_run, "read_entity", read_whole)
     assert found == [explained(name, records, fusers, **files) for name in NAMES]
+
+
+def test_a_folder_of_parquet_has_the_columns_of_its_names_and_of_all_its_files(tmp_path):
+    parts = {
+        "source=crm": {"cluster_id": ["c"] * 5, "n": [1] * 5, "at": [{"a": 1}] * 5},
+        "source=007": {"cluster_id": ["c"], "n": [1.5], "at": [{"b": 2}], "x.y": ["z"]},
+    }
+    for folder, columns in parts.items():
+        (tmp_path / folder).mkdir()
+        pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / folder / "part.parquet")
+    assert [explained("c", tmp_path).fused] == FileRun(tmp_path, VOTE).fuse()
 
 
 def test_other_entities_rows_are_not_held(tmp_path, monkeypatch):

@@ -1,0 +1,49 @@
+"""What commands tell the user beside their results."""
+
+import logging
+from collections.abc import Iterable
+from time import monotonic
+
+import typer
+
+from stream_fusion.records.batch import Value
+from stream_fusion.records.text import as_text
+
+_FIRST_SECONDS = 2
+_NEXT_SECONDS = 10
+
+
+def show_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        typer.echo(f"Note: {note}", err=True)
+
+
+def start_logging(level: str) -> None:
+    logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("stream_fusion").setLevel(level.upper())
+
+
+def number_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(value: Value) -> str:
+    r"""Users' text, with nothing in it that a terminal would act on.
+
+    >>> print(printable("a\x1b[2Jb"))
+    a\x1b[2Jb
+    """
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in as_text(value))
+
+
+class WaitingNotes:
+    """Lines, and not a bar, since these commands often run at night into a log."""
+
+    def __init__(self) -> None:
+        self._due = monotonic() + _FIRST_SECONDS
+
+    def __call__(self, behind: int) -> None:
+        if monotonic() >= self._due:
+            self._due = monotonic() + _NEXT_SECONDS
+            left = f": {behind:,} messages to go" if behind else ""
+            typer.echo(f"Waiting for the workers to catch up{left}.", err=True)
