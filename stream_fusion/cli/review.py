@@ -1,7 +1,6 @@
 """`stream-fusion review`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sized
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +17,6 @@ from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.review_sheet import write_sheet
 from stream_fusion.formats.table_output import TABLES, checked_format
 from stream_fusion.formats.verdict_files import holds_verdicts, read_verdicts
-from stream_fusion.fusion.changes import OverrideChange, RecordId
 from stream_fusion.fusion.doubts import (
     Suspended,
     doubtful_cells,
@@ -26,12 +24,9 @@ from stream_fusion.fusion.doubts import (
     suspended_to_review,
     verdicts_in,
 )
-from stream_fusion.fusion.evidence import refs_of
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
-from stream_fusion.records.batch import Batch
-from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.service.kafka.clients import read_fused, read_stored_overrides
 from stream_fusion.service.settings import BrokerSettings
 
@@ -105,8 +100,9 @@ def review(
             overrides=overrides,
             clusters=clusters,
             previous=previous,
+            only_entity="",  # None is fused, so only the overrides' records are held.
         )
-        placed, suspended = run.overrides, _located(run.suspended, run.batch, fused)
+        placed, suspended = run.overrides, _with_ids_of(fused, run.suspended)
     _list_cells(
         out,
         entities,
@@ -117,20 +113,16 @@ def review(
     )
 
 
-def _located(overrides: list[OverrideChange], batch: Batch, fused: Path) -> list[Suspended]:
+def _with_ids_of(fused: Path, suspended: list[Suspended]) -> list[Suspended]:
     """The fused file has the ids that the steward sees, but cuts its longest lists of members."""
-    wanted = {record for override in overrides for record in override.records or ()}
-    if not wanted:
-        return []
-    names = (batch.cluster_ids[place] for place in cluster_of_rows(batch).tolist())
-    listed = ((ref, each.cluster_id) for each in read_fused_file(fused) for ref in each.members)
-    now: dict[RecordId, str] = {}
-    for ref, name in chain(zip(refs_of(batch), names, strict=True), listed):
-        if (record := (ref.source or "", ref.record_id)) in wanted:
-            now[record] = name
+    wanted = {record for each in suspended for record in each.override.records or ()}
+    now = {record: name for each in suspended for record, name in each.clusters.items()}
+    for entity in read_fused_file(fused) if wanted else ():
+        members = ((ref.source or "", ref.record_id) for ref in entity.members)
+        now |= dict.fromkeys(wanted.intersection(members), entity.cluster_id)
     return [
-        Suspended(each, {record: now[record] for record in each.records or () if record in now})
-        for each in overrides
+        Suspended(override, {r: now[r] for r in override.records or () if r in now})
+        for override, *_ in suspended
     ]
 
 

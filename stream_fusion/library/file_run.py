@@ -25,6 +25,7 @@ from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.batching import batch_of, split
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.config_notes import idle_settings, listed, unmatched_relations
+from stream_fusion.fusion.doubts import Suspended
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS
 from stream_fusion.fusion.fusers import Fusers
@@ -41,6 +42,11 @@ class Part(NamedTuple):
     batch: Batch
     first_row: int
     cluster_ids: list[str]  # In order, with the entities between its own that have only facts.
+
+
+def _located(override: OverrideChange, identities: Identities) -> Suspended:
+    now = ((record, identities.clusters.get(record)) for record in override.records or ())
+    return Suspended(override, {record: name for record, name in now if name})
 
 
 class FileRun:
@@ -79,7 +85,8 @@ class FileRun:
             changes, self.plan = list(earlier.bound(changes)), earlier.plan
         if assigned or previous is not None:
             file.assign(identities.clusters)
-        self.overrides, self.suspended = identities.overrides(changes)
+        self.overrides, suspended = identities.overrides(changes)
+        self.suspended = [_located(each, identities) for each in suspended]
         extractions, labels = live_claims(identities.not_erased(claims))
         verdicts = fact_fuser.fuse(extractions, labels) if facts else []
         accepted = accepted_by_subject(verdicts, labels, fact_fuser.schema)

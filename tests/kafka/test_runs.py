@@ -129,7 +129,7 @@ def test_a_run_waits_for_the_end_of_a_truncates_sweep(service):
     service.worker("--config", config, **faulty("long-sweep")).ready()
     rows = [{"op": "c", "after": {"id": f"r{n:03}", "cluster_id": "old"}} for n in range(100)]
     service.produce("crm", *rows)
-    eventually(lambda: service.fused()["old"]["members_total"] == len(rows))
+    eventually(lambda: service.fused().get("old", {}).get("members_total") == len(rows))
     service.produce("crm", {"op": "t"}, {"op": "c", "after": {"id": "a", "cluster_id": "old"}})
     sent = send_run(service, "--config", config, "--as-given", new="a")
     assert ("Merges: 1. Splits: 0." in sent.stdout, "leaves out" in sent.stderr) == (True, False)
