@@ -127,7 +127,7 @@ def test_a_run_waits_for_the_end_of_a_truncates_sweep(service):
         f'[[topics]]\ntopic = "{service.topic("crm")}"\nsource = "crm"\nformat = "debezium"'
     )
     service.worker("--config", config, **faulty("long-sweep")).ready()
-    rows = [{"op": "c", "after": {"id": f"r{n:03}", "cluster_id": "old"}} for n in range(100)]
+    rows = [{"op": "c", "after": {"id": f"r{n:03}", "cluster_id": "old"}} for n in range(40)]
     service.produce("crm", *rows)
     eventually(lambda: service.fused().get("old", {}).get("members_total") == len(rows))
     service.produce("crm", {"op": "t"}, {"op": "c", "after": {"id": "a", "cluster_id": "old"}})

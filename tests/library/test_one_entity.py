@@ -111,6 +111,15 @@ def test_a_folder_of_parquet_has_the_columns_of_its_names_and_of_all_its_files(t
     assert [explained("c", tmp_path).fused] == FileRun(tmp_path, VOTE).fuse()
 
 
+def test_a_lift_on_an_id_that_has_other_records_by_now_leaves_the_override(tmp_path):
+    rows = [{"cluster_id": name, "record_id": name, "x": "1"} for name in ("new", "old")]
+    cell = {"cluster_id": "old", "attribute": "x"}
+    changes = [cell | {"value": "2", "records": [{"record_id": "new"}]}, cell | {"deleted": True}]
+    overrides = saved(tmp_path / "overrides.jsonl", changes)
+    found = explained("new", saved(tmp_path / "rows.csv", rows), overrides=overrides)
+    assert found.fused.values == {"x": "2"}
+
+
 def test_other_entities_rows_are_not_held(tmp_path, monkeypatch):
     rows = [{"cluster_id": f"c{n // 2}", "record_id": f"r{n}", "x": "1"} for n in range(40)]
     text = saved(tmp_path / "rows.csv", rows).read_bytes()
