@@ -76,9 +76,7 @@ class TopicDecoder:
         if not isinstance(change, RecordChange):
             return change
         if message and change.values:
-            change = self._checked(change, message, headers, defaults)
-            if not _MAY_HOLD_BYTES.isdisjoint(map(type, change.values.values())):
-                change = replace(change, values=check_values(with_hex(change.values)))
+            change = _without_bytes(self._checked(change, message, headers, defaults))
         return self._keys.with_other_key(change, headers) if headers else change
 
     def _note_database(self, is_mongodb: bool) -> None:
@@ -210,6 +208,13 @@ class TopicDecoder:
 
     def _field(self, row: Item, path: str, absent: Any = None) -> Any:
         return field_at(row, path, absent, self._marks)
+
+
+def _without_bytes(change: RecordChange) -> RecordChange:
+    if _MAY_HOLD_BYTES.isdisjoint(map(type, change.values.values())):
+        return change
+    values = with_hex(change.values)
+    return change if values == change.values else replace(change, values=check_values(values))
 
 
 def _is_debeziums(header: str) -> bool:
