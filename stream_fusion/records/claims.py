@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.group_index import GroupIndex
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Floats, Indices, Times, Value
+from stream_fusion.group_index import Floats, GroupIndex, Indices
+from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Times
 from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.ranking import Ranking
-from stream_fusion.values.meaning import CLEARED
+from stream_fusion.values.meaning import CLEARED, Value
 from stream_fusion.values.parsed import ParsedValues
 
 CONFIDENCE_DIGITS = 4
 PLACEHOLDER, MISFIT, REAL = range(3)  # Under every rule, each loses to the next.
-
 Mask = NDArray[np.bool_]
 
 

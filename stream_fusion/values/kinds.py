@@ -29,7 +29,7 @@ from stream_fusion.values.phones import read_phone
 from stream_fusion.values.placeholders import is_no_name, is_null_word, is_placeholder
 from stream_fusion.values.proper_names import read_company, read_people, read_proper_name
 
-_LONGEST_PARSED = 80  # Longer text is no number, time or code.
+LONGEST_PARSED = 80  # Longer text is no number, time or code.
 _LONGEST_NAME = 2048  # Nor is this a name or an address.
 _DIGIT = re.compile(r"\d")
 _NO_TIME = re.compile(r"\(?[0-9]{3}[-) ]|[A-Z]{1,2}-?[0-9]+$")  # Spares a slow attempt.
@@ -52,7 +52,7 @@ def read_flag(text: str, kind: Kind) -> Meaning | None:
 
 def _read_any(text: str, kind: Kind) -> Meaning | None:
     """What a value shows by itself that it is."""
-    if len(text) <= _LONGEST_PARSED and _DIGIT.search(text):
+    if len(text) <= LONGEST_PARSED and _DIGIT.search(text):
         if text in _FILLED_FIELDS:
             return Meaning(text, is_placeholder=True)
         meaning = text[0] == "+" and read_phone(text, kind)
@@ -107,39 +107,37 @@ def _could_be_name(text: str) -> bool:
     return any(map(str.isalpha, text)) and not (read_email(text, Kind()) or "://" in text)
 
 
-class _Reading(NamedTuple):
+class _Reader(NamedTuple):
     parse: Parser | None = None
     as_words: Callable[[str], Meaning] = read_text  # For what the parser declines.
     could_fit: Callable[[str], bool] = _always  # Likewise.
     is_null: Callable[[str], bool] = is_null_word
-    longest: int = _LONGEST_PARSED
+    longest: int = LONGEST_PARSED
 
 
-_READINGS = {
-    "auto": _Reading(_read_any, is_null=_never, longest=_LONGEST_NAME),
-    "text": _Reading(is_null=_never),
-    "exact": _Reading(is_null=_never),
-    "name": _Reading(None, read_people, _could_be_name, is_no_name),
-    "company": _Reading(None, read_company, _could_be_name, is_no_name),
-    "proper_name": _Reading(None, read_proper_name, _could_be_name, is_no_name),
-    "street": _Reading(None, read_street, _could_be_name, _is_no_street),
-    "postcode": _Reading(read_postcode, could_fit=_never),
-    "phone": _Reading(read_phone, could_fit=_could_be_phone),
-    "email": _Reading(
-        read_email, could_fit=lambda text: text.count("@") > 1, longest=_LONGEST_NAME
-    ),
-    "url": _Reading(
+_READERS = {
+    "auto": _Reader(_read_any, is_null=_never, longest=_LONGEST_NAME),
+    "text": _Reader(is_null=_never),
+    "exact": _Reader(is_null=_never),
+    "name": _Reader(None, read_people, _could_be_name, is_no_name),
+    "company": _Reader(None, read_company, _could_be_name, is_no_name),
+    "proper_name": _Reader(None, read_proper_name, _could_be_name, is_no_name),
+    "street": _Reader(None, read_street, _could_be_name, _is_no_street),
+    "postcode": _Reader(read_postcode, could_fit=_never),
+    "phone": _Reader(read_phone, could_fit=_could_be_phone),
+    "email": _Reader(read_email, could_fit=lambda text: text.count("@") > 1, longest=_LONGEST_NAME),
+    "url": _Reader(
         read_url, could_fit=lambda text: bool(_LINK.search(text)), longest=_LONGEST_NAME
     ),
-    "boolean": _Reading(read_flag, could_fit=_never),
-    "number": _Reading(_read_amount, could_fit=_could_be_number),
-    "time": _Reading(read_time, could_fit=could_be_time),
-    "code": _Reading(_read_any_code, could_fit=_could_be_code),
-    "version": _Reading(read_version, could_fit=lambda text: bool(_DIGIT.search(text))),
-    "list": _Reading(),
+    "boolean": _Reader(read_flag, could_fit=_never),
+    "number": _Reader(_read_amount, could_fit=_could_be_number),
+    "time": _Reader(read_time, could_fit=could_be_time),
+    "code": _Reader(_read_any_code, could_fit=_could_be_code),
+    "version": _Reader(read_version, could_fit=lambda text: bool(_DIGIT.search(text))),
+    "list": _Reader(),
 }
 # By the names that a config may give.
-KINDS = {name: Kind(name) for name in _READINGS} | {
+KINDS = {name: Kind(name) for name in _READERS} | {
     "time_day_first": Kind("time", "day_first"),
     "time_month_first": Kind("time", "month_first"),
 }
@@ -163,7 +161,7 @@ def interpret(kind: Kind, value: Value) -> Meaning:
         # `Ren&eacute;` is worse than `Rene`, for all its accent.
         is_damaged = len(repaired) < len(normalize("NFC", " ".join(value.split())))
         flaws = (repaired != value) + 2 * is_damaged
-    parse, _, _, _, longest = _READINGS[kind.name]
+    parse, _, _, _, longest = _READERS[kind.name]
     meaning = parse(text, kind) if parse and len(text) <= longest else None
     meaning = meaning or _read_words(value, text, kind)
     return replace(meaning, quality=meaning.quality - flaws) if flaws else meaning
@@ -173,17 +171,29 @@ def as_json(value: Value) -> str:
     return json.dumps(value, sort_keys=True, default=str)
 
 
+def plain_text(value: Value) -> str:
+    """As `interpret` gives it to a kind's reader.
+
+    >>> plain_text(" 1\\u2019200 "), plain_text(1e-7), plain_text(True)
+    ("1'200", '0.0000001', 'true')
+    """
+    if isinstance(value, str):
+        return plain_marks(repair(value))
+    is_decimal = isinstance(value, float | Decimal)
+    return format(Decimal(str(value)), "f") if is_decimal else as_json(value)
+
+
 def _read_words(value: str, text: str, kind: Kind) -> Meaning:
     if value == CLEARED:
         return Meaning(CLEARED)
-    folded, reading = fold(text), _READINGS[kind.name]
-    if is_placeholder(text, folded) or reading.is_null(text):
+    folded, reader = fold(text), _READERS[kind.name]
+    if is_placeholder(text, folded) or reader.is_null(text):
         return Meaning(folded, is_placeholder=True)
     if kind.name == "exact":
         return Meaning(value, pieces=words(folded))
-    meaning = (reading.as_words if len(text) <= _LONGEST_NAME else read_text)(text)
+    meaning = (reader.as_words if len(text) <= _LONGEST_NAME else read_text)(text)
     meaning = _with_case(meaning, text)
-    return meaning if reading.could_fit(text[:_LONGEST_NAME]) else replace(meaning, is_misfit=True)
+    return meaning if reader.could_fit(text[:_LONGEST_NAME]) else replace(meaning, is_misfit=True)
 
 
 def _with_case(meaning: Meaning, text: str) -> Meaning:
@@ -198,9 +208,7 @@ def _interpret_json(kind: Kind, value: Value) -> Meaning:
         items = value if isinstance(value, list) else []
         pieces = tuple(dict.fromkeys(map(fold, map(str, items))))
         return Meaning(f"\0{as_json(value)}", (), pieces, is_placeholder=not value)
-    is_decimal = isinstance(value, float | Decimal)
-    text = format(Decimal(str(value)), "f") if is_decimal else as_json(value)
-    return interpret(replace(kind, decimal_mark=None), text)  # JSON has one locale.
+    return interpret(replace(kind, decimal_mark=None), plain_text(value))  # JSON has one locale.
 
 
 def _read_list(value: Value, kind: Kind) -> Meaning:
