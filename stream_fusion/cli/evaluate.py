@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli import options, record_report
+from stream_fusion.cli.notes import show_notes
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.record_files import RecordFile, read_truth
+from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.formats.record_model import load_record_model
+from stream_fusion.formats.truth_files import read_truth
 from stream_fusion.fusion.batching import rename
 from stream_fusion.records.names import KnownNames
 
@@ -65,4 +67,4 @@ def evaluate(
     record_report.show_outcomes(outcomes)
     if variants:
         record_report.show_ablation(variants)
-    options.show_notes([*file.notes, *file.unmatched])
+    show_notes([*file.notes, *file.unmatched])

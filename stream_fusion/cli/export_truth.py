@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli import options
+from stream_fusion.cli.notes import show_notes
 from stream_fusion.engine.latest import live_overrides
 from stream_fusion.engine.stored_overrides import for_export
 from stream_fusion.errors import FusionError
@@ -14,9 +15,9 @@ from stream_fusion.formats.fused_files import write_json_lines, write_values
 from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.messages import to_item
 from stream_fusion.formats.override_files import read_overrides
-from stream_fusion.formats.record_files import read_truth
 from stream_fusion.formats.table_output import checked_format
 from stream_fusion.formats.tables import GivenRows
+from stream_fusion.formats.truth_files import read_truth
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.overrides import is_applied
@@ -83,9 +84,9 @@ def export_truth(
             note = (
                 f"{conditional:,} overrides last until the sources change; --records checks them."
             )
-            options.show_notes([note])
+            show_notes([note])
     if suspended:
-        options.show_notes([f"Suspended overrides are left out: {suspended:,}."])
+        show_notes([f"Suspended overrides are left out: {suspended:,}."])
     truth = with_overrides(read_truth(add_to, rules) if add_to else {}, live)
     if as_table:
         write_values(out, truth)

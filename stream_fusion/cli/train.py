@@ -8,11 +8,13 @@ import typer
 from msgspec.structs import replace
 
 from stream_fusion.cli import options, record_report
+from stream_fusion.cli.notes import show_notes
 from stream_fusion.config import Config, FactConfig
 from stream_fusion.engine import keys, limits
 from stream_fusion.errors import FusionError
-from stream_fusion.formats.record_files import RecordFile, Truth, read_truth
+from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.formats.record_model import save_record_model
+from stream_fusion.formats.truth_files import Truth, read_truth
 from stream_fusion.fusion.config_notes import unmatched_names
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.stored_records import StoredRecords, with_overrides
@@ -64,7 +66,7 @@ def train(
     record_report.show_findings(report.findings)
     record_report.show_sources(model, report.source_accuracy)
     record_report.show_undecidable(report.undecidable, report.outvoted)
-    options.show_notes(notes)
+    show_notes(notes)
     typer.echo(f"Wrote the model to {out}.")
 
 
@@ -83,8 +85,7 @@ def _from_service(
     from stream_fusion.cli import stored  # Kafka's clients would slow down training on files.
 
     # Their model says which spellings are one, and so whether an override has lapsed.
-    folder, _ = stored.workers_models(config, None, None)
-    model, _ = options.models_from(folder if folder and folder.is_dir() else None, None)
+    model, _ = options.models_from(stored.workers_model_if_here(config), None)
     fusers = Fusers(replace(config, constraints=(), facts=FactConfig()), model)
     labelled = _labels(truth, config, None)
     with stored.read(settings, config, keys.PARTS) as state:

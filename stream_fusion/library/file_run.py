@@ -15,6 +15,7 @@ from stream_fusion.engine.identities import Identities
 from stream_fusion.engine.latest import live_claims
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.cluster_files import ClusterFile
+from stream_fusion.formats.entity_excerpt import read_entity
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
@@ -24,6 +25,7 @@ from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.batching import batch_of, split
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.config_notes import idle_settings, listed, unmatched_relations
+from stream_fusion.fusion.doubts import Suspended
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS
 from stream_fusion.fusion.fusers import Fusers
@@ -42,6 +44,11 @@ class Part(NamedTuple):
     cluster_ids: list[str]  # In order, with the entities between its own that have only facts.
 
 
+def _located(override: OverrideChange, identities: Identities) -> Suspended:
+    now = ((record, identities.clusters.get(record)) for record in override.records or ())
+    return Suspended(override, {record: name for record, name in now if name})
+
+
 class FileRun:
     def __init__(
         self,
@@ -49,16 +56,20 @@ class FileRun:
         fusers: Fusers,
         overrides: Source | None = None,
         facts: Source | None = None,
-        only_cluster: str | None = None,
         clusters: Source | None = None,
         previous: Path | Iterable[FusedRecord] | None = None,
+        only_entity: str | None = None,
     ) -> None:
+        """With `only_entity`, the batch has just that entity, or the one it has merged into."""
         config, model, fact_fuser = fusers.config, fusers.model, fusers.facts
         self._config, self._model, self.fuser = config, model, fusers.records
         changes = read_overrides(overrides) if overrides else []
         claims = list(read_facts(facts, config.real_ids)) if facts else []
-        file = RecordFile(records, config, may_wait=clusters is not None)
-        assigned = ClusterFile(clusters, config) if clusters else None
+        if only_entity is not None and previous is None:  # Matching ids takes all clusters.
+            file, assigned = read_entity(only_entity, records, clusters, changes, config)
+        else:
+            file = RecordFile(records, config, may_wait=clusters is not None)
+            assigned = ClusterFile(clusters, config) if clusters else None
         self.plan: RunPlan | None = None
         if previous is None:
             own = file.clusters() if changes or assigned else {}
@@ -74,25 +85,26 @@ class FileRun:
             changes, self.plan = list(earlier.bound(changes)), earlier.plan
         if assigned or previous is not None:
             file.assign(identities.clusters)
-        self.overrides, self.suspended = identities.overrides(changes)
+        self.overrides, suspended = identities.overrides(changes)
+        self.suspended = [_located(each, identities) for each in suspended]
         extractions, labels = live_claims(identities.not_erased(claims))
         verdicts = fact_fuser.fuse(extractions, labels) if facts else []
         accepted = accepted_by_subject(verdicts, labels, fact_fuser.schema)
         self.facts = identities.facts(accepted, fact_fuser.schema)
-        self._merged_from, self._waiting = identities.merged_from(), file.waiting()
+        self.merged_from, self._waiting = identities.merged_from(), file.waiting()
         self._file_notes, self._unmatched = file.notes, file.unmatched
         if facts:
             relations = (caseless(verdict.relation) for verdict in verdicts)
             self._unmatched += unmatched_relations(config, relations)
         run = assigned and assigned.run
-        self._strays = sum(record not in identities.clusters for record in run or ())
+        self._unknown_records = sum(record not in identities.clusters for record in run or ())
         self._idle_deletes = file.idle_deletes()
         self.rows, self.attributes, self._sparse = file.rows, file.attributes, None
         self._named = named_attributes(config, model)
-        if only_cluster is None:
+        if only_entity is None:
             self.batch, self._sparse = file.parts(set(filter(self._named.knows, file.attributes)))
         else:
-            self.batch = file.cluster(only_cluster)
+            self.batch = file.cluster(self.survivor_of(only_entity))
 
     def fuse(self) -> list[FusedRecord]:
         return list(self.fused())
@@ -120,8 +132,8 @@ class FileRun:
             fused = fuse_sparse(self.fuser, batch, sparse, self._named, decisions, facts)
         else:
             fused = self.fuser.fuse_batch(batch, decisions, facts)
-        for name in fused.keys() & self._merged_from.keys():
-            fused[name].merged_from = self._merged_from[name][:MAX_MEMBERS]
+        for name in fused.keys() & self.merged_from.keys():
+            fused[name].merged_from = self.merged_from[name][:MAX_MEMBERS]
         return list(filter(None, map(fused.get, names)))  # Ignored sources make no entity.
 
     def counted(self, results: Iterable[tuple[Part, Result]]) -> Iterator[Result]:
@@ -149,9 +161,8 @@ class FileRun:
         from_facts = self._config.facts.attributes.values() if self.facts else ()
         return {*self.attributes, *from_facts, *(each.attribute for each in self.overrides)}
 
-    @property
-    def merged_from(self) -> dict[str, list[str]]:
-        return self._merged_from
+    def survivor_of(self, cluster_id: str) -> str:
+        return next((n for n, own in self.merged_from.items() if cluster_id in own), cluster_id)
 
     def config_notes(self) -> list[str]:
         return [*idle_settings(self._config, self._model is not None), *self._unmatched]
@@ -165,10 +176,10 @@ class FileRun:
             yield f"Rows that are deletes, or that their record's later row replaced: {dropped:,}."
         if self._waiting:
             yield f"Records that are in no cluster, and so in no entity: {self._waiting:,}."
-        if self._strays:
+        if self._unknown_records:
             yield (
-                f"Rows of the clusters that match no record: {self._strays:,}. Sources and record "
-                "ids are compared exactly."
+                f"Rows of the clusters that match no record: {self._unknown_records:,}. Sources "
+                "and record ids are compared exactly."
             )
         if self.suspended:
             yield (
@@ -186,5 +197,5 @@ class FileRun:
         yield from self.config_notes()
         if added := {usual(change.attribute) for change in self.overrides} - present - from_facts:
             yield f"Overrides add {listed(added)}, which no record has."
-        if strays := {change.cluster_id for change in self.overrides} - self.entities:
-            yield f"Entities without a record, whose overrides are not used: {len(strays):,}."
+        if absent := {change.cluster_id for change in self.overrides} - self.entities:
+            yield f"Entities without a record, whose overrides are not used: {len(absent):,}."
