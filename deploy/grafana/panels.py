@@ -88,6 +88,7 @@ def bars(title: str, description: str, label: str, query: str) -> bargauge.Panel
     return (
         _filled(bargauge.Panel(), title, description, SHARE, queries, instant=True)
         .height(8)
+        .display_name(f"${{__field.labels.{label}}}")  # Otherwise a lone bar has no name.
         .thresholds(_thresholds({None: "blue"}))
         .orientation(kinds.VizOrientation.HORIZONTAL)
         .display_mode(kinds.BarGaugeDisplayMode.BASIC)

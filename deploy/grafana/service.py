@@ -115,6 +115,12 @@ _DELAY = [
         "s",
         _spread("batch_seconds"),
     ),
+    graph(
+        "Missing topics",
+        "Input topics that do not exist yet. The workers' logs name them.",
+        "none",
+        {"topics": f"max({series('missing_topics')})"},
+    ),
 ]
 
 _RESOURCES = [
@@ -205,13 +211,28 @@ _GOLDEN = [
     ),
 ]
 
-_SERVERS = [
+_INDEX = [
     graph(
         "Index lag",
         "How old the data is that each `serve` shows. Up to date, it is a second or two.",
         "s",
         {"{{instance}}": series("index_lag_seconds")},
     ),
+    graph(
+        "Index backlog",
+        "Messages and entities yet to be indexed. It should fall after a start or a rebuild.",
+        "short",
+        {"{{instance}}": series("index_lag_messages")},
+    ),
+    graph(
+        "Index size",
+        "Each server's files. After an erasure, rewriting them needs free disk of twice as much.",
+        "bytes",
+        {"{{instance}}": series("index_bytes")},
+    ),
+]
+
+_REQUESTS = [
     graph(
         "Requests",
         "To the API and the pages, by the status of the answer.",
@@ -237,6 +258,6 @@ SERVICE = dashboard(
         "Workers": [_RESOURCES, _RECOVERY],
         "Background work": [_BACKGROUND],
         "The golden topic": [_GOLDEN],
-        "API and pages": [_SERVERS],
+        "API and pages": [_INDEX, _REQUESTS],
     },
 )

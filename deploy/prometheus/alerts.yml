@@ -139,3 +139,15 @@ groups:
         annotations:
           summary: "The API and pages of {{ $labels.instance }} show old data."
           description: Check that the server reaches Kafka, and has spare CPU and disk.
+
+      - alert: StreamFusionServerDown
+        # A server that is gone has no lag to report. A job that never had one stays quiet.
+        expr: |
+          group by (job) (last_over_time(stream_fusion_index_lag_seconds[1d]))
+          unless group by (job) (stream_fusion_index_lag_seconds)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No server answers, so the API and the pages are down.
+          description: Read the server's log. The workers are not affected.

@@ -242,3 +242,24 @@ tests:
             exp_annotations:
               summary: The API and pages of stuck show old data.
               description: Check that the server reaches Kafka, and has spare CPU and disk.
+
+  - name: ServerDown fires when the last server goes, and not for a restart or a job without one
+    interval: 1m
+    input_series:
+      - series: stream_fusion_index_lag_seconds{job="f", instance="a"}
+        values: 1x5 stale
+      - series: stream_fusion_index_lag_seconds{job="f", instance="b"}
+        values: 1x20 stale
+      - series: stream_fusion_index_lag_seconds{job="restarted", instance="c"}
+        values: 1x26 stale _ _ _ 1x5
+      - series: stream_fusion_ready{job="workers", instance="d"}
+        values: 1x35
+    alert_rule_test:
+      - {alertname: StreamFusionServerDown, eval_time: 20m}
+      - alertname: StreamFusionServerDown
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: f, severity: warning}
+            exp_annotations:
+              summary: No server answers, so the API and the pages are down.
+              description: Read the server's log. The workers are not affected.
