@@ -11,9 +11,11 @@ from stream_fusion.formats.fact_model import load_fact_model, save_fact_model
 from stream_fusion.formats.model_folder import ModelFolder
 from stream_fusion.values.meaning import Kind
 from tests.facts.claims import accepted, config, f1, generated, said, trained
+from tests.formats.model_folders import stored_model
 
 EXAMPLE = Path(__file__).parents[2] / "models" / "facts"
-FORMAT_1 = Path(__file__).with_name("fact-model-1")  # Never regenerate it.
+# Never regenerate a released format's folder.
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"fact-model-{version}") for version in (1, 2))
 SCHEMA = Schema(frozenset(["makes"]), {"old": "e1"}, {"owns": Kind("company")})
 
 
@@ -31,12 +33,18 @@ def test_the_example_model_opens_and_fuses_strangers():
     assert accepted(fuser.fuse(claims, [])) == ["Menlo Park"]
 
 
-def test_a_model_of_format_1_gives_the_verdicts_that_it_gave():
-    fuser = FactFuser(load_fact_model(FORMAT_1), Config())
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=["format 1", "format 2"])
+def test_a_stored_model_gives_the_verdicts_that_it_gave(folder):
+    fuser = FactFuser(load_fact_model(folder), Config())
     assert fuser.schema == Schema(frozenset(["founded_in", "headquartered_in"]), {"first": "e1"})
     now = [(each.probability, each.accepted) for each in fuser.fuse(generated(30)[0], [])]
-    moves = np.abs(np.subtract(now, json.loads((FORMAT_1 / "verdicts.json").read_text())))
+    moves = np.abs(np.subtract(now, json.loads((folder / "verdicts.json").read_text())))
     assert moves.mean(axis=0).max() < 0.01
+
+
+def test_a_model_is_written_as_the_pinned_one_was(tmp_path):
+    save_fact_model(load_fact_model(FORMAT_2), tmp_path)
+    assert stored_model(tmp_path) == stored_model(FORMAT_2)
 
 
 def test_a_model_of_format_1_serves_the_consensus_too():

@@ -14,10 +14,12 @@ from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.trainer import train
 from stream_fusion.samples.records import generate_records
+from tests.formats.model_folders import stored_model
 from tests.records.batches import batch_from, ranked, truth_from
 
 EXAMPLE = Path(__file__).parents[2] / "models/records"
-FORMAT_1 = Path(__file__).parent / "record-model-1"
+# Never regenerate a released format's folder.
+FORMAT_1, FORMAT_2 = (Path(__file__).parent / f"record-model-{version}" for version in (1, 2))
 
 
 def test_a_saved_model_ranks_the_same_and_holds_no_value(tmp_path):
@@ -35,13 +37,19 @@ def test_a_saved_model_ranks_the_same_and_holds_no_value(tmp_path):
     assert not [value for value in values if value.encode() in stored.lower()]
 
 
-def test_a_model_of_format_1_still_opens_and_keeps_its_accuracy():
-    """The folder also holds generated companies that the model did not learn from."""
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=["format 1", "format 2"])
+def test_a_stored_model_still_opens_and_keeps_its_accuracy(folder):
+    """The first folder also holds generated companies that neither model learnt from."""
     batch = read_batch(FORMAT_1 / "records.csv.gz", Config())
     truth = read_truth(FORMAT_1 / "truth.csv.gz", Config(), batch.columns)
-    overall = Outcomes.join(evaluate(load_record_model(FORMAT_1), batch, truth, Config()).values())
+    overall = Outcomes.join(evaluate(load_record_model(folder), batch, truth, Config()).values())
     assert overall.precision > 0.93 > overall.vote_precision
     assert overall.calibration_error < 0.03
+
+
+def test_a_model_is_written_as_the_pinned_one_was(tmp_path):
+    save_record_model(load_record_model(FORMAT_2), tmp_path)
+    assert stored_model(tmp_path) == stored_model(FORMAT_2)
 
 
 def test_the_example_model_works_on_the_sample():

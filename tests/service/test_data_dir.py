@@ -44,6 +44,19 @@ def test_the_tables_of_format_1_move_in_whole(tmp_path):
     assert json.loads(identity.read_text())["format"] == 2
 
 
+def test_a_folder_of_format_2_opens_as_it_is(tmp_path):
+    (tmp_path / "fusion").mkdir()
+    identity = '{"format": 2, "topics": {"topic": "id"}, "worker": "w"}'
+    (tmp_path / "fusion/identity.json").write_text(identity)
+    (tmp_path / "fusion/compacted").touch()
+    with Rdict(str(tmp_path / "fusion/tables"), Options(raw_mode=True)) as stored:
+        stored.create_column_family("entities-1", Options(raw_mode=True))[b"key"] = b"value"
+    folder = DataDir(tmp_path, TOPICS, LAYOUT)
+    assert (folder.worker_id, folder.open(THEIRS).get(b"key")) == ("w", b"value")
+    assert folder.compaction(3600) is None
+    assert (tmp_path / "fusion/identity.json").read_text() == identity
+
+
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "fusion").mkdir()
     (tmp_path / "fusion/identity.json").write_text(json.dumps({"format": 99}))

@@ -1,0 +1,82 @@
+"""A small index of made-up companies, with a row of each kind, as an SQL dump.
+
+To pin a new format, run: .venv/bin/python -m tests.web.example_index
+Never regenerate a released format's file.
+"""
+
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from stream_fusion.web.index.database import FORMAT
+from tests.kafka.harness import record
+from tests.web.test_index import Scene, assigned, override
+
+START = 1_700_000_000
+FOREVER = 10**10
+
+
+def pinned(version):
+    return Path(__file__).with_name(f"index-{version}.sql")
+
+
+def write_example(folder):
+    """Returns its database, open."""
+    scene = Scene(folder)
+    scene.driver.clock.now = START
+    scene.open(FOREVER)
+    scene.send(
+        "records",
+        record("oak", 1, name="Oak Ltd", city="Oslo"),
+        record("oak", 1, "erp", name="OAK LTD", city="Bodø"),
+        record("old", 2, "web", city="Oslo"),
+        record("elm", 3, city="Hamar"),
+        record("gone", 4, city="Molde"),
+        record(None, 5, city="Bergen"),
+        {"cluster_id": "oak"},
+    )
+    merge = {"cluster_id": "old", "merged_into": "oak"}
+    scene.send("clusters", assigned(2, "oak", "web", pinned=True, steward="first"), merge)
+    context = {"ref": "r1", "checked_model": "m", "was_right": False}
+    signed = {"steward": "first", "reason": "Moved", "context": context}
+    records = [{"source": "crm", "record_id": "3"}]
+    scene.send("overrides", override("elm", "city", "Tromsø", records=records, **signed))
+    scene.send("facts", {"subject": "oak", "relation": "makes", "object": "Oars", "correct": True})
+    scene.send("clusters", {"cluster_id": "gone", "erased": True})
+    return scene.database
+
+
+def tables(db):
+    """Without those that SQLite and its full-text index keep for themselves."""
+    query = """SELECT name FROM sqlite_master WHERE type = 'table'
+        AND name NOT GLOB 'search_*' AND name NOT GLOB 'sqlite_*'"""
+    return [name for (name,) in db.execute(query)]
+
+
+def definitions(db):
+    query = f"""SELECT type, sql FROM sqlite_master
+        WHERE sql NOT NULL AND tbl_name IN ({", ".join(map(repr, tables(db)))})"""
+    return db.execute(query).fetchall()
+
+
+def dump(db):
+    """Triggers come last, or they would count the rows again."""
+
+    def literal(value):
+        if isinstance(value, bytes) and b"\0" not in value:
+            return f"CAST({literal(value.decode())} AS BLOB)"
+        return db.execute("SELECT quote(?)", (value,)).fetchone()[0]
+
+    yield "-- Made-up companies, written by tests/web/example_index.py."
+    yield f"PRAGMA user_version = {FORMAT};"
+    yield from (f"{sql};" for kind, sql in definitions(db) if kind != "trigger")
+    for table in tables(db):
+        into, columns = ("(rowid, won, said) ", "rowid, *") if table == "search" else ("", "*")
+        for row in db.execute(f"SELECT {columns} FROM {table}").fetchall():
+            yield f"INSERT INTO {table} {into}VALUES ({', '.join(map(literal, row))});"
+    yield from (f"{sql};" for kind, sql in definitions(db) if kind == "trigger")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, closing(write_example(Path(folder))) as database:
+        pinned(FORMAT).write_text("\n".join([*dump(database.writer), ""]), encoding="utf-8")
