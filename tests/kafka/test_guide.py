@@ -65,7 +65,9 @@ def test_the_guide(service, tmp_path, monkeypatch):
     assert [{"cluster_id": fused["cluster_id"], **fused["values"]} for fused in streamed] == [
         {name: cell for name, cell in row.items() if cell} for row in rows_of("fused.csv")
     ]
-    assert len(rows_of("sheet.csv")) == 20
+    doubts = [(row["cluster_id"], row["attribute"]) for row in rows_of("sheet.csv")]
+    assert len(doubts) == 50 and ("c83", "phone") in doubts
+    assert '"phone":"421-555-0147"' in printed
     assert re.search(r"phone: .*%, by the model", printed)
     assert "of 120 entities would change" in printed
 
