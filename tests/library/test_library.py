@@ -23,8 +23,9 @@ def test_the_manuals_examples(monkeypatch):
 
 @pytest.mark.parametrize("page", ["config.md", "own-topics.md"])
 def test_the_manuals_configs_are_valid(page):
-    [example] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert parse_config(tomllib.loads(example)).topics
+    examples = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    whole, *_ = [parse_config(tomllib.loads(example)) for example in examples]
+    assert whole.topics
 
 
 def test_every_public_name_exists_and_none_is_imported_early():
