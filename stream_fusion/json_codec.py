@@ -35,3 +35,12 @@ def decoder(shape: Any = Any) -> Callable[[bytes | str], Any]:
 
 
 decode = decoder()
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON.
+
+    >>> as_text("00501"), as_text(501), as_text(["golf", "jazz"])
+    ('00501', '501', '["golf","jazz"]')
+    """
+    return value if isinstance(value, str) else encode_sorted(value).decode()

@@ -160,6 +160,12 @@ _RECOVERY = [
         {"{{instance}}": f"60 * {rate('delivery_retries_total', by='instance')}"},
     ),
     graph(
+        "Erasure at risk",
+        "1 while erased values cannot be purged from a topic in time. The worker's log says why.",
+        "short",
+        {"{{instance}}": series("erasure_at_risk")},
+    ),
+    graph(
         "Changes restored",
         "Read back from the changelogs since the worker started. It climbs during a restore.",
         "short",

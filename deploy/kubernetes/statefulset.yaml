@@ -30,7 +30,7 @@ spec:
               app.kubernetes.io/name: stream-fusion
       containers:
         - name: worker
-          image: stream-fusion:0.1.0
+          image: stream-fusion:0.2.0
           args: [worker, --config, /etc/stream-fusion/config/fusion.toml]
           env:
             - name: STREAM_FUSION_SASL_USERNAME

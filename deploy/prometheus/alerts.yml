@@ -103,6 +103,15 @@ groups:
           summary: "Many values do not fit the golden column {{ $labels.column }}, and are null."
           description: Find the source that sends them, or give the column the type text.
 
+      - alert: StreamFusionErasureAtRisk
+        expr: max by (job) (stream_fusion_erasure_at_risk) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Erased values may stay in Kafka for longer than the erasure time.
+          description: A worker's log names the topic, and what to set.
+
       - alert: StreamFusionConsensusStale
         # A spare worker holds no partition of the entities, and so has nothing to rerun.
         expr: |

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from stream_fusion.cli.record_report import plain_table, shown
 from stream_fusion.fusion.comparison import Cell, Change, Comparison, Summary
-from stream_fusion.records.text import as_text
+from stream_fusion.json_codec import as_text
 
 _MOST_ROWS = 40
 _VALUE_LENGTH = 80

@@ -8,7 +8,7 @@ import typer
 from stream_fusion.cli import options
 from stream_fusion.cli.collector import collector_paused
 from stream_fusion.cli.cores import map_in_order, usable_cores
-from stream_fusion.cli.notes import show_notes
+from stream_fusion.cli.notes import number_of, show_notes
 from stream_fusion.formats.file_names import shown_output
 from stream_fusion.formats.flat_tables import FlatTable
 from stream_fusion.formats.fused_files import write_values
@@ -74,11 +74,8 @@ def fuse(
     show_notes(run.notes())
     if run.plan:
         typer.echo(run.plan.summary(), err=True)
-    count = len(run.batch.record_ids)
-    typer.echo(
-        f"Fused {count:,} records into {len(run.entities):,} entities in {shown_output(out)}.",
-        err=True,
-    )
+    fused = number_of(len(run.batch.record_ids), "record"), number_of(len(run.entities), "entity")
+    typer.echo(f"Fused {' into '.join(fused)} in {shown_output(out)}.", err=True)
 
 
 def _write_json_lines(out: Path, run: FileRun) -> None:

@@ -6,8 +6,8 @@ from time import monotonic
 
 import typer
 
-from stream_fusion.records.batch import Value
-from stream_fusion.records.text import as_text
+from stream_fusion.json_codec import as_text
+from stream_fusion.values.meaning import Value
 
 _FIRST_SECONDS = 2
 _NEXT_SECONDS = 10
@@ -24,7 +24,12 @@ def start_logging(level: str) -> None:
 
 
 def number_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """
+    >>> number_of(1, "entity"), number_of(1200, "entity"), number_of(0, "record")
+    ('1 entity', '1,200 entities', '0 records')
+    """
+    plural = f"{noun[:-1]}ies" if noun.endswith("ty") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
 
 
 def printable(value: Value) -> str:

@@ -6,7 +6,7 @@ import re
 from msgspec.structs import replace
 
 from stream_fusion.fusion.changes import RecordChange, Since, Stamp
-from stream_fusion.records.text import as_text
+from stream_fusion.json_codec import as_text
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Kind, Value, is_same_value
 

@@ -13,8 +13,10 @@ import numpy as np
 from stream_fusion.config import ColumnType
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.file_columns import FileColumn
-from stream_fusion.records.batch import Column, Indices, Value
-from stream_fusion.records.text import as_text
+from stream_fusion.group_index import Indices
+from stream_fusion.json_codec import as_text
+from stream_fusion.records.batch import Column
+from stream_fusion.values.meaning import Value
 
 _EXACT_INTEGERS = 2**53
 _CONVERSIONS: dict[ColumnType, Callable[[Any], Any]] = {"text": as_text, "number": float}

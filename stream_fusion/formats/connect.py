@@ -11,7 +11,7 @@ from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.connect_types import Decoded, as_id, day, with_schema
 from stream_fusion.formats.json_items import load_json
 from stream_fusion.formats.registry.wire import is_framed, needs_encoding
-from stream_fusion.records.text import as_text
+from stream_fusion.json_codec import as_text
 
 _STRUCT = re.compile(r"Struct\{(.*)\}")
 _NEXT_FIELD = re.compile(r",(?=\w+=)")

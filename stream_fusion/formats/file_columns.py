@@ -8,7 +8,9 @@ import numpy as np
 
 from stream_fusion.engine import limits
 from stream_fusion.fusion.batching import columns_of, recode
-from stream_fusion.records.batch import NO_CLAIM, Column, Indices, Value
+from stream_fusion.group_index import Indices
+from stream_fusion.records.batch import NO_CLAIM, Column
+from stream_fusion.values.meaning import Value
 
 _FEW_ATTRIBUTES = 64
 _SPARSE_SHARE = 0.1

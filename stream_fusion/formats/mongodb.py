@@ -10,8 +10,7 @@ from stream_fusion.errors import InvalidItem
 from stream_fusion.formats.connect import parse_key
 from stream_fusion.formats.connect_types import as_id, moment
 from stream_fusion.formats.json_items import Item, embedded_json, load_json, too_deep
-from stream_fusion.json_codec import encode
-from stream_fusion.records.text import as_text
+from stream_fusion.json_codec import as_text, encode
 
 ID = "_id"
 

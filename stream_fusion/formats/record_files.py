@@ -21,11 +21,12 @@ from stream_fusion.fusion.batching import RecordColumns, cells_of, recode, value
 from stream_fusion.fusion.changes import RecordChange, RecordId, Since, Stamp
 from stream_fusion.fusion.config_notes import unmatched_names
 from stream_fusion.fusion.sparse import SparseCells, named_attributes
-from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, Indices, Value
+from stream_fusion.group_index import Indices
+from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column
 from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames
-from stream_fusion.values.meaning import CLEARED, NO_VALUE
+from stream_fusion.values.meaning import CLEARED, NO_VALUE, Value
 
 MOST_LEARNED = 64  # Of more attributes than a cluster may have.
 _CHUNK_ROWS = 100_000

@@ -21,9 +21,9 @@ from stream_fusion.formats.record_layout import ID_COLUMNS, USUAL_NAMES, Layout
 from stream_fusion.formats.record_table import CLUSTERS_APART, WAITS, RecordTable, id_text
 from stream_fusion.formats.tables import Row, Source, at_line, open_table, rows_of
 from stream_fusion.fusion.batching import columns_of, recode
+from stream_fusion.json_codec import as_text
 from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.names import KnownNames
-from stream_fusion.records.text import as_text
 from stream_fusion.values.meaning import NO_VALUE
 
 _CODED_ROWS = 256  # Few enough that their cells are still in the processor's cache when coded.

@@ -20,8 +20,8 @@ from stream_fusion.formats.record_table import (
 from stream_fusion.formats.row_ids import row_ids
 from stream_fusion.formats.times import UNDATED
 from stream_fusion.fusion.batching import recode
-from stream_fusion.records.batch import NO_CLAIM, Column, Indices
-from stream_fusion.records.claims import Mask
+from stream_fusion.group_index import Flags, Indices
+from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.names import KnownNames, name_key
 
 NO_CLUSTER = "cluster_id is missing or blank. Give the entity's id, or remove the row."
@@ -34,7 +34,7 @@ class RecordRows(NamedTuple):
     sources: Column
     record_ids: Column
     times: Indices
-    deleted: Mask
+    deleted: Flags
     attributes: Mapping[str, FileColumn]
 
 
@@ -94,7 +94,7 @@ def _check_one_kind_of_id(table: RecordTable, record_ids: Column) -> None:
             )
 
 
-def _check_for_placeholders(table: RecordTable, live: Mask, config: Config) -> None:
+def _check_for_placeholders(table: RecordTable, live: Flags, config: Config) -> None:
     """A delete may name any id: it takes away what was let in as a real one."""
     for role in "cluster_id", "record_id":
         column = table.column(role)
@@ -105,13 +105,13 @@ def _check_for_placeholders(table: RecordTable, live: Mask, config: Config) -> N
                 raise table.error(int(rows[0]), str(error))
 
 
-def _deletes(table: RecordTable) -> Mask:
+def _deletes(table: RecordTable) -> Flags:
     flags = table.parse("deleted", lambda cell: parse_flag(cell, "deleted"))
-    deleted: Mask = np.array([*flags, False])[table.column("deleted").codes]
+    deleted: Flags = np.array([*flags, False])[table.column("deleted").codes]
     return deleted
 
 
-def _clusters(table: RecordTable, deleted: Mask, may_wait: bool) -> Column:
+def _clusters(table: RecordTable, deleted: Flags, may_wait: bool) -> Column:
     """Each row's cluster; none for a delete, or for a record that waits to be assigned."""
     clusters = table.column("cluster_id")
     has_cluster = clusters.codes != NO_CLAIM

@@ -15,8 +15,8 @@ from stream_fusion.formats.messages import name_field
 from stream_fusion.formats.spreadsheet import unguard
 from stream_fusion.formats.tables import Source
 from stream_fusion.fusion.batching import recode
-from stream_fusion.records.batch import NO_CLAIM, Column, Indices
-from stream_fusion.records.claims import Mask
+from stream_fusion.group_index import Flags, Indices
+from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.names import KnownNames, configured_attributes, name_key
 
 WAITS = "waits"  # A special column for the JSON rows whose cluster id is null, and not missing.
@@ -85,7 +85,7 @@ class RecordTable:
             },
         )
 
-    def require(self, holds: Mask, problem: str) -> None:
+    def require(self, holds: Flags, problem: str) -> None:
         if not holds.all():
             raise self.error(int(np.argmin(holds)), problem)
 

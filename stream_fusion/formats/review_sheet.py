@@ -19,9 +19,8 @@ from stream_fusion.formats.times import format_time
 from stream_fusion.fusion.contradiction import digests
 from stream_fusion.fusion.doubts import Doubt, Suspended, lists_all_claims
 from stream_fusion.fusion.fused import Evidence
-from stream_fusion.records.batch import Value
-from stream_fusion.records.text import as_text
-from stream_fusion.values.meaning import NO_VALUE
+from stream_fusion.json_codec import as_text
+from stream_fusion.values.meaning import NO_VALUE, Value
 
 COLUMNS = (
     "cluster_id",

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_fusion.formats.file_columns import FileColumn
+from stream_fusion.group_index import Indices
 from stream_fusion.json_codec import encode_lines, encode_sorted
-from stream_fusion.records.batch import Column, Indices
+from stream_fusion.records.batch import Column
 
 _HASH_BYTES = 10  # Two of a billion different rows share an id with a chance under a millionth.
 

@@ -16,7 +16,7 @@ from stream_fusion.formats.connect_types import as_id
 from stream_fusion.formats.json_items import Item, embedded_json
 from stream_fusion.formats.messages import name_field
 from stream_fusion.fusion.changes import RecordChange, Stamp
-from stream_fusion.records.text import as_text
+from stream_fusion.json_codec import as_text
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from stream_fusion.records.batch import Value
-from stream_fusion.records.text import as_text
+from stream_fusion.json_codec import as_text
+from stream_fusion.values.meaning import Value
 
 _NEGATIVE_NUMBER = r"-\d*(\.\d*)?(e[+-]?\d+)?\Z"
 _FORMULA = rf"(?!{_NEGATIVE_NUMBER})\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"

@@ -11,8 +11,9 @@ from stream_fusion.formats.record_rows import NO_CLUSTER
 from stream_fusion.formats.record_table import RecordTable, whole_table
 from stream_fusion.formats.tables import GivenRows, Source
 from stream_fusion.fusion.batching import cells_of
-from stream_fusion.records.batch import NO_CLAIM, Value
+from stream_fusion.records.batch import NO_CLAIM
 from stream_fusion.records.names import KnownNames
+from stream_fusion.values.meaning import Value
 
 Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value.
 

@@ -14,7 +14,7 @@ from stream_fusion.errors import FusionError
 from stream_fusion.formats.output import replacing
 from stream_fusion.formats.spreadsheet import CELL_LENGTH, fits_a_cell, guard
 from stream_fusion.formats.table_output import Columns, Rows
-from stream_fusion.records.text import as_text
+from stream_fusion.json_codec import as_text
 
 _MOST_ROWS, _MOST_COLUMNS, _DIGITS, _FIRST_YEAR = 1_048_575, 16_384, 15, 1901
 _NUMBER_FORMATS = {"text": "@", "date": "yyyy-mm-dd", "timestamp": "yyyy-mm-dd hh:mm:ss"}

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from zlib import crc32
 
 from stream_fusion.fusion.fused import AcceptedFact, Evidence, FusedRecord
-from stream_fusion.records.batch import Value
+from stream_fusion.json_codec import as_text
 from stream_fusion.records.names import name_key
-from stream_fusion.records.text import as_text
+from stream_fusion.values.meaning import Value
 
 Change = Literal["changed", "respelled", "added", "removed"]
 Pair = tuple[FusedRecord | None, FusedRecord | None]  # One entity, now and then.

@@ -9,9 +9,9 @@ from zlib import crc32
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.evidence import MAX_ALTERNATIVES
 from stream_fusion.fusion.fused import Alternative
-from stream_fusion.records.batch import Value
-from stream_fusion.records.text import as_text
+from stream_fusion.json_codec import as_text
 from stream_fusion.values.folding import caseless
+from stream_fusion.values.meaning import Value
 
 
 def digests(values: Iterable[Value | None]) -> str | None:

@@ -9,9 +9,9 @@ from msgspec.structs import astuple, replace
 from stream_fusion.facts.claims import Triple, Verdict
 from stream_fusion.fusion.changes import OverrideChange, RecordId
 from stream_fusion.fusion.fused import Evidence, FusedRecord
-from stream_fusion.records.batch import Value
 from stream_fusion.records.names import KnownNames, name_key
 from stream_fusion.values.folding import caseless
+from stream_fusion.values.meaning import Value
 
 
 class Doubt(NamedTuple):

@@ -8,10 +8,12 @@ from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord, RecordRef
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.overrides import is_applied
-from stream_fusion.records.batch import Batch, Floats, Value
+from stream_fusion.group_index import Floats
+from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.claims import Claims
 from stream_fusion.records.names import KnownNames
+from stream_fusion.values.meaning import Value
 
 
 @dataclass(frozen=True)

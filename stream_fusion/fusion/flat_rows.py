@@ -9,9 +9,9 @@ from stream_fusion.config import ColumnType, Config, GoldenConfig
 from stream_fusion.errors import FusionError
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.json_codec import as_text
 from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.records.names import KnownNames, name_key
-from stream_fusion.records.text import as_text
 from stream_fusion.values.meaning import Kind
 from stream_fusion.values.standard_forms import standard_form
 

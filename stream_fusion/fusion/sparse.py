@@ -20,11 +20,13 @@ from stream_fusion.fusion.evidence import likeliest_cells, refs_of
 from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.overrides import Cell, apply_override
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Indices, Value
+from stream_fusion.group_index import Indices
+from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, configured_attributes
+from stream_fusion.values.meaning import Value
 
 _VALUE, _ATTRIBUTE = "\0value", "\0attribute"  # No config has a setting for these.
 

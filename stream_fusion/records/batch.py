@@ -9,11 +9,9 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_fusion.group_index import Indices
 from stream_fusion.json_codec import decode, encode_sorted
-
-Value = Any  # Any JSON value but null.
-Indices = NDArray[np.intp]
-Floats = NDArray[np.float64]
+from stream_fusion.values.meaning import Value
 
 NO_CLAIM = -1
 

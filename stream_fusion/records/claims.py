@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.group_index import Floats, GroupIndex, Indices
+from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Times
 from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.domains import ClaimReader
@@ -17,7 +17,6 @@ from stream_fusion.values.parsed import ParsedValues
 
 CONFIDENCE_DIGITS = 4
 PLACEHOLDER, MISFIT, REAL = range(3)  # Under every rule, each loses to the next.
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -80,8 +79,8 @@ class Claims:
         return np.bincount(self.cluster_of_candidate, self.confidence, clusters).astype(float)
 
     @cached_property
-    def claimed(self) -> Mask:
-        claimed: Mask = self.ranking.candidate_of_row != NO_CLAIM
+    def claimed(self) -> Flags:
+        claimed: Flags = self.ranking.candidate_of_row != NO_CLAIM
         return claimed
 
     @cached_property
@@ -94,18 +93,18 @@ class Claims:
         return self.per_row(self.standing_of_candidate, PLACEHOLDER)
 
     @cached_property
-    def real(self) -> Mask:
+    def real(self) -> Flags:
         return np.equal(self.standing, REAL)
 
     @cached_property
-    def best_spelled(self) -> Mask:
-        best: Mask = self.per_row(self.ranking.spelling, NO_CLAIM) == self.column.codes
+    def best_spelled(self) -> Flags:
+        best: Flags = self.per_row(self.ranking.spelling, NO_CLAIM) == self.column.codes
         return best & self.claimed
 
     def per_row(self, per_candidate: NDArray[Any], without_claim: float) -> NDArray[Any]:
         return np.append(per_candidate, without_claim)[self.ranking.candidate_of_row]
 
-    def best_rows(self, eligible: Mask, *merits: NDArray[Any]) -> Indices:
+    def best_rows(self, eligible: Flags, *merits: NDArray[Any]) -> Indices:
         """Per cluster, the eligible row with the highest merits, in order of weight, or NO_CLAIM.
 
         Of equal rows the first wins, which is the first by source and record id.

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from stream_fusion.config import RuleConfig
 from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
+from stream_fusion.json_codec import as_text
 from stream_fusion.records.batch import Times
 from stream_fusion.records.claims import REAL, Claims
 from stream_fusion.records.names import KnownNames
-from stream_fusion.records.text import as_text
 from stream_fusion.records.validity import is_listed
 from stream_fusion.values.folding import repair
 from stream_fusion.values.parsed import order_keys, possible_dates

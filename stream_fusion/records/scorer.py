@@ -4,7 +4,8 @@ import numpy as np
 
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
-from stream_fusion.records.batch import Batch, Floats
+from stream_fusion.group_index import Floats
+from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.confidence import full_scores
 from stream_fusion.records.constraints import parse_constraints

@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 
 from stream_fusion.group_index import Indices
+from stream_fusion.json_codec import as_text
 from stream_fusion.records.batch import Batch, Column
 from stream_fusion.records.claims import MISFIT, PLACEHOLDER, Claims
-from stream_fusion.records.text import as_text
 from stream_fusion.records.vote import vote
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import Value

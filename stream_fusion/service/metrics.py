@@ -39,7 +39,7 @@ class Metrics(Listener, Collector):
     def __init__(
         self, registry: CollectorRegistry, health: Health, config: Config, model: RecordModel | None
     ) -> None:
-        self._health, self.names = health, NamesSeen(config)
+        self._health, self.names = health, NamesSeen(config, model)
         self.offsets: dict[Partition, Offset] = {}  # The commits of the worker's partitions.
         self.lag: Mapping[Partition, int] = {}
         registry.register(self)
@@ -55,6 +55,7 @@ class Metrics(Listener, Collector):
         self._outdated = new.counter("outdated_changes", "Changes older than the one held.")
         self.waiting_records = new.gauge("waiting_records", "Records that are in no cluster yet.")
         self.missing_topics = new.gauge("missing_topics", "Input topics that do not exist.")
+        self.erasure_at_risk = new.gauge("erasure_at_risk", "1 while a purge is hindered.")
         self._latency = new.histogram(
             "latency_seconds", "From a batch's oldest input to its fused records.", _SECONDS
         )

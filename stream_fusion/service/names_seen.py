@@ -6,6 +6,7 @@ from time import monotonic
 from stream_fusion.config import Config
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.config_notes import unmatched_names
+from stream_fusion.records.model import RecordModel
 
 log = logging.getLogger(__name__)
 
@@ -15,9 +16,11 @@ _FIRST_RECORDS_SECONDS = 5
 class NamesSeen:
     """Says once which of the config's attributes and sources the first records did not have."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, model: RecordModel | None) -> None:
         self._config = config
-        self._attributes, self._sources = set[str](), {topic.source for topic in config.topics}
+        self._attributes = set(model.attributes if model else ())
+        self._sources = set(model.sources if model else ())
+        self._sending: set[str] = set()  # Topics.
         self._due: float | None = None
         self._is_done = False
 
@@ -28,11 +31,15 @@ class NamesSeen:
                 unseen = record.values.keys() - self._attributes
                 self._attributes.update(name for name in unseen if record.values[name] is not None)
             self._sources.update(record.source for record in records)
+            self._sending.update(record.stamp.topic for record in records)
 
     def report(self) -> None:
-        if self._due and monotonic() > self._due and not self._is_done:
+        """It waits for every own topic, since one that is at rest may have the names."""
+        topics = self._config.topics
+        is_due = self._due and monotonic() > self._due and not self._is_done
+        if is_due and all(own.topic in self._sending for own in topics):
             self._is_done = True
-            mapped = [name for topic in self._config.topics for name in topic.attributes]
+            mapped = [name for own in topics for name in own.attributes]
             ignored = [name for name, own in self._config.attributes.items() if own.ignore]
             seen = [*self._attributes, *ignored]  # Those were dropped before they could be seen.
             for note in unmatched_names(self._config, seen, self._sources, mapped):

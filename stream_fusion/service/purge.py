@@ -63,35 +63,40 @@ class Purge:
         if golden := loop.topology.golden:
             self._fillers[topics.golden] = golden.codec.key(""), None
         self._topics_due = 0.0  # Repeating that part is cheap, so a restart need not know.
+        self._is_hindered = False  # By a topic's settings.
+        self.is_at_risk = False
 
     def due_work(self) -> Callable[[], None]:
         """On the loop's thread. The work itself is for another."""
         tasks = self._loop.share.of(ENTITIES)
         if not any(has_had_an_erasure(task.store) for task in tasks):
+            self.is_at_risk = False
             return lambda: None
         leads = any(task.number == 0 for task in tasks) and not self._settings.embedded_broker
         compact = self._data_dir.compaction(self._period)
 
         def work() -> None:
-            if leads:
-                self._purge_topics()
+            self.is_at_risk = leads and not self._purge_topics()
             if compact:
                 compact()
 
         return work
 
-    def _purge_topics(self) -> None:
-        admin = self._new_admin()
+    def _purge_topics(self) -> bool:
+        """Returns whether nothing stood in the way."""
+        admin, has_failed = self._new_admin(), False
         for work in self._close_segments, self._trim:
             try:
                 work(admin)
             except DeliveryError as error:
                 log.warning("Erased values were not purged (%s). Trying again.", error)
+                has_failed = True
+        return not (has_failed or self._is_hindered)
 
     def _close_segments(self, admin: Admin) -> None:
         if (started := time.monotonic()) < self._topics_due:
             return
-        messages = []
+        messages, self._is_hindered = [], False
         for topic, (key, value) in self._fillers.items():
             if partitions := admin.partitions(topic):
                 self._shorten_limits(admin, topic)
@@ -108,6 +113,7 @@ class Purge:
         policy = settings["cleanup.policy"]
         if topic in self._inputs and "delete" not in policy:
             log.warning("The topic %s is compacted. %s Set cleanup.policy=delete.", topic, _AT_RISK)
+            self._is_hindered = True
         for name in *_FOR_ALL, *(_FOR_COMPACTED if "compact" in policy else ()):
             if int(settings.get(name) or 0) <= most:
                 continue
@@ -118,5 +124,6 @@ class Purge:
                     "Kafka did not set %s=%d on %s (%s). %s Set it yourself, or raise that time.",
                     *(name, most, topic, error, _AT_RISK),
                 )
+                self._is_hindered = True
             else:
                 log.info("Set %s=%d on %s, so that erased values go in time.", name, most, topic)

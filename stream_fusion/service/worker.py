@@ -68,6 +68,7 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
     )
     monitor = Monitor(settings, connection, loop, data_dir, metrics, health)
     purge = Purge(settings, connection, loop, data_dir)
+    metrics.erasure_at_risk.set_function(lambda: purge.is_at_risk)
     log.info(
         "Fusing %s into %s %s. Metrics are at http://%s:%d/metrics.",
         topics.records,

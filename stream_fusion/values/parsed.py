@@ -13,6 +13,7 @@ import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
+from stream_fusion.group_index import Flags
 from stream_fusion.values.dates import frame_and_clock, read_clock
 from stream_fusion.values.format_features import EMBEDDING_SIZE, FORMAT, embed, formats_of
 from stream_fusion.values.kinds import KINDS, as_json, interpret
@@ -40,7 +41,6 @@ PARSED_VALUE = np.dtype(
     align=True,
 )
 ParsedValues = NDArray[Any]  # Of PARSED_VALUE.
-Flags = NDArray[np.bool_]
 T = TypeVar("T", str, tuple[str, ...])
 
 _CACHE_SIZE = 200_000  # About 70 MB when full.

@@ -16,9 +16,9 @@ from stream_fusion.fusion.explanation import Candidate, Witness, deciding_signal
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.overrides import is_applied
+from stream_fusion.json_codec import as_text
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, name_key
-from stream_fusion.records.text import as_text
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Value, is_same_value
 from stream_fusion.web.wording import some, themes

@@ -92,6 +92,23 @@ tests:
               summary: An input topic does not exist.
               description: The workers' logs name it. Check its spelling, and whatever should make it.
 
+  - name: ErasureAtRisk fires after an hour, and not for a purge that works on a later try
+    interval: 1m
+    input_series:
+      - series: stream_fusion_erasure_at_risk{job="f", instance="a"}
+        values: 1x70
+      - series: stream_fusion_erasure_at_risk{job="g", instance="b"}
+        values: 1x50 0x20
+    alert_rule_test:
+      - {alertname: StreamFusionErasureAtRisk, eval_time: 45m}
+      - alertname: StreamFusionErasureAtRisk
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {job: f, severity: warning}
+            exp_annotations:
+              summary: Erased values may stay in Kafka for longer than the erasure time.
+              description: A worker's log names the topic, and what to set.
+
   - name: RecordsWaiting fires after two days, and not if each run leaves none
     interval: 5m
     input_series:

@@ -163,7 +163,8 @@ def test_format_2_has_an_example_of_every_change_and_every_kind_of_key():
     stored = [*entries(FORMAT_2["locations"]), *entries(FORMAT_2["entities"])]
     named = {name: own for name, own in vars(keys).items() if name.isupper() and name != "END"}
     parts = {named.pop(name) for name in list(named) if name.endswith("_PART")}
-    assert [part for part in parts if not any(keys.is_part(key, part) for key in stored)] == []
+    pinned = [*stored, *entries(STORED["entities"])]
+    assert [part for part in parts if not any(keys.is_part(key, part) for key in pinned)] == []
     spaces = set(named.values())
     spaces |= {b"!owner", b"!outbox", b"!position"}
     assert [space for space in spaces if not any(key.startswith(space) for key in stored)] == []

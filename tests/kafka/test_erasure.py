@@ -41,3 +41,4 @@ def test_an_erased_entity_leaves_no_byte_stays_out_and_leaves_its_id_nothing(ser
     lines = service.run("tail", "--no-follow").stdout.splitlines()
     assert {json.loads(line)["cluster_id"] for line in lines} == {"jane", *traces.rest}
     assert not any("Kafka did not set" in each.log for each in workers)
+    eventually(lambda: not any(each.metric("erasure_at_risk") for each in workers))

@@ -141,6 +141,7 @@ def test_a_compacted_input_topic_is_named_as_a_risk_and_holds_up_no_other(servic
     service.run("erase", "jane", "--yes")
     eventually(traces.check_gone)
     assert f"{service.topic('facts')} is compacted. Erased values may stay" in worker.log
+    assert worker.metric("erasure_at_risk") == 1
 
 
 def test_a_refused_setting_is_named_as_a_risk_and_the_others_are_set(kafka_tools, tmp_path):
@@ -156,6 +157,7 @@ def test_a_refused_setting_is_named_as_a_risk_and_the_others_are_set(kafka_tools
         eventually(lambda: b"" in [message.key() for message in service.read("fused")])
         refusal = f"did not set segment.ms=1000 on {service.topic('fused')} (Too short). Erased"
         assert refusal in worker.log
+        eventually(lambda: worker.metric("erasure_at_risk") == 1)
         assert own_settings(service, "fused")["max.compaction.lag.ms"] == "1000"
         assert worker.running
     finally:

@@ -26,7 +26,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: serve
-          image: stream-fusion:0.1.0
+          image: stream-fusion:0.2.0
           args:
             - serve
             - --config=/etc/stream-fusion/config/fusion.toml

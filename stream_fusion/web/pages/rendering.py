@@ -14,8 +14,7 @@ from fastapi.responses import HTMLResponse
 
 from stream_fusion.formats.fact_sheet import cited
 from stream_fusion.formats.spreadsheet import write_csv
-from stream_fusion.json_codec import encode
-from stream_fusion.records.text import as_text
+from stream_fusion.json_codec import as_text, encode
 from stream_fusion.values.meaning import Value
 from stream_fusion.web import wording
 from stream_fusion.web.guard import cookie_name
