@@ -59,7 +59,7 @@ def settle(held: Iterable[Contender], change: Contender) -> list[Contender]:
 
 def is_same(stamp: Stamp, other: Stamp) -> bool:
     """Whether two stamps are of one change, of which `settle` may have raised the timestamp."""
-    return stamp[:5] == other[:5] and stamp.topic_id == other.topic_id
+    return stamp is other or (stamp[:5] == other[:5] and stamp.topic_id == other.topic_id)
 
 
 def share_a_log(stamp: Stamp, other: Stamp) -> bool:

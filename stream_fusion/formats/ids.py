@@ -51,9 +51,9 @@ def placeholder_error(field: str, value: str) -> InvalidItem:
 
 def check_ids(change: InputChange, real: Collection[str], is_primary_key: bool = False) -> None:
     """A delete may name any id, and a database's primary key is real whatever it looks like."""
-    if isinstance(change, OverrideChange | Erasure) or change.is_empty:
+    if isinstance(change, (OverrideChange, Erasure)) or change.is_empty:
         return
-    if isinstance(change, RecordChange | Assignment):
+    if isinstance(change, (RecordChange, Assignment)):
         ids = {
             "cluster_id": change.cluster_id,
             "record_id": not is_primary_key and change.record_id,

@@ -197,12 +197,12 @@ def _values_item(values: dict[str, Any]) -> Item:
 def name_field(item: Item, field: str, longest: int = limits.NAME_LENGTH) -> str:
     """An id or a name. An integer is read as its digits."""
     value = item.get(field)
-    if type(value) is int:
+    if type(value) is not str and value is not None:
+        if type(value) is float:
+            raise _bad_field(field, "text or an integer, since a float may have lost digits")
+        if type(value) is not int and not isinstance(value, str):
+            raise _bad_field(field, "text or an integer")
         value = str(value)
-    if type(value) is float:
-        raise _bad_field(field, "text or an integer, since a float may have lost digits")
-    if not isinstance(value, str | None):
-        raise _bad_field(field, "text or an integer")
     if not value or value.isspace():
         raise InvalidItem("missing_field", f"{field} is missing or blank. Give one.")
     if len(value) > longest:

@@ -17,7 +17,13 @@ from stream_fusion.engine.rerun import Report
 from stream_fusion.engine.store import Step
 from stream_fusion.formats.connector_checks import SKIPPED_TRUNCATE
 from stream_fusion.formats.dead_letters import REASONS, DeadLetter
-from stream_fusion.fusion.changes import ClaimChange, OverrideChange, RecordChange, Truncation
+from stream_fusion.fusion.changes import (
+    FactChange,
+    LabelChange,
+    OverrideChange,
+    RecordChange,
+    Truncation,
+)
 from stream_fusion.records.model import RecordModel
 from stream_fusion.service.health import Health
 from stream_fusion.service.instruments import NAMESPACE, Instruments
@@ -33,6 +39,11 @@ log = logging.getLogger(__name__)
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 _WARNING_SECONDS = 10
 _SAMPLE_SECONDS = 0.2
+_KINDS: dict[type, str] = {
+    **dict.fromkeys((RecordChange, Truncation), "record"),
+    **dict.fromkeys((FactChange, LabelChange), "fact"),
+    OverrideChange: "override",
+}
 
 
 class Metrics(Listener, Collector):
@@ -97,6 +108,7 @@ class Metrics(Listener, Collector):
         # A counter that starts at 1 shows no increase, and its first alert would be missed.
         for counter, labels in (
             (self._dead_letters, REASONS),
+            (self._items_in, (*_KINDS.values(), "cluster")),
             (self._messages_out, ("record", "tombstone")),
             (self._unfit, columns or ()),
             (self._restores, TABLES),
@@ -174,16 +186,9 @@ class Metrics(Listener, Collector):
     def _took_in(self, checkpoint: Checkpoint) -> None:
         for topic, count in checkpoint.taken_in.items():
             self._messages_in.labels(topic).inc(count)
-        if inputs := checkpoint.inputs:
-            records = [change for change in inputs if isinstance(change, RecordChange)]
-            overrides = sum(isinstance(change, OverrideChange) for change in inputs)
-            facts = sum(isinstance(change, ClaimChange) for change in inputs)
-            self.names.add(records)
-            changed = len(records) + sum(type(change) is Truncation for change in inputs)
-            self._items_in.labels("record").inc(changed)
-            self._items_in.labels("fact").inc(facts)
-            self._items_in.labels("cluster").inc(len(inputs) - changed - facts - overrides)
-            self._items_in.labels("override").inc(overrides)
+        for sort, count in Counter(map(type, checkpoint.inputs)).items():
+            self._items_in.labels(_KINDS.get(sort, "cluster")).inc(count)
+        self.names.add(checkpoint.inputs)
 
     def _note_reinserted(self, checkpoint: Checkpoint) -> None:
         for step in checkpoint.steps.values():

@@ -1,10 +1,11 @@
 """A stream has no end at which to check the config's names, so its first records stand in."""
 
 import logging
+from collections.abc import Iterable
 from time import monotonic
 
 from stream_fusion.config import Config
-from stream_fusion.fusion.changes import RecordChange
+from stream_fusion.engine.parts import records_among
 from stream_fusion.fusion.config_notes import unmatched_names
 from stream_fusion.records.model import RecordModel
 
@@ -24,12 +25,11 @@ class NamesSeen:
         self._due: float | None = None
         self._is_done = False
 
-    def add(self, records: list[RecordChange]) -> None:
-        if records and not self._is_done:
+    def add(self, changes: Iterable[object]) -> None:
+        if not self._is_done and (records := records_among(changes)):
             self._due = self._due or monotonic() + _FIRST_RECORDS_SECONDS
-            for record in records:
-                unseen = record.values.keys() - self._attributes
-                self._attributes.update(name for name in unseen if record.values[name] is not None)
+            for values in (r.values for r in records if not r.values.keys() <= self._attributes):
+                self._attributes.update(name for name in values if values[name] is not None)
             self._sources.update(record.source for record in records)
             self._sending.update(record.stamp.topic for record in records)
 

@@ -26,6 +26,8 @@ class RocksDatabase:
         options.set_block_based_table_factory(table)
         options.set_write_buffer_size(_BUFFER_BYTES)
         options.set_db_write_buffer_size(_BUFFERS_BYTES)
+        options.set_memtable_prefix_bloom_ratio(0.02)  # So that a new key costs no search.
+        options.set_memtable_whole_key_filtering(True)
         options.set_keep_log_file_num(2)
         options.set_max_open_files(min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2, 2**15))
         with _explained(folder):
@@ -77,6 +79,7 @@ class RocksTable:
         # The changelog is the write-ahead log: what a crash loses here is read from it again.
         self._write_options = WriteOptions()
         self._write_options.disable_wal = True  # type: ignore[method-assign, assignment]
+        self._write_options.memtable_insert_hint_per_batch = True  # Entities come in key order.
 
     def get(self, key: bytes) -> bytes | None:
         try:

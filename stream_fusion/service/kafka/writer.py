@@ -24,7 +24,7 @@ class Writer:
     ) -> None:
         tuning = {
             **tuning,
-            "linger.ms": 50,  # Each transaction ends with a flush, which does not wait for this.
+            "linger.ms": 5,  # The broker writes the start of a large transaction meanwhile.
             "retry.backoff.ms": 2,  # A transaction that follows another at once is told to retry.
             "retry.backoff.max.ms": 500,
         }
