@@ -11,6 +11,7 @@ Each task then catches up with its feed to the mark, and runs.
 """
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 
 Marks = dict[Partition, int]
 
+_PATIENCE_SECONDS = 60
+
 
 @dataclass(frozen=True)
 class Takeover:
@@ -43,8 +46,7 @@ class Takeover:
     def steps(self, assigned: Collection[Partition], share: Share) -> Iterator[Checkpoint | None]:
         """Fills the share. It yields often, for rebalances, and the checkpoints to commit."""
         self.broker.open()
-        while (commits := self.broker.committed(assigned)) is None:
-            yield None
+        commits = yield from self._commits(assigned)
         self.listener.advanced(dict.fromkeys(assigned, Offset(0)) | commits)
         table_of = {feed: table for table, feed in self.topology.topics.feeds.items()}
         for partition in sorted(each for each in assigned if each.topic in table_of):
@@ -75,6 +77,22 @@ class Takeover:
                 yield checkpoint
         for task in tasks:
             task.catch_up(marks[task.feed.partition])
+
+    def _commits(
+        self, assigned: Collection[Partition]
+    ) -> Generator[None, None, dict[Partition, Offset]]:
+        due = self.clock.monotonic() + _PATIENCE_SECONDS
+        while (commits := self.broker.committed(assigned)) is None:
+            if self.clock.monotonic() > due:
+                due = math.inf
+                log.warning(
+                    "Kafka has withheld the group's offsets for %d seconds. If this outlasts "
+                    "--session-timeout, restart the broker that coordinates the group: it may "
+                    "have loaded only a part of them.",
+                    _PATIENCE_SECONDS,
+                )
+            yield None
+        return commits
 
     def _restore(self, tasks: list[Task]) -> Generator[None, None, Marks]:
         owners = [Outgoing(task.changelog.topic, b"1", OWNER, task.number) for task in tasks]

@@ -110,7 +110,7 @@ class Soak:
         self.kafka.wait_until_whole()
         return parts or fault
 
-    def verify(self, seconds=120):
+    def verify(self, seconds=240):
         """Waits for the output to converge on what the file commands give for the same input."""
         folder = self.folder
         self.load.write_files(folder)
@@ -140,6 +140,7 @@ class Soak:
             try:
                 assert self.service.drained(), "input is not committed"
             except KafkaException as error:
+                self._reload_offsets()
                 raise AssertionError(f"the group's coordinator does not answer: {error}") from None
             for isolation in "read_uncommitted", "read_committed":
                 history = self.service.history(isolation)
@@ -162,6 +163,12 @@ class Soak:
 
         eventually(check, seconds)
         return len(fused)
+
+    def _reload_offsets(self):
+        """For Kafka's own fault in docs/delivery.md. A transaction that hangs would outlast it."""
+        if len(self.kafka.nodes) == 1:
+            with self.kafka.killed(1):
+                print("The broker withholds the group's offsets, and is restarted.", flush=True)
 
     def _check_server(self, latest):
         """Its count of entities, each that has changed since the last check, and some others."""

@@ -10,8 +10,8 @@ from stream_fusion.formats.user_topics import TopicDecoder
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.stream import schedule
 from stream_fusion.stream.driver import Driver
-from stream_fusion.stream.memory import Log, MemoryBroker
-from stream_fusion.stream.ports import DeliveryError, Partition
+from stream_fusion.stream.memory import Log, MemoryBroker, Transaction
+from stream_fusion.stream.ports import DeliveryError, Offset, Partition
 from stream_fusion.stream.task import TOMBSTONE_SECONDS
 
 
@@ -139,6 +139,33 @@ def test_what_kafka_dropped_unread_is_one_gap(is_first_start):
     assert [(each["reason"], each["offset"], each["last_offset"]) for each in letters(driver)] == [
         ("gap", 0, 2)
     ]
+
+
+def test_a_worker_says_once_that_its_offsets_are_withheld(caplog):
+    driver = Driver()
+    pending = {Partition(driver.topics.records, 0): Offset(0)}
+    driver.kafka.transactions["gone"] = Transaction(pending)
+    warnings = []
+    for _ in range(5):
+        driver.workers[0].turn()
+        driver.clock.now += 25
+        warnings.append(caplog.text.count("restart the broker that coordinates the group"))
+    assert warnings == [0, 0, 0, 1, 1]
+
+
+def test_nothing_changes_when_the_group_falls_back_to_earlier_offsets():
+    driver = Driver()
+    for number in range(4):
+        record = {"cluster_id": f"c{number}", "record_id": 1, "values": {"n": number}}
+        driver.produce("records", json.dumps(record).encode())
+        driver.settle()
+        if number == 0:
+            earlier = dict(driver.kafka.commits)
+    history, driver.kafka.commits = driver.history(), earlier
+    driver.rebalance()
+    driver.settle()
+    assert driver.outdated == 3
+    assert driver.history() == history
 
 
 def test_a_gap_in_a_feed_is_named_too():
