@@ -25,6 +25,7 @@ from stream_fusion.fusion.changes import (
     Merge,
     OverrideChange,
     RecordId,
+    heir_of,
     merge_chain,
 )
 from stream_fusion.fusion.fused import AcceptedFacts
@@ -117,7 +118,7 @@ class Identities:
 
     def _heir(self, name: str) -> str | None:
         """The entity that has what belongs to this id, if there is one."""
-        heir = merge_chain(name, self._survivors)[-1]
+        heir = heir_of(name, self._survivors)
         return None if heir in self._survivors or self._is_erased(name) else heir
 
 
