@@ -1,8 +1,8 @@
 """The `stream-fusion` command."""
 
-import importlib
+import importlib.metadata
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -44,13 +44,25 @@ def _load(module: str, name: str) -> Any:
     return getattr(importlib.import_module(f"stream_fusion.cli.{module}"), name)
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(importlib.metadata.version("stream-fusion"))
+        raise typer.Exit
+
+
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Turn conflicting records and facts into one trusted record per entity."""
+
+
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     # Typer's own tracebacks can show local variables, and so record values.
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-    app.callback(help="Turn conflicting records and facts into one trusted record per entity.")(
-        lambda: None
-    )
+    app.callback()(_root)
     for name in COMMANDS.keys() & arguments[:1] or COMMANDS:
         module, function, *kind = COMMANDS[name].split(":")
         app.command(name, cls=_load("broker", *kind) if kind else None)(_load(module, function))

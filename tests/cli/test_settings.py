@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,12 @@ def test_a_password_is_sent_without_tls_only_on_request(monkeypatch):
     login = BrokerSettings(**user)
     assert Connection(login).librdkafka()["security.protocol"] == "SASL_SSL"
     assert Connection(login).kafka_python()["ssl_context"].check_hostname
+
+
+def test_the_version_is_shown(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"{version('stream-fusion')}\n"
 
 
 def test_help_lists_every_setting(capsys, monkeypatch):
