@@ -21,12 +21,11 @@ def idle_settings(config: Config, has_model: bool) -> Iterator[str]:
 
 
 def unmatched_names(
-    config: Config, attributes: Iterable[str], sources: Iterable[str], mapped: Iterable[str] = ()
+    config: Config, attributes: Iterable[str], sources: Iterable[str]
 ) -> Iterator[str]:
-    """Of the records at hand, with these attributes and sources. `mapped` should be there too."""
+    """Of the records at hand, with these attributes and sources."""
     present = KnownNames([*attributes, *config.facts.attributes.values()])
-    named = *configured_attributes(config), *mapped
-    if absent := {name for name in named if not present.knows(name)}:
+    if absent := {name for name in configured_attributes(config) if not present.knows(name)}:
         yield f"The config names {listed(absent)}, which no record has."
     present = KnownNames([*sources, FACT_SOURCE])
     if absent := {name for name in config.sources if not present.knows(name)}:

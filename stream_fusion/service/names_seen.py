@@ -20,8 +20,9 @@ class NamesSeen:
     def __init__(self, config: Config, model: RecordModel | None) -> None:
         self._config = config
         self._attributes = set(model.attributes if model else ())
-        self._sources = set(model.sources if model else ())
-        self._sending: set[str] = set()  # Topics.
+        self._sources = {*(model.sources if model else ()), *(own.source for own in config.topics)}
+        # One that is at rest may have the names, unless the config lists its attributes.
+        self._awaited = {own.topic for own in config.topics if not own.attributes}
         self._due: float | None = None
         self._is_done = False
 
@@ -31,16 +32,13 @@ class NamesSeen:
             for values in (r.values for r in records if not r.values.keys() <= self._attributes):
                 self._attributes.update(name for name in values if values[name] is not None)
             self._sources.update(record.source for record in records)
-            self._sending.update(record.stamp.topic for record in records)
+            self._awaited.difference_update(record.stamp.topic for record in records)
 
     def report(self) -> None:
-        """It waits for every own topic, since one that is at rest may have the names."""
-        topics = self._config.topics
-        is_due = self._due and monotonic() > self._due and not self._is_done
-        if is_due and all(own.topic in self._sending for own in topics):
+        if self._due and monotonic() > self._due and not (self._is_done or self._awaited):
             self._is_done = True
-            mapped = [name for own in topics for name in own.attributes]
+            mapped = [name for own in self._config.topics for name in own.attributes]
             ignored = [name for name, own in self._config.attributes.items() if own.ignore]
-            seen = [*self._attributes, *ignored]  # Those were dropped before they could be seen.
-            for note in unmatched_names(self._config, seen, self._sources, mapped):
+            seen = [*self._attributes, *mapped, *ignored]  # The last are dropped unseen.
+            for note in unmatched_names(self._config, seen, self._sources):
                 log.warning("Of the records read since this start: %s Check its spelling.", note)

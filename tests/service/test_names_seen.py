@@ -28,3 +28,11 @@ def test_a_name_counts_as_missing_only_once_every_table_has_sent_a_row(names, ca
     read(names, "erp", status="closed")
     (warning,) = caplog.messages
     assert "names 'phnoe', which no record has" in warning
+
+
+def test_a_table_whose_attributes_are_listed_is_not_waited_for(names, caplog):
+    topic = {"topic": "erp", "source": "erp", "attributes": {"status": "state"}}
+    config = parse_config(CONFIG | {"topics": [topic], "sources": {"erp": {"locale": "de_DE"}}})
+    read(names_seen.NamesSeen(config, None), "web", phone="555 0100")
+    (warning,) = caplog.messages
+    assert "names 'phnoe', which no record has" in warning
