@@ -2,14 +2,14 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
 from stream_fusion.config import TopicConfig
 from stream_fusion.formats.connect_types import self_explained
 from stream_fusion.formats.json_items import Item
-from stream_fusion.formats.raw_values import is_amount, is_raw_decimal, is_raw_time
+from stream_fusion.formats.raw_values import RawValues
 from stream_fusion.fusion.config_notes import listed
 from stream_fusion.records.names import KnownNames
 
@@ -22,11 +22,12 @@ SKIPPED_TRUNCATE = (
 )
 _NO_TYPES = (
     "The events of %s have no schemas that explain their types. By Debezium's defaults, dates then "
-    "arrive as counts since 1970, decimals as Base64, and NULL as its column's default. %s"
+    "arrive as counts since 1970, decimals and bytes as Base64, and NULL as its column's default. "
+    "%s"
 )
 _GIVE_TYPES = (
     "On the connector, set value.converter.schemas.enable=true; or time.precision.mode=isostring, "
-    "interval.handling.mode=string and decimal.handling.mode=string."
+    "interval.handling.mode=string, decimal.handling.mode=string and binary.handling.mode=hex."
 )
 _WITHHELD = (
     f"In %s, %s, and such values are left out. {_GIVE_TYPES} If they are right as they are, list "
@@ -51,7 +52,7 @@ class ConnectorChecks:
 
     def __init__(self, topic: TopicConfig, kind_of: Callable[[str], str]) -> None:
         self._topic, self._kind_of = topic, lru_cache(4096)(kind_of)
-        self._as_sent = KnownNames(topic.as_sent)
+        self._as_sent, self._raw = KnownNames(topic.as_sent), RawValues()
         self._said: set[tuple[str, ...]] = set()
         self._unseen, self._missed = set(topic.attributes.values()), set[str]()
         self._keeps_nulls, self._defaulted = False, set[str]()
@@ -96,33 +97,24 @@ class ConnectorChecks:
             self._warn(_NO_TYPES, _GIVE_TYPES)
         kept = dict(values)
         for name, value in values.items():
-            if value is None or (type(value) is str and (len(value) % 4 or len(value) > 24)):
-                continue  # As most are: no short Base64.
+            if value is None:
+                continue
             value = kept[name] = self_explained(value)
             if raw := self._raw_form(name, value):
                 kept[name] = None
-                self._warn(_WITHHELD, f"{name!r} looks like {raw}")
+                self._warn(_WITHHELD, f"{name!r} may be {raw}")
         return kept
 
     def _raw_form(self, name: str, value: Any) -> str | None:
-        parts = [each for each in _parts(value) if type(each) in (int, str, bytes)]
-        if not parts or (self._as_sent and self._as_sent.knows(name)):
+        if self._as_sent and self._as_sent.knows(name):
             return None
         kind, names = self._kind_of(name), (name, self._topic.attributes.get(name, name))
-        for part in parts:
-            if isinstance(part, int) and is_raw_time(part, kind, names):
-                return "a count of days or seconds"
-            if isinstance(part, str) and is_raw_decimal(part, kind, names):
-                return "a decimal in Base64"
-            if isinstance(part, bytes) and is_amount(kind, names):
-                return "a decimal in bytes"
+        for part in value if type(value) is list else (value,):
+            if raw := self._raw.form(part, kind, names):
+                return raw
         return None
 
     def _warn(self, text: str, detail: str, once: bool = False) -> None:
         if (said := (text,) if once else (text, detail)) not in self._said:
             self._said.add(said)
             log.warning(text, self._topic.topic, detail)
-
-
-def _parts(value: Any) -> Iterable[Any]:
-    return value if isinstance(value, list) else (value,)

@@ -3,64 +3,87 @@
 import re
 import unicodedata
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 Names = tuple[str, ...]  # An attribute's, and its field's.
-Sense = Literal["date", "birth", "moment", "span", "amount", "figure", "label", "unknown"]
+Sense = Literal["date", "birth", "amount", "count", "figure", "label", "unknown"]
+
+COUNT, BASE64, BYTES = "a count of days or seconds", "Base64", "a decimal in bytes"
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _DATE = re.compile(
     r"dates?|dob|birthday|datetime|timestamp|deadline|(birth|start|end|due|hire|order|ship)date"
-    r"|.*datum|(.*s|start|slut+)dato|(geburts|todes|stich)tag|(dat[ae]|fecha)(de|di)?na[cis].*"
-    r"|fecha|tarihi?|tanggal|tgl|pvm|ngay|дата|تاريخ|.*(日期|生日|月日|[録約成始了新]日|일자|[생월]일)"
+    r"|.*datum|(.*s|start|slut+)dato|(geburts|todes|stich)tag|fecha.*|tarihi?|tanggal|дата"
+    r"|.*(日期|生日|月日|[생월]일)"
 )
-_BIRTH = re.compile(r"born|birth")
-# These languages put it last in "weight at birth" too.
-_FOREIGN_BIRTH = re.compile(
-    r"geburt|geboren|geboorte|naissance|nacimiento|nasc(imento|ita)?|urodzenia|nasterii"
-)
-_OF = re.compile(r"d[aeio]|del+[aeo]?")  # Data is a date before these, but not in data_usage.
-_MOMENT = re.compile(r"at|on|ts|dt|day|since|until|from|to|start|end|expiry|expires")
-_EVENT = re.compile(
-    r".{2,}[^e]ed|renewal|anniversary|expiration|termination|cancell?ation|graduation|wedding"
-    r"|death|incorporation|inception|maturity|arrival|departure|admission|signup"
-)
-_SPAN = re.compile(r"days|times?|duration|interval")
+_BIRTH = re.compile(r"born|birth|geboren|(dat[ae])?(naissance|nacimiento|nasc(imento|ita)?)")
 _AMOUNT = re.compile(
     r"(amount|balance|price|cost|fee|total|sum|salary|income|revenue|budget|limit|credit|debit|tax"
     r"|discount|rate|ratio|score|weight|height|quantity|qty|lat|lon|lng|latitude|longitude)s?"
 )
-_FIGURE = re.compile(r"years?|yr|months?|age|count|num|rank|index|offset|precision")
+_COUNT = re.compile(  # Plurals too, but not the verbs that name a date.
+    r"(?!(start|end|begin|expire|renew|open|close|mature)s$).{2,}[^iosu]s|.*count|staff|stock|size"
+    r"|population|capacity|volume|usage|value|length|width|area|distance|mileage|turnover|sold"
+)
+_FIGURE = re.compile(r"years?|yr|months?|age|num|rank|index|offset|precision|version|seq|sequence")
 _LABEL = re.compile(
-    r"(id|key|ref|no|nr|number|code|sku|imei|iban|account|card|token|name|title|type|kind|form"
-    r"|category|class|label|tag|brand|model|industry|sector|degree|status|unit|format)s?"
+    r"(id|key|ref|no|nr|number|.*code|zip|.*phone|mobile|fax|sku|ean|isbn|imei|iban|account|card"
+    r"|token|name|title|type|kind|form|category|class|label|tag|brand|model|industry|sector|degree"
+    r"|status|unit|format)s?"
 )
-_COUNTED = re.compile(r".{2,}[^su]s|number|num|count|up")  # As in units_sold, and up_to_date.
-_RECIPIENT = re.compile(r"assigned|linked|related|refer(red)?|(ship|bill)(p?ed)?|sold|sent|reply")
 
-_DIGITS = r"[A-Za-z0-9+/]"
-_BASE64 = re.compile(rf"({_DIGITS}{{4}}){{1,6}}")
-_PADDED = re.compile(
-    rf"({_DIGITS}{{4}}){{0,5}}({_DIGITS}[AQgw]==|{_DIGITS}{{2}}[AEIMQUYcgkosw048]=)"
+_BASE64 = re.compile(r"[A-Za-z0-9+/]+([AQgw]==|[AEIMQUYcgkosw048]=)?")
+_LOOKS_RANDOM = re.compile(  # Neither a word, nor a code in capitals.
+    r"(?=.{4}$)((?=.*[a-z])[A-Z].*[A-Z+/].*|/.*[A-Z+/].*)"
+    r"|(?=.{16})(?=.*[a-z])(?=.*[A-Z])(?=.*[\d+/]).*"
 )
-_NO_WORD = re.compile(r"(?=.*[a-z])[A-Z].*[A-Z+/].*|/.*[A-Z+/].*")  # Nor a code in capitals.
 # Few long decimals look like words, but many of four digits do, so those words are listed.
 _TEXT = re.compile(
     r"[+]?\d+([eE][+]?\d+)?|[A-Za-z][a-z]{7,}|[A-Z]{4,}\d*(?<=.{8})|\d+(kg|lbs?|oz|[ckm]m|[kKM])"
     r"|(?i:free|high|none|null|good|fair|poor|paid|zero|flat|full|half|wifi|[ips]aas)"
     r"|GmbH|KGaA|[BM]Eng|IPv[46]"
 )
-_MICROSECONDS = range(6 * 10**14, 3 * 10**15)  # From 1989 to 2065.
 _YEARS, _BIRTH_YEARS = range(1000, 2101), range(1850, 2101)
+_DAYS = range(_YEARS.stop, 66_000)  # To either side of 1970, as far as 1790 and 2150.
+_END_DAYS = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31.
+_LEAST_TICKS = 10**10  # A time of day in microseconds, or a timestamp in any unit.
 _COMPACT_DATES = range(19_000_101, 21_001_232)
-_SECOND = 10**6  # Times of day and intervals come in microseconds.
 
 
-def is_raw_time(number: int, kind: str, names: Names) -> bool:
-    if kind not in ("time", "auto") or number in _COMPACT_DATES:
-        return False
-    senses = _senses(names)
+class RawValues:
+    """Of one topic. A column has one type, so what some of its values show holds for the others."""
+
+    def __init__(self) -> None:
+        self._shown: dict[Names, str | None] = {}  # None is text.
+
+    def form(self, value: Any, kind: str, names: Names) -> str | None:
+        """The raw form that the value may be in, if any."""
+        if type(value) is int and kind in ("time", "auto") and value not in _COMPACT_DATES:
+            if self._shown.get(names) == COUNT or _may_be_time(value, kind, _senses(names)):
+                self._shown[names] = COUNT
+                return COUNT
+        elif type(value) is str and value:
+            if len(value) % 4 or not _BASE64.fullmatch(value):
+                self._shown[names] = None
+            elif value.endswith("=") or self._may_be_base64(value, kind, names):
+                self._shown[names] = BASE64
+                return BASE64
+        elif type(value) is bytes and _is_amount(kind, names):
+            return BYTES
+        return None
+
+    def _may_be_base64(self, text: str, kind: str, names: Names) -> bool:
+        """Without padding, as `Oslo` is too."""
+        if names in self._shown:
+            return self._shown[names] == BASE64 and not text.isdigit()
+        if _TEXT.fullmatch(text):
+            return False
+        is_open = kind == "auto" and "label" not in _senses(names)
+        return _is_amount(kind, names) or (is_open and bool(_LOOKS_RANDOM.fullmatch(text)))
+
+
+def _may_be_time(number: int, kind: str, senses: frozenset[Sense]) -> bool:
     if senses & {"figure", "label"} and (kind == "auto" or number in _YEARS):
         return False
     if "date" in senses:
@@ -69,24 +92,11 @@ def is_raw_time(number: int, kind: str, names: Names) -> bool:
         return number not in _BIRTH_YEARS
     if kind == "time":
         return number not in _YEARS
-    if "moment" in senses:
-        return abs(number) > _YEARS.stop
-    return abs(number) >= _SECOND if "span" in senses else number in _MICROSECONDS
+    is_in_range = abs(number) in _DAYS or number in _END_DAYS or abs(number) >= _LEAST_TICKS
+    return is_in_range and not senses & {"amount", "count"}
 
 
-def is_raw_decimal(text: str, kind: str, names: Names) -> bool:
-    if kind not in ("number", "auto") or len(text) % 4:
-        return False
-    if _PADDED.fullmatch(text):
-        return True
-    if not _BASE64.fullmatch(text) or _TEXT.fullmatch(text):
-        return False
-    if is_amount(kind, names):
-        return True
-    return "label" not in _senses(names) and len(text) == 4 and bool(_NO_WORD.fullmatch(text))
-
-
-def is_amount(kind: str, names: Names) -> bool:
+def _is_amount(kind: str, names: Names) -> bool:
     return kind == "number" or (kind == "auto" and "amount" in _senses(names))
 
 
@@ -107,44 +117,24 @@ def _words(name: str) -> list[str]:
 def _sense(words: list[str]) -> Sense:
     """By the word that the others qualify.
 
-    >>> _sense(["birth", "weight"]), _sense(["date", "of", "order"]), _sense(["units", "shipped"])
-    ('amount', 'date', 'unknown')
+    >>> _sense(["birth", "weight"]), _sense(["date", "of", "order"]), _sense(["num", "staff"])
+    ('amount', 'date', 'count')
     """
     if "of" in words[1:]:
         words = words[: words.index("of", 1)]
     elif words[-2:] == ["at", "birth"]:
         words = words[:-2]
-    *before, last = words or [""]
-    if before[:1] in (["data"], ["dt"]) and (
-        _OF.fullmatch(words[1]) or _FOREIGN_BIRTH.fullmatch(words[1])
-    ):
-        return "date"
+    first, last = (words[0], words[-1]) if words else ("", "")
     if _FIGURE.fullmatch(last):
         return "figure"
     if _LABEL.fullmatch(last):
         return "label"
     if _AMOUNT.fullmatch(last):
         return "amount"
-    return _sense_in_time(before, last)
-
-
-def _sense_in_time(before: list[str], last: str) -> Sense:
-    is_quantity = any(map(_is_quantity, before))
-    if any(map(_DATE.fullmatch, [*before, last])):
-        return "unknown" if is_quantity and (before[-1], last) == ("to", "date") else "date"
-    if _BIRTH.fullmatch(last) or (not before and _FOREIGN_BIRTH.fullmatch(last)):
-        return "birth"
-    if _SPAN.fullmatch(last):
-        return "span"
-    is_event = _EVENT.fullmatch(last)
-    if not (is_event or _MOMENT.fullmatch(last)):
-        return "unknown"
-    if last != "day" and any(map(_BIRTH.fullmatch, before)):
+    if any(map(_DATE.fullmatch, words)):
+        return "unknown" if words[-2:] == ["to", "date"] else "date"  # As in up_to_date.
+    if any(map(_BIRTH.fullmatch, words)) and last in ("on", "at", "dt"):
         return "date"
-    if is_quantity and (is_event or last in ("from", "to")):
-        return "unknown"
-    return "unknown" if last == "to" and any(map(_RECIPIENT.fullmatch, before)) else "moment"
-
-
-def _is_quantity(word: str) -> bool:
-    return bool(_AMOUNT.fullmatch(word) or _COUNTED.fullmatch(word))
+    if _BIRTH.fullmatch(last):
+        return "birth"
+    return "count" if _COUNT.fullmatch(last) or first in ("n", "num", "total") else "unknown"

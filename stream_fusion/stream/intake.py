@@ -1,7 +1,9 @@
 """The first stage: input messages become changes, or dead letters. It stores nothing."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -24,6 +26,8 @@ Outcome = InputChange | Truncation | DeadLetter
 Parser = Callable[[Item, Stamp], InputChange]
 Decoder = Callable[[Message, Stamp], Iterator[Outcome]]
 
+_PREVIEWED = 1000  # Messages of each own topic, after a start.
+
 
 class Intake:
     def __init__(
@@ -36,6 +40,7 @@ class Intake:
         """`parsers` are for the items of the service's topics. The config lists users' own."""
         self._real_ids, self._ignored = config.real_ids, ignored_attributes(config)
         self.own_topics = [own.topic for own in config.topics]
+        self._to_preview = dict.fromkeys(self.own_topics, _PREVIEWED)
         self.decoders: dict[str, Decoder] = {}
         for topic, parse in parsers.items():
             parse = partial(parse_record, ignored=self._ignored) if parse is parse_record else parse
@@ -45,6 +50,13 @@ class Intake:
         ]
         for topic, decoder in zip(self.own_topics, self.own_decoders, strict=True):
             self.decoders[topic] = partial(self._decode_own, decoder)
+
+    def preview(self, topic: str, messages: Iterable[Message]) -> None:
+        """Where events have no schemas, later rows can show the type of the first ones' values."""
+        with suppress(Unavailable):
+            for message in islice(messages, self._to_preview.get(topic, 0)):
+                self._to_preview[topic] -= 1
+                self.decode(message, 0)
 
     def decode(self, message: Message, topic_id: int) -> list[Outcome]:
         """A bad message is a dead letter. `Unavailable` is raised: the message is still to do."""

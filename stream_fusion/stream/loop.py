@@ -176,11 +176,12 @@ class Loop:
                 checkpoint.sources.add(source)
 
     def _take_in(self, inputs: list[Source], checkpoint: Checkpoint) -> None:
-        decode = self.topology.intake.decode
+        intake = self.topology.intake
         for source in inputs:
+            intake.preview(source.partition.topic, source.messages)
             try:
                 while source.messages and checkpoint.items() < _MOST_ITEMS:
-                    outcomes = decode(source.messages[0], source.topic_id)
+                    outcomes = intake.decode(source.messages[0], source.topic_id)
                     checkpoint.take_in(source, outcomes)
             except Unavailable as error:
                 self.schedule.postpone(source, str(error), RETRY_SECONDS)

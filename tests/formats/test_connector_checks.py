@@ -52,6 +52,13 @@ def read(*messages, headers=(), **settings):
         ("anything", "AJY="),
         ("anything", "AYag"),
         ("credit_limit", "BfXhAAAA"),
+        ("eintritt", 20812),
+        ("expires", 2_932_896),
+        ("terms_accepted", -5184),
+        ("anything", 1_790_000_000_000),
+        ("anything", 30_600_000_000),
+        ("file_name", "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAA="),
+        ("anything", "iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB"),
     ],
 )
 def test_what_looks_raw_is_left_out_unless_the_config_says_otherwise(name, value, caplog):
@@ -81,12 +88,11 @@ def test_ordinary_values_pass_without_schemas():
     "row",
     [
         {"born": 1984, "birth_weight": 3400, "birth_month": 3, "birth_order": 2, "birth_day": 12},
-        {"age_at_birth": 31, "country_of_birth": 276, "up_to_date": 1, "sales_to_date": 20812},
-        {"points_earned": 20812, "amount_owed": 20812, "speed": 7200, "bytesUsed": 2**33},
-        {"assigned_to": 20812, "salary_from": 45000, "duration": 3600, "response_time": 2500},
-        {"zip": 20812, "population": 20812, "data_usage": 20812, "candidato": 20812, "update": 3},
-        {"geburtsjahr": 1984, "peso_nascimento": 3400, "geboren": 1984, "valor_fechamento": 20812},
-        {"fee_renewal": 20812, "renewals": 20812, "anniversary": 25, "graduation": 2004},
+        {"age_at_birth": 31, "country_of_birth": 276, "up_to_date": 1},
+        {"points": 20812, "units_sold": 20812, "umsatz": 1_250_000, "bytesUsed": 2**33},
+        {"zip": 20812, "population": 20812, "data_usage": 20812, "num_open": 20812, "update": 3},
+        {"geburtsjahr": 1984, "geboren": 1984, "digest": "9e107d9d372bb6826bd81d3542a419d6"},
+        {"renewals": 20812, "anniversary": 25, "graduation": 2004},
         {"imei": 861234567890123, "card_number": 2221000000000009},
         {"rate": "Variable", "discount": "SAVE2024", "price": "Free", "weight": "10kg"},
         {"rechtsform": "GmbH", "segment": "SaaS", "first_name": "JoJo", "sku": "Xb7Q"},
@@ -94,6 +100,33 @@ def test_ordinary_values_pass_without_schemas():
 )
 def test_a_value_that_only_resembles_a_raw_one_passes(row):
     assert read(event(**row)) == row
+
+
+@pytest.mark.parametrize(("plain", "doubtful"), [(20812, 120), ("AJY=", "Anna"), ("AYag", "Oslo")])
+def test_a_column_that_has_shown_a_raw_value_is_left_out_whole(plain, doubtful):
+    assert read(event(x=doubtful)) == {"x": doubtful}
+    assert read(event(x=plain), event(x=doubtful, y=doubtful)) == {"x": None, "y": doubtful}
+
+
+def test_later_rows_of_a_snapshot_show_what_the_first_ones_hold():
+    topics = [{"topic": "t", "source": "crm", "format": "debezium"}]
+    stream = Stream(None, parse_config({"topics": topics}))
+    rows = {"a": 120, "b": "Anna", "c": "JoJo", "d": 7}, {"a": 20812, "b": "AJY=", "c": "Per"}
+    for number, row in enumerate(rows):
+        message = event("r", id=number, cluster_id=f"c{number}", **row)
+        stream.produce("t", json.dumps(message).encode())
+    stream.settle()
+    assert stream.values() == {"c0": {"c": "JoJo", "d": 7}, "c1": {"c": "Per"}}
+
+
+def test_a_column_that_has_shown_text_keeps_its_odd_words():
+    assert read(event(x="JoJo")) == {"x": None}
+    assert read(event(x="Peter"), event(x="JoJo")) == {"x": "JoJo"}
+
+
+def test_a_column_comes_back_once_the_connector_sends_text():
+    assert read(event(x="AJY="), event(x="1200")) == {"x": "1200"}
+    assert read(event(x=20812), event(x="1984-03-12")) == {"x": "1984-03-12"}
 
 
 def test_an_attributes_kind_outranks_its_name():
