@@ -7,8 +7,8 @@ from contextlib import suppress
 
 
 class DelayingProxy:
-    def __init__(self, target_port):
-        self.delay = 0.0
+    def __init__(self, target_port, delay=0.0):
+        self.delay = delay
         self._target = "127.0.0.1", target_port
         self._server = socket.create_server(("127.0.0.1", 0), backlog=256)
         self.port = self._server.getsockname()[1]
@@ -32,7 +32,8 @@ class DelayingProxy:
         with suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(2**20):
-                time.sleep(self.delay)
+                if self.delay:
+                    time.sleep(self.delay)
                 sink.sendall(data)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

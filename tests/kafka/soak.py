@@ -67,10 +67,10 @@ WORKER_FAULTS = ["kill", "kill_and_wipe", "terminate", "join_or_leave", "pause"]
 
 
 class Soak:
-    def __init__(self, folder, seed, faults, defects=(), brokers=1):
-        self.folder, self.chance = folder, random.Random(seed)
+    def __init__(self, folder, seed, faults, defects=(), brokers=1, latency=0):
+        self.folder, self.chance, self.latency = folder, random.Random(seed), latency
         ports = [free_port() for _ in range(brokers)]
-        self.proxies = [DelayingProxy(port) for port in ports]
+        self.proxies = [DelayingProxy(port, latency) for port in ports]
         listeners = [
             {
                 "listeners": f"PROXIED://127.0.0.1:{port}",
@@ -316,16 +316,16 @@ class Soak:
             proxy.delay = seconds
         yield
         for proxy in self.proxies:
-            proxy.delay = 0
+            proxy.delay = self.latency
 
 
-def soak(folder, seed, faults, verify_every=1, brokers=1, kinds=None):
+def soak(folder, seed, faults, verify_every=1, brokers=1, kinds=None, latency=0):
     """Each kind of fault comes once in every round of them, in an order that the seed gives."""
     chance, plan = random.Random(seed), []
     kinds = kinds or FAULTS + (CLUSTER_FAULTS if brokers > 1 else [])
     while len(plan) < faults:
         plan += chance.sample(kinds, len(kinds))
-    run = Soak(folder, seed, faults, brokers=brokers)
+    run = Soak(folder, seed, faults, brokers=brokers, latency=latency)
     try:
         run.begin()
         for number, fault in enumerate(plan[:faults], 1):
@@ -353,11 +353,19 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
     parser.add_argument("--only", nargs="+", choices=sorted({*FAULTS, *CLUSTER_FAULTS}))
+    parser.add_argument(
+        "--latency",
+        type=float,
+        default=0,
+        help="Seconds each way between clients and brokers. Transactions are then longer and "
+        "fewer, so more soaks fit on a machine.",
+    )
     options = parser.parse_args()
     if options.brokers == 1 and set(options.only or ()) & set(CLUSTER_FAULTS):
         parser.error("These faults need --brokers 3.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Leaves no broker running.
     folder = Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"Logs are in {folder}, which is kept if the soak fails.", flush=True)
-    soak(folder, options.seed, options.faults, brokers=options.brokers, kinds=options.only)
+    how = {"brokers": options.brokers, "kinds": options.only, "latency": options.latency}
+    soak(folder, options.seed, options.faults, **how)
     shutil.rmtree(folder)
