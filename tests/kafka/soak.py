@@ -1,4 +1,4 @@
-"""Breaks things under load on real Kafka, and verifies the output after each. Run: make soak."""
+"""Breaks things under load on real Kafka, and verifies the output. Run: make soak."""
 
 import argparse
 import json
@@ -330,11 +330,10 @@ def soak(folder, seed, faults, verify_every=1, brokers=1, kinds=None, latency=0)
         run.begin()
         for number, fault in enumerate(plan[:faults], 1):
             started = time.monotonic()
-            name = run.suffer(fault)
+            name, found = run.suffer(fault), ""
             if number % verify_every == 0 or number == faults:
-                entities = run.verify()
-                took = time.monotonic() - started
-                print(f"{number:4} {entities:6} entities right {took:4.0f} s  {name}", flush=True)
+                found = f"{run.verify():6} entities right"
+            print(f"{number:4} {found:21} {time.monotonic() - started:4.0f} s  {name}", flush=True)
     except BaseException:
         for worker in run.workers:
             worker.process.send_signal(signal.SIGUSR1)  # Its log gets each thread's stack.
@@ -352,6 +351,7 @@ if __name__ == "__main__":
     parser.add_argument("--faults", type=int, default=110)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
+    parser.add_argument("--verify-every", type=int, default=1, metavar="FAULTS")
     parser.add_argument("--only", nargs="+", choices=sorted({*FAULTS, *CLUSTER_FAULTS}))
     parser.add_argument(
         "--latency",
@@ -367,5 +367,5 @@ if __name__ == "__main__":
     folder = Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"Logs are in {folder}, which is kept if the soak fails.", flush=True)
     how = {"brokers": options.brokers, "kinds": options.only, "latency": options.latency}
-    soak(folder, options.seed, options.faults, **how)
+    soak(folder, options.seed, options.faults, options.verify_every, **how)
     shutil.rmtree(folder)
