@@ -31,7 +31,7 @@ _GIVE_TYPES = (
 )
 _WITHHELD = (
     f"In %s, %s, and such values are left out. {_GIVE_TYPES} If they are right as they are, list "
-    "the attribute in this topic's as_sent."
+    "the attribute in this topic's as_sent, and snapshot the table again."
 )
 _DEFAULTS = (
     "In %s, %s may be NULL in rows that show the column's default. On the connector, set "
@@ -108,11 +108,8 @@ class ConnectorChecks:
     def _raw_form(self, name: str, value: Any) -> str | None:
         if self._as_sent and self._as_sent.knows(name):
             return None
-        kind, names = self._kind_of(name), (name, self._topic.attributes.get(name, name))
-        for part in value if type(value) is list else (value,):
-            if raw := self._raw.form(part, kind, names):
-                return raw
-        return None
+        names = name, self._topic.attributes.get(name, name)
+        return self._raw.form(value, self._kind_of(name), names)
 
     def _warn(self, text: str, detail: str, once: bool = False) -> None:
         if (said := (text,) if once else (text, detail)) not in self._said:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 Names = tuple[str, ...]  # An attribute's, and its field's.
-Sense = Literal["date", "birth", "amount", "count", "figure", "label", "unknown"]
+Sense = Literal["date", "birth", "span", "amount", "count", "figure", "label", "unknown"]
 
 COUNT, BASE64, BYTES = "a count of days or seconds", "Base64", "a decimal in bytes"
 
@@ -18,6 +18,7 @@ _DATE = re.compile(
     r"|.*(日期|生日|月日|[생월]일)"
 )
 _BIRTH = re.compile(r"born|birth|geboren|(dat[ae])?(naissance|nacimiento|nasc(imento|ita)?)")
+_SPAN = re.compile(r"days|times?|duration|interval")
 _AMOUNT = re.compile(
     r"(amount|balance|price|cost|fee|total|sum|salary|income|revenue|budget|limit|credit|debit|tax"
     r"|discount|rate|ratio|score|weight|height|quantity|qty|lat|lon|lng|latitude|longitude)s?"
@@ -48,6 +49,7 @@ _YEARS, _BIRTH_YEARS = range(1000, 2101), range(1850, 2101)
 _DAYS = range(_YEARS.stop, 66_000)  # To either side of 1970, as far as 1790 and 2150.
 _END_DAYS = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31.
 _LEAST_TICKS = 10**10  # A time of day in microseconds, or a timestamp in any unit.
+_SECOND = 10**6  # Intervals come in microseconds.
 _COMPACT_DATES = range(19_000_101, 21_001_232)
 
 
@@ -58,9 +60,15 @@ class RawValues:
         self._shown: dict[Names, str | None] = {}  # None is text.
 
     def form(self, value: Any, kind: str, names: Names) -> str | None:
-        """The raw form that the value may be in, if any."""
+        """The raw form that the value, or an item of it, may be in."""
+        if type(value) is not list:
+            return self._form(value, kind, names, _senses(names))
+        senses = _senses(names) - {"count"}  # An array's name is a plural whatever it holds.
+        return next(filter(None, (self._form(each, kind, names, senses) for each in value)), None)
+
+    def _form(self, value: Any, kind: str, names: Names, senses: frozenset[Sense]) -> str | None:
         if type(value) is int and kind in ("time", "auto") and value not in _COMPACT_DATES:
-            if self._shown.get(names) == COUNT or _may_be_time(value, kind, _senses(names)):
+            if self._shown.get(names) == COUNT or _may_be_time(value, kind, senses):
                 self._shown[names] = COUNT
                 return COUNT
         elif type(value) is str and value:
@@ -92,7 +100,8 @@ def _may_be_time(number: int, kind: str, senses: frozenset[Sense]) -> bool:
         return number not in _BIRTH_YEARS
     if kind == "time":
         return number not in _YEARS
-    is_in_range = abs(number) in _DAYS or number in _END_DAYS or abs(number) >= _LEAST_TICKS
+    least = _SECOND if "span" in senses else _LEAST_TICKS
+    is_in_range = abs(number) in _DAYS or number in _END_DAYS or abs(number) >= least
     return is_in_range and not senses & {"amount", "count"}
 
 
@@ -137,4 +146,6 @@ def _sense(words: list[str]) -> Sense:
         return "date"
     if _BIRTH.fullmatch(last):
         return "birth"
+    if _SPAN.fullmatch(last):
+        return "span"
     return "count" if _COUNT.fullmatch(last) or first in ("n", "num", "total") else "unknown"

@@ -53,6 +53,7 @@ def read(*messages, headers=(), **settings):
         ("anything", "AYag"),
         ("credit_limit", "BfXhAAAA"),
         ("eintritt", 20812),
+        ("holidays", [None, 20812]),
         ("expires", 2_932_896),
         ("terms_accepted", -5184),
         ("anything", 1_790_000_000_000),

@@ -296,9 +296,10 @@ def test_mongodbs_bytes_are_published_in_hex():
 def test_without_schemas_no_count_or_decimal_in_base64_is_published(caplog):
     (change,) = decoded(CAPTURED["types"]["without-schemas"], format="debezium")
     raw = "born days seen_at visits_at opening_time short_time times price balance prices fee"
+    raw += " notice flags big"
     assert {change.values[name] for name in raw.split()} == {None}
-    assert all(f"{name!r} looks like" in caplog.text for name in raw.split())
-    whole = "exact", "exacts", "big", "zoned", "single", "area", "reach"
+    assert all(f"{name!r} may be" in caplog.text for name in raw.split())
+    whole = "exact", "exacts", "token", "host", "zoned", "single", "area", "reach"
     assert [change.values[name] for name in whole] == [columns.COLUMNS[name][2] for name in whole]
 
 
