@@ -2,7 +2,7 @@
 
 import threading
 import time
-from itertools import islice
+from itertools import count, islice
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from benchmarks.rig import PARTITIONS, messages_of
 TRACED = 10
 CONFIG = 'attributes.number.rule = "union"'
 WARM_UP_SECONDS, SECONDS = 15, 20
+_FIRST_NUMBERS = count(0, 10**6)  # Entities keep the numbers of earlier runs.
 
 
 def traced_config(service):
@@ -30,9 +31,11 @@ def steady_latencies(rig, service, items, rate):
 
 def latencies(rig, service, items, rate):
     """Seconds per traced record. All are sent singly, at the rate."""
-    traced = list(items)
-    for number in range(0, len(items), TRACED):
-        traced[number] = items[number] | {"values": items[number]["values"] | {"number": number}}
+    traced, first = list(items), next(_FIRST_NUMBERS)
+    for place in range(0, len(items), TRACED):
+        traced[place] = items[place] | {
+            "values": items[place]["values"] | {"number": first + place}
+        }
     sent_at, received, done = [], [], threading.Event()
     producer = Producer({"bootstrap.servers": rig.broker})
     producer.list_topics(service.topic("records"))
@@ -63,11 +66,12 @@ def latencies(rig, service, items, rate):
     seen_at = np.full(len(sent_at), np.inf)
     for moment, values in reversed(received):
         for value in filter(None, values):
-            seen_at[msgspec.json.decode(value)["values"].get("number", [])] = moment
+            numbers = msgspec.json.decode(value)["values"].get("number", [])
+            seen_at[[number - first for number in numbers if number >= first]] = moment
     return (seen_at - sent_at)[::TRACED]
 
 
-def transaction_round_trip(rig, service, count=500):
+def transaction_round_trip(rig, service, rounds=500):
     """The median seconds for a plain client to commit one message and read it back."""
     service.create_topic("plain", 1)
     producer = Producer({"bootstrap.servers": rig.broker, "transactional.id": service.name})
@@ -75,7 +79,7 @@ def transaction_round_trip(rig, service, count=500):
     seconds = []
     with rig.consumer() as consumer:
         consumer.assign([TopicPartition(service.topic("plain"), 0, 0)])
-        for _ in range(count):
+        for _ in range(rounds):
             time.sleep(0.02)  # A transaction that follows another at once is told to retry.
             began = time.monotonic()
             producer.begin_transaction()

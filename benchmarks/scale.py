@@ -8,7 +8,7 @@ from benchmarks.rig import items_of, messages_of, peak_bytes, report
 from stream_fusion.library.inputs import source_of
 from stream_fusion.samples.records import generate_records
 
-UPDATES = 1000  # A second.
+UPDATE_RATES = 500, 1000  # A second.
 TARGETS = {"First load": "at least 0.8", "Peak memory": "under 1.5 GB"}
 TOPICS = {"Changelogs": "internal.*-changelog", "Fused topic": "fused", "Crosswalk": "crosswalk"}
 
@@ -41,9 +41,10 @@ def _run(rig, items, copies):
         sizes |= {name: rig.bytes_of(service.topic(suffix)) for name, suffix in TOPICS.items()}
         for name, size in sizes.items():
             found[name] = size, f"{size / 1e9:.2f} GB, {size / count:,.0f} bytes a record"
-        seconds = steady_latencies(rig, service, _updates(items, copies), UPDATES)
-        text, p99 = percentiles(seconds)
-        found[f"Latency at {UPDATES:,} updates a second"] = p99, text
+        updates = _updates(items, copies)
+        for rate in UPDATE_RATES:
+            text, p99 = percentiles(steady_latencies(rig, service, updates, rate))
+            found[f"Latency at {rate:,} updates a second"] = p99, text
         peak = peak_bytes(worker.process)
         found["Peak memory"] = peak, f"{peak / 1e6:,.0f} MB"
         seconds = rig.restore_seconds(service, *options)
