@@ -7,8 +7,9 @@ import typer
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_settings import EnvSettingsSource, SettingsError
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperOption
 
+from stream_fusion.cli.command import Command
 from stream_fusion.cli.options import ConfigFile
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.config_file import load_config
@@ -23,7 +24,7 @@ from stream_fusion.service.settings import (
 Given = dict[str, Any]
 
 
-class BrokerCommand(TyperCommand):
+class BrokerCommand(Command):
     """Its function finds the settings in `context.obj`."""
 
     kind: ClassVar[type[BrokerSettings]] = BrokerSettings

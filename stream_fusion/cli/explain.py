@@ -28,9 +28,9 @@ def explain(
     records: options.RecordsOrService = None,
     model: options.ModelDir = None,
     config: options.ConfigFile = None,
-    facts: options.FactsFile = None,
+    facts: options.FactsFiles = None,
     fact_model: options.FactModelDir = None,
-    overrides: options.OverridesFile = None,
+    overrides: options.OverridesFiles = None,
     clusters: options.ClustersFile = None,
     previous: options.PreviousFile = None,
     everything: Annotated[

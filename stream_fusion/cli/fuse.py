@@ -34,9 +34,9 @@ def fuse(
     ],
     model: options.ModelDir = None,
     config: options.ConfigFile = None,
-    facts: options.FactsFile = None,
+    facts: options.FactsFiles = None,
     fact_model: options.FactModelDir = None,
-    overrides: options.OverridesFile = None,
+    overrides: options.OverridesFiles = None,
     clusters: options.ClustersFile = None,
     previous: options.PreviousFile = None,
     cluster_column: options.ClusterColumn = None,
@@ -62,7 +62,7 @@ def fuse(
             previous=previous,
         )
         known = declared_attributes(settings, fusers.model).union(run.attributes)
-        refuse_misspellings(overrides, run.overrides, known)
+        refuse_misspellings(", ".join(map(str, overrides or ())), run.overrides, known)
         if ending in ("parquet", "xlsx"):
             table = FlatTable(fusers, settings, run.fused_attributes)
             write_table(out, table.columns, table.rows(run.fused()))

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from stream_fusion import progress
+from stream_fusion.cli.command import Command
 from stream_fusion.errors import FusionError
 
 # Command -> its module, its function and, if it talks to Kafka, its class. Only the one called is
@@ -65,7 +66,7 @@ def main(arguments: list[str] | None = None) -> None:
     app.callback()(_root)
     for name in COMMANDS.keys() & arguments[:1] or COMMANDS:
         module, function, *kind = COMMANDS[name].split(":")
-        app.command(name, cls=_load("broker", *kind) if kind else None)(_load(module, function))
+        app.command(name, cls=_load("broker", *kind) if kind else Command)(_load(module, function))
     progress.display = _load("progress_bars", "Bars")().show if sys.stderr.isatty() else None
     try:
         app(arguments, prog_name="stream-fusion")

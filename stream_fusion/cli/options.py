@@ -44,14 +44,20 @@ ModelDir = Annotated[
 FactModelDir = Annotated[
     Path | None, typer.Option("--fact-model", metavar="DIR", help="A model from `train-facts`.")
 ]
-FactsFile = Annotated[
-    Path | None,
-    typer.Option("--facts", metavar="FILE", help="Extracted facts, with cluster ids as subjects."),
-]
-OverridesFile = Annotated[
-    Path | None,
+FactsFiles = Annotated[
+    list[Path] | None,
     typer.Option(
-        "--overrides", metavar="FILE", help="Stewards' overrides, or a filled-in review sheet."
+        "--facts",
+        metavar="FILE",
+        help="Extracted facts, with cluster ids as subjects; repeatable, oldest first.",
+    ),
+]
+OverridesFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--overrides",
+        metavar="FILE",
+        help="Stewards' overrides, or a filled-in review sheet; repeatable, oldest first.",
     ),
 ]
 ClustersFile = Annotated[
@@ -113,7 +119,7 @@ def inputs_of(paths: Iterable[Path]) -> list[Path | Named]:
     return inputs
 
 
-def refuse_without_records(*files: Path | None) -> None:
+def refuse_without_records(*files: Path | list[Path] | None) -> None:
     if any(files):
         raise FusionError(
             "--facts, --overrides, --clusters and --previous go with a records file. Name one, "

@@ -53,8 +53,11 @@ def review(
     ] = None,
     facts: Annotated[bool, typer.Option("--facts", help="List facts, and not cells.")] = False,
     overrides: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Those that FUSED was made with, to list the suspended."),
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help="The overrides that FUSED was made with, to list the suspended ones; repeatable.",
+        ),
     ] = None,
     records: Annotated[
         list[Path] | None,

@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from stream_fusion.engine.latest import live_claims
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.facts.claims import Extraction, Label
@@ -19,7 +17,7 @@ from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.messages import parse_fact
 from stream_fusion.formats.tables import Row, Source, at_line, read_rows, unguarded
 from stream_fusion.formats.text_input import open_text
-from stream_fusion.formats.times import row_stamp
+from stream_fusion.formats.times import in_file_order, row_stamp
 from stream_fusion.fusion.changes import ClaimChange
 
 _EVIDENCE = ("confidence", "doc", "start", "end")
@@ -49,12 +47,7 @@ def read_claims(
     facts: Sequence[Source], labels: Sequence[Source] = ()
 ) -> tuple[list[Extraction], list[Label]]:
     """What stands after all these files, read as if they were one."""
-    files = [*map(read_facts, facts), *map(_read_labels, labels)]
-    return live_claims(
-        replace(change, stamp=change.stamp._replace(partition=number)) if number else change
-        for number, changes in enumerate(files)
-        for change in changes
-    )
+    return live_claims(in_file_order([*map(read_facts, facts), *map(_read_labels, labels)]))
 
 
 def read_relations(path: Path) -> tuple[str, ...]:

@@ -2,12 +2,18 @@
 
 import re
 import time
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from stream_fusion.engine import limits
 from stream_fusion.errors import InvalidItem
-from stream_fusion.fusion.changes import Stamp
+from stream_fusion.fusion.changes import ClaimChange, OverrideChange, Stamp
+
+FileChange = TypeVar("FileChange", bound=ClaimChange | OverrideChange)
 
 UNDATED = 2**62  # For recency, a file's row without a time is as new as it would be once sent.
 
@@ -24,6 +30,14 @@ _COMPACT_TIME = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d")  # Not
 def row_stamp(row: int, time: int | None) -> Stamp:
     """A file is a log of one partition."""
     return Stamp(UNDATED if time is None else time, 0, row, 0, "", 0, time is not None)
+
+
+def in_file_order(files: Iterable[Iterable[FileChange]]) -> Iterator[FileChange]:
+    """Yield the changes of several files, stamped so that each file follows the one before it."""
+    for number, changes in enumerate(files):
+        for change in changes:
+            stamp = change.stamp._replace(partition=number)
+            yield replace(change, stamp=stamp) if number else change
 
 
 def parse_time(value: object) -> int:

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -21,6 +21,7 @@ from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.formats.record_files import RecordFile
 from stream_fusion.formats.record_inputs import Inputs
 from stream_fusion.formats.tables import Source
+from stream_fusion.formats.times import in_file_order
 from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.batching import batch_of, split
 from stream_fusion.fusion.changes import OverrideChange
@@ -49,13 +50,19 @@ def _located(override: OverrideChange, identities: Identities) -> Suspended:
     return Suspended(override, {record: name for record, name in now if name})
 
 
+def _listed(files: Source | Sequence[Source] | None) -> Sequence[Source]:
+    if files is None:
+        return []
+    return files if isinstance(files, Sequence) else [files]
+
+
 class FileRun:
     def __init__(
         self,
         records: Inputs,
         fusers: Fusers,
-        overrides: Source | None = None,
-        facts: Source | None = None,
+        overrides: Source | Sequence[Source] | None = None,
+        facts: Source | Sequence[Source] | None = None,
         clusters: Source | None = None,
         previous: Path | Iterable[FusedRecord] | None = None,
         only_entity: str | None = None,
@@ -63,8 +70,8 @@ class FileRun:
         """With `only_entity`, the batch has just that entity, or the one it has merged into."""
         config, model, fact_fuser = fusers.config, fusers.model, fusers.facts
         self._config, self._model, self.fuser = config, model, fusers.records
-        changes = read_overrides(overrides) if overrides else []
-        claims = list(read_facts(facts, config.real_ids)) if facts else []
+        changes = list(in_file_order(map(read_overrides, _listed(overrides))))
+        claims = list(in_file_order(read_facts(file, config.real_ids) for file in _listed(facts)))
         if only_entity is not None and previous is None:  # Matching ids takes all clusters.
             file, assigned = read_entity(only_entity, records, clusters, changes, config)
         else:

@@ -26,13 +26,14 @@ from stream_fusion.library.inputs import (
     Records,
     Rows,
     Settings,
+    Tables,
     config_of,
     dicts_of,
     fact_model_of,
     inputs_of,
     model_of,
     optional_source,
-    source_of,
+    sources_of,
 )
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import name_key
@@ -74,8 +75,8 @@ class Fuser:
         self,
         records: Records,
         *,
-        overrides: Rows | None = None,
-        facts: Rows | None = None,
+        overrides: Tables | None = None,
+        facts: Tables | None = None,
         clusters: Rows | None = None,
         previous: EarlierResult = None,
     ) -> list[FusedRecord]:
@@ -103,10 +104,10 @@ class Fuser:
         )
         return next(iter(run.fuse()), None)
 
-    def fuse_facts(self, facts: Rows, labels: Rows | None = None) -> list[Verdict]:
+    def fuse_facts(self, facts: Tables, labels: Tables | None = None) -> list[Verdict]:
         """As `stream_fusion.fuse_facts`."""
-        known = [] if labels is None else [source_of("labels", labels)]
-        return self._fusers.facts.fuse(*read_claims([source_of("facts", facts)], known))
+        claims = read_claims(sources_of("facts", facts), sources_of("labels", labels))
+        return self._fusers.facts.fuse(*claims)
 
     def to_frame(
         self,
@@ -139,16 +140,16 @@ class Fuser:
     def _fuse(
         self,
         records: Records,
-        overrides: Rows | None,
-        facts: Rows | None,
+        overrides: Tables | None,
+        facts: Tables | None,
         clusters: Rows | None,
         previous: EarlierResult,
     ) -> list[FusedRecord]:
         run = FileRun(
             inputs_of(records),
             self._fusers,
-            optional_source("overrides", overrides),
-            optional_source("facts", facts),
+            sources_of("overrides", overrides),
+            sources_of("facts", facts),
             clusters=optional_source("clusters", clusters),
             previous=Path(previous) if isinstance(previous, str | PathLike) else previous,
         )
@@ -162,17 +163,17 @@ def fuse(
     model: RecordModel | PathName | None = None,
     *,
     config: Settings = None,
-    overrides: Rows | None = None,
-    facts: Rows | None = None,
+    overrides: Tables | None = None,
+    facts: Tables | None = None,
     fact_model: FactModel | PathName | None = None,
     clusters: Rows | None = None,
     previous: EarlierResult = None,
 ) -> list[FusedRecord]:
     """One fused record per entity, in order of cluster id, as `stream-fusion fuse` gives them.
 
-    `records`, `overrides` and `facts` are each a file's path, a data frame or an iterable of dicts.
-    `records` may also be a dict of those by source. `config` is a TOML file's path or a dict laid
-    out as that file is. Without a model, a vote decides.
+    `records`, `overrides` and `facts` are each a file's path, a list of paths, a data frame or an
+    iterable of dicts. `records` may also be a dict of tables by source. `config` is a TOML file's
+    path or a dict laid out as that file is. Without a model, a vote decides.
 
     `clusters` is a run of entity resolution, given as records are. `previous` is an earlier result,
     or the path of its .jsonl file: entities keep the ids that they have there.
@@ -190,10 +191,10 @@ def fuse(
 
 
 def fuse_facts(
-    facts: Rows,
+    facts: Tables,
     model: FactModel | PathName | None = None,
     *,
-    labels: Rows | None = None,
+    labels: Tables | None = None,
     config: Settings = None,
 ) -> list[Verdict]:
     """A verdict on each distinct fact, as `stream-fusion fuse-facts` gives them."""

@@ -1,6 +1,6 @@
 """What a Python caller may pass: paths, or the same content in memory."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from types import GeneratorType
@@ -27,7 +27,8 @@ class Frame(Protocol):
 
 PathName = str | PathLike[str]
 Rows = PathName | Frame | Iterable[Mapping[str, Any]]
-Records = Rows | Mapping[str, Rows] | list[PathName]
+Tables = Rows | Sequence[PathName]
+Records = Tables | Mapping[str, Rows]
 Settings = PathName | dict[str, Any] | None
 
 
@@ -72,13 +73,20 @@ def inputs_of(records: Any) -> Inputs:
         if not records or not all(isinstance(name, str) and name.strip() for name in records):
             raise FusionError("records: a dict must have a table under each source's name.")
         return [Named(name, source_of(f"records[{name!r}]", own)) for name, own in records.items()]
-    if (
-        isinstance(records, list)
-        and records
-        and all(isinstance(e, str | PathLike) for e in records)
-    ):
-        return list(map(Path, records))
-    return source_of("records", records)
+    return list(map(Path, records)) if _are_paths(records) else source_of("records", records)
+
+
+def sources_of(name: str, tables: Any) -> list[Source]:
+    """Return a source for each path in a list, one for a single table, and none for None."""
+    if tables is None:
+        return []
+    return list(map(Path, tables)) if _are_paths(tables) else [source_of(name, tables)]
+
+
+def _are_paths(given: object) -> bool:
+    if not isinstance(given, list | tuple) or not given:
+        return False
+    return all(isinstance(item, str | PathLike) for item in given)
 
 
 def config_of(settings: Settings) -> Config:

@@ -15,9 +15,11 @@ from stream_fusion.library.inputs import (
     Records,
     Rows,
     Settings,
+    Tables,
     config_of,
     inputs_of,
     source_of,
+    sources_of,
 )
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.training import trainer
@@ -36,12 +38,13 @@ def train(records: Records, truth: Rows | None = None, *, config: Settings = Non
     return model
 
 
-def train_facts(facts: Rows, labels: Rows | None = None, *, config: Settings = None) -> FactModel:
+def train_facts(
+    facts: Tables, labels: Tables | None = None, *, config: Settings = None
+) -> FactModel:
     """The model that `stream-fusion train-facts` learns. `facts` may hold labels too."""
     from stream_fusion.facts import training  # Records have no need of scikit-learn.
 
-    given = [] if labels is None else [source_of("labels", labels)]
-    extractions, known = read_claims([source_of("facts", facts)], given)
+    extractions, known = read_claims(sources_of("facts", facts), sources_of("labels", labels))
     if not extractions:
         raise FusionError("facts: found no extraction. Give rows with an extractor.")
     result = training.train_facts(extractions, known, config_of(config))
