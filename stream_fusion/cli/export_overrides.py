@@ -12,7 +12,8 @@ from stream_fusion.formats.file_names import output_format, shown_output
 from stream_fusion.formats.fused_files import write_json_lines
 from stream_fusion.formats.messages import to_item
 from stream_fusion.formats.override_files import read_overrides
-from stream_fusion.service.kafka.clients import read_stored_overrides, wait_for_overrides
+from stream_fusion.service.kafka.clients import wait_for_overrides
+from stream_fusion.service.kafka.stored_state import read_stored_overrides
 from stream_fusion.service.settings import BrokerSettings
 
 

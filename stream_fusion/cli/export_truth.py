@@ -23,7 +23,8 @@ from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.library.stored_records import with_overrides
-from stream_fusion.service.kafka.clients import read_stored_overrides, wait_for_overrides
+from stream_fusion.service.kafka.clients import wait_for_overrides
+from stream_fusion.service.kafka.stored_state import read_stored_overrides
 from stream_fusion.service.settings import BrokerSettings
 
 

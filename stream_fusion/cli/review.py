@@ -27,7 +27,8 @@ from stream_fusion.fusion.doubts import (
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
-from stream_fusion.service.kafka.clients import read_fused, read_stored_overrides
+from stream_fusion.service.kafka.clients import read_fused
+from stream_fusion.service.kafka.stored_state import read_stored_overrides
 from stream_fusion.service.settings import BrokerSettings
 
 

@@ -10,13 +10,11 @@ import msgspec
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from stream_fusion import progress
-from stream_fusion.engine.stored_overrides import stored_overrides
 from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.fused_files import decode_fused
 from stream_fusion.formats.json_items import load_items
 from stream_fusion.formats.messages import to_item
-from stream_fusion.fusion.changes import InputChange, OverrideChange
-from stream_fusion.fusion.doubts import Suspended
+from stream_fusion.fusion.changes import InputChange
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.json_codec import encode
 from stream_fusion.service.kafka.connection import Connection
@@ -149,12 +147,6 @@ def some_records(settings: BrokerSettings) -> Iterator[tuple[str, list[str]]]:
                     match item:
                         case {"cluster_id": str(name) | int(name), "values": dict(values)}:
                             yield str(name), list(values)
-
-
-def read_stored_overrides(settings: BrokerSettings) -> tuple[list[OverrideChange], list[Suspended]]:
-    """Those that the workers have placed, and suspended. This reads their whole changelog."""
-    messages = read_topic(settings, Topics(settings.name).changelogs[ENTITIES])
-    return stored_overrides((message.key, message.value) for message in messages)
 
 
 def wait_for_overrides(settings: BrokerSettings) -> None:

@@ -33,10 +33,21 @@ class LogReader:
 
     def whole(self, topic: str) -> Iterator[Message]:
         """Nothing, if the topic does not exist."""
-        done = dict.fromkeys((partitions := self.admin.partitions(topic)), 0)
-        total = sum(self.admin.ends(partitions).values())
-        with progress.showing(f"Reading {topic}", total, lambda: sum(done.values())):
-            yield from self.onwards(dict(done), done.update)
+        return self.with_progress(dict.fromkeys(self.admin.partitions(topic), 0))
+
+    def with_progress(
+        self, offsets: Mapping[Partition, int], reached: Callable[[Offsets], object] = len
+    ) -> Iterator[Message]:
+        """Read like `onwards`, and show a progress bar meanwhile."""
+        done, total = dict(offsets), sum(self.admin.ends(offsets).values())
+        title = f"Reading {', '.join(sorted({partition.topic for partition in offsets}))}"
+
+        def advance(next_offsets: Offsets) -> None:
+            done.update(next_offsets)
+            reached(next_offsets)
+
+        with progress.showing(title, total, lambda: sum(done.values())):
+            yield from self.onwards(offsets, advance)
 
     def onwards(
         self, offsets: Mapping[Partition, int], reached: Callable[[Offsets], object] = len
