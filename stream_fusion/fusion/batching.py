@@ -121,7 +121,8 @@ def join(older: Batch, newer: Batch) -> Batch:
     timed = older.value_times.keys() | newer.value_times.keys()
     value_times = {name: np.append(older.times_of(name), newer.times_of(name)) for name in timed}
     updated = np.append(older.updated, newer.updated)
-    return records.arrange(np.arange(len(ids)), updated, value_times)
+    joined = records.arrange(np.arange(len(ids)), updated, value_times)
+    return replace(joined, tie_points={**older.tie_points, **newer.tie_points})
 
 
 def split(batch: Batch, rows: int) -> Iterator[Batch]:

@@ -23,9 +23,11 @@ from stream_fusion.fusion.overrides import Cell, apply_override
 from stream_fusion.group_index import Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.cells import cluster_of_rows
+from stream_fusion.records.claims import Claims
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, configured_attributes
+from stream_fusion.records.ties import break_ties, tie_points
 from stream_fusion.values.meaning import Value
 
 _VALUE, _ATTRIBUTE = "\0value", "\0attribute"  # No config has a setting for these.
@@ -123,22 +125,31 @@ def fuse_sparse(
     facts: Mapping[str, AcceptedFacts],
 ) -> dict[str, FusedRecord]:
     """As `Fuser.fuse_batch`. The batch has the `named` attributes, and `sparse` all others."""
+    stacked = fuser.prepare(_stacked(batch, sparse), {})
+    names = cells_of(stacked.columns[_ATTRIBUTE], stacked.starts[:-1])
+    stacked = replace(stacked, columns={_VALUE: stacked.columns[_VALUE]})
+    claims = fuser.claims(stacked)
+    if of_stacked := tie_points(claims.values()):
+        # An entity's ties go to one record, so each of the two parts must know those of the other.
+        of_named = tie_points(fuser.claims(fuser.prepare(batch, facts)).values())
+        ranking = break_ties(replace(stacked, tie_points=of_stacked + of_named), claims)[_VALUE]
+        claims[_VALUE] = replace(claims[_VALUE], ranking=ranking)
+        batch = replace(batch, tie_points=of_stacked)
     fused = fuser.fuse_batch(batch, [o for o in overrides if named.knows(o.attribute)], facts)
-    _add(fuser, fused, batch, sparse, [o for o in overrides if not named.knows(o.attribute)])
+    others = [o for o in overrides if not named.knows(o.attribute)]
+    _add(fused, stacked, names, claims.get(_VALUE), others)
     return fused
 
 
 def _add(
-    fuser: Fuser,
     fused: Mapping[str, FusedRecord],
-    batch: Batch,
-    sparse: SparseCells,
+    stacked: Batch,
+    names: Sequence[str],
+    claims: Claims | None,
     overrides: Sequence[OverrideChange],
 ) -> None:
-    stacked = fuser.prepare(_stacked(batch, sparse), {})
-    names = cells_of(stacked.columns[_ATTRIBUTE], stacked.starts[:-1])
-    stacked = replace(stacked, columns={_VALUE: stacked.columns[_VALUE]})
-    claims, refs = fuser.claims(stacked).get(_VALUE), refs_of(stacked)
+    """Add the stacked cells to the fused records. `names` has the attribute of each cell."""
+    refs = refs_of(stacked)
     for pair, value, evidence in zip(*likeliest_cells(claims, refs), strict=True) if claims else ():
         record = fused[stacked.cluster_ids[pair]]
         if value is not None:

@@ -1,6 +1,6 @@
 """Clusters of records in columns, the form in which they are scored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,7 @@ NO_CLAIM = -1
 # When a row's value was given. `fusion.changes.Since` explains the fields.
 TIME = np.dtype([("time", "<i8"), ("sequence", "<i8"), ("is_stated", "?"), ("is_change", "?")])
 Times = NDArray[Any]
+RecordKey = tuple[str, str | None, str]  # The cluster id, the source and the record id.
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class Batch:
     updated: Times  # Of each row's last change.
     columns: dict[str, Column]
     value_times: dict[str, Times] = field(default_factory=dict)  # Where any differs from that.
+    # If the records have attributes besides these: what those add to each record's precedence.
+    tie_points: Mapping[RecordKey, int] = field(default_factory=dict)
 
     def times_of(self, attribute: str) -> Times:
         return self.value_times.get(attribute, self.updated)
@@ -84,9 +87,15 @@ class Batch:
             self.updated[rows],
             {name: column.of_rows(rows) for name, column in self.columns.items()},
             {name: times[rows] for name, times in self.value_times.items()},
+            self.tie_points,
         )
 
     @cached_property
     def cluster_hashes(self) -> Indices:
-        ids = (name.encode(errors="surrogatepass") for name in self.cluster_ids)
-        return np.fromiter(map(crc32, ids), np.intp, len(self.cluster_ids))
+        return text_hashes(self.cluster_ids)
+
+
+def text_hashes(texts: Sequence[str]) -> Indices:
+    """Return a 32-bit hash of each text that is the same in every process."""
+    encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
+    return np.fromiter(map(crc32, encoded), np.intp, len(texts))

@@ -154,7 +154,8 @@ class Cells:
         confidence: Floats,
         codes: Indices,
     ) -> Ranking:
-        order = self.order(scores)
+        """Rank the candidates by score. `records.ties` then orders the equal ones."""
+        order = np.lexsort((-scores, self.clusters.of))
         candidate_of_row = self.spread(order.argsort()[self.claims.of], NO_CLAIM)
         starts = np.concatenate(([0], self.clusters.count().cumsum()))
         return Ranking(
@@ -165,17 +166,22 @@ class Cells:
             candidate_of_row,
             self.parsed,
             codes[order],
+            scores[order],
+            self.votes[order],
+            np.zeros(self.row_count, np.intp),
         )
 
     def order(self, scores: Floats) -> Indices:
-        """The candidates, each cluster's best first.
+        """Return the candidates with each cluster's best first, and equal ones shuffled."""
+        keys = self.parsed["identity"][self.usual_codes] ^ self.cluster_hashes[self.clusters.of]
+        return np.lexsort((scrambled(keys), -scores, self.clusters.of))
 
-        A hash of value and cluster settles a tie, so that no value wins its ties everywhere.
-        """
-        lots = self.parsed["identity"][self.usual_codes] ^ self.cluster_hashes[self.clusters.of]
-        for _ in range(2):
-            lots = (lots ^ lots >> 31) * 0x5851F42D4C957F2D
-        return np.lexsort((lots, -scores, self.clusters.of))
+
+def scrambled(keys: Indices) -> Indices:
+    """Mix the bits of each key, so that similar keys sort in an unrelated order."""
+    for _ in range(2):
+        keys = (keys ^ keys >> 31) * 0x5851F42D4C957F2D
+    return keys
 
 
 def cluster_of_rows(batch: Batch) -> Indices:

@@ -16,6 +16,9 @@ from stream_fusion.values.meaning import CLEARED, Value
 from stream_fusion.values.parsed import ParsedValues
 
 CONFIDENCE_DIGITS = 4
+# A model's trust in equally good sources differs by chance, so its scores seldom tie exactly. Two
+# values with equal votes are a near tie if one has at least this share of the other's confidence.
+NEAR_TIE = 0.8
 PLACEHOLDER, MISFIT, REAL = range(3)  # Under every rule, each loses to the next.
 
 
@@ -73,6 +76,20 @@ class Claims:
         return np.repeat(np.arange(len(starts) - 1), starts[1:] - starts[:-1])
 
     @cached_property
+    def may_have_ties(self) -> bool:
+        """Whether any cluster has two candidates that are close enough to tie."""
+        confidence, cluster = self.confidence, self.cluster_of_candidate
+        is_close = confidence[1:] >= NEAR_TIE * confidence[:-1]
+        return bool((is_close & (cluster[1:] == cluster[:-1])).any())
+
+    def ties_with(self, candidates: Indices, better: Indices) -> Flags:
+        """Flag each candidate that ties with the better one beside it, exactly or nearly."""
+        scores, votes, confidence = self.ranking.scores, self.ranking.votes, self.confidence
+        is_near = confidence[candidates] >= NEAR_TIE * confidence[better]
+        is_near &= (votes[candidates] == votes[better]) & (confidence[better] > 0)
+        return np.asarray(is_near | (scores[candidates] == scores[better]))
+
+    @cached_property
     def total_confidence(self) -> Floats:
         """Per cluster, the chance that any claim is right."""
         clusters = len(self.batch.cluster_ids)
@@ -103,6 +120,17 @@ class Claims:
 
     def per_row(self, per_candidate: NDArray[Any], without_claim: float) -> NDArray[Any]:
         return np.append(per_candidate, without_claim)[self.ranking.candidate_of_row]
+
+    def leading(self, eligible: Flags, *merits: NDArray[Any]) -> Flags:
+        """Flag the eligible rows that have the highest merits of their cluster.
+
+        Each merit only decides among the rows that are equal in the merits before it.
+        """
+        clusters = GroupIndex(self.cluster_of_row, len(self.batch.cluster_ids))
+        for merit in merits:
+            contending = np.where(eligible, merit, -np.inf)
+            eligible = eligible & (contending == clusters.max(contending)[clusters.of])
+        return eligible
 
     def best_rows(self, eligible: Flags, *merits: NDArray[Any]) -> Indices:
         """Per cluster, the eligible row with the highest merits, in order of weight, or NO_CLAIM.

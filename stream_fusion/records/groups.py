@@ -31,14 +31,23 @@ def rows_of_group(by_name: Mapping[str, Claims], settings: GroupConfig) -> Indic
     merits.append(misfits <= is_by_time * np.sum([member.real for member in members], axis=0))
     merits += [_merit(rule, members, settings) for rule in settings.rules]
     merits.append(misfits == 0)
-    merits.append(np.prod([_chance_per_row(member) for member in members], axis=0))
-    # Where whole records tie, the first attribute's lot decides, and not the first source.
-    merits += [-member.ranking.candidate_of_row for member in members]
-    merits.append(np.sum([member.best_spelled for member in members], axis=0))
-    rows = members[0].best_rows(claimed, *merits)
+    # Rounding lets the same chances tie in whatever order they are added.
+    merits.append(np.log([_chance_per_row(member) for member in members]).sum(axis=0).round(9))
+    rows = _best_rows(members, claimed, merits)
     if is_by_time and misfits[rows].any():
-        return members[0].best_rows(claimed, (misfits == 0) & _agrees(members, rows), *merits)
+        return _best_rows(members, claimed, [(misfits == 0) & _agrees(members, rows), *merits])
     return rows
+
+
+def _best_rows(members: Sequence[Claims], eligible: Flags, merits: Sequence[Merit]) -> Indices:
+    """Take the values of the leading row with precedence, from the row that spells them best."""
+    first = members[0]
+    leading = first.leading(eligible, *merits)
+    winner = first.best_rows(leading, first.ranking.precedence)[first.cluster_of_row]
+    for member in members:
+        candidates = member.ranking.candidate_of_row
+        leading = leading & (candidates == candidates[winner])
+    return first.best_rows(leading, np.sum([member.best_spelled for member in members], axis=0))
 
 
 def without_misfits(member: Claims, rows: Indices) -> Indices:

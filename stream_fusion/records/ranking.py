@@ -21,3 +21,6 @@ class Ranking:
     candidate_of_row: Indices  # Per row of the batch: the candidate it claims, or NO_CLAIM.
     parsed: ParsedValues
     parsed_codes: Indices  # Per candidate: its best spelling's place in `parsed`.
+    scores: Floats  # Per candidate: what it is ranked by. Equal scores are a tie.
+    votes: Floats  # Per candidate.
+    precedence: Indices  # Per row: the higher one wins a tie. See `records.ties`.

@@ -23,12 +23,26 @@ _DIGITS = re.compile(r"\d+")
 
 
 def rows_by_rule(claims: Claims, settings: RuleConfig) -> Indices:
-    """Per cluster, the row that the rules take the value from. The model's order settles ties."""
+    """Return for each cluster the row that the rules take the value from.
+
+    Of the leading rows, the one with precedence chooses the value, and the value's best spelling
+    chooses the row.
+    """
+    leading, candidates = leading_rows(claims, settings), claims.ranking.candidate_of_row
+    winners = claims.best_rows(leading, claims.ranking.precedence)
+    agrees = candidates == candidates[winners][claims.cluster_of_row]
+    return claims.best_rows(leading & agrees, claims.best_spelled)
+
+
+def leading_rows(claims: Claims, settings: RuleConfig) -> Flags:
+    """Flag the rows that are best by the rules, if any, and have or tie with the best score."""
     merits = [MERITS[rule](claims, settings) for rule in settings.rules]
-    likelihood = -claims.ranking.candidate_of_row
-    return claims.best_rows(
-        claims.claimed, claims.standing, *merits, likelihood, claims.best_spelled
-    )
+    leading = claims.leading(claims.claimed, claims.standing, *merits)
+    rows = np.flatnonzero(leading)
+    candidates, cluster = claims.ranking.candidate_of_row[rows], claims.cluster_of_row[rows]
+    best = -GroupIndex(cluster, len(claims.batch.cluster_ids)).max(-candidates)[cluster]
+    leading[rows] = claims.ties_with(candidates, best.astype(np.intp))
+    return leading
 
 
 def recency(times: Times) -> Indices:

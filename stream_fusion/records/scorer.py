@@ -4,9 +4,10 @@ import numpy as np
 
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
-from stream_fusion.group_index import Floats
+from stream_fusion.group_index import Floats, Indices
 from stream_fusion.records.batch import Batch
-from stream_fusion.records.cells import Cells
+from stream_fusion.records.cells import Cells, cluster_of_rows
+from stream_fusion.records.claims import Claims
 from stream_fusion.records.confidence import full_scores
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import ClaimReader
@@ -17,6 +18,7 @@ from stream_fusion.records.model import RecordModel
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.stages import Parts, Scoring, replay, spelling_merits
+from stream_fusion.records.ties import break_ties
 from stream_fusion.records.vote import counted_votes, vote
 
 
@@ -36,21 +38,24 @@ class RecordScorer:
             for name, scoring in replay(model, context, merits).items():
                 if name in batch.columns:
                     rankings[name] = _ranking(scoring, merits[name])
-        return {
-            name: rankings.get(name) or vote(*self._votes(batch, name)) for name in batch.columns
-        }
+        cluster_of_row, claims = cluster_of_rows(batch), {}
+        for name in batch.columns:
+            ranking = rankings.get(name) or vote(*self._votes(batch, name))
+            claims[name] = Claims(batch, cluster_of_row, name, self.reader, ranking)
+        return break_ties(batch, claims)
 
     def explain(self, batch: Batch) -> dict[str, Parts]:
         """By attribute and feature, what each candidate gains, in the order of its `Ranking`."""
-        explained = {}
+        explained, rankings = {}, self.rank(batch)
         if model := self._model:
             context = self._context(model, batch)
             for name, scoring in replay(model, context, _merits(model, context)).items():
-                explained[name] = _explanation(scoring)
+                if name in rankings:
+                    explained[name] = _explanation(scoring, rankings[name])
         for name in batch.columns.keys() - explained.keys():
             cells, votes = self._votes(batch, name)
-            votes = counted_votes(cells, votes)
-            explained[name] = {"trusted votes" if model else "votes": votes[cells.order(votes)]}
+            votes = counted_votes(cells, votes)[_order_in(rankings[name], cells)]
+            explained[name] = {"trusted votes" if model else "votes": votes}
         return {name: explained[name] for name in batch.columns}
 
     def _context(self, model: RecordModel, batch: Batch) -> FeatureContext:
@@ -99,7 +104,12 @@ def _ranking(scoring: Scoring, merits: Floats) -> Ranking:
     )
 
 
-def _explanation(scoring: Scoring) -> Parts:
+def _order_in(ranking: Ranking, cells: Cells) -> Indices:
+    """Return the candidates of `cells` in the order that the ranking has them."""
+    return cells.claims.common(ranking.candidate_of_row[cells.rows]).argsort()
+
+
+def _explanation(scoring: Scoring, ranking: Ranking) -> Parts:
     """Only differences within a cell matter, so each feature is shown against the cell's mean."""
     cells, scale = scoring.candidates.all_cells, scoring.scale
     scores = full_scores(cells, scoring.scores * scale)
@@ -116,5 +126,5 @@ def _explanation(scoring: Scoring) -> Parts:
         handicap = np.where(cells.is_real, 0, scores - level[cells.clusters.of])
         explained["placeholder"] = handicap * cells.is_placeholder
         explained["misfit"] = handicap * ~cells.is_placeholder
-    order = cells.order(full_scores(cells, scoring.scores))
+    order = _order_in(ranking, cells)
     return {feature: part[order] for feature, part in explained.items()}

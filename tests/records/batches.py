@@ -27,7 +27,7 @@ def batch_from(rows):
         list(sizes),
         np.cumsum([0, *sizes.values()]),
         Column.of([row.get("source") for row in rows]),
-        [str(number) for number in range(len(rows))],
+        [str(number) for size in sizes.values() for number in range(size)],
         np.array(times, TIME),
         {name: Column.of([row.get(name) for row in rows]) for name in names},
     )

@@ -54,7 +54,7 @@ def test_two_records_beat_one(either):
 
 
 def test_a_tie_has_one_winner_in_either_order_at_about_one_half(either):
-    rows = [{"company": "Berg"}, {"company": "Borg"}]
+    rows = [{"source": "x", "company": "Berg"}, {"source": "y", "company": "Borg"}]
     result = ranked(rows, "company", either)
     assert result == ranked(rows[::-1], "company", either)
     assert 0.35 < result[0][1] <= 0.5
