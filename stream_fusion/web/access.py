@@ -1,12 +1,9 @@
 """Who is asking: by a token, by the session that a token opened, or by a trusted proxy's word."""
 
-import hmac
 import logging
 import re
 import secrets
-import time
 import tomllib
-from base64 import urlsafe_b64encode
 from hashlib import sha256
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
@@ -17,12 +14,12 @@ import msgspec
 from stream_fusion.engine.limits import NAME_LENGTH
 from stream_fusion.errors import FusionError
 from stream_fusion.service.settings import ServeSettings, variable_of
+from stream_fusion.web.sessions import Sessions
 
 log = logging.getLogger(__name__)
 
 Role = Literal["reader", "steward"]
 
-SESSION_SECONDS = 12 * 3600
 _SHORTEST_TOKEN = 16
 
 
@@ -44,7 +41,8 @@ class _Listed(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Access:
-    def __init__(self, settings: ServeSettings) -> None:
+    def __init__(self, settings: ServeSettings, sessions: Sessions) -> None:
+        self._sessions = sessions
         listed = _read_users(Path(settings.users)) if settings.users else {}
         self._roles = {name.casefold(): each.role for name, each in listed.items()}
         tokens = [
@@ -78,24 +76,19 @@ class Access:
         return User(name, self._roles.get(name.casefold(), "reader"))
 
     def open_session(self, token: str) -> str:
-        """It is signed with the token, so it outlasts a restart and ends when the token does."""
-        return _session(_digest(token), str(int(time.time()) + SESSION_SECONDS))
+        return self._sessions.open(_digest(token))
 
     def by_session(self, session: str) -> User | None:
-        expiry = session.partition(".")[0]
-        for digest, user in self._by_digest.items():
-            if hmac.compare_digest(_session(digest, expiry).encode(), session.encode()):
-                return user if int(expiry) > time.time() else None
-        return None
+        users = self._by_digest.items()
+        return next((user for key, user in users if self._sessions.is_open(session, key)), None)
+
+    def end_session(self, session: str) -> None:
+        for key in self._by_digest:
+            self._sessions.end(session, key)
 
 
 def _digest(token: str) -> bytes:
     return sha256(token.strip().encode()).digest()
-
-
-def _session(key: bytes, expiry: str) -> str:
-    signature = hmac.digest(key, expiry.encode(), sha256)
-    return f"{expiry}.{urlsafe_b64encode(signature).decode().rstrip('=')}"
 
 
 def _networks(settings: ServeSettings) -> list[IPv4Network | IPv6Network]:

@@ -14,7 +14,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stream_fusion.engine.limits import MESSAGE_BYTES
 from stream_fusion.service.exit import unexpected
-from stream_fusion.web.access import SESSION_SECONDS, Access, User
+from stream_fusion.web.access import Access, User
+from stream_fusion.web.sessions import SESSION_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -120,13 +121,14 @@ class Guard:
             names = [each.encode("latin-1").decode(errors="replace") for each in given]
             if user := access.by_proxy(request.client.host, names):
                 return user
-        return access.by_session(request.cookies.get(cookie_name(request), ""))
+        return access.by_session(session_of(request))
 
 
 def signed_in(request: Request, access: Access, token: str, target: str) -> Response:
     request.state.target = local_address(target)  # For the next try.
     if not access.by_token(token):
         raise HTTPException(401, WRONG_TOKEN)
+    access.end_session(session_of(request))  # The browser could no longer sign out of it.
     response = RedirectResponse(request.state.target, 303)
     schemes = request.headers.get("x-forwarded-proto"), request.headers.get("origin", "")[:5]
     response.set_cookie(
@@ -151,6 +153,10 @@ def local_address(target: str) -> str:
 def cookie_name(request: Request) -> str:
     """Browsers keep one set of cookies for all ports of a host."""
     return f"stream-fusion-{request.scope['server'][1]}"
+
+
+def session_of(request: Request) -> str:
+    return request.cookies.get(cookie_name(request), "")
 
 
 def _check_site(request: Request) -> None:

@@ -27,6 +27,7 @@ from stream_fusion.web.index.database import Database
 from stream_fusion.web.index.indexer import Indexer
 from stream_fusion.web.metrics import Metrics
 from stream_fusion.web.outbox import Outbox
+from stream_fusion.web.sessions import Sessions
 from stream_fusion.web.site import Site
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,9 @@ def run_server(
     """Runs until SIGTERM or SIGINT."""
     for number in signal.SIGTERM, signal.SIGINT:  # uvicorn raises it again, once it has stopped.
         signal.signal(number, lambda *_: sys.exit(0))
-    access, connection, topics = Access(settings), Connection(settings), Topics(settings.name)
+    folder = Path(settings.data_dir, f"{settings.name}+index")
+    access = Access(settings, Sessions(folder / "sessions"))
+    connection, topics = Connection(settings), Topics(settings.name)
     explainer = Explainer(
         load_record_model(Path(settings.model)) if settings.model else None,
         load_fact_model(Path(settings.fact_model)) if settings.fact_model else None,
@@ -49,7 +52,7 @@ def run_server(
     )
     listener = _listen(settings.host, settings.port)
     connection.answering()  # It says why, if Kafka cannot be reached.
-    index = Database(Path(settings.data_dir, f"{settings.name}+index"), rebuild)
+    index = Database(folder, rebuild)
     indexer = Indexer(index, topics, settings.history_retention, config)
     follower = Follower(connection, topics, indexer)
     outbox, metrics = Outbox(connection, topics, follower), Metrics(follower, index)

@@ -1,10 +1,12 @@
+import shutil
 import time
 
 import pytest
 
 from stream_fusion.errors import FusionError
 from stream_fusion.service.settings import ServeSettings
-from stream_fusion.web.access import SESSION_SECONDS, Access
+from stream_fusion.web.access import Access
+from stream_fusion.web.sessions import SESSION_SECONDS, Sessions
 
 SECRET = "a-token-that-is-long-enough"
 PROXY = {"proxy_header": "X-User", "proxy_addresses": "10.0.4.0/24"}
@@ -14,7 +16,8 @@ PROXY = {"proxy_header": "X-User", "proxy_addresses": "10.0.4.0/24"}
 def access(tmp_path):
     def make(users=None, **settings):
         (path := tmp_path / "users.toml").write_text(users or "")
-        return Access(ServeSettings(users=users and str(path), **settings))
+        sessions = Sessions(tmp_path / "sessions")
+        return Access(ServeSettings(users=users and str(path), **settings), sessions)
 
     return make
 
@@ -64,3 +67,12 @@ def test_unsafe_settings_are_refused_without_quoting_a_token(access, users, sett
     with pytest.raises(FusionError, match=cause) as refusal:
         access(users, **settings)
     assert SECRET not in str(refusal.value)
+
+
+def test_a_session_that_has_ended_stays_ended(access, tmp_path):
+    ended, other = (access(token=SECRET).open_session(SECRET) for _ in range(2))
+    access(token=SECRET).end_session(ended)
+    assert access(token=SECRET).by_session(ended) is None
+    assert access(token=SECRET).by_session(other)
+    shutil.rmtree(tmp_path / "sessions")
+    assert access(token=SECRET).by_session(ended) is None

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from stream_fusion.web.guard import SIGN_IN, SIGN_OUT, cookie_name, signed_in
+from stream_fusion.web.guard import SIGN_IN, SIGN_OUT, cookie_name, session_of, signed_in
 from stream_fusion.web.index import activity
 from stream_fusion.web.pages.rendering import ASSETS, freshness, render
 from stream_fusion.web.pending import is_pending
@@ -26,7 +26,8 @@ def sign_in(
 
 
 @router.post(SIGN_OUT)
-def sign_out(request: Request) -> Response:
+def sign_out(request: Request, site: ThisSite) -> Response:
+    site.access.end_session(session_of(request))
     response = RedirectResponse("/", 303)
     response.delete_cookie(cookie_name(request))
     return response
