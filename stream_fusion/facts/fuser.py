@@ -21,6 +21,7 @@ from stream_fusion.facts.claims import Extraction, Label, Verdict
 from stream_fusion.facts.classifier import Classifier, features_beside_consensus
 from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.features import consensus_features, provenance_features
+from stream_fusion.facts.ignored import ignored_relations, uses_relation
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.stacking import Stack
 from stream_fusion.facts.table import FactTable, in_chunks
@@ -50,6 +51,7 @@ class FactFuser:
         self._learnt = learnt = model.learnt
         self._stack = learnt.stack if learnt else None
         self.schema = model.schema.under(config)
+        self._ignored = ignored_relations(config)
         self.method = config.facts.method or (learnt.method if learnt else "consensus")
         if self.method == "classifier" and not learnt:
             raise FusionError(
@@ -84,6 +86,9 @@ class FactFuser:
 
     def fuse(self, extractions: Sequence[Extraction], labels: Sequence[Label]) -> list[Verdict]:
         """All three steps, for claims that are all at hand."""
+        if self._ignored:
+            extractions = [fact for fact in extractions if not uses_relation(fact, self._ignored)]
+            labels = [label for label in labels if not uses_relation(label, self._ignored)]
         consensus = self.solve(self.tally(extractions, labels))
         chunks = in_chunks(extractions, labels)
         return [verdict for chunk in chunks for verdict in self.decide(*chunk, consensus)]

@@ -62,7 +62,9 @@ def explain(
         if claims.claimed.any()
     }
     lapsed, applied, names = {}, {}, KnownNames(fused.evidence)
-    for override in (each for each in overrides if each.cluster_id == cluster_id):
+    for override in overrides:
+        if override.cluster_id != cluster_id or fuser.ignored.has_attribute(override.attribute):
+            continue
         attribute = names.usual(fuser.names.usual(override.attribute))
         if is_applied(override, fused):
             applied[attribute] = override

@@ -20,12 +20,13 @@ from stream_fusion.fusion.evidence import (
     union_cells,
 )
 from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord
+from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.fusion.overrides import Cell, apply_override
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.claims import Claims
 from stream_fusion.records.groups import rows_of_group, without_misfits
-from stream_fusion.records.ignored import ignored_attributes, without_ignored
+from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, configured_attributes
 from stream_fusion.records.rules import rows_by_rule
@@ -54,7 +55,7 @@ class Fuser:
         self.names = KnownNames(model.attributes if model else (), configured_attributes(config))
         usual = self.names.usual
         self.scorer = RecordScorer(model, config)
-        self._config, self._ignored = config, ignored_attributes(config)
+        self._config, self.ignored = config, Ignored.of(config)
         self._groups = {
             name: replace(
                 group,
@@ -95,6 +96,9 @@ class Fuser:
         self, batch: Batch, overrides: Sequence[OverrideChange], facts: Mapping[str, AcceptedFacts]
     ) -> dict[str, FusedRecord]:
         """By cluster id, the fused record of each cluster in the batch and each fact's subject."""
+        if self.ignored.relations:
+            stripped = ((name, self.ignored.strip_facts(found)) for name, found in facts.items())
+            facts = {name: kept for name, kept in stripped if kept}
         given, batch = batch, self.prepare(batch, facts)
         claims, refs = self.claims(batch), refs_of(batch)
         records = [FusedRecord(name, 1, self.id, {}, {}, {}) for name in batch.cluster_ids]
@@ -156,7 +160,7 @@ class Fuser:
         place = {name: cluster for cluster, name in enumerate(batch.cluster_ids)}
         for override in sorted(overrides, key=lambda override: override.stamp):
             record = fused.get(override.cluster_id)
-            if record and not self._ignored.knows(override.attribute):
+            if record and not self.ignored.has_attribute(override.attribute):
                 attribute = KnownNames(record.evidence).usual(self.names.usual(override.attribute))
                 cell = Cell(claims.get(attribute), place.get(override.cluster_id))
                 apply_override(record, attribute, override, cell, refs)

@@ -13,6 +13,19 @@ def ignored_attributes(config: Config) -> KnownNames:
     return KnownNames(name for name, given in config.attributes.items() if given.ignore)
 
 
+class IgnoredAttributes(KnownNames):
+    """The ignored attributes. It remembers which were met, since no later stage sees them."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(name for name, given in config.attributes.items() if given.ignore)
+        self.met: set[str] = set()
+
+    def knows(self, name: str) -> bool:
+        if is_known := super().knows(name):
+            self.met.add(name_key(name))
+        return is_known
+
+
 def without_ignored(batch: Batch, config: Config) -> Batch:
     """A cluster with no other records than ignored ones is left out too."""
     ignored = ignored_attributes(config)

@@ -1,20 +1,9 @@
 """Names of columns and attributes, as people vary them."""
 
-import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 from stream_fusion.config import Config
-
-
-@lru_cache(16_384)
-def name_key(name: str) -> str:
-    """What is left of a name without its case and the gaps between its words.
-
-    >>> name_key("Cluster ID") == name_key("cluster_id") == name_key("clusterId")
-    True
-    """
-    return re.sub(r"[\s_-]+", "", name.casefold())
+from stream_fusion.values.name_keys import name_key as name_key
 
 
 def configured_attributes(config: Config) -> list[str]:

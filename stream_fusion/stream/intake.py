@@ -8,18 +8,22 @@ from itertools import islice
 from msgspec.structs import replace
 
 from stream_fusion.config import Config
+from stream_fusion.engine.latest import claim_of
 from stream_fusion.engine.store import describe
 from stream_fusion.errors import InvalidItem, Unavailable
+from stream_fusion.facts.ignored import uses_relation
 from stream_fusion.formats.dead_letters import DeadLetter, for_message
 from stream_fusion.formats.ids import check_ids
+from stream_fusion.formats.ignored_fields import without_ignored_fields
 from stream_fusion.formats.json_items import Item, Unreadable, load_items
 from stream_fusion.formats.messages import parse_record
 from stream_fusion.formats.registry.wire import Schemas
 from stream_fusion.formats.times import check_not_future
 from stream_fusion.formats.user_topics import TopicDecoder
-from stream_fusion.fusion.changes import InputChange, OverrideChange, Stamp, Truncation
+from stream_fusion.fusion.changes import ClaimChange, InputChange, OverrideChange, Stamp, Truncation
+from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.json_codec import encode
-from stream_fusion.records.ignored import ignored_attributes
+from stream_fusion.records.ignored import IgnoredAttributes
 from stream_fusion.stream.ports import Message
 
 Outcome = InputChange | Truncation | DeadLetter
@@ -38,15 +42,16 @@ class Intake:
         kind_of: Callable[[str], str],
     ) -> None:
         """`parsers` are for the items of the service's topics. The config lists users' own."""
-        self._real_ids, self._ignored = config.real_ids, ignored_attributes(config)
+        self._real_ids, self._ignored = config.real_ids, Ignored.of(config)
+        self.dropped = IgnoredAttributes(config)
         self.own_topics = [own.topic for own in config.topics]
         self._to_preview = dict.fromkeys(self.own_topics, _PREVIEWED)
         self.decoders: dict[str, Decoder] = {}
         for topic, parse in parsers.items():
-            parse = partial(parse_record, ignored=self._ignored) if parse is parse_record else parse
+            parse = partial(parse_record, ignored=self.dropped) if parse is parse_record else parse
             self.decoders[topic] = partial(self._decode_items, parse)
         self.own_decoders = [
-            TopicDecoder(own, self._ignored, schemas, kind_of) for own in config.topics
+            TopicDecoder(own, self.dropped, schemas, kind_of) for own in config.topics
         ]
         for topic, decoder in zip(self.own_topics, self.own_decoders, strict=True):
             self.decoders[topic] = partial(self._decode_own, decoder)
@@ -68,7 +73,7 @@ class Intake:
         except (Unavailable, MemoryError):
             raise
         except Exception as error:
-            outcomes.append(whole_message_letter(message, error))
+            outcomes.append(self._letter(message, error))
         return outcomes
 
     def _check(self, change: InputChange, is_primary_key: bool = False) -> None:
@@ -97,12 +102,34 @@ class Intake:
                     raise item.error
                 change = parse(item, stamp.of_item(place) if place else stamp)
                 self._check(change)
-                if isinstance(change, OverrideChange) and self._ignored.knows(change.attribute):
-                    change = change.emptied()
             except Exception as error:
-                yield _item_letter(message, error, items, place)
+                yield self._item_letter(message, error, items, place)
             else:
-                yield change
+                yield from self._unless_ignored(change)
+
+    def _unless_ignored(self, change: InputChange) -> Iterator[InputChange]:
+        """A record's ignored attributes are dropped earlier, so that they cannot get it refused."""
+        if isinstance(change, OverrideChange) and self._ignored.has_attribute(change.attribute):
+            yield change.emptied()
+        elif not (
+            isinstance(change, ClaimChange)
+            and uses_relation(claim_of(change), self._ignored.relations)
+        ):
+            yield change
+
+    def _letter(self, message: Message, error: Exception) -> DeadLetter:
+        value = without_ignored_fields(message.value, self._ignored)
+        return whole_message_letter(replace(message, value=value), error)
+
+    def _item_letter(
+        self, message: Message, error: Exception, items: list[Item | Unreadable], place: int
+    ) -> DeadLetter:
+        if len(items) == 1:
+            return self._letter(message, error)
+        origin, item = (message.topic, message.partition, message.offset), items[place]
+        value = item.data if isinstance(item, Unreadable) else encode(item)
+        stripped = without_ignored_fields(value, self._ignored)
+        return for_message(*origin, *describe(error), value=stripped, item=place)
 
 
 def whole_message_letter(message: Message, error: Exception) -> DeadLetter:
@@ -115,13 +142,3 @@ def whole_message_letter(message: Message, error: Exception) -> DeadLetter:
         key=message.key,
         headers=message.headers,
     )
-
-
-def _item_letter(
-    message: Message, error: Exception, items: list[Item | Unreadable], place: int
-) -> DeadLetter:
-    if len(items) == 1:
-        return whole_message_letter(message, error)
-    origin, item = (message.topic, message.partition, message.offset), items[place]
-    value = item.data if isinstance(item, Unreadable) else encode(item)
-    return for_message(*origin, *describe(error), value=value, item=place)

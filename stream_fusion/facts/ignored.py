@@ -1,0 +1,20 @@
+"""A relation that feeds an ignored attribute holds the same values, so it is ignored too."""
+
+from collections.abc import Collection
+
+from stream_fusion.config import Config
+from stream_fusion.facts.claims import Claim
+from stream_fusion.values.folding import caseless
+from stream_fusion.values.name_keys import name_key
+
+
+def ignored_relations(config: Config) -> frozenset[str]:
+    ignored = {name_key(name) for name, settings in config.attributes.items() if settings.ignore}
+    fed = config.facts.attributes.items()
+    return frozenset(caseless(relation) for relation, name in fed if name_key(name) in ignored)
+
+
+def uses_relation(claim: Claim, relations: Collection[str]) -> bool:
+    """The second step of a query quotes its first step, so the relations of both count."""
+    steps = (claim, claim.via) if claim.via else (claim,)
+    return bool(relations) and any(caseless(step.relation) in relations for step in steps)

@@ -1,0 +1,131 @@
+"""What a config ignores, in a form that can be stored and applied without that config."""
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from stream_fusion.config import Config
+from stream_fusion.facts.ignored import ignored_relations
+from stream_fusion.fusion.changes import RecordChange
+from stream_fusion.fusion.fused import AcceptedFact, AcceptedFacts, Evidence, FusedRecord
+from stream_fusion.values.folding import caseless
+from stream_fusion.values.name_keys import name_key
+
+
+class Ignored(Struct, frozen=True, omit_defaults=True):
+    """Names are held in the form in which they are compared. See `STATE_FORMAT`.
+
+    The values of `attributes` and `relations` are removed from the tables. Those of `sources` and
+    `source_attributes` stay there, so that they return when the setting is removed.
+    """
+
+    attributes: frozenset[str] = frozenset()
+    relations: frozenset[str] = frozenset()
+    sources: frozenset[str] = frozenset()
+    source_attributes: frozenset[tuple[str, str]] = frozenset()
+    # A raw message of a user's topic names neither its source nor, if they are mapped, its
+    # attributes. These are the topics of ignored sources, and the fields of ignored attributes.
+    topics: frozenset[str] = frozenset()
+    fields: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, config: Config) -> "Ignored":
+        by_source = [(name_key(name), source.ignore) for name, source in config.sources.items()]
+        named = cls(
+            frozenset(name_key(name) for name, given in config.attributes.items() if given.ignore),
+            ignored_relations(config),
+            frozenset(source for source, ignore in by_source if ignore is True),
+            frozenset(
+                (source, name_key(attribute))
+                for source, ignore in by_source
+                if not isinstance(ignore, bool)
+                for attribute in ignore
+            ),
+        )
+        topics = (topic.topic for topic in config.topics if named.has_source(topic.source))
+        fields = (
+            name_key(spelling)
+            for topic in config.topics
+            for attribute, path in topic.attributes.items()
+            if named.has_claim(topic.source, attribute) and not named.has_source(topic.source)
+            for spelling in (path, path.rpartition(".")[2])
+        )
+        return replace(named, topics=frozenset(topics), fields=frozenset(fields))
+
+    def __bool__(self) -> bool:
+        return bool(self.attributes or self.sources or self.source_attributes)
+
+    def __or__(self, other: "Ignored") -> "Ignored":
+        return Ignored(*map(frozenset.union, astuple(self), astuple(other)))
+
+    def covers(self, other: "Ignored") -> bool:
+        return self | other == self
+
+    def for_all_sources(self) -> "Ignored":
+        """Return the part whose values are removed from the tables."""
+        return Ignored(self.attributes, self.relations)
+
+    def has_attribute(self, attribute: str) -> bool:
+        return name_key(attribute) in self.attributes
+
+    def has_source(self, source: str | None) -> bool:
+        return name_key(source or "") in self.sources
+
+    def has_claim(self, source: str | None, attribute: str) -> bool:
+        """Whether the values that this source gives for this attribute are ignored."""
+        claim = name_key(source or ""), name_key(attribute)
+        return (
+            claim[1] in self.attributes
+            or claim[0] in self.sources
+            or claim in self.source_attributes
+        )
+
+    def has_value(self, attribute: str, value: object, evidence: Evidence | None) -> bool:
+        """Whether a fused value shows something that only ignored claims gave."""
+        if self.has_attribute(attribute):
+            return True
+        if evidence is None or evidence.decided_by == "override":
+            return False
+        are_ignored = [self.has_claim(ref.source, attribute) for ref in evidence.records]
+        # A list may be the union of its records' items, so one ignored record is enough.
+        return any(are_ignored) and (all(are_ignored) or isinstance(value, list))
+
+    def strip_record(self, record: RecordChange) -> RecordChange:
+        """Return the record without its ignored values, or the same object if it has none."""
+        if not (gone := {name for name in record.values if self.has_claim(record.source, name)}):
+            return record
+        values = {name: value for name, value in record.values.items() if name not in gone}
+        history = {name: at for name, at in (record.history or {}).items() if name not in gone}
+        return replace(record, values=values, history=history or None, is_blank=not values)
+
+    def strip_facts(self, facts: AcceptedFacts) -> AcceptedFacts:
+        if not self.relations:
+            return facts
+        return {
+            relation: kept
+            for relation, listed in facts.items()
+            if caseless(relation) not in self.relations
+            and (kept := list(filter(None, map(self._strip_first_steps, listed))))
+        }
+
+    def strip_fused(self, record: FusedRecord) -> FusedRecord:
+        """Return a record that was fused before these settings, without what they ignore."""
+        gone = {
+            name
+            for name in record.values.keys() | record.evidence.keys()
+            if self.has_value(name, record.values.get(name), record.evidence.get(name))
+        }
+        return replace(
+            record,
+            values={name: value for name, value in record.values.items() if name not in gone},
+            evidence={name: cell for name, cell in record.evidence.items() if name not in gone},
+            facts=self.strip_facts(record.facts),
+        )
+
+    def _strip_first_steps(self, fact: AcceptedFact) -> AcceptedFact | None:
+        """Return None if the fact was reached only by way of ignored relations."""
+        if not fact.via:
+            return fact
+        via = [
+            step for step in fact.via if not step or caseless(step.relation) not in self.relations
+        ]
+        return replace(fact, via=tuple(via)) if via else None
