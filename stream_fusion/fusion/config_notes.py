@@ -1,11 +1,13 @@
 """What a config names that has no effect, perhaps by a misspelling."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from stream_fusion.config import Config
+from stream_fusion.facts.ignored import ignored_relations
 from stream_fusion.fusion.accepted import FACT_SOURCE
+from stream_fusion.fusion.unmatched_ignores import unmatched_ignores
 from stream_fusion.records.constraints import parse_constraints
-from stream_fusion.records.names import KnownNames, configured_attributes
+from stream_fusion.records.names import KnownNames
 from stream_fusion.values.folding import caseless
 
 _MOST_LISTED = 10
@@ -21,14 +23,28 @@ def idle_settings(config: Config, has_model: bool) -> Iterator[str]:
 
 
 def unmatched_names(
+    config: Config,
+    attributes: Collection[str],
+    sources: Collection[str],
+    attributes_by_source: Mapping[str, Collection[str]] | None = None,
+) -> Iterator[str]:
+    """Yield a note on each setting that applies to none of the records at hand."""
+    yield from map(str, unmatched_ignores(config, attributes, sources, attributes_by_source or {}))
+    yield from unmatched_settings(config, attributes, sources)
+
+
+def unmatched_settings(
     config: Config, attributes: Iterable[str], sources: Iterable[str]
 ) -> Iterator[str]:
-    """Of the records at hand, with these attributes and sources."""
+    """This leaves out the `ignore` settings, which get notes of their own."""
+    named = [name for group in config.group_settings.values() for name in group.attributes]
+    named += (name for name, settings in config.attributes.items() if not settings.ignore)
     present = KnownNames([*attributes, *config.facts.attributes.values()])
-    if absent := {name for name in configured_attributes(config) if not present.knows(name)}:
+    if absent := {name for name in named if not present.knows(name)}:
         yield f"The config names {listed(absent)}, which no record has."
     present = KnownNames([*sources, FACT_SOURCE])
-    if absent := {name for name in config.sources if not present.knows(name)}:
+    not_ignored = (name for name, settings in config.sources.items() if not settings.ignore)
+    if absent := {name for name in not_ignored if not present.knows(name)}:
         yield f"The config has settings for {listed(absent)}, which is no record's source."
     rules = [*config.attributes.values(), *config.group_settings.values()]
     preferred = {name for rule in rules for name in rule.sources}
@@ -37,7 +53,7 @@ def unmatched_names(
 
 
 def unmatched_relations(config: Config, relations: Iterable[str]) -> Iterator[str]:
-    facts, present = config.facts, set(relations)
+    facts, present = config.facts, {*relations, *ignored_relations(config)}
     named = {*facts.single_valued, *facts.attributes, *facts.kinds}
     if absent := {name for name in named if caseless(name) not in present}:
         yield f"The config names {listed(absent)}, which is no fact's relation."

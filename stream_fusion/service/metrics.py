@@ -200,6 +200,8 @@ class Metrics(Listener, Collector):
         outputs = [message for step in steps for message in step.outputs.values()]
         self._messages_out.labels("record").inc(len(outputs) - outputs.count(None))
         self._messages_out.labels("tombstone").inc(outputs.count(None))
+        fused = (entity for step in steps for entity, _ in step.sample.values())
+        self.names.add_stored(record for entity in fused for record in entity.records)
         if time.monotonic() - self._sampled_at > _SAMPLE_SECONDS:
             self._sampled_at = time.monotonic()
             sample = {digest: fused for step in steps for digest, fused in step.sample.items()}

@@ -1,44 +1,92 @@
-"""A stream has no end at which to check the config's names, so its first records stand in."""
+"""Warns of names in the config that the records do not have.
+
+A stream has no end at which to check, so the check runs a few seconds after the first records.
+"""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from time import monotonic
 
 from stream_fusion.config import Config
 from stream_fusion.engine.parts import records_among
-from stream_fusion.fusion.config_notes import unmatched_names
+from stream_fusion.fusion.changes import RecordChange
+from stream_fusion.fusion.config_notes import unmatched_settings
+from stream_fusion.fusion.ignored import Ignored
+from stream_fusion.fusion.unmatched_ignores import UnmatchedIgnore, unmatched_ignores
 from stream_fusion.records.model import RecordModel
 
 log = logging.getLogger(__name__)
 
 _FIRST_RECORDS_SECONDS = 5
+_MOST_NAMES = 100_000  # Pairs of a source and an attribute. Producers may make up any number.
 
 
 class NamesSeen:
-    """Says once which of the config's attributes and sources the first records did not have."""
-
     def __init__(self, config: Config, model: RecordModel | None) -> None:
-        self._config = config
+        self._config, self._has_ignores = config, bool(Ignored.of(config))
         self._attributes = set(model.attributes if model else ())
+        self._attributes.update(name for topic in config.topics for name in topic.attributes)
         self._sources = {*(model.sources if model else ()), *(own.source for own in config.topics)}
-        # One that is at rest may have the names, unless the config lists its attributes.
+        self._by_source: dict[str, set[str]] = {}
+        self._room = _MOST_NAMES
+        # A silent topic may have the names, unless the config lists its attributes.
         self._awaited = {own.topic for own in config.topics if not own.attributes}
         self._due: float | None = None
-        self._is_done = False
+        self._has_input = self._has_new_names = self._has_checked_settings = False
+        self._reported: set[UnmatchedIgnore] = set()
 
     def add(self, changes: Iterable[object]) -> None:
-        if not self._is_done and (records := records_among(changes)):
-            self._due = self._due or monotonic() + _FIRST_RECORDS_SECONDS
+        """Note the names in changes that were read from the input."""
+        if self._has_checked_settings and not self._has_ignores:
+            return
+        if records := records_among(changes):
+            self._has_new_names |= not self._has_input
+            self._has_input = True
+            self._note(records)
+        if not self._has_checked_settings:
+            self._sources.update(record.source for record in records)
             for values in (r.values for r in records if not r.values.keys() <= self._attributes):
                 self._attributes.update(name for name in values if values[name] is not None)
-            self._sources.update(record.source for record in records)
             self._awaited.difference_update(record.stamp.topic for record in records)
 
-    def report(self) -> None:
-        if self._due and monotonic() > self._due and not (self._is_done or self._awaited):
-            self._is_done = True
-            mapped = [name for own in self._config.topics for name in own.attributes]
-            ignored = [name for name, own in self._config.attributes.items() if own.ignore]
-            seen = [*self._attributes, *mapped, *ignored]  # The last are dropped unseen.
-            for note in unmatched_names(self._config, seen, self._sources):
+    def add_stored(self, records: Iterable[RecordChange]) -> None:
+        """Note the names in fused entities. After a change of config, they may be all there is."""
+        if self._has_ignores:
+            self._note(records)
+
+    def report(self, dropped: Collection[str] | None = None) -> None:
+        """`dropped` has the ignored attributes that intake has met, which no change shows."""
+        if not self._due or monotonic() <= self._due:
+            return
+        if self._has_new_names:
+            self._has_new_names = False
+            self._report_ignores(dropped)
+        if self._has_input and not (self._has_checked_settings or self._awaited):
+            self._has_checked_settings = True
+            for note in unmatched_settings(self._config, self._attributes, self._sources):
                 log.warning("Of the records read since this start: %s Check its spelling.", note)
+
+    def _note(self, records: Iterable[RecordChange]) -> None:
+        for record in records:
+            if self._room <= 0:
+                break
+            known = self._by_source.get(record.source)
+            if known is None or not record.values.keys() <= known:
+                self._room -= 1 + len(record.values.keys() - (known or ()))
+                self._by_source.setdefault(record.source, set()).update(record.values)
+                self._has_new_names = True
+        self._due = self._due or monotonic() + _FIRST_RECORDS_SECONDS
+
+    def _report_ignores(self, dropped: Collection[str] | None) -> None:
+        """This waits for no topic, and warns again when a close name first appears."""
+        attributes = self._attributes.union(dropped or (), *self._by_source.values())
+        sources = self._sources.union(self._by_source)
+        by_source = {source: names for source, names in self._by_source.items() if names}
+        for found in unmatched_ignores(self._config, attributes, sources, by_source):
+            # Stored entities have lost their ignored attributes, so absence there proves little.
+            is_absent = self._has_input and (
+                dropped is not None or not found.setting.startswith("attributes.")
+            )
+            if (found.close_names or is_absent) and found not in self._reported:
+                self._reported.add(found)
+                log.warning("Of the records seen since this start: %s", found)

@@ -36,3 +36,53 @@ def test_a_table_whose_attributes_are_listed_is_not_waited_for(names, caplog):
     read(names_seen.NamesSeen(config, None), "web", phone="555 0100")
     (warning,) = caplog.messages
     assert "names 'phnoe', which no record has" in warning
+
+
+def ignoring(**sections):
+    return names_seen.NamesSeen(parse_config(sections | {"topics": CONFIG["topics"]}), None)
+
+
+@pytest.mark.parametrize(
+    ("sections", "meant"),
+    [
+        ({"attributes": {"ssn_no": {"ignore": True}}}, "ssn"),
+        ({"attributes": {"salary": {"ignore": True}}}, "annual_salary"),
+        ({"sources": {"cmr": {"ignore": True}}}, "crm"),
+        ({"sources": {"crm": {"ignore": ["snn"]}}}, "ssn"),
+    ],
+)
+def test_an_unmatched_ignore_is_reported_while_a_topic_is_silent(names, caplog, sections, meant):
+    names = ignoring(**sections)
+    for _ in range(2):
+        read(names, "crm", ssn="1", annual_salary=2)
+    (warning,) = caplog.messages
+    assert "ignores nothing" in warning and f"Did you mean '{meant}'?" in warning
+
+
+def test_an_unmatched_ignore_is_reported_again_when_the_close_name_appears(names, caplog):
+    names = ignoring(sources={"crm": {"ignore": ["phone"]}})
+    read(names, "erp", phone="555 0100")
+    assert caplog.messages == []
+    read(names, "crm", city="Oslo")
+    read(names, "crm", zip="0150")
+    read(names, "crm", phone_no="555 0100")
+    assert [text.rpartition(". ")[2] for text in caplog.messages] == [
+        "Check its spelling.",
+        "Did you mean 'phone_no'?",
+    ]
+
+
+def test_stored_entities_show_a_misspelled_ignore_without_any_input(names, caplog):
+    names = ignoring(attributes={"ssn_no": {"ignore": True}, "salary": {"ignore": True}})
+    names.add_stored([RecordChange(Stamp.in_log("crm", 0, 0, 0), "crm", "1", "c1", {"ssn": 1})])
+    names.report([])
+    (warning,) = caplog.messages
+    assert "Did you mean 'ssn'?" in warning
+
+
+def test_an_attribute_that_intake_has_dropped_is_matched(names, caplog):
+    names = ignoring(attributes={"SSN": {"ignore": True}, "salary": {"ignore": True}})
+    names.add([RecordChange(Stamp.in_log("crm", 0, 0, 0), "crm", "1", "c1", {"ssn_kind": 1})])
+    names.report(["ssn"])
+    (warning,) = caplog.messages
+    assert "attributes.salary.ignore ignores nothing" in warning
