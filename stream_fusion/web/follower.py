@@ -1,6 +1,7 @@
 """The thread that reads the topics into the index, and knows how far behind that is."""
 
 import logging
+import math
 import sqlite3
 import threading
 import time
@@ -20,8 +21,9 @@ from stream_fusion.service.kafka.reader import Reader
 from stream_fusion.service.kafka.topics import EMBEDDED_PARTITIONS
 from stream_fusion.stream.ports import DeliveryError, Demand, Fetch, Message, Partition
 from stream_fusion.stream.topology import ENTITIES, Topics
-from stream_fusion.web.index import summaries
+from stream_fusion.web.index import positions, summaries
 from stream_fusion.web.index.indexer import Indexer
+from stream_fusion.web.rewinding import rewritten_topics
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,10 @@ _FETCH_BYTES = 2**22
 _WAIT = 0.2
 _TIMEOUT = 10.0
 _STALL_SECONDS = 1800  # Rewriting a large index is one step.
+# Kafka may have been restored during a silence of this length, so the topics are checked after it.
+_SILENT_SECONDS = 3
+# A broker that has just become a leader may report too early an end, but not for this long.
+_SHORT_END_SECONDS = 5
 
 
 @dataclass
@@ -56,6 +62,8 @@ class Follower(Health):
         self._goal: tuple[Offsets, float] | None = None  # Ends to reach, and when they were those.
         self._current_at, self._stale = time.monotonic(), 0
         self._is_cut_off = False
+        self._in_touch_at = -math.inf  # When Kafka was last known to have all that the index read.
+        self._short_since: float | None = None  # Since when a topic ends before the index's offset.
         self._moved, self._stopping = threading.Condition(), threading.Event()
         self.has_caught_up = False
         self._look = _Periodic(self._look_at_topics, 1)
@@ -90,8 +98,9 @@ class Follower(Health):
             except DeliveryError as error:
                 if not self._is_cut_off:
                     log.warning("Kafka does not answer (%s). Serving what the index has.", error)
-                self._is_cut_off = True
+                self._is_cut_off, self._in_touch_at = True, -math.inf
                 self._stopping.wait(1)
+                self._admin = new_admin(self._connection, {})
             except sqlite3.DatabaseError as error:
                 raise self._indexer.database.failure(error) from None
             except msgspec.ValidationError:
@@ -129,15 +138,23 @@ class Follower(Health):
         return next((m for m in fetch.messages.get(partition, ()) if m.offset == offset), None)
 
     def _turn(self) -> None:
-        self._look.run_if_due()
-        indexer = self._indexer
-        offsets = {each: self._position(each) or OFFSET_BEGINNING for each in self._ends}
+        indexer, reader, read_to = self._indexer, self._reader, self._indexer.offsets
+        offsets = {each: self._position(each) or OFFSET_BEGINNING for each in self._to_read()}
         with kafka_errors():
-            fetch = self._reader.fetch(Demand(offsets, _WAIT * indexer.is_refreshed, _FETCH_BYTES))
+            fetch = reader.fetch(Demand(offsets, _WAIT * indexer.is_refreshed, _FETCH_BYTES))
+        # The topics are checked after the fetch, since it may have come from a restored Kafka.
+        if time.monotonic() - self._in_touch_at > _SILENT_SECONDS:
+            self._look.due = 0
+        self._look.run_if_due()
+        if self._short_since is not None:
+            self._stopping.wait(_WAIT)
+            return
+        if reader is not self._reader or read_to != indexer.offsets:
+            return
         if fetch.next_offsets or not indexer.is_refreshed:
             indexer.apply(fetch, refresh=fetch.size < _FETCH_BYTES or self.has_caught_up)
         if fetch.out_of_range:
-            self._look.due = 0
+            self._in_touch_at = -math.inf
             self._stopping.wait(_WAIT)
         self._forget.run_if_due()
         self._note_progress()
@@ -146,6 +163,12 @@ class Follower(Health):
         if self.has_caught_up:
             self._tidy.run_if_due()
             self._scrubbing.run_if_due()
+
+    def _to_read(self) -> list[Partition]:
+        """At a start the changelog comes first, since it says what is ignored in the others."""
+        changelog, goal = self._topics.changelogs[ENTITIES], self._goal[0] if self._goal else {}
+        ends = {partition: end for partition, end in goal.items() if partition.topic == changelog}
+        return list(ends if not self.has_caught_up and self._unread(ends) else self._ends)
 
     def _note_progress(self) -> None:
         if not self._indexer.is_refreshed:
@@ -162,19 +185,42 @@ class Follower(Health):
         starts = self._admin.starts(partitions)
         ends, tops = self._admin.stable_ends(partitions), self._admin.ends(partitions)
         anew = self._indexer.note_topic_ids(ids, time.time())
-        cut = {p.topic for p, top in tops.items() if self._indexer.offsets.get(p, 0) > top}
-        if cut:
-            self._indexer.read_again(cut)
-        for topic in sorted({*anew, *cut}):
-            log.warning("The topic %s was made anew, or cut back. Reading it again.", topic)
-        if anew or cut or (self._ends and ends.keys() != self._ends.keys()):
-            # Clients remember a topic's leaders and their epochs, even once it is made anew.
+        for topic in sorted(anew):
+            log.warning("The topic %s was made anew. Reading it again.", topic)
+        if rewound := self._rewound_topics(tops, began):
+            log.warning(
+                "Kafka no longer has all that the index read from %s, as after a restore from a "
+                "backup. Rebuilding the index from what Kafka has now.",
+                ", ".join(sorted(rewound)),
+            )
+            self._indexer.note_rewound(rewound)
+            self._indexer.note_topic_ids(ids, time.time())
+            self.has_caught_up = False
+        has_other_partitions = self._ends and ends.keys() != self._ends.keys()
+        if anew or rewound or has_other_partitions or self._is_cut_off:
+            # Clients remember a topic's leaders and their epochs, even once those are gone.
             self._reader.close()
             self._reader, self._goal = self._new_reader(), None
             self._admin = new_admin(self._connection, {})
         self._starts, self._ends, self._goal = starts, ends, self._goal or (ends, began)
         self._stale = summaries.stale_count(self._indexer.database.writer)
         self._is_cut_off = False
+
+    def _rewound_topics(self, ends: Offsets, asked_at: float) -> set[str]:
+        """Return the topics that end before the index's offsets, or have other messages there."""
+        stored = positions.load(self._indexer.database.writer)
+        known = {partition: stored[partition] for partition in ends.keys() & stored.keys()}
+        if short := {p.topic for p, position in known.items() if position.next > ends[p]}:
+            self._short_since, self._in_touch_at = self._short_since or asked_at, -math.inf
+            if asked_at - self._short_since < _SHORT_END_SECONDS:
+                return set()
+        self._short_since = None
+        if short or self._connection.is_embedded or asked_at - self._in_touch_at < _SILENT_SECONDS:
+            self._in_touch_at = asked_at
+            return short
+        rewritten = rewritten_topics(self._admin, self._new_reader, known)
+        self._in_touch_at = time.monotonic()
+        return rewritten
 
     def _scrub(self) -> None:
         try:

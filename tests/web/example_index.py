@@ -8,6 +8,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from stream_fusion.config import AttributeConfig, Config
 from stream_fusion.web.index.database import FORMAT
 from tests.kafka.harness import record
 from tests.web.test_index import Scene, assigned, override
@@ -22,7 +23,7 @@ def pinned(version):
 
 def write_example(folder):
     """Returns its database, open."""
-    scene = Scene(folder)
+    scene = Scene(folder, Config())
     scene.driver.clock.now = START
     scene.open(FOREVER)
     scene.send(
@@ -43,6 +44,13 @@ def write_example(folder):
     scene.send("overrides", override("elm", "city", "Tromsø", records=records, **signed))
     scene.send("facts", {"subject": "oak", "relation": "makes", "object": "Oars", "correct": True})
     scene.send("clusters", {"cluster_id": "gone", "erased": True})
+    # Adding a setting and removing it again fills the tables for what is ignored.
+    for config in Config(attributes={"fax": AttributeConfig(ignore=True)}), Config():
+        scene.driver.workers[0].restart(scene.driver.topology_of(None, config, None))
+        scene.driver.rebalance()
+        scene.driver.settle()
+        scene.read()
+    scene.read()
     return scene.database
 
 

@@ -28,8 +28,8 @@ MARKER = "zqxjkvmarker"
 
 
 class Scene:
-    def __init__(self, folder):
-        self.folder, self.driver = folder, Driver()
+    def __init__(self, folder, config=CONFIG):
+        self.folder, self.config, self.driver = folder, config, Driver()
         self.driver.clock.now = time.time() - 3600
         self.kafka, self.topics = self.driver.kafka, self.driver.topics
         self.database, self._append, self.kafka.append = None, self.kafka.append, self._append_timed
@@ -39,11 +39,12 @@ class Scene:
         self.driver.clock.now += 0.001
         return self._append(outgoing, round(self.driver.clock.now * 1000), transaction)
 
-    def open(self, retention=DAY, **how):
+    def open(self, retention=DAY, config=None, **how):
         if self.database:
             self.database.close()
         self.database = Database(self.folder, **how)
-        self.indexer = Indexer(self.database, self.topics, retention, CONFIG)
+        self.config = config or self.config
+        self.indexer = Indexer(self.database, self.topics, retention, self.config)
         self.db = self.database.writer
 
     def send(self, topic, *items, read=True):

@@ -10,6 +10,7 @@ import msgspec
 
 from stream_fusion.config import Config
 from stream_fusion.engine.limits import FACT_TEXT_LENGTH
+from stream_fusion.facts.ignored import uses_relation
 from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.messages import parse_fact, parse_identity, parse_override
 from stream_fusion.fusion.changes import (
@@ -20,14 +21,14 @@ from stream_fusion.fusion.changes import (
     OverrideChange,
     RecordId,
 )
+from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.json_codec import decoder, encode
-from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.records.names import name_key
 from stream_fusion.service.kafka.log_reader import usable_items
 from stream_fusion.stream.ports import Message
 from stream_fusion.values.folding import caseless
 from stream_fusion.web.index import identity
-from stream_fusion.web.index.database import Db
+from stream_fusion.web.index.database import Db, rows_by_key
 from stream_fusion.web.index.paging import LAST, Integer, Page, key_in, page_of
 
 Action = Literal[
@@ -111,12 +112,11 @@ def fact(relation: str, target: str) -> str:
     return f"fact {caseless(relation)}\n{caseless(target)}"
 
 
-def apply_overrides(db: Db, messages: Iterable[Message], config: Config) -> None:
-    ignored = ignored_attributes(config)
+def apply_overrides(db: Db, messages: Iterable[Message], config: Config, ignored: Ignored) -> None:
     for message in messages:
         for item, change in usable_items(message, parse_override, config.real_ids):
             assert isinstance(change, OverrideChange)
-            if ignored.knows(change.attribute):  # Its values are never stored.
+            if ignored.has_attribute(change.attribute):
                 continue
             context = _context(item)
             action: Action = "clear" if change.value is None else "correct"
@@ -126,10 +126,12 @@ def apply_overrides(db: Db, messages: Iterable[Message], config: Config) -> None
             _add(db, message, change.stamp.place, decision, context)
 
 
-def apply_facts(db: Db, messages: Iterable[Message], config: Config) -> None:
+def apply_facts(db: Db, messages: Iterable[Message], config: Config, ignored: Ignored) -> None:
     for message in (each for each in messages if b'"correct"' in (each.value or b"")):
         for item, change in usable_items(message, parse_fact, config.real_ids):
-            if isinstance(change, LabelChange):
+            if isinstance(change, LabelChange) and not uses_relation(
+                change.label, ignored.relations
+            ):
                 label = change.label
                 action: Action = "accept" if label.correct else "reject"
                 decision = Decision("withdraw" if change.deleted else action, label.subject)
@@ -195,6 +197,15 @@ def precision(db: Db, model: str) -> Precision:
 
 def expire(db: Db, cutoff: int) -> None:
     db.execute("DELETE FROM activity WHERE time < ?", (cutoff,))
+
+
+def remove_ignored(db: Db, ignored: Ignored) -> None:
+    for key, stored in rows_by_key(db, "activity", "id", "decision"):
+        override, label = (decision := _decode(stored)).override, decision.label
+        if (override and ignored.has_attribute(override.attribute)) or (
+            label and uses_relation(label.label, ignored.relations)
+        ):
+            db.execute("DELETE FROM activity WHERE id = ?", (key,))
 
 
 def _entries(db: Db, where: str, *parameters: object) -> Iterator[Entry]:

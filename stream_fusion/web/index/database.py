@@ -9,7 +9,8 @@ from typing import Any
 
 from stream_fusion.errors import FusionError
 
-FORMAT = 1
+FORMAT = 2
+_PAGE_ROWS = 1000
 
 Db = sqlite3.Connection
 
@@ -93,9 +94,9 @@ class Database:
             PRAGMA journal_size_limit = {2**27}; PRAGMA foreign_keys = ON;
             PRAGMA temp_store_directory = '{folder}';
         """)
-        if not version:
-            schema = Path(__file__).with_name("schema.sql").read_text(encoding="utf-8")
-            self.writer.executescript(f"BEGIN; {schema}; PRAGMA user_version = {FORMAT}; COMMIT")
+        for number in range(version + 1, FORMAT + 1):
+            script = Path(__file__).with_name(f"format-{number}.sql").read_text(encoding="utf-8")
+            self.writer.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
 
 
 def one(db: Db, query: str, *parameters: object) -> Any:
@@ -106,6 +107,15 @@ def one(db: Db, query: str, *parameters: object) -> Any:
 
 def column(db: Db, query: str, *parameters: object) -> list[Any]:
     return [row[0] for row in db.execute(query, parameters)]
+
+
+def rows_by_key(db: Db, table: str, key: str, columns: str) -> Iterator[Any]:
+    """Yield a table's rows in the order of a unique key. The caller may change them meanwhile."""
+    query = f"SELECT {key}, {columns} FROM {table} %s ORDER BY {key} LIMIT {_PAGE_ROWS}"
+    rows = db.execute(query % "").fetchall()
+    while rows:
+        yield from rows
+        rows = db.execute(query % f"WHERE {key} > ?", rows[-1][:1]).fetchall()
 
 
 def note(db: Db, name: str) -> Any:

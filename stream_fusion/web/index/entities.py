@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from stream_fusion.engine import keys
 from stream_fusion.engine.entities import EmittedVersion, decode_emitted
+from stream_fusion.engine.ignoring import strip_entry
 from stream_fusion.engine.parts import Part, decode_part, entity_of, records_among
 from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.fused_files import UNREADABLE, decode_fused
 from stream_fusion.fusion.changes import OverrideChange, RecordChange
 from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.ignored import Ignored
+from stream_fusion.json_codec import encode
 from stream_fusion.stream.ports import Message
 from stream_fusion.web.index import erasure, history, review
 from stream_fusion.web.index.database import Db, column, one, set_note
@@ -21,16 +24,18 @@ class Published(NamedTuple):
     time: int
 
 
-def apply_fused(db: Db, messages: Iterable[Message]) -> None:
+def apply_fused(db: Db, messages: Iterable[Message], ignored: Ignored) -> None:
     attributes, model = set[str](), None
+    replayed = dict(db.execute("SELECT number, next FROM replayed"))
     for message in messages:
         if not message.key:  # A purge's filler.
             continue
         name = message.key.decode(errors="replace")
-        if message.value is None:
+        is_replay = message.offset < replayed.get(message.partition, 0)
+        if message.value is None and not is_replay:
             survivor = dict(message.headers).get("merged_into")
             _end(db, name, message.timestamp, survivor.decode() if survivor else None)
-        elif record := _put(db, name, message.value, message.timestamp):
+        elif message.value and (record := _put(db, name, message, ignored, is_replay)):
             attributes.update(record.evidence)
             model = record.model
     db.executemany("INSERT OR IGNORE INTO attributes VALUES (?)", zip(attributes))
@@ -38,12 +43,13 @@ def apply_fused(db: Db, messages: Iterable[Message]) -> None:
         set_note(db, "model", model)
 
 
-def apply_changelog(db: Db, messages: Iterable[Message]) -> None:
+def apply_changelog(db: Db, messages: Iterable[Message], ignored: Ignored) -> None:
     for message in messages:
         key, value = message.key or b"", message.value
         if key.startswith(keys.VERSIONS) and value:
             _note_version(db, keys.name_in(key), decode_emitted(value), message.timestamp)
         elif key.startswith((keys.PARTS, keys.FOLLOWED)):
+            value = strip_entry(key, value, ignored) if value and ignored else value
             erasure.note_state(db, key, value, message.timestamp)
             if value is None:
                 db.execute("DELETE FROM state WHERE key = ?", (key,))
@@ -125,12 +131,23 @@ def _parts_from(db: Db, prefix: bytes, most: int) -> list[Part]:
     return list(map(decode_part, column(db, query, prefix, prefix + keys.END, most)))
 
 
-def _put(db: Db, name: str, message: bytes, time: int) -> FusedRecord | None:
+def _put(
+    db: Db, name: str, fetched: Message, ignored: Ignored, is_replay: bool
+) -> FusedRecord | None:
+    """A replay only gives the current record back what is no longer ignored."""
+    message, time = fetched.value or b"", fetched.timestamp
     try:
         record = decode_fused(message)
     except (*UNREADABLE, UnicodeDecodeError):  # Some other producer's.
         return None
-    history.note(db, name, time, fused(db, name), record)
+    if ignored and (stripped := ignored.strip_fused(record)) != record:
+        record, message = stripped, encode(stripped)
+    before = fused(db, name)
+    if not is_replay:
+        history.note(db, name, time, before, record)
+    elif not before or before.version != record.version:
+        return None
+    _note_replaced(db, before, record, ignored)
     db.execute(
         """INSERT INTO entities VALUES (NULL, ?, ?, ?, ?) ON CONFLICT (cluster_id) DO UPDATE
         SET version = excluded.version, time = excluded.time, record = excluded.record""",
@@ -138,6 +155,12 @@ def _put(db: Db, name: str, message: bytes, time: int) -> FusedRecord | None:
     )
     _mark_stale(db, name)
     return record
+
+
+def _note_replaced(db: Db, old: FusedRecord | None, new: FusedRecord, ignored: Ignored) -> None:
+    """Alternatives name no source, so those of ignored sources go only with the record."""
+    if old and old.model != new.model and (ignored.sources or ignored.source_attributes):
+        erasure.note_leftovers(db, True)
 
 
 def _end(db: Db, name: str, time: int, survivor: str | None) -> None:

@@ -7,9 +7,11 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from stream_fusion.fusion.fused import Evidence, FusedRecord
+from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.json_codec import decoder, encode
+from stream_fusion.records.names import name_key
 from stream_fusion.web import wording
-from stream_fusion.web.index.database import Db
+from stream_fusion.web.index.database import Db, rows_by_key
 from stream_fusion.web.index.paging import LAST, Integer, Page, key_in, page_of
 
 
@@ -32,6 +34,11 @@ class Event(Struct, omit_defaults=True, gc=False):
     left: int = 0
     absorbed: list[str] = []
     merged_into: str | None = None
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        is_first_or_last = self.is_first or self.version is None
+        return bool(self.changes or self.joined or self.left or self.absorbed or is_first_or_last)
 
 
 class Change(Struct):
@@ -122,7 +129,7 @@ def note(
         absorbed=sorted(set(new.merged_from or ()).difference(old.merged_from or ())),
         merged_into=merged_into,
     )
-    if event.changes or event.joined or event.left or event.absorbed or not (before and after):
+    if event.is_worth_keeping:
         row = name, time, after is None, encode(event)
         db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", row)
 
@@ -150,6 +157,40 @@ def changes(db: Db, cluster_id: str, limit: int, after: str | None) -> Page[Chan
 def expire(db: Db, cutoff: int) -> None:
     db.execute("DELETE FROM history WHERE time < ?", (cutoff,))
     db.execute("DELETE FROM departures WHERE time < ?", (cutoff,))
+
+
+def remove_ignored(db: Db, ignored: Ignored) -> None:
+    """Remove the values of ignored attributes, and those that only ignored sources gave."""
+    names = "(SELECT DISTINCT cluster_id FROM history)"
+    for name, _ in rows_by_key(db, names, "cluster_id", "NULL"):
+        # An event does not say who gave the value that it replaces. The event before it does.
+        is_shown: dict[str, bool] = {}
+        query = "SELECT id, event FROM history WHERE cluster_id = ? ORDER BY id"
+        for key, stored in db.execute(query, (name,)).fetchall():
+            event = _decode(stored)
+            changes = (_without_ignored(change, ignored, is_shown) for change in event.changes)
+            stripped = replace(event, changes=list(filter(None, changes)))
+            if not stripped.is_worth_keeping:
+                db.execute("DELETE FROM history WHERE id = ?", (key,))
+            elif stripped != event:
+                db.execute("UPDATE history SET event = ? WHERE id = ?", (encode(stripped), key))
+
+
+def _without_ignored(
+    change: ValueChange, ignored: Ignored, is_shown: dict[str, bool]
+) -> ValueChange | None:
+    """`is_shown` says for each attribute whether its last value was kept, and is updated."""
+    name = change.attribute
+    if ignored.has_attribute(name):
+        return None
+    # If the event that set the earlier value has expired, any source may have given it.
+    may_be_ignored = ignored.sources or name_key(name) in {a for _, a in ignored.source_attributes}
+    if not is_shown.get(name, change.was_override or not may_be_ignored):
+        change = replace(change, before=None)
+    is_shown[name] = not ignored.has_value(name, change.after, change.evidence)
+    if not is_shown[name]:
+        change = replace(change, after=None, evidence=None)
+    return None if change.before is None and change.after is None else change
 
 
 def _changes(old: FusedRecord, new: FusedRecord) -> Iterator[ValueChange]:

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
 
 from stream_fusion.config import Config
+from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Fetch, Message, Partition
 from stream_fusion.stream.topology import ENTITIES, Topics
 from stream_fusion.web.index import (
@@ -13,7 +13,9 @@ from stream_fusion.web.index import (
     erasure,
     history,
     identity,
+    ignoring,
     letters,
+    positions,
     summaries,
 )
 from stream_fusion.web.index.database import Database, Db, note, set_note
@@ -30,13 +32,16 @@ class Indexer:
     ) -> None:
         self.database, self._topics, self._retention = database, topics, retention
         self._changelog = topics.changelogs[ENTITIES]
+        self._own_ignored, self._ignored = Ignored.of(config), ignoring.in_effect(database.writer)
         self.appliers: dict[str, Callable[[Db, Sequence[Message]], None]] = {
-            self._changelog: entities.apply_changelog,
-            topics.fused: entities.apply_fused,
+            self._changelog: lambda db, new: entities.apply_changelog(db, new, self._ignored),
+            topics.fused: lambda db, new: entities.apply_fused(db, new, self._ignored),
             topics.crosswalk: identity.apply_crosswalk,
-            topics.overrides: partial(activity.apply_overrides, config=config),
-            topics.clusters: partial(activity.apply_clusters, config=config),
-            topics.facts: partial(activity.apply_facts, config=config),
+            topics.overrides: lambda db, new: activity.apply_overrides(
+                db, new, config, self._ignored
+            ),
+            topics.clusters: lambda db, new: activity.apply_clusters(db, new, config),
+            topics.facts: lambda db, new: activity.apply_facts(db, new, config, self._ignored),
             topics.dead_letters: letters.apply,
         }
         # What has to go before a topic is read again. Fused records and activity may come twice.
@@ -46,13 +51,15 @@ class Indexer:
                 "DELETE FROM state",
                 "DELETE FROM doubts WHERE kind = 'suspended'",
             ],
+            topics.fused: ["DELETE FROM replayed"],
             topics.crosswalk: ["DELETE FROM crosswalk"],
             topics.clusters: ["DELETE FROM identity"],
             topics.dead_letters: ["DELETE FROM letters"],
         }
         self.offsets: dict[Partition, int] = {}
         self._ids: dict[str, int] = {}
-        self._load()
+        self._load_ids()
+        self._follow_ignored()
 
     @property
     def is_refreshed(self) -> bool:
@@ -73,27 +80,32 @@ class Indexer:
         self._ids |= ids
         return anew
 
+    def note_rewound(self, topics: Collection[str]) -> None:
+        """Kafka no longer has all that was read from these topics.
+
+        History and activity cannot be rolled back, so the index is rebuilt unless they are safe.
+        """
+        if set(topics) <= {self._topics.crosswalk, self._topics.dead_letters}:
+            self.read_again(topics)
+        else:
+            self._start_over()
+
     def read_again(self, topics: Collection[str]) -> None:
         with self.database.writing() as db:
-            for topic in topics:
-                db.execute("DELETE FROM offsets WHERE topic = ?", (topic,))
-                for statement in self._copies.get(topic, ()):
-                    db.execute(statement)
-            if self._changelog in topics:
-                erasure.note_leftovers(db, True)
-        self.offsets = {each: at for each, at in self.offsets.items() if each.topic not in topics}
+            self._rewind(db, topics)
+        self._load_offsets()
 
     def apply(self, fetch: Fetch, refresh: bool = True) -> None:
         with self.database.writing() as db:
             for partition, messages in fetch.messages.items():
                 self.appliers[partition.topic](db, messages)
-            db.executemany(
-                "REPLACE INTO offsets VALUES (?, ?, ?, ?)",
-                [(*each, self._ids[each.topic], at) for each, at in fetch.next_offsets.items()],
-            )
+                if partition.topic == self._changelog:
+                    ignoring.note_settings(db, messages)
+            positions.advance(db, fetch, self._ids)
+            self._apply_ignored(db)
             if refresh:
                 summaries.refresh(db, _REFRESHED)
-        self.offsets = self.offsets | fetch.next_offsets
+        self._load_offsets()
 
     def forget_erased(self) -> None:
         with self.database.writing() as db:
@@ -118,6 +130,34 @@ class Indexer:
             topic = self._topics.dead_letters
             letters.trim(db, {each: at for each, at in starts.items() if each.topic == topic})
 
+    def _follow_ignored(self) -> None:
+        with self.database.writing() as db:
+            self._apply_ignored(db)
+        self._load_offsets()
+
+    def _apply_ignored(self, db: Db) -> None:
+        """Bring the index in line with what the workers and the server's own config ignore."""
+        if (wanted := self._own_ignored | ignoring.of_workers(db)) == self._ignored:
+            return
+        ignoring.put_in_effect(db, wanted)
+        if not wanted.covers(self._ignored):  # The index lacks values that it should now have.
+            self._rewind(db, [self._changelog])
+            db.execute(
+                """INSERT INTO replayed SELECT number, next FROM offsets WHERE topic = ?
+                ON CONFLICT (number) DO UPDATE SET next = max(next, excluded.next)""",
+                (self._topics.fused,),
+            )
+            db.execute("DELETE FROM offsets WHERE topic = ?", (self._topics.fused,))
+        self._ignored = wanted
+
+    def _rewind(self, db: Db, topics: Collection[str]) -> None:
+        for topic in topics:
+            db.execute("DELETE FROM offsets WHERE topic = ?", (topic,))
+            for statement in self._copies.get(topic, ()):
+                db.execute(statement)
+        if self._changelog in topics:
+            erasure.note_leftovers(db, True)
+
     def _start_over(self) -> None:
         with self.database.writing() as db:
             query = """SELECT name FROM sqlite_master WHERE type = 'table'
@@ -125,9 +165,13 @@ class Indexer:
             for (table,) in db.execute(query).fetchall():
                 db.execute(f"DELETE FROM {table}")
             erasure.note_leftovers(db, True)
-        self._load()
+        self._load_ids()
+        self._follow_ignored()
 
-    def _load(self) -> None:
-        rows = self.database.writer.execute("SELECT * FROM offsets").fetchall()
-        self.offsets = {Partition(topic, number): at for topic, number, _, at in rows}
-        self._ids = {topic: topic_id for topic, _, topic_id, _ in rows}
+    def _load_ids(self) -> None:
+        stored = positions.load(self.database.writer)
+        self._ids = {partition.topic: position.topic_id for partition, position in stored.items()}
+
+    def _load_offsets(self) -> None:
+        stored = positions.load(self.database.writer)
+        self.offsets = {partition: position.next for partition, position in stored.items()}

@@ -34,7 +34,8 @@ class Share(NamedTuple):
         return self.won / self.claims
 
 
-def refresh(db: Db, most: int) -> None:
+def refresh(db: Db, most: int) -> int:
+    """Return the number of entities that were refreshed."""
     names = column(db, "SELECT cluster_id FROM stale LIMIT ?", most)
     usual = cache(KnownNames(entities.attributes(db) if names else ()).usual)
     standing, hourly = Outcomes(), Counter[tuple[int, str, bool]]()
@@ -61,6 +62,7 @@ def refresh(db: Db, most: int) -> None:
     db.executemany("DELETE FROM stale WHERE cluster_id = ?", zip(names))
     _add(db, "wins", "source, attribute", standing.items())
     _add(db, "wins_by_hour", "time, source", hourly.items())
+    return len(names)
 
 
 def stale_count(db: Db) -> int:

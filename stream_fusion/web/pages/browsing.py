@@ -5,12 +5,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from stream_fusion.engine.limits import NAME_LENGTH
+from stream_fusion.formats.ignored_fields import may_hold_ignored, without_ignored_fields
 from stream_fusion.formats.json_items import load_json
 from stream_fusion.formats.letter_search import letters_about
 from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Partition
 from stream_fusion.web import wording
-from stream_fusion.web.index import activity, entities, erasure, identity, letters, search
+from stream_fusion.web.index import activity, entities, erasure, identity, ignoring, letters, search
 from stream_fusion.web.index.database import note
 from stream_fusion.web.index.paging import LAST, Page
 from stream_fusion.web.pages.rendering import download, render
@@ -81,14 +83,16 @@ def letter_page(
         raise HTTPException(403, "Only a steward may see a refused message.")
     with site.index.reading() as db:
         letter, erased = letters.at_place(db, partition, offset), erasure.erased_ids(db)
+        ignored = ignoring.in_effect(db)
     place = Partition(site.topics.dead_letters, partition)
     if not (letter and (message := site.follower.message_at(place, offset))):
         raise HTTPException(404, "That letter is no longer in the topic.")
     mentions = letters_about([((partition, offset), message.value)], *erased)
     is_erased = bool(mentions.places or (mentions.binary and any(erased)))
     content: dict[str, Any] = {} if is_erased else load_json(message.value)
-    details = {"letter": letter, "content": content, "is_erased": is_erased}
-    return render(request, "letter.html", details)
+    shown = _without_ignored(content, ignored)
+    details = {"letter": letter, "content": shown, "is_erased": is_erased}
+    return render(request, "letter.html", details | {"is_ignored": shown is None})
 
 
 @router.get("/activity")
@@ -118,6 +122,19 @@ def activity_export(site: ThisSite, steward: Name = "", cluster_id: Name = "") -
         "reason",
     )
     return download("activity.csv", [header, *map(_activity_row, entries)])
+
+
+def _without_ignored(letter: dict[str, Any], ignored: Ignored) -> dict[str, Any] | None:
+    """Return the fields to show, or None if ignored values cannot be told from the others."""
+    if not ignored:
+        return letter
+    if letter.get("value_base64") or letter.get("topic") in ignored.topics:
+        return None
+    value = without_ignored_fields(str(letter.get("value") or "").encode(), ignored)
+    if value and may_hold_ignored(value, ignored):
+        return None
+    # The key is left out, since a bare value does not say what it is.
+    return {"value": (value or b"").decode()}
 
 
 def _activity_row(entry: activity.Entry) -> list[Any]:

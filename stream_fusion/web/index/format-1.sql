@@ -1,4 +1,5 @@
--- Times are Kafka's timestamps, in milliseconds. A change to any table raises `FORMAT`.
+-- Times are Kafka's timestamps, in milliseconds. A change to any table raises `FORMAT`, and goes
+-- into a script of its own that is run after this one.
 
 CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE offsets (

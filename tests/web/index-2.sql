@@ -1,0 +1,163 @@
+-- Made-up companies, written by tests/web/example_index.py.
+PRAGMA user_version = 2;
+CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+CREATE TABLE offsets (
+    topic TEXT, number INTEGER, topic_id INTEGER, next INTEGER, first INTEGER NOT NULL DEFAULT 0, latest INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (topic, number)
+) WITHOUT ROWID;
+CREATE TABLE entities (
+    id INTEGER PRIMARY KEY, cluster_id TEXT UNIQUE, version INTEGER, time INTEGER, record BLOB
+);
+CREATE TABLE attributes (name TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE history (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, cluster_id TEXT, time INTEGER, is_end INTEGER, event BLOB
+);
+CREATE TABLE departures (record_id TEXT, source TEXT, cluster_id TEXT, time INTEGER);
+CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID;
+CREATE TABLE ended (cluster_id TEXT PRIMARY KEY, version INTEGER, time INTEGER, survivor TEXT)
+    WITHOUT ROWID;
+CREATE TABLE erased_entities (cluster_id TEXT PRIMARY KEY, until INTEGER, is_over INTEGER)
+    WITHOUT ROWID;
+CREATE TABLE erased_records (
+    record_id TEXT, source TEXT, lifted_at INTEGER, PRIMARY KEY (record_id, source)
+) WITHOUT ROWID;
+CREATE TABLE stale (cluster_id TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE summaries (
+    id INTEGER PRIMARY KEY, cluster_id TEXT UNIQUE, version INTEGER, hit BLOB, wins BLOB
+);
+CREATE TABLE doubts (
+    cluster_id TEXT, kind TEXT, name TEXT, item TEXT, rank REAL, name_key TEXT,
+    PRIMARY KEY (cluster_id, kind, name, item)
+) WITHOUT ROWID;
+CREATE TABLE wins (
+    source TEXT, attribute TEXT, claims INTEGER, won INTEGER, PRIMARY KEY (source, attribute)
+) WITHOUT ROWID;
+CREATE TABLE wins_by_hour (
+    time INTEGER, source TEXT, claims INTEGER, won INTEGER, PRIMARY KEY (time, source)
+) WITHOUT ROWID;
+CREATE TABLE crosswalk (
+    record_id TEXT, source TEXT, cluster_id TEXT, PRIMARY KEY (record_id, source)
+) WITHOUT ROWID;
+CREATE TABLE identity (record_id TEXT, source TEXT, cluster_id TEXT, change BLOB);
+CREATE TABLE activity (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, place TEXT UNIQUE, time INTEGER, cluster_id TEXT,
+    origin TEXT, target TEXT, steward TEXT, ref TEXT, checked_model TEXT, was_right INTEGER,
+    decision BLOB
+);
+CREATE TABLE mentions (
+    record_id TEXT, source TEXT, activity INTEGER REFERENCES activity ON DELETE CASCADE
+);
+CREATE TABLE letters (
+    id INTEGER PRIMARY KEY, number INTEGER, at INTEGER, time INTEGER, reason TEXT, head BLOB
+);
+CREATE TABLE ignored (number INTEGER PRIMARY KEY, at INTEGER, setting BLOB);
+CREATE TABLE replayed (number INTEGER PRIMARY KEY, next INTEGER);
+CREATE INDEX history_of ON history (cluster_id);
+CREATE INDEX history_by_time ON history (time);
+CREATE INDEX departures_of ON departures (record_id, source);
+CREATE INDEX departures_by_time ON departures (time);
+CREATE INDEX doubts_by_rank ON doubts (rank);
+CREATE INDEX doubts_by_name ON doubts (name_key, rank);
+CREATE INDEX doubtful_facts ON doubts (rank) WHERE kind = 'fact';
+CREATE INDEX identity_of_record ON identity (record_id, source);
+CREATE INDEX identity_of_cluster ON identity (cluster_id);
+CREATE INDEX activity_by_time ON activity (time);
+CREATE INDEX activity_of ON activity (cluster_id, time);
+CREATE INDEX activity_of_origin ON activity (origin, time) WHERE origin IS NOT NULL;
+CREATE INDEX activity_by_steward ON activity (steward, time);
+CREATE INDEX activity_by_ref ON activity (ref) WHERE ref IS NOT NULL;
+CREATE INDEX checks ON activity (checked_model) WHERE checked_model IS NOT NULL;
+CREATE INDEX mentions_of ON mentions (record_id, source);
+CREATE INDEX mentions_by ON mentions (activity);
+CREATE INDEX letters_by_reason ON letters (reason, time);
+CREATE INDEX letters_by_time ON letters (time);
+CREATE INDEX letters_by_place ON letters (number, at);
+CREATE VIRTUAL TABLE search USING fts5 (won, said, columnsize = 0, prefix = '1 2 3 4');
+INSERT INTO notes VALUES ('entities', 2);
+INSERT INTO notes VALUES ('has leftovers', 0);
+INSERT INTO notes VALUES ('heard at', 1.79889055691032290458e+09);
+INSERT INTO notes VALUES ('ignored', CAST('{"attributes":[],"fields":[],"relations":[],"source_attributes":[],"sources":[],"topics":[]}' AS BLOB));
+INSERT INTO notes VALUES ('model', 'fc3b79fe');
+INSERT INTO offsets VALUES ('fusion.clusters', 0, 1, 2, 0, 1700000002125);
+INSERT INTO offsets VALUES ('fusion.crosswalk', 0, 1, 2, 0, 1700000002066);
+INSERT INTO offsets VALUES ('fusion.crosswalk', 1, 1, 3, 0, 1700000002145);
+INSERT INTO offsets VALUES ('fusion.crosswalk', 2, 1, 3, 0, 1700000002091);
+INSERT INTO offsets VALUES ('fusion.dead-letters', 0, 1, 1, 0, 1700000002033);
+INSERT INTO offsets VALUES ('fusion.facts', 0, 1, 1, 0, 1700000002118);
+INSERT INTO offsets VALUES ('fusion.fused', 0, 1, 7, 0, 1700000006260);
+INSERT INTO offsets VALUES ('fusion.fused', 1, 1, 4, 0, 1700000006271);
+INSERT INTO offsets VALUES ('fusion.fused', 2, 1, 2, 0, 1700000002146);
+INSERT INTO offsets VALUES ('fusion.internal.entities-changelog', 0, 1, 74, 0, 1700000006266);
+INSERT INTO offsets VALUES ('fusion.internal.entities-changelog', 1, 1, 46, 0, 1700000006274);
+INSERT INTO offsets VALUES ('fusion.internal.entities-changelog', 2, 1, 38, 0, 1700000006278);
+INSERT INTO offsets VALUES ('fusion.overrides', 0, 1, 1, 0, 1700000002103);
+INSERT INTO entities VALUES (1, 'oak', 5, 1700000006260, CAST('{"cluster_id":"oak","version":5,"model":"fc3b79fe","values":{"city":"Oslo","name":"Oak Ltd"},"evidence":{"city":{"confidence":0.625,"decided_by":"vote","records":[{"source":"crm","record_id":"1"},{"source":"web","record_id":"2"}],"alternatives":[{"value":"Bodø","confidence":0.3125}],"records_total":2,"alternatives_total":1},"name":{"confidence":0.9091,"decided_by":"vote","records":[{"source":"crm","record_id":"1"},{"source":"erp","record_id":"1"}],"alternatives":[],"records_total":2,"alternatives_total":0}},"facts":{},"members":[{"source":"crm","record_id":"1"},{"source":"erp","record_id":"1"},{"source":"web","record_id":"2"}],"members_total":3,"merged_from":["old"]}' AS BLOB));
+INSERT INTO entities VALUES (3, 'elm', 4, 1700000006271, CAST('{"cluster_id":"elm","version":4,"model":"fc3b79fe","values":{"city":"Tromsø"},"evidence":{"city":{"confidence":1.0,"decided_by":"override","records":[],"alternatives":[{"value":"Hamar","confidence":0.8333}],"records_total":0,"alternatives_total":1,"steward":"first","reason":"Moved","decided_at":"2023-11-14T22:13:22.103000+00:00","contradicted":true}},"facts":{},"members":[{"source":"crm","record_id":"3"}],"members_total":1}' AS BLOB));
+INSERT INTO attributes VALUES ('city');
+INSERT INTO attributes VALUES ('name');
+INSERT INTO history VALUES (1, 'oak', 1700000002068, 0, CAST('{"version":1,"changes":[["city",null,"Bodø",{"confidence":0.4545,"decided_by":"vote","records":[{"source":"erp","record_id":"1"}],"alternatives":[],"records_total":1,"alternatives_total":1},false],["name",null,"Oak Ltd",{"confidence":0.9091,"decided_by":"vote","records":[{"source":"crm","record_id":"1"},{"source":"erp","record_id":"1"}],"alternatives":[],"records_total":2,"alternatives_total":0},false]],"is_first":true,"joined":2}' AS BLOB));
+INSERT INTO history VALUES (2, 'old', 1700000002069, 0, CAST('{"version":1,"changes":[["city",null,"Oslo",{"confidence":0.8333,"decided_by":"vote","records":[{"source":"web","record_id":"2"}],"alternatives":[],"records_total":1,"alternatives_total":0},false]],"is_first":true,"joined":1}' AS BLOB));
+INSERT INTO history VALUES (3, 'elm', 1700000002070, 0, CAST('{"version":1,"changes":[["city",null,"Hamar",{"confidence":0.8333,"decided_by":"vote","records":[{"source":"crm","record_id":"3"}],"alternatives":[],"records_total":1,"alternatives_total":0},false]],"is_first":true,"joined":1}' AS BLOB));
+INSERT INTO history VALUES (5, 'oak', 1700000002092, 0, CAST('{"version":2,"changes":[["city","Bodø","Oslo",{"confidence":0.625,"decided_by":"vote","records":[{"source":"crm","record_id":"1"},{"source":"web","record_id":"2"}],"alternatives":[],"records_total":2,"alternatives_total":1},false]],"joined":1}' AS BLOB));
+INSERT INTO history VALUES (6, 'old', 1700000002093, 1, CAST('{"version":null,"changes":[["city","Oslo",null,null,false]],"left":1,"merged_into":"oak"}' AS BLOB));
+INSERT INTO history VALUES (7, 'oak', 1700000002100, 0, CAST('{"version":3,"changes":[],"absorbed":["old"]}' AS BLOB));
+INSERT INTO history VALUES (8, 'elm', 1700000002115, 0, CAST('{"version":2,"changes":[["city","Hamar","Tromsø",{"confidence":1.0,"decided_by":"override","records":[],"alternatives":[],"records_total":0,"alternatives_total":1,"steward":"first","reason":"Moved","decided_at":"2023-11-14T22:13:22.103000+00:00","contradicted":true},false]]}' AS BLOB));
+INSERT INTO departures VALUES ('2', 'web', 'old', 1700000002093);
+INSERT INTO departures VALUES ('4', 'crm', 'gone', 1700000002146);
+INSERT INTO state VALUES (X'6522656C6D220070313363393731616237303735303137663839363239366461', CAST('[13,"elm","13c971ab7075017f896296da",[4,[1700000002103000,0,0,0,"fusion.overrides",1700000002103000,false,1,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null]]' AS BLOB));
+INSERT INTO state VALUES (X'6522656C6D2200725B2263726D222C2233225D', CAST('[1,[1700000000002000,0,0,3,"fusion.records",1700000000002000,false,1,false],"crm","3","elm",{"city":"Hamar"},null,null,null,null,false,null,false,null]' AS BLOB));
+INSERT INTO state VALUES (X'6522656C6D220075226369747922', CAST('[4,[1700000002103000,0,0,0,"fusion.overrides",1700000002103000,false,1,false],"elm","city",null,null,false,[["",""]],null,null,null]' AS BLOB));
+INSERT INTO state VALUES (X'6522676F6E65220078', CAST('[10,[1700000002125000,0,1,0,"fusion.clusters",1700000002125000,false,1,false],"gone",[],false]' AS BLOB));
+INSERT INTO state VALUES (X'6522676F6E652200785B2263726D222C2234225D', CAST('[15,[1700000002125000,0,1,0,"fusion.clusters",1700000002125000,false,1,false],"crm","4",false]' AS BLOB));
+INSERT INTO state VALUES (X'65226F616B220061226F616B22', CAST('[6,"oak","oak",{"makes":[{"object":"Oars","probability":1.0,"extractors":[],"spellings":[],"sources":[],"sources_total":0}]}]' AS BLOB));
+INSERT INTO state VALUES (X'65226F616B2200695B226F6C64225D', CAST('[14,"oak",["old"],null,false]' AS BLOB));
+INSERT INTO state VALUES (X'65226F616B2200725B2263726D222C2231225D', CAST('[1,[1700000000002000,0,0,0,"fusion.records",1700000000002000,false,1,false],"crm","1","oak",{"name":"Oak Ltd","city":"Oslo"},null,null,null,null,false,null,false,null]' AS BLOB));
+INSERT INTO state VALUES (X'65226F616B2200725B22657270222C2231225D', CAST('[1,[1700000000002000,0,0,1,"fusion.records",1700000000002000,false,1,false],"erp","1","oak",{"name":"OAK LTD","city":"Bodø"},null,null,null,null,false,null,false,null]' AS BLOB));
+INSERT INTO state VALUES (X'65226F616B2200725B22776562222C2232225D', CAST('[1,[1700000000002000,0,0,2,"fusion.records",1700000000002000,false,1,false],"web","2","oak",{"city":"Oslo"},null,null,null,null,false,null,false,null]' AS BLOB));
+INSERT INTO state VALUES (X'65226F6C6422006E', CAST('[9,[1700000002079000,0,0,1,"fusion.clusters",1700000002079000,false,1,false],"old","oak"]' AS BLOB));
+INSERT INTO state VALUES (X'6F22656C6D2200313363393731616237303735303137663839363239366461', CAST('[[4,[1700000002103000,0,0,0,"fusion.overrides",1700000002103000,false,1,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null],[[true,"elm",0,false,false]]]' AS BLOB));
+INSERT INTO ended VALUES ('gone', 2, 1700000002142, NULL);
+INSERT INTO ended VALUES ('old', 2, 1700000002088, 'oak');
+INSERT INTO erased_entities VALUES ('gone', 1700000002146, 1);
+INSERT INTO erased_records VALUES ('4', 'crm', NULL);
+INSERT INTO summaries VALUES (1, 'elm', 4, CAST('{"cluster_id":"elm","values":{"city":"Tromsø"},"members_total":1}' AS BLOB), CAST('[["crm","city",false]]' AS BLOB));
+INSERT INTO summaries VALUES (3, 'oak', 5, CAST('{"cluster_id":"oak","values":{"city":"Oslo","name":"Oak Ltd"},"members_total":3}' AS BLOB), CAST('[["crm","name",true],["crm","city",true],["erp","name",true],["erp","city",false],["web","city",true]]' AS BLOB));
+INSERT INTO doubts VALUES ('elm', 'contradicted', 'city', '', -1.0, 'city');
+INSERT INTO doubts VALUES ('oak', 'cell', 'city', '', 0.625, 'city');
+INSERT INTO doubts VALUES ('oak', 'cell', 'name', '', 0.9091, 'name');
+INSERT INTO wins VALUES ('crm', 'city', 2, 1);
+INSERT INTO wins VALUES ('crm', 'name', 1, 1);
+INSERT INTO wins VALUES ('erp', 'city', 1, 0);
+INSERT INTO wins VALUES ('erp', 'name', 1, 1);
+INSERT INTO wins VALUES ('web', 'city', 1, 1);
+INSERT INTO wins_by_hour VALUES (1699999200000, 'crm', 13, 9);
+INSERT INTO wins_by_hour VALUES (1699999200000, 'erp', 8, 5);
+INSERT INTO wins_by_hour VALUES (1699999200000, 'web', 4, 4);
+INSERT INTO crosswalk VALUES ('1', 'crm', 'oak');
+INSERT INTO crosswalk VALUES ('1', 'erp', 'oak');
+INSERT INTO crosswalk VALUES ('2', 'web', 'oak');
+INSERT INTO crosswalk VALUES ('3', 'crm', 'elm');
+INSERT INTO crosswalk VALUES ('5', 'crm', NULL);
+INSERT INTO identity VALUES ('2', 'web', 'oak', CAST('[8,[1700000002079000,0,0,0,"fusion.clusters",1700000002079000,false,0,false],"web","2","oak",true,null,null,null]' AS BLOB));
+INSERT INTO identity VALUES ('', '', 'old', CAST('[9,[1700000002079000,0,0,1,"fusion.clusters",1700000002079000,false,0,false],"old","oak"]' AS BLOB));
+INSERT INTO activity VALUES (1, 'fusion.clusters 0 0 0 1700000002079', 1700000002079, 'oak', NULL, 'members', 'first', NULL, NULL, NULL, CAST('{"action":"move","cluster_id":"oak","steward":"first","records":[["web","2"]]}' AS BLOB));
+INSERT INTO activity VALUES (2, 'fusion.overrides 0 0 0 1700000002103', 1700000002103, 'elm', NULL, 'cell city', 'first', 'r1', 'm', 0, CAST('{"action":"correct","cluster_id":"elm","steward":"first","reason":"Moved","override":[4,[1700000002103000,0,0,0,"fusion.overrides",1700000002103000,false,0,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null],"records":[["crm","3"]]}' AS BLOB));
+INSERT INTO activity VALUES (3, 'fusion.facts 0 0 0 1700000002118', 1700000002118, 'oak', NULL, 'fact makes
+oars', NULL, NULL, NULL, NULL, CAST('{"action":"accept","cluster_id":"oak","label":[3,[1700000002118000,0,0,0,"fusion.facts",1700000002118000,false,0,false],["oak","makes","Oars",null,true],false]}' AS BLOB));
+INSERT INTO activity VALUES (4, 'fusion.clusters 0 1 0 1700000002125', 1700000002125, 'gone', NULL, 'erasure', NULL, NULL, NULL, NULL, CAST('{"action":"erase","cluster_id":"gone"}' AS BLOB));
+INSERT INTO mentions VALUES ('2', 'web', 1);
+INSERT INTO mentions VALUES ('3', 'crm', 2);
+INSERT INTO letters VALUES (1, 0, 0, 1700000002033, 'missing_field', CAST('{"reason":"missing_field","detail":"record_id is missing or blank. Give one.","topic":"fusion.records","partition":0,"offset":0,"item":6}' AS BLOB));
+INSERT INTO ignored VALUES (0, 63, CAST('{"attributes":[],"fields":[],"relations":[],"source_attributes":[],"sources":[],"topics":[]}' AS BLOB));
+INSERT INTO ignored VALUES (1, 35, CAST('{"attributes":[],"fields":[],"relations":[],"source_attributes":[],"sources":[],"topics":[]}' AS BLOB));
+INSERT INTO ignored VALUES (2, 30, CAST('{"attributes":[],"fields":[],"relations":[],"source_attributes":[],"sources":[],"topics":[]}' AS BLOB));
+INSERT INTO replayed VALUES (0, 6);
+INSERT INTO replayed VALUES (1, 3);
+INSERT INTO replayed VALUES (2, 2);
+INSERT INTO search (rowid, won, said) VALUES (1, 'tromso', 'hamar');
+INSERT INTO search (rowid, won, said) VALUES (3, 'oak ltd oslo', 'bodo oak ltd');
+CREATE TRIGGER entity_added AFTER INSERT ON entities BEGIN
+    UPDATE notes SET value = value + 1 WHERE name = 'entities';
+END;
+CREATE TRIGGER entity_removed AFTER DELETE ON entities BEGIN
+    UPDATE notes SET value = value - 1 WHERE name = 'entities';
+END;
