@@ -1,13 +1,14 @@
 """`stream-fusion erase`."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import groupby
 from typing import Annotated
 
 import typer
 
 from stream_fusion.cli.notes import number_of
+from stream_fusion.engine.erased_ids import is_content_id
 from stream_fusion.engine.parts import entity_of, survivor_of
 from stream_fusion.engine.placing import first_records
 from stream_fusion.errors import FusionError
@@ -18,7 +19,7 @@ from stream_fusion.resolution.clustering import UNSENT
 from stream_fusion.service.kafka.catching_up import Workers
 from stream_fusion.service.kafka.clients import read_topic, send_changes
 from stream_fusion.service.kafka.log_reader import reading
-from stream_fusion.service.kafka.stored_entity import StoredEntity, read_stored_entity
+from stream_fusion.service.kafka.stored_entity import StoredEntity, following_entity
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import Topics
 
@@ -34,30 +35,37 @@ def erase(
         bool, typer.Option("--yes", help="Erase it. Without this, nothing is sent.")
     ] = False,
     lift: Annotated[
-        bool, typer.Option("--lift", help="Let the records erased under this id in again.")
+        bool, typer.Option("--lift", help="Let this id's records, facts and overrides in again.")
     ] = False,
 ) -> None:
-    """Erase an entity's records, overrides and facts for good, and keep its records out."""
+    """Erase an entity's records, overrides and facts for good, and keep them out."""
     settings: BrokerSettings = context.obj
-    if (stored := read_stored_entity(settings, cluster_id)) is None:
-        raise FusionError(
-            f"The service {settings.name!r} stores nothing of {cluster_id!r}. Ids are compared "
-            "exactly. If its input is still on the way, try again once the workers have it."
-        )
-    if lift:
-        _lift(settings, cluster_id, stored)
-        return
-    if survivor := survivor_of(stored.parts):
-        raise FusionError(
-            f"{cluster_id!r} was merged into {survivor!r}. Erase that, which reaches both ids."
-        )
-    _show(cluster_id, stored)
-    records = {*stored.records, *stored.kept_out}
-    try:
-        if yes:
-            _erase(settings, cluster_id, stored, records)
-    finally:  # A second try would no longer know the merged ids.
-        _name_dead_letters(settings, [cluster_id, *stored.merged_ids], sorted(records))
+    with (
+        reading(settings, "Run this again, which also shows what has been done.") as reader,
+        following_entity(reader, Topics(settings.name), cluster_id) as read,
+    ):
+        if (stored := read()) is None:
+            raise FusionError(
+                f"The service {settings.name!r} stores nothing of {cluster_id!r}. Ids are compared "
+                "exactly. If its input is still on the way, try again once the workers have it."
+            )
+        states = _states(Workers(reader.connection, settings.name), cluster_id, read)
+        if lift:
+            _lift(settings, cluster_id, stored, states)
+            return
+        if survivor := survivor_of(stored.parts):
+            raise FusionError(
+                f"{cluster_id!r} was merged into {survivor!r}. Erase that, which reaches both ids."
+            )
+        _show(cluster_id, stored)
+        records = {*stored.records, *stored.deleted_records, *stored.kept_out}
+        try:
+            if yes:
+                _erase(settings, cluster_id, stored, records, states)
+        finally:  # A second try would no longer know the merged ids.
+            for limit in _limits(cluster_id, records):
+                typer.echo(limit)
+            _name_dead_letters(settings, [cluster_id, *stored.merged_ids], sorted(records))
     if not yes:
         typer.echo("Nothing was sent. To erase it, which cannot be undone, add --yes.")
 
@@ -71,29 +79,49 @@ def _show(cluster_id: str, stored: StoredEntity) -> None:
     )
     claims = f"Extractions and labels: {stored.claims:,}."
     typer.echo(f"{cluster_id!r} has {counts[0]}, {counts[1]} and {counts[2]}. {claims}")
-    for source, record_id in stored.records:
-        typer.echo(f"  Record {record_id!r}" + (f" of {source!r}" if source else ""))
+    for noun, records in ("Record", stored.records), ("Deleted record", stored.deleted_records):
+        for source, record_id in records:
+            typer.echo(f"  {noun} {record_id!r}" + (f" of {source!r}" if source else ""))
     for name in stored.merged_ids:
         typer.echo(f"  Merged id {name!r}")
     if stored.kept_out:
         typer.echo(f"An earlier erasure keeps {number_of(len(stored.kept_out), 'record')} out.")
 
 
+def _limits(cluster_id: str, records: Collection[RecordId]) -> Iterator[str]:
+    """Say where no record id can keep the person out."""
+    if without_id := sum(bool(is_content_id(record_id)) for _, record_id in records):
+        yield (
+            f"Warning: {number_of(without_id, 'record')} came from rows without a record_id, so "
+            "no id can keep them out. If such a row is sent again with a cell changed, it stays "
+            f"out only while its cluster id is {cluster_id!r} or one that was merged into it. "
+            "Remove the rows from the source's files."
+        )
+    if not records:
+        yield (
+            f"Warning: no record id is known for {cluster_id!r}, so no id can keep its rows out if "
+            "a source sends them under another cluster id. Remove them from the sources and from "
+            "older exports."
+        )
+
+
 def _erase(
-    settings: BrokerSettings, cluster_id: str, stored: StoredEntity, records: set[RecordId]
+    settings: BrokerSettings,
+    cluster_id: str,
+    stored: StoredEntity,
+    records: set[RecordId],
+    states: Iterator[StoredEntity],
 ) -> None:
     """Adds to `records` those that join meanwhile."""
-    earlier, deadline = stored.last_erasure, time.monotonic() + _WAIT_SECONDS
     _send(settings, cluster_id, stored.records, lifted=False)
     named = set(stored.records)
-    for _ in _while_workers_run(settings):
-        stored = _read_again(settings, cluster_id, deadline)
-        if joined := sorted(set(stored.records) - named):
+    for now in states:
+        records.update(now.records, now.kept_out)
+        if joined := sorted(set(now.records) - named):
             typer.echo(f"Erasing {number_of(len(joined), 'record')} that joined meanwhile.")
             _send(settings, cluster_id, joined, lifted=False)
             named.update(joined)
-            records.update(joined)
-        elif stored.last_erasure != earlier and not (stored.records or stored.is_published):
+        elif now.last_erasure != stored.last_erasure and not (now.records or now.is_published):
             typer.echo(
                 f"Erased {cluster_id!r}. Its values leave Kafka's and the workers' files within "
                 "the workers' --erasure-time."
@@ -102,33 +130,35 @@ def _erase(
     typer.echo(f"Sent the erasure. {_NO_WORKER} Run this again then, for records on their way.")
 
 
-def _lift(settings: BrokerSettings, cluster_id: str, stored: StoredEntity) -> None:
-    if not (records := stored.kept_out):
-        raise FusionError(f"No erasure of {cluster_id!r} keeps a record out. Nothing was sent.")
-    deadline = time.monotonic() + _WAIT_SECONDS
+def _lift(
+    settings: BrokerSettings, cluster_id: str, stored: StoredEntity, states: Iterator[StoredEntity]
+) -> None:
+    if not ((records := stored.kept_out) or stored.is_erased):
+        raise FusionError(f"No erasure of {cluster_id!r} keeps anything out. Nothing was sent.")
     _send(settings, cluster_id, records, lifted=True)
-    for _ in _while_workers_run(settings):
-        if set(records).isdisjoint(_read_again(settings, cluster_id, deadline).kept_out):
-            typer.echo(f"Lifted for {number_of(len(records), 'record')}. Send the values again.")
+    for now in states:
+        if not now.is_erased and set(records).isdisjoint(now.kept_out):
+            typer.echo(
+                f"Lifted for {number_of(len(records), 'record')}, and for the facts and overrides "
+                f"of {cluster_id!r}. Send the values again."
+            )
             return
     typer.echo(f"Sent the lift. {_NO_WORKER} Send the values again after that.")
 
 
-def _while_workers_run(settings: BrokerSettings) -> Iterator[None]:
-    with reading(settings, "It has the message; run this again to see its effect.") as reader:
-        workers = Workers(reader.connection, settings.name)
-        while workers.are_running():
-            yield
-
-
-def _read_again(settings: BrokerSettings, cluster_id: str, deadline: float) -> StoredEntity:
-    if time.monotonic() > deadline:
-        raise FusionError(
-            f"Kafka has the message, but its effect on {cluster_id!r} has not shown in "
-            f"{_WAIT_SECONDS} seconds. Check the workers' lag and logs, and run this again."
-        )
-    time.sleep(_POLL_SECONDS)
-    return read_stored_entity(settings, cluster_id) or StoredEntity([], 0, False)
+def _states(
+    workers: Workers, cluster_id: str, read: Callable[[], StoredEntity | None]
+) -> Iterator[StoredEntity]:
+    """Yield the entity's state again and again, for as long as workers run."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while workers.are_running():
+        if time.monotonic() > deadline:
+            raise FusionError(
+                f"Kafka has the message, but its effect on {cluster_id!r} has not shown in "
+                f"{_WAIT_SECONDS} seconds. Check the workers' lag and logs, and run this again."
+            )
+        time.sleep(_POLL_SECONDS)
+        yield read() or StoredEntity([], 0, False)
 
 
 def _send(

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys, limits
+from stream_fusion.engine.erased_ids import decode_erased, is_of_format_2, keeps_out, retry
 from stream_fusion.engine.fact_subject import (
     Subject,
     claim_key,
@@ -18,6 +19,7 @@ from stream_fusion.engine.fact_subject import (
     encode_standing,
     key_in_format_1,
 )
+from stream_fusion.engine.forwards import FactErasure
 from stream_fusion.engine.latest import (
     StandingClaim,
     alter_claim,
@@ -28,7 +30,7 @@ from stream_fusion.engine.latest import (
 from stream_fusion.engine.order import is_later
 from stream_fusion.engine.store import Rejection, Step, Store, TallyRow
 from stream_fusion.facts.tally import TOTALS, Row, SubjectVotes, Tally
-from stream_fusion.fusion.changes import ClaimChange, FactChange, Stamp
+from stream_fusion.fusion.changes import ClaimChange, Erasure, FactChange
 from stream_fusion.json_codec import encode
 
 _NEARLY_FULL = 0.95
@@ -200,20 +202,32 @@ class FactBuffer:
 
 
 def not_erased(store: Store, changes: Iterable[ClaimChange], step: Step) -> Iterator[ClaimChange]:
-    """What was said of an entity before its erasure stays out, however late it is read."""
+    """Yield the claims that no erased id keeps out, whether as their root or as their subject."""
 
     @cache
-    def erasure(name: str) -> Stamp | None:
-        stored = store.get(keys.named(keys.ERASED, name))
-        return msgspec.json.decode(stored, type=Stamp) if stored else None
+    def erasure_of(name: str) -> tuple[FactErasure, bool] | None:
+        """Also return whether it is known if the id has been reopened."""
+        if not (stored := store.get(key := keys.named(keys.ERASED, name))):
+            return None
+        erasure = decode_erased(key, stored)
+        if is_of_format_2(stored):  # Repeating the erasure makes the id's partition tell.
+            step.forwards.append(Erasure(erasure.stamp, name, ()))
+        return erasure, not is_of_format_2(stored)
 
     for change in changes:
         claim = claim_of(change)
-        stamps = filter(None, (erasure(claim.root), erasure(claim.subject)))
-        if any(is_later(stamp, change.stamp) for stamp in stamps):
-            step.outdated += 1
+        for erasure, is_known in filter(None, map(erasure_of, (claim.root, claim.subject))):
+            if not keeps_out(erasure, change.stamp):
+                continue
+            # A stored retraction has lost its text, and so cannot be sent again.
+            again = retry(erasure, change) if claim.relation else []
+            # While the id's state is not known, a claim is kept. It is removed when that arrives.
+            if again or is_known or is_later(erasure.stamp, change.stamp):
+                step.forwards += again
+                step.outdated += not again
+                break
         else:
-            yield change
+            yield replace(change, retries=0) if change.retries else change
 
 
 def _texts(changes: list[ClaimChange]) -> Iterator[str]:

@@ -121,13 +121,21 @@ class Exclusion(Struct, frozen=True, array_like=True, gc=False, tag=15):
     source: str
     record_id: str
     lifted: bool
+    # Set if the erasure did not name the record, and the entity inferred that it is one of its own.
+    # The record is then kept out only if it is in this cluster, or was deleted from it.
+    only_in: str | None = None
 
 
 class FactErasure(Struct, frozen=True, array_like=True, gc=False, tag=16):
-    """For every partition, since a second step about the entity is stored with any subject."""
+    """The state of an erased cluster id. Its own partition sends it whenever it changes.
 
-    stamp: Stamp
+    Every partition gets it, since a second step about the entity may be stored with any subject.
+    """
+
+    stamp: Stamp  # Of the last erasure.
     cluster_id: str
+    reopened_at: int | None = None  # Facts and overrides count again from this log time.
+    lift: Stamp | None = None
 
 
 class ValuesWanted(Struct, frozen=True, array_like=True, gc=False, tag=17):
@@ -151,6 +159,23 @@ class Sweep(Struct, frozen=True, array_like=True, gc=False, tag=22):
     record_id: str
 
 
+class DeletedRecord(Struct, frozen=True, array_like=True, gc=False, tag=23):
+    """A record was deleted from this cluster, so an erasure of the cluster must keep it out."""
+
+    cluster_id: str
+    source: str
+    record_id: str
+    is_withdrawn: bool = False  # The record has come back, or its delete marker has expired.
+
+
+class ExpiredMarker(Struct, frozen=True, array_like=True, gc=False, tag=24):
+    """Asks the locations table to withdraw a `DeletedRecord`, in order with its other messages."""
+
+    source: str
+    record_id: str
+    deleted_from: str
+
+
 LocationChange = RecordChange | Assignment | Handover | Watch | Exclusion | RecoveredValues
 EntityChange = (
     RecordChange
@@ -162,7 +187,15 @@ EntityChange = (
     | Inheritance
     | Erasure
     | ValuesWanted
+    | DeletedRecord
 )
 Change = (
-    LocationChange | EntityChange | ClaimChange | WatchReport | FactErasure | Truncation | Sweep
+    LocationChange
+    | EntityChange
+    | ClaimChange
+    | WatchReport
+    | FactErasure
+    | Truncation
+    | Sweep
+    | ExpiredMarker
 )

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from stream_fusion.engine.erased_ids import bars_content_ids, is_content_id
 from stream_fusion.engine.forwards import Whereabouts
 from stream_fusion.engine.latest import (
     Membership,
@@ -76,7 +77,7 @@ class Identities:
         return live_overrides(applied), suspended
 
     def not_erased(self, claims: Iterable[ClaimChange]) -> Iterator[ClaimChange]:
-        """Files have no order among each other, so all facts of an erased id count as earlier."""
+        """Files have no order among each other, so only a lift lets an erased id's facts in."""
         for change in claims:
             claim = claim_of(change)
             if not (self._is_erased(claim.root) or self._is_erased(claim.subject)):
@@ -100,12 +101,19 @@ class Identities:
 
     def _erase(self, erasures: list[Erasure]) -> None:
         members = _members(self.clusters) if erasures else {}
-        self._erased_ids = {each.cluster_id for each in erasures if not each.lifted}
+        self._erased_ids: set[str] = set()
         self._erased: set[RecordId] = set()
         for erasure in erasures:
-            records = erasure.records
-            records = tuple(members.get(erasure.cluster_id, ())) if records is None else records
-            (self._erased.difference_update if erasure.lifted else self._erased.update)(records)
+            present = members.get(erasure.cluster_id, [])
+            records = present if erasure.records is None else list(erasure.records)
+            if erasure.lifted:
+                self._erased_ids.discard(erasure.cluster_id)
+                self._erased.difference_update(records)
+                continue
+            self._erased_ids.add(erasure.cluster_id)
+            self._erased.update(records)
+            if bars_content_ids([record_id for _, record_id in records], is_open=False):
+                self._erased.update(record for record in present if is_content_id(record[1]))
         for record in self._erased:
             self.clusters.pop(record, None)
 

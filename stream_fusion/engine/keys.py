@@ -11,7 +11,7 @@ TRUNCATIONS = b"t"  # + source, table and partition of its topic: the last trunc
 VERSIONS = b"h"  # + cluster: its version, and a digest of its last fused record.
 PARTS = b"e"  # + cluster + part: see `parts.py`.
 FOLLOWED = b"o"  # + the cluster that it named + its id: an override, and where its records are.
-ERASED = b"z"  # + cluster: the stamp of its erasure, in every partition.
+ERASED = b"z"  # + cluster: its last `FactErasure`, in every partition.
 CLAIMS = b"f"  # + subject + digest: a claim's standing changes. Without a digest: its decisions.
 CLAIM_COUNTS = b"n"  # + subject
 UNCOUNTED = b"u"  # + subject: its claims have changed since it was counted.
@@ -23,6 +23,7 @@ REFUSION = b"p:model"
 FACT_PROGRESS = b"p:facts"
 # What the keys of some parts start with, after their entity's.
 RECORD_PART, ERASURE_PART = b"r", b"x"
+ERASED_ID_PART, DELETED_RECORD_PART = b"y", b"d"
 DATED_OVERRIDE_PART, UNDATED_OVERRIDE_PART = b"o", b"u"
 # Keys that start with b"!" are the service's own.
 END = b"\xff"  # After every key.

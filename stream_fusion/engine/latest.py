@@ -78,6 +78,7 @@ class StandingRecord(Struct, frozen=True, array_like=True, omit_defaults=True, g
     awaited: tuple[Awaited, ...] = ()
     handovers: tuple[Handover, ...] = ()
     membership: Membership | None = None
+    deleted_from: str | None = None  # The last cluster of a record that its source has deleted.
 
 
 def settle_record(standing: StandingRecord | None, change: RecordChange) -> StandingRecord:

@@ -12,6 +12,7 @@ ATTRIBUTES = 500
 RECORDS_PER_CLUSTER = 50_000
 NAMED_RECORDS = 1000  # By an override or an erasure.
 NAMED_RECORDS_BYTES = 200_000
+DELETED_RECORDS = 1000  # That an entity lists, so that its erasure can reach them.
 FACTS_PER_SUBJECT = 10_000
 EXTRACTORS = 250
 FUTURE_HOURS = 24

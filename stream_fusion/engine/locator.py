@@ -6,10 +6,13 @@ from itertools import islice
 from msgspec.structs import replace
 
 from stream_fusion.engine import crosswalk, keys
+from stream_fusion.engine.arrivals import arrival_of, deletion_notices, with_last_cluster
 from stream_fusion.engine.forwards import (
     Change,
+    DeletedRecord,
     Departure,
     Exclusion,
+    ExpiredMarker,
     Handover,
     LocationChange,
     RecoveredValues,
@@ -28,11 +31,11 @@ from stream_fusion.engine.membership import (
     watched,
     whereabouts,
 )
-from stream_fusion.engine.order import is_same
+from stream_fusion.engine.order import is_same, log_time
 from stream_fusion.engine.store import Rejection, Step, Store, encode_stored
 from stream_fusion.engine.truncation import Truncations
 from stream_fusion.errors import InvalidItem
-from stream_fusion.fusion.changes import Assignment, RecordChange, RecordId
+from stream_fusion.fusion.changes import Arrival, Assignment, RecordChange, RecordId
 from stream_fusion.json_codec import encode
 
 _SWEEP = 2000  # Records per step.
@@ -49,13 +52,15 @@ def locate(store: Store, changes: Sequence[Change]) -> Step:
             arrivals = by_record.pop(identity := (change.source, change.record_id), [])
             arrivals.append(change)
             by_record[identity] = arrivals
+        elif isinstance(change, ExpiredMarker):
+            _withdraw_deletion(store, change, step)
     for identity, arrivals in by_record.items():
         key = keys.location(*identity)
         stored = store.get(key)
         before = decode_record(stored) if stored else None
         sent: list[Change] = []
         truncations.note_missed(before, arrivals)
-        after = truncations.applied(_after(truncations.applied(before), arrivals, sent, step))
+        after, arrival = _after_all(before, arrivals, truncations, sent, step)
         if after is None or (after == before and not sent):
             continue
         try:
@@ -65,7 +70,7 @@ def locate(store: Store, changes: Sequence[Change]) -> Step:
             step.rejections += [Rejection.of(change, error) for change in refused or [after.change]]
             continue
         step.forwards += sent
-        waiting += _forward(before, after, step)
+        waiting += _forward(before, after, arrival, step)
         if after.membership:
             _report(before, after, step)
     if waiting:
@@ -84,36 +89,64 @@ def expire_markers(store: Store, cutoff: int) -> Iterator[Step]:
         start, step = entries[-1][0] + b"\0", Step()
         for key, stored in entries:
             record = decode_record(stored)
-            stamp = record.change.stamp
             is_marker = record.change.is_empty and not record.membership
-            is_old = (stamp.time if stamp.timestamp is None else stamp.timestamp) < cutoff
+            is_old = log_time(record.change.stamp) < cutoff
             if is_marker and is_old and not (record.awaited or record.handovers):
                 step.writes[key] = None
+                if record.deleted_from:
+                    identity = record.change.source, record.change.record_id
+                    step.forwards.append(ExpiredMarker(*identity, record.deleted_from))
         yield step
 
 
+def _withdraw_deletion(store: Store, expired: ExpiredMarker, step: Step) -> None:
+    """The record may have come back meanwhile, and been deleted from the same cluster again."""
+    record = expired.source, expired.record_id
+    stored = store.get(keys.location(*record))
+    if not stored or decode_record(stored).deleted_from != expired.deleted_from:
+        step.forwards.append(DeletedRecord(expired.deleted_from, *record, is_withdrawn=True))
+
+
+def _after_all(
+    before: StandingRecord | None,
+    changes: list[LocationChange],
+    truncations: Truncations,
+    sent: list[Change],
+    step: Step,
+) -> tuple[StandingRecord | None, Arrival | None]:
+    """Return the record after the changes, and its last arrival in a cluster among them."""
+    record, arrival = _truncated(before, truncations), None
+    for change in changes:
+        if after := _after(record, change, sent, step):
+            arrival = arrival_of(record, after, change) or arrival
+            record = with_last_cluster(record, after)
+    return _truncated(record, truncations), arrival
+
+
+def _truncated(record: StandingRecord | None, truncations: Truncations) -> StandingRecord | None:
+    after = truncations.applied(record)
+    return with_last_cluster(record, after) if after and after is not record else after
+
+
 def _after(
-    record: StandingRecord | None, arrivals: list[LocationChange], sent: list[Change], step: Step
+    record: StandingRecord | None, change: LocationChange, sent: list[Change], step: Step
 ) -> StandingRecord | None:
-    for change in arrivals:
-        if not isinstance(change, RecordChange):
-            nothing = RecordChange(BEFORE_ALL, change.source, change.record_id, None, {})
-            record = _apply_other(record or StandingRecord(nothing), change, sent)
-        elif record and (own := record.membership) and own.exclusion and own.is_erased:
-            if change.next_id is not None:  # It stays out under a new primary key too.
-                sent.append(replace(own.exclusion, record_id=change.next_id))
-            record = settle_record(record, change.emptied())
-            step.outdated += 1
-        else:
-            try:
-                previous, record = record, _apply(record, change, sent)
-                # A late change is outdated even where it tells how old a value is.
-                step.outdated += bool(
-                    previous and is_same(previous.change.stamp, record.change.stamp)
-                )
-            except InvalidItem as error:
-                step.rejections.append(Rejection.of(change, error))
-    return record
+    if not isinstance(change, RecordChange):
+        nothing = RecordChange(BEFORE_ALL, change.source, change.record_id, None, {})
+        return _apply_other(record or StandingRecord(nothing), change, sent)
+    if record and (own := record.membership) and own.exclusion and own.is_erased:
+        if change.next_id is not None:  # It stays out under a new primary key too.
+            sent.append(replace(own.exclusion, record_id=change.next_id, only_in=None))
+        step.outdated += 1
+        return settle_record(record, change.emptied())
+    try:
+        after = _apply(record, change, sent)
+    except InvalidItem as error:
+        step.rejections.append(Rejection.of(change, error))
+        return record
+    # A late change is outdated even where it tells how old a value is.
+    step.outdated += bool(record and is_same(record.change.stamp, after.change.stamp))
+    return after
 
 
 def _apply(
@@ -155,13 +188,17 @@ def _apply_other(
             whole = replace(record.change, values=change.values, unavailable=())
             return replace(record, change=whole) if lacks_values(record.change) else record
         case Exclusion():
+            if change.only_in not in (None, cluster_of(record) or record.deleted_from):
+                return record
             if not (membership := membership.excluded(change)).is_erased:
                 return replace(record, membership=membership)
             runner_up = record.runner_up and record.runner_up.emptied()
             return StandingRecord(record.change.emptied(), None, runner_up, membership=membership)
 
 
-def _forward(before: StandingRecord | None, after: StandingRecord, step: Step) -> int:
+def _forward(
+    before: StandingRecord | None, after: StandingRecord, arrival: Arrival | None, step: Step
+) -> int:
     """Returns by how much the number of waiting records changes."""
     old, new, change = cluster_of(before) if before else None, cluster_of(after), after.change
     existed, exists = before is not None and not before.change.is_empty, not change.is_empty
@@ -169,9 +206,13 @@ def _forward(before: StandingRecord | None, after: StandingRecord, step: Step) -
         crosswalk.publish(change.source, change.record_id, after, step)
     if old and old != new:
         step.forwards.append(Departure(old, change.source, change.record_id))
+    step.forwards += deletion_notices(before, after)
     if new and not (before and old == new and _is_unchanged(before.change, change)):
+        if arrival == Arrival(log_time(change.stamp)):
+            arrival = None  # The change itself says as much.
+        is_as_sent = new == change.cluster_id and arrival is None
         step.forwards.append(
-            change if new == change.cluster_id else replace(change, cluster_id=new)
+            change if is_as_sent else replace(change, cluster_id=new, arrival=arrival)
         )
     if new and after.membership and after.membership.cluster(change.cluster_id) != new:
         step.forwards.append(ValuesWanted(new, change.source, change.record_id))

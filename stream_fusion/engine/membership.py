@@ -44,10 +44,13 @@ def whereabouts(record: StandingRecord) -> Iterator[tuple[tuple[str, str], Where
     membership = record.membership or NO_MEMBERSHIP
     exists, cluster_id = not record.change.is_empty, cluster_of(record)
     is_unheard_of = is_same(record.change.stamp, BEFORE_ALL)
+    # To its overrides, a record that was deleted before the erasure is still just deleted.
+    exclusion = membership.exclusion
+    is_erased = exclusion is not None and not exclusion.lifted and exclusion.only_in is None
     for watch in membership.watches:
         assert watch.override_id and membership.overrides
         rank = rank_among(membership.overrides[watch.attribute], watch.override_id)
-        now = Whereabouts(exists, cluster_id, rank, membership.is_erased, is_unheard_of)
+        now = Whereabouts(exists, cluster_id, rank, is_erased, is_unheard_of)
         yield (watch.home, watch.override_id), now
 
 

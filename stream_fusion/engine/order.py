@@ -32,6 +32,11 @@ def is_later(stamp: Stamp, other: Stamp) -> bool:
     return _across_logs(stamp) > _across_logs(other)
 
 
+def log_time(stamp: Stamp) -> int:
+    """Return Kafka's timestamp in microseconds, which orders the changes of different topics."""
+    return stamp.time if stamp.timestamp is None else stamp.timestamp
+
+
 def outranks(stamp: Stamp, other: Stamp) -> bool:
     if stamp.dated and other.dated and stamp.time != other.time:
         return stamp.time > other.time
@@ -74,7 +79,7 @@ def share_a_log(stamp: Stamp, other: Stamp) -> bool:
 
 
 def _across_logs(stamp: Stamp) -> tuple[int, int, str]:
-    return stamp.time if stamp.timestamp is None else stamp.timestamp, stamp.partition, stamp.topic
+    return log_time(stamp), stamp.partition, stamp.topic
 
 
 def _not_before(change: Contender, earlier: Stamp) -> Contender:

@@ -7,8 +7,10 @@ from msgspec.structs import replace
 from stream_fusion.engine import keys
 from stream_fusion.engine.forwards import (
     AcceptedChange,
+    DeletedRecord,
     Departure,
     Exclusion,
+    FactErasure,
     Inheritance,
     Placement,
     ValuesWanted,
@@ -29,8 +31,10 @@ Part = (
     | AcceptedChange
     | Merge
     | Inheritance
-    | Erasure  # The last one,
-    | Exclusion  # and the records that erasures here keep out.
+    | DeletedRecord
+    | Erasure  # The last one.
+    | FactErasure  # Whether the id has been reopened since, as last told to all partitions.
+    | Exclusion  # A record that an erasure of this id keeps out.
 )
 Parts = dict[bytes, Part]
 
@@ -53,8 +57,10 @@ def key_of(part: Part | Departure | ValuesWanted) -> bytes:
             return b"m" if part.stamp.dated else b"n"
         case Inheritance():
             return b"i" + encode(part.path) + (key_of(part.part) if part.part else b"")
-        case Erasure():
-            return keys.ERASURE_PART
+        case DeletedRecord():
+            return keys.DELETED_RECORD_PART + keys.location(part.source, part.record_id)
+        case Erasure() | FactErasure():
+            return keys.ERASURE_PART if isinstance(part, Erasure) else keys.ERASED_ID_PART
         case Exclusion():
             return keys.ERASURE_PART + keys.location(part.source, part.record_id)
 
@@ -73,7 +79,7 @@ def entity_of(cluster_id: str, parts: Collection[Part], schema: Schema) -> Entit
     records = records_among(parts)
     if len(records) == len(parts):
         return Entity(cluster_id, records)
-    if survivor_of(parts):
+    if not records and (survivor_of(parts) or is_closed(parts)):
         return Entity(cluster_id)
     inherited = _inherited(parts)
     held = [*_own(parts), *(each.part for each in inherited)]
@@ -98,17 +104,27 @@ def entity_of(cluster_id: str, parts: Collection[Part], schema: Schema) -> Entit
 
 
 def survivor_of(parts: Collection[Part]) -> str | None:
-    """A merge holds while the cluster has no record of its own, and until it is erased."""
+    """A merge holds while the cluster has no record of its own, and no erasure has ended it."""
+    if any(isinstance(part, RecordChange) for part in parts) or not (merge := current_merge(parts)):
+        return None
+    is_erased = any(isinstance(p, Erasure) and is_later(p.stamp, merge.stamp) for p in parts)
+    is_lifted = any(isinstance(part, FactErasure) and part.lift for part in parts)
+    return None if is_erased and not is_lifted else merge.merged_into
+
+
+def current_merge(parts: Iterable[Part]) -> Merge | None:
     merges: list[Merge] = []
     for part in parts:
-        if isinstance(part, RecordChange):
-            return None
         if isinstance(part, Merge):
             merges = settle(merges, part)
-    erasures = (part for part in parts if isinstance(part, Erasure))
-    if not merges or any(is_later(each.stamp, merges[0].stamp) for each in erasures):
-        return None
-    return merges[0].merged_into
+    return next(iter(merges), None)
+
+
+def is_closed(parts: Collection[Part]) -> bool:
+    """Return whether the id is erased, and neither a lift nor a new record has reopened it."""
+    return any(isinstance(part, Erasure) for part in parts) and not any(
+        isinstance(part, FactErasure) and part.reopened_at is not None for part in parts
+    )
 
 
 def bequest(cluster_id: str, parts: Collection[Part]) -> dict[tuple[str, bytes], Inheritance]:

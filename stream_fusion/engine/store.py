@@ -17,7 +17,7 @@ from stream_fusion.fusion.fuser import Entity
 from stream_fusion.json_codec import encode
 
 # The version of all that is stored: table keys and values, and the internal topics' messages.
-STATE_FORMAT = 2
+STATE_FORMAT = 3
 
 Writes = dict[bytes, bytes | None]  # None deletes.
 

@@ -3,17 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from functools import reduce
-from typing import TypeVar
 
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys, limits
+from stream_fusion.engine.entity_erasure import apply_erasures
+from stream_fusion.engine.erased_ids import (
+    keeps_out,
+    retry,
+)
 from stream_fusion.engine.forwards import (
     AcceptedChange,
-    Change,
+    DeletedRecord,
     Departure,
     EntityChange,
-    Exclusion,
     FactErasure,
     Inheritance,
     Placement,
@@ -22,8 +25,8 @@ from stream_fusion.engine.forwards import (
 )
 from stream_fusion.engine.latest import cell_of, live_overrides
 from stream_fusion.engine.order import is_later, is_same, settle
+from stream_fusion.engine.part_edits import PartEdits
 from stream_fusion.engine.parts import (
-    Part,
     Parts,
     bequest,
     entity_of,
@@ -35,10 +38,8 @@ from stream_fusion.engine.parts import (
 from stream_fusion.engine.placing import first_records, id_of, is_lifted
 from stream_fusion.engine.store import Rejection
 from stream_fusion.facts.schema import Schema
-from stream_fusion.fusion.changes import Erasure, Merge, OverrideChange, RecordChange, RecordId
+from stream_fusion.fusion.changes import Erasure, Merge, OverrideChange, RecordChange
 from stream_fusion.json_codec import encode
-
-Sort = TypeVar("Sort")
 
 
 class Update:
@@ -48,8 +49,8 @@ class Update:
         self, cluster_id: str, stored: Parts, changes: Sequence[EntityChange], schema: Schema
     ) -> None:
         self.cluster_id, self.changes = cluster_id, changes
-        self.written: dict[bytes, Part | None] = {}
-        self.forwards: list[Change] = []
+        self._parts = PartEdits(cluster_id, stored)
+        self.written, self.forwards = self._parts.written, self._parts.forwards
         self.refused: list[Rejection] = []
         self.outdated = 0
         # For `following.py`: overrides that are to follow records, and whether each is placed here
@@ -57,54 +58,69 @@ class Update:
         self.bound: list[tuple[OverrideChange, bool]] = []
         self.lifts: list[OverrideChange] = []
         self.erasure: Erasure | None = None
-        self._parts, self._prefix = dict(stored), keys.named(keys.PARTS, cluster_id)
         records = records_among(stored.values())
         self._room = limits.RECORDS_PER_CLUSTER - len(records)
         # How many records have each attribute, if the limit is within reach.
         self._uses: Counter[str] | None = None
+        self._deletions: int | None = None  # Counted when first needed.
         if len(_attributes(records + records_among(changes))) > limits.ATTRIBUTES:
             self._uses = Counter(name for record in records for name in record.values)
         if len(records) < len(stored):
             self._bind_overrides_of_format_1()
         self._apply(changes)
-        self.entity = entity_of(cluster_id, self._parts.values(), schema)
+        self.entity = entity_of(cluster_id, self._parts.current.values(), schema)
         self.attributes = _attributes(self.entity.records)
-        self.merged_into = None if self.entity.records else survivor_of(self._parts.values())
+        self.merged_into = (
+            None if self.entity.records else survivor_of(self._parts.current.values())
+        )
         if not (records and self.entity.records):
             self._pass_on(stored)
 
     def _apply(self, changes: Sequence[EntityChange]) -> None:
-        """Overrides and erasures come last, and so find the records that came with them."""
-        last: list[OverrideChange | Erasure] = []
+        """Erasures and overrides come last, and so find the records that came with them."""
+        erasures: list[Erasure] = []
+        overrides: list[OverrideChange] = []
         for change in changes:
             match change:
                 case RecordChange() | Departure():
                     self._replace_record(change)
-                case OverrideChange() | Erasure():
-                    last.append(change)
+                case OverrideChange():
+                    overrides.append(change)
+                case Erasure():
+                    erasures.append(change)
+                case DeletedRecord(is_withdrawn=False):
+                    self._note_deletion(change)
                 case Merge():
-                    self._settle(self._all(Merge), change)
+                    self._settle(self._parts.all(Merge), change)
                 case ValuesWanted():
-                    held = self._parts.get(self._prefix + key_of(change))
-                    values = held.values if isinstance(held, RecordChange) else {}
+                    held = self._parts.get(key_of(change), RecordChange)
+                    values = held.values if held else {}
                     self.forwards.append(RecoveredValues(change.source, change.record_id, values))
                 case _:
-                    self._put(change, is_kept=not _removes(change))
-        for change in last:
-            self._override(change) if isinstance(change, OverrideChange) else self._erase(change)
+                    self._parts.put(change, is_kept=not _removes(change))
+        self.erasure = apply_erasures(self._parts, erasures)
+        for override in filter(self._passes_erasure, overrides):
+            self._override(replace(override, retries=0))
 
     def _replace_record(self, change: RecordChange | Departure) -> None:
         """Records arrive in order from the locator."""
-        key = self._prefix + key_of(change)
-        held, new = self._parts.get(key), change if isinstance(change, RecordChange) else None
-        assert held is None or isinstance(held, RecordChange)
+        held = self._parts.get(key := key_of(change), RecordChange)
+        new = change if isinstance(change, RecordChange) else None
         if new and not held and self._room <= 0:
             self.refused.append(Rejection(new, "too_many", _TOO_MANY_RECORDS))
         elif not self._count_attributes(held.values if held else (), new.values if new else ()):
             self.refused.append(Rejection(change, "too_many", _TOO_MANY_ATTRIBUTES))
         else:
             self._room += bool(held) - bool(new)
-            self._write(key, new)
+            self._parts.write(key, new)
+
+    def _note_deletion(self, deleted: DeletedRecord) -> None:
+        """Every update of the entity reads this list, so its length is limited."""
+        if self._deletions is None:
+            self._deletions = len(self._parts.all(DeletedRecord))
+        if self._deletions < limits.DELETED_RECORDS:
+            self._deletions += 1
+            self._parts.put(deleted)
 
     def _count_attributes(self, old: Collection[str], new: Collection[str]) -> bool:
         """False, and nothing is counted, if the exchange would pass the limit."""
@@ -119,14 +135,26 @@ class Update:
             del uses[name]
         return True
 
+    def _passes_erasure(self, override: OverrideChange) -> bool:
+        erased = self._parts.get(keys.ERASED_ID_PART, FactErasure)
+        if not erased or not keeps_out(erased, override.stamp):
+            return True
+        # One from before the erasure follows the records that it names, which may be elsewhere by
+        # now. A lift holds no value, and may be meant for such an override.
+        if override.records and (override.deleted or is_later(erased.stamp, override.stamp)):
+            return True
+        again = retry(erased, override)
+        self.forwards += again
+        self.outdated += not again
+        return False
+
     def _override(self, change: OverrideChange) -> None:
         is_given = bool(change.records)
         if change.records is None:
-            change = replace(change, records=first_records(self._members()))
-        if not is_given and any(is_later(each.stamp, change.stamp) for each in self._all(Erasure)):
-            self.outdated += 1
-            return
-        held = [each for each in self._all(OverrideChange) if cell_of(each) == cell_of(change)]
+            change = replace(change, records=first_records(self._parts.members()))
+        held = [
+            each for each in self._parts.all(OverrideChange) if cell_of(each) == cell_of(change)
+        ]
         is_news = self._settle(held, trace(change) if change.records else change)
         if any(each.deleted and not each.records and is_lifted(change, each) for each in held):
             return
@@ -138,40 +166,19 @@ class Update:
 
     def _bind_overrides_of_format_1(self) -> None:
         """They apply all along, while their records have yet to report."""
-        if not (old := [each for each in self._all(OverrideChange) if each.records is None]):
+        if not (old := [each for each in self._parts.all(OverrideChange) if each.records is None]):
             return
-        records, live = first_records(self._members()), live_overrides(old)
+        records, live = first_records(self._parts.members()), live_overrides(old)
         for override in old:
             bound = replace(override, records=records)
-            self._put(trace(bound) if records else bound)
+            self._parts.put(trace(bound) if records else bound)
             if records and any(is_same(override.stamp, each.stamp) for each in live):
-                self._put(Placement(self.cluster_id, id_of(bound), bound))
+                self._parts.put(Placement(self.cluster_id, id_of(bound), bound))
                 self.bound.append((bound, True))
-
-    def _erase(self, erasure: Erasure) -> None:
-        """Records, placements and facts go when their own tables say so."""
-        is_news = all(is_later(erasure.stamp, each.stamp) for each in self._all(Erasure))
-        records: Collection[RecordId] = erasure.records or ()
-        if erasure.records is None and is_news:
-            excluded = [(each.source, each.record_id) for each in self._all(Exclusion)]
-            records = excluded if erasure.lifted else self._members()
-        for record in records:
-            self.forwards.append(exclusion := Exclusion(erasure.stamp, *record, erasure.lifted))
-            self._put(exclusion, is_kept=not erasure.lifted)
-        if erasure.lifted or not is_news:
-            return
-        self.erasure = replace(erasure, records=())
-        self._put(self.erasure)
-        self.forwards.append(FactErasure(erasure.stamp, self.cluster_id))
-        for name in sorted({each.path[-1] for each in self._all(Inheritance)}):
-            self.forwards.append(replace(self.erasure, cluster_id=name))
-        for override in self._all(OverrideChange):
-            if is_later(erasure.stamp, override.stamp):
-                self._put(override, is_kept=False)
 
     def _pass_on(self, stored: Parts) -> None:
         before = bequest(self.cluster_id, stored.values())
-        after = bequest(self.cluster_id, self._parts.values())
+        after = bequest(self.cluster_id, self._parts.current.values())
         self.forwards += (each.withdrawn() for key, each in before.items() if key not in after)
         self.forwards += (each for key, each in after.items() if before.get(key) != each)
 
@@ -186,26 +193,10 @@ class Update:
             self.outdated += 1
             return False
         for each in held:
-            self._put(each, is_kept=False)
+            self._parts.put(each, is_kept=False)
         for each in settled:
-            self._put(each)
+            self._parts.put(each)
         return True
-
-    def _members(self) -> list[RecordId]:
-        return sorted((each.source, each.record_id) for each in records_among(self._parts.values()))
-
-    def _all(self, sort: type[Sort]) -> list[Sort]:
-        return [part for part in self._parts.values() if isinstance(part, sort)]
-
-    def _put(self, part: Part, *, is_kept: bool = True) -> None:
-        self._write(self._prefix + key_of(part), part if is_kept else None)
-
-    def _write(self, key: bytes, part: Part | None) -> None:
-        self.written[key] = part
-        if part is None:
-            self._parts.pop(key, None)
-        else:
-            self._parts[key] = part
 
 
 def by_risk(
@@ -247,7 +238,7 @@ def _removes(change: EntityChange) -> bool:
             return change.override is None
         case AcceptedChange():
             return not change.facts
-        case Inheritance():
+        case Inheritance() | DeletedRecord():
             return change.is_withdrawn
         case _:
             return True

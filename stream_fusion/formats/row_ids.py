@@ -3,6 +3,7 @@
 Sending a file again must replace its records, so an id may never change between releases.
 Each filled cell has a digest of its column's name and its value, and a row's hash is their sum.
 So the order of columns and rows, blank cells and the header's case make no difference.
+`engine.erased_ids.is_content_id` recognizes these ids by their form.
 """
 
 from collections import Counter

@@ -75,6 +75,13 @@ class Origin(NamedTuple):
     is_insert: bool = False
 
 
+class Arrival(NamedTuple):
+    """How a record entered its cluster. Both times are Kafka's, in microseconds."""
+
+    time: int  # Of the change or the assignment that put it there.
+    deleted_at: int | None = None  # Set if the record has come back after a delete.
+
+
 class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag=1):
     """Replaces a record whole. Without a cluster id it waits for one; a delete has no values."""
 
@@ -94,6 +101,8 @@ class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     history: dict[str, Since] | None = None
     is_blank: bool = False  # It has no values, and yet is no delete.
     origin: Origin | None = None  # Only from Debezium's whole events.
+    # The locator adds it for the entity, unless the record entered plainly with this change.
+    arrival: Arrival | None = None
 
     @property
     def is_empty(self) -> bool:
@@ -118,6 +127,7 @@ class FactChange(Struct, frozen=True, array_like=True, gc=False, tag=2):
     stamp: Stamp
     extraction: Extraction
     deleted: bool = False
+    retries: int = 0  # See `engine.erased_ids.MAX_RETRIES`.
 
     @property
     def is_empty(self) -> bool:
@@ -131,6 +141,7 @@ class LabelChange(Struct, frozen=True, array_like=True, gc=False, tag=3):
     stamp: Stamp
     label: Label
     deleted: bool = False
+    retries: int = 0  # See `engine.erased_ids.MAX_RETRIES`.
 
     @property
     def is_empty(self) -> bool:
@@ -155,6 +166,7 @@ class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
     steward: str | None = None
     reason: str | None = None
     seen: str | None = None  # Digests of the sources' values that the steward had in view.
+    retries: int = 0  # See `engine.erased_ids.MAX_RETRIES`.
 
     @property
     def is_empty(self) -> bool:

@@ -23,9 +23,11 @@ from stream_fusion.engine.entity_table import EntityTable
 from stream_fusion.engine.forwards import (
     AcceptedChange,
     Change,
+    DeletedRecord,
     Departure,
     EntityChange,
     Exclusion,
+    ExpiredMarker,
     FactErasure,
     Handover,
     Inheritance,
@@ -72,12 +74,14 @@ EDGES: dict[str, dict[type, str]] = {
         **dict.fromkeys((FactChange, LabelChange, OverrideChange, Merge, Erasure), ENTITIES),
     },
     LOCATIONS: {
-        **dict.fromkeys((Handover, Assignment, Exclusion, Sweep), LOCATIONS),
+        **dict.fromkeys((Handover, Assignment, Exclusion, Sweep, ExpiredMarker), LOCATIONS),
         **dict.fromkeys((RecordChange, Departure, WatchReport, ValuesWanted), ENTITIES),
+        DeletedRecord: ENTITIES,
     },
     ENTITIES: {
         **dict.fromkeys((Watch, Exclusion, RecoveredValues), LOCATIONS),
         **dict.fromkeys((AcceptedChange, Placement, Inheritance, Erasure, FactErasure), ENTITIES),
+        **dict.fromkeys((FactChange, LabelChange, OverrideChange), ENTITIES),  # Retries.
     },
 }
 BROADCAST = FactErasure, Truncation  # They go to every partition.

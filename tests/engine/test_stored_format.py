@@ -13,12 +13,13 @@ from stream_fusion.formats.envelopes import pack, unpack
 from stream_fusion.formats.messages import parse_fact, parse_override, parse_record
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.stream.ports import Outgoing
-from stream_fusion.stream.topology import partition_of, record_key
+from stream_fusion.stream.topology import TABLES, partition_of, record_key
 from tests.engine.stream import Stream
 
 STORED = json.loads(Path(__file__).with_name("format-1.json").read_text())
 FACTS = json.loads(Path(__file__).with_name("format-1-facts.json").read_text())
 FORMAT_2 = json.loads(Path(__file__).with_name("format-2.json").read_text())
+FORMAT_3 = json.loads(Path(__file__).with_name("format-3.json").read_text())
 POSITION = (
     b'{"format":1,"offset":0,"partitions":1,"ids":{},"fused_id":"entities","fused_partitions":1}'
 )
@@ -155,12 +156,19 @@ def test_reruns_wait_until_a_partition_of_format_1_is_counted_again():
     assert stream.rerun_once()[0].buffered == 4
 
 
-def test_format_2_has_an_example_of_every_change_and_every_kind_of_key():
-    message = f"[2,null,[{','.join(FORMAT_2['changes'])}]]".encode()
-    changes = unpack(message, "").changes
-    assert set(map(type, changes)) == set(get_args(Change))
-    assert list(pack(changes, None)) == [message]
-    stored = [*entries(FORMAT_2["locations"]), *entries(FORMAT_2["entities"])]
+def changes_in(example, version):
+    message = f"[{version},null,[{','.join(example['changes'])}]]".encode()
+    return message, unpack(message, "").changes
+
+
+def test_there_is_an_example_of_every_change_and_every_kind_of_key():
+    """Format 3 has examples only of the changes that it added or extended."""
+    (_, old), (message, new) = changes_in(FORMAT_2, 2), changes_in(FORMAT_3, 3)
+    assert set(map(type, old + new)) == set(get_args(Change))
+    assert list(pack(new, None)) == [message]
+    assert unpack(next(pack(old, None)), "").changes == old
+    tables = (example[table] for example in (FORMAT_2, FORMAT_3) for table in TABLES)
+    stored = [key for table in tables for key in entries(table)]
     named = {name: own for name, own in vars(keys).items() if name.isupper() and name != "END"}
     parts = {named.pop(name) for name in list(named) if name.endswith("_PART")}
     pinned = [*stored, *entries(STORED["entities"])]
@@ -200,3 +208,30 @@ def test_the_tables_and_tallies_of_format_2_open_whole():
         ["old"],
     )
     assert stream.crosswalk()[None, "4"] == "c"
+
+
+def test_the_tables_and_tallies_of_format_3_open_whole():
+    stream = Stream(partitions=1)
+    for table in TABLES:
+        stream.load(table, entries(FORMAT_3[table]))
+    for key, value in entries(FORMAT_3["tallies"]).items():
+        stream.kafka.append(Outgoing(stream.topics.tallies, value, key, 0), 0)
+    stream.kafka.topic_ids.clear()
+    stream.kafka.topic_ids.default_factory = lambda: 2  # The input topics start afresh.
+    stream.restart()
+    stream.clock.now += 60
+
+    def say(topic, *items):
+        stream.produce(topic, json.dumps(items).encode())
+        stream.rerun()
+
+    fact = {"relation": "owns", "object": "Ash", "extractor": "e1"}
+    for name in "closed", "taken", "lifted":
+        say("facts", fact | {"subject": name}, fact | {"subject": name, "correct": True})
+    say("records", {"cluster_id": "a", "record_id": 1, "values": {"x": 2}})
+    assert sorted(stream.fused()) == ["a", "lifted", "taken"]
+    assert (stream.values()["a"], list(owned(stream))) == ({"phone": "555", "x": 1}, ["Oak"])
+    assert list(owned(stream, "taken")) == ["Ash"]
+    say("clusters", {"cluster_id": "a", "erased": True})
+    say("records", *({"cluster_id": "b", "record_id": n, "values": {"x": 1}} for n in (2, 6)))
+    assert sorted(stream.fused()) == ["lifted", "taken"]

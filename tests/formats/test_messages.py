@@ -70,7 +70,7 @@ def test_envelopes_keep_order_and_refuse_a_newer_format():
     assert max(map(len, messages)) < 2**20
     assert [change for message in messages for change in unpack(message, "").changes] == changes
     with pytest.raises(FusionError, match="newer release"):
-        unpack(b'[3,"anything"]', "The topic")
+        unpack(b'[4,"anything"]', "The topic")
 
 
 anything = st.recursive(

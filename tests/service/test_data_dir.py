@@ -41,7 +41,7 @@ def test_the_tables_of_format_1_move_in_whole(tmp_path):
     folder = DataDir(tmp_path, TOPICS, LAYOUT)
     assert (folder.worker_id, dict(folder.open(THEIRS).scan(b""))) == ("w", entries)
     assert [each.name for each in folder.folder.glob("*/")] == ["tables"]
-    assert json.loads(identity.read_text())["format"] == 2
+    assert json.loads(identity.read_text())["format"] == 3
 
 
 def test_a_folder_of_format_2_opens_as_it_is(tmp_path):
@@ -54,7 +54,7 @@ def test_a_folder_of_format_2_opens_as_it_is(tmp_path):
     folder = DataDir(tmp_path, TOPICS, LAYOUT)
     assert (folder.worker_id, folder.open(THEIRS).get(b"key")) == ("w", b"value")
     assert folder.compaction(3600) is None
-    assert (tmp_path / "fusion/identity.json").read_text() == identity
+    assert (tmp_path / "fusion/identity.json").read_text() == identity.replace("2", "3")
 
 
 def test_a_newer_format_is_refused(tmp_path):
