@@ -6,6 +6,7 @@ import unicodedata
 from contextlib import suppress
 
 from stream_fusion.values.meaning import Meaning
+from stream_fusion.values.normalization import normalize
 
 _ENTITY = re.compile(r"&#?\w{1,8};")
 _MOJIBAKE = re.compile("[\xc2-\xc5][^\0-\x7f]|\xe2\u20ac")  # UTF-8 that was read as Windows-1252.
@@ -54,7 +55,7 @@ def repair(text: str) -> str:
             with suppress(UnicodeError):
                 text = text.encode("cp1252").decode()
         text = _WIDE_OR_LIGATURE.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
-        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+        text = normalize("NFC", _INVISIBLE.sub("", text))
     return " ".join(text.split())
 
 
@@ -67,7 +68,7 @@ def fold(text: str) -> str:
     """Repaired text without its case."""
     if text.isascii():
         return text.lower().replace("`", "'")
-    return _NEEDLESS_GAP.sub("", unicodedata.normalize("NFC", plain_marks(text).casefold()))
+    return _NEEDLESS_GAP.sub("", normalize("NFC", plain_marks(text).casefold()))
 
 
 def caseless(text: str) -> str:
@@ -76,7 +77,7 @@ def caseless(text: str) -> str:
     >>> caseless(" Menlo\\xa0 PARK")
     'menlo park'
     """
-    text = text.lower() if text.isascii() else unicodedata.normalize("NFC", text.casefold())
+    text = text.lower() if text.isascii() else normalize("NFC", text.casefold())
     return " ".join(text.split())
 
 
@@ -100,8 +101,8 @@ def undotted(folded: str) -> str:
 def unaccented(folded: str) -> str:
     if folded.isascii():
         return folded
-    plain = _ACCENT.sub("", unicodedata.normalize("NFD", folded))
-    return unicodedata.normalize("NFC", plain).translate(_STROKED)
+    plain = _ACCENT.sub("", normalize("NFD", folded))
+    return normalize("NFC", plain).translate(_STROKED)
 
 
 def accent_details(parts: list[str]) -> tuple[str, ...]:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import NamedTuple
-from unicodedata import normalize
 
 from msgspec.structs import replace
 
@@ -24,6 +23,7 @@ from stream_fusion.values.folding import (
 from stream_fusion.values.internet import read_email, read_url
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import CLEARED, MAX_DETAILS, Kind, Meaning, Value
+from stream_fusion.values.normalization import normalize
 from stream_fusion.values.numbers import read_number
 from stream_fusion.values.phones import read_phone
 from stream_fusion.values.placeholders import is_no_name, is_null_word, is_placeholder

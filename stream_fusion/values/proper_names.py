@@ -36,10 +36,11 @@ _COMPANY_WORDS = short_forms(
     "gebr gebrüder, hnos hermanos, st saint"
 )
 _QUOTES = re.compile(r'["«»]|\((?=[^\W\d])|(?<=[^\W\d])\)')
+# The count of forms is bounded, because a search would otherwise take quadratic time.
 _LEGAL_FORM = re.compile(
     r"(?:(?: &)? (?:inc|corp|co|ltd|llc|llp|lp|plc|pty|pvt|pte|gmbh|ag|kg|kgaa|ohg|ug|se|sa|sas"
     r"|sarl|srl|spa|sl|ltda|bv|nv|ab|as|asa|aps|oy|oyj|kk|kft|zrt|sro|sp z oo|de cv|bhd|sdn"
-    r"|pllc|gbr|mbh|eurl|sasu|snc|slu|lda|eireli|bvba|sprl|vof|doo|cie|cia|tbk|pjsc|jsc))+$"
+    r"|pllc|gbr|mbh|eurl|sasu|snc|slu|lda|eireli|bvba|sprl|vof|doo|cie|cia|tbk|pjsc|jsc)){1,8}$"
     r"|^(?:sarl|\u043e\u043e\u043e|[\u043eзп]?\u0430\u043e|тов) |^(?:株式会社|有限会社)"
     r"|(?:株式会社|有限会社|(?:股份)?有限公司)$"
 )
