@@ -64,7 +64,7 @@ def fuse(
         known = declared_attributes(settings, fusers.model).union(run.attributes)
         refuse_misspellings(", ".join(map(str, overrides or ())), run.overrides, known)
         if ending in ("parquet", "xlsx"):
-            table = FlatTable(fusers, settings, run.fused_attributes)
+            table = FlatTable(fusers, settings, run.possible_values())
             write_table(out, table.columns, table.rows(run.fused()))
             show_notes(table.notes())
         elif ending == "csv":

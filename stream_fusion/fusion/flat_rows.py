@@ -1,7 +1,7 @@
 """Fused records as flat, typed rows: for the golden topic, and for tables in files."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -12,7 +12,8 @@ from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.json_codec import as_text
 from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.records.names import KnownNames, name_key
-from stream_fusion.values.meaning import Kind
+from stream_fusion.values.identifiers import is_long_identifier
+from stream_fusion.values.meaning import Kind, Value
 from stream_fusion.values.standard_forms import standard_form
 
 _TYPE_OF_KIND: dict[str, ColumnType] = {"number": "number", "boolean": "boolean"}
@@ -31,8 +32,19 @@ class _Attribute(NamedTuple):
 class FlatRows:
     """A row has the cluster id, and then each attribute with the columns that `[golden]` adds."""
 
-    def __init__(self, fuser: Fuser, config: Config, attributes: Iterable[str]) -> None:
-        """`attributes` are the columns, unless the config lists them."""
+    def __init__(
+        self,
+        fuser: Fuser,
+        config: Config,
+        attributes: Iterable[str],
+        values: Mapping[str, Iterable[Value]] | None = None,
+    ) -> None:
+        """`attributes` are the columns, unless the config lists them.
+
+        If the attributes' `values` are known beforehand, a column that the model took for numbers
+        becomes text where a number would lose part of an identifier.
+        """
+        self._values = {fuser.names.usual(name): given for name, given in (values or {}).items()}
         self._settings = settings = config.golden or GoldenConfig()
         self._reader, ignored = fuser.scorer.reader, ignored_attributes(config)
         self._kind = lru_cache(4096)(self._reader.kind)
@@ -80,8 +92,13 @@ class FlatRows:
         return cells
 
     def _usual_type(self, name: str) -> ColumnType:
-        is_list = "union" in self._reader.settings(name).rules
-        return "text" if is_list else _TYPE_OF_KIND.get(self._kind(name, None).name, "text")
+        settings, kind = self._reader.settings(name), self._kind(name, None).name
+        if "union" in settings.rules:
+            return "text"
+        is_inferred_number = kind == "number" and not settings.kind
+        if is_inferred_number and any(map(is_long_identifier, self._values.get(name, ()))):
+            return "text"
+        return _TYPE_OF_KIND.get(kind, "text")
 
     def _check(self, names: KnownNames) -> None:
         for name in self._settings.types:

@@ -35,6 +35,7 @@ from stream_fusion.library.previous import Previous
 from stream_fusion.records.batch import Batch
 from stream_fusion.resolution.runs import RunPlan
 from stream_fusion.values.folding import caseless
+from stream_fusion.values.meaning import Value
 
 Result = TypeVar("Result")
 
@@ -163,10 +164,19 @@ class FileRun:
     def entities(self) -> set[str]:
         return {*self.batch.cluster_ids, *self.facts}
 
-    @property
-    def fused_attributes(self) -> set[str]:
+    def possible_values(self) -> dict[str, list[Value]]:
+        """Return every attribute that the fused records may have, with its claims and overrides.
+
+        Values that come from facts or from a file's sparse columns are not listed.
+        """
+        usual = self.fuser.names.usual
         from_facts = self._config.facts.attributes.values() if self.facts else ()
-        return {*self.attributes, *from_facts, *(each.attribute for each in self.overrides)}
+        values: dict[str, list[Value]] = {usual(n): [] for n in (*self.attributes, *from_facts)}
+        for name, column in self.batch.columns.items():
+            values.setdefault(usual(name), []).extend(column.values)
+        for override in self.overrides:
+            values.setdefault(usual(override.attribute), []).append(override.value)
+        return values
 
     def survivor_of(self, cluster_id: str) -> str:
         return next((n for n, own in self.merged_from.items() if cluster_id in own), cluster_id)

@@ -1,6 +1,7 @@
 """Fusing from Python."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -130,8 +131,11 @@ class Fuser:
         golden = replace(
             golden, confidence=confidence or golden.confidence, source=source or golden.source
         )
-        attributes = set().union(*(each.evidence for each in fused))
-        table = FlatTable(self._fusers, replace(config, golden=golden), attributes)
+        values = defaultdict(list)
+        for record in fused:
+            for name in record.evidence:
+                values[name].append(record.values.get(name))
+        table = FlatTable(self._fusers, replace(config, golden=golden), values)
         frame = make_frame(library, table.columns, table.rows(fused))
         for note in table.notes():
             warnings.warn(note, stacklevel=2)

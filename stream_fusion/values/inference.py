@@ -11,6 +11,7 @@ from stream_fusion.values.addresses import has_postcode_layout, has_street_type
 from stream_fusion.values.codes import read_version
 from stream_fusion.values.dates import read_time, shown_languages, shown_order
 from stream_fusion.values.folding import fold, words
+from stream_fusion.values.identifiers import has_valid_check_digit, is_long_identifier
 from stream_fusion.values.internet import read_email, read_url
 from stream_fusion.values.kinds import as_json, plain_text, read_flag
 from stream_fusion.values.lists import items_of
@@ -23,6 +24,8 @@ from stream_fusion.values.proper_names import has_title_or_initial, split_legal_
 _NEARLY_ALL, _MOST, _SOME, _A_FEW, _RARE = 0.9, 0.6, 0.1, 0.02, 0.002
 _MAX_CONTRARY = 0.01  # Slips of the pen. More, and the sources differ in their locale.
 _MIN_DISTINCT = 20  # For a conclusion from what the values never do.
+_MIN_CHECKED = 3  # Distinct values with a valid check digit.
+_MAX_STANDARDS = 4  # Barcodes come in this many lengths.
 _MAX_CODE_LETTERS = 4
 _MAX_NAME_WORDS = 6
 _LONGEST_SEEN = 300
@@ -120,16 +123,16 @@ def _kind_with_digits(sample: _Sample) -> Kind | None:
     # Years and counts since 1970 are times only beside times that are written out.
     if times > _MOST and (sample.share_like(r"\d{4}(\.0)?|\d{10,13}") < _NEARLY_ALL):
         return Kind("version") if _holds_versions(sample, times + _SOME) else Kind("time")
+    if _holds_product_codes(sample):
+        return Kind("code", zero_padded=_is_zero_padded(sample))
     if _holds_phones(sample):
         return Kind("phone")
     if _holds_versions(sample, _MOST):
         return Kind("version")
     if _holds_postcodes(sample):
         return Kind("postcode")
-    if sample.share_like(r"0\d+") > _A_FEW and _has_one_width(sample):
-        return Kind("code", zero_padded=True)
-    if _holds_long_ids(sample):
-        return Kind("code")
+    if _holds_long_ids(sample) or _holds_codes_among_numbers(sample):
+        return Kind("code", zero_padded=_is_zero_padded(sample))
     if sample.share_read(read_number, "number") > _MOST:
         return Kind("number")
     if sample.share(has_street_type) > _SOME * 3:
@@ -238,13 +241,50 @@ def _holds_postcodes(sample: _Sample) -> bool:
 
 
 def _holds_long_ids(sample: _Sample) -> bool:
-    """Phones or accounts as bare digits. Amounts of that size vary in length, or are round."""
-    lengths = Counter(len(text) for text in sample.texts if re.fullmatch(r"\d{9,}(?<!000)", text))
-    return max(lengths.values(), default=0) > _NEARLY_ALL * len(sample.texts)
+    """Whether the values are phones, accounts or barcodes as bare digits.
+
+    Amounts of that size are round, or vary in length and seldom reach twelve digits.
+    """
+    bare = map(_without_hyphens, sample.texts)
+    lengths = Counter(len(text) for text in bare if re.fullmatch(r"\d{8,}(?<!000)", text))
+    if lengths.total() <= _MOST * len(sample.texts):
+        return False
+    if sample.share(is_long_identifier) > 0:
+        return True
+    of_one_length = max((count for length, count in lengths.items() if length > 8), default=0)
+    very_long = sum(count for length, count in lengths.items() if length >= 12)
+    # Two standards that share a column, as ISBN-10 and ISBN-13 do, leave a gap between them.
+    is_gapped = max(lengths) - min(lengths) >= len(lengths) and len(lengths) <= _MAX_STANDARDS
+    of_standards = lengths.total() if is_gapped and lengths.total() >= _MIN_DISTINCT else 0
+    return max(of_one_length, very_long, of_standards) > _NEARLY_ALL * len(sample.texts)
 
 
-def _has_one_width(sample: _Sample) -> bool:
-    """All the zero-padded values are as long as the longest."""
+def _holds_product_codes(sample: _Sample) -> bool:
+    """Whether check digits show barcodes or ISBNs, which could pass for phones."""
+    if sample.share_like(r"\d{9}[xX]") > _A_FEW:
+        return True
+    # One number in ten passes by chance, so a few values prove nothing.
+    valid = {text for text in sample.texts if has_valid_check_digit(_without_hyphens(text))}
+    return len(valid) >= _MIN_CHECKED and sample.share(valid.__contains__) > _MOST
+
+
+def _without_hyphens(text: str) -> str:
+    """Remove the hyphens between groups of digits, but not a minus sign."""
+    return text[:1] + text[1:].replace("-", "")
+
+
+def _holds_codes_among_numbers(sample: _Sample) -> bool:
+    """Whether so many values have a leading zero or a letter that the others are no amounts."""
+    if _is_zero_padded(sample):
+        return True
+    codes = sample.share_like(r"0\d+|[A-Z]{1,4}-?\d+[A-Z]?|\d+[A-Z]")
+    return codes > _SOME / 2 and codes + sample.share_like(r"[1-9]\d*") > _NEARLY_ALL
+
+
+def _is_zero_padded(sample: _Sample) -> bool:
+    """Whether some values have leading zeros, and all of those are as long as the longest."""
+    if sample.share_like(r"0\d+") <= _A_FEW:
+        return False
     digits = [text for text in sample.texts if text.isdigit()]
     [(width, _)] = Counter(len(text) for text in digits if text[0] == "0").most_common(1)
     strays = sum(len(text) > width or (text[0] == "0" and len(text) != width) for text in digits)

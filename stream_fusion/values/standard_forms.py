@@ -1,6 +1,7 @@
 """A value in the form that other systems expect: ISO 8601, E.164, or a type of their own."""
 
 import math
+import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -15,6 +16,9 @@ from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import Kind, Meaning, Value
 from stream_fusion.values.numbers import HUNDREDTHS, read_number
 from stream_fusion.values.phones import read_phone
+
+_HALF_OF_DAY = re.compile(r"\d ?[ap]|[午오]", re.IGNORECASE)
+_USUAL_CENTURIES = {"", *map(str, range(15, 22)), "99"}  # The year 9999 stands for an open end.
 
 
 def standard_form(value: Value, kind: Kind, column: ColumnType) -> Any:
@@ -61,6 +65,8 @@ def _iso_8601(text: str, kind: Kind) -> str | None:
     meaning = _read_time(text, kind)
     if meaning is None or (kind.name == "auto" and not meaning.is_dated):
         return None
+    if kind.name == "auto" and not _USUAL_CENTURIES.issuperset(meaning.details[2:3]):
+        return None  # A part number such as 4711-2-3 is no date.
     if moment := _moment(meaning):
         is_day = moment.time() == time() and not moment.utcoffset()  # As exports write a date.
         return moment.date().isoformat() if is_day else moment.isoformat()
@@ -68,7 +74,8 @@ def _iso_8601(text: str, kind: Kind) -> str | None:
     if day or any(others[:3]) or math.isnan(meaning.magnitude):
         return None
     if not meaning.is_dated:
-        return _clock(meaning).isoformat()
+        # Without am or pm, `9:51` may as well be a duration, a score or a verse.
+        return _clock(meaning).isoformat() if _HALF_OF_DAY.search(text) else None
     first = date.fromordinal(int(meaning.magnitude // SECONDS_A_DAY)).isoformat()
     return first[:7] if century else None if year else first[:4]
 

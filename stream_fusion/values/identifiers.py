@@ -1,0 +1,39 @@
+"""Tells identifiers that are written in digits, such as barcodes and ISBNs, from amounts."""
+
+import re
+from decimal import Decimal
+
+from stream_fusion.values.meaning import Value
+
+_GTIN = re.compile(r"[0-9]{8}|[0-9]{12,14}")
+_ISBN_10 = re.compile(r"[0-9]{9}[0-9xX]")
+_ZERO_OR_CHECK_LETTER = re.compile(r"0[0-9]{7,}|[0-9]{7,}[A-Za-z]")
+_MANY_DIGITS = re.compile(r"[0-9]{16,}")
+
+
+def has_valid_check_digit(text: str) -> bool:
+    """Whether the text is a valid GTIN (EAN, UPC or ISBN-13) or ISBN-10.
+
+    >>> [has_valid_check_digit(text) for text in ("036000291452", "080442957X", "036000291453")]
+    [True, True, False]
+    """
+    if _GTIN.fullmatch(text):
+        return (sum(map(int, text[::-2])) + 3 * sum(map(int, text[-2::-2]))) % 10 == 0
+    if _ISBN_10.fullmatch(text):
+        digits = (10 if digit in "xX" else int(digit) for digit in text)
+        return sum(weight * digit for weight, digit in enumerate(digits, 1)) % 11 == 0
+    return False
+
+
+def is_long_identifier(value: Value) -> bool:
+    """Whether the value is a long run of digits of which a float would lose a character.
+
+    >>> [is_long_identifier(value) for value in ("036000291452", "080442957X", 2**60, 10**18, "07")]
+    [True, True, True, False, False]
+    """
+    text = str(value) if type(value) is int else value
+    if not isinstance(text, str):
+        return False
+    if _MANY_DIGITS.fullmatch(text) and Decimal(repr(float(text))) != Decimal(text):
+        return True
+    return bool(_ZERO_OR_CHECK_LETTER.fullmatch(text))
