@@ -14,16 +14,24 @@ from stream_fusion.fusion.config_notes import unmatched_settings
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.fusion.unmatched_ignores import UnmatchedIgnore, unmatched_ignores
 from stream_fusion.records.model import RecordModel
+from stream_fusion.records.names import KnownNames
 
 log = logging.getLogger(__name__)
 
 _FIRST_RECORDS_SECONDS = 5
-_MOST_NAMES = 100_000  # Pairs of a source and an attribute. Producers may make up any number.
+_MOST_NAMES = 20_000  # Pairs of a source and an attribute. Producers may make up any number.
+_ONLY_IN_FILES = (
+    "Records have %r, and it is published: `ignore` under [columns] and [files] applies only to "
+    "files. To keep it out, set attributes.%s.ignore = true."
+)
 
 
 class NamesSeen:
     def __init__(self, config: Config, model: RecordModel | None) -> None:
-        self._config, self._has_ignores = config, bool(Ignored.of(config))
+        self._config, self._ignored = config, Ignored.of(config)
+        of_files = (name for file in config.files.values() for name in file.ignore)
+        self._ignored_in_files = KnownNames([*config.columns.ignore, *of_files])
+        self._has_ignores = bool(self._ignored or self._ignored_in_files)
         self._attributes = set(model.attributes if model else ())
         self._attributes.update(name for topic in config.topics for name in topic.attributes)
         self._sources = {*(model.sources if model else ()), *(own.source for own in config.topics)}
@@ -33,7 +41,7 @@ class NamesSeen:
         self._awaited = {own.topic for own in config.topics if not own.attributes}
         self._due: float | None = None
         self._has_input = self._has_new_names = self._has_checked_settings = False
-        self._reported: set[UnmatchedIgnore] = set()
+        self._reported: set[UnmatchedIgnore | str] = set()
 
     def add(self, changes: Iterable[object]) -> None:
         """Note the names in changes that were read from the input."""
@@ -61,6 +69,7 @@ class NamesSeen:
         if self._has_new_names:
             self._has_new_names = False
             self._report_ignores(dropped)
+            self._report_file_settings()
         if self._has_input and not (self._has_checked_settings or self._awaited):
             self._has_checked_settings = True
             for note in unmatched_settings(self._config, self._attributes, self._sources):
@@ -79,8 +88,10 @@ class NamesSeen:
 
     def _report_ignores(self, dropped: Collection[str] | None) -> None:
         """This waits for no topic, and warns again when a close name first appears."""
-        attributes = self._attributes.union(dropped or (), *self._by_source.values())
-        sources = self._sources.union(self._by_source)
+        # The model's names do not count, since producers may have renamed them after its training.
+        mapped = {name for topic in self._config.topics for name in topic.attributes}
+        attributes = mapped.union(dropped or (), *self._by_source.values())
+        sources = {*self._by_source, *(topic.source for topic in self._config.topics)}
         by_source = {source: names for source, names in self._by_source.items() if names}
         for found in unmatched_ignores(self._config, attributes, sources, by_source):
             # Stored entities have lost their ignored attributes, so absence there proves little.
@@ -90,3 +101,12 @@ class NamesSeen:
             if (found.close_names or is_absent) and found not in self._reported:
                 self._reported.add(found)
                 log.warning("Of the records seen since this start: %s", found)
+
+    def _report_file_settings(self) -> None:
+        """A column that is ignored in files is still published if it comes by a topic."""
+        names = self._ignored_in_files
+        for source, attributes in self._by_source.items() if names else ():
+            for name in filter(names.knows, attributes):
+                if name not in self._reported and not self._ignored.has_claim(source, name):
+                    self._reported.add(name)
+                    log.warning(_ONLY_IN_FILES, name, name)

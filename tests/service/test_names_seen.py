@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from stream_fusion.formats.config_file import parse_config
@@ -86,3 +88,18 @@ def test_an_attribute_that_intake_has_dropped_is_matched(names, caplog):
     names.report(["ssn"])
     (warning,) = caplog.messages
     assert "attributes.salary.ignore ignores nothing" in warning
+
+
+def test_a_name_that_only_the_model_has_matches_no_ignore(names, caplog):
+    model = SimpleNamespace(attributes=["ssn"], sources=[])
+    config = parse_config({"attributes": {"ssn": {"ignore": True}}})
+    read(names_seen.NamesSeen(config, model), "crm", ssn_no="1")
+    assert "Did you mean 'ssn_no'?" in caplog.text
+
+
+def test_a_column_that_is_ignored_only_in_files_is_reported_once(names, caplog):
+    names = ignoring(columns={"ignore": ["SSN", "exported_at"]})
+    for source in "crm", "erp":
+        read(names, source, ssn="1")
+    (warning,) = caplog.messages
+    assert "set attributes.ssn.ignore = true" in warning
