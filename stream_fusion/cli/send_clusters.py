@@ -29,6 +29,9 @@ def send_clusters(
         bool, typer.Option("--as-given", help="Take the file's ids as the entities' ids.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and send nothing.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Send a run that merges or splits very many entities.")
+    ] = False,
     config: options.ConfigFile = None,
     cluster_column: options.ClusterColumn = None,
     source_column: options.SourceColumn = None,
@@ -46,8 +49,18 @@ def send_clusters(
         if not file.run:
             raise FusionError(f"{clusters}: the run has no rows. Check the job that wrote it.")
         plan = RunPlan(file.run, read_clustering(settings, rules, WaitingNotes()), as_given)
-        typer.echo(plan.summary())
+        typer.echo(plan.counts())
         show_notes(plan.notes())
+        if plan.excess and not force:
+            advice = (
+                "Check the job that wrote it and the columns that were read. If the run is right, "
+                "or undoes a wrong one, give --force."
+            )
+            if not dry_run:
+                raise FusionError(
+                    f"{clusters}: refused, as the run {plan.excess}. {advice} Nothing was sent."
+                )
+            typer.echo(f"This run would be refused, as it {plan.excess}. {advice}")
         send_identity(settings, plan.changes(), dry_run)
 
 

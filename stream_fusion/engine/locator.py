@@ -175,7 +175,8 @@ def _apply_other(
     membership = record.membership or NO_MEMBERSHIP
     match change:
         case Assignment():
-            bare = replace(change, steward=None, reason=None)  # Free text would outlast an erasure.
+            # Only the commands need these, and free text would outlast an erasure.
+            bare = replace(change, origin=None, steward=None, reason=None)
             if (assigned := membership.assigned(bare)) != membership:
                 standing = assigned.pins if change.pinned else assigned.assignments
                 sent += passed_on(standing[0], record.change)

@@ -5,7 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cmp_to_key
 
 from stream_fusion.engine.order import is_later, is_same, settle
-from stream_fusion.fusion.changes import Assignment, IdentityChange, Merge, RecordId, Stamp, heir_of
+from stream_fusion.fusion.changes import (
+    Assignment,
+    Erasure,
+    IdentityChange,
+    Merge,
+    RecordId,
+    Stamp,
+    heir_of,
+    merge_chain,
+)
+from stream_fusion.resolution.history import History
 
 UNSENT = Stamp.in_log("", 0, 0, 0)  # Kafka gives an item its place in the log.
 
@@ -19,30 +29,43 @@ class Clustering:
     ) -> None:
         self.crosswalk = crosswalk  # The records that exist.
         self.used = {*former_ids, *filter(None, crosswalk.values())}
+        self.history = History()
+        self.merges: dict[str, str] = {}
+        self.erased: set[str] = set()  # With the ids that had merged into them.
+        # For a pin that has followed a merge, the entity that the steward chose.
+        self.chosen_entities: dict[RecordId, str] = {}
         assignments: dict[RecordId, list[Assignment]] = {}
         pins: dict[RecordId, list[Assignment]] = defaultdict(list)
-        merges: dict[str, list[Merge]] = defaultdict(list)
+        self._merges: dict[str, list[Merge]] = defaultdict(list)
+        self._decided_at: dict[tuple[RecordId, str | None], Stamp] = {}  # By a pin's origin.
         for change in changes:
             self.used.update(filter(None, _ids_in(change)))
             if isinstance(change, Merge):
-                merges[change.cluster_id] = settle(merges[change.cluster_id], change)
-            elif isinstance(change, Assignment):
-                record = change.source, change.record_id
-                if change.pinned:
-                    pins[record].append(change)
-                else:
-                    held = assignments.get(record)
-                    assignments[record] = settle(held, change) if held else [change]
+                self._add_merge(change)
+            elif isinstance(change, Erasure):
+                (self.erased.discard if change.lifted else self.erased.add)(change.cluster_id)
+            elif change.pinned:
+                self._add_pin(change, pins[change.source, change.record_id])
+            else:
+                self._add_assignment(change, assignments)
         self.assigned = {
             record: name for record, own in assignments.items() if (name := own[0].cluster_id)
         }
-        self.merges = {name: into for name, own in merges.items() if (into := own[0].merged_into)}
+        self.erased |= {
+            name
+            for name in (self.merges if self.erased else ())
+            if not self.erased.isdisjoint(merge_chain(name, self.merges))
+        }
         # Per record, the stewards' decisions that led to where it is. The last one stands.
         self.pins = {record: steps for record, own in pins.items() if (steps := _steps(own))}
 
     def records(self) -> set[RecordId]:
         """Those that exist, and those that have a cluster to go to when they come."""
         return {*self.crosswalk, *self.assigned, *self.pins}
+
+    def is_member(self, record: RecordId) -> bool:
+        """Return whether the record exists, and is where the runs have put it."""
+        return record in self.crosswalk and record not in self.pins
 
     def entity_of(self, record: RecordId) -> str | None:
         steps = self.pins.get(record)
@@ -58,15 +81,48 @@ class Clustering:
     def joins(self) -> dict[str, list[Assignment]]:
         """Each id that a steward has joined to another, with the pins that moved its records."""
         found = defaultdict(list)
-        for steps in self.pins.values():
+        for record, steps in self.pins.items():
             for pin in steps:
                 into = self.merges.get(pin.origin or "")
-                if pin.origin and into and self.heir(into) == self.heir(pin.cluster_id or ""):
+                if not (pin.origin and into and self.heir(into) == self.heir(pin.cluster_id or "")):
+                    continue
+                # A join sends its merge first. A later merge is a run's, after a record's detach.
+                merge = self._merges[pin.origin][0]
+                if not is_later(merge.stamp, self._decided_at[record, pin.origin]):
                     found[pin.origin].append(pin)
         return dict(found)
 
     def heir(self, name: str) -> str:
         return heir_of(name, self.merges)
+
+    def _add_merge(self, merge: Merge) -> None:
+        name = merge.cluster_id
+        self._merges[name] = settle(self._merges[name], merge)
+        if survivor := self._merges[name][0].merged_into:
+            self.merges[name] = survivor
+        else:
+            self.merges.pop(name, None)
+        self.history.add_merge()
+
+    def _add_pin(self, pin: Assignment, earlier: list[Assignment]) -> None:
+        record = pin.source, pin.record_id
+        if not earlier or earlier[-1].origin != pin.origin:
+            self._decided_at[record, pin.origin] = pin.stamp
+        if earlier:
+            chosen = self.chosen_entities.pop(record, earlier[-1].cluster_id)
+            is_same_decision = pin.origin == earlier[-1].origin and pin.cluster_id != chosen
+            if chosen and is_same_decision and self.heir(chosen) == pin.cluster_id:
+                self.chosen_entities[record] = chosen
+        earlier.append(pin)
+
+    def _add_assignment(
+        self, assignment: Assignment, assignments: dict[RecordId, list[Assignment]]
+    ) -> None:
+        held = assignments.get(record := (assignment.source, assignment.record_id))
+        assignments[record] = now = settle(held, assignment) if held else [assignment]
+        if is_same(now[0].stamp, assignment.stamp):
+            before = held[0].cluster_id if held else None
+            self.history.add_assignment(assignment, before or assignment.origin)
 
 
 def _ids_in(change: IdentityChange) -> Iterator[str | None]:

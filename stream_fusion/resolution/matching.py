@@ -1,15 +1,17 @@
 """Stable ids: which entity each cluster of a run is."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import count
+from itertools import chain, count
 
 from stream_fusion.fusion.changes import RecordId
 from stream_fusion.json_codec import encode
+from stream_fusion.resolution.history import Run
 
-Run = Mapping[RecordId, str]  # Each record's label. A label means nothing outside its run.
+_is_generated = re.compile(r"e[0-9a-f]{16}").fullmatch  # By `new_id`.
 
 
 @dataclass(frozen=True)
@@ -18,8 +20,7 @@ class Matching:
     merges: dict[str, str]  # Each id that vanishes, with its survivor.
     kept: int  # Clusters that have the id of an entity,
     renamed: int  # and those of them whose label is another.
-    splits: int  # Entities whose records end up in several.
-    new: int
+    splits: set[str]  # Entities whose records end up in several.
 
 
 def match(
@@ -28,11 +29,15 @@ def match(
     is_member: Callable[[RecordId], bool],
     used: Container[str],
     as_given: bool = False,
+    earlier: tuple[Sequence[tuple[str, str]], Sequence[tuple[str, str]]] = ((), ()),
 ) -> Matching:
     """`present` has each record's entity.
 
     A record that is not a member there, as it is pinned elsewhere or does not exist, counts only
     where the members leave a tie, and keeps no id alive.
+
+    `earlier` has the pairs of a label and an id that `earlier_ids` found by members, and by other
+    records. Each list comes before the present pairs of its kind.
 
     >>> present = {("crm", "1"): "ann", ("crm", "2"): "bob"}
     >>> match({("crm", "1"): "bob", ("crm", "2"): "ann"}, present, bool, {"ann", "bob"}).ids
@@ -51,10 +56,13 @@ def match(
         # Ties rest on the run alone. Applying a part of it only adds to the pairs that won.
         label, entity = pair
         size = len(clusters[label])
-        return -of_members[pair], -overlaps[pair], size, label != entity, first[label], entity
+        by_id = label != entity, bool(_is_generated(entity))  # A split's id is the younger one.
+        return -of_members[pair], -overlaps[pair], size, by_id, first[label], entity
 
     pairs = sorted(overlaps, key=rank)
-    ids = {label: label for label in clusters} if as_given else _take_ids(pairs)
+    with_members = (pair for pair in pairs if of_members[pair])
+    preferred = chain(earlier[0], with_members, earlier[1], pairs)
+    ids = {label: label for label in clusters} if as_given else _take_ids(preferred)
     entities = set(present.values())
     kept = [label for label, entity in ids.items() if entity in entities]
     for label in clusters.keys() - ids.keys():
@@ -67,8 +75,8 @@ def match(
     parts = Counter(entity for pair in pairs if ids[pair[0]] != (entity := pair[1]))
     parts.update(staying.union(entity for label, entity in pairs if ids[label] == entity))
     renamed = sum(ids[label] != label for label in kept)
-    splits = sum(number > 1 for number in parts.values())
-    return Matching(ids, merges, len(kept), renamed, splits, len(ids) - len(kept))
+    splits = {entity for entity, number in parts.items() if number > 1}
+    return Matching(ids, merges, len(kept), renamed, splits)
 
 
 def new_id(records: Iterable[RecordId], used: Container[str]) -> str:

@@ -1,24 +1,39 @@
-"""What must be sent so that a run of entity resolution stands, and stewards' decisions with it."""
+"""The messages that apply a run of entity resolution, and keep stewards' decisions in force."""
 
+from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
 from msgspec.structs import replace
 
-from stream_fusion.fusion.changes import Assignment, IdentityChange, Merge, RecordId, heir_of
+from stream_fusion.fusion.changes import (
+    Assignment,
+    IdentityChange,
+    Merge,
+    heir_of,
+    merge_chain,
+)
 from stream_fusion.resolution.clustering import UNSENT, Clustering
-from stream_fusion.resolution.matching import Run, match
+from stream_fusion.resolution.earlier_ids import earlier_ids
+from stream_fusion.resolution.history import Run, RunHeader, Snapshot, digest_of
+from stream_fusion.resolution.matching import match
+
+# A run that goes beyond these more likely comes from a broken job than from a better model.
+ENTITIES_CHANGED_FREELY = 10  # Of more than these, it may merge away or split at most half.
+MOST_MERGED_INTO_ONE = 100
 
 
 class RunPlan:
     def __init__(self, run: Run, state: Clustering, as_given: bool = False) -> None:
-        self._run, self._state = run, state
-        present = {each: name for each in state.records() if (name := state.under_pins(each))}
-        self.matching = match(run, present, self._is_member, state.used, as_given)
-        ids = self.matching.ids
+        self._run, self._state, self._digest = run, state, digest_of(run)
+        self._present = {r: name for r in state.records() if (name := state.under_pins(r))}
+        earlier = ([], []) if as_given else earlier_ids(run, self._digest, self._present, state)
+        self.matching = match(run, self._present, state.is_member, state.used, as_given, earlier)
+        ids, joins = self.matching.ids, state.joins()
         # A join ends only if its id is given to other records altogether.
         self._joins = {
             name: pin
-            for name, pins in state.joins().items()
+            for name, pins in joins.items()
             for pin in pins
             if not as_given or ids.get(run.get((pin.source, pin.record_id), "")) == name
         }
@@ -30,23 +45,52 @@ class RunPlan:
         self._merges_after = state.merges | self.merges
         for name in self._lifted:
             del self._merges_after[name]
+        self._redirected = self._redirect_merges({*joins, *state.erased, *self._present.values()})
 
     def changes(self) -> Iterator[IdentityChange]:
         """Merges come first: a tombstone needs its own, and they cannot be worked out later."""
         yield from (Merge(UNSENT, name, None) for name in self._lifted)
-        yield from (Merge(UNSENT, *merge) for merge in self.merges.items())
+        yield from (Merge(UNSENT, *merge) for merge in (self.merges | self._redirected).items())
         yield from self._pins()
         ids, assigned = self.matching.ids, self._state.assigned
-        for record, label in self._run.items():
-            if assigned.get(record) != ids[label]:
-                yield Assignment(UNSENT, *record, ids[label])
+        moving = [r for r, label in self._run.items() if assigned.get(r) != ids[label]]
+        resumes = self._state.history.is_resumed_by(self._digest)
+        header = None if resumes else str(RunHeader(self._digest, len(moving)))
+        for record in moving:
+            # Only a worker knows a record's own cluster id, so the history needs it written down.
+            origin = None if record in assigned else self._present.get(record)
+            yield Assignment(UNSENT, *record, ids[self._run[record]], origin=origin, reason=header)
+            header = None
 
-    def summary(self) -> str:
+    def counts(self) -> str:
         found = self.matching
         return (
             f"Clusters: {len(found.ids):,}. Kept ids: {found.kept:,}. Renames: {found.renamed:,}. "
-            f"Merges: {len(self.merges):,}. Splits: {found.splits:,}. New entities: {found.new:,}."
+            f"Merges: {len(self.merges):,}. Splits: {len(found.splits):,}. "
+            f"New entities: {len(found.ids) - found.kept - self._restored_count:,}."
+        ) + (f" Restored ids: {self._restored_count:,}." if self._restored_count else "")
+
+    def summary(self) -> str:
+        """Return the counts for `fuse --previous`, which refuses no run but warns of it."""
+        if not self.excess:
+            return self.counts()
+        return (
+            f"{self.counts()}\nWarning: this run {self.excess}. If that is a mistake, fuse a good "
+            "run with an output from before this one as --previous."
         )
+
+    @cached_property
+    def excess(self) -> str | None:
+        """Say how the run changes too much to be sent unchecked, or return None."""
+        entities = {name for r, name in self._present.items() if r in self._state.crosswalk}
+        merges = {name: into for name, into in self.matching.merges.items() if name in entities}
+        changed = len(merges.keys() | (self.matching.splits & entities))
+        if changed > max(ENTITIES_CHANGED_FREELY, len(entities) / 2):
+            return f"merges away or splits {changed:,} of the {len(entities):,} entities"
+        for survivor, count in Counter(merges.values()).most_common(1):
+            if count > MOST_MERGED_INTO_ONE:
+                return f"merges {count:,} entities into {survivor!r}"
+        return None
 
     def notes(self) -> Iterator[str]:
         held = self._state.crosswalk
@@ -58,15 +102,42 @@ class RunPlan:
         if left_out := sum(record not in self._run for record in held):
             yield f"Records that the run leaves out, which stay where they are: {left_out:,}."
 
-    def _is_member(self, record: RecordId) -> bool:
-        return record in self._state.crosswalk and record not in self._state.pins
+    @cached_property
+    def _restored_count(self) -> int:
+        """Count the ids that have no record now, and had some before."""
+        absent = set(self.matching.ids.values()).difference(self._present.values())
+        return len(absent & self._state.used)
+
+    def _redirect_merges(self, excepted: set[str]) -> dict[str, str]:
+        """A merged id's facts follow when the run takes most of its last records elsewhere."""
+        last: dict[str, Snapshot] = {}
+        for snapshot in self._state.history.snapshots(self._present) if self._state.merges else ():
+            if snapshot.records and snapshot.cluster_id in self._merges_after:
+                last.setdefault(snapshot.cluster_id, snapshot)
+        merges, redirected = self._merges_after, {}
+        # Those nearest to the survivor come first, since the ids merged into them go along.
+        for name in sorted(last.keys() - excepted, key=lambda n: (len(merge_chain(n, merges)), n)):
+            records = list(filter(self._state.is_member, last[name].records))
+            moves = Counter(
+                self.matching.ids[self._run[record]]
+                for record in records
+                if record in self._run
+                and self.matching.ids[self._run[record]] != self._present.get(record)
+            )
+            for target, count in moves.most_common(1):
+                chain = merge_chain(target, merges)
+                is_elsewhere = chain[-1] != heir_of(name, merges) and name not in chain
+                if 2 * count > len(records) and is_elsewhere:
+                    merges[name] = redirected[name] = target
+        return redirected
 
     def _pins(self) -> Iterator[Assignment]:
-        """They follow an entity that merges away, and a joined one's new records get theirs."""
-        for *_, pin in self._state.pins.values():
-            if (name := pin.cluster_id) and name in self.matching.merges:
+        """Pins follow their entity as it merges or returns. A joined id's new records get pins."""
+        for record, (*_, pin) in self._state.pins.items():
+            chosen = self._state.chosen_entities.get(record)
+            if name := chosen or (pin.cluster_id in self.matching.merges and pin.cluster_id):
                 heir = heir_of(name, self._merges_after)
-                if heir != name:
+                if heir != pin.cluster_id:
                     yield replace(pin, stamp=UNSENT, cluster_id=heir)
         for record, label in self._run.items() if self._joins else ():
             if (name := self.matching.ids[label]) in self._joins and record not in self._state.pins:

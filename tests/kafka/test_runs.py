@@ -143,3 +143,35 @@ def test_a_crosswalk_that_a_dead_worker_left_unfinished_is_refused(service):
     eventually(lambda: "Kafka did not confirm" in worker.log)
     worker.stop(signal.SIGKILL)
     assert "may not be whole" in send_run(service, x="a", check=False).stderr
+
+
+def test_a_bad_run_is_refused_and_the_good_run_undoes_a_forced_one(service):
+    service.worker().ready()
+    good = {f"k{n}": letter + letter.upper() for n, letter in enumerate("abcdefghijkl")}
+    service.produce("records", [record(name, r, x=1) for name, own in good.items() for r in own])
+    expect_members(service, **{name: own[::-1] for name, own in good.items()})
+    fact = {"relation": "owns", "extractor": "e"}
+    facts = [fact | {"subject": name, "object": f"Of {name}"} for name in good]
+    service.produce("facts", facts, [item | {"correct": True} for item in facts])
+    service.produce("overrides", [{"cluster_id": k, "attribute": "x", "value": k} for k in good])
+
+    def all_is_with_its_own_id():
+        live = {name: fused for name, fused in service.fused().items() if fused}
+        assert {
+            name: (own["values"], [f["object"] for f in own["facts"].get("owns", [])])
+            for name, own in live.items()
+        } == {name: ({"x": name}, [f"Of {name}"]) for name in good}
+
+    eventually(all_is_with_its_own_id)
+    everyone = "".join(good.values())
+    for bad in {"x": everyone}, {f"x{n}": letter for n, letter in enumerate(everyone)}:
+        sent = len(service.read("clusters"))
+        for options in [], ["--as-given"]:
+            refused = send_run(service, *options, check=False, **bad)
+            assert (refused.returncode, "--force" in refused.stderr) == (1, True)
+        assert "would be refused" in send_run(service, "--dry-run", **bad).stdout
+        assert len(service.read("clusters")) == sent
+        send_run(service, "--force", **bad)
+        eventually(lambda bad=bad: sum(map(bool, service.fused().values())) == len(bad))
+        send_run(service, **{f"y{own}": own for own in good.values()})
+        eventually(all_is_with_its_own_id)

@@ -70,17 +70,15 @@ def test_renames_merges_splits_and_new_entities():
 
 def test_a_record_that_the_run_leaves_out_keeps_its_id_alive():
     world = World(records(A="abc", B="de"))
-    assert world.run(x="abcd").matching.splits == 1
+    assert world.run(x="abcd").matching.splits == {"B"}
     assert (world.entities(), world.merged()) == ({"A": "abcd", "B": "e"}, {})
 
 
-def test_an_id_is_never_used_again():
-    world, ids = World(records(A="abc")), set()
-    for _ in range(3):
-        world.run(x="ab", y="c")
-        ids |= world.entities().keys()
-        world.run(x="abc")
-    assert (len(ids), world.merged()) == (4, {"A": sorted(ids - {"A"})})
+def test_a_merged_id_is_not_used_for_other_records():
+    world = World(records(A="abc", B="d"))
+    world.run(x="abcd")
+    world.run(x="bcd", y="a")
+    assert world.entities() == {"A": "bcd", new_id([("crm", "a")], ()): "a"}
 
 
 def test_records_that_are_gone_do_not_outweigh_those_that_exist():
