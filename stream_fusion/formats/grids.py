@@ -60,7 +60,7 @@ def open_sheet(path: Path, wanted: Wanted) -> Iterator[Grid]:
             raise FusionError(f"{file}: no sheet is named {name!r}. Pick from {names}.")
         found: list[tuple[Any, int]] = []
         for sheet in chosen:
-            head = enumerate(sheet.head(MAX_LINES_ABOVE_HEADER + 1), 1)
+            head = sheet.head(MAX_LINES_ABOVE_HEADER + 1)
             found += islice(((sheet, line) for line, cells in head if wanted.are_in(cells)), 1)
         if not found:
             raise wanted.missing(path, "Name the columns in the first row of a sheet.")
@@ -72,7 +72,7 @@ def open_sheet(path: Path, wanted: Wanted) -> Iterator[Grid]:
             )
         sheet, line = found[0]
         rows = progress.counted(sheet.rows(str(path), line), f"Reading {path}", sheet.length)
-        yield _under_header(path, iter(rows), is_split=True)
+        yield _under_header(path, iter(rows))
 
 
 def csv_grid(path: Path, head: list[str], rest: TextIO, wanted: Wanted) -> Grid:
@@ -111,10 +111,7 @@ def _csv_rows(
         ) from None
 
 
-def _under_header(
-    path: Path, rows: Iterator[tuple[int, list[str]]], is_split: bool = False
-) -> Grid:
-    """`is_split` says that there is no separator, which a row could have lost."""
+def _under_header(path: Path, rows: Iterator[tuple[int, list[str]]]) -> Grid:
     header_line, given = next(rows)
     header = [name.strip() for name in given]
     check_distinct(place_of(path, header_line), header)
@@ -126,7 +123,7 @@ def _under_header(
         for row in rows:
             cells = row[1]
             if len(cells) != width or unnamed:
-                cells = _fit(path, row[0], cells, width, unnamed, is_split)
+                cells = _fit(path, row[0], cells, width, unnamed)
                 row = row[0], cells
             # Files joined end to end repeat their header.
             if (cells[0].strip() or "".join(cells).strip()) and cells != given:
@@ -140,10 +137,8 @@ def check_distinct(place: str, header: list[str]) -> None:
         raise FusionError(f"{place}: two columns are named {repeated[0]!r}. Rename one.")
 
 
-def _fit(
-    path: Path, line: int, cells: list[str], width: int, unnamed: list[int], is_split: bool
-) -> list[str]:
-    if len(cells) == 1 < width and cells[0].strip() and not is_split:
+def _fit(path: Path, line: int, cells: list[str], width: int, unnamed: list[int]) -> list[str]:
+    if len(cells) == 1 < width and cells[0].strip():
         raise FusionError(
             f"{place_of(path, line)}: this line is not split into cells as the header is. If it is "
             "a note or a footer, remove it; if it is a row, give it the header's separator."
@@ -151,9 +146,8 @@ def _fit(
     cells = cells + [""] * (width - len(cells))
     for column in chain(unnamed, range(width, len(cells))):
         if cells[column].strip():
-            quotes = "" if is_split else ", or put quotes around a value that holds the separator"
             raise FusionError(
                 f"{place_of(path, line)}: cell {column + 1} has no column name. Name its column in "
-                f"the header{quotes}."
+                "the header, or put quotes around a value that holds the separator."
             )
     return cells[:width]

@@ -18,6 +18,7 @@ import pyarrow.parquet
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.columnar import Columnar, Filled, by_column
 from stream_fusion.formats.output import replacing
+from stream_fusion.formats.parquet_size import check_expansion
 from stream_fusion.formats.table_output import Columns, Rows
 
 _COLUMNS_AT_ONCE = 100  # In memory, a null takes as much room as a number.
@@ -50,6 +51,8 @@ def read_parquet(path: Path) -> Columnar:
         length = dataset.count_rows()
 
     def filled(names: Sequence[str]) -> Iterator[Filled]:
+        with _explained(path):
+            check_expansion(path, dataset, names)
         for start in range(0, len(names), _COLUMNS_AT_ONCE):
             some = {
                 name: pyarrow.dataset.field(name)
@@ -62,6 +65,7 @@ def read_parquet(path: Path) -> Columnar:
     def batches(names: Sequence[str], most_rows: int) -> Iterator[Columnar]:
         line = 1
         with _explained(path):
+            check_expansion(path, dataset, names)
             for part in dataset.get_fragments():
                 for length, columns in _batches(part, list(map(schema.field, names)), most_rows):
                     own = partial(_of_batch, columns)

@@ -15,14 +15,17 @@ from typing import IO, Any, TextIO
 
 from stream_fusion import progress
 from stream_fusion.errors import FusionError
+from stream_fusion.formats.expansion import UNPACKED, Budget
 from stream_fusion.formats.file_names import STANDARD_STREAM, name_of
+
+_BLOCK_BYTES = 1 << 20
 
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     try:
         with _open_binary(path) as raw, _showing_progress(path, raw):
-            unpacked: Any = gzip.GzipFile(fileobj=raw) if path.suffix.lower() == ".gz" else raw
+            unpacked: Any = _open_gzip(path, raw) if path.suffix.lower() == ".gz" else raw
             yield io.TextIOWrapper(unpacked, "utf-8-sig", newline="")
     except UnicodeDecodeError:
         remedy = "Save it as UTF-8 (in Excel, as 'CSV UTF-8')."
@@ -33,6 +36,18 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise FusionError(
             f"{path}: the gzip file is cut short or damaged. Copy it again."
         ) from None
+
+
+def _open_gzip(path: Path, raw: IO[bytes]) -> gzip.GzipFile:
+    """Measure the content first, because unpacking is far quicker than reading the rows."""
+    unpacked = gzip.GzipFile(fileobj=raw)
+    if raw.seekable():
+        remedy = "Check that it is the right file. If it is, unpack it first."
+        budget = Budget(path, os.fstat(raw.fileno()).st_size, UNPACKED, remedy)
+        while block := unpacked.read(_BLOCK_BYTES):
+            budget.spend(len(block), "unpacking")
+        unpacked.rewind()
+    return unpacked
 
 
 def _open_binary(path: Path) -> IO[bytes]:

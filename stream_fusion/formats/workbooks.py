@@ -8,61 +8,110 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import date, time, timedelta
 from decimal import Decimal
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 from xml.parsers import expat
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import openpyxl
+from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils.cell import range_boundaries
+from openpyxl.worksheet._reader import WorkSheetParser
 
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.columnar import iso_text
+from stream_fusion.formats.expansion import BYTES_PER_CELL, DECODED, UNPACKED, Budget
 
 _DIGITS = 15  # All that Excel keeps of a number.
 _ZERO_PADDED = re.compile(r"0[0 -]*0")  # As for a postcode: 00000, or 00000-0000.
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")  # Of what XML cannot hold.
+_REMEDY_FOR_SIZE = "Check that it is the right file. If it is, save the sheet as CSV."
 _DAMAGE = (
     *(BadZipFile, zlib.error, EOFError, ParseError, expat.ExpatError),
     *(LookupError, OSError, TypeError, ValueError),  # openpyxl has no errors of its own for it.
 )
 
 
+Cells = dict[int, str]  # A row's cells that are not blank, by column. The first column is 0.
+
+
 class Sheet:
+    """Reads a sheet at the cost of the cells that it stores, however far apart they lie."""
+
     def __init__(self, path: Path, sheet: Any) -> None:
         self._path, self._sheet = path, sheet
         self.name: str = sheet.title
         self.is_visible: bool = sheet.sheet_state == "visible"
         self.length: int | None = sheet.max_row
-        sheet.reset_dimensions()  # Many programs state them wrongly.
+        self._budget = Budget(path, path.stat().st_size, DECODED, _REMEDY_FOR_SIZE)
 
-    def head(self, count: int) -> list[list[str]]:
-        return list(self._texts(max_row=count))
+    def head(self, count: int) -> list[tuple[int, list[str]]]:
+        """Return the number and the texts of each filled row among the first ones."""
+        rows = takewhile(lambda row: row[0] <= count, self._stored_rows())
+        return [(line, list(cells.values())) for line, cells in rows if cells]
 
-    def _texts(self, **bounds: int) -> Iterator[list[str]]:
-        with _explained(self._path):
-            yield from (list(map(_text, row)) for row in self._sheet.iter_rows(**bounds))
+    def _stored_rows(self) -> Iterator[tuple[int, Cells]]:
+        """openpyxl's `iter_rows` would fill the gaps, with up to 16,384 blank cells in each row."""
+        sheet, book = self._sheet, self._sheet.parent
+        with _explained(self._path), sheet._get_source() as source:
+            parser = WorkSheetParser(
+                source,
+                sheet._shared_strings,
+                data_only=True,
+                epoch=book.epoch,
+                date_formats=book._date_formats,
+                timedelta_formats=book._timedelta_formats,
+            )
+            for line, stored in parser.parse():
+                cells = {}
+                for cell in stored:
+                    if cell["value"] is not None:
+                        text = _text(ReadOnlyCell(sheet, **cell))
+                        self._budget.spend(len(text), "the text that its cells repeat")
+                        if text.strip():
+                            cells[cell["column"] - 1] = text
+                yield line, cells
 
     def rows(self, place: str, first: int) -> Iterator[tuple[int, list[str]]]:
-        """From this row on. A cell that is merged with those below it counts for each of them."""
-        merges = self._merges(place, first)
-        above: dict[int, tuple[int, str]] = {}  # By column: the merge's last row, and its text.
+        """Yield the header in row `first`, and then the filled rows, in the header's columns."""
+        columns: dict[int, int] = {}
         before: list[str] = []
-        for line, cells in enumerate(self._texts(min_row=first), first):
-            for column, last in merges.pop(line, ()):
-                above[column] = last, cells[column] if column < len(cells) else ""
-            for column, (last, text) in list(above.items()):
-                cells += [""] * (column + 1 - len(cells))
-                cells[column] = text
-                if line >= last:
-                    del above[column]
-            if _is_note(cells, before):
+        for line, cells in self._unmerged_rows(place, first):
+            # The first column may go unnamed: pandas and R put row numbers there.
+            columns = columns or {column: at for at, column in enumerate(sorted({0, *cells}))}
+            self._budget.spend(len(columns) * BYTES_PER_CELL, "its blank cells")
+            row = [""] * len(columns)
+            for column, text in cells.items():
+                if column not in columns:
+                    raise FusionError(
+                        f"{place}, row {line}: cell {column + 1} has no column name. Name its "
+                        "column in the header."
+                    )
+                row[columns[column]] = text
+            if len(cells) == 1 and _is_note(row, before):
                 raise FusionError(
                     f"{place}, row {line}: this looks like a note or a footer, with words in one "
                     "cell and nothing in the others. Remove it."
                 )
-            before = cells if any(cells) else before
+            before = row
+            yield line, row
+
+    def _unmerged_rows(self, place: str, first: int) -> Iterator[tuple[int, Cells]]:
+        """Yield the rows that have a value of their own, with those of merged cells above them."""
+        merges = self._merges(place, first)
+        above: dict[int, tuple[int, str]] = {}  # By column: the merge's last row, and its text.
+        for line, cells in self._stored_rows():
+            if line < first or not cells:
+                continue
+            above = {column: merge for column, merge in above.items() if merge[0] >= line}
+            for column, (_, text) in above.items():
+                self._budget.spend(len(text) + BYTES_PER_CELL, "its merged cells")
+                cells[column] = text
+            for column, last in merges.pop(line, ()):
+                if column in cells:
+                    above[column] = last, cells[column]
             yield line, cells
 
     def _merges(self, place: str, first: int) -> dict[int, list[tuple[int, int]]]:
@@ -107,6 +156,9 @@ def open_workbook(path: Path) -> Iterator[list[Sheet]]:
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # Of styles and other parts it skips.
         with _explained(path):
+            budget = Budget(path, path.stat().st_size, UNPACKED, _REMEDY_FOR_SIZE)
+            with ZipFile(file) as archive:
+                budget.spend(sum(part.file_size for part in archive.infolist()), "unpacking")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         with closing(book):
             yield [Sheet(path, sheet) for sheet in book.worksheets]
@@ -124,8 +176,8 @@ def _explained(path: Path) -> Iterator[None]:
 
 
 def _is_note(cells: list[str], row_before: list[str]) -> bool:
-    """Several words by themselves, in a column that has single ones."""
-    if len(cells) - cells.count("") != 1 or len(row_before) - row_before.count("") < 2:
+    """Whether a row's only cell has several words, in a column that has single ones."""
+    if len(row_before) - row_before.count("") < 2:
         return False
     return any(
         len(cell.split()) > 1 >= len(above.split())
@@ -146,8 +198,6 @@ def _uncalculated(place: str, cell: str) -> FusionError:
 
 def _text(cell: Any) -> str:
     match value := cell.value:
-        case None:
-            return ""
         case str():
             return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value)
         case bool():
