@@ -6,7 +6,11 @@ from string import ascii_lowercase
 
 import pytest
 
-from stream_fusion import Fuser, fuse, train
+from stream_fusion import Fuser, fuse, load_model, train
+from stream_fusion.config import Config
+from stream_fusion.formats.record_files import read_records
+from stream_fusion.formats.tables import GivenRows
+from tests.engine.stream import Stream
 
 A = {"first": "Ida", "last": "Moe", "amount": "37", "unit": "kg"}
 B = {"first": "Moe", "last": "Ida", "amount": "37000", "unit": "g"}
@@ -94,3 +98,12 @@ def test_ties_in_the_named_and_the_other_attributes_of_a_sparse_file_go_to_one_r
     }
     first = next(entity for entity in fused if entity.cluster_id == "c0")
     assert Fuser(config=config).fuse_entity("c0", rows[:3]) == first
+
+
+@pytest.mark.parametrize("model", [None, "models/records"])
+def test_the_stream_breaks_ties_as_files_do(model):
+    model = model and load_model(model)
+    rows = rows_of(("a", A), ("b", B), ("b", C), ("c", {"first": "Per"}))[:200]
+    changes = list(read_records(GivenRows("rows", rows), Config()))
+    stream = Stream(model).send(*changes[::2]).send(*changes[1::2])
+    assert stream.values() == {entity.cluster_id: entity.values for entity in fuse(rows, model)}
