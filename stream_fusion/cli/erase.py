@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli.notes import number_of
+from stream_fusion.cli.options import ConfigFile, config_from
+from stream_fusion.config import TopicConfig
 from stream_fusion.engine.erased_ids import is_content_id
 from stream_fusion.engine.parts import entity_of, survivor_of
 from stream_fusion.engine.placing import first_records
@@ -37,9 +39,11 @@ def erase(
     lift: Annotated[
         bool, typer.Option("--lift", help="Let this id's records, facts and overrides in again.")
     ] = False,
+    config: ConfigFile = None,
 ) -> None:
     """Erase an entity's records, overrides and facts for good, and keep them out."""
     settings: BrokerSettings = context.obj
+    own_topics = config_from(config).topics
     with (
         reading(settings, "Run this again, which also shows what has been done.") as reader,
         following_entity(reader, Topics(settings.name), cluster_id) as read,
@@ -65,7 +69,9 @@ def erase(
         finally:  # A second try would no longer know the merged ids.
             for limit in _limits(cluster_id, records):
                 typer.echo(limit)
-            _name_dead_letters(settings, [cluster_id, *stored.merged_ids], sorted(records))
+            _name_dead_letters(
+                settings, [cluster_id, *stored.merged_ids], sorted(records), own_topics
+            )
     if not yes:
         typer.echo("Nothing was sent. To erase it, which cannot be undone, add --yes.")
 
@@ -176,11 +182,14 @@ def _within_limit(records: Sequence[RecordId]) -> Iterator[tuple[RecordId, ...]]
 
 
 def _name_dead_letters(
-    settings: BrokerSettings, cluster_ids: list[str], records: list[RecordId]
+    settings: BrokerSettings,
+    cluster_ids: list[str],
+    records: list[RecordId],
+    own_topics: Sequence[TopicConfig],
 ) -> None:
     topic = Topics(settings.name).dead_letters
     messages = (((each.partition, each.offset), each.value) for each in read_topic(settings, topic))
-    places, binary = letters_about(messages, cluster_ids, records)
+    places, binary = letters_about(messages, cluster_ids, records, own_topics)
     if places:
         typer.echo(f"These messages of {topic} mention its ids. They stay until you remove them:")
     else:

@@ -1,20 +1,23 @@
 """Finding the dead letters that mention an entity."""
 
-import json
 import re
 from base64 import b64decode
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from json import detect_encoding
 from typing import Any, NamedTuple
 
+from stream_fusion.config import TopicConfig
 from stream_fusion.formats.dead_letters import is_letter
+from stream_fusion.formats.id_mentions import KEY, IdSearch
 from stream_fusion.fusion.changes import RecordId
 from stream_fusion.json_codec import decode, encode
 
 Place = tuple[int, int]  # A partition and an offset of the dead-letter topic.
 
 _ORIGIN = "topic", "partition", "offset", "item", "reason"
+_INPUT_TOPICS = ".records", ".facts", ".overrides", ".clusters"
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")  # Avro and Protobuf may well be valid UTF-8.
 
 
@@ -27,15 +30,49 @@ def letters_about(
     messages: Iterable[tuple[Place, bytes | None]],
     cluster_ids: Collection[str],
     records: Collection[RecordId],
+    own_topics: Iterable[TopicConfig] = (),
 ) -> Mentions:
-    """In doubt, a letter counts."""
-    search, found, binary = _Search(cluster_ids, records), list[Place](), 0
+    """`own_topics` say which fields hold the ids. Without them, the fields' names must tell."""
+    search, found, binary = IdSearch(cluster_ids, records), list[Place](), 0
+    configs = {config.topic: config for config in own_topics}
     for places, letter in _letters(messages):
-        if search.is_in_letter(letter):
+        if _mentions(letter, search, configs.get(str(letter.get("topic")))):
             found += places
         elif _binary(letter, "key") or _binary(letter, "value"):
             binary += 1
     return Mentions(sorted(found), binary)
+
+
+def _mentions(letter: dict[str, Any], search: IdSearch, topic: TopicConfig | None) -> bool:
+    if (name := letter.get("cluster_id")) and search.is_in_text(
+        encode(name).decode(), None, "cluster_id"
+    ):
+        return True
+    is_item = str(letter.get("topic")).endswith(_INPUT_TOPICS)
+    places: list[tuple[dict[str, Any], str, str | None]] = [
+        (letter, "key", KEY),
+        (letter, "value", None),
+        *((header, "value", header.get("name")) for header in letter.get("headers", ())),
+    ]
+    for holder, part, field in places:
+        data = _binary(holder, part)
+        if data and search.is_in_bytes(data):
+            return True
+        texts = _readings(data, is_key=field == KEY) if data else filter(None, [holder.get(part)])
+        if any(search.is_in_text(text, topic, field, is_item=is_item) for text in texts):
+            return True
+    return False
+
+
+def _readings(data: bytes, is_key: bool) -> Iterator[str]:
+    """Yield the texts that binary data may stand for."""
+    if is_key and len(data) in (4, 8):  # As Kafka's own serializers write an integer.
+        yield str(int.from_bytes(data, "big", signed=True))
+    with suppress(UnicodeDecodeError):  # JSON may be in UTF-16, or in a code page.
+        encoding = detect_encoding(data)
+        text = data.decode("latin-1" if encoding.startswith("utf-8") else encoding)
+        if text.lstrip().startswith(("{", "[")):
+            yield text
 
 
 def _binary(holder: dict[str, Any], field: str) -> bytes:
@@ -73,62 +110,3 @@ def _json(data: bytes) -> Any:
     with suppress(ValueError, RecursionError):
         return decode(data)
     return None
-
-
-class _Search:
-    def __init__(self, cluster_ids: Collection[str], records: Collection[RecordId]) -> None:
-        self._cluster_ids, self._records = set(cluster_ids), set(records)
-        self._ids = self._cluster_ids | {record_id for _, record_id in records}
-        self._spellings = {form for name in self._ids for form in _spellings(name)}
-        # A primary key of several fields makes an id that lists their values.
-        lists = (_json(name.encode()) for _, name in records if name.startswith("["))
-        self._joined_ids = [set(map(str, each)) for each in lists if each]
-
-    def is_in_letter(self, letter: dict[str, Any]) -> bool:
-        if letter.get("cluster_id") in self._cluster_ids:
-            return True
-        for holder in letter, *letter.get("headers", ()):
-            for field in "key", "value":
-                if (text := holder.get(field)) and self._is_in_text(text.encode()):
-                    return True
-                # In a binary format, the byte beside an id may well be that of a letter.
-                data = _binary(holder, field)
-                if data and any(spelling in data for spelling in self._spellings):
-                    return True
-        return False
-
-    def _is_in_text(self, text: bytes) -> bool:
-        if isinstance(content := _json(text), dict | list):
-            return self._is_in_json(content)
-        present = (re.escape(each) for each in self._spellings if each in text)
-        return any(re.search(rb"(?<![^\W_])%b(?![^\W_])" % each, text) for each in present)
-
-    def _is_in_json(self, content: object) -> bool:
-        """Where an item says which record it is, its other fields are not taken for record ids."""
-        pending = [(content, self._ids)]
-        while pending:
-            node, ids = pending.pop()
-            if isinstance(node, dict):
-                if isinstance(record_id := node.get("record_id"), str | int):
-                    if not (source := node.get("source")) and str(record_id) in self._ids:
-                        return True  # Its topic may give the source.
-                    if (str(source), str(record_id)) in self._records:
-                        return True
-                    ids = self._cluster_ids
-                elif self._is_row_of_joined_id(node):
-                    return True
-                pending += ((each, ids) for each in node.values())
-            elif isinstance(node, list):
-                pending += ((each, ids) for each in node)
-            elif str(node) in ids:
-                return True
-        return False
-
-    def _is_row_of_joined_id(self, row: dict[str, Any]) -> bool:
-        fields = {str(each) for each in row.values() if isinstance(each, str | int)}
-        return any(parts <= fields for parts in self._joined_ids)
-
-
-def _spellings(name: str) -> set[bytes]:
-    """As it is, and as JSON writers escape it."""
-    return {name.encode(), encode(name)[1:-1], json.dumps(name)[1:-1].encode()}
