@@ -1,13 +1,12 @@
 """Commands that produce a file. Each checks the whole file before it sends any of it."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from shlex import quote
 from typing import Annotated
 
 import typer
 
-from stream_fusion.cli.notes import WaitingNotes, number_of, show_notes
+from stream_fusion.cli.notes import WaitingNotes, show_notes
 from stream_fusion.cli.options import (
     ClusterColumn,
     ConfigFile,
@@ -19,13 +18,18 @@ from stream_fusion.cli.options import (
     config_from,
     inputs_of,
 )
+from stream_fusion.cli.sending import (
+    CHECK_SECONDS,
+    CheckTime,
+    IgnoreTimes,
+    TimeOptions,
+    send_and_report,
+    send_rows,
+)
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.record_files import RecordFile
-from stream_fusion.fusion.changes import InputChange
-from stream_fusion.progress import counted
 from stream_fusion.resolution import snapshots
-from stream_fusion.service.kafka.clients import has_had_a_worker, send_changes
 from stream_fusion.service.kafka.clustering_reader import read_crosswalk
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import Topics
@@ -55,6 +59,8 @@ def send(
     force: Annotated[
         bool, typer.Option("--force", help="Let a snapshot delete over half of a source.")
     ] = False,
+    ignore_times: IgnoreTimes = False,
+    check_time: CheckTime = CHECK_SECONDS,
 ) -> None:
     """Produce files of records. Sending them twice changes nothing."""
     settings: BrokerSettings = context.obj
@@ -81,9 +87,10 @@ def send(
     if snapshot:
         held = read_crosswalk(settings, columns, WaitingNotes())
         gone = snapshots.deletes(held, file.clusters(), file.sources(), force)
-    send_and_report(settings, Topics(settings.name).records, changes, "record", file.rows)
+    topic, times = Topics(settings.name).records, TimeOptions(ignore_times, check_time)
+    send_rows(settings, topic, changes, "record", file.rows, times, columns.real_ids)
     if gone:  # Last, so that an entity whose records are replaced is never empty.
-        send_and_report(settings, Topics(settings.name).records, gone, "delete")
+        send_and_report(settings, topic, gone, "delete")
 
 
 def send_facts(
@@ -92,21 +99,11 @@ def send_facts(
         Path, typer.Argument(metavar="FILE", help="Facts or labels: a table, or a TAC run.")
     ],
     config: ConfigFile = None,
+    ignore_times: IgnoreTimes = False,
+    check_time: CheckTime = CHECK_SECONDS,
 ) -> None:
     """Produce a file of extracted facts, or of known labels."""
     settings: BrokerSettings = context.obj
-    changes = read_facts(facts, config_from(config).real_ids)
-    send_and_report(settings, Topics(settings.name).facts, changes, "fact", len(changes))
-
-
-def send_and_report(
-    settings: BrokerSettings,
-    topic: str,
-    changes: Iterable[InputChange],
-    noun: str,
-    total: int | None = None,
-) -> None:
-    count = send_changes(settings, topic, counted(changes, "Sending", total))
-    typer.echo(f"Sent {number_of(count, noun)} to {topic}.", err=True)
-    if not has_had_a_worker(settings):
-        show_notes([f"No worker has run as {settings.name!r} yet. The messages wait for one."])
+    real_ids, times = config_from(config).real_ids, TimeOptions(ignore_times, check_time)
+    changes = read_facts(facts, real_ids)
+    send_rows(settings, Topics(settings.name).facts, changes, "fact", len(changes), times, real_ids)

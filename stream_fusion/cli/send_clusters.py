@@ -9,7 +9,7 @@ import typer
 from stream_fusion.cli import options
 from stream_fusion.cli.collector import collector_paused
 from stream_fusion.cli.notes import WaitingNotes, number_of, show_notes
-from stream_fusion.cli.send import send_and_report
+from stream_fusion.cli.sending import send_and_report
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.cluster_files import ClusterFile
 from stream_fusion.fusion.changes import IdentityChange

@@ -9,7 +9,13 @@ import typer
 
 from stream_fusion.cli import options, stored
 from stream_fusion.cli.notes import show_notes
-from stream_fusion.cli.send import send_and_report
+from stream_fusion.cli.sending import (
+    CHECK_SECONDS,
+    CheckTime,
+    IgnoreTimes,
+    TimeOptions,
+    send_rows,
+)
 from stream_fusion.engine.new_overrides import made_on
 from stream_fusion.formats.override_files import read_overrides
 from stream_fusion.fusion.changes import OverrideChange
@@ -46,6 +52,8 @@ def send_overrides(
         Path | None, typer.Option(metavar="DIR", help="A model whose attributes count as known.")
     ] = None,
     config: options.ConfigFile = None,
+    ignore_times: IgnoreTimes = False,
+    check_time: CheckTime = CHECK_SECONDS,
 ) -> None:
     """Produce a file of stewards' decisions, each with the records that it is made on."""
     settings: BrokerSettings = context.obj
@@ -59,7 +67,8 @@ def send_overrides(
         settings, overrides, changes, set(present), declared.union(new_attribute or ())
     )
     bound = (made_on(change, entities.get(change.cluster_id)) for change in changes)
-    send_and_report(settings, Topics(settings.name).overrides, bound, "override")
+    topic, times = Topics(settings.name).overrides, TimeOptions(ignore_times, check_time)
+    send_rows(settings, topic, bound, "override", len(changes), times, rules.real_ids)
     show_notes([*notes, *(_destinations(changes, entities) if has_run else ())])
 
 

@@ -1,0 +1,99 @@
+"""Counting the changes of a file that lose to a stored change with a later `updated_at`."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from stream_fusion.engine import keys
+from stream_fusion.engine.fact_subject import claim_key, decode_standing
+from stream_fusion.engine.latest import claim_slot
+from stream_fusion.engine.membership import decode_record
+from stream_fusion.engine.parts import decode_part
+from stream_fusion.fusion.changes import ClaimChange, OverrideChange, RecordChange
+from stream_fusion.json_codec import encode
+from stream_fusion.records.names import name_key
+
+OrderedChange = RecordChange | ClaimChange | OverrideChange
+
+_UNDATED = 2**63  # A change without a time replaces whatever was sent before it.
+_NEVER = -(2**63)
+_ALL = encode(None)  # The slot of a retraction without a provenance, which competes with all.
+
+
+class OlderChanges:
+    """Its memory grows with the file, and not with the service.
+
+    Changes compete if they have one key of a table, and one slot within that key. A file's rows for
+    one slot count only if even the newest of them is older, so a file may hold a record's history.
+    """
+
+    def __init__(self) -> None:
+        self._keys: set[bytes] = set()
+        # These are by key and slot, joined.
+        self._sent: dict[bytes, int] = {}
+        self._more_rows = Counter[bytes]()
+        self._stored: dict[bytes, int] = {}
+        self._newest_of_key: dict[bytes, int] = {}
+        self._key_of: dict[bytes, bytes] = {}  # For claims only.
+
+    def add_sent(self, change: OrderedChange) -> None:
+        key, slot = _place_of(change)
+        self._keys.add(key)
+        if (place := key + slot) in self._sent:
+            self._more_rows[place] += 1
+        time = change.stamp.time if change.stamp.dated else _UNDATED
+        self._sent[place] = max(time, self._sent.get(place, time))
+        if isinstance(change, ClaimChange):
+            self._key_of[place] = key
+
+    def concerns(self, key: bytes) -> bool:
+        """Return whether a table's entry may hold a rival of what was sent."""
+        if keys.is_part(key, keys.DATED_OVERRIDE_PART):
+            key = key[: key.index(0) + 1]  # The rest has the attribute in any spelling.
+        return key in self._keys
+
+    def add_entry(self, key: bytes, value: bytes) -> None:
+        """Take in an entry for which `concerns` is true."""
+        for change in _changes_in(key, value):
+            self.add_stored(change, key if key.startswith(keys.CLAIMS) else None)
+
+    def add_stored(self, change: OrderedChange, key: bytes | None = None) -> None:
+        """A stored retraction has lost its text, so its key must be given."""
+        own_key, slot = _place_of(change)
+        key = key or own_key
+        if change.stamp.dated and key in self._keys:
+            place, time = key + slot, change.stamp.time
+            # Most stored records are no newer than the file, and need no memory.
+            if slot or time > self._sent.get(place, _NEVER):
+                self._stored[place] = max(time, self._stored.get(place, time))
+            if isinstance(change, ClaimChange):
+                self._newest_of_key[key] = max(time, self._newest_of_key.get(key, time))
+
+    def count(self) -> int:
+        older = (place for place, time in self._sent.items() if time < self._rival_time(place))
+        return sum(1 + self._more_rows[place] for place in older)
+
+    def _rival_time(self, place: bytes) -> int:
+        time = self._stored.get(place, _NEVER)
+        if (key := self._key_of.get(place)) is None:
+            return time
+        if place == key + _ALL:
+            return self._newest_of_key.get(key, _NEVER)
+        return max(time, self._stored.get(key + _ALL, _NEVER))
+
+
+def _place_of(change: OrderedChange) -> tuple[bytes, bytes]:
+    if isinstance(change, RecordChange):
+        return keys.location(change.source, change.record_id), b""
+    if isinstance(change, OverrideChange):
+        return keys.named(keys.PARTS, change.cluster_id), encode(name_key(change.attribute))
+    return claim_key(change), encode(claim_slot(change))
+
+
+def _changes_in(key: bytes, value: bytes) -> Iterable[OrderedChange]:
+    if key.startswith(keys.LOCATIONS):
+        record = decode_record(value)
+        is_erased = record.membership and record.membership.is_erased  # No time would let it in.
+        return [] if is_erased else filter(None, (record.change, record.runner_up))
+    if key.startswith(keys.CLAIMS):
+        return (change for held in decode_standing(value).values() for change in held)
+    return [part] if isinstance(part := decode_part(value), OverrideChange) else []
