@@ -112,7 +112,10 @@ def _destinations(
         if name != survivor:
             yield f"{name!r} has merged into {survivor!r}."
     if waiting:
-        yield f"Overrides wait for entities that do not exist: {listed(waiting)}."
+        yield (
+            f"Overrides wait for entities that do not exist: {listed(waiting)}. Those for an "
+            "erased id are dropped."
+        )
     if idle:
         yield f"Lifts name entities that do not exist: {listed(idle)}."
     if moved:

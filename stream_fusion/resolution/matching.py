@@ -30,6 +30,7 @@ def match(
     used: Container[str],
     as_given: bool = False,
     earlier: tuple[Sequence[tuple[str, str]], Sequence[tuple[str, str]]] = ((), ()),
+    erased: Container[str] = (),
 ) -> Matching:
     """`present` has each record's entity.
 
@@ -38,6 +39,9 @@ def match(
 
     `earlier` has the pairs of a label and an id that `earlier_ids` found by members, and by other
     records. Each list comes before the present pairs of its kind.
+
+    A cluster with members does not get an `erased` id from its other records, since that would
+    let the erased entity's facts in again.
 
     >>> present = {("crm", "1"): "ann", ("crm", "2"): "bob"}
     >>> match({("crm", "1"): "bob", ("crm", "2"): "ann"}, present, bool, {"ann", "bob"}).ids
@@ -61,7 +65,12 @@ def match(
 
     pairs = sorted(overlaps, key=rank)
     with_members = (pair for pair in pairs if of_members[pair])
-    preferred = chain(earlier[0], with_members, earlier[1], pairs)
+    others = (
+        (label, entity)
+        for label, entity in pairs
+        if entity not in erased or not any(map(is_member, clusters[label]))
+    )
+    preferred = chain(earlier[0], with_members, earlier[1], others)
     ids = {label: label for label in clusters} if as_given else _take_ids(preferred)
     entities = set(present.values())
     kept = [label for label, entity in ids.items() if entity in entities]

@@ -28,7 +28,9 @@ class RunPlan:
         self._run, self._state, self._digest = run, state, digest_of(run)
         self._present = {r: name for r in state.records() if (name := state.under_pins(r))}
         earlier = ([], []) if as_given else earlier_ids(run, self._digest, self._present, state)
-        self.matching = match(run, self._present, state.is_member, state.used, as_given, earlier)
+        self.matching = match(
+            run, self._present, state.is_member, state.used, as_given, earlier, state.erased
+        )
         ids, joins = self.matching.ids, state.joins()
         # A join ends only if its id is given to other records altogether.
         self._joins = {

@@ -186,6 +186,15 @@ def test_an_erased_id_is_not_given_back():
     assert "A" not in world.entities()
 
 
+def test_an_erased_record_does_not_bring_its_id_to_a_new_one():
+    world = World(records(A="a") | {("crm", "n"): None})
+    world.run(x="a")
+    world.send([Erasure(None, "A", tuple(records(A="a")))])
+    world.run(x="an")
+    assert list(world.entities().values()) == ["n"]
+    assert "A" not in world.entities()
+
+
 @pytest.mark.parametrize(("bad", "again"), [(MERGED, GOOD), (SPLIT, GOOD), (SPLIT, RELABELLED)])
 def test_on_files_a_run_brings_back_the_ids_that_the_previous_output_tells(bad, again):
     def rows(run):
