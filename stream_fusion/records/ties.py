@@ -18,7 +18,7 @@ import numpy as np
 from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch, RecordKey, text_hashes
 from stream_fusion.records.cells import cluster_of_rows, scrambled
-from stream_fusion.records.claims import CONFIDENCE_DIGITS, REAL, Claims
+from stream_fusion.records.claims import CONFIDENCE_DIGITS, Claims
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.records.rules import leading_rows
 
@@ -52,33 +52,19 @@ def tie_points(claims: Iterable[Claims]) -> Counter[RecordKey]:
 
 
 def _points(claims: Claims) -> Indices:
-    """Give points to each row whose value is in first place after a tie with another value."""
+    """Give points to each row whose value shares first place with a different value."""
     settings, cluster = claims.reader.settings(claims.name), claims.cluster_of_row
     points = np.zeros(len(cluster), np.intp)
-    is_tie = np.zeros(len(claims.batch.cluster_ids), bool)
-    if not settings.rules:
-        is_tie = _has_tied_vote(claims)
-    if "union" in settings.rules or not (claims.may_have_ties or is_tie.any()):
+    if "union" in settings.rules or not claims.may_have_ties:
         return points
     rows = np.flatnonzero(leading_rows(claims, settings))
     candidates = claims.ranking.candidate_of_row[rows]
     cells = GroupIndex(cluster[rows], len(claims.batch.cluster_ids))
     confidence = claims.confidence[candidates]
     behind = np.rint((cells.max(confidence)[cells.of] - confidence) * 10**CONFIDENCE_DIGITS)
-    is_tie |= cells.sum(candidates != cells.max(candidates)[cells.of]) > 0
+    is_tie = cells.sum(candidates != cells.max(candidates)[cells.of]) > 0
     points[rows] = (_POINTS_PER_TIE - behind) * is_tie[cells.of]
     return points
-
-
-def _has_tied_vote(claims: Claims) -> Flags:
-    """Flag the clusters in which a real rival has as many votes as the first candidate.
-
-    Where the model has decided such a tie, the entity's other ties should go the same way.
-    """
-    ranking, cluster = claims.ranking, claims.cluster_of_candidate
-    is_level = ranking.votes == ranking.votes[ranking.starts[cluster]]
-    is_level &= claims.standing_of_candidate == REAL
-    return np.asarray(np.bincount(cluster, is_level, len(claims.batch.cluster_ids)) > 1)
 
 
 def _precedence(batch: Batch, points: Indices) -> Indices:

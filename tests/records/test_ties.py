@@ -73,7 +73,7 @@ def test_a_model_that_trusts_sources_about_equally_does_not_mix_them(sources):
     def word():
         return "".join(chance.choices(ascii_lowercase, k=6)).title()
 
-    for entity in range(600):
+    for entity in range(2000):
         truth = {name: word() for name in A}
         for source in sources:
             said = {name: word() if chance.random() < 0.2 else truth[name] for name in A}
