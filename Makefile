@@ -5,7 +5,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check \
 # pip does this for every install but an editable one.
 COMPILE := $(BIN)/python -m compileall -q stream_fusion
 # These start brokers of their own, or wait for long.
-SLOW := erasure erasure_slow health input_topics learning runs security soak three_brokers topics upgrade
+SLOW := backup erasure erasure_slow health input_topics learning mistakes runs
+SLOW += security soak three_brokers topics upgrade
 SLOW := $(SLOW:%=tests/kafka/test_%.py)
 
 .PHONY: install demo kafka lint test test-connect test-slow test-install test-splink test-web dashboards soak bench

@@ -16,6 +16,7 @@ from stream_fusion.formats.config_file import load_config
 from stream_fusion.service.settings import (
     BrokerSettings,
     DemoSettings,
+    RestoreSettings,
     ServeSettings,
     WorkerSettings,
     variable_of,
@@ -31,9 +32,12 @@ class BrokerCommand(Command):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        text, config = _plain_options()
+        text, flag, config = _plain_options()
         self._reads_config = any(parameter.name == config.name for parameter in self.params)
-        added = [_option(name, field, text) for name, field in _described(self.kind).items()]
+        added = [
+            _option(name, field, flag if field.annotation is bool else text)
+            for name, field in _described(self.kind).items()
+        ]
         self.params = [*self.params, *added, *([] if self._reads_config else [config])]
 
     def invoke(self, ctx: Any) -> Any:
@@ -47,6 +51,10 @@ class DemoCommand(BrokerCommand):
     kind = DemoSettings
 
 
+class RestoreCommand(BrokerCommand):
+    kind = RestoreSettings
+
+
 class ServeCommand(BrokerCommand):
     kind = ServeSettings
 
@@ -56,20 +64,23 @@ class WorkerCommand(BrokerCommand):
 
 
 def _plain_options() -> list[Any]:
-    """An option for any text, and --config. Typer makes their types only from a function."""
+    """A text option, a flag and --config. Typer makes their types only from a function."""
     app = typer.Typer(add_completion=False)
 
     @app.command()
-    def plain(text: str | None = None, config: ConfigFile = None) -> None: ...
+    def plain(
+        text: str | None = None, flag: bool | None = None, config: ConfigFile = None
+    ) -> None: ...
 
     return typer.main.get_command(app).params
 
 
-def _option(name: str, field: FieldInfo, text: TyperOption) -> TyperOption:
+def _option(name: str, field: FieldInfo, plain: TyperOption) -> TyperOption:
     secures = name.startswith(("security", "tls", "sasl", "oauth", "schema_registry_"))
     return TyperOption(
         param_decls=[name, _flag(name)],
-        type_descriptor=text.type_descriptor,
+        type_descriptor=plain.type_descriptor,
+        is_flag=plain.is_flag,
         help=f"{field.description} Default: {field.default}."
         if field.default
         else field.description,
@@ -92,7 +103,8 @@ def _settle(kind: type[BrokerSettings], options: Given, path: Path | None) -> Br
     places |= {name: _flag(name) for name in options}
     chosen = table | variables | options
     for name, value in table.items():
-        if isinstance(value, bool):  # It would pass for the number 0 or 1.
+        # It would pass for the number 0 or 1.
+        if isinstance(value, bool) and kind.model_fields[name].annotation is not bool:
             description = kind.model_fields[name].description
             raise FusionError(f"{path}: worker.{name}: This is not true or false. {description}")
     from_file, from_variable = (

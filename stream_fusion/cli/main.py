@@ -35,6 +35,8 @@ COMMANDS = {
     "join": "decide:join:BrokerCommand",
     "decisions": "decide:list_decisions:BrokerCommand",
     "erase": "erase:erase:BrokerCommand",
+    "backup": "backup:backup:BrokerCommand",
+    "restore": "backup:restore:RestoreCommand",
     "train-facts": "train_facts:train_facts:BrokerCommand",
     "fuse-facts": "fuse_facts:fuse_facts",
     "evaluate-facts": "evaluate_facts:evaluate_facts",

@@ -24,6 +24,9 @@ from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.json_codec import encode
 
+# The key of a number that is added to every `version` that goes out. Only a restore writes it.
+VERSION_BASE = b"p:version-base"
+
 _ROWS_PER_CALL = 10_000
 SAMPLE_SIZE = 8  # Per step, for the metrics on quality.
 # The search for the changes at fault fuses about this many rows, so that others need not wait.
@@ -183,7 +186,8 @@ def _publish(
     step, entity = job.step, job.update.entity
     step.new_entities += emitted.version == 1
     if record:
-        message = message.replace(b',"version":1,', b',"version":%d,' % emitted.version, 1)
+        version = emitted.version + int(job.store.get(VERSION_BASE) or 0)
+        message = message.replace(b',"version":1,', b',"version":%d,' % version, 1)
         step.sample[emitted.digest] = entity, record
         if len(step.sample) > SAMPLE_SIZE:
             del step.sample[max(step.sample)]

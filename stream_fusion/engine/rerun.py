@@ -22,13 +22,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from stream_fusion.engine import keys
 from stream_fusion.engine.fact_buffer import FactBuffer, FactProgress
 from stream_fusion.engine.fact_subject import Subject
-from stream_fusion.engine.isolation import isolate
-from stream_fusion.engine.latest import standing_claims
+from stream_fusion.engine.isolation import TrialFailed, attempt, isolate, sift
+from stream_fusion.engine.latest import StandingClaim, standing_claims
 from stream_fusion.engine.store import (
     STATE_FORMAT,
     Rejection,
@@ -46,6 +47,7 @@ from stream_fusion.json_codec import encode
 KEEP_ALL = -(2**63)  # A cutoff before every time.
 CHUNK = 2000  # Claims per step: a tenth of a second or two.
 LEAST_SWEEP = 1000  # Claims per partition and rerun.
+_TRIALS_PER_SUBJECT = 64  # Enough to find two claims among the most that a subject may have.
 
 Result = TypeVar("Result")
 Rooted = TypeVar("Rooted", Label, Verdict)
@@ -183,12 +185,12 @@ class Rerun:
         for _, _, found in _isolated(self._fuser.votes, subjects, step):
             votes |= found
         progress = replace(progress, published=progress.published + 1)
-        step.tally = [*buffer.count(subjects, votes, step), self._mark(progress)]
+        step.tally = [*buffer.count(subjects, votes, step), _mark(progress)]
         step.writes[keys.FACT_PROGRESS] = encode(progress)
         return size
 
     def _listen(self, partitions: list[int]) -> Iterator[Action]:
-        published = {each: self._mark(self._progress(each)) for each in partitions}
+        published = {each: _mark(self._progress(each)) for each in partitions}
         yield Listen()
         while not published.items() <= self._marks.items():
             yield Idle()
@@ -246,8 +248,20 @@ class Rerun:
     def _progress(self, partition: int) -> FactProgress:
         return self._buffers[partition].progress()
 
-    def _mark(self, progress: FactProgress) -> TallyMark:
-        return TallyMark("" if progress.recount_from else progress.counted_with, progress.published)
+
+def whole_tally(buffer: FactBuffer) -> list[TallyRow | TallyMark]:
+    """Return the messages that put a partition's tally into a tallies topic that was made anew."""
+    if not (progress := buffer.progress()).revision:
+        return []
+    rows = (
+        TallyRow(keys.name_in(key), msgspec.json.decode(value, type=Row))
+        for key, value in buffer.store.scan(keys.TALLY)
+    )
+    return [*rows, _mark(progress)]
+
+
+def _mark(progress: FactProgress) -> TallyMark:
+    return TallyMark("" if progress.recount_from else progress.counted_with, progress.published)
 
 
 def _isolated(
@@ -260,10 +274,29 @@ def _isolated(
         return labels, work(extractions, labels)
 
     for run, result in isolate(on, subjects):
+        if isinstance(result, TrialFailed):
+            _drop_claims_at_fault(work, run[0], step)
+            result = attempt(on, run)
         if isinstance(result, Exception):
             step.rejections += [Rejection.of(subject.name, result) for subject in run]
         else:
             yield run, *result
+
+
+def _drop_claims_at_fault(
+    work: Callable[[list[Extraction], list[Label]], object], subject: Subject, step: Step
+) -> None:
+    """Claims that stall the work must leave the buffer, or each later rerun would meet them."""
+
+    def on(claims: Sequence[StandingClaim]) -> None:
+        work(*standing_claims(claims))
+
+    kept, failed = sift(on, list(subject.claims.values()), _TRIALS_PER_SUBJECT)
+    subject.keep([change for claim in kept for own in claim.values() for change in own], step)
+    step.writes[keys.named(keys.UNCOUNTED, subject.name)] = b"1"
+    for claim, error in failed:
+        live = (own[0] for own in claim.values() if not own[0].is_empty)
+        step.rejections += (Rejection.of(change, error) for change in live)
 
 
 def _by_root(items: Iterable[Rooted]) -> dict[str, list[Rooted]]:

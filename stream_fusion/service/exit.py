@@ -5,6 +5,7 @@ import os
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 from stream_fusion.engine.store import StoreError
@@ -13,6 +14,9 @@ from stream_fusion.errors import FusionError
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
+
+before_exit: list[Callable[[], None]] = []  # Each gets a few seconds, and may fail.
+_CLEANUP_SECONDS = 5
 
 
 def exit_on_error(work: Callable[..., Result], *arguments: Any) -> Result:
@@ -41,4 +45,12 @@ def unexpected(error: BaseException) -> str:
 
 def exit_now(cause: str) -> NoReturn:
     log.error("%s Stopping; a restart goes on from the last commit.", cause)
+    for cleanup in before_exit:
+        (thread := threading.Thread(target=_quietly, args=[cleanup], daemon=True)).start()
+        thread.join(_CLEANUP_SECONDS)
     os._exit(1)
+
+
+def _quietly(work: Callable[[], None]) -> None:
+    with suppress(Exception):
+        work()

@@ -1,6 +1,7 @@
 """The timers' work: it watches the loop and Kafka, and keeps the metrics and the disks in step."""
 
 import logging
+from collections import Counter
 from collections.abc import Collection
 from functools import partial
 
@@ -16,9 +17,13 @@ from stream_fusion.service.metrics import Metrics
 from stream_fusion.service.settings import WorkerSettings
 from stream_fusion.stream.loop import Loop
 from stream_fusion.stream.ports import DeliveryError, Partition
+from stream_fusion.stream.position import deleted_topic_error
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS, TABLES
 
 log = logging.getLogger(__name__)
+
+# A topic counts as deleted after so many checks in a row, since a broker may hear of it late.
+_ABSENCES = 5
 
 
 class Monitor:
@@ -38,6 +43,7 @@ class Monitor:
         self._is_embedded, self._erasure_time = settings.embedded_broker, settings.erasure_time
         self._missing: set[str] = set()
         self._first_ids: dict[str, int] = {}
+        self._absences = Counter[str]()
         health.why_waiting = self._why_waiting
 
     def assigned(self, partitions: Collection[Partition]) -> None:
@@ -94,14 +100,18 @@ class Monitor:
 
     def _check_topics(self) -> None:
         topics, wanted = self._loop.topology.topics, self._loop.topology.subscription()
-        by_table = *topics.feeds.values(), *topics.changelogs.values()
-        written = [topics.tallies, *by_table, *self._loop.topology.outputs()]
-        ids = self._admin.topic_ids({*wanted, *written})
-        for topic in ids.keys() & written:
-            if self._first_ids.setdefault(topic, ids[topic]) != ids[topic]:
-                # A start knows whether it can be filled again.
-                raise FusionError(f"The topic {topic} was deleted, and made anew.")
-        missing = set(wanted) - ids.keys()
+        written = [*topics.state, *topics.derived, *self._loop.topology.outputs()]
+        ids = self._admin.topic_ids({*wanted, *written, topics.dead_letters})
+        for topic in *written, topics.dead_letters:
+            self._absences[topic] = 0 if topic in ids else self._absences[topic] + 1
+            is_replaced = (
+                topic in ids and self._first_ids.setdefault(topic, ids[topic]) != ids[topic]
+            )
+            if self._absences[topic] >= _ABSENCES or (is_replaced and topic in written):
+                if topic in topics.state:
+                    raise deleted_topic_error(topics, topic)
+                raise FusionError(f"The topic {topic} was deleted. The next start makes it again.")
+        missing = set(wanted) - ids.keys() - set(written)
         for topic in sorted(missing - self._missing):
             log.warning(
                 "The topic %s does not exist. Waiting for it; if that is a misspelling, correct "

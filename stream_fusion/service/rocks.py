@@ -141,5 +141,5 @@ def _explained(folder: Path) -> Iterator[None]:
 def _failure(folder: Path, error: Exception) -> StoreError:
     return StoreError(
         f"The tables in {folder} failed: {error}. Check the disk's space and health. If they are "
-        "damaged, delete the folder: they are restored from Kafka."
+        "damaged, move the folder aside: they are restored from Kafka."
     )

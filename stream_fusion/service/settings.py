@@ -138,13 +138,45 @@ class ServeSettings(BrokerSettings):
     ] = "info"
 
 
-class WorkerSettings(BrokerSettings):
+class TopicSettings(BrokerSettings):
+    """The settings of the commands that make the service's topics."""
+
+    partitions: Annotated[
+        int | None,
+        _help(
+            f"Partitions of new topics, {DEFAULT_PARTITIONS} if unset: the most workers that can "
+            "share the load. After the first start, only `backup` and `restore` change it.",
+            "N",
+            ge=1,
+        ),
+    ] = None
+    replication_factor: Annotated[
+        int | None, _help("Replicas of new topics. Unset, up to 3 as the brokers allow.", "N", ge=1)
+    ] = None
+
+
+class RestoreSettings(TopicSettings):
+    partitions: Annotated[
+        int | None,
+        _help("Partitions of the new topics. Unset, as many as the backup had.", "N", ge=1),
+    ] = None
+
+
+class WorkerSettings(TopicSettings):
     model: Annotated[
         str | None, _help("A record model from `train`. Without one, a vote decides.", "DIR")
     ] = None
     fact_model: Annotated[
         str | None, _help("A fact model from `train-facts`. Without one, consensus decides.", "DIR")
     ] = None
+    allow_config_change: Annotated[
+        bool,
+        _help(
+            "Start even if the config stops ignoring something, drops one of your topics, or is "
+            "missing where the service had one.",
+            "",
+        ),
+    ] = False
     schema_registry: Annotated[
         str | None,
         _help(
@@ -193,18 +225,6 @@ class WorkerSettings(BrokerSettings):
     erasure_time: Annotated[
         float, _help("Erased values leave the topics and tables within this time.", "SECONDS", ge=1)
     ] = 7 * 24 * 3600.0
-    partitions: Annotated[
-        int | None,
-        _help(
-            f"Partitions of new topics, {DEFAULT_PARTITIONS} if unset: the most workers that can "
-            "share the load. Fixed at the first start.",
-            "N",
-            ge=1,
-        ),
-    ] = None
-    replication_factor: Annotated[
-        int | None, _help("Replicas of new topics. Unset, up to 3 as the brokers allow.", "N", ge=1)
-    ] = None
     session_timeout: Annotated[
         float, _help("A worker silent for this long loses its partitions.", "SECONDS", ge=1)
     ] = 15.0

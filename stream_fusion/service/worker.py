@@ -8,8 +8,9 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import uvloop
 from prometheus_client import CollectorRegistry
@@ -21,7 +22,7 @@ from stream_fusion.fusion.config_notes import idle_settings
 from stream_fusion.service.app import new_app
 from stream_fusion.service.codecs import codecs
 from stream_fusion.service.data_dir import DataDir
-from stream_fusion.service.exit import exit_now, exit_with, exit_with_thread
+from stream_fusion.service.exit import before_exit, exit_with, exit_with_thread
 from stream_fusion.service.health import Health, serve
 from stream_fusion.service.kafka.broker import KafkaBroker
 from stream_fusion.service.kafka.connection import Connection
@@ -29,14 +30,18 @@ from stream_fusion.service.kafka.topics import prepare_topics
 from stream_fusion.service.metrics import Metrics
 from stream_fusion.service.monitor import Monitor
 from stream_fusion.service.purge import Purge
+from stream_fusion.service.sandbox import ForkSandbox
 from stream_fusion.service.settings import WorkerSettings
 from stream_fusion.service.transport import LibrdkafkaApp
-from stream_fusion.stream.loop import Loop
+from stream_fusion.service.watchdog import Watchdog
+from stream_fusion.stream.loop import RETRY_SECONDS, Loop
+from stream_fusion.stream.ports import DeliveryError
 from stream_fusion.stream.topology import Topics, Topology
 
 log = logging.getLogger(__name__)
 
-_STALLS_BEFORE_EXIT = 10  # Times the stall timeout: for when nothing acts on /live.
+Result = TypeVar("Result")
+
 _LEAVE_SECONDS = 5
 
 
@@ -52,11 +57,18 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
     metrics = Metrics(registry, health, config, model)
     schemas, row_codec = codecs(settings, config, health)
     server = serve(settings.host, settings.port, health, registry)
-    layout = prepare_topics(settings, connection, config)
+    layout = _retried(lambda: prepare_topics(settings, connection, config))
     topology = Topology(topics, layout, config, model, fact_model, row_codec, schemas)
     metrics.model_info.labels(topology.fuser.id).set(1)
     data_dir = DataDir(Path(settings.data_dir), topics, layout)
-    broker = KafkaBroker(connection, settings, data_dir.worker_id)
+    broker = KafkaBroker(connection, settings, data_dir.worker_id, data_dir.copy_id)
+    watchdog = Watchdog(health, settings.stall_timeout)
+
+    def keep_alive() -> None:
+        watchdog.note_progress()
+        broker.member.keep_alive()
+
+    sandbox = ForkSandbox(settings.stall_timeout, keep_alive)
     loop = Loop(
         topology,
         broker,
@@ -65,7 +77,11 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
         metrics,
         settings.fact_retention,
         settings.marker_retention,
+        settings.allow_config_change,
+        sandbox,
     )
+    _retried(lambda: loop.guard.register(broker))  # Before it joins, and so disturbs the others.
+    before_exit.append(data_dir.flush)
     monitor = Monitor(settings, connection, loop, data_dir, metrics, health)
     purge = Purge(settings, connection, loop, data_dir)
     metrics.erasure_at_risk.set_function(lambda: purge.is_at_risk)
@@ -78,8 +94,7 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
         server.server_port,
     )
     health.progressed()
-    limit = settings.stall_timeout * _STALLS_BEFORE_EXIT
-    threading.Thread(target=_watch, args=[health, limit], name="watchdog", daemon=True).start()
+    watchdog.start(loop.trials, sandbox.time_limit)
     # A batch is many short-lived objects without cycles, which the collector would walk in vain.
     gc.freeze()
     gc.set_threshold(2_000_000)
@@ -89,6 +104,16 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
         await _serve(new_app(settings, loop, broker.member, monitor, purge), broker, data_dir)
 
     uvloop.run(run())
+
+
+def _retried(work: Callable[[], Result]) -> Result:
+    """A partition may be without a leader for a while, which is no reason not to start."""
+    while True:
+        try:
+            return work()
+        except DeliveryError as error:
+            log.warning("Kafka did not confirm (%s). Trying again.", error)
+            time.sleep(RETRY_SECONDS)
 
 
 async def _serve(app: LibrdkafkaApp, broker: KafkaBroker, data_dir: DataDir) -> None:
@@ -109,9 +134,3 @@ async def _serve(app: LibrdkafkaApp, broker: KafkaBroker, data_dir: DataDir) -> 
     except Exception as error:
         exit_with(error)
     exit_with(app.crash_reason or RuntimeError())
-
-
-def _watch(health: Health, limit: float) -> None:
-    while health.stalled_seconds() < limit:
-        time.sleep(1)
-    exit_now(f"Nothing has moved for {limit:.0f} seconds.")

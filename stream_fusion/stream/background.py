@@ -42,6 +42,7 @@ class Background:
         self._tasks = {task.number: task for task in tasks}
         buffers = {task.number: FactBuffer(task.store) for task in tasks}
         self.rerun = Rerun(topology.fact_fuser, buffers)
+        self.has_rerun = False
         self._jobs = [self._fuse_again(), self._rerun()]
         if marker_retention:
             self._jobs.append(self._expire_markers(share.of(LOCATIONS), marker_retention))
@@ -82,6 +83,7 @@ class Background:
                 case Listen():
                     offset = self._listen(offset)
                 case Report() as report:
+                    self.has_rerun = True
                     self._listener.reran(report, self._clock.monotonic() - started)
                     started = self._clock.monotonic()
                 case Idle():

@@ -20,8 +20,10 @@ from stream_fusion.formats.envelopes import pack, pack_tally
 from stream_fusion.fusion.changes import InputChange, Truncation
 from stream_fusion.json_codec import encode
 from stream_fusion.stream.intake import Outcome
+from stream_fusion.stream.offset_log import offset_messages
 from stream_fusion.stream.ports import Broker, Offset, Outgoing, Partition
-from stream_fusion.stream.task import POSITION, Share, Source, State, Task
+from stream_fusion.stream.position import POSITION
+from stream_fusion.stream.task import Share, Source, State, Task
 from stream_fusion.stream.topology import STAGES, Topology
 
 OUTBOX = b"!outbox"  # + a number
@@ -31,6 +33,7 @@ _OUTBOX_CHUNK = 100
 class Checkpoint:
     def __init__(self, topology: Topology, share: Share) -> None:
         self._topology, self._share = topology, share
+        self._transaction = share.next_transaction()
         self._messages: list[Outgoing] = []
         self.sources: set[Source] = set()  # Those whose offsets it commits.
         self.steps: dict[Task, Step] = {}
@@ -79,22 +82,29 @@ class Checkpoint:
             if task and task.state is State.RUNNING and STAGES.index(table) > STAGES.index(stage):
                 self.direct[task] += routed
             else:
-                feed = self._topology.topics.feeds[table]
+                # The key tells a backup which transaction the message is part of.
+                feed, key = self._topology.topics.feeds[table], self._transaction.encode()
                 self._messages += (
-                    Outgoing(feed, value, None, number) for value in pack(routed, self.received)
+                    Outgoing(feed, value, key, number) for value in pack(routed, self.received)
                 )
 
     def commit(self, broker: Broker, piece_bytes: int) -> dict[Partition, Offset]:
         """Returns the offsets that it committed. Call `finish` before any other commit."""
         offsets = {source.partition: source.offset for source in self.sources}
         outboxes = {task: _outbox(step) for task, step in self.steps.items()}
-        writes = {
-            task: step.writes | outboxes[task] | {POSITION: task.encoded_position()}
-            for task, step in self.steps.items()
-        }
-        topic = self._topology.topics.dead_letters
-        letters = [Outgoing(topic, part, None, 0) for each in self.letters for part in each.parts]
-        _write(writes, broker.commit(offsets, [*self._messages, *letters, *_changelogs(writes)]))
+        writes = {task: step.writes | outboxes[task] for task, step in self.steps.items()}
+        for task, own in writes.items():  # Readers of the changelog rely on its coming last.
+            own[POSITION] = task.next_position(self._share.term, self._transaction)
+        topics = self._topology.topics
+        inputs = {key: at for key, at in offsets.items() if key.topic not in topics.state}
+        parts = (part for letter in self.letters for part in letter.parts)
+        messages = [
+            *self._messages,
+            *(Outgoing(topics.dead_letters, part, None, 0) for part in parts),
+            *offset_messages(topics, self._transaction, inputs),
+            *_changelogs(writes),
+        ]
+        _write(writes, broker.commit(offsets, messages))
         if emptied := {task: dict.fromkeys(keys) for task, keys in outboxes.items() if keys}:
             *pieces, last = _pieces(self._outputs(broker), piece_bytes)
             for piece in pieces:

@@ -22,7 +22,7 @@ from stream_fusion.stream.checkpoint import Checkpoint
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.loop import RETRY_SECONDS, Loop
 from stream_fusion.stream.memory import ManualClock, MemoryBroker, MemoryKafka, MemoryTables
-from stream_fusion.stream.ports import Message, Outgoing, Partition
+from stream_fusion.stream.ports import Message, Outgoing, Partition, Sandbox
 from stream_fusion.stream.task import State
 from stream_fusion.stream.topology import TABLES, Layout, Topics, Topology
 
@@ -39,9 +39,13 @@ class Worker(Listener):
         self.reports: list[Report] = []
         self.restart(topology)
 
-    def restart(self, topology: Topology) -> None:
+    def restart(self, topology: Topology, allow_config_change: bool = False) -> None:
         self.broker = MemoryBroker(self._driver.kafka, self.name, self._interruption)
-        self.loop = Loop(topology, self.broker, self.tables, self._driver.clock, self)
+        world = self.broker, self.tables, self._driver.clock, self
+        self.loop = Loop(
+            topology, *world, allow_config_change=allow_config_change, sandbox=self._driver.sandbox
+        )
+        self.loop.guard.register(self.broker)
 
     def turn(self) -> bool:
         """Returns whether it had anything to do."""
@@ -75,12 +79,13 @@ class Driver:
         fact_model: FactModel | None = None,
         partitions: int = 3,
         workers: int = 1,
+        sandbox: Sandbox | None = None,
     ) -> None:
         self.kafka, self.clock, self.topics = MemoryKafka(), ManualClock(), Topics("fusion")
         outputs = {table: (table, partitions) for table in TABLES}
         self.layout = Layout(partitions, {}, outputs, ("golden", partitions))
         self.rejections: list[Rejection] = []
-        self.outdated = 0
+        self.outdated, self.sandbox = 0, sandbox
         self.topology = self.topology_of(model, config, fact_model)
         self.workers = [Worker(self, f"worker-{n}", self.topology) for n in range(workers)]
         self.rebalance()

@@ -73,7 +73,7 @@ class Intake:
         except (Unavailable, MemoryError):
             raise
         except Exception as error:
-            outcomes.append(self._letter(message, error))
+            outcomes.append(self.letter(message, error))
         return outcomes
 
     def _check(self, change: InputChange, is_primary_key: bool = False) -> None:
@@ -117,7 +117,8 @@ class Intake:
         ):
             yield change
 
-    def _letter(self, message: Message, error: Exception) -> DeadLetter:
+    def letter(self, message: Message, error: Exception) -> DeadLetter:
+        """Return the dead letter for a whole input message, without its ignored attributes."""
         value = without_ignored_fields(message.value, self._ignored)
         return whole_message_letter(replace(message, value=value), error)
 
@@ -125,7 +126,7 @@ class Intake:
         self, message: Message, error: Exception, items: list[Item | Unreadable], place: int
     ) -> DeadLetter:
         if len(items) == 1:
-            return self._letter(message, error)
+            return self.letter(message, error)
         origin, item = (message.topic, message.partition, message.offset), items[place]
         value = item.data if isinstance(item, Unreadable) else encode(item)
         stripped = without_ignored_fields(value, self._ignored)

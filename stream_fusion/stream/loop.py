@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 
 from stream_fusion.engine.forwards import Change
+from stream_fusion.engine.isolation import Interrupted
 from stream_fusion.engine.rerun import KEEP_ALL
 from stream_fusion.engine.store import Step
 from stream_fusion.errors import InvalidItem, Unavailable
@@ -15,6 +16,7 @@ from stream_fusion.formats.envelopes import unpack
 from stream_fusion.fusion.changes import ClaimChange
 from stream_fusion.stream.background import Background
 from stream_fusion.stream.checkpoint import Checkpoint
+from stream_fusion.stream.config_guard import ConfigGuard
 from stream_fusion.stream.intake import whole_message_letter
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import (
@@ -25,12 +27,14 @@ from stream_fusion.stream.ports import (
     Fetch,
     Offset,
     Partition,
+    Sandbox,
     Tables,
 )
 from stream_fusion.stream.schedule import Schedule
 from stream_fusion.stream.takeover import Takeover, mark_feeds
 from stream_fusion.stream.task import Share, Source, State, Task
 from stream_fusion.stream.topology import ENTITIES, INTAKE, KEYS, TABLES, Topology
+from stream_fusion.stream.trial_runs import TrialRuns
 
 log = logging.getLogger(__name__)
 
@@ -56,11 +60,14 @@ class Loop:
         listener: Listener,
         fact_retention: float | None = None,
         marker_retention: float | None = None,
+        allow_config_change: bool = False,
+        sandbox: Sandbox | None = None,
     ) -> None:
         self.topology, self._broker, self._clock, self._listener = topology, broker, clock, listener
         self.fact_retention, self.marker_retention = fact_retention, marker_retention
-        self._takeover = Takeover(topology, broker, tables, clock, listener)
-        self.schedule = Schedule(clock)
+        self.guard = ConfigGuard(topology.topics, topology.config, allow_config_change)
+        self._takeover = Takeover(topology, broker, tables, clock, listener, self.guard)
+        self.schedule, self.trials = Schedule(clock), TrialRuns(topology, sandbox, clock)
         self._due = dict.fromkeys((_MARKER_SECONDS, _CHECK_SECONDS, _PROBE_SECONDS), 0.0)
         self.assign(())
 
@@ -111,6 +118,9 @@ class Loop:
                 self._work_in_background((self._clock.monotonic() - started) * _BACKGROUND_SHARE)
         except DeliveryError as error:
             self._start_over(error)
+        except Interrupted as cause:
+            log.warning("The work was given up, since %s. Nothing is lost; trying again.", cause)
+            self.assign(self._assigned)
 
     def _start_over(self, error: DeliveryError) -> None:
         log.warning("Kafka did not confirm (%s). Nothing is lost; trying again.", error)
@@ -128,6 +138,9 @@ class Loop:
             return
         world = self._broker, self._clock, self._listener
         self._background = Background(self.topology, self.share, *world, self.marker_retention)
+        partitions = [source.partition for source in self.share.sources()]
+        unread = {} if self.share.is_first_start else self._broker.ends(partitions)
+        self.trials.begin(unread, self.share.inputs)
         self._opening = None
         self.start_rerun()
 
@@ -136,13 +149,16 @@ class Loop:
         runnable = self.schedule.runnable()
         for source in runnable:
             self._receive(source, fetch, checkpoint)
-        self.schedule.gather_if_behind(fetch)
+        if not (is_tried := self.trials.covers(runnable)):
+            self.schedule.gather_if_behind(fetch)
         runnable = self.schedule.runnable()
 
-        self._take_in([source for source in share.inputs if source in runnable], checkpoint)
-        for table in TABLES:
-            tasks = [task for task in share.of(table) if task.feed in runnable]
-            self._apply(table, tasks, checkpoint)
+        with self.trials.watching(is_tried):
+            inputs = [source for source in share.inputs if source in runnable]
+            self._take_in(inputs, checkpoint, is_tried)
+            for table in TABLES:
+                tasks = [task for task in share.of(table) if task.feed in runnable]
+                self._apply(table, tasks, checkpoint, is_tried)
         self._add_idle(checkpoint)
         self._commit(checkpoint, started)
 
@@ -160,6 +176,7 @@ class Loop:
         partition = source.partition
         if partition in fetch.next_offsets:
             source.add(fetch.messages.get(partition, ()), fetch.next_offsets[partition])
+            self.trials.note_fetched(source, fetch.messages.get(partition, ()))
         if partition in fetch.out_of_range and not source.messages:
             first, end = self._broker.bounds(partition)
             if source.fetched < first:
@@ -175,14 +192,18 @@ class Loop:
                 source.fetched = first
                 checkpoint.sources.add(source)
 
-    def _take_in(self, inputs: list[Source], checkpoint: Checkpoint) -> None:
+    def _take_in(self, inputs: list[Source], checkpoint: Checkpoint, is_tried: bool) -> None:
         intake = self.topology.intake
         for source in inputs:
-            intake.preview(source.partition.topic, source.messages)
+            refused = self.trials.refused_messages(source) if is_tried else {}
+            safe = (message for message in source.messages if message.offset not in refused)
+            intake.preview(source.partition.topic, safe)
             try:
                 while source.messages and checkpoint.items() < _MOST_ITEMS:
-                    outcomes = intake.decode(source.messages[0], source.topic_id)
-                    checkpoint.take_in(source, outcomes)
+                    if (message := source.messages[0]).offset in refused:
+                        checkpoint.take_in(source, [refused[message.offset]])
+                    else:
+                        checkpoint.take_in(source, intake.decode(message, source.topic_id))
             except Unavailable as error:
                 self.schedule.postpone(source, str(error), RETRY_SECONDS)
                 self._listener.postponed()
@@ -190,7 +211,7 @@ class Loop:
                 self.schedule.resume(source)
         checkpoint.forward(INTAKE, checkpoint.inputs)
 
-    def _apply(self, table: str, tasks: list[Task], checkpoint: Checkpoint) -> None:
+    def _apply(self, table: str, tasks: list[Task], checkpoint: Checkpoint, is_tried: bool) -> None:
         """Each task gets the changes from its feed, and then those of this turn."""
         batches: dict[Task, list[Change]] = {}
         keys, claims = set[str](), 0
@@ -203,7 +224,10 @@ class Loop:
         for task in self.share.of(table):
             if task in checkpoint.direct:
                 batches.setdefault(task, []).extend(checkpoint.direct.pop(task))
-        steps = self.topology.stages[table]([(task.store, own) for task, own in batches.items()])
+        if is_tried:
+            steps = self.trials.apply(table, batches)
+        else:
+            steps = self.topology.stages[table]([(t.store, own) for t, own in batches.items()])
         checkpoint.has_changes |= any(batches.values())
         for task, step in zip(batches, steps, strict=True):
             checkpoint.add(task, step)
@@ -224,13 +248,21 @@ class Loop:
     def _work_in_background(self, seconds: float) -> None:
         """At least one step, if there is one."""
         deadline, self.is_busy = self._clock.monotonic() + seconds, False
-        while self._background and (turn := self._background.next_step()):
+        while turn := self._next_background_step():
             checkpoint = Checkpoint(self.topology, self.share)
             checkpoint.add(*turn)
             checkpoint.has_changes = self.is_busy = True
             self._commit(checkpoint, None)
             if self._clock.monotonic() >= deadline:
                 return
+
+    def _next_background_step(self) -> tuple[Task, Step] | None:
+        """Until its first rerun has ended, it may meet what stopped the former owner."""
+        if not self._background:
+            return None
+        is_tried = self.trials.covers_background and not self._background.has_rerun
+        with self.trials.watching(is_tried), self.trials.in_engine(is_tried):
+            return self._background.next_step()
 
     def _commit(self, checkpoint: Checkpoint, started: float | None) -> None:
         """Only a turn, which has a start, leaves its outputs to go out beside the next one."""

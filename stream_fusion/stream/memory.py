@@ -149,6 +149,10 @@ class MemoryBroker:
         self._interruption()
         return ends
 
+    def append(self, messages: Sequence[Outgoing]) -> None:
+        for message in messages:
+            self._kafka.append(message, 0)
+
     def wait_for_transactions(self, topic: str) -> Iterator[None]:
         """Here a transaction ends everywhere at once."""
         yield from ()
@@ -156,6 +160,9 @@ class MemoryBroker:
     def bounds(self, partition: Partition) -> tuple[int, int]:
         log = self._kafka.logs[partition]
         return log.start, log.end
+
+    def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return {partition: self._kafka.logs[partition].end for partition in partitions}
 
     def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
         return {topic: self._kafka.topic_ids[topic] for topic in topics}

@@ -91,11 +91,17 @@ class Broker(Protocol):
     ) -> Callable[[], dict[Partition, int]]:
         """The same, beside other work. Call the result, or `open`, before the next commit."""
 
+    def append(self, messages: Sequence[Outgoing]) -> None:
+        """Write outside any transaction, which a worker can do before it joins the group."""
+
     def wait_for_transactions(self, topic: str) -> Iterator[None]:
         """Yields until those that are now open on the topic have ended there."""
 
     def bounds(self, partition: Partition) -> tuple[int, int]:
         """Its first offset, and the one after its last."""
+
+    def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """For each partition, the offset after its last message."""
 
     def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
         """Of those that exist, a number that tells each from its predecessors."""
@@ -117,6 +123,15 @@ class Tables(Protocol):
         """The local copy of this partition of a changelog."""
 
     def remove(self, partition: Partition) -> None: ...
+
+
+class Sandbox(Protocol):
+    """Runs work so that it has no effect, and so that the worker outlives it."""
+
+    time_limit: float  # Seconds that the work for one item may take.
+
+    def run(self, work: Callable[[], object], is_one_item: bool) -> None:
+        """Raise `TrialFailed` if the work stalls, dies or raises."""
 
 
 class Clock(Protocol):

@@ -1,9 +1,10 @@
 """How a worker comes to own its partitions: after a rebalance, and again after any failure.
 
-1. It waits until the former owners' transactions have ended. They can start no other.
+1. It checks that its config is still safe, and waits until the former owners' transactions have
+   ended. They can start no other.
 2. It writes a mark to each changelog and feed. A broker that has just become or ceased to be the
    leader may report an end that is too early, but the worker's own message marks the true one.
-3. It restores each table up to its mark.
+3. It restores each table up to its mark. A local copy that is ahead of Kafka is rebuilt.
 4. Its first checkpoint emits what the former owners left in their outboxes.
 5. If the crosswalk topic is new, it fills that. So a task that has caught up has a whole one.
 
@@ -14,19 +15,25 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from stream_fusion.engine import crosswalk
+from stream_fusion.engine.fact_buffer import FactBuffer
+from stream_fusion.engine.rerun import whole_tally
 from stream_fusion.engine.store import STATE_FORMAT, Step
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.envelopes import pack
+from stream_fusion.json_codec import encode
 from stream_fusion.stream.checkpoint import Checkpoint, stored_outbox
+from stream_fusion.stream.config_guard import CONFIG, ConfigGuard, decode_summary
 from stream_fusion.stream.listener import Listener
+from stream_fusion.stream.offset_log import latest_offsets
 from stream_fusion.stream.ports import Broker, Clock, Offset, Outgoing, Partition, Tables
-from stream_fusion.stream.task import OWNER, POSITION, GoldenTopic, Share, Source, Task
-from stream_fusion.stream.topology import LOCATIONS, Topology
+from stream_fusion.stream.position import MOVE_BY_BACKUP, POSITION, GoldenTopic, deleted_topic_error
+from stream_fusion.stream.task import OWNER, Share, Source, Task
+from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topology
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +49,22 @@ class Takeover:
     tables: Tables
     clock: Clock
     listener: Listener
+    guard: ConfigGuard
+    _changelog_ids: dict[str, int] = field(default_factory=dict)  # As first seen.
 
     def steps(self, assigned: Collection[Partition], share: Share) -> Iterator[Checkpoint | None]:
         """Fills the share. It yields often, for rebalances, and the checkpoints to commit."""
         self.broker.open()
+        self.guard.check_still_current(self.broker)
         commits = yield from self._commits(assigned)
         self.listener.advanced(dict.fromkeys(assigned, Offset(0)) | commits)
         table_of = {feed: table for table, feed in self.topology.topics.feeds.items()}
         for partition in sorted(each for each in assigned if each.topic in table_of):
+            if partition.number >= self.topology.layout.partitions:
+                raise FusionError(
+                    f"A partition was added to {partition.topic}, but the internal topics must "
+                    f"keep the count that they were made with. {MOVE_BY_BACKUP}"
+                )
             task = Task(
                 table_of[partition.topic], partition.number, self.topology, self.tables, self.clock
             )
@@ -60,10 +75,12 @@ class Takeover:
         # An abort may reach the group's coordinator before it reaches the outputs' leaders.
         for topic in self.topology.outputs():
             yield from self.broker.wait_for_transactions(topic)
-        is_first_start = bool(tasks) and not any(task.store.get(POSITION) for task in tasks)
+        share.is_first_start = bool(tasks) and not any(task.store.get(POSITION) for task in tasks)
         inputs = sorted(each for each in assigned if each.topic not in table_of)
         share.topic_ids = self.broker.topic_ids({each.topic for each in inputs})
-        share.inputs = list(self._inputs(inputs, share.topic_ids, commits, is_first_start))
+        if not commits.keys() >= {each for each in inputs if each.topic in share.topic_ids}:
+            commits = (yield from self._logged_offsets()) | commits
+        share.inputs = list(self._inputs(inputs, share.topic_ids, commits, share.is_first_start))
         checkpoint = Checkpoint(self.topology, share)
         checkpoint.sources.update(share.inputs)
         for task in tasks:
@@ -94,11 +111,26 @@ class Takeover:
             yield None
         return commits
 
+    def _logged_offsets(self) -> Generator[None, None, dict[Partition, Offset]]:
+        """Return the service's own record of the offsets, for when the group's have expired."""
+        topic, latest = self.topology.topics.offsets, dict[bytes, bytes | None]()
+        yield from self.broker.wait_for_transactions(topic)
+        for _, entries, _ in self.broker.read({Partition(topic, 0): 0}):
+            latest.update(entries)
+            yield
+        return latest_offsets(latest.items())
+
     def _restore(self, tasks: list[Task]) -> Generator[None, None, Marks]:
         owners = [Outgoing(task.changelog.topic, b"1", OWNER, task.number) for task in tasks]
         marks = mark_feeds(self.broker, tasks, owners) if tasks else {}
         counts, fenced = Counter[Task](), set[Task]()
-        while behind := [task for task in tasks if task.restored_to < marks[task.changelog]]:
+        # A changelog that was made anew must not cost a local copy, which is then the last one.
+        for topic, topic_id in self.broker.topic_ids({t.changelog.topic for t in tasks}).items():
+            if self._changelog_ids.setdefault(topic, topic_id) != topic_id:
+                raise deleted_topic_error(self.topology.topics, topic)
+        for task in tasks:
+            task.begin_restore(marks[task.changelog])
+        while behind := [task for task in tasks if not task.is_restored(marks[task.changelog])]:
             yield from self._read_changelogs(behind, counts)
             if released := {task for task in behind if self._stored_format(task) == 1} - fenced:
                 # The workers of format 1 are fenced by an id for each partition, not by the group.
@@ -116,14 +148,15 @@ class Takeover:
         offsets = {task.changelog: task.restored_to for task in tasks}
         for changelog, entries, next_offset in self.broker.read(offsets):
             task = task_of[changelog]
-            task.restore(entries, next_offset)
-            if count := sum(key[:1] != b"!" for key, _ in entries):
+            if (count := task.restore(entries, next_offset)) is None:
+                return
+            if count:
                 self.listener.restored(task.table, count, is_first=task not in counts)
                 counts[task] += count
                 yield
 
     def _stored_format(self, task: Task) -> int:
-        return task.stored_position(self.topology.layout).format
+        return (task.stored_position() or task.position).format
 
     def _inputs(
         self,
@@ -136,7 +169,7 @@ class Takeover:
             topic_id, commit = ids[partition.topic], commits.get(partition)
             if commit is None:
                 # What a user's topic dropped before we knew it is no gap. Nor is what the workers
-                # removed themselves, before Kafka let their commits expire.
+                # removed themselves, if both records of their offsets are gone.
                 is_all_due = (
                     is_first_start and partition.topic not in self.topology.intake.own_topics
                 )
@@ -151,15 +184,31 @@ class Takeover:
             yield Source(partition, start, topic_id)
 
     def _first_step(self, task: Task) -> Step:
-        layout = self.topology.layout
-        stored = task.stored_position(layout)
+        topics, layout = self.topology.topics, self.topology.layout
+        if (stored := task.stored_position()) is None and task.feed.fetched:
+            raise deleted_topic_error(topics, task.changelog.topic)  # It has applied changes.
+        stored = stored or task.position
+        stored.check(topics, layout)
+        made_anew = {
+            name for name in topics.derived if stored.ids.get(name) != layout.ids.get(name)
+        }
+        # The tables keep a copy of the config's summary, in case its topic is deleted.
+        if topics.config in made_anew and (summary := task.store.get(CONFIG)):
+            self.guard.check_change(decode_summary(summary))
         task.feed.fetched = max(task.feed.fetched, stored.offset)
-        if not (is_new_topic := stored.output_id != task.position.output_id):
-            task.position = replace(stored, format=STATE_FORMAT)
-        task.position = replace(task.position, golden=self._golden_topic(stored.golden))
+        is_new_topic = stored.output_id != task.position.output_id
+        task.position = replace(
+            task.position if is_new_topic else stored,
+            format=STATE_FORMAT,
+            ids=layout.ids,
+            golden=self._golden_topic(stored.golden),
+            terms=stored.terms,
+        )
         unpublished, unlisting = stored_outbox(task)
         step = self.topology.first_steps[task.table](task.store, unpublished, is_new_topic)
-        step.writes |= unlisting
+        step.writes |= unlisting | {CONFIG: encode(self.guard.summary)}
+        if task.table == ENTITIES and topics.tallies in made_anew:
+            step.tally += whole_tally(FactBuffer(task.store))
         return step
 
     def _golden_topic(self, known: GoldenTopic | None) -> GoldenTopic | None:

@@ -1,25 +1,26 @@
 """A worker's share of the work: partitions to read, and partitions of the tables."""
 
+import logging
+import secrets
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 import msgspec
-from msgspec.structs import replace
 
-from stream_fusion.engine.store import STATE_FORMAT, Writes
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.envelopes import check_format
+from stream_fusion.engine.store import Writes
 from stream_fusion.json_codec import encode
 from stream_fusion.stream.ports import Clock, Entries, Message, Offset, Partition, Tables
-from stream_fusion.stream.topology import Layout, Topology
+from stream_fusion.stream.position import POSITION, Position, decode_position
+from stream_fusion.stream.topology import Topology
+
+log = logging.getLogger(__name__)
 
 TOMBSTONE_SECONDS = 7 * 24 * 3600  # How long a changelog remembers a delete.
 
 OWNER = b"!owner"
-POSITION = b"!position"
-_RESTORED = b"!restored"  # Local only: the changelog's next offset, and when the copy was current.
+RESTORED = b"!restored"  # Local only: the changelog's next offset, and when the copy was current.
 
 
 @dataclass(eq=False)
@@ -51,25 +52,6 @@ class State(Enum):
     GATHERING = auto()  # It leaves its feed to grow, while earlier stages work off a backlog.
 
 
-class GoldenTopic(msgspec.Struct, frozen=True):
-    id: str
-    partitions: int
-    format: str  # Keys of another format would not replace the ones that it has.
-
-
-class Position(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What a table records of the topics around it, with every step."""
-
-    format: int
-    offset: int  # The next one of its feed to apply.
-    partitions: int
-    ids: dict[str, str]
-    output_id: str = msgspec.field(name="fused_id")
-    # As first seen: a key that moved would leave its old message behind.
-    output_partitions: int = msgspec.field(name="fused_partitions")
-    golden: GoldenTopic | None = None  # Likewise.
-
-
 class Task:
     """One partition of a table. It lives from a takeover until a rebalance or a failure.
 
@@ -79,15 +61,16 @@ class Task:
     def __init__(
         self, table: str, number: int, topology: Topology, tables: Tables, clock: Clock
     ) -> None:
-        self.table, self.number, self._clock = table, number, clock
+        self.table, self.number, self._tables, self._clock = table, number, tables, clock
         self.feed = Source(Partition(topology.topics.feeds[table], number))
         self.changelog = Partition(topology.topics.changelogs[table], number)
         self.state, self.mark = State.RESTORING, 0
-        self.position = _first_position(topology.layout, table)
+        self.position = Position.first(topology.layout, table)
         self.store = tables.open(self.changelog)
+        # The local copy's last write, until the changelog has shown that it has that write too.
+        self._unverified: Position | None = None
         if clock.time() - self._restored()[1] > TOMBSTONE_SECONDS / 2:
-            tables.remove(self.changelog)  # It may have missed deletes that are now forgotten.
-            self.store = tables.open(self.changelog)
+            self._discard_copy()  # It may have missed deletes that are now forgotten.
 
     def catch_up(self, mark: int) -> None:
         self._move(State.CATCHING_UP, State.RESTORING, State.GATHERING)
@@ -103,40 +86,76 @@ class Task:
     def restored_to(self) -> int:
         return self._restored()[0]
 
-    def restore(self, entries: Entries, next_offset: int) -> None:
-        self.store.write(dict([*entries, (_RESTORED, encode((next_offset, self._restored()[1])))]))
+    def begin_restore(self, end: int) -> None:
+        """Prepare to read the changelog, which ends at this offset, into the local copy.
+
+        If Kafka was restored to an earlier state, the copy has writes that the changelog has lost,
+        and other workers may have filled those offsets anew. So the copy's last write is read
+        again. The first position that the changelog gives from there must include that write.
+        """
+        if end <= self.restored_to:
+            self._discard_diverged_copy()
+        elif (position := self.stored_position()) and position.terms:
+            self._unverified = position
+            self.restore([], position.changelog_offset)
+
+    def restore(self, entries: Entries, next_offset: int) -> int | None:
+        """Apply the next part of the changelog, and return how many entries were new.
+
+        None means that the copy was discarded, so the changelog must be read from its start.
+        """
+        known = 0
+        places = (place for place, (key, _) in enumerate(entries) if key == POSITION)
+        if self._unverified and (place := next(places, None)) is not None:
+            position = decode_position(entries[place][1] or b"", self.changelog.topic)
+            if not position.includes(self._unverified):
+                self._discard_diverged_copy()
+                return None
+            known = place if position == self._unverified else 0
+            self._unverified = None
+        self.store.write(dict([*entries, (RESTORED, encode((next_offset, self._restored()[1])))]))
+        return sum(key[:1] != b"!" for key, _ in entries[known:])
+
+    def is_restored(self, end: int) -> bool:
+        """Whether the copy is the changelog up to this offset. One that proves not to be goes."""
+        if self._unverified and self.restored_to >= end:
+            self._discard_diverged_copy()
+        return self.restored_to >= end
 
     def write(self, writes: Writes, next_offset: int) -> None:
         """Only for what the changelog already has, so that the copy is never ahead of it."""
-        self.store.write(writes | {_RESTORED: encode((next_offset, self._clock.time()))})
+        self.store.write(writes | {RESTORED: encode((next_offset, self._clock.time()))})
 
-    def stored_position(self, layout: Layout) -> Position:
-        """Refuses to go on from state that the other internal topics no longer match."""
-        if (stored := self.store.get(POSITION)) is None:
-            return _first_position(layout, self.table)
-        fields = msgspec.json.decode(stored)
-        check_format(fields["format"], f"The topic {self.changelog.topic}")
-        position = msgspec.convert(fields, Position)
-        remedy = "Start afresh under another --name, and send the input again."
-        for topic, topic_id in position.ids.items():
-            if layout.ids.get(topic) != topic_id:
-                raise FusionError(f"The topic {topic} was deleted, and its state with it. {remedy}")
-        if position.partitions != layout.partitions:
-            raise FusionError(
-                f"The internal topics had {position.partitions} partitions, and their state is "
-                f"spread over those. {remedy}"
-            )
-        return position
+    def stored_position(self) -> Position | None:
+        stored = self.store.get(POSITION)
+        return decode_position(stored, self.changelog.topic) if stored else None
 
-    def encoded_position(self) -> bytes:
-        return encode(replace(self.position, offset=self.feed.offset.next))
+    def next_position(self, term: str, transaction: str) -> bytes:
+        """Advance the position by one write, and return it for storing."""
+        offsets = self.feed.offset.next, self.restored_to
+        self.position = self.position.advanced(term, transaction, *offsets)
+        return encode(self.position)
+
+    def _discard_copy(self) -> None:
+        self._tables.remove(self.changelog)
+        self.store, self._unverified = self._tables.open(self.changelog), None
+
+    def _discard_diverged_copy(self) -> None:
+        log.warning(
+            "The local copy of %s partition %d has changes that Kafka does not confirm, and is "
+            "rebuilt from Kafka. If Kafka was restored to an earlier state, send the input since "
+            "then again, and repeat any erasures since then.",
+            self.table,
+            self.number,
+        )
+        self._discard_copy()
 
     def _move(self, to: State, *origins: State) -> None:
         assert self.state in origins, (self.state, to)
         self.state = to
 
     def _restored(self) -> tuple[int, float]:
-        if stored := self.store.get(_RESTORED):
+        if stored := self.store.get(RESTORED):
             return msgspec.json.decode(stored, type=tuple[int, float])
         return 0, self._clock.time()
 
@@ -146,6 +165,14 @@ class Share:
     inputs: list[Source] = field(default_factory=list)
     tasks: dict[tuple[str, int], Task] = field(default_factory=dict)  # By table and partition.
     topic_ids: dict[str, int] = field(default_factory=dict)  # Of the inputs.
+    term: str = field(default_factory=lambda: secrets.token_hex(4))  # It names this takeover.
+    transactions: int = 0
+    is_first_start: bool = False  # No worker has had these partitions before.
+
+    def next_transaction(self) -> str:
+        """Return an id that no other transaction of any worker has."""
+        self.transactions += 1
+        return f"{self.term}-{self.transactions}"
 
     def of(self, table: str, *states: State) -> list[Task]:
         """A table's tasks; if states are given, only those in one of them."""
@@ -154,7 +181,3 @@ class Share:
 
     def sources(self) -> list[Source]:
         return [*self.inputs, *(task.feed for task in self.tasks.values())]
-
-
-def _first_position(layout: Layout, table: str) -> Position:
-    return Position(STATE_FORMAT, 0, layout.partitions, layout.ids, *layout.outputs[table])

@@ -105,6 +105,13 @@ def partition_of(key: str, partitions: int) -> int:
     return crc32(key.encode()) % partitions
 
 
+def partitions_of(table: str, change: Change, partitions: int) -> Sequence[int]:
+    """Return the partitions of a table that a change goes to."""
+    if type(change) in BROADCAST:
+        return range(partitions)
+    return (partition_of(KEYS[table](change), partitions),)
+
+
 class Topics:
     def __init__(self, name: str) -> None:
         self.name = name
@@ -118,8 +125,14 @@ class Topics:
         self.outputs = {LOCATIONS: self.crosswalk, ENTITIES: self.fused}
         self.dead_letters = f"{name}.dead-letters"
         self.tallies = f"{name}.internal.tallies"
+        self.offsets = f"{name}.internal.offsets"
+        self.config = f"{name}.internal.config"
         self.feeds = {table: f"{name}.internal.{table}" for table in TABLES}
         self.changelogs = {table: f"{name}.internal.{table}-changelog" for table in TABLES}
+        # What these hold exists nowhere else. They all have the same number of partitions.
+        self.state = [*self.changelogs.values(), *self.feeds.values()]
+        # The workers fill these again if they are deleted. They use only their first partition.
+        self.derived = [self.tallies, self.offsets, self.config]
 
 
 @dataclass(frozen=True)
@@ -143,7 +156,7 @@ class Topology:
         row_codec: Callable[[Sequence[FlatColumn]], RowCodec] = ConnectRows,
         schemas: Schemas | None = None,
     ) -> None:
-        self.topics, self.layout = topics, layout
+        self.topics, self.layout, self.config = topics, layout, config
         fusers = Fusers(config, model, fact_model)
         self.fuser, self.fact_fuser = fusers.records, fusers.facts
         self.intake = Intake(
@@ -185,9 +198,6 @@ class Topology:
         edges, partitions = EDGES[stage], self.layout.partitions
         for change in changes:
             table = edges[type(change)]
-            if type(change) in BROADCAST:
-                for number in range(partitions):
-                    routed[table, number].append(change)
-            else:
-                routed[table, partition_of(KEYS[table](change), partitions)].append(change)
+            for number in partitions_of(table, change, partitions):
+                routed[table, number].append(change)
         return routed

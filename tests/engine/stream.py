@@ -25,7 +25,7 @@ class Stream(Driver):
     def restart(self, model=None, config=None, fact_model=None):
         self.topology = self.topology_of(model, config, fact_model)
         for worker in self.workers:
-            worker.restart(self.topology)
+            worker.restart(self.topology, allow_config_change=True)
         self.rebalance()
 
     def rerun(self):

@@ -42,10 +42,21 @@ def is_on(fault):
 def fuse(fuser, entities, real=Fuser.fuse):
     while is_on("hang"):
         time.sleep(0.1)
-    values = (v for entity in entities for r in entity.records for v in r.values.values())
+    values = [v for entity in entities for r in entity.records for v in r.values.values()]
+    if is_on("unforeseen"):
+        misbehave(values)
     if is_on("engine") and "poison pill" in values:
         raise ZeroDivisionError("poison pill")
     return real(fuser, entities)
+
+
+def misbehave(values):
+    if "segfault" in values:
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if "endless" in values:
+        time.sleep(10**6)
+    if "busy in C" in values:
+        sum(range(10**15))  # No other thread runs meanwhile.
 
 
 def write_table(table, writes, real=RocksTable.write):

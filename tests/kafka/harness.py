@@ -5,11 +5,13 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.error
 import urllib.request
 import uuid
 from contextlib import closing, suppress
+from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from kafka import KafkaAdminClient
@@ -20,6 +22,7 @@ from deploy.kafka.local_kafka import free_port
 
 COMMAND = [sys.executable, "-m", "stream_fusion"]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+INPUTS = "records", "facts", "overrides", "clusters"
 
 # For a cluster, where another broker can answer in place of a paused one.
 IMPATIENT = {
@@ -91,6 +94,12 @@ class Worker:
         except OSError:
             return None, ""
 
+    def refusal(self):
+        """Wait for the worker to end with a clear error, and return its log."""
+        assert self.process.wait(90) == 1
+        assert "Traceback" not in self.log
+        return self.log
+
     def ready(self):
         def check():
             if not self.running:
@@ -136,6 +145,16 @@ class Service:
         """A command that talks to Kafka."""
         return run(*arguments, *self.options, **how)
 
+    def sibling(self):
+        """Another service on the same broker, for a `with` block."""
+        return closing(Service(self.broker, Path(tempfile.mkdtemp(dir=self.folder))))
+
+    def forget_topics(self):
+        """For when the broker has gone back to an earlier state."""
+        for follower in self._topics.values():
+            follower.close()
+        self._producer, self._topics, self._histories = self._new_producer(), {}, {}
+
     def topic(self, suffix):
         return f"{self.name}.{suffix}"
 
@@ -178,6 +197,19 @@ class Service:
         self._producer.flush(120)
         assert errors == [None] * len(messages)
 
+    def forward_input(self, backup, to):
+        """Send another service the input that this backup of this service lacks."""
+        offsets = json.loads((backup / "backup.json").read_text())["offsets"]
+        starts = {(topic, partition): offset for topic, partition, offset, _ in offsets}
+        for suffix in INPUTS:
+            for message in sorted(self.read(suffix), key=lambda each: each.timestamp()):
+                if message.offset() >= starts[message.topic(), message.partition()]:
+                    content = message.value(), message.key()
+                    to._producer.produce(
+                        to.topic(suffix), *content, timestamp=message.timestamp()[1]
+                    )
+        assert to._producer.flush(120) == 0
+
     def read(self, suffix, isolation="read_uncommitted"):
         """All of a topic so far. By default aborted messages too, which is the harder test."""
         if (suffix, isolation) not in self._topics:
@@ -219,15 +251,7 @@ class Service:
             )
 
     def drained(self):
-        stages = (
-            "records",
-            "facts",
-            "overrides",
-            "clusters",
-            "internal.locations",
-            "internal.entities",
-        )
-        return self.uncommitted(*stages) == 0
+        return self.uncommitted(*INPUTS, "internal.locations", "internal.entities") == 0
 
     def close(self):
         for worker in self.workers:

@@ -22,9 +22,8 @@ class Load:
     """Most records change only once, so a lost message is not papered over by a later one."""
 
     def __init__(self, service, seed, clusters):
-        self._service = service
+        self.move_to(service)
         self._chance = random.Random(seed)
-        self._producer = Producer(service.client | {"enable.idempotence": True})
         self._records = self._roughly_in_order(generate_records(clusters, seed)[0], "cluster_id")
         self._facts = self._roughly_in_order(generate_facts(clusters // 4, 5, seed)[0], "subject")
         self._count = self._timestamp = 0
@@ -51,6 +50,10 @@ class Load:
             thread.join()
         assert self._producer.flush(180) == 0
         assert self._failures == []
+
+    def move_to(self, service):
+        self._service = service
+        self._producer = Producer(service.client | {"enable.idempotence": True})
 
     def poison(self):
         """A well-formed record on which the faulty worker's engine raises."""
@@ -137,9 +140,8 @@ class Load:
     def _loner(self):
         """A record with no rival, so that times play no part. Its changes go to any partition."""
         name = f"loner-{self._count // 100}"
-        change = (
-            {"deleted": True} if self._chance.random() < 0.2 else {"values": {"n": self._count}}
-        )
+        values = {"n": self._count, "salary": 1}  # The config ignores the second.
+        change = {"deleted": True} if self._chance.random() < 0.2 else {"values": values}
         return {"cluster_id": name, "source": "loners", "record_id": name} | change
 
     def _fact(self):

@@ -40,6 +40,7 @@ WRITTEN_TOPICS = [
     "golden",
 ]
 GOLDEN_COLUMNS = ["company", "city", "zip"]
+CONFIG = f"golden.columns = {GOLDEN_COLUMNS}\nattributes.salary.ignore = true\n"
 FAULTS = [
     "kill",
     "kill_and_wipe",
@@ -53,6 +54,8 @@ FAULTS = [
     "raise_in_engine",
     "change_model",
     "kill_server",
+    "change_config",
+    "move_by_backup",
 ]
 CLUSTER_FAULTS = [
     "kill_leader",
@@ -85,7 +88,10 @@ class Soak:
         self.load = Load(self.service, seed, clusters=150 * faults)
         self.models, self.defects = MODELS, defects
         self.workers, self.server, self._served = [], None, {}
-        (folder / "golden.toml").write_text(f"golden.columns = {GOLDEN_COLUMNS}")
+        self.partitions = 3
+        self._earlier_letters, self._earlier_versions = b"", {}  # From before a restore.
+        self.config = folder / "fusion.toml"
+        self.config.write_text(CONFIG)
 
     def begin(self):
         for worker in self.join(), self.join():
@@ -107,6 +113,8 @@ class Soak:
             self.linger(0.5, 1.5)
             parts = getattr(self, fault)(self.chance.choice(self.workers))
             self.linger(0.5, 1)
+        if fault == "move_by_backup":
+            self.restore()
         self.kafka.wait_until_whole()
         return parts or fault
 
@@ -124,7 +132,7 @@ class Soak:
             "--clusters",
             folder / "clusters.jsonl",
         )
-        run("fuse", *inputs, *self.models, "--out", fused)
+        run("fuse", *inputs, *self.models, "--config", self.config, "--out", fused)
         fact_model = ["--model", self.models[3]] if self.models else []
         lines = facts.read_text().splitlines(keepends=True)
         facts.write_text("".join(line for line in lines if '"erased-' not in line))
@@ -144,25 +152,29 @@ class Soak:
                 raise AssertionError(f"the group's coordinator does not answer: {error}") from None
             for isolation in "read_uncommitted", "read_committed":
                 history = self.service.history(isolation)
-                problems = differences(history, fused) + fact_differences(
+                problems = differences(history, fused, self._earlier_versions) + fact_differences(
                     history, verdicts, self.load.merged
                 )
                 rows = self.service.read("crosswalk", isolation)
                 crosswalk = crosswalk_of((row.key(), row.value()) for row in rows)
                 for word in self.load.bad:  # Its entity refused it.
                     crosswalk.pop((None, word), None)
+                if self.config.read_text() != CONFIG:  # An ignored record is kept, in no entity.
+                    crosswalk = {key: name for key, name in crosswalk.items() if key[0] != "loners"}
                 problems += crosswalk_differences(crosswalk, fused)
                 rows = ((row.key(), row.value()) for row in self.service.read("golden", isolation))
                 problems += golden_differences(golden_of(rows), fused, GOLDEN_COLUMNS)
                 assert not problems, f"{len(problems)} wrong, {isolation}: {problems[:3]}"
-            letters = b"".join(
-                m.value() for m in self.service.read("dead-letters", "read_committed")
-            )
+            letters = self._letters()
             assert [word for word in self.load.bad if word.encode() not in letters] == []
             self._check_server(self.service.fused())
 
         eventually(check, seconds)
         return len(fused)
+
+    def _letters(self):
+        letters = self.service.read("dead-letters", "read_committed")
+        return self._earlier_letters + b"".join(letter.value() for letter in letters)
 
     def _reload_offsets(self):
         """For Kafka's own fault in docs/delivery.md. A transaction that hangs would outlast it."""
@@ -190,11 +202,13 @@ class Soak:
 
     def options(self):
         addresses = ",".join(f"127.0.0.1:{proxy.port}" for proxy in self.proxies)
-        config = self.folder / "golden.toml"
-        return ["--broker", addresses, "--partitions", 3, "--config", config, *self.models]
+        if self.service.broker != self.kafka.address:
+            addresses = self.service.broker
+        layout = "--partitions", self.partitions
+        return ["--broker", addresses, *layout, "--config", self.config, *self.models]
 
     def join(self):
-        switches = self.folder / f"switches-{len(self.service.workers)}"
+        switches = self.folder / f"switches-{self.service.name}-{len(self.service.workers)}"
         switches.mkdir()
         how = faulty("engine", *self.defects, switches=switches)
         worker = self.service.worker(*self.options(), partitions=None, **how)
@@ -291,6 +305,44 @@ class Soak:
             self.terminate(worker)
             if worker is self.workers[0]:
                 self.kill(worker.ready())
+
+    def change_config(self, worker):
+        """A worker comes back without the config. Then all start or stop ignoring a source."""
+        assert worker.ready().stop() == 0
+        worker.options = self.options()[:2]
+        worker.start()
+        assert worker.process.wait(90) == 1
+        assert "would run without a config" in worker.log[-1000:]
+        was_ignored = self.config.read_text() != CONFIG
+        self.config.write_text(CONFIG + ("" if was_ignored else "sources.loners.ignore = true"))
+        for each in worker, *(other for other in self.workers if other is not worker):
+            each.stop()  # It may have stopped by itself, on seeing a stricter config.
+            each.options = [*self.options(), *(["--allow-config-change"] if was_ignored else [])]
+            each.start()
+            each.ready().options = self.options()
+
+    def move_by_backup(self, _):
+        """Only the backup is taken under load. `restore` follows once the producers rest."""
+        shutil.rmtree(self.folder / "backup", ignore_errors=True)
+        self.service.run("backup", self.folder / "backup")
+
+    def restore(self, broker=None):
+        """The soak goes on with a new service, which has another number of partitions."""
+        old, backup = self.service, self.folder / "backup"
+        self.service = Service(
+            broker or self.kafka.address, Path(tempfile.mkdtemp(dir=self.folder))
+        )
+        self.partitions = self.chance.choice([n for n in (2, 3, 4, 5) if n != self.partitions])
+        self.service.run("restore", backup, "--partitions", self.partitions)
+        old.forward_input(backup, self.service)
+        eventually(old.drained)
+        self._earlier_letters += b"".join(m.value() for m in old.read("dead-letters"))
+        self._earlier_versions = {name: fused["version"] for name, fused in old.history() if fused}
+        self.server.close()
+        old.close()
+        self.workers, self.server, self._served = [], None, {}
+        self.load.move_to(self.service)
+        self.begin()
 
     def kill_server(self, _):
         self.server.stop(signal.SIGKILL)

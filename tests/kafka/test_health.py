@@ -32,12 +32,6 @@ def test_live_fails_only_when_input_waits_and_nothing_moves(service, tmp_path):
     restoring.ready()
 
 
-def refusal(worker):
-    assert worker.process.wait(90) == 1
-    assert "Traceback" not in worker.log
-    return worker.log
-
-
 @pytest.mark.parametrize(
     ("topic", "partitions", "configs", "cause"),
     [
@@ -49,24 +43,24 @@ def refusal(worker):
 )
 def test_refuses_topics_that_would_lose_data(service, topic, partitions, configs, cause):
     service.create_topic(topic, partitions, **configs)
-    log = refusal(service.worker())
+    log = service.worker().refusal()
     assert service.topic(topic) in log
     assert cause in log
 
 
 def test_refuses_a_data_directory_in_use_or_of_other_topics(service):
     first = service.worker().ready()
-    assert "its own --data-dir" in refusal(service.worker("--data-dir", first.data_dir))
+    assert "its own --data-dir" in service.worker("--data-dir", first.data_dir).refusal()
     assert first.stop() == 0
     with service.admin() as admin:
         names = list(required_settings(Topics(service.name)).keys() & admin.list_topics())
         admin.delete_topics(names)
         eventually(lambda: set(admin.list_topics()).isdisjoint(names))
-    assert "the state of other topics" in refusal(service.worker("--data-dir", first.data_dir))
+    assert "the state of other topics" in service.worker("--data-dir", first.data_dir).refusal()
 
 
 def test_a_missing_model_or_topic_is_an_error_at_start(service, tmp_path):
-    assert "model folder is missing" in refusal(service.worker("--model", tmp_path / "none"))
+    assert "model folder is missing" in service.worker("--model", tmp_path / "none").refusal()
     tail = run("tail", *service.options, check=False)
     assert (tail.returncode, "does not exist" in tail.stderr) == (1, True)
 

@@ -5,9 +5,9 @@ import json
 PROBABILITY_STEP = 0.05 + 1e-9
 
 
-def differences(history, expected):
+def differences(history, expected, earlier_versions=()):
     """`history` is the topic as (key, record or None); `expected` is `fuse`'s records."""
-    problems, versions = [], {}
+    problems, versions = [], dict(earlier_versions)
     for key, fused in history:
         if fused:
             if fused["version"] < versions.get(key, 0):

@@ -1,6 +1,7 @@
 """Seeded faults between any two steps of the driver's workers."""
 
 from collections import Counter
+from copy import deepcopy
 
 from stream_fusion.stream.ports import DeliveryError
 
@@ -85,6 +86,17 @@ class Faults:
                 self.meanwhile()
                 self.turn(self.chance.choice(others))
             self._paused = None
+
+    def back_up_kafka(self):
+        """Copy the broker's disk. A transaction that is open in the copy will time out."""
+        return deepcopy(vars(self.driver.kafka))
+
+    def restore_kafka(self, disk):
+        """The broker comes back with an earlier disk, and the workers keep their tables."""
+        kafka = self.driver.kafka
+        vars(kafka).update(disk | {"generation": kafka.generation})
+        self.counts["restore_kafka"] += 1
+        self.rebalance()
 
     def meanwhile(self):
         """Replace it to keep input coming during a pause."""

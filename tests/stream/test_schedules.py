@@ -16,6 +16,7 @@ from stream_fusion.library.inputs import source_of
 from stream_fusion.stream import checkpoint, schedule, takeover
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.memory import MemoryBroker
+from stream_fusion.stream.position import Position
 from stream_fusion.stream.task import Task
 from tests.kafka.verifier import (
     crosswalk_differences,
@@ -101,6 +102,13 @@ def problems_of(seed, counts):
     while pending:
         produce()
         faults.turn(), faults.turn()
+        if seed % 3 == 0 and chance.random() < 0.15:
+            disk, unsent = faults.back_up_kafka(), list(pending)
+            for _ in range(chance.randrange(1, 20)):
+                produce()
+                faults.turn()
+            faults.restore_kafka(disk)
+            pending[:] = unsent  # The user sends again what Kafka has lost.
     faults.end()
     driver.settle()
     counts += faults.counts
@@ -126,7 +134,7 @@ def with_rate(faults, rate, work):
 def test_no_schedule_loses_or_outdates_anything():
     counts = Counter()
     assert [(seed, found) for seed in range(600) if (found := problems_of(seed, counts))] == []
-    assert min(counts[kind] for kind in Faults.KINDS) > 200
+    assert min(counts[kind] for kind in [*Faults.KINDS, "restore_kafka"]) > 200
 
 
 def without_the_groups_fence(monkeypatch):
@@ -151,6 +159,14 @@ def without_catching_up(monkeypatch):
     monkeypatch.setattr(Task, "catch_up", lambda task, mark: (real(task, mark), task.run()))
 
 
+def without_verifying_local_copies(monkeypatch):
+    monkeypatch.setattr(Task, "begin_restore", lambda *_: None)
+
+
+def with_only_a_check_of_the_changelogs_end(monkeypatch):
+    monkeypatch.setattr(Position, "includes", lambda *_: True)
+
+
 def with_the_table_ahead_of_the_changelog(monkeypatch):
     real = checkpoint._changelogs
 
@@ -160,6 +176,7 @@ def with_the_table_ahead_of_the_changelog(monkeypatch):
         return real(writes)
 
     monkeypatch.setattr(checkpoint, "_changelogs", changelogs)
+    without_verifying_local_copies(monkeypatch)
 
 
 @pytest.mark.parametrize(
@@ -169,6 +186,8 @@ def with_the_table_ahead_of_the_changelog(monkeypatch):
         without_waiting_for_the_former_owner,
         without_the_outbox,
         without_catching_up,
+        without_verifying_local_copies,
+        with_only_a_check_of_the_changelogs_end,
         with_the_table_ahead_of_the_changelog,
     ],
 )

@@ -71,6 +71,8 @@ class Admin:
             replies[wanted[0]].result(_TIMEOUT + 1)
 
     def commits(self, group: str, partitions: Collection[Partition]) -> dict[Partition, Offset]:
+        if not partitions:
+            return {}
         wanted = [ConsumerGroupTopicPartitions(group, [TopicPartition(*p) for p in partitions])]
         with kafka_errors():
             replies = self._client.list_consumer_group_offsets(wanted, request_timeout=_TIMEOUT)

@@ -11,7 +11,7 @@ from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors
 from stream_fusion.service.kafka.member import Member, timeouts
 from stream_fusion.service.kafka.reader import Reader
-from stream_fusion.service.kafka.writer import Writer
+from stream_fusion.service.kafka.writer import Writer, send_unfenced
 from stream_fusion.service.settings import WorkerSettings
 from stream_fusion.stream.ports import Demand, Entries, Fetch, Offset, Outgoing, Partition
 
@@ -19,9 +19,11 @@ _SHORTEST_TIMEOUT = 10.0
 
 
 class KafkaBroker:
-    def __init__(self, connection: Connection, settings: WorkerSettings, worker_id: str) -> None:
+    def __init__(
+        self, connection: Connection, settings: WorkerSettings, worker_id: str, copy_id: str
+    ) -> None:
         self._connection, self._group = connection, settings.name
-        self._transactional_id = f"{settings.name}.worker.{worker_id}"
+        self._transactional_id = f"{settings.name}.worker.{copy_id}"
         self._tuning = timeouts(settings.session_timeout)
         # A dead worker's transaction holds up the others for this long.
         self._timeout = max(settings.session_timeout, _SHORTEST_TIMEOUT)
@@ -70,6 +72,9 @@ class KafkaBroker:
         self._started = self._thread.submit(self._writer.commit, offsets, generation, messages)
         return self._started.result
 
+    def append(self, messages: Sequence[Outgoing]) -> None:
+        send_unfenced(self._connection, self._tuning, messages)
+
     def finish(self) -> bool:
         """Waits for the commit that was last started. False if it failed."""
         started, self._started = self._started, None
@@ -83,6 +88,9 @@ class KafkaBroker:
 
     def bounds(self, partition: Partition) -> tuple[int, int]:
         return self._admin.starts([partition])[partition], self._admin.ends([partition])[partition]
+
+    def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._admin.ends(partitions)
 
     def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
         return self._admin.topic_ids(topics)

@@ -20,7 +20,7 @@ from stream_fusion.service.kafka.log_reader import LogReader, TopicCut
 from stream_fusion.service.kafka.member import TOPIC_ID
 from stream_fusion.stream.checkpoint import OUTBOX
 from stream_fusion.stream.ports import DeliveryError, Message, Partition
-from stream_fusion.stream.task import POSITION, Position
+from stream_fusion.stream.position import POSITION, Position
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topics
 
 Progress = Callable[[int], None]  # Takes the number of messages that the workers have yet to read.

@@ -50,13 +50,21 @@ class LogReader:
             yield from self.onwards(offsets, advance)
 
     def onwards(
-        self, offsets: Mapping[Partition, int], reached: Callable[[Offsets], object] = len
+        self,
+        offsets: Mapping[Partition, int],
+        reached: Callable[[Offsets], object] = len,
+        *,
+        is_exact: bool = False,
     ) -> Iterator[Message]:
-        """The committed messages up to the present ends, once the open transactions have ended."""
+        """Yield the committed messages up to the present ends, once open transactions have ended.
+
+        Offsets that Kafka has removed are passed over. With `is_exact`, they raise `TopicCut`.
+        """
         starts, ends = self.admin.starts(offsets), self.admin.ends(offsets)
-        while any(end < ends[each] for each, end in self.admin.stable_ends(ends).items()):
-            sleep(0.05)
         left = {each: max(at, starts[each]) for each, at in offsets.items()}
+        if is_exact and left != offsets:
+            raise TopicCut("a topic was cut before it was read")
+        self.wait_for_transactions(ends)
         with closing(Reader(self.connection, self._group, {})) as reader, kafka_errors():
             while left := {each: at for each, at in left.items() if at < ends[each]}:
                 fetch = reader.fetch(Demand(left, _SILENT_SECONDS, _FETCH_BYTES))
@@ -68,6 +76,11 @@ class LogReader:
                 reached(fetch.next_offsets)
                 for messages in fetch.messages.values():
                     yield from messages
+
+    def wait_for_transactions(self, ends: Offsets) -> None:
+        """Wait until each transaction with a message before these offsets has ended."""
+        while any(end < ends[each] for each, end in self.admin.stable_ends(ends).items()):
+            sleep(0.05)
 
     def changes(
         self, topic: str, parse: Parser, real_ids: Collection[str]

@@ -8,6 +8,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
+from stream_fusion.engine.isolation import Interrupted
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.errors import kafka_errors, refuse_if_lasting
 from stream_fusion.stream.ports import Offset, Partition
@@ -52,15 +53,17 @@ class Member:
 
     def rebalances(self) -> list[set[Partition] | None]:
         """Since the last call: each new assignment, and None for each loss of one."""
-        while (message := self._consumer.poll(0)) is not None:
-            if error := message.error():
-                refuse_if_lasting(error)
-                if error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL:
-                    self._warn_of_others()
+        self._poll()
         if self._joining_since and monotonic() - self._joining_since > self._patience:
             self._join_anew()
         events, self._events = self._events, []
         return events
+
+    def keep_alive(self) -> None:
+        """Stay in the group during a long turn. A rebalance ends the turn, which cannot commit."""
+        self._poll()
+        if self._events:
+            raise Interrupted("the partitions were dealt anew")
 
     def committed(self, partitions: Collection[Partition]) -> dict[Partition, Offset] | None:
         with kafka_errors():
@@ -87,6 +90,13 @@ class Member:
 
     def leave(self) -> None:
         self._consumer.close()
+
+    def _poll(self) -> None:
+        while (message := self._consumer.poll(0)) is not None:
+            if error := message.error():
+                refuse_if_lasting(error)
+                if error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL:
+                    self._warn_of_others()
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         consumer.assign([])

@@ -55,6 +55,12 @@ class TableCopy:
         query = "SELECT part, value FROM entries WHERE key = ? AND value IS NOT NULL"
         return dict(self._database.execute(query, [key]))
 
+    def entries(self) -> Iterator[tuple[bytes, int, bytes]]:
+        """Yield every key with its partition and value, in key order."""
+        return self._database.execute(
+            "SELECT key, part, value FROM entries WHERE value IS NOT NULL ORDER BY key, part"
+        )
+
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """Yield the entries whose keys have the prefix and are not below `start`, in key order."""
         query = "SELECT key, value FROM entries WHERE key >= ? AND value IS NOT NULL ORDER BY key"

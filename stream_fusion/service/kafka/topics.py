@@ -12,8 +12,10 @@ from kafka.admin import ConfigResource, ConfigResourceType
 
 from stream_fusion.config import Config
 from stream_fusion.errors import FusionError
+from stream_fusion.service.kafka.admin import Admin
 from stream_fusion.service.kafka.connection import Connection
-from stream_fusion.service.settings import DEFAULT_PARTITIONS, WorkerSettings
+from stream_fusion.service.settings import DEFAULT_PARTITIONS, TopicSettings
+from stream_fusion.stream.position import MOVE_BY_BACKUP, deleted_topic_error
 from stream_fusion.stream.task import TOMBSTONE_SECONDS
 from stream_fusion.stream.topology import TABLES, Layout, Topics
 
@@ -32,16 +34,14 @@ _TRIMMED = {"cleanup.policy": "delete", "delete.retention.ms": "604800001"}
 _ROOMY = {"max.message.bytes": str(2**21)}
 
 
-def _partitioned_alike(topics: Topics) -> list[str]:
-    return [*topics.feeds.values(), *topics.changelogs.values()]
-
-
 def required_settings(topics: Topics) -> dict[str, dict[str, str]]:
     """Without these, a topic would lose data."""
     return {
         **dict.fromkeys(topics.feeds.values(), _KEPT),
         **dict.fromkeys(topics.changelogs.values(), _CHANGELOG),
         topics.tallies: _COMPACTED,
+        topics.offsets: _COMPACTED,
+        topics.config: _KEPT,
         **dict.fromkeys([*topics.outputs.values(), topics.golden], _COMPACTED),
         topics.dead_letters: {"cleanup.policy": "delete"},
         topics.records: {},
@@ -61,17 +61,34 @@ def creation_settings(topics: Topics, topic: str) -> dict[str, str]:
     return required | _ROOMY | (_PROMPT_COMPACTION if compacted else {})
 
 
-def prepare_topics(settings: WorkerSettings, connection: Connection, config: Config) -> Layout:
+def prepare_topics(settings: TopicSettings, connection: Connection, config: Config) -> Layout:
     """Own topics are their owner's to make, and need not exist yet."""
     if settings.embedded_broker:
         output = "embedded", EMBEDDED_PARTITIONS
         return Layout(EMBEDDED_PARTITIONS, {}, dict.fromkeys(TABLES, output), output)
+    connection.answering()  # It says why, if Kafka cannot be used.
+    _check_state_is_whole(Admin(connection, {}), Topics(settings.name))
     return connection.administer(lambda admin: _prepare(admin, settings, config))
 
 
-def _prepare(admin: KafkaAdminClient, settings: WorkerSettings, config: Config) -> Layout:
+def _check_state_is_whole(admin: Admin, topics: Topics) -> None:
+    """Refuse to make or use empty state topics for a service that has run before."""
+
+    def has_messages(topic: str) -> bool:
+        return any(admin.ends(admin.partitions(topic)).values())
+
+    # The evidence is read first, since another worker may be starting the service right now.
+    has_published = any(map(has_messages, topics.outputs.values()))
+    if has_published or any(map(has_messages, topics.state)):
+        for topic in topics.state:
+            must_have_messages = has_published and topic in topics.changelogs.values()
+            if not (has_messages(topic) if must_have_messages else admin.partitions(topic)):
+                raise deleted_topic_error(topics, topic)
+
+
+def _prepare(admin: KafkaAdminClient, settings: TopicSettings, config: Config) -> Layout:
     topics, existing = Topics(settings.name), set(admin.list_topics())
-    known = _describe(admin, existing.intersection(_partitioned_alike(topics)))
+    known = _describe(admin, existing.intersection(topics.state))
     counts = (len(topic["partitions"]) for topic in known.values())
     partitions = settings.partitions or next(counts, DEFAULT_PARTITIONS)
     _check_partitions(known, partitions)
@@ -84,10 +101,10 @@ def _prepare(admin: KafkaAdminClient, settings: WorkerSettings, config: Config) 
         )
     _check_settings(admin, topics, existing.intersection(names))
     create_topics(admin, topics, names, partitions, settings.replication_factor)
-    described = _describe(admin, _partitioned_alike(topics))
+    described = _describe(admin, topics.state)
     _check_partitions(described, partitions)  # Another worker may have made them meanwhile.
     described |= _describe(
-        admin, {topics.tallies, topics.golden, *topics.outputs.values()} & {*names}
+        admin, {*topics.derived, topics.golden, *topics.outputs.values()} & {*names}
     )
     _warn_of_limits(admin, topics, [own.topic for own in config.topics if own.topic in existing])
     if unidentified := [name for name, topic in described.items() if not topic["topic_id"]]:
@@ -115,7 +132,7 @@ def create_topics(
     existing = set(admin.list_topics())
     missing = [name for name in names if name not in existing]
     for name in missing:
-        count = 1 if name in (topics.tallies, topics.dead_letters) else partitions
+        count = 1 if name in (*topics.derived, topics.dead_letters) else partitions
         # The list of brokers lacks one that is down for now, so the cluster is asked for each.
         for factor in [replicas] if replicas else [3, 2, 1]:
             settings = creation_settings(topics, name)
@@ -172,7 +189,7 @@ def _check_partitions(described: dict[str, Any], partitions: int) -> None:
             raise FusionError(
                 f"The topic {name} has {len(topic['partitions'])} partitions, but {partitions} are "
                 "expected. The internal topics must all keep the count that they were made with. "
-                "Leave --partitions unset, or start afresh under another --name."
+                f"If --partitions says otherwise, leave it unset. Else: {MOVE_BY_BACKUP}"
             )
 
 

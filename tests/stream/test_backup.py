@@ -1,0 +1,151 @@
+"""A backup taken between any two steps of busy workers, and restored on other partitions."""
+
+import sqlite3
+from random import Random
+
+import pytest
+
+from stream_fusion.config import Config
+from stream_fusion.json_codec import encode
+from stream_fusion.service.backup.snapshot import Snapshot
+from stream_fusion.service.kafka.state_reader import TableCopy
+from stream_fusion.stream.driver import Driver
+from stream_fusion.stream.ports import Partition
+from stream_fusion.stream.repartition import VERSION_STEP, Repartition
+from stream_fusion.stream.topology import TABLES
+from tests.engine.stream import Stream
+from tests.kafka.verifier import crosswalk_differences, differences
+from tests.stream.faults import Faults
+from tests.stream.test_schedules import story
+
+
+class Reader:
+    """A `LogReader` and its admin on the driver's Kafka. The workers go on between its calls."""
+
+    def __init__(self, driver, meanwhile):
+        self.admin, self._driver, self._meanwhile = self, driver, meanwhile
+
+    def partitions(self, topic):
+        count = 1 if topic in self._driver.topics.derived else self._driver.layout.partitions
+        return [Partition(topic, number) for number in range(count)]
+
+    def starts(self, partitions):
+        return {partition: self._log(partition).start for partition in partitions}
+
+    def ends(self, partitions):
+        return {partition: self._log(partition).end for partition in partitions}
+
+    def wait_for_transactions(self, _):
+        for worker in list(self._driver.kafka.transactions):
+            self._driver.kafka.end_transaction(worker, commit=False)
+
+    def onwards(self, offsets, reached=len, is_exact=False):
+        for partition, offset in list(offsets.items()):
+            log = self._log(partition)
+            self.wait_for_transactions(None)
+            for message, next_offset in list(log.read(offset)):
+                reached({partition: next_offset})
+                yield from [message] if message else []
+
+    with_progress = onwards
+
+    def _log(self, partition):
+        self._meanwhile()
+        return self._driver.kafka.logs[partition]
+
+
+def snapshot_of(driver, meanwhile=lambda: None):
+    reader, topics = Reader(driver, meanwhile), driver.topics
+    tables = {
+        table: TableCopy(reader, reader.partitions(topic), (b"",), sqlite3.connect(""))
+        for table, topic in topics.changelogs.items()
+    }
+    snapshot = Snapshot(reader, topics, tables, sqlite3.connect(""))
+    snapshot.take(topics.feeds.values())
+    return snapshot
+
+
+def restored(old, snapshot, partitions):
+    """Return a new service with the snapshot's state, and the input that came after it."""
+
+    class Restored(Stream):
+        def settle(self):
+            """The workers must not start before the topics are filled."""
+
+    new = Restored(None, old.topology.config, partitions=partitions, workers=2)
+    repartition = Repartition(new.topics, new.layout, old.layout.partitions)
+    messages = [m for t in TABLES for m in repartition.changelog(t, snapshot.tables[t].entries())]
+    for table in TABLES:
+        messages += repartition.feed(table, [each.value for each in snapshot.in_flight(table)])
+    for message in messages:
+        new.kafka.append(message, 0)
+    new.kafka.topic_ids.default_factory = lambda: 2
+    for message in old.kafka.appended:
+        read_to = snapshot.offsets.get(Partition(message.topic, message.partition))
+        if read_to and message.offset >= read_to.next:
+            new.clock.now = message.timestamp / 1000 - 0.001
+            new.produce(message.topic, message.value)
+    new.__class__ = Stream
+    new.settle()
+    return new
+
+
+def problems_of(seed):
+    chance, old = Random(seed), Driver(partitions=2, workers=2)
+    messages, expected = story(seed % 40)
+    old.settle()
+    faults, pending = Faults(old, chance, rate=0.01), messages[::-1]
+
+    def go_on():
+        if pending and chance.random() < 0.5:
+            old.produce(*pending.pop(), partition=seed % 2)
+        if chance.random() < 0.7:
+            faults.turn()
+
+    for _ in range(chance.randrange(20)):
+        go_on()
+    snapshot = snapshot_of(old, go_on)
+    while pending:
+        go_on()
+    new = restored(old, snapshot, chance.choice([1, 3]))
+    history = old.history() + new.history()
+    fallen = [problem for problem in differences(history, expected) if "version" in problem]
+    wrong = differences(new.history(), expected) + crosswalk_differences(new.crosswalk(), expected)
+    return fallen + wrong
+
+
+def test_every_backup_of_a_busy_service_is_consistent():
+    assert [(seed, found) for seed in range(120) if (found := problems_of(seed))] == []
+
+
+@pytest.mark.parametrize("name", ["_late", "in_flight"])
+def test_the_backups_need_the_cut_and_the_changes_in_flight(monkeypatch, name):
+    nothing = property(lambda _: set(), lambda *_: None) if name == "_late" else lambda *_: []
+    monkeypatch.setattr(Snapshot, name, nothing, raising=False)
+    assert any(map(problems_of, range(500)))
+
+
+def test_facts_and_waiting_records_are_counted_again_on_the_new_partitions():
+    old = Stream(None, Config(), workers=2)
+    facts = [
+        {"extractor": name, "subject": f"s{n}", "relation": "in", "object": f"o{n + wrong}"}
+        for n in range(30)
+        for name, wrong in [("a", 0), ("b", 0), ("c", n % 2 * 100)]
+    ]
+    old.produce("facts", encode(facts))
+    waiting = [{"cluster_id": None, "record_id": n, "values": {"x": n}} for n in range(9)]
+    old.produce("records", encode(waiting))
+    old.rerun()
+    new = restored(old, snapshot_of(old), 5)
+    for stream in old, new:
+        stream.produce("facts", encode(facts[0] | {"subject": "late", "correct": None}))
+        stream.produce(
+            "facts", encode({"subject": "s1", "relation": "in", "object": "x", "correct": True})
+        )
+        stream.rerun()
+    assert differences(new.history(), old.fused().values()) == []
+    assert sum(report.buffered for report in new.rerun_once()) == sum(
+        report.buffered for report in old.rerun_once()
+    )
+    assert sum(int(store.get(b"waiting") or 0) for store in new.stores("locations")) == 9
+    assert min(fused["version"] for _, fused in new.history()) > VERSION_STEP
