@@ -82,7 +82,7 @@ class Monitor:
 
     def tidy(self) -> None:
         """On the loop's thread."""
-        self._metrics.names.report()
+        self._metrics.names.report(self._loop.topology.intake.dropped.met)
         for decoder in self._loop.topology.intake.own_decoders:
             decoder.checks.report()
         if self._health.in_group and not self._loop.is_restoring:

@@ -62,7 +62,7 @@ class NamesSeen:
         if self._has_ignores:
             self._note(records)
 
-    def report(self, dropped: Collection[str] | None = None) -> None:
+    def report(self, dropped: Collection[str]) -> None:
         """`dropped` has the ignored attributes that intake has met, which no change shows."""
         if not self._due or monotonic() <= self._due:
             return
@@ -86,19 +86,16 @@ class NamesSeen:
                 self._has_new_names = True
         self._due = self._due or monotonic() + _FIRST_RECORDS_SECONDS
 
-    def _report_ignores(self, dropped: Collection[str] | None) -> None:
+    def _report_ignores(self, dropped: Collection[str]) -> None:
         """This waits for no topic, and warns again when a close name first appears."""
         # The model's names do not count, since producers may have renamed them after its training.
         mapped = {name for topic in self._config.topics for name in topic.attributes}
-        attributes = mapped.union(dropped or (), *self._by_source.values())
+        attributes = mapped.union(dropped, *self._by_source.values())
         sources = {*self._by_source, *(topic.source for topic in self._config.topics)}
         by_source = {source: names for source, names in self._by_source.items() if names}
         for found in unmatched_ignores(self._config, attributes, sources, by_source):
             # Stored entities have lost their ignored attributes, so absence there proves little.
-            is_absent = self._has_input and (
-                dropped is not None or not found.setting.startswith("attributes.")
-            )
-            if (found.close_names or is_absent) and found not in self._reported:
+            if (found.close_names or self._has_input) and found not in self._reported:
                 self._reported.add(found)
                 log.warning("Of the records seen since this start: %s", found)
 

@@ -162,11 +162,14 @@ def test_own_topics_overrides_and_rules(service, tmp_path):
 
 
 def test_an_ignored_attribute_reaches_no_topic_of_the_service(service, tmp_path):
-    (tmp_path / "config.toml").write_text("attributes.ssn.ignore = true")
-    service.worker("--config", tmp_path / "config.toml").ready()
+    config = "attributes = { ssn = { ignore = true }, salary = { ignore = true } }"
+    (tmp_path / "config.toml").write_text(config)
+    worker = service.worker("--config", tmp_path / "config.toml").ready()
     service.produce("overrides", {"cluster_id": "a", "attribute": "ssn", "value": "s3cret"})
     service.produce("records", record("a", 1, x=1, SSN="s3cret"))
     service.expect({"a": {"x": 1}})
+    eventually(lambda: "attributes.salary.ignore ignores nothing" in worker.log)
+    assert "attributes.ssn.ignore" not in worker.log
     eventually(service.drained)
     for table in "locations", "entities":
         for topic in f"internal.{table}", f"internal.{table}-changelog":

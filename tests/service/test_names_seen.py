@@ -20,7 +20,7 @@ def names(monkeypatch):
 
 def read(names, topic, **values):
     names.add([RecordChange(Stamp.in_log(topic, 0, 0, 0), topic, "1", "c1", values)])
-    names.report()
+    names.report([])
 
 
 def test_a_name_counts_as_missing_only_once_every_table_has_sent_a_row(names, caplog):
