@@ -80,7 +80,7 @@ def send(
             f"{table}: its rows have ids and no attribute, and would empty their records. If "
             "this is a run of entity resolution, give it to `stream-fusion send-clusters`."
         )
-    show_notes(file.notes)
+    show_notes([*file.notes, *file.misspelled_ignores])
     if (without_id := file.inputs.rows_without_id) and not snapshot:
         show_notes([f"Rows without a record_id: {without_id:,}. {_EDITED_ROWS}"])
     changes, gone = file.changes(), []

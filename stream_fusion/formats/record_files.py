@@ -19,8 +19,9 @@ from stream_fusion.formats.record_rows import RecordRows, record_keys
 from stream_fusion.formats.times import UNDATED, row_stamp
 from stream_fusion.fusion.batching import RecordColumns, cells_of, recode, value_times_of
 from stream_fusion.fusion.changes import RecordChange, RecordId, Since, Stamp
-from stream_fusion.fusion.config_notes import unmatched_names
+from stream_fusion.fusion.config_notes import unmatched_settings
 from stream_fusion.fusion.sparse import SparseCells, named_attributes
+from stream_fusion.fusion.unmatched_ignores import unmatched_ignores
 from stream_fusion.group_index import Indices
 from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column
 from stream_fusion.records.ignored import ignored_attributes
@@ -67,7 +68,11 @@ class RecordFile:
         self._config, self.inputs = config, path.inputs
         clusters, sources, record_ids, self._times, self._deleted, given = path.rows
         self.rows, self.notes = len(self._times), self.inputs.notes
-        self.unmatched = list(unmatched_names(config, given, self.inputs.sources))
+        by_source = _attributes_by_source(config, sources, given)
+        ignores = list(unmatched_ignores(config, given, self.inputs.sources, by_source))
+        self.misspelled_ignores = [str(found) for found in ignores if found.close_names]
+        others = unmatched_settings(config, given, self.inputs.sources)
+        self.unmatched = [*map(str, ignores), *others]
         ignored = ignored_attributes(config)
         columns = {
             name: _with_cleared(own) for name, own in given.items() if not ignored.knows(name)
@@ -207,6 +212,22 @@ class RecordFile:
             {name: value for name, value in zip(names, claims, strict=True) if value is not None}
             for claims in (zip(*cells, strict=True) if cells else repeat((), len(rows)))
         )
+
+
+def _attributes_by_source(
+    config: Config, sources: Column, columns: Mapping[str, FileColumn]
+) -> dict[str, set[str]]:
+    """Return the attributes with a value, for each source that has some of them ignored."""
+    wanted = KnownNames(
+        name for name, source in config.sources.items() if not isinstance(source.ignore, bool)
+    )
+    codes = {name: code for code, name in enumerate(sources.values) if wanted.knows(name)}
+    found: dict[str, set[str]] = {name: set() for name in codes}
+    for attribute, column in columns.items() if codes else ():
+        present = set(np.unique(sources.codes[column.filled()[0]]).tolist())
+        for name in (name for name, code in codes.items() if code in present):
+            found[name].add(attribute)
+    return found
 
 
 def _with_history_of(attributes: Collection[str], change: RecordChange) -> RecordChange:
