@@ -8,6 +8,7 @@ from rich.console import Console
 from stream_fusion.cli import options, stored
 from stream_fusion.cli.explanation_view import render
 from stream_fusion.cli.notes import show_notes
+from stream_fusion.engine.ignoring import strip_part
 from stream_fusion.engine.parts import entity_of
 from stream_fusion.errors import FusionError
 from stream_fusion.facts.schema import Schema
@@ -19,6 +20,7 @@ from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.service.kafka.clients import look_up
 from stream_fusion.service.kafka.stored_entity import read_stored_entity
+from stream_fusion.service.kafka.stored_state import read_ignored
 from stream_fusion.service.settings import BrokerSettings
 
 
@@ -82,7 +84,9 @@ def _from_workers(
     if published:
         stored.check_same_fuser(published.model, fuser.id)
     held = read_stored_entity(settings, cluster_id)
-    entity = entity_of(cluster_id, held.parts if held else [], schema)
+    ignored = read_ignored(settings, cluster_id)
+    parts = (strip_part(part, ignored) for part in (held.parts if held else ()))
+    entity = entity_of(cluster_id, list(filter(None, parts)), schema)
     batch = batch_of({cluster_id: entity.records})
     facts = {cluster_id: entity.facts}
     return explanation.explain(

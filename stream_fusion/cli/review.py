@@ -28,7 +28,7 @@ from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.service.kafka.clients import read_fused
-from stream_fusion.service.kafka.stored_state import read_stored_overrides
+from stream_fusion.service.kafka.stored_state import read_ignored, read_stored_overrides
 from stream_fusion.service.settings import BrokerSettings
 
 
@@ -93,6 +93,8 @@ def review(
         _list_facts(out, doubtful_facts(read_verdicts(fused), limit, below, attribute or ()))
         return
     entities: Iterable[FusedRecord] = read_fused_file(fused) if fused else read_fused(settings)
+    if not fused and (ignored := read_ignored(settings)):
+        entities = map(ignored.strip_fused, entities)  # The workers may not be done with them.
     if facts:
         _list_facts(out, doubtful_facts(verdicts_in(entities), limit, below, attribute or ()))
         return

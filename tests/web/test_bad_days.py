@@ -34,6 +34,7 @@ def test_what_the_workers_ignore_is_hidden_from_all_that_lacks_their_config(serv
             record("a", 1, city="Oslo", ssn="1", salary=f"{SECRET}1"),
             record("a", 2, "erp", city="Oslo", salary=f"{SECRET}2"),
             record("a", 3, "leads", city=f"{SECRET}3"),
+            record("lead", 5, "leads", city=SECRET),
             record("tried", 4, "trial", city="Bodø"),
             {"values": {"city": "Molde", "salary": SECRET}},
         )
@@ -46,7 +47,7 @@ def test_what_the_workers_ignore_is_hidden_from_all_that_lacks_their_config(serv
         worker.stop()
         config.write_text(AFTER)
         worker.start()
-        service.expect({"a": {"city": "Oslo", "ssn": "1"}, "tried": {"city": "Bodø"}})
+        service.expect({"a": {"city": "Oslo", "ssn": "1"}, "tried": {"city": "Bodø"}, "lead": None})
         assert SECRET not in json.dumps(service.fused())
         eventually(lambda: "ignores nothing, since no record has 'ssn_no'" in worker.log)
         assert "Did you mean 'ssn'?" in worker.log and worker.log.count("ignores nothing") == 1
@@ -65,6 +66,9 @@ def test_what_the_workers_ignore_is_hidden_from_all_that_lacks_their_config(serv
             letter = server.get("/dead-letter", partition=0, offset=offset).text
             assert "Molde" in letter and SECRET not in letter
 
+    assert SECRET not in service.run("explain", "lead", check=False).stdout
+    service.run("review", "--out", tmp_path / "sheet.csv")
+    assert SECRET not in (tmp_path / "sheet.csv").read_text()
     service.run("export-overrides", "--out", tmp_path / "overrides.jsonl")
     assert SECRET not in (tmp_path / "overrides.jsonl").read_text()
     trained = service.run("train", "--out", tmp_path / "model")

@@ -99,5 +99,14 @@ def read_stored_overrides(settings: BrokerSettings) -> tuple[list[OverrideChange
         return stored_overrides((key, strip_entry(key, value, ignored)) for key, value in entries)
 
 
+def read_ignored(settings: BrokerSettings, cluster_id: str | None = None) -> Ignored:
+    """Return what the workers ignore. With a cluster id, only its partition is read."""
+    with (
+        reading(settings, "Try again.") as reader,
+        read_table(reader, Topics(settings.name), ENTITIES, [IGNORED], cluster_id) as table,
+    ):
+        return ignored_in(table)
+
+
 def ignored_in(table: TableCopy) -> Ignored:
     return ignored_by_any(table.by_partition(IGNORED).values())
