@@ -21,10 +21,12 @@ _KEEP_ALIVE_SECONDS = 0.5
 
 
 class ForkSandbox:
-    def __init__(self, stall_timeout: float, keep_alive: Callable[[], None]) -> None:
-        """`keep_alive` is called during trials, so that the worker does not count as stalled."""
+    def __init__(
+        self, stall_timeout: float, keep_alive: Callable[[], None], on_failure: Callable[[], None]
+    ) -> None:
+        """`keep_alive` is called during trials. A failed trial is progress of the search."""
         self.time_limit = max(stall_timeout / 2, _SHORTEST_LIMIT)
-        self._keep_alive = keep_alive
+        self._keep_alive, self._on_failure = keep_alive, on_failure
 
     def run(self, work: Callable[[], object], is_one_item: bool) -> None:
         # One item must fail twice, since a child can inherit a lock that another thread held.
@@ -32,6 +34,7 @@ class ForkSandbox:
         for seconds in limits:
             if (exit_code := self._exit_code(work, seconds)) == 0:
                 return
+            self._on_failure()
         is_late = exit_code == -signal.SIGALRM
         effect = f"took over {seconds:.0f} seconds" if is_late else "crashed or ran out of memory"
         raise TrialFailed(effect)

@@ -172,8 +172,8 @@ class WorkerSettings(TopicSettings):
     allow_config_change: Annotated[
         bool,
         _help(
-            "Start even if the config stops ignoring something, drops one of your topics, or is "
-            "missing where the service had one.",
+            "Start even if the config stops ignoring something, drops one of your topics or the "
+            "golden topic, or is missing where the service had one.",
             "",
         ),
     ] = False

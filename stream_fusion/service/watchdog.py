@@ -26,8 +26,8 @@ class Watchdog:
         arguments = [trials, time_limit * _LIMITS_PER_BATCH]
         threading.Thread(target=self._watch, args=arguments, name="watchdog", daemon=True).start()
 
-    def note_progress(self) -> None:
-        self._health.progressed()
+    def restart_count(self) -> None:
+        """Time that is spent on trials does not count against a batch."""
         self._seconds_of_work = 0
 
     def _watch(self, trials: TrialRuns, longest_work: float) -> None:

@@ -65,10 +65,10 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
     watchdog = Watchdog(health, settings.stall_timeout)
 
     def keep_alive() -> None:
-        watchdog.note_progress()
+        watchdog.restart_count()
         broker.member.keep_alive()
 
-    sandbox = ForkSandbox(settings.stall_timeout, keep_alive)
+    sandbox = ForkSandbox(settings.stall_timeout, keep_alive, health.progressed)
     loop = Loop(
         topology,
         broker,

@@ -20,6 +20,7 @@ from stream_fusion.stream.topology import Topics
 CONFIG = b"!config"  # The key of a summary, in the topic and in each partition of the tables.
 RESTORE = b"!restore"  # The key of a `RestoreMarker` in the topic.
 
+_GOLDEN_DROPPED = "leave the golden topic out of date, with values that are erased later"
 _Entries = Iterable[tuple[bytes, bytes | None]]
 
 
@@ -29,12 +30,13 @@ class ConfigSummary(msgspec.Struct, frozen=True):
     is_given: bool = False
     ignored: Ignored = Ignored()
     topics: tuple[str, ...] = ()
+    has_golden: bool = False
     is_forced: bool = False
 
     @classmethod
     def of(cls, config: Config) -> "ConfigSummary":
         topics = tuple(topic.topic for topic in config.topics)
-        return cls(config != Config(), Ignored.of(config), topics)
+        return cls(config != Config(), Ignored.of(config), topics, config.golden is not None)
 
     def exposed_by(self, new: "ConfigSummary") -> list[str]:
         """Describe each thing that this config ignores and the new one does not."""
@@ -58,6 +60,7 @@ class ConfigSummary(msgspec.Struct, frozen=True):
             *(["run without a config"] if self.is_given and not new.is_given else []),
             *self.exposed_by(new),
             *(f"stop reading the topic {name}" for name in self.topics if name not in new.topics),
+            *([_GOLDEN_DROPPED] if self.has_golden and not new.has_golden else []),
         ]
 
 

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.config_file import parse_config
-from stream_fusion.stream.task import GoldenTopic
+from stream_fusion.stream.position import GoldenTopic
 from tests.engine.test_identity import Service
 from tests.kafka.verifier import golden_of
 

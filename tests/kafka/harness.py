@@ -70,7 +70,7 @@ class Worker:
 
     def start(self):
         with self.log_file.open("ab") as log:
-            command = list(map(str, [*self._command, *self.options]))
+            command = last_wins([*self._command, *self.options])
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._env)
 
     @property
@@ -260,8 +260,17 @@ class Service:
             follower.close()
 
 
+def last_wins(arguments):
+    """Let a test replace the harness's options, since the commands refuse two values for one."""
+    kept = list(map(str, arguments))
+    for flag in "--broker", "--data-dir", "--session-timeout", "--consensus-interval":
+        while kept.count(flag) > 1:
+            del kept[(at := kept.index(flag)) : at + 2]
+    return kept
+
+
 def run(*arguments, check=True, env=None, cwd=None):
-    command = list(map(str, [*COMMAND, *arguments]))
+    command = last_wins([*COMMAND, *arguments])
     env = os.environ | ONE_THREAD | (env or {})
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, env=env, cwd=cwd)
     assert done.returncode == 0 or not check, done.stderr

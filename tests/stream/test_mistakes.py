@@ -101,6 +101,7 @@ def test_deleted_tallies_are_published_again():
         (SALARY, {}, "run without a config, and stop ignoring the attribute 'salary'"),
         ({"real_ids": ["NA"]}, {}, "run without a config"),
         (SALARY | CRM, CRM, "stop ignoring the attribute 'salary'"),
+        (SALARY | {"golden": {"columns": ["x"]}}, SALARY, "leave the golden topic out of date"),
         (SALARY | CRM, SALARY, "stop reading the topic crm"),
         ({"sources": {"hr": {"ignore": True}}}, SALARY, "stop ignoring the source 'hr'"),
         (SALARY, {"sources": {"hr": {"ignore": ["salary"]}}}, "the attribute 'salary',"),
