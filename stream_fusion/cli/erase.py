@@ -119,8 +119,9 @@ def _erase(
     states: Iterator[StoredEntity],
 ) -> None:
     """Adds to `records` those that join meanwhile."""
-    _send(settings, cluster_id, stored.records, lifted=False)
-    named = set(stored.records)
+    # A deleted record is named too, since it may come back before a worker reads the erasure.
+    named = {*stored.records, *stored.deleted_records}
+    _send(settings, cluster_id, sorted(named), lifted=False)
     for now in states:
         records.update(now.records, now.kept_out)
         if joined := sorted(set(now.records) - named):

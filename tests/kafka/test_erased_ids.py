@@ -21,12 +21,13 @@ def test_what_is_sent_again_stays_out_until_a_lift_or_a_new_record(service):
     command(service, "send", saved(service, header, "ann,web,Ann,Oslo"))
     service.produce("records", [record("bob", n, name="Bob") for n in "12"], partition=0)
     service.produce("records", {"source": "crm", "record_id": "2", "deleted": True}, partition=0)
-    service.produce("clusters", {"cluster_id": "rob", "merged_into": "bob"})
+    service.produce("clusters", {"cluster_id": "rob", "merged_into": "bob"}, partition=0)
     eventually(lambda: "Deleted record '2'" in command(service, "erase", "bob", check=False).stdout)
     eventually(lambda: service.fused().get("bob", {}).get("merged_from") == ["rob"])
 
     assert "no id can keep them out" in command(service, "erase", "ann", "--yes").stdout
     assert "no id can" not in command(service, "erase", "bob", "--yes").stdout
+    assert b'"record_id":"2"' in service.read("clusters")[-1].value()
     erased_at = len(service.history())
     command(service, "send", saved(service, header, "ann,web,Ann,s3cret"))
     service.produce("records", record("other", "2", name="s3cret"))
