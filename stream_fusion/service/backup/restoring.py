@@ -141,6 +141,7 @@ class _TransactionalProducer:
             "message.timeout.ms": _ANSWER_SECONDS * 1000,
             "message.max.bytes": 2**22,
             "queue.buffering.max.kbytes": 2**14,
+            "queue.buffering.max.messages": 10_000,
         }
         self._producer = Producer(connection.librdkafka() | own)
         with kafka_errors():
@@ -175,7 +176,7 @@ class _TransactionalProducer:
                 )
                 return
             except BufferError:
-                self._producer.poll(0.05)
+                self._producer.poll(0.005)
 
     def flush(self) -> None:
         self._producer.flush()  # Each message has its own timeout.

@@ -17,7 +17,8 @@ from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.intake import Parser
 from stream_fusion.stream.ports import DeliveryError, Demand, Message, Partition
 
-_FETCH_BYTES = 2**22
+_FETCH_BYTES = 2**20
+_SMALL_QUEUE = {"queued.min.messages": 10_000}  # Each queued message has a large overhead.
 _SILENT_SECONDS = 30
 
 
@@ -65,7 +66,7 @@ class LogReader:
         if is_exact and left != offsets:
             raise TopicCut("a topic was cut before it was read")
         self.wait_for_transactions(ends)
-        with closing(Reader(self.connection, self._group, {})) as reader, kafka_errors():
+        with closing(Reader(self.connection, self._group, _SMALL_QUEUE)) as reader, kafka_errors():
             while left := {each: at for each, at in left.items() if at < ends[each]}:
                 fetch = reader.fetch(Demand(left, _SILENT_SECONDS, _FETCH_BYTES))
                 if not (fetch.next_offsets or fetch.out_of_range):
