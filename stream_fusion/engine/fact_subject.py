@@ -4,7 +4,6 @@ import hashlib
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from unicodedata import normalize
 
 import msgspec
 
@@ -26,6 +25,7 @@ from stream_fusion.fusion.changes import ClaimChange
 from stream_fusion.fusion.fused import AcceptedFacts
 from stream_fusion.json_codec import encode
 from stream_fusion.values.folding import caseless
+from stream_fusion.values.normalization import normalize
 
 _decode_changes = msgspec.json.Decoder(list[ClaimChange]).decode
 _decode_decisions = msgspec.json.Decoder(dict[str, AcceptedFacts]).decode

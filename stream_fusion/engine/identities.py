@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from stream_fusion.engine import limits
 from stream_fusion.engine.erased_ids import bars_content_ids, is_content_id
 from stream_fusion.engine.forwards import Whereabouts
 from stream_fusion.engine.latest import (
@@ -26,7 +27,6 @@ from stream_fusion.fusion.changes import (
     Merge,
     OverrideChange,
     RecordId,
-    heir_of,
     merge_chain,
 )
 from stream_fusion.fusion.fused import AcceptedFacts
@@ -87,9 +87,10 @@ class Identities:
         """With those of merged entities under their survivors."""
         by_heir = defaultdict(list)
         for name, facts in accepted.items():
-            distance = len(merge_chain(name, self._survivors)) - 1
-            by_heir[self._heir(name)].append(((distance, name), facts))
-        merged = {name: facts_of_entity(own, schema) for name, own in by_heir.items() if name}
+            if heir := self._heir(name):
+                distance = len(merge_chain(name, self._survivors)) - 1
+                by_heir[heir].append(((distance, name), facts))
+        merged = {name: facts_of_entity(own, schema) for name, own in by_heir.items()}
         return {name: facts for name, facts in merged.items() if facts}
 
     def merged_from(self) -> dict[str, list[str]]:
@@ -122,11 +123,14 @@ class Identities:
         return Whereabouts(exists, cluster_id, is_erased=record in self._erased)
 
     def _is_erased(self, name: str) -> bool:
-        return not self._erased_ids.isdisjoint(merge_chain(name, self._survivors))
+        erased = self._erased_ids
+        return bool(erased) and not erased.isdisjoint(merge_chain(name, self._survivors))
 
     def _heir(self, name: str) -> str | None:
         """The entity that has what belongs to this id, if there is one."""
-        heir = heir_of(name, self._survivors)
+        heir, distance = name, 0
+        while heir in self._survivors and distance < limits.MERGES_IN_A_CHAIN:
+            heir, distance = self._survivors[heir], distance + 1
         return None if heir in self._survivors or self._is_erased(name) else heir
 
 

@@ -13,6 +13,7 @@ RECORDS_PER_CLUSTER = 50_000
 NAMED_RECORDS = 1000  # By an override or an erasure.
 NAMED_RECORDS_BYTES = 200_000
 DELETED_RECORDS = 1000  # That an entity lists, so that its erasure can reach them.
+MERGES_IN_A_CHAIN = 32  # Between a merged id and the entity that shows its facts.
 FACTS_PER_SUBJECT = 10_000
 EXTRACTORS = 250
 FUTURE_HOURS = 24

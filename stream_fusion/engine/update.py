@@ -68,6 +68,7 @@ class Update:
         if len(records) < len(stored):
             self._bind_overrides_of_format_1()
         self._apply(changes)
+        self._drop_distant_inheritances()
         self.entity = entity_of(cluster_id, self._parts.current.values(), schema)
         self.attributes = _attributes(self.entity.records)
         self.merged_into = (
@@ -176,6 +177,19 @@ class Update:
                 self._parts.put(Placement(self.cluster_id, id_of(bound), bound))
                 self.bound.append((bound, True))
 
+    def _drop_distant_inheritances(self) -> None:
+        """Refuse what has come through too many merges, and report the id that it came from.
+
+        Every id in a chain stores what all earlier ones pass on, so without a limit the work grows
+        with the cube of the chain's length. The rule depends only on the merges that hold, and not
+        on their order, so files give the same result.
+        """
+        for inherited in self._parts.all(Inheritance):
+            if len(inherited.path) > limits.MERGES_IN_A_CHAIN:
+                self._parts.put(inherited, is_kept=False)
+                if inherited.part is None and len(inherited.path) == limits.MERGES_IN_A_CHAIN + 1:
+                    self.refused.append(Rejection(inherited.path[0], "too_many", _TOO_MANY_MERGES))
+
     def _pass_on(self, stored: Parts) -> None:
         before = bequest(self.cluster_id, stored.values())
         after = bequest(self.cluster_id, self._parts.current.values())
@@ -252,3 +266,8 @@ _TOO_MANY_RECORDS = (
     f"The cluster already has {limits.RECORDS_PER_CLUSTER:,} records. Check the clustering."
 )
 _TOO_MANY_ATTRIBUTES = f"The cluster would have over {limits.ATTRIBUTES} attributes. Drop some."
+_TOO_MANY_MERGES = (
+    f"This id is over {limits.MERGES_IN_A_CHAIN} merges away from its survivor, which therefore "
+    "lacks its facts and overrides. Merge it straight into the survivor, or send a run with "
+    "`send-clusters`, which does so."
+)

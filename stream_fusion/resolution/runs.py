@@ -1,7 +1,7 @@
 """The messages that apply a run of entity resolution, and keep stewards' decisions in force."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from stream_fusion.resolution.clustering import UNSENT, Clustering
 from stream_fusion.resolution.earlier_ids import earlier_ids
 from stream_fusion.resolution.history import Run, RunHeader, Snapshot, digest_of
 from stream_fusion.resolution.matching import match
+from stream_fusion.resolution.path_compression import shortcuts
 
 # A run that goes beyond these more likely comes from a broken job than from a better model.
 ENTITIES_CHANGED_FREELY = 10  # Of more than these, it may merge away or split at most half.
@@ -48,6 +49,7 @@ class RunPlan:
         for name in self._lifted:
             del self._merges_after[name]
         self._redirected = self._redirect_merges({*joins, *state.erased, *self._present.values()})
+        self._redirected |= self._shortcuts(joins)
 
     def changes(self) -> Iterator[IdentityChange]:
         """Merges come first: a tombstone needs its own, and they cannot be worked out later."""
@@ -132,6 +134,15 @@ class RunPlan:
                 if 2 * count > len(records) and is_elsewhere:
                     merges[name] = redirected[name] = target
         return redirected
+
+    def _shortcuts(self, joins: Container[str]) -> dict[str, str]:
+        """Shorten long chains of merges. A join keeps its merge, by which it is recognized."""
+        state = self._state
+        left_out = (r for r in state.crosswalk if r not in self._run and state.is_member(r))
+        # A chain ends at an id that keeps a record or is erased, since its merge does not hold.
+        ends = {*map(self._present.get, left_out), *state.erased}
+        holding = {name: into for name, into in self._merges_after.items() if name not in ends}
+        return shortcuts(holding, fixed=joins)
 
     def _pins(self) -> Iterator[Assignment]:
         """Pins follow their entity as it merges or returns. A joined id's new records get pins."""

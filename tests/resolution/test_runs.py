@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from stream_fusion.engine import limits
 from stream_fusion.engine.identities import Identities
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.times import row_stamp
@@ -205,3 +206,11 @@ def test_a_snapshot_deletes_up_to_half_of_each_of_its_sources():
     with pytest.raises(FusionError, match="3 of the 4 records of 'crm'"):
         snapshots.deletes(held, [*records(A="a"), *held[4:]], {"crm", "erp"}, force=False)
     assert len(snapshots.deletes(held, records(A="a"), {"crm"}, force=True)) == 3
+
+
+def test_nightly_runs_never_build_a_chain_that_reaches_the_limit():
+    world, nights = World({("crm", "0"): "k0"}), 3 * limits.MERGES_IN_A_CHAIN
+    for night in range(1, nights):
+        world.own["crm", str(night)] = f"k{night}"
+        world.run(as_given=True, **{f"k{night}": list(map(str, range(night + 1)))})
+        assert len(world.merged()[f"k{night}"]) == night
