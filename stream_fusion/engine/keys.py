@@ -24,6 +24,7 @@ FACT_PROGRESS = b"p:facts"
 # What the keys of some parts start with, after their entity's.
 RECORD_PART, ERASURE_PART = b"r", b"x"
 ERASED_ID_PART, DELETED_RECORD_PART = b"y", b"d"
+INHERITANCE_PART = b"i"
 DATED_OVERRIDE_PART, UNDATED_OVERRIDE_PART = b"o", b"u"
 # Keys that start with b"!" are the service's own.
 END = b"\xff"  # After every key.

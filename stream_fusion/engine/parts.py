@@ -56,7 +56,8 @@ def key_of(part: Part | Departure | ValuesWanted) -> bytes:
         case Merge():
             return b"m" if part.stamp.dated else b"n"
         case Inheritance():
-            return b"i" + encode(part.path) + (key_of(part.part) if part.part else b"")
+            own = key_of(part.part) if part.part else b""
+            return keys.INHERITANCE_PART + encode(part.path) + own
         case DeletedRecord():
             return keys.DELETED_RECORD_PART + keys.location(part.source, part.record_id)
         case Erasure() | FactErasure():

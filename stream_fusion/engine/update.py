@@ -191,8 +191,12 @@ class Update:
                     self.refused.append(Rejection(inherited.path[0], "too_many", _TOO_MANY_MERGES))
 
     def _pass_on(self, stored: Parts) -> None:
-        before = bequest(self.cluster_id, stored.values())
-        after = bequest(self.cluster_id, self._parts.current.values())
+        old, new = stored, self._parts.current
+        if all(keys.is_part(key, keys.INHERITANCE_PART) for key in self.written):
+            # Each inheritance is passed on by itself, so the untouched ones need no comparison.
+            old, new = _touched(old, self.written), _touched(new, self.written)
+        before = bequest(self.cluster_id, old.values())
+        after = bequest(self.cluster_id, new.values())
         self.forwards += (each.withdrawn() for key, each in before.items() if key not in after)
         self.forwards += (each for key, each in after.items() if before.get(key) != each)
 
@@ -256,6 +260,11 @@ def _removes(change: EntityChange) -> bool:
             return change.is_withdrawn
         case _:
             return True
+
+
+def _touched(parts: Parts, written: Collection[bytes]) -> Parts:
+    """Leave out the inheritances that were not written."""
+    return {k: part for k, part in parts.items() if k in written or type(part) is not Inheritance}
 
 
 def _attributes(records: list[RecordChange]) -> set[str]:
