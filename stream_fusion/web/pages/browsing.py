@@ -87,7 +87,8 @@ def letter_page(
     place = Partition(site.topics.dead_letters, partition)
     if not (letter and (message := site.follower.message_at(place, offset))):
         raise HTTPException(404, "That letter is no longer in the topic.")
-    mentions = letters_about([((partition, offset), message.value)], *erased)
+    own_topics = site.explainer.config.topics
+    mentions = letters_about([((partition, offset), message.value)], *erased, own_topics)
     is_erased = bool(mentions.places or (mentions.binary and any(erased)))
     content: dict[str, Any] = {} if is_erased else load_json(message.value)
     shown = _without_ignored(content, ignored)
