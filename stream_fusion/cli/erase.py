@@ -11,6 +11,7 @@ from stream_fusion.cli.notes import number_of
 from stream_fusion.cli.options import ConfigFile, config_from
 from stream_fusion.config import TopicConfig
 from stream_fusion.engine.erased_ids import is_content_id
+from stream_fusion.engine.erasure_leftovers import leftovers
 from stream_fusion.engine.parts import entity_of, survivor_of
 from stream_fusion.engine.placing import first_records
 from stream_fusion.errors import FusionError
@@ -20,10 +21,10 @@ from stream_fusion.fusion.changes import Erasure, RecordId
 from stream_fusion.resolution.clustering import UNSENT
 from stream_fusion.service.kafka.catching_up import Workers
 from stream_fusion.service.kafka.clients import read_topic, send_changes
-from stream_fusion.service.kafka.log_reader import reading
+from stream_fusion.service.kafka.log_reader import LogReader, reading
 from stream_fusion.service.kafka.stored_entity import StoredEntity, following_entity
 from stream_fusion.service.settings import BrokerSettings
-from stream_fusion.stream.topology import Topics
+from stream_fusion.stream.topology import ENTITIES, Topics
 
 _WAIT_SECONDS = 120
 _POLL_SECONDS = 0.3
@@ -69,11 +70,17 @@ def erase(
         finally:  # A second try would no longer know the merged ids.
             for limit in _limits(cluster_id, records):
                 typer.echo(limit)
-            _name_dead_letters(
-                settings, [cluster_id, *stored.merged_ids], sorted(records), own_topics
-            )
+            cluster_ids = [cluster_id, *stored.merged_ids]
+            letters = _name_dead_letters(settings, cluster_ids, sorted(records), own_topics)
+            others = _name_leftovers(reader, Topics(settings.name), cluster_ids, records)
     if not yes:
         typer.echo("Nothing was sent. To erase it, which cannot be undone, add --yes.")
+    elif letters or others:
+        typer.echo(
+            f"Warning: the erasure does not reach what is listed above. Dead letters: {letters:,}. "
+            f"Other entities' facts and overrides: {others:,}. None of them expires. Remove them "
+            "as docs/erasure.md says, and run this again to check."
+        )
 
 
 def _show(cluster_id: str, stored: StoredEntity) -> None:
@@ -187,7 +194,8 @@ def _name_dead_letters(
     cluster_ids: list[str],
     records: list[RecordId],
     own_topics: Sequence[TopicConfig],
-) -> None:
+) -> int:
+    """List the dead letters that mention the ids, and return their number."""
     topic = Topics(settings.name).dead_letters
     messages = (((each.partition, each.offset), each.value) for each in read_topic(settings, topic))
     places, binary = letters_about(messages, cluster_ids, records, own_topics)
@@ -202,3 +210,20 @@ def _name_dead_letters(
             f"Not fully searched: {number_of(binary, 'binary letter')} in {topic}, such as Avro or "
             "Protobuf. An id that is held there as a number is not found, so decode or remove them."
         )
+    return len(places)
+
+
+def _name_leftovers(
+    reader: LogReader, topics: Topics, cluster_ids: list[str], records: set[RecordId]
+) -> int:
+    """List what other entities hold about this one, and return the number of lines."""
+    changelog = reader.whole(topics.changelogs[ENTITIES])
+    found = leftovers(((m.key, m.value) for m in changelog if m.key), cluster_ids, records)
+    if found:
+        typer.echo(
+            "These facts of other entities name it, and these overrides were made partly on its "
+            "records. They stay until you retract or lift them:"
+        )
+    for kind, name, cluster_id in found:
+        typer.echo(f"  {kind} {name!r} of {cluster_id!r}")
+    return len(found)

@@ -13,6 +13,7 @@ from stream_fusion.formats.file_names import shown_output
 from stream_fusion.formats.flat_tables import FlatTable
 from stream_fusion.formats.fused_files import write_values
 from stream_fusion.formats.output import create_binary
+from stream_fusion.formats.spreadsheet import count_formulas
 from stream_fusion.formats.table_output import checked_format, write_table
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.unknown_attributes import declared_attributes, refuse_misspellings
@@ -68,7 +69,7 @@ def fuse(
             write_table(out, table.columns, table.rows(run.fused()))
             show_notes(table.notes())
         elif ending == "csv":
-            write_values(out, {each.cluster_id: each.values for each in run.fused()})
+            _write_csv(out, run)
         else:
             _write_json_lines(out, run)
     show_notes(run.notes())
@@ -76,6 +77,18 @@ def fuse(
         typer.echo(run.plan.summary(), err=True)
     fused = number_of(len(run.batch.record_ids), "record"), number_of(len(run.entities), "entity")
     typer.echo(f"Fused {' into '.join(fused)} in {shown_output(out)}.", err=True)
+
+
+def _write_csv(out: Path, run: FileRun) -> None:
+    values = {entity.cluster_id: entity.values for entity in run.fused()}
+    write_values(out, values)
+    cells = (cell for name, row in values.items() for cell in (name, *row.values()))
+    if guarded := count_formulas(cells):
+        note = (
+            "Cells that got an apostrophe in front, so that no spreadsheet runs them: "
+            f"{guarded:,}. Other programs read it as data, so give those .jsonl or .parquet."
+        )
+        show_notes([note])
 
 
 def _write_json_lines(out: Path, run: FileRun) -> None:

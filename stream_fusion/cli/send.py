@@ -1,5 +1,6 @@
 """Commands that produce a file. Each checks the whole file before it sends any of it."""
 
+from contextlib import suppress
 from pathlib import Path
 from shlex import quote
 from typing import Annotated
@@ -26,11 +27,17 @@ from stream_fusion.cli.sending import (
     send_and_report,
     send_rows,
 )
-from stream_fusion.errors import FusionError
+from stream_fusion.config import Config
+from stream_fusion.engine.erased_ids import is_content_id
+from stream_fusion.errors import FusionError, InvalidItem
 from stream_fusion.formats.fact_files import read_facts
 from stream_fusion.formats.record_files import RecordFile
+from stream_fusion.formats.record_inputs import Named
+from stream_fusion.formats.times import parse_time
+from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.resolution import snapshots
-from stream_fusion.service.kafka.clustering_reader import read_crosswalk
+from stream_fusion.service.kafka.clustering_reader import published_records, read_crosswalk
+from stream_fusion.service.kafka.recent_input import records_sent_after
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import Topics
 
@@ -59,6 +66,10 @@ def send(
     force: Annotated[
         bool, typer.Option("--force", help="Let a snapshot delete over half of a source.")
     ] = False,
+    as_of: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="When the snapshot was taken. Later records stay."),
+    ] = None,
     ignore_times: IgnoreTimes = False,
     check_time: CheckTime = CHECK_SECONDS,
 ) -> None:
@@ -69,6 +80,9 @@ def send(
     )
     if force and not snapshot:
         raise FusionError("--force goes with --snapshot. Give both, or neither.")
+    if as_of and not snapshot:
+        raise FusionError("--as-of goes with --snapshot. Give both, or neither.")
+    taken_at = _parse_as_of(as_of) if as_of else None
     file = RecordFile(inputs_of(records), columns, may_wait=unclustered)
     for named in file.inputs.named_by_default:  # Its next export may have another name.
         raise FusionError(
@@ -83,14 +97,63 @@ def send(
     show_notes([*file.notes, *file.misspelled_ignores])
     if (without_id := file.inputs.rows_without_id) and not snapshot:
         show_notes([f"Rows without a record_id: {without_id:,}. {_EDITED_ROWS}"])
+        _count_earlier_rows(settings, file, check_time)
     changes, gone = file.changes(), []
     if snapshot:
         held = read_crosswalk(settings, columns, WaitingNotes())
-        gone = snapshots.deletes(held, file.clusters(), file.sources(), force)
+        later = set() if taken_at is None else records_sent_after(settings, columns, taken_at)
+        gone = snapshots.deletes(held, later.union(file.clusters()), file.sources(), force)
+        if gone and taken_at is None:
+            _count_later_records(settings, columns, records, gone)
     topic, times = Topics(settings.name).records, TimeOptions(ignore_times, check_time)
     send_rows(settings, topic, changes, "record", file.rows, times, columns.real_ids)
     if gone:  # Last, so that an entity whose records are replaced is never empty.
         send_and_report(settings, topic, gone, "delete")
+
+
+def _parse_as_of(text: str) -> int:
+    try:
+        return parse_time(text)
+    except InvalidItem:
+        raise FusionError(
+            f"--as-of {text!r} is not a time. Write it like 2026-03-01T02:00:00+01:00."
+        ) from None
+
+
+def _count_earlier_rows(settings: BrokerSettings, file: RecordFile, seconds: float) -> None:
+    """An edited row cannot be told from a new one, so this only reports what may be replaced."""
+    held = None
+    # Sending needs no right to read the crosswalk, so a failure here must not stop it.
+    with suppress(FusionError):
+        held = published_records(settings, seconds) if seconds else None
+    if not held:
+        return
+    sources, absent = file.sources(), held.difference(file.clusters())
+    if count := sum(source in sources and bool(is_content_id(name)) for source, name in absent):
+        note = (
+            "Earlier rows without a record_id that the service has of these sources, and the file "
+            f"lacks: {count:,}. They still count. If the file replaces them, give --snapshot."
+        )
+        show_notes([note])
+
+
+def _count_later_records(
+    settings: BrokerSettings, config: Config, paths: list[Path], gone: list[RecordChange]
+) -> None:
+    """The files' time spares no record, since an old export may be sent to undo a bad load."""
+    tables = (given.table if isinstance(given, Named) else given for given in inputs_of(paths))
+    times = [path.stat().st_mtime for path in tables if isinstance(path, Path) and path.is_file()]
+    later = set()
+    # A snapshot needs no right to read the records topic, so a failure here must not stop it.
+    with suppress(FusionError):
+        later = records_sent_after(settings, config, int(min(times) * 1e6)) if times else set()
+    if count := sum((delete.source, delete.record_id) in later for delete in gone):
+        note = (
+            "Records that this deletes although they were sent after the file was written: "
+            f"{count:,}. If they are newer than the export, send them again, and from now on give "
+            "the export's time as --as-of."
+        )
+        show_notes([note])
 
 
 def send_facts(

@@ -15,6 +15,7 @@ from stream_fusion.formats.cluster_files import ClusterFile
 from stream_fusion.fusion.changes import IdentityChange
 from stream_fusion.resolution.runs import RunPlan
 from stream_fusion.service.kafka.clustering_reader import read_clustering
+from stream_fusion.service.kafka.recent_input import start_counting
 from stream_fusion.service.settings import BrokerSettings
 from stream_fusion.stream.topology import Topics
 
@@ -48,6 +49,7 @@ def send_clusters(
             return
         if not file.run:
             raise FusionError(f"{clusters}: the run has no rows. Check the job that wrote it.")
+        count_new_items = start_counting(settings, Topics(settings.name).clusters)
         plan = RunPlan(file.run, read_clustering(settings, rules, WaitingNotes()), as_given)
         typer.echo(plan.counts())
         show_notes(plan.notes())
@@ -61,7 +63,14 @@ def send_clusters(
                     f"{clusters}: refused, as the run {plan.excess}. {advice} Nothing was sent."
                 )
             typer.echo(f"This run would be refused, as it {plan.excess}. {advice}")
-        send_identity(settings, plan.changes(), dry_run)
+        changes = list(plan.changes())
+        send_identity(settings, changes, dry_run)
+        if not dry_run and (others := count_new_items() - len(changes)) > 0:
+            typer.echo(
+                f"Warning: another run or a steward sent {number_of(others, 'change')} while this "
+                "run was planned and sent, so entities may be a mix of both. Once the other sender "
+                "is done, send the run that should count again."
+            )
 
 
 def send_identity(

@@ -114,7 +114,8 @@ def _destinations(
     if waiting:
         yield (
             f"Overrides wait for entities that do not exist: {listed(waiting)}. Those for an "
-            "erased id are dropped."
+            "erased id are dropped. The others apply to whichever entity gets the id, so if one "
+            "is mistyped, send its rows again with `deleted` set to true and no value."
         )
     if idle:
         yield f"Lifts name entities that do not exist: {listed(idle)}."

@@ -41,6 +41,15 @@ def unguard(cell: Value, risky: re.Pattern[str] = FORMULAS) -> Value:
     return cell[1:] if guarded else cell
 
 
+def count_formulas(cells: Iterable[Value | None]) -> int:
+    """Count the cells to which `write_csv` adds an apostrophe.
+
+    >>> count_formulas(["+47 555", "Oslo", -2, None])
+    1
+    """
+    return sum(1 for cell in cells if cell is not None and FORMULAS.match(as_text(cell)))
+
+
 def fits_a_cell(text: str) -> bool:
     return 2 * len(text) <= CELL_LENGTH or len(text.encode("utf-16-le")) <= 2 * CELL_LENGTH
 

@@ -12,6 +12,7 @@ from stream_fusion.formats.cluster_files import ClusterFile
 from stream_fusion.formats.fused_files import read_fused_file
 from stream_fusion.formats.times import row_stamp
 from stream_fusion.fusion.changes import Merge, OverrideChange, RecordId
+from stream_fusion.fusion.config_notes import listed
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.resolution.clustering import Clustering
 from stream_fusion.resolution.runs import RunPlan
@@ -27,10 +28,13 @@ class Previous:
         self._members: dict[str, list[RecordId]] = {}
         self._merges: list[Merge] = []
         self.plan: RunPlan | None = None
+        self._cut: list[str] = []  # Entities whose list of members is incomplete.
         has_records = False
         for entity in fused:
             members = [(each.source or "", each.record_id) for each in entity.members]
             self._members[entity.cluster_id] = sorted(members)
+            if entity.members_total > len(members):
+                self._cut.append(entity.cluster_id)
             absorbed = entity.merged_from or ()
             self._merges += (Merge(_BEFORE, each, entity.cluster_id) for each in absorbed)
             has_records |= any(why.records for why in entity.evidence.values())
@@ -54,6 +58,11 @@ class Previous:
             run = {record: own for record, own in records.items() if own}
             present = {record: before.get(record) for record in records}
         self.plan = RunPlan(run, Clustering(present, self._merges, self._members))
+        if self._cut:
+            self.plan.warnings.append(
+                f"--previous lists only some members of {listed(self._cut)}, and only those were "
+                "matched. If the run splits such an entity, check which part has kept its id."
+            )
         return Identities(present, [*self._merges, *self.plan.changes()])
 
     def bound(self, overrides: Iterable[OverrideChange]) -> Iterator[OverrideChange]:

@@ -21,6 +21,7 @@ class Matching:
     kept: int  # Clusters that have the id of an entity,
     renamed: int  # and those of them whose label is another.
     splits: set[str]  # Entities whose records end up in several.
+    reassigned: set[str]  # Kept ids whose cluster has none of the entity's records.
 
 
 def match(
@@ -85,7 +86,8 @@ def match(
     parts.update(staying.union(entity for label, entity in pairs if ids[label] == entity))
     renamed = sum(ids[label] != label for label in kept)
     splits = {entity for entity, number in parts.items() if number > 1}
-    return Matching(ids, merges, len(kept), renamed, splits)
+    reassigned = {ids[label] for label in kept if (label, ids[label]) not in overlaps} - staying
+    return Matching(ids, merges, len(kept), renamed, splits, reassigned)
 
 
 def new_id(records: Iterable[RecordId], used: Container[str]) -> str:

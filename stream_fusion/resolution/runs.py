@@ -13,6 +13,7 @@ from stream_fusion.fusion.changes import (
     heir_of,
     merge_chain,
 )
+from stream_fusion.fusion.config_notes import listed
 from stream_fusion.resolution.clustering import UNSENT, Clustering
 from stream_fusion.resolution.earlier_ids import earlier_ids
 from stream_fusion.resolution.history import Run, RunHeader, Snapshot, digest_of
@@ -27,6 +28,8 @@ MOST_MERGED_INTO_ONE = 100
 class RunPlan:
     def __init__(self, run: Run, state: Clustering, as_given: bool = False) -> None:
         self._run, self._state, self._digest = run, state, digest_of(run)
+        self._as_given = as_given
+        self.warnings: list[str] = []  # The caller adds what it knows of gaps in `state`.
         self._present = {r: name for r in state.records() if (name := state.under_pins(r))}
         earlier = ([], []) if as_given else earlier_ids(run, self._digest, self._present, state)
         self.matching = match(
@@ -76,12 +79,13 @@ class RunPlan:
 
     def summary(self) -> str:
         """Return the counts for `fuse --previous`, which refuses no run but warns of it."""
-        if not self.excess:
-            return self.counts()
-        return (
-            f"{self.counts()}\nWarning: this run {self.excess}. If that is a mistake, fuse a good "
-            "run with an output from before this one as --previous."
-        )
+        warnings = list(self.warnings)
+        if self.excess:
+            warnings.append(
+                f"this run {self.excess}. If that is a mistake, fuse a good run with an output "
+                "from before this one as --previous."
+            )
+        return "\nWarning: ".join([self.counts(), *warnings])
 
     @cached_property
     def excess(self) -> str | None:
@@ -98,6 +102,12 @@ class RunPlan:
 
     def notes(self) -> Iterator[str]:
         held = self._state.crosswalk
+        if self._as_given and (reassigned := self.matching.reassigned):
+            yield (
+                f"Ids that go to other records altogether, and take their facts along: "
+                f"{len(reassigned):,} ({listed(reassigned)}). If your tool's labels change between "
+                "runs, leave out --as-given. To undo this run, send the earlier one again."
+            )
         if unknown := sum(record not in held for record in self._run):
             yield (
                 f"Records of the run that do not exist, and get their cluster if they come: "

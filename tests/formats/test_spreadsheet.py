@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_fusion.cli.main import main
 from stream_fusion.formats.spreadsheet import FORMULAS, FORMULAS_AND_REWRITES, guard, unguard
 
 
@@ -25,3 +26,11 @@ def test_the_rest_is_left_alone(text):
 @given(st.text("'=-+ 0e1.aM\n", max_size=6), st.sampled_from([FORMULAS, FORMULAS_AND_REWRITES]))
 def test_any_text_reads_back_whole(text, risky):
     assert unguard(guard(text, risky), risky) == text
+
+
+@pytest.mark.parametrize(("phone", "is_noted"), [("+47 555", True), ("555", False)])
+def test_fuse_counts_the_cells_that_get_an_apostrophe(tmp_path, capsys, phone, is_noted):
+    (records := tmp_path / "in.csv").write_text(f"cluster_id,phone\na,{phone}\n")
+    with pytest.raises(SystemExit):
+        main(["fuse", str(records), "--out", str(tmp_path / "out.csv")])
+    assert ("runs them: 1." in capsys.readouterr().err) == is_noted

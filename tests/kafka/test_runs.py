@@ -3,12 +3,15 @@
 import csv
 import io
 import json
+import os
 import signal
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from subprocess import CompletedProcess
 
 import pytest
 
+from stream_fusion.cli import send_clusters
 from stream_fusion.cli.main import main
 from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import eventually, record
@@ -175,3 +178,49 @@ def test_a_bad_run_is_refused_and_the_good_run_undoes_a_forced_one(service):
         eventually(lambda bad=bad: sum(map(bool, service.fused().values())) == len(bad))
         send_run(service, **{f"y{own}": own for own in good.values()})
         eventually(all_is_with_its_own_id)
+
+
+def test_commands_count_what_a_user_may_have_overlooked(service, monkeypatch):
+    service.worker().ready()
+    export = "cluster_id,source,record_id,x", "k1,crm,a,1", "k1,crm,b,1", "k1,crm,c,1"
+    command(service, "send", saved(service, *export))
+    taken_at = time.time()
+    service.produce("records", record("k2", "n", x=1))
+    os.utime(file := saved(service, *export[:-1]), (taken_at, taken_at))
+    command(service, "send", file, "--snapshot", "--as-of", taken_at)
+    expect_members(service, k1="ab", k2="n")
+    assert "file was written: 1." in command(service, "send", file, "--snapshot").stderr
+    expect_members(service, k1="ab")
+
+    assert "Warning" not in send_run(service, x="a", y="b").stdout
+    read = send_clusters.read_clustering
+
+    def read_and_be_overtaken(*arguments):
+        state = read(*arguments)
+        service.produce("clusters", {"source": "crm", "record_id": "a", "cluster_id": "other"})
+        return state
+
+    with monkeypatch.context() as patch:
+        patch.setattr(send_clusters, "read_clustering", read_and_be_overtaken)
+        assert "a steward sent 1 change while" in send_run(service, x="ab").stdout
+    send_run(service, x="ab")
+    eventually(lambda: sum(map(bool, service.fused().values())) == 1)
+
+    rows = saved(service, "cluster_id,source,x", "w,web,1", "w,web,2")
+    command(service, "send", rows)
+    eventually(lambda: "w" in service.fused() and service.drained())
+    assert "lacks" not in command(service, "send", rows).stderr
+    edited = saved(service, "cluster_id,source,x", "w,web,1", "w,web,3")
+    assert "the file lacks: 1." in command(service, "send", edited).stderr
+
+    typo = saved(service, "cluster_id,attribute,value", "ww,x,5")
+    assert "do not exist: 'ww'" in command(service, "send-overrides", typo).stderr
+    lift = saved(service, "cluster_id,attribute,value,deleted", "ww,x,,true")
+    command(service, "send-overrides", lift)
+
+    service.produce("facts", {"subject": "z", "relation": "owns", "object": "w", "extractor": "e"})
+    service.produce("records", b'{"cluster_id": "w", "values": "secret"}')
+    eventually(lambda: bool(service.dead_letters()) and service.drained())
+    said = command(service, "erase", "w", "--yes").stdout
+    assert "  Fact 'owns' of 'z'\n" in said
+    assert "Dead letters: 1. Other entities' facts and overrides: 1." in said

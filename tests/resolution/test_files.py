@@ -157,3 +157,12 @@ def test_the_commands(saved, tmp_path, capsys):
     assert "k1" in command("explain", "k1", *again)
     no_ids = saved("cluster_id,x\nk1,a\n")
     assert "no record_id" in command("fuse", no_ids, "--previous", out, "--out", out)
+
+
+@pytest.mark.parametrize("size", [1000, 1001])
+def test_a_cut_list_of_members_gets_a_warning(saved, tmp_path, capsys, size):
+    values, out = saved([row(str(n), "big", x=1) for n in range(size)]), tmp_path / "out.jsonl"
+    for options in [], ["--previous", str(out)]:
+        with pytest.raises(SystemExit):
+            main(["fuse", str(values), "--out", str(out), *options])
+    assert ("only some members of 'big'" in capsys.readouterr().err) == (size > 1000)

@@ -214,3 +214,11 @@ def test_nightly_runs_never_build_a_chain_that_reaches_the_limit():
         world.own["crm", str(night)] = f"k{night}"
         world.run(as_given=True, **{f"k{night}": list(map(str, range(night + 1)))})
         assert len(world.merged()[f"k{night}"]) == night
+
+
+def test_a_run_as_given_counts_the_ids_that_go_to_other_records():
+    state = World(records(k1="ab", k2="cd", k3="ef")).state
+    swapped = records(k2="ab", k1="cd", k3="ef")
+    [note] = RunPlan(swapped, state, as_given=True).notes()
+    assert "along: 2 ('k1', 'k2')" in note
+    assert not list(RunPlan(swapped, state).notes())

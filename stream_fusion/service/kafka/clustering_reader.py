@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from sys import intern
+from time import monotonic, sleep
 
 import msgspec
 
@@ -21,6 +22,7 @@ from stream_fusion.stream.topology import Topics
 
 Crosswalk = dict[RecordId, str | None]
 
+_COMMIT_SECONDS = 2  # A live worker ends its transaction within this time.
 _decode_key = msgspec.json.Decoder(RecordRef).decode
 _decode_row = msgspec.json.Decoder(CrosswalkRow).decode
 
@@ -28,6 +30,26 @@ _decode_row = msgspec.json.Decoder(CrosswalkRow).decode
 def read_crosswalk(settings: BrokerSettings, config: Config, progress: Progress) -> Crosswalk:
     with reading(settings) as reader:
         return _Present(reader, Topics(settings.name), config, progress).crosswalk
+
+
+def published_records(settings: BrokerSettings, seconds: float) -> set[RecordId] | None:
+    """Return the crosswalk's records without waiting for the workers, or None if time runs out."""
+    deadline, records = monotonic() + seconds, set[RecordId]()
+    with reading(settings) as reader:
+        topic = Topics(settings.name).crosswalk
+        ends = reader.admin.ends(reader.admin.partitions(topic))
+        # A read would wait for a dead worker's open transaction until Kafka aborts it.
+        patience = min(deadline, monotonic() + _COMMIT_SECONDS)
+        while any(end < ends[each] for each, end in reader.admin.stable_ends(ends).items()):
+            if monotonic() > patience:
+                return None
+            sleep(0.05)
+        for message in reader.whole(topic):
+            if monotonic() > deadline:
+                return None
+            record, row = crosswalk_entry(message)
+            (records.add if row else records.discard)(record)
+    return records
 
 
 def read_clustering(settings: BrokerSettings, config: Config, progress: Progress) -> Clustering:
