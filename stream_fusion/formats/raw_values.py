@@ -1,9 +1,10 @@
 """Telling Debezium's counts since 1970 and Base64 from real values, with no schema to go by."""
 
 import re
-import unicodedata
 from functools import lru_cache
 from typing import Any, Literal
+
+from stream_fusion.values.normalization import normalize
 
 Names = tuple[str, ...]  # An attribute's, and its field's.
 Sense = Literal["date", "birth", "span", "amount", "count", "figure", "label", "unknown"]
@@ -119,7 +120,7 @@ def _words(name: str) -> list[str]:
     >>> _words("dateDeDécès"), _words("Дата_рождения")
     (['date', 'de', 'deces'], ['дата', 'рождения'])
     """
-    bare = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", name)))
+    bare = normalize("NFC", _ACCENT.sub("", normalize("NFD", name)))
     return [word.lower() for word in _WORDS.findall(bare)]
 
 
