@@ -1,8 +1,8 @@
 """Keeps the values of ignored attributes out of the entities table.
 
 Intake drops them from new input. But the table may hold values from before the setting, and the
-locations table forwards its own earlier copies when a record is reassigned. So the stored values
-are removed when the entities are fused again, and each arriving change is stripped.
+locations table forwards its own earlier copies until `ignored_locations.py` has removed them. So
+stored values are removed when the entities are fused again, and each arriving change is stripped.
 
 Each partition also records what is ignored, for readers that do not have the config.
 """

@@ -1,4 +1,4 @@
-"""Getting erased values off the disks within `--erasure-time`, once there has been an erasure.
+"""Getting erased and newly ignored values off the disks within `--erasure-time`.
 
 Kafka and RocksDB drop a dead value only when they rewrite its file, and neither touches the file
 that it is still writing. So each quarter of the time, a purge closes those files:
@@ -9,6 +9,10 @@ that it is still writing. So each quarter of the time, a purge closes those file
   In between, it removes applied input that is a quarter of the time old.
 
 A value is thus in a deleted file after half the time, apart from the wait for compaction.
+
+The tables are always compacted, since nobody else sees that. Users do see the work on the topics,
+so it starts only with the first erasure. It also starts when a worker has removed the values of an
+ignored attribute, but then it leaves the input topics alone.
 """
 
 import logging
@@ -17,6 +21,7 @@ from collections.abc import Callable
 from functools import partial
 
 from stream_fusion.engine.fact_erasure import has_had_an_erasure
+from stream_fusion.engine.ignored_locations import has_removed_values
 from stream_fusion.errors import FusionError
 from stream_fusion.formats.envelopes import pack
 from stream_fusion.service.data_dir import DataDir
@@ -29,7 +34,7 @@ from stream_fusion.service.settings import WorkerSettings
 from stream_fusion.stream.loop import Loop
 from stream_fusion.stream.ports import DeliveryError, Outgoing
 from stream_fusion.stream.task import OWNER
-from stream_fusion.stream.topology import ENTITIES
+from stream_fusion.stream.topology import ENTITIES, LOCATIONS
 
 log = logging.getLogger(__name__)
 
@@ -62,30 +67,35 @@ class Purge:
         }
         if golden := loop.topology.golden:
             self._fillers[topics.golden] = golden.codec.key(""), None
-        self._topics_due = 0.0  # Repeating that part is cheap, so a restart need not know.
+        # By whether the input is included. Repeating the work is cheap, so a restart need not know.
+        self._topics_due = {False: 0.0, True: 0.0}
         self._is_hindered = False  # By a topic's settings.
         self.is_at_risk = False
 
     def due_work(self) -> Callable[[], None]:
         """On the loop's thread. The work itself is for another."""
-        tasks = self._loop.share.of(ENTITIES)
-        if not any(has_had_an_erasure(task.store) for task in tasks):
-            self.is_at_risk = False
-            return lambda: None
-        leads = any(task.number == 0 for task in tasks) and not self._settings.embedded_broker
+        share = self._loop.share
+        tasks = share.of(ENTITIES)
+        has_erased = any(has_had_an_erasure(task.store) for task in tasks)
+        if has_erased:
+            purges_topics = any(task.number == 0 for task in tasks)
+        else:  # The values may have been in any partition, so each worker that had some does it.
+            purges_topics = any(has_removed_values(task.store) for task in share.of(LOCATIONS))
+        purges_topics &= not self._settings.embedded_broker
         compact = self._data_dir.compaction(self._period)
 
         def work() -> None:
-            self.is_at_risk = leads and not self._purge_topics()
+            self.is_at_risk = purges_topics and not self._purge_topics(with_input=has_erased)
             if compact:
                 compact()
 
         return work
 
-    def _purge_topics(self) -> bool:
+    def _purge_topics(self, with_input: bool) -> bool:
         """Returns whether nothing stood in the way."""
         admin, has_failed = self._new_admin(), False
-        for work in self._close_segments, self._trim:
+        close_segments = partial(self._close_segments, with_input=with_input)
+        for work in (close_segments, self._trim) if with_input else (close_segments,):
             try:
                 work(admin)
             except DeliveryError as error:
@@ -93,16 +103,18 @@ class Purge:
                 has_failed = True
         return not (has_failed or self._is_hindered)
 
-    def _close_segments(self, admin: Admin) -> None:
-        if (started := time.monotonic()) < self._topics_due:
+    def _close_segments(self, admin: Admin, with_input: bool) -> None:
+        if (started := time.monotonic()) < self._topics_due[with_input]:
             return
         messages, self._is_hindered = [], False
         for topic, (key, value) in self._fillers.items():
-            if partitions := admin.partitions(topic):
+            if (with_input or topic not in self._inputs) and (
+                partitions := admin.partitions(topic)
+            ):
                 self._shorten_limits(admin, topic)
                 messages += [Outgoing(topic, value, key, each.number) for each in partitions]
         self._send(messages)
-        self._topics_due = started + self._period
+        self._topics_due[with_input] = started + self._period
 
     def _trim(self, admin: Admin) -> None:
         partitions = [each for topic in self._trimmed for each in admin.partitions(topic)]

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 
 from stream_fusion.engine.entity_table import has_stale_entities
 from stream_fusion.engine.fact_buffer import FactBuffer
+from stream_fusion.engine.ignored_locations import needs_stripping, strip_locations
 from stream_fusion.engine.locator import expire_markers
 from stream_fusion.engine.rerun import Commit, Idle, Listen, Report, Rerun
 from stream_fusion.engine.store import Step
 from stream_fusion.formats.envelopes import unpack_tally
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Broker, Clock, Partition
-from stream_fusion.stream.task import Share, Task
+from stream_fusion.stream.task import Share, State, Task
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topology
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ class Background:
         buffers = {task.number: FactBuffer(task.store) for task in tasks}
         self.rerun = Rerun(topology.fact_fuser, buffers)
         self.has_rerun = False
-        self._jobs = [self._fuse_again(), self._rerun()]
+        self._jobs = [self._apply_settings(share.of(LOCATIONS)), self._rerun()]
         if marker_retention:
             self._jobs.append(self._expire_markers(share.of(LOCATIONS), marker_retention))
 
@@ -55,12 +56,20 @@ class Background:
                 return turn
         return None
 
-    def _fuse_again(self) -> Job:
+    def _apply_settings(self, locations: list[Task]) -> Job:
+        """Bring the tables to this model and config. The entities go first, as users see them."""
+        ignored = self._topology.fuser.ignored
+        unstripped = [task for task in locations if needs_stripping(task.store, ignored)]
         pending = [task for task in self._tasks.values() if has_stale_entities(task.store)]
         for done, task in enumerate(pending):
-            self._listener.stale(len(pending) - done)
+            self._listener.stale(max(len(pending) - done, len(unstripped)))
             yield from ((task, step) for step in self._topology.entities.fuse_again(task.store))
             log.info("Partition %d is fused with model %s.", task.number, self._topology.fuser.id)
+        for done, task in enumerate(unstripped):
+            self._listener.stale(len(unstripped) - done)
+            while task.state is not State.RUNNING:  # Its feed may still hold earlier values.
+                yield None
+            yield from ((task, step) for step in strip_locations(task.store, ignored))
         self._listener.stale(0)
 
     def _expire_markers(self, tasks: list[Task], retention: float) -> Job:
