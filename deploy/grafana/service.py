@@ -91,6 +91,12 @@ _TRAFFIC = [
             "{{reason}}": f"60 * {rate('dead_letters_total', by='reason')} > 0",
         },
     ),
+    graph(
+        "Input problems",
+        "Problems seen in the last day that may make results wrong. The alert names each.",
+        "none",
+        {"problems": f"sum(max by (topic, problem) ({series('input_problems')}))"},
+    ),
 ]
 
 _DELAY = [

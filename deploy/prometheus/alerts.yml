@@ -81,6 +81,16 @@ groups:
           summary: "Input is going to the dead-letter topic as {{ $labels.reason }}."
           description: Each letter gives the cause. Fix the producer, then send the messages again.
 
+      - alert: StreamFusionInputProblem
+        # The wait is for suspicions that the next few messages rule out.
+        expr: max by (job, topic, problem) (stream_fusion_input_problems) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Results from {{ $labels.topic }} may be wrong: {{ $labels.problem }}."
+          description: A worker's log has the details, and docs/monitoring.md the remedy.
+
       - alert: StreamFusionRecordsWaiting
         # New records wait for the next run of entity resolution, hence the days. A restart is bridged.
         expr: sum by (job) (max_over_time(stream_fusion_waiting_records[10m])) > 0

@@ -8,6 +8,7 @@ from typing import Any
 
 from stream_fusion.config import TopicConfig
 from stream_fusion.formats.connect_types import self_explained
+from stream_fusion.formats.input_problems import InputProblems, Problem
 from stream_fusion.formats.json_items import Item
 from stream_fusion.formats.raw_values import RawValues
 from stream_fusion.fusion.config_notes import listed
@@ -43,15 +44,29 @@ _LOST_ARRAY = (
     "numbers or times that has not changed, whose value is then lost. Give the table REPLICA "
     "IDENTITY FULL."
 )
+_INTERVAL = (
+    "In %s, %s has an interval of a month or more that came as a count of days, so its months and "
+    "years are lost. On the connector, set interval.handling.mode=string."
+)
+_ENCRYPTED = (
+    "A schema of %s has a rule that encrypts fields, and their ciphertext is fused as if it were "
+    "their value. %s"
+)
+_DECRYPT = "Have the workers read a decrypted copy of the topic, or ignore those attributes."
 
+# A month counts as 30 days and a fraction, which leaves a time of day. Debezium's own text for an
+# interval always starts with the years, and so does not match.
+_MONTHS_AS_DAYS = re.compile(r"-?P([3-9]\d|\d{3,})DT[\d.HMS]+")
 _NO_TEXT = re.compile(r"-?\d|True|False")
 
 
 class ConnectorChecks:
-    """Each finding is logged once."""
+    """Each finding is logged once, and is noted in `problems` whenever it is seen."""
 
-    def __init__(self, topic: TopicConfig, kind_of: Callable[[str], str]) -> None:
-        self._topic, self._kind_of = topic, lru_cache(4096)(kind_of)
+    def __init__(
+        self, topic: TopicConfig, kind_of: Callable[[str], str], problems: InputProblems
+    ) -> None:
+        self._topic, self._kind_of, self._problems = topic, lru_cache(4096)(kind_of), problems
         self._as_sent, self._raw = KnownNames(topic.as_sent), RawValues()
         self._said: set[tuple[str, ...]] = set()
         self._unseen, self._missed = set(topic.attributes.values()), set[str]()
@@ -60,11 +75,13 @@ class ConnectorChecks:
 
     def report(self) -> None:
         """On a timer, since the next message may show that all is well."""
+        self._problems.withdraw(self._topic.topic, "field_missing")
+        self._problems.withdraw(self._topic.topic, "default_for_null")
         if missed := self._missed & self._unseen:
             text = "No message of %s so far has the field %s. Check this topic's attributes."
-            self._warn(text, listed(missed))
+            self._warn("field_missing", text, listed(missed))
         if self._defaulted and not self._keeps_nulls:
-            self._warn(_DEFAULTS, listed(self._defaulted), once=True)
+            self._warn("default_for_null", _DEFAULTS, listed(self._defaulted), once=True)
 
     def note_fields(self, find: Callable[[str], Any], absent: object) -> None:
         for field in list(self._unseen):
@@ -89,12 +106,21 @@ class ConnectorChecks:
                 self._arrays.add(name)
         for name in self._arrays if may_lack_them else ():
             if values.get(name, "") is None:
-                self._warn(_LOST_ARRAY, repr(name))
+                self._warn("array_lost", _LOST_ARRAY, repr(name))
+
+    def note_intervals(self, values: Item) -> None:
+        for name, value in values.items():
+            if type(value) is str and "DT" in value and _MONTHS_AS_DAYS.fullmatch(value):
+                self._warn("interval_in_days", _INTERVAL, repr(name))
+
+    def note_encryption(self) -> None:
+        self._warn("encrypted_fields", _ENCRYPTED, _DECRYPT)
 
     def without_raw_values(self, values: Item) -> Item:
         """Of an event without types. What is raw claims nothing, and does not clear either."""
         if not self._topic.encoding:
-            self._warn(_NO_TYPES, _GIVE_TYPES)
+            # This gets no alert, since the connector may already send all types as text.
+            self._warn(None, _NO_TYPES, _GIVE_TYPES)
         kept = dict(values)
         for name, value in values.items():
             if value is None:
@@ -102,7 +128,7 @@ class ConnectorChecks:
             value = kept[name] = self_explained(value)
             if raw := self._raw_form(name, value):
                 kept[name] = None
-                self._warn(_WITHHELD, f"{name!r} may be {raw}")
+                self._warn("values_left_out", _WITHHELD, f"{name!r} may be {raw}")
         return kept
 
     def _raw_form(self, name: str, value: Any) -> str | None:
@@ -111,7 +137,9 @@ class ConnectorChecks:
         names = name, self._topic.attributes.get(name, name)
         return self._raw.form(value, self._kind_of(name), names)
 
-    def _warn(self, text: str, detail: str, once: bool = False) -> None:
+    def _warn(self, problem: Problem | None, text: str, detail: str, once: bool = False) -> None:
+        if problem:
+            self._problems.note(self._topic.topic, problem)
         if (said := (text,) if once else (text, detail)) not in self._said:
             self._said.add(said)
             log.warning(text, self._topic.topic, detail)

@@ -50,12 +50,12 @@ class RowKeys:
     def __init__(self, topic: TopicConfig) -> None:
         self._topic, ids = topic, topic.record_id
         self.fields = (ids,) if isinstance(ids, str) else ids
-        self._keys_are_ids = True  # Until a message shows otherwise.
+        self.are_ids = True  # Until a message shows otherwise.
 
     def tombstone(self, key: bytes | None, stamp: Stamp) -> RecordChange:
         keyed = parse_key(key) if key else None
         record_id = self._id_in_key(key)
-        if record_id is None or not (isinstance(keyed, dict) or self._keys_are_ids):
+        if record_id is None or not (isinstance(keyed, dict) or self.are_ids):
             raise self._unsure_delete(f"This tombstone's key is not {self._id_names}")
         return self.delete(record_id, stamp, key)
 
@@ -76,8 +76,8 @@ class RowKeys:
         keyed, holds_id = _read(key), self._id_in_key(key) == change.record_id
         if holds_id and not (isinstance(keyed, dict) and len(keyed) > len(self.fields)):
             return change
-        if self._keys_are_ids and not holds_id:
-            self._keys_are_ids = False
+        if self.are_ids and not holds_id:
+            self.are_ids = False
             log.warning(
                 "The keys of %s are not its records' %s. So a tombstone deletes nothing, and a row "
                 "whose %s changes leaves its old record behind. If either can happen, set the "

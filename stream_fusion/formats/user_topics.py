@@ -15,6 +15,7 @@ from stream_fusion.formats.cell_text import parse_flag
 from stream_fusion.formats.connect import unavailable_marks, unwrap
 from stream_fusion.formats.connect_types import Decoded, as_id, with_hex
 from stream_fusion.formats.connector_checks import ConnectorChecks
+from stream_fusion.formats.input_problems import InputProblems
 from stream_fusion.formats.json_items import Item, load_json
 from stream_fusion.formats.messages import check_values, name_field, not_ignored
 from stream_fusion.formats.registry.wire import Schemas, WireDecoder, is_framed, needs_encoding
@@ -39,10 +40,14 @@ class TopicDecoder:
         ignored: KnownNames | None = None,
         schemas: Schemas | None = None,
         kind_of: Callable[[str], str] = lambda _: Kind().name,
+        problems: InputProblems | None = None,
     ) -> None:
         self._topic, self._ignored = topic, ignored
-        self._wire = WireDecoder(topic.encoding, schemas) if topic.encoding and schemas else None
-        self.checks = ConnectorChecks(topic, kind_of)
+        self.problems = problems or InputProblems()
+        self.checks = ConnectorChecks(topic, kind_of, self.problems)
+        self._wire: WireDecoder | None = None
+        if topic.encoding and schemas:
+            self._wire = WireDecoder(topic.encoding, schemas, self.checks.note_encryption)
         self._marks = unavailable_marks(topic.unavailable)
         self._is_flat = topic.format == "json"
         self._time_field = topic.updated_at or ("updated_at" if self._is_flat else None)
@@ -142,6 +147,9 @@ class TopicDecoder:
         is_debeziums = "__deleted" in message or any(map(_is_debeziums, headers))
         if self._is_flat and not (is_debeziums or (defaults is not None and not self._wire)):
             return change
+        # Other producers may choose any key, but a connector's key is what identifies the row.
+        if change.key is not None and not self._keys.are_ids:
+            self.problems.note(self._topic.topic, "key_is_not_record_id")
         if self._is_flat:
             self.checks.note_arrays(change.values, may_lack_them=True, least=_LARGE_ARRAY)
         elif self._field(message, "source.connector") == "postgresql":
@@ -149,6 +157,7 @@ class TopicDecoder:
             self.checks.note_arrays(change.values, may_lack_them=lacks_old_row)
         if defaults is None:
             return replace(change, values=self.checks.without_raw_values(change.values))
+        self.checks.note_intervals(change.values)
         self.checks.note_defaults(message, message if self._is_flat else message["after"], defaults)
         return change
 

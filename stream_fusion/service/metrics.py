@@ -17,6 +17,7 @@ from stream_fusion.engine.rerun import Report
 from stream_fusion.engine.store import Step
 from stream_fusion.formats.connector_checks import SKIPPED_TRUNCATE
 from stream_fusion.formats.dead_letters import REASONS, DeadLetter
+from stream_fusion.formats.input_problems import InputProblems
 from stream_fusion.fusion.changes import (
     FactChange,
     LabelChange,
@@ -30,6 +31,7 @@ from stream_fusion.service.instruments import NAMESPACE, Instruments
 from stream_fusion.service.names_seen import NamesSeen
 from stream_fusion.service.quality import Quality
 from stream_fusion.stream.checkpoint import Checkpoint
+from stream_fusion.stream.intake import Intake
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Offset, Partition
 from stream_fusion.stream.topology import ENTITIES, TABLES
@@ -66,6 +68,11 @@ class Metrics(Listener, Collector):
         self._outdated = new.counter("outdated_changes", "Changes older than the one held.")
         self.waiting_records = new.gauge("waiting_records", "Records that are in no cluster yet.")
         self.missing_topics = new.gauge("missing_topics", "Input topics that do not exist.")
+        self.problems = InputProblems()  # Intake keeps those that it finds by itself.
+        self._problems = new.gauge(
+            "input_problems", "1 for a problem seen in a topic in the last day.", "topic", "problem"
+        )
+        self._shown_problems: set[tuple[str, str]] = set()
         self.erasure_at_risk = new.gauge("erasure_at_risk", "1 while a purge is hindered.")
         self._latency = new.histogram(
             "latency_seconds", "From a batch's oldest input to its fused records.", _SECONDS
@@ -102,7 +109,6 @@ class Metrics(Listener, Collector):
         new.gauge(
             "consensus_age_seconds", "Time since a rerun ended or found no change."
         ).set_function(lambda: time.monotonic() - self._reran_at if self.offsets else 0)
-        self._reinserted: set[str] = set()
         self._warned_at = self._sampled_at = -float("inf")
         columns = config.golden and (config.golden.columns or (model and model.attributes))
         # A counter that starts at 1 shows no increase, and its first alert would be missed.
@@ -173,6 +179,13 @@ class Metrics(Listener, Collector):
         for extractor in sorted(report.reliability)[: limits.EXTRACTORS]:
             self._reliability.labels(extractor).set(report.reliability[extractor])
 
+    def show_problems(self, intake: Intake) -> None:
+        current = self.problems.current() | intake.problems.current()
+        # Any topic can have this problem. Its zero shows that a healthy worker has the metric.
+        self._shown_problems.update(current, ((topic, "time_ahead") for topic in intake.decoders))
+        for labels in self._shown_problems:
+            self._problems.labels(*labels).set(labels in current)
+
     def reassigned(self) -> None:
         """Forget what described the former partitions, so that sums over workers stay right."""
         self.offsets, self.lag = {}, {}
@@ -192,9 +205,9 @@ class Metrics(Listener, Collector):
 
     def _note_reinserted(self, checkpoint: Checkpoint) -> None:
         for step in checkpoint.steps.values():
-            for topic in step.reinserted - self._reinserted:
-                self._reinserted.add(topic)
-                log.warning(SKIPPED_TRUNCATE, topic)
+            for topic in step.reinserted:
+                if self.problems.note(topic, "truncate_skipped"):
+                    log.warning(SKIPPED_TRUNCATE, topic)
 
     def _published(self, steps: list[Step]) -> None:
         outputs = [message for step in steps for message in step.outputs.values()]

@@ -13,6 +13,7 @@ from stream_fusion.service.kafka.admin import new_admin
 from stream_fusion.service.kafka.connection import Connection
 from stream_fusion.service.kafka.member import timeouts
 from stream_fusion.service.kafka.retention import Retention
+from stream_fusion.service.kafka.topics import has_lost_its_start
 from stream_fusion.service.metrics import Metrics
 from stream_fusion.service.settings import WorkerSettings
 from stream_fusion.stream.loop import Loop
@@ -24,6 +25,10 @@ log = logging.getLogger(__name__)
 
 # A topic counts as deleted after so many checks in a row, since a broker may hear of it late.
 _ABSENCES = 5
+_START_MISSING = (
+    "The topic %s had lost its first messages before the workers first read it, so rows that have "
+    "not changed since are missing. Send them again; with Debezium, have it snapshot the table."
+)
 
 
 class Monitor:
@@ -45,6 +50,7 @@ class Monitor:
         self._first_ids: dict[str, int] = {}
         self._absences = Counter[str]()
         health.why_waiting = self._why_waiting
+        self._check_starts(settings.name)
 
     def assigned(self, partitions: Collection[Partition]) -> None:
         topology = self._loop.topology
@@ -82,9 +88,15 @@ class Monitor:
 
     def tidy(self) -> None:
         """On the loop's thread."""
-        self._metrics.names.report(self._loop.topology.intake.dropped.met)
-        for decoder in self._loop.topology.intake.own_decoders:
+        topology, metrics = self._loop.topology, self._metrics
+        metrics.names.report(topology.intake.dropped.met)
+        if metrics.names.may_leak:
+            metrics.problems.note(topology.topics.fused, "ignore_misses")
+        else:
+            metrics.problems.withdraw(topology.topics.fused, "ignore_misses")
+        for decoder in topology.intake.own_decoders:
             decoder.checks.report()
+        metrics.show_problems(topology.intake)
         if self._health.in_group and not self._loop.is_restoring:
             share = self._loop.share
             in_use = [task.changelog for task in share.tasks.values()]
@@ -97,6 +109,16 @@ class Monitor:
 
     def _why_waiting(self) -> str | None:
         return "restoring state" if self._loop.is_restoring else self._loop.schedule.unavailable
+
+    def _check_starts(self, group: str) -> None:
+        """This must run before the worker joins, since its first commits hide the evidence."""
+        for topic in self._loop.topology.intake.own_topics:
+            try:
+                if has_lost_its_start(self._admin, group, topic):
+                    self._metrics.problems.note(topic, "start_missing")
+                    log.warning(_START_MISSING, topic)
+            except (DeliveryError, FusionError) as error:
+                log.warning("Kafka did not say whether %s has its first messages: %s", topic, error)
 
     def _check_topics(self) -> None:
         topics, wanted = self._loop.topology.topics, self._loop.topology.subscription()

@@ -42,6 +42,7 @@ class NamesSeen:
         self._due: float | None = None
         self._has_input = self._has_new_names = self._has_checked_settings = False
         self._reported: set[UnmatchedIgnore | str] = set()
+        self.may_leak = False  # The records have an attribute that a setting seems meant to ignore.
 
     def add(self, changes: Iterable[object]) -> None:
         """Note the names in changes that were read from the input."""
@@ -67,7 +68,7 @@ class NamesSeen:
         if not self._due or monotonic() <= self._due:
             return
         if self._has_new_names:
-            self._has_new_names = False
+            self._has_new_names = self.may_leak = False
             self._report_ignores(dropped)
             self._report_file_settings()
         if self._has_input and not (self._has_checked_settings or self._awaited):
@@ -94,6 +95,7 @@ class NamesSeen:
         sources = {*self._by_source, *(topic.source for topic in self._config.topics)}
         by_source = {source: names for source, names in self._by_source.items() if names}
         for found in unmatched_ignores(self._config, attributes, sources, by_source):
+            self.may_leak |= bool(found.close_names)
             # Stored entities have lost their ignored attributes, so absence there proves little.
             if (found.close_names or self._has_input) and found not in self._reported:
                 self._reported.add(found)
@@ -104,6 +106,9 @@ class NamesSeen:
         names = self._ignored_in_files
         for source, attributes in self._by_source.items() if names else ():
             for name in filter(names.knows, attributes):
-                if name not in self._reported and not self._ignored.has_claim(source, name):
+                if self._ignored.has_claim(source, name):
+                    continue
+                self.may_leak = True
+                if name not in self._reported:
                     self._reported.add(name)
                     log.warning(_ONLY_IN_FILES, name, name)

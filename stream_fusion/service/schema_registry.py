@@ -86,7 +86,8 @@ class SchemaRegistry:
             if error.error_code in _NO_SUCH_SCHEMA or is_unknown_path:
                 return None
             raise
-        return Registered(_ENCODINGS.get(schema.schema_type), _text_of(schema), references)
+        encoding = _ENCODINGS.get(schema.schema_type)
+        return Registered(encoding, _text_of(schema), references, _encrypts_fields(schema))
 
     def _add_references(self, schema: Any, found: dict[str, str], met: set[str]) -> None:
         for reference in schema.references or ():
@@ -151,6 +152,11 @@ def _text_of(schema: Any) -> str:
     if not isinstance(schema.schema_str, str):
         raise TypeError("The answer holds no schema")
     return schema.schema_str
+
+
+def _encrypts_fields(schema: Schema) -> bool:
+    rules = schema.rule_set.domain_rules if schema.rule_set else None
+    return any(rule.type == "ENCRYPT" and not rule.disabled for rule in rules or ())
 
 
 def _cause(error: BaseException) -> str:

@@ -1,5 +1,6 @@
 """The first stage: input messages become changes, or dead letters. It stores nothing."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -15,6 +16,7 @@ from stream_fusion.facts.ignored import uses_relation
 from stream_fusion.formats.dead_letters import DeadLetter, for_message
 from stream_fusion.formats.ids import check_ids
 from stream_fusion.formats.ignored_fields import without_ignored_fields
+from stream_fusion.formats.input_problems import InputProblems
 from stream_fusion.formats.json_items import Item, Unreadable, load_items
 from stream_fusion.formats.messages import parse_record
 from stream_fusion.formats.registry.wire import Schemas
@@ -26,11 +28,19 @@ from stream_fusion.json_codec import encode
 from stream_fusion.records.ignored import IgnoredAttributes
 from stream_fusion.stream.ports import Message
 
+log = logging.getLogger(__name__)
+
 Outcome = InputChange | Truncation | DeadLetter
 Parser = Callable[[Item, Stamp], InputChange]
 Decoder = Callable[[Message, Stamp], Iterator[Outcome]]
 
 _PREVIEWED = 1000  # Messages of each own topic, after a start.
+_CLOCK_SKEW = 5 * 60 * 10**6  # Microseconds. Clocks differ by less, and time zones by more.
+_TIME_AHEAD = (
+    "A change in %s, partition %d, offset %d, is dated %d minutes after it was sent. Until that "
+    "time, changes with a correct time count as older and are dropped. A time without a zone is "
+    "read as UTC: add the zone to updated_at, or correct the producer's clock."
+)
 
 
 class Intake:
@@ -44,6 +54,7 @@ class Intake:
         """`parsers` are for the items of the service's topics. The config lists users' own."""
         self._real_ids, self._ignored = config.real_ids, Ignored.of(config)
         self.dropped = IgnoredAttributes(config)
+        self.problems = InputProblems()
         self.own_topics = [own.topic for own in config.topics]
         self._to_preview = dict.fromkeys(self.own_topics, _PREVIEWED)
         self.decoders: dict[str, Decoder] = {}
@@ -51,7 +62,8 @@ class Intake:
             parse = partial(parse_record, ignored=self.dropped) if parse is parse_record else parse
             self.decoders[topic] = partial(self._decode_items, parse)
         self.own_decoders = [
-            TopicDecoder(own, self.dropped, schemas, kind_of) for own in config.topics
+            TopicDecoder(own, self.dropped, schemas, kind_of, self.problems)
+            for own in config.topics
         ]
         for topic, decoder in zip(self.own_topics, self.own_decoders, strict=True):
             self.decoders[topic] = partial(self._decode_own, decoder)
@@ -79,6 +91,12 @@ class Intake:
     def _check(self, change: InputChange, is_primary_key: bool = False) -> None:
         check_not_future(change.stamp.time)
         check_ids(change, self._real_ids, is_primary_key)
+        stamp = change.stamp
+        sent_at = stamp.timestamp or 0  # A message without a timestamp has a negative one.
+        is_ahead = stamp.dated and 0 < sent_at < stamp.time - _CLOCK_SKEW
+        if is_ahead and self.problems.note(stamp.topic, "time_ahead"):
+            minutes = (stamp.time - sent_at) // (60 * 10**6)
+            log.warning(_TIME_AHEAD, stamp.topic, stamp.partition, stamp.offset, minutes)
 
     def _decode_own(self, topic: TopicDecoder, message: Message, stamp: Stamp) -> Iterator[Outcome]:
         change = topic.decode(message.key, message.value, dict(message.headers), stamp)

@@ -92,6 +92,25 @@ tests:
               summary: An input topic does not exist.
               description: The workers' logs name it. Check its spelling, and whatever should make it.
 
+  - name: InputProblem fires once for all workers, and not for a suspicion that is ruled out
+    interval: 1m
+    input_series:
+      - series: stream_fusion_input_problems{job="f", instance="a", topic="crm", problem="time_ahead"}
+        values: 1x10
+      - series: stream_fusion_input_problems{job="f", instance="b", topic="crm", problem="time_ahead"}
+        values: 1x10
+      - series: stream_fusion_input_problems{job="f", instance="a", topic="crm", problem="field_missing"}
+        values: 1x2 0x8
+    alert_rule_test:
+      - {alertname: StreamFusionInputProblem, eval_time: 2m}
+      - alertname: StreamFusionInputProblem
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: f, severity: warning, topic: crm, problem: time_ahead}
+            exp_annotations:
+              summary: "Results from crm may be wrong: time_ahead."
+              description: A worker's log has the details, and docs/monitoring.md the remedy.
+
   - name: ErasureAtRisk fires after an hour, and not for a purge that works on a later try
     interval: 1m
     input_series:

@@ -178,6 +178,24 @@ def test_messages_that_kafka_dropped_unread_are_a_gap_and_the_rest_goes_on(servi
     assert f"ERROR Kafka dropped the offsets 0 to 2 of {service.topic('records')}" in worker.log
 
 
+def test_a_topic_that_lost_its_start_before_the_first_read_is_a_problem(service, tmp_path):
+    config = own_topic(service, tmp_path)
+    change(service, 1, "c", city="Lost")
+    change(service, 2, "c", city="Oslo")
+    with service.admin() as admin:
+        admin.delete_records({kafka.TopicPartition(service.topic("crm"), 0): 1})
+    worker = service.worker(*config).ready()
+    service.expect({"c2": {"city": "Oslo"}})
+    labels = {"topic": service.topic("crm"), "problem": "start_missing"}
+    eventually(lambda: worker.metric("input_problems", **labels) == 1)
+    assert not service.dead_letters()
+
+    worker.stop()
+    worker.start()
+    worker.ready()
+    assert worker.log.count("had lost its first messages") == 1
+
+
 def test_an_own_topic_that_is_not_there_is_waited_for(service, tmp_path):
     config, said = own_topic(service, tmp_path), f"{service.topic('crm')} does not exist"
     service.delete_topic("crm")

@@ -103,3 +103,18 @@ def test_a_column_that_is_ignored_only_in_files_is_reported_once(names, caplog):
         read(names, source, ssn="1")
     (warning,) = caplog.messages
     assert "set attributes.ssn.ignore = true" in warning
+
+
+def test_a_setting_that_misses_an_attribute_is_a_leak_until_its_name_appears(names):
+    names = ignoring(attributes={"ssn_no": {"ignore": True}})
+    read(names, "crm", city="Oslo")
+    assert not names.may_leak
+    read(names, "crm", ssn="1")
+    assert names.may_leak
+    read(names, "crm", ssn_no="1")
+    assert not names.may_leak
+
+
+def test_an_attribute_that_is_ignored_only_in_files_is_a_leak(names):
+    read(names := ignoring(columns={"ignore": ["ssn"]}), "crm", ssn="1")
+    assert names.may_leak

@@ -24,6 +24,7 @@ class Registered(NamedTuple):
     encoding: Encoding | None  # Registries leave it out for Avro, and some for all.
     text: str
     references: dict[str, str]  # By name, each after those that it needs itself.
+    encrypts_fields: bool = False
 
 
 class Schemas(Protocol):
@@ -51,8 +52,12 @@ def needs_encoding(part: str) -> InvalidItem:
 class WireDecoder:
     """Each message is read with the schema that it was written with, so schemas may evolve."""
 
-    def __init__(self, encoding: Encoding, schemas: Schemas) -> None:
-        self._encoding, self._schemas = encoding, schemas
+    def __init__(
+        self, encoding: Encoding, schemas: Schemas, on_encrypted: Callable[[], None]
+    ) -> None:
+        """`on_encrypted` is called for each message whose schema encrypts fields."""
+        self._encoding, self._schemas, self._on_encrypted = encoding, schemas, on_encrypted
+        self._encrypting: set[SchemaId] = set()
         self._reader = lru_cache(256)(self._new_reader)
 
     def key(self, key: bytes, headers: Mapping[str, bytes | None]) -> bytes:
@@ -79,6 +84,8 @@ class WireDecoder:
         reader = self._reader(schema_id, part)
         if isinstance(reader, str):
             raise InvalidItem("bad_field", reader)
+        if schema_id in self._encrypting:
+            self._on_encrypted()
         try:
             return reader(body)
         except (InvalidItem, MemoryError):
@@ -100,6 +107,8 @@ class WireDecoder:
                 f"The registry has no schema {schema_id}, or not all that it refers to. Check that "
                 "--schema-registry is the one that the producer uses.",
             )
+        if schema.encrypts_fields:
+            self._encrypting.add(schema_id)
         if part == "value" and schema.encoding not in (None, self._encoding):
             return f'The schema {schema_id} needs encoding = "{schema.encoding}". Set it.'
         guesses = ["avro"] * (part == "key") + [self._encoding]  # A key's may be another.

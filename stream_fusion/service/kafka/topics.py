@@ -193,6 +193,17 @@ def _check_partitions(described: dict[str, Any], partitions: int) -> None:
             )
 
 
+def has_lost_its_start(admin: Admin, group: str, topic: str) -> bool:
+    """Return whether messages were deleted from a partition that the group has never read."""
+    shortened = [key for key, start in admin.starts(admin.partitions(topic)).items() if start]
+    if admin.commits(group, shortened).keys() >= set(shortened):
+        return False
+    # Compaction alone moves the start too, but it keeps the latest message of each key.
+    with suppress(FusionError):  # The workers need no more than the right to read the topic.
+        return "delete" in admin.settings(topic)["cleanup.policy"]
+    return True
+
+
 def is_trimmed_by_workers(settings: dict[str, str]) -> bool:
     return _TRIMMED.items() <= settings.items()
 
