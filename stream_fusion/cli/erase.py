@@ -74,6 +74,10 @@ def erase(
             letters = _name_dead_letters(settings, cluster_ids, sorted(records), own_topics)
             others = _name_leftovers(reader, Topics(settings.name), cluster_ids, records)
     if not yes:
+        typer.echo(
+            "From the first erasure on, applied input stays in Kafka for only a quarter of the "
+            "workers' --erasure-time (42 hours by default). Take a backup if you rely on it."
+        )
         typer.echo("Nothing was sent. To erase it, which cannot be undone, add --yes.")
     elif letters or others:
         typer.echo(

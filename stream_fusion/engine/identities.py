@@ -100,6 +100,10 @@ class Identities:
                 found[heir].append(name)
         return found
 
+    def merged_too_often(self) -> list[str]:
+        """Return the ids whose chain of merges is past the limit, or goes round in a circle."""
+        return [name for name in self._survivors if not (self._heir(name) or self._is_erased(name))]
+
     def _erase(self, erasures: list[Erasure]) -> None:
         members = _members(self.clusters) if erasures else {}
         self._erased_ids: set[str] = set()

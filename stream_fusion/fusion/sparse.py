@@ -19,6 +19,7 @@ from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.evidence import likeliest_cells, refs_of
 from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord
 from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.fusion.overrides import Cell, apply_override
 from stream_fusion.group_index import Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column
@@ -111,8 +112,10 @@ def named_attributes(config: Config, model: RecordModel | None = None) -> KnownN
     constrained = (
         each.attribute for rule in parse_constraints(config.constraints) for each in rule.fields
     )
+    ignored = (name for _, name in Ignored.of(config).source_attributes)
     return KnownNames(
-        [*(model.attributes if model else ()), *configured_attributes(config), *constrained]
+        [*(model.attributes if model else ()), *configured_attributes(config), *constrained],
+        ignored,
     )
 
 

@@ -93,6 +93,7 @@ class FileRun:
             changes, self.plan = list(earlier.bound(changes)), earlier.plan
         if assigned or previous is not None:
             file.assign(identities.clusters)
+        self._merged_too_often = identities.merged_too_often()
         self.overrides, suspended = identities.overrides(changes)
         self.suspended = [_located(each, identities) for each in suspended]
         extractions, labels = live_claims(identities.not_erased(claims))
@@ -202,6 +203,11 @@ class FileRun:
             yield (
                 "Overrides that are suspended, since no entity has most of their records: "
                 f"{len(self.suspended):,}."
+            )
+        if self._merged_too_often:
+            yield (
+                f"The merges of {listed(self._merged_too_often)} are too long a chain, or a "
+                "circle, so their facts are in no entity. Merge each straight into its survivor."
             )
         if self._idle_deletes:
             yield (

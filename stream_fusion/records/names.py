@@ -7,14 +7,12 @@ from stream_fusion.values.name_keys import name_key as name_key
 
 
 def configured_attributes(config: Config) -> list[str]:
+    """Return the names whose spelling the config sets.
+
+    A source's `ignore` list is left out, since it must not rename what other sources publish.
+    """
     grouped = [name for group in config.group_settings.values() for name in group.attributes]
-    ignored = [
-        name
-        for own in config.sources.values()
-        if not isinstance(own.ignore, bool)
-        for name in own.ignore
-    ]
-    return [*config.attributes, *grouped, *ignored, *config.facts.attributes.values()]
+    return [*config.attributes, *grouped, *config.facts.attributes.values()]
 
 
 class KnownNames:

@@ -3,7 +3,11 @@
 import json
 
 from stream_fusion import fuse
+from stream_fusion.config import Config
 from stream_fusion.engine import limits
+from stream_fusion.fusion.fusers import Fusers
+from stream_fusion.library.file_run import FileRun
+from stream_fusion.library.inputs import inputs_of, source_of
 from tests.engine.test_identity import Service
 
 LIMIT = limits.MERGES_IN_A_CHAIN
@@ -62,3 +66,9 @@ def test_a_chain_that_was_stored_without_the_limit_is_cut_and_can_be_mended(monk
     service.rerun()
     assert set(refused_ids(service)) == {"c0", "c1"}
     assert service.merge("c1", last).owned(last) == ["Far"]
+
+
+def test_a_file_run_names_the_ids_past_the_limit():
+    records = inputs_of([{"cluster_id": f"c{LIMIT + 1}", "record_id": 1, "x": 1}])
+    run = FileRun(records, Fusers(Config()), clusters=source_of("clusters", chain(LIMIT + 1)))
+    assert "The merges of 'c0' are too long a chain" in "".join(run.notes())
