@@ -28,7 +28,8 @@ def scene(tmp_path):
 
 def restart_workers(scene, config):
     driver = scene.driver
-    driver.workers[0].restart(driver.topology_of(None, parse_config(config), None))
+    topology = driver.topology_of(None, parse_config(config), None)
+    driver.workers[0].restart(topology, allow_config_change=True)
     driver.rebalance()
     driver.settle()
 
