@@ -9,8 +9,8 @@ from statistics import median
 import stream_fusion
 from benchmarks.records import EXAMPLE_MODEL
 from benchmarks.rig import items_of, measured, messages_of, report, wait_for
-from stream_fusion.formats.fused_files import write_json_lines
-from stream_fusion.formats.table_output import write_table
+from stream_fusion.formats.files.fused_files import write_json_lines
+from stream_fusion.formats.tables.writer import write_table
 from stream_fusion.library.inputs import source_of
 from stream_fusion.samples.records import generate_records
 

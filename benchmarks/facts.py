@@ -4,8 +4,8 @@ import json
 import time
 
 from benchmarks.rig import cpu_seconds, messages_of, peak_bytes, report, wait_for
-from stream_fusion.formats.fact_files import read_facts
-from stream_fusion.formats.messages import to_item
+from stream_fusion.formats.files.fact_files import read_facts
+from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.library.inputs import source_of
 from stream_fusion.samples.facts import generate_facts
 from tests.kafka.harness import run

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from benchmarks.latency import percentiles, steady_latencies, traced_config, transaction_round_trip
 from benchmarks.rig import items_of, messages_of, report
-from stream_fusion.config import Config
-from stream_fusion.engine.entity_table import EntityTable
+from stream_fusion.core.config import Config
+from stream_fusion.engine.entities.table import EntityTable
 from stream_fusion.facts.schema import Schema
-from stream_fusion.formats.record_files import read_records
-from stream_fusion.formats.record_model import load_record_model
+from stream_fusion.formats.models.record_model import load_record_model
+from stream_fusion.formats.record_files.record_file import read_records
 from stream_fusion.fusion.fuser import Fuser
-from stream_fusion.service.rocks import RocksDatabase
+from stream_fusion.worker.rocksdb import RocksDatabase
 from tests.kafka.harness import COMMAND
 
 EXAMPLE_MODEL = "models/records"

@@ -13,10 +13,10 @@ from tempfile import TemporaryFile
 import msgspec
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from stream_fusion.config import Config
-from stream_fusion.formats.messages import to_item
-from stream_fusion.formats.record_files import read_records
-from stream_fusion.service.settings import DEFAULT_PARTITIONS
+from stream_fusion.core.config import Config
+from stream_fusion.formats.messages.input_items import to_item
+from stream_fusion.formats.record_files.record_file import read_records
+from stream_fusion.settings.models import DEFAULT_PARTITIONS
 from tests.kafka.harness import COMMAND, ONE_THREAD, Service
 
 PARTITIONS = range(DEFAULT_PARTITIONS)

@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stream_fusion.errors import FusionError
+    from stream_fusion.core.errors import FusionError
     from stream_fusion.facts.claims import Verdict
     from stream_fusion.facts.fuser import FactModel
     from stream_fusion.fusion.fused import Evidence, FusedRecord
@@ -37,7 +37,7 @@ _HOMES = {
     "FactModel": "facts.fuser",
     "FusedRecord": "fusion.fused",
     "Fuser": "library.fusing",
-    "FusionError": "errors",
+    "FusionError": "core.errors",
     "RecordModel": "records.model",
     "Verdict": "facts.claims",
     "fuse": "library.fusing",

@@ -6,40 +6,40 @@ from typing import Annotated, Any
 
 import typer
 
-from stream_fusion import progress
-from stream_fusion.cli.command import Command
-from stream_fusion.errors import FusionError
+from stream_fusion.cli.common.command import Command
+from stream_fusion.core import progress
+from stream_fusion.core.errors import FusionError
 
 # Command -> its module, its function and, if it talks to Kafka, its class. Only the one called is
 # imported, which keeps Kafka out of the file commands' start and scikit-learn out of the worker's.
 COMMANDS = {
-    "demo": "demo:demo:DemoCommand",
-    "worker": "worker:worker:WorkerCommand",
-    "serve": "serve:serve:ServeCommand",
-    "send": "send:send:BrokerCommand",
-    "send-clusters": "send_clusters:send_clusters:BrokerCommand",
-    "send-facts": "send:send_facts:BrokerCommand",
-    "send-overrides": "send_overrides:send_overrides:BrokerCommand",
-    "send-sample": "send_sample:send_sample:BrokerCommand",
-    "tail": "tail:tail:BrokerCommand",
-    "sample": "sample:sample",
-    "train": "train:train:BrokerCommand",
-    "evaluate": "evaluate:evaluate",
-    "fuse": "fuse:fuse",
-    "compare": "compare:compare:BrokerCommand",
-    "explain": "explain:explain:BrokerCommand",
-    "review": "review:review:BrokerCommand",
-    "export-truth": "export_truth:export_truth:BrokerCommand",
-    "export-overrides": "export_overrides:export_overrides:BrokerCommand",
-    "detach": "decide:detach:BrokerCommand",
-    "join": "decide:join:BrokerCommand",
-    "decisions": "decide:list_decisions:BrokerCommand",
-    "erase": "erase:erase:BrokerCommand",
-    "backup": "backup:backup:BrokerCommand",
-    "restore": "backup:restore:RestoreCommand",
-    "train-facts": "train_facts:train_facts:BrokerCommand",
-    "fuse-facts": "fuse_facts:fuse_facts",
-    "evaluate-facts": "evaluate_facts:evaluate_facts",
+    "demo": "service.demo:demo:DemoCommand",
+    "worker": "service.worker:worker:WorkerCommand",
+    "serve": "service.serve:serve:ServeCommand",
+    "send": "send.records:send:BrokerCommand",
+    "send-clusters": "send.clusters:send_clusters:BrokerCommand",
+    "send-facts": "send.records:send_facts:BrokerCommand",
+    "send-overrides": "send.overrides:send_overrides:BrokerCommand",
+    "send-sample": "send.sample:send_sample:BrokerCommand",
+    "tail": "service.tail:tail:BrokerCommand",
+    "sample": "fuse.sample:sample",
+    "train": "models.train:train:BrokerCommand",
+    "evaluate": "models.evaluate:evaluate",
+    "fuse": "fuse.records:fuse",
+    "compare": "models.compare:compare:BrokerCommand",
+    "explain": "stewardship.explain:explain:BrokerCommand",
+    "review": "stewardship.review:review:BrokerCommand",
+    "export-truth": "stewardship.export_truth:export_truth:BrokerCommand",
+    "export-overrides": "stewardship.export_overrides:export_overrides:BrokerCommand",
+    "detach": "stewardship.decide:detach:BrokerCommand",
+    "join": "stewardship.decide:join:BrokerCommand",
+    "decisions": "stewardship.decide:list_decisions:BrokerCommand",
+    "erase": "stewardship.erase:erase:BrokerCommand",
+    "backup": "service.backup:backup:BrokerCommand",
+    "restore": "service.backup:restore:RestoreCommand",
+    "train-facts": "models.train_facts:train_facts:BrokerCommand",
+    "fuse-facts": "fuse.facts:fuse_facts",
+    "evaluate-facts": "models.evaluate_facts:evaluate_facts",
 }
 
 
@@ -68,8 +68,10 @@ def main(arguments: list[str] | None = None) -> None:
     app.callback()(_root)
     for name in COMMANDS.keys() & arguments[:1] or COMMANDS:
         module, function, *kind = COMMANDS[name].split(":")
-        app.command(name, cls=_load("broker", *kind) if kind else Command)(_load(module, function))
-    progress.display = _load("progress_bars", "Bars")().show if sys.stderr.isatty() else None
+        app.command(name, cls=_load("common.kafka_command", *kind) if kind else Command)(
+            _load(module, function)
+        )
+    progress.display = _load("common.progress_bars", "Bars")().show if sys.stderr.isatty() else None
     try:
         app(arguments, prog_name="stream-fusion")
     except FusionError as error:

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from stream_fusion.engine import keys
-from stream_fusion.engine.fact_subject import claim_key, decode_standing
-from stream_fusion.engine.latest import claim_slot
-from stream_fusion.engine.membership import decode_record
-from stream_fusion.engine.parts import decode_part
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.facts.subject import claim_key, decode_standing
+from stream_fusion.engine.locations.membership import decode_record
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.latest import claim_slot
+from stream_fusion.engine.state.parts import decode_part
 from stream_fusion.fusion.changes import ClaimChange, OverrideChange, RecordChange
-from stream_fusion.json_codec import encode
 from stream_fusion.records.names import name_key
 
 OrderedChange = RecordChange | ClaimChange | OverrideChange

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec import Struct
 
+from stream_fusion.core.group_index import Flags, Floats
+from stream_fusion.core.logistic import sigmoid
 from stream_fusion.facts.claims import Citation, Extraction, Triple, Verdict
 from stream_fusion.facts.spellings import FactKey, preferred
 from stream_fusion.facts.table import UNKNOWN, FactTable
-from stream_fusion.group_index import Flags, Floats
-from stream_fusion.logistic import sigmoid
 
 MOST_SOURCES = 5
 

@@ -3,12 +3,12 @@
 import numpy as np
 from msgspec import Struct
 
+from stream_fusion.core.group_index import Floats, Numbers
+from stream_fusion.core.logistic import sigmoid
 from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.features import Features, overlap_features, vote_features
 from stream_fusion.facts.stacking import NAMES
 from stream_fusion.facts.table import FactTable
-from stream_fusion.group_index import Floats, Numbers
-from stream_fusion.logistic import sigmoid
 
 LEAF_SCALE = 1 << 14  # Leaves are integers, so that their sum is exact.
 _BLOCK = 256  # Facts that go down the trees together: few enough to stay in the CPU's cache.

@@ -7,6 +7,7 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
+from stream_fusion.core.group_index import Flags, Floats, Numbers
 from stream_fusion.facts.maximization import Solution, maximize_consensus, within_subjects
 from stream_fusion.facts.table import MIDDLE, FactTable, ranks_of_bins
 from stream_fusion.facts.tally import (
@@ -20,7 +21,6 @@ from stream_fusion.facts.tally import (
     Tally,
     relation_hash,
 )
-from stream_fusion.group_index import Flags, Floats, Numbers
 
 PRIOR_FACTS = 10  # An extractor counts as average until it has said about this many things.
 _LIGHTEST_VOTE, _HEAVIEST_VOTE = 0.25, 3.0

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from stream_fusion.config import Config, FactMethod
-from stream_fusion.errors import FusionError
+from stream_fusion.core.config import Config, FactMethod
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex
+from stream_fusion.core.logistic import calibration_error
 from stream_fusion.facts.acceptance import accept, eligible
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.features import provenance_features
@@ -28,8 +30,6 @@ from stream_fusion.facts.training import (
     labelled_table,
     train_facts,
 )
-from stream_fusion.group_index import Flags, Floats, GroupIndex
-from stream_fusion.logistic import calibration_error
 
 DEFAULT = "default"
 NO_LABELS = "consensus without labels"

@@ -9,9 +9,9 @@ from itertools import chain
 
 import numpy as np
 
+from stream_fusion.core.group_index import Floats, GroupIndex, Numbers
 from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.table import FactTable, Words, words_of
-from stream_fusion.group_index import Floats, GroupIndex, Numbers
 
 Features = dict[str, Floats]
 

@@ -11,11 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
+from stream_fusion.core.group_index import Flags, Floats, Numbers
+from stream_fusion.core.logistic import SparseFeatures, sigmoid
 from stream_fusion.facts.classifier import LEAF_SCALE, Classifier, Forest
 from stream_fusion.facts.features import Features
 from stream_fusion.facts.stacking import Layout, Stack
-from stream_fusion.group_index import Flags, Floats, Numbers
-from stream_fusion.logistic import SparseFeatures, sigmoid
 
 TREES = 80
 DEPTH = 12

@@ -14,8 +14,9 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from stream_fusion.config import Config, FactMethod
-from stream_fusion.errors import FusionError
+from stream_fusion.core.config import Config, FactMethod
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.group_index import Floats, Numbers
 from stream_fusion.facts.acceptance import WITHOUT_LABELS, Calibration, verdicts
 from stream_fusion.facts.claims import Extraction, Label, Verdict
 from stream_fusion.facts.classifier import Classifier, features_beside_consensus
@@ -26,8 +27,7 @@ from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.stacking import Stack
 from stream_fusion.facts.table import FactTable, in_chunks
 from stream_fusion.facts.tally import SubjectVotes, Tally, votes_by_subject
-from stream_fusion.facts.wording import wording_features
-from stream_fusion.group_index import Floats, Numbers
+from stream_fusion.facts.text_features import wording_features
 
 
 class Learnt(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.facts.claims import Claim
 from stream_fusion.values.folding import caseless
 from stream_fusion.values.name_keys import name_key

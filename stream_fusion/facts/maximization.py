@@ -22,9 +22,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices, Numbers
 from stream_fusion.facts.table import FactTable
 from stream_fusion.facts.tally import FALSE, FIRST_EXTRACTOR, TRUE, UNLABELLED, VOTE, Counts, Tally
-from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices, Numbers
 
 # All three are relative: a fixed number would vanish beside a million facts.
 ALPHA = 1.0  # An anchor's group is held to its answer by the weight of all facts.

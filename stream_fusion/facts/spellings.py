@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_fusion.core.group_index import GroupIndex
 from stream_fusion.facts.claims import Claim, Extraction
 from stream_fusion.facts.schema import Schema
-from stream_fusion.group_index import GroupIndex
 from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Kind
 from stream_fusion.values.parsed import QUALITY_WEIGHT, ValueParser

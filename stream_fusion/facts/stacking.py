@@ -3,10 +3,10 @@
 import numpy as np
 from msgspec import Struct
 
+from stream_fusion.core.group_index import Floats, Numbers
+from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.facts.features import Features
 from stream_fusion.facts.table import MIDDLE, FactTable
-from stream_fusion.group_index import Floats, Numbers
-from stream_fusion.logistic import SparseFeatures
 
 KINDS = ("logistic regression", "SVM")
 FEATURE_SETS = ("confidences", "+ relation", "+ provenance")

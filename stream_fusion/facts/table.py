@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.errors import FusionError
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Numbers
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.spellings import FactKey, Spellings
-from stream_fusion.group_index import Flags, Floats, GroupIndex, Numbers
 
 UNKNOWN = -1  # A fact's truth, when it is neither 0 nor 1.
 CHUNK_EXTRACTIONS = 4000

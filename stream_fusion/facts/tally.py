@@ -14,8 +14,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from stream_fusion.core.group_index import Flags, GroupIndex, Indices
 from stream_fusion.facts.table import BINS, UNKNOWN, FactTable
-from stream_fusion.group_index import Flags, GroupIndex, Indices
 
 Counts = NDArray[np.int64]
 Row = dict[str, int]  # It holds no zero.

@@ -8,7 +8,8 @@ from hashlib import sha256
 import numpy as np
 from msgspec.structs import replace
 
-from stream_fusion.config import Config, FactMethod
+from stream_fusion.core.config import Config, FactMethod
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices, Numbers
 from stream_fusion.facts.acceptance import Calibration, eligible
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.classifier import features_beside_consensus
@@ -19,8 +20,7 @@ from stream_fusion.facts.fuser import FactModel, Learnt, tally_with
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.stacking import Layout
 from stream_fusion.facts.table import BINS, UNKNOWN, FactTable, in_chunks, ranks_of_bins
-from stream_fusion.facts.wording import wording_features
-from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices, Numbers
+from stream_fusion.facts.text_features import wording_features
 
 FOLDS = 5
 FEWEST_LABELS = 10  # Of each kind, true and false.

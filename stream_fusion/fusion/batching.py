@@ -8,8 +8,8 @@ from operator import attrgetter
 
 import numpy as np
 
+from stream_fusion.core.group_index import Indices
 from stream_fusion.fusion.changes import RecordChange, Stamp, sequence_of
-from stream_fusion.group_index import Indices
 from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, Times
 from stream_fusion.values.meaning import Value
 

@@ -17,7 +17,7 @@ RecordId = tuple[str, str]  # A source, which may be empty, and a record id.
 
 
 class Stamp(NamedTuple):
-    """Where a change lies in the log, and its time. `engine.order` compares these.
+    """Where a change lies in the log, and its time. `engine.state.order` compares these.
 
     The defaults are what format 1, which ordered all changes by time, stands for.
     """

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.facts.ignored import ignored_relations
 from stream_fusion.fusion.accepted import FACT_SOURCE
 from stream_fusion.fusion.unmatched_ignores import unmatched_ignores

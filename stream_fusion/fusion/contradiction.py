@@ -6,10 +6,10 @@ An override keeps short digests of what they said then, so that no deleted value
 from collections.abc import Iterable, Mapping
 from zlib import crc32
 
+from stream_fusion.core.json_codec import as_text
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.evidence import MAX_ALTERNATIVES
 from stream_fusion.fusion.fused import Alternative
-from stream_fusion.json_codec import as_text
 from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Value
 

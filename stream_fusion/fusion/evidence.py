@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_fusion.core.group_index import Indices
 from stream_fusion.fusion.batching import cells_of
 from stream_fusion.fusion.fused import Alternative, Evidence, RecordRef
-from stream_fusion.group_index import Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.claims import CONFIDENCE_DIGITS, Claims
 from stream_fusion.records.union import unions

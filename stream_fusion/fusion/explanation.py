@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from stream_fusion.core.group_index import Floats
 from stream_fusion.fusion.batching import cells_of
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord, RecordRef
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.overrides import is_applied
-from stream_fusion.group_index import Floats
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.claims import Claims

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from stream_fusion.config import ColumnType, Config, GoldenConfig
-from stream_fusion.errors import FusionError
+from stream_fusion.core.config import ColumnType, Config, GoldenConfig
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.json_codec import as_text
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.fusion.fuser import Fuser
-from stream_fusion.json_codec import as_text
 from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.records.names import KnownNames, name_key
 from stream_fusion.values.identifiers import is_long_identifier

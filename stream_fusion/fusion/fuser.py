@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.fusion.accepted import fact_records
 from stream_fusion.fusion.batching import batch_of, join, rename
 from stream_fusion.fusion.changes import OverrideChange, RecordChange

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.fuser import FactFuser, FactModel
 from stream_fusion.fusion.accepted import accepted_by_subject

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.facts.ignored import ignored_relations
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.fused import AcceptedFact, AcceptedFacts, Evidence, FusedRecord

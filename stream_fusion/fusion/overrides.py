@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 
+from stream_fusion.core.json_codec import as_text
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.contradiction import is_contradicted
 from stream_fusion.fusion.evidence import MAX_ALTERNATIVES, MAX_RECORDS, Refs
 from stream_fusion.fusion.fused import Alternative, Evidence, FusedRecord
-from stream_fusion.json_codec import as_text
 from stream_fusion.records.claims import Claims
 from stream_fusion.records.names import name_key
 from stream_fusion.values.meaning import Value

@@ -13,7 +13,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
+from stream_fusion.core.group_index import Indices
 from stream_fusion.fusion.batching import cells_of, recode
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.evidence import likeliest_cells, refs_of
@@ -21,7 +22,6 @@ from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.fusion.overrides import Cell, apply_override
-from stream_fusion.group_index import Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.claims import Claims

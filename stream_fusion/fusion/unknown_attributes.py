@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, configured_attributes, name_key

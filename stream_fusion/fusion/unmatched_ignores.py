@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.fusion.accepted import FACT_SOURCE
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.records.names import KnownNames, name_key

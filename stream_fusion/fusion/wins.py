@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from stream_fusion.core.json_codec import as_text
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.json_codec import as_text
 from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Value
 

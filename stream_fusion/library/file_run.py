@@ -10,26 +10,26 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from stream_fusion import progress
-from stream_fusion.engine.identities import Identities
-from stream_fusion.engine.latest import live_claims
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.cluster_files import ClusterFile
-from stream_fusion.formats.entity_excerpt import read_entity
-from stream_fusion.formats.fact_files import read_facts
-from stream_fusion.formats.override_files import read_overrides
-from stream_fusion.formats.record_files import RecordFile
-from stream_fusion.formats.record_inputs import Inputs
-from stream_fusion.formats.tables import Source
-from stream_fusion.formats.times import in_file_order
+from stream_fusion.core import progress
+from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.file_identities import Identities
+from stream_fusion.engine.state.latest import live_claims
+from stream_fusion.formats.files.fact_files import read_facts
+from stream_fusion.formats.files.override_files import read_overrides
+from stream_fusion.formats.messages.times import in_file_order
+from stream_fusion.formats.record_files.cluster_files import ClusterFile
+from stream_fusion.formats.record_files.entity_excerpt import read_entity
+from stream_fusion.formats.record_files.inputs import Inputs
+from stream_fusion.formats.record_files.record_file import RecordFile
+from stream_fusion.formats.tables.reader import Source
 from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.batching import batch_of, split
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.config_notes import idle_settings, listed, unmatched_relations
-from stream_fusion.fusion.doubts import Suspended
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS
 from stream_fusion.fusion.fusers import Fusers
+from stream_fusion.fusion.review_items import Suspended
 from stream_fusion.fusion.sparse import fuse_sparse, named_attributes
 from stream_fusion.library.previous import Previous
 from stream_fusion.records.batch import Batch

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from stream_fusion.config import GoldenConfig
+from stream_fusion.core.config import GoldenConfig
 from stream_fusion.facts.claims import Verdict
 from stream_fusion.facts.fuser import FactModel
-from stream_fusion.formats import fact_model as fact_folders
-from stream_fusion.formats.fact_files import read_claims
-from stream_fusion.formats.flat_tables import FlatTable
-from stream_fusion.formats.record_model import load_record_model
-from stream_fusion.formats.tables import GivenRows
-from stream_fusion.formats.verdict_files import verdict_table
+from stream_fusion.formats.files.fact_files import read_claims
+from stream_fusion.formats.files.flat_tables import FlatTable
+from stream_fusion.formats.files.verdict_files import verdict_table
+from stream_fusion.formats.models import fact_model as fact_folders
+from stream_fusion.formats.models.record_model import load_record_model
+from stream_fusion.formats.tables.reader import GivenRows
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
@@ -40,7 +40,7 @@ from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import name_key
 
 if TYPE_CHECKING:
-    from stream_fusion.formats.frames import FrameLibrary
+    from stream_fusion.formats.tables.frames import FrameLibrary
 
 EarlierResult = PathName | Iterable[FusedRecord] | None
 
@@ -122,7 +122,7 @@ class Fuser:
 
         `confidence` and `source` add a column for each attribute, as the config's `golden` does.
         """
-        from stream_fusion.formats.frames import make_frame
+        from stream_fusion.formats.tables.frames import make_frame
 
         if verdicts := [each for each in results if isinstance(each, Verdict)]:
             return make_frame(library, *verdict_table(verdicts))

@@ -6,15 +6,15 @@ from pathlib import Path
 from types import GeneratorType
 from typing import Any, Protocol
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
 from stream_fusion.facts.fuser import FactModel
-from stream_fusion.formats.columnar import Columnar
-from stream_fusion.formats.config_file import load_config, parse_config
-from stream_fusion.formats.fact_model import load_fact_model
-from stream_fusion.formats.record_inputs import Inputs, Named
-from stream_fusion.formats.record_model import load_record_model
-from stream_fusion.formats.tables import GivenRows, Source, rows_of
+from stream_fusion.formats.config.config_file import load_config, parse_config
+from stream_fusion.formats.models.fact_model import load_fact_model
+from stream_fusion.formats.models.record_model import load_record_model
+from stream_fusion.formats.record_files.inputs import Inputs, Named
+from stream_fusion.formats.tables.columnar import Columnar
+from stream_fusion.formats.tables.reader import GivenRows, Source, rows_of
 from stream_fusion.records.model import RecordModel
 
 
@@ -36,7 +36,9 @@ def source_of(name: str, rows: Rows) -> Source:
     if isinstance(rows, str | PathLike):
         return Path(rows)
     if not isinstance(rows, list | tuple | GeneratorType):
-        from stream_fusion.formats.frames import read_frame  # Narwhals takes a while to import.
+        from stream_fusion.formats.tables.frames import (
+            read_frame,
+        )  # Narwhals takes a while to import.
 
         if frame := read_frame(name, rows):
             return frame

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from stream_fusion.engine.identities import Identities
-from stream_fusion.engine.placing import first_records
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.cluster_files import ClusterFile
-from stream_fusion.formats.fused_files import read_fused_file
-from stream_fusion.formats.times import row_stamp
+from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.file_identities import Identities
+from stream_fusion.engine.overrides.placement import first_records
+from stream_fusion.formats.files.fused_files import read_fused_file
+from stream_fusion.formats.messages.times import row_stamp
+from stream_fusion.formats.record_files.cluster_files import ClusterFile
 from stream_fusion.fusion.changes import Merge, OverrideChange, RecordId
 from stream_fusion.fusion.config_notes import listed
 from stream_fusion.fusion.fused import FusedRecord

@@ -5,8 +5,8 @@ from itertools import chain, islice
 
 from msgspec.structs import replace
 
-from stream_fusion.engine.forwards import Inheritance
-from stream_fusion.engine.parts import Part, entity_of, survivor_of
+from stream_fusion.engine.state.forwards import Inheritance
+from stream_fusion.engine.state.parts import Part, entity_of, survivor_of
 from stream_fusion.fusion.accepted import facts_of_entity
 from stream_fusion.fusion.comparison import Pair
 from stream_fusion.fusion.fuser import Entity

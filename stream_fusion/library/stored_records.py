@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from stream_fusion.config import Config
-from stream_fusion.formats.record_files import MOST_LEARNED, learnable
-from stream_fusion.formats.truth_files import Truth
+from stream_fusion.core.config import Config
+from stream_fusion.formats.record_files.record_file import MOST_LEARNED, learnable
+from stream_fusion.formats.record_files.truth_files import Truth
 from stream_fusion.fusion.batching import batch_of, rename
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.fuser import Entity, Fuser

@@ -3,13 +3,13 @@
 import warnings
 from pathlib import Path
 
-from stream_fusion.errors import FusionError
+from stream_fusion.core.errors import FusionError
 from stream_fusion.facts.fuser import FactModel
-from stream_fusion.formats.fact_files import read_claims
-from stream_fusion.formats.fact_model import save_fact_model
-from stream_fusion.formats.record_files import read_batch
-from stream_fusion.formats.record_model import save_record_model
-from stream_fusion.formats.truth_files import read_truth
+from stream_fusion.formats.files.fact_files import read_claims
+from stream_fusion.formats.models.fact_model import save_fact_model
+from stream_fusion.formats.models.record_model import save_record_model
+from stream_fusion.formats.record_files.record_file import read_batch
+from stream_fusion.formats.record_files.truth_files import read_truth
 from stream_fusion.library.inputs import (
     PathName,
     Records,

@@ -9,8 +9,8 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.group_index import Indices
-from stream_fusion.json_codec import decode, encode_sorted
+from stream_fusion.core.group_index import Indices
+from stream_fusion.core.json_codec import decode, encode_sorted
 from stream_fusion.values.meaning import Value
 
 NO_CLAIM = -1

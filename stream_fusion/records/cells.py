@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices, Numbers
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices, Numbers
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.values.parsed import ParsedValues, is_real

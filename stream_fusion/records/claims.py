@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Times
 from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.domains import ClaimReader

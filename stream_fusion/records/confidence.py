@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_fusion.group_index import Floats
-from stream_fusion.logistic import sigmoid
+from stream_fusion.core.group_index import Floats
+from stream_fusion.core.logistic import sigmoid
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.candidates import Candidates
 from stream_fusion.records.statistics import AttributeStatistics

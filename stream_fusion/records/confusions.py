@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_fusion.group_index import Floats, GroupIndex
+from stream_fusion.core.group_index import Floats, GroupIndex
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.vocabulary import Vocabulary

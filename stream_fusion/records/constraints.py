@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NoReturn
 
-from stream_fusion.errors import FusionError
+from stream_fusion.core.errors import FusionError
 from stream_fusion.records.names import KnownNames
 
 _OPERATORS = {name: name for name in ("=", "!=", "<", "<=", ">", ">=")} | {"==": "=", "<>": "!="}

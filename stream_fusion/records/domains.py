@@ -7,8 +7,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_fusion.config import AttributeConfig, Config
-from stream_fusion.group_index import Indices
+from stream_fusion.core.config import AttributeConfig, Config
+from stream_fusion.core.group_index import Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, parse_constraints

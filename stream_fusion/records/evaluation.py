@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
 from stream_fusion.records.batch import Batch, Column
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.ignored import without_ignored

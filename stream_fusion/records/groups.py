@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from stream_fusion.config import GroupConfig
-from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
+from stream_fusion.core.config import GroupConfig
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM
 from stream_fusion.records.claims import CONFIDENCE_DIGITS, MISFIT, Claims
 from stream_fusion.records.rules import MERITS, Merit, recency, rows_by_rule

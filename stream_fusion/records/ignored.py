@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.names import KnownNames, name_key
 

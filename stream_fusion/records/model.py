@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.group_index import Flags, Floats
+from stream_fusion.core.group_index import Flags, Floats
 from stream_fusion.records.confidence import Calibration
 from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import parse_constraints

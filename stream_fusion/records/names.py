@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.values.name_keys import name_key as name_key
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import Cells
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from stream_fusion.group_index import Floats, Indices
+from stream_fusion.core.group_index import Floats, Indices
 from stream_fusion.values.parsed import ParsedValues
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.config import RuleConfig
-from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
-from stream_fusion.json_codec import as_text
+from stream_fusion.core.config import RuleConfig
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
+from stream_fusion.core.json_codec import as_text
 from stream_fusion.records.batch import Times
 from stream_fusion.records.claims import REAL, Claims
 from stream_fusion.records.names import KnownNames

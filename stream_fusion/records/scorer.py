@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
-from stream_fusion.group_index import Floats, Indices
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.group_index import Floats, Indices
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import Cells, cluster_of_rows
 from stream_fusion.records.claims import Claims

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, Floats, GroupIndex
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex
 from stream_fusion.records.confidence import UNLABELLED
 from stream_fusion.records.features.candidates import Candidates, Merits, Predictions
 from stream_fusion.records.features.context import FeatureContext

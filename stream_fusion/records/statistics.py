@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from stream_fusion.group_index import Floats
+from stream_fusion.core.group_index import Floats
 from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.domains import Domain

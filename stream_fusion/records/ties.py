@@ -15,7 +15,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch, RecordKey, text_hashes
 from stream_fusion.records.cells import cluster_of_rows, scrambled
 from stream_fusion.records.claims import CONFIDENCE_DIGITS, Claims

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from stream_fusion.group_index import Indices
-from stream_fusion.json_codec import as_text
+from stream_fusion.core.group_index import Indices
+from stream_fusion.core.json_codec import as_text
 from stream_fusion.records.batch import Batch, Column
 from stream_fusion.records.claims import MISFIT, PLACEHOLDER, Claims
 from stream_fusion.records.vote import vote

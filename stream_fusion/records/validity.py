@@ -5,11 +5,11 @@ import re
 import numpy as np
 from msgspec.structs import replace
 
-from stream_fusion.config import Validity
-from stream_fusion.group_index import Flags, Floats
-from stream_fusion.json_codec import as_text
+from stream_fusion.core.config import Validity
+from stream_fusion.core.group_index import Flags, Floats
+from stream_fusion.core.json_codec import as_text
 from stream_fusion.records.constraints import Constraint
-from stream_fusion.records.features.violations import Operand, Table
+from stream_fusion.records.violations import Operand, Table
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import CLEARED, Kind, Value
 from stream_fusion.values.parsed import (

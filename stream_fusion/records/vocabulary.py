@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, Indices
+from stream_fusion.core.group_index import Flags, Indices
 
 
 class Vocabulary(NamedTuple):

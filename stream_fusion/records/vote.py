@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_fusion.group_index import Floats
+from stream_fusion.core.group_index import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.values.parsed import QUALITY_WEIGHT

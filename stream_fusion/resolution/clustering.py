@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cmp_to_key
 
-from stream_fusion.engine.order import is_later, is_same, settle
+from stream_fusion.engine.state.order import is_later, is_same, settle
 from stream_fusion.fusion.changes import (
     Assignment,
     Erasure,

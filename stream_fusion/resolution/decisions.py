@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stream_fusion.errors import FusionError
+from stream_fusion.core.errors import FusionError
 from stream_fusion.fusion.changes import Assignment, IdentityChange, Merge, RecordId
 from stream_fusion.resolution.clustering import UNSENT, Clustering
 from stream_fusion.resolution.matching import new_id

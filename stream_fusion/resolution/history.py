@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import NamedTuple
 
+from stream_fusion.core.json_codec import encode
 from stream_fusion.fusion.changes import Assignment, RecordId
-from stream_fusion.json_codec import encode
 
 Run = Mapping[RecordId, str]  # Each record's label. A label means nothing outside its run.
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import chain, count
 
+from stream_fusion.core.json_codec import encode
 from stream_fusion.fusion.changes import RecordId
-from stream_fusion.json_codec import encode
 from stream_fusion.resolution.history import Run
 
 _is_generated = re.compile(r"e[0-9a-f]{16}").fullmatch  # By `new_id`.

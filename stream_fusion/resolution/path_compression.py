@@ -6,7 +6,7 @@ Every night's run can add one merge to a chain, and the engine follows only so m
 from collections import defaultdict
 from collections.abc import Container, Mapping
 
-from stream_fusion.engine import limits
+from stream_fusion.core import limits
 
 # The other half is left for stewards' joins, and for merges that workers apply out of order.
 LONGEST_CHAIN = limits.MERGES_IN_A_CHAIN // 2

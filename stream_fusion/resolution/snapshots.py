@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from stream_fusion.errors import FusionError
+from stream_fusion.core.errors import FusionError
 from stream_fusion.fusion.changes import RecordChange, RecordId
 from stream_fusion.resolution.clustering import UNSENT
 

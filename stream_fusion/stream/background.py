@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Iterator
 
-from stream_fusion.engine.entity_table import has_stale_entities
-from stream_fusion.engine.fact_buffer import FactBuffer
-from stream_fusion.engine.ignored_locations import needs_stripping, strip_locations
-from stream_fusion.engine.locator import expire_markers
-from stream_fusion.engine.rerun import Commit, Idle, Listen, Report, Rerun
-from stream_fusion.engine.store import Step
-from stream_fusion.formats.envelopes import unpack_tally
+from stream_fusion.engine.entities.table import has_stale_entities
+from stream_fusion.engine.facts.buffer import FactBuffer
+from stream_fusion.engine.facts.rerun import Commit, Idle, Listen, Report, Rerun
+from stream_fusion.engine.locations.ignoring import needs_stripping, strip_locations
+from stream_fusion.engine.locations.locator import expire_markers
+from stream_fusion.engine.state.store import Step
+from stream_fusion.formats.messages.envelopes import unpack_tally
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Broker, Clock, Partition
 from stream_fusion.stream.task import Share, State, Task
@@ -83,7 +83,7 @@ class Background:
                 yield from ((task, step) if step.writes else None for step in steps)
 
     def _rerun(self) -> Job:
-        """Carries out what `engine.rerun` asks for."""
+        """Carries out what `engine.facts.rerun` asks for."""
         actions, offset, started = self.rerun.actions(), 0, self._clock.monotonic()
         while True:
             match next(actions):

@@ -13,12 +13,12 @@ from itertools import repeat
 
 import msgspec
 
-from stream_fusion.engine.forwards import Change
-from stream_fusion.engine.store import Step, Writes
-from stream_fusion.formats.dead_letters import DeadLetter, for_rejection
-from stream_fusion.formats.envelopes import pack, pack_tally
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.state.forwards import Change
+from stream_fusion.engine.state.store import Step, Writes
+from stream_fusion.formats.messages.dead_letters import DeadLetter, for_rejection
+from stream_fusion.formats.messages.envelopes import pack, pack_tally
 from stream_fusion.fusion.changes import InputChange, Truncation
-from stream_fusion.json_codec import encode
 from stream_fusion.stream.intake import Outcome
 from stream_fusion.stream.offset_log import offset_messages
 from stream_fusion.stream.ports import Broker, Offset, Outgoing, Partition

@@ -10,10 +10,10 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.json_codec import encode
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.json_codec import encode
 from stream_fusion.stream.ports import Broker, Outgoing, Partition
 from stream_fusion.stream.topology import Topics
 

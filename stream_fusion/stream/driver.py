@@ -10,13 +10,13 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from stream_fusion.config import Config
-from stream_fusion.engine.rerun import Report
-from stream_fusion.engine.store import Rejection
+from stream_fusion.core.config import Config
+from stream_fusion.core.json_codec import decode
+from stream_fusion.engine.facts.rerun import Report
+from stream_fusion.engine.state.store import Rejection
 from stream_fusion.facts.fuser import FactModel
-from stream_fusion.formats.envelopes import pack, unpack
+from stream_fusion.formats.messages.envelopes import pack, unpack
 from stream_fusion.fusion.changes import InputChange, Stamp
-from stream_fusion.json_codec import decode
 from stream_fusion.records.model import RecordModel
 from stream_fusion.stream.checkpoint import Checkpoint
 from stream_fusion.stream.listener import Listener

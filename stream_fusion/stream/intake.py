@@ -8,23 +8,23 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from stream_fusion.config import Config
-from stream_fusion.engine.latest import claim_of
-from stream_fusion.engine.store import describe
-from stream_fusion.errors import InvalidItem, Unavailable
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import InvalidItem, Unavailable
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.state.latest import claim_of
+from stream_fusion.engine.state.store import describe
 from stream_fusion.facts.ignored import uses_relation
-from stream_fusion.formats.dead_letters import DeadLetter, for_message
-from stream_fusion.formats.ids import check_ids
-from stream_fusion.formats.ignored_fields import without_ignored_fields
-from stream_fusion.formats.input_problems import InputProblems
-from stream_fusion.formats.json_items import Item, Unreadable, load_items
-from stream_fusion.formats.messages import parse_record
+from stream_fusion.formats.messages.dead_letters import DeadLetter, for_message
+from stream_fusion.formats.messages.ids import check_ids
+from stream_fusion.formats.messages.ignored_fields import without_ignored_fields
+from stream_fusion.formats.messages.input_items import parse_record
+from stream_fusion.formats.messages.json_items import Item, Unreadable, load_items
+from stream_fusion.formats.messages.times import check_not_future
 from stream_fusion.formats.registry.wire import Schemas
-from stream_fusion.formats.times import check_not_future
-from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.formats.user_topics.decoder import TopicDecoder
+from stream_fusion.formats.user_topics.input_problems import InputProblems
 from stream_fusion.fusion.changes import ClaimChange, InputChange, OverrideChange, Stamp, Truncation
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.json_codec import encode
 from stream_fusion.records.ignored import IgnoredAttributes
 from stream_fusion.stream.ports import Message
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from stream_fusion.engine.rerun import Report
+from stream_fusion.engine.facts.rerun import Report
 from stream_fusion.stream.checkpoint import Checkpoint
 from stream_fusion.stream.ports import Offset, Partition
 

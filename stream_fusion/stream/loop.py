@@ -6,13 +6,13 @@ Any failure to reach Kafka has one remedy: forget all that is in memory, and tak
 import logging
 from collections.abc import Callable, Collection, Iterator
 
-from stream_fusion.engine.forwards import Change
-from stream_fusion.engine.isolation import Interrupted
-from stream_fusion.engine.rerun import KEEP_ALL
-from stream_fusion.engine.store import Step
-from stream_fusion.errors import InvalidItem, Unavailable
-from stream_fusion.formats.dead_letters import for_gap
-from stream_fusion.formats.envelopes import unpack
+from stream_fusion.core.errors import InvalidItem, Unavailable
+from stream_fusion.engine.facts.rerun import KEEP_ALL
+from stream_fusion.engine.state.forwards import Change
+from stream_fusion.engine.state.isolation import Interrupted
+from stream_fusion.engine.state.store import Step
+from stream_fusion.formats.messages.dead_letters import for_gap
+from stream_fusion.formats.messages.envelopes import unpack
 from stream_fusion.fusion.changes import ClaimChange
 from stream_fusion.stream.background import Background
 from stream_fusion.stream.checkpoint import Checkpoint

@@ -9,7 +9,7 @@ from itertools import takewhile
 from msgspec.structs import astuple
 from sortedcontainers import SortedDict
 
-from stream_fusion.engine.store import Writes
+from stream_fusion.engine.state.store import Writes
 from stream_fusion.stream.ports import (
     DeliveryError,
     Demand,

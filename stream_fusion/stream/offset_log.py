@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from stream_fusion.json_codec import encode
+from stream_fusion.core.json_codec import encode
 from stream_fusion.stream.ports import Offset, Outgoing, Partition
 from stream_fusion.stream.topology import Topics
 

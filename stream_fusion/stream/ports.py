@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from stream_fusion.engine.store import Store, Writes
+from stream_fusion.engine.state.store import Store, Writes
 
 Entries = list[tuple[bytes, bytes | None]]  # Keys and values, in log order.
 

@@ -7,9 +7,9 @@ it. With that, a worker can tell whether topics were deleted, or restored to an 
 import msgspec
 from msgspec.structs import replace
 
-from stream_fusion.engine.store import STATE_FORMAT
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.envelopes import check_format
+from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.state.store import STATE_FORMAT
+from stream_fusion.formats.messages.envelopes import check_format
 from stream_fusion.stream.topology import Layout, Topics
 
 POSITION = b"!position"

@@ -8,7 +8,7 @@ the earlier stages work on. Then the tasks catch up, a few at a time, in large b
 import logging
 from collections.abc import Collection
 
-from stream_fusion.engine.store import Step
+from stream_fusion.engine.state.store import Step
 from stream_fusion.stream.ports import Clock, Demand, Fetch
 from stream_fusion.stream.task import Share, Source, State, Task
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS

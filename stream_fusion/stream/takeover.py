@@ -19,13 +19,13 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from stream_fusion.engine import crosswalk
-from stream_fusion.engine.fact_buffer import FactBuffer
-from stream_fusion.engine.rerun import whole_tally
-from stream_fusion.engine.store import STATE_FORMAT, Step
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.envelopes import pack
-from stream_fusion.json_codec import encode
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.facts.buffer import FactBuffer
+from stream_fusion.engine.facts.rerun import whole_tally
+from stream_fusion.engine.locations import crosswalk
+from stream_fusion.engine.state.store import STATE_FORMAT, Step
+from stream_fusion.formats.messages.envelopes import pack
 from stream_fusion.stream.checkpoint import Checkpoint, stored_outbox
 from stream_fusion.stream.config_guard import CONFIG, ConfigGuard, decode_summary
 from stream_fusion.stream.listener import Listener

@@ -9,8 +9,8 @@ from enum import Enum, auto
 
 import msgspec
 
-from stream_fusion.engine.store import Writes
-from stream_fusion.json_codec import encode
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.state.store import Writes
 from stream_fusion.stream.ports import Clock, Entries, Message, Offset, Partition, Tables
 from stream_fusion.stream.position import POSITION, Position, decode_position
 from stream_fusion.stream.topology import Topology

@@ -17,10 +17,12 @@ from dataclasses import dataclass
 from typing import Any
 from zlib import crc32
 
-from stream_fusion.config import Config
-from stream_fusion.engine import crosswalk
-from stream_fusion.engine.entity_table import EntityTable
-from stream_fusion.engine.forwards import (
+from stream_fusion.core.config import Config
+from stream_fusion.engine.entities.golden import Golden, RowCodec, golden_rows
+from stream_fusion.engine.entities.table import EntityTable
+from stream_fusion.engine.locations import crosswalk
+from stream_fusion.engine.locations.locator import locate
+from stream_fusion.engine.state.forwards import (
     AcceptedChange,
     Change,
     DeletedRecord,
@@ -39,13 +41,16 @@ from stream_fusion.engine.forwards import (
     Watch,
     WatchReport,
 )
-from stream_fusion.engine.golden import Golden, RowCodec, golden_rows
-from stream_fusion.engine.latest import claim_of
-from stream_fusion.engine.locator import locate
-from stream_fusion.engine.store import Batch, Step, Store
+from stream_fusion.engine.state.latest import claim_of
+from stream_fusion.engine.state.store import Batch, Step, Store
 from stream_fusion.facts.fuser import FactModel
-from stream_fusion.formats.connect_rows import ConnectRows
-from stream_fusion.formats.messages import parse_fact, parse_identity, parse_override, parse_record
+from stream_fusion.formats.connect.golden_rows import ConnectRows
+from stream_fusion.formats.messages.input_items import (
+    parse_fact,
+    parse_identity,
+    parse_override,
+    parse_record,
+)
 from stream_fusion.formats.registry.wire import Schemas
 from stream_fusion.fusion.changes import (
     Assignment,

@@ -12,17 +12,17 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
-from stream_fusion.engine.forwards import Change, Departure, Exclusion, FactErasure
-from stream_fusion.engine.isolation import (
+from stream_fusion.core.errors import Unavailable
+from stream_fusion.engine.state.forwards import Change, Departure, Exclusion, FactErasure
+from stream_fusion.engine.state.isolation import (
     Interrupted,
     TrialFailed,
     isolate,
     sift,
     trying_first_in,
 )
-from stream_fusion.engine.store import Rejection, Step, StoreError
-from stream_fusion.errors import Unavailable
-from stream_fusion.formats.dead_letters import DeadLetter
+from stream_fusion.engine.state.store import Rejection, Step, StoreError
+from stream_fusion.formats.messages.dead_letters import DeadLetter
 from stream_fusion.fusion.changes import Erasure
 from stream_fusion.stream import schedule
 from stream_fusion.stream.intake import whole_message_letter

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from stream_fusion.json_codec import decode
+from stream_fusion.core.json_codec import decode
 from stream_fusion.values.meaning import Value
 
 _DELIMITERS = [re.compile(r"[;|\n]"), re.compile(",")]

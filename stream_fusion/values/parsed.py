@@ -13,7 +13,7 @@ import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from stream_fusion.group_index import Flags
+from stream_fusion.core.group_index import Flags
 from stream_fusion.values.dates import frame_and_clock, read_clock
 from stream_fusion.values.format_features import EMBEDDING_SIZE, FORMAT, embed, formats_of
 from stream_fusion.values.kinds import KINDS, as_json, interpret

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_fusion.group_index import GroupIndex, Indices, Numbers
+from stream_fusion.core.group_index import GroupIndex, Indices, Numbers
 from stream_fusion.values.parsed import ParsedValues, are_compatible, is_real
 
 

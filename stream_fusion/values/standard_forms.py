@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stream_fusion.config import ColumnType
+from stream_fusion.core.config import ColumnType
 from stream_fusion.values.dates import SECONDS_A_DAY, read_time
 from stream_fusion.values.kinds import LONGEST_PARSED, plain_text, read_flag
 from stream_fusion.values.lists import items_of

@@ -11,9 +11,9 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
-from stream_fusion.engine.limits import NAME_LENGTH
-from stream_fusion.errors import FusionError
-from stream_fusion.service.settings import ServeSettings, variable_of
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.limits import NAME_LENGTH
+from stream_fusion.settings.models import ServeSettings, variable_of
 from stream_fusion.web.sessions import Sessions
 
 log = logging.getLogger(__name__)

@@ -8,15 +8,15 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_fusion.engine.limits import NAME_LENGTH
-from stream_fusion.engine.new_overrides import made_on
-from stream_fusion.errors import InvalidItem, Unavailable
-from stream_fusion.formats.json_items import load_json
-from stream_fusion.formats.messages import parse_override
+from stream_fusion.core.errors import InvalidItem, Unavailable
+from stream_fusion.core.json_codec import encode
+from stream_fusion.core.limits import NAME_LENGTH
+from stream_fusion.engine.overrides.new_overrides import made_on
+from stream_fusion.formats.messages.input_items import parse_override
+from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.fused import FusedRecord, RecordRef
 from stream_fusion.fusion.unknown_attributes import declared_attributes, refusal, unknown_among
-from stream_fusion.json_codec import encode
 from stream_fusion.resolution.clustering import UNSENT
 from stream_fusion.resolution.decisions import described
 from stream_fusion.web import review_queue

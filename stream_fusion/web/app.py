@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 
-from stream_fusion.errors import FusionError, Unavailable
+from stream_fusion.core.errors import FusionError, Unavailable
 from stream_fusion.web import api
 from stream_fusion.web.decisions import Conflict
 from stream_fusion.web.guard import WRONG_TOKEN, Guard

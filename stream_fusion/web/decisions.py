@@ -6,14 +6,19 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from stream_fusion.engine.forwards import AcceptedChange, Inheritance
-from stream_fusion.engine.new_overrides import made_on
-from stream_fusion.errors import FusionError
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.overrides.new_overrides import made_on
+from stream_fusion.engine.state.forwards import AcceptedChange, Inheritance
 from stream_fusion.facts.claims import Label
 from stream_fusion.fusion.changes import InputChange, LabelChange, OverrideChange, RecordId
-from stream_fusion.fusion.doubts import Suspended, claimed_values, lists_all_claims, verdicts_in
 from stream_fusion.fusion.fused import AcceptedFact, FusedRecord
-from stream_fusion.json_codec import encode
+from stream_fusion.fusion.review_items import (
+    Suspended,
+    claimed_values,
+    lists_all_claims,
+    verdicts_in,
+)
 from stream_fusion.records.names import name_key
 from stream_fusion.resolution import decisions
 from stream_fusion.resolution.clustering import UNSENT, Clustering

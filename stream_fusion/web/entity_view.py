@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
-from stream_fusion.config import Config
-from stream_fusion.engine.parts import Part, entity_of
+from stream_fusion.core.config import Config
+from stream_fusion.core.json_codec import as_text
+from stream_fusion.engine.state.parts import Part, entity_of
 from stream_fusion.facts.fuser import FactFuser, FactModel
 from stream_fusion.fusion.batching import batch_of
 from stream_fusion.fusion.changes import OverrideChange, RecordId
-from stream_fusion.fusion.doubts import lists_all_claims
 from stream_fusion.fusion.explanation import Candidate, Witness, deciding_signals, explain
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.overrides import is_applied
-from stream_fusion.json_codec import as_text
+from stream_fusion.fusion.review_items import lists_all_claims
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, name_key
 from stream_fusion.values.kinds import interpret

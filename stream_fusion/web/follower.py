@@ -12,18 +12,18 @@ from dataclasses import dataclass
 import msgspec
 from confluent_kafka import OFFSET_BEGINNING
 
-from stream_fusion.errors import FusionError, Unavailable
-from stream_fusion.service.health import Health
-from stream_fusion.service.kafka.admin import Offsets, new_admin
-from stream_fusion.service.kafka.connection import Connection
-from stream_fusion.service.kafka.errors import kafka_errors
-from stream_fusion.service.kafka.reader import Reader
-from stream_fusion.service.kafka.topics import EMBEDDED_PARTITIONS
+from stream_fusion.core.errors import FusionError, Unavailable
+from stream_fusion.kafka.admin import Offsets, new_admin
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.errors import kafka_errors
+from stream_fusion.kafka.reader import Reader
+from stream_fusion.kafka.topics import EMBEDDED_PARTITIONS
 from stream_fusion.stream.ports import DeliveryError, Demand, Fetch, Message, Partition
 from stream_fusion.stream.topology import ENTITIES, Topics
 from stream_fusion.web.index import positions, summaries
 from stream_fusion.web.index.indexer import Indexer
 from stream_fusion.web.rewinding import rewritten_topics
+from stream_fusion.worker.health import Health
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from stream_fusion.engine.limits import MESSAGE_BYTES
-from stream_fusion.service.exit import unexpected
+from stream_fusion.core.limits import MESSAGE_BYTES
 from stream_fusion.web.access import Access, User
 from stream_fusion.web.sessions import SESSION_SECONDS
+from stream_fusion.worker.exit import unexpected
 
 log = logging.getLogger(__name__)
 

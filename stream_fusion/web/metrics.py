@@ -3,9 +3,9 @@
 from prometheus_client import CollectorRegistry
 from starlette.types import Scope
 
-from stream_fusion.service.instruments import Instruments
 from stream_fusion.web.follower import Follower
 from stream_fusion.web.index.database import Database
+from stream_fusion.worker.instruments import Instruments
 
 _SECONDS = 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
 

@@ -10,14 +10,19 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from stream_fusion.errors import Unavailable
-from stream_fusion.formats.messages import parse_fact, parse_identity, parse_override, to_item
+from stream_fusion.client.topic_io import as_messages
+from stream_fusion.core.errors import Unavailable
+from stream_fusion.formats.messages.input_items import (
+    parse_fact,
+    parse_identity,
+    parse_override,
+    to_item,
+)
 from stream_fusion.fusion.changes import InputChange, LabelChange, OverrideChange
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.topics import create_topics
+from stream_fusion.kafka.writer import send_unfenced
 from stream_fusion.resolution.clustering import UNSENT
-from stream_fusion.service.kafka.clients import as_messages
-from stream_fusion.service.kafka.connection import Connection
-from stream_fusion.service.kafka.topics import create_topics
-from stream_fusion.service.kafka.writer import send_unfenced
 from stream_fusion.stream.ports import DeliveryError, Outgoing
 from stream_fusion.stream.topology import Topics
 from stream_fusion.web.follower import Follower

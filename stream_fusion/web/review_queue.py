@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from stream_fusion.fusion.doubts import Suspended, suspended_to_review
 from stream_fusion.fusion.fused import AcceptedFact, Alternative, FusedRecord, RecordRef
+from stream_fusion.fusion.review_items import Suspended, suspended_to_review
 from stream_fusion.web.index import activity, entities, review
 from stream_fusion.web.index.database import Db, one
 from stream_fusion.web.index.review import Entry, Filter, Kind

@@ -9,9 +9,9 @@ cannot cause a false alarm.
 from collections.abc import Callable, Mapping
 from contextlib import closing
 
-from stream_fusion.service.kafka.admin import Admin
-from stream_fusion.service.kafka.errors import kafka_errors
-from stream_fusion.service.kafka.reader import Reader
+from stream_fusion.kafka.admin import Admin
+from stream_fusion.kafka.errors import kafka_errors
+from stream_fusion.kafka.reader import Reader
 from stream_fusion.stream.ports import DeliveryError, Demand, Partition
 from stream_fusion.web.index.positions import Position
 

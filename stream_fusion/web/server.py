@@ -10,14 +10,12 @@ from pathlib import Path
 
 import uvicorn
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.fact_model import load_fact_model
-from stream_fusion.formats.record_model import load_record_model
-from stream_fusion.service import health
-from stream_fusion.service.exit import exit_on_error
-from stream_fusion.service.kafka.connection import Connection
-from stream_fusion.service.settings import ServeSettings
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.models.fact_model import load_fact_model
+from stream_fusion.formats.models.record_model import load_record_model
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.settings.models import ServeSettings
 from stream_fusion.stream.topology import Topics
 from stream_fusion.web.access import Access
 from stream_fusion.web.app import new_app
@@ -29,6 +27,8 @@ from stream_fusion.web.metrics import Metrics
 from stream_fusion.web.outbox import Outbox
 from stream_fusion.web.sessions import Sessions
 from stream_fusion.web.site import Site
+from stream_fusion.worker import health
+from stream_fusion.worker.exit import exit_on_error
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-from stream_fusion.formats.times import format_time, parse_time
+from stream_fusion.formats.messages.times import format_time, parse_time
 from stream_fusion.fusion.fused import Evidence
 from stream_fusion.records.features.registry import FEATURES
 

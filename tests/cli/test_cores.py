@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from stream_fusion.cli import fuse
-from stream_fusion.cli.cores import map_in_order
-from stream_fusion.errors import FusionError
+from stream_fusion.cli.common.cores import map_in_order
+from stream_fusion.cli.fuse import records as fuse
+from stream_fusion.core.errors import FusionError
 from stream_fusion.library import file_run
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from stream_fusion import fuse, save_model, train
-from stream_fusion.config import Config
-from stream_fusion.formats.truth_files import read_truth
+from stream_fusion.core.config import Config
+from stream_fusion.formats.record_files.truth_files import read_truth
 
 RECORDS = """\
 cluster_id,source,record_id,city,note

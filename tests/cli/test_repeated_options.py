@@ -9,7 +9,7 @@ from typer.core import TyperOption
 
 import stream_fusion
 from stream_fusion.cli.main import COMMANDS, _load
-from stream_fusion.errors import FusionError
+from stream_fusion.core.errors import FusionError
 
 OVERRIDES = "cluster_id,attribute,value,deleted\n"
 FACTS = "extractor,subject,relation,object,deleted\n"

@@ -1,11 +1,11 @@
 import pytest
 
-from stream_fusion.cli.sample import sample
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.fact_files import read_claims
-from stream_fusion.formats.record_files import read_records
-from stream_fusion.formats.truth_files import read_truth
+from stream_fusion.cli.fuse.sample import sample
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.files.fact_files import read_claims
+from stream_fusion.formats.record_files.record_file import read_records
+from stream_fusion.formats.record_files.truth_files import read_truth
 
 
 def test_writes_files_that_the_commands_read_and_overwrites_none(tmp_path):

@@ -8,12 +8,12 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from stream_fusion.cli.broker import WorkerCommand
+from stream_fusion.cli.common.kafka_command import WorkerCommand
 from stream_fusion.cli.main import COMMANDS, main
-from stream_fusion.errors import FusionError
-from stream_fusion.service.kafka.client_properties import ALLOWED
-from stream_fusion.service.kafka.connection import Connection
-from stream_fusion.service.settings import BrokerSettings, WorkerSettings
+from stream_fusion.core.errors import FusionError
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.settings.client_properties import ALLOWED
+from stream_fusion.settings.models import BrokerSettings, WorkerSettings
 
 
 def settle(*arguments, env=None):

@@ -14,8 +14,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from deploy.grafana.build import FOLDER, render
-from stream_fusion.service.kafka.connection import Connection
-from stream_fusion.service.settings import WorkerSettings
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.settings.models import WorkerSettings
 from tests.deploy.tools import DEPLOY, ROOT, output
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]

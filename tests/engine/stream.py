@@ -2,9 +2,9 @@
 
 import json
 
-from stream_fusion.engine.fact_buffer import FactBuffer
-from stream_fusion.engine.latest import settle_record
-from stream_fusion.formats.envelopes import pack
+from stream_fusion.engine.facts.buffer import FactBuffer
+from stream_fusion.engine.state.latest import settle_record
+from stream_fusion.formats.messages.envelopes import pack
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS

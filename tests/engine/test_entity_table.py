@@ -5,13 +5,14 @@ from itertools import count
 import pytest
 from msgspec.structs import replace
 
-from stream_fusion.engine import entities, limits
-from stream_fusion.engine.entity_table import has_stale_entities
-from stream_fusion.engine.forwards import Departure
-from stream_fusion.engine.store import StoreError
+from stream_fusion.core import limits
+from stream_fusion.engine.entities import emitting as entities
+from stream_fusion.engine.entities.table import has_stale_entities
+from stream_fusion.engine.state.forwards import Departure
+from stream_fusion.engine.state.store import StoreError
 from stream_fusion.facts.schema import Schema
-from stream_fusion.formats.config_file import parse_config
-from stream_fusion.formats.messages import parse_fact, parse_record
+from stream_fusion.formats.config.config_file import parse_config
+from stream_fusion.formats.messages.input_items import parse_fact, parse_record
 from stream_fusion.fusion.accepted import merge_accepted
 from stream_fusion.fusion.changes import Stamp
 from stream_fusion.fusion.fused import AcceptedFact

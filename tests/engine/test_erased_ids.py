@@ -5,12 +5,13 @@ import json
 import pytest
 
 from stream_fusion import fuse
-from stream_fusion.config import Config
-from stream_fusion.engine import keys, limits
-from stream_fusion.engine.erased_ids import is_content_id
-from stream_fusion.formats.config_file import parse_config
-from stream_fusion.formats.messages import to_item
-from stream_fusion.formats.record_files import read_records
+from stream_fusion.core import limits
+from stream_fusion.core.config import Config
+from stream_fusion.engine.facts.erased_ids import is_content_id
+from stream_fusion.engine.state import keys
+from stream_fusion.formats.config.config_file import parse_config
+from stream_fusion.formats.messages.input_items import to_item
+from stream_fusion.formats.record_files.record_file import read_records
 from stream_fusion.library.inputs import source_of
 from stream_fusion.stream.ports import Offset, Partition
 from tests.engine.test_identity import Service

@@ -1,6 +1,6 @@
 """What `erase` lists of other entities, before and after the erasure."""
 
-from stream_fusion.engine.erasure_leftovers import leftovers
+from stream_fusion.engine.entities.erasure_leftovers import leftovers
 from stream_fusion.stream.topology import ENTITIES
 from tests.engine.test_identity import Service
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.config_file import parse_config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.stream.position import GoldenTopic
 from tests.engine.test_identity import Service
 from tests.kafka.verifier import golden_of

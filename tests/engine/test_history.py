@@ -6,15 +6,15 @@ from itertools import permutations
 import pytest
 
 from stream_fusion import fuse, train
-from stream_fusion.config import Config, TopicConfig
-from stream_fusion.errors import InvalidItem
-from stream_fusion.formats.config_file import parse_config
-from stream_fusion.formats.messages import parse_record, to_item
-from stream_fusion.formats.record_files import read_records
-from stream_fusion.formats.times import format_time
-from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.core.config import Config, TopicConfig
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.core.json_codec import encode
+from stream_fusion.formats.config.config_file import parse_config
+from stream_fusion.formats.messages.input_items import parse_record, to_item
+from stream_fusion.formats.messages.times import format_time
+from stream_fusion.formats.record_files.record_file import read_records
+from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Since, Stamp
-from stream_fusion.json_codec import encode
 from stream_fusion.library.inputs import source_of
 from stream_fusion.records.names import KnownNames
 from stream_fusion.samples.history import generate_history

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from stream_fusion.engine import keys
-from stream_fusion.engine.following import decode_followed
-from stream_fusion.engine.locator import waiting_records
-from stream_fusion.engine.placing import Fate
-from stream_fusion.formats.config_file import parse_config
+from stream_fusion.engine.entities.override_tracking import decode_followed
+from stream_fusion.engine.locations.locator import waiting_records
+from stream_fusion.engine.overrides.placement import Fate
+from stream_fusion.engine.state import keys
+from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.stream.ports import Offset, Partition
 from tests.engine.stream import Stream
 from tests.engine.test_stored_format import opened

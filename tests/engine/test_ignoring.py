@@ -5,9 +5,10 @@ import json
 import pytest
 
 from stream_fusion import fuse
-from stream_fusion.engine import entity_table, keys
-from stream_fusion.engine.ignoring import IGNORED, ignored_by_any
-from stream_fusion.formats.config_file import parse_config
+from stream_fusion.engine.entities import table as entity_table
+from stream_fusion.engine.entities.ignoring import IGNORED, ignored_by_any
+from stream_fusion.engine.state import keys
+from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.topology import ENTITIES
 from tests.engine.stream import Stream

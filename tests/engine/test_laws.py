@@ -11,11 +11,16 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from stream_fusion.formats.config_file import parse_config
-from stream_fusion.formats.fact_model import load_fact_model
-from stream_fusion.formats.messages import parse_fact, parse_identity, parse_override, parse_record
-from stream_fusion.formats.record_model import load_record_model
-from stream_fusion.formats.times import UNDATED
+from stream_fusion.formats.config.config_file import parse_config
+from stream_fusion.formats.messages.input_items import (
+    parse_fact,
+    parse_identity,
+    parse_override,
+    parse_record,
+)
+from stream_fusion.formats.messages.times import UNDATED
+from stream_fusion.formats.models.fact_model import load_fact_model
+from stream_fusion.formats.models.record_model import load_record_model
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun

@@ -3,8 +3,8 @@
 import json
 
 from stream_fusion import fuse
-from stream_fusion.config import Config
-from stream_fusion.engine import limits
+from stream_fusion.core import limits
+from stream_fusion.core.config import Config
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.library.inputs import inputs_of, source_of
@@ -58,7 +58,7 @@ def test_a_chain_that_was_stored_without_the_limit_is_cut_and_can_be_mended(monk
     service, last = Service(partitions=4, workers=2), f"c{LIMIT + 2}"
     with monkeypatch.context() as patch:
         patch.setattr(limits, "MERGES_IN_A_CHAIN", 10 * LIMIT)
-        patch.setattr("stream_fusion.engine.entity_table.STATE_FORMAT", 2)
+        patch.setattr("stream_fusion.engine.entities.table.STATE_FORMAT", 2)
         service.restart()
         service.record(last, 1, x=1).fact("c0", "Far").say("clusters", chain(LIMIT + 2))
         assert service.owned(last) == ["Far"]

@@ -3,7 +3,7 @@
 import pytest
 
 from stream_fusion.engine.older_changes import OlderChanges
-from stream_fusion.formats.times import row_stamp
+from stream_fusion.formats.messages.times import row_stamp
 from tests.engine.test_identity import Service
 from tests.engine.test_laws import PARSERS
 

@@ -7,15 +7,20 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import stream_fusion
-from stream_fusion.config import Config
-from stream_fusion.engine import limits
-from stream_fusion.engine.latest import live_claims, live_overrides
-from stream_fusion.formats.dead_letters import for_rejection
-from stream_fusion.formats.fact_files import read_claims
-from stream_fusion.formats.messages import parse_fact, parse_override, parse_record, to_item
-from stream_fusion.formats.override_files import read_overrides
-from stream_fusion.formats.record_files import RecordFile
-from stream_fusion.formats.tables import GivenRows
+from stream_fusion.core import limits
+from stream_fusion.core.config import Config
+from stream_fusion.engine.state.latest import live_claims, live_overrides
+from stream_fusion.formats.files.fact_files import read_claims
+from stream_fusion.formats.files.override_files import read_overrides
+from stream_fusion.formats.messages.dead_letters import for_rejection
+from stream_fusion.formats.messages.input_items import (
+    parse_fact,
+    parse_override,
+    parse_record,
+    to_item,
+)
+from stream_fusion.formats.record_files.record_file import RecordFile
+from stream_fusion.formats.tables.reader import GivenRows
 from stream_fusion.fusion.changes import Stamp
 from tests.engine.stream import Stream
 

@@ -6,13 +6,14 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from stream_fusion.engine import keys, rerun
-from stream_fusion.engine.latest import live_claims
+from stream_fusion.core.json_codec import decode, encode
+from stream_fusion.engine.facts import rerun
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.latest import live_claims
 from stream_fusion.facts.claims import Triple
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.changes import FactChange, LabelChange, Stamp
-from stream_fusion.json_codec import decode, encode
 from stream_fusion.stream.ports import Partition
 from tests.engine.stream import Stream
 from tests.facts.claims import METHODS, config, generated, said, setup_of

@@ -6,11 +6,11 @@ from typing import get_args
 
 import pytest
 
-from stream_fusion.engine import keys
-from stream_fusion.engine.forwards import Change
-from stream_fusion.formats.config_file import parse_config
-from stream_fusion.formats.envelopes import pack, unpack
-from stream_fusion.formats.messages import parse_fact, parse_override, parse_record
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.forwards import Change
+from stream_fusion.formats.config.config_file import parse_config
+from stream_fusion.formats.messages.envelopes import pack, unpack
+from stream_fusion.formats.messages.input_items import parse_fact, parse_override, parse_record
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.topology import TABLES, partition_of, record_key

@@ -2,12 +2,12 @@
 
 from functools import cache
 
-from stream_fusion.config import Config, FactConfig
+from stream_fusion.core.config import Config, FactConfig
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.training import train_facts
-from stream_fusion.formats.fact_files import read_claims
-from stream_fusion.formats.tables import GivenRows
+from stream_fusion.formats.files.fact_files import read_claims
+from stream_fusion.formats.tables.reader import GivenRows
 from stream_fusion.samples.facts import SINGLE_VALUED, generate_facts
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from stream_fusion.core.logistic import calibration_error
 from stream_fusion.facts.table import FactTable
-from stream_fusion.logistic import calibration_error
 from tests.facts.claims import accepted, f1, fuser_of, generated, label, said, training, triple
 
 

@@ -5,8 +5,8 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
 from stream_fusion.facts.claims import Citation, Triple
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.tally import Tally
@@ -169,7 +169,7 @@ def test_too_many_extractors_are_refused():
 
 def test_judging_needs_neither_scikit_learn_nor_scipy():
     code = (
-        "import sys, stream_fusion.facts.fuser, stream_fusion.formats.fact_model;"
+        "import sys, stream_fusion.facts.fuser, stream_fusion.formats.models.fact_model;"
         "sys.exit(bool({'sklearn', 'scipy'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

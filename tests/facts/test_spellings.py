@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from stream_fusion.facts.claims import Triple
 from stream_fusion.facts.fuser import FactFuser
-from stream_fusion.formats.config_file import parse_config
+from stream_fusion.formats.config.config_file import parse_config
 from tests.facts.claims import accepted, fuser_of, label, said
 
 

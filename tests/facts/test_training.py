@@ -3,7 +3,7 @@ import pytest
 from msgspec.structs import replace
 from sklearn.ensemble import ExtraTreesClassifier
 
-from stream_fusion.errors import FusionError
+from stream_fusion.core.errors import FusionError
 from stream_fusion.facts import fitting, training
 from stream_fusion.facts.classifier import Classifier
 from stream_fusion.facts.evaluation import NO_LABELS, evaluate_facts

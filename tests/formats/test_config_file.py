@@ -1,8 +1,8 @@
 import pytest
 
-from stream_fusion.config import AttributeConfig, Config, TopicConfig
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.config_file import load_config
+from stream_fusion.core.config import AttributeConfig, Config, TopicConfig
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.config.config_file import load_config
 
 
 @pytest.fixture

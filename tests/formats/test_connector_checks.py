@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from stream_fusion.config import TopicConfig
-from stream_fusion.formats.config_file import parse_config
-from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.core.config import TopicConfig
+from stream_fusion.formats.config.config_file import parse_config
+from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
 from tests.engine.stream import Stream
 

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_fusion.config import TopicConfig
-from stream_fusion.engine.forwards import Handover
-from stream_fusion.engine.locator import locate
-from stream_fusion.errors import InvalidItem
-from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.core.config import TopicConfig
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.engine.locations.locator import locate
+from stream_fusion.engine.state.forwards import Handover
+from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
 from stream_fusion.stream.memory import MemoryTable
 from tests.connect import columns

@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 
 from stream_fusion import FusionError, fuse, fuse_facts
-from stream_fusion.formats.workbooks import open_workbook
+from stream_fusion.formats.tables.workbooks import open_workbook
 
 LONG = "x" * 100_000
 

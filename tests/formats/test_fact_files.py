@@ -2,9 +2,9 @@ import gzip
 
 import pytest
 
-from stream_fusion.errors import FusionError
+from stream_fusion.core.errors import FusionError
 from stream_fusion.facts.claims import Extraction, Label, Triple
-from stream_fusion.formats.fact_files import read_claims
+from stream_fusion.formats.files.fact_files import read_claims
 
 HEADER = "extractor,subject,relation,object,confidence,doc,start,end\n"
 FOUND = Extraction("c3", "founded_by", "Ada", None, "e1", 0.8, "d1", 1683, 1692)

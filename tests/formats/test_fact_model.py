@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.facts.fuser import FactFuser, FactModel
 from stream_fusion.facts.schema import Schema
-from stream_fusion.formats.fact_model import load_fact_model, save_fact_model
-from stream_fusion.formats.model_folder import ModelFolder
+from stream_fusion.formats.models.fact_model import load_fact_model, save_fact_model
+from stream_fusion.formats.models.model_folder import ModelFolder
 from stream_fusion.values.meaning import Kind
 from tests.facts.claims import accepted, config, f1, generated, said, trained
 from tests.formats.model_folders import stored_model

@@ -1,4 +1,4 @@
-from stream_fusion.formats.fact_files import read_claims
+from stream_fusion.formats.files.fact_files import read_claims
 
 
 def test_a_sheet_without_its_probabilities_still_labels_the_facts_that_it_listed(tmp_path):

@@ -3,9 +3,9 @@
 import pytest
 
 from stream_fusion import FusionError, fuse
-from stream_fusion.errors import InvalidItem
-from stream_fusion.formats.ids import check_ids
-from stream_fusion.formats.messages import parse_record
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.formats.messages.ids import check_ids
+from stream_fusion.formats.messages.input_items import parse_record
 from stream_fusion.fusion.changes import Stamp
 
 NAMES = "Ann", "Bob", "Cy"

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from stream_fusion.config import TopicConfig
-from stream_fusion.engine.store import Rejection
-from stream_fusion.formats.dead_letters import for_gap, for_message, for_rejection
-from stream_fusion.formats.letter_search import letters_about
+from stream_fusion.core.config import TopicConfig
+from stream_fusion.engine.state.store import Rejection
+from stream_fusion.formats.dead_letter_search.search import letters_about
+from stream_fusion.formats.messages.dead_letters import for_gap, for_message, for_rejection
 
 IDS, RECORDS = ["c3", "Zoë"], [("crm", "17"), ("erp", '["eu","42"]')]
 

@@ -5,15 +5,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_fusion import fuse
-from stream_fusion.config import TopicConfig
-from stream_fusion.engine import limits
-from stream_fusion.errors import FusionError, InvalidItem
-from stream_fusion.formats.dead_letters import REASONS
-from stream_fusion.formats.envelopes import pack, unpack
-from stream_fusion.formats.fused_files import write_json_lines
-from stream_fusion.formats.json_items import load_items, load_json
-from stream_fusion.formats.messages import parse_fact, parse_override, parse_record, to_item
-from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.core import limits
+from stream_fusion.core.config import TopicConfig
+from stream_fusion.core.errors import FusionError, InvalidItem
+from stream_fusion.formats.files.fused_files import write_json_lines
+from stream_fusion.formats.messages.dead_letters import REASONS
+from stream_fusion.formats.messages.envelopes import pack, unpack
+from stream_fusion.formats.messages.input_items import (
+    parse_fact,
+    parse_override,
+    parse_record,
+    to_item,
+)
+from stream_fusion.formats.messages.json_items import load_items, load_json
+from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
 from tests.engine.stream import Stream
 

@@ -3,12 +3,12 @@ import csv
 import pytest
 
 from stream_fusion import fuse
-from stream_fusion.engine.latest import live_overrides
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.override_files import read_overrides
-from stream_fusion.formats.review_sheet import write_sheet
-from stream_fusion.formats.tables import GivenRows
-from stream_fusion.fusion.doubts import doubtful_cells
+from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.state.latest import live_overrides
+from stream_fusion.formats.files.override_files import read_overrides
+from stream_fusion.formats.files.review_sheet import write_sheet
+from stream_fusion.formats.tables.reader import GivenRows
+from stream_fusion.fusion.review_items import doubtful_cells
 
 
 def gist(changes):

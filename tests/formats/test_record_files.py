@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_fusion.config import AttributeConfig, Columns, Config
-from stream_fusion.engine import limits
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.messages import parse_record, to_item
-from stream_fusion.formats.record_files import RecordFile, read_batch, read_records
-from stream_fusion.formats.times import UNDATED, parse_time
-from stream_fusion.formats.truth_files import read_truth
+from stream_fusion.core import limits
+from stream_fusion.core.config import AttributeConfig, Columns, Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.messages.input_items import parse_record, to_item
+from stream_fusion.formats.messages.times import UNDATED, parse_time
+from stream_fusion.formats.record_files.record_file import RecordFile, read_batch, read_records
+from stream_fusion.formats.record_files.truth_files import read_truth
 from stream_fusion.fusion.batching import batch_of, cells_of
 from stream_fusion.fusion.changes import Stamp
 from stream_fusion.records.rules import recency

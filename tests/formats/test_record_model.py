@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.record_files import read_batch
-from stream_fusion.formats.record_model import load_record_model, save_record_model
-from stream_fusion.formats.truth_files import read_truth
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.models.record_model import load_record_model, save_record_model
+from stream_fusion.formats.record_files.record_file import read_batch
+from stream_fusion.formats.record_files.truth_files import read_truth
 from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.trainer import train
@@ -82,6 +82,6 @@ def test_an_unusable_folder_says_why(tmp_path, damage, problem):
 
 
 def test_scoring_imports_neither_scipy_nor_scikit_learn():
-    modules = "stream_fusion.formats.record_model, stream_fusion.records.scorer"
+    modules = "stream_fusion.formats.models.record_model, stream_fusion.records.scorer"
     code = f"import sys, {modules}; assert not {{'scipy', 'sklearn'}} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", code], check=True)

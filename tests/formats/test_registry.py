@@ -22,20 +22,20 @@ from google.type.postal_address_pb2 import PostalAddress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_fusion.config import TopicConfig
-from stream_fusion.errors import FusionError, InvalidItem
-from stream_fusion.formats.config_file import parse_config
+from stream_fusion.core.config import TopicConfig
+from stream_fusion.core.errors import FusionError, InvalidItem
+from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.formats.registry.avro_rows import AvroRows
 from stream_fusion.formats.registry.wire import framed
-from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
 from stream_fusion.fusion.flat_rows import FlatColumn
-from stream_fusion.service.codecs import codecs
-from stream_fusion.service.health import Health
-from stream_fusion.service.schema_registry import SchemaRegistry
-from stream_fusion.service.settings import WorkerSettings
+from stream_fusion.settings.models import WorkerSettings
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.topology import Topology
+from stream_fusion.worker.codecs import codecs
+from stream_fusion.worker.health import Health
+from stream_fusion.worker.schema_registry import SchemaRegistry
 
 STAMP = Stamp.in_log("t", 0, 0, 1_790_000_000_000_000)
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_fusion.cli.main import main
-from stream_fusion.formats.spreadsheet import FORMULAS, FORMULAS_AND_REWRITES, guard, unguard
+from stream_fusion.formats.tables.spreadsheet import FORMULAS, FORMULAS_AND_REWRITES, guard, unguard
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+47 555", "-2+3", "@SUM(A1)", "\t=1", "'=1", "\uff1d1"])

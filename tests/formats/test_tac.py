@@ -2,9 +2,9 @@ from hashlib import md5
 
 import pytest
 
-from stream_fusion.errors import FusionError
+from stream_fusion.core.errors import FusionError
 from stream_fusion.facts.claims import Extraction, Triple
-from stream_fusion.formats.fact_files import read_claims
+from stream_fusion.formats.files.fact_files import read_claims
 
 
 def read(tmp_path, *lines):

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from stream_fusion.config import Columns, Config
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.record_files import read_records
+from stream_fusion.core.config import Columns, Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.record_files.record_file import read_records
 from stream_fusion.library.inputs import source_of
 
 TABLE = pa.table(

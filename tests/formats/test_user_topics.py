@@ -3,9 +3,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from stream_fusion.config import TopicConfig
-from stream_fusion.errors import InvalidItem
-from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.core.config import TopicConfig
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
 from tests.engine.stream import latest_records
 

@@ -7,11 +7,11 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.record_files import read_records
-from stream_fusion.formats.table_output import write_table
-from stream_fusion.formats.truth_files import read_truth
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.record_files.record_file import read_records
+from stream_fusion.formats.record_files.truth_files import read_truth
+from stream_fusion.formats.tables.writer import write_table
 
 CLEAN = """\
 cluster_id,source,record_id,updated_at,zip,born,staff,public

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_fusion import fuse, train
-from stream_fusion.config import Config
-from stream_fusion.formats.config_file import parse_config
-from stream_fusion.formats.messages import to_item
+from stream_fusion.core.config import Config
+from stream_fusion.formats.config.config_file import parse_config
+from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.fusion import fuser as fusion
 from stream_fusion.fusion.changes import OverrideChange, RecordChange, Stamp
 from stream_fusion.fusion.evidence import MAX_ALTERNATIVES, MAX_RECORDS

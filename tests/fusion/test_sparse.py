@@ -8,10 +8,10 @@ import pyarrow as pa
 import pytest
 
 import stream_fusion
-from stream_fusion.formats.config_file import parse_config
-from stream_fusion.formats.record_files import MOST_LEARNED, RecordFile
+from stream_fusion.core.json_codec import encode
+from stream_fusion.formats.config.config_file import parse_config
+from stream_fusion.formats.record_files.record_file import MOST_LEARNED, RecordFile
 from stream_fusion.fusion.fusers import Fusers
-from stream_fusion.json_codec import encode
 from stream_fusion.library import file_run
 from stream_fusion.library.inputs import source_of
 

@@ -12,14 +12,14 @@ import time
 from pathlib import Path
 
 from stream_fusion.cli.main import main
-from stream_fusion.engine import truncation
-from stream_fusion.engine.entity_table import EntityTable
-from stream_fusion.engine.fact_buffer import FactBuffer
-from stream_fusion.engine.store import StoreError
+from stream_fusion.engine.entities.table import EntityTable
+from stream_fusion.engine.facts.buffer import FactBuffer
+from stream_fusion.engine.locations import truncation
+from stream_fusion.engine.state.store import StoreError
 from stream_fusion.fusion.fuser import Fuser
-from stream_fusion.service.kafka.writer import Writer
-from stream_fusion.service.rocks import RocksTable
+from stream_fusion.kafka.writer import Writer
 from stream_fusion.stream.loop import Loop
+from stream_fusion.worker.rocksdb import RocksTable
 
 MIGRATIONS = {
     "die-while-copying": (RocksTable, "flush"),

@@ -7,14 +7,14 @@ import sys
 
 import pytest
 
-from stream_fusion.stream.repartition import VERSION_STEP
+from stream_fusion.backup.repartition import VERSION_STEP
 from tests.kafka.harness import eventually, record
 
 # The real command, which is killed in the middle of the transaction that would finish it.
 INTERRUPTED = """
 import os
 from stream_fusion.cli.main import main
-from stream_fusion.service.backup import restoring
+from stream_fusion.backup import restoring
 restoring.offset_messages = lambda *_: os._exit(9)
 main()
 """

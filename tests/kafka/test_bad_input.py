@@ -3,7 +3,7 @@
 import base64
 import json
 
-from stream_fusion.engine import limits
+from stream_fusion.core import limits
 from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import eventually, record
 

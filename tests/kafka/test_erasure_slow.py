@@ -8,15 +8,15 @@ import pytest
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from deploy.kafka.local_kafka import POM, LocalKafka, free_port, libraries
-from stream_fusion.cli import erase
 from stream_fusion.cli.main import main
+from stream_fusion.cli.stewardship import erase
 from tests.kafka.harness import Service, eventually, record
 from tests.kafka.traces import PARTITIONS, TOPICS, Traces, share_and_flush, wait_for_shares
 
 SECONDS = 40
 WITHOUT_PURGE = """
 from stream_fusion.cli.main import main
-from stream_fusion.service.purge import Purge
+from stream_fusion.worker.purge import Purge
 Purge.due_work = lambda _: lambda: None
 main()
 """

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from stream_fusion.service.kafka.topics import required_settings
+from stream_fusion.kafka.topics import required_settings
 from stream_fusion.stream.topology import Topics
 from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import COMMAND, eventually, record, run

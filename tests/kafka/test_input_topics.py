@@ -9,7 +9,7 @@ import kafka
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from stream_fusion.service.kafka.topics import creation_settings
+from stream_fusion.kafka.topics import creation_settings
 from stream_fusion.stream.topology import Topics
 from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import eventually, record

@@ -8,7 +8,7 @@ import pytest
 
 import stream_fusion
 from stream_fusion.cli.main import main
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.facts.fuser import FactFuser
 from tests.cli.test_file_commands import lines_of
 from tests.kafka.test_stewards import run  # noqa: F401

@@ -1,6 +1,6 @@
-from stream_fusion.service.kafka import member as module
-from stream_fusion.service.kafka.connection import Connection
-from stream_fusion.service.settings import BrokerSettings
+from stream_fusion.kafka import member as module
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.ports import Partition
 from tests.kafka.harness import eventually
 

@@ -11,8 +11,8 @@ from subprocess import CompletedProcess
 
 import pytest
 
-from stream_fusion.cli import send_clusters
 from stream_fusion.cli.main import main
+from stream_fusion.cli.send import clusters as send_clusters
 from tests.kafka.faulty_worker import faulty
 from tests.kafka.harness import eventually, record
 

@@ -19,8 +19,8 @@ from kafka.admin import (
 )
 
 from deploy.kafka.local_kafka import LocalKafka, free_port
-from stream_fusion.service.kafka.connection import Connection
-from stream_fusion.service.settings import BrokerSettings, variable_of
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.settings.models import BrokerSettings, variable_of
 from tests.kafka.harness import Service, eventually, record
 from tests.kafka.token_server import TokenServer
 

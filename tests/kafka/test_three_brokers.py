@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from stream_fusion.config import Config
-from stream_fusion.service.kafka.connection import Connection
-from stream_fusion.service.kafka.topics import prepare_topics
-from stream_fusion.service.settings import WorkerSettings
+from stream_fusion.core.config import Config
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.topics import prepare_topics
+from stream_fusion.settings.models import WorkerSettings
 from tests.kafka.cluster import GROUPS, Cluster
 from tests.kafka.harness import Service, eventually, metadata, record
 

@@ -10,11 +10,11 @@ import pytest
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from deploy.kafka.local_kafka import JAVA, POM, LocalKafka, free_port, libraries
-from stream_fusion.config import Config, TopicConfig
-from stream_fusion.errors import FusionError
-from stream_fusion.service.kafka.connection import Connection
-from stream_fusion.service.kafka.topics import prepare_topics
-from stream_fusion.service.settings import WorkerSettings
+from stream_fusion.core.config import Config, TopicConfig
+from stream_fusion.core.errors import FusionError
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.topics import prepare_topics
+from stream_fusion.settings.models import WorkerSettings
 from stream_fusion.stream.task import TOMBSTONE_SECONDS
 from tests.kafka.harness import Service, eventually, metadata, record
 

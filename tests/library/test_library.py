@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import stream_fusion
-from stream_fusion.formats.config_file import parse_config
+from stream_fusion.formats.config.config_file import parse_config
 
 ROOT = Path(__file__).parents[2]
 

@@ -9,12 +9,13 @@ import pyarrow.parquet
 import pytest
 
 from stream_fusion import FusionError, load_model
-from stream_fusion.config import Config
-from stream_fusion.formats import entity_excerpt, tables
-from stream_fusion.formats.cluster_files import ClusterFile
-from stream_fusion.formats.fused_files import write_json_lines
-from stream_fusion.formats.record_files import RecordFile
-from stream_fusion.formats.table_output import write_table
+from stream_fusion.core.config import Config
+from stream_fusion.formats.files.fused_files import write_json_lines
+from stream_fusion.formats.record_files import entity_excerpt
+from stream_fusion.formats.record_files.cluster_files import ClusterFile
+from stream_fusion.formats.record_files.record_file import RecordFile
+from stream_fusion.formats.tables import reader as tables
+from stream_fusion.formats.tables.writer import write_table
 from stream_fusion.fusion.explanation import explain
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library import file_run

@@ -1,5 +1,5 @@
-from stream_fusion.config import Config
-from stream_fusion.formats.record_files import read_batch, read_records
+from stream_fusion.core.config import Config
+from stream_fusion.formats.record_files.record_file import read_batch, read_records
 from stream_fusion.fusion.fuser import Entity, Fuser
 from stream_fusion.library import stored_records
 from stream_fusion.library.inputs import source_of

@@ -4,7 +4,7 @@ from itertools import groupby
 
 import numpy as np
 
-from stream_fusion.config import AttributeConfig, Config
+from stream_fusion.core.config import AttributeConfig, Config
 from stream_fusion.records.batch import TIME, Batch, Column
 from stream_fusion.records.scorer import RecordScorer
 

@@ -1,7 +1,7 @@
 import pytest
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import ClaimReader, Domain
 from stream_fusion.records.features.context import constrained_table

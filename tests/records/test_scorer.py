@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
 from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.statistics import Authorities

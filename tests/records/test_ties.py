@@ -7,9 +7,9 @@ from string import ascii_lowercase
 import pytest
 
 from stream_fusion import Fuser, fuse, load_model, train
-from stream_fusion.config import Config
-from stream_fusion.formats.record_files import read_records
-from stream_fusion.formats.tables import GivenRows
+from stream_fusion.core.config import Config
+from stream_fusion.formats.record_files.record_file import read_records
+from stream_fusion.formats.tables.reader import GivenRows
 from tests.engine.stream import Stream
 
 A = {"first": "Ida", "last": "Moe", "amount": "37", "unit": "kg"}

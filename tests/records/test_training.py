@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from stream_fusion.config import AttributeConfig, Config
-from stream_fusion.errors import FusionError
+from stream_fusion.core.config import AttributeConfig, Config
+from stream_fusion.core.errors import FusionError
 from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.trainer import train

@@ -6,9 +6,9 @@ import pytest
 
 from stream_fusion import FusionError, fuse
 from stream_fusion.cli.main import main
-from stream_fusion.config import Columns, Config
-from stream_fusion.formats.cluster_files import ClusterFile
-from stream_fusion.formats.record_files import RecordFile
+from stream_fusion.core.config import Columns, Config
+from stream_fusion.formats.record_files.cluster_files import ClusterFile
+from stream_fusion.formats.record_files.record_file import RecordFile
 
 RUN = {("crm", "1"): "k1", ("erp", "1"): "k2"}
 

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from stream_fusion.engine import limits
-from stream_fusion.engine.identities import Identities
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.times import row_stamp
+from stream_fusion.core import limits
+from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.file_identities import Identities
+from stream_fusion.formats.messages.times import row_stamp
 from stream_fusion.fusion.changes import Erasure
 from stream_fusion.resolution import decisions, snapshots
 from stream_fusion.resolution.clustering import Clustering

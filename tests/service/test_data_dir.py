@@ -4,13 +4,13 @@ from contextlib import suppress
 import pytest
 from rocksdict import Options, Rdict
 
-from stream_fusion.engine.store import StoreError
-from stream_fusion.errors import FusionError
-from stream_fusion.service import data_dir
-from stream_fusion.service.data_dir import DataDir
-from stream_fusion.service.rocks import RocksDatabase
+from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.state.store import StoreError
 from stream_fusion.stream.ports import Partition
 from stream_fusion.stream.topology import Layout, Topics
+from stream_fusion.worker import data_dir
+from stream_fusion.worker.data_dir import DataDir
+from stream_fusion.worker.rocksdb import RocksDatabase
 from tests.kafka.harness import eventually
 
 TOPICS, LAYOUT = Topics("fusion"), Layout(2, {"topic": "id"}, {})

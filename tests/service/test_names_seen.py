@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from stream_fusion.formats.config_file import parse_config
+from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.fusion.changes import RecordChange, Stamp
-from stream_fusion.service import names_seen
+from stream_fusion.worker import config_names as names_seen
 
 CONFIG = {
     "attributes": {"status": {"rule": "newest"}, "phnoe": {"kind": "phone"}},

@@ -1,10 +1,10 @@
 from prometheus_client import CollectorRegistry
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.fusion.fuser import Entity, Fuser
-from stream_fusion.service.instruments import Instruments
-from stream_fusion.service.quality import OTHER, Quality
+from stream_fusion.worker.instruments import Instruments
+from stream_fusion.worker.quality import OTHER, Quality
 
 
 def sampled(*records):

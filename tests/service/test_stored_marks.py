@@ -3,8 +3,8 @@
 from confluent_kafka import TopicPartition
 
 from stream_fusion.fusion.contradiction import digests
-from stream_fusion.service.kafka.member import as_commit, as_offset
-from stream_fusion.service.kafka.topics import is_trimmed_by_workers
+from stream_fusion.kafka.member import as_commit, as_offset
+from stream_fusion.kafka.topics import is_trimmed_by_workers
 from stream_fusion.stream.config_guard import ConfigSummary, current_summary
 from stream_fusion.stream.offset_log import latest_offsets
 from stream_fusion.stream.ports import Offset, Partition

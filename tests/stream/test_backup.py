@@ -5,13 +5,13 @@ from random import Random
 
 import pytest
 
-from stream_fusion.config import Config
-from stream_fusion.json_codec import encode
-from stream_fusion.service.backup.snapshot import Snapshot
-from stream_fusion.service.kafka.state_reader import TableCopy
+from stream_fusion.backup.repartition import VERSION_STEP, Repartition
+from stream_fusion.backup.snapshot import Snapshot
+from stream_fusion.client.state_reader import TableCopy
+from stream_fusion.core.config import Config
+from stream_fusion.core.json_codec import encode
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.ports import Partition
-from stream_fusion.stream.repartition import VERSION_STEP, Repartition
 from stream_fusion.stream.topology import TABLES
 from tests.engine.stream import Stream
 from tests.kafka.verifier import crosswalk_differences, differences

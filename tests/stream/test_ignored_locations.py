@@ -2,7 +2,7 @@
 
 import pytest
 
-from stream_fusion.engine import ignored_locations
+from stream_fusion.engine.locations import ignoring as ignored_locations
 from stream_fusion.stream.topology import LOCATIONS
 from tests.engine.stream import Stream
 from tests.engine.test_ignoring import NO_LEADS, NO_SSN, SECRET, restart, send

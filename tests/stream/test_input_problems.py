@@ -4,14 +4,14 @@ import pytest
 from confluent_kafka.schema_registry import Rule, RuleKind, RuleMode, RuleSet, Schema
 from prometheus_client import CollectorRegistry
 
-from stream_fusion.config import Config
-from stream_fusion.formats import input_problems
-from stream_fusion.formats.config_file import parse_config
+from stream_fusion.core.config import Config
+from stream_fusion.core.json_codec import encode
+from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.formats.registry.wire import framed
-from stream_fusion.json_codec import encode
-from stream_fusion.service.health import Health
-from stream_fusion.service.metrics import Metrics
+from stream_fusion.formats.user_topics import input_problems
 from stream_fusion.stream.driver import Driver
+from stream_fusion.worker.health import Health
+from stream_fusion.worker.metrics import Metrics
 from tests.formats.test_connector_checks import event, with_default
 from tests.formats.test_registry import Topic, record
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from stream_fusion.errors import Unavailable
-from stream_fusion.formats.config_file import parse_config
-from stream_fusion.formats.user_topics import TopicDecoder
+from stream_fusion.core.errors import Unavailable
+from stream_fusion.formats.config.config_file import parse_config
+from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.stream import schedule
 from stream_fusion.stream.driver import Driver

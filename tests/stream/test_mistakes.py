@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.config_file import parse_config
-from stream_fusion.json_codec import encode
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.json_codec import encode
+from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.stream.driver import Driver, Worker
 from stream_fusion.stream.memory import Log
 from stream_fusion.stream.ports import Partition

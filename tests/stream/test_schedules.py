@@ -7,10 +7,10 @@ from random import Random
 
 import pytest
 
-from stream_fusion.config import Config, GoldenConfig
+from stream_fusion.core.config import Config, GoldenConfig
+from stream_fusion.core.json_codec import encode
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.fusers import Fusers
-from stream_fusion.json_codec import encode
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.library.inputs import source_of
 from stream_fusion.stream import checkpoint, schedule, takeover

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from stream_fusion.engine import locator
-from stream_fusion.engine.isolation import TrialFailed
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.locations import locator
+from stream_fusion.engine.state.isolation import TrialFailed
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.fusion.fuser import Fuser
-from stream_fusion.json_codec import encode
 from stream_fusion.stream import intake
 from tests.engine.stream import Stream
 from tests.stream.faults import Crash

@@ -6,9 +6,9 @@ from random import Random
 
 import pytest
 
-from stream_fusion.engine import truncation
-from stream_fusion.engine.truncation import Truncations
-from stream_fusion.formats.config_file import parse_config
+from stream_fusion.engine.locations import truncation
+from stream_fusion.engine.locations.truncation import Truncations
+from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.topology import LOCATIONS

@@ -9,8 +9,8 @@ import pytest
 
 import stream_fusion
 from stream_fusion.cli.main import main
-from stream_fusion.config import Config
-from stream_fusion.engine.golden import golden_rows
+from stream_fusion.core.config import Config
+from stream_fusion.engine.entities.golden import golden_rows
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.values.identifiers import has_valid_check_digit
 from stream_fusion.values.inference import infer_kind

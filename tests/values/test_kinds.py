@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.config_file import parse_config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.values.kinds import KINDS
 from tests.records.batches import voted
 

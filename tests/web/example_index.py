@@ -8,7 +8,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from stream_fusion.config import AttributeConfig, Config
+from stream_fusion.core.config import AttributeConfig, Config
 from stream_fusion.web.index.database import FORMAT
 from tests.kafka.harness import record
 from tests.web.test_index import Scene, assigned, override

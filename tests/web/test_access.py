@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from stream_fusion.errors import FusionError
-from stream_fusion.service.settings import ServeSettings
+from stream_fusion.core.errors import FusionError
+from stream_fusion.settings.models import ServeSettings
 from stream_fusion.web.access import Access
 from stream_fusion.web.sessions import SESSION_SECONDS, Sessions
 

@@ -4,8 +4,8 @@ from itertools import permutations
 
 import pytest
 
-from stream_fusion.config import Config
-from stream_fusion.formats.config_file import parse_config
+from stream_fusion.core.config import Config
+from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.topology import ENTITIES
 from stream_fusion.web.index import entities

@@ -9,9 +9,9 @@ from random import Random
 
 import pytest
 
-from stream_fusion.config import AttributeConfig, Config
-from stream_fusion.errors import FusionError
-from stream_fusion.fusion.doubts import doubtful_cells
+from stream_fusion.core.config import AttributeConfig, Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.fusion.review_items import doubtful_cells
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.memory import MemoryBroker
 from stream_fusion.stream.ports import Demand, Outgoing, Partition

@@ -8,7 +8,13 @@ from typing import Any
 from fastavro import parse_schema, schemaless_reader
 from fastavro.read import LOGICAL_READERS
 
-from stream_fusion.formats.connect_types import CONVERSIONS, DECIMAL, Decoded, converted, plain
+from stream_fusion.formats.connect.logical_types import (
+    CONVERSIONS,
+    DECIMAL,
+    Decoded,
+    converted,
+    plain,
+)
 from stream_fusion.formats.registry.wire import Reader, Registered
 
 # Avro's logical types, as the types of Connect that count the same.

@@ -9,8 +9,8 @@ from typing import Any
 
 from fastavro import parse_schema, schemaless_writer
 
-from stream_fusion.config import ColumnType
-from stream_fusion.errors import FusionError
+from stream_fusion.core.config import ColumnType
+from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.registry.wire import framed
 from stream_fusion.fusion.flat_rows import FlatColumn
 

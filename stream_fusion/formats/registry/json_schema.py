@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from stream_fusion.formats.connect_types import Decoded, Schema, readable, with_schema
-from stream_fusion.formats.json_items import load_json
+from stream_fusion.formats.connect.logical_types import Decoded, Schema, readable, with_schema
+from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.formats.registry.wire import Reader, Registered
 
 _CONNECT_TYPE = re.compile(r"io\.debezium\.(time|data)\.|org\.apache\.kafka\.connect\.data\.")

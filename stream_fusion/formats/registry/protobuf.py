@@ -18,8 +18,8 @@ from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
-from stream_fusion.errors import Unavailable
-from stream_fusion.formats.connect_types import Decoded, decimal_text, plain, time_of_day
+from stream_fusion.core.errors import Unavailable
+from stream_fusion.formats.connect.logical_types import Decoded, decimal_text, plain, time_of_day
 from stream_fusion.formats.registry.wire import Reader, Registered, framed
 
 _MAIN = "stream-fusion.proto"

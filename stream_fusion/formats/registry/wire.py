@@ -6,12 +6,12 @@ from importlib import import_module
 from typing import NamedTuple, Protocol
 from uuid import UUID
 
-from stream_fusion.config import Encoding
-from stream_fusion.engine import limits
-from stream_fusion.errors import InvalidItem, Unavailable
-from stream_fusion.formats.connect_types import Decoded
-from stream_fusion.formats.json_items import too_deep, too_large
-from stream_fusion.json_codec import encode
+from stream_fusion.core import limits
+from stream_fusion.core.config import Encoding
+from stream_fusion.core.errors import InvalidItem, Unavailable
+from stream_fusion.core.json_codec import encode
+from stream_fusion.formats.connect.logical_types import Decoded
+from stream_fusion.formats.messages.json_items import too_deep, too_large
 
 SchemaId = int | UUID
 Reader = Callable[[bytes], Decoded]

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.group_index import Floats, GroupIndex
+from stream_fusion.core.group_index import Floats, GroupIndex
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.news import Timeline

@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices
-from stream_fusion.logistic import SparseFeatures
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
+from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import Cells, cluster_of_rows
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.domains import Domain
-from stream_fusion.records.features.violations import Operand, Table
 from stream_fusion.records.news import Timeline
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import DatasetStatistics
+from stream_fusion.records.violations import Operand, Table
 from stream_fusion.records.vocabulary import mix
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_fusion.group_index import Floats
+from stream_fusion.core.group_index import Floats
 from stream_fusion.records.features.candidates import Candidates
 
 

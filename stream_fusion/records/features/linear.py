@@ -5,8 +5,8 @@ No matrix product is used: BLAS rounds a row differently according to the rows a
 
 import numpy as np
 
-from stream_fusion.group_index import Floats, GroupIndex, Numbers
-from stream_fusion.logistic import SparseFeatures
+from stream_fusion.core.group_index import Floats, GroupIndex, Numbers
+from stream_fusion.core.logistic import SparseFeatures
 
 FeatureValues = Floats | SparseFeatures  # An array has a row for each thing to score.
 Features = dict[str, FeatureValues]

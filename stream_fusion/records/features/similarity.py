@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_fusion.group_index import Floats
+from stream_fusion.core.group_index import Floats
 from stream_fusion.records.features.candidates import Candidates
 
 # A word that this share of the votes holds counts neither for nor against a value. It is below

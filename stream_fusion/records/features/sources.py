@@ -1,7 +1,7 @@
 """Features of the sources that claim a value (the paper's section 3.3), and trust in them."""
 
-from stream_fusion.group_index import Floats
-from stream_fusion.logistic import SparseFeatures
+from stream_fusion.core.group_index import Floats
+from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.features.candidates import Candidates
 
 

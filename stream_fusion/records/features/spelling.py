@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stream_fusion.group_index import Floats, GroupIndex, Indices
-from stream_fusion.logistic import SparseFeatures
+from stream_fusion.core.group_index import Floats, GroupIndex, Indices
+from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.features.candidates import Candidates
 from stream_fusion.records.features.linear import is_highest
 

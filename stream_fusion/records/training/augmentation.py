@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from stream_fusion.group_index import Flags
+from stream_fusion.core.group_index import Flags
 from stream_fusion.records.batch import NO_CLAIM, Column
 
 _RUN = re.compile(r"[^\W\d_]+|\d+|.", re.DOTALL)

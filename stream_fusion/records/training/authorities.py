@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_fusion.group_index import GroupIndex, Indices
+from stream_fusion.core.group_index import GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.context import shapes_of_rows

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, Floats, GroupIndex
-from stream_fusion.logistic import SparseFeatures
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex
+from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.features.linear import Weights, is_highest
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.training.outcomes import z_score

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize
 
-from stream_fusion.group_index import Flags, Floats, GroupIndex
-from stream_fusion.logistic import sigmoid
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex
+from stream_fusion.core.logistic import sigmoid
 from stream_fusion.records.confidence import (
     MAX_CONFIDENCE,
     Calibration,

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import gammaln, softmax
 
-from stream_fusion.group_index import Floats
+from stream_fusion.core.group_index import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.source_votes import SourceVotes

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from stream_fusion.group_index import Flags, Floats, Indices
+from stream_fusion.core.group_index import Flags, Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.source_votes import SourceVotes
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from stream_fusion.group_index import Flags, Floats, GroupIndex, Indices, Numbers
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices, Numbers
 from stream_fusion.records.batch import NO_CLAIM, Batch, Times
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import Domain

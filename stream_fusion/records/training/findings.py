@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_fusion.group_index import GroupIndex
+from stream_fusion.core.group_index import GroupIndex
 from stream_fusion.records.batch import Column
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import Domain

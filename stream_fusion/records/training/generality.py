@@ -7,7 +7,7 @@ Independent sources often second the first kind, and seldom the second.
 import numpy as np
 from scipy.special import logit, softmax
 
-from stream_fusion.group_index import Floats, GroupIndex
+from stream_fusion.core.group_index import Floats, GroupIndex
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.linear import is_highest
 from stream_fusion.records.similarity import WELL_SEEN, Hierarchy, Pairs, Support

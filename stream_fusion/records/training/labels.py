@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, Floats, Indices
+from stream_fusion.core.group_index import Flags, Floats, Indices
 from stream_fusion.records.batch import Batch, Column
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import ClaimReader

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_fusion.group_index import Floats, GroupIndex
+from stream_fusion.core.group_index import Floats, GroupIndex
 from stream_fusion.records.news import SEVERAL, WAYS, Timeline
 from stream_fusion.records.training.labels import Labels
 

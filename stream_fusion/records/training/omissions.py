@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from stream_fusion.group_index import Flags, Floats, GroupIndex
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import ClaimReader, Domain

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, Floats
-from stream_fusion.logistic import calibration_error
+from stream_fusion.core.group_index import Flags, Floats
+from stream_fusion.core.logistic import calibration_error
 from stream_fusion.records.training.labels import Labels
 from stream_fusion.records.vote import counted_votes
 

@@ -6,7 +6,7 @@ with net and gross. Agreement is the same both ways, and would turn one vote int
 
 import numpy as np
 
-from stream_fusion.group_index import Floats
+from stream_fusion.core.group_index import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.similarity import Support
 from stream_fusion.records.source_votes import SourceVotes

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 from msgspec.structs import replace
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.domains import ClaimReader, Domain

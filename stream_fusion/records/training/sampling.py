@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from stream_fusion.group_index import Indices
+from stream_fusion.core.group_index import Indices
 from stream_fusion.records.batch import Batch
 
 MAX_CLAIMS = 1_000_000  # That training takes.

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from stream_fusion.group_index import Floats
+from stream_fusion.core.group_index import Floats
 from stream_fusion.records.training.outcomes import z_score
 from stream_fusion.records.training.softmax import Regularization
 from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise

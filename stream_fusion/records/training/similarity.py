@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stream_fusion.group_index import Floats, Indices
+from stream_fusion.core.group_index import Floats, Indices
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.similarity import Pairs, Similarity, distances
 from stream_fusion.records.training.generality import USUAL_GENERALITY

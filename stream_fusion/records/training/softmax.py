@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
-from stream_fusion.group_index import Floats, GroupIndex, Indices
-from stream_fusion.logistic import SparseFeatures
+from stream_fusion.core.group_index import Floats, GroupIndex, Indices
+from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.features.linear import Features, FeatureValues, Weights
 
 _MAX_ITERATIONS = 200

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.group_index import Flags, Floats, Indices, Numbers
+from stream_fusion.core.group_index import Flags, Floats, Indices, Numbers
 from stream_fusion.records.batch import Column
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.linear import is_highest

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from stream_fusion.group_index import Floats, GroupIndex
+from stream_fusion.core.group_index import Floats, GroupIndex
 from stream_fusion.records.confidence import UNLABELLED
 from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.linear import Features, Weights, contributions, total

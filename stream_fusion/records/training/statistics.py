@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stream_fusion.group_index import Indices
+from stream_fusion.core.group_index import Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.confusions import Confusions

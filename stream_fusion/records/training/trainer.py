@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from stream_fusion.config import Config
-from stream_fusion.errors import FusionError
-from stream_fusion.group_index import Flags
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.group_index import Flags
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.confidence import Calibration
 from stream_fusion.records.constraints import parse_constraints

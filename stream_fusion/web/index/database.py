@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from stream_fusion.errors import FusionError
+from stream_fusion.core.errors import FusionError
 
 FORMAT = 2
 _PAGE_ROWS = 1000

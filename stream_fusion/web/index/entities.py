@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from stream_fusion.engine import keys
-from stream_fusion.engine.entities import EmittedVersion, decode_emitted
-from stream_fusion.engine.ignoring import strip_entry
-from stream_fusion.engine.parts import Part, decode_part, entity_of, records_among
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.entities.emitting import EmittedVersion, decode_emitted
+from stream_fusion.engine.entities.ignoring import strip_entry
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.parts import Part, decode_part, entity_of, records_among
 from stream_fusion.facts.schema import Schema
-from stream_fusion.formats.fused_files import UNREADABLE, decode_fused
+from stream_fusion.formats.files.fused_files import UNREADABLE, decode_fused
 from stream_fusion.fusion.changes import OverrideChange, RecordChange
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.json_codec import encode
 from stream_fusion.stream.ports import Message
 from stream_fusion.web.index import erasure, history, review
 from stream_fusion.web.index.database import Db, column, one, set_note

@@ -4,10 +4,10 @@ Its fused record and parts go with their tombstones. What remains is its past: h
 decisions, and the bytes of deleted rows.
 """
 
-from stream_fusion.engine import keys
-from stream_fusion.engine.following import decode_followed
-from stream_fusion.engine.forwards import Exclusion
-from stream_fusion.engine.parts import decode_part
+from stream_fusion.engine.entities.override_tracking import decode_followed
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.forwards import Exclusion
+from stream_fusion.engine.state.parts import decode_part
 from stream_fusion.fusion.changes import RecordId
 from stream_fusion.web.index.database import Db, column, note, one, set_note
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from stream_fusion.core.json_codec import decoder, encode
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.json_codec import decoder, encode
 from stream_fusion.records.names import name_key
 from stream_fusion.web import wording
 from stream_fusion.web.index.database import Db, rows_by_key

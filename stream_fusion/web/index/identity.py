@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
 
-from stream_fusion.formats.fused_files import UNREADABLE
+from stream_fusion.client.clustering_reader import crosswalk_entry
+from stream_fusion.core.json_codec import decoder, encode
+from stream_fusion.formats.files.fused_files import UNREADABLE
 from stream_fusion.fusion.changes import Assignment, Merge, RecordId
-from stream_fusion.json_codec import decoder, encode
 from stream_fusion.resolution.clustering import Clustering
-from stream_fusion.service.kafka.clustering_reader import crosswalk_entry
 from stream_fusion.stream.ports import Message
 from stream_fusion.web.index import entities
 from stream_fusion.web.index.database import Db, column, one

@@ -6,11 +6,11 @@ New messages are stripped before they are stored. When more is ignored, the stor
 
 from collections.abc import Iterable
 
-from stream_fusion.engine import keys
-from stream_fusion.engine.ignoring import IGNORED, ignored_by_any, strip_entry
-from stream_fusion.formats.fused_files import decode_fused
+from stream_fusion.core.json_codec import encode, encode_sorted
+from stream_fusion.engine.entities.ignoring import IGNORED, ignored_by_any, strip_entry
+from stream_fusion.engine.state import keys
+from stream_fusion.formats.files.fused_files import decode_fused
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.json_codec import encode, encode_sorted
 from stream_fusion.stream.ports import Message
 from stream_fusion.web.index import activity, erasure, history, review, summaries
 from stream_fusion.web.index.database import Db, column, note, rows_by_key, set_note

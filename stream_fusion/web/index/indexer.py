@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Fetch, Message, Partition
 from stream_fusion.stream.topology import ENTITIES, Topics

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from stream_fusion.formats.dead_letters import REASONS
+from stream_fusion.formats.messages.dead_letters import REASONS
 from stream_fusion.stream.ports import Message, Partition
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.index.paging import LAST, Integer, Page, key_in, page_of

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 
-from stream_fusion.errors import InvalidItem
+from stream_fusion.core.errors import InvalidItem
 
 Row = TypeVar("Row")
 Key = TypeVar("Key")

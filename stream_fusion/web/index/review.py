@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from stream_fusion.engine import keys, limits
-from stream_fusion.engine.stored_overrides import stored_overrides
-from stream_fusion.fusion.doubts import Suspended, doubtful_cells, doubtful_facts, verdicts_in
+from stream_fusion.core import limits
+from stream_fusion.engine.entities.stored_overrides import stored_overrides
+from stream_fusion.engine.state import keys
 from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.review_items import Suspended, doubtful_cells, doubtful_facts, verdicts_in
 from stream_fusion.records.names import name_key
 from stream_fusion.web.index.database import Db, column, one
 from stream_fusion.web.index.paging import key_in

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from stream_fusion.core.json_codec import as_text, decoder, encode
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.json_codec import as_text, decoder, encode
 from stream_fusion.values.folding import fold, repair, unaccented
 from stream_fusion.values.meaning import CLEARED, Value
 from stream_fusion.web.index import entities

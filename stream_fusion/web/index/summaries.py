@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from stream_fusion.core.json_codec import encode
 from stream_fusion.fusion.fuser import MAX_MEMBERS
 from stream_fusion.fusion.wins import claims_and_wins
-from stream_fusion.json_codec import encode
 from stream_fusion.records.names import KnownNames
 from stream_fusion.web.index import entities, review, search
 from stream_fusion.web.index.database import Db, column, one

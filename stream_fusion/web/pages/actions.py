@@ -8,12 +8,12 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Form, HTTPException, Query, Response
 from fastapi.responses import RedirectResponse
 
-from stream_fusion.engine.limits import FACT_TEXT_LENGTH
-from stream_fusion.errors import FusionError
-from stream_fusion.formats.json_items import load_json
-from stream_fusion.formats.review_sheet import typed_like
-from stream_fusion.fusion.doubts import claimed_values
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.limits import FACT_TEXT_LENGTH
+from stream_fusion.formats.files.review_sheet import typed_like
+from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.review_items import claimed_values
 from stream_fusion.resolution.decisions import Signature
 from stream_fusion.values.meaning import Value
 from stream_fusion.web import decisions, review_queue

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from stream_fusion.engine.limits import NAME_LENGTH
-from stream_fusion.formats.ignored_fields import may_hold_ignored, without_ignored_fields
-from stream_fusion.formats.json_items import load_json
-from stream_fusion.formats.letter_search import letters_about
+from stream_fusion.core.limits import NAME_LENGTH
+from stream_fusion.formats.dead_letter_search.search import letters_about
+from stream_fusion.formats.messages.ignored_fields import may_hold_ignored, without_ignored_fields
+from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Partition

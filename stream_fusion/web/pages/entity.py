@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from stream_fusion.errors import FusionError
+from stream_fusion.core.errors import FusionError
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.web import decisions
 from stream_fusion.web.api import existing

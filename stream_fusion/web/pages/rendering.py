@@ -12,9 +12,9 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
-from stream_fusion.formats.fact_sheet import cited
-from stream_fusion.formats.spreadsheet import write_csv
-from stream_fusion.json_codec import as_text, encode
+from stream_fusion.core.json_codec import as_text, encode
+from stream_fusion.formats.files.fact_sheet import cited
+from stream_fusion.formats.tables.spreadsheet import write_csv
 from stream_fusion.values.meaning import Value
 from stream_fusion.web import wording
 from stream_fusion.web.guard import cookie_name

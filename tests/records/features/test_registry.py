@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from stream_fusion.config import AttributeConfig, Config
-from stream_fusion.logistic import SparseFeatures
+from stream_fusion.core.config import AttributeConfig, Config
+from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.context import FeatureContext

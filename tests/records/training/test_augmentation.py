@@ -1,6 +1,6 @@
 import numpy as np
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.training.augmentation import format_mapping, reformat
 from stream_fusion.records.training.labels import label

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.stagewise import Stagewise
 from stream_fusion.records.training.trainer import prepare, train

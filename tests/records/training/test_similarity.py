@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.records.training.trainer import train
 from tests.records.batches import batch_from, ranked
 from tests.records.features.cases import Chance

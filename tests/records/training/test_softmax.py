@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from stream_fusion.group_index import GroupIndex
-from stream_fusion.logistic import SparseFeatures
+from stream_fusion.core.group_index import GroupIndex
+from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.features.linear import contributions, total
 from stream_fusion.records.training.softmax import Design, Regularization
 

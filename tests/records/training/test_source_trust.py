@@ -5,8 +5,8 @@ from random import Random
 import numpy as np
 import pytest
 
-from stream_fusion.cli.record_report import show_undecidable
-from stream_fusion.config import Config
+from stream_fusion.cli.views.record_report import show_undecidable
+from stream_fusion.core.config import Config
 from stream_fusion.records.batch import NO_CLAIM
 from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.outcomes import Outcomes

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from stream_fusion.config import Config
+from stream_fusion.core.config import Config
 from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.record_level import co_occurrence

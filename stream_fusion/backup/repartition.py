@@ -1,0 +1,117 @@
+"""Spreads the tables of a backup over a new service's partitions, however many it has.
+
+Most entries belong to one record, cluster or subject, and go to that key's partition. What
+describes a whole partition, such as its tally of facts, is left out or reset, and the workers
+compute it again.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import groupby
+
+import msgspec
+from msgspec.structs import replace
+
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.core.json_codec import encode, encode_sorted
+from stream_fusion.engine.entities.emitting import VERSION_BASE
+from stream_fusion.engine.entities.ignoring import IGNORED, ignored_by_any
+from stream_fusion.engine.entities.table import Refusion
+from stream_fusion.engine.facts.buffer import FactProgress
+from stream_fusion.engine.locations.membership import cluster_of, decode_record
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.forwards import Change, Sweep
+from stream_fusion.formats.messages.envelopes import pack, unpack
+from stream_fusion.fusion.changes import Truncation
+from stream_fusion.stream.ports import Outgoing
+from stream_fusion.stream.position import POSITION, Position
+from stream_fusion.stream.topology import (
+    LOCATIONS,
+    Layout,
+    Topics,
+    partition_of,
+    partitions_of,
+    record_key,
+)
+
+# A restore adds this to every `version`, since the old service may have gone on after the backup.
+VERSION_STEP = 1_000_000
+
+Entry = tuple[bytes, int, bytes]  # A key, the partition that had it, and its value.
+
+# Of the entities table: the service's own keys, a partition's progress, and the counts of facts.
+_RECOMPUTED = b"!", b"p:", keys.UNCOUNTED, keys.UNDECIDED, keys.COUNTED, keys.AGES, keys.TALLY
+
+
+class Repartition:
+    """Call `changelog` for both tables before `feed`."""
+
+    def __init__(self, topics: Topics, layout: Layout, old_partitions: int) -> None:
+        self._topics, self._layout, self._old_partitions = topics, layout, old_partitions
+        self._all = range(layout.partitions)
+        self._truncations: dict[bytes, Change] = {}
+
+    def changelog(self, table: str, entries: Iterable[Entry]) -> Iterator[Outgoing]:
+        """Yield the messages of a table's new changelog, from its old entries in key order."""
+        topic = self._topics.changelogs[table]
+        place = self._locations if table == LOCATIONS else self._entities
+        yield from (Outgoing(topic, value, key, number) for key, number, value in place(entries))
+        # With no output topic in their position, the workers publish all that the table holds.
+        position = encode(replace(Position.first(self._layout, table), output_id=""))
+        yield from (Outgoing(topic, position, POSITION, number) for number in self._all)
+
+    def feed(self, table: str, in_flight: Iterable[bytes | None]) -> Iterator[Outgoing]:
+        """Yield the messages of a table's new feed, from those that the old one had not applied."""
+        # Each new partition must sweep its own records, which a truncate makes it do.
+        if table == LOCATIONS:
+            yield from self._routed(table, self._truncations.values())
+        for message in in_flight:
+            with suppress(InvalidItem):  # Someone else's message is no change.
+                changes = unpack(message, "The backup").changes
+                yield from self._routed(table, (c for c in changes if type(c) is not Sweep))
+
+    def _locations(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        waiting = Counter[int]()
+        for key, _, value in entries:
+            if key.startswith(keys.LOCATIONS):
+                record = decode_record(value)
+                number = partition_of(record_key(record.change), self._layout.partitions)
+                waiting[number] += not (record.change.is_empty or cluster_of(record))
+                yield key, number, value
+            elif key.startswith(keys.TRUNCATIONS):
+                self._truncations[value] = msgspec.json.decode(value, type=Truncation)
+        yield from ((keys.WAITING, number, encode(count)) for number, count in waiting.items())
+
+    def _entities(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        with_facts, version_base = set[int](), 0
+        for key, group in groupby(entries, lambda entry: entry[0]):
+            values = [value for _, _, value in group]
+            if key == VERSION_BASE:
+                version_base = int(values[0])
+            elif key == IGNORED:
+                ignored = encode_sorted(ignored_by_any(values))
+                yield from ((key, number, ignored) for number in self._all)
+            elif key.startswith(keys.ERASED):
+                # Where partitions differ, the latest change is in flight, and will reach them all.
+                if values == values[:1] * self._old_partitions:
+                    yield from ((key, number, values[0]) for number in self._all)
+            elif not key.startswith(_RECOMPUTED):
+                number = partition_of(keys.name_in(key), self._layout.partitions)
+                if key.startswith(keys.CLAIMS):
+                    with_facts.add(number)
+                yield key, number, values[0]
+        for number in self._all:
+            yield VERSION_BASE, number, encode(version_base + VERSION_STEP)
+            yield keys.REFUSION, number, encode(Refusion("", b"", emit_all=True))
+            if number in with_facts:
+                yield keys.FACT_PROGRESS, number, encode(FactProgress(revision=1))
+
+    def _routed(self, table: str, changes: Iterable[Change]) -> Iterator[Outgoing]:
+        routed: dict[int, list[Change]] = {}
+        for change in changes:
+            for number in partitions_of(table, change, self._layout.partitions):
+                routed.setdefault(number, []).append(change)
+        for number, own in routed.items():
+            for value in pack(own, None):
+                yield Outgoing(self._topics.feeds[table], value, None, number)

@@ -1,0 +1,1 @@
+"""Options, notes and other code that several commands share."""

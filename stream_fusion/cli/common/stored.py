@@ -1,0 +1,44 @@
+"""For the commands that work on what a running service holds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from stream_fusion.cli.common.notes import WaitingNotes, show_notes
+from stream_fusion.client.stored_state import StoredState, stored_state
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.settings.models import BrokerSettings
+
+
+@contextmanager
+def read(settings: BrokerSettings, config: Config, *spaces: bytes) -> Iterator[StoredState]:
+    with stored_state(settings, config, WaitingNotes(), *spaces) as state:
+        if not state.is_current:
+            show_notes(["No worker runs, so what was sent since one did is left out."])
+        yield state
+
+
+def workers_models(
+    config: Config, model: Path | None, fact_model: Path | None
+) -> tuple[Path | None, Path | None]:
+    """Those that are given, or else those of the config's `[worker]`."""
+
+    def named(setting: str) -> Path | None:
+        return Path(str(folder)) if (folder := config.worker.get(setting)) else None
+
+    return model or named("model"), fact_model or named("fact_model")
+
+
+def workers_model_if_here(config: Config) -> Path | None:
+    """For a command that can do without it, since the folder may be on the workers' machines."""
+    folder, _ = workers_models(config, None, None)
+    return folder if folder and folder.is_dir() else None
+
+
+def check_same_fuser(theirs: str, ours: str) -> None:
+    if theirs != ours:
+        raise FusionError(
+            f"The workers have fused with other models or rules ({theirs}, not {ours}). Give "
+            "their --model, --fact-model and --config."
+        )

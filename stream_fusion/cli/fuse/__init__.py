@@ -1,0 +1,1 @@
+"""Commands that fuse files, and that generate files to try them on."""

@@ -1,0 +1,98 @@
+"""`stream-fusion fuse`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_fusion.cli.common import options
+from stream_fusion.cli.common.collector import collector_paused
+from stream_fusion.cli.common.cores import map_in_order, usable_cores
+from stream_fusion.cli.common.notes import number_of, show_notes
+from stream_fusion.core.json_codec import encode_lines
+from stream_fusion.formats.files.flat_tables import FlatTable
+from stream_fusion.formats.files.fused_files import write_values
+from stream_fusion.formats.io.file_names import shown_output
+from stream_fusion.formats.io.output import create_binary
+from stream_fusion.formats.tables.spreadsheet import count_formulas
+from stream_fusion.formats.tables.writer import checked_format, write_table
+from stream_fusion.fusion.fusers import Fusers
+from stream_fusion.fusion.unknown_attributes import declared_attributes, refuse_misspellings
+from stream_fusion.library.file_run import FileRun
+
+_ROWS_PER_PROCESS = 50_000  # Fewer do not repay a fork.
+
+
+def fuse(
+    records: options.RecordsFiles,
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE",
+            help="Where to write: .jsonl for fused records, or - for those on standard output; "
+            ".csv for their values; .parquet or .xlsx for flat, typed rows.",
+        ),
+    ],
+    model: options.ModelDir = None,
+    config: options.ConfigFile = None,
+    facts: options.FactsFiles = None,
+    fact_model: options.FactModelDir = None,
+    overrides: options.OverridesFiles = None,
+    clusters: options.ClustersFile = None,
+    previous: options.PreviousFile = None,
+    cluster_column: options.ClusterColumn = None,
+    source_column: options.SourceColumn = None,
+    record_column: options.RecordColumn = None,
+    time_column: options.TimeColumn = None,
+    ignore_column: options.IgnoreColumn = None,
+) -> None:
+    """Fuse files of records into one record per entity, as the worker would."""
+    ending = checked_format(out)
+    options.check_not_an_input(out, records, config, facts, overrides, clusters)
+    settings = options.config_from(
+        config, cluster_column, source_column, record_column, time_column, ignore_column
+    )
+    fusers = Fusers(settings, *options.models_from(model, fact_model))
+    with collector_paused():
+        run = FileRun(
+            options.inputs_of(records),
+            fusers,
+            overrides,
+            facts,
+            clusters=clusters,
+            previous=previous,
+        )
+        known = declared_attributes(settings, fusers.model).union(run.attributes)
+        refuse_misspellings(", ".join(map(str, overrides or ())), run.overrides, known)
+        if ending in ("parquet", "xlsx"):
+            table = FlatTable(fusers, settings, run.possible_values())
+            write_table(out, table.columns, table.rows(run.fused()))
+            show_notes(table.notes())
+        elif ending == "csv":
+            _write_csv(out, run)
+        else:
+            _write_json_lines(out, run)
+    show_notes(run.notes())
+    if run.plan:
+        typer.echo(run.plan.summary(), err=True)
+    fused = number_of(len(run.batch.record_ids), "record"), number_of(len(run.entities), "entity")
+    typer.echo(f"Fused {' into '.join(fused)} in {shown_output(out)}.", err=True)
+
+
+def _write_csv(out: Path, run: FileRun) -> None:
+    values = {entity.cluster_id: entity.values for entity in run.fused()}
+    write_values(out, values)
+    cells = (cell for name, row in values.items() for cell in (name, *row.values()))
+    if guarded := count_formulas(cells):
+        note = (
+            "Cells that got an apostrophe in front, so that no spreadsheet runs them: "
+            f"{guarded:,}. Other programs read it as data, so give those .jsonl or .parquet."
+        )
+        show_notes([note])
+
+
+def _write_json_lines(out: Path, run: FileRun) -> None:
+    processes = min(usable_cores(), len(run.batch.record_ids) // _ROWS_PER_PROCESS) or 1
+    lines = map_in_order(lambda part: encode_lines(run.fuse_part(part)), run.parts(), processes)
+    with create_binary(out) as file:
+        file.writelines(run.counted(lines))

@@ -1,0 +1,129 @@
+"""`stream-fusion compare`."""
+
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stream_fusion.cli.common import options, stored
+from stream_fusion.cli.common.collector import collector_paused
+from stream_fusion.cli.common.notes import show_notes
+from stream_fusion.cli.views import comparison_report
+from stream_fusion.core import progress
+from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.state import keys
+from stream_fusion.formats.files.fused_files import write_json_lines
+from stream_fusion.formats.io.file_names import STANDARD_STREAM
+from stream_fusion.formats.tables.row_types import Columns
+from stream_fusion.formats.tables.writer import checked_format, write_table
+from stream_fusion.fusion.comparison import Comparison, Difference, Pair, side_by_side
+from stream_fusion.fusion.config_notes import idle_settings
+from stream_fusion.fusion.fusers import Fusers
+from stream_fusion.library.file_run import FileRun
+from stream_fusion.library.stored_comparison import fused_by_both
+from stream_fusion.settings.models import BrokerSettings
+
+_COLUMNS: Columns = {
+    **dict.fromkeys(("cluster_id", "attribute", "relation", "change"), "text"),
+    "old_value": "text",
+    "old_confidence": "number",
+    "old_sources": "text",
+    "new_value": "text",
+    "new_confidence": "number",
+    "new_sources": "text",
+}
+
+
+def compare(
+    context: typer.Context,
+    records: options.RecordsOrService = None,
+    new_model: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The record model to try.")
+    ] = None,
+    new_config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The config to try.")
+    ] = None,
+    new_fact_model: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The fact model to try.")
+    ] = None,
+    model: options.ModelDir = None,
+    config: options.ConfigFile = None,
+    fact_model: options.FactModelDir = None,
+    examples: Annotated[int, typer.Option(min=0, metavar="N", help="Per attribute.")] = 3,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help=f"Write every difference: {options.ANY_OUTPUT}"),
+    ] = None,
+    facts: options.FactsFiles = None,
+    overrides: options.OverridesFiles = None,
+    clusters: options.ClustersFile = None,
+    previous: options.PreviousFile = None,
+    cluster_column: options.ClusterColumn = None,
+    source_column: options.SourceColumn = None,
+    record_column: options.RecordColumn = None,
+    time_column: options.TimeColumn = None,
+    ignore_column: options.IgnoreColumn = None,
+) -> None:
+    """Show what another model or config would change, by attribute and with examples.
+
+    --model, --fact-model and --config are those in use. What has no --new-... stays as it is.
+    """
+    if not (new_model or new_config or new_fact_model):
+        raise FusionError("Say what to try, with --new-model, --new-config or --new-fact-model.")
+    if out:
+        checked_format(out)
+        options.check_not_an_input(
+            out, records, config, new_config, facts, overrides, clusters, previous
+        )
+    columns = cluster_column, source_column, record_column, time_column, ignore_column
+    rules, new_rules = (options.config_from(p, *columns) for p in (config, new_config or config))
+    if not records:
+        options.refuse_without_records(facts, overrides, clusters, previous)
+        model, fact_model = stored.workers_models(rules, model, fact_model)
+        named = stored.workers_models(new_rules, new_model, new_fact_model)
+        new_model, new_fact_model = named if new_config else (new_model, new_fact_model)
+    old = Fusers(rules, *options.models_from(model, fact_model))
+    new = Fusers(new_rules, *options.models_from(new_model or model, new_fact_model or fact_model))
+    comparison = Comparison(examples)
+    if records:
+        with collector_paused():
+            before, after = (
+                FileRun(options.inputs_of(records), side, overrides, facts, clusters, previous)
+                for side in (old, new)
+            )
+            _write(out, comparison.differences(side_by_side(before.fused(), after.fused())))
+        show_notes(after.notes())
+    else:
+        _write(out, comparison.differences(_of_service(context.obj, old, new)))
+        show_notes(idle_settings(new_rules, new.model is not None))
+    comparison_report.show(comparison, on_stderr=out == STANDARD_STREAM)
+
+
+def _of_service(settings: BrokerSettings, old: Fusers, new: Fusers) -> Iterator[Pair]:
+    spaces = [keys.PARTS, *([] if old.facts.id == new.facts.id else [keys.CLAIMS])]
+    with stored.read(settings, old.config, *spaces) as state:
+        for theirs in state.fuser_ids:
+            stored.check_same_fuser(theirs, old.records.id)
+        entities = progress.counted(state.parts(), "Comparing")
+        yield from fused_by_both(old, new, entities, state.claims)
+
+
+def _write(out: Path | None, differences: Iterator[Difference]) -> None:
+    if not out:
+        deque(differences, 0)
+    elif checked_format(out) == "jsonl":
+        write_json_lines(out, map(_row, differences))
+    else:
+        write_table(out, _COLUMNS, map(_row, differences))
+
+
+def _row(difference: Difference) -> dict[str, Any]:
+    row: dict[str, Any] = {"cluster_id": difference.cluster_id}
+    row["relation" if difference.is_fact else "attribute"] = difference.attribute
+    row["change"] = difference.change
+    for side, cell in ("old", difference.old), ("new", difference.new):
+        row |= {f"{side}_value": cell.value, f"{side}_confidence": cell.confidence}
+        row[f"{side}_sources"] = ", ".join(cell.sources) or None
+    return row

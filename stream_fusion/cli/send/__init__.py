@@ -1,0 +1,1 @@
+"""Commands that send files or generated data to the service."""

@@ -1,0 +1,172 @@
+"""Commands that produce a file. Each checks the whole file before it sends any of it."""
+
+from contextlib import suppress
+from pathlib import Path
+from shlex import quote
+from typing import Annotated
+
+import typer
+
+from stream_fusion.cli.common.notes import WaitingNotes, show_notes
+from stream_fusion.cli.common.options import (
+    ClusterColumn,
+    ConfigFile,
+    IgnoreColumn,
+    RecordColumn,
+    RecordsFiles,
+    SourceColumn,
+    TimeColumn,
+    config_from,
+    inputs_of,
+)
+from stream_fusion.cli.send.sending import (
+    CHECK_SECONDS,
+    CheckTime,
+    IgnoreTimes,
+    TimeOptions,
+    send_and_report,
+    send_rows,
+)
+from stream_fusion.client.clustering_reader import published_records, read_crosswalk
+from stream_fusion.client.recent_input import records_sent_after
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError, InvalidItem
+from stream_fusion.engine.facts.erased_ids import is_content_id
+from stream_fusion.formats.files.fact_files import read_facts
+from stream_fusion.formats.messages.times import parse_time
+from stream_fusion.formats.record_files.inputs import Named
+from stream_fusion.formats.record_files.record_file import RecordFile
+from stream_fusion.fusion.changes import RecordChange
+from stream_fusion.resolution import snapshots
+from stream_fusion.settings.models import BrokerSettings
+from stream_fusion.stream.topology import Topics
+
+_EDITED_ROWS = (
+    "If you edit such a row and send it again, it counts beside its old self. Give ids to records "
+    "that change."
+)
+
+
+def send(
+    context: typer.Context,
+    records: RecordsFiles,
+    config: ConfigFile = None,
+    cluster_column: ClusterColumn = None,
+    source_column: SourceColumn = None,
+    record_column: RecordColumn = None,
+    time_column: TimeColumn = None,
+    ignore_column: IgnoreColumn = None,
+    unclustered: Annotated[
+        bool,
+        typer.Option("--unclustered", help="Rows need no cluster id: `send-clusters` gives it."),
+    ] = False,
+    snapshot: Annotated[
+        bool, typer.Option("--snapshot", help="Delete the other records of the file's sources.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Let a snapshot delete over half of a source.")
+    ] = False,
+    as_of: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="When the snapshot was taken. Later records stay."),
+    ] = None,
+    ignore_times: IgnoreTimes = False,
+    check_time: CheckTime = CHECK_SECONDS,
+) -> None:
+    """Produce files of records. Sending them twice changes nothing."""
+    settings: BrokerSettings = context.obj
+    columns = config_from(
+        config, cluster_column, source_column, record_column, time_column, ignore_column
+    )
+    if force and not snapshot:
+        raise FusionError("--force goes with --snapshot. Give both, or neither.")
+    if as_of and not snapshot:
+        raise FusionError("--as-of goes with --snapshot. Give both, or neither.")
+    taken_at = _parse_as_of(as_of) if as_of else None
+    file = RecordFile(inputs_of(records), columns, may_wait=unclustered)
+    for named in file.inputs.named_by_default:  # Its next export may have another name.
+        raise FusionError(
+            f"{named.table}: it has no source column, so its record ids could be another file's. "
+            f"Name its source, as in {quote(f'{named.source}={named.table}')}."
+        )
+    for table in file.inputs.without_values:
+        raise FusionError(
+            f"{table}: its rows have ids and no attribute, and would empty their records. If "
+            "this is a run of entity resolution, give it to `stream-fusion send-clusters`."
+        )
+    show_notes([*file.notes, *file.misspelled_ignores])
+    if (without_id := file.inputs.rows_without_id) and not snapshot:
+        show_notes([f"Rows without a record_id: {without_id:,}. {_EDITED_ROWS}"])
+        _count_earlier_rows(settings, file, check_time)
+    changes, gone = file.changes(), []
+    if snapshot:
+        held = read_crosswalk(settings, columns, WaitingNotes())
+        later = set() if taken_at is None else records_sent_after(settings, columns, taken_at)
+        gone = snapshots.deletes(held, later.union(file.clusters()), file.sources(), force)
+        if gone and taken_at is None:
+            _count_later_records(settings, columns, records, gone)
+    topic, times = Topics(settings.name).records, TimeOptions(ignore_times, check_time)
+    send_rows(settings, topic, changes, "record", file.rows, times, columns.real_ids)
+    if gone:  # Last, so that an entity whose records are replaced is never empty.
+        send_and_report(settings, topic, gone, "delete")
+
+
+def _parse_as_of(text: str) -> int:
+    try:
+        return parse_time(text)
+    except InvalidItem:
+        raise FusionError(
+            f"--as-of {text!r} is not a time. Write it like 2026-03-01T02:00:00+01:00."
+        ) from None
+
+
+def _count_earlier_rows(settings: BrokerSettings, file: RecordFile, seconds: float) -> None:
+    """An edited row cannot be told from a new one, so this only reports what may be replaced."""
+    held = None
+    # Sending needs no right to read the crosswalk, so a failure here must not stop it.
+    with suppress(FusionError):
+        held = published_records(settings, seconds) if seconds else None
+    if not held:
+        return
+    sources, absent = file.sources(), held.difference(file.clusters())
+    if count := sum(source in sources and bool(is_content_id(name)) for source, name in absent):
+        note = (
+            "Earlier rows without a record_id that the service has of these sources, and the file "
+            f"lacks: {count:,}. They still count. If the file replaces them, give --snapshot."
+        )
+        show_notes([note])
+
+
+def _count_later_records(
+    settings: BrokerSettings, config: Config, paths: list[Path], gone: list[RecordChange]
+) -> None:
+    """The files' time spares no record, since an old export may be sent to undo a bad load."""
+    tables = (given.table if isinstance(given, Named) else given for given in inputs_of(paths))
+    times = [path.stat().st_mtime for path in tables if isinstance(path, Path) and path.is_file()]
+    later = set()
+    # A snapshot needs no right to read the records topic, so a failure here must not stop it.
+    with suppress(FusionError):
+        later = records_sent_after(settings, config, int(min(times) * 1e6)) if times else set()
+    if count := sum((delete.source, delete.record_id) in later for delete in gone):
+        note = (
+            "Records that this deletes although they were sent after the file was written: "
+            f"{count:,}. If they are newer than the export, send them again, and from now on give "
+            "the export's time as --as-of."
+        )
+        show_notes([note])
+
+
+def send_facts(
+    context: typer.Context,
+    facts: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Facts or labels: a table, or a TAC run.")
+    ],
+    config: ConfigFile = None,
+    ignore_times: IgnoreTimes = False,
+    check_time: CheckTime = CHECK_SECONDS,
+) -> None:
+    """Produce a file of extracted facts, or of known labels."""
+    settings: BrokerSettings = context.obj
+    real_ids, times = config_from(config).real_ids, TimeOptions(ignore_times, check_time)
+    changes = read_facts(facts, real_ids)
+    send_rows(settings, Topics(settings.name).facts, changes, "fact", len(changes), times, real_ids)

@@ -1,0 +1,78 @@
+"""What the commands that send a file share: producing its changes, and reporting on that."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Annotated, NamedTuple
+
+import typer
+from msgspec.structs import replace
+
+from stream_fusion.cli.common.notes import number_of, show_notes
+from stream_fusion.client.older_rows import OlderRows, OlderRowsCheck
+from stream_fusion.client.topic_io import has_had_a_worker, send_changes
+from stream_fusion.core.progress import counted
+from stream_fusion.engine.older_changes import OrderedChange
+from stream_fusion.fusion.changes import InputChange
+from stream_fusion.settings.models import BrokerSettings
+
+CHECK_SECONDS = 20
+
+IgnoreTimes = Annotated[
+    bool,
+    typer.Option("--ignore-times", help="Send the rows without updated_at, so that all count."),
+]
+CheckTime = Annotated[
+    float,
+    typer.Option(
+        metavar="SECONDS", min=0, help="The limit for counting rows older than what is stored."
+    ),
+]
+
+
+class TimeOptions(NamedTuple):
+    ignore_times: bool
+    check_time: float
+
+
+def send_rows(
+    settings: BrokerSettings,
+    topic: str,
+    changes: Iterable[OrderedChange],
+    noun: str,
+    total: int,
+    times: TimeOptions,
+    real_ids: Collection[str],
+) -> None:
+    """Send a file's changes, and say how many of them are too old to change anything."""
+    if times.ignore_times:
+        changes = (replace(row, stamp=row.stamp._replace(dated=False)) for row in changes)
+    check = OlderRowsCheck(settings, topic, real_ids, times.check_time)
+    send_and_report(settings, topic, check.watch(changes), noun, total)
+    show_notes(_about_older_rows(check.result(), times.check_time))
+
+
+def send_and_report(
+    settings: BrokerSettings,
+    topic: str,
+    changes: Iterable[InputChange],
+    noun: str,
+    total: int | None = None,
+) -> None:
+    count = send_changes(settings, topic, counted(changes, "Sending", total))
+    typer.echo(f"Sent {number_of(count, noun)} to {topic}.", err=True)
+    if not has_had_a_worker(settings):
+        show_notes([f"No worker has run as {settings.name!r} yet. The messages wait for one."])
+
+
+def _about_older_rows(found: OlderRows, seconds: float) -> Iterator[str]:
+    if found.rows:
+        verbs = ("is", "changes") if found.rows == 1 else ("are", "change")
+        yield (
+            f"{number_of(found.rows, 'row')} {verbs[0]} older than what is stored, and so "
+            f"{verbs[1]} nothing. To replace what is stored, as when you undo a bad load, send the "
+            "file again with --ignore-times."
+        )
+    unchecked = "Not all rows were checked for a later updated_at in the service"
+    if found.is_timed_out:
+        yield f"{unchecked}, as that takes over {seconds:g} seconds. Raise --check-time for that."
+    elif found.failure:
+        yield f"{unchecked}; --check-time 0 skips this check. {found.failure}"

@@ -1,0 +1,200 @@
+"""`stream-fusion demo`: the whole service on generated data."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import SecretStr
+from rich.console import Console
+from rich.markup import escape
+
+from stream_fusion.cli.views.demo_view import conflict_table, facts_table
+from stream_fusion.client.topic_io import read_fused, send_changes
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.files.fact_files import read_facts
+from stream_fusion.formats.record_files.record_file import read_records
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.kafka.embedded import embedded_broker, scratch_topics, worker_process
+from stream_fusion.library.fusing import fuse
+from stream_fusion.library.inputs import source_of
+from stream_fusion.records.model import RecordModel
+from stream_fusion.samples.facts import SINGLE_VALUED, generate_facts
+from stream_fusion.samples.history import generate_history
+from stream_fusion.samples.records import Row
+from stream_fusion.settings.models import BrokerSettings, DemoSettings, ServeSettings, variable_of
+from stream_fusion.stream.topology import Topics
+from stream_fusion.values.kinds import interpret
+from stream_fusion.values.meaning import Meaning, is_same_value
+
+_COMPANIES = 300
+_LABELLED = 100
+_WAIT_SECONDS = 90
+_SEE_PAGES = "\nTo search, explain and correct these in your browser, run [bold]{} demo --serve"
+
+
+def demo(
+    context: typer.Context,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Keep running, with the steward's pages.")
+    ] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="PORT", help="With --serve: their port.")
+    ] = 8080,
+) -> None:
+    """Show the whole service on generated data: on an embedded broker, or on your --broker."""
+    settings: DemoSettings = context.obj
+    console = Console(highlight=False)
+    broker = scratch_topics(settings) if settings.broker else embedded_broker()
+    with tempfile.TemporaryDirectory() as scratch, broker as place:
+        folder = Path(scratch)
+        console.print(f"Training on {_COMPANIES} generated companies, {_LABELLED} with labels...")
+        model = _train(folder)
+        kind = "an embedded broker" if place.embedded_broker else place.broker
+        console.print(f"Starting a worker on {kind}...")
+        models = ["--model", folder / "records", "--fact-model", folder / "facts"]
+        with worker_process(place, folder, [*models, "--consensus-interval", 0.5]) as worker:
+            _Demo(console, place, worker, model).run()
+            if serve:
+                _serve(console, place, folder, port)
+            else:
+                console.print(_SEE_PAGES.format(_command()), soft_wrap=True)
+
+
+def _command() -> str:
+    """As the user would type it: `make demo` leaves it off the PATH."""
+    if shutil.which("stream-fusion"):
+        return "stream-fusion"
+    script = Path(sys.executable).with_name("stream-fusion")
+    return escape(shlex.quote(min(str(script), os.path.relpath(script), key=len)))
+
+
+def _serve(console: Console, place: BrokerSettings, folder: Path, port: int) -> None:
+    from stream_fusion.web.server import run_server  # FastAPI would slow --help.
+
+    given = {name: getattr(place, name) for name in BrokerSettings.model_fields}
+    given |= {"model": str(folder / "records"), "fact_model": str(folder / "facts")}
+    given["token"] = SecretStr(os.environ.get(variable_of("token"), ""))
+    settings = ServeSettings.model_construct(**given, port=port, data_dir=str(folder / "data"))
+    console.print("\n[bold]The worker goes on. Correct a value in the pages, or stop with Ctrl-C.")
+    run_server(settings, Config(), typer.echo)
+
+
+def _train(folder: Path) -> RecordModel:
+    from stream_fusion.library.training import save_model, train, train_facts  # It slows --help.
+
+    rows, truth = generate_history(_COMPANIES, seed=1)
+    save_model(model := train(rows, truth[:_LABELLED]), folder / "records")
+    facts, labels = generate_facts(_LABELLED, extractors=5, seed=1)
+    config = {"facts": {"single_valued": list(SINGLE_VALUED)}}
+    save_model(train_facts(facts, labels, config=config), folder / "facts")
+    return model
+
+
+@dataclass
+class _Demo:
+    console: Console
+    settings: BrokerSettings
+    worker: subprocess.Popen[bytes]
+    model: RecordModel
+    sent: list[Row] = field(default_factory=list)
+
+    def run(self) -> None:
+        rows, truth = generate_history(_COMPANIES, seed=2)
+        votes = self._hits(fuse(rows), truth)
+        learned = self._hits(fuse(rows, self.model), truth)
+        # Show a company where the model makes a difference. The figures below are for all.
+        ranked = sorted(learned, key=lambda name: sum(votes[name]) - sum(learned[name]))
+        versions = Counter((row["cluster_id"], row["source"]) for row in rows)
+        busy = {name for (name, _), count in versions.items() if count > 1}
+        featured = next(name for name in ranked if name not in busy)
+        self._show_conflict([row for row in rows if row["cluster_id"] == featured])
+
+        self.console.print(
+            f"\n[bold]Now all {len(rows):,} rows of {_COMPANIES} new companies, "
+            "with dummies, duplicates and moves."
+        )
+        fused = self._send_records([row for row in rows if row["cluster_id"] != featured])
+        self._show_facts(featured)
+        self._show_move(rows, ranked, fused)
+        self.console.print("\n[bold]Precision on the fused topic, against the generated truth")
+        for name, hits in ("Learned model", self._hits(fused, truth)), ("Majority vote", votes):
+            cells = [hit for cluster in hits.values() for hit in cluster]
+            self.console.print(f"  {name}  {sum(cells) / len(cells):.1%} of {len(cells):,} cells")
+
+    def _show_conflict(self, rows: list[Row]) -> None:
+        half = len(rows) // 2
+        for heading, arriving in (
+            (f"{len(rows) - half} sources describe one company.", rows[half:]),
+            (f"{half} more disagree, and the fused record changes.", rows[:half]),
+        ):
+            (fused,) = self._send_records(arriving)
+            self.console.print(f"\n[bold]{heading}", conflict_table(self.sent, fused), sep="\n")
+
+    def _show_move(self, rows: list[Row], ranked: list[str], fused: list[FusedRecord]) -> None:
+        first = {(row["cluster_id"], row["source"]): row for row in reversed(rows)}
+        moved = [
+            row for row in rows if row["city"] != first[row["cluster_id"], row["source"]]["city"]
+        ]
+        name = min((row["cluster_id"] for row in moved), key=ranked.index)
+        latest = {row["source"]: row for row in rows if row["cluster_id"] == name}
+        told = ", ".join(sorted({row["source"] for row in moved if row["cluster_id"] == name}))
+        (record,) = (record for record in fused if record.cluster_id == name)
+        heading = f"\n[bold]Another has moved. These sources have changed its address: {told}."
+        self.console.print(heading, conflict_table(list(latest.values()), record), sep="\n")
+
+    def _show_facts(self, subject: str) -> None:
+        facts = generate_facts(_COMPANIES, extractors=5, seed=2)[0]
+        send_changes(
+            self.settings, Topics(self.settings.name).facts, read_facts(source_of("facts", facts))
+        )
+        self.console.print(f"\n[bold]Five extractors report {len(facts):,} facts. On that company:")
+        fused = self._await(lambda fused: any(f.cluster_id == subject and f.facts for f in fused))
+        (record,) = (record for record in fused if record.cluster_id == subject)
+        self.console.print(facts_table([f for f in facts if f["subject"] == subject], record))
+
+    def _send_records(self, rows: list[Row]) -> list[FusedRecord]:
+        """Returns the fused topic, once it has caught up."""
+        self.sent += rows
+        send_changes(
+            self.settings,
+            Topics(self.settings.name).records,
+            read_records(source_of("records", rows), Config()),
+        )
+        evidence = [record.evidence for record in fuse(self.sent, self.model)]
+        return self._await(lambda fused: [record.evidence for record in fused] == evidence)
+
+    def _await(self, is_done: Callable[[list[FusedRecord]], bool]) -> list[FusedRecord]:
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while self.worker.poll() is None and time.monotonic() < deadline:
+            with suppress(FusionError):  # The worker may not have made the topic yet.
+                if is_done(fused := list(read_fused(self.settings))):
+                    return fused
+            time.sleep(0.3)
+        raise FusionError("The demo's worker gave no result. Its own error, if any, is above.")
+
+    def _hits(self, fused: Sequence[FusedRecord], truth: list[Row]) -> dict[str, list[bool]]:
+        """Per cluster and cell: whether the value means what the true one does."""
+        true = {row["cluster_id"]: row for row in truth}
+
+        def meaning(attribute: str, value: str) -> Meaning:
+            return interpret(self.model.statistics.domains[attribute].kind, value)
+
+        return {
+            record.cluster_id: [
+                is_same_value(meaning(name, value), meaning(name, true[record.cluster_id][name]))
+                for name, value in record.values.items()
+            ]
+            for record in fused
+        }

@@ -1,0 +1,26 @@
+"""`stream-fusion worker`."""
+
+import signal
+import sys
+
+import typer
+
+from stream_fusion.cli.common.notes import start_logging
+from stream_fusion.cli.common.options import ConfigFile
+from stream_fusion.formats.config.config_file import load_config
+from stream_fusion.settings.models import WorkerSettings
+
+
+def worker(context: typer.Context, config: ConfigFile = None) -> None:
+    """Run the service. More workers with one --name share the load.
+
+    Each option can also come from a variable (--data-dir is STREAM_FUSION_DATA_DIR), or from the
+    config's worker table.
+    """
+    settings: WorkerSettings = context.obj
+    # Until the worker listens itself: as process 1 of a container, it would ignore the signal.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    from stream_fusion.worker.main import run_worker  # Faust would slow --help.
+
+    start_logging(settings.log_level)
+    run_worker(settings, load_config(config))

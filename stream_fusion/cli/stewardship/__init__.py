@@ -1,0 +1,1 @@
+"""Commands with which stewards inspect, correct and erase entities."""

@@ -1,0 +1,112 @@
+"""A steward's commands on which records belong together."""
+
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from stream_fusion.cli.common import options
+from stream_fusion.cli.common.notes import WaitingNotes
+from stream_fusion.cli.send.clusters import send_identity
+from stream_fusion.client.clustering_reader import read_clustering, read_decisions
+from stream_fusion.core import limits
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.messages.times import format_time
+from stream_fusion.formats.tables.spreadsheet import write_csv
+from stream_fusion.fusion.changes import Assignment
+from stream_fusion.resolution import decisions
+from stream_fusion.resolution.clustering import Clustering
+from stream_fusion.settings.models import BrokerSettings
+
+Steward = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides.")]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")]
+Lift = Annotated[bool, typer.Option("--lift", help="Take the decision back.")]
+
+_COLUMNS = (
+    "decision",
+    "source",
+    "record_id",
+    "from",
+    "cluster_id",
+    "steward",
+    "reason",
+    "decided_at",
+)
+
+
+def detach(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="Its source, or '' for none.")],
+    record_id: Annotated[str, typer.Argument(metavar="RECORD_ID", help="The record.")],
+    into: Annotated[
+        str | None, typer.Option(metavar="CLUSTER_ID", help="Its entity. By default, a new one.")
+    ] = None,
+    steward: Steward = None,
+    reason: Reason = None,
+    lift: Lift = False,
+    config: options.ConfigFile = None,
+) -> None:
+    """Take a record out of its entity. No run of entity resolution puts it back."""
+    settings: BrokerSettings = context.obj
+    record, by = (source, record_id), _signature(steward, reason)
+    state = read_clustering(settings, options.config_from(config), WaitingNotes())
+    if lift:
+        changes = decisions.lift_detach(state, record)
+    else:
+        changes = decisions.detach(state, record, into, by)
+    send_identity(settings, changes)
+    target = changes[-1].cluster_id or state.under_pins(record)
+    place = f"goes to {target}" if target else "waits for a cluster"
+    typer.echo(f"The {decisions.described(record)} {place}.")
+
+
+def join(
+    context: typer.Context,
+    cluster_id: Annotated[str, typer.Argument(metavar="CLUSTER_ID", help="The id that goes.")],
+    into: Annotated[str, typer.Argument(metavar="INTO", help="The id that stays.")],
+    steward: Steward = None,
+    reason: Reason = None,
+    lift: Lift = False,
+    config: options.ConfigFile = None,
+) -> None:
+    """Make one entity of two. No run of entity resolution parts them."""
+    settings: BrokerSettings = context.obj
+    by = _signature(steward, reason)
+    state = read_clustering(settings, options.config_from(config), WaitingNotes())
+    if lift:
+        changes = decisions.lift_join(state, cluster_id, into)
+    else:
+        changes = decisions.join(state, cluster_id, into, by)
+    send_identity(settings, changes)
+    typer.echo(f"{cluster_id} is {'no longer ' * lift}joined to {into}.")
+
+
+def list_decisions(context: typer.Context, config: options.ConfigFile = None) -> None:
+    """Print, as CSV, each record that a standing `detach` or `join` has moved."""
+    state = read_decisions(context.obj, options.config_from(config))
+    write_csv(sys.stdout, [list(_COLUMNS), *_rows(state)])
+
+
+def _rows(state: Clustering) -> Iterator[list[str | None]]:
+    joined: set[Assignment] = {pin for pins in state.joins().values() for pin in pins}
+    for record, steps in sorted(state.pins.items()):
+        for pin in steps:
+            move = pin.origin, pin.cluster_id, pin.steward, pin.reason
+            yield [
+                "join" if pin in joined else "detach",
+                *record,
+                *move,
+                format_time(pin.stamp.time),
+            ]
+
+
+def _signature(steward: str | None, reason: str | None) -> decisions.Signature:
+    given = (
+        ("--steward", steward, limits.NAME_LENGTH),
+        ("--reason", reason, limits.FACT_TEXT_LENGTH),
+    )
+    for option, text, longest in given:
+        if text and len(text) > longest:
+            raise FusionError(f"{option} is over {longest:,} characters. Shorten it.")
+    return decisions.Signature((steward or "").strip() or None, (reason or "").strip() or None)

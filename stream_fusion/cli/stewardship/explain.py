@@ -1,0 +1,94 @@
+"""`stream-fusion explain`."""
+
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from stream_fusion.cli.common import options, stored
+from stream_fusion.cli.common.notes import show_notes
+from stream_fusion.cli.views.explanation_view import render
+from stream_fusion.client.stored_entity import read_stored_entity
+from stream_fusion.client.stored_state import read_ignored
+from stream_fusion.client.topic_io import look_up
+from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.entities.ignoring import strip_part
+from stream_fusion.engine.state.parts import entity_of
+from stream_fusion.facts.schema import Schema
+from stream_fusion.fusion import explanation
+from stream_fusion.fusion.batching import batch_of
+from stream_fusion.fusion.explanation import Explanation
+from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.fusion.fusers import Fusers
+from stream_fusion.library.file_run import FileRun
+from stream_fusion.settings.models import BrokerSettings
+
+
+def explain(
+    context: typer.Context,
+    cluster_id: Annotated[str, typer.Argument(metavar="CLUSTER_ID", help="The entity.")],
+    records: options.RecordsOrService = None,
+    model: options.ModelDir = None,
+    config: options.ConfigFile = None,
+    facts: options.FactsFiles = None,
+    fact_model: options.FactModelDir = None,
+    overrides: options.OverridesFiles = None,
+    clusters: options.ClustersFile = None,
+    previous: options.PreviousFile = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Show every candidate and record, with record ids.")
+    ] = False,
+    cluster_column: options.ClusterColumn = None,
+    source_column: options.SourceColumn = None,
+    record_column: options.RecordColumn = None,
+    time_column: options.TimeColumn = None,
+    ignore_column: options.IgnoreColumn = None,
+) -> None:
+    """Show each attribute's candidates, who said them, their chances, and what decided.
+
+    Give the same models and config as `fuse` or the workers had.
+    """
+    settings: BrokerSettings = context.obj
+    rules = options.config_from(
+        config, cluster_column, source_column, record_column, time_column, ignore_column
+    )
+    if records:
+        fusers = Fusers(rules, *options.models_from(model, fact_model))
+        inputs = options.inputs_of(records)
+        run = FileRun(inputs, fusers, overrides, facts, clusters, previous, only_entity=cluster_id)
+        name = run.survivor_of(cluster_id)
+        show_notes(run.config_notes())
+        merged = run.merged_from.get(name, ())
+        found = explanation.explain(run.fuser, name, run.batch, run.overrides, run.facts, merged)
+    else:
+        options.refuse_without_records(facts, overrides, clusters, previous)
+        fusers = Fusers(
+            rules, *options.models_from(*stored.workers_models(rules, model, fact_model))
+        )
+        found = _from_workers(settings, fusers.records, fusers.facts.schema, cluster_id)
+    if found is None:
+        place = ", ".join(map(str, records or ())) or f"the service {settings.name!r}"
+        raise FusionError(f"{place} has no entity {cluster_id!r}. Ids are compared exactly.")
+    if (survivor := found.fused.cluster_id) != cluster_id:
+        typer.echo(f"{cluster_id!r} has merged into {survivor!r}.")
+    console = Console(highlight=False)
+    for part in render(found, everything):
+        console.print(part)
+
+
+def _from_workers(
+    settings: BrokerSettings, fuser: Fuser, schema: Schema, cluster_id: str
+) -> Explanation | None:
+    published = look_up(settings, [cluster_id])[0].get(cluster_id)
+    cluster_id = published.cluster_id if published else cluster_id
+    if published:
+        stored.check_same_fuser(published.model, fuser.id)
+    held = read_stored_entity(settings, cluster_id)
+    ignored = read_ignored(settings, cluster_id)
+    parts = (strip_part(part, ignored) for part in (held.parts if held else ()))
+    entity = entity_of(cluster_id, list(filter(None, parts)), schema)
+    batch = batch_of({cluster_id: entity.records})
+    facts = {cluster_id: entity.facts}
+    return explanation.explain(
+        fuser, cluster_id, batch, entity.overrides, facts, entity.merged_from
+    )

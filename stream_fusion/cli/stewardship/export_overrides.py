@@ -1,0 +1,42 @@
+"""`stream-fusion export-overrides`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_fusion.cli.common import options
+from stream_fusion.client.stored_state import read_stored_overrides
+from stream_fusion.client.topic_io import wait_for_overrides
+from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.entities.stored_overrides import for_export
+from stream_fusion.formats.files.fused_files import write_json_lines
+from stream_fusion.formats.files.override_files import read_overrides
+from stream_fusion.formats.io.file_names import output_format, shown_output
+from stream_fusion.formats.messages.input_items import to_item
+from stream_fusion.settings.models import BrokerSettings
+
+
+def export_overrides(
+    context: typer.Context,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .jsonl file to write.")],
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="FILES",
+            help="Overrides and sheets to join, oldest first. Without any, the workers' overrides.",
+        ),
+    ] = None,
+) -> None:
+    """Write overrides, with their records, as one file for `send-overrides` or `fuse`."""
+    settings: BrokerSettings = context.obj
+    if output_format(out) != "jsonl":
+        raise FusionError(f"{out}: a table would lose the values' types. End the name in .jsonl.")
+    options.check_not_an_input(out, *files or ())
+    if files:
+        changes = [change for file in files for change in read_overrides(file)]
+    else:
+        wait_for_overrides(settings)
+        changes = for_export(*read_stored_overrides(settings))
+    write_json_lines(out, map(to_item, changes))
+    typer.echo(f"Wrote {len(changes):,} overrides to {shown_output(out)}.", err=True)

@@ -1,0 +1,1 @@
+"""The reports and tables that commands print."""

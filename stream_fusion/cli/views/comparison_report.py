@@ -1,0 +1,56 @@
+"""What `compare` shows."""
+
+from typing import get_args
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from stream_fusion.cli.views.record_report import plain_table, shown
+from stream_fusion.core.json_codec import as_text
+from stream_fusion.fusion.comparison import Cell, Change, Comparison, Summary
+
+_MOST_ROWS = 40
+_VALUE_LENGTH = 80
+
+
+def show(comparison: Comparison, on_stderr: bool) -> None:
+    console = Console(highlight=False, stderr=on_stderr)
+    changed, count = comparison.changed_entities, comparison.entities
+    console.print(f"{changed:,} of {count:,} entities would change ({changed / (count or 1):.1%}).")
+    for was, now in sorted(comparison.renamed)[:_MOST_ROWS]:
+        console.print(shown(f"The attribute {was!r} would be published as {now!r}."))
+    for title, summaries in (
+        ("attribute", comparison.attributes),
+        ("relation", comparison.relations),
+    ):
+        ranked = sorted(summaries.items(), key=lambda each: (-each[1].changes.total(), each[0]))
+        if ranked:
+            console.print(_table(title, ranked[:_MOST_ROWS]))
+        if len(ranked) > _MOST_ROWS:
+            console.print(f"And {len(ranked) - _MOST_ROWS:,} more, which --out lists.")
+        for name, summary in ranked[:_MOST_ROWS]:
+            if summary.examples:
+                console.print(Text.assemble(shown(name), ":", style="bold"))
+            for each in summary.examples:
+                cells = _cell(each.old), " -> ", _cell(each.new)
+                console.print(
+                    Text.assemble("  ", shown(each.cluster_id), ": ", *cells), soft_wrap=True
+                )
+
+
+def _table(title: str, summaries: list[tuple[str, Summary]]) -> Table:
+    table = plain_table([title], ["values", *get_args(Change), "confidence"])
+    for name, summary in summaries:
+        counts = summary.cells, *(summary.changes[change] for change in get_args(Change))
+        means = ("none" if mean is None else f"{mean:.2f}" for mean in summary.confidences)
+        table.add_row(shown(name), *(f"{count:,}" for count in counts), " -> ".join(means))
+    return table
+
+
+def _cell(cell: Cell) -> Text:
+    if cell.value is None:
+        return Text("no value")
+    text = as_text(cell.value)
+    text = text if len(text) <= _VALUE_LENGTH else f"{text[:_VALUE_LENGTH]}..."
+    return shown(f"{text} ({', '.join([f'{cell.confidence:.0%}', *cell.sources])})")

@@ -1,0 +1,1 @@
+"""How commands send to a running service, wait for it, and read what it has stored."""

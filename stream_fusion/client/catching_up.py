@@ -1,0 +1,208 @@
+"""Whether the workers have applied all input so far, and waiting until they have."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from time import monotonic, sleep
+from typing import Any
+
+import msgspec
+from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka.admin import AdminClient
+
+from stream_fusion.core.errors import FusionError, InvalidItem
+from stream_fusion.engine.state.forwards import Sweep
+from stream_fusion.formats.messages.envelopes import unpack
+from stream_fusion.kafka.admin import Offsets
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.errors import kafka_errors
+from stream_fusion.kafka.log_reader import LogReader, TopicCut
+from stream_fusion.kafka.member import TOPIC_ID
+from stream_fusion.stream.checkpoint import OUTBOX
+from stream_fusion.stream.ports import DeliveryError, Message, Partition
+from stream_fusion.stream.position import POSITION, Position
+from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topics
+
+Progress = Callable[[int], None]  # Takes the number of messages that the workers have yet to read.
+
+_TIMEOUT = 10.0
+_COORDINATOR_SECONDS = 60
+_PAUSE = 0.1
+_TAIL = 2000  # Of a changelog: more offsets than a step's outbox and its unlisting take.
+
+
+class Workers:
+    """Their consumer group."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._client, self._name = AdminClient(connection.librdkafka()), name
+
+    def are_running(self) -> bool:
+        return self.subscribed() is not None
+
+    def subscribed(self) -> set[str] | None:
+        """The topics that the workers read: none during a rebalance, and None without workers."""
+        members = self._ask(self._client.describe_consumer_groups, self._name).members
+        shares = (member.assignment.topic_partitions for member in members if member.assignment)
+        return {each.topic for share in shares for each in share} if members else None
+
+    def commits(self) -> Offsets:
+        """Not those of format 1, whose workers kept no crosswalk."""
+        group = ConsumerGroupTopicPartitions(self._name)
+        found = self._ask(self._client.list_consumer_group_offsets, group).topic_partitions
+        return {
+            Partition(each.topic, each.partition): each.offset
+            for each in found
+            if (each.metadata or "").startswith(TOPIC_ID)
+        }
+
+    def _ask(self, question: Callable[..., Any], group: object) -> Any:
+        """The group's coordinator may be loading or moving, as it is on a new cluster."""
+        deadline = monotonic() + _COORDINATOR_SECONDS
+        while True:
+            try:
+                with kafka_errors():
+                    (reply,) = question([group], request_timeout=_TIMEOUT).values()
+                    return reply.result(_TIMEOUT + 1)
+            except DeliveryError:
+                if monotonic() > deadline:
+                    raise
+            sleep(_PAUSE)
+
+
+class CatchingUp:
+    def __init__(self, reader: LogReader, topics: Topics, own_topics: Collection[str]) -> None:
+        self._reader, self._admin, self._topics = reader, reader.admin, topics
+        self._workers = Workers(reader.connection, topics.name)
+        self._own = {*own_topics, *(each.topic for each in self._workers.commits())}
+        self._own -= {topics.records, topics.clusters, topics.facts, topics.overrides}
+        self._own -= set(topics.feeds.values())
+        # A worker makes all topics before it joins, so one that joins from now on is not counted.
+        self._is_served = self._workers.are_running()
+        self._changelog = self._partitions([topics.changelogs[LOCATIONS]])
+        self._feed = self._partitions([topics.feeds[LOCATIONS]])
+        # With none, the input topics still hold all that was ever sent.
+        self.has_state = any(self._admin.ends(self._changelog).values())
+
+    def wait(self, progress: Progress) -> Offsets | None:
+        """If no worker runs, returns from where the clusters topic is still to be applied."""
+        topics = self._topics
+        if self.has_state and not self._admin.partitions(topics.crosswalk):
+            raise self.refusal(f"The topic {topics.crosswalk} does not exist yet")
+        inputs = self._partitions([topics.records, topics.clusters, *self._own])
+        # Each step may look at its topic's end only once the step before is done.
+        if (
+            self._is_served
+            and self._reach(self._admin.stable_ends(inputs), progress)
+            and self._until(self._is_begun, progress)
+            and self._reach_feed(LOCATIONS, progress)
+            and self._until(
+                partial(self._is_published, self._admin.ends(self._changelog)), progress
+            )
+        ):
+            self.has_state = True
+            return None
+        return self._check_at_rest()
+
+    def wait_for_entities(self, progress: Progress) -> bool:
+        """Until the entities have it all, and overrides are placed. False if no worker runs."""
+        topics = self._topics
+        inputs = [topics.records, topics.clusters, topics.facts, topics.overrides, *self._own]
+        # An override goes to its entity, to its records, back, and to where they are.
+        tables = LOCATIONS, ENTITIES, LOCATIONS, ENTITIES, ENTITIES
+        return self._reach(self._admin.stable_ends(self._partitions(inputs)), progress) and all(
+            self._reach_feed(table, progress) for table in tables
+        )
+
+    def refusal(self, cause: str) -> FusionError:
+        return FusionError(
+            f"{cause}, so it is not known which records there are and in which entities. Start "
+            f"a worker of this release as {self._topics.name!r}, and try again. Nothing was sent."
+        )
+
+    def _reach(self, ends: Offsets, progress: Progress) -> bool:
+        """False as soon as no worker runs."""
+        starts = self._admin.starts(ends)
+        while (subscribed := self._workers.subscribed()) is not None:
+            commits = self._workers.commits()
+            behind = sum(
+                max(end - commits.get(each, starts[each]), 0)
+                for each, end in ends.items()
+                if each.topic in subscribed or not subscribed
+            )
+            if subscribed and not behind:
+                return True
+            progress(behind)
+            sleep(_PAUSE)
+        return False
+
+    def _reach_feed(self, table: str, progress: Progress) -> bool:
+        ends = self._admin.ends(self._partitions([self._topics.feeds[table]]))
+        return self._reach(ends, progress) and (
+            table != LOCATIONS or self._until(self._is_swept, progress)
+        )
+
+    def _is_swept(self) -> bool:
+        """Until a truncate's sweep has ended, its next step lies unread in the feed."""
+        commits = self._workers.commits()
+        try:
+            for message in self._reader.onwards({p: commits.get(p, 0) for p in self._feed}):
+                with suppress(InvalidItem):
+                    if Sweep in map(type, unpack(message.value, message.topic).changes):
+                        return False
+        except TopicCut:  # The workers have read on, and trimmed it.
+            return False
+        return True
+
+    def _until(self, holds: Callable[[], bool], progress: Progress) -> bool:
+        while self._workers.are_running():
+            if holds():
+                return True
+            progress(0)
+            sleep(_PAUSE)
+        return False
+
+    def _check_at_rest(self) -> Offsets:
+        commits, topics = self._workers.commits(), self._topics
+        unread = self._own | {topics.records, topics.feeds[LOCATIONS]}
+        if self.has_state:
+            is_whole = commits.keys() >= set(self._feed) and self._is_begun()
+            if not (is_whole and self._is_published(self._admin.ends(self._changelog))):
+                raise self.refusal(f"No worker runs, and {topics.crosswalk} may not be whole")
+        for topic in sorted(unread if self.has_state else self._own):
+            offsets = {each: commits.get(each, 0) for each in self._partitions([topic])}
+            if next(self._reader.onwards(offsets), None):
+                raise self.refusal(f"No worker runs, and {topic} has unread messages")
+        return {each: commits.get(each, 0) for each in self._partitions([topics.clusters])}
+
+    def _is_begun(self) -> bool:
+        """Whether every partition's owner has seen this crosswalk topic, and not a former one.
+
+        It then fills the topic before it reads its feed past the mark that it has written there.
+        """
+        name = self._topics.crosswalk
+        (topic,) = self._reader.connection.administer(lambda admin: admin.describe_topics([name]))
+        seen = {
+            message.partition: msgspec.json.decode(message.value, type=Position).output_id
+            for message in self._tail(self._admin.ends(self._changelog))
+            if message.key == POSITION and message.value
+        }
+        return all(seen.get(each.number) == str(topic["topic_id"]) for each in self._changelog)
+
+    def _tail(self, ends: Offsets) -> Iterator[Message]:
+        return self._reader.onwards({each: end - _TAIL for each, end in ends.items()})
+
+    def _is_published(self, ends: Offsets) -> bool:
+        """A step's rows go out after its offsets are committed, and its outbox is then emptied."""
+        pending = set()
+        for message in self._tail(ends):
+            partition = Partition(message.topic, message.partition)
+            if (message.key or b"").startswith(OUTBOX):
+                if message.value is None:
+                    pending.discard(partition)
+                elif message.offset < ends[partition]:
+                    pending.add(partition)
+        return not pending
+
+    def _partitions(self, topics: Iterable[str]) -> list[Partition]:
+        return [each for topic in topics for each in self._admin.partitions(topic)]

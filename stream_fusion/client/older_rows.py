@@ -1,0 +1,127 @@
+"""Finding out how many rows of a file were older than what the service had.
+
+The check is a courtesy. It runs once the rows are sent, has a time limit, and never raises.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import closing, suppress
+from time import monotonic
+from typing import NamedTuple
+
+from stream_fusion.client.state_reader import TableCopy
+from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.older_changes import OlderChanges, OrderedChange
+from stream_fusion.formats.io.temporary import temporary_database
+from stream_fusion.formats.messages.input_items import parse_fact, parse_override, parse_record
+from stream_fusion.kafka.admin import Offsets
+from stream_fusion.kafka.errors import kafka_errors
+from stream_fusion.kafka.log_reader import LogReader, usable_items
+from stream_fusion.kafka.reader import Reader
+from stream_fusion.settings.models import BrokerSettings
+from stream_fusion.stream.intake import Parser
+from stream_fusion.stream.ports import DeliveryError, Demand, Message
+from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topics
+
+_FETCH_BYTES = 2**20
+
+
+class OlderRows(NamedTuple):
+    rows: int
+    is_timed_out: bool
+    failure: str | None  # With this or a time-out, there may be more such rows.
+
+
+class OlderRowsCheck:
+    def __init__(
+        self, settings: BrokerSettings, topic: str, real_ids: Collection[str], seconds: float
+    ) -> None:
+        """`topic` is the input topic that the rows go to. With no seconds, nothing is checked."""
+        self._settings, self._topic, self._real_ids = settings, topic, real_ids
+        self._seconds = seconds
+        topics = Topics(settings.name)
+        parsers: dict[str, Parser] = {
+            topics.records: parse_record,
+            topics.facts: parse_fact,
+            topics.overrides: parse_override,
+        }
+        self._parse = parsers[topic]
+        self._changelog = topics.changelogs[LOCATIONS if topic == topics.records else ENTITIES]
+        self._changes = OlderChanges()
+        self._reader: LogReader | None = None
+        self._starts: Offsets = {}
+        self._ends: Offsets = {}
+        self._is_timed_out = False
+        self._failure: str | None = None
+
+    def watch(self, changes: Iterable[OrderedChange]) -> Iterator[OrderedChange]:
+        """Pass the changes on as they are sent. A file without times costs nothing."""
+        is_started = False
+        for change in changes:
+            if change.stamp.dated and self._seconds and not is_started:
+                is_started = True
+                self._note_offsets()
+            if is_started and self._starts:
+                self._changes.add_sent(change)
+            yield change
+
+    def result(self) -> OlderRows:
+        if self._reader and self._starts:
+            try:
+                self._read(self._reader)
+            except (FusionError, DeliveryError) as error:
+                self._failure = str(error)
+        return OlderRows(self._changes.count(), self._is_timed_out, self._failure)
+
+    def _note_offsets(self) -> None:
+        """Note what there is to read: the table, and the input that no worker has applied yet."""
+        try:
+            self._reader = LogReader(self._settings)
+            admin = self._reader.admin
+            inputs = admin.partitions(self._topic)
+            partitions = [*admin.partitions(self._changelog), *inputs]
+            starts = admin.starts(partitions)
+            if len(partitions) > len(inputs) and inputs:
+                with suppress(FusionError):  # Without access to the group, all input is read.
+                    for partition, commit in admin.commits(self._settings.name, inputs).items():
+                        starts[partition] = max(starts[partition], commit.next)
+            # A dead worker's open transaction must not hold the check up.
+            self._ends = admin.stable_ends(partitions)
+            self._starts = {part: at for part, at in starts.items() if at < self._ends[part]}
+        except (FusionError, DeliveryError) as error:
+            self._failure = str(error)
+
+    def _read(self, reader: LogReader) -> None:
+        with temporary_database("the workers' table") as database:
+            table = TableCopy(reader, (), (b"",), database)
+            try:
+                for messages in self._fetches(reader):
+                    if messages[0].topic == self._changelog:
+                        table.apply(m for m in messages if self._changes.concerns(m.key or b""))
+                    else:
+                        self._add_input(messages)
+            finally:
+                for key, value in table.scan(b""):
+                    self._changes.add_entry(key, value)
+
+    def _add_input(self, messages: list[Message]) -> None:
+        for message in messages:
+            for _, change in usable_items(message, self._parse, self._real_ids):
+                if isinstance(change, OrderedChange):
+                    self._changes.add_stored(change)
+
+    def _fetches(self, reader: LogReader) -> Iterator[list[Message]]:
+        """Yield messages of one partition at a time, until all are read or the time is up."""
+        left, deadline = dict(self._starts), monotonic() + self._seconds
+        with (
+            closing(Reader(reader.connection, self._settings.name, {})) as consumer,
+            kafka_errors(),
+        ):
+            while left := {part: at for part, at in left.items() if at < self._ends[part]}:
+                if (seconds := deadline - monotonic()) <= 0:
+                    self._is_timed_out = True
+                    return
+                fetch = consumer.fetch(Demand(left, seconds, _FETCH_BYTES))
+                left |= fetch.next_offsets
+                for partition in fetch.out_of_range:  # The workers have applied and removed it.
+                    del left[partition]
+                yield from filter(None, fetch.messages.values())

@@ -1,0 +1,112 @@
+"""All entities and facts that the workers hold, read from their changelog.
+
+What the workers ignore is left out, whatever config the command has.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+
+import msgspec
+from msgspec.structs import replace
+
+from stream_fusion.client.catching_up import CatchingUp, Progress
+from stream_fusion.client.state_reader import TableCopy, read_table
+from stream_fusion.core.config import Config
+from stream_fusion.engine.entities.ignoring import IGNORED, ignored_by_any, strip_entry, strip_part
+from stream_fusion.engine.entities.stored_overrides import stored_overrides
+from stream_fusion.engine.entities.table import Refusion
+from stream_fusion.engine.facts.subject import Subject
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.latest import standing_claims
+from stream_fusion.engine.state.parts import Part, decode_part, entity_of
+from stream_fusion.facts.claims import Extraction, Label
+from stream_fusion.facts.ignored import uses_relation
+from stream_fusion.facts.schema import Schema
+from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.fuser import Entity
+from stream_fusion.fusion.ignored import Ignored
+from stream_fusion.fusion.review_items import Suspended
+from stream_fusion.kafka.log_reader import reading
+from stream_fusion.settings.models import BrokerSettings
+from stream_fusion.stream.topology import ENTITIES, Topics
+
+
+@dataclass(frozen=True)
+class StoredState:
+    _table: TableCopy
+    is_current: bool  # Workers run, and it has all that was sent before it was read.
+    fuser_ids: set[str]  # Of the models and config that its partitions were last given.
+    ignored: Ignored
+
+    def entities(self, schema: Schema) -> Iterator[Entity]:
+        """Records are in their assigned clusters, and overrides where they apply."""
+        for name, parts in self._parts_without(self.ignored):
+            entity = entity_of(name, parts, schema)
+            records = [r for r in entity.records if not self.ignored.has_source(r.source)]
+            yield replace(entity, records=records)
+
+    def parts(self) -> Iterator[tuple[str, list[Part]]]:
+        """The values of ignored sources are included, to fuse them under a config that has them."""
+        return self._parts_without(self.ignored.for_all_sources())
+
+    def claims(self) -> tuple[list[Extraction], list[Label]]:
+        subjects = (Subject.of(name, entries) for name, entries in self._by_name(keys.CLAIMS))
+        facts, labels = standing_claims(c for subject in subjects for c in subject.claims.values())
+        return (
+            [fact for fact in facts if not uses_relation(fact, self.ignored.relations)],
+            [label for label in labels if not uses_relation(label, self.ignored.relations)],
+        )
+
+    def _parts_without(self, ignored: Ignored) -> Iterator[tuple[str, list[Part]]]:
+        for name, entries in self._by_name(keys.PARTS):
+            parts = [decode_part(value) for _, value in entries]
+            if ignored:
+                parts = [kept for part in parts if (kept := strip_part(part, ignored))]
+            yield name, parts
+
+    def _by_name(self, space: bytes) -> Iterator[tuple[str, Iterator[tuple[bytes, bytes]]]]:
+        return groupby(self._table.scan(space), lambda entry: keys.name_in(entry[0]))
+
+
+@contextmanager
+def stored_state(
+    settings: BrokerSettings, config: Config, waiting: Progress, *spaces: bytes
+) -> Iterator[StoredState]:
+    """Of the keys in these spaces, once running workers have applied what was sent so far."""
+    topics = Topics(settings.name)
+    with reading(settings, "Try again.") as reader:
+        workers = CatchingUp(reader, topics, [own.topic for own in config.topics])
+        is_current = workers.wait_for_entities(waiting)
+        with read_table(reader, topics, ENTITIES, [*spaces, keys.REFUSION, IGNORED]) as table:
+            stored = table.by_partition(keys.REFUSION).values()
+            models = (msgspec.json.decode(value, type=Refusion).model for value in stored)
+            fuser_ids = {model.partition("/")[0] for model in models}
+            yield StoredState(table, is_current, fuser_ids, ignored_in(table))
+
+
+def read_stored_overrides(settings: BrokerSettings) -> tuple[list[OverrideChange], list[Suspended]]:
+    """Return the overrides that the workers have placed, and those that are suspended."""
+    spaces = keys.PARTS, keys.VERSIONS, keys.FOLLOWED, IGNORED
+    with (
+        reading(settings, "Try again.") as reader,
+        read_table(reader, Topics(settings.name), ENTITIES, spaces) as table,
+    ):
+        ignored, entries = ignored_in(table).for_all_sources(), table.scan(b"")
+        if not ignored:
+            return stored_overrides(entries)
+        return stored_overrides((key, strip_entry(key, value, ignored)) for key, value in entries)
+
+
+def read_ignored(settings: BrokerSettings, cluster_id: str | None = None) -> Ignored:
+    """Return what the workers ignore. With a cluster id, only its partition is read."""
+    with (
+        reading(settings, "Try again.") as reader,
+        read_table(reader, Topics(settings.name), ENTITIES, [IGNORED], cluster_id) as table,
+    ):
+        return ignored_in(table)
+
+
+def ignored_in(table: TableCopy) -> Ignored:
+    return ignored_by_any(table.by_partition(IGNORED).values())

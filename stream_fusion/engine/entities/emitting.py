@@ -1,0 +1,238 @@
+"""The stored entities: when a fused record goes out, and when none can."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from stream_fusion.core import limits
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.entities.golden import UNKNOWN_ROW, Golden
+from stream_fusion.engine.entities.override_tracking import follow
+from stream_fusion.engine.entities.update import Update, by_risk
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.forwards import EntityChange
+from stream_fusion.engine.state.isolation import attempt, isolate, sift
+from stream_fusion.engine.state.parts import Parts, decode_part
+from stream_fusion.engine.state.store import Rejection, Step, Store
+from stream_fusion.facts.schema import Schema
+from stream_fusion.fusion.accepted import without_citations
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.fuser import Fuser
+
+# The key of a number that is added to every `version` that goes out. Only a restore writes it.
+VERSION_BASE = b"p:version-base"
+
+_ROWS_PER_CALL = 10_000
+SAMPLE_SIZE = 8  # Per step, for the metrics on quality.
+# The search for the changes at fault fuses about this many rows, so that others need not wait.
+_TRIAL_ROWS, _FEWEST_TRIALS = 200_000, 32
+_CALL_ROWS = 200  # What a call costs before its first row.
+
+
+class EmittedVersion(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """Outlives its entity, so that `version` keeps rising across a tombstone."""
+
+    version: int = 0
+    digest: str = ""  # Of the last fused record; empty after a tombstone, or > and a survivor.
+    row: str = ""  # Likewise of the last golden row. It stays while that topic is turned off.
+
+    @property
+    def survivor(self) -> str | None:
+        return self.digest[1:] if self.digest.startswith(">") else None
+
+
+decode_emitted = msgspec.json.Decoder(EmittedVersion).decode
+
+
+class _Job(NamedTuple):
+    store: Store
+    step: Step
+    update: Update
+
+
+@dataclass(frozen=True)
+class Entities:
+    fuser: Fuser
+    schema: Schema
+    golden: Golden | None = None
+
+    def apply(self, batches: Iterable[tuple[Store, Iterable[EntityChange], Step]]) -> None:
+        """Each entity is read, fused and emitted once, however many changes it has.
+
+        The partitions' entities are fused together, since a call to the model has a fixed cost.
+        """
+        self._settle(
+            (
+                _Job(store, step, self._update(name, _parts(store, name), own))
+                for store, changes, step in batches
+                for name, own in _by_cluster(changes)
+            ),
+            force=False,
+        )
+
+    def fuse_again(self, store: Store, names: Iterable[str], step: Step, *, force: bool) -> None:
+        """With `force`, emit even what has not changed."""
+        updates = (self._update(name, _parts(store, name), ()) for name in names)
+        self._settle((_Job(store, step, update) for update in updates), force)
+
+    def _settle(self, jobs: Iterable[_Job], force: bool) -> None:
+        for batch in _batches(_needing_fusion(jobs)):
+            for run, results in isolate(lambda run: self._fuse([job.update for job in run]), batch):
+                if isinstance(results, Exception):
+                    self._salvage(run[0], force)
+                    continue
+                for job, (record, message) in zip(run, results, strict=True):
+                    _write(job)
+                    self._emit(job, record, message, force)
+
+    def _salvage(self, job: _Job, force: bool) -> None:
+        """Reject the changes that the entity cannot be fused with, and apply the others."""
+        store, step, failing = job
+        cluster_id = failing.entity.cluster_id
+        stored = _parts(store, cluster_id)
+        removals, others = by_risk(failing.changes, stored)
+
+        def trial(changes: Sequence[EntityChange]) -> Update:
+            return self._update(cluster_id, stored, [*removals, *changes])
+
+        if isinstance(attempt(self._fuse, [trial([])]), Exception):
+            kept = others  # None is to blame, and one may take away what must not return.
+        else:
+            trials = max(_FEWEST_TRIALS, _TRIAL_ROWS // (len(stored) + len(others) + _CALL_ROWS))
+            kept, failed = sift(lambda changes: self._fuse([trial(changes)]), others, trials)
+            step.rejections += [Rejection.of(change, error) for change, error in failed]
+        job = _Job(store, step, trial(kept))
+        _write(job)
+        result = attempt(self._fuse, [job.update])
+        if not isinstance(result, Exception):
+            self._emit(job, *result[0], force)
+            return
+        step.rejections.append(Rejection.of(cluster_id, result))
+        # The last fused record may show what has since been deleted, so it cannot stay.
+        is_new = not _emitted(store, keys.named(keys.VERSIONS, cluster_id)).digest
+        if removals or isinstance(result, InvalidItem) or is_new:
+            self._emit(job, None, b"", force)
+
+    def _emit(self, job: _Job, record: FusedRecord | None, message: bytes, force: bool) -> None:
+        key = keys.named(keys.VERSIONS, name := job.update.cluster_id)
+        last = _emitted(job.store, key)
+        digest = hashlib.blake2b(message, digest_size=16).hexdigest() if record else ""
+        if survivor := job.update.merged_into:
+            digest = f">{survivor}"
+        row = UNKNOWN_ROW if force else last.row
+        if self.golden:
+            row = self.golden.publish(name, record, row, job.step)
+        is_news = force or digest != last.digest
+        emitted = EmittedVersion(last.version + is_news, digest, row)
+        if emitted != last:
+            job.step.writes[key] = encode(emitted)
+        if is_news:
+            _publish(job, record, message, emitted)
+
+    def _update(self, cluster_id: str, stored: Parts, changes: Sequence[EntityChange]) -> Update:
+        return Update(cluster_id, stored, changes, self.schema)
+
+    def _fuse(self, updates: Sequence[Update]) -> list[tuple[FusedRecord | None, bytes]]:
+        records = self.fuser.fuse([update.entity for update in updates])
+        return [(record, _within_limit(record)) for record in records]
+
+
+def _by_cluster(changes: Iterable[EntityChange]) -> list[tuple[str, list[EntityChange]]]:
+    """In key order, neighbours share the table's blocks, and often their values too."""
+    grouped = defaultdict(list)
+    for change in changes:
+        assert change.cluster_id is not None  # The locator turns deletes into departures.
+        grouped[change.cluster_id].append(change)
+    return sorted(grouped.items())
+
+
+def _needing_fusion(jobs: Iterable[_Job]) -> Iterator[_Job]:
+    for job in jobs:
+        if job.update.written or not job.update.changes:
+            yield job
+        else:
+            _write(job)
+
+
+def _parts(store: Store, cluster_id: str) -> Parts:
+    entries = store.scan(keys.named(keys.PARTS, cluster_id))
+    return {key: decode_part(value) for key, value in entries}
+
+
+def _emitted(store: Store, key: bytes) -> EmittedVersion:
+    stored = store.get(key)
+    return decode_emitted(stored) if stored else EmittedVersion()
+
+
+def _write(job: _Job) -> None:
+    store, step, update = job
+    for key, part in update.written.items():
+        step.writes[key] = None if part is None else encode(part)
+    step.forwards += update.forwards
+    if update.bound or update.lifts or update.erasure:
+        follow(store, step, update)
+    step.rejections += update.refused
+    step.outdated += update.outdated
+
+
+def _publish(
+    job: _Job, record: FusedRecord | None, message: bytes, emitted: EmittedVersion
+) -> None:
+    step, entity = job.step, job.update.entity
+    step.new_entities += emitted.version == 1
+    if record:
+        version = emitted.version + int(job.store.get(VERSION_BASE) or 0)
+        message = message.replace(b',"version":1,', b',"version":%d,' % version, 1)
+        step.sample[emitted.digest] = entity, record
+        if len(step.sample) > SAMPLE_SIZE:
+            del step.sample[max(step.sample)]
+    if survivor := job.update.merged_into:
+        step.merged_into[entity.cluster_id] = survivor
+    step.outputs[entity.cluster_id] = message if record else None
+
+
+def _within_limit(record: FusedRecord | None) -> bytes:
+    """The record's message. Citations, alternatives lists of records and then members make way."""
+    message = encode(record)
+    if record and record.facts and len(message) > limits.FUSED_BYTES:
+        record.facts = without_citations(record.facts)
+        message = encode(record)
+    if record is None or len(message) <= limits.FUSED_BYTES:
+        return message
+    excess = len(message) - limits.FUSED_BYTES
+    for part in "alternatives", "records":
+        sizes = {name: len(encode(getattr(each, part))) for name, each in record.evidence.items()}
+        for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            record.evidence[name] = replace(record.evidence[name], **{part: []})
+            excess -= sizes[name] - len(b"[]")
+            if excess <= 0:
+                return encode(record)
+    record.members = []
+    if len(message := encode(record)) <= limits.FUSED_BYTES:
+        return message
+    raise InvalidItem("too_large", _TOO_LARGE)
+
+
+def _batches(jobs: Iterable[_Job]) -> Iterator[list[_Job]]:
+    """Scoring takes rows times attributes of memory, so both are bounded."""
+    batch: list[_Job] = []
+    rows, attributes = 0, set[str]()
+    for job in jobs:
+        own = job.update.attributes
+        if batch and (rows > _ROWS_PER_CALL or len(attributes | own) > limits.ATTRIBUTES):
+            yield batch
+            batch, rows, attributes = [], 0, set()
+        batch.append(job)
+        rows += len(job.update.entity.records)
+        attributes |= own
+    if batch:
+        yield batch
+
+
+_TOO_LARGE = f"The fused record would be over {limits.FUSED_BYTES:,} bytes. Drop or cut values."

@@ -1,0 +1,69 @@
+"""Other entities' facts and overrides that concern an erased entity, and outlast its erasure."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.entities.override_tracking import decode_followed
+from stream_fusion.engine.facts.subject import decode_standing
+from stream_fusion.engine.overrides.placement import Fate, fate_of
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.forwards import Whereabouts
+from stream_fusion.engine.state.latest import claim_of, is_live
+from stream_fusion.fusion.changes import RecordId
+
+
+class Leftover(NamedTuple):
+    """It names a place, and holds no value."""
+
+    kind: str  # "Fact" or "Override".
+    name: str  # The fact's relation, or the override's attribute.
+    cluster_id: str
+
+
+def leftovers(
+    changelog: Iterable[tuple[bytes, bytes | None]],
+    cluster_ids: Collection[str],
+    records: Collection[RecordId],
+) -> list[Leftover]:
+    """Find facts whose object is one of the ids, and overrides that outlast some of the records.
+
+    The entities' changelog is read in order, and only what matches is held in memory.
+    """
+    found: dict[bytes, set[Leftover]] = {}
+    for key, value in changelog:
+        found.pop(key, None)
+        if value and (
+            matches := {*_facts(key, value, cluster_ids), *_override(key, value, records)}
+        ):
+            found[key] = matches
+    return sorted(set().union(*found.values()))
+
+
+def _facts(key: bytes, value: bytes, cluster_ids: Collection[str]) -> Iterator[Leftover]:
+    if not key.startswith(keys.CLAIMS) or not any(encode(name) in value for name in cluster_ids):
+        return
+    if key == keys.named(keys.CLAIMS, keys.name_in(key)):  # This key holds decisions, not claims.
+        return
+    for contenders in filter(is_live, decode_standing(value).values()):
+        claim = claim_of(contenders[0])
+        is_erased = claim.root in cluster_ids or claim.subject in cluster_ids
+        if claim.object in cluster_ids and not is_erased:
+            yield Leftover("Fact", claim.relation, claim.subject)
+
+
+def _override(key: bytes, value: bytes, records: Collection[RecordId]) -> Iterator[Leftover]:
+    if not key.startswith(keys.FOLLOWED):
+        return
+    followed = decode_followed(value)
+    made_on = followed.override.records or ()
+    if not any(record in records for record in made_on):
+        return
+    reports = zip(made_on, followed.reports, strict=True)
+    fate = fate_of([_ERASED if record in records else report for record, report in reports])
+    if fate is not Fate.GONE:
+        place = fate if isinstance(fate, str) else followed.override.cluster_id
+        yield Leftover("Override", followed.override.attribute, place)
+
+
+_ERASED = Whereabouts(exists=False, cluster_id=None, is_erased=True)

@@ -1,0 +1,98 @@
+"""How an override follows its records between partitions.
+
+It is kept with the cluster that it named, its *home*. Each of its records has a watch, and reports
+there when it moves, goes, or gets a later override. The home then places the override in the
+cluster where it applies, and withdraws it from the one before.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from stream_fusion.core.json_codec import decoder, encode
+from stream_fusion.engine.entities.update import Update
+from stream_fusion.engine.overrides.placement import Fate, fate_of, id_of, is_lifted, watches
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.forwards import Placement, WatchReport, Whereabouts
+from stream_fusion.engine.state.order import is_later
+from stream_fusion.engine.state.store import Overlay, Step, Store
+from stream_fusion.fusion.changes import OverrideChange
+
+
+class Followed(Struct, frozen=True, array_like=True, gc=False):
+    override: OverrideChange
+    reports: tuple[Whereabouts | None, ...]  # The last of each of its records.
+
+    @property
+    def fate(self) -> str | Fate:
+        return fate_of(self.reports)
+
+    def placement(self) -> Placement | None:
+        if not isinstance(fate := self.fate, str):
+            return None
+        reported = zip(self.override.records or (), self.reports, strict=True)
+        existing = tuple(record for record, report in reported if not report or report.exists)
+        return Placement(fate, id_of(self.override), replace(self.override, records=existing))
+
+
+decode_followed: Callable[[bytes], Followed] = decoder(Followed)
+
+
+def follow(stored: Store, step: Step, update: Update) -> None:
+    """Takes up the overrides that an entity has bound, and drops those that it has lifted."""
+    store = Overlay(stored, step.writes)
+    for override, is_placed in update.bound:
+        if not store.get(key := _key(update.cluster_id, id_of(override))):
+            step.forwards += watches(override)
+            if not override.deleted:
+                report = Whereabouts(True, update.cluster_id) if is_placed else None
+                reports = (report,) * len(override.records or ())
+                step.writes[key] = encode(Followed(override, reports))
+    if update.lifts or update.erasure:
+        for _, value in list(store.scan(keys.named(keys.FOLLOWED, update.cluster_id))):
+            if _is_ended(followed := decode_followed(value), update):
+                step.forwards += _move(followed, None, step)
+
+
+def hear(store: Store, step: Step, reports: Iterable[WatchReport]) -> Iterator[Placement]:
+    """Yields the placements for a home itself, which take effect together with its records."""
+    by_override = defaultdict[bytes, list[WatchReport]](list)
+    for report in reports:
+        by_override[_key(report.cluster_id, report.override_id)].append(report)
+    for key, own in by_override.items():
+        if not (stored := store.get(key)):
+            continue
+        before, news = decode_followed(stored), {each.record: each.whereabouts for each in own}
+        reported = zip(before.override.records or (), before.reports, strict=True)
+        after = replace(before, reports=tuple(news.get(*each) for each in reported))
+        for placement in _move(before, None if after.fate is Fate.GONE else after, step):
+            if placement.cluster_id == before.override.cluster_id:
+                yield placement
+            else:
+                step.forwards.append(placement)
+
+
+def _move(before: Followed, after: Followed | None, step: Step) -> list[Placement]:
+    override = before.override
+    step.writes[_key(override.cluster_id, id_of(override))] = encode(after) if after else None
+    if not after:
+        step.forwards += (replace(watch, is_over=True) for watch in watches(override))
+    old, new = before.placement(), after and after.placement()
+    is_left = old and not (new and new.cluster_id == old.cluster_id)
+    withdrawn = [replace(old, override=None)] if old and is_left else []
+    return [*withdrawn, new] if new and new != old else withdrawn
+
+
+def _is_ended(followed: Followed, update: Update) -> bool:
+    """An erasure also ends what was made here on records that have all been deleted."""
+    override = followed.override
+    if any(is_lifted(override, lift) for lift in update.lifts):
+        return True
+    is_orphan = all(report and not report.exists for report in followed.reports)
+    return is_orphan and bool(update.erasure and is_later(update.erasure.stamp, override.stamp))
+
+
+def _key(home: str, override_id: str) -> bytes:
+    return keys.named(keys.FOLLOWED, home) + override_id.encode()

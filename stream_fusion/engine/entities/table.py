@@ -1,0 +1,152 @@
+"""The second table: entities and the facts about them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+
+import msgspec
+from msgspec.structs import replace
+
+from stream_fusion.core.json_codec import encode, encode_sorted
+from stream_fusion.engine.entities import ignoring
+from stream_fusion.engine.entities.emitting import Entities
+from stream_fusion.engine.entities.golden import Golden
+from stream_fusion.engine.entities.override_tracking import hear
+from stream_fusion.engine.facts.buffer import FactBuffer
+from stream_fusion.engine.facts.erasure import erase_facts
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.forwards import EntityChange, FactErasure, WatchReport
+from stream_fusion.engine.state.latest import claim_of
+from stream_fusion.engine.state.store import STATE_FORMAT, Batch, Overlay, Step, Store
+from stream_fusion.facts.ignored import uses_relation
+from stream_fusion.facts.schema import Schema
+from stream_fusion.fusion.changes import ClaimChange, RecordChange
+from stream_fusion.fusion.fuser import Fuser
+
+# A step of fusing again ends after so many entities or subjects, or after so many keys.
+_NAMES_PER_STEP, _KEYS_PER_STEP = 200, 20_000
+
+
+class Refusion(msgspec.Struct, frozen=True):
+    """The keys below `cursor` are up to date with `model`. If it is None, all keys are."""
+
+    model: str
+    cursor: bytes | None
+    emit_all: bool = False  # Even what has not changed, for a fused topic that was made anew.
+
+
+class EntityTable:
+    def __init__(self, fuser: Fuser, schema: Schema, golden: Golden | None = None) -> None:
+        self._model = f"{fuser.id}/{STATE_FORMAT}"  # A new format may bring other results too.
+        self._model += f"/{golden.id}" if golden else ""
+        self._entities = Entities(fuser, schema, golden)
+        self._ignored, self._removed = fuser.ignored, fuser.ignored.for_all_sources()
+        # The key spaces that fusing again passes through, and what it does with the names there.
+        self._passes: dict[bytes, Callable[[Store, list[str], Step, bool], None]] = {
+            keys.PARTS: self._fuse_stored,
+            keys.VERSIONS: self._fuse_ended,
+        }
+        if self._removed.relations:
+            self._passes[keys.CLAIMS] = self._remove_facts
+        if self._removed:
+            self._passes[keys.FOLLOWED] = self._remove_overrides
+
+    def apply(self, batches: Sequence[Batch]) -> list[Step]:
+        work: list[tuple[Store, list[EntityChange], Step]] = []
+        for store, changes in batches:
+            claims: list[ClaimChange] = []
+            others: list[EntityChange] = []
+            reports: list[WatchReport] = []
+            erasures: list[FactErasure] = []
+            for change in changes:
+                if type(change) is RecordChange or isinstance(change, EntityChange):
+                    others.append(change)
+                elif isinstance(change, ClaimChange):
+                    claims.append(change)
+                elif isinstance(change, WatchReport):
+                    reports.append(change)
+                elif isinstance(change, FactErasure):
+                    erasures.append(change)
+            step = Step()
+            others += hear(store, step, reports)
+            if removed := self._removed:
+                others = [ignoring.strip_change(change, removed) for change in others]
+                claims = [c for c in claims if not uses_relation(claim_of(c), removed.relations)]
+            work.append((store, others, step))
+            FactBuffer(store).apply(claims, step)
+            erase_facts(store, erasures, step)
+        self._entities.apply(work)
+        return [step for _, _, step in work]
+
+    def take_over(self, store: Store, unpublished: Iterable[str], emit_all: bool = False) -> Step:
+        """The first step of a new owner: note its model, and emit what may not have gone out."""
+        step = Step()
+        refusion = _refusion(store)
+        if (
+            ignores_others := ignoring.ignored_by_any([store.get(ignoring.IGNORED)])
+            != self._ignored
+        ):
+            # An empty setting is written too, since Kafka may drop a tombstone before it is read.
+            step.writes[ignoring.IGNORED] = encode_sorted(self._ignored)
+        if refusion is None:
+            cursor = b"" if any(store.scan(keys.PARTS)) else None
+            step.writes[keys.REFUSION] = encode(Refusion(self._model, cursor))
+        elif emit_all or ignores_others or refusion.model != self._model:
+            emit_all |= refusion.emit_all and refusion.cursor is not None
+            step.writes[keys.REFUSION] = encode(Refusion(self._model, b"", emit_all))
+        self._entities.fuse_again(store, unpublished, step, force=True)
+        return step
+
+    def fuse_again(self, store: Store) -> Iterator[Step]:
+        """The steps that bring the stored entities to this model, from where the last owner was."""
+        while (refusion := _refusion(store)) and refusion.cursor is not None:
+            spaces = sorted(space for space in self._passes if space + keys.END > refusion.cursor)
+            names, cursor = _next_names(store, spaces[0], refusion.cursor)
+            cursor = cursor or next(iter(spaces[1:]), None)
+            step = Step({keys.REFUSION: encode(replace(refusion, cursor=cursor))})
+            self._passes[spaces[0]](store, names, step, refusion.emit_all)
+            yield step
+
+    def _fuse_stored(self, store: Store, names: list[str], step: Step, emit_all: bool) -> None:
+        """This includes entities that were never emitted, because their sources were ignored."""
+        forced = [name for name in names if emit_all and store.get(keys.named(keys.VERSIONS, name))]
+        self._entities.fuse_again(store, forced, step, force=True)
+        self._entities.fuse_again(store, sorted({*names} - {*forced}), step, force=False)
+        fused = Overlay(store, dict(step.writes))
+        for name in names if self._removed else ():
+            ignoring.remove_from_parts(fused, name, self._removed, step)
+
+    def _fuse_ended(self, store: Store, names: list[str], step: Step, emit_all: bool) -> None:
+        """An entity of which only the version is left may need its tombstones again."""
+        ended = [name for name in names if not any(store.scan(keys.named(keys.PARTS, name)))]
+        self._entities.fuse_again(store, ended, step, force=emit_all)
+
+    def _remove_facts(self, store: Store, names: list[str], step: Step, _: bool) -> None:
+        for name in names:
+            ignoring.remove_from_claims(store, name, self._removed, step)
+
+    def _remove_overrides(self, store: Store, names: list[str], step: Step, _: bool) -> None:
+        for name in names:
+            ignoring.remove_from_overrides(store, name, self._removed, step)
+
+
+def has_stale_entities(store: Store) -> bool:
+    refusion = _refusion(store)
+    return refusion is not None and refusion.cursor is not None
+
+
+def _next_names(store: Store, space: bytes, cursor: bytes) -> tuple[list[str], bytes | None]:
+    """Return the names for one step, and the key at which the space goes on after them."""
+    names: list[str] = []
+    key_count = 0
+    found = (key for key, _ in store.scan(space, cursor))
+    for prefix, group in groupby(found, lambda key: key[: key.index(0) + 1]):
+        if len(names) >= _NAMES_PER_STEP or key_count >= _KEYS_PER_STEP:
+            return names, prefix
+        names.append(keys.name_in(prefix))
+        key_count += sum(1 for _ in group)
+    return names, None
+
+
+def _refusion(store: Store) -> Refusion | None:
+    stored = store.get(keys.REFUSION)
+    return msgspec.json.decode(stored, type=Refusion) if stored else None

@@ -1,0 +1,283 @@
+"""One entity with changes applied, and which of them it admits."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from functools import reduce
+
+from msgspec.structs import replace
+
+from stream_fusion.core import limits
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.entities.erasure import apply_erasures
+from stream_fusion.engine.entities.part_edits import PartEdits
+from stream_fusion.engine.facts.erased_ids import (
+    keeps_out,
+    retry,
+)
+from stream_fusion.engine.overrides.placement import first_records, id_of, is_lifted
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.forwards import (
+    AcceptedChange,
+    DeletedRecord,
+    Departure,
+    EntityChange,
+    FactErasure,
+    Inheritance,
+    Placement,
+    RecoveredValues,
+    ValuesWanted,
+)
+from stream_fusion.engine.state.latest import cell_of, live_overrides
+from stream_fusion.engine.state.order import is_later, is_same, settle
+from stream_fusion.engine.state.parts import (
+    Parts,
+    bequest,
+    entity_of,
+    key_of,
+    records_among,
+    survivor_of,
+    trace,
+)
+from stream_fusion.engine.state.store import Rejection
+from stream_fusion.facts.schema import Schema
+from stream_fusion.fusion.changes import Erasure, Merge, OverrideChange, RecordChange
+
+
+class Update:
+    """Nothing is written yet."""
+
+    def __init__(
+        self, cluster_id: str, stored: Parts, changes: Sequence[EntityChange], schema: Schema
+    ) -> None:
+        self.cluster_id, self.changes = cluster_id, changes
+        self._parts = PartEdits(cluster_id, stored)
+        self.written, self.forwards = self._parts.written, self._parts.forwards
+        self.refused: list[Rejection] = []
+        self.outdated = 0
+        # For `override_tracking.py`: overrides that are to follow records, and whether each is
+        # placed here already; lifts that name no record; and an erasure.
+        self.bound: list[tuple[OverrideChange, bool]] = []
+        self.lifts: list[OverrideChange] = []
+        self.erasure: Erasure | None = None
+        records = records_among(stored.values())
+        self._room = limits.RECORDS_PER_CLUSTER - len(records)
+        # How many records have each attribute, if the limit is within reach.
+        self._uses: Counter[str] | None = None
+        self._deletions: int | None = None  # Counted when first needed.
+        if len(_attributes(records + records_among(changes))) > limits.ATTRIBUTES:
+            self._uses = Counter(name for record in records for name in record.values)
+        if len(records) < len(stored):
+            self._bind_overrides_of_format_1()
+        self._apply(changes)
+        self._drop_distant_inheritances()
+        self.entity = entity_of(cluster_id, self._parts.current.values(), schema)
+        self.attributes = _attributes(self.entity.records)
+        self.merged_into = (
+            None if self.entity.records else survivor_of(self._parts.current.values())
+        )
+        if not (records and self.entity.records):
+            self._pass_on(stored)
+
+    def _apply(self, changes: Sequence[EntityChange]) -> None:
+        """Erasures and overrides come last, and so find the records that came with them."""
+        erasures: list[Erasure] = []
+        overrides: list[OverrideChange] = []
+        for change in changes:
+            match change:
+                case RecordChange() | Departure():
+                    self._replace_record(change)
+                case OverrideChange():
+                    overrides.append(change)
+                case Erasure():
+                    erasures.append(change)
+                case DeletedRecord(is_withdrawn=False):
+                    self._note_deletion(change)
+                case Merge():
+                    self._settle(self._parts.all(Merge), change)
+                case ValuesWanted():
+                    held = self._parts.get(key_of(change), RecordChange)
+                    values = held.values if held else {}
+                    self.forwards.append(RecoveredValues(change.source, change.record_id, values))
+                case _:
+                    self._parts.put(change, is_kept=not _removes(change))
+        self.erasure = apply_erasures(self._parts, erasures)
+        for override in filter(self._passes_erasure, overrides):
+            self._override(replace(override, retries=0))
+
+    def _replace_record(self, change: RecordChange | Departure) -> None:
+        """Records arrive in order from the locator."""
+        held = self._parts.get(key := key_of(change), RecordChange)
+        new = change if isinstance(change, RecordChange) else None
+        if new and not held and self._room <= 0:
+            self.refused.append(Rejection(new, "too_many", _TOO_MANY_RECORDS))
+        elif not self._count_attributes(held.values if held else (), new.values if new else ()):
+            self.refused.append(Rejection(change, "too_many", _TOO_MANY_ATTRIBUTES))
+        else:
+            self._room += bool(held) - bool(new)
+            self._parts.write(key, new)
+
+    def _note_deletion(self, deleted: DeletedRecord) -> None:
+        """Every update of the entity reads this list, so its length is limited."""
+        if self._deletions is None:
+            self._deletions = len(self._parts.all(DeletedRecord))
+        if self._deletions < limits.DELETED_RECORDS:
+            self._deletions += 1
+            self._parts.put(deleted)
+
+    def _count_attributes(self, old: Collection[str], new: Collection[str]) -> bool:
+        """False, and nothing is counted, if the exchange would pass the limit."""
+        if (uses := self._uses) is None:
+            return True
+        freed = [name for name in old if uses[name] == 1 and name not in new]
+        if len(uses) - len(freed) + sum(name not in uses for name in new) > limits.ATTRIBUTES:
+            return False
+        uses.update(iter(new))
+        uses.subtract(iter(old))
+        for name in freed:
+            del uses[name]
+        return True
+
+    def _passes_erasure(self, override: OverrideChange) -> bool:
+        erased = self._parts.get(keys.ERASED_ID_PART, FactErasure)
+        if not erased or not keeps_out(erased, override.stamp):
+            return True
+        # One from before the erasure follows the records that it names, which may be elsewhere by
+        # now. A lift holds no value, and may be meant for such an override.
+        if override.records and (override.deleted or is_later(erased.stamp, override.stamp)):
+            return True
+        again = retry(erased, override)
+        self.forwards += again
+        self.outdated += not again
+        return False
+
+    def _override(self, change: OverrideChange) -> None:
+        is_given = bool(change.records)
+        if change.records is None:
+            change = replace(change, records=first_records(self._parts.members()))
+        held = [
+            each for each in self._parts.all(OverrideChange) if cell_of(each) == cell_of(change)
+        ]
+        is_news = self._settle(held, trace(change) if change.records else change)
+        if any(each.deleted and not each.records and is_lifted(change, each) for each in held):
+            return
+        # One that is read again must not take up the records that have the id by now.
+        if change.records and (is_news or is_given):
+            self.bound.append((change, False))
+        elif change.deleted and is_news:
+            self.lifts.append(change)
+
+    def _bind_overrides_of_format_1(self) -> None:
+        """They apply all along, while their records have yet to report."""
+        if not (old := [each for each in self._parts.all(OverrideChange) if each.records is None]):
+            return
+        records, live = first_records(self._parts.members()), live_overrides(old)
+        for override in old:
+            bound = replace(override, records=records)
+            self._parts.put(trace(bound) if records else bound)
+            if records and any(is_same(override.stamp, each.stamp) for each in live):
+                self._parts.put(Placement(self.cluster_id, id_of(bound), bound))
+                self.bound.append((bound, True))
+
+    def _drop_distant_inheritances(self) -> None:
+        """Refuse what has come through too many merges, and report the id that it came from.
+
+        Every id in a chain stores what all earlier ones pass on, so without a limit the work grows
+        with the cube of the chain's length. The rule depends only on the merges that hold, and not
+        on their order, so files give the same result.
+        """
+        for inherited in self._parts.all(Inheritance):
+            if len(inherited.path) > limits.MERGES_IN_A_CHAIN:
+                self._parts.put(inherited, is_kept=False)
+                if inherited.part is None and len(inherited.path) == limits.MERGES_IN_A_CHAIN + 1:
+                    self.refused.append(Rejection(inherited.path[0], "too_many", _TOO_MANY_MERGES))
+
+    def _pass_on(self, stored: Parts) -> None:
+        old, new = stored, self._parts.current
+        if all(keys.is_part(key, keys.INHERITANCE_PART) for key in self.written):
+            # Each inheritance is passed on by itself, so the untouched ones need no comparison.
+            old, new = _touched(old, self.written), _touched(new, self.written)
+        before = bequest(self.cluster_id, old.values())
+        after = bequest(self.cluster_id, new.values())
+        self.forwards += (each.withdrawn() for key, each in before.items() if key not in after)
+        self.forwards += (each for key, each in after.items() if before.get(key) != each)
+
+    def _settle(
+        self, held: Sequence[OverrideChange | Merge], change: OverrideChange | Merge
+    ) -> bool:
+        """Returns whether the change is in contention, and new."""
+        # Format 1 kept an override for each spelling of the attribute.
+        settled = reduce(settle, [*held, change], list[OverrideChange | Merge]())
+        is_repeat = any(is_same(each.stamp, change.stamp) for each in held)
+        if is_repeat or (len(settled) == len(held) and all(each in held for each in settled)):
+            self.outdated += 1
+            return False
+        for each in held:
+            self._parts.put(each, is_kept=False)
+        for each in settled:
+            self._parts.put(each)
+        return True
+
+
+def by_risk(
+    changes: Sequence[EntityChange], stored: Parts
+) -> tuple[list[EntityChange], list[EntityChange]]:
+    """The changes that are never refused, since values must go; and the others, least first.
+
+    Of those to one part, the last voids the earlier ones, unless stamps order them.
+    """
+    last: dict[object, EntityChange] = {}
+    for place, change in enumerate(changes):
+        if isinstance(change, OverrideChange | Merge | Erasure | ValuesWanted):
+            last[place] = change
+            continue
+        last[key_of(change), _removes(change)] = change
+        if _removes(change):
+            last.pop((key_of(change), False), None)
+    longest: dict[str, int] = defaultdict(int)
+    for record in records_among(stored.values()):
+        for name, value in record.values.items():
+            longest[name] = max(longest[name], len(encode(value)))
+
+    def growth(change: EntityChange) -> int:
+        if not isinstance(change, RecordChange):
+            return len(encode(change))
+        return sum(max(len(encode(v)) - longest[name], 0) for name, v in change.values.items())
+
+    removals = [change for change in last.values() if _removes(change)]
+    return removals, sorted((c for c in last.values() if not _removes(c)), key=growth)
+
+
+def _removes(change: EntityChange) -> bool:
+    match change:
+        case RecordChange():
+            return False
+        case OverrideChange():
+            return change.value is None
+        case Placement():
+            return change.override is None
+        case AcceptedChange():
+            return not change.facts
+        case Inheritance() | DeletedRecord():
+            return change.is_withdrawn
+        case _:
+            return True
+
+
+def _touched(parts: Parts, written: Collection[bytes]) -> Parts:
+    """Leave out the inheritances that were not written."""
+    return {k: part for k, part in parts.items() if k in written or type(part) is not Inheritance}
+
+
+def _attributes(records: list[RecordChange]) -> set[str]:
+    return set().union(*[record.values for record in records])
+
+
+_TOO_MANY_RECORDS = (
+    f"The cluster already has {limits.RECORDS_PER_CLUSTER:,} records. Check the clustering."
+)
+_TOO_MANY_ATTRIBUTES = f"The cluster would have over {limits.ATTRIBUTES} attributes. Drop some."
+_TOO_MANY_MERGES = (
+    f"This id is over {limits.MERGES_IN_A_CHAIN} merges away from its survivor, which therefore "
+    "lacks its facts and overrides. Merge it straight into the survivor, or send a run with "
+    "`send-clusters`, which does so."
+)

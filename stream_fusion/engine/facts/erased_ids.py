@@ -1,0 +1,71 @@
+"""The rules for what an erased cluster id keeps out.
+
+An erasure closes the id to facts and overrides. A lift reopens it, and so does a record that is
+not erased and takes the id. What was sent while the id was closed stays out after that too.
+"""
+
+import re
+from collections.abc import Collection
+
+import msgspec
+from msgspec.structs import replace
+
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.forwards import Change, FactErasure
+from stream_fusion.engine.state.order import is_later, log_time
+from stream_fusion.fusion.changes import ClaimChange, OverrideChange, RecordChange, Stamp
+
+# A record or a lift needs up to three trips through the feeds to reopen an id in every partition,
+# so a fact that was sent just after it can overtake it. Such a fact is sent through its own feed
+# this many times before it is dropped. It is not stored meanwhile, as it may hold erased values.
+MAX_RETRIES = 12
+
+# The form of the ids that `row_ids.py` derives from the content of rows that have none.
+is_content_id = re.compile(r"[0-9a-f]{20}-[1-9]\d*").fullmatch
+
+
+def keeps_out(erasure: FactErasure, stamp: Stamp) -> bool:
+    """Return whether a fact or an override with this stamp was sent before the id reopened."""
+    if erasure.reopened_at is None or is_later(erasure.stamp, stamp):
+        return True
+    return log_time(stamp) < erasure.reopened_at
+
+
+def retry(erasure: FactErasure, change: ClaimChange | OverrideChange) -> list[Change]:
+    """Return the change to send again, if a reopening that is on its way could still admit it."""
+    if change.retries >= MAX_RETRIES or is_later(erasure.stamp, change.stamp):
+        return []
+    return [replace(change, retries=change.retries + 1)]
+
+
+def entered_at(record: RecordChange) -> int:
+    """Return the log time of the change that put the record in its cluster."""
+    return record.arrival.time if record.arrival else log_time(record.stamp)
+
+
+def was_deleted_at(record: RecordChange, erasure: Stamp) -> bool:
+    """Return whether the record was absent at the erasure, and has come back since."""
+    if not record.arrival or record.arrival.deleted_at is None:
+        return False
+    return record.arrival.deleted_at <= log_time(erasure) <= record.arrival.time
+
+
+def bars_content_ids(erased_ids: Collection[str], is_open: bool) -> bool:
+    """Return whether rows without an id of their own count as rows of the erased entity.
+
+    Changing one cell gives such a row a new id, so only its cluster id can identify it. They count
+    if the entity had such rows. An id that had no records, as a merged one, may have had them too.
+    """
+    return any(map(is_content_id, erased_ids)) if erased_ids else not is_open
+
+
+def decode_erased(key: bytes, value: bytes) -> FactErasure:
+    """Decode an entry of `keys.ERASED`. Format 2 stored only the stamp of the erasure."""
+    if is_of_format_2(value):
+        return FactErasure(msgspec.json.decode(value, type=Stamp), keys.name_in(key))
+    return msgspec.json.decode(value, type=FactErasure)
+
+
+def is_of_format_2(value: bytes) -> bool:
+    """Such an entry does not say whether its id has been reopened."""
+    return value.count(b"[", 0, len(b"[16,[")) == 1

@@ -1,0 +1,75 @@
+"""Applying the erasure of a cluster id, or its reopening, to the facts of one partition."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.facts.buffer import FactBuffer, not_erased
+from stream_fusion.engine.facts.erased_ids import decode_erased, is_of_format_2
+from stream_fusion.engine.facts.subject import Subject
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.forwards import FactErasure
+from stream_fusion.engine.state.order import is_later
+from stream_fusion.engine.state.parts import current_merge, decode_part
+from stream_fusion.engine.state.store import Overlay, Step, Store
+from stream_fusion.fusion.changes import Erasure
+
+
+def erase_facts(stored: Store, erasures: Sequence[FactErasure], step: Step) -> None:
+    """Store the new state of each id, and remove the facts that it keeps out.
+
+    All messages about one id come from that id's partition, in order, so the last one is current.
+    """
+    store = Overlay(stored, step.writes)
+    newly_erased: dict[str, FactErasure] = {}
+    for erasure in erasures:
+        key = keys.named(keys.ERASED, erasure.cluster_id)
+        held = store.get(key)
+        before = None if not held or is_of_format_2(held) else decode_erased(key, held)
+        step.writes[key] = encode(erasure)
+        if not before or before.stamp != erasure.stamp:
+            newly_erased[erasure.cluster_id] = erasure
+        if erasure.lift and not (before and before.lift == erasure.lift):
+            step.forwards += list(_lifts_of_merged_ids(store, erasure))
+    if newly_erased:
+        _remove_facts(store, newly_erased.keys(), step)
+
+
+def has_had_an_erasure(store: Store) -> bool:
+    return any(store.scan(keys.ERASED))
+
+
+def _remove_facts(store: Store, names: Collection[str], step: Step) -> None:
+    """Accepted facts are withdrawn at once. The next rerun decides the facts that are left."""
+    # Erasures are rare, so a scan serves in the place of an index of second steps.
+    mentions = re.compile(b"|".join(re.escape(encode(name)) for name in names)).search
+    roots = {keys.name_in(key) for key, value in store.scan(keys.CLAIMS) if mentions(value)}
+    for root in sorted(roots):
+        subject = Subject.of(root, store.scan(keys.named(keys.CLAIMS, root)))
+        said = [c for claim in subject.claims.values() for own in claim.values() for c in own]
+        # Stored claims that are removed here do not count as outdated input.
+        if not subject.keep(list(not_erased(store, said, Step(forwards=step.forwards))), step):
+            continue
+        progress, accepted = FactBuffer(store).progress(), subject.accepted
+        left = {name: own for name, own in subject.decisions.items() if name not in names}
+        subject.decide({} if root in names else left, step)
+        accepted = progress.accepted - accepted + subject.accepted
+        progress = replace(progress, revision=progress.revision + 1, accepted=accepted)
+        step.writes[keys.FACT_PROGRESS] = encode(progress)
+        step.writes[keys.named(keys.UNCOUNTED, root)] = b"1"
+
+
+def _lifts_of_merged_ids(store: Store, lifted: FactErasure) -> Iterator[Erasure]:
+    """Pass a lift on to the ids of this partition that were erased with their survivor.
+
+    The survivor no longer lists them, but each of them still has its merge.
+    """
+    assert lifted.lift
+    for key, value in store.scan(keys.ERASED):
+        erased = decode_erased(key, value)
+        entries = store.scan(keys.named(keys.PARTS, erased.cluster_id))
+        merge = current_merge([decode_part(part) for _, part in entries])
+        if merge and merge.merged_into == lifted.cluster_id and is_later(erased.stamp, merge.stamp):
+            yield Erasure(lifted.lift, erased.cluster_id, lifted=True)

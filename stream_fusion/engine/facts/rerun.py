@@ -1,0 +1,306 @@
+"""The rerun of Consensus Maximization, for the partitions that one worker has.
+
+This is its whole protocol. In each rerun:
+
+1. *Count.* Each partition brings its tally up to date with the subjects that changed or expired,
+   and publishes the rows that differ. Under a new model it counts all subjects again.
+2. *Listen,* until the worker's own tallies have come back, in one order with everyone else's.
+3. *Solve* their sum, unless a partition has yet to count with this model.
+4. *Decide* the subjects that were counted.
+5. *Sweep.* A new consensus may change any verdict, so the other subjects are decided in turn.
+   While facts come in, a sweep reads about as much as changed. With each rerun that finds no
+   change it reads twice as much, so that once input rests all verdicts are soon exact.
+
+A driver calls `start` once per interval, and carries out each of `actions` before it asks for the
+next. Records and facts keep flowing in between. All progress is in the tables, so a new `Rerun`
+can take over at any point.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.facts.buffer import FactBuffer, FactProgress
+from stream_fusion.engine.facts.subject import Subject
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.isolation import TrialFailed, attempt, isolate, sift
+from stream_fusion.engine.state.latest import StandingClaim, standing_claims
+from stream_fusion.engine.state.store import (
+    STATE_FORMAT,
+    Rejection,
+    Step,
+    TallyMark,
+    TallyRow,
+)
+from stream_fusion.facts.claims import Extraction, Label, Verdict
+from stream_fusion.facts.consensus import Consensus
+from stream_fusion.facts.fuser import FactFuser
+from stream_fusion.facts.tally import Row, SubjectVotes, Tally
+from stream_fusion.fusion.accepted import accepted_by_subject
+
+KEEP_ALL = -(2**63)  # A cutoff before every time.
+CHUNK = 2000  # Claims per step: a tenth of a second or two.
+LEAST_SWEEP = 1000  # Claims per partition and rerun.
+_TRIALS_PER_SUBJECT = 64  # Enough to find two claims among the most that a subject may have.
+
+Result = TypeVar("Result")
+Rooted = TypeVar("Rooted", Label, Verdict)
+
+
+@dataclass(frozen=True)
+class Commit:
+    partition: int
+    step: Step
+
+
+@dataclass(frozen=True)
+class Listen:
+    """Read the tallies' topic to its end, and pass each new message to `hear`."""
+
+
+@dataclass(frozen=True)
+class Idle:
+    """There is nothing to do just now."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """A rerun has ended."""
+
+    had_work: bool
+    buffered: int
+    accepted: int
+    reliability: dict[str, float]
+    undecided: int  # Partitions that the sweep has yet to finish.
+
+
+Action = Commit | Listen | Idle | Report
+Phase = Generator[Action, None, int]  # It returns the number of claims that it read.
+
+
+class Rerun:
+    def __init__(self, fuser: FactFuser, buffers: Mapping[int, FactBuffer]) -> None:
+        self._fuser, self._buffers = fuser, buffers
+        self._id = f"{fuser.id}/{STATE_FORMAT}"
+        self._cutoff: int | None = None  # Set while a rerun is due.
+        self._marks: dict[int, TallyMark] = {}
+        self._unmarked: dict[int, dict[str, Row]] = defaultdict(dict)
+        self._tallies: dict[int, Tally] = defaultdict(Tally)
+        self._total = Tally()
+        self._consensus: Consensus | None = None  # Of the total as it is now.
+        self._sweep = LEAST_SWEEP
+
+    def start(self, cutoff: int = KEEP_ALL) -> None:
+        """A rerun is due, which drops the claims that are older than the cutoff."""
+        self._cutoff = cutoff
+
+    def hear(self, partition: int, message: TallyRow | TallyMark) -> None:
+        """Rows count only with the mark that follows them, since part of a change is no tally."""
+        if isinstance(message, TallyRow):
+            self._unmarked[partition][message.name] = message.cells
+            return
+        self._marks[partition], own = message, self._tallies[partition]
+        if rows := self._unmarked.pop(partition, None):
+            change = Tally(rows)
+            change.add(Tally({name: own.rows[name] for name in rows if name in own.rows}), -1)
+            own.add(change)
+            self._total.add(change)
+            self._consensus = None
+
+    def actions(self) -> Iterator[Action]:
+        """Without end."""
+        while True:
+            if (cutoff := self._cutoff) is None:
+                yield Idle()
+            else:
+                self._cutoff = None
+                yield from self._rerun(cutoff)
+
+    def _rerun(self, cutoff: int) -> Iterator[Action]:
+        partitions = [each for each in self._buffers if self._progress(each).revision]
+        counted = 0
+        for partition in partitions:
+            counted += yield from self._count(partition, cutoff)
+        if partitions:
+            yield from self._listen(partitions)
+        if any(mark.fuser != self._id for mark in self._marks.values()):
+            yield Idle()  # Tallies of two models do not add up.
+            return
+        if counted or not self._consensus:
+            self._sweep = max(LEAST_SWEEP, counted // max(len(partitions), 1))
+        consensus = self._consensus = self._consensus or self._fuser.solve(self._total)
+        decided = 0
+        for partition in partitions:
+            decided += yield from self._decide_counted(partition, consensus)
+        if swept := (yield from self._sweep_on(partitions, consensus)):
+            self._sweep *= 2
+        yield Report(
+            had_work=bool(counted or decided or swept),
+            buffered=sum(self._tallies[partition].facts for partition in partitions),
+            accepted=sum(self._progress(partition).accepted for partition in partitions),
+            reliability=consensus.reliability,
+            undecided=sum(bool(self._progress(partition).undecided) for partition in partitions),
+        )
+
+    def _count(self, partition: int, cutoff: int) -> Phase:
+        buffer, size = self._buffers[partition], 0
+        while (progress := buffer.progress()).counted_with != self._id or progress.recount_from:
+            if progress.counted_with != self._id:
+                progress = replace(progress, counted_with=self._id, recount_from=b"", accepted=0)
+            subjects, cursor = buffer.read(progress.recount_from or b"", keys.END, CHUNK)
+            step = Step()
+            for subject in subjects:
+                subject.move_claims_of_format_1(step)
+            accepted = progress.accepted + sum(subject.accepted for subject in subjects)
+            progress = replace(progress, recount_from=cursor, accepted=accepted)
+            size += self._count_chunk(buffer, subjects, progress, cutoff, step)
+            yield Commit(partition, step)
+        for chunks in buffer.expired(cutoff, CHUNK), buffer.marked(keys.UNCOUNTED, CHUNK):
+            for subjects in chunks:
+                step = Step()
+                size += self._count_chunk(buffer, subjects, buffer.progress(), cutoff, step)
+                yield Commit(partition, step)
+        if size and (tidying := buffer.forget_idle_extractors()):
+            yield Commit(partition, tidying)
+        return size
+
+    def _count_chunk(
+        self,
+        buffer: FactBuffer,
+        subjects: list[Subject],
+        progress: FactProgress,
+        cutoff: int,
+        step: Step,
+    ) -> int:
+        size = sum(subject.size for subject in subjects)
+        for subject in subjects:
+            subject.expire(cutoff, step)
+        votes: dict[str, SubjectVotes] = {}
+        for _, _, found in _isolated(self._fuser.votes, subjects, step):
+            votes |= found
+        progress = replace(progress, published=progress.published + 1)
+        step.tally = [*buffer.count(subjects, votes, step), _mark(progress)]
+        step.writes[keys.FACT_PROGRESS] = encode(progress)
+        return size
+
+    def _listen(self, partitions: list[int]) -> Iterator[Action]:
+        published = {each: _mark(self._progress(each)) for each in partitions}
+        yield Listen()
+        while not published.items() <= self._marks.items():
+            yield Idle()
+            yield Listen()
+
+    def _decide_counted(self, partition: int, consensus: Consensus) -> Phase:
+        buffer, size = self._buffers[partition], 0
+        if (progress := buffer.progress()).decided_with != consensus.id:
+            # The sweep goes round from where it is, or some subjects might never have their turn.
+            at = progress.undecided[0][0] if progress.undecided else b""
+            undecided = ((at, keys.END), (b"", at)) if at else ((at, keys.END),)
+            progress = replace(progress, decided_with=consensus.id, undecided=undecided)
+            yield Commit(partition, Step({keys.FACT_PROGRESS: encode(progress)}))
+        for subjects in buffer.marked(keys.UNDECIDED, CHUNK):
+            step = Step(dict.fromkeys(keys.named(keys.UNDECIDED, each.name) for each in subjects))
+            size += self._decide_chunk(subjects, consensus, buffer.progress(), step)
+            yield Commit(partition, step)
+        return size
+
+    def _sweep_on(self, partitions: list[int], consensus: Consensus) -> Phase:
+        """The partitions take turns, until the next rerun is due."""
+        read = dict.fromkeys(partitions, 0)
+        while pending := [
+            each
+            for each in partitions
+            if read[each] < self._sweep and self._progress(each).undecided
+        ]:
+            for partition in pending:
+                progress, step = self._progress(partition), Step()
+                (start, end), *later = progress.undecided
+                most = min(CHUNK, self._sweep - read[partition])
+                subjects, cursor = self._buffers[partition].read(start, end, most)
+                left = [(cursor, end), *later] if cursor else later
+                progress = replace(progress, undecided=tuple(left))
+                read[partition] += self._decide_chunk(subjects, consensus, progress, step)
+                yield Commit(partition, step)
+            if self._cutoff is not None:
+                break
+        return sum(read.values())
+
+    def _decide_chunk(
+        self, subjects: list[Subject], consensus: Consensus, progress: FactProgress, step: Step
+    ) -> int:
+        accepted = progress.accepted - sum(subject.accepted for subject in subjects)
+        runs = _isolated(partial(self._fuser.decide, consensus=consensus), subjects, step)
+        for run, labels, verdicts in runs:
+            labels_of, verdicts_of = _by_root(labels), _by_root(verdicts)
+            for subject in run:
+                own = verdicts_of[subject.name], labels_of[subject.name]
+                subject.decide(accepted_by_subject(*own, self._fuser.schema), step)
+        accepted += sum(subject.accepted for subject in subjects)
+        step.writes[keys.FACT_PROGRESS] = encode(replace(progress, accepted=accepted))
+        return sum(subject.size for subject in subjects)
+
+    def _progress(self, partition: int) -> FactProgress:
+        return self._buffers[partition].progress()
+
+
+def whole_tally(buffer: FactBuffer) -> list[TallyRow | TallyMark]:
+    """Return the messages that put a partition's tally into a tallies topic that was made anew."""
+    if not (progress := buffer.progress()).revision:
+        return []
+    rows = (
+        TallyRow(keys.name_in(key), msgspec.json.decode(value, type=Row))
+        for key, value in buffer.store.scan(keys.TALLY)
+    )
+    return [*rows, _mark(progress)]
+
+
+def _mark(progress: FactProgress) -> TallyMark:
+    return TallyMark("" if progress.recount_from else progress.counted_with, progress.published)
+
+
+def _isolated(
+    work: Callable[[list[Extraction], list[Label]], Result], subjects: list[Subject], step: Step
+) -> Iterator[tuple[Sequence[Subject], list[Label], Result]]:
+    """As many subjects as the work does not fail on, with their labels and its results."""
+
+    def on(run: Sequence[Subject]) -> tuple[list[Label], Result]:
+        extractions, labels = standing_claims(own for each in run for own in each.claims.values())
+        return labels, work(extractions, labels)
+
+    for run, result in isolate(on, subjects):
+        if isinstance(result, TrialFailed):
+            _drop_claims_at_fault(work, run[0], step)
+            result = attempt(on, run)
+        if isinstance(result, Exception):
+            step.rejections += [Rejection.of(subject.name, result) for subject in run]
+        else:
+            yield run, *result
+
+
+def _drop_claims_at_fault(
+    work: Callable[[list[Extraction], list[Label]], object], subject: Subject, step: Step
+) -> None:
+    """Claims that stall the work must leave the buffer, or each later rerun would meet them."""
+
+    def on(claims: Sequence[StandingClaim]) -> None:
+        work(*standing_claims(claims))
+
+    kept, failed = sift(on, list(subject.claims.values()), _TRIALS_PER_SUBJECT)
+    subject.keep([change for claim in kept for own in claim.values() for change in own], step)
+    step.writes[keys.named(keys.UNCOUNTED, subject.name)] = b"1"
+    for claim, error in failed:
+        live = (own[0] for own in claim.values() if not own[0].is_empty)
+        step.rejections += (Rejection.of(change, error) for change in live)
+
+
+def _by_root(items: Iterable[Rooted]) -> dict[str, list[Rooted]]:
+    found = defaultdict(list)
+    for item in items:
+        found[item.root].append(item)
+    return found

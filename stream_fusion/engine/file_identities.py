@@ -1,0 +1,146 @@
+"""Assignments, merges and erasures with all records at hand, as the tables apply them in turn."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from stream_fusion.core import limits
+from stream_fusion.engine.facts.erased_ids import bars_content_ids, is_content_id
+from stream_fusion.engine.overrides.placement import place_all
+from stream_fusion.engine.state.forwards import Whereabouts
+from stream_fusion.engine.state.latest import (
+    Membership,
+    claim_of,
+    is_lifted_in,
+    live_overrides,
+    standing_overrides,
+)
+from stream_fusion.engine.state.order import settle
+from stream_fusion.facts.schema import Schema
+from stream_fusion.fusion.accepted import facts_of_entity
+from stream_fusion.fusion.changes import (
+    Assignment,
+    ClaimChange,
+    Erasure,
+    IdentityChange,
+    Merge,
+    OverrideChange,
+    RecordId,
+    merge_chain,
+)
+from stream_fusion.fusion.fused import AcceptedFacts
+
+
+class Identities:
+    def __init__(
+        self, records: Mapping[RecordId, str | None], changes: Iterable[IdentityChange]
+    ) -> None:
+        """`records` are those that exist, each with the cluster that it names itself."""
+        memberships: dict[RecordId, Membership] = defaultdict(Membership)
+        merges: dict[str, list[Merge]] = defaultdict(list)
+        erasures: list[Erasure] = []
+        for change in changes:
+            if isinstance(change, Assignment):
+                record = change.source, change.record_id
+                memberships[record] = memberships[record].assigned(change)
+            elif isinstance(change, Merge):
+                merges[change.cluster_id] = settle(merges[change.cluster_id], change)
+            else:
+                erasures.append(change)
+        self.clusters = dict(records)
+        for record in memberships.keys() & records.keys():
+            self.clusters[record] = memberships[record].cluster(records[record])
+        self._erase(erasures)
+        self._members = _members(self.clusters)
+        self._survivors = {
+            name: merge.merged_into
+            for name, (merge, *_) in merges.items()
+            if merge.merged_into and name not in self._members
+        }
+
+    def overrides(
+        self, changes: Collection[OverrideChange]
+    ) -> tuple[list[OverrideChange], list[OverrideChange]]:
+        """Those that stand, each under the entity in which it applies; and the suspended ones."""
+        placed, suspended = place_all(
+            changes, lambda name: sorted(self._members.get(name, ())), self._whereabouts
+        )
+        cells, applied = standing_overrides(changes), []
+        for each in placed:
+            if each.records:
+                applied.append(each)
+            elif heir := self._heir(each.cluster_id):
+                onwards = merge_chain(each.cluster_id, self._survivors)[1:]
+                if not any(is_lifted_in(name, each, cells) for name in onwards):
+                    applied.append(replace(each, cluster_id=heir))
+        return live_overrides(applied), suspended
+
+    def not_erased(self, claims: Iterable[ClaimChange]) -> Iterator[ClaimChange]:
+        """Files have no order among each other, so only a lift lets an erased id's facts in."""
+        for change in claims:
+            claim = claim_of(change)
+            if not (self._is_erased(claim.root) or self._is_erased(claim.subject)):
+                yield change
+
+    def facts(self, accepted: dict[str, AcceptedFacts], schema: Schema) -> dict[str, AcceptedFacts]:
+        """With those of merged entities under their survivors."""
+        by_heir = defaultdict(list)
+        for name, facts in accepted.items():
+            if heir := self._heir(name):
+                distance = len(merge_chain(name, self._survivors)) - 1
+                by_heir[heir].append(((distance, name), facts))
+        merged = {name: facts_of_entity(own, schema) for name, own in by_heir.items()}
+        return {name: facts for name, facts in merged.items() if facts}
+
+    def merged_from(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in sorted(self._survivors):
+            if heir := self._heir(name):
+                found[heir].append(name)
+        return found
+
+    def merged_too_often(self) -> list[str]:
+        """Return the ids whose chain of merges is past the limit, or goes round in a circle."""
+        return [name for name in self._survivors if not (self._heir(name) or self._is_erased(name))]
+
+    def _erase(self, erasures: list[Erasure]) -> None:
+        members = _members(self.clusters) if erasures else {}
+        self._erased_ids: set[str] = set()
+        self._erased: set[RecordId] = set()
+        for erasure in erasures:
+            present = members.get(erasure.cluster_id, [])
+            records = present if erasure.records is None else list(erasure.records)
+            if erasure.lifted:
+                self._erased_ids.discard(erasure.cluster_id)
+                self._erased.difference_update(records)
+                continue
+            self._erased_ids.add(erasure.cluster_id)
+            self._erased.update(records)
+            if bars_content_ids([record_id for _, record_id in records], is_open=False):
+                self._erased.update(record for record in present if is_content_id(record[1]))
+        for record in self._erased:
+            self.clusters.pop(record, None)
+
+    def _whereabouts(self, record: RecordId) -> Whereabouts:
+        exists, cluster_id = record in self.clusters, self.clusters.get(record)
+        return Whereabouts(exists, cluster_id, is_erased=record in self._erased)
+
+    def _is_erased(self, name: str) -> bool:
+        erased = self._erased_ids
+        return bool(erased) and not erased.isdisjoint(merge_chain(name, self._survivors))
+
+    def _heir(self, name: str) -> str | None:
+        """The entity that has what belongs to this id, if there is one."""
+        heir, distance = name, 0
+        while heir in self._survivors and distance < limits.MERGES_IN_A_CHAIN:
+            heir, distance = self._survivors[heir], distance + 1
+        return None if heir in self._survivors or self._is_erased(name) else heir
+
+
+def _members(clusters: Mapping[RecordId, str | None]) -> dict[str, list[RecordId]]:
+    members = defaultdict(list)
+    for record, name in clusters.items():
+        if name:
+            members[name].append(record)
+    return dict(members)

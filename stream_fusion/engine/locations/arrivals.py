@@ -1,0 +1,54 @@
+"""What the locations table notes when a record enters a cluster or is deleted from one.
+
+An erasure needs both: it must reach the records that the entity had until their sources deleted
+them, and it must know when another record took the id.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from stream_fusion.engine.locations.membership import BEFORE_ALL, cluster_of
+from stream_fusion.engine.state.forwards import DeletedRecord, LocationChange, RecoveredValues
+from stream_fusion.engine.state.latest import StandingRecord
+from stream_fusion.engine.state.order import is_same, log_time
+from stream_fusion.fusion.changes import Arrival
+
+
+def arrival_of(
+    before: StandingRecord | None, after: StandingRecord, change: LocationChange
+) -> Arrival | None:
+    """Describe the arrival, if the change has put the record in another cluster."""
+    if cluster_of(after) in (None, before and cluster_of(before)):
+        return None
+    stamp = after.change.stamp if isinstance(change, RecoveredValues) else change.stamp
+    if before and _is_plain_delete(before):
+        return Arrival(log_time(stamp), log_time(before.change.stamp))
+    return Arrival(log_time(stamp))
+
+
+def with_last_cluster(before: StandingRecord | None, after: StandingRecord) -> StandingRecord:
+    """Let a delete marker name the cluster that the record was deleted from."""
+    last = None
+    if after.change.is_empty and not (after.membership and after.membership.is_erased):
+        last = after.deleted_from or (cluster_of(before) if before else None)
+    return after if last == after.deleted_from else replace(after, deleted_from=last)
+
+
+def deletion_notices(
+    before: StandingRecord | None, after: StandingRecord
+) -> Iterator[DeletedRecord]:
+    """Keep each entity's list of deleted records in step with the delete markers."""
+    old, new = before.deleted_from if before else None, after.deleted_from
+    if old != new:
+        record = after.change.source, after.change.record_id
+        if old:
+            yield DeletedRecord(old, *record, is_withdrawn=True)
+        if new:
+            yield DeletedRecord(new, *record)
+
+
+def _is_plain_delete(record: StandingRecord) -> bool:
+    """A record is also empty before its first change, and after an erasure that was lifted."""
+    was_erased = record.membership is not None and record.membership.exclusion is not None
+    return record.change.is_empty and not (was_erased or is_same(record.change.stamp, BEFORE_ALL))

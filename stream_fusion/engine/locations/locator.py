@@ -1,0 +1,248 @@
+"""The first table: what stands of each record, so that a move or a delete finds its cluster."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from msgspec.structs import replace
+
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.locations import crosswalk
+from stream_fusion.engine.locations.arrivals import arrival_of, deletion_notices, with_last_cluster
+from stream_fusion.engine.locations.key_changes import after_change, passed_on, receive
+from stream_fusion.engine.locations.membership import (
+    BEFORE_ALL,
+    NO_MEMBERSHIP,
+    cluster_of,
+    decode_record,
+    lacks_values,
+    watched,
+    whereabouts,
+)
+from stream_fusion.engine.locations.truncation import Truncations
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.forwards import (
+    Change,
+    DeletedRecord,
+    Departure,
+    Exclusion,
+    ExpiredMarker,
+    Handover,
+    LocationChange,
+    RecoveredValues,
+    ValuesWanted,
+    Watch,
+    WatchReport,
+)
+from stream_fusion.engine.state.latest import StandingRecord, settle_record
+from stream_fusion.engine.state.order import is_same, log_time
+from stream_fusion.engine.state.store import Rejection, Step, Store, encode_stored
+from stream_fusion.fusion.changes import Arrival, Assignment, RecordChange, RecordId
+
+_SWEEP = 2000  # Records per step.
+
+
+def locate(store: Store, changes: Sequence[Change]) -> Step:
+    """Keep each record's standing change, and forward it to the clusters that it concerns."""
+    step, waiting = Step(), 0
+    truncations = Truncations(store, changes, step)
+    # In the order of their last changes.
+    by_record: dict[RecordId, list[LocationChange]] = {each: [] for each in truncations.sweep()}
+    for change in changes:
+        if type(change) is RecordChange or isinstance(change, LocationChange):
+            arrivals = by_record.pop(identity := (change.source, change.record_id), [])
+            arrivals.append(change)
+            by_record[identity] = arrivals
+        elif isinstance(change, ExpiredMarker):
+            _withdraw_deletion(store, change, step)
+    for identity, arrivals in by_record.items():
+        key = keys.location(*identity)
+        stored = store.get(key)
+        before = decode_record(stored) if stored else None
+        sent: list[Change] = []
+        truncations.note_missed(before, arrivals)
+        after, arrival = _after_all(before, arrivals, truncations, sent, step)
+        if after is None or (after == before and not sent):
+            continue
+        try:
+            step.writes[key] = encode_stored(after)
+        except InvalidItem as error:
+            refused = [change for change in arrivals if isinstance(change, RecordChange)]
+            step.rejections += [Rejection.of(change, error) for change in refused or [after.change]]
+            continue
+        step.forwards += sent
+        waiting += _forward(before, after, arrival, step)
+        if after.membership:
+            _report(before, after, step)
+    if waiting:
+        step.writes[keys.WAITING] = encode(waiting_records(store) + waiting)
+    return step
+
+
+def waiting_records(store: Store) -> int:
+    return int(store.get(keys.WAITING) or 0)
+
+
+def expire_markers(store: Store, cutoff: int) -> Iterator[Step]:
+    """Forgets the records deleted before the cutoff, of which nothing else is said."""
+    start = b""
+    while entries := list(islice(store.scan(keys.LOCATIONS, start), _SWEEP)):
+        start, step = entries[-1][0] + b"\0", Step()
+        for key, stored in entries:
+            record = decode_record(stored)
+            is_marker = record.change.is_empty and not record.membership
+            is_old = log_time(record.change.stamp) < cutoff
+            if is_marker and is_old and not (record.awaited or record.handovers):
+                step.writes[key] = None
+                if record.deleted_from:
+                    identity = record.change.source, record.change.record_id
+                    step.forwards.append(ExpiredMarker(*identity, record.deleted_from))
+        yield step
+
+
+def _withdraw_deletion(store: Store, expired: ExpiredMarker, step: Step) -> None:
+    """The record may have come back meanwhile, and been deleted from the same cluster again."""
+    record = expired.source, expired.record_id
+    stored = store.get(keys.location(*record))
+    if not stored or decode_record(stored).deleted_from != expired.deleted_from:
+        step.forwards.append(DeletedRecord(expired.deleted_from, *record, is_withdrawn=True))
+
+
+def _after_all(
+    before: StandingRecord | None,
+    changes: list[LocationChange],
+    truncations: Truncations,
+    sent: list[Change],
+    step: Step,
+) -> tuple[StandingRecord | None, Arrival | None]:
+    """Return the record after the changes, and its last arrival in a cluster among them."""
+    record, arrival = _truncated(before, truncations), None
+    for change in changes:
+        if after := _after(record, change, sent, step):
+            arrival = arrival_of(record, after, change) or arrival
+            record = with_last_cluster(record, after)
+    return _truncated(record, truncations), arrival
+
+
+def _truncated(record: StandingRecord | None, truncations: Truncations) -> StandingRecord | None:
+    after = truncations.applied(record)
+    return with_last_cluster(record, after) if after and after is not record else after
+
+
+def _after(
+    record: StandingRecord | None, change: LocationChange, sent: list[Change], step: Step
+) -> StandingRecord | None:
+    if not isinstance(change, RecordChange):
+        nothing = RecordChange(BEFORE_ALL, change.source, change.record_id, None, {})
+        return _apply_other(record or StandingRecord(nothing), change, sent)
+    if record and (own := record.membership) and own.exclusion and own.is_erased:
+        if change.next_id is not None:  # It stays out under a new primary key too.
+            sent.append(replace(own.exclusion, record_id=change.next_id, only_in=None))
+        step.outdated += 1
+        return settle_record(record, change.emptied())
+    try:
+        after = _apply(record, change, sent)
+    except InvalidItem as error:
+        step.rejections.append(Rejection.of(change, error))
+        return record
+    # A late change is outdated even where it tells how old a value is.
+    step.outdated += bool(record and is_same(record.change.stamp, after.change.stamp))
+    return after
+
+
+def _apply(
+    record: StandingRecord | None, change: RecordChange, sent: list[Change]
+) -> StandingRecord:
+    if record and is_same(record.change.stamp, BEFORE_ALL):
+        # Only others have spoken of it so far, which must leave no mark on its values' times.
+        first = settle_record(None, change)
+        settled = replace(record, change=first.change, inherited=first.inherited)
+    else:
+        settled = settle_record(record, change)
+    if not is_same(settled.change.stamp, change.stamp):
+        return settled
+    if record and is_same(record.change.stamp, change.stamp):
+        return settled
+    if record and not record.change.is_empty:
+        _check_replaceable(record.change, change)
+    return after_change(record, settled, sent)
+
+
+def _apply_other(
+    record: StandingRecord,
+    change: Assignment | Handover | Watch | Exclusion | RecoveredValues,
+    sent: list[Change],
+) -> StandingRecord:
+    membership = record.membership or NO_MEMBERSHIP
+    match change:
+        case Assignment():
+            # Only the commands need these, and free text would outlast an erasure.
+            bare = replace(change, origin=None, steward=None, reason=None)
+            if (assigned := membership.assigned(bare)) != membership:
+                standing = assigned.pins if change.pinned else assigned.assignments
+                sent += passed_on(standing[0], record.change)
+            return replace(record, membership=assigned)
+        case Watch():
+            return replace(record, membership=watched(membership, change))
+        case Handover():
+            return record if membership.is_erased else receive(record, change, sent)
+        case RecoveredValues():
+            whole = replace(record.change, values=change.values, unavailable=())
+            return replace(record, change=whole) if lacks_values(record.change) else record
+        case Exclusion():
+            if change.only_in not in (None, cluster_of(record) or record.deleted_from):
+                return record
+            if not (membership := membership.excluded(change)).is_erased:
+                return replace(record, membership=membership)
+            runner_up = record.runner_up and record.runner_up.emptied()
+            return StandingRecord(record.change.emptied(), None, runner_up, membership=membership)
+
+
+def _forward(
+    before: StandingRecord | None, after: StandingRecord, arrival: Arrival | None, step: Step
+) -> int:
+    """Returns by how much the number of waiting records changes."""
+    old, new, change = cluster_of(before) if before else None, cluster_of(after), after.change
+    existed, exists = before is not None and not before.change.is_empty, not change.is_empty
+    if (existed, old) != (exists, new):
+        crosswalk.publish(change.source, change.record_id, after, step)
+    if old and old != new:
+        step.forwards.append(Departure(old, change.source, change.record_id))
+    step.forwards += deletion_notices(before, after)
+    if new and not (before and old == new and _is_unchanged(before.change, change)):
+        if arrival == Arrival(log_time(change.stamp)):
+            arrival = None  # The change itself says as much.
+        is_as_sent = new == change.cluster_id and arrival is None
+        step.forwards.append(
+            change if is_as_sent else replace(change, cluster_id=new, arrival=arrival)
+        )
+    if new and after.membership and after.membership.cluster(change.cluster_id) != new:
+        step.forwards.append(ValuesWanted(new, change.source, change.record_id))
+    return (exists and not new) - (existed and not old)
+
+
+def _is_unchanged(before: RecordChange, after: RecordChange) -> bool:
+    return is_same(before.stamp, after.stamp) and replace(before, stamp=after.stamp) == after
+
+
+def _report(before: StandingRecord | None, after: StandingRecord, step: Step) -> None:
+    known = dict(whereabouts(before)) if before else {}
+    for (home, override_id), now in whereabouts(after):
+        if known.get((home, override_id)) != now:
+            record = after.change.source, after.change.record_id
+            step.forwards.append(WatchReport(home, override_id, record, now))
+
+
+def _check_replaceable(held: RecordChange, change: RecordChange) -> None:
+    if change.key_must_match and held.key not in (None, change.key):
+        raise InvalidItem(
+            "bad_field",
+            "The record with this id came under another Kafka key, so it is another row, and it "
+            "stays. In the config, set this topic's record_id to the fields of the key.",
+        )
+    if change.unavailable and held.stamp.timestamp is None and held.unavailable is None:
+        raise InvalidItem(  # Format 1 kept no values of flattened rows here.
+            "bad_field",
+            "A field is marked unavailable, and the row has not come whole since the upgrade. "
+            "Have Debezium snapshot the table again.",
+        )

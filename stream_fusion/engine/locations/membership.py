@@ -1,0 +1,59 @@
+"""Which cluster a stored record is in, and what it reports to the overrides made on it."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from stream_fusion.core.json_codec import decoder
+from stream_fusion.engine.state.forwards import Rank, Watch, Whereabouts
+from stream_fusion.engine.state.latest import Membership, StandingRecord
+from stream_fusion.engine.state.order import is_same, settle
+from stream_fusion.fusion.changes import RecordChange, Stamp
+
+NO_MEMBERSHIP = Membership()
+BEFORE_ALL = Stamp.in_log("", -1, -1, timestamp=-(2**63))  # Of a record that has yet to come.
+
+decode_record: Callable[[bytes], StandingRecord] = decoder(StandingRecord)
+
+
+def cluster_of(record: StandingRecord) -> str | None:
+    change = record.change
+    if not record.membership or change.is_empty or lacks_values(change):
+        return change.cluster_id
+    return record.membership.cluster(change.cluster_id)
+
+
+def lacks_values(change: RecordChange) -> bool:
+    """Format 1 stored it, and kept its values only with its entity."""
+    is_old = change.stamp.timestamp is None and change.unavailable is None
+    return is_old and not change.values and change.cluster_id is not None
+
+
+def watched(membership: Membership, watch: Watch) -> Membership:
+    others = tuple(each for each in membership.watches if each.override_id != watch.override_id)
+    if watch.is_over:
+        return replace(membership, watches=others)
+    overrides = dict(membership.overrides or {})
+    overrides[watch.attribute] = settle(overrides.get(watch.attribute, ()), watch)
+    watches = others if watch.is_empty else (*others, watch)
+    return replace(membership, watches=watches, overrides=overrides)
+
+
+def whereabouts(record: StandingRecord) -> Iterator[tuple[tuple[str, str], Whereabouts]]:
+    """For each override that watches the record, by its home and its id."""
+    membership = record.membership or NO_MEMBERSHIP
+    exists, cluster_id = not record.change.is_empty, cluster_of(record)
+    is_unheard_of = is_same(record.change.stamp, BEFORE_ALL)
+    # To its overrides, a record that was deleted before the erasure is still just deleted.
+    exclusion = membership.exclusion
+    is_erased = exclusion is not None and not exclusion.lifted and exclusion.only_in is None
+    for watch in membership.watches:
+        assert watch.override_id and membership.overrides
+        rank = rank_among(membership.overrides[watch.attribute], watch.override_id)
+        now = Whereabouts(exists, cluster_id, rank, is_erased, is_unheard_of)
+        yield (watch.home, watch.override_id), now
+
+
+def rank_among(contenders: Sequence[Watch], override_id: str) -> Rank:
+    ids = [each.override_id for each in contenders]
+    return Rank(ids.index(override_id)) if override_id in ids else Rank.REPLACED

@@ -1,0 +1,1 @@
+"""The rules for where a steward's override applies."""

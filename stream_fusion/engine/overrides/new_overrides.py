@@ -1,0 +1,23 @@
+"""What a command or a page adds to a steward's override before it is sent."""
+
+from msgspec.structs import replace
+
+from stream_fusion.engine.overrides.placement import first_records
+from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.contradiction import digests
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.review_items import claimed_values, whole_members
+from stream_fusion.records.names import KnownNames
+
+
+def made_on(change: OverrideChange, entity: FusedRecord | None) -> OverrideChange:
+    """One that names no records is made on its entity as that is now."""
+    if entity is None or change.records is not None:
+        return change
+    if (members := whole_members(entity)) and first_records(members) == members:
+        change = replace(change, records=members)
+    attribute = KnownNames(entity.evidence).usual(change.attribute)
+    if change.deleted or change.seen or attribute not in entity.evidence:
+        return change
+    claimed = claimed_values(entity.values.get(attribute), entity.evidence[attribute])
+    return replace(change, seen=digests(claimed))

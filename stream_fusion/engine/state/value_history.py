@@ -1,0 +1,88 @@
+"""When a record first gave each of its values, from the changes that pass by."""
+
+import math
+import re
+
+from msgspec.structs import replace
+
+from stream_fusion.core.json_codec import as_text
+from stream_fusion.fusion.changes import RecordChange, Since, Stamp
+from stream_fusion.values.kinds import interpret
+from stream_fusion.values.meaning import Kind, Value, is_same_value
+
+# The tables outlive any model, so they know no kinds. A respelling under any of these is one.
+_ANY_KIND = Kind()
+_KINDS_OF_WORDS = [Kind(name) for name in ("boolean", "street", "company", "name", "list")]
+_KINDS_OF_DIGITS = [Kind(name) for name in ("boolean", "postcode", "phone")]
+_LONGEST_RESPELLED = 200
+_WORD = re.compile(r"[^\W\d]{2}")
+_NEVER = 2**63 - 1
+
+
+def after_successor(earlier: RecordChange, later: RecordChange) -> RecordChange:
+    """The later change, with the history of the one that it replaces."""
+    history, known = {}, earlier.history or {}
+    kept, floor = _since(earlier.stamp), earlier.stamp.time if earlier.stamp.dated else _NEVER
+    for name, value in later.values.items():
+        before = earlier.values.get(name)
+        if _is_blank(value):
+            continue
+        if _is_same(before, value):
+            history[name] = known.get(name, kept)
+        else:
+            history[name] = _since(later.stamp, floor, _is_real(before))
+    return replace(later, history=history or None)
+
+
+def after_latecomer(standing: RecordChange, late: RecordChange, filled: list[str]) -> RecordChange:
+    """The standing change, with what an older one that came after it adds to its history.
+
+    So a file may list the newest version first. A latecomer that falls between two changes with
+    the standing value is left out, as are undated ones. `filled` names the unavailable
+    attributes that have just taken their values from it.
+    """
+    history = (standing.history or {}) | dict.fromkeys(filled, Since.of(late.stamp, _NEVER))
+    time = late.stamp.time
+    for name, value in standing.values.items() if late.stamp.dated else ():
+        since = history.get(name) or _since(standing.stamp)
+        is_in_gap = (not since.floor or since.floor < time) and time < since.time
+        if not is_in_gap or _is_blank(value) or name in (late.unavailable or ()):
+            continue
+        before = late.values.get(name)
+        if _is_same(before, value):
+            history[name] = Since.of(late.stamp, since.floor, since.is_change)
+        else:
+            history[name] = since._replace(floor=time, is_change=_is_real(before))
+    return replace(standing, history=history or None)
+
+
+def _since(stamp: Stamp, floor: int = 0, is_change: bool = False) -> Since:
+    """Only times that order changes can place a latecomer, so others shut all latecomers out."""
+    return Since.of(stamp, floor if stamp.dated else _NEVER, is_change)
+
+
+def _is_blank(value: Value) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _is_real(value: Value) -> bool:
+    return not (_is_blank(value) or interpret(_ANY_KIND, value).is_placeholder)
+
+
+def _is_same(before: Value, value: Value) -> bool:
+    """A new spelling of a value is no new value."""
+    if before == value and type(before) is type(value):
+        return True
+    if _is_blank(before):
+        return False
+    old, new = interpret(_ANY_KIND, before), interpret(_ANY_KIND, value)
+    if is_same_value(old, new):
+        return True
+    texts = as_text(before), as_text(value)
+    # As phones or postcodes, amounts that differ only in their decimal point would be one.
+    are_amounts = not (math.isnan(old.magnitude) or math.isnan(new.magnitude))
+    if are_amounts or max(map(len, texts)) > _LONGEST_RESPELLED:
+        return False
+    has_words = all(_WORD.search(text) for text in texts)
+    kinds = _KINDS_OF_WORDS if has_words else _KINDS_OF_DIGITS
+    return any(is_same_value(interpret(kind, before), interpret(kind, value)) for kind in kinds)

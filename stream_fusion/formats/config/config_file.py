@@ -1,0 +1,128 @@
+"""Reads the TOML config and checks all of it at start."""
+
+import difflib
+import tomllib
+import types
+import typing
+from collections import Counter
+from datetime import date, time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.config.config_rules import check_values_and_rules
+from stream_fusion.formats.io.text_input import open_text
+from stream_fusion.records.constraints import parse_constraints
+from stream_fusion.records.names import configured_attributes, name_key
+
+
+def load_config(path: Path | None) -> Config:
+    """The config in a TOML file, or the defaults."""
+    if path is None:
+        return Config()
+    with open_text(path) as file:
+        text = file.read()
+    try:
+        return parse_config(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise FusionError(f"{path}: this is not valid TOML: {error}.") from None
+    except FusionError as error:
+        raise FusionError(f"{path}: {error}") from None
+
+
+def parse_config(settings: dict[str, Any]) -> Config:
+    """The config in a dict that is laid out as the TOML file is."""
+    settings = _with_dates_as_text(settings)
+    _check_shape(settings, Config, "")
+    config = msgspec.convert(settings, Config)
+    _check_spellings(config)
+    check_values_and_rules(config)
+    _check_topics(config)
+    parse_constraints(config.constraints)
+    return config
+
+
+def _with_dates_as_text(given: Any) -> Any:
+    """TOML has dates of its own, which the records have not."""
+    if isinstance(given, dict):
+        return {key: _with_dates_as_text(value) for key, value in given.items()}
+    if isinstance(given, list):
+        return list(map(_with_dates_as_text, given))
+    return given.isoformat() if isinstance(given, date | time) else given
+
+
+def _check_shape(given: Any, shape: Any, place: str) -> None:
+    """msgspec would refuse the same settings, but without listing the allowed ones."""
+    shape = _alternative(shape, given)
+    origin, arguments = typing.get_origin(shape), typing.get_args(shape)
+    if isinstance(given, dict) and hasattr(shape, "__struct_fields__"):
+        _check_section(given, shape, place)
+    elif isinstance(given, dict) and origin is dict:
+        for key, value in given.items():
+            _check_shape(value, arguments[1], f"{place}.{key}")
+    elif isinstance(given, list) and origin is tuple:
+        for number, value in enumerate(given, 1):
+            _check_shape(value, arguments[0], f"{place}[{number}]")
+    elif allowed := _choices(shape):
+        _check_choice(given, allowed, place)
+    else:
+        try:
+            msgspec.convert(given, shape)
+        except msgspec.ValidationError as error:
+            expected = str(error).replace("`", "").replace(" | null", "")
+            raise FusionError(f"{place}: {expected.replace('object', 'table')}.") from None
+
+
+def _alternative(shape: Any, given: Any) -> Any:
+    """Of the shapes that a setting may have, the table or the list, if it is one."""
+    is_union = typing.get_origin(shape) in (typing.Union, types.UnionType)
+    for part in typing.get_args(shape) if is_union else ():
+        if isinstance(given, dict) and hasattr(part, "__struct_fields__"):
+            return part
+        if isinstance(given, list) and typing.get_origin(part) is tuple:
+            return part
+    return shape
+
+
+def _check_section(given: dict[str, Any], section: type[msgspec.Struct], place: str) -> None:
+    fields = {field.name: field for field in msgspec.structs.fields(section)}
+    for key, value in given.items():
+        _check_choice(key, list(fields), place or "top level")
+        _check_shape(value, fields[key].type, f"{place}.{key}".lstrip("."))
+    for key, field in fields.items():
+        if field.required and key not in given:
+            raise FusionError(f"{place}: {key} is missing. Add it.")
+
+
+def _choices(shape: Any) -> list[str]:
+    if typing.get_origin(shape) is typing.Literal:
+        return list(typing.get_args(shape))
+    choices = (choice for part in typing.get_args(shape) for choice in _choices(part))
+    return list(dict.fromkeys(choices))
+
+
+def _check_choice(given: Any, allowed: list[str], place: str) -> None:
+    if given not in allowed:
+        close = difflib.get_close_matches(str(given).lower(), allowed, n=1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise FusionError(f"{place}: {given!r} is unknown.{hint} Allowed: {', '.join(allowed)}.")
+
+
+def _check_spellings(config: Config) -> None:
+    first: dict[str, str] = {}
+    for name in configured_attributes(config):
+        if (other := first.setdefault(name_key(name), name)) != name:
+            raise FusionError(f"{other!r} and {name!r} name one attribute. Spell it one way.")
+
+
+def _check_topics(config: Config) -> None:
+    for number, topic in enumerate(config.topics, 1):
+        for setting in ("topic", "source", "cluster_id", "record_id", "unavailable"):
+            if not getattr(topic, setting):
+                raise FusionError(f"topics[{number}].{setting} is empty. Give it a name.")
+    for name, count in Counter(topic.topic for topic in config.topics).items():
+        if count > 1:
+            raise FusionError(f"topics: {name!r} is listed {count} times. Keep one.")

@@ -1,0 +1,1 @@
+"""The data types of Kafka Connect and Debezium."""

@@ -1,0 +1,1 @@
+"""Finding the dead letters that mention an entity, for its erasure."""

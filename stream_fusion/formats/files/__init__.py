@@ -1,0 +1,1 @@
+"""Files of facts, overrides, review items and fused records."""

@@ -1,0 +1,62 @@
+"""The sheet of doubtful facts that a steward fills in. It is then a file of labels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import astuple
+
+from stream_fusion.facts.claims import Citation, Verdict
+from stream_fusion.formats.messages.json_items import Item
+from stream_fusion.formats.tables.reader import Row, unguarded
+from stream_fusion.formats.tables.row_types import Columns
+from stream_fusion.formats.tables.spreadsheet import FORMULAS_AND_REWRITES
+from stream_fusion.formats.tables.writer import write_table
+
+TRIPLE = ("subject", "relation", "object")
+VIA_COLUMNS = tuple(f"via_{part}" for part in TRIPLE)
+PERCENT = "probability_percent"  # A whole number reads the same in every locale.
+_COLUMNS = (*TRIPLE, "correct", PERCENT, "verdict", "spellings", "sources")
+
+
+def write_fact_sheet(path: Path, verdicts: Sequence[Verdict]) -> None:
+    header = _COLUMNS + VIA_COLUMNS * any(verdict.via for verdict in verdicts)
+    columns: Columns = {name: "integer" if name == PERCENT else "text" for name in header}
+    rows = (dict(zip(header, _row(verdict), strict=False)) for verdict in verdicts)
+    write_table(path, columns, rows, is_form=True)
+
+
+def is_sheet_row(row: Item) -> bool:
+    """A steward may clear or delete either column."""
+    has_verdict = row.get("verdict") in ("accepted", "rejected") and "extractor" not in row
+    return PERCENT in row or has_verdict
+
+
+def label_in(row: Row) -> Item | None:
+    """The label that a row of the sheet stands for; None if it is not filled in."""
+    if row.cells.get("correct") in (None, ""):
+        return None
+    return unguarded(row, FORMULAS_AND_REWRITES)
+
+
+def cited(sources: Sequence[Citation], total: int) -> list[str]:
+    """
+    >>> cited([Citation("e1", "d7", 83, 95), Citation("e2", None, None, None)], 5)
+    ['e1: d7 83-95', 'e2', 'and 3 more']
+    """
+    lines = []
+    for each in sources:
+        span = "-".join(str(offset) for offset in (each.start, each.end) if offset is not None)
+        place = " ".join(filter(None, (each.doc, span)))
+        lines.append(f"{each.extractor}: {place}" if place else each.extractor)
+    return [*lines, f"and {total - len(lines)} more"] if total > len(lines) > 0 else lines
+
+
+def _row(verdict: Verdict) -> list[object]:
+    return [
+        *(verdict.subject, verdict.relation, verdict.object, None),
+        round(verdict.probability * 100),
+        "accepted" if verdict.accepted else "rejected",
+        " | ".join(verdict.spellings),
+        " | ".join(cited(verdict.sources, verdict.sources_total) or verdict.extractors),
+        *(astuple(verdict.via) if verdict.via else ()),
+    ]

@@ -1,0 +1,38 @@
+"""Fused records as a table of the golden topic's flat, typed rows."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from stream_fusion.core.config import Config
+from stream_fusion.formats.tables.row_types import Columns, Rows
+from stream_fusion.fusion.flat_rows import FlatRows
+from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.fusers import Fusers
+from stream_fusion.values.meaning import Value
+
+
+class FlatTable:
+    def __init__(
+        self, fusers: Fusers, config: Config, values: Mapping[str, Iterable[Value]]
+    ) -> None:
+        """`values` has each attribute with the values that it may take.
+
+        Unless the config lists the columns, they are these attributes and the model's.
+        """
+        names = {
+            *map(fusers.records.names.usual, values),
+            *(fusers.model.attributes if fusers.model else ()),
+        }
+        self._flat = FlatRows(fusers.records, config, sorted(names), values)
+        self._unfit: Counter[str] = Counter()
+        self.columns: Columns = dict(self._flat.columns)
+
+    def rows(self, records: Iterable[FusedRecord]) -> Rows:
+        return (self._flat.cells(record, self._unfit) for record in records)
+
+    def notes(self) -> Iterator[str]:
+        for name, count in sorted(self._unfit.items()):
+            yield (
+                f"Values of {name!r} that are no {self.columns[name]}, and are left blank: "
+                f'{count:,}. To keep them, set it to "text" under golden.types in the config.'
+            )

@@ -1,0 +1,69 @@
+"""Files of verdicts: a line for each distinct fact, in JSON Lines or a table."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import asdict, astuple
+
+from stream_fusion.facts.claims import Verdict
+from stream_fusion.formats.files.fact_sheet import TRIPLE, VIA_COLUMNS
+from stream_fusion.formats.files.fused_files import UNREADABLE, read_json_lines, write_json_lines
+from stream_fusion.formats.io.file_names import input_format, output_format
+from stream_fusion.formats.io.text_input import open_text
+from stream_fusion.formats.messages.json_items import Item
+from stream_fusion.formats.tables.row_types import Columns, Rows
+from stream_fusion.formats.tables.writer import write_table
+
+_COLUMNS = tuple(name for name in Verdict.__struct_fields__ if name != "via")
+_TYPES: Columns = {"probability": "number", "accepted": "boolean", "sources_total": "integer"}
+_decode = msgspec.json.Decoder(Item).decode
+
+
+def write_verdicts(path: Path, verdicts: Sequence[Verdict]) -> None:
+    if output_format(path) == "jsonl":
+        write_json_lines(path, map(_item, verdicts))
+    else:
+        write_table(path, *verdict_table(verdicts))
+
+
+def verdict_table(verdicts: Sequence[Verdict]) -> tuple[Columns, Rows]:
+    names = _COLUMNS + VIA_COLUMNS * any(verdict.via for verdict in verdicts)
+    rows = (
+        [*(getattr(each, name) for name in _COLUMNS), *(astuple(each.via) if each.via else ())]
+        for each in verdicts
+    )
+    columns: Columns = {name: _TYPES.get(name, "text") for name in names}
+    return columns, (dict(zip(names, row, strict=False)) for row in rows)
+
+
+def holds_verdicts(path: Path) -> bool:
+    """Whether a JSON Lines file starts as `write_verdicts` makes it."""
+    if input_format(path) not in (None, "jsonl"):
+        return False
+    with open_text(path) as file:
+        first = next((text for text in file if not text.isspace()), "")
+    try:
+        _verdict(first)
+    except UNREADABLE:
+        return False
+    return True
+
+
+def read_verdicts(path: Path) -> Iterator[Verdict]:
+    return read_json_lines(path, _verdict, "a verdict on a fact", "fuse-facts")
+
+
+def _item(verdict: Verdict) -> Item:
+    item = asdict(verdict)
+    del item["via"]
+    return item | {"via": asdict(verdict.via)} if verdict.via else item
+
+
+def _verdict(text: str) -> Verdict:
+    item: Item = {"spellings": (), "sources": (), "sources_total": 0} | _decode(text)
+    try:
+        item["via"] = [item["via"][part] for part in TRIPLE] if item.get("via") else None
+        return msgspec.convert([item[name] for name in Verdict.__struct_fields__], Verdict)
+    except (KeyError, TypeError):
+        raise msgspec.ValidationError("A field is missing") from None

@@ -1,0 +1,1 @@
+"""Opening, naming and safely writing files, whatever they hold."""

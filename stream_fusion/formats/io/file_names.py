@@ -1,0 +1,75 @@
+"""What a file's name says: its format, a workbook's sheet, or that it is a standard stream."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from stream_fusion.core.errors import FusionError
+
+Format = Literal["csv", "jsonl", "parquet", "xlsx"]
+
+STANDARD_STREAM = Path("-")
+
+_FORMATS: dict[str, Format] = {
+    ".csv": "csv",
+    ".json": "jsonl",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+}
+_OTHER_WORKBOOKS = ".xls", ".xlsb", ".ods", ".numbers"
+_WITH_SHEET = re.compile(r"(.*?\.xls[xm])#(.+)", re.IGNORECASE)
+
+
+def split_sheet(path: Path) -> tuple[Path, str | None]:
+    """
+    >>> file, sheet = split_sheet(Path("book.xlsx#Q1 2026"))
+    >>> file.name, sheet
+    ('book.xlsx', 'Q1 2026')
+    """
+    found = _WITH_SHEET.fullmatch(path.name)
+    return (path.with_name(found[1]), found[2]) if found else (path, None)
+
+
+def plain_name(path: Path) -> str:
+    """Of the sheet, or of the file without its endings."""
+    return split_sheet(path)[1] or Path(re.sub(r"(?i)\.gz\Z", "", path.name)).stem
+
+
+def input_format(path: Path) -> Format | None:
+    """None for text whose content must tell."""
+    if path.suffix.lower() in _OTHER_WORKBOOKS:
+        raise FusionError(f"{path}: cannot read {path.suffix}. Save it as .xlsx or CSV.")
+    return "parquet" if path.is_dir() else _FORMATS.get(_ending(split_sheet(path)[0]))
+
+
+def output_format(path: Path, *allowed: Format) -> Format:
+    """One of those allowed, or of all. A name without an ending gets the first."""
+    allowed = allowed or ("jsonl", "csv", "parquet", "xlsx")
+    ending = _ending(path)
+    found = _FORMATS.get(ending) if ending else allowed[0]
+    is_packed_twice = found in ("parquet", "xlsx") and path.suffix.lower() == ".gz"
+    if not found or found not in allowed or is_packed_twice or ending == ".xlsm":
+        endings = " or ".join(f".{name}" for name in allowed)
+        raise FusionError(f"{path}: cannot write {path.suffix}. End the name in {endings}.")
+    return found
+
+
+def name_of(given: object) -> str:
+    return "standard input" if given == STANDARD_STREAM else str(given)
+
+
+def place_of(path: object, line: int) -> str:
+    is_text = isinstance(path, Path) and input_format(path) not in ("parquet", "xlsx")
+    return f"{name_of(path)}, {'line' if is_text else 'row'} {line}"
+
+
+def shown_output(path: Path) -> str:
+    return "standard output" if path == STANDARD_STREAM else str(path)
+
+
+def _ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix

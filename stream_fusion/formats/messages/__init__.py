@@ -1,0 +1,1 @@
+"""The messages of the service's own topics."""

@@ -1,0 +1,112 @@
+"""The dead-letter topic's messages."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.state.forwards import Placement
+from stream_fusion.engine.state.store import Rejection
+from stream_fusion.formats.messages.input_items import to_item
+from stream_fusion.fusion.changes import InputChange
+
+REASONS = (
+    "empty", "not_json", "missing_field", "bad_field", "bad_time", "future_time", "too_large",
+    "too_deep", "too_many", "not_internal", "engine_error", "gap",
+)  # fmt: skip
+
+_INPUT_TOPICS = ".records", ".facts", ".overrides", ".clusters"
+_LETTER_BYTES = 900_000
+_PART_BYTES = 600_000  # Base64 makes it a third longer.
+
+
+class DeadLetter(NamedTuple):
+    reason: str
+    detail: str
+    parts: list[bytes]  # One message, unless the letter is too large for one.
+
+
+def for_message(
+    topic: str,
+    partition: int,
+    offset: int,
+    reason: str,
+    detail: str,
+    *,
+    value: bytes | None,
+    key: bytes | None = None,
+    headers: Sequence[tuple[str, bytes | None]] = (),
+    item: int | None = None,
+) -> DeadLetter:
+    """A letter with a whole message, or with the item at one place of its array."""
+    origin = {"topic": topic, "partition": partition, "offset": offset, "item": item}
+    return _split(
+        origin | {"reason": reason, "detail": detail},
+        _text_or_base64("key", key)
+        | _text_or_base64("value", value)
+        | {"headers": [{"name": name} | _text_or_base64("value", data) for name, data in headers]},
+    )
+
+
+def for_rejection(rejection: Rejection) -> DeadLetter:
+    """A letter with a change in the form that makes it again, or with an entity's id."""
+    what, cause = rejection.what, (rejection.reason, rejection.detail)
+    what = what.override or what if isinstance(what, Placement) else what
+    if not isinstance(what, InputChange):
+        cluster_id = what if isinstance(what, str) else getattr(what, "cluster_id", None)
+        return _split({"reason": cause[0], "detail": cause[1]}, {"cluster_id": cluster_id})
+    _, partition, offset, place, topic = what.stamp[:5]
+    return for_message(topic, partition, offset, *cause, value=encode(to_item(what)), item=place)
+
+
+def for_gap(topic: str, partition: int, first: int, last: int) -> DeadLetter:
+    detail = (
+        f"Kafka dropped the offsets {first} to {last} of {topic}, partition {partition}, before "
+        "they were read. Send that data again, and raise the topic's retention."
+    )
+    origin = {"topic": topic, "partition": partition, "offset": first, "last_offset": last}
+    return _split(origin | {"reason": "gap", "detail": detail}, {})
+
+
+def is_letter(item: object) -> bool:
+    return isinstance(item, dict) and "detail" in item and item.get("reason") in REASONS
+
+
+def refused_input(
+    letter: dict[str, Any], is_wanted_as_override: bool, is_wanted_as_cluster: bool
+) -> str:
+    """What a letter holds, to be sent again. A message of a user's own topic has another form."""
+    topic = str(letter.get("topic"))
+    is_ours = letter.get("item") is not None or topic.endswith(_INPUT_TOPICS)
+    if not (is_ours and isinstance(letter.get("value"), str)):
+        raise InvalidItem(
+            "bad_field",
+            "This dead letter holds no item in the input topics' form. Remove the line and, if it "
+            "has a message, produce that to the topic that it came from.",
+        )
+    if topic.endswith(".overrides") and not is_wanted_as_override:
+        raise InvalidItem("bad_field", "This letter is of an override. Give it to send-overrides.")
+    if topic.endswith(".clusters") and not is_wanted_as_cluster:
+        raise InvalidItem("bad_field", f"This letter is of {topic}. Give it to send-clusters.")
+    if is_wanted_as_cluster and not topic.endswith(".clusters"):
+        raise InvalidItem("bad_field", f"This letter is of {topic}. Give it to send or send-facts.")
+    return str(letter["value"])
+
+
+def _text_or_base64(field: str, data: bytes | None) -> dict[str, Any]:
+    try:
+        return {field: None if data is None else data.decode()}
+    except UnicodeDecodeError:
+        return {f"{field}_base64": data}  # msgspec writes bytes as base64.
+
+
+def _split(head: dict[str, Any], body: dict[str, Any]) -> DeadLetter:
+    letter = encode(head | body)
+    if len(letter) <= _LETTER_BYTES:
+        return DeadLetter(head["reason"], head["detail"], [letter])
+    parts = [letter[start : start + _PART_BYTES] for start in range(0, len(letter), _PART_BYTES)]
+    messages = [
+        encode(head | {"part": number, "parts": len(parts), "letter_base64": part})
+        for number, part in enumerate(parts, 1)
+    ]
+    return DeadLetter(head["reason"], head["detail"], messages)

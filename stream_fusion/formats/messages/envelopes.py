@@ -1,0 +1,78 @@
+"""The internal topics' messages: many changes each, or a part of a tally."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+import msgspec
+
+from stream_fusion.core.errors import FusionError, InvalidItem
+from stream_fusion.core.json_codec import decoder, encode
+from stream_fusion.engine.state.forwards import Change
+from stream_fusion.engine.state.store import STATE_FORMAT, TallyMark, TallyRow
+
+_CHANGES = 500
+_BYTES = 256 * 1024
+
+
+class Envelope(msgspec.Struct, array_like=True):
+    format: int
+    received: int | None  # Kafka's timestamp of the oldest input behind it, in milliseconds.
+    changes: list[Change]
+
+
+class TallyEnvelope(msgspec.Struct, array_like=True):
+    format: int
+    partition: int
+    message: TallyRow | TallyMark
+
+
+_FORMAT = re.compile(rb"\[(\d{1,4}),")  # Every format starts with its version.
+_decode_envelope: Callable[[bytes], Envelope] = decoder(Envelope)
+
+
+def pack(changes: Sequence[Change], received: int | None) -> Iterator[bytes]:
+    """The changes in order, in few messages of modest size."""
+    if len(changes) <= _CHANGES:
+        message = encode(Envelope(STATE_FORMAT, received, list(changes)))
+        if len(message) <= _BYTES or len(changes) == 1:
+            yield message
+            return
+    yield from pack(changes[: len(changes) // 2], received)
+    yield from pack(changes[len(changes) // 2 :], received)
+
+
+def unpack(message: bytes | None, place: str) -> Envelope:
+    _check_message_format(message or b"", place)
+    try:
+        return _decode_envelope(message or b"")
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise InvalidItem(
+            "not_internal", "This topic is the service's own. Produce to the input topics."
+        ) from None
+
+
+def pack_tally(partition: int, message: TallyRow | TallyMark) -> tuple[bytes, bytes]:
+    """A key and a value. Compaction keeps each row, and the last mark."""
+    key = encode((partition, message.name) if isinstance(message, TallyRow) else partition)
+    return key, encode(TallyEnvelope(STATE_FORMAT, partition, message))
+
+
+def unpack_tally(key: bytes, value: bytes, place: str) -> tuple[int, TallyRow | TallyMark]:
+    _check_message_format(value, place)
+    if value.startswith(b"[1,"):  # It only says that the partition has facts to count anew.
+        return int(key), TallyMark("", 0)
+    envelope = msgspec.json.decode(value, type=TallyEnvelope)
+    return envelope.partition, envelope.message
+
+
+def check_format(version: int, place: str) -> None:
+    if version > STATE_FORMAT:
+        raise FusionError(
+            f"{place} was written by a newer release (format {version}; this one reads "
+            f"{STATE_FORMAT}). Upgrade this worker."
+        )
+
+
+def _check_message_format(message: bytes, place: str) -> None:
+    if version := _FORMAT.match(message):
+        check_format(int(version[1]), place)

@@ -1,0 +1,272 @@
+"""The JSON of the input topics, to and from the engine's changes."""
+
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from stream_fusion.core import limits
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.core.json_codec import encode
+from stream_fusion.facts.claims import Extraction, Label, Triple
+from stream_fusion.formats.messages.json_items import Item, nests_over, too_deep
+from stream_fusion.formats.messages.times import format_time, parse_time
+from stream_fusion.fusion.changes import (
+    Assignment,
+    Erasure,
+    FactChange,
+    IdentityChange,
+    InputChange,
+    LabelChange,
+    Merge,
+    OverrideChange,
+    RecordChange,
+    RecordId,
+    Stamp,
+)
+from stream_fusion.records.names import KnownNames
+from stream_fusion.values.meaning import CLEARED
+
+
+def parse_record(item: Item, stamp: Stamp, ignored: KnownNames | None = None) -> RecordChange:
+    stamp = _dated(item, stamp)
+    source, record_id = _record_id(item)
+    if _flag(item, "deleted"):
+        return RecordChange(stamp, source, record_id, None, {})
+    waits = item.get("cluster_id", "") is None
+    cluster_id = None if waits else name_field(item, "cluster_id")
+    values = check_values(not_ignored(values_of(item), ignored))
+    return RecordChange(stamp, source, record_id, cluster_id, values, is_blank=not values)
+
+
+def values_of(item: Item, cleared_as: str = CLEARED) -> dict[str, Any]:
+    """A record's values, with a mark for each attribute that it says it has none for."""
+    values, cleared = item.get("values"), item.get("cleared")
+    if not isinstance(values, dict):
+        raise _bad_field("values", "an object of attributes")
+    if cleared is None:
+        return values
+    if not isinstance(cleared, list) or not all(isinstance(name, str) for name in cleared):
+        raise _bad_field("cleared", "a list of attributes")
+    if any(values.get(name) not in (None, "") for name in cleared):
+        raise InvalidItem("bad_field", "An attribute is cleared and has a value. Give one of them.")
+    return values | dict.fromkeys(cleared, cleared_as)
+
+
+def not_ignored(values: dict[str, Any], ignored: KnownNames | None) -> dict[str, Any]:
+    if not ignored:
+        return values
+    return {name: value for name, value in values.items() if not ignored.knows(name)}
+
+
+def parse_fact(item: Item, stamp: Stamp) -> FactChange | LabelChange:
+    stamp = _dated(item, stamp)
+    via = item.get("via")
+    if via is not None and not isinstance(via, dict):
+        raise _bad_field("via", "an object with subject, relation and object")
+    claim = *_triple(item), None if via is None else Triple(*_triple(via))
+    if item.get("correct") is not None:
+        return LabelChange(stamp, Label(*claim, _flag(item, "correct")), _flag(item, "deleted"))
+    extraction = Extraction(
+        *claim,
+        extractor=name_field(item, "extractor"),
+        confidence=_confidence(item.get("confidence")),
+        doc=_optional(item, "doc"),
+        start=_offset(item, "start"),
+        end=_offset(item, "end"),
+    )
+    return FactChange(stamp, extraction, _flag(item, "deleted"))
+
+
+def parse_override(item: Item, stamp: Stamp) -> OverrideChange:
+    stamp = _dated(item, stamp)
+    cell = name_field(item, "cluster_id"), name_field(item, "attribute")
+    records = _records(item)
+    if _flag(item, "deleted"):
+        return OverrideChange(stamp, *cell, None, None, True, records, *_signed(item))
+    if "value" not in item:
+        raise InvalidItem("missing_field", "value is missing. Give one, or null for no value.")
+    source_values = item.get("source_values")
+    if not isinstance(source_values, list | None):
+        raise _bad_field("source_values", "a list")
+    check_values({"value": item["value"], "source_values": source_values})
+    seen = _optional(item, "seen")
+    return OverrideChange(
+        stamp, *cell, item["value"], source_values, False, records, *_signed(item), seen
+    )
+
+
+def parse_identity(item: Item, stamp: Stamp) -> IdentityChange:
+    """An item of the clusters topic: an assignment, a merge or an erasure."""
+    dated, is_lifted = _dated(item, stamp), _flag(item, "deleted")
+    if item.get("erased") is not None:
+        lifted = is_lifted or not _flag(item, "erased")
+        return Erasure(stamp, name_field(item, "cluster_id"), _records(item), lifted)
+    if "merged_into" in item and item.get("record_id") is None:
+        cluster_id = name_field(item, "cluster_id")
+        is_lifted |= item["merged_into"] is None
+        survivor = None if is_lifted else name_field(item, "merged_into")
+        if survivor == cluster_id:
+            raise _bad_field("merged_into", "the id of another entity")
+        return Merge(dated, cluster_id, survivor)
+    record, pinned = _record_id(item), _flag(item, "pinned")
+    if is_lifted:
+        return Assignment(dated, *record, None, pinned)
+    cluster_id, origin = name_field(item, "cluster_id"), _optional(item, "from")
+    return Assignment(dated, record[0], record[1], cluster_id, pinned, origin, *_signed(item))
+
+
+def _record_id(item: Item) -> RecordId:
+    return _optional(item, "source") or "", name_field(item, "record_id")
+
+
+def _records(item: Item) -> tuple[RecordId, ...] | None:
+    if (listed := item.get("records")) is None:
+        return None
+    if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
+        raise _bad_field("records", "a list of objects with source and record_id")
+    records = tuple(sorted(set(map(_record_id, listed))))
+    if len(records) > limits.NAMED_RECORDS or len(encode(records)) > limits.NAMED_RECORDS_BYTES:
+        raise InvalidItem(
+            "too_many",
+            f"records lists over {limits.NAMED_RECORDS:,}, or {limits.NAMED_RECORDS_BYTES:,} "
+            "bytes. Leave it out: it then stands for the entity's records.",
+        )
+    return records
+
+
+def _signed(item: Item) -> tuple[str | None, str | None]:
+    return _optional(item, "steward"), _optional(item, "reason", limits.FACT_TEXT_LENGTH)
+
+
+def _optional(item: Item, field: str, longest: int = limits.NAME_LENGTH) -> str | None:
+    return None if item.get(field) in (None, "") else name_field(item, field, longest)
+
+
+def to_item(change: InputChange) -> Item:
+    """The message that makes this change."""
+    item: Item
+    kept = "value"  # Even if it is null.
+    match change:
+        case RecordChange():
+            item = {"cluster_id": change.cluster_id, "source": change.source or None}
+            item["record_id"] = change.record_id
+            item |= {"deleted": True} if change.is_empty else _values_item(change.values)
+            kept = "" if change.is_empty else "cluster_id"
+        case OverrideChange():
+            item = msgspec.structs.asdict(change)
+            del item["stamp"], item["retries"]
+            item["records"] = _records_item(change.records)
+        case Assignment():
+            item = {"source": change.source or None, "record_id": change.record_id}
+            item |= {"cluster_id": change.cluster_id, "deleted": change.is_empty}
+            item |= {"pinned": change.pinned or None, "from": change.origin}
+            item |= {"steward": change.steward, "reason": change.reason}
+        case Merge():
+            item = {"cluster_id": change.cluster_id, "merged_into": change.merged_into}
+            kept = "merged_into"
+        case Erasure():
+            item = {"cluster_id": change.cluster_id, "erased": not change.lifted}
+            item["records"] = _records_item(change.records)
+        case _:
+            claim = change.extraction if isinstance(change, FactChange) else change.label
+            item = msgspec.structs.asdict(claim) | {"deleted": change.deleted}
+            item["via"] = claim.via and msgspec.structs.asdict(claim.via)
+    if change.stamp.dated:
+        item["updated_at"] = format_time(change.stamp.time)
+    return {
+        field: value
+        for field, value in item.items()
+        if field == kept or not (value is None or (field == "deleted" and not value))
+    }
+
+
+def _records_item(records: tuple[RecordId, ...] | None) -> list[Item] | None:
+    if records is None:
+        return None
+    return [{"source": source or None, "record_id": record_id} for source, record_id in records]
+
+
+def _values_item(values: dict[str, Any]) -> Item:
+    if CLEARED not in values.values():
+        return {"values": values}
+    given = {name: value for name, value in values.items() if value != CLEARED}
+    return {"values": given, "cleared": [name for name in values if name not in given]}
+
+
+def name_field(item: Item, field: str, longest: int = limits.NAME_LENGTH) -> str:
+    """An id or a name. An integer is read as its digits."""
+    value = item.get(field)
+    if type(value) is not str and value is not None:
+        if type(value) is float:
+            raise _bad_field(field, "text or an integer, since a float may have lost digits")
+        if type(value) is not int and not isinstance(value, str):
+            raise _bad_field(field, "text or an integer")
+        value = str(value)
+    if not value or value.isspace():
+        raise InvalidItem("missing_field", f"{field} is missing or blank. Give one.")
+    if len(value) > longest:
+        raise InvalidItem("too_large", f"{field} is over {longest:,} characters. Shorten it.")
+    return value
+
+
+def check_values(values: object) -> dict[str, Any]:
+    """A record's values, if they are within the limits."""
+    if not isinstance(values, dict):
+        raise _bad_field("values", "an object of attributes")
+    if len(values) > limits.ATTRIBUTES:
+        raise InvalidItem(
+            "too_large", f"The record has over {limits.ATTRIBUTES} attributes. Drop some."
+        )
+    is_flat = {list, dict}.isdisjoint(map(type, values.values()))
+    if not is_flat and nests_over(limits.NESTING, list(values.values())):
+        raise too_deep()
+    size = len(encode(values))
+    if size > limits.RECORD_BYTES:
+        raise InvalidItem(
+            "too_large", f"The values are over {limits.RECORD_BYTES:,} bytes. Drop or cut some."
+        )
+    if "" in values or (size > limits.NAME_LENGTH and max(map(len, values)) > limits.NAME_LENGTH):
+        raise _bad_field("An attribute's name", f"1 to {limits.NAME_LENGTH} characters long")
+    return values
+
+
+def _dated(item: object, stamp: Stamp) -> Stamp:
+    if not isinstance(item, dict):
+        raise InvalidItem("bad_field", "The item is not a JSON object. Send objects.")
+    updated_at = item.get("updated_at")
+    return stamp if updated_at in (None, "") else stamp.at(parse_time(updated_at))
+
+
+def _triple(item: Item) -> tuple[str, str, str]:
+    relation = name_field(item, "relation", limits.FACT_TEXT_LENGTH)
+    if isinstance(item.get("object"), float | Decimal):
+        item = item | {"object": str(item["object"])}
+    target = name_field(item, "object", limits.FACT_TEXT_LENGTH)
+    return name_field(item, "subject"), relation, target
+
+
+def _flag(item: Item, field: str) -> bool:
+    value = item.get(field)
+    if value not in (None, False, True):
+        raise _bad_field(field, "true or false")
+    return bool(value)
+
+
+def _confidence(value: object) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, int | float | Decimal) or not -1e300 < value < 1e300:
+        raise _bad_field("confidence", "a number")
+    return float(value)
+
+
+def _offset(item: Item, field: str) -> int | None:
+    value = item.get(field)
+    if value is not None and (type(value) is not int or abs(value) >= 2**53):
+        raise _bad_field(field, "an integer")
+    return value
+
+
+def _bad_field(field: str, expected: str) -> InvalidItem:
+    return InvalidItem("bad_field", f"{field} must be {expected}.")

@@ -1,0 +1,119 @@
+"""The bytes of a message or a line as JSON, so that a bad item costs only itself."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+import msgspec
+
+from stream_fusion.core import limits
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.core.json_codec import decode
+
+Item = dict[str, Any]
+
+_ARRAY_START, _COMMA, _ARRAY_END = map(re.compile, (r"\s*\[\s*", r"\s*,\s*", r"\s*\]\s*\Z"))
+_LONE_SURROGATE = re.compile(
+    rb"\\ud[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w)\\ud[c-f]\w\w", re.IGNORECASE
+)
+_lenient = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
+
+
+class Unreadable(NamedTuple):
+    """An item that is no valid JSON, in an array of others that may be."""
+
+    data: bytes
+    error: InvalidItem
+
+
+def load_json(data: bytes | None) -> Any:
+    if not data:
+        raise InvalidItem("empty", 'The message has no value. To delete, send "deleted": true.')
+    if len(data) > limits.MESSAGE_BYTES:
+        raise too_large()
+    try:
+        return decode(data)
+    except RecursionError:
+        raise too_deep() from None
+    except UnicodeDecodeError:
+        raise InvalidItem("not_json", "The message is not UTF-8. Send JSON in UTF-8.") from None
+    except msgspec.ValidationError:
+        raise InvalidItem("not_json", "A number is out of range. Send it as text.") from None
+    except msgspec.DecodeError as error:
+        if _LONE_SURROGATE.search(data):
+            cause = "A text holds half of a surrogate pair, as when an emoji is cut in two"
+            raise InvalidItem("not_json", f"{cause}. Cut texts between characters.") from None
+        raise InvalidItem("not_json", f"{error}. Send JSON in UTF-8.") from None
+
+
+def load_items(data: bytes | None) -> list[Item | Unreadable]:
+    """A message's one item or array of them, each still to be parsed."""
+    try:
+        content = load_json(data)
+    except InvalidItem as error:
+        pieces = _split_array(data) if data and error.reason == "not_json" else []
+        if len(pieces) < 2:
+            raise
+        content = list(map(_load_item, pieces))
+    items = content if isinstance(content, list) else [content]
+    if len(items) > limits.ITEMS:
+        raise InvalidItem("too_many", f"The array has over {limits.ITEMS:,} items. Split it.")
+    return items
+
+
+def _load_item(data: bytes) -> Item | Unreadable:
+    try:
+        item: Item = load_json(data)
+    except InvalidItem as error:
+        return Unreadable(data, error)
+    return item
+
+
+def _split_array(data: bytes) -> list[bytes]:
+    """The items of an array of which some hold what JSON forbids, or nothing if it is no array."""
+    text, pieces = data.decode("latin-1"), list[bytes]()
+    gap = _ARRAY_START.match(text)
+    while gap and len(pieces) <= limits.ITEMS:
+        try:
+            _, end = _lenient.raw_decode(text, gap.end())
+        except (ValueError, RecursionError):
+            return []
+        pieces.append(data[gap.end() : end])
+        if _ARRAY_END.match(text, end):
+            return pieces
+        gap = _COMMA.match(text, end)
+    return []
+
+
+def embedded_json(text: str) -> Any:
+    """What a text holds, such as a jsonb column. If that is no JSON, or too deep, the text.
+
+    >>> embedded_json('{"a": [1]}'), embedded_json("NaN")
+    ({'a': [1]}, 'NaN')
+    """
+    try:
+        value = decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return text
+    return text if nests_over(limits.NESTING - 1, [value]) else value
+
+
+def nests_over(depth: int, level: list[Any]) -> bool:
+    for _ in range(depth):
+        level = [
+            inner
+            for outer in level
+            if isinstance(outer, list | dict)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+        ]
+    return any(isinstance(value, list | dict) for value in level)
+
+
+def too_large() -> InvalidItem:
+    return InvalidItem(
+        "too_large", f"The message is over {limits.MESSAGE_BYTES:,} bytes. Split it."
+    )
+
+
+def too_deep() -> InvalidItem:
+    return InvalidItem("too_deep", f"A value nests over {limits.NESTING} levels. Flatten it.")

@@ -1,0 +1,81 @@
+"""The times that order changes."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from stream_fusion.core import limits
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.fusion.changes import ClaimChange, OverrideChange, Stamp
+
+FileChange = TypeVar("FileChange", bound=ClaimChange | OverrideChange)
+
+UNDATED = 2**62  # For recency, a file's row without a time is as new as it would be once sent.
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EARLIEST = datetime.min.replace(tzinfo=UTC)  # Year 1 east of Greenwich could not be written back.
+_MICROSECOND = timedelta(microseconds=1)
+# Counts since 1970 differ a thousandfold by unit, so their size tells it for any time after 1973.
+_NANOSECONDS_PER_UNIT = ((10**11, 10**9), (10**14, 10**6), (10**17, 1000), (10**20, 1))
+COUNT = re.compile(r"(?!(19|20)\d{6}$)\d{1,19}(\.\d{1,20})?")  # But 20260301 is a date.
+_LEAST_TEXT_COUNT = 10**8  # Fewer digits are a year or a spreadsheet's day, and no time after 1973.
+_COMPACT_TIME = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d")  # Not milliseconds.
+
+
+def row_stamp(row: int, time: int | None) -> Stamp:
+    """A file is a log of one partition."""
+    return Stamp(UNDATED if time is None else time, 0, row, 0, "", 0, time is not None)
+
+
+def in_file_order(files: Iterable[Iterable[FileChange]]) -> Iterator[FileChange]:
+    """Yield the changes of several files, stamped so that each file follows the one before it."""
+    for number, changes in enumerate(files):
+        for change in changes:
+            stamp = change.stamp._replace(partition=number)
+            yield replace(change, stamp=stamp) if number else change
+
+
+def parse_time(value: object) -> int:
+    """Microseconds since 1970 of an ISO 8601 time (UTC without a zone) or a count since 1970.
+
+    >>> parse_time("1970-01-01T01:00:01+01:00"), parse_time(1_700_000_000_000)
+    (1000000, 1700000000000000)
+    """
+    if isinstance(value, str) and COUNT.fullmatch(value := value.strip()):
+        count = float(value) if "." in value else int(value)
+        value = count if count >= _LEAST_TEXT_COUNT else ""
+    if isinstance(value, int) and _COMPACT_TIME.fullmatch(str(value)):
+        value = ""
+    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        for below, nanoseconds in _NANOSECONDS_PER_UNIT:
+            if 0 <= value < below:
+                if isinstance(value, int):
+                    return check_not_future(value * nanoseconds // 1000)
+                return check_not_future(round(float(value) * (nanoseconds / 1000)))
+    try:
+        moment = datetime.fromisoformat(value if isinstance(value, str) else "")
+    except ValueError:
+        raise InvalidItem(
+            "bad_time", "updated_at is not a time. Write it like 2026-03-01T09:00:00Z."
+        ) from None
+    moment = max(moment.replace(tzinfo=moment.tzinfo or UTC), _EARLIEST)
+    return check_not_future((moment - EPOCH) // _MICROSECOND)
+
+
+def check_not_future(microseconds: int) -> int:
+    if microseconds > (time.time() + limits.FUTURE_HOURS * 3600) * 1e6:
+        raise InvalidItem(
+            "future_time",
+            f"The change is dated more than {limits.FUTURE_HOURS} hours ahead, and would pass for "
+            "newer than every later one. Correct updated_at or the producer's clock.",
+        )
+    return microseconds
+
+
+def format_time(microseconds: int) -> str:
+    return (EPOCH + microseconds * _MICROSECOND).isoformat()

@@ -1,0 +1,1 @@
+"""Tables of records, and of their clusters and true values."""

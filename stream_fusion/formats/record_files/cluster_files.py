@@ -1,0 +1,189 @@
+"""Files of which records belong together: a run of entity resolution, or the topic's items."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain
+from sys import intern
+
+from stream_fusion.core import limits
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError, InvalidItem
+from stream_fusion.formats.io.file_names import place_of
+from stream_fusion.formats.messages.ids import check_ids, placeholder_error, placeholders_among
+from stream_fusion.formats.messages.input_items import name_field, parse_identity
+from stream_fusion.formats.messages.json_items import Item
+from stream_fusion.formats.messages.times import row_stamp
+from stream_fusion.formats.record_files.column_roles import ID_COLUMNS, USUAL_NAMES
+from stream_fusion.formats.tables.columnar import Columnar
+from stream_fusion.formats.tables.grids import Grid, MissingColumns
+from stream_fusion.formats.tables.reader import LetterRow, Row, Source, at_line, open_table, rows_of
+from stream_fusion.formats.tables.spreadsheet import unguard
+from stream_fusion.fusion.changes import Assignment, IdentityChange, RecordId
+from stream_fusion.records.names import KnownNames
+from stream_fusion.resolution.clustering import Clustering
+
+_ORDERING = {"updated_at", "deleted", "pinned", "merged_into", "erased"}
+_FIELDS = {*ID_COLUMNS, *_ORDERING, "from", "steward", "reason", "records"}
+_OPTIONS = dict(zip(ID_COLUMNS, ("cluster", "source", "record"), strict=True))
+_NO_SOURCE = (
+    "The rows have no source. If they have one under another name, give it with --source-column; "
+    "or keep one row."
+)
+
+Entry = tuple[int, str, str, str]  # A line, and its ids in the order of `ID_COLUMNS`.
+
+
+class Selection:
+    """What is kept of a file, and where its rows wait until its form is known: all, in memory."""
+
+    def hold(self, rows: Iterable[Row]) -> Iterable[Row]:
+        return list(rows)
+
+    def of_run(self, entries: Iterable[Entry]) -> Iterable[Entry]:
+        return entries
+
+    def of_items(self, changes: Iterable[IdentityChange]) -> Iterable[IdentityChange]:
+        return changes
+
+
+class ClusterFile:
+    """JSON Lines holds the topic's items if it has only their fields, and more than the ids."""
+
+    def __init__(self, path: Source, config: Config, selection: Selection | None = None) -> None:
+        self._path, self._config, self._selection = path, config, selection or Selection()
+        chosen = config.columns.chosen
+        # The config's names are those of the records, which a run need not share.
+        self._chosen: dict[str, str] = {role: chosen[role] for role in ID_COLUMNS if role in chosen}
+        self._items: list[IdentityChange] | None = None
+        self.run: dict[RecordId, str] | None = None  # None if the file says more than a run can.
+        headers = [*filter(None, [chosen.get("cluster_id")]), "cluster_id"]
+        try:
+            with open_table(path, headers, any_one=True, of_clusters=True) as table:
+                if isinstance(table, Grid):
+                    self.run = self._checked(self._from_csv(table))
+                elif isinstance(table, Columnar):
+                    self.run = self._checked(self._from_columns(table))
+                else:
+                    self._read_json(table)
+        except MissingColumns as error:
+            raise MissingColumns(f"{error} {_name_it('cluster_id')}") from None
+
+    def changes(self) -> Iterator[IdentityChange]:
+        """The file with its ids as they are."""
+        if self._items is not None:
+            return iter(self._items)
+        rows = enumerate((self.run or {}).items())
+        return (Assignment(row_stamp(row, None), *record, name) for row, (record, name) in rows)
+
+    def _read_json(self, rest: Iterator[Row]) -> None:
+        fields, has_letters = set[str](), False
+
+        def until_known() -> Iterator[Row]:
+            nonlocal has_letters
+            for row in rest:
+                has_letters |= isinstance(row, LetterRow)
+                fields.update(() if isinstance(row, LetterRow) else row.cells)
+                yield row
+                if not fields <= _FIELDS:
+                    return  # A run, which may have many columns, is not held whole.
+
+        rows = chain(self._selection.hold(until_known()), rest)
+        if not has_letters and not (fields <= _FIELDS and fields & _ORDERING):
+            self.run = self._checked(self._from_json(rows))
+            return
+        self._items = list(self._selection.of_items(self._parsed(rows)))
+        if not has_letters and all(map(_is_plain, self._items)):
+            self.run = Clustering({}, self._items).assigned
+
+    def _parsed(self, rows: Iterable[Row]) -> Iterator[IdentityChange]:
+        for number, (line, item) in enumerate(rows):
+            with at_line(self._path, line):
+                change = parse_identity(item, row_stamp(number, None))
+                check_ids(change, self._config.real_ids)
+            yield change
+
+    def _from_csv(self, grid: Grid) -> Iterator[Entry]:
+        with at_line(self._path, grid.header_line):
+            names = self._columns(grid.header)
+        cluster, source, record = (grid.header.index(name) if name else -1 for name in names)
+        for line, cells in grid.rows:
+            cells.append("")  # The source, in a file without one.
+            yield (
+                line,
+                unguard(cells[cluster].strip()),
+                cells[source].strip(),
+                cells[record].strip(),
+            )
+
+    def _from_columns(self, table: Columnar) -> Iterator[Entry]:
+        with at_line(self._path, 1):
+            names = self._columns(table.header)
+        present = list(filter(None, names))
+        for line, item in rows_of(table, present, present):
+            with at_line(self._path, line):
+                cluster, source, record = (_text(item, name) for name in names)
+            yield line, cluster, source, record
+
+    def _from_json(self, rows: Iterable[Row]) -> Iterator[Entry]:
+        columns = cache(self._columns)
+        for line, item in rows:
+            with at_line(self._path, line):
+                cluster, source, record = (_text(item, name) for name in columns(tuple(item)))
+            yield line, cluster, source, record
+
+    def _columns(self, header: Sequence[str]) -> list[str | None]:
+        """The header's name for each id. As in records, Splink's names win in Splink's output."""
+        usual = [name for role in ID_COLUMNS for name in USUAL_NAMES[role]]
+        known = KnownNames([*self._chosen.values(), *usual])
+        given, found = dict(zip(known.header(header), header, strict=True)), []
+        for role in ID_COLUMNS:
+            names = USUAL_NAMES[role][:: -1 if "source_dataset" in given else 1]
+            names = (self._chosen[role], *names) if role in self._chosen else names
+            found.append(next((given[name] for name in names if name in given), None))
+            if not found[-1] and (role != "source" or role in self._chosen):
+                raise InvalidItem("missing_field", f"{names[0]} is missing. {_name_it(role)}")
+        return found
+
+    def _checked(self, entries: Iterator[Entry]) -> dict[RecordId, str]:
+        run: dict[RecordId, str] = {}
+        for line, label, source, record_id in self._selection.of_run(self._with_real_ids(entries)):
+            if (other := run.setdefault((intern(source), record_id), intern(label))) != label:
+                remedy = "Keep one of the two rows." if source else _NO_SOURCE
+                raise FusionError(
+                    f"{place_of(self._path, line)}: This record is in the cluster {label!r}, and "
+                    f"an earlier row has it in {other!r}. {remedy}"
+                )
+        return run
+
+    def _with_real_ids(self, entries: Iterator[Entry]) -> Iterator[Entry]:
+        for entry in entries:
+            line, label, source, record_id = entry
+            if (
+                not (label and record_id)
+                or max(len(label), len(source), len(record_id)) > limits.NAME_LENGTH
+                or placeholders_among((label, record_id), self._config.real_ids)
+            ):
+                with at_line(self._path, line):
+                    self._refuse(label, source, record_id)
+            yield entry
+
+    def _refuse(self, label: str, source: str, record_id: str) -> None:
+        for role, value in ("cluster_id", label), ("record_id", record_id):
+            if placeholders_among([name_field({role: value}, role)], self._config.real_ids):
+                raise placeholder_error(role, value)
+        name_field({"source": source}, "source")
+
+
+def _is_plain(change: IdentityChange) -> bool:
+    return isinstance(change, Assignment) and not (change.pinned or change.is_empty)
+
+
+def _text(item: Item, name: str | None) -> str:
+    value = item.get(name or "")
+    if isinstance(value, str | None):
+        return (value or "").strip()
+    return name_field(item, name or "")
+
+
+def _name_it(role: str) -> str:
+    return f"If that column has another name, give it with --{_OPTIONS[role]}-column."

@@ -1,0 +1,138 @@
+"""The rows of records files, with their ids, times and deletes read and checked."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_fusion.core.config import Config
+from stream_fusion.core.group_index import Flags, Indices
+from stream_fusion.formats.messages.cell_text import TimeColumn, parse_flag
+from stream_fusion.formats.messages.ids import placeholder_error, placeholders_among
+from stream_fusion.formats.messages.times import UNDATED
+from stream_fusion.formats.record_files.column_roles import ID_COLUMNS
+from stream_fusion.formats.record_files.row_ids import row_ids
+from stream_fusion.formats.record_files.table import (
+    CLUSTERS_APART,
+    WAITS,
+    RecordTable,
+)
+from stream_fusion.formats.tables.file_columns import FileColumn, end_to_end
+from stream_fusion.fusion.batching import recode
+from stream_fusion.records.batch import NO_CLAIM, Column
+from stream_fusion.records.names import KnownNames, name_key
+
+NO_CLUSTER = "cluster_id is missing or blank. Give the entity's id, or remove the row."
+
+
+class RecordRows(NamedTuple):
+    """A row without a cluster is a delete, or waits for one."""
+
+    clusters: Column
+    sources: Column
+    record_ids: Column
+    times: Indices
+    deleted: Flags
+    attributes: Mapping[str, FileColumn]
+
+
+def checked_rows(
+    table: RecordTable, time_column: TimeColumn, config: Config, may_wait: bool
+) -> RecordRows:
+    times = table.parse("updated_at", time_column.parse)
+    dates, deleted = Column(table.column("updated_at").codes, times), _deletes(table)
+    record_ids = _record_ids(table, dates)  # Of the cells as they are written.
+    table = table.unguarded()
+    clusters = _clusters(table, deleted, may_wait)
+    _check_for_placeholders(table, ~deleted, config)
+    if not table.names_its_record_id:
+        _check_one_kind_of_id(table, record_ids)
+    row_times = np.array([*times, UNDATED])[dates.codes]
+    sources = table.column("source")
+    return RecordRows(clusters, sources, record_ids, row_times, deleted, table.attributes)
+
+
+def joined_rows(parts: list[RecordRows]) -> RecordRows:
+    """An attribute is spelled as in the first file that has it."""
+    if len(parts) == 1:
+        return parts[0]
+    lengths = [len(part.times) for part in parts]
+    names = KnownNames([], chain.from_iterable(part.attributes for part in parts))
+    attributes = [
+        dict(zip(names.header(list(part.attributes)), part.attributes.values(), strict=True))
+        for part in parts
+    ]
+    ids = [dict(zip(ID_COLUMNS, map(FileColumn, part[:3]), strict=True)) for part in parts]
+    clusters, sources, record_ids = (
+        c.dense(sum(lengths)) for c in end_to_end(ids, lengths).values()
+    )
+    times = np.concatenate([part.times for part in parts])
+    deleted = np.concatenate([part.deleted for part in parts])
+    return RecordRows(
+        clusters, sources, record_ids, times, deleted, end_to_end(attributes, lengths)
+    )
+
+
+def record_keys(sources: Column, record_ids: Column) -> Indices:
+    return sources.codes * len(sources.codes) + record_ids.codes
+
+
+def _check_one_kind_of_id(table: RecordTable, record_ids: Column) -> None:
+    """From one table, Splink writes no source_dataset, and its own record_id may repeat."""
+    for name, column in table.attributes.items():
+        if name_key(name) == "uniqueid":
+            splinks = column.dense(len(table.lines)).codes
+            _, first, of_row = np.unique(
+                record_keys(table.column("source"), record_ids), True, True
+            )
+            table.require(
+                (splinks == splinks[first][of_row]) | (splinks == NO_CLAIM),
+                f"An earlier row has this record_id and another {name}. Say which of the two "
+                "identifies a record, with --record-column.",
+            )
+
+
+def _check_for_placeholders(table: RecordTable, live: Flags, config: Config) -> None:
+    """A delete may name any id: it takes away what was let in as a real one."""
+    for role in "cluster_id", "record_id":
+        column = table.column(role)
+        if doubtful := placeholders_among(column.values, config.real_ids):
+            is_doubtful = np.array([*(value in doubtful for value in column.values), False])
+            if (rows := np.flatnonzero(is_doubtful[column.codes] & live)).size:
+                error = placeholder_error(role, column.values[column.codes[rows[0]]])
+                raise table.error(int(rows[0]), str(error))
+
+
+def _deletes(table: RecordTable) -> Flags:
+    flags = table.parse("deleted", lambda cell: parse_flag(cell, "deleted"))
+    deleted: Flags = np.array([*flags, False])[table.column("deleted").codes]
+    return deleted
+
+
+def _clusters(table: RecordTable, deleted: Flags, may_wait: bool) -> Column:
+    """Each row's cluster; none for a delete, or for a record that waits to be assigned."""
+    clusters = table.column("cluster_id")
+    has_cluster = clusters.codes != NO_CLAIM
+    waits = may_wait | (table.column(WAITS).codes != NO_CLAIM)
+    table.require(deleted | waits | has_cluster, f"{NO_CLUSTER} {CLUSTERS_APART}")
+    identified = table.column("record_id").codes != NO_CLAIM
+    table.require(~deleted | identified, "A delete needs the record_id of its record. Give it.")
+    table.require(has_cluster | identified, "A row without a cluster needs a record_id. Give it.")
+    return replace(clusters, codes=np.where(deleted, NO_CLAIM, clusters.codes))
+
+
+def _record_ids(table: RecordTable, dates: Column) -> Column:
+    given = table.column("record_id")
+    missing = np.flatnonzero(given.codes == NO_CLAIM)
+    if not len(missing):
+        return given
+    content = [(name_key(name), column) for name, column in table.attributes.items()]
+    content += [(role, FileColumn(table.column(role))) for role in ("cluster_id", "source")]
+    made = row_ids([*content, ("updated_at", FileColumn(dates))], len(table.lines), missing)
+    if not given.values:
+        return made
+    codes: Indices = given.codes.copy()
+    codes[missing] = made.codes + len(given.values)
+    return recode(codes, given.values + made.values)

@@ -1,0 +1,123 @@
+"""A records file in columns, with its special columns told from its attributes."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError, InvalidItem
+from stream_fusion.core.group_index import Flags, Indices
+from stream_fusion.formats.io.file_names import place_of
+from stream_fusion.formats.messages.input_items import name_field
+from stream_fusion.formats.tables.file_columns import FileColumn, end_to_end
+from stream_fusion.formats.tables.reader import Source
+from stream_fusion.formats.tables.spreadsheet import unguard
+from stream_fusion.fusion.batching import recode
+from stream_fusion.records.batch import NO_CLAIM, Column
+from stream_fusion.records.names import KnownNames, configured_attributes, name_key
+
+WAITS = "waits"  # A special column for the JSON rows whose cluster id is null, and not missing.
+CLUSTERS_APART = "If the clusters come apart, use `send --unclustered` or `fuse --clusters`."
+
+# A column with such a name is not taken for the special one, but the user is asked.
+_LOOKALIKES = {
+    "source": ("--source-column", re.compile(r"source|system$|^(vendor|provider)(name)?$")),
+    "record_id": ("--record-column", re.compile(r"^(record|row|customer|contact|account)?id$")),
+    "updated_at": ("--time-column", re.compile(r"modified|updated|lastchange|^timestamp$")),
+}
+
+Parsed = TypeVar("Parsed")
+
+
+@dataclass(frozen=True)
+class RecordTable:
+    path: Source
+    lines: Sequence[int]
+    special: dict[str, Column]  # Those that the file has.
+    attributes: dict[str, FileColumn]
+    is_text: bool = False  # CSV or a workbook, in which an apostrophe may guard a cell.
+    header: set[str] = field(default_factory=set)  # Of a file whose columns the config maps.
+    names_its_record_id: bool = False  # The user has said which column that is.
+
+    def column(self, role: str) -> Column:
+        return self.special.get(role) or Column(np.full(len(self.lines), NO_CLAIM), [])
+
+    def parse(self, role: str, parse: Callable[[Any], Parsed]) -> list[Parsed]:
+        """Each distinct value of a special column, parsed."""
+        column, parsed = self.column(role), []
+        for code, value in enumerate(column.values):
+            try:
+                parsed.append(parse(value))
+            except InvalidItem as error:
+                raise self.error(int(np.argmax(column.codes == code)), str(error)) from None
+        return parsed
+
+    def doubts(self) -> Iterator[str]:
+        """Attributes that may have been meant as special columns."""
+        for role, (option, pattern) in _LOOKALIKES.items():
+            alike = [name for name in self.attributes if pattern.search(name_key(name))]
+            if alike and role not in self.special:
+                yield (
+                    f"The file has no {role} column, and {alike[0]!r} is fused as an attribute. "
+                    f"If it is the {role}, name it with {option}."
+                )
+
+    def unguarded(self) -> "RecordTable":
+        """Its cluster ids and values, without the apostrophes that we write for spreadsheets."""
+        if not self.is_text:
+            return self
+        special = self.special | {"cluster_id": _unguarded(self.column("cluster_id"))}
+        attributes = {n: c._replace(cells=_unguarded(c.cells)) for n, c in self.attributes.items()}
+        return replace(self, special=special, attributes=attributes)
+
+    def of_rows(self, rows: Indices) -> "RecordTable":
+        length = len(self.lines)
+        return replace(
+            self,
+            lines=[self.lines[row] for row in rows.tolist()],
+            special={role: column.of_rows(rows) for role, column in self.special.items()},
+            attributes={
+                name: FileColumn(column.dense(length).of_rows(rows))
+                for name, column in self.attributes.items()
+            },
+        )
+
+    def require(self, holds: Flags, problem: str) -> None:
+        if not holds.all():
+            raise self.error(int(np.argmin(holds)), problem)
+
+    def error(self, row: int, problem: str) -> FusionError:
+        return FusionError(f"{place_of(self.path, self.lines[row])}: {problem}")
+
+
+def _unguarded(column: Column) -> Column:
+    if "\n'" not in "\n".join(["", *column.values]):
+        return column
+    return recode(column.codes, list(map(unguard, column.values)))
+
+
+def whole_table(chunks: Sequence[RecordTable], config: Config) -> RecordTable:
+    """The chunks of one file as one table, with attributes in the config's spelling."""
+    table = chunks[0]
+    if len(chunks) > 1:
+        lengths = [len(chunk.lines) for chunk in chunks]
+        special = end_to_end(
+            [{role: FileColumn(own) for role, own in chunk.special.items()} for chunk in chunks],
+            lengths,
+        )
+        attributes = end_to_end([chunk.attributes for chunk in chunks], lengths).items()
+        table = replace(
+            table,
+            lines=[line for chunk in chunks for line in chunk.lines],
+            special={role: column.dense(sum(lengths)) for role, column in special.items()},
+            attributes=dict(attributes),
+        )
+    names = KnownNames(configured_attributes(config)).header(list(table.attributes))
+    return replace(table, attributes=dict(zip(names, table.attributes.values(), strict=True)))
+
+
+def id_text(role: str, value: object) -> str:
+    return name_field({role: value}, role)

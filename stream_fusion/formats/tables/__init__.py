@@ -1,0 +1,1 @@
+"""Reading and writing tables: CSV, JSON Lines, Excel, Parquet and data frames."""

@@ -1,0 +1,69 @@
+"""Data frames of pandas, Polars and whatever else Narwhals takes."""
+
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from typing import Any, Literal, get_args
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.tables.columnar import Columnar, Filled, by_column
+from stream_fusion.formats.tables.grids import check_distinct
+from stream_fusion.formats.tables.row_types import Columns, Rows
+
+FrameLibrary = Literal["pandas", "polars", "pyarrow"]
+
+_TYPES = {
+    "text": nw.String(),
+    "number": nw.Float64(),
+    "integer": nw.Int64(),
+    "boolean": nw.Boolean(),
+    "date": nw.Date(),
+    "timestamp": nw.Datetime("us", "UTC"),
+}
+# pandas' plain types have no null, and it has none for dates.
+_PANDAS_TYPES = {
+    "text": "string",
+    "number": "float64",
+    "integer": "Int64",
+    "boolean": "boolean",
+    "date": "datetime64[s]",
+    "timestamp": "datetime64[us, UTC]",
+}
+
+
+def read_frame(name: str, native: Any) -> Columnar | None:
+    """None if this is no data frame."""
+    if nw.dependencies.is_pandas_like_dataframe(native):
+        named = [level for level in native.index.names if level is not None and level not in native]
+        native = (native.reset_index(named) if named else native).rename(columns=str)
+        check_distinct(name, list(native.columns))
+    frame = nw.from_native(native, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        return None
+
+    def filled(names: Sequence[str]) -> Iterator[Filled]:
+        for column in map(frame.get_column, names):
+            cells = column.drop_nulls()
+            listed = list(cells.to_numpy()) if column.dtype == nw.Float32 else cells.to_list()
+            yield np.flatnonzero(~column.is_null().to_numpy()), listed
+
+    return Columnar(name, frame.columns, len(frame), filled)
+
+
+def make_frame(library: FrameLibrary, columns: Columns, rows: Rows) -> Any:
+    if library not in get_args(FrameLibrary):
+        raise FusionError(f"library: {library!r} is unknown. Pick from {get_args(FrameLibrary)}.")
+    rows, data = list(rows), {}
+    for name, (filled, cells) in zip(columns, by_column(columns, rows), strict=True):
+        column = np.full(len(rows), None, object)
+        column[filled] = cells
+        if library == "pandas":
+            data[name] = import_module(library).Series(column, dtype=_PANDAS_TYPES[columns[name]])
+        else:
+            series = nw.new_series(name, column.tolist(), _TYPES[columns[name]], backend=library)
+            data[name] = series.to_native()
+    return nw.from_dict(data, backend=library).to_native()

@@ -1,0 +1,58 @@
+"""What Kafka Connect writes: keys, the schema wrapper, and marks for values that it lacks."""
+
+import base64
+import hashlib
+import re
+import uuid
+from functools import lru_cache
+from typing import Any
+
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.core.json_codec import as_text
+from stream_fusion.formats.connect.logical_types import Decoded, as_id, day, with_schema
+from stream_fusion.formats.messages.json_items import load_json
+from stream_fusion.formats.registry.wire import is_framed, needs_encoding
+
+_STRUCT = re.compile(r"Struct\{(.*)\}")
+_NEXT_FIELD = re.compile(r",(?=\w+=)")
+
+
+@lru_cache(2)  # A message's key is asked for its id, its fields and its digest.
+def parse_key(key: bytes) -> Any:
+    """JSON, plain text, or a struct as Connect's StringConverter writes it.
+
+    >>> parse_key(b'{"id": 1}'), parse_key(b"a-1"), parse_key(b"Struct{id=1,city=Bath, UK}")
+    ({'id': 1}, 'a-1', {'id': '1', 'city': 'Bath, UK'})
+    """
+    if key.lstrip().startswith((b"{", b'"')):
+        keyed = as_id(unwrap(load_json(key)).content)
+        if isinstance(keyed, dict):
+            keyed = {name: as_id(part) for name, part in keyed.items()}
+    elif is_framed(key):
+        raise needs_encoding("key")
+    elif not (keyed := key.decode(errors="surrogateescape")).isprintable():
+        raise InvalidItem("bad_field", "The key is binary. Send keys as text or JSON.")
+    if isinstance(keyed, str) and (struct := _STRUCT.fullmatch(keyed)):
+        return dict(field.partition("=")[::2] for field in _NEXT_FIELD.split(struct[1]))
+    return keyed
+
+
+def unavailable_marks(mark: str) -> tuple[Any, ...]:
+    """What Debezium sends for a large column that an update left alone, in each type's form."""
+    data = mark.encode()
+    as_uuid = str(uuid.UUID(bytes=hashlib.md5(data, usedforsecurity=False).digest(), version=3))
+    texts = mark, base64.b64encode(data).decode(), data.hex(), as_text({mark: mark})
+    lists = *([text] for text in (*texts, as_uuid)), list(data), list(map(day, data))
+    return *texts, data, *lists, {mark: mark}
+
+
+def unwrap(message: Any) -> Decoded:
+    """The payload, with its dates, decimals and the like readable, if it has a schema."""
+    if not (isinstance(message, dict) and message.keys() == {"schema", "payload"}):
+        return Decoded(message, None)
+    try:
+        return with_schema(message["payload"], message["schema"])
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        raise InvalidItem(
+            "bad_field", "The payload does not fit its schema. Send Kafka Connect's JSON."
+        ) from None

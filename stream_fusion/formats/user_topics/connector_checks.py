@@ -1,0 +1,145 @@
+"""What an own topic's messages show to be wrong with their connector, or with our config."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from stream_fusion.core.config import TopicConfig
+from stream_fusion.formats.connect.logical_types import self_explained
+from stream_fusion.formats.messages.json_items import Item
+from stream_fusion.formats.user_topics.input_problems import InputProblems, Problem
+from stream_fusion.formats.user_topics.raw_values import RawValues
+from stream_fusion.fusion.config_notes import listed
+from stream_fusion.records.names import KnownNames
+
+log = logging.getLogger(__name__)
+
+SKIPPED_TRUNCATE = (
+    "A row of %s was inserted again, and no delete came before it. Unless its table's truncate is "
+    "still on its way, the connector has skipped that, and rows that are gone stay in their "
+    "entities. Set skipped.operations=none on it."
+)
+_NO_TYPES = (
+    "The events of %s have no schemas that explain their types. By Debezium's defaults, dates then "
+    "arrive as counts since 1970, decimals and bytes as Base64, and NULL as its column's default. "
+    "%s"
+)
+_GIVE_TYPES = (
+    "On the connector, set value.converter.schemas.enable=true; or time.precision.mode=isostring, "
+    "interval.handling.mode=string, decimal.handling.mode=string and binary.handling.mode=hex."
+)
+_WITHHELD = (
+    f"In %s, %s, and such values are left out. {_GIVE_TYPES} If they are right as they are, list "
+    "the attribute in this topic's as_sent, and snapshot the table again."
+)
+_DEFAULTS = (
+    "In %s, %s may be NULL in rows that show the column's default. On the connector, set "
+    "value.converter.replace.null.with.default=false; with Avro, see 'NULL and defaults' in "
+    "docs/own-topics.md."
+)
+_LOST_ARRAY = (
+    "An update of %s has null for the array %s. PostgreSQL also sends that for a large array of "
+    "numbers or times that has not changed, whose value is then lost. Give the table REPLICA "
+    "IDENTITY FULL."
+)
+_INTERVAL = (
+    "In %s, %s has an interval of a month or more that came as a count of days, so its months and "
+    "years are lost. On the connector, set interval.handling.mode=string."
+)
+_ENCRYPTED = (
+    "A schema of %s has a rule that encrypts fields, and their ciphertext is fused as if it were "
+    "their value. %s"
+)
+_DECRYPT = "Have the workers read a decrypted copy of the topic, or ignore those attributes."
+
+# A month counts as 30 days and a fraction, which leaves a time of day. Debezium's own text for an
+# interval always starts with the years, and so does not match.
+_MONTHS_AS_DAYS = re.compile(r"-?P([3-9]\d|\d{3,})DT[\d.HMS]+")
+_NO_TEXT = re.compile(r"-?\d|True|False")
+
+
+class ConnectorChecks:
+    """Each finding is logged once, and is noted in `problems` whenever it is seen."""
+
+    def __init__(
+        self, topic: TopicConfig, kind_of: Callable[[str], str], problems: InputProblems
+    ) -> None:
+        self._topic, self._kind_of, self._problems = topic, lru_cache(4096)(kind_of), problems
+        self._as_sent, self._raw = KnownNames(topic.as_sent), RawValues()
+        self._said: set[tuple[str, ...]] = set()
+        self._unseen, self._missed = set(topic.attributes.values()), set[str]()
+        self._keeps_nulls, self._defaulted = False, set[str]()
+        self._arrays: set[str] = set()
+
+    def report(self) -> None:
+        """On a timer, since the next message may show that all is well."""
+        self._problems.withdraw(self._topic.topic, "field_missing")
+        self._problems.withdraw(self._topic.topic, "default_for_null")
+        if missed := self._missed & self._unseen:
+            text = "No message of %s so far has the field %s. Check this topic's attributes."
+            self._warn("field_missing", text, listed(missed))
+        if self._defaulted and not self._keeps_nulls:
+            self._warn("default_for_null", _DEFAULTS, listed(self._defaulted), once=True)
+
+    def note_fields(self, find: Callable[[str], Any], absent: object) -> None:
+        for field in list(self._unseen):
+            if (value := find(field)) is absent:
+                self._missed.add(field)
+            elif value is not None or "." not in field:  # The null may be that of an outer field.
+                self._unseen.discard(field)
+
+    def note_defaults(self, message: Item, row: Item, defaults: Mapping[str, Any]) -> None:
+        if self._keeps_nulls or not defaults:
+            return
+        # Debezium leaves this one null outside a snapshot, and its default is "false".
+        source = message.get("source")
+        is_kept = isinstance(source, dict) and source.get("snapshot", "") is None
+        self._keeps_nulls = is_kept or any(row.get(name, "") is None for name in defaults)
+        self._defaulted.update(name for name, value in defaults.items() if row.get(name) == value)
+
+    def note_arrays(self, values: Item, may_lack_them: bool, least: int = 2) -> None:
+        """An array of text that an update leaves out has a mark, but most others are just null."""
+        for name, value in values.items():
+            if type(value) is list and len(value) >= least and _NO_TEXT.match(str(value[0])):
+                self._arrays.add(name)
+        for name in self._arrays if may_lack_them else ():
+            if values.get(name, "") is None:
+                self._warn("array_lost", _LOST_ARRAY, repr(name))
+
+    def note_intervals(self, values: Item) -> None:
+        for name, value in values.items():
+            if type(value) is str and "DT" in value and _MONTHS_AS_DAYS.fullmatch(value):
+                self._warn("interval_in_days", _INTERVAL, repr(name))
+
+    def note_encryption(self) -> None:
+        self._warn("encrypted_fields", _ENCRYPTED, _DECRYPT)
+
+    def without_raw_values(self, values: Item) -> Item:
+        """Of an event without types. What is raw claims nothing, and does not clear either."""
+        if not self._topic.encoding:
+            # This gets no alert, since the connector may already send all types as text.
+            self._warn(None, _NO_TYPES, _GIVE_TYPES)
+        kept = dict(values)
+        for name, value in values.items():
+            if value is None:
+                continue
+            value = kept[name] = self_explained(value)
+            if raw := self._raw_form(name, value):
+                kept[name] = None
+                self._warn("values_left_out", _WITHHELD, f"{name!r} may be {raw}")
+        return kept
+
+    def _raw_form(self, name: str, value: Any) -> str | None:
+        if self._as_sent and self._as_sent.knows(name):
+            return None
+        names = name, self._topic.attributes.get(name, name)
+        return self._raw.form(value, self._kind_of(name), names)
+
+    def _warn(self, problem: Problem | None, text: str, detail: str, once: bool = False) -> None:
+        if problem:
+            self._problems.note(self._topic.topic, problem)
+        if (said := (text,) if once else (text, detail)) not in self._said:
+            self._said.add(said)
+            log.warning(text, self._topic.topic, detail)

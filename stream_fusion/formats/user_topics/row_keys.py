@@ -1,0 +1,151 @@
+"""Which record a message of a user's own topic is about, from its row and its Kafka key."""
+
+import logging
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from stream_fusion.core.config import TopicConfig
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.core.json_codec import as_text
+from stream_fusion.formats.connect.logical_types import as_id
+from stream_fusion.formats.messages.input_items import name_field
+from stream_fusion.formats.messages.json_items import Item, embedded_json
+from stream_fusion.formats.user_topics.connect_payloads import parse_key
+from stream_fusion.fusion.changes import RecordChange, Stamp
+
+log = logging.getLogger(__name__)
+
+Headers = Mapping[str, bytes | None]
+
+# What PostgreSQL's delete events have in a column that is not in the key: null or a type's zero.
+_FILLER = re.compile(r"null|false|(1970-01-01)?[-0.:TZ]*")
+
+
+def field_at(row: Item, path: str, absent: Any = None, marks: Collection[Any] = ()) -> Any:
+    """A field by its name, or by a path such as `address.city`."""
+    if path in row:
+        return row[path]
+    found: Any = row
+    for name in path.split("."):
+        if found in marks:  # The whole column is unavailable, and so is each part.
+            return found
+        if isinstance(found, str) and found.startswith("{"):  # JSON, where no schema says so.
+            found = embedded_json(found)
+        if not isinstance(found, dict) or name not in found:
+            return None if found is None else absent
+        found = found[name]
+    return found
+
+
+def id_at(row: Item, path: str) -> Any:
+    return as_id(field_at(row, path))
+
+
+class RowKeys:
+    def __init__(self, topic: TopicConfig) -> None:
+        self._topic, ids = topic, topic.record_id
+        self.fields = (ids,) if isinstance(ids, str) else ids
+        self.are_ids = True  # Until a message shows otherwise.
+
+    def tombstone(self, key: bytes | None, stamp: Stamp) -> RecordChange:
+        keyed = parse_key(key) if key else None
+        record_id = self._id_in_key(key)
+        if record_id is None or not (isinstance(keyed, dict) or self.are_ids):
+            raise self._unsure_delete(f"This tombstone's key is not {self._id_names}")
+        return self.delete(record_id, stamp, key)
+
+    def delete(self, record_id: str, stamp: Stamp, key: bytes | None = None) -> RecordChange:
+        change = RecordChange(stamp, self._topic.source, record_id, None, {})
+        return replace(change, key=_digest(_read(key)), key_must_match=True) if key else change
+
+    def with_other_key(self, change: RecordChange, headers: Headers) -> RecordChange:
+        """Debezium links the delete and the insert that a change of primary key makes."""
+        if change.is_empty:
+            change = replace(change, next_id=self._id_in_key(headers.get("__debezium.newkey")))
+        else:
+            change = replace(change, former_id=self._id_in_key(headers.get("__debezium.oldkey")))
+        return change
+
+    def with_key(self, change: RecordChange, key: bytes) -> RecordChange:
+        """Where the key is not just the id, the table must see to it that rows stay apart."""
+        keyed, holds_id = _read(key), self._id_in_key(key) == change.record_id
+        if holds_id and not (isinstance(keyed, dict) and len(keyed) > len(self.fields)):
+            return change
+        if self.are_ids and not holds_id:
+            self.are_ids = False
+            log.warning(
+                "The keys of %s are not its records' %s. So a tombstone deletes nothing, and a row "
+                "whose %s changes leaves its old record behind. If either can happen, set the "
+                "topic's record_id to the fields of the key.",
+                *(self._topic.topic, self._id_names, self._id_names),
+            )
+        is_primary = holds_id or self._topic.format == "debezium"
+        return replace(change, key=_digest(keyed), key_must_match=is_primary)
+
+    def deleted_id(self, before: Item, key: bytes | None) -> str:
+        """Outside the primary key, a deleted row has fillers, which may be another row's id."""
+        record_id = self.record_id(before, key)
+        if key and self._id_in_key(key) != record_id:
+            fields = *self.fields, self._topic.cluster_id
+            if any(_FILLER.fullmatch(as_text(id_at(before, field))) for field in fields):
+                raise self._unsure_delete(
+                    f"This delete holds only the row's key, which is not {self._id_names}"
+                )
+        return record_id
+
+    def record_id(self, row: Item, key: bytes | None) -> str:
+        parts = {field: id_at(row, field) for field in self.fields}
+        if key and any(part in (None, "") for part in parts.values()):
+            parts = self._parts_of_key(key)
+            if None in parts.values():
+                raise InvalidItem(
+                    "missing_field",
+                    f"Neither the row nor its key has {self._id_names}. In the config, set this "
+                    "topic's record_id to the fields of the key.",
+                )
+        return _joined(parts)
+
+    def _id_in_key(self, key: bytes | None) -> str | None:
+        with suppress(InvalidItem):
+            return _joined(self._parts_of_key(key)) if key else None
+        return None
+
+    def _parts_of_key(self, key: bytes) -> Item:
+        keyed = parse_key(key)
+        if isinstance(keyed, dict):
+            return {field: id_at(keyed, field) for field in self.fields}
+        return dict.fromkeys(self.fields, keyed if len(self.fields) == 1 else None)
+
+    @property
+    def _id_names(self) -> str:
+        return " and ".join(self.fields)
+
+    def _unsure_delete(self, cause: str) -> InvalidItem:
+        return InvalidItem(
+            "missing_field",
+            f"{cause}, so no record was deleted. In the config, set this topic's record_id to the "
+            "fields of the key.",
+        )
+
+
+def _read(key: bytes) -> Any:
+    with suppress(InvalidItem):
+        return parse_key(key)
+    return key.hex()
+
+
+def _digest(keyed: Any) -> int:
+    """The same under any converter."""
+    parts = keyed.items() if isinstance(keyed, dict) else [("", keyed)]
+    return crc32(as_text(sorted((name, as_text(part)) for name, part in parts)).encode())
+
+
+def _joined(parts: Item) -> str:
+    """Several fields make a JSON list."""
+    ids = [name_field(parts, field) for field in parts]
+    return ids[0] if len(ids) == 1 else name_field({"record_id": as_text(ids)}, "record_id")

@@ -1,0 +1,153 @@
+"""What a running worker asks of the brokers about topics."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+from zlib import crc32
+
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    OffsetSpec,
+)
+
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.errors import kafka_errors
+from stream_fusion.kafka.member import as_offset
+from stream_fusion.stream.ports import DeliveryError, Offset, Partition
+
+Offsets = dict[Partition, int]
+
+_TIMEOUT = 5.0
+
+
+class Admin:
+    def __init__(self, connection: Connection, tuning: Mapping[str, Any]) -> None:
+        self._client = AdminClient(connection.librdkafka(tuning))
+
+    def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
+        described = self._describe(topics)
+        return {name: crc32(str(topic.topic_id).encode()) for name, topic in described.items()}
+
+    def partitions(self, topic: str) -> list[Partition]:
+        found = self._describe([topic]).values()
+        return [Partition(topic, each.id) for described in found for each in described.partitions]
+
+    def starts(self, partitions: Collection[Partition]) -> Offsets:
+        return _known(self._offsets(partitions, OffsetSpec.earliest()))
+
+    def ends(self, partitions: Collection[Partition]) -> Offsets:
+        return _known(self._offsets(partitions, OffsetSpec.latest()))
+
+    def stable_ends(self, partitions: Collection[Partition]) -> Offsets:
+        """Before the first transaction that is still open."""
+        return _known(self._offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED))
+
+    def offsets_at(self, partitions: Collection[Partition], milliseconds: int) -> Offsets:
+        """Of the first message of that time or later. It is negative if there is none."""
+        return self._offsets(partitions, OffsetSpec.for_timestamp(milliseconds))
+
+    def settings(self, topic: str) -> dict[str, str]:
+        with kafka_errors():
+            resources = [ConfigResource("topic", topic)]
+            (reply,) = self._client.describe_configs(resources, request_timeout=_TIMEOUT).values()
+            return {name: entry.value for name, entry in reply.result(_TIMEOUT + 1).items()}
+
+    def change_setting(self, topic: str, name: str, value: str) -> None:
+        entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+        wanted = [ConfigResource("topic", topic, incremental_configs=[entry])]
+        with kafka_errors():
+            replies = self._client.incremental_alter_configs(wanted, request_timeout=_TIMEOUT)
+            replies[wanted[0]].result(_TIMEOUT + 1)
+
+    def commits(self, group: str, partitions: Collection[Partition]) -> dict[Partition, Offset]:
+        if not partitions:
+            return {}
+        wanted = [ConsumerGroupTopicPartitions(group, [TopicPartition(*p) for p in partitions])]
+        with kafka_errors():
+            replies = self._client.list_consumer_group_offsets(wanted, request_timeout=_TIMEOUT)
+            found = replies[group].result(_TIMEOUT + 1).topic_partitions
+        return {Partition(p.topic, p.partition): as_offset(p) for p in found if p.offset >= 0}
+
+    def delete_before(self, offsets: Offsets) -> None:
+        wanted = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        with kafka_errors():
+            for reply in self._client.delete_records(wanted, request_timeout=_TIMEOUT).values():
+                reply.result(_TIMEOUT + 1)
+
+    def _describe(self, topics: Collection[str]) -> dict[str, Any]:
+        """Of those that exist."""
+        if not topics:
+            return {}
+        wanted, found = TopicCollection(sorted(topics)), {}
+        with kafka_errors():
+            replies = self._client.describe_topics(wanted, request_timeout=_TIMEOUT)
+            for name, reply in replies.items():
+                try:
+                    found[name] = reply.result(_TIMEOUT + 1)
+                except KafkaException as failure:
+                    if failure.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                        raise
+        return found
+
+    def _offsets(
+        self,
+        partitions: Collection[Partition],
+        spec: OffsetSpec,
+        level: IsolationLevel = IsolationLevel.READ_UNCOMMITTED,
+    ) -> Offsets:
+        if not partitions:
+            return {}
+        wanted = {TopicPartition(*partition): spec for partition in partitions}
+        with kafka_errors():
+            replies = self._client.list_offsets(
+                wanted, isolation_level=level, request_timeout=_TIMEOUT
+            )
+            return {
+                Partition(each.topic, each.partition): reply.result(_TIMEOUT + 1).offset
+                for each, reply in replies.items()
+            }
+
+
+def _known(offsets: Offsets) -> Offsets:
+    """For a partition whose leader is silent, the client gives no error but a negative offset."""
+    if any(offset < 0 for offset in offsets.values()):
+        raise DeliveryError("the broker did not answer in time")
+    return offsets
+
+
+class _EmbeddedAdmin(Admin):
+    """The demo's broker has no administration, and its topics never change."""
+
+    def __init__(self, connection: Connection, tuning: Mapping[str, Any]) -> None:
+        self._consumer = Consumer(connection.librdkafka(tuning) | {"group.id": "embedded"})
+
+    def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
+        return dict.fromkeys(topics, 0)
+
+    def partitions(self, topic: str) -> list[Partition]:
+        return []
+
+    def starts(self, partitions: Collection[Partition]) -> Offsets:
+        return dict.fromkeys(partitions, 0)
+
+    def ends(self, partitions: Collection[Partition]) -> Offsets:
+        with kafka_errors():
+            bounds = self._consumer.get_watermark_offsets
+            return {each: bounds(TopicPartition(*each), _TIMEOUT)[1] for each in partitions}
+
+    stable_ends = ends
+
+
+def new_admin(connection: Connection, tuning: Mapping[str, Any]) -> Admin:
+    return (_EmbeddedAdmin if connection.is_embedded else Admin)(connection, tuning)

@@ -1,0 +1,149 @@
+"""One way to reach Kafka, spelled for each client library."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from time import monotonic, sleep
+from typing import Any, TypeVar
+
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError, KafkaTimeoutError
+
+from stream_fusion.core.errors import FusionError
+from stream_fusion.kafka.credentials import Login, login, tls_context
+from stream_fusion.kafka.first_contact import Unreachable, first_to_answer
+from stream_fusion.settings.client_properties import usual_name
+from stream_fusion.settings.models import BrokerSettings
+
+T = TypeVar("T")
+
+_ANSWER_SECONDS = 10
+_FAILOVER_SECONDS = 60
+# A request, and its version since Kafka 2.8. A group has fenced transactions since 2.5.
+_METADATA, _WITH_TOPIC_IDS = 3, 10
+
+# Every failure of theirs reaches the user as our own error, which their logs would bury.
+for _library in "kafka", "librdkafka":
+    logging.getLogger(_library).setLevel(logging.CRITICAL + 1)
+
+
+class Connection:
+    def __init__(self, settings: BrokerSettings) -> None:
+        self._settings = settings
+        self._protocol = settings.security_protocol or _safest_protocol(settings)
+        uses_sasl = self._protocol.startswith("SASL")
+        self._login = login(settings, self._protocol) if uses_sasl else Login({}, {})
+        self._tls = tls_context(settings) if self._protocol.endswith("SSL") else None
+
+    @property
+    def is_embedded(self) -> bool:
+        return self._settings.embedded_broker
+
+    @property
+    def checks_crcs(self) -> bool:
+        """The embedded broker writes its transaction markers without a checksum."""
+        return not self._settings.embedded_broker
+
+    def kafka_python(self) -> dict[str, Any]:
+        """These wait for whichever broker they pick. Those of `answering` do not."""
+        settings = self._settings
+        options = {
+            "bootstrap_servers": settings.broker.split(","),
+            "bootstrap_timeout_ms": _ANSWER_SECONDS * 1000,
+            "security_protocol": self._protocol,
+            "ssl_context": self._tls,
+            "client_dns_lookup": settings.client.get("client.dns.lookup"),
+            "api_version": (2, 1) if settings.embedded_broker else None,
+        }
+        return _given(options | self._login.kafka_python)
+
+    def librdkafka(self, defaults: Mapping[str, Any] = {}) -> dict[str, Any]:
+        """The config's [client] table outranks `defaults`."""
+        settings = self._settings
+        tunable = {"reconnect.backoff.max.ms": 1000, "socket.nagle.disable": True}
+        tunable |= {usual_name(name): value for name, value in defaults.items()}
+        ours = {
+            "bootstrap.servers": settings.broker,
+            "security.protocol": self._protocol,
+            "ssl.ca.location": settings.tls_ca,
+            "ssl.certificate.location": settings.tls_cert,
+            "ssl.key.location": settings.tls_key,
+            "logger": logging.getLogger("librdkafka"),
+            "enable.metrics.push": False,
+            "allow.auto.create.topics": settings.embedded_broker,
+        }
+        return _given(tunable | settings.client | ours | self._login.librdkafka)
+
+    def answering(self) -> dict[str, Any]:
+        """kafka-python's options, for a broker that has just answered and is new enough."""
+        if self._settings.embedded_broker:
+            return self.kafka_python()
+        with self.admin() as admin:
+            return self.kafka_python() | {"bootstrap_servers": admin.config["bootstrap_servers"]}
+
+    @contextmanager
+    def admin(self) -> Iterator[KafkaAdminClient]:
+        with self.explained(), self._admin() as admin:
+            yield admin
+
+    def administer(self, work: Callable[[KafkaAdminClient], T]) -> T:
+        """Does the work again if a broker is lost, until the cluster has had time to drop it."""
+        deadline = monotonic() + _FAILOVER_SECONDS
+        with self.explained():
+            while True:
+                try:
+                    with self._admin() as admin:
+                        return work(admin)
+                except KafkaError as error:
+                    if not error.retriable or monotonic() > deadline:
+                        raise
+                sleep(0.5)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turns the libraries' errors into ones that say what to check."""
+        try:
+            yield
+        except Unreachable as error:
+            raise self._failure(str(error)) from None
+        except KafkaError as error:
+            is_silent = isinstance(error, KafkaTimeoutError)
+            raise self._failure("did not answer" if is_silent else f"failed ({error})") from None
+
+    @contextmanager
+    def _admin(self) -> Iterator[KafkaAdminClient]:
+        options = self.kafka_python() | {"request_timeout_ms": _ANSWER_SECONDS * 1000}
+        if self._settings.embedded_broker:
+            with closing(KafkaAdminClient(**options)) as admin:
+                yield admin
+            return
+        if tokens := self._login.kafka_python.get("sasl_oauth_token_provider"):
+            tokens.token()  # Later on, kafka-python would swallow the reason for a failure.
+        number, address = first_to_answer(self.librdkafka(), _ANSWER_SECONDS)
+        with closing(KafkaAdminClient(**options | {"bootstrap_servers": address})) as admin:
+            # This also opens the connection that further questions will take.
+            broker = admin.get_broker_version_data(number)
+            if broker.api_versions.get(_METADATA, (0, 0))[1] < _WITH_TOPIC_IDS:
+                raise FusionError(
+                    f"Kafka at {address} is too old: it speaks the protocol of version "
+                    f"{broker.broker_version_str}, whose topics have no ids to tell one from its "
+                    "successor. Upgrade it to 2.8 or later."
+                )
+            yield admin
+
+    def _failure(self, cause: str) -> FusionError:
+        return FusionError(
+            f"Kafka at {self._settings.broker} {cause}. Check that it runs (`make kafka` starts "
+            f"one), that --broker names it, and the TLS and SASL settings ({self._protocol})."
+        )
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {option: value for option, value in options.items() if value is not None}
+
+
+def _safest_protocol(settings: BrokerSettings) -> str:
+    sasl = settings.sasl_mechanism, settings.sasl_username, settings.sasl_password_file
+    if any(sasl) or any(value for name, value in settings if name.startswith("oauth")):
+        return "SASL_SSL"
+    return "SSL" if settings.tls_ca or settings.tls_cert or settings.tls_key else "PLAINTEXT"

@@ -1,0 +1,151 @@
+"""Reading committed messages, from offsets that the caller keeps."""
+
+from collections.abc import Iterator, Mapping
+from time import monotonic, sleep
+from typing import Any
+
+import confluent_kafka
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+
+from stream_fusion.core.errors import FusionError
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.errors import kafka_errors, refuse_if_lasting
+from stream_fusion.stream.ports import DeliveryError, Demand, Entries, Fetch, Message, Partition
+
+_OVERHEAD = 100  # Bytes, so that empty messages count too.
+_MOST_MESSAGES = 5000  # Per call to librdkafka.
+
+
+class Reader:
+    def __init__(self, connection: Connection, group: str, tuning: Mapping[str, Any]) -> None:
+        tuning = {
+            **tuning,
+            # One fetch per broker is in flight, so a long wait delays a partition that is added.
+            "fetch.wait.max.ms": 20,
+            "fetch.max.bytes": 2**23,
+            "fetch.queue.backoff.ms": 10,
+            "fetch.error.backoff.ms": 100,
+            "queued.max.messages.kbytes": 2**14,
+        }
+        own = {
+            "group.id": group,  # Required, though it never joins or commits.
+            "enable.auto.commit": False,
+            "isolation.level": "read_committed",
+            "enable.partition.eof": True,
+            "auto.offset.reset": "error",
+            "check.crcs": connection.checks_crcs,
+        }
+        self._consumer = Consumer(connection.librdkafka(tuning) | own)
+        self._offsets: dict[Partition, int] = {}
+        self._unfinished: set[Partition] = set()  # Those whose end has not been seen since.
+
+    def fetch(self, demand: Demand) -> Fetch:
+        self._follow(demand.offsets)
+        fetch, count, deadline = Fetch(), 0, monotonic() + demand.wait
+        if not demand.most_bytes:
+            sleep(demand.wait)
+        while (room := demand.most_bytes - fetch.size) > 0:
+            fitting = min(room * count // (fetch.size or 1) + 1, _MOST_MESSAGES)
+            if not (batch := self._consumer.consume(fitting, 0)):
+                has_news = fetch.next_offsets or fetch.out_of_range
+                if has_news and not (demand.to_end and self._unfinished):
+                    break
+                if not (batch := self._wait_until(deadline)):
+                    break
+            count += len(batch)
+            for partition, run in self._sorted(batch, fetch).items():
+                messages = [_message(partition, message) for message in run]
+                fetch.messages.setdefault(partition, []).extend(messages)
+                fetch.size += sum(map(len, run)) + _OVERHEAD * len(run)
+        return fetch
+
+    def read(
+        self, offsets: Mapping[Partition, int], timeout: float
+    ) -> Iterator[tuple[Partition, Entries, int]]:
+        with kafka_errors():
+            self._follow({})
+            self._follow({each: offset or OFFSET_BEGINNING for each, offset in offsets.items()})
+            while self._unfinished:
+                fetch = Fetch()
+                batch = self._consumer.consume(_MOST_MESSAGES, 0)
+                if not (batch := batch or self._wait_until(monotonic() + timeout)):
+                    raise DeliveryError("the broker did not answer in time")
+                runs = self._sorted(batch, fetch)
+                for topic, number in fetch.out_of_range:
+                    raise DeliveryError(f"{topic}, partition {number}, has lost messages")
+                for partition, next_offset in fetch.next_offsets.items():
+                    entries = [
+                        (each.key() or b"", each.value()) for each in runs.get(partition, ())
+                    ]
+                    yield partition, entries, next_offset
+            self._follow({})
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _follow(self, offsets: Mapping[Partition, int]) -> None:
+        if stale := [each for each, at in self._offsets.items() if offsets.get(each) != at]:
+            self._consumer.incremental_unassign([TopicPartition(*each) for each in stale])
+            self._unfinished.difference_update(stale)
+        if new := {each: at for each, at in offsets.items() if self._offsets.get(each) != at}:
+            self._consumer.incremental_assign([TopicPartition(*each, new[each]) for each in new])
+            self._unfinished.update(new)
+        self._offsets = dict(offsets)
+
+    def _wait_until(self, deadline: float) -> list[confluent_kafka.Message]:
+        left = deadline - monotonic()
+        message = self._consumer.poll(left) if left > 0 else None
+        return [] if message is None else [message]
+
+    def _sorted(
+        self, batch: list[confluent_kafka.Message], fetch: Fetch
+    ) -> dict[Partition, list[confluent_kafka.Message]]:
+        """The messages by partition. How far each partition has come goes into the fetch."""
+        found: dict[Any, list[confluent_kafka.Message]] = {}
+        for message in batch:
+            found.setdefault((message.topic(), message.partition()), []).append(message)
+        runs = {}
+        for (topic, number), own in found.items():
+            partition = Partition(topic, number)
+            run = [message for message in own if message.error() is None]
+            for message in own if len(run) < len(own) else ():
+                if error := message.error():
+                    self._note(partition, error, message.offset() or 0, fetch)
+            if run and partition in self._offsets:
+                runs[partition] = run
+                self._advance(partition, (run[-1].offset() or 0) + 1, fetch)
+                if run[-1] is own[-1]:
+                    self._unfinished.add(partition)
+        for partition in fetch.out_of_range & self._offsets.keys():
+            # It has stopped, and starts again only if it is assigned again.
+            self._follow({each: at for each, at in self._offsets.items() if each != partition})
+        return runs
+
+    def _note(self, partition: Partition, error: KafkaError, offset: int, fetch: Fetch) -> None:
+        refuse_if_lasting(error)
+        if partition not in self._offsets:
+            return
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._unfinished.discard(partition)
+            self._advance(partition, offset, fetch)
+        elif error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
+            fetch.out_of_range.add(partition)
+        elif error.code() in _UNREADABLE:
+            raise FusionError(
+                f"{partition.topic}, partition {partition.number}, cannot be read: {error.str()}. "
+                "Check the broker's disk and the producer, or set the group's offset past it."
+            )
+
+    def _advance(self, partition: Partition, offset: int, fetch: Fetch) -> None:
+        if offset > self._offsets[partition]:
+            self._offsets[partition] = fetch.next_offsets[partition] = offset
+
+
+# librdkafka goes on after these, and the batch would be lost.
+_UNREADABLE = KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED
+
+
+def _message(partition: Partition, message: confluent_kafka.Message) -> Message:
+    headers: Any = message.headers() or ()
+    offset, timestamp = message.offset() or 0, max(message.timestamp()[1], 0)
+    return Message(*partition, offset, timestamp, message.key(), message.value(), headers)

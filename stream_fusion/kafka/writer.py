@@ -1,0 +1,107 @@
+"""The worker's one transactional producer, and a plain one for what needs no order."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import KafkaException, Message, Producer, TopicPartition
+from msgspec.structs import astuple
+
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.errors import kafka_errors
+from stream_fusion.kafka.member import as_commit
+from stream_fusion.stream.ports import DeliveryError, Offset, Outgoing, Partition
+
+_UNFENCED_TIMEOUT = 10.0
+
+
+class Writer:
+    """It ends the open transaction of any earlier writer with its id, and fences that writer."""
+
+    def __init__(
+        self, connection: Connection, name: str, tuning: Mapping[str, Any], timeout: float
+    ) -> None:
+        tuning = {
+            **tuning,
+            "linger.ms": 5,  # The broker writes the start of a large transaction meanwhile.
+            "retry.backoff.ms": 2,  # A transaction that follows another at once is told to retry.
+            "retry.backoff.max.ms": 500,
+        }
+        own = {
+            "transactional.id": name,
+            "transaction.timeout.ms": int(timeout * 1000),
+            "message.max.bytes": 2**22,
+            "queue.buffering.max.messages": 0,  # No limit: a checkpoint is bounded already.
+            "queue.buffering.max.kbytes": 2**31 - 1,
+        }
+        self._producer, self._timeout = Producer(connection.librdkafka(tuning) | own), timeout
+        self._thread = ThreadPoolExecutor(1, "offsets")
+        with kafka_errors():
+            self._producer.init_transactions(timeout)
+
+    def commit(
+        self, offsets: Mapping[Partition, Offset], generation: Any, messages: Sequence[Outgoing]
+    ) -> dict[Partition, int]:
+        commits = [as_commit(*each) for each in offsets.items()]
+        with kafka_errors():
+            self._producer.begin_transaction()
+            self._send_offsets(commits, generation)
+            ends = self.send(messages)
+            self._producer.commit_transaction(self._timeout)
+        return ends
+
+    def send(self, messages: Sequence[Outgoing]) -> dict[Partition, int]:
+        """A commit fails if any message did, so only each partition's last needs a report."""
+        last = {(each.topic, each.partition): place for place, each in enumerate(messages)}
+        reported, produce = set(last.values()), self._producer.produce
+        reports: list[Message] = []
+        for place, (topic, value, key, number, headers) in enumerate(map(astuple, messages)):
+            if place in reported or headers:
+                note = (lambda _, report: reports.append(report)) if place in reported else None
+                produce(topic, value, key, number, on_delivery=note, headers=[*(headers or ())])
+            else:
+                produce(topic, value, key, number)
+        self._producer.flush(self._timeout)
+        _check(reports, len(reported))
+        return {
+            Partition(each.topic() or "", each.partition() or 0): (each.offset() or 0) + 1
+            for each in reports
+        }
+
+    def _send_offsets(self, commits: list[TopicPartition], generation: Any) -> None:
+        """Returns only once the group has them, so that no message can go out unfenced.
+
+        When a broker is lost during this call, librdkafka can overstay its timeout for good. The
+        call is then left behind in its thread.
+        """
+        send = self._producer.send_offsets_to_transaction
+        self._thread.submit(send, commits, generation, self._timeout).result(self._timeout)
+
+    def close(self) -> None:
+        """Drops what is unsent. If the abort fails, the next writer or the broker makes it."""
+        with suppress(KafkaException, SystemError):
+            self._producer.purge(blocking=False)
+            self._producer.abort_transaction(1)
+        self._thread.shutdown(wait=False)
+        del self._producer
+
+
+def send_unfenced(
+    connection: Connection, tuning: Mapping[str, Any], messages: Sequence[Outgoing]
+) -> None:
+    """A partition that refuses its message holds up no other."""
+    producer, reports = Producer(connection.librdkafka(tuning)), list[Message]()
+    with kafka_errors():
+        for topic, value, key, number, _ in map(astuple, messages):
+            producer.produce(topic, value, key, number, on_delivery=lambda _, r: reports.append(r))
+        producer.flush(_UNFENCED_TIMEOUT)
+    _check(reports, len(messages))
+
+
+def _check(reports: Sequence[Message], expected: int) -> None:
+    for report in reports:
+        if error := report.error():
+            raise DeliveryError(f"{report.topic()}: {error.str()}")
+    if len(reports) < expected:
+        raise DeliveryError("the broker did not answer in time")

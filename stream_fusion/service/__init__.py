@@ -1,1 +1,0 @@
-"""The worker: Faust agents, delivery, topics, metrics and health."""

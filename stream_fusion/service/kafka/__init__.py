@@ -1,1 +1,0 @@
-"""Kafka clients, and the topics."""

@@ -1,0 +1,236 @@
+"""The settings of the worker and of the commands that talk to Kafka.
+
+Each is a STREAM_FUSION_* variable. Those with a description are also options, and keys of the
+config's [worker] table. Secrets have none.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from stream_fusion.settings.client_properties import checked
+
+DEFAULT_PARTITIONS = 4
+
+
+def _help(text: str, metavar: str, **bounds: Any) -> Any:
+    return Field(description=text, title=metavar, **bounds)
+
+
+def variable_of(setting: str) -> str:
+    return f"{BrokerSettings.model_config['env_prefix']}{setting.upper()}"
+
+
+class BrokerSettings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="STREAM_FUSION_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    broker: Annotated[str, _help("Kafka's address; several with commas.", "HOST:PORT")] = (
+        "127.0.0.1:9092"
+    )
+    name: Annotated[
+        str,
+        _help(
+            "The prefix of the topics, and the consumer group.",
+            "NAME",
+            pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,199}$",
+        ),
+    ] = "fusion"
+    security_protocol: Annotated[
+        Literal["PLAINTEXT", "SSL", "SASL_SSL", "SASL_PLAINTEXT"] | None,
+        _help(
+            "PLAINTEXT, SSL, SASL_SSL or SASL_PLAINTEXT. Unless it is set, any other TLS or SASL "
+            "setting turns TLS on.",
+            "NAME",
+        ),
+    ] = None
+    tls_ca: Annotated[
+        str | None, _help("PEM certificates to trust, in place of the system's.", "FILE")
+    ] = None
+    tls_cert: Annotated[str | None, _help("A PEM client certificate.", "FILE")] = None
+    tls_key: Annotated[str | None, _help("The client certificate's PEM key.", "FILE")] = None
+    sasl_mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None,
+        _help("PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER.", "NAME"),
+    ] = None
+    sasl_username: Annotated[str | None, _help("The SASL user.", "NAME")] = None
+    sasl_password: SecretStr | None = None
+    sasl_password_file: Annotated[
+        str | None,
+        _help("A file with the SASL password. Or set STREAM_FUSION_SASL_PASSWORD.", "FILE"),
+    ] = None
+    oauth_token_endpoint: Annotated[
+        str | None,
+        _help(
+            "For OAUTHBEARER, the https:// address that gives tokens, with no credentials in it.",
+            "URL",
+            pattern=r"^https?://[^/@\s]+(/\S*)?$",
+        ),
+    ] = None
+    oauth_client_id: Annotated[str | None, _help("The client id to ask with.", "ID")] = None
+    oauth_client_secret: SecretStr | None = None
+    oauth_client_secret_file: Annotated[
+        str | None,
+        _help("A file with the client secret. Or set STREAM_FUSION_OAUTH_CLIENT_SECRET.", "FILE"),
+    ] = None
+    oauth_scope: Annotated[str | None, _help("The scope to ask for.", "SCOPE")] = None
+    oauth_extensions: Annotated[
+        str | None,
+        _help(
+            "SASL extensions for the broker, as key=value with commas between.",
+            "PAIRS",
+            pattern=r"^[A-Za-z]+=[^,]+(,[A-Za-z]+=[^,]+)*$",
+        ),
+    ] = None
+    oauth_ca: Annotated[
+        str | None,
+        _help("PEM certificates to trust for the endpoint, in place of the system's.", "FILE"),
+    ] = None
+    # The config's [client] table, which may hold a key's password.
+    client: Annotated[dict[str, Any], AfterValidator(checked), Field(repr=False)] = {}
+    embedded_broker: bool = False  # The demo's broker, which has no administration.
+
+
+class DemoSettings(BrokerSettings):
+    broker: Annotated[str, _help("A real Kafka to run on, not the embedded one.", "HOST:PORT")] = ""
+
+
+class ServeSettings(BrokerSettings):
+    model: Annotated[
+        str | None, _help("The workers' record model, to show its reasons and trust.", "DIR")
+    ] = None
+    fact_model: Annotated[str | None, _help("The workers' fact model, if any.", "DIR")] = None
+    data_dir: Annotated[str, _help("The folder for the index.", "DIR")] = "stream-fusion-data"
+    host: Annotated[str, _help("The address to listen on.", "HOST")] = "127.0.0.1"
+    port: Annotated[int, _help("The port of the API and the pages.", "PORT", ge=0, le=65535)] = 8080
+    metrics_port: Annotated[
+        int | None,
+        _help(
+            "A port for /metrics, /live and /ready, which need no token.", "PORT", ge=0, le=65535
+        ),
+    ] = None
+    history_retention: Annotated[
+        float, _help("Drop history and activity older than this.", "SECONDS", ge=1)
+    ] = 90 * 24 * 3600.0
+    token: SecretStr | None = None
+    users: Annotated[
+        str | None, _help("A TOML file with each person's role and token.", "FILE")
+    ] = None
+    allowed_hosts: Annotated[
+        str,
+        _help(
+            "The host names that it is reached by, beside localhost, with commas.",
+            "NAMES",
+            pattern=r"^[\w.:\[\], -]*$",
+        ),
+    ] = ""
+    proxy_header: Annotated[
+        str | None,
+        _help("The header in which a trusted proxy names the user.", "NAME", pattern=r"^[\w-]+$"),
+    ] = None
+    proxy_addresses: Annotated[
+        str, _help("That proxy's addresses or networks, with commas.", "ADDRESSES")
+    ] = ""
+    log_level: Annotated[
+        Literal["info", "warning", "error"], _help("info, warning or error.", "LEVEL")
+    ] = "info"
+
+
+class TopicSettings(BrokerSettings):
+    """The settings of the commands that make the service's topics."""
+
+    partitions: Annotated[
+        int | None,
+        _help(
+            f"Partitions of new topics, {DEFAULT_PARTITIONS} if unset: the most workers that can "
+            "share the load. After the first start, only `backup` and `restore` change it.",
+            "N",
+            ge=1,
+        ),
+    ] = None
+    replication_factor: Annotated[
+        int | None, _help("Replicas of new topics. Unset, up to 3 as the brokers allow.", "N", ge=1)
+    ] = None
+
+
+class RestoreSettings(TopicSettings):
+    partitions: Annotated[
+        int | None,
+        _help("Partitions of the new topics. Unset, as many as the backup had.", "N", ge=1),
+    ] = None
+
+
+class WorkerSettings(TopicSettings):
+    model: Annotated[
+        str | None, _help("A record model from `train`. Without one, a vote decides.", "DIR")
+    ] = None
+    fact_model: Annotated[
+        str | None, _help("A fact model from `train-facts`. Without one, consensus decides.", "DIR")
+    ] = None
+    allow_config_change: Annotated[
+        bool,
+        _help(
+            "Start even if the config stops ignoring something, drops one of your topics or the "
+            "golden topic, or is missing where the service had one.",
+            "",
+        ),
+    ] = False
+    schema_registry: Annotated[
+        str | None,
+        _help(
+            "The address of a Schema Registry with Confluent's API; several with commas.",
+            "URL",
+            pattern=r"^https?://[^\s,/]+[^\s,]*(,\s*https?://[^\s,/]+[^\s,]*)*$",
+        ),
+        Field(repr=False),  # It may hold a password.
+    ] = None
+    schema_registry_username: Annotated[
+        str | None, _help("The user, for the registry's basic authentication.", "NAME")
+    ] = None
+    schema_registry_password: SecretStr | None = None
+    schema_registry_password_file: Annotated[
+        str | None,
+        _help("A file with its password. Or set STREAM_FUSION_SCHEMA_REGISTRY_PASSWORD.", "FILE"),
+    ] = None
+    schema_registry_ca: Annotated[
+        str | None, _help("PEM certificates to trust for the registry.", "FILE")
+    ] = None
+    schema_registry_cert: Annotated[
+        str | None, _help("A PEM client certificate for the registry.", "FILE")
+    ] = None
+    schema_registry_key: Annotated[str | None, _help("That certificate's PEM key.", "FILE")] = None
+    data_dir: Annotated[str, _help("The folder for this worker's tables.", "DIR")] = (
+        "stream-fusion-data"
+    )
+    host: Annotated[str, _help("The address of /metrics, /live and /ready.", "HOST")] = "127.0.0.1"
+    port: Annotated[int, _help("Their port.", "PORT", ge=0, le=65535)] = 6066
+    consensus_interval: Annotated[
+        float, _help("The time between reruns of the consensus over facts.", "SECONDS", gt=0)
+    ] = 10.0
+    fact_retention: Annotated[
+        float | None, _help("Drop facts older than this. Unset, none is dropped.", "SECONDS", gt=0)
+    ] = None
+    marker_retention: Annotated[
+        float | None,
+        _help("Forget a deleted record's id after this. Unset, it is kept.", "SECONDS", gt=0),
+    ] = None
+    input_retention: Annotated[
+        float,
+        _help(
+            "Remove records and facts from the input once applied and this old.", "SECONDS", gt=0
+        ),
+    ] = 7 * 24 * 3600.0
+    erasure_time: Annotated[
+        float, _help("Erased values leave the topics and tables within this time.", "SECONDS", ge=1)
+    ] = 7 * 24 * 3600.0
+    session_timeout: Annotated[
+        float, _help("A worker silent for this long loses its partitions.", "SECONDS", ge=1)
+    ] = 15.0
+    stall_timeout: Annotated[
+        float, _help("/live fails after this long without progress.", "SECONDS", gt=0)
+    ] = 60.0
+    log_level: Annotated[
+        Literal["info", "warning", "error"], _help("info, warning or error.", "LEVEL")
+    ] = "info"

@@ -1,0 +1,42 @@
+"""What reads the users' topics and writes the golden one, with a Schema Registry if need be."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import import_module
+
+from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.entities.golden import RowCodec
+from stream_fusion.formats.connect.golden_rows import ConnectRows
+from stream_fusion.formats.io.extras import needing
+from stream_fusion.formats.registry.wire import Schemas
+from stream_fusion.fusion.flat_rows import FlatColumn
+from stream_fusion.settings.models import WorkerSettings
+from stream_fusion.stream.topology import Topics
+from stream_fusion.worker.health import Health
+
+
+def codecs(
+    settings: WorkerSettings, config: Config, health: Health
+) -> tuple[Schemas | None, Callable[[Sequence[FlatColumn]], RowCodec]]:
+    """Making a codec for rows in Avro waits until the registry has their schemas."""
+    writes_avro = config.golden is not None and config.golden.format == "avro"
+    users = [f"The encoding of {own.topic}" for own in config.topics if own.encoding]
+    users += ['golden.format = "avro"'] * writes_avro
+    if not users:
+        return None, ConnectRows
+    if not settings.schema_registry:
+        raise FusionError(f"{users[0]} needs a Schema Registry. Give --schema-registry.")
+    with needing("registry", "--schema-registry"):
+        from stream_fusion.formats.registry.avro_rows import AvroRows
+        from stream_fusion.worker.schema_registry import SchemaRegistry
+
+        # Now, since their lack would later pass for the fault of a message.
+        import_module("grpc_tools")
+        import_module("stream_fusion.formats.registry.protobuf")
+    registry, topic = SchemaRegistry(settings), Topics(settings.name).golden
+
+    def register(part: str, schema: str) -> int:
+        return registry.register(f"{topic}-{part}", schema, health)
+
+    return registry, partial(AvroRows, register=register) if writes_avro else ConnectRows

@@ -1,0 +1,136 @@
+"""Starting, watching and stopping a worker."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+import uvloop
+from prometheus_client import CollectorRegistry
+
+from stream_fusion.core.config import Config
+from stream_fusion.formats.models.fact_model import load_fact_model
+from stream_fusion.formats.models.record_model import load_record_model
+from stream_fusion.fusion.config_notes import idle_settings
+from stream_fusion.kafka.broker import KafkaBroker
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.topics import prepare_topics
+from stream_fusion.settings.models import WorkerSettings
+from stream_fusion.stream.loop import RETRY_SECONDS, Loop
+from stream_fusion.stream.ports import DeliveryError
+from stream_fusion.stream.topology import Topics, Topology
+from stream_fusion.worker.app import new_app
+from stream_fusion.worker.codecs import codecs
+from stream_fusion.worker.data_dir import DataDir
+from stream_fusion.worker.exit import before_exit, exit_with, exit_with_thread
+from stream_fusion.worker.health import Health, serve
+from stream_fusion.worker.metrics import Metrics
+from stream_fusion.worker.monitor import Monitor
+from stream_fusion.worker.purge import Purge
+from stream_fusion.worker.sandbox import ForkSandbox
+from stream_fusion.worker.transport import LibrdkafkaApp
+from stream_fusion.worker.watchdog import Watchdog
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+_LEAVE_SECONDS = 5
+
+
+def run_worker(settings: WorkerSettings, config: Config) -> None:
+    """Runs until SIGTERM or SIGINT."""
+    threading.excepthook = exit_with_thread
+    model = load_record_model(Path(settings.model)) if settings.model else None
+    fact_model = load_fact_model(Path(settings.fact_model)) if settings.fact_model else None
+    for note in idle_settings(config, model is not None):
+        log.warning("%s", note)
+    connection, topics = Connection(settings), Topics(settings.name)
+    health, registry = Health(settings.stall_timeout), CollectorRegistry()
+    metrics = Metrics(registry, health, config, model)
+    schemas, row_codec = codecs(settings, config, health)
+    server = serve(settings.host, settings.port, health, registry)
+    layout = _retried(lambda: prepare_topics(settings, connection, config))
+    topology = Topology(topics, layout, config, model, fact_model, row_codec, schemas)
+    metrics.model_info.labels(topology.fuser.id).set(1)
+    data_dir = DataDir(Path(settings.data_dir), topics, layout)
+    broker = KafkaBroker(connection, settings, data_dir.worker_id, data_dir.copy_id)
+    watchdog = Watchdog(health, settings.stall_timeout)
+
+    def keep_alive() -> None:
+        watchdog.restart_count()
+        broker.member.keep_alive()
+
+    sandbox = ForkSandbox(settings.stall_timeout, keep_alive, health.progressed)
+    loop = Loop(
+        topology,
+        broker,
+        data_dir,
+        time,
+        metrics,
+        settings.fact_retention,
+        settings.marker_retention,
+        settings.allow_config_change,
+        sandbox,
+    )
+    _retried(lambda: loop.guard.register(broker))  # Before it joins, and so disturbs the others.
+    before_exit.append(data_dir.flush)
+    monitor = Monitor(settings, connection, loop, data_dir, metrics, health)
+    purge = Purge(settings, connection, loop, data_dir)
+    metrics.erasure_at_risk.set_function(lambda: purge.is_at_risk)
+    log.info(
+        "Fusing %s into %s %s. Metrics are at http://%s:%d/metrics.",
+        topics.records,
+        topics.fused,
+        f"with model {topology.fuser.id}" if model else "by vote, since no --model was given",
+        settings.host,
+        server.server_port,
+    )
+    health.progressed()
+    watchdog.start(loop.trials, sandbox.time_limit)
+    # A batch is many short-lived objects without cycles, which the collector would walk in vain.
+    gc.freeze()
+    gc.set_threshold(2_000_000)
+    sys.setswitchinterval(0.0005)  # The thread that commits must not wait long for its turns.
+
+    async def run() -> None:
+        await _serve(new_app(settings, loop, broker.member, monitor, purge), broker, data_dir)
+
+    uvloop.run(run())
+
+
+def _retried(work: Callable[[], Result]) -> Result:
+    """A partition may be without a leader for a while, which is no reason not to start."""
+    while True:
+        try:
+            return work()
+        except DeliveryError as error:
+            log.warning("Kafka did not confirm (%s). Trying again.", error)
+            time.sleep(RETRY_SECONDS)
+
+
+async def _serve(app: LibrdkafkaApp, broker: KafkaBroker, data_dir: DataDir) -> None:
+    def stop() -> NoReturn:
+        """It comes between two turns. Leaving saves the others time."""
+        broker.finish()
+        data_dir.close()
+        (leaving := threading.Thread(target=app.member.leave)).start()
+        leaving.join(_LEAVE_SECONDS)
+        log.info("Stopped.")
+        os._exit(0)  # Clients do not end while the broker is away.
+
+    for number in signal.SIGTERM, signal.SIGINT:
+        asyncio.get_running_loop().add_signal_handler(number, lambda: app.in_turn(stop))
+    try:
+        await app.start()
+        await app.wait_until_stopped()
+    except Exception as error:
+        exit_with(error)
+    exit_with(app.crash_reason or RuntimeError())

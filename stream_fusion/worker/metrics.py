@@ -1,0 +1,231 @@
+"""The worker's metrics. docs/monitoring.md describes each."""
+
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from stream_fusion.core import limits
+from stream_fusion.core.config import Config
+from stream_fusion.engine.entities.emitting import SAMPLE_SIZE
+from stream_fusion.engine.facts.rerun import Report
+from stream_fusion.engine.state.store import Step
+from stream_fusion.formats.messages.dead_letters import REASONS, DeadLetter
+from stream_fusion.formats.user_topics.connector_checks import SKIPPED_TRUNCATE
+from stream_fusion.formats.user_topics.input_problems import InputProblems
+from stream_fusion.fusion.changes import (
+    FactChange,
+    LabelChange,
+    OverrideChange,
+    RecordChange,
+    Truncation,
+)
+from stream_fusion.records.model import RecordModel
+from stream_fusion.stream.checkpoint import Checkpoint
+from stream_fusion.stream.intake import Intake
+from stream_fusion.stream.listener import Listener
+from stream_fusion.stream.ports import Offset, Partition
+from stream_fusion.stream.topology import ENTITIES, TABLES
+from stream_fusion.worker.config_names import NamesSeen
+from stream_fusion.worker.health import Health
+from stream_fusion.worker.instruments import NAMESPACE, Instruments
+from stream_fusion.worker.quality import Quality
+
+log = logging.getLogger(__name__)
+
+_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
+_WARNING_SECONDS = 10
+_SAMPLE_SECONDS = 0.2
+_KINDS: dict[type, str] = {
+    **dict.fromkeys((RecordChange, Truncation), "record"),
+    **dict.fromkeys((FactChange, LabelChange), "fact"),
+    OverrideChange: "override",
+}
+
+
+class Metrics(Listener, Collector):
+    def __init__(
+        self, registry: CollectorRegistry, health: Health, config: Config, model: RecordModel | None
+    ) -> None:
+        self._health, self.names = health, NamesSeen(config, model)
+        self.offsets: dict[Partition, Offset] = {}  # The commits of the worker's partitions.
+        self.lag: Mapping[Partition, int] = {}
+        registry.register(self)
+        ProcessCollector(namespace=NAMESPACE, registry=registry)
+        new = Instruments(registry)
+        self._quality = Quality(new, model)
+        self._messages_in = new.counter("messages_in", "Input messages read.", "topic")
+        self._items_in = new.counter("items_in", "Usable items in those messages.", "kind")
+        self._messages_out = new.counter("messages_out", "Messages on the fused topic.", "kind")
+        self._golden_rows = new.counter("golden_rows", "Messages on the golden topic.")
+        self._unfit = new.counter("golden_unfit", "Values that a column cannot hold.", "column")
+        self._dead_letters = new.counter("dead_letters", "Dead letters written.", "reason")
+        self._outdated = new.counter("outdated_changes", "Changes older than the one held.")
+        self.waiting_records = new.gauge("waiting_records", "Records that are in no cluster yet.")
+        self.missing_topics = new.gauge("missing_topics", "Input topics that do not exist.")
+        self.problems = InputProblems()  # Intake keeps those that it finds by itself.
+        self._problems = new.gauge(
+            "input_problems", "1 for a problem seen in a topic in the last day.", "topic", "problem"
+        )
+        self._shown_problems: set[tuple[str, str]] = set()
+        self.erasure_at_risk = new.gauge("erasure_at_risk", "1 while a purge is hindered.")
+        self._latency = new.histogram(
+            "latency_seconds", "From a batch's oldest input to its fused records.", _SECONDS
+        )
+        self._batch_seconds = new.histogram(
+            "batch_seconds", "Time to fuse and publish a batch.", _SECONDS
+        )
+        self._delivery_retries = new.counter(
+            "delivery_retries", "Writes that Kafka did not confirm."
+        )
+        self.state_bytes = new.gauge("state_bytes", "Size of this worker's tables.", "table")
+        self._restores = new.counter("restores", "Partitions read from a changelog.", "table")
+        self._restored_messages = new.counter("restored_messages", "Changes so read.", "table")
+        self._stale_partitions = new.gauge(
+            "stale_partitions", "Partitions still to be fused again with the model in use."
+        )
+        self.model_info = new.gauge("model_info", "The model in use.", "model")
+        new.gauge("ready", "1 while /ready holds.").set_function(lambda: not health.why_not_ready())
+        new.gauge(
+            "stalled_seconds", "Time since the worker moved or saw no input waiting."
+        ).set_function(health.stalled_seconds)
+        self._facts_buffered = new.gauge("facts_buffered", "Distinct facts, at the last rerun.")
+        self._facts_accepted = new.gauge("facts_accepted", "Accepted facts, at the last rerun.")
+        self._undecided_partitions = new.gauge(
+            "consensus_stale_partitions", "Partitions with verdicts from an earlier consensus."
+        )
+        self._rerun_seconds = new.histogram(
+            "consensus_duration_seconds", "Time of a rerun that had work to do.", _SECONDS
+        )
+        self._reliability = new.gauge(
+            "extractor_reliability", "An extractor's reliability by consensus.", "extractor"
+        )
+        self._reran_at = time.monotonic()
+        new.gauge(
+            "consensus_age_seconds", "Time since a rerun ended or found no change."
+        ).set_function(lambda: time.monotonic() - self._reran_at if self.offsets else 0)
+        self._warned_at = self._sampled_at = -float("inf")
+        columns = config.golden and (config.golden.columns or (model and model.attributes))
+        # A counter that starts at 1 shows no increase, and its first alert would be missed.
+        for counter, labels in (
+            (self._dead_letters, REASONS),
+            (self._items_in, (*_KINDS.values(), "cluster")),
+            (self._messages_out, ("record", "tombstone")),
+            (self._unfit, columns or ()),
+            (self._restores, TABLES),
+            (self._restored_messages, TABLES),
+        ):
+            for label in labels:
+                counter.labels(label)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        """The lag is unknown to a worker that is out of its group, or does not hear from Kafka."""
+        name, labels = f"{NAMESPACE}_lag_messages", ["topic", "partition"]
+        family = GaugeMetricFamily(name, "Messages not yet processed.", labels=labels)
+        is_known = self._health.in_group and self._health.hears_kafka()
+        for (topic, number), count in self.lag.items():
+            family.add_metric([topic, str(number)], count if is_known else math.nan)
+        yield family
+
+    def advanced(self, offsets: Mapping[Partition, Offset]) -> None:
+        self.offsets = self.offsets | dict(offsets)
+
+    def committed(self, checkpoint: Checkpoint, seconds: float | None) -> None:
+        if checkpoint.has_changes:
+            self._health.progressed()
+        self._took_in(checkpoint)
+        self._sent_dead_letters(checkpoint.letters)
+        self._outdated.inc(sum(step.outdated for step in checkpoint.steps.values()))
+        self._note_reinserted(checkpoint)
+        steps = [step for task, step in checkpoint.steps.items() if task.table == ENTITIES]
+        for step in steps:
+            self._golden_rows.inc(len(step.golden))
+            for column, count in step.unfit.items():
+                self._unfit.labels(column).inc(count)
+        if any(step.outputs for step in steps):
+            self._published(steps)
+            if seconds is not None:
+                self._batch_seconds.observe(seconds)
+            if checkpoint.received:
+                self._latency.observe(max(0, time.time() - checkpoint.received / 1000))
+
+    def restored(self, table: str, changes: int, is_first: bool) -> None:
+        self._health.progressed()
+        self._restores.labels(table).inc(is_first)
+        self._restored_messages.labels(table).inc(changes)
+
+    def failed(self) -> None:
+        self._delivery_retries.inc()
+
+    def postponed(self) -> None:
+        self._health.progressed()
+
+    def stale(self, partitions: int) -> None:
+        self._stale_partitions.set(partitions)
+
+    def reran(self, report: Report, seconds: float) -> None:
+        self._reran_at = time.monotonic()
+        if report.had_work:
+            self._rerun_seconds.observe(seconds)
+        self._facts_buffered.set(report.buffered)
+        self._facts_accepted.set(report.accepted)
+        self._undecided_partitions.set(report.undecided)
+        self._reliability.clear()
+        for extractor in sorted(report.reliability)[: limits.EXTRACTORS]:
+            self._reliability.labels(extractor).set(report.reliability[extractor])
+
+    def show_problems(self, intake: Intake) -> None:
+        current = self.problems.current() | intake.problems.current()
+        # Any topic can have this problem. Its zero shows that a healthy worker has the metric.
+        self._shown_problems.update(current, ((topic, "time_ahead") for topic in intake.decoders))
+        for labels in self._shown_problems:
+            self._problems.labels(*labels).set(labels in current)
+
+    def reassigned(self) -> None:
+        """Forget what described the former partitions, so that sums over workers stay right."""
+        self.offsets, self.lag = {}, {}
+        self._reran_at = time.monotonic()
+        facts = self._facts_buffered, self._facts_accepted, self._undecided_partitions
+        for gauge in *facts, self.waiting_records, self._stale_partitions:
+            gauge.set(0)
+        for table in TABLES:
+            self.state_bytes.labels(table).set(0)
+
+    def _took_in(self, checkpoint: Checkpoint) -> None:
+        for topic, count in checkpoint.taken_in.items():
+            self._messages_in.labels(topic).inc(count)
+        for sort, count in Counter(map(type, checkpoint.inputs)).items():
+            self._items_in.labels(_KINDS.get(sort, "cluster")).inc(count)
+        self.names.add(checkpoint.inputs)
+
+    def _note_reinserted(self, checkpoint: Checkpoint) -> None:
+        for step in checkpoint.steps.values():
+            for topic in step.reinserted:
+                if self.problems.note(topic, "truncate_skipped"):
+                    log.warning(SKIPPED_TRUNCATE, topic)
+
+    def _published(self, steps: list[Step]) -> None:
+        outputs = [message for step in steps for message in step.outputs.values()]
+        self._messages_out.labels("record").inc(len(outputs) - outputs.count(None))
+        self._messages_out.labels("tombstone").inc(outputs.count(None))
+        fused = (entity for step in steps for entity, _ in step.sample.values())
+        self.names.add_stored(record for entity in fused for record in entity.records)
+        if time.monotonic() - self._sampled_at > _SAMPLE_SECONDS:
+            self._sampled_at = time.monotonic()
+            sample = {digest: fused for step in steps for digest, fused in step.sample.items()}
+            self._quality.sample(sample[digest] for digest in sorted(sample)[:SAMPLE_SIZE])
+
+    def _sent_dead_letters(self, letters: Sequence[DeadLetter]) -> None:
+        reasons = Counter(letter.reason for letter in letters)
+        for reason, count in reasons.items():
+            self._dead_letters.labels(reason).inc(count)
+        for gap in (letter for letter in letters if letter.reason == "gap"):
+            log.error("%s", gap.detail)
+        if reasons and time.monotonic() - self._warned_at > _WARNING_SECONDS:
+            self._warned_at = time.monotonic()
+            log.warning("Messages went to the dead-letter topic: %s.", ", ".join(reasons))

@@ -1,0 +1,141 @@
+"""Getting erased and newly ignored values off the disks within `--erasure-time`.
+
+Kafka and RocksDB drop a dead value only when they rewrite its file, and neither touches the file
+that it is still writing. So each quarter of the time, a purge closes those files:
+
+- Each worker flushes and compacts its tables.
+- The worker with the first partition of the entities limits the age of the topics' segments to an
+  eighth of the time, and appends to each partition, since only that makes Kafka start a new one.
+  In between, it removes applied input that is a quarter of the time old.
+
+A value is thus in a deleted file after half the time, apart from the wait for compaction.
+
+The tables are always compacted, since nobody else sees that. Users do see the work on the topics,
+so it starts only with the first erasure. It also starts when a worker has removed the values of an
+ignored attribute, but then it leaves the input topics alone.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+
+from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.facts.erasure import has_had_an_erasure
+from stream_fusion.engine.locations.ignoring import has_removed_values
+from stream_fusion.formats.messages.envelopes import pack
+from stream_fusion.kafka.admin import Admin
+from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.member import timeouts
+from stream_fusion.kafka.retention import Retention
+from stream_fusion.kafka.writer import send_unfenced
+from stream_fusion.settings.models import WorkerSettings
+from stream_fusion.stream.loop import Loop
+from stream_fusion.stream.ports import DeliveryError, Outgoing
+from stream_fusion.stream.task import OWNER
+from stream_fusion.stream.topology import ENTITIES, LOCATIONS
+from stream_fusion.worker.data_dir import DataDir
+
+log = logging.getLogger(__name__)
+
+_FOR_ALL = "segment.ms", "file.delete.delay.ms"
+_FOR_COMPACTED = "min.compaction.lag.ms", "max.compaction.lag.ms"  # The first may not be longer.
+_AT_RISK = "Erased values may stay there for longer than --erasure-time."
+
+
+class Purge:
+    def __init__(
+        self, settings: WorkerSettings, connection: Connection, loop: Loop, data_dir: DataDir
+    ) -> None:
+        self._settings, self._loop, self._data_dir = settings, loop, data_dir
+        self._period, self._file_age = settings.erasure_time / 4, settings.erasure_time / 8
+        self.check_interval = min(settings.erasure_time / 32, 30)
+        tuning = timeouts(settings.session_timeout)
+        self._new_admin = partial(Admin, connection, tuning)
+        self._send = partial(send_unfenced, connection, tuning)
+        topics = loop.topology.topics
+        self._inputs = topics.records, topics.facts, topics.overrides
+        self._retention = Retention(topics, self._period, regardless=self._inputs)
+        self._trimmed = [*self._inputs, *topics.feeds.values()]
+        # Keys and values that mean the same at any place in the log, and so need no fence. No
+        # entity has the empty id. The other topics hold ids and counts, or are the user's to clear.
+        self._fillers: dict[str, tuple[bytes, bytes | None]] = {
+            **dict.fromkeys(self._inputs, (b"", b"[]")),
+            **dict.fromkeys(topics.feeds.values(), (b"", next(pack([], None)))),
+            **dict.fromkeys(topics.changelogs.values(), (OWNER, b"1")),
+            topics.fused: (b"", None),
+        }
+        if golden := loop.topology.golden:
+            self._fillers[topics.golden] = golden.codec.key(""), None
+        # By whether the input is included. Repeating the work is cheap, so a restart need not know.
+        self._topics_due = {False: 0.0, True: 0.0}
+        self._is_hindered = False  # By a topic's settings.
+        self.is_at_risk = False
+
+    def due_work(self) -> Callable[[], None]:
+        """On the loop's thread. The work itself is for another."""
+        share = self._loop.share
+        tasks = share.of(ENTITIES)
+        has_erased = any(has_had_an_erasure(task.store) for task in tasks)
+        if has_erased:
+            purges_topics = any(task.number == 0 for task in tasks)
+        else:  # The values may have been in any partition, so each worker that had some does it.
+            purges_topics = any(has_removed_values(task.store) for task in share.of(LOCATIONS))
+        purges_topics &= not self._settings.embedded_broker
+        compact = self._data_dir.compaction(self._period)
+
+        def work() -> None:
+            self.is_at_risk = purges_topics and not self._purge_topics(with_input=has_erased)
+            if compact:
+                compact()
+
+        return work
+
+    def _purge_topics(self, with_input: bool) -> bool:
+        """Returns whether nothing stood in the way."""
+        admin, has_failed = self._new_admin(), False
+        close_segments = partial(self._close_segments, with_input=with_input)
+        for work in (close_segments, self._trim) if with_input else (close_segments,):
+            try:
+                work(admin)
+            except DeliveryError as error:
+                log.warning("Erased values were not purged (%s). Trying again.", error)
+                has_failed = True
+        return not (has_failed or self._is_hindered)
+
+    def _close_segments(self, admin: Admin, with_input: bool) -> None:
+        if (started := time.monotonic()) < self._topics_due[with_input]:
+            return
+        messages, self._is_hindered = [], False
+        for topic, (key, value) in self._fillers.items():
+            if (with_input or topic not in self._inputs) and (
+                partitions := admin.partitions(topic)
+            ):
+                self._shorten_limits(admin, topic)
+                messages += [Outgoing(topic, value, key, each.number) for each in partitions]
+        self._send(messages)
+        self._topics_due[with_input] = started + self._period
+
+    def _trim(self, admin: Admin) -> None:
+        partitions = [each for topic in self._trimmed for each in admin.partitions(topic)]
+        self._retention.trim(admin, admin.commits(self._settings.name, partitions))
+
+    def _shorten_limits(self, admin: Admin, topic: str) -> None:
+        settings, most = admin.settings(topic), int(self._file_age * 1000)
+        policy = settings["cleanup.policy"]
+        if topic in self._inputs and "delete" not in policy:
+            log.warning("The topic %s is compacted. %s Set cleanup.policy=delete.", topic, _AT_RISK)
+            self._is_hindered = True
+        for name in *_FOR_ALL, *(_FOR_COMPACTED if "compact" in policy else ()):
+            if int(settings.get(name) or 0) <= most:
+                continue
+            try:
+                admin.change_setting(topic, name, str(most))
+            except (DeliveryError, FusionError) as error:
+                log.warning(
+                    "Kafka did not set %s=%d on %s (%s). %s Set it yourself, or raise that time.",
+                    *(name, most, topic, error, _AT_RISK),
+                )
+                self._is_hindered = True
+            else:
+                log.info("Set %s=%d on %s, so that erased values go in time.", name, most, topic)

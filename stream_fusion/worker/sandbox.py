@@ -1,0 +1,91 @@
+"""Tries work in a forked copy of the worker, which may stall or die without harm."""
+
+import logging
+import os
+import resource
+import signal
+import stat
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from stream_fusion.engine.state.isolation import TrialFailed
+
+_FIRST_TRY_SECONDS = 2.0  # Several items that need longer are split, which does no harm.
+_SHORTEST_LIMIT = 10.0
+_EXTRA_MEMORY = 2**31  # Bytes that a trial may take beyond what the worker has.
+_KEEP_ALIVE_SECONDS = 0.5
+
+
+class ForkSandbox:
+    def __init__(
+        self, stall_timeout: float, keep_alive: Callable[[], None], on_failure: Callable[[], None]
+    ) -> None:
+        """`keep_alive` is called during trials. A failed trial is progress of the search."""
+        self.time_limit = max(stall_timeout / 2, _SHORTEST_LIMIT)
+        self._keep_alive, self._on_failure = keep_alive, on_failure
+
+    def run(self, work: Callable[[], object], is_one_item: bool) -> None:
+        # One item must fail twice, since a child can inherit a lock that another thread held.
+        limits = [_FIRST_TRY_SECONDS, self.time_limit] if is_one_item else [_FIRST_TRY_SECONDS]
+        for seconds in limits:
+            if (exit_code := self._exit_code(work, seconds)) == 0:
+                return
+            self._on_failure()
+        is_late = exit_code == -signal.SIGALRM
+        effect = f"took over {seconds:.0f} seconds" if is_late else "crashed or ran out of memory"
+        raise TrialFailed(effect)
+
+    def _exit_code(self, work: Callable[[], object], seconds: float) -> int:
+        self._keep_alive()
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of threads.
+            if (child := os.fork()) == 0:
+                _run_as_child(work, seconds)
+        due = time.monotonic() + _KEEP_ALIVE_SECONDS
+        try:
+            while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+                time.sleep(0.002)
+                if time.monotonic() > due:
+                    self._keep_alive()
+                    due = time.monotonic() + _KEEP_ALIVE_SECONDS
+        except BaseException:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+            raise
+        return os.waitstatus_to_exitcode(ended[1])
+
+
+def _run_as_child(work: Callable[[], object], seconds: float) -> NoReturn:
+    exit_code = 1
+    try:
+        # The kernel ends the child, even inside a library's C code or after the worker has gone.
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        logging.disable()
+        with suppress(OSError, ValueError):  # No message is to blame if a precaution fails.
+            _drop_connections()
+            _limit_memory()
+        work()
+        exit_code = 0
+    finally:
+        os._exit(exit_code)
+
+
+def _drop_connections() -> None:
+    """The child must not speak on the worker's sockets, nor keep its ports if the worker ends."""
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in [int(path.name) for path in Path("/dev/fd").iterdir()]:
+        with suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                os.dup2(nowhere, descriptor)
+
+
+def _limit_memory() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file would hold record values.
+    pages = int(Path("/proc/self/statm").read_text().split()[0])
+    most = pages * resource.getpagesize() + _EXTRA_MEMORY
+    resource.setrlimit(resource.RLIMIT_AS, (most, most))
+    Path("/proc/self/oom_score_adj").write_text("1000")  # If memory is short, the child goes first.
