@@ -17,7 +17,7 @@ from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode, encode_sorted
 from stream_fusion.engine.entities.emitting import VERSION_BASE
 from stream_fusion.engine.entities.ignoring import IGNORED, ignored_by_any
-from stream_fusion.engine.entities.table import Refusion
+from stream_fusion.engine.entities.table import RefusionProgress
 from stream_fusion.engine.facts.buffer import FactProgress
 from stream_fusion.engine.locations.membership import cluster_of, decode_record
 from stream_fusion.engine.state import keys
@@ -28,7 +28,7 @@ from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.position import POSITION, Position
 from stream_fusion.stream.topology import (
     LOCATIONS,
-    Layout,
+    TopicLayout,
     Topics,
     partition_of,
     partitions_of,
@@ -47,7 +47,7 @@ _RECOMPUTED = b"!", b"p:", keys.UNCOUNTED, keys.UNDECIDED, keys.COUNTED, keys.AG
 class Repartition:
     """Call `changelog` for both tables before `feed`."""
 
-    def __init__(self, topics: Topics, layout: Layout, old_partitions: int) -> None:
+    def __init__(self, topics: Topics, layout: TopicLayout, old_partitions: int) -> None:
         self._topics, self._layout, self._old_partitions = topics, layout, old_partitions
         self._all = range(layout.partitions)
         self._truncations: dict[bytes, Change] = {}
@@ -103,7 +103,7 @@ class Repartition:
                 yield key, number, values[0]
         for number in self._all:
             yield VERSION_BASE, number, encode(version_base + VERSION_STEP)
-            yield keys.REFUSION, number, encode(Refusion("", b"", emit_all=True))
+            yield keys.REFUSION, number, encode(RefusionProgress("", b"", emit_all=True))
             if number in with_facts:
                 yield keys.FACT_PROGRESS, number, encode(FactProgress(revision=1))
 

@@ -9,7 +9,7 @@ import msgspec
 from stream_fusion.client.catching_up import CatchingUp, Progress
 from stream_fusion.core.config import Config
 from stream_fusion.engine.locations.crosswalk import CrosswalkRow
-from stream_fusion.engine.state.order import settle
+from stream_fusion.engine.state.order import resolve_order
 from stream_fusion.formats.messages.input_items import parse_identity, parse_record
 from stream_fusion.fusion.changes import Assignment, Erasure, IdentityChange, RecordChange, RecordId
 from stream_fusion.fusion.fused import RecordRef
@@ -113,7 +113,7 @@ class _Present:
             assert isinstance(change, RecordChange)
             record = change.source, change.record_id
             slim = msgspec.structs.replace(change, values=_SOME if change.values else {})
-            held[record] = settle(held.get(record, ()), slim)
+            held[record] = resolve_order(held.get(record, ()), slim)
         self.crosswalk = {r: own[0].cluster_id for r, own in held.items() if not own[0].is_empty}
 
 

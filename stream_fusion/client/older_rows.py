@@ -19,7 +19,7 @@ from stream_fusion.kafka.log_reader import LogReader, usable_items
 from stream_fusion.kafka.reader import Reader
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.intake import Parser
-from stream_fusion.stream.ports import DeliveryError, Demand, Message
+from stream_fusion.stream.ports import DeliveryError, FetchRequest, Message
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topics
 
 _FETCH_BYTES = 2**20
@@ -120,7 +120,7 @@ class OlderRowsCheck:
                 if (seconds := deadline - monotonic()) <= 0:
                     self._is_timed_out = True
                     return
-                fetch = consumer.fetch(Demand(left, seconds, _FETCH_BYTES))
+                fetch = consumer.fetch(FetchRequest(left, seconds, _FETCH_BYTES))
                 left |= fetch.next_offsets
                 for partition in fetch.out_of_range:  # The workers have applied and removed it.
                     del left[partition]

@@ -18,7 +18,7 @@ from stream_fusion.stream.topology import ENTITIES, Topics
 
 Sort = TypeVar("Sort")
 
-_SPACES = keys.PARTS, keys.VERSIONS, keys.FOLLOWED, keys.CLAIMS, keys.CLAIM_COUNTS
+_SPACES = keys.PARTS, keys.VERSIONS, keys.TRACKED_OVERRIDES, keys.CLAIMS, keys.CLAIM_COUNTS
 
 
 @dataclass(frozen=True)

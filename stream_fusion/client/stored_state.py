@@ -16,10 +16,10 @@ from stream_fusion.client.state_reader import TableCopy, read_table
 from stream_fusion.core.config import Config
 from stream_fusion.engine.entities.ignoring import IGNORED, ignored_by_any, strip_entry, strip_part
 from stream_fusion.engine.entities.stored_overrides import stored_overrides
-from stream_fusion.engine.entities.table import Refusion
+from stream_fusion.engine.entities.table import RefusionProgress
 from stream_fusion.engine.facts.subject import Subject
 from stream_fusion.engine.state import keys
-from stream_fusion.engine.state.latest import standing_claims
+from stream_fusion.engine.state.latest import current_claims
 from stream_fusion.engine.state.parts import Part, decode_part, entity_of
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.ignored import uses_relation
@@ -53,7 +53,7 @@ class StoredState:
 
     def claims(self) -> tuple[list[Extraction], list[Label]]:
         subjects = (Subject.of(name, entries) for name, entries in self._by_name(keys.CLAIMS))
-        facts, labels = standing_claims(c for subject in subjects for c in subject.claims.values())
+        facts, labels = current_claims(c for subject in subjects for c in subject.claims.values())
         return (
             [fact for fact in facts if not uses_relation(fact, self.ignored.relations)],
             [label for label in labels if not uses_relation(label, self.ignored.relations)],
@@ -81,14 +81,14 @@ def stored_state(
         is_current = workers.wait_for_entities(waiting)
         with read_table(reader, topics, ENTITIES, [*spaces, keys.REFUSION, IGNORED]) as table:
             stored = table.by_partition(keys.REFUSION).values()
-            models = (msgspec.json.decode(value, type=Refusion).model for value in stored)
+            models = (msgspec.json.decode(value, type=RefusionProgress).model for value in stored)
             fuser_ids = {model.partition("/")[0] for model in models}
             yield StoredState(table, is_current, fuser_ids, ignored_in(table))
 
 
 def read_stored_overrides(settings: BrokerSettings) -> tuple[list[OverrideChange], list[Suspended]]:
     """Return the overrides that the workers have placed, and those that are suspended."""
-    spaces = keys.PARTS, keys.VERSIONS, keys.FOLLOWED, IGNORED
+    spaces = keys.PARTS, keys.VERSIONS, keys.TRACKED_OVERRIDES, IGNORED
     with (
         reading(settings, "Try again.") as reader,
         read_table(reader, Topics(settings.name), ENTITIES, spaces) as table,

@@ -49,7 +49,9 @@ def send_changes(settings: BrokerSettings, topic: str, changes: Iterable[InputCh
     if not settings.embedded_broker:
         connection.administer(lambda admin: create_topics(admin, Topics(settings.name), [topic]))
     with connection.explained():
-        producer = KafkaProducer(**connection.answering(), acks="all", enable_idempotence=True)
+        producer = KafkaProducer(
+            **connection.reachable_options(), acks="all", enable_idempotence=True
+        )
         try:
             unconfirmed, items = [], map(to_item, changes)
             while batch := list(islice(items, _ITEMS)):
@@ -73,7 +75,7 @@ def read_topic(
 ) -> Iterator[Any]:
     """A topic's committed messages from its start; with `cluster_id`, of its table's partition."""
     connection = Connection(settings)
-    options = connection.answering() | {
+    options = connection.reachable_options() | {
         "isolation_level": "read_committed",
         "auto_offset_reset": "earliest",
         "allow_auto_create_topics": settings.embedded_broker,
@@ -157,7 +159,10 @@ def wait_for_overrides(settings: BrokerSettings) -> None:
             f"No worker has run as {settings.name!r}. Start one, check --name, or name a file."
         )
     entities, deadline = topics.feeds[ENTITIES], time.monotonic() + _PLACING_SECONDS
-    with connection.explained(), closing(KafkaConsumer(**connection.answering())) as consumer:
+    with (
+        connection.explained(),
+        closing(KafkaConsumer(**connection.reachable_options())) as consumer,
+    ):
         for topic in topics.overrides, entities, topics.feeds[LOCATIONS], entities:
             partitions = [TopicPartition(topic, n) for n in consumer.partitions_for_topic(topic)]
             starts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)

@@ -8,15 +8,15 @@ from msgspec.structs import replace
 from stream_fusion.core import limits
 from stream_fusion.engine.facts.erased_ids import bars_content_ids, is_content_id
 from stream_fusion.engine.overrides.placement import place_all
-from stream_fusion.engine.state.forwards import Whereabouts
+from stream_fusion.engine.state.forwards import RecordLocation
 from stream_fusion.engine.state.latest import (
     Membership,
     claim_of,
+    current_overrides,
     is_lifted_in,
     live_overrides,
-    standing_overrides,
 )
-from stream_fusion.engine.state.order import settle
+from stream_fusion.engine.state.order import resolve_order
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.accepted import facts_of_entity
 from stream_fusion.fusion.changes import (
@@ -45,7 +45,7 @@ class Identities:
                 record = change.source, change.record_id
                 memberships[record] = memberships[record].assigned(change)
             elif isinstance(change, Merge):
-                merges[change.cluster_id] = settle(merges[change.cluster_id], change)
+                merges[change.cluster_id] = resolve_order(merges[change.cluster_id], change)
             else:
                 erasures.append(change)
         self.clusters = dict(records)
@@ -66,7 +66,7 @@ class Identities:
         placed, suspended = place_all(
             changes, lambda name: sorted(self._members.get(name, ())), self._whereabouts
         )
-        cells, applied = standing_overrides(changes), []
+        cells, applied = current_overrides(changes), []
         for each in placed:
             if each.records:
                 applied.append(each)
@@ -122,9 +122,9 @@ class Identities:
         for record in self._erased:
             self.clusters.pop(record, None)
 
-    def _whereabouts(self, record: RecordId) -> Whereabouts:
+    def _whereabouts(self, record: RecordId) -> RecordLocation:
         exists, cluster_id = record in self.clusters, self.clusters.get(record)
-        return Whereabouts(exists, cluster_id, is_erased=record in self._erased)
+        return RecordLocation(exists, cluster_id, is_erased=record in self._erased)
 
     def _is_erased(self, name: str) -> bool:
         erased = self._erased_ids

@@ -15,7 +15,7 @@ from stream_fusion.core.group_index import Flags, Floats, Numbers
 from stream_fusion.core.logistic import SparseFeatures, sigmoid
 from stream_fusion.facts.classifier import LEAF_SCALE, Classifier, Forest
 from stream_fusion.facts.features import Features
-from stream_fusion.facts.stacking import Layout, Stack
+from stream_fusion.facts.stacking import FeatureLayout, Stack
 
 TREES = 80
 DEPTH = 12
@@ -24,7 +24,7 @@ STIFFNESS = 1.0
 _LEAST_SLOPE = 0.05  # Rivals must keep their order.
 
 
-def fit_stack(layout: Layout, features: SparseFeatures, rows: Flags, true: Flags) -> Stack:
+def fit_stack(layout: FeatureLayout, features: SparseFeatures, rows: Flags, true: Flags) -> Stack:
     matrix = _matrix(features)[rows]
     kinds = _logistic(0.5), LinearSVC(C=0.1, penalty="l1", tol=1e-2, random_state=0)
     weights = np.array(

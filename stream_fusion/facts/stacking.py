@@ -15,7 +15,7 @@ NAMES = tuple(f"{kind}, {features}" for kind in KINDS for features in FEATURE_SE
 _PROVENANCE = ("same document", "same offset", "document's share of slot")
 
 
-class Layout(Struct, frozen=True):
+class FeatureLayout(Struct, frozen=True):
     """The feature columns: votes, confidences, relations, provenance.
 
     Each of the first three blocks ends in a column for names that training did not see.
@@ -54,7 +54,7 @@ class Layout(Struct, frozen=True):
 
 
 class Stack(Struct, frozen=True):
-    layout: Layout
+    layout: FeatureLayout
     weights: Numbers  # A row per classifier.
 
     def margins(self, features: SparseFeatures) -> Floats:

@@ -18,7 +18,7 @@ from stream_fusion.facts.features import Features, consensus_features, provenanc
 from stream_fusion.facts.fitting import fit_classifier, fit_curve, fit_stack, fit_wording
 from stream_fusion.facts.fuser import FactModel, Learnt, tally_with
 from stream_fusion.facts.schema import Schema
-from stream_fusion.facts.stacking import Layout
+from stream_fusion.facts.stacking import FeatureLayout
 from stream_fusion.facts.table import BINS, UNKNOWN, FactTable, in_chunks, ranks_of_bins
 from stream_fusion.facts.text_features import wording_features
 
@@ -183,13 +183,13 @@ def _calibrate(table: FactTable, margins: Floats) -> tuple[Calibration, Quality]
     return replace(curve, cut=cut), Quality.of(accepted[known], true[known])
 
 
-def _layout(table: FactTable) -> Layout:
+def _layout(table: FactTable) -> FeatureLayout:
     known = table.truth != UNKNOWN
     taught = np.unique(table.extractor_of_vote[known[table.fact_of_vote]])
     relations = Counter(table.keys[place].relation for place in np.flatnonzero(known))
     counts, stated = np.zeros((len(table.extractors), BINS)), table.confidence_bins >= 0
     np.add.at(counts, (table.extractor_of_vote[stated], table.confidence_bins[stated]), 1)
-    return Layout(
+    return FeatureLayout(
         tuple(table.extractors[column] for column in taught),
         tuple(sorted(name for name, count in relations.items() if count >= FEWEST_PER_RELATION)),
         ranks_of_bins(counts[taught]),

@@ -51,7 +51,7 @@ def sequence_of(partition: Any, offset: Any, place: Any) -> Any:
     return partition % 2**10 << 53 | offset % 2**38 << 15 | place % 2**15
 
 
-class Since(NamedTuple):
+class ValueTimestamp(NamedTuple):
     """The change with which a record first gave a value. The first four fields are `Times`."""
 
     time: int
@@ -61,7 +61,7 @@ class Since(NamedTuple):
     floor: int  # The time of the last change without this value, or 0 if none is known.
 
     @classmethod
-    def of(cls, stamp: Stamp, floor: int = 0, is_change: bool = False) -> "Since":
+    def of(cls, stamp: Stamp, floor: int = 0, is_change: bool = False) -> "ValueTimestamp":
         sequence = sequence_of(stamp.partition, stamp.offset, stamp.place)
         return cls(stamp.time, sequence, stamp.dated or stamp.is_stated, is_change, floor)
 
@@ -98,7 +98,7 @@ class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     key: int | None = None
     key_must_match: bool = False  # Then it may not replace or delete a record of another key.
     # The locator fills it in. A value that it lacks dates from this change.
-    history: dict[str, Since] | None = None
+    history: dict[str, ValueTimestamp] | None = None
     is_blank: bool = False  # It has no values, and yet is no delete.
     origin: Origin | None = None  # Only from Debezium's whole events.
     # The locator adds it for the entity, unless the record entered plainly with this change.
@@ -221,7 +221,7 @@ def merge_chain(name: str, merges: Mapping[str, str]) -> list[str]:
     return chain
 
 
-def heir_of(name: str, merges: Mapping[str, str]) -> str:
+def final_survivor(name: str, merges: Mapping[str, str]) -> str:
     return merge_chain(name, merges)[-1]
 
 

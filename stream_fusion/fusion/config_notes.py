@@ -13,7 +13,7 @@ from stream_fusion.values.folding import caseless
 _MOST_LISTED = 10
 
 
-def idle_settings(config: Config, has_model: bool) -> Iterator[str]:
+def ineffective_settings(config: Config, has_model: bool) -> Iterator[str]:
     constraints = parse_constraints(config.constraints)
     if not has_model and not all(each.sole_attribute for each in constraints):
         yield (

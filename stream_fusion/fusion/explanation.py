@@ -17,7 +17,7 @@ from stream_fusion.values.meaning import Value
 
 
 @dataclass(frozen=True)
-class Witness:
+class ExplainedClaim:
     spelling: Value | None
     record: RecordRef
     since: int | None  # When the record first gave the value, if its source said.
@@ -29,7 +29,7 @@ class Witness:
 class Candidate:
     value: Value
     confidence: float
-    claims: list[Witness]
+    claims: list[ExplainedClaim]
     signals: dict[str, float]  # What each adds to the candidate's score.
 
 
@@ -95,7 +95,7 @@ def _candidates(claims: Claims, signals: dict[str, Floats]) -> list[Candidate]:
     for row, is_outdated in zip(
         cells.rows.tolist(), (cells.claim_votes < full).tolist(), strict=True
     ):
-        witness = Witness(
+        witness = ExplainedClaim(
             claims.values[claims.column.codes[row]],
             RecordRef(sources[row], claims.batch.record_ids[row]),
             int(times["time"][row]) if times["is_stated"][row] else None,

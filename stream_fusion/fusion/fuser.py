@@ -25,7 +25,7 @@ from stream_fusion.fusion.overrides import Cell, apply_override
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.claims import Claims
-from stream_fusion.records.groups import rows_of_group, without_misfits
+from stream_fusion.records.groups import rows_of_group, without_invalid_values
 from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, configured_attributes
@@ -144,7 +144,7 @@ class Fuser:
                 picks = rows_of_group(members, settings)
                 for name, member in members.items():
                     rules = member.reader.settings(name).rules or settings.rules
-                    own = without_misfits(member, picks)
+                    own = without_invalid_values(member, picks)
                     grouped[name] = cells_from_rows(member, refs, own, rules, group)
         for name, claimed in claims.items():
             yield name, grouped.get(name) or _cells_alone(claimed, refs)

@@ -14,7 +14,7 @@ from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Value
 
 
-class Doubt(NamedTuple):
+class ReviewItem(NamedTuple):
     cluster_id: str
     attribute: str
     value: Value
@@ -28,20 +28,20 @@ class Suspended(NamedTuple):
     is_new: bool = False  # Some have yet to report, so it may well apply in a moment.
 
 
-def doubtful_cells(
+def cells_to_review(
     records: Iterable[FusedRecord], limit: int, below: float = 1, attributes: Collection[str] = ()
-) -> list[Doubt]:
+) -> list[ReviewItem]:
     """All overrides that the sources contradict, and then the least confident other cells."""
     wanted, contradicted = KnownNames(attributes), []
 
-    def undecided() -> Iterator[Doubt]:
+    def undecided() -> Iterator[ReviewItem]:
         for record in records:
             members = whole_members(record)
             for attribute, evidence in record.evidence.items():
                 if attributes and not wanted.knows(attribute):
                     continue
                 value = record.values.get(attribute)
-                doubt = Doubt(record.cluster_id, attribute, value, evidence, members)
+                doubt = ReviewItem(record.cluster_id, attribute, value, evidence, members)
                 if evidence.contradicted:
                     contradicted.append(doubt)
                 elif evidence.confidence < below and evidence.decided_by != "override":
@@ -84,7 +84,7 @@ def lists_all_claims(evidence: Evidence) -> bool:
     return len(evidence.alternatives) == evidence.alternatives_total and evidence.rule != "union"
 
 
-def doubtful_facts(
+def facts_to_review(
     verdicts: Iterable[Verdict], limit: int, below: float = 1, relations: Collection[str] = ()
 ) -> list[Verdict]:
     """The verdicts that are least likely to be right first, but none on a labelled fact."""

@@ -13,7 +13,7 @@ from stream_fusion.kafka.member import Member, timeouts
 from stream_fusion.kafka.reader import Reader
 from stream_fusion.kafka.writer import Writer, send_unfenced
 from stream_fusion.settings.models import WorkerSettings
-from stream_fusion.stream.ports import Demand, Entries, Fetch, Offset, Outgoing, Partition
+from stream_fusion.stream.ports import Entries, Fetch, FetchRequest, Offset, Outgoing, Partition
 
 _SHORTEST_TIMEOUT = 10.0
 
@@ -48,7 +48,7 @@ class KafkaBroker:
             self._writer.close()
         self._writer = None
 
-    def fetch(self, demand: Demand) -> Fetch:
+    def fetch(self, demand: FetchRequest) -> Fetch:
         with kafka_errors():
             return self._reader.fetch(demand)
 

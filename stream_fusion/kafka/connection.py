@@ -45,7 +45,7 @@ class Connection:
         return not self._settings.embedded_broker
 
     def kafka_python(self) -> dict[str, Any]:
-        """These wait for whichever broker they pick. Those of `answering` do not."""
+        """These wait for whichever broker they pick. Those of `reachable_options` do not."""
         settings = self._settings
         options = {
             "bootstrap_servers": settings.broker.split(","),
@@ -74,7 +74,7 @@ class Connection:
         }
         return _given(tunable | settings.client | ours | self._login.librdkafka)
 
-    def answering(self) -> dict[str, Any]:
+    def reachable_options(self) -> dict[str, Any]:
         """kafka-python's options, for a broker that has just answered and is new enough."""
         if self._settings.embedded_broker:
             return self.kafka_python()

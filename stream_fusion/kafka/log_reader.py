@@ -15,7 +15,7 @@ from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.reader import Reader
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.intake import Parser
-from stream_fusion.stream.ports import DeliveryError, Demand, Message, Partition
+from stream_fusion.stream.ports import DeliveryError, FetchRequest, Message, Partition
 
 _FETCH_BYTES = 2**20
 _SMALL_QUEUE = {"queued.min.messages": 10_000}  # Each queued message has a large overhead.
@@ -29,7 +29,7 @@ class TopicCut(DeliveryError):
 class LogReader:
     def __init__(self, settings: BrokerSettings) -> None:
         self.connection, self._group = Connection(settings), settings.name
-        self.connection.answering()  # It says why, if Kafka cannot be reached.
+        self.connection.reachable_options()  # It says why, if Kafka cannot be reached.
         self.admin = Admin(self.connection, {})
 
     def whole(self, topic: str) -> Iterator[Message]:
@@ -68,7 +68,7 @@ class LogReader:
         self.wait_for_transactions(ends)
         with closing(Reader(self.connection, self._group, _SMALL_QUEUE)) as reader, kafka_errors():
             while left := {each: at for each, at in left.items() if at < ends[each]}:
-                fetch = reader.fetch(Demand(left, _SILENT_SECONDS, _FETCH_BYTES))
+                fetch = reader.fetch(FetchRequest(left, _SILENT_SECONDS, _FETCH_BYTES))
                 if not (fetch.next_offsets or fetch.out_of_range):
                     raise DeliveryError("the broker did not answer in time")
                 if fetch.out_of_range:

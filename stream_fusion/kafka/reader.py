@@ -10,7 +10,14 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartiti
 from stream_fusion.core.errors import FusionError
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors, refuse_if_lasting
-from stream_fusion.stream.ports import DeliveryError, Demand, Entries, Fetch, Message, Partition
+from stream_fusion.stream.ports import (
+    DeliveryError,
+    Entries,
+    Fetch,
+    FetchRequest,
+    Message,
+    Partition,
+)
 
 _OVERHEAD = 100  # Bytes, so that empty messages count too.
 _MOST_MESSAGES = 5000  # Per call to librdkafka.
@@ -39,7 +46,7 @@ class Reader:
         self._offsets: dict[Partition, int] = {}
         self._unfinished: set[Partition] = set()  # Those whose end has not been seen since.
 
-    def fetch(self, demand: Demand) -> Fetch:
+    def fetch(self, demand: FetchRequest) -> Fetch:
         self._follow(demand.offsets)
         fetch, count, deadline = Fetch(), 0, monotonic() + demand.wait
         if not demand.most_bytes:

@@ -17,7 +17,7 @@ from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import DEFAULT_PARTITIONS, TopicSettings
 from stream_fusion.stream.position import MOVE_BY_BACKUP, deleted_topic_error
 from stream_fusion.stream.task import TOMBSTONE_SECONDS
-from stream_fusion.stream.topology import TABLES, Layout, Topics
+from stream_fusion.stream.topology import TABLES, TopicLayout, Topics
 
 log = logging.getLogger(__name__)
 
@@ -61,12 +61,12 @@ def creation_settings(topics: Topics, topic: str) -> dict[str, str]:
     return required | _ROOMY | (_PROMPT_COMPACTION if compacted else {})
 
 
-def prepare_topics(settings: TopicSettings, connection: Connection, config: Config) -> Layout:
+def prepare_topics(settings: TopicSettings, connection: Connection, config: Config) -> TopicLayout:
     """Own topics are their owner's to make, and need not exist yet."""
     if settings.embedded_broker:
         output = "embedded", EMBEDDED_PARTITIONS
-        return Layout(EMBEDDED_PARTITIONS, {}, dict.fromkeys(TABLES, output), output)
-    connection.answering()  # It says why, if Kafka cannot be used.
+        return TopicLayout(EMBEDDED_PARTITIONS, {}, dict.fromkeys(TABLES, output), output)
+    connection.reachable_options()  # It says why, if Kafka cannot be used.
     _check_state_is_whole(Admin(connection, {}), Topics(settings.name))
     return connection.administer(lambda admin: _prepare(admin, settings, config))
 
@@ -86,7 +86,7 @@ def _check_state_is_whole(admin: Admin, topics: Topics) -> None:
                 raise deleted_topic_error(topics, topic)
 
 
-def _prepare(admin: KafkaAdminClient, settings: TopicSettings, config: Config) -> Layout:
+def _prepare(admin: KafkaAdminClient, settings: TopicSettings, config: Config) -> TopicLayout:
     topics, existing = Topics(settings.name), set(admin.list_topics())
     known = _describe(admin, existing.intersection(topics.state))
     counts = (len(topic["partitions"]) for topic in known.values())
@@ -118,7 +118,7 @@ def _prepare(admin: KafkaAdminClient, settings: TopicSettings, config: Config) -
         return ids.pop(name), len(described[name]["partitions"])
 
     outputs = {table: output(name) for table, name in topics.outputs.items()}
-    return Layout(partitions, ids, outputs, output(topics.golden) if config.golden else None)
+    return TopicLayout(partitions, ids, outputs, output(topics.golden) if config.golden else None)
 
 
 def create_topics(

@@ -25,7 +25,7 @@ from stream_fusion.formats.tables.reader import Source
 from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.batching import batch_of, split
 from stream_fusion.fusion.changes import OverrideChange
-from stream_fusion.fusion.config_notes import idle_settings, listed, unmatched_relations
+from stream_fusion.fusion.config_notes import ineffective_settings, listed, unmatched_relations
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS
 from stream_fusion.fusion.fusers import Fusers
@@ -183,7 +183,7 @@ class FileRun:
         return next((n for n, own in self.merged_from.items() if cluster_id in own), cluster_id)
 
     def config_notes(self) -> list[str]:
-        return [*idle_settings(self._config, self._model is not None), *self._unmatched]
+        return [*ineffective_settings(self._config, self._model is not None), *self._unmatched]
 
     def notes(self) -> Iterator[str]:
         """What a user may not expect, and what may be a misspelling."""

@@ -17,7 +17,7 @@ from stream_fusion.formats.files.flat_tables import FlatTable
 from stream_fusion.formats.files.verdict_files import verdict_table
 from stream_fusion.formats.models import fact_model as fact_folders
 from stream_fusion.formats.models.record_model import load_record_model
-from stream_fusion.formats.tables.reader import GivenRows
+from stream_fusion.formats.tables.reader import InMemoryRows
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
@@ -93,10 +93,10 @@ class Fuser:
     ) -> FusedRecord | None:
         """These rows are all of one entity, and need no cluster id. None if no record stands."""
 
-        def of_entity(name: str, rows: Any, column: str) -> GivenRows:
+        def of_entity(name: str, rows: Any, column: str) -> InMemoryRows:
             key, given = name_key(column), dicts_of(name, rows)
             rest = ({n: v for n, v in row.items() if name_key(str(n)) != key} for row in given)
-            return GivenRows(name, (row | {column: cluster_id} for row in rest))
+            return InMemoryRows(name, (row | {column: cluster_id} for row in rest))
 
         run = FileRun(
             of_entity("records", records, self._fusers.config.columns.cluster_id or "cluster_id"),

@@ -14,7 +14,7 @@ from stream_fusion.formats.models.fact_model import load_fact_model
 from stream_fusion.formats.models.record_model import load_record_model
 from stream_fusion.formats.record_files.inputs import Inputs, Named
 from stream_fusion.formats.tables.columnar import Columnar
-from stream_fusion.formats.tables.reader import GivenRows, Source, rows_of
+from stream_fusion.formats.tables.reader import InMemoryRows, Source, rows_of
 from stream_fusion.records.model import RecordModel
 
 
@@ -52,7 +52,7 @@ def source_of(name: str, rows: Rows) -> Source:
         raise FusionError(
             f"{name}: this is a {kind}. Give a path, a data frame or a list of dicts."
         )
-    return GivenRows(name, rows)
+    return InMemoryRows(name, rows)
 
 
 def dicts_of(name: str, rows: Frame | Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
@@ -60,7 +60,7 @@ def dicts_of(name: str, rows: Frame | Iterable[Mapping[str, Any]]) -> Iterator[M
     if isinstance(source, Columnar):
         yield from (row.cells for row in rows_of(source, source.header, source.header))
         return
-    for row in source.rows if isinstance(source, GivenRows) else [source]:
+    for row in source.rows if isinstance(source, InMemoryRows) else [source]:
         if not isinstance(row, Mapping):
             raise FusionError(f"{name}: give a data frame or a list of dicts.")
         yield row

@@ -16,7 +16,7 @@ from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.fusion.sparse import named_attributes
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.names import KnownNames, configured_attributes
-from stream_fusion.records.training.sampling import MAX_CLAIMS, TRAINING, lot_of
+from stream_fusion.records.training.sampling import MAX_CLAIMS, TRAINING, sampling_rank
 
 
 class StoredRecords:
@@ -36,7 +36,7 @@ class StoredRecords:
             self.overrides += (in_force := _in_force(entity, fuser))
             name = entity.cluster_id
             is_labelled = name in truth or any(each.value is not None for each in in_force)
-            heapq.heappush(self._drawn, (is_labelled, -lot_of(name, TRAINING), name, entity))
+            heapq.heappush(self._drawn, (is_labelled, -sampling_rank(name, TRAINING), name, entity))
             rows += len(entity.records)
             most = MAX_CLAIMS // min(len(self._cells) or 1, MOST_LEARNED)
             while rows - len(self._drawn[0][-1].records) > most:

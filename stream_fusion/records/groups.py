@@ -50,7 +50,7 @@ def _best_rows(members: Sequence[Claims], eligible: Flags, merits: Sequence[Meri
     return first.best_rows(leading, np.sum([member.best_spelled for member in members], axis=0))
 
 
-def without_misfits(member: Claims, rows: Indices) -> Indices:
+def without_invalid_values(member: Claims, rows: Indices) -> Indices:
     """A misfit loses to any real value. As that is of another record, the group has a gap."""
     has_real = np.bincount(member.cluster_of_row, member.real, len(rows)) > 0
     return np.where(has_real & (member.standing[rows] == MISFIT), NO_CLAIM, rows)

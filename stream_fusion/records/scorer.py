@@ -11,7 +11,7 @@ from stream_fusion.records.claims import Claims
 from stream_fusion.records.confidence import full_scores
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import ClaimReader
-from stream_fusion.records.features.candidates import Merits
+from stream_fusion.records.features.candidates import SpellingScores
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.model import RecordModel
@@ -90,7 +90,7 @@ def _check_constraints(model: RecordModel | None, config: Config) -> None:
             )
 
 
-def _merits(model: RecordModel, context: FeatureContext) -> Merits:
+def _merits(model: RecordModel, context: FeatureContext) -> SpellingScores:
     return spelling_merits(
         context, {name: own.spelling for name, own in model.by_attribute.items()}
     )

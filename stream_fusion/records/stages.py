@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex
 from stream_fusion.records.confidence import UNLABELLED
-from stream_fusion.records.features.candidates import Candidates, Merits, Predictions
+from stream_fusion.records.features.candidates import Candidates, Predictions, SpellingScores
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.features.linear import Features, Weights, contributions, total
 from stream_fusion.records.features.registry import FEATURES, SPELLING_FEATURES
@@ -15,7 +15,7 @@ from stream_fusion.records.model import AttributeModel, RecordModel
 Parts = dict[str, Floats]  # By feature: its contribution to each candidate's score.
 
 
-def spelling_merits(context: FeatureContext, weights: dict[str, Weights]) -> Merits:
+def spelling_merits(context: FeatureContext, weights: dict[str, Weights]) -> SpellingScores:
     merits = {}
     for name, cells in context.cells.items():
         candidates, used = Predictions(context).candidates(name), weights[name]
@@ -24,7 +24,9 @@ def spelling_merits(context: FeatureContext, weights: dict[str, Weights]) -> Mer
     return merits
 
 
-def replay(model: RecordModel, context: FeatureContext, merits: Merits) -> dict[str, "Scoring"]:
+def replay(
+    model: RecordModel, context: FeatureContext, merits: SpellingScores
+) -> dict[str, "Scoring"]:
     """Each attribute, scored by the last stage."""
     predictions = Predictions(context, merits)
     scorings = {

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cmp_to_key
 
-from stream_fusion.engine.state.order import is_later, is_same, settle
+from stream_fusion.engine.state.order import is_later, is_same, resolve_order
 from stream_fusion.fusion.changes import (
     Assignment,
     Erasure,
@@ -12,7 +12,7 @@ from stream_fusion.fusion.changes import (
     Merge,
     RecordId,
     Stamp,
-    heir_of,
+    final_survivor,
     merge_chain,
 )
 from stream_fusion.resolution.history import History
@@ -93,11 +93,11 @@ class Clustering:
         return dict(found)
 
     def heir(self, name: str) -> str:
-        return heir_of(name, self.merges)
+        return final_survivor(name, self.merges)
 
     def _add_merge(self, merge: Merge) -> None:
         name = merge.cluster_id
-        self._merges[name] = settle(self._merges[name], merge)
+        self._merges[name] = resolve_order(self._merges[name], merge)
         if survivor := self._merges[name][0].merged_into:
             self.merges[name] = survivor
         else:
@@ -119,7 +119,7 @@ class Clustering:
         self, assignment: Assignment, assignments: dict[RecordId, list[Assignment]]
     ) -> None:
         held = assignments.get(record := (assignment.source, assignment.record_id))
-        assignments[record] = now = settle(held, assignment) if held else [assignment]
+        assignments[record] = now = resolve_order(held, assignment) if held else [assignment]
         if is_same(now[0].stamp, assignment.stamp):
             before = held[0].cluster_id if held else None
             self.history.add_assignment(assignment, before or assignment.origin)
@@ -138,7 +138,7 @@ def _steps(pins: list[Assignment]) -> list[Assignment]:
     pins.sort(key=cmp_to_key(lambda one, other: 1 if is_later(one.stamp, other.stamp) else -1))
     held, steps = list[Assignment](), list[Assignment]()
     for pin in pins:
-        held = settle(held, pin)
+        held = resolve_order(held, pin)
         if is_same(held[0].stamp, pin.stamp):
             origins = [*(step.origin for step in steps), pin.origin]
             steps = [] if pin.is_empty else [*steps[: origins.index(pin.origin)], pin]

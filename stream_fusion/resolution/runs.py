@@ -10,7 +10,7 @@ from stream_fusion.fusion.changes import (
     Assignment,
     IdentityChange,
     Merge,
-    heir_of,
+    final_survivor,
     merge_chain,
 )
 from stream_fusion.fusion.config_notes import listed
@@ -140,7 +140,7 @@ class RunPlan:
             )
             for target, count in moves.most_common(1):
                 chain = merge_chain(target, merges)
-                is_elsewhere = chain[-1] != heir_of(name, merges) and name not in chain
+                is_elsewhere = chain[-1] != final_survivor(name, merges) and name not in chain
                 if 2 * count > len(records) and is_elsewhere:
                     merges[name] = redirected[name] = target
         return redirected
@@ -159,10 +159,10 @@ class RunPlan:
         for record, (*_, pin) in self._state.pins.items():
             chosen = self._state.chosen_entities.get(record)
             if name := chosen or (pin.cluster_id in self.matching.merges and pin.cluster_id):
-                heir = heir_of(name, self._merges_after)
+                heir = final_survivor(name, self._merges_after)
                 if heir != pin.cluster_id:
                     yield replace(pin, stamp=UNSENT, cluster_id=heir)
         for record, label in self._run.items() if self._joins else ():
             if (name := self.matching.ids[label]) in self._joins and record not in self._state.pins:
-                heir, join = heir_of(name, self._merges_after), self._joins[name]
+                heir, join = final_survivor(name, self._merges_after), self._joins[name]
                 yield Assignment(UNSENT, *record, heir, True, name, join.steward, join.reason)

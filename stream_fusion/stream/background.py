@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from stream_fusion.engine.entities.table import has_stale_entities
 from stream_fusion.engine.facts.buffer import FactBuffer
-from stream_fusion.engine.facts.rerun import Commit, Idle, Listen, Report, Rerun
+from stream_fusion.engine.facts.rerun import Commit, ConsensusRerun, Idle, Listen, Report
 from stream_fusion.engine.locations.ignoring import needs_stripping, strip_locations
 from stream_fusion.engine.locations.locator import expire_markers
 from stream_fusion.engine.state.store import Step
 from stream_fusion.formats.messages.envelopes import unpack_tally
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Broker, Clock, Partition
-from stream_fusion.stream.task import Share, State, Task
+from stream_fusion.stream.task import AssignedTasks, State, Task
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topology
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Background:
     def __init__(
         self,
         topology: Topology,
-        share: Share,
+        share: AssignedTasks,
         broker: Broker,
         clock: Clock,
         listener: Listener,
@@ -42,7 +42,7 @@ class Background:
         tasks = share.of(ENTITIES)
         self._tasks = {task.number: task for task in tasks}
         buffers = {task.number: FactBuffer(task.store) for task in tasks}
-        self.rerun = Rerun(topology.fact_fuser, buffers)
+        self.rerun = ConsensusRerun(topology.fact_fuser, buffers)
         self.has_rerun = False
         self._jobs = [self._apply_settings(share.of(LOCATIONS)), self._rerun()]
         if marker_retention:

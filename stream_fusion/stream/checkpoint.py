@@ -23,7 +23,7 @@ from stream_fusion.stream.intake import Outcome
 from stream_fusion.stream.offset_log import offset_messages
 from stream_fusion.stream.ports import Broker, Offset, Outgoing, Partition
 from stream_fusion.stream.position import POSITION
-from stream_fusion.stream.task import Share, Source, State, Task
+from stream_fusion.stream.task import AssignedTasks, Source, State, Task
 from stream_fusion.stream.topology import STAGES, Topology
 
 OUTBOX = b"!outbox"  # + a number
@@ -31,7 +31,7 @@ _OUTBOX_CHUNK = 100
 
 
 class Checkpoint:
-    def __init__(self, topology: Topology, share: Share) -> None:
+    def __init__(self, topology: Topology, share: AssignedTasks) -> None:
         self._topology, self._share = topology, share
         self._transaction = share.next_transaction()
         self._messages: list[Outgoing] = []

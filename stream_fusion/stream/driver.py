@@ -24,7 +24,7 @@ from stream_fusion.stream.loop import RETRY_SECONDS, Loop
 from stream_fusion.stream.memory import ManualClock, MemoryBroker, MemoryKafka, MemoryTables
 from stream_fusion.stream.ports import Message, Outgoing, Partition, Sandbox
 from stream_fusion.stream.task import State
-from stream_fusion.stream.topology import TABLES, Layout, Topics, Topology
+from stream_fusion.stream.topology import TABLES, TopicLayout, Topics, Topology
 
 _CHANGES = "changes"  # A topic of changes that are decoded already, with stamps of their own.
 _MOST_TURNS = 10_000
@@ -83,7 +83,7 @@ class Driver:
     ) -> None:
         self.kafka, self.clock, self.topics = MemoryKafka(), ManualClock(), Topics("fusion")
         outputs = {table: (table, partitions) for table in TABLES}
-        self.layout = Layout(partitions, {}, outputs, ("golden", partitions))
+        self.layout = TopicLayout(partitions, {}, outputs, ("golden", partitions))
         self.rejections: list[Rejection] = []
         self.outdated, self.sandbox = 0, sandbox
         self.topology = self.topology_of(model, config, fact_model)

@@ -23,8 +23,8 @@ from stream_fusion.stream.ports import (
     Broker,
     Clock,
     DeliveryError,
-    Demand,
     Fetch,
+    FetchRequest,
     Offset,
     Partition,
     Sandbox,
@@ -32,7 +32,7 @@ from stream_fusion.stream.ports import (
 )
 from stream_fusion.stream.schedule import Schedule
 from stream_fusion.stream.takeover import Takeover, mark_feeds
-from stream_fusion.stream.task import Share, Source, State, Task
+from stream_fusion.stream.task import AssignedTasks, Source, State, Task
 from stream_fusion.stream.topology import ENTITIES, INTAKE, KEYS, TABLES, Topology
 from stream_fusion.stream.trial_runs import TrialRuns
 
@@ -74,7 +74,7 @@ class Loop:
     def assign(self, partitions: Collection[Partition]) -> None:
         """The former ones need no farewell: the next owner emits what is left in an outbox."""
         self._unfinished: Callable[[], None] | None = None
-        self._assigned, self.share = partitions, Share()
+        self._assigned, self.share = partitions, AssignedTasks()
         self._opening: Iterator[Checkpoint | None] | None = None
         if partitions:
             self._opening = self._takeover.steps(partitions, self.share)
@@ -98,7 +98,7 @@ class Loop:
         wait = 0 if self.is_busy else _IDLE_WAIT
         try:
             return self._broker.fetch(
-                Demand({}, wait) if self._opening else self.schedule.demand(wait)
+                FetchRequest({}, wait) if self._opening else self.schedule.demand(wait)
             )
         except DeliveryError as error:
             self._start_over(error)

@@ -12,9 +12,9 @@ from sortedcontainers import SortedDict
 from stream_fusion.engine.state.store import Writes
 from stream_fusion.stream.ports import (
     DeliveryError,
-    Demand,
     Entries,
     Fetch,
+    FetchRequest,
     Message,
     Offset,
     Outgoing,
@@ -91,7 +91,7 @@ class MemoryBroker:
     def close(self) -> None:
         """An open transaction stays open, as on a real broker."""
 
-    def fetch(self, demand: Demand) -> Fetch:
+    def fetch(self, demand: FetchRequest) -> Fetch:
         fetch = Fetch()
         for partition, offset in demand.offsets.items() if demand.most_bytes else ():
             log = self._kafka.logs[partition]

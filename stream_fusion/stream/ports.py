@@ -41,7 +41,7 @@ class Outgoing(Struct, frozen=True, gc=False):
     headers: list[tuple[str, bytes]] | None = None
 
 
-class Demand(NamedTuple):
+class FetchRequest(NamedTuple):
     offsets: Mapping[Partition, int]  # What to fetch, and from where.
     wait: float  # For the first message; with `to_end`, for each partition's last.
     most_bytes: int = 0
@@ -69,7 +69,7 @@ class Broker(Protocol):
     def close(self) -> None:
         """After a failure, so that `open` starts with new clients."""
 
-    def fetch(self, demand: Demand) -> Fetch: ...
+    def fetch(self, demand: FetchRequest) -> Fetch: ...
 
     def read(self, offsets: Mapping[Partition, int]) -> Iterator[tuple[Partition, Entries, int]]:
         """Compacted partitions to their ends, in runs of entries, each with the next offset."""

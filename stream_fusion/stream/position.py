@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.state.store import STATE_FORMAT
 from stream_fusion.formats.messages.envelopes import check_format
-from stream_fusion.stream.topology import Layout, Topics
+from stream_fusion.stream.topology import TopicLayout, Topics
 
 POSITION = b"!position"
 
@@ -45,7 +45,7 @@ class Position(msgspec.Struct, frozen=True, omit_defaults=True):
     changelog_offset: int = 0  # That transaction's messages begin at or after this offset.
 
     @classmethod
-    def first(cls, layout: Layout, table: str) -> "Position":
+    def first(cls, layout: TopicLayout, table: str) -> "Position":
         return cls(STATE_FORMAT, 0, layout.partitions, layout.ids, *layout.outputs[table])
 
     @property
@@ -65,7 +65,7 @@ class Position(msgspec.Struct, frozen=True, omit_defaults=True):
         last_term = next(reversed(earlier.terms), "")
         return self.terms.get(last_term, 0) >= earlier.serial
 
-    def check(self, topics: Topics, layout: Layout) -> None:
+    def check(self, topics: Topics, layout: TopicLayout) -> None:
         """Refuse to go on from state that the other internal topics no longer match."""
         for topic in topics.state:
             if self.ids.get(topic) not in (None, layout.ids.get(topic)):

@@ -9,8 +9,8 @@ import logging
 from collections.abc import Collection
 
 from stream_fusion.engine.state.store import Step
-from stream_fusion.stream.ports import Clock, Demand, Fetch
-from stream_fusion.stream.task import Share, Source, State, Task
+from stream_fusion.stream.ports import Clock, Fetch, FetchRequest
+from stream_fusion.stream.task import AssignedTasks, Source, State, Task
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS
 
 log = logging.getLogger(__name__)
@@ -29,9 +29,9 @@ class Schedule:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._halvings, self._revisits = 0, False
-        self.start(Share())
+        self.start(AssignedTasks())
 
-    def start(self, share: Share) -> None:
+    def start(self, share: AssignedTasks) -> None:
         self._share, self._gathering_since = share, 0.0
         self._asked_bytes, self._is_behind = 0, False
         self._postponed: dict[Source, float] = {}  # Until when.
@@ -61,18 +61,18 @@ class Schedule:
         inputs = [source for source in share.inputs if source not in waiting]
         return [*inputs, *(task.feed for task in share.of(LOCATIONS)), *entities]
 
-    def demand(self, wait: float) -> Demand:
+    def demand(self, wait: float) -> FetchRequest:
         sources = [source for source in self.runnable() if source not in self._postponed]
         offsets = {source.partition: source.fetched for source in sources}
         self._asked_bytes = FETCH_BYTES >> self._halvings
         if any(source.messages for source in sources):
             self._asked_bytes = 0
-            return Demand(offsets, 0)  # All of one fetch is taken before the next.
+            return FetchRequest(offsets, 0)  # All of one fetch is taken before the next.
         if self._share.of(ENTITIES, State.CATCHING_UP):
-            return Demand(offsets, _CATCH_UP_WAIT, _CATCH_UP_BYTES >> self._halvings, True)
+            return FetchRequest(offsets, _CATCH_UP_WAIT, _CATCH_UP_BYTES >> self._halvings, True)
         # Under a backlog, a fetch that began late must not pass for the backlog's end.
         wait = _FILL_WAIT if self._is_behind else wait
-        return Demand(offsets, wait, self._asked_bytes, self._is_behind)
+        return FetchRequest(offsets, wait, self._asked_bytes, self._is_behind)
 
     def gather_if_behind(self, fetch: Fetch) -> None:
         if not (most := self._asked_bytes) or self._share.of(ENTITIES, State.CATCHING_UP):

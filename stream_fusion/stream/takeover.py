@@ -32,7 +32,7 @@ from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.offset_log import latest_offsets
 from stream_fusion.stream.ports import Broker, Clock, Offset, Outgoing, Partition, Tables
 from stream_fusion.stream.position import MOVE_BY_BACKUP, POSITION, GoldenTopic, deleted_topic_error
-from stream_fusion.stream.task import OWNER, Share, Source, Task
+from stream_fusion.stream.task import OWNER, AssignedTasks, Source, Task
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topology
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,9 @@ class Takeover:
     guard: ConfigGuard
     _changelog_ids: dict[str, int] = field(default_factory=dict)  # As first seen.
 
-    def steps(self, assigned: Collection[Partition], share: Share) -> Iterator[Checkpoint | None]:
+    def steps(
+        self, assigned: Collection[Partition], share: AssignedTasks
+    ) -> Iterator[Checkpoint | None]:
         """Fills the share. It yields often, for rebalances, and the checkpoints to commit."""
         self.broker.open()
         self.guard.check_still_current(self.broker)

@@ -161,7 +161,7 @@ class Task:
 
 
 @dataclass
-class Share:
+class AssignedTasks:
     inputs: list[Source] = field(default_factory=list)
     tasks: dict[tuple[str, int], Task] = field(default_factory=dict)  # By table and partition.
     topic_ids: dict[str, int] = field(default_factory=dict)  # Of the inputs.

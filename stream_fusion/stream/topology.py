@@ -31,10 +31,10 @@ from stream_fusion.engine.state.forwards import (
     Exclusion,
     ExpiredMarker,
     FactErasure,
-    Handover,
     Inheritance,
     LocationChange,
     Placement,
+    PrimaryKeyChange,
     RecoveredValues,
     Sweep,
     ValuesWanted,
@@ -79,7 +79,7 @@ EDGES: dict[str, dict[type, str]] = {
         **dict.fromkeys((FactChange, LabelChange, OverrideChange, Merge, Erasure), ENTITIES),
     },
     LOCATIONS: {
-        **dict.fromkeys((Handover, Assignment, Exclusion, Sweep, ExpiredMarker), LOCATIONS),
+        **dict.fromkeys((PrimaryKeyChange, Assignment, Exclusion, Sweep, ExpiredMarker), LOCATIONS),
         **dict.fromkeys((RecordChange, Departure, WatchReport, ValuesWanted), ENTITIES),
         DeletedRecord: ENTITIES,
     },
@@ -141,7 +141,7 @@ class Topics:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TopicLayout:
     """The topics as they are on the broker."""
 
     partitions: int
@@ -154,7 +154,7 @@ class Topology:
     def __init__(
         self,
         topics: Topics,
-        layout: Layout,
+        layout: TopicLayout,
         config: Config,
         model: RecordModel | None,
         fact_model: FactModel | None,

@@ -17,8 +17,8 @@ from stream_fusion.engine.state.forwards import Change, Departure, Exclusion, Fa
 from stream_fusion.engine.state.isolation import (
     Interrupted,
     TrialFailed,
-    isolate,
-    sift,
+    find_failing_items,
+    run_in_halves,
     trying_first_in,
 )
 from stream_fusion.engine.state.store import Rejection, Step, StoreError
@@ -142,7 +142,7 @@ class TrialRuns:
             self._try(run_with, [])
         except TrialFailed:
             return []
-        return sift(partial(self._try, run_with), suspects, _TRIALS_PER_KEY)[1]
+        return find_failing_items(partial(self._try, run_with), suspects, _TRIALS_PER_KEY)[1]
 
     def _run_stage(self, table: str, groups: Sequence[_Group]) -> None:
         batches = defaultdict[Task, list[Change]](list)
@@ -153,7 +153,7 @@ class TrialRuns:
     def _failures(
         self, work: Callable[[Sequence[Item]], None], items: Sequence[Item]
     ) -> list[tuple[Item, Exception]]:
-        results = isolate(partial(self._try, work), items) if items else ()
+        results = run_in_halves(partial(self._try, work), items) if items else ()
         found = [(run[0], result) for run, result in results if isinstance(result, Exception)]
         if found:  # The producer of one such message may well have sent more.
             self._ends = dict.fromkeys(self._ends, 2**63)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from stream_fusion.core.errors import InvalidItem, Unavailable
 from stream_fusion.core.json_codec import encode
 from stream_fusion.core.limits import NAME_LENGTH
-from stream_fusion.engine.overrides.new_overrides import made_on
+from stream_fusion.engine.overrides.new_overrides import bind_to_entity
 from stream_fusion.formats.messages.input_items import parse_override
 from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.fusion.changes import OverrideChange
@@ -64,7 +64,7 @@ class Status(Struct):
     lag_messages: int
     lag_seconds: float
     has_caught_up: bool
-    hears_kafka: bool
+    is_kafka_reachable: bool
 
 
 class Problem(Struct):
@@ -207,7 +207,7 @@ def post_overrides(
             record = entities.fused(db, entities.resolve(db, change.cluster_id))
             if if_version is not None:
                 _check_version(db, record, change.attribute, if_version)
-            made.append(made_on(change, record if is_current else None))
+            made.append(bind_to_entity(change, record if is_current else None))
         site.outbox.send(made)
     return _json(site, Receipt(len(made)))
 
@@ -219,7 +219,7 @@ def get_status(site: ThisSite) -> Response:
         count = note(db, "entities")
     follower = site.follower
     lag = follower.lag_messages, round(follower.lag_seconds, 1)
-    return _json(site, Status(count, *lag, follower.has_caught_up, follower.hears_kafka()))
+    return _json(site, Status(count, *lag, follower.has_caught_up, follower.is_kafka_reachable()))
 
 
 def existing(site: Site, db: Db, cluster_id: str) -> FusedRecord:

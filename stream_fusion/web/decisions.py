@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.json_codec import encode
-from stream_fusion.engine.overrides.new_overrides import made_on
+from stream_fusion.engine.overrides.new_overrides import bind_to_entity
 from stream_fusion.engine.state.forwards import AcceptedChange, Inheritance
 from stream_fusion.facts.claims import Label
 from stream_fusion.fusion.changes import InputChange, LabelChange, OverrideChange, RecordId
@@ -104,7 +104,7 @@ def settle_suspended(db: Db, suspended: Suspended, put_on: str | None, by: Signa
     if not (there and (record := entities.fused(db, put_on))):
         raise Conflict
     new = OverrideChange(UNSENT, put_on, old.attribute, old.value, None, False, None, *by)
-    placed = _with_undo(db, record, replace(made_on(new, record), records=there))
+    placed = _with_undo(db, record, replace(bind_to_entity(new, record), records=there))
     return Plan([lift, *placed.changes], [*placed.undo, old])
 
 
@@ -165,7 +165,7 @@ def standing_pins(state: Clustering, name: str) -> tuple[list[str], list[RecordI
 
 
 def _with_undo(db: Db, record: FusedRecord, change: OverrideChange) -> Plan:
-    change, key = made_on(change, record), name_key(change.attribute)
+    change, key = bind_to_entity(change, record), name_key(change.attribute)
     standing = entities.overrides(db, record.cluster_id)
     before = next((each for each in standing if name_key(each.attribute) == key), None)
     if last := pending_on(db, record.cluster_id, activity.cell(change.attribute)):

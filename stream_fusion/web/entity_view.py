@@ -12,7 +12,7 @@ from stream_fusion.engine.state.parts import Part, entity_of
 from stream_fusion.facts.fuser import FactFuser, FactModel
 from stream_fusion.fusion.batching import batch_of
 from stream_fusion.fusion.changes import OverrideChange, RecordId
-from stream_fusion.fusion.explanation import Candidate, Witness, deciding_signals, explain
+from stream_fusion.fusion.explanation import Candidate, ExplainedClaim, deciding_signals, explain
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.overrides import is_applied
@@ -36,7 +36,7 @@ class Option(NamedTuple):
 
 
 class Said(NamedTuple):
-    witness: Witness
+    witness: ExplainedClaim
     wins: bool
 
 

@@ -18,7 +18,7 @@ from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.reader import Reader
 from stream_fusion.kafka.topics import EMBEDDED_PARTITIONS
-from stream_fusion.stream.ports import DeliveryError, Demand, Fetch, Message, Partition
+from stream_fusion.stream.ports import DeliveryError, Fetch, FetchRequest, Message, Partition
 from stream_fusion.stream.topology import ENTITIES, Topics
 from stream_fusion.web.index import positions, summaries
 from stream_fusion.web.index.indexer import Indexer
@@ -84,7 +84,7 @@ class Follower(Health):
     def has_topic(self, topic: str) -> bool:
         return any(each.topic == topic for each in self._ends)
 
-    def hears_kafka(self) -> bool:
+    def is_kafka_reachable(self) -> bool:
         return not self._is_cut_off
 
     def why_not_ready(self) -> str | None:
@@ -130,7 +130,7 @@ class Follower(Health):
         """For other threads."""
         try:
             with closing(self._new_reader()) as reader, kafka_errors():
-                fetch = reader.fetch(Demand({partition: offset}, _TIMEOUT, 1))
+                fetch = reader.fetch(FetchRequest({partition: offset}, _TIMEOUT, 1))
         except DeliveryError:
             fetch = Fetch()
         if not (fetch.next_offsets or fetch.out_of_range):
@@ -141,7 +141,7 @@ class Follower(Health):
         indexer, reader, read_to = self._indexer, self._reader, self._indexer.offsets
         offsets = {each: self._position(each) or OFFSET_BEGINNING for each in self._to_read()}
         with kafka_errors():
-            fetch = reader.fetch(Demand(offsets, _WAIT * indexer.is_refreshed, _FETCH_BYTES))
+            fetch = reader.fetch(FetchRequest(offsets, _WAIT * indexer.is_refreshed, _FETCH_BYTES))
         # The topics are checked after the fetch, since it may have come from a restored Kafka.
         if time.monotonic() - self._in_touch_at > _SILENT_SECONDS:
             self._look.due = 0

@@ -12,7 +12,7 @@ from contextlib import closing
 from stream_fusion.kafka.admin import Admin
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.reader import Reader
-from stream_fusion.stream.ports import DeliveryError, Demand, Partition
+from stream_fusion.stream.ports import DeliveryError, FetchRequest, Partition
 from stream_fusion.web.index.positions import Position
 
 _FETCH_BYTES = 2**20
@@ -34,7 +34,7 @@ def rewritten_topics(
     found = set()
     with closing(new_reader()) as reader, kafka_errors():
         while suspects:
-            fetch = reader.fetch(Demand(suspects, _TIMEOUT, _FETCH_BYTES))
+            fetch = reader.fetch(FetchRequest(suspects, _TIMEOUT, _FETCH_BYTES))
             if fetch.out_of_range or not fetch.next_offsets:
                 raise DeliveryError("the broker did not answer in time")
             for partition, messages in fetch.messages.items():

@@ -51,7 +51,7 @@ def run_server(
         config,
     )
     listener = _listen(settings.host, settings.port)
-    connection.answering()  # It says why, if Kafka cannot be reached.
+    connection.reachable_options()  # It says why, if Kafka cannot be reached.
     index = Database(folder, rebuild)
     indexer = Indexer(index, topics, settings.history_retention, config)
     follower = Follower(connection, topics, indexer)

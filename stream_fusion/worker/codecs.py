@@ -8,7 +8,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.entities.golden import RowCodec
 from stream_fusion.formats.connect.golden_rows import ConnectRows
-from stream_fusion.formats.io.extras import needing
+from stream_fusion.formats.io.extras import requiring_extra
 from stream_fusion.formats.registry.wire import Schemas
 from stream_fusion.fusion.flat_rows import FlatColumn
 from stream_fusion.settings.models import WorkerSettings
@@ -27,7 +27,7 @@ def codecs(
         return None, ConnectRows
     if not settings.schema_registry:
         raise FusionError(f"{users[0]} needs a Schema Registry. Give --schema-registry.")
-    with needing("registry", "--schema-registry"):
+    with requiring_extra("registry", "--schema-registry"):
         from stream_fusion.formats.registry.avro_rows import AvroRows
         from stream_fusion.worker.schema_registry import SchemaRegistry
 

@@ -21,7 +21,7 @@ from stream_fusion.formats.messages.envelopes import check_format
 from stream_fusion.stream.ports import Partition
 from stream_fusion.stream.position import POSITION
 from stream_fusion.stream.task import RESTORED
-from stream_fusion.stream.topology import TABLES, Layout, Topics
+from stream_fusion.stream.topology import TABLES, TopicLayout, Topics
 from stream_fusion.worker.rocksdb import RocksDatabase, RocksTable, read_database
 
 # Long enough for a partition to come back in a rolling restart.
@@ -30,7 +30,7 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")  # Cloned machines may share 
 
 
 class DataDir:
-    def __init__(self, folder: Path, topics: Topics, layout: Layout) -> None:
+    def __init__(self, folder: Path, topics: Topics, layout: TopicLayout) -> None:
         self.folder = folder / topics.name
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = _locked(self.folder, "Give each its own --data-dir.")
@@ -86,7 +86,7 @@ class DataDir:
         del self._used_at[name]
         self._database.remove(name)
 
-    def _identify(self, topics: Topics, layout: Layout) -> str:
+    def _identify(self, topics: Topics, layout: TopicLayout) -> str:
         path = self.folder / "identity.json"
         try:
             stored: dict[str, Any] = json.loads(path.read_bytes())

@@ -28,7 +28,7 @@ class Health:
         """The leaders of all the worker's partitions have answered."""
         self._heard_at = monotonic()
 
-    def hears_kafka(self) -> bool:
+    def is_kafka_reachable(self) -> bool:
         return monotonic() - self._heard_at < _SILENT_SECONDS
 
     def stalled_seconds(self) -> float:
@@ -41,7 +41,7 @@ class Health:
     def why_not_ready(self) -> str | None:
         if self.awaited:
             return self.awaited
-        if not self.hears_kafka():
+        if not self.is_kafka_reachable():
             return "no answer from Kafka"
         if not self.in_group:
             return "waiting for partitions"

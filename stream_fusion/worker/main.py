@@ -18,7 +18,7 @@ from prometheus_client import CollectorRegistry
 from stream_fusion.core.config import Config
 from stream_fusion.formats.models.fact_model import load_fact_model
 from stream_fusion.formats.models.record_model import load_record_model
-from stream_fusion.fusion.config_notes import idle_settings
+from stream_fusion.fusion.config_notes import ineffective_settings
 from stream_fusion.kafka.broker import KafkaBroker
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.topics import prepare_topics
@@ -50,7 +50,7 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
     threading.excepthook = exit_with_thread
     model = load_record_model(Path(settings.model)) if settings.model else None
     fact_model = load_fact_model(Path(settings.fact_model)) if settings.fact_model else None
-    for note in idle_settings(config, model is not None):
+    for note in ineffective_settings(config, model is not None):
         log.warning("%s", note)
     connection, topics = Connection(settings), Topics(settings.name)
     health, registry = Health(settings.stall_timeout), CollectorRegistry()

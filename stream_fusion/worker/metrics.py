@@ -127,7 +127,7 @@ class Metrics(Listener, Collector):
         """The lag is unknown to a worker that is out of its group, or does not hear from Kafka."""
         name, labels = f"{NAMESPACE}_lag_messages", ["topic", "partition"]
         family = GaugeMetricFamily(name, "Messages not yet processed.", labels=labels)
-        is_known = self._health.in_group and self._health.hears_kafka()
+        is_known = self._health.in_group and self._health.is_kafka_reachable()
         for (topic, number), count in self.lag.items():
             family.add_metric([topic, str(number)], count if is_known else math.nan)
         yield family

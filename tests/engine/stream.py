@@ -3,7 +3,7 @@
 import json
 
 from stream_fusion.engine.facts.buffer import FactBuffer
-from stream_fusion.engine.state.latest import settle_record
+from stream_fusion.engine.state.latest import apply_record_change
 from stream_fusion.formats.messages.envelopes import pack
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.ports import Outgoing
@@ -95,5 +95,5 @@ def latest_records(changes):
     records = {}
     for change in changes:
         key = change.source, change.record_id
-        records[key] = settle_record(records.get(key), change)
+        records[key] = apply_record_change(records.get(key), change)
     return [record.change for record in records.values() if record.change.cluster_id]

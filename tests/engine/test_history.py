@@ -14,7 +14,7 @@ from stream_fusion.formats.messages.input_items import parse_record, to_item
 from stream_fusion.formats.messages.times import format_time
 from stream_fusion.formats.record_files.record_file import read_records
 from stream_fusion.formats.user_topics.decoder import TopicDecoder
-from stream_fusion.fusion.changes import Since, Stamp
+from stream_fusion.fusion.changes import Stamp, ValueTimestamp
 from stream_fusion.library.inputs import source_of
 from stream_fusion.records.names import KnownNames
 from stream_fusion.samples.history import generate_history
@@ -34,7 +34,7 @@ def versions(*values):
 
 def since(changes):
     [record] = latest_records(changes)
-    found = (record.history or {}).get("x") or Since.of(record.stamp)
+    found = (record.history or {}).get("x") or ValueTimestamp.of(record.stamp)
     return int(format_time(found.time)[5:7]), found.is_change
 
 
@@ -123,7 +123,7 @@ def test_an_own_topics_null_clears_only_if_the_config_says_so():
 @pytest.mark.parametrize(("operation", "is_stated"), [("u", True), ("r", False)])
 def test_a_snapshots_time_is_no_values_age(operation, is_stated):
     event = {"op": operation, "after": {"id": 1, "cluster_id": "c"}, "source": {"ts_ms": 9}}
-    assert Since.of(decoded(event, format="debezium").stamp).is_stated == is_stated
+    assert ValueTimestamp.of(decoded(event, format="debezium").stamp).is_stated == is_stated
 
 
 def test_an_ignored_attribute_is_dropped_before_it_is_measured_or_stored():

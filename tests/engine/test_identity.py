@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from stream_fusion.engine.entities.override_tracking import decode_followed
+from stream_fusion.engine.entities.override_tracking import decode_tracked_override
 from stream_fusion.engine.locations.locator import waiting_records
-from stream_fusion.engine.overrides.placement import Fate
+from stream_fusion.engine.overrides.placement import OverrideStatus
 from stream_fusion.engine.state import keys
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.stream.ports import Offset, Partition
@@ -60,9 +60,13 @@ class Service(Stream):
         return sum(map(waiting_records, self.stores("locations")))
 
     def suspended(self):
-        stored = (entry for store in self.stores("entities") for entry in store.scan(keys.FOLLOWED))
-        followed = (decode_followed(value) for _, value in stored)
-        return [each.override.value for each in followed if each.fate is Fate.SUSPENDED]
+        stored = (
+            entry
+            for store in self.stores("entities")
+            for entry in store.scan(keys.TRACKED_OVERRIDES)
+        )
+        followed = (decode_tracked_override(value) for _, value in stored)
+        return [each.override.value for each in followed if each.status is OverrideStatus.SUSPENDED]
 
 
 @pytest.fixture

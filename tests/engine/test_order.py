@@ -20,7 +20,7 @@ from stream_fusion.formats.messages.input_items import (
     to_item,
 )
 from stream_fusion.formats.record_files.record_file import RecordFile
-from stream_fusion.formats.tables.reader import GivenRows
+from stream_fusion.formats.tables.reader import InMemoryRows
 from stream_fusion.fusion.changes import Stamp
 from tests.engine.stream import Stream
 
@@ -114,7 +114,7 @@ def test_overrides_under_any_spelling(log, data):
     for change in arrivals(log, data):
         stream.send(parse_override(as_override(change), stamp(change)))
     assert list(stream.values()["a"].values()) == expected
-    in_file = read_overrides(GivenRows("overrides", map(as_override, log)))
+    in_file = read_overrides(InMemoryRows("overrides", map(as_override, log)))
     assert [override.value for override in live_overrides(in_file)] == expected
 
 
@@ -134,7 +134,7 @@ def test_extractions_by_provenance(log, data):
     for extractions in (
         [change.extraction for change in stored if not change.is_empty],
         live_claims(changes)[0],
-        read_claims([GivenRows("facts", map(as_fact, log))])[0],
+        read_claims([InMemoryRows("facts", map(as_fact, log))])[0],
     ):
         assert {extraction.confidence for extraction in extractions} == expected - {None}
     assert (b"owns" in stream.stored()) == (expected != {None})

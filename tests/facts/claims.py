@@ -7,7 +7,7 @@ from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.training import train_facts
 from stream_fusion.formats.files.fact_files import read_claims
-from stream_fusion.formats.tables.reader import GivenRows
+from stream_fusion.formats.tables.reader import InMemoryRows
 from stream_fusion.samples.facts import SINGLE_VALUED, generate_facts
 
 
@@ -33,7 +33,7 @@ def accepted(verdicts):
 @cache
 def generated(subjects, extractors=5, seed=1):
     facts, labels = generate_facts(subjects, extractors, seed)
-    return read_claims([GivenRows("facts", facts)], [GivenRows("labels", labels)])
+    return read_claims([InMemoryRows("facts", facts)], [InMemoryRows("labels", labels)])
 
 
 @cache

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from stream_fusion.core.config import TopicConfig
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.engine.locations.locator import locate
-from stream_fusion.engine.state.forwards import Handover
+from stream_fusion.engine.state.forwards import PrimaryKeyChange
 from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
 from stream_fusion.stream.memory import MemoryTable
@@ -225,7 +225,7 @@ def test_values_follow_their_row_through_any_changes_of_key(history, chance):
         step = locate(table, [chance.choice(waiting).pop(0)])
         table.write(step.writes)
         for change in step.forwards:
-            if isinstance(change, Handover):
+            if isinstance(change, PrimaryKeyChange):
                 queues.setdefault((change.former_id, change.record_id), []).append(change)
             else:
                 stream.feed("entities", change)

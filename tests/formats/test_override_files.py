@@ -7,8 +7,8 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.state.latest import live_overrides
 from stream_fusion.formats.files.override_files import read_overrides
 from stream_fusion.formats.files.review_sheet import write_sheet
-from stream_fusion.formats.tables.reader import GivenRows
-from stream_fusion.fusion.review_items import doubtful_cells
+from stream_fusion.formats.tables.reader import InMemoryRows
+from stream_fusion.fusion.review_items import cells_to_review
 
 
 def gist(changes):
@@ -56,7 +56,7 @@ def filled_in(tmp_path):
 
     def fill(claims, **typed):
         fused = fuse({"cluster_id": "007", "a": claim} for claim in claims)
-        write_sheet(tmp_path / "sheet.csv", doubtful_cells(fused, 10))
+        write_sheet(tmp_path / "sheet.csv", cells_to_review(fused, 10))
         with (tmp_path / "sheet.csv").open(encoding="utf-8-sig", newline="") as file:
             [row] = csv.DictReader(file)
         assert not any(cell.startswith(("=", "00")) for cell in row.values())
@@ -133,10 +133,10 @@ def test_a_sheet_of_the_first_release_reads(tmp_path):
 def test_the_sheet_has_all_of_an_entitys_records_or_none(tmp_path, count, width, is_listed):
     ids = [f"{number:0{width}}" for number in range(count)]
     fused = fuse({"cluster_id": "c", "record_id": name, "a": name[-1]} for name in ids)
-    write_sheet(tmp_path / "sheet.csv", doubtful_cells(fused, 1))
+    write_sheet(tmp_path / "sheet.csv", cells_to_review(fused, 1))
     with (tmp_path / "sheet.csv").open(encoding="utf-8-sig", newline="") as file:
         [row] = csv.DictReader(file)
     [change] = read_overrides(
-        GivenRows("sheet", [{k: v for k, v in row.items() if v} | {"confirmed": "x"}])
+        InMemoryRows("sheet", [{k: v for k, v in row.items() if v} | {"confirmed": "x"}])
     )
     assert change.records == (tuple(("", name) for name in ids) if is_listed else None)

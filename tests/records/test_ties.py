@@ -9,7 +9,7 @@ import pytest
 from stream_fusion import Fuser, fuse, load_model, train
 from stream_fusion.core.config import Config
 from stream_fusion.formats.record_files.record_file import read_records
-from stream_fusion.formats.tables.reader import GivenRows
+from stream_fusion.formats.tables.reader import InMemoryRows
 from tests.engine.stream import Stream
 
 A = {"first": "Ida", "last": "Moe", "amount": "37", "unit": "kg"}
@@ -104,6 +104,6 @@ def test_ties_in_the_named_and_the_other_attributes_of_a_sparse_file_go_to_one_r
 def test_the_stream_breaks_ties_as_files_do(model):
     model = model and load_model(model)
     rows = rows_of(("a", A), ("b", B), ("b", C), ("c", {"first": "Per"}))[:200]
-    changes = list(read_records(GivenRows("rows", rows), Config()))
+    changes = list(read_records(InMemoryRows("rows", rows), Config()))
     stream = Stream(model).send(*changes[::2]).send(*changes[1::2])
     assert stream.values() == {entity.cluster_id: entity.values for entity in fuse(rows, model)}

@@ -7,13 +7,13 @@ from rocksdict import Options, Rdict
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.state.store import StoreError
 from stream_fusion.stream.ports import Partition
-from stream_fusion.stream.topology import Layout, Topics
+from stream_fusion.stream.topology import TopicLayout, Topics
 from stream_fusion.worker import data_dir
 from stream_fusion.worker.data_dir import DataDir
 from stream_fusion.worker.rocksdb import RocksDatabase
 from tests.kafka.harness import eventually
 
-TOPICS, LAYOUT = Topics("fusion"), Layout(2, {"topic": "id"}, {})
+TOPICS, LAYOUT = Topics("fusion"), TopicLayout(2, {"topic": "id"}, {})
 OURS, THEIRS = (Partition(TOPICS.changelogs["entities"], number) for number in range(2))
 
 

@@ -11,10 +11,10 @@ import pytest
 
 from stream_fusion.core.config import AttributeConfig, Config
 from stream_fusion.core.errors import FusionError
-from stream_fusion.fusion.review_items import doubtful_cells
+from stream_fusion.fusion.review_items import cells_to_review
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.memory import MemoryBroker
-from stream_fusion.stream.ports import Demand, Outgoing, Partition
+from stream_fusion.stream.ports import FetchRequest, Outgoing, Partition
 from stream_fusion.web import decisions, review_queue
 from stream_fusion.web.index import activity, entities, history, letters, review, search, summaries
 from stream_fusion.web.index.database import FORMAT, Database, note
@@ -58,7 +58,7 @@ class Scene:
         self.indexer.note_topic_ids(ids, now or time.time())
         logs = [each for each in self.kafka.logs if each.topic == topic]
         offsets = {each: self.indexer.offsets.get(each, 0) for each in logs}
-        return MemoryBroker(self.kafka, "", None).fetch(Demand(offsets, 0, 2**30))
+        return MemoryBroker(self.kafka, "", None).fetch(FetchRequest(offsets, 0, 2**30))
 
     def read(self, order=None, now=None):
         for topic in order or self.indexer.appliers:
@@ -231,13 +231,13 @@ def test_the_queue_is_that_of_the_review_command(scene):
     fused = entities.newest(scene.db, 100, "").items
     assert [each.kind for each in listed[:3]] == ["suspended", "contradicted", "cell"]
     assert [(d.cluster_id, d.attribute) for d in listed[1:]] == [
-        doubt[:2] for doubt in doubtful_cells(fused, 100)
+        doubt[:2] for doubt in cells_to_review(fused, 100)
     ]
     some = [
         entry for entry, _ in review_queue.doubts(scene.db, review.Filter("all", "ZIP", 0.6), "")
     ]
     assert [(each.cluster_id, each.name) for each in some] == [
-        doubt[:2] for doubt in doubtful_cells(fused, 100, 0.6, ["ZIP"])
+        doubt[:2] for doubt in cells_to_review(fused, 100, 0.6, ["ZIP"])
     ]
     scene.send("clusters", assigned("q", "split"))
     assert "suspended" not in {each.kind for each in review.queue(scene.db, review.Filter(), None)}

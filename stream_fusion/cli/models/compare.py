@@ -19,7 +19,7 @@ from stream_fusion.formats.io.file_names import STANDARD_STREAM
 from stream_fusion.formats.tables.row_types import Columns
 from stream_fusion.formats.tables.writer import checked_format, write_table
 from stream_fusion.fusion.comparison import Comparison, Difference, Pair, side_by_side
-from stream_fusion.fusion.config_notes import idle_settings
+from stream_fusion.fusion.config_notes import ineffective_settings
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.library.stored_comparison import fused_by_both
@@ -97,7 +97,7 @@ def compare(
         show_notes(after.notes())
     else:
         _write(out, comparison.differences(_of_service(context.obj, old, new)))
-        show_notes(idle_settings(new_rules, new.model is not None))
+        show_notes(ineffective_settings(new_rules, new.model is not None))
     comparison_report.show(comparison, on_stderr=out == STANDARD_STREAM)
 
 

@@ -21,7 +21,7 @@ from stream_fusion.client.topic_io import (
     look_up,
     sent_attributes,
 )
-from stream_fusion.engine.overrides.new_overrides import made_on
+from stream_fusion.engine.overrides.new_overrides import bind_to_entity
 from stream_fusion.formats.files.override_files import read_overrides
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.config_notes import listed
@@ -66,7 +66,7 @@ def send_overrides(
     notes = _check_attributes(
         settings, overrides, changes, set(present), declared.union(new_attribute or ())
     )
-    bound = (made_on(change, entities.get(change.cluster_id)) for change in changes)
+    bound = (bind_to_entity(change, entities.get(change.cluster_id)) for change in changes)
     topic, times = Topics(settings.name).overrides, TimeOptions(ignore_times, check_time)
     send_rows(settings, topic, bound, "override", len(changes), times, rules.real_ids)
     show_notes([*notes, *(_destinations(changes, entities) if has_run else ())])

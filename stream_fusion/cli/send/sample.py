@@ -13,7 +13,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.files.fact_files import read_facts
 from stream_fusion.formats.record_files.record_file import read_records
-from stream_fusion.formats.tables.reader import GivenRows
+from stream_fusion.formats.tables.reader import InMemoryRows
 from stream_fusion.samples.records import generate_records
 from stream_fusion.samples.trickle import trickle
 from stream_fusion.settings.models import BrokerSettings
@@ -40,9 +40,11 @@ def send_sample(
     for _ in islice(count(), seconds):
         started, visits = time.monotonic(), list(islice(feed, rate))
         if rows := [row for records, _ in visits for row in records]:
-            send_changes(settings, topics.records, read_records(GivenRows("feed", rows), Config()))
+            send_changes(
+                settings, topics.records, read_records(InMemoryRows("feed", rows), Config())
+            )
         if rows := [row for _, facts in visits for row in facts]:
-            send_changes(settings, topics.facts, read_facts(GivenRows("feed", rows)))
+            send_changes(settings, topics.facts, read_facts(InMemoryRows("feed", rows)))
         time.sleep(max(0, started + 1 - time.monotonic()))
 
 

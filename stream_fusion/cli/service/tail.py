@@ -55,7 +55,7 @@ def tail(
 
 def _ignored_by_workers(settings: BrokerSettings) -> Ignored:
     """Read it from the config topic, which is tiny beside the tables that also have it."""
-    Connection(settings).answering()  # A broker that is away must not be waited for twice.
+    Connection(settings).reachable_options()  # A broker that is away must not be waited for twice.
     try:
         messages = read_topic(settings, Topics(settings.name).config)
         return current_summary((message.key, message.value) for message in messages).ignored

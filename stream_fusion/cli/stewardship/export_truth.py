@@ -18,7 +18,7 @@ from stream_fusion.formats.io.file_names import shown_output
 from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.formats.messages.json_items import Item
 from stream_fusion.formats.record_files.truth_files import read_truth
-from stream_fusion.formats.tables.reader import GivenRows
+from stream_fusion.formats.tables.reader import InMemoryRows
 from stream_fusion.formats.tables.writer import checked_format
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.fusers import Fusers
@@ -69,7 +69,7 @@ def export_truth(
     if not overrides:
         wait_for_overrides(settings)
     if records:
-        source = overrides or GivenRows("the workers' overrides", _stored_items(settings))
+        source = overrides or InMemoryRows("the workers' overrides", _stored_items(settings))
         models = options.models_from(model, None)
         run = FileRun(
             options.inputs_of(records),

@@ -23,8 +23,8 @@ from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.review_items import (
     Suspended,
-    doubtful_cells,
-    doubtful_facts,
+    cells_to_review,
+    facts_to_review,
     suspended_to_review,
     verdicts_in,
 )
@@ -90,13 +90,13 @@ def review(
     options.check_not_an_input(out, overrides)
     _check_replaceable(out)
     if fused and holds_verdicts(fused):
-        _list_facts(out, doubtful_facts(read_verdicts(fused), limit, below, attribute or ()))
+        _list_facts(out, facts_to_review(read_verdicts(fused), limit, below, attribute or ()))
         return
     entities: Iterable[FusedRecord] = read_fused_file(fused) if fused else read_fused(settings)
     if not fused and (ignored := read_ignored(settings)):
         entities = map(ignored.strip_fused, entities)  # The workers may not be done with them.
     if facts:
-        _list_facts(out, doubtful_facts(verdicts_in(entities), limit, below, attribute or ()))
+        _list_facts(out, facts_to_review(verdicts_in(entities), limit, below, attribute or ()))
         return
     placed, suspended = ([], []) if fused else read_stored_overrides(settings)
     if fused and records:
@@ -148,7 +148,7 @@ def _list_cells(
             has_facts |= bool(record.facts)
             yield record
 
-    doubts = doubtful_cells(noting_facts(), limit, below, attributes)
+    doubts = cells_to_review(noting_facts(), limit, below, attributes)
     write_sheet(out, doubts, suspended)
     least = [doubt.evidence for doubt in doubts if not doubt.evidence.contradicted]
     span = f", confident to {least[-1].confidence:.1%} at most" if least else ""

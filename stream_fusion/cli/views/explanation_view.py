@@ -12,7 +12,12 @@ from stream_fusion.cli.common.notes import printable
 from stream_fusion.formats.files.fact_sheet import cited
 from stream_fusion.formats.messages.times import format_time
 from stream_fusion.fusion.changes import OverrideChange
-from stream_fusion.fusion.explanation import Candidate, Explanation, Witness, deciding_signals
+from stream_fusion.fusion.explanation import (
+    Candidate,
+    ExplainedClaim,
+    Explanation,
+    deciding_signals,
+)
 from stream_fusion.fusion.fused import AcceptedFacts, Evidence
 
 _SIGNALS_SHOWN = 4
@@ -120,7 +125,7 @@ def _witnesses(candidate: Candidate, everything: bool) -> Iterator[str]:
         yield f"and {hidden} more"
 
 
-def _when(claim: Witness, to_the_second: bool) -> str:
+def _when(claim: ExplainedClaim, to_the_second: bool) -> str:
     if claim.since is None:
         return ", changed" if claim.is_change else ""
     time = format_time(claim.since)

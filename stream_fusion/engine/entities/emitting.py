@@ -13,11 +13,11 @@ from stream_fusion.core import limits
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.entities.golden import UNKNOWN_ROW, Golden
-from stream_fusion.engine.entities.override_tracking import follow
+from stream_fusion.engine.entities.override_tracking import track_overrides
 from stream_fusion.engine.entities.update import Update, by_risk
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import EntityChange
-from stream_fusion.engine.state.isolation import attempt, isolate, sift
+from stream_fusion.engine.state.isolation import attempt, find_failing_items, run_in_halves
 from stream_fusion.engine.state.parts import Parts, decode_part
 from stream_fusion.engine.state.store import Rejection, Step, Store
 from stream_fusion.facts.schema import Schema
@@ -83,7 +83,9 @@ class Entities:
 
     def _settle(self, jobs: Iterable[_Job], force: bool) -> None:
         for batch in _batches(_needing_fusion(jobs)):
-            for run, results in isolate(lambda run: self._fuse([job.update for job in run]), batch):
+            for run, results in run_in_halves(
+                lambda run: self._fuse([job.update for job in run]), batch
+            ):
                 if isinstance(results, Exception):
                     self._salvage(run[0], force)
                     continue
@@ -105,7 +107,9 @@ class Entities:
             kept = others  # None is to blame, and one may take away what must not return.
         else:
             trials = max(_FEWEST_TRIALS, _TRIAL_ROWS // (len(stored) + len(others) + _CALL_ROWS))
-            kept, failed = sift(lambda changes: self._fuse([trial(changes)]), others, trials)
+            kept, failed = find_failing_items(
+                lambda changes: self._fuse([trial(changes)]), others, trials
+            )
             step.rejections += [Rejection.of(change, error) for change, error in failed]
         job = _Job(store, step, trial(kept))
         _write(job)
@@ -176,7 +180,7 @@ def _write(job: _Job) -> None:
         step.writes[key] = None if part is None else encode(part)
     step.forwards += update.forwards
     if update.bound or update.lifts or update.erasure:
-        follow(store, step, update)
+        track_overrides(store, step, update)
     step.rejections += update.refused
     step.outdated += update.outdated
 

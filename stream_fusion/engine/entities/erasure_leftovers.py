@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from stream_fusion.core.json_codec import encode
-from stream_fusion.engine.entities.override_tracking import decode_followed
+from stream_fusion.engine.entities.override_tracking import decode_tracked_override
 from stream_fusion.engine.facts.subject import decode_standing
-from stream_fusion.engine.overrides.placement import Fate, fate_of
+from stream_fusion.engine.overrides.placement import OverrideStatus, status_of
 from stream_fusion.engine.state import keys
-from stream_fusion.engine.state.forwards import Whereabouts
+from stream_fusion.engine.state.forwards import RecordLocation
 from stream_fusion.engine.state.latest import claim_of, is_live
 from stream_fusion.fusion.changes import RecordId
 
@@ -53,17 +53,17 @@ def _facts(key: bytes, value: bytes, cluster_ids: Collection[str]) -> Iterator[L
 
 
 def _override(key: bytes, value: bytes, records: Collection[RecordId]) -> Iterator[Leftover]:
-    if not key.startswith(keys.FOLLOWED):
+    if not key.startswith(keys.TRACKED_OVERRIDES):
         return
-    followed = decode_followed(value)
+    followed = decode_tracked_override(value)
     made_on = followed.override.records or ()
     if not any(record in records for record in made_on):
         return
     reports = zip(made_on, followed.reports, strict=True)
-    fate = fate_of([_ERASED if record in records else report for record, report in reports])
-    if fate is not Fate.GONE:
-        place = fate if isinstance(fate, str) else followed.override.cluster_id
+    status = status_of([_ERASED if record in records else report for record, report in reports])
+    if status is not OverrideStatus.GONE:
+        place = status if isinstance(status, str) else followed.override.cluster_id
         yield Leftover("Override", followed.override.attribute, place)
 
 
-_ERASED = Whereabouts(exists=False, cluster_id=None, is_erased=True)
+_ERASED = RecordLocation(exists=False, cluster_id=None, is_erased=True)

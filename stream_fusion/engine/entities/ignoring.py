@@ -16,7 +16,10 @@ import msgspec
 from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import encode
-from stream_fusion.engine.entities.override_tracking import decode_followed, hear
+from stream_fusion.engine.entities.override_tracking import (
+    apply_watch_reports,
+    decode_tracked_override,
+)
 from stream_fusion.engine.facts.buffer import FactBuffer
 from stream_fusion.engine.facts.subject import Subject
 from stream_fusion.engine.overrides.placement import id_of
@@ -26,8 +29,8 @@ from stream_fusion.engine.state.forwards import (
     Inheritance,
     Placement,
     Rank,
+    RecordLocation,
     WatchReport,
-    Whereabouts,
 )
 from stream_fusion.engine.state.latest import claim_of
 from stream_fusion.engine.state.parts import Part, decode_part
@@ -80,8 +83,12 @@ def strip_part(part: Part, ignored: Ignored) -> Part | None:
 
 def strip_entry(key: bytes, value: bytes, ignored: Ignored) -> bytes | None:
     """Return a part's or a followed override's stored value, stripped. Others pass unchanged."""
-    if key.startswith(keys.FOLLOWED):
-        return None if ignored.has_attribute(decode_followed(value).override.attribute) else value
+    if key.startswith(keys.TRACKED_OVERRIDES):
+        return (
+            None
+            if ignored.has_attribute(decode_tracked_override(value).override.attribute)
+            else value
+        )
     if not key.startswith(keys.PARTS):
         return value
     stripped = strip_part(part := decode_part(value), ignored)
@@ -98,15 +105,15 @@ def remove_from_parts(store: Store, cluster_id: str, ignored: Ignored, step: Ste
 
 def remove_from_overrides(store: Store, home: str, ignored: Ignored, step: Step) -> None:
     """End the overrides on ignored attributes, as if each of their records had a later one."""
-    replaced = Whereabouts(True, None, Rank.REPLACED)
-    stored = store.scan(keys.named(keys.FOLLOWED, home))
+    replaced = RecordLocation(True, None, Rank.REPLACED)
+    stored = store.scan(keys.named(keys.TRACKED_OVERRIDES, home))
     reports = [
         WatchReport(home, id_of(override), record, replaced)
-        for override in (decode_followed(value).override for _, value in stored)
+        for override in (decode_tracked_override(value).override for _, value in stored)
         if ignored.has_attribute(override.attribute)
         for record in override.records or ()
     ]
-    withdrawn_at_home = list(hear(store, step, reports))
+    withdrawn_at_home = list(apply_watch_reports(store, step, reports))
     step.forwards += withdrawn_at_home
 
 

@@ -13,50 +13,58 @@ from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import decoder, encode
 from stream_fusion.engine.entities.update import Update
-from stream_fusion.engine.overrides.placement import Fate, fate_of, id_of, is_lifted, watches
+from stream_fusion.engine.overrides.placement import (
+    OverrideStatus,
+    id_of,
+    is_lifted,
+    status_of,
+    watches,
+)
 from stream_fusion.engine.state import keys
-from stream_fusion.engine.state.forwards import Placement, WatchReport, Whereabouts
+from stream_fusion.engine.state.forwards import Placement, RecordLocation, WatchReport
 from stream_fusion.engine.state.order import is_later
 from stream_fusion.engine.state.store import Overlay, Step, Store
 from stream_fusion.fusion.changes import OverrideChange
 
 
-class Followed(Struct, frozen=True, array_like=True, gc=False):
+class TrackedOverride(Struct, frozen=True, array_like=True, gc=False):
     override: OverrideChange
-    reports: tuple[Whereabouts | None, ...]  # The last of each of its records.
+    reports: tuple[RecordLocation | None, ...]  # The last of each of its records.
 
     @property
-    def fate(self) -> str | Fate:
-        return fate_of(self.reports)
+    def status(self) -> str | OverrideStatus:
+        return status_of(self.reports)
 
     def placement(self) -> Placement | None:
-        if not isinstance(fate := self.fate, str):
+        if not isinstance(status := self.status, str):
             return None
         reported = zip(self.override.records or (), self.reports, strict=True)
         existing = tuple(record for record, report in reported if not report or report.exists)
-        return Placement(fate, id_of(self.override), replace(self.override, records=existing))
+        return Placement(status, id_of(self.override), replace(self.override, records=existing))
 
 
-decode_followed: Callable[[bytes], Followed] = decoder(Followed)
+decode_tracked_override: Callable[[bytes], TrackedOverride] = decoder(TrackedOverride)
 
 
-def follow(stored: Store, step: Step, update: Update) -> None:
+def track_overrides(stored: Store, step: Step, update: Update) -> None:
     """Takes up the overrides that an entity has bound, and drops those that it has lifted."""
     store = Overlay(stored, step.writes)
     for override, is_placed in update.bound:
         if not store.get(key := _key(update.cluster_id, id_of(override))):
             step.forwards += watches(override)
             if not override.deleted:
-                report = Whereabouts(True, update.cluster_id) if is_placed else None
+                report = RecordLocation(True, update.cluster_id) if is_placed else None
                 reports = (report,) * len(override.records or ())
-                step.writes[key] = encode(Followed(override, reports))
+                step.writes[key] = encode(TrackedOverride(override, reports))
     if update.lifts or update.erasure:
-        for _, value in list(store.scan(keys.named(keys.FOLLOWED, update.cluster_id))):
-            if _is_ended(followed := decode_followed(value), update):
+        for _, value in list(store.scan(keys.named(keys.TRACKED_OVERRIDES, update.cluster_id))):
+            if _is_ended(followed := decode_tracked_override(value), update):
                 step.forwards += _move(followed, None, step)
 
 
-def hear(store: Store, step: Step, reports: Iterable[WatchReport]) -> Iterator[Placement]:
+def apply_watch_reports(
+    store: Store, step: Step, reports: Iterable[WatchReport]
+) -> Iterator[Placement]:
     """Yields the placements for a home itself, which take effect together with its records."""
     by_override = defaultdict[bytes, list[WatchReport]](list)
     for report in reports:
@@ -64,17 +72,19 @@ def hear(store: Store, step: Step, reports: Iterable[WatchReport]) -> Iterator[P
     for key, own in by_override.items():
         if not (stored := store.get(key)):
             continue
-        before, news = decode_followed(stored), {each.record: each.whereabouts for each in own}
+        before, news = decode_tracked_override(stored), {each.record: each.location for each in own}
         reported = zip(before.override.records or (), before.reports, strict=True)
         after = replace(before, reports=tuple(news.get(*each) for each in reported))
-        for placement in _move(before, None if after.fate is Fate.GONE else after, step):
+        for placement in _move(
+            before, None if after.status is OverrideStatus.GONE else after, step
+        ):
             if placement.cluster_id == before.override.cluster_id:
                 yield placement
             else:
                 step.forwards.append(placement)
 
 
-def _move(before: Followed, after: Followed | None, step: Step) -> list[Placement]:
+def _move(before: TrackedOverride, after: TrackedOverride | None, step: Step) -> list[Placement]:
     override = before.override
     step.writes[_key(override.cluster_id, id_of(override))] = encode(after) if after else None
     if not after:
@@ -85,7 +95,7 @@ def _move(before: Followed, after: Followed | None, step: Step) -> list[Placemen
     return [*withdrawn, new] if new and new != old else withdrawn
 
 
-def _is_ended(followed: Followed, update: Update) -> bool:
+def _is_ended(followed: TrackedOverride, update: Update) -> bool:
     """An erasure also ends what was made here on records that have all been deleted."""
     override = followed.override
     if any(is_lifted(override, lift) for lift in update.lifts):
@@ -95,4 +105,4 @@ def _is_ended(followed: Followed, update: Update) -> bool:
 
 
 def _key(home: str, override_id: str) -> bytes:
-    return keys.named(keys.FOLLOWED, home) + override_id.encode()
+    return keys.named(keys.TRACKED_OVERRIDES, home) + override_id.encode()

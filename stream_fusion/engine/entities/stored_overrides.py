@@ -6,13 +6,13 @@ from functools import cmp_to_key
 from msgspec.structs import replace
 
 from stream_fusion.engine.entities.emitting import decode_emitted
-from stream_fusion.engine.entities.override_tracking import decode_followed
-from stream_fusion.engine.overrides.placement import Fate
+from stream_fusion.engine.entities.override_tracking import decode_tracked_override
+from stream_fusion.engine.overrides.placement import OverrideStatus
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.latest import cell_of, live_overrides
 from stream_fusion.engine.state.order import outranks
 from stream_fusion.engine.state.parts import decode_part
-from stream_fusion.fusion.changes import OverrideChange, heir_of
+from stream_fusion.fusion.changes import OverrideChange, final_survivor
 from stream_fusion.fusion.review_items import Suspended
 
 
@@ -35,15 +35,16 @@ def stored_overrides(
             survivors[keys.name_in(key)] = decode_emitted(value).survivor or ""
         elif key.startswith(keys.PARTS):
             named += [part] if isinstance(part := decode_part(value), OverrideChange) else []
-        elif isinstance(fate := (followed := decode_followed(value)).fate, str):
-            placed.append(replace(followed.override, cluster_id=fate))
-        elif fate is Fate.SUSPENDED:
+        elif isinstance(status := (followed := decode_tracked_override(value)).status, str):
+            placed.append(replace(followed.override, cluster_id=status))
+        elif status is OverrideStatus.SUSPENDED:
             reported = zip(followed.override.records or (), followed.reports, strict=True)
             now = {record: each.cluster_id for record, each in reported if each and each.exists}
             suspended.append(Suspended(followed.override, now, None in followed.reports))
     on_no_record = (each for each in live_overrides(named) if not each.records)
     placed += (
-        replace(each, cluster_id=heir_of(each.cluster_id, survivors)) for each in on_no_record
+        replace(each, cluster_id=final_survivor(each.cluster_id, survivors))
+        for each in on_no_record
     )
     return placed, suspended
 
@@ -65,4 +66,4 @@ def _is_needed(key: bytes, value: bytes) -> bool:
     if key.startswith(keys.VERSIONS):
         return decode_emitted(value).survivor is not None
     overrides = keys.DATED_OVERRIDE_PART, keys.UNDATED_OVERRIDE_PART
-    return key.startswith(keys.FOLLOWED) or keys.is_part(key, *overrides)
+    return key.startswith(keys.TRACKED_OVERRIDES) or keys.is_part(key, *overrides)

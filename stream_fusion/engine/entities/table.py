@@ -10,7 +10,7 @@ from stream_fusion.core.json_codec import encode, encode_sorted
 from stream_fusion.engine.entities import ignoring
 from stream_fusion.engine.entities.emitting import Entities
 from stream_fusion.engine.entities.golden import Golden
-from stream_fusion.engine.entities.override_tracking import hear
+from stream_fusion.engine.entities.override_tracking import apply_watch_reports
 from stream_fusion.engine.facts.buffer import FactBuffer
 from stream_fusion.engine.facts.erasure import erase_facts
 from stream_fusion.engine.state import keys
@@ -26,7 +26,7 @@ from stream_fusion.fusion.fuser import Fuser
 _NAMES_PER_STEP, _KEYS_PER_STEP = 200, 20_000
 
 
-class Refusion(msgspec.Struct, frozen=True):
+class RefusionProgress(msgspec.Struct, frozen=True):
     """The keys below `cursor` are up to date with `model`. If it is None, all keys are."""
 
     model: str
@@ -48,7 +48,7 @@ class EntityTable:
         if self._removed.relations:
             self._passes[keys.CLAIMS] = self._remove_facts
         if self._removed:
-            self._passes[keys.FOLLOWED] = self._remove_overrides
+            self._passes[keys.TRACKED_OVERRIDES] = self._remove_overrides
 
     def apply(self, batches: Sequence[Batch]) -> list[Step]:
         work: list[tuple[Store, list[EntityChange], Step]] = []
@@ -67,7 +67,7 @@ class EntityTable:
                 elif isinstance(change, FactErasure):
                     erasures.append(change)
             step = Step()
-            others += hear(store, step, reports)
+            others += apply_watch_reports(store, step, reports)
             if removed := self._removed:
                 others = [ignoring.strip_change(change, removed) for change in others]
                 claims = [c for c in claims if not uses_relation(claim_of(c), removed.relations)]
@@ -89,10 +89,10 @@ class EntityTable:
             step.writes[ignoring.IGNORED] = encode_sorted(self._ignored)
         if refusion is None:
             cursor = b"" if any(store.scan(keys.PARTS)) else None
-            step.writes[keys.REFUSION] = encode(Refusion(self._model, cursor))
+            step.writes[keys.REFUSION] = encode(RefusionProgress(self._model, cursor))
         elif emit_all or ignores_others or refusion.model != self._model:
             emit_all |= refusion.emit_all and refusion.cursor is not None
-            step.writes[keys.REFUSION] = encode(Refusion(self._model, b"", emit_all))
+            step.writes[keys.REFUSION] = encode(RefusionProgress(self._model, b"", emit_all))
         self._entities.fuse_again(store, unpublished, step, force=True)
         return step
 
@@ -147,6 +147,6 @@ def _next_names(store: Store, space: bytes, cursor: bytes) -> tuple[list[str], b
     return names, None
 
 
-def _refusion(store: Store) -> Refusion | None:
+def _refusion(store: Store) -> RefusionProgress | None:
     stored = store.get(keys.REFUSION)
-    return msgspec.json.decode(stored, type=Refusion) if stored else None
+    return msgspec.json.decode(stored, type=RefusionProgress) if stored else None

@@ -28,15 +28,15 @@ from stream_fusion.engine.state.forwards import (
     ValuesWanted,
 )
 from stream_fusion.engine.state.latest import cell_of, live_overrides
-from stream_fusion.engine.state.order import is_later, is_same, settle
+from stream_fusion.engine.state.order import is_later, is_same, resolve_order
 from stream_fusion.engine.state.parts import (
     Parts,
-    bequest,
     entity_of,
     key_of,
     records_among,
+    state_for_survivor,
     survivor_of,
-    trace,
+    without_content,
 )
 from stream_fusion.engine.state.store import Rejection
 from stream_fusion.facts.schema import Schema
@@ -157,7 +157,7 @@ class Update:
         held = [
             each for each in self._parts.all(OverrideChange) if cell_of(each) == cell_of(change)
         ]
-        is_news = self._settle(held, trace(change) if change.records else change)
+        is_news = self._settle(held, without_content(change) if change.records else change)
         if any(each.deleted and not each.records and is_lifted(change, each) for each in held):
             return
         # One that is read again must not take up the records that have the id by now.
@@ -173,7 +173,7 @@ class Update:
         records, live = first_records(self._parts.members()), live_overrides(old)
         for override in old:
             bound = replace(override, records=records)
-            self._parts.put(trace(bound) if records else bound)
+            self._parts.put(without_content(bound) if records else bound)
             if records and any(is_same(override.stamp, each.stamp) for each in live):
                 self._parts.put(Placement(self.cluster_id, id_of(bound), bound))
                 self.bound.append((bound, True))
@@ -196,8 +196,8 @@ class Update:
         if all(keys.is_part(key, keys.INHERITANCE_PART) for key in self.written):
             # Each inheritance is passed on by itself, so the untouched ones need no comparison.
             old, new = _touched(old, self.written), _touched(new, self.written)
-        before = bequest(self.cluster_id, old.values())
-        after = bequest(self.cluster_id, new.values())
+        before = state_for_survivor(self.cluster_id, old.values())
+        after = state_for_survivor(self.cluster_id, new.values())
         self.forwards += (each.withdrawn() for key, each in before.items() if key not in after)
         self.forwards += (each for key, each in after.items() if before.get(key) != each)
 
@@ -206,7 +206,7 @@ class Update:
     ) -> bool:
         """Returns whether the change is in contention, and new."""
         # Format 1 kept an override for each spelling of the attribute.
-        settled = reduce(settle, [*held, change], list[OverrideChange | Merge]())
+        settled = reduce(resolve_order, [*held, change], list[OverrideChange | Merge]())
         is_repeat = any(is_same(each.stamp, change.stamp) for each in held)
         if is_repeat or (len(settled) == len(held) and all(each in held for each in settled)):
             self.outdated += 1

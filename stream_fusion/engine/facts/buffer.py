@@ -23,11 +23,11 @@ from stream_fusion.engine.facts.subject import (
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import FactErasure
 from stream_fusion.engine.state.latest import (
-    StandingClaim,
+    CurrentClaim,
     alter_claim,
+    apply_claim_change,
     claim_of,
     claim_slot,
-    settle_claim,
 )
 from stream_fusion.engine.state.order import is_later
 from stream_fusion.engine.state.store import Rejection, Step, Store, TallyRow
@@ -110,7 +110,7 @@ class FactBuffer:
             if size > limits.STORED_BYTES * _NEARLY_FULL and has_markers:
                 size, has_markers = size - _drop_markers(standing), False
             has_markers |= change.deleted
-            altered = settle_claim(standing, change)
+            altered = apply_claim_change(standing, change)
             replaced = {slot: standing.get(slot, []) for slot in altered}
             gained = count_live(altered) - count_live(replaced)
             added = _size(altered) - _size(replaced)
@@ -247,7 +247,7 @@ def _admit(change: ClaimChange, extractors: set[str], step: Step) -> bool:
     return True
 
 
-def _drop_markers(standing: StandingClaim) -> int:
+def _drop_markers(standing: CurrentClaim) -> int:
     """The times of extractions that were retracted all at once make room; returns their size."""
     markers = {
         slot: own for slot, own in standing.items() if own[0].is_empty and not own[0].deleted
@@ -256,7 +256,7 @@ def _drop_markers(standing: StandingClaim) -> int:
     return _size(markers)
 
 
-def _size(standing: StandingClaim) -> int:
+def _size(standing: CurrentClaim) -> int:
     return sum(len(encode(change)) + 1 for own in standing.values() for change in own)
 
 

@@ -12,7 +12,7 @@ This is its whole protocol. In each rerun:
    change it reads twice as much, so that once input rests all verdicts are soon exact.
 
 A driver calls `start` once per interval, and carries out each of `actions` before it asks for the
-next. Records and facts keep flowing in between. All progress is in the tables, so a new `Rerun`
+next. Records and facts keep flowing in between. All progress is in the tables, so a new instance
 can take over at any point.
 """
 
@@ -29,8 +29,13 @@ from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.facts.buffer import FactBuffer, FactProgress
 from stream_fusion.engine.facts.subject import Subject
 from stream_fusion.engine.state import keys
-from stream_fusion.engine.state.isolation import TrialFailed, attempt, isolate, sift
-from stream_fusion.engine.state.latest import StandingClaim, standing_claims
+from stream_fusion.engine.state.isolation import (
+    TrialFailed,
+    attempt,
+    find_failing_items,
+    run_in_halves,
+)
+from stream_fusion.engine.state.latest import CurrentClaim, current_claims
 from stream_fusion.engine.state.store import (
     STATE_FORMAT,
     Rejection,
@@ -84,7 +89,7 @@ Action = Commit | Listen | Idle | Report
 Phase = Generator[Action, None, int]  # It returns the number of claims that it read.
 
 
-class Rerun:
+class ConsensusRerun:
     def __init__(self, fuser: FactFuser, buffers: Mapping[int, FactBuffer]) -> None:
         self._fuser, self._buffers = fuser, buffers
         self._id = f"{fuser.id}/{STATE_FORMAT}"
@@ -270,10 +275,10 @@ def _isolated(
     """As many subjects as the work does not fail on, with their labels and its results."""
 
     def on(run: Sequence[Subject]) -> tuple[list[Label], Result]:
-        extractions, labels = standing_claims(own for each in run for own in each.claims.values())
+        extractions, labels = current_claims(own for each in run for own in each.claims.values())
         return labels, work(extractions, labels)
 
-    for run, result in isolate(on, subjects):
+    for run, result in run_in_halves(on, subjects):
         if isinstance(result, TrialFailed):
             _drop_claims_at_fault(work, run[0], step)
             result = attempt(on, run)
@@ -288,10 +293,10 @@ def _drop_claims_at_fault(
 ) -> None:
     """Claims that stall the work must leave the buffer, or each later rerun would meet them."""
 
-    def on(claims: Sequence[StandingClaim]) -> None:
-        work(*standing_claims(claims))
+    def on(claims: Sequence[CurrentClaim]) -> None:
+        work(*current_claims(claims))
 
-    kept, failed = sift(on, list(subject.claims.values()), _TRIALS_PER_SUBJECT)
+    kept, failed = find_failing_items(on, list(subject.claims.values()), _TRIALS_PER_SUBJECT)
     subject.keep([change for claim in kept for own in claim.values() for change in own], step)
     step.writes[keys.named(keys.UNCOUNTED, subject.name)] = b"1"
     for claim, error in failed:

@@ -12,13 +12,13 @@ from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import AcceptedChange
 from stream_fusion.engine.state.latest import (
-    StandingClaim,
+    CurrentClaim,
     alter_claim,
+    apply_claim_change,
     claim_identity,
     claim_of,
     claim_slot,
     is_live,
-    settle_claim,
 )
 from stream_fusion.engine.state.store import Rejection, Step, encode_stored
 from stream_fusion.fusion.accepted import differ, without_citations
@@ -35,7 +35,7 @@ _GAP_OF_FORMAT_1 = re.compile(r"[ \t-\r]+|(?<=\S)[^\S \t-\r]+(?=\S)")
 @dataclass
 class Subject:
     name: str
-    claims: dict[bytes, StandingClaim] = field(default_factory=dict)
+    claims: dict[bytes, CurrentClaim] = field(default_factory=dict)
     decisions: dict[str, AcceptedFacts] = field(default_factory=dict)  # As last forwarded.
 
     @classmethod
@@ -86,14 +86,14 @@ class Subject:
 
     def move_claims_of_format_1(self, step: Step) -> None:
         """To today's keys, where those differ. They join what has come since."""
-        moved: dict[bytes, StandingClaim] = {}
+        moved: dict[bytes, CurrentClaim] = {}
         for key, standing in self.claims.items():
             changes = [change for own in standing.values() for change in own]
             spelled = next((change for change in changes if not change.is_empty), None)
             if spelled and (home := claim_key(spelled)) != key:
                 moved[key], joined = {}, moved.setdefault(home, dict(self.claims.get(home, {})))
                 for change in changes:
-                    alter_claim(joined, settle_claim(joined, change))
+                    alter_claim(joined, apply_claim_change(joined, change))
         self._replace(moved, step)
 
     def decide(self, accepted: dict[str, AcceptedFacts], step: Step) -> None:
@@ -121,7 +121,7 @@ class Subject:
             self.decisions, step.writes[keys.named(keys.CLAIMS, self.name)] = decisions, stored
             step.forwards += [AcceptedChange(name, self.name, own) for name, own in changed.items()]
 
-    def _replace(self, claims: dict[bytes, StandingClaim], step: Step) -> None:
+    def _replace(self, claims: dict[bytes, CurrentClaim], step: Step) -> None:
         if not claims:
             return
         self.claims |= claims
@@ -147,16 +147,16 @@ def key_in_format_1(change: ClaimChange) -> bytes:
     )
 
 
-def decode_standing(stored: bytes) -> StandingClaim:
-    standing: StandingClaim = {}
+def decode_standing(stored: bytes) -> CurrentClaim:
+    standing: CurrentClaim = {}
     for change in _decode_changes(stored):
         standing.setdefault(claim_slot(change), []).append(change)
     return standing
 
 
-def encode_standing(standing: StandingClaim) -> bytes:
+def encode_standing(standing: CurrentClaim) -> bytes:
     return encode([change for contenders in standing.values() for change in contenders])
 
 
-def count_live(standing: StandingClaim) -> int:
+def count_live(standing: CurrentClaim) -> int:
     return sum(map(is_live, standing.values()))

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from stream_fusion.engine.locations.membership import BEFORE_ALL, cluster_of
 from stream_fusion.engine.state.forwards import DeletedRecord, LocationChange, RecoveredValues
-from stream_fusion.engine.state.latest import StandingRecord
+from stream_fusion.engine.state.latest import CurrentRecord
 from stream_fusion.engine.state.order import is_same, log_time
 from stream_fusion.fusion.changes import Arrival
 
 
 def arrival_of(
-    before: StandingRecord | None, after: StandingRecord, change: LocationChange
+    before: CurrentRecord | None, after: CurrentRecord, change: LocationChange
 ) -> Arrival | None:
     """Describe the arrival, if the change has put the record in another cluster."""
     if cluster_of(after) in (None, before and cluster_of(before)):
@@ -27,7 +27,7 @@ def arrival_of(
     return Arrival(log_time(stamp))
 
 
-def with_last_cluster(before: StandingRecord | None, after: StandingRecord) -> StandingRecord:
+def with_last_cluster(before: CurrentRecord | None, after: CurrentRecord) -> CurrentRecord:
     """Let a delete marker name the cluster that the record was deleted from."""
     last = None
     if after.change.is_empty and not (after.membership and after.membership.is_erased):
@@ -35,9 +35,7 @@ def with_last_cluster(before: StandingRecord | None, after: StandingRecord) -> S
     return after if last == after.deleted_from else replace(after, deleted_from=last)
 
 
-def deletion_notices(
-    before: StandingRecord | None, after: StandingRecord
-) -> Iterator[DeletedRecord]:
+def deletion_notices(before: CurrentRecord | None, after: CurrentRecord) -> Iterator[DeletedRecord]:
     """Keep each entity's list of deleted records in step with the delete markers."""
     old, new = before.deleted_from if before else None, after.deleted_from
     if old != new:
@@ -48,7 +46,7 @@ def deletion_notices(
             yield DeletedRecord(new, *record)
 
 
-def _is_plain_delete(record: StandingRecord) -> bool:
+def _is_plain_delete(record: CurrentRecord) -> bool:
     """A record is also empty before its first change, and after an erasure that was lifted."""
     was_erased = record.membership is not None and record.membership.exclusion is not None
     return record.change.is_empty and not (was_erased or is_same(record.change.stamp, BEFORE_ALL))

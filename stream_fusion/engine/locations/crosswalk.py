@@ -7,7 +7,7 @@ import msgspec
 
 from stream_fusion.engine.locations.membership import cluster_of, decode_record
 from stream_fusion.engine.state import keys
-from stream_fusion.engine.state.latest import StandingRecord
+from stream_fusion.engine.state.latest import CurrentRecord
 from stream_fusion.engine.state.store import Step, Store
 from stream_fusion.fusion.fused import RecordRef
 
@@ -22,7 +22,7 @@ class CrosswalkRow(msgspec.Struct, frozen=True, gc=False):
     cluster_id: str | None  # None while it waits to be assigned.
 
 
-def publish(source: str, record_id: str, record: StandingRecord | None, step: Step) -> None:
+def publish(source: str, record_id: str, record: CurrentRecord | None, step: Step) -> None:
     key = msgspec.json.encode(RecordRef(source or None, record_id)).decode()
     step.outputs[key] = None
     if record and not record.change.is_empty:

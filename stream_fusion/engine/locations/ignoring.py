@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from stream_fusion.core.json_codec import encode, encode_sorted
 from stream_fusion.engine.locations.membership import decode_record
 from stream_fusion.engine.state import keys
-from stream_fusion.engine.state.latest import StandingRecord
+from stream_fusion.engine.state.latest import CurrentRecord
 from stream_fusion.engine.state.store import Step, Store
 from stream_fusion.fusion.ignored import Ignored
 
@@ -56,7 +56,7 @@ def strip_locations(store: Store, ignored: Ignored) -> Iterator[Step]:
         yield step
 
 
-def _strip(record: StandingRecord, ignored: Ignored) -> StandingRecord:
+def _strip(record: CurrentRecord, ignored: Ignored) -> CurrentRecord:
     handovers = (
         replace(
             handover,

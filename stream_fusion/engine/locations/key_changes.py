@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stream_fusion.engine.state.forwards import Change, Handover
-from stream_fusion.engine.state.latest import Awaited, StandingRecord
+from stream_fusion.engine.state.forwards import Change, PrimaryKeyChange
+from stream_fusion.engine.state.latest import Awaited, CurrentRecord
 from stream_fusion.engine.state.order import is_later
 from stream_fusion.fusion.changes import Assignment, RecordChange, Stamp
 
@@ -20,8 +20,8 @@ _PAIRED_MICROSECONDS = 600 * 10**6
 
 
 def after_change(
-    before: StandingRecord | None, record: StandingRecord, sent: list[Change]
-) -> StandingRecord:
+    before: CurrentRecord | None, record: CurrentRecord, sent: list[Change]
+) -> CurrentRecord:
     """`record` has a new standing change."""
     change = record.change
     if record.handovers:  # Those whose insert would have come by now are dropped.
@@ -60,7 +60,7 @@ def passed_on(assignment: Assignment, standing: RecordChange) -> list[Assignment
     return [replace(assignment, stamp=stamp, record_id=standing.next_id or "")]
 
 
-def receive(record: StandingRecord, handover: Handover, sent: list[Change]) -> StandingRecord:
+def receive(record: CurrentRecord, handover: PrimaryKeyChange, sent: list[Change]) -> CurrentRecord:
     awaited = next((each for each in record.awaited if _is_for(handover, each)), None)
     if awaited is None:
         return replace(record, handovers=_kept(record.handovers, handover))
@@ -72,14 +72,16 @@ def receive(record: StandingRecord, handover: Handover, sent: list[Change]) -> S
     return replace(record, awaited=(*rest, *(e for e in record.awaited if e is not awaited)))
 
 
-def _is_for(handover: Handover, awaited: Awaited) -> bool:
+def _is_for(handover: PrimaryKeyChange, awaited: Awaited) -> bool:
     if not handover.is_first:
         return awaited.delete == handover.stamp
     is_free = awaited.delete is None and awaited.former_id == handover.former_id
     return is_free and _are_close(awaited.insert, handover.stamp)
 
 
-def _kept(early: tuple[Handover, ...], new: Handover) -> tuple[Handover, ...]:
+def _kept(
+    early: tuple[PrimaryKeyChange, ...], new: PrimaryKeyChange
+) -> tuple[PrimaryKeyChange, ...]:
     if new.is_first:
         return *early, new
     return tuple(
@@ -90,7 +92,7 @@ def _kept(early: tuple[Handover, ...], new: Handover) -> tuple[Handover, ...]:
     )
 
 
-def _filled(record: StandingRecord, insert: Stamp, offered: dict[str, Any]) -> StandingRecord:
+def _filled(record: CurrentRecord, insert: Stamp, offered: dict[str, Any]) -> CurrentRecord:
     """The attributes of which nothing has been said since the insert take the offered values."""
     inherited = record.inherited or {}
     taken = {
@@ -110,7 +112,7 @@ def _send(
 ) -> None:
     if delete.next_id is not None:
         ids = delete.source, delete.next_id, delete.record_id
-        sent.append(Handover(delete.stamp, *ids, values, is_first, whole))
+        sent.append(PrimaryKeyChange(delete.stamp, *ids, values, is_first, whole))
 
 
 def _are_close(first: Stamp, second: Stamp) -> bool:

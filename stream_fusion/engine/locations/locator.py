@@ -16,8 +16,8 @@ from stream_fusion.engine.locations.membership import (
     cluster_of,
     decode_record,
     lacks_values,
+    location,
     watched,
-    whereabouts,
 )
 from stream_fusion.engine.locations.truncation import Truncations
 from stream_fusion.engine.state import keys
@@ -27,14 +27,14 @@ from stream_fusion.engine.state.forwards import (
     Departure,
     Exclusion,
     ExpiredMarker,
-    Handover,
     LocationChange,
+    PrimaryKeyChange,
     RecoveredValues,
     ValuesWanted,
     Watch,
     WatchReport,
 )
-from stream_fusion.engine.state.latest import StandingRecord, settle_record
+from stream_fusion.engine.state.latest import CurrentRecord, apply_record_change
 from stream_fusion.engine.state.order import is_same, log_time
 from stream_fusion.engine.state.store import Rejection, Step, Store, encode_stored
 from stream_fusion.fusion.changes import Arrival, Assignment, RecordChange, RecordId
@@ -109,12 +109,12 @@ def _withdraw_deletion(store: Store, expired: ExpiredMarker, step: Step) -> None
 
 
 def _after_all(
-    before: StandingRecord | None,
+    before: CurrentRecord | None,
     changes: list[LocationChange],
     truncations: Truncations,
     sent: list[Change],
     step: Step,
-) -> tuple[StandingRecord | None, Arrival | None]:
+) -> tuple[CurrentRecord | None, Arrival | None]:
     """Return the record after the changes, and its last arrival in a cluster among them."""
     record, arrival = _truncated(before, truncations), None
     for change in changes:
@@ -124,22 +124,22 @@ def _after_all(
     return _truncated(record, truncations), arrival
 
 
-def _truncated(record: StandingRecord | None, truncations: Truncations) -> StandingRecord | None:
+def _truncated(record: CurrentRecord | None, truncations: Truncations) -> CurrentRecord | None:
     after = truncations.applied(record)
     return with_last_cluster(record, after) if after and after is not record else after
 
 
 def _after(
-    record: StandingRecord | None, change: LocationChange, sent: list[Change], step: Step
-) -> StandingRecord | None:
+    record: CurrentRecord | None, change: LocationChange, sent: list[Change], step: Step
+) -> CurrentRecord | None:
     if not isinstance(change, RecordChange):
         nothing = RecordChange(BEFORE_ALL, change.source, change.record_id, None, {})
-        return _apply_other(record or StandingRecord(nothing), change, sent)
+        return _apply_other(record or CurrentRecord(nothing), change, sent)
     if record and (own := record.membership) and own.exclusion and own.is_erased:
         if change.next_id is not None:  # It stays out under a new primary key too.
             sent.append(replace(own.exclusion, record_id=change.next_id, only_in=None))
         step.outdated += 1
-        return settle_record(record, change.emptied())
+        return apply_record_change(record, change.emptied())
     try:
         after = _apply(record, change, sent)
     except InvalidItem as error:
@@ -150,15 +150,13 @@ def _after(
     return after
 
 
-def _apply(
-    record: StandingRecord | None, change: RecordChange, sent: list[Change]
-) -> StandingRecord:
+def _apply(record: CurrentRecord | None, change: RecordChange, sent: list[Change]) -> CurrentRecord:
     if record and is_same(record.change.stamp, BEFORE_ALL):
         # Only others have spoken of it so far, which must leave no mark on its values' times.
-        first = settle_record(None, change)
+        first = apply_record_change(None, change)
         settled = replace(record, change=first.change, inherited=first.inherited)
     else:
-        settled = settle_record(record, change)
+        settled = apply_record_change(record, change)
     if not is_same(settled.change.stamp, change.stamp):
         return settled
     if record and is_same(record.change.stamp, change.stamp):
@@ -169,10 +167,10 @@ def _apply(
 
 
 def _apply_other(
-    record: StandingRecord,
-    change: Assignment | Handover | Watch | Exclusion | RecoveredValues,
+    record: CurrentRecord,
+    change: Assignment | PrimaryKeyChange | Watch | Exclusion | RecoveredValues,
     sent: list[Change],
-) -> StandingRecord:
+) -> CurrentRecord:
     membership = record.membership or NO_MEMBERSHIP
     match change:
         case Assignment():
@@ -184,7 +182,7 @@ def _apply_other(
             return replace(record, membership=assigned)
         case Watch():
             return replace(record, membership=watched(membership, change))
-        case Handover():
+        case PrimaryKeyChange():
             return record if membership.is_erased else receive(record, change, sent)
         case RecoveredValues():
             whole = replace(record.change, values=change.values, unavailable=())
@@ -195,11 +193,11 @@ def _apply_other(
             if not (membership := membership.excluded(change)).is_erased:
                 return replace(record, membership=membership)
             runner_up = record.runner_up and record.runner_up.emptied()
-            return StandingRecord(record.change.emptied(), None, runner_up, membership=membership)
+            return CurrentRecord(record.change.emptied(), None, runner_up, membership=membership)
 
 
 def _forward(
-    before: StandingRecord | None, after: StandingRecord, arrival: Arrival | None, step: Step
+    before: CurrentRecord | None, after: CurrentRecord, arrival: Arrival | None, step: Step
 ) -> int:
     """Returns by how much the number of waiting records changes."""
     old, new, change = cluster_of(before) if before else None, cluster_of(after), after.change
@@ -225,9 +223,9 @@ def _is_unchanged(before: RecordChange, after: RecordChange) -> bool:
     return is_same(before.stamp, after.stamp) and replace(before, stamp=after.stamp) == after
 
 
-def _report(before: StandingRecord | None, after: StandingRecord, step: Step) -> None:
-    known = dict(whereabouts(before)) if before else {}
-    for (home, override_id), now in whereabouts(after):
+def _report(before: CurrentRecord | None, after: CurrentRecord, step: Step) -> None:
+    known = dict(location(before)) if before else {}
+    for (home, override_id), now in location(after):
         if known.get((home, override_id)) != now:
             record = after.change.source, after.change.record_id
             step.forwards.append(WatchReport(home, override_id, record, now))

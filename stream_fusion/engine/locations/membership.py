@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import decoder
-from stream_fusion.engine.state.forwards import Rank, Watch, Whereabouts
-from stream_fusion.engine.state.latest import Membership, StandingRecord
-from stream_fusion.engine.state.order import is_same, settle
+from stream_fusion.engine.state.forwards import Rank, RecordLocation, Watch
+from stream_fusion.engine.state.latest import CurrentRecord, Membership
+from stream_fusion.engine.state.order import is_same, resolve_order
 from stream_fusion.fusion.changes import RecordChange, Stamp
 
 NO_MEMBERSHIP = Membership()
 BEFORE_ALL = Stamp.in_log("", -1, -1, timestamp=-(2**63))  # Of a record that has yet to come.
 
-decode_record: Callable[[bytes], StandingRecord] = decoder(StandingRecord)
+decode_record: Callable[[bytes], CurrentRecord] = decoder(CurrentRecord)
 
 
-def cluster_of(record: StandingRecord) -> str | None:
+def cluster_of(record: CurrentRecord) -> str | None:
     change = record.change
     if not record.membership or change.is_empty or lacks_values(change):
         return change.cluster_id
@@ -34,12 +34,12 @@ def watched(membership: Membership, watch: Watch) -> Membership:
     if watch.is_over:
         return replace(membership, watches=others)
     overrides = dict(membership.overrides or {})
-    overrides[watch.attribute] = settle(overrides.get(watch.attribute, ()), watch)
+    overrides[watch.attribute] = resolve_order(overrides.get(watch.attribute, ()), watch)
     watches = others if watch.is_empty else (*others, watch)
     return replace(membership, watches=watches, overrides=overrides)
 
 
-def whereabouts(record: StandingRecord) -> Iterator[tuple[tuple[str, str], Whereabouts]]:
+def location(record: CurrentRecord) -> Iterator[tuple[tuple[str, str], RecordLocation]]:
     """For each override that watches the record, by its home and its id."""
     membership = record.membership or NO_MEMBERSHIP
     exists, cluster_id = not record.change.is_empty, cluster_of(record)
@@ -50,7 +50,7 @@ def whereabouts(record: StandingRecord) -> Iterator[tuple[tuple[str, str], Where
     for watch in membership.watches:
         assert watch.override_id and membership.overrides
         rank = rank_among(membership.overrides[watch.attribute], watch.override_id)
-        now = Whereabouts(exists, cluster_id, rank, is_erased, is_unheard_of)
+        now = RecordLocation(exists, cluster_id, rank, is_erased, is_unheard_of)
         yield (watch.home, watch.override_id), now
 
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import Change, Sweep
-from stream_fusion.engine.state.latest import StandingRecord
+from stream_fusion.engine.state.latest import CurrentRecord
 from stream_fusion.engine.state.order import is_later, share_a_log
 from stream_fusion.engine.state.store import Step, Store
 from stream_fusion.fusion.changes import Origin, RecordChange, RecordId, Truncation
@@ -58,7 +58,7 @@ class Truncations:
                 records += found
         return records
 
-    def applied(self, record: StandingRecord | None) -> StandingRecord | None:
+    def applied(self, record: CurrentRecord | None) -> CurrentRecord | None:
         """A truncated change keeps its place in the log, so that the record's order is as ever."""
         if record is None or record.change.source not in self._known:
             return record
@@ -68,7 +68,7 @@ class Truncations:
             return replace(record, change=record.change.emptied(), inherited=None)
         return record
 
-    def note_missed(self, record: StandingRecord | None, arrivals: Sequence[Change]) -> None:
+    def note_missed(self, record: CurrentRecord | None, arrivals: Sequence[Change]) -> None:
         """A row can be inserted again only if it has gone, and no event has said that it has."""
         old = record and record.change.origin
         for change in arrivals:

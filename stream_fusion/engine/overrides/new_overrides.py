@@ -10,7 +10,7 @@ from stream_fusion.fusion.review_items import claimed_values, whole_members
 from stream_fusion.records.names import KnownNames
 
 
-def made_on(change: OverrideChange, entity: FusedRecord | None) -> OverrideChange:
+def bind_to_entity(change: OverrideChange, entity: FusedRecord | None) -> OverrideChange:
     """One that names no records is made on its entity as that is now."""
     if entity is None or change.records is not None:
         return change

@@ -13,21 +13,21 @@ from msgspec.structs import replace
 from stream_fusion.core import limits
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.locations.membership import rank_among
-from stream_fusion.engine.state.forwards import Rank, Watch, Whereabouts
+from stream_fusion.engine.state.forwards import Rank, RecordLocation, Watch
 from stream_fusion.engine.state.latest import cell_of, live_overrides
-from stream_fusion.engine.state.order import outranks, settle
-from stream_fusion.engine.state.parts import trace
+from stream_fusion.engine.state.order import outranks, resolve_order
+from stream_fusion.engine.state.parts import without_content
 from stream_fusion.fusion.changes import OverrideChange, RecordId
 from stream_fusion.records.names import name_key
 
 
-class Fate(Enum):
+class OverrideStatus(Enum):
     SUSPENDED = auto()  # No cluster has enough of its records.
     OUTRANKED = auto()  # It is replaced on the records that exist, though others may return.
     GONE = auto()
 
 
-def fate_of(reports: Sequence[Whereabouts | None]) -> str | Fate:
+def status_of(reports: Sequence[RecordLocation | None]) -> str | OverrideStatus:
     """The cluster in which it applies, or why there is none. A record may have yet to report."""
     known = list(filter(None, reports))
     present = [each for each in known if each.exists]
@@ -36,13 +36,13 @@ def fate_of(reports: Sequence[Whereabouts | None]) -> str | Fate:
     replaced = sum(each.rank is Rank.REPLACED for each in known)
     may_come = any(each.is_unheard_of and not each.is_erased for each in known)
     if 2 * max(replaced, erased) >= len(reports) or (erased and not (existing or may_come)):
-        return Fate.GONE
+        return OverrideStatus.GONE
     if existing and 2 * sum(each.rank is not Rank.STANDS for each in present) >= existing:
-        return Fate.OUTRANKED
+        return OverrideStatus.OUTRANKED
     for cluster_id, count in Counter(each.cluster_id for each in present).most_common(1):
         if cluster_id and 2 * count > existing:
             return cluster_id
-    return Fate.SUSPENDED
+    return OverrideStatus.SUSPENDED
 
 
 def id_of(override: OverrideChange) -> str:
@@ -72,7 +72,7 @@ def is_lifted(override: OverrideChange, lift: OverrideChange) -> bool:
 def place_all(
     changes: Iterable[OverrideChange],
     members_of: Callable[[str], Sequence[RecordId]],
-    locate: Callable[[RecordId], Whereabouts],
+    locate: Callable[[RecordId], RecordLocation],
 ) -> tuple[list[OverrideChange], list[OverrideChange]]:
     """With all records at hand: the overrides, each under its cluster; and the suspended ones."""
     bound = [
@@ -88,8 +88,8 @@ def place_all(
             lifts[cell_of(override)].append(override)
         for watch in watches(override):
             cell = (watch.source, watch.record_id), watch.attribute
-            contenders[cell] = settle(contenders[cell], watch)
-    named = live_overrides(trace(each) if each.records else each for each in bound)
+            contenders[cell] = resolve_order(contenders[cell], watch)
+    named = live_overrides(without_content(each) if each.records else each for each in bound)
     placed, suspended = [each for each in named if not each.records], []
     for override in bound:
         if override.deleted or not override.records:
@@ -101,8 +101,8 @@ def place_all(
             locate(record)._replace(rank=rank_among(contenders[record, attribute], override_id))
             for record in override.records
         ]
-        if isinstance(fate := fate_of(reports), str):
-            placed.append(replace(override, cluster_id=fate))
-        elif fate is Fate.SUSPENDED:
+        if isinstance(status := status_of(reports), str):
+            placed.append(replace(override, cluster_id=status))
+        elif status is OverrideStatus.SUSPENDED:
             suspended.append(override)
     return placed, suspended

@@ -36,7 +36,7 @@ class AcceptedChange(Struct, frozen=True, array_like=True, gc=False, tag=6):
     facts: AcceptedFacts
 
 
-class Handover(Struct, frozen=True, array_like=True, gc=False, tag=7):
+class PrimaryKeyChange(Struct, frozen=True, array_like=True, gc=False, tag=7):
     """The values of a row whose primary key changed, on their way to its new record."""
 
     stamp: Stamp  # Of the delete.
@@ -76,7 +76,7 @@ class Rank(IntEnum):
     REPLACED = 2
 
 
-class Whereabouts(NamedTuple):
+class RecordLocation(NamedTuple):
     exists: bool
     cluster_id: str | None
     rank: Rank = Rank.STANDS
@@ -88,7 +88,7 @@ class WatchReport(Struct, frozen=True, array_like=True, gc=False, tag=12):
     cluster_id: str  # The override's home.
     override_id: str
     record: RecordId
-    whereabouts: Whereabouts
+    location: RecordLocation
 
 
 class Placement(Struct, frozen=True, array_like=True, gc=False, tag=13):
@@ -176,7 +176,7 @@ class ExpiredMarker(Struct, frozen=True, array_like=True, gc=False, tag=24):
     deleted_from: str
 
 
-LocationChange = RecordChange | Assignment | Handover | Watch | Exclusion | RecoveredValues
+LocationChange = RecordChange | Assignment | PrimaryKeyChange | Watch | Exclusion | RecoveredValues
 EntityChange = (
     RecordChange
     | Departure

@@ -63,7 +63,7 @@ def attempt(work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> 
         return error
 
 
-def isolate(
+def run_in_halves(
     work: Callable[[Sequence[Item]], Result], items: Sequence[Item], trials: float = math.inf
 ) -> Iterator[tuple[Sequence[Item], Result | Exception]]:
     """Work on items in as few runs as succeed. One that fails comes alone, while trials last."""
@@ -77,13 +77,13 @@ def isolate(
             yield run, result
 
 
-def sift(
+def find_failing_items(
     work: Callable[[Sequence[Item]], object], items: Sequence[Item], trials: int
 ) -> tuple[list[Item], list[tuple[Item, Exception]]]:
     """Of items that build on each other: those to keep, and those that fail on top of them."""
     kept: list[Item] = []
     failed = []
-    for run, result in isolate(lambda run: work([*kept, *run]), items, trials):
+    for run, result in run_in_halves(lambda run: work([*kept, *run]), items, trials):
         if isinstance(result, Exception):
             failed += [(item, result) for item in run]
         else:

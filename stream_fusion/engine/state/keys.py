@@ -10,7 +10,9 @@ TRUNCATIONS = b"t"  # + source, table and partition of its topic: the last trunc
 # In the entities table:
 VERSIONS = b"h"  # + cluster: its version, and a digest of its last fused record.
 PARTS = b"e"  # + cluster + part: see `parts.py`.
-FOLLOWED = b"o"  # + the cluster that it named + its id: an override, and where its records are.
+TRACKED_OVERRIDES = (
+    b"o"  # + the cluster that it named + its id: an override, and where its records are.
+)
 ERASED = b"z"  # + cluster: its last `FactErasure`, in every partition.
 CLAIMS = b"f"  # + subject + digest: a claim's standing changes. Without a digest: its decisions.
 CLAIM_COUNTS = b"n"  # + subject

@@ -7,9 +7,9 @@ from functools import cmp_to_key, reduce
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_fusion.engine.state.forwards import Exclusion, Handover, Watch
-from stream_fusion.engine.state.order import is_later, is_same, outranks, settle
-from stream_fusion.engine.state.value_history import after_latecomer, after_successor
+from stream_fusion.engine.state.forwards import Exclusion, PrimaryKeyChange, Watch
+from stream_fusion.engine.state.order import is_later, is_same, outranks, resolve_order
+from stream_fusion.engine.state.value_history import merge_late_change, merge_newer_change
 from stream_fusion.facts.claims import Extraction, Label, Triple
 from stream_fusion.fusion.changes import (
     Assignment,
@@ -25,7 +25,7 @@ from stream_fusion.values.folding import caseless
 
 Provenance = tuple[str | None, int | None, int | None]
 # A claim's changes in contention, by provenance. Under None: the retractions of all.
-StandingClaim = dict[Provenance | None, list[ClaimChange]]
+CurrentClaim = dict[Provenance | None, list[ClaimChange]]
 
 Cells = dict[tuple[str, str], OverrideChange]
 
@@ -56,8 +56,8 @@ class Membership(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fa
 
     def assigned(self, assignment: Assignment) -> "Membership":
         if assignment.pinned:
-            return replace(self, pins=tuple(settle(self.pins, assignment)))
-        return replace(self, assignments=tuple(settle(self.assignments, assignment)))
+            return replace(self, pins=tuple(resolve_order(self.pins, assignment)))
+        return replace(self, assignments=tuple(resolve_order(self.assignments, assignment)))
 
     def excluded(self, exclusion: Exclusion) -> "Membership":
         is_news = not self.exclusion or is_later(exclusion.stamp, self.exclusion.stamp)
@@ -69,43 +69,43 @@ class Membership(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fa
         return next(filter(None, said), own)
 
 
-class StandingRecord(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class CurrentRecord(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     change: RecordChange
     # Per unavailable attribute: the change that its value came from, if any is known yet.
     inherited: dict[str, Stamp | None] | None = None
     runner_up: RecordChange | None = None
     # Changes of key of which one half has come: the insert, or the handover.
     awaited: tuple[Awaited, ...] = ()
-    handovers: tuple[Handover, ...] = ()
+    handovers: tuple[PrimaryKeyChange, ...] = ()
     membership: Membership | None = None
     deleted_from: str | None = None  # The last cluster of a record that its source has deleted.
 
 
-def settle_record(standing: StandingRecord | None, change: RecordChange) -> StandingRecord:
+def apply_record_change(standing: CurrentRecord | None, change: RecordChange) -> CurrentRecord:
     """The record after the change, which is equal to `standing` if the change is outdated."""
     incoming = _as_standing(change)
     if standing is None:
         return incoming
     if is_same(change.stamp, standing.change.stamp):
         return standing
-    winner, *others = settle(filter(None, (standing.change, standing.runner_up)), change)
+    winner, *others = resolve_order(filter(None, (standing.change, standing.runner_up)), change)
     if is_same(winner.stamp, standing.change.stamp):
         settled = _inherit(replace(standing, change=winner), incoming)
         known = standing.change.values
         filled = [name for name, value in settled.change.values.items() if known.get(name) != value]
-        winner = after_latecomer(settled.change, change, filled)
+        winner = merge_late_change(settled.change, change, filled)
     else:
         settled = _inherit(_as_standing(winner), standing)
-        winner = after_successor(standing.change, settled.change)
+        winner = merge_newer_change(standing.change, settled.change)
     runner_up = others[0] if others else None
     return replace(standing, change=winner, inherited=settled.inherited, runner_up=runner_up)
 
 
-def _as_standing(change: RecordChange) -> StandingRecord:
-    return StandingRecord(change, dict.fromkeys(change.unavailable) if change.unavailable else None)
+def _as_standing(change: RecordChange) -> CurrentRecord:
+    return CurrentRecord(change, dict.fromkeys(change.unavailable) if change.unavailable else None)
 
 
-def _inherit(newer: StandingRecord, older: StandingRecord) -> StandingRecord:
+def _inherit(newer: CurrentRecord, older: CurrentRecord) -> CurrentRecord:
     if not newer.inherited:
         return newer
     values, inherited = dict(newer.change.values), dict(newer.inherited)
@@ -116,7 +116,7 @@ def _inherit(newer: StandingRecord, older: StandingRecord) -> StandingRecord:
             values.pop(attribute, None)
             if attribute in older.change.values:
                 values[attribute] = older.change.values[attribute]
-    return StandingRecord(replace(newer.change, values=values), inherited)
+    return CurrentRecord(replace(newer.change, values=values), inherited)
 
 
 def claim_identity(
@@ -145,10 +145,12 @@ def claim_slot(change: ClaimChange) -> Provenance | None:
     return None if change.deleted and where == _NO_PROVENANCE else where
 
 
-def settle_claim(standing: StandingClaim, change: ClaimChange) -> StandingClaim:
+def apply_claim_change(standing: CurrentClaim, change: ClaimChange) -> CurrentClaim:
     """The provenances that the change alters, each with its new contenders."""
     slot = claim_slot(change)
-    after = {slot: settle(standing.get(slot, ()), change.emptied() if change.deleted else change)}
+    after = {
+        slot: resolve_order(standing.get(slot, ()), change.emptied() if change.deleted else change)
+    }
     if retractions := after.get(None) or standing.get(None):
         # A further undated retraction changes nothing where all is retracted already.
         slots = (
@@ -159,12 +161,12 @@ def settle_claim(standing: StandingClaim, change: ClaimChange) -> StandingClaim:
             )
         )
         for each in filter(None, slots):
-            contenders = reduce(settle, retractions, after.get(each) or standing[each])
+            contenders = reduce(resolve_order, retractions, after.get(each) or standing[each])
             after[each] = [own for own in contenders if claim_slot(own) == each]
     return {each: own for each, own in after.items() if own != standing.get(each, [])}
 
 
-def alter_claim(standing: StandingClaim, altered: StandingClaim) -> None:
+def alter_claim(standing: CurrentClaim, altered: CurrentClaim) -> None:
     for slot, contenders in altered.items():
         if contenders:
             standing[slot] = contenders
@@ -172,7 +174,7 @@ def alter_claim(standing: StandingClaim, altered: StandingClaim) -> None:
             del standing[slot]
 
 
-def standing_claims(claims: Iterable[StandingClaim]) -> tuple[list[Extraction], list[Label]]:
+def current_claims(claims: Iterable[CurrentClaim]) -> tuple[list[Extraction], list[Label]]:
     """Labels come earliest first, since several spellings of one fact may each have one."""
     live = [own[0] for claim in claims for own in claim.values() if is_live(own)]
     rivals: dict[object, list[LabelChange]] = defaultdict(list)
@@ -198,11 +200,11 @@ def is_live(contenders: list[ClaimChange]) -> bool:
 
 
 def live_claims(changes: Iterable[ClaimChange]) -> tuple[list[Extraction], list[Label]]:
-    claims: dict[object, StandingClaim] = defaultdict(dict)
+    claims: dict[object, CurrentClaim] = defaultdict(dict)
     for change in changes:
         standing = claims[claim_identity(change)]
-        alter_claim(standing, settle_claim(standing, change))
-    return standing_claims(claims.values())
+        alter_claim(standing, apply_claim_change(standing, change))
+    return current_claims(claims.values())
 
 
 def cell_of(override: OverrideChange) -> tuple[str, str]:
@@ -210,7 +212,7 @@ def cell_of(override: OverrideChange) -> tuple[str, str]:
 
 
 def live_overrides(changes: Iterable[OverrideChange]) -> list[OverrideChange]:
-    return [each for each in standing_overrides(changes).values() if not each.deleted]
+    return [each for each in current_overrides(changes).values() if not each.deleted]
 
 
 def is_lifted_in(cluster_id: str, override: OverrideChange, cells: Cells) -> bool:
@@ -219,10 +221,10 @@ def is_lifted_in(cluster_id: str, override: OverrideChange, cells: Cells) -> boo
     return lift is not None and lift.deleted and outranks(lift.stamp, override.stamp)
 
 
-def standing_overrides(changes: Iterable[OverrideChange]) -> Cells:
+def current_overrides(changes: Iterable[OverrideChange]) -> Cells:
     """Of those that name one cell, the one that stands. It may be a lift."""
     cells: dict[tuple[str, str], list[OverrideChange]] = {}
     for change in changes:
         cell = cell_of(change)
-        cells[cell] = settle(cells.get(cell, ()), change)
+        cells[cell] = resolve_order(cells.get(cell, ()), change)
     return {cell: standing for cell, (standing, *_) in cells.items()}

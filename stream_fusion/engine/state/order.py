@@ -43,7 +43,7 @@ def outranks(stamp: Stamp, other: Stamp) -> bool:
     return is_later(stamp, other)
 
 
-def settle(held: Iterable[Contender], change: Contender) -> list[Contender]:
+def resolve_order(held: Iterable[Contender], change: Contender) -> list[Contender]:
     """The changes in contention after one more, with the standing one first."""
     by_sort = {contender.stamp.dated: contender for contender in held}
     if rival := by_sort.get(change.stamp.dated):

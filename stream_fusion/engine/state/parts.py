@@ -16,8 +16,8 @@ from stream_fusion.engine.state.forwards import (
     Placement,
     ValuesWanted,
 )
-from stream_fusion.engine.state.latest import is_lifted_in, live_overrides, standing_overrides
-from stream_fusion.engine.state.order import is_later, settle
+from stream_fusion.engine.state.latest import current_overrides, is_lifted_in, live_overrides
+from stream_fusion.engine.state.order import is_later, resolve_order
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.accepted import facts_of_entity
 from stream_fusion.fusion.changes import Erasure, Merge, OverrideChange, RecordChange, RecordId
@@ -66,7 +66,7 @@ def key_of(part: Part | Departure | ValuesWanted) -> bytes:
             return keys.ERASURE_PART + keys.location(part.source, part.record_id)
 
 
-def trace(override: OverrideChange) -> OverrideChange:
+def without_content(override: OverrideChange) -> OverrideChange:
     """Its place in the order, with nothing that it said."""
     cell = override.stamp, override.cluster_id, override.attribute
     return OverrideChange(*cell, deleted=override.deleted, records=(("", ""),))
@@ -117,7 +117,7 @@ def current_merge(parts: Iterable[Part]) -> Merge | None:
     merges: list[Merge] = []
     for part in parts:
         if isinstance(part, Merge):
-            merges = settle(merges, part)
+            merges = resolve_order(merges, part)
     return next(iter(merges), None)
 
 
@@ -128,7 +128,9 @@ def is_closed(parts: Collection[Part]) -> bool:
     )
 
 
-def bequest(cluster_id: str, parts: Collection[Part]) -> dict[tuple[str, bytes], Inheritance]:
+def state_for_survivor(
+    cluster_id: str, parts: Collection[Part]
+) -> dict[tuple[str, bytes], Inheritance]:
     """What a merged cluster passes on, by survivor and key. Nothing goes round in a circle."""
     if not (survivor := survivor_of(parts)):
         return {}
@@ -142,7 +144,7 @@ def bequest(cluster_id: str, parts: Collection[Part]) -> dict[tuple[str, bytes],
 
 
 def _inherited(parts: Collection[Part]) -> list[Inheritance]:
-    cells = standing_overrides(part for part in parts if isinstance(part, OverrideChange))
+    cells = current_overrides(part for part in parts if isinstance(part, OverrideChange))
     return [
         each
         for each in parts

@@ -6,7 +6,7 @@ import re
 from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import as_text
-from stream_fusion.fusion.changes import RecordChange, Since, Stamp
+from stream_fusion.fusion.changes import RecordChange, Stamp, ValueTimestamp
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Kind, Value, is_same_value
 
@@ -19,7 +19,7 @@ _WORD = re.compile(r"[^\W\d]{2}")
 _NEVER = 2**63 - 1
 
 
-def after_successor(earlier: RecordChange, later: RecordChange) -> RecordChange:
+def merge_newer_change(earlier: RecordChange, later: RecordChange) -> RecordChange:
     """The later change, with the history of the one that it replaces."""
     history, known = {}, earlier.history or {}
     kept, floor = _since(earlier.stamp), earlier.stamp.time if earlier.stamp.dated else _NEVER
@@ -34,14 +34,18 @@ def after_successor(earlier: RecordChange, later: RecordChange) -> RecordChange:
     return replace(later, history=history or None)
 
 
-def after_latecomer(standing: RecordChange, late: RecordChange, filled: list[str]) -> RecordChange:
+def merge_late_change(
+    standing: RecordChange, late: RecordChange, filled: list[str]
+) -> RecordChange:
     """The standing change, with what an older one that came after it adds to its history.
 
     So a file may list the newest version first. A latecomer that falls between two changes with
     the standing value is left out, as are undated ones. `filled` names the unavailable
     attributes that have just taken their values from it.
     """
-    history = (standing.history or {}) | dict.fromkeys(filled, Since.of(late.stamp, _NEVER))
+    history = (standing.history or {}) | dict.fromkeys(
+        filled, ValueTimestamp.of(late.stamp, _NEVER)
+    )
     time = late.stamp.time
     for name, value in standing.values.items() if late.stamp.dated else ():
         since = history.get(name) or _since(standing.stamp)
@@ -50,15 +54,15 @@ def after_latecomer(standing: RecordChange, late: RecordChange, filled: list[str
             continue
         before = late.values.get(name)
         if _is_same(before, value):
-            history[name] = Since.of(late.stamp, since.floor, since.is_change)
+            history[name] = ValueTimestamp.of(late.stamp, since.floor, since.is_change)
         else:
             history[name] = since._replace(floor=time, is_change=_is_real(before))
     return replace(standing, history=history or None)
 
 
-def _since(stamp: Stamp, floor: int = 0, is_change: bool = False) -> Since:
+def _since(stamp: Stamp, floor: int = 0, is_change: bool = False) -> ValueTimestamp:
     """Only times that order changes can place a latecomer, so others shut all latecomers out."""
-    return Since.of(stamp, floor if stamp.dated else _NEVER, is_change)
+    return ValueTimestamp.of(stamp, floor if stamp.dated else _NEVER, is_change)
 
 
 def _is_blank(value: Value) -> bool:

@@ -20,7 +20,7 @@ from stream_fusion.formats.tables.spreadsheet import FORMULAS_AND_REWRITES, fits
 from stream_fusion.formats.tables.writer import write_table
 from stream_fusion.fusion.contradiction import digests
 from stream_fusion.fusion.fused import Evidence
-from stream_fusion.fusion.review_items import Doubt, Suspended, lists_all_claims
+from stream_fusion.fusion.review_items import ReviewItem, Suspended, lists_all_claims
 from stream_fusion.values.meaning import NO_VALUE, Value
 
 COLUMNS = (
@@ -48,13 +48,15 @@ _SUSPENDED = "suspended override"
 _RECORDS_SHOWN = 10
 
 
-def write_sheet(path: Path, doubts: Iterable[Doubt], suspended: Iterable[Suspended] = ()) -> None:
+def write_sheet(
+    path: Path, doubts: Iterable[ReviewItem], suspended: Iterable[Suspended] = ()
+) -> None:
     rows = chain(map(_suspended_row, suspended), map(_row, doubts))
     columns: Columns = {name: "integer" if name.endswith("percent") else "text" for name in COLUMNS}
     write_table(path, columns, rows, is_form=True)
 
 
-def _row(doubt: Doubt) -> Item:
+def _row(doubt: ReviewItem) -> Item:
     evidence = doubt.evidence
     others = evidence.alternatives
     signed = _signed(evidence.steward, evidence.decided_at, evidence.reason)

@@ -7,7 +7,7 @@ from stream_fusion.core.errors import FusionError
 
 
 @contextmanager
-def needing(extra: str, purpose: object) -> Iterator[None]:
+def requiring_extra(extra: str, purpose: object) -> Iterator[None]:
     """Around the import of a module that needs the extra."""
     try:
         yield

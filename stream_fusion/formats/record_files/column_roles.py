@@ -17,7 +17,7 @@ USUAL_NAMES = {
 ID_COLUMNS = ("cluster_id", "source", "record_id")
 
 
-class Layout:
+class ColumnRoles:
     def __init__(self, config: Config, roles: Collection[str], own: FileConfig) -> None:
         """`own` are the file's settings, which outrank the config's `columns`."""
         renamed = KnownNames(own.rename.values())

@@ -15,7 +15,7 @@ from stream_fusion.core.config import Config, FileConfig
 from stream_fusion.core.json_codec import as_text
 from stream_fusion.formats.io.file_names import name_of
 from stream_fusion.formats.messages.input_items import check_values, name_field, values_of
-from stream_fusion.formats.record_files.column_roles import ID_COLUMNS, USUAL_NAMES, Layout
+from stream_fusion.formats.record_files.column_roles import ID_COLUMNS, USUAL_NAMES, ColumnRoles
 from stream_fusion.formats.record_files.table import CLUSTERS_APART, WAITS, RecordTable, id_text
 from stream_fusion.formats.tables.columnar import Columnar
 from stream_fusion.formats.tables.file_columns import FileColumn, file_columns_of, is_sparse
@@ -48,7 +48,7 @@ def read_chunks(
     With `is_named`, its source is known without a column. Only an empty file has an empty chunk.
     """
     own = own or FileConfig()
-    layout = Layout(config, roles, own)
+    layout = ColumnRoles(config, roles, own)
     ids = list(layout.headers_for(*["record_id"] * may_wait, "cluster_id"))
     present, last = set[str](), None
     try:
@@ -84,7 +84,10 @@ def read_chunks(
 
 
 def _chunks(
-    path: Source, source: Grid | Columnar | Iterator[Row], layout: Layout, most_rows: int | None
+    path: Source,
+    source: Grid | Columnar | Iterator[Row],
+    layout: ColumnRoles,
+    most_rows: int | None,
 ) -> Iterator[RecordTable]:
     if isinstance(source, Grid):
         for rows in _at_most(most_rows, source.rows):
@@ -106,7 +109,7 @@ def _at_most(count: int | None, rows: Iterator[T]) -> Iterator[Iterator[T]]:
 
 
 def _split(
-    path: Source, line: int, header: Sequence[str], layout: Layout
+    path: Source, line: int, header: Sequence[str], layout: ColumnRoles
 ) -> tuple[dict[str, str], dict[str, str]]:
     with at_line(path, line):
         special, attributes = layout.split([name for name in header if name])
@@ -115,7 +118,7 @@ def _split(
     return special, attributes
 
 
-def _from_grid(path: Source, grid: Grid, layout: Layout) -> RecordTable:
+def _from_grid(path: Source, grid: Grid, layout: ColumnRoles) -> RecordTable:
     special, attributes = _split(path, grid.header_line, grid.header, layout)
     first = list(islice(grid.rows, _CODED_ROWS))
     filled = sum(len(cells) - cells.count("") for _, cells in first)
@@ -162,7 +165,7 @@ def _code_filled(rows: _Rows, width: int) -> tuple[Sequence[int], list[FileColum
 
 
 def _from_columns(
-    path: Source, given: Columnar, layout: Layout, most_rows: int | None
+    path: Source, given: Columnar, layout: ColumnRoles, most_rows: int | None
 ) -> Iterator[RecordTable]:
     special, attributes = _split(path, 1, given.header, layout)
     names = [*special.values(), *attributes.values()]
@@ -220,7 +223,7 @@ def _length(value: object) -> int:
     return limits.RECORD_BYTES if may_be_deep else len(text)
 
 
-def _from_json(path: Source, rows: Iterator[Row], layout: Layout) -> RecordTable:
+def _from_json(path: Source, rows: Iterator[Row], layout: ColumnRoles) -> RecordTable:
     """Rows are flat, or in the topic's form with `values`."""
     lines, specials, records = [], [], []
     split = lru_cache(_HEADERS)(layout.split)

@@ -13,13 +13,13 @@ from stream_fusion.core import limits
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.group_index import Indices
-from stream_fusion.engine.state.latest import StandingRecord, settle_record
+from stream_fusion.engine.state.latest import CurrentRecord, apply_record_change
 from stream_fusion.formats.messages.times import UNDATED, row_stamp
 from stream_fusion.formats.record_files.inputs import Inputs, RecordInputs
 from stream_fusion.formats.record_files.rows import RecordRows, record_keys
 from stream_fusion.formats.tables.file_columns import FileColumn, is_sparse
 from stream_fusion.fusion.batching import RecordColumns, cells_of, recode, value_times_of
-from stream_fusion.fusion.changes import RecordChange, RecordId, Since, Stamp
+from stream_fusion.fusion.changes import RecordChange, RecordId, Stamp, ValueTimestamp
 from stream_fusion.fusion.config_notes import unmatched_settings
 from stream_fusion.fusion.sparse import SparseCells, named_attributes
 from stream_fusion.fusion.unmatched_ignores import unmatched_ignores
@@ -102,7 +102,7 @@ class RecordFile:
     def _parts(self, rows: Indices, dense: Collection[str]) -> tuple[Batch, SparseCells | None]:
         updated = np.zeros(self.rows, TIME)
         updated["time"], updated["is_stated"] = self._times, self._times != UNDATED
-        updated["sequence"] = np.arange(self.rows) * Since.of(_stamp(1, UNDATED)).sequence
+        updated["sequence"] = np.arange(self.rows) * ValueTimestamp.of(_stamp(1, UNDATED)).sequence
         records, settled = self._records, self._standing[1]
         if self._sparse:
             self._check_attributes(self._sparse, rows)
@@ -176,11 +176,11 @@ class RecordFile:
         _, record_of_row, counts = np.unique(keys, return_inverse=True, return_counts=True)
         is_alone = counts[record_of_row] == 1
         rivals = np.flatnonzero(~is_alone)
-        standing: dict[int, StandingRecord] = {}
+        standing: dict[int, CurrentRecord] = {}
         for record, change in zip(
             record_of_row[rivals].tolist(), self._changes(rivals), strict=True
         ):
-            standing[record] = settle_record(standing.get(record), change)
+            standing[record] = apply_record_change(standing.get(record), change)
         settled = [record.change for record in standing.values()]
         rows = np.array([change.stamp.offset for change in settled], np.intp)
         return np.append(np.flatnonzero(is_alone), rows), settled

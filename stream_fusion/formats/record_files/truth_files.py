@@ -9,7 +9,7 @@ from stream_fusion.formats.record_files.reader import read_chunks
 from stream_fusion.formats.record_files.rows import NO_CLUSTER
 from stream_fusion.formats.record_files.table import RecordTable, whole_table
 from stream_fusion.formats.tables.grids import MissingColumns
-from stream_fusion.formats.tables.reader import GivenRows, Source
+from stream_fusion.formats.tables.reader import InMemoryRows, Source
 from stream_fusion.fusion.batching import cells_of
 from stream_fusion.records.batch import NO_CLAIM
 from stream_fusion.records.names import KnownNames
@@ -47,7 +47,7 @@ def _truth_table(path: Source, config: Config) -> RecordTable:
     try:
         chunks = list(read_chunks(path, named, ["cluster_id"]))
     except MissingColumns:
-        if isinstance(path, GivenRows):  # They cannot be read twice.
+        if isinstance(path, InMemoryRows):  # They cannot be read twice.
             raise
         chunks = list(read_chunks(path, Config(), ["cluster_id"]))
     return whole_table(chunks, Config())

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TextIO
 
 from stream_fusion.core import progress
 from stream_fusion.core.errors import FusionError
-from stream_fusion.formats.io.extras import needing
+from stream_fusion.formats.io.extras import requiring_extra
 from stream_fusion.formats.io.file_names import name_of, place_of, split_sheet
 from stream_fusion.records.names import name_key
 
@@ -50,7 +50,7 @@ class Wanted:
 @contextmanager
 def open_sheet(path: Path, wanted: Wanted) -> Iterator[Grid]:
     """The one that is named after a #, or else the only visible one that has the columns."""
-    with needing("excel", path):
+    with requiring_extra("excel", path):
         from stream_fusion.formats.tables.workbooks import open_workbook
     file, name = split_sheet(path)
     with open_workbook(file) as sheets:

@@ -14,7 +14,7 @@ import numpy as np
 
 from stream_fusion.core import progress
 from stream_fusion.core.errors import FusionError, InvalidItem
-from stream_fusion.formats.io.extras import needing
+from stream_fusion.formats.io.extras import requiring_extra
 from stream_fusion.formats.io.file_names import input_format, place_of
 from stream_fusion.formats.io.text_input import open_text
 from stream_fusion.formats.messages.dead_letters import is_letter, refused_input
@@ -36,7 +36,7 @@ CHUNK_ROWS = 10_000  # Of a file that is not held whole.
 
 
 @dataclass(frozen=True)
-class GivenRows:
+class InMemoryRows:
     """Rows that a Python caller passes in place of a file. They are read as JSON Lines is."""
 
     name: str
@@ -46,7 +46,7 @@ class GivenRows:
         return self.name
 
 
-Source = Path | GivenRows | Columnar
+Source = Path | InMemoryRows | Columnar
 
 
 class Row(NamedTuple):
@@ -113,12 +113,12 @@ def open_table(
 ) -> Iterator[Grid | Columnar | Iterator[Row]]:
     """Cells of text, typed columns, or JSON objects. With `any_one`, one column will do."""
     wanted = Wanted(required, any_one)
-    if isinstance(path, GivenRows):
+    if isinstance(path, InMemoryRows):
         yield _json_rows(path, _as_json_lines(path), required, of_clusters)
     elif isinstance(path, Columnar):
         yield _checked(path, wanted)
     elif (kind := input_format(path)) == "parquet":
-        with needing("parquet", path):
+        with requiring_extra("parquet", path):
             from stream_fusion.formats.tables.parquet import read_parquet
         with progress.showing(f"Reading {path}"):
             yield _checked(read_parquet(path), wanted)
@@ -143,7 +143,7 @@ def at_line(path: Source, line: int) -> Iterator[None]:
         raise FusionError(f"{place_of(path, line)}: {error}") from None
 
 
-def _as_json_lines(given: GivenRows) -> Iterator[str]:
+def _as_json_lines(given: InMemoryRows) -> Iterator[str]:
     for number, row in enumerate(given.rows, 1):
         try:
             yield msgspec.json.encode(row, enc_hook=_plain).decode()

@@ -6,7 +6,7 @@ from pathlib import Path
 from re import Pattern
 
 from stream_fusion.core.json_codec import encode
-from stream_fusion.formats.io.extras import needing
+from stream_fusion.formats.io.extras import requiring_extra
 from stream_fusion.formats.io.file_names import STANDARD_STREAM, Format, output_format
 from stream_fusion.formats.io.output import create
 from stream_fusion.formats.tables.row_types import Columns, Rows
@@ -25,11 +25,11 @@ def write_table(path: Path, columns: Columns, rows: Rows, is_form: bool = False)
 def writer_for(path: Path) -> Writer:
     match output_format(path, *TABLES):
         case "parquet":
-            with needing("parquet", path):
+            with requiring_extra("parquet", path):
                 from stream_fusion.formats.tables.parquet import write_parquet
             return write_parquet
         case "xlsx":
-            with needing("excel", path):
+            with requiring_extra("excel", path):
                 from stream_fusion.formats.tables.workbook_output import write_workbook
             return write_workbook
     return _write_csv

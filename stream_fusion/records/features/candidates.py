@@ -13,7 +13,7 @@ from stream_fusion.records.similarity import Pairs, Support
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics
 
-Merits = dict[str, Floats]  # By attribute: each spelling's score.
+SpellingScores = dict[str, Floats]  # By attribute: each spelling's score.
 Beliefs = dict[str, Floats]  # By attribute: each contested candidate's probability.
 
 
@@ -22,7 +22,7 @@ class Predictions:
     """The scores of the spellings, and the previous stage's beliefs (the paper's y[t])."""
 
     context: FeatureContext
-    merits: Merits = field(default_factory=dict)
+    merits: SpellingScores = field(default_factory=dict)
     beliefs: Beliefs = field(default_factory=dict)
 
     def candidates(self, attribute: str) -> "Candidates":

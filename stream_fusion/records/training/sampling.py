@@ -12,13 +12,13 @@ MAX_CLAIMS = 1_000_000  # That training takes.
 TRAINING = b"training"
 
 
-def lot_of(cluster_id: str, salt: bytes) -> int:
+def sampling_rank(cluster_id: str, salt: bytes) -> int:
     digest = blake2b(cluster_id.encode(errors="surrogatepass"), digest_size=8, salt=salt).digest()
     return int.from_bytes(digest, "little")
 
 
 def shuffled(batch: Batch, salt: bytes) -> Indices:
-    lots = np.array([lot_of(cluster, salt) for cluster in batch.cluster_ids], np.uint64)
+    lots = np.array([sampling_rank(cluster, salt) for cluster in batch.cluster_ids], np.uint64)
     return np.argsort(lots, kind="stable")
 
 

@@ -48,14 +48,14 @@ def apply_changelog(db: Db, messages: Iterable[Message], ignored: Ignored) -> No
         key, value = message.key or b"", message.value
         if key.startswith(keys.VERSIONS) and value:
             _note_version(db, keys.name_in(key), decode_emitted(value), message.timestamp)
-        elif key.startswith((keys.PARTS, keys.FOLLOWED)):
+        elif key.startswith((keys.PARTS, keys.TRACKED_OVERRIDES)):
             value = strip_entry(key, value, ignored) if value and ignored else value
             erasure.note_state(db, key, value, message.timestamp)
             if value is None:
                 db.execute("DELETE FROM state WHERE key = ?", (key,))
             else:
                 db.execute("REPLACE INTO state VALUES (?, ?)", (key, value))
-            if key.startswith(keys.FOLLOWED):
+            if key.startswith(keys.TRACKED_OVERRIDES):
                 review.note_followed(db, key, value)
             else:
                 _mark_stale(db, keys.name_in(key))

@@ -4,7 +4,7 @@ Its fused record and parts go with their tombstones. What remains is its past: h
 decisions, and the bytes of deleted rows.
 """
 
-from stream_fusion.engine.entities.override_tracking import decode_followed
+from stream_fusion.engine.entities.override_tracking import decode_tracked_override
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import Exclusion
 from stream_fusion.engine.state.parts import decode_part
@@ -51,8 +51,8 @@ def note_state(db: Db, key: bytes, value: bytes | None, time: int) -> None:
         if held and is_erasure and isinstance(part := decode_part(held), Exclusion):
             query = "UPDATE erased_records SET lifted_at = ? WHERE record_id = ? AND source = ?"
             db.execute(query, (time, part.record_id, part.source))
-        elif held and key.startswith(keys.FOLLOWED):
-            named = decode_followed(held).override.records or ()
+        elif held and key.startswith(keys.TRACKED_OVERRIDES):
+            named = decode_tracked_override(held).override.records or ()
             if any(_is_erased(db, each) for each in named):
                 set_note(db, _LEFTOVERS, True)
         note_removal(db, keys.name_in(key))

@@ -59,7 +59,7 @@ def _strip_state(db: Db, ignored: Ignored) -> None:
             db.execute("DELETE FROM state WHERE key = ?", (key,))
         else:
             db.execute("UPDATE state SET value = ? WHERE key = ?", (stripped, key))
-        if key.startswith(keys.FOLLOWED):
+        if key.startswith(keys.TRACKED_OVERRIDES):
             review.note_followed(db, key, stripped)
         db.execute("INSERT OR IGNORE INTO stale VALUES (?)", (keys.name_in(key),))
 

@@ -7,7 +7,12 @@ from stream_fusion.core import limits
 from stream_fusion.engine.entities.stored_overrides import stored_overrides
 from stream_fusion.engine.state import keys
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.fusion.review_items import Suspended, doubtful_cells, doubtful_facts, verdicts_in
+from stream_fusion.fusion.review_items import (
+    Suspended,
+    cells_to_review,
+    facts_to_review,
+    verdicts_in,
+)
 from stream_fusion.records.names import name_key
 from stream_fusion.web.index.database import Db, column, one
 from stream_fusion.web.index.paging import key_in
@@ -50,11 +55,11 @@ def note_entity(db: Db, cluster_id: str, record: FusedRecord | None) -> None:
         ("contradicted", attribute, "", _CONTRADICTED)
         if evidence.contradicted
         else ("cell", attribute, "", evidence.confidence)
-        for _, attribute, _, evidence, _ in doubtful_cells([record], len(record.evidence))
+        for _, attribute, _, evidence, _ in cells_to_review([record], len(record.evidence))
     ]
     rows += (
         ("fact", fact.relation, fact.object, fact.probability)
-        for fact in doubtful_facts(verdicts_in([record]), limits.FACTS_PER_SUBJECT)
+        for fact in facts_to_review(verdicts_in([record]), limits.FACTS_PER_SUBJECT)
     )
     db.executemany(_INSERT, [(cluster_id, *row, name_key(row[1])) for row in rows])
 
@@ -69,7 +74,7 @@ def note_followed(db: Db, key: bytes, value: bytes | None) -> None:
 
 
 def suspended(db: Db, home: str, item: str) -> Suspended | None:
-    key = keys.named(keys.FOLLOWED, home) + item.encode()
+    key = keys.named(keys.TRACKED_OVERRIDES, home) + item.encode()
     return _suspended(key, one(db, "SELECT value FROM state WHERE key = ?", key))
 
 

@@ -58,7 +58,7 @@ def render(
 def freshness(site: Site) -> dict[str, str]:
     follower = site.follower
     behind = wording.duration(follower.lag_seconds)
-    if not follower.hears_kafka():
+    if not follower.is_kafka_reachable():
         return {"level": "bad", "text": f"No answer from Kafka: {behind} behind"}
     if not follower.has_caught_up:
         return {"level": "warn", "text": f"Indexing: {follower.lag_messages:,} to go"}
