@@ -4,13 +4,12 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check \
 	--constraint requirements.lock --editable
 # pip does this for every install but an editable one.
 COMPILE := $(BIN)/python -m compileall -q stream_fusion
-# These start brokers of their own, or wait for long.
-SLOW := backup erasure erasure_slow health input_topics learning mistakes runs
-SLOW += security soak three_brokers topics upgrade
-SLOW := $(SLOW:%=tests/kafka/test_%.py)
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+# The markers, from pyproject.toml, that have targets of their own.
+SEPARATE := slow or browser or connect or image or install or kubernetes or splink
 
 .PHONY: install demo kafka lint test test-connect test-slow test-install test-splink test-web dashboards soak bench
-.PHONY: test-image test-kubernetes lock
+.PHONY: test-quick test-image test-kubernetes lock
 
 install: .venv/installed
 
@@ -27,35 +26,37 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile $(SLOW:%=--ignore %) --ignore tests/resolution/splink_runs.py \
-		--ignore tests/browser
+	$(PYTEST) -m 'not ($(SEPARATE))'
+
+test-quick: .venv/installed-dev
+	$(PYTEST) -m 'not (kafka or long or $(SEPARATE))'
 
 test-connect: .venv/installed-dev
-	$(BIN)/pytest $(foreach name,pipeline debezium schema_registry,tests/connect/$(name).py)
+	$(BIN)/pytest -m connect
 
 test-slow: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile $(SLOW)
+	$(PYTEST) -m slow
 
 test-install: .venv/installed-dev
-	$(BIN)/pytest tests/deploy/installs.py
+	$(BIN)/pytest -m install
 
 test-image: .venv/installed-dev
-	$(BIN)/pytest tests/deploy/image.py
+	$(BIN)/pytest -m image
 
 test-kubernetes: .venv/installed-dev
-	$(BIN)/pytest tests/deploy/api_server.py
+	$(BIN)/pytest -m kubernetes
 
 test-splink: .venv/installed-splink
-	$(BIN)/pytest tests/resolution/splink_runs.py
+	$(BIN)/pytest -m splink
 
 test-web: .venv/installed-browser
-	$(BIN)/pytest tests/browser
+	$(BIN)/pytest -m browser
 
 dashboards: .venv/installed-dev
 	$(BIN)/python -m deploy.grafana.build
 
 soak: .venv/installed-dev
-	$(BIN)/python -m tests.kafka.soak $(ARGS)
+	$(BIN)/python -m tests.support.kafka.soak $(ARGS)
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -8,8 +8,8 @@ from stream_fusion.formats.files.fact_files import read_facts
 from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.library.inputs import source_of
 from stream_fusion.samples.facts import generate_facts
-from tests.kafka.harness import run
-from tests.kafka.verifier import fact_differences
+from tests.support.kafka.harness import run
+from tests.support.verifier import fact_differences
 
 EXTRACTORS = 60
 INTERVAL = 10  # The worker's default.

@@ -18,7 +18,7 @@ from stream_fusion.formats.models.record_model import load_record_model
 from stream_fusion.formats.record_files.record_file import read_records
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.worker.rocksdb import RocksDatabase
-from tests.kafka.harness import COMMAND
+from tests.support.kafka.harness import COMMAND
 
 EXAMPLE_MODEL = "models/records"
 BASELINE_MESSAGES = 200_000

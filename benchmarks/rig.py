@@ -17,7 +17,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.formats.record_files.record_file import read_records
 from stream_fusion.settings.models import DEFAULT_PARTITIONS
-from tests.kafka.harness import COMMAND, ONE_THREAD, Service
+from tests.support.kafka.harness import COMMAND, ONE_THREAD, Service
 
 PARTITIONS = range(DEFAULT_PARTITIONS)
 

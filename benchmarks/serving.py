@@ -9,7 +9,7 @@ from benchmarks.records import EXAMPLE_MODEL
 from benchmarks.rig import cpu_seconds, items_of, messages_of, peak_bytes, report, wait_for
 from stream_fusion.library.inputs import source_of
 from stream_fusion.samples.records import generate_records
-from tests.web.server import Server
+from tests.support.server import Server
 
 ROUNDS = 200
 # For an entity that is drawn at random: a path and its parameters.

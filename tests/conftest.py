@@ -1,12 +1,15 @@
 import os
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from deploy.kafka.local_kafka import LocalKafka, free_port, missing_tool
-from tests.kafka.harness import Service
+from tests.support.kafka.harness import Service
 
-collect_ignore = ["connect/capture.py"]  # A script, which needs pymongo.
+# These need packages that only their own targets of the Makefile install.
+OPTIONAL = {"playwright": "browser", "splink": "resolution/test_splink.py"}
+collect_ignore = ["support", *(path for name, path in OPTIONAL.items() if not find_spec(name))]
 
 PROMPT_CLEANING = {
     "log.initial.task.delay.ms": 1000,
@@ -23,6 +26,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    if "kafka_tools" in item.fixturenames:
+        item.add_marker("kafka")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -114,7 +114,9 @@ class LocalKafka:
         subprocess.run([*self._java, *storage, *cluster], check=True, stdout=subprocess.DEVNULL)
 
     def start(self) -> None:
-        """Returns once the broker answers."""
+        """Return once the broker answers."""
+        if self._listens():  # Another server's answer would pass for this broker's.
+            raise RuntimeError(f"Something already listens on {self.address}. Stop it first.")
         with self.log.open("ab") as log:
             command = [*self._java, "kafka.Kafka", self._properties]
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
@@ -193,9 +195,6 @@ class LocalCluster:
 def main() -> None:
     if problem := missing_tool():
         sys.exit(problem)
-    with socket.socket() as probe:
-        if probe.connect_ex(("127.0.0.1", 9092)) == 0:
-            sys.exit("Something already listens on 127.0.0.1:9092. Stop it first.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print("Starting Kafka. The first time, Maven downloads it.", flush=True)
     kafka = LocalKafka(HOME / "node", 9092)
@@ -204,6 +203,8 @@ def main() -> None:
         print(f"Kafka runs on {kafka.address}, with its log in {kafka.log}.", flush=True)
         kafka.wait()
         sys.exit(f"Kafka stopped. See {kafka.log}.")
+    except RuntimeError as error:
+        sys.exit(str(error))
     except KeyboardInterrupt:
         kafka.stop(signal.SIGTERM)
 

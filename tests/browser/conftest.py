@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from stream_fusion.samples.records import generate_records
-from tests.deploy.tools import ROOT
-from tests.kafka.harness import Service, eventually, record
-from tests.web.server import TOKENS, Server
+from tests.support.kafka.harness import Service, eventually, record
+from tests.support.server import TOKENS, Server
+from tests.support.tools import ROOT
 
 MODEL = "--model", ROOT / "models/records"
 AXE = ROOT / ".venv/axe/node_modules/axe-core/axe.min.js"

@@ -5,10 +5,13 @@ import signal
 from contextlib import closing
 from urllib.parse import urlencode
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.kafka.harness import eventually, record
-from tests.web.server import Server
+from tests.support.kafka.harness import eventually, record
+from tests.support.server import Server
+
+pytestmark = pytest.mark.browser
 
 OSLO, MOLDE = {"city": "Oslo"}, {"city": "Molde"}
 MARKUP = "<img src=x onerror=alert(1)>\"'{{7*7}}"

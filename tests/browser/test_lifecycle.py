@@ -6,11 +6,14 @@ import signal
 import subprocess
 from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 
 from deploy.kafka.local_kafka import LocalKafka, free_port
-from tests.kafka.harness import COMMAND, ONE_THREAD, Service, eventually, record
-from tests.web.server import Server
+from tests.support.kafka.harness import COMMAND, ONE_THREAD, Service, eventually, record
+from tests.support.server import Server
+
+pytestmark = pytest.mark.browser
 
 
 def cities(server):

@@ -3,10 +3,13 @@
 import re
 from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.kafka.harness import eventually
-from tests.web.server import TOKENS, Server
+from tests.support.kafka.harness import eventually
+from tests.support.server import TOKENS, Server
+
+pytestmark = pytest.mark.browser
 
 
 def test_sign_in_leads_on_to_the_page_that_was_asked_for(visit, audit):

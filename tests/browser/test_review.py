@@ -1,8 +1,11 @@
 """The review, by keyboard. Each test filters by an attribute of its own."""
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.kafka.harness import eventually, record
+from tests.support.kafka.harness import eventually, record
+
+pytestmark = pytest.mark.browser
 
 
 def question(page):

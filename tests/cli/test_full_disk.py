@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.kafka.harness import COMMAND, run
+from tests.support.kafka.harness import COMMAND, run
 
 RECORDS = "docs/example/companies.csv"
 

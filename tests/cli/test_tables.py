@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.cli.test_file_commands import RECORDS, lines_of
-from tests.kafka.harness import COMMAND
+from tests.support.kafka.harness import COMMAND
 
 pytestmark = pytest.mark.usefixtures("run")
 
@@ -203,7 +203,7 @@ def test_fusing_a_csv_imports_nothing_heavy():
 def test_a_missing_extra_is_named_before_any_work(run, monkeypatch, ending, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     for ours in "parquet", "workbook_output":
-        monkeypatch.delitem(sys.modules, f"stream_fusion.formats.{ours}", raising=False)
+        monkeypatch.delitem(sys.modules, f"stream_fusion.formats.tables.{ours}", raising=False)
     assert f"pip install '.[{extra}]'" in run(f"fuse nowhere.csv --out f.{ending}", fails=True)
 
 

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.connect.servers import SHIPPED, Connect, Postgres, Registry, postgres_programs
+from tests.support.connect.servers import SHIPPED, Connect, Postgres, Registry, postgres_programs
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from deploy.grafana.build import FOLDER, render
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import WorkerSettings
-from tests.deploy.tools import DEPLOY, ROOT, output
+from tests.support.tools import DEPLOY, ROOT, output
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 IMAGE_OF_CONNECT = DEPLOY / "connect/Dockerfile"
@@ -169,6 +169,7 @@ def test_every_panel_is_explained_keeps_to_the_job_and_has_its_own_place(text):
     assert sorted(taken) == [(x, y) for x in range(24) for y in range(len(taken) // 24)]
 
 
+@pytest.mark.long
 def test_the_alerts_fire_and_stay_quiet_as_their_cases_say():
     output("promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml")
     output("promtool", "test", "rules", CASES)

@@ -15,9 +15,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from deploy.grafana.build import FOLDER
 from deploy.kafka.local_kafka import free_port
-from tests.deploy.tools import DEPLOY, ROOT, output, tool
-from tests.kafka.harness import Service, eventually
-from tests.web.server import Server
+from tests.support.kafka.harness import Service, eventually
+from tests.support.server import Server
+from tests.support.tools import DEPLOY, ROOT, output, tool
 
 COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
 PANELS = {

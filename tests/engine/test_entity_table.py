@@ -18,7 +18,7 @@ from stream_fusion.fusion.changes import Stamp
 from stream_fusion.fusion.fused import AcceptedFact
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.values.kinds import KINDS
-from tests.engine.stream import Stream
+from tests.support.stream import Stream
 
 _clock = count(1)
 

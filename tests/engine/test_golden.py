@@ -10,7 +10,7 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.stream.position import GoldenTopic
 from tests.engine.test_identity import Service
-from tests.kafka.verifier import golden_of
+from tests.support.verifier import golden_of
 
 
 def config(columns=("x",), attributes=None, sources=None, **golden):

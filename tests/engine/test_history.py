@@ -18,7 +18,7 @@ from stream_fusion.fusion.changes import Stamp, ValueTimestamp
 from stream_fusion.library.inputs import source_of
 from stream_fusion.records.names import KnownNames
 from stream_fusion.samples.history import generate_history
-from tests.engine.stream import Stream, latest_records
+from tests.support.stream import Stream, latest_records
 
 NEWEST = parse_config({"attributes": {"x": {"rule": "newest"}}})
 

@@ -10,8 +10,8 @@ from stream_fusion.engine.overrides.placement import OverrideStatus
 from stream_fusion.engine.state import keys
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.stream.ports import Offset, Partition
-from tests.engine.stream import Stream
 from tests.engine.test_stored_format import opened
+from tests.support.stream import Stream
 
 
 class Service(Stream):

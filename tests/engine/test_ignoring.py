@@ -11,8 +11,8 @@ from stream_fusion.engine.state import keys
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.topology import ENTITIES
-from tests.engine.stream import Stream
-from tests.kafka.harness import record
+from tests.support.kafka.harness import record
+from tests.support.stream import Stream
 
 SECRET = "s3cret"
 FEEDS = {"facts": {"attributes": {"Has SSN": "ssn"}}}

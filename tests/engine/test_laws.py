@@ -24,8 +24,8 @@ from stream_fusion.formats.models.record_model import load_record_model
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
-from tests.engine.stream import Stream, latest_records
-from tests.kafka.verifier import crosswalk_differences, differences
+from tests.support.stream import Stream, latest_records
+from tests.support.verifier import crosswalk_differences, differences
 
 MODELS = Path(__file__).parents[2] / "models"
 CONFIG = """

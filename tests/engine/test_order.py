@@ -22,7 +22,7 @@ from stream_fusion.formats.messages.input_items import (
 from stream_fusion.formats.record_files.record_file import RecordFile
 from stream_fusion.formats.tables.reader import InMemoryRows
 from stream_fusion.fusion.changes import Stamp
-from tests.engine.stream import Stream
+from tests.support.stream import Stream
 
 RECORD = {"cluster_id": "a", "record_id": "1"}
 FACT = {"extractor": "e", "subject": "a", "relation": "owns", "object": "X"}
@@ -142,6 +142,7 @@ def test_extractions_by_provenance(log, data):
 
 @settings(max_examples=200)
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 5)), min_size=2, max_size=6), st.data())
+@pytest.mark.long
 def test_clocks_that_run_back_leave_one_result_for_any_interleaving(log, data):
     assume(len({partition for partition, _ in log}) > 1)
     changes = [

@@ -15,10 +15,10 @@ from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.changes import FactChange, LabelChange, Stamp
 from stream_fusion.stream.ports import Partition
-from tests.engine.stream import Stream
-from tests.facts.claims import METHODS, config, generated, said, setup_of
-from tests.kafka.verifier import same_facts
-from tests.stream.faults import Faults
+from tests.support.driver_faults import Faults
+from tests.support.fact_claims import METHODS, config, generated, said, setup_of
+from tests.support.stream import Stream
+from tests.support.verifier import same_facts
 
 _clock = count(1)
 

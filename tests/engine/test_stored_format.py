@@ -14,7 +14,7 @@ from stream_fusion.formats.messages.input_items import parse_fact, parse_overrid
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.topology import TABLES, partition_of, record_key
-from tests.engine.stream import Stream
+from tests.support.stream import Stream
 
 STORED = json.loads(Path(__file__).with_name("format-1.json").read_text())
 FACTS = json.loads(Path(__file__).with_name("format-1-facts.json").read_text())

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.facts.claims import METHODS, fuser_of
+from tests.support.fact_claims import METHODS, fuser_of
 
 
 @pytest.fixture(scope="session", params=METHODS)

@@ -8,7 +8,16 @@ from msgspec.structs import replace
 
 from stream_fusion.core.logistic import calibration_error
 from stream_fusion.facts.table import FactTable
-from tests.facts.claims import accepted, f1, fuser_of, generated, label, said, training, triple
+from tests.support.fact_claims import (
+    accepted,
+    f1,
+    fuser_of,
+    generated,
+    label,
+    said,
+    training,
+    triple,
+)
 
 
 def crowd(profiles, subjects=100, mistakes=12):

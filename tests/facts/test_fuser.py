@@ -10,7 +10,7 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.facts.claims import Citation, Triple
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.tally import Tally
-from tests.facts.claims import (
+from tests.support.fact_claims import (
     CONFIG,
     accepted,
     config,

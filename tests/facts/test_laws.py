@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from stream_fusion.facts.claims import Extraction, Label, Triple
 from stream_fusion.facts.table import FactTable
 from stream_fusion.facts.tally import Tally
-from tests.facts.claims import generated
+from tests.support.fact_claims import generated
 
 SUBJECTS = st.sampled_from(["c0", "c1", "x", "two words"])
 RELATIONS = st.sampled_from(["headquartered_in", "Headquartered_in ", "makes", "was made in"])

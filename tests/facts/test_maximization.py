@@ -9,7 +9,7 @@ from stream_fusion.facts.maximization import ALPHA, BETA, OWN_ANSWER, maximize_c
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.table import UNKNOWN, FactTable
 from stream_fusion.facts.tally import CLASSIFIERS, FIRST_EXTRACTOR, VOTE, Tally, votes_by_subject
-from tests.facts.claims import generated, said
+from tests.support.fact_claims import generated, said
 
 
 def iterate(said_yes, takes_part, anchors, truth):

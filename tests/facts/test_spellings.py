@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from stream_fusion.facts.claims import Triple
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.formats.config.config_file import parse_config
-from tests.facts.claims import accepted, fuser_of, label, said
+from tests.support.fact_claims import accepted, fuser_of, label, said
 
 
 def each_by_another(*texts, **fields):

@@ -10,7 +10,7 @@ from stream_fusion.facts.evaluation import NO_LABELS, evaluate_facts
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.training import Quality, best_cut, train_facts
-from tests.facts.claims import CONFIG, config, generated, label, said, trained
+from tests.support.fact_claims import CONFIG, config, generated, label, said, trained
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from stream_fusion.core.config import TopicConfig
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
-from tests.engine.stream import Stream
+from tests.support.stream import Stream
 
 OTHER_DATES = """
     geburtsdatum Gründungsdatum fecha_alta FechaNacimiento data_di_nascita data_de_venda dt_nasc

@@ -1,4 +1,4 @@
-"""Change streams into fused records. tests/connect/capture.py recorded the real connector's."""
+"""Change streams into fused records, on events that a real connector sent."""
 
 import gzip
 import json
@@ -15,9 +15,9 @@ from stream_fusion.engine.state.forwards import PrimaryKeyChange
 from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
 from stream_fusion.stream.memory import MemoryTable
-from tests.connect import columns
-from tests.connect.customers import FORMS, TOPIC, published
-from tests.engine.stream import Stream
+from tests.support.connect import columns
+from tests.support.connect.customers import FORMS, TOPIC, published
+from tests.support.stream import Stream
 
 CAPTURED = json.loads(
     gzip.decompress(Path(__file__).with_name("debezium-events.json.gz").read_bytes())
@@ -216,6 +216,7 @@ def renames(draw):
 
 @settings(max_examples=300)
 @given(renames(), st.randoms())
+@pytest.mark.long
 def test_values_follow_their_row_through_any_changes_of_key(history, chance):
     messages, expected = history
     stream, table, queues = Stream(partitions=1), MemoryTable(), {}

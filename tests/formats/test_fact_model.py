@@ -10,8 +10,8 @@ from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.models.fact_model import load_fact_model, save_fact_model
 from stream_fusion.formats.models.model_folder import ModelFolder
 from stream_fusion.values.meaning import Kind
-from tests.facts.claims import accepted, config, f1, generated, said, trained
-from tests.formats.model_folders import stored_model
+from tests.support.fact_claims import accepted, config, f1, generated, said, trained
+from tests.support.model_folders import stored_model
 
 EXAMPLE = Path(__file__).parents[2] / "models" / "facts"
 # Never regenerate a released format's folder.

@@ -20,7 +20,7 @@ from stream_fusion.formats.messages.input_items import (
 from stream_fusion.formats.messages.json_items import load_items, load_json
 from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
-from tests.engine.stream import Stream
+from tests.support.stream import Stream
 
 STAMP = Stamp(1, 0, 0, 0, "topic")
 RECORD = {"cluster_id": "c", "record_id": "r", "values": {"x": 1}}

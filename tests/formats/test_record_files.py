@@ -18,7 +18,7 @@ from stream_fusion.formats.record_files.truth_files import read_truth
 from stream_fusion.fusion.batching import batch_of, cells_of
 from stream_fusion.fusion.changes import Stamp
 from stream_fusion.records.rules import recency
-from tests.engine.stream import latest_records
+from tests.support.stream import latest_records
 
 CLEAN = (
     'cluster_id,source,city,zip\nc1,crm,Oslo,00501\nc1,web,"Bergen, west",\nc2,crm,Tromsø,9008\n'

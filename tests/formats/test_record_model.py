@@ -15,8 +15,8 @@ from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.trainer import train
 from stream_fusion.samples.records import generate_records
-from tests.formats.model_folders import stored_model
-from tests.records.batches import batch_from, ranked, truth_from
+from tests.support.batches import batch_from, ranked, truth_from
+from tests.support.model_folders import stored_model
 
 EXAMPLE = Path(__file__).parents[2] / "models/records"
 # Never regenerate a released format's folder.

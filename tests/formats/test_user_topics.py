@@ -7,7 +7,7 @@ from stream_fusion.core.config import TopicConfig
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
-from tests.engine.stream import latest_records
+from tests.support.stream import latest_records
 
 FLAT = TopicConfig("web", "web")
 EVENTS = TopicConfig("db.public.customers", "crm", "debezium")

@@ -8,7 +8,9 @@ import sys
 import pytest
 
 from stream_fusion.backup.repartition import VERSION_STEP
-from tests.kafka.harness import eventually, record
+from tests.support.kafka.harness import eventually, record
+
+pytestmark = pytest.mark.slow
 
 # The real command, which is killed in the middle of the transaction that would finish it.
 INTERRUPTED = """

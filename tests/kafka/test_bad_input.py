@@ -4,8 +4,8 @@ import base64
 import json
 
 from stream_fusion.core import limits
-from tests.kafka.faulty_worker import faulty
-from tests.kafka.harness import eventually, record
+from tests.support.kafka.faulty_worker import faulty
+from tests.support.kafka.harness import eventually, record
 
 
 def letters_once(service, count):

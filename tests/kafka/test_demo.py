@@ -1,6 +1,8 @@
 import re
 
-from tests.kafka.harness import run
+import pytest
+
+from tests.support.kafka.harness import run
 
 
 def check(output):
@@ -11,6 +13,7 @@ def check(output):
     assert output.endswith("stream-fusion demo --serve\n")
 
 
+@pytest.mark.long
 def test_the_demo_runs_anywhere_on_its_embedded_broker(tmp_path):
     done = run("demo", cwd=tmp_path)
     check(done.stdout)

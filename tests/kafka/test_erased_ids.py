@@ -1,8 +1,8 @@
 """What is sent again after `erase`, through the commands and with two workers."""
 
-from tests.kafka.harness import eventually, record
 from tests.kafka.test_runs import command, saved
-from tests.kafka.traces import PARTITIONS, wait_for_shares
+from tests.support.kafka.harness import eventually, record
+from tests.support.kafka.traces import PARTITIONS, wait_for_shares
 
 
 def facts(subject, target):

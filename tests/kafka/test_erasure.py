@@ -2,9 +2,13 @@
 
 import json
 
-from tests.kafka.harness import eventually, record
-from tests.kafka.traces import PARTITIONS, TOPICS, Traces, share_and_flush, wait_for_shares
-from tests.kafka.verifier import golden_of
+import pytest
+
+from tests.support.kafka.harness import eventually, record
+from tests.support.kafka.traces import PARTITIONS, TOPICS, Traces, share_and_flush, wait_for_shares
+from tests.support.verifier import golden_of
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_erased_entity_leaves_no_byte_stays_out_and_leaves_its_id_nothing(service, tmp_path):

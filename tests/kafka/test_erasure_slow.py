@@ -10,8 +10,10 @@ from kafka.admin import ConfigResource, ConfigResourceType
 from deploy.kafka.local_kafka import POM, LocalKafka, free_port, libraries
 from stream_fusion.cli.main import main
 from stream_fusion.cli.stewardship import erase
-from tests.kafka.harness import Service, eventually, record
-from tests.kafka.traces import PARTITIONS, TOPICS, Traces, share_and_flush, wait_for_shares
+from tests.support.kafka.harness import Service, eventually, record
+from tests.support.kafka.traces import PARTITIONS, TOPICS, Traces, share_and_flush, wait_for_shares
+
+pytestmark = pytest.mark.slow
 
 SECONDS = 40
 WITHOUT_PURGE = """

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from stream_fusion.samples.facts import generate_facts
-from tests.kafka.harness import eventually, record, run
-from tests.kafka.verifier import fact_differences
+from tests.support.kafka.harness import eventually, record, run
+from tests.support.verifier import fact_differences
 
 
 def fact(extractor, target, relation="city", subject="fb", **more):

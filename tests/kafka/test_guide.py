@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.kafka.harness import ONE_THREAD, eventually
+from tests.support.kafka.harness import ONE_THREAD, eventually
 
 DOCS = Path(__file__).parents[2] / "docs"
 

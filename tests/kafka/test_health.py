@@ -7,8 +7,10 @@ import pytest
 
 from stream_fusion.kafka.topics import required_settings
 from stream_fusion.stream.topology import Topics
-from tests.kafka.faulty_worker import faulty
-from tests.kafka.harness import COMMAND, eventually, record, run
+from tests.support.kafka.faulty_worker import faulty
+from tests.support.kafka.harness import COMMAND, eventually, record, run
+
+pytestmark = pytest.mark.slow
 
 
 def test_live_fails_only_when_input_waits_and_nothing_moves(service, tmp_path):

@@ -11,8 +11,10 @@ from confluent_kafka import Consumer, TopicPartition
 
 from stream_fusion.kafka.topics import creation_settings
 from stream_fusion.stream.topology import Topics
-from tests.kafka.faulty_worker import faulty
-from tests.kafka.harness import eventually, record
+from tests.support.kafka.faulty_worker import faulty
+from tests.support.kafka.harness import eventually, record
+
+pytestmark = pytest.mark.slow
 
 DAY = 86_400
 

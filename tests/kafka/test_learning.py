@@ -13,6 +13,8 @@ from stream_fusion.facts.fuser import FactFuser
 from tests.cli.test_file_commands import lines_of
 from tests.kafka.test_stewards import run  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 MODELS = Path(__file__).parents[2] / "models"
 
 

@@ -2,7 +2,7 @@ from stream_fusion.kafka import member as module
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.ports import Partition
-from tests.kafka.harness import eventually
+from tests.support.kafka.harness import eventually
 
 
 def test_a_member_whose_client_never_rejoins_gets_a_new_one(service, monkeypatch):

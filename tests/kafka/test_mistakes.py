@@ -7,8 +7,10 @@ import pytest
 from kafka import TopicPartition
 
 from deploy.kafka.local_kafka import LocalKafka, free_port
-from tests.kafka.faulty_worker import faulty
-from tests.kafka.harness import Service, eventually, record
+from tests.support.kafka.faulty_worker import faulty
+from tests.support.kafka.harness import Service, eventually, record
+
+pytestmark = pytest.mark.slow
 
 
 def config_file(service, text):

@@ -5,9 +5,9 @@ from contextlib import closing
 from confluent_kafka import Producer
 from kafka import admin
 
-from tests.kafka.harness import Service, eventually
 from tests.kafka.test_runs import command, saved
 from tests.kafka.test_security import PASSWORD, secured  # noqa: F401
+from tests.support.kafka.harness import Service, eventually
 
 FILES = {
     "send": ("cluster_id,source,record_id,x", "k{n},crm,{n},{value}"),

@@ -1,7 +1,7 @@
 """Values that leave the disks although nothing was erased."""
 
-from tests.kafka.harness import eventually, record
-from tests.kafka.traces import Traces
+from tests.support.kafka.harness import eventually, record
+from tests.support.kafka.traces import Traces
 
 
 def test_a_newly_ignored_value_leaves_tail_and_all_files_but_the_inputs(service, tmp_path):

@@ -7,8 +7,8 @@ import time
 from confluent_kafka import Producer
 
 from stream_fusion.samples.records import generate_records
-from tests.kafka.harness import eventually, record, run
-from tests.kafka.verifier import differences
+from tests.support.kafka.harness import eventually, record, run
+from tests.support.verifier import differences
 
 TEN, NINE, NOON = (f"2026-03-01T{hour}:00:00Z" for hour in ("10", "09", "12"))
 

@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
-from tests.kafka.faulty_worker import faulty
-from tests.kafka.harness import eventually, record
-from tests.kafka.verifier import differences
+from tests.support.kafka.faulty_worker import faulty
+from tests.support.kafka.harness import eventually, record
+from tests.support.verifier import differences
 
 
 def test_output_that_a_crash_kept_back_is_emitted_by_the_next_owner(service):

@@ -13,8 +13,10 @@ import pytest
 
 from stream_fusion.cli.main import main
 from stream_fusion.cli.send import clusters as send_clusters
-from tests.kafka.faulty_worker import faulty
-from tests.kafka.harness import eventually, record
+from tests.support.kafka.faulty_worker import faulty
+from tests.support.kafka.harness import eventually, record
+
+pytestmark = pytest.mark.slow
 
 
 def command(service, *arguments, check=True):

@@ -21,8 +21,10 @@ from kafka.admin import (
 from deploy.kafka.local_kafka import LocalKafka, free_port
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import BrokerSettings, variable_of
-from tests.kafka.harness import Service, eventually, record
-from tests.kafka.token_server import TokenServer
+from tests.support.kafka.harness import Service, eventually, record
+from tests.support.kafka.token_server import TokenServer
+
+pytestmark = pytest.mark.slow
 
 PASSWORD = "correct-horse-battery"
 LONGEST_SESSION = 40

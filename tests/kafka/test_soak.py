@@ -2,10 +2,10 @@ import signal
 
 import pytest
 
-from tests.kafka.harness import eventually
-from tests.kafka.soak import FAULTS, Soak, soak
+from tests.support.kafka.harness import eventually
+from tests.support.kafka.soak import FAULTS, Soak, soak
 
-pytestmark = pytest.mark.usefixtures("kafka_tools")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("kafka_tools")]
 
 
 def test_every_kind_of_fault_once(tmp_path, capsys):

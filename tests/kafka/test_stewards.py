@@ -9,7 +9,7 @@ import pytest
 from stream_fusion.cli.main import main
 from stream_fusion.client import topic_io as clients
 from tests.cli.test_file_commands import fill_in, lines_of, rows_of
-from tests.kafka.harness import eventually, record
+from tests.support.kafka.harness import eventually, record
 
 
 @pytest.fixture

@@ -8,8 +8,10 @@ from stream_fusion.core.config import Config
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.topics import prepare_topics
 from stream_fusion.settings.models import WorkerSettings
-from tests.kafka.cluster import GROUPS, Cluster
-from tests.kafka.harness import Service, eventually, metadata, record
+from tests.support.kafka.cluster import GROUPS, Cluster
+from tests.support.kafka.harness import Service, eventually, metadata, record
+
+pytestmark = pytest.mark.slow
 
 SESSION_TIMEOUT = 15
 

@@ -16,7 +16,9 @@ from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.topics import prepare_topics
 from stream_fusion.settings.models import WorkerSettings
 from stream_fusion.stream.task import TOMBSTONE_SECONDS
-from tests.kafka.harness import Service, eventually, metadata, record
+from tests.support.kafka.harness import Service, eventually, metadata, record
+
+pytestmark = pytest.mark.slow
 
 DAY = 24 * 3600 * 1000
 POLICY = """

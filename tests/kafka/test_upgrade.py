@@ -11,12 +11,14 @@ from random import Random
 
 import pytest
 
-from tests.kafka.faulty_worker import MIGRATIONS, faulty
-from tests.kafka.harness import eventually, record, run
-from tests.kafka.release import install_release, unpack_release
 from tests.kafka.test_guide import follow_guide, rows_of
-from tests.kafka.traces import PARTITIONS, share_and_flush, wait_for_shares
-from tests.kafka.verifier import crosswalk_differences, crosswalk_of, differences
+from tests.support.kafka.faulty_worker import MIGRATIONS, faulty
+from tests.support.kafka.harness import eventually, record, run
+from tests.support.kafka.release import install_release, unpack_release
+from tests.support.kafka.traces import PARTITIONS, share_and_flush, wait_for_shares
+from tests.support.verifier import crosswalk_differences, crosswalk_of, differences
+
+pytestmark = pytest.mark.slow
 
 HOLD = """
         if any(message.topic.endswith(".fused") for message in messages):

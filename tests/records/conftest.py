@@ -3,7 +3,7 @@ import pytest
 from stream_fusion.core.config import Config
 from stream_fusion.records.training.trainer import train
 from stream_fusion.samples.records import generate_records
-from tests.records.batches import batch_from, truth_from
+from tests.support.batches import batch_from, truth_from
 
 
 @pytest.fixture(scope="session")

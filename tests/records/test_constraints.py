@@ -6,7 +6,7 @@ from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import ClaimReader, Domain
 from stream_fusion.records.features.context import constrained_table
 from stream_fusion.records.training.trainer import train
-from tests.records.batches import batch_from, ranked
+from tests.support.batches import batch_from, ranked
 
 
 def violations(rule, rows):

@@ -12,7 +12,7 @@ from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.statistics import Authorities
 from stream_fusion.records.vocabulary import Vocabulary
 from stream_fusion.samples.records import generate_records
-from tests.records.batches import batch_from, candidates, claims, ranked
+from tests.support.batches import batch_from, candidates, claims, ranked
 
 
 @pytest.fixture(params=["vote", "model"])

@@ -10,7 +10,7 @@ from stream_fusion import Fuser, fuse, load_model, train
 from stream_fusion.core.config import Config
 from stream_fusion.formats.record_files.record_file import read_records
 from stream_fusion.formats.tables.reader import InMemoryRows
-from tests.engine.stream import Stream
+from tests.support.stream import Stream
 
 A = {"first": "Ida", "last": "Moe", "amount": "37", "unit": "kg"}
 B = {"first": "Moe", "last": "Ida", "amount": "37000", "unit": "g"}

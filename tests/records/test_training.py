@@ -8,7 +8,7 @@ from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.trainer import train
 from stream_fusion.samples.records import generate_records
-from tests.records.batches import batch_from, claims, ranked, truth_from
+from tests.support.batches import batch_from, claims, ranked, truth_from
 
 CITIES = ["Oslo", "Bergen", "Bodø", "Molde", "Hamar", "Skien", "Alta", "Moss"]
 
@@ -46,6 +46,7 @@ def test_the_model_beats_the_vote_and_is_calibrated(trained, on_new_companies):
     assert max(report.source_accuracy, key=report.source_accuracy.get) == "registry"
 
 
+@pytest.mark.long
 def test_a_few_labels_do_no_worse_than_none(on_new_companies):
     rows, truth = generate_records(200, seed=3)
     none, *few = (

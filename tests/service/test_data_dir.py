@@ -11,7 +11,7 @@ from stream_fusion.stream.topology import TopicLayout, Topics
 from stream_fusion.worker import data_dir
 from stream_fusion.worker.data_dir import DataDir
 from stream_fusion.worker.rocksdb import RocksDatabase
-from tests.kafka.harness import eventually
+from tests.support.kafka.harness import eventually
 
 TOPICS, LAYOUT = Topics("fusion"), TopicLayout(2, {"topic": "id"}, {})
 OURS, THEIRS = (Partition(TOPICS.changelogs["entities"], number) for number in range(2))

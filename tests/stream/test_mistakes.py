@@ -11,7 +11,7 @@ from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.stream.driver import Driver, Worker
 from stream_fusion.stream.memory import Log
 from stream_fusion.stream.ports import Partition
-from tests.engine.stream import Stream
+from tests.support.stream import Stream
 
 CRM = {"topics": [{"topic": "crm", "source": "crm"}]}
 SALARY = {"attributes": {"salary": {"ignore": True}}}

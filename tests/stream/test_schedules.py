@@ -18,14 +18,14 @@ from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.memory import MemoryBroker
 from stream_fusion.stream.position import Position
 from stream_fusion.stream.task import Task
-from tests.kafka.verifier import (
+from tests.support.driver_faults import Faults
+from tests.support.verifier import (
     crosswalk_differences,
     crosswalk_of,
     differences,
     golden_differences,
     golden_of,
 )
-from tests.stream.faults import Faults
 
 GOLDEN = Config(golden=GoldenConfig(columns=("x",)))
 
@@ -131,6 +131,7 @@ def with_rate(faults, rate, work):
     return run
 
 
+@pytest.mark.long
 def test_no_schedule_loses_or_outdates_anything():
     counts = Counter()
     assert [(seed, found) for seed in range(600) if (found := problems_of(seed, counts))] == []
@@ -191,6 +192,7 @@ def with_the_table_ahead_of_the_changelog(monkeypatch):
         with_the_table_ahead_of_the_changelog,
     ],
 )
+@pytest.mark.long
 def test_the_schedules_need_each_safeguard(monkeypatch, break_it):
     break_it(monkeypatch)
     assert any(problems_of(seed, Counter()) for seed in range(5000))

@@ -10,8 +10,8 @@ from stream_fusion.engine.state.isolation import TrialFailed
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.stream import intake
-from tests.engine.stream import Stream
-from tests.stream.faults import Crash
+from tests.support.driver_faults import Crash
+from tests.support.stream import Stream
 
 
 class Sandbox:
@@ -63,8 +63,8 @@ def letters(stream):
     ("owner", "name", "error"),
     [
         (intake, "load_items", Crash),
-        (locator, "settle_record", Crash),
-        (locator, "settle_record", KeyError),
+        (locator, "apply_record_change", Crash),
+        (locator, "apply_record_change", KeyError),
         (Fuser, "fuse", Crash),
     ],
 )

@@ -12,9 +12,9 @@ from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.topology import LOCATIONS
-from tests.engine.stream import Stream
-from tests.kafka.verifier import crosswalk_of
-from tests.stream.faults import Faults
+from tests.support.driver_faults import Faults
+from tests.support.stream import Stream
+from tests.support.verifier import crosswalk_of
 
 NOW = 1_700_000_000_000
 SOURCES = {"crm": "crm", "shard": "crm", "other": "crm2"}
@@ -167,6 +167,7 @@ def short_sweeps(monkeypatch):
     monkeypatch.setattr(truncation, "SWEEP_RECORDS", 1)
 
 
+@pytest.mark.long
 def test_under_any_schedule_of_faults_the_records_end_as_the_table(short_sweeps):
     counts = Counter()
     assert [seed for seed in range(120) if differs(seed, counts)] == []

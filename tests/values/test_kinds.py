@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.values.kinds import KINDS
-from tests.records.batches import voted
+from tests.support.batches import voted
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
--- Made-up companies, written by tests/web/example_index.py.
+-- Made-up companies, written by tests/support/example_index.py.
 PRAGMA user_version = 1;
 CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE offsets (

@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from tests.kafka.harness import Service, eventually, record
-from tests.web.server import TOKEN, TOKENS, Server
+from tests.support.kafka.harness import Service, eventually, record
+from tests.support.server import TOKEN, TOKENS, Server
 
 ODD_ID = "a/b?c=d&e #é\n"
 FORM = {"Content_Type": "application/x-www-form-urlencoded"}

@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from deploy.kafka.local_kafka import LocalKafka, free_port
-from tests.kafka.harness import Service, eventually, record
-from tests.web.server import TOKEN, Server
+from tests.support.kafka.harness import Service, eventually, record
+from tests.support.server import TOKEN, Server
 
 SECRET = "zqxjkv"
 BEFORE = """

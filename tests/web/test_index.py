@@ -20,7 +20,7 @@ from stream_fusion.web.index import activity, entities, history, letters, review
 from stream_fusion.web.index.database import FORMAT, Database, note
 from stream_fusion.web.index.indexer import Indexer
 from stream_fusion.web.index.paging import page_of
-from tests.kafka.harness import record
+from tests.support.kafka.harness import record
 
 CONFIG = Config(attributes={"ssn": AttributeConfig(ignore=True)})
 DAY = 86_400

@@ -2,8 +2,8 @@
 
 from contextlib import closing
 
-from tests.kafka.harness import Service, eventually, record
-from tests.web.server import Server
+from tests.support.kafka.harness import Service, eventually, record
+from tests.support.server import Server
 
 
 def test_the_config_says_in_which_column_an_erased_id_is_found(kafka, tmp_path):

@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from stream_fusion.web.index.database import FORMAT
-from tests.web.example_index import FOREVER, definitions, pinned, tables, write_example
-from tests.web.server import Server
+from tests.support.example_index import FOREVER, definitions, pinned, tables, write_example
+from tests.support.server import Server
 
 
 def restored(version, path=":memory:"):

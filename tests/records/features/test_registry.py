@@ -16,8 +16,8 @@ from stream_fusion.records.training.sampling import take
 from stream_fusion.records.training.softmax import Design, Regularization
 from stream_fusion.records.training.stagewise import Stagewise
 from stream_fusion.records.training.trainer import prepare
-from tests.records.batches import batch_from
-from tests.records.features.cases import CASES, SPELLING_CASES, Chance
+from tests.support.batches import batch_from
+from tests.support.feature_cases import CASES, SPELLING_CASES, Chance
 
 ENTRIES = [pytest.param(id, False, id=id) for id in FEATURES]
 ENTRIES += [pytest.param(id, True, id=f"spelling-{id}") for id in SPELLING_FEATURES]

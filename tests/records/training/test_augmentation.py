@@ -10,8 +10,8 @@ from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
 from stream_fusion.records.training.trainer import prepare, train
 from stream_fusion.records.training.training_set import FOLDS
 from stream_fusion.samples.records import generate_records
-from tests.records.batches import batch_from, truth_from
-from tests.records.features.cases import Chance
+from tests.support.batches import batch_from, truth_from
+from tests.support.feature_cases import Chance
 
 
 def test_the_papers_example():

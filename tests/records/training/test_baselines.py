@@ -8,8 +8,8 @@ from stream_fusion.core.config import Config
 from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.stagewise import Stagewise
 from stream_fusion.records.training.trainer import prepare, train
-from tests.records.batches import batch_from
-from tests.records.features.cases import Chance
+from tests.support.batches import batch_from
+from tests.support.feature_cases import Chance
 
 RULES = {
     "max": lambda rows: max(rows, key=lambda row: row["a"]),

@@ -6,8 +6,8 @@ import pytest
 
 from stream_fusion.core.config import Config
 from stream_fusion.records.training.trainer import train
-from tests.records.batches import batch_from, ranked
-from tests.records.features.cases import Chance
+from tests.support.batches import batch_from, ranked
+from tests.support.feature_cases import Chance
 
 
 def rows_of(values, cluster="c"):

@@ -12,7 +12,7 @@ from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.trainer import train
 from stream_fusion.samples.records import generate_records
-from tests.records.batches import batch_from, claims, ranked, truth_from
+from tests.support.batches import batch_from, claims, ranked, truth_from
 
 
 def codes(accuracies, clusters=400, asked=None, hard=0.0, attributes="a"):

@@ -9,7 +9,7 @@ from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.record_level import co_occurrence
 from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.training.trainer import prepare, train
-from tests.records.batches import batch_from, claims
+from tests.support.batches import batch_from, claims
 
 
 def entities(count, seed):

@@ -5,8 +5,10 @@ from itertools import islice
 
 import pytest
 
-from tests.connect import columns, customers
-from tests.kafka.harness import eventually
+from tests.support.connect import columns, customers
+from tests.support.kafka.harness import eventually
+
+pytestmark = pytest.mark.connect
 
 ROWS = 1500
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from zlib import crc32
 
 from deploy.kafka.local_kafka import HOME, JAVA, free_port, libraries
-from tests.kafka.harness import eventually
+from tests.support.kafka.harness import eventually
 
 HERE = Path(__file__).parent
-SHIPPED = HERE.parents[1] / "deploy" / "connect"
+SHIPPED = HERE.parents[2] / "deploy" / "connect"
 CENTRAL_ONLY = ["--global-settings", str(SHIPPED / "central-only.xml")]
 PLUGINS = "debezium", "jdbc", "avro"
 QUICK_JAVA = [*JAVA, "-XX:TieredStopAtLevel=1", "-Xmx512m"]

@@ -4,8 +4,12 @@ import csv
 import json
 import signal
 
-from tests.connect.servers import SHIPPED
-from tests.kafka.harness import Service, eventually, run
+import pytest
+
+from tests.support.connect.servers import SHIPPED
+from tests.support.kafka.harness import Service, eventually, run
+
+pytestmark = pytest.mark.connect
 
 RECORDS = """
 select 'crm' as source, id as record_id, jsonb_build_object(

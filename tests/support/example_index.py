@@ -1,6 +1,6 @@
 """A small index of made-up companies, with a row of each kind, as an SQL dump.
 
-To pin a new format, run: .venv/bin/python -m tests.web.example_index
+To pin a new format, run: .venv/bin/python -m tests.support.example_index
 Never regenerate a released format's file.
 """
 
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from stream_fusion.core.config import AttributeConfig, Config
 from stream_fusion.web.index.database import FORMAT
-from tests.kafka.harness import record
+from tests.support.kafka.harness import record
 from tests.web.test_index import Scene, assigned, override
 
 START = 1_700_000_000
@@ -18,7 +18,7 @@ FOREVER = 10**10
 
 
 def pinned(version):
-    return Path(__file__).with_name(f"index-{version}.sql")
+    return Path(__file__).parents[1] / f"web/index-{version}.sql"
 
 
 def write_example(folder):
@@ -46,7 +46,8 @@ def write_example(folder):
     scene.send("clusters", {"cluster_id": "gone", "erased": True})
     # Adding a setting and removing it again fills the tables for what is ignored.
     for config in Config(attributes={"fax": AttributeConfig(ignore=True)}), Config():
-        scene.driver.workers[0].restart(scene.driver.topology_of(None, config, None))
+        topology = scene.driver.topology_of(None, config, None)
+        scene.driver.workers[0].restart(topology, allow_config_change=True)
         scene.driver.rebalance()
         scene.driver.settle()
         scene.read()
@@ -75,7 +76,7 @@ def dump(db):
             return f"CAST({literal(value.decode())} AS BLOB)"
         return db.execute("SELECT quote(?)", (value,)).fetchone()[0]
 
-    yield "-- Made-up companies, written by tests/web/example_index.py."
+    yield "-- Made-up companies, written by tests/support/example_index.py."
     yield f"PRAGMA user_version = {FORMAT};"
     yield from (f"{sql};" for kind, sql in definitions(db) if kind != "trigger")
     for table in tables(db):

@@ -15,8 +15,10 @@ from packaging.requirements import Requirement
 
 from deploy.kafka.local_kafka import free_port
 from tests.deploy.test_files import PROJECT
-from tests.deploy.tools import ROOT, output
-from tests.kafka.harness import ONE_THREAD, eventually, record
+from tests.support.kafka.harness import ONE_THREAD, eventually, record
+from tests.support.tools import ROOT, output
+
+pytestmark = pytest.mark.install
 
 PYTHON = Path(sys.base_prefix, "bin", "python3")
 OLDEST, NEWEST = re.search(

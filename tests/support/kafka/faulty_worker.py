@@ -31,7 +31,7 @@ MIGRATIONS = {
 def faulty(*faults, switches=None):
     """Arguments for `Service.worker`."""
     env = {"FAULTS": ",".join(faults), "FAULT_SWITCHES": str(switches or "")}
-    return {"command": [sys.executable, "-m", "tests.kafka.faulty_worker"], "env": env}
+    return {"command": [sys.executable, "-m", "tests.support.kafka.faulty_worker"], "env": env}
 
 
 def is_on(fault):

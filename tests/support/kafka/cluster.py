@@ -4,7 +4,7 @@ import signal
 from contextlib import contextmanager
 
 from deploy.kafka.local_kafka import LocalCluster
-from tests.kafka.harness import eventually, metadata
+from tests.support.kafka.harness import eventually, metadata
 
 # Each has one partition here, so its leader coordinates every group, or every transaction.
 GROUPS, TRANSACTIONS = "__consumer_offsets", "__transaction_state"

@@ -1,6 +1,6 @@
 """A column of each of PostgreSQL's types, and the value that it should give."""
 
-from tests.connect.customers import AS_JSON
+from tests.support.connect.customers import AS_JSON
 
 _KEEPS_NULLS = AS_JSON | {"value.converter.replace.null.with.default": "false"}
 _PLAIN_INTERVALS = {"interval.handling.mode": None}

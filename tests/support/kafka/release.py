@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.deploy.tools import ROOT
+from tests.support.tools import ROOT
 
 RELEASE = "4cf8173"
 

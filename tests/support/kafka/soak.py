@@ -14,12 +14,13 @@ from pathlib import Path
 from confluent_kafka import KafkaException
 
 from deploy.kafka.local_kafka import free_port
-from tests.kafka.cluster import GROUPS, TRANSACTIONS, Cluster
-from tests.kafka.faulty_worker import faulty
-from tests.kafka.harness import Service, eventually, run
-from tests.kafka.load import Load
-from tests.kafka.proxy import DelayingProxy
-from tests.kafka.verifier import (
+from tests.support.kafka.cluster import GROUPS, TRANSACTIONS, Cluster
+from tests.support.kafka.faulty_worker import faulty
+from tests.support.kafka.harness import Service, eventually, run
+from tests.support.kafka.load import Load
+from tests.support.kafka.proxy import DelayingProxy
+from tests.support.server import Server
+from tests.support.verifier import (
     crosswalk_differences,
     crosswalk_of,
     differences,
@@ -27,7 +28,6 @@ from tests.kafka.verifier import (
     golden_differences,
     golden_of,
 )
-from tests.web.server import Server
 
 MODELS = ["--model", "models/records", "--fact-model", "models/facts"]
 WRITTEN_TOPICS = [

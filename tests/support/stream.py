@@ -8,7 +8,7 @@ from stream_fusion.formats.messages.envelopes import pack
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS
-from tests.kafka.verifier import crosswalk_of
+from tests.support.verifier import crosswalk_of
 
 
 class Stream(Driver):

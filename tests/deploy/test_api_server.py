@@ -10,8 +10,10 @@ import pytest
 import yaml
 
 from deploy.kafka.local_kafka import free_port
-from tests.deploy.tools import DEPLOY, output, tool
-from tests.kafka.harness import eventually
+from tests.support.kafka.harness import eventually
+from tests.support.tools import DEPLOY, output, tool
+
+pytestmark = pytest.mark.kubernetes
 
 
 @pytest.fixture

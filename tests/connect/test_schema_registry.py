@@ -20,7 +20,9 @@ from google.type.postal_address_pb2 import PostalAddress
 
 from deploy.kafka.local_kafka import free_port
 from stream_fusion.formats.registry.wire import framed
-from tests.kafka.harness import eventually, record
+from tests.support.kafka.harness import eventually, record
+
+pytestmark = pytest.mark.connect
 
 PASSWORD = "correct:horse/battery"
 TOPIC_NAMES = {"subject.name.strategy.type": "TOPIC"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kafka.admin import ConfigResource, ConfigResourceType
 
-from tests.kafka.harness import eventually, record
+from tests.support.kafka.harness import eventually, record
 
 PARTITIONS = 4
 TOPICS = {

@@ -1,6 +1,7 @@
 """Writes the real connectors' messages to the fixture that tests/formats/test_debezium.py replays.
 
-With pymongo installed and mongod on the PATH, run: .venv/bin/python -m tests.connect.capture
+With pymongo installed and mongod on the PATH, run:
+.venv/bin/python -m tests.support.connect.capture
 """
 
 import gzip
@@ -18,8 +19,8 @@ from bson import Decimal128, Int64, ObjectId
 from pymongo import MongoClient
 
 from deploy.kafka.local_kafka import LocalKafka, free_port
-from tests.connect import columns
-from tests.connect.customers import (
+from tests.support.connect import columns
+from tests.support.connect.customers import (
     AS_JSON,
     CREATE,
     FORMS,
@@ -29,10 +30,10 @@ from tests.connect.customers import (
     insert,
     update,
 )
-from tests.connect.servers import Connect, Postgres, Registry
-from tests.kafka.harness import Service, eventually
+from tests.support.connect.servers import Connect, Postgres, Registry
+from tests.support.kafka.harness import Service, eventually
 
-FIXTURE = Path(__file__).parents[1] / "formats" / "debezium-events.json.gz"
+FIXTURE = Path(__file__).parents[2] / "formats" / "debezium-events.json.gz"
 TABLE = "customers"
 BEFORE = [insert(TABLE, number) for number in range(6)]
 AFTER = [

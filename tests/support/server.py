@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from deploy.kafka.local_kafka import free_port
-from tests.kafka.harness import COMMAND, ONE_THREAD, eventually
+from tests.support.kafka.harness import COMMAND, ONE_THREAD, eventually
 
 TOKEN = "the-shared-token-of-the-tests"
 TOKENS = {name: f"the-own-token-of-{name}" for name in ("first", "second", "viewer")}

@@ -9,8 +9,10 @@ import uuid
 import pytest
 
 from deploy.kafka.local_kafka import free_port
-from tests.deploy.tools import ROOT, output, tool
-from tests.kafka.harness import eventually, record
+from tests.support.kafka.harness import eventually, record
+from tests.support.tools import ROOT, output, tool
+
+pytestmark = pytest.mark.image
 
 
 @pytest.fixture

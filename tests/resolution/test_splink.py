@@ -4,12 +4,15 @@ import csv
 from collections import defaultdict
 
 import pyarrow
+import pytest
 import splink.comparison_library as compare
 from splink import DuckDBAPI, Linker, SettingsCreator, block_on
 
 from stream_fusion import fuse
 from stream_fusion.samples.records import generate_records
-from tests.kafka.harness import eventually
+from tests.support.kafka.harness import eventually
+
+pytestmark = pytest.mark.splink
 
 ATTRIBUTES = "company", "city", "zip", "phone", "founded", "employees"
 NEW_SOURCE = "billing"  # Splink names a cluster after its first record, and this sorts first.
