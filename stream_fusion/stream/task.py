@@ -69,6 +69,7 @@ class Task:
         self.store = tables.open(self.changelog)
         # The local copy's last write, until the changelog has shown that it has that write too.
         self._unverified: Position | None = None
+        self._known_to = 0  # The changelog is read again below this offset, only for that check.
         if clock.time() - self._restored()[1] > TOMBSTONE_SECONDS / 2:
             self._discard_copy()  # It may have missed deletes that are now forgotten.
 
@@ -96,7 +97,7 @@ class Task:
         if end <= self.restored_to:
             self._discard_diverged_copy()
         elif (position := self.stored_position()) and position.terms:
-            self._unverified = position
+            self._unverified, self._known_to = position, self.restored_to
             self.restore([], position.changelog_offset)
 
     def restore(self, entries: Entries, next_offset: int) -> int | None:
@@ -104,14 +105,14 @@ class Task:
 
         None means that the copy was discarded, so the changelog must be read from its start.
         """
-        known = 0
+        known = len(entries) if next_offset <= self._known_to else 0
         places = (place for place, (key, _) in enumerate(entries) if key == POSITION)
         if self._unverified and (place := next(places, None)) is not None:
             position = decode_position(entries[place][1] or b"", self.changelog.topic)
             if not position.includes(self._unverified):
                 self._discard_diverged_copy()
                 return None
-            known = place if position == self._unverified else 0
+            known = max(known, place) if position == self._unverified else known
             self._unverified = None
         self.store.write(dict([*entries, (RESTORED, encode((next_offset, self._restored()[1])))]))
         return sum(key[:1] != b"!" for key, _ in entries[known:])
@@ -138,7 +139,8 @@ class Task:
 
     def _discard_copy(self) -> None:
         self._tables.remove(self.changelog)
-        self.store, self._unverified = self._tables.open(self.changelog), None
+        self.store = self._tables.open(self.changelog)
+        self._unverified, self._known_to = None, 0
 
     def _discard_diverged_copy(self) -> None:
         log.warning(

@@ -150,7 +150,8 @@ def oauth(secured, tokens):
 
 
 def as_options(settings):
-    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+    flags = {f"--{name.replace('_', '-')}": value for name, value in settings.items()}
+    return [word for option in flags.items() for word in option]
 
 
 def test_the_worker_and_the_commands_connect_with_a_token(secured, service, tokens, tmp_path):

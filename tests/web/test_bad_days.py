@@ -46,6 +46,7 @@ def test_what_the_workers_ignore_is_hidden_from_all_that_lacks_their_config(serv
 
         worker.stop()
         config.write_text(AFTER)
+        worker.options = [*worker.options, "--allow-config-change"]
         worker.start()
         service.expect({"a": {"city": "Oslo", "ssn": "1"}, "tried": {"city": "Bodø"}, "lead": None})
         assert SECRET not in json.dumps(service.fused())

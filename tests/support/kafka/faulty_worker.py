@@ -79,7 +79,8 @@ def commit(writer, offsets, generation, messages, real=Writer.commit):
     hold("hold-before-offsets", messages)
     if is_on("lose-forwards"):
         # Says that the changes for other workers are safe, and never sends them.
-        messages = [m for m in messages if m.key or len(m.value) < 20 or "dead" in m.topic]
+        feeds = ".internal.locations", ".internal.entities"
+        messages = [m for m in messages if not m.topic.endswith(feeds) or len(m.value) < 20]
     return real(writer, offsets, generation, messages)
 
 
