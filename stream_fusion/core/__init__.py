@@ -1,1 +1,1 @@
-"""What every other package builds on: the config, errors, limits, JSON and shared arithmetic."""
+"""This package holds what all others share: the config, errors, limits, JSON and arithmetic."""

@@ -1,4 +1,4 @@
-"""The shape of the TOML config. `formats.config.config_file` reads and checks it."""
+"""Defines the shape of the TOML config. `formats.config.config_file` reads and checks it."""
 
 from typing import Any, Literal
 
@@ -27,7 +27,7 @@ class _Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Columns(_Section, frozen=True):
-    """Names of a file's special columns, where they are not the usual ones."""
+    """Names a file's special columns, where they do not have the default names."""
 
     cluster_id: str | None = None
     source: str | None = None
@@ -37,17 +37,20 @@ class Columns(_Section, frozen=True):
 
     @property
     def chosen(self) -> dict[str, str]:
+        """Return the configured column name of each role that has one."""
         roles = "cluster_id", "source", "record_id", "updated_at"
         return {role: name for role in roles if (name := getattr(self, role))}
 
 
 class FileConfig(Columns, frozen=True):
-    """The columns of one source's files, where they differ from the others'."""
+    """Names the columns of one source's files, where they differ from those of the others."""
 
-    rename: dict[str, str] = {}  # The file's name for a column -> ours.
+    rename: dict[str, str] = {}  # This maps a column's name in the file to its new name.
 
 
 class Validity(_Section, frozen=True):
+    """Limits an attribute's valid values by a range, a pattern or a list."""
+
     min: str | int | float | None = None
     max: str | int | float | None = None
     pattern: str | None = None
@@ -55,48 +58,60 @@ class Validity(_Section, frozen=True):
 
 
 class RuleConfig(_Section, frozen=True):
-    rule: RuleName | tuple[RuleName, ...] | None = None  # Of several, the next settles a tie.
+    """Holds the survivorship rules that choose a value in place of the model."""
+
+    rule: RuleName | tuple[RuleName, ...] | None = None  # Each later rule breaks the ties.
     sources: tuple[str, ...] = ()  # For source_priority, best first.
 
     @property
     def rules(self) -> tuple[RuleName, ...]:
+        """Return the rules as a tuple, whether the config gives none, one or several."""
         return (self.rule,) if isinstance(self.rule, str) else self.rule or ()
 
 
 class AttributeConfig(RuleConfig, frozen=True):
+    """Holds the settings of one attribute."""
+
     values: tuple[Scalar, ...] = ()  # For prefer, best first.
     kind: str | None = None
     locale: str | None = None
     placeholders: tuple[Scalar, ...] = ()
-    real: tuple[Scalar, ...] = ()  # Never taken for a placeholder or a dummy.
+    real: tuple[Scalar, ...] = ()  # These values are never taken for placeholders.
     valid: Validity | None = None
     ignore: bool = False
 
     @property
     def real_values(self) -> tuple[Scalar, ...]:
+        """Return the values that the config names as real, preferred or valid."""
         return *self.real, *self.values, *(self.valid.one_of if self.valid else ())
 
 
 class GroupConfig(RuleConfig, frozen=True, kw_only=True):
+    """Names attributes that are decided together, so that their values come from one record."""
+
     attributes: tuple[str, ...]
     follow: str | None = None  # The attribute that is decided first.
 
 
 class SourceConfig(_Section, frozen=True):
-    ignore: bool | tuple[str, ...] = False  # All of it, or some attributes.
+    """Holds the settings of one source."""
+
+    ignore: bool | tuple[str, ...] = False  # True ignores the source, and a list some attributes.
     locale: str | None = None
 
 
 class FactConfig(_Section, frozen=True):
+    """Holds the settings for fusing extracted facts."""
+
     method: FactMethod | None = None  # By default, the one that won in training.
     kinds: dict[str, str] = {}  # Relation -> the kind of its objects.
     single_valued: tuple[str, ...] = ()
     renamed_extractors: dict[str, str] = {}  # Earlier name -> present name.
-    attributes: dict[str, str] = {}  # Relation -> the attribute that it fills or contests.
+    attributes: dict[str, str] = {}  # Relation -> the attribute that it supplies claims for.
 
 
 class TopicConfig(_Section, frozen=True):
-    """One of the user's own topics, and where a record's parts are in its messages."""
+    """Describes one of the user's own topics, and where its messages hold a record's parts."""
 
     topic: str
     source: str
@@ -113,13 +128,14 @@ class TopicConfig(_Section, frozen=True):
 
     @property
     def is_ordered_by_time(self) -> bool:
+        """Return whether a record's changes are ordered by their time, rather than by the log."""
         if self.order:
             return self.order == "time"
         return self.format == "json" and self.updated_at is not None
 
 
 class GoldenConfig(_Section, frozen=True):
-    """The flat rows of the golden topic, and of tables that `fuse` writes."""
+    """Sets the columns and format of the golden topic's rows, and of tables that `fuse` writes."""
 
     format: Literal["connect-json", "avro"] = "connect-json"
     columns: tuple[str, ...] = ()  # By default, the model's attributes.
@@ -129,8 +145,10 @@ class GoldenConfig(_Section, frozen=True):
 
 
 class Config(_Section, frozen=True):
+    """Holds the whole config file."""
+
     constraints: tuple[str, ...] = ()
-    real_ids: tuple[str, ...] = ()  # Ids that look like placeholders, and are none.
+    real_ids: tuple[str, ...] = ()  # These ids look like placeholders, but are real.
     columns: Columns = field(default_factory=Columns)
     files: dict[str, FileConfig] = {}  # By source.
     attributes: dict[str, AttributeConfig] = {}
@@ -144,6 +162,7 @@ class Config(_Section, frozen=True):
 
     @property
     def group_settings(self) -> dict[str, GroupConfig]:
+        """Return each group as a `GroupConfig`, even if the config only lists its attributes."""
         return {
             name: group if isinstance(group, GroupConfig) else GroupConfig(attributes=group)
             for name, group in self.groups.items()

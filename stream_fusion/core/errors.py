@@ -1,8 +1,8 @@
-"""Errors that a user can act on."""
+"""Defines the errors that a user can act on."""
 
 
 class FusionError(Exception):
-    """Names the place, the cause and the remedy. Commands print it without a traceback."""
+    """Reports a problem with its place, cause and remedy. Commands print it without a traceback."""
 
 
 class InvalidItem(FusionError):
@@ -10,7 +10,7 @@ class InvalidItem(FusionError):
 
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(detail)
-        self.reason = reason  # From a small fixed set: it is a metric label.
+        self.reason = reason  # It comes from a small fixed set, because it is a metric label.
 
 
 class Unavailable(Exception):

@@ -1,6 +1,6 @@
-"""Sums and maxima over parts of an array.
+"""Computes group-by aggregates, such as sums and maxima, over NumPy arrays.
 
-Each part is reduced by itself and in order, so a result is the same bit for bit in any batch.
+Each group is reduced by itself and in order, so a result is the same bit for bit in any batch.
 """
 
 import itertools
@@ -21,20 +21,20 @@ _UNITS = 720_720  # A multiple of 1 to 16, so that the usual shares of a vote ar
 
 @dataclass(frozen=True)
 class GroupIndex:
-    """Item i belongs to part `of[i]`, one of `size`."""
+    """Assigns items to groups: item i belongs to group `of[i]`, and there are `size` groups."""
 
     of: Indices
     size: int
 
     @classmethod
     def by(cls, keys: Numbers) -> "GroupIndex":
-        """One part for each distinct key, in rising order."""
+        """Make one group for each distinct key, in ascending order of key."""
         distinct, places = np.unique(keys, return_inverse=True)
         return cls(places, len(distinct))
 
     @classmethod
     def by_value(cls, keys: Iterable[Hashable]) -> "GroupIndex":
-        """One part for each distinct key, in order of first appearance.
+        """Make one group for each distinct key, in order of first appearance.
 
         >>> GroupIndex.by_value("abac").of.tolist()
         [0, 1, 0, 2]
@@ -45,60 +45,68 @@ class GroupIndex:
 
     @classmethod
     def runs(cls, first: Numbers, second: Numbers) -> "GroupIndex":
-        """One part for each run of items that are equal in both arrays."""
+        """Make one group for each run of consecutive items that are equal in both arrays."""
         is_start = np.ones(len(first), bool)
         is_start[1:] = (first[1:] != first[:-1]) | (second[1:] != second[:-1])
         return cls(np.cumsum(is_start) - 1, int(np.count_nonzero(is_start)))
 
     def only(self, kept: Flags) -> "GroupIndex":
-        """Some of the parts, renumbered, with their items."""
+        """Keep only the flagged groups and their items, and renumber the groups."""
         return GroupIndex((np.cumsum(kept) - 1)[self.of[kept[self.of]]], int(kept.sum()))
 
     def split(self, values: Indices) -> "GroupIndex":
-        """Each part split by the items' values, which are not negative."""
+        """Subdivide each group by its items' values, which must not be negative."""
         return GroupIndex.by(self.of * (values.max(initial=0) + 1) + values)
 
     def distinct(self, values: Indices) -> Indices:
-        """Per part, how many different values its items have."""
+        """Return the number of distinct values in each group."""
         return np.bincount(self.split(values).common(self.of), minlength=self.size)
 
     def count(self) -> Indices:
+        """Return the number of items in each group."""
         return np.bincount(self.of, minlength=self.size)
 
     def sum(self, values: Numbers) -> Floats:
+        """Return the sum of each group's values."""
         return np.bincount(self.of, values, self.size).astype(np.float64, copy=False)
 
     def sum_rows(self, matrix: Floats) -> Floats:
+        """Return the sum of each group's rows, given a matrix with a row for each item."""
         width = matrix.shape[1]
         slots = (self.of * width)[:, None] + np.arange(width)
         sums = GroupIndex(slots.ravel(), self.size * width).sum(matrix.ravel())
         return sums.reshape(self.size, width)
 
     def max(self, values: Numbers, least: float = -np.inf) -> Floats:
+        """Return each group's highest value, or `least` if that is higher."""
         highest = np.full(self.size, least, np.float64)
         np.maximum.at(highest, self.of, values.astype(np.float64, copy=False))
         return highest
 
     def common(self, values: Indices) -> Indices:
-        """Per part, the value that all its items have."""
+        """Return each group's value, given that all the items of a group have the same one."""
         result = np.zeros(self.size, np.intp)
         result[self.of] = values
         return result
 
     def best(self, scores: Numbers) -> Indices:
-        """Per part, its first item with the highest score. No part may be empty."""
+        """Return the index of each group's first item with the top score. No group may be empty."""
         leaders = np.flatnonzero(scores == self.max(scores)[self.of])
         first = np.full(self.size, len(scores))
         np.minimum.at(first, self.of[leaders], leaders)
         return first
 
     def share(self, values: Numbers) -> Floats:
-        """Each item's share of its part's sum."""
+        """Return each item's value as a fraction of its group's sum."""
         return values / np.maximum(self.sum(values), 1e-300)[self.of]
 
     def is_median(self, values: Floats, weights: Floats) -> Flags:
-        """Each item: it has weight, and at most half of its part's lies on either side of it."""
-        # As whole numbers, so that the running sum does not round by the parts before.
+        """Flag the items that are a weighted median of their group.
+
+        Such an item has some weight, and at most half of its group's weight lies on either side of
+        it.
+        """
+        # Weights become integers, so that earlier groups cannot affect the running sum's rounding.
         units = np.rint(weights * _UNITS).astype(np.intp)
         order, totals = np.lexsort((values, self.of)), self.sum(units).astype(np.intp)
         below = np.empty_like(units)
@@ -108,4 +116,5 @@ class GroupIndex:
         return np.asarray((units > 0) & (2 * larger_side <= totals[self.of]))
 
     def softmax(self, scores: Floats) -> Floats:
+        """Convert scores to probabilities that sum to 1 within each group."""
         return self.share(np.exp(scores - self.max(scores)[self.of]))

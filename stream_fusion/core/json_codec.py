@@ -1,4 +1,4 @@
-"""JSON in which a number keeps its digits: one that a float would round is a `Decimal`."""
+"""Reads and writes JSON without losing digits: a number that a float would round is a `Decimal`."""
 
 import math
 from collections.abc import Callable
@@ -7,17 +7,20 @@ from typing import Any
 
 import msgspec
 
-_FLOAT_DIGITS = 15  # So many always survive a 64-bit float.
+_FLOAT_DIGITS = 15  # A 64-bit float always preserves this many digits.
 
 _encoder = msgspec.json.Encoder(decimal_format="number")
 encode, encode_lines = _encoder.encode, _encoder.encode_lines
 encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 
-def _number(text: str) -> float | Decimal:
-    """
-    >>> _number("0.10"), _number("0.30000000000000004"), _number("12345678901234567.89")
-    (0.1, 0.30000000000000004, Decimal('12345678901234567.89'))
+def _parse_number(text: str) -> float | Decimal:
+    """Parse a JSON number as a float, or as a `Decimal` if a float would lose digits.
+
+    >>> _parse_number("0.10"), _parse_number("0.30000000000000004")
+    (0.1, 0.30000000000000004)
+    >>> _parse_number("12345678901234567.89")
+    Decimal('12345678901234567.89')
     """
     rounded = float(text)
     if len(text) <= _FLOAT_DIGITS and 1e-300 < abs(rounded) < 1e300:
@@ -31,14 +34,15 @@ def _number(text: str) -> float | Decimal:
 
 
 def decoder(shape: Any = Any) -> Callable[[bytes | str], Any]:
-    return msgspec.json.Decoder(shape, float_hook=_number).decode
+    """Return a function that decodes JSON into this type without losing digits."""
+    return msgspec.json.Decoder(shape, float_hook=_parse_number).decode
 
 
 decode = decoder()
 
 
 def as_text(value: Any) -> str:
-    """Text as it is, and anything else as JSON.
+    """Return a string unchanged, and any other value as JSON.
 
     >>> as_text("00501"), as_text(501), as_text(["golf", "jazz"])
     ('00501', '501', '["golf","jazz"]')

@@ -1,19 +1,21 @@
-"""Past any of these, a message becomes a dead letter. docs/delivery.md lists them for users."""
+"""Defines the limits past which a message becomes a dead letter. docs/delivery.md lists them."""
 
 MESSAGE_BYTES = 1024 * 1024
-ITEMS = 25_000  # Of an array: more than fit a message, if they are usable.
+ITEMS = 25_000  # This limits an array. A message cannot hold so many usable items.
 RECORD_BYTES = 256 * 1024
-FUSED_BYTES = 1_000_000  # Fits a topic and a consumer with Kafka's default settings.
-STORED_BYTES = 1_000_000  # One table value, and so one changelog message.
-NAME_LENGTH = 512  # Ids, and the names of sources, attributes, extractors and documents.
+FUSED_BYTES = 1_000_000  # This fits a topic and a consumer with Kafka's default settings.
+STORED_BYTES = 1_000_000  # This limits one table value, and so one changelog message.
+NAME_LENGTH = (
+    512  # This limits ids, and the names of sources, attributes, extractors and documents.
+)
 FACT_TEXT_LENGTH = 4096
 NESTING = 16
 ATTRIBUTES = 500
 RECORDS_PER_CLUSTER = 50_000
-NAMED_RECORDS = 1000  # By an override or an erasure.
+NAMED_RECORDS = 1000  # An override or an erasure may name this many records.
 NAMED_RECORDS_BYTES = 200_000
-DELETED_RECORDS = 1000  # That an entity lists, so that its erasure can reach them.
-MERGES_IN_A_CHAIN = 32  # Between a merged id and the entity that shows its facts.
+DELETED_RECORDS = 1000  # An entity lists this many, so that its erasure can reach them.
+MERGES_IN_A_CHAIN = 32  # They lead from a merged id to the entity that shows its facts.
 FACTS_PER_SUBJECT = 10_000
 EXTRACTORS = 250
 FUTURE_HOURS = 24

@@ -1,4 +1,4 @@
-"""What the record and fact models share of logistic regression."""
+"""Holds the parts of logistic regression that the record and fact models share."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ _CALIBRATION_BINS = 10
 
 @dataclass(frozen=True)
 class SparseFeatures:
-    """A sparse matrix with a row for each of `size` things to score."""
+    """Holds a sparse matrix in coordinate form, with a row for each of `size` things to score."""
 
     rows: Indices
     columns: Indices
@@ -20,22 +20,28 @@ class SparseFeatures:
     width: int
 
     def dot(self, weights: Numbers) -> Floats:
-        """Without BLAS, which rounds a row differently according to the rows around it."""
+        """Multiply the matrix by a vector of weights.
+
+        This avoids BLAS, which rounds a row differently according to the rows around it.
+        """
         return GroupIndex(self.rows, self.size).sum(self.amounts * weights[self.columns])
 
     def margins(self, weights: Numbers) -> Floats:
-        """The last weight is the intercept."""
+        """Return each row's log-odds, taking the last weight as the intercept."""
         margins: Floats = self.dot(weights) + weights[-1]
         return margins
 
 
 def sigmoid(log_odds: Floats) -> Floats:
+    """Convert log-odds to probabilities."""
     chances: Floats = 1 / (1 + np.exp(-np.clip(log_odds, -50, 50)))
     return chances
 
 
 def calibration_error(probability: Floats, true: Flags) -> float:
-    """The mean gap between stated and real chance, over bins of equal width.
+    """Return the expected calibration error, over bins of equal width.
+
+    This is the mean gap between the predicted probability and the observed frequency.
 
     >>> calibration_error(np.array([0.25, 0.25, 1, 1]), np.array([True, False, True, True]))
     0.125

@@ -1,4 +1,4 @@
-"""Long steps say how far they have come. Nothing shows unless a command has set a `display`."""
+"""Lets long steps report their progress. Nothing shows unless a command has set a `display`."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -10,9 +10,11 @@ T = TypeVar("T")
 
 @dataclass
 class Activity:
+    """Describes a running step to the progress display."""
+
     label: str
     total: float | None = None
-    done: Callable[[], float] = float  # The display asks, so that the work need not tell.
+    done: Callable[[], float] = float  # The display polls this, so the step sends no updates.
 
 
 display: Callable[[Activity], AbstractContextManager[object]] | None = None
@@ -22,6 +24,7 @@ display: Callable[[Activity], AbstractContextManager[object]] | None = None
 def showing(
     label: str, total: float | None = None, done: Callable[[], float] = float
 ) -> Iterator[Activity]:
+    """Show a step's progress while the block runs."""
     activity = Activity(label, total, done)
     with display(activity) if display else nullcontext():
         yield activity
@@ -29,7 +32,7 @@ def showing(
 
 @contextmanager
 def hidden(when: bool = True) -> Iterator[None]:
-    """While a command prints results, which a bar on the same terminal would garble."""
+    """Hide progress while the block runs, because a bar would garble results on the terminal."""
     global display
     earlier, display = display, None if when else display
     try:
@@ -39,6 +42,8 @@ def hidden(when: bool = True) -> Iterator[None]:
 
 
 def counted(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+    """Pass the items through, and show how many have been consumed."""
+
     def counting() -> Iterator[T]:
         done = 0
         with showing(label, total, lambda: done):

@@ -1,1 +1,1 @@
-"""One entity in, its fused record out: evidence, overrides and explanation. No state."""
+"""This package fuses one entity into its fused record, with evidence. It keeps no state."""

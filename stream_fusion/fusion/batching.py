@@ -18,7 +18,7 @@ _identity = attrgetter("source", "record_id")
 
 @dataclass(frozen=True)
 class RecordColumns:
-    """Records in any order. A row without a cluster is a delete."""
+    """Holds records as columns, in any order. A row without a cluster is a delete."""
 
     clusters: Column
     sources: Column
@@ -26,7 +26,7 @@ class RecordColumns:
     attributes: dict[str, Column]
 
     def ordered(self, rows: Indices) -> Indices:
-        """By cluster id, source and record id."""
+        """Sort the rows by cluster id, source and record id."""
         keys = ranks(self.clusters) * (len(self.sources.values) + 1) + ranks(self.sources) + 1
         rows = rows[np.argsort(keys[rows], kind="stable")]
         # Sorting text is slow, so ids are sorted only within each run of one cluster and source.
@@ -38,7 +38,7 @@ class RecordColumns:
         return rows
 
     def arrange(self, rows: Indices, updated: Times, value_times: dict[str, Times]) -> Batch:
-        """The batch of these rows, with clusters in order of id."""
+        """Build the batch of these rows, with the clusters in order of id."""
         rows = self.ordered(rows)
         firsts = np.flatnonzero(np.diff(self.clusters.codes[rows], prepend=NO_CLAIM))
         return Batch(
@@ -53,7 +53,7 @@ class RecordColumns:
 
 
 def batch_of(clusters: Mapping[str, Sequence[RecordChange]]) -> Batch:
-    """The batch of the clusters that have a record, in the order given."""
+    """Build a batch from the clusters that have a record, in the order given."""
     records: list[RecordChange] = []
     starts = [0]
     for members in filter(None, clusters.values()):
@@ -72,7 +72,10 @@ def batch_of(clusters: Mapping[str, Sequence[RecordChange]]) -> Batch:
 
 
 def _times_of(stamps: list[Stamp]) -> Times:
-    """As `Since.of` gives them, but a field at a time, which is quicker."""
+    """Convert stamps to an array of times.
+
+    The result matches `ValueTimestamp.of`, but filling one field at a time is quicker.
+    """
     times = np.zeros(len(stamps), TIME)
     if stamps:
         time, partition, offset, place, _, _, dated, _, is_stated = zip(*stamps, strict=True)
@@ -82,25 +85,29 @@ def _times_of(stamps: list[Stamp]) -> Times:
 
 
 def value_times_of(records: Iterable[tuple[int, RecordChange]], updated: Times) -> dict[str, Times]:
-    """For the attributes that any of these records, each with its row, has a history of."""
+    """Return when each row first gave its value, for each attribute that has a history.
+
+    Each record comes with its row number. A row without a history takes its time from `updated`.
+    """
     found = defaultdict(list)
     for row, record in records:
-        for name, since in record.history.items() if record.history else ():
-            found[name].append((row, since[:4]))
+        for name, timestamp in record.history.items() if record.history else ():
+            found[name].append((row, timestamp[:4]))
     value_times = {name: updated.copy() for name in found}
-    for name, own in found.items():
-        rows, times = zip(*own, strict=True)
+    for name, entries in found.items():
+        rows, times = zip(*entries, strict=True)
         value_times[name][list(rows)] = np.array(list(times), TIME)
     return value_times
 
 
 def columns_of(rows: Sequence[dict[str, Value]]) -> dict[str, Column]:
+    """Convert rows to dictionary-encoded columns, in order of name."""
     names: set[str] = set().union(*rows)
     return {name: Column.of(list(map(dict.get, rows, repeat(name)))) for name in sorted(names)}
 
 
 def join(older: Batch, newer: Batch) -> Batch:
-    """One batch with the rows of both."""
+    """Return one batch with the rows of both batches."""
     parts = older, newer
     names = older.columns.keys() | newer.columns.keys()
     ids = older.record_ids + newer.record_ids
@@ -126,7 +133,7 @@ def join(older: Batch, newer: Batch) -> Batch:
 
 
 def split(batch: Batch, rows: int) -> Iterator[Batch]:
-    """Runs of whole clusters, each of about this many rows."""
+    """Split a batch into smaller batches of whole clusters, each of about this many rows."""
     firsts = np.flatnonzero(np.diff(batch.starts[:-1] // rows, prepend=-1))
     for first, end in pairwise([*firsts, len(batch.cluster_ids)]):
         starts = batch.starts[first : end + 1]
@@ -143,26 +150,35 @@ def split(batch: Batch, rows: int) -> Iterator[Batch]:
 
 
 def rename(batch: Batch, new_names: dict[str, str]) -> Batch:
-    """Columns that get one name become one column."""
+    """Rename a batch's columns, and merge those that end up with the same name.
+
+    Where both have a value, the column that already had the name wins.
+    """
     columns: dict[str, Column] = {}
     times: dict[str, Times] = {}
     for old in sorted(batch.columns, key=lambda name: (name in new_names, name)):
-        name, column, own = new_names.get(old, old), batch.columns[old], batch.times_of(old)
+        name = new_names.get(old, old)
+        column, column_times = batch.columns[old], batch.times_of(old)
         if first := columns.get(name):
-            column, own = _fill(first, column), np.where(first.codes == NO_CLAIM, own, times[name])
-        columns[name], times[name] = column, own
-    value_times = {name: own for name, own in times.items() if own is not batch.updated}
+            column = _coalesce(first, column)
+            column_times = np.where(first.codes == NO_CLAIM, column_times, times[name])
+        columns[name], times[name] = column, column_times
+    value_times = {
+        name: column_times
+        for name, column_times in times.items()
+        if column_times is not batch.updated
+    }
     return replace(batch, columns=dict(sorted(columns.items())), value_times=value_times)
 
 
 def cells_of(column: Column, rows: Indices | slice = slice(None)) -> list[Value]:
-    """The rows' values, with None for no claim."""
+    """Return the values of these rows, with None where a row makes no claim."""
     values = column.values
     return [None if code == NO_CLAIM else values[code] for code in column.codes[rows].tolist()]
 
 
 def ranks(column: Column) -> Indices:
-    """Per row, its text's place in sorted order. No claim comes first."""
+    """Return the position of each row's text in sorted order. Rows without a claim come first."""
     count = len(column.values)
     rank = np.full(count + 1, NO_CLAIM)
     rank[sorted(range(count), key=column.values.__getitem__)] = np.arange(count)
@@ -170,13 +186,16 @@ def ranks(column: Column) -> Indices:
 
 
 def recode(codes: Indices, cells: Sequence[Value]) -> Column:
-    """The column of rows that point at cells, which may be blank or equal once trimmed."""
+    """Build a column from codes that index `cells`, which may be blank or equal once trimmed."""
     distinct = Column.of(cells)
     return Column(np.append(distinct.codes, NO_CLAIM)[codes], distinct.values)
 
 
 def _take(column: Column, rows: Indices | slice) -> Column:
-    """These rows of a column, each at most once, and only their values. It takes no sorting."""
+    """Return a column of these rows that holds only the values they use.
+
+    No row may be given twice. The method avoids sorting.
+    """
     codes = column.codes[rows]
     if len(codes) == len(column.codes):
         return Column(codes, column.values)
@@ -190,14 +209,17 @@ def _take(column: Column, rows: Indices | slice) -> Column:
 
 
 def _column(batch: Batch, name: str) -> Column:
+    """Return the batch's column of this name, or an empty column if it has none."""
     return batch.columns.get(name) or Column(np.full(len(batch.record_ids), NO_CLAIM), [])
 
 
 def _stack(top: Column, bottom: Column) -> Column:
+    """Concatenate two columns."""
     shifted = np.where(bottom.codes == NO_CLAIM, NO_CLAIM, bottom.codes + len(top.values))
     return recode(np.append(top.codes, shifted), top.values + bottom.values)
 
 
-def _fill(first: Column, second: Column) -> Column:
+def _coalesce(first: Column, second: Column) -> Column:
+    """Take each row's value from `first`, or from `second` where `first` has none."""
     rows = np.arange(len(first.codes))
     return _take(_stack(first, second), np.where(first.codes == NO_CLAIM, rows + len(rows), rows))

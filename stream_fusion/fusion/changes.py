@@ -1,6 +1,7 @@
-"""The changes that the engine applies, whether they come from a file or a topic.
+"""Defines the changes that the engine applies, whether they come from a file or a topic.
 
-These structs travel in the internal topics and lie in the state tables: see `STATE_FORMAT`.
+These structs are sent through the internal topics and stored in the state tables, so their layout
+is part of `STATE_FORMAT`.
 """
 
 from collections.abc import Mapping
@@ -17,17 +18,17 @@ RecordId = tuple[str, str]  # A source, which may be empty, and a record id.
 
 
 class Stamp(NamedTuple):
-    """Where a change lies in the log, and its time. `engine.state.order` compares these.
+    """Holds a change's position in the log and its time. `engine.state.order` compares stamps.
 
-    The defaults are what format 1, which ordered all changes by time, stands for.
+    The defaults match state format 1, which ordered all changes by time.
     """
 
     time: int  # Microseconds since 1970, UTC. It gives recency, whether or not it orders.
     partition: int
-    offset: int  # In a file, the row.
-    place: int  # In the message's array.
+    offset: int  # For a file, this is the row number.
+    place: int  # This is the item's index in the message's array.
     topic: str
-    timestamp: int | None = None  # Kafka's, in microseconds.
+    timestamp: int | None = None  # This is Kafka's timestamp, in microseconds.
     dated: bool = True  # Whether `time` is an `updated_at` that outranks the log.
     topic_id: int = 0  # A topic that is made again starts its offsets again.
     is_stated: bool = False  # Though not `dated`, `time` is when the source made the change.
@@ -36,54 +37,61 @@ class Stamp(NamedTuple):
     def in_log(
         cls, topic: str, partition: int, offset: int, timestamp: int, topic_id: int = 0
     ) -> "Stamp":
+        """Return the stamp of a Kafka message, with the message's timestamp as its time."""
         return cls(timestamp, partition, offset, 0, topic, timestamp, False, topic_id)
 
     def at(self, time: int, dated: bool = True) -> "Stamp":
+        """Return a copy with a time that the source stated. If `dated`, it orders changes."""
         return Stamp(time, *self[1:6], dated, self.topic_id, not dated)
 
     def of_item(self, place: int) -> "Stamp":
+        """Return the stamp of the item at this index in the message's array."""
         time, partition, offset, _, topic, timestamp, dated, topic_id, is_stated = self
         return Stamp(time, partition, offset, place, topic, timestamp, dated, topic_id, is_stated)
 
 
 def sequence_of(partition: Any, offset: Any, place: Any) -> Any:
-    """A place in the log as one number. It takes arrays too."""
+    """Pack a position in the log into one number. The arguments may also be arrays."""
     return partition % 2**10 << 53 | offset % 2**38 << 15 | place % 2**15
 
 
 class ValueTimestamp(NamedTuple):
-    """The change with which a record first gave a value. The first four fields are `Times`."""
+    """Tells when a record first gave a value. The first four fields match those of `Times`."""
 
     time: int
-    sequence: int  # Its place in the log, which settles equal times.
+    sequence: int  # The position in the log breaks ties between equal times.
     is_stated: bool  # The time is the source's own, and not merely when the change reached us.
     is_change: bool  # The record had another real value before.
     floor: int  # The time of the last change without this value, or 0 if none is known.
 
     @classmethod
     def of(cls, stamp: Stamp, floor: int = 0, is_change: bool = False) -> "ValueTimestamp":
+        """Return the timestamp of a value that was first given by the change with this stamp."""
         sequence = sequence_of(stamp.partition, stamp.offset, stamp.place)
         return cls(stamp.time, sequence, stamp.dated or stamp.is_stated, is_change, floor)
 
 
 class Origin(NamedTuple):
-    """Where a change lies in its database. It orders a row against a truncate."""
+    """Locates a change in its source database, so that a row can be ordered against a truncate."""
 
-    table: int  # A digest.
-    time: int | None = None  # Of the commit, in milliseconds. A snapshot's row has none.
-    lsn: int = 0  # Its place in PostgreSQL's log.
+    table: int  # This is a digest that identifies the table.
+    time: int | None = None  # The commit time is in milliseconds. A snapshot's row has none.
+    lsn: int = 0  # This is the position in PostgreSQL's write-ahead log.
     is_insert: bool = False
 
 
 class Arrival(NamedTuple):
-    """How a record entered its cluster. Both times are Kafka's, in microseconds."""
+    """Tells when a record entered its cluster. Both times are Kafka's, in microseconds."""
 
-    time: int  # Of the change or the assignment that put it there.
+    time: int  # This is the time of the change or the assignment that put it there.
     deleted_at: int | None = None  # Set if the record has come back after a delete.
 
 
 class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag=1):
-    """Replaces a record whole. Without a cluster id it waits for one; a delete has no values."""
+    """Replaces a whole record.
+
+    A record without a cluster id waits to be assigned one. A delete has no values.
+    """
 
     stamp: Stamp
     source: str  # Empty for a record without one.
@@ -97,19 +105,20 @@ class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     # A digest of the Kafka key, where that may tell apart rows that the record id does not.
     key: int | None = None
     key_must_match: bool = False  # Then it may not replace or delete a record of another key.
-    # The locator fills it in. A value that it lacks dates from this change.
+    # The locator fills in the history. A value that is not in it dates from this change.
     history: dict[str, ValueTimestamp] | None = None
     is_blank: bool = False  # It has no values, and yet is no delete.
-    origin: Origin | None = None  # Only from Debezium's whole events.
+    origin: Origin | None = None  # Only Debezium's whole events give an origin.
     # The locator adds it for the entity, unless the record entered plainly with this change.
     arrival: Arrival | None = None
 
     @property
     def is_empty(self) -> bool:
+        """Return whether this change is a delete."""
         return self.cluster_id is None and not (self.values or self.unavailable or self.is_blank)
 
     def emptied(self) -> "RecordChange":
-        """The change's place and time, with none of what it said."""
+        """Return a delete of the same record, with the same stamp."""
         return RecordChange(self.stamp, self.source, self.record_id, None, {})
 
 
@@ -124,6 +133,8 @@ class Truncation(Struct, frozen=True, array_like=True, gc=False, tag=21):
 
 
 class FactChange(Struct, frozen=True, array_like=True, gc=False, tag=2):
+    """Adds, replaces or deletes one extraction."""
+
     stamp: Stamp
     extraction: Extraction
     deleted: bool = False
@@ -134,10 +145,13 @@ class FactChange(Struct, frozen=True, array_like=True, gc=False, tag=2):
         return self.deleted or not self.extraction.relation
 
     def emptied(self) -> "FactChange":
+        """Return a copy without the fact's relation, object and first step."""
         return replace(self, extraction=replace(self.extraction, **_NO_TEXT))
 
 
 class LabelChange(Struct, frozen=True, array_like=True, gc=False, tag=3):
+    """Adds, replaces or deletes the label that says whether a fact is correct."""
+
     stamp: Stamp
     label: Label
     deleted: bool = False
@@ -148,20 +162,22 @@ class LabelChange(Struct, frozen=True, array_like=True, gc=False, tag=3):
         return self.deleted or not self.label.relation
 
     def emptied(self) -> "LabelChange":
+        """Return a copy without the fact's relation, object and first step."""
         return replace(self, label=replace(self.label, **_NO_TEXT))
 
 
 class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
-    """A steward's decision. A null value removes the attribute from the fused record."""
+    """Sets an attribute by a steward's decision. A null value removes it from the fused record."""
 
     stamp: Stamp
     cluster_id: str
     attribute: str
     value: Any = None
-    # The source values that it was made against. None makes it permanent.
+    # The override applies only while the sources give these values. None makes it permanent.
     source_values: list[Any] | None = None
     deleted: bool = False
-    # Those that it was made on, and follows. None: its entity's, once it arrives there.
+    # The override was made on these records, and follows them. None stands for the records that
+    # its entity has when the override arrives there.
     records: tuple[RecordId, ...] | None = None
     steward: str | None = None
     reason: str | None = None
@@ -173,18 +189,22 @@ class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
         return self.deleted
 
     def emptied(self) -> "OverrideChange":
+        """Return a delete of this override, which keeps only its stamp, cell and records."""
         cell = self.stamp, self.cluster_id, self.attribute
         return OverrideChange(*cell, deleted=True, records=self.records)
 
 
 class Assignment(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag=8):
-    """Puts a record in a cluster, whatever the record itself says. With no cluster, lifts that."""
+    """Puts a record in a cluster, whichever cluster the record itself names.
+
+    An assignment without a cluster id removes the earlier assignment.
+    """
 
     stamp: Stamp
     source: str
     record_id: str
     cluster_id: str | None
-    pinned: bool = False  # A steward's decision, which outranks the assignments that are not.
+    pinned: bool = False  # A steward decided it, so it outranks assignments that are not pinned.
     origin: str | None = None  # The cluster that the steward took it from.
     steward: str | None = None
     reason: str | None = None
@@ -198,7 +218,10 @@ class Assignment(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fa
 
 
 class Merge(Struct, frozen=True, array_like=True, gc=False, tag=9):
-    """While the cluster has no record, its id stands for the survivor. Without one, lifts that."""
+    """Redirects a cluster id to its survivor, for as long as the cluster has no record.
+
+    A merge without a survivor removes the redirect.
+    """
 
     stamp: Stamp
     cluster_id: str
@@ -213,7 +236,10 @@ class Merge(Struct, frozen=True, array_like=True, gc=False, tag=9):
 
 
 def merge_chain(name: str, merges: Mapping[str, str]) -> list[str]:
-    """The id, and those that it has merged into in turn. In a circle, the last is a repeat."""
+    """Return the id, followed by each id that it has successively been merged into.
+
+    If the merges form a cycle, the last id repeats an earlier one.
+    """
     chain, passed = [name], set()
     while name in merges and name not in passed:
         passed.add(name)
@@ -222,6 +248,7 @@ def merge_chain(name: str, merges: Mapping[str, str]) -> list[str]:
 
 
 def final_survivor(name: str, merges: Mapping[str, str]) -> str:
+    """Return the id at the end of this id's chain of merges."""
     return merge_chain(name, merges)[-1]
 
 
@@ -230,7 +257,7 @@ class Erasure(Struct, frozen=True, array_like=True, gc=False, tag=10):
 
     stamp: Stamp
     cluster_id: str
-    records: tuple[RecordId, ...] | None = None  # None: its entity's, once it arrives there.
+    records: tuple[RecordId, ...] | None = None  # None means the entity's records on arrival.
     lifted: bool = False
 
 

@@ -1,4 +1,4 @@
-"""How the same entities differ under other models or another config."""
+"""Compares the fused records of the same entities under other models or another config."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,20 +14,24 @@ from stream_fusion.records.names import name_key
 from stream_fusion.values.meaning import Value
 
 Change = Literal["changed", "respelled", "added", "removed"]
-Pair = tuple[FusedRecord | None, FusedRecord | None]  # One entity, now and then.
+Pair = tuple[FusedRecord | None, FusedRecord | None]  # These are one entity's old and new record.
 
 _NO_ENTITY = FusedRecord("", 0, "", {}, {}, {})
 
 
 class Cell(NamedTuple):
+    """Holds one side of a difference. All fields are empty if that side has no value."""
+
     value: Value | None = None
     confidence: float | None = None
-    sources: tuple[str, ...] = ()  # Or a fact's extractors.
+    sources: tuple[str, ...] = ()  # For a fact, these are its extractors.
 
 
 class Difference(NamedTuple):
+    """Describes one value or fact that differs between an entity's old and new record."""
+
     cluster_id: str
-    attribute: str  # Or a fact's relation.
+    attribute: str  # For a fact, this is its relation.
     is_fact: bool
     change: Change
     old: Cell
@@ -36,15 +40,16 @@ class Difference(NamedTuple):
 
 @dataclass
 class Summary:
-    """Of one attribute, or one relation."""
+    """Accumulates the counts, examples and mean confidences of one attribute or relation."""
 
-    cells: int = 0  # That have a value on either side.
+    cells: int = 0  # This counts the cells that have a value on either side.
     changes: Counter[Change] = field(default_factory=Counter)
     examples: list[Difference] = field(default_factory=list)
     _totals: list[float] = field(default_factory=lambda: [0.0, 0.0])
     _counts: list[int] = field(default_factory=lambda: [0, 0])
 
     def count(self, *confidences: float | None) -> None:
+        """Count one cell with its old and new confidence, either of which may be None."""
         self.cells += 1
         for side, confidence in enumerate(confidences):
             if confidence is not None:
@@ -53,52 +58,80 @@ class Summary:
 
     @property
     def confidences(self) -> list[float | None]:
-        """The old and the new mean."""
-        return [t / n if n else None for t, n in zip(self._totals, self._counts, strict=True)]
+        """Return the old and the new mean confidence, or None for a side without values."""
+        return [
+            total / count if count else None
+            for total, count in zip(self._totals, self._counts, strict=True)
+        ]
 
 
 class Comparison:
+    """Finds the differences between old and new fused records, and summarizes them."""
+
     def __init__(self, examples: int) -> None:
         self._examples = examples
         self._spellings: dict[str, str] = {}
-        self.renamed: set[tuple[str, str]] = set()  # Attributes: the old and the new spelling.
+        self.renamed: set[tuple[str, str]] = set()  # Each pair is an old and a new attribute name.
         self.entities = self.changed_entities = 0
         self.attributes: dict[str, Summary] = defaultdict(Summary)
         self.relations: dict[str, Summary] = defaultdict(Summary)
 
     def differences(self, pairs: Iterable[Pair]) -> Iterator[Difference]:
-        """The summaries are whole once these have all been taken."""
+        """Yield the differences in each pair. The summaries are complete once all are consumed."""
         for old, new in filter(any, pairs):
             sides = old or _NO_ENTITY, new or _NO_ENTITY
             name = sides[0].cluster_id or sides[1].cluster_id
-            found = [*self._of_values(name, *sides), *self._of_facts(name, *sides)]
+            found = [*self._value_differences(name, *sides), *self._fact_differences(name, *sides)]
             self.entities += 1
             self.changed_entities += bool(found)
-            for each in found:
-                summary = (self.relations if each.is_fact else self.attributes)[each.attribute]
-                summary.changes[each.change] += 1
-                summary.examples = sorted([*summary.examples, each], key=_lot)[: self._examples]
+            for difference in found:
+                summaries = self.relations if difference.is_fact else self.attributes
+                summary = summaries[difference.attribute]
+                summary.changes[difference.change] += 1
+                examples = sorted([*summary.examples, difference], key=_sampling_key)
+                summary.examples = examples[: self._examples]
             yield from found
 
-    def _of_values(self, name: str, old: FusedRecord, new: FusedRecord) -> Iterator[Difference]:
-        """A model or config may spell an attribute anew."""
-        former = {name_key(each): each for each in old.values.keys() - new.values.keys()}
-        names = [(n if n in old.values else former.pop(name_key(n), n), n) for n in new.values]
-        for was, now in [*names, *((each, each) for each in former.values())]:
+    def _value_differences(
+        self, name: str, old: FusedRecord, new: FusedRecord
+    ) -> Iterator[Difference]:
+        """Yield the differences between one entity's old and new attribute values.
+
+        Attributes are matched by name key, because a model or config may spell a name differently.
+        """
+        former = {
+            name_key(old_name): old_name for old_name in old.values.keys() - new.values.keys()
+        }
+        names = [
+            (
+                new_name if new_name in old.values else former.pop(name_key(new_name), new_name),
+                new_name,
+            )
+            for new_name in new.values
+        ]
+        for was, now in [*names, *((old_name, old_name) for old_name in former.values())]:
             if was != now:
                 self.renamed.add((was, now))
             before, after = old.values.get(was), new.values.get(now)
-            why_before = None if before is None else old.evidence[was]
-            why_after = None if after is None else new.evidence[now]
+            old_evidence = None if before is None else old.evidence[was]
+            new_evidence = None if after is None else new.evidence[now]
             if (attribute := now) not in self.attributes:
                 attribute = self._spellings.setdefault(name_key(now), now)
-            confidences = (why.confidence if why else None for why in (why_before, why_after))
+            confidences = (
+                evidence.confidence if evidence else None
+                for evidence in (old_evidence, new_evidence)
+            )
             self.attributes[attribute].count(*confidences)
             if before != after or type(before) is not type(after):
-                cells = _cell(before, why_before), _cell(after, why_after)
-                yield Difference(name, attribute, False, _change(why_before, why_after), *cells)
+                cells = _cell(before, old_evidence), _cell(after, new_evidence)
+                yield Difference(
+                    name, attribute, False, _change(old_evidence, new_evidence), *cells
+                )
 
-    def _of_facts(self, name: str, old: FusedRecord, new: FusedRecord) -> Iterator[Difference]:
+    def _fact_differences(
+        self, name: str, old: FusedRecord, new: FusedRecord
+    ) -> Iterator[Difference]:
+        """Yield the differences between one entity's old and new facts."""
         for relation in sorted(old.facts.keys() | new.facts.keys()):
             for before, after in _paired(old.facts.get(relation, []), new.facts.get(relation, [])):
                 self.relations[relation].count(before.confidence, after.confidence)
@@ -109,31 +142,38 @@ class Comparison:
 
 
 def side_by_side(old: Iterable[FusedRecord], new: Iterable[FusedRecord]) -> Iterator[Pair]:
-    """Both are in order of cluster id."""
+    """Pair old and new records by cluster id, with None for a missing side.
+
+    Both inputs must be sorted by cluster id.
+    """
     sides = (
-        ((each.cluster_id, 0, each) for each in old),
-        ((each.cluster_id, 1, each) for each in new),
+        ((record.cluster_id, 0, record) for record in old),
+        ((record.cluster_id, 1, record) for record in new),
     )
-    for _, own in groupby(merge(*sides), lambda entry: entry[0]):
-        found = {side: record for _, side, record in own}
+    for _, entries in groupby(merge(*sides), lambda entry: entry[0]):
+        found = {side: record for _, side, record in entries}
         yield found.get(0), found.get(1)
 
 
 def _change(old: Evidence | None, new: Evidence | None) -> Change:
+    """Classify a difference. A value is only respelled if a record supports both versions."""
     if not (old and new):
         return "removed" if old else "added"
     is_union = "union" in (old.rule, new.rule)
     return "changed" if is_union or set(old.records).isdisjoint(new.records) else "respelled"
 
 
-def _cell(value: Value | None, why: Evidence | None) -> Cell:
-    if not why:
+def _cell(value: Value | None, evidence: Evidence | None) -> Cell:
+    """Return a value with the confidence and the distinct sources from its evidence."""
+    if not evidence:
         return Cell()
-    sources = dict.fromkeys(each.source for each in why.records if each.source)
-    return Cell(value, why.confidence, tuple(filter(None, sources)))
+    sources = dict.fromkeys(ref.source for ref in evidence.records if ref.source)
+    return Cell(value, evidence.confidence, tuple(filter(None, sources)))
 
 
 def _paired(old: list[AcceptedFact], new: list[AcceptedFact]) -> Iterator[tuple[Cell, Cell]]:
+    """Pair old and new facts that share a spelling. An unmatched fact gets an empty cell."""
+
     def cell(fact: AcceptedFact | None) -> Cell:
         return Cell(fact.object, fact.probability, fact.extractors) if fact else Cell()
 
@@ -144,7 +184,10 @@ def _paired(old: list[AcceptedFact], new: list[AcceptedFact]) -> Iterator[tuple[
     yield from ((cell(fact), Cell()) for fact in left.values())
 
 
-def _lot(difference: Difference) -> tuple[bool, int]:
-    """Examples are drawn by chance, in any order of entities the same. Respellings come last."""
+def _sampling_key(difference: Difference) -> tuple[bool, int]:
+    """Return a sort key that samples examples pseudo-randomly, with respellings last.
+
+    The key is a hash, so the sample does not depend on the order of the entities.
+    """
     drawn = difference.cluster_id, difference.attribute, difference.old.value, difference.new.value
     return difference.change == "respelled", crc32(as_text(drawn).encode())

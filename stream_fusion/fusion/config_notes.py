@@ -1,4 +1,4 @@
-"""What a config names that has no effect, perhaps by a misspelling."""
+"""Reports config settings that have no effect, perhaps because of a misspelling."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
@@ -14,8 +14,9 @@ _MOST_LISTED = 10
 
 
 def ineffective_settings(config: Config, has_model: bool) -> Iterator[str]:
+    """Yield a note if the config has constraints that need a model, and there is none."""
     constraints = parse_constraints(config.constraints)
-    if not has_model and not all(each.sole_attribute for each in constraints):
+    if not has_model and not all(constraint.sole_attribute for constraint in constraints):
         yield (
             "The config's constraints on several values have no effect without a model. Run "
             "`stream-fusion train` with this config, and give its --model."
@@ -36,7 +37,10 @@ def unmatched_names(
 def unmatched_settings(
     config: Config, attributes: Iterable[str], sources: Iterable[str]
 ) -> Iterator[str]:
-    """This leaves out the `ignore` settings, which get notes of their own."""
+    """Yield notes on the configured attributes and sources that no record has.
+
+    This leaves out the `ignore` settings, which get notes of their own.
+    """
     named = [name for group in config.group_settings.values() for name in group.attributes]
     named += (name for name, settings in config.attributes.items() if not settings.ignore)
     present = KnownNames([*attributes, *config.facts.attributes.values()])
@@ -53,6 +57,7 @@ def unmatched_settings(
 
 
 def unmatched_relations(config: Config, relations: Iterable[str]) -> Iterator[str]:
+    """Yield a note on the configured relations that no fact has."""
     facts, present = config.facts, {*relations, *ignored_relations(config)}
     named = {*facts.single_valued, *facts.attributes, *facts.kinds}
     if absent := {name for name in named if caseless(name) not in present}:
@@ -60,5 +65,6 @@ def unmatched_relations(config: Config, relations: Iterable[str]) -> Iterator[st
 
 
 def listed(names: Collection[str]) -> str:
+    """Quote the first few names in sorted order, and say how many more there are."""
     more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
     return ", ".join(map(repr, sorted(names)[:_MOST_LISTED])) + more

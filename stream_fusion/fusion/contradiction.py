@@ -1,6 +1,7 @@
-"""Whether the sources have turned against an override since its steward looked at them.
+"""Detects whether the sources have come to contradict an override since it was made.
 
-An override keeps short digests of what they said then, so that no deleted value lives on in it.
+An override keeps only short digests of the values that its steward saw, so that no deleted value
+lives on in it.
 """
 
 from collections.abc import Iterable, Mapping
@@ -15,7 +16,7 @@ from stream_fusion.values.meaning import Value
 
 
 def digests(values: Iterable[Value | None]) -> str | None:
-    """An override's `seen`."""
+    """Return the digests of these values as text for an override's `seen`, or None if empty."""
     return " ".join(sorted({_digest(_folded(value)) for value in values})) or None
 
 
@@ -24,11 +25,20 @@ def is_contradicted(
     candidates: Mapping[int, Alternative],
     candidate_of_text: Mapping[str, int],
 ) -> bool:
-    """No source agrees with it, and its steward is not known to have seen what they now say."""
+    """Return whether no source agrees with an override, and the sources may have changed since.
+
+    They count as unchanged only if the steward is known to have seen what they now say. An override
+    with `source_values` is never contradicted, because it lapses instead.
+    """
     claimed = {_folded(text): candidate for text, candidate in candidate_of_text.items()}
     claimed |= {_folded(other.value): candidate for candidate, other in candidates.items()}
-    own = [override.value, *(override.value if isinstance(override.value, list) else ())]
-    if override.source_values is not None or any(_folded(value) in claimed for value in own):
+    override_values = [
+        override.value,
+        *(override.value if isinstance(override.value, list) else ()),
+    ]
+    if override.source_values is not None or any(
+        _folded(value) in claimed for value in override_values
+    ):
         return False
     by_digest = {_digest(text): candidate for text, candidate in claimed.items()}
     seen = set(map(by_digest.get, (override.seen or "").split()))

@@ -1,4 +1,4 @@
-"""One attribute's fused cells, for a whole batch at a time: the values and their evidence."""
+"""Builds one attribute's fused values and their evidence, for a whole batch at a time."""
 
 from collections.abc import Sequence
 from itertools import repeat
@@ -22,20 +22,24 @@ Refs = NDArray[np.object_]  # A RecordRef per row.
 
 
 class FusedCells(NamedTuple):
-    """Side by side, for each cluster that gets a value."""
+    """Holds parallel lists, with one entry for each cluster that gets a value."""
 
     clusters: list[int]
-    values: list[Value | None]  # None where the claim won that there is no value.
+    values: list[Value | None]  # None means that the winning claim is that there is no value.
     evidence: list[Evidence]
 
 
 def refs_of(batch: Batch) -> Refs:
+    """Return the source and record id of each row of the batch."""
     refs = map(RecordRef, cells_of(batch.sources), batch.record_ids)
     return np.fromiter(refs, object, len(batch.record_ids))
 
 
 def likeliest_cells(claims: Claims, refs: Refs) -> FusedCells:
-    """The rows that have the published spelling lead the evidence."""
+    """Choose each cluster's likeliest candidate.
+
+    The evidence lists first the rows that have the published spelling.
+    """
     ranking = claims.ranking
     clusters = np.flatnonzero(ranking.starts[1:] > ranking.starts[:-1])
     chosen = ranking.starts[clusters]
@@ -48,7 +52,10 @@ def likeliest_cells(claims: Claims, refs: Refs) -> FusedCells:
 def cells_from_rows(
     claims: Claims, refs: Refs, picks: Indices, rules: Sequence[str], group: str | None = None
 ) -> FusedCells:
-    """The cells of the rows that a rule or a group picked. Such a row leads its evidence."""
+    """Build cells from the rows that a rule or a group picked.
+
+    The evidence lists the picked row first.
+    """
     picks = picks[picks != NO_CLAIM]
     picks = picks[claims.claimed[picks]]
     chosen = claims.ranking.candidate_of_row[picks]
@@ -60,12 +67,15 @@ def cells_from_rows(
 
 
 def union_cells(claims: Claims, refs: Refs) -> FusedCells:
-    """A union's confidence is the chance that it holds a right claim."""
+    """Build cells that hold the union of each cluster's claims.
+
+    A union's confidence is the probability that it includes a correct claim.
+    """
     values, rows = unions(claims)
     owners = claims.cluster_of_row[rows]
     clusters = np.unique(owners)
     confidence = np.minimum(claims.total_confidence[clusters], 1 - 10.0**-CONFIDENCE_DIGITS)
-    listed, totals = _cut_short(refs[rows].tolist(), owners, clusters, MAX_RECORDS)
+    listed, totals = _first_per_cluster(refs[rows].tolist(), owners, clusters, MAX_RECORDS)
     evidence = [
         Evidence(round(chance, CONFIDENCE_DIGITS), "rule", records, [], total, 0, rule="union")
         for chance, records, total in zip(confidence.tolist(), listed, totals, strict=True)
@@ -76,6 +86,7 @@ def union_cells(claims: Claims, refs: Refs) -> FusedCells:
 
 
 def _rows_claiming(claims: Claims, chosen: Indices) -> Indices:
+    """Return the rows that claim one of the chosen candidates."""
     is_chosen = np.zeros(len(claims.confidence) + 1, bool)
     is_chosen[chosen] = True
     return np.flatnonzero(is_chosen[claims.ranking.candidate_of_row])
@@ -90,15 +101,20 @@ def _cells(
     rule: str | None = None,
     group: str | None = None,
 ) -> FusedCells:
+    """Build a cell for each chosen candidate, with the other candidates as its alternatives.
+
+    `spellings` has the code of each value to publish. `rows` has the supporting rows, grouped by
+    cluster and in the order in which the evidence lists them.
+    """
     value_of = claims.values.__getitem__
     clusters = claims.cluster_of_candidate[chosen]
-    records, records_totals = _cut_short(
+    records, records_totals = _first_per_cluster(
         refs[rows].tolist(), claims.cluster_of_row[rows], clusters, MAX_RECORDS
     )
     lost = np.ones(len(claims.confidence), bool)
     lost[chosen] = False
     losers = map(value_of, claims.ranking.spelling[lost].tolist())
-    alternatives, alternatives_totals = _cut_short(
+    alternatives, alternatives_totals = _first_per_cluster(
         list(map(Alternative, losers, claims.confidence[lost].tolist())),
         claims.cluster_of_candidate[lost],
         clusters,
@@ -118,10 +134,13 @@ def _cells(
     return FusedCells(clusters.tolist(), list(map(value_of, spellings.tolist())), list(evidence))
 
 
-def _cut_short(
+def _first_per_cluster(
     items: list[Any], owners: Indices, clusters: Indices, most: int
 ) -> tuple[list[list[Any]], list[int]]:
-    """Per cluster, its first items and the number of all. Items are in order of their owners."""
+    """Return each cluster's first `most` items, and each cluster's total number of items.
+
+    `owners` gives each item's cluster, and must be sorted.
+    """
     starts = owners.searchsorted(clusters)
     totals = owners.searchsorted(clusters, "right") - starts
     ends = starts + np.minimum(totals, most)

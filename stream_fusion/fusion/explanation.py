@@ -1,4 +1,4 @@
-"""Why one entity's fused record is what it is."""
+"""Explains how one entity's fused record was decided."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,23 +18,29 @@ from stream_fusion.values.meaning import Value
 
 @dataclass(frozen=True)
 class ExplainedClaim:
+    """Describes one record's claim for a candidate value."""
+
     spelling: Value | None
     record: RecordRef
     since: int | None  # When the record first gave the value, if its source said.
     is_change: bool  # The record had another value before.
-    is_outdated: bool  # A later value has taken most of its voice.
+    is_outdated: bool  # A later value has taken most of its vote weight.
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """Describes one possible value of an attribute, with the claims and signals behind it."""
+
     value: Value
     confidence: float
     claims: list[ExplainedClaim]
-    signals: dict[str, float]  # What each adds to the candidate's score.
+    signals: dict[str, float]  # This is what each signal adds to the candidate's score.
 
 
 @dataclass(frozen=True)
 class Explanation:
+    """Holds a fused record with all the candidates and overrides that were considered."""
+
     fused: FusedRecord
     candidates: dict[str, list[Candidate]]  # Per attribute, likeliest first.
     lapsed: dict[str, Value]  # Overrides that the sources have moved on from.
@@ -49,7 +55,10 @@ def explain(
     facts: Mapping[str, AcceptedFacts],
     merged_from: Sequence[str] = (),
 ) -> Explanation | None:
-    """The batch holds this cluster alone, or nothing. None if nothing is known of the entity."""
+    """Explain one entity's fused record, or return None if nothing is known of the entity.
+
+    The batch must hold only this cluster, or be empty.
+    """
     facts = {cluster_id: facts[cluster_id]} if facts.get(cluster_id) else {}
     fused = fuser.fuse_batch(batch, overrides, facts).get(cluster_id)
     if fused is None:
@@ -76,6 +85,7 @@ def explain(
 
 
 def _candidates(claims: Claims, signals: dict[str, Floats]) -> list[Candidate]:
+    """Return one attribute's candidates, likeliest first, each with its claims and signals."""
     candidates = [
         Candidate(
             claims.values[code],
@@ -87,27 +97,27 @@ def _candidates(claims: Claims, signals: dict[str, Floats]) -> list[Candidate]:
     ]
     cells = claims.reader.cells(claims.batch, claims.name)
     sources, times = cells_of(claims.batch.sources), claims.times
-    full = claim_votes(
+    full_votes = claim_votes(
         claims.cluster_of_row[cells.rows],
         claims.batch.sources.codes[cells.rows],
         claims.real[cells.rows],
     )
     for row, is_outdated in zip(
-        cells.rows.tolist(), (cells.claim_votes < full).tolist(), strict=True
+        cells.rows.tolist(), (cells.claim_votes < full_votes).tolist(), strict=True
     ):
-        witness = ExplainedClaim(
+        claim = ExplainedClaim(
             claims.values[claims.column.codes[row]],
             RecordRef(sources[row], claims.batch.record_ids[row]),
             int(times["time"][row]) if times["is_stated"][row] else None,
             bool(times["is_change"][row]),
             is_outdated,
         )
-        candidates[claims.ranking.candidate_of_row[row]].claims.append(witness)
+        candidates[claims.ranking.candidate_of_row[row]].claims.append(claim)
     return candidates
 
 
-def deciding_signals(candidate: Candidate, rival: Candidate, most: int) -> list[tuple[str, float]]:
-    """The signals that most set a candidate's score apart from its rival's."""
-    gaps = {name: added - rival.signals[name] for name, added in candidate.signals.items()}
+def deciding_signals(candidate: Candidate, other: Candidate, most: int) -> list[tuple[str, float]]:
+    """Return the signals that most separate two candidates' scores, each with its difference."""
+    gaps = {name: added - other.signals[name] for name, added in candidate.signals.items()}
     strongest = sorted(gaps.items(), key=lambda gap: -abs(gap[1]))[:most]
     return [(name, gap) for name, gap in strongest if abs(gap) >= 0.005]

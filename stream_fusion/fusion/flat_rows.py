@@ -1,4 +1,4 @@
-"""Fused records as flat, typed rows: for the golden topic, and for tables in files."""
+"""Converts fused records to flat, typed rows, for the golden topic and for tables in files."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -30,7 +30,10 @@ class _Attribute(NamedTuple):
 
 
 class FlatRows:
-    """A row has the cluster id, and then each attribute with the columns that `[golden]` adds."""
+    """Converts fused records to rows with a fixed list of typed columns.
+
+    A row has the cluster id, and then each attribute with the columns that `[golden]` adds.
+    """
 
     def __init__(
         self,
@@ -39,7 +42,7 @@ class FlatRows:
         attributes: Iterable[str],
         values: Mapping[str, Iterable[Value]] | None = None,
     ) -> None:
-        """`attributes` are the columns, unless the config lists them.
+        """Make a column for each of `attributes`, unless the config lists the columns.
 
         If the attributes' `values` are known beforehand, a column that the model took for numbers
         becomes text where a number would lose part of an identifier.
@@ -54,7 +57,7 @@ class FlatRows:
         self.columns = [FlatColumn("cluster_id", "text")]
         for name in names:
             usual = fuser.names.usual(name)
-            column = FlatColumn(name, types.get(name_key(name)) or self._usual_type(usual))
+            column = FlatColumn(name, types.get(name_key(name)) or self._default_type(usual))
             self._attributes.setdefault(name_key(usual), []).append(_Attribute(column, usual))
             self.columns.append(column)
             if settings.confidence:
@@ -64,13 +67,14 @@ class FlatRows:
         self._names = [column.name for column in self.columns]
         self._check(KnownNames(names))
 
-    def row(self, record: FusedRecord, unfit: Counter[str] | None = None) -> list[Any]:
-        return list(map(self.cells(record, unfit).get, self._names))
+    def row(self, record: FusedRecord, invalid: Counter[str] | None = None) -> list[Any]:
+        """Return the record's cells in column order, with None for those that it lacks."""
+        return list(map(self.cells(record, invalid).get, self._names))
 
-    def cells(self, record: FusedRecord, unfit: Counter[str] | None = None) -> dict[str, Any]:
-        """Of the record's own attributes, by column.
+    def cells(self, record: FusedRecord, invalid: Counter[str] | None = None) -> dict[str, Any]:
+        """Return the record's cells by column name, leaving out the attributes that it lacks.
 
-        A value that its column's type cannot hold is null, and is counted in `unfit`.
+        A value that its column's type cannot hold becomes null, and is counted in `invalid`.
         """
         cells: dict[str, Any] = {"cluster_id": record.cluster_id}
         for key, spelled in {name_key(name): name for name in reversed(record.evidence)}.items():
@@ -81,8 +85,8 @@ class FlatRows:
                 if value is not None:
                     cells[column.name] = _cell(value, self._kind(usual, source), column.type)
                     if cells[column.name] is None:
-                        if unfit is not None:
-                            unfit[column.name] += 1
+                        if invalid is not None:
+                            invalid[column.name] += 1
                         continue
                 if self._settings.confidence:
                     cells[f"{column.name}_confidence"] = evidence.confidence
@@ -91,7 +95,8 @@ class FlatRows:
                     cells[f"{column.name}_source"] = "override" if is_override else source
         return cells
 
-    def _usual_type(self, name: str) -> ColumnType:
+    def _default_type(self, name: str) -> ColumnType:
+        """Return the type of an attribute's column when the config gives none."""
         settings, kind = self._reader.settings(name), self._kind(name, None).name
         if "union" in settings.rules:
             return "text"
@@ -101,6 +106,7 @@ class FlatRows:
         return _TYPE_OF_KIND.get(kind, "text")
 
     def _check(self, names: KnownNames) -> None:
+        """Raise FusionError if the config types an unknown column, or two columns share a name."""
         for name in self._settings.types:
             if not names.knows(name):
                 raise FusionError(f"golden.types: {name!r} is no column. Add it to golden.columns.")
@@ -113,11 +119,15 @@ class FlatRows:
 
 
 def _source_of(evidence: Evidence) -> str | None:
-    """The first record of the evidence is one that gave the value as it is spelled."""
+    """Return the source that gave the published spelling, or None for an override.
+
+    The evidence always lists first a record that has this spelling.
+    """
     is_claimed = evidence.records and evidence.decided_by != "override"
     return evidence.records[0].source if is_claimed else None
 
 
 def _cell(value: Any, kind: Kind, column: ColumnType) -> Any:
+    """Convert a value to its column's type, or return None if that type cannot hold it."""
     form = standard_form(value, kind, column)
     return as_text(form) if column == "text" else form

@@ -1,4 +1,4 @@
-"""The fused record, as the output topic and `fuse` carry it."""
+"""Defines the fused record, as it appears in the output topic and in the output of `fuse`."""
 
 from typing import Any, Literal
 
@@ -8,16 +8,22 @@ from stream_fusion.facts.claims import Citation
 
 
 class RecordRef(Struct, frozen=True, gc=False):
+    """Identifies a source record."""
+
     source: str | None
     record_id: str
 
 
 class Alternative(Struct, frozen=True, gc=False):
+    """Holds a claimed value that was not chosen, with its confidence."""
+
     value: Any
     confidence: float
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Tells how a fused value was decided, which records support it, and what else was claimed."""
+
     confidence: float
     decided_by: Literal["model", "vote", "rule", "override"]
     records: list[RecordRef]
@@ -26,7 +32,7 @@ class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
     alternatives_total: int
     rule: str | None = None
     group: str | None = None
-    # Of an override, as far as it says.
+    # Only an override sets the fields below, and only those that it knows.
     steward: str | None = None
     reason: str | None = None
     decided_at: str | None = None
@@ -34,19 +40,24 @@ class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class FirstStep(Struct, frozen=True, gc=False):
+    """Holds the fact through which a two-step query reached another fact's subject."""
+
     subject: str
     relation: str
     object: str
 
 
 class AcceptedFact(Struct, frozen=True, gc=False):
+    """Holds the object of an accepted fact, with its probability and provenance."""
+
     object: str
     probability: float
     extractors: tuple[str, ...]
     spellings: tuple[str, ...] = ()
     sources: tuple[Citation, ...] = ()
     sources_total: int = 0
-    # Only if two-step queries reached it. None among them: it was also extracted directly.
+    # This is set only if two-step queries reached the fact. A None among the steps means that
+    # the fact was also extracted directly.
     via: tuple[FirstStep | None, ...] | UnsetType = UNSET
 
 
@@ -54,6 +65,8 @@ AcceptedFacts = dict[str, list[AcceptedFact]]  # By relation.
 
 
 class FusedRecord(Struct, gc=False):
+    """Holds one entity's fused values, their evidence, its facts and its member records."""
+
     cluster_id: str
     version: int
     model: str

@@ -41,14 +41,21 @@ MAX_MEMBERS = 1000
 
 
 class Entity(Struct, frozen=True, gc=False):
+    """Holds everything that is needed to fuse one entity."""
+
     cluster_id: str
-    records: list[RecordChange] = []  # In any order.
-    overrides: list[OverrideChange] = []  # The live ones.
+    records: list[RecordChange] = []  # They may be in any order.
+    overrides: list[OverrideChange] = []  # Deleted overrides are left out.
     facts: AcceptedFacts = {}
-    merged_from: list[str] = []  # In order.
+    merged_from: list[str] = []  # The ids are sorted.
 
 
 class Fuser:
+    """Fuses records by a model or a vote, and applies the config's rules and any overrides.
+
+    Its `id` is a digest of the models and of the settings that affect the result.
+    """
+
     def __init__(
         self, model: RecordModel | None, config: Config, fact_fuser_id: str | None = None
     ) -> None:
@@ -78,7 +85,10 @@ class Fuser:
         self.id = hashlib.sha256(content).hexdigest()[:8]
 
     def fuse(self, entities: Sequence[Entity]) -> list[FusedRecord | None]:
-        """A fused record for each of these distinct entities; None if it has no record or fact."""
+        """Return each entity's fused record, or None for an entity with no record or fact.
+
+        The entities must be distinct.
+        """
         if len(entities) > 1 and _too_many_cells(entities):
             half = len(entities) // 2
             return self.fuse(entities[:half]) + self.fuse(entities[half:])
@@ -95,7 +105,7 @@ class Fuser:
     def fuse_batch(
         self, batch: Batch, overrides: Sequence[OverrideChange], facts: Mapping[str, AcceptedFacts]
     ) -> dict[str, FusedRecord]:
-        """By cluster id, the fused record of each cluster in the batch and each fact's subject."""
+        """Return the fused record of each cluster in the batch and each fact's subject, by id."""
         if self.ignored.relations:
             stripped = ((name, self.ignored.strip_facts(found)) for name, found in facts.items())
             facts = {name: kept for name, kept in stripped if kept}
@@ -115,11 +125,15 @@ class Fuser:
             fused, given, refs if batch.record_ids is given.record_ids else refs_of(given)
         )
         if overrides:
-            self._override(fused, overrides, batch, claims, refs)
+            self._apply_overrides(fused, overrides, batch, claims, refs)
         return fused
 
     def prepare(self, batch: Batch, facts: Mapping[str, AcceptedFacts]) -> Batch:
-        """The batch as it is scored: under the known attribute names, with the facts' claims."""
+        """Return the batch as it is scored.
+
+        Attributes get their known names, the facts' claims are added, and ignored values are
+        removed.
+        """
         if new_names := self.names.respellings(batch.columns):
             batch = rename(batch, new_names)
         if claimed := fact_records(facts, self._fact_attributes):
@@ -127,7 +141,7 @@ class Fuser:
         return without_ignored(batch, self._config)
 
     def claims(self, batch: Batch) -> dict[str, Claims]:
-        """Each attribute's scored claims, in order of name."""
+        """Score the batch, and return each attribute's claims, in order of name."""
         if not batch.cluster_ids:
             return {}
         rankings = self.scorer.rank(batch)
@@ -138,18 +152,19 @@ class Fuser:
         }
 
     def _decide(self, claims: dict[str, Claims], refs: Refs) -> Iterator[tuple[str, FusedCells]]:
+        """Yield each attribute's fused cells. The attributes of a group are decided together."""
         grouped: dict[str, FusedCells] = {}
         for group, settings in self._groups.items():
             if members := {name: claims[name] for name in settings.attributes if name in claims}:
                 picks = rows_of_group(members, settings)
                 for name, member in members.items():
                     rules = member.reader.settings(name).rules or settings.rules
-                    own = without_invalid_values(member, picks)
-                    grouped[name] = cells_from_rows(member, refs, own, rules, group)
+                    valid_picks = without_invalid_values(member, picks)
+                    grouped[name] = cells_from_rows(member, refs, valid_picks, rules, group)
         for name, claimed in claims.items():
-            yield name, grouped.get(name) or _cells_alone(claimed, refs)
+            yield name, grouped.get(name) or _ungrouped_cells(claimed, refs)
 
-    def _override(
+    def _apply_overrides(
         self,
         fused: dict[str, FusedRecord],
         overrides: Sequence[OverrideChange],
@@ -157,6 +172,7 @@ class Fuser:
         claims: dict[str, Claims],
         refs: Refs,
     ) -> None:
+        """Apply the overrides to the fused records in place, oldest first."""
         place = {name: cluster for cluster, name in enumerate(batch.cluster_ids)}
         for override in sorted(overrides, key=lambda override: override.stamp):
             record = fused.get(override.cluster_id)
@@ -167,6 +183,7 @@ class Fuser:
 
 
 def _list_members(fused: Mapping[str, FusedRecord], batch: Batch, refs: Refs) -> None:
+    """Fill in each fused record's `members` and `members_total`."""
     listed, starts = refs.tolist(), batch.starts.tolist()
     for name, start, end in zip(batch.cluster_ids, starts, starts[1:], strict=False):
         if record := fused.get(name):
@@ -174,7 +191,8 @@ def _list_members(fused: Mapping[str, FusedRecord], batch: Batch, refs: Refs) ->
             record.members_total = end - start
 
 
-def _cells_alone(claims: Claims, refs: Refs) -> FusedCells:
+def _ungrouped_cells(claims: Claims, refs: Refs) -> FusedCells:
+    """Decide an attribute that is in no group, by its rules or else by the likeliest value."""
     settings = claims.reader.settings(claims.name)
     if not settings.rules:
         return likeliest_cells(claims, refs)
@@ -184,5 +202,6 @@ def _cells_alone(claims: Claims, refs: Refs) -> FusedCells:
 
 
 def _too_many_cells(entities: Sequence[Entity]) -> bool:
+    """Return whether one batch of these entities would exceed the row or the cell limit."""
     rows = [record.values for entity in entities for record in entity.records]
     return len(rows) > MAX_BATCH_ROWS or len(rows) * len(set().union(*rows)) > MAX_BATCH_CELLS

@@ -1,4 +1,4 @@
-"""The fusers of records and of facts, for one config and its models."""
+"""Pairs the record fuser and the fact fuser of one config and its models."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,8 @@ Claims = tuple[Sequence[Extraction], Sequence[Label]]
 
 
 class Fusers:
+    """Holds the record fuser and the fact fuser of one config and its models."""
+
     def __init__(
         self, config: Config, model: RecordModel | None = None, fact_model: FactModel | None = None
     ) -> None:
@@ -22,4 +24,5 @@ class Fusers:
         self.records = Fuser(model, config, self.facts.id if fact_model else None)
 
     def accepted(self, claims: Claims) -> dict[str, AcceptedFacts]:
+        """Fuse the extractions and labels, and return the accepted facts by subject."""
         return accepted_by_subject(self.facts.fuse(*claims), claims[1], self.facts.schema)

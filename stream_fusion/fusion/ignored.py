@@ -1,4 +1,4 @@
-"""What a config ignores, in a form that can be stored and applied without that config."""
+"""Holds what a config ignores, in a form that can be stored and applied without that config."""
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -12,7 +12,10 @@ from stream_fusion.values.name_keys import name_key
 
 
 class Ignored(Struct, frozen=True, omit_defaults=True):
-    """Names are held in the form in which they are compared. See `STATE_FORMAT`.
+    """Lists the ignored attributes, relations and sources, and strips their values from data.
+
+    Names are held in the normalized form in which they are compared. The struct is stored, so its
+    layout is part of `STATE_FORMAT`.
 
     The values of `attributes` and `relations` are removed from the tables. Those of `sources` and
     `source_attributes` stay there, so that they return when the setting is removed.
@@ -29,6 +32,7 @@ class Ignored(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, config: Config) -> "Ignored":
+        """Collect the `ignore` settings of a config."""
         by_source = [(name_key(name), source.ignore) for name, source in config.sources.items()]
         named = cls(
             frozenset(name_key(name) for name, given in config.attributes.items() if given.ignore),
@@ -58,6 +62,7 @@ class Ignored(Struct, frozen=True, omit_defaults=True):
         return Ignored(*map(frozenset.union, astuple(self), astuple(other)))
 
     def covers(self, other: "Ignored") -> bool:
+        """Return whether this ignores everything that `other` ignores."""
         return self | other == self
 
     def for_all_sources(self) -> "Ignored":
@@ -71,7 +76,7 @@ class Ignored(Struct, frozen=True, omit_defaults=True):
         return name_key(source or "") in self.sources
 
     def has_claim(self, source: str | None, attribute: str) -> bool:
-        """Whether the values that this source gives for this attribute are ignored."""
+        """Return whether the values that this source gives for this attribute are ignored."""
         claim = name_key(source or ""), name_key(attribute)
         return (
             claim[1] in self.attributes
@@ -80,7 +85,7 @@ class Ignored(Struct, frozen=True, omit_defaults=True):
         )
 
     def has_value(self, attribute: str, value: object, evidence: Evidence | None) -> bool:
-        """Whether a fused value shows something that only ignored claims gave."""
+        """Return whether a fused value shows something that only ignored claims gave."""
         if self.has_attribute(attribute):
             return True
         if evidence is None or evidence.decided_by == "override":
@@ -98,6 +103,7 @@ class Ignored(Struct, frozen=True, omit_defaults=True):
         return replace(record, values=values, history=history or None, is_blank=not values)
 
     def strip_facts(self, facts: AcceptedFacts) -> AcceptedFacts:
+        """Return the facts without those of ignored relations, or reached only through them."""
         if not self.relations:
             return facts
         return {
@@ -122,7 +128,7 @@ class Ignored(Struct, frozen=True, omit_defaults=True):
         )
 
     def _strip_first_steps(self, fact: AcceptedFact) -> AcceptedFact | None:
-        """Return None if the fact was reached only by way of ignored relations."""
+        """Drop a fact's first steps that use ignored relations. Return None if none is left."""
         if not fact.via:
             return fact
         via = [

@@ -1,4 +1,4 @@
-"""Stewards' decisions, laid over fused records."""
+"""Applies stewards' overrides to fused records."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -13,7 +13,7 @@ from stream_fusion.values.meaning import Value
 
 
 class Cell:
-    """What one cluster's records claim for one attribute. It may be nothing."""
+    """Holds what one cluster's records claim for one attribute, which may be nothing."""
 
     def __init__(self, claims: Claims | None, cluster: int | None) -> None:
         self.candidates: dict[int, Alternative] = {}
@@ -32,17 +32,21 @@ class Cell:
                     self.candidate_of_text[as_text(value)] = candidate
 
     def candidate_for(self, value: Value) -> int | None:
+        """Return the index of the candidate that has this spelling, or None if there is none."""
         if value is None:
-            return next((key for key, own in self.candidates.items() if own.value is None), None)
+            return next(
+                (key for key, candidate in self.candidates.items() if candidate.value is None), None
+            )
         return self.candidate_of_text.get(as_text(value).strip())
 
     def matches(self, source_values: list[Value]) -> bool:
-        """Whether each of the values is still claimed, and nothing with another meaning is."""
+        """Return whether all these values are still claimed, and none with another meaning is."""
         listed = [value for value in source_values if value not in (None, "")]
         return set(map(self.candidate_for, listed)) == set(self.candidate_of_text.values())
 
 
 def is_applied(override: OverrideChange, fused: FusedRecord) -> bool:
+    """Return whether an override decided this override's attribute in the fused record."""
     return any(
         evidence.decided_by == "override" and name_key(name) == name_key(override.attribute)
         for name, evidence in fused.evidence.items()
@@ -50,7 +54,11 @@ def is_applied(override: OverrideChange, fused: FusedRecord) -> bool:
 
 
 def _time_of(override: OverrideChange) -> str | None:
-    """A bare override has none but its own, so that a stream and a file give the same record."""
+    """Return the override's `decided_at` in ISO format, or None if it has none.
+
+    Kafka's timestamp is used only if the override names a steward or a reason. Any other override
+    has only the time that it states, so that a stream and a file give the same record.
+    """
     stamp = override.stamp
     if stamp.dated or (
         stamp.timestamp and stamp.time > 0 and (override.steward or override.reason)
@@ -62,6 +70,10 @@ def _time_of(override: OverrideChange) -> str | None:
 def apply_override(
     fused: FusedRecord, attribute: str, override: OverrideChange, cell: Cell, refs: Refs
 ) -> None:
+    """Set an attribute's value and evidence in place, unless the override has lapsed.
+
+    An override has lapsed if the sources no longer give its `source_values`.
+    """
     if override.source_values is not None and not cell.matches(override.source_values):
         return
     agreed = cell.candidate_for(override.value)

@@ -1,4 +1,4 @@
-"""The cells and facts that are most worth a person's time."""
+"""Selects the cells and facts that most need a person's review."""
 
 import heapq
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,23 +15,27 @@ from stream_fusion.values.meaning import Value
 
 
 class ReviewItem(NamedTuple):
+    """Describes one fused cell that a steward should look at."""
+
     cluster_id: str
     attribute: str
     value: Value
     evidence: Evidence
-    records: tuple[RecordId, ...] | None  # The entity's, if they are all known.
+    records: tuple[RecordId, ...] | None  # These are the entity's records, if all are known.
 
 
 class Suspended(NamedTuple):
+    """Describes an override that does not apply at present, and where its records are."""
+
     override: OverrideChange
     clusters: Mapping[RecordId, str | None]  # Where its records are. Deleted ones are left out.
-    is_new: bool = False  # Some have yet to report, so it may well apply in a moment.
+    is_new: bool = False  # Some records have yet to report, so the override may soon apply.
 
 
 def cells_to_review(
     records: Iterable[FusedRecord], limit: int, below: float = 1, attributes: Collection[str] = ()
 ) -> list[ReviewItem]:
-    """All overrides that the sources contradict, and then the least confident other cells."""
+    """Return all contradicted overrides, followed by up to `limit` of the least confident cells."""
     wanted, contradicted = KnownNames(attributes), []
 
     def undecided() -> Iterator[ReviewItem]:
@@ -41,59 +45,75 @@ def cells_to_review(
                 if attributes and not wanted.knows(attribute):
                     continue
                 value = record.values.get(attribute)
-                doubt = ReviewItem(record.cluster_id, attribute, value, evidence, members)
+                item = ReviewItem(record.cluster_id, attribute, value, evidence, members)
                 if evidence.contradicted:
-                    contradicted.append(doubt)
+                    contradicted.append(item)
                 elif evidence.confidence < below and evidence.decided_by != "override":
-                    yield doubt
+                    yield item
 
-    least = heapq.nsmallest(limit, undecided(), key=lambda d: (d.evidence.confidence, d[:2]))
-    return [*sorted(contradicted, key=lambda doubt: doubt[:2]), *least]
+    least = heapq.nsmallest(
+        limit, undecided(), key=lambda item: (item.evidence.confidence, item[:2])
+    )
+    return [*sorted(contradicted, key=lambda item: item[:2]), *least]
 
 
 def suspended_to_review(
     suspended: Sequence[Suspended], placed: Iterable[OverrideChange], attributes: Collection[str]
 ) -> list[Suspended]:
-    """Each without the records of overrides that apply, which lifting it must leave alone."""
+    """Return the suspended overrides to show to a steward, sorted by cluster and attribute.
+
+    Removing one must not disturb the overrides in `placed`, which do apply. So their records are
+    left out of it, provided that at least half of its records remain.
+    """
     wanted = KnownNames(attributes)
-    taken = {(record, name_key(o.attribute)) for o in placed for record in o.records or ()}
+    taken = {
+        (record, name_key(applied.attribute))
+        for applied in placed
+        for record in applied.records or ()
+    }
     found = []
     for override, clusters, is_new in suspended:
         if not is_new and (not attributes or wanted.knows(override.attribute)):
             key, named = name_key(override.attribute), override.records or ()
-            own = tuple(record for record in named if (record, key) not in taken)
-            lifts_it = 2 * len(own) >= len(named)
-            found.append(Suspended(replace(override, records=own if lifts_it else named), clusters))
-    return sorted(found, key=lambda each: (each.override.cluster_id, each.override.attribute))
+            remaining = tuple(record for record in named if (record, key) not in taken)
+            is_enough = 2 * len(remaining) >= len(named)
+            found.append(
+                Suspended(replace(override, records=remaining if is_enough else named), clusters)
+            )
+    return sorted(found, key=lambda item: (item.override.cluster_id, item.override.attribute))
 
 
 def whole_members(record: FusedRecord) -> tuple[RecordId, ...] | None:
+    """Return the sorted ids of all the entity's records, or None if the list is empty or cut."""
     if not record.members or len(record.members) < record.members_total:
         return None
-    return tuple(sorted((each.source or "", each.record_id) for each in record.members))
+    return tuple(sorted((member.source or "", member.record_id) for member in record.members))
 
 
 def claimed_values(value: Value | None, evidence: Evidence) -> list[Value | None]:
-    """What the sources say of a cell, as far as its evidence shows."""
+    """Return the values that the sources claim for a cell, as far as its evidence shows."""
     others = [other.value for other in evidence.alternatives]
     return [value, *others] if evidence.records_total else others
 
 
 def lists_all_claims(evidence: Evidence) -> bool:
-    """Only then can an override be made to last until the sources change."""
+    """Return whether the evidence shows every claimed value.
+
+    Only then can an override be made to last until the sources change.
+    """
     return len(evidence.alternatives) == evidence.alternatives_total and evidence.rule != "union"
 
 
 def facts_to_review(
     verdicts: Iterable[Verdict], limit: int, below: float = 1, relations: Collection[str] = ()
 ) -> list[Verdict]:
-    """The verdicts that are least likely to be right first, but none on a labelled fact."""
+    """Return up to `limit` verdicts, the least confident first, leaving out labelled facts."""
 
     def confidence(verdict: Verdict) -> float:
         return verdict.probability if verdict.accepted else 1 - verdict.probability
 
     wanted = set(map(caseless, relations))
-    doubts = (
+    uncertain = (
         verdict
         for verdict in verdicts
         if 0 < verdict.probability < 1
@@ -101,12 +121,22 @@ def facts_to_review(
         and (not wanted or caseless(verdict.relation) in wanted)
     )
     return heapq.nsmallest(
-        limit, doubts, key=lambda each: (confidence(each), each.subject, each.relation, each.object)
+        limit,
+        uncertain,
+        key=lambda verdict: (
+            confidence(verdict),
+            verdict.subject,
+            verdict.relation,
+            verdict.object,
+        ),
     )
 
 
 def verdicts_in(records: Iterable[FusedRecord]) -> Iterator[Verdict]:
-    """Their accepted facts, once for each way that a fact was reached: each takes its own label."""
+    """Yield a verdict for each accepted fact of these records.
+
+    A fact is yielded once for each way in which it was reached, because each takes its own label.
+    """
     for record in records:
         for relation, facts in record.facts.items():
             for fact in facts:

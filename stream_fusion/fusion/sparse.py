@@ -1,8 +1,9 @@
-"""Records with many attributes, of which each has a few, at a cost that follows the filled cells.
+"""Fuses wide, sparse records at a cost that grows only with the number of filled cells.
 
 A batch has a cell for every row and attribute. But an attribute that neither the model nor the
-config names is decided by a vote, apart from all others and just as they are. So those are stacked
-into one column, in which each pair of a cluster and an attribute counts as a cluster.
+config names is decided by a plain vote, independently of the other attributes. So all such
+attributes are stacked into one column, in which each pair of a cluster and an attribute counts as a
+cluster.
 """
 
 from collections import Counter
@@ -36,15 +37,15 @@ _VALUE, _ATTRIBUTE = "\0value", "\0attribute"  # No config has a setting for the
 
 @dataclass(frozen=True)
 class SparseCells:
-    """Row i has the cells starts[i] to starts[i + 1]."""
+    """Holds filled cells in compressed sparse row form: row i has starts[i] to starts[i + 1]."""
 
     starts: Indices
-    attributes: Column  # Per cell. Its values are in order.
-    cells: Column  # Per cell. Two attributes may each have a code for one value.
+    attributes: Column  # This has an entry per cell. Its distinct values are sorted.
+    cells: Column  # This has an entry per cell. Two attributes may each have a code for one value.
 
     @classmethod
     def of(cls, columns: Mapping[str, tuple[Indices, Column]], length: int) -> "SparseCells":
-        """From each attribute's filled rows, and their cells."""
+        """Build `length` rows from each attribute's filled row numbers and their values."""
         names, values = sorted(columns), list[Value]()
         rows, codes = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)]
         for filled, column in map(columns.__getitem__, names):
@@ -61,31 +62,34 @@ class SparseCells:
 
     @cached_property
     def rows(self) -> Indices:
-        """Per cell."""
+        """Return the row number of each cell."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
     def counts(self) -> Counter[str]:
-        """Of each attribute's cells."""
+        """Return the number of filled cells of each attribute."""
         counts = np.bincount(self.attributes.codes, minlength=len(self.attributes.values))
         return Counter(dict(zip(self.attributes.values, counts.tolist(), strict=True)))
 
     def of_rows(self, rows: Indices) -> "SparseCells":
+        """Return only these rows, in the order given."""
         sizes = self.starts[rows + 1] - self.starts[rows]
         starts = np.append(0, np.cumsum(sizes))
         places = np.repeat(self.starts[rows] - starts[:-1], sizes) + np.arange(starts[-1])
-        return self._with(starts, places)
+        return self._select(starts, places)
 
     def without(self, names: Collection[str]) -> "SparseCells":
+        """Return the same rows without the cells of these attributes."""
         stays = np.array([name not in names for name in self.attributes.values], bool)
         places = np.flatnonzero(stays[self.attributes.codes])
-        return self._with(places.searchsorted(self.starts), places)
+        return self._select(places.searchsorted(self.starts), places)
 
-    def _with(self, starts: Indices, places: Indices) -> "SparseCells":
+    def _select(self, starts: Indices, places: Indices) -> "SparseCells":
+        """Return the cells at `places`, divided into rows by `starts`."""
         attributes = replace(self.attributes, codes=self.attributes.codes[places])
         return SparseCells(starts, attributes, replace(self.cells, codes=self.cells.codes[places]))
 
     def columns(self, names: Collection[str]) -> dict[str, Column]:
-        """These attributes as a batch has them."""
+        """Return these attributes as dense columns, as a batch holds them."""
         order = np.argsort(self.attributes.codes, kind="stable")
         bounds = self.attributes.codes[order].searchsorted(
             np.arange(len(self.attributes.values) + 1)
@@ -93,24 +97,23 @@ class SparseCells:
         columns = {}
         for name, (start, end) in zip(self.attributes.values, pairwise(bounds), strict=True):
             if name in names:
-                own, codes = (
-                    self.cells.of_rows(order[start:end]),
-                    np.full_like(self.starts[1:], NO_CLAIM),
-                )
-                codes[self.rows[order[start:end]]] = own.codes
-                columns[name] = Column(codes, own.values)
+                filled = self.cells.of_rows(order[start:end])
+                codes = np.full_like(self.starts[1:], NO_CLAIM)
+                codes[self.rows[order[start:end]]] = filled.codes
+                columns[name] = Column(codes, filled.values)
         return columns
 
     def records(self) -> Iterator[dict[str, Value]]:
+        """Yield each row as a dictionary from attribute to value."""
         names, cells = cells_of(self.attributes), cells_of(self.cells)
         for start, end in pairwise(self.starts.tolist()):
             yield dict(zip(names[start:end], cells[start:end], strict=True))
 
 
 def named_attributes(config: Config, model: RecordModel | None = None) -> KnownNames:
-    """Those that cannot be stacked."""
+    """Return the attributes that the model or the config names, which cannot be stacked."""
     constrained = (
-        each.attribute for rule in parse_constraints(config.constraints) for each in rule.fields
+        field.attribute for rule in parse_constraints(config.constraints) for field in rule.fields
     )
     ignored = (name for _, name in Ignored.of(config).source_attributes)
     return KnownNames(
@@ -127,7 +130,10 @@ def fuse_sparse(
     overrides: Sequence[OverrideChange],
     facts: Mapping[str, AcceptedFacts],
 ) -> dict[str, FusedRecord]:
-    """As `Fuser.fuse_batch`. The batch has the `named` attributes, and `sparse` all others."""
+    """Fuse sparse records, with the same result as `Fuser.fuse_batch`.
+
+    The batch holds the `named` attributes, and `sparse` holds all the others.
+    """
     stacked = fuser.prepare(_stacked(batch, sparse), {})
     names = cells_of(stacked.columns[_ATTRIBUTE], stacked.starts[:-1])
     stacked = replace(stacked, columns={_VALUE: stacked.columns[_VALUE]})
@@ -140,11 +146,11 @@ def fuse_sparse(
         batch = replace(batch, tie_points=of_stacked)
     fused = fuser.fuse_batch(batch, [o for o in overrides if named.knows(o.attribute)], facts)
     others = [o for o in overrides if not named.knows(o.attribute)]
-    _add(fused, stacked, names, claims.get(_VALUE), others)
+    _add_stacked_cells(fused, stacked, names, claims.get(_VALUE), others)
     return fused
 
 
-def _add(
+def _add_stacked_cells(
     fused: Mapping[str, FusedRecord],
     stacked: Batch,
     names: Sequence[str],
@@ -171,6 +177,7 @@ def _add(
 
 
 def _stacked(batch: Batch, sparse: SparseCells) -> Batch:
+    """Build a batch with a row for each cell, and a cluster for each cluster and attribute."""
     clusters = cluster_of_rows(batch)[sparse.rows]
     pairs = clusters * len(sparse.attributes.values) + sparse.attributes.codes
     order = np.argsort(pairs, kind="stable")

@@ -17,6 +17,8 @@ _WORD_GAP = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 
 
 class UnmatchedIgnore(NamedTuple):
+    """Describes an `ignore` setting that matches nothing. Its text is the note for the user."""
+
     setting: str
     name: str
     cause: str
@@ -34,7 +36,10 @@ def unmatched_ignores(
     sources: Collection[str],
     attributes_by_source: Mapping[str, Collection[str]],
 ) -> Iterator[UnmatchedIgnore]:
-    """A source that `attributes_by_source` lacks is taken to have all the attributes."""
+    """Yield each `ignore` setting that matches none of these attributes or sources.
+
+    A source that `attributes_by_source` lacks is taken to have all the attributes.
+    """
     ignored, fed = Ignored.of(config), list(config.facts.attributes.values())
     present = KnownNames([*attributes, *fed])
     published = [name for name in {*attributes, *fed} if not ignored.has_attribute(name)]

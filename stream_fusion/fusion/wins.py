@@ -1,4 +1,4 @@
-"""Which of an entity's claims agree with its fused record."""
+"""Finds which of an entity's claims agree with its fused record."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -12,10 +12,11 @@ from stream_fusion.values.meaning import Value
 def claims_and_wins(
     records: Iterable[RecordChange], fused: FusedRecord, usual: Callable[[str], str]
 ) -> Iterator[tuple[str, str, bool]]:
-    """Each claim's source and attribute, and whether it wins.
+    """Yield each claim's source and attribute, and whether the claim won.
 
-    It does if the evidence lists it or it spells the value. Where that list is cut, also if it
-    differs only in case, or if nothing else was said.
+    A claim wins if the evidence lists its record, or if it equals the fused value. Where the
+    evidence's list is truncated, it also wins if it differs only in case, or if no other value was
+    claimed.
     """
     listed = {
         (name, ref.source or "", ref.record_id)
@@ -31,6 +32,7 @@ def claims_and_wins(
 
 
 def _agrees(value: Value, name: str, fused: FusedRecord) -> bool:
+    """Return whether a claim that the evidence does not list agrees with the fused value."""
     winner, evidence = fused.values.get(name), fused.evidence.get(name)
     if value == winner or not evidence or evidence.records_total <= len(evidence.records):
         return bool(value == winner)
