@@ -1,1 +1,1 @@
-"""What a value means and looks like, whatever its spelling."""
+"""This package parses values, so that different spellings of one value can be matched."""

@@ -1,4 +1,4 @@
-"""Street addresses and postcodes."""
+"""Parses street addresses and postcodes into canonical forms."""
 
 import re
 
@@ -44,8 +44,17 @@ _OTHER_WORDS = short_forms(
     "mah mh mahallesi, кв квартира, корп корпус"
 )
 _SHORT = _STREET_TYPES | _DIRECTIONS | _OTHER_WORDS
-# With these alone before it, a number is the road's own.
-_NO_NAMES = {*_STREET_TYPES, *_DIRECTIONS, "county", "state", "us", "interstate", "farm", "ruta"}
+# If only these words precede a number, it numbers the road and not a house.
+_GENERIC_WORDS = {
+    *_STREET_TYPES,
+    *_DIRECTIONS,
+    "county",
+    "state",
+    "us",
+    "interstate",
+    "farm",
+    "ruta",
+}
 _COMPOUND = re.compile(
     r"(?<=[^\W\d]{2})"
     r"(strasse|str|straat|platz|plein|weg|gasse|allee|laan|gata|gatan|veien|vej|v[aä]gen|katu)\b"
@@ -64,8 +73,9 @@ _ZIP_PLUS_FOUR = re.compile(r"(\d{3,5})[- ](\d{4})|(\d{5})(\d{4})")
 _WITH_COUNTRY = re.compile(r"([A-Za-z]{1,2})-(\d{4,5}(?: ?[A-Za-z]{2})?)")
 _GROUPED = re.compile(r"\d\d[,.]\d{3}(-\d{3})?$")  # By a spreadsheet, or as in Brazil.
 _POSTCODE_GAP = re.compile(r"[- ]")
-_DUMMY_POSTCODE = re.compile(r"0+|9{5,}")
-# Britain, Canada, the Netherlands, ZIP+4 and Brazil, Poland, Portugal, Sweden.
+_PLACEHOLDER_POSTCODE = re.compile(r"0+|9{5,}")
+# The layouts are those of Britain, Canada, the Netherlands, ZIP+4 and Brazil, Poland, Portugal
+# and Sweden.
 _POSTCODE_LAYOUT = re.compile(
     r"[a-z]{1,2}\d[a-z\d]? \d[a-z]{2}|[a-z]\d[a-z] \d[a-z]\d|\d{4} [a-z]{2}"
     r"|\d{5}-\d{3,4}|\d\d-\d{3}|\d{4}-\d{3}|\d{3} \d\d"
@@ -74,7 +84,9 @@ _LONGEST_POSTCODE = 12
 
 
 def read_street(text: str) -> Meaning:
-    """The flat or suite is a detail, which a spelling may leave out.
+    """Parse a street address, abbreviating its words and putting the house number first.
+
+    The flat or suite is a detail, which a spelling may leave out.
 
     >>> [read_street(text).canonical for text in ("12 North Elm Street, Apt 4", "Hauptstr. 5a")]
     ['12 n elm st', '5 a haupt st']
@@ -85,37 +97,41 @@ def read_street(text: str) -> Meaning:
     partial: tuple[str, ...] = ()
     if not folded.isascii():
         details += accent_details([token for token in tokens if unaccented(token) not in _SHORT])
-        partial = (_joined([unaccented(spelled_out(token)) for token in tokens]),)
+        partial = (_canonical_street([unaccented(spelled_out(token)) for token in tokens]),)
         tokens = list(map(unaccented, tokens))
-    canonical = _joined(tokens)
-    # Words in full count for less than a flat or a flaw does.
+    canonical = _canonical_street(tokens)
+    # Unabbreviated words add less than one point, so that a flat or a flaw outweighs them.
     letters = sum(len(token) - len(_SHORT[token]) for token in tokens if token in _SHORT)
     quality = case_quality(text) + letters / (letters + 4) + 2 * bool(unit) + (not text.isascii())
     return Meaning(canonical or folded, details, words(canonical), quality=quality, partial=partial)
 
 
-def _joined(tokens: list[str]) -> str:
-    """With the house number first, though it comes last in much of Europe."""
+def _canonical_street(tokens: list[str]) -> str:
+    """Join the abbreviated tokens with the house number first, though it may be written last."""
     short = list(map(_SHORT.get, tokens, tokens))
     numbers = [place for place, token in enumerate(tokens) if token[-1].isdigit()]
     if len(numbers) != 1:
         return " ".join(short)
     [place] = numbers
-    if not _NO_NAMES.issuperset(tokens[:place]):
+    if not _GENERIC_WORDS.issuperset(tokens[:place]):
         return " ".join(short[place:] + short[:place])
-    if _NO_NAMES.issuperset(tokens[place + 1 :]):  # `7 E St` is not on East Street.
+    if _GENERIC_WORDS.issuperset(tokens[place + 1 :]):  # `7 E St` is not on East Street.
         pairs = zip(tokens, short, strict=True)
-        short = [word if 1 in (len(word), len(own)) else own for word, own in pairs]
+        short = [
+            word if 1 in (len(word), len(short_form)) else short_form for word, short_form in pairs
+        ]
     return " ".join(short)
 
 
 def has_street_type(text: str) -> bool:
+    """Return whether the text has a word such as `street`, `rd` or `rue`."""
     tokens = _street_tokens(unaccented(fold(text)))[0]
     return any(len(token) > 1 and token in _STREET_TYPES for token in tokens)
 
 
 def read_postcode(text: str, kind: Kind) -> Meaning | None:
-    """
+    """Parse a postcode, or return None. A ZIP+4 extension and a country prefix are details.
+
     >>> [read_postcode(text, Kind()).canonical for text in ("02139-4307", "2139.0", "SW1A 1AA")]
     ['2139', '2139', 'sw1a1aa']
     """
@@ -137,16 +153,20 @@ def read_postcode(text: str, kind: Kind) -> Meaning | None:
         meaning,
         details=(extension, country),
         quality=meaning.quality + bool(extension) + (plain != text) / 2,
-        is_placeholder=bool(_DUMMY_POSTCODE.fullmatch(meaning.canonical)),
+        is_placeholder=bool(_PLACEHOLDER_POSTCODE.fullmatch(meaning.canonical)),
     )
 
 
 def has_postcode_layout(text: str) -> bool:
+    """Return whether the text has a distinctive postcode layout, such as `SW1A 1AA`."""
     return bool(_POSTCODE_LAYOUT.fullmatch(text.lower()))
 
 
 def _street_tokens(folded: str) -> tuple[list[str], str]:
-    """The words and numbers, and the flat if they name a house without it."""
+    """Split an address into its words and numbers, and its flat or suite.
+
+    The flat is split off only if the rest has a house number. Otherwise it stays among the tokens.
+    """
     plain = _ORDINAL.sub("", folded.replace("'", ""))
     if "." in plain:
         plain = undotted(_CONTRACTED.sub(lambda word: word[0].replace(".", ""), plain))

@@ -1,4 +1,4 @@
-"""Identifiers and version numbers."""
+"""Parses identifiers and version numbers into canonical forms."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from stream_fusion.values.meaning import Kind, Meaning
 
 _SEPARATOR = re.compile(r" - |(?<=[\w)])-(?=.)|[ ()]")
 _SEPARATOR_BESIDE_LETTER = re.compile(r"(?<=[a-z])[- ](?=\w)|(?<=\d)[- ](?=[a-z])")
-_LONG_CODE_DIGITS = 7  # From here on, separators only help the eye.
+_LONG_CODE_DIGITS = 7  # With this many digits, separators are only for readability.
 _HYPHENATED = re.compile(r"([0-9]++)-(?=[0-9])")
 _DIGITS = re.compile(r"([0-9]+)(\.0)?")
 _VERSION = re.compile(
@@ -19,7 +19,10 @@ _VERSION_BASE = 10_000
 
 
 def read_code(text: str, kind: Kind) -> Meaning | None:
-    """`C-39` is `C39` and `555-0100` is `5550100`, but `1-23` is not `12-3`."""
+    """Parse an identifier without its cosmetic separators, or return None if it has no digit.
+
+    `C-39` equals `C39` and `555-0100` equals `5550100`, but `1-23` differs from `12-3`.
+    """
     if kind.zero_padded and (found := _DIGITS.fullmatch(text)):
         digits = found[1].lstrip("0") or "0"
         quality = (digits != found[1]) - bool(found[2])
@@ -35,12 +38,17 @@ def read_code(text: str, kind: Kind) -> Meaning | None:
 
 
 def hyphenated_numbers(text: str) -> str:
-    """Hyphens may be left out, but in other places they part other numbers, as of a parcel."""
+    """Return the groups of digits that a hyphen and another digit follow, joined by spaces.
+
+    A spelling may leave its hyphens out. But hyphens in different places make different numbers, as
+    in the number of a parcel.
+    """
     return " ".join(_HYPHENATED.findall(text)) if "-" in text else ""
 
 
 def read_version(text: str, kind: Kind) -> Meaning | None:
-    """
+    """Parse a version number, or return None. A leading `v` and trailing zeros do not count.
+
     >>> [read_version(text, Kind()).canonical for text in ("v3.10.0", "3.1", "3.1-RC1")]
     ['3.10', '3.1', '3.1-rc1']
     """
@@ -56,13 +64,16 @@ def read_version(text: str, kind: Kind) -> Meaning | None:
         ".".join(parts) + (stage and f"-{_DOT_BESIDE_LETTER.sub('', stage)}"),
         (found[3] or "",),
         tuple(".".join(parts[:length]) for length in range(1, len(parts) + 1)),
-        magnitude - _earliness(stage),
+        magnitude - _prerelease_offset(stage),
         stated + bool(found[3]),
     )
 
 
-def _earliness(stage: str) -> float:
-    """Less than one patch: alpha, beta and rc come in that order, before their release."""
+def _prerelease_offset(stage: str) -> float:
+    """Return how much to subtract from a pre-release, so that it sorts before its release.
+
+    The amount is less than one patch, and puts alpha, beta and rc in that order.
+    """
     if not stage:
         return 0.0
     number = re.sub(r"\D", "", stage)[:2]

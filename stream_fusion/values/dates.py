@@ -1,4 +1,4 @@
-"""Dates, times of day and instants, whole or in part."""
+"""Parses whole and partial dates, times of day and instants."""
 
 import math
 import re
@@ -71,14 +71,16 @@ _ALL_NINES = bytes.maketrans(b"012345678", b"9" * 9)
 SECONDS_A_DAY = 86_400
 _DAYS_TO_1970 = date(1970, 1, 1).toordinal()
 _LEAP_YEAR = 2000
-# The zero and the limits of spreadsheets, databases and programming languages.
-_DUMMY_DATES = {(1, 1, 1), (1601, 1, 1), (1753, 1, 1), (1800, 1, 1), (1899, 12, 30)}
-_DUMMY_DATES |= {(1899, 12, 31), (1900, 1, 1), (1970, 1, 1), (2099, 12, 31), (2999, 12, 31)}
-_DUMMY_DATES |= {(4712, 12, 31), (1901, 1, 1), (1969, 12, 31), (1111, 11, 11)}
+# These are the epochs and the limits of spreadsheets, databases and programming languages.
+_PLACEHOLDER_DATES = {(1, 1, 1), (1601, 1, 1), (1753, 1, 1), (1800, 1, 1), (1899, 12, 30)}
+_PLACEHOLDER_DATES |= {(1899, 12, 31), (1900, 1, 1), (1970, 1, 1), (2099, 12, 31), (2999, 12, 31)}
+_PLACEHOLDER_DATES |= {(4712, 12, 31), (1901, 1, 1), (1969, 12, 31), (1111, 11, 11)}
 _LAST_YEAR = 9999
 
 
 class _Date(NamedTuple):
+    """Holds the parts of a date as they were read, before it is validated."""
+
     year: str  # As written: four digits, two or none.
     month: int
     day: int  # 0 for a whole month.
@@ -86,37 +88,39 @@ class _Date(NamedTuple):
 
 
 class _Context(NamedTuple):
-    """What a value says besides the time of day."""
+    """Holds everything that a value says besides the time of day."""
 
     details: tuple[str, ...]  # Day, year, century, weekday, zone and other words.
-    seconds: float = 0.0  # To the day's start, from that of the year 1.
+    seconds: float = 0.0  # This counts from the year 1 to the start of the day.
     quality: float = 0.0
     utc_offset: float = math.nan
     partial: tuple[str, ...] = ()  # The day, the month and the year.
-    month: str = ""  # If there is no day.
-    is_dummy: bool = False
+    month: str = ""  # This is set only if there is no day.
+    is_placeholder: bool = False
     zone_name: str = ""
 
 
 def read_time(text: str, kind: Kind) -> Meaning | None:
-    """Only the kind `time` takes bare digits, or other words beside a clock: `2:55 pm (late)`.
+    """Parse a date, a time of day or both, or return None if the text is neither.
+
+    Only the kind `time` accepts bare digits, or other words beside a clock, as in `2:55 pm (late)`.
 
     >>> meaning = read_time("12. März 1984 2:55 pm", Kind())
     >>> meaning.canonical, meaning.partial
     ('14:55:0', ('M3D12', 'Y1984M3', '1984'))
     """
     if text.startswith(_SIGNS) or text.endswith(_SIGNS):
-        return None  # A signed span, or an open one.
+        return None  # This is a signed duration or an open range.
     parts = _CLOCK.split(text if text.isascii() else ascii_digits(text), 1)
     if len(parts) == 1:
         return _read_date(parts[0], kind)
     before, clock_text, after = parts
     if not before.isascii() and (half := _HALF_DAY_FIRST.search(before)):
         before, clock_text = before[: half.start()], clock_text + ("am" if half[1] else "pm")
-    context, clock = _context(before, after, kind), read_clock(clock_text)
+    context, clock = _read_context(before, after, kind), read_clock(clock_text)
     if context is None or clock is None or context.month:
         return None
-    details, day_start, quality, offset, partial, _, is_dummy, zone_name = context
+    details, day_start, quality, offset, partial, _, is_placeholder, zone_name = context
     if details[-1] and kind.name != "time":
         return None
     canonical, seconds = clock
@@ -129,7 +133,7 @@ def read_time(text: str, kind: Kind) -> Meaning | None:
             return padded
         canonical, partial, quality = details[0], partial[1:], quality - 1.5 - bool(details[4])
     # The zero of Unix time shows as another hour in another zone.
-    is_dummy = is_dummy and (
+    is_placeholder = is_placeholder and (
         details[1] not in ("69", "70") or not seconds or seconds == offset % SECONDS_A_DAY
     )
     return Meaning(
@@ -140,13 +144,17 @@ def read_time(text: str, kind: Kind) -> Meaning | None:
         quality + 1,
         partial,
         offset,
-        is_dummy,
+        is_placeholder,
         bool(details[1]),
     )
 
 
 def frame_and_clock(value: Value) -> tuple[object, str]:
-    """Values with equal frames mean the same but for their clocks. Unless so, there is no clock."""
+    """Split a value into its clock reading and its frame, which is the text around the clock.
+
+    Values with equal frames differ in meaning only by their clocks. If that cannot be guaranteed
+    for this value, return `(None, "")`.
+    """
     if (
         type(value) is str
         and value.isascii()
@@ -162,7 +170,10 @@ def frame_and_clock(value: Value) -> tuple[object, str]:
 
 @lru_cache(1 << 14)
 def _clock_span(layout: bytes) -> tuple[int, int] | None:
-    """Where the clock is does not depend on which digits a text has."""
+    """Return the start and end of the clock in a text whose digits are all 9, or None.
+
+    The position does not depend on which digits a text has, so many texts share a cache entry.
+    """
     text = layout.decode()
     found, tidied = _CLOCK.search(text), _CLOCK.search(" ".join(text.split()))
     if not (found and tidied) or found[0] != tidied[0] or "&" in text:
@@ -171,7 +182,10 @@ def _clock_span(layout: bytes) -> tuple[int, int] | None:
 
 
 def unix_seconds(meaning: Meaning) -> float | None:
-    """For a time with a whole date and no word that we cannot read. Without a zone it is UTC."""
+    """Return the Unix time, or None if the date is partial or has words that were not understood.
+
+    A time without a zone is taken as UTC.
+    """
     if not meaning.is_dated or not meaning.details or math.isnan(meaning.magnitude):
         return None
     day, *_, zone, remark = meaning.details[:6]
@@ -182,7 +196,7 @@ def unix_seconds(meaning: Meaning) -> float | None:
 
 
 def shown_order(text: str) -> DateOrder | None:
-    """The order of day and month that a numeric date proves, if any."""
+    """Return the order of day and month that a numeric date proves, or None."""
     found = _YEAR_LAST.search(text)
     if not found or "." in found[2]:  # Dots have their own order, whatever else the column holds.
         return None
@@ -190,7 +204,7 @@ def shown_order(text: str) -> DateOrder | None:
 
 
 def shown_languages(text: str) -> set[str]:
-    """The languages other than English that have a month by the name of a word in the text."""
+    """Return the languages in which a word of the text names a month, unless English is one."""
     tokens = [] if _YEAR_FIRST.search(text) else _TOKEN.findall(unaccented(fold(text)))
     if any(token in _MONTHS for token in tokens):
         return set()
@@ -198,15 +212,16 @@ def shown_languages(text: str) -> set[str]:
 
 
 def could_be_time(text: str) -> bool:
-    """Text that we cannot read may yet be a time, in a language or a layout that we lack."""
+    """Return whether unparsed text may still be a time, in an unsupported language or layout."""
     has_words = any(map(str.isalpha, text)) and "@" not in text
     return bool(_CLOCK.search(text) or (has_words and re.search(r"\b(1[89]|20)\d\d\b", text)))
 
 
 def _read_date(text: str, kind: Kind) -> Meaning | None:
+    """Parse a date that has no time of day, or return None."""
     if kind.name == "time" and text[:4].isdigit() and (meaning := _read_digits(text, kind)):
         return meaning
-    context = _context(text, "", kind)
+    context = _read_context(text, "", kind)
     if context is None or context.details[-1]:
         return None
     if not (canonical := context.month or context.details[0]):
@@ -220,14 +235,14 @@ def _read_date(text: str, kind: Kind) -> Meaning | None:
         context.seconds,
         context.quality,
         context.partial[1:],
-        is_placeholder=context.is_dummy,
+        is_placeholder=context.is_placeholder,
         is_dated=bool(context.details[1]),
     )
 
 
 def _unpadded(context: _Context, kind: Kind) -> Meaning | None:
-    """The year or the month, where a source writes it as its first day."""
-    if context.is_dummy or len(context.partial) < 3:
+    """Return just the year or the month if the kind writes those as their first day, else None."""
+    if context.is_placeholder or len(context.partial) < 3:
         return None
     day, month, year = context.partial
     if kind.pads_years and day == "M1D1":
@@ -239,6 +254,7 @@ def _unpadded(context: _Context, kind: Kind) -> Meaning | None:
 
 
 def _read_digits(text: str, kind: Kind) -> Meaning | None:
+    """Parse a bare year, a compact date such as `20240131`, or a Unix time, or return None."""
     if found := _YEAR.fullmatch(text):
         start = date(int(found[1]), 1, 1).toordinal() * SECONDS_A_DAY
         return Meaning(found[1], (), (found[1],), start, -bool(found[2]), is_dated=True)
@@ -254,6 +270,7 @@ def _read_digits(text: str, kind: Kind) -> Meaning | None:
 # A column has far fewer distinct clock readings and dates than combinations of the two.
 @lru_cache(1 << 15)
 def read_clock(text: str) -> tuple[str, float] | None:
+    """Return a clock reading's canonical text and seconds since midnight, or None if invalid."""
     text = text.lower().replace(",", ".")
     fields = [*re.findall(r"\d+(?:\.\d+)?", text), "0", "0"]
     hour, minute, second = int(fields[0]), int(fields[1]), float(fields[2])
@@ -265,7 +282,8 @@ def read_clock(text: str) -> tuple[str, float] | None:
 
 
 @lru_cache(1 << 15)
-def _context(before: str, after: str, kind: Kind) -> _Context | None:
+def _read_context(before: str, after: str, kind: Kind) -> _Context | None:
+    """Parse the date, zone and remarks around a clock, or return None if they are invalid."""
     offset, zone_name = math.nan, ""
     if found := _OFFSET.match(after.lstrip(" (")):
         if after.lstrip().startswith("-") and not before:
@@ -290,10 +308,14 @@ def _context(before: str, after: str, kind: Kind) -> _Context | None:
     quality = bool(zone or zone_name) - bool(remark)
     if day is None:
         return _Context(("", "", "", weekday, zone or zone_name, remarks), quality=quality)
-    return _dated(day, _Context((zone, remarks), 0, quality, offset, zone_name=zone_name))
+    return _with_date(day, _Context((zone, remarks), 0, quality, offset, zone_name=zone_name))
 
 
-def _dated(day: _Date, rest: _Context) -> _Context | None:
+def _with_date(day: _Date, rest: _Context) -> _Context | None:
+    """Add a date to a context, or return None if no such date exists.
+
+    `rest.details` holds only the zone and the remarks.
+    """
     year = _full_year(day.year)
     try:
         days: float = date(year or _LEAP_YEAR, day.month, day.day or 1).toordinal()
@@ -313,12 +335,13 @@ def _dated(day: _Date, rest: _Context) -> _Context | None:
         utc_offset=rest.utc_offset if year and not day.is_ambiguous else math.nan,
         partial=(name, month if day.day else "", str(year)) if year else (name,),
         month="" if day.day else month,
-        is_dummy=has_century and (year in (0, _LAST_YEAR) or (year, *day[1:3]) in _DUMMY_DATES),
+        is_placeholder=has_century
+        and (year in (0, _LAST_YEAR) or (year, *day[1:3]) in _PLACEHOLDER_DATES),
     )
 
 
 def _split_date(text: str, kind: Kind) -> tuple[_Date | None, list[str]]:
-    """The date in folded text, and the other words and numbers."""
+    """Return the date in folded text, or None, together with the remaining words and numbers."""
     if found := _YEAR_FIRST.search(text):
         day = _Date(found[1], int(found[2]), int(found[3]) or -1)
     elif found := _YEAR_LAST.search(text):
@@ -337,6 +360,7 @@ def _split_date(text: str, kind: Kind) -> tuple[_Date | None, list[str]]:
 
 
 def _split_named_date(tokens: list[str], kind: Kind) -> tuple[_Date | None, list[str]]:
+    """Return the date whose month is written as a word, or None, with the remaining tokens."""
     numbers = sorted(filter(str.isdigit, tokens), key=lambda number: len(number) > 2)
     if not (found := _DAY_AND_YEAR.fullmatch(" ".join(numbers))):
         return None, tokens
@@ -350,9 +374,13 @@ def _split_named_date(tokens: list[str], kind: Kind) -> tuple[_Date | None, list
         if month := _MONTHS.get(word) or (is_likely and _foreign_month(word, kind)):
             others = [other for other in (*before, *between, *after) if other != word]
             weekdays = [
-                own for own in before if own != word and is_likely and _is_foreign_weekday(own)
+                token
+                for token in before
+                if token != word and is_likely and _is_foreign_weekday(token)
             ]
-            return _Date(year, month, int(day)), [own for own in others if own not in weekdays]
+            return _Date(year, month, int(day)), [
+                token for token in others if token not in weekdays
+            ]
     return None, tokens
 
 
@@ -361,6 +389,7 @@ def _is_english(word: str) -> bool:
 
 
 def _foreign_month(word: str, kind: Kind) -> int | None:
+    """Return the month that a non-English word names. The kind's language resolves ambiguity."""
     months = {} if _is_english(word) else months_named(word)
     numbers = set(months.values())
     return numbers.pop() if len(numbers) == 1 else months.get(kind.language or "")
@@ -371,10 +400,12 @@ def _is_foreign_weekday(word: str) -> bool:
 
 
 def _proven_order(first: int, second: int) -> DateOrder | None:
+    """Return the order of day and month if one number exceeds 12, and otherwise None."""
     return "day_first" if first > 12 else "month_first" if second > 12 else None
 
 
 def _full_year(year: str) -> int:
+    """Return the year as a number, or 0 if it is empty. Two digits mean 1950 to 2049."""
     if len(year) == 2:
         return int(year) + (1900 if year >= "50" else 2000)
     return int(year or 0)
@@ -385,6 +416,7 @@ def _zone(offset: float) -> str:
 
 
 def _offset_in(zone_name: str, seconds: float) -> float:
+    """Return a named zone's UTC offset in seconds at this local time, or NaN if it is unknown."""
     with suppress(KeyError, ValueError, OverflowError, OSError):
         moment = datetime.min + timedelta(seconds=seconds - SECONDS_A_DAY)
         if moment.year > 1 and (offset := ZoneInfo(zone_name).utcoffset(moment)) is not None:

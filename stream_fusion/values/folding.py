@@ -1,4 +1,4 @@
-"""The differences between spellings that are of no account in any kind of text."""
+"""Removes the differences between spellings that matter in no kind of text, such as case."""
 
 import html
 import re
@@ -47,7 +47,7 @@ _KEY = re.compile(r"[0-9][a-zA-Z]++[0-9]|[A-Z][a-z][0-9][a-zA-Z]$")
 
 
 def repair(text: str) -> str:
-    """Undo what transport does to text: escaping, a wrong encoding, stray and wide characters."""
+    """Undo damage from transport: HTML escapes, a wrong encoding, invisible and wide characters."""
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     if not text.isascii():
@@ -60,21 +60,23 @@ def repair(text: str) -> str:
 
 
 def plain_marks(text: str) -> str:
-    """Typographic quotes and dashes as a keyboard has them."""
+    """Replace typographic quotes and dashes with their ASCII forms."""
     return text if text.isascii() else text.translate(_PLAIN_MARKS)
 
 
 def fold(text: str) -> str:
-    """Repaired text without its case."""
+    """Case-fold text that has already been repaired, and make its quotes and dashes plain."""
     if text.isascii():
         return text.lower().replace("`", "'")
     return _NEEDLESS_GAP.sub("", normalize("NFC", plain_marks(text).casefold()))
 
 
 def caseless(text: str) -> str:
-    """Text without its case, spacing and Unicode form. Stored keys are made of it: it is fixed.
+    """Normalize a text's case, spacing and Unicode form.
 
-    >>> caseless(" Menlo\\xa0 PARK")
+    Stored keys are made from the result, so this function must never change.
+
+    >>> caseless(" Menlo\xa0 PARK")
     'menlo park'
     """
     text = text.lower() if text.isascii() else normalize("NFC", text.casefold())
@@ -82,7 +84,8 @@ def caseless(text: str) -> str:
 
 
 def unpunctuated(folded: str) -> str:
-    """
+    """Remove the periods, commas and semicolons that only separate or abbreviate words.
+
     >>> unpunctuated("birch, s.a."), unpunctuated("3.5 birch.example")
     ('birch sa', '3.5 birch.example')
     """
@@ -92,13 +95,14 @@ def unpunctuated(folded: str) -> str:
 
 
 def undotted(folded: str) -> str:
-    """With `s.a.` and `s. a.` as `sa`."""
+    """Remove the dots from abbreviations, so that `s.a.` and `s. a.` become `sa`."""
     if "." not in folded:
         return folded
     return _DOTTED_LETTERS.sub(lambda letters: re.sub("[. ]", "", letters[0]), folded)
 
 
 def unaccented(folded: str) -> str:
+    """Remove the accents that writers commonly drop, and replace letters such as `ø` and `æ`."""
     if folded.isascii():
         return folded
     plain = _ACCENT.sub("", normalize("NFD", folded))
@@ -106,7 +110,11 @@ def unaccented(folded: str) -> str:
 
 
 def accent_details(parts: list[str]) -> tuple[str, ...]:
-    """`Rene` joins `René`, but `René` is not `Renè`. A source may keep only some accents."""
+    """Return the accented words, spread over a fixed number of `Meaning.details` slots.
+
+    As a result, `Rene` matches `René`, but `René` does not match `Renè`. There are several slots
+    because a source may keep only some of the accents.
+    """
     slots: list[list[str]] = [[] for _ in range(_ACCENT_SLOTS)]
     for place, word in enumerate(sorted(parts, key=unaccented)):
         if unaccented(word) != word:
@@ -115,22 +123,28 @@ def accent_details(parts: list[str]) -> tuple[str, ...]:
 
 
 def spelled_out(folded: str) -> str:
-    """As those write who have no key for `ü` or `ø`."""
+    """Transliterate letters such as `ü` and `ø` to `ue` and `oe`, as on a keyboard without them."""
     return folded.translate(_SPELLED_OUT)
 
 
 def short_forms(table: str) -> dict[str, str]:
-    """Commas part the groups. Each is a short form, then the others."""
+    """Parse a table such as `"st street, rd road"` into a map from each word to its short form.
+
+    Commas separate the groups, and the first word of each group is its short form.
+    """
     groups = [group.split() for group in table.split(",")]
     return {form: group[0] for group in groups for form in group}
 
 
 def words(folded: str) -> tuple[str, ...]:
+    """Return the distinct words of the text, in order and without accents."""
     return tuple(dict.fromkeys(_WORD.findall(unaccented(folded))))
 
 
 def case_quality(text: str) -> float:
-    """Text in one case has lost information, and `Mcnair` a little.
+    """Score how well a spelling preserves its capitalization.
+
+    Text in a single case has lost information, and `Mcnair` has lost a little.
 
     >>> [case_quality(text) for text in ("IDA MOE", "ida moe", "Ida Moe", "McNair", "IBM")]
     [-1, -1, 0.0, 0.1, 0]
@@ -141,7 +155,7 @@ def case_quality(text: str) -> float:
 
 
 def cased_parts(text: str) -> str:
-    """What folding must not lose: a unit, a path, a generated key, or an email's user.
+    """Return the parts that must match exactly: a unit, a path, a generated key or an email's user.
 
     >>> [cased_parts(text) for text in ("5 MW", "ftp://Oak.example/Ab", "0Vm9r2", "Oak 5")]
     ['MW', '/Ab', '0Vm9r2', '']
@@ -157,5 +171,6 @@ def cased_parts(text: str) -> str:
 
 
 def read_text(text: str) -> Meaning:
+    """Parse free text, ignoring its case and light punctuation."""
     folded = fold(text)
     return Meaning(unpunctuated(folded), (), words(folded), quality=case_quality(text))

@@ -1,4 +1,4 @@
-"""What a spelling looks like: its format, and its place in a character embedding."""
+"""Computes features of a spelling's appearance: its format and its character embedding."""
 
 import re
 import string
@@ -10,7 +10,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-LONGEST_SEEN = 96  # Bytes. The start of a value is enough to tell its looks.
+LONGEST_SEEN = 96  # This many bytes at the start of a value are enough to show its format.
 EMBEDDING_SIZE = 16
 BIGRAMS = list(product("ANS", "ANS"))  # Letter, digit, and space or other sign.
 FORMAT = np.dtype([("shapes", "<u4", 3), ("bigrams", "u1", len(BIGRAMS))])
@@ -24,13 +24,14 @@ _CLASSES = {ord("a"): "A", ord("A"): "A", ord("9"): "N"}
 
 
 def formats_of(spellings: list[bytes]) -> NDArray[np.void]:
-    """Hashes of three views of each spelling's shape, and the counts of its format bigrams."""
+    """Return hashes of three views of each spelling's shape, and its counts of format bigrams."""
     templates = [spelling[:LONGEST_SEEN].translate(_TO_TEMPLATE) for spelling in spellings]
     return np.frombuffer(b"".join(map(_format_of_template, templates)), FORMAT)
 
 
 @lru_cache(1 << 14)
 def _format_of_template(template: bytes) -> bytes:
+    """Pack the `FORMAT` of a template, in which letters are `a` or `A` and digits are `9`."""
     fine = re.sub(rb"([aA ])\1+", rb"\1", template)  # `Aa 99, 9999`
     coarse = re.sub(rb"9+", b"9", re.sub(rb"[aA]+", b"a", fine))  # `a 9, 9`
     pairs = list(pairwise(_CLASSES.get(byte, "S") for byte in template))
@@ -39,7 +40,7 @@ def _format_of_template(template: bytes) -> bytes:
 
 
 def embed(spellings: list[bytes]) -> NDArray[np.int8]:
-    """Signed counts of hashed character trigrams: similar spellings lie close together."""
+    """Embed each spelling as signed counts of hashed trigrams, so that similar ones lie close."""
     padded = [b" %b " % spelling[:LONGEST_SEEN] for spelling in spellings]
     owner = np.repeat(np.arange(len(padded)), list(map(len, padded)))
     chars = np.frombuffer(b"".join(padded).lower(), np.uint8).astype(np.uint32)

@@ -12,7 +12,7 @@ _MANY_DIGITS = re.compile(r"[0-9]{16,}")
 
 
 def has_valid_check_digit(text: str) -> bool:
-    """Whether the text is a valid GTIN (EAN, UPC or ISBN-13) or ISBN-10.
+    """Return whether the text is a valid GTIN (EAN, UPC or ISBN-13) or ISBN-10.
 
     >>> [has_valid_check_digit(text) for text in ("036000291452", "080442957X", "036000291453")]
     [True, True, False]
@@ -26,7 +26,7 @@ def has_valid_check_digit(text: str) -> bool:
 
 
 def is_long_identifier(value: Value) -> bool:
-    """Whether the value is a long run of digits of which a float would lose a character.
+    """Return whether the value is a long run of digits of which a float would lose a character.
 
     >>> [is_long_identifier(value) for value in ("036000291452", "080442957X", 2**60, 10**18, "07")]
     [True, True, True, False, False]

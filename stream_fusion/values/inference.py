@@ -1,4 +1,4 @@
-"""Tells an attribute's kind and locale from its values. Its name plays no part."""
+"""Infers an attribute's kind and locale from its values alone, and never from its name."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from stream_fusion.values.dates import read_time, shown_languages, shown_order
 from stream_fusion.values.folding import fold, words
 from stream_fusion.values.identifiers import has_valid_check_digit, is_long_identifier
 from stream_fusion.values.internet import read_email, read_url
-from stream_fusion.values.kinds import as_json, plain_text, read_flag
+from stream_fusion.values.kinds import as_json, plain_text, read_boolean
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import CLEARED, Kind, Value
 from stream_fusion.values.numbers import read_number, shown_decimal_mark
@@ -22,8 +22,8 @@ from stream_fusion.values.placeholders import is_null_word, is_placeholder
 from stream_fusion.values.proper_names import has_title_or_initial, split_legal_form
 
 _NEARLY_ALL, _MOST, _SOME, _A_FEW, _RARE = 0.9, 0.6, 0.1, 0.02, 0.002
-_MAX_CONTRARY = 0.01  # Slips of the pen. More, and the sources differ in their locale.
-_MIN_DISTINCT = 20  # For a conclusion from what the values never do.
+_MAX_CONTRARY = 0.01  # Up to this share are typos. More means that the sources differ in locale.
+_MIN_DISTINCT = 20  # It takes this many values to conclude anything from a pattern's absence.
 _MIN_CHECKED = 3  # Distinct values with a valid check digit.
 _MAX_STANDARDS = 4  # Barcodes come in this many lengths.
 _MAX_CODE_LETTERS = 4
@@ -37,7 +37,7 @@ T = TypeVar("T")
 
 
 class _Sample:
-    """The real claims of some cells."""
+    """Holds the claims of some cells, without placeholders and empty values."""
 
     def __init__(self, cells: Iterable[list[Value]]) -> None:
         real = ([value for value in cell if _is_real(value)] for cell in cells)
@@ -46,18 +46,21 @@ class _Sample:
         self.texts = [text for cell in self.cells for text in cell]
 
     def share(self, test: Callable[[str], object]) -> float:
+        """Return the fraction of the claims that pass the test."""
         passes = {text for text in set(self.texts) if test(text)}
         return sum(text in passes for text in self.texts) / len(self.texts)
 
     def share_read(self, parse: Callable[[str, Kind], object], kind: str) -> float:
+        """Return the fraction of the claims that the parser accepts under this kind."""
         return self.share(lambda text: parse(text, Kind(kind)))
 
     def share_like(self, pattern: str) -> float:
+        """Return the fraction of the claims that fully match the regular expression."""
         return self.share(re.compile(pattern).fullmatch)
 
 
 def infer_kind(cells: Iterable[list[Value]]) -> Kind:
-    """From the claims of some cells.
+    """Infer an attribute's kind from the claimed values of some of its cells.
 
     >>> infer_kind([["ida@mail.example", "none"], ["per@mail.example"]]).name
     'email'
@@ -69,7 +72,7 @@ def infer_kind(cells: Iterable[list[Value]]) -> Kind:
         return Kind("list")
     if sample.share_like(r"(?s)[\[{].*") > _MOST:
         return Kind()
-    if _holds_flags(sample):
+    if _holds_booleans(sample):
         return Kind("boolean")
     if sample.share_read(read_email, "email") > _MOST:
         return Kind("email")
@@ -79,20 +82,24 @@ def infer_kind(cells: Iterable[list[Value]]) -> Kind:
 
 
 def infer_locale(kind: Kind, values: Iterable[Value], least: int = 1) -> Kind:
-    """The kind, with as much of its locale replaced as `least` of the values prove."""
+    """Return the kind with each locale setting that at least `least` of the values prove."""
     texts = [_as_text(value) for value in values if isinstance(value, str) and _is_real(value)]
     if kind.name == "time":
-        order = _consensus(map(shown_order, texts), least, kind.date_order)
+        order = _agreed_setting(map(shown_order, texts), least, kind.date_order)
         return replace(kind, date_order=order, language=_language(texts) or kind.language)
     if kind.name == "number":
-        mark = _consensus(map(shown_decimal_mark, texts), least, kind.decimal_mark)
+        mark = _agreed_setting(map(shown_decimal_mark, texts), least, kind.decimal_mark)
         return replace(kind, decimal_mark="," if _points_are_groups(texts) else mark)
     if kind.name == "phone":
-        return replace(kind, region=_consensus(map(shown_region, texts), least, kind.region))
+        return replace(kind, region=_agreed_setting(map(shown_region, texts), least, kind.region))
     return kind
 
 
-def _consensus(proofs: Iterable[T | None], least: int, otherwise: T | None) -> T | None:
+def _agreed_setting(proofs: Iterable[T | None], least: int, otherwise: T | None) -> T | None:
+    """Return the setting on which nearly all the proofs agree, or None if they disagree.
+
+    With fewer than `least` proofs, return `otherwise`.
+    """
     counts = Counter(filter(None, proofs))
     if counts.total() < least:
         return otherwise
@@ -101,13 +108,18 @@ def _consensus(proofs: Iterable[T | None], least: int, otherwise: T | None) -> T
 
 
 def _language(texts: list[str]) -> str | None:
+    """Return the non-English language of the month names in most of the texts, or None."""
     counts = Counter(name for text in texts for name in shown_languages(text))
     language = min(counts, key=lambda name: (-counts[name], name), default=None)
     return language if language and counts[language] > _MOST * len(texts) else None
 
 
 def _points_are_groups(texts: list[str]) -> bool:
-    """`950`, `1.200` and `12.500`, but never `1200`, `1.2` or `0.125`."""
+    """Return whether the points in these numbers separate thousands.
+
+    They do if there are numbers like `950`, `1.200` and `12.500`, but none like `1200`, `1.2` or
+    `0.125`.
+    """
     numbers = {found[0] for text in texts if (found := re.search(r"\d[\d.,]*", text))}
     grouped = set(filter(_GROUPED_BY_POINT.fullmatch, numbers))
     small = {number for number in numbers if re.fullmatch(r"[1-9]\d\d", number)}
@@ -117,6 +129,7 @@ def _points_are_groups(texts: list[str]) -> bool:
 
 
 def _kind_with_digits(sample: _Sample) -> Kind | None:
+    """Return the kind of a sample whose values mostly have digits, or None if none fits."""
     if sample.share(_has_digit) <= _MOST:
         return None
     times = sample.share_read(read_time, "time")
@@ -142,6 +155,7 @@ def _kind_with_digits(sample: _Sample) -> Kind | None:
 
 
 def _kind_of_words(sample: _Sample) -> Kind:
+    """Return the kind of a sample of words: a company, a person, another proper name or `auto`."""
     if sample.share(_has_digit) > 1 - _MOST:
         return Kind()
     if sample.share(lambda text: split_legal_form(text)[1]) > _SOME:
@@ -159,27 +173,28 @@ def _kind_of_words(sample: _Sample) -> Kind:
     return Kind("name" if signs > (_RARE if has_shape else _A_FEW) else "proper_name")
 
 
-def _holds_flags(sample: _Sample) -> bool:
-    if sample.share_read(read_flag, "boolean") <= _NEARLY_ALL or sample.share_like("[2-9]"):
+def _holds_booleans(sample: _Sample) -> bool:
+    """Return whether the values are booleans, such as yes and no."""
+    if sample.share_read(read_boolean, "boolean") <= _NEARLY_ALL or sample.share_like("[2-9]"):
         return False
-    # Grades or states such as `S` and `T` are each a yes in some language, but have no no.
-    flags = {text.lower(): read_flag(text, Kind()) for text in set(sample.texts)}
+    # Grades or states such as `S` and `T` are each a yes in some language, but none is a no.
+    flags = {text.lower(): read_boolean(text, Kind()) for text in set(sample.texts)}
     answers = {flag.canonical for flag in flags.values() if flag}
     return len(answers) > 1 or sum(len(text) <= 2 for text in flags) < 2
 
 
 def _holds_sets(sample: _Sample) -> bool:
-    """Order matters in a pair of coordinates, but not among tags."""
+    """Return whether the values are sets, like tags, and not tuples, like coordinates."""
     lists = [items_of(value, is_delimited=True) for cell in sample.values for value in cell]
     items = [as_json(item) for listed in lists for item in listed]
     lengths = Counter(min(len(listed), 3) for listed in lists)
-    if sum(len(set(map(as_json, own))) < len(own) for own in lists) > _SOME * len(lists):
+    if sum(len(set(map(as_json, listed))) < len(listed) for listed in lists) > _SOME * len(lists):
         return False  # Items that repeat so often are a series.
     if sample.share_like(r"(?s)\[.*") > _MOST:
         is_text = sum(item.startswith('"') for item in items) > _MOST * len(items)
         return is_text or max(Counter(map(len, lists)).values()) < _NEARLY_ALL * len(lists)
     if sample.share_like(r"[^a-zA-Z;|]*\d[^a-zA-Z;|]*") > _MOST:
-        return False  # The commas of numbers.
+        return False  # These commas belong to numbers.
     several = [listed for listed in lists if len(listed) > 1]
     # Unlike the parts of a name, a date or an address, the same items come first and last.
     firsts, lasts = ({as_json(listed[end]) for listed in several} for end in (0, -1))
@@ -191,6 +206,7 @@ def _holds_sets(sample: _Sample) -> bool:
 
 
 def _holds_urls(sample: _Sample) -> bool:
+    """Return whether the values are web addresses."""
     if sample.share_read(read_url, "url") <= _MOST:
         return False
     # Logins such as `ida.moe` look like hosts too, but have no common ending.
@@ -200,8 +216,13 @@ def _holds_urls(sample: _Sample) -> bool:
 
 
 def _holds_phones(sample: _Sample) -> bool:
+    """Return whether the values are phone numbers."""
+
     def is_dialled(text: str) -> bool:
-        """Tax numbers and the like are grouped too, but have no country or area code."""
+        """Return whether the text is laid out as a phone number with a country or area code.
+
+        Tax numbers and the like are grouped too, but have no such code.
+        """
         return has_phone_layout(text) and bool(text[0] in "+(0" or shown_region(text))
 
     if sample.share_read(read_phone, "phone") <= _MOST:
@@ -217,9 +238,10 @@ def _holds_phones(sample: _Sample) -> bool:
 
 
 def _holds_versions(sample: _Sample, least: float) -> bool:
+    """Return whether more than the share `least` parse as versions, and they are not amounts."""
     if sample.share_read(read_version, "version") <= least:
         return False
-    # Neither one decimal point, nor points between groups of three.
+    # An amount has no `v`, and has several points only between groups of three digits.
     if sample.share_like(r"[vV]\d+\.\d.*|(?!\d{1,3}(\.\d{3})+$)\d+\.\d+\.\d.*") > _A_FEW:
         return True
     # Amounts with `.10` beside `.1` would also have `.05`.
@@ -230,6 +252,7 @@ def _holds_versions(sample: _Sample, least: float) -> bool:
 
 
 def _holds_postcodes(sample: _Sample) -> bool:
+    """Return whether the values are postcodes, judging by their layouts or their five digits."""
     laid_out, five_digits = sample.share(has_postcode_layout), sample.share_like(r"\d{5}(\.0)?")
     if laid_out > _A_FEW:
         return laid_out + five_digits > _MOST
@@ -241,7 +264,7 @@ def _holds_postcodes(sample: _Sample) -> bool:
 
 
 def _holds_long_ids(sample: _Sample) -> bool:
-    """Whether the values are phones, accounts or barcodes as bare digits.
+    """Return whether the values are phones, accounts or barcodes as bare digits.
 
     Amounts of that size are round, or vary in length and seldom reach twelve digits.
     """
@@ -260,7 +283,7 @@ def _holds_long_ids(sample: _Sample) -> bool:
 
 
 def _holds_product_codes(sample: _Sample) -> bool:
-    """Whether check digits show barcodes or ISBNs, which could pass for phones."""
+    """Return whether check digits show barcodes or ISBNs, which could pass for phones."""
     if sample.share_like(r"\d{9}[xX]") > _A_FEW:
         return True
     # One number in ten passes by chance, so a few values prove nothing.
@@ -274,7 +297,7 @@ def _without_hyphens(text: str) -> str:
 
 
 def _holds_codes_among_numbers(sample: _Sample) -> bool:
-    """Whether so many values have a leading zero or a letter that the others are no amounts."""
+    """Return whether so many values have a leading zero or a letter that all must be codes."""
     if _is_zero_padded(sample):
         return True
     codes = sample.share_like(r"0\d+|[A-Z]{1,4}-?\d+[A-Z]?|\d+[A-Z]")
@@ -282,7 +305,7 @@ def _holds_codes_among_numbers(sample: _Sample) -> bool:
 
 
 def _is_zero_padded(sample: _Sample) -> bool:
-    """Whether some values have leading zeros, and all of those are as long as the longest."""
+    """Return whether the values are padded with leading zeros to one width."""
     if sample.share_like(r"0\d+") <= _A_FEW:
         return False
     digits = [text for text in sample.texts if text.isdigit()]
@@ -292,12 +315,16 @@ def _is_zero_padded(sample: _Sample) -> bool:
 
 
 def _has_reordering(cell: list[str]) -> bool:
-    """Two spellings have the same words in another order, and are no route or pair."""
+    """Return whether two spellings have the same words in another order.
+
+    Routes and pairs do not count, because their order matters.
+    """
     spellings = {words(fold(text)) for text in cell if not _DIRECTED.search(text)}
     return len({tuple(sorted(spelling)) for spelling in spellings}) < len(spellings)
 
 
 def _is_capitalised(text: str) -> bool:
+    """Return whether the text is short, and neither its first nor last word is lowercase."""
     parts = text.split()
     return len(parts) <= _MAX_NAME_WORDS and not (parts[0].islower() or parts[-1].islower())
 
@@ -311,6 +338,7 @@ def _as_text(value: Value) -> str:
 
 
 def _is_real(value: Value) -> bool:
+    """Return whether the value is neither empty, nor cleared, nor a placeholder."""
     text = _as_text(value)
     folded = fold(text)
     return value not in (CLEARED, [], {}) and not (

@@ -1,4 +1,4 @@
-"""The kinds of attribute, each with its own idea of which spellings are one value."""
+"""Defines the kinds of attribute, each with its own rules for which spellings are one value."""
 
 import json
 import re
@@ -26,34 +26,35 @@ from stream_fusion.values.meaning import CLEARED, MAX_DETAILS, Kind, Meaning, Va
 from stream_fusion.values.normalization import normalize
 from stream_fusion.values.numbers import read_number
 from stream_fusion.values.phones import read_phone
-from stream_fusion.values.placeholders import is_no_name, is_null_word, is_placeholder
+from stream_fusion.values.placeholders import is_null_word, is_placeholder, is_placeholder_name
 from stream_fusion.values.proper_names import read_company, read_people, read_proper_name
 
 LONGEST_PARSED = 80  # Longer text is no number, time or code.
 _LONGEST_NAME = 2048  # Nor is this a name or an address.
 _DIGIT = re.compile(r"\d")
-_NO_TIME = re.compile(r"\(?[0-9]{3}[-) ]|[A-Z]{1,2}-?[0-9]+$")  # Spares a slow attempt.
+_NO_TIME = re.compile(r"\(?[0-9]{3}[-) ]|[A-Z]{1,2}-?[0-9]+$")  # This saves a slow parse.
 _LINK = re.compile(r"://[^/\s]*[.:]|://[^/\s]*+/\S*\.")
 _YES = "true t yes y 1 1.0 on ja j oui si s sim vrai wahr verdadero vero tak ano igen kylla evet "
 _NO = "false f no n 0 0.0 off nein nee nej nei non nao faux falsch falso nie ne nem ei hayir "
 _YES += "da ya waar verdadeiro prawda sant да так истина \u03bd\u03b1\u03b9 はい 是 예 نعم כן"
 _NO += "nu tidak onwaar falsz usant нет ні ложь οχι いいえ 否 아니요 아니오 لا לא"
 _FLAGS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)
-# What people type to get past a field that demands digits.
-_FILLED_FIELDS = {digit * length for digit in "019" for length in range(8, 13)} | {"1234567890"}
+# People type these to get past a field that demands digits.
+_FILLER_DIGITS = {digit * length for digit in "019" for length in range(8, 13)} | {"1234567890"}
 
 Parser = Callable[[str, Kind], Meaning | None]
 
 
-def read_flag(text: str, kind: Kind) -> Meaning | None:
+def read_boolean(text: str, kind: Kind) -> Meaning | None:
+    """Parse a yes or a no in any of many languages, or return None."""
     flag = _FLAGS.get(unaccented(fold(text)))
     return None if flag is None else Meaning(str(flag), magnitude=flag)
 
 
 def _read_any(text: str, kind: Kind) -> Meaning | None:
-    """What a value shows by itself that it is."""
+    """Parse a value of unknown kind as a phone, number, time, email or URL, or return None."""
     if len(text) <= LONGEST_PARSED and _DIGIT.search(text):
-        if text in _FILLED_FIELDS:
+        if text in _FILLER_DIGITS:
             return Meaning(text, is_placeholder=True)
         meaning = text[0] == "+" and read_phone(text, kind)
         meaning = meaning or read_number(text, kind)
@@ -64,6 +65,7 @@ def _read_any(text: str, kind: Kind) -> Meaning | None:
 
 
 def _read_any_code(text: str, kind: Kind) -> Meaning | None:
+    """Parse a value of a code attribute, first as any recognizable kind and then as a code."""
     is_digits = kind.zero_padded and text.removesuffix(".0").isdigit()
     if meaning := None if is_digits else _read_any(text, kind):
         return meaning
@@ -71,13 +73,14 @@ def _read_any_code(text: str, kind: Kind) -> Meaning | None:
 
 
 def _read_amount(text: str, kind: Kind) -> Meaning | None:
+    """Parse a number, and mark filler such as `99999999` as a placeholder."""
     meaning = read_number(text, kind)
-    is_filled = meaning and meaning.magnitude and text in _FILLED_FIELDS
+    is_filled = meaning and meaning.magnitude and text in _FILLER_DIGITS
     return replace(meaning, is_placeholder=True) if meaning and is_filled else meaning
 
 
-def _is_no_street(text: str) -> bool:
-    return is_null_word(text) or is_no_name(text)
+def _is_placeholder_street(text: str) -> bool:
+    return is_null_word(text) or is_placeholder_name(text)
 
 
 def _never(text: str) -> bool:
@@ -89,28 +92,31 @@ def _always(text: str) -> bool:
 
 
 def _could_be_number(text: str) -> bool:
-    """Digits among other words may be an amount with a unit; a date or an address is none."""
+    """Return whether unparsed text may be an amount with a unit, and is no date or the like."""
     return bool(_DIGIT.search(text)) and not _read_any(text, Kind())
 
 
 def _could_be_phone(text: str) -> bool:
-    """Several numbers may share a field, or one have a remark."""
+    """Return whether unparsed text may hold several phone numbers, or one with a remark."""
     return len(_DIGIT.findall(text)) > 6 and not _read_any(text, Kind())
 
 
 def _could_be_code(text: str) -> bool:
-    """Letters alone can be one, but a sentence cannot."""
+    """Return whether unparsed text may be a code. Letters alone can be, but not a sentence."""
     return text.count(" ") < 2 or bool(_DIGIT.search(text))
 
 
 def _could_be_name(text: str) -> bool:
+    """Return whether the text has a letter, and is no email or web address."""
     return any(map(str.isalpha, text)) and not (read_email(text, Kind()) or "://" in text)
 
 
 class _Reader(NamedTuple):
+    """Holds the functions that read the values of one kind."""
+
     parse: Parser | None = None
-    as_words: Callable[[str], Meaning] = read_text  # For what the parser declines.
-    could_fit: Callable[[str], bool] = _always  # Likewise.
+    as_words: Callable[[str], Meaning] = read_text  # This reads what the parser declines.
+    could_fit: Callable[[str], bool] = _always  # Declined text that fails this test is invalid.
     is_null: Callable[[str], bool] = is_null_word
     longest: int = LONGEST_PARSED
 
@@ -119,24 +125,24 @@ _READERS = {
     "auto": _Reader(_read_any, is_null=_never, longest=_LONGEST_NAME),
     "text": _Reader(is_null=_never),
     "exact": _Reader(is_null=_never),
-    "name": _Reader(None, read_people, _could_be_name, is_no_name),
-    "company": _Reader(None, read_company, _could_be_name, is_no_name),
-    "proper_name": _Reader(None, read_proper_name, _could_be_name, is_no_name),
-    "street": _Reader(None, read_street, _could_be_name, _is_no_street),
+    "name": _Reader(None, read_people, _could_be_name, is_placeholder_name),
+    "company": _Reader(None, read_company, _could_be_name, is_placeholder_name),
+    "proper_name": _Reader(None, read_proper_name, _could_be_name, is_placeholder_name),
+    "street": _Reader(None, read_street, _could_be_name, _is_placeholder_street),
     "postcode": _Reader(read_postcode, could_fit=_never),
     "phone": _Reader(read_phone, could_fit=_could_be_phone),
     "email": _Reader(read_email, could_fit=lambda text: text.count("@") > 1, longest=_LONGEST_NAME),
     "url": _Reader(
         read_url, could_fit=lambda text: bool(_LINK.search(text)), longest=_LONGEST_NAME
     ),
-    "boolean": _Reader(read_flag, could_fit=_never),
+    "boolean": _Reader(read_boolean, could_fit=_never),
     "number": _Reader(_read_amount, could_fit=_could_be_number),
     "time": _Reader(read_time, could_fit=could_be_time),
     "code": _Reader(_read_any_code, could_fit=_could_be_code),
     "version": _Reader(read_version, could_fit=lambda text: bool(_DIGIT.search(text))),
     "list": _Reader(),
 }
-# By the names that a config may give.
+# The keys are the names that a config may give.
 KINDS = {name: Kind(name) for name in _READERS} | {
     "time_day_first": Kind("time", "day_first"),
     "time_month_first": Kind("time", "month_first"),
@@ -144,7 +150,7 @@ KINDS = {name: Kind(name) for name in _READERS} | {
 
 
 def interpret(kind: Kind, value: Value) -> Meaning:
-    """What a value means in an attribute of this kind.
+    """Parse a value into its meaning in an attribute of this kind.
 
     >>> [interpret(Kind("text"), text).is_placeholder for text in ("N/A", "NA", "Null")]
     [True, False, False]
@@ -153,7 +159,7 @@ def interpret(kind: Kind, value: Value) -> Meaning:
         return _read_list(value, kind)
     if type(value) is not str:
         return _interpret_json(kind, value)
-    if value.isascii() and "&" not in value:  # As nearly all are, and then only gaps need repair.
+    if value.isascii() and "&" not in value:  # In this usual case, only spaces need repair.
         text = " ".join(value.split())
         flaws = int(text != value)
     else:
@@ -168,13 +174,14 @@ def interpret(kind: Kind, value: Value) -> Meaning:
 
 
 def as_json(value: Value) -> str:
+    """Return the value as JSON with sorted keys."""
     return json.dumps(value, sort_keys=True, default=str)
 
 
 def plain_text(value: Value) -> str:
-    """As `interpret` gives it to a kind's reader.
+    """Return the value as the repaired text that `interpret` passes to a kind's parser.
 
-    >>> plain_text(" 1\\u2019200 "), plain_text(1e-7), plain_text(True)
+    >>> plain_text(" 1\u2019200 "), plain_text(1e-7), plain_text(True)
     ("1'200", '0.0000001', 'true')
     """
     if isinstance(value, str):
@@ -184,6 +191,7 @@ def plain_text(value: Value) -> str:
 
 
 def _read_words(value: str, text: str, kind: Kind) -> Meaning:
+    """Read text that no parser accepted as words, and mark it if it is a placeholder or invalid."""
     if value == CLEARED:
         return Meaning(CLEARED)
     folded, reader = fold(text), _READERS[kind.name]
@@ -197,6 +205,7 @@ def _read_words(value: str, text: str, kind: Kind) -> Meaning:
 
 
 def _with_case(meaning: Meaning, text: str) -> Meaning:
+    """Store the text's case-sensitive parts, if it has any, as the meaning's last detail."""
     if not (cased := cased_parts(text)):
         return meaning
     details = (*meaning.details, *[""] * MAX_DETAILS)[: MAX_DETAILS - 1]
@@ -204,6 +213,7 @@ def _with_case(meaning: Meaning, text: str) -> Meaning:
 
 
 def _interpret_json(kind: Kind, value: Value) -> Meaning:
+    """Parse a value that is not a string. Arrays and objects are compared by their JSON."""
     if isinstance(value, list | dict):
         items = value if isinstance(value, list) else []
         pieces = tuple(dict.fromkeys(map(fold, map(str, items))))
@@ -212,12 +222,12 @@ def _interpret_json(kind: Kind, value: Value) -> Meaning:
 
 
 def _read_list(value: Value, kind: Kind) -> Meaning:
-    """A set: neither order nor repeats count."""
+    """Parse a list as a set, in which neither order nor repeats count."""
     of_items = replace(kind, name="auto")
     meanings = [interpret(of_items, item) for item in items_of(value, is_delimited=True)]
     if isinstance(value, str) and (whole := interpret(of_items, value)).is_placeholder:
         return whole
     real = [meaning for meaning in meanings if not meaning.is_placeholder]
-    items = sorted({"\0".join((each.canonical, *each.details)).rstrip("\0") for each in real})
-    quality = sum(each.quality for each in real) / max(len(real), 1) - (len(items) < len(meanings))
+    items = sorted({"\0".join((item.canonical, *item.details)).rstrip("\0") for item in real})
+    quality = sum(item.quality for item in real) / max(len(real), 1) - (len(items) < len(meanings))
     return Meaning(as_json(items), (), tuple(items), quality=quality, is_placeholder=not items)

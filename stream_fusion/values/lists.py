@@ -1,4 +1,4 @@
-"""Lists, whether JSON or text."""
+"""Splits lists into their items, whether they are JSON or delimited text."""
 
 import re
 from contextlib import suppress
@@ -12,7 +12,10 @@ _DELIMITERS = [re.compile(r"[;|\n]"), re.compile(",")]
 
 
 def items_of(value: Value, is_delimited: bool = False) -> list[Value]:
-    """Any value but a list is one item. Only `is_delimited` text is cut at `;`, `|` or else `,`.
+    """Return the non-empty items of a list. Any other value counts as a single item.
+
+    With `is_delimited`, text is split at `;`, `|` and line breaks, or at `,` if it has none of
+    those.
 
     >>> items_of('["a", 1, null]'), items_of("a; b,c", is_delimited=True), items_of("a; b")
     (['a', 1], ['a', 'b,c'], ['a; b'])

@@ -1,4 +1,4 @@
-"""What Unicode's CLDR knows of locales. Babel is loaded only for a value that needs it."""
+"""Looks up locale data in Unicode's CLDR. Babel is loaded only for a value that needs it."""
 
 from collections import defaultdict
 from functools import cache
@@ -17,7 +17,7 @@ _LANGUAGES = (
 
 @cache
 def localized(kind: Kind, name: str) -> Kind:
-    """The kind under a locale such as `de_DE`. An unknown one is a ValueError.
+    """Return the kind with the settings of a locale such as `de_DE`. Raise ValueError if unknown.
 
     >>> kind = localized(Kind("number"), "de-CH")
     >>> kind.date_order, kind.decimal_mark, kind.region
@@ -42,22 +42,25 @@ def localized(kind: Kind, name: str) -> Kind:
 
 @cache
 def currency_codes() -> frozenset[str]:
+    """Return all currency codes in lower case."""
     from babel.core import get_global
 
     return frozenset(map(str.lower, get_global("all_currencies")))
 
 
 def months_named(word: str) -> dict[str, int]:
-    """By language, the month that has this name. The word is folded and has no accents."""
+    """Return, by language, the month that has this name. The word must be folded and unaccented."""
     return _calendar()[0].get(word, {})
 
 
 def is_weekday(word: str) -> bool:
+    """Return whether a folded, unaccented word names a weekday in a supported foreign language."""
     return word in _calendar()[1]
 
 
 @cache
 def _calendar() -> tuple[dict[str, dict[str, int]], set[str]]:
+    """Load the month numbers by name and language, and the set of weekday names."""
     from babel import Locale
 
     def plain(name: str) -> str:

@@ -1,4 +1,4 @@
-"""The form in which the names of attributes and sources are compared."""
+"""Normalizes the names of attributes and sources, so that they can be compared."""
 
 import re
 from functools import lru_cache

@@ -24,6 +24,7 @@ def normalize(form: Literal["NFC", "NFD"], text: str) -> str:
 
 
 def _in_canonical_order(run: re.Match[str]) -> str:
+    """Decompose a run of characters, and sort its combining marks by combining class."""
     decomposed = "".join(unicodedata.normalize("NFD", character) for character in run[0])
     stretches = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
     return "".join("".join(sorted(marks, key=unicodedata.combining)) for _, marks in stretches)

@@ -1,4 +1,4 @@
-"""Amounts, as any country writes them."""
+"""Parses numbers and amounts in the notation of any country."""
 
 import re
 import unicodedata
@@ -13,7 +13,8 @@ from stream_fusion.values.meaning import Kind, Meaning
 _SYMBOLS = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "¥": "jpy", "₹": "inr", "₩": "krw"}
 _SYMBOLS |= {"r$": "brl", "zł": "pln", "kč": "czk", "₽": "rub", "₺": "try", "円": "jpy"}
 _SYMBOLS |= {"kr": "kr", "kr.": "kr", "fr.": "chf", "%": "%"}
-# Hundredths. A bare number is as likely a whole, so it joins these only by its column's unit.
+# These units mean hundredths. A bare number may as well mean whole units, so it matches such an
+# amount only if its column has that unit.
 HUNDREDTHS = ("%", "¢")
 _UNIT = r"[^\W\d]{0,2}[^\w\s.,'+(-]|[^\W\d]{1,3}\.?"
 _NUMBER = re.compile(
@@ -38,13 +39,15 @@ _DIGIT = re.compile(r"\d")
 
 
 def read_number(text: str, kind: Kind) -> Meaning | None:
-    """A leading zero makes a code, not a number, unless it pads an amount.
+    """Parse a number with an optional currency or percent sign, or return None.
+
+    A leading zero makes a code, not a number, unless it pads an amount.
 
     >>> [read_number(text, Kind()).canonical for text in ("$1,200.50", "1.200,5 €", "1.2E+3")]
     ['1200.5', '1200.5', '1200']
     """
     if text[:1] + text[-1:] == "()":
-        # Mostly an accountant's minus: sure enough for an order, but not to pool.
+        # Parentheses usually mean a minus. That is sure enough for sorting, but not for matching.
         meaning = read_number(f"-{text[1:-1]}", kind)
         return meaning and replace(meaning, canonical=f"({meaning.canonical})")
     text, scale = ascii_digits(text).lower(), 0
@@ -83,7 +86,7 @@ def read_number(text: str, kind: Kind) -> Meaning | None:
 
 
 def shown_decimal_mark(text: str) -> Literal[".", ","] | None:
-    """The decimal mark that a number proves, if any.
+    """Return the decimal mark that a number proves, or None if it is ambiguous.
 
     >>> [shown_decimal_mark(text) for text in ("1,5", "1.000.000", "0.125", "1.000")]
     [',', ',', '.', None]
@@ -95,6 +98,7 @@ def shown_decimal_mark(text: str) -> Literal[".", ","] | None:
 
 
 def ascii_digits(text: str) -> str:
+    """Replace the digits of any script, and the Arabic number separators, with ASCII."""
     if text.isascii():
         return text
     text = text.replace("\u066b", ".").replace("\u066c", "'")  # The Arabic marks.
@@ -102,6 +106,7 @@ def ascii_digits(text: str) -> str:
 
 
 def _unit(text: str, kind: Kind) -> str | None:
+    """Return the normalized unit, the kind's unit for empty text, or None if it is no unit."""
     if not text:
         return kind.unit or ""
     if text in _SYMBOLS:

@@ -1,4 +1,4 @@
-"""All that scoring needs to know of a value, worked out once and held as numbers only."""
+"""Parses values into arrays of fixed-size numeric rows, which hold all that scoring needs."""
 
 import struct
 from collections.abc import Callable, Iterable
@@ -23,9 +23,9 @@ QUALITY_WEIGHT = 3.0  # A spelling that is one part fuller is worth twenty times
 MAX_PIECES = 41
 PARSED_VALUE = np.dtype(
     [
-        ("spelling", "<i8"),  # Hashes, as are details, pieces and partial forms, where 0 is none.
+        ("spelling", "<i8"),  # This is a hash, as are details, pieces and partial forms. 0 is none.
         ("canonical", "<i8"),
-        ("identity", "<i8"),  # Of the canonical form with the details.
+        ("identity", "<i8"),  # This hashes the canonical form with the details.
         ("instant", "<i8"),  # Microseconds, or 0.
         ("magnitude", "<f8"),
         ("quality", "<f4"),
@@ -54,13 +54,13 @@ SECONDS_A_YEAR = 365.2425 * 86_400
 
 
 class ValueParser:
-    """Reads values as a kind, and remembers the latest spellings from call to call."""
+    """Parses values under a kind, and caches recent spellings from call to call."""
 
     def __init__(self) -> None:
         self._known: dict[Kind, dict[str, bytes]] = {}
 
     def parse(self, values: list[Value], kind: Kind) -> ParsedValues:
-        """A new array, which the caller may change."""
+        """Return a `PARSED_VALUE` row for each value, in a new array that the caller may change."""
         if sum(map(len, self._known.values())) > _CACHE_SIZE:
             self._known.clear()
         known = self._known.setdefault(kind, {})
@@ -81,6 +81,7 @@ class ValueParser:
 
 
 def parse_uncached(values: list[Value], kind: Kind) -> ParsedValues:
+    """Return a `PARSED_VALUE` row for each value, without using a `ValueParser`'s cache."""
     parsed = _parse_times(values, kind) if kind.name == "time" else _parse_meanings(values, kind)
     parsed["identity"] = parsed["canonical"] + (parsed["details"] * _MIXERS).sum(axis=1)
     # The mark keeps the number 1 and the text "1" apart as spellings. UTF-8 never holds it.
@@ -98,6 +99,7 @@ def parse_uncached(values: list[Value], kind: Kind) -> ParsedValues:
 
 
 def _parse_meanings(values: list[Value], kind: Kind) -> ParsedValues:
+    """Interpret each value, and fill in the fields of its row that come from its `Meaning`."""
     parsed = np.zeros(len(values), PARSED_VALUE)
     if not values:
         return parsed
@@ -114,48 +116,58 @@ def _parse_meanings(values: list[Value], kind: Kind) -> ParsedValues:
 
 
 def _parse_times(values: list[Value], kind: Kind) -> ParsedValues:
-    """Times seldom repeat, but many differ only in their clock. One of them stands for all."""
+    """Parse times, fully parsing only one of the values that differ in nothing but their clock.
+
+    Times seldom repeat exactly, so a cache would not help. The others are copied from that one,
+    their template, and shifted by the difference between the clocks.
+    """
     first_with: dict[object, int] = {}
     frames, clocks = zip(*map(frame_and_clock, values), strict=True) if values else ((), ())
     places = np.arange(len(values))
-    models = np.fromiter(map(first_with.setdefault, frames, count()), np.intp, len(values))
+    templates = np.fromiter(map(first_with.setdefault, frames, count()), np.intp, len(values))
     readings = np.frombuffer(b"".join(map(_clock_reading, clocks)), _CLOCK_READING)
-    models = np.where(readings["seconds"] * readings["seconds"][models] > 0, models, places)
-    own, inverse = np.unique(models, return_inverse=True)
-    parsed = _parse_meanings(list(map(values.__getitem__, own.tolist())), kind)
-    # The model must have been read as its clock, and not as words.
-    is_plain = (parsed["canonical"] == readings["canonical"][own]) & is_real(parsed)
+    templates = np.where(
+        readings["seconds"] * readings["seconds"][templates] > 0, templates, places
+    )
+    distinct, inverse = np.unique(templates, return_inverse=True)
+    parsed = _parse_meanings(list(map(values.__getitem__, distinct.tolist())), kind)
+    # The template must have been read as its clock, and not as words.
+    is_plain = (parsed["canonical"] == readings["canonical"][distinct]) & is_real(parsed)
     parsed = parsed.view(_RAW)[inverse].view(PARSED_VALUE)
     copies = np.flatnonzero(is_plain[inverse])
-    later = (readings["seconds"] - readings["seconds"][models])[copies]
+    later = (readings["seconds"] - readings["seconds"][templates])[copies]
     parsed["canonical"][copies] = readings["canonical"][copies]
     parsed["pieces"][copies, 0] = readings["piece"][copies]
     parsed["magnitude"][copies] += later
     parsed["instant"][copies] += later * 10**6 * (parsed["instant"][copies] != 0)
-    others = np.flatnonzero(~is_plain[inverse] & (models != places))
+    others = np.flatnonzero(~is_plain[inverse] & (templates != places))
     parsed[others] = _parse_meanings(list(map(values.__getitem__, others.tolist())), kind)
     return parsed
 
 
 def _pack_clock(text: str) -> bytes:
-    """With 0 seconds for all but a whole second after midnight."""
+    """Pack a clock as a `_CLOCK_READING`. Its seconds are 0 if it is invalid or has a fraction."""
     canonical, seconds = (text and read_clock(text)) or ("", 0.0)
     whole = int(seconds) if seconds % 1 == 0 else 0
     return _digest(canonical) + struct.pack("<qI", whole, crc32(canonical.encode()))
 
 
 def is_real(parsed: ParsedValues) -> Flags:
+    """Flag the values that are neither placeholders nor invalid."""
     return np.asarray(~(parsed["is_placeholder"] | parsed["is_misfit"]))
 
 
 def are_compatible(details: ParsedValues, others: ParsedValues) -> Flags:
-    """Per row of two `details` arrays: nothing that both state differs."""
+    """Flag the rows in which two `details` arrays differ in no detail that both state."""
     agrees = (details == others) | (details == 0) | (others == 0)
     return np.asarray(agrees.all(axis=1))
 
 
 def are_same(parsed: ParsedValues, others: ParsedValues) -> Flags:
-    """Per row: the two would pool, if they were alone in a cell. `others` may be one row."""
+    """Flag the rows whose two values would be pooled if they were alone in a cell.
+
+    `others` may be a single row.
+    """
     has_form = parsed["canonical"] == others["canonical"]
     for one, other in (parsed, others), (others, parsed):
         has_form |= (one["partial"] == other["canonical"].astype(np.uint32)[:, None]).any(axis=1)
@@ -164,7 +176,10 @@ def are_same(parsed: ParsedValues, others: ParsedValues) -> Flags:
 
 
 def order_keys(parsed: ParsedValues, among_dates: Flags | bool = False) -> NDArray[np.float64]:
-    """Magnitudes, with instants in UTC. Among dates, a bare year counts and a bare day does not."""
+    """Return a number by which to sort each value, or NaN if it has none. Instants are in UTC.
+
+    Where `among_dates` is set, a bare year counts as a date, and a day without a year has no key.
+    """
     keys = np.where(parsed["instant"] != 0, parsed["instant"] / 1e6, parsed["magnitude"])
     is_short = among_dates & ~parsed["is_dated"]
     is_year = (keys >= 1000) & (keys < 3000) & ~parsed["details"].any(axis=1)
@@ -172,18 +187,22 @@ def order_keys(parsed: ParsedValues, among_dates: Flags | bool = False) -> NDArr
 
 
 def lacks_century(parsed: ParsedValues) -> Flags:
+    """Flag the dates whose year was written with two digits."""
     _, year, century = parsed["details"].T[:3]
     return np.asarray(parsed["is_dated"] & (year != 0) & (century == 0))
 
 
 def possible_dates(values: list[Value]) -> NDArray[np.float64]:
-    """Two rows of order keys: with the day first, and with the month first."""
+    """Return two rows of sort keys: one read with the day first, and one with the month first."""
     kinds = KINDS["time_day_first"], KINDS["time_month_first"]
     return np.stack([order_keys(parse_uncached(values, kind)) for kind in kinds])
 
 
 class _Memo(dict[T, bytes]):
-    """Many spellings share a part. Unlike `lru_cache`, this keeps no long text alive."""
+    """Caches a function's results. Unlike `lru_cache`, it keeps no long text alive.
+
+    It pays because many spellings share a part.
+    """
 
     def __init__(self, compute: Callable[[T], bytes]) -> None:
         self._compute: Callable[[T], bytes] = compute
@@ -198,16 +217,18 @@ class _Memo(dict[T, bytes]):
 
 
 def _strong_hash(text: str) -> bytes:
-    """Equal ones are taken for equal values, and models store them."""
+    """Return a 64-bit hash. Equal hashes are taken for equal values, and models store them."""
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
 
 
 def _weak_hashes(width: int, texts: tuple[str, ...]) -> bytes:
+    """Pack the CRC-32 of the first `width` texts, padded with zeros."""
     hashes = [crc32(text.encode("utf-8", "surrogatepass")) for text in texts[:width]]
     return struct.pack(f"<{len(hashes)}I", *hashes).ljust(4 * width, b"\0")
 
 
 def _short_hashes(forms: tuple[str, ...]) -> bytes:
+    """Pack the low half of each partial form's strong hash, padded with zeros."""
     halves = [_digest(form)[:4] for form in forms if form]
     return b"".join(halves[:MAX_PARTIAL]).ljust(4 * MAX_PARTIAL, b"\0")
 

@@ -1,4 +1,4 @@
-"""Telephone numbers. `phonenumbers` is loaded only for one that needs a country's rules."""
+"""Parses phone numbers. `phonenumbers` is loaded only for one that needs a country's rules."""
 
 import re
 
@@ -16,19 +16,21 @@ _NORTH_AMERICAN = re.compile(r"(?:\+?1[-. ]?)?(?:\(\d{3}\) ?|\d{3}([-. ]))\d{3}[
 # Other dotted digits may be an address or a version, and few or single digits a code.
 _GROUPED = re.compile(r"\(?\d{2,5}\)?(?:(?:[-/ ]| [-/] |(?<=\)))\d{2,8})+|0\d(?:\.\d\d){4}")
 _ABROAD = re.compile(r"00[1-9]\d{0,2}[- ]")
-# A date or an amount.
+# This matches a date or an amount.
 _OTHER = re.compile(
     r"(19|20)\d\d-[01]\d-[0-3]\d|\d\d?[./]\d\d?[./](19|20)\d\d|[1-9][\d ]*+\.(\d\d|[1-9])"
 )
 _NON_DIGIT = re.compile("[^0-9]")
 _DIGITS, _DIGITS_IF_UNSURE = range(6, 18), range(9, 14)
-_DUMMY = re.compile(
+_PLACEHOLDER = re.compile(
     r"(\d)\1*|\d{1,3}0{7,}|0?1234567(89?0?)?|9876543210?|1231231234|\d12345678|0?102030405"
 )
 
 
 def read_phone(text: str, kind: Kind) -> Meaning | None:
-    """Unless the kind is `phone`, the text must be laid out as a phone number.
+    """Parse a phone number, or return None. Its country code and extension are details.
+
+    Unless the kind is `phone`, the text must be laid out as a phone number.
 
     >>> meaning = read_phone("+44 (0)20 7946 0958 x12", Kind())
     >>> meaning.canonical, meaning.details, meaning.partial
@@ -56,11 +58,12 @@ def read_phone(text: str, kind: Kind) -> Meaning | None:
         (national,),
         quality=("+" in number) + bool(extension) - flaws,
         partial=partial,
-        is_placeholder=bool(_DUMMY.fullmatch(national)),
+        is_placeholder=bool(_PLACEHOLDER.fullmatch(national)),
     )
 
 
 def has_phone_layout(text: str) -> bool:
+    """Return whether the text has an international prefix, or is grouped as a phone number is."""
     if text.startswith(("+", "(+")):
         return text.count(".") != 1  # One point makes a signed number.
     is_grouped = _GROUPED.fullmatch(text) and len(_NON_DIGIT.sub("", text)) in _DIGITS_IF_UNSURE
@@ -68,7 +71,7 @@ def has_phone_layout(text: str) -> bool:
 
 
 def shown_region(text: str) -> str | None:
-    """The main region of the country code that a number states, or that its layout implies."""
+    """Return the main region of the country code that a number states or its layout implies."""
     if _NORTH_AMERICAN.fullmatch(text) and text.lstrip("(")[0] != "0":
         return "US"
     if text.startswith("+") and (meaning := read_phone(text, Kind())) and meaning.details[0]:
@@ -79,7 +82,7 @@ def shown_region(text: str) -> str | None:
 
 
 def _split(number: str, digits: str, kind: Kind) -> tuple[str, str, tuple[str, ...]]:
-    """The country code if it is known, the national number, and other ways to dial it."""
+    """Return the country code if it is known, the national number, and other ways to dial it."""
     is_sure, is_international = kind.name == "phone", "+" in number
     if (
         len(digits) == 11
@@ -106,8 +109,8 @@ def _split(number: str, digits: str, kind: Kind) -> tuple[str, str, tuple[str, .
             parsed = None
         if parsed and reason == phonenumbers.ValidationResult.IS_POSSIBLE:
             country, national = str(parsed.country_code), str(parsed.national_number)
-            at_home = phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.NATIONAL)
-            abroad = country + phonenumbers.national_significant_number(parsed)
-            return country, national, (abroad, _NON_DIGIT.sub("", at_home))
+            domestic = phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.NATIONAL)
+            international = country + phonenumbers.national_significant_number(parsed)
+            return country, national, (international, _NON_DIGIT.sub("", domestic))
     # The zero that is dialled within a country is the first thing that a spreadsheet drops.
     return "", (digits.lstrip("0") or "0") if is_sure else digits, ()

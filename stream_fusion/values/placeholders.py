@@ -1,4 +1,4 @@
-"""Text that stands in for a missing value. Each kind knows its own dummies besides."""
+"""Recognizes text that stands in for a missing value. Each kind also knows its own placeholders."""
 
 import re
 
@@ -28,7 +28,7 @@ _PLACEHOLDER = re.compile(
     r"|invalid date|99[-/.]99[-/.]9999|9999-99-99|00+[-/.]00[-/.]00+([ t]0+:0+(:0+(\.0+)?)?z?)?"
 )
 _MACHINE_NULLS = {"null", "NULL", "NaN", "nan", "NaT"}
-# Namibia, a surname or a category, where the column holds words.
+# In a column of words, these may be real: Namibia, a surname or a category.
 _NULLS_UNLESS_TEXT = {"na", "null", "none", "nan", "nil", "nat", "missing", "empty", "blank"}
 _NULLS_UNLESS_TEXT |= {"keine", "aucun", "aucune", "ninguno", "ninguna", "nessuno", "nessuna"}
 _NULLS_UNLESS_TEXT |= {"nenhum", "nenhuma", "geen", "ingen", "brak", "yok", "无", "なし", "없음"}
@@ -43,15 +43,20 @@ _NO_NAME = re.compile(
 
 
 def is_placeholder(text: str, folded: str) -> bool:
+    """Return whether the text means "missing" in any kind of attribute, as `N/A` does."""
     if len(folded) > _LONGEST:
         return False
     return text in _MACHINE_NULLS or bool(_PLACEHOLDER.fullmatch(unaccented(folded)))
 
 
 def is_null_word(text: str) -> bool:
+    """Return whether the text is a word such as `none`, which in most kinds means "missing"."""
     return text.lower() in _NULLS_UNLESS_TEXT
 
 
-def is_no_name(text: str) -> bool:
-    """`Na` is a surname."""
+def is_placeholder_name(text: str) -> bool:
+    """Return whether the text is a placeholder for a name or an address, such as `John Doe`.
+
+    `NA` counts only in capitals, because `Na` is a surname.
+    """
     return text == "NA" or (len(text) <= _LONGEST and bool(_NO_NAME.fullmatch(text.lower())))

@@ -1,4 +1,4 @@
-"""Which of a cell's spellings are one value."""
+"""Groups a cell's spellings into pools, each of which is one value and so one candidate."""
 
 import numpy as np
 
@@ -7,13 +7,21 @@ from stream_fusion.values.parsed import ParsedValues, are_compatible, is_real
 
 
 def pool_keys(parsed: ParsedValues) -> Indices:
-    """Per value. A dummy never pools with a real value, though they be spelled alike."""
+    """Return each value's grouping key, which is based on its canonical form.
+
+    A placeholder or an invalid value never shares a key with a real value, even if they are spelled
+    alike.
+    """
     keys: Indices = parsed["canonical"] ^ ~is_real(parsed)
     return keys
 
 
 def pool(cluster: Indices, parsed: ParsedValues, codes: Indices) -> GroupIndex:
-    """The spellings, in order of cluster and pool key, by candidate."""
+    """Group spellings into candidates.
+
+    Spelling i is `parsed[codes[i]]` and belongs to `cluster[i]`. The spellings must be sorted by
+    cluster and then by pool key.
+    """
     details = parsed["details"][codes]
     pools = _split_by_details(GroupIndex.runs(cluster, pool_keys(parsed)[codes]), details)
     real = is_real(parsed)
@@ -23,14 +31,14 @@ def pool(cluster: Indices, parsed: ParsedValues, codes: Indices) -> GroupIndex:
     if partial.any() and (is_partial := np.isin(forms, partial) & real).any():
         # Only the clusters that hold a partial form need be searched.
         seen = np.flatnonzero(np.isin(cluster, cluster[is_partial[codes]]))
-        own = cluster[seen] << 32 | (forms * is_partial)[codes[seen]]
+        form_keys = cluster[seen] << 32 | (forms * is_partial)[codes[seen]]
         shortened = cluster[seen, None] << 32 | partial[codes[seen]]
-        pools = _join_partial(pools, seen, own, shortened, details[seen])
+        pools = _join_partial(pools, seen, form_keys, shortened, details[seen])
     return pools
 
 
 def _split_by_details(pools: GroupIndex, details: Numbers) -> GroupIndex:
-    """A pool splits by each detail that it disputes."""
+    """Split each pool by every detail on which its spellings conflict."""
     for detail in details.T[details.any(axis=0)]:
         dissents = (detail != 0) & (detail != pools.max(detail)[pools.of])
         if dissents.any():
@@ -40,37 +48,43 @@ def _split_by_details(pools: GroupIndex, details: Numbers) -> GroupIndex:
 
 
 def _join_instants(pools: GroupIndex, cluster: Indices, instants: Indices) -> GroupIndex:
+    """Merge the pools of a cluster that name the same instant."""
     timed = np.flatnonzero(instants)
     timed = timed[np.lexsort((instants[timed], cluster[timed]))]
-    alike, own = GroupIndex.runs(cluster[timed], instants[timed]), pools.of[timed]
-    host = np.arange(pools.size)
-    host[own] = alike.max(own)[alike.of]
-    return _joined(pools, host)
+    alike, pool_of = GroupIndex.runs(cluster[timed], instants[timed]), pools.of[timed]
+    target = np.arange(pools.size)
+    target[pool_of] = alike.max(pool_of)[alike.of]
+    return _joined(pools, target)
 
 
 def _join_partial(
-    pools: GroupIndex, seen: Indices, own: Indices, shortened: Indices, details: Numbers
+    pools: GroupIndex, seen: Indices, form_keys: Indices, shortened: Indices, details: Numbers
 ) -> GroupIndex:
-    """A pool joins the one fuller pool that it fits. If it fits several, it joins none."""
+    """Merge each pool of a partial value, such as a year, into the one fuller pool that it fits.
+
+    A pool that fits several is merged into none. `seen` lists the spellings to search. For each,
+    `form_keys` has the key of its own form, and `shortened` the keys of its partial forms.
+    """
     pool_of = pools.of[seen]
     stated = np.zeros((pools.size, details.shape[1]), details.dtype)
     np.maximum.at(stated, pool_of, details)
     # Of pools that share a form and differ in a detail, the first stands for the form.
-    forms, first = np.unique(own, return_index=True)
+    forms, first = np.unique(form_keys, return_index=True)
     places = np.searchsorted(forms, shortened).clip(max=len(forms) - 1)
     spelling, slot = np.nonzero((forms[places] == shortened) & (shortened.astype(np.uint32) != 0))
-    guest, fuller = pool_of[first[places[spelling, slot]]], pool_of[spelling]
-    fits = (guest != fuller) & are_compatible(stated[guest], stated[fuller])
-    guest, fuller = np.divmod(np.unique((guest * pools.size + fuller)[fits]), pools.size)
+    shorter, fuller = pool_of[first[places[spelling, slot]]], pool_of[spelling]
+    fits = (shorter != fuller) & are_compatible(stated[shorter], stated[fuller])
+    shorter, fuller = np.divmod(np.unique((shorter * pools.size + fuller)[fits]), pools.size)
     # A year fits both its month and its day: only the fullest counts.
-    is_fullest = ~np.isin(fuller, guest)
-    guest, fuller = guest[is_fullest], fuller[is_fullest]
-    is_only = np.bincount(guest, minlength=pools.size)[guest] == 1
-    host = np.arange(pools.size)
-    host[guest[is_only]] = fuller[is_only]
-    return _joined(pools, host)
+    is_fullest = ~np.isin(fuller, shorter)
+    shorter, fuller = shorter[is_fullest], fuller[is_fullest]
+    is_only = np.bincount(shorter, minlength=pools.size)[shorter] == 1
+    target = np.arange(pools.size)
+    target[shorter[is_only]] = fuller[is_only]
+    return _joined(pools, target)
 
 
-def _joined(pools: GroupIndex, host: Indices) -> GroupIndex:
-    stays = host == np.arange(pools.size)
-    return GroupIndex((np.cumsum(stays) - 1)[host][pools.of], int(stays.sum()))
+def _joined(pools: GroupIndex, target: Indices) -> GroupIndex:
+    """Merge each pool into its `target`, and renumber the pools that remain."""
+    stays = target == np.arange(pools.size)
+    return GroupIndex((np.cumsum(stays) - 1)[target][pools.of], int(stays.sum()))

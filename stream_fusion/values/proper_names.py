@@ -1,4 +1,4 @@
-"""Names of people, companies and places."""
+"""Parses the names of people, companies and places into canonical forms."""
 
 import re
 
@@ -47,8 +47,8 @@ _LEGAL_FORM = re.compile(
 
 
 def read_proper_name(text: str) -> Meaning:
-    """Text whose accents a source may have dropped, and whose halves it may have turned round."""
-    folded = _unmarked(text)
+    """Parse a name whose accents may have been dropped, or whose halves swapped around a comma."""
+    folded = _without_trademarks(text)
     parts = _name_parts(folded)
     short = list(map(_PLACE_WORDS.get, parts, parts))
     meaning = _accents_as_details(short, case_quality(text) + (short != parts) / 2)
@@ -60,7 +60,7 @@ def read_proper_name(text: str) -> Meaning:
 
 
 def read_company(text: str) -> Meaning:
-    """The legal form is a detail, which a spelling may leave out.
+    """Parse a company name. Its legal form is a detail, which a spelling may leave out.
 
     >>> meaning = read_company("Birch and Sons, Limited")
     >>> meaning.canonical, meaning.details[-1]
@@ -72,7 +72,8 @@ def read_company(text: str) -> Meaning:
 
 
 def split_legal_form(text: str) -> tuple[str, str]:
-    folded = _unmarked(text).replace("&", " & ")
+    """Return a company's normalized name and its legal form, such as `ltd`, which may be empty."""
+    folded = _without_trademarks(text).replace("&", " & ")
     folded = _QUOTES.sub(" ", folded.replace("(株)", "株式会社").replace("s.à r.l", "sarl"))
     name = " ".join(_COMPANY_WORDS.get(part, part) for part in _name_parts(folded))
     found = _LEGAL_FORM.search(name)
@@ -84,15 +85,15 @@ def split_legal_form(text: str) -> tuple[str, str]:
 
 
 def read_people(text: str) -> Meaning:
-    """One person or several, each with the surname first or last.
+    """Parse the names of one or more people, each with the surname first or last.
 
-    Initials are a detail, and so is which words belong to one person, where the text shows it.
+    Initials are a detail. So is the grouping of words into people, where the text shows it.
 
     >>> read_people("King, Ada B.").canonical, read_people("Ada King").partial
     ('ada king', ('A king',))
     """
     folded = fold(text).replace("'", "")
-    listed = [_words(part) for part in _people(folded)]
+    listed = [_words(part) for part in _split_people(folded)]
     people = [list(map(_PERSON_WORDS.get, person, person)) for person in listed if person]
     parts = [word for person in people for word in person]
     full = [word for word in parts if not _is_initial(word)]
@@ -114,20 +115,25 @@ def read_people(text: str) -> Meaning:
     elif len(people) == 1:
         partial += _shortened(list(map(unaccented, full)), titles, folded.count(",") == 1)
     if len(people) == 1:
-        own = "", "" if folded.isascii() else _accented_initials(parts), _order(full, initials)
+        structure = (
+            "",
+            "" if folded.isascii() else _accented_initials(parts),
+            _name_order(full, initials),
+        )
     else:
-        own = *_grouping(people), ""
-    details = (*meaning.details, "".join(sorted(initials)), *own)
+        structure = *_grouping(people), ""
+    details = (*meaning.details, "".join(sorted(initials)), *structure)
     pieces = tuple(word for word in meaning.pieces if len(word) > 1)
     return replace(meaning, canonical=canonical, details=details, pieces=pieces, partial=partial)
 
 
 def has_title_or_initial(text: str) -> bool:
+    """Return whether the text has a dotted initial, or starts with a title such as `Dr`."""
     return bool(_DOTTED_INITIAL.search(text)) or fold(text).split()[0].rstrip(".") in _TITLES
 
 
-def _people(folded: str) -> list[str]:
-    """A comma parts two people only if each has a name of several words."""
+def _split_people(folded: str) -> list[str]:
+    """Split text into people. A comma separates two only if each has a name of several words."""
     people = []
     for part in _BETWEEN_PEOPLE.split(folded):
         halves = [half for half in part.split(",") if half.strip()]
@@ -137,7 +143,10 @@ def _people(folded: str) -> list[str]:
 
 
 def _grouping(people: list[list[str]]) -> tuple[str, str]:
-    """Whose words and whose initials are whose. Separators that are missing leave it open."""
+    """Return two details that say which words, and which initials, belong to each person.
+
+    They are empty if missing separators leave that open.
+    """
     plain = [sorted(map(unaccented, person)) for person in people]
     names = [" ".join(word for word in person if not _is_initial(word)) for person in plain]
     if not all(names):
@@ -147,11 +156,15 @@ def _grouping(people: list[list[str]]) -> tuple[str, str]:
 
 
 def _accented_initials(parts: list[str]) -> str:
+    """Return the first letters of the words that start with an accented letter, sorted."""
     return "".join(sorted(word[0] for word in parts if unaccented(word[0]) != word[0]))
 
 
-def _order(full: list[str], initials: list[str]) -> str:
-    """The surnames may move to the front, but `Luis García López` is not `Luis López García`."""
+def _name_order(full: list[str], initials: list[str]) -> str:
+    """Return a detail that records the order of a person's names, up to rotation.
+
+    The surnames may move to the front, but `Luis García López` is not `Luis López García`.
+    """
     names = [unaccented(word) for word in full if word not in _TITLES and word not in _GENERATIONS]
     if len(names) in (3, 4):  # More are several people, without separators.
         ranks = list(map(sorted(names).index, names))
@@ -160,7 +173,7 @@ def _order(full: list[str], initials: list[str]) -> str:
 
 
 def _shortened(full: list[str], titles: set[str], is_surname_first: bool) -> tuple[str, ...]:
-    """Without the title, and with the given name as an initial."""
+    """Return a name's partial forms: without its title, and with the given name as an initial."""
     untitled = [word for word in full if word not in titles]
     shortened = (" ".join(sorted(untitled)),) if 1 < len(untitled) < len(full) else ()
     if len(untitled) != 2:
@@ -170,6 +183,7 @@ def _shortened(full: list[str], titles: set[str], is_surname_first: bool) -> tup
 
 
 def _accents_as_details(parts: list[str], quality: float) -> Meaning:
+    """Build a meaning whose canonical form is unaccented, with the accented words as details."""
     accented = " ".join(parts)
     plain = unaccented(accented)
     if plain == accented:
@@ -191,13 +205,16 @@ def _is_initial(word: str) -> bool:
     return len(word) == 1 and word != word.upper()
 
 
-def _unmarked(text: str) -> str:
-    """Folded, and without the signs of a trademark."""
+def _without_trademarks(text: str) -> str:
+    """Fold the text, and remove its trademark signs."""
     return fold(text).replace("\xae", "").replace("\u2122", "")
 
 
 def _name_parts(folded: str) -> list[str]:
-    """Hyphens join words; beside a digit or at the end they may be a sign or a grade."""
+    """Split a name into words, also at hyphens if all of those lie between letters.
+
+    Beside a digit or at the end, a hyphen may be a sign or a grade.
+    """
     if "-" in folded and not re.search(r"(?<![^\W\d])-|-(?![^\W\d])", folded):
         folded = folded.replace("-", " ")
     return unpunctuated(folded).split()

@@ -1,4 +1,4 @@
-"""A value in the form that other systems expect: ISO 8601, E.164, or a type of their own."""
+"""Converts values to the forms that other systems expect: ISO 8601, E.164 or a native type."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from stream_fusion.core.config import ColumnType
 from stream_fusion.values.dates import SECONDS_A_DAY, read_time
-from stream_fusion.values.kinds import LONGEST_PARSED, plain_text, read_flag
+from stream_fusion.values.kinds import LONGEST_PARSED, plain_text, read_boolean
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import Kind, Meaning, Value
 from stream_fusion.values.numbers import HUNDREDTHS, read_number
@@ -22,7 +22,9 @@ _USUAL_CENTURIES = {"", *map(str, range(15, 22)), "99"}  # The year 9999 stands 
 
 
 def standard_form(value: Value, kind: Kind, column: ColumnType) -> Any:
-    """None if the column's type cannot hold the value. Text holds any, if need be as it is.
+    """Convert a value to a column's type, or return None if that type cannot hold it.
+
+    A text column holds any value. One that has no standard form is returned unchanged.
 
     >>> standard_form("12. März 1984", Kind("time"), "text")
     '1984-03-12'
@@ -39,7 +41,10 @@ def standard_form(value: Value, kind: Kind, column: ColumnType) -> Any:
 
 
 def _as_text(text: str, kind: Kind) -> str | None:
-    """Where the kind is unknown, a value must show beyond doubt what it is."""
+    """Return a time in ISO 8601 or a phone number in E.164, and otherwise None.
+
+    If the kind is unknown, the value must show beyond doubt what it is.
+    """
     if kind.name in ("time", "auto") and (iso := _iso_8601(text, kind)):
         return iso
     if kind.name == "phone" or (kind.name == "auto" and text.startswith("+")):
@@ -48,6 +53,7 @@ def _as_text(text: str, kind: Kind) -> str | None:
 
 
 def _e164(text: str, kind: Kind) -> str | None:
+    """Return a phone number in E.164, or None if it is a placeholder or its country is unknown."""
     meaning = read_phone(text, kind)
     if not meaning or not meaning.details[0] or meaning.is_placeholder:
         return None
@@ -56,12 +62,13 @@ def _e164(text: str, kind: Kind) -> str | None:
 
 
 def _read_time(text: str, kind: Kind) -> Meaning | None:
-    """Databases write the year 0000 for no date, and no calendar has it."""
+    """Parse a time, but return None for the year 0000, which databases write for no date."""
     meaning = read_time(text, kind)
     return None if meaning and meaning.details[1:3] == ("00", "00") else meaning
 
 
 def _iso_8601(text: str, kind: Kind) -> str | None:
+    """Return a whole or partial time in ISO 8601, or None if that would take a guess."""
     meaning = _read_time(text, kind)
     if meaning is None or (kind.name == "auto" and not meaning.is_dated):
         return None
@@ -81,7 +88,7 @@ def _iso_8601(text: str, kind: Kind) -> str | None:
 
 
 def _moment(meaning: Meaning) -> datetime | None:
-    """Of a whole date. Nothing is guessed: no century, no order of day and month, no zone."""
+    """Return a whole date as a datetime, or None if its century, day order or zone is unclear."""
     if len(meaning.details) < 6 or math.isnan(meaning.magnitude):
         return None
     day, _, century, _, zone, remark = meaning.details[:6]
@@ -95,6 +102,7 @@ def _moment(meaning: Meaning) -> datetime | None:
 
 
 def _clock(meaning: Meaning) -> time:
+    """Return the time of day, or midnight if the value has none."""
     if ":" not in meaning.canonical:
         return time()
     hour, minute, seconds = meaning.canonical.split(":")
@@ -113,6 +121,7 @@ def _as_date(text: str, kind: Kind) -> date | None:
 
 
 def _as_timestamp(text: str, kind: Kind) -> datetime | None:
+    """Return the time in UTC, or None. A time without a zone is taken as UTC."""
     moment = _as_moment(text, kind)
     if moment is None or not moment.tzinfo:
         return moment and moment.replace(tzinfo=UTC)
@@ -120,6 +129,7 @@ def _as_timestamp(text: str, kind: Kind) -> datetime | None:
 
 
 def _amount(text: str, kind: Kind) -> Decimal | None:
+    """Return the exact amount, or None if the text is no number or its unit is not the kind's."""
     meaning = read_number(text, _of_name(kind, "number"))
     if meaning is None or (kind.unit and meaning.details[0] != kind.unit):
         return None
@@ -127,7 +137,10 @@ def _amount(text: str, kind: Kind) -> Decimal | None:
 
 
 def _as_number(text: str, kind: Kind) -> float | None:
-    """A whole number that a float would change may be an id, and is not rounded."""
+    """Return the amount as a float, or None.
+
+    A whole number that a float would round also gives None, because it may be an id.
+    """
     if (amount := _amount(text, kind)) is None:
         return None
     is_changed = amount == amount.to_integral_value() and Decimal(repr(float(amount))) != amount
@@ -135,17 +148,19 @@ def _as_number(text: str, kind: Kind) -> float | None:
 
 
 def _as_integer(text: str, kind: Kind) -> int | None:
+    """Return the amount if it is a whole number that fits 64 bits, and otherwise None."""
     amount = _amount(text, kind)
     is_whole = amount is not None and amount == amount.to_integral_value() and abs(amount) < 2**63
     return int(amount) if amount is not None and is_whole else None
 
 
 def _as_boolean(text: str, kind: Kind) -> bool | None:
-    meaning = read_flag(text, kind)
+    meaning = read_boolean(text, kind)
     return None if meaning is None else bool(meaning.magnitude)
 
 
 def _of_name(kind: Kind, name: str) -> Kind:
+    """Return the kind under another name, with the same locale."""
     return kind if kind.name == name else replace(kind, name=name)
 
 
