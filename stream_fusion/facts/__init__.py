@@ -1,1 +1,1 @@
-"""Fact fusion: stacking, consensus and acceptance. No I/O."""
+"""This package fuses extracted facts by stacking, consensus and acceptance. It does no I/O."""

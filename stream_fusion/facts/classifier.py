@@ -1,4 +1,4 @@
-"""The method `classifier`: the mean of a logistic regression and extra trees over all features."""
+"""Implements the `classifier` method, which averages a logistic regression and extra trees."""
 
 import numpy as np
 from msgspec import Struct
@@ -15,7 +15,7 @@ _BLOCK = 256  # Facts that go down the trees together: few enough to stay in the
 
 
 class Forest(Struct, frozen=True):
-    """The nodes of all trees. A leaf's two children are itself."""
+    """Holds the nodes of all trees in flat arrays. Both children of a leaf are the leaf itself."""
 
     depth: int
     roots: Numbers
@@ -25,10 +25,12 @@ class Forest(Struct, frozen=True):
     leaf: Numbers
 
     def predict(self, features: Floats) -> Floats:
+        """Return the trees' mean probability for each row of features."""
         starts = range(0, len(features), _BLOCK)
         return np.concatenate([self._walk(features[start : start + _BLOCK]) for start in starts])
 
     def _walk(self, features: Floats) -> Floats:
+        """Send one block of rows down all the trees at once, and average the leaves."""
         cells = features.astype(np.float32).ravel()  # The precision that the trees were grown in.
         row_starts = np.arange(len(features))[:, None] * features.shape[1]
         nodes = np.tile(self.roots, (len(features), 1))
@@ -40,15 +42,17 @@ class Forest(Struct, frozen=True):
 
 
 class Classifier(Struct, frozen=True):
+    """Holds a fitted logistic regression and forest, with the names of the features they use."""
+
     features: tuple[str, ...]
-    # Each feature's range in training. A line says nothing sound beyond it.
+    # Features are clipped to their range in training, since a linear model is unsound beyond it.
     lowest: Numbers
     highest: Numbers
     weights: Numbers  # The last is the intercept.
     forest: Forest
 
     def margins(self, features: Features) -> Floats:
-        """Log-odds, before calibration."""
+        """Return each fact's log-odds, before calibration."""
         matrix = np.column_stack([features[name] for name in self.features])
         matrix = matrix.clip(self.lowest, self.highest)
         line = np.full(len(matrix), self.weights[-1])
@@ -62,7 +66,10 @@ class Classifier(Struct, frozen=True):
 def features_beside_consensus(
     table: FactTable, consensus: Consensus, provenance: Features, stacked: Floats, wording: Floats
 ) -> Features:
-    """`stacked` and `wording` are the earlier stages' margins."""
+    """Return all the classifier's features except those of `consensus_features`.
+
+    `stacked` holds the meta-classifiers' margins, and `wording` those of the text model.
+    """
     slots, subjects = table.slots, table.subject_groups
     said_yes = (stacked > 0).sum(axis=1) + (table.votes > 1)
     return {

@@ -1,4 +1,4 @@
-"""What all facts together say about the voters, and the score that it gives each fact."""
+"""Derives each voter's weight from all the facts together, and scores facts with those weights."""
 
 import hashlib
 from dataclasses import dataclass, fields
@@ -30,7 +30,11 @@ _STEPS = 32
 
 @dataclass(frozen=True)
 class Consensus:
-    """Its numbers are coarse. So they are the same on any machine, and few new facts move them."""
+    """Holds the voters' weights and the quorums that Consensus Maximization found.
+
+    The numbers are rounded coarsely, so that they are the same on any machine, and a few new facts
+    seldom move them.
+    """
 
     weights: dict[str, float]  # What an extractor's yes adds to a score. The average vote adds 1.
     classifier_weights: Floats
@@ -43,11 +47,12 @@ class Consensus:
 
     @classmethod
     def of(cls, tally: Tally, with_classifiers: bool) -> "Consensus":
+        """Solve for the consensus of a tally, with or without the meta-classifiers as anchors."""
         names, pairs = tally.extractors, tally.pairs()
         anchors = [VOTE, *CLASSIFIERS] if with_classifiers else [VOTE]
         solution = maximize_consensus(tally, anchors)
         shared = pairs.sum(axis=0)[FIRST_EXTRACTOR:, FIRST_EXTRACTOR:]
-        weights, unit = _in_votes(solution, shared.diagonal())
+        weights, unit = _relative_weights(solution, shared.diagonal())
         quorum = _quorum(shared, tally.facts)
         quorums: dict[int, float] = {}
         for block in solution.coverage:
@@ -72,16 +77,19 @@ class Consensus:
 
     @cached_property
     def id(self) -> str:
-        """Equal for two that give the same verdicts."""
-        content = [getattr(self, each.name) for each in fields(self) if each.name != "reliability"]
+        """Return a digest that is equal for two consensuses that give the same verdicts."""
+        content = [
+            getattr(self, field.name) for field in fields(self) if field.name != "reliability"
+        ]
         encoded = msgspec.msgpack.encode(content, enc_hook=np.ndarray.tobytes)
         return hashlib.sha256(encoded).hexdigest()[:16]
 
     def scores(self, table: FactTable, classified: Flags | None) -> Floats:
-        """Each fact's score u, as if it had no label.
+        """Return each fact's score, u in the paper, as if the fact had no label.
 
-        Raw scores crowd around one value. These are 0 for a fact that nobody says, and 1 at the
-        quorum. The vote only anchors: it would count the extractors twice.
+        Raw scores crowd around one value, so these are scaled: 0 for a fact that nobody reports,
+        and 1 at the quorum. The majority vote is only an anchor, because adding it would count the
+        extractors twice. `classified` holds each meta-classifier's yes or no for each fact.
         """
         sureness = 1 + _CONFIDENCE_SPAN * (table.confidence_ranks(self.ranks) - MIDDLE)
         support = table.total(table.per_vote(self.weights, 1) * sureness)
@@ -89,14 +97,14 @@ class Consensus:
             [self.quorums.get(relation_hash(key.relation), self.quorum) for key in table.keys]
         )
         scores = within_subjects(table, support / quorum)
-        # A meta-classifier's yes weighs several votes, and is no news of a fact's neighbours.
+        # A meta-classifier's yes weighs several votes, and says nothing of a fact's neighbours.
         if classified is not None:
             for said_yes, weight in zip(classified.T, self.classifier_weights, strict=True):
                 scores += weight * said_yes / quorum
         return scores
 
     def independent_votes(self, table: FactTable) -> Floats:
-        """The votes, counting extractors that always agree as one."""
+        """Return each fact's number of votes, counting extractors that always agree as one."""
         place = {name: place for place, name in enumerate(self.weights)}
         places = [place.get(name, len(place)) for name in table.extractors]
         likeness = np.pad(self.likeness, (0, 1))[np.ix_(places, places)]
@@ -109,13 +117,14 @@ class Consensus:
 
 
 def _coarse(values: Numbers, steps: int = _STEPS) -> Floats:
-    # LAPACK's last bits differ between machines, and must not settle a tie.
+    """Round the values to multiples of 1 / `steps`."""
+    # LAPACK's last bits differ between machines, and must not break a tie.
     coarse: Floats = np.round(np.round(values * steps, 6)) / steps + 0.0  # No negative zero.
     return coarse
 
 
-def _in_votes(solution: Solution, said: Counts) -> tuple[Floats, float]:
-    """The extractors' weights as multiples of the average vote's, and that."""
+def _relative_weights(solution: Solution, said: Counts) -> tuple[Floats, float]:
+    """Return the extractors' weights as multiples of the average vote's weight, and that weight."""
     weights, contested = solution.weights[FIRST_EXTRACTOR:], said - solution.uncontested[:, 0]
     if contested @ weights <= 0:
         return np.ones(len(weights)), 1
@@ -125,20 +134,22 @@ def _in_votes(solution: Solution, said: Counts) -> tuple[Floats, float]:
 
 
 def _quorum(shared: Counts, facts: int) -> float:
-    """Two average votes pass it, and one does not. It is higher where agreement is common.
+    """Return the weight of votes that it takes to accept a fact.
+
+    Usually two average votes pass it, and one does not. It is higher where agreement is common.
 
     Extractors that hardly ever overlap cover different ground, and then one vote is enough.
     """
     votes = int(shared.trace())
     if not votes:
         return 1
-    company = int(shared.sum()) / votes  # How many votes the average vote's fact has.
-    quorum = min(max(1.5, 0.62 * company), 0.5 + 5 * (votes / facts - 1))
+    mean_votes = int(shared.sum()) / votes  # How many votes the average vote's fact has.
+    quorum = min(max(1.5, 0.62 * mean_votes), 0.5 + 5 * (votes / facts - 1))
     return round(quorum * _STEPS) / _STEPS
 
 
 def _reliability(pairs: Counts, anchors: list[int], solution: Solution) -> tuple[Floats, float]:
-    """The mean score of each extractor's facts, and of all their votes.
+    """Return the mean score of each extractor's facts, and the mean over all their votes.
 
     A label is a score of 0 or 1. Other scores are stretched so that the anchors' No groups have a
     mean of 0 and their Yes groups a mean of 1. What one extractor alone covers cannot be scored.

@@ -1,4 +1,4 @@
-"""Each method beside the simpler ones that it has to beat.
+"""Evaluates each fusion method beside the simpler baselines that it has to beat.
 
 The best extractor and the vote's threshold are picked with hindsight, on the labels that score
 them. That flatters them. The methods get no such help.
@@ -37,9 +37,11 @@ NO_LABELS = "consensus without labels"
 
 @dataclass(frozen=True)
 class Evaluation:
+    """Holds the number of labelled facts, and each method's results on them."""
+
     facts: int
     methods: dict[str, Quality]
-    calibration_errors: dict[str, float]  # Of the methods that give probabilities.
+    calibration_errors: dict[str, float]  # Only methods that give probabilities have one.
 
 
 def evaluate_facts(
@@ -48,17 +50,17 @@ def evaluate_facts(
     config: Config,
     model: FactModel | None = None,
 ) -> Evaluation:
-    """Scores a given model or, without one, cross-validates by subject."""
+    """Score every method with the given model or, without one, cross-validate by subject."""
     schema = (model or FactModel()).schema.under(config)
     table = labelled_table(extractions, labels, schema)
     known, true = table.truth != UNKNOWN, table.truth == 1
     if not true.any():
         raise FusionError("No extracted fact is labelled true, so there is nothing to score.")
-    methods: dict[str, Quality] = defaultdict(Quality, _counting(table))
+    methods: dict[str, Quality] = defaultdict(Quality, _baselines(table))
     chances: dict[str, Floats] = defaultdict(lambda: np.zeros(len(table)))
 
     def score(fusers: dict[str, FactFuser], rows: Flags) -> None:
-        """The fusers have one model, and so one consensus."""
+        """Add each fuser's results on these rows. They share one model, and so one consensus."""
         first = next(iter(fusers.values()))
         consensus = first.solve(first.tally(extractions, []))
         for name, fuser in fusers.items():
@@ -67,31 +69,40 @@ def evaluate_facts(
             methods[name] += Quality.of(accepted[rows], true[rows])
             chances[name][rows] = probability[rows]
 
-    score({NO_LABELS: FactFuser(FactModel(schema), _with("consensus", config))}, known)
+    score({NO_LABELS: FactFuser(FactModel(schema), _with_method("consensus", config))}, known)
     for fitted, rows in [(model, known)] if model else _folds(table, extractions, labels, config):
         fusers: dict[str, FactFuser] = {}
         if learnt := fitted.learnt:
             for name, accepted in _stacking(learnt.stack, table):
                 methods[name] += Quality.of(accepted[rows], true[rows])
-            fusers = {each: FactFuser(fitted, _with(each, config)) for each in learnt.calibrations}
+            fusers = {
+                method: FactFuser(fitted, _with_method(method, config))
+                for method in learnt.calibrations
+            }
         score({**fusers, DEFAULT: FactFuser(fitted, config)}, rows)
-    errors = {name: calibration_error(own[known], true[known]) for name, own in chances.items()}
+    errors = {
+        name: calibration_error(chance[known], true[known]) for name, chance in chances.items()
+    }
     return Evaluation(int(known.sum()), dict(methods), errors)
 
 
-def _with(method: FactMethod, config: Config) -> Config:
+def _with_method(method: FactMethod, config: Config) -> Config:
+    """Return the config with this fact method."""
     return replace(config, facts=replace(config.facts, method=method))
 
 
 def _folds(
     table: FactTable, extractions: Sequence[Extraction], labels: Sequence[Label], config: Config
 ) -> Iterator[tuple[FactModel, Flags]]:
-    """Each fold's labelled facts, and a model that saw none of their labels."""
+    """Yield for each fold a model that saw none of its labels, and its labelled facts."""
     folds, spellings = folds_of(table), table.spellings
     fold_of = dict(zip(table.keys, folds.tolist(), strict=True))
-    own = [fold_of.get(spellings.fact_of(spellings.variant_of(label))) for label in labels]
+    facts = (spellings.fact_of(spellings.variant_of(label)) for label in labels)
+    label_folds = [fold_of.get(fact) for fact in facts]
     for fold in range(FOLDS):
-        taught = [label for label, at in zip(labels, own, strict=True) if at not in (fold, None)]
+        taught = [
+            label for label, at in zip(labels, label_folds, strict=True) if at not in (fold, None)
+        ]
         model = train_facts(extractions, taught, config).model
         if not model.learnt:
             raise FusionError(
@@ -101,7 +112,8 @@ def _folds(
         yield model, (folds == fold) & (table.truth != UNKNOWN)
 
 
-def _counting(table: FactTable) -> dict[str, Quality]:
+def _baselines(table: FactTable) -> dict[str, Quality]:
+    """Score the baselines that need no model: the best single extractor and the best vote."""
     known, true = table.truth != UNKNOWN, table.truth == 1
     extractors = GroupIndex(table.extractor_of_vote, len(table.extractors))
     right, said = (extractors.sum(flags[table.fact_of_vote]) for flags in (true, known))
@@ -115,6 +127,7 @@ def _counting(table: FactTable) -> dict[str, Quality]:
 
 
 def _stacking(stack: Stack, table: FactTable) -> Iterator[tuple[str, Flags]]:
+    """Yield each meta-classifier's name, and the facts that it would accept by itself."""
     margins = stack.margins(stack.layout.features(table, provenance_features(table)))
     for name, column in zip(NAMES, margins.T, strict=True):
         yield f"stacking: {name}", accept(table, column, 0)

@@ -1,4 +1,4 @@
-"""What the classifiers see of a fact, by name.
+"""Computes the named features that the classifiers see of each fact.
 
 A model stores the names that it was trained on, so a feature may be added but never redefined.
 """
@@ -17,12 +17,15 @@ Features = dict[str, Floats]
 
 
 def provenance_features(table: FactTable) -> Features:
-    """How far extractors agree on where they read a fact. A missing document counts as one."""
+    """Measure how far the extractors agree on where they read each fact.
+
+    All extractions without a document count as coming from one and the same document.
+    """
     facts, vote = GroupIndex(table.fact_of_extraction, len(table)), table.vote_of_extraction
-    slots, subjects = (_through(each, facts) for each in (table.slots, table.subject_groups))
+    slots, subjects = (_regroup(groups, facts) for groups in (table.slots, table.subject_groups))
     extractor = table.extractor_of_vote[vote]
-    doc = GroupIndex.by_value(each.doc for each in table.extractions).of
-    start = GroupIndex.by_value(each.start for each in table.extractions).of
+    doc = GroupIndex.by_value(extraction.doc for extraction in table.extractions).of
+    start = GroupIndex.by_value(extraction.start for extraction in table.extractions).of
     fact_doc, slot_doc, subject_doc = facts.split(doc), slots.split(doc), subjects.split(doc)
 
     def distinct(groups: GroupIndex, values: Numbers) -> Numbers:
@@ -43,13 +46,14 @@ def provenance_features(table: FactTable) -> Features:
 
 
 def vote_features(table: FactTable, consensus: Consensus) -> Features:
+    """Describe each fact's votes and confidences, also relative to its slot and its subject."""
     votes, slots, subjects = table.votes, table.slots, table.subject_groups
     slot_votes, subject_votes = _sum_within(slots, votes), _sum_within(subjects, votes)
     facts, extractor = GroupIndex(table.fact_of_vote, len(table)), table.extractor_of_vote
     rank = table.confidence_ranks(consensus.ranks)
-    answers = _through(slots, facts).split(extractor)  # One extractor's votes in one slot.
+    answers = _regroup(slots, facts).split(extractor)  # One extractor's votes in one slot.
     focus = 1 / _size_within(answers)
-    subject_focus = 1 / _size_within(_through(subjects, facts).split(extractor))
+    subject_focus = 1 / _size_within(_regroup(subjects, facts).split(extractor))
     return {
         "single-valued": table.is_single_valued.astype(np.float64),
         "votes": np.log(votes),
@@ -66,12 +70,12 @@ def vote_features(table: FactTable, consensus: Consensus) -> Features:
         "independent votes": np.log(consensus.independent_votes(table)),
         "focus in slot": table.total(focus) / votes,
         "focus in subject": table.total(subject_focus) / votes,
-        "share of slot's extractors": votes / _through(slots, facts).sum(focus)[slots.of],
+        "share of slot's extractors": votes / _regroup(slots, facts).sum(focus)[slots.of],
     }
 
 
 def consensus_features(table: FactTable, consensus: Consensus, scores: Floats) -> Features:
-    """All that rests on Consensus Maximization."""
+    """Return the features that depend on the scores and trust from Consensus Maximization."""
     trust = table.per_vote(consensus.trust, 1)
     return {
         "consensus score": np.log(scores),
@@ -84,17 +88,21 @@ def consensus_features(table: FactTable, consensus: Consensus, scores: Floats) -
 
 
 def overlap_features(table: FactTable) -> Features:
-    """Support from facts that are worded almost alike.
+    """Measure each fact's support from facts that are worded almost alike.
 
-    Facts meet through the words that they share, never in pairs, so a crowded slot costs no more
-    per fact than an empty one.
+    Facts are grouped by the words that they share and never compared in pairs, so a crowded slot
+    costs no more per fact than an empty one.
     """
     slots, subjects, objects = table.slots, table.subject_groups, table.object_words
     words = {text: words_of(text) for text in {key.relation for key in table.keys}}
-    phrases = [words[key.relation] + own for key, own in zip(table.keys, objects, strict=True)]
+    phrases = [
+        words[key.relation] + object_words
+        for key, object_words in zip(table.keys, objects, strict=True)
+    ]
     length = np.array(list(map(len, objects)))
 
     def others(scope: GroupIndex, keys: Iterable[Hashable]) -> Floats:
+        """Return the log of one plus the votes for other facts in the scope with the same key."""
         alike = scope.split(GroupIndex.by_value(keys).of)
         return np.log1p(_sum_within(alike, table.votes) - table.votes)
 
@@ -108,8 +116,8 @@ def overlap_features(table: FactTable) -> Features:
         "relation's words": np.log([len(words[key.relation]) for key in table.keys]),
         "same object": others(subjects, objects),
         "same phrase": others(subjects, phrases),
-        "same first word": others(slots, (each[0] for each in objects)),
-        "same last word": others(subjects, (each[-1] for each in objects)),
+        "same first word": others(slots, (tokens[0] for tokens in objects)),
+        "same last word": others(subjects, (tokens[-1] for tokens in objects)),
         **_containment(table, "objects", slots, objects),
         **_containment(table, "phrases", subjects, phrases),
         **_shared_words(table, "object", slots, objects),
@@ -120,13 +128,13 @@ def overlap_features(table: FactTable) -> Features:
 def _shared_words(
     table: FactTable, name: str, scope: GroupIndex, texts: Sequence[Words]
 ) -> Features:
-    """For each word of a fact, the votes for other facts in its scope that have the word."""
+    """Summarize, over each fact's words, the votes for other facts in its scope with that word."""
     distinct = list(map(dict.fromkeys, texts))
     lengths = np.array(list(map(len, distinct)))
     facts = GroupIndex(np.repeat(np.arange(len(table)), lengths), len(table))
     word = GroupIndex.by_value(chain.from_iterable(distinct)).of
     votes = table.votes[facts.of]
-    shared = _sum_within(_through(scope, facts).split(word), votes) - votes
+    shared = _sum_within(_regroup(scope, facts).split(word), votes) - votes
     mean = facts.sum(shared) / lengths
     return {
         f"{name}'s rarest word": np.log1p(-facts.max(-shared)),
@@ -139,7 +147,7 @@ def _shared_words(
 def _containment(
     table: FactTable, name: str, scope: GroupIndex, texts: Sequence[Words]
 ) -> Features:
-    """Votes for facts in its scope that start or end with this text, and the other way round."""
+    """Count the votes for facts in scope that start or end with a fact's text, and vice versa."""
     keys = list(zip(scope.of.tolist(), texts, strict=True))
     places = {key: place for place, key in enumerate(keys)}
     found = [
@@ -156,18 +164,21 @@ def _containment(
     }
 
 
-def _through(groups: GroupIndex, facts: GroupIndex) -> GroupIndex:
-    """Items that are grouped by fact, by their facts' groups instead."""
+def _regroup(groups: GroupIndex, facts: GroupIndex) -> GroupIndex:
+    """Regroup items that are grouped by fact, so that each is in the group of its fact."""
     return GroupIndex(groups.of[facts.of], groups.size)
 
 
 def _sum_within(groups: GroupIndex, values: Numbers) -> Floats:
+    """Return, for each item, the sum over its group."""
     return groups.sum(values)[groups.of]
 
 
 def _max_within(groups: GroupIndex, values: Numbers) -> Floats:
+    """Return, for each item, the maximum over its group."""
     return groups.max(values)[groups.of]
 
 
 def _size_within(groups: GroupIndex) -> Numbers:
+    """Return, for each item, the size of its group."""
     return groups.count()[groups.of]

@@ -1,4 +1,7 @@
-"""Fits with scikit-learn and keeps plain arrays, so that nothing else needs it or pickle."""
+"""Fits models with scikit-learn and keeps plain arrays, so that using them needs no pickle.
+
+No other module of fact fusion calls scikit-learn.
+"""
 
 import warnings
 from typing import Any
@@ -21,15 +24,19 @@ TREES = 80
 DEPTH = 12
 BENDS = 0.25, 0.5, 0.75  # Quantiles of the true facts' margins.
 STIFFNESS = 1.0
-_LEAST_SLOPE = 0.05  # Rivals must keep their order.
+_LEAST_SLOPE = 0.05  # Competing facts must keep their order.
 
 
 def fit_stack(layout: FeatureLayout, features: SparseFeatures, rows: Flags, true: Flags) -> Stack:
+    """Fit the six meta-classifiers on these rows.
+
+    An extractor that training did not see gets the average weight of a vote.
+    """
     matrix = _matrix(features)[rows]
     kinds = _logistic(0.5), LinearSVC(C=0.1, penalty="l1", tol=1e-2, random_state=0)
     weights = np.array(
         [
-            _weights(kind, matrix, np.arange(width), true[rows])
+            _fit_weights(kind, matrix, np.arange(width), true[rows])
             for kind in kinds
             for width in layout.widths
         ]
@@ -41,13 +48,15 @@ def fit_stack(layout: FeatureLayout, features: SparseFeatures, rows: Flags, true
 
 
 def fit_wording(features: SparseFeatures, rows: Flags, true: Flags) -> Numbers:
+    """Fit a logistic regression to these rows' hashed text features, and return its weights."""
     matrix = _matrix(features)[rows]
     # A word that was seen once predicts little, and its weight would betray that it was there.
     repeated = np.flatnonzero(matrix.getnnz(axis=0) > 1)
-    return _weights(_logistic(0.15), matrix, repeated, true[rows]).astype(np.float32)
+    return _fit_weights(_logistic(0.15), matrix, repeated, true[rows]).astype(np.float32)
 
 
 def fit_classifier(features: Features, rows: Flags, true: Flags) -> Classifier:
+    """Fit the logistic regression and the extra trees of the `classifier` method on these rows."""
     matrix = np.column_stack(list(features.values()))[rows]
     mean, spread = matrix.mean(axis=0), matrix.std(axis=0).clip(1e-3)
     line = LogisticRegression(C=0.03, max_iter=1000).fit((matrix - mean) / spread, true[rows])
@@ -65,15 +74,17 @@ def fit_classifier(features: Features, rows: Flags, true: Flags) -> Classifier:
 
 
 def fit_curve(margins: Floats, true: Flags) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """Some margins and their log-odds, which never fall: a logistic regression with bends.
+    """Fit a rising, piecewise linear calibration curve, and return its knots and their log-odds.
 
-    One line would not do, since the consensus's scores leap where the meta-classifiers say yes.
+    This is a logistic regression with bends. One straight line would not do, because the consensus
+    scores jump where the meta-classifiers say yes.
     """
     inner = np.quantile(margins[true], BENDS)
     knots = np.unique([margins.min() - 1, *inner, margins.max() + 1])
     rises = (margins[:, None] - knots[:-1]).clip(0, np.diff(knots))
 
     def loss(weights: Floats) -> tuple[float, Floats]:
+        """Return the penalized log loss and its gradient."""
         log_odds, slopes = weights[0] + rises @ weights[1:], weights[1:]
         errors, bends = sigmoid(log_odds) - true, np.diff(slopes)
         cost = np.logaddexp(0, log_odds).sum() - log_odds[true].sum()
@@ -87,6 +98,7 @@ def fit_curve(margins: Floats, true: Flags) -> tuple[tuple[float, ...], tuple[fl
 
 
 def forest_of(ensemble: Any) -> Forest:
+    """Convert a fitted scikit-learn tree ensemble to flat arrays."""
     trees = [estimator.tree_ for estimator in ensemble.estimators_]
     roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
     children = []
@@ -113,8 +125,11 @@ def _matrix(features: SparseFeatures) -> Any:
     return csr_matrix((features.amounts, (features.rows, features.columns)), shape)
 
 
-def _weights(classifier: Any, matrix: Any, columns: Numbers, true: Flags) -> Floats:
-    """A weight for every column, zero outside `columns`, and then the intercept."""
+def _fit_weights(classifier: Any, matrix: Any, columns: Numbers, true: Flags) -> Floats:
+    """Fit a linear classifier on `columns`, and return a weight per column and then the intercept.
+
+    The other columns get a weight of zero.
+    """
     with warnings.catch_warnings():
         # Users cannot act on it, and held-out subjects judge the fit.
         warnings.simplefilter("ignore", ConvergenceWarning)

@@ -1,4 +1,4 @@
-"""Fact fusion in three steps, so that it can be spread over partitions.
+"""Fuses facts in three steps, so that the work can be spread over partitions.
 
 1. `votes` says who agrees with whom. Their tallies add up.
 2. `solve` turns the sum into a consensus.
@@ -31,7 +31,7 @@ from stream_fusion.facts.text_features import wording_features
 
 
 class Learnt(Struct, frozen=True):
-    """The part of a model that labels taught. It serves either method."""
+    """Holds the part of a model that was learned from labels. It serves either method."""
 
     method: FactMethod  # The one to use, unless a config says otherwise.
     calibrations: dict[FactMethod, Calibration]
@@ -41,11 +41,15 @@ class Learnt(Struct, frozen=True):
 
 
 class FactModel(Struct, frozen=True):
+    """Holds a schema and, if there were enough labels, what training learned from them."""
+
     schema: Schema = Schema()
     learnt: Learnt | None = None
 
 
 class FactFuser:
+    """Decides which extracted facts to accept, under one model and config."""
+
     def __init__(self, model: FactModel | None, config: Config) -> None:
         model = model or FactModel()
         self._learnt = learnt = model.learnt
@@ -66,26 +70,28 @@ class FactFuser:
     def votes(
         self, extractions: Sequence[Extraction], labels: Sequence[Label]
     ) -> dict[str, SubjectVotes]:
-        """By root subject."""
+        """Return who voted for each fact, by root subject."""
         return _votes(self._stack, FactTable(extractions, labels, self.schema))
 
     def tally(self, extractions: Sequence[Extraction], labels: Sequence[Label]) -> Tally:
+        """Count the votes of all these claims in one tally."""
         return tally_with(self._stack, self.schema, extractions, labels)
 
     def solve(self, tally: Tally) -> Consensus:
+        """Compute the voters' weights from the tally of all facts."""
         return Consensus.of(tally, with_classifiers=self._learnt is not None)
 
     def decide(
         self, extractions: Sequence[Extraction], labels: Sequence[Label], consensus: Consensus
     ) -> list[Verdict]:
-        """A verdict for every distinct fact, in order of root subject."""
+        """Return a verdict for every distinct fact, in order of root subject."""
         if not extractions:
             return []
         table = FactTable(extractions, labels, self.schema)
         return verdicts(table, self.probability(table, consensus), self.calibration.cut)
 
     def fuse(self, extractions: Sequence[Extraction], labels: Sequence[Label]) -> list[Verdict]:
-        """All three steps, for claims that are all at hand."""
+        """Run all three steps on a complete set of claims, leaving out ignored relations."""
         if self._ignored:
             extractions = [fact for fact in extractions if not uses_relation(fact, self._ignored)]
             labels = [label for label in labels if not uses_relation(label, self._ignored)]
@@ -94,7 +100,7 @@ class FactFuser:
         return [verdict for chunk in chunks for verdict in self.decide(*chunk, consensus)]
 
     def probability(self, table: FactTable, consensus: Consensus) -> Floats:
-        """Each fact's chance of being true, before its own label is looked at."""
+        """Return each fact's probability of being true, without regard to its own label."""
         if not (learnt := self._learnt):
             return self.calibration.probability(np.log(consensus.scores(table, None)))
         provenance = provenance_features(table)
@@ -111,11 +117,13 @@ class FactFuser:
 def tally_with(
     stack: Stack | None, schema: Schema, extractions: Sequence[Extraction], labels: Sequence[Label]
 ) -> Tally:
+    """Count the votes of the extractors, and of the meta-classifiers in `stack` if there is one."""
     tables = (FactTable(*chunk, schema) for chunk in in_chunks(extractions, labels))
     return Tally.total(Tally.of(list(_votes(stack, table).values())) for table in tables)
 
 
 def _votes(stack: Stack | None, table: FactTable) -> dict[str, SubjectVotes]:
+    """Return the votes by root subject, with those of the meta-classifiers if there are any."""
     if stack is None:
         return votes_by_subject(table, None)
     features = stack.layout.features(table, provenance_features(table))

@@ -1,4 +1,4 @@
-"""A relation that feeds an ignored attribute holds the same values, so it is ignored too."""
+"""Finds the relations to ignore: one that feeds an ignored attribute holds the same values."""
 
 from collections.abc import Collection
 
@@ -9,12 +9,16 @@ from stream_fusion.values.name_keys import name_key
 
 
 def ignored_relations(config: Config) -> frozenset[str]:
+    """Return the caseless names of the relations that feed an ignored attribute."""
     ignored = {name_key(name) for name, settings in config.attributes.items() if settings.ignore}
     fed = config.facts.attributes.items()
     return frozenset(caseless(relation) for relation, name in fed if name_key(name) in ignored)
 
 
 def uses_relation(claim: Claim, relations: Collection[str]) -> bool:
-    """The second step of a query quotes its first step, so the relations of both count."""
+    """Return whether the claim or its first step has one of these relations.
+
+    The first step counts too, because the second step of a query quotes it.
+    """
     steps = (claim, claim.via) if claim.via else (claim,)
     return bool(relations) and any(caseless(step.relation) in relations for step in steps)

@@ -41,15 +41,17 @@ _LOCAL_ROUNDS = 8  # Each cuts the error by a factor of seven.
 
 @dataclass(frozen=True)
 class Coverage:
-    """The arrays have a row per relation and a column per extractor."""
+    """Tells who covers what, in arrays with a row per relation and a column per extractor."""
 
     relations: list[int]  # Their hashes.
     takes_part: Flags
-    is_regular: Flags  # With more than a few strays. Only then does the quorum count on it.
+    is_regular: Flags  # It reports the relation more than rarely, so the quorum counts on it.
 
 
 @dataclass(frozen=True)
 class Solution:
+    """Holds the voters' weights that solve the optimization, and the coverage behind them."""
+
     weights: Floats  # Per column of the tally: its Yes group's score less its No group's.
     coverage: list[Coverage]
     # Per extractor and column: the unlabelled facts of the relations that it alone covers.
@@ -57,6 +59,11 @@ class Solution:
 
 
 def maximize_consensus(tally: Tally, anchors: Sequence[int]) -> Solution:
+    """Solve the module's linear system for the group scores, and return each voter's weight.
+
+    `anchors` are the tally's columns whose groups are held firmly to their answers: the majority
+    vote, and the meta-classifiers if there are any.
+    """
     pairs = tally.pairs()
     width = pairs.shape[-1]
     coverage = list(_coverage(tally))
@@ -92,10 +99,11 @@ def maximize_consensus(tally: Tally, anchors: Sequence[int]) -> Solution:
 
 
 def _coverage(tally: Tally) -> Iterator[Coverage]:
-    """An extractor covers the relations that it reports.
+    """Yield, a block of relations at a time, which extractors cover each relation.
 
-    One that keeps finding new relations, as open extraction does, might have found any rare one.
-    The share of its answers that are a relation's only one shows that (Good and Turing).
+    An extractor covers the relations that it reports. One that keeps finding new relations, as open
+    extraction does, might also have found any rare one. The Good-Turing estimate detects that: it
+    is the share of the extractor's answers that are its only one for their relation.
     """
     blocks = list(tally.relation_blocks())
     once, answers = np.zeros((2, len(tally.extractors)), np.int64)
@@ -109,27 +117,29 @@ def _coverage(tally: Tally) -> Iterator[Coverage]:
 
 
 def _damped(counts: Counts) -> Floats:
-    """W applied to counts by truth."""
+    """Sum counts over their truth, with labelled facts down-weighted by the module's matrix W."""
     damped: Floats = counts[UNLABELLED] + (counts[FALSE] + counts[TRUE]) / (1 + BETA)
     return damped
 
 
 def _members(said_yes: Counts, cover: Numbers) -> Numbers:
-    """Per relation: the size of each Yes group, and then of each No group."""
+    """Return, for each relation, the size of each Yes group and then of each No group."""
     return np.hstack([said_yes * cover, (said_yes[:, :1] - said_yes) * cover])
 
 
 def within_subjects(table: FactTable, scores: Floats) -> Floats:
-    """The scores once facts also agree with those whose object shares a word, or their passage."""
+    """Smooth the scores over a subject's facts that share a word of their object, or a passage."""
     passages = {
-        (fact, each.doc, (each.start or 0) // _PASSAGE)
-        for fact, each in zip(table.fact_of_extraction.tolist(), table.extractions, strict=True)
-        if each.doc is not None
+        (fact, extraction.doc, (extraction.start or 0) // _PASSAGE)
+        for fact, extraction in zip(
+            table.fact_of_extraction.tolist(), table.extractions, strict=True
+        )
+        if extraction.doc is not None
     }
     words = [
         (fact, word)
-        for fact, own in enumerate(table.object_words)
-        for word in dict.fromkeys(own)
+        for fact, object_words in enumerate(table.object_words)
+        for word in dict.fromkeys(object_words)
         if word[0].isalnum()
     ]
     clusterings = [_clustering(table, members) for members in (words, sorted(passages))]
@@ -147,7 +157,11 @@ def within_subjects(table: FactTable, scores: Floats) -> Floats:
 def _clustering(
     table: FactTable, members: Sequence[tuple[int, *tuple[object, ...]]]
 ) -> tuple[GroupIndex, GroupIndex, Floats]:
-    """Memberships by fact and by group, and their weights. A group needs two facts."""
+    """Return the memberships indexed by fact and by group, and the weight of each.
+
+    Each member is a fact followed by the key of its group. Groups do not span subjects, and those
+    with a single fact are dropped.
+    """
     fact: Indices = np.array([member[0] for member in members], np.intp)
     groups = GroupIndex.by_value(member[1:] for member in members)
     groups = groups.split(table.subject_groups.of[fact])

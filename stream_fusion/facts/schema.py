@@ -1,4 +1,4 @@
-"""What is known of relations and extractors before any fact is read."""
+"""Holds what is known of relations and extractors before any fact is read."""
 
 from collections.abc import Mapping
 
@@ -15,14 +15,20 @@ _AUTO = Kind()
 
 
 class Schema(Struct, frozen=True):
-    """Relations are in lower case, with single spaces."""
+    """Lists the single-valued relations, the kinds of their objects, and renamed extractors.
+
+    Relation names are in lower case, with single spaces.
+    """
 
     single_valued: frozenset[str] = frozenset()
     renamed: dict[str, str] = {}  # An extractor's earlier name -> its present one.
     kinds: dict[str, Kind] = {}  # Of a relation's objects.
 
     def under(self, config: Config) -> "Schema":
-        """With the config on top. A relation that feeds an attribute takes its kind and locale."""
+        """Return the schema with the config's settings applied on top.
+
+        A relation that feeds an attribute takes that attribute's kind and locale.
+        """
         facts, kinds = config.facts, dict(self.kinds)
         for relation, name in facts.attributes.items():
             if given := config.attributes.get(name):
@@ -40,7 +46,7 @@ class Schema(Struct, frozen=True):
         return self.kinds.get(relation, _AUTO)
 
     def identity(self, relation: str, object_: str) -> tuple[str, ...]:
-        """Equal for spellings that say the same, with no part left out.
+        """Return a key that is equal for objects that mean the same and state the same details.
 
         >>> Schema().identity("founded", "2 Oct 2015") == Schema().identity("founded", "2015-10-02")
         True
@@ -50,7 +56,7 @@ class Schema(Struct, frozen=True):
 
 
 def _present_names(renamed: Mapping[str, str]) -> dict[str, str]:
-    """Follow each extractor through all its renamings.
+    """Map each earlier name of an extractor to its current one, through all its renamings.
 
     >>> _present_names({"v1": "v2", "v2": "v3"})
     {'v1': 'v3', 'v2': 'v3'}

@@ -1,4 +1,4 @@
-"""Which claims speak of one fact, and how it is best spelled."""
+"""Works out which claims state the same fact, and how that fact is best spelled."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +19,10 @@ _PARSER = ValueParser()
 
 
 class FactKey(NamedTuple):
-    """All but the subjects are caseless. The first four fields name a slot."""
+    """Identifies a fact. All the fields but the subjects are caseless.
+
+    The first four fields name a *slot*: a question to which the object is one answer.
+    """
 
     root: str
     via: tuple[str, ...]  # The first step's relation and object; empty for a first step.
@@ -29,9 +32,10 @@ class FactKey(NamedTuple):
 
 
 class Spellings:
-    """Pools the objects of each slot as a cell's values are pooled.
+    """Groups the objects of each slot into facts, as a cell's values are pooled into candidates.
 
-    Texts that differ only in case are always one *variant*, since some extractors lower it.
+    Texts that differ only in case are always one *variant*, because some extractors write in lower
+    case.
     """
 
     def __init__(self, extractions: Sequence[Extraction], schema: Schema) -> None:
@@ -41,20 +45,21 @@ class Spellings:
         self._identities: dict[tuple[object, ...], dict[object, FactKey]] = {}
         self.text: dict[FactKey, str] = {}  # By variant.
         # A second step's slot depends on the fact that its first step belongs to.
-        firsts = self._add([each for each in extractions if not each.via])
-        seconds = self._add([each for each in extractions if each.via])
-        self.variants = [next(seconds if each.via else firsts) for each in extractions]
+        firsts = self._add([claim for claim in extractions if not claim.via])
+        seconds = self._add([claim for claim in extractions if claim.via])
+        self.variants = [next(seconds if claim.via else firsts) for claim in extractions]
         self.facts = list(map(self._fact_of.__getitem__, self.variants))
 
     def variant_of(self, claim: Claim) -> FactKey:
-        """The extracted variant that says the same as the claim or, with none, the claim's own."""
+        """Return the extracted variant that means the same as the claim, or else its own key."""
         return self._extracted(self._key_of(claim), claim.object)
 
     def fact_of(self, variant: FactKey) -> FactKey:
-        """A fact has the key of its best variant."""
+        """Return the key of the variant's fact, which is the key of that fact's best variant."""
         return self._fact_of.get(variant, variant)
 
     def _key_of(self, claim: Claim) -> FactKey:
+        """Return the claim's caseless key, with its first step resolved to an extracted fact."""
         form, via = self._caseless, claim.via
         if via is None:
             return FactKey(
@@ -67,6 +72,7 @@ class Spellings:
         )
 
     def _extracted(self, key: FactKey, text: str) -> FactKey:
+        """Return the variant in the key's slot that means the same as `text`, or else the key."""
         slot, identity = key[:4], self._schema.identity
         if key in self._fact_of or slot not in self._variants:
             return key
@@ -76,36 +82,38 @@ class Spellings:
         return self._identities[slot].get(identity(key.relation, text), key)
 
     def _add(self, extractions: list[Extraction]) -> Iterator[FactKey]:
+        """Register and pool the extractions' variants, and return each extraction's variant."""
         keys = list(map(self._key_of, extractions))
         said: dict[FactKey, list[str]] = defaultdict(list)
-        for key, each in zip(keys, extractions, strict=True):
-            said[key].append(each.object)
+        for key, extraction in zip(keys, extractions, strict=True):
+            said[key].append(extraction.object)
         variants = sorted(said)
         for key in variants:
             self._variants[key[:4]].append(key)
             self._fact_of[key], self.text[key] = key, preferred(said[key])
-        rivals: dict[Kind, list[FactKey]] = defaultdict(list)
+        by_kind: dict[Kind, list[FactKey]] = defaultdict(list)
         for key in variants:
             if len(self._variants[key[:4]]) > 1:
-                rivals[self._schema.kind_of(key.relation)].append(key)
-        for kind, own in rivals.items():
-            self._pool(own, [len(said[key]) for key in own], kind)
+                by_kind[self._schema.kind_of(key.relation)].append(key)
+        for kind, competing in by_kind.items():
+            self._pool(competing, [len(said[key]) for key in competing], kind)
         return iter(keys)
 
     def _pool(self, variants: list[FactKey], counts: list[int], kind: Kind) -> None:
+        """Point the variants that mean the same at the best of them, by quality and frequency."""
         parsed = _PARSER.parse([self.text[key] for key in variants], kind)
         slot = GroupIndex.by_value(key[:4] for key in variants).of
         order = np.lexsort((pool_keys(parsed), slot))
         pools = pool(slot[order], parsed, order)
         if pools.size < len(variants):
-            merit = QUALITY_WEIGHT * parsed["quality"].astype(np.float64) + np.log(counts)
-            best = order[pools.best(merit[order])][pools.of]
+            scores = QUALITY_WEIGHT * parsed["quality"].astype(np.float64) + np.log(counts)
+            best = order[pools.best(scores[order])][pools.of]
             for place, head in zip(order.tolist(), best.tolist(), strict=True):
                 self._fact_of[variants[place]] = variants[head]
 
 
 def preferred(texts: Iterable[str]) -> str:
-    """Of texts that differ in case and spacing: one with capitals, and then the commonest.
+    """Choose among texts that differ in case and spacing: one with capitals, then the commonest.
 
     >>> preferred(["menlo park", "menlo park", "MENLO PARK", "Menlo Park "])
     'Menlo Park'

@@ -1,4 +1,7 @@
-"""The six meta-classifiers of section 3.2: two kinds, over three nested sets of features."""
+"""Implements the six meta-classifiers of the paper's section 3.2.
+
+They are two kinds of linear classifier, each over three nested sets of features.
+"""
 
 import numpy as np
 from msgspec import Struct
@@ -16,7 +19,7 @@ _PROVENANCE = ("same document", "same offset", "document's share of slot")
 
 
 class FeatureLayout(Struct, frozen=True):
-    """The feature columns: votes, confidences, relations, provenance.
+    """Arranges the feature columns in blocks: votes, confidences, relations and provenance.
 
     Each of the first three blocks ends in a column for names that training did not see.
     """
@@ -27,12 +30,13 @@ class FeatureLayout(Struct, frozen=True):
 
     @property
     def widths(self) -> tuple[int, int, int]:
-        """How many columns each feature set takes, from the left."""
+        """Return how many columns each feature set takes, counted from the left."""
         confidences = 2 * (len(self.extractors) + 1)
         relations = confidences + len(self.relations) + 1
         return confidences, relations, relations + len(_PROVENANCE)
 
     def features(self, table: FactTable, provenance: Features) -> SparseFeatures:
+        """Build the meta-classifiers' feature matrix, with a row for each fact."""
         new = len(self.extractors)
         column = {name: column for column, name in enumerate(self.extractors)}
         voter = table.per_vote(column, new).astype(np.intp)
@@ -54,9 +58,11 @@ class FeatureLayout(Struct, frozen=True):
 
 
 class Stack(Struct, frozen=True):
+    """Holds the fitted weights of the six meta-classifiers, and the layout of their features."""
+
     layout: FeatureLayout
     weights: Numbers  # A row per classifier.
 
     def margins(self, features: SparseFeatures) -> Floats:
-        """A row per fact and a column per classifier. Above 0 is a yes."""
+        """Return a row of margins per fact, with a column per classifier. Above 0 means yes."""
         return np.column_stack([features.margins(weights) for weights in self.weights])

@@ -1,7 +1,7 @@
-"""Extractions grouped into distinct facts, in columns.
+"""Groups extractions into distinct facts, and holds those in columns.
 
-Facts and extractors are sorted, so every sum over one subject adds its terms in one order,
-whatever else is in the table. That is why a stream and a file agree to the last bit.
+Facts and extractors are sorted, so every sum over one subject adds its terms in one order, whatever
+else is in the table. That is why a stream and a file agree to the last bit.
 """
 
 import re
@@ -34,9 +34,10 @@ Words = tuple[str, ...]
 
 
 class FactTable:
-    """The facts of whole root subjects. A vote is one extractor's extractions of one fact.
+    """Holds the distinct facts of whole root subjects, with their votes and labels.
 
-    Of the labels that reach one fact, the last stands.
+    A vote is all of one extractor's extractions of one fact. If several labels match one fact, the
+    last one wins.
     """
 
     def __init__(
@@ -44,7 +45,7 @@ class FactTable:
     ) -> None:
         self.extractions, self.schema = extractions, schema
         self.spellings = spellings = Spellings(extractions, schema)
-        names = [schema.renamed.get(each.extractor, each.extractor) for each in extractions]
+        names = [schema.renamed.get(claim.extractor, claim.extractor) for claim in extractions]
         self.keys = sorted(set(spellings.facts))
         self.extractors = sorted(set(names))
         self.place = {key: place for place, key in enumerate(self.keys)}
@@ -57,7 +58,7 @@ class FactTable:
             self.fact_of_extraction * width + extractor, return_inverse=True
         )
         self.fact_of_vote, self.extractor_of_vote = np.divmod(votes, width)
-        stated = np.array([each.confidence for each in extractions], np.float64)
+        stated = np.array([claim.confidence for claim in extractions], np.float64)
         bins = np.where(np.isnan(stated), -1, np.searchsorted(_EDGES, stated, side="right"))
         self.confidence_bins = np.full(len(votes), -1)  # For a vote that states none.
         np.maximum.at(self.confidence_bins, self.vote_of_extraction, bins)
@@ -75,21 +76,22 @@ class FactTable:
 
     @cached_property
     def slots(self) -> GroupIndex:
-        """The facts that answer one question: they differ in their object alone."""
+        """Group the facts that answer one question, and so differ only in their object."""
         return GroupIndex.by_value(key[:4] for key in self.keys)
 
     @cached_property
     def subject_groups(self) -> GroupIndex:
-        """The facts about one subject, reached by one way."""
+        """Group the facts that have the same subject and the same first step."""
         return GroupIndex.by_value(key[:3] for key in self.keys)
 
     @cached_property
     def is_single_valued(self) -> Flags:
+        """Flag the facts whose relation allows only one object."""
         return np.array([key.relation in self.schema.single_valued for key in self.keys], np.bool_)
 
     @cached_property
     def objects(self) -> list[str]:
-        """Each fact's object, as it is best spelled."""
+        """Return each fact's object in its best spelling."""
         return list(map(self.spellings.text.__getitem__, self.keys))
 
     @cached_property
@@ -97,31 +99,39 @@ class FactTable:
         return [words_of(key.object) for key in self.keys]
 
     def confidence_ranks(self, ranks: Mapping[str, Floats]) -> Floats:
-        """Each vote's rank from 0 to 1; the middle without a confidence or a known extractor."""
+        """Return each vote's confidence as a rank from 0 to 1 among its extractor's votes.
+
+        A vote without a confidence, or of an unknown extractor, ranks in the middle.
+        """
         unknown = np.full(BINS, MIDDLE)
         lookup = np.reshape([ranks.get(name, unknown) for name in self.extractors], (-1, BINS))
         bins = self.confidence_bins
         return np.where(bins < 0, MIDDLE, lookup[self.extractor_of_vote, bins])
 
     def first_step(self, key: FactKey) -> int | None:
-        """The place of the fact that a second step was reached from, if anyone extracted it."""
+        """Return the index of a second step's first step, or None if nobody extracted it."""
         return self.place.get(FactKey(key.root, (), key.root, *key.via))
 
     def total(self, per_vote: Floats) -> Floats:
+        """Sum a number per vote into a number per fact."""
         return GroupIndex(self.fact_of_vote, len(self)).sum(per_vote)
 
     def per_vote(self, by_extractor: Mapping[str, float], default: float) -> Floats:
+        """Look up a number for each vote by the name of its extractor."""
         values = [by_extractor.get(name, default) for name in self.extractors]
         return np.array(values, np.float64)[self.extractor_of_vote]
 
 
 def words_of(text: str) -> Words:
-    """The first words and marks."""
+    """Return the first few words and punctuation marks of a text."""
     return tuple(_WORD.findall(text)[:_MOST_WORDS]) or (text,)
 
 
 def ranks_of_bins(counts: Numbers) -> Floats:
-    """Per row, the share of votes below each bin's middle. A constant ranks in the middle."""
+    """Convert each row of a histogram to the share of votes below the middle of each bin.
+
+    If an extractor always states the same confidence, that ranks in the middle.
+    """
     below = counts.cumsum(axis=1) - counts / 2
     ranks: Floats = (below + MIDDLE) / (counts.sum(axis=1, keepdims=True) + 1)
     return ranks
@@ -130,8 +140,11 @@ def ranks_of_bins(counts: Numbers) -> Floats:
 def in_chunks(
     extractions: Sequence[Extraction], labels: Iterable[Label]
 ) -> Iterator[tuple[list[Extraction], list[Label]]]:
-    """Whole root subjects in order, a few at a time, to bound the memory of their tables."""
-    if (count := len({each.extractor for each in extractions})) > MOST_EXTRACTORS:
+    """Yield the claims of a few whole root subjects at a time, in order of subject.
+
+    This bounds the memory of their tables. Raise FusionError if there are too many extractors.
+    """
+    if (count := len({extraction.extractor for extraction in extractions})) > MOST_EXTRACTORS:
         raise FusionError(
             f"The facts name {count:,} extractors, and at most {MOST_EXTRACTORS:,} can be fused. "
             "`extractor` should name the system that found a fact, and `doc` the page it read."

@@ -1,8 +1,8 @@
-"""All that Consensus Maximization needs to know of a set of facts, as counts that add up.
+"""Summarizes a set of facts for Consensus Maximization, as counts that can be added up.
 
-A fact is a row of zeros and ones: a 1, then who said yes to it among the anchors (the vote and
-the six meta-classifiers) and the extractors. The tally holds the sum of those rows' outer
-products, their sum for each relation, and a histogram of each extractor's confidences.
+A fact is a row of zeros and ones: a 1, then who said yes to it among the anchors (the vote and the
+six meta-classifiers) and the extractors. The tally holds the sum of those rows' outer products,
+their sum for each relation, and a histogram of each extractor's confidences.
 """
 
 from collections import Counter, defaultdict
@@ -37,6 +37,8 @@ _BLOCK = 2048  # Relations that are unpacked at a time.
 
 
 class FactVotes(Struct, frozen=True, array_like=True, gc=False):
+    """Tells who voted for one fact, with the hash of its relation and its label."""
+
     relation: int
     truth: int
     classifiers: int  # A bit for each that said yes.
@@ -45,7 +47,7 @@ class FactVotes(Struct, frozen=True, array_like=True, gc=False):
 
 
 class SubjectVotes(Struct, frozen=True, array_like=True, gc=False):
-    """A root subject's part in the tally. It has no text but the extractors' names."""
+    """Holds a root subject's contribution to the tally. Its only text is the extractors' names."""
 
     extractors: list[str] = []
     facts: list[FactVotes] = []
@@ -56,7 +58,10 @@ def relation_hash(relation: str) -> int:
 
 
 def votes_by_subject(table: FactTable, classified: Flags | None) -> dict[str, SubjectVotes]:
-    """`classified` has a row per fact and a column per meta-classifier."""
+    """Return the votes for each fact of the table, by root subject.
+
+    `classified` has a row per fact and a column per meta-classifier.
+    """
     bits = [0] * len(table)
     if classified is not None:
         bits = (classified << np.arange(len(CLASSIFIERS))).sum(axis=1).tolist()
@@ -67,8 +72,10 @@ def votes_by_subject(table: FactTable, classified: Flags | None) -> dict[str, Su
         table.keys, table.truth.tolist(), bits, spans, strict=True
     ):
         places, facts = found[key.root]
-        own = [places.setdefault(voter, len(places)) for voter in voters[start:end]]
-        facts.append(FactVotes(relation_hash(key.relation), truth, said_yes, own, bins[start:end]))
+        extractors = [places.setdefault(voter, len(places)) for voter in voters[start:end]]
+        facts.append(
+            FactVotes(relation_hash(key.relation), truth, said_yes, extractors, bins[start:end])
+        )
     return {
         root: SubjectVotes([table.extractors[voter] for voter in places], facts)
         for root, (places, facts) in found.items()
@@ -76,12 +83,13 @@ def votes_by_subject(table: FactTable, classified: Flags | None) -> dict[str, Su
 
 
 class Tally(Struct):
-    """Counts in named rows. A change touches few, and each is stored and sent by itself."""
+    """Holds counts in named rows. A change touches few, and each is stored and sent by itself."""
 
     rows: dict[str, Row] = {}
 
     @classmethod
     def of(cls, subjects: Sequence[SubjectVotes]) -> "Tally":
+        """Count the votes of these subjects."""
         names = sorted({name for subject in subjects for name in subject.extractors})
         columns = _columns(names)
         place = {name: place for place, name in enumerate(names, FIRST_EXTRACTOR)}
@@ -89,8 +97,10 @@ class Tally(Struct):
         voters: list[int] = []
         answered: Counter[tuple[int, int]] = Counter()
         for subject in subjects:
-            own = [place[name] for name in subject.extractors]
-            said = [(fact.relation, own[at]) for fact in subject.facts for at in fact.extractors]
+            column_of = [place[name] for name in subject.extractors]
+            said = [
+                (fact.relation, column_of[at]) for fact in subject.facts for at in fact.extractors
+            ]
             voters += [voter for _, voter in said]
             answered.update(set(said))
         bins = Counter(zip(voters, (at for fact in facts for at in fact.confidences), strict=True))
@@ -110,17 +120,19 @@ class Tally(Struct):
             tally._put([_PAIRS + name for name in columns], cells, np.triu(rows.T @ rows))
             hashes, of = np.unique(relations[truths == truth], return_inverse=True)
             sums = GroupIndex(of, len(hashes)).sum_rows(rows)
-            tally._put([f"{_RELATION}{each}" for each in hashes.tolist()], cells, sums)
+            tally._put([f"{_RELATION}{relation}" for relation in hashes.tolist()], cells, sums)
         return tally
 
     @classmethod
     def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+        """Return the sum of the tallies."""
         total = cls()
         for tally in tallies:
             total.add(tally)
         return total
 
     def add(self, other: "Tally", sign: int = 1) -> None:
+        """Add another tally in place, or subtract it if `sign` is -1. Zero counts are removed."""
         for name, cells in other.rows.items():
             row = self.rows.setdefault(name, {})
             for cell, count in cells.items():
@@ -132,44 +144,48 @@ class Tally(Struct):
 
     @property
     def facts(self) -> int:
+        """Return the number of facts."""
         return sum(self.rows.get(TOTALS, {}).get(truth, 0) for truth in _TRUTHS)
 
     @property
     def extractors(self) -> list[str]:
-        """Sorted, as they are in the arrays below."""
+        """Return the extractors' names, sorted as they are in the arrays of the methods below."""
         cells = self.rows.get(TOTALS, ())
         return sorted({cell[2:] for cell in cells if cell[1:2] == _EXTRACTOR})
 
     def pairs(self) -> Counts:
-        """Per truth and pair of columns: the facts that both said yes to."""
+        """Count the facts that both columns said yes to, by truth and pair of columns."""
         columns = _columns(self.extractors)
         upper = self._by_truth([_PAIRS + name for name in columns])
         return upper + np.triu(upper, 1).transpose(0, 2, 1)
 
     def confidences(self) -> Counts:
-        """Per extractor and bin: the votes."""
+        """Return the number of votes by extractor and confidence bin."""
         names = [_CONFIDENCES + _EXTRACTOR + name for name in self.extractors]
         return self._array(names, list(map(str, range(BINS))))
 
     def relation_blocks(self) -> Iterator[list[int]]:
+        """Yield the sorted hashes of all relations, a block at a time."""
         hashes = sorted(int(name[1:]) for name in self.rows if name[0] == _SUBJECTS)
         return (hashes[start : start + _BLOCK] for start in range(0, len(hashes), _BLOCK))
 
     def by_relation(self, hashes: list[int]) -> Counts:
-        """Per truth, relation and column: the facts that it said yes to."""
-        return self._by_truth([f"{_RELATION}{each}" for each in hashes])
+        """Count the facts that each column said yes to, by truth, relation and column."""
+        return self._by_truth([f"{_RELATION}{relation}" for relation in hashes])
 
     def subjects(self, hashes: list[int]) -> Counts:
-        """Per relation and extractor: the subjects that it reported the relation for."""
+        """Return, by relation and extractor, the number of subjects it was reported for."""
         columns = _columns(self.extractors)[FIRST_EXTRACTOR:]
-        return self._array([f"{_SUBJECTS}{each}" for each in hashes], columns)
+        return self._array([f"{_SUBJECTS}{relation}" for relation in hashes], columns)
 
     def _by_truth(self, names: list[str]) -> Counts:
+        """Return the named rows as an array that is indexed by truth, row and column."""
         columns = _columns(self.extractors)
         counts = self._array(names, [truth + name for truth in _TRUTHS for name in columns])
         return counts.reshape(len(names), len(_TRUTHS), -1).swapaxes(0, 1)
 
     def _array(self, names: list[str], cells: list[str]) -> Counts:
+        """Return the named rows as a dense matrix, with a column for each of `cells`."""
         place = {cell: place for place, cell in enumerate(cells)}
         rows = [self.rows.get(name, {}) for name in names]
         counts = np.zeros((len(names), len(cells)), np.int64)
@@ -180,6 +196,7 @@ class Tally(Struct):
         return counts
 
     def _put(self, names: list[str], cells: list[str], counts: NDArray[np.float64]) -> None:
+        """Store a matrix's nonzero counts under these names of rows and cells."""
         rows, columns = np.nonzero(counts)
         found = rows.tolist(), columns.tolist(), counts[rows, columns].astype(np.int64).tolist()
         for row, column, count in zip(*found, strict=True):
@@ -187,10 +204,12 @@ class Tally(Struct):
 
 
 def _columns(extractors: list[str]) -> list[str]:
+    """Return the column names: the constant, the vote, the meta-classifiers and the extractors."""
     return [*_FIXED_COLUMNS, *(_EXTRACTOR + name for name in extractors)]
 
 
 def _said_yes(facts: list[FactVotes], voters: list[int], width: int) -> NDArray[np.float64]:
+    """Build a matrix with a row for each fact, and a 1 in each column that said yes to it."""
     votes: Indices = np.array([len(fact.extractors) for fact in facts], np.intp)
     bits = np.array([fact.classifiers for fact in facts], np.intp)
     matrix = np.zeros((len(facts), width))

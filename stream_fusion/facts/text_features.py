@@ -1,4 +1,4 @@
-"""Hashed features of a fact's own words, which tell a plausible object from a garbled one."""
+"""Hashes a fact's own words into features, which tell a plausible object from a garbled one."""
 
 import re
 from collections.abc import Callable
@@ -25,7 +25,8 @@ Hashes = NDArray[np.uint64]
 
 
 def shape(text: str) -> str:
-    """
+    """Return a text's pattern of capitals, small letters and digits, with runs collapsed.
+
     >>> shape("Menlo Park"), shape("2004-02-04")
     ('Aa Aa', '9-9-9')
     """
@@ -33,10 +34,11 @@ def shape(text: str) -> str:
 
 
 def wording_features(table: FactTable) -> SparseFeatures:
+    """Build hashed features of each fact's text, also crossed with its extractors."""
     subject = _hashes([key.subject for key in table.keys], _describe_subject)
     relation = _hashes([key.relation for key in table.keys], _describe)
     object_ = _hashes(table.objects, _describe)
-    own = np.hstack([subject, relation, object_, relation[:, [_WHOLE]] * _MIXER + object_])
+    text_hashes = np.hstack([subject, relation, object_, relation[:, [_WHOLE]] * _MIXER + object_])
     # Extractors have habits: one is good at a relation, another only when its object is short.
     fact = table.fact_of_vote
     extractor = _hashes(table.extractors, lambda name: [name])[table.extractor_of_vote]
@@ -45,8 +47,8 @@ def wording_features(table: FactTable) -> SparseFeatures:
 
     facts = np.arange(len(table))
     blocks = [
-        _block(facts, own, np.ones(len(table)), 0),
-        _block(fact, habits, 1 / np.sqrt(table.votes[fact]), own.shape[1]),
+        _block(facts, text_hashes, np.ones(len(table)), 0),
+        _block(fact, habits, 1 / np.sqrt(table.votes[fact]), text_hashes.shape[1]),
         # With the votes beside them, the words learn only what the votes do not tell.
         (facts, np.zeros_like(facts), 2 * np.log(table.votes)),
         _words([key.relation for key in table.keys], "relation"),
@@ -57,14 +59,17 @@ def wording_features(table: FactTable) -> SparseFeatures:
 
 
 def _words(texts: list[str], part: str) -> tuple[Indices, Indices, Floats]:
-    """The cells for each word, and for the first and last words' endings, which show grammar."""
+    """Return the sparse entries for each word, and for the endings of the first and last words.
+
+    The endings show the grammar.
+    """
     cells: dict[str, tuple[list[int], list[float]]] = {}
     for text in set(texts):
         words = text.split() or [""]
-        own = [f" {word}" for word in words[:_MOST_WORDS]]
-        names = f"<{words[0][-2:]}", f">{words[-1][-2:]}", *own
+        marked = [f" {word}" for word in words[:_MOST_WORDS]]
+        names = f"<{words[0][-2:]}", f">{words[-1][-2:]}", *marked
         columns = [HALF + crc32((part + name).encode()) % HALF for name in names]
-        cells[text] = columns, [1, 1, *[len(own) ** -0.5] * len(own)]
+        cells[text] = columns, [1, 1, *[len(marked) ** -0.5] * len(marked)]
     found = list(map(cells.__getitem__, texts))
     return (
         np.arange(len(texts)).repeat([len(columns) for columns, _ in found]),
@@ -74,17 +79,22 @@ def _words(texts: list[str], part: str) -> tuple[Indices, Indices, Floats]:
 
 
 def _describe(text: str) -> list[str]:
+    """Return a text's folded form, its word count, its first and last words, and its shape."""
     words = text.casefold().split() or [""]
     return [" ".join(words), str(min(len(words), 6)), words[0], words[-1], shape(text)]
 
 
 def _describe_subject(text: str) -> list[str]:
-    """Nothing for an id, but open extraction's subjects are phrases."""
+    """Return a subject's word count, and its first word if it has several.
+
+    An id reveals nothing, but the subjects of open extraction are phrases.
+    """
     words = text.casefold().split()
     return [str(min(len(words), 6)), words[0] if len(words) > 1 else ""]
 
 
 def _hashes(texts: list[str], describe: Callable[[str], list[str]]) -> Hashes:
+    """Return a row for each text, with a hash of each part of its description."""
     rows = [[crc32(part.encode()) for part in describe(text)] for text in dict.fromkeys(texts)]
     return np.array(rows, np.uint64)[GroupIndex.by_value(texts).of]
 
@@ -92,7 +102,7 @@ def _hashes(texts: list[str], describe: Callable[[str], list[str]]) -> Hashes:
 def _block(
     rows: Indices, hashes: Hashes, values: Floats, first_kind: int
 ) -> tuple[Indices, Indices, Floats]:
-    """The cells for these hashes. Each of their columns is a kind, hashed apart from the rest."""
+    """Return the sparse entries for these hashes, salting each column so that it hashes apart."""
     width = hashes.shape[1]
     kinds = np.arange(first_kind, first_kind + width, dtype=np.uint64) << np.uint64(32)
     columns = (hashes + kinds) * _MIXER >> np.uint64(64 - _BITS)

@@ -1,4 +1,4 @@
-"""Learning a fact model. Each stage learns from the held-out predictions of the one before."""
+"""Trains a fact model. Each stage learns from the held-out predictions of the one before."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -31,7 +31,10 @@ FEWEST_PER_RELATION = 5
 
 @dataclass(frozen=True)
 class Quality:
-    """Of accepted facts. Recall is over the true facts that were extracted."""
+    """Holds the counts behind the precision, recall and F1 of the accepted facts.
+
+    Recall is measured over the true facts that were extracted.
+    """
 
     right: int = 0
     accepted: int = 0
@@ -61,7 +64,7 @@ class Quality:
 
 @dataclass(frozen=True)
 class Trial:
-    """A method on held-out subjects."""
+    """Holds one method's results on held-out subjects."""
 
     brier_score: float  # It picks the winner: on few labels, F1 often picks the worse one.
     quality: Quality
@@ -71,15 +74,18 @@ class Trial:
 
 @dataclass(frozen=True)
 class Training:
+    """Holds a trained model, the counts of its labels, and each method's held-out results."""
+
     model: FactModel
     true: int  # Labelled facts that some extractor found, as far as they were used.
     false: int
-    trials: dict[FactMethod, Trial] = field(default_factory=dict)  # None with too few labels.
+    trials: dict[FactMethod, Trial] = field(default_factory=dict)  # Too few labels give none.
 
 
 def train_facts(
     extractions: Sequence[Extraction], labels: Sequence[Label], config: Config
 ) -> Training:
+    """Train a fact model. With too few true or false labels, it holds only the schema."""
     schema = Schema().under(config)
     table = labelled_table(extractions, labels, schema)
     true, false = int((table.truth == 1).sum()), int((table.truth == 0).sum())
@@ -93,11 +99,11 @@ def train_facts(
 def labelled_table(
     extractions: Sequence[Extraction], labels: Sequence[Label], schema: Schema
 ) -> FactTable:
-    """The subjects that have a labelled fact, or a fixed sample of them if they are too many."""
+    """Build the table of the subjects with a labelled fact, or of a fixed sample if too many."""
     roots = {label.root for label in labels}
-    sizes = Counter(each.root for each in extractions if each.root in roots)
+    sizes = Counter(claim.root for claim in extractions if claim.root in roots)
     labelled: Counter[str] = Counter()
-    for chunk in in_chunks([each for each in extractions if each.root in roots], labels):
+    for chunk in in_chunks([claim for claim in extractions if claim.root in roots], labels):
         table = FactTable(*chunk, schema)
         labelled.update(table.keys[place].root for place in table.labelled)
     sample, facts, size = set(), 0, 0
@@ -106,11 +112,14 @@ def labelled_table(
             break
         sample.add(root)
         facts, size = facts + labelled[root], size + sizes[root]
-    return FactTable([each for each in extractions if each.root in sample], labels, schema)
+    return FactTable([claim for claim in extractions if claim.root in sample], labels, schema)
 
 
 def folds_of(table: FactTable) -> Indices:
-    """Each fact's fold. A subject stays whole, unless too few subjects have labels of each kind."""
+    """Assign each fact to a cross-validation fold, stratified by its subject's labels.
+
+    A subject stays in one fold, unless too few subjects have true labels or false labels.
+    """
     groups = GroupIndex.by_value(key.root for key in table.keys)
     if min(len(set(groups.of[table.truth == truth])) for truth in (0, 1)) < FOLDS:
         groups = GroupIndex(np.arange(len(table)), len(table))
@@ -121,7 +130,7 @@ def folds_of(table: FactTable) -> Indices:
 
 
 def best_cut(scores: Numbers, allowed: Flags, true: Flags) -> Quality:
-    """The result of the cut with the highest F1, accepting only `allowed` facts."""
+    """Return the quality at the threshold with the highest F1, accepting only `allowed` facts."""
     if not len(scores):
         return Quality()
     levels = GroupIndex.by(-scores)
@@ -131,11 +140,16 @@ def best_cut(scores: Numbers, allowed: Flags, true: Flags) -> Quality:
 
 
 def _learn(
-    table: FactTable, everything: Sequence[Extraction]
+    table: FactTable, all_extractions: Sequence[Extraction]
 ) -> tuple[Learnt, dict[FactMethod, Trial]]:
+    """Fit and calibrate both methods, and choose the one with the lower held-out Brier score.
+
+    `table` holds the labelled subjects. The consensus is solved over `all_extractions`.
+    """
     known, true, folds = table.truth != UNKNOWN, table.truth == 1, folds_of(table)
 
     def held_out(predict_from: Callable[[Flags], Floats]) -> Floats:
+        """Predict each fact with a model that was fitted on the other folds' labelled facts."""
         by_fold = [predict_from(known & (folds != fold)) for fold in range(FOLDS)]
         predictions: Floats = np.array(by_fold)[folds, np.arange(len(table))]
         return predictions
@@ -149,8 +163,8 @@ def _learn(
     stacked = held_out(lambda rows: fit_stack(layout, columns, rows, true).margins(columns))
     wording = held_out(lambda rows: words.margins(fit_wording(words, rows, true)))
 
-    # Without the labels: in use, the facts to be judged have none.
-    tally = tally_with(stack, table.schema, everything, [])
+    # The labels are left out, because the facts to be judged in use have none.
+    tally = tally_with(stack, table.schema, all_extractions, [])
     consensus = Consensus.of(tally, with_classifiers=True)
     scores = consensus.scores(table, stacked > 0)
     beside = features_beside_consensus(table, consensus, provenance, stacked, wording)
@@ -162,9 +176,9 @@ def _learn(
         "classifier": (classified(features), classified(beside)),
     }
     calibrations, trials = {}, {}
-    for method, (own, without) in margins.items():
-        calibrations[method], quality = _calibrate(table, own)
-        errors = (calibrations[method].probability(own) - true)[known]
+    for method, (with_consensus, without) in margins.items():
+        calibrations[method], quality = _calibrate(table, with_consensus)
+        errors = (calibrations[method].probability(with_consensus) - true)[known]
         trials[method] = Trial(float(np.mean(errors**2)), quality, _calibrate(table, without)[1])
     winner = min(trials, key=lambda method: trials[method].brier_score)
     classifier = fit_classifier(features, known, true)
@@ -172,6 +186,7 @@ def _learn(
 
 
 def _calibrate(table: FactTable, margins: Floats) -> tuple[Calibration, Quality]:
+    """Fit a calibration and its cut to these margins, and return it with the quality it reaches."""
     known, true = table.truth != UNKNOWN, table.truth == 1
     curve = Calibration(*fit_curve(margins[known], true[known]), cut=0)
     probability = curve.probability(margins)
@@ -184,6 +199,7 @@ def _calibrate(table: FactTable, margins: Floats) -> tuple[Calibration, Quality]
 
 
 def _layout(table: FactTable) -> FeatureLayout:
+    """Choose the meta-classifiers' columns from the extractors and relations that have labels."""
     known = table.truth != UNKNOWN
     taught = np.unique(table.extractor_of_vote[known[table.fact_of_vote]])
     relations = Counter(table.keys[place].relation for place in np.flatnonzero(known))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import UNSET
 from msgspec.structs import astuple, replace
 
-from stream_fusion.facts.acceptance import few_sources
+from stream_fusion.facts.acceptance import select_citations
 from stream_fusion.facts.claims import Label, Verdict
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.changes import RecordChange, Stamp
@@ -198,7 +198,7 @@ def _combine(facts: list[AcceptedFact]) -> AcceptedFact:
         max(fact.probability for fact in facts),
         tuple(sorted({name for fact in facts for name in fact.extractors})),
         tuple(sorted(spellings - {facts[0].object})[:_MOST_LISTED]),
-        few_sources({source for fact in facts for source in fact.sources}),
+        select_citations({source for fact in facts for source in fact.sources}),
         sum(fact.sources_total for fact in facts),
         tuple(via[:_MOST_LISTED]) if any(via) else UNSET,
     )
