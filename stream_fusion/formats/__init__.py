@@ -1,1 +1,1 @@
-"""Messages, files and model folders."""
+"""Read and write messages, files and model folders."""

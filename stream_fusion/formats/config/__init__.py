@@ -1,1 +1,1 @@
-"""Reading and checking the TOML config."""
+"""Read and check the TOML config."""

@@ -1,4 +1,4 @@
-"""Reads the TOML config and checks all of it at start."""
+"""Read the TOML config, and check all of it at start."""
 
 import difflib
 import tomllib
@@ -20,7 +20,7 @@ from stream_fusion.records.names import configured_attributes, name_key
 
 
 def load_config(path: Path | None) -> Config:
-    """The config in a TOML file, or the defaults."""
+    """Return the checked config in a TOML file, or the defaults if there is no path."""
     if path is None:
         return Config()
     with open_text(path) as file:
@@ -34,7 +34,7 @@ def load_config(path: Path | None) -> Config:
 
 
 def parse_config(settings: dict[str, Any]) -> Config:
-    """The config in a dict that is laid out as the TOML file is."""
+    """Return the checked config in a dict that is laid out as the TOML file is."""
     settings = _with_dates_as_text(settings)
     _check_shape(settings, Config, "")
     config = msgspec.convert(settings, Config)
@@ -46,7 +46,7 @@ def parse_config(settings: dict[str, Any]) -> Config:
 
 
 def _with_dates_as_text(given: Any) -> Any:
-    """TOML has dates of its own, which the records have not."""
+    """Replace TOML's dates and times with ISO text, since records have no such types."""
     if isinstance(given, dict):
         return {key: _with_dates_as_text(value) for key, value in given.items()}
     if isinstance(given, list):
@@ -55,8 +55,11 @@ def _with_dates_as_text(given: Any) -> Any:
 
 
 def _check_shape(given: Any, shape: Any, place: str) -> None:
-    """msgspec would refuse the same settings, but without listing the allowed ones."""
-    shape = _alternative(shape, given)
+    """Check a setting against its type, and raise an error that names its place.
+
+    msgspec would refuse the same settings, but without listing the allowed ones.
+    """
+    shape = _matching_union_member(shape, given)
     origin, arguments = typing.get_origin(shape), typing.get_args(shape)
     if isinstance(given, dict) and hasattr(shape, "__struct_fields__"):
         _check_section(given, shape, place)
@@ -76,8 +79,8 @@ def _check_shape(given: Any, shape: Any, place: str) -> None:
             raise FusionError(f"{place}: {expected.replace('object', 'table')}.") from None
 
 
-def _alternative(shape: Any, given: Any) -> Any:
-    """Of the shapes that a setting may have, the table or the list, if it is one."""
+def _matching_union_member(shape: Any, given: Any) -> Any:
+    """Return the table or list type of a union that matches the setting, or else `shape`."""
     is_union = typing.get_origin(shape) in (typing.Union, types.UnionType)
     for part in typing.get_args(shape) if is_union else ():
         if isinstance(given, dict) and hasattr(part, "__struct_fields__"):
@@ -88,6 +91,7 @@ def _alternative(shape: Any, given: Any) -> Any:
 
 
 def _check_section(given: dict[str, Any], section: type[msgspec.Struct], place: str) -> None:
+    """Check that a table has only known keys, valid values and every required key."""
     fields = {field.name: field for field in msgspec.structs.fields(section)}
     for key, value in given.items():
         _check_choice(key, list(fields), place or "top level")
@@ -98,6 +102,7 @@ def _check_section(given: dict[str, Any], section: type[msgspec.Struct], place: 
 
 
 def _choices(shape: Any) -> list[str]:
+    """Return the literal values that a type allows, or an empty list if it has none."""
     if typing.get_origin(shape) is typing.Literal:
         return list(typing.get_args(shape))
     choices = (choice for part in typing.get_args(shape) for choice in _choices(part))
@@ -105,6 +110,7 @@ def _choices(shape: Any) -> list[str]:
 
 
 def _check_choice(given: Any, allowed: list[str], place: str) -> None:
+    """Raise an error that suggests the closest choice if the value is not allowed."""
     if given not in allowed:
         close = difflib.get_close_matches(str(given).lower(), allowed, n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
@@ -112,6 +118,7 @@ def _check_choice(given: Any, allowed: list[str], place: str) -> None:
 
 
 def _check_spellings(config: Config) -> None:
+    """Raise an error if the config spells one attribute in two ways."""
     first: dict[str, str] = {}
     for name in configured_attributes(config):
         if (other := first.setdefault(name_key(name), name)) != name:
@@ -119,6 +126,7 @@ def _check_spellings(config: Config) -> None:
 
 
 def _check_topics(config: Config) -> None:
+    """Raise an error if a topic has an empty setting or is listed twice."""
     for number, topic in enumerate(config.topics, 1):
         for setting in ("topic", "source", "cluster_id", "record_id", "unavailable"):
             if not getattr(topic, setting):

@@ -1,4 +1,4 @@
-"""Checks that the config's kinds, rules and groups make sense together."""
+"""Check that the config's kinds, rules and groups make sense together."""
 
 import math
 import re
@@ -13,6 +13,7 @@ _GROUP_RULES = ("source_priority", "newest", "oldest", "most_frequent", "longest
 
 
 def check_values_and_rules(config: Config) -> None:
+    """Raise an error at the first invalid attribute, locale, kind or group in the config."""
     for name, attribute in config.attributes.items():
         _check_attribute(f"attributes.{name}", attribute)
     for name, source in config.sources.items():
@@ -32,6 +33,7 @@ def check_values_and_rules(config: Config) -> None:
 
 
 def _check_attribute(place: str, attribute: AttributeConfig) -> None:
+    """Check one attribute's rules, kind, locale and limits on valid values."""
     _check_rules(place, attribute)
     if "prefer" in attribute.rules and not attribute.values:
         raise FusionError(f'{place}: prefer needs values = ["best", "next", ...].')
@@ -50,6 +52,7 @@ def _check_kind(place: str, name: str) -> None:
 
 
 def _check_rules(place: str, settings: RuleConfig) -> None:
+    """Check that `source_priority` and `sources` come together, and that `union` is alone."""
     if "source_priority" in settings.rules and not settings.sources:
         raise FusionError(f'{place}: source_priority needs sources = ["best", "next", ...].')
     if settings.sources and "source_priority" not in settings.rules:
@@ -59,6 +62,7 @@ def _check_rules(place: str, settings: RuleConfig) -> None:
 
 
 def _localized(place: str, kind: Kind, locale: str | None) -> Kind:
+    """Return the kind for this locale, or raise an error if the locale is unknown."""
     try:
         return kind if locale is None else localized(kind, locale)
     except ValueError:
@@ -68,6 +72,7 @@ def _localized(place: str, kind: Kind, locale: str | None) -> Kind:
 
 
 def _check_validity(place: str, valid: Validity, kind: Kind) -> None:
+    """Check that `min` and `max` are comparable and in order, and that `pattern` compiles."""
     of_items = Kind() if kind.name == "list" else kind
     low, high = (
         math.nan if limit is None else interpret(of_items, limit).magnitude
@@ -88,6 +93,7 @@ def _check_validity(place: str, valid: Validity, kind: Kind) -> None:
 
 
 def _check_group(place: str, group: GroupConfig, config: Config) -> None:
+    """Check that a group has enough attributes, and rules that keep them from one record."""
     _check_rules(place, group)
     if len(group.attributes) < 2:
         raise FusionError(f"{place}: a group needs two attributes or more.")

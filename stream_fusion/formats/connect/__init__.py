@@ -1,1 +1,1 @@
-"""The data types of Kafka Connect and Debezium."""
+"""Convert the data types of Kafka Connect and Debezium."""

@@ -1,4 +1,4 @@
-"""Shapes, from the binary form in which Debezium sends them to the text that people write."""
+"""Convert Debezium's geometries from well-known binary (WKB) to well-known text (WKT)."""
 
 import struct
 from collections.abc import Callable
@@ -15,7 +15,8 @@ _HAS_Z, _HAS_M, _HAS_SRID = 1 << 31, 1 << 30, 1 << 29  # PostGIS's flags. ISO ad
 
 
 def well_known_text(wkb: bytes) -> str:
-    """
+    """Return the WKT of a geometry in WKB.
+
     >>> well_known_text(bytes.fromhex("0101000000000000000000f83f0000000000000040"))
     'POINT(1.5 2)'
     """
@@ -26,6 +27,7 @@ def well_known_text(wkb: bytes) -> str:
 
 
 def _shape(data: BytesIO, is_named: bool) -> str:
+    """Read one geometry, and return its text. `is_named` forces its type name in front."""
     order = "<" if data.read(1) == b"\1" else ">"
 
     def number() -> int:
@@ -37,7 +39,7 @@ def _shape(data: BytesIO, is_named: bool) -> str:
 
     def point() -> str:
         coordinates = struct.unpack(f"{order}{2 + len(axes)}d", data.read(8 * (2 + len(axes))))
-        return " ".join(repr(each).removesuffix(".0") for each in coordinates)
+        return " ".join(repr(coordinate).removesuffix(".0") for coordinate in coordinates)
 
     code = number()
     thousands, kind = divmod(code & 0xFFFF, 1000)

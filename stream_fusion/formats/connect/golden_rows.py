@@ -1,4 +1,4 @@
-"""Flat rows as Kafka Connect's JSON converter reads them: a schema and a payload."""
+"""Write flat rows as Kafka Connect's JSON converter reads them, with a schema and a payload."""
 
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
@@ -20,7 +20,8 @@ _SCHEMAS: dict[ColumnType, dict[str, Any]] = {
 
 
 class ConnectRows:
-    """
+    """Encodes the golden topic's keys and values as Connect's JSON.
+
     >>> print(ConnectRows([FlatColumn("cluster_id", "text")]).key("c1").decode()[-31:])
     ,"payload":{"cluster_id":"c1"}}
     """
@@ -28,7 +29,7 @@ class ConnectRows:
     key_form = "connect-json"
 
     def __init__(self, columns: Sequence[FlatColumn]) -> None:
-        """The first column is the key."""
+        """Encode the schemas once. The first column is the key."""
         self._names = [column.name for column in columns]
         self._key_head, self._value_head = _head(columns[:1]), _head(columns)
 
@@ -41,6 +42,7 @@ class ConnectRows:
 
 
 def _head(columns: Sequence[FlatColumn]) -> bytes:
+    """Return the start of a message with these columns, up to where its payload begins."""
     fields = [
         {"field": name, **_SCHEMAS[column_type], "optional": place > 0}
         for place, (name, column_type) in enumerate(columns)
@@ -50,6 +52,7 @@ def _head(columns: Sequence[FlatColumn]) -> bytes:
 
 
 def _as_json(cell: Any) -> Any:
+    """Return a timestamp as milliseconds and a date as days since 1970, and others as given."""
     if isinstance(cell, datetime):
         return (cell - EPOCH) // timedelta(milliseconds=1)
     return (cell - EPOCH.date()).days if isinstance(cell, date) else cell

@@ -1,4 +1,4 @@
-"""The types of Kafka Connect and Debezium that only a schema explains, made readable."""
+"""Decode the logical types of Kafka Connect and Debezium, such as dates and decimals."""
 
 import math
 import struct
@@ -25,33 +25,39 @@ _DAY = 86_400 * 10**6
 
 
 class Decoded(NamedTuple):
-    content: Any  # In JSON's types, and bytes.
-    # Those of the row's nullable columns. None if no schema explains the types.
+    """Holds a message's decoded content, and the column defaults that its schema gives."""
+
+    content: Any  # It has only JSON's types and bytes.
+    # The defaults of the row's nullable columns, or None if no schema explains the types.
     defaults: Mapping[str, Any] | None
 
 
 def with_schema(value: Any, schema: Schema | None) -> Decoded:
+    """Decode a payload by its schema, and collect the defaults of its nullable columns."""
     if not schema:
         return Decoded(value, None)
     fields = schema.get("fields", ())
-    row = next((each.get("schema", each) for each in fields if each["field"] == "after"), schema)
+    row = next(
+        (field.get("schema", field) for field in fields if field["field"] == "after"), schema
+    )
     defaults = {
-        each["field"]: readable(each["default"], each.get("schema", each))
-        for each in row.get("fields", ())
-        if each.get("default") is not None and each.get("optional")
+        field["field"]: readable(field["default"], field.get("schema", field))
+        for field in row.get("fields", ())
+        if field.get("default") is not None and field.get("optional")
     }
     return Decoded(readable(value, schema), defaults)
 
 
 def readable(value: Any, schema: Schema | None) -> Any:
+    """Return a value with every logical type in it decoded, as the schema describes it."""
     if value is None or not schema:
         return value
     if isinstance(value, list) and schema.get("type") == "map":  # Its keys are not text.
         return [[readable(k, schema["keys"]), readable(v, schema["values"])] for k, v in value]
     if isinstance(value, list):
-        value = [readable(each, schema.get("items")) for each in value]
+        value = [readable(item, schema.get("items")) for item in value]
     elif isinstance(value, dict):
-        fields = {each["field"]: each.get("schema", each) for each in schema.get("fields", ())}
+        fields = {field["field"]: field.get("schema", field) for field in schema.get("fields", ())}
         others = schema.get("values")
         value = {name: readable(inner, fields.get(name, others)) for name, inner in value.items()}
     elif isinstance(value, str) and schema.get("type") == "bytes":
@@ -60,7 +66,7 @@ def readable(value: Any, schema: Schema | None) -> Any:
 
 
 def with_hex(value: Any) -> Any:
-    r"""Bytes as PostgreSQL writes them.
+    r"""Replace all bytes in a value with hexadecimal text, as PostgreSQL writes them.
 
     >>> with_hex({"a": [b"ab", 1]})
     {'a': ['\\x6162', 1]}
@@ -73,14 +79,14 @@ def with_hex(value: Any) -> Any:
 
 
 def as_id(value: Any) -> Any:
-    """Bytes in an id are in Base64, as they are in a key that has no schema."""
+    """Return bytes as Base64, as they appear in a key without a schema, and others as given."""
     return b64encode(value).decode() if isinstance(value, bytes) else value
 
 
-def self_explained(value: Any) -> Any:
-    """Shapes and decimals without a fixed scale are known by their fields, and need no schema."""
+def decode_without_schema(value: Any) -> Any:
+    """Decode geometries and variable-scale decimals, which are recognized by their fields."""
     if isinstance(value, list):
-        return list(map(self_explained, value))
+        return list(map(decode_without_schema, value))
     if not isinstance(value, dict):
         return value
     with suppress(ArithmeticError, LookupError, TypeError, ValueError):
@@ -88,11 +94,11 @@ def self_explained(value: Any) -> Any:
             return _variable_decimal(value, {})
         if value.keys() >= {"wkb", "srid"}:
             return _geometry(value, {})
-    return {name: self_explained(inner) for name, inner in value.items()}
+    return {name: decode_without_schema(inner) for name, inner in value.items()}
 
 
 def converted(value: Any, schema: Schema) -> Any:
-    """One value whose parts are readable already."""
+    """Decode one value by the logical type that its schema names. Its parts are not visited."""
     name = schema.get("name") or ""
     if convert := CONVERSIONS.get(name):
         return convert(value, schema)
@@ -105,7 +111,7 @@ def converted(value: Any, schema: Schema) -> Any:
 
 
 def plain(value: Any, is_single: bool = False) -> Any:
-    """A value of a binary encoding, with a float as Connect's JSON has it.
+    """Return a float from a binary encoding as Connect's JSON has it, and others as given.
 
     >>> plain(-math.inf), plain(0.10000000149011612, is_single=True)
     ('-Infinity', 0.1)
@@ -115,14 +121,17 @@ def plain(value: Any, is_single: bool = False) -> Any:
     if is_single:
         with suppress(OverflowError):
             shortened = (float(f"{value:.{digits}g}") for digits in range(1, 10))
-            return next(each for each in shortened if _single(each) == _single(value))
+            return next(
+                short for short in shortened if _pack_float32(short) == _pack_float32(value)
+            )
     return value
 
 
-_single = struct.Struct("<f").pack
+_pack_float32 = struct.Struct("<f").pack
 
 
 def day(days: int) -> str:
+    """Return a count of days since 1970 as an ISO date, or as infinity if out of range."""
     try:
         return (date(1970, 1, 1) + timedelta(days)).isoformat()
     except OverflowError:
@@ -130,6 +139,7 @@ def day(days: int) -> str:
 
 
 def moment(microseconds: int) -> str:
+    """Return microseconds since 1970 as an ISO time without a zone, or as infinity."""
     try:
         return format_time(microseconds).removesuffix("+00:00")
     except OverflowError:
@@ -137,12 +147,13 @@ def moment(microseconds: int) -> str:
 
 
 def _infinity(count: int) -> str:
-    """PostgreSQL's open-ended times arrive as counts beyond the calendar."""
+    """Return the text for PostgreSQL's infinite times, which arrive as out-of-range counts."""
     return "infinity" if count > 0 else "-infinity"
 
 
 def time_of_day(microseconds: int) -> str:
-    """
+    """Format microseconds since midnight as a clock time, which may exceed 24 hours.
+
     >>> time_of_day(30_600_000_000), time_of_day(_DAY), time_of_day(-1_500_000)
     ('08:30:00', '24:00:00', '-00:00:01.500000')
     """
@@ -152,7 +163,8 @@ def time_of_day(microseconds: int) -> str:
 
 
 def _duration(microseconds: int) -> str:
-    """
+    """Format microseconds as an ISO 8601 duration.
+
     >>> _duration(_DAY + 7_384_500_000), _duration(-3 * _DAY), _duration(0)
     ('P1DT2H3M4.5S', '-P3D', 'PT0S')
     """
@@ -165,6 +177,7 @@ def _duration(microseconds: int) -> str:
 
 
 def decimal_text(unscaled: bytes, scale: int) -> str:
+    """Return the text of a decimal, given its unscaled big-endian integer and its scale."""
     if max(abs(scale), len(unscaled) * 4 // 3) > _MAX_DECIMAL_DIGITS:
         raise ValueError("too many digits")
     return format(Decimal(f"{int.from_bytes(unscaled, signed=True)}e{-scale}"), "f")
@@ -185,6 +198,7 @@ def _variable_decimal(value: dict[str, Any], _: Schema) -> str:
 
 
 def _bits(value: bytes | str, schema: Schema) -> str:
+    """Return a bit string as zeros and ones, padded to its column's fixed length."""
     data, length = _bytes(value), int((schema.get("parameters") or {}).get("length", 0))
     # A column of varying length gives only its limit.
     is_fixed = length <= 8 * _MAX_DECIMAL_DIGITS
@@ -192,6 +206,7 @@ def _bits(value: bytes | str, schema: Schema) -> str:
 
 
 def _geometry(value: dict[str, Any], _: Schema) -> str:
+    """Return a geometry as well-known text, with its SRID in front if it has one."""
     if not value.get("wkb"):
         return f"POINT({value['x']} {value['y']})"
     prefix = f"SRID={value['srid']};" if value.get("srid") else ""
@@ -202,12 +217,13 @@ def _json(value: Any, _: Schema) -> Any:
     return embedded_json(value) if isinstance(value, str) else value
 
 
-def _counted(as_text: Callable[[int], str], nanoseconds: int, count: Any, _: Schema) -> str:
+def _format_count(as_text: Callable[[int], str], nanoseconds: int, count: Any, _: Schema) -> str:
+    """Format a count whose unit is this many nanoseconds. `as_text` takes microseconds."""
     return as_text(index(count) * nanoseconds // 1000)
 
 
 def _structured(value: dict[str, Any], _: Schema) -> str:
-    """Debezium's time.precision.mode=structured gives each part a field."""
+    """Return ISO text for a time that `time.precision.mode=structured` split into fields."""
     if special := value.get("specialValue"):
         return _infinity(1 if special.startswith("POSITIVE") else -1)
     parts = []
@@ -222,7 +238,7 @@ def _structured(value: dict[str, Any], _: Schema) -> str:
 
 
 def _structured_duration(value: dict[str, Any], _: Schema) -> str:
-    """As interval.handling.mode=string writes it."""
+    """Format a structured duration as `interval.handling.mode=string` would write it."""
     seconds = value["seconds"] + Decimal(value.get("nanos") or 0) / 10**9
     return "P{years}Y{months}M{days}DT{hours}H{minutes}M".format_map(value) + f"{seconds:f}S"
 
@@ -233,12 +249,12 @@ _COUNTED = {"Timestamp": moment, "Time": time_of_day, "Duration": _duration}
 CONVERSIONS: dict[str, Callable[[Any, Schema], Any]] = {
     **dict.fromkeys((f"{_TIME}Date", f"{_CONNECT}Date"), lambda days, _: day(days)),
     **{
-        f"{_TIME}{unit}{name}": partial(_counted, as_text, nanoseconds)
+        f"{_TIME}{unit}{name}": partial(_format_count, as_text, nanoseconds)
         for name, as_text in _COUNTED.items()
         for unit, nanoseconds in _UNITS.items()
     },
-    f"{_CONNECT}Timestamp": partial(_counted, moment, 10**6),
-    f"{_CONNECT}Time": partial(_counted, time_of_day, 10**6),
+    f"{_CONNECT}Timestamp": partial(_format_count, moment, 10**6),
+    f"{_CONNECT}Time": partial(_format_count, time_of_day, 10**6),
     f"{_TIME}Year": lambda year, _: year,
     **{
         f"{_TIME}Structured{name}": _structured

@@ -1,1 +1,1 @@
-"""Finding the dead letters that mention an entity, for its erasure."""
+"""Find the dead letters that mention an entity, so that they can be erased with it."""

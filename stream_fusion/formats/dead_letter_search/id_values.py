@@ -1,4 +1,4 @@
-"""Whether a value is one of some ids, however a producer or a converter has written it."""
+"""Compare values with ids, however a producer or a converter has written them."""
 
 import re
 from base64 import b64decode
@@ -10,7 +10,7 @@ from stream_fusion.formats.connect.logical_types import decimal_text
 
 NUMBER = r"[-+]?\d{1,60}(?:\.\d{0,60})?(?:[eE][-+]?\d{1,3})?"
 
-Meaning = str | Decimal
+CanonicalId = str | Decimal
 
 _is_number = re.compile(NUMBER).fullmatch
 _is_hexadecimal = re.compile(r"[0-9a-fA-F-]{16,}").fullmatch
@@ -18,10 +18,10 @@ _is_base64 = re.compile(r"[\w+/]{2,22}==?").fullmatch
 _ROUNDED_FROM = 10**11  # From here on, a spreadsheet shows a number as 4.00012E+15.
 
 
-def meaning_of(value: object) -> Meaning | None:
+def canonical_id(value: object) -> CanonicalId | None:
     """Return what all spellings of the value have in common, or None if it cannot be an id.
 
-    >>> meaning_of(" 48151.0") == meaning_of(48151) == meaning_of("4.8151e4")
+    >>> canonical_id(" 48151.0") == canonical_id(48151) == canonical_id("4.8151e4")
     True
     """
     if isinstance(value, bool) or not isinstance(value, str | int | Decimal):
@@ -45,19 +45,24 @@ def connect_decimal(value: object) -> Decimal | None:
 
 
 class IdSet:
+    """Holds ids in their canonical form, so that any spelling of one is found."""
+
     def __init__(self, ids: Iterable[str]) -> None:
-        self._meanings = set(map(meaning_of, ids))
-        numbers = (meaning for meaning in self._meanings if isinstance(meaning, Decimal))
+        self._canonical_ids = set(map(canonical_id, ids))
+        numbers = (canonical for canonical in self._canonical_ids if isinstance(canonical, Decimal))
         self._long_numbers = [number for number in numbers if abs(number) >= _ROUNDED_FROM]
 
-    def has(self, meaning: Meaning | None) -> bool:
-        """A long number also counts if a float or a spreadsheet has lost its last digits."""
-        if meaning in self._meanings:
+    def has(self, canonical: CanonicalId | None) -> bool:
+        """Return whether the value is one of the ids.
+
+        A long number also counts if a float or a spreadsheet has lost its last digits.
+        """
+        if canonical in self._canonical_ids:
             return True
-        if not isinstance(meaning, Decimal) or abs(meaning) < _ROUNDED_FROM:
+        if not isinstance(canonical, Decimal) or abs(canonical) < _ROUNDED_FROM:
             return False
-        exponent = int(meaning.as_tuple().exponent)
+        exponent = int(canonical.as_tuple().exponent)
         error = Decimal(10) ** exponent if exponent > 0 else Decimal(0)
-        if exponent and abs(meaning) > 2**53:
-            error = max(error, abs(meaning) / 2**52)
-        return any(abs(number - meaning) < error for number in self._long_numbers)
+        if exponent and abs(canonical) > 2**53:
+            error = max(error, abs(canonical) / 2**52)
+        return any(abs(number - canonical) < error for number in self._long_numbers)

@@ -1,1 +1,1 @@
-"""Files of facts, overrides, review items and fused records."""
+"""Read and write files of facts, overrides, review items and fused records."""

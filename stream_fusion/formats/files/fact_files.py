@@ -1,4 +1,4 @@
-"""Files of extractions and labels: tables, TAC runs or filled-in review sheets."""
+"""Read extractions and labels from tables, TAC runs or filled-in review sheets."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -42,9 +42,10 @@ _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none"}
 
 
 def read_facts(path: Source, real_ids: Collection[str] | None = None) -> list[ClaimChange]:
-    """Each row's change, in the file's order. A row with an extractor and `correct` makes two.
+    """Return each row's change in file order. A row with an extractor and `correct` makes two.
 
-    With `real_ids`, the subjects are to be entities, and no other placeholder may be one.
+    If `real_ids` is given, the subjects are meant as entity ids. A subject that looks like a
+    placeholder is then refused, unless `real_ids` lists it.
     """
     return list(_changes(path, _rows(path), real_ids))
 
@@ -52,18 +53,18 @@ def read_facts(path: Source, real_ids: Collection[str] | None = None) -> list[Cl
 def read_claims(
     facts: Sequence[Source], labels: Sequence[Source] = ()
 ) -> tuple[list[Extraction], list[Label]]:
-    """What stands after all these files, read as if they were one."""
+    """Return the extractions and labels that are current after all these files, in order."""
     return live_claims(in_file_order([*map(read_facts, facts), *map(_read_labels, labels)]))
 
 
 def read_relations(path: Path) -> tuple[str, ...]:
-    """One relation a line."""
+    """Read one relation from each line, skipping blank lines and comments."""
     with open_text(path) as file:
         return tuple(name for name in map(str.strip, file) if name and not name.startswith("#"))
 
 
 def _read_labels(path: Source) -> Iterator[ClaimChange]:
-    """A blank `correct` is a fact that nobody has judged yet."""
+    """Read a file of labels, skipping the facts whose `correct` nobody has filled in."""
     rows = [
         Row(line, cells | {"extractor": None})
         for line, cells in _read_rows(path, (*TRIPLE, "correct"))
@@ -75,6 +76,7 @@ def _read_labels(path: Source) -> Iterator[ClaimChange]:
 
 
 def _rows(path: Source) -> list[Row]:
+    """Return the rows of a facts file, reading it as a TAC run if it has no header."""
     try:
         return list(_read_rows(path, TRIPLE))
     except MissingColumns:
@@ -84,7 +86,7 @@ def _rows(path: Source) -> list[Row]:
 
 
 def _read_rows(path: Source, required: Sequence[str]) -> Iterator[Row]:
-    """Of a review sheet, only the rows that are filled in."""
+    """Yield a table's rows unescaped. Of a review sheet, only the filled-in rows are yielded."""
     for row in read_rows(path, required, _OPTIONAL):
         line, cells = row
         if not is_sheet_row(cells):
@@ -96,6 +98,7 @@ def _read_rows(path: Source, required: Sequence[str]) -> Iterator[Row]:
 def _changes(
     path: Source, rows: list[Row], real_ids: Collection[str] | None = None
 ) -> Iterator[ClaimChange]:
+    """Parse rows into changes, and name the line in any error."""
     times = TimeColumn(cells["updated_at"] for _, cells in rows if "updated_at" in cells)
     for offset, (line, cells) in enumerate(rows):
         with at_line(path, line):
@@ -109,7 +112,7 @@ def _changes(
 
 
 def _items(item: Item) -> list[Item]:
-    """The row as messages. In CSV, everything is text."""
+    """Convert a row, whose cells may all be text, into one or two items of the facts topic."""
     item["confidence"] = _number(item.get("confidence"))
     for name in ("start", "end"):
         offset = item.get(name)
@@ -131,7 +134,7 @@ def _items(item: Item) -> list[Item]:
 
 
 def _number(cell: object) -> object:
-    """What is no number is returned as it is, for the check that names its column.
+    """Parse a cell as a number, or return it unchanged so that a later check names its column.
 
     >>> [_number(cell) for cell in ["0,8", "80%", "683.0", "NaN", "high"]]
     [0.8, 0.8, 683, None, 'high']

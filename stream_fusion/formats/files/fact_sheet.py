@@ -1,4 +1,4 @@
-"""The sheet of doubtful facts that a steward fills in. It is then a file of labels."""
+"""Write the sheet of facts for a steward to review, and read it back as labels."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +19,7 @@ _COLUMNS = (*TRIPLE, "correct", PERCENT, "verdict", "spellings", "sources")
 
 
 def write_fact_sheet(path: Path, verdicts: Sequence[Verdict]) -> None:
+    """Write a row for each verdict, with a blank `correct` column to fill in."""
     header = _COLUMNS + VIA_COLUMNS * any(verdict.via for verdict in verdicts)
     columns: Columns = {name: "integer" if name == PERCENT else "text" for name in header}
     rows = (dict(zip(header, _row(verdict), strict=False)) for verdict in verdicts)
@@ -26,28 +27,34 @@ def write_fact_sheet(path: Path, verdicts: Sequence[Verdict]) -> None:
 
 
 def is_sheet_row(row: Item) -> bool:
-    """A steward may clear or delete either column."""
+    """Return whether a row is from a fact sheet, by its probability or by its verdict.
+
+    Either column is enough, since a steward may clear or delete the other.
+    """
     has_verdict = row.get("verdict") in ("accepted", "rejected") and "extractor" not in row
     return PERCENT in row or has_verdict
 
 
 def label_in(row: Row) -> Item | None:
-    """The label that a row of the sheet stands for; None if it is not filled in."""
+    """Return the label that a row of the sheet stands for, or None if it is not filled in."""
     if row.cells.get("correct") in (None, ""):
         return None
     return unguarded(row, FORMULAS_AND_REWRITES)
 
 
 def cited(sources: Sequence[Citation], total: int) -> list[str]:
-    """
+    """Return a line of text for each citation, and one that counts those left out.
+
     >>> cited([Citation("e1", "d7", 83, 95), Citation("e2", None, None, None)], 5)
     ['e1: d7 83-95', 'e2', 'and 3 more']
     """
     lines = []
-    for each in sources:
-        span = "-".join(str(offset) for offset in (each.start, each.end) if offset is not None)
-        place = " ".join(filter(None, (each.doc, span)))
-        lines.append(f"{each.extractor}: {place}" if place else each.extractor)
+    for citation in sources:
+        span = "-".join(
+            str(offset) for offset in (citation.start, citation.end) if offset is not None
+        )
+        place = " ".join(filter(None, (citation.doc, span)))
+        lines.append(f"{citation.extractor}: {place}" if place else citation.extractor)
     return [*lines, f"and {total - len(lines)} more"] if total > len(lines) > 0 else lines
 
 

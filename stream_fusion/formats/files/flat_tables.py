@@ -1,4 +1,4 @@
-"""Fused records as a table of the golden topic's flat, typed rows."""
+"""Lay out fused records as a table of the golden topic's flat, typed rows."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,10 +12,12 @@ from stream_fusion.values.meaning import Value
 
 
 class FlatTable:
+    """Turns fused records into typed rows, and counts the values that do not fit their type."""
+
     def __init__(
         self, fusers: Fusers, config: Config, values: Mapping[str, Iterable[Value]]
     ) -> None:
-        """`values` has each attribute with the values that it may take.
+        """Choose the columns and their types from each attribute's possible `values`.
 
         Unless the config lists the columns, they are these attributes and the model's.
         """
@@ -24,14 +26,15 @@ class FlatTable:
             *(fusers.model.attributes if fusers.model else ()),
         }
         self._flat = FlatRows(fusers.records, config, sorted(names), values)
-        self._unfit: Counter[str] = Counter()
+        self._invalid_counts: Counter[str] = Counter()
         self.columns: Columns = dict(self._flat.columns)
 
     def rows(self, records: Iterable[FusedRecord]) -> Rows:
-        return (self._flat.cells(record, self._unfit) for record in records)
+        return (self._flat.cells(record, self._invalid_counts) for record in records)
 
     def notes(self) -> Iterator[str]:
-        for name, count in sorted(self._unfit.items()):
+        """Yield a note for each column in which the rows so far had values left blank."""
+        for name, count in sorted(self._invalid_counts.items()):
             yield (
                 f"Values of {name!r} that are no {self.columns[name]}, and are left blank: "
                 f'{count:,}. To keep them, set it to "text" under golden.types in the config.'

@@ -1,4 +1,4 @@
-"""Files of fused records: JSON Lines holds them whole, CSV their values."""
+"""Read and write files of fused records. JSON Lines holds them whole, and CSV their values."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -25,6 +25,7 @@ decode_fused: Callable[[bytes | str], FusedRecord] = decoder(FusedRecord)
 
 
 def write_json_lines(path: Path, items: Iterable[Any]) -> None:
+    """Write each item as a line of JSON."""
     pending = iter(items)
     with create_binary(path) as file:
         while chunk := list(islice(pending, _CHUNK_RECORDS)):
@@ -32,21 +33,22 @@ def write_json_lines(path: Path, items: Iterable[Any]) -> None:
 
 
 def write_values(path: Path, values: dict[str, dict[str, Any]]) -> None:
-    """A row for each cluster id, and a column of text for each attribute."""
+    """Write a table with a row for each cluster id, and a column of text for each attribute."""
     names = sorted(set().union(*values.values()))
     id_column = "cluster_id"
-    while id_column in names:  # The records' own, if another column held the entities' ids.
+    while id_column in names:  # It is an attribute if another column held the entities' ids.
         id_column = f"fused_{id_column}"
     columns: Columns = dict.fromkeys([id_column, *names], "text")
     write_table(path, columns, (row | {id_column: name} for name, row in values.items()))
 
 
 def read_fused_file(path: Path) -> Iterator[FusedRecord]:
+    """Read the fused records in a JSON Lines file that `fuse` wrote."""
     return read_json_lines(path, decode_fused, "a fused record", "fuse")
 
 
 def read_json_lines(path: Path, decode: Callable[[str], T], what: str, command: str) -> Iterator[T]:
-    """A file that one of our commands wrote."""
+    """Decode each line of a file that `command` wrote. Errors call a line's content `what`."""
     remedy = f"Make the file with `stream-fusion {command} --out FILE.jsonl`."
     if input_format(path) in ("parquet", "xlsx"):
         raise FusionError(f"{path}: flat rows lack the evidence that this needs. {remedy}")

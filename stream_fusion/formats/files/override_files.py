@@ -1,4 +1,4 @@
-"""Files of overrides: CSV, JSON Lines, or a review sheet that a steward has filled in."""
+"""Read overrides from CSV, JSON Lines, or a review sheet that a steward has filled in."""
 
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.formats.files import review_sheet
@@ -16,7 +16,7 @@ _OPTIONAL = ("value", "deleted", "updated_at", "seen", *review_sheet.COLUMNS)
 def read_overrides(
     path: Source, steward: str | None = None, reason: str | None = None
 ) -> list[OverrideChange]:
-    """The rows' changes, in the file's order. `steward` and `reason` are for rows without one."""
+    """Return the rows' changes in file order. `steward` and `reason` fill in blank cells."""
     rows = list(read_rows(path, ("cluster_id", "attribute"), _OPTIONAL))
     times = TimeColumn(cells.get("updated_at") for _, cells in rows)
     changes: list[OverrideChange] = []
@@ -36,6 +36,7 @@ def read_overrides(
 
 
 def _override_in(cells: Item) -> Item:
+    """Convert a row of a plain overrides file into an item of the overrides topic."""
     texts = "cluster_id", "attribute", "steward", "reason", "seen"
     item = {name: cells.get(name) for name in texts}
     item["records"] = review_sheet.records_in(cells)

@@ -1,4 +1,4 @@
-"""The sheet of doubtful cells that a steward fills in, and the overrides that it stands for."""
+"""Write the review sheet that a steward fills in, and read it back as overrides."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -49,44 +49,49 @@ _RECORDS_SHOWN = 10
 
 
 def write_sheet(
-    path: Path, doubts: Iterable[ReviewItem], suspended: Iterable[Suspended] = ()
+    path: Path, review_items: Iterable[ReviewItem], suspended: Iterable[Suspended] = ()
 ) -> None:
-    rows = chain(map(_suspended_row, suspended), map(_row, doubts))
+    """Write a review sheet, with the suspended overrides first and then the review items."""
+    rows = chain(map(_suspended_row, suspended), map(_row, review_items))
     columns: Columns = {name: "integer" if name.endswith("percent") else "text" for name in COLUMNS}
     write_table(path, columns, rows, is_form=True)
 
 
-def _row(doubt: ReviewItem) -> Item:
-    evidence = doubt.evidence
+def _row(review_item: ReviewItem) -> Item:
+    """Return the sheet's row for a review item."""
+    evidence = review_item.evidence
     others = evidence.alternatives
-    signed = _signed(evidence.steward, evidence.decided_at, evidence.reason)
+    attribution = _attribution(evidence.steward, evidence.decided_at, evidence.reason)
     return {
-        "cluster_id": doubt.cluster_id,
-        "attribute": doubt.attribute,
-        "fused_value": _shown(doubt.value),
+        "cluster_id": review_item.cluster_id,
+        "attribute": review_item.attribute,
+        "fused_value": _shown(review_item.value),
         "confidence_percent": round(evidence.confidence * 100),
         "sources": ", ".join(dict.fromkeys(ref.source for ref in evidence.records if ref.source)),
         "alternatives": " | ".join(f"{_shown(o.value)} ({o.confidence:.0%})" for o in others),
         "decided_by": _decider(evidence),
-        "problem": f"Every source contradicts it.{signed}" if evidence.contradicted else None,
-        "source_values": [doubt.value, *(other.value for other in others)],
+        "problem": f"Every source contradicts it.{attribution}" if evidence.contradicted else None,
+        "source_values": [review_item.value, *(other.value for other in others)],
         "all_listed": "yes" if lists_all_claims(evidence) else "no",
-        "records": _fitting(
-            [{"source": s or None, "record_id": r} for s, r in doubt.records or ()]
+        "records": _if_fits_a_cell(
+            [{"source": s or None, "record_id": r} for s, r in review_item.records or ()]
         ),
     }
 
 
 def _suspended_row(suspended: Suspended) -> Item:
+    """Return the sheet's row for a suspended override, saying where its records are now."""
     override, clusters = suspended.override, suspended.clusters
     places = defaultdict(list)
     for record in sorted({*(override.records or ()), *clusters}):
         place = f"in {clusters.get(record) or 'no entity'}" if record in clusters else "not found"
         places[place].append("/".join(filter(None, record)))
-    now = _cut([f"{place}: {_cut(names, ', ')}" for place, names in sorted(places.items())], "; ")
+    now = _join_first(
+        [f"{place}: {_join_first(names, ', ')}" for place, names in sorted(places.items())], "; "
+    )
     stamp = override.stamp
     time = format_time(stamp.time) if stamp.dated or stamp.timestamp else None
-    signed = _signed(override.steward, time, override.reason)
+    attribution = _attribution(override.steward, time, override.reason)
     records = [
         {"source": source or None, "record_id": name, "cluster_id": clusters.get((source, name))}
         for source, name in override.records or ()
@@ -96,24 +101,27 @@ def _suspended_row(suspended: Suspended) -> Item:
         "attribute": override.attribute,
         "fused_value": _shown(override.value),
         "decided_by": _SUSPENDED,
-        "problem": f"No entity has most of its records, which are {now}.{signed}",
+        "problem": f"No entity has most of its records, which are {now}.{attribution}",
         "source_values": [override.value],
         "all_listed": "no",
-        "records": _fitting(records),
+        "records": _if_fits_a_cell(records),
     }
 
 
-def _signed(steward: str | None, time: str | None, reason: str | None) -> str:
-    said = [steward and f" by {steward}", time and f" on {time[:10]}", reason and f": {reason}"]
-    return f" Decided{''.join(filter(None, said))}" if any(said) else ""
+def _attribution(steward: str | None, time: str | None, reason: str | None) -> str:
+    """Return a sentence on who decided, when and why, or "" if none of that is known."""
+    parts = [steward and f" by {steward}", time and f" on {time[:10]}", reason and f": {reason}"]
+    return f" Decided{''.join(filter(None, parts))}" if any(parts) else ""
 
 
-def _cut(texts: list[str], separator: str) -> str:
+def _join_first(texts: list[str], separator: str) -> str:
+    """Join the first few texts, and say how many more there are."""
     more = [f"and {len(texts) - _RECORDS_SHOWN:,} more"] if len(texts) > _RECORDS_SHOWN else []
     return separator.join(texts[:_RECORDS_SHOWN] + more)
 
 
-def _fitting(records: list[Item]) -> list[Item] | None:
+def _if_fits_a_cell(records: list[Item]) -> list[Item] | None:
+    """Return the records, or None if there are none or they would not fit in one cell."""
     return records if records and fits_a_cell(as_text(records)) else None
 
 
@@ -122,16 +130,19 @@ def _shown(value: Value | None) -> str:
 
 
 def _decider(evidence: Evidence) -> str:
+    """Return the text for `decided_by`, with the name of the group or the rule if any."""
     if evidence.group:
         return f"group {evidence.group}"
     return f"rule {evidence.rule}" if evidence.rule else evidence.decided_by
 
 
 def is_sheet_row(cells: Item) -> bool:
+    """Return whether a row has a column that only a review sheet has."""
     return not cells.keys().isdisjoint(("fused_value", "correction", "confirmed", "lift", "put_on"))
 
 
 def records_in(cells: Item) -> list[Item] | None:
+    """Return the list of objects in a row's `records` cell, or None if it is blank."""
     with suppress(InvalidItem):
         records = parse_list(cells.get("records"), "records")
         if all(isinstance(record, dict) for record in records or ()):
@@ -141,7 +152,7 @@ def records_in(cells: Item) -> list[Item] | None:
 
 
 def overrides_in(row: Row) -> list[Item]:
-    """The override messages that a row of the sheet stands for; none if it is not filled in."""
+    """Return the override items that a row of the sheet stands for, or none if unfilled."""
     cells = unguarded(row, FORMULAS_AND_REWRITES)
     item = {name: cells.get(name) for name in ("cluster_id", "attribute", "steward", "reason")}
     is_suspended, target = cells.get("decided_by") == _SUSPENDED, cells.get("put_on")
@@ -176,6 +187,10 @@ def overrides_in(row: Row) -> list[Item]:
 
 
 def _decision(cells: Item, row: Item) -> Item | None:
+    """Return the override's value and related fields, or None if the steward chose no value.
+
+    `cells` are unescaped, and `row` has the same cells as they were read.
+    """
     listed = parse_list(cells.get("source_values"), "source_values") or []
     shown = as_text(cells.get("fused_value", ""))
     if listed and shown.split() != _shown(listed[0]).split():
@@ -205,11 +220,11 @@ def _decision(cells: Item, row: Item) -> Item | None:
 
 
 def _check_not_rewritten(text: str, source_values: list[Value]) -> None:
-    """A spreadsheet takes typed digits for a number."""
-    said = list(map(as_text, source_values))
-    codes = [code for code in said if code.isdigit() and code.startswith("0")]
+    """Raise an error if a spreadsheet seems to have rounded a correction or cut its zeros."""
+    texts = list(map(as_text, source_values))
+    codes = [code for code in texts if code.isdigit() and code.startswith("0")]
     lost_zeros = text.isdigit() and text[0] != "0" and any(len(c) > len(text) for c in codes)
-    if text not in said and (lost_zeros or is_rounded(text)):
+    if text not in texts and (lost_zeros or is_rounded(text)):
         raise InvalidItem(
             "bad_field",
             "The spreadsheet seems to have rounded the correction, or dropped its leading zeros. "
@@ -219,7 +234,7 @@ def _check_not_rewritten(text: str, source_values: list[Value]) -> None:
 
 
 def typed_like(text: str, source_values: list[Value]) -> Any:
-    """Typed text in the JSON type that the sources use.
+    """Convert text that a person typed to the JSON type that the sources use, if possible.
 
     >>> typed_like("22", [11]), typed_like("22", ["11"]), typed_like("n/a", [11])
     (22, '22', 'n/a')

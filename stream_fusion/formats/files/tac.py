@@ -1,4 +1,4 @@
-"""TAC-KBP slot-filling runs. A line is tab-separated: query, slot, run, and then
+"""Read TAC-KBP slot-filling runs. A line is tab-separated: query, slot, run, and then
 
     2013: document, filler, filler offsets, entity offsets, justification offsets, confidence
     2014: relation provenance, filler, filler provenance, confidence
@@ -25,12 +25,13 @@ _SECOND_QUERY = re.compile(r"(?P<first>.+)_(?P<answer>[0-9a-f]{12})")
 
 
 def is_run(path: Path) -> bool:
+    """Return whether a file's first line looks like that of a TAC run."""
     _, cells = next(_lines(path), (0, []))
     return _is_nil(cells) or (_is_answer(cells) and not re.search("[a-df-z]", cells[-1], re.I))
 
 
 def read_run(path: Path) -> list[Row]:
-    """Each answer, under the column names of a facts file."""
+    """Return a row for each answer, with the column names of a facts file."""
     rows, asked_next = [], {}
     for line, cells in _lines(path):
         if not _is_nil(cells):
@@ -42,6 +43,7 @@ def read_run(path: Path) -> list[Row]:
 
 
 def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number and the cells of each line that is not blank or a comment."""
     with open_text(path) as file:
         for line, text in enumerate(file, 1):
             if text.strip() and not text.startswith("#"):
@@ -57,6 +59,7 @@ def _is_answer(cells: list[str]) -> bool:
 
 
 def _item(cells: list[str]) -> Item:
+    """Convert the cells of one answer into an extraction, with its document and offsets."""
     if not _is_answer(cells):
         raise InvalidItem(
             "bad_field",
@@ -72,12 +75,13 @@ def _item(cells: list[str]) -> Item:
 
 
 def _answer_id(query: str, filler: str, provenance: str) -> str:
-    """How NIST's Cold Start tools end the id of the query that asks about this answer."""
+    """Return the suffix that NIST's Cold Start tools give the query about this answer."""
     name = json.dumps(f"{query}:{filler}:{provenance}", ensure_ascii=False)[1:-1]
     return uuid3(UUID(int=0), name).hex[-12:]
 
 
 def _second_step(query: str, asked_next: dict[str, Item]) -> Item:
+    """Return the subject and `via` for the second hop of a query, or nothing for a first hop."""
     if not asked_next or not (parts := _SECOND_QUERY.fullmatch(query)):
         return {}
     # A first step that the run lacks is one that nobody extracted, so its second never counts.

@@ -1,4 +1,4 @@
-"""Files of verdicts: a line for each distinct fact, in JSON Lines or a table."""
+"""Read and write files of verdicts, which have a row for each distinct fact."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -21,6 +21,7 @@ _decode = msgspec.json.Decoder(Item).decode
 
 
 def write_verdicts(path: Path, verdicts: Sequence[Verdict]) -> None:
+    """Write verdicts as JSON Lines or as a table, according to the file's name."""
     if output_format(path) == "jsonl":
         write_json_lines(path, map(_item, verdicts))
     else:
@@ -28,17 +29,21 @@ def write_verdicts(path: Path, verdicts: Sequence[Verdict]) -> None:
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> tuple[Columns, Rows]:
+    """Return the columns and rows for verdicts, with `via` columns only if any needs them."""
     names = _COLUMNS + VIA_COLUMNS * any(verdict.via for verdict in verdicts)
     rows = (
-        [*(getattr(each, name) for name in _COLUMNS), *(astuple(each.via) if each.via else ())]
-        for each in verdicts
+        [
+            *(getattr(verdict, name) for name in _COLUMNS),
+            *(astuple(verdict.via) if verdict.via else ()),
+        ]
+        for verdict in verdicts
     )
     columns: Columns = {name: _TYPES.get(name, "text") for name in names}
     return columns, (dict(zip(names, row, strict=False)) for row in rows)
 
 
 def holds_verdicts(path: Path) -> bool:
-    """Whether a JSON Lines file starts as `write_verdicts` makes it."""
+    """Return whether a file is JSON Lines that starts with a verdict."""
     if input_format(path) not in (None, "jsonl"):
         return False
     with open_text(path) as file:
@@ -51,16 +56,19 @@ def holds_verdicts(path: Path) -> bool:
 
 
 def read_verdicts(path: Path) -> Iterator[Verdict]:
+    """Read the verdicts in a JSON Lines file that `write_verdicts` wrote."""
     return read_json_lines(path, _verdict, "a verdict on a fact", "fuse-facts")
 
 
 def _item(verdict: Verdict) -> Item:
+    """Return a verdict as a JSON object, without `via` if it has none."""
     item = asdict(verdict)
     del item["via"]
     return item | {"via": asdict(verdict.via)} if verdict.via else item
 
 
 def _verdict(text: str) -> Verdict:
+    """Parse one line of JSON as a verdict."""
     item: Item = {"spellings": (), "sources": (), "sources_total": 0} | _decode(text)
     try:
         item["via"] = [item["via"][part] for part in TRIPLE] if item.get("via") else None

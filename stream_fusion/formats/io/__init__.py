@@ -1,1 +1,1 @@
-"""Opening, naming and safely writing files, whatever they hold."""
+"""Open, name and safely write files, whatever they hold."""

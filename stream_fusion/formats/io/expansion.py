@@ -1,4 +1,4 @@
-"""Refuses files that are small on disk but would fill the memory once they are read.
+"""Refuse files that are small on disk but would fill the memory once they are read.
 
 A file may expand in proportion to its size, and any file may expand to a fixed amount. The limits
 are far above what real exports reach, so that only a damaged or degenerate file meets them.
@@ -15,6 +15,8 @@ BYTES_PER_CELL = 8
 
 
 class Limit(NamedTuple):
+    """Allows a file to expand to `ratio` times its size, or to `least_bytes` if that is more."""
+
     least_bytes: int
     ratio: int
 
@@ -38,7 +40,10 @@ class Budget:
         return max(self.limit.least_bytes, self.limit.ratio * self.file_size)
 
     def spend(self, size: int, cause: str) -> None:
-        """`cause` names what expands, as the subject of a sentence, such as "its 9,000 rows"."""
+        """Count this many more bytes, and raise an error if the total is over the limit.
+
+        `cause` names what expands, as the subject of a sentence, such as "its 9,000 rows".
+        """
         self.spent += size
         if self.spent > self.allowed:
             raise FusionError(

@@ -1,4 +1,4 @@
-"""Libraries that only some users need, and that are imported when they do."""
+"""Explain how to install an optional library when it is missing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from stream_fusion.core.errors import FusionError
 
 @contextmanager
 def requiring_extra(extra: str, purpose: object) -> Iterator[None]:
-    """Around the import of a module that needs the extra."""
+    """Turn a failed import in the block into an error that says which extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""What a file's name says: its format, a workbook's sheet, or that it is a standard stream."""
+"""Work out a file's format and sheet from its name, and name files in messages."""
 
 import re
 from pathlib import Path
@@ -25,7 +25,8 @@ _WITH_SHEET = re.compile(r"(.*?\.xls[xm])#(.+)", re.IGNORECASE)
 
 
 def split_sheet(path: Path) -> tuple[Path, str | None]:
-    """
+    """Split a path into the workbook's file and the sheet that is named after a `#`, if any.
+
     >>> file, sheet = split_sheet(Path("book.xlsx#Q1 2026"))
     >>> file.name, sheet
     ('book.xlsx', 'Q1 2026')
@@ -35,19 +36,22 @@ def split_sheet(path: Path) -> tuple[Path, str | None]:
 
 
 def plain_name(path: Path) -> str:
-    """Of the sheet, or of the file without its endings."""
+    """Return the sheet's name if the path has one, or else the file's without its extensions."""
     return split_sheet(path)[1] or Path(re.sub(r"(?i)\.gz\Z", "", path.name)).stem
 
 
 def input_format(path: Path) -> Format | None:
-    """None for text whose content must tell."""
+    """Return the format that a path implies, or None if only the content can tell."""
     if path.suffix.lower() in _OTHER_WORKBOOKS:
         raise FusionError(f"{path}: cannot read {path.suffix}. Save it as .xlsx or CSV.")
     return "parquet" if path.is_dir() else _FORMATS.get(_ending(split_sheet(path)[0]))
 
 
 def output_format(path: Path, *allowed: Format) -> Format:
-    """One of those allowed, or of all. A name without an ending gets the first."""
+    """Return the format to write, or raise an error if the extension is not allowed.
+
+    If `allowed` is empty, all formats are. A name without an extension gets the first allowed one.
+    """
     allowed = allowed or ("jsonl", "csv", "parquet", "xlsx")
     ending = _ending(path)
     found = _FORMATS.get(ending) if ending else allowed[0]
@@ -59,17 +63,21 @@ def output_format(path: Path, *allowed: Format) -> Format:
 
 
 def name_of(given: object) -> str:
+    """Return the name of an input for messages."""
     return "standard input" if given == STANDARD_STREAM else str(given)
 
 
 def place_of(path: object, line: int) -> str:
+    """Return a position for messages, such as "a.csv, line 3" or "a.xlsx, row 3"."""
     is_text = isinstance(path, Path) and input_format(path) not in ("parquet", "xlsx")
     return f"{name_of(path)}, {'line' if is_text else 'row'} {line}"
 
 
 def shown_output(path: Path) -> str:
+    """Return the name of an output for messages."""
     return "standard output" if path == STANDARD_STREAM else str(path)
 
 
 def _ending(path: Path) -> str:
+    """Return the file's extension in lower case, ignoring a final `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix

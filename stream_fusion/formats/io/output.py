@@ -1,4 +1,4 @@
-"""Writing files so that a failure, such as a full disk, leaves the old ones whole."""
+"""Write files so that a failure, such as a full disk, leaves the old ones whole."""
 
 import gzip
 import io
@@ -18,7 +18,10 @@ from stream_fusion.formats.io.file_names import STANDARD_STREAM
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A draft beside the file, which takes its place once the block ends well."""
+    """Open a temporary file that atomically replaces `path` if the block succeeds.
+
+    Standard output, devices and pipes are written directly.
+    """
     if path == STANDARD_STREAM:
         with progress.hidden(when=sys.stdout.isatty()):
             yield sys.stdout.buffer
@@ -50,14 +53,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def finish(file: BinaryIO) -> None:
-    """Some file systems report a full disk only here."""
+    """Flush a file to the disk. Some file systems report a full disk only at this point."""
     file.flush()
     os.fsync(file.fileno())
 
 
 @contextmanager
 def create_binary(path: Path) -> Iterator[BinaryIO]:
-    """Gzipped if the name says so."""
+    """Open a binary file for atomic writing, and compress it if its name ends in `.gz`."""
     with replacing(path) as file:
         if path.suffix.lower() != ".gz":
             yield file
@@ -68,6 +71,7 @@ def create_binary(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def create(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """Open a text file for atomic writing, and compress it if its name ends in `.gz`."""
     with create_binary(path) as file:
         text = io.TextIOWrapper(file, encoding, newline="")
         try:

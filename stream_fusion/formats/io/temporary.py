@@ -1,4 +1,4 @@
-"""What would fill the memory, kept in a file that has no name, and so goes with the process."""
+"""Keep data that would fill the memory in a nameless file, which vanishes with the process."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 @contextmanager
 def temporary_database(content: str) -> Iterator[sqlite3.Connection]:
+    """Open a temporary SQLite database. `content` says in an error what it was to hold."""
     try:
         with closing(sqlite3.connect("")) as database:
             database.execute("PRAGMA journal_mode = OFF")
@@ -24,7 +25,7 @@ def temporary_database(content: str) -> Iterator[sqlite3.Connection]:
 
 
 class Spilled(Sequence[T]):
-    """Items that are given as JSON, and that `load` makes anew whenever they are asked for."""
+    """Stores a sequence as JSON in a database, and rebuilds an item with `load` on each access."""
 
     def __init__(
         self, database: sqlite3.Connection, items: Iterable[Any], load: Callable[[Any], T]

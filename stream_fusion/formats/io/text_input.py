@@ -1,4 +1,4 @@
-"""Opening text: a file, a gzipped one, or standard input."""
+"""Open text from a file, a gzipped file or standard input."""
 
 import gzip
 import io
@@ -23,6 +23,7 @@ _BLOCK_BYTES = 1 << 20
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
+    """Open UTF-8 text and show progress. Bad encoding or compression raises `FusionError`."""
     try:
         with _open_binary(path) as raw, _showing_progress(path, raw):
             unpacked: Any = _open_gzip(path, raw) if path.suffix.lower() == ".gz" else raw
@@ -39,7 +40,10 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 
 def _open_gzip(path: Path, raw: IO[bytes]) -> gzip.GzipFile:
-    """Measure the content first, because unpacking is far quicker than reading the rows."""
+    """Open a gzip file, after checking that it does not expand too far.
+
+    The content is measured first, because unpacking is far quicker than reading the rows.
+    """
     unpacked = gzip.GzipFile(fileobj=raw)
     if raw.seekable():
         remedy = "Check that it is the right file. If it is, unpack it first."
@@ -51,7 +55,7 @@ def _open_gzip(path: Path, raw: IO[bytes]) -> gzip.GzipFile:
 
 
 def _open_binary(path: Path) -> IO[bytes]:
-    """Some commands read their file twice, so a stream is read from a copy."""
+    """Open a file, or a copy of a stream, since some commands read their input twice."""
     if path == STANDARD_STREAM:
         copy = _copy_of_stream(sys.stdin.buffer)
     elif path.parent.name in ("dev", "fd") and path.is_fifo():  # As from a shell's <(...).
@@ -70,7 +74,7 @@ def _copy_of_pipe(path: Path, _inode: int) -> IO[bytes]:
 
 @cache
 def _copy_of_stream(stream: IO[bytes]) -> IO[bytes]:
-    """It has no name, and goes with the process."""
+    """Copy a stream once to a nameless temporary file, which vanishes with the process."""
     copy = TemporaryFile()  # noqa: SIM115
     shutil.copyfileobj(stream, copy)
     copy.flush()
@@ -78,6 +82,7 @@ def _copy_of_stream(stream: IO[bytes]) -> IO[bytes]:
 
 
 def _showing_progress(path: Path, file: IO[bytes]) -> AbstractContextManager[object]:
+    """Return a context that shows how much of the file has been read."""
     label, number = f"Reading {name_of(path)}", file.fileno()
     if not file.seekable():
         return progress.showing(label)

@@ -1,1 +1,1 @@
-"""The messages of the service's own topics."""
+"""Parse and build the messages of the service's own topics."""

@@ -1,4 +1,4 @@
-"""Times, flags and lists as people and spreadsheets type them."""
+"""Parse times, flags and lists as people and spreadsheets type them."""
 
 import math
 from collections.abc import Iterable
@@ -22,7 +22,8 @@ _SERIAL_OF_1970, _SERIAL_OF_2100 = 25_569, 73_051  # Spreadsheets count days fro
 
 
 def parse_flag(cell: object, column: str) -> bool:
-    """
+    """Parse a cell such as "yes", "x" or 0 as a boolean. A blank cell is false.
+
     >>> parse_flag("TRUE", "deleted"), parse_flag(0, "deleted"), parse_flag(None, "deleted")
     (True, False, False)
     """
@@ -33,7 +34,7 @@ def parse_flag(cell: object, column: str) -> bool:
 
 
 def parse_list(cell: object, column: str) -> list[Any] | None:
-    """A list, which in CSV is written as JSON."""
+    """Return a cell's list, which in CSV is written as JSON, or None for a missing cell."""
     with suppress(InvalidItem):
         cell = load_json(cell.encode()) if isinstance(cell, str) else cell
     if not isinstance(cell, list | None):
@@ -60,7 +61,7 @@ class TimeColumn:
         self._kind = Kind("time", orders.pop() if len(orders) == 1 else None)
 
     def parse(self, cell: object) -> int:
-        """Microseconds since 1970."""
+        """Return a cell's time in microseconds since 1970."""
         if not isinstance(cell, str):
             return parse_time(cell)
         if COUNT.fullmatch(cell):
@@ -70,16 +71,17 @@ class TimeColumn:
         return parse_time(cell) if _is_iso(cell) else self._parse_spelled(cell)
 
     def _parse_spelled(self, text: str) -> int:
+        """Parse a date that is not ISO, and raise an error if its day and month are ambiguous."""
         meaning = interpret(self._kind, text)
         if (seconds := unix_seconds(meaning)) is not None:
             return check_not_future(round(seconds * 1000) * 1000)
         if meaning.is_dated and math.isnan(meaning.magnitude):
             either = (unix_seconds(interpret(Kind("time", order), text)) for order in _ORDERS)
-            days = sorted(format_time(int(each or 0) * 1_000_000)[:10] for each in either)
+            days = sorted(format_time(int(reading or 0) * 1_000_000)[:10] for reading in either)
             raise InvalidItem(
                 "bad_time",
                 f"The date {text!r} could be {' or '.join(days)}, and the rest of its column does "
-                "not settle which. Write dates year first.",
+                "not show which. Write dates year first.",
             )
         return parse_time(text)
 

@@ -1,4 +1,4 @@
-"""The dead-letter topic's messages."""
+"""Build and read the messages of the dead-letter topic."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,14 +16,16 @@ REASONS = (
 )  # fmt: skip
 
 _INPUT_TOPICS = ".records", ".facts", ".overrides", ".clusters"
-_LETTER_BYTES = 900_000
+_MAX_MESSAGE_BYTES = 900_000
 _PART_BYTES = 600_000  # Base64 makes it a third longer.
 
 
 class DeadLetter(NamedTuple):
+    """Holds the encoded messages of one dead letter, with the reason for it."""
+
     reason: str
     detail: str
-    parts: list[bytes]  # One message, unless the letter is too large for one.
+    parts: list[bytes]  # One message, unless the dead letter is too large for one.
 
 
 def for_message(
@@ -38,7 +40,7 @@ def for_message(
     headers: Sequence[tuple[str, bytes | None]] = (),
     item: int | None = None,
 ) -> DeadLetter:
-    """A letter with a whole message, or with the item at one place of its array."""
+    """Build the dead letter for a whole message, or for the item at one index of its array."""
     origin = {"topic": topic, "partition": partition, "offset": offset, "item": item}
     return _split(
         origin | {"reason": reason, "detail": detail},
@@ -49,7 +51,10 @@ def for_message(
 
 
 def for_rejection(rejection: Rejection) -> DeadLetter:
-    """A letter with a change in the form that makes it again, or with an entity's id."""
+    """Build the dead letter for something that the engine rejected.
+
+    It holds an input change in the form in which it can be sent again, or else the entity's id.
+    """
     what, cause = rejection.what, (rejection.reason, rejection.detail)
     what = what.override or what if isinstance(what, Placement) else what
     if not isinstance(what, InputChange):
@@ -60,6 +65,7 @@ def for_rejection(rejection: Rejection) -> DeadLetter:
 
 
 def for_gap(topic: str, partition: int, first: int, last: int) -> DeadLetter:
+    """Build the dead letter for offsets that Kafka deleted before they were read."""
     detail = (
         f"Kafka dropped the offsets {first} to {last} of {topic}, partition {partition}, before "
         "they were read. Send that data again, and raise the topic's retention."
@@ -68,32 +74,42 @@ def for_gap(topic: str, partition: int, first: int, last: int) -> DeadLetter:
     return _split(origin | {"reason": "gap", "detail": detail}, {})
 
 
-def is_letter(item: object) -> bool:
+def is_dead_letter(item: object) -> bool:
+    """Return whether parsed JSON has the form of a dead letter."""
     return isinstance(item, dict) and "detail" in item and item.get("reason") in REASONS
 
 
-def refused_input(
-    letter: dict[str, Any], is_wanted_as_override: bool, is_wanted_as_cluster: bool
+def input_to_resend(
+    dead_letter: dict[str, Any], is_wanted_as_override: bool, is_wanted_as_cluster: bool
 ) -> str:
-    """What a letter holds, to be sent again. A message of a user's own topic has another form."""
-    topic = str(letter.get("topic"))
-    is_ours = letter.get("item") is not None or topic.endswith(_INPUT_TOPICS)
-    if not (is_ours and isinstance(letter.get("value"), str)):
+    """Return the input that a dead letter holds, so that it can be sent again.
+
+    This raises an error if the input is for another command. It also does for a message of a user's
+    own topic, which has another form.
+    """
+    topic = str(dead_letter.get("topic"))
+    is_ours = dead_letter.get("item") is not None or topic.endswith(_INPUT_TOPICS)
+    if not (is_ours and isinstance(dead_letter.get("value"), str)):
         raise InvalidItem(
             "bad_field",
             "This dead letter holds no item in the input topics' form. Remove the line and, if it "
             "has a message, produce that to the topic that it came from.",
         )
     if topic.endswith(".overrides") and not is_wanted_as_override:
-        raise InvalidItem("bad_field", "This letter is of an override. Give it to send-overrides.")
+        raise InvalidItem(
+            "bad_field", "This dead letter is of an override. Give it to send-overrides."
+        )
     if topic.endswith(".clusters") and not is_wanted_as_cluster:
-        raise InvalidItem("bad_field", f"This letter is of {topic}. Give it to send-clusters.")
+        raise InvalidItem("bad_field", f"This dead letter is of {topic}. Give it to send-clusters.")
     if is_wanted_as_cluster and not topic.endswith(".clusters"):
-        raise InvalidItem("bad_field", f"This letter is of {topic}. Give it to send or send-facts.")
-    return str(letter["value"])
+        raise InvalidItem(
+            "bad_field", f"This dead letter is of {topic}. Give it to send or send-facts."
+        )
+    return str(dead_letter["value"])
 
 
 def _text_or_base64(field: str, data: bytes | None) -> dict[str, Any]:
+    """Return the data under `field` if it is UTF-8, or else under `<field>_base64`."""
     try:
         return {field: None if data is None else data.decode()}
     except UnicodeDecodeError:
@@ -101,10 +117,11 @@ def _text_or_base64(field: str, data: bytes | None) -> dict[str, Any]:
 
 
 def _split(head: dict[str, Any], body: dict[str, Any]) -> DeadLetter:
-    letter = encode(head | body)
-    if len(letter) <= _LETTER_BYTES:
-        return DeadLetter(head["reason"], head["detail"], [letter])
-    parts = [letter[start : start + _PART_BYTES] for start in range(0, len(letter), _PART_BYTES)]
+    """Encode a dead letter, in several parts that each repeat `head` if it is too large."""
+    whole = encode(head | body)
+    if len(whole) <= _MAX_MESSAGE_BYTES:
+        return DeadLetter(head["reason"], head["detail"], [whole])
+    parts = [whole[start : start + _PART_BYTES] for start in range(0, len(whole), _PART_BYTES)]
     messages = [
         encode(head | {"part": number, "parts": len(parts), "letter_base64": part})
         for number, part in enumerate(parts, 1)

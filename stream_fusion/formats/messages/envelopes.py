@@ -1,4 +1,4 @@
-"""The internal topics' messages: many changes each, or a part of a tally."""
+"""Encode and decode the internal topics' messages, which hold changes or a part of a tally."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -15,12 +15,16 @@ _BYTES = 256 * 1024
 
 
 class Envelope(msgspec.Struct, array_like=True):
+    """Carries a batch of changes between workers."""
+
     format: int
     received: int | None  # Kafka's timestamp of the oldest input behind it, in milliseconds.
     changes: list[Change]
 
 
 class TallyEnvelope(msgspec.Struct, array_like=True):
+    """Carries one row or mark of a partition's tally."""
+
     format: int
     partition: int
     message: TallyRow | TallyMark
@@ -31,7 +35,7 @@ _decode_envelope: Callable[[bytes], Envelope] = decoder(Envelope)
 
 
 def pack(changes: Sequence[Change], received: int | None) -> Iterator[bytes]:
-    """The changes in order, in few messages of modest size."""
+    """Encode the changes in order, in few messages of modest size."""
     if len(changes) <= _CHANGES:
         message = encode(Envelope(STATE_FORMAT, received, list(changes)))
         if len(message) <= _BYTES or len(changes) == 1:
@@ -42,6 +46,7 @@ def pack(changes: Sequence[Change], received: int | None) -> Iterator[bytes]:
 
 
 def unpack(message: bytes | None, place: str) -> Envelope:
+    """Decode a message of changes. `place` names it in the error about a newer format."""
     _check_message_format(message or b"", place)
     try:
         return _decode_envelope(message or b"")
@@ -52,20 +57,25 @@ def unpack(message: bytes | None, place: str) -> Envelope:
 
 
 def pack_tally(partition: int, message: TallyRow | TallyMark) -> tuple[bytes, bytes]:
-    """A key and a value. Compaction keeps each row, and the last mark."""
+    """Return the key and the value of a tally message.
+
+    The keys are chosen so that compaction keeps each row, and the last mark.
+    """
     key = encode((partition, message.name) if isinstance(message, TallyRow) else partition)
     return key, encode(TallyEnvelope(STATE_FORMAT, partition, message))
 
 
 def unpack_tally(key: bytes, value: bytes, place: str) -> tuple[int, TallyRow | TallyMark]:
+    """Decode a tally message, and return its partition with its row or mark."""
     _check_message_format(value, place)
-    if value.startswith(b"[1,"):  # It only says that the partition has facts to count anew.
+    if value.startswith(b"[1,"):  # Format 1 only says that the partition has facts to recount.
         return int(key), TallyMark("", 0)
     envelope = msgspec.json.decode(value, type=TallyEnvelope)
     return envelope.partition, envelope.message
 
 
 def check_format(version: int, place: str) -> None:
+    """Raise an error if data was written in a newer format than this release reads."""
     if version > STATE_FORMAT:
         raise FusionError(
             f"{place} was written by a newer release (format {version}; this one reads "

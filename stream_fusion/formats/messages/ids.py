@@ -1,6 +1,6 @@
-"""Ids that are none: what exports write for a missing id, or make of a long one.
+"""Detect placeholder ids, which exports write for a missing id or make by rounding a long one.
 
-Taken at their word, they would make one entity of many people, or one record of many rows.
+If they were accepted, they would make one entity of many people, or one record of many rows.
 """
 
 import json
@@ -25,18 +25,20 @@ _MISSING = (
 )
 _ROUNDED = r"-?\d([.,]\d+e\+?|e\+)\d+"
 is_rounded = re.compile(_ROUNDED, re.IGNORECASE).fullmatch
-_is_doubtful = re.compile(rf"\s*({_MISSING}|{_ROUNDED})\s*", re.IGNORECASE).fullmatch
+_is_placeholder = re.compile(rf"\s*({_MISSING}|{_ROUNDED})\s*", re.IGNORECASE).fullmatch
 
 
 def placeholders_among(ids: Iterable[str], real: Collection[str]) -> set[str]:
-    """
+    """Return the ids that look like placeholders, except those that are listed as real.
+
     >>> sorted(placeholders_among(["c1", "0", "NULL", "NA", "4.00012E+15", "4e15"], real=["NA"]))
     ['4.00012E+15', 'NULL']
     """
-    return set(filter(_is_doubtful, ids)).difference(real)
+    return set(filter(_is_placeholder, ids)).difference(real)
 
 
 def placeholder_error(field: str, value: str) -> InvalidItem:
+    """Return the error that explains why this id is refused, and how to allow it."""
     if is_rounded(value.strip()):
         cause = "a long number that a spreadsheet has rounded. Export the ids again, as text"
     else:
@@ -50,7 +52,10 @@ def placeholder_error(field: str, value: str) -> InvalidItem:
 
 
 def check_ids(change: InputChange, real: Collection[str], is_primary_key: bool = False) -> None:
-    """A delete may name any id, and a database's primary key is real whatever it looks like."""
+    """Raise an error if a change has a placeholder for an id.
+
+    A delete may name any id, and a database's primary key is real whatever it looks like.
+    """
     if isinstance(change, (OverrideChange, Erasure)) or change.is_empty:
         return
     if isinstance(change, (RecordChange, Assignment)):
@@ -63,5 +68,5 @@ def check_ids(change: InputChange, real: Collection[str], is_primary_key: bool =
     else:
         ids = {"subject": claim_of(change).subject}
     for field, value in ids.items():
-        if value and _is_doubtful(value) and value not in real:
+        if value and _is_placeholder(value) and value not in real:
             raise placeholder_error(field, value)

@@ -1,4 +1,4 @@
-"""Ignored values in raw messages, which dead letters would otherwise repeat."""
+"""Keep ignored values out of dead letters, which would otherwise repeat the raw message."""
 
 import re
 from typing import Any
@@ -34,7 +34,7 @@ def without_ignored_fields(message: bytes | None, ignored: Ignored) -> bytes | N
 
 
 def may_hold_ignored(message: bytes, ignored: Ignored) -> bool:
-    """Whether a message mentions an ignored name, or has a form in which values need no name.
+    """Return whether a message mentions an ignored name, or may hold values without names.
 
     >>> ignored = Ignored(frozenset(["ssn"]))
     >>> [may_hold_ignored(text, ignored) for text in (b'{"a": 1}', b'{"a": "ssn=1"}', b"c1,123")]
@@ -56,6 +56,7 @@ def may_hold_ignored(message: bytes, ignored: Ignored) -> bool:
 
 
 def _stripped(item: Any, ignored: Ignored) -> Any:
+    """Return a record, override, fact or row without its ignored values."""
     match item:
         case list():
             return [_stripped(part, ignored) for part in item]

@@ -1,4 +1,4 @@
-"""The JSON of the input topics, to and from the engine's changes."""
+"""Convert between the JSON items of the input topics and the engine's changes."""
 
 from decimal import Decimal
 from typing import Any
@@ -29,7 +29,8 @@ from stream_fusion.values.meaning import CLEARED
 
 
 def parse_record(item: Item, stamp: Stamp, ignored: KnownNames | None = None) -> RecordChange:
-    stamp = _dated(item, stamp)
+    """Parse an item of the records topic, dropping its ignored attributes."""
+    stamp = _with_item_time(item, stamp)
     source, record_id = _record_id(item)
     if _flag(item, "deleted"):
         return RecordChange(stamp, source, record_id, None, {})
@@ -40,7 +41,7 @@ def parse_record(item: Item, stamp: Stamp, ignored: KnownNames | None = None) ->
 
 
 def values_of(item: Item, cleared_as: str = CLEARED) -> dict[str, Any]:
-    """A record's values, with a mark for each attribute that it says it has none for."""
+    """Return a record's values, with `cleared_as` for each attribute listed in `cleared`."""
     values, cleared = item.get("values"), item.get("cleared")
     if not isinstance(values, dict):
         raise _bad_field("values", "an object of attributes")
@@ -54,13 +55,15 @@ def values_of(item: Item, cleared_as: str = CLEARED) -> dict[str, Any]:
 
 
 def not_ignored(values: dict[str, Any], ignored: KnownNames | None) -> dict[str, Any]:
+    """Return the values without those of ignored attributes."""
     if not ignored:
         return values
     return {name: value for name, value in values.items() if not ignored.knows(name)}
 
 
 def parse_fact(item: Item, stamp: Stamp) -> FactChange | LabelChange:
-    stamp = _dated(item, stamp)
+    """Parse an item of the facts topic: a label if it has `correct`, or else an extraction."""
+    stamp = _with_item_time(item, stamp)
     via = item.get("via")
     if via is not None and not isinstance(via, dict):
         raise _bad_field("via", "an object with subject, relation and object")
@@ -79,11 +82,12 @@ def parse_fact(item: Item, stamp: Stamp) -> FactChange | LabelChange:
 
 
 def parse_override(item: Item, stamp: Stamp) -> OverrideChange:
-    stamp = _dated(item, stamp)
+    """Parse an item of the overrides topic, which sets or lifts an override."""
+    stamp = _with_item_time(item, stamp)
     cell = name_field(item, "cluster_id"), name_field(item, "attribute")
     records = _records(item)
     if _flag(item, "deleted"):
-        return OverrideChange(stamp, *cell, None, None, True, records, *_signed(item))
+        return OverrideChange(stamp, *cell, None, None, True, records, *_steward_and_reason(item))
     if "value" not in item:
         raise InvalidItem("missing_field", "value is missing. Give one, or null for no value.")
     source_values = item.get("source_values")
@@ -92,13 +96,13 @@ def parse_override(item: Item, stamp: Stamp) -> OverrideChange:
     check_values({"value": item["value"], "source_values": source_values})
     seen = _optional(item, "seen")
     return OverrideChange(
-        stamp, *cell, item["value"], source_values, False, records, *_signed(item), seen
+        stamp, *cell, item["value"], source_values, False, records, *_steward_and_reason(item), seen
     )
 
 
 def parse_identity(item: Item, stamp: Stamp) -> IdentityChange:
-    """An item of the clusters topic: an assignment, a merge or an erasure."""
-    dated, is_lifted = _dated(item, stamp), _flag(item, "deleted")
+    """Parse an item of the clusters topic: an assignment, a merge or an erasure."""
+    dated, is_lifted = _with_item_time(item, stamp), _flag(item, "deleted")
     if item.get("erased") is not None:
         lifted = is_lifted or not _flag(item, "erased")
         return Erasure(stamp, name_field(item, "cluster_id"), _records(item), lifted)
@@ -113,7 +117,9 @@ def parse_identity(item: Item, stamp: Stamp) -> IdentityChange:
     if is_lifted:
         return Assignment(dated, *record, None, pinned)
     cluster_id, origin = name_field(item, "cluster_id"), _optional(item, "from")
-    return Assignment(dated, record[0], record[1], cluster_id, pinned, origin, *_signed(item))
+    return Assignment(
+        dated, record[0], record[1], cluster_id, pinned, origin, *_steward_and_reason(item)
+    )
 
 
 def _record_id(item: Item) -> RecordId:
@@ -121,9 +127,10 @@ def _record_id(item: Item) -> RecordId:
 
 
 def _records(item: Item) -> tuple[RecordId, ...] | None:
+    """Return the sorted, distinct ids in an item's `records`, or None if it has no such list."""
     if (listed := item.get("records")) is None:
         return None
-    if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
+    if not isinstance(listed, list) or not all(isinstance(record, dict) for record in listed):
         raise _bad_field("records", "a list of objects with source and record_id")
     records = tuple(sorted(set(map(_record_id, listed))))
     if len(records) > limits.NAMED_RECORDS or len(encode(records)) > limits.NAMED_RECORDS_BYTES:
@@ -135,18 +142,19 @@ def _records(item: Item) -> tuple[RecordId, ...] | None:
     return records
 
 
-def _signed(item: Item) -> tuple[str | None, str | None]:
+def _steward_and_reason(item: Item) -> tuple[str | None, str | None]:
     return _optional(item, "steward"), _optional(item, "reason", limits.FACT_TEXT_LENGTH)
 
 
 def _optional(item: Item, field: str, longest: int = limits.NAME_LENGTH) -> str | None:
+    """Return a field as `name_field` does, or None if it is missing or empty."""
     return None if item.get(field) in (None, "") else name_field(item, field, longest)
 
 
 def to_item(change: InputChange) -> Item:
-    """The message that makes this change."""
+    """Return the input item that would be parsed into this change."""
     item: Item
-    kept = "value"  # Even if it is null.
+    kept = "value"  # This field is written even if it is null.
     match change:
         case RecordChange():
             item = {"cluster_id": change.cluster_id, "source": change.source or None}
@@ -188,6 +196,7 @@ def _records_item(records: tuple[RecordId, ...] | None) -> list[Item] | None:
 
 
 def _values_item(values: dict[str, Any]) -> Item:
+    """Return a record's `values` field, with its cleared attributes moved to `cleared`."""
     if CLEARED not in values.values():
         return {"values": values}
     given = {name: value for name, value in values.items() if value != CLEARED}
@@ -195,7 +204,7 @@ def _values_item(values: dict[str, Any]) -> Item:
 
 
 def name_field(item: Item, field: str, longest: int = limits.NAME_LENGTH) -> str:
-    """An id or a name. An integer is read as its digits."""
+    """Return a required id or name as text, after checking it. An integer gives its digits."""
     value = item.get(field)
     if type(value) is not str and value is not None:
         if type(value) is float:
@@ -211,7 +220,7 @@ def name_field(item: Item, field: str, longest: int = limits.NAME_LENGTH) -> str
 
 
 def check_values(values: object) -> dict[str, Any]:
-    """A record's values, if they are within the limits."""
+    """Return a record's values, or raise an error if they exceed a limit."""
     if not isinstance(values, dict):
         raise _bad_field("values", "an object of attributes")
     if len(values) > limits.ATTRIBUTES:
@@ -231,7 +240,8 @@ def check_values(values: object) -> dict[str, Any]:
     return values
 
 
-def _dated(item: object, stamp: Stamp) -> Stamp:
+def _with_item_time(item: object, stamp: Stamp) -> Stamp:
+    """Check that the item is an object, and return the stamp with its `updated_at`, if any."""
     if not isinstance(item, dict):
         raise InvalidItem("bad_field", "The item is not a JSON object. Send objects.")
     updated_at = item.get("updated_at")
@@ -239,6 +249,7 @@ def _dated(item: object, stamp: Stamp) -> Stamp:
 
 
 def _triple(item: Item) -> tuple[str, str, str]:
+    """Return an item's checked subject, relation and object."""
     relation = name_field(item, "relation", limits.FACT_TEXT_LENGTH)
     if isinstance(item.get("object"), float | Decimal):
         item = item | {"object": str(item["object"])}

@@ -1,4 +1,4 @@
-"""The bytes of a message or a line as JSON, so that a bad item costs only itself."""
+"""Parse a message or a line as JSON, so that one bad item does not spoil the others."""
 
 import json
 import re
@@ -20,13 +20,14 @@ _lenient = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 
 
 class Unreadable(NamedTuple):
-    """An item that is no valid JSON, in an array of others that may be."""
+    """Holds an item that is not valid JSON, from an array whose other items may be."""
 
     data: bytes
     error: InvalidItem
 
 
 def load_json(data: bytes | None) -> Any:
+    """Parse JSON within the size limit, or raise `InvalidItem` with the cause and a remedy."""
     if not data:
         raise InvalidItem("empty", 'The message has no value. To delete, send "deleted": true.')
     if len(data) > limits.MESSAGE_BYTES:
@@ -47,7 +48,7 @@ def load_json(data: bytes | None) -> Any:
 
 
 def load_items(data: bytes | None) -> list[Item | Unreadable]:
-    """A message's one item or array of them, each still to be parsed."""
+    """Return a message's single item or its array of items, with their fields unchecked."""
     try:
         content = load_json(data)
     except InvalidItem as error:
@@ -70,7 +71,10 @@ def _load_item(data: bytes) -> Item | Unreadable:
 
 
 def _split_array(data: bytes) -> list[bytes]:
-    """The items of an array of which some hold what JSON forbids, or nothing if it is no array."""
+    """Split an array with invalid JSON in some items into the bytes of each item.
+
+    The result is empty if the data cannot be read as an array even leniently.
+    """
     text, pieces = data.decode("latin-1"), list[bytes]()
     gap = _ARRAY_START.match(text)
     while gap and len(pieces) <= limits.ITEMS:
@@ -86,7 +90,7 @@ def _split_array(data: bytes) -> list[bytes]:
 
 
 def embedded_json(text: str) -> Any:
-    """What a text holds, such as a jsonb column. If that is no JSON, or too deep, the text.
+    """Parse JSON inside a text, such as a jsonb column. If invalid or too deep, return the text.
 
     >>> embedded_json('{"a": [1]}'), embedded_json("NaN")
     ({'a': [1]}, 'NaN')
@@ -99,6 +103,7 @@ def embedded_json(text: str) -> Any:
 
 
 def nests_over(depth: int, level: list[Any]) -> bool:
+    """Return whether any of these values has lists or objects more than `depth` levels deep."""
     for _ in range(depth):
         level = [
             inner

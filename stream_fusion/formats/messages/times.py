@@ -1,4 +1,4 @@
-"""The times that order changes."""
+"""Parse and format the times that order changes."""
 
 import re
 import time
@@ -28,7 +28,7 @@ _COMPACT_TIME = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d")  # Not
 
 
 def row_stamp(row: int, time: int | None) -> Stamp:
-    """A file is a log of one partition."""
+    """Return the stamp of a file's row, treating the file as a log with one partition."""
     return Stamp(UNDATED if time is None else time, 0, row, 0, "", 0, time is not None)
 
 
@@ -41,7 +41,9 @@ def in_file_order(files: Iterable[Iterable[FileChange]]) -> Iterator[FileChange]
 
 
 def parse_time(value: object) -> int:
-    """Microseconds since 1970 of an ISO 8601 time (UTC without a zone) or a count since 1970.
+    """Parse an ISO 8601 time or a count since 1970, and return microseconds since 1970.
+
+    A time without a zone is taken as UTC.
 
     >>> parse_time("1970-01-01T01:00:01+01:00"), parse_time(1_700_000_000_000)
     (1000000, 1700000000000000)
@@ -68,6 +70,7 @@ def parse_time(value: object) -> int:
 
 
 def check_not_future(microseconds: int) -> int:
+    """Return the time, or raise an error if it is too far in the future."""
     if microseconds > (time.time() + limits.FUTURE_HOURS * 3600) * 1e6:
         raise InvalidItem(
             "future_time",
@@ -78,4 +81,5 @@ def check_not_future(microseconds: int) -> int:
 
 
 def format_time(microseconds: int) -> str:
+    """Format microseconds since 1970 as an ISO 8601 time in UTC."""
     return (EPOCH + microseconds * _MICROSECOND).isoformat()

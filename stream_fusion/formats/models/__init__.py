@@ -1,1 +1,1 @@
-"""The folders in which models are stored."""
+"""Save and load the folders in which models are stored."""

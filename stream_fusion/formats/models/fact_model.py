@@ -1,4 +1,4 @@
-"""A fact model's folder. The manifest holds the model, with each array replaced by its name."""
+"""Save and load a fact model. The manifest holds it, with each array replaced by its name."""
 
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ _USUAL_CONSENSUS = Calibration((-2.4, 0.4, 4.2), (-9.4, -0.6, 2.0), cut=0.29)
 
 
 def _from_format_1(old: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """Convert a stored fact model from format 1 to format 2."""
     single_valued = list(map(caseless, old["single_valued"]))
     schema = {"single_valued": single_valued, "renamed": old["renamed_extractors"]}
     if not (parts := old["classifiers"]):
@@ -26,7 +27,7 @@ def _from_format_1(old: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any],
     layout["relations"] = list(map(caseless, layout["relations"]))
     # The anchors made nearly all of its score of the consensus.
     names = classifier["signals"]
-    classifier["features"] = ["share of anchors" if each == "consensus" else each for each in names]
+    classifier["features"] = ["share of anchors" if name == "consensus" else name for name in names]
     classifier["forest"]["feature"] = classifier["forest"]["signal"]
     wording = arrays[parts["wording"]]  # It had no weights for single words.
     arrays[parts["wording"]] = np.insert(wording, -1, np.zeros(HALF, wording.dtype))
@@ -44,6 +45,7 @@ _FOLDER = ModelFolder("fact", version=2, command="train-facts", migrations=(_fro
 
 
 def save_fact_model(model: FactModel, folder: Path) -> None:
+    """Write a fact model to a folder."""
     arrays: Arrays = {}
 
     def set_aside(array: Numbers) -> str:
@@ -57,5 +59,6 @@ def save_fact_model(model: FactModel, folder: Path) -> None:
 
 
 def load_fact_model(folder: Path) -> FactModel:
+    """Read a fact model from a folder, upgrading an older format."""
     content, arrays = _FOLDER.read(folder)
     return msgspec.convert(content, FactModel, dec_hook=lambda _, name: arrays[name])

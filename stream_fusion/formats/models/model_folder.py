@@ -1,4 +1,4 @@
-"""A model on disk: `model.json` and `arrays.npz`, with a format version and a checksum."""
+"""Store a model as `model.json` and `arrays.npz`, with a format version and a checksum."""
 
 import hashlib
 import io
@@ -20,7 +20,7 @@ Migration = Callable[[dict[str, Any], Arrays], tuple[dict[str, Any], Arrays]]
 
 @dataclass(frozen=True)
 class ModelFolder:
-    """One kind of model, at the format version that this release writes."""
+    """Reads and writes one kind of model, at the format version of this release."""
 
     kind: str
     version: int
@@ -28,6 +28,7 @@ class ModelFolder:
     migrations: tuple[Migration, ...] = ()  # From format 1 to 2, from 2 to 3, and so on.
 
     def write(self, folder: Path, content: dict[str, Any], arrays: Arrays) -> None:
+        """Write a model's content and arrays. A failed write leaves the old files whole."""
         packed = io.BytesIO()
         np.savez_compressed(packed, allow_pickle=False, **arrays)
         manifest = {
@@ -44,6 +45,7 @@ class ModelFolder:
                 binary.write(packed.getvalue())
 
     def read(self, folder: Path) -> tuple[dict[str, Any], Arrays]:
+        """Return a model's content and arrays, verified and migrated to the current format."""
         remedy = f"make one with `stream-fusion {self.command}`"
         if not folder.is_dir():
             raise FusionError(
@@ -68,6 +70,7 @@ class ModelFolder:
         return content, arrays
 
     def _check_format(self, folder: Path, kind: str, version: int) -> None:
+        """Raise an error if the model is of another kind, or of a newer format."""
         if kind != self.kind:
             raise FusionError(
                 f"{folder}: this is a {kind} model, but a {self.kind} model is needed here. "

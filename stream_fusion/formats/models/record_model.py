@@ -1,4 +1,4 @@
-"""A record model's folder."""
+"""Save and load a record model."""
 
 from pathlib import Path
 from typing import Any
@@ -41,12 +41,15 @@ _FEATURE_IDS = {
     "common words": "common_words",
     "similar claims": "similar_claims",
 }
-# More spellings pool now. This settles among them, yet leaves what labels taught.
+# Format 2 pools more spellings. This weight picks among them without undoing what labels taught.
 _QUALITY_WEIGHT = 0.5
 
 
 def _from_format_1(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    """What format 2 added is set so that it changes no accuracy."""
+    """Convert a stored record model from format 1 to format 2.
+
+    The parameters that format 2 added get values that do not change the model's accuracy.
+    """
     trusts = []
     for number, attribute in enumerate(content["attributes"]):
         trusts.append(arrays[f"{number}.trust"])
@@ -69,6 +72,7 @@ def _from_format_1(content: dict[str, Any], arrays: Arrays) -> tuple[dict[str, A
 
 
 def _by_id(widths: dict[str, int]) -> dict[str, int]:
+    """Return the features' widths by id, given them by their labels in format 1."""
     return {_FEATURE_IDS[label]: width for label, width in widths.items()}
 
 
@@ -76,8 +80,10 @@ _FOLDER = ModelFolder(kind="record", version=2, command="train", migrations=(_fr
 
 
 def save_record_model(model: RecordModel, folder: Path) -> None:
+    """Write a record model to a folder."""
     _FOLDER.write(folder, *model.pack())
 
 
 def load_record_model(folder: Path) -> RecordModel:
+    """Read a record model from a folder, upgrading an older format."""
     return RecordModel.unpack(*_FOLDER.read(folder))

@@ -1,1 +1,1 @@
-"""Tables of records, and of their clusters and true values."""
+"""Read tables of records, and of their clusters and true values."""

@@ -1,4 +1,7 @@
-"""Files of which records belong together: a run of entity resolution, or the topic's items."""
+"""Read files that say which records belong together.
+
+Such a file holds either a run of entity resolution or the items of the clusters topic.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -16,7 +19,14 @@ from stream_fusion.formats.messages.times import row_stamp
 from stream_fusion.formats.record_files.column_roles import ID_COLUMNS, USUAL_NAMES
 from stream_fusion.formats.tables.columnar import Columnar
 from stream_fusion.formats.tables.grids import Grid, MissingColumns
-from stream_fusion.formats.tables.reader import LetterRow, Row, Source, at_line, open_table, rows_of
+from stream_fusion.formats.tables.reader import (
+    DeadLetterRow,
+    Row,
+    Source,
+    at_line,
+    open_table,
+    rows_of,
+)
 from stream_fusion.formats.tables.spreadsheet import unguard
 from stream_fusion.fusion.changes import Assignment, IdentityChange, RecordId
 from stream_fusion.records.names import KnownNames
@@ -30,27 +40,36 @@ _NO_SOURCE = (
     "or keep one row."
 )
 
-Entry = tuple[int, str, str, str]  # A line, and its ids in the order of `ID_COLUMNS`.
+RunRow = tuple[int, str, str, str]  # A line number, and ids in the order of `ID_COLUMNS`.
 
 
-class Selection:
-    """What is kept of a file, and where its rows wait until its form is known: all, in memory."""
+class ClusterFilter:
+    """Chooses what to keep of a clusters file. This base class keeps everything, in memory."""
 
     def hold(self, rows: Iterable[Row]) -> Iterable[Row]:
+        """Store the rows that are read before the file's form is known."""
         return list(rows)
 
-    def of_run(self, entries: Iterable[Entry]) -> Iterable[Entry]:
-        return entries
+    def filter_run(self, run_rows: Iterable[RunRow]) -> Iterable[RunRow]:
+        """Return the rows to keep of a run of entity resolution."""
+        return run_rows
 
-    def of_items(self, changes: Iterable[IdentityChange]) -> Iterable[IdentityChange]:
+    def filter_items(self, changes: Iterable[IdentityChange]) -> Iterable[IdentityChange]:
+        """Return the changes to keep of a file of the clusters topic's items."""
         return changes
 
 
 class ClusterFile:
-    """JSON Lines holds the topic's items if it has only their fields, and more than the ids."""
+    """Reads a file of clusters, as a run of entity resolution or as the topic's items.
 
-    def __init__(self, path: Source, config: Config, selection: Selection | None = None) -> None:
-        self._path, self._config, self._selection = path, config, selection or Selection()
+    A JSON Lines file counts as items if it has only the fields of items, and among them one that a
+    run lacks, such as `deleted` or `merged_into`. So does a file with dead letters.
+    """
+
+    def __init__(
+        self, path: Source, config: Config, selection: ClusterFilter | None = None
+    ) -> None:
+        self._path, self._config, self._selection = path, config, selection or ClusterFilter()
         chosen = config.columns.chosen
         # The config's names are those of the records, which a run need not share.
         self._chosen: dict[str, str] = {role: chosen[role] for role in ID_COLUMNS if role in chosen}
@@ -60,39 +79,40 @@ class ClusterFile:
         try:
             with open_table(path, headers, any_one=True, of_clusters=True) as table:
                 if isinstance(table, Grid):
-                    self.run = self._checked(self._from_csv(table))
+                    self.run = self._collect_run(self._from_csv(table))
                 elif isinstance(table, Columnar):
-                    self.run = self._checked(self._from_columns(table))
+                    self.run = self._collect_run(self._from_columns(table))
                 else:
                     self._read_json(table)
         except MissingColumns as error:
-            raise MissingColumns(f"{error} {_name_it('cluster_id')}") from None
+            raise MissingColumns(f"{error} {_option_hint('cluster_id')}") from None
 
     def changes(self) -> Iterator[IdentityChange]:
-        """The file with its ids as they are."""
+        """Return the file's content as changes, with its cluster ids exactly as written."""
         if self._items is not None:
             return iter(self._items)
         rows = enumerate((self.run or {}).items())
         return (Assignment(row_stamp(row, None), *record, name) for row, (record, name) in rows)
 
     def _read_json(self, rest: Iterator[Row]) -> None:
-        fields, has_letters = set[str](), False
+        """Find out whether JSON rows are a run or the topic's items, and read them as such."""
+        fields, has_dead_letters = set[str](), False
 
         def until_known() -> Iterator[Row]:
-            nonlocal has_letters
+            nonlocal has_dead_letters
             for row in rest:
-                has_letters |= isinstance(row, LetterRow)
-                fields.update(() if isinstance(row, LetterRow) else row.cells)
+                has_dead_letters |= isinstance(row, DeadLetterRow)
+                fields.update(() if isinstance(row, DeadLetterRow) else row.cells)
                 yield row
                 if not fields <= _FIELDS:
                     return  # A run, which may have many columns, is not held whole.
 
         rows = chain(self._selection.hold(until_known()), rest)
-        if not has_letters and not (fields <= _FIELDS and fields & _ORDERING):
-            self.run = self._checked(self._from_json(rows))
+        if not has_dead_letters and not (fields <= _FIELDS and fields & _ORDERING):
+            self.run = self._collect_run(self._from_json(rows))
             return
-        self._items = list(self._selection.of_items(self._parsed(rows)))
-        if not has_letters and all(map(_is_plain, self._items)):
+        self._items = list(self._selection.filter_items(self._parsed(rows)))
+        if not has_dead_letters and all(map(_is_plain_assignment, self._items)):
             self.run = Clustering({}, self._items).assigned
 
     def _parsed(self, rows: Iterable[Row]) -> Iterator[IdentityChange]:
@@ -102,7 +122,7 @@ class ClusterFile:
                 check_ids(change, self._config.real_ids)
             yield change
 
-    def _from_csv(self, grid: Grid) -> Iterator[Entry]:
+    def _from_csv(self, grid: Grid) -> Iterator[RunRow]:
         with at_line(self._path, grid.header_line):
             names = self._columns(grid.header)
         cluster, source, record = (grid.header.index(name) if name else -1 for name in names)
@@ -115,7 +135,7 @@ class ClusterFile:
                 cells[record].strip(),
             )
 
-    def _from_columns(self, table: Columnar) -> Iterator[Entry]:
+    def _from_columns(self, table: Columnar) -> Iterator[RunRow]:
         with at_line(self._path, 1):
             names = self._columns(table.header)
         present = list(filter(None, names))
@@ -124,7 +144,7 @@ class ClusterFile:
                 cluster, source, record = (_text(item, name) for name in names)
             yield line, cluster, source, record
 
-    def _from_json(self, rows: Iterable[Row]) -> Iterator[Entry]:
+    def _from_json(self, rows: Iterable[Row]) -> Iterator[RunRow]:
         columns = cache(self._columns)
         for line, item in rows:
             with at_line(self._path, line):
@@ -132,7 +152,10 @@ class ClusterFile:
             yield line, cluster, source, record
 
     def _columns(self, header: Sequence[str]) -> list[str | None]:
-        """The header's name for each id. As in records, Splink's names win in Splink's output."""
+        """Return the header's name for each of `ID_COLUMNS`, or None for a missing source.
+
+        As in records files, Splink's names take priority in Splink's output.
+        """
         usual = [name for role in ID_COLUMNS for name in USUAL_NAMES[role]]
         known = KnownNames([*self._chosen.values(), *usual])
         given, found = dict(zip(known.header(header), header, strict=True)), []
@@ -141,12 +164,15 @@ class ClusterFile:
             names = (self._chosen[role], *names) if role in self._chosen else names
             found.append(next((given[name] for name in names if name in given), None))
             if not found[-1] and (role != "source" or role in self._chosen):
-                raise InvalidItem("missing_field", f"{names[0]} is missing. {_name_it(role)}")
+                raise InvalidItem("missing_field", f"{names[0]} is missing. {_option_hint(role)}")
         return found
 
-    def _checked(self, entries: Iterator[Entry]) -> dict[RecordId, str]:
+    def _collect_run(self, run_rows: Iterator[RunRow]) -> dict[RecordId, str]:
+        """Return each record's cluster, and raise an error if a record is in two."""
         run: dict[RecordId, str] = {}
-        for line, label, source, record_id in self._selection.of_run(self._with_real_ids(entries)):
+        for line, label, source, record_id in self._selection.filter_run(
+            self._with_real_ids(run_rows)
+        ):
             if (other := run.setdefault((intern(source), record_id), intern(label))) != label:
                 remedy = "Keep one of the two rows." if source else _NO_SOURCE
                 raise FusionError(
@@ -155,35 +181,38 @@ class ClusterFile:
                 )
         return run
 
-    def _with_real_ids(self, entries: Iterator[Entry]) -> Iterator[Entry]:
-        for entry in entries:
-            line, label, source, record_id = entry
+    def _with_real_ids(self, run_rows: Iterator[RunRow]) -> Iterator[RunRow]:
+        """Yield the rows, and raise an error at an id that is blank, too long or a placeholder."""
+        for run_row in run_rows:
+            line, label, source, record_id = run_row
             if (
                 not (label and record_id)
                 or max(len(label), len(source), len(record_id)) > limits.NAME_LENGTH
                 or placeholders_among((label, record_id), self._config.real_ids)
             ):
                 with at_line(self._path, line):
-                    self._refuse(label, source, record_id)
-            yield entry
+                    self._raise_id_error(label, source, record_id)
+            yield run_row
 
-    def _refuse(self, label: str, source: str, record_id: str) -> None:
+    def _raise_id_error(self, label: str, source: str, record_id: str) -> None:
         for role, value in ("cluster_id", label), ("record_id", record_id):
             if placeholders_among([name_field({role: value}, role)], self._config.real_ids):
                 raise placeholder_error(role, value)
         name_field({"source": source}, "source")
 
 
-def _is_plain(change: IdentityChange) -> bool:
+def _is_plain_assignment(change: IdentityChange) -> bool:
+    """Return whether a change only puts a record in a cluster, as a row of a run does."""
     return isinstance(change, Assignment) and not (change.pinned or change.is_empty)
 
 
 def _text(item: Item, name: str | None) -> str:
+    """Return an id field as trimmed text, or "" if it is missing."""
     value = item.get(name or "")
     if isinstance(value, str | None):
         return (value or "").strip()
     return name_field(item, name or "")
 
 
-def _name_it(role: str) -> str:
+def _option_hint(role: str) -> str:
     return f"If that column has another name, give it with --{_OPTIONS[role]}-column."

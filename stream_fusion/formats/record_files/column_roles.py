@@ -1,4 +1,7 @@
-"""What each column of a records file is: special, an attribute under some name, or left out."""
+"""Decide whether each column of a records file is special, an attribute, or ignored.
+
+A special column has a role, such as `cluster_id` or `updated_at`, and is not fused.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -18,11 +21,13 @@ ID_COLUMNS = ("cluster_id", "source", "record_id")
 
 
 class ColumnRoles:
-    def __init__(self, config: Config, roles: Collection[str], own: FileConfig) -> None:
-        """`own` are the file's settings, which outrank the config's `columns`."""
-        renamed = KnownNames(own.rename.values())
+    """Maps the header of one records file to special columns and attributes."""
+
+    def __init__(self, config: Config, roles: Collection[str], file_config: FileConfig) -> None:
+        """Combine the config's `columns` with the file's settings, which take priority."""
+        renamed = KnownNames(file_config.rename.values())
         general = {r: name for r, name in config.columns.chosen.items() if not renamed.knows(r)}
-        self.chosen = general | own.chosen
+        self.chosen = general | file_config.chosen
         taken = KnownNames(self.chosen.values())
         self._names = {
             role: (self.chosen[role],)
@@ -32,21 +37,21 @@ class ColumnRoles:
             if role in roles
         }
         self._special = KnownNames(name for names in self._names.values() for name in names)
-        self._rename, self._renamed = own.rename, KnownNames(own.rename)
-        self._ignored = KnownNames([*config.columns.ignore, *own.ignore])
+        self._rename, self._renamed = file_config.rename, KnownNames(file_config.rename)
+        self._ignored = KnownNames([*config.columns.ignore, *file_config.ignore])
         self.is_mapped = bool(self._renamed or self._ignored)
         self._attributes = KnownNames(configured_attributes(config))
         self.seen: set[str] = set()  # The file's own names so far, if it is mapped.
 
     def headers_for(self, *roles: str) -> Iterator[str]:
-        """The names that the file may have for these."""
+        """Yield the header names under which the file may have the columns of these roles."""
         for role in roles:
             ours = KnownNames(self._names[role])
             yield from (given for given, name in self._rename.items() if ours.knows(name))
             yield from self._names[role]
 
     def mapped(self, header: Sequence[str]) -> dict[str, str]:
-        """For our name of each column that is read, the header's."""
+        """Map our name for each column to its name in the header, leaving out ignored ones."""
         if not self.is_mapped:
             return dict(zip(header, header, strict=True))
         self.seen.update(header)
@@ -62,14 +67,14 @@ class ColumnRoles:
         return found
 
     def split(self, header: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
-        """The header's name for each special column, and for each attribute."""
+        """Return the header's names by role for special columns, and by attribute for the rest."""
         mapped = self.mapped(header)
         given = dict(zip(self._special.header(list(mapped)), mapped, strict=True))
-        special, is_splinks = {}, "source_dataset" in given
+        special, is_splink_output = {}, "source_dataset" in given
         for role, names in self._names.items():
             if present := [given[name] for name in names if name in given]:
                 # In Splink's output, `source` and `record_id` are among the data's own columns.
-                special[role] = mapped.pop(present[-1 if is_splinks else 0])
+                special[role] = mapped.pop(present[-1 if is_splink_output else 0])
         return special, dict(
             zip(self._attributes.header(list(mapped)), mapped.values(), strict=True)
         )

@@ -1,4 +1,4 @@
-"""The files that a command takes as its records, each with its source and settings."""
+"""Read the files that a command takes as its records, each with its source and settings."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ _TOTALS = ("total", "totals", "grandtotal", "sum")
 
 @dataclass(frozen=True)
 class Named:
-    """A table, with the name of its source."""
+    """Pairs a table with the name of its source."""
 
     source: str
     table: Source
@@ -44,16 +44,21 @@ Inputs = Source | Sequence[Source | Named]
 
 
 class InputFile(NamedTuple):
+    """Holds one file's chunks of rows, and what is needed to parse them."""
+
     chunks: Sequence[RecordTable]
     times: TimeColumn
-    source: str | None  # For all its rows, if no column is to have it.
+    source: str | None  # The source of all its rows, unless a column gives each row's.
 
 
 class RecordInputs:
-    """What it says of the files holds once they have been read."""
+    """Reads and checks a command's records files, and collects notes for the user.
+
+    The attributes that describe the files are complete only after the files have been read.
+    """
 
     def __init__(self, inputs: Inputs, config: Config, may_wait: bool) -> None:
-        """With `may_wait`, rows need no cluster id, as they are assigned apart."""
+        """Prepare to read. With `may_wait`, rows need no cluster id, as it is assigned later."""
         self.config, self._may_wait = config, may_wait
         self._given = inputs if isinstance(inputs, Sequence) else [inputs]
         self.name = ", ".join(name_of(e.table if isinstance(e, Named) else e) for e in self._given)
@@ -61,17 +66,19 @@ class RecordInputs:
         self.named_by_default: list[Named] = []
         self.without_values: list[Source] = []  # Their rows would empty their records.
         self.rows_without_id = 0
-        self.sources: dict[str, None] = {}  # In order.
+        self.sources: dict[str, None] = {}  # The dict serves as an ordered set.
         self._seen: set[str] = set()
 
     def read(self) -> RecordRows:
-        """All files, end to end."""
+        """Read all files and return their rows, concatenated in order."""
         parts = []
         for file in self.files():
             table = whole_table(file.chunks, self.config)
             parts.append(self.rows(file, table))
             where = f"{name_of(table.path)}: " * (len(self._given) > 1)
-            self.notes += (where + note for note in _with_source(table, file.source).doubts())
+            self.notes += (
+                where + note for note in _with_source(table, file.source).lookalike_notes()
+            )
             self.rows_without_id += int((table.column("record_id").codes == NO_CLAIM).sum())
             if not (table.attributes or parts[-1].deleted.all()):
                 self.without_values.append(table.path)
@@ -82,22 +89,23 @@ class RecordInputs:
         most_rows: int | None = None,
         hold: Callable[[Iterable[RecordTable]], Sequence[RecordTable]] = list,
     ) -> Iterator[InputFile]:
-        """Each is read once, and `hold` keeps its chunks."""
+        """Read each file once, in chunks of up to `most_rows`, which `hold` stores."""
         for given in self._given:
-            path, source, own = self._settings(given)
+            path, source, file_config = self._settings(given)
             chunks = read_chunks(
-                path, self.config, USUAL_NAMES, self._may_wait, own, bool(source), most_rows
+                path, self.config, USUAL_NAMES, self._may_wait, file_config, bool(source), most_rows
             )
-            yield self._file(hold(chunks), source, own)
-        self.notes += _alike_sources(self.sources)
+            yield self._file(hold(chunks), source, file_config)
+        self.notes += _notes_on_similar_sources(self.sources)
         self._check_ignored(self.name, self.config.columns.ignore, self._seen)
 
     def rows(self, file: InputFile, table: RecordTable) -> RecordRows:
-        """Of a table with some of the file's rows, or all."""
+        """Parse and check a table that has some or all of the file's rows."""
         table = _with_source(table, file.source)
         return checked_rows(table, file.times, self.config, self._may_wait)
 
     def _settings(self, given: Source | Named) -> tuple[Source, str | None, FileConfig]:
+        """Return an input's table, its source name if known, and its settings in the config."""
         path, files = given.table if isinstance(given, Named) else given, self.config.files
         known, source = KnownNames(files), given.source if isinstance(given, Named) else None
         if not source and (plain := _plain_name(path)) and known.knows(plain):
@@ -105,18 +113,19 @@ class RecordInputs:
         return path, source, files.get(known.usual(source or ""), FileConfig())
 
     def _file(
-        self, chunks: Sequence[RecordTable], source: str | None, own: FileConfig
+        self, chunks: Sequence[RecordTable], source: str | None, file_config: FileConfig
     ) -> InputFile:
+        """Check a file's chunks as a whole, and decide its source and how to read its times."""
         last, sources = chunks[-1], dict[str, None]()
         self._seen |= last.header
-        self._check_ignored(name_of(last.path), own.ignore, last.header)
+        self._check_ignored(name_of(last.path), file_config.ignore, last.header)
         for chunk in chunks:
             _check_ids(chunk)
             sources |= dict.fromkeys(chunk.column("source").values)
         _check_for_totals(chunks)
         if not (source or sources) and len(self._given) > 1 and last.lines:
             source = self._name_by_default(last.path)
-        source = None if own.source else source
+        source = None if file_config.source else source
         if source:
             _check_source(last.path, source, sources)
         self.sources |= {source: None} if source else sources
@@ -124,8 +133,9 @@ class RecordInputs:
         return InputFile(chunks, TimeColumn(times), source)
 
     def _name_by_default(self, path: Source) -> str:
+        """Name a file's source after the file, unless another file already got that name."""
         source = _plain_name(path) or name_of(path)
-        if alike := [each.table for each in self.named_by_default if each.source == source]:
+        if alike := [named.table for named in self.named_by_default if named.source == source]:
             raise FusionError(
                 f"{name_of(alike[0])} and {name_of(path)} have no source column, and would "
                 f"both be the source {source!r}. Give each as SOURCE=FILE."
@@ -135,7 +145,11 @@ class RecordInputs:
         return source
 
     def _check_ignored(self, place: str, ignored: Sequence[str], header: set[str]) -> None:
-        """A misspelled name would let in just what was to stay out."""
+        """Report the columns that should be ignored but are not in the header.
+
+        A likely misspelling is an error, because it would let in the data that was to stay out. Any
+        other missing column only gets a note.
+        """
         present, left_out = KnownNames(header), KnownNames(ignored)
         if absent := [name for name in ignored if header and not present.knows(name)]:
             read = [name for name in header if not left_out.knows(name)]
@@ -153,6 +167,7 @@ def _plain_name(path: Source) -> str | None:
 
 
 def _check_source(path: Source, source: str, in_column: Iterable[str]) -> None:
+    """Raise an error if the source name is too long, or the source column contradicts it."""
     if others := set(in_column) - {source}:
         raise FusionError(
             f"{name_of(path)}: its source is to be {source!r}, but its source column has "
@@ -164,13 +179,15 @@ def _check_source(path: Source, source: str, in_column: Iterable[str]) -> None:
 
 
 def _with_source(table: RecordTable, source: str | None) -> RecordTable:
+    """Return the table with this source in every row, or unchanged if none is given."""
     if not source:
         return table
     column = Column(np.zeros(len(table.lines), np.intp), [source])
     return replace(table, special=table.special | {"source": column})
 
 
-def _alike_sources(sources: Iterable[str]) -> Iterator[str]:
+def _notes_on_similar_sources(sources: Iterable[str]) -> Iterator[str]:
+    """Yield a note on the first two sources that look like spellings of one name."""
     first: dict[str, str] = {}
     for source in sources:
         if (other := first.setdefault(name_key(source), source)) != source:
@@ -182,19 +199,21 @@ def _alike_sources(sources: Iterable[str]) -> Iterator[str]:
 
 
 def _check_ids(table: RecordTable) -> None:
+    """Raise an error that names the row if an id is too long."""
     for role in ID_COLUMNS:
         if max(map(len, table.column(role).values), default=0) > limits.NAME_LENGTH:
             table.parse(role, partial(id_text, role))
 
 
 def _check_for_totals(chunks: Sequence[RecordTable]) -> None:
+    """Raise an error if the last row looks like a spreadsheet's row of totals."""
     table = chunks[-1]
     if not table.lines or table.column("source").codes[-1] != NO_CLAIM:
         return
     name = FileColumn(table.column("cluster_id")).cell(-1)
     if name and name_key(name).rstrip(":") in _TOTALS:
-        own = sum(cells_of(chunk.column("cluster_id")).count(name) for chunk in chunks)
-        if own == 1 and (len(chunks) > 1 or len(table.lines) > 1):
+        occurrences = sum(cells_of(chunk.column("cluster_id")).count(name) for chunk in chunks)
+        if occurrences == 1 and (len(chunks) > 1 or len(table.lines) > 1):
             raise table.error(
                 -1, "This looks like a row of totals. Remove it or, if it is a record, move it up."
             )

@@ -1,4 +1,4 @@
-"""Reads a records file of any format into columns, whole or in chunks of rows."""
+"""Read a records file of any format into columns, whole or in chunks of rows."""
 
 from array import array
 from collections import defaultdict
@@ -27,7 +27,7 @@ from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import NO_VALUE
 
 _CODED_ROWS = 256  # Few enough that their cells are still in the processor's cache when coded.
-_HEADERS = 4096  # In a sparse file, nearly every row has its own.
+_HEADERS = 4096  # This bounds a cache, since nearly every sparse row has different fields.
 _MOST_BYTES_PER_CHARACTER = 6  # In JSON, as in \u0001.
 
 _Rows = Iterator[tuple[int, list[str]]]
@@ -39,24 +39,27 @@ def read_chunks(
     config: Config,
     roles: Collection[str] = USUAL_NAMES,
     may_wait: bool = False,
-    own: FileConfig | None = None,
+    file_config: FileConfig | None = None,
     is_named: bool = False,
     most_rows: int | None = None,
 ) -> Iterator[RecordTable]:
-    """The file's cells, each row within the limits of a message. `roles` are its special columns.
+    """Yield a file's rows as tables, checking each row against the limits of a message.
 
-    With `is_named`, its source is known without a column. Only an empty file has an empty chunk.
+    `roles` are the special columns to look for. With `is_named`, the file's source is known without
+    a column. Only an empty file yields an empty chunk.
     """
-    own = own or FileConfig()
-    layout = ColumnRoles(config, roles, own)
-    ids = list(layout.headers_for(*["record_id"] * may_wait, "cluster_id"))
+    file_config = file_config or FileConfig()
+    column_roles = ColumnRoles(config, roles, file_config)
+    ids = list(column_roles.headers_for(*["record_id"] * may_wait, "cluster_id"))
     present, last = set[str](), None
     try:
         with open_table(path, ids, any_one=True) as source:
-            for chunk in _chunks(path, source, layout, most_rows):
+            for chunk in _chunks(path, source, column_roles, most_rows):
                 present.update(chunk.special)
                 chunk = replace(
-                    chunk, header=layout.seen, names_its_record_id="record_id" in layout.chosen
+                    chunk,
+                    header=column_roles.seen,
+                    names_its_record_id="record_id" in column_roles.chosen,
                 )
                 if chunk.lines or not (last and last.lines):
                     last = chunk
@@ -72,10 +75,12 @@ def read_chunks(
     if not last.lines:
         yield last
         return
-    optional = {"cluster_id": may_wait, "source": is_named and not own.source}
-    absent = [(r, n) for r, n in layout.chosen.items() if r not in present and not optional.get(r)]
-    seen = KnownNames(layout.seen)
-    absent += [(ours, name) for name, ours in own.rename.items() if not seen.knows(name)]
+    optional = {"cluster_id": may_wait, "source": is_named and not file_config.source}
+    absent = [
+        (r, n) for r, n in column_roles.chosen.items() if r not in present and not optional.get(r)
+    ]
+    seen = KnownNames(column_roles.seen)
+    absent += [(ours, name) for name, ours in file_config.rename.items() if not seen.knows(name)]
     for role, name in absent:
         found = ", ".join(map(repr, islice(last.attributes, limits.ATTRIBUTES)))
         raise MissingColumns(
@@ -86,43 +91,49 @@ def read_chunks(
 def _chunks(
     path: Source,
     source: Grid | Columnar | Iterator[Row],
-    layout: ColumnRoles,
+    column_roles: ColumnRoles,
     most_rows: int | None,
 ) -> Iterator[RecordTable]:
+    """Yield the chunks of an open table, with the reader that suits its form."""
     if isinstance(source, Grid):
-        for rows in _at_most(most_rows, source.rows):
-            yield _from_grid(path, source._replace(rows=rows), layout)
+        for rows in _in_chunks(most_rows, source.rows):
+            yield _from_grid(path, source._replace(rows=rows), column_roles)
         return
     if isinstance(source, Columnar):
         if "values" not in source.header:  # Else it has the topic's form.
-            yield from _from_columns(path, source, layout, most_rows)
+            yield from _from_columns(path, source, column_roles, most_rows)
             return
         source = rows_of(source, source.header, source.header)
-    yield from (_from_json(path, items, layout) for items in _at_most(most_rows, source))
+    yield from (_from_json(path, items, column_roles) for items in _in_chunks(most_rows, source))
 
 
-def _at_most(count: int | None, rows: Iterator[T]) -> Iterator[Iterator[T]]:
-    """One run at least. Each must be read to its end before the next."""
+def _in_chunks(count: int | None, rows: Iterator[T]) -> Iterator[Iterator[T]]:
+    """Split the rows into chunks of up to `count`, and yield at least one chunk.
+
+    Each chunk must be read to its end before the next one is taken.
+    """
     yield islice(rows, count)
     for first in rows:
         yield chain([first], islice(rows, count and count - 1))
 
 
-def _split(
-    path: Source, line: int, header: Sequence[str], layout: ColumnRoles
+def _split_header(
+    path: Source, line: int, header: Sequence[str], column_roles: ColumnRoles
 ) -> tuple[dict[str, str], dict[str, str]]:
+    """Split a header into special columns and attributes, and check the attributes' names."""
     with at_line(path, line):
-        special, attributes = layout.split([name for name in header if name])
+        special, attributes = column_roles.split([name for name in header if name])
         for name in attributes:
             check_values({name: None})
     return special, attributes
 
 
-def _from_grid(path: Source, grid: Grid, layout: ColumnRoles) -> RecordTable:
-    special, attributes = _split(path, grid.header_line, grid.header, layout)
+def _from_grid(path: Source, grid: Grid, column_roles: ColumnRoles) -> RecordTable:
+    """Build a table from the text rows of a CSV file or a sheet."""
+    special, attributes = _split_header(path, grid.header_line, grid.header, column_roles)
     first = list(islice(grid.rows, _CODED_ROWS))
     filled = sum(len(cells) - cells.count("") for _, cells in first)
-    code = _code_filled if is_sparse(len(attributes), len(first), filled) else _code_columns
+    code = _encode_sparse if is_sparse(len(attributes), len(first), filled) else _encode_dense
     lines, coded = code(chain(first, grid.rows), len(grid.header))
     columns = dict(zip(grid.header, coded, strict=True))
     table = RecordTable(
@@ -136,8 +147,11 @@ def _from_grid(path: Source, grid: Grid, layout: ColumnRoles) -> RecordTable:
     return table
 
 
-def _code_columns(rows: _Rows, width: int) -> tuple[Sequence[int], list[FileColumn]]:
-    """As `Column.of` would, but a chunk at a time: only distinct cells stay in memory."""
+def _encode_dense(rows: _Rows, width: int) -> tuple[Sequence[int], list[FileColumn]]:
+    """Dictionary-encode every cell, and return the line numbers and the columns.
+
+    This does what `Column.of` does, but a chunk at a time, so only distinct cells stay in memory.
+    """
     lines = array("q")
     coders = [defaultdict(count().__next__, {"": NO_CLAIM}) for _ in range(width)]
     codes = [bytearray() for _ in range(width)]
@@ -153,7 +167,8 @@ def _code_columns(rows: _Rows, width: int) -> tuple[Sequence[int], list[FileColu
     ]
 
 
-def _code_filled(rows: _Rows, width: int) -> tuple[Sequence[int], list[FileColumn]]:
+def _encode_sparse(rows: _Rows, width: int) -> tuple[Sequence[int], list[FileColumn]]:
+    """Dictionary-encode only the filled cells, and return the line numbers and the columns."""
     lines, places = array("q"), list(range(width))
     filled: list[tuple[list[int], list[str]]] = [([], []) for _ in places]
     for row, (line, cells) in enumerate(rows):
@@ -161,13 +176,17 @@ def _code_filled(rows: _Rows, width: int) -> tuple[Sequence[int], list[FileColum
         for place in compress(places, cells):
             filled[place][0].append(row)
             filled[place][1].append(cells[place])
-    return lines, [FileColumn(Column.of(cells), np.array(own, np.intp)) for own, cells in filled]
+    return lines, [
+        FileColumn(Column.of(cells), np.array(row_numbers, np.intp))
+        for row_numbers, cells in filled
+    ]
 
 
 def _from_columns(
-    path: Source, given: Columnar, layout: ColumnRoles, most_rows: int | None
+    path: Source, given: Columnar, column_roles: ColumnRoles, most_rows: int | None
 ) -> Iterator[RecordTable]:
-    special, attributes = _split(path, 1, given.header, layout)
+    """Yield a Parquet file or a data frame as tables, in chunks if `most_rows` is given."""
+    special, attributes = _split_header(path, 1, given.header, column_roles)
     names = [*special.values(), *attributes.values()]
     for chunk in given.chunks(names, most_rows) if most_rows else [given]:
         yield _from_typed(path, chunk, special, attributes)
@@ -176,6 +195,7 @@ def _from_columns(
 def _from_typed(
     path: Source, given: Columnar, special: dict[str, str], attributes: dict[str, str]
 ) -> RecordTable:
+    """Build a table from typed columns, with its ids as text and without its empty rows."""
     columns = list(given.columns([*special.values(), *attributes.values()]))
     is_used = np.zeros(given.length, bool)
     for column in columns:
@@ -201,7 +221,10 @@ def _from_typed(
 
 
 def _check_sizes(table: RecordTable) -> None:
-    """Puts the few rows that could be past a limit through the check that messages get."""
+    """Raise an error if a row exceeds the limits of a message.
+
+    Sizes are estimated first, so that only the few rows that could be too large get the full check.
+    """
     characters, cells = np.zeros((2, len(table.lines)), int)
     for name, column in table.attributes.items():
         codes, values = column.cells.codes, column.cells.values
@@ -217,24 +240,26 @@ def _check_sizes(table: RecordTable) -> None:
 
 
 def _length(value: object) -> int:
-    """What may nest too deeply counts as too long."""
+    """Return a value's length as text, or the size limit if it may nest too deeply."""
     text = as_text(value)
     may_be_deep = text is not value and text.count("[") + text.count("{") > limits.NESTING
     return limits.RECORD_BYTES if may_be_deep else len(text)
 
 
-def _from_json(path: Source, rows: Iterator[Row], layout: ColumnRoles) -> RecordTable:
-    """Rows are flat, or in the topic's form with `values`."""
+def _from_json(path: Source, rows: Iterator[Row], column_roles: ColumnRoles) -> RecordTable:
+    """Build a table from JSON rows, which are flat or have `values` as on the topic."""
     lines, specials, records = [], [], []
-    split = lru_cache(_HEADERS)(layout.split)
+    split = lru_cache(_HEADERS)(column_roles.split)
     for line, item in rows:
         with at_line(path, line):
             special, attributes = split(tuple(item))
             cells = {role: item[name] for role, name in special.items()}
             if isinstance(item.get("values"), dict):
                 values = values_of(item, cleared_as=NO_VALUE)
-                if layout.is_mapped:
-                    values = {ours: values[n] for ours, n in layout.mapped(list(values)).items()}
+                if column_roles.is_mapped:
+                    values = {
+                        ours: values[n] for ours, n in column_roles.mapped(list(values)).items()
+                    }
             else:
                 values = {attribute: item[name] for attribute, name in attributes.items()}
             if len(values) > limits.ATTRIBUTES:  # An export may spell out its nulls.

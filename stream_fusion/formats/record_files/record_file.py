@@ -1,4 +1,4 @@
-"""Files of records, as a batch to score or as changes to send."""
+"""Read files of records, either as a batch to score or as changes to send."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -29,22 +29,25 @@ from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import CLEARED, NO_VALUE, Value
 
-MOST_LEARNED = 64  # Of more attributes than a cluster may have.
+MOST_LEARNED = 64  # The attributes to learn, if there are more than a cluster may have.
 _CHUNK_ROWS = 100_000
 
 
 def read_batch(path: Inputs, config: Config) -> Batch:
-    """The records that stand after the file's changes."""
+    """Return the records that are current after all the changes in the files."""
     return RecordFile(path, config).batch()
 
 
 def read_records(path: Inputs, config: Config) -> Iterator[RecordChange]:
-    """Each row's change, in the file's order. The whole file is checked before the first."""
+    """Check the files whole, and then return each row's change in file order."""
     return RecordFile(path, config).changes()
 
 
 def learnable(counts: Mapping[str, int], named: KnownNames) -> set[str]:
-    """The attributes that a model is to have, by the number of their cells."""
+    """Choose the attributes that a model should learn, given each one's number of cells.
+
+    If there are more than a cluster may have, only the commonest and the `named` ones are chosen.
+    """
     if len(counts) <= limits.ATTRIBUTES:
         return set(counts)
     commonest = sorted(counts, key=lambda name: (-counts[name], name))[:MOST_LEARNED]
@@ -52,17 +55,20 @@ def learnable(counts: Mapping[str, int], named: KnownNames) -> set[str]:
 
 
 class Excerpt(NamedTuple):
-    """All rows of some records, from inputs that have been read."""
+    """Holds all rows of some records, with the inputs that they were read from."""
 
     inputs: RecordInputs
     rows: RecordRows
 
 
 class RecordFile:
-    """One table of records, or several end to end."""
+    """Holds the rows of one or more tables of records, concatenated in order."""
 
     def __init__(self, path: Inputs | Excerpt, config: Config, may_wait: bool = False) -> None:
-        """With `may_wait`, rows need no cluster id, as they are assigned apart."""
+        """Read and check the files.
+
+        With `may_wait`, rows need no cluster id, because their clusters are assigned separately.
+        """
         if not isinstance(path, Excerpt):
             path = Excerpt(inputs := RecordInputs(path, config, may_wait), inputs.read())
         self._config, self.inputs = config, path.inputs
@@ -75,7 +81,7 @@ class RecordFile:
         self.unmatched = [*map(str, ignores), *others]
         ignored = ignored_attributes(config)
         columns = {
-            name: _with_cleared(own) for name, own in given.items() if not ignored.knows(name)
+            name: _mark_cleared(column) for name, column in given.items() if not ignored.knows(name)
         }
         self.attributes = sorted(columns)
         self._sparse, filled = None, (c.cells.codes != NO_CLAIM for c in columns.values())
@@ -85,42 +91,49 @@ class RecordFile:
         self._records = RecordColumns(clusters, sources, record_ids, dense)
 
     def batch(self, model: RecordModel | None = None) -> Batch:
-        """With the attributes that training takes, and any that the model has."""
+        """Return the current records, with the attributes that training or the model uses."""
         counts = self._sparse.counts() if self._sparse else {}
         return self.parts(learnable(counts, named_attributes(self._config, model)))[0]
 
     def cluster(self, cluster_id: str) -> Batch:
-        """That one alone, or nothing."""
+        """Return a batch with only this cluster, or an empty one if it does not exist."""
         rows = self._live_rows(cluster_id)
         used = self._sparse.of_rows(rows).counts() if self._sparse else {}
         return self._parts(rows, {name for name, count in used.items() if count})[0]
 
     def parts(self, dense: Collection[str]) -> tuple[Batch, SparseCells | None]:
-        """A batch with these attributes at least, and its rows' cells of any others."""
+        """Return a batch of the current records, and the sparse cells that it leaves out.
+
+        The batch has at least the `dense` attributes. If the file is not sparse, the batch has all
+        attributes, and the second result is None.
+        """
         return self._parts(self._live_rows(), dense)
 
     def _parts(self, rows: Indices, dense: Collection[str]) -> tuple[Batch, SparseCells | None]:
+        """Build the result of `parts` for these rows only."""
         updated = np.zeros(self.rows, TIME)
         updated["time"], updated["is_stated"] = self._times, self._times != UNDATED
         updated["sequence"] = np.arange(self.rows) * ValueTimestamp.of(_stamp(1, UNDATED)).sequence
-        records, settled = self._records, self._standing[1]
+        records, merged = self._records, self._current[1]
         if self._sparse:
             self._check_attributes(self._sparse, rows)
             records = replace(records, attributes=self._sparse.columns(dense))
-            settled = [_with_history_of(dense, each) for each in settled]
-        value_times = value_times_of(((each.stamp.offset, each) for each in settled), updated)
+            merged = [_with_history_of(dense, change) for change in merged]
+        value_times = value_times_of(((change.stamp.offset, change) for change in merged), updated)
         rest = self._sparse and self._sparse.of_rows(records.ordered(rows)).without(dense)
         return records.arrange(rows, updated, value_times), rest
 
     def _live_rows(self, only_cluster: str | None = None) -> Indices:
-        clusters, (rows, _) = self._records.clusters, self._standing
+        """Return the current rows that are in any cluster, or in `only_cluster`."""
+        clusters, (rows, _) = self._records.clusters, self._current
         wanted = [only_cluster in (None, name) for name in clusters.values]
         live: Indices = rows[np.array([*wanted, False])[clusters.codes[rows]]]
         return live
 
     def _check_attributes(self, sparse: SparseCells, rows: Indices) -> None:
-        clusters, own, width = self._records.clusters, sparse.of_rows(rows), len(self.attributes)
-        pairs = np.unique(clusters.codes[rows][own.rows] * width + own.attributes.codes)
+        """Raise an error if a cluster has more attributes than the limit."""
+        clusters, cells, width = self._records.clusters, sparse.of_rows(rows), len(self.attributes)
+        pairs = np.unique(clusters.codes[rows][cells.rows] * width + cells.attributes.codes)
         if (counts := np.bincount(pairs // width, minlength=1)).max() > limits.ATTRIBUTES:
             raise FusionError(
                 f"{self.inputs.name}: the cluster {clusters.values[counts.argmax()]!r} has "
@@ -129,34 +142,38 @@ class RecordFile:
             )
 
     def clusters(self) -> dict[RecordId, str | None]:
-        """Each record that exists, with its cluster if it has one."""
+        """Return the cluster id of each record that is not deleted, or None if it has none."""
         rows = self._existing_rows()
         return dict(zip(self._ids(rows), cells_of(self._records.clusters, rows), strict=True))
 
     def sources(self) -> set[str]:
+        """Return the names of the sources, with "" if any row has no source."""
         sources = self._records.sources
         return {*sources.values, *([""] if (sources.codes == NO_CLAIM).any() else [])}
 
     def assign(self, clusters: Mapping[RecordId, str | None]) -> None:
-        """Gives all records these clusters in the place of their own."""
+        """Replace the cluster ids of all records. A record that is not listed gets none."""
         rows = self._existing_rows()
         assigned = Column.of([clusters.get(record) for record in self._ids(rows)])
         codes = np.full(self.rows, NO_CLAIM)
         codes[rows] = assigned.codes
         self._records = replace(self._records, clusters=Column(codes, assigned.values))
 
-    def waiting(self) -> int:
+    def count_unclustered(self) -> int:
+        """Count the records that exist but are in no cluster."""
         return int((self._records.clusters.codes[self._existing_rows()] == NO_CLAIM).sum())
 
     def _existing_rows(self) -> Indices:
-        rows, _ = self._standing
+        """Return the current row of each record that is not deleted."""
+        rows, _ = self._current
         return rows[~self._deleted[rows]]
 
     def _ids(self, rows: Indices) -> Iterator[RecordId]:
         sources = (source or "" for source in cells_of(self._records.sources, rows))
         return zip(sources, cells_of(self._records.record_ids, rows), strict=True)
 
-    def idle_deletes(self) -> int:
+    def count_unmatched_deletes(self) -> int:
+        """Count the deletes of records for which the files have nothing but deletes."""
         is_delete = self._deleted
         if not is_delete.any():
             return 0
@@ -167,30 +184,32 @@ class RecordFile:
         return record_keys(self._records.sources, self._records.record_ids)
 
     @cached_property
-    def _standing(self) -> tuple[Indices, list[RecordChange]]:
-        """The rows that stand, and the changes of those that are not their record's only one."""
+    def _current(self) -> tuple[Indices, list[RecordChange]]:
+        """Return the current rows, and a merged change for each record with several rows."""
         records = self._records
         if len(records.record_ids.values) == self.rows:
             return np.arange(self.rows), []
         keys = self._record_keys()
         _, record_of_row, counts = np.unique(keys, return_inverse=True, return_counts=True)
         is_alone = counts[record_of_row] == 1
-        rivals = np.flatnonzero(~is_alone)
-        standing: dict[int, CurrentRecord] = {}
+        repeated = np.flatnonzero(~is_alone)
+        current: dict[int, CurrentRecord] = {}
         for record, change in zip(
-            record_of_row[rivals].tolist(), self._changes(rivals), strict=True
+            record_of_row[repeated].tolist(), self._changes(repeated), strict=True
         ):
-            standing[record] = apply_record_change(standing.get(record), change)
-        settled = [record.change for record in standing.values()]
-        rows = np.array([change.stamp.offset for change in settled], np.intp)
-        return np.append(np.flatnonzero(is_alone), rows), settled
+            current[record] = apply_record_change(current.get(record), change)
+        merged = [record.change for record in current.values()]
+        rows = np.array([change.stamp.offset for change in merged], np.intp)
+        return np.append(np.flatnonzero(is_alone), rows), merged
 
     def changes(self) -> Iterator[RecordChange]:
+        """Return each row's change, in file order."""
         if self._sparse:
             self._check_attributes(self._sparse, self._live_rows())
         return self._changes(np.arange(self.rows))
 
     def _changes(self, rows: Indices) -> Iterator[RecordChange]:
+        """Yield the change of each of these rows, decoding one chunk of rows at a time."""
         records = self._records
         columns = records.clusters, records.sources, records.record_ids
         for start in range(0, len(rows), _CHUNK_ROWS):
@@ -204,6 +223,7 @@ class RecordFile:
                 yield RecordChange(_stamp(row, time), *ids, values, is_blank=is_blank)
 
     def _values(self, rows: Indices) -> Iterator[dict[str, Value]]:
+        """Return the values of each of these rows by attribute, without the blank cells."""
         if self._sparse:
             return self._sparse.of_rows(rows).records()
         names = list(self._records.attributes)
@@ -231,11 +251,13 @@ def _attributes_by_source(
 
 
 def _with_history_of(attributes: Collection[str], change: RecordChange) -> RecordChange:
+    """Return the change with the value timestamps of these attributes only."""
     history = {name: since for name, since in (change.history or {}).items() if name in attributes}
     return structs.replace(change, history=history)
 
 
-def _with_cleared(column: FileColumn) -> FileColumn:
+def _mark_cleared(column: FileColumn) -> FileColumn:
+    """Replace the text that means "no value" in a file with the engine's `CLEARED` marker."""
     codes, values = column.cells.codes, column.cells.values
     if NO_VALUE not in values:
         return column

@@ -1,4 +1,4 @@
-"""Ids for rows that have none: a hash of the row's content, and its occurrence number.
+"""Generate ids for rows that have none, from a hash of the content and an occurrence number.
 
 Sending a file again must replace its records, so an id may never change between releases.
 Each filled cell has a digest of its column's name and its value, and a row's hash is their sum.
@@ -23,7 +23,7 @@ _HASH_BYTES = 10  # Two of a billion different rows share an id with a chance un
 
 
 def row_ids(columns: Iterable[tuple[str, FileColumn]], length: int, rows: Indices) -> Column:
-    """An id for each of these rows, in a table of this length."""
+    """Return a content-based id for each of these rows, in a table of this length."""
     sums = np.zeros((length, 2), np.uint64)
     for name, column in columns:
         sums[column.at] += _digests(name, column.cells).take(column.cells.codes, axis=0)
@@ -40,7 +40,7 @@ def row_ids(columns: Iterable[tuple[str, FileColumn]], length: int, rows: Indice
 
 
 def _digests(name: str, column: Column) -> NDArray[np.uint64]:
-    """Two numbers per distinct value, then two zeros for a blank cell."""
+    """Return a digest of two numbers for each distinct value, then two zeros for a blank cell."""
     prefix, values = encode_sorted(name), column.values
     if not (is_text := set(map(type, values)) <= {str}):
         values = msgspec.json.decode(encode_sorted(values))  # The hash takes decimals as floats.

@@ -1,4 +1,4 @@
-"""The rows of records files, with their ids, times and deletes read and checked."""
+"""Parse and check the ids, times and deletes in the rows of records files."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -28,7 +28,7 @@ NO_CLUSTER = "cluster_id is missing or blank. Give the entity's id, or remove th
 
 
 class RecordRows(NamedTuple):
-    """A row without a cluster is a delete, or waits for one."""
+    """Holds checked rows as columns. A row without a cluster is a delete, or waits for one."""
 
     clusters: Column
     sources: Column
@@ -41,9 +41,10 @@ class RecordRows(NamedTuple):
 def checked_rows(
     table: RecordTable, time_column: TimeColumn, config: Config, may_wait: bool
 ) -> RecordRows:
+    """Parse a table's special columns, and raise an error that names the row if one is bad."""
     times = table.parse("updated_at", time_column.parse)
     dates, deleted = Column(table.column("updated_at").codes, times), _deletes(table)
-    record_ids = _record_ids(table, dates)  # Of the cells as they are written.
+    record_ids = _record_ids(table, dates)  # The hash is of the cells as they are written.
     table = table.unguarded()
     clusters = _clusters(table, deleted, may_wait)
     _check_for_placeholders(table, ~deleted, config)
@@ -55,7 +56,7 @@ def checked_rows(
 
 
 def joined_rows(parts: list[RecordRows]) -> RecordRows:
-    """An attribute is spelled as in the first file that has it."""
+    """Concatenate the rows of several files, spelling each attribute as its first file does."""
     if len(parts) == 1:
         return parts[0]
     lengths = [len(part.times) for part in parts]
@@ -76,43 +77,55 @@ def joined_rows(parts: list[RecordRows]) -> RecordRows:
 
 
 def record_keys(sources: Column, record_ids: Column) -> Indices:
+    """Return a number for each row that is equal for the rows of the same record."""
     return sources.codes * len(sources.codes) + record_ids.codes
 
 
 def _check_one_kind_of_id(table: RecordTable, record_ids: Column) -> None:
-    """From one table, Splink writes no source_dataset, and its own record_id may repeat."""
+    """Raise an error if rows with the same record id differ in their `unique_id` column.
+
+    For a single input table, Splink writes no `source_dataset`, so its output is not recognized.
+    The data's own `record_id` column may then repeat across different records.
+    """
     for name, column in table.attributes.items():
         if name_key(name) == "uniqueid":
-            splinks = column.dense(len(table.lines)).codes
+            unique_ids = column.dense(len(table.lines)).codes
             _, first, of_row = np.unique(
                 record_keys(table.column("source"), record_ids), True, True
             )
             table.require(
-                (splinks == splinks[first][of_row]) | (splinks == NO_CLAIM),
+                (unique_ids == unique_ids[first][of_row]) | (unique_ids == NO_CLAIM),
                 f"An earlier row has this record_id and another {name}. Say which of the two "
                 "identifies a record, with --record-column.",
             )
 
 
 def _check_for_placeholders(table: RecordTable, live: Flags, config: Config) -> None:
-    """A delete may name any id: it takes away what was let in as a real one."""
+    """Raise an error if a cluster id or a record id is a placeholder, such as "NULL".
+
+    A delete may name any id, so that it can remove a record that was once accepted as real.
+    """
     for role in "cluster_id", "record_id":
         column = table.column(role)
-        if doubtful := placeholders_among(column.values, config.real_ids):
-            is_doubtful = np.array([*(value in doubtful for value in column.values), False])
-            if (rows := np.flatnonzero(is_doubtful[column.codes] & live)).size:
+        if placeholders := placeholders_among(column.values, config.real_ids):
+            is_placeholder = np.array([*(value in placeholders for value in column.values), False])
+            if (rows := np.flatnonzero(is_placeholder[column.codes] & live)).size:
                 error = placeholder_error(role, column.values[column.codes[rows[0]]])
                 raise table.error(int(rows[0]), str(error))
 
 
 def _deletes(table: RecordTable) -> Flags:
+    """Return whether each row is a delete."""
     flags = table.parse("deleted", lambda cell: parse_flag(cell, "deleted"))
     deleted: Flags = np.array([*flags, False])[table.column("deleted").codes]
     return deleted
 
 
 def _clusters(table: RecordTable, deleted: Flags, may_wait: bool) -> Column:
-    """Each row's cluster; none for a delete, or for a record that waits to be assigned."""
+    """Check that each row has the ids that it needs, and return the rows' clusters.
+
+    A delete has no cluster, and neither has a record that waits to be assigned.
+    """
     clusters = table.column("cluster_id")
     has_cluster = clusters.codes != NO_CLAIM
     waits = may_wait | (table.column(WAITS).codes != NO_CLAIM)
@@ -124,6 +137,7 @@ def _clusters(table: RecordTable, deleted: Flags, may_wait: bool) -> Column:
 
 
 def _record_ids(table: RecordTable, dates: Column) -> Column:
+    """Return each row's record id, generating one from the row's content where it is blank."""
     given = table.column("record_id")
     missing = np.flatnonzero(given.codes == NO_CLAIM)
     if not len(missing):

@@ -1,4 +1,4 @@
-"""A records file in columns, with its special columns told from its attributes."""
+"""Hold a records file in columns, with its special columns separate from its attributes."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -34,19 +34,22 @@ Parsed = TypeVar("Parsed")
 
 @dataclass(frozen=True)
 class RecordTable:
+    """Holds some or all rows of one records file, with their line numbers for errors."""
+
     path: Source
     lines: Sequence[int]
-    special: dict[str, Column]  # Those that the file has.
+    special: dict[str, Column]  # By role. Only those that the file has are present.
     attributes: dict[str, FileColumn]
-    is_text: bool = False  # CSV or a workbook, in which an apostrophe may guard a cell.
-    header: set[str] = field(default_factory=set)  # Of a file whose columns the config maps.
+    is_text: bool = False  # It is CSV or a workbook, in which an apostrophe may escape a cell.
+    header: set[str] = field(default_factory=set)  # It is set only if the config maps columns.
     names_its_record_id: bool = False  # The user has said which column that is.
 
     def column(self, role: str) -> Column:
+        """Return the special column with this role, or a blank one if the file lacks it."""
         return self.special.get(role) or Column(np.full(len(self.lines), NO_CLAIM), [])
 
     def parse(self, role: str, parse: Callable[[Any], Parsed]) -> list[Parsed]:
-        """Each distinct value of a special column, parsed."""
+        """Parse each distinct value of a special column. An error names the value's first row."""
         column, parsed = self.column(role), []
         for code, value in enumerate(column.values):
             try:
@@ -55,8 +58,8 @@ class RecordTable:
                 raise self.error(int(np.argmax(column.codes == code)), str(error)) from None
         return parsed
 
-    def doubts(self) -> Iterator[str]:
-        """Attributes that may have been meant as special columns."""
+    def lookalike_notes(self) -> Iterator[str]:
+        """Yield a note for each missing special column that an attribute's name resembles."""
         for role, (option, pattern) in _LOOKALIKES.items():
             alike = [name for name in self.attributes if pattern.search(name_key(name))]
             if alike and role not in self.special:
@@ -66,7 +69,7 @@ class RecordTable:
                 )
 
     def unguarded(self) -> "RecordTable":
-        """Its cluster ids and values, without the apostrophes that we write for spreadsheets."""
+        """Return the table without the apostrophes that escape cluster ids and values."""
         if not self.is_text:
             return self
         special = self.special | {"cluster_id": _unguarded(self.column("cluster_id"))}
@@ -74,6 +77,7 @@ class RecordTable:
         return replace(self, special=special, attributes=attributes)
 
     def of_rows(self, rows: Indices) -> "RecordTable":
+        """Return a table with only these rows."""
         length = len(self.lines)
         return replace(
             self,
@@ -86,10 +90,12 @@ class RecordTable:
         )
 
     def require(self, holds: Flags, problem: str) -> None:
+        """Raise an error about the first row for which `holds` is false."""
         if not holds.all():
             raise self.error(int(np.argmin(holds)), problem)
 
     def error(self, row: int, problem: str) -> FusionError:
+        """Return an error that names the file and the line of this row."""
         return FusionError(f"{place_of(self.path, self.lines[row])}: {problem}")
 
 
@@ -100,12 +106,15 @@ def _unguarded(column: Column) -> Column:
 
 
 def whole_table(chunks: Sequence[RecordTable], config: Config) -> RecordTable:
-    """The chunks of one file as one table, with attributes in the config's spelling."""
+    """Join the chunks of one file into one table, with attributes in the config's spelling."""
     table = chunks[0]
     if len(chunks) > 1:
         lengths = [len(chunk.lines) for chunk in chunks]
         special = end_to_end(
-            [{role: FileColumn(own) for role, own in chunk.special.items()} for chunk in chunks],
+            [
+                {role: FileColumn(cells) for role, cells in chunk.special.items()}
+                for chunk in chunks
+            ],
             lengths,
         )
         attributes = end_to_end([chunk.attributes for chunk in chunks], lengths).items()
@@ -120,4 +129,5 @@ def whole_table(chunks: Sequence[RecordTable], config: Config) -> RecordTable:
 
 
 def id_text(role: str, value: object) -> str:
+    """Return an id as text, or raise `InvalidItem` if it is not a valid id."""
     return name_field({role: value}, role)

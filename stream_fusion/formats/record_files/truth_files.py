@@ -1,4 +1,4 @@
-"""Files of true values."""
+"""Read files of true values."""
 
 from collections.abc import Iterable
 
@@ -19,7 +19,10 @@ Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value
 
 
 def read_truth(path: Source, config: Config, attributes: Iterable[str] | None = None) -> Truth:
-    """The true values of these attributes, or of all. A blank cell is unknown; a later row wins."""
+    """Return the true values of these attributes, or of all, by cluster id.
+
+    A blank cell means that the value is unknown. If a cluster has several rows, a later value wins.
+    """
     table = _truth_table(path, config).unguarded()
     columns = table.attributes
     if attributes is not None:
@@ -42,7 +45,10 @@ def read_truth(path: Source, config: Config, attributes: Iterable[str] | None = 
 
 
 def _truth_table(path: Source, config: Config) -> RecordTable:
-    """Its ids are under the records' name for them or, as we export them, under cluster_id."""
+    """Read a truth file, whose id column is named as in the records or is `cluster_id`.
+
+    The second name is the one that our own exports use.
+    """
     named = Config(columns=Columns(cluster_id=config.columns.cluster_id))
     try:
         chunks = list(read_chunks(path, named, ["cluster_id"]))

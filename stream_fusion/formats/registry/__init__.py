@@ -1,1 +1,1 @@
-"""Messages whose schemas a Schema Registry holds. All but `wire` need the extra `registry`."""
+"""Read and write Schema Registry messages. All modules but `wire` need the extra `registry`."""

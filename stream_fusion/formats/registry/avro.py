@@ -1,4 +1,4 @@
-"""Reads messages of any Avro schema."""
+"""Read messages of any Avro schema."""
 
 import json
 from collections.abc import Iterator
@@ -27,11 +27,12 @@ _CONNECT_NAMES = {
     "timestamp-micros": "io.debezium.time.MicroTimestamp",
     "timestamp-nanos": "io.debezium.time.NanoTimestamp",
 }
-_OURS = "stream-fusion"  # A logical type that stands for all, so that fastavro finds them for us.
+_OURS = "stream-fusion"  # fastavro calls `_readable` for each value with this logical type.
 _NOT_IN_JSON = "bytes", "fixed", "float", "double"
 
 
 def _readable(value: Any, schema: Any, _: object) -> Any:
+    """Decode a value whose schema `_marked` has given our logical type."""
     value = converted(plain(value, is_single=schema["type"] == "float"), schema[_OURS])
     return f"{value}Z" if schema[_OURS]["is_utc"] and "infinity" not in value else value
 
@@ -41,10 +42,11 @@ for _type in (*_NOT_IN_JSON, "int", "long", "string", "record"):
 
 
 def reader(schema: Registered) -> Reader:
+    """Return a function that decodes message bodies that were written with this schema."""
     named: dict[str, Any] = {}
     for text in (*schema.references.values(), schema.text):
         parsed = parse_schema(_marked(json.loads(text)), named)
-    if any(_has_endless_array(each, named) for each in (parsed, *named.values())):
+    if any(_has_endless_array(part, named) for part in (parsed, *named.values())):
         raise ValueError("A few bytes could stand for any number of items")
     defaults = dict(_defaults(json.loads(schema.text)))
 
@@ -58,8 +60,9 @@ def reader(schema: Registered) -> Reader:
 
 
 def _has_endless_array(schema: Any, named: dict[str, Any]) -> bool:
+    """Return whether a schema has an array whose items take no bytes, and so have no limit."""
     if isinstance(schema, list):
-        return any(_has_endless_array(each, named) for each in schema)
+        return any(_has_endless_array(option, named) for option in schema)
     if not isinstance(schema, dict):
         return False
     parts = [schema.get("items"), schema.get("values"), *_field_types(schema)]
@@ -68,9 +71,10 @@ def _has_endless_array(schema: Any, named: dict[str, Any]) -> bool:
 
 
 def _takes_no_bytes(schema: Any, named: dict[str, Any]) -> bool:
+    """Return whether a value of this schema is encoded as zero bytes."""
     schema = named.get(schema, {"type": schema}) if isinstance(schema, str) else schema
     if isinstance(schema, dict) and schema["type"] == "record":
-        return all(_takes_no_bytes(each, named) for each in _field_types(schema))
+        return all(_takes_no_bytes(field_type, named) for field_type in _field_types(schema))
     return isinstance(schema, dict) and (schema["type"] == "null" or schema.get("size") == 0)
 
 
@@ -79,21 +83,26 @@ def _field_types(schema: dict[str, Any]) -> list[Any]:
 
 
 def _defaults(schema: Any) -> Iterator[tuple[str, Any]]:
-    """Of the nullable columns. An event defines its row under `before`."""
+    """Yield the name and the decoded default of each nullable column that has one.
+
+    A Debezium event defines its row under `before`.
+    """
     for field in schema.get("fields", ()) if isinstance(schema, dict) else ():
         options = field["type"] if isinstance(field["type"], list) else [field["type"]]
         if field["name"] in ("before", "after"):
-            yield from (pair for each in options for pair in _defaults(each))
+            yield from (pair for option in options for pair in _defaults(option))
         elif "null" in options and isinstance(value := field.get("default"), str | int | float):
-            own = _marked(next(each for each in options if each != "null"))
-            if isinstance(own, dict) and _OURS in own:
-                is_bytes = isinstance(value, str) and own["type"] in ("bytes", "fixed")
-                value = _readable(str(value).encode("latin-1") if is_bytes else value, own, None)
+            column_type = _marked(next(option for option in options if option != "null"))
+            if isinstance(column_type, dict) and _OURS in column_type:
+                is_bytes = isinstance(value, str) and column_type["type"] in ("bytes", "fixed")
+                value = _readable(
+                    str(value).encode("latin-1") if is_bytes else value, column_type, None
+                )
             yield field["name"], value
 
 
 def _marked(schema: Any) -> Any:
-    """The schema, with our logical type wherever a value is not readable as it is."""
+    """Return the schema with our logical type wherever a value needs decoding."""
     if isinstance(schema, list):
         return list(map(_marked, schema))
     if not isinstance(schema, dict):

@@ -1,4 +1,4 @@
-"""Flat rows in Avro, for the golden topic."""
+"""Write the golden topic's flat rows in Avro."""
 
 import json
 import re
@@ -25,10 +25,16 @@ _COLUMN_TYPES: dict[ColumnType, Any] = {
 
 
 class AvroRows:
-    """Columns are nullable and have defaults, so that a registry lets them come and go."""
+    """Encodes the golden topic's keys and values as Avro, in Confluent's wire format.
+
+    Columns are nullable and have defaults, so that a registry lets them be added and removed.
+    """
 
     def __init__(self, columns: Sequence[FlatColumn], register: Callable[[str, str], int]) -> None:
-        """The first column is the key. `register` takes "key" or "value" and a schema."""
+        """Build and register the schemas. The first column is the key.
+
+        `register` takes "key" or "value" and a schema, and returns the schema's id.
+        """
         self._names = [re.sub(r"\W|^(?=\d)", "_", name, flags=re.ASCII) for name, _ in columns]
         for name, count in Counter(self._names).items():
             if count > 1:
@@ -52,6 +58,8 @@ class AvroRows:
 
 
 class _Writer:
+    """Registers the schema of the key or of the value, and encodes records with it."""
+
     def __init__(self, part: str, fields: list[Any], register: Callable[[str, str], int]) -> None:
         schema = {
             "type": "record",

@@ -1,4 +1,7 @@
-"""JSON under a JSON Schema. The schema only explains Connect's types; its producer validates."""
+"""Read JSON that has a JSON Schema.
+
+The schema is used only to decode Connect's types. Validation is left to the producer.
+"""
 
 import json
 import re
@@ -12,6 +15,7 @@ _CONNECT_TYPE = re.compile(r"io\.debezium\.(time|data)\.|org\.apache\.kafka\.con
 
 
 def reader(schema: Registered) -> Reader:
+    """Return a function that decodes message bodies that were written with this schema."""
     documents = {name: json.loads(text) for name, text in schema.references.items()}
     root = json.loads(schema.text)
     if isinstance(root, str | list) or (isinstance(root, dict) and root.get("type") == "record"):
@@ -27,21 +31,23 @@ def reader(schema: Registered) -> Reader:
 
 
 def _default(node: Any) -> Schema:
+    """Return Connect's `optional` and `default` entries for a property, if it is nullable."""
     options = node.get("oneOf", ()) if isinstance(node, dict) else ()
     if {"type": "null"} not in options:
         return {}
-    given = (each["default"] for each in (node, *options) if "default" in each)
+    given = (option["default"] for option in (node, *options) if "default" in option)
     return {"optional": True, "default": next(given, None)}
 
 
 class _Translation:
-    """Back to the schema of Connect that Confluent's converter made it from."""
+    """Translates a JSON Schema back to the Connect schema that Confluent's converter had."""
 
     def __init__(self, documents: dict[str, Any]) -> None:
         self._documents = documents
         self._done: dict[int, Schema] = {}  # A schema may refer to itself.
 
     def of(self, node: Any, document: Any) -> Schema:
+        """Return the Connect schema for a node, whose references are relative to `document`."""
         if not isinstance(node, dict):
             return {}
         if id(node) in self._done:
@@ -52,7 +58,9 @@ class _Translation:
             return schema
         options = node.get("oneOf") or node.get("anyOf") or ()
         options = [
-            each for each in options if isinstance(each, dict) and each.get("type") != "null"
+            option
+            for option in options
+            if isinstance(option, dict) and option.get("type") != "null"
         ]
         if len(options) == 1:
             schema = self._done[id(node)] = self.of(options[0], document)
@@ -69,6 +77,7 @@ class _Translation:
         return schema
 
     def _target(self, reference: str, document: Any) -> tuple[Any, Any]:
+        """Resolve a `$ref`, and return the node with the document that contains it."""
         name, _, pointer = reference.partition("#")
         node = document = self._documents.get(name) if name else document
         for step in pointer.split("/")[1:]:

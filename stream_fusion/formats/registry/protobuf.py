@@ -1,4 +1,4 @@
-"""Protobuf, by the schema that the registry has: a compiled descriptor, or a .proto's text."""
+"""Read Protobuf by a registry's schema, which is a compiled descriptor or a .proto's text."""
 
 import base64
 import re
@@ -29,6 +29,7 @@ _COMPILE_SECONDS = 20
 
 
 def reader(schema: Registered) -> Reader:
+    """Return a function that decodes message bodies that were written with this schema."""
     files: dict[str, Any] = {}
     for name, text in (*schema.references.items(), (_MAIN, schema.text)):
         if name.startswith(_BUILT_IN):
@@ -58,10 +59,12 @@ def reader(schema: Registered) -> Reader:
 
 
 def _decoded(text: str) -> Any:
+    """Parse a file descriptor that is given in Base64."""
     return FileDescriptorProto.FromString(base64.b64decode(text.strip(), validate=True))
 
 
 def _add_built_in(names: list[str], files: dict[str, Any]) -> None:
+    """Add the descriptors of the built-in files among `names`, each after its own imports."""
     for name in names:
         if name not in files and name.startswith(_BUILT_IN):
             found = descriptor_pool.Default().FindFileByName(name)
@@ -71,6 +74,7 @@ def _add_built_in(names: list[str], files: dict[str, Any]) -> None:
 
 
 def _compiled(text: str, imports: dict[str, Any]) -> Any:
+    """Compile a .proto's text with protoc, and return its file descriptor."""
     command = [sys.executable, "-m", "grpc_tools.protoc", "-I.", _MAIN]
     command += ["--descriptor_set_in=imports", "--descriptor_set_out=compiled"]
     try:
@@ -89,6 +93,7 @@ def _compiled(text: str, imports: dict[str, Any]) -> Any:
 
 
 def _message(message: Any) -> Any:
+    """Convert a message to a dict, or to a plain value if it is of a well-known type."""
     descriptor = message.DESCRIPTOR
     if convert := _WELL_KNOWN.get(descriptor.full_name):
         return convert(message)
@@ -98,7 +103,10 @@ def _message(message: Any) -> Any:
 
 
 def _field(message: Any, field: Any) -> Any:
-    """Where a field cannot say that it is unset, its zero or false is a value."""
+    """Return a field's plain value, or None if it is unset or an empty list or map.
+
+    If a field cannot say that it is unset, its zero or false counts as a value.
+    """
     value = getattr(message, field.name)
     if not field.is_repeated:
         is_unset = field.has_presence and not message.HasField(field.name)
@@ -106,10 +114,11 @@ def _field(message: Any, field: Any) -> Any:
     if field.message_type and field.message_type.GetOptions().map_entry:
         inner = field.message_type.fields_by_name["value"]
         return {str(key): _single(value[key], inner) for key in sorted(value)} or None
-    return [_single(each, field) for each in value] or None
+    return [_single(item, field) for item in value] or None
 
 
 def _single(value: Any, field: Any) -> Any:
+    """Convert one non-repeated value. An enum gives its name, or None if it is unspecified."""
     if field.message_type:
         return _message(value)
     if field.enum_type and (known := field.enum_type.values_by_number.get(value)):
@@ -118,7 +127,7 @@ def _single(value: Any, field: Any) -> Any:
 
 
 def _date(message: Any) -> str | None:
-    """Google's dates may lack the day, the month or the year."""
+    """Return a `google.type.Date` as ISO text. It may lack the day, the month or the year."""
     year, month, day = message.year, message.month, message.day
     if not year:
         return f"--{month:02}-{day:02}" if month else None

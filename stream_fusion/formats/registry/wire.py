@@ -1,4 +1,4 @@
-"""Confluent's wire format: a schema's id, and then Avro, Protobuf or JSON."""
+"""Handle Confluent's wire format, in which a schema id precedes Avro, Protobuf or JSON."""
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -21,6 +21,8 @@ _MODULES = {"avro": "avro", "protobuf": "protobuf", "json-schema": "json_schema"
 
 
 class Registered(NamedTuple):
+    """Holds a schema from the registry, with the schemas that it refers to."""
+
     encoding: Encoding | None  # Registries leave it out for Avro, and some for all.
     text: str
     references: dict[str, str]  # By name, each after those that it needs itself.
@@ -28,20 +30,27 @@ class Registered(NamedTuple):
 
 
 class Schemas(Protocol):
+    """Looks up schemas in a registry."""
+
     def find(self, schema_id: SchemaId) -> Registered | None:
-        """None if the registry says that it has no such schema. It may raise `Unavailable`."""
+        """Return the schema, or None if the registry has none. This may raise `Unavailable`."""
 
 
 def is_framed(data: bytes) -> bool:
-    """No schema has the id 0, with which a key that is a 64-bit number starts."""
+    """Return whether data starts with the wire format's zero byte and a schema id.
+
+    No schema has the id 0, which rules out a key that is a small 64-bit number.
+    """
     return len(data) > 4 and data[0] == 0 and any(data[1:5])
 
 
 def framed(schema_id: int, body: bytes) -> bytes:
+    """Put the wire format's zero byte and the schema id in front of a message body."""
     return b"\0" + schema_id.to_bytes(4) + body
 
 
 def needs_encoding(part: str) -> InvalidItem:
+    """Return the error for a key or a value in the wire format, on a topic with no encoding."""
     return InvalidItem(
         "not_json",
         f"The {part} is binary, and starts with the id of a Schema Registry's schema. Set this "
@@ -50,26 +59,28 @@ def needs_encoding(part: str) -> InvalidItem:
 
 
 class WireDecoder:
-    """Each message is read with the schema that it was written with, so schemas may evolve."""
+    """Decodes each message with the schema that it was written with, so schemas may evolve."""
 
     def __init__(
         self, encoding: Encoding, schemas: Schemas, on_encrypted: Callable[[], None]
     ) -> None:
-        """`on_encrypted` is called for each message whose schema encrypts fields."""
+        """Set up a decoder that calls `on_encrypted` for each message with encrypted fields."""
         self._encoding, self._schemas, self._on_encrypted = encoding, schemas, on_encrypted
         self._encrypting: set[SchemaId] = set()
         self._reader = lru_cache(256)(self._new_reader)
 
     def key(self, key: bytes, headers: Mapping[str, bytes | None]) -> bytes:
-        """As JSON, or as it is if it has no schema."""
+        """Return the key decoded and written as JSON, or unchanged if it has no schema."""
         key = (headers.get("__key_schema_id") or b"") + key
         has_schema = is_framed(key) or "__key_schema_id" in headers
         return encode(self._read(key, "key").content) if has_schema else key
 
     def value(self, value: bytes, headers: Mapping[str, bytes | None]) -> Decoded:
+        """Decode a value, whose schema id is at its start or in a header."""
         return self._read((headers.get("__value_schema_id") or b"") + value, "value")
 
     def _read(self, data: bytes, part: str) -> Decoded:
+        """Decode data that starts with a schema id. `part` is "key" or "value"."""
         if len(data) > limits.MESSAGE_BYTES:
             raise too_large()
         size = _ID_BYTES.get(data[0], 0) if data else 0
@@ -92,7 +103,7 @@ class WireDecoder:
             raise
         except RecursionError:
             raise too_deep() from None
-        except Exception:  # Each library has its own, and their texts quote values.
+        except Exception:  # Each library has its own errors, and their texts quote values.
             raise InvalidItem(
                 "bad_field",
                 f"The {part} does not fit the schema {schema_id}. Check that --schema-registry is "
@@ -100,7 +111,10 @@ class WireDecoder:
             ) from None
 
     def _new_reader(self, schema_id: SchemaId, part: str) -> Reader | str:
-        """Or why there can be none. A schema that is missing is asked for again."""
+        """Return a reader for the schema, or a text that says why the schema is unusable.
+
+        A missing schema raises an error instead, so that it is not cached and is asked for again.
+        """
         if (schema := self._schemas.find(schema_id)) is None:
             raise InvalidItem(
                 "bad_field",
@@ -111,7 +125,7 @@ class WireDecoder:
             self._encrypting.add(schema_id)
         if part == "value" and schema.encoding not in (None, self._encoding):
             return f'The schema {schema_id} needs encoding = "{schema.encoding}". Set it.'
-        guesses = ["avro"] * (part == "key") + [self._encoding]  # A key's may be another.
+        guesses = ["avro"] * (part == "key") + [self._encoding]  # A key's encoding may differ.
         for encoding in [schema.encoding] if schema.encoding else guesses:
             module = import_module(f"{__package__}.{_MODULES[encoding]}")
             try:

@@ -1,1 +1,1 @@
-"""Reading and writing tables: CSV, JSON Lines, Excel, Parquet and data frames."""
+"""Read and write tables: CSV, JSON Lines, Excel, Parquet and data frames."""

@@ -1,4 +1,4 @@
-"""Tables that come in typed columns, as Parquet files and data frames do."""
+"""Handle tables that come in typed columns, as Parquet files and data frames do."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -26,11 +26,13 @@ Filled = tuple[Indices, list[Any]]  # The rows that are not null, and their cell
 
 @dataclass(frozen=True)
 class Columnar:
+    """Gives access to a table of typed columns, which are read only on demand."""
+
     name: str
     header: list[str]
     length: int
     filled: Callable[[Sequence[str]], Iterator[Filled]]  # Only these columns are read.
-    # For a table that is not in memory: its rows so many at a time, with these columns alone.
+    # If the table is not in memory, this reads the given columns in batches of so many rows.
     batches: Callable[[Sequence[str], int], Iterator["Columnar"]] | None = None
     first_line: int = 1
 
@@ -38,9 +40,11 @@ class Columnar:
         return self.name
 
     def chunks(self, names: Sequence[str], most_rows: int) -> Iterator["Columnar"]:
+        """Return the table in chunks of up to `most_rows`, or whole if it is in memory."""
         return self.batches(names, most_rows) if self.batches and self.length else iter([self])
 
     def columns(self, names: Sequence[str]) -> Iterator[FileColumn]:
+        """Yield these columns dictionary-encoded, with their cells converted to JSON values."""
         filled = self.filled(names)
         for name in names:
             try:
@@ -63,7 +67,7 @@ class Columnar:
 def by_column(
     columns: Mapping[str, ColumnType], rows: Iterable[Mapping[str, Any]]
 ) -> Iterator[Filled]:
-    """Each column's cells, in the one Python type that goes with it."""
+    """Transpose rows into each column's filled cells, converted to the column's Python type."""
     found: dict[str, tuple[list[int], list[Any]]] = {name: ([], []) for name in columns}
     for number, row in enumerate(rows):
         for name, cell in row.items():
@@ -76,7 +80,8 @@ def by_column(
 
 
 def json_value(cell: Any) -> Value | None:
-    """
+    """Convert a cell of a data frame or of Parquet to a JSON value, or to None if it is null.
+
     >>> from datetime import datetime
     >>> json_value([17.0, float("nan"), datetime(1990, 4, 29), b"Oslo"])
     [17, None, '1990-04-29', 'Oslo']
@@ -100,7 +105,10 @@ def json_value(cell: Any) -> Value | None:
 
 
 def _number(cell: float, exact_below: int) -> float | None:
-    """A missing id makes pandas hold the others as floats. One that may be rounded stays so."""
+    """Return a whole float as an integer, unless it is so large that it may have been rounded.
+
+    pandas holds a column of integer ids as floats if one is missing. NaN and infinity give None.
+    """
     if cell.is_integer() and abs(cell) < exact_below:
         return int(cell)
     return cell if math.isfinite(cell) else None
@@ -111,6 +119,7 @@ def is_pandas_null(cell: object) -> bool:
 
 
 def _builtin(cell: object) -> object:
+    """Convert a cell of a less common type to a built-in one, or raise `TypeError`."""
     match cell:
         case _ if is_pandas_null(cell):
             return None
@@ -129,5 +138,5 @@ def _builtin(cell: object) -> object:
 
 
 def iso_text(moment: date | time) -> str:
-    """Spreadsheets and pandas hold a date as its midnight."""
+    """Return ISO text, as a bare date at midnight, since spreadsheets and pandas hold dates so."""
     return moment.isoformat().removesuffix("T00:00:00")

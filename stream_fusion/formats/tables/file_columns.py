@@ -1,4 +1,4 @@
-"""A file's columns: with a code for every row or, where most are blank, for the filled ones."""
+"""Hold a file's columns, either dense with a code for every row, or sparse."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,15 +17,18 @@ _SPARSE_SHARE = 0.1
 
 
 class FileColumn(NamedTuple):
+    """Holds a dictionary-encoded column, with cells for all rows or only for those in `rows`."""
+
     cells: Column
-    rows: Indices | None = None  # Those that the cells are of, in order, if not all.
+    rows: Indices | None = None  # The cells' row numbers in order, or None for all rows.
 
     @property
     def at(self) -> Indices | slice:
-        """Its place in an array that has an entry for every row."""
+        """Return the index of the column's cells in an array with an entry for every row."""
         return slice(None) if self.rows is None else self.rows
 
     def dense(self, length: int) -> Column:
+        """Return the column with a code for every row of a table of this length."""
         if self.rows is None:
             return self.cells
         codes = np.full(length, NO_CLAIM)
@@ -33,11 +36,13 @@ class FileColumn(NamedTuple):
         return Column(codes, self.cells.values)
 
     def filled(self) -> tuple[Indices, Column]:
+        """Return the rows that are not blank, and their cells."""
         places = np.flatnonzero(self.cells.codes != NO_CLAIM)
         rows = places if self.rows is None else self.rows[places]
         return rows, Column(self.cells.codes[places], self.cells.values)
 
     def cell(self, row: int) -> Value | None:
+        """Return the value in one row, or None if it is blank."""
         if self.rows is not None:
             place = int(self.rows.searchsorted(row))
             if place == len(self.rows) or self.rows[place] != row:
@@ -47,12 +52,14 @@ class FileColumn(NamedTuple):
 
 
 def is_sparse(attributes: int, rows: int, filled: int) -> bool:
+    """Return whether a table is wide or blank enough that only its filled cells are stored."""
     if attributes > limits.ATTRIBUTES:
         return True
     return attributes > _FEW_ATTRIBUTES and filled < _SPARSE_SHARE * attributes * rows
 
 
 def file_columns_of(records: Sequence[dict[str, Value]]) -> dict[str, FileColumn]:
+    """Transpose records into columns, which are sparse if that suits the table."""
     if not is_sparse(len(set().union(*records)), len(records), sum(map(len, records))):
         return {name: FileColumn(column) for name, column in columns_of(records).items()}
     rows, cells = defaultdict(list), defaultdict(list)
@@ -66,7 +73,7 @@ def file_columns_of(records: Sequence[dict[str, Value]]) -> dict[str, FileColumn
 def end_to_end(
     tables: Sequence[Mapping[str, FileColumn]], lengths: Sequence[int]
 ) -> Mapping[str, FileColumn]:
-    """The columns of several tables, as those of one."""
+    """Concatenate the rows of several tables, matching their columns by name."""
     if len(tables) == 1:
         return tables[0]
     rows: dict[str, list[Indices]] = defaultdict(list)
@@ -79,6 +86,8 @@ def end_to_end(
             codes[name].append(cells.codes + len(values[name]))
             values[name] += cells.values
     return {
-        name: FileColumn(recode(np.concatenate(codes[name]), own), np.concatenate(rows[name]))
-        for name, own in values.items()
+        name: FileColumn(
+            recode(np.concatenate(codes[name]), column_values), np.concatenate(rows[name])
+        )
+        for name, column_values in values.items()
     }

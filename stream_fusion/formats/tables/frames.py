@@ -1,4 +1,4 @@
-"""Data frames of pandas, Polars and whatever else Narwhals takes."""
+"""Read and build data frames of pandas, Polars and the other libraries that Narwhals supports."""
 
 from collections.abc import Iterator, Sequence
 from importlib import import_module
@@ -34,7 +34,7 @@ _PANDAS_TYPES = {
 
 
 def read_frame(name: str, native: Any) -> Columnar | None:
-    """None if this is no data frame."""
+    """Wrap a data frame as a `Columnar`, or return None if the object is not a data frame."""
     if nw.dependencies.is_pandas_like_dataframe(native):
         named = [level for level in native.index.names if level is not None and level not in native]
         native = (native.reset_index(named) if named else native).rename(columns=str)
@@ -55,6 +55,7 @@ def read_frame(name: str, native: Any) -> Columnar | None:
 
 
 def make_frame(library: FrameLibrary, columns: Columns, rows: Rows) -> Any:
+    """Build a data frame of this library from typed columns and rows."""
     if library not in get_args(FrameLibrary):
         raise FusionError(f"library: {library!r} is unknown. Pick from {get_args(FrameLibrary)}.")
     rows, data = list(rows), {}

@@ -1,4 +1,4 @@
-"""CSV files and sheets: finding the header, and the rows of text under it."""
+"""Find the header of a CSV file or a sheet, and read the rows of text under it."""
 
 import csv
 from collections import Counter
@@ -24,32 +24,34 @@ class MissingColumns(FusionError):
 
 
 class Grid(NamedTuple):
-    """A CSV file or a sheet: its header, and each row's number and as many cells."""
+    """Holds the header of a CSV file or a sheet, and its numbered rows of the same width."""
 
     header: list[str]
     header_line: int
     rows: Iterator[tuple[int, list[str]]]
 
 
-class Wanted:
-    """The columns by which a header is known."""
+class RequiredColumns:
+    """Recognizes a header by the columns that it must have: all, or with `any_one` just one."""
 
     def __init__(self, names: Sequence[str], any_one: bool) -> None:
         self._keys, self._any_one = set(map(name_key, names)), any_one
         self._shown = names[:1] if any_one else names
 
     def are_in(self, header: Iterable[str]) -> bool:
+        """Return whether the header has the required columns, in any case and spacing."""
         found = self._keys.intersection(map(name_key, header))
         return found == self._keys or (bool(found) and self._any_one)
 
     def missing(self, path: object, remedy: str) -> MissingColumns:
+        """Return the error for a table that has no such header."""
         columns = f"column{'s' * (len(self._shown) > 1)} {', '.join(self._shown)}"
         return MissingColumns(f"{name_of(path)}: found no header with the {columns}. {remedy}")
 
 
 @contextmanager
-def open_sheet(path: Path, wanted: Wanted) -> Iterator[Grid]:
-    """The one that is named after a #, or else the only visible one that has the columns."""
+def open_sheet(path: Path, wanted: RequiredColumns) -> Iterator[Grid]:
+    """Open the sheet that is named after a `#`, or else the one visible sheet with the columns."""
     with requiring_extra("excel", path):
         from stream_fusion.formats.tables.workbooks import open_workbook
     file, name = split_sheet(path)
@@ -72,17 +74,18 @@ def open_sheet(path: Path, wanted: Wanted) -> Iterator[Grid]:
             )
         sheet, line = found[0]
         rows = progress.counted(sheet.rows(str(path), line), f"Reading {path}", sheet.length)
-        yield _under_header(path, iter(rows))
+        yield _make_grid(path, iter(rows))
 
 
-def csv_grid(path: Path, head: list[str], rest: TextIO, wanted: Wanted) -> Grid:
+def csv_grid(path: Path, head: list[str], rest: TextIO, wanted: RequiredColumns) -> Grid:
+    """Read CSV as a grid, given its first lines in `head` and the others in `rest`."""
     csv.field_size_limit(MAX_CELL_CHARACTERS)
     above, separator = _find_header(path, head, wanted)
-    return _under_header(path, _csv_rows(path, chain(head[above:], rest), separator, above))
+    return _make_grid(path, _csv_rows(path, chain(head[above:], rest), separator, above))
 
 
-def _find_header(path: Path, head: list[str], wanted: Wanted) -> tuple[int, str]:
-    """The number of lines above the header, and the separator."""
+def _find_header(path: Path, head: list[str], wanted: RequiredColumns) -> tuple[int, str]:
+    """Find the header, and return the number of lines above it and the separator."""
     for above, text in enumerate(head):
         for separator in SEPARATORS:
             start = [text[:MAX_CELL_CHARACTERS]]
@@ -97,7 +100,7 @@ def _find_header(path: Path, head: list[str], wanted: Wanted) -> tuple[int, str]
 def _csv_rows(
     path: Path, lines: Iterable[str], separator: str, above: int
 ) -> Iterator[tuple[int, list[str]]]:
-    """The header, then the rows."""
+    """Yield the header and then each row, with the number of the line on which it starts."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = above + 1
     try:
@@ -111,7 +114,8 @@ def _csv_rows(
         ) from None
 
 
-def _under_header(path: Path, rows: Iterator[tuple[int, list[str]]]) -> Grid:
+def _make_grid(path: Path, rows: Iterator[tuple[int, list[str]]]) -> Grid:
+    """Take the first row as the header, and skip blank rows and repeats of the header."""
     header_line, given = next(rows)
     header = [name.strip() for name in given]
     check_distinct(place_of(path, header_line), header)
@@ -123,7 +127,7 @@ def _under_header(path: Path, rows: Iterator[tuple[int, list[str]]]) -> Grid:
         for row in rows:
             cells = row[1]
             if len(cells) != width or unnamed:
-                cells = _fit(path, row[0], cells, width, unnamed)
+                cells = _fit_to_header(path, row[0], cells, width, unnamed)
                 row = row[0], cells
             # Files joined end to end repeat their header.
             if (cells[0].strip() or "".join(cells).strip()) and cells != given:
@@ -133,11 +137,15 @@ def _under_header(path: Path, rows: Iterator[tuple[int, list[str]]]) -> Grid:
 
 
 def check_distinct(place: str, header: list[str]) -> None:
+    """Raise an error if two columns have the same name."""
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise FusionError(f"{place}: two columns are named {repeated[0]!r}. Rename one.")
 
 
-def _fit(path: Path, line: int, cells: list[str], width: int, unnamed: list[int]) -> list[str]:
+def _fit_to_header(
+    path: Path, line: int, cells: list[str], width: int, unnamed: list[int]
+) -> list[str]:
+    """Pad or cut a row to the header's width, and raise an error if a value has no column."""
     if len(cells) == 1 < width and cells[0].strip():
         raise FusionError(
             f"{place_of(path, line)}: this line is not split into cells as the header is. If it is "

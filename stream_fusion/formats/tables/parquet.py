@@ -1,4 +1,4 @@
-"""Parquet files, and folders of them as Spark writes."""
+"""Read and write Parquet files, and read folders of them as Spark writes them."""
 
 import errno
 import os
@@ -35,15 +35,16 @@ _TYPES = {
 
 
 def read_parquet(path: Path) -> Columnar:
+    """Open a Parquet file or folder as a table whose columns are read on demand."""
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     open_dataset = partial(
         pyarrow.dataset.dataset,
         str(path.absolute()),
         filesystem=pyarrow.fs.LocalFileSystem(),
-        partitioning=_hive(path),
+        partitioning=_hive_partitioning(path),
     )
-    with _explained(path):
+    with _reporting_damage(path):
         dataset = open_dataset()
         parts = (part.physical_schema for part in dataset.get_fragments())  # Not the first alone.
         schema = pa.unify_schemas([dataset.schema, *parts], promote_options="permissive")
@@ -51,33 +52,34 @@ def read_parquet(path: Path) -> Columnar:
         length = dataset.count_rows()
 
     def filled(names: Sequence[str]) -> Iterator[Filled]:
-        with _explained(path):
+        with _reporting_damage(path):
             check_expansion(path, dataset, names)
         for start in range(0, len(names), _COLUMNS_AT_ONCE):
             some = {
                 name: pyarrow.dataset.field(name)
                 for name in names[start : start + _COLUMNS_AT_ONCE]
             }
-            with _explained(path):
+            with _reporting_damage(path):
                 columns = dataset.to_table(some).columns
             yield from map(_filled, columns)
 
     def batches(names: Sequence[str], most_rows: int) -> Iterator[Columnar]:
         line = 1
-        with _explained(path):
+        with _reporting_damage(path):
             check_expansion(path, dataset, names)
             for part in dataset.get_fragments():
                 for length, columns in _batches(part, list(map(schema.field, names)), most_rows):
-                    own = partial(_of_batch, columns)
-                    yield Columnar(str(path), list(names), length, own, first_line=line)
+                    read_filled = partial(_of_batch, columns)
+                    yield Columnar(str(path), list(names), length, read_filled, first_line=line)
                     line += length
 
-    # pandas stores an index that has no name under such a one.
+    # pandas stores an index that has no name in a column that is named like this.
     header = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
     return Columnar(str(path), header, length, filled, batches)
 
 
 def write_parquet(path: Path, columns: Columns, rows: Rows, _: Pattern[str]) -> None:
+    """Write typed rows as a Parquet file, one row group at a time."""
     schema = pa.schema([(name, _TYPES[kind]) for name, kind in columns.items()])
     pending, size = iter(rows), min(_GROUP_ROWS, _GROUP_CELLS // len(columns))
     with replacing(path) as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
@@ -90,8 +92,11 @@ def write_parquet(path: Path, columns: Columns, rows: Rows, _: Pattern[str]) -> 
             writer.write_batch(pa.record_batch(arrays, schema))
 
 
-def _hive(path: Path) -> pyarrow.dataset.Partitioning | None:
-    """A folder such as `zip=00501` stands for a column, which would else be read as numbers."""
+def _hive_partitioning(path: Path) -> pyarrow.dataset.Partitioning | None:
+    """Return a partitioning that reads folders such as `zip=00501` as columns of text.
+
+    PyArrow would otherwise read such values as numbers.
+    """
     parts = (part for file in path.rglob("*=*") for part in file.relative_to(path).parts)
     names = dict.fromkeys(part.partition("=")[0] for part in parts if "=" in part)
     schema = pa.schema([(name, pa.string()) for name in names])
@@ -101,7 +106,10 @@ def _hive(path: Path) -> pyarrow.dataset.Partitioning | None:
 def _batches(
     part: pyarrow.dataset.Fragment, fields: list[pa.Field], most_rows: int
 ) -> Iterator[tuple[int, dict[str, pa.Array]]]:
-    """The dataset's own scanner would read the whole file ahead."""
+    """Yield the length and the columns of each batch of rows in one file.
+
+    The dataset's own scanner is not used, because it would read the whole file ahead.
+    """
     folders = pyarrow.dataset.get_partition_keys(part.partition_expression)
     stored = {field.name for field in fields}.intersection(part.physical_schema.names)
     with pyarrow.parquet.ParquetFile(
@@ -122,6 +130,7 @@ def _of_batch(columns: dict[str, pa.Array], names: Sequence[str]) -> Iterator[Fi
 
 
 def _filled(column: pa.ChunkedArray) -> Filled:
+    """Return the rows of a column that are not null, and their cells as Python values."""
     kind, cells = column.type, column.drop_null()
     if pa.types.is_timestamp(kind):  # Python has no nanoseconds.
         cells = cells.cast(pa.timestamp("us", kind.tz), safe=False)
@@ -133,7 +142,8 @@ def _filled(column: pa.ChunkedArray) -> Filled:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _reporting_damage(path: Path) -> Iterator[None]:
+    """Turn PyArrow's errors in the block into a `FusionError` that names the file."""
     try:
         yield
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:

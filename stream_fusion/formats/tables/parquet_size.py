@@ -1,4 +1,4 @@
-"""Measures what Parquet columns expand to, before they are read.
+"""Measure what Parquet columns expand to, before they are read.
 
 Parquet stores a repeated value once, so a few kilobytes can stand for a billion rows, or for
 gigabytes of text.
@@ -32,7 +32,7 @@ def check_expansion(path: Path, dataset: pyarrow.dataset.Dataset, names: Collect
 
 
 def _spend_on_part(budget: Budget, part: pyarrow.dataset.Fragment, names: set[str]) -> None:
-    """Count the cells from the metadata, and then measure the text, which it does not tell."""
+    """Charge one file to the budget: its cells by the metadata, and its text by reading it."""
     metadata, batch_rows = part.metadata, _BATCH_ROWS
     texts: dict[int, str] = {}  # The name of the column that each leaf of text belongs to.
     prefixed = set[int]()

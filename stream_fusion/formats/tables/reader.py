@@ -1,4 +1,4 @@
-"""The one reader of tables, as users really save them: CSV, JSON Lines, workbooks and Parquet."""
+"""Read tables as users really save them: CSV, JSON Lines, workbooks and Parquet."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,13 +17,13 @@ from stream_fusion.core.errors import FusionError, InvalidItem
 from stream_fusion.formats.io.extras import requiring_extra
 from stream_fusion.formats.io.file_names import input_format, place_of
 from stream_fusion.formats.io.text_input import open_text
-from stream_fusion.formats.messages.dead_letters import is_letter, refused_input
+from stream_fusion.formats.messages.dead_letters import input_to_resend, is_dead_letter
 from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.formats.tables.columnar import Columnar, is_pandas_null
 from stream_fusion.formats.tables.grids import (
     MAX_LINES_ABOVE_HEADER,
     Grid,
-    Wanted,
+    RequiredColumns,
     check_distinct,
     csv_grid,
     open_sheet,
@@ -32,12 +32,12 @@ from stream_fusion.formats.tables.spreadsheet import FORMULAS, unguard
 from stream_fusion.fusion.batching import cells_of
 from stream_fusion.records.names import KnownNames
 
-CHUNK_ROWS = 10_000  # Of a file that is not held whole.
+CHUNK_ROWS = 10_000  # A file that is not held whole is read this many rows at a time.
 
 
 @dataclass(frozen=True)
 class InMemoryRows:
-    """Rows that a Python caller passes in place of a file. They are read as JSON Lines is."""
+    """Holds rows that a Python caller passes in place of a file. They are read as JSON Lines."""
 
     name: str
     rows: Iterable[Mapping[str, Any]]
@@ -50,20 +50,22 @@ Source = Path | InMemoryRows | Columnar
 
 
 class Row(NamedTuple):
+    """Holds a row's line number and its cells by column name."""
+
     line: int
     cells: dict[str, Any]
 
 
-class LetterRow(Row):
-    """What a dead letter holds."""
+class DeadLetterRow(Row):
+    """Marks a row that was taken out of a dead letter."""
 
 
 class TextRow(Row):
-    """Of CSV or a workbook, in which an apostrophe may guard a cell."""
+    """Marks a row of CSV or of a workbook, in which an apostrophe may escape a cell."""
 
 
 def read_rows(path: Source, required: Sequence[str], optional: Sequence[str] = ()) -> Iterator[Row]:
-    """Each row that is not empty. CSV cells are trimmed text, and blank ones are left out.
+    """Yield each row that is not empty. CSV cells are trimmed, and blank ones are left out.
 
     A CSV file's header is the first line with all `required` columns. These and the `optional`
     ones are found in any case and spacing, and get the names given here.
@@ -91,13 +93,14 @@ def read_rows(path: Source, required: Sequence[str], optional: Sequence[str] = (
 
 
 def unguarded(row: Row, risky: Pattern[str] = FORMULAS) -> dict[str, Any]:
+    """Return a row's cells without the apostrophes that escape them for spreadsheets."""
     if not isinstance(row, TextRow):
         return row.cells
     return {name: unguard(cell, risky) for name, cell in row.cells.items()}
 
 
 def rows_of(table: Columnar, columns: Sequence[str], names: Sequence[str]) -> Iterator[Row]:
-    """These columns under these names. As in CSV, a blank cell is left out, and an empty row."""
+    """Yield the rows of these columns under new names, without blank cells or empty rows."""
     for chunk in table.chunks(columns, CHUNK_ROWS):
         rows: list[dict[str, Any]] = [{} for _ in range(chunk.length)]
         for name, column in zip(names, chunk.columns(columns), strict=True):
@@ -111,17 +114,21 @@ def rows_of(table: Columnar, columns: Sequence[str], names: Sequence[str]) -> It
 def open_table(
     path: Source, required: Sequence[str], *, any_one: bool = False, of_clusters: bool = False
 ) -> Iterator[Grid | Columnar | Iterator[Row]]:
-    """Cells of text, typed columns, or JSON objects. With `any_one`, one column will do."""
-    wanted = Wanted(required, any_one)
+    """Open a table as a grid of text, typed columns or JSON rows, according to its format.
+
+    A header must have all `required` columns or, with `any_one`, one of them. `of_clusters` says
+    that dead letters in the file must come from the clusters topic.
+    """
+    wanted = RequiredColumns(required, any_one)
     if isinstance(path, InMemoryRows):
         yield _json_rows(path, _as_json_lines(path), required, of_clusters)
     elif isinstance(path, Columnar):
-        yield _checked(path, wanted)
+        yield _check_header(path, wanted)
     elif (kind := input_format(path)) == "parquet":
         with requiring_extra("parquet", path):
             from stream_fusion.formats.tables.parquet import read_parquet
         with progress.showing(f"Reading {path}"):
-            yield _checked(read_parquet(path), wanted)
+            yield _check_header(read_parquet(path), wanted)
     elif kind == "xlsx":
         with open_sheet(path, wanted) as grid:
             yield grid
@@ -136,7 +143,7 @@ def open_table(
 
 @contextmanager
 def at_line(path: Source, line: int) -> Iterator[None]:
-    """Adds the place to the error of an unusable row."""
+    """Turn an `InvalidItem` in the block into an error that names the file and the line."""
     try:
         yield
     except InvalidItem as error:
@@ -144,6 +151,7 @@ def at_line(path: Source, line: int) -> Iterator[None]:
 
 
 def _as_json_lines(given: InMemoryRows) -> Iterator[str]:
+    """Yield each in-memory row as a line of JSON."""
     for number, row in enumerate(given.rows, 1):
         try:
             yield msgspec.json.encode(row, enc_hook=_plain).decode()
@@ -152,6 +160,7 @@ def _as_json_lines(given: InMemoryRows) -> Iterator[str]:
 
 
 def _plain(value: Any) -> Any:
+    """Convert a value that msgspec cannot encode, such as a NumPy number, to a built-in one."""
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, np.generic | np.ndarray):
@@ -166,14 +175,15 @@ def _plain(value: Any) -> Any:
 def _json_rows(
     path: Source, lines: Iterable[str], required: Sequence[str], of_clusters: bool
 ) -> Iterator[Row]:
+    """Yield the objects on each line of JSON, taking the input out of any dead letter."""
     for line, text in enumerate(lines, 1):
         if text.isspace():
             continue
         with at_line(path, line):
             parsed = _load_json(text)
-            row = LetterRow if is_letter(parsed) else Row
-            if row is LetterRow:
-                parsed = _load_json(refused_input(parsed, "attribute" in required, of_clusters))
+            row = DeadLetterRow if is_dead_letter(parsed) else Row
+            if row is DeadLetterRow:
+                parsed = _load_json(input_to_resend(parsed, "attribute" in required, of_clusters))
             for item in parsed if isinstance(parsed, list) else [parsed]:
                 if not isinstance(item, dict):
                     raise InvalidItem("bad_field", "Each line must hold a JSON object.")
@@ -181,6 +191,7 @@ def _json_rows(
 
 
 def _load_json(text: str) -> Any:
+    """Parse one line of JSON, with a special remedy if the file is pretty-printed."""
     try:
         return load_json(text.encode())
     except InvalidItem as error:
@@ -190,7 +201,8 @@ def _load_json(text: str) -> Any:
         raise InvalidItem(error.reason, remedy) from None
 
 
-def _checked(table: Columnar, wanted: Wanted) -> Columnar:
+def _check_header(table: Columnar, wanted: RequiredColumns) -> Columnar:
+    """Return the table, or raise an error if a required column is missing or a name repeats."""
     if not wanted.are_in(table.header):
         raise wanted.missing(table, f"Its first are {', '.join(map(repr, table.header[:20]))}.")
     check_distinct(str(table), table.header)

@@ -1,4 +1,4 @@
-"""The form in which every table writer gets its columns and rows."""
+"""Define the form in which every table writer gets its columns and rows."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

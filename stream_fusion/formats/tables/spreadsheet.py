@@ -1,4 +1,4 @@
-"""CSV in which users' text stays text when a spreadsheet opens it, and reads back whole.
+"""Escape CSV cells, so that text stays text in a spreadsheet and reads back unchanged.
 
 A cell that a spreadsheet would run as a formula gets an apostrophe in front. In a sheet that will
 be saved again, so does one that it would rewrite, such as 00501, 1-2 or 2:55 PM.
@@ -25,7 +25,8 @@ FORMULAS_AND_REWRITES = re.compile(rf"'*({_FORMULA}|{_REWRITTEN})", re.IGNORECAS
 
 
 def guard(text: str, risky: re.Pattern[str] = FORMULAS) -> str:
-    """
+    """Put an apostrophe in front of text that a spreadsheet would run or rewrite.
+
     >>> guard("=1+1"), guard("-2.5"), guard("00501"), guard("1.50", FORMULAS_AND_REWRITES)
     ("'=1+1", '-2.5', '00501', "'1.50")
     """
@@ -33,7 +34,8 @@ def guard(text: str, risky: re.Pattern[str] = FORMULAS) -> str:
 
 
 def unguard(cell: Value, risky: re.Pattern[str] = FORMULAS) -> Value:
-    """
+    """Remove the apostrophe that `guard` adds, and leave any other alone.
+
     >>> unguard("'=1+1"), unguard("'90s")
     ('=1+1', "'90s")
     """
@@ -51,12 +53,14 @@ def count_formulas(cells: Iterable[Value | None]) -> int:
 
 
 def fits_a_cell(text: str) -> bool:
+    """Return whether a text is short enough for one cell of Excel."""
     return 2 * len(text) <= CELL_LENGTH or len(text.encode("utf-16-le")) <= 2 * CELL_LENGTH
 
 
 def write_csv(
     file: TextIO, rows: Iterable[Sequence[Value | None]], risky: re.Pattern[str] = FORMULAS
 ) -> None:
+    """Write rows as CSV, escaping the cells that match `risky`."""
     csv.writer(file).writerows(
         ["" if cell is None else guard(as_text(cell), risky) for cell in row] for row in rows
     )

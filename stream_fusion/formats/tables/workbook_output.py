@@ -1,4 +1,4 @@
-"""Writing Excel workbooks. Text is stored as text, so none is run or rewritten."""
+"""Write Excel workbooks. Text is stored as text, so that none is run or rewritten."""
 
 from datetime import date
 from decimal import Decimal
@@ -22,6 +22,7 @@ _WIDTH = 20
 
 
 def write_workbook(path: Path, columns: Columns, rows: Rows, risky: Pattern[str]) -> None:
+    """Write a table as a workbook of one sheet, or raise an error if it exceeds Excel's limits."""
     if len(columns) > _MOST_COLUMNS:
         raise _too_large(path, f"has at most {_MOST_COLUMNS:,} columns")
     with replacing(path) as file, TemporaryDirectory() as scratch:
@@ -60,6 +61,7 @@ def write_workbook(path: Path, columns: Columns, rows: Rows, risky: Pattern[str]
 
 
 def _is_held_exactly(cell: Any) -> bool:
+    """Return whether Excel can store this date or number without changing it."""
     if isinstance(cell, date):
         return cell.year >= _FIRST_YEAR
     return not isinstance(cell, Decimal) and abs(cell) < 10**_DIGITS

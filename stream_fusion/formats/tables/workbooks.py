@@ -1,4 +1,4 @@
-"""Reading Excel workbooks. A cell becomes the text that it would be in a clean CSV file."""
+"""Read Excel workbooks. A cell becomes the text that it would be in a clean CSV file."""
 
 import re
 import warnings
@@ -26,7 +26,7 @@ from stream_fusion.formats.tables.columnar import iso_text
 
 _DIGITS = 15  # All that Excel keeps of a number.
 _ZERO_PADDED = re.compile(r"0[0 -]*0")  # As for a postcode: 00000, or 00000-0000.
-_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")  # Of what XML cannot hold.
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")  # Excel escapes what XML cannot hold.
 _REMEDY_FOR_SIZE = "Check that it is the right file. If it is, save the sheet as CSV."
 _DAMAGE = (
     *(BadZipFile, zlib.error, EOFError, ParseError, expat.ExpatError),
@@ -53,9 +53,12 @@ class Sheet:
         return [(line, list(cells.values())) for line, cells in rows if cells]
 
     def _stored_rows(self) -> Iterator[tuple[int, Cells]]:
-        """openpyxl's `iter_rows` would fill the gaps, with up to 16,384 blank cells in each row."""
+        """Yield the number and the filled cells of each row that the file stores.
+
+        openpyxl's `iter_rows` would fill the gaps, with up to 16,384 blank cells in each row.
+        """
         sheet, book = self._sheet, self._sheet.parent
-        with _explained(self._path), sheet._get_source() as source:
+        with _reporting_damage(self._path), sheet._get_source() as source:
             parser = WorkSheetParser(
                 source,
                 sheet._shared_strings,
@@ -115,9 +118,11 @@ class Sheet:
             yield line, cells
 
     def _merges(self, place: str, first: int) -> dict[int, list[tuple[int, int]]]:
-        """By first row, each one's column and last row. openpyxl's quick mode leaves these out.
+        """Return the column and the last row of each merged range, by its first row.
 
-        It also takes a formula that was never calculated for a blank cell, which is refused here.
+        The XML is parsed here because openpyxl's read-only mode leaves merged ranges out. That mode
+        also takes a formula that was never calculated for a blank cell, so such a formula is
+        refused here.
         """
         merges: dict[int, list[tuple[int, int]]] = defaultdict(list)
         cell: dict[str, str] = {}
@@ -144,7 +149,7 @@ class Sheet:
 
         parser = expat.ParserCreate()
         parser.StartElementHandler = start
-        with _explained(self._path), self._sheet._get_source() as source:
+        with _reporting_damage(self._path), self._sheet._get_source() as source:
             parser.ParseFile(source)
         if pending:
             raise _uncalculated(place, pending)
@@ -153,9 +158,10 @@ class Sheet:
 
 @contextmanager
 def open_workbook(path: Path) -> Iterator[list[Sheet]]:
+    """Open a workbook's sheets, after checking that the file does not expand too far."""
     with path.open("rb") as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")  # Of styles and other parts it skips.
-        with _explained(path):
+        warnings.filterwarnings("ignore", module="openpyxl")  # It warns of parts that it skips.
+        with _reporting_damage(path):
             budget = Budget(path, path.stat().st_size, UNPACKED, _REMEDY_FOR_SIZE)
             with ZipFile(file) as archive:
                 budget.spend(sum(part.file_size for part in archive.infolist()), "unpacking")
@@ -165,7 +171,8 @@ def open_workbook(path: Path) -> Iterator[list[Sheet]]:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _reporting_damage(path: Path) -> Iterator[None]:
+    """Turn the errors that a damaged workbook causes in the block into one `FusionError`."""
     try:
         yield
     except _DAMAGE:
@@ -176,7 +183,7 @@ def _explained(path: Path) -> Iterator[None]:
 
 
 def _is_note(cells: list[str], row_before: list[str]) -> bool:
-    """Whether a row's only cell has several words, in a column that has single ones."""
+    """Return whether a row's only cell has several words, where the row above has at most one."""
     if len(row_before) - row_before.count("") < 2:
         return False
     return any(
@@ -186,6 +193,7 @@ def _is_note(cells: list[str], row_before: list[str]) -> bool:
 
 
 def _row_of(cell: dict[str, str]) -> int:
+    """Return the row number in a cell's reference, such as 7 for B7, or 0 if it has none."""
     return int(re.sub(r"\D", "", cell.get("r", "")) or 0)
 
 
@@ -197,6 +205,7 @@ def _uncalculated(place: str, cell: str) -> FusionError:
 
 
 def _text(cell: Any) -> str:
+    """Return a cell's value as text, whatever its type."""
     match value := cell.value:
         case str():
             return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value)
@@ -211,7 +220,9 @@ def _text(cell: Any) -> str:
 
 
 def number_text(number: float, number_format: str = "General") -> str:
-    """One that may have lost digits is written as Excel shows it, and so is refused as an id.
+    """Return a number as text, with the leading zeros that its format shows.
+
+    A number that may have lost digits gets an exponent, as in Excel, and so is refused as an id.
 
     >>> number_text(17.0), number_text(0.1 + 0.2), number_text(501, "00000"), number_text(4.0001e15)
     ('17', '0.3', '00501', '4.0001E+15')

@@ -1,4 +1,4 @@
-"""The one writer of tables: CSV, Parquet or an Excel workbook, by the file's name."""
+"""Write tables as CSV, Parquet or an Excel workbook, according to the file's name."""
 
 from collections.abc import Callable
 from itertools import chain
@@ -18,11 +18,15 @@ Writer = Callable[[Path, Columns, Rows, Pattern[str]], None]
 
 
 def write_table(path: Path, columns: Columns, rows: Rows, is_form: bool = False) -> None:
-    """`is_form` says that a person will fill it in, and save it again."""
+    """Write a table in the format that the path implies.
+
+    `is_form` says that a person will fill it in and save it again, so more cells are escaped.
+    """
     writer_for(path)(path, columns, rows, FORMULAS_AND_REWRITES if is_form else FORMULAS)
 
 
 def writer_for(path: Path) -> Writer:
+    """Return the writer for a path's format, or raise an error if its extra is not installed."""
     match output_format(path, *TABLES):
         case "parquet":
             with requiring_extra("parquet", path):
@@ -36,14 +40,17 @@ def writer_for(path: Path) -> Writer:
 
 
 def checked_format(path: Path, *allowed: Format) -> Format:
-    """Refuses what cannot be written, before the work that would fill it."""
+    """Return a path's output format, so that an unwritable one fails before any work is done."""
     if (found := output_format(path, *allowed)) != "jsonl":
         writer_for(path)
     return found
 
 
 def _write_csv(path: Path, columns: Columns, rows: Rows, risky: Pattern[str]) -> None:
-    """Excel takes it for UTF-8 only after a byte order mark, which other readers may trip on."""
+    """Write CSV, with a byte order mark only if the file is a form or is not all ASCII.
+
+    Excel needs the mark to recognize UTF-8, but other readers may trip on it.
+    """
     names, rows = list(columns), list(rows)
     needs_mark = risky is FORMULAS_AND_REWRITES or not encode([names, rows]).isascii()
     with create(path, "utf-8-sig" if needs_mark and path != STANDARD_STREAM else "utf-8") as file:

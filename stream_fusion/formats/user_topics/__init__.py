@@ -1,1 +1,1 @@
-"""Decoding users' own topics, which hold flat rows or Debezium's change events."""
+"""Decode users' own topics, which hold flat rows or Debezium's change events."""

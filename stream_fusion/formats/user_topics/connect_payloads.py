@@ -1,4 +1,4 @@
-"""What Kafka Connect writes: keys, the schema wrapper, and marks for values that it lacks."""
+"""Parse Kafka Connect's keys and schema wrappers, and list its markers for unavailable values."""
 
 import base64
 import hashlib
@@ -19,7 +19,7 @@ _NEXT_FIELD = re.compile(r",(?=\w+=)")
 
 @lru_cache(2)  # A message's key is asked for its id, its fields and its digest.
 def parse_key(key: bytes) -> Any:
-    """JSON, plain text, or a struct as Connect's StringConverter writes it.
+    """Parse a key that is JSON, plain text, or a struct from Connect's StringConverter.
 
     >>> parse_key(b'{"id": 1}'), parse_key(b"a-1"), parse_key(b"Struct{id=1,city=Bath, UK}")
     ({'id': 1}, 'a-1', {'id': '1', 'city': 'Bath, UK'})
@@ -38,7 +38,10 @@ def parse_key(key: bytes) -> Any:
 
 
 def unavailable_marks(mark: str) -> tuple[Any, ...]:
-    """What Debezium sends for a large column that an update left alone, in each type's form."""
+    """Return Debezium's marker for an unavailable value, in the form of each column type.
+
+    Debezium sends the marker for a large column that an update did not change.
+    """
     data = mark.encode()
     as_uuid = str(uuid.UUID(bytes=hashlib.md5(data, usedforsecurity=False).digest(), version=3))
     texts = mark, base64.b64encode(data).decode(), data.hex(), as_text({mark: mark})
@@ -47,7 +50,10 @@ def unavailable_marks(mark: str) -> tuple[Any, ...]:
 
 
 def unwrap(message: Any) -> Decoded:
-    """The payload, with its dates, decimals and the like readable, if it has a schema."""
+    """Return the payload of a `schema` and `payload` wrapper, with its logical types decoded.
+
+    A message that has no such wrapper is returned as it is.
+    """
     if not (isinstance(message, dict) and message.keys() == {"schema", "payload"}):
         return Decoded(message, None)
     try:

@@ -1,4 +1,4 @@
-"""What an own topic's messages show to be wrong with their connector, or with our config."""
+"""Detect mistakes in a connector's settings, or in our config, from a user topic's messages."""
 
 import logging
 import re
@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from stream_fusion.core.config import TopicConfig
-from stream_fusion.formats.connect.logical_types import self_explained
+from stream_fusion.formats.connect.logical_types import decode_without_schema
 from stream_fusion.formats.messages.json_items import Item
 from stream_fusion.formats.user_topics.input_problems import InputProblems, Problem
 from stream_fusion.formats.user_topics.raw_values import RawValues
@@ -61,20 +61,23 @@ _NO_TEXT = re.compile(r"-?\d|True|False")
 
 
 class ConnectorChecks:
-    """Each finding is logged once, and is noted in `problems` whenever it is seen."""
+    """Checks one topic's messages. A finding is logged once, and noted whenever it is seen."""
 
     def __init__(
         self, topic: TopicConfig, kind_of: Callable[[str], str], problems: InputProblems
     ) -> None:
         self._topic, self._kind_of, self._problems = topic, lru_cache(4096)(kind_of), problems
         self._as_sent, self._raw = KnownNames(topic.as_sent), RawValues()
-        self._said: set[tuple[str, ...]] = set()
+        self._logged: set[tuple[str, ...]] = set()
         self._unseen, self._missed = set(topic.attributes.values()), set[str]()
         self._keeps_nulls, self._defaulted = False, set[str]()
         self._arrays: set[str] = set()
 
     def report(self) -> None:
-        """On a timer, since the next message may show that all is well."""
+        """Warn of fields that were never seen, and of defaults that may replace NULL.
+
+        This runs on a timer and not for each message, since the next one may show that all is well.
+        """
         self._problems.withdraw(self._topic.topic, "field_missing")
         self._problems.withdraw(self._topic.topic, "default_for_null")
         if missed := self._missed & self._unseen:
@@ -84,6 +87,7 @@ class ConnectorChecks:
             self._warn("default_for_null", _DEFAULTS, listed(self._defaulted), once=True)
 
     def note_fields(self, find: Callable[[str], Any], absent: object) -> None:
+        """Track which of the configured fields have appeared in a row so far."""
         for field in list(self._unseen):
             if (value := find(field)) is absent:
                 self._missed.add(field)
@@ -91,6 +95,7 @@ class ConnectorChecks:
                 self._unseen.discard(field)
 
     def note_defaults(self, message: Item, row: Item, defaults: Mapping[str, Any]) -> None:
+        """Track the columns that show their default, until a null proves that NULL is kept."""
         if self._keeps_nulls or not defaults:
             return
         # Debezium leaves this one null outside a snapshot, and its default is "false".
@@ -100,7 +105,10 @@ class ConnectorChecks:
         self._defaulted.update(name for name, value in defaults.items() if row.get(name) == value)
 
     def note_arrays(self, values: Item, may_lack_them: bool, least: int = 2) -> None:
-        """An array of text that an update leaves out has a mark, but most others are just null."""
+        """Warn if a column that has held an array of non-text items is null in an update.
+
+        Debezium marks an unchanged array of text as unavailable, but sends most others as null.
+        """
         for name, value in values.items():
             if type(value) is list and len(value) >= least and _NO_TEXT.match(str(value[0])):
                 self._arrays.add(name)
@@ -109,15 +117,20 @@ class ConnectorChecks:
                 self._warn("array_lost", _LOST_ARRAY, repr(name))
 
     def note_intervals(self, values: Item) -> None:
+        """Warn of an interval whose months were converted to days."""
         for name, value in values.items():
             if type(value) is str and "DT" in value and _MONTHS_AS_DAYS.fullmatch(value):
                 self._warn("interval_in_days", _INTERVAL, repr(name))
 
     def note_encryption(self) -> None:
+        """Warn that the topic's schema encrypts fields."""
         self._warn("encrypted_fields", _ENCRYPTED, _DECRYPT)
 
     def without_raw_values(self, values: Item) -> Item:
-        """Of an event without types. What is raw claims nothing, and does not clear either."""
+        """Return a schemaless event's values, with None for those that may be undecoded.
+
+        Such a value then makes no claim, and does not clear the attribute either.
+        """
         if not self._topic.encoding:
             # This gets no alert, since the connector may already send all types as text.
             self._warn(None, _NO_TYPES, _GIVE_TYPES)
@@ -125,21 +138,23 @@ class ConnectorChecks:
         for name, value in values.items():
             if value is None:
                 continue
-            value = kept[name] = self_explained(value)
+            value = kept[name] = decode_without_schema(value)
             if raw := self._raw_form(name, value):
                 kept[name] = None
                 self._warn("values_left_out", _WITHHELD, f"{name!r} may be {raw}")
         return kept
 
     def _raw_form(self, name: str, value: Any) -> str | None:
+        """Return the raw encoding that a value may be in, unless `as_sent` lists its name."""
         if self._as_sent and self._as_sent.knows(name):
             return None
         names = name, self._topic.attributes.get(name, name)
         return self._raw.form(value, self._kind_of(name), names)
 
     def _warn(self, problem: Problem | None, text: str, detail: str, once: bool = False) -> None:
+        """Note the problem, and log the text once for each detail, or with `once` just once."""
         if problem:
             self._problems.note(self._topic.topic, problem)
-        if (said := (text,) if once else (text, detail)) not in self._said:
-            self._said.add(said)
+        if (log_key := (text,) if once else (text, detail)) not in self._logged:
+            self._logged.add(log_key)
             log.warning(text, self._topic.topic, detail)

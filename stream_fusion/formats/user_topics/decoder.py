@@ -1,4 +1,4 @@
-"""Messages of users' own topics, flat rows or Debezium change events, as record changes."""
+"""Decode the flat rows or Debezium change events of a user's topic into record changes."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -27,13 +27,15 @@ from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import CLEARED, Kind
 
 _LAST_LSN = re.compile(r'"(\d{1,19})"]$')
-_LARGE_ARRAY = 100  # Items.
+_LARGE_ARRAY = 100  # This counts items.
 _ABSENT = object()
 _MAY_HOLD_BYTES = {bytes, list, dict}
 _FLAGS = "deleted", "__deleted"  # The second is that of Debezium's flattening transform.
 
 
 class TopicDecoder:
+    """Decodes the messages of one user topic, as its entry in the config describes them."""
+
     def __init__(
         self,
         topic: TopicConfig,
@@ -57,7 +59,7 @@ class TopicDecoder:
     def decode(
         self, key: bytes | None, value: bytes | None, headers: Headers, stamp: Stamp
     ) -> RecordChange | Truncation | None:
-        """The change that a message makes, if any. `stamp` is its place in the log."""
+        """Return the change that a message makes, if any. `stamp` is its place in the log."""
         message, defaults = self._read(value, headers) if value else (None, None)
         if not isinstance(message, dict | None):
             raise InvalidItem(
@@ -65,11 +67,11 @@ class TopicDecoder:
             )
         key = self._wire.key(key, headers) if self._wire and key else key
         if not self._is_flat and message:
-            self._note_database(is_mongodb := mongodb.is_event(message))
+            self._choose_id_field(is_mongodb := mongodb.is_event(message))
             if is_mongodb:
                 message, defaults = mongodb.with_documents(message), {}
         elif not self._is_flat and mongodb.is_tombstone(key, headers):
-            self._note_database(True)
+            self._choose_id_field(True)
         key = mongodb.document_key(key) if self._is_by_document_id and key else key
         change: RecordChange | Truncation | None
         if message is None:
@@ -81,21 +83,23 @@ class TopicDecoder:
         if not isinstance(change, RecordChange):
             return change
         if message and change.values:
-            change = _without_bytes(self._checked(change, message, headers, defaults))
-        return self._keys.with_other_key(change, headers) if headers else change
+            change = _without_bytes(self._check_connector(change, message, headers, defaults))
+        return self._keys.with_key_change(change, headers) if headers else change
 
-    def _note_database(self, is_mongodb: bool) -> None:
-        """Unless the config names other fields, a document is known by its _id."""
+    def _choose_id_field(self, is_mongodb: bool) -> None:
+        """Identify records by `_id` for MongoDB and otherwise by `id`, unless configured."""
         if self._topic.record_id == "id" and is_mongodb != self._is_by_document_id:
             self._identify_by(mongodb.ID if is_mongodb else "id")
 
     def _identify_by(self, record_id: str | tuple[str, ...]) -> None:
+        """Take record ids from these fields, and stop treating the fields as attributes."""
         self._keys = RowKeys(replace(self._topic, record_id=record_id))
         self._is_by_document_id = self._keys.fields == (mongodb.ID,)
         flags = _FLAGS if self._is_flat else ()
         self._reserved = {self._topic.cluster_id, *self._keys.fields, self._time_field, *flags}
 
     def _read(self, value: bytes, headers: Headers) -> Decoded:
+        """Deserialize a message's value, with its registry schema or as JSON."""
         if self._wire:
             return self._wire.value(value, headers)
         if is_framed(value) or "__value_schema_id" in headers:
@@ -103,19 +107,21 @@ class TopicDecoder:
         return unwrap(load_json(value))
 
     def _from_flat(self, key: bytes | None, row: Item, stamp: Stamp) -> RecordChange:
+        """Return the delete or the upsert that a flat row stands for."""
         if parse_flag(row.get("__deleted"), "__deleted"):
-            # Its time is a filler, or the row's old one.
+            # The row's time is not used, because it is a filler or that of the last update.
             return self._keys.delete(self._keys.deleted_id(row, key), stamp, key)
         if parse_flag(row.get("deleted"), "deleted"):
-            stamp = self._timed(row, stamp) if self._topic.is_ordered_by_time else stamp
+            stamp = self._with_row_time(row, stamp) if self._topic.is_ordered_by_time else stamp
             return self._keys.delete(self._keys.record_id(row, key), stamp)
-        return self._replacement(row, key, stamp)
+        return self._upsert(row, key, stamp)
 
     def _from_event(
         self, key: bytes | None, event: Item, stamp: Stamp
     ) -> RecordChange | Truncation | None:
+        """Return the change of a Debezium event, or None if the event concerns no row."""
         operation = event.get("op")
-        if operation == "m":  # A message in the database's log, about no row.
+        if operation == "m":  # This is a logical message in the database's log.
             return None
         if operation == "t":
             origin = _origin(event, stamp.topic)
@@ -129,23 +135,27 @@ class TopicDecoder:
                 'For flattened events, set format = "json".',
             )
         if type(changed_at := self._field(event, "source.ts_ms")) is int:
-            stamp = self._at(stamp, max(changed_at, 0) / 1000, dates=not self._time_field)
+            stamp = self._with_time(stamp, max(changed_at, 0) / 1000, dates=not self._time_field)
             if operation == "r":  # The time of an export says nothing of its values' age.
                 stamp = stamp._replace(is_stated=False)
         if operation == "d":
             return self._keys.delete(self._keys.deleted_id(row, key), stamp, key)
-        return replace(self._replacement(row, key, stamp), origin=_origin(event, stamp.topic))
+        return replace(self._upsert(row, key, stamp), origin=_origin(event, stamp.topic))
 
-    def _checked(
+    def _check_connector(
         self,
         change: RecordChange,
         message: Item,
         headers: Headers,
         defaults: Mapping[str, Any] | None,
     ) -> RecordChange:
-        """Flattened events show where they are from only by a field, a header or a schema."""
-        is_debeziums = "__deleted" in message or any(map(_is_debeziums, headers))
-        if self._is_flat and not (is_debeziums or (defaults is not None and not self._wire)):
+        """Note signs of a misconfigured connector, and drop values that may be undecoded.
+
+        A flat row is checked only if it shows that it came from a connector, which it can do only
+        by a field, a header or a schema.
+        """
+        is_from_debezium = "__deleted" in message or any(map(_is_debezium_header, headers))
+        if self._is_flat and not (is_from_debezium or (defaults is not None and not self._wire)):
             return change
         # Other producers may choose any key, but a connector's key is what identifies the row.
         if change.key is not None and not self._keys.are_ids:
@@ -161,7 +171,8 @@ class TopicDecoder:
         self.checks.note_defaults(message, message if self._is_flat else message["after"], defaults)
         return change
 
-    def _replacement(self, row: Item, key: bytes | None, stamp: Stamp) -> RecordChange:
+    def _upsert(self, row: Item, key: bytes | None, stamp: Stamp) -> RecordChange:
+        """Return the change that replaces a record with the values of this row."""
         topic = self._topic
         record_id = self._keys.record_id(row, key)
         # A table need have no cluster id, but a field that the config names must be there.
@@ -190,47 +201,56 @@ class TopicDecoder:
         if topic.attributes:  # A field that the row lacks says nothing.
             values = {name: None if value is _ABSENT else value for name, value in values.items()}
         marked = tuple(
-            name for name, value in check_values(values).items() if self._is_marked(value)
+            name for name, value in check_values(values).items() if self._is_unavailable(value)
         )
         known = {name: value for name, value in values.items() if name not in marked}
-        stamp = self._timed(row, stamp)
+        stamp = self._with_row_time(row, stamp)
         ids = topic.source, record_id, cluster_id
         change = RecordChange(stamp, *ids, known, marked or None, is_blank=not values)
         return self._keys.with_key(change, key) if key else change
 
-    def _timed(self, row: Item, stamp: Stamp) -> Stamp:
+    def _with_row_time(self, row: Item, stamp: Stamp) -> Stamp:
+        """Return the stamp with the time in the row's time field, if it has one."""
         time = self._field(row, self._time_field) if self._time_field else None
-        return stamp if time in (None, "") else self._at(stamp, time, dates=True)
+        return stamp if time in (None, "") else self._with_time(stamp, time, dates=True)
 
-    def _at(self, stamp: Stamp, time: object, dates: bool) -> Stamp:
+    def _with_time(self, stamp: Stamp, time: object, dates: bool) -> Stamp:
+        """Return the stamp with this time.
+
+        The time orders changes only if `dates` is set and the topic is ordered by time. Otherwise
+        it serves only for recency, and an invalid time is ignored.
+        """
         if dates and self._topic.is_ordered_by_time:
             return stamp.at(parse_time(time))
         with suppress(InvalidItem):  # A time that serves only for recency must not cost the change.
             return stamp.at(parse_time(time), dated=False)
         return stamp
 
-    def _is_marked(self, value: Any) -> bool:
+    def _is_unavailable(self, value: Any) -> bool:
+        """Return whether a value is or contains Debezium's marker for an unavailable value."""
         if value in self._marks:
             return True
         inner = value.values() if isinstance(value, dict) else value
-        return isinstance(value, list | dict) and any(map(self._is_marked, inner))
+        return isinstance(value, list | dict) and any(map(self._is_unavailable, inner))
 
     def _field(self, row: Item, path: str, absent: Any = None) -> Any:
         return field_at(row, path, absent, self._marks)
 
 
 def _without_bytes(change: RecordChange) -> RecordChange:
+    """Return the change with all bytes in its values written as hexadecimal text."""
     if _MAY_HOLD_BYTES.isdisjoint(map(type, change.values.values())):
         return change
     values = with_hex(change.values)
     return change if values == change.values else replace(change, values=check_values(values))
 
 
-def _is_debeziums(header: str) -> bool:
+def _is_debezium_header(header: str) -> bool:
     return header.startswith("__debezium.")
 
 
 def _origin(event: Item, topic: str) -> Origin:
+    """Return the table and the position in the database's log that an event came from."""
     source = event["source"] if isinstance(event.get("source"), dict) else {}
     table = crc32(encode([topic, *map(source.get, ("db", "schema", "table"))]))
     time, lsn = source.get("ts_ms"), source.get("lsn")

@@ -1,4 +1,4 @@
-"""Problems with a topic's input that may make results wrong, although each message is usable.
+"""Track problems with a topic's input that may make results wrong, though each message is usable.
 
 No dead letter can report these, so the worker shows them in one gauge, which has an alert.
 docs/monitoring.md gives the remedy for each.
@@ -26,6 +26,8 @@ SHOWN_SECONDS = 24 * 3600
 
 
 class InputProblems:
+    """Remembers when each problem was last seen on each topic."""
+
     def __init__(self) -> None:
         self._last_seen: dict[tuple[str, Problem], float] = {}
 
@@ -40,5 +42,6 @@ class InputProblems:
         self._last_seen.pop((topic, problem), None)
 
     def current(self) -> set[tuple[str, Problem]]:
+        """Return the topics and problems that were seen within the last `SHOWN_SECONDS`."""
         oldest = monotonic() - SHOWN_SECONDS
         return {found for found, seen_at in self._last_seen.items() if seen_at > oldest}

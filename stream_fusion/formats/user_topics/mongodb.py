@@ -1,4 +1,4 @@
-"""Debezium's events from MongoDB, whose documents and keys are texts in Extended JSON."""
+"""Decode Debezium's events from MongoDB, whose documents and keys are Extended JSON text."""
 
 import re
 from base64 import b64decode
@@ -19,19 +19,23 @@ _UUID_SUBTYPE = 4
 
 
 def is_event(event: Item) -> bool:
+    """Return whether a Debezium event comes from MongoDB."""
     source = event.get("source")
     connector = source.get("connector") if isinstance(source, dict) else None
     return connector == "mongodb" if connector else isinstance(event.get("after"), str)
 
 
 def is_tombstone(key: bytes | None, headers: Mapping[str, bytes | None]) -> bool:
-    """Whether it shows where it is from. Without headers, an id that is text does not."""
+    """Return whether a tombstone's headers or key show that it comes from MongoDB.
+
+    Without headers, a tombstone whose id is plain text cannot be recognized.
+    """
     is_named = headers.get("__debezium.context.connectorName") == b"mongodb"
     return is_named or bool(key and _TYPED_ID.match(_id_in(key) or ""))
 
 
 def with_documents(event: Item) -> Item:
-    """The event as it would be of a table's row."""
+    """Return the event with its documents parsed, so that it looks like that of a table's row."""
     if event.get("op") == "u" and event.get("after") is None:
         raise InvalidItem(
             "missing_field",
@@ -46,7 +50,8 @@ def with_documents(event: Item) -> Item:
 
 
 def document_key(key: bytes) -> bytes:
-    """
+    """Rewrite Debezium's key for a document as JSON with a plain `_id`.
+
     >>> document_key(rb'{"id": "{\\"$oid\\": \\"5f\\"}"}'), document_key(b'{"id": "7"}')
     (b'{"_id":"5f"}', b'{"_id":"7"}')
     """
@@ -57,6 +62,7 @@ def document_key(key: bytes) -> bytes:
 
 
 def _id_in(key: bytes) -> str | None:
+    """Return the text of a key's `id` field if that is its only field, or else None."""
     try:
         keyed = parse_key(key)
     except InvalidItem:
@@ -65,6 +71,7 @@ def _id_in(key: bytes) -> str | None:
 
 
 def _document(document: Any) -> Any:
+    """Convert a document from Extended JSON to plain values, with its `_id` as text."""
     try:
         document = _readable(document)
     except RecursionError:
@@ -77,6 +84,7 @@ def _document(document: Any) -> Any:
 
 
 def _readable(value: Any) -> Any:
+    """Replace Extended JSON's typed objects, such as `{"$oid": ...}`, with plain values."""
     if isinstance(value, list):
         return list(map(_readable, value))
     if not isinstance(value, dict):
@@ -87,12 +95,14 @@ def _readable(value: Any) -> Any:
 
 
 def _date(given: Any, _: Item) -> Any:
+    """Return a `$date`, which is text or milliseconds since 1970, as ISO text."""
     if isinstance(given, str):
         return given
     return text if "infinity" in (text := moment(given * 1000)) else f"{text}Z"
 
 
 def _binary(given: Any, whole: Item) -> Any:
+    """Return a `$binary` as bytes, or as text if it is a UUID."""
     is_version_1 = isinstance(given, str)
     data, subtype = (given, whole["$type"]) if is_version_1 else (given["base64"], given["subType"])
     data = b64decode(data)

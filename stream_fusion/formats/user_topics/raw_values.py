@@ -1,4 +1,8 @@
-"""Telling Debezium's counts since 1970 and Base64 from real values, with no schema to go by."""
+"""Guess, without a schema, which of Debezium's values are still in a raw encoding.
+
+By default, Debezium sends dates as counts since 1970, and decimals as Base64. These are told from
+real numbers and text by the value, the attribute's kind and the words in the column's name.
+"""
 
 import re
 from functools import lru_cache
@@ -6,8 +10,8 @@ from typing import Any, Literal
 
 from stream_fusion.values.normalization import normalize
 
-Names = tuple[str, ...]  # An attribute's, and its field's.
-Sense = Literal["date", "birth", "span", "amount", "count", "figure", "label", "unknown"]
+Names = tuple[str, ...]  # The names of an attribute and of the field that it is read from.
+NameHint = Literal["date", "birth", "span", "amount", "count", "figure", "label", "unknown"]
 
 COUNT, BASE64, BYTES = "a count of days or seconds", "Base64", "a decimal in bytes"
 
@@ -55,68 +59,75 @@ _COMPACT_DATES = range(19_000_101, 21_001_232)
 
 
 class RawValues:
-    """Of one topic. A column has one type, so what some of its values show holds for the others."""
+    """Detects raw values in one topic.
+
+    A column has one type, so what some of its values reveal is remembered for the others.
+    """
 
     def __init__(self) -> None:
-        self._shown: dict[Names, str | None] = {}  # None is text.
+        self._known_forms: dict[Names, str | None] = {}  # None means that the column holds text.
 
     def form(self, value: Any, kind: str, names: Names) -> str | None:
-        """The raw form that the value, or an item of it, may be in."""
+        """Return the raw encoding that a value, or an item of it, may be in, or else None."""
         if type(value) is not list:
-            return self._form(value, kind, names, _senses(names))
-        senses = _senses(names) - {"count"}  # An array's name is a plural whatever it holds.
-        return next(filter(None, (self._form(each, kind, names, senses) for each in value)), None)
+            return self._form(value, kind, names, _name_hints(names))
+        hints = _name_hints(names) - {"count"}  # An array's name is a plural whatever it holds.
+        return next(filter(None, (self._form(item, kind, names, hints) for item in value)), None)
 
-    def _form(self, value: Any, kind: str, names: Names, senses: frozenset[Sense]) -> str | None:
+    def _form(self, value: Any, kind: str, names: Names, hints: frozenset[NameHint]) -> str | None:
+        """Return the raw encoding of a single value, and remember it for the column."""
         if type(value) is int and kind in ("time", "auto") and value not in _COMPACT_DATES:
-            if self._shown.get(names) == COUNT or _may_be_time(value, kind, senses):
-                self._shown[names] = COUNT
+            if self._known_forms.get(names) == COUNT or _may_be_time(value, kind, hints):
+                self._known_forms[names] = COUNT
                 return COUNT
         elif type(value) is str and value:
             if len(value) % 4 or not _BASE64.fullmatch(value):
-                self._shown[names] = None
+                self._known_forms[names] = None
             elif value.endswith("=") or self._may_be_base64(value, kind, names):
-                self._shown[names] = BASE64
+                self._known_forms[names] = BASE64
                 return BASE64
         elif type(value) is bytes and _is_amount(kind, names):
             return BYTES
         return None
 
     def _may_be_base64(self, text: str, kind: str, names: Names) -> bool:
-        """Without padding, as `Oslo` is too."""
-        if names in self._shown:
-            return self._shown[names] == BASE64 and not text.isdigit()
+        """Return whether text without padding is likely Base64, and not a word like `Oslo`."""
+        if names in self._known_forms:
+            return self._known_forms[names] == BASE64 and not text.isdigit()
         if _TEXT.fullmatch(text):
             return False
-        is_open = kind == "auto" and "label" not in _senses(names)
+        is_open = kind == "auto" and "label" not in _name_hints(names)
         return _is_amount(kind, names) or (is_open and bool(_LOOKS_RANDOM.fullmatch(text)))
 
 
-def _may_be_time(number: int, kind: str, senses: frozenset[Sense]) -> bool:
-    if senses & {"figure", "label"} and (kind == "auto" or number in _YEARS):
+def _may_be_time(number: int, kind: str, hints: frozenset[NameHint]) -> bool:
+    """Return whether an integer may be a date, a time or an interval sent as a count."""
+    if hints & {"figure", "label"} and (kind == "auto" or number in _YEARS):
         return False
-    if "date" in senses:
+    if "date" in hints:
         return True
-    if "birth" in senses:
+    if "birth" in hints:
         return number not in _BIRTH_YEARS
     if kind == "time":
         return number not in _YEARS
-    least = _SECOND if "span" in senses else _LEAST_TICKS
+    least = _SECOND if "span" in hints else _LEAST_TICKS
     is_in_range = abs(number) in _DAYS or number in _END_DAYS or abs(number) >= least
-    return is_in_range and not senses & {"amount", "count"}
+    return is_in_range and not hints & {"amount", "count"}
 
 
 def _is_amount(kind: str, names: Names) -> bool:
-    return kind == "number" or (kind == "auto" and "amount" in _senses(names))
+    """Return whether the column's kind or name says that it holds amounts."""
+    return kind == "number" or (kind == "auto" and "amount" in _name_hints(names))
 
 
 @lru_cache(4096)
-def _senses(names: Names) -> frozenset[Sense]:
-    return frozenset(_sense(_words(name)) for name in names)
+def _name_hints(names: Names) -> frozenset[NameHint]:
+    return frozenset(_name_hint(_words(name)) for name in names)
 
 
 def _words(name: str) -> list[str]:
-    """
+    """Split a column's name into lower-case words without accents.
+
     >>> _words("dateDeDécès"), _words("Дата_рождения")
     (['date', 'de', 'deces'], ['дата', 'рождения'])
     """
@@ -124,11 +135,11 @@ def _words(name: str) -> list[str]:
     return [word.lower() for word in _WORDS.findall(bare)]
 
 
-def _sense(words: list[str]) -> Sense:
-    """By the word that the others qualify.
+def _name_hint(words: list[str]) -> NameHint:
+    """Guess what a column holds from the head word of its name, which the others qualify.
 
-    >>> _sense(["birth", "weight"]), _sense(["date", "of", "order"]), _sense(["num", "staff"])
-    ('amount', 'date', 'count')
+    >>> [_name_hint(name.split()) for name in ("birth weight", "date of order", "num staff")]
+    ['amount', 'date', 'count']
     """
     if "of" in words[1:]:
         words = words[: words.index("of", 1)]

@@ -1,4 +1,4 @@
-"""Which record a message of a user's own topic is about, from its row and its Kafka key."""
+"""Find the record that a message of a user's topic is about, from its row and its Kafka key."""
 
 import logging
 import re
@@ -27,7 +27,7 @@ _FILLER = re.compile(r"null|false|(1970-01-01)?[-0.:TZ]*")
 
 
 def field_at(row: Item, path: str, absent: Any = None, marks: Collection[Any] = ()) -> Any:
-    """A field by its name, or by a path such as `address.city`."""
+    """Return a field by its name or by a path such as `address.city`, or else `absent`."""
     if path in row:
         return row[path]
     found: Any = row
@@ -47,24 +47,35 @@ def id_at(row: Item, path: str) -> Any:
 
 
 class RowKeys:
+    """Derives record ids from one topic's rows and keys, and builds its deletes."""
+
     def __init__(self, topic: TopicConfig) -> None:
         self._topic, ids = topic, topic.record_id
         self.fields = (ids,) if isinstance(ids, str) else ids
-        self.are_ids = True  # Until a message shows otherwise.
+        self.are_ids = True  # Keys count as record ids until a message shows otherwise.
 
     def tombstone(self, key: bytes | None, stamp: Stamp) -> RecordChange:
-        keyed = parse_key(key) if key else None
+        """Return the delete for a tombstone, or raise an error if its key is no record id."""
+        parsed_key = parse_key(key) if key else None
         record_id = self._id_in_key(key)
-        if record_id is None or not (isinstance(keyed, dict) or self.are_ids):
-            raise self._unsure_delete(f"This tombstone's key is not {self._id_names}")
+        if record_id is None or not (isinstance(parsed_key, dict) or self.are_ids):
+            raise self._ambiguous_delete_error(f"This tombstone's key is not {self._id_names}")
         return self.delete(record_id, stamp, key)
 
     def delete(self, record_id: str, stamp: Stamp, key: bytes | None = None) -> RecordChange:
+        """Return a delete. With a key, it does not delete a record that has another key."""
         change = RecordChange(stamp, self._topic.source, record_id, None, {})
-        return replace(change, key=_digest(_read(key)), key_must_match=True) if key else change
+        return (
+            replace(change, key=_digest(_parsed_or_hex(key)), key_must_match=True)
+            if key
+            else change
+        )
 
-    def with_other_key(self, change: RecordChange, headers: Headers) -> RecordChange:
-        """Debezium links the delete and the insert that a change of primary key makes."""
+    def with_key_change(self, change: RecordChange, headers: Headers) -> RecordChange:
+        """Add the row's other id if its primary key has changed.
+
+        Debezium sends such a change as a delete and an insert, and links the two with headers.
+        """
         if change.is_empty:
             change = replace(change, next_id=self._id_in_key(headers.get("__debezium.newkey")))
         else:
@@ -72,9 +83,12 @@ class RowKeys:
         return change
 
     def with_key(self, change: RecordChange, key: bytes) -> RecordChange:
-        """Where the key is not just the id, the table must see to it that rows stay apart."""
-        keyed, holds_id = _read(key), self._id_in_key(key) == change.record_id
-        if holds_id and not (isinstance(keyed, dict) and len(keyed) > len(self.fields)):
+        """Add a digest of the key to the change, unless the key is just the record id.
+
+        The digest lets the engine tell apart different rows that have the same record id.
+        """
+        parsed_key, holds_id = _parsed_or_hex(key), self._id_in_key(key) == change.record_id
+        if holds_id and not (isinstance(parsed_key, dict) and len(parsed_key) > len(self.fields)):
             return change
         if self.are_ids and not holds_id:
             self.are_ids = False
@@ -85,20 +99,24 @@ class RowKeys:
                 *(self._topic.topic, self._id_names, self._id_names),
             )
         is_primary = holds_id or self._topic.format == "debezium"
-        return replace(change, key=_digest(keyed), key_must_match=is_primary)
+        return replace(change, key=_digest(parsed_key), key_must_match=is_primary)
 
     def deleted_id(self, before: Item, key: bytes | None) -> str:
-        """Outside the primary key, a deleted row has fillers, which may be another row's id."""
+        """Return the record id of a deleted row, or raise an error if it may be a filler.
+
+        Outside its primary key, a deleted row has fillers such as 0, which may be another row's id.
+        """
         record_id = self.record_id(before, key)
         if key and self._id_in_key(key) != record_id:
             fields = *self.fields, self._topic.cluster_id
             if any(_FILLER.fullmatch(as_text(id_at(before, field))) for field in fields):
-                raise self._unsure_delete(
+                raise self._ambiguous_delete_error(
                     f"This delete holds only the row's key, which is not {self._id_names}"
                 )
         return record_id
 
     def record_id(self, row: Item, key: bytes | None) -> str:
+        """Return the record id in the row, or that in the key if the row lacks a part of it."""
         parts = {field: id_at(row, field) for field in self.fields}
         if key and any(part in (None, "") for part in parts.values()):
             parts = self._parts_of_key(key)
@@ -111,21 +129,23 @@ class RowKeys:
         return _joined(parts)
 
     def _id_in_key(self, key: bytes | None) -> str | None:
+        """Return the record id that a key holds, or None if it holds none."""
         with suppress(InvalidItem):
             return _joined(self._parts_of_key(key)) if key else None
         return None
 
     def _parts_of_key(self, key: bytes) -> Item:
-        keyed = parse_key(key)
-        if isinstance(keyed, dict):
-            return {field: id_at(keyed, field) for field in self.fields}
-        return dict.fromkeys(self.fields, keyed if len(self.fields) == 1 else None)
+        """Return the value that the key has for each field of the record id."""
+        parsed_key = parse_key(key)
+        if isinstance(parsed_key, dict):
+            return {field: id_at(parsed_key, field) for field in self.fields}
+        return dict.fromkeys(self.fields, parsed_key if len(self.fields) == 1 else None)
 
     @property
     def _id_names(self) -> str:
         return " and ".join(self.fields)
 
-    def _unsure_delete(self, cause: str) -> InvalidItem:
+    def _ambiguous_delete_error(self, cause: str) -> InvalidItem:
         return InvalidItem(
             "missing_field",
             f"{cause}, so no record was deleted. In the config, set this topic's record_id to the "
@@ -133,19 +153,19 @@ class RowKeys:
         )
 
 
-def _read(key: bytes) -> Any:
+def _parsed_or_hex(key: bytes) -> Any:
     with suppress(InvalidItem):
         return parse_key(key)
     return key.hex()
 
 
-def _digest(keyed: Any) -> int:
-    """The same under any converter."""
-    parts = keyed.items() if isinstance(keyed, dict) else [("", keyed)]
+def _digest(parsed_key: Any) -> int:
+    """Return a checksum of a parsed key that is the same under any Connect converter."""
+    parts = parsed_key.items() if isinstance(parsed_key, dict) else [("", parsed_key)]
     return crc32(as_text(sorted((name, as_text(part)) for name, part in parts)).encode())
 
 
 def _joined(parts: Item) -> str:
-    """Several fields make a JSON list."""
+    """Return the record id for these fields: one field's text, or a JSON list of several."""
     ids = [name_field(parts, field) for field in parts]
     return ids[0] if len(ids) == 1 else name_field({"record_id": as_text(ids)}, "record_id")
