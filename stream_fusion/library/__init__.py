@@ -1,1 +1,1 @@
-"""Training and fusing from Python. `stream_fusion` exports the public names."""
+"""Train and fuse from Python. `stream_fusion` exports the public names."""

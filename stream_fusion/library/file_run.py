@@ -1,4 +1,4 @@
-"""The engine run once, over inputs that are all at hand."""
+"""Run the engine once, over files or in-memory tables, without Kafka."""
 
 from bisect import bisect
 from collections import defaultdict
@@ -31,7 +31,7 @@ from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.review_items import Suspended
 from stream_fusion.fusion.sparse import fuse_sparse, named_attributes
-from stream_fusion.library.previous import Previous
+from stream_fusion.library.previous import PreviousOutput
 from stream_fusion.records.batch import Batch
 from stream_fusion.resolution.runs import RunPlan
 from stream_fusion.values.folding import caseless
@@ -41,23 +41,28 @@ Result = TypeVar("Result")
 
 
 class Part(NamedTuple):
+    """Holds a slice of the run's entities that is fused in one step."""
+
     batch: Batch
     first_row: int
-    cluster_ids: list[str]  # In order, with the entities between its own that have only facts.
+    cluster_ids: list[str]  # They are sorted, and include entities that have only facts.
 
 
-def _located(override: OverrideChange, identities: Identities) -> Suspended:
+def _with_current_clusters(override: OverrideChange, identities: Identities) -> Suspended:
+    """Pair a suspended override with the clusters that its records are in now."""
     now = ((record, identities.clusters.get(record)) for record in override.records or ())
     return Suspended(override, {record: name for record, name in now if name})
 
 
-def _listed(files: Source | Sequence[Source] | None) -> Sequence[Source]:
+def _as_list(files: Source | Sequence[Source] | None) -> Sequence[Source]:
     if files is None:
         return []
     return files if isinstance(files, Sequence) else [files]
 
 
 class FileRun:
+    """Reads records, clusters, overrides and facts, and fuses them into entities."""
+
     def __init__(
         self,
         records: Inputs,
@@ -68,11 +73,14 @@ class FileRun:
         previous: Path | Iterable[FusedRecord] | None = None,
         only_entity: str | None = None,
     ) -> None:
-        """With `only_entity`, the batch has just that entity, or the one it has merged into."""
+        """Read all inputs, resolve the entities' ids and decide the facts.
+
+        With `only_entity`, the batch has just that entity, or the one that it has merged into.
+        """
         config, model, fact_fuser = fusers.config, fusers.model, fusers.facts
         self._config, self._model, self.fuser = config, model, fusers.records
-        changes = list(in_file_order(map(read_overrides, _listed(overrides))))
-        claims = list(in_file_order(read_facts(file, config.real_ids) for file in _listed(facts)))
+        changes = list(in_file_order(map(read_overrides, _as_list(overrides))))
+        claims = list(in_file_order(read_facts(file, config.real_ids) for file in _as_list(facts)))
         if only_entity is not None and previous is None:  # Matching ids takes all clusters.
             file, assigned = read_entity(only_entity, records, clusters, changes, config)
         else:
@@ -80,34 +88,34 @@ class FileRun:
             assigned = ClusterFile(clusters, config) if clusters else None
         self.plan: RunPlan | None = None
         if previous is None:
-            own = file.clusters() if changes or assigned else {}
-            identities = Identities(own, assigned.changes() if assigned else ())
+            record_clusters = file.clusters() if changes or assigned else {}
+            identities = Identities(record_clusters, assigned.changes() if assigned else ())
         elif without_id := file.inputs.rows_without_id:
             raise FusionError(
                 f"{file.inputs.name}: {without_id:,} of its rows have no record_id, by which to "
                 "find their previous entity. Give ids, or name their column with --record-column."
             )
         else:
-            earlier = Previous(previous)
+            earlier = PreviousOutput(previous)
             identities = earlier.identities(file.clusters(), assigned)
-            changes, self.plan = list(earlier.bound(changes)), earlier.plan
+            changes, self.plan = list(earlier.bind_to_members(changes)), earlier.plan
         if assigned or previous is not None:
             file.assign(identities.clusters)
         self._merged_too_often = identities.merged_too_often()
         self.overrides, suspended = identities.overrides(changes)
-        self.suspended = [_located(each, identities) for each in suspended]
+        self.suspended = [_with_current_clusters(override, identities) for override in suspended]
         extractions, labels = live_claims(identities.not_erased(claims))
         verdicts = fact_fuser.fuse(extractions, labels) if facts else []
         accepted = accepted_by_subject(verdicts, labels, fact_fuser.schema)
         self.facts = identities.facts(accepted, fact_fuser.schema)
-        self.merged_from, self._waiting = identities.merged_from(), file.waiting()
+        self.merged_from, self._unclustered = identities.merged_from(), file.count_unclustered()
         self._file_notes, self._unmatched = file.notes, file.unmatched
         if facts:
             relations = (caseless(verdict.relation) for verdict in verdicts)
             self._unmatched += unmatched_relations(config, relations)
         run = assigned and assigned.run
         self._unknown_records = sum(record not in identities.clusters for record in run or ())
-        self._idle_deletes = file.idle_deletes()
+        self._unmatched_deletes = file.count_unmatched_deletes()
         self.rows, self.attributes, self._sparse = file.rows, file.attributes, None
         self._named = named_attributes(config, model)
         if only_entity is None:
@@ -116,14 +124,19 @@ class FileRun:
             self.batch = file.cluster(self.survivor_of(only_entity))
 
     def fuse(self) -> list[FusedRecord]:
+        """Return all fused records, in order of cluster id."""
         return list(self.fused())
 
     def fused(self) -> Iterator[FusedRecord]:
-        """In order of cluster id. A part at a time is both quicker and smaller than all at once."""
+        """Yield the fused records, in order of cluster id.
+
+        Fusing one part at a time is quicker than fusing all at once, and takes less memory.
+        """
         for records in self.counted((part, self.fuse_part(part)) for part in self.parts()):
             yield from records
 
     def parts(self) -> Iterator[Part]:
+        """Split the entities into parts of bounded size, in order of cluster id."""
         subjects, row = sorted(self.facts.keys() - self.batch.cluster_ids), 0
         for batch in split(self.batch, MAX_BATCH_ROWS):
             count = bisect(subjects, batch.cluster_ids[-1])
@@ -133,6 +146,7 @@ class FileRun:
             yield Part(batch_of({}), row, subjects)
 
     def fuse_part(self, part: Part) -> list[FusedRecord]:
+        """Fuse the entities of one part, with their overrides and facts."""
         batch, row, names = part
         decisions = [override for name in names for override in self._overrides.get(name, ())]
         facts = {name: self.facts[name] for name in names if name in self.facts}
@@ -146,7 +160,10 @@ class FileRun:
         return list(filter(None, map(fused.get, names)))  # Ignored sources make no entity.
 
     def counted(self, results: Iterable[tuple[Part, Result]]) -> Iterator[Result]:
-        """Shows progress from the first result on, since nothing may fork beside the display."""
+        """Yield each part's result, and show the progress.
+
+        The display starts only after the first result, since no process may fork while it runs.
+        """
         done, pending = 0, iter(results)
         first = list(islice(pending, 1))
         with progress.showing("Fusing", len(self.batch.record_ids), lambda: done):
@@ -163,6 +180,7 @@ class FileRun:
 
     @property
     def entities(self) -> set[str]:
+        """Return the ids of the entities that have records or facts."""
         return {*self.batch.cluster_ids, *self.facts}
 
     def possible_values(self) -> dict[str, list[Value]]:
@@ -180,20 +198,24 @@ class FileRun:
         return values
 
     def survivor_of(self, cluster_id: str) -> str:
-        return next((n for n, own in self.merged_from.items() if cluster_id in own), cluster_id)
+        """Return the id of the entity that this one has merged into, or else the same id."""
+        return next(
+            (name for name, merged in self.merged_from.items() if cluster_id in merged), cluster_id
+        )
 
     def config_notes(self) -> list[str]:
+        """Return notes on settings that have no effect or match nothing in the inputs."""
         return [*ineffective_settings(self._config, self._model is not None), *self._unmatched]
 
     def notes(self) -> Iterator[str]:
-        """What a user may not expect, and what may be a misspelling."""
+        """Yield notes on what the user may not expect, and on possible misspellings."""
         yield from self._file_notes
         usual = self.fuser.names.usual
         present = set(map(usual, self.attributes))
-        if dropped := self.rows - len(self.batch.record_ids) - self._waiting:
+        if dropped := self.rows - len(self.batch.record_ids) - self._unclustered:
             yield f"Rows that are deletes, or that their record's later row replaced: {dropped:,}."
-        if self._waiting:
-            yield f"Records that are in no cluster, and so in no entity: {self._waiting:,}."
+        if self._unclustered:
+            yield f"Records that are in no cluster, and so in no entity: {self._unclustered:,}."
         if self._unknown_records:
             yield (
                 f"Rows of the clusters that match no record: {self._unknown_records:,}. Sources "
@@ -209,10 +231,10 @@ class FileRun:
                 f"The merges of {listed(self._merged_too_often)} are too long a chain, or a "
                 "circle, so their facts are in no entity. Merge each straight into its survivor."
             )
-        if self._idle_deletes:
+        if self._unmatched_deletes:
             yield (
-                f"Deletes that match no record: {self._idle_deletes:,}. Sources and record ids are "
-                "compared exactly."
+                f"Deletes that match no record: {self._unmatched_deletes:,}. Sources and record "
+                "ids are compared exactly."
             )
         if self._model and (unseen := present - set(self._model.attributes)):
             yield f"The model has not seen {listed(unseen)}, so a vote stands in for it."

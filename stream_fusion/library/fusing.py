@@ -1,4 +1,4 @@
-"""Fusing from Python."""
+"""Fuse records and facts from Python."""
 
 import warnings
 from collections import defaultdict
@@ -46,17 +46,19 @@ EarlierResult = PathName | Iterable[FusedRecord] | None
 
 
 def load_model(folder: PathName) -> RecordModel:
-    """The model in a folder that `save_model` or `stream-fusion train` wrote."""
+    """Load the record model in a folder that `save_model` or `stream-fusion train` wrote."""
     return load_record_model(Path(folder))
 
 
 def load_fact_model(folder: PathName) -> FactModel:
-    """The model in a folder that `save_model` or `stream-fusion train-facts` wrote."""
+    """Load the fact model in a folder that `save_model` or `stream-fusion train-facts` wrote."""
     return fact_folders.load_fact_model(Path(folder))
 
 
 class Fuser:
-    """Models and a config, prepared once. It holds no entities, and serves one thread at a time.
+    """Prepares models and a config once, for many calls.
+
+    It holds no entities between calls, and serves one thread at a time.
 
     >>> fuser = Fuser()
     >>> fuser.fuse_entity("c1", [{"city": "Oslo"}, {"city": "Oslo"}, {"city": "Bergen"}]).values
@@ -81,7 +83,7 @@ class Fuser:
         clusters: Rows | None = None,
         previous: EarlierResult = None,
     ) -> list[FusedRecord]:
-        """As `stream_fusion.fuse`."""
+        """Return one fused record per entity. See `stream_fusion.fuse` for the arguments."""
         return self._fuse(records, overrides, facts, clusters, previous)
 
     def fuse_entity(
@@ -91,7 +93,10 @@ class Fuser:
         *,
         overrides: Frame | Iterable[Mapping[str, Any]] | None = None,
     ) -> FusedRecord | None:
-        """These rows are all of one entity, and need no cluster id. None if no record stands."""
+        """Fuse rows that all belong to one entity, and so need no cluster id.
+
+        The result is None if no record is current, as when all are deleted.
+        """
 
         def of_entity(name: str, rows: Any, column: str) -> InMemoryRows:
             key, given = name_key(column), dicts_of(name, rows)
@@ -106,7 +111,7 @@ class Fuser:
         return next(iter(run.fuse()), None)
 
     def fuse_facts(self, facts: Tables, labels: Tables | None = None) -> list[Verdict]:
-        """As `stream_fusion.fuse_facts`."""
+        """Return a verdict on each distinct fact, as `stream_fusion.fuse_facts` does."""
         claims = read_claims(sources_of("facts", facts), sources_of("labels", labels))
         return self._fusers.facts.fuse(*claims)
 
@@ -118,13 +123,13 @@ class Fuser:
         confidence: bool = False,
         source: bool = False,
     ) -> Any:
-        """Fused records as flat, typed rows, or a row for each verdict.
+        """Return a data frame with a flat, typed row for each fused record or verdict.
 
         `confidence` and `source` add a column for each attribute, as the config's `golden` does.
         """
         from stream_fusion.formats.tables.frames import make_frame
 
-        if verdicts := [each for each in results if isinstance(each, Verdict)]:
+        if verdicts := [result for result in results if isinstance(result, Verdict)]:
             return make_frame(library, *verdict_table(verdicts))
         config, fused = self._fusers.config, [e for e in results if isinstance(e, FusedRecord)]
         golden = config.golden or GoldenConfig()
@@ -149,6 +154,7 @@ class Fuser:
         clusters: Rows | None,
         previous: EarlierResult,
     ) -> list[FusedRecord]:
+        """Fuse the inputs, and warn the library's caller of settings that have no effect."""
         run = FileRun(
             inputs_of(records),
             self._fusers,
@@ -173,7 +179,7 @@ def fuse(
     clusters: Rows | None = None,
     previous: EarlierResult = None,
 ) -> list[FusedRecord]:
-    """One fused record per entity, in order of cluster id, as `stream-fusion fuse` gives them.
+    """Return one fused record per entity, in order of cluster id, as `stream-fusion fuse` does.
 
     `records`, `overrides` and `facts` are each a file's path, a list of paths, a data frame or an
     iterable of dicts. `records` may also be a dict of tables by source. `config` is a TOML file's
@@ -201,5 +207,5 @@ def fuse_facts(
     labels: Tables | None = None,
     config: Settings = None,
 ) -> list[Verdict]:
-    """A verdict on each distinct fact, as `stream-fusion fuse-facts` gives them."""
+    """Return a verdict on each distinct fact, as `stream-fusion fuse-facts` does."""
     return Fuser(config=config, fact_model=model).fuse_facts(facts, labels)

@@ -1,4 +1,4 @@
-"""What a Python caller may pass: paths, or the same content in memory."""
+"""Convert what a Python caller passes, which may be paths or the same content in memory."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
@@ -19,7 +19,7 @@ from stream_fusion.records.model import RecordModel
 
 
 class Frame(Protocol):
-    """Of pandas, Polars or PyArrow."""
+    """Stands for a data frame of pandas, Polars or PyArrow."""
 
     @property
     def columns(self) -> Any: ...
@@ -33,12 +33,12 @@ Settings = PathName | dict[str, Any] | None
 
 
 def source_of(name: str, rows: Rows) -> Source:
+    """Wrap a path, a data frame or dicts for the table reader. `name` is shown in errors."""
     if isinstance(rows, str | PathLike):
         return Path(rows)
     if not isinstance(rows, list | tuple | GeneratorType):
-        from stream_fusion.formats.tables.frames import (
-            read_frame,
-        )  # Narwhals takes a while to import.
+        # Narwhals takes a while to import.
+        from stream_fusion.formats.tables.frames import read_frame
 
         if frame := read_frame(name, rows):
             return frame
@@ -56,6 +56,7 @@ def source_of(name: str, rows: Rows) -> Source:
 
 
 def dicts_of(name: str, rows: Frame | Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+    """Yield the rows of a data frame or of an iterable of dicts, and refuse anything else."""
     source = source_of(name, rows)
     if isinstance(source, Columnar):
         yield from (row.cells for row in rows_of(source, source.header, source.header))
@@ -71,10 +72,13 @@ def optional_source(name: str, rows: Rows | None) -> Source | None:
 
 
 def inputs_of(records: Any) -> Inputs:
+    """Convert a `records` argument: one table, a list of paths, or tables by source."""
     if isinstance(records, Mapping):
         if not records or not all(isinstance(name, str) and name.strip() for name in records):
             raise FusionError("records: a dict must have a table under each source's name.")
-        return [Named(name, source_of(f"records[{name!r}]", own)) for name, own in records.items()]
+        return [
+            Named(name, source_of(f"records[{name!r}]", rows)) for name, rows in records.items()
+        ]
     return list(map(Path, records)) if _are_paths(records) else source_of("records", records)
 
 
@@ -92,16 +96,19 @@ def _are_paths(given: object) -> bool:
 
 
 def config_of(settings: Settings) -> Config:
+    """Return the config in a dict or a TOML file, or the defaults for None."""
     if isinstance(settings, dict):
         return parse_config(settings)
     return load_config(None if settings is None else Path(settings))
 
 
 def model_of(model: RecordModel | PathName | None) -> RecordModel | None:
+    """Load the record model if a path is given, and otherwise return the argument."""
     return load_record_model(Path(model)) if isinstance(model, str | PathLike) else model
 
 
 def fact_model_of(model: FactModel | PathName | None) -> FactModel | None:
+    """Load the fact model if a path is given, and otherwise return the argument or None."""
     if isinstance(model, str | PathLike):
         return load_fact_model(Path(model)) if model else None
     return model

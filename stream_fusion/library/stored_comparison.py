@@ -1,4 +1,4 @@
-"""A service's entities, fused as its workers do and as they would."""
+"""Fuse a service's entities with both its current and its proposed models and config."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -20,33 +20,43 @@ _ENTITIES_AT_ONCE = 1000
 def fused_by_both(
     old: Fusers, new: Fusers, stored: Stored, claims: Callable[[], Claims]
 ) -> Iterator[Pair]:
-    """The facts are decided again only if the two sides would decide them differently."""
+    """Yield each stored entity as the old and the new fusers would fuse it.
+
+    The facts are decided again only if the two sides would decide them differently.
+    """
     if old.facts.id == new.facts.id:
         entities = (entity_of(name, parts, old.facts.schema) for name, parts in stored)
         pairs: Iterator[tuple[Entity, Entity]] = ((entity, entity) for entity in entities)
     else:
-        pairs = _decided(old, new, stored, claims())
+        pairs = _with_facts_of_both(old, new, stored, claims())
     while some := list(islice(pairs, _ENTITIES_AT_ONCE)):
         before, after = zip(*some, strict=True)
         yield from zip(old.records.fuse(before), new.records.fuse(after), strict=True)
 
 
-def _decided(
+def _with_facts_of_both(
     old: Fusers, new: Fusers, stored: Stored, claims: Claims
 ) -> Iterator[tuple[Entity, Entity]]:
+    """Yield each entity twice, with the facts that the old and the new side accept.
+
+    Subjects that have accepted facts but no stored entity come last.
+    """
     sides = [(side.accepted(claims), side.facts.schema) for side in (old, new)]
     subjects = set(chain.from_iterable(accepted for accepted, _ in sides))
 
     def with_facts(name: str, parts: list[Part]) -> tuple[Entity, Entity]:
         subjects.discard(name)
         entity = entity_of(name, parts, old.facts.schema)
-        merged = {(len(each.path), each.path[0]) for each in parts if isinstance(each, Inheritance)}
+        merged = {(len(part.path), part.path[0]) for part in parts if isinstance(part, Inheritance)}
         ids = [] if survivor_of(parts) else [(0, name), *sorted(merged)]
         before, after = (
             replace(
-                entity, facts=facts_of_entity([(i, own[i[1]]) for i in ids if i[1] in own], schema)
+                entity,
+                facts=facts_of_entity(
+                    [(i, by_subject[i[1]]) for i in ids if i[1] in by_subject], schema
+                ),
             )
-            for own, schema in sides
+            for by_subject, schema in sides
         )
         return before, after
 

@@ -1,4 +1,4 @@
-"""The records and truth to train on, from the entities that a service holds."""
+"""Collect the records and the truth to train on from the entities that a service holds."""
 
 import heapq
 from collections import Counter
@@ -20,22 +20,25 @@ from stream_fusion.records.training.sampling import MAX_CLAIMS, TRAINING, sampli
 
 
 class StoredRecords:
-    """Holds only the clusters that training would draw, so a service may be of any size."""
+    """Samples a service's entities for training, and collects their active overrides.
+
+    It holds only the clusters that training would draw, so a service may be of any size.
+    """
 
     def __init__(self, entities: Iterable[Entity], truth: Truth, fuser: Fuser) -> None:
         self.entities = self.records = 0
         self.overrides: list[OverrideChange] = []
         self._cells: Counter[str] = Counter()
-        self._drawn: list[tuple[bool, int, str, Entity]] = []  # The last to be drawn is first.
+        self._drawn: list[tuple[bool, int, str, Entity]] = []  # A heap, lowest priority first.
         rows = 0
-        for entity in filter(lambda each: each.records, entities):
+        for entity in filter(lambda entity: entity.records, entities):
             self.entities += 1
             self.records += len(entity.records)
             for record in entity.records:
                 self._cells.update(record.values.keys())
-            self.overrides += (in_force := _in_force(entity, fuser))
+            self.overrides += (active := _active_overrides(entity, fuser))
             name = entity.cluster_id
-            is_labelled = name in truth or any(each.value is not None for each in in_force)
+            is_labelled = name in truth or any(override.value is not None for override in active)
             heapq.heappush(self._drawn, (is_labelled, -sampling_rank(name, TRAINING), name, entity))
             rows += len(entity.records)
             most = MAX_CLAIMS // min(len(self._cells) or 1, MOST_LEARNED)
@@ -43,7 +46,10 @@ class StoredRecords:
                 rows -= len(heapq.heappop(self._drawn)[-1].records)
 
     def batch(self, config: Config) -> Batch:
-        """Producers' spellings of one attribute become one, as they will under the model."""
+        """Return the sampled clusters as a batch, with only the attributes to be learned.
+
+        Different spellings of an attribute's name are merged, as they will be under the model.
+        """
         names = KnownNames(configured_attributes(config), (n for n, _ in self._cells.most_common()))
         taken = learnable(self._cells, named_attributes(config))
         clusters = {
@@ -53,27 +59,32 @@ class StoredRecords:
                 else record
                 for record in entity.records
             ]
-            for *_, name, entity in sorted(self._drawn, key=lambda each: each[2])
+            for *_, name, entity in sorted(self._drawn, key=lambda drawn: drawn[2])
         }
         batch = batch_of(clusters)
         return rename(batch, names.respellings(batch.columns))
 
     @property
     def attributes(self) -> int:
+        """Return the number of distinct attribute names in all the records."""
         return len(self._cells)
 
 
-def _in_force(entity: Entity, fuser: Fuser) -> list[OverrideChange]:
-    if all(each.source_values is None for each in entity.overrides):
+def _active_overrides(entity: Entity, fuser: Fuser) -> list[OverrideChange]:
+    """Return the entity's overrides, without those that lapsed when its sources changed."""
+    if all(override.source_values is None for override in entity.overrides):
         return entity.overrides
     [fused] = fuser.fuse([entity])
-    return [each for each in entity.overrides if fused and is_applied(each, fused)]
+    return [override for override in entity.overrides if fused and is_applied(override, fused)]
 
 
 def with_overrides(
     truth: Truth, overrides: list[OverrideChange], spellings: Iterable[str] = ()
 ) -> Truth:
-    """An override to no value says only that the old truth is wrong."""
+    """Apply the overrides to `truth` in place, and return it sorted and without blanks.
+
+    An override to no value removes the true value, since it says only that the old one is wrong.
+    """
     known = KnownNames(
         [*spellings, *set().union(*truth.values())], [o.attribute for o in overrides]
     )

@@ -1,4 +1,4 @@
-"""Training from Python."""
+"""Train and save models from Python."""
 
 import warnings
 from pathlib import Path
@@ -26,7 +26,7 @@ from stream_fusion.records.training import trainer
 
 
 def train(records: Records, truth: Rows | None = None, *, config: Settings = None) -> RecordModel:
-    """The model that `stream-fusion train` learns. Without truth, agreement alone teaches it.
+    """Train a record model, as `stream-fusion train` does. Without truth, it learns from agreement.
 
     `records` and `truth` are each a file's path, a data frame or an iterable of dicts. `config` is
     a TOML file's path or a dict laid out as that file is.
@@ -41,7 +41,7 @@ def train(records: Records, truth: Rows | None = None, *, config: Settings = Non
 def train_facts(
     facts: Tables, labels: Tables | None = None, *, config: Settings = None
 ) -> FactModel:
-    """The model that `stream-fusion train-facts` learns. `facts` may hold labels too."""
+    """Train a fact model, as `stream-fusion train-facts` does. `facts` may hold labels too."""
     from stream_fusion.facts import training  # Records have no need of scikit-learn.
 
     extractions, known = read_claims(sources_of("facts", facts), sources_of("labels", labels))
@@ -58,7 +58,7 @@ def train_facts(
 
 
 def save_model(model: RecordModel | FactModel, folder: PathName) -> None:
-    """Writes the folder that `load_model` and `--model` take, or those for a fact model."""
+    """Write a record model or a fact model to a folder, for the library or commands to load."""
     if isinstance(model, FactModel):
         save_fact_model(model, Path(folder))
     else:

@@ -1,1 +1,1 @@
-"""Generated sample data, for the demo, the example models and benchmarks."""
+"""Generate sample data for the demo, the example models and benchmarks."""

@@ -1,4 +1,4 @@
-"""Generated facts about generated companies, from extractors of differing quality."""
+"""Generate facts about made-up companies, from extractors of differing quality."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,15 +28,20 @@ _WRONG_OBJECTS = 3  # Wrong objects per slot. They are few, so extractors share 
 
 @dataclass(frozen=True)
 class _Extractor:
+    """Simulates an extractor that misses some true facts and reports some wrong ones."""
+
     name: str
     recall: float
     error_rate: float
-    scale: float | None  # What its confidence is multiplied by. None: it states none.
+    scale: float | None  # Its confidence is multiplied by this. With None, it gives no confidence.
     lower_case: bool
 
     @classmethod
     def numbered(cls, number: int) -> "_Extractor":
-        """The same in every sample, so that a model trained on one fits another."""
+        """Return the extractor with this number.
+
+        It is the same in every sample, so that a model trained on one sample fits another.
+        """
         recall, error_rate, scale = [
             (0.8, 0.1, 1.0),
             (0.65, 0.25, 100.0),
@@ -47,6 +52,7 @@ class _Extractor:
         return cls(f"e{number + 1}", recall, error_rate, scale, lower_case=number % 5 == 3)
 
     def read(self, true: list[str], wrong: list[str], random: Random) -> Iterator[Row]:
+        """Yield extractions for one slot: some of the true objects, and maybe a wrong one."""
         found = [(text, 0.7) for text in true if random.random() < self.recall]
         if random.random() < self.error_rate:
             found.append((random.choice(wrong), 0.45))
@@ -62,7 +68,7 @@ class _Extractor:
 
 
 def generate_facts(subjects: int, extractors: int, seed: int) -> tuple[list[Row], list[Row]]:
-    """Rows of extractions (about 30 a company), and a label for each distinct fact among them."""
+    """Return rows of extractions, about 30 a company, and a label for each distinct fact."""
     random = Random(seed)
     everyone = [_Extractor.numbered(number) for number in range(extractors)]
     facts, labels = [], []
@@ -77,11 +83,11 @@ def generate_facts(subjects: int, extractors: int, seed: int) -> tuple[list[Row]
                 for reader in readers
                 for row in reader.read(true, wrong, random)
             ]
-            said = {row["object"].lower() for row in rows}
+            extracted = {row["object"].lower() for row in rows}
             facts += rows
             labels += [
                 {**slot, "object": text, "correct": str(int(text in true))}
                 for text in drawn
-                if text.lower() in said
+                if text.lower() in extracted
             ]
     return facts, labels

@@ -1,4 +1,4 @@
-"""Generated companies with the troubles of business data: moves, dummies and duplicate rows."""
+"""Generate companies with the flaws of business data: moves, placeholders and duplicate rows."""
 
 from collections import defaultdict
 from datetime import date, timedelta
@@ -8,45 +8,51 @@ from stream_fusion.samples.records import Row, generate_records, new_address
 
 _MOVED_SHARE, _DUPLICATED_SHARE, _TOUCHED_SHARE = 0.15, 0.05, 0.2
 # By source: the attribute that its forms demand, what people then type, and how often.
-_DUMMIES = {"billing": ("founded", "01/01/1900", 0.25), "crm": ("employees", "9999", 0.25)}
+_PLACEHOLDERS = {"billing": ("founded", "01/01/1900", 0.25), "crm": ("employees", "9999", 0.25)}
 _INTERNATIONAL_SOURCE = "registry"
 
 
 def generate_history(clusters: int, seed: int) -> tuple[list[Row], list[Row]]:
-    """As `generate_records`, with `updated_at`. Rows with one source and id are versions."""
-    chance = Random(seed)
+    """Return rows and true rows as `generate_records` does, but with `updated_at`.
+
+    Rows with the same source and record id are versions of one record.
+    """
+    rng = Random(seed)
     clean, truth = generate_records(clusters, seed)
     by_cluster = defaultdict(list)
     for row in clean:
-        by_cluster[row["cluster_id"]].append(_with_habits(row, chance) | _time(2021, chance))
+        by_cluster[row["cluster_id"]].append(
+            _with_source_quirks(row, rng) | _random_updated_at(2021, rng)
+        )
     rows = []
     for true in truth:
         true["phone"] = f"+1 {true['phone']}"
         records = by_cluster[true["cluster_id"]]
         rows += records
-        if chance.random() < _MOVED_SHARE:
-            true |= (address := new_address(true, chance))
-            for place in chance.sample(
-                range(len(records)), chance.randint(1, min(3, len(records)))
-            ):
-                records[place] = records[place] | address | _time(2023, chance)
+        if rng.random() < _MOVED_SHARE:
+            true |= (address := new_address(true, rng))
+            for place in rng.sample(range(len(records)), rng.randint(1, min(3, len(records)))):
+                records[place] = records[place] | address | _random_updated_at(2023, rng)
                 rows.append(records[place])
-        elif chance.random() < _DUPLICATED_SHARE:
-            repeated = chance.choice(records)
+        elif rng.random() < _DUPLICATED_SHARE:
+            repeated = rng.choice(records)
             rows += [repeated | {"record_id": f"{repeated['record_id']}-{n}"} for n in range(8)]
         # A nightly job stamps a record, stale or not, and changes nothing in it.
-        rows += [row | _time(2024, chance) for row in records if chance.random() < _TOUCHED_SHARE]
+        rows += [
+            row | _random_updated_at(2024, rng) for row in records if rng.random() < _TOUCHED_SHARE
+        ]
     return rows, truth
 
 
-def _with_habits(row: Row, chance: Random) -> Row:
+def _with_source_quirks(row: Row, rng: Random) -> Row:
+    """Return the row with its source's country code or, by chance, its placeholder."""
     if row["source"] == _INTERNATIONAL_SOURCE and row["phone"][:1].isdigit():
         return row | {"phone": f"+1 {row['phone']}"}
-    if row["source"] in _DUMMIES:
-        attribute, dummy, share = _DUMMIES[row["source"]]
-        return row | {attribute: dummy} if chance.random() < share else row
+    if row["source"] in _PLACEHOLDERS:
+        attribute, placeholder, share = _PLACEHOLDERS[row["source"]]
+        return row | {attribute: placeholder} if rng.random() < share else row
     return row
 
 
-def _time(year: int, chance: Random) -> Row:
-    return {"updated_at": str(date(year, 1, 1) + timedelta(chance.randrange(365)))}
+def _random_updated_at(year: int, rng: Random) -> Row:
+    return {"updated_at": str(date(year, 1, 1) + timedelta(rng.randrange(365)))}

@@ -1,4 +1,4 @@
-"""Generated companies, as six imperfect sources would report them."""
+"""Generate companies, as six imperfect sources would report them."""
 
 import random
 from collections.abc import Callable
@@ -29,6 +29,8 @@ _ZIP_OF_CITY = {
 
 @dataclass(frozen=True)
 class _Source:
+    """Describes how complete and accurate a source is, how it formats, and which it copies."""
+
     name: str
     coverage: float
     error_rate: float
@@ -51,57 +53,60 @@ _PLACEHOLDER_RATE = 0.02
 
 
 def generate_records(clusters: int, seed: int) -> tuple[list[Row], list[Row]]:
-    """The sources' rows and the true rows. Two sources copy a third, mistakes included.
+    """Return the sources' rows and the true rows. Two sources copy a third, errors included.
 
     >>> rows, truth = generate_records(2, seed=0)
     >>> list(truth[0])
     ['cluster_id', 'company', 'city', 'zip', 'phone', 'founded', 'employees']
     """
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     rows, truth = [], []
     for number in range(clusters):
         cluster = {"cluster_id": f"c{number}"}
-        company = _company(chance)
-        truth.append(cluster | _spelled(company, _SOURCES[0]))
-        covering = [source for source in _SOURCES if chance.random() < source.coverage]
+        company = _random_company(rng)
+        truth.append(cluster | _in_source_format(company, _SOURCES[0]))
+        covering = [source for source in _SOURCES if rng.random() < source.coverage]
         beliefs: dict[str | None, Row] = {None: company}
         for source in _SOURCES:
-            beliefs[source.name] = _mistaken(beliefs[source.copies], source.error_rate, chance)
+            beliefs[source.name] = _with_errors(beliefs[source.copies], source.error_rate, rng)
         for source in covering or _SOURCES[:1]:
-            values = _with_gaps(_spelled(beliefs[source.name], source), chance)
+            values = _with_gaps(_in_source_format(beliefs[source.name], source), rng)
             rows.append(cluster | {"source": source.name, "record_id": str(number)} | values)
     return rows, truth
 
 
-def new_address(company: Row, chance: random.Random) -> Row:
-    while (other := _company(chance))["city"] == company["city"]:
+def new_address(company: Row, rng: random.Random) -> Row:
+    """Return a random city and zip code, in a different city than the company's."""
+    while (other := _random_company(rng))["city"] == company["city"]:
         pass
     return {"city": other["city"], "zip": other["zip"]}
 
 
-def _company(chance: random.Random) -> Row:
-    city = chance.choice(list(_ZIP_OF_CITY))
+def _random_company(rng: random.Random) -> Row:
+    city = rng.choice(list(_ZIP_OF_CITY))
     return {
-        "company": "{}{} {}".format(*map(chance.choice, _NAME_PARTS)),
+        "company": "{}{} {}".format(*map(rng.choice, _NAME_PARTS)),
         "city": city,
-        "zip": f"{_ZIP_OF_CITY[city]}{chance.randrange(1, 20):02}",
-        "phone": f"{chance.randrange(201, 990)} {chance.randrange(100, 200):04}",
-        "founded": str(date(1950, 1, 1) + timedelta(chance.randrange(26_000))),
-        "employees": str(int(10 ** chance.uniform(0.7, 4.3))),
+        "zip": f"{_ZIP_OF_CITY[city]}{rng.randrange(1, 20):02}",
+        "phone": f"{rng.randrange(201, 990)} {rng.randrange(100, 200):04}",
+        "founded": str(date(1950, 1, 1) + timedelta(rng.randrange(26_000))),
+        "employees": str(int(10 ** rng.uniform(0.7, 4.3))),
     }
 
 
-def _mistaken(company: Row, error_rate: float, chance: random.Random) -> Row:
-    wrong = [attribute for attribute in company if chance.random() < error_rate]
+def _with_errors(company: Row, error_rate: float, rng: random.Random) -> Row:
+    """Return the company with each attribute made wrong at this rate. A name loses a letter."""
+    wrong = [attribute for attribute in company if rng.random() < error_rate]
     if not wrong:
         return company
     name = company["company"]
-    lost = chance.randrange(1, len(name))
-    other = _company(chance) | {"company": name[:lost] + name[lost + 1 :]}
+    lost = rng.randrange(1, len(name))
+    other = _random_company(rng) | {"company": name[:lost] + name[lost + 1 :]}
     return company | {attribute: other[attribute] for attribute in wrong}
 
 
-def _spelled(company: Row, source: _Source) -> Row:
+def _in_source_format(company: Row, source: _Source) -> Row:
+    """Return the company in the source's letter case, phone format and date format."""
     return company | {
         "company": source.case(company["company"]),
         "city": source.case(company["city"]),
@@ -110,8 +115,9 @@ def _spelled(company: Row, source: _Source) -> Row:
     }
 
 
-def _with_gaps(values: Row, chance: random.Random) -> Row:
+def _with_gaps(values: Row, rng: random.Random) -> Row:
+    """Replace a few of the values with blanks or "N/A", in place, and return them."""
     for attribute in values:
-        if (draw := chance.random()) < _BLANK_RATE + _PLACEHOLDER_RATE:
+        if (draw := rng.random()) < _BLANK_RATE + _PLACEHOLDER_RATE:
             values[attribute] = "" if draw < _BLANK_RATE else "N/A"
     return values

@@ -1,4 +1,4 @@
-"""An endless feed about a fixed set of generated companies, so that its state stays small."""
+"""Generate an endless feed about a fixed set of companies, so that its state stays small."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -15,20 +15,20 @@ _MISFILED_SHARE = 0.02
 
 
 def trickle(companies: int, seed: int) -> Iterator[tuple[list[Row], list[Row]]]:
-    """The record rows and fact rows of one company after another, round and round.
+    """Yield the record rows and fact rows of one company after another, in endless rounds.
 
     At any time a few rows are deleted and a few records lie in the wrong cluster. Which ones
     changes from round to round, and only those changes are repeated.
     """
-    chance = Random(seed)
+    rng = Random(seed)
     names = [f"c{number}" for number in range(companies)]
 
     def withdrawn(row: Row) -> Row:
-        return row | {"deleted": str(chance.random() < _DELETED_SHARE).lower()}
+        return row | {"deleted": str(rng.random() < _DELETED_SHARE).lower()}
 
     def misfiled(row: Row) -> Row:
-        moves = chance.random() < _MISFILED_SHARE
-        return withdrawn(row | {"cluster_id": chance.choice(names)} if moves else row)
+        moves = rng.random() < _MISFILED_SHARE
+        return withdrawn(row | {"cluster_id": rng.choice(names)} if moves else row)
 
     records, _ = generate_records(companies, seed)
     facts, _ = generate_facts(companies, EXTRACTORS, seed)
@@ -42,6 +42,7 @@ def trickle(companies: int, seed: int) -> Iterator[tuple[list[Row], list[Row]]]:
 def _changes(
     rows: list[Row], column: str, names: list[str], disturb: Callable[[Row], Row]
 ) -> Iterator[list[Row]]:
+    """Cycle through the companies, and yield the rows that differ from the last round's."""
     by_name, sent = defaultdict[str, list[Row]](list), defaultdict[str, list[Row]](list)
     for row in rows:
         by_name[row[column]].append(row)
