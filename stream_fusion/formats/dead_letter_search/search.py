@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 from stream_fusion.core.config import TopicConfig
 from stream_fusion.core.json_codec import decode, encode
 from stream_fusion.formats.dead_letter_search.id_mentions import KEY, IdSearch
-from stream_fusion.formats.messages.dead_letters import is_dead_letter
+from stream_fusion.formats.messages.dead_letters import INPUT_TOPIC_SUFFIXES, is_dead_letter
 from stream_fusion.fusion.changes import RecordId
 
 Place = tuple[int, int]  # A partition and an offset of the dead-letter topic.
 
 _ORIGIN = "topic", "partition", "offset", "item", "reason"
-_INPUT_TOPICS = ".records", ".facts", ".overrides", ".clusters"
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")  # Avro and Protobuf may well be valid UTF-8.
 
 
@@ -54,7 +53,7 @@ def _mentions(dead_letter: dict[str, Any], search: IdSearch, topic: TopicConfig 
         encode(name).decode(), None, "cluster_id"
     ):
         return True
-    is_item = str(dead_letter.get("topic")).endswith(_INPUT_TOPICS)
+    is_item = str(dead_letter.get("topic")).endswith(INPUT_TOPIC_SUFFIXES)
     places: list[tuple[dict[str, Any], str, str | None]] = [
         (dead_letter, "key", KEY),
         (dead_letter, "value", None),

@@ -15,7 +15,7 @@ REASONS = (
     "too_deep", "too_many", "not_internal", "engine_error", "gap",
 )  # fmt: skip
 
-_INPUT_TOPICS = ".records", ".facts", ".overrides", ".clusters"
+INPUT_TOPIC_SUFFIXES = ".records", ".facts", ".overrides", ".clusters"
 _MAX_MESSAGE_BYTES = 900_000
 _PART_BYTES = 600_000  # Base64 makes it a third longer.
 
@@ -88,7 +88,7 @@ def input_to_resend(
     own topic, which has another form.
     """
     topic = str(dead_letter.get("topic"))
-    is_ours = dead_letter.get("item") is not None or topic.endswith(_INPUT_TOPICS)
+    is_ours = dead_letter.get("item") is not None or topic.endswith(INPUT_TOPIC_SUFFIXES)
     if not (is_ours and isinstance(dead_letter.get("value"), str)):
         raise InvalidItem(
             "bad_field",
