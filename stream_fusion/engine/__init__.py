@@ -1,1 +1,4 @@
-"""State and changes in, new state and fused records out. No Kafka, no Faust, no I/O."""
+"""The engine applies changes to stored state, and returns new state and fused records.
+
+It does no I/O, and imports neither Kafka's clients nor Faust.
+"""

@@ -1,4 +1,7 @@
-"""Assignments, merges and erasures with all records at hand, as the tables apply them in turn."""
+"""This module applies assignments, merges and erasures to files, where all records are known.
+
+The tables apply the same rules to a stream, one change at a time.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -33,10 +36,12 @@ from stream_fusion.fusion.fused import AcceptedFacts
 
 
 class Identities:
+    """Each record's cluster and each merged id's survivor, after all identity changes."""
+
     def __init__(
         self, records: Mapping[RecordId, str | None], changes: Iterable[IdentityChange]
     ) -> None:
-        """`records` are those that exist, each with the cluster that it names itself."""
+        """Apply the changes to `records`, which has the cluster that each record itself names."""
         memberships: dict[RecordId, Membership] = defaultdict(Membership)
         merges: dict[str, list[Merge]] = defaultdict(list)
         erasures: list[Erasure] = []
@@ -62,49 +67,61 @@ class Identities:
     def overrides(
         self, changes: Collection[OverrideChange]
     ) -> tuple[list[OverrideChange], list[OverrideChange]]:
-        """Those that stand, each under the entity in which it applies; and the suspended ones."""
+        """Return the current overrides, each under its entity's id, and the suspended ones."""
         placed, suspended = place_all(
-            changes, lambda name: sorted(self._members.get(name, ())), self._whereabouts
+            changes, lambda name: sorted(self._members.get(name, ())), self._location_of
         )
         cells, applied = current_overrides(changes), []
-        for each in placed:
-            if each.records:
-                applied.append(each)
-            elif heir := self._heir(each.cluster_id):
-                onwards = merge_chain(each.cluster_id, self._survivors)[1:]
-                if not any(is_lifted_in(name, each, cells) for name in onwards):
-                    applied.append(replace(each, cluster_id=heir))
+        for override in placed:
+            if override.records:
+                applied.append(override)
+            elif survivor := self._final_survivor(override.cluster_id):
+                onwards = merge_chain(override.cluster_id, self._survivors)[1:]
+                if not any(is_lifted_in(name, override, cells) for name in onwards):
+                    applied.append(replace(override, cluster_id=survivor))
         return live_overrides(applied), suspended
 
     def not_erased(self, claims: Iterable[ClaimChange]) -> Iterator[ClaimChange]:
-        """Files have no order among each other, so only a lift lets an erased id's facts in."""
+        """Yield the claims whose root and subject are not erased.
+
+        Files have no order among each other, so only a lift lets an erased id's facts in.
+        """
         for change in claims:
             claim = claim_of(change)
             if not (self._is_erased(claim.root) or self._is_erased(claim.subject)):
                 yield change
 
     def facts(self, accepted: dict[str, AcceptedFacts], schema: Schema) -> dict[str, AcceptedFacts]:
-        """With those of merged entities under their survivors."""
-        by_heir = defaultdict(list)
+        """Return the accepted facts by entity, with those of merged ids under their survivors."""
+        by_survivor = defaultdict(list)
         for name, facts in accepted.items():
-            if heir := self._heir(name):
+            if survivor := self._final_survivor(name):
                 distance = len(merge_chain(name, self._survivors)) - 1
-                by_heir[heir].append(((distance, name), facts))
-        merged = {name: facts_of_entity(own, schema) for name, own in by_heir.items()}
+                by_survivor[survivor].append(((distance, name), facts))
+        merged = {
+            name: facts_of_entity(facts_by_distance, schema)
+            for name, facts_by_distance in by_survivor.items()
+        }
         return {name: facts for name, facts in merged.items() if facts}
 
     def merged_from(self) -> dict[str, list[str]]:
+        """Return the ids that have merged into each surviving entity."""
         found = defaultdict(list)
         for name in sorted(self._survivors):
-            if heir := self._heir(name):
-                found[heir].append(name)
+            if survivor := self._final_survivor(name):
+                found[survivor].append(name)
         return found
 
     def merged_too_often(self) -> list[str]:
         """Return the ids whose chain of merges is past the limit, or goes round in a circle."""
-        return [name for name in self._survivors if not (self._heir(name) or self._is_erased(name))]
+        return [
+            name
+            for name in self._survivors
+            if not (self._final_survivor(name) or self._is_erased(name))
+        ]
 
     def _erase(self, erasures: list[Erasure]) -> None:
+        """Apply erasures and lifts in order, and remove the erased records from the clusters."""
         members = _members(self.clusters) if erasures else {}
         self._erased_ids: set[str] = set()
         self._erased: set[RecordId] = set()
@@ -122,23 +139,28 @@ class Identities:
         for record in self._erased:
             self.clusters.pop(record, None)
 
-    def _whereabouts(self, record: RecordId) -> RecordLocation:
+    def _location_of(self, record: RecordId) -> RecordLocation:
         exists, cluster_id = record in self.clusters, self.clusters.get(record)
         return RecordLocation(exists, cluster_id, is_erased=record in self._erased)
 
     def _is_erased(self, name: str) -> bool:
+        """Return whether this id, or any id that it has merged into, is erased."""
         erased = self._erased_ids
         return bool(erased) and not erased.isdisjoint(merge_chain(name, self._survivors))
 
-    def _heir(self, name: str) -> str | None:
-        """The entity that has what belongs to this id, if there is one."""
-        heir, distance = name, 0
-        while heir in self._survivors and distance < limits.MERGES_IN_A_CHAIN:
-            heir, distance = self._survivors[heir], distance + 1
-        return None if heir in self._survivors or self._is_erased(name) else heir
+    def _final_survivor(self, name: str) -> str | None:
+        """Return the id at the end of this id's chain of merges, which may be the id itself.
+
+        Return None if the chain is erased, too long, or a cycle.
+        """
+        survivor, distance = name, 0
+        while survivor in self._survivors and distance < limits.MERGES_IN_A_CHAIN:
+            survivor, distance = self._survivors[survivor], distance + 1
+        return None if survivor in self._survivors or self._is_erased(name) else survivor
 
 
 def _members(clusters: Mapping[RecordId, str | None]) -> dict[str, list[RecordId]]:
+    """Return the records of each cluster."""
     members = defaultdict(list)
     for record, name in clusters.items():
         if name:

@@ -1,10 +1,10 @@
-"""Counting the changes of a file that lose to a stored change with a later `updated_at`."""
+"""This module counts a file's changes that lose to a stored change with a later `updated_at`."""
 
 from collections import Counter
 from collections.abc import Iterable
 
 from stream_fusion.core.json_codec import encode
-from stream_fusion.engine.facts.subject import claim_key, decode_standing
+from stream_fusion.engine.facts.subject import claim_key, decode_claim
 from stream_fusion.engine.locations.membership import decode_record
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.latest import claim_slot
@@ -20,7 +20,9 @@ _ALL = encode(None)  # The slot of a retraction without a provenance, which comp
 
 
 class OlderChanges:
-    """Its memory grows with the file, and not with the service.
+    """Compares the changes of a file with the stored ones, to count those that are older.
+
+    Its memory grows with the file, and not with the service.
 
     Changes compete if they have one key of a table, and one slot within that key. A file's rows for
     one slot count only if even the newest of them is older, so a file may hold a record's history.
@@ -36,6 +38,7 @@ class OlderChanges:
         self._key_of: dict[bytes, bytes] = {}  # For claims only.
 
     def add_sent(self, change: OrderedChange) -> None:
+        """Note a change of the file. Add all of these before any stored change."""
         key, slot = _place_of(change)
         self._keys.add(key)
         if (place := key + slot) in self._sent:
@@ -46,18 +49,21 @@ class OlderChanges:
             self._key_of[place] = key
 
     def concerns(self, key: bytes) -> bool:
-        """Return whether a table's entry may hold a rival of what was sent."""
+        """Return whether a table's entry may hold a change that competes with a sent one."""
         if keys.is_part(key, keys.DATED_OVERRIDE_PART):
             key = key[: key.index(0) + 1]  # The rest has the attribute in any spelling.
         return key in self._keys
 
     def add_entry(self, key: bytes, value: bytes) -> None:
-        """Take in an entry for which `concerns` is true."""
+        """Note the changes in a table's entry, for whose key `concerns` is true."""
         for change in _changes_in(key, value):
             self.add_stored(change, key if key.startswith(keys.CLAIMS) else None)
 
     def add_stored(self, change: OrderedChange, key: bytes | None = None) -> None:
-        """A stored retraction has lost its text, so its key must be given."""
+        """Note a change that the service already has.
+
+        A stored retraction has lost its text, so its key must be given.
+        """
         own_key, slot = _place_of(change)
         key = key or own_key
         if change.stamp.dated and key in self._keys:
@@ -69,10 +75,14 @@ class OlderChanges:
                 self._newest_of_key[key] = max(time, self._newest_of_key.get(key, time))
 
     def count(self) -> int:
-        older = (place for place, time in self._sent.items() if time < self._rival_time(place))
+        """Return how many of the file's changes are older than what is stored."""
+        older = (
+            place for place, time in self._sent.items() if time < self._newest_stored_time(place)
+        )
         return sum(1 + self._more_rows[place] for place in older)
 
-    def _rival_time(self, place: bytes) -> int:
+    def _newest_stored_time(self, place: bytes) -> int:
+        """Return the time of the newest stored change that competes for this key and slot."""
         time = self._stored.get(place, _NEVER)
         if (key := self._key_of.get(place)) is None:
             return time
@@ -82,6 +92,7 @@ class OlderChanges:
 
 
 def _place_of(change: OrderedChange) -> tuple[bytes, bytes]:
+    """Return the table key and the slot for which a change competes."""
     if isinstance(change, RecordChange):
         return keys.location(change.source, change.record_id), b""
     if isinstance(change, OverrideChange):
@@ -90,10 +101,11 @@ def _place_of(change: OrderedChange) -> tuple[bytes, bytes]:
 
 
 def _changes_in(key: bytes, value: bytes) -> Iterable[OrderedChange]:
+    """Return the changes that a table's entry stores."""
     if key.startswith(keys.LOCATIONS):
         record = decode_record(value)
         is_erased = record.membership and record.membership.is_erased  # No time would let it in.
         return [] if is_erased else filter(None, (record.change, record.runner_up))
     if key.startswith(keys.CLAIMS):
-        return (change for held in decode_standing(value).values() for change in held)
+        return (change for contenders in decode_claim(value).values() for change in contenders)
     return [part] if isinstance(part := decode_part(value), OverrideChange) else []

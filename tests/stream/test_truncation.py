@@ -176,7 +176,7 @@ def test_under_any_schedule_of_faults_the_records_end_as_the_table(short_sweeps)
 
 @pytest.mark.parametrize(
     ("owner", "name", "broken"),
-    [(Truncations, "sweep", lambda _: []), (truncation, "_order", lambda *_: 0)],
+    [(Truncations, "sweep", lambda _: []), (truncation, "_database_order", lambda *_: 0)],
 )
 def test_the_schedules_need_the_sweep_and_the_databases_order(
     short_sweeps, monkeypatch, owner, name, broken

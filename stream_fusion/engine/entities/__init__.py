@@ -1,1 +1,1 @@
-"""The entities table, which holds each cluster's records and emits its fused record."""
+"""The entities table holds each cluster's records, and emits its fused record."""

@@ -1,4 +1,4 @@
-"""The stored entities: when a fused record goes out, and when none can."""
+"""This module fuses changed entities, and emits each fused record that differs from the last."""
 
 import hashlib
 from collections import defaultdict
@@ -14,7 +14,7 @@ from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.entities.golden import UNKNOWN_ROW, Golden
 from stream_fusion.engine.entities.override_tracking import track_overrides
-from stream_fusion.engine.entities.update import Update, by_risk
+from stream_fusion.engine.entities.update import Update, split_removals
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import EntityChange
 from stream_fusion.engine.state.isolation import attempt, find_failing_items, run_in_halves
@@ -36,11 +36,15 @@ _CALL_ROWS = 200  # What a call costs before its first row.
 
 
 class EmittedVersion(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """Outlives its entity, so that `version` keeps rising across a tombstone."""
+    """The version and digests of what was last emitted for an entity.
+
+    It outlives its entity, so that `version` keeps rising across a tombstone.
+    """
 
     version: int = 0
-    digest: str = ""  # Of the last fused record; empty after a tombstone, or > and a survivor.
-    row: str = ""  # Likewise of the last golden row. It stays while that topic is turned off.
+    # The last fused record's digest. After a tombstone it is empty, or ">" and the survivor's id.
+    digest: str = ""
+    row: str = ""  # The last golden row's digest. It stays while that topic is turned off.
 
     @property
     def survivor(self) -> str | None:
@@ -51,6 +55,8 @@ decode_emitted = msgspec.json.Decoder(EmittedVersion).decode
 
 
 class _Job(NamedTuple):
+    """One entity's update, with its partition's table and the step that takes the results."""
+
     store: Store
     step: Step
     update: Update
@@ -58,53 +64,57 @@ class _Job(NamedTuple):
 
 @dataclass(frozen=True)
 class Entities:
+    """Updates, fuses and emits the entities of any number of partitions."""
+
     fuser: Fuser
     schema: Schema
     golden: Golden | None = None
 
     def apply(self, batches: Iterable[tuple[Store, Iterable[EntityChange], Step]]) -> None:
-        """Each entity is read, fused and emitted once, however many changes it has.
+        """Apply the changes, and add the writes and fused records to each partition's step.
 
-        The partitions' entities are fused together, since a call to the model has a fixed cost.
+        Each entity is read, fused and emitted once, however many changes it has. The partitions'
+        entities are fused together, since a call to the model has a fixed cost.
         """
-        self._settle(
+        self._fuse_and_emit(
             (
-                _Job(store, step, self._update(name, _parts(store, name), own))
+                _Job(store, step, self._update(name, _read_parts(store, name), cluster_changes))
                 for store, changes, step in batches
-                for name, own in _by_cluster(changes)
+                for name, cluster_changes in _by_cluster(changes)
             ),
             force=False,
         )
 
     def fuse_again(self, store: Store, names: Iterable[str], step: Step, *, force: bool) -> None:
-        """With `force`, emit even what has not changed."""
-        updates = (self._update(name, _parts(store, name), ()) for name in names)
-        self._settle((_Job(store, step, update) for update in updates), force)
+        """Fuse these stored entities again, and emit those that changed, or all with `force`."""
+        updates = (self._update(name, _read_parts(store, name), ()) for name in names)
+        self._fuse_and_emit((_Job(store, step, update) for update in updates), force)
 
-    def _settle(self, jobs: Iterable[_Job], force: bool) -> None:
+    def _fuse_and_emit(self, jobs: Iterable[_Job], force: bool) -> None:
+        """Fuse, write and emit the entities in batches, isolating any entity that fails."""
         for batch in _batches(_needing_fusion(jobs)):
-            for run, results in run_in_halves(
-                lambda run: self._fuse([job.update for job in run]), batch
+            for group, results in run_in_halves(
+                lambda group: self._fuse([job.update for job in group]), batch
             ):
                 if isinstance(results, Exception):
-                    self._salvage(run[0], force)
+                    self._reject_failing_changes(group[0], force)
                     continue
-                for job, (record, message) in zip(run, results, strict=True):
+                for job, (record, message) in zip(group, results, strict=True):
                     _write(job)
                     self._emit(job, record, message, force)
 
-    def _salvage(self, job: _Job, force: bool) -> None:
+    def _reject_failing_changes(self, job: _Job, force: bool) -> None:
         """Reject the changes that the entity cannot be fused with, and apply the others."""
         store, step, failing = job
         cluster_id = failing.entity.cluster_id
-        stored = _parts(store, cluster_id)
-        removals, others = by_risk(failing.changes, stored)
+        stored = _read_parts(store, cluster_id)
+        removals, others = split_removals(failing.changes, stored)
 
         def trial(changes: Sequence[EntityChange]) -> Update:
             return self._update(cluster_id, stored, [*removals, *changes])
 
         if isinstance(attempt(self._fuse, [trial([])]), Exception):
-            kept = others  # None is to blame, and one may take away what must not return.
+            kept = others  # No change is to blame, and one may remove a value that must go.
         else:
             trials = max(_FEWEST_TRIALS, _TRIAL_ROWS // (len(stored) + len(others) + _CALL_ROWS))
             kept, failed = find_failing_items(
@@ -119,36 +129,41 @@ class Entities:
             return
         step.rejections.append(Rejection.of(cluster_id, result))
         # The last fused record may show what has since been deleted, so it cannot stay.
-        is_new = not _emitted(store, keys.named(keys.VERSIONS, cluster_id)).digest
+        is_new = not _read_emitted(store, keys.named(keys.VERSIONS, cluster_id)).digest
         if removals or isinstance(result, InvalidItem) or is_new:
             self._emit(job, None, b"", force)
 
     def _emit(self, job: _Job, record: FusedRecord | None, message: bytes, force: bool) -> None:
+        """Emit the entity's fused record or tombstone, and its golden row, where they changed."""
         key = keys.named(keys.VERSIONS, name := job.update.cluster_id)
-        last = _emitted(job.store, key)
+        last = _read_emitted(job.store, key)
         digest = hashlib.blake2b(message, digest_size=16).hexdigest() if record else ""
         if survivor := job.update.merged_into:
             digest = f">{survivor}"
         row = UNKNOWN_ROW if force else last.row
         if self.golden:
             row = self.golden.publish(name, record, row, job.step)
-        is_news = force or digest != last.digest
-        emitted = EmittedVersion(last.version + is_news, digest, row)
+        is_changed = force or digest != last.digest
+        emitted = EmittedVersion(last.version + is_changed, digest, row)
         if emitted != last:
             job.step.writes[key] = encode(emitted)
-        if is_news:
+        if is_changed:
             _publish(job, record, message, emitted)
 
     def _update(self, cluster_id: str, stored: Parts, changes: Sequence[EntityChange]) -> Update:
         return Update(cluster_id, stored, changes, self.schema)
 
     def _fuse(self, updates: Sequence[Update]) -> list[tuple[FusedRecord | None, bytes]]:
+        """Fuse the entities in one call, and return each fused record with its message."""
         records = self.fuser.fuse([update.entity for update in updates])
-        return [(record, _within_limit(record)) for record in records]
+        return [(record, _encode_within_limit(record)) for record in records]
 
 
 def _by_cluster(changes: Iterable[EntityChange]) -> list[tuple[str, list[EntityChange]]]:
-    """In key order, neighbours share the table's blocks, and often their values too."""
+    """Group the changes by cluster, in key order.
+
+    Neighbours in that order share the table's blocks, and often their values too.
+    """
     grouped = defaultdict(list)
     for change in changes:
         assert change.cluster_id is not None  # The locator turns deletes into departures.
@@ -157,6 +172,7 @@ def _by_cluster(changes: Iterable[EntityChange]) -> list[tuple[str, list[EntityC
 
 
 def _needing_fusion(jobs: Iterable[_Job]) -> Iterator[_Job]:
+    """Yield the jobs that need fusing, and finish those whose changes altered no part."""
     for job in jobs:
         if job.update.written or not job.update.changes:
             yield job
@@ -164,17 +180,18 @@ def _needing_fusion(jobs: Iterable[_Job]) -> Iterator[_Job]:
             _write(job)
 
 
-def _parts(store: Store, cluster_id: str) -> Parts:
+def _read_parts(store: Store, cluster_id: str) -> Parts:
     entries = store.scan(keys.named(keys.PARTS, cluster_id))
     return {key: decode_part(value) for key, value in entries}
 
 
-def _emitted(store: Store, key: bytes) -> EmittedVersion:
+def _read_emitted(store: Store, key: bytes) -> EmittedVersion:
     stored = store.get(key)
     return decode_emitted(stored) if stored else EmittedVersion()
 
 
 def _write(job: _Job) -> None:
+    """Add an update's writes, messages and rejections to its step."""
     store, step, update = job
     for key, part in update.written.items():
         step.writes[key] = None if part is None else encode(part)
@@ -188,6 +205,7 @@ def _write(job: _Job) -> None:
 def _publish(
     job: _Job, record: FusedRecord | None, message: bytes, emitted: EmittedVersion
 ) -> None:
+    """Add a fused record with its version, or a tombstone, to the step's outputs."""
     step, entity = job.step, job.update.entity
     step.new_entities += emitted.version == 1
     if record:
@@ -201,8 +219,12 @@ def _publish(
     step.outputs[entity.cluster_id] = message if record else None
 
 
-def _within_limit(record: FusedRecord | None) -> bytes:
-    """The record's message. Citations, alternatives lists of records and then members make way."""
+def _encode_within_limit(record: FusedRecord | None) -> bytes:
+    """Encode a fused record, dropping details from it until it fits into a message.
+
+    Citations go first, then alternatives, then the lists of records, and then the members. It
+    raises `InvalidItem` if the record is still too large.
+    """
     message = encode(record)
     if record and record.facts and len(message) > limits.FUSED_BYTES:
         record.facts = without_citations(record.facts)
@@ -211,7 +233,9 @@ def _within_limit(record: FusedRecord | None) -> bytes:
         return message
     excess = len(message) - limits.FUSED_BYTES
     for part in "alternatives", "records":
-        sizes = {name: len(encode(getattr(each, part))) for name, each in record.evidence.items()}
+        sizes = {
+            name: len(encode(getattr(evidence, part))) for name, evidence in record.evidence.items()
+        }
         for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
             record.evidence[name] = replace(record.evidence[name], **{part: []})
             excess -= sizes[name] - len(b"[]")
@@ -224,17 +248,22 @@ def _within_limit(record: FusedRecord | None) -> bytes:
 
 
 def _batches(jobs: Iterable[_Job]) -> Iterator[list[_Job]]:
-    """Scoring takes rows times attributes of memory, so both are bounded."""
+    """Group the jobs into batches for the model, with bounded rows and attributes.
+
+    Scoring takes memory in proportion to rows times attributes.
+    """
     batch: list[_Job] = []
     rows, attributes = 0, set[str]()
     for job in jobs:
-        own = job.update.attributes
-        if batch and (rows > _ROWS_PER_CALL or len(attributes | own) > limits.ATTRIBUTES):
+        job_attributes = job.update.attributes
+        if batch and (
+            rows > _ROWS_PER_CALL or len(attributes | job_attributes) > limits.ATTRIBUTES
+        ):
             yield batch
             batch, rows, attributes = [], 0, set()
         batch.append(job)
         rows += len(job.update.entity.records)
-        attributes |= own
+        attributes |= job_attributes
     if batch:
         yield batch
 

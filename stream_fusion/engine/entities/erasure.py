@@ -1,4 +1,4 @@
-"""Applying erasures and lifts to one entity, and enforcing the last erasure on later changes."""
+"""This module applies erasures and lifts to one entity, and enforces them on later changes."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,11 @@ from stream_fusion.fusion.changes import Erasure, OverrideChange, RecordChange
 
 
 def apply_erasures(parts: PartEdits, erasures: Sequence[Erasure]) -> Erasure | None:
-    """Call this once the batch's records are in the parts. It returns a new erasure, if any."""
+    """Apply erasures and lifts to an entity, and return its last erasure if that is new.
+
+    Call this once the batch's records are in the parts, since it also checks those against an
+    earlier erasure.
+    """
     for erasure in erasures:
         if erasure.lifted:
             _lift(parts, erasure)
@@ -41,7 +45,10 @@ def apply_erasures(parts: PartEdits, erasures: Sequence[Erasure]) -> Erasure | N
 
 
 def _erase(parts: PartEdits, erasure: Erasure) -> None:
-    """Records, placements and facts go when their own tables say so."""
+    """Close the id, exclude its records, and pass the erasure on to the ids merged into it.
+
+    Records, placements and facts are removed later, when their own tables say so.
+    """
     is_latest = _is_after_last_erasure(parts, erasure)
     records = parts.members() if erasure.records is None and is_latest else erasure.records
     for record in records or ():
@@ -59,6 +66,7 @@ def _erase(parts: PartEdits, erasure: Erasure) -> None:
 
 
 def _lift(parts: PartEdits, lift: Erasure) -> None:
+    """Let the excluded records in again, reopen the id, and pass the lift on to merged ids."""
     is_latest, records = _is_after_last_erasure(parts, lift), lift.records
     if records is None and is_latest:
         records = tuple((kept.source, kept.record_id) for kept in parts.all(Exclusion))
@@ -74,7 +82,10 @@ def _lift(parts: PartEdits, lift: Erasure) -> None:
 
 
 def _screen_records(parts: PartEdits, erased: FactErasure, is_new: bool) -> FactErasure:
-    """Remove the records that are the erased entity's own. Any other record reopens the id."""
+    """Remove the records that belong to the erased entity, and return the id's new state.
+
+    Any other record reopens the id.
+    """
     named = [kept.record_id for kept in parts.all(Exclusion) if kept.only_in is None]
     bars_rows = bars_content_ids(named, is_open=erased.reopened_at is not None)
     for record in records_among((parts.current if is_new else parts.written).values()):
@@ -94,7 +105,10 @@ def _screen_records(parts: PartEdits, erased: FactErasure, is_new: bool) -> Fact
 
 
 def _remove_overrides(parts: PartEdits, erased: FactErasure, is_new: bool) -> None:
-    """An override that was sent after the erasure may have been read before it."""
+    """Remove the stored overrides that the erasure keeps out.
+
+    An override that was sent after the erasure may have been read before it.
+    """
     for override in parts.all(OverrideChange):
         if is_new and is_later(erased.stamp, override.stamp):
             parts.put(override, is_kept=False)
@@ -104,7 +118,10 @@ def _remove_overrides(parts: PartEdits, erased: FactErasure, is_new: bool) -> No
 
 
 def _state_of_format_2(parts: PartEdits, erasure: Erasure) -> FactErasure:
-    """That format noted neither a lift nor a new record, so the entity's parts must tell."""
+    """Work out whether an id that was erased under format 2 has been reopened.
+
+    That format noted neither a lift nor a new record, so the entity's parts must tell.
+    """
     stored = parts.stored.values()
     has_new_record = any(not _exclusion_of(parts, record) for record in records_among(stored))
     # A lift left no exclusion, and the records that came back may have merged away since.
@@ -114,12 +131,16 @@ def _state_of_format_2(parts: PartEdits, erasure: Erasure) -> FactErasure:
 
 
 def _reopened(erased: FactErasure, time: int) -> FactErasure:
-    """The earliest reopening counts, but none lies before the erasure."""
+    """Return the id's state after a reopening at this time.
+
+    The earliest reopening counts, but none lies before the erasure.
+    """
     earliest = time if erased.reopened_at is None else min(time, erased.reopened_at)
     return replace(erased, reopened_at=max(earliest, log_time(erased.stamp)))
 
 
 def _exclude(parts: PartEdits, exclusion: Exclusion) -> None:
+    """Send an exclusion to its record, and store it with the entity unless it is lifted."""
     parts.forwards.append(exclusion)
     parts.put(exclusion, is_kept=not exclusion.lifted)
 
@@ -127,15 +148,18 @@ def _exclude(parts: PartEdits, exclusion: Exclusion) -> None:
 def _exclude_unnamed(
     parts: PartEdits, erased: FactErasure, record: RecordChange | DeletedRecord
 ) -> None:
+    """Exclude a record that the erasure did not name, provided that it is in this cluster."""
     identity = record.source, record.record_id
     _exclude(parts, Exclusion(erased.stamp, *identity, lifted=False, only_in=parts.cluster_id))
 
 
 def _exclusion_of(parts: PartEdits, record: RecordChange | DeletedRecord) -> Exclusion | None:
+    """Return the exclusion that the entity stores for this record, if there is one."""
     return parts.get(keys.ERASURE_PART + keys.location(record.source, record.record_id), Exclusion)
 
 
 def _pass_to_merged_ids(parts: PartEdits, erasure: Erasure) -> None:
+    """Forward an erasure or a lift to each id that has merged directly into this one."""
     for name in sorted({inherited.path[-1] for inherited in parts.all(Inheritance)}):
         parts.forwards.append(replace(erasure, cluster_id=name))
 

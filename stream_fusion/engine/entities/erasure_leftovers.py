@@ -1,11 +1,11 @@
-"""Other entities' facts and overrides that concern an erased entity, and outlast its erasure."""
+"""This module finds other entities' facts and overrides that still concern an erased entity."""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.entities.override_tracking import decode_tracked_override
-from stream_fusion.engine.facts.subject import decode_standing
+from stream_fusion.engine.facts.subject import decode_claim
 from stream_fusion.engine.overrides.placement import OverrideStatus, status_of
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import RecordLocation
@@ -14,7 +14,7 @@ from stream_fusion.fusion.changes import RecordId
 
 
 class Leftover(NamedTuple):
-    """It names a place, and holds no value."""
+    """Says where such a fact or override is, without holding its value."""
 
     kind: str  # "Fact" or "Override".
     name: str  # The fact's relation, or the override's attribute.
@@ -41,11 +41,12 @@ def leftovers(
 
 
 def _facts(key: bytes, value: bytes, cluster_ids: Collection[str]) -> Iterator[Leftover]:
+    """Yield the entry's facts whose object is an erased id, and whose subject is not."""
     if not key.startswith(keys.CLAIMS) or not any(encode(name) in value for name in cluster_ids):
         return
     if key == keys.named(keys.CLAIMS, keys.name_in(key)):  # This key holds decisions, not claims.
         return
-    for contenders in filter(is_live, decode_standing(value).values()):
+    for contenders in filter(is_live, decode_claim(value).values()):
         claim = claim_of(contenders[0])
         is_erased = claim.root in cluster_ids or claim.subject in cluster_ids
         if claim.object in cluster_ids and not is_erased:
@@ -53,17 +54,18 @@ def _facts(key: bytes, value: bytes, cluster_ids: Collection[str]) -> Iterator[L
 
 
 def _override(key: bytes, value: bytes, records: Collection[RecordId]) -> Iterator[Leftover]:
+    """Yield the entry's override if it was made on an erased record and outlasts the erasure."""
     if not key.startswith(keys.TRACKED_OVERRIDES):
         return
-    followed = decode_tracked_override(value)
-    made_on = followed.override.records or ()
+    tracked = decode_tracked_override(value)
+    made_on = tracked.override.records or ()
     if not any(record in records for record in made_on):
         return
-    reports = zip(made_on, followed.reports, strict=True)
+    reports = zip(made_on, tracked.reports, strict=True)
     status = status_of([_ERASED if record in records else report for record, report in reports])
     if status is not OverrideStatus.GONE:
-        place = status if isinstance(status, str) else followed.override.cluster_id
-        yield Leftover("Override", followed.override.attribute, place)
+        place = status if isinstance(status, str) else tracked.override.cluster_id
+        yield Leftover("Override", tracked.override.attribute, place)
 
 
 _ERASED = RecordLocation(exists=False, cluster_id=None, is_erased=True)

@@ -1,7 +1,7 @@
-"""Keeps the values of ignored attributes out of the entities table.
+"""This module keeps the values of ignored attributes out of the entities table.
 
 Intake drops them from new input. But the table may hold values from before the setting, and the
-locations table forwards its own earlier copies until `ignored_locations.py` has removed them. So
+locations table forwards its own earlier copies until `locations/ignoring.py` has removed them. So
 stored values are removed when the entities are fused again, and each arriving change is stripped.
 
 Each partition also records what is ignored, for readers that do not have the config.
@@ -82,7 +82,10 @@ def strip_part(part: Part, ignored: Ignored) -> Part | None:
 
 
 def strip_entry(key: bytes, value: bytes, ignored: Ignored) -> bytes | None:
-    """Return a part's or a followed override's stored value, stripped. Others pass unchanged."""
+    """Return a table entry's value without ignored values, or None if nothing is left.
+
+    Only parts and tracked overrides are stripped. Other entries pass unchanged.
+    """
     if key.startswith(keys.TRACKED_OVERRIDES):
         return (
             None
@@ -98,23 +101,24 @@ def strip_entry(key: bytes, value: bytes, ignored: Ignored) -> bytes | None:
 
 
 def remove_from_parts(store: Store, cluster_id: str, ignored: Ignored, step: Step) -> None:
+    """Remove the ignored values from one entity's stored parts."""
     for key, value in store.scan(keys.named(keys.PARTS, cluster_id)):
         if (stripped := strip_entry(key, value, ignored)) != value:
             step.writes[key] = stripped
 
 
-def remove_from_overrides(store: Store, home: str, ignored: Ignored, step: Step) -> None:
+def remove_from_overrides(store: Store, cluster_id: str, ignored: Ignored, step: Step) -> None:
     """End the overrides on ignored attributes, as if each of their records had a later one."""
     replaced = RecordLocation(True, None, Rank.REPLACED)
-    stored = store.scan(keys.named(keys.TRACKED_OVERRIDES, home))
+    stored = store.scan(keys.named(keys.TRACKED_OVERRIDES, cluster_id))
     reports = [
-        WatchReport(home, id_of(override), record, replaced)
+        WatchReport(cluster_id, id_of(override), record, replaced)
         for override in (decode_tracked_override(value).override for _, value in stored)
         if ignored.has_attribute(override.attribute)
         for record in override.records or ()
     ]
-    withdrawn_at_home = list(apply_watch_reports(store, step, reports))
-    step.forwards += withdrawn_at_home
+    withdrawn_here = list(apply_watch_reports(store, step, reports))
+    step.forwards += withdrawn_here
 
 
 def remove_from_claims(store: Store, root: str, ignored: Ignored, step: Step) -> None:

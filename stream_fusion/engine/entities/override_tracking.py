@@ -1,8 +1,8 @@
-"""How an override follows its records between partitions.
+"""An override follows its records between partitions.
 
-It is kept with the cluster that it named, its *home*. Each of its records has a watch, and reports
-there when it moves, goes, or gets a later override. The home then places the override in the
-cluster where it applies, and withdraws it from the one before.
+It is stored with the cluster that it named, its *home*. Each of its records has a watch, and
+reports there when it moves, goes, or gets a later override. The home then places the override in
+the cluster where it applies, and withdraws it from the one before.
 """
 
 from collections import defaultdict
@@ -28,14 +28,17 @@ from stream_fusion.fusion.changes import OverrideChange
 
 
 class TrackedOverride(Struct, frozen=True, array_like=True, gc=False):
+    """An override as its home stores it, with the last report from each of its records."""
+
     override: OverrideChange
-    reports: tuple[RecordLocation | None, ...]  # The last of each of its records.
+    reports: tuple[RecordLocation | None, ...]  # None until that record has reported.
 
     @property
     def status(self) -> str | OverrideStatus:
         return status_of(self.reports)
 
     def placement(self) -> Placement | None:
+        """Return the placement for the cluster where it applies, or None if there is none."""
         if not isinstance(status := self.status, str):
             return None
         reported = zip(self.override.records or (), self.reports, strict=True)
@@ -47,7 +50,7 @@ decode_tracked_override: Callable[[bytes], TrackedOverride] = decoder(TrackedOve
 
 
 def track_overrides(stored: Store, step: Step, update: Update) -> None:
-    """Takes up the overrides that an entity has bound, and drops those that it has lifted."""
+    """Start tracking the overrides that an update has bound, and end those lifted or erased."""
     store = Overlay(stored, step.writes)
     for override, is_placed in update.bound:
         if not store.get(key := _key(update.cluster_id, id_of(override))):
@@ -58,23 +61,30 @@ def track_overrides(stored: Store, step: Step, update: Update) -> None:
                 step.writes[key] = encode(TrackedOverride(override, reports))
     if update.lifts or update.erasure:
         for _, value in list(store.scan(keys.named(keys.TRACKED_OVERRIDES, update.cluster_id))):
-            if _is_ended(followed := decode_tracked_override(value), update):
-                step.forwards += _move(followed, None, step)
+            if _is_ended(tracked := decode_tracked_override(value), update):
+                step.forwards += _move(tracked, None, step)
 
 
 def apply_watch_reports(
     store: Store, step: Step, reports: Iterable[WatchReport]
 ) -> Iterator[Placement]:
-    """Yields the placements for a home itself, which take effect together with its records."""
+    """Store the records' reports, and move each override to where it now applies.
+
+    Placements for other clusters are forwarded. Those for the override's home are yielded, so that
+    they take effect together with the home's records.
+    """
     by_override = defaultdict[bytes, list[WatchReport]](list)
     for report in reports:
         by_override[_key(report.cluster_id, report.override_id)].append(report)
-    for key, own in by_override.items():
+    for key, new_reports in by_override.items():
         if not (stored := store.get(key)):
             continue
-        before, news = decode_tracked_override(stored), {each.record: each.location for each in own}
+        before = decode_tracked_override(stored)
+        locations = {report.record: report.location for report in new_reports}
         reported = zip(before.override.records or (), before.reports, strict=True)
-        after = replace(before, reports=tuple(news.get(*each) for each in reported))
+        after = replace(
+            before, reports=tuple(locations.get(record, last) for record, last in reported)
+        )
         for placement in _move(
             before, None if after.status is OverrideStatus.GONE else after, step
         ):
@@ -85,6 +95,7 @@ def apply_watch_reports(
 
 
 def _move(before: TrackedOverride, after: TrackedOverride | None, step: Step) -> list[Placement]:
+    """Store or delete a tracked override, and return the placements that carry out its move."""
     override = before.override
     step.writes[_key(override.cluster_id, id_of(override))] = encode(after) if after else None
     if not after:
@@ -95,12 +106,15 @@ def _move(before: TrackedOverride, after: TrackedOverride | None, step: Step) ->
     return [*withdrawn, new] if new and new != old else withdrawn
 
 
-def _is_ended(followed: TrackedOverride, update: Update) -> bool:
-    """An erasure also ends what was made here on records that have all been deleted."""
-    override = followed.override
+def _is_ended(tracked: TrackedOverride, update: Update) -> bool:
+    """Return whether a lift or an erasure in this update ends the override.
+
+    An erasure ends an earlier override that was made here on records that have all been deleted.
+    """
+    override = tracked.override
     if any(is_lifted(override, lift) for lift in update.lifts):
         return True
-    is_orphan = all(report and not report.exists for report in followed.reports)
+    is_orphan = all(report and not report.exists for report in tracked.reports)
     return is_orphan and bool(update.erasure and is_later(update.erasure.stamp, override.stamp))
 
 

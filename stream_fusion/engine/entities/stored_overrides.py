@@ -1,4 +1,4 @@
-"""The overrides in the entities table, from one pass over its changelog."""
+"""This module reads the overrides of the entities table, in one pass over its changelog."""
 
 from collections.abc import Iterable
 from functools import cmp_to_key
@@ -19,43 +19,50 @@ from stream_fusion.fusion.review_items import Suspended
 def stored_overrides(
     entries: Iterable[tuple[bytes, bytes | None]],
 ) -> tuple[list[OverrideChange], list[Suspended]]:
-    """Each under the entity in which it applies, or for which it waits; and the suspended ones.
+    """Return the overrides that apply, and the suspended ones.
 
-    Of two that have come to one cell, both are given. Only overrides and merges are held.
+    Each of the former has the id of the entity in which it applies, or for which it waits. If two
+    have come to one cell, both are returned. Only overrides and merges are held in memory.
     """
-    held: dict[bytes, bytes] = {}
+    needed: dict[bytes, bytes] = {}
     for key, value in entries:
         if value and _is_needed(key, value):
-            held[key] = value
+            needed[key] = value
         else:
-            held.pop(key, None)
+            needed.pop(key, None)
     placed, suspended, named, survivors = [], [], [], {}
-    for key, value in sorted(held.items()):
+    for key, value in sorted(needed.items()):
         if key.startswith(keys.VERSIONS):
             survivors[keys.name_in(key)] = decode_emitted(value).survivor or ""
         elif key.startswith(keys.PARTS):
             named += [part] if isinstance(part := decode_part(value), OverrideChange) else []
-        elif isinstance(status := (followed := decode_tracked_override(value)).status, str):
-            placed.append(replace(followed.override, cluster_id=status))
+        elif isinstance(status := (tracked := decode_tracked_override(value)).status, str):
+            placed.append(replace(tracked.override, cluster_id=status))
         elif status is OverrideStatus.SUSPENDED:
-            reported = zip(followed.override.records or (), followed.reports, strict=True)
-            now = {record: each.cluster_id for record, each in reported if each and each.exists}
-            suspended.append(Suspended(followed.override, now, None in followed.reports))
-    on_no_record = (each for each in live_overrides(named) if not each.records)
+            reported = zip(tracked.override.records or (), tracked.reports, strict=True)
+            now = {
+                record: report.cluster_id for record, report in reported if report and report.exists
+            }
+            suspended.append(Suspended(tracked.override, now, None in tracked.reports))
+    on_no_record = (override for override in live_overrides(named) if not override.records)
     placed += (
-        replace(each, cluster_id=final_survivor(each.cluster_id, survivors))
-        for each in on_no_record
+        replace(override, cluster_id=final_survivor(override.cluster_id, survivors))
+        for override in on_no_record
     )
     return placed, suspended
 
 
 def for_export(placed: list[OverrideChange], suspended: list[Suspended]) -> list[OverrideChange]:
-    """In an order that gives the same cells again. Each says when it was decided."""
-    standing = [*placed, *(each.override for each in suspended)]
-    standing.sort(key=cmp_to_key(lambda a, b: 1 if outranks(a.stamp, b.stamp) else -1))
+    """Return all overrides in an order that gives the same cells when they are sent again.
+
+    Each is dated with the time of its decision, but no earlier than the override before it in its
+    cell.
+    """
+    overrides = [*placed, *(entry.override for entry in suspended)]
+    overrides.sort(key=cmp_to_key(lambda a, b: 1 if outranks(a.stamp, b.stamp) else -1))
     latest: dict[tuple[str, str], int] = {}
     found = []
-    for override in standing:
+    for override in overrides:
         cell, time = cell_of(override), override.stamp.time
         latest[cell] = max(time, latest.get(cell, time))
         found.append(replace(override, stamp=override.stamp.at(latest[cell])))
@@ -63,6 +70,7 @@ def for_export(placed: list[OverrideChange], suspended: list[Suspended]) -> list
 
 
 def _is_needed(key: bytes, value: bytes) -> bool:
+    """Return whether a table entry holds an override or a merged id's survivor."""
     if key.startswith(keys.VERSIONS):
         return decode_emitted(value).survivor is not None
     overrides = keys.DATED_OVERRIDE_PART, keys.UNDATED_OVERRIDE_PART

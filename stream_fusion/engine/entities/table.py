@@ -1,4 +1,4 @@
-"""The second table: entities and the facts about them."""
+"""The entities table is the second of the two tables. It holds entities and their facts."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
@@ -35,6 +35,8 @@ class RefusionProgress(msgspec.Struct, frozen=True):
 
 
 class EntityTable:
+    """Applies changes to the entities table, and fuses it again when the model changes."""
+
     def __init__(self, fuser: Fuser, schema: Schema, golden: Golden | None = None) -> None:
         self._model = f"{fuser.id}/{STATE_FORMAT}"  # A new format may bring other results too.
         self._model += f"/{golden.id}" if golden else ""
@@ -51,6 +53,7 @@ class EntityTable:
             self._passes[keys.TRACKED_OVERRIDES] = self._remove_overrides
 
     def apply(self, batches: Sequence[Batch]) -> list[Step]:
+        """Apply each partition's batch of changes, and return one step for each batch."""
         work: list[tuple[Store, list[EntityChange], Step]] = []
         for store, changes in batches:
             claims: list[ClaimChange] = []
@@ -78,27 +81,32 @@ class EntityTable:
         return [step for _, _, step in work]
 
     def take_over(self, store: Store, unpublished: Iterable[str], emit_all: bool = False) -> Step:
-        """The first step of a new owner: note its model, and emit what may not have gone out."""
+        """Return a new owner's first step, which emits the entities that may not have gone out.
+
+        The step also records the model and what is ignored. If either has changed, or with
+        `emit_all`, it schedules `fuse_again` for the whole partition.
+        """
         step = Step()
-        refusion = _refusion(store)
-        if (
-            ignores_others := ignoring.ignored_by_any([store.get(ignoring.IGNORED)])
-            != self._ignored
-        ):
+        refusion = _refusion_progress(store)
+        ignored_changed = ignoring.ignored_by_any([store.get(ignoring.IGNORED)]) != self._ignored
+        if ignored_changed:
             # An empty setting is written too, since Kafka may drop a tombstone before it is read.
             step.writes[ignoring.IGNORED] = encode_sorted(self._ignored)
         if refusion is None:
             cursor = b"" if any(store.scan(keys.PARTS)) else None
             step.writes[keys.REFUSION] = encode(RefusionProgress(self._model, cursor))
-        elif emit_all or ignores_others or refusion.model != self._model:
+        elif emit_all or ignored_changed or refusion.model != self._model:
             emit_all |= refusion.emit_all and refusion.cursor is not None
             step.writes[keys.REFUSION] = encode(RefusionProgress(self._model, b"", emit_all))
         self._entities.fuse_again(store, unpublished, step, force=True)
         return step
 
     def fuse_again(self, store: Store) -> Iterator[Step]:
-        """The steps that bring the stored entities to this model, from where the last owner was."""
-        while (refusion := _refusion(store)) and refusion.cursor is not None:
+        """Yield the steps that fuse the stored entities again with this model.
+
+        They resume where the partition's last owner left off.
+        """
+        while (refusion := _refusion_progress(store)) and refusion.cursor is not None:
             spaces = sorted(space for space in self._passes if space + keys.END > refusion.cursor)
             names, cursor = _next_names(store, spaces[0], refusion.cursor)
             cursor = cursor or next(iter(spaces[1:]), None)
@@ -107,7 +115,10 @@ class EntityTable:
             yield step
 
     def _fuse_stored(self, store: Store, names: list[str], step: Step, emit_all: bool) -> None:
-        """This includes entities that were never emitted, because their sources were ignored."""
+        """Fuse these stored entities again, and remove their ignored values.
+
+        This includes entities that were never emitted, because their sources were ignored.
+        """
         forced = [name for name in names if emit_all and store.get(keys.named(keys.VERSIONS, name))]
         self._entities.fuse_again(store, forced, step, force=True)
         self._entities.fuse_again(store, sorted({*names} - {*forced}), step, force=False)
@@ -116,21 +127,24 @@ class EntityTable:
             ignoring.remove_from_parts(fused, name, self._removed, step)
 
     def _fuse_ended(self, store: Store, names: list[str], step: Step, emit_all: bool) -> None:
-        """An entity of which only the version is left may need its tombstones again."""
+        """Emit the tombstones that are due for entities of which only the version is left."""
         ended = [name for name in names if not any(store.scan(keys.named(keys.PARTS, name)))]
         self._entities.fuse_again(store, ended, step, force=emit_all)
 
     def _remove_facts(self, store: Store, names: list[str], step: Step, _: bool) -> None:
+        """Remove these subjects' facts of ignored relations."""
         for name in names:
             ignoring.remove_from_claims(store, name, self._removed, step)
 
     def _remove_overrides(self, store: Store, names: list[str], step: Step, _: bool) -> None:
+        """End the overrides on ignored attributes that named these clusters."""
         for name in names:
             ignoring.remove_from_overrides(store, name, self._removed, step)
 
 
 def has_stale_entities(store: Store) -> bool:
-    refusion = _refusion(store)
+    """Return whether the partition has entities that are yet to be fused again."""
+    refusion = _refusion_progress(store)
     return refusion is not None and refusion.cursor is not None
 
 
@@ -147,6 +161,6 @@ def _next_names(store: Store, space: bytes, cursor: bytes) -> tuple[list[str], b
     return names, None
 
 
-def _refusion(store: Store) -> RefusionProgress | None:
+def _refusion_progress(store: Store) -> RefusionProgress | None:
     stored = store.get(keys.REFUSION)
     return msgspec.json.decode(stored, type=RefusionProgress) if stored else None

@@ -1,4 +1,4 @@
-"""One entity with changes applied, and which of them it admits."""
+"""This module applies changes to one entity, and refuses those that would pass a limit."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -10,10 +10,7 @@ from stream_fusion.core import limits
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.entities.erasure import apply_erasures
 from stream_fusion.engine.entities.part_edits import PartEdits
-from stream_fusion.engine.facts.erased_ids import (
-    keeps_out,
-    retry,
-)
+from stream_fusion.engine.facts.erased_ids import keeps_out, retry
 from stream_fusion.engine.overrides.placement import first_records, id_of, is_lifted
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import (
@@ -44,7 +41,11 @@ from stream_fusion.fusion.changes import Erasure, Merge, OverrideChange, RecordC
 
 
 class Update:
-    """Nothing is written yet."""
+    """The result of applying changes to one entity's stored parts. Nothing is written yet.
+
+    `entity` is ready to be fused, `written` has the parts to store or delete, and `forwards` has
+    the messages to send.
+    """
 
     def __init__(
         self, cluster_id: str, stored: Parts, changes: Sequence[EntityChange], schema: Schema
@@ -76,10 +77,13 @@ class Update:
             None if self.entity.records else survivor_of(self._parts.current.values())
         )
         if not (records and self.entity.records):
-            self._pass_on(stored)
+            self._forward_to_survivor(stored)
 
     def _apply(self, changes: Sequence[EntityChange]) -> None:
-        """Erasures and overrides come last, and so find the records that came with them."""
+        """Apply each change to the parts.
+
+        Erasures and overrides come last, and so find the records that came with them.
+        """
         erasures: list[Erasure] = []
         overrides: list[OverrideChange] = []
         for change in changes:
@@ -93,31 +97,37 @@ class Update:
                 case DeletedRecord(is_withdrawn=False):
                     self._note_deletion(change)
                 case Merge():
-                    self._settle(self._parts.all(Merge), change)
+                    self._resolve_order(self._parts.all(Merge), change)
                 case ValuesWanted():
-                    held = self._parts.get(key_of(change), RecordChange)
-                    values = held.values if held else {}
+                    record = self._parts.get(key_of(change), RecordChange)
+                    values = record.values if record else {}
                     self.forwards.append(RecoveredValues(change.source, change.record_id, values))
                 case _:
-                    self._parts.put(change, is_kept=not _removes(change))
+                    self._parts.put(change, is_kept=not _is_removal(change))
         self.erasure = apply_erasures(self._parts, erasures)
         for override in filter(self._passes_erasure, overrides):
-            self._override(replace(override, retries=0))
+            self._apply_override(replace(override, retries=0))
 
     def _replace_record(self, change: RecordChange | Departure) -> None:
-        """Records arrive in order from the locator."""
-        held = self._parts.get(key := key_of(change), RecordChange)
+        """Add, replace or remove a record, unless that would pass a limit.
+
+        No stamps are compared, since the locations table sends a record's changes in order.
+        """
+        old = self._parts.get(key := key_of(change), RecordChange)
         new = change if isinstance(change, RecordChange) else None
-        if new and not held and self._room <= 0:
+        if new and not old and self._room <= 0:
             self.refused.append(Rejection(new, "too_many", _TOO_MANY_RECORDS))
-        elif not self._count_attributes(held.values if held else (), new.values if new else ()):
+        elif not self._count_attributes(old.values if old else (), new.values if new else ()):
             self.refused.append(Rejection(change, "too_many", _TOO_MANY_ATTRIBUTES))
         else:
-            self._room += bool(held) - bool(new)
+            self._room += bool(old) - bool(new)
             self._parts.write(key, new)
 
     def _note_deletion(self, deleted: DeletedRecord) -> None:
-        """Every update of the entity reads this list, so its length is limited."""
+        """Add a record to the entity's list of deleted records, if there is room.
+
+        Every update of the entity reads this list, so its length is limited.
+        """
         if self._deletions is None:
             self._deletions = len(self._parts.all(DeletedRecord))
         if self._deletions < limits.DELETED_RECORDS:
@@ -125,7 +135,10 @@ class Update:
             self._parts.put(deleted)
 
     def _count_attributes(self, old: Collection[str], new: Collection[str]) -> bool:
-        """False, and nothing is counted, if the exchange would pass the limit."""
+        """Count a record's new attributes instead of its old ones, if the limit allows it.
+
+        Return False, and count nothing, if the entity would have too many attributes.
+        """
         if (uses := self._uses) is None:
             return True
         freed = [name for name in old if uses[name] == 1 and name not in new]
@@ -138,6 +151,10 @@ class Update:
         return True
 
     def _passes_erasure(self, override: OverrideChange) -> bool:
+        """Return whether the id's erasure, if there is one, admits the override.
+
+        An override that is kept out is sent again for a retry, or else counted as outdated.
+        """
         erased = self._parts.get(keys.ERASED_ID_PART, FactErasure)
         if not erased or not keeps_out(erased, override.stamp):
             return True
@@ -150,31 +167,42 @@ class Update:
         self.outdated += not again
         return False
 
-    def _override(self, change: OverrideChange) -> None:
-        is_given = bool(change.records)
+    def _apply_override(self, change: OverrideChange) -> None:
+        """Store an override or a lift, and note it for tracking if it follows records."""
+        names_records = bool(change.records)
         if change.records is None:
             change = replace(change, records=first_records(self._parts.members()))
-        held = [
-            each for each in self._parts.all(OverrideChange) if cell_of(each) == cell_of(change)
+        contenders = [
+            override
+            for override in self._parts.all(OverrideChange)
+            if cell_of(override) == cell_of(change)
         ]
-        is_news = self._settle(held, without_content(change) if change.records else change)
-        if any(each.deleted and not each.records and is_lifted(change, each) for each in held):
+        is_new = self._resolve_order(
+            contenders, without_content(change) if change.records else change
+        )
+        if any(
+            lift.deleted and not lift.records and is_lifted(change, lift) for lift in contenders
+        ):
             return
         # One that is read again must not take up the records that have the id by now.
-        if change.records and (is_news or is_given):
+        if change.records and (is_new or names_records):
             self.bound.append((change, False))
-        elif change.deleted and is_news:
+        elif change.deleted and is_new:
             self.lifts.append(change)
 
     def _bind_overrides_of_format_1(self) -> None:
-        """They apply all along, while their records have yet to report."""
-        if not (old := [each for each in self._parts.all(OverrideChange) if each.records is None]):
+        """Bind overrides of format 1, which name no records, to the entity's present records.
+
+        They are placed here at once, so that they still apply while their records have yet to
+        report.
+        """
+        if not (old := [part for part in self._parts.all(OverrideChange) if part.records is None]):
             return
         records, live = first_records(self._parts.members()), live_overrides(old)
         for override in old:
             bound = replace(override, records=records)
             self._parts.put(without_content(bound) if records else bound)
-            if records and any(is_same(override.stamp, each.stamp) for each in live):
+            if records and any(is_same(override.stamp, part.stamp) for part in live):
                 self._parts.put(Placement(self.cluster_id, id_of(bound), bound))
                 self.bound.append((bound, True))
 
@@ -191,47 +219,52 @@ class Update:
                 if inherited.part is None and len(inherited.path) == limits.MERGES_IN_A_CHAIN + 1:
                     self.refused.append(Rejection(inherited.path[0], "too_many", _TOO_MANY_MERGES))
 
-    def _pass_on(self, stored: Parts) -> None:
+    def _forward_to_survivor(self, stored: Parts) -> None:
+        """Send the survivor the inheritances that changed, and withdraw those that ended."""
         old, new = stored, self._parts.current
         if all(keys.is_part(key, keys.INHERITANCE_PART) for key in self.written):
             # Each inheritance is passed on by itself, so the untouched ones need no comparison.
             old, new = _touched(old, self.written), _touched(new, self.written)
         before = state_for_survivor(self.cluster_id, old.values())
         after = state_for_survivor(self.cluster_id, new.values())
-        self.forwards += (each.withdrawn() for key, each in before.items() if key not in after)
-        self.forwards += (each for key, each in after.items() if before.get(key) != each)
+        self.forwards += (passed.withdrawn() for key, passed in before.items() if key not in after)
+        self.forwards += (passed for key, passed in after.items() if before.get(key) != passed)
 
-    def _settle(
-        self, held: Sequence[OverrideChange | Merge], change: OverrideChange | Merge
+    def _resolve_order(
+        self, before: Sequence[OverrideChange | Merge], change: OverrideChange | Merge
     ) -> bool:
-        """Returns whether the change is in contention, and new."""
+        """Store the contenders after the change, and return whether the change altered them."""
         # Format 1 kept an override for each spelling of the attribute.
-        settled = reduce(resolve_order, [*held, change], list[OverrideChange | Merge]())
-        is_repeat = any(is_same(each.stamp, change.stamp) for each in held)
-        if is_repeat or (len(settled) == len(held) and all(each in held for each in settled)):
+        after = reduce(resolve_order, [*before, change], list[OverrideChange | Merge]())
+        is_repeat = any(is_same(contender.stamp, change.stamp) for contender in before)
+        if is_repeat or (
+            len(after) == len(before) and all(contender in before for contender in after)
+        ):
             self.outdated += 1
             return False
-        for each in held:
-            self._parts.put(each, is_kept=False)
-        for each in settled:
-            self._parts.put(each)
+        for contender in before:
+            self._parts.put(contender, is_kept=False)
+        for contender in after:
+            self._parts.put(contender)
         return True
 
 
-def by_risk(
+def split_removals(
     changes: Sequence[EntityChange], stored: Parts
 ) -> tuple[list[EntityChange], list[EntityChange]]:
-    """The changes that are never refused, since values must go; and the others, least first.
+    """Split changes into removals, which are never refused, and the others.
 
-    Of those to one part, the last voids the earlier ones, unless stamps order them.
+    Removals must apply, since their values must go. The others are sorted by how much they add to
+    the entity, least first. The last change to a part supersedes the earlier ones, unless stamps
+    order them.
     """
     last: dict[object, EntityChange] = {}
     for place, change in enumerate(changes):
         if isinstance(change, OverrideChange | Merge | Erasure | ValuesWanted):
             last[place] = change
             continue
-        last[key_of(change), _removes(change)] = change
-        if _removes(change):
+        last[key_of(change), _is_removal(change)] = change
+        if _is_removal(change):
             last.pop((key_of(change), False), None)
     longest: dict[str, int] = defaultdict(int)
     for record in records_among(stored.values()):
@@ -243,11 +276,12 @@ def by_risk(
             return len(encode(change))
         return sum(max(len(encode(v)) - longest[name], 0) for name, v in change.values.items())
 
-    removals = [change for change in last.values() if _removes(change)]
-    return removals, sorted((c for c in last.values() if not _removes(c)), key=growth)
+    removals = [change for change in last.values() if _is_removal(change)]
+    return removals, sorted((c for c in last.values() if not _is_removal(c)), key=growth)
 
 
-def _removes(change: EntityChange) -> bool:
+def _is_removal(change: EntityChange) -> bool:
+    """Return whether the change brings no values, and so can only take some away."""
     match change:
         case RecordChange():
             return False
@@ -264,11 +298,12 @@ def _removes(change: EntityChange) -> bool:
 
 
 def _touched(parts: Parts, written: Collection[bytes]) -> Parts:
-    """Leave out the inheritances that were not written."""
+    """Return the parts without the inheritances that were not written."""
     return {k: part for k, part in parts.items() if k in written or type(part) is not Inheritance}
 
 
 def _attributes(records: list[RecordChange]) -> set[str]:
+    """Return the names of all attributes that any of the records has."""
     return set().union(*[record.values for record in records])
 
 

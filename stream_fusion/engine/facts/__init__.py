@@ -1,1 +1,1 @@
-"""The buffered facts of the entities table, and the reruns of the consensus over them."""
+"""This package buffers facts in the entities table, and reruns the consensus over them."""

@@ -1,4 +1,4 @@
-"""The buffered facts of one partition, their tally, and which subjects have changed."""
+"""Each partition buffers its claims, keeps their tally, and marks the subjects that changed."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,8 +16,8 @@ from stream_fusion.engine.facts.subject import (
     Subject,
     claim_key,
     count_live,
-    decode_standing,
-    encode_standing,
+    decode_claim,
+    encode_claim,
     key_in_format_1,
 )
 from stream_fusion.engine.state import keys
@@ -39,7 +39,10 @@ _MARK = b"1"
 
 
 class FactProgress(msgspec.Struct, frozen=True):
-    """How far the reruns have come. Format 1 had only the first three, and so is counted anew."""
+    """How far the reruns of the consensus have come in one partition.
+
+    Format 1 had only the first three fields, so its subjects are counted again.
+    """
 
     revision: int = 0  # Rises with each change to the buffer.
     extractors: frozenset[str] = frozenset()
@@ -47,12 +50,13 @@ class FactProgress(msgspec.Struct, frozen=True):
     counted_with: str = ""  # The model that the tally is of, below `recount_from` if that is set.
     recount_from: bytes | None = None
     published: int = 0  # Rises with each change to the tally.
-    decided_with: str = ""  # The consensus that decided all subjects but the marked ones and:
+    # This consensus decided all subjects, except the marked ones and those in `undecided`.
+    decided_with: str = ""
     undecided: tuple[tuple[bytes, bytes], ...] = ()  # Ranges of keys.
 
 
 class Counted(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """A subject as the tally has it, so that it can be taken out again under any model."""
+    """A subject's votes as they were added to the tally, to subtract them under any model."""
 
     oldest: int
     votes: SubjectVotes
@@ -65,12 +69,15 @@ _decode_row = msgspec.json.Decoder(Row).decode
 
 @dataclass(frozen=True)
 class FactBuffer:
+    """Reads and updates the claims and the tally of one partition."""
+
     store: Store
 
     def progress(self) -> FactProgress:
         return _decode_progress(self.store.get(keys.FACT_PROGRESS) or b"{}")
 
     def apply(self, changes: Iterable[ClaimChange], step: Step) -> None:
+        """Store the changes to claims, and mark their subjects for the next rerun."""
         by_subject: dict[str, dict[bytes, list[ClaimChange]]] = defaultdict(dict)
         for change in not_erased(self.store, changes, step):
             by_subject[claim_of(change).root].setdefault(claim_key(change), []).append(change)
@@ -81,10 +88,10 @@ class FactBuffer:
         for subject, claims in by_subject.items():
             count_key, writes = keys.named(keys.CLAIM_COUNTS, subject), len(step.writes)
             count = int(self.store.get(count_key) or 0)
-            for key, arrivals in claims.items():
-                admitted = [change for change in arrivals if _admit(change, extractors, step)]
-                admitted = [*self._retractions_of_format_1(key, arrivals), *admitted]
-                count += self._settle(key, admitted, limits.FACTS_PER_SUBJECT - count, step)
+            for key, claim_changes in claims.items():
+                admitted = [change for change in claim_changes if _admit(change, extractors, step)]
+                admitted = [*self._retractions_of_format_1(key, claim_changes), *admitted]
+                count += self._apply_to_claim(key, admitted, limits.FACTS_PER_SUBJECT - count, step)
             if len(step.writes) > writes:
                 step.writes[count_key] = encode(count) if count else None
                 step.writes[keys.named(keys.UNCOUNTED, subject)] = _MARK
@@ -93,25 +100,38 @@ class FactBuffer:
         )
 
     def _retractions_of_format_1(
-        self, key: bytes, arrivals: list[ClaimChange]
+        self, key: bytes, claim_changes: list[ClaimChange]
     ) -> list[ClaimChange]:
-        """They hold no text, so they can be moved to today's key only when the text comes again."""
-        texts = "".join(_texts(arrivals))
-        formers = () if texts.isascii() else sorted(set(map(key_in_format_1, arrivals)) - {key})
-        stored = (decode_standing(self.store.get(former) or b"[]") for former in formers)
-        return [each for held in stored for own in held.values() for each in own if each.is_empty]
+        """Return the retractions of this claim that are stored under a key of format 1.
 
-    def _settle(self, key: bytes, arrivals: list[ClaimChange], room: int, step: Step) -> int:
-        """Apply one claim's changes; return by how much its live extractions grew."""
+        They hold no text, so they can be moved to the present key only when the text comes again.
+        """
+        texts = "".join(_texts(claim_changes))
+        formers = (
+            () if texts.isascii() else sorted(set(map(key_in_format_1, claim_changes)) - {key})
+        )
+        stored = (decode_claim(self.store.get(former) or b"[]") for former in formers)
+        return [
+            change
+            for claim in stored
+            for slot in claim.values()
+            for change in slot
+            if change.is_empty
+        ]
+
+    def _apply_to_claim(
+        self, key: bytes, claim_changes: list[ClaimChange], room: int, step: Step
+    ) -> int:
+        """Apply one claim's changes, and return by how much its live extractions grew."""
         stored = self.store.get(key) or b"[]"
-        standing = decode_standing(stored)
+        claim = decode_claim(stored)
         growth, size, has_markers = 0, len(stored), True
-        for change in arrivals:
+        for change in claim_changes:
             if size > limits.STORED_BYTES * _NEARLY_FULL and has_markers:
-                size, has_markers = size - _drop_markers(standing), False
+                size, has_markers = size - _drop_markers(claim), False
             has_markers |= change.deleted
-            altered = apply_claim_change(standing, change)
-            replaced = {slot: standing.get(slot, []) for slot in altered}
+            altered = apply_claim_change(claim, change)
+            replaced = {slot: claim.get(slot, []) for slot in altered}
             gained = count_live(altered) - count_live(replaced)
             added = _size(altered) - _size(replaced)
             takes_away = change.deleted and (gained < 0 or claim_slot(change) is None)
@@ -122,14 +142,17 @@ class FactBuffer:
             elif added > 0 and size + added > limits.STORED_BYTES and not takes_away:
                 step.rejections.append(Rejection(change, "too_large", _TOO_MANY_PLACES))
             else:
-                alter_claim(standing, altered)
+                alter_claim(claim, altered)
                 growth, size = growth + gained, size + added
-        if (after := encode_standing(standing)) != stored:
+        if (after := encode_claim(claim)) != stored:
             step.writes[key] = after
         return growth
 
     def read(self, start: bytes, end: bytes, most: int) -> tuple[list[Subject], bytes | None]:
-        """Whole subjects in a range of keys, of about `most` claims; and where more follow."""
+        """Read whole subjects from a range of keys, up to about `most` claims.
+
+        Also return the key at which more follow, or None at the end of the range.
+        """
         subjects: list[Subject] = []
         size = 0
         entries = self.store.scan(keys.CLAIMS, start)
@@ -143,14 +166,15 @@ class FactBuffer:
         return subjects, None
 
     def marked(self, space: bytes, most: int) -> Iterator[list[Subject]]:
-        """The subjects in `keys.UNCOUNTED` or `keys.UNDECIDED`, in one pass, a few at a time."""
+        """Yield the subjects marked in `keys.UNCOUNTED` or `keys.UNDECIDED`, in chunks."""
         return self._indexed(space, keys.END, most)
 
     def expired(self, cutoff: int, most: int) -> Iterator[list[Subject]]:
-        """Likewise, those that were counted with a claim from before the cutoff."""
+        """Yield the subjects that were counted with a claim from before the cutoff, in chunks."""
         return self._indexed(keys.AGES, keys.by_age(cutoff), most)
 
     def _indexed(self, space: bytes, end: bytes, most: int) -> Iterator[list[Subject]]:
+        """Yield the subjects that an index lists below `end`, in chunks of about `most` claims."""
         start = b""
         while True:
             subjects, size = [], 0
@@ -167,16 +191,16 @@ class FactBuffer:
     def count(
         self, subjects: list[Subject], votes: Mapping[str, SubjectVotes], step: Step
     ) -> list[TallyRow]:
-        """Put the subjects' votes in the place of their earlier ones; return the changed rows."""
+        """Replace the subjects' earlier votes in the tally, and return the rows that changed."""
         earlier = []
         for subject in subjects:
             name, key = subject.name, keys.named(keys.COUNTED, subject.name)
-            oldest, own = subject.oldest, votes.get(name, SubjectVotes())
+            oldest, new_votes = subject.oldest, votes.get(name, SubjectVotes())
             if stored := self.store.get(key):
                 counted = _decode_counted(stored)
                 earlier.append(counted.votes)
                 step.writes[keys.named(keys.by_age(counted.oldest), name)] = None
-            step.writes[key] = None if oldest is None else encode(Counted(oldest, own))
+            step.writes[key] = None if oldest is None else encode(Counted(oldest, new_votes))
             if oldest is not None:
                 step.writes[keys.named(keys.by_age(oldest), name)] = _MARK
             step.writes[keys.named(keys.UNCOUNTED, name)] = None
@@ -191,7 +215,10 @@ class FactBuffer:
         return rows
 
     def forget_idle_extractors(self) -> Step | None:
-        """Those with no fact left make room for others. It takes a tally that is up to date."""
+        """Return a step that forgets the extractors with no fact left, to make room for others.
+
+        Return None if there are none, or if the tally is not up to date.
+        """
         progress = self.progress()
         counted = frozenset(Tally({TOTALS: self._row(TOTALS)}).extractors)
         if counted == progress.extractors or any(self.store.scan(keys.UNCOUNTED)):
@@ -207,7 +234,7 @@ def not_erased(store: Store, changes: Iterable[ClaimChange], step: Step) -> Iter
 
     @cache
     def erasure_of(name: str) -> tuple[FactErasure, bool] | None:
-        """Also return whether it is known if the id has been reopened."""
+        """Return the id's erasure, if any, and whether it is known if the id has been reopened."""
         if not (stored := store.get(key := keys.named(keys.ERASED, name))):
             return None
         erasure = decode_erased(key, stored)
@@ -232,12 +259,17 @@ def not_erased(store: Store, changes: Iterable[ClaimChange], step: Step) -> Iter
 
 
 def _texts(changes: list[ClaimChange]) -> Iterator[str]:
+    """Yield the relation and object of each triple in the changes, as one string."""
     for claim in map(claim_of, changes):
         for triple in filter(None, (claim, claim.via)):
             yield triple.relation + triple.object
 
 
 def _admit(change: ClaimChange, extractors: set[str], step: Step) -> bool:
+    """Add the change's extractor to the known ones, or reject the change if there is no room.
+
+    Return whether the change is admitted.
+    """
     if not isinstance(change, FactChange) or change.deleted:
         return True
     if change.extraction.extractor not in extractors and len(extractors) >= limits.EXTRACTORS:
@@ -247,17 +279,20 @@ def _admit(change: ClaimChange, extractors: set[str], step: Step) -> bool:
     return True
 
 
-def _drop_markers(standing: CurrentClaim) -> int:
-    """The times of extractions that were retracted all at once make room; returns their size."""
+def _drop_markers(claim: CurrentClaim) -> int:
+    """Drop the markers that a retraction of all provenances left, and return the bytes freed."""
     markers = {
-        slot: own for slot, own in standing.items() if own[0].is_empty and not own[0].deleted
+        slot: changes
+        for slot, changes in claim.items()
+        if changes[0].is_empty and not changes[0].deleted
     }
-    alter_claim(standing, {slot: [] for slot in markers})
+    alter_claim(claim, {slot: [] for slot in markers})
     return _size(markers)
 
 
-def _size(standing: CurrentClaim) -> int:
-    return sum(len(encode(change)) + 1 for own in standing.values() for change in own)
+def _size(claim: CurrentClaim) -> int:
+    """Return about how many bytes the claim takes when it is stored."""
+    return sum(len(encode(change)) + 1 for changes in claim.values() for change in changes)
 
 
 _TOO_MANY_FACTS = (

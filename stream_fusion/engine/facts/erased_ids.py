@@ -1,4 +1,4 @@
-"""The rules for what an erased cluster id keeps out.
+"""These rules say what an erased cluster id keeps out.
 
 An erasure closes the id to facts and overrides. A lift reopens it, and so does a record that is
 not erased and takes the id. What was sent while the id was closed stays out after that too.
@@ -67,5 +67,5 @@ def decode_erased(key: bytes, value: bytes) -> FactErasure:
 
 
 def is_of_format_2(value: bytes) -> bool:
-    """Such an entry does not say whether its id has been reopened."""
+    """Return whether an entry is of format 2, which does not say if its id has been reopened."""
     return value.count(b"[", 0, len(b"[16,[")) == 1

@@ -1,4 +1,4 @@
-"""Applying the erasure of a cluster id, or its reopening, to the facts of one partition."""
+"""This module applies the erasure or reopening of a cluster id to one partition's facts."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -26,8 +26,8 @@ def erase_facts(stored: Store, erasures: Sequence[FactErasure], step: Step) -> N
     newly_erased: dict[str, FactErasure] = {}
     for erasure in erasures:
         key = keys.named(keys.ERASED, erasure.cluster_id)
-        held = store.get(key)
-        before = None if not held or is_of_format_2(held) else decode_erased(key, held)
+        value = store.get(key)
+        before = None if not value or is_of_format_2(value) else decode_erased(key, value)
         step.writes[key] = encode(erasure)
         if not before or before.stamp != erasure.stamp:
             newly_erased[erasure.cluster_id] = erasure
@@ -42,18 +42,21 @@ def has_had_an_erasure(store: Store) -> bool:
 
 
 def _remove_facts(store: Store, names: Collection[str], step: Step) -> None:
-    """Accepted facts are withdrawn at once. The next rerun decides the facts that are left."""
-    # Erasures are rare, so a scan serves in the place of an index of second steps.
+    """Remove the claims that these erased ids keep out, and withdraw their accepted facts.
+
+    The next rerun decides the facts that are left.
+    """
+    # Erasures are rare, so a scan is used instead of an index of second steps.
     mentions = re.compile(b"|".join(re.escape(encode(name)) for name in names)).search
     roots = {keys.name_in(key) for key, value in store.scan(keys.CLAIMS) if mentions(value)}
     for root in sorted(roots):
         subject = Subject.of(root, store.scan(keys.named(keys.CLAIMS, root)))
-        said = [c for claim in subject.claims.values() for own in claim.values() for c in own]
+        changes = [c for claim in subject.claims.values() for slot in claim.values() for c in slot]
         # Stored claims that are removed here do not count as outdated input.
-        if not subject.keep(list(not_erased(store, said, Step(forwards=step.forwards))), step):
+        if not subject.keep(list(not_erased(store, changes, Step(forwards=step.forwards))), step):
             continue
         progress, accepted = FactBuffer(store).progress(), subject.accepted
-        left = {name: own for name, own in subject.decisions.items() if name not in names}
+        left = {name: facts for name, facts in subject.decisions.items() if name not in names}
         subject.decide({} if root in names else left, step)
         accepted = progress.accepted - accepted + subject.accepted
         progress = replace(progress, revision=progress.revision + 1, accepted=accepted)

@@ -1,4 +1,4 @@
-"""The rerun of Consensus Maximization, for the partitions that one worker has.
+"""This module reruns Consensus Maximization for the partitions that one worker has.
 
 This is its whole protocol. In each rerun:
 
@@ -60,13 +60,15 @@ Rooted = TypeVar("Rooted", Label, Verdict)
 
 @dataclass(frozen=True)
 class Commit:
+    """Asks the driver to apply a step to a partition."""
+
     partition: int
     step: Step
 
 
 @dataclass(frozen=True)
 class Listen:
-    """Read the tallies' topic to its end, and pass each new message to `hear`."""
+    """Asks the driver to read the tallies' topic to its end, and pass each message to `hear`."""
 
 
 @dataclass(frozen=True)
@@ -90,36 +92,42 @@ Phase = Generator[Action, None, int]  # It returns the number of claims that it 
 
 
 class ConsensusRerun:
+    """Runs the protocol above as a series of actions, which a driver carries out."""
+
     def __init__(self, fuser: FactFuser, buffers: Mapping[int, FactBuffer]) -> None:
         self._fuser, self._buffers = fuser, buffers
         self._id = f"{fuser.id}/{STATE_FORMAT}"
         self._cutoff: int | None = None  # Set while a rerun is due.
         self._marks: dict[int, TallyMark] = {}
-        self._unmarked: dict[int, dict[str, Row]] = defaultdict(dict)
+        self._pending_rows: dict[int, dict[str, Row]] = defaultdict(dict)
         self._tallies: dict[int, Tally] = defaultdict(Tally)
         self._total = Tally()
         self._consensus: Consensus | None = None  # Of the total as it is now.
-        self._sweep = LEAST_SWEEP
+        self._sweep_size = LEAST_SWEEP  # The claims that a sweep may read per partition and rerun.
 
     def start(self, cutoff: int = KEEP_ALL) -> None:
-        """A rerun is due, which drops the claims that are older than the cutoff."""
+        """Schedule a rerun, which also drops the claims that are older than the cutoff."""
         self._cutoff = cutoff
 
     def hear(self, partition: int, message: TallyRow | TallyMark) -> None:
-        """Rows count only with the mark that follows them, since part of a change is no tally."""
+        """Add a message from the tallies' topic to the sum of all partitions' tallies.
+
+        Rows count only once the mark that follows them has come, since a partly changed tally is
+        inconsistent.
+        """
         if isinstance(message, TallyRow):
-            self._unmarked[partition][message.name] = message.cells
+            self._pending_rows[partition][message.name] = message.cells
             return
-        self._marks[partition], own = message, self._tallies[partition]
-        if rows := self._unmarked.pop(partition, None):
+        self._marks[partition], tally = message, self._tallies[partition]
+        if rows := self._pending_rows.pop(partition, None):
             change = Tally(rows)
-            change.add(Tally({name: own.rows[name] for name in rows if name in own.rows}), -1)
-            own.add(change)
+            change.add(Tally({name: tally.rows[name] for name in rows if name in tally.rows}), -1)
+            tally.add(change)
             self._total.add(change)
             self._consensus = None
 
     def actions(self) -> Iterator[Action]:
-        """Without end."""
+        """Yield the driver's actions without end, with `Idle` while no rerun is due."""
         while True:
             if (cutoff := self._cutoff) is None:
                 yield Idle()
@@ -128,23 +136,26 @@ class ConsensusRerun:
                 yield from self._rerun(cutoff)
 
     def _rerun(self, cutoff: int) -> Iterator[Action]:
-        partitions = [each for each in self._buffers if self._progress(each).revision]
+        """Yield the actions of one rerun, from counting to its report."""
+        partitions = [
+            partition for partition in self._buffers if self._progress(partition).revision
+        ]
         counted = 0
         for partition in partitions:
             counted += yield from self._count(partition, cutoff)
         if partitions:
-            yield from self._listen(partitions)
+            yield from self._await_own_tallies(partitions)
         if any(mark.fuser != self._id for mark in self._marks.values()):
             yield Idle()  # Tallies of two models do not add up.
             return
         if counted or not self._consensus:
-            self._sweep = max(LEAST_SWEEP, counted // max(len(partitions), 1))
+            self._sweep_size = max(LEAST_SWEEP, counted // max(len(partitions), 1))
         consensus = self._consensus = self._consensus or self._fuser.solve(self._total)
         decided = 0
         for partition in partitions:
             decided += yield from self._decide_counted(partition, consensus)
-        if swept := (yield from self._sweep_on(partitions, consensus)):
-            self._sweep *= 2
+        if swept := (yield from self._continue_sweep(partitions, consensus)):
+            self._sweep_size *= 2
         yield Report(
             had_work=bool(counted or decided or swept),
             buffered=sum(self._tallies[partition].facts for partition in partitions),
@@ -154,6 +165,7 @@ class ConsensusRerun:
         )
 
     def _count(self, partition: int, cutoff: int) -> Phase:
+        """Count the subjects that changed or expired, or all of them under a new model."""
         buffer, size = self._buffers[partition], 0
         while (progress := buffer.progress()).counted_with != self._id or progress.recount_from:
             if progress.counted_with != self._id:
@@ -183,50 +195,58 @@ class ConsensusRerun:
         cutoff: int,
         step: Step,
     ) -> int:
+        """Expire old claims, put the subjects' votes in the tally, and return their total size."""
         size = sum(subject.size for subject in subjects)
         for subject in subjects:
             subject.expire(cutoff, step)
         votes: dict[str, SubjectVotes] = {}
-        for _, _, found in _isolated(self._fuser.votes, subjects, step):
+        for _, _, found in _run_isolating_failures(self._fuser.votes, subjects, step):
             votes |= found
         progress = replace(progress, published=progress.published + 1)
         step.tally = [*buffer.count(subjects, votes, step), _mark(progress)]
         step.writes[keys.FACT_PROGRESS] = encode(progress)
         return size
 
-    def _listen(self, partitions: list[int]) -> Iterator[Action]:
-        published = {each: _mark(self._progress(each)) for each in partitions}
+    def _await_own_tallies(self, partitions: list[int]) -> Iterator[Action]:
+        """Read the tallies' topic until these partitions' latest tallies have come back."""
+        published = {partition: _mark(self._progress(partition)) for partition in partitions}
         yield Listen()
         while not published.items() <= self._marks.items():
             yield Idle()
             yield Listen()
 
     def _decide_counted(self, partition: int, consensus: Consensus) -> Phase:
+        """Decide the subjects that were just counted, and start a sweep if the consensus is new."""
         buffer, size = self._buffers[partition], 0
         if (progress := buffer.progress()).decided_with != consensus.id:
-            # The sweep goes round from where it is, or some subjects might never have their turn.
+            # The sweep goes round from where it is, or some subjects might never be reached.
             at = progress.undecided[0][0] if progress.undecided else b""
             undecided = ((at, keys.END), (b"", at)) if at else ((at, keys.END),)
             progress = replace(progress, decided_with=consensus.id, undecided=undecided)
             yield Commit(partition, Step({keys.FACT_PROGRESS: encode(progress)}))
         for subjects in buffer.marked(keys.UNDECIDED, CHUNK):
-            step = Step(dict.fromkeys(keys.named(keys.UNDECIDED, each.name) for each in subjects))
+            step = Step(
+                dict.fromkeys(keys.named(keys.UNDECIDED, subject.name) for subject in subjects)
+            )
             size += self._decide_chunk(subjects, consensus, buffer.progress(), step)
             yield Commit(partition, step)
         return size
 
-    def _sweep_on(self, partitions: list[int], consensus: Consensus) -> Phase:
-        """The partitions take turns, until the next rerun is due."""
+    def _continue_sweep(self, partitions: list[int], consensus: Consensus) -> Phase:
+        """Decide subjects that an earlier consensus decided, one chunk per partition at a time.
+
+        It stops when each partition is done or has read its share, or when the next rerun is due.
+        """
         read = dict.fromkeys(partitions, 0)
         while pending := [
-            each
-            for each in partitions
-            if read[each] < self._sweep and self._progress(each).undecided
+            partition
+            for partition in partitions
+            if read[partition] < self._sweep_size and self._progress(partition).undecided
         ]:
             for partition in pending:
                 progress, step = self._progress(partition), Step()
                 (start, end), *later = progress.undecided
-                most = min(CHUNK, self._sweep - read[partition])
+                most = min(CHUNK, self._sweep_size - read[partition])
                 subjects, cursor = self._buffers[partition].read(start, end, most)
                 left = [(cursor, end), *later] if cursor else later
                 progress = replace(progress, undecided=tuple(left))
@@ -239,13 +259,18 @@ class ConsensusRerun:
     def _decide_chunk(
         self, subjects: list[Subject], consensus: Consensus, progress: FactProgress, step: Step
     ) -> int:
+        """Decide the subjects' facts, forward those that changed, and return their total size."""
         accepted = progress.accepted - sum(subject.accepted for subject in subjects)
-        runs = _isolated(partial(self._fuser.decide, consensus=consensus), subjects, step)
+        runs = _run_isolating_failures(
+            partial(self._fuser.decide, consensus=consensus), subjects, step
+        )
         for run, labels, verdicts in runs:
             labels_of, verdicts_of = _by_root(labels), _by_root(verdicts)
             for subject in run:
-                own = verdicts_of[subject.name], labels_of[subject.name]
-                subject.decide(accepted_by_subject(*own, self._fuser.schema), step)
+                facts = accepted_by_subject(
+                    verdicts_of[subject.name], labels_of[subject.name], self._fuser.schema
+                )
+                subject.decide(facts, step)
         accepted += sum(subject.accepted for subject in subjects)
         step.writes[keys.FACT_PROGRESS] = encode(replace(progress, accepted=accepted))
         return sum(subject.size for subject in subjects)
@@ -266,45 +291,55 @@ def whole_tally(buffer: FactBuffer) -> list[TallyRow | TallyMark]:
 
 
 def _mark(progress: FactProgress) -> TallyMark:
+    """Return the mark that names the model and revision of a partition's tally."""
     return TallyMark("" if progress.recount_from else progress.counted_with, progress.published)
 
 
-def _isolated(
+def _run_isolating_failures(
     work: Callable[[list[Extraction], list[Label]], Result], subjects: list[Subject], step: Step
 ) -> Iterator[tuple[Sequence[Subject], list[Label], Result]]:
-    """As many subjects as the work does not fail on, with their labels and its results."""
+    """Run the work on the subjects' claims, and reject the subjects on which it fails.
 
-    def on(run: Sequence[Subject]) -> tuple[list[Label], Result]:
-        extractions, labels = current_claims(own for each in run for own in each.claims.values())
+    Yield each group of subjects that succeeded, with its labels and the work's result.
+    """
+
+    def work_on(group: Sequence[Subject]) -> tuple[list[Label], Result]:
+        extractions, labels = current_claims(
+            claim for subject in group for claim in subject.claims.values()
+        )
         return labels, work(extractions, labels)
 
-    for run, result in run_in_halves(on, subjects):
+    for group, result in run_in_halves(work_on, subjects):
         if isinstance(result, TrialFailed):
-            _drop_claims_at_fault(work, run[0], step)
-            result = attempt(on, run)
+            _drop_claims_at_fault(work, group[0], step)
+            result = attempt(work_on, group)
         if isinstance(result, Exception):
-            step.rejections += [Rejection.of(subject.name, result) for subject in run]
+            step.rejections += [Rejection.of(subject.name, result) for subject in group]
         else:
-            yield run, *result
+            yield group, *result
 
 
 def _drop_claims_at_fault(
     work: Callable[[list[Extraction], list[Label]], object], subject: Subject, step: Step
 ) -> None:
-    """Claims that stall the work must leave the buffer, or each later rerun would meet them."""
+    """Find the subject's claims that stall or kill the work, and remove and reject them.
+
+    They must leave the buffer, or each later rerun would meet them again.
+    """
 
     def on(claims: Sequence[CurrentClaim]) -> None:
         work(*current_claims(claims))
 
     kept, failed = find_failing_items(on, list(subject.claims.values()), _TRIALS_PER_SUBJECT)
-    subject.keep([change for claim in kept for own in claim.values() for change in own], step)
+    subject.keep([change for claim in kept for slot in claim.values() for change in slot], step)
     step.writes[keys.named(keys.UNCOUNTED, subject.name)] = b"1"
     for claim, error in failed:
-        live = (own[0] for own in claim.values() if not own[0].is_empty)
+        live = (slot[0] for slot in claim.values() if not slot[0].is_empty)
         step.rejections += (Rejection.of(change, error) for change in live)
 
 
 def _by_root(items: Iterable[Rooted]) -> dict[str, list[Rooted]]:
+    """Group labels or verdicts by their root subject."""
     found = defaultdict(list)
     for item in items:
         found[item.root].append(item)

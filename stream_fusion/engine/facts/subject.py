@@ -1,4 +1,4 @@
-"""All that is stored with one root subject: its claims, and the facts last accepted from them."""
+"""Claims are stored by root subject, together with the facts last accepted from them."""
 
 import hashlib
 import re
@@ -34,81 +34,99 @@ _GAP_OF_FORMAT_1 = re.compile(r"[ \t-\r]+|(?<=\S)[^\S \t-\r]+(?=\S)")
 
 @dataclass
 class Subject:
+    """One root subject's claims by table key, and its accepted facts by cluster id."""
+
     name: str
     claims: dict[bytes, CurrentClaim] = field(default_factory=dict)
     decisions: dict[str, AcceptedFacts] = field(default_factory=dict)  # As last forwarded.
 
     @classmethod
     def of(cls, name: str, entries: Iterable[tuple[bytes, bytes]]) -> "Subject":
+        """Decode a subject from its entries in the table."""
         subject, prefix = cls(name), keys.named(keys.CLAIMS, name)
         for key, value in entries:
             if key == prefix:
                 subject.decisions = _decode_decisions(value)
             else:
-                subject.claims[key] = decode_standing(value)
+                subject.claims[key] = decode_claim(value)
         return subject
 
     @property
     def size(self) -> int:
+        """The number of table entries, as a measure of the work that the subject takes."""
         return len(self.claims) + 1
 
     @property
     def accepted(self) -> int:
+        """The number of accepted facts that some extractor supports."""
         lists = (listed for facts in self.decisions.values() for listed in facts.values())
         return sum(bool(fact.extractors) for listed in lists for fact in listed)
 
     @property
     def oldest(self) -> int | None:
-        times = (own[0].stamp.time for claim in self.claims.values() for own in claim.values())
+        """The time of the oldest current change, or None if there are no claims."""
+        times = (
+            changes[0].stamp.time for claim in self.claims.values() for changes in claim.values()
+        )
         return min(times, default=None)
 
     def expire(self, cutoff: int, step: Step) -> None:
-        """Drop what has stood since before the cutoff, here and in the table."""
+        """Drop the provenances whose current change is before the cutoff, also in the table."""
         kept = {
-            key: {slot: own for slot, own in standing.items() if own[0].stamp.time >= cutoff}
-            for key, standing in self.claims.items()
-            if any(own[0].stamp.time < cutoff for own in standing.values())
+            key: {
+                slot: changes for slot, changes in claim.items() if changes[0].stamp.time >= cutoff
+            }
+            for key, claim in self.claims.items()
+            if any(changes[0].stamp.time < cutoff for changes in claim.values())
         }
         self._replace(kept, step)
 
     def keep(self, kept: Collection[ClaimChange], step: Step) -> bool:
-        """Drop all other changes, here and in the table. Returns whether there were any."""
+        """Drop all changes but these, also in the table, and return whether any was dropped."""
         ids = set(map(id, kept))
         left = {
-            key: {slot: own for slot, own in standing.items() if id(own[0]) in ids}
-            for key, standing in self.claims.items()
+            key: {slot: changes for slot, changes in claim.items() if id(changes[0]) in ids}
+            for key, claim in self.claims.items()
         }
-        for standing in left.values():
-            standing |= {slot: [c for c in own if id(c) in ids] for slot, own in standing.items()}
-        changed = {key: own for key, own in left.items() if own != self.claims[key]}
+        for claim in left.values():
+            claim |= {slot: [c for c in changes if id(c) in ids] for slot, changes in claim.items()}
+        changed = {key: claim for key, claim in left.items() if claim != self.claims[key]}
         self._replace(changed, step)
         return bool(changed)
 
     def move_claims_of_format_1(self, step: Step) -> None:
-        """To today's keys, where those differ. They join what has come since."""
+        """Move claims of format 1 to their present keys, and merge them with the claims there."""
         moved: dict[bytes, CurrentClaim] = {}
-        for key, standing in self.claims.items():
-            changes = [change for own in standing.values() for change in own]
+        for key, claim in self.claims.items():
+            changes = [change for contenders in claim.values() for change in contenders]
             spelled = next((change for change in changes if not change.is_empty), None)
-            if spelled and (home := claim_key(spelled)) != key:
-                moved[key], joined = {}, moved.setdefault(home, dict(self.claims.get(home, {})))
+            if spelled and (new_key := claim_key(spelled)) != key:
+                moved[key], joined = (
+                    {},
+                    moved.setdefault(new_key, dict(self.claims.get(new_key, {}))),
+                )
                 for change in changes:
                     alter_claim(joined, apply_claim_change(joined, change))
         self._replace(moved, step)
 
     def decide(self, accepted: dict[str, AcceptedFacts], step: Step) -> None:
-        """Forward what changed. A second step's subject is another entity, perhaps elsewhere."""
+        """Store the newly accepted facts, and forward those that changed to their entities.
+
+        A second step's subject is another entity, perhaps in another partition. Facts that are too
+        large to store lose their citations, and are rejected if that is not enough.
+        """
         try:
             self._forward(accepted, step)
         except InvalidItem:
             try:
                 self._forward(
-                    {name: without_citations(own) for name, own in accepted.items()}, step
+                    {name: without_citations(facts) for name, facts in accepted.items()}, step
                 )
             except InvalidItem as error:
                 step.rejections.append(Rejection.of(self.name, error))
 
     def _forward(self, new: dict[str, AcceptedFacts], step: Step) -> None:
+        """Store and forward the facts that changed, or raise `InvalidItem` if too large."""
         old = self.decisions
         changed = {
             name: new.get(name, {})
@@ -119,24 +137,33 @@ class Subject:
             decisions = {name: facts for name, facts in (old | changed).items() if facts}
             stored = encode_stored(decisions) if decisions else None
             self.decisions, step.writes[keys.named(keys.CLAIMS, self.name)] = decisions, stored
-            step.forwards += [AcceptedChange(name, self.name, own) for name, own in changed.items()]
+            step.forwards += [
+                AcceptedChange(name, self.name, facts) for name, facts in changed.items()
+            ]
 
     def _replace(self, claims: dict[bytes, CurrentClaim], step: Step) -> None:
+        """Replace these claims here and in the table, and update the count of live ones."""
         if not claims:
             return
         self.claims |= claims
-        step.writes |= {key: encode_standing(own) if own else None for key, own in claims.items()}
+        step.writes |= {
+            key: encode_claim(claim) if claim else None for key, claim in claims.items()
+        }
         count = sum(map(count_live, self.claims.values()))
         step.writes[keys.named(keys.CLAIM_COUNTS, self.name)] = encode(count) if count else None
 
 
 def claim_key(change: ClaimChange, form: Callable[[str], str] = caseless) -> bytes:
+    """Return the table key of the claim that a change is about."""
     digest = hashlib.blake2b(encode(claim_identity(change, form)), digest_size=16).digest()
     return keys.named(keys.CLAIMS, claim_of(change).root) + digest
 
 
 def key_in_format_1(change: ClaimChange) -> bytes:
-    """There, a no-break space beside an ordinary one was part of the text."""
+    """Return the key that format 1 gave the claim.
+
+    In that format, a no-break space beside an ordinary one was part of the text.
+    """
     return claim_key(
         change,
         lambda text: (
@@ -147,16 +174,19 @@ def key_in_format_1(change: ClaimChange) -> bytes:
     )
 
 
-def decode_standing(stored: bytes) -> CurrentClaim:
-    standing: CurrentClaim = {}
+def decode_claim(stored: bytes) -> CurrentClaim:
+    """Decode a stored claim into its contenders by provenance."""
+    claim: CurrentClaim = {}
     for change in _decode_changes(stored):
-        standing.setdefault(claim_slot(change), []).append(change)
-    return standing
+        claim.setdefault(claim_slot(change), []).append(change)
+    return claim
 
 
-def encode_standing(standing: CurrentClaim) -> bytes:
-    return encode([change for contenders in standing.values() for change in contenders])
+def encode_claim(claim: CurrentClaim) -> bytes:
+    """Encode a claim's contenders as one flat list."""
+    return encode([change for contenders in claim.values() for change in contenders])
 
 
-def count_live(standing: CurrentClaim) -> int:
-    return sum(map(is_live, standing.values()))
+def count_live(claim: CurrentClaim) -> int:
+    """Count the claim's provenances that are not retracted."""
+    return sum(map(is_live, claim.values()))

@@ -1,1 +1,1 @@
-"""The locations table, which knows each record's current change and its cluster."""
+"""The locations table knows each record's current change and its cluster."""

@@ -1,4 +1,4 @@
-"""What the locations table notes when a record enters a cluster or is deleted from one.
+"""The locations table notes when a record enters a cluster, and when it is deleted from one.
 
 An erasure needs both: it must reach the records that the entity had until their sources deleted
 them, and it must know when another record took the id.
@@ -18,7 +18,7 @@ from stream_fusion.fusion.changes import Arrival
 def arrival_of(
     before: CurrentRecord | None, after: CurrentRecord, change: LocationChange
 ) -> Arrival | None:
-    """Describe the arrival, if the change has put the record in another cluster."""
+    """Return when the record entered a new cluster with this change, or None if it did not."""
     if cluster_of(after) in (None, before and cluster_of(before)):
         return None
     stamp = after.change.stamp if isinstance(change, RecoveredValues) else change.stamp
@@ -28,7 +28,7 @@ def arrival_of(
 
 
 def with_last_cluster(before: CurrentRecord | None, after: CurrentRecord) -> CurrentRecord:
-    """Let a delete marker name the cluster that the record was deleted from."""
+    """Return the record with `deleted_from` set if it is deleted, and cleared otherwise."""
     last = None
     if after.change.is_empty and not (after.membership and after.membership.is_erased):
         last = after.deleted_from or (cluster_of(before) if before else None)
@@ -36,7 +36,7 @@ def with_last_cluster(before: CurrentRecord | None, after: CurrentRecord) -> Cur
 
 
 def deletion_notices(before: CurrentRecord | None, after: CurrentRecord) -> Iterator[DeletedRecord]:
-    """Keep each entity's list of deleted records in step with the delete markers."""
+    """Yield the messages that keep entities' lists of deleted records up to date."""
     old, new = before.deleted_from if before else None, after.deleted_from
     if old != new:
         record = after.change.source, after.change.record_id
@@ -47,6 +47,9 @@ def deletion_notices(before: CurrentRecord | None, after: CurrentRecord) -> Iter
 
 
 def _is_plain_delete(record: CurrentRecord) -> bool:
-    """A record is also empty before its first change, and after an erasure that was lifted."""
+    """Return whether the record is empty because its source deleted it.
+
+    A record is also empty before its first change, and after an erasure that was lifted.
+    """
     was_erased = record.membership is not None and record.membership.exclusion is not None
     return record.change.is_empty and not (was_erased or is_same(record.change.stamp, BEFORE_ALL))

@@ -1,4 +1,4 @@
-"""The locations table's output: for each record that exists, its entity."""
+"""The crosswalk is the locations table's output, and gives each existing record's entity."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -15,7 +15,7 @@ _CHUNK = 10_000
 
 
 class CrosswalkRow(msgspec.Struct, frozen=True, gc=False):
-    """A message's value. Its key is a `RecordRef`."""
+    """The value of a crosswalk message, whose key is a `RecordRef`."""
 
     source: str | None
     record_id: str
@@ -23,6 +23,7 @@ class CrosswalkRow(msgspec.Struct, frozen=True, gc=False):
 
 
 def publish(source: str, record_id: str, record: CurrentRecord | None, step: Step) -> None:
+    """Add the record's crosswalk row to the step, or a tombstone if the record does not exist."""
     key = msgspec.json.encode(RecordRef(source or None, record_id)).decode()
     step.outputs[key] = None
     if record and not record.change.is_empty:
@@ -31,6 +32,10 @@ def publish(source: str, record_id: str, record: CurrentRecord | None, step: Ste
 
 
 def take_over(store: Store, unpublished: Iterable[str], emit_all: bool) -> Step:
+    """Return a new owner's first step, which emits the rows that may not have gone out.
+
+    With `emit_all`, it also schedules `publish_again` for the whole partition.
+    """
     step = Step({keys.REPUBLISHING: keys.LOCATIONS} if emit_all else {})
     for ref in (msgspec.json.decode(key, type=RecordRef) for key in unpublished):
         stored = store.get(keys.location(ref.source or "", ref.record_id))
@@ -39,7 +44,7 @@ def take_over(store: Store, unpublished: Iterable[str], emit_all: bool) -> Step:
 
 
 def publish_again(store: Store) -> Iterator[Step]:
-    """The steps that fill a new topic, from where the last owner was."""
+    """Yield the steps that fill a new crosswalk topic, from where the last owner left off."""
     while start := store.get(keys.REPUBLISHING):
         entries = list(islice(store.scan(keys.LOCATIONS, start), _CHUNK + 1))
         step = Step({keys.REPUBLISHING: entries.pop()[0] if len(entries) > _CHUNK else None})

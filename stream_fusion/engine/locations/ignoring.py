@@ -1,4 +1,4 @@
-"""Removes the values of newly ignored attributes from the locations table.
+"""This module removes the values of newly ignored attributes from the locations table.
 
 Intake keeps new values out, so one pass over each partition is enough. Without it, a value would
 stay in the table and in every backup until its record changed.
@@ -30,6 +30,7 @@ class _Progress(msgspec.Struct, frozen=True):
 
 
 def needs_stripping(store: Store, ignored: Ignored) -> bool:
+    """Return whether the ignored attributes have changed, or their removal is unfinished."""
     progress = _progress(store)
     return progress.attributes != ignored.attributes or progress.cursor is not None
 
@@ -40,7 +41,7 @@ def has_removed_values(store: Store) -> bool:
 
 
 def strip_locations(store: Store, ignored: Ignored) -> Iterator[Step]:
-    """Yield the steps of the pass, from where the partition's last owner left off."""
+    """Yield the steps that remove ignored values, from where the last owner left off."""
     ignored = ignored.for_all_sources()
     while needs_stripping(store, ignored):
         progress, step = _progress(store), Step()
@@ -57,18 +58,19 @@ def strip_locations(store: Store, ignored: Ignored) -> Iterator[Step]:
 
 
 def _strip(record: CurrentRecord, ignored: Ignored) -> CurrentRecord:
-    handovers = (
+    """Return the record without ignored values in any of the changes that it stores."""
+    key_changes = (
         replace(
-            handover,
-            values={k: v for k, v in handover.values.items() if not ignored.has_attribute(k)},
+            key_change,
+            values={k: v for k, v in key_change.values.items() if not ignored.has_attribute(k)},
         )
-        for handover in record.handovers
+        for key_change in record.handovers
     )
     return replace(
         record,
         change=ignored.strip_record(record.change),
         runner_up=record.runner_up and ignored.strip_record(record.runner_up),
-        handovers=tuple(handovers),
+        handovers=tuple(key_changes),
     )
 
 

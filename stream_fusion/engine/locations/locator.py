@@ -1,4 +1,7 @@
-"""The first table: what stands of each record, so that a move or a delete finds its cluster."""
+"""This module applies changes to the locations table, the first of the two tables.
+
+The table keeps each record's current change, so that a move or a delete finds the record's cluster.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -9,15 +12,19 @@ from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.locations import crosswalk
 from stream_fusion.engine.locations.arrivals import arrival_of, deletion_notices, with_last_cluster
-from stream_fusion.engine.locations.key_changes import after_change, passed_on, receive
+from stream_fusion.engine.locations.key_changes import (
+    assignments_for_new_key,
+    receive_values,
+    track_key_change,
+)
 from stream_fusion.engine.locations.membership import (
     BEFORE_ALL,
     NO_MEMBERSHIP,
+    apply_watch,
     cluster_of,
     decode_record,
     lacks_values,
-    location,
-    watched,
+    watch_locations,
 )
 from stream_fusion.engine.locations.truncation import Truncations
 from stream_fusion.engine.state import keys
@@ -39,54 +46,60 @@ from stream_fusion.engine.state.order import is_same, log_time
 from stream_fusion.engine.state.store import Rejection, Step, Store, encode_stored
 from stream_fusion.fusion.changes import Arrival, Assignment, RecordChange, RecordId
 
-_SWEEP = 2000  # Records per step.
+_RECORDS_PER_STEP = 2000
 
 
 def locate(store: Store, changes: Sequence[Change]) -> Step:
-    """Keep each record's standing change, and forward it to the clusters that it concerns."""
+    """Store each record's current change, and forward it to the clusters that it concerns."""
     step, waiting = Step(), 0
     truncations = Truncations(store, changes, step)
-    # In the order of their last changes.
-    by_record: dict[RecordId, list[LocationChange]] = {each: [] for each in truncations.sweep()}
+    # The records are kept in the order of their last changes.
+    by_record: dict[RecordId, list[LocationChange]] = {
+        record_id: [] for record_id in truncations.sweep()
+    }
     for change in changes:
         if type(change) is RecordChange or isinstance(change, LocationChange):
-            arrivals = by_record.pop(identity := (change.source, change.record_id), [])
-            arrivals.append(change)
-            by_record[identity] = arrivals
+            record_changes = by_record.pop(identity := (change.source, change.record_id), [])
+            record_changes.append(change)
+            by_record[identity] = record_changes
         elif isinstance(change, ExpiredMarker):
             _withdraw_deletion(store, change, step)
-    for identity, arrivals in by_record.items():
+    for identity, record_changes in by_record.items():
         key = keys.location(*identity)
         stored = store.get(key)
         before = decode_record(stored) if stored else None
         sent: list[Change] = []
-        truncations.note_missed(before, arrivals)
-        after, arrival = _after_all(before, arrivals, truncations, sent, step)
+        truncations.note_missed_truncate(before, record_changes)
+        after, arrival = _apply_changes(before, record_changes, truncations, sent, step)
         if after is None or (after == before and not sent):
             continue
         try:
             step.writes[key] = encode_stored(after)
         except InvalidItem as error:
-            refused = [change for change in arrivals if isinstance(change, RecordChange)]
+            refused = [change for change in record_changes if isinstance(change, RecordChange)]
             step.rejections += [Rejection.of(change, error) for change in refused or [after.change]]
             continue
         step.forwards += sent
-        waiting += _forward(before, after, arrival, step)
+        waiting += _forward_to_clusters(before, after, arrival, step)
         if after.membership:
-            _report(before, after, step)
+            _report_to_overrides(before, after, step)
     if waiting:
         step.writes[keys.WAITING] = encode(waiting_records(store) + waiting)
     return step
 
 
 def waiting_records(store: Store) -> int:
+    """Return the number of records that exist but are in no cluster."""
     return int(store.get(keys.WAITING) or 0)
 
 
 def expire_markers(store: Store, cutoff: int) -> Iterator[Step]:
-    """Forgets the records deleted before the cutoff, of which nothing else is said."""
+    """Yield steps that drop the delete markers of records deleted before the cutoff.
+
+    A marker stays if its record has a membership, or a change of primary key is under way.
+    """
     start = b""
-    while entries := list(islice(store.scan(keys.LOCATIONS, start), _SWEEP)):
+    while entries := list(islice(store.scan(keys.LOCATIONS, start), _RECORDS_PER_STEP)):
         start, step = entries[-1][0] + b"\0", Step()
         for key, stored in entries:
             record = decode_record(stored)
@@ -101,14 +114,18 @@ def expire_markers(store: Store, cutoff: int) -> Iterator[Step]:
 
 
 def _withdraw_deletion(store: Store, expired: ExpiredMarker, step: Step) -> None:
-    """The record may have come back meanwhile, and been deleted from the same cluster again."""
+    """Tell a cluster to forget a deleted record, whose marker has expired.
+
+    Nothing is sent if the record has come back meanwhile, and been deleted from the same cluster
+    again.
+    """
     record = expired.source, expired.record_id
     stored = store.get(keys.location(*record))
     if not stored or decode_record(stored).deleted_from != expired.deleted_from:
         step.forwards.append(DeletedRecord(expired.deleted_from, *record, is_withdrawn=True))
 
 
-def _after_all(
+def _apply_changes(
     before: CurrentRecord | None,
     changes: list[LocationChange],
     truncations: Truncations,
@@ -116,32 +133,44 @@ def _after_all(
     step: Step,
 ) -> tuple[CurrentRecord | None, Arrival | None]:
     """Return the record after the changes, and its last arrival in a cluster among them."""
-    record, arrival = _truncated(before, truncations), None
+    record, arrival = _apply_truncations(before, truncations), None
     for change in changes:
-        if after := _after(record, change, sent, step):
+        if after := _apply_change(record, change, sent, step):
             arrival = arrival_of(record, after, change) or arrival
             record = with_last_cluster(record, after)
-    return _truncated(record, truncations), arrival
+    return _apply_truncations(record, truncations), arrival
 
 
-def _truncated(record: CurrentRecord | None, truncations: Truncations) -> CurrentRecord | None:
+def _apply_truncations(
+    record: CurrentRecord | None, truncations: Truncations
+) -> CurrentRecord | None:
+    """Return the record, marked as deleted if a known truncate came after it."""
     after = truncations.applied(record)
     return with_last_cluster(record, after) if after and after is not record else after
 
 
-def _after(
+def _apply_change(
     record: CurrentRecord | None, change: LocationChange, sent: list[Change], step: Step
 ) -> CurrentRecord | None:
+    """Return the record after one change of any kind, and count or reject it in the step.
+
+    A change to an erased record keeps its place in the order, but its values are dropped.
+    """
     if not isinstance(change, RecordChange):
         nothing = RecordChange(BEFORE_ALL, change.source, change.record_id, None, {})
         return _apply_other(record or CurrentRecord(nothing), change, sent)
-    if record and (own := record.membership) and own.exclusion and own.is_erased:
+    if (
+        record
+        and (membership := record.membership)
+        and membership.exclusion
+        and membership.is_erased
+    ):
         if change.next_id is not None:  # It stays out under a new primary key too.
-            sent.append(replace(own.exclusion, record_id=change.next_id, only_in=None))
+            sent.append(replace(membership.exclusion, record_id=change.next_id, only_in=None))
         step.outdated += 1
         return apply_record_change(record, change.emptied())
     try:
-        after = _apply(record, change, sent)
+        after = _apply_to_record(record, change, sent)
     except InvalidItem as error:
         step.rejections.append(Rejection.of(change, error))
         return record
@@ -150,20 +179,26 @@ def _after(
     return after
 
 
-def _apply(record: CurrentRecord | None, change: RecordChange, sent: list[Change]) -> CurrentRecord:
+def _apply_to_record(
+    record: CurrentRecord | None, change: RecordChange, sent: list[Change]
+) -> CurrentRecord:
+    """Return the record after an insert, update or delete.
+
+    It raises `InvalidItem` if the change may not replace the current one.
+    """
     if record and is_same(record.change.stamp, BEFORE_ALL):
-        # Only others have spoken of it so far, which must leave no mark on its values' times.
+        # The stored change is only a placeholder, which must not affect the values' history.
         first = apply_record_change(None, change)
-        settled = replace(record, change=first.change, inherited=first.inherited)
+        after = replace(record, change=first.change, inherited=first.inherited)
     else:
-        settled = apply_record_change(record, change)
-    if not is_same(settled.change.stamp, change.stamp):
-        return settled
+        after = apply_record_change(record, change)
+    if not is_same(after.change.stamp, change.stamp):
+        return after
     if record and is_same(record.change.stamp, change.stamp):
-        return settled
+        return after
     if record and not record.change.is_empty:
         _check_replaceable(record.change, change)
-    return after_change(record, settled, sent)
+    return track_key_change(record, after, sent)
 
 
 def _apply_other(
@@ -171,19 +206,20 @@ def _apply_other(
     change: Assignment | PrimaryKeyChange | Watch | Exclusion | RecoveredValues,
     sent: list[Change],
 ) -> CurrentRecord:
+    """Return the record after a change that is not an insert, update or delete."""
     membership = record.membership or NO_MEMBERSHIP
     match change:
         case Assignment():
             # Only the commands need these, and free text would outlast an erasure.
             bare = replace(change, origin=None, steward=None, reason=None)
             if (assigned := membership.assigned(bare)) != membership:
-                standing = assigned.pins if change.pinned else assigned.assignments
-                sent += passed_on(standing[0], record.change)
+                contenders = assigned.pins if change.pinned else assigned.assignments
+                sent += assignments_for_new_key(contenders[0], record.change)
             return replace(record, membership=assigned)
         case Watch():
-            return replace(record, membership=watched(membership, change))
+            return replace(record, membership=apply_watch(membership, change))
         case PrimaryKeyChange():
-            return record if membership.is_erased else receive(record, change, sent)
+            return record if membership.is_erased else receive_values(record, change, sent)
         case RecoveredValues():
             whole = replace(record.change, values=change.values, unavailable=())
             return replace(record, change=whole) if lacks_values(record.change) else record
@@ -196,10 +232,13 @@ def _apply_other(
             return CurrentRecord(record.change.emptied(), None, runner_up, membership=membership)
 
 
-def _forward(
+def _forward_to_clusters(
     before: CurrentRecord | None, after: CurrentRecord, arrival: Arrival | None, step: Step
 ) -> int:
-    """Returns by how much the number of waiting records changes."""
+    """Tell the old and new clusters and the crosswalk how the record has changed.
+
+    Return by how much the number of waiting records changes.
+    """
     old, new, change = cluster_of(before) if before else None, cluster_of(after), after.change
     existed, exists = before is not None and not before.change.is_empty, not change.is_empty
     if (existed, old) != (exists, new):
@@ -220,25 +259,28 @@ def _forward(
 
 
 def _is_unchanged(before: RecordChange, after: RecordChange) -> bool:
+    """Return whether both are the same change with the same content."""
     return is_same(before.stamp, after.stamp) and replace(before, stamp=after.stamp) == after
 
 
-def _report(before: CurrentRecord | None, after: CurrentRecord, step: Step) -> None:
-    known = dict(location(before)) if before else {}
-    for (home, override_id), now in location(after):
+def _report_to_overrides(before: CurrentRecord | None, after: CurrentRecord, step: Step) -> None:
+    """Send a report to each override for which the record's location or rank has changed."""
+    known = dict(watch_locations(before)) if before else {}
+    for (home, override_id), now in watch_locations(after):
         if known.get((home, override_id)) != now:
             record = after.change.source, after.change.record_id
             step.forwards.append(WatchReport(home, override_id, record, now))
 
 
-def _check_replaceable(held: RecordChange, change: RecordChange) -> None:
-    if change.key_must_match and held.key not in (None, change.key):
+def _check_replaceable(current: RecordChange, change: RecordChange) -> None:
+    """Raise `InvalidItem` if the change is for another row, or needs values that are lost."""
+    if change.key_must_match and current.key not in (None, change.key):
         raise InvalidItem(
             "bad_field",
             "The record with this id came under another Kafka key, so it is another row, and it "
             "stays. In the config, set this topic's record_id to the fields of the key.",
         )
-    if change.unavailable and held.stamp.timestamp is None and held.unavailable is None:
+    if change.unavailable and current.stamp.timestamp is None and current.unavailable is None:
         raise InvalidItem(  # Format 1 kept no values of flattened rows here.
             "bad_field",
             "A field is marked unavailable, and the row has not come whole since the upgrade. "

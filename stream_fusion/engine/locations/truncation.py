@@ -1,7 +1,7 @@
 """A truncate deletes the records that its source had before it.
 
-It names no record and may lie in any partition, so every partition of the locations table hears of
-it and keeps it. From then on a change from before it counts as a delete, whenever it is read. The
+It names no record and may lie in any partition, so every partition of the locations table receives
+and keeps it. From then on a change from before it counts as a delete, whenever it is read. The
 records that were stored by then are swept in steps, each of which sends the next through the feed.
 """
 
@@ -21,7 +21,8 @@ from stream_fusion.engine.state.store import Step, Store
 from stream_fusion.fusion.changes import Origin, RecordChange, RecordId, Truncation
 
 SWEEP_RECORDS = 1000
-# Further apart, the times decide, since a database that is restored elsewhere starts its log again.
+# Changes that are further apart than this are ordered by time, since a database that is restored
+# elsewhere starts its log again.
 _SAME_LOG_MILLISECONDS = 3600 * 1000
 
 _decode = msgspec.json.Decoder(Truncation).decode
@@ -29,7 +30,10 @@ _decode_id = msgspec.json.Decoder(RecordId).decode
 
 
 class Truncations:
-    """Those that a partition knows: of each table, the last in each partition of its topic."""
+    """The truncates that one partition knows, including those in the given changes.
+
+    It keeps the last truncate of each database table in each partition of that table's topic.
+    """
 
     def __init__(self, store: Store, changes: Iterable[Change], step: Step) -> None:
         self._store, self._step = store, step
@@ -45,7 +49,7 @@ class Truncations:
                 self._add(change)
 
     def sweep(self) -> list[RecordId]:
-        """The stored records to look at in this step."""
+        """Return the stored records to check in this step, and send the sweep's next step."""
         records = []
         for source, starts in self._starts.items():
             prefix = keys.location(source, "").removesuffix(b'"]')
@@ -59,7 +63,11 @@ class Truncations:
         return records
 
     def applied(self, record: CurrentRecord | None) -> CurrentRecord | None:
-        """A truncated change keeps its place in the log, so that the record's order is as ever."""
+        """Return the record with the changes that precede a truncate turned into deletes.
+
+        Such a change keeps its place in the log, so that the record's changes are ordered as
+        before.
+        """
         if record is None or record.change.source not in self._known:
             return record
         if record.runner_up and self._covers(record.runner_up):
@@ -68,18 +76,22 @@ class Truncations:
             return replace(record, change=record.change.emptied(), inherited=None)
         return record
 
-    def note_missed(self, record: CurrentRecord | None, arrivals: Sequence[Change]) -> None:
-        """A row can be inserted again only if it has gone, and no event has said that it has."""
+    def note_missed_truncate(self, record: CurrentRecord | None, changes: Sequence[Change]) -> None:
+        """Note in the step each topic that seems to have skipped a truncate.
+
+        The sign is an insert of a row that exists. The row must have gone, but no event said so.
+        """
         old = record and record.change.origin
-        for change in arrivals:
+        for change in changes:
             if type(change) is RecordChange:
                 new = change.origin  # A delete has none.
-                is_again = old and new and new.is_insert and _is_news(new, old)
+                is_again = old and new and new.is_insert and _is_newer(new, old)
                 if is_again and change.source not in self._known:
                     self._step.reinserted.add(change.stamp.topic)
                 old = new
 
     def _add(self, truncation: Truncation) -> None:
+        """Store a truncate and start a sweep, unless this or a later one is known."""
         place = truncation.source, truncation.origin.table, truncation.stamp.partition
         known, key = self._known[truncation.source], keys.TRUNCATIONS + encode(place)
         if key not in known or is_later(truncation.stamp, known[key].stamp):
@@ -87,31 +99,43 @@ class Truncations:
             self._starts[truncation.source].add(b"")
 
     def _covers(self, change: RecordChange) -> bool:
+        """Return whether a known truncate deletes what this change wrote."""
         known = self._known[change.source].values()
-        return not change.is_empty and any(_is_before(change, each) for each in known)
+        return not change.is_empty and any(_is_before(change, truncation) for truncation in known)
 
 
 def _is_before(change: RecordChange, truncation: Truncation) -> bool:
-    """Across partitions, Kafka's milliseconds cannot part a truncate from the inserts after it."""
+    """Return whether the change is to the truncated table, and came before the truncate.
+
+    Across partitions the database's order is used where it is known, since Kafka's milliseconds
+    cannot separate a truncate from the inserts after it.
+    """
     origin = change.origin
     if origin and origin.table != truncation.origin.table:
         return False
     order = 0
     if origin and not share_a_log(change.stamp, truncation.stamp):
         if origin.time is not None:
-            order = _order(truncation.origin, origin)
+            order = _database_order(truncation.origin, origin)
         elif origin.lsn and change.stamp.timestamp == truncation.stamp.timestamp:
             order = truncation.origin.lsn - origin.lsn  # How far the connector was, at a snapshot.
     return order > 0 if order else is_later(truncation.stamp, change.stamp)
 
 
-def _is_news(new: Origin, old: Origin) -> bool:
-    """A connector that restarts repeats itself."""
-    return new.table == old.table and _order(new, old) > 0
+def _is_newer(new: Origin, old: Origin) -> bool:
+    """Return whether `new` came later in the same table, and so is not a repeated event.
+
+    A connector repeats events when it restarts.
+    """
+    return new.table == old.table and _database_order(new, old) > 0
 
 
-def _order(one: Origin, other: Origin) -> int:
-    """Above 0 if `one` came later in the database, and 0 if that is not known."""
+def _database_order(one: Origin, other: Origin) -> int:
+    """Compare two events by their order in the database.
+
+    The result is positive if `one` came later, negative if it came earlier, and 0 if that is not
+    known.
+    """
     if one.time is None:
         return 0
     if other.time is None:

@@ -1,1 +1,1 @@
-"""The rules for where a steward's override applies."""
+"""This package holds the rules for where a steward's override applies."""

@@ -1,4 +1,4 @@
-"""What a command or a page adds to a steward's override before it is sent."""
+"""A command or a page completes a steward's override here before sending it."""
 
 from msgspec.structs import replace
 
@@ -11,7 +11,10 @@ from stream_fusion.records.names import KnownNames
 
 
 def bind_to_entity(change: OverrideChange, entity: FusedRecord | None) -> OverrideChange:
-    """One that names no records is made on its entity as that is now."""
+    """Return the override with the entity's present records and claimed values filled in.
+
+    An override that already names its records is returned unchanged.
+    """
     if entity is None or change.records is not None:
         return change
     if (members := whole_members(entity)) and first_records(members) == members:

@@ -1,4 +1,4 @@
-"""Where an override applies: in the cluster with more than half of its records that exist.
+"""An override applies in the cluster that has more than half of its existing records.
 
 A later override or lift of its attribute replaces it, once that was made on half of its records.
 """
@@ -22,42 +22,54 @@ from stream_fusion.records.names import name_key
 
 
 class OverrideStatus(Enum):
+    """The reason why an override applies in no cluster."""
+
     SUSPENDED = auto()  # No cluster has enough of its records.
     OUTRANKED = auto()  # It is replaced on the records that exist, though others may return.
-    GONE = auto()
+    GONE = auto()  # It is replaced or erased for good.
 
 
 def status_of(reports: Sequence[RecordLocation | None]) -> str | OverrideStatus:
-    """The cluster in which it applies, or why there is none. A record may have yet to report."""
+    """Return the cluster in which an override applies, or the reason why there is none.
+
+    There is one report for each of its records. None means that the record has yet to report.
+    """
     known = list(filter(None, reports))
-    present = [each for each in known if each.exists]
+    present = [report for report in known if report.exists]
     existing = len(present) + len(reports) - len(known)
-    erased = sum(each.is_erased for each in known)
-    replaced = sum(each.rank is Rank.REPLACED for each in known)
-    may_come = any(each.is_unheard_of and not each.is_erased for each in known)
+    erased = sum(report.is_erased for report in known)
+    replaced = sum(report.rank is Rank.REPLACED for report in known)
+    may_come = any(report.is_unseen and not report.is_erased for report in known)
     if 2 * max(replaced, erased) >= len(reports) or (erased and not (existing or may_come)):
         return OverrideStatus.GONE
-    if existing and 2 * sum(each.rank is not Rank.STANDS for each in present) >= existing:
+    if existing and 2 * sum(report.rank is not Rank.CURRENT for report in present) >= existing:
         return OverrideStatus.OUTRANKED
-    for cluster_id, count in Counter(each.cluster_id for each in present).most_common(1):
+    for cluster_id, count in Counter(report.cluster_id for report in present).most_common(1):
         if cluster_id and 2 * count > existing:
             return cluster_id
     return OverrideStatus.SUSPENDED
 
 
 def id_of(override: OverrideChange) -> str:
+    """Return an override's stable id, which is a digest of its stamp and its cell."""
     identity = override.stamp[:5], override.stamp.topic_id, cell_of(override)
     return hashlib.blake2b(encode(identity), digest_size=12).hexdigest()
 
 
 def watches(override: OverrideChange) -> list[Watch]:
-    said = name_key(override.attribute), override.cluster_id
+    """Return the watch to send to each record that the override was made on."""
+    target = name_key(override.attribute), override.cluster_id
     override_id = None if override.deleted else id_of(override)
-    return [Watch(override.stamp, *record, *said, override_id) for record in override.records or ()]
+    return [
+        Watch(override.stamp, *record, *target, override_id) for record in override.records or ()
+    ]
 
 
 def first_records(members: Sequence[RecordId]) -> tuple[RecordId, ...]:
-    """In a very large entity, these stand for all."""
+    """Return as many of an entity's first records as an override may name.
+
+    In a very large entity, these represent all of its records.
+    """
     records = tuple(members[: limits.NAMED_RECORDS])
     while len(encode(records)) > limits.NAMED_RECORDS_BYTES:
         records = records[: len(records) // 2]
@@ -65,7 +77,10 @@ def first_records(members: Sequence[RecordId]) -> tuple[RecordId, ...]:
 
 
 def is_lifted(override: OverrideChange, lift: OverrideChange) -> bool:
-    """A lift that finds no record in its cluster still reaches what was made on that id."""
+    """Return whether the lift is for the same cluster id and attribute, and is later.
+
+    By this rule, a lift that finds no record in its cluster still reaches what was made on that id.
+    """
     return cell_of(lift) == cell_of(override) and outranks(lift.stamp, override.stamp)
 
 
@@ -74,12 +89,15 @@ def place_all(
     members_of: Callable[[str], Sequence[RecordId]],
     locate: Callable[[RecordId], RecordLocation],
 ) -> tuple[list[OverrideChange], list[OverrideChange]]:
-    """With all records at hand: the overrides, each under its cluster; and the suspended ones."""
+    """Place all overrides at once, for files, where every record's location is known.
+
+    Return the overrides that apply, each with the id of its cluster, and the suspended ones.
+    """
     bound = [
-        replace(each, records=first_records(members_of(each.cluster_id)))
-        if each.records is None
-        else each
-        for each in changes
+        replace(override, records=first_records(members_of(override.cluster_id)))
+        if override.records is None
+        else override
+        for override in changes
     ]
     contenders: dict[tuple[RecordId, str], list[Watch]] = defaultdict(list)
     lifts = defaultdict(list)
@@ -89,8 +107,10 @@ def place_all(
         for watch in watches(override):
             cell = (watch.source, watch.record_id), watch.attribute
             contenders[cell] = resolve_order(contenders[cell], watch)
-    named = live_overrides(without_content(each) if each.records else each for each in bound)
-    placed, suspended = [each for each in named if not each.records], []
+    named = live_overrides(
+        without_content(override) if override.records else override for override in bound
+    )
+    placed, suspended = [override for override in named if not override.records], []
     for override in bound:
         if override.deleted or not override.records:
             continue

@@ -1,1 +1,1 @@
-"""What the tables store and send to each other, and which of two changes is current."""
+"""This package defines what the tables store and send, and which of two changes is current."""

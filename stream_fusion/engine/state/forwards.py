@@ -1,4 +1,7 @@
-"""What one table sends to another, beside the input's changes. See `STATE_FORMAT`."""
+"""These are the messages that the tables send to each other, besides the input's changes.
+
+They are stored, so a change to one of them must raise `STATE_FORMAT`.
+"""
 
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -21,7 +24,7 @@ from stream_fusion.fusion.fused import AcceptedFacts
 
 
 class Departure(Struct, frozen=True, array_like=True, gc=False, tag=5):
-    """A record has left this cluster: it moved, or was deleted."""
+    """A record has left this cluster, because it moved or was deleted."""
 
     cluster_id: str
     source: str
@@ -29,7 +32,7 @@ class Departure(Struct, frozen=True, array_like=True, gc=False, tag=5):
 
 
 class AcceptedChange(Struct, frozen=True, array_like=True, gc=False, tag=6):
-    """The accepted facts about a cluster, of those that are stored with the subject `root`."""
+    """Carries a cluster's accepted facts, from the claims stored with the subject `root`."""
 
     cluster_id: str
     root: str
@@ -37,26 +40,30 @@ class AcceptedChange(Struct, frozen=True, array_like=True, gc=False, tag=6):
 
 
 class PrimaryKeyChange(Struct, frozen=True, array_like=True, gc=False, tag=7):
-    """The values of a row whose primary key changed, on their way to its new record."""
+    """Carries the values of a row whose primary key changed to its new record."""
 
-    stamp: Stamp  # Of the delete.
+    stamp: Stamp  # The stamp of the delete under the former key.
     source: str
     record_id: str
     former_id: str
     values: dict[str, Any]
-    # If the former record still awaited values itself, it passes them on in a later part.
+    # If the former record still awaited values itself, it passes them on in a later message.
     is_first: bool
     is_whole: bool
 
 
 class Watch(Struct, frozen=True, array_like=True, gc=False, tag=11):
-    """Tells a record of an override that was made on it, so that it reports where it is."""
+    """Tells a record of an override that was made on it, so that it reports where it is.
+
+    The cluster that the override named is its *home*. The override is stored there, and the reports
+    go there.
+    """
 
     stamp: Stamp  # The override's.
     source: str
     record_id: str
     attribute: str  # In its compared form.
-    home: str  # The cluster that the override named, where it is kept.
+    home: str
     override_id: str | None  # None for a lift, which only replaces others.
     is_over: bool = False  # The override is gone, and wants no more reports.
 
@@ -69,22 +76,26 @@ class Watch(Struct, frozen=True, array_like=True, gc=False, tag=11):
 
 
 class Rank(IntEnum):
-    """Of an override, among those of its attribute that were made on one record."""
+    """An override's rank among the overrides of its attribute that were made on one record."""
 
-    STANDS = 0
-    OUTRANKED = 1  # It may stand again, if another one is read late.
+    CURRENT = 0
+    OUTRANKED = 1  # It may become current again, if another one is read late.
     REPLACED = 2
 
 
 class RecordLocation(NamedTuple):
+    """Where a record is, as it reports to one override that watches it."""
+
     exists: bool
     cluster_id: str | None
-    rank: Rank = Rank.STANDS
+    rank: Rank = Rank.CURRENT
     is_erased: bool = False
-    is_unheard_of: bool = False  # No change of it has come, not even a delete.
+    is_unseen: bool = False  # No change of it has come, not even a delete.
 
 
 class WatchReport(Struct, frozen=True, array_like=True, gc=False, tag=12):
+    """Tells an override's home where one of the override's records now is."""
+
     cluster_id: str  # The override's home.
     override_id: str
     record: RecordId
@@ -92,7 +103,10 @@ class WatchReport(Struct, frozen=True, array_like=True, gc=False, tag=12):
 
 
 class Placement(Struct, frozen=True, array_like=True, gc=False, tag=13):
-    """An override for the cluster that has most of its records; it lists those that exist."""
+    """Applies an override in the cluster that has most of its records.
+
+    The override in it lists only those of its records that exist.
+    """
 
     cluster_id: str
     override_id: str
@@ -100,14 +114,18 @@ class Placement(Struct, frozen=True, array_like=True, gc=False, tag=13):
 
 
 class Inheritance(Struct, frozen=True, array_like=True, gc=False, tag=14):
-    """What a merged cluster passes on to its survivor. With no part: just that it merged."""
+    """Passes a merged cluster's facts or override on to its survivor.
+
+    Without a part, it says only that the cluster has merged.
+    """
 
     cluster_id: str
-    path: tuple[str, ...]  # The clusters that it has passed, from its own onwards.
+    path: tuple[str, ...]  # The clusters that it has passed through, the original one first.
     part: AcceptedChange | OverrideChange | None
     is_withdrawn: bool = False
 
     def withdrawn(self) -> "Inheritance":
+        """Return the message that takes this inheritance back. It holds no values."""
         part = self.part
         if part is not None:
             part = part.emptied() if isinstance(part, OverrideChange) else replace(part, facts={})
@@ -139,7 +157,10 @@ class FactErasure(Struct, frozen=True, array_like=True, gc=False, tag=16):
 
 
 class ValuesWanted(Struct, frozen=True, array_like=True, gc=False, tag=17):
-    """Format 1 kept a record's values only with its entity. It needs them to be assigned away."""
+    """Asks an entity for a record's values, which format 1 kept only with the entity.
+
+    The locations table needs them before it can move the record to another cluster.
+    """
 
     cluster_id: str
     source: str
@@ -147,13 +168,15 @@ class ValuesWanted(Struct, frozen=True, array_like=True, gc=False, tag=17):
 
 
 class RecoveredValues(Struct, frozen=True, array_like=True, gc=False, tag=18):
+    """Answers `ValuesWanted` with the record's values."""
+
     source: str
     record_id: str
     values: dict[str, Any]
 
 
 class Sweep(Struct, frozen=True, array_like=True, gc=False, tag=22):
-    """After a truncate: this record and the source's later ones are still to be looked at."""
+    """Continues the sweep after a truncate, from this record of the source onwards."""
 
     source: str
     record_id: str

@@ -1,4 +1,4 @@
-"""Finding the few items that make a batch fail, so that the others go through."""
+"""This module finds the few items that make a batch fail, so that the others go through."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,8 +11,8 @@ from stream_fusion.engine.state.store import StoreError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-# It runs work where that can do no harm, and raises `TrialFailed` unless the work ends well. Its
-# second argument says that the work is for one item, which is then refused.
+# A trial runs work where that can do no harm, and raises `TrialFailed` unless the work ends well.
+# Its second argument says that the work is for one item, which is then refused.
 Trial = Callable[[Callable[[], object], bool], None]
 
 _trial: ContextVar[Trial | None] = ContextVar("trial", default=None)
@@ -35,7 +35,7 @@ class Interrupted(Exception):
 
 @contextmanager
 def trying_first_in(trial: Trial | None) -> Iterator[None]:
-    """Meanwhile, `attempt` does only work that has passed this trial."""
+    """Make `attempt` run all work in this trial first, for as long as the context lasts."""
     token = _trial.set(trial)
     try:
         yield
@@ -44,7 +44,10 @@ def trying_first_in(trial: Trial | None) -> Iterator[None]:
 
 
 def attempt(work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> Result | Exception:
-    """Return the work's result, or the error for which the items are to blame."""
+    """Run the work, and return its result or the error for which the items are to blame.
+
+    Errors that no item causes, such as a failure of the table, are raised.
+    """
 
     def run_in_trial() -> None:
         with trying_first_in(None), suppress(StoreError):
@@ -66,26 +69,33 @@ def attempt(work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> 
 def run_in_halves(
     work: Callable[[Sequence[Item]], Result], items: Sequence[Item], trials: float = math.inf
 ) -> Iterator[tuple[Sequence[Item], Result | Exception]]:
-    """Work on items in as few runs as succeed. One that fails comes alone, while trials last."""
+    """Run the work on the items, halving each group that fails, and yield every outcome.
+
+    An outcome is a group of items with its result or its error. A group that fails is a single
+    item, unless the work has already been run `trials` times.
+    """
     pending = [items]
     while pending:
-        run = pending.pop()
-        result, trials = attempt(work, run), trials - 1
-        if isinstance(result, Exception) and len(run) > 1 and trials > 0:
-            pending += run[len(run) // 2 :], run[: len(run) // 2]
+        group = pending.pop()
+        result, trials = attempt(work, group), trials - 1
+        if isinstance(result, Exception) and len(group) > 1 and trials > 0:
+            pending += group[len(group) // 2 :], group[: len(group) // 2]
         else:
-            yield run, result
+            yield group, result
 
 
 def find_failing_items(
     work: Callable[[Sequence[Item]], object], items: Sequence[Item], trials: int
 ) -> tuple[list[Item], list[tuple[Item, Exception]]]:
-    """Of items that build on each other: those to keep, and those that fail on top of them."""
+    """Split items that build on each other into those to keep and those that fail.
+
+    Each group is tried together with the items kept so far. A failed item comes with its error.
+    """
     kept: list[Item] = []
     failed = []
-    for run, result in run_in_halves(lambda run: work([*kept, *run]), items, trials):
+    for group, result in run_in_halves(lambda group: work([*kept, *group]), items, trials):
         if isinstance(result, Exception):
-            failed += [(item, result) for item in run]
+            failed += [(item, result) for item in group]
         else:
-            kept.extend(run)
+            kept.extend(group)
     return kept, failed

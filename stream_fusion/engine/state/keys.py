@@ -1,4 +1,7 @@
-"""The layout of the tables. Names are JSON strings, so no key is a prefix of another's name."""
+"""This module defines the keys of both tables.
+
+Names are encoded as JSON strings, so that no name is a prefix of another.
+"""
 
 from msgspec.json import decode, encode
 
@@ -10,19 +13,17 @@ TRUNCATIONS = b"t"  # + source, table and partition of its topic: the last trunc
 # In the entities table:
 VERSIONS = b"h"  # + cluster: its version, and a digest of its last fused record.
 PARTS = b"e"  # + cluster + part: see `parts.py`.
-TRACKED_OVERRIDES = (
-    b"o"  # + the cluster that it named + its id: an override, and where its records are.
-)
+TRACKED_OVERRIDES = b"o"  # + the cluster that it named + its id: an override and its reports.
 ERASED = b"z"  # + cluster: its last `FactErasure`, in every partition.
-CLAIMS = b"f"  # + subject + digest: a claim's standing changes. Without a digest: its decisions.
+CLAIMS = b"f"  # + subject + digest: a claim's contenders. Without a digest: the decisions.
 CLAIM_COUNTS = b"n"  # + subject
 UNCOUNTED = b"u"  # + subject: its claims have changed since it was counted.
 UNDECIDED = b"d"  # + subject: it has been counted since it was decided.
 COUNTED = b"v"  # + subject: its votes, as the tally has them.
 AGES = b"x"  # + the time of its oldest claim, when counted + subject
 TALLY = b"t"  # + a row's name
-REFUSION = b"p:model"
-FACT_PROGRESS = b"p:facts"
+REFUSION = b"p:model"  # How far the entities have been fused again with a new model.
+FACT_PROGRESS = b"p:facts"  # How far the reruns of the consensus have come.
 # What the keys of some parts start with, after their entity's.
 RECORD_PART, ERASURE_PART = b"r", b"x"
 ERASED_ID_PART, DELETED_RECORD_PART = b"y", b"d"
@@ -33,23 +34,27 @@ END = b"\xff"  # After every key.
 
 
 def location(source: str, record_id: str) -> bytes:
+    """Return a record's key in the locations table."""
     return encode((source, record_id))
 
 
 def named(space: bytes, name: str) -> bytes:
+    """Return the key of a cluster or subject in a key space, which also prefixes its entries."""
     return space + encode(name) + b"\0"
 
 
-def is_part(key: bytes, *sorts: bytes) -> bool:
-    return key.startswith(PARTS) and key.startswith(sorts, key.index(0) + 1)
+def is_part(key: bytes, *kinds: bytes) -> bool:
+    """Return whether the key is that of an entity's part of one of these kinds."""
+    return key.startswith(PARTS) and key.startswith(kinds, key.index(0) + 1)
 
 
 def by_age(time: int) -> bytes:
+    """Return the key prefix for a time in the `AGES` index. Prefixes sort as their times do."""
     return b"%b%016x" % (AGES, max(time + 2**63, 0))
 
 
 def name_in(key: bytes) -> str:
-    """The cluster or subject of a key made by `named`.
+    """Return the cluster or subject in a key made by `named`.
 
     >>> name_in(named(CLAIMS, "c\\0") + b"rest")
     'c\\x00'

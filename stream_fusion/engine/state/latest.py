@@ -1,4 +1,7 @@
-"""What stands of records, claims and overrides. Files and tables both fold with these."""
+"""These functions reduce changes to the current records, claims and overrides.
+
+Files and tables both use them, and so give the same results.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -24,88 +27,102 @@ from stream_fusion.records.names import name_key
 from stream_fusion.values.folding import caseless
 
 Provenance = tuple[str | None, int | None, int | None]
-# A claim's changes in contention, by provenance. Under None: the retractions of all.
+# A claim's contenders, by provenance. The key None holds the retractions of all provenances.
 CurrentClaim = dict[Provenance | None, list[ClaimChange]]
 
+# The current override of each cell, by cluster id and attribute.
 Cells = dict[tuple[str, str], OverrideChange]
 
 _NO_PROVENANCE: Provenance = (None, None, None)
 
 
 class Awaited(Struct, frozen=True, array_like=True, gc=False):
-    """A row that came from another key, and whose values are still on their way."""
+    """A row has come from another primary key, and its values are still on their way."""
 
     insert: Stamp
     former_id: str
-    delete: Stamp | None = None  # Its delete under the former key, once a first part has come.
+    delete: Stamp | None = None  # Its delete under the former key, once some values have come.
     ended_by: RecordChange | None = None  # Its delete under this key.
 
 
 class Membership(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """What is said of a record apart from its values. It outlasts the record's deletion."""
+    """A record's assignments, exclusion and overrides, which outlast its deletion."""
 
-    assignments: tuple[Assignment, ...] = ()  # In contention, with the standing one first.
+    assignments: tuple[Assignment, ...] = ()  # The contenders, with the current one first.
     pins: tuple[Assignment, ...] = ()
     exclusion: Exclusion | None = None
     watches: tuple[Watch, ...] = ()  # The overrides that want reports.
-    overrides: dict[str, list[Watch]] | None = None  # Per attribute, those in contention.
+    overrides: dict[str, list[Watch]] | None = None  # The contenders for each attribute.
 
     @property
     def is_erased(self) -> bool:
         return self.exclusion is not None and not self.exclusion.lifted
 
     def assigned(self, assignment: Assignment) -> "Membership":
+        """Return the membership with one more assignment. Pins are ordered apart from others."""
         if assignment.pinned:
             return replace(self, pins=tuple(resolve_order(self.pins, assignment)))
         return replace(self, assignments=tuple(resolve_order(self.assignments, assignment)))
 
     def excluded(self, exclusion: Exclusion) -> "Membership":
-        is_news = not self.exclusion or is_later(exclusion.stamp, self.exclusion.stamp)
-        return replace(self, exclusion=exclusion) if is_news else self
+        """Return the membership with this exclusion, unless it has a later one."""
+        is_newer = not self.exclusion or is_later(exclusion.stamp, self.exclusion.stamp)
+        return replace(self, exclusion=exclusion) if is_newer else self
 
-    def cluster(self, own: str | None) -> str | None:
-        """Of a record that exists, and itself names this one."""
-        said = (each[0].cluster_id for each in (self.pins, self.assignments) if each)
-        return next(filter(None, said), own)
+    def cluster(self, own_cluster_id: str | None) -> str | None:
+        """Return an existing record's cluster: by its pin, its assignment, or else its own id."""
+        assigned = (layer[0].cluster_id for layer in (self.pins, self.assignments) if layer)
+        return next(filter(None, assigned), own_cluster_id)
 
 
 class CurrentRecord(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """A record as the locations table stores it, with its current change."""
+
     change: RecordChange
-    # Per unavailable attribute: the change that its value came from, if any is known yet.
+    # For each unavailable attribute, the change that its value came from, if any is known yet.
     inherited: dict[str, Stamp | None] | None = None
-    runner_up: RecordChange | None = None
-    # Changes of key of which one half has come: the insert, or the handover.
+    runner_up: RecordChange | None = None  # The other contender, if there is one.
+    # Changes of primary key of which only one half has come: the insert, or the former values.
     awaited: tuple[Awaited, ...] = ()
     handovers: tuple[PrimaryKeyChange, ...] = ()
     membership: Membership | None = None
     deleted_from: str | None = None  # The last cluster of a record that its source has deleted.
 
 
-def apply_record_change(standing: CurrentRecord | None, change: RecordChange) -> CurrentRecord:
-    """The record after the change, which is equal to `standing` if the change is outdated."""
-    incoming = _as_standing(change)
-    if standing is None:
+def apply_record_change(current: CurrentRecord | None, change: RecordChange) -> CurrentRecord:
+    """Return the record after the change.
+
+    An outdated change leaves the current one in place. It can still become the runner-up, fill in
+    unavailable values, and add to the values' history.
+    """
+    incoming = _as_record(change)
+    if current is None:
         return incoming
-    if is_same(change.stamp, standing.change.stamp):
-        return standing
-    winner, *others = resolve_order(filter(None, (standing.change, standing.runner_up)), change)
-    if is_same(winner.stamp, standing.change.stamp):
-        settled = _inherit(replace(standing, change=winner), incoming)
-        known = standing.change.values
-        filled = [name for name, value in settled.change.values.items() if known.get(name) != value]
-        winner = merge_late_change(settled.change, change, filled)
+    if is_same(change.stamp, current.change.stamp):
+        return current
+    winner, *others = resolve_order(filter(None, (current.change, current.runner_up)), change)
+    if is_same(winner.stamp, current.change.stamp):
+        merged = _inherit(replace(current, change=winner), incoming)
+        known = current.change.values
+        filled = [name for name, value in merged.change.values.items() if known.get(name) != value]
+        winner = merge_late_change(merged.change, change, filled)
     else:
-        settled = _inherit(_as_standing(winner), standing)
-        winner = merge_newer_change(standing.change, settled.change)
+        merged = _inherit(_as_record(winner), current)
+        winner = merge_newer_change(current.change, merged.change)
     runner_up = others[0] if others else None
-    return replace(standing, change=winner, inherited=settled.inherited, runner_up=runner_up)
+    return replace(current, change=winner, inherited=merged.inherited, runner_up=runner_up)
 
 
-def _as_standing(change: RecordChange) -> CurrentRecord:
+def _as_record(change: RecordChange) -> CurrentRecord:
+    """Return the record that this change alone would make."""
     return CurrentRecord(change, dict.fromkeys(change.unavailable) if change.unavailable else None)
 
 
 def _inherit(newer: CurrentRecord, older: CurrentRecord) -> CurrentRecord:
+    """Fill the newer record's unavailable attributes from the older one.
+
+    An attribute keeps its value if that came from a later change than the older record's value.
+    """
     if not newer.inherited:
         return newer
     values, inherited = dict(newer.change.values), dict(newer.inherited)
@@ -122,9 +139,10 @@ def _inherit(newer: CurrentRecord, older: CurrentRecord) -> CurrentRecord:
 def claim_identity(
     change: ClaimChange, form: Callable[[str], str] = caseless
 ) -> tuple[object, ...]:
-    """Who says which fact, in which spelling. A label has no extractor.
+    """Return what identifies a claim: its extractor and its fact, as spelled.
 
-    Spellings pool only when facts are decided, so an extractor can retract one and keep another.
+    A label has no extractor. Spellings pool only when facts are decided, so an extractor can
+    retract one and keep another.
     """
 
     def key(triple: Triple) -> tuple[str, str, str]:
@@ -136,95 +154,117 @@ def claim_identity(
 
 
 def claim_of(change: ClaimChange) -> Extraction | Label:
+    """Return the extraction or the label that a change carries."""
     return change.extraction if isinstance(change, FactChange) else change.label
 
 
 def claim_slot(change: ClaimChange) -> Provenance | None:
+    """Return the provenance that a change is about, or None if it retracts all provenances."""
     claim = claim_of(change)
     where = (claim.doc, claim.start, claim.end) if isinstance(claim, Extraction) else _NO_PROVENANCE
     return None if change.deleted and where == _NO_PROVENANCE else where
 
 
-def apply_claim_change(standing: CurrentClaim, change: ClaimChange) -> CurrentClaim:
-    """The provenances that the change alters, each with its new contenders."""
+def apply_claim_change(claim: CurrentClaim, change: ClaimChange) -> CurrentClaim:
+    """Return the provenances that the change alters, each with its new contenders.
+
+    The claim itself is not modified. Pass the result to `alter_claim` for that.
+    """
     slot = claim_slot(change)
     after = {
-        slot: resolve_order(standing.get(slot, ()), change.emptied() if change.deleted else change)
+        slot: resolve_order(claim.get(slot, ()), change.emptied() if change.deleted else change)
     }
-    if retractions := after.get(None) or standing.get(None):
+    if retractions := after.get(None) or claim.get(None):
         # A further undated retraction changes nothing where all is retracted already.
         slots = (
             [slot]
             if slot
             else (
-                each for each, own in standing.items() if change.stamp.dated or not own[0].is_empty
+                provenance
+                for provenance, contenders in claim.items()
+                if change.stamp.dated or not contenders[0].is_empty
             )
         )
-        for each in filter(None, slots):
-            contenders = reduce(resolve_order, retractions, after.get(each) or standing[each])
-            after[each] = [own for own in contenders if claim_slot(own) == each]
-    return {each: own for each, own in after.items() if own != standing.get(each, [])}
+        for provenance in filter(None, slots):
+            contenders = reduce(
+                resolve_order, retractions, after.get(provenance) or claim[provenance]
+            )
+            after[provenance] = [kept for kept in contenders if claim_slot(kept) == provenance]
+    return {
+        provenance: contenders
+        for provenance, contenders in after.items()
+        if contenders != claim.get(provenance, [])
+    }
 
 
-def alter_claim(standing: CurrentClaim, altered: CurrentClaim) -> None:
+def alter_claim(claim: CurrentClaim, altered: CurrentClaim) -> None:
+    """Write the result of `apply_claim_change` into the claim, in place."""
     for slot, contenders in altered.items():
         if contenders:
-            standing[slot] = contenders
+            claim[slot] = contenders
         else:
-            del standing[slot]
+            del claim[slot]
 
 
 def current_claims(claims: Iterable[CurrentClaim]) -> tuple[list[Extraction], list[Label]]:
-    """Labels come earliest first, since several spellings of one fact may each have one."""
-    live = [own[0] for claim in claims for own in claim.values() if is_live(own)]
-    rivals: dict[object, list[LabelChange]] = defaultdict(list)
+    """Return the extractions and labels that are current and not retracted.
+
+    Labels come earliest first, since several spellings of one fact may each have one.
+    """
+    live = [changes[0] for claim in claims for changes in claim.values() if is_live(changes)]
+    labels_by_relation: dict[object, list[LabelChange]] = defaultdict(list)
     for change in live:
         if isinstance(change, LabelChange):
             label = change.label
-            rivals[label.root, label.subject, caseless(label.relation)].append(change)
-    for own in rivals.values():
-        own.sort(key=lambda change: repr(change.label))  # Rank alone is no total order.
-        own.sort(key=cmp_to_key(_by_rank))
+            labels_by_relation[label.root, label.subject, caseless(label.relation)].append(change)
+    for labels in labels_by_relation.values():
+        labels.sort(key=lambda change: repr(change.label))  # Rank alone is no total order.
+        labels.sort(key=cmp_to_key(_by_rank))
     return (
         [change.extraction for change in live if isinstance(change, FactChange)],
-        [change.label for own in rivals.values() for change in own],
+        [change.label for labels in labels_by_relation.values() for change in labels],
     )
 
 
 def _by_rank(one: LabelChange, other: LabelChange) -> int:
+    """Compare two labels for sorting, so that the one that outranks the other comes last."""
     return 1 if outranks(one.stamp, other.stamp) else -1
 
 
 def is_live(contenders: list[ClaimChange]) -> bool:
+    """Return whether there is a current change, and it is not a retraction."""
     return bool(contenders) and not contenders[0].is_empty
 
 
 def live_claims(changes: Iterable[ClaimChange]) -> tuple[list[Extraction], list[Label]]:
+    """Apply all the changes, and return the extractions and labels that remain."""
     claims: dict[object, CurrentClaim] = defaultdict(dict)
     for change in changes:
-        standing = claims[claim_identity(change)]
-        alter_claim(standing, apply_claim_change(standing, change))
+        claim = claims[claim_identity(change)]
+        alter_claim(claim, apply_claim_change(claim, change))
     return current_claims(claims.values())
 
 
 def cell_of(override: OverrideChange) -> tuple[str, str]:
+    """Return the cell that an override is for: its cluster id and normalized attribute name."""
     return override.cluster_id, name_key(override.attribute)
 
 
 def live_overrides(changes: Iterable[OverrideChange]) -> list[OverrideChange]:
-    return [each for each in current_overrides(changes).values() if not each.deleted]
+    """Return each cell's current override, leaving out the cells where that is a lift."""
+    return [override for override in current_overrides(changes).values() if not override.deleted]
 
 
 def is_lifted_in(cluster_id: str, override: OverrideChange, cells: Cells) -> bool:
-    """Whether a later lift stands in a cluster that has inherited the override."""
+    """Return whether a cluster that has inherited the override has a later lift of it."""
     lift = cells.get((cluster_id, name_key(override.attribute)))
     return lift is not None and lift.deleted and outranks(lift.stamp, override.stamp)
 
 
 def current_overrides(changes: Iterable[OverrideChange]) -> Cells:
-    """Of those that name one cell, the one that stands. It may be a lift."""
+    """Return the current override of each cell, which may be a lift."""
     cells: dict[tuple[str, str], list[OverrideChange]] = {}
     for change in changes:
         cell = cell_of(change)
         cells[cell] = resolve_order(cells.get(cell, ()), change)
-    return {cell: standing for cell, (standing, *_) in cells.items()}
+    return {cell: current for cell, (current, *_) in cells.items()}

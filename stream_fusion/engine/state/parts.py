@@ -1,4 +1,4 @@
-"""The stored parts of one entity, and the entity that they make."""
+"""An entity is stored as separate parts, such as its records, and is assembled from them here."""
 
 from collections.abc import Callable, Collection, Iterable
 
@@ -25,15 +25,16 @@ from stream_fusion.fusion.fuser import Entity
 
 Part = (
     RecordChange
-    # In contention among those that named this cluster. One that follows records leaves a `trace`.
+    # A contender among the overrides that named this cluster. An override that follows its records
+    # is stored here `without_content`.
     | OverrideChange
     | Placement
     | AcceptedChange
     | Merge
     | Inheritance
     | DeletedRecord
-    | Erasure  # The last one.
-    | FactErasure  # Whether the id has been reopened since, as last told to all partitions.
+    | Erasure  # The id's last erasure.
+    | FactErasure  # Whether the id has been reopened since, as last sent to all partitions.
     | Exclusion  # A record that an erasure of this id keeps out.
 )
 Parts = dict[bytes, Part]
@@ -42,13 +43,13 @@ decode_part: Callable[[bytes], Part] = decoder(Part)
 
 
 def key_of(part: Part | Departure | ValuesWanted) -> bytes:
-    """After the entity's prefix. A part takes the place of the one with its key."""
+    """Return a part's key without the entity's prefix. A part replaces one with the same key."""
     match part:
         case RecordChange() | Departure() | ValuesWanted():
             return keys.RECORD_PART + keys.location(part.source, part.record_id)
         case OverrideChange():
-            sort = keys.DATED_OVERRIDE_PART if part.stamp.dated else keys.UNDATED_OVERRIDE_PART
-            return sort + encode(part.attribute)
+            kind = keys.DATED_OVERRIDE_PART if part.stamp.dated else keys.UNDATED_OVERRIDE_PART
+            return kind + encode(part.attribute)
         case Placement():
             return b"p" + part.override_id.encode()
         case AcceptedChange():
@@ -56,8 +57,8 @@ def key_of(part: Part | Departure | ValuesWanted) -> bytes:
         case Merge():
             return b"m" if part.stamp.dated else b"n"
         case Inheritance():
-            own = key_of(part.part) if part.part else b""
-            return keys.INHERITANCE_PART + encode(part.path) + own
+            inner_key = key_of(part.part) if part.part else b""
+            return keys.INHERITANCE_PART + encode(part.path) + inner_key
         case DeletedRecord():
             return keys.DELETED_RECORD_PART + keys.location(part.source, part.record_id)
         case Erasure() | FactErasure():
@@ -67,45 +68,63 @@ def key_of(part: Part | Departure | ValuesWanted) -> bytes:
 
 
 def without_content(override: OverrideChange) -> OverrideChange:
-    """Its place in the order, with nothing that it said."""
+    """Return the override with its stamp and cell, but without its value and records.
+
+    The result still takes its place in the order of the cell's overrides.
+    """
     cell = override.stamp, override.cluster_id, override.attribute
     return OverrideChange(*cell, deleted=override.deleted, records=(("", ""),))
 
 
 def records_among(parts: Iterable[object]) -> list[RecordChange]:
+    """Return those of the parts that are records."""
     return [part for part in parts if type(part) is RecordChange]
 
 
 def entity_of(cluster_id: str, parts: Collection[Part], schema: Schema) -> Entity:
+    """Assemble the entity to fuse from a cluster's parts.
+
+    It has the cluster's records, the overrides and facts that apply to it, and the ids that have
+    merged into it. A merged or erased cluster without records gives an empty entity.
+    """
     records = records_among(parts)
     if len(records) == len(parts):
         return Entity(cluster_id, records)
     if not records and (survivor_of(parts) or is_closed(parts)):
         return Entity(cluster_id)
     inherited = _inherited(parts)
-    held = [*_own(parts), *(each.part for each in inherited)]
+    id_parts = [*_parts_of_id(parts), *(inheritance.part for inheritance in inherited)]
     members = {(record.source, record.record_id) for record in records}
     overrides = [
-        *(part for part in held if isinstance(part, OverrideChange)),
-        *(p.override for p in parts if isinstance(p, Placement) and _is_here(p.override, members)),
+        *(part for part in id_parts if isinstance(part, OverrideChange)),
+        *(
+            part.override
+            for part in parts
+            if isinstance(part, Placement) and _has_most_records_in(part.override, members)
+        ),
     ]
     facts = [((0, cluster_id), part.facts) for part in parts if isinstance(part, AcceptedChange)]
     facts += (
-        ((len(each.path), each.path[0]), each.part.facts)
-        for each in inherited
-        if isinstance(each.part, AcceptedChange)
+        ((len(inheritance.path), inheritance.path[0]), inheritance.part.facts)
+        for inheritance in inherited
+        if isinstance(inheritance.part, AcceptedChange)
     )
     return Entity(
         cluster_id,
         records,
-        live_overrides(replace(each, cluster_id=cluster_id) for each in overrides if each),
+        live_overrides(
+            replace(override, cluster_id=cluster_id) for override in overrides if override
+        ),
         facts_of_entity(facts, schema),
-        sorted({each.path[0] for each in inherited}),
+        sorted({inheritance.path[0] for inheritance in inherited}),
     )
 
 
 def survivor_of(parts: Collection[Part]) -> str | None:
-    """A merge holds while the cluster has no record of its own, and no erasure has ended it."""
+    """Return the id that this cluster has merged into, or None if no merge holds.
+
+    A merge holds while the cluster has no record of its own, and no erasure has ended it.
+    """
     if any(isinstance(part, RecordChange) for part in parts) or not (merge := current_merge(parts)):
         return None
     is_erased = any(isinstance(p, Erasure) and is_later(p.stamp, merge.stamp) for p in parts)
@@ -114,6 +133,7 @@ def survivor_of(parts: Collection[Part]) -> str | None:
 
 
 def current_merge(parts: Iterable[Part]) -> Merge | None:
+    """Return the current merge among the parts, or None if they have no merge."""
     merges: list[Merge] = []
     for part in parts:
         if isinstance(part, Merge):
@@ -131,39 +151,49 @@ def is_closed(parts: Collection[Part]) -> bool:
 def state_for_survivor(
     cluster_id: str, parts: Collection[Part]
 ) -> dict[tuple[str, bytes], Inheritance]:
-    """What a merged cluster passes on, by survivor and key. Nothing goes round in a circle."""
+    """Return what a merged cluster passes on to its survivor, keyed by survivor and part key.
+
+    That is the merge itself, the id's own facts and overrides, and what it has inherited. An
+    inheritance that has already passed through the survivor is left out, so that a cycle of merges
+    ends.
+    """
     if not (survivor := survivor_of(parts)):
         return {}
-    passed = [Inheritance(survivor, (cluster_id,), part) for part in (None, *_own(parts))]
+    passed = [Inheritance(survivor, (cluster_id,), part) for part in (None, *_parts_of_id(parts))]
     passed += (
         Inheritance(survivor, (*part.path, cluster_id), part.part)
         for part in _inherited(parts)
         if survivor not in part.path
     )
-    return {(survivor, key_of(each)): each for each in passed}
+    return {(survivor, key_of(inheritance)): inheritance for inheritance in passed}
 
 
 def _inherited(parts: Collection[Part]) -> list[Inheritance]:
+    """Return what merged ids have passed on, except overrides that were later lifted here."""
     cells = current_overrides(part for part in parts if isinstance(part, OverrideChange))
     return [
-        each
-        for each in parts
-        if isinstance(each, Inheritance)
+        inheritance
+        for inheritance in parts
+        if isinstance(inheritance, Inheritance)
         and not (
-            isinstance(each.part, OverrideChange)
-            and is_lifted_in(each.cluster_id, each.part, cells)
+            isinstance(inheritance.part, OverrideChange)
+            and is_lifted_in(inheritance.cluster_id, inheritance.part, cells)
         )
     ]
 
 
-def _own(parts: Collection[Part]) -> list[AcceptedChange | OverrideChange]:
-    """What belongs to the cluster's id: its facts, and the overrides made on no record."""
+def _parts_of_id(parts: Collection[Part]) -> list[AcceptedChange | OverrideChange]:
+    """Return what belongs to the cluster's id: its facts, and the overrides made on no record."""
     named = live_overrides(part for part in parts if isinstance(part, OverrideChange))
     facts = (part for part in parts if isinstance(part, AcceptedChange))
     return [*facts, *(override for override in named if not override.records)]
 
 
-def _is_here(override: OverrideChange | None, members: set[RecordId]) -> bool:
-    """Records may have left since it was placed, and others come, who must never show it."""
+def _has_most_records_in(override: OverrideChange | None, members: set[RecordId]) -> bool:
+    """Return whether more than half of a placed override's records are among the members.
+
+    Its records may have left since it was placed, and the records that came in their place must
+    never show it.
+    """
     records = override.records or () if override else ()
     return 2 * len(members.intersection(records)) > len(records)

@@ -1,4 +1,4 @@
-"""What the engine needs of a table, and what it hands back in place of writing to one."""
+"""The engine reads a table through `Store`, and returns a `Step` instead of writing to it."""
 
 import heapq
 from collections import Counter
@@ -27,10 +27,12 @@ class StoreError(Exception):
 
 
 class Store(Protocol):
+    """The engine's read-only view of one partition of a table."""
+
     def get(self, key: bytes) -> bytes | None: ...
 
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-        """The entries whose keys have the prefix and are not below `start`, in key order."""
+        """Yield the entries whose keys have the prefix and are not below `start`, in key order."""
 
 
 Batch = tuple[Store, Sequence[Change]]  # A partition's table, and changes for it.
@@ -38,7 +40,7 @@ Batch = tuple[Store, Sequence[Change]]  # A partition's table, and changes for i
 
 @dataclass(frozen=True)
 class Rejection:
-    """What could not be used: a change or, with no change to blame, a whole entity."""
+    """A change that could not be used, or the id of an entity if no change is to blame."""
 
     what: Change | str
     reason: str
@@ -50,22 +52,22 @@ class Rejection:
 
 
 class TallyRow(Struct, frozen=True, array_like=True, tag=1):
-    """A row of a partition's tally, in the place of its earlier self."""
+    """One row of a partition's tally, which replaces the earlier row of that name."""
 
     name: str
     cells: Row
 
 
 class TallyMark(Struct, frozen=True, array_like=True, tag=2):
-    """It follows the rows of each change to a partition's tally."""
+    """Follows the rows of each change to a partition's tally, and marks them as complete."""
 
-    fuser: str  # The model that all subjects were counted with. Empty if there is no such one.
+    fuser: str  # The model that all subjects were counted with. It is empty during a recount.
     revision: int
 
 
 @dataclass
 class Step:
-    """All that follows from a batch of changes. It takes effect whole or not at all."""
+    """The writes, messages and counts that a batch of changes causes. They apply atomically."""
 
     writes: Writes = field(default_factory=dict)
     forwards: list[Change] = field(default_factory=list)  # The topology routes them.
@@ -77,15 +79,15 @@ class Step:
     rejections: list[Rejection] = field(default_factory=list)
     outdated: int = 0
     reinserted: set[str] = field(default_factory=set)  # Topics that may have skipped a truncate.
-    new_entities: int = 0  # Of the outputs, those that were never emitted before.
-    # The few outputs with the lowest digests, which makes a fair draw.
+    new_entities: int = 0  # How many of the outputs were never emitted before.
+    # The few outputs with the lowest digests, which makes an unbiased sample.
     sample: dict[str, tuple[Entity, FusedRecord]] = field(default_factory=dict)
     tally: list[TallyRow | TallyMark] = field(default_factory=list)  # For all workers to sum.
 
 
 @dataclass(frozen=True)
 class Overlay:
-    """A table as it will be after a step's writes so far. A scan reads all of those."""
+    """A view of a table with a step's pending writes applied. Each scan reads all those writes."""
 
     store: Store
     writes: Writes
@@ -94,13 +96,16 @@ class Overlay:
         return self.writes[key] if key in self.writes else self.store.get(key)
 
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-        own = {k: v for k, v in self.writes.items() if k.startswith(prefix) and k >= start}
-        stored = (entry for entry in self.store.scan(prefix, start) if entry[0] not in own)
-        return heapq.merge(stored, sorted((k, v) for k, v in own.items() if v is not None))
+        pending = {k: v for k, v in self.writes.items() if k.startswith(prefix) and k >= start}
+        stored = (entry for entry in self.store.scan(prefix, start) if entry[0] not in pending)
+        return heapq.merge(stored, sorted((k, v) for k, v in pending.items() if v is not None))
 
 
 def describe(error: Exception) -> tuple[str, str]:
-    """A dead letter's reason and detail. A stray exception's text may quote record values."""
+    """Return a dead letter's reason and detail for an error.
+
+    The text of an unexpected exception is left out, since it may quote record values.
+    """
     if isinstance(error, InvalidItem):
         return error.reason, str(error)
     return "engine_error", (
@@ -110,6 +115,7 @@ def describe(error: Exception) -> tuple[str, str]:
 
 
 def encode_stored(value: object) -> bytes:
+    """Encode a value for a table, and raise `InvalidItem` if it is too large to store."""
     stored = encode(value)
     if len(stored) > limits.STORED_BYTES:
         raise InvalidItem(

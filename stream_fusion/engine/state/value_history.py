@@ -1,4 +1,4 @@
-"""When a record first gave each of its values, from the changes that pass by."""
+"""This module tracks when a record first gave each of its values, as its changes arrive."""
 
 import math
 import re
@@ -10,7 +10,8 @@ from stream_fusion.fusion.changes import RecordChange, Stamp, ValueTimestamp
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Kind, Value, is_same_value
 
-# The tables outlive any model, so they know no kinds. A respelling under any of these is one.
+# The tables outlive any model, so they know no attribute's kind. Two spellings therefore count as
+# one value if they are equal under any of these kinds.
 _ANY_KIND = Kind()
 _KINDS_OF_WORDS = [Kind(name) for name in ("boolean", "street", "company", "name", "list")]
 _KINDS_OF_DIGITS = [Kind(name) for name in ("boolean", "postcode", "phone")]
@@ -20,9 +21,15 @@ _NEVER = 2**63 - 1
 
 
 def merge_newer_change(earlier: RecordChange, later: RecordChange) -> RecordChange:
-    """The later change, with the history of the one that it replaces."""
+    """Return the later change, with its history brought forward from the earlier one.
+
+    A value that stays the same keeps its timestamp, and a new value dates from the later change.
+    """
     history, known = {}, earlier.history or {}
-    kept, floor = _since(earlier.stamp), earlier.stamp.time if earlier.stamp.dated else _NEVER
+    kept, floor = (
+        _value_timestamp(earlier.stamp),
+        earlier.stamp.time if earlier.stamp.dated else _NEVER,
+    )
     for name, value in later.values.items():
         before = earlier.values.get(name)
         if _is_blank(value):
@@ -30,25 +37,21 @@ def merge_newer_change(earlier: RecordChange, later: RecordChange) -> RecordChan
         if _is_same(before, value):
             history[name] = known.get(name, kept)
         else:
-            history[name] = _since(later.stamp, floor, _is_real(before))
+            history[name] = _value_timestamp(later.stamp, floor, _is_real(before))
     return replace(later, history=history or None)
 
 
-def merge_late_change(
-    standing: RecordChange, late: RecordChange, filled: list[str]
-) -> RecordChange:
-    """The standing change, with what an older one that came after it adds to its history.
+def merge_late_change(current: RecordChange, late: RecordChange, filled: list[str]) -> RecordChange:
+    """Return the current change, with what an older, late change adds to its history.
 
-    So a file may list the newest version first. A latecomer that falls between two changes with
-    the standing value is left out, as are undated ones. `filled` names the unavailable
-    attributes that have just taken their values from it.
+    This lets a file list the newest version first. A late change is ignored if it is undated, or
+    falls between two changes with the current value. `filled` names the unavailable attributes that
+    have just taken their values from it.
     """
-    history = (standing.history or {}) | dict.fromkeys(
-        filled, ValueTimestamp.of(late.stamp, _NEVER)
-    )
+    history = (current.history or {}) | dict.fromkeys(filled, ValueTimestamp.of(late.stamp, _NEVER))
     time = late.stamp.time
-    for name, value in standing.values.items() if late.stamp.dated else ():
-        since = history.get(name) or _since(standing.stamp)
+    for name, value in current.values.items() if late.stamp.dated else ():
+        since = history.get(name) or _value_timestamp(current.stamp)
         is_in_gap = (not since.floor or since.floor < time) and time < since.time
         if not is_in_gap or _is_blank(value) or name in (late.unavailable or ()):
             continue
@@ -57,11 +60,15 @@ def merge_late_change(
             history[name] = ValueTimestamp.of(late.stamp, since.floor, since.is_change)
         else:
             history[name] = since._replace(floor=time, is_change=_is_real(before))
-    return replace(standing, history=history or None)
+    return replace(current, history=history or None)
 
 
-def _since(stamp: Stamp, floor: int = 0, is_change: bool = False) -> ValueTimestamp:
-    """Only times that order changes can place a latecomer, so others shut all latecomers out."""
+def _value_timestamp(stamp: Stamp, floor: int = 0, is_change: bool = False) -> ValueTimestamp:
+    """Return the timestamp of a value that this change first gave.
+
+    A late change can be placed in the history only if changes are ordered by time. So an undated
+    change gets a floor that no late change passes.
+    """
     return ValueTimestamp.of(stamp, floor if stamp.dated else _NEVER, is_change)
 
 
@@ -70,11 +77,12 @@ def _is_blank(value: Value) -> bool:
 
 
 def _is_real(value: Value) -> bool:
+    """Return whether a value is neither blank nor a placeholder."""
     return not (_is_blank(value) or interpret(_ANY_KIND, value).is_placeholder)
 
 
 def _is_same(before: Value, value: Value) -> bool:
-    """A new spelling of a value is no new value."""
+    """Return whether two values are equal, or are spellings of the same value."""
     if before == value and type(before) is type(value):
         return True
     if _is_blank(before):
@@ -83,7 +91,7 @@ def _is_same(before: Value, value: Value) -> bool:
     if is_same_value(old, new):
         return True
     texts = as_text(before), as_text(value)
-    # As phones or postcodes, amounts that differ only in their decimal point would be one.
+    # As phones or postcodes, amounts that differ only in their decimal point would be equal.
     are_amounts = not (math.isnan(old.magnitude) or math.isnan(new.magnitude))
     if are_amounts or max(map(len, texts)) > _LONGEST_RESPELLED:
         return False
