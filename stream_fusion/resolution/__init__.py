@@ -1,1 +1,1 @@
-"""Runs of entity resolution and stewards' decisions, as items for the clusters topic."""
+"""This package turns runs of entity resolution and stewards' decisions into cluster changes."""

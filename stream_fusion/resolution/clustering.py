@@ -1,4 +1,4 @@
-"""Which records belong together now: the crosswalk, under the clusters topic's standing items."""
+"""This module works out which records belong together, from the crosswalk and clusters topics."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,6 +21,8 @@ UNSENT = Stamp.in_log("", 0, 0, 0)  # Kafka gives an item its place in the log.
 
 
 class Clustering:
+    """The current assignments, pins, merges and erasures, with the history of the runs."""
+
     def __init__(
         self,
         crosswalk: Mapping[RecordId, str | None],
@@ -49,18 +51,22 @@ class Clustering:
             else:
                 self._add_assignment(change, assignments)
         self.assigned = {
-            record: name for record, own in assignments.items() if (name := own[0].cluster_id)
+            record: name
+            for record, contenders in assignments.items()
+            if (name := contenders[0].cluster_id)
         }
         self.erased |= {
             name
             for name in (self.merges if self.erased else ())
             if not self.erased.isdisjoint(merge_chain(name, self.merges))
         }
-        # Per record, the stewards' decisions that led to where it is. The last one stands.
-        self.pins = {record: steps for record, own in pins.items() if (steps := _steps(own))}
+        # Per record, the stewards' decisions that led to where it is. The last one is current.
+        self.pins = {
+            record: steps for record, record_pins in pins.items() if (steps := _steps(record_pins))
+        }
 
     def records(self) -> set[RecordId]:
-        """Those that exist, and those that have a cluster to go to when they come."""
+        """Return the records that exist, and those that have a cluster to go to when they come."""
         return {*self.crosswalk, *self.assigned, *self.pins}
 
     def is_member(self, record: RecordId) -> bool:
@@ -68,18 +74,19 @@ class Clustering:
         return record in self.crosswalk and record not in self.pins
 
     def entity_of(self, record: RecordId) -> str | None:
+        """Return the record's entity, with stewards' pins applied."""
         steps = self.pins.get(record)
         return steps[-1].cluster_id if steps else self.under_pins(record)
 
     def under_pins(self, record: RecordId) -> str | None:
-        """Where the record would be without stewards."""
+        """Return the entity that the record would be in without stewards' pins."""
         if name := self.assigned.get(record):
             return name
         steps = self.pins.get(record)
         return steps[0].origin if steps else self.crosswalk.get(record)
 
     def joins(self) -> dict[str, list[Assignment]]:
-        """Each id that a steward has joined to another, with the pins that moved its records."""
+        """Return each id that a steward has joined to another, with the pins of its records."""
         found = defaultdict(list)
         for record, steps in self.pins.items():
             for pin in steps:
@@ -93,9 +100,11 @@ class Clustering:
         return dict(found)
 
     def heir(self, name: str) -> str:
+        """Return the id at the end of this id's chain of merges, which may be the id itself."""
         return final_survivor(name, self.merges)
 
     def _add_merge(self, merge: Merge) -> None:
+        """Order a merge among those of its id, and update that id's survivor."""
         name = merge.cluster_id
         self._merges[name] = resolve_order(self._merges[name], merge)
         if survivor := self._merges[name][0].merged_into:
@@ -105,6 +114,7 @@ class Clustering:
         self.history.add_merge()
 
     def _add_pin(self, pin: Assignment, earlier: list[Assignment]) -> None:
+        """Append a pin to its record's earlier ones, and note when and what the steward chose."""
         record = pin.source, pin.record_id
         if not earlier or earlier[-1].origin != pin.origin:
             self._decided_at[record, pin.origin] = pin.stamp
@@ -118,14 +128,18 @@ class Clustering:
     def _add_assignment(
         self, assignment: Assignment, assignments: dict[RecordId, list[Assignment]]
     ) -> None:
-        held = assignments.get(record := (assignment.source, assignment.record_id))
-        assignments[record] = now = resolve_order(held, assignment) if held else [assignment]
+        """Order an assignment among its record's, and add it to the history if it is current."""
+        contenders = assignments.get(record := (assignment.source, assignment.record_id))
+        assignments[record] = now = (
+            resolve_order(contenders, assignment) if contenders else [assignment]
+        )
         if is_same(now[0].stamp, assignment.stamp):
-            before = held[0].cluster_id if held else None
+            before = contenders[0].cluster_id if contenders else None
             self.history.add_assignment(assignment, before or assignment.origin)
 
 
 def _ids_in(change: IdentityChange) -> Iterator[str | None]:
+    """Yield every cluster id that a change mentions."""
     yield change.cluster_id
     if isinstance(change, Merge):
         yield change.merged_into
@@ -134,12 +148,16 @@ def _ids_in(change: IdentityChange) -> Iterator[str | None]:
 
 
 def _steps(pins: list[Assignment]) -> list[Assignment]:
-    """A pin from a cluster that the record has left before replaces the steps since then."""
+    """Reduce a record's pins to the decisions that led to where it is, oldest first.
+
+    A lift clears them. A pin from a cluster that the record has left before replaces the steps
+    since then.
+    """
     pins.sort(key=cmp_to_key(lambda one, other: 1 if is_later(one.stamp, other.stamp) else -1))
-    held, steps = list[Assignment](), list[Assignment]()
+    contenders, steps = list[Assignment](), list[Assignment]()
     for pin in pins:
-        held = resolve_order(held, pin)
-        if is_same(held[0].stamp, pin.stamp):
+        contenders = resolve_order(contenders, pin)
+        if is_same(contenders[0].stamp, pin.stamp):
             origins = [*(step.origin for step in steps), pin.origin]
             steps = [] if pin.is_empty else [*steps[: origins.index(pin.origin)], pin]
     return steps

@@ -1,4 +1,4 @@
-"""A steward's word on which records belong together, as pins that outrank every run."""
+"""A steward's decisions on which records belong together become pins, which outrank every run."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -13,6 +13,8 @@ from stream_fusion.resolution.matching import new_id
 
 
 class Signature(NamedTuple):
+    """Who made a decision, and why."""
+
     steward: str | None
     reason: str | None
 
@@ -20,6 +22,7 @@ class Signature(NamedTuple):
 def detach(
     state: Clustering, record: RecordId, into: str | None, by: Signature
 ) -> list[IdentityChange]:
+    """Return the changes that move a record into the entity `into`, or else into a new one."""
     if record not in state.crosswalk:
         raise FusionError(f"There is no {described(record)}. Ids are compared exactly.")
     origin = state.entity_of(record)
@@ -36,22 +39,27 @@ def detach(
 
 
 def join(state: Clustering, name: str, into: str, by: Signature) -> list[IdentityChange]:
+    """Return the changes that merge the entity `name` into `into`, and pin its records there."""
     if name == into:
         raise FusionError(f"Both ids are {name!r}. Name two entities.")
     _check_exists(state, name)
     _check_exists(state, into)
-    records = sorted(each for each in state.records() if state.entity_of(each) == name)
+    records = sorted(record for record in state.records() if state.entity_of(record) == name)
     return _with_merges(state, [Assignment(UNSENT, *r, into, True, name, *by) for r in records])
 
 
 def lift_detach(state: Clustering, record: RecordId) -> list[IdentityChange]:
+    """Return the changes that remove a record's pin, so that the runs decide where it is."""
     if record not in state.pins:
         raise FusionError(f"No decision stands on the {described(record)}. {_SEE_LIST}")
     return _with_merges(state, [Assignment(UNSENT, *record, None, True)])
 
 
 def lift_join(state: Clustering, name: str, into: str) -> list[IdentityChange]:
-    """Each record goes back to the decision before, or else to where the runs have it."""
+    """Return the changes that undo a steward's join of `name` to `into`.
+
+    Each record goes back to the decision before, or else to where the runs have it.
+    """
     pins = state.joins().get(name)
     if not pins or state.heir(into) != state.heir(name) or into == name:
         raise FusionError(f"No steward has joined {name!r} to {into!r}. {_SEE_LIST}")
@@ -65,12 +73,17 @@ def lift_join(state: Clustering, name: str, into: str) -> list[IdentityChange]:
 
 
 def described(record: RecordId) -> str:
+    """Return the words that name a record in a message, such as "record '17' of 'crm'"."""
     source, record_id = record
     return f"record {record_id!r} " + (f"of {source!r}" if source else "without a source")
 
 
 def _with_merges(state: Clustering, pins: list[Assignment]) -> list[IdentityChange]:
-    """An entity that loses its last record merges, and one that gets a record stands again."""
+    """Return the pins, preceded by the changes to merges that they cause.
+
+    An entity that loses its last record merges into the one that gets most of its records. A merged
+    id that gets a record has its merge lifted.
+    """
     moves = {
         (record := (pin.source, pin.record_id)): pin.cluster_id or state.under_pins(record)
         for pin in pins
@@ -87,15 +100,18 @@ def _with_merges(state: Clustering, pins: list[Assignment]) -> list[IdentityChan
 
 
 def _commonest(names: Iterable[str | None]) -> str | None:
+    """Return the most frequent name, and the first in sort order if there is a tie."""
     counts = Counter(filter(None, names))
     return min(counts, key=lambda name: (-counts[name], name), default=None)
 
 
 def _members(state: Clustering, name: str) -> list[RecordId]:
+    """Return the existing records that are in this entity."""
     return [record for record in state.crosswalk if state.entity_of(record) == name]
 
 
 def _check_exists(state: Clustering, name: str) -> None:
+    """Raise `FusionError` unless some record is in this entity."""
     if _members(state, name):
         return
     if name in state.merges:

@@ -1,4 +1,4 @@
-"""Giving a cluster back the id that its records had before, which is how a run is undone.
+"""A cluster gets back the id that its records had before, which is how a run is undone.
 
 A run that has been sent before gets the ids that it got then. In any other run, a cluster takes an
 earlier id if it has most of the records that the id had, and is more similar to those than to any
@@ -17,6 +17,8 @@ Pair = tuple[str, str]  # A label of the run, and an id.
 
 
 class _Candidate(NamedTuple):
+    """An id that a cluster could get back, with its similarity to the id's earlier records."""
+
     similarity: float
     run: int
     label: str
@@ -26,7 +28,11 @@ class _Candidate(NamedTuple):
 def earlier_ids(
     run: Run, digest: str, present: Mapping[RecordId, str], state: Clustering
 ) -> tuple[list[Pair], list[Pair]]:
-    """Return the pairs that go by the entities' members, and those that go by other records."""
+    """Return pairs of a label and the earlier id that its cluster should get back.
+
+    The first list is found from the entities' members, and the second from the other records, which
+    are pinned or do not exist.
+    """
     history = state.history
     if history.is_resumed_by(digest):
         # Judging from the same state as the interrupted attempt gives the same ids.
@@ -42,6 +48,8 @@ def earlier_ids(
 
 
 class _SimilarClusters:
+    """Finds the clusters of a run that resemble what an id had before an earlier run."""
+
     def __init__(
         self, run: Run, present: Mapping[RecordId, str], state: Clustering, history: History
     ) -> None:
@@ -58,7 +66,7 @@ class _SimilarClusters:
         run = {r: label for r, label in self._run.items() if counts(r)} if self._snapshots else {}
         if not run:
             return []
-        present = _Present(run, self._present, self._first_runs, counts)
+        present = _PresentSimilarity(run, self._present, self._first_runs, counts)
         found = [
             candidate
             for snapshot in self._snapshots
@@ -100,9 +108,11 @@ class _SimilarClusters:
         cluster_sizes: Mapping[str, int],
         counts: Callable[[RecordId], bool],
     ) -> Iterator[_Candidate]:
+        """Yield the cluster that has more than half of the snapshot's records, if there is one."""
         name, first_runs = snapshot.cluster_id, self._first_runs
 
         def is_relevant(record: RecordId) -> bool:
+            """Return whether a record of the snapshot counts in the comparison."""
             if record in self._run:
                 return counts(record)
             if counts(record):
@@ -118,8 +128,8 @@ class _SimilarClusters:
                 yield _Candidate(similarity, snapshot.run, label, name)
 
 
-class _Present:
-    """How similar the run's clusters are to the entities as they are now."""
+class _PresentSimilarity:
+    """Measures how similar the run's clusters are to the entities as they are now."""
 
     def __init__(
         self,
@@ -143,7 +153,7 @@ class _Present:
                 self._left_out[entity][first_runs[record]] += 1
 
     def best_similarity(self, candidate: _Candidate) -> float:
-        """Return the highest that either the candidate's cluster or its id has at present."""
+        """Return the best similarity that the candidate's cluster or its id has at present."""
         _, run, label, name = candidate
         if (name, run) not in self._best_of_entity:
             of_entity = (self._similarity(other, name, run) for other in self._by_entity[name])
@@ -152,7 +162,9 @@ class _Present:
         return max(self._best_of_entity[name, run], max(of_cluster, default=0))
 
     def _similarity(self, label: str, entity: str, run: int) -> float:
-        """A partial run says nothing of the records that it leaves out, so those do not count.
+        """Return the Jaccard index of a cluster of the run and a present entity.
+
+        A partial run says nothing of the records that it leaves out, so those do not count.
 
         An earlier run that is sent again also leaves out the records that came after it. Those do.
         """
@@ -162,4 +174,5 @@ class _Present:
 
 
 def _jaccard(shared: int, size: int, other_size: int) -> float:
+    """Return the Jaccard index of two sets, from their sizes and that of their intersection."""
     return shared / (size + other_size - shared)

@@ -1,4 +1,4 @@
-"""Which records each id had before each run, worked out from the clusters topic.
+"""This module works out from the clusters topic which records each id had before each run.
 
 The topic keeps every assignment. A record's first one names, as `from`, the entity that the record
 was in by its own cluster id. The first one of a run has a `RunHeader` as its `reason`.
@@ -20,6 +20,8 @@ _HEADER = re.compile(r"Run (\w+), assignments: (\d{1,12})").fullmatch
 
 
 class RunHeader(NamedTuple):
+    """Identifies a run. It is written as the `reason` of the run's first assignment."""
+
     digest: str
     assignments: int  # With this number, an interrupted run can be told from a complete one.
 
@@ -28,12 +30,13 @@ class RunHeader(NamedTuple):
 
     @classmethod
     def parse(cls, reason: str | None) -> "RunHeader | None":
+        """Return the header in an assignment's reason, or None if the reason is no header."""
         found = _HEADER(reason) if reason else None
         return cls(found[1], int(found[2])) if found else None
 
 
 def digest_of(run: Run) -> str:
-    """Runs with the same clusters have the same digest, whatever their labels and their order."""
+    """Return a digest of the run's clusters, which depends on neither labels nor order."""
     clusters = defaultdict(list)
     for record, label in run.items():
         clusters[label].append(record)
@@ -42,6 +45,8 @@ def digest_of(run: Run) -> str:
 
 @dataclass
 class SentRun:
+    """One run as the clusters topic shows it."""
+
     header: RunHeader | None = None  # Other producers and earlier releases write none.
     origins: dict[RecordId, str | None] = field(default_factory=dict)  # Where its records were.
 
@@ -59,19 +64,24 @@ class Snapshot(NamedTuple):
 
 
 class History:
+    """The runs that were sent, oldest first, rebuilt from the items of the clusters topic."""
+
     def __init__(self, runs: Iterable[SentRun] = ()) -> None:
         self.runs = list(runs)
         self._follows_merge = False
 
     def add_merge(self) -> None:
+        """Note that a merge was read, which may mark the start of a run without a header."""
         self._follows_merge = True
 
     def add_assignment(self, assignment: Assignment, origin: str | None) -> None:
-        """Without a header, a run is known by its merges coming first, and no record twice."""
-        record, header = (
-            (assignment.source, assignment.record_id),
-            RunHeader.parse(assignment.reason),
-        )
+        """Add an assignment to the last run, or start a new run with it.
+
+        A header starts a run. Without one, a run is recognized by two facts: its merges come first,
+        and it assigns no record twice.
+        """
+        record = assignment.source, assignment.record_id
+        header = RunHeader.parse(assignment.reason)
         last = self.runs[-1] if self.runs else None
         if last is None or header or record in last.origins:
             is_first = True

@@ -1,4 +1,4 @@
-"""Stable ids: which entity each cluster of a run is."""
+"""This module keeps ids stable, by matching each cluster of a run to an existing entity."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,10 +16,12 @@ _is_generated = re.compile(r"e[0-9a-f]{16}").fullmatch  # By `new_id`.
 
 @dataclass(frozen=True)
 class Matching:
+    """The id that each cluster of a run gets, and what that does to the present entities."""
+
     ids: dict[str, str]  # By label.
     merges: dict[str, str]  # Each id that vanishes, with its survivor.
-    kept: int  # Clusters that have the id of an entity,
-    renamed: int  # and those of them whose label is another.
+    kept: int  # The number of clusters that get the id of a present entity.
+    renamed: int  # The number of those whose label differs from that id.
     splits: set[str]  # Entities whose records end up in several.
     reassigned: set[str]  # Kept ids whose cluster has none of the entity's records.
 
@@ -33,10 +35,10 @@ def match(
     earlier: tuple[Sequence[tuple[str, str]], Sequence[tuple[str, str]]] = ((), ()),
     erased: Container[str] = (),
 ) -> Matching:
-    """`present` has each record's entity.
+    """Give each cluster of the run an id, preferring the entity that it overlaps most.
 
-    A record that is not a member there, as it is pinned elsewhere or does not exist, counts only
-    where the members leave a tie, and keeps no id alive.
+    `present` has each record's entity. A record that is not a member there, as it is pinned
+    elsewhere or does not exist, counts only where the members leave a tie, and keeps no id alive.
 
     `earlier` has the pairs of a label and an id that `earlier_ids` found by members, and by other
     records. Each list comes before the present pairs of its kind.
@@ -77,7 +79,7 @@ def match(
     kept = [label for label, entity in ids.items() if entity in entities]
     for label in clusters.keys() - ids.keys():
         ids[label] = new_id(clusters[label], used)
-    staying = {name for each, name in present.items() if each not in run and is_member(each)}
+    staying = {name for record, name in present.items() if record not in run and is_member(record)}
     alive, merges = staying.union(ids.values()), dict[str, str]()
     for label, entity in pairs:
         if entity not in alive:
@@ -91,17 +93,20 @@ def match(
 
 
 def new_id(records: Iterable[RecordId], used: Container[str]) -> str:
-    """The same records get the same id, until that is in use. No spreadsheet reads it as a number.
+    """Return an unused id that is derived from the records.
+
+    The same records get the same id, until that is in use. No spreadsheet reads it as a number.
 
     >>> new_id([("crm", "1")], ()) != new_id([("crm", "1")], {new_id([("crm", "1")], ())})
     True
     """
     members = sorted(records)
     ids = (f"e{blake2b(encode((step, members)), digest_size=8).hexdigest()}" for step in count())
-    return next(each for each in ids if each not in used)
+    return next(candidate for candidate in ids if candidate not in used)
 
 
 def _take_ids(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Match labels to ids greedily, in the order of the pairs, using each of them only once."""
     ids, taken = dict[str, str](), set[str]()
     for label, entity in pairs:
         if label not in ids and entity not in taken:

@@ -1,4 +1,4 @@
-"""Path compression, as in a union-find structure, so that runs never build a long chain of merges.
+"""Path compression, as in a union-find structure, keeps runs from building long merge chains.
 
 Every night's run can add one merge to a chain, and the engine follows only so many of them.
 """

@@ -1,4 +1,4 @@
-"""The messages that apply a run of entity resolution, and keep stewards' decisions in force."""
+"""This module plans the messages that apply a run, and keep stewards' decisions in force."""
 
 from collections import Counter
 from collections.abc import Container, Iterator
@@ -26,6 +26,8 @@ MOST_MERGED_INTO_ONE = 100
 
 
 class RunPlan:
+    """Matches a run of entity resolution to the present entities, and plans its changes."""
+
     def __init__(self, run: Run, state: Clustering, as_given: bool = False) -> None:
         self._run, self._state, self._digest = run, state, digest_of(run)
         self._as_given = as_given
@@ -44,7 +46,7 @@ class RunPlan:
             if not as_given or ids.get(run.get((pin.source, pin.record_id), "")) == name
         }
         self._lifted = sorted((state.merges.keys() - self._joins.keys()) & set(ids.values()))
-        # A merge that stands was made when more of its records were there to tell.
+        # An existing merge is kept, since it was decided when more of its records were there.
         self.merges = {
             name: into for name, into in self.matching.merges.items() if name not in state.merges
         }
@@ -55,7 +57,11 @@ class RunPlan:
         self._redirected |= self._shortcuts(joins)
 
     def changes(self) -> Iterator[IdentityChange]:
-        """Merges come first: a tombstone needs its own, and they cannot be worked out later."""
+        """Yield the merges, pins and assignments that apply the run.
+
+        Merges come first, since a tombstone must name its survivor, and they cannot be worked out
+        later.
+        """
         yield from (Merge(UNSENT, name, None) for name in self._lifted)
         yield from (Merge(UNSENT, *merge) for merge in (self.merges | self._redirected).items())
         yield from self._pins()
@@ -70,6 +76,7 @@ class RunPlan:
             header = None
 
     def counts(self) -> str:
+        """Return one line that counts the run's clusters, kept ids, merges and splits."""
         found = self.matching
         return (
             f"Clusters: {len(found.ids):,}. Kept ids: {found.kept:,}. Renames: {found.renamed:,}. "
@@ -101,19 +108,20 @@ class RunPlan:
         return None
 
     def notes(self) -> Iterator[str]:
-        held = self._state.crosswalk
+        """Yield notes for the user on reassigned ids, unknown records and records left out."""
+        existing = self._state.crosswalk
         if self._as_given and (reassigned := self.matching.reassigned):
             yield (
                 f"Ids that go to other records altogether, and take their facts along: "
                 f"{len(reassigned):,} ({listed(reassigned)}). If your tool's labels change between "
                 "runs, leave out --as-given. To undo this run, send the earlier one again."
             )
-        if unknown := sum(record not in held for record in self._run):
+        if unknown := sum(record not in existing for record in self._run):
             yield (
                 f"Records of the run that do not exist, and get their cluster if they come: "
                 f"{unknown:,}. Sources and record ids are compared exactly."
             )
-        if left_out := sum(record not in self._run for record in held):
+        if left_out := sum(record not in self._run for record in existing):
             yield f"Records that the run leaves out, which stay where they are: {left_out:,}."
 
     @cached_property
@@ -123,7 +131,10 @@ class RunPlan:
         return len(absent & self._state.used)
 
     def _redirect_merges(self, excepted: set[str]) -> dict[str, str]:
-        """A merged id's facts follow when the run takes most of its last records elsewhere."""
+        """Merge an id elsewhere if the run moves most of its last records there.
+
+        This makes the id's facts follow those records. Return each such id with its new survivor.
+        """
         last: dict[str, Snapshot] = {}
         for snapshot in self._state.history.snapshots(self._present) if self._state.merges else ():
             if snapshot.records and snapshot.cluster_id in self._merges_after:
@@ -155,14 +166,17 @@ class RunPlan:
         return shortcuts(holding, fixed=joins)
 
     def _pins(self) -> Iterator[Assignment]:
-        """Pins follow their entity as it merges or returns. A joined id's new records get pins."""
+        """Yield the pins that keep stewards' decisions in force after the run.
+
+        Pins follow their entity as it merges or returns, and a joined id's new records get pins.
+        """
         for record, (*_, pin) in self._state.pins.items():
             chosen = self._state.chosen_entities.get(record)
             if name := chosen or (pin.cluster_id in self.matching.merges and pin.cluster_id):
-                heir = final_survivor(name, self._merges_after)
-                if heir != pin.cluster_id:
-                    yield replace(pin, stamp=UNSENT, cluster_id=heir)
+                survivor = final_survivor(name, self._merges_after)
+                if survivor != pin.cluster_id:
+                    yield replace(pin, stamp=UNSENT, cluster_id=survivor)
         for record, label in self._run.items() if self._joins else ():
             if (name := self.matching.ids[label]) in self._joins and record not in self._state.pins:
-                heir, join = final_survivor(name, self._merges_after), self._joins[name]
-                yield Assignment(UNSENT, *record, heir, True, name, join.steward, join.reason)
+                survivor, join = final_survivor(name, self._merges_after), self._joins[name]
+                yield Assignment(UNSENT, *record, survivor, True, name, join.steward, join.reason)

@@ -1,4 +1,4 @@
-"""A file that is all that its sources hold."""
+"""A snapshot file has all records of its sources, so any other record of theirs is deleted."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -9,12 +9,19 @@ from stream_fusion.resolution.clustering import UNSENT
 
 
 def deletes(
-    held: Iterable[RecordId], snapshot: Collection[RecordId], sources: Collection[str], force: bool
+    stored: Iterable[RecordId],
+    snapshot: Collection[RecordId],
+    sources: Collection[str],
+    force: bool,
 ) -> list[RecordChange]:
-    """For the sources' other records. They are undated, so they outrank all that came before."""
-    own = [record for record in held if record[0] in sources]
-    gone = sorted(record for record in own if record not in snapshot)
-    totals = Counter(source for source, _ in own)
+    """Return a delete for each stored record of these sources that the snapshot lacks.
+
+    The deletes are undated, so they outrank all that came before. Without `force`, it raises
+    `FusionError` if a source would lose more than half of its records.
+    """
+    of_sources = [record for record in stored if record[0] in sources]
+    gone = sorted(record for record in of_sources if record not in snapshot)
+    totals = Counter(source for source, _ in of_sources)
     for source, count in Counter(source for source, _ in gone).items():
         if 2 * count > totals[source] and not force:
             whose = f"of {source!r}" if source else "without a source"
