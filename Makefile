@@ -9,7 +9,7 @@ PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 SEPARATE := slow or browser or connect or image or install or kubernetes or splink
 
 .PHONY: install demo kafka lint test test-connect test-slow test-install test-splink test-web dashboards soak bench
-.PHONY: test-quick test-image test-kubernetes lock
+.PHONY: test-quick test-image test-kubernetes lock accuracy
 
 install: .venv/installed
 
@@ -60,6 +60,10 @@ soak: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+accuracy: .venv/installed
+	$(if $(DATA),,$(error Name a folder of labelled data sets: make accuracy DATA=path))
+	@$(BIN)/python -m benchmarks.accuracy "$(DATA)" $(ARGS)
 
 lock: | $(BIN)/python # ARGS=--upgrade moves to the newest releases.
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check uv

@@ -1,0 +1,1 @@
+"""Accuracy and calibration on any folder of labelled data sets. Run: make accuracy DATA=..."""
