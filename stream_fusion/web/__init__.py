@@ -1,1 +1,1 @@
-"""`stream-fusion serve`: an index of the topics, and the API and pages that read it."""
+"""This package is `stream-fusion serve`: an index of the topics, with an API and pages on it."""

@@ -1,4 +1,8 @@
-"""The JSON API. Answers are encoded by our own codec, so that a number keeps its digits."""
+"""Serves the JSON API.
+
+Responses are encoded by our own codec, so that a number keeps its digits. The docstrings of the
+routes and structs here are published in the OpenAPI document.
+"""
 
 from contextlib import nullcontext
 from typing import Annotated, Any
@@ -21,7 +25,7 @@ from stream_fusion.resolution.clustering import UNSENT
 from stream_fusion.resolution.decisions import described
 from stream_fusion.web import review_queue
 from stream_fusion.web.index import activity, entities, history, identity, review, search
-from stream_fusion.web.index.database import Db, note
+from stream_fusion.web.index.database import Db, get_metadata
 from stream_fusion.web.index.paging import Page, page_of
 from stream_fusion.web.pending import pending_on
 from stream_fusion.web.site import Site, ThisSite, ThisUser
@@ -34,7 +38,8 @@ _SCHEMAS = "#/components/schemas/{name}"
 _shapes: list[Any] = []
 
 
-def _name(description: str) -> Any:
+def _name_parameter(description: str) -> Any:
+    """Declare a query parameter that is no longer than a name may be."""
     return Query(description=description, max_length=NAME_LENGTH)
 
 
@@ -72,32 +77,39 @@ class Problem(Struct):
 
 
 def _content(shape: Any) -> dict[str, Any]:
+    """Return the OpenAPI content for a type, and register the type for `schemas`."""
     _shapes.append(shape)
     (schema,), _ = msgspec.json.schema_components([shape], ref_template=_SCHEMAS)
     return {"content": {"application/json": {"schema": schema}}}
 
 
-def _answers(shape: Any, **problems: str) -> dict[int | str, dict[str, Any]]:
+def _responses(shape: Any, **problems: str) -> dict[int | str, dict[str, Any]]:
+    """Return a route's OpenAPI responses. A keyword such as `e404` describes that error status."""
     causes = {"e401": "No known token.", "e422": "A field is unusable.", **problems}
-    answers: dict[int | str, dict[str, Any]] = {200: _content(shape)}
+    responses: dict[int | str, dict[str, Any]] = {200: _content(shape)}
     for code, cause in causes.items():
-        answers[int(code[1:])] = {"description": cause} | _content(Problem)
-    return answers
+        responses[int(code[1:])] = {"description": cause} | _content(Problem)
+    return responses
 
 
 def schemas() -> dict[str, Any]:
+    """Return the JSON schemas of all types that the routes take or return."""
     return msgspec.json.schema_components(_shapes, ref_template=_SCHEMAS)[1]
 
 
 _NOT_FOUND = {"e404": "There is no such entity.", "e503": "The index has yet to catch up."}
 
 
-@router.get("/entity", responses=_answers(FusedRecord, **_NOT_FOUND), summary="Look up an entity")
+@router.get("/entity", responses=_responses(FusedRecord, **_NOT_FOUND), summary="Look up an entity")
 def get_entity(
     site: ThisSite,
-    cluster_id: Annotated[str, _name("The entity's id, or one that has merged into it.")] = "",
-    source: Annotated[str, _name("With `record_id`: the record's source, if it has one.")] = "",
-    record_id: Annotated[str, _name("The id of one of the entity's records.")] = "",
+    cluster_id: Annotated[
+        str, _name_parameter("The entity's id, or one that has merged into it.")
+    ] = "",
+    source: Annotated[
+        str, _name_parameter("With `record_id`: the record's source, if it has one.")
+    ] = "",
+    record_id: Annotated[str, _name_parameter("The id of one of the entity's records.")] = "",
 ) -> Response:
     """Its fused record, by `cluster_id` or by a record. A merged id leads to its survivor."""
     if bool(cluster_id) == bool(record_id):
@@ -108,17 +120,19 @@ def get_entity(
             waits = identity.exists(db, (source, record_id))
             cause = "waits for a cluster" if waits else "is not known. Ids are compared exactly"
             raise _not_found(site, f"The {described((source, record_id))} {cause}.")
-        return _json(site, existing(site, db, name))
+        return _json(site, require_entity(site, db, name))
 
 
 @router.get(
     "/history",
-    responses=_answers(Page[history.Change], **_NOT_FOUND),
+    responses=_responses(Page[history.Change], **_NOT_FOUND),
     summary="List an entity's changes",
 )
 def get_history(
     site: ThisSite,
-    cluster_id: Annotated[str, _name("The entity's id. A merged id has a history of its own.")],
+    cluster_id: Annotated[
+        str, _name_parameter("The entity's id. A merged id has a history of its own.")
+    ],
     limit: Limit = 100,
     after: After = None,
 ) -> Response:
@@ -126,14 +140,14 @@ def get_history(
     with site.index.reading() as db:
         page = history.changes(db, cluster_id, limit, after)
         if not (page.items or after):
-            existing(site, db, cluster_id)
+            require_entity(site, db, cluster_id)
         return _json(site, page)
 
 
-@router.get("/search", responses=_answers(Page[search.Hit]), summary="Search")
+@router.get("/search", responses=_responses(Page[search.Hit]), summary="Search")
 def get_search(
     site: ThisSite,
-    q: Annotated[str, _name("Words of any value, a cluster id, or a record id.")],
+    q: Annotated[str, _name_parameter("Words of any value, a cluster id, or a record id.")],
     limit: Limit = 50,
     after: After = None,
 ) -> Response:
@@ -142,22 +156,23 @@ def get_search(
         return _json(site, search.find(db, q, limit, after))
 
 
-@router.get("/review", responses=_answers(Page[review_queue.Doubt]), summary="List doubts")
+@router.get("/review", responses=_responses(Page[review_queue.Doubt]), summary="List doubts")
 def get_review(
     site: ThisSite,
     kind: Annotated[review.Scope, Query(description="`cells` includes the overrides.")] = "cells",
-    attribute: Annotated[str, _name("Only this attribute or relation.")] = "",
+    attribute: Annotated[str, _name_parameter("Only this attribute or relation.")] = "",
     below: Annotated[float, Query(description="Only those less confident.", ge=0, le=1)] = 1,
     limit: Limit = 50,
     after: After = None,
 ) -> Response:
     """Suspended and contradicted overrides, and then the least confident first."""
     with site.index.reading() as db:
-        doubts = review_queue.doubts(db, review.Filter(kind, attribute, below), after)
-        return _json(site, page_of(doubts, limit))
+        items = review_queue.review_items(db, review.Filter(kind, attribute, below), after)
+        return _json(site, page_of(items, limit))
 
 
-async def _overrides(request: Request) -> list[OverrideChange]:
+async def _parse_overrides(request: Request) -> list[OverrideChange]:
+    """Parse the request's body as one override or an array of them."""
     content = load_json(await request.body())
     items = content if isinstance(content, list) else [content]
     if not 0 < len(items) <= _MOST_OVERRIDES:
@@ -173,7 +188,7 @@ async def _overrides(request: Request) -> list[OverrideChange]:
 
 @router.post(
     "/overrides",
-    responses=_answers(
+    responses=_responses(
         Receipt,
         e403="The token is a reader's.",
         e409="The entity or the cell has changed since `if_version`.",
@@ -185,7 +200,7 @@ async def _overrides(request: Request) -> list[OverrideChange]:
 def post_overrides(
     site: ThisSite,
     user: ThisUser,
-    changes: Annotated[list[OverrideChange], Depends(_overrides)],
+    changes: Annotated[list[OverrideChange], Depends(_parse_overrides)],
     new_attribute: Annotated[bool, Query(description="Allow one that no entity has.")] = False,
     if_version: Annotated[
         int | None, Query(description="Refuse unless the entity is still at this version.")
@@ -196,46 +211,57 @@ def post_overrides(
     It fills in `records` and, for a named token, `steward`.
     """
     if not new_attribute:
-        _check_attributes(site, [each for each in changes if not each.deleted])
-    changes = [replace(each, steward=user.name) if user.is_named else each for each in changes]
-    turn = nullcontext() if if_version is None else site.outbox.turn(site.topics.overrides)
+        _check_attributes(site, [change for change in changes if not change.deleted])
+    changes = [
+        replace(change, steward=user.name) if user.is_named else change for change in changes
+    ]
+    lock = nullcontext() if if_version is None else site.outbox.exclusive(site.topics.overrides)
     # An index that is behind has the wrong records. The workers then take those that they have.
     is_current = site.follower.has_caught_up and site.follower.lag_seconds < _CURRENT_SECONDS
-    with turn, site.index.reading() as db:
-        made = []
+    with lock, site.index.reading() as db:
+        bound = []
         for change in changes:
             record = entities.fused(db, entities.resolve(db, change.cluster_id))
             if if_version is not None:
                 _check_version(db, record, change.attribute, if_version)
-            made.append(bind_to_entity(change, record if is_current else None))
-        site.outbox.send(made)
-    return _json(site, Receipt(len(made)))
+            bound.append(bind_to_entity(change, record if is_current else None))
+        site.outbox.send(bound)
+    return _json(site, Receipt(len(bound)))
 
 
-@router.get("/status", responses=_answers(Status), summary="See how far behind the index is")
+@router.get("/status", responses=_responses(Status), summary="See how far behind the index is")
 def get_status(site: ThisSite) -> Response:
     """Each answer also has `lag_seconds` in its header `Index-Lag`."""
     with site.index.reading() as db:
-        count = note(db, "entities")
+        count = get_metadata(db, "entities")
     follower = site.follower
     lag = follower.lag_messages, round(follower.lag_seconds, 1)
     return _json(site, Status(count, *lag, follower.has_caught_up, follower.is_kafka_reachable()))
 
 
-def existing(site: Site, db: Db, cluster_id: str) -> FusedRecord:
+def require_entity(site: Site, db: Db, cluster_id: str) -> FusedRecord:
+    """Return the fused record that an id leads to, following merges, or raise `_not_found`."""
     if record := entities.fused(db, entities.resolve(db, cluster_id)):
         return record
     raise _not_found(site, f"There is no entity {cluster_id!r}. Ids are compared exactly.")
 
 
 def _not_found(site: Site, cause: str) -> Exception:
-    """An index that is being filled must not pass for saying that something does not exist."""
+    """Return a 404 error, or `Unavailable` while the index is catching up.
+
+    An index that is still being filled cannot know that something does not exist.
+    """
     if site.follower.has_caught_up:
         return HTTPException(404, cause)
     return Unavailable("The index is still catching up with Kafka, and does not have this yet.")
 
 
 def _check_attributes(site: Site, changes: list[OverrideChange]) -> None:
+    """Refuse overrides of attributes that no entity has and no config or model declares.
+
+    Before it refuses, it waits for the index to catch up with the fused topic.
+    """
+
     def unknown() -> tuple[list[str], set[str]]:
         with site.index.reading() as db:
             present = entities.attributes(db)
@@ -250,11 +276,13 @@ def _check_attributes(site: Site, changes: list[OverrideChange]) -> None:
 
 
 def _check_version(db: Db, record: FusedRecord | None, attribute: str, version: int) -> None:
-    target = activity.cell(attribute)
+    """Raise a 409 error if the entity has another version, or the cell a pending decision."""
+    target = activity.cell_target(attribute)
     if not record or record.version != version or pending_on(db, record.cluster_id, target):
         raise HTTPException(409, "The entity has changed, or is about to. Read it again first.")
 
 
 def _json(site: Site, content: object) -> Response:
+    """Return a JSON response with the index's lag in its `Index-Lag` header."""
     headers = {"Index-Lag": f"{site.follower.lag_seconds:.1f}"}
     return Response(encode(content), media_type="application/json", headers=headers)

@@ -1,4 +1,4 @@
-"""The routes, their refusals and their guard, as one application."""
+"""Assembles the routes, the error responses and the guard into one FastAPI application."""
 
 from collections.abc import Collection
 from importlib.metadata import version
@@ -32,7 +32,10 @@ _DEFAULT_TEXTS = {
 
 
 def new_app(site: Site, hosts: Collection[str], metrics: Metrics) -> FastAPI:
-    guard = Middleware(Guard, site.access, hosts, rendering.STYLE_HASH, _refusal, metrics.count)
+    """Build the application, which answers to loopback names, its own address and `hosts`."""
+    guard = Middleware(
+        Guard, site.access, hosts, rendering.STYLE_HASH, _error_response, metrics.count
+    )
     app = FastAPI(
         title="stream-fusion",
         version=version("stream-fusion"),
@@ -49,7 +52,7 @@ def new_app(site: Site, hosts: Collection[str], metrics: Metrics) -> FastAPI:
     for pages in frame, browsing, entity, review, actions:
         app.include_router(pages.router, include_in_schema=False)
     for kind in HTTPException, RequestValidationError, FusionError, Unavailable, Conflict:
-        app.add_exception_handler(kind, _refuse)
+        app.add_exception_handler(kind, _handle_error)
     described: dict[str, Any] = app.openapi()
     bearer = {"token": {"type": "http", "scheme": "bearer"}}
     described["components"] = {"schemas": api.schemas(), "securitySchemes": bearer}
@@ -57,15 +60,16 @@ def new_app(site: Site, hosts: Collection[str], metrics: Metrics) -> FastAPI:
     return app
 
 
-def _refuse(request: Request, error: Exception) -> Response:
+def _handle_error(request: Request, error: Exception) -> Response:
+    """Turn an exception from a route into an error response with the matching status."""
     match error:
         case HTTPException():
-            return _refusal(
+            return _error_response(
                 request, error.status_code, _DEFAULT_TEXTS.get(error.detail, error.detail)
             )
         case RequestValidationError():
             first = error.errors()[0]
-            return _refusal(request, 422, f"{first['loc'][-1]}: {first['msg']}.")
+            return _error_response(request, 422, f"{first['loc'][-1]}: {first['msg']}.")
         case Conflict():
             details: dict[str, Any] = {"title": _TITLES[409], "other": error.other}
             details |= {
@@ -73,12 +77,13 @@ def _refuse(request: Request, error: Exception) -> Response:
             }
             return rendering.render(request, "conflict.html", details, 409)
         case Unavailable():
-            return _refusal(request, 503, f"{error} Try again in a moment.")
+            return _error_response(request, 503, f"{error} Try again in a moment.")
         case _:
-            return _refusal(request, 422, str(error))
+            return _error_response(request, 422, str(error))
 
 
-def _refusal(request: Request, status: int, detail: str) -> Response:
+def _error_response(request: Request, status: int, detail: str) -> Response:
+    """Return an error as JSON, or as a page if a browser asked. A 401 shows the sign-in page."""
     headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}.get(status)
     path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
     if path.startswith("/api/") or "text/html" not in request.headers.get("accept", ""):

@@ -1,4 +1,4 @@
-"""From what a steward decides on a page to the changes that make it so, and those that undo it."""
+"""Turns a steward's decision on a page into the changes that apply it and those that undo it."""
 
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -30,50 +30,61 @@ from stream_fusion.web.index import activity, entities, identity
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.pending import pending_on
 
-_PLACES = 9  # Each has a key.
+_MAX_CANDIDATES = 9  # The page gives each entity one of the keys 1 to 9.
 
 
 class Plan(NamedTuple):
+    """Holds the changes that apply a decision, and those that undo it."""
+
     changes: Sequence[InputChange]
     undo: Sequence[InputChange] = ()
 
 
 class Conflict(Exception):
-    """What the steward saw is no longer so."""
+    """Signals that what the steward saw has changed since the page was shown."""
 
-    def __init__(self, other: activity.Entry | None = None) -> None:
+    def __init__(self, other: activity.ActivityEntry | None = None) -> None:
         self.other = other  # The decision that came between, if it was one.
 
 
 def basis(db: Db, cluster_id: str, target: str, *seen: object) -> str:
-    """A form carries this: the last decision on its target, and a digest of what it showed."""
+    """Return the token with which a form detects concurrent changes, like an HTTP ETag.
+
+    It holds the time of the last decision on the target, and a digest of what the form showed.
+    """
     last = activity.latest(db, cluster_id, target)
     return f"{last.time if last else 0}.{blake2b(encode(seen), digest_size=8).hexdigest()}"
 
 
 def cell_basis(db: Db, record: FusedRecord, attribute: str) -> str:
+    """Return the `basis` of a cell, which covers its value, its claims and the entity's records."""
     evidence, value = record.evidence.get(attribute), record.values.get(attribute)
     claimed = sorted(map(encode, claimed_values(value, evidence))) if evidence else []
-    return basis(db, record.cluster_id, activity.cell(attribute), value, claimed, record.members)
+    return basis(
+        db, record.cluster_id, activity.cell_target(attribute), value, claimed, record.members
+    )
 
 
 def members_basis(db: Db, record: FusedRecord) -> str:
+    """Return the `basis` of a decision on which records an entity has."""
     return basis(db, record.cluster_id, activity.MEMBERS, record.members)
 
 
-def places_of(db: Db, suspended: Suspended) -> list[FusedRecord]:
-    """The entities that have its records."""
+def candidate_entities(db: Db, suspended: Suspended) -> list[FusedRecord]:
+    """Return the first few entities that now have records of a suspended override."""
     names = sorted(set(filter(None, suspended.clusters.values())))
-    return [record for name in names[:_PLACES] if (record := entities.fused(db, name))]
+    return [record for name in names[:_MAX_CANDIDATES] if (record := entities.fused(db, name))]
 
 
 def suspended_basis(db: Db, suspended: Suspended) -> str:
+    """Return the `basis` of a suspended override, which covers each cell that it could go to."""
     name, attribute = suspended.override.cluster_id, suspended.override.attribute
-    cells = [cell_basis(db, record, attribute) for record in places_of(db, suspended)]
-    return basis(db, name, activity.cell(attribute), *cells)
+    cells = [cell_basis(db, record, attribute) for record in candidate_entities(db, suspended)]
+    return basis(db, name, activity.cell_target(attribute), *cells)
 
 
-def check(db: Db, cluster_id: str, target: str, given: str, present: str) -> None:
+def check_basis(db: Db, cluster_id: str, target: str, given: str, present: str) -> None:
+    """Raise `Conflict` if the basis that a form sent is not the present one."""
     if given != present:
         is_decided = given.partition(".")[0] != present.partition(".")[0]
         raise Conflict(activity.latest(db, cluster_id, target) if is_decided else None)
@@ -82,6 +93,10 @@ def check(db: Db, cluster_id: str, target: str, given: str, present: str) -> Non
 def set_cell(
     db: Db, record: FusedRecord, attribute: str, value: Value | None, lapses: bool, by: Signature
 ) -> Plan:
+    """Plan an override of a cell. With `lapses`, it lasts only until the sources change.
+
+    `lapses` has no effect unless the evidence lists all the claimed values.
+    """
     claimed = None
     if lapses and (evidence := record.evidence.get(attribute)) and lists_all_claims(evidence):
         claimed = claimed_values(record.values.get(attribute), evidence) or None
@@ -90,49 +105,67 @@ def set_cell(
 
 
 def lift_cell(db: Db, record: FusedRecord, attribute: str, by: Signature) -> Plan:
+    """Plan the removal of a cell's override."""
     change = OverrideChange(UNSENT, record.cluster_id, attribute, None, None, True, None, *by)
     return _with_undo(db, record, change)
 
 
-def settle_suspended(db: Db, suspended: Suspended, put_on: str | None, by: Signature) -> Plan:
-    """Lifts it and, with `put_on`, makes it again on those of its records that are there."""
+def resolve_suspended(db: Db, suspended: Suspended, put_on: str | None, by: Signature) -> Plan:
+    """Plan to lift a suspended override and, with `put_on`, to make it again on that entity.
+
+    The new override names those of the old one's records that are in that entity.
+    """
     old = replace(suspended.override, stamp=UNSENT)
     lift = replace(old.emptied(), steward=by.steward, reason=by.reason)
     if put_on is None:
         return Plan([lift], [old])
-    there = tuple(each for each in old.records or () if suspended.clusters.get(each) == put_on)
-    if not (there and (record := entities.fused(db, put_on))):
+    members = tuple(
+        member for member in old.records or () if suspended.clusters.get(member) == put_on
+    )
+    if not (members and (record := entities.fused(db, put_on))):
         raise Conflict
     new = OverrideChange(UNSENT, put_on, old.attribute, old.value, None, False, None, *by)
-    placed = _with_undo(db, record, replace(bind_to_entity(new, record), records=there))
+    placed = _with_undo(db, record, replace(bind_to_entity(new, record), records=members))
     return Plan([lift, *placed.changes], [*placed.undo, old])
 
 
 def label_fact(name: str, relation: str, fact: AcceptedFact, correct: bool) -> Plan:
+    """Plan the labels that mark an accepted fact as right or wrong."""
     labels = _labels(name, relation, [fact], correct)
-    undo = [LabelChange(UNSENT, each, deleted=True) for each in labels]
+    undo = [LabelChange(UNSENT, label, deleted=True) for label in labels]
     if fact.probability == 1:  # It had a label already.
-        undo = [LabelChange(UNSENT, replace(each, correct=True)) for each in labels]
-    return Plan([LabelChange(UNSENT, each) for each in labels], undo)
+        undo = [LabelChange(UNSENT, replace(label, correct=True)) for label in labels]
+    return Plan([LabelChange(UNSENT, label) for label in labels], undo)
 
 
 def withdraw_label(db: Db, name: str, relation: str, fact: AcceptedFact) -> Plan:
-    """It may have been given under an id that has merged since."""
+    """Plan the withdrawal of the labels that mark a fact as right.
+
+    A label may have been given under an id that has merged since, so inherited state is searched
+    too.
+    """
     spellings, labels = set(map(caseless, (fact.object, *fact.spellings))), set[Label]()
     for part in entities.parts(db, name):
-        if isinstance(own := part.part if isinstance(part, Inheritance) else part, AcceptedChange):
-            labelled = (each for each in own.facts.get(relation, ()) if each.probability == 1)
-            alike = [each for each in labelled if caseless(each.object) in spellings]
-            labels.update(_labels(own.cluster_id, relation, alike, True))
+        if isinstance(
+            unwrapped := part.part if isinstance(part, Inheritance) else part, AcceptedChange
+        ):
+            labelled = (
+                accepted
+                for accepted in unwrapped.facts.get(relation, ())
+                if accepted.probability == 1
+            )
+            alike = [accepted for accepted in labelled if caseless(accepted.object) in spellings]
+            labels.update(_labels(unwrapped.cluster_id, relation, alike, True))
     if not labels:
         raise Conflict
     return Plan(
-        [LabelChange(UNSENT, each, deleted=True) for each in labels],
-        [LabelChange(UNSENT, each) for each in labels],
+        [LabelChange(UNSENT, label, deleted=True) for label in labels],
+        [LabelChange(UNSENT, label) for label in labels],
     )
 
 
 def detach(db: Db, name: str, record: RecordId, by: Signature) -> Plan:
+    """Plan to move a record out of its entity, into a new one whose id was never used."""
     state = identity.clustering(db, [name], [record])
     if state.entity_of(record) != name:
         raise Conflict(activity.latest(db, name, activity.MEMBERS))
@@ -142,22 +175,29 @@ def detach(db: Db, name: str, record: RecordId, by: Signature) -> Plan:
 
 
 def join(db: Db, name: str, into: str, by: Signature) -> Plan:
+    """Plan to move all records of the entity `name` into the entity `into`."""
     return Plan(decisions.join(identity.clustering(db, [name, into]), name, into, by))
 
 
 def lift_detach(db: Db, name: str, record: RecordId) -> Plan:
+    """Plan to take back a steward's move of a record."""
     return Plan(decisions.lift_detach(identity.clustering(db, [name], [record]), record))
 
 
 def lift_join(db: Db, name: str, into: str) -> Plan:
+    """Plan to take back a steward's join of `name` to `into`."""
     if not (changes := decisions.lift_join(identity.clustering(db, [name, into]), name, into)):
         raise FusionError(f"Every record of {name!r} has been moved again since. Lift those moves.")
     return Plan(changes)
 
 
-def standing_pins(state: Clustering, name: str) -> tuple[list[str], list[RecordId]]:
-    """The ids that stewards have joined to the entity, and the records that they moved into it."""
-    joins = {own: pins for own, pins in state.joins().items() if state.heir(own) == name}
+def current_pins(state: Clustering, name: str) -> tuple[list[str], list[RecordId]]:
+    """Return the ids that stewards joined to an entity, and the records that they moved into it."""
+    joins = {
+        joined_id: pins
+        for joined_id, pins in state.joins().items()
+        if state.heir(joined_id) == name
+    }
     joined = {pin for pins in joins.values() for pin in pins}
     last = {record: steps[-1] for record, steps in state.pins.items()}
     moved = [record for record, pin in last.items() if pin.cluster_id == name and pin not in joined]
@@ -165,15 +205,17 @@ def standing_pins(state: Clustering, name: str) -> tuple[list[str], list[RecordI
 
 
 def _with_undo(db: Db, record: FusedRecord, change: OverrideChange) -> Plan:
+    """Plan an override or a lift, with an undo that restores the cell's previous override."""
     change, key = bind_to_entity(change, record), name_key(change.attribute)
-    standing = entities.overrides(db, record.cluster_id)
-    before = next((each for each in standing if name_key(each.attribute) == key), None)
-    if last := pending_on(db, record.cluster_id, activity.cell(change.attribute)):
+    current = entities.overrides(db, record.cluster_id)
+    before = next((override for override in current if name_key(override.attribute) == key), None)
+    if last := pending_on(db, record.cluster_id, activity.cell_target(change.attribute)):
         before = last.decision.override
     undo = replace(before or change.emptied(), stamp=UNSENT, records=change.records)
     return Plan([change], [undo])
 
 
 def _labels(name: str, relation: str, facts: list[AcceptedFact], correct: bool) -> list[Label]:
+    """Return the labels that mark these accepted facts of a subject as correct or not."""
     verdicts = verdicts_in([FusedRecord(name, 0, "", {}, {}, {relation: facts})])
-    return [Label(name, relation, each.object, each.via, correct) for each in verdicts]
+    return [Label(name, relation, verdict.object, verdict.via, correct) for verdict in verdicts]

@@ -1,4 +1,4 @@
-"""An entity as its page shows it: who said what, and why each value won."""
+"""Builds the data of an entity's page: what each source said, and why each value won."""
 
 import threading
 from collections import defaultdict
@@ -21,35 +21,39 @@ from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, name_key
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Value, is_same_value
-from stream_fusion.web.wording import some, themes
+from stream_fusion.web.wording import group_signals, join_names
 
 _SIGNALS_SHOWN = 5
 _NAMES = "company", "name", "title"
 
 
 class Option(NamedTuple):
-    """A value that a steward can choose."""
+    """Describes a value that a steward can choose."""
 
     value: Value | None
     confidence: float | None  # None for an override's.
     sources: str
 
 
-class Said(NamedTuple):
-    witness: ExplainedClaim
+class CellClaim(NamedTuple):
+    """Holds one record's claim for a cell, and whether it agrees with the fused value."""
+
+    claim: ExplainedClaim
     wins: bool
 
 
 @dataclass
 class CellView:
+    """Holds one attribute's fused value, its alternatives and the reasons for the choice."""
+
     attribute: str
     value: Value | None
     evidence: Evidence | None
     options: list[Option] = field(default_factory=list)  # The fused value first.
     since: int | None = None  # When its newest source first gave it, in milliseconds.
-    outdated: int = 0  # Claims of other values that a later one has taken the voice of.
-    rival: Option | None = None
-    signals: list[tuple[str, float]] = field(default_factory=list)  # Against the rival.
+    outdated: int = 0  # The number of losing claims that a later change has down-weighted.
+    runner_up: Option | None = None
+    signals: list[tuple[str, float]] = field(default_factory=list)  # Against the runner-up.
     lapsed: OverrideChange | None = None
 
     @property
@@ -58,6 +62,7 @@ class CellView:
 
     @property
     def can_lapse(self) -> bool:
+        """Return whether an override of this cell can be limited to "until the sources change"."""
         evidence = self.evidence
         is_claimed = evidence and (evidence.records_total or evidence.alternatives)
         return bool(evidence and is_claimed and lists_all_claims(evidence))
@@ -65,24 +70,32 @@ class CellView:
 
 @dataclass
 class EntityView:
+    """Holds an entity's cells, and its claims by record and attribute."""
+
     record: FusedRecord
     cells: dict[str, CellView]
-    rows: dict[RecordId, dict[str, Said]]
+    rows: dict[RecordId, dict[str, CellClaim]]
     members: set[RecordId]  # The other rows are facts that feed an attribute.
     has_reasons: bool  # The server has the models and the config that fused it.
 
 
 class Explainer:
+    """Fuses an entity again with the server's models, to explain its published record."""
+
     def __init__(
         self, model: RecordModel | None, fact_model: FactModel | None, config: Config
     ) -> None:
         facts = FactFuser(fact_model, config)
         self.model, self.config, self.schema = model, config, facts.schema
         self.fuser = Fuser(model, config, facts.id if fact_model else None)
-        self.lock = threading.Lock()  # The fuser keeps what it has parsed.
+        self.lock = threading.Lock()  # The fuser caches parsed values, so threads take turns.
 
     def view(self, record: FusedRecord, parts: list[Part]) -> EntityView:
-        """With other models than the workers', only its pooling and times are taken from here."""
+        """Return the page data for a published record and the state that it was fused from.
+
+        If the server has other models than the workers, its own result supplies only the grouping
+        of claims into candidates, and their times.
+        """
         name = record.cluster_id
         entity = entity_of(name, parts, self.schema)
         with self.lock:
@@ -92,70 +105,89 @@ class Explainer:
         is_in_step = has_reasons and found is not None and found.fused.values == record.values
         names = KnownNames(record.evidence)
         candidates = defaultdict[str, list[Candidate]](list)
-        for attribute, own in found.candidates.items() if found else ():
-            candidates[names.usual(attribute)] += own
+        for attribute, attribute_candidates in found.candidates.items() if found else ():
+            candidates[names.usual(attribute)] += attribute_candidates
         lapsed = {
-            names.usual(each.attribute): each
-            for each in entity.overrides
-            if each.source_values is not None and not is_applied(each, record)
+            names.usual(override.attribute): override
+            for override in entity.overrides
+            if override.source_values is not None and not is_applied(override, record)
         }
-        rows: dict[RecordId, dict[str, Said]] = {
-            (each.source, each.record_id): {} for each in entity.records
+        rows: dict[RecordId, dict[str, CellClaim]] = {
+            (member.source, member.record_id): {} for member in entity.records
         }
         cells, members = {}, set(rows)
         for attribute in sorted({*record.evidence, *candidates, *lapsed}):
             cell = CellView(attribute, record.values.get(attribute), record.evidence.get(attribute))
             cells[attribute], cell.lapsed = cell, lapsed.get(attribute)
-            for said in _fill(cell, candidates[attribute], is_in_step):
-                ref = said.witness.record
-                rows.setdefault((ref.source or "", ref.record_id), {})[attribute] = said
+            for cell_claim in _fill_cell(cell, candidates[attribute], is_in_step):
+                ref = cell_claim.claim.record
+                rows.setdefault((ref.source or "", ref.record_id), {})[attribute] = cell_claim
         return EntityView(record, cells, dict(sorted(rows.items())), members, has_reasons)
 
     def title_of(self, record: FusedRecord) -> Value | None:
-        """Its name, if an attribute is called so or is of that kind."""
+        """Return the entity's name, from an attribute that is called or typed as one, or None."""
         domain = self.fuser.scorer.reader.domain
         called = (name for name in record.values if name_key(name) in _NAMES)
         of_kind = (name for name in record.values if domain(name).kind.name in _NAMES)
         return next((record.values[name] for name in chain(called, of_kind)), None)
 
     def means_the_same(self, attribute: str, one: Value | None, other: Value | None) -> bool:
+        """Return whether two values of an attribute mean the same, however they are written."""
         if one is None or other is None or one == other:
             return one == other
         kind = self.fuser.scorer.reader.domain(attribute).kind
         return is_same_value(interpret(kind, one), interpret(kind, other))
 
 
-def _fill(cell: CellView, candidates: list[Candidate], is_in_step: bool) -> list[Said]:
+def _fill_cell(cell: CellView, candidates: list[Candidate], is_in_step: bool) -> list[CellClaim]:
+    """Set a cell's options, time and signals, and return its claims marked as won or lost.
+
+    Signals are set only if `is_in_step`, which says that the server's models reproduce the
+    published values.
+    """
     evidence = cell.evidence
     if evidence is None:
-        cell.options = [Option(each.value, None, _sources([each])) for each in candidates]
-        return [Said(claim, False) for each in candidates for claim in each.claims]
+        cell.options = [
+            Option(candidate.value, None, _sources([candidate])) for candidate in candidates
+        ]
+        return [CellClaim(claim, False) for candidate in candidates for claim in candidate.claims]
     listed = set(evidence.records)
-    by_text = {_text(claim.spelling): each for each in candidates for claim in each.claims}
-    rivals = [by_text.get(_text(other.value)) for other in evidence.alternatives]
+    by_text = {
+        _text(claim.spelling): candidate for candidate in candidates for claim in candidate.claims
+    }
+    losers = [by_text.get(_text(other.value)) for other in evidence.alternatives]
     winners = [
-        each
-        for each in candidates
+        candidate
+        for candidate in candidates
         if not evidence.alternatives_total
-        or any(claim.record in listed or claim.spelling == cell.value for claim in each.claims)
+        or any(claim.record in listed or claim.spelling == cell.value for claim in candidate.claims)
     ]
     confidence = None if cell.is_override else evidence.confidence
     cell.options = [Option(cell.value, confidence, _sources(winners))]
     cell.options += (
-        Option(other.value, other.confidence, _sources([rival] if rival else []))
-        for other, rival in zip(evidence.alternatives, rivals, strict=True)
+        Option(other.value, other.confidence, _sources([loser] if loser else []))
+        for other, loser in zip(evidence.alternatives, losers, strict=True)
     )
-    times = [claim.since for each in winners for claim in each.claims if claim.since is not None]
+    times = [
+        claim.since
+        for candidate in winners
+        for claim in candidate.claims
+        if claim.since is not None
+    ]
     cell.since = max(times) // 1000 if times else None
     is_learned = evidence.decided_by == "model" and not evidence.group
-    if is_in_step and is_learned and winners and rivals and rivals[0]:
-        cell.rival = cell.options[1]
-        gaps = deciding_signals(winners[0], rivals[0], len(winners[0].signals))
-        cell.signals = themes(gaps)[:_SIGNALS_SHOWN]
+    if is_in_step and is_learned and winners and losers and losers[0]:
+        cell.runner_up = cell.options[1]
+        gaps = deciding_signals(winners[0], losers[0], len(winners[0].signals))
+        cell.signals = group_signals(gaps)[:_SIGNALS_SHOWN]
     won = set(map(id, winners))
-    said = [Said(claim, id(each) in won) for each in candidates for claim in each.claims]
-    cell.outdated = sum(claim.is_outdated and not wins for claim, wins in said)
-    return said
+    claims = [
+        CellClaim(claim, id(candidate) in won)
+        for candidate in candidates
+        for claim in candidate.claims
+    ]
+    cell.outdated = sum(claim.is_outdated and not wins for claim, wins in claims)
+    return claims
 
 
 def _text(value: Value | None) -> str | None:
@@ -163,6 +195,7 @@ def _text(value: Value | None) -> str | None:
 
 
 def _sources(candidates: list[Candidate]) -> str:
-    refs = (claim.record for each in candidates for claim in each.claims)
+    """Name the sources of these candidates' claims in one phrase, such as "crm and web"."""
+    refs = (claim.record for candidate in candidates for claim in candidate.claims)
     names = sorted({ref.source or f"record {ref.record_id}" for ref in refs})
-    return some(names) if names else ""
+    return join_names(names) if names else ""

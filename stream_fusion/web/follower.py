@@ -1,4 +1,4 @@
-"""The thread that reads the topics into the index, and knows how far behind that is."""
+"""Reads the topics into the index on one thread, and tracks how far behind the index is."""
 
 import logging
 import math
@@ -39,19 +39,22 @@ _SHORT_END_SECONDS = 5
 
 @dataclass
 class _Periodic:
-    """Work that takes a tenth of the time at most."""
+    """Runs a job repeatedly, with pauses so that it takes at most a tenth of the time."""
 
     work: Callable[[], None]
     pause: float
     due: float = 0
 
     def run_if_due(self) -> None:
+        """Run the job if its pause is over, and schedule the next run."""
         if (began := time.monotonic()) >= self.due:
             self.work()
             self.due = (now := time.monotonic()) + max(self.pause, 9 * (now - began))
 
 
 class Follower(Health):
+    """Keeps the index up to date with Kafka, and reports its lag and health."""
+
     def __init__(self, connection: Connection, topics: Topics, indexer: Indexer) -> None:
         super().__init__(_STALL_SECONDS)
         self._connection, self._topics, self._indexer = connection, topics, indexer
@@ -59,46 +62,57 @@ class Follower(Health):
         self._reader = self._new_reader()
         self._starts: Offsets = {}
         self._ends: Offsets = {}
-        self._goal: tuple[Offsets, float] | None = None  # Ends to reach, and when they were those.
+        # These are the end offsets to reach next, with the time at which Kafka reported them.
+        self._target: tuple[Offsets, float] | None = None
         self._current_at, self._stale = time.monotonic(), 0
-        self._is_cut_off = False
-        self._in_touch_at = -math.inf  # When Kafka was last known to have all that the index read.
-        self._short_since: float | None = None  # Since when a topic ends before the index's offset.
-        self._moved, self._stopping = threading.Condition(), threading.Event()
+        self._is_unreachable = False
+        # At this time, Kafka was last known to have all that the index has read.
+        self._verified_at = -math.inf
+        # Since this time, some topic has ended before the index's offset.
+        self._short_since: float | None = None
+        self._advanced, self._stopping = threading.Condition(), threading.Event()
         self.has_caught_up = False
-        self._look = _Periodic(self._look_at_topics, 1)
+        self._topic_check = _Periodic(self._check_topics, 1)
         self._forget = _Periodic(indexer.forget_erased, 0.5)
-        self._tidy = _Periodic(lambda: indexer.tidy(self._starts), 5)
+        self._cleanup = _Periodic(lambda: indexer.clean_up(self._starts), 5)
         self._scrubbing = _Periodic(self._scrub, 1)
 
     @property
     def lag_messages(self) -> int:
-        """Unread messages, and entities whose words and doubts are yet to be indexed."""
+        """Return the number of unread messages plus that of entities waiting for a refresh."""
         return self._unread(self._ends) + self._stale
 
     @property
     def lag_seconds(self) -> float:
-        """The index has all that Kafka had this long ago. At first, it counts from the start."""
+        """Return how many seconds ago Kafka held no more than the index has now.
+
+        Until the index first catches up, this is the time since the server started.
+        """
         return time.monotonic() - self._current_at
 
     def has_topic(self, topic: str) -> bool:
-        return any(each.topic == topic for each in self._ends)
+        """Return whether the topic existed at the last check."""
+        return any(partition.topic == topic for partition in self._ends)
 
     def is_kafka_reachable(self) -> bool:
-        return not self._is_cut_off
+        return not self._is_unreachable
 
     def why_not_ready(self) -> str | None:
-        """What it has is still worth serving while Kafka is away."""
+        """Return why the server is not ready, or None if it is.
+
+        Once it has caught up, it stays ready while Kafka is away, since the index is still useful.
+        """
         return self.why_not_live() if self.has_caught_up else "reading the topics"
 
     def run(self) -> None:
+        """Index messages until `stop` is called, retrying while Kafka does not answer."""
         while not self._stopping.is_set():
             try:
-                self._turn()
+                self._index_batch()
             except DeliveryError as error:
-                if not self._is_cut_off:
+                if not self._is_unreachable:
                     log.warning("Kafka does not answer (%s). Serving what the index has.", error)
-                self._is_cut_off, self._in_touch_at = True, -math.inf
+                self._is_unreachable, self._verified_at = True, -math.inf
                 self._stopping.wait(1)
                 self._admin = new_admin(self._connection, {})
             except sqlite3.DatabaseError as error:
@@ -115,19 +129,25 @@ class Follower(Health):
         self._stopping.set()
 
     def catch_up(self, topics: Collection[str]) -> None:
-        """Returns once the index has all that these topics hold now. For other threads."""
+        """Block until the index has all that these topics hold now, or raise `Unavailable`.
+
+        Call this from other threads than the follower's.
+        """
         try:
-            ends = self._admin.stable_ends([each for each in self._ends if each.topic in topics])
+            ends = self._admin.stable_ends([p for p in self._ends if p.topic in topics])
         except DeliveryError:
             raise Unavailable("Kafka does not answer.") from None
-        with self._moved:
-            if not self._moved.wait_for(
+        with self._advanced:
+            if not self._advanced.wait_for(
                 lambda: self.has_caught_up and not self._unread(ends), _TIMEOUT
             ):
                 raise Unavailable("The index is still catching up with Kafka.")
 
     def message_at(self, partition: Partition, offset: int) -> Message | None:
-        """For other threads."""
+        """Fetch one message from Kafka, or return None if it is no longer there.
+
+        This uses a reader of its own, so other threads may call it.
+        """
         try:
             with closing(self._new_reader()) as reader, kafka_errors():
                 fetch = reader.fetch(FetchRequest({partition: offset}, _TIMEOUT, 1))
@@ -137,15 +157,19 @@ class Follower(Health):
             raise Unavailable("Kafka does not answer.")
         return next((m for m in fetch.messages.get(partition, ()) if m.offset == offset), None)
 
-    def _turn(self) -> None:
+    def _index_batch(self) -> None:
+        """Fetch and index one batch of messages, and run the periodic jobs that are due."""
         indexer, reader, read_to = self._indexer, self._reader, self._indexer.offsets
-        offsets = {each: self._position(each) or OFFSET_BEGINNING for each in self._to_read()}
+        offsets = {
+            partition: self._position(partition) or OFFSET_BEGINNING
+            for partition in self._to_read()
+        }
         with kafka_errors():
             fetch = reader.fetch(FetchRequest(offsets, _WAIT * indexer.is_refreshed, _FETCH_BYTES))
         # The topics are checked after the fetch, since it may have come from a restored Kafka.
-        if time.monotonic() - self._in_touch_at > _SILENT_SECONDS:
-            self._look.due = 0
-        self._look.run_if_due()
+        if time.monotonic() - self._verified_at > _SILENT_SECONDS:
+            self._topic_check.due = 0
+        self._topic_check.run_if_due()
         if self._short_since is not None:
             self._stopping.wait(_WAIT)
             return
@@ -154,75 +178,81 @@ class Follower(Health):
         if fetch.next_offsets or not indexer.is_refreshed:
             indexer.apply(fetch, refresh=fetch.size < _FETCH_BYTES or self.has_caught_up)
         if fetch.out_of_range:
-            self._in_touch_at = -math.inf
+            self._verified_at = -math.inf
             self._stopping.wait(_WAIT)
         self._forget.run_if_due()
-        self._note_progress()
-        with self._moved:
-            self._moved.notify_all()
+        self._update_lag()
+        with self._advanced:
+            self._advanced.notify_all()
         if self.has_caught_up:
-            self._tidy.run_if_due()
+            self._cleanup.run_if_due()
             self._scrubbing.run_if_due()
 
     def _to_read(self) -> list[Partition]:
-        """At a start the changelog comes first, since it says what is ignored in the others."""
-        changelog, goal = self._topics.changelogs[ENTITIES], self._goal[0] if self._goal else {}
+        """Return the partitions to fetch from next.
+
+        At startup the changelog is read first, since it says what is ignored in the other topics.
+        """
+        changelog, goal = self._topics.changelogs[ENTITIES], self._target[0] if self._target else {}
         ends = {partition: end for partition, end in goal.items() if partition.topic == changelog}
         return list(ends if not self.has_caught_up and self._unread(ends) else self._ends)
 
-    def _note_progress(self) -> None:
+    def _update_lag(self) -> None:
+        """Update the lag once the index has reached its target offsets and has no stale entity."""
         if not self._indexer.is_refreshed:
             return
         self._stale = 0
-        if self._goal and not self._unread(self._goal[0]):
+        if self._target and not self._unread(self._target[0]):
             if not self.has_caught_up:
                 log.info("The index has caught up with Kafka.")
-            self._current_at, self._goal, self.has_caught_up = self._goal[1], None, True
+            self._current_at, self._target, self.has_caught_up = self._target[1], None, True
 
-    def _look_at_topics(self) -> None:
+    def _check_topics(self) -> None:
+        """Refresh the partitions' start and end offsets, and handle recreated or rewound topics."""
         began, ids = time.monotonic(), self._admin.topic_ids(self._indexer.appliers)
-        partitions = [each for topic in ids for each in self._partitions(topic)]
+        partitions = [partition for topic in ids for partition in self._partitions(topic)]
         starts = self._admin.starts(partitions)
-        ends, tops = self._admin.stable_ends(partitions), self._admin.ends(partitions)
-        anew = self._indexer.note_topic_ids(ids, time.time())
-        for topic in sorted(anew):
+        ends, high_watermarks = self._admin.stable_ends(partitions), self._admin.ends(partitions)
+        recreated = self._indexer.check_topic_ids(ids, time.time())
+        for topic in sorted(recreated):
             log.warning("The topic %s was made anew. Reading it again.", topic)
-        if rewound := self._rewound_topics(tops, began):
+        if rewound := self._rewound_topics(high_watermarks, began):
             log.warning(
                 "Kafka no longer has all that the index read from %s, as after a restore from a "
                 "backup. Rebuilding the index from what Kafka has now.",
                 ", ".join(sorted(rewound)),
             )
-            self._indexer.note_rewound(rewound)
-            self._indexer.note_topic_ids(ids, time.time())
+            self._indexer.recover_from_rewind(rewound)
+            self._indexer.check_topic_ids(ids, time.time())
             self.has_caught_up = False
         has_other_partitions = self._ends and ends.keys() != self._ends.keys()
-        if anew or rewound or has_other_partitions or self._is_cut_off:
+        if recreated or rewound or has_other_partitions or self._is_unreachable:
             # Clients remember a topic's leaders and their epochs, even once those are gone.
             self._reader.close()
-            self._reader, self._goal = self._new_reader(), None
+            self._reader, self._target = self._new_reader(), None
             self._admin = new_admin(self._connection, {})
-        self._starts, self._ends, self._goal = starts, ends, self._goal or (ends, began)
+        self._starts, self._ends, self._target = starts, ends, self._target or (ends, began)
         self._stale = summaries.stale_count(self._indexer.database.writer)
-        self._is_cut_off = False
+        self._is_unreachable = False
 
     def _rewound_topics(self, ends: Offsets, asked_at: float) -> set[str]:
         """Return the topics that end before the index's offsets, or have other messages there."""
         stored = positions.load(self._indexer.database.writer)
         known = {partition: stored[partition] for partition in ends.keys() & stored.keys()}
         if short := {p.topic for p, position in known.items() if position.next > ends[p]}:
-            self._short_since, self._in_touch_at = self._short_since or asked_at, -math.inf
+            self._short_since, self._verified_at = self._short_since or asked_at, -math.inf
             if asked_at - self._short_since < _SHORT_END_SECONDS:
                 return set()
         self._short_since = None
-        if short or self._connection.is_embedded or asked_at - self._in_touch_at < _SILENT_SECONDS:
-            self._in_touch_at = asked_at
+        if short or self._connection.is_embedded or asked_at - self._verified_at < _SILENT_SECONDS:
+            self._verified_at = asked_at
             return short
         rewritten = rewritten_topics(self._admin, self._new_reader, known)
-        self._in_touch_at = time.monotonic()
+        self._verified_at = time.monotonic()
         return rewritten
 
     def _scrub(self) -> None:
+        """Remove erased data from the files. If that fails, log it and retry less often."""
         try:
             self._indexer.scrub()
         except sqlite3.OperationalError as error:
@@ -239,10 +269,12 @@ class Follower(Health):
         return self._admin.partitions(topic)
 
     def _position(self, partition: Partition) -> int:
+        """Return the next offset to read, which is never below the partition's start."""
         return max(self._indexer.offsets.get(partition, 0), self._starts.get(partition, 0))
 
     def _unread(self, ends: Offsets) -> int:
-        return sum(max(end - self._position(each), 0) for each, end in ends.items())
+        """Return the number of offsets between the index's positions and these ends."""
+        return sum(max(end - self._position(partition), 0) for partition, end in ends.items())
 
     def _new_reader(self) -> Reader:
         return Reader(self._connection, self._topics.name, {})

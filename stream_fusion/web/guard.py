@@ -1,4 +1,4 @@
-"""What every request passes before any route sees it, and what every answer gets."""
+"""Checks every request before a route sees it, and adds security headers to every response."""
 
 import asyncio
 import logging
@@ -36,6 +36,8 @@ _HEADERS = {
 
 
 class Guard:
+    """This ASGI middleware checks each request's host, origin, user and size."""
+
     def __init__(
         self,
         app: ASGIApp,
@@ -55,6 +57,7 @@ class Guard:
         self._headers = _HEADERS | {"Content-Security-Policy": policy}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Serve a request, turn any error into a response, and record the request's metrics."""
         request, began, status = Request(scope, receive), monotonic(), 0
 
         async def answer(message: Message) -> None:
@@ -78,13 +81,14 @@ class Guard:
         self._count(scope, status, monotonic() - began)
 
     async def _serve(self, request: Request, send: Send) -> None:
+        """Check and authenticate a request, read its body, and pass it on to the application."""
         scope, path = request.scope, request.scope["path"]
         self._check_host(request)
         if len(scope["raw_path"]) + len(scope["query_string"]) > _URL_BYTES:
             raise HTTPException(414, f"The address is over {_URL_BYTES:,} bytes. Shorten it.")
-        _check_site(request)
+        _check_same_origin(request)
         if request.method == "GET" and path == "/" and "token" in request.query_params:
-            response = signed_in(request, self._access, request.query_params["token"], "/")
+            response = sign_in_response(request, self._access, request.query_params["token"], "/")
             await response(scope, request.receive, send)
             return
         request.state.user = user = self._identify(request)
@@ -93,7 +97,7 @@ class Guard:
             raise HTTPException(401, "Send a token, as Authorization: Bearer TOKEN.")
         if user and is_write and not user.is_steward and path not in (SIGN_IN, SIGN_OUT):
             raise HTTPException(403, "You may read, but only a steward may change anything.")
-        messages = [{"type": "http.request", "body": await _body(request, bool(user))}]
+        messages = [{"type": "http.request", "body": await _read_body(request, bool(user))}]
 
         async def replay() -> Message:
             return messages.pop() if messages else await request.receive()
@@ -101,7 +105,10 @@ class Guard:
         await self._app(scope, replay, send)
 
     def _check_host(self, request: Request) -> None:
-        """Any site can point a name of its own at this address."""
+        """Refuse a request whose Host header is not an allowed name.
+
+        This prevents DNS rebinding, in which another site points its own name at this address.
+        """
         given = request.headers.getlist("host")
         host = _host_in(given[0]) if len(given) == 1 else None
         if not host or (host not in self._hosts and host != request.scope["server"][0]):
@@ -110,22 +117,24 @@ class Guard:
             )
 
     def _identify(self, request: Request) -> User | None:
+        """Return the user of a bearer token, a proxy's header or a session cookie, or None."""
         access, headers = self._access, request.headers
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and (user := access.by_token(token)):
             return user
-        if request.method not in ("GET", "HEAD") and not _tells_its_site(headers):
+        if request.method not in ("GET", "HEAD") and not _has_origin_headers(headers):
             return None  # A browser adds the other credentials to any site's request.
         if access.proxy_header and request.client:
             given = headers.getlist(access.proxy_header)
-            names = [each.encode("latin-1").decode(errors="replace") for each in given]
+            names = [value.encode("latin-1").decode(errors="replace") for value in given]
             if user := access.by_proxy(request.client.host, names):
                 return user
         return access.by_session(session_of(request))
 
 
-def signed_in(request: Request, access: Access, token: str, target: str) -> Response:
-    request.state.target = local_address(target)  # For the next try.
+def sign_in_response(request: Request, access: Access, token: str, target: str) -> Response:
+    """Open a session for a valid token, and return a redirect to `target` that sets its cookie."""
+    request.state.target = local_address(target)  # The sign-in page keeps it for a retry.
     if not access.by_token(token):
         raise HTTPException(401, WRONG_TOKEN)
     access.end_session(session_of(request))  # The browser could no longer sign out of it.
@@ -143,7 +152,8 @@ def signed_in(request: Request, access: Access, token: str, target: str) -> Resp
 
 
 def local_address(target: str) -> str:
-    """
+    """Return the target if it is a page of this server, or else "/".
+
     >>> local_address("/review?step=1"), local_address("//elsewhere")
     ('/review?step=1', '/')
     """
@@ -151,16 +161,20 @@ def local_address(target: str) -> str:
 
 
 def cookie_name(request: Request) -> str:
-    """Browsers keep one set of cookies for all ports of a host."""
+    """Return the session cookie's name.
+
+    It includes the port, because browsers keep one set of cookies for all ports of a host.
+    """
     return f"stream-fusion-{request.scope['server'][1]}"
 
 
 def session_of(request: Request) -> str:
+    """Return the value of the request's session cookie, or "" if it has none."""
     return request.cookies.get(cookie_name(request), "")
 
 
-def _check_site(request: Request) -> None:
-    """Another site may link to a page, and no more."""
+def _check_same_origin(request: Request) -> None:
+    """Refuse a request from another site, unless it only follows a link to a page."""
     headers = request.headers
     if site := headers.get("sec-fetch-site"):
         is_foreign = site not in ("same-origin", "none")
@@ -172,20 +186,22 @@ def _check_site(request: Request) -> None:
         raise HTTPException(403, "The request came from another site.")
 
 
-def _tells_its_site(headers: Mapping[str, str]) -> bool:
+def _has_origin_headers(headers: Mapping[str, str]) -> bool:
+    """Return whether the headers say which site the request came from."""
     return "sec-fetch-site" in headers or "origin" in headers
 
 
-async def _body(request: Request, is_known: bool) -> bytes:
-    most, body = MESSAGE_BYTES if is_known else _SIGN_IN_BYTES, bytearray()
-    too_large = HTTPException(413, f"The request is over {most:,} bytes. Send less at a time.")
-    if int(request.headers.get("content-length", 0)) > most:
+async def _read_body(request: Request, is_authenticated: bool) -> bytes:
+    """Read a request's body within the limits on size and time. Anonymous users get less room."""
+    limit, body = MESSAGE_BYTES if is_authenticated else _SIGN_IN_BYTES, bytearray()
+    too_large = HTTPException(413, f"The request is over {limit:,} bytes. Send less at a time.")
+    if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     try:
         async with asyncio.timeout(_BODY_SECONDS):
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > most:
+                if len(body) > limit:
                     raise too_large
     except TimeoutError:
         raise HTTPException(408, "The request did not arrive in time.") from None
@@ -193,7 +209,8 @@ async def _body(request: Request, is_known: bool) -> bytes:
 
 
 def _host_in(authority: str) -> str | None:
-    """
+    """Return the lower-case host of a "host:port" text, or None if it is malformed.
+
     >>> _host_in("LocalHost:8080"), _host_in("[::1]:80"), _host_in("a@localhost"), _host_in("[")
     ('localhost', '::1', None, None)
     """

@@ -1,4 +1,4 @@
-"""The server's metrics. No label holds a value, an id or a query."""
+"""Defines the server's Prometheus metrics. No label holds a value, an id or a query."""
 
 from prometheus_client import CollectorRegistry
 from starlette.types import Scope
@@ -11,6 +11,8 @@ _SECONDS = 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10
 
 
 class Metrics:
+    """Holds the gauges of the index's lag and size, and the metrics of HTTP requests."""
+
     def __init__(self, follower: Follower, index: Database) -> None:
         self.registry = CollectorRegistry()
         new = Instruments(self.registry)
@@ -24,6 +26,7 @@ class Metrics:
         self._seconds = new.histogram("http_request_seconds", "Their time.", _SECONDS, "route")
 
     def count(self, scope: Scope, status: int, seconds: float) -> None:
+        """Record one answered request and its duration, under its route's path."""
         route = scope["route"].path if "route" in scope else "(none)"
         self._requests.labels(route, status).inc()
         self._seconds.labels(route).observe(seconds)

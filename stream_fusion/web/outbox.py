@@ -1,4 +1,4 @@
-"""The server's only way to change anything: a message to an input topic."""
+"""Sends stewards' changes to the input topics, which is the server's only way to change data."""
 
 import secrets
 import threading
@@ -30,25 +30,32 @@ from stream_fusion.web.index.activity import Context
 
 _TUNING = {"linger.ms": 0, "max.in.flight": 1, "message.max.bytes": 2**21}
 _UNDOS_KEPT = 1000
-_TURN_SECONDS = 15
+_LOCK_SECONDS = 15
 
 
 class Undo(NamedTuple):
+    """Holds the changes that undo a decision, and the steward who may send them."""
+
     steward: str | None
     changes: Sequence[InputChange]
     checked_model: str | None
 
 
 class Outbox:
+    """Sends decisions to Kafka, and remembers how to undo the latest ones."""
+
     def __init__(self, connection: Connection, topics: Topics, follower: Follower) -> None:
         self._connection, self._topics, self._follower = connection, topics, follower
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self.undos = OrderedDict[str, Undo]()  # By the decision's ref.
 
     @contextmanager
-    def turn(self, topic: str) -> Iterator[None]:
-        """One decision at a time, each with all the earlier ones of its topic in the index."""
-        if not self._turn.acquire(timeout=_TURN_SECONDS):
+    def exclusive(self, topic: str) -> Iterator[None]:
+        """Hold the decision lock, and wait until the index has all of the topic's messages.
+
+        Decisions are thus made one at a time, and each sees the earlier ones on its topic.
+        """
+        if not self._lock.acquire(timeout=_LOCK_SECONDS):
             raise Unavailable("Other decisions are waiting for Kafka. Nothing was sent.")
         try:
             try:
@@ -57,12 +64,15 @@ class Outbox:
                 raise Unavailable(f"{error} Nothing was sent.") from None
             yield
         finally:
-            self._turn.release()
+            self._lock.release()
 
     def decide(
         self, changes: Sequence[InputChange], context: Context, undo: Sequence[InputChange] = ()
     ) -> str:
-        """Within a turn. Returns the ref that its activity has."""
+        """Send a decision, remember its undo, and return its reference in the activity log.
+
+        Call this inside `exclusive`. It waits for the index to read the decision, if it can.
+        """
         ref = secrets.token_hex(8)
         self.send(changes, replace(context, ref=ref))
         if undo:
@@ -74,7 +84,10 @@ class Outbox:
         return ref
 
     def send(self, changes: Sequence[InputChange], context: Context | None = None) -> None:
-        """Changes of one kind. It returns once Kafka has them, and sends none that is unusable."""
+        """Send changes of one kind, and return once Kafka has them.
+
+        If any of them is invalid, none is sent.
+        """
         topics, topic = self._topics, self.topic_of(changes[0])
         parse = {topics.overrides: parse_override, topics.facts: parse_fact}.get(
             topic, parse_identity
@@ -86,7 +99,7 @@ class Outbox:
         if not (self._follower.has_topic(topic) or self._connection.is_embedded):
             self._connection.administer(lambda admin: create_topics(admin, topics, [topic]))
         try:
-            messages = [Outgoing(topic, each, None, 0) for each in as_messages(items)]
+            messages = [Outgoing(topic, value, None, 0) for value in as_messages(items)]
             send_unfenced(self._connection, _TUNING, messages)
         except DeliveryError:
             raise Unavailable(
@@ -94,6 +107,7 @@ class Outbox:
             ) from None
 
     def topic_of(self, change: InputChange) -> str:
+        """Return the input topic for this kind of change."""
         if isinstance(change, OverrideChange):
             return self._topics.overrides
         return self._topics.facts if isinstance(change, LabelChange) else self._topics.clusters

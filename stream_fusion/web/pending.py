@@ -1,4 +1,4 @@
-"""Whether a decision that Kafka has shows in the fused records yet."""
+"""Tells whether a decision that Kafka has received shows in the fused records yet."""
 
 import time
 
@@ -7,25 +7,27 @@ from stream_fusion.fusion.fused import FusedRecord, RecordRef
 from stream_fusion.records.names import KnownNames
 from stream_fusion.values.folding import caseless
 from stream_fusion.web.index import entities, identity, review
-from stream_fusion.web.index.activity import Decision, Entry, latest
+from stream_fusion.web.index.activity import ActivityEntry, Decision, latest
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.wording import decided_time
 
-_PENDING_SECONDS = 600  # After that, something later is taken to have outdated it.
+_PENDING_SECONDS = 600  # After this, a later change is assumed to have replaced the decision.
 
 
-def is_pending(db: Db, entry: Entry) -> bool:
+def is_pending(db: Db, entry: ActivityEntry) -> bool:
+    """Return whether a decision is recent, and its effect does not show in the index yet."""
     is_recent = time.time() - entry.time / 1000 < _PENDING_SECONDS
-    return is_recent and not _has_arrived(db, entry.decision)
+    return is_recent and not _has_taken_effect(db, entry.decision)
 
 
-def pending_on(db: Db, cluster_id: str, target: str) -> Entry | None:
-    """The last decision on a target, while it does not show yet."""
+def pending_on(db: Db, cluster_id: str, target: str) -> ActivityEntry | None:
+    """Return the latest decision on a target if it is still pending, or else None."""
     last = latest(db, cluster_id, target)
     return last if last and is_pending(db, last) else None
 
 
-def _has_arrived(db: Db, decision: Decision) -> bool:
+def _has_taken_effect(db: Db, decision: Decision) -> bool:
+    """Return whether the index shows the effect of a decision."""
     record = entities.fused(db, entities.resolve(db, decision.cluster_id))
     if decision.override:
         return _shows_override(record, decision.override) or _is_suspended(db, decision.override)
@@ -35,6 +37,7 @@ def _has_arrived(db: Db, decision: Decision) -> bool:
 
 
 def _shows_override(record: FusedRecord | None, change: OverrideChange) -> bool:
+    """Return whether the fused record reflects this override or lift, or a later override."""
     name = KnownNames(record.evidence if record else ()).usual(change.attribute)
     evidence = record.evidence.get(name) if record else None
     if not (record and evidence and evidence.decided_by == "override"):
@@ -45,28 +48,34 @@ def _shows_override(record: FusedRecord | None, change: OverrideChange) -> bool:
 
 
 def _is_suspended(db: Db, change: OverrideChange) -> bool:
+    """Return whether this override, or a later one on its cell, is suspended."""
     found = review.suspended_on(db, change.cluster_id, change.attribute)
-    return any(each.override.stamp.time >= change.stamp.time for each in found)
+    return any(suspended.override.stamp.time >= change.stamp.time for suspended in found)
 
 
 def _shows_label(record: FusedRecord | None, change: LabelChange) -> bool:
+    """Return whether the fused record's facts reflect this label, or its withdrawal."""
     label = change.label
-    chances = [
+    probabilities = [
         fact.probability
         for fact in (record.facts.get(caseless(label.relation), ()) if record else ())
         if caseless(label.object) in map(caseless, (fact.object, *fact.spellings))
     ]
     if change.deleted:
-        return 1 not in chances if label.correct else bool(chances)
-    return 1 in chances if label.correct else not chances
+        return 1 not in probabilities if label.correct else bool(probabilities)
+    return 1 in probabilities if label.correct else not probabilities
 
 
 def _shows_move(db: Db, target: FusedRecord | None, decision: Decision) -> bool:
-    present = [each for each in decision.records[:10] if identity.exists(db, each)]
+    """Return whether the moved records have left their origin and joined the target.
+
+    Only the first ten records are checked.
+    """
+    present = [record for record in decision.records[:10] if identity.exists(db, record)]
     moved = {RecordRef(source or None, record_id) for source, record_id in present}
     origin = entities.fused(db, decision.origin) if decision.origin != decision.cluster_id else None
     if origin and not moved.isdisjoint(origin.members):
         return False
     if target and len(target.members) < target.members_total:
-        return all(identity.cluster_of(db, each) == target.cluster_id for each in present)
+        return all(identity.cluster_of(db, record) == target.cluster_id for record in present)
     return moved <= set(target.members if target else ())

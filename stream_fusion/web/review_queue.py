@@ -1,4 +1,4 @@
-"""What a steward is asked next: a doubt, or a cell drawn at random."""
+"""Chooses what a steward is asked next: a review item, or a cell drawn at random."""
 
 import threading
 import time
@@ -11,14 +11,15 @@ from msgspec import Struct
 from stream_fusion.fusion.fused import AcceptedFact, Alternative, FusedRecord, RecordRef
 from stream_fusion.fusion.review_items import Suspended, suspended_to_review
 from stream_fusion.web.index import activity, entities, review
-from stream_fusion.web.index.database import Db, one
-from stream_fusion.web.index.review import Entry, Filter, Kind
+from stream_fusion.web.index.database import Db, scalar
+from stream_fusion.web.index.review import Filter, Kind, QueueEntry
 from stream_fusion.web.pending import pending_on
 
 _DRAWS = 2000
 _LEASE_SECONDS = 120
 
 
+# This is a review item in the API's form. The OpenAPI document publishes its name and docstring.
 class Doubt(Struct):
     """A cell or an accepted fact that may be wrong, or an override that needs a decision."""
 
@@ -32,58 +33,77 @@ class Doubt(Struct):
     alternatives: list[Alternative] = []
 
 
-def doubts(db: Db, wanted: Filter, after: str | None) -> Iterator[tuple[Entry, Doubt]]:
+def review_items(db: Db, wanted: Filter, after: str | None) -> Iterator[tuple[QueueEntry, Doubt]]:
+    """Yield each matching queue entry with its review item, skipping those that are gone."""
     for entry in review.queue(db, wanted, after):
-        if doubt := _doubt(db, entry):
-            yield entry, doubt
+        if item := _load_item(db, entry):
+            yield entry, item
 
 
-def suspended_override(db: Db, home: str, item: str) -> Suspended | None:
-    if not (found := review.suspended(db, home, item)):
+def suspended_override(db: Db, cluster_id: str, item: str) -> Suspended | None:
+    """Return a suspended override as the review shows it, or None if it is not suspended."""
+    if not (found := review.suspended(db, cluster_id, item)):
         return None
     names = set(filter(None, found.clusters.values()))
-    placed = [each for name in names for each in entities.overrides(db, name)]
+    placed = [override for name in names for override in entities.overrides(db, name)]
     return suspended_to_review([found], placed, ())[0]
 
 
-def fact_in(record: FusedRecord, relation: str, target: str) -> AcceptedFact | None:
-    return next((each for each in record.facts.get(relation, ()) if each.object == target), None)
+def fact_in(record: FusedRecord, relation: str, fact_object: str) -> AcceptedFact | None:
+    """Return the record's accepted fact with this relation and object, or None."""
+    return next(
+        (fact for fact in record.facts.get(relation, ()) if fact.object == fact_object), None
+    )
 
 
-def draw(db: Db, seed: int) -> Entry | None:
-    """Every cell that no steward has decided is as likely, however many its entity has."""
-    chance, names = Random(seed), entities.attributes(db)
-    last = one(db, "SELECT max(id) FROM entities")
+def draw_random_cell(db: Db, seed: int) -> QueueEntry | None:
+    """Draw a random cell for a spot check, or return None if none is found.
+
+    Every cell without an override is equally likely, however many cells its entity has.
+    """
+    generator, names = Random(seed), entities.attributes(db)
+    last = scalar(db, "SELECT max(id) FROM entities")
     for _ in range(_DRAWS if last and names else 0):
-        name = one(db, "SELECT cluster_id FROM entities WHERE id = ?", chance.randint(1, last))
-        record, attribute = entities.fused(db, name), chance.choice(names)
+        name = scalar(
+            db, "SELECT cluster_id FROM entities WHERE id = ?", generator.randint(1, last)
+        )
+        record, attribute = entities.fused(db, name), generator.choice(names)
         evidence = record.evidence.get(attribute) if record else None
         if evidence and evidence.decided_by != "override":
-            return Entry(evidence.confidence, name, "cell", attribute, "")
+            return QueueEntry(evidence.confidence, name, "cell", attribute, "")
     return None
 
 
-def is_decided(db: Db, entry: Entry) -> bool:
-    """A steward has answered it, and the workers have yet to apply that."""
+def is_decided(db: Db, entry: QueueEntry) -> bool:
+    """Return whether a steward has answered this entry, and the workers have yet to apply that."""
     is_fact = entry.kind == "fact"
-    target = activity.fact(entry.name, entry.item) if is_fact else activity.cell(entry.name)
+    target = (
+        activity.fact_target(entry.name, entry.item)
+        if is_fact
+        else activity.cell_target(entry.name)
+    )
     return pending_on(db, entry.cluster_id, target) is not None
 
 
 class Leases:
-    """Two stewards who review at once are not shown the same doubt."""
+    """Reserves review items for a while, so that two stewards are not shown the same one."""
 
     def __init__(self) -> None:
         self._held: dict[str, tuple[object, float]] = {}  # By steward.
         self._lock = threading.Lock()
 
-    def next_for(self, steward: str | None, db: Db, wanted: Filter, after: str) -> Entry | None:
-        """Without a steward, it takes no lease."""
+    def next_for(
+        self, steward: str | None, db: Db, wanted: Filter, after: str
+    ) -> QueueEntry | None:
+        """Return the next entry that is neither answered nor leased to another, and lease it.
+
+        If `steward` is None, no lease is taken.
+        """
         with self._lock:
             now = time.monotonic()
             self._held = {name: held for name, held in self._held.items() if held[1] > now}
             taken = {held[0] for name, held in self._held.items() if name != steward}
-            for entry, _ in doubts(db, wanted, after):
+            for entry, _ in review_items(db, wanted, after):
                 if entry[1:] not in taken and not is_decided(db, entry):
                     if steward:
                         self._held[steward] = entry[1:], now + _LEASE_SECONDS
@@ -91,13 +111,16 @@ class Leases:
         return None
 
 
-def _doubt(db: Db, entry: Entry) -> Doubt | None:
-    """None if the queue has yet to hear that it is gone."""
+def _load_item(db: Db, entry: QueueEntry) -> Doubt | None:
+    """Load the review item of a queue entry, or return None if the entry is out of date."""
     rank, name, kind, attribute, item = entry
     if kind == "suspended":
         if not (found := review.suspended(db, name, item)):
             return None
-        refs = [RecordRef(source or None, own) for source, own in found.override.records or ()]
+        refs = [
+            RecordRef(source or None, record_id)
+            for source, record_id in found.override.records or ()
+        ]
         return Doubt(kind, name, attribute, found.override.value, 0, "override", refs)
     record = entities.fused(db, name)
     if record and kind == "fact":

@@ -1,4 +1,4 @@
-"""Starting and stopping the server."""
+"""Starts and stops the web server."""
 
 import logging
 import signal
@@ -39,7 +39,10 @@ _STOP_SECONDS = 10
 def run_server(
     settings: ServeSettings, config: Config, say: Callable[[str], None], rebuild: bool = False
 ) -> None:
-    """Runs until SIGTERM or SIGINT."""
+    """Index the topics and serve the API and the pages, until SIGTERM or SIGINT.
+
+    `say` is given the line with the server's address. `rebuild` drops the existing index first.
+    """
     for number in signal.SIGTERM, signal.SIGINT:  # uvicorn raises it again, once it has stopped.
         signal.signal(number, lambda *_: sys.exit(0))
     folder = Path(settings.data_dir, f"{settings.name}+index")
@@ -62,7 +65,9 @@ def run_server(
         health.serve(settings.host, settings.metrics_port, follower, metrics.registry, remedy)
     server = uvicorn.Server(
         uvicorn.Config(
-            new_app(site, [*settings.allowed_hosts.split(","), *_named(settings.host)], metrics),
+            new_app(
+                site, [*settings.allowed_hosts.split(","), *_host_names(settings.host)], metrics
+            ),
             http="h11",
             ws="none",
             lifespan="off",
@@ -86,6 +91,7 @@ def run_server(
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    """Open the listening socket, or raise an error that says which option to change."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family)
@@ -96,11 +102,13 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def _named(host: str) -> list[str]:
+def _host_names(host: str) -> list[str]:
+    """Return the host as a list of one allowed name, or an empty list for a wildcard address."""
     return [] if host in ("0.0.0.0", "::") else [host]
 
 
 def _link(listener: socket.socket) -> str:
+    """Return the URL at which a local browser reaches this socket."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://{f'[{host}]' if ':' in host else host}:{port}/"

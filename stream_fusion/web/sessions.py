@@ -1,7 +1,7 @@
-"""The browsers' open sessions, as one empty file each.
+"""Stores the browsers' open sessions, as one empty file each.
 
-A cookie counts only while its file exists. So sign-out holds across restarts, and losing the
-folder ends sessions instead of bringing ended ones back.
+A cookie counts only while its file exists. So sign-out holds across restarts, and losing the folder
+ends sessions instead of bringing ended ones back.
 """
 
 import os
@@ -14,11 +14,16 @@ SESSION_SECONDS = 12 * 3600
 
 
 class Sessions:
+    """Opens, checks and ends the sessions in one folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def open(self, token_digest: bytes) -> str:
-        """Return the cookie's value, which is an expiry time and a secret."""
+        """Open a session and return its cookie value, which is an expiry time and a secret.
+
+        The files of expired sessions are deleted on the way.
+        """
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for file in self._folder.glob("*.*"):
             if _has_expired(file.name):
@@ -28,10 +33,14 @@ class Sessions:
         return session
 
     def is_open(self, session: str, token_digest: bytes) -> bool:
-        """The token is part of the file's name, so a session ends when its token is changed."""
+        """Return whether the session was opened with this token, and has not expired or ended.
+
+        The token is part of the file's name, so a session ends when its token is changed.
+        """
         return not _has_expired(session) and self._file(session, token_digest).exists()
 
     def end(self, session: str, token_digest: bytes) -> None:
+        """Delete a session's file durably, if the session is open."""
         if not self.is_open(session, token_digest):
             return
         self._file(session, token_digest).unlink(missing_ok=True)
@@ -42,12 +51,16 @@ class Sessions:
             os.close(folder)
 
     def _file(self, session: str, token_digest: bytes) -> Path:
-        """The name is a digest, so that a reader of the folder cannot make a cookie from it."""
+        """Return the path of a session's file.
+
+        The name is a digest, so that a reader of the folder cannot make a cookie from it.
+        """
         digest = sha256(token_digest + session.encode()).hexdigest()
         return self._folder / f"{session.partition('.')[0]}.{digest}"
 
 
 def _has_expired(session: str) -> bool:
+    """Return whether a cookie value or file name starts with a past or invalid expiry time."""
     expiry = session.partition(".")[0]
     is_time = expiry.isascii() and expiry.isdigit() and len(expiry) <= 12
     return not is_time or int(expiry) <= time.time()

@@ -1,4 +1,4 @@
-"""What the routes work with."""
+"""Provides the server's shared objects and the current user to the routes, as dependencies."""
 
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -16,6 +16,8 @@ from stream_fusion.web.review_queue import Leases
 
 @dataclass(frozen=True)
 class Site:
+    """Holds the objects that all requests share."""
+
     topics: Topics
     index: Database
     follower: Follower

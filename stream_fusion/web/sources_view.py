@@ -1,4 +1,4 @@
-"""What is known of the sources: what the model has learnt, and how their claims fare."""
+"""Gathers the data of the sources page: what the model has learnt, and how often claims win."""
 
 import time
 from collections import Counter
@@ -11,8 +11,8 @@ from stream_fusion.fusion.fuser import MAX_MEMBERS
 from stream_fusion.records.training.findings import Dummy, find_in_values
 from stream_fusion.web.entity_view import Explainer
 from stream_fusion.web.index import entities, summaries
-from stream_fusion.web.index.database import Db, column, one
-from stream_fusion.web.index.summaries import HOUR, Share
+from stream_fusion.web.index.database import Db, column, scalar
+from stream_fusion.web.index.summaries import HOUR, WinCount
 
 SOURCES_SHOWN = 50
 _STEPS = 48
@@ -20,32 +20,37 @@ _SAMPLED_ENTITIES, _SAMPLED_CELLS = 1000, 100_000
 
 
 class Trend(NamedTuple):
+    """Holds each source's win counts in `steps` intervals of `step` milliseconds from `start`."""
+
     start: int
     step: int
     steps: int
-    by_source: dict[str, dict[int, Share]]
+    by_source: dict[str, dict[int, WinCount]]
 
 
 @dataclass
 class SourcesView:
-    totals: dict[str, Share]  # The sources with most claims, the most often right first.
-    hidden: int
+    """Holds everything that the sources page shows."""
+
+    totals: dict[str, WinCount]  # The sources with most claims, the most often right first.
+    hidden: int  # The number of sources that are left out of `totals`.
     attributes: list[str]
-    wins: dict[tuple[str, str], Share]
+    wins: dict[tuple[str, str], WinCount]
     trend: Trend
     trust: dict[tuple[str, str], float]
     copiers: list[list[str]]
-    dummies: list[tuple[str, Dummy]]
-    sampled: int  # Entities that were searched for dummies.
+    placeholders: list[tuple[str, Dummy]]
+    sampled: int  # Entities that were searched for placeholders.
 
 
 def view_sources(db: Db, explainer: Explainer, days: int) -> SourcesView:
+    """Build the sources page's data, with a trend over the last `days` days."""
     wins, claims, won = summaries.wins(db), Counter[str](), Counter[str]()
-    for (source, _), share in wins.items():
-        claims[source] += share.claims
-        won[source] += share.won
-    totals = [(name, Share(n, won[name])) for name, n in claims.most_common(SOURCES_SHOWN)]
-    totals.sort(key=lambda each: (-each[1].rate, each[0]))
+    for (source, _), count in wins.items():
+        claims[source] += count.claims
+        won[source] += count.won
+    totals = [(name, WinCount(n, won[name])) for name, n in claims.most_common(SOURCES_SHOWN)]
+    totals.sort(key=lambda total: (-total[1].rate, total[0]))
     model, sample = explainer.model, _sample(db)
     trust = {
         (source, name): float(weight)
@@ -60,12 +65,13 @@ def view_sources(db: Db, explainer: Explainer, days: int) -> SourcesView:
         _trend(db, [name for name, _ in totals], days),
         trust,
         model.statistics.source_index.copiers() if model else [],
-        _dummies(explainer, sample),
+        _find_placeholders(explainer, sample),
         len(sample),
     )
 
 
 def _trend(db: Db, sources: list[str], days: int) -> Trend:
+    """Return these sources' win counts over the last `days` days, in steps of whole hours."""
     step = HOUR * -(-days * 24 // _STEPS)
     steps = -(-days * 24 * HOUR // step)
     start = (int(time.time() * 1000) // step - steps + 1) * step
@@ -74,8 +80,11 @@ def _trend(db: Db, sources: list[str], days: int) -> Trend:
 
 
 def _sample(db: Db) -> dict[str, list[RecordChange]]:
-    """Entities from all through the index. A model knows its dummies only by their hashes."""
-    last, found, cells = one(db, "SELECT max(id) FROM entities") or 0, {}, 0
+    """Return the records of entities that are spread evenly over the index.
+
+    A model knows its placeholders only by their hashes, so their text has to be found in records.
+    """
+    last, found, cells = scalar(db, "SELECT max(id) FROM entities") or 0, {}, 0
     attributes = len(entities.attributes(db))
     for start in range(1, last + 1, -(-last // _SAMPLED_ENTITIES) or 1):
         for name in column(db, "SELECT cluster_id FROM entities WHERE id >= ? LIMIT 1", start):
@@ -87,17 +96,20 @@ def _sample(db: Db) -> dict[str, list[RecordChange]]:
     return found
 
 
-def _dummies(
+def _find_placeholders(
     explainer: Explainer, sample: dict[str, list[RecordChange]]
 ) -> list[tuple[str, Dummy]]:
+    """Return the placeholders in a sample with their attributes, learnt and common ones first."""
     if not sample:
         return []
     reader = explainer.fuser.scorer.reader
     with explainer.lock:
         batch = explainer.fuser.prepare(batch_of(sample), {})
         found = [
-            (name, dummy)
-            for name, own in batch.columns.items()
-            for dummy in find_in_values(own, reader.cells(batch, name), reader.domain(name)).dummies
+            (name, placeholder)
+            for name, values in batch.columns.items()
+            for placeholder in find_in_values(
+                values, reader.cells(batch, name), reader.domain(name)
+            ).dummies
         ]
-    return sorted(found, key=lambda each: (not each[1].is_learned, -each[1].claims, each[0]))
+    return sorted(found, key=lambda pair: (not pair[1].is_learned, -pair[1].claims, pair[0]))

@@ -1,4 +1,4 @@
-"""Numbers, times and decisions in plain words."""
+"""Puts numbers, times and decisions into plain words."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -27,22 +27,24 @@ _THEMES = {
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
+    """Return a number with its noun in the singular or plural, such as "1,200 records"."""
     return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
 
 
-def percent(chance: float) -> str:
-    """Only certainty is 100%.
+def percent(probability: float) -> str:
+    """Format a probability as a percentage. Only certainty is shown as 100%.
 
     >>> percent(0.874), percent(0.994), percent(0.9999), percent(1), percent(0.0004)
     ('87%', '99.4%', '99.9%', '100%', '<1%')
     """
-    if 0.99 < chance < 1:
-        return f"{min(chance, 0.999):.1%}"
-    return "<1%" if 0 < chance < 0.01 else f"{chance:.0%}"
+    if 0.99 < probability < 1:
+        return f"{min(probability, 0.999):.1%}"
+    return "<1%" if 0 < probability < 0.01 else f"{probability:.0%}"
 
 
-def some(names: Sequence[str], more: bool = False) -> str:
-    """
+def join_names(names: Sequence[str], more: bool = False) -> str:
+    """Join the first few names into a phrase, which ends in "others" if there are more.
+
     >>> some(["a"]), some(["a", "b", "c"]), some(["a", "b"], more=True)
     ('a', 'a, b and c', 'a, b and others')
     """
@@ -51,11 +53,14 @@ def some(names: Sequence[str], more: bool = False) -> str:
 
 
 def iso_time(milliseconds: int) -> str:
+    """Format milliseconds since the epoch as an ISO 8601 time."""
     return format_time(milliseconds * 1000)
 
 
 def short_time(milliseconds: int) -> str:
-    """A source that gives only the day is taken at its word.
+    """Format a time to the minute, or as a bare date if it is exactly midnight UTC.
+
+    Midnight usually means that the source gave only the day.
 
     >>> short_time(86_400_000), short_time(86_460_000)
     ('1970-01-02', '1970-01-02 00:01 UTC')
@@ -65,43 +70,46 @@ def short_time(milliseconds: int) -> str:
 
 
 def decided_time(evidence: Evidence) -> int | None:
+    """Return when a cell's override was made, in milliseconds, or None if that is not known."""
     return parse_time(evidence.decided_at) // 1000 if evidence.decided_at else None
 
 
 def day_and_hour(milliseconds: int, with_hour: bool) -> str:
+    """Format a time in UTC as "3 Mar", or with the hour as "3 Mar, 14:00"."""
     moment = datetime.fromtimestamp(milliseconds / 1000, UTC)
     return f"{moment.day} {moment:%b}" + f", {moment:%H:%M}" * with_hour
 
 
 def duration(seconds: float) -> str:
-    """
+    """Format a duration in the largest unit of which it has at least two.
+
     >>> duration(5), duration(200), duration(90 * 86_400)
     ('5 seconds', '3 minutes', '90 days')
     """
     units = ("day", 86_400), ("hour", 3600), ("minute", 60)
-    unit, length = next((each for each in units if seconds >= 2 * each[1]), ("second", 1))
+    unit, length = next((pair for pair in units if seconds >= 2 * pair[1]), ("second", 1))
     return count(round(seconds / length), unit)
 
 
-def decision(evidence: Evidence) -> str:
-    """Who or what chose a cell's value."""
+def describe_decision(evidence: Evidence) -> str:
+    """Return sentences that say who or what chose a cell's value."""
     if evidence.decided_by == "override":
         reason = f": {evidence.reason.rstrip('.')}" if evidence.reason else ""
         return f"Set by {evidence.steward or 'a steward'}{reason}."
     names = [ref.source or f"record {ref.record_id}" for ref in evidence.records]
     is_cut = evidence.records_total > len(names)
-    given = f"Given by {some(list(dict.fromkeys(names)), is_cut)}" if names else "Given"
+    given = f"Given by {join_names(list(dict.fromkeys(names)), is_cut)}" if names else "Given"
     if evidence.rule == "union":
         return f"{given}, and joined into one list."
-    if not (rivals := evidence.alternatives_total):
+    if not (alternatives := evidence.alternatives_total):
         return f"{given}, and no source disagrees."
     decider = f"the rule {evidence.rule}" if evidence.rule else f"the {evidence.decided_by}"
     group = f", with the rest of {evidence.group}" if evidence.group else ""
-    return f"{given}. Chosen over {count(rivals, 'other value')} by {decider}{group}."
+    return f"{given}. Chosen over {count(alternatives, 'other value')} by {decider}{group}."
 
 
-def themes(signals: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
-    """The model's features, added up under names that need no glossary. The largest first.
+def group_signals(signals: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
+    """Sum the features' contributions under plain names, and return the largest first.
 
     >>> themes([("trusted votes", 3), ("format bigrams", -1), ("sources", 0.5)])
     [('trust in its sources', 3.5), ('how it is written', -1.0)]
@@ -109,12 +117,13 @@ def themes(signals: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
     gaps = defaultdict[str, float](float)
     for label, gap in signals:
         gaps[_THEMES.get(label) or _THEMES.get(_GROUPS.get(label, ""), label)] += gap
-    ranked = sorted(gaps.items(), key=lambda each: -abs(each[1]))
-    return [each for each in ranked if abs(each[1]) >= 0.005]
+    ranked = sorted(gaps.items(), key=lambda theme: -abs(theme[1]))
+    return [theme for theme in ranked if abs(theme[1]) >= 0.005]
 
 
-def weighing(signals: Sequence[tuple[str, float]]) -> str:
-    """
+def describe_signals(signals: Sequence[tuple[str, float]]) -> str:
+    """Name the first signal for a value and the first against it, given the largest first.
+
     >>> weighing([("trust", 3.4), ("recency", -1.0), ("likeness", 0.2)])
     'Most in its favour: trust. Most against it: recency.'
     """
@@ -123,5 +132,6 @@ def weighing(signals: Sequence[tuple[str, float]]) -> str:
     return f"{pro} {con}".strip()
 
 
-def place(partition: int | None, offset: int | None, item: int | None) -> str:
+def describe_position(partition: int | None, offset: int | None, item: int | None) -> str:
+    """Describe where an item is in a topic, such as "partition 0, offset 12, item 3"."""
     return f"partition {partition}, offset {offset}" + f", item {item}" * (item is not None)

@@ -16,8 +16,16 @@ from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.memory import MemoryBroker
 from stream_fusion.stream.ports import FetchRequest, Outgoing, Partition
 from stream_fusion.web import decisions, review_queue
-from stream_fusion.web.index import activity, entities, history, letters, review, search, summaries
-from stream_fusion.web.index.database import FORMAT, Database, note
+from stream_fusion.web.index import (
+    activity,
+    dead_letters,
+    entities,
+    history,
+    review,
+    search,
+    summaries,
+)
+from stream_fusion.web.index.database import FORMAT, Database, get_metadata
 from stream_fusion.web.index.indexer import Indexer
 from stream_fusion.web.index.paging import page_of
 from tests.support.kafka.harness import record
@@ -55,7 +63,7 @@ class Scene:
 
     def fetch(self, topic, now=None):
         ids = {name: self.kafka.topic_ids[name] for name in self.indexer.appliers}
-        self.indexer.note_topic_ids(ids, now or time.time())
+        self.indexer.check_topic_ids(ids, now or time.time())
         logs = [each for each in self.kafka.logs if each.topic == topic]
         offsets = {each: self.indexer.offsets.get(each, 0) for each in logs}
         return MemoryBroker(self.kafka, "", None).fetch(FetchRequest(offsets, 0, 2**30))
@@ -65,7 +73,7 @@ class Scene:
             self.indexer.apply(self.fetch(topic, now))
             self.indexer.forget_erased()
             self.indexer.scrub()
-        self.indexer.tidy({})
+        self.indexer.clean_up({})
         self.indexer.scrub()
 
     def make_anew(self, topic):
@@ -205,7 +213,7 @@ def test_a_merged_id_leads_through_the_chain_until_it_stands_again(scene):
     merge = {"cluster_id": "b", "merged_into": "c"}
     scene.send("clusters", assigned("a", "c"), assigned("b", "c"), merge)
     assert [entities.resolve(scene.db, name) for name in "abcd"] == ["c", "c", "c", None]
-    assert (scene.found("a"), note(scene.db, "entities")) == (["c"], 1)
+    assert (scene.found("a"), get_metadata(scene.db, "entities")) == (["c"], 1)
     scene.send("clusters", assigned("a", "a"), {"cluster_id": "a", "merged_into": None})
     assert entities.resolve(scene.db, "a") == "a"
     scene.send("records", {"source": "crm", "record_id": "a", "deleted": True})
@@ -226,7 +234,7 @@ def test_the_queue_is_that_of_the_review_command(scene):
     scene.send("clusters", assigned("q", "other"))
     listed, after = [], None
     while after or not listed:
-        page = page_of(review_queue.doubts(scene.db, review.Filter(), after), 4)
+        page = page_of(review_queue.review_items(scene.db, review.Filter(), after), 4)
         listed, after = listed + page.items, page.next
     fused = entities.newest(scene.db, 100, "").items
     assert [each.kind for each in listed[:3]] == ["suspended", "contradicted", "cell"]
@@ -234,7 +242,8 @@ def test_the_queue_is_that_of_the_review_command(scene):
         doubt[:2] for doubt in cells_to_review(fused, 100)
     ]
     some = [
-        entry for entry, _ in review_queue.doubts(scene.db, review.Filter("all", "ZIP", 0.6), "")
+        entry
+        for entry, _ in review_queue.review_items(scene.db, review.Filter("all", "ZIP", 0.6), "")
     ]
     assert [(each.cluster_id, each.name) for each in some] == [
         doubt[:2] for doubt in cells_to_review(fused, 100, 0.6, ["ZIP"])
@@ -246,7 +255,7 @@ def test_the_queue_is_that_of_the_review_command(scene):
 def test_a_spot_check_takes_every_cell_as_often_whatever_its_entity_has(scene):
     scene.send("records", record("wide", 1, a=1, b=1, c=1, d=1), record("slim", 2, a=1))
     scene.send("overrides", override("wide", "d", 2))
-    drawn = [review_queue.draw(scene.db, seed)[1:4:2] for seed in range(800)]
+    drawn = [review_queue.draw_random_cell(scene.db, seed)[1:4:2] for seed in range(800)]
     shares = {cell: drawn.count(cell) / len(drawn) for cell in set(drawn)}
     cells = ("wide", "a"), ("wide", "b"), ("wide", "c"), ("slim", "a")
     assert shares == pytest.approx(dict.fromkeys(cells, 0.25), abs=0.05)
@@ -315,7 +324,7 @@ def test_fillers_and_foreign_messages_are_passed_over(scene):
             scene.kafka.append(Outgoing(topic, value, key, 0), 0)
     scene.read()
     assert (scene.found("oslo"), len(scene.changes("a")), scene.decisions()) == (["a"], 1, [])
-    assert letters.counts(scene.db) == {}
+    assert dead_letters.counts(scene.db) == {}
 
 
 def test_an_override_of_an_ignored_attribute_is_not_stored(scene):
@@ -326,9 +335,9 @@ def test_an_override_of_an_ignored_attribute_is_not_stored(scene):
 
 def test_letters_go_when_they_are_cleared_from_the_topic(scene):
     scene.send("records", {"cluster_id": "a"}, {"cluster_id": "b"}, "text")
-    assert letters.counts(scene.db) == {"missing_field": 2, "bad_field": 1}
-    scene.indexer.tidy({Partition(scene.topics.dead_letters, 0): 2})
-    assert letters.counts(scene.db) == {"bad_field": 1}
+    assert dead_letters.counts(scene.db) == {"missing_field": 2, "bad_field": 1}
+    scene.indexer.clean_up({Partition(scene.topics.dead_letters, 0): 2})
+    assert dead_letters.counts(scene.db) == {"bad_field": 1}
 
 
 def test_a_fused_topic_made_anew_keeps_history_and_loses_what_went_meanwhile(scene):
@@ -346,7 +355,7 @@ def test_a_service_made_anew_leaves_nothing_of_the_old_one(scene):
     for topic in scene.indexer.appliers:
         scene.make_anew(topic)
     scene.read()
-    assert (note(scene.db, "entities"), scene.decisions()) == (0, [])
+    assert (get_metadata(scene.db, "entities"), scene.decisions()) == (0, [])
     assert MARKER.encode() not in scene.bytes()
 
 
@@ -392,7 +401,7 @@ def test_an_erased_entity_leaves_no_byte_in_whatever_order_the_topics_are_read(s
         2,
         ["host"],
     )
-    assert letters.counts(scene.db) == {"missing_field": 1}
+    assert dead_letters.counts(scene.db) == {"missing_field": 1}
 
 
 def test_the_past_of_an_erased_entity_without_records_reaches_to_its_tombstone(scene):

@@ -1,1 +1,4 @@
-"""The SQLite index. Each module writes and reads its own tables of `schema.sql`."""
+"""This package is the SQLite index.
+
+Each module writes and reads its own tables, which the `format-*.sql` scripts define.
+"""

@@ -1,4 +1,4 @@
-"""Who decided what: the overrides, labels, pins and erasures in the input topics."""
+"""Logs who decided what, from the overrides, labels, pins and erasures in the input topics."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,7 +29,7 @@ from stream_fusion.stream.ports import Message
 from stream_fusion.values.folding import caseless
 from stream_fusion.web.index import identity
 from stream_fusion.web.index.database import Db, rows_by_key
-from stream_fusion.web.index.paging import LAST, Integer, Page, key_in, page_of
+from stream_fusion.web.index.paging import LAST, Integer, Page, decode_cursor, page_of
 
 Action = Literal[
     "correct", "confirm", "clear", "lift",
@@ -42,7 +42,7 @@ _Z = 1.96  # For 95%.
 
 
 class Context(msgspec.Struct, omit_defaults=True):
-    """The field `context`, which the server adds to its messages and the workers pass over."""
+    """Holds the `context` field, which the server adds to its messages and the workers ignore."""
 
     ref: str | None = None
     steward: str | None = None
@@ -55,6 +55,8 @@ class Context(msgspec.Struct, omit_defaults=True):
 
 
 class Decision(msgspec.Struct, omit_defaults=True):
+    """Describes one decision of a steward, as the activity log stores it."""
+
     action: Action
     cluster_id: str
     steward: str | None = None
@@ -67,15 +69,20 @@ class Decision(msgspec.Struct, omit_defaults=True):
 
     @property
     def target(self) -> str:
-        """With the cluster: what a later decision replaces."""
+        """Return the key of what was decided within the cluster.
+
+        A later decision with the same cluster and target replaces this one.
+        """
         if self.override:
-            return cell(self.override.attribute)
+            return cell_target(self.override.attribute)
         if self.label:
-            return fact(self.label.label.relation, self.label.label.object)
+            return fact_target(self.label.label.relation, self.label.label.object)
         return "erasure" if self.action in ("erase", "readmit") else MEMBERS
 
 
-class Entry(NamedTuple):
+class ActivityEntry(NamedTuple):
+    """Holds a logged decision with its time and, if a page sent it, its reference."""
+
     id: int
     time: int
     ref: str | None
@@ -83,12 +90,14 @@ class Entry(NamedTuple):
 
 
 class Precision(NamedTuple):
+    """Counts the spot checks of a model, and how many of them found the value right."""
+
     checked: int
     right: int
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's, which holds for few answers too.
+        """Return the 95% Wilson score interval, which is valid for few answers too.
 
         >>> [round(bound, 3) for bound in Precision(20, 18).interval]
         [0.699, 0.972]
@@ -104,30 +113,34 @@ _ENTRIES = "SELECT id, time, ref, decision FROM activity"
 _LATEST_FIRST = "ORDER BY time DESC, id DESC"
 
 
-def cell(attribute: str) -> str:
+def cell_target(attribute: str) -> str:
+    """Return the target key of decisions on an attribute's value."""
     return f"cell {name_key(attribute)}"
 
 
-def fact(relation: str, target: str) -> str:
-    return f"fact {caseless(relation)}\n{caseless(target)}"
+def fact_target(relation: str, fact_object: str) -> str:
+    """Return the target key of decisions on a fact."""
+    return f"fact {caseless(relation)}\n{caseless(fact_object)}"
 
 
 def apply_overrides(db: Db, messages: Iterable[Message], config: Config, ignored: Ignored) -> None:
+    """Log each override in these messages as a decision, unless its attribute is ignored."""
     for message in messages:
         for item, change in usable_items(message, parse_override, config.real_ids):
             assert isinstance(change, OverrideChange)
             if ignored.has_attribute(change.attribute):
                 continue
-            context = _context(item)
+            context = _context_of(item)
             action: Action = "clear" if change.value is None else "correct"
             action = "lift" if change.deleted else "confirm" if context.confirms else action
             decision = Decision(action, change.cluster_id, change.steward, change.reason)
             decision.override, decision.records = change, change.records or ()
-            _add(db, message, change.stamp.place, decision, context)
+            _insert_decision(db, message, change.stamp.place, decision, context)
 
 
 def apply_facts(db: Db, messages: Iterable[Message], config: Config, ignored: Ignored) -> None:
-    for message in (each for each in messages if b'"correct"' in (each.value or b"")):
+    """Log each label in these messages as a decision, unless its relation is ignored."""
+    for message in (m for m in messages if b'"correct"' in (m.value or b"")):
         for item, change in usable_items(message, parse_fact, config.real_ids):
             if isinstance(change, LabelChange) and not uses_relation(
                 change.label, ignored.relations
@@ -136,58 +149,78 @@ def apply_facts(db: Db, messages: Iterable[Message], config: Config, ignored: Ig
                 action: Action = "accept" if label.correct else "reject"
                 decision = Decision("withdraw" if change.deleted else action, label.subject)
                 decision.label, decision.origin = change, label.via.subject if label.via else None
-                _add(db, message, change.stamp.place, decision, _context(item))
+                _insert_decision(db, message, change.stamp.place, decision, _context_of(item))
 
 
 def apply_clusters(db: Db, messages: Iterable[Message], config: Config) -> None:
-    """A message's pins that go the same way are one decision."""
+    """Log the pins and erasures of the clusters topic, and store its assignments and merges.
+
+    The pins of one message count as one decision if they have the same origin, destination, steward
+    and reason.
+    """
     for message in messages:
         moves = defaultdict[tuple[Any, ...], list[tuple[Item, Assignment]]](list)
         merged = set()
         for item, change in usable_items(message, parse_identity, config.real_ids):
             if isinstance(change, Erasure):
                 decision = Decision("readmit" if change.lifted else "erase", change.cluster_id)
-                _add(db, message, change.stamp.place, decision, Context())
+                _insert_decision(db, message, change.stamp.place, decision, Context())
                 continue
             assert isinstance(change, Assignment | Merge)
             if isinstance(change, Merge):
                 merged.add((change.cluster_id, change.merged_into))
             elif change.pinned:
-                way = (*_way(db, change), change.is_empty, change.steward, change.reason)
-                moves[way].append((item, change))
-            identity.note(db, change)
-        for (origin, name, is_lift, *signed), pins in moves.items():
-            action: Action = "join" if (origin, name) in merged or len(pins) > 1 else "move"
-            decision = Decision("unpin" if is_lift else action, name or origin or "", *signed)
+                move = (
+                    *_origin_and_destination(db, change),
+                    change.is_empty,
+                    change.steward,
+                    change.reason,
+                )
+                moves[move].append((item, change))
+            identity.add_change(db, change)
+        for (origin, destination, is_lift, *signature), pins in moves.items():
+            action: Action = "join" if (origin, destination) in merged or len(pins) > 1 else "move"
+            decision = Decision(
+                "unpin" if is_lift else action, destination or origin or "", *signature
+            )
             decision.origin = origin
             decision.records = tuple((pin.source, pin.record_id) for _, pin in pins)
-            _add(db, message, pins[0][1].stamp.place, decision, _context(pins[0][0]))
+            _insert_decision(db, message, pins[0][1].stamp.place, decision, _context_of(pins[0][0]))
 
 
-def entries(db: Db, steward: str, cluster_id: str, limit: int, after: str | None) -> Page[Entry]:
-    """The latest first. An empty filter is none."""
+def entries(
+    db: Db, steward: str, cluster_id: str, limit: int, after: str | None
+) -> Page[ActivityEntry]:
+    """Return a page of the activity log, the latest first. An empty filter matches everything."""
     where, parameters = "(time, id) < (?, ?)", list[object]()
-    parameters += key_in(after, tuple[Integer, Integer], (LAST, LAST))
+    parameters += decode_cursor(after, tuple[Integer, Integer], (LAST, LAST))
     if steward:
         where += " AND steward = ?"
         parameters.append(steward)
     if cluster_id:
         where += " AND (cluster_id = ? OR origin = ?)"
         parameters += cluster_id, cluster_id
-    return page_of((((e.time, e.id), e) for e in _entries(db, where, *parameters)), limit)
+    return page_of(
+        (((entry.time, entry.id), entry) for entry in _entries(db, where, *parameters)), limit
+    )
 
 
-def latest(db: Db, cluster_id: str, target: str) -> Entry | None:
+def latest(db: Db, cluster_id: str, target: str) -> ActivityEntry | None:
+    """Return the latest decision on a target in this cluster, or None if there is none."""
     where = "(cluster_id = ?1 OR origin = ?1) AND target = ?2"
     return next(_entries(db, where, cluster_id, target), None)
 
 
-def by_ref(db: Db, ref: str) -> Entry | None:
+def by_ref(db: Db, ref: str) -> ActivityEntry | None:
+    """Return the decision that was sent with this reference, or None if it is not indexed."""
     return next(_entries(db, "ref = ?", ref), None)
 
 
 def precision(db: Db, model: str) -> Precision:
-    """An answer that was undone does not count. Of several on one cell, the last does."""
+    """Count the spot checks of a model, and how many of them found the value right.
+
+    Only the last answer on each cell counts, and an answer that was undone does not.
+    """
     answers = """
         SELECT was_right, max(time) FROM activity WHERE checked_model = ?
         GROUP BY cluster_id, target"""
@@ -196,10 +229,12 @@ def precision(db: Db, model: str) -> Precision:
 
 
 def expire(db: Db, cutoff: int) -> None:
+    """Delete the decisions that are older than the cutoff."""
     db.execute("DELETE FROM activity WHERE time < ?", (cutoff,))
 
 
 def remove_ignored(db: Db, ignored: Ignored) -> None:
+    """Delete the decisions on ignored attributes and relations."""
     for key, stored in rows_by_key(db, "activity", "id", "decision"):
         override, label = (decision := _decode(stored)).override, decision.label
         if (override and ignored.has_attribute(override.attribute)) or (
@@ -208,20 +243,25 @@ def remove_ignored(db: Db, ignored: Ignored) -> None:
             db.execute("DELETE FROM activity WHERE id = ?", (key,))
 
 
-def _entries(db: Db, where: str, *parameters: object) -> Iterator[Entry]:
+def _entries(db: Db, where: str, *parameters: object) -> Iterator[ActivityEntry]:
+    """Return the entries that match an SQL condition, the latest first."""
     rows = db.execute(f"{_ENTRIES} WHERE {where} {_LATEST_FIRST}", parameters)
-    return (Entry(key, time, ref, _decode(decision)) for key, time, ref, decision in rows)
+    return (ActivityEntry(key, time, ref, _decode(decision)) for key, time, ref, decision in rows)
 
 
-def _way(db: Db, pin: Assignment) -> Sequence[str | None]:
-    """From where, and to where. A lift says neither."""
+def _origin_and_destination(db: Db, pin: Assignment) -> Sequence[str | None]:
+    """Return the cluster that a pin moves its record from, and the one that it moves it to.
+
+    A lift names neither, so they are looked up in the current clustering.
+    """
     if not pin.is_empty:
         return pin.origin, pin.cluster_id
     state = identity.clustering(db, (), [record := (pin.source, pin.record_id)])
     return state.entity_of(record), state.under_pins(record)
 
 
-def _context(item: Item) -> Context:
+def _context_of(item: Item) -> Context:
+    """Return an item's context, or an empty one if it is missing, invalid or too long."""
     with suppress(msgspec.ValidationError):
         context = msgspec.convert(item.get("context") or {}, Context)
         if len(encode(context)) < 8 * FACT_TEXT_LENGTH:
@@ -229,13 +269,16 @@ def _context(item: Item) -> Context:
     return Context()
 
 
-def _add(db: Db, message: Message, place: int, decision: Decision, context: Context) -> None:
+def _insert_decision(
+    db: Db, message: Message, place: int, decision: Decision, context: Context
+) -> None:
+    """Insert a decision and the records that it names, unless it was read before."""
     decision.steward = context.steward or decision.steward
     decision.reason = context.reason or decision.reason
     decision.undoes = context.undoes
-    origin = message.topic, message.partition, message.offset, place, message.timestamp
+    position = message.topic, message.partition, message.offset, place, message.timestamp
     row = (
-        *(" ".join(map(str, origin)), message.timestamp),
+        *(" ".join(map(str, position)), message.timestamp),
         *(decision.cluster_id, decision.origin, decision.target, decision.steward),
         *(context.ref, context.checked_model, context.was_right, encode(decision)),
     )

@@ -1,4 +1,4 @@
-"""The index's file. One thread writes it, and each request reads a snapshot."""
+"""Manages the index's SQLite file. One thread writes it, and each request reads a snapshot."""
 
 import fcntl
 import sqlite3
@@ -16,6 +16,8 @@ Db = sqlite3.Connection
 
 
 class Database:
+    """Locks the index's folder, and opens, creates or upgrades the SQLite file in it."""
+
     def __init__(self, folder: Path, rebuild: bool = False) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.chmod(0o700)  # A volume's group may have been let in.
@@ -40,30 +42,36 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Db]:
+        """Yield a read-only connection that sees one consistent snapshot."""
         with closing(self._connect()) as db:
             db.executescript("PRAGMA query_only = ON; BEGIN")
             yield db
 
     @contextmanager
     def writing(self) -> Iterator[Db]:
+        """Yield the writer's connection in a transaction, which commits unless the block raises."""
         with self.writer:
             self.writer.execute("BEGIN IMMEDIATE")
             yield self.writer
 
     def rewrite(self) -> bool:
-        """Leaves no byte of a deleted row in the files. False if a reader has held that up.
+        """Rewrite the files so that they keep no byte of a deleted row.
+
+        Return False if a reader has kept the rewrite from finishing.
 
         `secure_delete` would not do: it misses what a page keeps of the rows that were moved off
         it, and the full-text index keeps deleted words until its segments are merged.
         """
         self.writer.execute("INSERT INTO search (search) VALUES ('optimize')")
         self.writer.execute("VACUUM")
-        return not one(self.writer, "PRAGMA wal_checkpoint(TRUNCATE)")
+        return not scalar(self.writer, "PRAGMA wal_checkpoint(TRUNCATE)")
 
     def size(self) -> int:
+        """Return the total size of the index's files, in bytes."""
         return sum(file.stat().st_size for file in self._files())
 
     def failure(self, error: sqlite3.Error) -> FusionError:
+        """Turn an SQLite error into one that names the file and a remedy."""
         return FusionError(
             f"{self._path}: {error}. Check the disk, and that it has room. If the file is "
             "damaged, start with --rebuild."
@@ -80,7 +88,8 @@ class Database:
         return sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
 
     def _prepare(self) -> None:
-        if (version := one(self.writer, "PRAGMA user_version")) > FORMAT:
+        """Configure SQLite and migrate the schema to `FORMAT`. A newer format is refused."""
+        if (version := scalar(self.writer, "PRAGMA user_version")) > FORMAT:
             self.close()
             raise FusionError(
                 f"{self._path} was written by a newer release (format {version}; this one reads "
@@ -99,13 +108,14 @@ class Database:
             self.writer.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
 
 
-def one(db: Db, query: str, *parameters: object) -> Any:
-    """The first column of the first row, or None."""
+def scalar(db: Db, query: str, *parameters: object) -> Any:
+    """Return the first column of a query's first row, or None if it has no rows."""
     row = db.execute(query, parameters).fetchone()
     return row and row[0]
 
 
 def column(db: Db, query: str, *parameters: object) -> list[Any]:
+    """Return the first column of all of a query's rows."""
     return [row[0] for row in db.execute(query, parameters)]
 
 
@@ -118,9 +128,11 @@ def rows_by_key(db: Db, table: str, key: str, columns: str) -> Iterator[Any]:
         rows = db.execute(query % f"WHERE {key} > ?", rows[-1][:1]).fetchall()
 
 
-def note(db: Db, name: str) -> Any:
-    return one(db, "SELECT value FROM notes WHERE name = ?", name)
+def get_metadata(db: Db, name: str) -> Any:
+    """Return a value from the key-value table `notes`, or None if it is not set."""
+    return scalar(db, "SELECT value FROM notes WHERE name = ?", name)
 
 
-def set_note(db: Db, name: str, value: object) -> None:
+def set_metadata(db: Db, name: str, value: object) -> None:
+    """Store a value in the key-value table `notes`."""
     db.execute("REPLACE INTO notes VALUES (?, ?)", (name, value))

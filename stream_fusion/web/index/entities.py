@@ -1,4 +1,4 @@
-"""Each entity's fused record, and what the workers made it of."""
+"""Stores each entity's fused record, and a copy of the state that the workers fused it from."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -15,139 +15,162 @@ from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Message
 from stream_fusion.web.index import erasure, history, review
-from stream_fusion.web.index.database import Db, column, one, set_note
-from stream_fusion.web.index.paging import LAST, Integer, Page, key_in, page_of
+from stream_fusion.web.index.database import Db, column, scalar, set_metadata
+from stream_fusion.web.index.paging import LAST, Integer, Page, decode_cursor, page_of
 
 
 class Published(NamedTuple):
+    """Holds a fused record with the time of its message, in milliseconds."""
+
     record: FusedRecord
     time: int
 
 
 def apply_fused(db: Db, messages: Iterable[Message], ignored: Ignored) -> None:
+    """Store the fused records and apply the tombstones in these messages of the fused topic."""
     attributes, model = set[str](), None
     replayed = dict(db.execute("SELECT number, next FROM replayed"))
     for message in messages:
-        if not message.key:  # A purge's filler.
+        if not message.key:  # A purge writes such messages as filler.
             continue
         name = message.key.decode(errors="replace")
         is_replay = message.offset < replayed.get(message.partition, 0)
         if message.value is None and not is_replay:
             survivor = dict(message.headers).get("merged_into")
-            _end(db, name, message.timestamp, survivor.decode() if survivor else None)
-        elif message.value and (record := _put(db, name, message, ignored, is_replay)):
+            _end_entity(db, name, message.timestamp, survivor.decode() if survivor else None)
+        elif message.value and (record := _store_fused(db, name, message, ignored, is_replay)):
             attributes.update(record.evidence)
             model = record.model
     db.executemany("INSERT OR IGNORE INTO attributes VALUES (?)", zip(attributes))
     if model:
-        set_note(db, "model", model)
+        set_metadata(db, "model", model)
 
 
 def apply_changelog(db: Db, messages: Iterable[Message], ignored: Ignored) -> None:
+    """Copy the entities' parts, tracked overrides and ends from these changelog messages."""
     for message in messages:
         key, value = message.key or b"", message.value
         if key.startswith(keys.VERSIONS) and value:
-            _note_version(db, keys.name_in(key), decode_emitted(value), message.timestamp)
+            _track_emitted_version(db, keys.name_in(key), decode_emitted(value), message.timestamp)
         elif key.startswith((keys.PARTS, keys.TRACKED_OVERRIDES)):
             value = strip_entry(key, value, ignored) if value and ignored else value
-            erasure.note_state(db, key, value, message.timestamp)
+            erasure.track_state_change(db, key, value, message.timestamp)
             if value is None:
                 db.execute("DELETE FROM state WHERE key = ?", (key,))
             else:
                 db.execute("REPLACE INTO state VALUES (?, ?)", (key, value))
             if key.startswith(keys.TRACKED_OVERRIDES):
-                review.note_followed(db, key, value)
+                review.update_tracked_override(db, key, value)
             else:
                 _mark_stale(db, keys.name_in(key))
 
 
-def end_missed(db: Db, before: int) -> None:
-    """Kafka drops tombstones in time, and a fused topic made anew has none. The changelog tells."""
+def apply_missed_tombstones(db: Db, before: int) -> None:
+    """Remove the entities that ended before this time, but whose tombstone was never read.
+
+    Kafka drops tombstones after a while, and a recreated fused topic has none. The changelog still
+    shows which entities have ended.
+    """
     missed = """
         SELECT cluster_id, ended.time, survivor FROM ended CROSS JOIN entities USING (cluster_id)
         WHERE ended.version > entities.version AND ended.time < ?"""
     for row in db.execute(missed, (before,)).fetchall():
-        _end(db, *row)
+        _end_entity(db, *row)
 
 
 def published(db: Db, cluster_id: str) -> Published | None:
+    """Return an entity's fused record with its time, or None if it does not exist."""
     query = "SELECT record, time FROM entities WHERE cluster_id = ?"
     row = db.execute(query, (cluster_id,)).fetchone()
     return Published(decode_fused(row[0]), row[1]) if row else None
 
 
 def fused(db: Db, cluster_id: str | None) -> FusedRecord | None:
+    """Return the fused record with exactly this id, or None. Merges are not followed."""
     found = published(db, cluster_id) if cluster_id else None
     return found.record if found else None
 
 
 def time_of(db: Db, cluster_id: str) -> int:
-    return int(one(db, "SELECT time FROM entities WHERE cluster_id = ?", cluster_id))
+    """Return when an existing entity's fused record was published, in milliseconds."""
+    return int(scalar(db, "SELECT time FROM entities WHERE cluster_id = ?", cluster_id))
 
 
 def newest(db: Db, limit: int, after: str) -> Page[FusedRecord]:
+    """Return a page of fused records, the most recently added entity first."""
     query = "SELECT id, record FROM entities WHERE id < ? ORDER BY id DESC"
-    rows = db.execute(query, (key_in(after, Integer, LAST),))
+    rows = db.execute(query, (decode_cursor(after, Integer, LAST),))
     return page_of(((key, decode_fused(record)) for key, record in rows), limit)
 
 
 def resolve(db: Db, cluster_id: str) -> str | None:
-    """The entity that has the id, or that it has merged into, perhaps by way of others."""
-    name, passed = cluster_id, set[str]()
-    while name and name not in passed:
-        if one(db, "SELECT 1 FROM entities WHERE cluster_id = ?", name):
+    """Follow merges from this id, and return the current entity's id, or None if there is none."""
+    name, visited = cluster_id, set[str]()
+    while name and name not in visited:
+        if scalar(db, "SELECT 1 FROM entities WHERE cluster_id = ?", name):
             return name
-        passed.add(name)
-        name = one(db, "SELECT survivor FROM ended WHERE cluster_id = ?", name)
+        visited.add(name)
+        name = scalar(db, "SELECT survivor FROM ended WHERE cluster_id = ?", name)
     return None
 
 
 def was_used(db: Db, cluster_id: str) -> bool:
+    """Return whether a current or an ended entity has this id."""
     tables = "entities", "ended"
-    return any(one(db, f"SELECT 1 FROM {each} WHERE cluster_id = ?", cluster_id) for each in tables)
+    return any(
+        scalar(db, f"SELECT 1 FROM {table} WHERE cluster_id = ?", cluster_id) for table in tables
+    )
 
 
 def parts(db: Db, cluster_id: str) -> list[Part]:
+    """Return all parts of an entity's state, such as its records, overrides and facts."""
     return _parts_from(db, keys.named(keys.PARTS, cluster_id), -1)
 
 
-def records(db: Db, cluster_id: str, most: int = -1) -> list[RecordChange]:
+def records(db: Db, cluster_id: str, limit: int = -1) -> list[RecordChange]:
+    """Return an entity's current source records. A `limit` of -1 reads them all."""
     return records_among(
-        _parts_from(db, keys.named(keys.PARTS, cluster_id) + keys.RECORD_PART, most)
+        _parts_from(db, keys.named(keys.PARTS, cluster_id) + keys.RECORD_PART, limit)
     )
 
 
 def overrides(db: Db, cluster_id: str) -> list[OverrideChange]:
-    """Those that stand in it, whether they apply or have lapsed."""
+    """Return an entity's current overrides, whether they apply or have lapsed."""
     return entity_of(cluster_id, parts(db, cluster_id), Schema()).overrides
 
 
 def attributes(db: Db) -> list[str]:
+    """Return the names of all attributes that have been seen in a fused record."""
     return column(db, "SELECT name FROM attributes")
 
 
-def _parts_from(db: Db, prefix: bytes, most: int) -> list[Part]:
+def _parts_from(db: Db, prefix: bytes, limit: int) -> list[Part]:
+    """Return up to `limit` parts whose keys start with the prefix."""
     query = "SELECT value FROM state WHERE key > ? AND key < ? LIMIT ?"
-    return list(map(decode_part, column(db, query, prefix, prefix + keys.END, most)))
+    return list(map(decode_part, column(db, query, prefix, prefix + keys.END, limit)))
 
 
-def _put(
+def _store_fused(
     db: Db, name: str, fetched: Message, ignored: Ignored, is_replay: bool
 ) -> FusedRecord | None:
-    """A replay only gives the current record back what is no longer ignored."""
+    """Store a fused record without its ignored values, and return it, or None if it is skipped.
+
+    A replayed message adds no history. It only gives the current version back the values that are
+    no longer ignored.
+    """
     message, time = fetched.value or b"", fetched.timestamp
     try:
         record = decode_fused(message)
-    except (*UNREADABLE, UnicodeDecodeError):  # Some other producer's.
+    except (*UNREADABLE, UnicodeDecodeError):  # Another producer wrote it.
         return None
     if ignored and (stripped := ignored.strip_fused(record)) != record:
         record, message = stripped, encode(stripped)
     before = fused(db, name)
     if not is_replay:
-        history.note(db, name, time, before, record)
+        history.add_event(db, name, time, before, record)
     elif not before or before.version != record.version:
         return None
-    _note_replaced(db, before, record, ignored)
+    _flag_ignored_alternatives(db, before, record, ignored)
     db.execute(
         """INSERT INTO entities VALUES (NULL, ?, ?, ?, ?) ON CONFLICT (cluster_id) DO UPDATE
         SET version = excluded.version, time = excluded.time, record = excluded.record""",
@@ -157,29 +180,37 @@ def _put(
     return record
 
 
-def _note_replaced(db: Db, old: FusedRecord | None, new: FusedRecord, ignored: Ignored) -> None:
-    """Alternatives name no source, so those of ignored sources go only with the record."""
+def _flag_ignored_alternatives(
+    db: Db, old: FusedRecord | None, new: FusedRecord, ignored: Ignored
+) -> None:
+    """Flag the files for a rewrite if the replaced record may hold ignored sources' values.
+
+    Alternatives name no source, so those of ignored sources disappear only when the workers replace
+    the whole record.
+    """
     if old and old.model != new.model and (ignored.sources or ignored.source_attributes):
-        erasure.note_leftovers(db, True)
+        erasure.set_has_leftovers(db, True)
 
 
-def _end(db: Db, name: str, time: int, survivor: str | None) -> None:
+def _end_entity(db: Db, name: str, time: int, survivor: str | None) -> None:
+    """Remove an entity that was deleted or merged, and record its end and its survivor."""
     db.execute(
         """INSERT INTO ended VALUES (?, 0, ?, ?)
         ON CONFLICT (cluster_id) DO UPDATE SET survivor = excluded.survivor""",
         (name, time, survivor),
     )
     if before := fused(db, name):
-        history.note(db, name, time, before, None, survivor)
+        history.add_event(db, name, time, before, None, survivor)
         db.execute("DELETE FROM entities WHERE cluster_id = ?", (name,))
-        # At once, since under a backlog its refresh may be long in coming.
+        # Its words are deleted at once, since a backlog may delay its refresh for long.
         summary = "SELECT id FROM summaries WHERE cluster_id = ?"
-        db.execute("DELETE FROM search WHERE rowid = ?", (one(db, summary, name),))
-        erasure.note_removal(db, name)
+        db.execute("DELETE FROM search WHERE rowid = ?", (scalar(db, summary, name),))
+        erasure.flag_if_erased(db, name)
         _mark_stale(db, name)
 
 
-def _note_version(db: Db, name: str, emitted: EmittedVersion, time: int) -> None:
+def _track_emitted_version(db: Db, name: str, emitted: EmittedVersion, time: int) -> None:
+    """Record whether the version that a worker last emitted ended the entity."""
     if emitted.survivor or not emitted.digest:
         row = name, emitted.version, time, emitted.survivor
         db.execute("REPLACE INTO ended VALUES (?, ?, ?, ?)", row)

@@ -1,4 +1,4 @@
-"""What changed from one fused record of an entity to the next, and why."""
+"""Records what changed from one fused record of an entity to the next, and why."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -12,10 +12,12 @@ from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.records.names import name_key
 from stream_fusion.web import wording
 from stream_fusion.web.index.database import Db, rows_by_key
-from stream_fusion.web.index.paging import LAST, Integer, Page, key_in, page_of
+from stream_fusion.web.index.paging import LAST, Integer, Page, decode_cursor, page_of
 
 
 class ValueChange(Struct, array_like=True, gc=False):
+    """Holds one attribute's old and new value, as the history stores them."""
+
     attribute: str
     before: Any
     after: Any
@@ -24,19 +26,20 @@ class ValueChange(Struct, array_like=True, gc=False):
 
 
 class Event(Struct, omit_defaults=True, gc=False):
-    """One message of the fused topic."""
+    """Describes what one message of the fused topic changed in its entity."""
 
     version: int | None  # None for a tombstone.
     changes: list[ValueChange]
     is_first: bool = False
     has_new_model: bool = False
-    joined: int = 0  # Records.
+    joined: int = 0  # The number of records that joined the entity.
     left: int = 0
     absorbed: list[str] = []
     merged_into: str | None = None
 
     @property
     def is_worth_keeping(self) -> bool:
+        """Return whether the entity began or ended, or its values, records or merges changed."""
         is_first_or_last = self.is_first or self.version is None
         return bool(self.changes or self.joined or self.left or self.absorbed or is_first_or_last)
 
@@ -56,39 +59,43 @@ class Change(Struct):
     reason: str | None
 
 
-class Entry(NamedTuple):
+class HistoryEntry(NamedTuple):
+    """Holds one event of an entity's history with its time, and puts it into words."""
+
     time: int
     event: Event
 
     def changes(self) -> list[Change]:
-        return [self._told(each) for each in self.event.changes]
+        """Return the event's value changes, each with an explanation."""
+        return [self._explained(change) for change in self.event.changes]
 
-    def happenings(self) -> list[str]:
-        """What happened to the entity as a whole."""
+    def entity_changes(self) -> list[str]:
+        """Return sentences on what happened to the entity as a whole, such as a merge."""
         event = self.event
         if event.version is None:
             gone = f"It merged into {event.merged_into}." if event.merged_into else None
             return [gone or "It has no record or fact left."]
-        said = (
+        sentences = (
             event.is_first and f"First seen, with {wording.count(event.joined, 'record')}.",
-            event.absorbed and f"It absorbed {wording.some(event.absorbed)}.",
+            event.absorbed and f"It absorbed {wording.join_names(event.absorbed)}.",
             event.joined
             and not event.is_first
             and f"{wording.count(event.joined, 'record')} came.",
             event.left and f"{wording.count(event.left, 'record')} left.",
             event.has_new_model and "The model or the rules changed.",
         )
-        return [each for each in said if isinstance(each, str)]
+        return [sentence for sentence in sentences if isinstance(sentence, str)]
 
-    def _told(self, change: ValueChange) -> Change:
-        evidence, causes = change.evidence, self.happenings()
+    def _explained(self, change: ValueChange) -> Change:
+        """Return a value change in the API's form, with sentences that say why it happened."""
+        evidence, causes = change.evidence, self.entity_changes()
         is_override = evidence is not None and evidence.decided_by == "override"
         if change.was_override and not is_override and self.event.version:
             causes.append("The override no longer applies.")
         if not causes and not is_override:
             causes.append("A source changed.")
         if evidence:
-            causes.append(wording.decision(evidence))
+            causes.append(wording.describe_decision(evidence))
         elif self.event.version:
             causes.append("No value is left to choose.")
         return Change(
@@ -102,26 +109,31 @@ class Entry(NamedTuple):
 
 
 _decode: Callable[[bytes], Event] = decoder(Event)
-_NOTHING = FusedRecord("", 0, "", {}, {}, {})
+_EMPTY_RECORD = FusedRecord("", 0, "", {}, {}, {})
 
 
-def note(
+def add_event(
     db: Db,
-    name: str,
+    cluster_id: str,
     time: int,
     before: FusedRecord | None,
     after: FusedRecord | None,
     merged_into: str | None = None,
 ) -> None:
-    old, new = before or _NOTHING, after or _NOTHING
+    """Add the difference between two fused records to an entity's history.
+
+    `before` is None for a new entity, and `after` for a tombstone. The records that left are stored
+    too, so that erasing one of them later reaches this history.
+    """
+    old, new = before or _EMPTY_RECORD, after or _EMPTY_RECORD
     left = set(old.members).difference(new.members)
     db.executemany(
         "INSERT INTO departures VALUES (?, ?, ?, ?)",
-        [(each.record_id, each.source or "", name, time) for each in left],
+        [(member.record_id, member.source or "", cluster_id, time) for member in left],
     )
     event = Event(
         after.version if after else None,
-        list(_changes(old, new)),
+        list(_value_changes(old, new)),
         is_first=before is None,
         has_new_model=bool(before and after and old.model != new.model),
         joined=max(new.members_total - old.members_total + len(left), 0),
@@ -130,31 +142,32 @@ def note(
         merged_into=merged_into,
     )
     if event.is_worth_keeping:
-        row = name, time, after is None, encode(event)
+        row = cluster_id, time, after is None, encode(event)
         db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", row)
 
 
-def entries(db: Db, cluster_id: str, limit: int, after: str | None = None) -> Page[Entry]:
-    """The latest first."""
+def entries(db: Db, cluster_id: str, limit: int, after: str | None = None) -> Page[HistoryEntry]:
+    """Return a page of an entity's events, the latest first."""
     query = "SELECT id, time, event FROM history WHERE cluster_id = ? AND id < ? ORDER BY id DESC"
-    rows = db.execute(query, (cluster_id, key_in(after, Integer, LAST)))
-    return page_of(((key, Entry(time, _decode(event))) for key, time, event in rows), limit)
+    rows = db.execute(query, (cluster_id, decode_cursor(after, Integer, LAST)))
+    return page_of(((key, HistoryEntry(time, _decode(event))) for key, time, event in rows), limit)
 
 
 def changes(db: Db, cluster_id: str, limit: int, after: str | None) -> Page[Change]:
-    """The latest first."""
-    last = key_in(after, tuple[Integer, Integer], (LAST, 0))
+    """Return a page of an entity's value changes, the latest first."""
+    last = decode_cursor(after, tuple[Integer, Integer], (LAST, 0))
     query = "SELECT id, time, event FROM history WHERE cluster_id = ? AND id <= ? ORDER BY id DESC"
     keyed = (
         ((key, place), change)
         for key, time, event in db.execute(query, (cluster_id, last[0]))
-        for place, change in enumerate(Entry(time, _decode(event)).changes())
+        for place, change in enumerate(HistoryEntry(time, _decode(event)).changes())
         if key < last[0] or place > last[1]
     )
     return page_of(keyed, limit)
 
 
 def expire(db: Db, cutoff: int) -> None:
+    """Delete the events and the departures of records that are older than the cutoff."""
     db.execute("DELETE FROM history WHERE time < ?", (cutoff,))
     db.execute("DELETE FROM departures WHERE time < ?", (cutoff,))
 
@@ -179,7 +192,10 @@ def remove_ignored(db: Db, ignored: Ignored) -> None:
 def _without_ignored(
     change: ValueChange, ignored: Ignored, is_shown: dict[str, bool]
 ) -> ValueChange | None:
-    """`is_shown` says for each attribute whether its last value was kept, and is updated."""
+    """Return a change with its ignored values blanked, or None if no value is left.
+
+    `is_shown` says for each attribute whether its last value was kept, and is updated.
+    """
     name = change.attribute
     if ignored.has_attribute(name):
         return None
@@ -193,7 +209,8 @@ def _without_ignored(
     return None if change.before is None and change.after is None else change
 
 
-def _changes(old: FusedRecord, new: FusedRecord) -> Iterator[ValueChange]:
+def _value_changes(old: FusedRecord, new: FusedRecord) -> Iterator[ValueChange]:
+    """Yield a change for each attribute whose value or type differs between two records."""
     for name in sorted(old.values.keys() | new.values.keys()):
         before, after = old.values.get(name), new.values.get(name)
         if before != after or type(before) is not type(after):

@@ -1,4 +1,4 @@
-"""Which records belong together: the crosswalk, and the items of the clusters topic."""
+"""Stores which records belong together, from the crosswalk and the clusters topic."""
 
 from collections.abc import Callable, Collection, Iterable
 
@@ -11,17 +11,18 @@ from stream_fusion.fusion.changes import Assignment, Merge, RecordId
 from stream_fusion.resolution.clustering import Clustering
 from stream_fusion.stream.ports import Message
 from stream_fusion.web.index import entities
-from stream_fusion.web.index.database import Db, column, one
+from stream_fusion.web.index.database import Db, column, scalar
 
 _decode: Callable[[bytes], Assignment | Merge] = decoder(Assignment | Merge)
 _OF_RECORD = "WHERE source = ? AND record_id = ?"
 
 
 def apply_crosswalk(db: Db, messages: Iterable[Message]) -> None:
+    """Store or delete each record's cluster, as these messages of the crosswalk topic say."""
     for message in messages:
         try:
             (source, record_id), row = crosswalk_entry(message)
-        except (*UNREADABLE, UnicodeDecodeError):  # Some other producer's.
+        except (*UNREADABLE, UnicodeDecodeError):  # Another producer wrote it.
             continue
         if row:
             db.execute(
@@ -31,7 +32,8 @@ def apply_crosswalk(db: Db, messages: Iterable[Message]) -> None:
             db.execute(f"DELETE FROM crosswalk {_OF_RECORD}", (source, record_id))
 
 
-def note(db: Db, change: Assignment | Merge) -> None:
+def add_change(db: Db, change: Assignment | Merge) -> None:
+    """Store an assignment or a merge, without its steward and reason."""
     record = "", ""
     if isinstance(change, Assignment):
         record = change.record_id, change.source
@@ -42,35 +44,37 @@ def note(db: Db, change: Assignment | Merge) -> None:
 
 
 def exists(db: Db, record: RecordId) -> bool:
-    return bool(one(db, f"SELECT 1 FROM crosswalk {_OF_RECORD}", *record))
+    """Return whether the crosswalk has this record, in a cluster or not."""
+    return bool(scalar(db, f"SELECT 1 FROM crosswalk {_OF_RECORD}", *record))
 
 
 def cluster_of(db: Db, record: RecordId) -> str | None:
-    name: str | None = one(db, f"SELECT cluster_id FROM crosswalk {_OF_RECORD}", *record)
+    """Return a record's cluster id, or None if it is unknown or waits for a cluster."""
+    name: str | None = scalar(db, f"SELECT cluster_id FROM crosswalk {_OF_RECORD}", *record)
     return name
 
 
-def waiting(db: Db, record_id: str) -> list[str]:
-    """The sources whose record of this id is in no cluster."""
+def unclustered_sources(db: Db, record_id: str) -> list[str]:
+    """Return the sources whose record with this id is in no cluster."""
     query = "SELECT source FROM crosswalk WHERE record_id = ? AND cluster_id IS NULL"
     return column(db, query, record_id)
 
 
 def clustering(db: Db, names: Collection[str], records: Collection[RecordId] = ()) -> Clustering:
-    """As much of the whole as a decision on these entities and records turns on."""
+    """Return the part of the clustering that a decision on these entities and records needs."""
     wanted = set(records)
     for name in names:
-        wanted.update((each.source, each.record_id) for each in entities.records(db, name))
+        wanted.update((member.source, member.record_id) for member in entities.records(db, name))
         query = "SELECT source, record_id FROM identity WHERE cluster_id = ? AND record_id != ''"
         wanted.update(db.execute(query, (name,)))
     query = f"SELECT change FROM identity {_OF_RECORD} ORDER BY rowid"
-    changes = [_decode(each) for record in wanted for each in column(db, query, *record)]
+    changes = [_decode(encoded) for record in wanted for encoded in column(db, query, *record)]
     crosswalk = {record: cluster_of(db, record) for record in wanted if exists(db, record)}
-    pending, passed = {*names, *Clustering(crosswalk, changes).used}, set[str]()
+    pending, visited = {*names, *Clustering(crosswalk, changes).used}, set[str]()
     query = "SELECT change FROM identity WHERE cluster_id = ? AND record_id = '' ORDER BY rowid"
     while pending:
-        passed.add(name := pending.pop())
+        visited.add(name := pending.pop())
         merges = [m for m in map(_decode, column(db, query, name)) if isinstance(m, Merge)]
-        pending |= {each.merged_into for each in merges if each.merged_into} - passed
+        pending |= {merge.merged_into for merge in merges if merge.merged_into} - visited
         changes += merges
     return Clustering(crosswalk, changes)

@@ -13,13 +13,16 @@ from stream_fusion.formats.files.fused_files import decode_fused
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Message
 from stream_fusion.web.index import activity, erasure, history, review, summaries
-from stream_fusion.web.index.database import Db, column, note, rows_by_key, set_note
+from stream_fusion.web.index.database import Db, column, get_metadata, rows_by_key, set_metadata
 
-_REFRESHED = 1000
+_REFRESH_BATCH = 1000
 
 
-def note_settings(db: Db, changelog: Iterable[Message]) -> None:
-    """An earlier setting never replaces a later one, even when the changelog is read again."""
+def store_worker_settings(db: Db, changelog: Iterable[Message]) -> None:
+    """Store what each partition's worker ignores, as these changelog messages say.
+
+    An earlier setting never replaces a later one, even when the changelog is read again.
+    """
     db.executemany(
         """INSERT INTO ignored VALUES (?, ?, ?) ON CONFLICT (number) DO UPDATE
         SET at = excluded.at, setting = excluded.setting WHERE excluded.at > at""",
@@ -27,17 +30,21 @@ def note_settings(db: Db, changelog: Iterable[Message]) -> None:
     )
 
 
-def of_workers(db: Db) -> Ignored:
+def ignored_by_workers(db: Db) -> Ignored:
+    """Return everything that any worker ignores."""
     return ignored_by_any(column(db, "SELECT setting FROM ignored"))
 
 
 def in_effect(db: Db) -> Ignored:
     """Return what the index leaves out."""
-    return ignored_by_any([note(db, "ignored")])
+    return ignored_by_any([get_metadata(db, "ignored")])
 
 
 def put_in_effect(db: Db, ignored: Ignored) -> None:
-    """All of it happens in the caller's transaction, so no reader sees a part of the values."""
+    """Record what is now ignored, and remove it from the stored rows.
+
+    All of it happens in the caller's transaction, so no reader sees a part of the values.
+    """
     if not in_effect(db).covers(ignored):
         _strip_state(db, ignored)
         _strip_entities(db, ignored)
@@ -45,13 +52,14 @@ def put_in_effect(db: Db, ignored: Ignored) -> None:
         activity.remove_ignored(db, ignored)
         names = filter(ignored.has_attribute, column(db, "SELECT name FROM attributes"))
         db.executemany("DELETE FROM attributes WHERE name = ?", zip(names))
-        while summaries.refresh(db, _REFRESHED):
+        while summaries.refresh(db, _REFRESH_BATCH):
             pass
-        erasure.note_leftovers(db, True)
-    set_note(db, "ignored", encode_sorted(ignored))
+        erasure.set_has_leftovers(db, True)
+    set_metadata(db, "ignored", encode_sorted(ignored))
 
 
 def _strip_state(db: Db, ignored: Ignored) -> None:
+    """Remove ignored values from the copy of the workers' state, and mark its entities stale."""
     for key, value in rows_by_key(db, "state", "key", "value"):
         if (stripped := strip_entry(key, value, ignored)) == value:
             continue
@@ -60,11 +68,12 @@ def _strip_state(db: Db, ignored: Ignored) -> None:
         else:
             db.execute("UPDATE state SET value = ? WHERE key = ?", (stripped, key))
         if key.startswith(keys.TRACKED_OVERRIDES):
-            review.note_followed(db, key, stripped)
+            review.update_tracked_override(db, key, stripped)
         db.execute("INSERT OR IGNORE INTO stale VALUES (?)", (keys.name_in(key),))
 
 
 def _strip_entities(db: Db, ignored: Ignored) -> None:
+    """Remove ignored values from the fused records, and mark the changed ones stale."""
     for name, message in rows_by_key(db, "entities", "cluster_id", "record"):
         if (stripped := ignored.strip_fused(record := decode_fused(message))) != record:
             row = encode(stripped), name

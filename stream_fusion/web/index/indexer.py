@@ -1,4 +1,7 @@
-"""Messages in, rows out. Offsets share the rows' transaction, so each message counts once."""
+"""Applies the topics' messages to the index.
+
+Offsets are stored in the same transaction as the rows, so each message counts exactly once.
+"""
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -9,30 +12,35 @@ from stream_fusion.stream.ports import Fetch, Message, Partition
 from stream_fusion.stream.topology import ENTITIES, Topics
 from stream_fusion.web.index import (
     activity,
+    dead_letters,
     entities,
     erasure,
     history,
     identity,
     ignoring,
-    letters,
     positions,
     summaries,
 )
-from stream_fusion.web.index.database import Database, Db, note, set_note
+from stream_fusion.web.index.database import Database, Db, get_metadata, set_metadata
 
-_REFRESHED = 1000  # Entities per transaction.
+_REFRESH_BATCH = 1000  # Entities per transaction.
 # Kafka keeps tombstones for a day by default. After half of that, a copy may have missed some.
 _LONGEST_ABSENCE = 12 * 3600
-_TOMBSTONE_DELAY = 60  # Seconds after its change of state by which it has surely been sent.
+_TOMBSTONE_DELAY = 60  # A tombstone is surely sent this many seconds after its change of state.
 
 
 class Indexer:
+    """Writes fetched messages into the index, and handles recreated topics and expiry."""
+
     def __init__(
         self, database: Database, topics: Topics, retention: float, config: Config
     ) -> None:
         self.database, self._topics, self._retention = database, topics, retention
         self._changelog = topics.changelogs[ENTITIES]
-        self._own_ignored, self._ignored = Ignored.of(config), ignoring.in_effect(database.writer)
+        self._configured_ignored, self._ignored = (
+            Ignored.of(config),
+            ignoring.in_effect(database.writer),
+        )
         self.appliers: dict[str, Callable[[Db, Sequence[Message]], None]] = {
             self._changelog: lambda db, new: entities.apply_changelog(db, new, self._ignored),
             topics.fused: lambda db, new: entities.apply_fused(db, new, self._ignored),
@@ -42,10 +50,11 @@ class Indexer:
             ),
             topics.clusters: lambda db, new: activity.apply_clusters(db, new, config),
             topics.facts: lambda db, new: activity.apply_facts(db, new, config, self._ignored),
-            topics.dead_letters: letters.apply,
+            topics.dead_letters: dead_letters.apply,
         }
-        # What has to go before a topic is read again. Fused records and activity may come twice.
-        self._copies = {
+        # These statements clear what was copied from a topic before it is read again. Fused
+        # records and activity are kept, since reading them twice does no harm.
+        self._reset_statements = {
             self._changelog: [
                 "INSERT OR IGNORE INTO stale SELECT cluster_id FROM summaries",
                 "DELETE FROM state",
@@ -59,31 +68,37 @@ class Indexer:
         self.offsets: dict[Partition, int] = {}
         self._ids: dict[str, int] = {}
         self._load_ids()
-        self._follow_ignored()
+        self._sync_ignored()
 
     @property
     def is_refreshed(self) -> bool:
+        """Return whether no entity waits for its summary to be refreshed."""
         return not self.database.writer.execute("SELECT 1 FROM stale").fetchone()
 
-    def note_topic_ids(self, ids: Mapping[str, int], now: float) -> list[str]:
-        """Takes the ids of the topics that exist. Returns those that were made anew."""
-        anew = [name for name, known in self._ids.items() if ids.get(name, known) != known]
-        heard = note(self.database.writer, "heard at")
-        if self._changelog in anew:  # All is of another service.
+    def check_topic_ids(self, ids: Mapping[str, int], now: float) -> list[str]:
+        """Take the ids of the existing topics, and return the topics that were recreated.
+
+        Those are read again from the start, and a recreated changelog clears the whole index. After
+        a long absence, the changelog and the crosswalk are read again too.
+        """
+        recreated = [name for name, known in self._ids.items() if ids.get(name, known) != known]
+        last_contact = get_metadata(self.database.writer, "heard at")
+        if self._changelog in recreated:  # Everything in the index is from another service.
             self._start_over()
-        elif anew:
-            self.read_again(anew)
-        if heard and now - heard > _LONGEST_ABSENCE:
+        elif recreated:
+            self.read_again(recreated)
+        if last_contact and now - last_contact > _LONGEST_ABSENCE:
             self.read_again([self._changelog, self._topics.crosswalk])
-        if not heard or now - heard > 60:
-            set_note(self.database.writer, "heard at", now)
+        if not last_contact or now - last_contact > 60:
+            set_metadata(self.database.writer, "heard at", now)
         self._ids |= ids
-        return anew
+        return recreated
 
-    def note_rewound(self, topics: Collection[str]) -> None:
-        """Kafka no longer has all that was read from these topics.
+    def recover_from_rewind(self, topics: Collection[str]) -> None:
+        """Recover after Kafka has lost messages that were already read from these topics.
 
-        History and activity cannot be rolled back, so the index is rebuilt unless they are safe.
+        History and activity cannot be rolled back, so the whole index is rebuilt unless the topics
+        feed neither.
         """
         if set(topics) <= {self._topics.crosswalk, self._topics.dead_letters}:
             self.read_again(topics)
@@ -91,53 +106,70 @@ class Indexer:
             self._start_over()
 
     def read_again(self, topics: Collection[str]) -> None:
+        """Reset these topics' offsets, and clear what was copied from them."""
         with self.database.writing() as db:
             self._rewind(db, topics)
         self._load_offsets()
 
     def apply(self, fetch: Fetch, refresh: bool = True) -> None:
+        """Apply a fetch and store its offsets, in one transaction.
+
+        With `refresh`, also refresh one batch of stale summaries.
+        """
         with self.database.writing() as db:
             for partition, messages in fetch.messages.items():
                 self.appliers[partition.topic](db, messages)
                 if partition.topic == self._changelog:
-                    ignoring.note_settings(db, messages)
+                    ignoring.store_worker_settings(db, messages)
             positions.advance(db, fetch, self._ids)
             self._apply_ignored(db)
             if refresh:
-                summaries.refresh(db, _REFRESHED)
+                summaries.refresh(db, _REFRESH_BATCH)
         self._load_offsets()
 
     def forget_erased(self) -> None:
+        """Delete the history and the decisions that may show erased data."""
         with self.database.writing() as db:
-            erasure.forget(db)
+            erasure.delete_erased_history(db)
 
     def scrub(self) -> None:
-        """Once all that was erased has left the tables, takes it out of the files."""
+        """Rewrite the files without the bytes of erased data, once it has left the tables."""
         if erasure.has_leftovers(self.database.writer) and self.is_refreshed:
             self.forget_erased()
             if self.database.rewrite():
-                erasure.note_leftovers(self.database.writer, False)
+                erasure.set_has_leftovers(self.database.writer, False)
 
-    def tidy(self, starts: Mapping[Partition, int]) -> None:
-        """For when the index has caught up."""
+    def clean_up(self, starts: Mapping[Partition, int]) -> None:
+        """Apply missed tombstones, and delete expired rows and cleared dead letters.
+
+        Call this only when the index has caught up. `starts` has each partition's first offset.
+        """
         now = time.time()
         cutoff = int(max(now - self._retention, 0) * 1000)
         with self.database.writing() as db:
-            entities.end_missed(db, int((now - _TOMBSTONE_DELAY) * 1000))
-            erasure.forget(db)  # It goes by departures, which are about to expire.
+            entities.apply_missed_tombstones(db, int((now - _TOMBSTONE_DELAY) * 1000))
+            erasure.delete_erased_history(db)  # It needs the departures before they expire.
             for module in history, activity, summaries:
                 module.expire(db, cutoff)
             topic = self._topics.dead_letters
-            letters.trim(db, {each: at for each, at in starts.items() if each.topic == topic})
+            dead_letters.trim(
+                db,
+                {
+                    partition: start
+                    for partition, start in starts.items()
+                    if partition.topic == topic
+                },
+            )
 
-    def _follow_ignored(self) -> None:
+    def _sync_ignored(self) -> None:
+        """Apply what is ignored in a transaction of its own, and reload the offsets."""
         with self.database.writing() as db:
             self._apply_ignored(db)
         self._load_offsets()
 
     def _apply_ignored(self, db: Db) -> None:
         """Bring the index in line with what the workers and the server's own config ignore."""
-        if (wanted := self._own_ignored | ignoring.of_workers(db)) == self._ignored:
+        if (wanted := self._configured_ignored | ignoring.ignored_by_workers(db)) == self._ignored:
             return
         ignoring.put_in_effect(db, wanted)
         if not wanted.covers(self._ignored):  # The index lacks values that it should now have.
@@ -151,22 +183,24 @@ class Indexer:
         self._ignored = wanted
 
     def _rewind(self, db: Db, topics: Collection[str]) -> None:
+        """Reset these topics' offsets and clear their copies, in the caller's transaction."""
         for topic in topics:
             db.execute("DELETE FROM offsets WHERE topic = ?", (topic,))
-            for statement in self._copies.get(topic, ()):
+            for statement in self._reset_statements.get(topic, ()):
                 db.execute(statement)
         if self._changelog in topics:
-            erasure.note_leftovers(db, True)
+            erasure.set_has_leftovers(db, True)
 
     def _start_over(self) -> None:
+        """Clear all indexed data, so that every topic is read from its start."""
         with self.database.writing() as db:
             query = """SELECT name FROM sqlite_master WHERE type = 'table'
                 AND name != 'notes' AND name NOT GLOB 'search_*' AND name NOT GLOB 'sqlite_*'"""
             for (table,) in db.execute(query).fetchall():
                 db.execute(f"DELETE FROM {table}")
-            erasure.note_leftovers(db, True)
+            erasure.set_has_leftovers(db, True)
         self._load_ids()
-        self._follow_ignored()
+        self._sync_ignored()
 
     def _load_ids(self) -> None:
         stored = positions.load(self.database.writer)

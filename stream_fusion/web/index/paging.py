@@ -1,4 +1,4 @@
-"""Pages that start after a row's key, so that the last one costs as little as the first."""
+"""Implements keyset pagination, so that the last page costs as little as the first."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from stream_fusion.core.errors import InvalidItem
 Row = TypeVar("Row")
 Key = TypeVar("Key")
 
-Integer = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]  # As SQLite has them.
+Integer = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]  # This is SQLite's range.
 LAST = 2**63 - 1
 
 
@@ -22,17 +22,20 @@ class Page(msgspec.Struct, Generic[Row]):
 
 
 def page_of(keyed: Iterable[tuple[Any, Row]], limit: int) -> Page[Row]:
+    """Return the first `limit` rows of (key, row) pairs, with a cursor if more follow."""
     rows = list(islice(keyed, limit + 1))
-    last = cursor_of(rows[limit - 1][0]) if len(rows) > limit else None
+    last = encode_cursor(rows[limit - 1][0]) if len(rows) > limit else None
     return Page([row for _, row in rows[:limit]], last)
 
 
-def cursor_of(key: object) -> str:
+def encode_cursor(key: object) -> str:
+    """Encode a row's key as a cursor that is safe in a URL."""
     return urlsafe_b64encode(msgspec.json.encode(key)).decode().rstrip("=")
 
 
-def key_in(cursor: str | None, shape: Any, first: Key) -> Key:
-    """
+def decode_cursor(cursor: str | None, shape: Any, first: Key) -> Key:
+    """Decode a cursor into a key of the type `shape`, or return `first` if there is no cursor.
+
     >>> key_in(cursor_of((2, "a")), tuple[int, str], (0, ""))
     (2, 'a')
     """

@@ -1,4 +1,4 @@
-"""How far each partition has been read."""
+"""Stores how far each partition has been read."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,7 +8,10 @@ from stream_fusion.web.index.database import Db
 
 
 class Position(NamedTuple):
-    """No message from the offset `first` up to `next` had a later timestamp than `latest`."""
+    """Holds the next offset to read in a partition, and what is needed to detect a rewind.
+
+    No message from the offset `first` up to `next` had a later timestamp than `latest`.
+    """
 
     topic_id: int
     next: int
@@ -17,11 +20,13 @@ class Position(NamedTuple):
 
 
 def load(db: Db) -> dict[Partition, Position]:
+    """Return the stored position of each partition."""
     rows = db.execute("SELECT topic, number, topic_id, next, first, latest FROM offsets")
     return {Partition(topic, number): Position(*fields) for topic, number, *fields in rows}
 
 
 def advance(db: Db, fetch: Fetch, topic_ids: Mapping[str, int]) -> None:
+    """Move each fetched partition's position past the fetch."""
     for partition, next_offset in fetch.next_offsets.items():
         latest = max((m.timestamp for m in fetch.messages.get(partition, ())), default=0)
         db.execute(

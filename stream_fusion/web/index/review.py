@@ -1,4 +1,7 @@
-"""The queue of what is worth a steward's time, in the order of the `review` command."""
+"""Keeps the queue of review items, in the same order as the `review` command.
+
+The `doubts` table holds the queue.
+"""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -14,8 +17,8 @@ from stream_fusion.fusion.review_items import (
     verdicts_in,
 )
 from stream_fusion.records.names import name_key
-from stream_fusion.web.index.database import Db, column, one
-from stream_fusion.web.index.paging import key_in
+from stream_fusion.web.index.database import Db, column, scalar
+from stream_fusion.web.index.paging import decode_cursor
 
 Kind = Literal["suspended", "contradicted", "cell", "fact"]
 Scope = Literal["all", "cells", "facts", "overrides"]
@@ -31,8 +34,8 @@ _SCOPES = {
 _INSERT = "INSERT OR IGNORE INTO doubts VALUES (?, ?, ?, ?, ?, ?)"
 
 
-class Entry(NamedTuple):
-    """Its fields are also its place in the queue."""
+class QueueEntry(NamedTuple):
+    """Identifies one review item. The fields, in this order, are also the queue's sort key."""
 
     rank: float  # A cell's or a fact's confidence.
     cluster_id: str  # For a suspended override, the cluster that it named.
@@ -42,12 +45,18 @@ class Entry(NamedTuple):
 
 
 class Filter(NamedTuple):
+    """Selects review items by kind, by attribute or relation, and by an upper bound on rank."""
+
     scope: Scope = "all"
     name: str = ""
     below: float = 1.0
 
 
-def note_entity(db: Db, cluster_id: str, record: FusedRecord | None) -> None:
+def update_entity(db: Db, cluster_id: str, record: FusedRecord | None) -> None:
+    """Replace an entity's review items with those of its fused record.
+
+    Suspended overrides are left alone, since they do not come from the fused record.
+    """
     db.execute("DELETE FROM doubts WHERE cluster_id = ? AND kind != 'suspended'", (cluster_id,))
     if record is None:
         return
@@ -64,41 +73,46 @@ def note_entity(db: Db, cluster_id: str, record: FusedRecord | None) -> None:
     db.executemany(_INSERT, [(cluster_id, *row, name_key(row[1])) for row in rows])
 
 
-def note_followed(db: Db, key: bytes, value: bytes | None) -> None:
-    home, item = keys.name_in(key), key[key.index(0) + 1 :].decode()
+def update_tracked_override(db: Db, key: bytes, value: bytes | None) -> None:
+    """Add a tracked override to the queue if it is suspended, and remove it otherwise."""
+    cluster_id, item = keys.name_in(key), key[key.index(0) + 1 :].decode()
     query = "DELETE FROM doubts WHERE cluster_id = ? AND kind = 'suspended' AND item = ?"
-    db.execute(query, (home, item))
-    if found := _suspended(key, value):
+    db.execute(query, (cluster_id, item))
+    if found := _decode_suspended(key, value):
         name = found.override.attribute
-        db.execute(_INSERT, (home, "suspended", name, item, _SUSPENDED, name_key(name)))
+        db.execute(_INSERT, (cluster_id, "suspended", name, item, _SUSPENDED, name_key(name)))
 
 
-def suspended(db: Db, home: str, item: str) -> Suspended | None:
-    key = keys.named(keys.TRACKED_OVERRIDES, home) + item.encode()
-    return _suspended(key, one(db, "SELECT value FROM state WHERE key = ?", key))
+def suspended(db: Db, cluster_id: str, item: str) -> Suspended | None:
+    """Return the override with the id `item` that named this cluster, if it is suspended."""
+    key = keys.named(keys.TRACKED_OVERRIDES, cluster_id) + item.encode()
+    return _decode_suspended(key, scalar(db, "SELECT value FROM state WHERE key = ?", key))
 
 
-def suspended_on(db: Db, home: str, attribute: str) -> list[Suspended]:
+def suspended_on(db: Db, cluster_id: str, attribute: str) -> list[Suspended]:
+    """Return the suspended overrides that named this cluster and attribute."""
     query = "SELECT item FROM doubts WHERE cluster_id = ? AND kind = 'suspended' AND name = ?"
-    found = (suspended(db, home, item) for item in column(db, query, home, attribute))
+    found = (suspended(db, cluster_id, item) for item in column(db, query, cluster_id, attribute))
     return list(filter(None, found))
 
 
-def queue(db: Db, wanted: Filter, after: str | None) -> Iterator[Entry]:
-    start = key_in(after, Entry, Entry(_SUSPENDED - 1, "", "cell", "", ""))
+def queue(db: Db, wanted: Filter, after: str | None) -> Iterator[QueueEntry]:
+    """Return the matching entries after a cursor, the most urgent first."""
+    start = decode_cursor(after, QueueEntry, QueueEntry(_SUSPENDED - 1, "", "cell", "", ""))
     where, parameters = _where(wanted)
     order = "rank, cluster_id, kind, name, item"
     query = f"SELECT {order} {where} AND ({order}) > (?, ?, ?, ?, ?) ORDER BY {order}"
-    return map(Entry._make, db.execute(query, (*parameters, *start)))
+    return map(QueueEntry._make, db.execute(query, (*parameters, *start)))
 
 
-def count(db: Db, wanted: Filter, most: int) -> int:
-    """It stops at `most`, to take no longer in a large index."""
+def count(db: Db, wanted: Filter, limit: int) -> int:
+    """Count the matching entries up to `limit`, so that a large index takes no longer."""
     where, parameters = _where(wanted)
-    return int(one(db, f"SELECT count(*) FROM (SELECT 1 {where} LIMIT ?)", *parameters, most))
+    return int(scalar(db, f"SELECT count(*) FROM (SELECT 1 {where} LIMIT ?)", *parameters, limit))
 
 
 def _where(wanted: Filter) -> tuple[str, list[object]]:
+    """Return the FROM and WHERE clauses for a filter, with their parameters."""
     index = "doubtful_facts" if wanted.scope == "facts" else "doubts_by_rank"
     named = "AND name_key = ?" if wanted.name else ""
     where = f"""FROM doubts INDEXED BY {"doubts_by_name" if named else index}
@@ -107,5 +121,11 @@ def _where(wanted: Filter) -> tuple[str, list[object]]:
     return where, [below, name_key(wanted.name)] if named else [below]
 
 
-def _suspended(key: bytes, value: bytes | None) -> Suspended | None:
-    return next((each for each in stored_overrides([(key, value)])[1] if not each.is_new), None)
+def _decode_suspended(key: bytes, value: bytes | None) -> Suspended | None:
+    """Decode a tracked override, and return it if it is suspended.
+
+    One whose records have not all reported yet is left out, since it may apply in a moment.
+    """
+    return next(
+        (override for override in stored_overrides([(key, value)])[1] if not override.is_new), None
+    )

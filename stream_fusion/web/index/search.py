@@ -1,4 +1,4 @@
-"""Finding entities by any value that a source gave, or by an id."""
+"""Finds entities by any value that a source gave, or by an id."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -13,8 +13,8 @@ from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.values.folding import fold, repair, unaccented
 from stream_fusion.values.meaning import CLEARED, Value
 from stream_fusion.web.index import entities
-from stream_fusion.web.index.database import Db, column, one
-from stream_fusion.web.index.paging import Integer, Page, key_in, page_of
+from stream_fusion.web.index.database import Db, column, scalar
+from stream_fusion.web.index.paging import Integer, Page, decode_cursor, page_of
 
 _WORD = re.compile(r"[^\W_]+")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Each sign counts as a word.
@@ -34,85 +34,125 @@ class Hit(Struct, gc=False):
 
 
 class _Query(NamedTuple):
-    """An entity matches if it has all the phrases of any one form."""
+    """Describes a full-text query, which matches an entity that has all phrases of any one form."""
 
     forms: list[list[str]]
-    are_beginnings: bool
+    is_prefix: bool
 
     @property
     def expression(self) -> str:
-        """Each phrase is quoted and has only letters and digits, so none is read as syntax."""
-        star = "*" * self.are_beginnings
+        """Return the query in FTS5 syntax.
+
+        Each phrase is quoted and has only letters and digits, so none is read as syntax.
+        """
+        star = "*" * self.is_prefix
         forms = (" ".join(f'"{phrase}"{star}' for phrase in form) for form in self.forms)
         return f"({' OR '.join(forms)})"
 
     def is_in(self, document: str) -> bool:
-        end = "" if self.are_beginnings else " "
-        return any(all(f" {each}{end}" in f" {document} " for each in form) for form in self.forms)
+        """Return whether a document matches the query, without asking SQLite."""
+        end = "" if self.is_prefix else " "
+        return any(
+            all(f" {phrase}{end}" in f" {document} " for phrase in form) for form in self.forms
+        )
 
 
 _decode_hit: Callable[[bytes], Hit] = decoder(Hit)
 
 
-def note_entity(db: Db, row: int, record: FusedRecord | None, said: Iterable[RecordChange]) -> None:
+def update_entity(
+    db: Db, summary_id: int, record: FusedRecord | None, source_records: Iterable[RecordChange]
+) -> None:
+    """Update an entity's words in the full-text index, or delete them if it has no record.
+
+    The column `won` has the words of the fused values and facts, and `said` those of all other
+    claims.
+    """
     won = others = ""
     if record:
         facts = [fact for listed in record.facts.values() for fact in listed]
         winners = set(_texts([*record.values.values(), *(fact.object for fact in facts)]))
         claims = chain(
-            (value for each in said for value in each.values.values()),
-            (other.value for each in record.evidence.values() for other in each.alternatives),
+            (value for source_record in source_records for value in source_record.values.values()),
+            (
+                other.value
+                for evidence in record.evidence.values()
+                for other in evidence.alternatives
+            ),
             (spelling for fact in facts for spelling in fact.spellings),
         )
         won, others = _document(winners), _document(set(_texts(claims)) - winners)
-    if db.execute("SELECT * FROM search WHERE rowid = ?", (row,)).fetchone() != (won, others):
-        db.execute("DELETE FROM search WHERE rowid = ?", (row,))
+    if db.execute("SELECT * FROM search WHERE rowid = ?", (summary_id,)).fetchone() != (
+        won,
+        others,
+    ):
+        db.execute("DELETE FROM search WHERE rowid = ?", (summary_id,))
         if record:
-            db.execute("INSERT INTO search (rowid, won, said) VALUES (?, ?, ?)", (row, won, others))
+            db.execute(
+                "INSERT INTO search (rowid, won, said) VALUES (?, ?, ?)", (summary_id, won, others)
+            )
 
 
 def find(db: Db, query: str, limit: int, after: str | None = None) -> Page[Hit]:
-    """By id first, then by fused values, then by what else the sources said.
+    """Return a page of the entities that match a query.
 
-    Within each there is no ranking, for which every match would have to be read.
+    Matches by id come first, then those in fused values, then those in the sources' other claims.
+    There is no ranking within these tiers, because that would mean reading every match.
     """
-    keyed = _matches(db, query, key_in(after, tuple[Integer, Integer], (0, 0)))
+    keyed = _matching_rows(db, query, decode_cursor(after, tuple[Integer, Integer], (0, 0)))
     statement = "SELECT hit FROM summaries WHERE id = ?"
-    return page_of(((key, _decode_hit(one(db, statement, row))) for key, row in keyed), limit)
+    return page_of(((key, _decode_hit(scalar(db, statement, row))) for key, row in keyed), limit)
 
 
 def hit_of(record: FusedRecord) -> bytes:
+    """Return the encoded search result for a fused record."""
     return encode(Hit(record.cluster_id, record.values, record.members_total))
 
 
 def matches(query: str, value: Value) -> bool:
-    """Whether a word of the query starts one of the value's, to show why an entity was found."""
+    """Return whether a word of the query is a prefix of a word of the value.
+
+    The pages use this to show why an entity was found.
+    """
     starts = tuple(_words(query))
     return any(word.startswith(starts) for word in _words(_document(_texts([value]))))
 
 
-def _matches(db: Db, query: str, last: tuple[int, int]) -> Iterator[tuple[tuple[int, int], int]]:
-    """Each summary's id, after its tier and its place there."""
+def _matching_rows(
+    db: Db, query: str, last: tuple[int, int]
+) -> Iterator[tuple[tuple[int, int], int]]:
+    """Yield the sort key and the summary id of each match after the key `last`.
+
+    A sort key is the match's tier and its position in that tier.
+    """
     statement = "SELECT id FROM summaries WHERE cluster_id = ?"
     by_id = [row for name in _by_id(db, query) for row in column(db, statement, name)]
     yield from (((0, place), row) for place, row in enumerate(by_id, 1) if (0, place) > last)
     for wanted in _queries(query):
-        if some := column(db, f"{_MATCHES} LIMIT {_FEW}", wanted.expression, 0):
-            keys = _sorted(db, wanted, some) if len(some) < _FEW else _streamed(db, wanted, last)
+        if first_rows := column(db, f"{_MATCHES} LIMIT {_FEW}", wanted.expression, 0):
+            keys = (
+                _sorted_keys(db, wanted, first_rows)
+                if len(first_rows) < _FEW
+                else _streamed_keys(db, wanted, last)
+            )
             yield from ((key, key[1]) for key in keys if key > last and key[1] not in by_id)
-        if some or by_id:
+        if first_rows or by_id:
             return
 
 
-def _sorted(db: Db, wanted: _Query, rows: list[int]) -> list[tuple[int, int]]:
-    """Few matches among common words take long to find, so they are found only once."""
-    won = (one(db, "SELECT won FROM search WHERE rowid = ?", row) for row in rows)
+def _sorted_keys(db: Db, wanted: _Query, rows: list[int]) -> list[tuple[int, int]]:
+    """Return the sorted keys of a few matches, working out each one's tier from its words.
+
+    Few matches among common words take long to find, so the search is not repeated for each tier.
+    """
+    won = (scalar(db, "SELECT won FROM search WHERE rowid = ?", row) for row in rows)
     return sorted(
         (1 if wanted.is_in(text) else 2, row) for text, row in zip(won, rows, strict=True)
     )
 
 
-def _streamed(db: Db, wanted: _Query, last: tuple[int, int]) -> Iterator[tuple[int, int]]:
+def _streamed_keys(db: Db, wanted: _Query, last: tuple[int, int]) -> Iterator[tuple[int, int]]:
+    """Yield the keys of many matches from `last` on, with one full-text query for each tier."""
     won = f"won: {wanted.expression}"
     for tier, match in enumerate([won, f"{wanted.expression} NOT {won}"], 1):
         if tier >= last[0]:
@@ -121,18 +161,22 @@ def _streamed(db: Db, wanted: _Query, last: tuple[int, int]) -> Iterator[tuple[i
 
 
 def _by_id(db: Db, query: str) -> list[str]:
-    """A cluster id, a record id, or a source and a record id with a slash or a space between."""
+    """Return the cluster ids of the entities that the query names by an id.
+
+    The query may be a cluster id, a record id, or a source and a record id with a slash or a space
+    between them.
+    """
     names = [query, query.strip()]
     names += column(db, "SELECT cluster_id FROM crosswalk WHERE record_id = ?", query.strip())
-    for gap in "/ ":
-        source, _, record_id = query.strip().partition(gap)
+    for separator in "/ ":
+        source, _, record_id = query.strip().partition(separator)
         statement = "SELECT cluster_id FROM crosswalk WHERE record_id = ? AND source = ?"
         names += column(db, statement, record_id, source)
-    return list(dict.fromkeys(filter(None, (entities.resolve(db, each) for each in names))))
+    return list(dict.fromkeys(filter(None, (entities.resolve(db, name) for name in names))))
 
 
 def _queries(query: str) -> list[_Query]:
-    """As whole words and, if that finds nothing, as beginnings."""
+    """Return the full-text queries to try in order: whole words, and then prefixes."""
     phrases = [" ".join(words) for term in query.split() if (words := _words(term))][:_MOST_TERMS]
     numbers = _digits(query) if _SPACED_DIGITS.fullmatch(query.strip()) else []
     forms = [[number] for number in numbers]
@@ -143,6 +187,7 @@ def _queries(query: str) -> list[_Query]:
 
 
 def _texts(values: Iterable[Value | None]) -> Iterator[str]:
+    """Yield the text of each value, flattening lists and objects and skipping absent values."""
     for value in values:
         if isinstance(value, list | dict):
             yield from _texts(value.values() if isinstance(value, dict) else value)
@@ -151,11 +196,12 @@ def _texts(values: Iterable[Value | None]) -> Iterator[str]:
 
 
 def _document(texts: Iterable[str]) -> str:
+    """Join texts into the normalized words that the full-text index stores."""
     return " ".join(_words(" ".join(form for t in sorted(texts) for form in (t, *_digits(t)))))
 
 
 def _digits(text: str) -> list[str]:
-    """A phone number is found however it is punctuated.
+    """Return the bare digits of each phone-like number, so that any punctuation finds it.
 
     >>> _digits("+1 (206) 555-0100"), _digits("3.5")
     (['12065550100', '2065550100'], [])
@@ -170,7 +216,8 @@ def _digits(text: str) -> list[str]:
 
 
 def _words(text: str) -> list[str]:
-    """
+    """Split text into lower-case words without accents.
+
     >>> _words('Café "Ørsted" OR 東京')
     ['cafe', 'orsted', 'or', '東', '京']
     """

@@ -1,7 +1,7 @@
-"""What follows from an entity's fused record and records together: words, doubts and wins.
+"""Derives each entity's search words, review items and win counts.
 
-They come by two topics, so an entity is only marked as stale at first. A backlog's many changes
-then cost one refresh.
+They depend on both the fused record and the source records, which arrive on different topics. So a
+change only marks its entity as stale, and a backlog's many changes cost one refresh.
 """
 
 from collections import Counter
@@ -16,16 +16,18 @@ from stream_fusion.fusion.fuser import MAX_MEMBERS
 from stream_fusion.fusion.wins import claims_and_wins
 from stream_fusion.records.names import KnownNames
 from stream_fusion.web.index import entities, review, search
-from stream_fusion.web.index.database import Db, column, one
+from stream_fusion.web.index.database import Db, column, scalar
 
 HOUR = 3_600_000
 
-Outcomes = Counter[tuple[str, str, bool]]  # By source, attribute, and whether the claims won.
+ClaimCounts = Counter[tuple[str, str, bool]]  # By source, attribute, and whether the claims won.
 
 _decode_wins = msgspec.json.Decoder(list[tuple[str, str, bool]]).decode
 
 
-class Share(NamedTuple):
+class WinCount(NamedTuple):
+    """Counts how many claims there are, and how many of them agree with the fused value."""
+
     claims: int
     won: int
 
@@ -34,61 +36,76 @@ class Share(NamedTuple):
         return self.won / self.claims
 
 
-def refresh(db: Db, most: int) -> int:
-    """Return the number of entities that were refreshed."""
-    names = column(db, "SELECT cluster_id FROM stale LIMIT ?", most)
-    usual = cache(KnownNames(entities.attributes(db) if names else ()).usual)
-    standing, hourly = Outcomes(), Counter[tuple[int, str, bool]]()
+def refresh(db: Db, limit: int) -> int:
+    """Recompute the summaries of up to `limit` stale entities, and return how many were done."""
+    names = column(db, "SELECT cluster_id FROM stale LIMIT ?", limit)
+    usual_name = cache(KnownNames(entities.attributes(db) if names else ()).usual)
+    current_delta, hourly = ClaimCounts(), Counter[tuple[int, str, bool]]()
     for name in names:
         db.execute("INSERT OR IGNORE INTO summaries VALUES (NULL, ?, 0, NULL, '[]')", (name,))
         query = "SELECT id, version, wins FROM summaries WHERE cluster_id = ?"
-        row, version, counted = db.execute(query, (name,)).fetchone()
+        summary_id, version, stored_wins = db.execute(query, (name,)).fetchone()
         record, time = entities.published(db, name) or (None, 0)
         records = entities.records(db, name, MAX_MEMBERS)
-        search.note_entity(db, row, record, records)
-        review.note_entity(db, name, record)
-        standing.subtract(_decode_wins(counted))
+        search.update_entity(db, summary_id, record, records)
+        review.update_entity(db, name, record)
+        current_delta.subtract(_decode_wins(stored_wins))
         if record is None:
-            db.execute("DELETE FROM summaries WHERE id = ?", (row,))
+            db.execute("DELETE FROM summaries WHERE id = ?", (summary_id,))
             continue
-        claims = [c for c in claims_and_wins(records, record, usual) if c[1] in record.evidence]
-        standing.update(claims)
+        claims = [
+            claim
+            for claim in claims_and_wins(records, record, usual_name)
+            if claim[1] in record.evidence
+        ]
+        current_delta.update(claims)
         if record.version != version:
             hourly.update((time - time % HOUR, source, has_won) for source, _, has_won in claims)
         db.execute(
             "UPDATE summaries SET version = ?, hit = ?, wins = ? WHERE id = ?",
-            (record.version if claims else version, search.hit_of(record), encode(claims), row),
+            (
+                record.version if claims else version,
+                search.hit_of(record),
+                encode(claims),
+                summary_id,
+            ),
         )
     db.executemany("DELETE FROM stale WHERE cluster_id = ?", zip(names))
-    _add(db, "wins", "source, attribute", standing.items())
-    _add(db, "wins_by_hour", "time, source", hourly.items())
+    _add_counts(db, "wins", "source, attribute", current_delta.items())
+    _add_counts(db, "wins_by_hour", "time, source", hourly.items())
     return len(names)
 
 
 def stale_count(db: Db) -> int:
-    return int(one(db, "SELECT count(*) FROM stale"))
+    """Return the number of entities that wait for a refresh."""
+    return int(scalar(db, "SELECT count(*) FROM stale"))
 
 
-def wins(db: Db) -> dict[tuple[str, str], Share]:
-    """By source and attribute, of the entities as they are now."""
+def wins(db: Db) -> dict[tuple[str, str], WinCount]:
+    """Return the win counts of the current entities, by source and attribute."""
     rows = db.execute("SELECT * FROM wins WHERE claims > 0")
-    return {(source, name): Share(*counts) for source, name, *counts in rows}
+    return {(source, name): WinCount(*counts) for source, name, *counts in rows}
 
 
-def wins_over_time(db: Db, source: str, since: int, step: int) -> dict[int, Share]:
-    """Of the entities that were fused in each step of time."""
+def wins_over_time(db: Db, source: str, since: int, step: int) -> dict[int, WinCount]:
+    """Return a source's win counts in intervals of `step` milliseconds, by their start.
+
+    A claim counts in the interval in which its entity was fused.
+    """
     query = """SELECT time - time % ?, sum(claims), sum(won) FROM wins_by_hour
         WHERE time >= ? AND source = ? GROUP BY 1 ORDER BY 1"""
-    return {time: Share(*counts) for time, *counts in db.execute(query, (step, since, source))}
+    return {time: WinCount(*counts) for time, *counts in db.execute(query, (step, since, source))}
 
 
 def expire(db: Db, cutoff: int) -> None:
+    """Delete the hourly win counts whose hour ended before the cutoff."""
     db.execute("DELETE FROM wins_by_hour WHERE time < ?", (cutoff - HOUR,))
 
 
-def _add(
+def _add_counts(
     db: Db, table: str, key: str, counts: Iterable[tuple[tuple[object, str, bool], int]]
 ) -> None:
+    """Add claims and wins to a table's counters. A negative count subtracts."""
     db.executemany(
         f"""INSERT INTO {table} VALUES (?, ?, ?, ?) ON CONFLICT ({key}) DO UPDATE
         SET claims = claims + excluded.claims, won = won + excluded.won""",

@@ -1,1 +1,1 @@
-"""The pages. Their markup is in `templates`."""
+"""This package serves the HTML pages. Their markup is in `templates`."""

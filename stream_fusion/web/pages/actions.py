@@ -1,4 +1,4 @@
-"""What the pages' forms do. Each checks that what the steward saw still holds, and then sends.
+"""Handles the pages' forms. Each checks that what the steward saw still holds, and then sends.
 
 Ids come in the address, since a form would rewrite their line breaks.
 """
@@ -33,7 +33,7 @@ Text = Annotated[str, Query(max_length=FACT_TEXT_LENGTH)]
 
 
 class _Submission:
-    """What every form has: who sent it, why, and where they go next."""
+    """Holds what every form has: who sent it, why, and which page comes next."""
 
     def __init__(
         self,
@@ -46,6 +46,7 @@ class _Submission:
         self.by = Signature(user.name, reason.strip() or None)
 
     def send(self, plan: Plan, context: Context | None = None) -> Response:
+        """Send a plan's changes, and redirect to the next page with the decision's reference."""
         context = context or Context()
         context.steward, context.reason = self.by
         ref = self._site.outbox.decide(plan.changes, context, plan.undo)
@@ -68,16 +69,19 @@ def decide_cell(
     lift: Flag = False,
     is_check: Flag = False,
 ) -> Response:
-    with site.outbox.turn(site.topics.overrides), site.index.reading() as db:
-        record, target = _entity(db, cluster_id), activity.cell(attribute)
-        decisions.check(db, cluster_id, target, basis, decisions.cell_basis(db, record, attribute))
+    """Confirm, correct or clear a cell's value, or lift its override."""
+    with site.outbox.exclusive(site.topics.overrides), site.index.reading() as db:
+        record, target = _entity(db, cluster_id), activity.cell_target(attribute)
+        decisions.check_basis(
+            db, cluster_id, target, basis, decisions.cell_basis(db, record, attribute)
+        )
         if lift:
             return form.send(decisions.lift_cell(db, record, attribute, form.by))
         if attribute not in entities.attributes(db):
             raise FusionError(
                 f"No entity has the attribute {attribute!r}. Choose one that is listed."
             )
-        fused, value = record.values.get(attribute), _chosen(record, attribute, choice, other)
+        fused, value = record.values.get(attribute), _chosen_value(record, attribute, choice, other)
         context = Context(confirms=value == fused and type(value) is type(fused))
         if is_check:
             context.checked_model = record.model
@@ -89,15 +93,18 @@ def decide_cell(
 def decide_suspended(
     site: ThisSite, form: Submission, cluster_id: Name, item: Name, basis: Field, choice: Field
 ) -> Response:
-    with site.outbox.turn(site.topics.overrides), site.index.reading() as db:
+    """Put a suspended override on the chosen entity, or lift it."""
+    with site.outbox.exclusive(site.topics.overrides), site.index.reading() as db:
         if not (suspended := review_queue.suspended_override(db, cluster_id, item)):
             raise Conflict
-        target = activity.cell(suspended.override.attribute)
-        decisions.check(db, cluster_id, target, basis, decisions.suspended_basis(db, suspended))
+        target = activity.cell_target(suspended.override.attribute)
+        decisions.check_basis(
+            db, cluster_id, target, basis, decisions.suspended_basis(db, suspended)
+        )
         put_on = load_json(choice.encode())
         if not isinstance(put_on, str | None):
             raise FusionError("Choose an entity, or lift the override.")
-        return form.send(decisions.settle_suspended(db, suspended, put_on, form.by))
+        return form.send(decisions.resolve_suspended(db, suspended, put_on, form.by))
 
 
 @router.post("/decide/fact")
@@ -110,9 +117,12 @@ def decide_fact(
     basis: Field,
     choice: Annotated[Literal["right", "wrong", "withdraw"], Form()],
 ) -> Response:
-    with site.outbox.turn(site.topics.facts), site.index.reading() as db:
-        target = activity.fact(relation, item)
-        decisions.check(db, cluster_id, target, basis, decisions.basis(db, cluster_id, target))
+    """Label a fact as right or wrong, or withdraw its label."""
+    with site.outbox.exclusive(site.topics.facts), site.index.reading() as db:
+        target = activity.fact_target(relation, item)
+        decisions.check_basis(
+            db, cluster_id, target, basis, decisions.basis(db, cluster_id, target)
+        )
         if not (fact := review_queue.fact_in(_entity(db, cluster_id), relation, item)):
             raise Conflict
         if choice == "withdraw":
@@ -124,7 +134,8 @@ def decide_fact(
 def detach(
     site: ThisSite, form: Submission, cluster_id: Name, basis: Field, choice: Field
 ) -> Response:
-    with site.outbox.turn(site.topics.clusters), site.index.reading() as db:
+    """Move the chosen record out of its entity, into a new one."""
+    with site.outbox.exclusive(site.topics.clusters), site.index.reading() as db:
         _check_members(db, cluster_id, basis)
         match load_json(choice.encode()):
             case [str(source), str(record_id)]:
@@ -136,7 +147,8 @@ def detach(
 def join(
     site: ThisSite, form: Submission, cluster_id: Name, into: Name, basis: Field, basis_into: Field
 ) -> Response:
-    with site.outbox.turn(site.topics.clusters), site.index.reading() as db:
+    """Join the entity `cluster_id` to the entity `into`."""
+    with site.outbox.exclusive(site.topics.clusters), site.index.reading() as db:
         _check_members(db, cluster_id, basis)
         _check_members(db, into, basis_into)
         return form.send(decisions.join(db, cluster_id, into, form.by))
@@ -152,7 +164,8 @@ def unpin(
     source: Name = "",
     record_id: Name = "",
 ) -> Response:
-    with site.outbox.turn(site.topics.clusters), site.index.reading() as db:
+    """Take back the join of the id `joined`, or else the move of one record."""
+    with site.outbox.exclusive(site.topics.clusters), site.index.reading() as db:
         _check_members(db, cluster_id, basis)
         if joined:
             return form.send(decisions.lift_join(db, joined, cluster_id))
@@ -161,12 +174,13 @@ def unpin(
 
 @router.post("/decide/undo")
 def undo(site: ThisSite, form: Submission, sent: Name) -> Response:
+    """Undo the steward's own decision `sent`, unless a later decision has replaced it."""
     kept = site.outbox.undos.get(sent)
     if not kept or kept.steward != form.by.steward:
         raise HTTPException(
             409, "That can no longer be undone here. Open the entity, and decide anew."
         )
-    with site.outbox.turn(site.outbox.topic_of(kept.changes[0])), site.index.reading() as db:
+    with site.outbox.exclusive(site.outbox.topic_of(kept.changes[0])), site.index.reading() as db:
         if not (entry := activity.by_ref(db, sent)):  # Its entity may have been erased.
             raise Conflict
         last = activity.latest(db, entry.decision.cluster_id, entry.decision.target)
@@ -176,22 +190,27 @@ def undo(site: ThisSite, form: Submission, sent: Name) -> Response:
 
 
 def _entity(db: Db, cluster_id: str) -> FusedRecord:
-    """It may have merged or gone since the page was shown."""
+    """Return an entity's fused record, or raise `Conflict` if it has merged or gone meanwhile."""
     if not (record := entities.fused(db, cluster_id)):
         raise Conflict(activity.latest(db, cluster_id, MEMBERS))
     return record
 
 
 def _check_members(db: Db, cluster_id: str, basis: str) -> None:
+    """Raise `Conflict` if an entity's records have changed since the page was shown."""
     present = decisions.members_basis(db, _entity(db, cluster_id))
-    decisions.check(db, cluster_id, MEMBERS, basis, present)
+    decisions.check_basis(db, cluster_id, MEMBERS, basis, present)
 
 
-def _chosen(record: FusedRecord, attribute: str, choice: str, other: str) -> Value | None:
+def _chosen_value(record: FusedRecord, attribute: str, choice: str, other: str) -> Value | None:
+    """Return the value that the steward typed, or else the one that they selected.
+
+    Typed text is converted to the type of the cell's claimed values.
+    """
     if other.strip():
         evidence = record.evidence.get(attribute)
-        said = claimed_values(record.values.get(attribute), evidence) if evidence else []
-        return typed_like(other.strip(), [value for value in said if value is not None])
+        claimed = claimed_values(record.values.get(attribute), evidence) if evidence else []
+        return typed_like(other.strip(), [value for value in claimed if value is not None])
     if not choice:
         raise FusionError("Type the right value, or choose one of the others.")
     return load_json(choice.encode())

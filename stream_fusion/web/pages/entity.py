@@ -1,4 +1,4 @@
-"""The pages of one entity."""
+"""Serves the pages of one entity."""
 
 from functools import partial
 from typing import Annotated, Any
@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from stream_fusion.core.errors import FusionError
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.web import decisions
-from stream_fusion.web.api import existing
+from stream_fusion.web.api import require_entity
 from stream_fusion.web.entity_view import CellView
 from stream_fusion.web.index import activity, entities, erasure, history, identity
 from stream_fusion.web.index.database import Db
@@ -33,18 +33,19 @@ def entity_page(
     sent: str = "",
     start: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:
+    """Show an entity with its claims, history and forms, or say that it is gone or erased."""
     with site.index.reading() as db:
         if not entities.resolve(db, cluster_id):
             is_erased = erasure.was_erased(db, cluster_id)
             if is_erased or history.entries(db, cluster_id, 1).items:
                 gone = {"cluster_id": cluster_id, "is_erased": is_erased}
                 return render(request, "gone.html", gone, 404)
-        record = existing(site, db, cluster_id)
+        record = require_entity(site, db, cluster_id)
         name = record.cluster_id
-        joined, moved = decisions.standing_pins(identity.clustering(db, [name]), name)
-        details = about(site, db, record) | notice(site, db, user.name, sent)
+        joined, moved = decisions.current_pins(identity.clustering(db, [name]), name)
+        details = entity_context(site, db, record) | notice_context(site, db, user.name, sent)
         cells = details["view"].cells
-        missing = [each for each in entities.attributes(db) if each not in cells]
+        missing = [known for known in entities.attributes(db) if known not in cells]
         if attribute in missing and user.is_steward:
             cells[attribute] = CellView(attribute, None, None)
         details |= {
@@ -65,6 +66,7 @@ def entity_page(
 
 @router.get("/history")
 def history_page(request: Request, site: ThisSite, cluster_id: Name, after: str = "") -> Response:
+    """List the changes of an entity, the latest first."""
     with site.index.reading() as db:
         page = history.entries(db, cluster_id, ROWS, after)
     details = {"cluster_id": cluster_id, "page": page, "retention": site.retention}
@@ -75,14 +77,14 @@ def history_page(request: Request, site: ThisSite, cluster_id: Name, after: str 
 def join_page(
     request: Request, site: ThisSite, user: ThisUser, into: Name, cluster_id: Name
 ) -> Response:
-    """Both entities side by side, before they are joined."""
+    """Show two entities side by side, for a steward to confirm their join."""
     if not user.is_steward:
         raise HTTPException(403, "Only a steward may join entities.")
     with site.index.reading() as db:
-        stays, goes = existing(site, db, into), existing(site, db, cluster_id)
+        stays, goes = require_entity(site, db, into), require_entity(site, db, cluster_id)
         if stays.cluster_id == goes.cluster_id:
             raise FusionError(f"Both ids lead to {stays.cluster_id!r}. Name two entities.")
-        basis = [decisions.members_basis(db, each) for each in (goes, stays)]
+        basis = [decisions.members_basis(db, record) for record in (goes, stays)]
     same = site.explainer.means_the_same
     rows = [
         (name, *(pair := (stays.values.get(name), goes.values.get(name))), same(name, *pair))
@@ -92,8 +94,11 @@ def join_page(
     return render(request, "join.html", details)
 
 
-def about(site: Site, db: Db, record: FusedRecord) -> dict[str, Any]:
-    """For a template, which must be rendered within the same reading."""
+def entity_context(site: Site, db: Db, record: FusedRecord) -> dict[str, Any]:
+    """Return the template variables that describe an entity.
+
+    Some are functions that query `db`, so render the template before that snapshot is closed.
+    """
     name = record.cluster_id
     return {
         "record": record,
@@ -101,13 +106,16 @@ def about(site: Site, db: Db, record: FusedRecord) -> dict[str, Any]:
         "has_model": bool(site.explainer.model),
         "rows_shown": ROWS,
         "cell_basis": partial(decisions.cell_basis, db, record),
-        "fact_basis": lambda *fact: decisions.basis(db, name, activity.fact(*fact)),
-        "last_on": lambda attribute: activity.latest(db, name, activity.cell(attribute)),
+        "fact_basis": lambda *fact: decisions.basis(db, name, activity.fact_target(*fact)),
+        "last_on": lambda attribute: activity.latest(db, name, activity.cell_target(attribute)),
     }
 
 
-def notice(site: Site, db: Db, steward: str, sent: str) -> dict[str, Any]:
-    """On the decision that led here. The index may not have it yet."""
+def notice_context(site: Site, db: Db, steward: str, sent: str) -> dict[str, Any]:
+    """Return the template variables for the notice about the decision that was just sent.
+
+    The index may not have that decision yet.
+    """
     entry, undo = activity.by_ref(db, sent), site.outbox.undos.get(sent)
     return {
         "sent": sent,

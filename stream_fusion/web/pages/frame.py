@@ -1,4 +1,4 @@
-"""What surrounds the pages: signing in, their files, and the API's own page."""
+"""Serves what surrounds the pages: sign-in, static files, status polling and the API's docs."""
 
 from mimetypes import guess_type
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from stream_fusion.web.guard import SIGN_IN, SIGN_OUT, cookie_name, session_of, signed_in
+from stream_fusion.web.guard import SIGN_IN, SIGN_OUT, cookie_name, session_of, sign_in_response
 from stream_fusion.web.index import activity
 from stream_fusion.web.pages.rendering import ASSETS, freshness, render
 from stream_fusion.web.pending import is_pending
@@ -22,11 +22,13 @@ def sign_in(
     token: Annotated[str, Form()] = "",
     target: Annotated[str, Form()] = "/",
 ) -> Response:
-    return signed_in(request, site.access, token, target)
+    """Open a session for the form's token, and redirect to the page that was asked for."""
+    return sign_in_response(request, site.access, token, target)
 
 
 @router.post(SIGN_OUT)
 def sign_out(request: Request, site: ThisSite) -> Response:
+    """End the session and delete its cookie."""
     site.access.end_session(session_of(request))
     response = RedirectResponse("/", 303)
     response.delete_cookie(cookie_name(request))
@@ -35,6 +37,7 @@ def sign_out(request: Request, site: ThisSite) -> Response:
 
 @router.get("/static/{name}")
 def static(name: str) -> Response:
+    """Serve a stylesheet, script or icon."""
     if name not in ASSETS:
         raise HTTPException(404)
     headers = {"Cache-Control": "private, max-age=86400"}  # Its address changes with it.
@@ -43,7 +46,7 @@ def static(name: str) -> Response:
 
 @router.get("/pulse")
 def pulse(site: ThisSite, sent: str = "") -> dict[str, object]:
-    """What a page asks while it is open."""
+    """Tell an open page the index's lag, and whether the decision `sent` has taken effect."""
     with site.index.reading() as db:
         entry = activity.by_ref(db, sent)
         return {"has_arrived": bool(entry and not is_pending(db, entry)), **freshness(site)}
@@ -51,4 +54,5 @@ def pulse(site: ThisSite, sent: str = "") -> dict[str, object]:
 
 @router.get("/docs")
 def docs(request: Request) -> Response:
+    """Show the API's documentation."""
     return render(request, "docs.html", {"api": request.app.openapi()})

@@ -1,4 +1,4 @@
-"""Templates to HTML. Jinja escapes all that they are given."""
+"""Renders templates to HTML. Jinja escapes everything that they are given."""
 
 import io
 from base64 import b64encode
@@ -26,12 +26,13 @@ _FOLDER = Path(__file__).parents[1]
 ASSETS = {path.name: path.read_bytes() for path in sorted((_FOLDER / "static").iterdir())}
 # The sign-in page has the style in itself, since nothing else is served without a token.
 STYLE_HASH = f"sha256-{b64encode(sha256(ASSETS['style.css']).digest()).decode()}"
-DOUBTFUL = 0.9  # The pages' default threshold.
+REVIEW_THRESHOLD = 0.9  # By default, the pages list cells and facts below this confidence.
 MOST_COUNTED = 1000
 _LATE_SECONDS = 5
 
 
 def url(path: str, **parameters: object) -> str:
+    """Return a path with a query string, leaving out parameters that are None or empty."""
     given = {name: value for name, value in parameters.items() if value not in (None, "")}
     return f"{path}?{urlencode(given)}" if given else path
 
@@ -43,19 +44,23 @@ def render(
     status: int = 200,
     headers: Mapping[str, str] | None = None,
 ) -> Response:
+    """Render a template with `details`, and with the variables that every page's header needs."""
     site: Site = request.app.state.site
     frame: dict[str, Any] = {"path": request.scope["path"], "user": None}
     if status not in (401, 500) and (user := getattr(request.state, "user", None)):
         frame |= {"user": user, "service": site.topics.name, "freshness": freshness(site)}
         frame["has_session"] = cookie_name(request) in request.cookies
         with site.index.reading() as db:
-            frame["doubts"] = review.count(db, review.Filter(below=DOUBTFUL), MOST_COUNTED)
+            frame["review_count"] = review.count(
+                db, review.Filter(below=REVIEW_THRESHOLD), MOST_COUNTED
+            )
     return HTMLResponse(
         _templates.get_template(template).render(**frame, **details), status, headers
     )
 
 
 def freshness(site: Site) -> dict[str, str]:
+    """Return the level and the text of the badge that shows how far the index is behind Kafka."""
     follower = site.follower
     behind = wording.duration(follower.lag_seconds)
     if not follower.is_kafka_reachable():
@@ -67,7 +72,8 @@ def freshness(site: Site) -> dict[str, str]:
     return {"level": "good", "text": "Up to date"}
 
 
-def download(name: str, rows: Iterable[Sequence[Value | None]]) -> Response:
+def csv_download(name: str, rows: Iterable[Sequence[Value | None]]) -> Response:
+    """Return rows as a CSV attachment with this file name."""
     write_csv(text := io.StringIO(), rows)
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(text.getvalue().encode("utf-8-sig"), media_type="text/csv", headers=headers)
@@ -89,7 +95,7 @@ _templates.globals |= {
     "style": ASSETS["style.css"].decode(),
     "edition": sha256(b"".join(ASSETS.values())).hexdigest()[:8],
     "most_counted": MOST_COUNTED,
-    "doubtful": DOUBTFUL,
+    "review_threshold": REVIEW_THRESHOLD,
 }
 _templates.filters |= {
     "text": as_text,

@@ -1,4 +1,4 @@
-// Every page works without this. It adds keys, a sign of loading, and news from the server.
+// Every page works without this. It adds keys, a sign of loading, and the server's status.
 "use strict";
 
 const TYPING = "input:not([type=radio], [type=checkbox]), select, textarea";
@@ -15,7 +15,7 @@ document.addEventListener("keydown", (event) => {
   if (event.repeat) return event.key === "Enter" && event.preventDefault();
   const main = document.querySelector("form[data-main]");
   const control = [...document.querySelectorAll("[data-key]")].find(
-    (each) => each.dataset.key === event.key,
+    (element) => element.dataset.key === event.key,
   );
   if (control) {
     event.preventDefault();
@@ -64,18 +64,18 @@ function showArrival(notice) {
 async function pulse() {
   const notice = document.querySelector("[data-sent]");
   const isSlow = Date.now() - opened > SLOW_MILLISECONDS;
-  let news = { level: "bad", text: "No answer from the server" };
+  let status = { level: "bad", text: "No answer from the server" };
   try {
     const answer = await fetch(`/pulse?${new URLSearchParams({ sent: notice?.dataset.sent ?? "" })}`);
-    if (answer.ok) news = await answer.json();
-    if (answer.status === 401) news.text = "Signed out";
+    if (answer.ok) status = await answer.json();
+    if (answer.status === 401) status.text = "Signed out";
   } catch {
-    // The news above stands.
+    // The default status above is shown.
   }
   const freshness = document.getElementById("freshness");
-  freshness.className = `freshness ${news.level}`;
-  freshness.textContent = news.text;
-  if (notice && news.has_arrived) showArrival(notice);
+  freshness.className = `freshness ${status.level}`;
+  freshness.textContent = status.text;
+  if (notice && status.has_arrived) showArrival(notice);
   else if (notice && isSlow) {
     notice.querySelector(".state").textContent =
       "Kafka has it, but no worker has applied it yet. You need not wait.";
