@@ -1,1 +1,1 @@
-"""Thin commands."""
+"""This package has the commands, which parse options, call the other packages and print."""

@@ -1,4 +1,4 @@
-"""The `stream-fusion` command."""
+"""Defines the `stream-fusion` command, and loads its subcommands."""
 
 import importlib.metadata
 import sys
@@ -10,8 +10,9 @@ from stream_fusion.cli.common.command import Command
 from stream_fusion.core import progress
 from stream_fusion.core.errors import FusionError
 
-# Command -> its module, its function and, if it talks to Kafka, its class. Only the one called is
-# imported, which keeps Kafka out of the file commands' start and scikit-learn out of the worker's.
+# Each command maps to its module, its function and, if it talks to Kafka, its class. Only the one
+# that is called is imported, so file commands start without Kafka and the worker without
+# scikit-learn.
 COMMANDS = {
     "demo": "service.demo:demo:DemoCommand",
     "worker": "service.worker:worker:WorkerCommand",
@@ -44,10 +45,12 @@ COMMANDS = {
 
 
 def _load(module: str, name: str) -> Any:
+    """Import a module of this package, and return one of its attributes."""
     return getattr(importlib.import_module(f"stream_fusion.cli.{module}"), name)
 
 
 def _show_version(is_asked: bool) -> None:
+    """Print the version and exit, if --version was given."""
     if is_asked:
         print(importlib.metadata.version("stream-fusion"))
         raise typer.Exit
@@ -62,6 +65,7 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command that the arguments name, and report expected errors without a traceback."""
     arguments = sys.argv[1:] if arguments is None else arguments
     # Typer's own tracebacks can show local variables, and so record values.
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

@@ -1,1 +1,1 @@
-"""Options, notes and other code that several commands share."""
+"""This package has the options, notes and other code that several commands share."""

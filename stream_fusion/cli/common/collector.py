@@ -1,4 +1,4 @@
-"""Python's garbage collector, for the commands that hold a whole file."""
+"""Pauses Python's garbage collector for the commands that hold a whole file in memory."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """They make millions of objects and no cycles, so searching for cycles only costs time."""
+    """Disable garbage collection in the block, and exempt its objects from later collections.
+
+    Reading a file makes millions of objects and no cycles, so searching for cycles only costs time.
+    """
     gc.disable()
     try:
         yield

@@ -1,4 +1,4 @@
-"""The base class of every command, which makes sure that a repeated option loses no value."""
+"""Defines the base class of every command, which makes sure that no option's value is lost."""
 
 from copy import copy
 from typing import Any
@@ -15,9 +15,14 @@ class Command(TyperCommand):
     """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse the arguments, and parse them again to find options with conflicting values."""
         given = list(args)  # The parser empties the list that it is given.
         remaining = super().parse_args(ctx, args)
-        single = [p for p in self.params if isinstance(p, TyperOption) and not p.multiple]
+        single = [
+            parameter
+            for parameter in self.params
+            if isinstance(parameter, TyperOption) and not parameter.multiple
+        ]
         parser = self.make_parser(ctx)
         for option in single:
             collecting = copy(option)

@@ -1,4 +1,4 @@
-"""Spreading a file's parts over the machine's cores."""
+"""Spreads the parts of a file over the machine's cores."""
 
 import multiprocessing
 import os
@@ -14,22 +14,29 @@ from stream_fusion.core.errors import FusionError
 
 Part = TypeVar("Part")
 
-_MOST = 4  # Reading the file takes as long as fusing it on so many.
+_MAX_PROCESSES = 4  # On this many cores, fusing a file takes only as long as reading it.
 
 
 def usable_cores() -> int:
-    """Elsewhere, a process that has loaded numpy cannot safely fork."""
-    return min(len(os.sched_getaffinity(0)), _MOST) if sys.platform == "linux" else 1
+    """Return how many processes to fuse with.
+
+    This is 1 on other systems than Linux, where a process that has loaded numpy cannot safely fork.
+    """
+    return min(len(os.sched_getaffinity(0)), _MAX_PROCESSES) if sys.platform == "linux" else 1
 
 
 def map_in_order(
     work: Callable[[Part], bytes], parts: Iterable[Part], processes: int
 ) -> Iterator[tuple[Part, bytes]]:
-    """This process and forks of it take the parts in turn. Each is at most one part ahead."""
+    """Yield each part with the result of `work` on it, in order, using several processes.
+
+    This process and its forks take the parts round-robin. Each is at most one part ahead.
+    """
 
     def serve(place: int, reading: Connection, writing: Connection) -> None:
+        """Work on this fork's share of the parts, and send the results to the parent."""
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        reading.close()  # So that it ends when this process does.
+        reading.close()  # Writing then fails if the parent dies, which ends the fork.
         with suppress(BrokenPipeError):
             for part in islice(parts, place, None, processes):
                 writing.send_bytes(work(part))

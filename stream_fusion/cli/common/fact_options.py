@@ -1,4 +1,4 @@
-"""Arguments and options that the fact commands share."""
+"""Defines the arguments and options that the fact commands share."""
 
 from pathlib import Path
 from typing import Annotated
@@ -32,6 +32,7 @@ SingleValuedFile = Annotated[
 
 
 def fact_config_from(path: Path | None, single_valued: Path | None) -> Config:
+    """Load the config, and add the single-valued relations that a file lists."""
     config = load_config(path)
     listed = config.facts.single_valued + (read_relations(single_valued) if single_valued else ())
     return replace(config, facts=replace(config.facts, single_valued=listed))

@@ -1,4 +1,4 @@
-"""Commands that talk to Kafka. Each has an option for each setting."""
+"""Defines the classes of the commands that talk to Kafka, with one option for each setting."""
 
 from pathlib import Path
 from typing import Any, ClassVar
@@ -22,11 +22,11 @@ from stream_fusion.settings.models import (
     variable_of,
 )
 
-Given = dict[str, Any]
+SettingValues = dict[str, Any]
 
 
 class BrokerCommand(Command):
-    """Its function finds the settings in `context.obj`."""
+    """Adds an option for each setting, and passes the settings to the command in `context.obj`."""
 
     kind: ClassVar[type[BrokerSettings]] = BrokerSettings
 
@@ -36,14 +36,17 @@ class BrokerCommand(Command):
         self._reads_config = any(parameter.name == config.name for parameter in self.params)
         added = [
             _option(name, field, flag if field.annotation is bool else text)
-            for name, field in _described(self.kind).items()
+            for name, field in _option_fields(self.kind).items()
         ]
         self.params = [*self.params, *added, *([] if self._reads_config else [config])]
 
     def invoke(self, ctx: Any) -> Any:
+        """Replace the added options with one settings object, and run the command."""
         path = ctx.params["config"] if self._reads_config else ctx.params.pop("config")
-        given = {name: ctx.params.pop(name) for name in _described(self.kind)}
-        ctx.obj = _settle(self.kind, {k: v for k, v in given.items() if v is not None}, path)
+        given = {name: ctx.params.pop(name) for name in _option_fields(self.kind)}
+        ctx.obj = _resolve_settings(
+            self.kind, {k: v for k, v in given.items() if v is not None}, path
+        )
         return super().invoke(ctx)
 
 
@@ -64,7 +67,10 @@ class WorkerCommand(BrokerCommand):
 
 
 def _plain_options() -> list[Any]:
-    """A text option, a flag and --config. Typer makes their types only from a function."""
+    """Return a text option, a flag and --config, as templates for the generated options.
+
+    Typer makes their types only from a function.
+    """
     app = typer.Typer(add_completion=False)
 
     @app.command()
@@ -76,7 +82,8 @@ def _plain_options() -> list[Any]:
 
 
 def _option(name: str, field: FieldInfo, plain: TyperOption) -> TyperOption:
-    secures = name.startswith(("security", "tls", "sasl", "oauth", "schema_registry_"))
+    """Build the command-line option for one field of the settings."""
+    is_security = name.startswith(("security", "tls", "sasl", "oauth", "schema_registry_"))
     return TyperOption(
         param_decls=[name, _flag(name)],
         type_descriptor=plain.type_descriptor,
@@ -85,31 +92,36 @@ def _option(name: str, field: FieldInfo, plain: TyperOption) -> TyperOption:
         if field.default
         else field.description,
         metavar=field.title,
-        rich_help_panel="Security" if secures else None,
+        rich_help_panel="Security" if is_security else None,
     )
 
 
-def _settle(kind: type[BrokerSettings], options: Given, path: Path | None) -> BrokerSettings:
-    """The command line wins over STREAM_FUSION_* variables, and those over the config."""
-    config, variables = load_config(path), _variables(kind)
-    if unknown := sorted(config.worker.keys() - _described(WorkerSettings).keys()):
-        allowed = ", ".join(_described(WorkerSettings))
+def _resolve_settings(
+    kind: type[BrokerSettings], options: SettingValues, path: Path | None
+) -> BrokerSettings:
+    """Merge the settings from the command line, the environment and the config file.
+
+    The command line wins over STREAM_FUSION_* variables, and those win over the config.
+    """
+    config, variables = load_config(path), _from_environment(kind)
+    if unknown := sorted(config.worker.keys() - _option_fields(WorkerSettings).keys()):
+        allowed = ", ".join(_option_fields(WorkerSettings))
         raise FusionError(f"{path}: worker: {unknown[0]!r} is unknown. Allowed: {allowed}.")
-    # Where the workers show their metrics is no place for the records.
+    # The workers' host and port are for their metrics, so the server must not serve records there.
     shared = kind.model_fields.keys() - ({"host", "port"} if kind is ServeSettings else set())
     table = {name: value for name, value in config.worker.items() if name in shared}
-    places = {name: f"{path}: worker.{name}" for name in table}
-    places |= {name: variable_of(name) for name in variables}
-    places |= {name: _flag(name) for name in options}
+    origins = {name: f"{path}: worker.{name}" for name in table}
+    origins |= {name: variable_of(name) for name in variables}
+    origins |= {name: _flag(name) for name in options}
     chosen = table | variables | options
     for name, value in table.items():
-        # It would pass for the number 0 or 1.
+        # Pydantic would accept a boolean as the number 0 or 1.
         if isinstance(value, bool) and kind.model_fields[name].annotation is not bool:
             description = kind.model_fields[name].description
             raise FusionError(f"{path}: worker.{name}: This is not true or false. {description}")
     from_file, from_variable = (
-        _valid(kind, chosen | {"client": client}, places | {"client": place})
-        for client, place in [
+        _validate(kind, chosen | {"client": client}, origins | {"client": origin})
+        for client, origin in [
             (config.client, f"{path}: client"),
             (variables.get("client", {}), variable_of("client")),
         ]
@@ -117,24 +129,29 @@ def _settle(kind: type[BrokerSettings], options: Given, path: Path | None) -> Br
     return from_file.model_copy(update={"client": from_file.client | from_variable.client})
 
 
-def _variables(kind: type[BrokerSettings]) -> Given:
+def _from_environment(kind: type[BrokerSettings]) -> SettingValues:
+    """Return the settings that STREAM_FUSION_* environment variables give."""
     try:
         return EnvSettingsSource(kind)()
     except SettingsError:
         raise FusionError(f"{variable_of('client')}: This is not JSON. Give an object.") from None
 
 
-def _valid(kind: type[BrokerSettings], values: Given, places: dict[str, str]) -> BrokerSettings:
+def _validate(
+    kind: type[BrokerSettings], values: SettingValues, origins: dict[str, str]
+) -> BrokerSettings:
+    """Validate the settings, or raise an error that says where the bad value was given."""
     try:
         return kind.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
         name, cause = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
         description = kind.model_fields[name].description or ""
-        raise FusionError(f"{places[name]}: {cause}. {description}".rstrip()) from None
+        raise FusionError(f"{origins[name]}: {cause}. {description}".rstrip()) from None
 
 
-def _described(kind: type[BrokerSettings]) -> dict[str, FieldInfo]:
+def _option_fields(kind: type[BrokerSettings]) -> dict[str, FieldInfo]:
+    """Return the fields that have a description, which are those that get an option."""
     return {name: field for name, field in kind.model_fields.items() if field.description}
 
 

@@ -1,4 +1,4 @@
-"""What commands tell the user beside their results."""
+"""Prints what commands tell the user beside their results."""
 
 import logging
 from collections.abc import Iterable
@@ -14,17 +14,20 @@ _NEXT_SECONDS = 10
 
 
 def show_notes(notes: Iterable[str]) -> None:
+    """Print each note on standard error."""
     for note in notes:
         typer.echo(f"Note: {note}", err=True)
 
 
 def start_logging(level: str) -> None:
+    """Log stream-fusion's messages from this level up, and only the errors of libraries."""
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("stream_fusion").setLevel(level.upper())
 
 
 def number_of(number: int, noun: str) -> str:
-    """
+    """Return a number with its noun in the singular or plural.
+
     >>> number_of(1, "entity"), number_of(1200, "entity"), number_of(0, "record")
     ('1 entity', '1,200 entities', '0 records')
     """
@@ -33,16 +36,19 @@ def number_of(number: int, noun: str) -> str:
 
 
 def printable(value: Value) -> str:
-    r"""Users' text, with nothing in it that a terminal would act on.
+    r"""Return a value as text, escaping the characters that a terminal would act on.
 
     >>> print(printable("a\x1b[2Jb"))
     a\x1b[2Jb
     """
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in as_text(value))
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in as_text(value))
 
 
 class WaitingNotes:
-    """Lines, and not a bar, since these commands often run at night into a log."""
+    """Reports now and then that a command is waiting for the workers to catch up.
+
+    It prints lines instead of a progress bar, since these commands often run unattended into a log.
+    """
 
     def __init__(self) -> None:
         self._due = monotonic() + _FIRST_SECONDS

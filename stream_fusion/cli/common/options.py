@@ -1,4 +1,4 @@
-"""Arguments and options that several commands share."""
+"""Defines the arguments and options that several commands share."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -75,6 +75,7 @@ PreviousFile = Annotated[
 
 
 def _column_option(flag: str, meaning: str, usual: str) -> typer.models.OptionInfo:
+    """Declare an option that names a column, in place of its usual name."""
     option: typer.models.OptionInfo = typer.Option(
         flag,
         metavar="NAME",
@@ -108,7 +109,10 @@ IgnoreColumn = Annotated[
 
 
 def inputs_of(paths: Iterable[Path]) -> list[Path | Named]:
-    """SOURCE=FILE names a source, unless that is itself the name of a file."""
+    """Parse file arguments, in which SOURCE=FILE names a file's source.
+
+    An argument that is itself the name of an existing file is taken as it is.
+    """
     inputs: list[Path | Named] = []
     for path in paths:
         source, _, file = str(path).partition("=")
@@ -120,6 +124,7 @@ def inputs_of(paths: Iterable[Path]) -> list[Path | Named]:
 
 
 def refuse_without_records(*files: Path | list[Path] | None) -> None:
+    """Raise an error if any of these options, which need a records file, was given."""
     if any(files):
         raise FusionError(
             "--facts, --overrides, --clusters and --previous go with a records file. Name one, "
@@ -135,7 +140,7 @@ def config_from(
     time_column: str | None = None,
     ignore_column: list[str] | None = None,
 ) -> Config:
-    """The config file's settings, with column names from the command line on top."""
+    """Load the config file, and apply the column names from the command line on top."""
     config = load_config(path)
     columns = replace(
         config.columns,
@@ -151,6 +156,7 @@ def config_from(
 def models_from(
     model: Path | None, fact_model: Path | None
 ) -> tuple[RecordModel | None, FactModel | None]:
+    """Load the record model and the fact model, or None for one whose folder is not given."""
     return (
         load_record_model(model) if model else None,
         load_fact_model(fact_model) if fact_model else None,
@@ -158,7 +164,8 @@ def models_from(
 
 
 def check_not_an_input(out: Path, *inputs: Path | list[Path] | None) -> None:
-    paths = (path for own in inputs if own for path in (own if isinstance(own, list) else [own]))
+    """Raise an error if writing `out` would overwrite one of the input files."""
+    paths = (path for arg in inputs if arg for path in (arg if isinstance(arg, list) else [arg]))
     for given in inputs_of(paths) if out.is_file() else ():
         table = given.table if isinstance(given, Named) else given
         if (file := split_sheet(Path(str(table)))[0]).exists() and out.samefile(file):

@@ -1,4 +1,4 @@
-"""Progress on a terminal's standard error. A bar comes after a moment, and goes with its step."""
+"""Shows progress on a terminal's standard error."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +12,8 @@ _AFTER_SECONDS = 0.5
 
 
 class Bars(Progress):
+    """Draws a bar for each running step, from half a second after its start until it ends."""
+
     def __init__(self) -> None:
         super().__init__(
             TextColumn("{task.description}", markup=False),
@@ -26,6 +28,7 @@ class Bars(Progress):
 
     @contextmanager
     def show(self, activity: Activity) -> Iterator[None]:
+        """Show a bar for the activity while the block runs."""
         task = self.add_task(activity.label, total=activity.total, visible=False, of=activity)
         self.start()
         try:
@@ -36,6 +39,7 @@ class Bars(Progress):
                 self.stop()
 
     def get_renderables(self) -> Iterable[RenderableType]:
+        """Update each bar from its activity, just before Rich draws them."""
         with self._lock:  # A step that has ended may have closed what `done` reads.
             for task in self.tasks:
                 activity: Activity = task.fields["of"]

@@ -1,4 +1,4 @@
-"""For the commands that work on what a running service holds."""
+"""Helps the commands that work on a running service's stored state."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,8 @@ from stream_fusion.settings.models import BrokerSettings
 
 
 @contextmanager
-def read(settings: BrokerSettings, config: Config, *spaces: bytes) -> Iterator[StoredState]:
+def read_state(settings: BrokerSettings, config: Config, *spaces: bytes) -> Iterator[StoredState]:
+    """Yield the service's state in these key spaces, with a note if it is not up to date."""
     with stored_state(settings, config, WaitingNotes(), *spaces) as state:
         if not state.is_current:
             show_notes(["No worker runs, so what was sent since one did is left out."])
@@ -22,7 +23,7 @@ def read(settings: BrokerSettings, config: Config, *spaces: bytes) -> Iterator[S
 def workers_models(
     config: Config, model: Path | None, fact_model: Path | None
 ) -> tuple[Path | None, Path | None]:
-    """Those that are given, or else those of the config's `[worker]`."""
+    """Return the given model folders, or else those in the config's `[worker]` table."""
 
     def named(setting: str) -> Path | None:
         return Path(str(folder)) if (folder := config.worker.get(setting)) else None
@@ -31,12 +32,16 @@ def workers_models(
 
 
 def workers_model_if_here(config: Config) -> Path | None:
-    """For a command that can do without it, since the folder may be on the workers' machines."""
+    """Return the folder of the workers' record model if it is on this machine, or else None.
+
+    This is for commands that can do without the model.
+    """
     folder, _ = workers_models(config, None, None)
     return folder if folder and folder.is_dir() else None
 
 
 def check_same_fuser(theirs: str, ours: str) -> None:
+    """Raise an error if the workers' fuser id, which covers models and rules, is not ours."""
     if theirs != ours:
         raise FusionError(
             f"The workers have fused with other models or rules ({theirs}, not {ours}). Give "

@@ -1,1 +1,1 @@
-"""Commands that fuse files, and that generate files to try them on."""
+"""This package has the commands that fuse files, and that generate files to try them on."""

@@ -1,4 +1,4 @@
-"""`stream-fusion fuse-facts`."""
+"""Implements `stream-fusion fuse-facts`."""
 
 from pathlib import Path
 from typing import Annotated

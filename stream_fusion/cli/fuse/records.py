@@ -1,4 +1,4 @@
-"""`stream-fusion fuse`."""
+"""Implements `stream-fusion fuse`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -20,7 +20,7 @@ from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.unknown_attributes import declared_attributes, refuse_misspellings
 from stream_fusion.library.file_run import FileRun
 
-_ROWS_PER_PROCESS = 50_000  # Fewer do not repay a fork.
+_ROWS_PER_PROCESS = 50_000  # With fewer rows, a fork costs more than it saves.
 
 
 def fuse(
@@ -80,6 +80,7 @@ def fuse(
 
 
 def _write_csv(out: Path, run: FileRun) -> None:
+    """Write the fused values as CSV, with a note if any were escaped as spreadsheet formulas."""
     values = {entity.cluster_id: entity.values for entity in run.fused()}
     write_values(out, values)
     cells = (cell for name, row in values.items() for cell in (name, *row.values()))
@@ -92,6 +93,7 @@ def _write_csv(out: Path, run: FileRun) -> None:
 
 
 def _write_json_lines(out: Path, run: FileRun) -> None:
+    """Fuse and write the records as JSON Lines, on several cores if the input is large."""
     processes = min(usable_cores(), len(run.batch.record_ids) // _ROWS_PER_PROCESS) or 1
     lines = map_in_order(lambda part: encode_lines(run.fuse_part(part)), run.parts(), processes)
     with create_binary(out) as file:

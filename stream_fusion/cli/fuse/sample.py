@@ -1,4 +1,4 @@
-"""`stream-fusion sample`."""
+"""Implements `stream-fusion sample`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,1 +1,1 @@
-"""Commands that train, evaluate and compare models."""
+"""This package has the commands that train, evaluate and compare models."""

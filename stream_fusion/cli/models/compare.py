@@ -1,4 +1,4 @@
-"""`stream-fusion compare`."""
+"""Implements `stream-fusion compare`."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -96,21 +96,26 @@ def compare(
             _write(out, comparison.differences(side_by_side(before.fused(), after.fused())))
         show_notes(after.notes())
     else:
-        _write(out, comparison.differences(_of_service(context.obj, old, new)))
+        _write(out, comparison.differences(_service_pairs(context.obj, old, new)))
         show_notes(ineffective_settings(new_rules, new.model is not None))
     comparison_report.show(comparison, on_stderr=out == STANDARD_STREAM)
 
 
-def _of_service(settings: BrokerSettings, old: Fusers, new: Fusers) -> Iterator[Pair]:
+def _service_pairs(settings: BrokerSettings, old: Fusers, new: Fusers) -> Iterator[Pair]:
+    """Yield each of the service's entities as the old and the new setup fuse it.
+
+    Raise an error if the old setup is not the one that the workers use.
+    """
     spaces = [keys.PARTS, *([] if old.facts.id == new.facts.id else [keys.CLAIMS])]
-    with stored.read(settings, old.config, *spaces) as state:
-        for theirs in state.fuser_ids:
-            stored.check_same_fuser(theirs, old.records.id)
+    with stored.read_state(settings, old.config, *spaces) as state:
+        for fuser_id in state.fuser_ids:
+            stored.check_same_fuser(fuser_id, old.records.id)
         entities = progress.counted(state.parts(), "Comparing")
         yield from fused_by_both(old, new, entities, state.claims)
 
 
 def _write(out: Path | None, differences: Iterator[Difference]) -> None:
+    """Consume the differences, which fills in the comparison, and write them to `out` if given."""
     if not out:
         deque(differences, 0)
     elif checked_format(out) == "jsonl":
@@ -120,6 +125,7 @@ def _write(out: Path | None, differences: Iterator[Difference]) -> None:
 
 
 def _row(difference: Difference) -> dict[str, Any]:
+    """Return a difference as a row of the output file."""
     row: dict[str, Any] = {"cluster_id": difference.cluster_id}
     row["relation" if difference.is_fact else "attribute"] = difference.attribute
     row["change"] = difference.change

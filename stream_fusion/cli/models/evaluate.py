@@ -1,4 +1,4 @@
-"""`stream-fusion evaluate`."""
+"""Implements `stream-fusion evaluate`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`stream-fusion evaluate-facts`."""
+"""Implements `stream-fusion evaluate-facts`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -43,8 +43,8 @@ def evaluate_facts(
     figures = (Column(name, justify="right") for name in headings)
     table = Table("method", *figures, box=box.SIMPLE_HEAD, pad_edge=False)
     for name, quality in result.methods.items():
-        own = quality.precision, quality.recall, quality.f1, result.calibration_errors.get(name)
-        cells = ("" if figure is None else f"{figure:.3f}" for figure in own)
+        scores = quality.precision, quality.recall, quality.f1, result.calibration_errors.get(name)
+        cells = ("" if figure is None else f"{figure:.3f}" for figure in scores)
         table.add_row(name, *cells, style="bold" if name == evaluation.DEFAULT else None)
     Console().print(table)
     typer.echo(

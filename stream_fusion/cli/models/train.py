@@ -1,4 +1,4 @@
-"""`stream-fusion train`."""
+"""Implements `stream-fusion train`."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -75,39 +75,46 @@ def train(
 def _from_files(
     records: list[Path], truth: Path | None, config: Config
 ) -> tuple[Batch, Truth, list[str]]:
+    """Read the training records and labels from files, and return them with notes for the user."""
     file = RecordFile(options.inputs_of(records), config)
     batch = file.batch()
-    notes = [*file.notes, *file.unmatched, *_left_to_a_vote(batch, len(file.attributes))]
-    return batch, _labels(truth, config, batch.columns), notes
+    notes = [*file.notes, *file.unmatched, *_attribute_limit_notes(batch, len(file.attributes))]
+    return batch, _read_labels(truth, config, batch.columns), notes
 
 
 def _from_service(
     settings: BrokerSettings, truth: Path | None, config: Config
 ) -> tuple[Batch, Truth, list[str]]:
+    """Read the training records from the service, and return them with labels and notes.
+
+    The labels are those of the truth file, with the stewards' overrides on top.
+    """
     from stream_fusion.cli.common import (
         stored,  # Kafka's clients would slow down training on files.
     )
 
-    # Their model says which spellings are one, and so whether an override has lapsed.
+    # The workers' model says which spellings mean the same, and so whether an override has lapsed.
     model, _ = options.models_from(stored.workers_model_if_here(config), None)
     fusers = Fusers(replace(config, constraints=(), facts=FactConfig()), model)
-    labelled = _labels(truth, config, None)
-    with stored.read(settings, config, keys.PARTS) as state:
+    labelled = _read_labels(truth, config, None)
+    with stored.read_state(settings, config, keys.PARTS) as state:
         entities = counted(state.entities(fusers.facts.schema), "Drawing the records")
-        held = StoredRecords(entities, labelled, fusers.records)
-    if not held.records:
+        stored_records = StoredRecords(entities, labelled, fusers.records)
+    if not stored_records.records:
         raise FusionError(
             f"The service {settings.name!r} has no record in any entity. Send some, or name a file."
         )
-    batch = held.batch(config)
+    batch = stored_records.batch(config)
     known = KnownNames(batch.columns)
-    overrides = [each for each in held.overrides if known.knows(each.attribute)]
-    labels = with_overrides(_labels(truth, config, batch.columns), overrides, batch.columns)
+    overrides = [
+        override for override in stored_records.overrides if known.knows(override.attribute)
+    ]
+    labels = with_overrides(_read_labels(truth, config, batch.columns), overrides, batch.columns)
     notes = [
-        f"Read {held.records:,} records in {held.entities:,} entities, and took "
-        f"{len(overrides):,} overrides as truth.",
+        f"Read {stored_records.records:,} records in {stored_records.entities:,} entities, "
+        f"and took {len(overrides):,} overrides as truth.",
         *unmatched_names(config, batch.columns, batch.sources.values),
-        *_left_to_a_vote(batch, held.attributes),
+        *_attribute_limit_notes(batch, stored_records.attributes),
     ]
     if labels and not truth:
         notes.append(
@@ -117,14 +124,16 @@ def _from_service(
     return batch, labels, notes
 
 
-def _labels(truth: Path | None, config: Config, attributes: Iterable[str] | None) -> Truth:
+def _read_labels(truth: Path | None, config: Config, attributes: Iterable[str] | None) -> Truth:
+    """Read the truth file if one is given, and refuse one that has no true value."""
     labels = read_truth(truth, config, attributes) if truth else {}
     if truth and not labels:
         raise FusionError(f"{truth}: found no true value. Fill some in, or leave out --truth.")
     return labels
 
 
-def _left_to_a_vote(batch: Batch, attributes: int) -> list[str]:
+def _attribute_limit_notes(batch: Batch, attributes: int) -> list[str]:
+    """Return a note if there are more attributes than a model can have, or else no note."""
     note = (
         f"Of {attributes:,} attributes, the model has the {len(batch.columns):,} that are "
         "commonest or in the config. A vote, weighted by each source's trust, decides the others."

@@ -1,4 +1,4 @@
-"""`stream-fusion train-facts`."""
+"""Implements `stream-fusion train-facts`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -43,9 +43,9 @@ def train_facts(
             stored,  # Kafka's clients would slow down training on files.
         )
 
-        with stored.read(context.obj, settings, keys.CLAIMS) as state:
-            extractions, held = state.claims()
-        known = [*held, *known]  # Of one fact's labels, the last stands.
+        with stored.read_state(context.obj, settings, keys.CLAIMS) as state:
+            extractions, stored_labels = state.claims()
+        known = [*stored_labels, *known]  # If a fact has several labels, the last one counts.
     if not extractions:
         raise FusionError(f"{place}: found no extraction. Give rows with an extractor.")
     with showing("Training"):
@@ -58,7 +58,7 @@ def train_facts(
     save_fact_model(result.model, out)
     counted = f"{result.true:,} true and {result.false:,} false labelled facts"
     if learnt := result.model.learnt:
-        lines = (_line(method, trial) for method, trial in result.trials.items())
+        lines = (_format_trial(method, trial) for method, trial in result.trials.items())
         reason = "as the config says" if settings.facts.method else "whose Brier score is lower"
         report = "\n".join(
             [
@@ -75,7 +75,8 @@ def train_facts(
     typer.echo(f"{report}\nWrote {out}.", err=True)
 
 
-def _line(method: str, trial: "Trial") -> str:
+def _format_trial(method: str, trial: "Trial") -> str:
+    """Format one method's held-out scores for the report."""
     quality, without = trial.quality, trial.without_consensus
     return (
         f"  {method + ':':<11} Brier score {trial.brier_score:.4f}, "

@@ -1,1 +1,1 @@
-"""Commands that send files or generated data to the service."""
+"""This package has the commands that send files or generated data to the service."""

@@ -1,4 +1,4 @@
-"""`stream-fusion send-clusters`."""
+"""Implements `stream-fusion send-clusters`."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -76,6 +76,7 @@ def send_clusters(
 def send_identity(
     settings: BrokerSettings, changes: Iterable[IdentityChange], dry_run: bool = False
 ) -> None:
+    """Send changes to the clusters topic or, in a dry run, only print their number."""
     topic = Topics(settings.name).clusters
     if not dry_run:
         send_and_report(settings, topic, changes, "change")

@@ -1,4 +1,4 @@
-"""`stream-fusion send-overrides`."""
+"""Implements `stream-fusion send-overrides`."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -69,7 +69,7 @@ def send_overrides(
     bound = (bind_to_entity(change, entities.get(change.cluster_id)) for change in changes)
     topic, times = Topics(settings.name).overrides, TimeOptions(ignore_times, check_time)
     send_rows(settings, topic, bound, "override", len(changes), times, rules.real_ids)
-    show_notes([*notes, *(_destinations(changes, entities) if has_run else ())])
+    show_notes([*notes, *(_destination_notes(changes, entities) if has_run else ())])
 
 
 def _check_attributes(
@@ -79,7 +79,11 @@ def _check_attributes(
     present: set[str],
     declared: set[str],
 ) -> list[str]:
-    """Refuses an override of an unknown attribute. A lift can add none, and only gets a note."""
+    """Refuse overrides of unknown attributes, and return notes for the user.
+
+    A lift cannot add an attribute, so it only gets a note. So does everything while the service has
+    no record to check against.
+    """
     unknown = unknown_among(changes, present | declared)
     for name in sent_attributes(settings) if unknown else ():  # The workers may be behind.
         present.add(name)
@@ -90,16 +94,17 @@ def _check_attributes(
         return []
     if not present:
         return [f"The service has no record yet to check these attributes by: {listed(unknown)}."]
-    for name in unknown_among((each for each in changes if not each.deleted), known):
+    for name in unknown_among((change for change in changes if not change.deleted), known):
         raise refusal(file, name, known, f"give --new-attribute {quote(name)}. Nothing was sent")
     return [f"Lifts name attributes that no entity has: {listed(unknown)}."]
 
 
-def _destinations(
+def _destination_notes(
     changes: list[OverrideChange], entities: Mapping[str, FusedRecord]
 ) -> Iterator[str]:
+    """Yield notes on overrides whose entity has merged, does not exist or lacks their records."""
     waiting, idle, moved = set[str](), set[str](), set[str]()
-    survivors = {name: each.cluster_id for name, each in entities.items()}
+    survivors = {name: record.cluster_id for name, record in entities.items()}
     for change in changes:
         if not (entity := entities.get(change.cluster_id)) and not change.records:
             (idle if change.deleted else waiting).add(change.cluster_id)

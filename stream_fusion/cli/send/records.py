@@ -1,4 +1,4 @@
-"""Commands that produce a file. Each checks the whole file before it sends any of it."""
+"""Implements `send` and `send-facts`. Each checks the whole file before it sends any of it."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -97,21 +97,22 @@ def send(
     show_notes([*file.notes, *file.misspelled_ignores])
     if (without_id := file.inputs.rows_without_id) and not snapshot:
         show_notes([f"Rows without a record_id: {without_id:,}. {_EDITED_ROWS}"])
-        _count_earlier_rows(settings, file, check_time)
-    changes, gone = file.changes(), []
+        _warn_of_earlier_rows(settings, file, check_time)
+    changes, deletes = file.changes(), []
     if snapshot:
-        held = read_crosswalk(settings, columns, WaitingNotes())
+        crosswalk = read_crosswalk(settings, columns, WaitingNotes())
         later = set() if taken_at is None else records_sent_after(settings, columns, taken_at)
-        gone = snapshots.deletes(held, later.union(file.clusters()), file.sources(), force)
-        if gone and taken_at is None:
-            _count_later_records(settings, columns, records, gone)
+        deletes = snapshots.deletes(crosswalk, later.union(file.clusters()), file.sources(), force)
+        if deletes and taken_at is None:
+            _warn_of_later_records(settings, columns, records, deletes)
     topic, times = Topics(settings.name).records, TimeOptions(ignore_times, check_time)
     send_rows(settings, topic, changes, "record", file.rows, times, columns.real_ids)
-    if gone:  # Last, so that an entity whose records are replaced is never empty.
-        send_and_report(settings, topic, gone, "delete")
+    if deletes:  # Deletes go last, so an entity whose records are replaced is never empty.
+        send_and_report(settings, topic, deletes, "delete")
 
 
 def _parse_as_of(text: str) -> int:
+    """Parse --as-of into microseconds since the epoch, or raise an error that shows the format."""
     try:
         return parse_time(text)
     except InvalidItem:
@@ -120,15 +121,18 @@ def _parse_as_of(text: str) -> int:
         ) from None
 
 
-def _count_earlier_rows(settings: BrokerSettings, file: RecordFile, seconds: float) -> None:
-    """An edited row cannot be told from a new one, so this only reports what may be replaced."""
-    held = None
+def _warn_of_earlier_rows(settings: BrokerSettings, file: RecordFile, seconds: float) -> None:
+    """Print how many rows without an id the service has of these sources and the file lacks.
+
+    An edited row cannot be told from a new one, so this only reports what the file may replace.
+    """
+    published = None
     # Sending needs no right to read the crosswalk, so a failure here must not stop it.
     with suppress(FusionError):
-        held = published_records(settings, seconds) if seconds else None
-    if not held:
+        published = published_records(settings, seconds) if seconds else None
+    if not published:
         return
-    sources, absent = file.sources(), held.difference(file.clusters())
+    sources, absent = file.sources(), published.difference(file.clusters())
     if count := sum(source in sources and bool(is_content_id(name)) for source, name in absent):
         note = (
             "Earlier rows without a record_id that the service has of these sources, and the file "
@@ -137,17 +141,20 @@ def _count_earlier_rows(settings: BrokerSettings, file: RecordFile, seconds: flo
         show_notes([note])
 
 
-def _count_later_records(
-    settings: BrokerSettings, config: Config, paths: list[Path], gone: list[RecordChange]
+def _warn_of_later_records(
+    settings: BrokerSettings, config: Config, paths: list[Path], deletes: list[RecordChange]
 ) -> None:
-    """The files' time spares no record, since an old export may be sent to undo a bad load."""
+    """Print how many of a snapshot's deletes hit records that were sent after its files' time.
+
+    They are deleted all the same, since an old export may be sent to undo a bad load.
+    """
     tables = (given.table if isinstance(given, Named) else given for given in inputs_of(paths))
     times = [path.stat().st_mtime for path in tables if isinstance(path, Path) and path.is_file()]
     later = set()
     # A snapshot needs no right to read the records topic, so a failure here must not stop it.
     with suppress(FusionError):
         later = records_sent_after(settings, config, int(min(times) * 1e6)) if times else set()
-    if count := sum((delete.source, delete.record_id) in later for delete in gone):
+    if count := sum((delete.source, delete.record_id) in later for delete in deletes):
         note = (
             "Records that this deletes although they were sent after the file was written: "
             f"{count:,}. If they are newer than the export, send them again, and from now on give "

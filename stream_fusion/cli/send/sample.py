@@ -1,4 +1,4 @@
-"""`stream-fusion send-sample`."""
+"""Implements `stream-fusion send-sample`."""
 
 import re
 import time
@@ -49,6 +49,7 @@ def send_sample(
 
 
 def _check_no_real_data(settings: BrokerSettings) -> None:
+    """Raise an error if the service's first records do not look like generated ones."""
     generated = set().union(*generate_records(100, seed=0)[0])
     for cluster_id, attributes in some_records(settings):
         if not (re.fullmatch(r"c\d+", cluster_id) and generated.issuperset(attributes)):

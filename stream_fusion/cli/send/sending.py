@@ -1,4 +1,4 @@
-"""What the commands that send a file share: producing its changes, and reporting on that."""
+"""Produces a file's changes and reports on that, for the commands that send a file."""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import Annotated, NamedTuple
@@ -29,6 +29,8 @@ CheckTime = Annotated[
 
 
 class TimeOptions(NamedTuple):
+    """Holds the values of --ignore-times and --check-time."""
+
     ignore_times: bool
     check_time: float
 
@@ -57,6 +59,7 @@ def send_and_report(
     noun: str,
     total: int | None = None,
 ) -> None:
+    """Send changes and print their number, with a note if no worker has run yet."""
     count = send_changes(settings, topic, counted(changes, "Sending", total))
     typer.echo(f"Sent {number_of(count, noun)} to {topic}.", err=True)
     if not has_had_a_worker(settings):
@@ -64,6 +67,7 @@ def send_and_report(
 
 
 def _about_older_rows(found: OlderRows, seconds: float) -> Iterator[str]:
+    """Yield notes on rows that are older than what is stored, and on an unfinished check."""
     if found.rows:
         verbs = ("is", "changes") if found.rows == 1 else ("are", "change")
         yield (

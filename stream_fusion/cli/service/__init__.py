@@ -1,1 +1,1 @@
-"""Commands that run, watch, back up and restore the service."""
+"""This package has the commands that run, watch, back up and restore the service."""

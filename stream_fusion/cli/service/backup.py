@@ -1,4 +1,4 @@
-"""`stream-fusion backup` and `stream-fusion restore`."""
+"""Implements `stream-fusion backup` and `stream-fusion restore`."""
 
 from pathlib import Path
 from typing import Annotated

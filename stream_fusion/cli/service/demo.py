@@ -1,4 +1,4 @@
-"""`stream-fusion demo`: the whole service on generated data."""
+"""Implements `stream-fusion demo`, which runs the whole service on generated data."""
 
 import os
 import shlex
@@ -73,7 +73,7 @@ def demo(
 
 
 def _command() -> str:
-    """As the user would type it: `make demo` leaves it off the PATH."""
+    """Return the command as the user would type it, since `make demo` leaves it off the PATH."""
     if shutil.which("stream-fusion"):
         return "stream-fusion"
     script = Path(sys.executable).with_name("stream-fusion")
@@ -81,6 +81,7 @@ def _command() -> str:
 
 
 def _serve(console: Console, place: BrokerSettings, folder: Path, port: int) -> None:
+    """Serve the pages on the demo's topics and models, until the user stops it."""
     from stream_fusion.web.server import run_server  # FastAPI would slow --help.
 
     given = {name: getattr(place, name) for name in BrokerSettings.model_fields}
@@ -92,6 +93,7 @@ def _serve(console: Console, place: BrokerSettings, folder: Path, port: int) -> 
 
 
 def _train(folder: Path) -> RecordModel:
+    """Train both models on generated data, save them in the folder, and return the record model."""
     from stream_fusion.library.training import save_model, train, train_facts  # It slows --help.
 
     rows, truth = generate_history(_COMPANIES, seed=1)
@@ -104,6 +106,8 @@ def _train(folder: Path) -> RecordModel:
 
 @dataclass
 class _Demo:
+    """Sends generated data to a running worker, and prints what it makes of it."""
+
     console: Console
     settings: BrokerSettings
     worker: subprocess.Popen[bytes]
@@ -111,9 +115,10 @@ class _Demo:
     sent: list[Row] = field(default_factory=list)
 
     def run(self) -> None:
+        """Show a conflict, facts, a change of address, and the precision beside a vote's."""
         rows, truth = generate_history(_COMPANIES, seed=2)
-        votes = self._hits(fuse(rows), truth)
-        learned = self._hits(fuse(rows, self.model), truth)
+        votes = self._correct_cells(fuse(rows), truth)
+        learned = self._correct_cells(fuse(rows, self.model), truth)
         # Show a company where the model makes a difference. The figures below are for all.
         ranked = sorted(learned, key=lambda name: sum(votes[name]) - sum(learned[name]))
         versions = Counter((row["cluster_id"], row["source"]) for row in rows)
@@ -129,11 +134,15 @@ class _Demo:
         self._show_facts(featured)
         self._show_move(rows, ranked, fused)
         self.console.print("\n[bold]Precision on the fused topic, against the generated truth")
-        for name, hits in ("Learned model", self._hits(fused, truth)), ("Majority vote", votes):
+        for name, hits in (
+            ("Learned model", self._correct_cells(fused, truth)),
+            ("Majority vote", votes),
+        ):
             cells = [hit for cluster in hits.values() for hit in cluster]
             self.console.print(f"  {name}  {sum(cells) / len(cells):.1%} of {len(cells):,} cells")
 
     def _show_conflict(self, rows: list[Row]) -> None:
+        """Send one company's rows in two halves, and show its fused record after each."""
         half = len(rows) // 2
         for heading, arriving in (
             (f"{len(rows) - half} sources describe one company.", rows[half:]),
@@ -143,29 +152,37 @@ class _Demo:
             self.console.print(f"\n[bold]{heading}", conflict_table(self.sent, fused), sep="\n")
 
     def _show_move(self, rows: list[Row], ranked: list[str], fused: list[FusedRecord]) -> None:
+        """Show the first company in `ranked` whose city some source has changed."""
         first = {(row["cluster_id"], row["source"]): row for row in reversed(rows)}
         moved = [
             row for row in rows if row["city"] != first[row["cluster_id"], row["source"]]["city"]
         ]
         name = min((row["cluster_id"] for row in moved), key=ranked.index)
         latest = {row["source"]: row for row in rows if row["cluster_id"] == name}
-        told = ", ".join(sorted({row["source"] for row in moved if row["cluster_id"] == name}))
+        changed_sources = ", ".join(
+            sorted({row["source"] for row in moved if row["cluster_id"] == name})
+        )
         (record,) = (record for record in fused if record.cluster_id == name)
-        heading = f"\n[bold]Another has moved. These sources have changed its address: {told}."
+        heading = (
+            f"\n[bold]Another has moved. These sources have changed its address: {changed_sources}."
+        )
         self.console.print(heading, conflict_table(list(latest.values()), record), sep="\n")
 
     def _show_facts(self, subject: str) -> None:
+        """Send the generated facts, and show the verdicts on one company's."""
         facts = generate_facts(_COMPANIES, extractors=5, seed=2)[0]
         send_changes(
             self.settings, Topics(self.settings.name).facts, read_facts(source_of("facts", facts))
         )
         self.console.print(f"\n[bold]Five extractors report {len(facts):,} facts. On that company:")
-        fused = self._await(lambda fused: any(f.cluster_id == subject and f.facts for f in fused))
+        fused = self._wait_for(
+            lambda fused: any(f.cluster_id == subject and f.facts for f in fused)
+        )
         (record,) = (record for record in fused if record.cluster_id == subject)
         self.console.print(facts_table([f for f in facts if f["subject"] == subject], record))
 
     def _send_records(self, rows: list[Row]) -> list[FusedRecord]:
-        """Returns the fused topic, once it has caught up."""
+        """Send rows, and return all fused records once the worker has caught up."""
         self.sent += rows
         send_changes(
             self.settings,
@@ -173,9 +190,10 @@ class _Demo:
             read_records(source_of("records", rows), Config()),
         )
         evidence = [record.evidence for record in fuse(self.sent, self.model)]
-        return self._await(lambda fused: [record.evidence for record in fused] == evidence)
+        return self._wait_for(lambda fused: [record.evidence for record in fused] == evidence)
 
-    def _await(self, is_done: Callable[[list[FusedRecord]], bool]) -> list[FusedRecord]:
+    def _wait_for(self, is_done: Callable[[list[FusedRecord]], bool]) -> list[FusedRecord]:
+        """Poll the fused topic until `is_done` accepts its records, and return them."""
         deadline = time.monotonic() + _WAIT_SECONDS
         while self.worker.poll() is None and time.monotonic() < deadline:
             with suppress(FusionError):  # The worker may not have made the topic yet.
@@ -184,8 +202,10 @@ class _Demo:
             time.sleep(0.3)
         raise FusionError("The demo's worker gave no result. Its own error, if any, is above.")
 
-    def _hits(self, fused: Sequence[FusedRecord], truth: list[Row]) -> dict[str, list[bool]]:
-        """Per cluster and cell: whether the value means what the true one does."""
+    def _correct_cells(
+        self, fused: Sequence[FusedRecord], truth: list[Row]
+    ) -> dict[str, list[bool]]:
+        """Return, for each cell of each cluster, whether its value means what the true one does."""
         true = {row["cluster_id"]: row for row in truth}
 
         def meaning(attribute: str, value: str) -> Meaning:

@@ -1,4 +1,4 @@
-"""`stream-fusion serve`."""
+"""Implements `stream-fusion serve`."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`stream-fusion tail`."""
+"""Implements `stream-fusion tail`."""
 
 import sys
 from typing import Annotated
@@ -41,7 +41,7 @@ def tail(
     else:
         topic = topics.dead_letters if dead_letters else topics.fused
         messages = read_topic(settings, topic, follow=follow and not latest)
-        # A purge's tombstone under the empty key stands for no entity.
+        # A purge's tombstone under the empty key belongs to no entity.
         lines = (
             _stripped(message.value, ignored) if message.value else _tombstone(message.key)
             for message in messages
@@ -54,7 +54,10 @@ def tail(
 
 
 def _ignored_by_workers(settings: BrokerSettings) -> Ignored:
-    """Read it from the config topic, which is tiny beside the tables that also have it."""
+    """Return what the workers ignore, or nothing if that cannot be read.
+
+    It is read from the config topic, which is tiny beside the tables that also have it.
+    """
     Connection(settings).reachable_options()  # A broker that is away must not be waited for twice.
     try:
         messages = read_topic(settings, Topics(settings.name).config)
@@ -66,7 +69,10 @@ def _ignored_by_workers(settings: BrokerSettings) -> Ignored:
 
 
 def _stripped(value: bytes, ignored: Ignored) -> bytes:
-    """The topic keeps messages from before an attribute was ignored, until they are compacted."""
+    """Return a fused message without its ignored values.
+
+    The topic keeps messages from before an attribute was ignored, until they are compacted.
+    """
     if not ignored:
         return value
     stripped = ignored.strip_fused(record := decode_fused(value))
@@ -74,4 +80,5 @@ def _stripped(value: bytes, ignored: Ignored) -> bytes:
 
 
 def _tombstone(key: bytes) -> bytes:
+    """Return the JSON line that is printed for a deleted entity."""
     return encode({"cluster_id": key.decode(), "deleted": True})

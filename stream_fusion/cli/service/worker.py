@@ -1,4 +1,4 @@
-"""`stream-fusion worker`."""
+"""Implements `stream-fusion worker`."""
 
 import signal
 import sys
@@ -18,7 +18,8 @@ def worker(context: typer.Context, config: ConfigFile = None) -> None:
     config's worker table.
     """
     settings: WorkerSettings = context.obj
-    # Until the worker listens itself: as process 1 of a container, it would ignore the signal.
+    # Process 1 of a container ignores SIGTERM unless it has a handler. This one serves until the
+    # worker installs its own.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     from stream_fusion.worker.main import run_worker  # Faust would slow --help.
 

@@ -1,1 +1,1 @@
-"""Commands with which stewards inspect, correct and erase entities."""
+"""This package has the commands with which stewards inspect, correct and erase entities."""

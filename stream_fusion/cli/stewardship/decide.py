@@ -1,4 +1,4 @@
-"""A steward's commands on which records belong together."""
+"""Implements `detach`, `join` and `decisions`, on which records belong together."""
 
 import sys
 from collections.abc import Iterator
@@ -89,6 +89,7 @@ def list_decisions(context: typer.Context, config: options.ConfigFile = None) ->
 
 
 def _rows(state: Clustering) -> Iterator[list[str | None]]:
+    """Yield a CSV row for each move of a record that is still in effect."""
     joined: set[Assignment] = {pin for pins in state.joins().values() for pin in pins}
     for record, steps in sorted(state.pins.items()):
         for pin in steps:
@@ -102,6 +103,7 @@ def _rows(state: Clustering) -> Iterator[list[str | None]]:
 
 
 def _signature(steward: str | None, reason: str | None) -> decisions.Signature:
+    """Check the lengths of --steward and --reason, and return them trimmed."""
     given = (
         ("--steward", steward, limits.NAME_LENGTH),
         ("--reason", reason, limits.FACT_TEXT_LENGTH),

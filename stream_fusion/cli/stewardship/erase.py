@@ -1,4 +1,4 @@
-"""`stream-fusion erase`."""
+"""Implements `stream-fusion erase`."""
 
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -44,7 +44,7 @@ def erase(
 ) -> None:
     """Erase an entity's records, overrides and facts for good, and keep them out."""
     settings: BrokerSettings = context.obj
-    own_topics = config_from(config).topics
+    user_topics = config_from(config).topics
     with (
         reading(settings, "Run this again, which also shows what has been done.") as reader,
         following_entity(reader, Topics(settings.name), cluster_id) as read,
@@ -54,7 +54,7 @@ def erase(
                 f"The service {settings.name!r} stores nothing of {cluster_id!r}. Ids are compared "
                 "exactly. If its input is still on the way, try again once the workers have it."
             )
-        states = _states(Workers(reader.connection, settings.name), cluster_id, read)
+        states = _poll_states(Workers(reader.connection, settings.name), cluster_id, read)
         if lift:
             _lift(settings, cluster_id, stored, states)
             return
@@ -68,26 +68,28 @@ def erase(
             if yes:
                 _erase(settings, cluster_id, stored, records, states)
         finally:  # A second try would no longer know the merged ids.
-            for limit in _limits(cluster_id, records):
-                typer.echo(limit)
+            for warning in _warnings(cluster_id, records):
+                typer.echo(warning)
             cluster_ids = [cluster_id, *stored.merged_ids]
-            letters = _name_dead_letters(settings, cluster_ids, sorted(records), own_topics)
-            others = _name_leftovers(reader, Topics(settings.name), cluster_ids, records)
+            dead_letters = _list_dead_letters(settings, cluster_ids, sorted(records), user_topics)
+            others = _list_leftovers(reader, Topics(settings.name), cluster_ids, records)
     if not yes:
         typer.echo(
             "From the first erasure on, applied input stays in Kafka for only a quarter of the "
             "workers' --erasure-time (42 hours by default). Take a backup if you rely on it."
         )
         typer.echo("Nothing was sent. To erase it, which cannot be undone, add --yes.")
-    elif letters or others:
+    elif dead_letters or others:
         typer.echo(
-            f"Warning: the erasure does not reach what is listed above. Dead letters: {letters:,}. "
+            "Warning: the erasure does not reach what is listed above. "
+            f"Dead letters: {dead_letters:,}. "
             f"Other entities' facts and overrides: {others:,}. None of them expires. Remove them "
             "as docs/erasure.md says, and run this again to check."
         )
 
 
 def _show(cluster_id: str, stored: StoredEntity) -> None:
+    """Print what the service stores of the entity."""
     entity = entity_of(cluster_id, stored.parts, Schema())
     counts = (
         number_of(len(stored.records), "record"),
@@ -105,8 +107,8 @@ def _show(cluster_id: str, stored: StoredEntity) -> None:
         typer.echo(f"An earlier erasure keeps {number_of(len(stored.kept_out), 'record')} out.")
 
 
-def _limits(cluster_id: str, records: Collection[RecordId]) -> Iterator[str]:
-    """Say where no record id can keep the person out."""
+def _warnings(cluster_id: str, records: Collection[RecordId]) -> Iterator[str]:
+    """Yield a warning for each case in which no record id can keep the erased data out."""
     if without_id := sum(bool(is_content_id(record_id)) for _, record_id in records):
         yield (
             f"Warning: {number_of(without_id, 'record')} came from rows without a record_id, so "
@@ -129,7 +131,10 @@ def _erase(
     records: set[RecordId],
     states: Iterator[StoredEntity],
 ) -> None:
-    """Adds to `records` those that join meanwhile."""
+    """Send the erasure, and wait until the workers have applied it.
+
+    Records that join the entity meanwhile are erased too, and are added to `records`.
+    """
     # A deleted record is named too, since it may come back before a worker reads the erasure.
     named = {*stored.records, *stored.deleted_records}
     _send(settings, cluster_id, sorted(named), lifted=False)
@@ -151,6 +156,7 @@ def _erase(
 def _lift(
     settings: BrokerSettings, cluster_id: str, stored: StoredEntity, states: Iterator[StoredEntity]
 ) -> None:
+    """Send the lift of an erasure, and wait until the workers have applied it."""
     if not ((records := stored.kept_out) or stored.is_erased):
         raise FusionError(f"No erasure of {cluster_id!r} keeps anything out. Nothing was sent.")
     _send(settings, cluster_id, records, lifted=True)
@@ -164,7 +170,7 @@ def _lift(
     typer.echo(f"Sent the lift. {_NO_WORKER} Send the values again after that.")
 
 
-def _states(
+def _poll_states(
     workers: Workers, cluster_id: str, read: Callable[[], StoredEntity | None]
 ) -> Iterator[StoredEntity]:
     """Yield the entity's state again and again, for as long as workers run."""
@@ -182,33 +188,39 @@ def _states(
 def _send(
     settings: BrokerSettings, cluster_id: str, records: Sequence[RecordId], *, lifted: bool
 ) -> None:
-    """It names the records, so that it never takes those that have the id by then."""
-    erasures = [Erasure(UNSENT, cluster_id, some, lifted) for some in _within_limit(records)]
+    """Send an erasure, or its lift, in as many items as its records need.
+
+    It names the records, so that it never erases other records that have the cluster id by then.
+    """
+    erasures = [Erasure(UNSENT, cluster_id, chunk, lifted) for chunk in _chunks(records)]
     send_changes(settings, Topics(settings.name).clusters, erasures)
 
 
-def _within_limit(records: Sequence[RecordId]) -> Iterator[tuple[RecordId, ...]]:
-    yield (some := first_records(records))
-    while records := records[len(some) :]:
-        yield (some := first_records(records))
+def _chunks(records: Sequence[RecordId]) -> Iterator[tuple[RecordId, ...]]:
+    """Split records into chunks that fit in one item. No records give one empty chunk."""
+    yield (chunk := first_records(records))
+    while records := records[len(chunk) :]:
+        yield (chunk := first_records(records))
 
 
-def _name_dead_letters(
+def _list_dead_letters(
     settings: BrokerSettings,
     cluster_ids: list[str],
     records: list[RecordId],
-    own_topics: Sequence[TopicConfig],
+    user_topics: Sequence[TopicConfig],
 ) -> int:
     """List the dead letters that mention the ids, and return their number."""
     topic = Topics(settings.name).dead_letters
-    messages = (((each.partition, each.offset), each.value) for each in read_topic(settings, topic))
-    places, binary = letters_about(messages, cluster_ids, records, own_topics)
+    messages = (((m.partition, m.offset), m.value) for m in read_topic(settings, topic))
+    places, binary = letters_about(messages, cluster_ids, records, user_topics)
     if places:
         typer.echo(f"These messages of {topic} mention its ids. They stay until you remove them:")
     else:
         typer.echo(f"No dead letter mentions its ids{' as text' if binary else ''}.")
-    for partition, own in groupby(places, key=lambda place: place[0]):
-        typer.echo(f"  Partition {partition}, offsets {', '.join(str(at) for _, at in own)}")
+    for partition, group in groupby(places, key=lambda place: place[0]):
+        typer.echo(
+            f"  Partition {partition}, offsets {', '.join(str(offset) for _, offset in group)}"
+        )
     if binary:
         typer.echo(
             f"Not fully searched: {number_of(binary, 'binary letter')} in {topic}, such as Avro or "
@@ -217,7 +229,7 @@ def _name_dead_letters(
     return len(places)
 
 
-def _name_leftovers(
+def _list_leftovers(
     reader: LogReader, topics: Topics, cluster_ids: list[str], records: set[RecordId]
 ) -> int:
     """List what other entities hold about this one, and return the number of lines."""

@@ -1,4 +1,4 @@
-"""`stream-fusion explain`."""
+"""Implements `stream-fusion explain`."""
 
 from typing import Annotated
 
@@ -79,13 +79,17 @@ def explain(
 def _from_workers(
     settings: BrokerSettings, fuser: Fuser, schema: Schema, cluster_id: str
 ) -> Explanation | None:
+    """Explain an entity from the workers' stored state, following merges.
+
+    Return None if there is no such entity.
+    """
     published = look_up(settings, [cluster_id])[0].get(cluster_id)
     cluster_id = published.cluster_id if published else cluster_id
     if published:
         stored.check_same_fuser(published.model, fuser.id)
-    held = read_stored_entity(settings, cluster_id)
+    state = read_stored_entity(settings, cluster_id)
     ignored = read_ignored(settings, cluster_id)
-    parts = (strip_part(part, ignored) for part in (held.parts if held else ()))
+    parts = (strip_part(part, ignored) for part in (state.parts if state else ()))
     entity = entity_of(cluster_id, list(filter(None, parts)), schema)
     batch = batch_of({cluster_id: entity.records})
     facts = {cluster_id: entity.facts}

@@ -1,4 +1,4 @@
-"""`stream-fusion export-overrides`."""
+"""Implements `stream-fusion export-overrides`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`stream-fusion export-truth`."""
+"""Implements `stream-fusion export-truth`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -78,9 +78,9 @@ def export_truth(
             clusters=clusters,
             previous=previous,
         )
-        live, suspended = _in_force(run), len(run.suspended)
+        live, suspended = _unlapsed_overrides(run), len(run.suspended)
     else:
-        live, suspended = _as_they_stand(settings, overrides)
+        live, suspended = _current_overrides(settings, overrides)
         if conditional := sum(override.source_values is not None for override in live):
             note = (
                 f"{conditional:,} overrides last until the sources change; --records checks them."
@@ -101,19 +101,30 @@ def export_truth(
 
 
 def _stored_items(settings: BrokerSettings) -> list[Item]:
+    """Return the workers' overrides as items of the overrides topic."""
     return list(map(to_item, for_export(*read_stored_overrides(settings))))
 
 
-def _as_they_stand(settings: BrokerSettings, file: Path | None) -> tuple[list[OverrideChange], int]:
-    """Without the records, a file's overrides stay under the ids that they name."""
+def _current_overrides(
+    settings: BrokerSettings, file: Path | None
+) -> tuple[list[OverrideChange], int]:
+    """Return the current overrides of a file or of the workers, and the number suspended.
+
+    Without the records, a file's overrides stay under the ids that they name.
+    """
     placed, suspended = (read_overrides(file), []) if file else read_stored_overrides(settings)
     return live_overrides(placed), len(suspended)
 
 
-def _in_force(run: FileRun) -> list[OverrideChange]:
-    named = {each.cluster_id for each in run.overrides if each.source_values is not None}
+def _unlapsed_overrides(run: FileRun) -> list[OverrideChange]:
+    """Return the run's overrides, without those that have lapsed because the sources changed."""
+    named = {
+        override.cluster_id for override in run.overrides if override.source_values is not None
+    }
     fused = (
-        {each.cluster_id: each for each in run.fused() if each.cluster_id in named} if named else {}
+        {record.cluster_id: record for record in run.fused() if record.cluster_id in named}
+        if named
+        else {}
     )
     return [
         override

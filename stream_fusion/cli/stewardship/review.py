@@ -1,4 +1,4 @@
-"""`stream-fusion review`."""
+"""Implements `stream-fusion review`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sized
 from pathlib import Path
@@ -106,7 +106,7 @@ def review(
             overrides=overrides,
             clusters=clusters,
             previous=previous,
-            only_entity="",  # None is fused, so only the overrides' records are held.
+            only_entity="",  # This matches no entity, so only the overrides' records are held.
         )
         placed, suspended = run.overrides, _with_ids_of(fused, run.suspended)
     _list_cells(
@@ -120,14 +120,18 @@ def review(
 
 
 def _with_ids_of(fused: Path, suspended: list[Suspended]) -> list[Suspended]:
-    """The fused file has the ids that the steward sees, but cuts its longest lists of members."""
-    wanted = {record for each in suspended for record in each.override.records or ()}
-    now = {record: name for each in suspended for record, name in each.clusters.items()}
+    """Return the suspended overrides with their records' cluster ids as the fused file has them.
+
+    Those are the ids that the steward sees. The file cuts its longest lists of members, so a record
+    that it does not list keeps the id that it had.
+    """
+    wanted = {record for item in suspended for record in item.override.records or ()}
+    cluster_of = {record: name for item in suspended for record, name in item.clusters.items()}
     for entity in read_fused_file(fused) if wanted else ():
         members = ((ref.source or "", ref.record_id) for ref in entity.members)
-        now |= dict.fromkeys(wanted.intersection(members), entity.cluster_id)
+        cluster_of |= dict.fromkeys(wanted.intersection(members), entity.cluster_id)
     return [
-        Suspended(override, {r: now[r] for r in override.records or () if r in now})
+        Suspended(override, {r: cluster_of[r] for r in override.records or () if r in cluster_of})
         for override, *_ in suspended
     ]
 
@@ -140,6 +144,7 @@ def _list_cells(
     below: float,
     attributes: list[str],
 ) -> None:
+    """Write the review sheet of cells and overrides, and print a summary."""
     has_facts = False
 
     def noting_facts() -> Iterator[FusedRecord]:
@@ -148,25 +153,26 @@ def _list_cells(
             has_facts |= bool(record.facts)
             yield record
 
-    doubts = cells_to_review(noting_facts(), limit, below, attributes)
-    write_sheet(out, doubts, suspended)
-    least = [doubt.evidence for doubt in doubts if not doubt.evidence.contradicted]
+    items = cells_to_review(noting_facts(), limit, below, attributes)
+    write_sheet(out, items, suspended)
+    least = [item.evidence for item in items if not item.evidence.contradicted]
     span = f", confident to {least[-1].confidence:.1%} at most" if least else ""
     typer.echo(f"Listed {len(least):,} cells in {shown_output(out)}{span}.", err=True)
-    if (contradicted := len(doubts) - len(least)) or suspended:
+    if (contradicted := len(items) - len(least)) or suspended:
         counts = f"{len(suspended):,} suspended, {contradicted:,} contradicted by every source"
         typer.echo(f"Overrides come first: {counts}.", err=True)
     if has_facts:
         typer.echo("Note: the entities also have facts. --facts lists the doubtful ones.", err=True)
 
 
-def _list_facts(out: Path, doubts: list[Verdict]) -> None:
-    write_fact_sheet(out, doubts)
-    typer.echo(f"Listed {len(doubts):,} facts in {shown_output(out)}.", err=True)
+def _list_facts(out: Path, verdicts: list[Verdict]) -> None:
+    """Write the review sheet of facts, and print their number."""
+    write_fact_sheet(out, verdicts)
+    typer.echo(f"Listed {len(verdicts):,} facts in {shown_output(out)}.", err=True)
 
 
 def _check_replaceable(out: Path) -> None:
-    """Only a sheet that nobody has filled in is overwritten."""
+    """Raise an error unless `out` is a table file that is new, empty or not yet filled in."""
     checked_format(out, *TABLES)
 
     def is_blank(read: Callable[[Path], Sized]) -> bool:

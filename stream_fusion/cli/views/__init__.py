@@ -1,1 +1,1 @@
-"""The reports and tables that commands print."""
+"""This package lays out the reports and tables that commands print."""

@@ -1,4 +1,4 @@
-"""The demo's tables."""
+"""Builds the demo's tables."""
 
 from collections import defaultdict
 
@@ -14,7 +14,7 @@ _SHOWN = "company", "city", "zip", "founded"
 
 
 def conflict_table(rows: list[Row], fused: FusedRecord) -> Table:
-    """The sources' rows, with the claims that lost in red, above the fused record."""
+    """Return a table of the sources' rows above the fused record, with losing claims in red."""
     names = [name for name in _SHOWN if name in fused.values]
     table = Table("source", *names, box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
@@ -28,9 +28,10 @@ def conflict_table(rows: list[Row], fused: FusedRecord) -> Table:
 
 
 def facts_table(extractions: list[Row], fused: FusedRecord) -> Table:
-    said = defaultdict(list)
+    """Return a table of the extracted facts, with their extractors and verdicts."""
+    rows_by_fact = defaultdict(list)
     for row in extractions:
-        said[row["relation"], caseless(row["object"])].append(row)
+        rows_by_fact[row["relation"], caseless(row["object"])].append(row)
     accepted = {
         (relation, caseless(fact.object)): fact
         for relation, facts in fused.facts.items()
@@ -39,7 +40,7 @@ def facts_table(extractions: list[Row], fused: FusedRecord) -> Table:
     table = Table(
         "relation", "object", "extractors", "verdict", box=box.SIMPLE_HEAD, pad_edge=False
     )
-    for key, rows in sorted(said.items()):
+    for key, rows in sorted(rows_by_fact.items()):
         extractors = " ".join(sorted(row["extractor"] for row in rows))
         if fact := accepted.get(key):
             verdict = f"accepted, {fact.probability:.2f}"

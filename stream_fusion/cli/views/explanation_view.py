@@ -27,13 +27,14 @@ _MEMBERS_SHOWN = 20
 
 
 def render(explanation: Explanation, everything: bool) -> Iterator[RenderableType]:
+    """Yield the lines and tables that explain an entity. With `everything`, no list is cut."""
     fused = explanation.fused
     yield Text.assemble((printable(fused.cluster_id), "bold"), f"  model {fused.model}")
     if fused.members:
         names = ["/".join(filter(None, (ref.source, ref.record_id))) for ref in fused.members]
-        yield Text(f"Records: {_some(names, fused.members_total, everything)}")
+        yield Text(f"Records: {_join_names(names, fused.members_total, everything)}")
     if merged := fused.merged_from:
-        yield Text(f"Merged into it: {_some(merged, len(merged), everything)}")
+        yield Text(f"Merged into it: {_join_names(merged, len(merged), everything)}")
     for attribute in sorted({*fused.evidence, *explanation.candidates, *explanation.lapsed}):
         value = printable(fused.values[attribute]) if attribute in fused.values else "no value"
         reason = _reason(fused.evidence.get(attribute), attribute in explanation.candidates)
@@ -50,13 +51,15 @@ def render(explanation: Explanation, everything: bool) -> Iterator[RenderableTyp
         yield _fact_table(fused.facts)
 
 
-def _some(names: list[str], total: int, everything: bool) -> str:
+def _join_names(names: list[str], total: int, everything: bool) -> str:
+    """Join the first few names, or all, and say how many of the total are left out."""
     shown = names if everything else names[:_MEMBERS_SHOWN]
     more = f" and {total - len(shown):,} more" if total > len(shown) else ""
     return ", ".join(map(printable, shown)) + more
 
 
 def _about_override(override: OverrideChange, evidence: Evidence) -> Iterator[Text]:
+    """Yield lines on who made an override, when and why, and whether the sources contradict it."""
     stamp = override.stamp
     time = f"{format_time(stamp.time)[:19]}Z" if stamp.dated or stamp.timestamp else None
     for label, text in ("Steward", override.steward), ("Time", time), ("Reason", override.reason):
@@ -67,6 +70,7 @@ def _about_override(override: OverrideChange, evidence: Evidence) -> Iterator[Te
 
 
 def _fact_table(accepted: AcceptedFacts) -> Table:
+    """Return a table of the accepted facts, with their probabilities and citations."""
     table = _table("Relation", "Object", "Chance", "Read by, and where")
     for relation, facts in accepted.items():
         for fact in facts:
@@ -80,6 +84,7 @@ def _fact_table(accepted: AcceptedFacts) -> Table:
 
 
 def _reason(evidence: Evidence | None, claimed: bool) -> str:
+    """Return the remark in parentheses that says what decided a cell, or why it has no value."""
     if evidence is None:
         return "  (its group's record has none, or its union no real item)" if claimed else ""
     if evidence.decided_by == "override":
@@ -91,16 +96,19 @@ def _reason(evidence: Evidence | None, claimed: bool) -> str:
 
 
 def _candidate_table(candidates: list[Candidate], everything: bool) -> Table:
-    """The first candidate's signals are set against the second's, and the others' against it."""
+    """Return a table of a cell's candidates, with their sources and deciding signals.
+
+    The first candidate's signals are compared with the second's, and all others' with the first's.
+    """
     table = _table("Candidate", "Chance", "Said by", "Signals, against the best rival")
     shown = candidates if everything else candidates[:_CANDIDATES_SHOWN]
     for place, candidate in enumerate(shown):
-        rival = candidates[0] if place else candidates[:2][-1]
-        signals = deciding_signals(candidate, rival, _SIGNALS_SHOWN)
+        compared_with = candidates[0] if place else candidates[:2][-1]
+        signals = deciding_signals(candidate, compared_with, _SIGNALS_SHOWN)
         table.add_row(
             Text("no value" if candidate.value is None else printable(candidate.value)),
             f"{candidate.confidence:.1%}",
-            Text("\n".join(_witnesses(candidate, everything))),
+            Text("\n".join(_claim_lines(candidate, everything))),
             Text("\n".join(f"{gap:+.2f} {printable(name)}" for name, gap in signals)),
         )
     if hidden := len(candidates) - len(shown):
@@ -108,8 +116,11 @@ def _candidate_table(candidates: list[Candidate], everything: bool) -> Table:
     return table
 
 
-def _witnesses(candidate: Candidate, everything: bool) -> Iterator[str]:
-    """A line for each spelling and time, with its sources or, if all is asked for, records."""
+def _claim_lines(candidate: Candidate, everything: bool) -> Iterator[str]:
+    """Yield a line for each spelling and time of a candidate, naming the sources that gave it.
+
+    With `everything`, the lines name records, and none is left out.
+    """
     names: dict[str, list[str]] = defaultdict(list)
     claims = sorted(candidate.claims, key=lambda claim: claim.spelling != candidate.value)
     for claim in claims if everything else claims[:_RECORDS_SHOWN]:
@@ -117,7 +128,7 @@ def _witnesses(candidate: Candidate, everything: bool) -> Iterator[str]:
         both = "/".join(filter(None, (record.source, record.record_id)))
         other = "" if claim.spelling == candidate.value else f' as "{printable(claim.spelling)}"'
         name = printable(both if everything else record.source or both)
-        names[other + _when(claim, everything)].append(name)
+        names[other + _time_suffix(claim, everything)].append(name)
     for remark, listed in names.items():
         counted = [f"{name} ({n}x)" if n > 1 else name for name, n in Counter(listed).items()]
         yield ", ".join(counted) + remark
@@ -125,7 +136,8 @@ def _witnesses(candidate: Candidate, everything: bool) -> Iterator[str]:
         yield f"and {hidden} more"
 
 
-def _when(claim: ExplainedClaim, to_the_second: bool) -> str:
+def _time_suffix(claim: ExplainedClaim, to_the_second: bool) -> str:
+    """Return the suffix that says since when a claim holds, and whether it is outdated."""
     if claim.since is None:
         return ", changed" if claim.is_change else ""
     time = format_time(claim.since)
@@ -136,6 +148,7 @@ def _when(claim: ExplainedClaim, to_the_second: bool) -> str:
 
 
 def _table(*headings: str) -> Table:
+    """Return an empty table with these headings."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, caption_justify="left")
     for heading in headings:
         table.add_column(

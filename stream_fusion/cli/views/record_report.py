@@ -1,4 +1,4 @@
-"""What `train` and `evaluate` show."""
+"""Prints the reports of `train` and `evaluate`."""
 
 import sys
 from collections import defaultdict
@@ -24,7 +24,7 @@ _WAYS = "one source changes to it", "several change to it", "one adds it", "seve
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """A bar on a terminal, and a line for each step in a log."""
+    """Yield a function that reports the current step, as a bar on a terminal or else as a line."""
     console = Console(stderr=True, highlight=False)
     with showing("Reading the records") as activity:
         yield partial(setattr, activity, "label") if sys.stderr.isatty() else console.print
@@ -35,14 +35,17 @@ def show_outcomes(
     kinds: dict[str, str] | None = None,
     winners: dict[str, str] | None = None,
 ) -> None:
-    """With `kinds` and `winners`, attributes without labels are listed too."""
+    """Print a table of held-out precision and calibration by attribute.
+
+    With `kinds` and `winners`, attributes without labels are listed too.
+    """
     names = ["attribute", "kind", "winner"] if kinds else ["attribute"]
     table = plain_table(names, ["cells", "model", "vote", "ceiling", "gap"])
-    for name, own in outcomes.items():
+    for name, scores in outcomes.items():
         if kinds and winners:
-            table.add_row(shown(name), kinds[name], winners[name], *_figures(own))
-        elif own.cells:
-            table.add_row(shown(name), *_figures(own))
+            table.add_row(literal_text(name), kinds[name], winners[name], *_figures(scores))
+        elif scores.cells:
+            table.add_row(literal_text(name), *_figures(scores))
     overall = _figures(Outcomes.join(outcomes.values()))
     table.add_row("all", *[""] * (len(names) - 1), *overall, style="bold")
     _print(
@@ -56,36 +59,42 @@ def show_outcomes(
 
 
 def show_kinds(kinds: dict[str, str]) -> None:
+    """Print each attribute's kind, for a model that was trained without labels."""
     table = plain_table(["attribute", "kind"], [])
     for name, kind in kinds.items():
-        table.add_row(shown(name), kind)
+        table.add_row(literal_text(name), kind)
     _print(table, "Learnt from agreement alone. Give --truth to measure and calibrate it.")
 
 
 def show_findings(findings: dict[str, Findings]) -> None:
+    """Print what training found out about each attribute's values."""
     for name, found in findings.items():
         for line in _finding_lines(found):
-            _print(Text.assemble(shown(name), f": {line}"))
+            _print(Text.assemble(literal_text(name), f": {line}"))
 
 
 def _finding_lines(found: Findings) -> Iterator[str]:
+    """Yield sentences on an attribute's locale, placeholders, changes and invalid values."""
     if locale := _locale(found.domain.kind):
         yield f"read with {locale}."
     sources_by_kind = defaultdict(list)
     for source, kind in found.domain.source_kinds.items():
         sources_by_kind[kind].append(source)
     for kind, sources in sources_by_kind.items():
-        yield f"read with {_own_locale(kind, found.domain.kind)} from {_some(sources)}."
-    for dummy in found.dummies:
-        if dummy.is_learned:
-            origin = f" from {_some(dummy.sources)}" if dummy.sources else ""
+        yield f"read with {_source_locale(kind, found.domain.kind)} from {_join_names(sources)}."
+    for placeholder in found.dummies:
+        if placeholder.is_learned:
+            origin = f" from {_join_names(placeholder.sources)}" if placeholder.sources else ""
             yield (
-                f"{dummy.value!r}{origin} is taken for a dummy: it has {dummy.claims:,} claims, "
-                "which other sources seldom confirm. If it is none, list it under `real`."
+                f"{placeholder.value!r}{origin} is taken for a dummy: "
+                f"it has {placeholder.claims:,} claims, which other sources seldom confirm. "
+                "If it is none, list it under `real`."
             )
-    if known := [dummy for dummy in found.dummies if not dummy.is_learned]:
+    if known := [placeholder for placeholder in found.dummies if not placeholder.is_learned]:
         yield (
-            "placeholders " + ", ".join(f"{each.value!r} ({each.claims:,})" for each in known) + "."
+            "placeholders "
+            + ", ".join(f"{placeholder.value!r} ({placeholder.claims:,})" for placeholder in known)
+            + "."
         )
     ways = [way for way, chance in zip(_WAYS, found.domain.news, strict=False) if chance > 0.5]
     if ways:
@@ -94,13 +103,15 @@ def _finding_lines(found: Findings) -> Iterator[str]:
         yield f"claims that do not fit it: {found.misfits:,}, such as {found.commonest_misfit!r}."
 
 
-def _own_locale(kind: Kind, usual: Kind) -> str:
+def _source_locale(kind: Kind, usual: Kind) -> str:
+    """Describe how some sources' values are read, where that differs from the usual way."""
     if usual.unit and not kind.unit:
         return " and ".join(filter(None, (_locale(kind), "no unit for bare numbers")))
     return _locale(kind) or "no one locale"
 
 
 def _locale(kind: Kind) -> str:
+    """Describe the conventions with which values are read, such as "a decimal comma"."""
     parts = (
         kind.date_order and "the " + kind.date_order.replace("_", " "),
         kind.language and f"month names in {kind.language}",
@@ -115,23 +126,28 @@ def _locale(kind: Kind) -> str:
     return " and ".join(part for part in parts if part)
 
 
-def _some(names: list[str]) -> str:
+def _join_names(names: list[str]) -> str:
+    """Quote the first few names, and say how many more there are."""
     more = f" and {len(names) - _SOURCES_SHOWN} more" if len(names) > _SOURCES_SHOWN else ""
     return ", ".join(map(repr, names[:_SOURCES_SHOWN])) + more
 
 
 def show_ablation(variants: dict[str, Outcomes]) -> None:
+    """Print each variant's precision, its change from the first variant, and its calibration."""
     table = plain_table(["variant"], ["precision", "change", "gap"])
     baseline = next(iter(variants.values())).precision
-    for title, own in variants.items():
-        change = f"{own.precision - baseline:+.3f}"
-        table.add_row(title, f"{own.precision:.3f}", change, f"{own.calibration_error:.3f}")
+    for title, outcomes in variants.items():
+        change = f"{outcomes.precision - baseline:+.3f}"
+        table.add_row(
+            title, f"{outcomes.precision:.3f}", change, f"{outcomes.calibration_error:.3f}"
+        )
     _print(
         table, "Each variant changes one thing, on the folds that training chose its settings on."
     )
 
 
 def show_sources(model: RecordModel, accuracies: dict[str, float]) -> None:
+    """Print the most and the least trusted sources, and those that copy each other."""
     ranked = sorted(accuracies, key=lambda source: -accuracies[source])
     count = min(_SOURCES_SHOWN, len(ranked) // 2)
     if not count:
@@ -145,6 +161,7 @@ def show_sources(model: RecordModel, accuracies: dict[str, float]) -> None:
 
 
 def show_undecidable(attributes: list[str], outvoted: dict[str, list[str]]) -> None:
+    """Print warnings for attributes in which agreement cannot tell which source is right."""
     if attributes:
         _print(
             Text(
@@ -157,23 +174,29 @@ def show_undecidable(attributes: list[str], outvoted: dict[str, list[str]]) -> N
         if name not in attributes:
             _print(
                 Text(
-                    f"In {name!r}, a few sources mostly outvote {_some(sources)}. Agreement cannot "
-                    "tell whether the majority shares a mistake. Label some disputed cells."
+                    f"In {name!r}, a few sources mostly outvote {_join_names(sources)}. "
+                    "Agreement cannot tell whether the majority shares a mistake. "
+                    "Label some disputed cells."
                 )
             )
 
 
 def _figures(outcomes: Outcomes) -> list[str]:
+    """Format the figures of one row of the outcomes table."""
     figures = (
         outcomes.precision,
         outcomes.vote_precision,
         outcomes.ceiling,
         outcomes.calibration_error,
     )
-    return [f"{outcomes.cells:,}", *(f"{each:.3f}" if outcomes.cells else "" for each in figures)]
+    return [
+        f"{outcomes.cells:,}",
+        *(f"{figure:.3f}" if outcomes.cells else "" for figure in figures),
+    ]
 
 
 def plain_table(names: list[str], figures: list[str]) -> Table:
+    """Return an empty table with text columns `names` and right-aligned columns `figures`."""
     return Table(
         *(Column(name, overflow="fold") for name in names),
         *(Column(name, justify="right") for name in figures),
@@ -182,8 +205,8 @@ def plain_table(names: list[str], figures: list[str]) -> Table:
     )
 
 
-def shown(name: str) -> Text:
-    """With no markup, and no escape codes."""
+def literal_text(name: str) -> Text:
+    """Return text that Rich prints literally, with no markup and no escape codes."""
     return Text(printable(name))
 
 
