@@ -45,7 +45,7 @@ def percent(probability: float) -> str:
 def join_names(names: Sequence[str], more: bool = False) -> str:
     """Join the first few names into a phrase, which ends in "others" if there are more.
 
-    >>> some(["a"]), some(["a", "b", "c"]), some(["a", "b"], more=True)
+    >>> join_names(["a"]), join_names(["a", "b", "c"]), join_names(["a", "b"], more=True)
     ('a', 'a, b and c', 'a, b and others')
     """
     *first, last = [*names[:_NAMES_SHOWN], *["others"] * (more or len(names) > _NAMES_SHOWN)]
@@ -111,7 +111,7 @@ def describe_decision(evidence: Evidence) -> str:
 def group_signals(signals: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
     """Sum the features' contributions under plain names, and return the largest first.
 
-    >>> themes([("trusted votes", 3), ("format bigrams", -1), ("sources", 0.5)])
+    >>> group_signals([("trusted votes", 3), ("format bigrams", -1), ("sources", 0.5)])
     [('trust in its sources', 3.5), ('how it is written', -1.0)]
     """
     gaps = defaultdict[str, float](float)
@@ -124,7 +124,7 @@ def group_signals(signals: Iterable[tuple[str, float]]) -> list[tuple[str, float
 def describe_signals(signals: Sequence[tuple[str, float]]) -> str:
     """Name the first signal for a value and the first against it, given the largest first.
 
-    >>> weighing([("trust", 3.4), ("recency", -1.0), ("likeness", 0.2)])
+    >>> describe_signals([("trust", 3.4), ("recency", -1.0), ("likeness", 0.2)])
     'Most in its favour: trust. Most against it: recency.'
     """
     pro = next((f"Most in its favour: {name}." for name, gap in signals if gap > 0), "")

@@ -36,7 +36,7 @@ def encode_cursor(key: object) -> str:
 def decode_cursor(cursor: str | None, shape: Any, first: Key) -> Key:
     """Decode a cursor into a key of the type `shape`, or return `first` if there is no cursor.
 
-    >>> key_in(cursor_of((2, "a")), tuple[int, str], (0, ""))
+    >>> decode_cursor(encode_cursor((2, "a")), tuple[int, str], (0, ""))
     (2, 'a')
     """
     if not cursor:
