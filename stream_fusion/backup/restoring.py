@@ -12,7 +12,7 @@ from itertools import islice
 import msgspec
 from confluent_kafka import Message as Delivery
 from confluent_kafka import Producer
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from stream_fusion.backup.folder import Backup
 from stream_fusion.backup.parts import APPLIED_CLUSTERS, IN_FLIGHT, unread_parts
@@ -26,6 +26,7 @@ from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.log_reader import LogReader
 from stream_fusion.kafka.topics import create_topics, prepare_topics, required_settings
+from stream_fusion.kafka.writer import SMALL_SEND_QUEUE, produce_when_room
 from stream_fusion.settings.models import TopicSettings
 from stream_fusion.stream.config_guard import (
     CONFIG,
@@ -139,11 +140,8 @@ class _TransactionalProducer:
             "transactional.id": transactional_id,
             "transaction.timeout.ms": _TRANSACTION_SECONDS * 1000,
             "message.timeout.ms": _ANSWER_SECONDS * 1000,
-            "message.max.bytes": 2**22,
-            "queue.buffering.max.kbytes": 2**14,
-            "queue.buffering.max.messages": 10_000,
         }
-        self._producer = Producer(connection.librdkafka() | own)
+        self._producer = Producer(connection.librdkafka() | SMALL_SEND_QUEUE | own)
         with kafka_errors():
             self._producer.init_transactions(_ANSWER_SECONDS)
 
@@ -168,15 +166,7 @@ class _TransactionalProducer:
         timestamp: int = 0,
         on_delivery: Callable[[object, Delivery], None] | None = None,
     ) -> None:
-        topic, value, key, number, _ = astuple(message)
-        while True:
-            try:
-                self._producer.produce(
-                    topic, value, key, number, on_delivery=on_delivery, timestamp=timestamp
-                )
-                return
-            except BufferError:
-                self._producer.poll(0.005)
+        produce_when_room(self._producer, message, on_delivery=on_delivery, timestamp=timestamp)
 
     def flush(self) -> None:
         self._producer.flush()  # Each message has its own timeout.

@@ -114,6 +114,16 @@ class CatchingUp:
             self._reach_feed(table, progress) for table in tables
         )
 
+    def with_unread(self, topics: Iterable[str]) -> list[str]:
+        """Return those of the topics that have a message after the workers' committed offsets."""
+        commits = self._workers.commits()
+
+        def has_unread(topic: str) -> bool:
+            offsets = {key: commits.get(key, 0) for key in self._partitions([topic])}
+            return next(self._reader.onwards(offsets), None) is not None
+
+        return list(filter(has_unread, topics))
+
     def refusal(self, cause: str) -> FusionError:
         return FusionError(
             f"{cause}, so it is not known which records there are and in which entities. Start "
@@ -169,10 +179,8 @@ class CatchingUp:
             is_whole = commits.keys() >= set(self._feed) and self._is_begun()
             if not (is_whole and self._is_published(self._admin.ends(self._changelog))):
                 raise self.refusal(f"No worker runs, and {topics.crosswalk} may not be whole")
-        for topic in sorted(unread if self.has_state else self._own):
-            offsets = {each: commits.get(each, 0) for each in self._partitions([topic])}
-            if next(self._reader.onwards(offsets), None):
-                raise self.refusal(f"No worker runs, and {topic} has unread messages")
+        if behind := self.with_unread(sorted(unread if self.has_state else self._own)):
+            raise self.refusal(f"No worker runs, and {behind[0]} has unread messages")
         return {each: commits.get(each, 0) for each in self._partitions([topics.clusters])}
 
     def _is_begun(self) -> bool:

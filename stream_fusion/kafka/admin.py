@@ -28,6 +28,7 @@ from stream_fusion.stream.ports import DeliveryError, Offset, Partition
 
 Offsets = dict[Partition, int]
 
+EMBEDDED_PARTITIONS = 4  # The demo's broker gives every topic so many.
 _TIMEOUT = 5.0
 
 
@@ -136,17 +137,19 @@ class _EmbeddedAdmin(Admin):
         return dict.fromkeys(topics, 0)
 
     def partitions(self, topic: str) -> list[Partition]:
-        return []
+        return [Partition(topic, number) for number in range(EMBEDDED_PARTITIONS)]
 
     def starts(self, partitions: Collection[Partition]) -> Offsets:
-        return dict.fromkeys(partitions, 0)
+        return {partition: self._bounds(partition)[0] for partition in partitions}
 
     def ends(self, partitions: Collection[Partition]) -> Offsets:
-        with kafka_errors():
-            bounds = self._consumer.get_watermark_offsets
-            return {each: bounds(TopicPartition(*each), _TIMEOUT)[1] for each in partitions}
+        return {partition: self._bounds(partition)[1] for partition in partitions}
 
     stable_ends = ends
+
+    def _bounds(self, partition: Partition) -> tuple[int, int]:
+        with kafka_errors():
+            return self._consumer.get_watermark_offsets(TopicPartition(*partition), _TIMEOUT)
 
 
 def new_admin(connection: Connection, tuning: Mapping[str, Any]) -> Admin:

@@ -45,7 +45,7 @@ class Connection:
         return not self._settings.embedded_broker
 
     def kafka_python(self) -> dict[str, Any]:
-        """These wait for whichever broker they pick. Those of `reachable_options` do not."""
+        """Return the options for kafka-python, whose one job is to make and inspect topics."""
         settings = self._settings
         options = {
             "bootstrap_servers": settings.broker.split(","),
@@ -53,7 +53,6 @@ class Connection:
             "security_protocol": self._protocol,
             "ssl_context": self._tls,
             "client_dns_lookup": settings.client.get("client.dns.lookup"),
-            "api_version": (2, 1) if settings.embedded_broker else None,
         }
         return _given(options | self._login.kafka_python)
 
@@ -74,12 +73,11 @@ class Connection:
         }
         return _given(tunable | settings.client | ours | self._login.librdkafka)
 
-    def reachable_options(self) -> dict[str, Any]:
-        """kafka-python's options, for a broker that has just answered and is new enough."""
-        if self._settings.embedded_broker:
-            return self.kafka_python()
-        with self.admin() as admin:
-            return self.kafka_python() | {"bootstrap_servers": admin.config["bootstrap_servers"]}
+    def reachable_options(self) -> None:
+        """Raise a `FusionError` that says why, if no broker answers or Kafka is too old."""
+        if not self.is_embedded:
+            with self.admin():
+                pass
 
     @contextmanager
     def admin(self) -> Iterator[KafkaAdminClient]:
@@ -113,10 +111,6 @@ class Connection:
     @contextmanager
     def _admin(self) -> Iterator[KafkaAdminClient]:
         options = self.kafka_python() | {"request_timeout_ms": _ANSWER_SECONDS * 1000}
-        if self._settings.embedded_broker:
-            with closing(KafkaAdminClient(**options)) as admin:
-                yield admin
-            return
         if tokens := self._login.kafka_python.get("sasl_oauth_token_provider"):
             tokens.token()  # Later on, kafka-python would swallow the reason for a failure.
         number, address = first_to_answer(self.librdkafka(), _ANSWER_SECONDS)

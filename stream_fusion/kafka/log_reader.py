@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from time import sleep
 
 from stream_fusion.core import progress
 from stream_fusion.core.errors import FusionError, InvalidItem
-from stream_fusion.formats.messages.ids import check_ids
 from stream_fusion.formats.messages.json_items import Item, Unreadable, load_items
-from stream_fusion.fusion.changes import InputChange, Stamp
-from stream_fusion.kafka.admin import Admin, Offsets
+from stream_fusion.fusion.changes import InputChange
+from stream_fusion.kafka.admin import Offsets, new_admin
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.reader import Reader
 from stream_fusion.settings.models import BrokerSettings
-from stream_fusion.stream.intake import Parser
+from stream_fusion.stream.intake import Parser, decode_items, stamp_of
 from stream_fusion.stream.ports import DeliveryError, FetchRequest, Message, Partition
 
 _FETCH_BYTES = 2**20
 _SMALL_QUEUE = {"queued.min.messages": 10_000}  # Each queued message has a large overhead.
 _SILENT_SECONDS = 30
+_FOLLOW_SECONDS = 0.2  # Python notices Ctrl-C only between fetches.
 
 
 class TopicCut(DeliveryError):
@@ -30,24 +31,17 @@ class LogReader:
     def __init__(self, settings: BrokerSettings) -> None:
         self.connection, self._group = Connection(settings), settings.name
         self.connection.reachable_options()  # It says why, if Kafka cannot be reached.
-        self.admin = Admin(self.connection, {})
+        self.admin = new_admin(self.connection, {})
 
     def whole(self, topic: str) -> Iterator[Message]:
-        """Nothing, if the topic does not exist."""
+        """Read a whole topic like `with_progress`. A topic that does not exist has no messages."""
         return self.with_progress(dict.fromkeys(self.admin.partitions(topic), 0))
 
     def with_progress(
         self, offsets: Mapping[Partition, int], reached: Callable[[Offsets], object] = len
     ) -> Iterator[Message]:
         """Read like `onwards`, and show a progress bar meanwhile."""
-        done, total = dict(offsets), sum(self.admin.ends(offsets).values())
-        title = f"Reading {', '.join(sorted({partition.topic for partition in offsets}))}"
-
-        def advance(next_offsets: Offsets) -> None:
-            done.update(next_offsets)
-            reached(next_offsets)
-
-        with progress.showing(title, total, lambda: sum(done.values())):
+        with _progress_bar(offsets, self.admin.ends(offsets), reached) as advance:
             yield from self.onwards(offsets, advance)
 
     def onwards(
@@ -59,29 +53,55 @@ class LogReader:
     ) -> Iterator[Message]:
         """Yield the committed messages up to the present ends, once open transactions have ended.
 
-        Offsets that Kafka has removed are passed over. With `is_exact`, they raise `TopicCut`.
+        `reached` is called with the next offsets after each fetch. Offsets that Kafka has removed
+        are passed over. With `is_exact`, they raise `TopicCut`.
         """
         starts, ends = self.admin.starts(offsets), self.admin.ends(offsets)
-        left = {each: max(at, starts[each]) for each, at in offsets.items()}
+        left = {partition: max(at, starts[partition]) for partition, at in offsets.items()}
         if is_exact and left != offsets:
             raise TopicCut("a topic was cut before it was read")
         self.wait_for_transactions(ends)
-        with closing(Reader(self.connection, self._group, _SMALL_QUEUE)) as reader, kafka_errors():
-            while left := {each: at for each, at in left.items() if at < ends[each]}:
-                fetch = reader.fetch(FetchRequest(left, _SILENT_SECONDS, _FETCH_BYTES))
+        yield from self._between(left, ends, reached)
+
+    def committed(self, partitions: Collection[Partition]) -> Iterator[Message]:
+        """Yield the messages before each partition's first open transaction, without waiting."""
+        starts, ends = self.admin.starts(partitions), self.admin.stable_ends(partitions)
+        with _progress_bar(starts, ends, len) as advance:
+            yield from self._between(starts, ends, advance)
+
+    def follow(self, partitions: Collection[Partition]) -> Iterator[Message]:
+        """Yield the committed messages from the start, and then wait for new ones without end."""
+        offsets = self.admin.starts(partitions)
+        with self._consumer() as consumer:
+            while True:
+                fetch = consumer.fetch(FetchRequest(offsets, _FOLLOW_SECONDS, _FETCH_BYTES))
+                offsets = offsets | fetch.next_offsets | self.admin.starts(fetch.out_of_range)
+                yield from chain.from_iterable(fetch.messages.values())
+
+    def wait_for_transactions(self, ends: Offsets) -> None:
+        """Wait until each transaction with a message before these offsets has ended."""
+        while any(end < ends[each] for each, end in self.admin.stable_ends(ends).items()):
+            sleep(0.05)
+
+    def _between(
+        self, starts: Offsets, ends: Offsets, reached: Callable[[Offsets], object]
+    ) -> Iterator[Message]:
+        left = starts
+        with self._consumer() as consumer:
+            while left := {key: at for key, at in left.items() if at < ends[key]}:
+                fetch = consumer.fetch(FetchRequest(left, _SILENT_SECONDS, _FETCH_BYTES))
                 if not (fetch.next_offsets or fetch.out_of_range):
                     raise DeliveryError("the broker did not answer in time")
                 if fetch.out_of_range:
                     raise TopicCut("a topic was cut while it was read")
                 left |= fetch.next_offsets
                 reached(fetch.next_offsets)
-                for messages in fetch.messages.values():
-                    yield from messages
+                yield from chain.from_iterable(fetch.messages.values())
 
-    def wait_for_transactions(self, ends: Offsets) -> None:
-        """Wait until each transaction with a message before these offsets has ended."""
-        while any(end < ends[each] for each, end in self.admin.stable_ends(ends).items()):
-            sleep(0.05)
+    @contextmanager
+    def _consumer(self) -> Iterator[Reader]:
+        with closing(Reader(self.connection, self._group, _SMALL_QUEUE)) as reader, kafka_errors():
+            yield reader
 
     def changes(
         self, topic: str, parse: Parser, real_ids: Collection[str]
@@ -94,17 +114,30 @@ class LogReader:
 def usable_items(
     message: Message, parse: Parser, real_ids: Collection[str]
 ) -> Iterator[tuple[Item, InputChange]]:
-    place = message.topic, message.partition, message.offset
-    stamp = Stamp.in_log(*place, message.timestamp * 1000)
+    """Yield each item of an input message that the workers accept, with its change."""
     with suppress(InvalidItem):
-        for number, item in enumerate(load_items(message.value)):
-            if not isinstance(item, Unreadable):
-                try:
-                    change = parse(item, stamp.of_item(number))
-                    check_ids(change, real_ids)
-                except InvalidItem:
-                    continue
-                yield item, change
+        items = load_items(message.value)
+        for item, result in zip(
+            items, decode_items(items, parse, stamp_of(message), real_ids), strict=True
+        ):
+            if not isinstance(result, Exception) and not isinstance(item, Unreadable):
+                yield item, result
+
+
+@contextmanager
+def _progress_bar(
+    starts: Mapping[Partition, int], ends: Offsets, reached: Callable[[Offsets], object]
+) -> Iterator[Callable[[Offsets], None]]:
+    """Give a function that moves the bar to some next offsets, and passes them on to `reached`."""
+    done = dict(starts)
+    title = f"Reading {', '.join(sorted({partition.topic for partition in starts}))}"
+
+    def advance(next_offsets: Offsets) -> None:
+        done.update(next_offsets)
+        reached(next_offsets)
+
+    with progress.showing(title, sum(ends.values()), lambda: sum(done.values())):
+        yield advance
 
 
 @contextmanager

@@ -129,7 +129,9 @@ class Reader:
         return runs
 
     def _note(self, partition: Partition, error: KafkaError, offset: int, fetch: Fetch) -> None:
-        refuse_if_lasting(error)
+        # It never joins the group that it must name, so it needs no access to that group.
+        if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+            refuse_if_lasting(error)
         if partition not in self._offsets:
             return
         if error.code() == KafkaError._PARTITION_EOF:

@@ -12,6 +12,7 @@ from kafka.admin import ConfigResource, ConfigResourceType
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
+from stream_fusion.kafka.admin import EMBEDDED_PARTITIONS as EMBEDDED_PARTITIONS
 from stream_fusion.kafka.admin import Admin
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import DEFAULT_PARTITIONS, TopicSettings
@@ -21,7 +22,6 @@ from stream_fusion.stream.topology import TABLES, TopicLayout, Topics
 
 log = logging.getLogger(__name__)
 
-EMBEDDED_PARTITIONS = 4
 _NO_LIMIT = 2**62
 _KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _COMPACTED = {"cleanup.policy": "compact"}

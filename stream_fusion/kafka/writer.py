@@ -1,11 +1,11 @@
 """The worker's one transactional producer, and a plain one for what needs no order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from confluent_kafka import KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 from msgspec.structs import astuple
 
 from stream_fusion.kafka.connection import Connection
@@ -14,6 +14,13 @@ from stream_fusion.kafka.member import as_commit
 from stream_fusion.stream.ports import DeliveryError, Offset, Outgoing, Partition
 
 _UNFENCED_TIMEOUT = 10.0
+_DELIVERY_SECONDS = 120
+# For commands, whose memory must not grow with what they send.
+SMALL_SEND_QUEUE = {
+    "message.max.bytes": 2**22,
+    "queue.buffering.max.kbytes": 2**14,
+    "queue.buffering.max.messages": 10_000,
+}
 
 
 class Writer:
@@ -97,6 +104,35 @@ def send_unfenced(
             producer.produce(topic, value, key, number, on_delivery=lambda _, r: reports.append(r))
         producer.flush(_UNFENCED_TIMEOUT)
     _check(reports, len(messages))
+
+
+def send_in_order(connection: Connection, messages: Iterable[Outgoing]) -> None:
+    """Send any number of messages in bounded memory, and stop at the first that Kafka refuses."""
+    required = {"enable.idempotence": True, "message.timeout.ms": _DELIVERY_SECONDS * 1000}
+    producer = Producer(connection.librdkafka() | required | SMALL_SEND_QUEUE)
+
+    def raise_if_failed(error: KafkaError | None, _: Message) -> None:
+        if error:
+            raise KafkaException(error)
+
+    with kafka_errors():
+        try:
+            for message in messages:
+                produce_when_room(producer, message, on_delivery=raise_if_failed)
+                producer.poll(0)
+            producer.flush()  # Each message has its own timeout.
+        finally:
+            producer.purge(blocking=False)
+
+
+def produce_when_room(producer: Producer, message: Outgoing, **options: Any) -> None:
+    """Queue a message, and wait first if the producer's queue is full."""
+    topic, value, key, number, _ = astuple(message)
+    while True:
+        try:
+            return producer.produce(topic, value, key, number, **options)
+        except BufferError:
+            producer.poll(0.005)
 
 
 def _check(reports: Sequence[Message], expected: int) -> None:

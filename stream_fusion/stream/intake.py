@@ -1,7 +1,7 @@
 """The first stage: input messages become changes, or dead letters. It stores nothing."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -77,8 +77,7 @@ class Intake:
 
     def decode(self, message: Message, topic_id: int) -> list[Outcome]:
         """A bad message is a dead letter. `Unavailable` is raised: the message is still to do."""
-        origin = message.topic, message.partition, message.offset
-        stamp = Stamp.in_log(*origin, message.timestamp * 1000, topic_id)
+        stamp = stamp_of(message, topic_id)
         outcomes: list[Outcome] = []
         try:
             outcomes.extend(self.decoders[message.topic](message, stamp))
@@ -88,10 +87,8 @@ class Intake:
             outcomes.append(self.letter(message, error))
         return outcomes
 
-    def _check(self, change: InputChange, is_primary_key: bool = False) -> None:
-        check_not_future(change.stamp.time)
-        check_ids(change, self._real_ids, is_primary_key)
-        stamp = change.stamp
+    def _note_time_ahead(self, stamp: Stamp) -> None:
+        """Report a change that is dated well after it was sent, as a local time may be."""
         sent_at = stamp.timestamp or 0  # A message without a timestamp has a negative one.
         is_ahead = stamp.dated and 0 < sent_at < stamp.time - _CLOCK_SKEW
         if is_ahead and self.problems.note(stamp.topic, "time_ahead"):
@@ -104,7 +101,8 @@ class Intake:
             yield change
         elif change:
             unassigned = replace(change, cluster_id=None)
-            self._check(unassigned, topic.has_primary_keys)
+            _check(unassigned, self._real_ids, topic.has_primary_keys)
+            self._note_time_ahead(change.stamp)
             try:
                 check_ids(change, self._real_ids, topic.has_primary_keys)
             except InvalidItem:
@@ -114,16 +112,12 @@ class Intake:
 
     def _decode_items(self, parse: Parser, message: Message, stamp: Stamp) -> Iterator[Outcome]:
         items = load_items(message.value)
-        for place, item in enumerate(items):
-            try:
-                if isinstance(item, Unreadable):
-                    raise item.error
-                change = parse(item, stamp.of_item(place) if place else stamp)
-                self._check(change)
-            except Exception as error:
-                yield self._item_letter(message, error, items, place)
+        for place, result in enumerate(decode_items(items, parse, stamp, self._real_ids)):
+            if isinstance(result, Exception):
+                yield self._item_letter(message, result, items, place)
             else:
-                yield from self._unless_ignored(change)
+                self._note_time_ahead(result.stamp)
+                yield from self._unless_ignored(result)
 
     def _unless_ignored(self, change: InputChange) -> Iterator[InputChange]:
         """A record's ignored attributes are dropped earlier, so that they cannot get it refused."""
@@ -149,6 +143,33 @@ class Intake:
         value = item.data if isinstance(item, Unreadable) else encode(item)
         stripped = without_ignored_fields(value, self._ignored)
         return for_message(*origin, *describe(error), value=stripped, item=place)
+
+
+def stamp_of(message: Message, topic_id: int = 0) -> Stamp:
+    """Return the message's place in the log, and its time."""
+    origin = message.topic, message.partition, message.offset
+    return Stamp.in_log(*origin, message.timestamp * 1000, topic_id)
+
+
+def decode_items(
+    items: Iterable[Item | Unreadable], parse: Parser, stamp: Stamp, real_ids: Collection[str]
+) -> Iterator[InputChange | Exception]:
+    """Yield each item's change, or the error that refuses it, for workers and commands alike."""
+    for place, item in enumerate(items):
+        try:
+            if isinstance(item, Unreadable):
+                raise item.error
+            change = parse(item, stamp.of_item(place) if place else stamp)
+            _check(change, real_ids)
+        except Exception as error:
+            yield error
+        else:
+            yield change
+
+
+def _check(change: InputChange, real_ids: Collection[str], is_primary_key: bool = False) -> None:
+    check_not_future(change.stamp.time)
+    check_ids(change, real_ids, is_primary_key)
 
 
 def whole_message_letter(message: Message, error: Exception) -> DeadLetter:

@@ -126,5 +126,5 @@ def test_overrides_are_sent_reviewed_explained_and_exported(service, run, monkey
     assert worker.stop() == 0
     run("export-truth --out truth.jsonl")
     send(run, "k1,city,Bonn")
-    monkeypatch.setattr(clients, "_PLACING_SECONDS", 0)
+    monkeypatch.setattr(clients, "_WORKER_SECONDS", 0)
     assert "overrides could be missing" in run("export-truth --out truth.jsonl", fails=True)
