@@ -45,7 +45,10 @@ _RECOMPUTED = b"!", b"p:", keys.UNCOUNTED, keys.UNDECIDED, keys.COUNTED, keys.AG
 
 
 class Repartition:
-    """Call `changelog` for both tables before `feed`."""
+    """Makes the messages of a new service's changelogs and feeds from a backup.
+
+    Call `changelog` for both tables before `feed`.
+    """
 
     def __init__(self, topics: Topics, layout: TopicLayout, old_partitions: int) -> None:
         self._topics, self._layout, self._old_partitions = topics, layout, old_partitions
@@ -72,6 +75,7 @@ class Repartition:
                 yield from self._routed(table, (c for c in changes if type(c) is not Sweep))
 
     def _locations(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        """Yield the entries of the locations table, each with its new partition."""
         waiting = Counter[int]()
         for key, _, value in entries:
             if key.startswith(keys.LOCATIONS):
@@ -84,6 +88,7 @@ class Repartition:
         yield from ((keys.WAITING, number, encode(count)) for number, count in waiting.items())
 
     def _entities(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        """Yield the entries of the entities table, each with its new partition."""
         with_facts, version_base = set[int](), 0
         for key, group in groupby(entries, lambda entry: entry[0]):
             values = [value for _, _, value in group]
@@ -108,10 +113,11 @@ class Repartition:
                 yield keys.FACT_PROGRESS, number, encode(FactProgress(revision=1))
 
     def _routed(self, table: str, changes: Iterable[Change]) -> Iterator[Outgoing]:
+        """Yield feed messages that take these changes to their new partitions, in order."""
         routed: dict[int, list[Change]] = {}
         for change in changes:
             for number in partitions_of(table, change, self._layout.partitions):
                 routed.setdefault(number, []).append(change)
-        for number, own in routed.items():
-            for value in pack(own, None):
+        for number, of_partition in routed.items():
+            for value in pack(of_partition, None):
                 yield Outgoing(self._topics.feeds[table], value, None, number)

@@ -45,7 +45,7 @@ _ANSWER_SECONDS = 60
 
 
 def restore_backup(reader: LogReader, settings: TopicSettings, backup: Backup) -> bool:
-    """Return False if an earlier run has already restored this backup under this name."""
+    """Fill the name from the backup. Return False if an earlier run already has."""
     topics, manifest = Topics(settings.name), backup.manifest
     partitions = settings.partitions or manifest.partitions
     marker = RestoreMarker(manifest.id, partitions)
@@ -91,6 +91,7 @@ def restore_backup(reader: LogReader, settings: TopicSettings, backup: Backup) -
 
 
 def _check_unused(reader: LogReader, topics: Topics, earlier: RestoreMarker | None) -> None:
+    """Refuse a name that has messages, workers, offsets or another restore."""
     if earlier and not earlier.is_finished:
         raise FusionError(
             f"A restore to {topics.name!r} was begun with another backup, or with --partitions "
@@ -133,21 +134,21 @@ def _restore_input(
 
 
 class _TransactionalProducer:
-    """Its id fences an earlier run of the same restore, and aborts what that left open."""
+    """A producer whose id fences an earlier run of the same restore."""
 
     def __init__(self, connection: Connection, transactional_id: str) -> None:
-        own = {
+        required = {
             "transactional.id": transactional_id,
             "transaction.timeout.ms": _TRANSACTION_SECONDS * 1000,
             "message.timeout.ms": _ANSWER_SECONDS * 1000,
         }
-        self._producer = Producer(connection.librdkafka() | SMALL_SEND_QUEUE | own)
+        self._producer = Producer(connection.librdkafka() | SMALL_SEND_QUEUE | required)
         with kafka_errors():
             self._producer.init_transactions(_ANSWER_SECONDS)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """The commit fails if any message did."""
+        """Commit what the block sends in one transaction, which fails if any message did."""
         with kafka_errors():
             self._producer.begin_transaction()
             yield

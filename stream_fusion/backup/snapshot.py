@@ -28,6 +28,8 @@ _ATTEMPTS = 20
 
 @dataclass
 class Snapshot:
+    """Brings copies of both tables to one cut, and finds the changes that were in flight."""
+
     reader: LogReader
     topics: Topics
     tables: Mapping[str, TableCopy]
@@ -36,6 +38,7 @@ class Snapshot:
     _late: set[str] = field(default_factory=set)  # The transactions after the cut.
 
     def positions(self, table: str) -> dict[int, Position]:
+        """Return the stored position of each of a table's partitions."""
         stored = self.tables[table].by_partition(POSITION).items()
         topic = self.topics.changelogs[table]
         return {number: decode_position(value, topic) for number, value in stored}
@@ -67,6 +70,7 @@ class Snapshot:
                     yield message
 
     def _try_cut(self, feeds: list[Partition]) -> None:
+        """Do the four steps once. Raise `TopicCut` if a needed message is already gone."""
         reader, admin = self.reader, self.reader.admin
         for copy in self.tables.values():
             copy.catch_up()
@@ -92,7 +96,10 @@ class Snapshot:
     def _apply_until_cut(
         self, copy: TableCopy, changelog: Partition, last: Position | None
     ) -> None:
-        """A transaction's messages in a changelog end with the partition's position."""
+        """Apply a changelog's kept messages, up to its first transaction after the cut.
+
+        A transaction's messages in a changelog end with the partition's position.
+        """
         pending = []
         for message in self._kept(changelog):
             pending.append(message)
@@ -107,6 +114,7 @@ class Snapshot:
                 copy.offsets[changelog], pending, last = message.offset + 1, [], position
 
     def _logged_before(self, cut: Offsets) -> Iterator[tuple[bytes, bytes | None]]:
+        """Yield the entries of the offsets topic that belong to transactions before the cut."""
         for message in self.reader.onwards(dict.fromkeys(cut, 0)):
             is_before = message.offset < cut[Partition(message.topic, message.partition)]
             if is_before and decode_entry(message.value or b"").transaction not in self._late:

@@ -47,7 +47,7 @@ def write_backup(
     data_dirs: Sequence[Path],
     waiting: Progress,
 ) -> BackupReport:
-    """The backup has all input that was sent to the service's own topics before this call."""
+    """Write a backup with all that was sent to the service's input topics before now."""
     admin, report = reader.admin, BackupReport()
     configs = [(message.key or b"", message.value) for message in reader.whole(topics.config)]
     check_not_restoring(topics, configs)
@@ -108,6 +108,7 @@ def _any_position(snapshot: Snapshot, is_from_data_dirs: bool) -> Position:
 def _surviving_feeds(
     reader: LogReader, topics: Topics, position: Position, report: BackupReport
 ) -> list[str]:
+    """Return the feeds that the tables were written with, and note any that is lost."""
     feeds = list(topics.feeds.values())
     described = reader.connection.administer(lambda admin: admin.describe_topics(feeds))
     ids = {topic["name"]: str(topic["topic_id"]) for topic in described}

@@ -1,4 +1,4 @@
-"""Whether the workers have applied all input so far, and waiting until they have."""
+"""Finds out whether the workers have applied all input so far, and waits until they have."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
@@ -32,32 +32,33 @@ _TAIL = 2000  # Of a changelog: more offsets than a step's outbox and its unlist
 
 
 class Workers:
-    """Their consumer group."""
+    """A view of the workers' consumer group."""
 
     def __init__(self, connection: Connection, name: str) -> None:
         self._client, self._name = AdminClient(connection.librdkafka()), name
 
     def are_running(self) -> bool:
+        """Whether the group has any member."""
         return self.subscribed() is not None
 
     def subscribed(self) -> set[str] | None:
-        """The topics that the workers read: none during a rebalance, and None without workers."""
+        """Return the topics that the workers read: none in a rebalance, None with no worker."""
         members = self._ask(self._client.describe_consumer_groups, self._name).members
         shares = (member.assignment.topic_partitions for member in members if member.assignment)
-        return {each.topic for share in shares for each in share} if members else None
+        return {partition.topic for share in shares for partition in share} if members else None
 
     def commits(self) -> Offsets:
-        """Not those of format 1, whose workers kept no crosswalk."""
+        """Return the group's offsets, except those of format 1, which had no crosswalk."""
         group = ConsumerGroupTopicPartitions(self._name)
         found = self._ask(self._client.list_consumer_group_offsets, group).topic_partitions
         return {
-            Partition(each.topic, each.partition): each.offset
-            for each in found
-            if (each.metadata or "").startswith(TOPIC_ID)
+            Partition(partition.topic, partition.partition): partition.offset
+            for partition in found
+            if (partition.metadata or "").startswith(TOPIC_ID)
         }
 
     def _ask(self, question: Callable[..., Any], group: object) -> Any:
-        """The group's coordinator may be loading or moving, as it is on a new cluster."""
+        """Ask about the group, and try again while its coordinator is loading or moving."""
         deadline = monotonic() + _COORDINATOR_SECONDS
         while True:
             try:
@@ -71,10 +72,12 @@ class Workers:
 
 
 class CatchingUp:
+    """Waits for the workers on behalf of a command that needs their latest state."""
+
     def __init__(self, reader: LogReader, topics: Topics, own_topics: Collection[str]) -> None:
         self._reader, self._admin, self._topics = reader, reader.admin, topics
         self._workers = Workers(reader.connection, topics.name)
-        self._own = {*own_topics, *(each.topic for each in self._workers.commits())}
+        self._own = {*own_topics, *(partition.topic for partition in self._workers.commits())}
         self._own -= {topics.records, topics.clusters, topics.facts, topics.overrides}
         self._own -= set(topics.feeds.values())
         # A worker makes all topics before it joins, so one that joins from now on is not counted.
@@ -85,7 +88,11 @@ class CatchingUp:
         self.has_state = any(self._admin.ends(self._changelog).values())
 
     def wait(self, progress: Progress) -> Offsets | None:
-        """If no worker runs, returns from where the clusters topic is still to be applied."""
+        """Wait until the crosswalk shows all input so far, and return None.
+
+        If no worker runs, check that the crosswalk is complete, and return the offsets from which
+        the clusters topic is still unread.
+        """
         topics = self._topics
         if self.has_state and not self._admin.partitions(topics.crosswalk):
             raise self.refusal(f"The topic {topics.crosswalk} does not exist yet")
@@ -94,7 +101,7 @@ class CatchingUp:
         if (
             self._is_served
             and self._reach(self._admin.stable_ends(inputs), progress)
-            and self._until(self._is_begun, progress)
+            and self._until(self._has_seen_crosswalk_topic, progress)
             and self._reach_feed(LOCATIONS, progress)
             and self._until(
                 partial(self._is_published, self._admin.ends(self._changelog)), progress
@@ -105,7 +112,7 @@ class CatchingUp:
         return self._check_at_rest()
 
     def wait_for_entities(self, progress: Progress) -> bool:
-        """Until the entities have it all, and overrides are placed. False if no worker runs."""
+        """Wait until the entities have all input so far. Return False if no worker runs."""
         topics = self._topics
         inputs = [topics.records, topics.clusters, topics.facts, topics.overrides, *self._own]
         # An override goes to its entity, to its records, back, and to where they are.
@@ -125,20 +132,21 @@ class CatchingUp:
         return list(filter(has_unread, topics))
 
     def refusal(self, cause: str) -> FusionError:
+        """Return the error for a command that cannot know the current records without a worker."""
         return FusionError(
             f"{cause}, so it is not known which records there are and in which entities. Start "
             f"a worker of this release as {self._topics.name!r}, and try again. Nothing was sent."
         )
 
     def _reach(self, ends: Offsets, progress: Progress) -> bool:
-        """False as soon as no worker runs."""
+        """Wait until the workers have read up to these offsets. Return False if they stop."""
         starts = self._admin.starts(ends)
         while (subscribed := self._workers.subscribed()) is not None:
             commits = self._workers.commits()
             behind = sum(
-                max(end - commits.get(each, starts[each]), 0)
-                for each, end in ends.items()
-                if each.topic in subscribed or not subscribed
+                max(end - commits.get(partition, starts[partition]), 0)
+                for partition, end in ends.items()
+                if partition.topic in subscribed or not subscribed
             )
             if subscribed and not behind:
                 return True
@@ -147,13 +155,17 @@ class CatchingUp:
         return False
 
     def _reach_feed(self, table: str, progress: Progress) -> bool:
+        """Wait until a table has applied all that its feed now holds, like `_reach`."""
         ends = self._admin.ends(self._partitions([self._topics.feeds[table]]))
         return self._reach(ends, progress) and (
             table != LOCATIONS or self._until(self._is_swept, progress)
         )
 
     def _is_swept(self) -> bool:
-        """Until a truncate's sweep has ended, its next step lies unread in the feed."""
+        """Whether every truncate has been applied to all stored records.
+
+        Until then, the next step of its sweep lies unread in the feed.
+        """
         commits = self._workers.commits()
         try:
             for message in self._reader.onwards({p: commits.get(p, 0) for p in self._feed}):
@@ -165,6 +177,7 @@ class CatchingUp:
         return True
 
     def _until(self, holds: Callable[[], bool], progress: Progress) -> bool:
+        """Wait until the condition holds. Return False if the workers stop first."""
         while self._workers.are_running():
             if holds():
                 return True
@@ -173,17 +186,24 @@ class CatchingUp:
         return False
 
     def _check_at_rest(self) -> Offsets:
+        """With no worker running, refuse if the crosswalk may be incomplete or out of date.
+
+        Otherwise return the offsets from which the clusters topic is unread.
+        """
         commits, topics = self._workers.commits(), self._topics
         unread = self._own | {topics.records, topics.feeds[LOCATIONS]}
         if self.has_state:
-            is_whole = commits.keys() >= set(self._feed) and self._is_begun()
+            is_whole = commits.keys() >= set(self._feed) and self._has_seen_crosswalk_topic()
             if not (is_whole and self._is_published(self._admin.ends(self._changelog))):
                 raise self.refusal(f"No worker runs, and {topics.crosswalk} may not be whole")
         if behind := self.with_unread(sorted(unread if self.has_state else self._own)):
             raise self.refusal(f"No worker runs, and {behind[0]} has unread messages")
-        return {each: commits.get(each, 0) for each in self._partitions([topics.clusters])}
+        return {
+            partition: commits.get(partition, 0)
+            for partition in self._partitions([topics.clusters])
+        }
 
-    def _is_begun(self) -> bool:
+    def _has_seen_crosswalk_topic(self) -> bool:
         """Whether every partition's owner has seen this crosswalk topic, and not a former one.
 
         It then fills the topic before it reads its feed past the mark that it has written there.
@@ -195,13 +215,19 @@ class CatchingUp:
             for message in self._tail(self._admin.ends(self._changelog))
             if message.key == POSITION and message.value
         }
-        return all(seen.get(each.number) == str(topic["topic_id"]) for each in self._changelog)
+        return all(
+            seen.get(partition.number) == str(topic["topic_id"]) for partition in self._changelog
+        )
 
     def _tail(self, ends: Offsets) -> Iterator[Message]:
-        return self._reader.onwards({each: end - _TAIL for each, end in ends.items()})
+        """Yield the last messages before these ends."""
+        return self._reader.onwards({partition: end - _TAIL for partition, end in ends.items()})
 
     def _is_published(self, ends: Offsets) -> bool:
-        """A step's rows go out after its offsets are committed, and its outbox is then emptied."""
+        """Whether the outputs of all steps before these changelog offsets have been sent.
+
+        A step's outputs go out after its offsets are committed, and its outbox is then emptied.
+        """
         pending = set()
         for message in self._tail(ends):
             partition = Partition(message.topic, message.partition)
@@ -213,4 +239,4 @@ class CatchingUp:
         return not pending
 
     def _partitions(self, topics: Iterable[str]) -> list[Partition]:
-        return [each for topic in topics for each in self._admin.partitions(topic)]
+        return [partition for topic in topics for partition in self._admin.partitions(topic)]

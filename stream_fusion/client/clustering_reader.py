@@ -1,4 +1,4 @@
-"""The records that the service holds, and their entities, as of now."""
+"""Reads which records the service holds now, and in which entities."""
 
 from collections.abc import Iterator
 from sys import intern
@@ -28,8 +28,9 @@ _decode_row = msgspec.json.Decoder(CrosswalkRow).decode
 
 
 def read_crosswalk(settings: BrokerSettings, config: Config, progress: Progress) -> Crosswalk:
+    """Return each record's cluster id, once the workers have applied all input so far."""
     with reading(settings) as reader:
-        return _Present(reader, Topics(settings.name), config, progress).crosswalk
+        return _CurrentCrosswalk(reader, Topics(settings.name), config, progress).crosswalk
 
 
 def published_records(settings: BrokerSettings, seconds: float) -> set[RecordId] | None:
@@ -40,7 +41,9 @@ def published_records(settings: BrokerSettings, seconds: float) -> set[RecordId]
         ends = reader.admin.ends(reader.admin.partitions(topic))
         # A read would wait for a dead worker's open transaction until Kafka aborts it.
         patience = min(deadline, monotonic() + _COMMIT_SECONDS)
-        while any(end < ends[each] for each, end in reader.admin.stable_ends(ends).items()):
+        while any(
+            end < ends[partition] for partition, end in reader.admin.stable_ends(ends).items()
+        ):
             if monotonic() > patience:
                 return None
             sleep(0.05)
@@ -53,29 +56,33 @@ def published_records(settings: BrokerSettings, seconds: float) -> set[RecordId]
 
 
 def read_clustering(settings: BrokerSettings, config: Config, progress: Progress) -> Clustering:
+    """Return the current clustering, with the assignments and merges behind it."""
     with reading(settings) as reader:
-        present = _Present(reader, Topics(settings.name), config, progress)
+        present = _CurrentCrosswalk(reader, Topics(settings.name), config, progress)
         return Clustering(present.crosswalk, present.items(), present.former_ids)
 
 
 def read_decisions(settings: BrokerSettings, config: Config) -> Clustering:
-    """The clusters topic alone, which needs no worker."""
+    """Return the clustering that the clusters topic alone gives, which needs no worker."""
     with reading(settings) as reader:
         return Clustering({}, _items(reader, Topics(settings.name), config))
 
 
 def crosswalk_entry(message: Message) -> tuple[RecordId, CrosswalkRow | None]:
+    """Decode a message of the crosswalk topic into its record and its row, if any."""
     row = None if message.value is None else _decode_row(message.value)
     named = row or _decode_key(message.key or b"")
     return (intern(named.source or ""), named.record_id), row
 
 
-class _Present:
+class _CurrentCrosswalk:
+    """The current crosswalk, from its topic or, before any worker has run, from the input."""
+
     def __init__(
         self, reader: LogReader, topics: Topics, config: Config, progress: Progress
     ) -> None:
         self._reader, self._topics, self._config = reader, topics, config
-        self._workers = CatchingUp(reader, topics, [own.topic for own in config.topics])
+        self._workers = CatchingUp(reader, topics, [topic.topic for topic in config.topics])
         self._unread: Offsets = self._workers.wait(progress) or {}
         self.crosswalk: Crosswalk = {}
         self.former_ids: set[str] = set()
@@ -85,7 +92,10 @@ class _Present:
             self._read_input()
 
     def items(self) -> Iterator[IdentityChange]:
-        """Only a worker knows a record's own cluster id, which a lift would bring back."""
+        """Yield the changes in the clusters topic, and refuse an unread lift or erasure.
+
+        Only a worker knows a record's own cluster id, which a lift would bring back.
+        """
         for change in _items(self._reader, self._topics, self._config):
             is_lift = isinstance(change, Assignment) and change.is_empty
             if self._workers.has_state and (is_lift or isinstance(change, Erasure)):
@@ -106,7 +116,7 @@ class _Present:
                 self.former_ids.add(name)
 
     def _read_input(self) -> None:
-        """What the first worker will make of the records."""
+        """Work out the crosswalk that the first worker will make of the records topic."""
         held: dict[RecordId, list[RecordChange]] = {}
         topic, real_ids = self._topics.records, self._config.real_ids
         for change in self._reader.changes(topic, parse_record, real_ids):
@@ -114,10 +124,13 @@ class _Present:
             record = change.source, change.record_id
             slim = msgspec.structs.replace(change, values=_SOME if change.values else {})
             held[record] = resolve_order(held.get(record, ()), slim)
-        self.crosswalk = {r: own[0].cluster_id for r, own in held.items() if not own[0].is_empty}
+        self.crosswalk = {
+            r: changes[0].cluster_id for r, changes in held.items() if not changes[0].is_empty
+        }
 
 
 def _items(reader: LogReader, topics: Topics, config: Config) -> Iterator[IdentityChange]:
+    """Yield the assignments, merges and erasures in the clusters topic."""
     changes = reader.changes(topics.clusters, parse_identity, config.real_ids)
     return (change for change in changes if isinstance(change, IdentityChange))
 

@@ -32,6 +32,8 @@ class OlderRows(NamedTuple):
 
 
 class OlderRowsCheck:
+    """Counts the sent rows that lose to a stored change with a later time."""
+
     def __init__(
         self, settings: BrokerSettings, topic: str, real_ids: Collection[str], seconds: float
     ) -> None:
@@ -65,6 +67,7 @@ class OlderRowsCheck:
             yield change
 
     def result(self) -> OlderRows:
+        """Read the service's state, and return how many of the sent rows are older."""
         if self._reader and self._starts:
             try:
                 self._read(self._reader)

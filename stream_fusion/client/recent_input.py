@@ -23,7 +23,9 @@ def records_sent_after(
         starts = reader.admin.offsets_at(partitions, max(first, 0))
         return {
             (change.source, change.record_id)
-            for message in reader.onwards({each: at for each, at in starts.items() if at >= 0})
+            for message in reader.onwards(
+                {partition: at for partition, at in starts.items() if at >= 0}
+            )
             if message.timestamp >= first
             for _, change in usable_items(message, parse_record, config.real_ids)
             if isinstance(change, RecordChange)

@@ -23,6 +23,8 @@ _SPACES = keys.PARTS, keys.VERSIONS, keys.TRACKED_OVERRIDES, keys.CLAIMS, keys.C
 
 @dataclass(frozen=True)
 class StoredEntity:
+    """All that the entities table holds under one cluster id."""
+
     parts: list[Part]
     claims: int  # Extractions and labels, accepted or not.
     is_published: bool
@@ -37,10 +39,12 @@ class StoredEntity:
 
     @property
     def kept_out(self) -> list[RecordId]:
+        """The records that an erasure of this id keeps out."""
         return sorted((part.source, part.record_id) for part in self._all(Exclusion))
 
     @property
     def merged_ids(self) -> list[str]:
+        """The ids that were merged into this one, directly or through others."""
         return sorted({name for part in self._all(Inheritance) for name in part.path})
 
     @property
@@ -57,6 +61,7 @@ class StoredEntity:
 
 
 def read_stored_entity(settings: BrokerSettings, cluster_id: str) -> StoredEntity | None:
+    """Return what is stored under the cluster id, or None if there is nothing."""
     with (
         reading(settings, "Try again.") as reader,
         following_entity(reader, Topics(settings.name), cluster_id) as read,

@@ -35,23 +35,29 @@ from stream_fusion.stream.topology import ENTITIES, Topics
 
 @dataclass(frozen=True)
 class StoredState:
+    """The entities table, read as entities and facts."""
+
     _table: TableCopy
     is_current: bool  # Workers run, and it has all that was sent before it was read.
     fuser_ids: set[str]  # Of the models and config that its partitions were last given.
     ignored: Ignored
 
     def entities(self, schema: Schema) -> Iterator[Entity]:
-        """Records are in their assigned clusters, and overrides where they apply."""
+        """Yield each entity, with the records assigned to it and the overrides that apply in it."""
         for name, parts in self._parts_without(self.ignored):
             entity = entity_of(name, parts, schema)
             records = [r for r in entity.records if not self.ignored.has_source(r.source)]
             yield replace(entity, records=records)
 
     def parts(self) -> Iterator[tuple[str, list[Part]]]:
-        """The values of ignored sources are included, to fuse them under a config that has them."""
+        """Yield each cluster id with its stored parts.
+
+        The values of ignored sources are included, so that another config can fuse them.
+        """
         return self._parts_without(self.ignored.for_all_sources())
 
     def claims(self) -> tuple[list[Extraction], list[Label]]:
+        """Return the current extractions and labels."""
         subjects = (Subject.of(name, entries) for name, entries in self._by_name(keys.CLAIMS))
         facts, labels = current_claims(c for subject in subjects for c in subject.claims.values())
         return (
@@ -74,10 +80,10 @@ class StoredState:
 def stored_state(
     settings: BrokerSettings, config: Config, waiting: Progress, *spaces: bytes
 ) -> Iterator[StoredState]:
-    """Of the keys in these spaces, once running workers have applied what was sent so far."""
+    """Read these key spaces, once running workers have applied all that was sent so far."""
     topics = Topics(settings.name)
     with reading(settings, "Try again.") as reader:
-        workers = CatchingUp(reader, topics, [own.topic for own in config.topics])
+        workers = CatchingUp(reader, topics, [topic.topic for topic in config.topics])
         is_current = workers.wait_for_entities(waiting)
         with read_table(reader, topics, ENTITIES, [*spaces, keys.REFUSION, IGNORED]) as table:
             stored = table.by_partition(keys.REFUSION).values()
@@ -109,4 +115,5 @@ def read_ignored(settings: BrokerSettings, cluster_id: str | None = None) -> Ign
 
 
 def ignored_in(table: TableCopy) -> Ignored:
+    """Return what any partition of the table records as ignored."""
     return ignored_by_any(table.by_partition(IGNORED).values())

@@ -1,4 +1,4 @@
-"""Producing to and reading from the service's topics, for the commands."""
+"""Sends to the service's input topics and reads its output topics, for the commands."""
 
 import time
 from collections.abc import Collection, Iterable, Iterator
@@ -31,7 +31,7 @@ _WORKER_SECONDS = 60  # How long a command waits for a worker to start.
 
 
 class _Outline(msgspec.Struct, gc=False):
-    """Of a fused record, what is quick to read."""
+    """The fields of a fused record that are quick to decode."""
 
     cluster_id: str
     evidence: dict[str, msgspec.Raw]
@@ -64,6 +64,7 @@ def send_changes(settings: BrokerSettings, topic: str, changes: Iterable[InputCh
 
 
 def has_had_a_worker(settings: BrokerSettings) -> bool:
+    """Whether a worker has ever started under this name, and so made its topics."""
     return Topics(settings.name).fused in _topic_names(settings)
 
 
@@ -82,7 +83,7 @@ def read_topic(settings: BrokerSettings, topic: str, *, follow: bool = False) ->
 
 
 def read_fused(settings: BrokerSettings) -> Iterator[FusedRecord]:
-    """The latest fused record of each entity, in order of cluster id."""
+    """Yield the latest fused record of each entity, in order of cluster id."""
     messages = read_topic(settings, Topics(settings.name).fused)
     with latest_values((message.key or b"", message.value) for message in messages) as latest:
         yield from (decode_fused(value) for _, value in latest.scan())
@@ -91,7 +92,7 @@ def read_fused(settings: BrokerSettings) -> Iterator[FusedRecord]:
 def look_up(
     settings: BrokerSettings, cluster_ids: Collection[str]
 ) -> tuple[dict[str, FusedRecord], set[str]]:
-    """For each id its entity, or the one that it has merged into; and all entities' attributes."""
+    """Return each id's fused record or that of its survivor, and all entities' attributes."""
     wanted, attributes, decode = set(cluster_ids), set[str](), msgspec.json.Decoder(_Outline).decode
     latest: dict[bytes | None, bytes] = {}
     for message in read_topic(settings, Topics(settings.name).fused):
@@ -108,7 +109,7 @@ def look_up(
 
 
 def sent_attributes(settings: BrokerSettings) -> Iterator[str]:
-    """Each attribute in the records topic, once."""
+    """Yield the name of each attribute in the records topic, once."""
     topic, seen = Topics(settings.name).records, set[str]()
     for message in read_topic(settings, topic) if topic in _topic_names(settings) else ():
         with suppress(InvalidItem):
@@ -119,7 +120,7 @@ def sent_attributes(settings: BrokerSettings) -> Iterator[str]:
 
 
 def some_records(settings: BrokerSettings) -> Iterator[tuple[str, list[str]]]:
-    """The cluster id and attributes of the first records in the input and in the output."""
+    """Yield the cluster id and attributes of the first records in the input and output."""
     topics = Topics(settings.name)
     for topic in {topics.records, topics.fused} & _topic_names(settings):
         for message in islice(read_topic(settings, topic), _ITEMS):
@@ -155,6 +156,7 @@ def _topic_names(settings: BrokerSettings) -> set[str]:
 
 
 def as_messages(items: list[dict[str, Any]]) -> list[bytes]:
+    """Encode items as JSON arrays, in as many messages as their size needs."""
     message = encode(items)
     if len(message) <= _MESSAGE_BYTES or len(items) == 1:
         return [message]

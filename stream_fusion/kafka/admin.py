@@ -1,4 +1,4 @@
-"""What a running worker asks of the brokers about topics."""
+"""Questions to the brokers about topics, their offsets and their settings."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -33,32 +33,46 @@ _TIMEOUT = 5.0
 
 
 class Admin:
+    """librdkafka's admin client. Its methods raise `DeliveryError` if Kafka does not answer."""
+
     def __init__(self, connection: Connection, tuning: Mapping[str, Any]) -> None:
         self._client = AdminClient(connection.librdkafka(tuning))
 
     def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
+        """Return a number for each topic that exists. It changes if the topic is made again."""
         described = self._describe(topics)
         return {name: crc32(str(topic.topic_id).encode()) for name, topic in described.items()}
 
     def partitions(self, topic: str) -> list[Partition]:
+        """Return a topic's partitions, or none if it does not exist."""
         found = self._describe([topic]).values()
-        return [Partition(topic, each.id) for described in found for each in described.partitions]
+        return [
+            Partition(topic, partition.id)
+            for described in found
+            for partition in described.partitions
+        ]
 
     def starts(self, partitions: Collection[Partition]) -> Offsets:
+        """Return each partition's first offset."""
         return _known(self._offsets(partitions, OffsetSpec.earliest()))
 
     def ends(self, partitions: Collection[Partition]) -> Offsets:
+        """Return the offset after each partition's last message."""
         return _known(self._offsets(partitions, OffsetSpec.latest()))
 
     def stable_ends(self, partitions: Collection[Partition]) -> Offsets:
-        """Before the first transaction that is still open."""
+        """Return the offset where each partition's first open transaction begins."""
         return _known(self._offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED))
 
     def offsets_at(self, partitions: Collection[Partition], milliseconds: int) -> Offsets:
-        """Of the first message of that time or later. It is negative if there is none."""
+        """Return the offset of each partition's first message at or after a time.
+
+        The offset is negative if there is no such message.
+        """
         return self._offsets(partitions, OffsetSpec.for_timestamp(milliseconds))
 
     def settings(self, topic: str) -> dict[str, str]:
+        """Return a topic's settings by name."""
         with kafka_errors():
             resources = [ConfigResource("topic", topic)]
             (reply,) = self._client.describe_configs(resources, request_timeout=_TIMEOUT).values()
@@ -72,6 +86,7 @@ class Admin:
             replies[wanted[0]].result(_TIMEOUT + 1)
 
     def commits(self, group: str, partitions: Collection[Partition]) -> dict[Partition, Offset]:
+        """Return the group's committed offsets, for those of the partitions that have one."""
         if not partitions:
             return {}
         wanted = [ConsumerGroupTopicPartitions(group, [TopicPartition(*p) for p in partitions])]
@@ -81,13 +96,14 @@ class Admin:
         return {Partition(p.topic, p.partition): as_offset(p) for p in found if p.offset >= 0}
 
     def delete_before(self, offsets: Offsets) -> None:
+        """Delete each partition's messages before its offset."""
         wanted = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
         with kafka_errors():
             for reply in self._client.delete_records(wanted, request_timeout=_TIMEOUT).values():
                 reply.result(_TIMEOUT + 1)
 
     def _describe(self, topics: Collection[str]) -> dict[str, Any]:
-        """Of those that exist."""
+        """Return Kafka's description of each of the topics that exists."""
         if not topics:
             return {}
         wanted, found = TopicCollection(sorted(topics)), {}
@@ -115,20 +131,23 @@ class Admin:
                 wanted, isolation_level=level, request_timeout=_TIMEOUT
             )
             return {
-                Partition(each.topic, each.partition): reply.result(_TIMEOUT + 1).offset
-                for each, reply in replies.items()
+                Partition(key.topic, key.partition): reply.result(_TIMEOUT + 1).offset
+                for key, reply in replies.items()
             }
 
 
 def _known(offsets: Offsets) -> Offsets:
-    """For a partition whose leader is silent, the client gives no error but a negative offset."""
+    """Return the offsets, or raise if one is unknown.
+
+    For a partition whose leader is silent, the client gives no error but a negative offset.
+    """
     if any(offset < 0 for offset in offsets.values()):
         raise DeliveryError("the broker did not answer in time")
     return offsets
 
 
 class _EmbeddedAdmin(Admin):
-    """The demo's broker has no administration, and its topics never change."""
+    """A stand-in for the demo's broker, which has no admin API and fixed topics."""
 
     def __init__(self, connection: Connection, tuning: Mapping[str, Any]) -> None:
         self._consumer = Consumer(connection.librdkafka(tuning) | {"group.id": "embedded"})
@@ -153,4 +172,5 @@ class _EmbeddedAdmin(Admin):
 
 
 def new_admin(connection: Connection, tuning: Mapping[str, Any]) -> Admin:
+    """Return the admin client that suits the connection's broker."""
     return (_EmbeddedAdmin if connection.is_embedded else Admin)(connection, tuning)

@@ -1,4 +1,4 @@
-"""Kafka as the loop knows it. `stream.ports.Broker` says what each method promises."""
+"""The loop's `Broker` interface on real Kafka. `stream.ports.Broker` describes each method."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,6 +19,8 @@ _SHORTEST_TIMEOUT = 10.0
 
 
 class KafkaBroker:
+    """A worker's group member, readers, admin client and transactional producer."""
+
     def __init__(
         self, connection: Connection, settings: WorkerSettings, worker_id: str, copy_id: str
     ) -> None:
@@ -76,13 +78,15 @@ class KafkaBroker:
         send_unfenced(self._connection, self._tuning, messages)
 
     def finish(self) -> bool:
-        """Waits for the commit that was last started. False if it failed."""
+        """Wait for the commit that was last started, and return False if it failed."""
         started, self._started = self._started, None
         return not (started and started.exception())
 
     def wait_for_transactions(self, topic: str) -> Iterator[None]:
         ends = self._admin.ends(self._admin.partitions(topic))
-        while any(end < ends[each] for each, end in self._admin.stable_ends(ends).items()):
+        while any(
+            end < ends[partition] for partition, end in self._admin.stable_ends(ends).items()
+        ):
             sleep(0.05)
             yield
 

@@ -1,4 +1,4 @@
-"""One way to reach Kafka, spelled for each client library."""
+"""The address and credentials for Kafka, in the form that each client library needs."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
@@ -28,6 +28,8 @@ for _library in "kafka", "librdkafka":
 
 
 class Connection:
+    """Builds the options of Kafka clients from the settings, and explains their failures."""
+
     def __init__(self, settings: BrokerSettings) -> None:
         self._settings = settings
         self._protocol = settings.security_protocol or _safest_protocol(settings)
@@ -41,7 +43,7 @@ class Connection:
 
     @property
     def checks_crcs(self) -> bool:
-        """The embedded broker writes its transaction markers without a checksum."""
+        """Whether to verify checksums. The embedded broker's transaction markers have none."""
         return not self._settings.embedded_broker
 
     def kafka_python(self) -> dict[str, Any]:
@@ -54,10 +56,10 @@ class Connection:
             "ssl_context": self._tls,
             "client_dns_lookup": settings.client.get("client.dns.lookup"),
         }
-        return _given(options | self._login.kafka_python)
+        return _without_unset(options | self._login.kafka_python)
 
     def librdkafka(self, defaults: Mapping[str, Any] = {}) -> dict[str, Any]:
-        """The config's [client] table outranks `defaults`."""
+        """Return librdkafka's properties. The config's [client] table overrides `defaults`."""
         settings = self._settings
         tunable = {"reconnect.backoff.max.ms": 1000, "socket.nagle.disable": True}
         tunable |= {usual_name(name): value for name, value in defaults.items()}
@@ -71,7 +73,7 @@ class Connection:
             "enable.metrics.push": False,
             "allow.auto.create.topics": settings.embedded_broker,
         }
-        return _given(tunable | settings.client | ours | self._login.librdkafka)
+        return _without_unset(tunable | settings.client | ours | self._login.librdkafka)
 
     def reachable_options(self) -> None:
         """Raise a `FusionError` that says why, if no broker answers or Kafka is too old."""
@@ -81,11 +83,16 @@ class Connection:
 
     @contextmanager
     def admin(self) -> Iterator[KafkaAdminClient]:
+        """Open kafka-python's admin client, and explain its errors to the user."""
         with self.explained(), self._admin() as admin:
             yield admin
 
     def administer(self, work: Callable[[KafkaAdminClient], T]) -> T:
-        """Does the work again if a broker is lost, until the cluster has had time to drop it."""
+        """Call `work` with an admin client, and return its result.
+
+        If a broker is lost, the work is done again, until the cluster has had time to drop that
+        broker.
+        """
         deadline = monotonic() + _FAILOVER_SECONDS
         with self.explained():
             while True:
@@ -99,7 +106,7 @@ class Connection:
 
     @contextmanager
     def explained(self) -> Iterator[None]:
-        """Turns the libraries' errors into ones that say what to check."""
+        """Turn the libraries' errors into ones that say what to check."""
         try:
             yield
         except Unreachable as error:
@@ -110,6 +117,7 @@ class Connection:
 
     @contextmanager
     def _admin(self) -> Iterator[KafkaAdminClient]:
+        """Open an admin client on a broker that answers, and refuse one that is too old."""
         options = self.kafka_python() | {"request_timeout_ms": _ANSWER_SECONDS * 1000}
         if tokens := self._login.kafka_python.get("sasl_oauth_token_provider"):
             tokens.token()  # Later on, kafka-python would swallow the reason for a failure.
@@ -132,11 +140,13 @@ class Connection:
         )
 
 
-def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+def _without_unset(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that have a value."""
     return {option: value for option, value in options.items() if value is not None}
 
 
 def _safest_protocol(settings: BrokerSettings) -> str:
+    """Return the protocol that the settings imply. Any of TLS or SASL turns TLS on."""
     sasl = settings.sasl_mechanism, settings.sasl_username, settings.sasl_password_file
     if any(sasl) or any(value for name, value in settings if name.startswith("oauth")):
         return "SASL_SSL"

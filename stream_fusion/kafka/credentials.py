@@ -1,4 +1,4 @@
-"""What proves to the brokers who we are: a password, a token or a certificate."""
+"""The credentials for the brokers: a password, an OAuth token or a client certificate."""
 
 import base64
 import json
@@ -29,6 +29,7 @@ class Login(NamedTuple):
 
 
 def login(settings: BrokerSettings, protocol: str) -> Login:
+    """Return the SASL options for a password or a token, and refuse incomplete settings."""
     if settings.sasl_mechanism == "OAUTHBEARER" or settings.oauth_token_endpoint:
         return _with_token(settings, protocol)
     mechanism, user = settings.sasl_mechanism, settings.sasl_username
@@ -45,6 +46,7 @@ def login(settings: BrokerSettings, protocol: str) -> Login:
 
 
 def _with_token(settings: BrokerSettings, protocol: str) -> Login:
+    """Return the SASL options for OAuth's client credentials grant."""
     url, client_id = settings.oauth_token_endpoint, settings.oauth_client_id
     secret = read_secret(settings.oauth_client_secret_file, settings.oauth_client_secret)
     if not (settings.sasl_mechanism == "OAUTHBEARER" and url and client_id and secret):
@@ -96,6 +98,7 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
         return dict(pair.split("=", 1) for pair in pairs.split(",")) if pairs else {}
 
     def _fetch(self) -> tuple[str, float]:
+        """Ask the endpoint for a token, and return it with its lifetime in seconds."""
         try:
             with urlopen(self._request, timeout=_TOKEN_SECONDS, context=self._tls) as reply:
                 answer = json.load(reply)
@@ -112,6 +115,7 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
 
 
 def tls_context(settings: BrokerSettings) -> ssl.SSLContext:
+    """Return the TLS context for kafka-python, with any client certificate."""
     context = _trusting(settings.tls_ca)
     if ciphers := settings.client.get(CIPHERS):
         try:
@@ -132,6 +136,7 @@ def tls_context(settings: BrokerSettings) -> ssl.SSLContext:
 
 
 def _trusting(certificates: str | None) -> ssl.SSLContext:
+    """Return a TLS context that trusts these certificates, or else the system's."""
     try:
         return ssl.create_default_context(cafile=certificates)
     except OSError as error:
@@ -141,6 +146,7 @@ def _trusting(certificates: str | None) -> ssl.SSLContext:
 
 
 def read_secret(file: str | None, variable: SecretStr | None) -> str | None:
+    """Return a secret from its file or, if no file is named, from its variable."""
     if file:
         return Path(file).read_text(encoding="utf-8").rstrip("\r\n")
     return variable.get_secret_value() if variable else None

@@ -20,7 +20,7 @@ from stream_fusion.stream.topology import Topics
 
 @contextmanager
 def embedded_broker() -> Iterator[BrokerSettings]:
-    """It speaks Kafka's protocol on loopback, and keeps nothing."""
+    """Run librdkafka's mock broker on loopback, and give the settings that reach it."""
     host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
     (broker,) = host.list_topics(timeout=10).brokers.values()
     settings = BrokerSettings(
@@ -34,7 +34,7 @@ def embedded_broker() -> Iterator[BrokerSettings]:
 
 @contextmanager
 def scratch_topics(settings: BrokerSettings) -> Iterator[BrokerSettings]:
-    """A name of its own on a real broker, whose topics are deleted afterwards."""
+    """Give settings with a new name on a real broker, and delete its topics afterwards."""
     settings = settings.model_copy(update={"name": f"{settings.name}-demo-{uuid.uuid4().hex[:8]}"})
     with Connection(settings).admin() as admin:
         try:
@@ -49,6 +49,7 @@ def scratch_topics(settings: BrokerSettings) -> Iterator[BrokerSettings]:
 def worker_process(
     settings: BrokerSettings, folder: Path, options: Sequence[object]
 ) -> Iterator[subprocess.Popen[bytes]]:
+    """Run a worker as a child process, and stop it when the block ends."""
     # As variables, since anyone can read a command line.
     variables = {variable_of(name): _text(value) for name, value in settings if value}
     local = ["--data-dir", folder / "data", "--port", 0, "--log-level", "error"]
@@ -61,6 +62,7 @@ def worker_process(
 
 
 def _text(setting: object) -> str:
+    """Return a setting's value as the text of an environment variable."""
     if isinstance(setting, SecretStr):
         return setting.get_secret_value()
     return json.dumps(setting) if isinstance(setting, dict) else str(setting)

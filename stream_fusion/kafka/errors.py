@@ -1,4 +1,4 @@
-"""Which of librdkafka's errors may pass, and which need a person."""
+"""Sorts librdkafka's errors into those that may pass and those that need a person."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,12 +27,14 @@ _REMEDIES = {
 
 
 def refuse_if_lasting(error: KafkaError) -> None:
+    """Raise a `FusionError` with the remedy, if trying again cannot help."""
     if remedy := _REMEDIES.get(error.code()):
         raise FusionError(f"Kafka refused: {error.str().rstrip('.')}. {remedy}")
 
 
 @contextmanager
 def kafka_errors() -> Iterator[None]:
+    """Turn librdkafka's errors into a `DeliveryError` or, if they last, a `FusionError`."""
     try:
         yield
     except KafkaException as failure:

@@ -16,11 +16,11 @@ _EXPECTED = {"APIVERSION_QUERY": "TLS", "UP": "SASL authentication"}
 
 
 class Unreachable(Exception):
-    """Its text goes on from "Kafka at this address"."""
+    """No broker can be used. The text continues a sentence that begins "Kafka at ..."."""
 
 
 def first_to_answer(properties: dict[str, Any], seconds: float) -> tuple[int, str]:
-    """A broker's id and address."""
+    """Return the id and address of the first broker that answers within the time."""
     failures = _Failures(set(properties["bootstrap.servers"].split(",")))
     client = Producer(properties | {"error_cb": failures.error, "logger": failures})
     started = monotonic()
@@ -38,18 +38,21 @@ def first_to_answer(properties: dict[str, Any], seconds: float) -> tuple[int, st
 
 
 class _Failures:
+    """Collects librdkafka's reasons why connections failed."""
+
     def __init__(self, addresses: set[str]) -> None:
         self.refusal = self.last = ""
         self._count = len(addresses)
         self._hung_up: set[str] = set()
 
     def error(self, error: KafkaError) -> None:
+        """Note a failed TLS handshake or login, which no further try can mend."""
         reason = error.str().partition(" (after ")[0]
         if error.code() in (KafkaError._SSL, KafkaError._AUTHENTICATION) or "SSL alert" in reason:
             self.refusal = self.refusal or reason
 
     def log(self, _level: int, _form: str, _facility: str, _client: str, line: str) -> None:
-        """A broker that hangs up is no error to librdkafka, and shows only in its log."""
+        """Note a broker that hangs up, which librdkafka reports only in its log."""
         if not (failure := _FAILURE.match(line)):
             return
         broker, reason, state = failure.groups()

@@ -1,4 +1,4 @@
-"""Reading whole topics at librdkafka's speed, for the commands."""
+"""Reads topics from start to end, for the commands."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -24,10 +24,12 @@ _FOLLOW_SECONDS = 0.2  # Python notices Ctrl-C only between fetches.
 
 
 class TopicCut(DeliveryError):
-    pass
+    """Kafka removed messages that were still to be read."""
 
 
 class LogReader:
+    """A command's connection to Kafka, for reading topics outside any consumer group."""
+
     def __init__(self, settings: BrokerSettings) -> None:
         self.connection, self._group = Connection(settings), settings.name
         self.connection.reachable_options()  # It says why, if Kafka cannot be reached.
@@ -80,12 +82,13 @@ class LogReader:
 
     def wait_for_transactions(self, ends: Offsets) -> None:
         """Wait until each transaction with a message before these offsets has ended."""
-        while any(end < ends[each] for each, end in self.admin.stable_ends(ends).items()):
+        while any(end < ends[partition] for partition, end in self.admin.stable_ends(ends).items()):
             sleep(0.05)
 
     def _between(
         self, starts: Offsets, ends: Offsets, reached: Callable[[Offsets], object]
     ) -> Iterator[Message]:
+        """Yield each partition's committed messages from its start until its end is reached."""
         left = starts
         with self._consumer() as consumer:
             while left := {key: at for key, at in left.items() if at < ends[key]}:
@@ -106,7 +109,7 @@ class LogReader:
     def changes(
         self, topic: str, parse: Parser, real_ids: Collection[str]
     ) -> Iterator[InputChange]:
-        """An input topic's usable items. The workers make dead letters of the rest."""
+        """Yield the changes in an input topic, without the items that became dead letters."""
         for message in self.whole(topic):
             yield from (change for _, change in usable_items(message, parse, real_ids))
 
@@ -144,6 +147,7 @@ def _progress_bar(
 def reading(
     settings: BrokerSettings, remedy: str = "Nothing was sent; try again."
 ) -> Iterator[LogReader]:
+    """Give a `LogReader`, and turn a failure to read into an error that ends with `remedy`."""
     try:
         yield LogReader(settings)
     except DeliveryError as error:

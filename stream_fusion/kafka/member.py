@@ -1,4 +1,4 @@
-"""The worker's place in the consumer group. It fetches nothing: `Reader` does."""
+"""The worker's membership of the consumer group. `Reader` does the fetching."""
 
 import logging
 import threading
@@ -17,13 +17,15 @@ log = logging.getLogger(__name__)
 
 TOPIC_ID = "topic id "  # Starts a commit's metadata.
 _PENDING_WAIT = 1.0
-_REBALANCE_SECONDS = 60  # The group waits so long for a member, and so a turn may take so long.
+_REBALANCE_SECONDS = 60  # The group waits so long for a member, and so a batch may take so long.
 
 
 class Member:
+    """Joins the group, reports rebalances, and reads the group's offsets."""
+
     def __init__(self, connection: Connection, group: str, worker_id: str, session: float) -> None:
         rebalance = max(session, _REBALANCE_SECONDS)
-        own = {
+        required = {
             "group.id": group,
             # Partitions are dealt in order of client id, so a restart gets its tables back.
             "client.id": f"stream-fusion-{worker_id}",
@@ -37,7 +39,7 @@ class Member:
             "enable.auto.commit": False,
             "isolation.level": "read_committed",
         }
-        self._options = connection.librdkafka(timeouts(session)) | own
+        self._options = connection.librdkafka(timeouts(session)) | required
         self._consumer, self._topics = Consumer(self._options), list[str]()
         self._patience = rebalance + session
         self._joining_since: float | None = None
@@ -48,11 +50,12 @@ class Member:
         self.generation: Any = None
 
     def subscribe(self, topics: list[str]) -> None:
+        """Join the group, to get a share of these topics' partitions."""
         self._topics, self._joining_since = topics, monotonic()
         self._consumer.subscribe(topics, on_assign=self._assigned, on_revoke=self._revoked)
 
     def rebalances(self) -> list[set[Partition] | None]:
-        """Since the last call: each new assignment, and None for each loss of one."""
+        """Return the rebalances since the last call: a set of partitions, or None for a loss."""
         self._poll()
         if self._joining_since and monotonic() - self._joining_since > self._patience:
             self._join_anew()
@@ -60,12 +63,13 @@ class Member:
         return events
 
     def keep_alive(self) -> None:
-        """Stay in the group during a long turn. A rebalance ends the turn, which cannot commit."""
+        """Stay in the group during a long batch. After a rebalance, give the batch up."""
         self._poll()
         if self._events:
             raise Interrupted("the partitions were dealt anew")
 
     def committed(self, partitions: Collection[Partition]) -> dict[Partition, Offset] | None:
+        """Return the group's offsets, or None while a transaction on them is still open."""
         with kafka_errors():
             try:
                 wanted = [TopicPartition(*partition) for partition in partitions]
@@ -77,18 +81,19 @@ class Member:
                 ):
                     return None
                 raise
-            for error in (each.error for each in found if each.error):
+            for error in (commit.error for commit in found if commit.error):
                 if error.code() == KafkaError.UNSTABLE_OFFSET_COMMIT:
                     return None
                 if error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     raise KafkaException(error)
         return {
-            Partition(each.topic, each.partition): as_offset(each)
-            for each in found
-            if each.offset >= 0
+            Partition(commit.topic, commit.partition): as_offset(commit)
+            for commit in found
+            if commit.offset >= 0
         }
 
     def leave(self) -> None:
+        """Leave the group, so that the others need not wait for the session to time out."""
         self._consumer.close()
 
     def _poll(self) -> None:
@@ -104,7 +109,9 @@ class Member:
             return
         self._joining_since = None
         self.generation = consumer.consumer_group_metadata()
-        self._events.append({Partition(each.topic, each.partition) for each in partitions})
+        self._events.append(
+            {Partition(partition.topic, partition.partition) for partition in partitions}
+        )
 
     def _revoked(self, consumer: Consumer, _: object) -> None:
         if consumer is self._consumer:
@@ -112,7 +119,10 @@ class Member:
             self._events.append(None)
 
     def _join_anew(self) -> None:
-        """No rebalance takes this long, but librdkafka can lose a request with its broker."""
+        """Replace a consumer that has waited longer than any rebalance takes.
+
+        librdkafka can lose a request together with its broker.
+        """
         log.warning(
             "The group has given no partitions for %.0f seconds. Joining anew.", self._patience
         )
@@ -121,6 +131,7 @@ class Member:
         self.subscribe(self._topics)
 
     def _warn_of_others(self) -> None:
+        """Say once that the group has members with another assignment strategy."""
         if not self._has_warned:
             self._has_warned = True
             log.warning(
@@ -130,7 +141,7 @@ class Member:
 
 
 def timeouts(session: float) -> dict[str, Any]:
-    """So that every client leaves a silent broker well within a session."""
+    """Return the properties with which a client gives up a silent broker within a session."""
     return {
         "socket.timeout.ms": int(min(max(session / 3, 3), 60) * 1000),
         "socket.connection.setup.timeout.ms": 10_000,
@@ -142,13 +153,16 @@ def timeouts(session: float) -> dict[str, Any]:
 
 
 def as_commit(partition: Partition, offset: Offset) -> TopicPartition:
+    """Return an offset in librdkafka's form, with its topic's id in the metadata."""
     return TopicPartition(*partition, offset.next, f"{TOPIC_ID}{offset.topic_id}")
 
 
 def as_offset(commit: TopicPartition) -> Offset:
+    """Return the offset and topic id of a commit that `as_commit` made."""
     return Offset(commit.offset, _topic_id(commit.metadata))
 
 
 def _topic_id(metadata: str | None) -> int:
+    """Return the topic id in a commit's metadata, or 0 if it has none."""
     number = (metadata or "").removeprefix(TOPIC_ID)
     return int(number) if number != metadata and number.isdecimal() else 0

@@ -1,4 +1,4 @@
-"""The service's topics: their settings. They are made if missing and checked if not."""
+"""The settings of the service's topics. Missing topics are made, and existing ones are checked."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,7 +35,7 @@ _ROOMY = {"max.message.bytes": str(2**21)}
 
 
 def required_settings(topics: Topics) -> dict[str, dict[str, str]]:
-    """Without these, a topic would lose data."""
+    """Return each of the service's topics, with the settings that keep its data safe."""
     return {
         **dict.fromkeys(topics.feeds.values(), _KEPT),
         **dict.fromkeys(topics.changelogs.values(), _CHANGELOG),
@@ -52,6 +52,7 @@ def required_settings(topics: Topics) -> dict[str, dict[str, str]]:
 
 
 def creation_settings(topics: Topics, topic: str) -> dict[str, str]:
+    """Return the settings for a new topic: the required ones and those we prefer."""
     required = required_settings(topics)[topic]
     if topic in (topics.records, topics.facts):
         return _KEPT | _TRIMMED | _ROOMY
@@ -62,7 +63,10 @@ def creation_settings(topics: Topics, topic: str) -> dict[str, str]:
 
 
 def prepare_topics(settings: TopicSettings, connection: Connection, config: Config) -> TopicLayout:
-    """Own topics are their owner's to make, and need not exist yet."""
+    """Check and make the service's topics, and return their layout.
+
+    The user's own topics are never made, and need not exist yet.
+    """
     if settings.embedded_broker:
         output = "embedded", EMBEDDED_PARTITIONS
         return TopicLayout(EMBEDDED_PARTITIONS, {}, dict.fromkeys(TABLES, output), output)
@@ -87,6 +91,7 @@ def _check_state_is_whole(admin: Admin, topics: Topics) -> None:
 
 
 def _prepare(admin: KafkaAdminClient, settings: TopicSettings, config: Config) -> TopicLayout:
+    """Do the work of `prepare_topics` with an admin client."""
     topics, existing = Topics(settings.name), set(admin.list_topics())
     known = _describe(admin, existing.intersection(topics.state))
     counts = (len(topic["partitions"]) for topic in known.values())
@@ -106,7 +111,9 @@ def _prepare(admin: KafkaAdminClient, settings: TopicSettings, config: Config) -
     described |= _describe(
         admin, {*topics.derived, topics.golden, *topics.outputs.values()} & {*names}
     )
-    _warn_of_limits(admin, topics, [own.topic for own in config.topics if own.topic in existing])
+    _warn_of_limits(
+        admin, topics, [topic.topic for topic in config.topics if topic.topic in existing]
+    )
     if unidentified := [name for name, topic in described.items() if not topic["topic_id"]]:
         raise FusionError(
             f"Kafka gives the topic {unidentified[0]} no id, to tell it from a successor. Set the "
@@ -128,7 +135,7 @@ def create_topics(
     partitions: int = DEFAULT_PARTITIONS,
     replicas: int | None = None,
 ) -> None:
-    """Those of the names that are missing."""
+    """Make those of the named topics that are missing, and wait until they exist."""
     existing = set(admin.list_topics())
     missing = [name for name in names if name not in existing]
     for name in missing:
@@ -153,7 +160,10 @@ def create_topics(
 def _create(
     admin: KafkaAdminClient, name: str, partitions: int, replicas: int, settings: dict[str, str]
 ) -> tuple[Any, str]:
-    """The broker's last answer, after leaving out as few preferred settings as it will take."""
+    """Make a topic, and return the broker's last error code and message.
+
+    If the broker refuses a preferred setting, as few of them as possible are left out.
+    """
     preferred = [setting for setting in _PROMPT_COMPACTION | _ROOMY if setting in settings]
     choices = (c for size in range(len(preferred) + 1) for c in combinations(preferred, size))
     refusal = None
@@ -171,7 +181,7 @@ def _create(
 
 
 def _describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, Any]:
-    """Waits for topics that were just made."""
+    """Return Kafka's description of each topic, waiting for those that were just made."""
     wanted, deadline = sorted(names), monotonic() + 30
     while wanted:
         found = {topic["name"]: topic for topic in admin.describe_topics(wanted)}
@@ -184,6 +194,7 @@ def _describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, Any]:
 
 
 def _check_partitions(described: dict[str, Any], partitions: int) -> None:
+    """Refuse internal topics that do not have this number of partitions."""
     for name, topic in described.items():
         if len(topic["partitions"]) != partitions:
             raise FusionError(
@@ -205,10 +216,12 @@ def has_lost_its_start(admin: Admin, group: str, topic: str) -> bool:
 
 
 def is_trimmed_by_workers(settings: dict[str, str]) -> bool:
+    """Whether a topic with these settings was made for the workers to trim."""
     return _TRIMMED.items() <= settings.items()
 
 
 def _settings_of(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Return each topic's settings by name."""
     resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
     found = admin.describe_configs(resources, config_filter="all")["topic"]
     return {
@@ -218,6 +231,7 @@ def _settings_of(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, dic
 
 
 def _warn_of_limits(admin: KafkaAdminClient, topics: Topics, own_topics: Sequence[str]) -> None:
+    """Warn of each input topic from which Kafka may drop unread messages."""
     for name in topics.records, topics.facts, topics.overrides, topics.clusters, *own_topics:
         with suppress(errors.TopicAuthorizationFailedError):  # Reading is all that is needed there.
             settings = _settings_of(admin, [name]).get(name, {})
@@ -226,6 +240,7 @@ def _warn_of_limits(admin: KafkaAdminClient, topics: Topics, own_topics: Sequenc
 
 
 def _risks(settings: dict[str, str], is_own: bool) -> Iterator[str]:
+    """Describe how a topic with these settings can lose messages."""
     policy, behind = settings.get("cleanup.policy", ""), "If the workers are down or behind by more"
     for limit in "retention.ms", "retention.bytes":
         if "delete" in policy and settings[limit] != "-1":
@@ -246,6 +261,7 @@ def _risks(settings: dict[str, str], is_own: bool) -> Iterator[str]:
 
 
 def _check_settings(admin: KafkaAdminClient, topics: Topics, names: set[str]) -> None:
+    """Refuse a topic whose settings keep less than the required ones."""
     required = {name: wanted for name in names if (wanted := required_settings(topics)[name])}
     if not required:
         return
@@ -262,11 +278,15 @@ def _check_settings(admin: KafkaAdminClient, topics: Topics, names: set[str]) ->
 
 
 def _is_as_safe(setting: str, actual: str, wanted: str) -> bool:
+    """Whether a setting's actual value keeps at least as much as the wanted one."""
     if setting == "cleanup.policy":
         return {policy.strip() for policy in actual.split(",")} == {wanted}
     return _limit(actual) >= _limit(wanted)
 
 
 def _limit(value: str) -> int:
-    """A time or size to keep. No limit is written as -1, or as a number that is never reached."""
+    """Return a retention limit as a number that can be compared.
+
+    Kafka writes "no limit" as -1, or as a number that is never reached.
+    """
     return _NO_LIMIT if int(value) < 0 else min(int(value), _NO_LIMIT)

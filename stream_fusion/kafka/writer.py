@@ -1,4 +1,4 @@
-"""The worker's one transactional producer, and a plain one for what needs no order."""
+"""The worker's transactional producer, and plain producers for everything else."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +24,7 @@ SMALL_SEND_QUEUE = {
 
 
 class Writer:
-    """It ends the open transaction of any earlier writer with its id, and fences that writer."""
+    """A transactional producer. Making one fences any earlier producer with the same name."""
 
     def __init__(
         self, connection: Connection, name: str, tuning: Mapping[str, Any], timeout: float
@@ -35,14 +35,14 @@ class Writer:
             "retry.backoff.ms": 2,  # A transaction that follows another at once is told to retry.
             "retry.backoff.max.ms": 500,
         }
-        own = {
+        required = {
             "transactional.id": name,
             "transaction.timeout.ms": int(timeout * 1000),
             "message.max.bytes": 2**22,
             "queue.buffering.max.messages": 0,  # No limit: a checkpoint is bounded already.
             "queue.buffering.max.kbytes": 2**31 - 1,
         }
-        self._producer, self._timeout = Producer(connection.librdkafka(tuning) | own), timeout
+        self._producer, self._timeout = Producer(connection.librdkafka(tuning) | required), timeout
         self._thread = ThreadPoolExecutor(1, "offsets")
         with kafka_errors():
             self._producer.init_transactions(timeout)
@@ -50,7 +50,8 @@ class Writer:
     def commit(
         self, offsets: Mapping[Partition, Offset], generation: Any, messages: Sequence[Outgoing]
     ) -> dict[Partition, int]:
-        commits = [as_commit(*each) for each in offsets.items()]
+        """Commit offsets and messages in one transaction, and return the partitions' ends."""
+        commits = [as_commit(*entry) for entry in offsets.items()]
         with kafka_errors():
             self._producer.begin_transaction()
             self._send_offsets(commits, generation)
@@ -59,8 +60,12 @@ class Writer:
         return ends
 
     def send(self, messages: Sequence[Outgoing]) -> dict[Partition, int]:
-        """A commit fails if any message did, so only each partition's last needs a report."""
-        last = {(each.topic, each.partition): place for place, each in enumerate(messages)}
+        """Send messages, and return the offset after the last one in each partition.
+
+        A commit fails if any message did, so only each partition's last message needs a delivery
+        report.
+        """
+        last = {(m.topic, m.partition): place for place, m in enumerate(messages)}
         reported, produce = set(last.values()), self._producer.produce
         reports: list[Message] = []
         for place, (topic, value, key, number, headers) in enumerate(map(astuple, messages)):
@@ -72,21 +77,25 @@ class Writer:
         self._producer.flush(self._timeout)
         _check(reports, len(reported))
         return {
-            Partition(each.topic() or "", each.partition() or 0): (each.offset() or 0) + 1
-            for each in reports
+            Partition(report.topic() or "", report.partition() or 0): (report.offset() or 0) + 1
+            for report in reports
         }
 
     def _send_offsets(self, commits: list[TopicPartition], generation: Any) -> None:
-        """Returns only once the group has them, so that no message can go out unfenced.
+        """Add offsets to the transaction, and wait until the group has accepted them.
 
-        When a broker is lost during this call, librdkafka can overstay its timeout for good. The
-        call is then left behind in its thread.
+        No message may go out before that, since the group is what fences an old owner. When a
+        broker is lost during this call, librdkafka can overstay its timeout for good. The call is
+        then left behind in its thread.
         """
         send = self._producer.send_offsets_to_transaction
         self._thread.submit(send, commits, generation, self._timeout).result(self._timeout)
 
     def close(self) -> None:
-        """Drops what is unsent. If the abort fails, the next writer or the broker makes it."""
+        """Drop what is unsent, and try to abort the transaction.
+
+        If that fails, the next producer or the broker aborts it.
+        """
         with suppress(KafkaException, SystemError):
             self._producer.purge(blocking=False)
             self._producer.abort_transaction(1)
@@ -97,7 +106,10 @@ class Writer:
 def send_unfenced(
     connection: Connection, tuning: Mapping[str, Any], messages: Sequence[Outgoing]
 ) -> None:
-    """A partition that refuses its message holds up no other."""
+    """Send a few messages outside any transaction, and wait until Kafka has them.
+
+    A partition that refuses its message holds up no other.
+    """
     producer, reports = Producer(connection.librdkafka(tuning)), list[Message]()
     with kafka_errors():
         for topic, value, key, number, _ in map(astuple, messages):
@@ -136,6 +148,7 @@ def produce_when_room(producer: Producer, message: Outgoing, **options: Any) -> 
 
 
 def _check(reports: Sequence[Message], expected: int) -> None:
+    """Raise `DeliveryError` unless there are `expected` reports and none is of a failure."""
     for report in reports:
         if error := report.error():
             raise DeliveryError(f"{report.topic()}: {error.str()}")

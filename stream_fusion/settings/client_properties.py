@@ -52,11 +52,15 @@ _ALIASES = {
 
 
 def usual_name(name: str) -> str:
+    """Return a property's main name, if this is one of its aliases."""
     return _ALIASES.get(name, name)
 
 
 def checked(table: Mapping[str, Any]) -> dict[str, Any]:
-    """The properties under their usual names. Raises ValueError, whose text holds no secret."""
+    """Return the properties under their main names, if all are allowed and valid.
+
+    Otherwise raise a `ValueError`, whose text holds no secret.
+    """
     properties: dict[str, Any] = {}
     for given, value in _flat(table):
         if (name := usual_name(given)) not in _NAMES:
@@ -80,7 +84,10 @@ def checked(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """TOML reads a name with dots as tables within tables, unless it is in quotes."""
+    """Yield each value of nested tables under its dotted name.
+
+    TOML reads a name with dots as tables within tables, unless it is in quotes.
+    """
     for key, value in table.items():
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{key}.")

@@ -15,14 +15,18 @@ DEFAULT_PARTITIONS = 4
 
 
 def _help(text: str, metavar: str, **bounds: Any) -> Any:
+    """Return a field with the help text and the placeholder of its option."""
     return Field(description=text, title=metavar, **bounds)
 
 
 def variable_of(setting: str) -> str:
+    """Return the name of a setting's environment variable."""
     return f"{BrokerSettings.model_config['env_prefix']}{setting.upper()}"
 
 
 class BrokerSettings(BaseSettings):
+    """The settings of every command that talks to Kafka."""
+
     model_config = SettingsConfigDict(
         env_prefix="STREAM_FUSION_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
@@ -94,10 +98,14 @@ class BrokerSettings(BaseSettings):
 
 
 class DemoSettings(BrokerSettings):
+    """The settings of `demo`, which has no broker by default."""
+
     broker: Annotated[str, _help("A real Kafka to run on, not the embedded one.", "HOST:PORT")] = ""
 
 
 class ServeSettings(BrokerSettings):
+    """The settings of `serve`."""
+
     model: Annotated[
         str | None, _help("The workers' record model, to show its reasons and trust.", "DIR")
     ] = None
@@ -156,6 +164,8 @@ class TopicSettings(BrokerSettings):
 
 
 class RestoreSettings(TopicSettings):
+    """The settings of `restore`."""
+
     partitions: Annotated[
         int | None,
         _help("Partitions of the new topics. Unset, as many as the backup had.", "N", ge=1),
@@ -163,6 +173,8 @@ class RestoreSettings(TopicSettings):
 
 
 class WorkerSettings(TopicSettings):
+    """The settings of `worker`."""
+
     model: Annotated[
         str | None, _help("A record model from `train`. Without one, a vote decides.", "DIR")
     ] = None

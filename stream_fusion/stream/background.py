@@ -1,4 +1,4 @@
-"""Work between batches: fusing again under a new model, reruns of the consensus, and expiry."""
+"""The work between batches: applying a new model, reruns of the consensus, and expiry."""
 
 import logging
 from collections.abc import Iterator
@@ -22,12 +22,15 @@ Job = Iterator[tuple[Task, Step] | None]
 
 
 class Background:
-    """What it has done is in the tasks' tables, so its jobs can start over at any time."""
+    """Runs the background jobs one step at a time.
+
+    Their progress is stored in the tasks' tables, so they can start over at any time.
+    """
 
     def __init__(
         self,
         topology: Topology,
-        share: AssignedTasks,
+        owned: AssignedTasks,
         broker: Broker,
         clock: Clock,
         listener: Listener,
@@ -39,25 +42,28 @@ class Background:
             clock,
             listener,
         )
-        tasks = share.of(ENTITIES)
+        tasks = owned.of(ENTITIES)
         self._tasks = {task.number: task for task in tasks}
         buffers = {task.number: FactBuffer(task.store) for task in tasks}
         self.rerun = ConsensusRerun(topology.fact_fuser, buffers)
         self.has_rerun = False
-        self._jobs = [self._apply_settings(share.of(LOCATIONS)), self._rerun()]
+        self._jobs = [self._apply_settings(owned.of(LOCATIONS)), self._rerun()]
         if marker_retention:
-            self._jobs.append(self._expire_markers(share.of(LOCATIONS), marker_retention))
+            self._jobs.append(self._expire_markers(owned.of(LOCATIONS), marker_retention))
 
     def next_step(self) -> tuple[Task, Step] | None:
-        """The jobs take turns."""
+        """Return the next step of the jobs, which take turns, or None if all are waiting."""
         for _ in range(len(self._jobs)):
             self._jobs.append(job := self._jobs.pop(0))
-            if turn := next(job, None):
-                return turn
+            if step_of_task := next(job, None):
+                return step_of_task
         return None
 
     def _apply_settings(self, locations: list[Task]) -> Job:
-        """Bring the tables to this model and config. The entities go first, as users see them."""
+        """Bring the tables up to date with this worker's model and config.
+
+        The entities go first, because they are what users see.
+        """
         ignored = self._topology.fuser.ignored
         unstripped = [task for task in locations if needs_stripping(task.store, ignored)]
         pending = [task for task in self._tasks.values() if has_stale_entities(task.store)]
@@ -73,7 +79,11 @@ class Background:
         self._listener.stale(0)
 
     def _expire_markers(self, tasks: list[Task], retention: float) -> Job:
-        """It reads the whole table, so only each tenth of the retention, whatever restarts."""
+        """Forget deleted records that are older than the retention.
+
+        This reads the whole table, so it runs only once in each tenth of the retention, however
+        often the worker restarts.
+        """
         while True:
             period = self._clock.time() // (retention / 10)
             while self._clock.time() // (retention / 10) == period:
@@ -83,14 +93,14 @@ class Background:
                 yield from ((task, step) if step.writes else None for step in steps)
 
     def _rerun(self) -> Job:
-        """Carries out what `engine.facts.rerun` asks for."""
+        """Carry out the actions that `ConsensusRerun` asks for."""
         actions, offset, started = self.rerun.actions(), 0, self._clock.monotonic()
         while True:
             match next(actions):
                 case Commit(number, step):
                     yield self._tasks[number], step
                 case Listen():
-                    offset = self._listen(offset)
+                    offset = self._read_tallies(offset)
                 case Report() as report:
                     self.has_rerun = True
                     self._listener.reran(report, self._clock.monotonic() - started)
@@ -99,8 +109,8 @@ class Background:
                     yield None
                     started = self._clock.monotonic()
 
-    def _listen(self, offset: int) -> int:
-        """Returns the next offset."""
+    def _read_tallies(self, offset: int) -> int:
+        """Pass new messages of the tallies topic to the rerun, and return the next offset."""
         topic = self._topology.topics.tallies
         for _, entries, next_offset in self._broker.read({Partition(topic, 0): offset}):
             for key, value in entries:

@@ -1,10 +1,10 @@
-"""All that one turn of the loop has done, and the order in which it takes effect.
+"""Collects the results of one batch, and commits them in a safe order.
 
-1. One transaction carries the offsets, the tables' changes, what goes to feeds, and dead letters.
-2. Only then are the local tables written, which are thus never ahead of their changelogs.
-3. A second transaction carries the tables' outputs, so that even a consumer of uncommitted messages
-   sees only committed state. The first one lists them in an *outbox*, for the next owner to emit
-   if the second is missing. The next turn may work meanwhile, up to its own first transaction.
+1. One transaction carries the offsets, the tables' changes, feed messages and dead letters.
+2. Only then are the local tables written, so they are never ahead of their changelogs.
+3. A second transaction carries the outputs, so that even a consumer of uncommitted messages sees
+   only committed state. The first transaction lists their keys in an *outbox*, from which the next
+   owner emits them if the second is missing. The next batch is processed meanwhile.
 """
 
 from collections import defaultdict
@@ -31,28 +31,30 @@ _OUTBOX_CHUNK = 100
 
 
 class Checkpoint:
-    def __init__(self, topology: Topology, share: AssignedTasks) -> None:
-        self._topology, self._share = topology, share
-        self._transaction = share.next_transaction()
+    """The offsets, table writes and messages of one batch, until they are committed together."""
+
+    def __init__(self, topology: Topology, owned: AssignedTasks) -> None:
+        self._topology, self._owned = topology, owned
+        self._transaction = owned.next_transaction()
         self._messages: list[Outgoing] = []
-        self.sources: set[Source] = set()  # Those whose offsets it commits.
+        self.sources: set[Source] = set()  # The partitions whose offsets it commits.
         self.steps: dict[Task, Step] = {}
         self.letters: list[DeadLetter] = []
-        # Changes for later stages of this same turn, which need no trip through Kafka.
+        # Changes for later stages of this same batch, which need no trip through Kafka.
         self.direct: dict[Task, list[Change]] = defaultdict(list)
         self.taken_in: dict[str, int] = defaultdict(int)  # Input messages, by topic.
         self.inputs: list[InputChange | Truncation] = []
         self.received: int | None = None  # Kafka's timestamp of the oldest input behind it.
-        self.has_changes = False  # As against moving past markers.
+        self.has_changes = False  # False if it only moves offsets past transaction markers.
         self.finish: Callable[[], None] = lambda: None  # Waits for the second transaction.
 
     def take_in(self, source: Source, outcomes: Iterable[Outcome]) -> None:
-        """The source's next message has become these."""
+        """Consume the source's next message, and record the changes and dead letters it became."""
         message = source.take()
         self.sources.add(source)
         self.taken_in[message.topic] += 1
         self.has_changes = True
-        self.date(message.timestamp)
+        self.note_received(message.timestamp)
         for outcome in outcomes:
             if isinstance(outcome, DeadLetter):
                 self.letters.append(outcome)
@@ -60,13 +62,16 @@ class Checkpoint:
                 self.inputs.append(outcome)
 
     def items(self) -> int:
+        """Return how many changes and dead letters the input has produced so far."""
         return len(self.inputs) + len(self.letters)
 
-    def date(self, received: int | None) -> None:
+    def note_received(self, received: int | None) -> None:
+        """Keep this Kafka timestamp if it is the batch's oldest, for the latency metric."""
         if received and (self.received is None or received < self.received):
             self.received = received
 
     def add(self, task: Task, step: Step) -> None:
+        """Add a task's step to the batch, and route the changes and dead letters that it made."""
         assert task not in self.steps  # A second step would not have seen the first one's writes.
         self.steps[task] = step
         self.sources.add(task.feed)
@@ -76,9 +81,14 @@ class Checkpoint:
             self._messages.append(Outgoing(self._topology.topics.tallies, value, key, 0))
 
     def forward(self, stage: str, changes: Iterable[Change]) -> None:
-        """A running task has read all that earlier stages here put in its feed, so order holds."""
+        """Route the changes that a stage has made to the tasks that must apply them.
+
+        A running task of a later stage on this worker gets them directly. It has already read all
+        that this worker put in its feed, so no change overtakes another. All other changes go
+        through a feed topic.
+        """
         for (table, number), routed in self._topology.route(stage, changes).items():
-            task = self._share.tasks.get((table, number))
+            task = self._owned.tasks.get((table, number))
             if task and task.state is State.RUNNING and STAGES.index(table) > STAGES.index(stage):
                 self.direct[task] += routed
             else:
@@ -89,12 +99,18 @@ class Checkpoint:
                 )
 
     def commit(self, broker: Broker, piece_bytes: int) -> dict[Partition, Offset]:
-        """Returns the offsets that it committed. Call `finish` before any other commit."""
+        """Commit the state, start to commit the outputs, and return the committed offsets.
+
+        Call `finish` before any other commit.
+        """
         offsets = {source.partition: source.offset for source in self.sources}
         outboxes = {task: _outbox(step) for task, step in self.steps.items()}
         writes = {task: step.writes | outboxes[task] for task, step in self.steps.items()}
-        for task, own in writes.items():  # Readers of the changelog rely on its coming last.
-            own[POSITION] = task.next_position(self._share.term, self._transaction)
+        for (
+            task,
+            task_writes,
+        ) in writes.items():  # Readers of the changelog rely on its coming last.
+            task_writes[POSITION] = task.next_position(self._owned.term, self._transaction)
         topics = self._topology.topics
         inputs = {key: at for key, at in offsets.items() if key.topic not in topics.state}
         parts = (part for letter in self.letters for part in letter.parts)
@@ -114,6 +130,7 @@ class Checkpoint:
         return offsets
 
     def _outputs(self, broker: Broker) -> Iterator[Outgoing]:
+        """Yield the messages for the fused topic, the crosswalk and the golden topic."""
         topics, golden = self._topology.topics, self._topology.golden
         for task, step in self.steps.items():
             topic, position = topics.outputs[task.table], task.position
@@ -130,6 +147,7 @@ class Checkpoint:
 
 
 def _pieces(messages: Iterable[Outgoing], most_bytes: int) -> Iterator[list[Outgoing]]:
+    """Split messages into lists of about `most_bytes`, one for each transaction."""
     piece: list[Outgoing] = []
     size = 0
     for message in messages:
@@ -142,13 +160,14 @@ def _pieces(messages: Iterable[Outgoing], most_bytes: int) -> Iterator[list[Outg
 
 
 def stored_outbox(task: Task) -> tuple[list[str], Writes]:
-    """The keys whose outputs may not have gone out, and the writes that unlist them."""
+    """Return the keys whose outputs may be unsent, and the writes that empty the outbox."""
     outbox = dict(task.store.scan(OUTBOX))
     names = [name for chunk in outbox.values() for name in msgspec.json.decode(chunk)]
     return names, dict.fromkeys(outbox)
 
 
 def _outbox(step: Step) -> Writes:
+    """Return the writes that list a step's output keys in the outbox."""
     names = list(step.outputs | step.golden)
     return {
         OUTBOX + encode(start): encode(names[start : start + _OUTBOX_CHUNK])
@@ -157,11 +176,13 @@ def _outbox(step: Step) -> Writes:
 
 
 def _changelogs(writes: Mapping[Task, Writes]) -> Iterator[Outgoing]:
-    for task, own in writes.items():
+    """Yield the changelog message for each write."""
+    for task, task_writes in writes.items():
         topic, number = task.changelog
-        yield from map(Outgoing, repeat(topic), own.values(), own, repeat(number))
+        yield from map(Outgoing, repeat(topic), task_writes.values(), task_writes, repeat(number))
 
 
 def _write(writes: Mapping[Task, Writes], ends: Mapping[Partition, int]) -> None:
-    for task, own in writes.items():
-        task.write(own, ends[task.changelog])
+    """Apply committed writes to the local tables."""
+    for task, task_writes in writes.items():
+        task.write(task_writes, ends[task.changelog])

@@ -35,6 +35,7 @@ class ConfigSummary(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, config: Config) -> "ConfigSummary":
+        """Return the summary of a config."""
         topics = tuple(topic.topic for topic in config.topics)
         return cls(config != Config(), Ignored.of(config), topics, config.golden is not None)
 
@@ -85,11 +86,13 @@ class RestoreMarker(msgspec.Struct, frozen=True):
 
 
 def restore_marker(entries: _Entries) -> RestoreMarker | None:
+    """Return the config topic's last restore marker, or None if there was no restore."""
     stored = dict(entries).get(RESTORE)
     return msgspec.json.decode(stored, type=RestoreMarker) if stored else None
 
 
 def check_not_restoring(topics: Topics, entries: _Entries) -> None:
+    """Refuse to go on while a restore has begun and not finished."""
     if (marker := restore_marker(entries)) and not marker.is_finished:
         raise FusionError(
             f"The restore of {topics.name!r} has not finished. Wait for it or, if it was "
@@ -98,6 +101,8 @@ def check_not_restoring(topics: Topics, entries: _Entries) -> None:
 
 
 class ConfigGuard:
+    """Compares one worker's config with the service's."""
+
     def __init__(self, topics: Topics, config: Config, allow_change: bool = False) -> None:
         self._topics, self._allow_change = topics, allow_change
         self.summary = ConfigSummary.of(config)
@@ -113,6 +118,7 @@ class ConfigGuard:
             self.check_change(current_summary(self._read(broker)))
 
     def check_change(self, earlier: ConfigSummary) -> None:
+        """Refuse this worker's config if it drops something that the earlier one had."""
         if not self._allow_change and (dropped := earlier.dropped_by(self.summary)):
             raise FusionError(
                 f"This worker would {', and '.join(dropped)}, unlike the workers of "

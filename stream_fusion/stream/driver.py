@@ -31,7 +31,7 @@ _MOST_TURNS = 10_000
 
 
 class Worker(Listener):
-    """Its name and its tables outlast its restarts, as a data directory does."""
+    """A simulated worker. Its name and its tables outlast restarts, as a data directory does."""
 
     def __init__(self, driver: "Driver", name: str, topology: Topology) -> None:
         self._driver, self.name = driver, name
@@ -40,6 +40,7 @@ class Worker(Listener):
         self.restart(topology)
 
     def restart(self, topology: Topology, allow_config_change: bool = False) -> None:
+        """Replace the worker's loop, as a new process with this topology would."""
         self.broker = MemoryBroker(self._driver.kafka, self.name, self._interruption)
         world = self.broker, self.tables, self._driver.clock, self
         self.loop = Loop(
@@ -48,10 +49,10 @@ class Worker(Listener):
         self.loop.guard.register(self.broker)
 
     def turn(self) -> bool:
-        """Returns whether it had anything to do."""
+        """Run the loop once, and return whether it had anything to do."""
         appended = len(self._driver.kafka.appended)
         self.loop.process(fetch := self.loop.poll())
-        states = {task.state for task in self.loop.share.tasks.values()}
+        states = {task.state for task in self.loop.owned.tasks.values()}
         return (
             bool(fetch.next_offsets or fetch.out_of_range or states - {State.RUNNING})
             or self.loop.is_busy
@@ -72,6 +73,8 @@ class Worker(Listener):
 
 
 class Driver:
+    """Runs simulated workers on an in-memory Kafka, under a test's control."""
+
     def __init__(
         self,
         model: RecordModel | None = None,
@@ -93,23 +96,26 @@ class Driver:
     def topology_of(
         self, model: RecordModel | None, config: Config | None, fact_model: FactModel | None
     ) -> Topology:
+        """Return a topology on this driver's topics, for restarting a worker with."""
         topology = Topology(self.topics, self.layout, config or Config(), model, fact_model)
         topology.intake.decoders[_CHANGES] = _unpacked
         return topology
 
     def interruption(self, worker: Worker) -> None:
-        """Called between any two of a worker's steps. Replace it to cause faults."""
+        """Do nothing. It is called between any two steps, and tests replace it to cause faults."""
 
     def rebalance(self, shares: Mapping[Worker, Collection[int]] | None = None) -> None:
-        """Gives each worker these partitions of every topic. One that is left out is not told."""
+        """Give each worker these partitions of every topic. One that is left out is not told."""
         if shares is None:
             numbers, count = range(self.layout.partitions), len(self.workers)
             shares = {worker: numbers[at::count] for at, worker in enumerate(self.workers)}
         self.kafka.generation += 1
-        for worker, own in shares.items():
+        for worker, partitions in shares.items():
             worker.broker.generation = self.kafka.generation
             topics = worker.loop.topology.subscription()
-            worker.loop.assign({Partition(topic, number) for topic in topics for number in own})
+            worker.loop.assign(
+                {Partition(topic, number) for topic in topics for number in partitions}
+            )
 
     def produce(
         self,
@@ -119,18 +125,19 @@ class Driver:
         partition: int = 0,
         headers: list[tuple[str, bytes]] | None = None,
     ) -> None:
-        """To "records", "facts", "overrides", "clusters", or a topic of the config."""
+        """Append a message to "records", "facts", "overrides", "clusters" or a config's topic."""
         self.clock.now += 0.001
         topic = topic if topic in self.topology.intake.decoders else f"{self.topics.name}.{topic}"
         message = Outgoing(topic, value, key, partition, headers)
         self.kafka.append(message, round(self.clock.now * 1000))
 
     def produce_changes(self, changes: list[InputChange]) -> None:
+        """Append changes that are already decoded, so that they keep their own stamps."""
         for message in pack(changes, None):
             self.produce(_CHANGES, message)
 
     def settle(self) -> None:
-        """Turns each worker's loop until none has anything to do."""
+        """Run the workers until none has anything to do."""
         for _ in range(_MOST_TURNS):
             if not sum(worker.turn() for worker in self.workers):
                 return
@@ -139,6 +146,7 @@ class Driver:
         raise RuntimeError("The workers did not come to rest.")
 
     def messages(self, topic: str, *, uncommitted: bool = False) -> list[Message]:
+        """Return a topic's committed messages, or with `uncommitted` all that were ever written."""
         found = [message for message in self.kafka.appended if message.topic == topic]
         if uncommitted:
             return found
@@ -147,7 +155,7 @@ class Driver:
         return [message for message in found if id(message) in committed]
 
     def history(self, *, uncommitted: bool = False) -> list[tuple[str, Any]]:
-        """The fused topic as pairs of cluster id and record; None is a tombstone."""
+        """Return the fused topic as pairs of cluster id and record. None is a tombstone."""
         return [
             ((message.key or b"").decode(), message.value and decode(message.value))
             for message in self.messages(self.topics.fused, uncommitted=uncommitted)

@@ -1,4 +1,4 @@
-"""The first stage: input messages become changes, or dead letters. It stores nothing."""
+"""The first stage, which turns input messages into changes or dead letters. It stores nothing."""
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -44,6 +44,8 @@ _TIME_AHEAD = (
 
 
 class Intake:
+    """Decodes the messages of every input topic, and drops what the config ignores."""
+
     def __init__(
         self,
         config: Config,
@@ -51,32 +53,38 @@ class Intake:
         schemas: Schemas | None,
         kind_of: Callable[[str], str],
     ) -> None:
-        """`parsers` are for the items of the service's topics. The config lists users' own."""
+        """Set up a decoder for each topic. `parsers` are those of the service's topics."""
         self._real_ids, self._ignored = config.real_ids, Ignored.of(config)
         self.dropped = IgnoredAttributes(config)
         self.problems = InputProblems()
-        self.own_topics = [own.topic for own in config.topics]
+        self.own_topics = [settings.topic for settings in config.topics]
         self._to_preview = dict.fromkeys(self.own_topics, _PREVIEWED)
         self.decoders: dict[str, Decoder] = {}
         for topic, parse in parsers.items():
             parse = partial(parse_record, ignored=self.dropped) if parse is parse_record else parse
             self.decoders[topic] = partial(self._decode_items, parse)
         self.own_decoders = [
-            TopicDecoder(own, self.dropped, schemas, kind_of, self.problems)
-            for own in config.topics
+            TopicDecoder(settings, self.dropped, schemas, kind_of, self.problems)
+            for settings in config.topics
         ]
         for topic, decoder in zip(self.own_topics, self.own_decoders, strict=True):
             self.decoders[topic] = partial(self._decode_own, decoder)
 
     def preview(self, topic: str, messages: Iterable[Message]) -> None:
-        """Where events have no schemas, later rows can show the type of the first ones' values."""
+        """Decode a topic's first messages without using them, to learn its columns' types.
+
+        In events without schemas, a later row can show how an earlier row's value must be read.
+        """
         with suppress(Unavailable):
             for message in islice(messages, self._to_preview.get(topic, 0)):
                 self._to_preview[topic] -= 1
                 self.decode(message, 0)
 
     def decode(self, message: Message, topic_id: int) -> list[Outcome]:
-        """A bad message is a dead letter. `Unavailable` is raised: the message is still to do."""
+        """Return the changes in a message, and a dead letter for whatever is unusable.
+
+        If a needed service is away, `Unavailable` is raised, and the message must be tried again.
+        """
         stamp = stamp_of(message, topic_id)
         outcomes: list[Outcome] = []
         try:
@@ -96,6 +104,7 @@ class Intake:
             log.warning(_TIME_AHEAD, stamp.topic, stamp.partition, stamp.offset, minutes)
 
     def _decode_own(self, topic: TopicDecoder, message: Message, stamp: Stamp) -> Iterator[Outcome]:
+        """Yield the change in a message of one of the user's own topics."""
         change = topic.decode(message.key, message.value, dict(message.headers), stamp)
         if isinstance(change, Truncation):
             yield change
@@ -111,6 +120,7 @@ class Intake:
             yield change
 
     def _decode_items(self, parse: Parser, message: Message, stamp: Stamp) -> Iterator[Outcome]:
+        """Yield a change or a dead letter for each item in a message of the service's topics."""
         items = load_items(message.value)
         for place, result in enumerate(decode_items(items, parse, stamp, self._real_ids)):
             if isinstance(result, Exception):
@@ -120,7 +130,10 @@ class Intake:
                 yield from self._unless_ignored(result)
 
     def _unless_ignored(self, change: InputChange) -> Iterator[InputChange]:
-        """A record's ignored attributes are dropped earlier, so that they cannot get it refused."""
+        """Yield the change, without an ignored override's value or an ignored fact.
+
+        A record's ignored attributes are dropped earlier, so that they cannot get it refused.
+        """
         if isinstance(change, OverrideChange) and self._ignored.has_attribute(change.attribute):
             yield change.emptied()
         elif not (
@@ -137,6 +150,7 @@ class Intake:
     def _item_letter(
         self, message: Message, error: Exception, items: list[Item | Unreadable], place: int
     ) -> DeadLetter:
+        """Return the dead letter for one item of a message."""
         if len(items) == 1:
             return self.letter(message, error)
         origin, item = (message.topic, message.partition, message.offset), items[place]
@@ -173,6 +187,7 @@ def _check(change: InputChange, real_ids: Collection[str], is_primary_key: bool 
 
 
 def whole_message_letter(message: Message, error: Exception) -> DeadLetter:
+    """Return a dead letter that holds the message exactly as it came."""
     return for_message(
         message.topic,
         message.partition,

@@ -1,4 +1,4 @@
-"""What the loop tells the world of its work. The service makes metrics and health of it."""
+"""The events that the loop reports. The worker turns them into metrics and health checks."""
 
 from collections.abc import Mapping
 
@@ -8,22 +8,25 @@ from stream_fusion.stream.ports import Offset, Partition
 
 
 class Listener:
+    """Receives the loop's events. Every method does nothing unless a subclass overrides it."""
+
     def advanced(self, offsets: Mapping[Partition, Offset]) -> None:
-        """The group has these offsets."""
+        """Note that the consumer group has committed these offsets."""
 
     def committed(self, checkpoint: Checkpoint, seconds: float | None) -> None:
-        """It has taken effect, that long after its turn began. Background work is not timed."""
+        """Note a committed checkpoint. `seconds` is its batch's time, or None in the background."""
 
     def restored(self, table: str, changes: int, is_first: bool) -> None:
-        """Part of a changelog was read; with `is_first`, the first part of that partition's."""
+        """Note that changes were read from a changelog. `is_first` marks a partition's first."""
 
     def failed(self) -> None:
-        """Kafka did not confirm, and the worker will take over again."""
+        """Note that Kafka did not confirm a write, so the worker will take over again."""
 
     def postponed(self) -> None:
-        """A message waits for a service, which was just tried again."""
+        """Note that a message still waits for a service, which was just tried again."""
 
     def stale(self, partitions: int) -> None:
-        """So many are still to be fused again with the model in use."""
+        """Note how many partitions are still to be fused again with the current model."""
 
-    def reran(self, report: Report, seconds: float) -> None: ...
+    def reran(self, report: Report, seconds: float) -> None:
+        """Note that a rerun of the consensus has ended."""

@@ -1,6 +1,7 @@
-"""The one loop of a worker: poll, take the messages through the stages, checkpoint.
+"""The main loop of a worker: fetch a batch of messages, run it through the stages, and commit.
 
-Any failure to reach Kafka has one remedy: forget all that is in memory, and take over again.
+Every failure to reach Kafka has the same remedy. The worker forgets what it has in memory, and
+takes over its partitions again from what Kafka has committed.
 """
 
 import logging
@@ -40,17 +41,19 @@ log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1.0
 _IDLE_WAIT = 0.1
-_BACKGROUND_SHARE = 0.3  # Of a turn's time, so that neither kind of work starves the other.
-_MARKER_SECONDS = 1.0  # Offsets that have only passed markers are committed so often.
-_CHECK_SECONDS = 5.0  # Even at rest, the topics' ids are checked so often,
-_PROBE_SECONDS = 30.0  # and each task writes, which keeps its commit and its copy current.
-# Per stage and turn, since all that follows from them is in memory at once.
+_BACKGROUND_SHARE = 0.3  # Of a batch's time, so that neither kind of work starves the other.
+_MARKER_SECONDS = 1.0  # How often to commit offsets that have passed only transaction markers.
+_CHECK_SECONDS = 5.0  # How often to check the topics' ids while no input comes.
+_PROBE_SECONDS = 30.0  # How often an idle task writes, which keeps its commit from expiring.
+# These limit one stage of one batch, because all of its results are in memory at once.
 _MOST_ITEMS = 20_000
 _MOST_KEYS = 10_000
 _MOST_CLAIMS = 5000
 
 
 class Loop:
+    """Drives one worker. The caller alternates between `poll` and `process`, on one thread."""
+
     def __init__(
         self,
         topology: Topology,
@@ -72,49 +75,58 @@ class Loop:
         self.assign(())
 
     def assign(self, partitions: Collection[Partition]) -> None:
-        """The former ones need no farewell: the next owner emits what is left in an outbox."""
-        self._unfinished: Callable[[], None] | None = None
-        self._assigned, self.share = partitions, AssignedTasks()
-        self._opening: Iterator[Checkpoint | None] | None = None
+        """Drop the current tasks, and begin to take over these partitions.
+
+        Nothing needs to be finished first, because the next owner emits whatever is left in an
+        outbox.
+        """
+        self._pending_outputs: Callable[[], None] | None = None
+        self._assigned, self.owned = partitions, AssignedTasks()
+        self._takeover_steps: Iterator[Checkpoint | None] | None = None
         if partitions:
-            self._opening = self._takeover.steps(partitions, self.share)
+            self._takeover_steps = self._takeover.steps(partitions, self.owned)
         self._background: Background | None = None
         self._committed: dict[Partition, Offset] = {}
         self._retry_at, self.is_busy = 0.0, bool(partitions)
-        self.schedule.start(self.share)
+        self.schedule.start(self.owned)
 
     @property
     def is_restoring(self) -> bool:
-        return self._opening is not None
+        """Whether the worker is still taking over its partitions, and so processes no input."""
+        return self._takeover_steps is not None
 
     def start_rerun(self) -> None:
-        """Called by the consensus timer, from any thread."""
+        """Ask for a rerun of the consensus. The timer calls this, from any thread."""
         if background := self._background:
             retention = self.fact_retention
             cutoff = int((self._clock.time() - retention) * 1e6) if retention else KEEP_ALL
             background.rerun.start(cutoff)
 
     def poll(self) -> Fetch:
+        """Fetch the next messages from the partitions that are ready for them."""
         wait = 0 if self.is_busy else _IDLE_WAIT
         try:
             return self._broker.fetch(
-                FetchRequest({}, wait) if self._opening else self.schedule.demand(wait)
+                FetchRequest({}, wait)
+                if self._takeover_steps
+                else self.schedule.fetch_request(wait)
             )
         except DeliveryError as error:
             self._start_over(error)
             return Fetch()
 
     def process(self, fetch: Fetch) -> None:
+        """Do the next step of a takeover, or else process the fetch and some background work."""
         started = self._clock.monotonic()
         if started < self._retry_at:
             return
         try:
-            if self._opening:
-                self._take_over(self._opening)
+            if self._takeover_steps:
+                self._take_over(self._takeover_steps)
             elif self._has_new_topics(fetch):
                 self.assign(self._assigned)
             else:
-                self._turn(fetch, started)
+                self._process_batch(fetch, started)
                 self._work_in_background((self._clock.monotonic() - started) * _BACKGROUND_SHARE)
         except DeliveryError as error:
             self._start_over(error)
@@ -123,6 +135,7 @@ class Loop:
             self.assign(self._assigned)
 
     def _start_over(self, error: DeliveryError) -> None:
+        """Close the clients after a failure, and take over the same partitions again."""
         log.warning("Kafka did not confirm (%s). Nothing is lost; trying again.", error)
         self._listener.failed()
         self._broker.close()
@@ -131,21 +144,23 @@ class Loop:
         self._retry_at, self.is_busy = self._clock.monotonic() + RETRY_SECONDS, False
 
     def _take_over(self, steps: Iterator[Checkpoint | None]) -> None:
+        """Do one step of the takeover, and start normal work if none is left."""
         self.is_busy = True
-        for checkpoint in steps:  # One step a turn.
+        for checkpoint in steps:  # One step for each call, so that rebalances are seen.
             if checkpoint:
                 self._commit(checkpoint, None)
             return
         world = self._broker, self._clock, self._listener
-        self._background = Background(self.topology, self.share, *world, self.marker_retention)
-        partitions = [source.partition for source in self.share.sources()]
-        unread = {} if self.share.is_first_start else self._broker.ends(partitions)
-        self.trials.begin(unread, self.share.inputs)
-        self._opening = None
+        self._background = Background(self.topology, self.owned, *world, self.marker_retention)
+        partitions = [source.partition for source in self.owned.sources()]
+        unread = {} if self.owned.is_first_start else self._broker.ends(partitions)
+        self.trials.begin(unread, self.owned.inputs)
+        self._takeover_steps = None
         self.start_rerun()
 
-    def _turn(self, fetch: Fetch, started: float) -> None:
-        checkpoint, share = Checkpoint(self.topology, self.share), self.share
+    def _process_batch(self, fetch: Fetch, started: float) -> None:
+        """Run the fetched messages through intake and both tables, and commit the result."""
+        checkpoint, owned = Checkpoint(self.topology, self.owned), self.owned
         runnable = self.schedule.runnable()
         for source in runnable:
             self._receive(source, fetch, checkpoint)
@@ -154,12 +169,12 @@ class Loop:
         runnable = self.schedule.runnable()
 
         with self.trials.watching(is_tried):
-            inputs = [source for source in share.inputs if source in runnable]
-            self._take_in(inputs, checkpoint, is_tried)
+            inputs = [source for source in owned.inputs if source in runnable]
+            self._decode_input(inputs, checkpoint, is_tried)
             for table in TABLES:
-                tasks = [task for task in share.of(table) if task.feed in runnable]
+                tasks = [task for task in owned.of(table) if task.feed in runnable]
                 self._apply(table, tasks, checkpoint, is_tried)
-        self._add_idle(checkpoint)
+        self._add_idle_partitions(checkpoint)
         self._commit(checkpoint, started)
 
         self.schedule.note_fusion([s for t, s in checkpoint.steps.items() if t.table == ENTITIES])
@@ -168,11 +183,12 @@ class Loop:
             marks = mark_feeds(self._broker, gathered)
             for task in gathered:
                 task.catch_up(marks[task.feed.partition])
-        for task in share.tasks.values():
+        for task in owned.tasks.values():
             if task.state is State.CATCHING_UP and task.feed.offset.next >= task.mark:
                 task.run()
 
     def _receive(self, source: Source, fetch: Fetch, checkpoint: Checkpoint) -> None:
+        """Queue a partition's fetched messages. If Kafka has dropped some, report the gap."""
         partition = source.partition
         if partition in fetch.next_offsets:
             source.add(fetch.messages.get(partition, ()), fetch.next_offsets[partition])
@@ -192,7 +208,8 @@ class Loop:
                 source.fetched = first
                 checkpoint.sources.add(source)
 
-    def _take_in(self, inputs: list[Source], checkpoint: Checkpoint, is_tried: bool) -> None:
+    def _decode_input(self, inputs: list[Source], checkpoint: Checkpoint, is_tried: bool) -> None:
+        """Decode queued input messages into changes and dead letters, up to a batch's limit."""
         intake = self.topology.intake
         for source in inputs:
             refused = self.trials.refused_messages(source) if is_tried else {}
@@ -212,44 +229,50 @@ class Loop:
         checkpoint.forward(INTAKE, checkpoint.inputs)
 
     def _apply(self, table: str, tasks: list[Task], checkpoint: Checkpoint, is_tried: bool) -> None:
-        """Each task gets the changes from its feed, and then those of this turn."""
+        """Apply to each task the changes from its feed, and then those from this batch."""
         batches: dict[Task, list[Change]] = {}
         keys, claims = set[str](), 0
         for task in tasks:
             while task.feed.messages and len(keys) < _MOST_KEYS and claims < _MOST_CLAIMS:
-                changes = _unpacked(task.feed, checkpoint)
+                changes = _take_changes(task.feed, checkpoint)
                 batches.setdefault(task, []).extend(changes)
                 keys.update(map(KEYS[table], changes))
                 claims += sum(isinstance(change, ClaimChange) for change in changes)
-        for task in self.share.of(table):
+        for task in self.owned.of(table):
             if task in checkpoint.direct:
                 batches.setdefault(task, []).extend(checkpoint.direct.pop(task))
         if is_tried:
             steps = self.trials.apply(table, batches)
         else:
-            steps = self.topology.stages[table]([(t.store, own) for t, own in batches.items()])
+            steps = self.topology.stages[table](
+                [(t.store, changes_of_task) for t, changes_of_task in batches.items()]
+            )
         checkpoint.has_changes |= any(batches.values())
         for task, step in zip(batches, steps, strict=True):
             checkpoint.add(task, step)
 
-    def _add_idle(self, checkpoint: Checkpoint) -> None:
+    def _add_idle_partitions(self, checkpoint: Checkpoint) -> None:
+        """Now and then, add partitions without changes, so that their offsets are committed."""
         if self._is_due(_PROBE_SECONDS):
-            checkpoint.sources.update(self.share.sources())
+            checkpoint.sources.update(self.owned.sources())
         elif self._is_due(_MARKER_SECONDS):
             checkpoint.sources.update(self._uncommitted())
-        for task in self.share.tasks.values():
+        for task in self.owned.tasks.values():
             if task.feed in checkpoint.sources and task not in checkpoint.steps:
                 checkpoint.add(task, Step())
 
     def _uncommitted(self) -> list[Source]:
-        sources = self.share.sources()
-        return [each for each in sources if each.offset != self._committed.get(each.partition)]
+        """Return the partitions whose offsets have moved since their last commit."""
+        sources = self.owned.sources()
+        return [
+            source for source in sources if source.offset != self._committed.get(source.partition)
+        ]
 
     def _work_in_background(self, seconds: float) -> None:
-        """At least one step, if there is one."""
+        """Commit background steps for this long, and at least one if there is any."""
         deadline, self.is_busy = self._clock.monotonic() + seconds, False
         while turn := self._next_background_step():
-            checkpoint = Checkpoint(self.topology, self.share)
+            checkpoint = Checkpoint(self.topology, self.owned)
             checkpoint.add(*turn)
             checkpoint.has_changes = self.is_busy = True
             self._commit(checkpoint, None)
@@ -257,7 +280,11 @@ class Loop:
                 return
 
     def _next_background_step(self) -> tuple[Task, Step] | None:
-        """Until its first rerun has ended, it may meet what stopped the former owner."""
+        """Return the next background step, or None if there is nothing to do.
+
+        Until its first rerun has ended, the work is tried in the sandbox first, since it may be
+        what stopped the previous owner.
+        """
         if not self._background:
             return None
         is_tried = self.trials.covers_background and not self._background.has_rerun
@@ -265,12 +292,16 @@ class Loop:
             return self._background.next_step()
 
     def _commit(self, checkpoint: Checkpoint, started: float | None) -> None:
-        """Only a turn, which has a start, leaves its outputs to go out beside the next one."""
+        """Commit a checkpoint. `started` is when its batch began, or None for background work.
+
+        A batch's outputs are sent while the next batch is processed. All other work waits for its
+        outputs.
+        """
         self._finish()
         if not checkpoint.sources:
             return
         offsets = checkpoint.commit(self._broker, self.schedule.piece_bytes)
-        self._unfinished = checkpoint.finish
+        self._pending_outputs = checkpoint.finish
         if started is None:
             self._finish()
         self._committed |= offsets
@@ -281,30 +312,35 @@ class Loop:
         self._listener.committed(checkpoint, seconds)
 
     def _finish(self) -> None:
-        finish, self._unfinished = self._unfinished, None
+        """Wait until the outputs of the last checkpoint are committed."""
+        finish, self._pending_outputs = self._pending_outputs, None
         if finish:
             finish()
 
     def _has_new_topics(self, fetch: Fetch) -> bool:
-        """Whether an input topic has gone or come, so that the fetch may be of another log."""
-        inputs = {each.topic for each in self._assigned} & self.topology.intake.decoders.keys()
-        fetched = {each.topic for each in (*fetch.next_offsets, *fetch.out_of_range)}
+        """Whether an input topic was deleted or made anew, which makes the fetch invalid."""
+        inputs = {
+            partition.topic for partition in self._assigned
+        } & self.topology.intake.decoders.keys()
+        fetched = {partition.topic for partition in (*fetch.next_offsets, *fetch.out_of_range)}
         if not inputs or not (self._is_due(_CHECK_SECONDS) or inputs & fetched):
             return False
-        return self._broker.topic_ids(inputs) != self.share.topic_ids
+        return self._broker.topic_ids(inputs) != self.owned.topic_ids
 
     def _is_due(self, period: float) -> bool:
+        """Return True at most once in each period of this many seconds."""
         if is_due := self._clock.monotonic() >= self._due[period]:
             self._due[period] = self._clock.monotonic() + period
         return is_due
 
 
-def _unpacked(feed: Source, checkpoint: Checkpoint) -> list[Change]:
+def _take_changes(feed: Source, checkpoint: Checkpoint) -> list[Change]:
+    """Take the next message from a feed and return its changes. A stray one is a dead letter."""
     message = feed.take()
     try:
         envelope = unpack(message.value, f"A message in {message.topic}")
     except InvalidItem as error:
         checkpoint.letters.append(whole_message_letter(message, error))
         return []
-    checkpoint.date(envelope.received)
+    checkpoint.note_received(envelope.received)
     return envelope.changes

@@ -27,6 +27,8 @@ Interruption = Callable[[], None]  # Called between any two steps. It may raise,
 
 @dataclass(eq=False)
 class Transaction:
+    """A simulated Kafka transaction, with the offsets that it commits."""
+
     offsets: Mapping[Partition, Offset]
     is_open: bool = True
     is_aborted: bool = False
@@ -34,12 +36,17 @@ class Transaction:
 
 @dataclass
 class Log:
+    """One simulated partition."""
+
     entries: dict[int, tuple[Message, Transaction | None]] = field(default_factory=dict)
     start: int = 0
     end: int = 0
 
     def read(self, offset: int) -> Iterator[tuple[Message | None, int]]:
-        """Up to the first open transaction: each message, if committed, and the next offset."""
+        """Yield each message with the next offset, up to the first open transaction.
+
+        An aborted or compacted message is yielded as None.
+        """
         for place in range(offset, self.end):
             message, transaction = self.entries.get(place, (None, None))
             if transaction and transaction.is_open:
@@ -47,6 +54,7 @@ class Log:
             yield None if transaction and transaction.is_aborted else message, place + 1
 
     def compact(self) -> None:
+        """Remove every message whose key has a later one."""
         last = {message.key: message.offset for message, _ in self.read(0) if message}
         for message, _ in list(self.read(0)):
             if message and last[message.key] != message.offset:
@@ -54,6 +62,8 @@ class Log:
 
 
 class MemoryKafka:
+    """The state of a simulated cluster: its partitions, one group and its transactions."""
+
     def __init__(self) -> None:
         self.logs: dict[Partition, Log] = defaultdict(Log)
         self.topic_ids: dict[str, int] = defaultdict(lambda: 1)
@@ -65,6 +75,7 @@ class MemoryKafka:
     def append(
         self, outgoing: Outgoing, timestamp: int, transaction: Transaction | None = None
     ) -> int:
+        """Append a message to its partition, and return the offset after it."""
         topic, value, key, number, headers = astuple(outgoing)
         log = self.logs[Partition(topic, number)]
         message = Message(topic, number, log.end, timestamp, key, value, headers or ())
@@ -74,12 +85,15 @@ class MemoryKafka:
         return log.end
 
     def end_transaction(self, worker: str, *, commit: bool) -> None:
+        """Commit or abort the worker's open transaction, if it has one."""
         if transaction := self.transactions.pop(worker, None):
             transaction.is_open, transaction.is_aborted = False, not commit
             self.commits |= transaction.offsets if commit else {}
 
 
 class MemoryBroker:
+    """One worker's clients for `MemoryKafka`. `ports.Broker` describes the methods."""
+
     def __init__(self, kafka: MemoryKafka, worker: str, interruption: Interruption) -> None:
         self._kafka, self._worker, self._interruption = kafka, worker, interruption
         self.generation = -1  # The one in which this worker got its partitions.
@@ -89,7 +103,7 @@ class MemoryBroker:
         self._kafka.end_transaction(self._worker, commit=False)
 
     def close(self) -> None:
-        """An open transaction stays open, as on a real broker."""
+        """Leave an open transaction open, as a real broker would."""
 
     def fetch(self, demand: FetchRequest) -> Fetch:
         fetch = Fetch()
@@ -116,9 +130,15 @@ class MemoryBroker:
     def committed(self, partitions: Collection[Partition]) -> dict[Partition, Offset] | None:
         self._interruption()
         kafka = self._kafka
-        if any(own.offsets.keys() & partitions for own in kafka.transactions.values()):
+        if any(
+            transaction.offsets.keys() & partitions for transaction in kafka.transactions.values()
+        ):
             return None
-        return {each: kafka.commits[each] for each in partitions if each in kafka.commits}
+        return {
+            partition: kafka.commits[partition]
+            for partition in partitions
+            if partition in kafka.commits
+        }
 
     def commit(
         self, offsets: Mapping[Partition, Offset], messages: Sequence[Outgoing]
@@ -128,7 +148,7 @@ class MemoryBroker:
     def start_commit(
         self, offsets: Mapping[Partition, Offset], messages: Sequence[Outgoing]
     ) -> Callable[[], dict[Partition, int]]:
-        """It takes as long as it may."""
+        """Delay the whole transaction until its result is asked for, which is the worst case."""
         return partial(self._transact, self.generation, offsets, messages)
 
     def _transact(
@@ -154,7 +174,7 @@ class MemoryBroker:
             self._kafka.append(message, 0)
 
     def wait_for_transactions(self, topic: str) -> Iterator[None]:
-        """Here a transaction ends everywhere at once."""
+        """Return at once, since here a transaction ends in all partitions together."""
         yield from ()
 
     def bounds(self, partition: Partition) -> tuple[int, int]:
@@ -174,12 +194,15 @@ class MemoryBroker:
         return partition_of(key.decode(), partitions)
 
     def _go_on(self, transaction: Transaction) -> None:
+        """Allow a fault to happen, and fail if the transaction has been ended meanwhile."""
         self._interruption()
         if not transaction.is_open:
             raise DeliveryError("the transaction has timed out")
 
 
 class MemoryTable:
+    """A partition of a table, in a sorted dictionary."""
+
     def __init__(self, interruption: Interruption = lambda: None) -> None:
         self.entries: SortedDict[bytes, bytes] = SortedDict()
         self._interruption = interruption
@@ -213,6 +236,8 @@ class MemoryTables:
 
 
 class ManualClock:
+    """A clock that moves only when a test sets `now`."""
+
     def __init__(self) -> None:
         self.now = 1.0
 

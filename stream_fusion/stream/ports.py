@@ -1,4 +1,7 @@
-"""What the loop needs of the world. The service and the driver each supply all of it."""
+"""The interfaces through which the loop reaches Kafka, the disk and the clock.
+
+The worker implements them with real clients, and the test driver implements them in memory.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,13 +20,15 @@ class Partition(NamedTuple):
 
 
 class Offset(NamedTuple):
-    """A commit. It names its topic's id, since a topic that is made again starts a new log."""
+    """A committed offset, with its topic's id, since a topic that is made again is a new log."""
 
     next: int
     topic_id: int = 0  # 0 if it names none, as when a user has set the offset.
 
 
 class Message(Struct, frozen=True, gc=False):
+    """A message that was read from Kafka."""
+
     topic: str
     partition: int
     offset: int
@@ -34,6 +39,8 @@ class Message(Struct, frozen=True, gc=False):
 
 
 class Outgoing(Struct, frozen=True, gc=False):
+    """A message to be written to Kafka."""
+
     topic: str
     value: bytes | None
     key: bytes | None
@@ -42,6 +49,8 @@ class Outgoing(Struct, frozen=True, gc=False):
 
 
 class FetchRequest(NamedTuple):
+    """Says which partitions to fetch, how much, and how long to wait."""
+
     offsets: Mapping[Partition, int]  # What to fetch, and from where.
     wait: float  # For the first message; with `to_end`, for each partition's last.
     most_bytes: int = 0
@@ -50,6 +59,8 @@ class FetchRequest(NamedTuple):
 
 @dataclass
 class Fetch:
+    """The messages that one fetch returned, and how far each partition has come."""
+
     messages: dict[Partition, list[Message]] = field(default_factory=dict)
     next_offsets: dict[Partition, int] = field(default_factory=dict)  # Past markers too.
     out_of_range: set[Partition] = field(default_factory=set)
@@ -57,72 +68,87 @@ class Fetch:
 
 
 class DeliveryError(Exception):
-    """Kafka did not confirm. The work may or may not have taken effect."""
+    """Kafka did not confirm a request, which may or may not have taken effect."""
 
 
 class Broker(Protocol):
-    """A worker's clients. They see only committed messages, and any may raise `DeliveryError`."""
+    """A worker's Kafka clients. They see only committed messages.
+
+    Any method may raise `DeliveryError`.
+    """
 
     def open(self) -> None:
-        """Ends any transaction that this worker has left open."""
+        """Get the clients ready, and end any transaction that this worker has left open."""
 
     def close(self) -> None:
-        """After a failure, so that `open` starts with new clients."""
+        """Drop the clients after a failure, so that `open` starts with new ones."""
 
-    def fetch(self, demand: FetchRequest) -> Fetch: ...
+    def fetch(self, demand: FetchRequest) -> Fetch:
+        """Return the next messages of the requested partitions."""
 
     def read(self, offsets: Mapping[Partition, int]) -> Iterator[tuple[Partition, Entries, int]]:
-        """Compacted partitions to their ends, in runs of entries, each with the next offset."""
+        """Read partitions to their ends. Yield runs of entries, each with its next offset."""
 
     def committed(self, partitions: Collection[Partition]) -> dict[Partition, Offset] | None:
-        """None while a former owner's transaction may still write."""
+        """Return the group's offsets, or None while a previous owner's transaction is open."""
 
     def commit(
         self, offsets: Mapping[Partition, Offset], messages: Sequence[Outgoing]
     ) -> dict[Partition, int]:
-        """One transaction. Returns, per partition written, the offset after its last message.
+        """Commit offsets and messages in one transaction.
 
-        It sends the offsets before any message. The group refuses them from a worker that has lost
-        its partitions; and once it has them, `committed` holds the next owner back until it ends.
+        Return the offset after the last message in each partition that was written.
+
+        The offsets are sent before any message. The group refuses them from a worker that has lost
+        its partitions. Once it has accepted them, `committed` holds the next owner back until the
+        transaction ends.
         """
 
     def start_commit(
         self, offsets: Mapping[Partition, Offset], messages: Sequence[Outgoing]
     ) -> Callable[[], dict[Partition, int]]:
-        """The same, beside other work. Call the result, or `open`, before the next commit."""
+        """Start `commit` in the background, and return a function that waits for its result.
+
+        Call that function, or `open`, before the next commit.
+        """
 
     def append(self, messages: Sequence[Outgoing]) -> None:
         """Write outside any transaction, which a worker can do before it joins the group."""
 
     def wait_for_transactions(self, topic: str) -> Iterator[None]:
-        """Yields until those that are now open on the topic have ended there."""
+        """Yield until the transactions that are now open on the topic have ended."""
 
     def bounds(self, partition: Partition) -> tuple[int, int]:
-        """Its first offset, and the one after its last."""
+        """Return the partition's first offset, and the one after its last."""
 
     def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        """For each partition, the offset after its last message."""
+        """Return, for each partition, the offset after its last message."""
 
     def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
-        """Of those that exist, a number that tells each from its predecessors."""
+        """Return a number for each topic that exists. It changes if the topic is made again."""
 
-    def fence(self, transactional_id: str) -> None: ...
+    def fence(self, transactional_id: str) -> None:
+        """End the open transaction of the producer with this id, and keep it from writing again."""
 
     def partition_of(self, key: bytes, partitions: int) -> int:
-        """As Java's clients partition."""
+        """Return the partition that Java's clients would choose for this key."""
 
 
 class Table(Store, Protocol):
     """One partition of a table. A crash may lose its last writes, but never part of one."""
 
-    def write(self, writes: Writes) -> None: ...
+    def write(self, writes: Writes) -> None:
+        """Apply the writes atomically. A value of None deletes its key."""
 
 
 class Tables(Protocol):
-    def open(self, partition: Partition) -> Table:
-        """The local copy of this partition of a changelog."""
+    """The worker's local copies of the tables' partitions."""
 
-    def remove(self, partition: Partition) -> None: ...
+    def open(self, partition: Partition) -> Table:
+        """Return the local copy of a changelog's partition, which is empty if it is new."""
+
+    def remove(self, partition: Partition) -> None:
+        """Delete the local copy of a changelog's partition."""
 
 
 class Sandbox(Protocol):
@@ -135,6 +161,8 @@ class Sandbox(Protocol):
 
 
 class Clock(Protocol):
+    """The two clocks of the `time` module, which tests replace."""
+
     def time(self) -> float: ...
 
     def monotonic(self) -> float: ...

@@ -24,12 +24,16 @@ MOVE_BY_BACKUP = (
 
 
 class GoldenTopic(msgspec.Struct, frozen=True):
+    """The golden topic as a partition first saw it."""
+
     id: str
     partitions: int
     format: str  # Keys of another format would not replace the ones that it has.
 
 
 class Position(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a partition of a table stores about itself."""
+
     format: int
     offset: int  # The next one of its feed to apply.
     partitions: int
@@ -46,6 +50,7 @@ class Position(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def first(cls, layout: TopicLayout, table: str) -> "Position":
+        """Return the position of a table that has applied nothing yet."""
         return cls(STATE_FORMAT, 0, layout.partitions, layout.ids, *layout.outputs[table])
 
     @property
@@ -78,6 +83,7 @@ class Position(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def decode_position(stored: bytes, topic: str) -> Position:
+    """Decode a stored position, and refuse one that a newer release wrote."""
     fields = msgspec.json.decode(stored)
     check_format(fields["format"], f"The topic {topic}")
     return msgspec.convert(fields, Position)

@@ -44,6 +44,8 @@ _PATIENCE_SECONDS = 60
 
 @dataclass(frozen=True)
 class Takeover:
+    """Runs the steps by which a worker becomes the owner of its partitions."""
+
     topology: Topology
     broker: Broker
     tables: Tables
@@ -53,15 +55,18 @@ class Takeover:
     _changelog_ids: dict[str, int] = field(default_factory=dict)  # As first seen.
 
     def steps(
-        self, assigned: Collection[Partition], share: AssignedTasks
+        self, assigned: Collection[Partition], owned: AssignedTasks
     ) -> Iterator[Checkpoint | None]:
-        """Fills the share. It yields often, for rebalances, and the checkpoints to commit."""
+        """Fill `owned` with tasks for the assigned partitions, and yield the checkpoints to commit.
+
+        It yields None between short pieces of work, so that a rebalance can end it early.
+        """
         self.broker.open()
         self.guard.check_still_current(self.broker)
         commits = yield from self._commits(assigned)
         self.listener.advanced(dict.fromkeys(assigned, Offset(0)) | commits)
         table_of = {feed: table for table, feed in self.topology.topics.feeds.items()}
-        for partition in sorted(each for each in assigned if each.topic in table_of):
+        for partition in sorted(key for key in assigned if key.topic in table_of):
             if partition.number >= self.topology.layout.partitions:
                 raise FusionError(
                     f"A partition was added to {partition.topic}, but the internal topics must "
@@ -71,26 +76,26 @@ class Takeover:
                 table_of[partition.topic], partition.number, self.topology, self.tables, self.clock
             )
             task.feed.fetched = commits.get(partition, Offset(0)).next
-            share.tasks[task.table, task.number] = task
-        tasks = list(share.tasks.values())
+            owned.tasks[task.table, task.number] = task
+        tasks = list(owned.tasks.values())
         marks = yield from self._restore(tasks)
         # An abort may reach the group's coordinator before it reaches the outputs' leaders.
         for topic in self.topology.outputs():
             yield from self.broker.wait_for_transactions(topic)
-        share.is_first_start = bool(tasks) and not any(task.store.get(POSITION) for task in tasks)
-        inputs = sorted(each for each in assigned if each.topic not in table_of)
-        share.topic_ids = self.broker.topic_ids({each.topic for each in inputs})
-        if not commits.keys() >= {each for each in inputs if each.topic in share.topic_ids}:
+        owned.is_first_start = bool(tasks) and not any(task.store.get(POSITION) for task in tasks)
+        inputs = sorted(key for key in assigned if key.topic not in table_of)
+        owned.topic_ids = self.broker.topic_ids({key.topic for key in inputs})
+        if not commits.keys() >= {key for key in inputs if key.topic in owned.topic_ids}:
             commits = (yield from self._logged_offsets()) | commits
-        share.inputs = list(self._inputs(inputs, share.topic_ids, commits, share.is_first_start))
-        checkpoint = Checkpoint(self.topology, share)
-        checkpoint.sources.update(share.inputs)
+        owned.inputs = list(self._inputs(inputs, owned.topic_ids, commits, owned.is_first_start))
+        checkpoint = Checkpoint(self.topology, owned)
+        checkpoint.sources.update(owned.inputs)
         for task in tasks:
             checkpoint.add(task, self._first_step(task))
         yield checkpoint
-        for task in share.of(LOCATIONS):
+        for task in owned.of(LOCATIONS):
             for step in crosswalk.publish_again(task.store):
-                checkpoint = Checkpoint(self.topology, share)
+                checkpoint = Checkpoint(self.topology, owned)
                 checkpoint.add(task, step)
                 checkpoint.has_changes = True
                 yield checkpoint
@@ -100,6 +105,7 @@ class Takeover:
     def _commits(
         self, assigned: Collection[Partition]
     ) -> Generator[None, None, dict[Partition, Offset]]:
+        """Return the group's offsets, once no transaction of a previous owner is open."""
         due = self.clock.monotonic() + _PATIENCE_SECONDS
         while (commits := self.broker.committed(assigned)) is None:
             if self.clock.monotonic() > due:
@@ -123,6 +129,10 @@ class Takeover:
         return latest_offsets(latest.items())
 
     def _restore(self, tasks: list[Task]) -> Generator[None, None, Marks]:
+        """Mark the end of each changelog and feed, and read the changelogs up to there.
+
+        Return the offsets after the marks.
+        """
         owners = [Outgoing(task.changelog.topic, b"1", OWNER, task.number) for task in tasks]
         marks = mark_feeds(self.broker, tasks, owners) if tasks else {}
         counts, fenced = Counter[Task](), set[Task]()
@@ -145,6 +155,7 @@ class Takeover:
         return marks
 
     def _read_changelogs(self, tasks: list[Task], counts: Counter[Task]) -> Iterator[None]:
+        """Read the tasks' changelogs to their present ends, and count the changes."""
         yield
         task_of = {task.changelog: task for task in tasks}
         offsets = {task.changelog: task.restored_to for task in tasks}
@@ -158,6 +169,7 @@ class Takeover:
                 yield
 
     def _stored_format(self, task: Task) -> int:
+        """Return the format of a task's stored state."""
         return (task.stored_position() or task.position).format
 
     def _inputs(
@@ -167,7 +179,10 @@ class Takeover:
         commits: Mapping[Partition, Offset],
         is_first_start: bool,
     ) -> Iterator[Source]:
-        for partition in (each for each in partitions if each.topic in ids):
+        """Yield a source for each input partition, at the offset where reading goes on."""
+        for partition in partitions:
+            if partition.topic not in ids:
+                continue
             topic_id, commit = ids[partition.topic], commits.get(partition)
             if commit is None:
                 # What a user's topic dropped before we knew it is no gap. Nor is what the workers
@@ -186,6 +201,10 @@ class Takeover:
             yield Source(partition, start, topic_id)
 
     def _first_step(self, task: Task) -> Step:
+        """Check a task's stored state against the topics, and return its first write.
+
+        That step also emits the outputs that the previous owner may not have sent.
+        """
         topics, layout = self.topology.topics, self.topology.layout
         if (stored := task.stored_position()) is None and task.feed.fetched:
             raise deleted_topic_error(topics, task.changelog.topic)  # It has applied changes.
@@ -214,6 +233,7 @@ class Takeover:
         return step
 
     def _golden_topic(self, known: GoldenTopic | None) -> GoldenTopic | None:
+        """Return what to store about the golden topic, and refuse a change of its key format."""
         found, golden = self.topology.layout.golden, self.topology.golden
         if not (found and golden):
             return known
@@ -229,7 +249,7 @@ class Takeover:
 
 
 def mark_feeds(broker: Broker, tasks: Collection[Task], others: Iterable[Outgoing] = ()) -> Marks:
-    """Writes an empty message to each task's feed. Returns the offsets after the messages."""
+    """Write an empty message to each task's feed, and return the offsets after them."""
     (empty,) = pack([], None)
     marks = [Outgoing(task.feed.partition.topic, empty, None, task.number) for task in tasks]
     offsets = {task.feed.partition: task.feed.offset for task in tasks}

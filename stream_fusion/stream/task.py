@@ -1,4 +1,4 @@
-"""A worker's share of the work: partitions to read, and partitions of the tables."""
+"""The work that is assigned to a worker: input partitions, and partitions of the tables."""
 
 import logging
 import secrets
@@ -34,18 +34,22 @@ class Source:
 
     @property
     def offset(self) -> Offset:
-        """How far it has been taken."""
+        """The offset to commit, which is that of the first message not yet taken."""
         return Offset(self.messages[0].offset if self.messages else self.fetched, self.topic_id)
 
     def add(self, messages: Iterable[Message], next_offset: int) -> None:
+        """Queue fetched messages. `next_offset` is where the next fetch begins."""
         self.messages.extend(messages)
         self.fetched = next_offset
 
     def take(self) -> Message:
+        """Remove and return the oldest queued message."""
         return self.messages.popleft()
 
 
 class State(Enum):
+    """The phase of a task's life. The docstring of `Task` shows the transitions."""
+
     RESTORING = auto()  # It reads its changelog.
     CATCHING_UP = auto()  # It reads its feed up to a mark. Earlier stages wait.
     RUNNING = auto()  # It reads its feed, and takes this worker's changes directly.
@@ -74,17 +78,21 @@ class Task:
             self._discard_copy()  # It may have missed deletes that are now forgotten.
 
     def catch_up(self, mark: int) -> None:
+        """Begin to read the feed up to the offset `mark`, while earlier stages wait."""
         self._move(State.CATCHING_UP, State.RESTORING, State.GATHERING)
         self.mark = mark
 
     def run(self) -> None:
+        """Begin normal work, once the feed has been read up to the mark."""
         self._move(State.RUNNING, State.CATCHING_UP)
 
     def gather(self) -> None:
+        """Stop reading the feed, so that changes to the same entities pile up there."""
         self._move(State.GATHERING, State.RUNNING)
 
     @property
     def restored_to(self) -> int:
+        """The changelog's first offset that the local copy does not have."""
         return self._restored()[0]
 
     def begin_restore(self, end: int) -> None:
@@ -118,16 +126,17 @@ class Task:
         return sum(key[:1] != b"!" for key, _ in entries[known:])
 
     def is_restored(self, end: int) -> bool:
-        """Whether the copy is the changelog up to this offset. One that proves not to be goes."""
+        """Whether the copy has the changelog up to `end`. An unconfirmed one is discarded."""
         if self._unverified and self.restored_to >= end:
             self._discard_diverged_copy()
         return self.restored_to >= end
 
     def write(self, writes: Writes, next_offset: int) -> None:
-        """Only for what the changelog already has, so that the copy is never ahead of it."""
+        """Write to the local copy what the changelog already has, up to `next_offset`."""
         self.store.write(writes | {RESTORED: encode((next_offset, self._clock.time()))})
 
     def stored_position(self) -> Position | None:
+        """Return the position in the local copy, or None if the table is new."""
         stored = self.store.get(POSITION)
         return decode_position(stored, self.changelog.topic) if stored else None
 
@@ -157,6 +166,7 @@ class Task:
         self.state = to
 
     def _restored(self) -> tuple[int, float]:
+        """Return the changelog's next offset, and the time when the copy was last current."""
         if stored := self.store.get(RESTORED):
             return msgspec.json.decode(stored, type=tuple[int, float])
         return 0, self._clock.time()
@@ -164,6 +174,8 @@ class Task:
 
 @dataclass
 class AssignedTasks:
+    """The input partitions and tasks that a worker owns, from one takeover to the next."""
+
     inputs: list[Source] = field(default_factory=list)
     tasks: dict[tuple[str, int], Task] = field(default_factory=dict)  # By table and partition.
     topic_ids: dict[str, int] = field(default_factory=dict)  # Of the inputs.
@@ -177,9 +189,10 @@ class AssignedTasks:
         return f"{self.term}-{self.transactions}"
 
     def of(self, table: str, *states: State) -> list[Task]:
-        """A table's tasks; if states are given, only those in one of them."""
+        """Return a table's tasks. If states are given, return only those in one of them."""
         tasks = (task for task in self.tasks.values() if task.table == table)
         return [task for task in tasks if not states or task.state in states]
 
     def sources(self) -> list[Source]:
+        """Return every partition that the worker reads: the inputs and its tasks' feeds."""
         return [*self.inputs, *(task.feed for task in self.tasks.values())]

@@ -69,7 +69,7 @@ from stream_fusion.records.model import RecordModel
 from stream_fusion.stream.intake import Intake
 
 INTAKE, LOCATIONS, ENTITIES = "intake", "locations", "entities"
-STAGES = INTAKE, LOCATIONS, ENTITIES  # In the order of a turn.
+STAGES = INTAKE, LOCATIONS, ENTITIES  # In the order in which a batch passes them.
 TABLES = STAGES[1:]
 
 # From a stage, each kind of change goes to one table.
@@ -93,11 +93,15 @@ BROADCAST = FactErasure, Truncation  # They go to every partition.
 
 
 def record_key(change: LocationChange) -> str:
+    """Return the key by which the locations table is partitioned: source and record id."""
     return f"{change.source}\0{change.record_id}"
 
 
 def entity_key(change: EntityChange | ClaimChange | WatchReport | FactErasure) -> str:
-    """The cluster, or for a fact the subject at which its query began."""
+    """Return the key by which the entities table is partitioned.
+
+    That is the cluster id or, for a fact, the subject at which its query began.
+    """
     name = claim_of(change).root if isinstance(change, ClaimChange) else change.cluster_id
     assert name is not None  # The locator turns deletes into departures.
     return name
@@ -107,6 +111,7 @@ KEYS: dict[str, Callable[[Any], str]] = {LOCATIONS: record_key, ENTITIES: entity
 
 
 def partition_of(key: str, partitions: int) -> int:
+    """Return the partition of a table that holds this key."""
     return crc32(key.encode()) % partitions
 
 
@@ -118,6 +123,8 @@ def partitions_of(table: str, change: Change, partitions: int) -> Sequence[int]:
 
 
 class Topics:
+    """The names of a service's topics."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.records = f"{name}.records"
@@ -142,7 +149,7 @@ class Topics:
 
 @dataclass(frozen=True)
 class TopicLayout:
-    """The topics as they are on the broker."""
+    """The ids and partition counts of the topics, as the broker has them."""
 
     partitions: int
     ids: dict[str, str]  # Of the internal topics. One that is made again has a new id.
@@ -151,6 +158,8 @@ class TopicLayout:
 
 
 class Topology:
+    """The stages of one worker, built from its config and models."""
+
     def __init__(
         self,
         topics: Topics,
@@ -190,15 +199,17 @@ class Topology:
         }
 
     def outputs(self) -> list[str]:
+        """Return the topics to which this worker publishes results."""
         return [*self.topics.outputs.values(), *([self.topics.golden] if self.golden else ())]
 
     def subscription(self) -> list[str]:
+        """Return the topics that the consumer group reads: the inputs and the feeds."""
         return [*self.intake.decoders, *self.topics.feeds.values()]
 
     def route(
         self, stage: str, changes: Iterable[Change]
     ) -> Mapping[tuple[str, int], list[Change]]:
-        """What a stage sends on, in order, by table and partition."""
+        """Group the changes that a stage has made by their table and partition, keeping order."""
         routed: dict[tuple[str, int], list[Change]] = defaultdict(list)
         edges, partitions = EDGES[stage], self.layout.partitions
         for change in changes:

@@ -38,6 +38,8 @@ _TRIALS_PER_KEY = 32
 
 
 class TrialRuns:
+    """Decides which work is tried in the sandbox first, and searches work that fails there."""
+
     def __init__(self, topology: Topology, sandbox: Sandbox | None, clock: Clock) -> None:
         self._topology, self._sandbox, self._clock = topology, sandbox, clock
         self._ends: dict[Partition, int] = {}  # Messages below these offsets are suspects.
@@ -52,6 +54,7 @@ class TrialRuns:
         self.covers_background = bool(self._ends)
 
     def note_fetched(self, source: Source, messages: Sequence[Message]) -> None:
+        """Count an input's fetched bytes, and end its suspects after one full fetch."""
         if self._bytes_left.get(partition := source.partition, 0) > 0 and partition in self._ends:
             self._bytes_left[partition] -= sum(len(message.value or b"") for message in messages)
             if self._bytes_left[partition] <= 0:
@@ -116,7 +119,10 @@ class TrialRuns:
         return steps
 
     def _letter(self, message: Message, error: Exception) -> DeadLetter:
-        """Leaving out ignored attributes means reading the message, which may be what fails."""
+        """Return a refused message's dead letter, without ignored attributes if that is safe.
+
+        Leaving them out means reading the message, which may be the very thing that fails.
+        """
         make = partial(self._topology.intake.letter, message, error)
         try:
             self._try(lambda _: make(), [message])
@@ -127,7 +133,10 @@ class TrialRuns:
     def _changes_at_fault(
         self, table: str, group: _Group, error: Exception
     ) -> list[tuple[Change, Exception]]:
-        """An entity must still lose what was deleted, so its removals are never at fault."""
+        """Return the changes to one key that make its stage fail, with their errors.
+
+        An entity must still lose what was deleted, so its removals are never at fault.
+        """
         task, changes = group
         suspects = [change for change in changes if table != ENTITIES or not _is_removal(change)]
 
@@ -145,14 +154,18 @@ class TrialRuns:
         return find_failing_items(partial(self._try, run_with), suspects, _TRIALS_PER_KEY)[1]
 
     def _run_stage(self, table: str, groups: Sequence[_Group]) -> None:
+        """Run a table's stage on these groups of changes, and drop the result."""
         batches = defaultdict[Task, list[Change]](list)
         for task, changes in groups:
             batches[task] += changes
-        self._topology.stages[table]([(task.store, own) for task, own in batches.items()])
+        self._topology.stages[table](
+            [(task.store, changes_of_task) for task, changes_of_task in batches.items()]
+        )
 
     def _failures(
         self, work: Callable[[Sequence[Item]], None], items: Sequence[Item]
     ) -> list[tuple[Item, Exception]]:
+        """Return each item for which the work fails in the sandbox, with its error."""
         results = run_in_halves(partial(self._try, work), items) if items else ()
         found = [(run[0], result) for run, result in results if isinstance(result, Exception)]
         if found:  # The producer of one such message may well have sent more.
@@ -161,6 +174,8 @@ class TrialRuns:
         return found
 
     def _try(self, work: Callable[[Sequence[Item]], object], items: Sequence[Item]) -> None:
+        """Run the work on the items in the sandbox, which raises `TrialFailed` if it fails."""
+
         def run() -> None:
             with suppress(StoreError, Unavailable):  # No message is to blame for these.
                 work(items)
@@ -170,5 +185,6 @@ class TrialRuns:
 
 
 def _is_removal(change: Change) -> bool:
+    """Whether the change only takes data away."""
     is_empty: bool = getattr(change, "is_empty", False)
     return is_empty or isinstance(change, Departure | Erasure | Exclusion | FactErasure)

@@ -1,4 +1,4 @@
-"""The Faust app. It subscribes, hears rebalances, and runs the agent and the timers."""
+"""The Faust app, which subscribes, receives rebalances, and runs the agent and the timers."""
 
 from typing import Any
 
@@ -16,23 +16,24 @@ from stream_fusion.worker.transport import Delivery, FetchSchema, LibrdkafkaApp
 def new_app(
     settings: WorkerSettings, loop: Loop, member: Member, monitor: Monitor, purge: Purge
 ) -> LibrdkafkaApp:
+    """Return the Faust app whose agent passes each fetch to the loop."""
     app = LibrdkafkaApp(settings.name, member, loop.poll)
     topics = app.topic(*loop.topology.subscription(), schema=FetchSchema(), acks=False)
 
     @app.agent(topics)
     async def fuse(deliveries: faust.StreamT[Delivery]) -> None:
         async for fetch, handled in deliveries:
-            await app.in_turn(loop.process, fetch)
+            await app.on_loop_thread(loop.process, fetch)
             handled.set()
 
     async def assigned(*sent: Any, **_: Any) -> None:
-        own = {Partition(*partition) for partition in sent[1]}
-        await app.in_turn(monitor.assigned, own)
-        await app.in_turn(loop.assign, own)
+        partitions = {Partition(*partition) for partition in sent[1]}
+        await app.on_loop_thread(monitor.assigned, partitions)
+        await app.on_loop_thread(loop.assign, partitions)
 
     async def revoked(*_: Any, **__: Any) -> None:
-        await app.in_turn(monitor.revoked)
-        await app.in_turn(loop.assign, ())
+        await app.on_loop_thread(monitor.revoked)
+        await app.on_loop_thread(loop.assign, ())
 
     app.on_partitions_assigned.connect(assigned, weak=False)
     app.on_partitions_revoked.connect(revoked, weak=False)
@@ -48,18 +49,20 @@ def new_app(
 def _add_upkeep(
     app: LibrdkafkaApp, settings: WorkerSettings, monitor: Monitor, purge: Purge
 ) -> None:
+    """Add the timers for metrics, retention and the purge."""
+
     @app.timer(5)
     async def tidy() -> None:
-        await app.in_turn(monitor.tidy)
+        await app.on_loop_thread(monitor.tidy)
 
     @app.timer(1)
     async def measure_lag() -> None:
-        await app.beside_turns(monitor.measure_lag)
+        await app.on_other_thread(monitor.measure_lag)
 
     @app.timer(min(max(settings.input_retention / 2, 1), 30))
     async def trim() -> None:
-        await app.beside_turns(monitor.trim)
+        await app.on_other_thread(monitor.trim)
 
     @app.timer(purge.check_interval)
     async def purge_erased_values() -> None:
-        await app.beside_turns(await app.in_turn(purge.due_work))
+        await app.on_other_thread(await app.on_loop_thread(purge.due_work))

@@ -1,4 +1,4 @@
-"""What reads the users' topics and writes the golden one, with a Schema Registry if need be."""
+"""Chooses how the user's topics are decoded and how the golden topic is encoded."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,9 +19,12 @@ from stream_fusion.worker.health import Health
 def codecs(
     settings: WorkerSettings, config: Config, health: Health
 ) -> tuple[Schemas | None, Callable[[Sequence[FlatColumn]], RowCodec]]:
-    """Making a codec for rows in Avro waits until the registry has their schemas."""
+    """Return the Schema Registry, if one is needed, and the factory of the golden rows' codec.
+
+    Making a codec for Avro waits until the registry has accepted its schemas.
+    """
     writes_avro = config.golden is not None and config.golden.format == "avro"
-    users = [f"The encoding of {own.topic}" for own in config.topics if own.encoding]
+    users = [f"The encoding of {topic.topic}" for topic in config.topics if topic.encoding]
     users += ['golden.format = "avro"'] * writes_avro
     if not users:
         return None, ConnectRows

@@ -27,6 +27,8 @@ _ONLY_IN_FILES = (
 
 
 class NamesSeen:
+    """Collects the sources and attributes that the worker meets, to check the config's names."""
+
     def __init__(self, config: Config, model: RecordModel | None) -> None:
         self._config, self._ignored = config, Ignored.of(config)
         of_files = (name for file in config.files.values() for name in file.ignore)
@@ -34,11 +36,14 @@ class NamesSeen:
         self._has_ignores = bool(self._ignored or self._ignored_in_files)
         self._attributes = set(model.attributes if model else ())
         self._attributes.update(name for topic in config.topics for name in topic.attributes)
-        self._sources = {*(model.sources if model else ()), *(own.source for own in config.topics)}
+        self._sources = {
+            *(model.sources if model else ()),
+            *(topic.source for topic in config.topics),
+        }
         self._by_source: dict[str, set[str]] = {}
         self._room = _MOST_NAMES
         # A silent topic may have the names, unless the config lists its attributes.
-        self._awaited = {own.topic for own in config.topics if not own.attributes}
+        self._awaited = {topic.topic for topic in config.topics if not topic.attributes}
         self._due: float | None = None
         self._has_input = self._has_new_names = self._has_checked_settings = False
         self._reported: set[UnmatchedIgnore | str] = set()
@@ -64,7 +69,10 @@ class NamesSeen:
             self._note(records)
 
     def report(self, dropped: Collection[str]) -> None:
-        """`dropped` has the ignored attributes that intake has met, which no change shows."""
+        """Log each name that matches nothing, once.
+
+        `dropped` has the ignored attributes that intake has met, which no change shows.
+        """
         if not self._due or monotonic() <= self._due:
             return
         if self._has_new_names:
@@ -88,7 +96,7 @@ class NamesSeen:
         self._due = self._due or monotonic() + _FIRST_RECORDS_SECONDS
 
     def _report_ignores(self, dropped: Collection[str]) -> None:
-        """This waits for no topic, and warns again when a close name first appears."""
+        """Warn of `ignore` settings that match nothing, and again when a close name appears."""
         # The model's names do not count, since producers may have renamed them after its training.
         mapped = {name for topic in self._config.topics for name in topic.attributes}
         attributes = mapped.union(dropped, *self._by_source.values())
@@ -102,7 +110,7 @@ class NamesSeen:
                 log.warning("Of the records seen since this start: %s", found)
 
     def _report_file_settings(self) -> None:
-        """A column that is ignored in files is still published if it comes by a topic."""
+        """Warn of a column that is ignored in files but arrives on a topic."""
         names = self._ignored_in_files
         for source, attributes in self._by_source.items() if names else ():
             for name in filter(names.knows, attributes):

@@ -30,6 +30,8 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")  # Cloned machines may share 
 
 
 class DataDir:
+    """Opens and locks a worker's folder, and gives the loop its local tables."""
+
     def __init__(self, folder: Path, topics: Topics, layout: TopicLayout) -> None:
         self.folder = folder / topics.name
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -51,14 +53,17 @@ class DataDir:
         self._remove(self._name(partition))
 
     def tidy(self, in_use: Collection[Partition], most_seconds: float = math.inf) -> None:
-        """Notes which tables are current, and removes those that went to other workers."""
+        """Note which tables are in use, and remove those that other workers have had for long."""
         self._used_at |= dict.fromkeys(map(self._name, in_use), now := time.monotonic())
         for name, used_at in list(self._used_at.items()):
             if now - used_at > min(_ABANDONED_SECONDS, most_seconds):
                 self._remove(name)
 
     def compaction(self, period: float) -> Callable[[], None] | None:
-        """Work for another thread, if none has ended within the period, even before a restart."""
+        """Return a function that compacts the tables, or None if that was done in this period.
+
+        The time of the last compaction outlasts a restart. The function is for another thread.
+        """
         stamp = self.folder / "compacted"
         if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < period:
             return None
@@ -87,6 +92,7 @@ class DataDir:
         self._database.remove(name)
 
     def _identify(self, topics: Topics, layout: TopicLayout) -> str:
+        """Return the worker's lasting id, and refuse a folder that other topics filled."""
         path = self.folder / "identity.json"
         try:
             stored: dict[str, Any] = json.loads(path.read_bytes())
@@ -123,8 +129,11 @@ class DataDir:
         return hashlib.blake2b(repr(identity).encode(), digest_size=16).hexdigest()
 
     def _move_in_tables_of_format_1(self) -> None:
-        """Each had a database of its own. After a crash, the copying starts over."""
-        for folder in sorted(each for table in TABLES for each in self.folder.glob(f"{table}-*")):
+        """Copy the tables of format 1, one database each, into today's.
+
+        After a crash, the copying starts over.
+        """
+        for folder in sorted(path for table in TABLES for path in self.folder.glob(f"{table}-*")):
             table, entries = self._database.open(folder.name), read_database(folder)
             while writes := Writes(islice(entries, 10_000)):
                 table.write(writes)
@@ -159,6 +168,7 @@ def latest_copies(
 
 
 def _locked(folder: Path, remedy: str) -> IO[str]:
+    """Return the folder's lock file, locked, or refuse if another process has it."""
     lock = (folder / "lock").open("w")
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

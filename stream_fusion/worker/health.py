@@ -1,4 +1,4 @@
-"""/live, /ready and /metrics. They are served from a thread, so they answer while fusion hangs."""
+"""Serves /live, /ready and /metrics from a thread, so that they answer while fusion hangs."""
 
 import threading
 from collections.abc import Callable
@@ -13,6 +13,8 @@ _SILENT_SECONDS = 8  # Longer than a question to Kafka may take.
 
 
 class Health:
+    """Tracks whether the worker is live and ready."""
+
     def __init__(self, stall_timeout: float) -> None:
         self._stall_timeout = stall_timeout
         self._progressed_at = self._heard_at = monotonic()
@@ -21,24 +23,27 @@ class Health:
         self.why_waiting: Callable[[], str | None] = lambda: None
 
     def progressed(self) -> None:
-        """Something moved, or nothing waits."""
+        """Note that the worker has done something, or has seen that no input waits."""
         self._progressed_at = monotonic()
 
     def heard(self) -> None:
-        """The leaders of all the worker's partitions have answered."""
+        """Note that the leaders of all the worker's partitions have answered."""
         self._heard_at = monotonic()
 
     def is_kafka_reachable(self) -> bool:
         return monotonic() - self._heard_at < _SILENT_SECONDS
 
     def stalled_seconds(self) -> float:
+        """Return the time since the worker last made progress."""
         return monotonic() - self._progressed_at
 
     def why_not_live(self) -> str | None:
+        """Return the reason why /live fails, or None if it holds."""
         stalled = self.stalled_seconds()
         return f"no progress for {stalled:.0f} seconds" if stalled > self._stall_timeout else None
 
     def why_not_ready(self) -> str | None:
+        """Return the reason why /ready fails, or None if it holds."""
         if self.awaited:
             return self.awaited
         if not self.is_kafka_reachable():
@@ -55,6 +60,7 @@ def serve(
     registry: CollectorRegistry,
     remedy: str = "Give each worker on a machine its own --port and --data-dir.",
 ) -> ThreadingHTTPServer:
+    """Start the HTTP server in a thread, and return it."""
     checks = {"/live": health.why_not_live, "/ready": health.why_not_ready}
 
     class Handler(BaseHTTPRequestHandler):

@@ -10,6 +10,8 @@ NAMESPACE = "stream_fusion"
 
 @dataclass(frozen=True)
 class Instruments:
+    """Makes Prometheus metrics with the service's prefix, in one registry."""
+
     registry: CollectorRegistry
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Starting, watching and stopping a worker."""
+"""Puts a worker together from its parts, runs it, and stops it."""
 
 import asyncio
 import gc
@@ -46,7 +46,7 @@ _LEAVE_SECONDS = 5
 
 
 def run_worker(settings: WorkerSettings, config: Config) -> None:
-    """Runs until SIGTERM or SIGINT."""
+    """Run a worker until SIGTERM or SIGINT."""
     threading.excepthook = exit_with_thread
     model = load_record_model(Path(settings.model)) if settings.model else None
     fact_model = load_fact_model(Path(settings.fact_model)) if settings.fact_model else None
@@ -98,7 +98,7 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
     # A batch is many short-lived objects without cycles, which the collector would walk in vain.
     gc.freeze()
     gc.set_threshold(2_000_000)
-    sys.setswitchinterval(0.0005)  # The thread that commits must not wait long for its turns.
+    sys.setswitchinterval(0.0005)  # The thread that commits must not wait long for the lock.
 
     async def run() -> None:
         await _serve(new_app(settings, loop, broker.member, monitor, purge), broker, data_dir)
@@ -107,7 +107,10 @@ def run_worker(settings: WorkerSettings, config: Config) -> None:
 
 
 def _retried(work: Callable[[], Result]) -> Result:
-    """A partition may be without a leader for a while, which is no reason not to start."""
+    """Return the work's result, trying again for as long as Kafka does not confirm.
+
+    A partition may be without a leader for a while, which is no reason not to start.
+    """
     while True:
         try:
             return work()
@@ -117,8 +120,10 @@ def _retried(work: Callable[[], Result]) -> Result:
 
 
 async def _serve(app: LibrdkafkaApp, broker: KafkaBroker, data_dir: DataDir) -> None:
+    """Run the Faust app until a signal or an error ends the process."""
+
     def stop() -> NoReturn:
-        """It comes between two turns. Leaving saves the others time."""
+        """Stop between two batches, and leave the group so that the others need not wait."""
         broker.finish()
         data_dir.close()
         (leaving := threading.Thread(target=app.member.leave)).start()
@@ -127,7 +132,7 @@ async def _serve(app: LibrdkafkaApp, broker: KafkaBroker, data_dir: DataDir) -> 
         os._exit(0)  # Clients do not end while the broker is away.
 
     for number in signal.SIGTERM, signal.SIGINT:
-        asyncio.get_running_loop().add_signal_handler(number, lambda: app.in_turn(stop))
+        asyncio.get_running_loop().add_signal_handler(number, lambda: app.on_loop_thread(stop))
     try:
         await app.start()
         await app.wait_until_stopped()

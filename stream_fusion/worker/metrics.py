@@ -49,6 +49,8 @@ _KINDS: dict[type, str] = {
 
 
 class Metrics(Listener, Collector):
+    """Turns the loop's events into Prometheus metrics, health and log lines."""
+
     def __init__(
         self, registry: CollectorRegistry, health: Health, config: Config, model: RecordModel | None
     ) -> None:
@@ -124,7 +126,7 @@ class Metrics(Listener, Collector):
                 counter.labels(label)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        """The lag is unknown to a worker that is out of its group, or does not hear from Kafka."""
+        """Yield the lag. It is NaN while the worker is out of its group or cannot reach Kafka."""
         name, labels = f"{NAMESPACE}_lag_messages", ["topic", "partition"]
         family = GaugeMetricFamily(name, "Messages not yet processed.", labels=labels)
         is_known = self._health.in_group and self._health.is_kafka_reachable()
@@ -138,8 +140,8 @@ class Metrics(Listener, Collector):
     def committed(self, checkpoint: Checkpoint, seconds: float | None) -> None:
         if checkpoint.has_changes:
             self._health.progressed()
-        self._took_in(checkpoint)
-        self._sent_dead_letters(checkpoint.letters)
+        self._count_input(checkpoint)
+        self._count_dead_letters(checkpoint.letters)
         self._outdated.inc(sum(step.outdated for step in checkpoint.steps.values()))
         self._note_reinserted(checkpoint)
         steps = [step for task, step in checkpoint.steps.items() if task.table == ENTITIES]
@@ -148,7 +150,7 @@ class Metrics(Listener, Collector):
             for column, count in step.unfit.items():
                 self._unfit.labels(column).inc(count)
         if any(step.outputs for step in steps):
-            self._published(steps)
+            self._count_output(steps)
             if seconds is not None:
                 self._batch_seconds.observe(seconds)
             if checkpoint.received:
@@ -180,6 +182,7 @@ class Metrics(Listener, Collector):
             self._reliability.labels(extractor).set(report.reliability[extractor])
 
     def show_problems(self, intake: Intake) -> None:
+        """Set the gauge of each input problem that has been seen to 1 or 0."""
         current = self.problems.current() | intake.problems.current()
         # Any topic can have this problem. Its zero shows that a healthy worker has the metric.
         self._shown_problems.update(current, ((topic, "time_ahead") for topic in intake.decoders))
@@ -196,7 +199,8 @@ class Metrics(Listener, Collector):
         for table in TABLES:
             self.state_bytes.labels(table).set(0)
 
-    def _took_in(self, checkpoint: Checkpoint) -> None:
+    def _count_input(self, checkpoint: Checkpoint) -> None:
+        """Count the input messages and items of a batch."""
         for topic, count in checkpoint.taken_in.items():
             self._messages_in.labels(topic).inc(count)
         for sort, count in Counter(map(type, checkpoint.inputs)).items():
@@ -204,12 +208,14 @@ class Metrics(Listener, Collector):
         self.names.add(checkpoint.inputs)
 
     def _note_reinserted(self, checkpoint: Checkpoint) -> None:
+        """Warn once of a topic whose connector seems to skip truncates."""
         for step in checkpoint.steps.values():
             for topic in step.reinserted:
                 if self.problems.note(topic, "truncate_skipped"):
                     log.warning(SKIPPED_TRUNCATE, topic)
 
-    def _published(self, steps: list[Step]) -> None:
+    def _count_output(self, steps: list[Step]) -> None:
+        """Count the fused records of a batch, and sample some for the metrics on quality."""
         outputs = [message for step in steps for message in step.outputs.values()]
         self._messages_out.labels("record").inc(len(outputs) - outputs.count(None))
         self._messages_out.labels("tombstone").inc(outputs.count(None))
@@ -220,7 +226,8 @@ class Metrics(Listener, Collector):
             sample = {digest: fused for step in steps for digest, fused in step.sample.items()}
             self._quality.sample(sample[digest] for digest in sorted(sample)[:SAMPLE_SIZE])
 
-    def _sent_dead_letters(self, letters: Sequence[DeadLetter]) -> None:
+    def _count_dead_letters(self, letters: Sequence[DeadLetter]) -> None:
+        """Count dead letters by reason, and log that there were some."""
         reasons = Counter(letter.reason for letter in letters)
         for reason, count in reasons.items():
             self._dead_letters.labels(reason).inc(count)

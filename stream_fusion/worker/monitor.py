@@ -1,4 +1,4 @@
-"""The timers' work: it watches the loop and Kafka, and keeps the metrics and the disks in step."""
+"""The work of the timers, which keep the metrics current and free space in Kafka and on disk."""
 
 import logging
 from collections import Counter
@@ -32,6 +32,8 @@ _START_MISSING = (
 
 
 class Monitor:
+    """Watches the loop and Kafka from outside the loop."""
+
     def __init__(
         self,
         settings: WorkerSettings,
@@ -53,33 +55,43 @@ class Monitor:
         self._check_starts(settings.name)
 
     def assigned(self, partitions: Collection[Partition]) -> None:
+        """Note that the group has given the worker these partitions."""
         topology = self._loop.topology
-        own = sum(each.topic == topology.topics.feeds[ENTITIES] for each in partitions)
-        log.info("Assigned %d of the %d partitions.", own, topology.layout.partitions)
+        count = sum(partition.topic == topology.topics.feeds[ENTITIES] for partition in partitions)
+        log.info("Assigned %d of the %d partitions.", count, topology.layout.partitions)
         self._metrics.reassigned()
         self._health.in_group = True
 
     def revoked(self) -> None:
+        """Note that the worker has lost its partitions."""
         self._health.in_group = False
 
     def measure_lag(self) -> None:
-        """It asks the brokers, since a loop that is stuck or hears nothing would not know."""
+        """Update the lag and the health checks from the brokers' offsets.
+
+        It asks the brokers itself, since a loop that is stuck or hears nothing would not know.
+        """
         committed, health = dict(self._metrics.offsets), self._health
         try:
             self._check_topics()
-            partitions = [each for each in committed if each.topic not in self._missing]
+            partitions = [
+                partition for partition in committed if partition.topic not in self._missing
+            ]
             stable, ends = self._admin.stable_ends(partitions), self._admin.ends(partitions)
         except DeliveryError:
             self._admin = self._new_admin()
             return
-        self._metrics.lag = {each: max(ends[each] - committed[each].next, 0) for each in ends}
+        self._metrics.lag = {
+            partition: max(ends[partition] - committed[partition].next, 0) for partition in ends
+        }
         health.heard()
         # What lies behind an open transaction waits, but not for this worker.
-        is_idle = all(end <= committed[each].next for each, end in stable.items())
+        is_idle = all(end <= committed[partition].next for partition, end in stable.items())
         if health.in_group and is_idle and not self._loop.is_restoring:
             health.progressed()
 
     def trim(self) -> None:
+        """Remove the messages that have been applied and are no longer needed."""
         if self._health.in_group and not self._is_embedded:
             try:
                 self._retention.trim(self._admin, dict(self._metrics.offsets))
@@ -87,7 +99,7 @@ class Monitor:
                 log.warning("Applied messages were not removed, and stay for now: %s", error)
 
     def tidy(self) -> None:
-        """On the loop's thread."""
+        """Report on names and tables, and remove unused tables. Call it on the loop's thread."""
         topology, metrics = self._loop.topology, self._metrics
         metrics.names.report(topology.intake.dropped.met)
         if metrics.names.may_leak:
@@ -98,20 +110,24 @@ class Monitor:
             decoder.checks.report()
         metrics.show_problems(topology.intake)
         if self._health.in_group and not self._loop.is_restoring:
-            share = self._loop.share
-            in_use = [task.changelog for task in share.tasks.values()]
+            owned = self._loop.owned
+            in_use = [task.changelog for task in owned.tasks.values()]
             self._data_dir.tidy(in_use, self._erasure_time / 4)
-            waiting = (waiting_records(task.store) for task in share.of(LOCATIONS))
+            waiting = (waiting_records(task.store) for task in owned.of(LOCATIONS))
             self._metrics.waiting_records.set(sum(waiting))
             for table in TABLES:
-                size = sum(self._data_dir.open(task.changelog).size() for task in share.of(table))
+                size = sum(self._data_dir.open(task.changelog).size() for task in owned.of(table))
                 self._metrics.state_bytes.labels(table).set(size)
 
     def _why_waiting(self) -> str | None:
+        """Return what the loop is waiting for, or None if it can work."""
         return "restoring state" if self._loop.is_restoring else self._loop.schedule.unavailable
 
     def _check_starts(self, group: str) -> None:
-        """This must run before the worker joins, since its first commits hide the evidence."""
+        """Report each of the user's topics that lost messages before its first read.
+
+        This must run before the worker joins, since its first commits hide the evidence.
+        """
         for topic in self._loop.topology.intake.own_topics:
             try:
                 if has_lost_its_start(self._admin, group, topic):
@@ -121,6 +137,7 @@ class Monitor:
                 log.warning("Kafka did not say whether %s has its first messages: %s", topic, error)
 
     def _check_topics(self) -> None:
+        """Stop if a topic that the worker writes was deleted, and report missing inputs."""
         topics, wanted = self._loop.topology.topics, self._loop.topology.subscription()
         written = [*topics.state, *topics.derived, *self._loop.topology.outputs()]
         ids = self._admin.topic_ids({*wanted, *written, topics.dead_letters})

@@ -44,6 +44,8 @@ _AT_RISK = "Erased values may stay there for longer than --erasure-time."
 
 
 class Purge:
+    """Rewrites the files of Kafka and RocksDB that may still hold removed values."""
+
     def __init__(
         self, settings: WorkerSettings, connection: Connection, loop: Loop, data_dir: DataDir
     ) -> None:
@@ -73,14 +75,17 @@ class Purge:
         self.is_at_risk = False
 
     def due_work(self) -> Callable[[], None]:
-        """On the loop's thread. The work itself is for another."""
-        share = self._loop.share
-        tasks = share.of(ENTITIES)
+        """Return a function that does the purge that is due.
+
+        Call this on the loop's thread, and the function on another.
+        """
+        owned = self._loop.owned
+        tasks = owned.of(ENTITIES)
         has_erased = any(has_had_an_erasure(task.store) for task in tasks)
         if has_erased:
             purges_topics = any(task.number == 0 for task in tasks)
         else:  # The values may have been in any partition, so each worker that had some does it.
-            purges_topics = any(has_removed_values(task.store) for task in share.of(LOCATIONS))
+            purges_topics = any(has_removed_values(task.store) for task in owned.of(LOCATIONS))
         purges_topics &= not self._settings.embedded_broker
         compact = self._data_dir.compaction(self._period)
 
@@ -92,7 +97,7 @@ class Purge:
         return work
 
     def _purge_topics(self, with_input: bool) -> bool:
-        """Returns whether nothing stood in the way."""
+        """Purge the topics, and return whether nothing stood in the way."""
         admin, has_failed = self._new_admin(), False
         close_segments = partial(self._close_segments, with_input=with_input)
         for work in (close_segments, self._trim) if with_input else (close_segments,):
@@ -104,6 +109,7 @@ class Purge:
         return not (has_failed or self._is_hindered)
 
     def _close_segments(self, admin: Admin, with_input: bool) -> None:
+        """Make Kafka start a new segment in each partition, so that it cleans the old one."""
         if (started := time.monotonic()) < self._topics_due[with_input]:
             return
         messages, self._is_hindered = [], False
@@ -112,15 +118,19 @@ class Purge:
                 partitions := admin.partitions(topic)
             ):
                 self._shorten_limits(admin, topic)
-                messages += [Outgoing(topic, value, key, each.number) for each in partitions]
+                messages += [
+                    Outgoing(topic, value, key, partition.number) for partition in partitions
+                ]
         self._send(messages)
         self._topics_due[with_input] = started + self._period
 
     def _trim(self, admin: Admin) -> None:
-        partitions = [each for topic in self._trimmed for each in admin.partitions(topic)]
+        """Remove input that is applied and older than one period."""
+        partitions = [partition for topic in self._trimmed for partition in admin.partitions(topic)]
         self._retention.trim(admin, admin.commits(self._settings.name, partitions))
 
     def _shorten_limits(self, admin: Admin, topic: str) -> None:
+        """Lower those of a topic's time limits that would keep erased values too long."""
         settings, most = admin.settings(topic), int(self._file_age * 1000)
         policy = settings["cleanup.policy"]
         if topic in self._inputs and "delete" not in policy:

@@ -19,7 +19,7 @@ _CONFIDENCES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 class BoundedLabels:
-    """The known names, then others as they come until there are too many."""
+    """Limits the values of a metric's label. Names past the limit become "(other)"."""
 
     def __init__(self, known: Iterable[str]) -> None:
         self._names = set(sorted(known)[:_MOST_LABELS])
@@ -31,6 +31,8 @@ class BoundedLabels:
 
 
 class Quality:
+    """Counts confidences, conflicts and each source's wins in sampled entities."""
+
     def __init__(self, new: Instruments, model: RecordModel | None) -> None:
         self._model = model
         self._known_sources = frozenset(model.sources if model else ())
@@ -53,6 +55,7 @@ class Quality:
             self._unseen.labels(kind)
 
     def sample(self, fused: Iterable[tuple[Entity, FusedRecord]]) -> None:
+        """Add these entities and their fused records to the metrics."""
         claims, wins = Counter[str](), Counter[str]()
         for entity, record in fused:
             for name, evidence in record.evidence.items():
@@ -71,6 +74,7 @@ class Quality:
     def _count_claims(
         self, entity: Entity, record: FusedRecord, claims: Counter[str], wins: Counter[str]
     ) -> None:
+        """Count, by source, the claims of some of the entity's records and those that won."""
         some = random.sample(entity.records, min(len(entity.records), _RECORDS_PER_ENTITY))
         unseen = 0
         for source, name, has_won in claims_and_wins(some, record, self._names.usual):

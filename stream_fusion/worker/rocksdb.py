@@ -15,6 +15,8 @@ _BUFFER_BYTES = 16 * 2**20
 
 
 class RocksDatabase:
+    """One RocksDB database, whose column families are the tables' partitions."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         table = BlockBasedOptions()
@@ -36,6 +38,7 @@ class RocksDatabase:
             self.tables = {name: self._table(name) for name in names if name != "default"}
 
     def open(self, name: str) -> "RocksTable":
+        """Return the table with this name, which is made if it does not exist."""
         if name not in self.tables:
             with _explained(self.folder):
                 self._database.create_column_family(name, self._options)
@@ -43,14 +46,16 @@ class RocksDatabase:
         return self.tables[name]
 
     def remove(self, name: str) -> None:
+        """Delete a table and its files."""
         with _explained(self.folder):
             self.tables.pop(name).close()  # Its files stay for as long as a handle is open.
             self._database.drop_column_family(name)
 
     def compaction(self) -> Callable[[], None]:
-        """Work for another thread: it flushes and compacts all tables, and frees the GIL.
+        """Return a function that flushes and compacts all tables, for another thread to call.
 
-        It has handles of its own, so that a table may be closed or removed meanwhile.
+        It has handles of its own, so that a table may be closed or removed meanwhile. It releases
+        the GIL.
         """
         with _explained(self.folder):
             families = [self._database.get_column_family(name) for name in self.tables]
@@ -63,7 +68,7 @@ class RocksDatabase:
         return compact
 
     def close(self) -> None:
-        """Writes out the buffers, so that a restart need not read them from the changelogs."""
+        """Write out the buffers and close, so that a restart need not restore them."""
         with _explained(self.folder):
             while self.tables:
                 self.tables.popitem()[1].close()
@@ -74,6 +79,8 @@ class RocksDatabase:
 
 
 class RocksTable:
+    """One partition of a table, in a column family."""
+
     def __init__(self, family: Rdict, name: str, folder: Path) -> None:
         self._family, self._name, self._folder = family, name, folder
         # The changelog is the write-ahead log: what a crash loses here is read from it again.
@@ -110,6 +117,7 @@ class RocksTable:
             self._family.write(batch, self._write_options)
 
     def size(self) -> int:
+        """Return the table's bytes on disk and in memory."""
         properties = "rocksdb.total-sst-files-size", "rocksdb.cur-size-all-mem-tables"
         return sum(self._family.property_int_value(name) or 0 for name in properties)
 
@@ -122,14 +130,14 @@ class RocksTable:
 
 
 def read_database(folder: Path) -> Iterator[tuple[bytes, bytes]]:
-    """One of format 1, which held a single partition."""
+    """Yield the entries of a database of format 1, which held a single partition."""
     with _explained(folder), Rdict(str(folder), Options(raw_mode=True)) as database:
         yield from RocksTable(database, "default", folder).scan(b"")
 
 
 @contextmanager
 def _explained(folder: Path) -> Iterator[None]:
-    """rocksdict raises bare `Exception`s."""
+    """Turn rocksdict's bare `Exception`s into a `StoreError` with a remedy."""
     try:
         yield
     except StoreError:

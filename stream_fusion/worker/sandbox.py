@@ -21,10 +21,12 @@ _KEEP_ALIVE_SECONDS = 0.5
 
 
 class ForkSandbox:
+    """The loop's `Sandbox`, which runs each trial in a child process."""
+
     def __init__(
         self, stall_timeout: float, keep_alive: Callable[[], None], on_failure: Callable[[], None]
     ) -> None:
-        """`keep_alive` is called during trials. A failed trial is progress of the search."""
+        """Call `keep_alive` during trials, and `on_failure` after each that fails."""
         self.time_limit = max(stall_timeout / 2, _SHORTEST_LIMIT)
         self._keep_alive, self._on_failure = keep_alive, on_failure
 
@@ -40,6 +42,7 @@ class ForkSandbox:
         raise TrialFailed(effect)
 
     def _exit_code(self, work: Callable[[], object], seconds: float) -> int:
+        """Run the work in a child for at most so many seconds, and return how the child ended."""
         self._keep_alive()
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of threads.
             if (child := os.fork()) == 0:
@@ -59,6 +62,7 @@ class ForkSandbox:
 
 
 def _run_as_child(work: Callable[[], object], seconds: float) -> NoReturn:
+    """Do the work, and end the child with status 0 if it succeeded."""
     exit_code = 1
     try:
         # The kernel ends the child, even inside a library's C code or after the worker has gone.
@@ -75,7 +79,7 @@ def _run_as_child(work: Callable[[], object], seconds: float) -> NoReturn:
 
 
 def _drop_connections() -> None:
-    """The child must not speak on the worker's sockets, nor keep its ports if the worker ends."""
+    """Detach the child from the worker's sockets, so it neither uses nor keeps them."""
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in [int(path.name) for path in Path("/dev/fd").iterdir()]:
         with suppress(OSError):
@@ -84,6 +88,7 @@ def _drop_connections() -> None:
 
 
 def _limit_memory() -> None:
+    """Keep the child from exhausting the memory, or from leaving a core file."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file would hold record values.
     pages = int(Path("/proc/self/statm").read_text().split()[0])
     most = pages * resource.getpagesize() + _EXTRA_MEMORY

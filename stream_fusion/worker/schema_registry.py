@@ -30,6 +30,8 @@ _INCOMPATIBLE = 409
 
 
 class SchemaRegistry:
+    """A client that raises `Unavailable` for every failure that may pass."""
+
     def __init__(self, settings: WorkerSettings) -> None:
         addresses = (settings.schema_registry or "").split(",")
         parts = [urlsplit(address.strip()) for address in addresses]
@@ -55,10 +57,11 @@ class SchemaRegistry:
         self._failure, self._retry_at = "", 0.0
 
     def find(self, schema_id: SchemaId) -> Registered | None:
+        """Return the schema with this id, or None if the registry has no such schema."""
         return self._ask(lambda: self._find(schema_id))
 
     def register(self, subject: str, avro_schema: str, health: Health) -> int:
-        """Waits for as long as it takes."""
+        """Register an Avro schema and return its id, waiting while the registry is away."""
         while True:
             try:
                 schema_id = self._ask(lambda: self._register(subject, avro_schema))
@@ -90,6 +93,7 @@ class SchemaRegistry:
         return Registered(encoding, _text_of(schema), references, _encrypts_fields(schema))
 
     def _add_references(self, schema: Any, found: dict[str, str], met: set[str]) -> None:
+        """Add to `found` the text of each schema that this one refers to, at any depth."""
         for reference in schema.references or ():
             if reference.name not in met:
                 met.add(reference.name)
@@ -110,6 +114,7 @@ class SchemaRegistry:
         )
 
     def _ask(self, question: Callable[[], Answer]) -> Answer:
+        """Return the answer to a request. For a while after a failure, raise without asking."""
         if (started := time.monotonic()) >= self._retry_at:
             try:
                 answer = question()
@@ -127,6 +132,7 @@ class SchemaRegistry:
 
 
 def _options(settings: WorkerSettings) -> dict[str, Any]:
+    """Return the client's options, and refuse incomplete credentials."""
     user = settings.schema_registry_username
     password = read_secret(
         settings.schema_registry_password_file, settings.schema_registry_password
@@ -160,7 +166,7 @@ def _encrypts_fields(schema: Schema) -> bool:
 
 
 def _cause(error: BaseException) -> str:
-    """Never the error's own text, which may repeat the request."""
+    """Describe a failure without the error's own text, which may repeat the request."""
     if isinstance(error, SchemaRegistryError):
         status = error.http_status_code
         if status in (401, 403):

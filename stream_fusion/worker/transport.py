@@ -28,29 +28,33 @@ logging.getLogger(__name__).setLevel(logging.ERROR)
 
 
 class Delivery(NamedTuple):
+    """One fetch on its way through Faust to the agent."""
+
     fetch: Fetch
     handled: asyncio.Event  # There is no further fetch, and no rebalance, until it is set.
 
 
 class FetchSchema(faust.Schema[Any, Any]):
-    """The event's value is a `Delivery`. Faust never decodes users' bytes."""
+    """Passes a `Delivery` through as the event's value, so Faust never decodes users' bytes."""
 
     def loads_value(self, app: Any, message: Message, **_: Any) -> Any:
         return message.value
 
 
 class Consumer(consumer.Consumer):
+    """Gives Faust the group's rebalances, and one event for each fetch of the loop."""
+
     app: "LibrdkafkaApp"
     _assigned: frozenset[TP] = frozenset()
 
     async def subscribe(self, topics: Iterable[str]) -> None:
-        await self.app.in_turn(self.app.member.subscribe, list(topics))
+        await self.app.on_loop_thread(self.app.member.subscribe, list(topics))
 
     def assignment(self) -> set[TP]:
         return set(self._assigned)
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
-        for partitions in await self.app.in_turn(self.app.member.rebalances):
+        for partitions in await self.app.on_loop_thread(self.app.member.rebalances):
             if partitions is None:
                 self.app.on_rebalance_start()
                 await self.on_partitions_revoked(self.assignment())
@@ -58,7 +62,7 @@ class Consumer(consumer.Consumer):
             else:
                 self._assigned = frozenset(TP(*partition) for partition in partitions)
                 await self.on_partitions_assigned(self.assignment())
-        delivery = Delivery(await self.app.in_turn(self.app.poll), asyncio.Event())
+        delivery = Delivery(await self.app.on_loop_thread(self.app.poll), asyncio.Event())
         if tp := next(iter(self._assigned), None):
             yield tp, self._to_message(tp, delivery)
             await delivery.handled.wait()
@@ -84,7 +88,7 @@ class Transport(base.Transport):
 
 
 class _NoTables(TableManager):
-    """Faust lets messages flow only once its tables have recovered."""
+    """A table manager with no tables. Faust lets messages flow only after their recovery."""
 
     async def wait_until_tables_registered(self) -> None: ...
 
@@ -95,6 +99,8 @@ class _NoTables(TableManager):
 
 
 class _Boot(BootStrategy):
+    """Starts Faust without its producer and its tables."""
+
     enable_kafka_producer = False
 
     def tables(self) -> Iterable[ServiceT]:
@@ -105,6 +111,8 @@ drivers.TRANSPORTS.aliases["librdkafka"] = f"{__name__}:Transport"
 
 
 class LibrdkafkaApp(faust.App):
+    """A Faust app on this transport, with one thread on which the loop runs."""
+
     BootStrategy = _Boot
 
     def __init__(self, name: str, member: Member, poll: Callable[[], Fetch]) -> None:
@@ -122,11 +130,14 @@ class LibrdkafkaApp(faust.App):
         self._thread = ThreadPoolExecutor(1, "loop")
 
     async def on_first_start(self) -> None:
-        """It needs no folders."""
+        """Skip the making of Faust's folders, which this app does not use."""
 
-    def in_turn(self, work: Callable[..., Result], *arguments: Any) -> asyncio.Future[Result]:
-        """On the loop's one thread, so that nothing there needs a lock."""
+    def on_loop_thread(
+        self, work: Callable[..., Result], *arguments: Any
+    ) -> asyncio.Future[Result]:
+        """Run work on the loop's one thread, so that nothing there needs a lock."""
         return self.loop.run_in_executor(self._thread, exit_on_error, work, *arguments)
 
-    async def beside_turns(self, work: Callable[[], None]) -> None:
+    async def on_other_thread(self, work: Callable[[], None]) -> None:
+        """Run work on another thread, while the loop goes on."""
         await asyncio.to_thread(exit_on_error, work)

@@ -16,18 +16,21 @@ _LIMITS_PER_BATCH = 2
 
 
 class Watchdog:
+    """A thread that ends the process if one batch, or the whole worker, is stuck."""
+
     def __init__(self, health: Health, stall_timeout: float) -> None:
         self._health, self._longest_stall = health, stall_timeout * _STALLS_BEFORE_EXIT
         # Seconds are counted and not measured, so that a pause of the process adds none.
         self._seconds_of_work = 0
 
     def start(self, trials: TrialRuns, time_limit: float) -> None:
+        """Start watching. `time_limit` is how long one message may take in the sandbox."""
         faulthandler.register(signal.SIGPROF, chain=True)  # It shows where, and no values.
         arguments = [trials, time_limit * _LIMITS_PER_BATCH]
         threading.Thread(target=self._watch, args=arguments, name="watchdog", daemon=True).start()
 
     def restart_count(self) -> None:
-        """Time that is spent on trials does not count against a batch."""
+        """Count the current batch's time from now, since time in trials is not its fault."""
         self._seconds_of_work = 0
 
     def _watch(self, trials: TrialRuns, longest_work: float) -> None:

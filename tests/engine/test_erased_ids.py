@@ -173,7 +173,7 @@ def as_stored_by_format_2(service):
     old.kafka.topic_ids.clear()
     old.kafka.topic_ids.default_factory = lambda: 2  # The input topics start afresh.
     for worker in service.workers:
-        for task in worker.loop.share.tasks.values():
+        for task in worker.loop.owned.tasks.values():
             entries = {}
             for key, value in task.store.scan(b""):
                 if key.startswith(keys.ERASED):

@@ -104,7 +104,7 @@ def test_a_row_that_is_too_large_is_withdrawn_and_reported():
 
 def test_another_format_is_refused_while_the_topic_has_the_old_keys():
     service = Service(None, config())
-    for task in service.workers[0].loop.share.tasks.values():
+    for task in service.workers[0].loop.owned.tasks.values():
         task.position = structs.replace(task.position, golden=GoldenTopic("golden", 3, "other"))
     service.record("a", 1, x=1).restart(None, config())
     with pytest.raises(FusionError, match="holds other"):

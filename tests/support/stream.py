@@ -70,7 +70,7 @@ class Stream(Driver):
 
     def stores(self, table):
         self.settle()
-        return [task.store for worker in self.workers for task in worker.loop.share.of(table)]
+        return [task.store for worker in self.workers for task in worker.loop.owned.of(table)]
 
     def buffers(self):
         return [FactBuffer(store) for store in self.stores(ENTITIES)]
