@@ -271,9 +271,9 @@ class Loop:
     def _work_in_background(self, seconds: float) -> None:
         """Commit background steps for this long, and at least one if there is any."""
         deadline, self.is_busy = self._clock.monotonic() + seconds, False
-        while turn := self._next_background_step():
+        while task_and_step := self._next_background_step():
             checkpoint = Checkpoint(self.topology, self.owned)
-            checkpoint.add(*turn)
+            checkpoint.add(*task_and_step)
             checkpoint.has_changes = self.is_busy = True
             self._commit(checkpoint, None)
             if self._clock.monotonic() >= deadline:
