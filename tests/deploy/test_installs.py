@@ -28,7 +28,7 @@ OLDEST, NEWEST = re.search(
 CLEAN = ONE_THREAD | {"PIP_ONLY_BINARY": ":all:", "PYTHONPATH": ""}
 LOWEST_SUITES = (
     *("cli", "facts", "formats", "fusion", "library", "values", "records/test_training.py"),
-    *("kafka/test_learning.py", "kafka/test_records.py", "service"),
+    *("kafka/test_learning.py", "kafka/test_records.py", "worker"),
 )
 
 
