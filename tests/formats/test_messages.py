@@ -76,6 +76,8 @@ def test_envelopes_keep_order_and_refuse_a_newer_format():
     assert [change for message in messages for change in unpack(message, "").changes] == changes
     with pytest.raises(FusionError, match="newer release"):
         unpack(b'[4,"anything"]', "The topic")
+    with pytest.raises(InvalidItem):
+        unpack(b"[4,", "The topic")
 
 
 anything = st.recursive(

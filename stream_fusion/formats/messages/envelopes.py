@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import msgspec
 
@@ -84,5 +85,8 @@ def check_format(version: int, place: str) -> None:
 
 
 def _check_message_format(message: bytes, place: str) -> None:
-    if version := _FORMAT.match(message):
-        check_format(int(version[1]), place)
+    """Refuse a newer release's message. Stray bytes that only start alike must stop no worker."""
+    if (version := _FORMAT.match(message)) and int(version[1]) > STATE_FORMAT:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            msgspec.json.decode(message, type=msgspec.Raw)
+            check_format(int(version[1]), place)
