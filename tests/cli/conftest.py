@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from stream_fusion.cli.main import main
-from tests.cli.test_file_commands import RECORDS
+from tests.support.command_files import RECORDS
 
 
 @pytest.fixture

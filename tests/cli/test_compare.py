@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from tests.cli.test_file_commands import lines_of, rows_of
+from tests.support.command_files import lines_of, rows_of
 
 RECORDS = """\
 cluster_id,source,city,note

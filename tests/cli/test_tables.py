@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from tests.cli.test_file_commands import RECORDS, lines_of
+from tests.support.command_files import RECORDS, lines_of
 from tests.support.kafka.harness import COMMAND
 
 pytestmark = pytest.mark.usefixtures("run")

@@ -16,9 +16,9 @@ from packaging.utils import canonicalize_name
 from deploy.grafana.build import FOLDER, render
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import WorkerSettings
+from tests.support.project import PROJECT
 from tests.support.tools import DEPLOY, ROOT, output
 
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 IMAGE_OF_CONNECT = DEPLOY / "connect/Dockerfile"
 CASES = ROOT / "tests/deploy/alert_cases.yml"
 METRICS = "--metrics-port", "6066"

@@ -14,8 +14,8 @@ import pytest
 from packaging.requirements import Requirement
 
 from deploy.kafka.local_kafka import free_port
-from tests.deploy.test_files import PROJECT
 from tests.support.kafka.harness import ONE_THREAD, eventually, record
+from tests.support.project import PROJECT
 from tests.support.tools import ROOT, output
 
 pytestmark = pytest.mark.install

@@ -14,7 +14,7 @@ from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.formats.record_files.record_file import read_records
 from stream_fusion.library.inputs import source_of
 from stream_fusion.stream.ports import Offset, Partition
-from tests.engine.test_identity import Service
+from tests.support.identity_service import Service
 
 STEP_FROM_Z = {"subject": "z", "relation": "owns", "object": "Kept"}
 

@@ -2,7 +2,7 @@
 
 from stream_fusion.engine.entities.erasure_leftovers import leftovers
 from stream_fusion.stream.topology import ENTITIES
-from tests.engine.test_identity import Service
+from tests.support.identity_service import Service
 
 
 def test_it_lists_what_outlasts_the_erasure_until_that_is_taken_back():

@@ -9,7 +9,7 @@ from msgspec import structs
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.stream.position import GoldenTopic
-from tests.engine.test_identity import Service
+from tests.support.identity_service import Service
 from tests.support.verifier import golden_of
 
 

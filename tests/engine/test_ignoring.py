@@ -11,23 +11,9 @@ from stream_fusion.engine.state import keys
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.topology import ENTITIES
+from tests.support.ignoring import FEEDS, NO_LEADS, NO_SSN, SECRET, restart, send
 from tests.support.kafka.harness import record
 from tests.support.stream import Stream
-
-SECRET = "s3cret"
-FEEDS = {"facts": {"attributes": {"Has SSN": "ssn"}}}
-NO_SSN = FEEDS | {"attributes": {"ssn": {"ignore": True}}}
-NO_LEADS = {"sources": {"leads": {"ignore": True}}}
-
-
-def send(stream, topic, *items):
-    stream.produce(topic, json.dumps(items).encode())
-    stream.settle()
-
-
-def restart(stream, config):
-    stream.restart(config=parse_config(config))
-    stream.settle()
 
 
 def fact(subject, relation, value, **more):

@@ -12,18 +12,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from stream_fusion.formats.config.config_file import parse_config
-from stream_fusion.formats.messages.input_items import (
-    parse_fact,
-    parse_identity,
-    parse_override,
-    parse_record,
-)
 from stream_fusion.formats.messages.times import UNDATED
 from stream_fusion.formats.models.fact_model import load_fact_model
 from stream_fusion.formats.models.record_model import load_record_model
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
+from tests.support.parsers import PARSERS
 from tests.support.stream import Stream, latest_records
 from tests.support.verifier import crosswalk_differences, differences
 
@@ -34,12 +29,6 @@ attributes.phone.rule = "newest"
 attributes.tags.rule = "union"
 facts = { single_valued = ["based_in"], attributes = { based_in = "city" } }
 """
-PARSERS = {
-    "records": parse_record,
-    "facts": parse_fact,
-    "overrides": parse_override,
-    "clusters": parse_identity,
-}
 
 clusters = st.sampled_from(["a", "b", "c"])
 cells = st.sampled_from(["Oslo", "oslo ", "Bergen", "N/A", "", None, 5, "5", ["x"], ["x", "y"]])

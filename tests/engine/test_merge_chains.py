@@ -8,7 +8,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.library.inputs import inputs_of, source_of
-from tests.engine.test_identity import Service
+from tests.support.identity_service import Service
 
 LIMIT = limits.MERGES_IN_A_CHAIN
 

@@ -4,8 +4,8 @@ import pytest
 
 from stream_fusion.engine.older_changes import OlderChanges
 from stream_fusion.formats.messages.times import row_stamp
-from tests.engine.test_identity import Service
-from tests.engine.test_laws import PARSERS
+from tests.support.identity_service import Service
+from tests.support.parsers import PARSERS
 
 RECORD = {"cluster_id": "a", "record_id": 1, "values": {"x": 1}}
 FACT = {"subject": "a", "relation": "owns", "object": "Oak", "extractor": "e1", "doc": "d1"}

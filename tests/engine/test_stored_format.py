@@ -14,15 +14,12 @@ from stream_fusion.formats.messages.input_items import parse_fact, parse_overrid
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.topology import TABLES, partition_of, record_key
+from tests.support.stored_formats import STORED, entries, opened
 from tests.support.stream import Stream
 
-STORED = json.loads(Path(__file__).with_name("format-1.json").read_text())
 FACTS = json.loads(Path(__file__).with_name("format-1-facts.json").read_text())
 FORMAT_2 = json.loads(Path(__file__).with_name("format-2.json").read_text())
 FORMAT_3 = json.loads(Path(__file__).with_name("format-3.json").read_text())
-POSITION = (
-    b'{"format":1,"offset":0,"partitions":1,"ids":{},"fused_id":"entities","fused_partitions":1}'
-)
 FORMAT_2_CONFIG = parse_config(
     {
         "golden": {"columns": ["phone"]},
@@ -30,18 +27,6 @@ FORMAT_2_CONFIG = parse_config(
     }
 )
 LATER, EARLIER = Stamp(100, 0, 0, 0, "t"), Stamp(0, 0, 0, 0, "t")
-
-
-def entries(stored):
-    return {key.encode("latin-1"): value.encode() for key, value in stored.items()}
-
-
-def opened():
-    stream = Stream(partitions=1)
-    for table in "locations", "entities":
-        stream.load(table, entries(STORED[table]) | {b"!position": POSITION})
-    stream.restart()
-    return stream
 
 
 def test_the_tables_open_whole():

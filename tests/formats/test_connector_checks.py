@@ -6,6 +6,7 @@ from stream_fusion.core.config import TopicConfig
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
+from tests.support.connector_events import event, with_default
 from tests.support.stream import Stream
 
 OTHER_DATES = """
@@ -13,16 +14,6 @@ OTHER_DATES = """
     datenaissance naissance fødselsdato doğum_tarihi Дата_рождения 出生日期 生年月日 생년월일
     startdate contract_renewal anniversary
 """
-
-
-def event(op="c", before=None, snapshot="false", **row):
-    source = {"connector": "postgresql", "snapshot": snapshot}
-    return {"op": op, "before": before, "after": {"id": 1} | row, "source": source}
-
-
-def with_default(message):
-    status = {"field": "status", "type": "string", "optional": True, "default": "new"}
-    return {"schema": {"fields": [{"field": "after", "fields": [status]}]}, "payload": message}
 
 
 def read(*messages, headers=(), **settings):

@@ -11,64 +11,26 @@ from uuid import UUID
 
 import pytest
 from confluent_kafka.schema_registry import (
-    Schema,
-    SchemaReference,
     header_schema_id_serializer,
 )
-from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.type.postal_address_pb2 import PostalAddress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_fusion.core.config import TopicConfig
 from stream_fusion.core.errors import FusionError, InvalidItem
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.formats.registry.avro_rows import AvroRows
 from stream_fusion.formats.registry.wire import framed
-from stream_fusion.formats.user_topics.decoder import TopicDecoder
-from stream_fusion.fusion.changes import Stamp
 from stream_fusion.fusion.flat_rows import FlatColumn
 from stream_fusion.settings.models import WorkerSettings
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.topology import Topology
 from stream_fusion.worker.codecs import codecs
 from stream_fusion.worker.health import Health
-from stream_fusion.worker.schema_registry import SchemaRegistry
-
-STAMP = Stamp.in_log("t", 0, 0, 1_790_000_000_000_000)
-
-
-class Topic:
-    def __init__(self, encoding, **settings):
-        self.registry = SchemaRegistry(WorkerSettings.model_construct(schema_registry="mock://"))
-        self.client = self.registry._client
-        config = TopicConfig("t", "crm", encoding=encoding, **settings)
-        self.decoder = TopicDecoder(config, schemas=self.registry)
-
-    def avro(self, schema, value, part=MessageField.VALUE, headers=None, **options):
-        schema = schema if isinstance(schema, Schema) else json.dumps(schema)
-        serializer = AvroSerializer(self.client, schema, conf=TOPIC_NAMES | options)
-        return serializer(value, SerializationContext("t", part, headers))
-
-    def raw(self, kind, text, body, *references):
-        return framed(self.client.register_schema("t", Schema(text, kind, list(references))), body)
-
-    def reference(self, kind, name, text):
-        self.client.register_schema(name, Schema(text, kind))
-        return SchemaReference(name, name, 1)
-
-    def decode(self, value, key=None, headers=()):
-        return self.decoder.decode(key, value, dict(headers), STAMP)
-
-
-TOPIC_NAMES = {"subject.name.strategy.type": "TOPIC"}
-
-
-def record(name="Row", /, **types):
-    fields = [{"name": field, "type": kind} for field, kind in types.items()]
-    return {"type": "record", "name": name, "fields": fields}
+from tests.support.registry_topic import TOPIC_NAMES, Topic, record
 
 
 def logical(kind, name, /, **more):

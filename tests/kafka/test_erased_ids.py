@@ -1,7 +1,7 @@
 """What is sent again after `erase`, through the commands and with two workers."""
 
-from tests.kafka.test_runs import command, saved
 from tests.support.kafka.harness import eventually, record
+from tests.support.kafka.run_commands import command, saved
 from tests.support.kafka.traces import PARTITIONS, wait_for_shares
 
 

@@ -10,15 +10,14 @@ import stream_fusion
 from stream_fusion.cli.main import main
 from stream_fusion.core.config import Config
 from stream_fusion.facts.fuser import FactFuser
-from tests.cli.test_file_commands import lines_of
-from tests.kafka.test_stewards import run  # noqa: F401
+from tests.support.command_files import lines_of
 
 pytestmark = pytest.mark.slow
 
 MODELS = Path(__file__).parents[2] / "models"
 
 
-def test_a_service_teaches_and_compares_as_its_files_do(service, run):  # noqa: F811
+def test_a_service_teaches_and_compares_as_its_files_do(service, run):
     assert "No worker has run" in run("train --out served", fails=True)
     with pytest.raises(SystemExit):
         main(["sample", ".", "--companies", "50"])

@@ -5,9 +5,9 @@ from contextlib import closing
 from confluent_kafka import Producer
 from kafka import admin
 
-from tests.kafka.test_runs import command, saved
-from tests.kafka.test_security import PASSWORD, secured  # noqa: F401
 from tests.support.kafka.harness import Service, eventually
+from tests.support.kafka.run_commands import command, saved
+from tests.support.kafka.secured_broker import PASSWORD
 
 FILES = {
     "send": ("cluster_id,source,record_id,x", "k{n},crm,{n},{value}"),
@@ -47,7 +47,7 @@ def test_older_rows_are_counted_with_and_without_workers(service):
     hanging.abort_transaction()
 
 
-def test_a_user_who_may_only_write_can_still_send(secured, tmp_path):  # noqa: F811
+def test_a_user_who_may_only_write_can_still_send(secured, tmp_path):
     with closing(Service(secured[0].address, tmp_path)) as service:
         service.worker().ready()
         send(service, "send", 5, 1)

@@ -1,37 +1,19 @@
 """Runs of entity resolution, stewards' joins and snapshots, through the commands."""
 
 import csv
-import io
 import json
 import os
 import signal
 import time
-from contextlib import redirect_stderr, redirect_stdout
-from subprocess import CompletedProcess
 
 import pytest
 
-from stream_fusion.cli.main import main
 from stream_fusion.cli.send import clusters as send_clusters
 from tests.support.kafka.faulty_worker import faulty
 from tests.support.kafka.harness import eventually, record
+from tests.support.kafka.run_commands import command, saved
 
 pytestmark = pytest.mark.slow
-
-
-def command(service, *arguments, check=True):
-    """As `Service.run`, but in this process, which saves a second each."""
-    out, errors = io.StringIO(), io.StringIO()
-    with redirect_stdout(out), redirect_stderr(errors), pytest.raises(SystemExit) as ended:
-        main([*map(str, arguments), *service.options])
-    error = ended.value.code or ""
-    assert not (check and error), error
-    return CompletedProcess(arguments, bool(error), out.getvalue(), f"{errors.getvalue()}{error}")
-
-
-def saved(service, header, *rows):
-    (path := service.folder / "file.csv").write_text("\n".join([header, *rows]))
-    return path
 
 
 def send_run(service, *options, check=True, **clusters):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 import time
 from contextlib import closing
@@ -18,62 +17,13 @@ from kafka.admin import (
     ResourceType,
 )
 
-from deploy.kafka.local_kafka import LocalKafka, free_port
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import BrokerSettings, variable_of
 from tests.support.kafka.harness import Service, eventually, record
+from tests.support.kafka.secured_broker import LONGEST_SESSION, PASSWORD
 from tests.support.kafka.token_server import TokenServer
 
 pytestmark = pytest.mark.slow
-
-PASSWORD = "correct-horse-battery"
-LONGEST_SESSION = 40
-
-
-@pytest.fixture(scope="module")
-def secured(kafka_tools, tmp_path_factory):
-    """The broker, the address of each listener, and a certificate that serves for both sides."""
-    if not shutil.which("openssl"):
-        pytest.skip("Making a certificate needs openssl on the PATH.")
-    folder = tmp_path_factory.mktemp("secured")
-    certificate, key, both = folder / "cert.pem", folder / "key.pem", folder / "both.pem"
-    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
-    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*request, *files], check=True, capture_output=True)
-    both.write_text(key.read_text() + certificate.read_text())
-    addresses = {name: f"127.0.0.1:{free_port()}" for name in ("SSL", "SASL_SSL", "SASL_PLAINTEXT")}
-    listeners = ",".join(f"{name}://{address}" for name, address in addresses.items())
-    settings = {
-        "listeners": listeners,
-        "advertised.listeners": listeners,
-        "listener.security.protocol.map": ",".join(f"{name}:{name}" for name in addresses),
-        "ssl.keystore.type": "PEM",
-        "ssl.keystore.location": both,
-        "ssl.truststore.type": "PEM",
-        "ssl.truststore.location": certificate,
-        "listener.name.ssl.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
-        "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": 3_600_000,
-        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-        "super.users": "User:ANONYMOUS;User:CN=test;User:app",
-        "group.max.session.timeout.ms": LONGEST_SESSION * 1000,
-    }
-    module = "org.apache.kafka.common.security"
-    for listener in "sasl_ssl", "sasl_plaintext":
-        jaas = f"listener.name.{listener}.{{}}.sasl.jaas.config".format
-        passwords = f'user_app="{PASSWORD}" user_limited="{PASSWORD}"'
-        settings[jaas("plain")] = f"{module}.plain.PlainLoginModule required {passwords};"
-        settings[jaas("oauthbearer")] = (
-            f"{module}.oauthbearer.OAuthBearerLoginModule required "
-            'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
-        )
-        for bits in 256, 512:
-            settings[jaas(f"scram-sha-{bits}")] = f"{module}.scram.ScramLoginModule required;"
-    users = [f"--add-scram=SCRAM-SHA-{bits}=[name=app,password={PASSWORD}]" for bits in (256, 512)]
-    broker = LocalKafka(folder, free_port(), settings, users)
-    broker.start()
-    yield broker, addresses, certificate, key
-    broker.stop()
 
 
 @pytest.fixture

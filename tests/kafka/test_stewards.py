@@ -4,26 +4,9 @@ import json
 import re
 from pathlib import Path
 
-import pytest
-
-from stream_fusion.cli.main import main
 from stream_fusion.client import topic_io as clients
-from tests.cli.test_file_commands import fill_in, lines_of, rows_of
+from tests.support.command_files import fill_in, lines_of, rows_of
 from tests.support.kafka.harness import eventually, record
-
-
-@pytest.fixture
-def run(service, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, fails=False):
-        with pytest.raises(SystemExit) as ended:
-            main([*line.split(), *service.options])
-        printed = "".join(capsys.readouterr())
-        assert bool(ended.value.code) == fails, (ended.value.code, printed)
-        return str(ended.value.code) if fails else printed
-
-    return run
 
 
 def send(run, rows, options="", **how):

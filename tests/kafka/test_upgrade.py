@@ -11,8 +11,8 @@ from random import Random
 
 import pytest
 
-from tests.kafka.test_guide import follow_guide, rows_of
 from tests.support.kafka.faulty_worker import MIGRATIONS, faulty
+from tests.support.kafka.guide import follow_guide, rows_of
 from tests.support.kafka.harness import eventually, record, run
 from tests.support.kafka.release import install_release, unpack_release
 from tests.support.kafka.traces import PARTITIONS, share_and_flush, wait_for_shares

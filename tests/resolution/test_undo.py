@@ -10,7 +10,7 @@ from stream_fusion.fusion.changes import Assignment, Erasure
 from stream_fusion.resolution import decisions
 from stream_fusion.resolution.clustering import Clustering
 from stream_fusion.resolution.runs import RunPlan
-from tests.resolution.test_runs import BY, World, records
+from tests.support.resolution_world import BY, World, records
 
 GOOD = {"k1": "ab", "k2": "cde", "k3": "f", "k4": "gh"}
 RELABELLED = {"k2": "ab", "k3": "cde", "k4": "f", "k1": "gh"}

@@ -13,8 +13,8 @@ from stream_fusion.core.json_codec import encode
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.ports import Partition
 from stream_fusion.stream.topology import TABLES
-from tests.stream.test_schedules import story
 from tests.support.driver_faults import Faults
+from tests.support.stories import story
 from tests.support.stream import Stream
 from tests.support.verifier import crosswalk_differences, differences
 

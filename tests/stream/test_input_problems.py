@@ -12,8 +12,8 @@ from stream_fusion.formats.user_topics import input_problems
 from stream_fusion.stream.driver import Driver
 from stream_fusion.worker.health import Health
 from stream_fusion.worker.metrics import Metrics
-from tests.formats.test_connector_checks import event, with_default
-from tests.formats.test_registry import Topic, record
+from tests.support.connector_events import event, with_default
+from tests.support.registry_topic import Topic, record
 
 NOW = 1_700_000_000
 

@@ -1,24 +1,19 @@
 """The guarantee, under seeded schedules of faults between any two steps of the real loop."""
 
-import json
 from collections import Counter
-from functools import cache
 from random import Random
 
 import pytest
 
 from stream_fusion.core.config import Config, GoldenConfig
-from stream_fusion.core.json_codec import encode
 from stream_fusion.fusion.fuser import Fuser
-from stream_fusion.fusion.fusers import Fusers
-from stream_fusion.library.file_run import FileRun
-from stream_fusion.library.inputs import source_of
 from stream_fusion.stream import checkpoint, schedule, takeover
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.memory import MemoryBroker
 from stream_fusion.stream.position import Position
 from stream_fusion.stream.task import Task
 from tests.support.driver_faults import Faults
+from tests.support.stories import story
 from tests.support.verifier import (
     crosswalk_differences,
     crosswalk_of,
@@ -47,44 +42,6 @@ def quick(monkeypatch):
     monkeypatch.setattr(schedule, "FETCH_BYTES", 200)
     monkeypatch.setattr(schedule, "GATHER_SECONDS", 2)
     monkeypatch.setattr(schedule, "_PIECE_BYTES", 100)
-
-
-@cache
-def story(number):
-    """Records that change, move and go, and decisions about them; and what `fuse` makes of it."""
-    chance = Random(number)
-
-    def one(choices):
-        return chance.choice(choices)
-
-    def some_records():
-        return [{"record_id": name} for name in chance.sample("123", chance.randint(1, 3))]
-
-    records = [
-        {
-            "cluster_id": one("adx"),
-            "record_id": one("123"),
-            "values": {"x": one("PQ")},
-            "deleted": chance.random() < 0.2,
-        }
-        for _ in range(7)
-    ]
-    override = {"cluster_id": one("ad"), "attribute": "x", "value": "R", "records": some_records()}
-    overrides = [override, override | {"deleted": True, "records": some_records()}][: one([1, 2])]
-    clusters = [
-        {"record_id": one("123"), "cluster_id": one("adx")},
-        {"cluster_id": "a", "merged_into": one("dx")},
-        {"cluster_id": "gone", "erased": True, "records": [{"record_id": one("1456")}]},
-    ]
-    topics = {"records": records, "overrides": overrides, "clusters": clusters}
-    queues = {topic: iter(items) for topic, items in topics.items()}
-    order = [topic for topic, items in topics.items() for _ in items]
-    messages = [(t, encode(next(queues[t]))) for t in chance.sample(order, len(order))]
-    messages.insert(chance.randrange(8), ("records", b"{oops"))
-    given = {topic: source_of(topic, items) for topic, items in topics.items()}
-    return messages, json.loads(
-        encode(FileRun(given.pop("records"), Fusers(Config()), **given).fuse())
-    )
 
 
 def problems_of(seed, counts):

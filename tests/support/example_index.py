@@ -10,8 +10,8 @@ from pathlib import Path
 
 from stream_fusion.core.config import AttributeConfig, Config
 from stream_fusion.web.index.database import FORMAT
+from tests.support.index_scene import Scene, assigned, override
 from tests.support.kafka.harness import record
-from tests.web.test_index import Scene, assigned, override
 
 START = 1_700_000_000
 FOREVER = 10**10

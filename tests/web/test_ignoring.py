@@ -10,8 +10,8 @@ from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.topology import ENTITIES
 from stream_fusion.web.index import entities
 from stream_fusion.web.pages.browsing import _without_ignored
+from tests.support.index_scene import MARKER, Scene, override
 from tests.support.kafka.harness import record
-from tests.web.test_index import MARKER, Scene, override
 
 FEEDS = {"facts": {"attributes": {"paid": "salary"}}}
 NO_SALARY = FEEDS | {"attributes": {"salary": {"ignore": True}}}
