@@ -68,7 +68,7 @@ def has_had_a_worker(settings: BrokerSettings) -> bool:
     return Topics(settings.name).fused in _topic_names(settings)
 
 
-def read_topic(settings: BrokerSettings, topic: str, *, follow: bool = False) -> Iterator[Any]:
+def read_topic(settings: BrokerSettings, topic: str, *, follow: bool = False) -> Iterator[Message]:
     """Yield a topic's committed messages from its start, and with `follow` all later ones too.
 
     It does not wait for open transactions, so a dead worker's transaction cannot hold it up.

@@ -40,7 +40,7 @@ def cells_to_review(
 
     def undecided() -> Iterator[ReviewItem]:
         for record in records:
-            members = whole_members(record)
+            members = all_member_ids(record)
             for attribute, evidence in record.evidence.items():
                 if attributes and not wanted.knows(attribute):
                     continue
@@ -83,7 +83,7 @@ def suspended_to_review(
     return sorted(found, key=lambda item: (item.override.cluster_id, item.override.attribute))
 
 
-def whole_members(record: FusedRecord) -> tuple[RecordId, ...] | None:
+def all_member_ids(record: FusedRecord) -> tuple[RecordId, ...] | None:
     """Return the sorted ids of all the entity's records, or None if the list is empty or cut."""
     if not record.members or len(record.members) < record.members_total:
         return None

@@ -75,7 +75,7 @@ class Connection:
         }
         return _without_unset(tunable | settings.client | ours | self._login.librdkafka)
 
-    def reachable_options(self) -> None:
+    def check_reachable(self) -> None:
         """Raise a `FusionError` that says why, if no broker answers or Kafka is too old."""
         if not self.is_embedded:
             with self.admin():

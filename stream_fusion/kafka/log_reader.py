@@ -32,7 +32,7 @@ class LogReader:
 
     def __init__(self, settings: BrokerSettings) -> None:
         self.connection, self._group = Connection(settings), settings.name
-        self.connection.reachable_options()  # It says why, if Kafka cannot be reached.
+        self.connection.check_reachable()
         self.admin = new_admin(self.connection, {})
 
     def whole(self, topic: str) -> Iterator[Message]:

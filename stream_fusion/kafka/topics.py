@@ -12,8 +12,7 @@ from kafka.admin import ConfigResource, ConfigResourceType
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
-from stream_fusion.kafka.admin import EMBEDDED_PARTITIONS as EMBEDDED_PARTITIONS
-from stream_fusion.kafka.admin import Admin
+from stream_fusion.kafka.admin import EMBEDDED_PARTITIONS, Admin
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import DEFAULT_PARTITIONS, TopicSettings
 from stream_fusion.stream.position import MOVE_BY_BACKUP, deleted_topic_error
@@ -70,7 +69,7 @@ def prepare_topics(settings: TopicSettings, connection: Connection, config: Conf
     if settings.embedded_broker:
         output = "embedded", EMBEDDED_PARTITIONS
         return TopicLayout(EMBEDDED_PARTITIONS, {}, dict.fromkeys(TABLES, output), output)
-    connection.reachable_options()  # It says why, if Kafka cannot be used.
+    connection.check_reachable()
     _check_state_is_whole(Admin(connection, {}), Topics(settings.name))
     return connection.administer(lambda admin: _prepare(admin, settings, config))
 

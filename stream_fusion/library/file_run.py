@@ -84,7 +84,7 @@ class FileRun:
         if only_entity is not None and previous is None:  # Matching ids takes all clusters.
             file, assigned = read_entity(only_entity, records, clusters, changes, config)
         else:
-            file = RecordFile(records, config, may_wait=clusters is not None)
+            file = RecordFile(records, config, clusters_optional=clusters is not None)
             assigned = ClusterFile(clusters, config) if clusters else None
         self.plan: RunPlan | None = None
         if previous is None:

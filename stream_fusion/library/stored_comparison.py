@@ -17,7 +17,7 @@ Stored = Iterable[tuple[str, list[Part]]]
 _ENTITIES_AT_ONCE = 1000
 
 
-def fused_by_both(
+def fuse_with_both(
     old: Fusers, new: Fusers, stored: Stored, claims: Callable[[], Claims]
 ) -> Iterator[Pair]:
     """Yield each stored entity as the old and the new fusers would fuse it.

@@ -76,9 +76,9 @@ class Clustering:
     def entity_of(self, record: RecordId) -> str | None:
         """Return the record's entity, with stewards' pins applied."""
         steps = self.pins.get(record)
-        return steps[-1].cluster_id if steps else self.under_pins(record)
+        return steps[-1].cluster_id if steps else self.entity_without_pins(record)
 
-    def under_pins(self, record: RecordId) -> str | None:
+    def entity_without_pins(self, record: RecordId) -> str | None:
         """Return the entity that the record would be in without stewards' pins."""
         if name := self.assigned.get(record):
             return name
@@ -91,7 +91,11 @@ class Clustering:
         for record, steps in self.pins.items():
             for pin in steps:
                 into = self.merges.get(pin.origin or "")
-                if not (pin.origin and into and self.heir(into) == self.heir(pin.cluster_id or "")):
+                if not (
+                    pin.origin
+                    and into
+                    and self.survivor(into) == self.survivor(pin.cluster_id or "")
+                ):
                     continue
                 # A join sends its merge first. A later merge is a run's, after a record's detach.
                 merge = self._merges[pin.origin][0]
@@ -99,7 +103,7 @@ class Clustering:
                     found[pin.origin].append(pin)
         return dict(found)
 
-    def heir(self, name: str) -> str:
+    def survivor(self, name: str) -> str:
         """Return the id at the end of this id's chain of merges, which may be the id itself."""
         return final_survivor(name, self.merges)
 
@@ -121,7 +125,7 @@ class Clustering:
         if earlier:
             chosen = self.chosen_entities.pop(record, earlier[-1].cluster_id)
             is_same_decision = pin.origin == earlier[-1].origin and pin.cluster_id != chosen
-            if chosen and is_same_decision and self.heir(chosen) == pin.cluster_id:
+            if chosen and is_same_decision and self.survivor(chosen) == pin.cluster_id:
                 self.chosen_entities[record] = chosen
         earlier.append(pin)
 

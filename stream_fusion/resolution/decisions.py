@@ -61,12 +61,12 @@ def lift_join(state: Clustering, name: str, into: str) -> list[IdentityChange]:
     Each record goes back to the decision before, or else to where the runs have it.
     """
     pins = state.joins().get(name)
-    if not pins or state.heir(into) != state.heir(name) or into == name:
+    if not pins or state.survivor(into) != state.survivor(name) or into == name:
         raise FusionError(f"No steward has joined {name!r} to {into!r}. {_SEE_LIST}")
     undone = []
     for pin in pins:
         steps = state.pins[pin.source, pin.record_id]
-        if steps[-1].cluster_id == state.heir(name):  # Else it has been detached since.
+        if steps[-1].cluster_id == state.survivor(name):  # Else it has been detached since.
             earlier = steps[: steps.index(pin)]
             undone.append(replace(earlier[-1] if earlier else pin.emptied(), stamp=UNSENT))
     return _with_merges(state, undone)
@@ -85,7 +85,7 @@ def _with_merges(state: Clustering, pins: list[Assignment]) -> list[IdentityChan
     id that gets a record has its merge lifted.
     """
     moves = {
-        (record := (pin.source, pin.record_id)): pin.cluster_id or state.under_pins(record)
+        (record := (pin.source, pin.record_id)): pin.cluster_id or state.entity_without_pins(record)
         for pin in pins
     }
     targets = set(filter(None, moves.values()))
@@ -115,7 +115,7 @@ def _check_exists(state: Clustering, name: str) -> None:
     if _members(state, name):
         return
     if name in state.merges:
-        raise FusionError(f"{name!r} has merged into {state.heir(name)!r}. Name that entity.")
+        raise FusionError(f"{name!r} has merged into {state.survivor(name)!r}. Name that entity.")
     raise FusionError(f"No record is in an entity {name!r}. Ids are compared exactly.")
 
 

@@ -84,7 +84,7 @@ class _SimilarClusters:
         """
         state, live = self._state, set(self._present.values())
         known = {snapshot.cluster_id for snapshot in self._snapshots}
-        survivors = {name: state.heir(name) for name in state.merges.keys() - known - live}
+        survivors = {name: state.survivor(name) for name in state.merges.keys() - known - live}
         named = {*survivors, *survivors.values()} - state.erased
         origins = defaultdict[str, Counter[str]](Counter)
         for record, label in self._run.items() if named else ():

@@ -32,7 +32,7 @@ class RunPlan:
         self._run, self._state, self._digest = run, state, digest_of(run)
         self._as_given = as_given
         self.warnings: list[str] = []  # The caller adds what it knows of gaps in `state`.
-        self._present = {r: name for r in state.records() if (name := state.under_pins(r))}
+        self._present = {r: name for r in state.records() if (name := state.entity_without_pins(r))}
         earlier = ([], []) if as_given else earlier_ids(run, self._digest, self._present, state)
         self.matching = match(
             run, self._present, state.is_member, state.used, as_given, earlier, state.erased

@@ -195,7 +195,7 @@ def unix_seconds(meaning: Meaning) -> float | None:
     return meaning.magnitude - offset - _DAYS_TO_1970 * SECONDS_A_DAY
 
 
-def shown_order(text: str) -> DateOrder | None:
+def proven_date_order(text: str) -> DateOrder | None:
     """Return the order of day and month that a numeric date proves, or None."""
     found = _YEAR_LAST.search(text)
     if not found or "." in found[2]:  # Dots have their own order, whatever else the column holds.
@@ -203,7 +203,7 @@ def shown_order(text: str) -> DateOrder | None:
     return _proven_order(int(found[1]), int(found[3]))
 
 
-def shown_languages(text: str) -> set[str]:
+def month_languages(text: str) -> set[str]:
     """Return the languages in which a word of the text names a month, unless English is one."""
     tokens = [] if _YEAR_FIRST.search(text) else _TOKEN.findall(unaccented(fold(text)))
     if any(token in _MONTHS for token in tokens):

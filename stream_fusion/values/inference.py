@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from stream_fusion.values.addresses import has_postcode_layout, has_street_type
 from stream_fusion.values.codes import read_version
-from stream_fusion.values.dates import read_time, shown_languages, shown_order
+from stream_fusion.values.dates import month_languages, proven_date_order, read_time
 from stream_fusion.values.folding import fold, words
 from stream_fusion.values.identifiers import has_valid_check_digit, is_long_identifier
 from stream_fusion.values.internet import read_email, read_url
 from stream_fusion.values.kinds import as_json, plain_text, read_boolean
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import CLEARED, Kind, Value
-from stream_fusion.values.numbers import read_number, shown_decimal_mark
-from stream_fusion.values.phones import has_phone_layout, read_phone, shown_region
+from stream_fusion.values.numbers import proven_decimal_mark, read_number
+from stream_fusion.values.phones import has_phone_layout, proven_region, read_phone
 from stream_fusion.values.placeholders import is_null_word, is_placeholder
 from stream_fusion.values.proper_names import has_title_or_initial, split_legal_form
 
@@ -85,13 +85,13 @@ def infer_locale(kind: Kind, values: Iterable[Value], least: int = 1) -> Kind:
     """Return the kind with each locale setting that at least `least` of the values prove."""
     texts = [_as_text(value) for value in values if isinstance(value, str) and _is_real(value)]
     if kind.name == "time":
-        order = _agreed_setting(map(shown_order, texts), least, kind.date_order)
+        order = _agreed_setting(map(proven_date_order, texts), least, kind.date_order)
         return replace(kind, date_order=order, language=_language(texts) or kind.language)
     if kind.name == "number":
-        mark = _agreed_setting(map(shown_decimal_mark, texts), least, kind.decimal_mark)
+        mark = _agreed_setting(map(proven_decimal_mark, texts), least, kind.decimal_mark)
         return replace(kind, decimal_mark="," if _points_are_groups(texts) else mark)
     if kind.name == "phone":
-        return replace(kind, region=_agreed_setting(map(shown_region, texts), least, kind.region))
+        return replace(kind, region=_agreed_setting(map(proven_region, texts), least, kind.region))
     return kind
 
 
@@ -109,7 +109,7 @@ def _agreed_setting(proofs: Iterable[T | None], least: int, otherwise: T | None)
 
 def _language(texts: list[str]) -> str | None:
     """Return the non-English language of the month names in most of the texts, or None."""
-    counts = Counter(name for text in texts for name in shown_languages(text))
+    counts = Counter(name for text in texts for name in month_languages(text))
     language = min(counts, key=lambda name: (-counts[name], name), default=None)
     return language if language and counts[language] > _MOST * len(texts) else None
 
@@ -223,7 +223,7 @@ def _holds_phones(sample: _Sample) -> bool:
 
         Tax numbers and the like are grouped too, but have no such code.
         """
-        return has_phone_layout(text) and bool(text[0] in "+(0" or shown_region(text))
+        return has_phone_layout(text) and bool(text[0] in "+(0" or proven_region(text))
 
     if sample.share_read(read_phone, "phone") <= _MOST:
         return False

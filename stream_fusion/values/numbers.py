@@ -85,7 +85,7 @@ def read_number(text: str, kind: Kind) -> Meaning | None:
     return Meaning(canonical + unit * (unit in HUNDREDTHS), (unit,), roundings, amount, -flaws)
 
 
-def shown_decimal_mark(text: str) -> Literal[".", ","] | None:
+def proven_decimal_mark(text: str) -> Literal[".", ","] | None:
     """Return the decimal mark that a number proves, or None if it is ambiguous.
 
     >>> [shown_decimal_mark(text) for text in ("1,5", "1.000.000", "0.125", "1.000")]

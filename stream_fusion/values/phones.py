@@ -70,7 +70,7 @@ def has_phone_layout(text: str) -> bool:
     return bool(is_grouped or _ABROAD.match(text) or _NORTH_AMERICAN.fullmatch(text))
 
 
-def shown_region(text: str) -> str | None:
+def proven_region(text: str) -> str | None:
     """Return the main region of the country code that a number states or its layout implies."""
     if _NORTH_AMERICAN.fullmatch(text) and text.lstrip("(")[0] != "0":
         return "US"

@@ -196,7 +196,7 @@ def current_pins(state: Clustering, name: str) -> tuple[list[str], list[RecordId
     joins = {
         joined_id: pins
         for joined_id, pins in state.joins().items()
-        if state.heir(joined_id) == name
+        if state.survivor(joined_id) == name
     }
     joined = {pin for pins in joins.values() for pin in pins}
     last = {record: steps[-1] for record, steps in state.pins.items()}

@@ -17,7 +17,6 @@ from stream_fusion.kafka.admin import Offsets, new_admin
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.reader import Reader
-from stream_fusion.kafka.topics import EMBEDDED_PARTITIONS
 from stream_fusion.stream.ports import DeliveryError, Fetch, FetchRequest, Message, Partition
 from stream_fusion.stream.topology import ENTITIES, Topics
 from stream_fusion.web.index import positions, summaries
@@ -210,7 +209,7 @@ class Follower(Health):
     def _check_topics(self) -> None:
         """Refresh the partitions' start and end offsets, and handle recreated or rewound topics."""
         began, ids = time.monotonic(), self._admin.topic_ids(self._indexer.appliers)
-        partitions = [partition for topic in ids for partition in self._partitions(topic)]
+        partitions = [partition for topic in ids for partition in self._admin.partitions(topic)]
         starts = self._admin.starts(partitions)
         ends, high_watermarks = self._admin.stable_ends(partitions), self._admin.ends(partitions)
         recreated = self._indexer.check_topic_ids(ids, time.time())
@@ -262,11 +261,6 @@ class Follower(Health):
                 error,
             )
             self._scrubbing.pause = 60
-
-    def _partitions(self, topic: str) -> list[Partition]:
-        if self._connection.is_embedded:
-            return [Partition(topic, number) for number in range(EMBEDDED_PARTITIONS)]
-        return self._admin.partitions(topic)
 
     def _position(self, partition: Partition) -> int:
         """Return the next offset to read, which is never below the partition's start."""

@@ -54,7 +54,7 @@ def run_server(
         config,
     )
     listener = _listen(settings.host, settings.port)
-    connection.reachable_options()  # It says why, if Kafka cannot be reached.
+    connection.check_reachable()
     index = Database(folder, rebuild)
     indexer = Indexer(index, topics, settings.history_retention, config)
     follower = Follower(connection, topics, indexer)

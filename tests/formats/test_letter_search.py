@@ -4,7 +4,7 @@ import pytest
 
 from stream_fusion.core.config import TopicConfig
 from stream_fusion.engine.state.store import Rejection
-from stream_fusion.formats.dead_letter_search.search import letters_about
+from stream_fusion.formats.dead_letter_search.search import dead_letters_about
 from stream_fusion.formats.messages.dead_letters import for_gap, for_message, for_rejection
 
 IDS, RECORDS = ["c3", "Zoë"], [("crm", "17"), ("erp", '["eu","42"]')]
@@ -20,7 +20,7 @@ def found(messages):
 
 
 def search(messages):
-    return letters_about((((0, n), m) for n, m in enumerate(messages)), IDS, RECORDS)
+    return dead_letters_about((((0, n), m) for n, m in enumerate(messages)), IDS, RECORDS)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ NUMBERS = ["77"], [("crm", n) for n in ("48151", "20", "4000123456789012345", '[
 def is_about_numbers(value, topic="t", own_topics=(), **more):
     value = value if isinstance(value, bytes) else json.dumps(value).encode()
     (letter,) = for_message(topic, 0, 20, "bad_field", "Mend it.", value=value, **more).parts
-    return bool(letters_about([((0, 0), letter)], *NUMBERS, own_topics).places)
+    return bool(dead_letters_about([((0, 0), letter)], *NUMBERS, own_topics).places)
 
 
 @pytest.mark.parametrize(

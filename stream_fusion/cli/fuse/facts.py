@@ -11,7 +11,6 @@ from stream_fusion.core.progress import showing
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.formats.files.fact_files import read_claims
 from stream_fusion.formats.files.verdict_files import write_verdicts
-from stream_fusion.formats.io.file_names import shown_output
 from stream_fusion.formats.models.fact_model import load_fact_model
 from stream_fusion.formats.tables.writer import checked_format
 from stream_fusion.fusion.config_notes import listed

@@ -12,7 +12,6 @@ from stream_fusion.cli.common.notes import number_of, show_notes
 from stream_fusion.core.json_codec import encode_lines
 from stream_fusion.formats.files.flat_tables import FlatTable
 from stream_fusion.formats.files.fused_files import write_values
-from stream_fusion.formats.io.file_names import shown_output
 from stream_fusion.formats.io.output import create_binary
 from stream_fusion.formats.tables.spreadsheet import count_formulas
 from stream_fusion.formats.tables.writer import checked_format, write_table

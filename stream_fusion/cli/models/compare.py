@@ -22,7 +22,7 @@ from stream_fusion.fusion.comparison import Comparison, Difference, Pair, side_b
 from stream_fusion.fusion.config_notes import ineffective_settings
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
-from stream_fusion.library.stored_comparison import fused_by_both
+from stream_fusion.library.stored_comparison import fuse_with_both
 from stream_fusion.settings.models import BrokerSettings
 
 _COLUMNS: Columns = {
@@ -111,7 +111,7 @@ def _service_pairs(settings: BrokerSettings, old: Fusers, new: Fusers) -> Iterat
         for fuser_id in state.fuser_ids:
             stored.check_same_fuser(fuser_id, old.records.id)
         entities = progress.counted(state.parts(), "Comparing")
-        yield from fused_by_both(old, new, entities, state.claims)
+        yield from fuse_with_both(old, new, entities, state.claims)
 
 
 def _write(out: Path | None, differences: Iterator[Difference]) -> None:

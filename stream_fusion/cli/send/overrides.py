@@ -26,7 +26,7 @@ from stream_fusion.formats.files.override_files import read_overrides
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.config_notes import listed
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.fusion.review_items import whole_members
+from stream_fusion.fusion.review_items import all_member_ids
 from stream_fusion.fusion.unknown_attributes import declared_attributes, refusal, unknown_among
 from stream_fusion.records.names import KnownNames
 from stream_fusion.settings.models import BrokerSettings
@@ -109,7 +109,7 @@ def _destination_notes(
         if not (entity := entities.get(change.cluster_id)) and not change.records:
             (idle if change.deleted else waiting).add(change.cluster_id)
         elif change.records and not change.deleted:
-            members = whole_members(entity) if entity else ()
+            members = all_member_ids(entity) if entity else ()
             here = len(set(change.records).intersection(members or ()))
             if members is not None and 2 * here <= len(change.records):
                 moved.add(change.cluster_id)

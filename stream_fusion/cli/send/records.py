@@ -83,7 +83,7 @@ def send(
     if as_of and not snapshot:
         raise FusionError("--as-of goes with --snapshot. Give both, or neither.")
     taken_at = _parse_as_of(as_of) if as_of else None
-    file = RecordFile(inputs_of(records), columns, may_wait=unclustered)
+    file = RecordFile(inputs_of(records), columns, clusters_optional=unclustered)
     for named in file.inputs.named_by_default:  # Its next export may have another name.
         raise FusionError(
             f"{named.table}: it has no source column, so its record ids could be another file's. "

@@ -43,7 +43,7 @@ def tail(
         messages = read_topic(settings, topic, follow=follow and not latest)
         # A purge's tombstone under the empty key belongs to no entity.
         lines = (
-            _stripped(message.value, ignored) if message.value else _tombstone(message.key)
+            _stripped(message.value, ignored) if message.value else _tombstone(message.key or b"")
             for message in messages
             if message.value or message.key
         )
@@ -58,10 +58,10 @@ def _ignored_by_workers(settings: BrokerSettings) -> Ignored:
 
     It is read from the config topic, which is tiny beside the tables that also have it.
     """
-    Connection(settings).reachable_options()  # A broker that is away must not be waited for twice.
+    Connection(settings).check_reachable()  # A broker that is away must not be waited for twice.
     try:
         messages = read_topic(settings, Topics(settings.name).config)
-        return current_summary((message.key, message.value) for message in messages).ignored
+        return current_summary((message.key or b"", message.value) for message in messages).ignored
     except FusionError:
         # Older workers made no such topic, and a user may be allowed to read only the fused one.
         # Hiding values is no access control, since any consumer of that topic sees them.

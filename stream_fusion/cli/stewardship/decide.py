@@ -56,7 +56,7 @@ def detach(
     else:
         changes = decisions.detach(state, record, into, by)
     send_identity(settings, changes)
-    target = changes[-1].cluster_id or state.under_pins(record)
+    target = changes[-1].cluster_id or state.entity_without_pins(record)
     place = f"goes to {target}" if target else "waits for a cluster"
     typer.echo(f"The {decisions.described(record)} {place}.")
 

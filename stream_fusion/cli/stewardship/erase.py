@@ -19,7 +19,7 @@ from stream_fusion.engine.facts.erased_ids import is_content_id
 from stream_fusion.engine.overrides.placement import first_records
 from stream_fusion.engine.state.parts import entity_of, survivor_of
 from stream_fusion.facts.schema import Schema
-from stream_fusion.formats.dead_letter_search.search import letters_about
+from stream_fusion.formats.dead_letter_search.search import dead_letters_about
 from stream_fusion.fusion.changes import Erasure, RecordId
 from stream_fusion.kafka.log_reader import LogReader, reading
 from stream_fusion.resolution.clustering import UNSENT
@@ -212,7 +212,7 @@ def _list_dead_letters(
     """List the dead letters that mention the ids, and return their number."""
     topic = Topics(settings.name).dead_letters
     messages = (((m.partition, m.offset), m.value) for m in read_topic(settings, topic))
-    places, binary = letters_about(messages, cluster_ids, records, user_topics)
+    places, binary = dead_letters_about(messages, cluster_ids, records, user_topics)
     if places:
         typer.echo(f"These messages of {topic} mention its ids. They stay until you remove them:")
     else:

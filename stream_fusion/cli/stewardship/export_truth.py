@@ -14,7 +14,6 @@ from stream_fusion.engine.entities.stored_overrides import for_export
 from stream_fusion.engine.state.latest import live_overrides
 from stream_fusion.formats.files.fused_files import write_json_lines, write_values
 from stream_fusion.formats.files.override_files import read_overrides
-from stream_fusion.formats.io.file_names import shown_output
 from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.formats.messages.json_items import Item
 from stream_fusion.formats.record_files.truth_files import read_truth

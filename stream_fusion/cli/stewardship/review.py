@@ -17,7 +17,6 @@ from stream_fusion.formats.files.fused_files import read_fused_file
 from stream_fusion.formats.files.override_files import read_overrides
 from stream_fusion.formats.files.review_sheet import write_sheet
 from stream_fusion.formats.files.verdict_files import holds_verdicts, read_verdicts
-from stream_fusion.formats.io.file_names import shown_output
 from stream_fusion.formats.tables.writer import TABLES, checked_format
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fusers import Fusers

@@ -6,7 +6,7 @@ from stream_fusion.engine.overrides.placement import first_records
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.contradiction import digests
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.fusion.review_items import claimed_values, whole_members
+from stream_fusion.fusion.review_items import all_member_ids, claimed_values
 from stream_fusion.records.names import KnownNames
 
 
@@ -17,7 +17,7 @@ def bind_to_entity(change: OverrideChange, entity: FusedRecord | None) -> Overri
     """
     if entity is None or change.records is not None:
         return change
-    if (members := whole_members(entity)) and first_records(members) == members:
+    if (members := all_member_ids(entity)) and first_records(members) == members:
         change = replace(change, records=members)
     attribute = KnownNames(entity.evidence).usual(change.attribute)
     if change.deleted or change.seen or attribute not in entity.evidence:

@@ -27,7 +27,7 @@ class Mentions(NamedTuple):
     binary: int  # How many of the other dead letters are binary, and so may hide an id.
 
 
-def letters_about(
+def dead_letters_about(
     messages: Iterable[tuple[Place, bytes | None]],
     cluster_ids: Collection[str],
     records: Collection[RecordId],

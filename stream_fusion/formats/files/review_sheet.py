@@ -205,7 +205,7 @@ def _decision(cells: Item, row: Item) -> Item | None:
         text = text[1:]
     elif row.get("correction") == text:
         _check_not_rewritten(text, listed)
-    value = None if text == NO_VALUE else typed_like(text, [v for v in listed if v is not None])
+    value = None if text == NO_VALUE else coerce_like(text, [v for v in listed if v is not None])
     claimed = listed[1:] if cells.get("decided_by") == "override" else listed
     if not parse_flag(cells.get("until_sources_change"), "until_sources_change"):
         return {"value": value, "seen": digests(claimed)}
@@ -233,7 +233,7 @@ def _check_not_rewritten(text: str, source_values: list[Value]) -> None:
         )
 
 
-def typed_like(text: str, source_values: list[Value]) -> Any:
+def coerce_like(text: str, source_values: list[Value]) -> Any:
     """Convert text that a person typed to the JSON type that the sources use, if possible.
 
     >>> typed_like("22", [11]), typed_like("22", ["11"]), typed_like("n/a", [11])

@@ -73,7 +73,7 @@ def place_of(path: object, line: int) -> str:
     return f"{name_of(path)}, {'line' if is_text else 'row'} {line}"
 
 
-def shown_output(path: Path) -> str:
+def output_name(path: Path) -> str:
     """Return the name of an output for messages."""
     return "standard output" if path == STANDARD_STREAM else str(path)
 

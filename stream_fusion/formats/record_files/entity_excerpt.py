@@ -85,7 +85,9 @@ def read_entity(
     The excerpts also have the records that are needed to find the entity of each override.
     """
     with temporary_database("the records") as database:
-        index = _RowIndex(database, RecordInputs(records, config, may_wait=clusters is not None))
+        index = _RowIndex(
+            database, RecordInputs(records, config, clusters_optional=clusters is not None)
+        )
         index.want([cluster_id, *(override.cluster_id for override in overrides)])
         named = (record for override in overrides for record in override.records or ())
         database.executemany("INSERT OR IGNORE INTO records VALUES (?, ?)", named)

@@ -57,9 +57,9 @@ class RecordInputs:
     The attributes that describe the files are complete only after the files have been read.
     """
 
-    def __init__(self, inputs: Inputs, config: Config, may_wait: bool) -> None:
-        """Prepare to read. With `may_wait`, rows need no cluster id, as it is assigned later."""
-        self.config, self._may_wait = config, may_wait
+    def __init__(self, inputs: Inputs, config: Config, clusters_optional: bool) -> None:
+        """Prepare to read. With `clusters_optional`, rows need no cluster id, as it is assigned later."""
+        self.config, self._may_wait = config, clusters_optional
         self._given = inputs if isinstance(inputs, Sequence) else [inputs]
         self.name = ", ".join(name_of(e.table if isinstance(e, Named) else e) for e in self._given)
         self.notes: list[str] = []

@@ -38,7 +38,7 @@ def read_chunks(
     path: Source,
     config: Config,
     roles: Collection[str] = USUAL_NAMES,
-    may_wait: bool = False,
+    clusters_optional: bool = False,
     file_config: FileConfig | None = None,
     is_named: bool = False,
     most_rows: int | None = None,
@@ -50,7 +50,7 @@ def read_chunks(
     """
     file_config = file_config or FileConfig()
     column_roles = ColumnRoles(config, roles, file_config)
-    ids = list(column_roles.headers_for(*["record_id"] * may_wait, "cluster_id"))
+    ids = list(column_roles.headers_for(*["record_id"] * clusters_optional, "cluster_id"))
     present, last = set[str](), None
     try:
         with open_table(path, ids, any_one=True) as source:
@@ -66,7 +66,7 @@ def read_chunks(
                 if chunk.lines:
                     yield chunk
     except MissingColumns as error:
-        if may_wait:
+        if clusters_optional:
             raise MissingColumns(f"{error} Name the records' ids with --record-column.") from None
         remedy = "If the entity's id has another name, give it with --cluster-column."
         apart = f" {CLUSTERS_APART}" if "record_id" in roles else ""
@@ -75,7 +75,7 @@ def read_chunks(
     if not last.lines:
         yield last
         return
-    optional = {"cluster_id": may_wait, "source": is_named and not file_config.source}
+    optional = {"cluster_id": clusters_optional, "source": is_named and not file_config.source}
     absent = [
         (r, n) for r, n in column_roles.chosen.items() if r not in present and not optional.get(r)
     ]

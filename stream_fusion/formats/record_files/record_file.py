@@ -64,13 +64,15 @@ class Excerpt(NamedTuple):
 class RecordFile:
     """Holds the rows of one or more tables of records, concatenated in order."""
 
-    def __init__(self, path: Inputs | Excerpt, config: Config, may_wait: bool = False) -> None:
+    def __init__(
+        self, path: Inputs | Excerpt, config: Config, clusters_optional: bool = False
+    ) -> None:
         """Read and check the files.
 
-        With `may_wait`, rows need no cluster id, because their clusters are assigned separately.
+        With `clusters_optional`, rows need no cluster id, because their clusters are assigned separately.
         """
         if not isinstance(path, Excerpt):
-            path = Excerpt(inputs := RecordInputs(path, config, may_wait), inputs.read())
+            path = Excerpt(inputs := RecordInputs(path, config, clusters_optional), inputs.read())
         self._config, self.inputs = config, path.inputs
         clusters, sources, record_ids, self._times, self._deleted, given = path.rows
         self.rows, self.notes = len(self._times), self.inputs.notes

@@ -39,14 +39,14 @@ class RecordRows(NamedTuple):
 
 
 def checked_rows(
-    table: RecordTable, time_column: TimeColumn, config: Config, may_wait: bool
+    table: RecordTable, time_column: TimeColumn, config: Config, clusters_optional: bool
 ) -> RecordRows:
     """Parse a table's special columns, and raise an error that names the row if one is bad."""
     times = table.parse("updated_at", time_column.parse)
     dates, deleted = Column(table.column("updated_at").codes, times), _deletes(table)
     record_ids = _record_ids(table, dates)  # The hash is of the cells as they are written.
     table = table.unguarded()
-    clusters = _clusters(table, deleted, may_wait)
+    clusters = _clusters(table, deleted, clusters_optional)
     _check_for_placeholders(table, ~deleted, config)
     if not table.names_its_record_id:
         _check_one_kind_of_id(table, record_ids)
@@ -121,14 +121,14 @@ def _deletes(table: RecordTable) -> Flags:
     return deleted
 
 
-def _clusters(table: RecordTable, deleted: Flags, may_wait: bool) -> Column:
+def _clusters(table: RecordTable, deleted: Flags, clusters_optional: bool) -> Column:
     """Check that each row has the ids that it needs, and return the rows' clusters.
 
     A delete has no cluster, and neither has a record that waits to be assigned.
     """
     clusters = table.column("cluster_id")
     has_cluster = clusters.codes != NO_CLAIM
-    waits = may_wait | (table.column(WAITS).codes != NO_CLAIM)
+    waits = clusters_optional | (table.column(WAITS).codes != NO_CLAIM)
     table.require(deleted | waits | has_cluster, f"{NO_CLUSTER} {CLUSTERS_APART}")
     identified = table.column("record_id").codes != NO_CLAIM
     table.require(~deleted | identified, "A delete needs the record_id of its record. Give it.")

@@ -257,7 +257,7 @@ def _origin_and_destination(db: Db, pin: Assignment) -> Sequence[str | None]:
     if not pin.is_empty:
         return pin.origin, pin.cluster_id
     state = identity.clustering(db, (), [record := (pin.source, pin.record_id)])
-    return state.entity_of(record), state.under_pins(record)
+    return state.entity_of(record), state.entity_without_pins(record)
 
 
 def _context_of(item: Item) -> Context:

@@ -10,7 +10,7 @@ from fastapi.responses import RedirectResponse
 
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.limits import FACT_TEXT_LENGTH
-from stream_fusion.formats.files.review_sheet import typed_like
+from stream_fusion.formats.files.review_sheet import coerce_like
 from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.review_items import claimed_values
@@ -210,7 +210,7 @@ def _chosen_value(record: FusedRecord, attribute: str, choice: str, other: str) 
     if other.strip():
         evidence = record.evidence.get(attribute)
         claimed = claimed_values(record.values.get(attribute), evidence) if evidence else []
-        return typed_like(other.strip(), [value for value in claimed if value is not None])
+        return coerce_like(other.strip(), [value for value in claimed if value is not None])
     if not choice:
         raise FusionError("Type the right value, or choose one of the others.")
     return load_json(choice.encode())

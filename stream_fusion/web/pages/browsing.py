@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from stream_fusion.core.limits import NAME_LENGTH
-from stream_fusion.formats.dead_letter_search.search import letters_about
+from stream_fusion.formats.dead_letter_search.search import dead_letters_about
 from stream_fusion.formats.messages.ignored_fields import may_hold_ignored, without_ignored_fields
 from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.fusion.fused import FusedRecord
@@ -111,7 +111,7 @@ def dead_letter_page(
     if not (dead_letter and (message := site.follower.message_at(place, offset))):
         raise HTTPException(404, "That letter is no longer in the topic.")
     user_topics = site.explainer.config.topics
-    mentions = letters_about([((partition, offset), message.value)], *erased, user_topics)
+    mentions = dead_letters_about([((partition, offset), message.value)], *erased, user_topics)
     is_erased = bool(mentions.places or (mentions.binary and any(erased)))
     content: dict[str, Any] = {} if is_erased else load_json(message.value)
     shown = _without_ignored(content, ignored)
