@@ -22,7 +22,7 @@ from stream_fusion.kafka.log_reader import reading
 from stream_fusion.kafka.topics import create_topics
 from stream_fusion.kafka.writer import send_in_order
 from stream_fusion.settings.models import BrokerSettings
-from stream_fusion.stream.ports import DeliveryError, Outgoing
+from stream_fusion.stream.ports import DeliveryError, Message, Outgoing
 from stream_fusion.stream.topology import Topics
 
 _ITEMS = 100

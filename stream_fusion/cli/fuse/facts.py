@@ -11,6 +11,7 @@ from stream_fusion.core.progress import showing
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.formats.files.fact_files import read_claims
 from stream_fusion.formats.files.verdict_files import write_verdicts
+from stream_fusion.formats.io.file_names import output_name
 from stream_fusion.formats.models.fact_model import load_fact_model
 from stream_fusion.formats.tables.writer import checked_format
 from stream_fusion.fusion.config_notes import listed
@@ -53,6 +54,4 @@ def fuse_facts(
         )
         show_notes([note])
     accepted = sum(verdict.accepted for verdict in verdicts)
-    typer.echo(
-        f"Accepted {accepted:,} of {len(verdicts):,} facts in {shown_output(out)}.", err=True
-    )
+    typer.echo(f"Accepted {accepted:,} of {len(verdicts):,} facts in {output_name(out)}.", err=True)

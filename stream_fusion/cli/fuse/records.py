@@ -12,6 +12,7 @@ from stream_fusion.cli.common.notes import number_of, show_notes
 from stream_fusion.core.json_codec import encode_lines
 from stream_fusion.formats.files.flat_tables import FlatTable
 from stream_fusion.formats.files.fused_files import write_values
+from stream_fusion.formats.io.file_names import output_name
 from stream_fusion.formats.io.output import create_binary
 from stream_fusion.formats.tables.spreadsheet import count_formulas
 from stream_fusion.formats.tables.writer import checked_format, write_table
@@ -75,7 +76,7 @@ def fuse(
     if run.plan:
         typer.echo(run.plan.summary(), err=True)
     fused = number_of(len(run.batch.record_ids), "record"), number_of(len(run.entities), "entity")
-    typer.echo(f"Fused {' into '.join(fused)} in {shown_output(out)}.", err=True)
+    typer.echo(f"Fused {' into '.join(fused)} in {output_name(out)}.", err=True)
 
 
 def _write_csv(out: Path, run: FileRun) -> None:

@@ -12,7 +12,7 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.entities.stored_overrides import for_export
 from stream_fusion.formats.files.fused_files import write_json_lines
 from stream_fusion.formats.files.override_files import read_overrides
-from stream_fusion.formats.io.file_names import output_format
+from stream_fusion.formats.io.file_names import output_format, output_name
 from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.settings.models import BrokerSettings
 
@@ -39,4 +39,4 @@ def export_overrides(
         wait_for_overrides(settings)
         changes = for_export(*read_stored_overrides(settings))
     write_json_lines(out, map(to_item, changes))
-    typer.echo(f"Wrote {len(changes):,} overrides to {shown_output(out)}.", err=True)
+    typer.echo(f"Wrote {len(changes):,} overrides to {output_name(out)}.", err=True)

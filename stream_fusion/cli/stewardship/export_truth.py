@@ -14,6 +14,7 @@ from stream_fusion.engine.entities.stored_overrides import for_export
 from stream_fusion.engine.state.latest import live_overrides
 from stream_fusion.formats.files.fused_files import write_json_lines, write_values
 from stream_fusion.formats.files.override_files import read_overrides
+from stream_fusion.formats.io.file_names import output_name
 from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.formats.messages.json_items import Item
 from stream_fusion.formats.record_files.truth_files import read_truth
@@ -94,7 +95,7 @@ def export_truth(
         write_json_lines(out, [{"cluster_id": name, "values": row} for name, row in truth.items()])
     cells = sum(map(len, truth.values()))
     typer.echo(
-        f"Wrote {cells:,} true values to {shown_output(out)}, using {len(live):,} overrides.",
+        f"Wrote {cells:,} true values to {output_name(out)}, using {len(live):,} overrides.",
         err=True,
     )
 

@@ -17,6 +17,7 @@ from stream_fusion.formats.files.fused_files import read_fused_file
 from stream_fusion.formats.files.override_files import read_overrides
 from stream_fusion.formats.files.review_sheet import write_sheet
 from stream_fusion.formats.files.verdict_files import holds_verdicts, read_verdicts
+from stream_fusion.formats.io.file_names import output_name
 from stream_fusion.formats.tables.writer import TABLES, checked_format
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fusers import Fusers
@@ -156,7 +157,7 @@ def _list_cells(
     write_sheet(out, items, suspended)
     least = [item.evidence for item in items if not item.evidence.contradicted]
     span = f", confident to {least[-1].confidence:.1%} at most" if least else ""
-    typer.echo(f"Listed {len(least):,} cells in {shown_output(out)}{span}.", err=True)
+    typer.echo(f"Listed {len(least):,} cells in {output_name(out)}{span}.", err=True)
     if (contradicted := len(items) - len(least)) or suspended:
         counts = f"{len(suspended):,} suspended, {contradicted:,} contradicted by every source"
         typer.echo(f"Overrides come first: {counts}.", err=True)
@@ -167,7 +168,7 @@ def _list_cells(
 def _list_facts(out: Path, verdicts: list[Verdict]) -> None:
     """Write the review sheet of facts, and print their number."""
     write_fact_sheet(out, verdicts)
-    typer.echo(f"Listed {len(verdicts):,} facts in {shown_output(out)}.", err=True)
+    typer.echo(f"Listed {len(verdicts):,} facts in {output_name(out)}.", err=True)
 
 
 def _check_replaceable(out: Path) -> None:

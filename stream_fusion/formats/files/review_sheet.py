@@ -236,7 +236,7 @@ def _check_not_rewritten(text: str, source_values: list[Value]) -> None:
 def coerce_like(text: str, source_values: list[Value]) -> Any:
     """Convert text that a person typed to the JSON type that the sources use, if possible.
 
-    >>> typed_like("22", [11]), typed_like("22", ["11"]), typed_like("n/a", [11])
+    >>> coerce_like("22", [11]), coerce_like("22", ["11"]), coerce_like("n/a", [11])
     (22, '22', 'n/a')
     """
     for value in source_values:

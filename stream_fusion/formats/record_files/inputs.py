@@ -58,8 +58,8 @@ class RecordInputs:
     """
 
     def __init__(self, inputs: Inputs, config: Config, clusters_optional: bool) -> None:
-        """Prepare to read. With `clusters_optional`, rows need no cluster id, as it is assigned later."""
-        self.config, self._may_wait = config, clusters_optional
+        """Prepare to read. With `clusters_optional`, rows need no cluster id."""
+        self.config, self._clusters_optional = config, clusters_optional
         self._given = inputs if isinstance(inputs, Sequence) else [inputs]
         self.name = ", ".join(name_of(e.table if isinstance(e, Named) else e) for e in self._given)
         self.notes: list[str] = []
@@ -93,7 +93,13 @@ class RecordInputs:
         for given in self._given:
             path, source, file_config = self._settings(given)
             chunks = read_chunks(
-                path, self.config, USUAL_NAMES, self._may_wait, file_config, bool(source), most_rows
+                path,
+                self.config,
+                USUAL_NAMES,
+                self._clusters_optional,
+                file_config,
+                bool(source),
+                most_rows,
             )
             yield self._file(hold(chunks), source, file_config)
         self.notes += _notes_on_similar_sources(self.sources)
@@ -102,7 +108,7 @@ class RecordInputs:
     def rows(self, file: InputFile, table: RecordTable) -> RecordRows:
         """Parse and check a table that has some or all of the file's rows."""
         table = _with_source(table, file.source)
-        return checked_rows(table, file.times, self.config, self._may_wait)
+        return checked_rows(table, file.times, self.config, self._clusters_optional)
 
     def _settings(self, given: Source | Named) -> tuple[Source, str | None, FileConfig]:
         """Return an input's table, its source name if known, and its settings in the config."""

@@ -69,7 +69,7 @@ class RecordFile:
     ) -> None:
         """Read and check the files.
 
-        With `clusters_optional`, rows need no cluster id, because their clusters are assigned separately.
+        With `clusters_optional`, rows need no cluster id, because one is assigned separately.
         """
         if not isinstance(path, Excerpt):
             path = Excerpt(inputs := RecordInputs(path, config, clusters_optional), inputs.read())
