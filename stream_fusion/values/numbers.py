@@ -88,7 +88,7 @@ def read_number(text: str, kind: Kind) -> Meaning | None:
 def proven_decimal_mark(text: str) -> Literal[".", ","] | None:
     """Return the decimal mark that a number proves, or None if it is ambiguous.
 
-    >>> [shown_decimal_mark(text) for text in ("1,5", "1.000.000", "0.125", "1.000")]
+    >>> [proven_decimal_mark(text) for text in ("1,5", "1.000.000", "0.125", "1.000")]
     [',', ',', '.', None]
     """
     if not (found := _NUMBER.fullmatch(ascii_digits(text).lower())):
