@@ -12,12 +12,9 @@ import numpy as np
 from stream_fusion.core.group_index import Flags, Floats, Indices, Numbers
 from stream_fusion.records.batch import Column
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.features.linear import is_highest
 from stream_fusion.records.similarity import Support
 from stream_fusion.records.source_votes import BatchSources, SourceIndex, SourceVotes
 from stream_fusion.records.training.copying import Disputes
-from stream_fusion.records.training.labels import Labels
-from stream_fusion.records.training.outcomes import z_score
 
 MIN_DECISIVE_CELLS = 20
 USUAL_WRONG_VALUES = 4
@@ -94,50 +91,22 @@ class Agreement:
     sources: Column
     places: dict[str, int]
 
-    def learn(self, labels: dict[str, Labels]) -> SourceTrust:
-        """Agreement can settle on the wrong camp, so it is run from up to three starts.
+    def learn(self) -> SourceTrust:
+        """Estimate trust from up to two starts, since the estimate can settle on the wrong camp.
 
-        One takes every suspect for a copier. If copiers win a wrong value, the independent sources
-        seem to share their mistakes, so a result with far fewer such coincidences is better.
-
-        Labels only suggest a third start and choose among the results: trust that was fitted to
-        the labels would look better on them than it is.
+        The second start treats every suspected copier as one. If copiers win with a wrong value,
+        the independent sources seem to share their mistakes. So the second result is taken only
+        if it has far fewer such coincidences.
         """
-        even = dict.fromkeys(self._cells, np.full(len(self.places) + 1, _FIRST_ACCURACY))
-        results = [self._learn_from(even, self._suspected, _STRICT)]
+        first = self._learn_from(self._suspected, _STRICT)
         suspects = self._disputes.widest_groups()
-        if len(np.unique(suspects)) < len(suspects):
-            other = self._learn_from(even, _only_guess(self._votes(suspects)), _LENIENT)
-            is_better = other.coincidence * _CLEARLY_FEWER < results[0].coincidence
-            results.insert(0 if is_better else 1, other)
-        if not (self.places and any(own.contested_targets.any() for own in labels.values())):
-            return results[0]
+        if len(np.unique(suspects)) == len(suspects):
+            return first
+        second = self._learn_from(_only_guess(self._votes(suspects)), _LENIENT)
+        return second if second.coincidence * _CLEARLY_FEWER < first.coincidence else first
 
-        right = {
-            name: own.is_right[own.cells.is_real].astype(float) for name, own in labels.items()
-        }
-        known = {
-            name: labels[name].is_known[cells.clusters.of] & cells.is_contested
-            for name, cells in self._cells.items()
-        }
-        suggested = self._accuracy(right, known, per_attribute=False)
-        best, *others = *results, self._learn_from(suggested, self._suspected, _STRICT)
-        for other in others:
-            if z_score(self._hits(other, right) - self._hits(best, right)) > 2:
-                best = other
-        return best
-
-    def _hits(self, trust: SourceTrust, right: ByAttribute) -> Floats:
-        """Per cluster: the cells whose likeliest value is their label."""
-        hits = [
-            cells.clusters.sum(
-                cells.clusters.share(is_highest(cells.clusters, trust.beliefs[name])) * right[name]
-            )
-            for name, cells in self._cells.items()
-        ]
-        return np.asarray(np.sum(hits, axis=0))
-
-    def _learn_from(self, accuracy: ByAttribute, guesses: Guesses, at_first: float) -> SourceTrust:
+    def _learn_from(self, guesses: Guesses, at_first: float) -> SourceTrust:
+        accuracy = dict.fromkeys(self._cells, np.full(len(self.places) + 1, _FIRST_ACCURACY))
         wrong_values = {name: self._within_domain(name, USUAL_WRONG_VALUES) for name in accuracy}
         estimate, beliefs = self._settle(guesses, _Estimate(accuracy, wrong_values), False)
         # Trust per attribute comes last: early on, it would let each camp keep its own.

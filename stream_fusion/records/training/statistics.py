@@ -37,7 +37,7 @@ def compute_statistics(
 ) -> DatasetStatistics:
     cells = {name: known.cells for name, known in labels.items()}
     constraints = parse_constraints(rules, cells)
-    trust, profiles = _from_agreement(batch, labels, domains)
+    trust, profiles = _from_agreement(batch, cells, domains)
     partners = sorted(cells, key=lambda name: -len(cells[name].rows))[:_MAX_PARTNERS]
     described = [cells[name] for name in partners]
     shapes = [found.parsed["format"]["shapes"][found.codes].ravel() for found in cells.values()]
@@ -56,14 +56,14 @@ def compute_statistics(
 
 
 def _from_agreement(
-    batch: Batch, labels: dict[str, Labels], domains: Mapping[str, Domain]
+    batch: Batch, all_cells: dict[str, Cells], domains: Mapping[str, Domain]
 ) -> tuple[SourceTrust, dict[str, AttributeStatistics]]:
     places = _busiest_sources(batch)
     apart = SourceIndex(places, np.arange(len(places))).locate(batch.sources)
-    real = {name: known.cells.only(known.cells.is_real) for name, known in labels.items()}
+    real = {name: cells.only(cells.is_real) for name, cells in all_cells.items()}
     each = {name: SourceVotes.of(cells, apart) for name, cells in real.items()}
     supports = {name: _support(cells, each[name]) for name, cells in real.items()}
-    trust = Agreement(supports, batch.sources, places).learn(labels)
+    trust = Agreement(supports, batch.sources, places).learn()
 
     located, profiles = trust.index.locate(batch.sources), {}
     grouped = {name: SourceVotes.of(cells, located) for name, cells in real.items()}
