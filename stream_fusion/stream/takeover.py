@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from stream_fusion import migrations
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.facts.buffer import FactBuffer
@@ -135,7 +136,7 @@ class Takeover:
         """
         owners = [Outgoing(task.changelog.topic, b"1", OWNER, task.number) for task in tasks]
         marks = mark_feeds(self.broker, tasks, owners) if tasks else {}
-        counts, fenced = Counter[Task](), set[Task]()
+        counts, fenced = Counter[Task](), set[str]()
         # A changelog that was made anew must not cost a local copy, which is then the last one.
         for topic, topic_id in self.broker.topic_ids({t.changelog.topic for t in tasks}).items():
             if self._changelog_ids.setdefault(topic, topic_id) != topic_id:
@@ -144,12 +145,12 @@ class Takeover:
             task.begin_restore(marks[task.changelog])
         while behind := [task for task in tasks if not task.is_restored(marks[task.changelog])]:
             yield from self._read_changelogs(behind, counts)
-            if released := {task for task in behind if self._stored_format(task) == 1} - fenced:
-                # The workers of format 1 are fenced by an id for each partition, not by the group.
-                for task in released:
-                    self.broker.fence(f"{task.changelog.topic}.{task.number}")
+            unfenced = [name for task in behind for name in self._old_producers(task)]
+            if unfenced := [name for name in unfenced if name not in fenced]:
+                for name in unfenced:
+                    self.broker.fence(name)
                     yield
-                marks, fenced = mark_feeds(self.broker, tasks, owners), fenced | released
+                marks, fenced = mark_feeds(self.broker, tasks, owners), fenced | {*unfenced}
         for task, count in counts.items():
             log.info("Restored %s partition %d: %d changes.", task.table, task.number, count)
         return marks
@@ -168,9 +169,10 @@ class Takeover:
                 counts[task] += count
                 yield
 
-    def _stored_format(self, task: Task) -> int:
-        """Return the format of a task's stored state."""
-        return (task.stored_position() or task.position).format
+    def _old_producers(self, task: Task) -> list[str]:
+        """Return the transactional ids of an older release that may still write to this table."""
+        version = (task.stored_position() or task.position).format
+        return migrations.producers_to_fence(version, *task.changelog)
 
     def _inputs(
         self,

@@ -5,23 +5,22 @@ import hashlib
 import json
 import math
 import os
-import shutil
 import socket
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, closing
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+from stream_fusion import migrations
 from stream_fusion.core.errors import FusionError
-from stream_fusion.engine.state.store import STATE_FORMAT, Writes
+from stream_fusion.engine.state.store import STATE_FORMAT
 from stream_fusion.formats.messages.envelopes import check_format
 from stream_fusion.stream.ports import Partition
 from stream_fusion.stream.position import POSITION
 from stream_fusion.stream.task import RESTORED
-from stream_fusion.stream.topology import TABLES, TopicLayout, Topics
+from stream_fusion.stream.topology import TopicLayout, Topics
 from stream_fusion.worker.rocksdb import RocksDatabase, RocksTable, read_database
 
 # Long enough for a partition to come back in a rolling restart.
@@ -42,7 +41,7 @@ class DataDir:
         self.copy_id = self._identify_copy()
         self._table_of = {changelog: table for table, changelog in topics.changelogs.items()}
         self._database = RocksDatabase(self.folder / "tables")
-        self._move_in_tables_of_format_1()
+        migrations.upgrade_data_dir(self.folder, self._database.open, read_database)
         self._used_at = dict.fromkeys(self._database.tables, time.monotonic())
 
     def open(self, partition: Partition) -> RocksTable:
@@ -127,20 +126,6 @@ class DataDir:
         lock = os.fstat(self._lock.fileno())
         identity = self.worker_id, kernel, lock.st_dev, lock.st_ino
         return hashlib.blake2b(repr(identity).encode(), digest_size=16).hexdigest()
-
-    def _move_in_tables_of_format_1(self) -> None:
-        """Copy the tables of format 1, one database each, into today's.
-
-        After a crash, the copying starts over.
-        """
-        for folder in sorted(path for table in TABLES for path in self.folder.glob(f"{table}-*")):
-            table, entries = self._database.open(folder.name), read_database(folder)
-            while writes := Writes(islice(entries, 10_000)):
-                table.write(writes)
-            table.flush()
-            folder.rename(self.folder / f"removed-{folder.name}")  # Half a table must not stay.
-        for folder in self.folder.glob("removed-*"):
-            shutil.rmtree(folder)
 
 
 def latest_copies(

@@ -130,7 +130,7 @@ class RocksTable:
 
 
 def read_database(folder: Path) -> Iterator[tuple[bytes, bytes]]:
-    """Yield the entries of a database of format 1, which held a single partition."""
+    """Yield the entries of a database that has only the default column family."""
     with _explained(folder), Rdict(str(folder), Options(raw_mode=True)) as database:
         yield from RocksTable(database, "default", folder).scan(b"")
 

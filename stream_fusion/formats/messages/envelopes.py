@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
+from stream_fusion import migrations
 from stream_fusion.core.errors import FusionError, InvalidItem
 from stream_fusion.core.json_codec import decoder, encode
 from stream_fusion.engine.state.forwards import Change
@@ -69,9 +70,7 @@ def pack_tally(partition: int, message: TallyRow | TallyMark) -> tuple[bytes, by
 def unpack_tally(key: bytes, value: bytes, place: str) -> tuple[int, TallyRow | TallyMark]:
     """Decode a tally message, and return its partition with its row or mark."""
     _check_message_format(value, place)
-    if value.startswith(b"[1,"):  # Format 1 only says that the partition has facts to recount.
-        return int(key), TallyMark("", 0)
-    envelope = msgspec.json.decode(value, type=TallyEnvelope)
+    envelope = msgspec.json.decode(migrations.upgrade_tally(key, value), type=TallyEnvelope)
     return envelope.partition, envelope.message
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_fusion import migrations
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.io.output import finish, replacing
 
 Arrays = dict[str, NDArray[Any]]
-Migration = Callable[[dict[str, Any], Arrays], tuple[dict[str, Any], Arrays]]
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,6 @@ class ModelFolder:
     kind: str
     version: int
     command: str  # The command that makes one.
-    migrations: tuple[Migration, ...] = ()  # From format 1 to 2, from 2 to 3, and so on.
 
     def write(self, folder: Path, content: dict[str, Any], arrays: Arrays) -> None:
         """Write a model's content and arrays. A failed write leaves the old files whole."""
@@ -65,9 +63,7 @@ class ModelFolder:
             raise FusionError(damaged.format("its checksum does not match"))
         with np.load(io.BytesIO(packed), allow_pickle=False) as stored:
             arrays = dict(stored)
-        for migrate in self.migrations[manifest["format"] - 1 :]:
-            content, arrays = migrate(content, arrays)
-        return content, arrays
+        return migrations.upgrade_model(self.kind, manifest["format"], content, arrays)
 
     def _check_format(self, folder: Path, kind: str, version: int) -> None:
         """Raise an error if the model is of another kind, or of a newer format."""
