@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
-from stream_fusion.engine.locations import crosswalk
+from stream_fusion.engine.locations import crosswalk, missing_values
 from stream_fusion.engine.locations.arrivals import arrival_of, deletion_notices, with_last_cluster
 from stream_fusion.engine.locations.key_changes import (
     assignments_for_new_key,
@@ -23,7 +23,6 @@ from stream_fusion.engine.locations.membership import (
     apply_watch,
     cluster_of,
     decode_record,
-    lacks_values,
     watch_locations,
 )
 from stream_fusion.engine.locations.truncation import Truncations
@@ -37,7 +36,6 @@ from stream_fusion.engine.state.forwards import (
     LocationChange,
     PrimaryKeyChange,
     RecoveredValues,
-    ValuesWanted,
     Watch,
     WatchReport,
 )
@@ -221,8 +219,7 @@ def _apply_other(
         case PrimaryKeyChange():
             return record if membership.is_erased else receive_values(record, change, sent)
         case RecoveredValues():
-            whole = replace(record.change, values=change.values, unavailable=())
-            return replace(record, change=whole) if lacks_values(record.change) else record
+            return missing_values.with_values(record, change)
         case Exclusion():
             if change.only_in not in (None, cluster_of(record) or record.deleted_from):
                 return record
@@ -253,8 +250,8 @@ def _forward_to_clusters(
         step.forwards.append(
             change if is_as_sent else replace(change, cluster_id=new, arrival=arrival)
         )
-    if new and after.membership and after.membership.cluster(change.cluster_id) != new:
-        step.forwards.append(ValuesWanted(new, change.source, change.record_id))
+    if new and after.membership:
+        step.forwards += missing_values.request_values(after, new)
     return (exists and not new) - (existed and not old)
 
 
@@ -280,9 +277,4 @@ def _check_replaceable(current: RecordChange, change: RecordChange) -> None:
             "The record with this id came under another Kafka key, so it is another row, and it "
             "stays. In the config, set this topic's record_id to the fields of the key.",
         )
-    if change.unavailable and current.stamp.timestamp is None and current.unavailable is None:
-        raise InvalidItem(  # Format 1 kept no values of flattened rows here.
-            "bad_field",
-            "A field is marked unavailable, and the row has not come whole since the upgrade. "
-            "Have Debezium snapshot the table again.",
-        )
+    missing_values.check_can_inherit(current, change)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import decoder
+from stream_fusion.engine.locations.missing_values import lacks_values
 from stream_fusion.engine.state.forwards import Rank, RecordLocation, Watch
 from stream_fusion.engine.state.latest import CurrentRecord, Membership
 from stream_fusion.engine.state.order import is_same, resolve_order
-from stream_fusion.fusion.changes import RecordChange, Stamp
+from stream_fusion.fusion.changes import Stamp
 
 NO_MEMBERSHIP = Membership()
 # This is the stamp of a record that has had no change yet.
@@ -23,12 +24,6 @@ def cluster_of(record: CurrentRecord) -> str | None:
     if not record.membership or change.is_empty or lacks_values(change):
         return change.cluster_id
     return record.membership.cluster(change.cluster_id)
-
-
-def lacks_values(change: RecordChange) -> bool:
-    """Return whether format 1 stored the record, and so kept its values only with its entity."""
-    is_old = change.stamp.timestamp is None and change.unavailable is None
-    return is_old and not change.values and change.cluster_id is not None
 
 
 def apply_watch(membership: Membership, watch: Watch) -> Membership:

@@ -157,10 +157,7 @@ class FactErasure(Struct, frozen=True, array_like=True, gc=False, tag=16):
 
 
 class ValuesWanted(Struct, frozen=True, array_like=True, gc=False, tag=17):
-    """Asks an entity for a record's values, which format 1 kept only with the entity.
-
-    The locations table needs them before it can move the record to another cluster.
-    """
+    """Asks an entity for a record's values. See `locations/missing_values.py`."""
 
     cluster_id: str
     source: str
