@@ -7,10 +7,24 @@ from collections.abc import Callable
 from typing import Any
 
 from stream_fusion.migrations import fact_model_1, record_model_1
+from stream_fusion.migrations.entities_table import end_of_migration, migrate_entities
 from stream_fusion.migrations.record_model_1 import Arrays
-from stream_fusion.migrations.state_1 import producers_to_fence, upgrade_data_dir, upgrade_tally
+from stream_fusion.migrations.state_1 import (
+    former_claim_keys,
+    producers_to_fence,
+    upgrade_data_dir,
+    upgrade_tally,
+)
 
-__all__ = ["producers_to_fence", "upgrade_data_dir", "upgrade_model", "upgrade_tally"]
+__all__ = [
+    "end_of_migration",
+    "former_claim_keys",
+    "migrate_entities",
+    "producers_to_fence",
+    "upgrade_data_dir",
+    "upgrade_model",
+    "upgrade_tally",
+]
 
 _ModelUpgrade = Callable[[dict[str, Any], Arrays], tuple[dict[str, Any], Arrays]]
 # For each kind of model: the upgrade from format 1 to 2, then from 2 to 3, and so on.

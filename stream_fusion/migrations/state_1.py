@@ -1,16 +1,41 @@
 """Upgrades a service's state from format 1, which release 0.1.0 wrote."""
 
+import re
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from stream_fusion.core.json_codec import encode
-from stream_fusion.engine.state.store import TallyMark, Writes
+from stream_fusion.engine.entities.override_tracking import start_tracking
+from stream_fusion.engine.entities.part_edits import PartEdits
+from stream_fusion.engine.facts.subject import Subject, claim_key
+from stream_fusion.engine.overrides.placement import first_records, id_of
+from stream_fusion.engine.state.forwards import Placement, RecordLocation
+from stream_fusion.engine.state.latest import (
+    CurrentClaim,
+    alter_claim,
+    apply_claim_change,
+    cell_of,
+    claim_of,
+    live_overrides,
+)
+from stream_fusion.engine.state.order import is_same, resolve_order
+from stream_fusion.engine.state.parts import without_content
+from stream_fusion.engine.state.store import Step, Store, TallyMark, Writes
+from stream_fusion.fusion.changes import ClaimChange, OverrideChange
+from stream_fusion.values.folding import caseless
+from stream_fusion.values.normalization import normalize
 
 _TABLES = "locations", "entities"
 _ENTRIES_PER_WRITE = 10_000
+# Format 1 folded these gaps into one space. A no-break space beside an ordinary one stayed.
+_GAP = re.compile(r"[ \t-\r]+|(?<=\S)[^\S \t-\r]+(?=\S)")
 
 
 class LocalTable(Protocol):
@@ -55,3 +80,65 @@ def upgrade_tally(key: bytes, value: bytes) -> bytes:
     model, so reruns wait until that partition has been counted again.
     """
     return encode((2, int(key), TallyMark("", 0))) if value.startswith(b"[1,") else value
+
+
+def bind_overrides(store: Store, parts: PartEdits, step: Step) -> None:
+    """Bind the overrides that name no records to the entity's present records.
+
+    They are placed in the entity at once, so that they still apply while their records have yet to
+    report.
+    """
+    if not (old := [part for part in parts.all(OverrideChange) if part.records is None]):
+        return
+    records, live = first_records(parts.members()), live_overrides(old)
+    for override in old:
+        bound = replace(override, records=records)
+        parts.put(without_content(bound) if records else bound)
+        if records and any(is_same(override.stamp, part.stamp) for part in live):
+            parts.put(Placement(parts.cluster_id, id_of(bound), bound))
+            start_tracking(store, step, bound, RecordLocation(True, parts.cluster_id))
+
+
+def merge_override_spellings(parts: PartEdits) -> None:
+    """Keep only each cell's contenders. Format 1 kept one for each spelling of the attribute."""
+    by_cell = defaultdict(list)
+    for override in parts.all(OverrideChange):
+        by_cell[cell_of(override)].append(override)
+    for overrides in by_cell.values():
+        if len(overrides) > len({override.stamp.dated for override in overrides}):
+            for override in overrides:
+                parts.put(override, is_kept=False)
+            for contender in reduce(resolve_order, overrides, list[OverrideChange]()):
+                parts.put(contender)
+
+
+def move_claims(subject: Subject, step: Step) -> None:
+    """Move a subject's claims to their present keys, and merge them with the claims there.
+
+    A claim that has only retractions has no text, and stays. See `former_claim_keys`.
+    """
+    moved: dict[bytes, CurrentClaim] = {}
+    for key, claim in subject.claims.items():
+        changes = [change for contenders in claim.values() for change in contenders]
+        spelled = next((change for change in changes if not change.is_empty), None)
+        if spelled and (new_key := claim_key(spelled)) != key:
+            moved[key] = {}
+            joined = moved.setdefault(new_key, dict(subject.claims.get(new_key, {})))
+            for change in changes:
+                alter_claim(joined, apply_claim_change(joined, change))
+    subject.replace_claims(moved, step)
+
+
+def former_claim_keys(changes: list[ClaimChange]) -> list[bytes]:
+    """Return the keys, other than the present one, that format 1 gave these changes' claim."""
+    triples = (t for claim in map(claim_of, changes) for t in (claim, claim.via) if t)
+    if all(triple.relation.isascii() and triple.object.isascii() for triple in triples):
+        return []
+    return sorted({claim_key(change, _folded) for change in changes} - {claim_key(changes[0])})
+
+
+def _folded(text: str) -> str:
+    """Return a relation or an object in the form in which format 1 compared it."""
+    if text.isascii():
+        return caseless(text)
+    return _GAP.sub(" ", normalize("NFC", text.casefold()).strip())

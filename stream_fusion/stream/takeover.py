@@ -5,8 +5,9 @@
 2. It writes a mark to each changelog and feed. A broker that has just become or ceased to be the
    leader may report an end that is too early, but the worker's own message marks the true one.
 3. It restores each table up to its mark. A local copy that is ahead of Kafka is rebuilt.
-4. Its first checkpoint emits what the former owners left in their outboxes.
-5. If the crosswalk topic is new, it fills that. So a task that has caught up has a whole one.
+4. It migrates the entries that an earlier release wrote, so that the engine meets none of them.
+5. Its next checkpoint emits what the former owners left in their outboxes.
+6. If the crosswalk topic is new, it fills that. So a task that has caught up has a whole one.
 
 Each task then catches up with its feed to the mark, and runs.
 """
@@ -32,7 +33,13 @@ from stream_fusion.stream.config_guard import CONFIG, ConfigGuard, decode_summar
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.offset_log import latest_offsets
 from stream_fusion.stream.ports import Broker, Clock, Offset, Outgoing, Partition, Tables
-from stream_fusion.stream.position import MOVE_BY_BACKUP, POSITION, GoldenTopic, deleted_topic_error
+from stream_fusion.stream.position import (
+    MOVE_BY_BACKUP,
+    POSITION,
+    GoldenTopic,
+    Position,
+    deleted_topic_error,
+)
 from stream_fusion.stream.task import OWNER, AssignedTasks, Source, Task
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topology
 
@@ -89,19 +96,29 @@ class Takeover:
         if not commits.keys() >= {key for key in inputs if key.topic in owned.topic_ids}:
             commits = (yield from self._logged_offsets()) | commits
         owned.inputs = list(self._inputs(inputs, owned.topic_ids, commits, owned.is_first_start))
+        for task in tasks:
+            self._resume(task)
+        for task in owned.of(ENTITIES):
+            yield from self._checkpoints(owned, task, migrations.migrate_entities(task.store))
         checkpoint = Checkpoint(self.topology, owned)
         checkpoint.sources.update(owned.inputs)
         for task in tasks:
             checkpoint.add(task, self._first_step(task))
         yield checkpoint
         for task in owned.of(LOCATIONS):
-            for step in crosswalk.publish_again(task.store):
-                checkpoint = Checkpoint(self.topology, owned)
-                checkpoint.add(task, step)
-                checkpoint.has_changes = True
-                yield checkpoint
+            yield from self._checkpoints(owned, task, crosswalk.publish_again(task.store))
         for task in tasks:
             task.catch_up(marks[task.feed.partition])
+
+    def _checkpoints(
+        self, owned: AssignedTasks, task: Task, steps: Iterable[Step]
+    ) -> Iterator[Checkpoint]:
+        """Yield a checkpoint for each of a task's steps."""
+        for step in steps:
+            checkpoint = Checkpoint(self.topology, owned)
+            checkpoint.add(task, step)
+            checkpoint.has_changes = True
+            yield checkpoint
 
     def _commits(
         self, assigned: Collection[Partition]
@@ -202,37 +219,50 @@ class Takeover:
                 start = 0
             yield Source(partition, start, topic_id)
 
-    def _first_step(self, task: Task) -> Step:
-        """Check a task's stored state against the topics, and return its first write.
+    def _resume(self, task: Task) -> None:
+        """Check a task's stored state against the topics, and continue from its position.
 
-        That step also emits the outputs that the previous owner may not have sent.
+        The position keeps the stored topic ids until `_first_step` has acted on those that changed.
         """
         topics, layout = self.topology.topics, self.topology.layout
         if (stored := task.stored_position()) is None and task.feed.fetched:
             raise deleted_topic_error(topics, task.changelog.topic)  # It has applied changes.
         stored = stored or task.position
         stored.check(topics, layout)
-        made_anew = {
-            name for name in topics.derived if stored.ids.get(name) != layout.ids.get(name)
-        }
         # The tables keep a copy of the config's summary, in case its topic is deleted.
-        if topics.config in made_anew and (summary := task.store.get(CONFIG)):
+        if self._is_made_anew(topics.config, stored) and (summary := task.store.get(CONFIG)):
             self.guard.check_change(decode_summary(summary))
         task.feed.fetched = max(task.feed.fetched, stored.offset)
-        is_new_topic = stored.output_id != task.position.output_id
         task.position = replace(
-            task.position if is_new_topic else stored,
-            format=STATE_FORMAT,
+            stored, format=STATE_FORMAT, golden=self._golden_topic(stored.golden)
+        )
+
+    def _first_step(self, task: Task) -> Step:
+        """Return the step that emits the outputs which the previous owner may not have sent.
+
+        It also begins to fill the output and tallies topics again, if they were made anew.
+        """
+        layout, stored = self.topology.layout, task.position
+        first = Position.first(layout, task.table)
+        is_new_topic = stored.output_id != first.output_id
+        task.position = replace(
+            first if is_new_topic else stored,
             ids=layout.ids,
-            golden=self._golden_topic(stored.golden),
+            golden=stored.golden,
             terms=stored.terms,
         )
         unpublished, unlisting = stored_outbox(task)
         step = self.topology.first_steps[task.table](task.store, unpublished, is_new_topic)
         step.writes |= unlisting | {CONFIG: encode(self.guard.summary)}
-        if task.table == ENTITIES and topics.tallies in made_anew:
-            step.tally += whole_tally(FactBuffer(task.store))
+        if task.table == ENTITIES:
+            step.writes |= migrations.end_of_migration()
+            if self._is_made_anew(self.topology.topics.tallies, stored):
+                step.tally += whole_tally(FactBuffer(task.store))
         return step
+
+    def _is_made_anew(self, topic: str, stored: Position) -> bool:
+        """Return whether an internal topic has another id than the position has for it."""
+        return stored.ids.get(topic) != self.topology.layout.ids.get(topic)
 
     def _golden_topic(self, known: GoldenTopic | None) -> GoldenTopic | None:
         """Return what to store about the golden topic, and refuse a change of its key format."""

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 from zlib import crc32
 
+from stream_fusion import migrations
 from stream_fusion.core.config import Config
 from stream_fusion.engine.entities.golden import Golden, RowCodec, golden_rows
 from stream_fusion.engine.entities.table import EntityTable
@@ -188,7 +189,9 @@ class Topology:
         if config.golden and layout.golden:
             rows = golden_rows(self.fuser, config, model)
             self.golden = Golden(rows, row_codec(rows.columns), layout.golden[0])
-        self.entities = EntityTable(self.fuser, self.fact_fuser.schema, self.golden)
+        self.entities = EntityTable(
+            self.fuser, self.fact_fuser.schema, self.golden, migrations.former_claim_keys
+        )
         self.stages: dict[str, Callable[[Sequence[Batch]], list[Step]]] = {
             LOCATIONS: lambda batches: [locate(*batch) for batch in batches],
             ENTITIES: self.entities.apply,

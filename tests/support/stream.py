@@ -5,6 +5,7 @@ import json
 from stream_fusion.engine.facts.buffer import FactBuffer
 from stream_fusion.engine.state.latest import apply_record_change
 from stream_fusion.formats.messages.envelopes import pack
+from stream_fusion.migrations.entities_table import PROGRESS
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS
@@ -65,7 +66,7 @@ class Stream(Driver):
 
     def load(self, table, entries, partition=0):
         """As an earlier release left them in the changelog."""
-        for key, value in entries.items():
+        for key, value in ({PROGRESS: None} | entries).items():
             self.kafka.append(Outgoing(self.topics.changelogs[table], value, key, partition), 0)
 
     def stores(self, table):

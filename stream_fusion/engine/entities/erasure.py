@@ -16,7 +16,7 @@ from stream_fusion.engine.facts.erased_ids import (
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import DeletedRecord, Exclusion, FactErasure, Inheritance
 from stream_fusion.engine.state.order import is_later, log_time
-from stream_fusion.engine.state.parts import key_of, records_among, survivor_of
+from stream_fusion.engine.state.parts import key_of, records_among
 from stream_fusion.fusion.changes import Erasure, OverrideChange, RecordChange
 
 
@@ -31,17 +31,25 @@ def apply_erasures(parts: PartEdits, erasures: Sequence[Erasure]) -> Erasure | N
             _lift(parts, erasure)
         else:
             _erase(parts, erasure)
-    if not (last := parts.get(keys.ERASURE_PART, Erasure)):
+    if not (erased := parts.get(keys.ERASED_ID_PART, FactErasure)):
         return None
+    last = parts.get(keys.ERASURE_PART, Erasure)
     is_new = last != parts.get_stored(keys.ERASURE_PART)
-    erased = parts.get(keys.ERASED_ID_PART, FactErasure) or _state_of_format_2(parts, last)
     if not erased.lift:
         erased = _screen_records(parts, erased, is_new)
     if erased != parts.get_stored(keys.ERASED_ID_PART):
-        parts.put(erased)
-        parts.forwards.append(erased)
-        _remove_overrides(parts, erased, is_new)
+        set_id_state(parts, erased, is_new=is_new)
     return last if is_new else None
+
+
+def set_id_state(parts: PartEdits, erased: FactErasure, *, is_new: bool) -> None:
+    """Store an erased id's state, send it to all partitions, and remove the overrides it bars.
+
+    `is_new` says whether the erasure itself came with these edits.
+    """
+    parts.put(erased)
+    parts.forwards.append(erased)
+    _remove_overrides(parts, erased, is_new)
 
 
 def _erase(parts: PartEdits, erasure: Erasure) -> None:
@@ -72,10 +80,8 @@ def _lift(parts: PartEdits, lift: Erasure) -> None:
         records = tuple((kept.source, kept.record_id) for kept in parts.all(Exclusion))
     for record in records or ():
         _exclude(parts, Exclusion(lift.stamp, *record, lifted=True))
-    if not (is_latest and (last := parts.get(keys.ERASURE_PART, Erasure))):
-        return
-    erased = parts.get(keys.ERASED_ID_PART, FactErasure) or _state_of_format_2(parts, last)
-    if not erased.lift:
+    erased = parts.get(keys.ERASED_ID_PART, FactErasure)
+    if is_latest and erased and not erased.lift:
         parts.put(replace(_reopened(erased, log_time(lift.stamp)), lift=lift.stamp))
         # An id is listed only until it has applied the erasure. `erase_facts` finds the others.
         _pass_to_merged_ids(parts, replace(lift, records=None))
@@ -115,19 +121,6 @@ def _remove_overrides(parts: PartEdits, erased: FactErasure, is_new: bool) -> No
         elif not override.records and keeps_out(erased, override.stamp):
             parts.put(override, is_kept=False)
             parts.forwards += retry(erased, replace(override, records=None))
-
-
-def _state_of_format_2(parts: PartEdits, erasure: Erasure) -> FactErasure:
-    """Work out whether an id that was erased under format 2 has been reopened.
-
-    That format noted neither a lift nor a new record, so the entity's parts must tell.
-    """
-    stored = parts.stored.values()
-    has_new_record = any(not _exclusion_of(parts, record) for record in records_among(stored))
-    # A lift left no exclusion, and the records that came back may have merged away since.
-    has_merged_since_lift = survivor_of(stored) and not parts.all(Exclusion)
-    reopened_at = log_time(erasure.stamp) if has_new_record or has_merged_since_lift else None
-    return FactErasure(erasure.stamp, parts.cluster_id, reopened_at)
 
 
 def _reopened(erased: FactErasure, time: int) -> FactErasure:

@@ -52,17 +52,26 @@ decode_tracked_override: Callable[[bytes], TrackedOverride] = decoder(TrackedOve
 def track_overrides(stored: Store, step: Step, update: Update) -> None:
     """Start tracking the overrides that an update has bound, and end those lifted or erased."""
     store = Overlay(stored, step.writes)
-    for override, is_placed in update.bound:
-        if not store.get(key := _key(update.cluster_id, id_of(override))):
-            step.forwards += watches(override)
-            if not override.deleted:
-                report = RecordLocation(True, update.cluster_id) if is_placed else None
-                reports = (report,) * len(override.records or ())
-                step.writes[key] = encode(TrackedOverride(override, reports))
+    for override in update.bound:
+        start_tracking(store, step, override, None)
     if update.lifts or update.erasure:
         for _, value in list(store.scan(keys.named(keys.TRACKED_OVERRIDES, update.cluster_id))):
             if _is_ended(tracked := decode_tracked_override(value), update):
                 step.forwards += _move(tracked, None, step)
+
+
+def start_tracking(
+    store: Store, step: Step, override: OverrideChange, location: RecordLocation | None
+) -> None:
+    """Send watches to an override's records and store it at its home, unless that is done.
+
+    Until a record reports, it counts as being at `location`, or as unknown if that is None.
+    """
+    if not store.get(key := _key(override.cluster_id, id_of(override))):
+        step.forwards += watches(override)
+        if not override.deleted:
+            reports = (location,) * len(override.records or ())
+            step.writes[key] = encode(TrackedOverride(override, reports))
 
 
 def apply_watch_reports(

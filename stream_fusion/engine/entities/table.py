@@ -11,7 +11,7 @@ from stream_fusion.engine.entities import ignoring
 from stream_fusion.engine.entities.emitting import Entities
 from stream_fusion.engine.entities.golden import Golden
 from stream_fusion.engine.entities.override_tracking import apply_watch_reports
-from stream_fusion.engine.facts.buffer import FactBuffer
+from stream_fusion.engine.facts.buffer import FactBuffer, FormerKeys
 from stream_fusion.engine.facts.erasure import erase_facts
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import EntityChange, FactErasure, WatchReport
@@ -37,7 +37,14 @@ class RefusionProgress(msgspec.Struct, frozen=True):
 class EntityTable:
     """Applies changes to the entities table, and fuses it again when the model changes."""
 
-    def __init__(self, fuser: Fuser, schema: Schema, golden: Golden | None = None) -> None:
+    def __init__(
+        self,
+        fuser: Fuser,
+        schema: Schema,
+        golden: Golden | None = None,
+        former_keys: FormerKeys = lambda _: [],
+    ) -> None:
+        self._former_keys = former_keys
         self._model = f"{fuser.id}/{STATE_FORMAT}"  # A new format may bring other results too.
         self._model += f"/{golden.id}" if golden else ""
         self._entities = Entities(fuser, schema, golden)
@@ -75,7 +82,7 @@ class EntityTable:
                 others = [ignoring.strip_change(change, removed) for change in others]
                 claims = [c for c in claims if not uses_relation(claim_of(c), removed.relations)]
             work.append((store, others, step))
-            FactBuffer(store).apply(claims, step)
+            FactBuffer(store).apply(claims, step, self._former_keys)
             erase_facts(store, erasures, step)
         self._entities.apply(work)
         return [step for _, _, step in work]

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from functools import reduce
 
 from msgspec.structs import replace
 
@@ -11,7 +10,7 @@ from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.entities.erasure import apply_erasures
 from stream_fusion.engine.entities.part_edits import PartEdits
 from stream_fusion.engine.facts.erased_ids import keeps_out, retry
-from stream_fusion.engine.overrides.placement import first_records, id_of, is_lifted
+from stream_fusion.engine.overrides.placement import first_records, is_lifted
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import (
     AcceptedChange,
@@ -24,14 +23,14 @@ from stream_fusion.engine.state.forwards import (
     RecoveredValues,
     ValuesWanted,
 )
-from stream_fusion.engine.state.latest import cell_of, live_overrides
+from stream_fusion.engine.state.latest import cell_of
 from stream_fusion.engine.state.order import is_later, is_same, resolve_order
 from stream_fusion.engine.state.parts import (
     Parts,
+    changed_inheritances,
     entity_of,
     key_of,
     records_among,
-    state_for_survivor,
     survivor_of,
     without_content,
 )
@@ -55,9 +54,9 @@ class Update:
         self.written, self.forwards = self._parts.written, self._parts.forwards
         self.refused: list[Rejection] = []
         self.outdated = 0
-        # For `override_tracking.py`: overrides that are to follow records, and whether each is
-        # placed here already; lifts that name no record; and an erasure.
-        self.bound: list[tuple[OverrideChange, bool]] = []
+        # For `override_tracking.py`: overrides that are to follow records, lifts that name no
+        # record, and an erasure.
+        self.bound: list[OverrideChange] = []
         self.lifts: list[OverrideChange] = []
         self.erasure: Erasure | None = None
         records = records_among(stored.values())
@@ -67,8 +66,6 @@ class Update:
         self._deletions: int | None = None  # Counted when first needed.
         if len(_attributes(records + records_among(changes))) > limits.ATTRIBUTES:
             self._uses = Counter(name for record in records for name in record.values)
-        if len(records) < len(stored):
-            self._bind_overrides_of_format_1()
         self._apply(changes)
         self._drop_distant_inheritances()
         self.entity = entity_of(cluster_id, self._parts.current.values(), schema)
@@ -186,25 +183,9 @@ class Update:
             return
         # One that is read again must not take up the records that have the id by now.
         if change.records and (is_new or names_records):
-            self.bound.append((change, False))
+            self.bound.append(change)
         elif change.deleted and is_new:
             self.lifts.append(change)
-
-    def _bind_overrides_of_format_1(self) -> None:
-        """Bind overrides of format 1, which name no records, to the entity's present records.
-
-        They are placed here at once, so that they still apply while their records have yet to
-        report.
-        """
-        if not (old := [part for part in self._parts.all(OverrideChange) if part.records is None]):
-            return
-        records, live = first_records(self._parts.members()), live_overrides(old)
-        for override in old:
-            bound = replace(override, records=records)
-            self._parts.put(without_content(bound) if records else bound)
-            if records and any(is_same(override.stamp, part.stamp) for part in live):
-                self._parts.put(Placement(self.cluster_id, id_of(bound), bound))
-                self.bound.append((bound, True))
 
     def _drop_distant_inheritances(self) -> None:
         """Refuse what has come through too many merges, and report the id that it came from.
@@ -225,17 +206,13 @@ class Update:
         if all(keys.is_part(key, keys.INHERITANCE_PART) for key in self.written):
             # Each inheritance is passed on by itself, so the untouched ones need no comparison.
             old, new = _touched(old, self.written), _touched(new, self.written)
-        before = state_for_survivor(self.cluster_id, old.values())
-        after = state_for_survivor(self.cluster_id, new.values())
-        self.forwards += (passed.withdrawn() for key, passed in before.items() if key not in after)
-        self.forwards += (passed for key, passed in after.items() if before.get(key) != passed)
+        self.forwards += changed_inheritances(self.cluster_id, old, new)
 
     def _resolve_order(
         self, before: Sequence[OverrideChange | Merge], change: OverrideChange | Merge
     ) -> bool:
         """Store the contenders after the change, and return whether the change altered them."""
-        # Format 1 kept an override for each spelling of the attribute.
-        after = reduce(resolve_order, [*before, change], list[OverrideChange | Merge]())
+        after = resolve_order(before, change)
         is_repeat = any(is_same(contender.stamp, change.stamp) for contender in before)
         if is_repeat or (
             len(after) == len(before) and all(contender in before for contender in after)

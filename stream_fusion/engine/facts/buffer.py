@@ -1,7 +1,7 @@
 """Each partition buffers its claims, keeps their tally, and marks the subjects that changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
@@ -11,14 +11,13 @@ from msgspec.structs import replace
 
 from stream_fusion.core import limits
 from stream_fusion.core.json_codec import encode
-from stream_fusion.engine.facts.erased_ids import decode_erased, is_of_format_2, keeps_out, retry
+from stream_fusion.engine.facts.erased_ids import decode_erased, keeps_out, retry
 from stream_fusion.engine.facts.subject import (
     Subject,
     claim_key,
     count_live,
     decode_claim,
     encode_claim,
-    key_in_format_1,
 )
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import FactErasure
@@ -29,20 +28,20 @@ from stream_fusion.engine.state.latest import (
     claim_of,
     claim_slot,
 )
-from stream_fusion.engine.state.order import is_later
 from stream_fusion.engine.state.store import Rejection, Step, Store, TallyRow
 from stream_fusion.facts.tally import TOTALS, Row, SubjectVotes, Tally
-from stream_fusion.fusion.changes import ClaimChange, Erasure, FactChange
+from stream_fusion.fusion.changes import ClaimChange, FactChange
 
 _NEARLY_FULL = 0.95
 _MARK = b"1"
 
+# Given the changes to one claim, this returns the other keys that earlier releases gave it. A
+# stored retraction has no text, so it can move to the present key only when the text comes again.
+FormerKeys = Callable[[list[ClaimChange]], list[bytes]]
+
 
 class FactProgress(msgspec.Struct, frozen=True):
-    """How far the reruns of the consensus have come in one partition.
-
-    Format 1 had only the first three fields, so its subjects are counted again.
-    """
+    """How far the reruns of the consensus have come in one partition."""
 
     revision: int = 0  # Rises with each change to the buffer.
     extractors: frozenset[str] = frozenset()
@@ -76,7 +75,7 @@ class FactBuffer:
     def progress(self) -> FactProgress:
         return _decode_progress(self.store.get(keys.FACT_PROGRESS) or b"{}")
 
-    def apply(self, changes: Iterable[ClaimChange], step: Step) -> None:
+    def apply(self, changes: Iterable[ClaimChange], step: Step, former_keys: FormerKeys) -> None:
         """Store the changes to claims, and mark their subjects for the next rerun."""
         by_subject: dict[str, dict[bytes, list[ClaimChange]]] = defaultdict(dict)
         for change in not_erased(self.store, changes, step):
@@ -90,7 +89,8 @@ class FactBuffer:
             count = int(self.store.get(count_key) or 0)
             for key, claim_changes in claims.items():
                 admitted = [change for change in claim_changes if _admit(change, extractors, step)]
-                admitted = [*self._retractions_of_format_1(key, claim_changes), *admitted]
+                if formers := former_keys(claim_changes):
+                    admitted = [*self._retractions_under(formers), *admitted]
                 count += self._apply_to_claim(key, admitted, limits.FACTS_PER_SUBJECT - count, step)
             if len(step.writes) > writes:
                 step.writes[count_key] = encode(count) if count else None
@@ -99,18 +99,9 @@ class FactBuffer:
             replace(progress, revision=progress.revision + 1, extractors=frozenset(extractors))
         )
 
-    def _retractions_of_format_1(
-        self, key: bytes, claim_changes: list[ClaimChange]
-    ) -> list[ClaimChange]:
-        """Return the retractions of this claim that are stored under a key of format 1.
-
-        They hold no text, so they can be moved to the present key only when the text comes again.
-        """
-        texts = "".join(_texts(claim_changes))
-        formers = (
-            () if texts.isascii() else sorted(set(map(key_in_format_1, claim_changes)) - {key})
-        )
-        stored = (decode_claim(self.store.get(former) or b"[]") for former in formers)
+    def _retractions_under(self, former_keys: list[bytes]) -> list[ClaimChange]:
+        """Return the retractions that are stored under these keys."""
+        stored = (decode_claim(self.store.get(key) or b"[]") for key in former_keys)
         return [
             change
             for claim in stored
@@ -233,36 +224,21 @@ def not_erased(store: Store, changes: Iterable[ClaimChange], step: Step) -> Iter
     """Yield the claims that no erased id keeps out, whether as their root or as their subject."""
 
     @cache
-    def erasure_of(name: str) -> tuple[FactErasure, bool] | None:
-        """Return the id's erasure, if any, and whether it is known if the id has been reopened."""
-        if not (stored := store.get(key := keys.named(keys.ERASED, name))):
-            return None
-        erasure = decode_erased(key, stored)
-        if is_of_format_2(stored):  # Repeating the erasure makes the id's partition tell.
-            step.forwards.append(Erasure(erasure.stamp, name, ()))
-        return erasure, not is_of_format_2(stored)
+    def erasure_of(name: str) -> FactErasure | None:
+        stored = store.get(keys.named(keys.ERASED, name))
+        return decode_erased(stored) if stored else None
 
     for change in changes:
         claim = claim_of(change)
-        for erasure, is_known in filter(None, map(erasure_of, (claim.root, claim.subject))):
-            if not keeps_out(erasure, change.stamp):
-                continue
-            # A stored retraction has lost its text, and so cannot be sent again.
-            again = retry(erasure, change) if claim.relation else []
-            # While the id's state is not known, a claim is kept. It is removed when that arrives.
-            if again or is_known or is_later(erasure.stamp, change.stamp):
+        for erasure in filter(None, map(erasure_of, (claim.root, claim.subject))):
+            if keeps_out(erasure, change.stamp):
+                # A stored retraction has lost its text, and so cannot be sent again.
+                again = retry(erasure, change) if claim.relation else []
                 step.forwards += again
                 step.outdated += not again
                 break
         else:
             yield replace(change, retries=0) if change.retries else change
-
-
-def _texts(changes: list[ClaimChange]) -> Iterator[str]:
-    """Yield the relation and object of each triple in the changes, as one string."""
-    for claim in map(claim_of, changes):
-        for triple in filter(None, (claim, claim.via)):
-            yield triple.relation + triple.object
 
 
 def _admit(change: ClaimChange, extractors: set[str], step: Step) -> bool:

@@ -10,7 +10,6 @@ from collections.abc import Collection
 import msgspec
 from msgspec.structs import replace
 
-from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import Change, FactErasure
 from stream_fusion.engine.state.order import is_later, log_time
 from stream_fusion.fusion.changes import ClaimChange, OverrideChange, RecordChange, Stamp
@@ -22,6 +21,9 @@ MAX_RETRIES = 12
 
 # The form of the ids that `row_ids.py` derives from the content of rows that have none.
 is_content_id = re.compile(r"[0-9a-f]{20}-[1-9]\d*").fullmatch
+
+# Decodes an entry of `keys.ERASED`.
+decode_erased = msgspec.json.Decoder(FactErasure).decode
 
 
 def keeps_out(erasure: FactErasure, stamp: Stamp) -> bool:
@@ -59,13 +61,10 @@ def bars_content_ids(erased_ids: Collection[str], is_open: bool) -> bool:
     return any(map(is_content_id, erased_ids)) if erased_ids else not is_open
 
 
-def decode_erased(key: bytes, value: bytes) -> FactErasure:
-    """Decode an entry of `keys.ERASED`. Format 2 stored only the stamp of the erasure."""
-    if is_of_format_2(value):
-        return FactErasure(msgspec.json.decode(value, type=Stamp), keys.name_in(key))
-    return msgspec.json.decode(value, type=FactErasure)
-
-
-def is_of_format_2(value: bytes) -> bool:
-    """Return whether an entry is of format 2, which does not say if its id has been reopened."""
-    return value.count(b"[", 0, len(b"[16,[")) == 1
+def keeps_out_more(new: FactErasure, old: FactErasure) -> bool:
+    """Return whether an id's new state may keep out facts that its old state admitted."""
+    if new.stamp != old.stamp:
+        return True
+    if old.reopened_at is None:
+        return False
+    return new.reopened_at is None or new.reopened_at > old.reopened_at

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.facts.buffer import FactBuffer, not_erased
-from stream_fusion.engine.facts.erased_ids import decode_erased, is_of_format_2
+from stream_fusion.engine.facts.erased_ids import decode_erased, keeps_out_more
 from stream_fusion.engine.facts.subject import Subject
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import FactErasure
@@ -27,9 +27,9 @@ def erase_facts(stored: Store, erasures: Sequence[FactErasure], step: Step) -> N
     for erasure in erasures:
         key = keys.named(keys.ERASED, erasure.cluster_id)
         value = store.get(key)
-        before = None if not value or is_of_format_2(value) else decode_erased(key, value)
+        before = decode_erased(value) if value else None
         step.writes[key] = encode(erasure)
-        if not before or before.stamp != erasure.stamp:
+        if not before or keeps_out_more(erasure, before):
             newly_erased[erasure.cluster_id] = erasure
         if erasure.lift and not (before and before.lift == erasure.lift):
             step.forwards += list(_lifts_of_merged_ids(store, erasure))
@@ -70,8 +70,8 @@ def _lifts_of_merged_ids(store: Store, lifted: FactErasure) -> Iterator[Erasure]
     The survivor no longer lists them, but each of them still has its merge.
     """
     assert lifted.lift
-    for key, value in store.scan(keys.ERASED):
-        erased = decode_erased(key, value)
+    for _, value in store.scan(keys.ERASED):
+        erased = decode_erased(value)
         entries = store.scan(keys.named(keys.PARTS, erased.cluster_id))
         merge = current_merge([decode_part(part) for _, part in entries])
         if merge and merge.merged_into == lifted.cluster_id and is_later(erased.stamp, merge.stamp):

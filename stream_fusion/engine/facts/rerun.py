@@ -172,8 +172,6 @@ class ConsensusRerun:
                 progress = replace(progress, counted_with=self._id, recount_from=b"", accepted=0)
             subjects, cursor = buffer.read(progress.recount_from or b"", keys.END, CHUNK)
             step = Step()
-            for subject in subjects:
-                subject.move_claims_of_format_1(step)
             accepted = progress.accepted + sum(subject.accepted for subject in subjects)
             progress = replace(progress, recount_from=cursor, accepted=accepted)
             size += self._count_chunk(buffer, subjects, progress, cutoff, step)

@@ -1,7 +1,6 @@
 """Claims are stored by root subject, together with the facts last accepted from them."""
 
 import hashlib
-import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -13,8 +12,6 @@ from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import AcceptedChange
 from stream_fusion.engine.state.latest import (
     CurrentClaim,
-    alter_claim,
-    apply_claim_change,
     claim_identity,
     claim_of,
     claim_slot,
@@ -25,11 +22,9 @@ from stream_fusion.fusion.accepted import differ, without_citations
 from stream_fusion.fusion.changes import ClaimChange
 from stream_fusion.fusion.fused import AcceptedFacts
 from stream_fusion.values.folding import caseless
-from stream_fusion.values.normalization import normalize
 
 _decode_changes = msgspec.json.Decoder(list[ClaimChange]).decode
 _decode_decisions = msgspec.json.Decoder(dict[str, AcceptedFacts]).decode
-_GAP_OF_FORMAT_1 = re.compile(r"[ \t-\r]+|(?<=\S)[^\S \t-\r]+(?=\S)")
 
 
 @dataclass
@@ -79,7 +74,7 @@ class Subject:
             for key, claim in self.claims.items()
             if any(changes[0].stamp.time < cutoff for changes in claim.values())
         }
-        self._replace(kept, step)
+        self.replace_claims(kept, step)
 
     def keep(self, kept: Collection[ClaimChange], step: Step) -> bool:
         """Drop all changes but these, also in the table, and return whether any was dropped."""
@@ -91,23 +86,8 @@ class Subject:
         for claim in left.values():
             claim |= {slot: [c for c in changes if id(c) in ids] for slot, changes in claim.items()}
         changed = {key: claim for key, claim in left.items() if claim != self.claims[key]}
-        self._replace(changed, step)
+        self.replace_claims(changed, step)
         return bool(changed)
-
-    def move_claims_of_format_1(self, step: Step) -> None:
-        """Move claims of format 1 to their present keys, and merge them with the claims there."""
-        moved: dict[bytes, CurrentClaim] = {}
-        for key, claim in self.claims.items():
-            changes = [change for contenders in claim.values() for change in contenders]
-            spelled = next((change for change in changes if not change.is_empty), None)
-            if spelled and (new_key := claim_key(spelled)) != key:
-                moved[key], joined = (
-                    {},
-                    moved.setdefault(new_key, dict(self.claims.get(new_key, {}))),
-                )
-                for change in changes:
-                    alter_claim(joined, apply_claim_change(joined, change))
-        self._replace(moved, step)
 
     def decide(self, accepted: dict[str, AcceptedFacts], step: Step) -> None:
         """Store the newly accepted facts, and forward those that changed to their entities.
@@ -141,7 +121,7 @@ class Subject:
                 AcceptedChange(name, self.name, facts) for name, facts in changed.items()
             ]
 
-    def _replace(self, claims: dict[bytes, CurrentClaim], step: Step) -> None:
+    def replace_claims(self, claims: dict[bytes, CurrentClaim], step: Step) -> None:
         """Replace these claims here and in the table, and update the count of live ones."""
         if not claims:
             return
@@ -157,21 +137,6 @@ def claim_key(change: ClaimChange, form: Callable[[str], str] = caseless) -> byt
     """Return the table key of the claim that a change is about."""
     digest = hashlib.blake2b(encode(claim_identity(change, form)), digest_size=16).digest()
     return keys.named(keys.CLAIMS, claim_of(change).root) + digest
-
-
-def key_in_format_1(change: ClaimChange) -> bytes:
-    """Return the key that format 1 gave the claim.
-
-    In that format, a no-break space beside an ordinary one was part of the text.
-    """
-    return claim_key(
-        change,
-        lambda text: (
-            caseless(text)
-            if text.isascii()
-            else _GAP_OF_FORMAT_1.sub(" ", normalize("NFC", text.casefold()).strip())
-        ),
-    )
 
 
 def decode_claim(stored: bytes) -> CurrentClaim:

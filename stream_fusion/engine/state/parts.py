@@ -168,6 +168,16 @@ def state_for_survivor(
     return {(survivor, key_of(inheritance)): inheritance for inheritance in passed}
 
 
+def changed_inheritances(cluster_id: str, old: Parts, new: Parts) -> list[Inheritance]:
+    """Return the messages that bring a merged cluster's survivor from its old parts to its new."""
+    before = state_for_survivor(cluster_id, old.values())
+    after = state_for_survivor(cluster_id, new.values())
+    return [
+        *(passed.withdrawn() for key, passed in before.items() if key not in after),
+        *(passed for key, passed in after.items() if before.get(key) != passed),
+    ]
+
+
 def _inherited(parts: Collection[Part]) -> list[Inheritance]:
     """Return what merged ids have passed on, except overrides that were later lifted here."""
     cells = current_overrides(part for part in parts if isinstance(part, OverrideChange))

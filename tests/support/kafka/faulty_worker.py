@@ -18,11 +18,13 @@ from stream_fusion.engine.locations import truncation
 from stream_fusion.engine.state.store import StoreError
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.kafka.writer import Writer
+from stream_fusion.migrations import entities_table
 from stream_fusion.stream.loop import Loop
 from stream_fusion.worker.rocksdb import RocksTable
 
 MIGRATIONS = {
     "die-while-copying": (RocksTable, "flush"),
+    "die-while-migrating": (entities_table, "_next_groups"),
     "die-while-counting": (FactBuffer, "count"),
     "die-while-fusing-again": (EntityTable, "fuse_again"),
 }
@@ -107,6 +109,8 @@ if __name__ == "__main__":
         if is_on(fault):
             die_at_second_call(*method)
     Fuser.fuse, RocksTable.write, Writer.commit, Writer.send = fuse, write_table, commit, send
+    if is_on("die-while-migrating"):
+        entities_table.KEYS_PER_STEP = 50
     if is_on("long-sweep"):
         truncation.SWEEP_RECORDS = 1
     if is_on("thread"):
