@@ -6,7 +6,7 @@ The rest of the code imports only the names below, and none of them mentions a p
 from collections.abc import Callable
 from typing import Any
 
-from stream_fusion.migrations import fact_model_1, record_model_1
+from stream_fusion.migrations import fact_model_1, index_1, record_model_1
 from stream_fusion.migrations.entities_table import end_of_migration, migrate_entities
 from stream_fusion.migrations.record_model_1 import Arrays
 from stream_fusion.migrations.state_1 import (
@@ -19,6 +19,7 @@ from stream_fusion.migrations.state_1 import (
 __all__ = [
     "end_of_migration",
     "former_claim_keys",
+    "index_upgrade",
     "migrate_entities",
     "producers_to_fence",
     "upgrade_data_dir",
@@ -32,6 +33,7 @@ _MODEL_UPGRADES: dict[str, list[_ModelUpgrade]] = {
     "record": [record_model_1.upgrade],
     "fact": [fact_model_1.upgrade],
 }
+_INDEX_UPGRADES = [index_1.SCRIPT]  # Likewise.
 
 
 def upgrade_model(
@@ -41,3 +43,8 @@ def upgrade_model(
     for upgrade in _MODEL_UPGRADES[kind][version - 1 :]:
         content, arrays = upgrade(content, arrays)
     return content, arrays
+
+
+def index_upgrade(version: int) -> str:
+    """Return the SQL script that brings the server's index from this format to the current one."""
+    return "".join(_INDEX_UPGRADES[version - 1 :])

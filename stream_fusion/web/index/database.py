@@ -7,9 +7,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from stream_fusion import migrations
 from stream_fusion.core.errors import FusionError
 
 FORMAT = 2
+_SCHEMA = Path(__file__).with_name("schema.sql")
 _PAGE_ROWS = 1000
 
 Db = sqlite3.Connection
@@ -103,9 +105,10 @@ class Database:
             PRAGMA journal_size_limit = {2**27}; PRAGMA foreign_keys = ON;
             PRAGMA temp_store_directory = '{folder}';
         """)
-        for number in range(version + 1, FORMAT + 1):
-            script = Path(__file__).with_name(f"format-{number}.sql").read_text(encoding="utf-8")
-            self.writer.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+        if version < FORMAT:
+            is_new = version == 0
+            script = _SCHEMA.read_text("utf-8") if is_new else migrations.index_upgrade(version)
+            self.writer.executescript(f"BEGIN; {script}; PRAGMA user_version = {FORMAT}; COMMIT")
 
 
 def scalar(db: Db, query: str, *parameters: object) -> Any:

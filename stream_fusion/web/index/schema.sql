@@ -1,10 +1,20 @@
--- Times are Kafka's timestamps, in milliseconds. A change to any table raises `FORMAT`, and goes
--- into a script of its own that is run after this one.
+-- Times are Kafka's timestamps, in milliseconds. A change to any table raises `FORMAT`, and needs
+-- a script in `migrations/` that makes the same change to an existing index.
 
 CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+-- No message from the offset `first` up to `next` had a later timestamp than `latest`. That tells
+-- a restored partition from the one that was read.
 CREATE TABLE offsets (
-    topic TEXT, number INTEGER, topic_id INTEGER, next INTEGER, PRIMARY KEY (topic, number)
+    topic TEXT, number INTEGER, topic_id INTEGER, next INTEGER,
+    first INTEGER NOT NULL DEFAULT 0, latest INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (topic, number)
 ) WITHOUT ROWID;
+
+-- What each partition of the entities table ignores, and the changelog's offset that said so.
+CREATE TABLE ignored (number INTEGER PRIMARY KEY, at INTEGER, setting BLOB);
+INSERT INTO notes VALUES ('ignored', CAST('{}' AS BLOB));  -- What the index leaves out.
+-- Fused records below these offsets are in the history already, and are being read again.
+CREATE TABLE replayed (number INTEGER PRIMARY KEY, next INTEGER);
 
 -- From the fused topic.
 CREATE TABLE entities (
