@@ -8,13 +8,13 @@ from stream_fusion import fuse
 from stream_fusion.core import limits
 from stream_fusion.core.config import Config
 from stream_fusion.engine.facts.erased_ids import is_content_id
-from stream_fusion.engine.state import keys
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.formats.record_files.record_file import read_records
 from stream_fusion.library.inputs import source_of
 from stream_fusion.stream.ports import Offset, Partition
 from tests.support.identity_service import Service
+from tests.support.stored_formats import as_stored_by_format_2
 
 STEP_FROM_Z = {"subject": "z", "relation": "owns", "object": "Kept"}
 
@@ -164,27 +164,6 @@ def test_a_row_without_an_id_stays_out_with_a_cell_changed(service, cluster_id, 
 def test_a_row_without_an_id_may_take_the_id_of_records_that_had_ids(service):
     service.erase("a").say("records", *rows_without_ids("a", name="New"))
     assert service.values()["a"] == {"name": "New"}
-
-
-def as_stored_by_format_2(service):
-    """Return a service with the same tables, less all that format 3 has added."""
-    old = Service(partitions=4, workers=2)
-    old.clock.now = service.clock.now + 1
-    old.kafka.topic_ids.clear()
-    old.kafka.topic_ids.default_factory = lambda: 2  # The input topics start afresh.
-    for worker in service.workers:
-        for task in worker.loop.owned.tasks.values():
-            entries = {}
-            for key, value in task.store.scan(b""):
-                if key.startswith(keys.ERASED):
-                    entries[key] = json.dumps(json.loads(value)[1]).encode()
-                elif key.startswith(keys.LOCATIONS):
-                    entries[key] = json.dumps(json.loads(value)[:6]).encode()
-                elif not key.startswith(b"!") and not keys.is_part(key, b"y", b"d"):
-                    entries[key] = value
-            old.load(task.table, entries, task.number)
-    old.restart()
-    return old
 
 
 def test_an_erasure_of_format_2_gets_the_same_protection():
