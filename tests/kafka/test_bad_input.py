@@ -117,3 +117,13 @@ def test_an_exception_in_the_engine_costs_only_its_message(service):
     service.produce("records", record("a", 4, z=4))
     service.expect({"a": {"x": 1, "z": 4}, "b": {"x": 3}})
     assert "poison pill" not in worker.log + letter["detail"]
+
+
+def test_long_runs_of_combining_marks_are_fused_and_ties_go_to_one_record(service):
+    marks = {"tibetan": "\u0f73" * 85_000, "alternating": "a" + "\u0301\u0316" * 60_000}
+    names = record("c", 1, first="Ida", last="Moe"), record("c", 2, "erp", first="Moe", last="Ida")
+    service.worker().ready()
+    service.produce("records", *(record(name, name, x=text) for name, text in marks.items()), names)
+    eventually(lambda: service.values().keys() == {*marks, "c"})
+    assert {name: service.values()[name]["x"] for name in marks} == marks
+    assert (set(service.values()["c"].values()), service.dead_letters()) == ({"Ida", "Moe"}, [])
