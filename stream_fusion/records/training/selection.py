@@ -15,6 +15,11 @@ from stream_fusion.records.training.training_set import MAX_AUGMENTATION
 MAX_STAGES = 15
 _TIGHT = Regularization(strength=30, own_scale=0.5, narrow_scale=0.5)
 _CAUTIOUS = Hyperparameters(_TIGHT, starts_from_agreement=True, agreement_cells=50)
+# Without sources, agreement is little more than the vote, which is a feature anyway. Only a
+# record's other values show how good it is, and the second stage knows which of them are right.
+_CAUTIOUS_WITHOUT_SOURCES = Hyperparameters(
+    replace(_TIGHT, strength=60), agreement_cells=15, stages=2
+)
 _SEMI_SUPERVISED = Hyperparameters(Regularization(strength=1), weak_labels=0.2)
 _FEW_FEATURES_DECIDE = Hyperparameters(Regularization(strength=3, slack_from=0.15))
 _VALUES_ARE_PREFERRED = Hyperparameters(Regularization(strength=10, slack_from=0.2, value_scale=10))
@@ -40,9 +45,10 @@ class Selection:
 
     def choose(self, progress: Callable[[str], None]) -> Trial:
         statistics = self._stagewise.training_set.context.statistics
-        start, *challengers = _CAUTIOUS, _SEMI_SUPERVISED, _FEW_FEATURES_DECIDE
+        cautious = _CAUTIOUS if statistics.source_index.places else _CAUTIOUS_WITHOUT_SOURCES
+        start, *challengers = cautious, _SEMI_SUPERVISED, _FEW_FEATURES_DECIDE
         if statistics.authorities:
-            start, *challengers = _FEW_FEATURES_DECIDE, _CAUTIOUS
+            start, *challengers = _FEW_FEATURES_DECIDE, cautious
         best, least_z = self._try(start), float(np.interp(self._targets.sum(), _CELLS, _LEAST_Z))
         progress("Choosing how closely to follow the labels")
         for challenger in (*challengers, _VALUES_ARE_PREFERRED):
