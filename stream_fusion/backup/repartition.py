@@ -19,6 +19,7 @@ from stream_fusion.engine.entities.emitting import VERSION_BASE
 from stream_fusion.engine.entities.ignoring import IGNORED, ignored_by_any
 from stream_fusion.engine.entities.table import RefusionProgress
 from stream_fusion.engine.facts.buffer import FactProgress
+from stream_fusion.engine.facts.erased_ids import decode_erased
 from stream_fusion.engine.locations.membership import cluster_of, decode_record
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import Change, Sweep
@@ -27,6 +28,7 @@ from stream_fusion.fusion.changes import Truncation
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.position import POSITION, Position
 from stream_fusion.stream.topology import (
+    ENTITIES,
     LOCATIONS,
     TopicLayout,
     Topics,
@@ -53,7 +55,8 @@ class Repartition:
     def __init__(self, topics: Topics, layout: TopicLayout, old_partitions: int) -> None:
         self._topics, self._layout, self._old_partitions = topics, layout, old_partitions
         self._all = range(layout.partitions)
-        self._truncations: dict[bytes, Change] = {}
+        # Per table, the changes that every new partition must apply by itself.
+        self._for_all: dict[str, dict[bytes, Change]] = {LOCATIONS: {}, ENTITIES: {}}
 
     def changelog(self, table: str, entries: Iterable[Entry]) -> Iterator[Outgoing]:
         """Yield the messages of a table's new changelog, from its old entries in key order."""
@@ -66,9 +69,7 @@ class Repartition:
 
     def feed(self, table: str, in_flight: Iterable[bytes | None]) -> Iterator[Outgoing]:
         """Yield the messages of a table's new feed, from those that the old one had not applied."""
-        # Each new partition must sweep its own records, which a truncate makes it do.
-        if table == LOCATIONS:
-            yield from self._routed(table, self._truncations.values())
+        yield from self._routed(table, self._for_all[table].values())
         for message in in_flight:
             with suppress(InvalidItem):  # Someone else's message is no change.
                 changes = unpack(message, "The backup").changes
@@ -84,7 +85,8 @@ class Repartition:
                 waiting[number] += not (record.change.is_empty or cluster_of(record))
                 yield key, number, value
             elif key.startswith(keys.TRUNCATIONS):
-                self._truncations[value] = msgspec.json.decode(value, type=Truncation)
+                # Each new partition must sweep its own records, which a truncate makes it do.
+                self._for_all[LOCATIONS][value] = msgspec.json.decode(value, type=Truncation)
         yield from ((keys.WAITING, number, encode(count)) for number, count in waiting.items())
 
     def _entities(self, entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -98,9 +100,7 @@ class Repartition:
                 ignored = encode_sorted(ignored_by_any(values))
                 yield from ((key, number, ignored) for number in self._all)
             elif key.startswith(keys.ERASED):
-                # Where partitions differ, the latest change is in flight, and will reach them all.
-                if values == values[:1] * self._old_partitions:
-                    yield from ((key, number, values[0]) for number in self._all)
+                yield from self._erased_id(key, values)
             elif not key.startswith(_RECOMPUTED):
                 number = partition_of(keys.name_in(key), self._layout.partitions)
                 if key.startswith(keys.CLAIMS):
@@ -111,6 +111,16 @@ class Repartition:
             yield keys.REFUSION, number, encode(RefusionProgress("", b"", emit_all=True))
             if number in with_facts:
                 yield keys.FACT_PROGRESS, number, encode(FactProgress(revision=1))
+
+    def _erased_id(self, key: bytes, values: list[bytes]) -> Iterator[Entry]:
+        """Yield an erased id's entry for every partition, or queue it for the feeds."""
+        if values != values[:1] * self._old_partitions:
+            # Some partition still has facts to remove, which it does when the erasure arrives.
+            # Any later change to the id is in flight, and follows it.
+            with suppress(msgspec.ValidationError):  # An older format's is left to its migration.
+                self._for_all[ENTITIES][key] = decode_erased(values[0])
+                return
+        yield from ((key, number, values[0]) for number in self._all)
 
     def _routed(self, table: str, changes: Iterable[Change]) -> Iterator[Outgoing]:
         """Yield feed messages that take these changes to their new partitions, in order."""

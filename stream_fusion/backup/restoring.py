@@ -116,6 +116,11 @@ def _restore_input(
     reader: LogReader, topics: Topics, backup: Backup, producer: "_TransactionalProducer"
 ) -> dict[Partition, Offset]:
     """Write the input topics, and return the offsets from which the workers are to read them."""
+    if next(reader.whole(topics.clusters), None):  # The workers would start reading after it.
+        raise FusionError(
+            f"Something was sent to {topics.clusters} before the restore had finished. Restore "
+            "under another --name, and send nothing there until it is done."
+        )
     ids = reader.admin.topic_ids(unread_parts(topics))
     offsets = {p: Offset(0, ids[topic]) for topic in ids for p in reader.admin.partitions(topic)}
 

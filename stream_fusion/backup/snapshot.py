@@ -35,6 +35,7 @@ class Snapshot:
     tables: Mapping[str, TableCopy]
     database: sqlite3.Connection  # For messages that are read before it is known if they count.
     offsets: dict[Partition, Offset] = field(default_factory=dict)  # Of the input, at the cut.
+    has_gaps: bool = False  # A copy from a data directory is behind its feed's first message.
     _late: set[str] = field(default_factory=set)  # The transactions after the cut.
 
     def positions(self, table: str) -> dict[int, Position]:
@@ -90,7 +91,9 @@ class Snapshot:
                     feed_starts.get(Partition(self.topics.feeds[table], number), 0)
                     > position.offset
                 ):
-                    raise TopicCut
+                    if copy.offsets:  # The workers have gone on, so a later cut will do.
+                        raise TopicCut
+                    self.has_gaps = True
         self.offsets = latest_offsets(self._logged_before(cut))
 
     def _apply_until_cut(

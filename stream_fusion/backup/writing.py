@@ -32,6 +32,12 @@ from stream_fusion.stream.position import Position, deleted_topic_error
 from stream_fusion.stream.topology import ENTITIES, TABLES, Topics
 from stream_fusion.worker.data_dir import latest_copies
 
+_RECENT_CHANGES_LOST = (
+    "The backup lacks some of the latest changes, because an internal topic is gone or a worker "
+    "was killed before it wrote them to its data directory. After a restore, send the recent input "
+    "again, and repeat recent erasures."
+)
+
 
 @dataclass
 class BackupReport:
@@ -70,7 +76,12 @@ def write_backup(
         database = stack.enter_context(temporary_database("the changes in flight"))
         snapshot = Snapshot(reader, topics, tables, database)
         position = _any_position(snapshot, bool(data_dirs))
-        snapshot.take(_surviving_feeds(reader, topics, position, report))
+        lost = _lost_topics(reader, topics, position)
+        if not data_dirs and (lost_changelogs := lost & {*topics.changelogs.values()}):
+            raise deleted_topic_error(topics, min(lost_changelogs))
+        snapshot.take(set(topics.feeds.values()) - lost)
+        if snapshot.has_gaps or lost & {*topics.feeds.values()}:
+            report.notes.append(_RECENT_CHANGES_LOST)
         for table in TABLES:
             report.entries += writer.write(table, tables[table].entries())
             writer.write(IN_FLIGHT[table], map(_row_of, snapshot.in_flight(table)))
@@ -105,20 +116,10 @@ def _any_position(snapshot: Snapshot, is_from_data_dirs: bool) -> Position:
     return found[0]
 
 
-def _surviving_feeds(
-    reader: LogReader, topics: Topics, position: Position, report: BackupReport
-) -> list[str]:
-    """Return the feeds that the tables were written with, and note any that is lost."""
-    feeds = list(topics.feeds.values())
-    described = reader.connection.administer(lambda admin: admin.describe_topics(feeds))
-    ids = {topic["name"]: str(topic["topic_id"]) for topic in described}
-    lost = [feed for feed in feeds if ids[feed] != position.ids[feed]]
-    report.notes += (
-        f"The topic {feed} is gone, so the backup lacks any changes that were on their way "
-        "through it. After a restore, send the input of the workers' last minutes again."
-        for feed in lost
-    )
-    return [feed for feed in feeds if feed not in lost]
+def _lost_topics(reader: LogReader, topics: Topics, position: Position) -> set[str]:
+    """Return the state topics that were deleted since the position, even if made again."""
+    described = reader.connection.administer(lambda admin: admin.describe_topics(topics.state))
+    return {t["name"] for t in described if str(t["topic_id"]) != position.ids[t["name"]]}
 
 
 def _write_input(

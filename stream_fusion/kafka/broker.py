@@ -90,8 +90,8 @@ class KafkaBroker:
             sleep(0.05)
             yield
 
-    def bounds(self, partition: Partition) -> tuple[int, int]:
-        return self._admin.starts([partition])[partition], self._admin.ends([partition])[partition]
+    def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._admin.starts(partitions)
 
     def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         return self._admin.ends(partitions)

@@ -77,12 +77,15 @@ def prepare_topics(settings: TopicSettings, connection: Connection, config: Conf
 def _check_state_is_whole(admin: Admin, topics: Topics) -> None:
     """Refuse to make or use empty state topics for a service that has run before."""
 
-    def has_messages(topic: str) -> bool:
+    def was_written(topic: str) -> bool:
         return any(admin.ends(admin.partitions(topic)).values())
 
+    def has_messages(topic: str) -> bool:
+        return admin.starts(partitions := admin.partitions(topic)) != admin.ends(partitions)
+
     # The evidence is read first, since another worker may be starting the service right now.
-    has_published = any(map(has_messages, topics.outputs.values()))
-    if has_published or any(map(has_messages, topics.state)):
+    has_published = any(map(was_written, topics.outputs.values()))
+    if has_published or any(map(was_written, topics.state)):
         for topic in topics.state:
             must_have_messages = has_published and topic in topics.changelogs.values()
             if not (has_messages(topic) if must_have_messages else admin.partitions(topic)):
@@ -207,6 +210,12 @@ def has_lost_its_start(admin: Admin, group: str, topic: str) -> bool:
     """Return whether messages were deleted from a partition that the group has never read."""
     shortened = [key for key, start in admin.starts(admin.partitions(topic)).items() if start]
     if admin.commits(group, shortened).keys() >= set(shortened):
+        return False
+    # After a restore or a long stop, the group has no offsets. The workers then go on from their
+    # own record, and report any gap themselves.
+    topics = Topics(group)
+    has_record = any(admin.ends(admin.partitions(topics.offsets)).values())
+    if has_record and not admin.commits(group, admin.partitions(topics.records)):
         return False
     # Compaction alone moves the start too, but it keeps the latest message of each key.
     with suppress(FusionError):  # The workers need no more than the right to read the topic.

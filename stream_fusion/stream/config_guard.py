@@ -42,6 +42,9 @@ class ConfigSummary(msgspec.Struct, frozen=True):
     def exposed_by(self, new: "ConfigSummary") -> list[str]:
         """Describe each thing that this config ignores and the new one does not."""
         old, kept = self.ignored, new.ignored
+        # A topic's field that was mapped to an ignored attribute would come in under its own name.
+        reads_same_topics = not set(self.topics).isdisjoint(new.topics)
+        unmapped = old.fields - kept.fields - kept.attributes if reads_same_topics else ()
         exposed = [
             *(f"attribute {name!r}" for name in old.attributes - kept.attributes),
             *(f"source {name!r}" for name in old.sources - kept.sources),
@@ -51,6 +54,7 @@ class ConfigSummary(msgspec.Struct, frozen=True):
                 for source, attribute in old.source_attributes
                 if not kept.has_claim(source, attribute)
             ),
+            *(f"field {name!r}" for name in unmapped),
             *(f"topic {name}" for name in (old.topics - kept.topics).intersection(new.topics)),
         ]
         return [f"stop ignoring the {thing}" for thing in sorted(exposed)]

@@ -194,7 +194,8 @@ class Loop:
             source.add(fetch.messages.get(partition, ()), fetch.next_offsets[partition])
             self.trials.note_fetched(source, fetch.messages.get(partition, ()))
         if partition in fetch.out_of_range and not source.messages:
-            first, end = self._broker.bounds(partition)
+            first = self._broker.starts([partition])[partition]
+            end = self._broker.ends([partition])[partition]
             if source.fetched < first:
                 checkpoint.letters.append(for_gap(*partition, source.fetched, first - 1))
             if source.fetched > end:

@@ -177,9 +177,8 @@ class MemoryBroker:
         """Return at once, since here a transaction ends in all partitions together."""
         yield from ()
 
-    def bounds(self, partition: Partition) -> tuple[int, int]:
-        log = self._kafka.logs[partition]
-        return log.start, log.end
+    def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return {partition: self._kafka.logs[partition].start for partition in partitions}
 
     def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         return {partition: self._kafka.logs[partition].end for partition in partitions}

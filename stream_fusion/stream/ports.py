@@ -4,6 +4,7 @@ The worker implements them with real clients, and the test driver implements the
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -118,8 +119,8 @@ class Broker(Protocol):
     def wait_for_transactions(self, topic: str) -> Iterator[None]:
         """Yield until the transactions that are now open on the topic have ended."""
 
-    def bounds(self, partition: Partition) -> tuple[int, int]:
-        """Return the partition's first offset, and the one after its last."""
+    def starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """Return each partition's first offset."""
 
     def ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         """Return, for each partition, the offset after its last message."""
@@ -158,6 +159,9 @@ class Sandbox(Protocol):
 
     def run(self, work: Callable[[], object], is_one_item: bool) -> None:
         """Raise `TrialFailed` if the work stalls, dies or raises."""
+
+    def staying_alive(self) -> AbstractContextManager[None]:
+        """Keep the worker in its group while it repeats work that has passed, however slowly."""
 
 
 class Clock(Protocol):

@@ -160,6 +160,10 @@ class Takeover:
                 raise deleted_topic_error(self.topology.topics, topic)
         for task in tasks:
             task.begin_restore(marks[task.changelog])
+        for changelog, start in self.broker.starts([task.changelog for task in tasks]).items():
+            # Compaction leaves the start alone, so retention or a person has deleted messages.
+            if any(task.changelog == changelog and 0 < task.restored_to < start for task in tasks):
+                raise deleted_topic_error(self.topology.topics, changelog.topic)
         while behind := [task for task in tasks if not task.is_restored(marks[task.changelog])]:
             yield from self._read_changelogs(behind, counts)
             unfenced = [name for task in behind for name in self._old_producers(task)]
@@ -209,7 +213,7 @@ class Takeover:
                 is_all_due = (
                     is_first_start and partition.topic not in self.topology.intake.own_topics
                 )
-                start = 0 if is_all_due else self.broker.bounds(partition)[0]
+                start = 0 if is_all_due else self.broker.starts([partition])[partition]
             elif commit.topic_id in (0, topic_id):
                 start = commit.next
             else:

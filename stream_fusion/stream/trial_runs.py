@@ -8,7 +8,7 @@ is found, and that becomes a dead letter.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -72,7 +72,8 @@ class TrialRuns:
         """Give up untried work that took too long, so that the next takeover finds the cause."""
         started, self.current_work = self._clock.monotonic(), object()
         try:
-            yield
+            with self._sandbox.staying_alive() if self._sandbox and is_tried else nullcontext():
+                yield
         finally:
             self.current_work = None
         seconds = self._clock.monotonic() - started

@@ -5,14 +5,15 @@ import os
 import resource
 import signal
 import stat
+import threading
 import time
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
-from stream_fusion.engine.state.isolation import TrialFailed
+from stream_fusion.engine.state.isolation import Interrupted, TrialFailed
 
 _FIRST_TRY_SECONDS = 2.0  # Several items that need longer are split, which does no harm.
 _SHORTEST_LIMIT = 10.0
@@ -24,11 +25,12 @@ class ForkSandbox:
     """The loop's `Sandbox`, which runs each trial in a child process."""
 
     def __init__(
-        self, stall_timeout: float, keep_alive: Callable[[], None], on_failure: Callable[[], None]
+        self, stall_timeout: float, keep_alive: Callable[[], None], on_progress: Callable[[], None]
     ) -> None:
-        """Call `keep_alive` during trials, and `on_failure` after each that fails."""
+        """Call `keep_alive` during long work, and `on_progress` while a search moves on."""
         self.time_limit = max(stall_timeout / 2, _SHORTEST_LIMIT)
-        self._keep_alive, self._on_failure = keep_alive, on_failure
+        self._keep_alive, self._on_progress = keep_alive, on_progress
+        self._has_split = False  # A trial in the present batch has failed or was too slow.
 
     def run(self, work: Callable[[], object], is_one_item: bool) -> None:
         # One item must fail twice, since a child can inherit a lock that another thread held.
@@ -36,10 +38,32 @@ class ForkSandbox:
         for seconds in limits:
             if (exit_code := self._exit_code(work, seconds)) == 0:
                 return
-            self._on_failure()
+            self._has_split = True
+            self._on_progress()
         is_late = exit_code == -signal.SIGALRM
         effect = f"took over {seconds:.0f} seconds" if is_late else "crashed or ran out of memory"
         raise TrialFailed(effect)
+
+    @contextmanager
+    def staying_alive(self) -> Iterator[None]:
+        """Many messages that each pass their trial may together take longer than any timeout."""
+        self._has_split, has_ended = False, threading.Event()
+
+        def keep_alive() -> None:
+            with suppress(Interrupted):  # The call after the work raises it again.
+                while not has_ended.wait(_KEEP_ALIVE_SECONDS):
+                    if self._has_split:
+                        self._on_progress()
+                        self._keep_alive()
+
+        (thread := threading.Thread(target=keep_alive, name="keep-alive", daemon=True)).start()
+        try:
+            yield
+        finally:
+            has_ended.set()
+            thread.join()
+        if self._has_split:
+            self._keep_alive()
 
     def _exit_code(self, work: Callable[[], object], seconds: float) -> int:
         """Run the work in a child for at most so many seconds, and return how the child ended."""

@@ -124,8 +124,9 @@ def test_the_third_table_equals_fuse(kafka, postgres, registry, connect, tmp_pat
     assert len(last) == 601
     assert last[first["Ada Example"][0]]["tier"] == "gold"
     assert first["Ben Sample"][0] not in last
-    (merged,) = (last[first[n][0]] for n in ("Cy Specimen", "C. Specimen") if first[n][0] in last)
-    assert (merged["name"], merged["city"], merged["balance"]) == ("Cy Specimen", "Hamar", -7.25)
+    names = "Cy Specimen", "C. Specimen"  # They are equally long, so `longest` may give either.
+    (merged,) = (last[first[name][0]] for name in names if first[name][0] in last)
+    assert (merged["name"] in names, merged["city"], merged["balance"]) == (True, "Hamar", -7.25)
 
     postgres.run("truncate billing")
     assert {"balance", "tier"}.isdisjoint(set().union(*pipeline.agreed_table().values()))

@@ -67,6 +67,24 @@ def test_deleted_changelogs_are_refused_and_the_data_directory_saves_the_state(s
         new.expect({"a": {"x": "set"}, "b": None, "c": {"x": 3}})
 
 
+def test_a_killed_workers_data_directory_is_saved_as_far_as_it_goes(service, tmp_path):
+    worker = service.worker("--input-retention", 1).ready()
+    service.produce("records", record("a", 1, x=1))
+    service.expect({"a": {"x": 1}})
+    assert worker.stop() == 0
+    worker.start()
+    worker.ready()
+    eventually(service.drained)
+    eventually(lambda: not service.follower("internal.entities").catch_up())  # It is trimmed.
+    worker.stop(signal.SIGKILL)
+    saved = service.run("backup", tmp_path / "b", "--from-data-dir", worker.data_dir)
+    assert "lacks some of the latest changes" in saved.stderr
+    with service.sibling() as new:
+        new.run("restore", tmp_path / "b")
+        new.worker()
+        new.expect({"a": {"x": 1}})
+
+
 def test_derived_topics_are_rebuilt_and_added_partitions_lead_to_a_backup(service, tmp_path):
     config = config_file(service, "attributes.salary.ignore = true")
     worker = service.worker(*config).ready()
@@ -143,6 +161,7 @@ def test_a_gap_is_reported_although_the_groups_offsets_have_expired(service):
         (each["reason"], each["offset"], each["last_offset"]) for each in service.dead_letters()
     ]
     assert found == [("gap", 2, 3)]
+    assert "had lost its first messages" not in worker.log
 
 
 @pytest.mark.parametrize(
@@ -158,3 +177,12 @@ def test_a_message_stops_a_worker_only_once(service, poison, exit_code):
     (letter,) = service.dead_letters()
     assert (letter["reason"], poison in letter["value"]) == ("engine_error", True)
     assert (worker.running, poison in worker.log) == (True, False)
+
+
+def test_messages_that_are_too_slow_only_together_are_all_applied(service):
+    worker = service.worker("--stall-timeout", 20, **faulty("unforeseen")).ready()
+    assert worker.stop() == 0
+    service.produce("records", [record(f"c{n}", n, x="slow") for n in range(16)])
+    worker.start()
+    eventually(lambda: len(service.values()) == 16 or not worker.running, 200)
+    assert (worker.running, service.dead_letters()) == (True, [])

@@ -134,7 +134,7 @@ def test_entities_that_keep_their_records_keep_their_id_overrides_and_facts(serv
     )
 
     third = resolve(rows, 0.9999, tmp_path / "third.csv")  # A stricter run splits entities.
-    print(said := service.run("send-clusters", tmp_path / "third.csv").stdout)
+    print(said := service.run("send-clusters", tmp_path / "third.csv", "--force").stdout)
     assert "Splits: 0." not in said
 
     def check_splits():

@@ -14,6 +14,7 @@ from stream_fusion.stream.ports import Partition
 from tests.support.stream import Stream
 
 CRM = {"topics": [{"topic": "crm", "source": "crm"}]}
+PAY_AS_SALARY = {"topics": [CRM["topics"][0] | {"attributes": {"salary": "pay", "x": "x"}}]}
 SALARY = {"attributes": {"salary": {"ignore": True}}}
 
 
@@ -67,6 +68,18 @@ def test_a_changelog_that_is_made_anew_under_a_worker_leaves_it_its_tables():
     assert b"kept" in b"".join(driver.workers[0].tables.open(Partition(topic, 0)).entries.values())
 
 
+def test_a_changelog_that_kafka_has_emptied_leaves_a_worker_its_tables():
+    driver = Stream(partitions=1)
+    driver.produce("records", b'{"cluster_id": "a", "record_id": 1, "values": {"x": "kept"}}')
+    driver.settle()
+    log = driver.kafka.logs[changelog := Partition(driver.topics.changelogs["entities"], 0)]
+    log.start, log.entries = log.end, {}
+    driver.rebalance()
+    with pytest.raises(FusionError, match="deleted or emptied"):
+        driver.settle()
+    assert b"kept" in b"".join(driver.workers[0].tables.open(changelog).entries.values())
+
+
 def test_a_partition_that_is_added_to_a_feed_is_refused():
     driver = Stream(partitions=2)
     driver.rebalance({driver.workers[0]: range(3)})
@@ -102,6 +115,7 @@ def test_deleted_tallies_are_published_again():
         ({"real_ids": ["NA"]}, {}, "run without a config"),
         (SALARY | CRM, CRM, "stop ignoring the attribute 'salary'"),
         (SALARY | {"golden": {"columns": ["x"]}}, SALARY, "leave the golden topic out of date"),
+        (SALARY | PAY_AS_SALARY, SALARY | CRM, "stop ignoring the field 'pay'"),
         (SALARY | CRM, SALARY, "stop reading the topic crm"),
         ({"sources": {"hr": {"ignore": True}}}, SALARY, "stop ignoring the source 'hr'"),
         (SALARY, {"sources": {"hr": {"ignore": ["salary"]}}}, "the attribute 'salary',"),

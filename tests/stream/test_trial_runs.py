@@ -1,6 +1,7 @@
 """A message that kills a worker does so once, in whichever stage its fault lies."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 
@@ -17,7 +18,7 @@ from tests.support.stream import Stream
 class Sandbox:
     """The work that the loop tries has no effect, so this one need not fork."""
 
-    time_limit, trials = 30, 0
+    time_limit, trials, staying_alive = 30, 0, nullcontext
 
     def run(self, work, is_one_item):
         self.trials += 1

@@ -55,6 +55,7 @@ def fuse(fuser, entities, real=Fuser.fuse):
 def misbehave(values):
     if "segfault" in values:
         os.kill(os.getpid(), signal.SIGSEGV)
+    time.sleep(1.5 * values.count("slow"))
     if "endless" in values:
         time.sleep(10**6)
     if "busy in C" in values:
