@@ -1,1 +1,1 @@
-"""Record fusion: values, features, constraints, stages, training and rules. No I/O."""
+"""Fuses records: values, features, constraints, stages, training and rules. It does no I/O."""

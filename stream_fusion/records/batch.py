@@ -1,4 +1,4 @@
-"""Clusters of records in columns, the form in which they are scored."""
+"""Holds clusters of records in columns, which is the form in which they are scored."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from stream_fusion.values.meaning import Value
 
 NO_CLAIM = -1
 
-# When a row's value was given. `fusion.changes.Since` explains the fields.
+# When a row's value was given. `fusion.changes.ValueTimestamp` explains the fields.
 TIME = np.dtype([("time", "<i8"), ("sequence", "<i8"), ("is_stated", "?"), ("is_change", "?")])
 Times = NDArray[Any]
 RecordKey = tuple[str, str | None, str]  # The cluster id, the source and the record id.
@@ -23,7 +23,7 @@ RecordKey = tuple[str, str | None, str]  # The cluster id, the source and the re
 
 @dataclass(frozen=True)
 class Column:
-    """Each distinct value once, and for each row its place in `values`, or NO_CLAIM.
+    """A column stores each distinct value once, and for each row its index or NO_CLAIM.
 
     The order of `values` depends on the batch, so no result may depend on it.
     """
@@ -33,7 +33,7 @@ class Column:
 
     @classmethod
     def of(cls, cells: Sequence[Value | None]) -> "Column":
-        """Code the cells. Text is trimmed; null and blank text are no claim.
+        """Dictionary-encode the cells. Text is trimmed; null and blank text are no claim.
 
         >>> column = Column.of([" a", None, 1, "a", True, ""])
         >>> column.codes.tolist(), column.values
@@ -52,14 +52,16 @@ class Column:
         return cls(codes, [key if isinstance(key, str) else decode(key) for key in distinct])
 
     def of_rows(self, rows: Indices) -> "Column":
-        """These rows, and only their values."""
+        """Return a column of only these rows, without the values that they do not use."""
         used, codes = np.unique(np.append(self.codes[rows], NO_CLAIM), return_inverse=True)
         return Column(codes[:-1] - 1, [self.values[code] for code in used[1:].tolist()])
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Cluster i is rows starts[i] to starts[i + 1], in order of source and record id.
+    """A batch holds the records of several clusters, with one column for each attribute.
+
+    Cluster i is rows starts[i] to starts[i + 1], in order of source and record id.
 
     Every cluster has a row. A row without a source has NO_CLAIM in `sources`.
     """
@@ -68,17 +70,19 @@ class Batch:
     starts: Indices
     sources: Column
     record_ids: list[str]
-    updated: Times  # Of each row's last change.
+    updated: Times  # The time of each row's last change.
     columns: dict[str, Column]
-    value_times: dict[str, Times] = field(default_factory=dict)  # Where any differs from that.
+    # The time of each row's value, for the attributes in which any differs from `updated`.
+    value_times: dict[str, Times] = field(default_factory=dict)
     # If the records have attributes besides these: what those add to each record's precedence.
     tie_points: Mapping[RecordKey, int] = field(default_factory=dict)
 
     def times_of(self, attribute: str) -> Times:
+        """Return for each row the time at which it gave its value for the attribute."""
         return self.value_times.get(attribute, self.updated)
 
     def of_rows(self, rows: Indices, cluster_ids: list[str], starts: Indices) -> "Batch":
-        """These rows, as these clusters."""
+        """Return a batch of only these rows, divided into the given clusters."""
         return Batch(
             cluster_ids,
             starts,

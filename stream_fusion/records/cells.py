@@ -1,4 +1,4 @@
-"""One attribute of a batch, gathered: claims into spellings, spellings into candidates."""
+"""Groups one attribute's claims into spellings, and the spellings into candidates."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +18,12 @@ _LOG_OF_COUNT = np.log1p(np.arange(256))
 
 @dataclass(frozen=True)
 class Cells:
-    """A cell is one cluster's claims for the attribute.
+    """Holds one attribute's cells. A cell is one cluster's claims for the attribute.
+
+    A claim is one record's value. Claims that are written alike form a spelling, and spellings that
+    mean the same form a candidate. A candidate is "real" unless it is a placeholder or an invalid
+    value. The other candidates of its cell are its "rivals", and a real candidate with a real rival
+    is "contested".
 
     Spellings and candidates are in order of cluster and then of their hashes, never of the batch.
     """
@@ -38,11 +43,12 @@ class Cells:
     def gather(
         cls, batch: Batch, code_of_row: Indices, parsed: ParsedValues, origins: Indices
     ) -> "Cells":
+        """Group the rows' claims into cells. `code_of_row` is an index into `parsed`."""
         rows = (code_of_row != NO_CLAIM).nonzero()[0]
         by_hash = np.lexsort((parsed["spelling"] ^ parsed["identity"], pool_keys(parsed)))
         place = by_hash.argsort()[code_of_row[rows]]
         cluster = cluster_of_rows(batch)[rows]
-        own = claim_votes(cluster, batch.sources.codes[rows], is_real(parsed)[code_of_row[rows]])
+        votes = claim_votes(cluster, batch.sources.codes[rows], is_real(parsed)[code_of_row[rows]])
         spellings = GroupIndex.by(cluster * len(parsed) + place)
         codes, cluster = by_hash[spellings.common(place)], spellings.common(cluster)
         candidates = pool(cluster, parsed, codes)
@@ -52,7 +58,7 @@ class Cells:
             origins,
             len(code_of_row),
             rows,
-            own,
+            votes,
             spellings,
             codes,
             candidates,
@@ -62,48 +68,53 @@ class Cells:
 
     @cached_property
     def claims(self) -> GroupIndex:
-        """The claims by candidate."""
+        """Return the claims, grouped by candidate."""
         return GroupIndex(self.candidates.of[self.spellings.of], self.candidates.size)
 
     @cached_property
     def spelling_votes(self) -> Floats:
+        """Return the votes for each spelling."""
         return self.spellings.sum(self.claim_votes).round(_VOTE_DIGITS)
 
     @cached_property
     def is_real(self) -> Flags:
-        """Per candidate: it is no placeholder and no misfit."""
+        """Flag each candidate that is neither a placeholder nor an invalid value."""
         return self.candidates.sum(is_real(self.parsed)[self.codes]) > 0
 
     @cached_property
     def is_placeholder(self) -> Flags:
+        """Flag each candidate that has a placeholder among its spellings."""
         return self.candidates.sum(self.parsed["is_placeholder"][self.codes]) > 0
 
     @cached_property
     def votes(self) -> Floats:
+        """Return the votes for each candidate."""
         return self.claims.sum(self.claim_votes).round(_VOTE_DIGITS)
 
     @cached_property
     def qualities(self) -> Floats:
-        """Per spelling: how far it is behind its candidate's fullest and cleanest."""
+        """Return each spelling's quality, less that of its candidate's fullest and cleanest."""
         qualities = self.parsed["quality"][self.codes].astype(np.float64)
         return qualities - self.candidates.max(qualities)[self.candidates.of]
 
     @cached_property
     def usual_codes(self) -> Indices:
-        """Per candidate: its most frequent spelling."""
+        """Return the index in `parsed` of each candidate's most frequent spelling."""
         return self.codes[self.candidates.best(self.spelling_votes)]
 
     @cached_property
     def usual(self) -> ParsedValues:
+        """Return each candidate's most frequent spelling, parsed."""
         return self.parsed.take(self.usual_codes)
 
     @cached_property
     def shares(self) -> Floats:
+        """Return each candidate's share of the votes in its cell."""
         return self.clusters.share(self.votes)
 
     @cached_property
     def is_contested(self) -> Flags:
-        """Per candidate: it is real, and so is a rival."""
+        """Flag each real candidate whose cell has another real candidate."""
         return self.is_real & (self.clusters.sum(self.is_real)[self.clusters.of] > 1)
 
     @cached_property
@@ -112,15 +123,16 @@ class Cells:
 
     @property
     def contests(self) -> "Cells":
-        """Only the contested candidates, the ones that need a score."""
-        return self._fewer or self
+        """Return only the contested candidates, which are the ones that need a score."""
+        return self._contested_subset or self
 
     @cached_property
-    def _fewer(self) -> "Cells | None":
+    def _contested_subset(self) -> "Cells | None":
+        """Return only the contested candidates, or None if all candidates are contested."""
         return None if self.is_contested.all() else self.only(self.is_contested)
 
     def only(self, kept: Flags) -> "Cells":
-        """Some of the candidates, in the same order. Rows and clusters keep their numbers."""
+        """Return the flagged candidates, in order. Rows and clusters keep their numbers."""
         kept_spellings = kept[self.candidates.of]
         kept_claims = kept_spellings[self.spellings.of]
         return replace(
@@ -134,15 +146,15 @@ class Cells:
         )
 
     def mean(self, of_claims: Numbers) -> Floats:
-        """Per candidate, with each claim counting for its vote."""
+        """Return for each candidate the mean over its claims, weighted by their votes."""
         return self.claims.sum(of_claims * self.claim_votes) / self.votes
 
     def bigrams(self, codes: Indices) -> Floats:
-        """The format bigrams of these values, as logarithms of their counts."""
+        """Return log(1 + count) of each format bigram in these values."""
         return _LOG_OF_COUNT.take(self.parsed["format"]["bigrams"].take(codes, axis=0))
 
     def spread(self, of_claims: Numbers, otherwise: int = 0) -> Numbers:
-        """From a value per claim to a value per row."""
+        """Turn a value per claim into one per row. A row without a claim gets `otherwise`."""
         of_rows = np.full(self.row_count, otherwise, of_claims.dtype)
         of_rows[self.rows] = of_claims
         return of_rows
@@ -185,13 +197,18 @@ def scrambled(keys: Indices) -> Indices:
 
 
 def cluster_of_rows(batch: Batch) -> Indices:
+    """Return the index of each row's cluster."""
     return np.arange(len(batch.cluster_ids)).repeat(batch.starts[1:] - batch.starts[:-1])
 
 
 def claim_votes(cluster: Indices, sources: Indices, real: Flags) -> Floats:
-    """A source's real claims share one vote, as do its others. Without a source, each has one."""
-    speakers = GroupIndex.runs(cluster, sources)
-    if speakers.size == len(cluster):
+    """Return each claim's vote weight, so that a source has one vote in a cell.
+
+    A source's real claims share one vote, and its other claims share another. A claim without a
+    source has a whole vote.
+    """
+    voters = GroupIndex.runs(cluster, sources)
+    if voters.size == len(cluster):
         return np.ones(len(cluster))
-    alike = speakers.of * 2 + real
+    alike = voters.of * 2 + real
     return np.where(sources == NO_CLAIM, 1.0, 1 / np.bincount(alike)[alike])

@@ -1,4 +1,4 @@
-"""One attribute's claims, row by row, for the rules and groups that choose among records."""
+"""Presents one attribute's claims row by row, for the rules and groups that choose a record."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,11 +19,13 @@ CONFIDENCE_DIGITS = 4
 # A model's trust in equally good sources differs by chance, so its scores seldom tie exactly. Two
 # values with equal votes are a near tie if one has at least this share of the other's confidence.
 NEAR_TIE = 0.8
-PLACEHOLDER, MISFIT, REAL = range(3)  # Under every rule, each loses to the next.
+PLACEHOLDER, INVALID, REAL = range(3)  # Under every rule, each tier loses to the next.
 
 
 @dataclass(frozen=True)
 class Claims:
+    """Holds one attribute's column and ranking, and compares the rows of each cluster."""
+
     batch: Batch
     cluster_of_row: Indices
     name: str
@@ -36,7 +38,7 @@ class Claims:
 
     @cached_property
     def values(self) -> list[Value | None]:
-        """The column's, as they are published: None for the claim that there is no value."""
+        """Return the column's values as published, with None for a claim of "no value"."""
         values = self.column.values
         return (
             [None if value == CLEARED else value for value in values]
@@ -50,23 +52,28 @@ class Claims:
 
     @cached_property
     def votes(self) -> Floats:
-        """Per candidate, whatever the age of its claims."""
+        """Return the votes for each candidate, without down-weighting outdated claims."""
         rows = np.flatnonzero(self.claimed)
-        own = claim_votes(
+        weights = claim_votes(
             self.cluster_of_row[rows], self.batch.sources.codes[rows], self.real[rows]
         )
         return (
-            GroupIndex(self.ranking.candidate_of_row[rows], len(self.confidence)).sum(own).round(9)
+            GroupIndex(self.ranking.candidate_of_row[rows], len(self.confidence))
+            .sum(weights)
+            .round(9)
         )
 
     @cached_property
     def parsed(self) -> ParsedValues:
-        """Per candidate."""
+        """Return each candidate's best spelling, parsed."""
         return self.ranking.parsed[self.ranking.parsed_codes]
 
     @cached_property
     def confidence(self) -> Floats:
-        """Per candidate, as published. Rounding hides the last bits, which vary with the batch."""
+        """Return each candidate's confidence as it is published.
+
+        Rounding hides the last bits, which vary with the batch.
+        """
         step = 10.0**-CONFIDENCE_DIGITS
         return np.minimum(self.ranking.confidence, 1 - step).round(CONFIDENCE_DIGITS)
 
@@ -77,7 +84,7 @@ class Claims:
 
     @cached_property
     def may_have_ties(self) -> bool:
-        """Whether any cluster has two candidates that are close enough to tie."""
+        """Return whether any cluster has two candidates that are close enough to tie."""
         confidence, cluster = self.confidence, self.cluster_of_candidate
         is_close = confidence[1:] >= NEAR_TIE * confidence[:-1]
         return bool((is_close & (cluster[1:] == cluster[:-1])).any())
@@ -91,34 +98,40 @@ class Claims:
 
     @cached_property
     def total_confidence(self) -> Floats:
-        """Per cluster, the chance that any claim is right."""
+        """Return for each cluster the probability that any of its claims is right."""
         clusters = len(self.batch.cluster_ids)
         return np.bincount(self.cluster_of_candidate, self.confidence, clusters).astype(float)
 
     @cached_property
     def claimed(self) -> Flags:
+        """Flag each row that claims a value."""
         claimed: Flags = self.ranking.candidate_of_row != NO_CLAIM
         return claimed
 
     @cached_property
-    def standing_of_candidate(self) -> Indices:
-        fitting = np.where(self.parsed["is_misfit"], MISFIT, REAL)
+    def tier_of_candidate(self) -> Indices:
+        """Return each candidate's tier: PLACEHOLDER, INVALID or REAL."""
+        fitting = np.where(self.parsed["is_misfit"], INVALID, REAL)
         return np.where(self.parsed["is_placeholder"], PLACEHOLDER, fitting)
 
     @cached_property
-    def standing(self) -> Indices:
-        return self.per_row(self.standing_of_candidate, PLACEHOLDER)
+    def tier(self) -> Indices:
+        """Return the tier of each row's value. A row without a claim gets PLACEHOLDER."""
+        return self.per_row(self.tier_of_candidate, PLACEHOLDER)
 
     @cached_property
     def real(self) -> Flags:
-        return np.equal(self.standing, REAL)
+        """Flag each row whose value is neither a placeholder nor invalid."""
+        return np.equal(self.tier, REAL)
 
     @cached_property
     def best_spelled(self) -> Flags:
+        """Flag each row that has the best spelling of its candidate."""
         best: Flags = self.per_row(self.ranking.spelling, NO_CLAIM) == self.column.codes
         return best & self.claimed
 
     def per_row(self, per_candidate: NDArray[Any], without_claim: float) -> NDArray[Any]:
+        """Turn a value per candidate into one per row, with a default for empty rows."""
         return np.append(per_candidate, without_claim)[self.ranking.candidate_of_row]
 
     def leading(self, eligible: Flags, *merits: NDArray[Any]) -> Flags:
@@ -133,7 +146,9 @@ class Claims:
         return eligible
 
     def best_rows(self, eligible: Flags, *merits: NDArray[Any]) -> Indices:
-        """Per cluster, the eligible row with the highest merits, in order of weight, or NO_CLAIM.
+        """Return each cluster's eligible row with the highest merits, or NO_CLAIM.
+
+        An earlier merit outranks all later ones.
 
         Of equal rows the first wins, which is the first by source and record id.
         """

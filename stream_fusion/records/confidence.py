@@ -1,7 +1,8 @@
-"""From scores to the chance of being right.
+"""Turns scores into the probability that a candidate is right.
 
-Scores add up the sources as if each erred by itself, and as if their trust were known. Neither is
-so, and every claim may be wrong. Confidence allows for all three.
+Scores add up the sources as if their errors were independent, and as if their trust were known
+exactly. Neither is true, and all claims in a cell may be wrong. Confidence allows for all three.
+"Coverage" is the probability that any claim in a cell is right.
 """
 
 from collections.abc import Sequence
@@ -28,7 +29,7 @@ _MAX_SHARED_ERRORS = 0.06
 
 @dataclass(frozen=True)
 class Calibration:
-    """Platt scaling in two factors, so that equal candidates stay equal.
+    """Applies Platt scaling in two factors, so that equal candidates stay equal.
 
     One scales the scores; the other is a logistic model of whether any claim is right.
     """
@@ -39,13 +40,13 @@ class Calibration:
     ceiling: float = MAX_CONFIDENCE
 
     def scale(self, candidates: Candidates) -> Floats:
-        """Per contested candidate."""
+        """Return for each contested candidate the factor that turns its score into log-odds."""
         clusters = candidates.cells.clusters
         by_cluster = temperature(candidates) if self.is_tempered else np.ones(clusters.size)
         return self.sharpness / by_cluster[clusters.of]
 
     def confidence(self, candidates: Candidates, scaled_scores: Floats) -> Floats:
-        """Per candidate, from the scores of the contested ones."""
+        """Return every candidate's confidence, given the scores of the contested ones."""
         cells = candidates.all_cells
         probabilities = cells.clusters.softmax(full_scores(cells, scaled_scores))
         features = coverage_features(candidates, probabilities)
@@ -59,16 +60,16 @@ UNLABELLED = Calibration()
 
 
 def shared_error_rate(known: AttributeStatistics) -> float:
-    """How often all sources make the same mistake, which no agreement can show.
+    """Estimate how often all sources make the same mistake, which agreement cannot show.
 
-    It is the likelier the more they err, and the fewer ways there are to err.
+    The rate is higher the more the sources err, and the fewer wrong values there are.
     """
     error_rate = known.wrong_values / (known.wrong_values + np.exp(known.trust[-1]))
     return float(min(error_rate / 2 + _MAX_SHARED_ERRORS / known.wrong_values, _MAX_SHARED_ERRORS))
 
 
 def temperature(candidates: Candidates) -> Floats:
-    """Per cluster: by how much the agreement's scores overstate the evidence.
+    """Return for each cluster the factor by which agreement overstates the evidence.
 
     Rivals that are alike share most of their backing, so a small lead among them says more.
     """
@@ -82,18 +83,25 @@ def temperature(candidates: Candidates) -> Floats:
 
 
 def _softening(candidates: Candidates) -> Floats:
-    """Kish's design effect for correlated votes, and MacKay's factor for unsure weights."""
+    """Return for each cluster a divisor that allows for correlated votes and unsure trust.
+
+    It combines Kish's design effect for the first with MacKay's factor for the second.
+    """
     if candidates.context.batch_sources.discounts_repeats:
-        # That allows for correlation already, and all votes have the same weight.
+        # The discount allows for correlation already, and all votes have the same weight.
         return np.ones(candidates.all_cells.clusters.size)
     design_effect = 1 + _CORRELATION * np.maximum(candidates.votes_in_cell - 1, 0)
     return np.sqrt(design_effect**2 + np.pi / 8 * candidates.variance_in_cell)
 
 
 def full_scores(cells: Cells, contested_scores: Floats) -> Floats:
-    """Every candidate's score: 0 for one without a rival, and a placeholder's below all others."""
+    """Extend the scores of the contested candidates to all candidates.
+
+    A real candidate without a rival scores 0. Placeholders and invalid values score below all real
+    ones.
+    """
     scores = np.zeros(cells.candidates.size)
-    # Rounded, so that equal evidence ties whatever order it was added in.
+    # Rounding lets equal evidence tie, in whatever order it was added.
     scores[cells.is_contested] = contested_scores.round(9)
     if cells.is_real.all():
         return scores
@@ -102,7 +110,7 @@ def full_scores(cells: Cells, contested_scores: Floats) -> Floats:
 
 
 def coverage_features(candidates: Candidates, probabilities: Floats) -> Floats:
-    """Per cluster: what tells whether any of its claims is right."""
+    """Return for each cluster the features that predict whether any claim is right."""
     cells, known = candidates.all_cells, candidates.statistics
     trusted = candidates.all_trusted_votes
     softening = _softening(candidates)[cells.clusters.of]

@@ -1,4 +1,4 @@
-"""Which values each source takes for which, in an attribute that has few."""
+"""Scores candidates by each source's confusion matrix, in an attribute with few values."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,10 @@ from stream_fusion.records.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class Confusions:
-    """What Dawid and Skene's model adds to the trusted votes. A rare value is left to those."""
+    """Holds the corrections that Dawid and Skene's model adds to the trusted votes.
+
+    A rare value gets no correction, so the trusted votes alone score it.
+    """
 
     values: Vocabulary
     base_rates: Floats  # Per value: the logarithm of how often it is true, less their mean.
@@ -20,10 +23,11 @@ class Confusions:
 
     @classmethod
     def none(cls) -> "Confusions":
+        """Return an empty instance, which adds nothing to any score."""
         return cls(Vocabulary(np.zeros(0, np.intp)), np.zeros(0), np.zeros((0, 0, 0)))
 
     def scores(self, cells: Cells, votes: SourceVotes) -> Floats:
-        """Per candidate."""
+        """Return the correction to each candidate's score."""
         if not len(self.base_rates):
             return np.zeros(cells.candidates.size)
         value = self.values.find(cells.usual["canonical"])

@@ -1,4 +1,4 @@
-"""Denial constraints, read from the config's text.
+"""Parses denial constraints from the config's text, such as these.
 
 zip -> city, state
 not(t1.zip = t2.zip and t1.city != t2.city)
@@ -23,12 +23,16 @@ _TOKEN = re.compile(
 
 @dataclass(frozen=True)
 class Field:
+    """A field is an attribute of one of the two records that a constraint compares."""
+
     record: int  # 0 for t1, 1 for t2.
     attribute: str
 
 
 @dataclass(frozen=True)
 class Predicate:
+    """A predicate compares a field with another field or with a constant."""
+
     left: Field
     operator: str
     right: Field | str  # Text is a constant.
@@ -50,13 +54,13 @@ class Constraint:
 
     @property
     def sole_attribute(self) -> str | None:
-        """For a constraint on one value by itself, its attribute."""
+        """Return the attribute if the constraint checks one value alone, or else None."""
         first, *others = self.fields
         return first.attribute if all(field == first for field in others) else None
 
     @property
     def dependency(self) -> tuple[list[str], str] | None:
-        """For a constraint that amounts to `a, b -> c`, its two sides."""
+        """Return both sides if this is a functional dependency (`a, b -> c`), or else None."""
         sides: dict[str, list[str]] = {"=": [], "!=": []}
         for predicate in self.predicates:
             left = predicate.left
@@ -70,7 +74,7 @@ class Constraint:
 def parse_constraints(
     rules: Iterable[str], attributes: Iterable[str] | None = None
 ) -> tuple[Constraint, ...]:
-    """Names are checked against the attributes, if these are given.
+    """Parse the rules into constraints, and check their names if `attributes` is given.
 
     >>> [constraint.dependency for constraint in parse_constraints(["zip -> city, state"])]
     [(['zip'], 'city'), (['zip'], 'state')]
@@ -84,18 +88,22 @@ def parse_constraints(
 
 
 class _Parser:
+    """Parses one rule by recursive descent."""
+
     def __init__(self, number: int, text: str, attributes: list[str] | None) -> None:
         self._number, self._text, self._attributes = number, text, attributes
         self._tokens = _TOKEN.finditer(text)
         self._token = next(self._tokens)
 
     def rule(self) -> list[Constraint]:
+        """Parse the whole rule. A dependency gives a constraint for each name on its right."""
         constraints = [self._denial()] if self._accept("not") else self._dependencies()
         if self._token[0]:
             self._fail("The rule should end here")
         return constraints
 
     def _denial(self) -> Constraint:
+        """Parse the `(a < b and ...)` that follows `not`."""
         self._expect("(", "Expected `(` after `not`")
         predicates = [self._predicate()]
         while self._accept("and"):
@@ -104,6 +112,7 @@ class _Parser:
         return Constraint(tuple(predicates))
 
     def _dependencies(self) -> list[Constraint]:
+        """Parse `a, b -> c, d` into one denial constraint for each name on the right."""
         given = self._names()
         self._expect("->", "Expected `->`. A rule is `a -> b`, or `not(a < b and ...)`")
         same = [Predicate(Field(0, name), "=", Field(1, name)) for name in given]
@@ -113,12 +122,14 @@ class _Parser:
         ]
 
     def _names(self) -> list[str]:
+        """Parse attribute names that are separated by commas."""
         names = [self._field().attribute]
         while self._accept(","):
             names.append(self._field().attribute)
         return names
 
     def _predicate(self) -> Predicate:
+        """Parse one comparison, such as `t1.zip = t2.zip` or `employees < 0`."""
         left = self._field()
         if self._token[0] not in _OPERATORS:
             self._fail("Expected one of =, !=, <, <=, > and >=")
@@ -129,6 +140,7 @@ class _Parser:
         return Predicate(left, operator, right)
 
     def _field(self) -> Field:
+        """Parse an attribute name, with or without `t1.` or `t2.` before it."""
         if not self._token["name"]:
             self._fail("Expected an attribute. A constant goes on the right of its comparison")
         if self._token["record"] not in (None, "1", "2"):
@@ -137,6 +149,7 @@ class _Parser:
         return Field(int(self._advance()["record"] or 1) - 1, attribute)
 
     def _attribute(self, name: str) -> str:
+        """Return the known spelling of the name. Fail if there is no such attribute."""
         if self._attributes is None:
             return name
         attribute = KnownNames(self._attributes).usual(name)
@@ -146,17 +159,21 @@ class _Parser:
         return attribute
 
     def _advance(self) -> re.Match[str]:
+        """Consume the current token and return it."""
         token, self._token = self._token, next(self._tokens, self._token)
         return token
 
     def _accept(self, word: str) -> bool:
+        """Consume the current token if it is this word, and return whether it was."""
         return self._token[0].lower() == word and bool(self._advance())
 
     def _expect(self, word: str, problem: str) -> None:
+        """Consume this word, or fail with the given problem."""
         if not self._accept(word):
             self._fail(problem)
 
     def _fail(self, problem: str) -> NoReturn:
+        """Raise an error that shows the rule and points at the current token."""
         pointer = " " * self._token.start() + "^"
         raise FusionError(
             f"constraints, rule {self._number}: {problem}.\n    {self._text}\n    {pointer}"

@@ -1,4 +1,4 @@
-"""How an attribute's claims are read: its kind and locale, and which values are no real ones."""
+"""Parses claims by their kind and locale, and flags placeholders and invalid values."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, parse_constraints
 from stream_fusion.records.names import KnownNames, name_key
-from stream_fusion.records.news import Timeline, with_news
+from stream_fusion.records.real_changes import Timeline, discount_outdated_claims
 from stream_fusion.records.validity import breaks, is_listed, is_valid
 from stream_fusion.values.kinds import KINDS
 from stream_fusion.values.locales import localized
@@ -22,15 +22,19 @@ from stream_fusion.values.parsed import ParsedValues, ValueParser, is_real
 
 
 class Domain(Struct, frozen=True, omit_defaults=True):
-    """What training found out about an attribute's values. A value is held as its hash."""
+    """A domain is what training learned about an attribute's values, which it holds as hashes.
+
+    Models store the field names. In them, a "dummy" is a learned placeholder, a "misfit" is an
+    invalid value, and "news" is a real change.
+    """
 
     kind: Kind = Kind()
     source_kinds: dict[str, Kind] = {}  # For the sources that have another locale.
     dummies: tuple[int, ...] = ()
     source_dummies: dict[str, tuple[int, ...]] = {}
-    accepted: tuple[int, ...] = ()  # They look like misfits or dummies, but proved real.
+    accepted: tuple[int, ...] = ()  # They look invalid or like placeholders, but proved real.
     has_misfits: bool = True  # A value that is not of the kind loses.
-    news: tuple[float, ...] = ()  # By how a later value comes: the chance that it is right.
+    news: tuple[float, ...] = ()  # For each of `WAYS`: the chance that the latest value is right.
 
 
 class ClaimReader:
@@ -51,9 +55,11 @@ class ClaimReader:
                 self._limits[name_key(attribute)].append(constraint)
 
     def settings(self, name: str) -> AttributeConfig:
+        """Return the attribute's settings in the config, or the defaults."""
         return self._settings.get(name_key(name)) or _NO_SETTINGS
 
     def domain(self, name: str) -> Domain:
+        """Return the attribute's learned domain, with the config's kind and locale applied."""
         domain, settings = self.domains.get(name, _UNKNOWN), self.settings(name)
         kind = KINDS[settings.kind] if settings.kind else domain.kind
         if kind.name != domain.kind.name:
@@ -65,19 +71,27 @@ class ClaimReader:
         return domain
 
     def kind(self, name: str, source: str | None) -> Kind:
-        """As one source writes the attribute."""
+        """Return the attribute's kind, in the locale in which this source writes it."""
         domain = self.domain(name)
         return self._kind_of(source, domain, domain.kind) if source else domain.kind
 
     def _kind_of(self, source: str, domain: Domain, usual: Kind) -> Kind:
+        """Return the source's learned kind, or else `usual`, in its configured locale."""
         kind = domain.source_kinds.get(source, usual)
         locale = self._locales.get(self._sources.usual(source))
         return localized(kind, locale) if locale else kind
 
     def parse(
-        self, name: str, values: list[Value], kind: Kind | None = None, dummies: Sequence[int] = ()
+        self,
+        name: str,
+        values: list[Value],
+        kind: Kind | None = None,
+        placeholders: Sequence[int] = (),
     ) -> ParsedValues:
-        """As the attribute's values. `kind` and `dummies` are those of one source."""
+        """Parse values of the attribute, and flag the placeholders and invalid values.
+
+        Pass `kind` and `placeholders` to read the values as one source means them.
+        """
         domain, settings = self.domain(name), self.settings(name)
         kind = kind or domain.kind
         parsed = self._parser.parse(values, kind)
@@ -86,8 +100,8 @@ class ClaimReader:
             is_accepted = np.isin(parsed["identity"], domain.accepted)
             parsed["is_misfit"] &= ~is_accepted
             parsed["is_placeholder"] &= ~is_accepted
-        if dummies := (*domain.dummies, *dummies):
-            parsed["is_placeholder"] |= np.isin(parsed["identity"], dummies)
+        if placeholders := (*domain.dummies, *placeholders):
+            parsed["is_placeholder"] |= np.isin(parsed["identity"], placeholders)
         if settings.real_values:
             is_unnamed = ~is_listed(parsed, self._parser.parse(list(settings.real_values), kind))
             parsed["is_placeholder"] &= is_unnamed
@@ -100,7 +114,11 @@ class ClaimReader:
         return parsed
 
     def cells(self, batch: Batch, name: str, of_items: bool = False) -> Cells:
-        """`of_items` says that the column holds the items of the attribute's lists."""
+        """Parse the attribute's column and group its claims into cells.
+
+        Claims that fail the config's `valid` check are dropped, and outdated claims are
+        down-weighted. `of_items` says that the column holds the items of the attribute's lists.
+        """
         column = batch.columns.get(name) or Column(np.full(batch.starts[-1], NO_CLAIM), [])
         domain, settings = self.domain(name), self.settings(name)
         kind = (
@@ -111,25 +129,25 @@ class ClaimReader:
         parsed, codes = self.parse(name, column.values, kind), column.codes
         origins = np.arange(len(parsed))
         if found := list(self._read_by_source(batch, name, kind, parsed)):
-            rows, own = map(np.concatenate, zip(*found, strict=True))
-            keys = np.stack((codes[rows], own["identity"], is_real(own)), axis=1)
+            rows, by_source = map(np.concatenate, zip(*found, strict=True))
+            keys = np.stack((codes[rows], by_source["identity"], is_real(by_source)), axis=1)
             _, first, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
             origins, codes = np.append(origins, codes[rows[first]]), codes.copy()
             codes[rows] = len(parsed) + places
-            parsed = np.concatenate((parsed, own[first]))
+            parsed = np.concatenate((parsed, by_source[first]))
         if settings.valid and of_items == ("union" in settings.rules):
             values = [column.values[code] for code in origins.tolist()]
             allowed = np.append(is_valid(values, parsed, settings.valid, kind), False)
             codes = np.where(allowed[codes], codes, NO_CLAIM)
         cells = Cells.gather(batch, codes, parsed, origins)
         if domain.news and not of_items:
-            return with_news(Timeline.of(cells, batch, name), domain.news)
+            return discount_outdated_claims(Timeline.of(cells, batch, name), domain.news)
         return cells
 
     def _read_by_source(
         self, batch: Batch, name: str, usual_kind: Kind, parsed: ParsedValues
     ) -> Iterator[tuple[Indices, ParsedValues]]:
-        """The rows that mean something else for coming from their source, and what they mean."""
+        """Yield the rows whose source gives their value another meaning, with that meaning."""
         column, domain = batch.columns.get(name), self.domain(name)
         if not column or not (domain.source_kinds or domain.source_dummies or self._locales):
             return
@@ -138,16 +156,18 @@ class ClaimReader:
             kind = self._kind_of(source, domain, usual_kind)
             alike[kind, domain.source_dummies.get(source, ())].append(code)
         alike.pop((usual_kind, ()), None)
-        for (kind, dummies), sources in alike.items():
+        for (kind, placeholders), sources in alike.items():
             rows = np.flatnonzero(
                 np.isin(batch.sources.codes, sources) & (column.codes != NO_CLAIM)
             )
             used, places = np.unique(column.codes[rows], return_inverse=True)
             usual = parsed[used]
-            own = self.parse(name, [column.values[code] for code in used.tolist()], kind, dummies)
-            differs = (own["identity"] != usual["identity"]) | (is_real(own) != is_real(usual))
+            meant = self.parse(
+                name, [column.values[code] for code in used.tolist()], kind, placeholders
+            )
+            differs = (meant["identity"] != usual["identity"]) | (is_real(meant) != is_real(usual))
             if differs.any():
-                yield rows[differs[places]], own[places[differs[places]]]
+                yield rows[differs[places]], meant[places[differs[places]]]
 
 
 _UNKNOWN, _NO_SETTINGS = Domain(), AttributeConfig()

@@ -50,13 +50,15 @@ def cross_validate(
     for fold in range(folds):
         progress(f"Fold {fold + 1} of {folds}")
         held_out = {cluster: truth[cluster] for cluster in labelled[fold::folds]}
-        taught = {cluster: truth[cluster] for cluster in labelled if cluster not in held_out}
-        results.append(evaluate(train(batch, taught, config)[0], batch, held_out, config))
+        training_labels = {
+            cluster: truth[cluster] for cluster in labelled if cluster not in held_out
+        }
+        results.append(evaluate(train(batch, training_labels, config)[0], batch, held_out, config))
     return {name: Outcomes.join(result[name] for result in results) for name in results[0]}
 
 
 def ablate(batch: Batch, truth: Truth, config: Config, progress: Progress) -> dict[str, Outcomes]:
-    """The chosen hyperparameters first, then with one thing changed, all on the same folds."""
+    """Score the chosen hyperparameters, then variants with one change, on the same folds."""
     with threadpool_limits(1):
         stagewise = Stagewise(prepare(batch, truth, config, progress))
         chosen = Selection(stagewise).choose(progress).hyperparameters
@@ -73,6 +75,7 @@ def ablate(batch: Batch, truth: Truth, config: Config, progress: Progress) -> di
 
 
 def _held_out(stagewise: Stagewise, hyperparameters: Hyperparameters) -> Outcomes:
+    """Return the calibrated held-out outcomes of these hyperparameters, over all attributes."""
     scores = stagewise.design.split(stagewise.held_out_scores(hyperparameters))
     calibrations = calibrate(stagewise.training_set, scores)
     return Outcomes.join(held_out_outcomes(stagewise.training_set, scores, calibrations).values())
@@ -81,6 +84,7 @@ def _held_out(stagewise: Stagewise, hyperparameters: Hyperparameters) -> Outcome
 def _variants(
     chosen: Hyperparameters, has_constraints: bool
 ) -> Iterator[tuple[str, Hyperparameters]]:
+    """Yield the title and hyperparameters of each ablation, starting with the chosen ones."""
     yield "as trained", chosen
     if chosen.stages > 1:
         yield f"1 stage, not {chosen.stages}", replace(chosen, stages=1)

@@ -1,4 +1,4 @@
-"""Attributes that survive together from one record, such as an address."""
+"""Chooses the one record from which a group of attributes, such as an address, is taken."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from stream_fusion.core.config import GroupConfig
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM
-from stream_fusion.records.claims import CONFIDENCE_DIGITS, MISFIT, Claims
+from stream_fusion.records.claims import CONFIDENCE_DIGITS, INVALID, Claims
 from stream_fusion.records.rules import MERITS, Merit, recency, rows_by_rule
 
 # No gap is ruled out altogether: a model is never shown that "no value" can be the truth.
@@ -15,27 +15,29 @@ LEAST_CHANCE_OF_GAP = 0.01
 
 
 def rows_of_group(by_name: Mapping[str, Claims], settings: GroupConfig) -> Indices:
-    """Per cluster, the row that the group takes its values from.
+    """Return for each cluster the row that the group takes its values from.
 
-    It is one that holds the followed attribute's value, then the best by the group's rules, then
-    the one whose values are likeliest to be right all at once.
+    A row that holds the followed attribute's value comes first. Then the group's rules decide, and
+    then the probability that all of the row's values are right.
     """
     members = list(by_name.values())
     claimed = np.any([member.claimed for member in members], axis=0)
     merits: list[Merit] = [np.any([member.real for member in members], axis=0)]
     if settings.follow and settings.follow in by_name:
         merits.insert(0, _holds_the_winner(by_name[settings.follow]))
-    misfits = np.sum([member.standing == MISFIT for member in members], axis=0)
+    invalid_count = np.sum([member.tier == INVALID for member in members], axis=0)
     is_by_time = not {"newest", "oldest"}.isdisjoint(settings.rules)
-    # One bad field does not undo a move, but a record that is mostly misfits is garbled.
-    merits.append(misfits <= is_by_time * np.sum([member.real for member in members], axis=0))
+    # One bad field does not undo a change of address, but a mostly invalid record is garbled.
+    merits.append(invalid_count <= is_by_time * np.sum([member.real for member in members], axis=0))
     merits += [_merit(rule, members, settings) for rule in settings.rules]
-    merits.append(misfits == 0)
+    merits.append(invalid_count == 0)
     # Rounding lets the same chances tie in whatever order they are added.
     merits.append(np.log([_chance_per_row(member) for member in members]).sum(axis=0).round(9))
     rows = _best_rows(members, claimed, merits)
-    if is_by_time and misfits[rows].any():
-        return _best_rows(members, claimed, [(misfits == 0) & _agrees(members, rows), *merits])
+    if is_by_time and invalid_count[rows].any():
+        return _best_rows(
+            members, claimed, [(invalid_count == 0) & _agrees(members, rows), *merits]
+        )
     return rows
 
 
@@ -51,13 +53,17 @@ def _best_rows(members: Sequence[Claims], eligible: Flags, merits: Sequence[Meri
 
 
 def without_invalid_values(member: Claims, rows: Indices) -> Indices:
-    """A misfit loses to any real value. As that is of another record, the group has a gap."""
+    """Replace a chosen row by NO_CLAIM if its value is invalid and a real value exists.
+
+    An invalid value loses to any real one. That one belongs to another record, so the group is left
+    with a gap.
+    """
     has_real = np.bincount(member.cluster_of_row, member.real, len(rows)) > 0
-    return np.where(has_real & (member.standing[rows] == MISFIT), NO_CLAIM, rows)
+    return np.where(has_real & (member.tier[rows] == INVALID), NO_CLAIM, rows)
 
 
 def _agrees(members: Sequence[Claims], chosen: Indices) -> Flags:
-    """Per row: it has all the real values of its cluster's chosen row."""
+    """Flag each row that has all the real values of its cluster's chosen row."""
     other = chosen[members[0].cluster_of_row]
     agrees = np.any([member.real[other] for member in members], axis=0)
     for member in members:
@@ -67,6 +73,7 @@ def _agrees(members: Sequence[Claims], chosen: Indices) -> Flags:
 
 
 def _holds_the_winner(claims: Claims) -> Flags:
+    """Flag each row that holds the attribute's winning value, if that value is real."""
     candidates = claims.ranking.candidate_of_row
     rows = rows_by_rule(claims, claims.reader.settings(claims.name))
     holds: Flags = claims.real & (candidates == candidates[rows][claims.cluster_of_row])
@@ -74,6 +81,7 @@ def _holds_the_winner(claims: Claims) -> Flags:
 
 
 def _merit(rule: str, members: Sequence[Claims], settings: GroupConfig) -> Merit:
+    """Return each row's merit under one rule, taken over all of the group's attributes."""
     if rule in ("newest", "oldest"):
         # A record's group is as new as the last of its values to change.
         ranks = recency(np.stack([member.times for member in members]))
@@ -86,19 +94,22 @@ def _merit(rule: str, members: Sequence[Claims], settings: GroupConfig) -> Merit
 
 
 def _votes_for_whole(members: Sequence[Claims]) -> Floats:
-    """Per row: the sources that give all the same values."""
+    """Return for each row the votes of the sources that give all the same values."""
     alike = GroupIndex(members[0].cluster_of_row, len(members[0].batch.cluster_ids))
     sources = members[0].batch.sources.codes
-    speaks = np.any([member.real for member in members], axis=0)
-    speakers = GroupIndex.runs(alike.of, sources)
-    votes = np.where(sources == NO_CLAIM, speaks, speakers.share(speaks))
+    has_value = np.any([member.real for member in members], axis=0)
+    voters = GroupIndex.runs(alike.of, sources)
+    votes = np.where(sources == NO_CLAIM, has_value, voters.share(has_value))
     for member in members:
         alike = GroupIndex.by(alike.of << 32 | (member.ranking.candidate_of_row + 1) * member.real)
     return alike.sum(votes).round(9).take(alike.of)
 
 
 def _chance_per_row(claims: Claims) -> Floats:
-    """A gap counts as right when every claim is wrong, but always for less than any claim."""
+    """Return the probability that each row's value is right.
+
+    A gap counts as right when every claim is wrong, but it always gets less than any claim.
+    """
     chance = np.maximum(claims.per_row(claims.confidence, NO_CLAIM), 10.0**-CONFIDENCE_DIGITS)
     least = np.maximum(1 - claims.total_confidence, LEAST_CHANCE_OF_GAP)
     np.minimum.at(least, claims.cluster_of_row[claims.real], chance[claims.real])

@@ -10,24 +10,29 @@ from stream_fusion.records.names import KnownNames, name_key
 
 
 def ignored_attributes(config: Config) -> KnownNames:
+    """Return the names of the attributes that the config ignores."""
     return KnownNames(name for name, given in config.attributes.items() if given.ignore)
 
 
 class IgnoredAttributes(KnownNames):
-    """The ignored attributes. It remembers which were met, since no later stage sees them."""
+    """Knows the ignored attributes, and notes which occurred, as no later step sees them."""
 
     def __init__(self, config: Config) -> None:
         super().__init__(name for name, given in config.attributes.items() if given.ignore)
         self.met: set[str] = set()
 
     def knows(self, name: str) -> bool:
+        """Return whether the attribute is ignored, and if so add it to `met`."""
         if is_known := super().knows(name):
             self.met.add(name_key(name))
         return is_known
 
 
 def without_ignored(batch: Batch, config: Config) -> Batch:
-    """A cluster with no other records than ignored ones is left out too."""
+    """Return the batch without the attributes and sources that the config ignores.
+
+    A cluster that has only ignored records is left out too.
+    """
     ignored = ignored_attributes(config)
     columns = {name: column for name, column in batch.columns.items() if not ignored.knows(name)}
     by_source = {name_key(name): given.ignore for name, given in config.sources.items()}

@@ -1,4 +1,4 @@
-"""What training learns, and its form as plain content and arrays."""
+"""Defines the record model, and converts it to and from JSON content and arrays."""
 
 import hashlib
 import json
@@ -26,6 +26,8 @@ Arrays = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class AttributeModel:
+    """Holds the weights and the calibration that training learned for one attribute."""
+
     stages: list[Weights]  # Each scores a cell's candidates. All attributes have as many.
     spelling: Weights  # Scores a candidate's spellings.
     novel: Flags  # Per column of `situations`: the labels hardly ever showed it.
@@ -35,7 +37,7 @@ class AttributeModel:
 
 @dataclass(frozen=True)
 class RecordModel:
-    """It holds the names of attributes and sources, and values only as hashes."""
+    """Holds all that training learned. It names attributes and sources, but hashes values."""
 
     statistics: DatasetStatistics
     by_attribute: dict[str, AttributeModel]
@@ -55,6 +57,7 @@ class RecordModel:
 
     @cached_property
     def id(self) -> str:
+        """Return eight hex digits of a digest of the whole model."""
         content, arrays = self.pack()
         digest = hashlib.sha256(json.dumps(content).encode())
         for array in arrays.values():
@@ -62,6 +65,7 @@ class RecordModel:
         return digest.hexdigest()[:8]
 
     def pack(self) -> tuple[dict[str, Any], Arrays]:
+        """Return the model as content that JSON can hold, and named arrays."""
         statistics = self.statistics
         arrays: Arrays = {
             "copier_groups": statistics.source_index.copier_groups,
@@ -114,6 +118,7 @@ class RecordModel:
 
     @classmethod
     def unpack(cls, content: dict[str, Any], arrays: Arrays) -> "RecordModel":
+        """Rebuild a model from the result of `pack`."""
         profiles, by_attribute = {}, {}
         for number, attribute in enumerate(content["attributes"]):
             profiles[attribute["name"]] = AttributeStatistics(

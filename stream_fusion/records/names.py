@@ -1,4 +1,4 @@
-"""Names of columns and attributes, as people vary them."""
+"""Matches the names of columns and attributes, however people spell them."""
 
 from collections.abc import Iterable, Sequence
 
@@ -16,7 +16,7 @@ def configured_attributes(config: Config) -> list[str]:
 
 
 class KnownNames:
-    """Brings other spellings of a name to its known one. Of several known, the first is usual.
+    """Maps other spellings of a name to the known one, or to the first of several known.
 
     >>> known = KnownNames(["city", "zip"])
     >>> known.respellings(["CITY", "zip", "Phone"])
@@ -35,16 +35,19 @@ class KnownNames:
         return bool(self._by_key)
 
     def knows(self, name: str) -> bool:
+        """Return whether the name is a spelling of a known name."""
         return name_key(name) in self._by_key
 
     def usual(self, name: str) -> str:
+        """Return the known spelling of the name, or the name itself if it is unknown."""
         return name if name in self._exact else self._by_key.get(name_key(name), name)
 
     def respellings(self, names: Iterable[str]) -> dict[str, str]:
+        """Map each name that differs from its known spelling to that spelling."""
         return {name: usual for name in names if (usual := self.usual(name)) != name}
 
     def header(self, names: Sequence[str]) -> list[str]:
-        """The names in their usual spelling, unless another of them has it."""
+        """Return the names in their known spelling, unless another of them already has it."""
         header = list(names)
         for name, usual in self.respellings(names).items():
             if usual not in header:

@@ -1,4 +1,4 @@
-"""What scoring a batch yields."""
+"""Defines the result of scoring one attribute of a batch."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,7 +9,7 @@ from stream_fusion.values.parsed import ParsedValues
 
 @dataclass(frozen=True)
 class Ranking:
-    """One attribute's candidates. Cluster i's are starts[i] to starts[i + 1], best first.
+    """Holds one attribute's candidates. Cluster i has starts[i] to starts[i + 1], best first.
 
     A candidate is one meaning: all spellings of a value. A cluster without a claim has none.
     """

@@ -1,4 +1,4 @@
-"""Rules that choose an attribute's value in place of the model."""
+"""Implements the rules that choose an attribute's value in place of the model."""
 
 import re
 from collections.abc import Callable
@@ -37,7 +37,7 @@ def rows_by_rule(claims: Claims, settings: RuleConfig) -> Indices:
 def leading_rows(claims: Claims, settings: RuleConfig) -> Flags:
     """Flag the rows that are best by the rules, if any, and have or tie with the best score."""
     merits = [MERITS[rule](claims, settings) for rule in settings.rules]
-    leading = claims.leading(claims.claimed, claims.standing, *merits)
+    leading = claims.leading(claims.claimed, claims.tier, *merits)
     rows = np.flatnonzero(leading)
     candidates, cluster = claims.ranking.candidate_of_row[rows], claims.cluster_of_row[rows]
     best = -GroupIndex(cluster, len(claims.batch.cluster_ids)).max(-candidates)[cluster]
@@ -46,7 +46,7 @@ def leading_rows(claims: Claims, settings: RuleConfig) -> Flags:
 
 
 def recency(times: Times) -> Indices:
-    """A rank for each time, higher for a later one. Only ranks from one call compare."""
+    """Rank the times, so that a later one is higher. Only ranks from one call compare."""
     order = np.lexsort((times["sequence"].ravel(), times["time"].ravel()))
     ranks = np.empty(len(order), np.intp)
     ranks[order] = GroupIndex.runs(
@@ -56,6 +56,7 @@ def recency(times: Times) -> Indices:
 
 
 def _source_priority(claims: Claims, settings: RuleConfig) -> Merit:
+    """Rank each row by its source's place in the list. Unlisted sources come last."""
     merit = {source: rank for rank, source in enumerate(reversed(settings.sources), 1)}
     sources, usual = claims.batch.sources, KnownNames(settings.sources).usual
     ranks = [merit.get(usual(name), 0) for name in sources.values]
@@ -71,10 +72,12 @@ def _oldest(claims: Claims, _: RuleConfig) -> Merit:
 
 
 def _most_frequent(claims: Claims, _: RuleConfig) -> Merit:
+    """Rank each row by the votes for its value."""
     return claims.per_row(claims.votes, 0)
 
 
 def _longest(claims: Claims, _: RuleConfig) -> Merit:
+    """Rank each row by the length of its text, or by the number of items in its list."""
     lengths = [
         0 if value is None else len(value if isinstance(value, list) else repair(as_text(value)))
         for value in claims.values
@@ -83,6 +86,7 @@ def _longest(claims: Claims, _: RuleConfig) -> Merit:
 
 
 def _prefer(claims: Claims, _: RuleConfig) -> Merit:
+    """Rank each row by its value's place in the preferred list. Other values come last."""
     reader, merit = claims.reader, np.zeros(len(claims.parsed))
     preferred = reader.parse(claims.name, list(reader.settings(claims.name).values))
     for rank in reversed(range(len(preferred))):
@@ -99,26 +103,27 @@ def _max(claims: Claims, _: RuleConfig) -> Merit:
 
 
 def _extremes(claims: Claims, sign: int) -> Merit:
+    """Rank each row by its value: the highest first for a `sign` of 1, the lowest for -1."""
     places, is_ordered = _places(claims)
     return claims.per_row(np.where(is_ordered, sign * places, -np.inf), -np.inf)
 
 
 def _median(claims: Claims, _: RuleConfig) -> Merit:
-    """A value with at most half of the votes on either side. Two middle values tie."""
+    """Flag the rows whose value has at most half of the votes on either side. Two may tie."""
     places, is_ordered = _places(claims)
     cells = GroupIndex(claims.cluster_of_candidate, len(claims.batch.cluster_ids))
     return claims.per_row(cells.is_median(places, claims.votes * is_ordered), False)
 
 
 def _places(claims: Claims) -> tuple[Floats, Flags]:
-    """Per candidate: its place in the order of values, and whether it takes part.
+    """Return each candidate's sort key, and whether it takes part in the order.
 
     Numbers, times and versions have their own order. A cell with none of them is sorted as text.
     """
     parsed, cluster = claims.parsed, claims.cluster_of_candidate
     cells = GroupIndex(cluster, len(claims.batch.cluster_ids))
     values = [claims.values[code] for code in claims.ranking.spelling.tolist()]
-    counts = (claims.standing_of_candidate == REAL) & np.array(
+    counts = (claims.tier_of_candidate == REAL) & np.array(
         [value is not None for value in values], bool
     )
     keys = order_keys(parsed, cells.sum(parsed["is_dated"] & counts)[cluster] > 0)
@@ -135,7 +140,7 @@ def _places(claims: Claims) -> tuple[Floats, Flags]:
 
 
 def _natural(text: str) -> str:
-    """A key by which `9 kg` comes before `10 kg`."""
+    """Return a natural sort key, by which `9 kg` comes before `10 kg`."""
     return _DIGITS.sub(lambda digits: digits[0].zfill(20), text.casefold())
 
 

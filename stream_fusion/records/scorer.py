@@ -23,7 +23,10 @@ from stream_fusion.records.vote import counted_votes, vote
 
 
 class RecordScorer:
-    """A cluster's ranking depends on its own rows and the model alone, never on the batch."""
+    """Ranks the candidates by the model, or by a vote where the model lacks the attribute.
+
+    A cluster's ranking depends on its own rows and the model alone, never on the batch.
+    """
 
     def __init__(self, model: RecordModel | None, config: Config) -> None:
         _check_constraints(model, config)
@@ -31,6 +34,7 @@ class RecordScorer:
         self.reader = ClaimReader(model.statistics.domains if model else {}, config)
 
     def rank(self, batch: Batch) -> dict[str, Ranking]:
+        """Return the ranking of each attribute in the batch, with ties broken."""
         rankings = {}
         if model := self._model:
             context = self._context(model, batch)
@@ -45,7 +49,10 @@ class RecordScorer:
         return break_ties(batch, claims)
 
     def explain(self, batch: Batch) -> dict[str, Parts]:
-        """By attribute and feature, what each candidate gains, in the order of its `Ranking`."""
+        """Return what each feature adds to each candidate's score, by attribute.
+
+        The candidates are in the order of the attribute's `Ranking`.
+        """
         explained, rankings = {}, self.rank(batch)
         if model := self._model:
             context = self._context(model, batch)
@@ -59,11 +66,15 @@ class RecordScorer:
         return {name: explained[name] for name in batch.columns}
 
     def _context(self, model: RecordModel, batch: Batch) -> FeatureContext:
+        """Parse the batch's cells for each of the model's attributes."""
         cells = {name: self.reader.cells(batch, name) for name in model.attributes}
         return FeatureContext(batch, cells, model.statistics)
 
     def _votes(self, batch: Batch, name: str) -> tuple[Cells, Floats]:
-        """In an attribute that the model lacks, sources have the trust they earned elsewhere."""
+        """Return the cells of an attribute that no model covers, and each candidate's votes.
+
+        If there is a model, each source is weighted by the trust that it earned elsewhere.
+        """
         cells, model = self.reader.cells(batch, name), self._model
         votes = cells.votes
         if model and model.sources:
@@ -73,10 +84,11 @@ class RecordScorer:
 
 
 def _check_constraints(model: RecordModel | None, config: Config) -> None:
+    """Raise an error if a constraint is malformed, or the model was trained without it."""
     parse_constraints(config.constraints)
     for rule in config.constraints:
-        # One on a single value needs no training.
-        untrained = (each for each in parse_constraints([rule]) if not each.sole_attribute)
+        # A constraint on a single value needs no training.
+        untrained = (parsed for parsed in parse_constraints([rule]) if not parsed.sole_attribute)
         if (
             model
             and any(untrained)
@@ -91,12 +103,14 @@ def _check_constraints(model: RecordModel | None, config: Config) -> None:
 
 
 def _merits(model: RecordModel, context: FeatureContext) -> SpellingScores:
+    """Return the model's score for each spelling, by attribute."""
     return spelling_merits(
-        context, {name: own.spelling for name, own in model.by_attribute.items()}
+        context, {name: learned.spelling for name, learned in model.by_attribute.items()}
     )
 
 
 def _ranking(scoring: Scoring, merits: Floats) -> Ranking:
+    """Rank the scored candidates, each in the spelling that has the highest merit."""
     cells = scoring.candidates.all_cells
     spellings = cells.codes[cells.candidates.best(merits)]
     return cells.ranking(
@@ -110,7 +124,10 @@ def _order_in(ranking: Ranking, cells: Cells) -> Indices:
 
 
 def _explanation(scoring: Scoring, ranking: Ranking) -> Parts:
-    """Only differences within a cell matter, so each feature is shown against the cell's mean."""
+    """Return each feature's contribution to each candidate's score, by the feature's label.
+
+    Only differences within a cell matter, so each feature is shown against the cell's mean.
+    """
     cells, scale = scoring.candidates.all_cells, scoring.scale
     scores = full_scores(cells, scoring.scores * scale)
     explained = {}

@@ -1,4 +1,7 @@
-"""How far the claims for one value back a rival: by being like it, or a general form of it."""
+"""Computes how far the claims for one value back a rival that is similar or more specific.
+
+A "backer" is the candidate whose votes are lent. "Pieces" are a value's words or list items.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +20,7 @@ _LONE_SPECIFIC = 0.3  # What a rare value gets of a general one's backing, with 
 
 @dataclass(frozen=True)
 class Similarity:
-    """What training learned of one attribute. Each weight is a share of a vote."""
+    """Holds how far one attribute's values back each other. A weight is a share of a vote."""
 
     nearness: float = 0.0  # The weight of a number or time that is very near.
     radius: float = 1.0  # The distance at which that weight has fallen to 0.6 of itself.
@@ -29,12 +32,13 @@ class Similarity:
 
 @dataclass(frozen=True)
 class Hierarchy:
-    """Values that stand for many rarer ones, as a country does for its towns."""
+    """Holds the general values, each of which covers many rarer ones, as a country its towns."""
 
     general: Vocabulary
     links: Vocabulary  # Hashes of a well-seen value with its general one.
 
     def implies(self, specific: Indices, general: Indices, frequencies: Counts) -> Flags:
+        """Flag each pair in which the second value is a general form of the first."""
         seen = frequencies.of(specific)
         is_linked = (seen < WELL_SEEN) | self.links.has(mix(specific, general))
         return self.general.has(general) & (2 * seen <= frequencies.of(general)) & is_linked
@@ -42,7 +46,7 @@ class Hierarchy:
 
 @dataclass(frozen=True)
 class Pairs:
-    """Each candidate beside each of its rivals."""
+    """Pairs each candidate with each rival in its cell that may back it."""
 
     cells: Cells
     candidates: GroupIndex
@@ -50,6 +54,7 @@ class Pairs:
 
     @classmethod
     def of(cls, cells: Cells) -> "Pairs":
+        """Build the pairs, with fewer than MAX_BACKERS backers for each candidate."""
         sizes, cluster = cells.clusters.count(), cells.clusters.of
         first = (np.cumsum(sizes) - sizes)[cluster]
         is_large = sizes.max(initial=0) > MAX_BACKERS
@@ -57,28 +62,30 @@ class Pairs:
         if is_large:
             order = cells.order(cells.votes * (sizes[cluster] > MAX_BACKERS))
         rivals = np.minimum(sizes, MAX_BACKERS)[cluster] - 1
-        own = np.repeat(np.arange(len(cluster)), rivals)
-        places = np.arange(len(own)) + (first - np.cumsum(rivals) + rivals)[own]
-        own_places = np.argsort(order)[own] if is_large else own
-        backers = order[places + (places >= own_places)]
-        return cls(cells, GroupIndex(own, len(cluster)), backers)
+        backed = np.repeat(np.arange(len(cluster)), rivals)
+        places = np.arange(len(backed)) + (first - np.cumsum(rivals) + rivals)[backed]
+        backed_places = np.argsort(order)[backed] if is_large else backed
+        backers = order[places + (places >= backed_places)]
+        return cls(cells, GroupIndex(backed, len(cluster)), backers)
 
     @cached_property
     def magnitudes(self) -> tuple[Floats, Floats]:
+        """Return for each pair the numeric values of the candidate and of the backer."""
         magnitudes = self.cells.usual["magnitude"]
         return magnitudes[self.candidates.of], magnitudes[self.backers]
 
     @cached_property
     def has_order(self) -> Flags:
+        """Flag each pair of numbers or times between which a distance can be measured."""
         is_finite = np.isfinite(self.cells.usual["magnitude"])
-        is_dated, own = self.cells.usual["is_dated"], self.candidates.of
+        is_dated, backed = self.cells.usual["is_dated"], self.candidates.of
         # A bare time is no distance from a date.
-        is_alike = is_dated[own] == is_dated[self.backers]
-        return np.asarray(is_finite[own] & is_finite[self.backers] & is_alike)
+        is_alike = is_dated[backed] == is_dated[self.backers]
+        return np.asarray(is_finite[backed] & is_finite[self.backers] & is_alike)
 
     @cached_property
     def piece_counts(self) -> tuple[Floats, Floats, Floats]:
-        """The pieces that both have, and those of the candidate and of the backer.
+        """Count for each pair the shared pieces, the candidate's pieces and the backer's.
 
         Values that have an order are compared by that alone, and count as having none.
         """
@@ -102,19 +109,20 @@ class Pairs:
 
     @property
     def overlaps(self) -> Floats:
-        shared, own, backers = self.piece_counts
-        return shared / np.sqrt(own * backers)
+        """Return for each pair the cosine similarity of the two sets of pieces."""
+        shared, candidate_size, backer_size = self.piece_counts
+        return shared / np.sqrt(candidate_size * backer_size)
 
     @property
     def contains(self) -> Flags:
-        """The candidate has all of the backer's pieces, and more."""
-        shared, own, backers = self.piece_counts
-        return np.asarray((shared == backers) & (own > backers))
+        """Flag each pair in which the candidate has all of the backer's pieces, and more."""
+        shared, candidate_size, backer_size = self.piece_counts
+        return np.asarray((shared == backer_size) & (candidate_size > backer_size))
 
 
 @dataclass(frozen=True)
 class Support:
-    """Per pair: the share of the backer's votes that the candidate gets."""
+    """Computes for each pair the share of the backer's votes that the candidate gets."""
 
     pairs: Pairs
     similarity: Similarity
@@ -122,15 +130,19 @@ class Support:
     frequencies: Counts
 
     def from_alike(self, votes: Floats) -> Floats:
+        """Return the votes that each candidate gets from similar rivals."""
         return self.pairs.candidates.sum(self._likeness * votes[self.pairs.backers])
 
     def credit(self, beliefs: Floats) -> Floats:
-        """Per candidate: the chance that it is the cell's best claim, or like it."""
+        """Return the probability that each candidate is its cell's best claim, or like it."""
         chances = self.pairs.cells.clusters.share(beliefs)
         return np.minimum(chances + self.from_alike(chances), 1)
 
     def from_general(self, votes: Floats, independent: Floats) -> Floats:
-        """What a value adds to a general one counts once an independent source seconds it."""
+        """Return the votes that each candidate gets from more general rivals.
+
+        What a value adds to a general one counts in full once an independent source confirms it.
+        """
         contains, implies = self.general_pairs
         if not (contains.any() or implies.any()):
             return np.zeros(len(votes))
@@ -141,6 +153,7 @@ class Support:
 
     @cached_property
     def _likeness(self) -> Floats:
+        """Return for each pair the share of a vote that overlap or nearness is worth."""
         learned, pairs = self.similarity, self.pairs
         likeness = np.zeros(len(pairs.backers))
         if learned.overlap:
@@ -154,16 +167,20 @@ class Support:
 
     @cached_property
     def general_pairs(self) -> tuple[Flags, Flags]:
-        """The backer is a part of the candidate; it is a general value that stands for it."""
+        """Flag the pairs whose backer is a part of the candidate, or a general form of it.
+
+        The two relations are returned as two arrays, in that order.
+        """
         pairs = self.pairs
         if not len(self.hierarchy.general.keys):
             return pairs.contains, np.zeros(len(pairs.backers), bool)
         values = pairs.cells.usual["canonical"]
-        own, backers = values[pairs.candidates.of], values[pairs.backers]
-        return pairs.contains, self.hierarchy.implies(own, backers, self.frequencies)
+        backed, backers = values[pairs.candidates.of], values[pairs.backers]
+        return pairs.contains, self.hierarchy.implies(backed, backers, self.frequencies)
 
 
 def distances(one: Floats, other: Floats, is_relative: bool) -> Floats:
+    """Return the absolute differences, or each as a share of the larger value if relative."""
     with np.errstate(all="ignore"):  # Callers leave out what is not finite.
         apart: Floats = np.abs(one - other)
         larger = np.maximum(np.maximum(np.abs(one), np.abs(other)), 1e-300)

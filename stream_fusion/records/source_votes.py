@@ -1,4 +1,4 @@
-"""Who stands behind each candidate, with repeats and copies discounted."""
+"""Counts the sources that claim each candidate, with repeats and copies discounted."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,13 +14,13 @@ _COPY_DISCOUNT = 0.9  # n sources of one group count as n ** 0.1 sources.
 
 @dataclass(frozen=True)
 class SourceIndex:
-    """The sources that training saw. Those that copy one another share a group."""
+    """Numbers the sources that training saw. Those that copy one another share a group."""
 
     places: dict[str, int]
     copier_groups: Indices  # Each below the number of sources.
 
     def copiers(self) -> list[list[str]]:
-        """The groups of several sources, the largest first."""
+        """Return the groups that have several sources, the largest first."""
         names, sizes = list(self.places), np.bincount(self.copier_groups)
         return [
             [names[place] for place in np.flatnonzero(self.copier_groups == group)]
@@ -29,6 +29,7 @@ class SourceIndex:
         ]
 
     def locate(self, sources: Column) -> "BatchSources":
+        """Look up a batch's sources in the index. An unknown source is a group of its own."""
         unknown = len(self.places)
         names = [*sources.values, ""]  # NO_CLAIM, as an index, picks the last.
         places = np.array([self.places.get(name, unknown) for name in names])
@@ -44,7 +45,10 @@ class SourceIndex:
 
 @dataclass(frozen=True)
 class BatchSources:
-    """A batch's sources, with each copier group's adjacent. No source counts as one more."""
+    """Holds a batch's sources, ordered so that those of one copier group are adjacent.
+
+    The rows that name no source count together as one more source.
+    """
 
     source_of_row: Indices
     places: Indices  # Per source: its place in the index, or one past the last.
@@ -53,12 +57,13 @@ class BatchSources:
 
     @cached_property
     def place_of_row(self) -> Indices:
+        """Return the place of each row's source in the index."""
         return self.places[self.source_of_row]
 
 
 @dataclass(frozen=True)
 class SourceVotes:
-    """One vote for each source that claims a candidate."""
+    """Holds one vote for each source that claims a candidate."""
 
     candidates: GroupIndex
     places: Indices  # In the index of sources.
@@ -67,6 +72,7 @@ class SourceVotes:
 
     @classmethod
     def of(cls, cells: Cells, batch_sources: BatchSources) -> "SourceVotes":
+        """Sum the claims by candidate and source, and discount the votes of copiers."""
         bits = len(batch_sources.places).bit_length()
         keys = cells.claims.of << bits | batch_sources.source_of_row[cells.rows]
         statements = GroupIndex.by(keys)
@@ -82,8 +88,9 @@ class SourceVotes:
 
     @cached_property
     def independent_votes(self) -> Floats:
-        """Per candidate: how many independent sources claim it."""
+        """Return how many independent sources claim each candidate."""
         return self.candidates.sum(self.independent_weights)
 
     def trusted_votes(self, trust: Floats) -> Floats:
+        """Return each candidate's independent votes, weighted by the trust in their sources."""
         return self.candidates.sum(self.independent_weights * trust[self.places])

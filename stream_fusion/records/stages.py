@@ -1,4 +1,8 @@
-"""Applies learned weights to a batch, stage by stage (the paper's section 4.1)."""
+"""Applies learned weights to a batch, stage by stage (the paper's section 4.1).
+
+"Beliefs" are the probabilities of a cell's candidates. "The agreement" is the scoring that needs no
+labels: the features with their prior weights.
+"""
 
 from functools import cached_property
 
@@ -16,6 +20,7 @@ Parts = dict[str, Floats]  # By feature: its contribution to each candidate's sc
 
 
 def spelling_merits(context: FeatureContext, weights: dict[str, Weights]) -> SpellingScores:
+    """Return the score of each spelling, by attribute."""
     merits = {}
     for name, cells in context.cells.items():
         candidates, used = Predictions(context).candidates(name), weights[name]
@@ -27,29 +32,34 @@ def spelling_merits(context: FeatureContext, weights: dict[str, Weights]) -> Spe
 def replay(
     model: RecordModel, context: FeatureContext, merits: SpellingScores
 ) -> dict[str, "Scoring"]:
-    """Each attribute, scored by the last stage."""
+    """Run the model's stages in order, and return each attribute as the last one scored it."""
     predictions = Predictions(context, merits)
     scorings = {
         name: Scoring(learned, predictions.candidates(name))
         for name, learned in model.by_attribute.items()
     }
     contested = {
-        name: own for name, own in scorings.items() if own.candidates.all_cells.has_contest
+        name: scoring
+        for name, scoring in scorings.items()
+        if scoring.candidates.all_cells.has_contest
     }
     for stage in range(model.stage_count):
-        if any(own.needs_beliefs(stage) for own in contested.values()):
+        if any(scoring.needs_beliefs(stage) for scoring in contested.values()):
             beliefs = {
-                name: own.beliefs() if stage else own.first_guess()
-                for name, own in contested.items()
+                name: scoring.beliefs() if stage else scoring.first_guess()
+                for name, scoring in contested.items()
             }
             predictions = Predictions(context, merits, beliefs)
-        for own in contested.values():
-            own.weigh(stage, predictions)
+        for scoring in contested.values():
+            scoring.weigh(stage, predictions)
     return scorings
 
 
 class Scoring:
-    """One attribute's. It computes only the features with a weight, and static ones only once."""
+    """Scores one attribute's candidates, one stage after another.
+
+    It computes only the features that have a weight, and the static ones only once.
+    """
 
     def __init__(self, learned: AttributeModel, candidates: Candidates) -> None:
         self.candidates = candidates
@@ -59,22 +69,25 @@ class Scoring:
 
     @property
     def scores(self) -> Floats:
-        """Per contested candidate."""
+        """Return each contested candidate's score in the latest stage."""
         return total(self.parts, int(self.candidates.all_cells.is_contested.sum()))
 
     def needs_beliefs(self, stage: int) -> bool:
+        """Return whether the stage uses a feature that reads the previous stage's beliefs."""
         return any(FEATURES[id].is_dynamic for id in self._learned.stages[stage])
 
     def first_guess(self) -> Floats:
-        """The agreement's beliefs, which the first stage has in place of an earlier one's."""
+        """Return the agreement's beliefs, which the first stage takes as its input."""
         rivals = self.candidates.cells.clusters
         scores = total(self._agreement, len(rivals.of))
         return rivals.softmax(scores * UNLABELLED.scale(self.candidates))
 
     def beliefs(self) -> Floats:
+        """Return each contested candidate's probability in the latest stage."""
         return self.candidates.cells.clusters.softmax(self.scores)
 
     def weigh(self, stage: int, predictions: Predictions) -> None:
+        """Score the candidates by one stage's weights. Novel cells get the agreement's."""
         self.parts = self._contributions(self._learned.stages[stage], predictions)
         if self._is_novel.any():
             self.parts = {
@@ -85,7 +98,7 @@ class Scoring:
 
     @property
     def scale(self) -> Floats:
-        """Per contested candidate: the factor that makes log-odds of its score."""
+        """Return for each contested candidate the factor that turns its score into log-odds."""
         if not self.parts:
             return np.ones(len(self.scores))
         scale = self._learned.calibration.scale(self.candidates)
@@ -94,11 +107,12 @@ class Scoring:
         return scale
 
     def confidence(self) -> Floats:
-        """Per candidate, contested or not."""
+        """Return the confidence of every candidate, contested or not."""
         return self._learned.calibration.confidence(self.candidates, self.scores * self.scale)
 
     @cached_property
     def _is_novel(self) -> Flags:
+        """Flag the contested candidates in a situation that the labels hardly ever showed."""
         if not self._learned.novel.any():
             return np.zeros(1, bool)
         novel = situations(self.candidates.context, self.candidates.attribute) & self._learned.novel
@@ -106,9 +120,11 @@ class Scoring:
 
     @cached_property
     def _agreement(self) -> Parts:
+        """Return each feature's contribution under the prior weights."""
         return self._contributions(self._learned.prior_weights, self.candidates.predictions)
 
     def _contributions(self, weights: Weights, predictions: Predictions) -> Parts:
+        """Compute the features that have these weights, and return what each contributes."""
         dynamic = [id for id in weights if FEATURES[id].is_dynamic]
         missing = weights.keys() - self._static.keys() - set(dynamic)
         self._static |= FEATURES.compute(self.candidates, missing)
@@ -118,7 +134,10 @@ class Scoring:
 
 
 def situations(context: FeatureContext, attribute: str) -> Flags:
-    """Per contested candidate: its cell lacks a system of record; it is mostly unknown sources.
+    """Flag two situations for each contested candidate, in two columns.
+
+    In the first, its cell has no claim from a system of record. In the second, most of the cell's
+    claims come from unknown sources.
 
     If one source explained every label, the weights say nothing sound about the others. So a cell
     in a situation that the labels never showed is scored as it would be without labels.

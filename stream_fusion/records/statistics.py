@@ -1,4 +1,4 @@
-"""What is known of the whole database, frozen at training so that a cluster fuses by itself."""
+"""Defines the database's statistics, frozen at training so that a cluster fuses by itself."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from stream_fusion.records.vocabulary import Counts, Vocabulary
 
 @dataclass(frozen=True)
 class AttributeStatistics:
-    """One attribute."""
+    """Holds what training learned about one attribute's values and sources."""
 
     domain: Domain
     trust: Floats  # The weight of each source's vote; the last is for any other source.
@@ -26,16 +26,16 @@ class AttributeStatistics:
 
     @property
     def has_equal_trust(self) -> bool:
-        """There are sources, and all have the same weight."""
+        """Return whether there are several sources, and all have the same weight."""
         return len(self.trust) > 2 and bool((self.trust == self.trust[0]).all())
 
 
 @dataclass(frozen=True)
 class Authorities:
-    """The systems of record, as the labels showed them."""
+    """Holds the systems of record that the labels revealed."""
 
     sources: Vocabulary  # Places in the index of sources.
-    shapes: Vocabulary  # Formats that betray one, in records that name no source.
+    shapes: Vocabulary  # Formats that identify one, in records that name no source.
 
     def __bool__(self) -> bool:
         return bool(len(self.sources.keys) or len(self.shapes.keys))
@@ -43,13 +43,15 @@ class Authorities:
 
 @dataclass(frozen=True)
 class DatasetStatistics:
+    """Holds the statistics of each attribute, and those that all attributes share."""
+
     profiles: dict[str, AttributeStatistics]
     partners: tuple[str, ...]  # The attributes that describe a record to the others.
     source_index: SourceIndex
     trust_variance: Floats  # Per source, as `trust`: how unsure its weight is.
     authorities: Authorities
     shapes: Vocabulary  # Formats of values.
-    layouts: Vocabulary  # Formats of whole records, which betray a source that is not named.
+    layouts: Vocabulary  # Formats of whole records, which identify a source that is not named.
     rules: tuple[str, ...]  # The denial constraints, as the config gave them.
     constraints: tuple[Constraint, ...]
     index: Counts  # For the constraints that compare a record with those of other clusters.

@@ -79,6 +79,7 @@ def _precedence(batch: Batch, points: Indices) -> Indices:
 
 
 def _reordered(claims: Claims, is_tied: Flags, precedence: Indices) -> Ranking:
+    """Return the attribute's ranking, with tied candidates ordered by precedence."""
     ranking = replace(claims.ranking, precedence=precedence)
     if not claims.may_have_ties:
         return ranking
@@ -117,6 +118,7 @@ def _levelled(ranking: Ranking, cluster: Indices, is_tied: Flags, precedence: Fl
 
 
 def _record_keys(batch: Batch, rows: Indices) -> Iterator[RecordKey]:
+    """Yield the cluster id, source and record id of each of these rows."""
     sources = [*batch.sources.values, None]
     clusters, codes = cluster_of_rows(batch)[rows].tolist(), batch.sources.codes[rows].tolist()
     for row, cluster, code in zip(rows.tolist(), clusters, codes, strict=True):

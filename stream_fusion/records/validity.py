@@ -1,4 +1,4 @@
-"""The config's checks on a single value: listed placeholders, `valid` and simple constraints."""
+"""Checks single values by the config: listed placeholders, `valid` and simple constraints."""
 
 import re
 
@@ -24,7 +24,10 @@ from stream_fusion.values.parsed import (
 
 
 def is_listed(parsed: ParsedValues, listed: ParsedValues) -> Flags:
-    """By meaning. A part of a listed value is not listed: `1911` is more than `1911-11-11`."""
+    """Flag each value that means the same as one of the listed values.
+
+    A part of a listed value is not listed: `1911-11-11` in the list does not match `1911`.
+    """
     found = np.zeros(len(parsed), bool)
     for place in range(len(listed)):
         one = listed[place : place + 1]
@@ -34,12 +37,15 @@ def is_listed(parsed: ParsedValues, listed: ParsedValues) -> Flags:
 
 
 def _as_configured(kind: Kind) -> Kind:
-    """A limit of 1 January is that day, whatever a source means by it."""
+    """Return the kind without date padding, for reading a limit in the config.
+
+    A limit of 1 January is that day, whatever a source means by it.
+    """
     return replace(kind, pads_years=False, pads_months=False)
 
 
 def breaks(parsed: ParsedValues, constraint: Constraint, kind: Kind) -> Flags:
-    """For a constraint on one value."""
+    """Flag each value that violates a constraint on a single value."""
     rows = np.arange(len(parsed))
     names = {field.attribute for field in constraint.fields}
     operands = dict.fromkeys(names, Operand.read(parsed, rows))
@@ -49,7 +55,10 @@ def breaks(parsed: ParsedValues, constraint: Constraint, kind: Kind) -> Flags:
 
 
 def is_valid(values: list[Value], parsed: ParsedValues, valid: Validity, kind: Kind) -> Flags:
-    """A list is valid if all its items are, and a record may always say that it has no value."""
+    """Flag each value that passes the config's `valid` check.
+
+    A list is valid if all its items are, and a record may always say that it has no value.
+    """
     if kind.name == "list":
         kind, is_list = Kind(), [True] * len(values)
     else:
@@ -63,6 +72,7 @@ def is_valid(values: list[Value], parsed: ParsedValues, valid: Validity, kind: K
 
 
 def _holds(values: list[Value], parsed: ParsedValues, valid: Validity, kind: Kind) -> Flags:
+    """Flag each value that satisfies `min`, `max`, `one_of` and `pattern`."""
     holds = np.ones(len(values), bool)
     for sign, limit in (1, valid.min), (-1, valid.max):
         if limit is not None:
@@ -80,7 +90,10 @@ def _holds(values: list[Value], parsed: ParsedValues, valid: Validity, kind: Kin
 
 
 def _possible_keys(values: list[Value], parsed: ParsedValues, among_dates: Flags) -> Floats:
-    """A row for each way to read the dates that leave their order or their century open."""
+    """Return the values' sort keys, with a row for each way to read an ambiguous date.
+
+    A date may leave open the order of day and month, or its century.
+    """
     keys = np.tile(order_keys(parsed, among_dates), (2, 1))
     unordered = np.flatnonzero(parsed["is_dated"] & np.isnan(keys[0]))
     keys[:, unordered] = possible_dates([values[place] for place in unordered.tolist()])

@@ -1,4 +1,4 @@
-"""How far each record breaks a denial constraint."""
+"""Measures how far each record violates a denial constraint."""
 
 import operator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 
 @dataclass(frozen=True)
 class Operand:
-    """A value for each row. A placeholder is not known."""
+    """Holds one side of a comparison, with a value for each row. A placeholder is unknown."""
 
     is_known: Flags
     canonical: Indices
@@ -27,20 +27,24 @@ class Operand:
 
     @classmethod
     def of(cls, cells: Cells) -> "Operand":
+        """Return the operand for an attribute's cells."""
         return cls.read(cells.parsed, cells.spread(cells.codes[cells.spellings.of], -1))
 
     @classmethod
     def constant(cls, text: str, kind: Kind) -> "Operand":
+        """Return an operand of one row, which holds the parsed constant."""
         return cls.read(parse_uncached([text], kind), np.zeros(1, np.intp))
 
     @classmethod
     def read(cls, parsed: ParsedValues, codes: Indices) -> "Operand":
+        """Return the operand for these indexes into `parsed`. An index of -1 is unknown."""
         padded = np.concatenate((parsed, np.zeros(1, parsed.dtype)))
         is_known = (codes >= 0) & ~padded["is_placeholder"][codes]
         forms, details = padded["canonical"][codes], padded["details"][codes]
         return cls(is_known, forms, details, order_keys(padded)[codes])
 
     def at(self, rows: Indices) -> "Operand":
+        """Return only these rows."""
         return Operand(
             self.is_known[rows], self.canonical[rows], self.details[rows], self.magnitudes[rows]
         )
@@ -48,7 +52,7 @@ class Operand:
 
 @dataclass(frozen=True)
 class Table:
-    """The attributes of a batch that constraints name."""
+    """Holds the attributes of a batch that constraints name, and evaluates the constraints."""
 
     starts: Indices
     cluster_of_row: Indices
@@ -56,21 +60,24 @@ class Table:
     kinds: dict[str, Kind]
 
     def violations_within_cluster(self, constraint: Constraint) -> Floats:
-        """Per row: the share of its cluster's records with which it breaks the constraint."""
+        """Return the share of its cluster's records with which each row breaks the rule.
+
+        For a constraint on one record, the share is 0 or 1.
+        """
         rows = np.arange(len(self.cluster_of_row))
         if len({field.record for field in constraint.fields}) == 1:
             return self._breaks(constraint, rows, rows).astype(np.float64)
         first = self.starts[self.cluster_of_row]
         size = np.diff(self.starts)[self.cluster_of_row]
         partners = np.minimum(size, _MAX_PARTNERS)
-        own = np.repeat(rows, partners)
-        turn = np.arange(len(own)) - (np.cumsum(partners) - partners)[own]
-        other = first[own] + turn * size[own] // partners[own]
-        broken = self._breaks(constraint, own, other) | self._breaks(constraint, other, own)
-        return GroupIndex(own, len(rows)).sum(broken & (own != other)) / partners
+        row = np.repeat(rows, partners)
+        partner_number = np.arange(len(row)) - (np.cumsum(partners) - partners)[row]
+        other = first[row] + partner_number * size[row] // partners[row]
+        broken = self._breaks(constraint, row, other) | self._breaks(constraint, other, row)
+        return GroupIndex(row, len(rows)).sum(broken & (row != other)) / partners
 
     def violations_of_index(self, constraint: Constraint, number: int, index: Counts) -> Floats:
-        """Per row: the share of training's clusters that contradict it on a dependency."""
+        """Return the share of training's clusters that contradict each row on a dependency."""
         if (keys := self.dependency_keys(constraint, number)) is None:
             return np.zeros(len(self.cluster_of_row))
         is_known, given, whole = keys
@@ -80,7 +87,11 @@ class Table:
     def dependency_keys(
         self, constraint: Constraint, number: int
     ) -> tuple[Flags, Indices, Indices] | None:
-        """Per row: whether all is known, a hash of the left side, and a hash of both sides."""
+        """Return the keys by which the index counts a dependency, or None if it is none.
+
+        For each row, they are whether all its values are known, a hash of the left side, and a hash
+        of both sides.
+        """
         if not (sides := constraint.dependency):
             return None
         implied = self.operands[sides[1]]
@@ -91,12 +102,14 @@ class Table:
         return is_known, given, mix(given, implied.canonical)
 
     def _breaks(self, constraint: Constraint, *records: Indices) -> Flags:
+        """Flag each row, or pair of rows, that satisfies all of the constraint's predicates."""
         holds = np.ones(len(records[0]), bool)
         for predicate in constraint.predicates:
             holds &= self._holds(predicate, records)
         return holds
 
     def _holds(self, predicate: Predicate, records: tuple[Indices, ...]) -> Flags:
+        """Flag each row, or pair of rows, whose values are known and satisfy the predicate."""
         left, right = (
             self.operands[side.attribute].at(records[side.record])
             if isinstance(side, Field)

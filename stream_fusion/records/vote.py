@@ -1,4 +1,4 @@
-"""The ranking without a model: a vote over pooled spellings."""
+"""Ranks candidates without a model, by a vote over pooled spellings."""
 
 import numpy as np
 
@@ -12,7 +12,10 @@ _PLACEHOLDER_VOTES = 0.02  # The most that a placeholder gets, however many reco
 
 
 def counted_votes(cells: Cells, votes: Floats | None = None) -> Floats:
-    """A misfit gets more than any placeholder, and both get less than any real value."""
+    """Return each candidate's votes, cut down for placeholders and invalid values.
+
+    An invalid value gets more than any placeholder, and both get less than any real value.
+    """
     votes = cells.votes if votes is None else votes
     if cells.is_real.all():
         return votes
@@ -22,6 +25,7 @@ def counted_votes(cells: Cells, votes: Floats | None = None) -> Floats:
 
 
 def vote(cells: Cells, weighted: Floats | None = None) -> Ranking:
+    """Rank the candidates by their votes, or by the `weighted` votes if these are given."""
     votes = counted_votes(cells, weighted)
     totals = cells.clusters.sum(votes)[cells.clusters.of] + _VOTES_FOR_NONE
     merits = np.log(cells.spelling_votes) + QUALITY_WEIGHT * cells.qualities

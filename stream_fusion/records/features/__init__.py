@@ -1,1 +1,1 @@
-"""The features by which candidates and spellings are scored."""
+"""Computes the features by which candidates and spellings are scored."""

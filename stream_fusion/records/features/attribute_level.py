@@ -1,4 +1,4 @@
-"""Features of a value by itself and beside its rivals (the paper's section 3.1, algorithm 2)."""
+"""Computes features of a value alone and beside its rivals (the paper's 3.1, algorithm 2)."""
 
 import numpy as np
 
@@ -9,40 +9,49 @@ from stream_fusion.records.features.linear import is_highest
 
 
 def format_bigrams(candidates: Candidates) -> Floats:
+    """Return the log counts of the format bigrams in each candidate's usual spelling."""
     return candidates.cells.bigrams(candidates.cells.usual_codes)
 
 
 def formats(candidates: Candidates) -> SparseFeatures:
+    """Count each candidate's spellings that have each known format shape."""
     return candidates.context.shape_counts(candidates.cells, candidates.cells.candidates)
 
 
 def value_distance(candidates: Candidates) -> Floats:
+    """Return each candidate's distance from its cell's mean in the character embedding."""
     return np.sqrt(candidates.context.remoteness[candidates.attribute])
 
 
 def running_value(candidates: Candidates) -> Floats:
+    """Return each candidate's probability in the previous stage."""
     return candidates.predictions.beliefs[candidates.attribute]
 
 
 def frequency(candidates: Candidates) -> Floats:
+    """Return the logarithm of the number of training clusters that claimed each value."""
     return np.log(candidates.statistics.frequencies.of(candidates.cells.usual["canonical"]))
 
 
 def value(candidates: Candidates) -> SparseFeatures:
+    """One-hot encode each candidate among the attribute's common values."""
     common, size = candidates.statistics.common_values, candidates.cells.candidates.size
     places = common.find(candidates.cells.usual["canonical"])
     return SparseFeatures(np.arange(size), places, np.ones(size), size, common.width)
 
 
 def highest(candidates: Candidates) -> Floats:
+    """Return 1 for the highest number or time in each cell, and 0 for the others."""
     return _is_extreme(candidates, 1)
 
 
 def lowest(candidates: Candidates) -> Floats:
+    """Return 1 for the lowest number or time in each cell, and 0 for the others."""
     return _is_extreme(candidates, -1)
 
 
 def median(candidates: Candidates) -> Floats:
+    """Return 1 for the vote-weighted median of each cell, and 0 for the others."""
     cells = candidates.cells
     magnitudes = cells.usual["magnitude"]
     votes = cells.votes * ~np.isnan(magnitudes)
@@ -50,11 +59,13 @@ def median(candidates: Candidates) -> Floats:
 
 
 def longest(candidates: Candidates) -> Floats:
+    """Return 1 for the candidate with the most format bigrams in each cell, and 0 for others."""
     cells = candidates.cells
     return is_highest(cells.clusters, cells.usual["format"]["bigrams"].sum(axis=1))
 
 
 def _is_extreme(candidates: Candidates, sign: int) -> Floats:
+    """Return 1 for each cell's highest value, or for its lowest if `sign` is -1."""
     magnitudes = sign * candidates.cells.usual["magnitude"]
     ordered = np.where(np.isnan(magnitudes), -np.inf, magnitudes)
     return is_highest(candidates.cells.clusters, ordered)

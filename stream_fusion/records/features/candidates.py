@@ -1,4 +1,4 @@
-"""What a feature is computed from: one attribute's candidates, and what was predicted so far."""
+"""Defines the input of a feature: one attribute's candidates, and the predictions so far."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 from stream_fusion.core.group_index import Floats, GroupIndex
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.context import FeatureContext
-from stream_fusion.records.news import Timeline
+from stream_fusion.records.real_changes import Timeline
 from stream_fusion.records.similarity import Pairs, Support
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics
@@ -19,7 +19,7 @@ Beliefs = dict[str, Floats]  # By attribute: each contested candidate's probabil
 
 @dataclass(frozen=True)
 class Predictions:
-    """The scores of the spellings, and the previous stage's beliefs (the paper's y[t])."""
+    """Holds the spellings' scores, and the previous stage's beliefs (the paper's y[t])."""
 
     context: FeatureContext
     merits: SpellingScores = field(default_factory=dict)
@@ -30,7 +30,7 @@ class Predictions:
 
     @cached_property
     def truth_likeness(self) -> Floats:
-        """Per row: the chance, by its spellings alone, that the truth follows this record.
+        """Score each row by how likely the truth is to follow it, by its spellings alone.
 
         A record's telltale dates thus vouch for its plain numbers, even where no source is named.
         """
@@ -44,7 +44,7 @@ class Predictions:
 
     @cached_property
     def wins(self) -> dict[str, Floats]:
-        """By partner attribute and row: the probability that the row holds the true value."""
+        """Return the probability that each row holds the true value, by partner attribute."""
         wins = {}
         for name in self.context.statistics.partners:
             cells = self.context.cells[name]
@@ -55,16 +55,20 @@ class Predictions:
 
     @cached_property
     def all_wins(self) -> Floats:
+        """Return the expected number of partner attributes in which each row is right."""
         return sum(self.wins.values(), np.zeros(len(self.context.cluster_of_row)))
 
     @cached_property
     def shares_of_wins(self) -> dict[str, Floats]:
+        """Return each row's share of its cluster's `wins`, by partner attribute."""
         clusters = GroupIndex(self.context.cluster_of_row, len(self.context.batch.cluster_ids))
         return {name: clusters.share(won) for name, won in self.wins.items()}
 
 
 @dataclass(frozen=True)
 class Candidates:
+    """Gives a feature function one attribute's candidates, and what is known of them."""
+
     context: FeatureContext
     attribute: str
     predictions: Predictions
@@ -75,7 +79,7 @@ class Candidates:
 
     @property
     def cells(self) -> Cells:
-        """Only contested candidates need a score, so a feature has a row for each of these."""
+        """Return the contested candidates. Only they need a score, so a feature covers them."""
         return self.all_cells.contests
 
     @property
@@ -84,7 +88,7 @@ class Candidates:
 
     @property
     def source_votes(self) -> SourceVotes:
-        """Of all candidates, contested or not."""
+        """Return the sources' votes for all candidates, contested or not."""
         return self.context.source_votes[self.attribute]
 
     @property
@@ -93,50 +97,54 @@ class Candidates:
 
     @cached_property
     def all_trusted_votes(self) -> Floats:
+        """Return the trust-weighted votes for every candidate, contested or not."""
         return self.source_votes.trusted_votes(self.statistics.trust)
 
     @cached_property
     def trusted_votes(self) -> Floats:
+        """Return the trust-weighted votes for each contested candidate."""
         return self.all_trusted_votes[self.all_cells.is_contested]
 
     @cached_property
     def votes_in_cell(self) -> Floats:
-        """Per cluster: the independent sources with a real claim."""
+        """Return for each cluster the number of independent sources with a real claim."""
         return self.all_cells.clusters.sum(
             self.source_votes.independent_votes * self.all_cells.is_real
         )
 
     @cached_property
     def variance_in_cell(self) -> Floats:
-        """Per cluster: how unsure the weights of those sources are, taken together."""
+        """Return for each cluster the variance of the summed weights of its real claims."""
         votes, variance = self.source_votes, self.context.statistics.trust_variance
         of_candidates = votes.candidates.sum(votes.independent_weights**2 * variance[votes.places])
         return self.all_cells.clusters.sum(of_candidates * self.all_cells.is_real)
 
     @cached_property
     def trusted_shares(self) -> Floats:
+        """Return each contested candidate's share of its cell's trust-weighted votes."""
         return self.cells.clusters.share(self.trusted_votes)
 
     @property
     def support(self) -> Support:
-        """Its many pairs are not kept."""
+        """Return how the candidates back each other. It is large, so it is not cached."""
         known = self.statistics
         return Support(Pairs.of(self.cells), known.similarity, known.hierarchy, known.frequencies)
 
     @cached_property
     def backing(self) -> tuple[Floats, Floats]:
-        """The votes from alike claims and from general ones."""
+        """Return the votes that each candidate gets from similar and from general claims."""
         support, votes = self.support, self.trusted_votes
         independent = self.source_votes.independent_votes[self.all_cells.is_contested]
         return support.from_alike(votes), support.from_general(votes, independent)
 
     @cached_property
     def piece_shares(self) -> tuple[GroupIndex, Floats]:
-        """The candidates' pieces, and the trusted share of the votes that holds each."""
+        """Return the candidates' words or items, and the trusted vote share that has each."""
         pieces, shares = self.cells.usual["pieces"], self.trusted_shares
         owners, slots = np.nonzero(pieces)
         same = GroupIndex.by(self.cells.clusters.of[owners] << 32 | pieces[owners, slots])
         return GroupIndex(owners, len(shares)), same.sum(shares[owners])[same.of]
 
     def mean_of_records(self, per_row: Floats) -> Floats:
+        """Average a value per row over the records that claim each contested candidate."""
         return self.cells.mean(per_row[self.cells.rows])

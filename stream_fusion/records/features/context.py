@@ -1,4 +1,4 @@
-"""A batch as the model sees it: its cells, and what describes each of its records."""
+"""Presents a batch as the model sees it: its cells, and what describes each of its records."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -11,7 +11,7 @@ from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import Cells, cluster_of_rows
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.domains import Domain
-from stream_fusion.records.news import Timeline
+from stream_fusion.records.real_changes import Timeline
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.violations import Operand, Table
@@ -19,7 +19,11 @@ from stream_fusion.records.vocabulary import mix
 
 
 class FeatureContext:
-    """`cells` holds every attribute of the model, in its order; one that is absent is empty."""
+    """Holds and caches what the features of all attributes share for one batch.
+
+    `cells` holds every attribute of the model, in the model's order. An attribute that the batch
+    lacks has empty cells.
+    """
 
     def __init__(
         self, batch: Batch, cells: dict[str, Cells], statistics: DatasetStatistics
@@ -33,7 +37,7 @@ class FeatureContext:
         }
 
     def timeline(self, attribute: str) -> Timeline:
-        """Of its contested candidates."""
+        """Return the timeline of the attribute's contested candidates."""
         if attribute not in self._timelines:
             contests = self.cells[attribute].contests
             self._timelines[attribute] = Timeline.of(contests, self.batch, attribute)
@@ -41,16 +45,17 @@ class FeatureContext:
 
     @cached_property
     def remoteness(self) -> dict[str, Floats]:
-        """Each candidate's squared distance from its cell's mean in the character embedding."""
+        """Return each candidate's squared embedding distance from its cell's mean."""
         return {name: _remoteness(cells.contests) for name, cells in self.cells.items()}
 
     @cached_property
     def layouts(self) -> Indices:
+        """Return the index of each row's record format among those that training knows."""
         return self.statistics.layouts.find(layout_hashes(self._partners))
 
     @cached_property
     def is_authority(self) -> Flags:
-        """Per row: it comes from a system of record."""
+        """Flag each row that comes from a system of record."""
         authorities = self.statistics.authorities
         is_authority = authorities.sources.has(self.batch_sources.places)[
             self.batch_sources.source_of_row
@@ -62,13 +67,16 @@ class FeatureContext:
 
     @cached_property
     def completeness(self) -> Floats:
-        """Per row: the share of attributes that it gives a real value."""
+        """Return the share of the partner attributes to which each row gives a real value."""
         filled = [cells.spread(cells.is_real[cells.claims.of]) for cells in self._partners]
         return sum(filled, np.zeros(len(self.cluster_of_row))) / len(filled)
 
     @cached_property
     def row_remoteness(self) -> Floats:
-        """Per row: the squared distance from its cluster's mean, with the embeddings end to end."""
+        """Return each row's squared distance from its cluster's mean.
+
+        A row's embedding is the embeddings of its values, end to end.
+        """
         squares = np.zeros(len(self.cluster_of_row))
         for name in self.statistics.partners:
             contests = self.cells[name].contests
@@ -77,7 +85,7 @@ class FeatureContext:
 
     @cached_property
     def violations(self) -> list[tuple[Floats, Floats]]:
-        """Per constraint, each row's violations within its cluster and of the frozen index."""
+        """Return for each constraint the rows' violations in their cluster and in the index."""
         statistics = self.statistics
         table = constrained_table(
             self.batch, self.cells, statistics.domains, statistics.constraints
@@ -91,7 +99,7 @@ class FeatureContext:
         ]
 
     def shape_counts(self, cells: Cells, spellings: GroupIndex) -> SparseFeatures:
-        """Per part: how many of its spellings have each of the known shapes."""
+        """Count for each group of spellings how many have each of the known shapes."""
         shapes = self.statistics.shapes
         places = shapes.find(cells.parsed["format"]["shapes"].astype(np.intp))
         rows = np.repeat(spellings.of, places.shape[1])
@@ -109,6 +117,7 @@ def constrained_table(
     domains: Mapping[str, Domain],
     constraints: tuple[Constraint, ...],
 ) -> Table:
+    """Return a table of the attributes that the constraints name."""
     named = {field.attribute for constraint in constraints for field in constraint.fields}
     operands = {name: Operand.of(cells[name]) for name in named}
     kinds = {name: domains[name].kind for name in named}
@@ -116,7 +125,7 @@ def constrained_table(
 
 
 def layout_hashes(attributes: list[Cells]) -> Indices:
-    """Per row: a hash of which attributes it fills, and in what formats."""
+    """Return for each row a hash of which attributes it fills, and in what formats."""
     hashes = np.zeros(attributes[0].row_count, np.intp)
     for cells in attributes:
         coarse_shapes = cells.parsed["format"]["shapes"][:, 0].astype(np.intp)
@@ -125,7 +134,7 @@ def layout_hashes(attributes: list[Cells]) -> Indices:
 
 
 def shapes_of_rows(cells: Cells) -> Indices:
-    """Per row: the hashes of its value's shapes, or zeros."""
+    """Return for each row the hashes of its value's shapes, or zeros if it has no value."""
     shapes = cells.parsed["format"]["shapes"]
     of_rows = np.zeros((cells.row_count, shapes.shape[1]), np.intp)
     of_rows[cells.rows] = shapes[cells.codes[cells.spellings.of]]
@@ -133,6 +142,7 @@ def shapes_of_rows(cells: Cells) -> Indices:
 
 
 def _remoteness(cells: Cells) -> Floats:
+    """Return each candidate's squared distance from its cell's vote-weighted mean embedding."""
     if not cells.candidates.size:
         return np.zeros(0)
     points = cells.usual["embedding"].astype(np.float64)

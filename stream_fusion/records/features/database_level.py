@@ -1,4 +1,4 @@
-"""Constraints and neighbouring records (the paper's section 3.3, algorithm 4)."""
+"""Computes features of constraints and neighbouring records (the paper's 3.3, algorithm 4)."""
 
 import numpy as np
 
@@ -7,20 +7,27 @@ from stream_fusion.records.features.candidates import Candidates
 
 
 def record_distance(candidates: Candidates) -> Floats:
+    """Return the mean distance of each candidate's records from their cluster's mean."""
     cells, context = candidates.cells, candidates.context
-    own = context.remoteness[candidates.attribute][cells.claims.of]
-    return cells.mean(np.sqrt(context.row_remoteness[cells.rows] + own))
+    of_value = context.remoteness[candidates.attribute][cells.claims.of]
+    return cells.mean(np.sqrt(context.row_remoteness[cells.rows] + of_value))
 
 
 def cluster_violations(candidates: Candidates) -> Floats:
+    """Return how far each candidate's records violate each constraint within their cluster."""
     return _violations(candidates, scope=0)
 
 
 def dataset_violations(candidates: Candidates) -> Floats:
+    """Return how far each candidate's records contradict training's clusters, by constraint."""
     return _violations(candidates, scope=1)
 
 
 def _violations(candidates: Candidates, scope: int) -> Floats:
+    """Average the violations over each candidate's records, with a column per constraint.
+
+    `scope` is 0 for violations within the cluster, and 1 for those of the frozen index.
+    """
     context = candidates.context
     constraints = context.statistics.constraints
     means = np.zeros((candidates.cells.candidates.size, len(constraints)))

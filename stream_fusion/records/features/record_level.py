@@ -1,4 +1,4 @@
-"""Features of the records that claim a value (the paper's section 3.2, algorithm 3)."""
+"""Computes features of the records that claim a value (the paper's section 3.2, algorithm 3)."""
 
 import numpy as np
 
@@ -9,27 +9,35 @@ from stream_fusion.records.features.linear import is_highest
 
 
 def votes(candidates: Candidates) -> Floats:
+    """Return the logarithm of each candidate's votes."""
     return np.log(candidates.cells.votes)
 
 
 def vote_share(candidates: Candidates) -> Floats:
+    """Return each candidate's share of its cell's votes."""
     return candidates.cells.shares
 
 
 def most_votes(candidates: Candidates) -> Floats:
+    """Return 1 for the candidates with the most votes in their cell, and 0 for the others."""
     return is_highest(candidates.cells.clusters, candidates.cells.votes)
 
 
 def spelling_votes(candidates: Candidates) -> Floats:
+    """Return the logarithm of the votes for each candidate's most frequent spelling."""
     return np.log(candidates.cells.candidates.max(candidates.cells.spelling_votes))
 
 
 def most_spelling_votes(candidates: Candidates) -> Floats:
+    """Return 1 for the candidates that have their cell's most frequent spelling, or else 0."""
     return is_highest(candidates.cells.clusters, spelling_votes(candidates))
 
 
 def co_occurrence(candidates: Candidates) -> Floats:
-    """For each other attribute: the share of its predicted value's records that hold this one."""
+    """Return how often each candidate occurs with each other attribute's predicted value.
+
+    Each column is the share of that predicted value's records that hold the candidate.
+    """
     cells, shares = candidates.cells, candidates.predictions.shares_of_wins
     together = np.zeros((cells.candidates.size, len(shares)))
     for place, (name, of_rows) in enumerate(shares.items()):
@@ -39,23 +47,28 @@ def co_occurrence(candidates: Candidates) -> Floats:
 
 
 def record_wins(candidates: Candidates) -> Floats:
+    """Return how often each candidate's records are right in other attributes, on average."""
     return candidates.mean_of_records(_wins_elsewhere(candidates))
 
 
 def best_record_wins(candidates: Candidates) -> Floats:
+    """Return how often each candidate's best record is right in other attributes."""
     return candidates.cells.claims.max(_wins_elsewhere(candidates)[candidates.cells.rows])
 
 
 def completeness(candidates: Candidates) -> Floats:
+    """Return the mean share of attributes that each candidate's records fill."""
     return candidates.mean_of_records(candidates.context.completeness)
 
 
 def truth_likeness(candidates: Candidates) -> Floats:
+    """Return each candidate's share of its cell's records that are spelled like the truth."""
     cells = candidates.cells
     return cells.clusters.share(cells.claims.sum(candidates.predictions.truth_likeness[cells.rows]))
 
 
 def record_formats(candidates: Candidates) -> SparseFeatures:
+    """Count the votes for each candidate by record format, over the root of all its votes."""
     cells, context = candidates.cells, candidates.context
     claims, width = cells.claims, context.statistics.layouts.width
     amounts = cells.claim_votes * (cells.votes**-0.5)[claims.of]
@@ -63,5 +76,6 @@ def record_formats(candidates: Candidates) -> SparseFeatures:
 
 
 def _wins_elsewhere(candidates: Candidates) -> Floats:
+    """Return each row's wins in the other attributes, over the number of partner attributes."""
     wins = candidates.predictions.wins
     return (candidates.predictions.all_wins - wins.get(candidates.attribute, 0)) / len(wins)

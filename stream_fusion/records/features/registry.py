@@ -1,4 +1,4 @@
-"""Every feature of the model. Training, scoring, `explain` and the ablation all read it here.
+"""Lists every feature of the model, for training, scoring, `explain` and the ablation.
 
 To add one, write a function of `Candidates`, list it, and give it a case in the tests' suite.
 Sections are those of "Record fusion: A learning approach" (arXiv 2006.10208).
@@ -25,6 +25,8 @@ from stream_fusion.values.parsed import QUALITY_WEIGHT
 
 @dataclass(frozen=True)
 class Feature:
+    """Describes one feature, and holds the function that computes it."""
+
     id: str  # Models store it, so it never changes.
     label: str  # What `explain` shows.
     group: str  # The ablation leaves out a group at a time.
@@ -35,14 +37,18 @@ class Feature:
 
 
 class Registry(dict[str, Feature]):
+    """Maps each feature's id to the feature, in a fixed order."""
+
     def __init__(self, *features: Feature) -> None:
         super().__init__({feature.id: feature for feature in features})
 
     def compute(self, candidates: Candidates, ids: Iterable[str]) -> Features:
+        """Compute the features with these ids for the candidates."""
         return {id: self[id].compute(candidates) for id in ids}
 
     @property
     def priors(self) -> Weights:
+        """Return the weights that hold before any label is seen, leaving out the zeros."""
         return {id: np.array([feature.prior]) for id, feature in self.items() if feature.prior}
 
 

@@ -1,4 +1,4 @@
-"""Features of the sources that claim a value (the paper's section 3.3), and trust in them."""
+"""Computes features of the sources that claim a value (the paper's section 3.3) and their trust."""
 
 from stream_fusion.core.group_index import Floats
 from stream_fusion.core.logistic import SparseFeatures
@@ -6,6 +6,7 @@ from stream_fusion.records.features.candidates import Candidates
 
 
 def sources(candidates: Candidates) -> SparseFeatures:
+    """Return each source's vote for each candidate, with a column for each source."""
     votes = candidates.source_votes
     is_contested = candidates.all_cells.is_contested
     owners, kept = votes.candidates.only(is_contested), is_contested[votes.candidates.of]
@@ -14,17 +15,21 @@ def sources(candidates: Candidates) -> SparseFeatures:
 
 
 def trusted_votes(candidates: Candidates) -> Floats:
+    """Return each candidate's votes, weighted by the trust in their sources."""
     return candidates.trusted_votes
 
 
 def trusted_share(candidates: Candidates) -> Floats:
+    """Return each candidate's share of its cell's trust-weighted votes."""
     return candidates.trusted_shares
 
 
 def confusions(candidates: Candidates) -> Floats:
+    """Return what the sources' confusion matrices add to each candidate's score."""
     cells, votes = candidates.all_cells, candidates.source_votes
     return candidates.statistics.confusions.scores(cells, votes)[cells.is_contested]
 
 
 def system_of_record(candidates: Candidates) -> Floats:
+    """Return 1 for each candidate that a system of record claims, and 0 for the others."""
     return candidates.cells.claims.max(candidates.context.is_authority[candidates.cells.rows])

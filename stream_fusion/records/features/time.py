@@ -1,4 +1,4 @@
-"""Features of when a value was given. Ages are counted within a cell, never from today."""
+"""Computes features of when a value was given. Ages count within a cell, never from today."""
 
 import numpy as np
 
@@ -11,31 +11,36 @@ _LOG_OF_A_YEAR = np.log1p(365)
 
 
 def age(candidates: Candidates) -> Floats:
-    """How far its newest claim lies behind the cell's."""
+    """Return how far each candidate's newest claim lies behind its cell's newest."""
     return _behind(candidates, candidates.timeline.last_claimed)
 
 
 def first_age(candidates: Candidates) -> Floats:
-    """How long before the cell's most recent candidate it was first claimed."""
+    """Return how long before its cell's most recent candidate each one was first claimed."""
     return _behind(candidates, candidates.timeline.first_claimed)
 
 
 def newest(candidates: Candidates) -> Floats:
+    """Return 1 for the candidates with their cell's newest claim, and 0 for the others."""
     return is_highest(candidates.cells.clusters, candidates.timeline.last_claimed)
 
 
 def oldest(candidates: Candidates) -> Floats:
+    """Return 1 for the candidates with their cell's oldest claim, and 0 for the others."""
     return is_highest(candidates.cells.clusters, -candidates.timeline.first_claimed)
 
 
 def changes(candidates: Candidates) -> Floats:
-    """The votes of the sources that had another value before."""
+    """Return log(1 + votes) of the sources that changed to each candidate from another value."""
     cells = candidates.cells
     return np.log1p(cells.claims.sum(cells.claim_votes * candidates.timeline.is_change))
 
 
 def _behind(candidates: Candidates, times: Floats) -> Floats:
-    """On a scale of logarithms, where a year is 1. A candidate with no time is at 0."""
+    """Return how far each time lies behind its cell's latest, on a log scale where a year is 1.
+
+    A candidate without a time gets 0.
+    """
     rivals, is_timed = candidates.cells.clusters, np.isfinite(times)
     newest = rivals.max(np.where(is_timed, times, -np.inf))[rivals.of]
     gaps = np.subtract(newest, times, out=np.zeros(len(times)), where=is_timed)

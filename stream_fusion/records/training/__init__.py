@@ -1,1 +1,1 @@
-"""The steps of training. Scoring imports nothing from here."""
+"""Trains the record model. Scoring imports nothing from here."""

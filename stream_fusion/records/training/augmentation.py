@@ -1,6 +1,6 @@
-"""Entity augmentation: new wrong claims, made by cutting values to other values' formats.
+"""Augments entities with new wrong claims, made by cutting values to other values' formats.
 
-The paper's appendix D, algorithms 6 and 7.
+This is the paper's appendix D, algorithms 6 and 7.
 """
 
 import re
@@ -16,7 +16,7 @@ _LONGEST_MAPPED = 200
 
 
 def format_mapping(text: str) -> tuple[list[str], list[str]]:
-    """The text's format symbols, and the piece of text behind each.
+    """Return the text's format symbols, and the piece of text behind each.
 
     >>> " ".join(format_mapping("New York-#401H3")[0])
     'S2   S2 - # T2 S1 T1'
@@ -26,7 +26,7 @@ def format_mapping(text: str) -> tuple[list[str], list[str]]:
 
 
 def reformat(text: str, like: str) -> str:
-    """The longest piece of the text whose format also occurs in `like`.
+    """Return the longest piece of the text whose format also occurs in `like`.
 
     >>> reformat("New York-#401H3", like="Toronto-#21LG")
     'York-#401'
@@ -37,16 +37,20 @@ def reformat(text: str, like: str) -> str:
     return "".join(runs[start : start + length])
 
 
-def augment(column: Column, is_wrong: Flags, chance: np.random.Generator) -> Column:
+def augment(column: Column, is_wrong: Flags, rng: np.random.Generator) -> Column:
     """Reformat the text in these rows, each like that of a random row."""
     cells = [None if code == NO_CLAIM else column.values[code] for code in column.codes.tolist()]
     texts = [cell for cell in cells if isinstance(cell, str)]
     for row in np.flatnonzero(is_wrong).tolist():
         if isinstance(text := cells[row], str):
-            cells[row] = reformat(text, texts[chance.integers(len(texts))]).strip() or text
+            cells[row] = reformat(text, texts[rng.integers(len(texts))]).strip() or text
     return Column.of(cells)
 
 
 def _symbol(run: str) -> str:
+    """Return a run's format symbol: T for digits, S for letters, or else the character.
+
+    T and S are followed by 1 for a single character, and by 2 for more.
+    """
     length = min(len(run), 2)
     return f"T{length}" if run.isdecimal() else f"S{length}" if run.isalnum() else run

@@ -1,4 +1,4 @@
-"""Finds the systems of record: sources whose very spelling the labels all but always have."""
+"""Finds the systems of record: sources whose exact spelling the labels nearly always have."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _SHARE_OF_CLAIMS = 0.9  # Lower, as a source may hold a stale record beside the 
 def find_authorities(
     batch: Batch, labels: dict[str, Labels], source_index: SourceIndex, partners: list[Cells]
 ) -> Authorities:
-    """Where records name no source, a telltale format stands for one."""
+    """Return the systems of record. Where records name no source, a format can identify one."""
     places = source_index.locate(batch.sources).place_of_row
     sources = (
         _reliable((places + 1)[:, None] * (places < len(source_index.places))[:, None], labels) - 1
@@ -30,7 +30,10 @@ def find_authorities(
 
 
 def _reliable(tags: Indices, labels: dict[str, Labels]) -> Indices:
-    """The tags whose rows are right in disputed cells. A row has several, with 0 for none."""
+    """Return the tags whose rows nearly always have the label's spelling in disputed cells.
+
+    A tag is a source or a format. A row may have several, and 0 means none.
+    """
     found = []
     for number, known in enumerate(labels.values()):
         cells = known.cells

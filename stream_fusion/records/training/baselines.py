@@ -1,4 +1,4 @@
-"""Simple ways to decide an attribute, which compete with the learned stages on held-out labels."""
+"""Lets simple ways to decide an attribute compete with the learned stages on held-out labels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,34 +24,42 @@ _RULES = {
     "oldest": "oldest",
 }
 _RULE_WEIGHT = 2.0
-_TIE_BREAK = 1e-4  # Agreement settles what a rule leaves open.
+_TIE_BREAK = 1e-4  # Agreement breaks a rule's ties.
 _RANKED_SOURCES = 5
 _LEAST_GAIN = 0.05  # Of the disputes. A rule's confidence is coarse, so a slight lead does not pay.
 # Standard errors by which a challenger must lead. Of the many rules, one may well be lucky.
 _Z_OF_AGREEMENT, _Z_OF_MODEL, _Z_OF_RULES = 1.5, 0.5, 1.7
 # Stages that learned from few disputes must prove a gain. From many, they gain more often than
 # so few held-out answers can show.
-_DISPUTES, _Z_TO_STAND = (20, 80), (0.5, -1.0)
+_DISPUTES, _Z_TO_PREFER_MODEL = (20, 80), (0.5, -1.0)
 
 
 @dataclass(frozen=True)
 class Contender:
+    """A contender is one way to score an attribute: the stages, the agreement or a rule."""
+
     name: str
     weights: Weights | None  # None for the learned stages.
     scores: Floats  # Held out, per contested candidate.
 
 
 def choose_winners(stagewise: Stagewise, learned_scores: list[Floats]) -> list[Contender]:
-    """By attribute. If the stages stand over all attributes, the agreement has to unseat them."""
-    contests = [_Contest(stagewise, place, own) for place, own in enumerate(learned_scores)]
-    gains = np.concatenate([own.hits(own.learned) - own.hits(own.agreement) for own in contests])
+    """Return for each attribute the contender that does best on held-out labels.
+
+    If the stages do well enough over all attributes, they are the default in each, and the
+    agreement needs a clear lead to replace them. Otherwise the agreement is the default.
+    """
+    contests = [_Contest(stagewise, place, scores) for place, scores in enumerate(learned_scores)]
+    gains = np.concatenate(
+        [contest.hits(contest.learned) - contest.hits(contest.agreement) for contest in contests]
+    )
     disputes = stagewise.training_set.targets(stagewise.training_set.is_real).sum()
-    model_stands = z_score(gains) > np.interp(disputes, _DISPUTES, _Z_TO_STAND)
-    return [own.winner(bool(model_stands)) for own in contests]
+    prefers_model = z_score(gains) > np.interp(disputes, _DISPUTES, _Z_TO_PREFER_MODEL)
+    return [contest.winner(bool(prefers_model)) for contest in contests]
 
 
 class _Contest:
-    """For one attribute. Without labels of its own, it keeps to the agreement."""
+    """Compares the contenders for one attribute. Without labels, the agreement wins."""
 
     def __init__(self, stagewise: Stagewise, place: int, learned_scores: Floats) -> None:
         self._stagewise, self._place = stagewise, place
@@ -64,14 +72,15 @@ class _Contest:
         self.agreement = Contender(AGREEMENT, weights, stagewise.scores(place, weights))
 
     def hits(self, contender: Contender) -> Floats:
-        """Per cluster."""
+        """Return 1 for each cluster that the contender gets right, or a share for a tie."""
         winners = is_highest(self._rivals, contender.scores.round(9))
         return self._rivals.sum(self._rivals.share(winners) * self._is_right)
 
-    def winner(self, model_stands: bool) -> Contender:
+    def winner(self, prefers_model: bool) -> Contender:
+        """Choose between the stages and the agreement, unless a rule beats that choice."""
         if not self._is_right.any():
             return self.agreement
-        needed = -_Z_OF_AGREEMENT if model_stands else _Z_OF_MODEL
+        needed = -_Z_OF_AGREEMENT if prefers_model else _Z_OF_MODEL
         best = self.learned if self._lead(self.learned, self.agreement) > needed else self.agreement
         rules = [
             *_rules(self._stagewise, self._place),
@@ -81,24 +90,29 @@ class _Contest:
         return max(better, key=lambda rule: self.hits(rule).sum(), default=best)
 
     def _beats(self, rule: Contender, best: Contender) -> bool:
-        """A rule that never fails, where agreement clearly does, need not lead the model too."""
+        """Return whether the rule leads the best contender so far by enough to replace it.
+
+        A rule that never fails, where the agreement clearly does, need not lead the stages too.
+        """
         hits, cells = self.hits(rule).sum(), np.count_nonzero(self._rivals.sum(self._is_right))
         rival = self.agreement if hits == cells else best
         is_worth_it = hits == cells or hits - self.hits(best).sum() >= _LEAST_GAIN * cells
         return bool(is_worth_it and self._lead(rule, rival) > _Z_OF_RULES)
 
     def _lead(self, one: Contender, other: Contender) -> float:
+        """Return by how many standard errors one contender leads the other."""
         return z_score(self.hits(one) - self.hits(other))
 
 
 def _rules(stagewise: Stagewise, place: int) -> Iterator[Contender]:
+    """Yield a contender for each rule that follows a single feature, such as `newest`."""
     for name, feature in _RULES.items():
         weights = _with_tie_break({feature: np.array([_RULE_WEIGHT])})
         yield Contender(name, weights, stagewise.scores(place, weights))
 
 
 def _source_priority(stagewise: Stagewise, place: int, is_right: Flags) -> Contender:
-    """The sources in order of their accuracy on the labels."""
+    """Return a contender that ranks the sources by their accuracy on the labels."""
     claims, rivals = stagewise.static[place]["sources"], stagewise.training_set.rivals[place]
     assert isinstance(claims, SparseFeatures)
     by_source = GroupIndex(claims.columns, claims.width)
@@ -114,9 +128,12 @@ def _source_priority(stagewise: Stagewise, place: int, is_right: Flags) -> Conte
         return _with_tie_break({"sources": weights})
 
     fits = [fit(is_labelled & (folds != fold)) for fold in range(FOLDS)]
-    scores = np.choose(folds, [stagewise.scores(place, own) for own in fits], mode="clip")
+    scores = np.choose(
+        folds, [stagewise.scores(place, fold_weights) for fold_weights in fits], mode="clip"
+    )
     return Contender("source_priority", fit(is_labelled), scores)
 
 
 def _with_tie_break(weights: Weights) -> Weights:
+    """Add tiny prior weights to a rule's, so that the agreement breaks the rule's ties."""
     return {id: prior * _TIE_BREAK for id, prior in FEATURES.priors.items()} | weights

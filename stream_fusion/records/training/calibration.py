@@ -1,4 +1,4 @@
-"""Platt calibration, on scores from models that never saw the cell's label.
+"""Fits Platt calibration to scores from models that never saw the cell's label.
 
 Its two factors are fitted together, to whether the winner is right and whether any claim is. They
 start from the confidence that holds without labels, so a few labels change it little.
@@ -32,16 +32,20 @@ _SURE = 0.95  # Of the ceiling.
 
 
 def calibrate(training_set: TrainingSet, held_out_scores: list[Floats]) -> list[Calibration]:
-    """By attribute. The scores are on the scale of log-odds, as a fitted stage's are."""
+    """Fit each attribute's calibration, with tempering unless the labels clearly oppose it.
+
+    The scores must be log-odds, as a fitted stage's are.
+    """
     usual, usual_loss = _calibrate(training_set, held_out_scores, is_tempered=True)
     plain, plain_loss = _calibrate(training_set, held_out_scores, is_tempered=False)
     return plain if plain_loss < usual_loss - _LEAST_GAIN else usual
 
 
 def ceilings(training_set: TrainingSet, sure_cells: int = 0) -> list[float]:
-    """By attribute: the most that confidence can be.
+    """Return the highest confidence that each attribute can have.
 
-    Only the labels of cells that seem sure lift it. No others show how often such a cell is wrong.
+    Only the labels of cells that seem sure raise it, since no others show how often such a cell is
+    wrong.
     """
     profiles = training_set.context.statistics.profiles
     unchecked = _PSEUDO_CELLS / (_PSEUDO_CELLS + sure_cells)
@@ -54,13 +58,14 @@ def ceilings(training_set: TrainingSet, sure_cells: int = 0) -> list[float]:
 def held_out_outcomes(
     training_set: TrainingSet, held_out_scores: list[Floats], calibrations: list[Calibration]
 ) -> dict[str, Outcomes]:
+    """Return each attribute's outcomes on the labelled cells, with calibrated confidence."""
     return {
         candidates.attribute: Outcomes.of(
             training_set.labels[candidates.attribute],
-            own.confidence(candidates, scores * own.scale(candidates)),
+            calibration.confidence(candidates, scores * calibration.scale(candidates)),
             training_set.is_real,
         )
-        for candidates, own, scores in zip(
+        for candidates, calibration, scores in zip(
             training_set.candidates, calibrations, held_out_scores, strict=True
         )
     }
@@ -68,7 +73,7 @@ def held_out_outcomes(
 
 @dataclass(frozen=True)
 class _LabelledCells:
-    """One attribute's."""
+    """Holds one attribute's labelled cells, in the form that the calibration's loss needs."""
 
     rivals: GroupIndex
     gaps: Floats  # Per real candidate: its score less the winner's, at a sharpness of 1.
@@ -81,6 +86,7 @@ class _LabelledCells:
     def of(
         cls, training_set: TrainingSet, candidates: Candidates, scores: Floats, now: Calibration
     ) -> "_LabelledCells":
+        """Collect the labelled cells, with their features under the calibration `now`."""
         cells, labels = candidates.all_cells, training_set.labels[candidates.attribute]
         scaled = full_scores(cells, scores * now.scale(candidates))
         features = coverage_features(candidates, cells.clusters.softmax(scaled))
@@ -98,10 +104,15 @@ class _LabelledCells:
         )
 
     def count_sure(self, parameters: Floats) -> int:
+        """Count the cells whose winner has a confidence near the ceiling."""
         winner = 1 / self.rivals.sum(np.exp(self.gaps * np.exp(parameters[0])))
         return int(np.count_nonzero(winner * sigmoid(self.features @ parameters[1:]) > _SURE))
 
     def loss_and_slope(self, parameters: Floats) -> tuple[float, Floats]:
+        """Return the negative log-likelihood of the labels, and its gradient.
+
+        The parameters are the logarithm of the sharpness, then the weights of the coverage.
+        """
         gaps = self.gaps * np.exp(min(parameters[0], 20))
         winner = 1 / self.rivals.sum(np.exp(gaps))
         lead = -winner * self.rivals.sum(np.exp(gaps) * gaps)
@@ -120,15 +131,16 @@ class _LabelledCells:
 def _calibrate(
     training_set: TrainingSet, scores: list[Floats], is_tempered: bool
 ) -> tuple[list[Calibration], float]:
+    """Fit each attribute's calibration with or without tempering, and return the loss too."""
     calibrations = []
     for candidates, ceiling in zip(training_set.candidates, ceilings(training_set), strict=True):
         start = Calibration(1.0, is_tempered, ceiling=ceiling)
         scale = start.scale(candidates)
         calibrations.append(replace(start, sharpness=1 / scale.mean() if len(scale) else 1.0))
-    prior = np.array([[np.log(own.sharpness), *own.coverage] for own in calibrations])
+    prior = np.array([[np.log(initial.sharpness), *initial.coverage] for initial in calibrations])
     for _ in range(_ROUNDS):
-        each = zip(training_set.candidates, scores, calibrations, strict=True)
-        cells = [_LabelledCells.of(training_set, *own) for own in each]
+        by_attribute = zip(training_set.candidates, scores, calibrations, strict=True)
+        cells = [_LabelledCells.of(training_set, *inputs) for inputs in by_attribute]
         fitted, loss = _fit(cells, prior)
         lifted = ceilings(training_set, sum(map(_LabelledCells.count_sure, cells, fitted)))
         calibrations = [
@@ -139,7 +151,10 @@ def _calibrate(
 
 
 def _fit(cells: list[_LabelledCells], prior: Floats) -> tuple[Floats, float]:
-    """The first row of a point is the part that all attributes share."""
+    """Return the most probable parameters for each attribute, and the loss at them.
+
+    The first row of the optimiser's point is the part that all attributes share.
+    """
 
     def parameters(point: Floats) -> Floats:
         moves = point.reshape(-1, len(_SPREADS)) * _SPREADS

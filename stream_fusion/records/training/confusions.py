@@ -20,7 +20,10 @@ _STRENGTHS = 1, 4, 16, 64, 256
 
 
 def few_values(cells: Cells, votes: SourceVotes) -> Vocabulary | None:
-    """The attribute's values, if they are few and enough sources meet to tell their errors."""
+    """Return the attribute's common values if a confusion matrix suits it, or else None.
+
+    The values must be few, and enough sources must meet in cells to reveal their errors.
+    """
     values, counts = np.unique(cells.usual["canonical"], return_counts=True)
     common = np.argsort(-counts, kind="stable")[:MAX_VALUES]
     common = np.sort(common[counts[common] >= _MIN_CELLS_PER_VALUE])
@@ -32,24 +35,30 @@ def few_values(cells: Cells, votes: SourceVotes) -> Vocabulary | None:
 def learn_confusions(
     cells: Cells, votes: SourceVotes, trust: Floats, values: Vocabulary
 ) -> Confusions:
-    """It starts from the vote, and draws each source's matrix towards that of all sources."""
+    """Estimate each source's confusion matrix by expectation-maximisation.
+
+    The estimate starts from the vote, and shrinks each source's matrix towards that of all sources.
+    If the errors have no pattern, the result is empty.
+    """
     size, sources = len(values.keys), len(trust)
     value = values.find(cells.usual["canonical"])[votes.candidates.of]
     kept = value < size
     _, cell = np.unique(cells.clusters.of[votes.candidates.of][kept], return_inverse=True)
     places = cell, votes.places[kept] * size + value[kept]
     shape = int(cell.max()) + 1, sources * size
-    said = sparse.csr_array((votes.weights[kept], places), shape)
-    heard = sparse.csr_array((votes.independent_weights[kept], places), shape)
-    is_seconded = (heard.sum(axis=1) > 1)[:, None]
+    claims = sparse.csr_array((votes.weights[kept], places), shape)
+    independent_claims = sparse.csr_array((votes.independent_weights[kept], places), shape)
+    is_seconded = (independent_claims.sum(axis=1) > 1)[:, None]
 
-    beliefs = heard @ np.tile(np.eye(size), (sources, 1))
+    beliefs = independent_claims @ np.tile(np.eye(size), (sources, 1))
     beliefs /= beliefs.sum(axis=1, keepdims=True)
     for _ in range(_ROUNDS):
-        counts = (said.T @ (beliefs * is_seconded)).reshape(sources, size, size)
+        counts = (claims.T @ (beliefs * is_seconded)).reshape(sources, size, size)
         chances = _shrunk(counts)
         base_rates = np.log(beliefs.sum(axis=0) + 1)
-        beliefs = softmax(heard @ np.log(chances).reshape(-1, size) + base_rates, axis=1)
+        beliefs = softmax(
+            independent_claims @ np.log(chances).reshape(-1, size) + base_rates, axis=1
+        )
 
     if not _has_pattern(counts):
         return Confusions.none()
@@ -62,9 +71,10 @@ def learn_confusions(
 
 
 def _has_pattern(counts: Floats) -> bool:
-    """Whether matrices explain the claims better than errors that fall evenly on all values.
+    """Return whether matrices explain the claims better than evenly spread errors do.
 
-    The first by their Dirichlet-multinomial evidence; all else pays Schwarz's penalty.
+    The sources' matrices are judged by their Dirichlet-multinomial evidence. All other parameters
+    pay Schwarz's penalty (BIC).
     """
     size, claims, totals = counts.shape[1], counts.sum(axis=(1, 2)), counts.sum(axis=1)
     right = np.trace(counts, axis1=1, axis2=2)
@@ -81,12 +91,16 @@ def _has_pattern(counts: Floats) -> bool:
 
 
 def _pooled(counts: Floats) -> Floats:
+    """Return the smoothed confusion matrix of all sources together."""
     pooled: Floats = counts.sum(axis=0) + np.eye(counts.shape[1]) + 0.5
     return np.asarray(pooled / pooled.sum(axis=0))
 
 
 def _shrunk(counts: Floats) -> Floats:
-    """By source: the chance of each claim, in rows, given each true value, in columns."""
+    """Return each source's confusion matrix, shrunk towards that of all sources.
+
+    An entry is the probability of the row's claim, given the column's true value.
+    """
     size = counts.shape[1]
     smoothed = counts + _PSEUDO_CLAIMS * size**2 * _pooled(counts)
     chances: Floats = smoothed / smoothed.sum(axis=1, keepdims=True)

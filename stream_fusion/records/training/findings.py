@@ -1,4 +1,4 @@
-"""What `train` reports of the values: their kinds and locales, dummies and misfits."""
+"""Collects what `train` reports of the values: kinds, locales, placeholders and invalid ones."""
 
 from typing import NamedTuple
 
@@ -14,13 +14,17 @@ _MAX_LISTED = 5
 
 
 class Dummy(NamedTuple):
+    """Describes a placeholder that training found in an attribute."""
+
     value: Value
     claims: int
-    sources: list[str]  # Empty if it is a dummy for all.
+    sources: list[str]  # It is empty if the value is a placeholder for all sources.
     is_learned: bool
 
 
 class Findings(NamedTuple):
+    """Holds an attribute's domain, placeholders ("dummies") and invalid values ("misfits")."""
+
     domain: Domain
     dummies: list[Dummy]  # All the learned ones, and the commonest others.
     misfits: int
@@ -28,9 +32,11 @@ class Findings(NamedTuple):
 
 
 def find_in_values(column: Column, cells: Cells, domain: Domain) -> Findings:
+    """Count the placeholders and invalid values in an attribute's claims."""
     codes = cells.codes[cells.spellings.of]
 
     def commonest(flag: str) -> list[tuple[int, Value, int]]:
+        """List the hash, spelling and claim count of each flagged value, commonest first."""
         flagged = np.sort(codes[cells.parsed[flag][codes]])
         values = GroupIndex.by(cells.parsed["identity"][flagged])
         counts, spellings = values.count(), flagged[values.best(np.bincount(codes)[flagged])]
@@ -43,13 +49,16 @@ def find_in_values(column: Column, cells: Cells, domain: Domain) -> Findings:
             for place in np.argsort(-counts, kind="stable")
         ]
 
-    dummies = []
+    placeholders = []
     for place, (identity, value, claims) in enumerate(commonest("is_placeholder")):
-        sources = [source for source, own in domain.source_dummies.items() if identity in own]
+        sources = [source for source, hashes in domain.source_dummies.items() if identity in hashes]
         is_learned = bool(sources) or identity in domain.dummies
         if is_learned or place < _MAX_LISTED:
-            dummies.append(Dummy(value, claims, sorted(sources), is_learned))
-    misfits = commonest("is_misfit")
+            placeholders.append(Dummy(value, claims, sorted(sources), is_learned))
+    invalid = commonest("is_misfit")
     return Findings(
-        domain, dummies, sum(claims for *_, claims in misfits), misfits[0][1] if misfits else None
+        domain,
+        placeholders,
+        sum(claims for *_, claims in invalid),
+        invalid[0][1] if invalid else None,
     )

@@ -33,12 +33,16 @@ _MIN_SIGHTINGS = 10
 
 
 def learn_hierarchy(cells: Cells, votes: SourceVotes, frequencies: Counts) -> Hierarchy:
-    """A general value mostly meets rarer ones, which other sources second, as they do no typo."""
+    """Find the attribute's general values, and link the specific values to them.
+
+    A general value mostly shares its cells with rarer values that other sources second. They would
+    not second a typo.
+    """
     pairs, values = Pairs.of(cells), cells.usual["canonical"]
-    seen, own = frequencies.of(values), pairs.candidates.of
-    is_rarer = (2 * seen[own] <= seen[pairs.backers]) & (seen[pairs.backers] >= _MIN_SIGHTINGS)
+    seen, backed = frequencies.of(values), pairs.candidates.of
+    is_rarer = (2 * seen[backed] <= seen[pairs.backers]) & (seen[pairs.backers] >= _MIN_SIGHTINGS)
     is_rarer &= ~np.isfinite(pairs.magnitudes[1]) & (pairs.overlaps == 0)  # No number is general.
-    specific, general = own[is_rarer], pairs.backers[is_rarer]
+    specific, general = backed[is_rarer], pairs.backers[is_rarer]
     _, link, together = np.unique(
         mix(values[specific], values[general]), return_inverse=True, return_counts=True
     )
@@ -63,9 +67,10 @@ def learn_hierarchy(cells: Cells, votes: SourceVotes, frequencies: Counts) -> Hi
 
 
 def learn_generality(support: Support, votes: SourceVotes) -> float:
-    """Fits a mixture of two binomials to how the votes split, by its posterior on a grid.
+    """Return the share of a vote that a general claim gives to a more specific value.
 
-    The weight is the one that tips a typical cell where the mixture does.
+    A mixture of two binomials is fitted to how the votes split, by its posterior on a grid. The
+    result is the weight that tips a typical cell at the same split as the mixture does.
     """
     splits, cells = np.unique(_splits(support, votes.independent_votes), axis=0, return_counts=True)
     if not len(cells):
@@ -77,8 +82,10 @@ def learn_generality(support: Support, votes: SourceVotes) -> float:
     )
     typical = np.average(counts, axis=0, weights=cells)
     none, all_ = (
-        logit(_IS_TRUE) + _log_chance(own, typical, _STATES) - _log_chance(own, typical, _ADDS)
-        for own in (0 * typical, typical)
+        logit(_IS_TRUE)
+        + _log_chance(specific_votes, typical, _STATES)
+        - _log_chance(specific_votes, typical, _ADDS)
+        for specific_votes in (0 * typical, typical)
     )
     # Log-odds are linear in the split, so they pass 0 where specific is to general as these are.
     weights = np.clip(1 + none / np.maximum(all_, 1e-9), *_GENERALITY_LIMITS)
@@ -89,7 +96,10 @@ def learn_generality(support: Support, votes: SourceVotes) -> float:
 
 
 def _splits(support: Support, counts: Floats) -> Floats:
-    """Per cell whose leader has a general or specific rival: the specific's votes, and the sum."""
+    """Return how the votes split in each cell whose leader has a general or specific rival.
+
+    Each row holds the specific value's votes, and the sum of both values' votes.
+    """
     pairs, clusters = support.pairs, support.pairs.cells.clusters
     is_related, leads = np.logical_or(*support.general_pairs), is_highest(clusters, counts)
     specific, general = pairs.candidates.of[is_related], pairs.backers[is_related]
@@ -104,6 +114,6 @@ def _splits(support: Support, counts: Floats) -> Floats:
 
 
 def _log_chance(specific: Floats, counts: Floats, rate: Floats) -> Floats:
-    """Of one order of the claims, given that both values are claimed."""
+    """Return the log probability of one order of the claims, given that both values occur."""
     both = 1 - rate**counts - (1 - rate) ** counts
     return np.asarray(specific * logit(rate) + counts * np.log1p(-rate) - np.log(both))

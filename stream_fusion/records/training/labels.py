@@ -1,4 +1,4 @@
-"""Which candidates and spellings the truth names."""
+"""Matches the true values with the candidates and spellings that they name."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,7 @@ _NEAR = 1 / 3  # Of the radius.
 
 @dataclass(frozen=True)
 class Labels:
-    """One attribute's. Where no claim is right, the cell teaches only confidence."""
+    """Holds one attribute's labels. A cell with no right claim teaches only confidence."""
 
     cells: Cells
     is_known: Flags  # Per cluster: it has a real claim, and a true value that is no placeholder.
@@ -33,6 +33,7 @@ class Labels:
     def match(
         cls, cells: Cells, true_codes: Indices, parsed: ParsedValues, similarity: Similarity
     ) -> "Labels":
+        """Compare each cluster's true value with the cell's candidates and spellings."""
         has_claim = cells.clusters.sum(cells.is_real) > 0
         is_known = ~parsed["is_placeholder"][true_codes] & has_claim
         cluster = cells.clusters.of[cells.candidates.of]
@@ -51,7 +52,7 @@ class Labels:
 
     @cached_property
     def contested_targets(self) -> Floats:
-        """Per contested candidate: its share of the cell's label."""
+        """Return each contested candidate's share of its cell's label."""
         cells = self.cells
         # A spelling that leaves out a detail can match several candidates; the truth's own wins.
         has_exact = cells.candidates.sum(self.is_exact) > 0
@@ -62,9 +63,9 @@ class Labels:
 
 
 def _is_closest(cells: Cells, true: ParsedValues, similarity: Similarity) -> Flags:
-    """Per candidate: it stands for a truth that no claim equals.
+    """Flag the candidates that count as right when no claim equals the true value.
 
-    Text does if it has the very same words. Of estimates, the nearest does if it is near.
+    Text counts if it has the very same words. Among estimates, the nearest counts if it is near.
     """
     true, claimed = true[cells.clusters.of], cells.usual
     has_words = np.isnan(claimed["magnitude"]) & (claimed["pieces"][:, 0] != 0)
@@ -79,7 +80,7 @@ def _is_closest(cells: Cells, true: ParsedValues, similarity: Similarity) -> Fla
 
 
 def true_values(batch: Batch, truth: Truth, attribute: str) -> Column:
-    """Per cluster."""
+    """Return a column with each cluster's true value for the attribute."""
     given = [truth.get(cluster, {}).get(attribute) for cluster in batch.cluster_ids]
     return Column.of([CLEARED if value == NO_VALUE else value for value in given])
 
@@ -87,6 +88,7 @@ def true_values(batch: Batch, truth: Truth, attribute: str) -> Column:
 def label(
     batch: Batch, truth: Truth, reader: ClaimReader, statistics: DatasetStatistics | None = None
 ) -> dict[str, Labels]:
+    """Parse each attribute's cells, and match them with the true values."""
     labels = {}
     for name in batch.columns:
         true = true_values(batch, truth, name)

@@ -26,7 +26,7 @@ _TIMES_CHANCE = 2
 
 
 class _Claims:
-    """The real claims that have a magnitude, or some of them."""
+    """Holds the real claims that have a magnitude, among the values flagged by `is_kept`."""
 
     def __init__(self, batch: Batch, cells: Cells, is_kept: Flags) -> None:
         codes = cells.codes[cells.spellings.of]
@@ -38,21 +38,24 @@ class _Claims:
         self.sources = batch.sources.codes[cells.rows[kept]]
 
     def beside(self, amounts: Flags | Floats, key: Any = 0) -> Floats:
-        """Per claim: the sum over the claims of its cell that have the same key."""
+        """Sum for each claim the amounts of the claims in its cell that have the same key."""
         keys = np.unique(np.broadcast_to(key, len(self.codes)), return_inverse=True)[1]
         alike = GroupIndex.by(self.clusters.astype(np.int64) << 32 | keys)
         return np.asarray(alike.sum(amounts)[alike.of])
 
     def are_many(self, among: Flags) -> bool:
+        """Return whether the flagged claims cover enough clusters to be evidence."""
         return len(np.unique(self.clusters[among])) >= _MIN_CLUSTERS
 
     def sources_that(self, test: Callable[[Flags], bool], among: Flags) -> list[int]:
+        """Return the sources that have enough flagged claims, and whose claims pass the test."""
         named, counts = np.unique(self.sources[among], return_counts=True)
         frequent = named[(counts >= _MIN_CLUSTERS) & (named != NO_CLAIM)].tolist()
         return [source for source in frequent if test(self.sources == source)]
 
 
 def with_omissions(reader: ClaimReader, batch: Batch, name: str) -> Domain:
+    """Return the attribute's domain, with the omitted unit or date padding that it shows."""
     domain = reader.domains[name]
     if domain.kind.name == "number":
         return _with_unit(domain, batch, name, reader.cells(batch, name))
@@ -65,7 +68,10 @@ def with_omissions(reader: ClaimReader, batch: Batch, name: str) -> Domain:
 
 
 def _with_unit(domain: Domain, batch: Batch, name: str, cells: Cells) -> Domain:
-    """Bare numbers have the column's unit if they equal those that state it, or are rare."""
+    """Return the domain with the unit of its bare numbers, if the claims show one.
+
+    Bare numbers have the column's unit if they equal the numbers that state it, or are rare.
+    """
     units = cells.parsed["details"][:, 0]
     claims = _Claims(batch, cells, np.ones(len(units), bool))
     units = units[claims.codes]
@@ -84,14 +90,14 @@ def _with_unit(domain: Domain, batch: Batch, name: str, cells: Cells) -> Domain:
     # A source that rounds otherwise or is often wrong still has the unit.
     is_near = (sizes < _SCALE * stated) & (stated < _SCALE * sizes)
 
-    def has_other_scale(speakers: Flags) -> bool:
-        own = is_compared & speakers
-        return claims.are_many(own) and is_near[own].mean() < _MIN_AGREEMENT
+    def has_other_scale(of_source: Flags) -> bool:
+        compared = is_compared & of_source
+        return claims.are_many(compared) and is_near[compared].mean() < _MIN_AGREEMENT
 
     others = claims.sources_that(has_other_scale, is_compared)
     is_other = np.isin(claims.sources, others)
-    if claims.are_many(own := is_compared & ~is_other):
-        is_shown = (claims.beside(is_stated, sizes)[own] > 0).mean() >= _MIN_AGREEMENT
+    if claims.are_many(same_scale := is_compared & ~is_other):
+        is_shown = (claims.beside(is_stated, sizes)[same_scale] > 0).mean() >= _MIN_AGREEMENT
     else:
         is_shown = is_stated.mean() > _NEARLY_ALL
     if not is_shown:
@@ -104,6 +110,7 @@ def _with_unit(domain: Domain, batch: Batch, name: str, cells: Cells) -> Domain:
 
 
 def _with_padding(domain: Domain, batch: Batch, claims: _Claims) -> Domain:
+    """Return the domain, noting the sources that pad a year or a month to its first day."""
     ordinals = (claims.magnitudes // SECONDS_A_DAY).astype(np.int64)
     days = (ordinals - date(1970, 1, 1).toordinal()).astype("M8[D]")
     years, months = days.astype("M8[Y]"), days.astype("M8[M]")
@@ -123,9 +130,10 @@ def _with_padding(domain: Domain, batch: Batch, claims: _Claims) -> Domain:
 def _test_of_padding(
     claims: _Claims, days: Any, periods: Any, is_first: Flags, length: int
 ) -> Callable[[Flags], bool]:
-    """A padded day is too frequent, and other sources give a later one in its period.
+    """Return a function that tells whether the flagged claims pad dates to a first day.
 
-    A day that is really frequent, as the start of contracts is, they confirm like any other.
+    A padded day is too frequent, and other sources give a later day in its period. They confirm a
+    day that really is frequent, such as the start of contracts, like any other.
     """
     if not claims.are_many(is_first):
         return lambda _: False
@@ -136,28 +144,30 @@ def _test_of_padding(
     is_plain = (rivals > 0) & (claims.beside(days == periods) == 0)
     # The share of rivals tells more among many sources, and any rival where most of them pad.
     measures = in_period / np.maximum(rivals, 1), in_period > 0
-    usual = np.array([each[is_plain].mean() if is_plain.any() else 0 for each in measures])
+    usual = np.array([measure[is_plain].mean() if is_plain.any() else 0 for measure in measures])
 
-    def pads(speakers: Flags) -> bool:
-        own = is_first & speakers & (rivals > 0)
-        if not claims.are_many(own & (in_period > 0)):
+    def pads(of_sources: Flags) -> bool:
+        tested = is_first & of_sources & (rivals > 0)
+        if not claims.are_many(tested & (in_period > 0)):
             return False
-        error = np.sqrt(usual * (1 - usual) / len(np.unique(claims.clusters[own])))
-        excess = np.array([each[own].mean() for each in measures]) - usual
+        error = np.sqrt(usual * (1 - usual) / len(np.unique(claims.clusters[tested])))
+        excess = np.array([measure[tested].mean() for measure in measures]) - usual
         is_refined = (excess > np.maximum(_MIN_EXCESS, _STANDARD_ERRORS * error)).any()
-        return bool(is_refined and is_first[speakers].mean() > _TIMES_CHANCE / length)
+        return bool(is_refined and is_first[of_sources].mean() > _TIMES_CHANCE / length)
 
     return pads
 
 
 def _for_all(domain: Domain, **changes: Any) -> Domain:
-    own = {source: replace(kind, **changes) for source, kind in domain.source_kinds.items()}
-    return replace(domain, kind=replace(domain.kind, **changes), source_kinds=own)
+    """Apply the changes to the domain's kind, and to the kind of every source."""
+    kinds = {source: replace(kind, **changes) for source, kind in domain.source_kinds.items()}
+    return replace(domain, kind=replace(domain.kind, **changes), source_kinds=kinds)
 
 
 def _changed(domain: Domain, batch: Batch, sources: list[int], **changes: Any) -> Domain:
-    own = dict(domain.source_kinds)
+    """Apply the changes to the kinds of these sources only."""
+    kinds = dict(domain.source_kinds)
     for source in map(batch.sources.values.__getitem__, sources):
-        own[source] = replace(own.get(source, domain.kind), **changes)
-    kept = {source: own[source] for source in sorted(own) if own[source] != domain.kind}
+        kinds[source] = replace(kinds.get(source, domain.kind), **changes)
+    kept = {source: kinds[source] for source in sorted(kinds) if kinds[source] != domain.kind}
     return replace(domain, source_kinds=kept)

@@ -1,4 +1,4 @@
-"""How well a model does on labels that it did not learn from."""
+"""Measures how well a model does on labels that it did not learn from."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from stream_fusion.records.vote import counted_votes
 
 
 def z_score(gains: Floats) -> float:
-    """The sum of paired gains, one for each cluster, in standard errors."""
+    """Return the sum of paired gains, one for each cluster, in standard errors."""
     return float(gains.sum() / np.sqrt(gains @ gains + 1e-9))
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """One entry for each held-out cell that has a true value and a claim."""
+    """Holds one result for each held-out cell that has a true value and a claim."""
 
     is_right: Flags
     confidence: Floats
@@ -27,7 +27,10 @@ class Outcomes:
 
     @classmethod
     def of(cls, labels: Labels, confidence: Floats, counted: Flags) -> "Outcomes":
-        """`confidence` is per candidate, and `counted` per cluster."""
+        """Compare the most confident candidate of each counted cell with its label.
+
+        `confidence` is per candidate, and `counted` per cluster.
+        """
         cells, counted = labels.cells, counted & labels.is_known
         kept = counted[cells.clusters.of]
         rivals, is_right = cells.clusters.only(counted), labels.is_right[kept]
@@ -42,6 +45,7 @@ class Outcomes:
 
     @classmethod
     def join(cls, parts: Iterable["Outcomes"]) -> "Outcomes":
+        """Concatenate several sets of outcomes."""
         fields = [vars(part).values() for part in parts]
         return cls(*map(np.concatenate, zip(*fields, strict=True)))
 
@@ -51,14 +55,17 @@ class Outcomes:
 
     @property
     def precision(self) -> float:
+        """Return the share of cells whose winner is right."""
         return self._per_cell(self.is_right.sum())
 
     @property
     def vote_precision(self) -> float:
+        """Return the share of cells that a plain vote gets right."""
         return self._per_cell(self.vote_is_right.sum())
 
     @property
     def ceiling(self) -> float:
+        """Return the share of cells with any right claim, which bounds the precision."""
         return self._per_cell(self.has_right_claim.sum())
 
     @property

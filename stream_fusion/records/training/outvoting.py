@@ -29,11 +29,16 @@ _MANY_VOTES = 5.5  # Independent votes in a dispute. So many seldom mean the sam
 def unfounded_trust(
     supports: dict[str, Support], apart: Votes, grouped: Votes, trust: SourceTrust
 ) -> set[str]:
-    """Where the sources' rank reverses between attributes, none can borrow it from another.
+    """Return the attributes in which the learned trust has no basis.
 
-    Nor does it hold in its own, if the votes are few and mistakes coincide.
+    If the sources' rank reverses between attributes, an attribute without a third vote cannot
+    borrow the rank from another. Nor does the rank hold in a reversed attribute, if its votes are
+    few and its mistakes coincide.
     """
-    cells, size = {name: own.pairs.cells for name, own in supports.items()}, len(trust.variance)
+    cells, size = (
+        {name: support.pairs.cells for name, support in supports.items()},
+        len(trust.variance),
+    )
     upheld = np.array(
         [
             _upheld_shares(cells[name], apart[name], support.credit(trust.beliefs[name]), size)
@@ -45,18 +50,21 @@ def unfounded_trust(
         return set()
     return {
         name
-        for name, own in cells.items()
-        if lacks_third_vote(own, grouped[name])
+        for name, attribute_cells in cells.items()
+        if lacks_third_vote(attribute_cells, grouped[name])
         or (
             is_reversed[name]
             and trust.wrong_values[name] < _FEW_WRONG_VALUES
-            and not _has_many_votes(own, grouped[name])
+            and not _has_many_votes(attribute_cells, grouped[name])
         )
     }
 
 
 def undecidable_attributes(training_set: TrainingSet) -> list[str]:
-    """Those without labelled disputes, in which a third vote is rare or all trust is equal."""
+    """Return the attributes in which neither labels nor agreement can tell who is right.
+
+    They have too few labelled disputes, and either a third vote is rare or all trust is equal.
+    """
     context = training_set.context
     return [
         name
@@ -70,15 +78,18 @@ def undecidable_attributes(training_set: TrainingSet) -> list[str]:
 
 
 def outvoted_sources(training_set: TrainingSet, scores: list[Floats]) -> dict[str, list[str]]:
-    """By attribute without labelled disputes: the sources that a few others mostly outvote."""
+    """Return the sources that a few others mostly outvote, by attribute.
+
+    Attributes with enough labelled disputes are left out.
+    """
     outvoted, places = {}, training_set.context.statistics.source_index.places
-    for candidates, own in zip(training_set.candidates, scores, strict=True):
+    for candidates, attribute_scores in zip(training_set.candidates, scores, strict=True):
         name, cells, votes = candidates.attribute, candidates.all_cells, candidates.source_votes
         if _has_labelled_disputes(training_set, name) or _has_many_votes(cells, votes):
             continue
         credit = np.ones(cells.candidates.size)
         credit[cells.is_contested] = candidates.support.credit(
-            candidates.cells.clusters.softmax(own)
+            candidates.cells.clusters.softmax(attribute_scores)
         )
         upheld = _upheld_shares(cells, votes, credit, len(places) + 1)
         if found := [source for source, place in places.items() if upheld[place] < _OUTVOTED]:
@@ -87,13 +98,14 @@ def outvoted_sources(training_set: TrainingSet, scores: list[Floats]) -> dict[st
 
 
 def _has_labelled_disputes(training_set: TrainingSet, attribute: str) -> bool:
+    """Return whether enough of the attribute's disputed cells have a label."""
     labels = training_set.labels[attribute]
     is_disputed = training_set.is_real & (labels.cells.contests.clusters.count() > 0)
     return bool((is_disputed & labels.is_known).sum() >= _MIN_LABELLED_DISPUTES)
 
 
 def _upheld_shares(cells: Cells, votes: SourceVotes, credit: Floats, size: int) -> Floats:
-    """Per source: its claims' mean credit in decisive cells. NaN for one that is seldom in any."""
+    """Return the mean credit of each source's claims in decisive cells, or NaN if too few."""
     counted = (is_decisive(cells, votes)[cells.clusters.of] & cells.is_real)[votes.candidates.of]
     claims = np.bincount(votes.places, counted, size)
     upheld = np.bincount(votes.places, counted * credit[votes.candidates.of], size)
@@ -101,7 +113,7 @@ def _upheld_shares(cells: Cells, votes: SourceVotes, credit: Floats, size: int) 
 
 
 def _is_reversed(upheld: Floats, place: int) -> bool:
-    """An outvoted source does better in the other attributes than one that leads in this one."""
+    """Return whether a source that is outvoted here does better elsewhere than a leader here."""
     others = np.ma.masked_invalid(np.delete(upheld, place, axis=0))
     elsewhere = others.sum(axis=0) / others.count(axis=0)
     outvoted = elsewhere[upheld[place] < _OUTVOTED].compressed()
@@ -110,6 +122,7 @@ def _is_reversed(upheld: Floats, place: int) -> bool:
 
 
 def _has_many_votes(cells: Cells, votes: SourceVotes) -> bool:
+    """Return whether the disputed cells have many independent votes, on average."""
     is_disputed = cells.clusters.sum(cells.is_real) > 1
     return bool(
         cells.clusters.sum(votes.independent_votes) @ is_disputed >= _MANY_VOTES * is_disputed.sum()

@@ -1,4 +1,4 @@
-"""Learns each attribute's domain: its kind, its locale by source, its dummies and its news."""
+"""Learns each attribute's domain: its kind, locales, placeholders and real changes."""
 
 from collections import defaultdict
 
@@ -9,11 +9,11 @@ from stream_fusion.core.config import Config
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.domains import ClaimReader, Domain
-from stream_fusion.records.news import Timeline
-from stream_fusion.records.training.dummies import with_dummies
+from stream_fusion.records.real_changes import Timeline
 from stream_fusion.records.training.labels import Truth, label, true_values
-from stream_fusion.records.training.news import chances_of_news
 from stream_fusion.records.training.omissions import with_omissions
+from stream_fusion.records.training.placeholders import with_placeholders
+from stream_fusion.records.training.real_changes import chances_of_real_change
 from stream_fusion.values.inference import infer_kind, infer_locale
 from stream_fusion.values.kinds import KINDS
 from stream_fusion.values.meaning import Kind, Value
@@ -26,6 +26,7 @@ _MIN_PROOFS_OF_SOURCE = 3
 
 
 def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
+    """Learn the domain of each attribute, and return a reader that applies them."""
     parser, domains = ValueParser(), {}
     for name, column in batch.columns.items():
         domain = _kinds(batch, column, ClaimReader({}, config).settings(name).kind)
@@ -35,46 +36,60 @@ def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
         reader = ClaimReader({name: domain}, config, parser)
         true = reader.parse(name, given.values)[given.codes[given.codes != NO_CLAIM]]
         claimed = reader.parse(name, column.values)
-        misfits = claimed["identity"][claimed["is_misfit"]]
-        domains[name] = with_dummies(
-            reader.domain(name), batch, name, lenient.cells(batch, name), misfits, true
+        invalid = claimed["identity"][claimed["is_misfit"]]
+        domains[name] = with_placeholders(
+            reader.domain(name), batch, name, lenient.cells(batch, name), invalid, true
         )
     if batch.updated["is_stated"].any():
         for name, labels in label(batch, truth, ClaimReader(domains, config, parser)).items():
-            news = chances_of_news(labels, Timeline.of(labels.cells, batch, name))
-            domains[name] = replace(domains[name], news=news)
+            chances = chances_of_real_change(labels, Timeline.of(labels.cells, batch, name))
+            domains[name] = replace(domains[name], news=chances)
     return ClaimReader(domains, config, parser)
 
 
 def _kinds(batch: Batch, column: Column, configured: str | None) -> Domain:
+    """Return a domain with the column's kind, and the kinds of sources with another locale."""
     kind = KINDS[configured] if configured else infer_kind(_sampled_cells(batch, column))
     if kind.date_order or kind.name not in ("time", "number", "phone"):
         return Domain(kind)
     by_source = _sampled_by_source(batch, column)
     kind = infer_locale(kind, [value for values in by_source.values() for value in values])
-    own: dict[str, Kind] = {
+    source_kinds: dict[str, Kind] = {
         batch.sources.values[source]: infer_locale(kind, values, _MIN_PROOFS_OF_SOURCE)
         for source, values in by_source.items()
         if source != NO_CLAIM
     }
     if kind.name == "number":
-        own |= _marks_by_agreement(batch, column, kind)
-    return Domain(kind, {source: own[source] for source in sorted(own) if own[source] != kind})
+        source_kinds |= _marks_by_agreement(batch, column, kind)
+    return Domain(
+        kind,
+        {
+            source: source_kinds[source]
+            for source in sorted(source_kinds)
+            if source_kinds[source] != kind
+        },
+    )
 
 
 def _marks_by_agreement(batch: Batch, column: Column, kind: Kind) -> dict[str, Kind]:
-    """A source's `55.986` proves no decimal mark by itself, but does beside another's `55986`."""
+    """Infer each source's decimal mark from the reading that agrees with other claims.
+
+    A source's `55.986` proves no decimal mark by itself, but does beside another's `55986`.
+    """
     rows = np.flatnonzero(column.codes != NO_CLAIM)[:_COMPARED_CLAIMS]
     sample, clusters = column.of_rows(rows), cluster_of_rows(batch)[rows]
     kinds = replace(kind, decimal_mark="."), replace(kind, decimal_mark=",")
     claims = [
-        parse_uncached(sample.values, each)["canonical"][sample.codes] + clusters for each in kinds
+        parse_uncached(sample.values, reading)["canonical"][sample.codes] + clusters
+        for reading in kinds
     ]
     is_open, sources = claims[0] != claims[1], batch.sources.codes[rows]
     counted = is_open & (sources != NO_CLAIM)
     point, comma = (
-        np.bincount(sources[counted & np.isin(own, own[~is_open])], None, len(batch.sources.values))
-        for own in claims
+        np.bincount(
+            sources[counted & np.isin(keys, keys[~is_open])], None, len(batch.sources.values)
+        )
+        for keys in claims
     )
     is_proven = np.maximum(point, comma) >= _MIN_PROOFS_OF_SOURCE + 20 * np.minimum(point, comma)
     return {
@@ -84,6 +99,7 @@ def _marks_by_agreement(batch: Batch, column: Column, kind: Kind) -> dict[str, K
 
 
 def _sampled_cells(batch: Batch, column: Column) -> list[list[Value]]:
+    """Return the claimed values of an evenly spaced sample of clusters, a list for each."""
     clusters, is_claim = cluster_of_rows(batch), column.codes != NO_CLAIM
     stride = min(int(is_claim.sum()) // _SAMPLED_CLAIMS + 1, len(batch.cluster_ids))
     rows = np.flatnonzero(is_claim & (clusters % stride == 0))
@@ -94,7 +110,7 @@ def _sampled_cells(batch: Batch, column: Column) -> list[list[Value]]:
 
 
 def _sampled_by_source(batch: Batch, column: Column) -> dict[int, list[Value]]:
-    """Each source's first distinct values. Training has put the clusters in random order."""
+    """Return each source's first distinct values. The clusters are already in random order."""
     rows = np.flatnonzero(column.codes != NO_CLAIM)
     keys = batch.sources.codes[rows] * len(column.values) + column.codes[rows]
     rows = rows[np.sort(np.unique(keys, return_index=True)[1])]

@@ -33,17 +33,22 @@ _LEAST_GAIN = 0.001  # For each disputed cell: a stage has to be worth its time 
 
 @dataclass(frozen=True)
 class Trial:
+    """Holds one set of hyperparameters, with its held-out scores and errors."""
+
     hyperparameters: Hyperparameters
     scores: Floats  # Held out.
     errors: Floats  # Per cluster.
 
 
 class Selection:
+    """Searches greedily for the hyperparameters with the least held-out error."""
+
     def __init__(self, stagewise: Stagewise) -> None:
         self._stagewise = stagewise
         self._targets = stagewise.training_set.targets(stagewise.training_set.is_real)
 
     def choose(self, progress: Callable[[str], None]) -> Trial:
+        """Choose the regularisation, then the augmentation, then the number of stages."""
         statistics = self._stagewise.training_set.context.statistics
         cautious = _CAUTIOUS if statistics.source_index.places else _CAUTIOUS_WITHOUT_SOURCES
         start, *challengers = cautious, _SEMI_SUPERVISED, _FEW_FEATURES_DECIDE
@@ -52,11 +57,11 @@ class Selection:
         best, least_z = self._try(start), float(np.interp(self._targets.sum(), _CELLS, _LEAST_Z))
         progress("Choosing how closely to follow the labels")
         for challenger in (*challengers, _VALUES_ARE_PREFERRED):
-            best = self._climb(best, [self._try(challenger)], least_z)
+            best = self._accept_while_better(best, [self._try(challenger)], least_z)
         progress("Choosing the amount of augmentation")
         for amount in _AUGMENTATIONS:
             augmented = replace(best.hyperparameters, augmentation=amount)
-            best = self._climb(best, [self._try(augmented)], least_z)
+            best = self._accept_while_better(best, [self._try(augmented)], least_z)
         progress("Choosing the number of stages")
         hyperparameters = best.hyperparameters
         stages = enumerate(self._stagewise.stages(hyperparameters), 1)
@@ -64,10 +69,13 @@ class Selection:
         trials = (
             self._trial(replace(hyperparameters, stages=n), stage.scores) for n, stage in deeper
         )
-        return self._climb(best, trials, _Z_OF_STAGES)
+        return self._accept_while_better(best, trials, _Z_OF_STAGES)
 
-    def _climb(self, best: Trial, trials: Iterable[Trial], least_z: float) -> Trial:
-        """A gain must exceed `least_z` standard errors, so that a few labels cannot mislead."""
+    def _accept_while_better(self, best: Trial, trials: Iterable[Trial], least_z: float) -> Trial:
+        """Accept the trials in order while each beats the best so far, and return the best.
+
+        A gain must exceed `least_z` standard errors, so that a few labels cannot mislead.
+        """
         for trial in trials:
             gains = best.errors - trial.errors
             if gains.sum() < _LEAST_GAIN * self._targets.sum() or z_score(gains) <= least_z:
@@ -76,10 +84,14 @@ class Selection:
         return best
 
     def _try(self, hyperparameters: Hyperparameters) -> Trial:
+        """Cross-validate the hyperparameters."""
         return self._trial(hyperparameters, self._stagewise.held_out_scores(hyperparameters))
 
     def _trial(self, hyperparameters: Hyperparameters, scores: Floats) -> Trial:
-        """Squared error, as one odd label can swamp a log loss; at the scores' best sharpness."""
+        """Measure the scores' squared error for each cluster, at their best sharpness.
+
+        A log loss is not used, because one odd label can swamp it.
+        """
         rivals, targets = self._stagewise.design.rivals, self._targets
         is_labelled = rivals.sum(targets)[rivals.of] > 0
         squares = [

@@ -29,6 +29,7 @@ _LEAST_ODDS_OF_EQUALS = 0.1  # To the closest unequal claims. Fewer are put down
 
 
 def learn_similarity(cells: Cells) -> Similarity:
+    """Learn how far shared words and near numbers back a value in this attribute."""
     pairs = Pairs.of(cells)
     if not len(pairs.backers):
         return Similarity()
@@ -53,12 +54,15 @@ def learn_similarity(cells: Cells) -> Similarity:
 
 
 def _learn_overlap(pairs: Pairs, weights: Floats, unrelated: Indices) -> Similarity:
+    """Learn the weight of shared words, from how much more rivals share than unrelated values."""
     usual = pairs.cells.usual
     one, other = usual[unrelated[:, :_COMPARED_UNRELATED]]
     differ = (one["canonical"] != other["canonical"]) & ~np.isfinite(one["magnitude"])
-    own, others = one["pieces"][differ], other["pieces"][differ]
-    shared = ((own[:, :, None] == others[:, None, :]).any(axis=2) & (own != 0)).sum(axis=1)
-    sizes = np.count_nonzero(own, axis=1) * np.count_nonzero(others, axis=1)
+    pieces, other_pieces = one["pieces"][differ], other["pieces"][differ]
+    shared = ((pieces[:, :, None] == other_pieces[:, None, :]).any(axis=2) & (pieces != 0)).sum(
+        axis=1
+    )
+    sizes = np.count_nonzero(pieces, axis=1) * np.count_nonzero(other_pieces, axis=1)
     chance = float((shared / np.sqrt(np.maximum(sizes, 1))).sum() / (len(shared) + 1))
     weights = weights * ~pairs.has_order
     excess = weights @ (pairs.overlaps - chance) / (1 - chance)
@@ -70,7 +74,7 @@ def _learn_overlap(pairs: Pairs, weights: Floats, unrelated: Indices) -> Similar
 
 @dataclass(frozen=True)
 class _Distances:
-    """How far apart unequal values lie, among rivals and among values of different clusters."""
+    """Holds how far apart unequal values lie, among rivals and across different clusters."""
 
     is_relative: bool
     radii: Floats
@@ -82,6 +86,7 @@ class _Distances:
     def of(
         cls, pairs: Pairs, weights: Floats, unrelated: Floats, is_relative: bool
     ) -> "_Distances":
+        """Tabulate both cumulative distributions at each distance that occurs among rivals."""
         rivals = distances(*pairs.magnitudes, is_relative)[pairs.has_order]
         by_chance = np.sort(distances(unrelated[0], unrelated[1], is_relative))
         unequal = by_chance[by_chance > 0]
@@ -96,10 +101,11 @@ class _Distances:
 
     @property
     def excess(self) -> Floats:
+        """Return for each radius how much more often rivals lie within it than others do."""
         return np.where(self.radii > 0, self.rivals_within - self.unrelated_within, -1)
 
     def exactness(self, equal: float, unequal: float) -> float:
-        """From 0 where numbers are estimates, to 1 where the true one is repeated exactly."""
+        """Return from 0, where numbers are estimates, to 1, where the true one is repeated."""
         closest = np.searchsorted(self.rivals_within, self.rivals_within[self.excess.argmax()] / 3)
         close_by_chance = (1 - self.equal_by_chance) * self.unrelated_within[closest]
         odds = max(self.equal_by_chance / (close_by_chance + 1e-4), _LEAST_ODDS_OF_EQUALS)
@@ -112,7 +118,10 @@ class _Distances:
 def _learn_nearness(
     learned: Similarity, pairs: Pairs, weights: Floats, unrelated: Floats, equal: float
 ) -> Similarity:
-    """The radius best tells rivals from unrelated values (Kolmogorov-Smirnov)."""
+    """Add the weight and the radius of near numbers to the learned similarity.
+
+    The radius is the one that best tells rivals from unrelated values (Kolmogorov-Smirnov).
+    """
     weights = weights[pairs.has_order]
     best = _Distances.of(pairs, weights, unrelated, is_relative=False)
     if (unrelated > 0).mean() > _MOSTLY:  # Sizes may differ by a factor rather than an amount.
@@ -126,5 +135,5 @@ def _learn_nearness(
 
 
 def _kept(weight: float) -> float:
-    """A weight too small to matter would only cost time."""
+    """Round the weight, or return 0 if it is too small to matter and would only cost time."""
     return round(float(weight), 3) if weight >= _LEAST_WEIGHT else 0.0

@@ -25,7 +25,7 @@ _VALUE_FEATURE = "value"  # Not shared: its columns differ from attribute to att
 
 @dataclass(frozen=True)
 class Regularization:
-    """How weights are held to their prior."""
+    """Sets how tightly weights are held to their prior."""
 
     strength: float
     # Past this, a weight grows at little cost (it is the sinh of a normal variable). So one
@@ -40,7 +40,10 @@ class Regularization:
 
 @dataclass(frozen=True)
 class Design:
-    """The rows of all attributes, one after another. Weights are a matrix, attribute by column."""
+    """Holds the design matrix, with the rows of all attributes one after another.
+
+    Weights are a matrix with a row for each attribute and a column for each feature column.
+    """
 
     widths: list[dict[str, int]]  # By attribute and feature.
     columns: dict[str, slice]
@@ -51,15 +54,18 @@ class Design:
 
     @classmethod
     def of(cls, features: list[Features], rivals: list[GroupIndex]) -> "Design":
+        """Build the matrix from each attribute's features and its groups of rivals."""
         sparse_features = [
-            {name: _as_sparse_features(feature) for name, feature in own.items()}
-            for own in features
+            {name: _as_sparse_features(feature) for name, feature in by_name.items()}
+            for by_name in features
         ]
-        widths = [{name: feature.width for name, feature in own.items()} for own in sparse_features]
+        widths = [
+            {name: feature.width for name, feature in blocks.items()} for blocks in sparse_features
+        ]
         columns, width = {}, 0
         for name in widths[0]:
-            columns[name] = slice(width, width := width + max(own[name] for own in widths))
-        sizes = [len(own.of) for own in rivals]
+            columns[name] = slice(width, width := width + max(by_name[name] for by_name in widths))
+        sizes = [len(groups.of) for groups in rivals]
         first_rows = np.cumsum([0, *sizes])
         entries = [
             (
@@ -67,39 +73,47 @@ class Design:
                 block.rows + first_rows[at],
                 block.columns + at * width + columns[name].start,
             )
-            for at, own in enumerate(sparse_features)
-            for name, block in own.items()
+            for at, blocks in enumerate(sparse_features)
+            for name, block in blocks.items()
         ]
         amounts, *places = map(np.concatenate, zip(*entries, strict=True))
         matrix = sparse.csr_array((amounts, tuple(places)), (sum(sizes), len(features) * width))
         scales = np.ones(width)
         for name, feature in features[0].items():
             if not isinstance(feature, SparseFeatures):
-                scales[columns[name]] = 1 / _spread([own[name] for own in features], rivals)
-        offsets = np.cumsum([0, *(own.size for own in rivals)])
-        joined = np.concatenate([own.of + at for own, at in zip(rivals, offsets, strict=False)])
+                scales[columns[name]] = 1 / _spread([by_name[name] for by_name in features], rivals)
+        offsets = np.cumsum([0, *(groups.size for groups in rivals)])
+        joined = np.concatenate(
+            [groups.of + at for groups, at in zip(rivals, offsets, strict=False)]
+        )
         attribute_of_row = np.repeat(np.arange(len(sizes)), sizes)
         return cls(widths, columns, matrix, scales, GroupIndex.by(joined), attribute_of_row)
 
     def pack(self, weights: list[Weights]) -> Floats:
-        """One weight stands for all columns of its feature, and a feature without one gets 0."""
+        """Turn each attribute's weights by feature into one matrix of weights.
+
+        A single weight applies to all columns of its feature, and a feature without one gets 0.
+        """
         packed = np.zeros((len(weights), len(self.scales)))
-        for row, own in zip(packed, weights, strict=True):
-            for name in own.keys() & self.columns.keys():
-                row[self.columns[name]] = own[name]
+        for row, by_feature in zip(packed, weights, strict=True):
+            for name in by_feature.keys() & self.columns.keys():
+                row[self.columns[name]] = by_feature[name]
         return packed
 
     def unpack(self, packed: Floats) -> list[Weights]:
+        """Turn a matrix of weights into each attribute's weights by feature."""
         return [
             {name: row[self.columns[name]][:width] for name, width in widths.items()}
             for row, widths in zip(packed, self.widths, strict=True)
         ]
 
     def scores(self, weights: Floats) -> Floats:
+        """Return the score of each row under a matrix of weights."""
         scores: Floats = self.matrix @ weights.ravel()
         return scores
 
     def split(self, of_rows: Floats) -> list[Floats]:
+        """Split a value per row into one array for each attribute."""
         return np.split(of_rows, np.searchsorted(self.attribute_of_row, range(1, len(self.widths))))
 
     def fit(self, targets: Floats, prior: Floats, regularization: Regularization) -> Floats:
@@ -134,9 +148,9 @@ class Design:
     def _parameters(
         self, used: Indices, attributes: Indices, regularization: Regularization
     ) -> tuple[sparse.csr_array, Floats]:
-        """How each parameter moves the weights, and where its penalty flattens.
+        """Return how each parameter moves the weights, and where its penalty flattens.
 
-        There is one for each weight in use, and a shared one for each feature's column in use.
+        Each weight in use has a parameter, and each feature column in use has a shared one.
         """
         width = len(self.scales)
         is_value = np.zeros(width, bool)
@@ -148,7 +162,7 @@ class Design:
             np.arange(len(used)), np.tile(np.arange(len(shared)) + len(used), len(attributes))
         )
         scales = self.scales.copy()
-        scales[[own.start for own in self.columns.values() if own.stop - own.start == 1]] *= (
+        scales[[span.start for span in self.columns.values() if span.stop - span.start == 1]] *= (
             regularization.narrow_scale
         )
         scales = np.where(is_value, regularization.value_scale, scales)[weights % width]
@@ -169,11 +183,13 @@ def _as_sparse_features(feature: FeatureValues) -> SparseFeatures:
 
 
 def _spread(features: list[FeatureValues], rivals: list[GroupIndex]) -> Floats:
-    """Per column: its standard deviation among rivals."""
+    """Return each column's standard deviation among rivals, but at least _LEAST_SPREAD."""
     offsets = []
-    for feature, own in zip(features, rivals, strict=True):
+    for feature, groups in zip(features, rivals, strict=True):
         matrix = np.column_stack([np.asarray(feature)])
-        offsets.append(matrix - own.sum_rows(matrix)[own.of] / own.count()[own.of, None])
+        offsets.append(
+            matrix - groups.sum_rows(matrix)[groups.of] / groups.count()[groups.of, None]
+        )
     squares = np.concatenate(offsets) ** 2
     deviations: Floats = np.sqrt(squares.sum(axis=0) / max(len(squares), 1))
     return np.maximum(deviations, _LEAST_SPREAD)

@@ -1,4 +1,4 @@
-"""Stagewise training (the paper's section 4, algorithm 1): each stage sees the one before."""
+"""Trains stages that each see the one before (the paper's section 4, algorithm 1)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -24,6 +24,8 @@ _ALWAYS_KEPT = {"system_of_record", "cluster_violations", "dataset_violations"}
 
 @dataclass(frozen=True)
 class Hyperparameters:
+    """Holds the settings of stagewise training, among which `Selection` chooses."""
+
     regularization: Regularization
     starts_from_agreement: bool = False
     agreement_cells: float = 0.0  # The agreement's guesses count as so many labelled cells.
@@ -35,7 +37,10 @@ class Hyperparameters:
 
 @dataclass(frozen=True)
 class Stage:
-    """Arrays are over the contested candidates of all attributes."""
+    """Holds one stage's fitting problem and its held-out scores.
+
+    Arrays are over the contested candidates of all attributes.
+    """
 
     design: Design
     targets: Floats
@@ -44,14 +49,14 @@ class Stage:
 
 
 class Stagewise:
-    """Lists are by attribute."""
+    """Fits the spelling model and the stages to a training set. Lists are by attribute."""
 
     def __init__(self, training_set: TrainingSet) -> None:
         self.training_set = training_set
         self.spelling = _fit_spelling(training_set)
         self._merits = spelling_merits(training_set.context, self.spelling)
         self.static = self._features(Predictions(training_set.context, self._merits), dynamic=False)
-        clusters = np.concatenate([own.of for own in training_set.rivals])
+        clusters = np.concatenate([groups.of for groups in training_set.rivals])
         self.clusters = GroupIndex(clusters, len(training_set.folds))
 
         agreed = [self.scores(place, FEATURES.priors) for place in range(len(self.static))]
@@ -65,25 +70,27 @@ class Stagewise:
         self.agreement = self._tempered(agreed, scales)
 
     def scores(self, place: int, weights: Weights) -> Floats:
-        """One attribute's, by its static features."""
+        """Score one attribute's contested candidates by their static features."""
         size = len(self.training_set.rivals[place].of)
         return total(contributions(self.static[place], weights), size)
 
     def fit(self, chosen: Hyperparameters) -> list[list[Weights]]:
-        """By stage and attribute, the weights fitted to all labels."""
+        """Return the weights fitted to all labels, by stage and attribute."""
         return [
             stage.design.unpack(stage.design.fit(stage.targets, stage.prior, chosen.regularization))
             for stage in islice(self.stages(chosen), chosen.stages)
         ]
 
     def held_out_scores(self, chosen: Hyperparameters) -> Floats:
+        """Return the last stage's cross-validated scores."""
         return next(islice(self.stages(chosen), chosen.stages - 1, None)).scores
 
     def stages(self, chosen: Hyperparameters) -> Iterator[Stage]:
-        """Each stage's predictions are the next one's dynamic features and weak labels.
+        """Yield one cross-validated stage after another, without end.
 
-        They are held-out predictions, or the next stage would learn to take them for certain.
-        The first stage has the agreement's guess in their place.
+        Each stage's predictions are the next one's dynamic features and weak labels. They are
+        held-out predictions, or the next stage would learn to take them for certain. The first
+        stage has the agreement's guess in their place.
         """
         training_set = self.training_set
         labels = training_set.targets(training_set.augmentation_needed <= chosen.augmentation)
@@ -102,39 +109,41 @@ class Stagewise:
 
     @cached_property
     def _agreements_labels(self) -> Floats:
-        """Its guesses for all real cells, with the weight of one label in all.
+        """Return the agreement's guesses for all real cells, weighing one label in total.
 
         A penalty on the weights treats all moves alike. These labels oppose those that would
         overturn many cells, which a few real labels cannot justify.
         """
-        scores = [self.scores(place, own) for place, own in enumerate(self.agreement)]
+        scores = [self.scores(place, weights) for place, weights in enumerate(self.agreement)]
         guesses = self.design.rivals.softmax(np.concatenate(scores))
         guesses *= self.training_set.is_real[self.clusters.of]
         return np.asarray(guesses / max(guesses.sum(), 1))
 
     def _tempered(self, agreed: list[Floats], scales: list[Floats]) -> list[Weights]:
-        """The agreement's weights, no surer than the labels bear out.
+        """Return the agreement's weights, scaled to be no surer than the labels bear out.
 
         From weights that are too sure, a few surprising labels would pull all others out of shape.
         """
-        means = np.array([own.mean() if len(own) else 1.0 for own in scales])
+        means = np.array([scale.mean() if len(scale) else 1.0 for scale in scales])
         softened = [{"score": scores * mean} for scores, mean in zip(agreed, means, strict=True)]
         # Unscaled, or a few unlucky labels could flatten scores that are close to begin with.
         design = replace(Design.of(softened, self.training_set.rivals), scales=np.ones(1))
         targets = self.training_set.targets(self.training_set.is_real)
         factors = design.fit(targets, np.ones((len(means), 1)), _TEMPERING)[:, 0]
         return [
-            {id: own * (1 if id in _ALWAYS_KEPT else by) for id, own in FEATURES.priors.items()}
+            {id: prior * (1 if id in _ALWAYS_KEPT else by) for id, prior in FEATURES.priors.items()}
             for by in means * np.clip(factors, *_TEMPERING_LIMITS)
         ]
 
     def _with_dynamic(self, beliefs: list[Floats]) -> list[Features]:
+        """Return the static features, and the dynamic ones computed from these beliefs."""
         by_name = dict(zip(self.training_set.labels, beliefs, strict=True))
         predictions = Predictions(self.training_set.context, self._merits, by_name)
         dynamic = self._features(predictions, dynamic=True)
         return [one | other for one, other in zip(self.static, dynamic, strict=True)]
 
     def _features(self, predictions: Predictions, dynamic: bool) -> list[Features]:
+        """Compute either the dynamic or the static features of each attribute."""
         ids = [id for id, feature in FEATURES.items() if feature.is_dynamic == dynamic]
         names = self.training_set.labels
         return [FEATURES.compute(predictions.candidates(name), ids) for name in names]
@@ -142,6 +151,7 @@ class Stagewise:
     def _cross_fit(
         self, design: Design, targets: Floats, prior: Floats, regularization: Regularization
     ) -> Floats:
+        """Score each labelled cell by weights that were fitted without its fold."""
         folds = self.training_set.folds[self.clusters.of]
         fits = [
             design.fit(targets * (folds != fold), prior, regularization) for fold in range(FOLDS)
@@ -149,12 +159,13 @@ class Stagewise:
         return np.choose(folds, [design.scores(weights) for weights in fits], mode="clip")
 
     def _design(self, features: list[Features], chosen: Hyperparameters) -> Design:
-        kept = [{id: own[id] for id in own if id not in chosen.without} for own in features]
+        """Build the design matrix, without the features that an ablation leaves out."""
+        kept = [{id: by_id[id] for id in by_id if id not in chosen.without} for by_id in features]
         return Design.of(kept, self.training_set.rivals)
 
 
 def _fit_spelling(training_set: TrainingSet) -> dict[str, Weights]:
-    """Which of a value's spellings the truth prefers. All stages read it."""
+    """Fit the weights that predict which spelling the truth prefers. All stages use them."""
     features = [
         SPELLING_FEATURES.compute(
             Predictions(training_set.context).candidates(name), SPELLING_FEATURES

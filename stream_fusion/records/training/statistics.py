@@ -1,4 +1,4 @@
-"""Takes stock of the training records: the model's `DatasetStatistics`."""
+"""Computes the model's `DatasetStatistics` from the training records."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -35,6 +35,7 @@ _MIN_SIGHTINGS = 5  # For a value or format to get a weight of its own.
 def compute_statistics(
     batch: Batch, labels: dict[str, Labels], domains: Mapping[str, Domain], rules: tuple[str, ...]
 ) -> DatasetStatistics:
+    """Learn the trust, similarities, formats and constraint index that a model freezes."""
     cells = {name: known.cells for name, known in labels.items()}
     constraints = parse_constraints(rules, cells)
     trust, profiles = _from_agreement(batch, cells, domains)
@@ -58,16 +59,17 @@ def compute_statistics(
 def _from_agreement(
     batch: Batch, all_cells: dict[str, Cells], domains: Mapping[str, Domain]
 ) -> tuple[SourceTrust, dict[str, AttributeStatistics]]:
+    """Learn the sources' trust and each attribute's statistics from the claims alone."""
     places = _busiest_sources(batch)
     apart = SourceIndex(places, np.arange(len(places))).locate(batch.sources)
     real = {name: cells.only(cells.is_real) for name, cells in all_cells.items()}
-    each = {name: SourceVotes.of(cells, apart) for name, cells in real.items()}
-    supports = {name: _support(cells, each[name]) for name, cells in real.items()}
+    ungrouped = {name: SourceVotes.of(cells, apart) for name, cells in real.items()}
+    supports = {name: _support(cells, ungrouped[name]) for name, cells in real.items()}
     trust = Agreement(supports, batch.sources, places).learn()
 
     located, profiles = trust.index.locate(batch.sources), {}
     grouped = {name: SourceVotes.of(cells, located) for name, cells in real.items()}
-    unfounded = unfounded_trust(supports, each, grouped, trust)
+    unfounded = unfounded_trust(supports, ungrouped, grouped, trust)
     for name, cells in real.items():
         votes, support, weights = grouped[name], supports[name], trust.weights[name]
         similarity, confusions = support.similarity, Confusions.none()
@@ -95,7 +97,10 @@ def _from_agreement(
 
 
 def _support(cells: Cells, votes: SourceVotes) -> Support:
-    """Without a hierarchy, which needs to know the copiers: their typos look seconded."""
+    """Learn how the attribute's candidates back each other, without a hierarchy so far.
+
+    A hierarchy needs the copiers to be known, since their typos look seconded.
+    """
     none = Vocabulary(np.zeros(0, np.intp))
     frequencies = _counts(cells.usual["canonical"], otherwise=1)
     similarity = Similarity() if few_values(cells, votes) else learn_similarity(cells)
@@ -103,6 +108,7 @@ def _support(cells: Cells, votes: SourceVotes) -> Support:
 
 
 def _busiest_sources(batch: Batch) -> dict[str, int]:
+    """Number the MAX_SOURCES sources with the most records, in alphabetical order."""
     sources = batch.sources
     records = np.bincount(sources.codes[sources.codes != NO_CLAIM], minlength=len(sources.values))
     ranked = sorted(zip(-records, sources.values, strict=True))[:MAX_SOURCES]
@@ -115,7 +121,7 @@ def _index(
     domains: Mapping[str, Domain],
     constraints: tuple[Constraint, ...],
 ) -> Counts:
-    """For each dependency, how many clusters claim each left side, and each pair of sides."""
+    """Count for each dependency the clusters that claim each left side and each pair of sides."""
     table = constrained_table(batch, cells, domains, constraints)
     keys = [np.zeros(0, np.intp)]
     for number, constraint in enumerate(constraints):
@@ -128,16 +134,18 @@ def _index(
 
 
 def _counts(keys: Indices, otherwise: int) -> Counts:
-    """A hash seen once is left out: it would only recognise its own cluster."""
+    """Count the hashes. One seen once is left out, as it would only recognise its own cluster."""
     kept, counts = _frequent(keys, least=2, limit=_MAX_COUNTED)
     return Counts(Vocabulary(kept), np.append(counts, otherwise))
 
 
 def _commonest(keys: Indices) -> Vocabulary:
+    """Return the hashes that are frequent enough to get a weight of their own."""
     return Vocabulary(_frequent(keys, _MIN_SIGHTINGS, _MAX_COLUMNS)[0])
 
 
 def _frequent(keys: Indices, least: int, limit: int) -> tuple[Indices, Indices]:
+    """Return up to `limit` of the commonest keys seen at least `least` times, with counts."""
     distinct, counts = np.unique(keys, return_counts=True)
     kept = np.sort(np.argsort(-counts, kind="stable")[: min(limit, int((counts >= least).sum()))])
     return distinct[kept], counts[kept]

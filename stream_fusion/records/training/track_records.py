@@ -1,4 +1,4 @@
-"""How each source fared in training, by the label where there is one and else by the model."""
+"""Counts how often each source was right in training, by the labels or else by the model."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,11 @@ _MIN_DISPUTES_REPORTED = 10
 
 @dataclass(frozen=True)
 class TrackRecords:
-    """Per source, with a last entry for any other; in rows for disputed and for agreed cells."""
+    """Holds how many claims each source made, and how many of them were upheld.
+
+    Row 0 is for disputed cells and row 1 for agreed ones. There is a column for each source, and a
+    last one for any other source.
+    """
 
     upheld: Floats
     claims: Floats
@@ -28,15 +32,16 @@ class TrackRecords:
     def of(
         cls, training_set: TrainingSet, scores: list[Floats], calibrations: list[Calibration]
     ) -> "TrackRecords":
+        """Count the claims that a label or a second independent source can check."""
         size = len(training_set.context.statistics.trust_variance)
         upheld, claims = np.zeros((2, 2 * size))
-        for candidates, own, calibration in zip(
+        for candidates, attribute_scores, calibration in zip(
             training_set.candidates, scores, calibrations, strict=True
         ):
             cells, labels = candidates.all_cells, training_set.labels[candidates.attribute]
             votes = training_set.context.source_votes[candidates.attribute]
             beliefs = np.ones(cells.candidates.size)
-            scaled = own * calibration.scale(candidates)
+            scaled = attribute_scores * calibration.scale(candidates)
             beliefs[cells.is_contested] = candidates.cells.clusters.softmax(scaled)
             beliefs = np.where(labels.is_known[cells.clusters.of], labels.is_right, beliefs)
             is_checked = labels.is_known | (
@@ -50,13 +55,14 @@ class TrackRecords:
         return cls(upheld.reshape(2, size), claims.reshape(2, size))
 
     def trust(self, wrong_values: float = USUAL_WRONG_VALUES) -> Floats:
+        """Return each source's vote weight, from its smoothed accuracy over all attributes."""
         average = (self.upheld.sum() + 1) / (self.claims.sum() + 2)
         accuracy = smooth(self.upheld.sum(axis=0), self.claims.sum(axis=0), average)
         accuracy[-1] = average
         return vote_weights(accuracy, wrong_values)
 
     def disputes_upheld(self, sources: SourceIndex) -> dict[str, float]:
-        """Little-seen sources are left out."""
+        """Return the upheld share of each source's disputed claims, if it has enough."""
         return {
             source: float(self.upheld[0, place] / self.claims[0, place])
             for source, place in sources.places.items()

@@ -34,7 +34,7 @@ from stream_fusion.records.training.statistics import compute_statistics
 from stream_fusion.records.training.track_records import TrackRecords
 from stream_fusion.records.training.training_set import TrainingSet
 
-Progress = Callable[[str], None]  # Hears the name of each step as it starts.
+Progress = Callable[[str], None]  # It is called with the name of each step as it starts.
 
 _MAX_PAIRS = 4_000_000
 _LEAST_WEIGHT = 1e-7
@@ -43,6 +43,8 @@ _NOVEL_SHARE = 0.02
 
 @dataclass(frozen=True)
 class TrainingReport:
+    """Holds what `train` reports besides the model."""
+
     hyperparameters: Hyperparameters | None  # None without labels.
     winners: dict[str, str]  # By attribute: the learned model, agreement, or a simple rule.
     held_out: dict[str, Outcomes]  # By attribute, cross-validated on the training labels.
@@ -54,7 +56,7 @@ class TrainingReport:
 
 @dataclass(frozen=True)
 class _Fit:
-    """Lists are by attribute."""
+    """Holds the fitted stages and calibrations. Lists are by attribute."""
 
     hyperparameters: Hyperparameters | None
     winners: list[Contender]
@@ -65,7 +67,10 @@ class _Fit:
 def train(
     batch: Batch, truth: Truth, config: Config, progress: Progress | None = None
 ) -> tuple[RecordModel, TrainingReport]:
-    """The same input gives the same model. With an empty `truth`, agreement alone teaches it."""
+    """Train a model, and return it with a report. The same input gives the same model.
+
+    With an empty `truth`, it learns from the sources' agreement alone.
+    """
     progress = progress or (lambda step: None)
     # The arrays are small: threads would only wait for each other, and change the rounding.
     with threadpool_limits(1):
@@ -74,12 +79,12 @@ def train(
         fit = _fit_labels(stagewise, progress) if truth else _keep_agreement(stagewise)
 
     names, scores = list(training_set.labels), [winner.scores for winner in fit.winners]
-    idle = {name: _idle(training_set.context.statistics, name) for name in names}
+    idle = {name: _idle_features(training_set.context.statistics, name) for name in names}
     by_attribute = {
         name: AttributeModel(
             [_in_use(weights, idle[name]) for weights in fit.stages[place]],
             _in_use(stagewise.spelling[name]),
-            _novel(training_set, name),
+            _novel_situations(training_set, name),
             _in_use(FEATURES.priors, idle[name]),
             fit.calibrations[place],
         )
@@ -96,7 +101,7 @@ def train(
         training_set.findings,
     )
     context, statistics = training_set.context, training_set.context.statistics
-    # Where neither agreement nor labels speak, what the labels showed elsewhere is all there is.
+    # Where neither agreement nor labels can decide, trust comes from other attributes' labels.
     profiles = {
         name: replace(known, trust=records.trust(known.wrong_values))
         for name, known in statistics.profiles.items()
@@ -108,13 +113,15 @@ def train(
 
 
 def _keep_agreement(stagewise: Stagewise) -> _Fit:
+    """Return the fit without labels: one stage with the prior weights in each attribute."""
     places = range(len(stagewise.static))
     winners = [Contender(AGREEMENT, None, stagewise.scores(at, FEATURES.priors)) for at in places]
-    calibrations = [Calibration(ceiling=own) for own in ceilings(stagewise.training_set)]
+    calibrations = [Calibration(ceiling=ceiling) for ceiling in ceilings(stagewise.training_set)]
     return _Fit(None, winners, [[FEATURES.priors] for _ in places], calibrations)
 
 
 def _fit_labels(stagewise: Stagewise, progress: Progress) -> _Fit:
+    """Choose the hyperparameters and each attribute's winner, then fit and calibrate them."""
     chosen = Selection(stagewise).choose(progress)
     progress("Fitting and calibrating")
     learned = stagewise.design.split(chosen.scores)
@@ -130,8 +137,9 @@ def _fit_labels(stagewise: Stagewise, progress: Progress) -> _Fit:
 
 
 def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> TrainingSet:
+    """Sample the batch, learn its domains and statistics, and build the training set."""
     parse_constraints(config.constraints, batch.columns)
-    batch = _usable(without_ignored(batch, config), truth)
+    batch = _training_sample(without_ignored(batch, config), truth)
     progress("Reading values")
     reader = learn_domains(batch, truth, config)
     labels = label(batch, truth, reader)
@@ -141,10 +149,10 @@ def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> T
             "Check that both use the same cluster ids and column names."
         )
     findings = {
-        name: find_in_values(batch.columns[name], own.cells, reader.domain(name))
-        for name, own in labels.items()
+        name: find_in_values(batch.columns[name], known.cells, reader.domain(name))
+        for name, known in labels.items()
     }
-    if (count := _affordable(labels)) < len(batch.cluster_ids):
+    if (count := _affordable_cluster_count(labels)) < len(batch.cluster_ids):
         batch = take(batch, np.arange(count))
         labels = label(batch, truth, reader)
     progress("Learning whom to trust")
@@ -152,8 +160,11 @@ def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> T
     return TrainingSet.of(batch, truth, statistics, reader, findings)
 
 
-def _usable(batch: Batch, truth: Truth) -> Batch:
-    """The attributes by name and as many clusters as the statistics need, labelled ones first."""
+def _training_sample(batch: Batch, truth: Truth) -> Batch:
+    """Sample as many clusters as the statistics need, labelled ones first.
+
+    The attributes are sorted by name. Records without any value raise an error.
+    """
     if all((column.codes == NO_CLAIM).all() for column in batch.columns.values()):
         raise FusionError(
             "The records hold no value to learn from. "
@@ -164,21 +175,25 @@ def _usable(batch: Batch, truth: Truth) -> Batch:
     return take(batch, within(batch, clusters, MAX_CLAIMS // len(batch.columns)))
 
 
-def _affordable(labels: dict[str, Labels]) -> int:
-    """How many clusters have few enough pairs of rivals, all of which trust weighs many times."""
-    sizes = np.array([own.cells.contests.clusters.count() for own in labels.values()])
+def _affordable_cluster_count(labels: dict[str, Labels]) -> int:
+    """Return how many of the first clusters fit the budget for pairs of rivals.
+
+    The estimate of trust weighs every such pair many times.
+    """
+    sizes = np.array([known.cells.contests.clusters.count() for known in labels.values()])
     pairs = np.cumsum((sizes * np.minimum(sizes, MAX_BACKERS)).sum(axis=0))
     return int(np.searchsorted(pairs, _MAX_PAIRS)) + 1
 
 
-def _novel(training_set: TrainingSet, attribute: str) -> Flags:
+def _novel_situations(training_set: TrainingSet, attribute: str) -> Flags:
+    """Flag each of the `situations` that the attribute's labels hardly ever showed."""
     targets = training_set.labels[attribute].contested_targets
     cells_seen = targets @ situations(training_set.context, attribute)
     return np.asarray(cells_seen < _NOVEL_SHARE * targets.sum())
 
 
-def _idle(statistics: DatasetStatistics, attribute: str) -> set[str]:
-    """The features that have a prior weight, but are always zero for this attribute."""
+def _idle_features(statistics: DatasetStatistics, attribute: str) -> set[str]:
+    """Return the features that have a prior weight, but are always zero for this attribute."""
     known = statistics.profiles[attribute]
     is_used = {
         "cluster_violations": statistics.constraints,
@@ -191,9 +206,9 @@ def _idle(statistics: DatasetStatistics, attribute: str) -> set[str]:
 
 
 def _in_use(weights: Weights, idle: Container[str] = ()) -> Weights:
-    """Scoring need not compute a feature that has no weight."""
+    """Drop the idle features and those without weight, so that scoring need not compute them."""
     return {
-        id: own
-        for id, own in weights.items()
-        if (np.abs(own) > _LEAST_WEIGHT).any() and id not in idle
+        id: values
+        for id, values in weights.items()
+        if (np.abs(values) > _LEAST_WEIGHT).any() and id not in idle
     }

@@ -1,4 +1,4 @@
-"""The clusters that stage models are fitted on: labelled, unlabelled and augmented ones."""
+"""Assembles the clusters that stages are fitted on: labelled, unlabelled and augmented ones."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,7 +24,10 @@ _MAX_UNLABELLED_CLAIMS = 40_000
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Arrays are per cluster. An augmented cluster lies in the fold of its original."""
+    """Holds the sampled clusters, with their labels and cross-validation folds.
+
+    Arrays are per cluster. An augmented cluster lies in the fold of its original.
+    """
 
     context: FeatureContext
     labels: dict[str, Labels]
@@ -41,6 +44,7 @@ class TrainingSet:
         reader: ClaimReader,
         findings: dict[str, Findings],
     ) -> "TrainingSet":
+        """Sample the clusters, assign the folds, and add augmented copies of labelled ones."""
         width = len(batch.columns)
         labelled, unlabelled = labelled_first(batch, truth)
         labelled = within(batch, labelled, _MAX_LABELLED_CLAIMS // width)
@@ -61,6 +65,7 @@ class TrainingSet:
 
     @property
     def is_real(self) -> Flags:
+        """Flag each cluster that is not an augmented copy."""
         return np.equal(self.augmentation_needed, 0)
 
     @cached_property
@@ -69,11 +74,11 @@ class TrainingSet:
 
     @property
     def rivals(self) -> list[GroupIndex]:
-        """By attribute: its contested candidates, by cluster."""
+        """Return each attribute's contested candidates, grouped by cluster."""
         return [known.cells.contests.clusters for known in self.labels.values()]
 
     def targets(self, clusters: Flags) -> Floats:
-        """The labels of these clusters, over the contested candidates of all attributes."""
+        """Return these clusters' labels, over the contested candidates of all attributes."""
         return np.concatenate(
             [
                 known.contested_targets * clusters[known.cells.contests.clusters.of]
@@ -82,7 +87,10 @@ class TrainingSet:
         )
 
     def weak_weights(self) -> Floats:
-        """Per contested candidate: a weight by which unlabelled cells count as much as labelled."""
+        """Return the weight of each contested candidate's weak label.
+
+        An attribute's unlabelled disputes together count at most as much as its labelled ones.
+        """
         weights = []
         for known in self.labels.values():
             cells = known.cells
@@ -94,11 +102,10 @@ class TrainingSet:
 
 
 def _augmented(batch: Batch, labels: dict[str, Labels], is_copy: Flags) -> Batch:
-    chance, columns = np.random.default_rng(0), {}
+    """Return the batch with the wrong claims of the copied clusters reformatted."""
+    rng, columns = np.random.default_rng(0), {}
     for name, known in labels.items():
         cells = known.cells
         is_wrong = (is_copy & known.is_known)[cells.clusters.of] & ~known.is_right & cells.is_real
-        columns[name] = augment(
-            batch.columns[name], cells.spread(is_wrong[cells.claims.of]), chance
-        )
+        columns[name] = augment(batch.columns[name], cells.spread(is_wrong[cells.claims.of]), rng)
     return replace(batch, columns=columns)

@@ -1,29 +1,32 @@
-"""Learns whether a later value is news: from how other sources follow it, and from labels."""
+"""Learns whether a later value is a real change, from labels and from how sources follow it."""
 
 import numpy as np
 
 from stream_fusion.core.group_index import Floats, GroupIndex
-from stream_fusion.records.news import SEVERAL, WAYS, Timeline
+from stream_fusion.records.real_changes import SEVERAL, WAYS, Timeline
 from stream_fusion.records.training.labels import Labels
 
 _MAX_CHANCE = 0.95
 _STANDARD_ERRORS = 3
 _MIN_EVENTS = 10
-# What agreement cannot tell is how often real news goes unfollowed. We take it that each other
-# source hears of it at this rate, and that many changes never spread, however many sources.
+# Agreement cannot tell how often no source follows a real change. We assume that each other
+# source learns of it at this rate, and that many changes never spread, however many sources.
 _FOLLOW_RATE, _MAX_FOLLOWED = 0.15, 0.4
 _LABELS_WORTH_OF_AGREEMENT = 4
 _LEAST_PRIOR = 0.25
 _LEAST_FROM_LABELS = 0.75
 
 
-def chances_of_news(labels: Labels, timeline: Timeline) -> tuple[float, ...]:
-    """For each way that a latest value comes; nothing if it is never news."""
+def chances_of_real_change(labels: Labels, timeline: Timeline) -> tuple[float, ...]:
+    """Return for each of `WAYS` the probability that a latest value is a real change.
+
+    The result is empty if no probability is over one half.
+    """
     if np.isnan(timeline.times).all():
         return ()
     cells = labels.cells
     priors = np.array([*_after_changes(timeline), *[_after_arrivals(timeline)] * 2])
-    is_latest, ways, is_older = timeline.successions()
+    is_latest, ways, is_older = timeline.find_latest_values()
     # Only a latest value that the vote would not choose anyway shows what its lateness is worth.
     older, cell = cells.claims.sum(cells.claim_votes * is_older), cells.clusters.of
     is_test = is_latest & (cells.votes <= cells.clusters.max(older)[cell])
@@ -40,9 +43,9 @@ def chances_of_news(labels: Labels, timeline: Timeline) -> tuple[float, ...]:
 
 
 def _after_changes(timeline: Timeline) -> tuple[float, float]:
-    """The chance of news for a value that one source changed to, and for one that several did.
+    """Return the probability of a real change where one source changed, and where several did.
 
-    Slips of the pen strike records one by one. News strikes an entity, so its sources change
+    Errors strike records one by one. A real change strikes an entity, so its sources change
     together far more often than their rate of change explains.
     """
     cells, cell = timeline.cells, timeline.cells.clusters.of
@@ -64,12 +67,15 @@ def _after_changes(timeline: Timeline) -> tuple[float, float]:
         return 0, 0
     excess = (followed - expected) / (events - expected)
     spread = min(np.mean(1 - (1 - _FOLLOW_RATE) ** (count - 1)), _MAX_FOLLOWED)
-    news = min(excess / spread, 1)
-    return (news - excess) / (1 - excess) if news < 1 else 1, 1 - expected / followed
+    real_share = min(excess / spread, 1)
+    return (real_share - excess) / (1 - excess) if real_share < 1 else 1, 1 - expected / followed
 
 
 def _after_arrivals(timeline: Timeline) -> float:
-    """Where a new record contradicts several older ones: how often yet later ones side with it."""
+    """Return how often later records side with a new one that contradicts several older ones.
+
+    The result is 0 unless that share is clearly over one half.
+    """
     cells, cell = timeline.cells, timeline.cells.clusters.of
     first = timeline.first()
     arrival = np.where(np.isfinite(first), first, -np.inf)

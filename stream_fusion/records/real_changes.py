@@ -1,4 +1,4 @@
-"""Where a later value is news, as a new address is, the claims from before it lose their vote."""
+"""Down-weights older claims where a later value is a real change, such as a new address."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,14 +9,14 @@ from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import Cells
 
-# How a cell's latest value came. Each way has its own chance of being news.
+# How a cell's latest value came. Each way has its own chance of being a real change.
 WAYS = ONE_CHANGED, SEVERAL_CHANGED, ONE_ARRIVED, SEVERAL_ARRIVED = range(4)
 SEVERAL = 1.5  # More votes than one source has.
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """When each candidate was claimed. Only real claims with a stated time have a part in it."""
+    """Holds when each candidate was claimed. Only real claims with a stated time count."""
 
     cells: Cells
     times: Floats  # Per claim, or NaN.
@@ -25,25 +25,30 @@ class Timeline:
 
     @classmethod
     def of(cls, cells: Cells, batch: Batch, name: str) -> "Timeline":
-        own = batch.times_of(name)[cells.rows]
-        counts = own["is_stated"] & cells.is_real[cells.claims.of]
-        times, is_change = np.where(counts, own["time"], np.nan), own["is_change"] & counts
-        if not (shares := counts & (cells.claim_votes < 1)).any():
+        """Build the attribute's timeline from the times of its claims in the batch."""
+        stamps = batch.times_of(name)[cells.rows]
+        is_timed = stamps["is_stated"] & cells.is_real[cells.claims.of]
+        times, is_change = (
+            np.where(is_timed, stamps["time"], np.nan),
+            stamps["is_change"] & is_timed,
+        )
+        if not (shares := is_timed & (cells.claim_votes < 1)).any():
             return cls(cells, times, is_change, cells.claim_votes)
         # Some sources add a row for a change, under a new id.
-        speakers = GroupIndex.runs(
+        voters = GroupIndex.runs(
             cells.clusters.of[cells.claims.of], batch.sources.codes[cells.rows]
         )
-        said = GroupIndex.by(speakers.of * cells.claims.size + cells.claims.of)
+        said = GroupIndex.by(voters.of * cells.claims.size + cells.claims.of)
         earliness = np.where(shares, -times, -np.inf)
-        is_last = times == speakers.max(np.where(shares, times, -np.inf))[speakers.of]
-        is_new = is_last & (said.max(earliness)[said.of] < speakers.max(earliness)[speakers.of])
-        has_moved = speakers.sum(is_new)[speakers.of] > 0
-        claim_votes = np.where(has_moved, speakers.share(is_last), cells.claim_votes)
+        is_last = times == voters.max(np.where(shares, times, -np.inf))[voters.of]
+        is_new = is_last & (said.max(earliness)[said.of] < voters.max(earliness)[voters.of])
+        has_moved = voters.sum(is_new)[voters.of] > 0
+        claim_votes = np.where(has_moved, voters.share(is_last), cells.claim_votes)
         return cls(cells, times, is_change | is_new, claim_votes)
 
     @property
     def votes(self) -> Floats:
+        """Return each candidate's votes. A source that changed votes by its last rows."""
         return self.cells.claims.sum(self.claim_votes).round(9)
 
     @cached_property
@@ -55,15 +60,18 @@ class Timeline:
         return self.first()
 
     def last(self, among: Flags | bool = True) -> Floats:
-        """Per candidate, or minus infinity."""
+        """Return the time of each candidate's last claim among these, or minus infinity."""
         return self.cells.claims.max(np.where(among & ~np.isnan(self.times), self.times, -np.inf))
 
     def first(self, among: Flags | bool = True) -> Floats:
-        """Per candidate, or infinity."""
+        """Return the time of each candidate's first claim among these, or infinity."""
         return -replace(self, times=-self.times).last(among)
 
-    def successions(self) -> tuple[Flags, Indices, Flags]:
-        """Per candidate: it is its cell's latest value; how it came. Per claim: it is older.
+    def find_latest_values(self) -> tuple[Flags, Indices, Flags]:
+        """Find each cell's latest value, and the claims that it may outdate.
+
+        The result has three arrays: whether each candidate is its cell's latest value, in which of
+        `WAYS` it came, and whether each claim is for another value and older.
 
         The latest value is the last that a record changed to. In a cell where none changed, it is
         one that was first claimed after all the others were.
@@ -84,22 +92,26 @@ class Timeline:
         return is_latest, ways, self.times < np.where(is_latest, -np.inf, moment)[cells.claims.of]
 
 
-def with_news(timeline: Timeline, chances: tuple[float, ...]) -> Cells:
-    """`chances` holds, for each way, the chance that the latest value is right all the same.
+def discount_outdated_claims(timeline: Timeline, chances: tuple[float, ...]) -> Cells:
+    """Return the cells, with the claims from before a real change down-weighted.
 
-    A rival's older claims keep together no more votes than gives the latest value those odds.
+    `chances` holds, for each of `WAYS`, the probability that the latest value is right even if it
+    is outvoted. Where that is over one half, the older claims for each rival are down-weighted
+    until the latest value has at least those odds against them.
     """
     cells = timeline.cells
     if np.isnan(timeline.times).all():
         return cells
-    is_latest, ways, is_older = timeline.successions()
+    is_latest, ways, is_older = timeline.find_latest_values()
     chance = np.array(chances)[ways] * (is_latest & (cells.votes > 0))
-    is_news = chance > 0.5
-    room = np.where(is_news, cells.votes * (1 - chance) / np.maximum(chance, 0.5), 0)
+    is_real_change = chance > 0.5
+    allowed = np.where(is_real_change, cells.votes * (1 - chance) / np.maximum(chance, 0.5), 0)
     cell = cells.clusters.of
-    room = np.where(cells.clusters.sum(is_news) > 0, cells.clusters.sum(room), np.inf)[cell]
+    allowed = np.where(cells.clusters.sum(is_real_change) > 0, cells.clusters.sum(allowed), np.inf)[
+        cell
+    ]
     older = cells.claims.sum(cells.claim_votes * is_older)
-    kept = np.minimum(room / np.maximum(older, 1e-9), 1)[cells.claims.of]
+    kept = np.minimum(allowed / np.maximum(older, 1e-9), 1)[cells.claims.of]
     return replace(
         cells, claim_votes=np.where(is_older, cells.claim_votes * kept, cells.claim_votes)
     )

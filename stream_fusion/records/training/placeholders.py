@@ -1,8 +1,9 @@
-"""Finds the values that sources enter when they have none, and clears those that only look so.
+"""Learns the placeholders that sources enter when they have no value.
 
-A dummy is far more frequent than the column's other values, yet tells nothing about the entity:
-other sources second it little more often than they say it anyway, and what they say instead is as
-varied as the column. A popular real value is seconded like any other.
+A placeholder is far more frequent than the column's other values, yet tells nothing about the
+entity. Other sources second (confirm) it little more often than they give it anyway, and what they
+give instead is as varied as the column. A popular real value is seconded like any other. The same
+test accepts values that only look like placeholders or invalid values.
 """
 
 from dataclasses import dataclass
@@ -23,15 +24,15 @@ _MAX_SUSPECTS = 50
 _MIN_USUAL_AGREEMENT = 0.4  # Where sources seldom agree, their disagreeing tells nothing.
 _STANDARD_ERRORS = 3
 _SYNONYM_RATIO, _SYNONYM_SLACK = 1.5, 0.005
-_MIN_SIGHTINGS = 3  # For a misfit to be accepted.
-_MAX_TRUE_MISFITS = 0.05
+_MIN_SIGHTINGS = 3  # An invalid value needs this many clusters to be accepted.
+_MAX_INVALID_LABELS = 0.05
 # These have real values that are words: `calm`, `maybe`, `latest`, `present`.
 _KINDS_WITH_WORDS = {"number", "boolean", "version", "time"}
 
 
 @dataclass(frozen=True)
 class _Claims:
-    """The claims in cells where another source speaks too."""
+    """Holds the claims of the cells in which another source has a claim too."""
 
     values: Indices  # Their hashes.
     sources: Indices
@@ -42,11 +43,12 @@ class _Claims:
 
     @classmethod
     def of(cls, batch: Batch, cells: Cells, times: Times) -> "_Claims":
+        """Collect the claims, each with the share of the other sources that second it."""
         candidates, sources = cells.claims.of, batch.sources.codes[cells.rows]
         clusters, real = cells.clusters.of[candidates], cells.is_real[candidates]
-        speakers = np.where(sources == NO_CLAIM, len(batch.sources.values) + cells.rows, sources)
-        own = GroupIndex.by(candidates * (speakers.max(initial=0) + 1) + speakers)
-        agreeing = cells.votes[candidates] - own.sum(cells.claim_votes)[own.of]
+        voters = np.where(sources == NO_CLAIM, len(batch.sources.values) + cells.rows, sources)
+        by_voter = GroupIndex.by(candidates * (voters.max(initial=0) + 1) + voters)
+        agreeing = cells.votes[candidates] - by_voter.sum(cells.claim_votes)[by_voter.of]
         all_real = cells.clusters.sum(cells.votes * cells.is_real)[clusters]
         others = np.where(real, all_real - 1, all_real + agreeing)
         # A value that replaces a real one, as a paid balance does, is no stand-in for a gap.
@@ -57,35 +59,40 @@ class _Claims:
         return cls(*(part[kept] for part in parts))
 
     def mean(self, amounts: Floats | Flags, among: Flags) -> float:
+        """Return the vote-weighted mean of the amounts, over the flagged claims."""
         return float(self.votes[among] @ amounts[among] / max(self.votes[among].sum(), 1e-9))
 
 
-def with_dummies(
-    domain: Domain, batch: Batch, name: str, cells: Cells, misfits: Indices, true: ParsedValues
+def with_placeholders(
+    domain: Domain, batch: Batch, name: str, cells: Cells, invalid: Indices, true: ParsedValues
 ) -> Domain:
-    """`cells` takes the misfits for real, and `true` holds the labels."""
+    """Return the domain with its learned placeholders, and the values that proved real.
+
+    `cells` must treat invalid values as real. `invalid` holds their hashes, and `true` holds the
+    labels.
+    """
     claims = _Claims.of(batch, cells, batch.times_of(name))
-    dummies, source_dummies = [], dict[str, tuple[int, ...]]()
+    placeholders, by_source = [], dict[str, tuple[int, ...]]()
     for value in _suspects(claims):
-        if (sources := _sources_of_dummy(claims, value, true)) is None:
-            dummies.append(value)
+        if (sources := _sources_of_placeholder(claims, value, true)) is None:
+            placeholders.append(value)
         for source in sorted(batch.sources.values[code] for code in sources or ()):
-            source_dummies[source] = (*source_dummies.get(source, ()), value)
-    accepted = set(_accepted(claims, cells, misfits, domain.kind.name in _KINDS_WITH_WORDS))
-    # A label can be a dummy that was copied from a record, but a misfit that recurs is meant.
+            by_source[source] = (*by_source.get(source, ()), value)
+    accepted = set(_accepted(claims, cells, invalid, domain.kind.name in _KINDS_WITH_WORDS))
+    # A label can be a placeholder copied from a record, but an invalid label that recurs is meant.
     labelled, counts = np.unique(true["identity"][true["is_misfit"]], return_counts=True)
     accepted |= set(labelled[counts > 1].tolist())
     return replace(
         domain,
-        dummies=tuple(dummies),
-        source_dummies=source_dummies,
-        accepted=tuple(sorted(accepted - set(dummies))),
-        has_misfits=bool((counts == 1).sum() <= max(_MAX_TRUE_MISFITS * len(true), 1)),
+        dummies=tuple(placeholders),
+        source_dummies=by_source,
+        accepted=tuple(sorted(accepted - set(placeholders))),
+        has_misfits=bool((counts == 1).sum() <= max(_MAX_INVALID_LABELS * len(true), 1)),
     )
 
 
 def _suspects(claims: _Claims) -> list[int]:
-    """The values that are least often seconded, of the frequent ones."""
+    """Return the frequent values that other sources second least often."""
     values = GroupIndex.by(claims.values[claims.is_real])
     if values.size < _MIN_DISTINCT:
         return []
@@ -98,48 +105,52 @@ def _suspects(claims: _Claims) -> list[int]:
     return sorted(hashes[ranked[counts[ranked] >= _MIN_CLUSTERS]].tolist())
 
 
-def _sources_of_dummy(claims: _Claims, value: int, true: ParsedValues) -> list[int] | None:
-    """The sources for which the value is a dummy, or None if it is one for all."""
-    says = claims.is_real & (claims.values == value)
-    if _is_often_true(claims, says, int((true["identity"] == value).sum()), len(true)):
+def _sources_of_placeholder(claims: _Claims, value: int, true: ParsedValues) -> list[int] | None:
+    """Return the sources for which the value is a placeholder, or None if it is for all."""
+    has_value = claims.is_real & (claims.values == value)
+    if _is_often_true(claims, has_value, int((true["identity"] == value).sum()), len(true)):
         return []
     distinct = len(np.unique(claims.values[claims.is_real]))
-    named, counts = np.unique(claims.sources[says], return_counts=True)
+    named, counts = np.unique(claims.sources[has_value], return_counts=True)
     sources = [
         source
         for source in named[(counts >= _MIN_CLUSTERS) & (named != NO_CLAIM)].tolist()
-        if _is_dummy(claims, says, claims.sources == source, distinct)
+        if _is_placeholder(claims, has_value, claims.sources == source, distinct)
     ]
     rest = ~np.isin(claims.sources, sources)
-    is_shared = len(sources) > 1 and not (says & rest).any()
-    return None if is_shared or _is_dummy(claims, says, rest, distinct) else sources
+    is_shared = len(sources) > 1 and not (has_value & rest).any()
+    return None if is_shared or _is_placeholder(claims, has_value, rest, distinct) else sources
 
 
-def _is_often_true(claims: _Claims, says: Flags, labels: int, all_labels: int) -> bool:
-    share_of_clusters = len(np.unique(claims.clusters[says])) / len(np.unique(claims.clusters))
+def _is_often_true(claims: _Claims, has_value: Flags, labels: int, all_labels: int) -> bool:
+    """Return whether the labels have the value too often for it to be a placeholder."""
+    share_of_clusters = len(np.unique(claims.clusters[has_value])) / len(np.unique(claims.clusters))
     return labels > 1 and labels / all_labels > share_of_clusters / 2
 
 
-def _is_dummy(claims: _Claims, says: Flags, speakers: Flags, distinct: int) -> bool:
-    own, other = says & speakers, claims.is_real & ~says & speakers
-    clusters = np.unique(claims.clusters[own])
-    share = claims.mean(says, claims.is_real & speakers)
+def _is_placeholder(claims: _Claims, has_value: Flags, of_sources: Flags, distinct: int) -> bool:
+    """Return whether the value acts as a placeholder in the claims flagged by `of_sources`."""
+    suspect, other = has_value & of_sources, claims.is_real & ~has_value & of_sources
+    clusters = np.unique(claims.clusters[suspect])
+    share = claims.mean(has_value, claims.is_real & of_sources)
     if len(clusters) < _MIN_CLUSTERS or share < _TIMES_THE_MEAN / distinct:
         return False
-    is_sole_source = np.ptp(claims.sources[speakers]) == 0 and not speakers.all()
-    chance = claims.mean(says, claims.is_real & ~speakers if is_sole_source else claims.is_real)
-    seconded = (claims.mean(claims.seconded, own) - chance) / max(1 - chance, 1e-9)
-    # As the speakers' other values would be seconded if nobody gave this one.
-    usual = claims.mean(claims.seconded, other if other.any() else claims.is_real & ~says)
+    is_sole_source = np.ptp(claims.sources[of_sources]) == 0 and not of_sources.all()
+    chance = claims.mean(
+        has_value, claims.is_real & ~of_sources if is_sole_source else claims.is_real
+    )
+    seconded = (claims.mean(claims.seconded, suspect) - chance) / max(1 - chance, 1e-9)
+    # This is how often these sources' other values would be seconded if nobody gave this one.
+    usual = claims.mean(claims.seconded, other if other.any() else claims.is_real & ~has_value)
     usual = min(usual / max(1 - chance, 1e-9), 1)
-    rivals = claims.is_real & ~says & ~(speakers & is_sole_source)
+    rivals = claims.is_real & ~has_value & ~(of_sources & is_sole_source)
     coincidence = _coincidence(claims, rivals)
     error = np.sqrt(max(usual * (1 - usual), 0.1) / len(clusters))
     return bool(
         usual - coincidence >= _MIN_USUAL_AGREEMENT
         and seconded < min(usual / 3, usual - _STANDARD_ERRORS * error)
         # A value that nearly everyone has leaves no room to beat chance.
-        and claims.mean(claims.seconded, own) < 0.8 * usual
+        and claims.mean(claims.seconded, suspect) < 0.8 * usual
         # Where a source says `UK` or `about 50`, the others say much the same every time.
         and _coincidence(claims, rivals & np.isin(claims.clusters, clusters))
         < _SYNONYM_RATIO * coincidence + _SYNONYM_SLACK
@@ -147,7 +158,7 @@ def _is_dummy(claims: _Claims, says: Flags, speakers: Flags, distinct: int) -> b
 
 
 def _coincidence(claims: _Claims, among: Flags) -> float:
-    """The chance that two of these claims, from different clusters, have the same value."""
+    """Return the probability that two of these claims from different clusters are equal."""
     values, clusters = GroupIndex.by(claims.values[among]), GroupIndex.by(claims.clusters[among])
     weights = clusters.share(claims.votes[among])
     within = GroupIndex.by(clusters.of * values.size + values.of).sum(weights)
@@ -155,10 +166,10 @@ def _coincidence(claims: _Claims, among: Flags) -> float:
     return float(((values.sum(weights) ** 2).sum() - (within**2).sum()) / pairs)
 
 
-def _accepted(claims: _Claims, cells: Cells, misfits: Indices, has_words: bool) -> list[int]:
-    """Misfits and known dummies that sources second as they do real values."""
+def _accepted(claims: _Claims, cells: Cells, invalid: Indices, has_words: bool) -> list[int]:
+    """Return the invalid values and known placeholders that are seconded like real values."""
     parsed = cells.parsed
-    dummies = parsed["identity"][~is_real(parsed) & ~np.isnan(parsed["magnitude"])]
+    placeholders = parsed["identity"][~is_real(parsed) & ~np.isnan(parsed["magnitude"])]
     values = GroupIndex.by(claims.values)
     hashes, counts = values.common(claims.values), values.sum(claims.votes)
     seconded = values.sum(claims.votes * claims.seconded) / counts
@@ -167,6 +178,8 @@ def _accepted(claims: _Claims, cells: Cells, misfits: Indices, has_words: bool) 
     usual = max(claims.mean(claims.seconded, claims.is_real), _MIN_USUAL_AGREEMENT)
     # 1 January 1970 is a real date where it is no more frequent than other dates.
     is_ordinary = counts <= _TIMES_THE_MEAN * counts.sum() / max(values.size, 1)
-    is_candidate = np.isin(hashes, dummies) & is_ordinary | np.isin(hashes, misfits) & has_words
+    is_candidate = (
+        np.isin(hashes, placeholders) & is_ordinary | np.isin(hashes, invalid) & has_words
+    )
     is_accepted = is_candidate & (clusters >= _MIN_SIGHTINGS) & (seconded > 0.75 * usual)
     return list(hashes[is_accepted].tolist())
