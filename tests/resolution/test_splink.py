@@ -142,7 +142,11 @@ def test_entities_that_keep_their_records_keep_their_id_overrides_and_facts(serv
         for name, fused in after.items():
             parts = [len(records & members(fused)) for records in third.values()]
             assert len(members(last[name]) & members(fused)) == max(parts)
-            assert marks(last[name])[1] == marks(fused)[1]
+        for name in before:  # A merged id that returns takes its facts with it.
+            owners = [
+                f for f in last.values() if name in (f["cluster_id"], *f.get("merged_from", ()))
+            ]
+            assert [f for f in last.values() if name in marks(f)[1]] == owners != []
         for name in kept:  # Its override is where most of the records are that it was made on.
             made_on = members(before[name])
             holders = [f for f in last.values() if 2 * len(members(f) & made_on) > len(made_on)]

@@ -5,7 +5,7 @@ gigabytes of text.
 """
 
 from collections.abc import Collection, Iterator
-from itertools import accumulate
+from itertools import accumulate, product
 from pathlib import Path
 
 import pyarrow as pa
@@ -55,8 +55,9 @@ def _spend_on_part(budget: Budget, part: pyarrow.dataset.Fragment, names: set[st
     with pyarrow.parquet.ParquetFile(
         part.open(), metadata=metadata, read_dictionary=list(texts.keys() - prefixed)
     ) as file:
-        for name in dict.fromkeys(texts.values()):
-            for batch in file.iter_batches(batch_rows, columns=[name], use_threads=False):
+        # Each row group has a dictionary of its own, and PyArrow 20 cannot join nested ones.
+        for name, group in product(dict.fromkeys(texts.values()), range(metadata.num_row_groups)):
+            for batch in file.iter_batches(batch_rows, [group], [name], use_threads=False):
                 budget.spend(sum(map(_text_bytes, batch.columns)), _cause(name))
 
 
