@@ -139,9 +139,13 @@ def test_entities_that_keep_their_records_keep_their_id_overrides_and_facts(serv
 
     def check_splits():
         last = entities(service, third)
+        new_entities = [members(last[name]) for name in last.keys() - before.keys() - after.keys()]
         for name, fused in after.items():
-            parts = [len(records & members(fused)) for records in third.values()]
-            assert len(members(last[name]) & members(fused)) == max(parts)
+            # The id goes back to records that it had at first, or else stays with a part that is
+            # no smaller than any that got a new id.
+            part = members(last[name]) & members(fused)
+            is_back = name in before and part & members(before[name])
+            assert is_back or len(part) >= max(len(new & members(fused)) for new in new_entities)
         for name in before:  # A merged id that returns takes its facts with it.
             owners = [
                 f for f in last.values() if name in (f["cluster_id"], *f.get("merged_from", ()))
