@@ -64,6 +64,10 @@ class Admin:
         """Return the offset where each partition's first open transaction begins."""
         return _known(self._offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED))
 
+    def has_open_transaction(self, ends: Offsets) -> bool:
+        """Whether a transaction with a message before these offsets is still open."""
+        return any(end < ends[partition] for partition, end in self.stable_ends(ends).items())
+
     def offsets_at(self, partitions: Collection[Partition], milliseconds: int) -> Offsets:
         """Return the offset of each partition's first message at or after a time.
 

@@ -84,9 +84,7 @@ class KafkaBroker:
 
     def wait_for_transactions(self, topic: str) -> Iterator[None]:
         ends = self._admin.ends(self._admin.partitions(topic))
-        while any(
-            end < ends[partition] for partition, end in self._admin.stable_ends(ends).items()
-        ):
+        while self._admin.has_open_transaction(ends):
             sleep(0.05)
             yield
 

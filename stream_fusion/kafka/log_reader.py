@@ -82,7 +82,7 @@ class LogReader:
 
     def wait_for_transactions(self, ends: Offsets) -> None:
         """Wait until each transaction with a message before these offsets has ended."""
-        while any(end < ends[partition] for partition, end in self.admin.stable_ends(ends).items()):
+        while self.admin.has_open_transaction(ends):
             sleep(0.05)
 
     def _between(

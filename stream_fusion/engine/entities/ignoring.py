@@ -128,10 +128,5 @@ def remove_from_claims(store: Store, root: str, ignored: Ignored, step: Step) ->
     kept = [change for change in changes if not uses_relation(claim_of(change), ignored.relations)]
     if not subject.keep(kept, step):
         return
-    progress, before = FactBuffer(Overlay(store, step.writes)).progress(), subject.accepted
     left = {name: ignored.strip_facts(facts) for name, facts in subject.decisions.items()}
-    subject.decide(left, step)
-    accepted = progress.accepted - before + subject.accepted
-    progress = replace(progress, revision=progress.revision + 1, accepted=accepted)
-    step.writes[keys.FACT_PROGRESS] = encode(progress)
-    step.writes[keys.named(keys.UNCOUNTED, root)] = b"1"
+    FactBuffer(Overlay(store, step.writes)).withdraw_accepted(subject, left, step)

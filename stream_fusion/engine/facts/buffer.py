@@ -31,6 +31,7 @@ from stream_fusion.engine.state.latest import (
 from stream_fusion.engine.state.store import Rejection, Step, Store, TallyRow
 from stream_fusion.facts.tally import TOTALS, Row, SubjectVotes, Tally
 from stream_fusion.fusion.changes import ClaimChange, FactChange
+from stream_fusion.fusion.fused import AcceptedFacts
 
 _NEARLY_FULL = 0.95
 _MARK = b"1"
@@ -204,6 +205,20 @@ class FactBuffer:
         for row in rows:
             step.writes[keys.named(keys.TALLY, row.name)] = encode(row.cells) if row.cells else None
         return rows
+
+    def withdraw_accepted(
+        self, subject: Subject, remaining: dict[str, AcceptedFacts], step: Step
+    ) -> None:
+        """Withdraw all but these accepted facts at once, after a subject has lost claims.
+
+        The subject is marked, so that the next rerun counts and decides what is left of it.
+        """
+        progress, before = self.progress(), subject.accepted
+        subject.decide(remaining, step)
+        accepted = progress.accepted - before + subject.accepted
+        progress = replace(progress, revision=progress.revision + 1, accepted=accepted)
+        step.writes[keys.FACT_PROGRESS] = encode(progress)
+        step.writes[keys.named(keys.UNCOUNTED, subject.name)] = _MARK
 
     def forget_idle_extractors(self) -> Step | None:
         """Return a step that forgets the extractors with no fact left, to make room for others.

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from msgspec.structs import replace
-
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.facts.buffer import FactBuffer, not_erased
 from stream_fusion.engine.facts.erased_ids import decode_erased, keeps_out_more
@@ -55,13 +53,8 @@ def _remove_facts(store: Store, names: Collection[str], step: Step) -> None:
         # Stored claims that are removed here do not count as outdated input.
         if not subject.keep(list(not_erased(store, changes, Step(forwards=step.forwards))), step):
             continue
-        progress, accepted = FactBuffer(store).progress(), subject.accepted
         left = {name: facts for name, facts in subject.decisions.items() if name not in names}
-        subject.decide({} if root in names else left, step)
-        accepted = progress.accepted - accepted + subject.accepted
-        progress = replace(progress, revision=progress.revision + 1, accepted=accepted)
-        step.writes[keys.FACT_PROGRESS] = encode(progress)
-        step.writes[keys.named(keys.UNCOUNTED, root)] = b"1"
+        FactBuffer(store).withdraw_accepted(subject, {} if root in names else left, step)
 
 
 def _lifts_of_merged_ids(store: Store, lifted: FactErasure) -> Iterator[Erasure]:
