@@ -17,7 +17,7 @@ from stream_fusion.formats.files.flat_tables import FlatTable
 from stream_fusion.formats.files.verdict_files import verdict_table
 from stream_fusion.formats.models import fact_model as fact_folders
 from stream_fusion.formats.models.record_model import load_record_model
-from stream_fusion.formats.tables.reader import InMemoryRows
+from stream_fusion.formats.tables.json_rows import InMemoryRows
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun

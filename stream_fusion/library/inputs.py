@@ -13,8 +13,9 @@ from stream_fusion.formats.config.config_file import load_config, parse_config
 from stream_fusion.formats.models.fact_model import load_fact_model
 from stream_fusion.formats.models.record_model import load_record_model
 from stream_fusion.formats.record_files.inputs import Inputs, Named
-from stream_fusion.formats.tables.columnar import Columnar
-from stream_fusion.formats.tables.reader import InMemoryRows, Source, rows_of
+from stream_fusion.formats.tables.json_rows import InMemoryRows
+from stream_fusion.formats.tables.reader import Source
+from stream_fusion.formats.tables.table import Table
 from stream_fusion.records.model import RecordModel
 
 
@@ -58,8 +59,8 @@ def source_of(name: str, rows: Rows) -> Source:
 def dicts_of(name: str, rows: Frame | Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
     """Yield the rows of a data frame or of an iterable of dicts, and refuse anything else."""
     source = source_of(name, rows)
-    if isinstance(source, Columnar):
-        yield from (row.cells for row in rows_of(source, source.header, source.header))
+    if isinstance(source, Table):
+        yield from (row.cells for row in source.rows())
         return
     for row in source.rows if isinstance(source, InMemoryRows) else [source]:
         if not isinstance(row, Mapping):

@@ -20,7 +20,7 @@ from stream_fusion.formats.messages.input_items import (
     to_item,
 )
 from stream_fusion.formats.record_files.record_file import RecordFile
-from stream_fusion.formats.tables.reader import InMemoryRows
+from stream_fusion.formats.tables.json_rows import InMemoryRows
 from stream_fusion.fusion.changes import Stamp
 from tests.support.stream import Stream
 

@@ -1,6 +1,7 @@
 """A small file that expands is read at the cost of its real cells, or refused with the cause."""
 
 import gzip
+import re
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import polars as pl
@@ -60,6 +61,28 @@ def test_a_column_far_to_the_right_does_not_widen_the_rows(tmp_path):
     with open_workbook(path) as [sheet]:
         assert {len(cells) for _, cells in sheet.rows("b.xlsx", 1)} == {2}
     assert [entity.values for entity in fuse(path)] == [{"city": "Oslo"}, {"city": "Hull"}]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda xml: re.sub(r' r="\w+"', "", xml),
+        lambda xml: xml.replace('<dimension ref="A1:B3"/>', '<dimension ref="A1"/>'),
+    ],
+    ids=["no references", "a wrong size"],
+)
+def test_a_sheet_ends_where_its_values_do(tmp_path, edit):
+    path = workbook(tmp_path / "b.xlsx", edit)
+    assert [entity.values for entity in fuse(path)] == [{"city": "Oslo"}, {"city": "Hull"}]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"), [(2, "it is damaged"), (2 * 10**9, "the gaps between its cells")]
+)
+def test_a_row_out_of_its_place_is_refused(tmp_path, row, message):
+    edit = appending(f'<row r="{row}"><c r="A{row}"><v>7</v></c></row>')
+    with pytest.raises(FusionError, match=message):
+        fuse(workbook(tmp_path / "b.xlsx", edit))
 
 
 def test_a_workbook_that_expands_is_refused(tmp_path):

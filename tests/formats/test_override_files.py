@@ -7,7 +7,7 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.state.latest import live_overrides
 from stream_fusion.formats.files.override_files import read_overrides
 from stream_fusion.formats.files.review_sheet import write_sheet
-from stream_fusion.formats.tables.reader import InMemoryRows
+from stream_fusion.formats.tables.json_rows import InMemoryRows
 from stream_fusion.fusion.review_items import cells_to_review
 
 

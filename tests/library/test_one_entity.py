@@ -14,7 +14,7 @@ from stream_fusion.formats.files.fused_files import write_json_lines
 from stream_fusion.formats.record_files import entity_excerpt
 from stream_fusion.formats.record_files.cluster_files import ClusterFile
 from stream_fusion.formats.record_files.record_file import RecordFile
-from stream_fusion.formats.tables import reader as tables
+from stream_fusion.formats.tables import table as tables
 from stream_fusion.formats.tables.writer import write_table
 from stream_fusion.fusion.explanation import explain
 from stream_fusion.fusion.fusers import Fusers

@@ -9,7 +9,7 @@ import pytest
 from stream_fusion import Fuser, fuse, load_model, train
 from stream_fusion.core.config import Config
 from stream_fusion.formats.record_files.record_file import read_records
-from stream_fusion.formats.tables.reader import InMemoryRows
+from stream_fusion.formats.tables.json_rows import InMemoryRows
 from tests.support.stream import Stream
 
 A = {"first": "Ida", "last": "Moe", "amount": "37", "unit": "kg"}

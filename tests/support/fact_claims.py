@@ -7,7 +7,7 @@ from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.training import train_facts
 from stream_fusion.formats.files.fact_files import read_claims
-from stream_fusion.formats.tables.reader import InMemoryRows
+from stream_fusion.formats.tables.json_rows import InMemoryRows
 from stream_fusion.samples.facts import SINGLE_VALUED, generate_facts
 
 

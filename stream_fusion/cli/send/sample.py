@@ -13,7 +13,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.files.fact_files import read_facts
 from stream_fusion.formats.record_files.record_file import read_records
-from stream_fusion.formats.tables.reader import InMemoryRows
+from stream_fusion.formats.tables.json_rows import InMemoryRows
 from stream_fusion.samples.records import generate_records
 from stream_fusion.samples.trickle import trickle
 from stream_fusion.settings.models import BrokerSettings

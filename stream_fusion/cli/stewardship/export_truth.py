@@ -18,7 +18,7 @@ from stream_fusion.formats.io.file_names import output_name
 from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.formats.messages.json_items import Item
 from stream_fusion.formats.record_files.truth_files import read_truth
-from stream_fusion.formats.tables.reader import InMemoryRows
+from stream_fusion.formats.tables.json_rows import InMemoryRows
 from stream_fusion.formats.tables.writer import checked_format
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.fusers import Fusers

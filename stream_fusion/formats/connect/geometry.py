@@ -1,4 +1,7 @@
-"""Convert Debezium's geometries from well-known binary (WKB) to well-known text (WKT)."""
+"""Convert Debezium's geometries from well-known binary (WKB) to well-known text (WKT).
+
+Shapely is not used, because it cannot read the curves and surfaces that PostGIS stores.
+"""
 
 import struct
 from collections.abc import Callable

@@ -15,15 +15,16 @@ from stream_fusion.formats.files.fact_sheet import (
     is_sheet_row,
     label_in,
 )
-from stream_fusion.formats.io.file_names import input_format
+from stream_fusion.formats.io.file_names import at_line, input_format
 from stream_fusion.formats.io.text_input import open_text
 from stream_fusion.formats.messages.cell_text import TimeColumn, parse_flag
 from stream_fusion.formats.messages.ids import check_ids
 from stream_fusion.formats.messages.input_items import parse_fact
 from stream_fusion.formats.messages.json_items import Item, load_json
 from stream_fusion.formats.messages.times import in_file_order, row_stamp
-from stream_fusion.formats.tables.grids import MissingColumns
-from stream_fusion.formats.tables.reader import Row, Source, at_line, read_rows, unguarded
+from stream_fusion.formats.tables.headers import MissingColumns
+from stream_fusion.formats.tables.reader import Source, read_rows, unguarded
+from stream_fusion.formats.tables.table import Row
 from stream_fusion.fusion.changes import ClaimChange
 
 _EVIDENCE = ("confidence", "doc", "start", "end")

@@ -7,9 +7,10 @@ from msgspec.structs import astuple
 
 from stream_fusion.facts.claims import Citation, Verdict
 from stream_fusion.formats.messages.json_items import Item
-from stream_fusion.formats.tables.reader import Row, unguarded
+from stream_fusion.formats.tables.reader import unguarded
 from stream_fusion.formats.tables.row_types import Columns
 from stream_fusion.formats.tables.spreadsheet import FORMULAS_AND_REWRITES
+from stream_fusion.formats.tables.table import Row
 from stream_fusion.formats.tables.writer import write_table
 
 TRIPLE = ("subject", "relation", "object")

@@ -2,11 +2,12 @@
 
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.formats.files import review_sheet
+from stream_fusion.formats.io.file_names import at_line
 from stream_fusion.formats.messages.cell_text import TimeColumn, parse_flag, parse_list
 from stream_fusion.formats.messages.input_items import parse_override
 from stream_fusion.formats.messages.json_items import Item
 from stream_fusion.formats.messages.times import row_stamp
-from stream_fusion.formats.tables.reader import Source, at_line, read_rows, unguarded
+from stream_fusion.formats.tables.reader import Source, read_rows, unguarded
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.values.meaning import NO_VALUE
 

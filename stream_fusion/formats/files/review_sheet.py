@@ -14,9 +14,10 @@ from stream_fusion.formats.messages.cell_text import parse_flag, parse_list
 from stream_fusion.formats.messages.ids import is_rounded
 from stream_fusion.formats.messages.json_items import Item, load_json
 from stream_fusion.formats.messages.times import format_time
-from stream_fusion.formats.tables.reader import Row, unguarded
+from stream_fusion.formats.tables.reader import unguarded
 from stream_fusion.formats.tables.row_types import Columns
 from stream_fusion.formats.tables.spreadsheet import FORMULAS_AND_REWRITES, fits_a_cell
+from stream_fusion.formats.tables.table import Row
 from stream_fusion.formats.tables.writer import write_table
 from stream_fusion.fusion.contradiction import digests
 from stream_fusion.fusion.fused import Evidence

@@ -14,9 +14,10 @@ from pathlib import Path
 from uuid import UUID, uuid3
 
 from stream_fusion.core.errors import InvalidItem
+from stream_fusion.formats.io.file_names import at_line
 from stream_fusion.formats.io.text_input import open_text
 from stream_fusion.formats.messages.json_items import Item
-from stream_fusion.formats.tables.reader import Row, at_line
+from stream_fusion.formats.tables.table import Row
 from stream_fusion.values.folding import caseless
 
 _COLUMNS_2013, _COLUMNS_2014, _COLUMNS_2015 = 9, 7, 8

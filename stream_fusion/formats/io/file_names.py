@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from stream_fusion.core.errors import FusionError
+from stream_fusion.core.errors import FusionError, InvalidItem
 
 Format = Literal["csv", "jsonl", "parquet", "xlsx"]
 
@@ -71,6 +71,23 @@ def place_of(path: object, line: int) -> str:
     """Return a position for messages, such as "a.csv, line 3" or "a.xlsx, row 3"."""
     is_text = isinstance(path, Path) and input_format(path) not in ("parquet", "xlsx")
     return f"{name_of(path)}, {'line' if is_text else 'row'} {line}"
+
+
+class at_line:
+    """Turns an `InvalidItem` in the block into an error that names the file and the line.
+
+    This is entered for every row, and a class costs far less than `contextmanager` does.
+    """
+
+    def __init__(self, path: object, line: int) -> None:
+        self._path, self._line = path, line
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, InvalidItem):
+            raise FusionError(f"{place_of(self._path, self._line)}: {error}") from None
 
 
 def output_name(path: Path) -> str:

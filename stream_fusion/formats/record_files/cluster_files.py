@@ -4,37 +4,35 @@ Such a file holds either a run of entity resolution or the items of the clusters
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from itertools import chain
+from functools import cache, partial
+from itertools import chain, islice
 from sys import intern
+
+import numpy as np
 
 from stream_fusion.core import limits
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError, InvalidItem
-from stream_fusion.formats.io.file_names import place_of
+from stream_fusion.formats.io.file_names import at_line, place_of
 from stream_fusion.formats.messages.ids import check_ids, placeholder_error, placeholders_among
 from stream_fusion.formats.messages.input_items import name_field, parse_identity
 from stream_fusion.formats.messages.json_items import Item
 from stream_fusion.formats.messages.times import row_stamp
 from stream_fusion.formats.record_files.column_roles import ID_COLUMNS, USUAL_NAMES
-from stream_fusion.formats.tables.columnar import Columnar
-from stream_fusion.formats.tables.grids import Grid, MissingColumns
-from stream_fusion.formats.tables.reader import (
-    DeadLetterRow,
-    Row,
-    Source,
-    at_line,
-    open_table,
-    rows_of,
-)
-from stream_fusion.formats.tables.spreadsheet import unguard
+from stream_fusion.formats.record_files.record_table import id_text, parse_column, unguard_column
+from stream_fusion.formats.tables.headers import MissingColumns
+from stream_fusion.formats.tables.json_rows import DeadLetterRow
+from stream_fusion.formats.tables.reader import Source, open_table
+from stream_fusion.formats.tables.table import CHUNK_ROWS, Chunk, Row, Table
 from stream_fusion.fusion.changes import Assignment, IdentityChange, RecordId
+from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.names import KnownNames
 from stream_fusion.resolution.clustering import Clustering
 
 _ORDERING = {"updated_at", "deleted", "pinned", "merged_into", "erased"}
 _FIELDS = {*ID_COLUMNS, *_ORDERING, "from", "steward", "reason", "records"}
 _OPTIONS = dict(zip(ID_COLUMNS, ("cluster", "source", "record"), strict=True))
+_SCREENED_ROWS = 256
 _NO_SOURCE = (
     "The rows have no source. If they have one under another name, give it with --source-column; "
     "or keep one row."
@@ -78,10 +76,8 @@ class ClusterFile:
         headers = [*filter(None, [chosen.get("cluster_id")]), "cluster_id"]
         try:
             with open_table(path, headers, any_one=True, of_clusters=True) as table:
-                if isinstance(table, Grid):
-                    self.run = self._collect_run(self._from_csv(table))
-                elif isinstance(table, Columnar):
-                    self.run = self._collect_run(self._from_columns(table))
+                if isinstance(table, Table):
+                    self.run = self._collect_run(self._from_table(table))
                 else:
                     self._read_json(table)
         except MissingColumns as error:
@@ -122,27 +118,25 @@ class ClusterFile:
                 check_ids(change, self._config.real_ids)
             yield change
 
-    def _from_csv(self, grid: Grid) -> Iterator[RunRow]:
-        with at_line(self._path, grid.header_line):
-            names = self._columns(grid.header)
-        cluster, source, record = (grid.header.index(name) if name else -1 for name in names)
-        for line, cells in grid.rows:
-            cells.append("")  # The source, in a file without one.
-            yield (
-                line,
-                unguard(cells[cluster].strip()),
-                cells[source].strip(),
-                cells[record].strip(),
-            )
-
-    def _from_columns(self, table: Columnar) -> Iterator[RunRow]:
-        with at_line(self._path, 1):
+    def _from_table(self, table: Table) -> Iterator[RunRow]:
+        with at_line(self._path, table.header_line):
             names = self._columns(table.header)
-        present = list(filter(None, names))
-        for line, item in rows_of(table, present, present):
-            with at_line(self._path, line):
-                cluster, source, record = (_text(item, name) for name in names)
-            yield line, cluster, source, record
+        for chunk in table.chunks(list(filter(None, names)), CHUNK_ROWS):
+            clusters, sources, records = (self._ids_in(chunk, name) for name in names)
+            if table.is_text:
+                clusters = unguard_column(clusters)
+            ids = (_texts_of(column) for column in (clusters, sources, records))
+            yield from zip(chunk.lines, *ids, strict=True)
+
+    def _ids_in(self, chunk: Chunk, name: str | None) -> Column:
+        """Return the chunk's column of this name as text, or a blank one for no name."""
+        if name is None:
+            return Column(np.full(len(chunk.lines), NO_CLAIM), [])
+        column = chunk.columns[name].dense(len(chunk.lines))
+        if set(map(type, column.values)) <= {str}:
+            return column
+        texts = parse_column(self._path, chunk.lines, column, partial(id_text, name))
+        return Column(column.codes, texts)
 
     def _from_json(self, rows: Iterable[Row]) -> Iterator[RunRow]:
         columns = cache(self._columns)
@@ -182,28 +176,39 @@ class ClusterFile:
         return run
 
     def _with_real_ids(self, run_rows: Iterator[RunRow]) -> Iterator[RunRow]:
-        """Yield the rows, and raise an error at an id that is blank, too long or a placeholder."""
-        for run_row in run_rows:
-            line, label, source, record_id = run_row
-            if (
-                not (label and record_id)
-                or max(len(label), len(source), len(record_id)) > limits.NAME_LENGTH
-                or placeholders_among((label, record_id), self._config.real_ids)
-            ):
-                with at_line(self._path, line):
-                    self._raise_id_error(label, source, record_id)
-            yield run_row
+        """Yield the rows, and raise an error at an id that is blank, too long or a placeholder.
 
-    def _raise_id_error(self, label: str, source: str, record_id: str) -> None:
-        for role, value in ("cluster_id", label), ("record_id", record_id):
-            if placeholders_among([name_field({role: value}, role)], self._config.real_ids):
-                raise placeholder_error(role, value)
-        name_field({"source": source}, "source")
+        The ids are screened a batch at a time, and only a batch that fails is checked row by row.
+        """
+        while batch := list(islice(run_rows, _SCREENED_ROWS)):
+            _, labels, sources, record_ids = zip(*batch, strict=True)
+            ids = {*labels, *record_ids}
+            if (
+                "" in ids
+                or max(map(len, chain(ids, sources))) > limits.NAME_LENGTH
+                or placeholders_among(ids, self._config.real_ids)
+            ):
+                for run_row in batch:
+                    self._check_ids(*run_row)
+            yield from batch
+
+    def _check_ids(self, line: int, label: str, source: str, record_id: str) -> None:
+        with at_line(self._path, line):
+            for role, value in ("cluster_id", label), ("record_id", record_id):
+                if placeholders_among([name_field({role: value}, role)], self._config.real_ids):
+                    raise placeholder_error(role, value)
+            if source:
+                name_field({"source": source}, "source")
 
 
 def _is_plain_assignment(change: IdentityChange) -> bool:
     """Return whether a change only puts a record in a cluster, as a row of a run does."""
     return isinstance(change, Assignment) and not (change.pinned or change.is_empty)
+
+
+def _texts_of(column: Column) -> Iterator[str]:
+    """Return each row's text, or "" where the column is blank."""
+    return map([*column.values, ""].__getitem__, column.codes.tolist())
 
 
 def _text(item: Item, name: str | None) -> str:

@@ -16,13 +16,14 @@ import numpy as np
 from stream_fusion.core.config import Config
 from stream_fusion.core.json_codec import decoder, encode
 from stream_fusion.formats.io.temporary import Spilled, temporary_database
+from stream_fusion.formats.record_files.checked_rows import RecordRows, joined_rows
 from stream_fusion.formats.record_files.cluster_files import ClusterFile, ClusterFilter, RunRow
 from stream_fusion.formats.record_files.inputs import InputFile, Inputs, RecordInputs
 from stream_fusion.formats.record_files.record_file import Excerpt, RecordFile
-from stream_fusion.formats.record_files.rows import RecordRows, joined_rows
-from stream_fusion.formats.record_files.table import RecordTable, whole_table
+from stream_fusion.formats.record_files.record_table import RecordTable, whole_table
 from stream_fusion.formats.tables.file_columns import FileColumn
-from stream_fusion.formats.tables.reader import CHUNK_ROWS, Row, Source
+from stream_fusion.formats.tables.reader import Source
+from stream_fusion.formats.tables.table import CHUNK_ROWS, Row
 from stream_fusion.fusion.batching import cells_of
 from stream_fusion.fusion.changes import Assignment, IdentityChange, Merge, OverrideChange
 from stream_fusion.records.batch import NO_CLAIM, Column

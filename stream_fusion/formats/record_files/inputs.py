@@ -13,10 +13,10 @@ from stream_fusion.core.config import Config, FileConfig
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.io.file_names import STANDARD_STREAM, name_of, plain_name
 from stream_fusion.formats.messages.cell_text import TimeColumn
+from stream_fusion.formats.record_files.checked_rows import RecordRows, checked_rows, joined_rows
 from stream_fusion.formats.record_files.column_roles import ID_COLUMNS, USUAL_NAMES
 from stream_fusion.formats.record_files.reader import read_chunks
-from stream_fusion.formats.record_files.rows import RecordRows, checked_rows, joined_rows
-from stream_fusion.formats.record_files.table import (
+from stream_fusion.formats.record_files.record_table import (
     RecordTable,
     id_text,
     whole_table,

@@ -1,37 +1,35 @@
 """Read a records file of any format into columns, whole or in chunks of rows."""
 
-from array import array
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import chain, compress, count, islice
-from typing import TypeVar
+from itertools import islice
 
 import numpy as np
 
 from stream_fusion.core import limits
 from stream_fusion.core.config import Config, FileConfig
 from stream_fusion.core.json_codec import as_text
-from stream_fusion.formats.io.file_names import name_of
+from stream_fusion.formats.io.file_names import at_line, name_of
 from stream_fusion.formats.messages.input_items import check_values, name_field, values_of
 from stream_fusion.formats.record_files.column_roles import ID_COLUMNS, USUAL_NAMES, ColumnRoles
-from stream_fusion.formats.record_files.table import CLUSTERS_APART, WAITS, RecordTable, id_text
-from stream_fusion.formats.tables.columnar import Columnar
-from stream_fusion.formats.tables.file_columns import FileColumn, file_columns_of, is_sparse
-from stream_fusion.formats.tables.grids import Grid, MissingColumns
-from stream_fusion.formats.tables.reader import Row, Source, at_line, open_table, rows_of
+from stream_fusion.formats.record_files.record_table import (
+    CLUSTERS_APART,
+    WAITS,
+    RecordTable,
+    id_text,
+)
+from stream_fusion.formats.tables.file_columns import file_columns_of
+from stream_fusion.formats.tables.headers import MissingColumns
+from stream_fusion.formats.tables.reader import Source, open_table
+from stream_fusion.formats.tables.table import Row, Table, in_chunks
 from stream_fusion.fusion.batching import columns_of, recode
-from stream_fusion.records.batch import NO_CLAIM, Column
+from stream_fusion.records.batch import NO_CLAIM
 from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import NO_VALUE
 
-_CODED_ROWS = 256  # Few enough that their cells are still in the processor's cache when coded.
 _HEADERS = 4096  # This bounds a cache, since nearly every sparse row has different fields.
 _MOST_BYTES_PER_CHARACTER = 6  # In JSON, as in \u0001.
-
-_Rows = Iterator[tuple[int, list[str]]]
-T = TypeVar("T")
 
 
 def read_chunks(
@@ -90,134 +88,41 @@ def read_chunks(
 
 def _chunks(
     path: Source,
-    source: Grid | Columnar | Iterator[Row],
+    source: Table | Iterator[Row],
     column_roles: ColumnRoles,
     most_rows: int | None,
 ) -> Iterator[RecordTable]:
     """Yield the chunks of an open table, with the reader that suits its form."""
-    if isinstance(source, Grid):
-        for rows in _in_chunks(most_rows, source.rows):
-            yield _from_grid(path, source._replace(rows=rows), column_roles)
-        return
-    if isinstance(source, Columnar):
-        if "values" not in source.header:  # Else it has the topic's form.
-            yield from _from_columns(path, source, column_roles, most_rows)
+    if isinstance(source, Table):
+        if source.is_text or "values" not in source.header:  # Else it has the topic's form.
+            yield from _from_table(path, source, column_roles, most_rows)
             return
-        source = rows_of(source, source.header, source.header)
-    yield from (_from_json(path, items, column_roles) for items in _in_chunks(most_rows, source))
+        source = source.rows()
+    yield from (_from_json(path, items, column_roles) for items in in_chunks(source, most_rows))
 
 
-def _in_chunks(count: int | None, rows: Iterator[T]) -> Iterator[Iterator[T]]:
-    """Split the rows into chunks of up to `count`, and yield at least one chunk.
-
-    Each chunk must be read to its end before the next one is taken.
-    """
-    yield islice(rows, count)
-    for first in rows:
-        yield chain([first], islice(rows, count and count - 1))
-
-
-def _split_header(
-    path: Source, line: int, header: Sequence[str], column_roles: ColumnRoles
-) -> tuple[dict[str, str], dict[str, str]]:
-    """Split a header into special columns and attributes, and check the attributes' names."""
-    with at_line(path, line):
-        special, attributes = column_roles.split([name for name in header if name])
+def _from_table(
+    path: Source, given: Table, column_roles: ColumnRoles, most_rows: int | None
+) -> Iterator[RecordTable]:
+    """Yield a table's chunks with their columns sorted into roles, and their ids as text."""
+    with at_line(path, given.header_line):
+        special, attributes = column_roles.split([name for name in given.header if name])
         for name in attributes:
             check_values({name: None})
-    return special, attributes
-
-
-def _from_grid(path: Source, grid: Grid, column_roles: ColumnRoles) -> RecordTable:
-    """Build a table from the text rows of a CSV file or a sheet."""
-    special, attributes = _split_header(path, grid.header_line, grid.header, column_roles)
-    first = list(islice(grid.rows, _CODED_ROWS))
-    filled = sum(len(cells) - cells.count("") for _, cells in first)
-    code = _encode_sparse if is_sparse(len(attributes), len(first), filled) else _encode_dense
-    lines, coded = code(chain(first, grid.rows), len(grid.header))
-    columns = dict(zip(grid.header, coded, strict=True))
-    table = RecordTable(
-        path,
-        lines,
-        {role: columns[name].dense(len(lines)) for role, name in special.items()},
-        {attribute: columns[name] for attribute, name in attributes.items()},
-        is_text=True,
-    )
-    _check_sizes(table)
-    return table
-
-
-def _encode_dense(rows: _Rows, width: int) -> tuple[Sequence[int], list[FileColumn]]:
-    """Dictionary-encode every cell, and return the line numbers and the columns.
-
-    This does what `Column.of` does, but a chunk at a time, so only distinct cells stay in memory.
-    """
-    lines = array("q")
-    coders = [defaultdict(count().__next__, {"": NO_CLAIM}) for _ in range(width)]
-    codes = [bytearray() for _ in range(width)]
-    while chunk := list(islice(rows, _CODED_ROWS)):
-        numbers, some = zip(*chunk, strict=True)
-        lines.extend(numbers)
-        for coder, coded, cells in zip(coders, codes, zip(*some, strict=True), strict=True):
-            found = map(coder.__getitem__, map(str.strip, cells))
-            coded.extend(np.fromiter(found, np.intp, len(cells)).data)
-    return lines, [
-        FileColumn(Column(np.frombuffer(coded, np.intp), list(coder)[1:]))
-        for coder, coded in zip(coders, codes, strict=True)
-    ]
-
-
-def _encode_sparse(rows: _Rows, width: int) -> tuple[Sequence[int], list[FileColumn]]:
-    """Dictionary-encode only the filled cells, and return the line numbers and the columns."""
-    lines, places = array("q"), list(range(width))
-    filled: list[tuple[list[int], list[str]]] = [([], []) for _ in places]
-    for row, (line, cells) in enumerate(rows):
-        lines.append(line)
-        for place in compress(places, cells):
-            filled[place][0].append(row)
-            filled[place][1].append(cells[place])
-    return lines, [
-        FileColumn(Column.of(cells), np.array(row_numbers, np.intp))
-        for row_numbers, cells in filled
-    ]
-
-
-def _from_columns(
-    path: Source, given: Columnar, column_roles: ColumnRoles, most_rows: int | None
-) -> Iterator[RecordTable]:
-    """Yield a Parquet file or a data frame as tables, in chunks if `most_rows` is given."""
-    special, attributes = _split_header(path, 1, given.header, column_roles)
-    names = [*special.values(), *attributes.values()]
-    for chunk in given.chunks(names, most_rows) if most_rows else [given]:
-        yield _from_typed(path, chunk, special, attributes)
-
-
-def _from_typed(
-    path: Source, given: Columnar, special: dict[str, str], attributes: dict[str, str]
-) -> RecordTable:
-    """Build a table from typed columns, with its ids as text and without its empty rows."""
-    columns = list(given.columns([*special.values(), *attributes.values()]))
-    is_used = np.zeros(given.length, bool)
-    for column in columns:
-        is_used[column.filled()[0]] = True
-    if not is_used.all():  # Empty rows are skipped, as in every file.
-        new_rows = np.cumsum(is_used) - 1
-        columns = [
-            FileColumn(cells, new_rows[rows]) for rows, cells in map(FileColumn.filled, columns)
-        ]
-    lines = (np.flatnonzero(is_used) + given.first_line).tolist()
-    table = RecordTable(
-        path,
-        lines,
-        {role: column.dense(len(lines)) for role, column in zip(special, columns, strict=False)},
-        dict(zip(attributes, columns[len(special) :], strict=True)),
-    )
-    for role in table.special.keys() & ID_COLUMNS:
-        if not set(map(type, table.special[role].values)) <= {str}:
-            texts = table.parse(role, partial(id_text, role))
-            table.special[role] = recode(table.special[role].codes, texts)
-    _check_sizes(table)
-    return table
+    for lines, columns in given.chunks([*special.values(), *attributes.values()], most_rows):
+        table = RecordTable(
+            path,
+            lines,
+            {role: columns[name].dense(len(lines)) for role, name in special.items()},
+            {attribute: columns[name] for attribute, name in attributes.items()},
+            given.is_text,
+        )
+        for role in table.special.keys() & ID_COLUMNS:
+            if not (table.is_text or set(map(type, table.special[role].values)) <= {str}):
+                texts = table.parse(role, partial(id_text, role))
+                table.special[role] = recode(table.special[role].codes, texts)
+        _check_sizes(table)
+        yield table
 
 
 def _check_sizes(table: RecordTable) -> None:

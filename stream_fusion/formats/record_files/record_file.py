@@ -15,8 +15,8 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.core.group_index import Indices
 from stream_fusion.engine.state.latest import CurrentRecord, apply_record_change
 from stream_fusion.formats.messages.times import UNDATED, row_stamp
+from stream_fusion.formats.record_files.checked_rows import RecordRows, record_keys
 from stream_fusion.formats.record_files.inputs import Inputs, RecordInputs
-from stream_fusion.formats.record_files.rows import RecordRows, record_keys
 from stream_fusion.formats.tables.file_columns import FileColumn, is_sparse
 from stream_fusion.fusion.batching import RecordColumns, cells_of, recode, value_times_of
 from stream_fusion.fusion.changes import RecordChange, RecordId, Stamp, ValueTimestamp

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from stream_fusion.core.config import Columns, Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.io.file_names import name_of
+from stream_fusion.formats.record_files.checked_rows import NO_CLUSTER
 from stream_fusion.formats.record_files.reader import read_chunks
-from stream_fusion.formats.record_files.rows import NO_CLUSTER
-from stream_fusion.formats.record_files.table import RecordTable, whole_table
-from stream_fusion.formats.tables.grids import MissingColumns
-from stream_fusion.formats.tables.reader import InMemoryRows, Source
+from stream_fusion.formats.record_files.record_table import RecordTable, whole_table
+from stream_fusion.formats.tables.headers import MissingColumns
+from stream_fusion.formats.tables.json_rows import InMemoryRows
+from stream_fusion.formats.tables.reader import Source
 from stream_fusion.fusion.batching import cells_of
 from stream_fusion.records.batch import NO_CLAIM
 from stream_fusion.records.names import KnownNames

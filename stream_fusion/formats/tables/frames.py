@@ -8,9 +8,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from stream_fusion.core.errors import FusionError
-from stream_fusion.formats.tables.columnar import Columnar, Filled, by_column
-from stream_fusion.formats.tables.grids import check_distinct
-from stream_fusion.formats.tables.row_types import Columns, Rows
+from stream_fusion.formats.tables.file_columns import FileColumn
+from stream_fusion.formats.tables.headers import check_distinct
+from stream_fusion.formats.tables.row_types import Columns, Rows, by_column
+from stream_fusion.formats.tables.table import Chunk, Table
+from stream_fusion.formats.tables.typed_cells import encode_cells, typed_chunk
 
 FrameLibrary = Literal["pandas", "polars", "pyarrow"]
 
@@ -33,8 +35,8 @@ _PANDAS_TYPES = {
 }
 
 
-def read_frame(name: str, native: Any) -> Columnar | None:
-    """Wrap a data frame as a `Columnar`, or return None if the object is not a data frame."""
+def read_frame(name: str, native: Any) -> Table | None:
+    """Wrap a data frame as a `Table`, or return None if the object is not a data frame."""
     if nw.dependencies.is_pandas_like_dataframe(native):
         named = [level for level in native.index.names if level is not None and level not in native]
         native = (native.reset_index(named) if named else native).rename(columns=str)
@@ -45,13 +47,17 @@ def read_frame(name: str, native: Any) -> Columnar | None:
     if not isinstance(frame, nw.DataFrame):
         return None
 
-    def filled(names: Sequence[str]) -> Iterator[Filled]:
-        for column in map(frame.get_column, names):
-            cells = column.drop_nulls()
-            listed = list(cells.to_numpy()) if column.dtype == nw.Float32 else cells.to_list()
-            yield np.flatnonzero(~column.is_null().to_numpy()), listed
+    def chunks(names: Sequence[str], _: int | None) -> Iterator[Chunk]:
+        columns = (_encode(frame.get_column(column)) for column in names)
+        yield typed_chunk(name, range(1, len(frame) + 1), names, columns)
 
-    return Columnar(name, frame.columns, len(frame), filled)
+    return Table(name, frame.columns, chunks)
+
+
+def _encode(column: nw.Series[Any]) -> FileColumn:
+    cells = column.drop_nulls()
+    listed = list(cells.to_numpy()) if column.dtype == nw.Float32 else cells.to_list()
+    return FileColumn(encode_cells(listed), np.flatnonzero(~column.is_null().to_numpy()))
 
 
 def make_frame(library: FrameLibrary, columns: Columns, rows: Rows) -> Any:

@@ -11,15 +11,19 @@ from re import Pattern
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.dataset
 import pyarrow.fs
 import pyarrow.parquet
 
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.io.output import replacing
-from stream_fusion.formats.tables.columnar import Columnar, Filled, by_column
+from stream_fusion.formats.tables.file_columns import FileColumn
 from stream_fusion.formats.tables.parquet_size import check_expansion
-from stream_fusion.formats.tables.row_types import Columns, Rows
+from stream_fusion.formats.tables.row_types import Columns, Rows, by_column
+from stream_fusion.formats.tables.table import Chunk, Table, in_chunks
+from stream_fusion.formats.tables.typed_cells import encode_cells, typed_chunk
+from stream_fusion.records.batch import NO_CLAIM, Column
 
 _COLUMNS_AT_ONCE = 100  # In memory, a null takes as much room as a number.
 _GROUP_ROWS, _GROUP_CELLS = 100_000, 20_000_000
@@ -34,7 +38,7 @@ _TYPES = {
 }
 
 
-def read_parquet(path: Path) -> Columnar:
+def read_parquet(path: Path) -> Table:
     """Open a Parquet file or folder as a table whose columns are read on demand."""
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
@@ -51,31 +55,23 @@ def read_parquet(path: Path) -> Columnar:
         dataset = open_dataset(schema)
         length = dataset.count_rows()
 
-    def filled(names: Sequence[str]) -> Iterator[Filled]:
+    def chunks(names: Sequence[str], most_rows: int | None) -> Iterator[Chunk]:
         with _reporting_damage(path):
             check_expansion(path, dataset, names)
-        for start in range(0, len(names), _COLUMNS_AT_ONCE):
-            some = {
-                name: pyarrow.dataset.field(name)
-                for name in names[start : start + _COLUMNS_AT_ONCE]
-            }
-            with _reporting_damage(path):
-                columns = dataset.to_table(some).columns
-            yield from map(_filled, columns)
-
-    def batches(names: Sequence[str], most_rows: int) -> Iterator[Columnar]:
-        line = 1
+        if not (most_rows and length):
+            columns = _whole_columns(path, dataset, names)
+            yield typed_chunk(path, range(1, length + 1), names, map(_encode, columns))
+            return
+        line, fields = 1, list(map(schema.field, names))
         with _reporting_damage(path):
-            check_expansion(path, dataset, names)
             for part in dataset.get_fragments():
-                for length, columns in _batches(part, list(map(schema.field, names)), most_rows):
-                    read_filled = partial(_of_batch, columns)
-                    yield Columnar(str(path), list(names), length, read_filled, first_line=line)
-                    line += length
+                for count, arrays in _batches(part, fields, most_rows):
+                    yield typed_chunk(path, range(line, line + count), names, map(_encode, arrays))
+                    line += count
 
     # pandas stores an index that has no name in a column that is named like this.
     header = [name for name in dataset.schema.names if not name.startswith("__index_level_")]
-    return Columnar(str(path), header, length, filled, batches)
+    return Table(str(path), header, chunks)
 
 
 def write_parquet(path: Path, columns: Columns, rows: Rows, _: Pattern[str]) -> None:
@@ -103,9 +99,19 @@ def _hive_partitioning(path: Path) -> pyarrow.dataset.Partitioning | None:
     return pyarrow.dataset.partitioning(schema, flavor="hive") if names else None
 
 
+def _whole_columns(
+    path: Path, dataset: pyarrow.dataset.Dataset, names: Sequence[str]
+) -> Iterator[pa.ChunkedArray]:
+    """Yield these columns with all their rows, reading only some columns at a time."""
+    for some in in_chunks(names, _COLUMNS_AT_ONCE):
+        with _reporting_damage(path):
+            table = dataset.to_table({name: pyarrow.dataset.field(name) for name in some})
+        yield from table.columns
+
+
 def _batches(
     part: pyarrow.dataset.Fragment, fields: list[pa.Field], most_rows: int
-) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+) -> Iterator[tuple[int, list[pa.ChunkedArray]]]:
     """Yield the length and the columns of each batch of rows in one file.
 
     The dataset's own scanner is not used, because it would read the whole file ahead.
@@ -116,29 +122,45 @@ def _batches(
         part.open(), buffer_size=_BUFFER_BYTES, pre_buffer=False
     ) as file:
         for batch in file.iter_batches(most_rows, columns=list(stored), use_threads=False):
-            columns = {
-                field.name: batch[field.name].cast(field.type)
+            columns = (
+                batch[field.name].cast(field.type)
                 if field.name in stored
                 else pa.repeat(pa.scalar(folders.get(field.name), field.type), len(batch))
                 for field in fields
-            }
-            yield len(batch), columns
+            )
+            yield len(batch), [pa.chunked_array([column]) for column in columns]
 
 
-def _of_batch(columns: dict[str, pa.Array], names: Sequence[str]) -> Iterator[Filled]:
-    return (_filled(pa.chunked_array([columns[name]])) for name in names)
-
-
-def _filled(column: pa.ChunkedArray) -> Filled:
-    """Return the rows of a column that are not null, and their cells as Python values."""
+def _encode(column: pa.ChunkedArray) -> FileColumn:
+    """Dictionary-encode the cells of a column that are not null, as JSON values."""
+    rows = np.flatnonzero(column.is_valid().to_numpy()) if column.null_count else None
     kind, cells = column.type, column.drop_null()
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return FileColumn(_encode_text(cells.cast(pa.large_string()).combine_chunks()), rows)
     if pa.types.is_timestamp(kind):  # Python has no nanoseconds.
         cells = cells.cast(pa.timestamp("us", kind.tz), safe=False)
-    is_valid = column.is_valid().cast(pa.uint8()).combine_chunks()
-    rows = np.flatnonzero(np.from_dlpack(is_valid))
+    if pa.types.is_integer(kind) or pa.types.is_temporal(kind) or pa.types.is_float64(kind):
+        encoded = cells.combine_chunks().dictionary_encode()
+        distinct = encode_cells(encoded.dictionary.to_pylist())
+        return FileColumn(Column(distinct.codes[encoded.indices.to_numpy()], distinct.values), rows)
+    listed = cells.to_pylist(maps_as_pydicts="lossy")
     if pa.types.is_float32(kind):  # Their type tells which digits count.
-        return rows, list(np.array(cells.to_pylist(), np.float32))
-    return rows, cells.to_pylist(maps_as_pydicts="lossy")
+        listed = list(np.array(listed, np.float32))
+    return FileColumn(encode_cells(listed), rows)
+
+
+def _encode_text(cells: pa.Array) -> Column:
+    """Return the column that `Column.of` would, for an array of text.
+
+    >>> column = _encode_text(pa.array([" a", None, "b", "a", " "]))
+    >>> column.codes.tolist(), column.values
+    ([0, -1, 1, 0, -1], ['a', 'b'])
+    """
+    trimmed = pyarrow.compute.utf8_trim_whitespace(cells)
+    is_blank = pyarrow.compute.equal(trimmed, "")
+    encoded = pyarrow.compute.if_else(is_blank, None, trimmed).dictionary_encode()
+    codes = encoded.indices.fill_null(NO_CLAIM).to_numpy().astype(np.intp)
+    return Column(codes, encoded.dictionary.to_pylist())
 
 
 @contextmanager

@@ -50,13 +50,7 @@ class RecordTable:
 
     def parse(self, role: str, parse: Callable[[Any], Parsed]) -> list[Parsed]:
         """Parse each distinct value of a special column. An error names the value's first row."""
-        column, parsed = self.column(role), []
-        for code, value in enumerate(column.values):
-            try:
-                parsed.append(parse(value))
-            except InvalidItem as error:
-                raise self.error(int(np.argmax(column.codes == code)), str(error)) from None
-        return parsed
+        return parse_column(self.path, self.lines, self.column(role), parse)
 
     def lookalike_notes(self) -> Iterator[str]:
         """Yield a note for each missing special column that an attribute's name resembles."""
@@ -72,8 +66,10 @@ class RecordTable:
         """Return the table without the apostrophes that escape cluster ids and values."""
         if not self.is_text:
             return self
-        special = self.special | {"cluster_id": _unguarded(self.column("cluster_id"))}
-        attributes = {n: c._replace(cells=_unguarded(c.cells)) for n, c in self.attributes.items()}
+        special = self.special | {"cluster_id": unguard_column(self.column("cluster_id"))}
+        attributes = {
+            n: c._replace(cells=unguard_column(c.cells)) for n, c in self.attributes.items()
+        }
         return replace(self, special=special, attributes=attributes)
 
     def of_rows(self, rows: Indices) -> "RecordTable":
@@ -99,7 +95,22 @@ class RecordTable:
         return FusionError(f"{place_of(self.path, self.lines[row])}: {problem}")
 
 
-def _unguarded(column: Column) -> Column:
+def parse_column(
+    path: Source, lines: Sequence[int], column: Column, parse: Callable[[Any], Parsed]
+) -> list[Parsed]:
+    """Parse each distinct value of a column. An error names the first line that has the value."""
+    parsed = []
+    for code, value in enumerate(column.values):
+        try:
+            parsed.append(parse(value))
+        except InvalidItem as error:
+            line = lines[int(np.argmax(column.codes == code))]
+            raise FusionError(f"{place_of(path, line)}: {error}") from None
+    return parsed
+
+
+def unguard_column(column: Column) -> Column:
+    """Return a column of text without the apostrophes that escape its cells."""
     if "\n'" not in "\n".join(["", *column.values]):
         return column
     return recode(column.codes, list(map(unguard, column.values)))

@@ -13,12 +13,12 @@ from stream_fusion.formats.messages.cell_text import TimeColumn, parse_flag
 from stream_fusion.formats.messages.ids import placeholder_error, placeholders_among
 from stream_fusion.formats.messages.times import UNDATED
 from stream_fusion.formats.record_files.column_roles import ID_COLUMNS
-from stream_fusion.formats.record_files.row_ids import row_ids
-from stream_fusion.formats.record_files.table import (
+from stream_fusion.formats.record_files.record_table import (
     CLUSTERS_APART,
     WAITS,
     RecordTable,
 )
+from stream_fusion.formats.record_files.row_ids import row_ids
 from stream_fusion.formats.tables.file_columns import FileColumn, end_to_end
 from stream_fusion.fusion.batching import recode
 from stream_fusion.records.batch import NO_CLAIM, Column
