@@ -6,7 +6,7 @@
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import islice
 
 import msgspec
@@ -17,7 +17,6 @@ from msgspec.structs import replace
 from stream_fusion.backup.folder import Backup
 from stream_fusion.backup.parts import APPLIED_CLUSTERS, IN_FLIGHT, unread_parts
 from stream_fusion.backup.repartition import Repartition
-from stream_fusion.client.catching_up import Workers
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.json_codec import encode
@@ -26,7 +25,7 @@ from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.log_reader import LogReader
 from stream_fusion.kafka.topics import create_topics, prepare_topics, required_settings
-from stream_fusion.kafka.writer import SMALL_SEND_QUEUE, produce_when_room
+from stream_fusion.kafka.writer import SMALL_SEND_QUEUE, abandon_transaction, produce_when_room
 from stream_fusion.settings.models import TopicSettings
 from stream_fusion.stream.config_guard import (
     CONFIG,
@@ -46,10 +45,17 @@ _ANSWER_SECONDS = 60
 
 def restore_backup(reader: LogReader, settings: TopicSettings, backup: Backup) -> bool:
     """Fill the name from the backup. Return False if an earlier run already has."""
+    with closing(_TransactionalProducer(reader.connection, f"{settings.name}.restore")) as producer:
+        return _restore(reader, settings, backup, producer)
+
+
+def _restore(
+    reader: LogReader, settings: TopicSettings, backup: Backup, producer: "_TransactionalProducer"
+) -> bool:
+    """Do the work of `restore_backup` with a producer."""
     topics, manifest = Topics(settings.name), backup.manifest
     partitions = settings.partitions or manifest.partitions
     marker = RestoreMarker(manifest.id, partitions)
-    producer = _TransactionalProducer(reader.connection, f"{topics.name}.restore")
     earlier = restore_marker((m.key or b"", m.value) for m in reader.whole(topics.config))
     if earlier == replace(marker, is_finished=True):
         return False
@@ -97,13 +103,12 @@ def _check_unused(reader: LogReader, topics: Topics, earlier: RestoreMarker | No
             f"A restore to {topics.name!r} was begun with another backup, or with --partitions "
             f"{earlier.partitions}. Run that one again, or give another --name."
         )
-    workers = Workers(reader.connection, topics.name)
     evidence = [
         f"{topic} has messages"
         for topic in required_settings(topics)
         if next(reader.whole(topic), None)
     ]
-    if workers.are_running() or workers.commits():
+    if reader.group.has_members() or reader.group.commits():
         evidence.append("its consumer group has members or offsets")
     if evidence:
         raise FusionError(
@@ -176,3 +181,7 @@ class _TransactionalProducer:
 
     def flush(self) -> None:
         self._producer.flush()  # Each message has its own timeout.
+
+    def close(self) -> None:
+        abandon_transaction(self._producer)
+        del self._producer

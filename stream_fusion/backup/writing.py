@@ -14,7 +14,7 @@ import msgspec
 from stream_fusion.backup.folder import BackupWriter, Manifest, Row
 from stream_fusion.backup.parts import APPLIED_CLUSTERS, IN_FLIGHT, unread_parts
 from stream_fusion.backup.snapshot import Snapshot
-from stream_fusion.client.catching_up import CatchingUp, Progress, Workers
+from stream_fusion.client.catching_up import CatchingUp, Progress
 from stream_fusion.client.state_reader import TableCopy
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.io.temporary import temporary_database
@@ -61,9 +61,7 @@ def write_backup(
     input_ends = admin.stable_ends(inputs)
     # Unread input is copied as it is, with any ignored attributes. So running workers go first.
     CatchingUp(reader, topics, ()).wait_for_entities(waiting)
-    commits = admin.commits(
-        topics.name, {*inputs, *Workers(reader.connection, topics.name).commits()}
-    )
+    commits = reader.group.offsets({*inputs, *reader.group.commits()})
     with ExitStack() as stack:
         tables = {}
         for table in TABLES:

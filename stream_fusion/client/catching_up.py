@@ -3,72 +3,24 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from time import monotonic, sleep
-from typing import Any
+from time import sleep
 
 import msgspec
-from confluent_kafka import ConsumerGroupTopicPartitions
-from confluent_kafka.admin import AdminClient
 
 from stream_fusion.core.errors import FusionError, InvalidItem
 from stream_fusion.engine.state.forwards import Sweep
 from stream_fusion.formats.messages.envelopes import unpack
 from stream_fusion.kafka.admin import Offsets
-from stream_fusion.kafka.connection import Connection
-from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.log_reader import LogReader, TopicCut
-from stream_fusion.kafka.member import TOPIC_ID
 from stream_fusion.stream.checkpoint import OUTBOX
-from stream_fusion.stream.ports import DeliveryError, Message, Partition
+from stream_fusion.stream.ports import Message, Partition
 from stream_fusion.stream.position import POSITION, Position
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topics
 
 Progress = Callable[[int], None]  # Takes the number of messages that the workers have yet to read.
 
-_TIMEOUT = 10.0
-_COORDINATOR_SECONDS = 60
 _PAUSE = 0.1
 _TAIL = 2000  # Of a changelog: more offsets than a step's outbox and its unlisting take.
-
-
-class Workers:
-    """A view of the workers' consumer group."""
-
-    def __init__(self, connection: Connection, name: str) -> None:
-        self._client, self._name = AdminClient(connection.librdkafka()), name
-
-    def are_running(self) -> bool:
-        """Whether the group has any member."""
-        return self.subscribed() is not None
-
-    def subscribed(self) -> set[str] | None:
-        """Return the topics that the workers read: none in a rebalance, None with no worker."""
-        members = self._ask(self._client.describe_consumer_groups, self._name).members
-        shares = (member.assignment.topic_partitions for member in members if member.assignment)
-        return {partition.topic for share in shares for partition in share} if members else None
-
-    def commits(self) -> Offsets:
-        """Return the group's offsets, except those of format 1, which had no crosswalk."""
-        group = ConsumerGroupTopicPartitions(self._name)
-        found = self._ask(self._client.list_consumer_group_offsets, group).topic_partitions
-        return {
-            Partition(partition.topic, partition.partition): partition.offset
-            for partition in found
-            if (partition.metadata or "").startswith(TOPIC_ID)
-        }
-
-    def _ask(self, question: Callable[..., Any], group: object) -> Any:
-        """Ask about the group, and try again while its coordinator is loading or moving."""
-        deadline = monotonic() + _COORDINATOR_SECONDS
-        while True:
-            try:
-                with kafka_errors():
-                    (reply,) = question([group], request_timeout=_TIMEOUT).values()
-                    return reply.result(_TIMEOUT + 1)
-            except DeliveryError:
-                if monotonic() > deadline:
-                    raise
-            sleep(_PAUSE)
 
 
 class CatchingUp:
@@ -76,12 +28,12 @@ class CatchingUp:
 
     def __init__(self, reader: LogReader, topics: Topics, own_topics: Collection[str]) -> None:
         self._reader, self._admin, self._topics = reader, reader.admin, topics
-        self._workers = Workers(reader.connection, topics.name)
-        self._own = {*own_topics, *(partition.topic for partition in self._workers.commits())}
+        self._group = reader.group
+        self._own = {*own_topics, *(partition.topic for partition in self._group.commits())}
         self._own -= {topics.records, topics.clusters, topics.facts, topics.overrides}
         self._own -= set(topics.feeds.values())
         # A worker makes all topics before it joins, so one that joins from now on is not counted.
-        self._is_served = self._workers.are_running()
+        self._is_served = self._group.has_members()
         self._changelog = self._partitions([topics.changelogs[LOCATIONS]])
         self._feed = self._partitions([topics.feeds[LOCATIONS]])
         # With none, the input topics still hold all that was ever sent.
@@ -123,7 +75,7 @@ class CatchingUp:
 
     def with_unread(self, topics: Iterable[str]) -> list[str]:
         """Return those of the topics that have a message after the workers' committed offsets."""
-        commits = self._workers.commits()
+        commits = self._group.commits()
 
         def has_unread(topic: str) -> bool:
             offsets = {key: commits.get(key, 0) for key in self._partitions([topic])}
@@ -141,8 +93,8 @@ class CatchingUp:
     def _reach(self, ends: Offsets, progress: Progress) -> bool:
         """Wait until the workers have read up to these offsets. Return False if they stop."""
         starts = self._admin.starts(ends)
-        while (subscribed := self._workers.subscribed()) is not None:
-            commits = self._workers.commits()
+        while (subscribed := self._group.assigned_topics()) is not None:
+            commits = self._group.commits()
             behind = sum(
                 max(end - commits.get(partition, starts[partition]), 0)
                 for partition, end in ends.items()
@@ -166,7 +118,7 @@ class CatchingUp:
 
         Until then, the next step of its sweep lies unread in the feed.
         """
-        commits = self._workers.commits()
+        commits = self._group.commits()
         try:
             for message in self._reader.onwards({p: commits.get(p, 0) for p in self._feed}):
                 with suppress(InvalidItem):
@@ -178,7 +130,7 @@ class CatchingUp:
 
     def _until(self, holds: Callable[[], bool], progress: Progress) -> bool:
         """Wait until the condition holds. Return False if the workers stop first."""
-        while self._workers.are_running():
+        while self._group.has_members():
             if holds():
                 return True
             progress(0)
@@ -190,7 +142,7 @@ class CatchingUp:
 
         Otherwise return the offsets from which the clusters topic is unread.
         """
-        commits, topics = self._workers.commits(), self._topics
+        commits, topics = self._group.commits(), self._topics
         unread = self._own | {topics.records, topics.feeds[LOCATIONS]}
         if self.has_state:
             is_whole = commits.keys() >= set(self._feed) and self._has_seen_crosswalk_topic()

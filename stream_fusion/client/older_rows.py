@@ -3,7 +3,7 @@
 The check is a courtesy. It runs once the rows are sent, has a time limit, and never raises.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, suppress
 from time import monotonic
 from typing import NamedTuple
@@ -14,15 +14,14 @@ from stream_fusion.engine.older_changes import OlderChanges, OrderedChange
 from stream_fusion.formats.io.temporary import temporary_database
 from stream_fusion.formats.messages.input_items import parse_fact, parse_override, parse_record
 from stream_fusion.kafka.admin import Offsets
-from stream_fusion.kafka.errors import kafka_errors
+from stream_fusion.kafka.group import Group
 from stream_fusion.kafka.log_reader import LogReader, usable_items
-from stream_fusion.kafka.reader import Reader
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.intake import Parser
-from stream_fusion.stream.ports import DeliveryError, FetchRequest, Message
+from stream_fusion.stream.ports import DeliveryError, Message
 from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topics
 
-_FETCH_BYTES = 2**20
+_FETCH_SECONDS = 0.5  # The time limit is checked between fetches.
 
 
 class OlderRows(NamedTuple):
@@ -49,7 +48,6 @@ class OlderRowsCheck:
         self._parse = parsers[topic]
         self._changelog = topics.changelogs[LOCATIONS if topic == topics.records else ENTITIES]
         self._changes = OlderChanges()
-        self._reader: LogReader | None = None
         self._starts: Offsets = {}
         self._ends: Offsets = {}
         self._is_timed_out = False
@@ -61,37 +59,40 @@ class OlderRowsCheck:
         for change in changes:
             if change.stamp.dated and self._seconds and not is_started:
                 is_started = True
-                self._note_offsets()
+                self._with_reader(self._note_offsets)
             if is_started and self._starts:
                 self._changes.add_sent(change)
             yield change
 
     def result(self) -> OlderRows:
         """Read the service's state, and return how many of the sent rows are older."""
-        if self._reader and self._starts:
-            try:
-                self._read(self._reader)
-            except (FusionError, DeliveryError) as error:
-                self._failure = str(error)
+        if self._starts:
+            self._with_reader(self._read)
         return OlderRows(self._changes.count(), self._is_timed_out, self._failure)
 
-    def _note_offsets(self) -> None:
-        """Note what there is to read: the table, and the input that no worker has applied yet."""
+    def _with_reader(self, work: Callable[[LogReader], None]) -> None:
+        """Do some work with a connection to Kafka, and note any failure instead of raising it."""
         try:
-            self._reader = LogReader(self._settings)
-            admin = self._reader.admin
-            inputs = admin.partitions(self._topic)
-            partitions = [*admin.partitions(self._changelog), *inputs]
-            starts = admin.starts(partitions)
-            if len(partitions) > len(inputs) and inputs:
-                with suppress(FusionError):  # Without access to the group, all input is read.
-                    for partition, commit in admin.commits(self._settings.name, inputs).items():
-                        starts[partition] = max(starts[partition], commit.next)
-            # A dead worker's open transaction must not hold the check up.
-            self._ends = admin.stable_ends(partitions)
-            self._starts = {part: at for part, at in starts.items() if at < self._ends[part]}
+            with closing(LogReader(self._settings)) as reader:
+                work(reader)
         except (FusionError, DeliveryError) as error:
             self._failure = str(error)
+
+    def _note_offsets(self, reader: LogReader) -> None:
+        """Note what there is to read: the table, and the input that no worker has applied yet."""
+        admin = reader.admin
+        inputs = admin.partitions(self._topic)
+        partitions = [*admin.partitions(self._changelog), *inputs]
+        starts = admin.starts(partitions)
+        if len(partitions) > len(inputs):
+            group = Group(reader.connection, self._settings.name, patience=0)
+            # Without an answer about the group, all input is read.
+            with closing(group), suppress(FusionError, DeliveryError):
+                for partition, commit in group.offsets(inputs).items():
+                    starts[partition] = max(starts[partition], commit.next)
+        # A dead worker's open transaction must not hold the check up.
+        self._ends = admin.stable_ends(partitions)
+        self._starts = {part: at for part, at in starts.items() if at < self._ends[part]}
 
     def _read(self, reader: LogReader) -> None:
         with temporary_database("the workers' table") as database:
@@ -113,18 +114,13 @@ class OlderRowsCheck:
                     self._changes.add_stored(change)
 
     def _fetches(self, reader: LogReader) -> Iterator[list[Message]]:
-        """Yield messages of one partition at a time, until all are read or the time is up."""
-        left, deadline = dict(self._starts), monotonic() + self._seconds
-        with (
-            closing(Reader(reader.connection, self._settings.name, {})) as consumer,
-            kafka_errors(),
-        ):
-            while left := {part: at for part, at in left.items() if at < self._ends[part]}:
-                if (seconds := deadline - monotonic()) <= 0:
-                    self._is_timed_out = True
-                    return
-                fetch = consumer.fetch(FetchRequest(left, seconds, _FETCH_BYTES))
-                left |= fetch.next_offsets
-                for partition in fetch.out_of_range:  # The workers have applied and removed it.
-                    del left[partition]
-                yield from filter(None, fetch.messages.values())
+        """Yield messages of one partition at a time, until all are read or the time is up.
+
+        Input that is out of range is left out, since the workers have applied and removed it.
+        """
+        deadline = monotonic() + self._seconds
+        for fetch in reader.fetches(self._starts, self._ends, min(self._seconds, _FETCH_SECONDS)):
+            if monotonic() > deadline:
+                self._is_timed_out = True
+                return
+            yield from filter(None, fetch.messages.values())

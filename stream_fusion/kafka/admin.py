@@ -1,12 +1,13 @@
 """Questions to the brokers about topics, their offsets and their settings."""
 
-from collections.abc import Collection, Mapping
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from zlib import crc32
 
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -23,8 +24,7 @@ from confluent_kafka.admin import (
 
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
-from stream_fusion.kafka.member import as_offset
-from stream_fusion.stream.ports import DeliveryError, Offset, Partition
+from stream_fusion.stream.ports import DeliveryError, Partition
 
 Offsets = dict[Partition, int]
 
@@ -33,10 +33,28 @@ _TIMEOUT = 5.0
 
 
 class Admin:
-    """librdkafka's admin client. Its methods raise `DeliveryError` if Kafka does not answer."""
+    """librdkafka's admin client, which threads may share and which must be closed.
+
+    Its methods raise `DeliveryError` if Kafka does not answer. Left to the garbage collector, the
+    client could be destroyed on its own callback thread, which aborts the process. Questions about
+    consumer groups belong in `Group`, which says why.
+    """
 
     def __init__(self, connection: Connection, tuning: Mapping[str, Any]) -> None:
-        self._client = AdminClient(connection.librdkafka(tuning))
+        self._properties = connection.librdkafka(tuning)
+        self._lock = threading.Lock()  # The client is never closed in the middle of a request.
+        self._cleanup = ExitStack()
+        self.reconnect()
+
+    def reconnect(self) -> None:
+        """Replace the client, which remembers a topic's leaders even once those are gone."""
+        with self._lock:
+            self._cleanup.close()
+            self._client = self._cleanup.enter_context(AdminClient(self._properties))
+
+    def close(self) -> None:
+        with self._lock:
+            self._cleanup.close()
 
     def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
         """Return a number for each topic that exists. It changes if the topic is made again."""
@@ -77,42 +95,43 @@ class Admin:
 
     def settings(self, topic: str) -> dict[str, str]:
         """Return a topic's settings by name."""
-        with kafka_errors():
+        with self._request() as client:
             resources = [ConfigResource("topic", topic)]
-            (reply,) = self._client.describe_configs(resources, request_timeout=_TIMEOUT).values()
+            (reply,) = client.describe_configs(resources, request_timeout=_TIMEOUT).values()
             return {name: entry.value for name, entry in reply.result(_TIMEOUT + 1).items()}
 
     def change_setting(self, topic: str, name: str, value: str) -> None:
         entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
         wanted = [ConfigResource("topic", topic, incremental_configs=[entry])]
-        with kafka_errors():
-            replies = self._client.incremental_alter_configs(wanted, request_timeout=_TIMEOUT)
+        with self._request() as client:
+            replies = client.incremental_alter_configs(wanted, request_timeout=_TIMEOUT)
             replies[wanted[0]].result(_TIMEOUT + 1)
-
-    def commits(self, group: str, partitions: Collection[Partition]) -> dict[Partition, Offset]:
-        """Return the group's committed offsets, for those of the partitions that have one."""
-        if not partitions:
-            return {}
-        wanted = [ConsumerGroupTopicPartitions(group, [TopicPartition(*p) for p in partitions])]
-        with kafka_errors():
-            replies = self._client.list_consumer_group_offsets(wanted, request_timeout=_TIMEOUT)
-            found = replies[group].result(_TIMEOUT + 1).topic_partitions
-        return {Partition(p.topic, p.partition): as_offset(p) for p in found if p.offset >= 0}
 
     def delete_before(self, offsets: Offsets) -> None:
         """Delete each partition's messages before its offset."""
         wanted = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
-        with kafka_errors():
-            for reply in self._client.delete_records(wanted, request_timeout=_TIMEOUT).values():
+        with self._request() as client:
+            for reply in client.delete_records(wanted, request_timeout=_TIMEOUT).values():
                 reply.result(_TIMEOUT + 1)
+
+    @contextmanager
+    def _request(self) -> Iterator[AdminClient]:
+        """Give the client to one thread at a time, and turn its errors into ours."""
+        if not self._lock.acquire(timeout=_TIMEOUT):
+            raise DeliveryError("the broker did not answer in time")
+        try:
+            with kafka_errors():
+                yield self._client
+        finally:
+            self._lock.release()
 
     def _describe(self, topics: Collection[str]) -> dict[str, Any]:
         """Return Kafka's description of each of the topics that exists."""
         if not topics:
             return {}
         wanted, found = TopicCollection(sorted(topics)), {}
-        with kafka_errors():
-            replies = self._client.describe_topics(wanted, request_timeout=_TIMEOUT)
+        with self._request() as client:
+            replies = client.describe_topics(wanted, request_timeout=_TIMEOUT)
             for name, reply in replies.items():
                 try:
                     found[name] = reply.result(_TIMEOUT + 1)
@@ -130,10 +149,8 @@ class Admin:
         if not partitions:
             return {}
         wanted = {TopicPartition(*partition): spec for partition in partitions}
-        with kafka_errors():
-            replies = self._client.list_offsets(
-                wanted, isolation_level=level, request_timeout=_TIMEOUT
-            )
+        with self._request() as client:
+            replies = client.list_offsets(wanted, isolation_level=level, request_timeout=_TIMEOUT)
             return {
                 Partition(key.topic, key.partition): reply.result(_TIMEOUT + 1).offset
                 for key, reply in replies.items()
@@ -169,6 +186,12 @@ class _EmbeddedAdmin(Admin):
         return {partition: self._bounds(partition)[1] for partition in partitions}
 
     stable_ends = ends
+
+    def reconnect(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._consumer.close()
 
     def _bounds(self, partition: Partition) -> tuple[int, int]:
         with kafka_errors():

@@ -33,6 +33,7 @@ class KafkaBroker:
         self._writer: Writer | None = None
         self._thread = ThreadPoolExecutor(1, "commit")
         self._started: Future[dict[Partition, int]] | None = None
+        self._admin = new_admin(connection, self._tuning)
         self._connect()
 
     def open(self) -> None:
@@ -41,6 +42,7 @@ class KafkaBroker:
         # Clients remember a topic's leaders and their epochs, even once it has been made anew.
         self._reader.close()
         self._compacted.close()
+        self._admin.reconnect()
         self._connect()
         self._writer = self._writer or self._new_writer(self._transactional_id)
 
@@ -106,7 +108,6 @@ class KafkaBroker:
     def _connect(self) -> None:
         self._reader = Reader(self._connection, self._group, self._tuning)
         self._compacted = Reader(self._connection, self._group, self._tuning)
-        self._admin = new_admin(self._connection, self._tuning)
 
     def _new_writer(self, transactional_id: str) -> Writer:
         return Writer(self._connection, transactional_id, self._tuning, self._timeout)

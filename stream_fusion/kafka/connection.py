@@ -47,7 +47,7 @@ class Connection:
         return not self._settings.embedded_broker
 
     def kafka_python(self) -> dict[str, Any]:
-        """Return the options for kafka-python, whose one job is to make and inspect topics."""
+        """Return the options for kafka-python, whose one job is administration."""
         settings = self._settings
         options = {
             "bootstrap_servers": settings.broker.split(","),

@@ -21,15 +21,16 @@ from stream_fusion.stream.topology import Topics
 @contextmanager
 def embedded_broker() -> Iterator[BrokerSettings]:
     """Run librdkafka's mock broker on loopback, and give the settings that reach it."""
-    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
-    (broker,) = host.list_topics(timeout=10).brokers.values()
-    settings = BrokerSettings(
-        broker=f"{broker.host}:{broker.port}", security_protocol="PLAINTEXT", embedded_broker=True
-    )
-    for topic in required_settings(Topics(settings.name)):
-        host.list_topics(topic, timeout=10)  # Mentioning a topic makes it.
-    yield settings
-    host.close()
+    with Producer({"test.mock.num.brokers": 1, "log_level": 0}) as host:
+        (broker,) = host.list_topics(timeout=10).brokers.values()
+        settings = BrokerSettings(
+            broker=f"{broker.host}:{broker.port}",
+            security_protocol="PLAINTEXT",
+            embedded_broker=True,
+        )
+        for topic in required_settings(Topics(settings.name)):
+            host.list_topics(topic, timeout=10)  # Mentioning a topic makes it.
+        yield settings
 
 
 @contextmanager

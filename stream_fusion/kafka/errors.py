@@ -8,12 +8,12 @@ from confluent_kafka import KafkaError, KafkaException
 from stream_fusion.core.errors import FusionError
 from stream_fusion.stream.ports import DeliveryError
 
-_ACLS = "Give this user the ACLs that docs/reference.md lists."
+ACL_REMEDY = "Give this user the ACLs that docs/reference.md lists."
 _REMEDIES = {
-    KafkaError.GROUP_AUTHORIZATION_FAILED: _ACLS,
-    KafkaError.TOPIC_AUTHORIZATION_FAILED: _ACLS,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED: _ACLS,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _ACLS,
+    KafkaError.GROUP_AUTHORIZATION_FAILED: ACL_REMEDY,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: ACL_REMEDY,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: ACL_REMEDY,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: ACL_REMEDY,
     KafkaError.INVALID_SESSION_TIMEOUT: (
         "Set --session-timeout between the broker's group.min.session.timeout.ms and "
         "group.max.session.timeout.ms."

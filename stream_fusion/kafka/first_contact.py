@@ -22,18 +22,18 @@ class Unreachable(Exception):
 def first_to_answer(properties: dict[str, Any], seconds: float) -> tuple[int, str]:
     """Return the id and address of the first broker that answers within the time."""
     failures = _Failures(set(properties["bootstrap.servers"].split(",")))
-    client = Producer(properties | {"error_cb": failures.error, "logger": failures})
-    started = monotonic()
-    while (waited := monotonic() - started) < seconds:
-        with suppress(KafkaException):
-            # Short at first, to hear of a refusal soon; then long enough for a slow link.
-            cluster = client.list_topics(timeout=min(waited, seconds - waited) + 0.2)
-            if broker := cluster.brokers.get(cluster.orig_broker_id):
-                host = f"[{broker.host}]" if ":" in broker.host else broker.host
-                return broker.id, f"{host}:{broker.port}"
-        client.poll(0)
-        if failures.refusal:
-            raise Unreachable(f"cannot be used: {failures.refusal}")
+    with Producer(properties | {"error_cb": failures.error, "logger": failures}) as client:
+        started = monotonic()
+        while (waited := monotonic() - started) < seconds:
+            with suppress(KafkaException):
+                # Short at first, to hear of a refusal soon; then long enough for a slow link.
+                cluster = client.list_topics(timeout=min(waited, seconds - waited) + 0.2)
+                if broker := cluster.brokers.get(cluster.orig_broker_id):
+                    host = f"[{broker.host}]" if ":" in broker.host else broker.host
+                    return broker.id, f"{host}:{broker.port}"
+            client.poll(0)
+            if failures.refusal:
+                raise Unreachable(f"cannot be used: {failures.refusal}")
     raise Unreachable(f"did not answer: {failures.last}" if failures.last else "did not answer")
 
 

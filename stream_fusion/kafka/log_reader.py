@@ -12,10 +12,11 @@ from stream_fusion.fusion.changes import InputChange
 from stream_fusion.kafka.admin import Offsets, new_admin
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
+from stream_fusion.kafka.group import Group
 from stream_fusion.kafka.reader import Reader
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.intake import Parser, decode_items, stamp_of
-from stream_fusion.stream.ports import DeliveryError, FetchRequest, Message, Partition
+from stream_fusion.stream.ports import DeliveryError, Fetch, FetchRequest, Message, Partition
 
 _FETCH_BYTES = 2**20
 _SMALL_QUEUE = {"queued.min.messages": 10_000}  # Each queued message has a large overhead.
@@ -28,12 +29,24 @@ class TopicCut(DeliveryError):
 
 
 class LogReader:
-    """A command's connection to Kafka, for reading topics outside any consumer group."""
+    """A command's connection to Kafka, for reading topics outside any consumer group.
+
+    It must be closed, which `reading` does.
+    """
 
     def __init__(self, settings: BrokerSettings) -> None:
-        self.connection, self._group = Connection(settings), settings.name
+        self.connection = Connection(settings)
         self.connection.check_reachable()
         self.admin = new_admin(self.connection, {})
+        self.group = Group(self.connection, settings.name)
+        self._consumers: set[Reader] = set()
+
+    def close(self) -> None:
+        """Close every client, including those of reads that were not taken to their end."""
+        while self._consumers:
+            self._consumers.pop().close()
+        self.group.close()
+        self.admin.close()
 
     def whole(self, topic: str) -> Iterator[Message]:
         """Read a whole topic like `with_progress`. A topic that does not exist has no messages."""
@@ -85,26 +98,43 @@ class LogReader:
         while self.admin.has_open_transaction(ends):
             sleep(0.05)
 
+    def fetches(self, starts: Offsets, ends: Offsets, seconds: float) -> Iterator[Fetch]:
+        """Fetch each partition from its start until it reaches its end or is out of range.
+
+        A fetch waits up to `seconds`, and is empty if the broker said nothing in that time.
+        """
+        left = starts
+        with self._consumer() as consumer:
+            while left := {key: at for key, at in left.items() if at < ends[key]}:
+                fetch = consumer.fetch(FetchRequest(left, seconds, _FETCH_BYTES))
+                left |= fetch.next_offsets
+                for partition in fetch.out_of_range:
+                    del left[partition]
+                yield fetch
+
     def _between(
         self, starts: Offsets, ends: Offsets, reached: Callable[[Offsets], object]
     ) -> Iterator[Message]:
         """Yield each partition's committed messages from its start until its end is reached."""
-        left = starts
-        with self._consumer() as consumer:
-            while left := {key: at for key, at in left.items() if at < ends[key]}:
-                fetch = consumer.fetch(FetchRequest(left, _SILENT_SECONDS, _FETCH_BYTES))
-                if not (fetch.next_offsets or fetch.out_of_range):
-                    raise DeliveryError("the broker did not answer in time")
-                if fetch.out_of_range:
-                    raise TopicCut("a topic was cut while it was read")
-                left |= fetch.next_offsets
-                reached(fetch.next_offsets)
-                yield from chain.from_iterable(fetch.messages.values())
+        for fetch in self.fetches(starts, ends, _SILENT_SECONDS):
+            if fetch.out_of_range:
+                raise TopicCut("a topic was cut while it was read")
+            if not fetch.next_offsets:
+                raise DeliveryError("the broker did not answer in time")
+            reached(fetch.next_offsets)
+            yield from chain.from_iterable(fetch.messages.values())
 
     @contextmanager
     def _consumer(self) -> Iterator[Reader]:
-        with closing(Reader(self.connection, self._group, _SMALL_QUEUE)) as reader, kafka_errors():
-            yield reader
+        """Give a consumer that is closed with the block or with this reader, whichever is first."""
+        self._consumers.add(consumer := Reader(self.connection, self.group.name, _SMALL_QUEUE))
+        try:
+            with kafka_errors():
+                yield consumer
+        finally:
+            if consumer in self._consumers:
+                self._consumers.remove(consumer)
+                consumer.close()
 
     def changes(
         self, topic: str, parse: Parser, real_ids: Collection[str]
@@ -149,7 +179,8 @@ def reading(
 ) -> Iterator[LogReader]:
     """Give a `LogReader`, and turn a failure to read into an error that ends with `remedy`."""
     try:
-        yield LogReader(settings)
+        with closing(LogReader(settings)) as reader:
+            yield reader
     except DeliveryError as error:
         raise FusionError(
             f"Kafka at {settings.broker} could not be read ({error}). {remedy}"

@@ -87,7 +87,7 @@ class Member:
                 if error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     raise KafkaException(error)
         return {
-            Partition(commit.topic, commit.partition): as_offset(commit)
+            Partition(commit.topic, commit.partition): as_offset(commit.offset, commit.metadata)
             for commit in found
             if commit.offset >= 0
         }
@@ -157,12 +157,8 @@ def as_commit(partition: Partition, offset: Offset) -> TopicPartition:
     return TopicPartition(*partition, offset.next, f"{TOPIC_ID}{offset.topic_id}")
 
 
-def as_offset(commit: TopicPartition) -> Offset:
-    """Return the offset and topic id of a commit that `as_commit` made."""
-    return Offset(commit.offset, _topic_id(commit.metadata))
-
-
-def _topic_id(metadata: str | None) -> int:
-    """Return the topic id in a commit's metadata, or 0 if it has none."""
-    number = (metadata or "").removeprefix(TOPIC_ID)
-    return int(number) if number != metadata and number.isdecimal() else 0
+def as_offset(offset: int, metadata: str | None) -> Offset:
+    """Return a commit's offset, with the topic id in its metadata or 0 if it has none."""
+    text = (metadata or "").rstrip("\0")  # confluent-kafka commits C's terminator with the text.
+    number = text.removeprefix(TOPIC_ID)
+    return Offset(offset, int(number) if number != text and number.isdecimal() else 0)

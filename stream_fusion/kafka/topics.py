@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import combinations
 from time import monotonic, sleep
 from typing import Any
@@ -14,6 +14,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.kafka.admin import EMBEDDED_PARTITIONS, Admin
 from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.group import Group
 from stream_fusion.settings.models import DEFAULT_PARTITIONS, TopicSettings
 from stream_fusion.stream.position import MOVE_BY_BACKUP, deleted_topic_error
 from stream_fusion.stream.task import TOMBSTONE_SECONDS
@@ -70,7 +71,8 @@ def prepare_topics(settings: TopicSettings, connection: Connection, config: Conf
         output = "embedded", EMBEDDED_PARTITIONS
         return TopicLayout(EMBEDDED_PARTITIONS, {}, dict.fromkeys(TABLES, output), output)
     connection.check_reachable()
-    _check_state_is_whole(Admin(connection, {}), Topics(settings.name))
+    with closing(Admin(connection, {})) as admin:
+        _check_state_is_whole(admin, Topics(settings.name))
     return connection.administer(lambda admin: _prepare(admin, settings, config))
 
 
@@ -206,16 +208,16 @@ def _check_partitions(described: dict[str, Any], partitions: int) -> None:
             )
 
 
-def has_lost_its_start(admin: Admin, group: str, topic: str) -> bool:
+def has_lost_its_start(admin: Admin, group: Group, topic: str) -> bool:
     """Return whether messages were deleted from a partition that the group has never read."""
     shortened = [key for key, start in admin.starts(admin.partitions(topic)).items() if start]
-    if admin.commits(group, shortened).keys() >= set(shortened):
+    if group.offsets(shortened).keys() >= set(shortened):
         return False
     # After a restore or a long stop, the group has no offsets. The workers then go on from their
     # own record, and report any gap themselves.
-    topics = Topics(group)
+    topics = Topics(group.name)
     has_record = any(admin.ends(admin.partitions(topics.offsets)).values())
-    if has_record and not admin.commits(group, admin.partitions(topics.records)):
+    if has_record and not group.offsets(admin.partitions(topics.records)):
         return False
     # Compaction alone moves the start too, but it keeps the latest message of each key.
     with suppress(FusionError):  # The workers need no more than the right to read the topic.

@@ -1,8 +1,8 @@
 """The worker's transactional producer, and plain producers for everything else."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -92,15 +92,30 @@ class Writer:
         self._thread.submit(send, commits, generation, self._timeout).result(self._timeout)
 
     def close(self) -> None:
-        """Drop what is unsent, and try to abort the transaction.
-
-        If that fails, the next producer or the broker aborts it.
-        """
-        with suppress(KafkaException, SystemError):
-            self._producer.purge(blocking=False)
-            self._producer.abort_transaction(1)
+        abandon_transaction(self._producer)
         self._thread.shutdown(wait=False)
         del self._producer
+
+
+def abandon_transaction(producer: Producer) -> None:
+    """Drop what is unsent, and try for a moment to abort the transaction.
+
+    If that fails, the next producer or the broker aborts it. The caller then deletes its only
+    reference, which destroys the producer. `Producer.close` would wait for a lost broker for good.
+    """
+    with suppress(KafkaException, SystemError):
+        producer.purge(blocking=False)
+        producer.abort_transaction(1)
+
+
+@contextmanager
+def _plain_producer(properties: dict[str, Any]) -> Iterator[Producer]:
+    """Give a producer without transactions, and close it when the block ends."""
+    with Producer(properties) as producer:
+        try:
+            yield producer
+        finally:
+            producer.purge(blocking=False)  # Closing would wait for what is still unsent.
 
 
 def send_unfenced(
@@ -110,31 +125,34 @@ def send_unfenced(
 
     A partition that refuses its message holds up no other.
     """
-    producer, reports = Producer(connection.librdkafka(tuning)), list[Message]()
-    with kafka_errors():
+    reports: list[Message] = []
+    with kafka_errors(), _plain_producer(connection.librdkafka(tuning)) as producer:
         for topic, value, key, number, _ in map(astuple, messages):
             producer.produce(topic, value, key, number, on_delivery=lambda _, r: reports.append(r))
         producer.flush(_UNFENCED_TIMEOUT)
-    _check(reports, len(messages))
+        _check(reports, len(messages))
 
 
 def send_in_order(connection: Connection, messages: Iterable[Outgoing]) -> None:
     """Send any number of messages in bounded memory, and stop at the first that Kafka refuses."""
     required = {"enable.idempotence": True, "message.timeout.ms": _DELIVERY_SECONDS * 1000}
-    producer = Producer(connection.librdkafka() | required | SMALL_SEND_QUEUE)
+    properties = connection.librdkafka() | required | SMALL_SEND_QUEUE
+    failures: list[KafkaError] = []
 
-    def raise_if_failed(error: KafkaError | None, _: Message) -> None:
+    def note_failure(error: KafkaError | None, _: Message) -> None:
         if error:
-            raise KafkaException(error)
+            failures.append(error)
 
-    with kafka_errors():
-        try:
-            for message in messages:
-                produce_when_room(producer, message, on_delivery=raise_if_failed)
-                producer.poll(0)
-            producer.flush()  # Each message has its own timeout.
-        finally:
-            producer.purge(blocking=False)
+    with kafka_errors(), _plain_producer(properties) as producer:
+        for message in messages:
+            produce_when_room(producer, message, on_delivery=note_failure)
+            producer.poll(0)
+            if failures:
+                raise KafkaException(failures[0])
+        while producer.flush(0.1) and not failures:  # Each message has its own timeout.
+            pass
+        if failures:
+            raise KafkaException(failures[0])
 
 
 def produce_when_room(producer: Producer, message: Outgoing, **options: Any) -> None:

@@ -77,7 +77,8 @@ def checked(table: Mapping[str, Any]) -> dict[str, Any]:
         properties[name] = str(value).lower() if isinstance(value, bool) else str(value)
     if properties:
         try:
-            Producer(properties | {"log_level": 0})  # With no address, it connects to nothing.
+            # With no address, it connects to nothing.
+            Producer(properties | {"log_level": 0}).close()
         except KafkaException as error:
             raise ValueError(f"{error.args[0].str().strip()}. Correct the value") from None
     return properties

@@ -113,7 +113,7 @@ class Follower(Health):
                     log.warning("Kafka does not answer (%s). Serving what the index has.", error)
                 self._is_unreachable, self._verified_at = True, -math.inf
                 self._stopping.wait(1)
-                self._admin = new_admin(self._connection, {})
+                self._admin.reconnect()
             except sqlite3.DatabaseError as error:
                 raise self._indexer.database.failure(error) from None
             except msgspec.ValidationError:
@@ -123,6 +123,7 @@ class Follower(Health):
                 ) from None
             self.progressed()
         self._reader.close()
+        self._admin.close()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -229,7 +230,7 @@ class Follower(Health):
             # Clients remember a topic's leaders and their epochs, even once those are gone.
             self._reader.close()
             self._reader, self._target = self._new_reader(), None
-            self._admin = new_admin(self._connection, {})
+            self._admin.reconnect()
         self._starts, self._ends, self._target = starts, ends, self._target or (ends, began)
         self._stale = summaries.stale_count(self._indexer.database.writer)
         self._is_unreachable = False

@@ -3,12 +3,13 @@
 import logging
 from collections import Counter
 from collections.abc import Collection
-from functools import partial
+from contextlib import closing
 
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.locations.locator import waiting_records
 from stream_fusion.kafka.admin import new_admin
 from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.group import Group
 from stream_fusion.kafka.member import timeouts
 from stream_fusion.kafka.retention import Retention
 from stream_fusion.kafka.topics import has_lost_its_start
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 # A topic counts as deleted after so many checks in a row, since a broker may hear of it late.
 _ABSENCES = 5
+_GROUP_SECONDS = 5  # The start is not held up for longer by a check that only warns.
 _START_MISSING = (
     "The topic %s had lost its first messages before the workers first read it, so rows that have "
     "not changed since are missing. Send them again; with Debezium, have it snapshot the table."
@@ -44,15 +46,15 @@ class Monitor:
         health: Health,
     ) -> None:
         self._loop, self._data_dir, self._metrics, self._health = loop, data_dir, metrics, health
-        self._new_admin = partial(new_admin, connection, timeouts(settings.session_timeout))
-        self._admin = self._new_admin()
+        self._admin = new_admin(connection, timeouts(settings.session_timeout))
         self._retention = Retention(loop.topology.topics, settings.input_retention)
         self._is_embedded, self._erasure_time = settings.embedded_broker, settings.erasure_time
         self._missing: set[str] = set()
         self._first_ids: dict[str, int] = {}
         self._absences = Counter[str]()
         health.why_waiting = self._why_waiting
-        self._check_starts(settings.name)
+        with closing(Group(connection, settings.name, _GROUP_SECONDS)) as group:
+            self._check_starts(group)
 
     def assigned(self, partitions: Collection[Partition]) -> None:
         """Note that the group has given the worker these partitions."""
@@ -79,7 +81,7 @@ class Monitor:
             ]
             stable, ends = self._admin.stable_ends(partitions), self._admin.ends(partitions)
         except DeliveryError:
-            self._admin = self._new_admin()
+            self._admin.reconnect()
             return
         self._metrics.lag = {
             partition: max(ends[partition] - committed[partition].next, 0) for partition in ends
@@ -123,7 +125,7 @@ class Monitor:
         """Return what the loop is waiting for, or None if it can work."""
         return "restoring state" if self._loop.is_restoring else self._loop.schedule.unavailable
 
-    def _check_starts(self, group: str) -> None:
+    def _check_starts(self, group: Group) -> None:
         """Report each of the user's topics that lost messages before its first read.
 
         This must run before the worker joins, since its first commits hide the evidence.

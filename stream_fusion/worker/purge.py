@@ -18,6 +18,7 @@ ignored attribute, but then it leaves the input topics alone.
 import logging
 import time
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 
 from stream_fusion.core.errors import FusionError
@@ -26,6 +27,7 @@ from stream_fusion.engine.locations.ignoring import has_removed_values
 from stream_fusion.formats.messages.envelopes import pack
 from stream_fusion.kafka.admin import Admin
 from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.group import Group
 from stream_fusion.kafka.member import timeouts
 from stream_fusion.kafka.retention import Retention
 from stream_fusion.kafka.writer import send_unfenced
@@ -54,6 +56,7 @@ class Purge:
         self.check_interval = min(settings.erasure_time / 32, 30)
         tuning = timeouts(settings.session_timeout)
         self._new_admin = partial(Admin, connection, tuning)
+        self._new_group = partial(Group, connection, settings.name, patience=0)
         self._send = partial(send_unfenced, connection, tuning)
         topics = loop.topology.topics
         self._inputs = topics.records, topics.facts, topics.overrides
@@ -98,11 +101,12 @@ class Purge:
 
     def _purge_topics(self, with_input: bool) -> bool:
         """Purge the topics, and return whether nothing stood in the way."""
-        admin, has_failed = self._new_admin(), False
+        has_failed = False
         close_segments = partial(self._close_segments, with_input=with_input)
         for work in (close_segments, self._trim) if with_input else (close_segments,):
             try:
-                work(admin)
+                with closing(self._new_admin()) as admin:
+                    work(admin)
             except DeliveryError as error:
                 log.warning("Erased values were not purged (%s). Trying again.", error)
                 has_failed = True
@@ -127,7 +131,8 @@ class Purge:
     def _trim(self, admin: Admin) -> None:
         """Remove input that is applied and older than one period."""
         partitions = [partition for topic in self._trimmed for partition in admin.partitions(topic)]
-        self._retention.trim(admin, admin.commits(self._settings.name, partitions))
+        with closing(self._new_group()) as group:
+            self._retention.trim(admin, group.offsets(partitions))
 
     def _shorten_limits(self, admin: Admin, topic: str) -> None:
         """Lower those of a topic's time limits that would keep erased values too long."""

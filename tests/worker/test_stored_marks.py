@@ -1,7 +1,5 @@
 """What the workers and commands leave in Kafka beside their messages, and read again later."""
 
-from confluent_kafka import TopicPartition
-
 from stream_fusion.fusion.contradiction import digests
 from stream_fusion.kafka.member import as_commit, as_offset
 from stream_fusion.kafka.topics import is_trimmed_by_workers
@@ -11,8 +9,8 @@ from stream_fusion.stream.ports import Offset, Partition
 
 
 def test_a_commit_names_its_topic_and_one_of_format_1_names_none():
-    assert as_offset(TopicPartition("t", 0, 5, "topic id 7")) == Offset(5, 7)
-    assert as_offset(TopicPartition("t", 0, 5, "")) == Offset(5, 0)
+    assert as_offset(5, "topic id 7") == Offset(5, 7)
+    assert as_offset(5, "") == Offset(5, 0)
     assert as_commit(Partition("t", 0), Offset(5, 7)).metadata == "topic id 7"
 
 

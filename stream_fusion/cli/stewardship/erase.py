@@ -9,7 +9,6 @@ import typer
 
 from stream_fusion.cli.common.notes import number_of
 from stream_fusion.cli.common.options import ConfigFile, config_from
-from stream_fusion.client.catching_up import Workers
 from stream_fusion.client.stored_entity import StoredEntity, following_entity
 from stream_fusion.client.topic_io import read_topic, send_changes
 from stream_fusion.core.config import TopicConfig
@@ -21,6 +20,7 @@ from stream_fusion.engine.state.parts import entity_of, survivor_of
 from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.dead_letter_search.search import dead_letters_about
 from stream_fusion.fusion.changes import Erasure, RecordId
+from stream_fusion.kafka.group import Group
 from stream_fusion.kafka.log_reader import LogReader, reading
 from stream_fusion.resolution.clustering import UNSENT
 from stream_fusion.settings.models import BrokerSettings
@@ -54,7 +54,7 @@ def erase(
                 f"The service {settings.name!r} stores nothing of {cluster_id!r}. Ids are compared "
                 "exactly. If its input is still on the way, try again once the workers have it."
             )
-        states = _poll_states(Workers(reader.connection, settings.name), cluster_id, read)
+        states = _poll_states(reader.group, cluster_id, read)
         if lift:
             _lift(settings, cluster_id, stored, states)
             return
@@ -171,11 +171,11 @@ def _lift(
 
 
 def _poll_states(
-    workers: Workers, cluster_id: str, read: Callable[[], StoredEntity | None]
+    workers: Group, cluster_id: str, read: Callable[[], StoredEntity | None]
 ) -> Iterator[StoredEntity]:
     """Yield the entity's state again and again, for as long as workers run."""
     deadline = time.monotonic() + _WAIT_SECONDS
-    while workers.are_running():
+    while workers.has_members():
         if time.monotonic() > deadline:
             raise FusionError(
                 f"Kafka has the message, but its effect on {cluster_id!r} has not shown in "
