@@ -5,6 +5,7 @@ are far above what real exports reach, so that only a damaged or degenerate file
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from stream_fusion.core.errors import FusionError
@@ -35,7 +36,7 @@ class Budget:
     remedy: str
     spent: int = 0
 
-    @property
+    @cached_property
     def allowed(self) -> int:
         return max(self.limit.least_bytes, self.limit.ratio * self.file_size)
 

@@ -185,7 +185,7 @@ class ClusterFile:
             ids = {*labels, *record_ids}
             if (
                 "" in ids
-                or max(map(len, chain(ids, sources))) > limits.NAME_LENGTH
+                or max(map(len, [*ids, *set(sources)])) > limits.NAME_LENGTH
                 or placeholders_among(ids, self._config.real_ids)
             ):
                 for run_row in batch:

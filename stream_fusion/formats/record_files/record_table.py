@@ -68,7 +68,8 @@ class RecordTable:
             return self
         special = self.special | {"cluster_id": unguard_column(self.column("cluster_id"))}
         attributes = {
-            n: c._replace(cells=unguard_column(c.cells)) for n, c in self.attributes.items()
+            name: FileColumn(unguard_column(cells), rows)
+            for name, (cells, rows) in self.attributes.items()
         }
         return replace(self, special=special, attributes=attributes)
 

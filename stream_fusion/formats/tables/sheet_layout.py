@@ -38,8 +38,9 @@ class SheetLayout:
                 self._column = column_index_from_string(letters) if letters else self._column + 1
                 self._is_text = attributes.get("t") == "str"
             case "v" | "is":  # The cell's value.
-                self.last_row = max(self.last_row, self._row)
-                self.last_column = max(self.last_column, self._column)
+                self.last_row = self._row
+                if self._column > self.last_column:
+                    self.last_column = self._column
                 if self._lacks_result:
                     self._parser.CharacterDataHandler = self._found_result
             case "row":
