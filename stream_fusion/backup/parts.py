@@ -1,6 +1,7 @@
 """The names of the parts of a backup."""
 
-from stream_fusion.stream.topology import TABLES, Topics
+from stream_fusion.engine.routing import TABLES
+from stream_fusion.stream.topology import Topics
 
 IN_FLIGHT = {table: f"{table}-in-flight" for table in TABLES}
 # The commands read stewards' decisions and earlier runs from the clusters topic itself.

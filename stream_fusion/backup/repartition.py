@@ -21,6 +21,7 @@ from stream_fusion.engine.entities.table import RefusionProgress
 from stream_fusion.engine.facts.buffer import FactProgress
 from stream_fusion.engine.facts.erased_ids import decode_erased
 from stream_fusion.engine.locations.membership import cluster_of, decode_record
+from stream_fusion.engine.routing import ENTITIES, LOCATIONS
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import Change, Sweep
 from stream_fusion.formats.messages.envelopes import pack, unpack
@@ -28,8 +29,6 @@ from stream_fusion.fusion.changes import Truncation
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.position import POSITION, Position
 from stream_fusion.stream.topology import (
-    ENTITIES,
-    LOCATIONS,
     TopicLayout,
     Topics,
     partition_of,

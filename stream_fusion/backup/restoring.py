@@ -21,6 +21,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.json_codec import encode
 from stream_fusion.core.progress import counted
+from stream_fusion.engine.routing import TABLES
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.log_reader import LogReader
@@ -36,7 +37,7 @@ from stream_fusion.stream.config_guard import (
 )
 from stream_fusion.stream.offset_log import offset_messages
 from stream_fusion.stream.ports import Offset, Outgoing, Partition
-from stream_fusion.stream.topology import TABLES, Topics
+from stream_fusion.stream.topology import Topics
 
 _ENTRIES_PER_TRANSACTION = 100_000
 _TRANSACTION_SECONDS = 600  # Brokers allow 900 by default.

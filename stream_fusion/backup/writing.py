@@ -17,6 +17,7 @@ from stream_fusion.backup.snapshot import Snapshot
 from stream_fusion.client.catching_up import CatchingUp, Progress
 from stream_fusion.client.state_reader import TableCopy
 from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.routing import ENTITIES, TABLES
 from stream_fusion.formats.io.temporary import temporary_database
 from stream_fusion.kafka.admin import Offsets
 from stream_fusion.kafka.log_reader import LogReader
@@ -29,7 +30,7 @@ from stream_fusion.stream.config_guard import (
 )
 from stream_fusion.stream.ports import Message, Offset, Partition
 from stream_fusion.stream.position import Position, deleted_topic_error
-from stream_fusion.stream.topology import ENTITIES, TABLES, Topics
+from stream_fusion.stream.topology import Topics
 from stream_fusion.worker.data_dir import latest_copies
 
 _RECENT_CHANGES_LOST = (

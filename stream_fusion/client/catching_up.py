@@ -8,6 +8,7 @@ from time import sleep
 import msgspec
 
 from stream_fusion.core.errors import FusionError, InvalidItem
+from stream_fusion.engine.routing import ENTITIES, LOCATIONS
 from stream_fusion.engine.state.forwards import Sweep
 from stream_fusion.formats.messages.envelopes import unpack
 from stream_fusion.kafka.admin import Offsets
@@ -15,7 +16,7 @@ from stream_fusion.kafka.log_reader import LogReader, TopicCut
 from stream_fusion.stream.checkpoint import OUTBOX
 from stream_fusion.stream.ports import Message, Partition
 from stream_fusion.stream.position import POSITION, Position
-from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topics
+from stream_fusion.stream.topology import Topics
 
 Progress = Callable[[int], None]  # Takes the number of messages that the workers have yet to read.
 

@@ -19,7 +19,8 @@ from stream_fusion.kafka.log_reader import LogReader, usable_items
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.intake import Parser
 from stream_fusion.stream.ports import DeliveryError, Message
-from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topics
+from stream_fusion.engine.routing import ENTITIES, LOCATIONS
+from stream_fusion.stream.topology import Topics
 
 _FETCH_SECONDS = 0.5  # The time limit is checked between fetches.
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from stream_fusion.client.state_reader import read_table
 from stream_fusion.engine.entities.emitting import decode_emitted
+from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import DeletedRecord, Exclusion, FactErasure, Inheritance
 from stream_fusion.engine.state.parts import Part, decode_part
@@ -14,7 +15,7 @@ from stream_fusion.engine.state.store import Store
 from stream_fusion.fusion.changes import Erasure, RecordChange, RecordId
 from stream_fusion.kafka.log_reader import LogReader, reading
 from stream_fusion.settings.models import BrokerSettings
-from stream_fusion.stream.topology import ENTITIES, Topics
+from stream_fusion.stream.topology import Topics
 
 Sort = TypeVar("Sort")
 

@@ -18,6 +18,7 @@ from stream_fusion.engine.entities.ignoring import IGNORED, ignored_by_any, stri
 from stream_fusion.engine.entities.stored_overrides import stored_overrides
 from stream_fusion.engine.entities.table import RefusionProgress
 from stream_fusion.engine.facts.subject import Subject
+from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.latest import current_claims
 from stream_fusion.engine.state.parts import Part, decode_part, entity_of
@@ -30,7 +31,7 @@ from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.fusion.review_items import Suspended
 from stream_fusion.kafka.log_reader import reading
 from stream_fusion.settings.models import BrokerSettings
-from stream_fusion.stream.topology import ENTITIES, Topics
+from stream_fusion.stream.topology import Topics
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,27 @@
-"""This module applies assignments, merges and erasures to files, where all records are known.
+"""Applies assignments, merges, erasures and overrides to files, by the same code as a stream.
 
-The tables apply the same rules to a stream, one change at a time.
+The engine's two tables run here in memory, without fusing. They get only the records that a merge,
+an erasure or an override concerns, and get them without their values.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from msgspec.structs import replace
 
-from stream_fusion.core import limits
-from stream_fusion.engine.facts.erased_ids import bars_content_ids, is_content_id
-from stream_fusion.engine.overrides.placement import place_all
-from stream_fusion.engine.state.forwards import RecordLocation
-from stream_fusion.engine.state.latest import (
-    Membership,
-    claim_of,
-    current_overrides,
-    is_lifted_in,
-    live_overrides,
-)
-from stream_fusion.engine.state.order import resolve_order
+from stream_fusion.engine.entities.emitting import read_parts, update_without_fusing
+from stream_fusion.engine.entities.stored_overrides import stored_overrides
+from stream_fusion.engine.entities.table import apply_all_but_entity_changes
+from stream_fusion.engine.facts.erased_ids import decode_erased
+from stream_fusion.engine.locations.locator import locate
+from stream_fusion.engine.locations.membership import decode_record
+from stream_fusion.engine.routing import EDGES, ENTITIES, INTAKE, LOCATIONS, TABLES
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.forwards import AcceptedChange, Change
+from stream_fusion.engine.state.latest import Membership, claim_of
+from stream_fusion.engine.state.parts import entity_of, survivor_of
+from stream_fusion.engine.state.store import MemoryStore, Step
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.accepted import facts_of_entity
 from stream_fusion.fusion.changes import (
@@ -29,140 +31,162 @@ from stream_fusion.fusion.changes import (
     IdentityChange,
     Merge,
     OverrideChange,
+    RecordChange,
     RecordId,
-    merge_chain,
+    Stamp,
 )
 from stream_fusion.fusion.fused import AcceptedFacts
+from stream_fusion.fusion.fuser import Entity
+from stream_fusion.fusion.review_items import Suspended
+
+Stamped = RecordChange | Merge | Erasure | OverrideChange
+_MOST_FILES = 2**20
 
 
 class Identities:
-    """Each record's cluster and each merged id's survivor, after all identity changes."""
+    """Each record's cluster, and what merges, erasures and overrides make of the entities."""
 
     def __init__(
-        self, records: Mapping[RecordId, str | None], changes: Iterable[IdentityChange]
+        self,
+        records: Mapping[RecordId, str | None],
+        changes: Iterable[IdentityChange],
+        overrides: Sequence[OverrideChange],
+        schema: Schema,
     ) -> None:
         """Apply the changes to `records`, which has the cluster that each record itself names."""
+        self._schema = schema
+        self._tables = {table: MemoryStore() for table in TABLES}
         memberships: dict[RecordId, Membership] = defaultdict(Membership)
-        merges: dict[str, list[Merge]] = defaultdict(list)
+        merges: list[Merge] = []
         erasures: list[Erasure] = []
         for change in changes:
             if isinstance(change, Assignment):
                 record = change.source, change.record_id
                 memberships[record] = memberships[record].assigned(change)
             elif isinstance(change, Merge):
-                merges[change.cluster_id] = resolve_order(merges[change.cluster_id], change)
+                merges.append(change)
             else:
                 erasures.append(change)
         self.clusters = dict(records)
         for record in memberships.keys() & records.keys():
             self.clusters[record] = memberships[record].cluster(records[record])
-        self._erase(erasures)
-        self._members = _members(self.clusters)
-        self._survivors = {
-            name: merge.merged_into
-            for name, (merge, *_) in merges.items()
-            if merge.merged_into and name not in self._members
-        }
 
-    def overrides(
-        self, changes: Collection[OverrideChange]
-    ) -> tuple[list[OverrideChange], list[OverrideChange]]:
-        """Return the current overrides, each under its entity's id, and the suspended ones."""
-        placed, suspended = place_all(
-            changes, lambda name: sorted(self._members.get(name, ())), self._location_of
-        )
-        cells, applied = current_overrides(changes), []
-        for override in placed:
-            if override.records:
-                applied.append(override)
-            elif survivor := self._final_survivor(override.cluster_id):
-                onwards = merge_chain(override.cluster_id, self._survivors)[1:]
-                if not any(is_lifted_in(name, override, cells) for name in onwards):
-                    applied.append(replace(override, cluster_id=survivor))
-        return live_overrides(applied), suspended
+        concerned = self._records_concerned(merges, [*erasures, *overrides])
+        # Files have no order among each other, so they count as if they had been sent in this one.
+        # After a lift, users send again what the erasure had removed.
+        log: list[Sequence[Stamped]] = [concerned, merges, overrides, erasures]
+        if any(erasure.lifted for erasure in erasures):
+            log += [concerned, overrides]
+        for position, sent in enumerate(log):
+            stamped = [_at_position(change, position) for change in sent]
+            # A lift acts on what its erasure has caused, so each of those is applied by itself.
+            for batch in ([change] for change in stamped) if sent is erasures else [stamped]:
+                self._send(INTAKE, batch)
+        for erased in filter(self._is_erased_record, concerned if erasures else ()):
+            del self.clusters[erased.source, erased.record_id]
+
+    def overrides(self) -> list[OverrideChange]:
+        """Return the overrides that apply, each under its entity's id."""
+        return [override for entity in self._entities.values() for override in entity.overrides]
+
+    def suspended(self) -> list[Suspended]:
+        """Return the overrides that apply nowhere, since no entity has most of their records."""
+        return stored_overrides(self._tables[ENTITIES].scan(keys.TRACKED_OVERRIDES))[1]
+
+    def merged_from(self) -> dict[str, list[str]]:
+        """Return the ids that have merged into each surviving entity."""
+        entities = self._entities.values()
+        return {entity.cluster_id: entity.merged_from for entity in entities if entity.merged_from}
+
+    def merged_too_often(self) -> list[str]:
+        """Return the ids whose chain of merges is past the limit, or goes round in a circle."""
+        arrived = {name for names in self.merged_from().values() for name in names}
+        return [
+            name
+            for name in sorted(self._entities.keys() - arrived - self._erased_ids)
+            if survivor_of(read_parts(self._tables[ENTITIES], name).values())
+        ]
 
     def not_erased(self, claims: Iterable[ClaimChange]) -> Iterator[ClaimChange]:
         """Yield the claims whose root and subject are not erased.
 
-        Files have no order among each other, so only a lift lets an erased id's facts in.
+        Since files have no order among each other, only a lift lets an erased id's facts in.
         """
         for change in claims:
             claim = claim_of(change)
-            if not (self._is_erased(claim.root) or self._is_erased(claim.subject)):
+            if claim.root not in self._erased_ids and claim.subject not in self._erased_ids:
                 yield change
 
-    def facts(self, accepted: dict[str, AcceptedFacts], schema: Schema) -> dict[str, AcceptedFacts]:
+    def facts(self, accepted: Mapping[str, AcceptedFacts]) -> dict[str, AcceptedFacts]:
         """Return the accepted facts by entity, with those of merged ids under their survivors."""
-        by_survivor = defaultdict(list)
-        for name, facts in accepted.items():
-            if survivor := self._final_survivor(name):
-                distance = len(merge_chain(name, self._survivors)) - 1
-                by_survivor[survivor].append(((distance, name), facts))
-        merged = {
-            name: facts_of_entity(facts_by_distance, schema)
-            for name, facts_by_distance in by_survivor.items()
+        by_entity = {
+            name: facts_of_entity([((0, name), facts)], self._schema)
+            for name, facts in accepted.items()
         }
-        return {name: facts for name, facts in merged.items() if facts}
+        if known := accepted.keys() & self._entities.keys():
+            self._send(ENTITIES, [AcceptedChange(name, name, accepted[name]) for name in known])
+            by_entity |= {name: entity.facts for name, entity in self._read_entities().items()}
+        return {name: facts for name, facts in by_entity.items() if facts}
 
-    def merged_from(self) -> dict[str, list[str]]:
-        """Return the ids that have merged into each surviving entity."""
-        found = defaultdict(list)
-        for name in sorted(self._survivors):
-            if survivor := self._final_survivor(name):
-                found[survivor].append(name)
-        return found
-
-    def merged_too_often(self) -> list[str]:
-        """Return the ids whose chain of merges is past the limit, or goes round in a circle."""
+    def _records_concerned(
+        self, merges: Collection[Merge], others: Collection[Erasure | OverrideChange]
+    ) -> list[RecordChange]:
+        """Return the records that these changes name, and those in the clusters that they name."""
+        clusters = {change.cluster_id for change in merges} | {c.cluster_id for c in others}
+        named = {record for change in others for record in change.records or ()}
+        stamp = Stamp.in_log("", 0, 0, 0)
         return [
-            name
-            for name in self._survivors
-            if not (self._final_survivor(name) or self._is_erased(name))
+            RecordChange(stamp, *record, cluster_id, {}, is_blank=True)
+            for record, cluster_id in (self.clusters.items() if clusters else ())
+            if cluster_id in clusters or record in named
         ]
 
-    def _erase(self, erasures: list[Erasure]) -> None:
-        """Apply erasures and lifts in order, and remove the erased records from the clusters."""
-        members = _members(self.clusters) if erasures else {}
-        self._erased_ids: set[str] = set()
-        self._erased: set[RecordId] = set()
-        for erasure in erasures:
-            present = members.get(erasure.cluster_id, [])
-            records = present if erasure.records is None else list(erasure.records)
-            if erasure.lifted:
-                self._erased_ids.discard(erasure.cluster_id)
-                self._erased.difference_update(records)
-                continue
-            self._erased_ids.add(erasure.cluster_id)
-            self._erased.update(records)
-            if bars_content_ids([record_id for _, record_id in records], is_open=False):
-                self._erased.update(record for record in present if is_content_id(record[1]))
-        for record in self._erased:
-            self.clusters.pop(record, None)
+    def _send(self, stage: str, changes: Iterable[Change]) -> None:
+        """Apply changes that come from this stage, and all that they cause in both tables."""
+        queues: dict[str, list[Change]] = {table: [] for table in TABLES}
+        while True:
+            for change in changes:
+                queues[EDGES[stage][type(change)]].append(change)
+            if not (stage := next(filter(queues.get, TABLES), "")):
+                return
+            step = self._apply(stage, queues[stage])
+            self._tables[stage].write(step.writes)
+            queues[stage], changes = [], step.forwards
 
-    def _location_of(self, record: RecordId) -> RecordLocation:
-        exists, cluster_id = record in self.clusters, self.clusters.get(record)
-        return RecordLocation(exists, cluster_id, is_erased=record in self._erased)
+    def _apply(self, table: str, changes: list[Change]) -> Step:
+        store = self._tables[table]
+        if table == LOCATIONS:
+            return locate(store, changes)
+        for_entities = apply_all_but_entity_changes(store, changes, step := Step())
+        update_without_fusing(store, for_entities, step, self._schema)
+        return step
 
-    def _is_erased(self, name: str) -> bool:
-        """Return whether this id, or any id that it has merged into, is erased."""
-        erased = self._erased_ids
-        return bool(erased) and not erased.isdisjoint(merge_chain(name, self._survivors))
+    def _is_erased_record(self, record: RecordChange) -> bool:
+        stored = self._tables[LOCATIONS].get(keys.location(record.source, record.record_id))
+        membership = decode_record(stored).membership if stored else None
+        return membership is not None and membership.is_erased
 
-    def _final_survivor(self, name: str) -> str | None:
-        """Return the id at the end of this id's chain of merges, which may be the id itself.
+    @cached_property
+    def _erased_ids(self) -> set[str]:
+        states = (decode_erased(value) for _, value in self._tables[ENTITIES].scan(keys.ERASED))
+        return {state.cluster_id for state in states if not state.lift}
 
-        Return None if the chain is erased, too long, or a cycle.
-        """
-        survivor, distance = name, 0
-        while survivor in self._survivors and distance < limits.MERGES_IN_A_CHAIN:
-            survivor, distance = self._survivors[survivor], distance + 1
-        return None if survivor in self._survivors or self._is_erased(name) else survivor
+    @cached_property
+    def _entities(self) -> dict[str, Entity]:
+        return self._read_entities()
+
+    def _read_entities(self) -> dict[str, Entity]:
+        store = self._tables[ENTITIES]
+        names = dict.fromkeys(keys.name_in(key) for key, _ in store.scan(keys.PARTS))
+        return {
+            name: entity_of(name, read_parts(store, name).values(), self._schema) for name in names
+        }
 
 
-def _members(clusters: Mapping[RecordId, str | None]) -> dict[str, list[RecordId]]:
-    """Return the records of each cluster."""
-    members = defaultdict(list)
-    for record, name in clusters.items():
-        if name:
-            members[name].append(record)
-    return dict(members)
+def _at_position(change: Stamped, position: int) -> Stamped:
+    """Return the change with a stamp that comes after those of all lower positions.
+
+    The rows of files have one log time, so their partition orders them. It is the file's number.
+    """
+    partition = position * _MOST_FILES + change.stamp.partition
+    return replace(change, stamp=change.stamp._replace(partition=partition))

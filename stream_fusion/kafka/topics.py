@@ -12,13 +12,14 @@ from kafka.admin import ConfigResource, ConfigResourceType
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.routing import TABLES
 from stream_fusion.kafka.admin import EMBEDDED_PARTITIONS, Admin
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.group import Group
 from stream_fusion.settings.models import DEFAULT_PARTITIONS, TopicSettings
 from stream_fusion.stream.position import MOVE_BY_BACKUP, deleted_topic_error
 from stream_fusion.stream.task import TOMBSTONE_SECONDS
-from stream_fusion.stream.topology import TABLES, TopicLayout, Topics
+from stream_fusion.stream.topology import TopicLayout, Topics
 
 log = logging.getLogger(__name__)
 

@@ -24,12 +24,11 @@ from stream_fusion.formats.record_files.record_file import RecordFile
 from stream_fusion.formats.tables.reader import Source
 from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.batching import batch_of, split
-from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.changes import IdentityChange, OverrideChange
 from stream_fusion.fusion.config_notes import ineffective_settings, listed, unmatched_relations
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS
 from stream_fusion.fusion.fusers import Fusers
-from stream_fusion.fusion.review_items import Suspended
 from stream_fusion.fusion.sparse import fuse_sparse, named_attributes
 from stream_fusion.library.previous import PreviousOutput
 from stream_fusion.records.batch import Batch
@@ -46,12 +45,6 @@ class Part(NamedTuple):
     batch: Batch
     first_row: int
     cluster_ids: list[str]  # They are sorted, and include entities that have only facts.
-
-
-def _with_current_clusters(override: OverrideChange, identities: Identities) -> Suspended:
-    """Pair a suspended override with the clusters that its records are in now."""
-    now = ((record, identities.clusters.get(record)) for record in override.records or ())
-    return Suspended(override, {record: name for record, name in now if name})
 
 
 def _as_list(files: Source | Sequence[Source] | None) -> Sequence[Source]:
@@ -89,7 +82,7 @@ class FileRun:
         self.plan: RunPlan | None = None
         if previous is None:
             record_clusters = file.clusters() if changes or assigned else {}
-            identities = Identities(record_clusters, assigned.changes() if assigned else ())
+            identity_changes: Iterable[IdentityChange] = assigned.changes() if assigned else ()
         elif without_id := file.inputs.rows_without_id:
             raise FusionError(
                 f"{file.inputs.name}: {without_id:,} of its rows have no record_id, by which to "
@@ -97,17 +90,17 @@ class FileRun:
             )
         else:
             earlier = PreviousOutput(previous)
-            identities = earlier.identities(file.clusters(), assigned)
+            record_clusters, identity_changes = earlier.match(file.clusters(), assigned)
             changes, self.plan = list(earlier.bind_to_members(changes)), earlier.plan
+        identities = Identities(record_clusters, identity_changes, changes, fact_fuser.schema)
         if assigned or previous is not None:
             file.assign(identities.clusters)
         self._merged_too_often = identities.merged_too_often()
-        self.overrides, suspended = identities.overrides(changes)
-        self.suspended = [_with_current_clusters(override, identities) for override in suspended]
+        self.overrides, self.suspended = identities.overrides(), identities.suspended()
         extractions, labels = live_claims(identities.not_erased(claims))
         verdicts = fact_fuser.fuse(extractions, labels) if facts else []
         accepted = accepted_by_subject(verdicts, labels, fact_fuser.schema)
-        self.facts = identities.facts(accepted, fact_fuser.schema)
+        self.facts = identities.facts(accepted)
         self.merged_from, self._unclustered = identities.merged_from(), file.count_unclustered()
         self._file_notes, self._unmatched = file.notes, file.unmatched
         if facts:

@@ -6,12 +6,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from stream_fusion.core.errors import FusionError
-from stream_fusion.engine.file_identities import Identities
 from stream_fusion.engine.overrides.placement import first_records
 from stream_fusion.formats.files.fused_files import read_fused_file
 from stream_fusion.formats.messages.times import row_stamp
 from stream_fusion.formats.record_files.cluster_files import ClusterFile
-from stream_fusion.fusion.changes import Merge, OverrideChange, RecordId
+from stream_fusion.fusion.changes import IdentityChange, Merge, OverrideChange, RecordId
 from stream_fusion.fusion.config_notes import listed
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.resolution.clustering import Clustering
@@ -46,13 +45,14 @@ class PreviousOutput:
                 "release, and give that file."
             )
 
-    def identities(
+    def match(
         self, records: Mapping[RecordId, str | None], clusters: ClusterFile | None
-    ) -> Identities:
-        """Match the new clusters to the earlier entities, and return each record's entity.
+    ) -> tuple[dict[RecordId, str | None], list[IdentityChange]]:
+        """Match the new clusters to the earlier entities.
 
-        Without a file of clusters, the records' own cluster ids serve as the run of entity
-        resolution. If there is a run, this also sets `plan`.
+        Return each record's earlier entity, and the changes that lead to the new ones. Without a
+        file of clusters, the records' own cluster ids serve as the run of entity resolution.
+        If there is a run, this also sets `plan`.
         """
         before = {record: name for name, members in self._members.items() for record in members}
         if clusters:
@@ -61,7 +61,7 @@ class PreviousOutput:
                 record: before.get(record, cluster_id) for record, cluster_id in records.items()
             }
             if run is None:
-                return Identities(present, [*self._merges, *clusters.changes()])
+                return present, [*self._merges, *clusters.changes()]
         else:
             run = {record: cluster_id for record, cluster_id in records.items() if cluster_id}
             present = {record: before.get(record) for record in records}
@@ -71,7 +71,7 @@ class PreviousOutput:
                 f"--previous lists only some members of {listed(self._truncated)}, and only those "
                 "were matched. If the run splits such an entity, check which part has kept its id."
             )
-        return Identities(present, [*self._merges, *self.plan.changes()])
+        return present, [*self._merges, *self.plan.changes()]
 
     def bind_to_members(self, overrides: Iterable[OverrideChange]) -> Iterator[OverrideChange]:
         """Yield the overrides, giving each that names no records those that its entity had."""

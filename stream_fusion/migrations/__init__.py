@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from stream_fusion.migrations import fact_model_1, index_1, record_model_1
-from stream_fusion.migrations.entities_table import end_of_migration, migrate_entities
+from stream_fusion.migrations.entities_table import migrate_entities
+from stream_fusion.migrations.locations_table import migrate_locations
+from stream_fusion.migrations.progress import end_of_migration
 from stream_fusion.migrations.record_model_1 import Arrays
 from stream_fusion.migrations.state_1 import (
     former_claim_keys,
@@ -15,14 +17,17 @@ from stream_fusion.migrations.state_1 import (
     upgrade_data_dir,
     upgrade_tally,
 )
+from stream_fusion.migrations.state_2 import upgrade_envelope
 
 __all__ = [
     "end_of_migration",
     "former_claim_keys",
     "index_upgrade",
     "migrate_entities",
+    "migrate_locations",
     "producers_to_fence",
     "upgrade_data_dir",
+    "upgrade_envelope",
     "upgrade_model",
     "upgrade_tally",
 ]

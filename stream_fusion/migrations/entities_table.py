@@ -1,24 +1,17 @@
-"""Migrates one partition of the entities table, in a single pass that can be resumed.
-
-The format in a table's position does not say what its entries are: earlier releases migrated an
-entry only when they touched it, and `restore` copies old entries as they are. So every upgrade
-recognizes the entries that need it, and the pass runs on any table that has not recorded its end.
-"""
+"""Migrates one partition of the entities table, in a single pass that can be resumed."""
 
 from collections.abc import Callable, Iterator
 from itertools import groupby
-
-import msgspec
 
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.entities.part_edits import PartEdits
 from stream_fusion.engine.facts.subject import Subject
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.parts import changed_inheritances, decode_part
-from stream_fusion.engine.state.store import STATE_FORMAT, Step, Store, Writes
+from stream_fusion.engine.state.store import Step, Store
 from stream_fusion.migrations import state_1, state_2
+from stream_fusion.migrations.progress import migrated_up_to, stored_cursor
 
-PROGRESS = b"!migration"  # A restore leaves it out, as it does all the service's own keys.
 KEYS_PER_STEP = 5000
 
 Entries = list[tuple[bytes, bytes]]
@@ -27,33 +20,19 @@ Entries = list[tuple[bytes, bytes]]
 _UPGRADED_PARTS = keys.DATED_OVERRIDE_PART, keys.UNDATED_OVERRIDE_PART, keys.ERASURE_PART
 
 
-class Progress(msgspec.Struct, frozen=True):
-    """The keys below `cursor` are in this format. If it is None, all keys are."""
-
-    format: int
-    cursor: bytes | None
-
-
 def migrate_entities(store: Store) -> Iterator[Step]:
     """Yield the steps that bring a partition to the current format, from where the last ended.
 
     Commit each step before asking for the next, and `end_of_migration` after the last.
     """
-    stored = store.get(PROGRESS)
-    progress = msgspec.json.decode(stored, type=Progress) if stored else None
-    cursor = progress.cursor if progress and progress.format == STATE_FORMAT else b""
+    cursor = stored_cursor(store)
     while cursor is not None and (groups := _next_groups(store, cursor)):
         step = Step()
         for prefix, entries in groups:
             _UPGRADES[prefix[:1]](store, keys.name_in(prefix), entries, step)
             cursor = entries[-1][0] + b"\0"
-        step.writes[PROGRESS] = encode(Progress(STATE_FORMAT, cursor))
+        step.writes |= migrated_up_to(cursor)
         yield step
-
-
-def end_of_migration() -> Writes:
-    """Return the write that records that a whole partition is in the current format."""
-    return {PROGRESS: encode(Progress(STATE_FORMAT, None))}
 
 
 def _next_groups(store: Store, cursor: bytes) -> list[tuple[bytes, Entries]]:

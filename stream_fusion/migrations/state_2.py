@@ -1,4 +1,4 @@
-"""Upgrades a service's state from format 2, which did not record when an erased id reopened."""
+"""Upgrades a service's state from format 2, which release 0.2.0 wrote."""
 
 import msgspec
 
@@ -11,6 +11,18 @@ from stream_fusion.engine.state.order import log_time
 from stream_fusion.engine.state.parts import survivor_of
 from stream_fusion.engine.state.store import Step
 from stream_fusion.fusion.changes import Erasure, Stamp
+
+_REQUESTS_FOR_VALUES = b"[17,", b"[18,"  # `migrate_locations` does their work.
+_decode_envelope = msgspec.json.Decoder(tuple[int, int | None, list[msgspec.Raw]]).decode
+
+
+def upgrade_envelope(message: bytes) -> bytes:
+    """Return a feed's message without the changes that this release no longer has."""
+    if not message.startswith(b"[2,"):
+        return message
+    version, received, changes = _decode_envelope(message)
+    kept = [change for change in changes if not bytes(change).startswith(_REQUESTS_FOR_VALUES)]
+    return msgspec.json.encode((version, received, kept))
 
 
 def infer_id_state(parts: PartEdits) -> None:

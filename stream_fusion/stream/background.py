@@ -8,12 +8,13 @@ from stream_fusion.engine.facts.buffer import FactBuffer
 from stream_fusion.engine.facts.rerun import Commit, ConsensusRerun, Idle, Listen, Report
 from stream_fusion.engine.locations.ignoring import needs_stripping, strip_locations
 from stream_fusion.engine.locations.locator import expire_markers
+from stream_fusion.engine.routing import ENTITIES, LOCATIONS
 from stream_fusion.engine.state.store import Step
 from stream_fusion.formats.messages.envelopes import unpack_tally
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Broker, Clock, Partition
 from stream_fusion.stream.task import AssignedTasks, State, Task
-from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topology
+from stream_fusion.stream.topology import Topology
 
 log = logging.getLogger(__name__)
 
@@ -114,6 +115,8 @@ class Background:
         topic = self._topology.topics.tallies
         for _, entries, next_offset in self._broker.read({Partition(topic, 0): offset}):
             for key, value in entries:
-                self.rerun.hear(*unpack_tally(key, value or b"", f"A message in {topic}"))
+                self.rerun.add_tally_message(
+                    *unpack_tally(key, value or b"", f"A message in {topic}")
+                )
             offset = next_offset
         return offset

@@ -14,6 +14,7 @@ from itertools import repeat
 import msgspec
 
 from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.routing import STAGES
 from stream_fusion.engine.state.forwards import Change
 from stream_fusion.engine.state.store import Step, Writes
 from stream_fusion.formats.messages.dead_letters import DeadLetter, for_rejection
@@ -24,7 +25,7 @@ from stream_fusion.stream.offset_log import offset_messages
 from stream_fusion.stream.ports import Broker, Offset, Outgoing, Partition
 from stream_fusion.stream.position import POSITION
 from stream_fusion.stream.task import AssignedTasks, Source, State, Task
-from stream_fusion.stream.topology import STAGES, Topology
+from stream_fusion.stream.topology import Topology
 
 OUTBOX = b"!outbox"  # + a number
 _OUTBOX_CHUNK = 100

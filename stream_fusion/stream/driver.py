@@ -13,6 +13,7 @@ from typing import Any
 from stream_fusion.core.config import Config
 from stream_fusion.core.json_codec import decode
 from stream_fusion.engine.facts.rerun import Report
+from stream_fusion.engine.routing import TABLES
 from stream_fusion.engine.state.store import Rejection
 from stream_fusion.facts.fuser import FactModel
 from stream_fusion.formats.messages.envelopes import pack, unpack
@@ -24,7 +25,7 @@ from stream_fusion.stream.loop import RETRY_SECONDS, Loop
 from stream_fusion.stream.memory import ManualClock, MemoryBroker, MemoryKafka, MemoryTables
 from stream_fusion.stream.ports import Message, Outgoing, Partition, Sandbox
 from stream_fusion.stream.task import State
-from stream_fusion.stream.topology import TABLES, TopicLayout, Topics, Topology
+from stream_fusion.stream.topology import TopicLayout, Topics, Topology
 
 _CHANGES = "changes"  # A topic of changes that are decoded already, with stamps of their own.
 _MOST_TURNS = 10_000

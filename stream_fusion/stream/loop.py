@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from stream_fusion.core.errors import InvalidItem, Unavailable
 from stream_fusion.engine.facts.rerun import KEEP_ALL
+from stream_fusion.engine.routing import ENTITIES, INTAKE, TABLES
 from stream_fusion.engine.state.forwards import Change
 from stream_fusion.engine.state.isolation import Interrupted
 from stream_fusion.engine.state.store import Step
@@ -34,7 +35,7 @@ from stream_fusion.stream.ports import (
 from stream_fusion.stream.schedule import Schedule
 from stream_fusion.stream.takeover import Takeover, mark_feeds
 from stream_fusion.stream.task import AssignedTasks, Source, State, Task
-from stream_fusion.stream.topology import ENTITIES, INTAKE, KEYS, TABLES, Topology
+from stream_fusion.stream.topology import KEYS, Topology
 from stream_fusion.stream.trial_runs import TrialRuns
 
 log = logging.getLogger(__name__)

@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import takewhile
 
 from msgspec.structs import astuple
-from sortedcontainers import SortedDict
 
-from stream_fusion.engine.state.store import Writes
+from stream_fusion.engine.state.store import MemoryStore, Writes
 from stream_fusion.stream.ports import (
     DeliveryError,
     Entries,
@@ -199,28 +197,16 @@ class MemoryBroker:
             raise DeliveryError("the transaction has timed out")
 
 
-class MemoryTable:
-    """A partition of a table, in a sorted dictionary."""
+class MemoryTable(MemoryStore):
+    """A partition of a table, before whose every write a fault may happen."""
 
     def __init__(self, interruption: Interruption = lambda: None) -> None:
-        self.entries: SortedDict[bytes, bytes] = SortedDict()
+        super().__init__()
         self._interruption = interruption
-
-    def get(self, key: bytes) -> bytes | None:
-        value: bytes | None = self.entries.get(key)
-        return value
-
-    def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-        keys = self.entries.irange(max(prefix, start))
-        return ((key, self.entries[key]) for key in takewhile(lambda k: k.startswith(prefix), keys))
 
     def write(self, writes: Writes) -> None:
         self._interruption()
-        for key, value in writes.items():
-            if value is None:
-                self.entries.pop(key, None)
-            else:
-                self.entries[key] = value
+        super().write(writes)
 
 
 class MemoryTables:

@@ -8,10 +8,10 @@ the earlier stages work on. Then the tasks catch up, a few at a time, in large b
 import logging
 from collections.abc import Collection
 
+from stream_fusion.engine.routing import ENTITIES, LOCATIONS
 from stream_fusion.engine.state.store import Step
 from stream_fusion.stream.ports import Clock, Fetch, FetchRequest
 from stream_fusion.stream.task import AssignedTasks, Source, State, Task
-from stream_fusion.stream.topology import ENTITIES, LOCATIONS
 
 log = logging.getLogger(__name__)
 

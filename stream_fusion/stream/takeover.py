@@ -17,6 +17,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -26,6 +27,7 @@ from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.facts.buffer import FactBuffer
 from stream_fusion.engine.facts.rerun import whole_tally
 from stream_fusion.engine.locations import crosswalk
+from stream_fusion.engine.routing import ENTITIES, LOCATIONS
 from stream_fusion.engine.state.store import STATE_FORMAT, Step
 from stream_fusion.formats.messages.envelopes import pack
 from stream_fusion.stream.checkpoint import Checkpoint, stored_outbox
@@ -41,7 +43,7 @@ from stream_fusion.stream.position import (
     deleted_topic_error,
 )
 from stream_fusion.stream.task import OWNER, AssignedTasks, Source, Task
-from stream_fusion.stream.topology import ENTITIES, LOCATIONS, Topology
+from stream_fusion.stream.topology import Topology
 
 log = logging.getLogger(__name__)
 
@@ -98,8 +100,7 @@ class Takeover:
         owned.inputs = list(self._inputs(inputs, owned.topic_ids, commits, owned.is_first_start))
         for task in tasks:
             self._resume(task)
-        for task in owned.of(ENTITIES):
-            yield from self._checkpoints(owned, task, migrations.migrate_entities(task.store))
+        yield from self._migrate(owned)
         checkpoint = Checkpoint(self.topology, owned)
         checkpoint.sources.update(owned.inputs)
         for task in tasks:
@@ -109,6 +110,23 @@ class Takeover:
             yield from self._checkpoints(owned, task, crosswalk.publish_again(task.store))
         for task in tasks:
             task.catch_up(marks[task.feed.partition])
+
+    def _migrate(self, owned: AssignedTasks) -> Iterator[Checkpoint]:
+        """Bring the entries that an earlier release wrote to the current format."""
+        topics = self.topology.topics
+        feed = partial(self._read_whole, topics.feeds[ENTITIES])
+        changelog = partial(self._read_whole, topics.changelogs[ENTITIES])
+        for task in owned.of(LOCATIONS):
+            steps = migrations.migrate_locations(task.store, feed, changelog)
+            yield from self._checkpoints(owned, task, steps)
+        for task in owned.of(ENTITIES):
+            yield from self._checkpoints(owned, task, migrations.migrate_entities(task.store))
+
+    def _read_whole(self, topic: str) -> Iterator[tuple[bytes, bytes | None]]:
+        """Yield the committed keys and values of every partition of an internal topic."""
+        partitions = [Partition(topic, number) for number in range(self.topology.layout.partitions)]
+        for _, entries, _ in self.broker.read(self.broker.starts(partitions)):
+            yield from entries
 
     def _checkpoints(
         self, owned: AssignedTasks, task: Task, steps: Iterable[Step]
@@ -258,10 +276,9 @@ class Takeover:
         unpublished, unlisting = stored_outbox(task)
         step = self.topology.first_steps[task.table](task.store, unpublished, is_new_topic)
         step.writes |= unlisting | {CONFIG: encode(self.guard.summary)}
-        if task.table == ENTITIES:
-            step.writes |= migrations.end_of_migration()
-            if self._is_made_anew(self.topology.topics.tallies, stored):
-                step.tally += whole_tally(FactBuffer(task.store))
+        step.writes |= migrations.end_of_migration()
+        if task.table == ENTITIES and self._is_made_anew(self.topology.topics.tallies, stored):
+            step.tally += whole_tally(FactBuffer(task.store))
         return step
 
     def _is_made_anew(self, topic: str, stored: Position) -> bool:

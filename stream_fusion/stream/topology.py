@@ -1,7 +1,7 @@
-"""The stages, their keys and their edges.
+"""Puts the stages together, with their keys and topics. `engine/routing.py` has the edges.
 
     input ─▶ intake ─ records, assignments ─▶ locations ─▶ crosswalk
-               │                              │ ▲    ↺ handovers, sweeps after a truncate
+               │                              │ ▲    ↺ primary key changes, sweeps after a truncate
                │         arrivals, departures,│ │watches,
                │         reports on watches   ▼ │exclusions
                └─ facts, overrides, merges, ─▶ entities ─▶ fused, golden
@@ -23,23 +23,12 @@ from stream_fusion.engine.entities.golden import Golden, RowCodec, golden_rows
 from stream_fusion.engine.entities.table import EntityTable
 from stream_fusion.engine.locations import crosswalk
 from stream_fusion.engine.locations.locator import locate
+from stream_fusion.engine.routing import BROADCAST, EDGES, ENTITIES, LOCATIONS, TABLES
 from stream_fusion.engine.state.forwards import (
-    AcceptedChange,
     Change,
-    DeletedRecord,
-    Departure,
     EntityChange,
-    Exclusion,
-    ExpiredMarker,
     FactErasure,
-    Inheritance,
     LocationChange,
-    Placement,
-    PrimaryKeyChange,
-    RecoveredValues,
-    Sweep,
-    ValuesWanted,
-    Watch,
     WatchReport,
 )
 from stream_fusion.engine.state.latest import claim_of
@@ -54,43 +43,12 @@ from stream_fusion.formats.messages.input_items import (
 )
 from stream_fusion.formats.registry.wire import Schemas
 from stream_fusion.fusion.changes import (
-    Assignment,
     ClaimChange,
-    Erasure,
-    FactChange,
-    LabelChange,
-    Merge,
-    OverrideChange,
-    RecordChange,
-    Truncation,
 )
 from stream_fusion.fusion.flat_rows import FlatColumn
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.records.model import RecordModel
 from stream_fusion.stream.intake import Intake
-
-INTAKE, LOCATIONS, ENTITIES = "intake", "locations", "entities"
-STAGES = INTAKE, LOCATIONS, ENTITIES  # In the order in which a batch passes them.
-TABLES = STAGES[1:]
-
-# From a stage, each kind of change goes to one table.
-EDGES: dict[str, dict[type, str]] = {
-    INTAKE: {
-        **dict.fromkeys((RecordChange, Assignment, Truncation), LOCATIONS),
-        **dict.fromkeys((FactChange, LabelChange, OverrideChange, Merge, Erasure), ENTITIES),
-    },
-    LOCATIONS: {
-        **dict.fromkeys((PrimaryKeyChange, Assignment, Exclusion, Sweep, ExpiredMarker), LOCATIONS),
-        **dict.fromkeys((RecordChange, Departure, WatchReport, ValuesWanted), ENTITIES),
-        DeletedRecord: ENTITIES,
-    },
-    ENTITIES: {
-        **dict.fromkeys((Watch, Exclusion, RecoveredValues), LOCATIONS),
-        **dict.fromkeys((AcceptedChange, Placement, Inheritance, Erasure, FactErasure), ENTITIES),
-        **dict.fromkeys((FactChange, LabelChange, OverrideChange), ENTITIES),  # Retries.
-    },
-}
-BROADCAST = FactErasure, Truncation  # They go to every partition.
 
 
 def record_key(change: LocationChange) -> str:

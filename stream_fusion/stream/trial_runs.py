@@ -13,6 +13,7 @@ from functools import partial
 from typing import TypeVar
 
 from stream_fusion.core.errors import Unavailable
+from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.engine.state.forwards import Change, Departure, Exclusion, FactErasure
 from stream_fusion.engine.state.isolation import (
     Interrupted,
@@ -28,7 +29,7 @@ from stream_fusion.stream import schedule
 from stream_fusion.stream.intake import whole_message_letter
 from stream_fusion.stream.ports import Clock, Message, Partition, Sandbox
 from stream_fusion.stream.task import Source, Task
-from stream_fusion.stream.topology import ENTITIES, KEYS, Topology
+from stream_fusion.stream.topology import KEYS, Topology
 
 Item = TypeVar("Item")
 _Group = tuple[Task, list[Change]]  # The changes to one record or entity.

@@ -13,12 +13,13 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING
 
 from stream_fusion.core.errors import FusionError, Unavailable
+from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.kafka.admin import Offsets, new_admin
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.reader import Reader
 from stream_fusion.stream.ports import DeliveryError, Fetch, FetchRequest, Message, Partition
-from stream_fusion.stream.topology import ENTITIES, Topics
+from stream_fusion.stream.topology import Topics
 from stream_fusion.web.index import positions, summaries
 from stream_fusion.web.index.indexer import Indexer
 from stream_fusion.web.rewinding import rewritten_topics

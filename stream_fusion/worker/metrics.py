@@ -14,6 +14,7 @@ from stream_fusion.core import limits
 from stream_fusion.core.config import Config
 from stream_fusion.engine.entities.emitting import SAMPLE_SIZE
 from stream_fusion.engine.facts.rerun import Report
+from stream_fusion.engine.routing import ENTITIES, TABLES
 from stream_fusion.engine.state.store import Step
 from stream_fusion.formats.messages.dead_letters import REASONS, DeadLetter
 from stream_fusion.formats.user_topics.connector_checks import SKIPPED_TRUNCATE
@@ -30,7 +31,6 @@ from stream_fusion.stream.checkpoint import Checkpoint
 from stream_fusion.stream.intake import Intake
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Offset, Partition
-from stream_fusion.stream.topology import ENTITIES, TABLES
 from stream_fusion.worker.config_names import NamesSeen
 from stream_fusion.worker.health import Health
 from stream_fusion.worker.instruments import NAMESPACE, Instruments
@@ -147,7 +147,7 @@ class Metrics(Listener, Collector):
         steps = [step for task, step in checkpoint.steps.items() if task.table == ENTITIES]
         for step in steps:
             self._golden_rows.inc(len(step.golden))
-            for column, count in step.unfit.items():
+            for column, count in step.invalid_for_column.items():
                 self._unfit.labels(column).inc(count)
         if any(step.outputs for step in steps):
             self._count_output(steps)

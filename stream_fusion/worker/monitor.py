@@ -7,6 +7,7 @@ from contextlib import closing
 
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.locations.locator import waiting_records
+from stream_fusion.engine.routing import ENTITIES, LOCATIONS, TABLES
 from stream_fusion.kafka.admin import new_admin
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.group import Group
@@ -17,7 +18,6 @@ from stream_fusion.settings.models import WorkerSettings
 from stream_fusion.stream.loop import Loop
 from stream_fusion.stream.ports import DeliveryError, Partition
 from stream_fusion.stream.position import deleted_topic_error
-from stream_fusion.stream.topology import ENTITIES, LOCATIONS, TABLES
 from stream_fusion.worker.data_dir import DataDir
 from stream_fusion.worker.health import Health
 from stream_fusion.worker.metrics import Metrics

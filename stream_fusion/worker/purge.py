@@ -24,6 +24,7 @@ from functools import partial
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.facts.erasure import has_had_an_erasure
 from stream_fusion.engine.locations.ignoring import has_removed_values
+from stream_fusion.engine.routing import ENTITIES, LOCATIONS
 from stream_fusion.formats.messages.envelopes import pack
 from stream_fusion.kafka.admin import Admin
 from stream_fusion.kafka.connection import Connection
@@ -35,7 +36,6 @@ from stream_fusion.settings.models import WorkerSettings
 from stream_fusion.stream.loop import Loop
 from stream_fusion.stream.ports import DeliveryError, Outgoing
 from stream_fusion.stream.task import OWNER
-from stream_fusion.stream.topology import ENTITIES, LOCATIONS
 from stream_fusion.worker.data_dir import DataDir
 
 log = logging.getLogger(__name__)

@@ -1,7 +1,7 @@
 """What `erase` lists of other entities, before and after the erasure."""
 
 from stream_fusion.engine.entities.erasure_leftovers import leftovers
-from stream_fusion.stream.topology import ENTITIES
+from stream_fusion.engine.routing import ENTITIES
 from tests.support.identity_service import Service
 
 

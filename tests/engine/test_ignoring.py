@@ -7,10 +7,10 @@ import pytest
 from stream_fusion import fuse
 from stream_fusion.engine.entities import table as entity_table
 from stream_fusion.engine.entities.ignoring import IGNORED, ignored_by_any
+from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.engine.state import keys
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.stream.topology import ENTITIES
 from tests.support.ignoring import FEEDS, NO_LEADS, NO_SSN, SECRET, restart, send
 from tests.support.kafka.harness import record
 from tests.support.stream import Stream

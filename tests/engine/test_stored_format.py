@@ -6,6 +6,7 @@ from typing import get_args
 
 import pytest
 
+from stream_fusion.engine.routing import TABLES
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import Change
 from stream_fusion.formats.config.config_file import parse_config
@@ -13,7 +14,7 @@ from stream_fusion.formats.messages.envelopes import pack, unpack
 from stream_fusion.formats.messages.input_items import parse_fact, parse_override, parse_record
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.stream.ports import Outgoing
-from stream_fusion.stream.topology import TABLES, partition_of, record_key
+from stream_fusion.stream.topology import partition_of, record_key
 from tests.support.stored_formats import STORED, entries, opened
 from tests.support.stream import Stream
 
@@ -71,12 +72,10 @@ def test_a_change_that_loses_to_a_stored_record_leaves_its_values():
     assert json.loads(stream.emitted_again("a"))["values"] == {"x": "9", "y": [2], "z": 3}
 
 
-def test_a_flattened_row_whose_values_format_1_did_not_keep_is_refused_until_it_comes_whole():
+def test_a_flattened_row_keeps_the_values_that_format_1_stored_only_with_its_entity():
     stream, later = opened(), Stamp.in_log("t", 0, 1, timestamp=100)
-    stream.send(RecordChange(later, "crm", "1", "a", {"x": "2"}, unavailable=("y",)))
-    assert ["snapshot" in rejection.detail for rejection in stream.rejections] == [True]
-    assert stream.values()["a"]["x"] == "9"
-    assert b'"x":"2"' not in stream.stored()
+    stream.send(RecordChange(later, "crm", "1", "b", {"x": "2"}, unavailable=("y",)))
+    assert (stream.values()["b"], stream.rejections) == ({"x": "2", "y": [2]}, [])
 
 
 def with_facts():

@@ -6,10 +6,11 @@ from random import Random
 import pytest
 
 from stream_fusion.backup.repartition import Repartition
+from stream_fusion.engine.routing import ENTITIES, TABLES
 from stream_fusion.engine.state import keys
 from stream_fusion.migrations import entities_table, migrate_entities
-from stream_fusion.migrations.entities_table import PROGRESS
-from stream_fusion.stream.topology import ENTITIES, TABLES, partition_of
+from stream_fusion.migrations.progress import PROGRESS
+from stream_fusion.stream.topology import partition_of
 from tests.support.driver_faults import Faults
 from tests.support.identity_service import Service
 from tests.support.stored_formats import STORED, as_stored_by_format_2, entries, opened
@@ -41,6 +42,7 @@ def test_faults_in_mid_migration_lose_nothing(seed):
     for _ in range(100):
         faults.turn()
     faults.end()
+    service.rebalance()  # So that every worker has partitions, and reports its reruns.
     assert_only_the_open_id_takes_facts(service)
 
 

@@ -10,9 +10,9 @@ from stream_fusion.backup.snapshot import Snapshot
 from stream_fusion.client.state_reader import TableCopy
 from stream_fusion.core.config import Config
 from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.routing import TABLES
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.ports import Partition
-from stream_fusion.stream.topology import TABLES
 from tests.support.driver_faults import Faults
 from tests.support.stories import story
 from tests.support.stream import Stream

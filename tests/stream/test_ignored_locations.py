@@ -3,7 +3,7 @@
 import pytest
 
 from stream_fusion.engine.locations import ignoring as ignored_locations
-from stream_fusion.stream.topology import LOCATIONS
+from stream_fusion.engine.routing import LOCATIONS
 from tests.support.ignoring import NO_LEADS, NO_SSN, SECRET, restart, send
 from tests.support.kafka.harness import record
 from tests.support.stream import Stream

@@ -8,10 +8,10 @@ import pytest
 
 from stream_fusion.engine.locations import truncation
 from stream_fusion.engine.locations.truncation import Truncations
+from stream_fusion.engine.routing import LOCATIONS
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.ports import Outgoing
-from stream_fusion.stream.topology import LOCATIONS
 from tests.support.driver_faults import Faults
 from tests.support.stream import Stream
 from tests.support.verifier import crosswalk_of

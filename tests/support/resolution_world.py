@@ -2,8 +2,10 @@
 
 from msgspec.structs import replace
 
+from stream_fusion.core.config import Config
 from stream_fusion.engine.file_identities import Identities
 from stream_fusion.formats.messages.times import row_stamp
+from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.resolution import decisions
 from stream_fusion.resolution.clustering import Clustering
 from stream_fusion.resolution.runs import RunPlan
@@ -25,8 +27,12 @@ class World:
             self.log.append(replace(change, stamp=row_stamp(len(self.log), None)))
 
     @property
+    def identities(self):
+        return Identities(self.own, self.log, [], Fusers(Config()).facts.schema)
+
+    @property
     def state(self):
-        return Clustering(Identities(self.own, self.log).clusters, self.log)
+        return Clustering(self.identities.clusters, self.log)
 
     def run(self, as_given=False, **clusters):
         plan = RunPlan(records(**clusters), self.state, as_given)
@@ -36,9 +42,9 @@ class World:
 
     def entities(self):
         found = {}
-        for (_, letter), name in sorted(Identities(self.own, self.log).clusters.items()):
+        for (_, letter), name in sorted(self.identities.clusters.items()):
             found[name] = found.get(name, "") + letter
         return found
 
     def merged(self):
-        return dict(Identities(self.own, self.log).merged_from())
+        return dict(self.identities.merged_from())

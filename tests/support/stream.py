@@ -3,12 +3,12 @@
 import json
 
 from stream_fusion.engine.facts.buffer import FactBuffer
+from stream_fusion.engine.routing import ENTITIES, LOCATIONS
 from stream_fusion.engine.state.latest import apply_record_change
 from stream_fusion.formats.messages.envelopes import pack
-from stream_fusion.migrations.entities_table import PROGRESS
+from stream_fusion.migrations.progress import PROGRESS
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.ports import Outgoing
-from stream_fusion.stream.topology import ENTITIES, LOCATIONS
 from tests.support.verifier import crosswalk_of
 
 

@@ -5,9 +5,9 @@ from itertools import permutations
 import pytest
 
 from stream_fusion.core.config import Config
+from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.stream.topology import ENTITIES
 from stream_fusion.web.index import entities
 from stream_fusion.web.pages.browsing import _without_ignored
 from tests.support.index_scene import MARKER, Scene, override

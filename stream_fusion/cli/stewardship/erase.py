@@ -16,6 +16,7 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.entities.erasure_leftovers import leftovers
 from stream_fusion.engine.facts.erased_ids import is_content_id
 from stream_fusion.engine.overrides.placement import first_records
+from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.engine.state.parts import entity_of, survivor_of
 from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.dead_letter_search.search import dead_letters_about
@@ -24,7 +25,7 @@ from stream_fusion.kafka.group import Group
 from stream_fusion.kafka.log_reader import LogReader, reading
 from stream_fusion.resolution.clustering import UNSENT
 from stream_fusion.settings.models import BrokerSettings
-from stream_fusion.stream.topology import ENTITIES, Topics
+from stream_fusion.stream.topology import Topics
 
 _WAIT_SECONDS = 120
 _POLL_SECONDS = 0.3

@@ -78,7 +78,7 @@ class Entities:
         """
         self._fuse_and_emit(
             (
-                _Job(store, step, self._update(name, _read_parts(store, name), cluster_changes))
+                _Job(store, step, self._update(name, read_parts(store, name), cluster_changes))
                 for store, changes, step in batches
                 for name, cluster_changes in _by_cluster(changes)
             ),
@@ -87,7 +87,7 @@ class Entities:
 
     def fuse_again(self, store: Store, names: Iterable[str], step: Step, *, force: bool) -> None:
         """Fuse these stored entities again, and emit those that changed, or all with `force`."""
-        updates = (self._update(name, _read_parts(store, name), ()) for name in names)
+        updates = (self._update(name, read_parts(store, name), ()) for name in names)
         self._fuse_and_emit((_Job(store, step, update) for update in updates), force)
 
     def _fuse_and_emit(self, jobs: Iterable[_Job], force: bool) -> None:
@@ -107,7 +107,7 @@ class Entities:
         """Reject the changes that the entity cannot be fused with, and apply the others."""
         store, step, failing = job
         cluster_id = failing.entity.cluster_id
-        stored = _read_parts(store, cluster_id)
+        stored = read_parts(store, cluster_id)
         removals, others = split_removals(failing.changes, stored)
 
         def trial(changes: Sequence[EntityChange]) -> Update:
@@ -159,6 +159,14 @@ class Entities:
         return [(record, _encode_within_limit(record)) for record in records]
 
 
+def update_without_fusing(
+    store: Store, changes: Iterable[EntityChange], step: Step, schema: Schema
+) -> None:
+    """Apply the changes to their entities' stored parts, and emit nothing."""
+    for name, cluster_changes in _by_cluster(changes):
+        _write(_Job(store, step, Update(name, read_parts(store, name), cluster_changes, schema)))
+
+
 def _by_cluster(changes: Iterable[EntityChange]) -> list[tuple[str, list[EntityChange]]]:
     """Group the changes by cluster, in key order.
 
@@ -180,7 +188,8 @@ def _needing_fusion(jobs: Iterable[_Job]) -> Iterator[_Job]:
             _write(job)
 
 
-def _read_parts(store: Store, cluster_id: str) -> Parts:
+def read_parts(store: Store, cluster_id: str) -> Parts:
+    """Return the stored parts of an entity, by key."""
     entries = store.scan(keys.named(keys.PARTS, cluster_id))
     return {key: decode_part(value) for key, value in entries}
 

@@ -45,7 +45,9 @@ class Golden:
 
         `last` is the digest of the row that was last emitted. A tombstone's digest is empty.
         """
-        message = self.codec.value(self._rows.row(record, step.unfit)) if record else None
+        message = (
+            self.codec.value(self._rows.row(record, step.invalid_for_column)) if record else None
+        )
         if message and len(message) > limits.FUSED_BYTES:
             step.rejections.append(Rejection(name, "too_large", _TOO_LARGE))
             message = None

@@ -14,16 +14,18 @@ from stream_fusion.engine.entities.override_tracking import apply_watch_reports
 from stream_fusion.engine.facts.buffer import FactBuffer, FormerKeys
 from stream_fusion.engine.facts.erasure import erase_facts
 from stream_fusion.engine.state import keys
-from stream_fusion.engine.state.forwards import EntityChange, FactErasure, WatchReport
+from stream_fusion.engine.state.forwards import Change, EntityChange, FactErasure, WatchReport
 from stream_fusion.engine.state.latest import claim_of
 from stream_fusion.engine.state.store import STATE_FORMAT, Batch, Overlay, Step, Store
 from stream_fusion.facts.ignored import uses_relation
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.changes import ClaimChange, RecordChange
 from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.fusion.ignored import Ignored
 
 # A step of fusing again ends after so many entities or subjects, or after so many keys.
 _NAMES_PER_STEP, _KEYS_PER_STEP = 200, 20_000
+_NOTHING_IGNORED = Ignored()
 
 
 class RefusionProgress(msgspec.Struct, frozen=True):
@@ -63,27 +65,11 @@ class EntityTable:
         """Apply each partition's batch of changes, and return one step for each batch."""
         work: list[tuple[Store, list[EntityChange], Step]] = []
         for store, changes in batches:
-            claims: list[ClaimChange] = []
-            others: list[EntityChange] = []
-            reports: list[WatchReport] = []
-            erasures: list[FactErasure] = []
-            for change in changes:
-                if type(change) is RecordChange or isinstance(change, EntityChange):
-                    others.append(change)
-                elif isinstance(change, ClaimChange):
-                    claims.append(change)
-                elif isinstance(change, WatchReport):
-                    reports.append(change)
-                elif isinstance(change, FactErasure):
-                    erasures.append(change)
             step = Step()
-            others += apply_watch_reports(store, step, reports)
-            if removed := self._removed:
-                others = [ignoring.strip_change(change, removed) for change in others]
-                claims = [c for c in claims if not uses_relation(claim_of(c), removed.relations)]
-            work.append((store, others, step))
-            FactBuffer(store).apply(claims, step, self._former_keys)
-            erase_facts(store, erasures, step)
+            for_entities = apply_all_but_entity_changes(
+                store, changes, step, self._removed, self._former_keys
+            )
+            work.append((store, for_entities, step))
         self._entities.apply(work)
         return [step for _, _, step in work]
 
@@ -147,6 +133,36 @@ class EntityTable:
         """End the overrides on ignored attributes that named these clusters."""
         for name in names:
             ignoring.remove_from_overrides(store, name, self._removed, step)
+
+
+def apply_all_but_entity_changes(
+    store: Store,
+    changes: Iterable[Change],
+    step: Step,
+    removed: Ignored = _NOTHING_IGNORED,
+    former_keys: FormerKeys = lambda _: [],
+) -> list[EntityChange]:
+    """Apply the changes to facts and tracked overrides, and return those that are for entities."""
+    claims: list[ClaimChange] = []
+    for_entities: list[EntityChange] = []
+    reports: list[WatchReport] = []
+    erasures: list[FactErasure] = []
+    for change in changes:
+        if type(change) is RecordChange or isinstance(change, EntityChange):
+            for_entities.append(change)
+        elif isinstance(change, ClaimChange):
+            claims.append(change)
+        elif isinstance(change, WatchReport):
+            reports.append(change)
+        elif isinstance(change, FactErasure):
+            erasures.append(change)
+    for_entities += apply_watch_reports(store, step, reports)
+    if removed:
+        for_entities = [ignoring.strip_change(change, removed) for change in for_entities]
+        claims = [c for c in claims if not uses_relation(claim_of(c), removed.relations)]
+    FactBuffer(store).apply(claims, step, former_keys)
+    erase_facts(store, erasures, step)
+    return for_entities
 
 
 def has_stale_entities(store: Store) -> bool:

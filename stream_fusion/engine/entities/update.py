@@ -20,8 +20,6 @@ from stream_fusion.engine.state.forwards import (
     FactErasure,
     Inheritance,
     Placement,
-    RecoveredValues,
-    ValuesWanted,
 )
 from stream_fusion.engine.state.latest import cell_of
 from stream_fusion.engine.state.order import is_later, is_same, resolve_order
@@ -95,10 +93,6 @@ class Update:
                     self._note_deletion(change)
                 case Merge():
                     self._resolve_order(self._parts.all(Merge), change)
-                case ValuesWanted():
-                    record = self._parts.get(key_of(change), RecordChange)
-                    values = record.values if record else {}
-                    self.forwards.append(RecoveredValues(change.source, change.record_id, values))
                 case _:
                     self._parts.put(change, is_kept=not _is_removal(change))
         self.erasure = apply_erasures(self._parts, erasures)
@@ -237,7 +231,7 @@ def split_removals(
     """
     last: dict[object, EntityChange] = {}
     for place, change in enumerate(changes):
-        if isinstance(change, OverrideChange | Merge | Erasure | ValuesWanted):
+        if isinstance(change, OverrideChange | Merge | Erasure):
             last[place] = change
             continue
         last[key_of(change), _is_removal(change)] = change

@@ -68,7 +68,7 @@ class Commit:
 
 @dataclass(frozen=True)
 class Listen:
-    """Asks the driver to read the tallies' topic to its end, and pass each message to `hear`."""
+    """Asks the driver to read the tallies' topic to its end, and pass each message to the rerun."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class ConsensusRerun:
         """Schedule a rerun, which also drops the claims that are older than the cutoff."""
         self._cutoff = cutoff
 
-    def hear(self, partition: int, message: TallyRow | TallyMark) -> None:
+    def add_tally_message(self, partition: int, message: TallyRow | TallyMark) -> None:
         """Add a message from the tallies' topic to the sum of all partitions' tallies.
 
         Rows count only once the mark that follows them has come, since a partly changed tally is

@@ -64,13 +64,13 @@ def _strip(record: CurrentRecord, ignored: Ignored) -> CurrentRecord:
             key_change,
             values={k: v for k, v in key_change.values.items() if not ignored.has_attribute(k)},
         )
-        for key_change in record.handovers
+        for key_change in record.early_values
     )
     return replace(
         record,
         change=ignored.strip_record(record.change),
         runner_up=record.runner_up and ignored.strip_record(record.runner_up),
-        handovers=tuple(key_changes),
+        early_values=tuple(key_changes),
     )
 
 

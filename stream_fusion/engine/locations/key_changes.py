@@ -28,10 +28,10 @@ def track_key_change(
     they have come, and otherwise waits for them. Return the updated record.
     """
     change = record.change
-    if record.handovers:  # Those whose insert would have come by now are dropped.
+    if record.early_values:  # Those whose insert would have come by now are dropped.
         oldest = (change.stamp.timestamp or 0) - _PAIRED_MICROSECONDS
-        waiting = (early for early in record.handovers if (early.stamp.timestamp or 0) >= oldest)
-        record = replace(record, handovers=tuple(waiting))
+        waiting = (early for early in record.early_values if (early.stamp.timestamp or 0) >= oldest)
+        record = replace(record, early_values=tuple(waiting))
     if change.is_empty:
         if before and before.change.is_empty and before.change.next_id == change.next_id:
             return record  # The tombstone after a delete event.
@@ -49,10 +49,10 @@ def track_key_change(
     if change.former_id is None:
         return record
     record = replace(record, awaited=(*record.awaited, Awaited(change.stamp, change.former_id)))
-    for early in record.handovers:
+    for early in record.early_values:
         if early.former_id == change.former_id and _are_close(early.stamp, change.stamp):
-            others = tuple(other for other in record.handovers if other is not early)
-            return receive_values(replace(record, handovers=others), early, sent)
+            others = tuple(other for other in record.early_values if other is not early)
+            return receive_values(replace(record, early_values=others), early, sent)
     return record
 
 
@@ -80,7 +80,7 @@ def receive_values(
     """
     awaited = next((move for move in record.awaited if _is_for(key_change, move)), None)
     if awaited is None:
-        return replace(record, handovers=_store_early(record.handovers, key_change))
+        return replace(record, early_values=_store_early(record.early_values, key_change))
     if awaited.ended_by:
         _send_values(awaited.ended_by, key_change.values, False, key_change.is_whole, sent)
     else:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
-from stream_fusion.engine.locations import crosswalk, missing_values
+from stream_fusion.engine.locations import crosswalk
 from stream_fusion.engine.locations.arrivals import arrival_of, deletion_notices, with_last_cluster
 from stream_fusion.engine.locations.key_changes import (
     assignments_for_new_key,
@@ -35,7 +35,6 @@ from stream_fusion.engine.state.forwards import (
     ExpiredMarker,
     LocationChange,
     PrimaryKeyChange,
-    RecoveredValues,
     Watch,
     WatchReport,
 )
@@ -103,7 +102,7 @@ def expire_markers(store: Store, cutoff: int) -> Iterator[Step]:
             record = decode_record(stored)
             is_marker = record.change.is_empty and not record.membership
             is_old = log_time(record.change.stamp) < cutoff
-            if is_marker and is_old and not (record.awaited or record.handovers):
+            if is_marker and is_old and not (record.awaited or record.early_values):
                 step.writes[key] = None
                 if record.deleted_from:
                     identity = record.change.source, record.change.record_id
@@ -201,7 +200,7 @@ def _apply_to_record(
 
 def _apply_other(
     record: CurrentRecord,
-    change: Assignment | PrimaryKeyChange | Watch | Exclusion | RecoveredValues,
+    change: Assignment | PrimaryKeyChange | Watch | Exclusion,
     sent: list[Change],
 ) -> CurrentRecord:
     """Return the record after a change that is not an insert, update or delete."""
@@ -218,8 +217,6 @@ def _apply_other(
             return replace(record, membership=apply_watch(membership, change))
         case PrimaryKeyChange():
             return record if membership.is_erased else receive_values(record, change, sent)
-        case RecoveredValues():
-            return missing_values.with_values(record, change)
         case Exclusion():
             if change.only_in not in (None, cluster_of(record) or record.deleted_from):
                 return record
@@ -250,8 +247,6 @@ def _forward_to_clusters(
         step.forwards.append(
             change if is_as_sent else replace(change, cluster_id=new, arrival=arrival)
         )
-    if new and after.membership:
-        step.forwards += missing_values.request_values(after, new)
     return (exists and not new) - (existed and not old)
 
 
@@ -270,11 +265,10 @@ def _report_to_overrides(before: CurrentRecord | None, after: CurrentRecord, ste
 
 
 def _check_replaceable(current: RecordChange, change: RecordChange) -> None:
-    """Raise `InvalidItem` if the change is for another row, or needs values that are lost."""
+    """Raise `InvalidItem` if the change is for another row."""
     if change.key_must_match and current.key not in (None, change.key):
         raise InvalidItem(
             "bad_field",
             "The record with this id came under another Kafka key, so it is another row, and it "
             "stays. In the config, set this topic's record_id to the fields of the key.",
         )
-    missing_values.check_can_inherit(current, change)

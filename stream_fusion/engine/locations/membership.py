@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import decoder
-from stream_fusion.engine.locations.missing_values import lacks_values
 from stream_fusion.engine.state.forwards import Rank, RecordLocation, Watch
 from stream_fusion.engine.state.latest import CurrentRecord, Membership
 from stream_fusion.engine.state.order import is_same, resolve_order
@@ -21,7 +20,7 @@ decode_record: Callable[[bytes], CurrentRecord] = decoder(CurrentRecord)
 def cluster_of(record: CurrentRecord) -> str | None:
     """Return the record's cluster, or None if it is deleted or waits to be assigned."""
     change = record.change
-    if not record.membership or change.is_empty or lacks_values(change):
+    if not record.membership or change.is_empty:
         return change.cluster_id
     return record.membership.cluster(change.cluster_id)
 

@@ -4,19 +4,15 @@ A later override or lift of its attribute replaces it, once that was made on hal
 """
 
 import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from enum import Enum, auto
-
-from msgspec.structs import replace
 
 from stream_fusion.core import limits
 from stream_fusion.core.json_codec import encode
-from stream_fusion.engine.locations.membership import rank_among
 from stream_fusion.engine.state.forwards import Rank, RecordLocation, Watch
-from stream_fusion.engine.state.latest import cell_of, live_overrides
-from stream_fusion.engine.state.order import outranks, resolve_order
-from stream_fusion.engine.state.parts import without_content
+from stream_fusion.engine.state.latest import cell_of
+from stream_fusion.engine.state.order import outranks
 from stream_fusion.fusion.changes import OverrideChange, RecordId
 from stream_fusion.records.names import name_key
 
@@ -82,47 +78,3 @@ def is_lifted(override: OverrideChange, lift: OverrideChange) -> bool:
     By this rule, a lift that finds no record in its cluster still reaches what was made on that id.
     """
     return cell_of(lift) == cell_of(override) and outranks(lift.stamp, override.stamp)
-
-
-def place_all(
-    changes: Iterable[OverrideChange],
-    members_of: Callable[[str], Sequence[RecordId]],
-    locate: Callable[[RecordId], RecordLocation],
-) -> tuple[list[OverrideChange], list[OverrideChange]]:
-    """Place all overrides at once, for files, where every record's location is known.
-
-    Return the overrides that apply, each with the id of its cluster, and the suspended ones.
-    """
-    bound = [
-        replace(override, records=first_records(members_of(override.cluster_id)))
-        if override.records is None
-        else override
-        for override in changes
-    ]
-    contenders: dict[tuple[RecordId, str], list[Watch]] = defaultdict(list)
-    lifts = defaultdict(list)
-    for override in bound:
-        if override.deleted and not override.records:
-            lifts[cell_of(override)].append(override)
-        for watch in watches(override):
-            cell = (watch.source, watch.record_id), watch.attribute
-            contenders[cell] = resolve_order(contenders[cell], watch)
-    named = live_overrides(
-        without_content(override) if override.records else override for override in bound
-    )
-    placed, suspended = [override for override in named if not override.records], []
-    for override in bound:
-        if override.deleted or not override.records:
-            continue
-        if any(is_lifted(override, lift) for lift in lifts[cell_of(override)]):
-            continue
-        attribute, override_id = name_key(override.attribute), id_of(override)
-        reports = [
-            locate(record)._replace(rank=rank_among(contenders[record, attribute], override_id))
-            for record in override.records
-        ]
-        if isinstance(status := status_of(reports), str):
-            placed.append(replace(override, cluster_id=status))
-        elif status is OverrideStatus.SUSPENDED:
-            suspended.append(override)
-    return placed, suspended

@@ -1,6 +1,7 @@
 """These are the messages that the tables send to each other, besides the input's changes.
 
-They are stored, so a change to one of them must raise `STATE_FORMAT`.
+They are stored, so a change to one of them must raise `STATE_FORMAT`. The tags 17 and 18 were once
+in use, and must not be given again.
 """
 
 from enum import IntEnum
@@ -156,22 +157,6 @@ class FactErasure(Struct, frozen=True, array_like=True, gc=False, tag=16):
     lift: Stamp | None = None
 
 
-class ValuesWanted(Struct, frozen=True, array_like=True, gc=False, tag=17):
-    """Asks an entity for a record's values. See `locations/missing_values.py`."""
-
-    cluster_id: str
-    source: str
-    record_id: str
-
-
-class RecoveredValues(Struct, frozen=True, array_like=True, gc=False, tag=18):
-    """Answers `ValuesWanted` with the record's values."""
-
-    source: str
-    record_id: str
-    values: dict[str, Any]
-
-
 class Sweep(Struct, frozen=True, array_like=True, gc=False, tag=22):
     """Continues the sweep after a truncate, from this record of the source onwards."""
 
@@ -196,7 +181,7 @@ class ExpiredMarker(Struct, frozen=True, array_like=True, gc=False, tag=24):
     deleted_from: str
 
 
-LocationChange = RecordChange | Assignment | PrimaryKeyChange | Watch | Exclusion | RecoveredValues
+LocationChange = RecordChange | Assignment | PrimaryKeyChange | Watch | Exclusion
 EntityChange = (
     RecordChange
     | Departure
@@ -206,7 +191,6 @@ EntityChange = (
     | Merge
     | Inheritance
     | Erasure
-    | ValuesWanted
     | DeletedRecord
 )
 Change = (

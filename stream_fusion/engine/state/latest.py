@@ -84,7 +84,7 @@ class CurrentRecord(Struct, frozen=True, array_like=True, omit_defaults=True, gc
     runner_up: RecordChange | None = None  # The other contender, if there is one.
     # Changes of primary key of which only one half has come: the insert, or the former values.
     awaited: tuple[Awaited, ...] = ()
-    handovers: tuple[PrimaryKeyChange, ...] = ()
+    early_values: tuple[PrimaryKeyChange, ...] = ()
     membership: Membership | None = None
     deleted_from: str | None = None  # The last cluster of a record that its source has deleted.
 

@@ -14,7 +14,6 @@ from stream_fusion.engine.state.forwards import (
     FactErasure,
     Inheritance,
     Placement,
-    ValuesWanted,
 )
 from stream_fusion.engine.state.latest import current_overrides, is_lifted_in, live_overrides
 from stream_fusion.engine.state.order import is_later, resolve_order
@@ -42,10 +41,10 @@ Parts = dict[bytes, Part]
 decode_part: Callable[[bytes], Part] = decoder(Part)
 
 
-def key_of(part: Part | Departure | ValuesWanted) -> bytes:
+def key_of(part: Part | Departure) -> bytes:
     """Return a part's key without the entity's prefix. A part replaces one with the same key."""
     match part:
-        case RecordChange() | Departure() | ValuesWanted():
+        case RecordChange() | Departure():
             return keys.RECORD_PART + keys.location(part.source, part.record_id)
         case OverrideChange():
             kind = keys.DATED_OVERRIDE_PART if part.stamp.dated else keys.UNDATED_OVERRIDE_PART

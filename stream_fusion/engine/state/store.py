@@ -4,9 +4,11 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Protocol
 
 from msgspec import Struct
+from sortedcontainers import SortedDict
 
 from stream_fusion.core import limits
 from stream_fusion.core.errors import InvalidItem
@@ -33,6 +35,28 @@ class Store(Protocol):
 
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """Yield the entries whose keys have the prefix and are not below `start`, in key order."""
+
+
+class MemoryStore:
+    """A partition of a table, in a sorted dictionary."""
+
+    def __init__(self) -> None:
+        self.entries: SortedDict[bytes, bytes] = SortedDict()
+
+    def get(self, key: bytes) -> bytes | None:
+        value: bytes | None = self.entries.get(key)
+        return value
+
+    def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        keys = self.entries.irange(max(prefix, start))
+        return ((key, self.entries[key]) for key in takewhile(lambda k: k.startswith(prefix), keys))
+
+    def write(self, writes: Writes) -> None:
+        for key, value in writes.items():
+            if value is None:
+                self.entries.pop(key, None)
+            else:
+                self.entries[key] = value
 
 
 Batch = tuple[Store, Sequence[Change]]  # A partition's table, and changes for it.
@@ -75,7 +99,9 @@ class Step:
     outputs: dict[str, bytes | None] = field(default_factory=dict)
     merged_into: dict[str, str] = field(default_factory=dict)  # For the tombstones of merges.
     golden: dict[str, bytes | None] = field(default_factory=dict)  # Rows, by cluster id.
-    unfit: Counter[str] = field(default_factory=Counter)  # Values that a column could not hold.
+    invalid_for_column: Counter[str] = field(
+        default_factory=Counter
+    )  # Values that a column could not hold.
     rejections: list[Rejection] = field(default_factory=list)
     outdated: int = 0
     reinserted: set[str] = field(default_factory=set)  # Topics that may have skipped a truncate.

@@ -51,7 +51,7 @@ def unpack(message: bytes | None, place: str) -> Envelope:
     """Decode a message of changes. `place` names it in the error about a newer format."""
     _check_message_format(message or b"", place)
     try:
-        return _decode_envelope(message or b"")
+        return _decode_envelope(migrations.upgrade_envelope(message or b""))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise InvalidItem(
             "not_internal", "This topic is the service's own. Produce to the input topics."

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from stream_fusion.core.config import Config
+from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Fetch, Message, Partition
-from stream_fusion.stream.topology import ENTITIES, Topics
+from stream_fusion.stream.topology import Topics
 from stream_fusion.web.index import (
     activity,
     dead_letters,

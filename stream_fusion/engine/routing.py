@@ -1,0 +1,48 @@
+"""Names the stages, and says to which table each stage sends each kind of change."""
+
+from stream_fusion.engine.state.forwards import (
+    AcceptedChange,
+    DeletedRecord,
+    Departure,
+    Exclusion,
+    ExpiredMarker,
+    FactErasure,
+    Inheritance,
+    Placement,
+    PrimaryKeyChange,
+    Sweep,
+    Watch,
+    WatchReport,
+)
+from stream_fusion.fusion.changes import (
+    Assignment,
+    Erasure,
+    FactChange,
+    LabelChange,
+    Merge,
+    OverrideChange,
+    RecordChange,
+    Truncation,
+)
+
+INTAKE, LOCATIONS, ENTITIES = "intake", "locations", "entities"
+STAGES = INTAKE, LOCATIONS, ENTITIES  # In the order in which a batch passes them.
+TABLES = STAGES[1:]
+
+# From a stage, each kind of change goes to one table.
+EDGES: dict[str, dict[type, str]] = {
+    INTAKE: {
+        **dict.fromkeys((RecordChange, Assignment, Truncation), LOCATIONS),
+        **dict.fromkeys((FactChange, LabelChange, OverrideChange, Merge, Erasure), ENTITIES),
+    },
+    LOCATIONS: {
+        **dict.fromkeys((PrimaryKeyChange, Assignment, Exclusion, Sweep, ExpiredMarker), LOCATIONS),
+        **dict.fromkeys((RecordChange, Departure, WatchReport, DeletedRecord), ENTITIES),
+    },
+    ENTITIES: {
+        **dict.fromkeys((Watch, Exclusion), LOCATIONS),
+        **dict.fromkeys((AcceptedChange, Placement, Inheritance, Erasure, FactErasure), ENTITIES),
+        **dict.fromkeys((FactChange, LabelChange, OverrideChange), ENTITIES),  # Retries.
+    },
+}
+BROADCAST = FactErasure, Truncation  # They go to every partition.
