@@ -11,6 +11,7 @@ from typing import NamedTuple
 from stream_fusion.client.state_reader import TableCopy
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.older_changes import OlderChanges, OrderedChange
+from stream_fusion.engine.routing import ENTITIES, LOCATIONS
 from stream_fusion.formats.io.temporary import temporary_database
 from stream_fusion.formats.messages.input_items import parse_fact, parse_override, parse_record
 from stream_fusion.kafka.admin import Offsets
@@ -19,7 +20,6 @@ from stream_fusion.kafka.log_reader import LogReader, usable_items
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.intake import Parser
 from stream_fusion.stream.ports import DeliveryError, Message
-from stream_fusion.engine.routing import ENTITIES, LOCATIONS
 from stream_fusion.stream.topology import Topics
 
 _FETCH_SECONDS = 0.5  # The time limit is checked between fetches.
