@@ -10,35 +10,35 @@ from stream_fusion.cli.common.command import Command
 from stream_fusion.core import progress
 from stream_fusion.core.errors import FusionError
 
-# Each command maps to its module, its function and, if it talks to Kafka, its class. Only the one
-# that is called is imported, so file commands start without Kafka and the worker without
+# Each command maps to its module, its function and, if it talks to Kafka, its settings. Only the
+# one that is called is imported, so file commands start without Kafka and the worker without
 # scikit-learn.
 COMMANDS = {
-    "demo": "service.demo:demo:DemoCommand",
-    "worker": "service.worker:worker:WorkerCommand",
-    "serve": "service.serve:serve:ServeCommand",
-    "send": "send.records:send:BrokerCommand",
-    "send-clusters": "send.clusters:send_clusters:BrokerCommand",
-    "send-facts": "send.records:send_facts:BrokerCommand",
-    "send-overrides": "send.overrides:send_overrides:BrokerCommand",
-    "send-sample": "send.sample:send_sample:BrokerCommand",
-    "tail": "service.tail:tail:BrokerCommand",
+    "demo": "service.demo:demo:DemoSettings",
+    "worker": "service.worker:worker:WorkerSettings",
+    "serve": "service.serve:serve:ServeSettings",
+    "send": "send.records:send:BrokerSettings",
+    "send-clusters": "send.clusters:send_clusters:BrokerSettings",
+    "send-facts": "send.records:send_facts:BrokerSettings",
+    "send-overrides": "send.overrides:send_overrides:BrokerSettings",
+    "send-sample": "send.sample:send_sample:BrokerSettings",
+    "tail": "service.tail:tail:BrokerSettings",
     "sample": "fuse.sample:sample",
-    "train": "models.train:train:BrokerCommand",
+    "train": "models.train:train:BrokerSettings",
     "evaluate": "models.evaluate:evaluate",
     "fuse": "fuse.records:fuse",
-    "compare": "models.compare:compare:BrokerCommand",
-    "explain": "stewardship.explain:explain:BrokerCommand",
-    "review": "stewardship.review:review:BrokerCommand",
-    "export-truth": "stewardship.export_truth:export_truth:BrokerCommand",
-    "export-overrides": "stewardship.export_overrides:export_overrides:BrokerCommand",
-    "detach": "stewardship.decide:detach:BrokerCommand",
-    "join": "stewardship.decide:join:BrokerCommand",
-    "decisions": "stewardship.decide:list_decisions:BrokerCommand",
-    "erase": "stewardship.erase:erase:BrokerCommand",
-    "backup": "service.backup:backup:BrokerCommand",
-    "restore": "service.backup:restore:RestoreCommand",
-    "train-facts": "models.train_facts:train_facts:BrokerCommand",
+    "compare": "models.compare:compare:BrokerSettings",
+    "explain": "stewardship.explain:explain:BrokerSettings",
+    "review": "stewardship.review:review:BrokerSettings",
+    "export-truth": "stewardship.export_truth:export_truth:BrokerSettings",
+    "export-overrides": "stewardship.export_overrides:export_overrides:BrokerSettings",
+    "detach": "stewardship.decide:detach:BrokerSettings",
+    "join": "stewardship.decide:join:BrokerSettings",
+    "decisions": "stewardship.decide:list_decisions:BrokerSettings",
+    "erase": "stewardship.erase:erase:BrokerSettings",
+    "backup": "service.backup:backup:BrokerSettings",
+    "restore": "service.backup:restore:RestoreSettings",
+    "train-facts": "models.train_facts:train_facts:BrokerSettings",
     "fuse-facts": "fuse.facts:fuse_facts",
     "evaluate-facts": "models.evaluate_facts:evaluate_facts",
 }
@@ -46,7 +46,7 @@ COMMANDS = {
 
 def _load(module: str, name: str) -> Any:
     """Import a module of this package, and return one of its attributes."""
-    return getattr(importlib.import_module(f"stream_fusion.cli.{module}"), name)
+    return getattr(importlib.import_module(f"stream_fusion.{module}"), name)
 
 
 def _show_version(is_asked: bool) -> None:
@@ -72,10 +72,14 @@ def main(arguments: list[str] | None = None) -> None:
     app.callback()(_root)
     for name in COMMANDS.keys() & arguments[:1] or COMMANDS:
         module, function, *kind = COMMANDS[name].split(":")
-        app.command(name, cls=_load("common.kafka_command", *kind) if kind else Command)(
-            _load(module, function)
-        )
-    progress.display = _load("common.progress_bars", "Bars")().show if sys.stderr.isatty() else None
+        command = _load(f"cli.{module}", function)
+        if kind:
+            with_settings = _load("cli.common.kafka_command", "with_settings")
+            command = with_settings(command, _load("settings.models", *kind))
+        app.command(name, cls=Command)(command)
+    progress.display = (
+        _load("cli.common.progress_bars", "Bars")().show if sys.stderr.isatty() else None
+    )
     try:
         app(arguments, prog_name="stream-fusion")
     except FusionError as error:

@@ -15,6 +15,7 @@ from stream_fusion.engine.routing import ENTITIES, LOCATIONS
 from stream_fusion.formats.io.temporary import temporary_database
 from stream_fusion.formats.messages.input_items import parse_fact, parse_override, parse_record
 from stream_fusion.kafka.admin import Offsets
+from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.group import Group
 from stream_fusion.kafka.log_reader import LogReader, usable_items
 from stream_fusion.settings.models import BrokerSettings
@@ -74,7 +75,7 @@ class OlderRowsCheck:
     def _with_reader(self, work: Callable[[LogReader], None]) -> None:
         """Do some work with a connection to Kafka, and note any failure instead of raising it."""
         try:
-            with closing(LogReader(self._settings)) as reader:
+            with closing(LogReader(Connection(self._settings))) as reader:
                 work(reader)
         except (FusionError, DeliveryError) as error:
             self._failure = str(error)

@@ -38,14 +38,18 @@ class _Outline(msgspec.Struct, gc=False):
     merged_from: list[str] = []
 
 
-def send_changes(settings: BrokerSettings, topic: str, changes: Iterable[InputChange]) -> int:
+def send_changes(
+    settings: BrokerSettings,
+    topic: str,
+    changes: Iterable[InputChange],
+    connection: Connection | None = None,
+) -> int:
     """Send the changes, and return their number once Kafka has acknowledged them all.
 
     All go to one partition, so that the stream orders them as the file does.
     """
-    connection, count, items = Connection(settings), 0, map(to_item, changes)
-    if not settings.embedded_broker:
-        connection.administer(lambda admin: create_topics(admin, Topics(settings.name), [topic]))
+    connection, count, items = connection or Connection(settings), 0, map(to_item, changes)
+    connection.administer(lambda admin: create_topics(admin, Topics(settings.name), [topic]))
 
     def messages() -> Iterator[Outgoing]:
         nonlocal count
@@ -68,12 +72,18 @@ def has_had_a_worker(settings: BrokerSettings) -> bool:
     return Topics(settings.name).fused in _topic_names(settings)
 
 
-def read_topic(settings: BrokerSettings, topic: str, *, follow: bool = False) -> Iterator[Message]:
+def read_topic(
+    settings: BrokerSettings,
+    topic: str,
+    *,
+    follow: bool = False,
+    connection: Connection | None = None,
+) -> Iterator[Message]:
     """Yield a topic's committed messages from its start, and with `follow` all later ones too.
 
     It does not wait for open transactions, so a dead worker's transaction cannot hold it up.
     """
-    with reading(settings, "Try again.") as reader:
+    with reading(settings, "Try again.", connection) as reader:
         if not (partitions := reader.admin.partitions(topic)):
             raise FusionError(f"The topic {topic} does not exist. Start a worker, or check --name.")
         for message in reader.follow(partitions) if follow else reader.committed(partitions):
@@ -82,9 +92,11 @@ def read_topic(settings: BrokerSettings, topic: str, *, follow: bool = False) ->
                 yield message
 
 
-def read_fused(settings: BrokerSettings) -> Iterator[FusedRecord]:
+def read_fused(
+    settings: BrokerSettings, connection: Connection | None = None
+) -> Iterator[FusedRecord]:
     """Yield the latest fused record of each entity, in order of cluster id."""
-    messages = read_topic(settings, Topics(settings.name).fused)
+    messages = read_topic(settings, Topics(settings.name).fused, connection=connection)
     with latest_values((message.key or b"", message.value) for message in messages) as latest:
         yield from (decode_fused(value) for _, value in latest.scan())
 

@@ -1,13 +1,12 @@
 """Questions to the brokers about topics, their offsets and their settings."""
 
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from zlib import crc32
 
 from confluent_kafka import (
-    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -22,13 +21,11 @@ from confluent_kafka.admin import (
     OffsetSpec,
 )
 
-from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.stream.ports import DeliveryError, Partition
 
 Offsets = dict[Partition, int]
 
-EMBEDDED_PARTITIONS = 4  # The demo's broker gives every topic so many.
 _TIMEOUT = 5.0
 
 
@@ -40,8 +37,8 @@ class Admin:
     consumer groups belong in `Group`, which says why.
     """
 
-    def __init__(self, connection: Connection, tuning: Mapping[str, Any]) -> None:
-        self._properties = connection.librdkafka(tuning)
+    def __init__(self, properties: dict[str, Any]) -> None:
+        self._properties = properties
         self._lock = threading.Lock()  # The client is never closed in the middle of a request.
         self._cleanup = ExitStack()
         self.reconnect()
@@ -165,39 +162,3 @@ def _known(offsets: Offsets) -> Offsets:
     if any(offset < 0 for offset in offsets.values()):
         raise DeliveryError("the broker did not answer in time")
     return offsets
-
-
-class _EmbeddedAdmin(Admin):
-    """A stand-in for the demo's broker, which has no admin API and fixed topics."""
-
-    def __init__(self, connection: Connection, tuning: Mapping[str, Any]) -> None:
-        self._consumer = Consumer(connection.librdkafka(tuning) | {"group.id": "embedded"})
-
-    def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
-        return dict.fromkeys(topics, 0)
-
-    def partitions(self, topic: str) -> list[Partition]:
-        return [Partition(topic, number) for number in range(EMBEDDED_PARTITIONS)]
-
-    def starts(self, partitions: Collection[Partition]) -> Offsets:
-        return {partition: self._bounds(partition)[0] for partition in partitions}
-
-    def ends(self, partitions: Collection[Partition]) -> Offsets:
-        return {partition: self._bounds(partition)[1] for partition in partitions}
-
-    stable_ends = ends
-
-    def reconnect(self) -> None:
-        pass
-
-    def close(self) -> None:
-        self._consumer.close()
-
-    def _bounds(self, partition: Partition) -> tuple[int, int]:
-        with kafka_errors():
-            return self._consumer.get_watermark_offsets(TopicPartition(*partition), _TIMEOUT)
-
-
-def new_admin(connection: Connection, tuning: Mapping[str, Any]) -> Admin:
-    """Return the admin client that suits the connection's broker."""
-    return (_EmbeddedAdmin if connection.is_embedded else Admin)(connection, tuning)

@@ -6,7 +6,6 @@ from time import sleep
 
 from confluent_kafka import murmur2
 
-from stream_fusion.kafka.admin import new_admin
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.member import Member, timeouts
@@ -33,7 +32,7 @@ class KafkaBroker:
         self._writer: Writer | None = None
         self._thread = ThreadPoolExecutor(1, "commit")
         self._started: Future[dict[Partition, int]] | None = None
-        self._admin = new_admin(connection, self._tuning)
+        self._admin = connection.new_admin(self._tuning)
         self._connect()
 
     def open(self) -> None:

@@ -10,6 +10,7 @@ from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from stream_fusion.core.errors import FusionError
+from stream_fusion.kafka.admin import Admin
 from stream_fusion.kafka.credentials import Login, login, tls_context
 from stream_fusion.kafka.first_contact import Unreachable, first_to_answer
 from stream_fusion.settings.client_properties import usual_name
@@ -31,24 +32,15 @@ class Connection:
     """Builds the options of Kafka clients from the settings, and explains their failures."""
 
     def __init__(self, settings: BrokerSettings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._protocol = settings.security_protocol or _safest_protocol(settings)
         uses_sasl = self._protocol.startswith("SASL")
         self._login = login(settings, self._protocol) if uses_sasl else Login({}, {})
         self._tls = tls_context(settings) if self._protocol.endswith("SSL") else None
 
-    @property
-    def is_embedded(self) -> bool:
-        return self._settings.embedded_broker
-
-    @property
-    def checks_crcs(self) -> bool:
-        """Whether to verify checksums. The embedded broker's transaction markers have none."""
-        return not self._settings.embedded_broker
-
     def kafka_python(self) -> dict[str, Any]:
         """Return the options for kafka-python, whose one job is administration."""
-        settings = self._settings
+        settings = self.settings
         options = {
             "bootstrap_servers": settings.broker.split(","),
             "bootstrap_timeout_ms": _ANSWER_SECONDS * 1000,
@@ -60,7 +52,7 @@ class Connection:
 
     def librdkafka(self, defaults: Mapping[str, Any] = {}) -> dict[str, Any]:
         """Return librdkafka's properties. The config's [client] table overrides `defaults`."""
-        settings = self._settings
+        settings = self.settings
         tunable = {"reconnect.backoff.max.ms": 1000, "socket.nagle.disable": True}
         tunable |= {usual_name(name): value for name, value in defaults.items()}
         ours = {
@@ -71,20 +63,24 @@ class Connection:
             "ssl.key.location": settings.tls_key,
             "logger": logging.getLogger("librdkafka"),
             "enable.metrics.push": False,
-            "allow.auto.create.topics": settings.embedded_broker,
+            "allow.auto.create.topics": False,
+            "check.crcs": True,
         }
         return _without_unset(tunable | settings.client | ours | self._login.librdkafka)
 
     def check_reachable(self) -> None:
         """Raise a `FusionError` that says why, if no broker answers or Kafka is too old."""
-        if not self.is_embedded:
-            with self.admin():
-                pass
+        with self.admin():
+            pass
+
+    def new_admin(self, tuning: Mapping[str, Any] = {}) -> Admin:
+        """Return a client for questions about topics and offsets. The caller must close it."""
+        return Admin(self.librdkafka(tuning))
 
     @contextmanager
     def admin(self) -> Iterator[KafkaAdminClient]:
         """Open kafka-python's admin client, and explain its errors to the user."""
-        with self.explained(), self._admin() as admin:
+        with self.explained(), self._open_admin() as admin:
             yield admin
 
     def administer(self, work: Callable[[KafkaAdminClient], T]) -> T:
@@ -97,7 +93,7 @@ class Connection:
         with self.explained():
             while True:
                 try:
-                    with self._admin() as admin:
+                    with self._open_admin() as admin:
                         return work(admin)
                 except KafkaError as error:
                     if not error.retriable or monotonic() > deadline:
@@ -116,7 +112,7 @@ class Connection:
             raise self._failure("did not answer" if is_silent else f"failed ({error})") from None
 
     @contextmanager
-    def _admin(self) -> Iterator[KafkaAdminClient]:
+    def _open_admin(self) -> Iterator[KafkaAdminClient]:
         """Open an admin client on a broker that answers, and refuse one that is too old."""
         options = self.kafka_python() | {"request_timeout_ms": _ANSWER_SECONDS * 1000}
         if tokens := self._login.kafka_python.get("sasl_oauth_token_provider"):
@@ -135,7 +131,7 @@ class Connection:
 
     def _failure(self, cause: str) -> FusionError:
         return FusionError(
-            f"Kafka at {self._settings.broker} {cause}. Check that it runs (`make kafka` starts "
+            f"Kafka at {self.settings.broker} {cause}. Check that it runs (`make kafka` starts "
             f"one), that --broker names it, and the TLS and SASL settings ({self._protocol})."
         )
 

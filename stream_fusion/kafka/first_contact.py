@@ -3,16 +3,19 @@
 librdkafka passes over a silent broker and says why a connection failed. kafka-python does neither.
 """
 
-import re
 from contextlib import suppress
 from time import monotonic
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-_FAILURE = re.compile(r"\[.*?\]: (\S+): (.*) \(after \d+ms in state (\w+)", re.DOTALL)
-# A listener that expects more than it gets hangs up without a word. When it does tells what.
-_EXPECTED = {"APIVERSION_QUERY": "TLS", "UP": "SASL authentication"}
+# A listener that expects more than it gets hangs up without a word. The protocol tells what.
+_MAY_EXPECT = {
+    "PLAINTEXT": "; it may expect TLS or SASL authentication",
+    "SASL_PLAINTEXT": "; it may expect TLS",
+    "SSL": "; it may expect SASL authentication",
+}
+_ROUNDS = 3  # One hang-up may be a broker that is going down, so each must do it this often.
 
 
 class Unreachable(Exception):
@@ -21,8 +24,8 @@ class Unreachable(Exception):
 
 def first_to_answer(properties: dict[str, Any], seconds: float) -> tuple[int, str]:
     """Return the id and address of the first broker that answers within the time."""
-    failures = _Failures(set(properties["bootstrap.servers"].split(",")))
-    with Producer(properties | {"error_cb": failures.error, "logger": failures}) as client:
+    failures = _Failures(properties["security.protocol"])
+    with Producer(properties | {"error_cb": failures.note}) as client:
         started = monotonic()
         while (waited := monotonic() - started) < seconds:
             with suppress(KafkaException):
@@ -40,25 +43,23 @@ def first_to_answer(properties: dict[str, Any], seconds: float) -> tuple[int, st
 class _Failures:
     """Collects librdkafka's reasons why connections failed."""
 
-    def __init__(self, addresses: set[str]) -> None:
+    def __init__(self, protocol: str) -> None:
         self.refusal = self.last = ""
-        self._count = len(addresses)
-        self._hung_up: set[str] = set()
+        self._hang_up = f"it closes each connection{_MAY_EXPECT.get(protocol, '')}"
+        self._rounds = 0
 
-    def error(self, error: KafkaError) -> None:
-        """Note a failed TLS handshake or login, which no further try can mend."""
-        reason = error.str().partition(" (after ")[0]
-        if error.code() in (KafkaError._SSL, KafkaError._AUTHENTICATION) or "SSL alert" in reason:
-            self.refusal = self.refusal or reason
-
-    def log(self, _level: int, _form: str, _facility: str, _client: str, line: str) -> None:
-        """Note a broker that hangs up, which librdkafka reports only in its log."""
-        if not (failure := _FAILURE.match(line)):
+    def note(self, error: KafkaError) -> None:
+        """Note an error, and whether it is a refusal that no further try can mend."""
+        if error.code() == KafkaError._ALL_BROKERS_DOWN:
+            # librdkafka reports every failure of a connection, except a plain hang-up.
+            if not self.last or "SSL handshake failed: Disconnected" in self.last:
+                self._rounds += 1
+                if self._rounds >= _ROUNDS:
+                    self.refusal = self.refusal or self.last or self._hang_up
             return
-        broker, reason, state = failure.groups()
-        self.last = f"{broker}: {reason}"
-        if "Disconnected" in reason:
-            self.last += f"; it may expect {_EXPECTED[state]}" if state in _EXPECTED else ""
-            self._hung_up.add(broker.rpartition("/")[0])
-            if len(self._hung_up) >= self._count:  # One alone may be going down.
-                self.refusal = self.refusal or self.last
+        self.last = error.str().partition(" (after ")[0]
+        if (
+            error.code() in (KafkaError._SSL, KafkaError._AUTHENTICATION)
+            or "SSL alert" in self.last
+        ):
+            self.refusal = self.refusal or self.last

@@ -9,16 +9,15 @@ from stream_fusion.core import progress
 from stream_fusion.core.errors import FusionError, InvalidItem
 from stream_fusion.formats.messages.json_items import Item, Unreadable, load_items
 from stream_fusion.fusion.changes import InputChange
-from stream_fusion.kafka.admin import Offsets, new_admin
+from stream_fusion.kafka.admin import Offsets
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.group import Group
-from stream_fusion.kafka.reader import Reader
+from stream_fusion.kafka.reader import FETCH_BYTES, Reader
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.intake import Parser, decode_items, stamp_of
 from stream_fusion.stream.ports import DeliveryError, Fetch, FetchRequest, Message, Partition
 
-_FETCH_BYTES = 2**20
 _SMALL_QUEUE = {"queued.min.messages": 10_000}  # Each queued message has a large overhead.
 _SILENT_SECONDS = 30
 _FOLLOW_SECONDS = 0.2  # Python notices Ctrl-C only between fetches.
@@ -34,11 +33,11 @@ class LogReader:
     It must be closed, which `reading` does.
     """
 
-    def __init__(self, settings: BrokerSettings) -> None:
-        self.connection = Connection(settings)
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
         self.connection.check_reachable()
-        self.admin = new_admin(self.connection, {})
-        self.group = Group(self.connection, settings.name)
+        self.admin = self.connection.new_admin()
+        self.group = Group(connection, connection.settings.name)
         self._consumers: set[Reader] = set()
 
     def close(self) -> None:
@@ -89,7 +88,7 @@ class LogReader:
         offsets = self.admin.starts(partitions)
         with self._consumer() as consumer:
             while True:
-                fetch = consumer.fetch(FetchRequest(offsets, _FOLLOW_SECONDS, _FETCH_BYTES))
+                fetch = consumer.fetch(FetchRequest(offsets, _FOLLOW_SECONDS, FETCH_BYTES))
                 offsets = offsets | fetch.next_offsets | self.admin.starts(fetch.out_of_range)
                 yield from chain.from_iterable(fetch.messages.values())
 
@@ -99,18 +98,9 @@ class LogReader:
             sleep(0.05)
 
     def fetches(self, starts: Offsets, ends: Offsets, seconds: float) -> Iterator[Fetch]:
-        """Fetch each partition from its start until it reaches its end or is out of range.
-
-        A fetch waits up to `seconds`, and is empty if the broker said nothing in that time.
-        """
-        left = starts
+        """Yield the fetches of `Reader.between`, from a new consumer."""
         with self._consumer() as consumer:
-            while left := {key: at for key, at in left.items() if at < ends[key]}:
-                fetch = consumer.fetch(FetchRequest(left, seconds, _FETCH_BYTES))
-                left |= fetch.next_offsets
-                for partition in fetch.out_of_range:
-                    del left[partition]
-                yield fetch
+            yield from consumer.between(starts, ends, seconds)
 
     def _between(
         self, starts: Offsets, ends: Offsets, reached: Callable[[Offsets], object]
@@ -175,11 +165,13 @@ def _progress_bar(
 
 @contextmanager
 def reading(
-    settings: BrokerSettings, remedy: str = "Nothing was sent; try again."
+    settings: BrokerSettings,
+    remedy: str = "Nothing was sent; try again.",
+    connection: Connection | None = None,
 ) -> Iterator[LogReader]:
     """Give a `LogReader`, and turn a failure to read into an error that ends with `remedy`."""
     try:
-        with closing(LogReader(settings)) as reader:
+        with closing(LogReader(connection or Connection(settings))) as reader:
             yield reader
     except DeliveryError as error:
         raise FusionError(

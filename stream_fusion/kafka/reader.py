@@ -19,6 +19,7 @@ from stream_fusion.stream.ports import (
     Partition,
 )
 
+FETCH_BYTES = 2**20
 _OVERHEAD = 100  # Bytes, so that empty messages count too.
 _MOST_MESSAGES = 5000  # Per call to librdkafka.
 
@@ -42,7 +43,6 @@ class Reader:
             "isolation.level": "read_committed",
             "enable.partition.eof": True,
             "auto.offset.reset": "error",
-            "check.crcs": connection.checks_crcs,
         }
         self._consumer = Consumer(connection.librdkafka(tuning) | required)
         self._offsets: dict[Partition, int] = {}
@@ -68,6 +68,21 @@ class Reader:
                 fetch.messages.setdefault(partition, []).extend(messages)
                 fetch.size += sum(map(len, run)) + _OVERHEAD * len(run)
         return fetch
+
+    def between(
+        self, starts: Mapping[Partition, int], ends: Mapping[Partition, int], wait: float
+    ) -> Iterator[Fetch]:
+        """Fetch each partition from its start until it reaches its end or is out of range.
+
+        A fetch is empty if the broker said nothing for `wait` seconds.
+        """
+        left = dict(starts)
+        while left := {key: at for key, at in left.items() if at < ends[key]}:
+            fetch = self.fetch(FetchRequest(left, wait, FETCH_BYTES))
+            left |= fetch.next_offsets
+            for partition in fetch.out_of_range:
+                del left[partition]
+            yield fetch
 
     def read(
         self, offsets: Mapping[Partition, int], timeout: float

@@ -12,8 +12,7 @@ from kafka.admin import ConfigResource, ConfigResourceType
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
-from stream_fusion.engine.routing import TABLES
-from stream_fusion.kafka.admin import EMBEDDED_PARTITIONS, Admin
+from stream_fusion.kafka.admin import Admin
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.group import Group
 from stream_fusion.settings.models import DEFAULT_PARTITIONS, TopicSettings
@@ -68,11 +67,8 @@ def prepare_topics(settings: TopicSettings, connection: Connection, config: Conf
 
     The user's own topics are never made, and need not exist yet.
     """
-    if settings.embedded_broker:
-        output = "embedded", EMBEDDED_PARTITIONS
-        return TopicLayout(EMBEDDED_PARTITIONS, {}, dict.fromkeys(TABLES, output), output)
     connection.check_reachable()
-    with closing(Admin(connection, {})) as admin:
+    with closing(connection.new_admin()) as admin:
         _check_state_is_whole(admin, Topics(settings.name))
     return connection.administer(lambda admin: _prepare(admin, settings, config))
 

@@ -94,7 +94,6 @@ class BrokerSettings(BaseSettings):
     ] = None
     # The config's [client] table, which may hold a key's password.
     client: Annotated[dict[str, Any], AfterValidator(checked), Field(repr=False)] = {}
-    embedded_broker: bool = False  # The demo's broker, which has no administration.
 
 
 class DemoSettings(BrokerSettings):

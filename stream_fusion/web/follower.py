@@ -14,7 +14,7 @@ from confluent_kafka import OFFSET_BEGINNING
 
 from stream_fusion.core.errors import FusionError, Unavailable
 from stream_fusion.engine.routing import ENTITIES
-from stream_fusion.kafka.admin import Offsets, new_admin
+from stream_fusion.kafka.admin import Offsets
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.reader import Reader
@@ -58,7 +58,7 @@ class Follower(Health):
     def __init__(self, connection: Connection, topics: Topics, indexer: Indexer) -> None:
         super().__init__(_STALL_SECONDS)
         self._connection, self._topics, self._indexer = connection, topics, indexer
-        self._admin = new_admin(connection, {})
+        self._admin = connection.new_admin()
         self._reader = self._new_reader()
         self._starts: Offsets = {}
         self._ends: Offsets = {}
@@ -245,7 +245,7 @@ class Follower(Health):
             if asked_at - self._short_since < _SHORT_END_SECONDS:
                 return set()
         self._short_since = None
-        if short or self._connection.is_embedded or asked_at - self._verified_at < _SILENT_SECONDS:
+        if short or asked_at - self._verified_at < _SILENT_SECONDS:
             self._verified_at = asked_at
             return short
         rewritten = rewritten_topics(self._admin, self._new_reader, known)

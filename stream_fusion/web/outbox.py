@@ -96,7 +96,7 @@ class Outbox:
         for item in items:
             parse(item, UNSENT)
             item |= {"context": msgspec.to_builtins(context)} if context else {}
-        if not (self._follower.has_topic(topic) or self._connection.is_embedded):
+        if not self._follower.has_topic(topic):
             self._connection.administer(lambda admin: create_topics(admin, topics, [topic]))
         try:
             messages = [Outgoing(topic, value, None, 0) for value in as_messages(items)]

@@ -9,13 +9,12 @@ cannot cause a false alarm.
 from collections.abc import Callable, Mapping
 from contextlib import closing
 
-from stream_fusion.kafka.admin import Admin
+from stream_fusion.kafka.admin import Admin, Offsets
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.reader import Reader
-from stream_fusion.stream.ports import DeliveryError, FetchRequest, Partition
+from stream_fusion.stream.ports import DeliveryError, Partition
 from stream_fusion.web.index.positions import Position
 
-_FETCH_BYTES = 2**20
 _TIMEOUT = 10.0
 
 
@@ -23,27 +22,28 @@ def rewritten_topics(
     admin: Admin, new_reader: Callable[[], Reader], positions: Mapping[Partition, Position]
 ) -> set[str]:
     """Return the topics that have a committed message which the index has passed and never read."""
-    suspects = {}
+    suspects: dict[str, Offsets] = {}
     for partition, position in positions.items():
         newer = admin.offsets_at([partition], position.latest + 1)[partition]
         if newer >= 0 and (start := max(newer, position.first)) < position.next:
-            suspects[partition] = start
+            suspects.setdefault(partition.topic, {})[partition] = start
     if not suspects:
         return set()
     # Kafka's answer may be the offset of a transaction's marker, or of an aborted message.
-    found = set()
     with closing(new_reader()) as reader, kafka_errors():
-        while suspects:
-            fetch = reader.fetch(FetchRequest(suspects, _TIMEOUT, _FETCH_BYTES))
-            if fetch.out_of_range or not fetch.next_offsets:
-                raise DeliveryError("the broker did not answer in time")
-            for partition, messages in fetch.messages.items():
-                _, end, _, latest = positions[partition]
-                if any(message.offset < end and message.timestamp > latest for message in messages):
-                    found.add(partition.topic)
-            suspects = {
-                partition: offset
-                for partition, offset in (suspects | fetch.next_offsets).items()
-                if offset < positions[partition].next and partition.topic not in found
-            }
-    return found
+        return {
+            topic for topic, starts in suspects.items() if _has_newer(reader, starts, positions)
+        }
+
+
+def _has_newer(reader: Reader, starts: Offsets, positions: Mapping[Partition, Position]) -> bool:
+    """Whether a message from these offsets up to the index's is newer than all that it has read."""
+    ends = {partition: positions[partition].next for partition in starts}
+    for fetch in reader.between(starts, ends, _TIMEOUT):
+        if fetch.out_of_range or not fetch.next_offsets:
+            raise DeliveryError("the broker did not answer in time")
+        for partition, messages in fetch.messages.items():
+            _, end, _, latest = positions[partition]
+            if any(message.offset < end and message.timestamp > latest for message in messages):
+                return True
+    return False

@@ -37,7 +37,11 @@ _STOP_SECONDS = 10
 
 
 def run_server(
-    settings: ServeSettings, config: Config, say: Callable[[str], None], rebuild: bool = False
+    settings: ServeSettings,
+    connection: Connection,
+    config: Config,
+    say: Callable[[str], None],
+    rebuild: bool = False,
 ) -> None:
     """Index the topics and serve the API and the pages, until SIGTERM or SIGINT.
 
@@ -47,7 +51,7 @@ def run_server(
         signal.signal(number, lambda *_: sys.exit(0))
     folder = Path(settings.data_dir, f"{settings.name}+index")
     access = Access(settings, Sessions(folder / "sessions"))
-    connection, topics = Connection(settings), Topics(settings.name)
+    topics = Topics(settings.name)
     explainer = Explainer(
         load_record_model(Path(settings.model)) if settings.model else None,
         load_fact_model(Path(settings.fact_model)) if settings.fact_model else None,

@@ -45,14 +45,14 @@ Result = TypeVar("Result")
 _LEAVE_SECONDS = 5
 
 
-def run_worker(settings: WorkerSettings, config: Config) -> None:
+def run_worker(settings: WorkerSettings, connection: Connection, config: Config) -> None:
     """Run a worker until SIGTERM or SIGINT."""
     threading.excepthook = exit_with_thread
     model = load_record_model(Path(settings.model)) if settings.model else None
     fact_model = load_fact_model(Path(settings.fact_model)) if settings.fact_model else None
     for note in ineffective_settings(config, model is not None):
         log.warning("%s", note)
-    connection, topics = Connection(settings), Topics(settings.name)
+    topics = Topics(settings.name)
     health, registry = Health(settings.stall_timeout), CollectorRegistry()
     metrics = Metrics(registry, health, config, model)
     schemas, row_codec = codecs(settings, config, health)

@@ -8,7 +8,6 @@ from contextlib import closing
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.locations.locator import waiting_records
 from stream_fusion.engine.routing import ENTITIES, LOCATIONS, TABLES
-from stream_fusion.kafka.admin import new_admin
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.group import Group
 from stream_fusion.kafka.member import timeouts
@@ -46,9 +45,9 @@ class Monitor:
         health: Health,
     ) -> None:
         self._loop, self._data_dir, self._metrics, self._health = loop, data_dir, metrics, health
-        self._admin = new_admin(connection, timeouts(settings.session_timeout))
+        self._admin = connection.new_admin(timeouts(settings.session_timeout))
         self._retention = Retention(loop.topology.topics, settings.input_retention)
-        self._is_embedded, self._erasure_time = settings.embedded_broker, settings.erasure_time
+        self._erasure_time = settings.erasure_time
         self._missing: set[str] = set()
         self._first_ids: dict[str, int] = {}
         self._absences = Counter[str]()
@@ -94,7 +93,7 @@ class Monitor:
 
     def trim(self) -> None:
         """Remove the messages that have been applied and are no longer needed."""
-        if self._health.in_group and not self._is_embedded:
+        if self._health.in_group:
             try:
                 self._retention.trim(self._admin, dict(self._metrics.offsets))
             except DeliveryError as error:

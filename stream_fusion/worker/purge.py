@@ -55,7 +55,7 @@ class Purge:
         self._period, self._file_age = settings.erasure_time / 4, settings.erasure_time / 8
         self.check_interval = min(settings.erasure_time / 32, 30)
         tuning = timeouts(settings.session_timeout)
-        self._new_admin = partial(Admin, connection, tuning)
+        self._new_admin = partial(connection.new_admin, tuning)
         self._new_group = partial(Group, connection, settings.name, patience=0)
         self._send = partial(send_unfenced, connection, tuning)
         topics = loop.topology.topics
@@ -89,7 +89,6 @@ class Purge:
             purges_topics = any(task.number == 0 for task in tasks)
         else:  # The values may have been in any partition, so each worker that had some does it.
             purges_topics = any(has_removed_values(task.store) for task in owned.of(LOCATIONS))
-        purges_topics &= not self._settings.embedded_broker
         compact = self._data_dir.compaction(self._period)
 
         def work() -> None:

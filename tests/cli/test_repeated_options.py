@@ -60,7 +60,7 @@ def test_every_option_takes_all_its_values_or_refuses_them(name, monkeypatch):
     monkeypatch.setattr(
         typer.Typer, "__call__", lambda app, *_, **__: commands.append(typer.main.get_command(app))
     )
-    _load("main", "main")([name])
+    _load("cli.main", "main")([name])
     command = commands[0].commands[name]
     for parameter in command.params:
         parameter.required = False

@@ -8,7 +8,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from stream_fusion.cli.common.kafka_command import WorkerCommand
+from stream_fusion.cli.common.kafka_command import with_settings
 from stream_fusion.cli.main import COMMANDS, main
 from stream_fusion.core.errors import FusionError
 from stream_fusion.kafka.connection import Connection
@@ -19,10 +19,10 @@ from stream_fusion.settings.models import BrokerSettings, WorkerSettings
 def settle(*arguments, env=None):
     app, seen = typer.Typer(), []
 
-    @app.command(cls=WorkerCommand)
     def command(context: typer.Context):
         seen.append(context.obj)
 
+    app.command()(with_settings(command, WorkerSettings))
     CliRunner().invoke(app, list(map(str, arguments)), env=env, catch_exceptions=False)
     return seen[0]
 
@@ -79,7 +79,6 @@ def test_help_lists_every_setting(capsys, monkeypatch):
         "sasl_password",
         "oauth_client_secret",
         "client",
-        "embedded_broker",
         "schema_registry_password",
     ]
 

@@ -1,99 +1,61 @@
-"""Defines the classes of the commands that talk to Kafka, with one option for each setting."""
+"""Gives each command that talks to Kafka one option for each of its settings."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_settings import EnvSettingsSource, SettingsError
-from typer.core import TyperOption
 
-from stream_fusion.cli.common.command import Command
 from stream_fusion.cli.common.options import ConfigFile
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.config.config_file import load_config
-from stream_fusion.settings.models import (
-    BrokerSettings,
-    DemoSettings,
-    RestoreSettings,
-    ServeSettings,
-    WorkerSettings,
-    variable_of,
-)
+from stream_fusion.settings.models import BrokerSettings, ServeSettings, WorkerSettings, variable_of
 
 SettingValues = dict[str, Any]
 
 
-class BrokerCommand(Command):
-    """Adds an option for each setting, and passes the settings to the command in `context.obj`."""
+def with_settings(command: Callable[..., None], kind: type[BrokerSettings]) -> Callable[..., None]:
+    """Return the command with an option for each setting, and with --config if it has none.
 
-    kind: ClassVar[type[BrokerSettings]] = BrokerSettings
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        text, flag, config = _plain_options()
-        self._reads_config = any(parameter.name == config.name for parameter in self.params)
-        added = [
-            _option(name, field, flag if field.annotation is bool else text)
-            for name, field in _option_fields(self.kind).items()
-        ]
-        self.params = [*self.params, *added, *([] if self._reads_config else [config])]
-
-    def invoke(self, ctx: Any) -> Any:
-        """Replace the added options with one settings object, and run the command."""
-        path = ctx.params["config"] if self._reads_config else ctx.params.pop("config")
-        given = {name: ctx.params.pop(name) for name in _option_fields(self.kind)}
-        ctx.obj = _resolve_settings(
-            self.kind, {k: v for k, v in given.items() if v is not None}, path
-        )
-        return super().invoke(ctx)
-
-
-class DemoCommand(BrokerCommand):
-    kind = DemoSettings
-
-
-class RestoreCommand(BrokerCommand):
-    kind = RestoreSettings
-
-
-class ServeCommand(BrokerCommand):
-    kind = ServeSettings
-
-
-class WorkerCommand(BrokerCommand):
-    kind = WorkerSettings
-
-
-def _plain_options() -> list[Any]:
-    """Return a text option, a flag and --config, as templates for the generated options.
-
-    Typer makes their types only from a function.
+    The command finds the settings in `context.obj`.
     """
-    app = typer.Typer(add_completion=False)
+    own, fields = inspect.signature(command).parameters, _option_fields(kind)
+    options = {name: _option(name, field) for name, field in fields.items()}
+    options |= {} if "config" in own else {"config": ConfigFile}
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in options.items()
+    ]
 
-    @app.command()
-    def plain(
-        text: str | None = None, flag: bool | None = None, config: ConfigFile = None
-    ) -> None: ...
+    def run(**arguments: Any) -> None:
+        given = {name: arguments[name] for name in fields if arguments[name] is not None}
+        arguments["context"].obj = _resolve_settings(kind, given, arguments["config"])
+        command(**{name: arguments[name] for name in own})
 
-    return typer.main.get_command(app).params
+    # Typer makes a command's options and help from its signature and docstring.
+    signature = inspect.Signature([*own.values(), *added])
+    run.__signature__ = signature  # type: ignore[attr-defined]
+    run.__annotations__ = {name: entry.annotation for name, entry in signature.parameters.items()}
+    run.__doc__ = command.__doc__
+    return run
 
 
-def _option(name: str, field: FieldInfo, plain: TyperOption) -> TyperOption:
-    """Build the command-line option for one field of the settings."""
+def _option(name: str, field: FieldInfo) -> Any:
+    """Return the annotation of a setting's option. It takes text, which pydantic then checks."""
     is_security = name.startswith(("security", "tls", "sasl", "oauth", "schema_registry_"))
-    return TyperOption(
-        param_decls=[name, _flag(name)],
-        type_descriptor=plain.type_descriptor,
-        is_flag=plain.is_flag,
+    option = typer.Option(
+        _flag(name),
         help=f"{field.description} Default: {field.default}."
         if field.default
         else field.description,
         metavar=field.title,
         rich_help_panel="Security" if is_security else None,
     )
+    return Annotated[(bool if field.annotation is bool else str) | None, option]
 
 
 def _resolve_settings(

@@ -8,32 +8,35 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from pydantic import SecretStr
 from rich.console import Console
 from rich.markup import escape
 
+from stream_fusion.cli.service.demo_service import scratch_topics, worker_process
+from stream_fusion.cli.service.embedded_broker import embedded_broker
 from stream_fusion.cli.views.demo_view import conflict_table, facts_table
 from stream_fusion.client.topic_io import read_fused, send_changes
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.files.fact_files import read_facts
 from stream_fusion.formats.record_files.record_file import read_records
+from stream_fusion.fusion.changes import InputChange
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.kafka.embedded import embedded_broker, scratch_topics, worker_process
+from stream_fusion.kafka.connection import Connection
 from stream_fusion.library.fusing import fuse
 from stream_fusion.library.inputs import source_of
 from stream_fusion.records.model import RecordModel
 from stream_fusion.samples.facts import SINGLE_VALUED, generate_facts
 from stream_fusion.samples.history import generate_history
 from stream_fusion.samples.records import Row
-from stream_fusion.settings.models import BrokerSettings, DemoSettings, ServeSettings, variable_of
+from stream_fusion.settings.models import DemoSettings, ServeSettings, variable_of
 from stream_fusion.stream.topology import Topics
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Meaning, is_same_value
@@ -41,6 +44,7 @@ from stream_fusion.values.meaning import Meaning, is_same_value
 _COMPANIES = 300
 _LABELLED = 100
 _WAIT_SECONDS = 90
+_WORKER_SETTINGS = {"port": 0, "log_level": "error", "consensus_interval": 0.5}
 _SEE_PAGES = "\nTo search, explain and correct these in your browser, run [bold]{} demo --serve"
 
 
@@ -56,18 +60,24 @@ def demo(
     """Show the whole service on generated data: on an embedded broker, or on your --broker."""
     settings: DemoSettings = context.obj
     console = Console(highlight=False)
-    broker = scratch_topics(settings) if settings.broker else embedded_broker()
-    with tempfile.TemporaryDirectory() as scratch, broker as place:
+    if settings.broker:
+        broker, command = scratch_topics(settings), ["stream_fusion", "worker"]
+    else:
+        broker, command = embedded_broker(), [embedded_broker.__module__]
+    with tempfile.TemporaryDirectory() as scratch, broker as connection:
         folder = Path(scratch)
         console.print(f"Training on {_COMPANIES} generated companies, {_LABELLED} with labels...")
         model = _train(folder)
-        kind = "an embedded broker" if place.embedded_broker else place.broker
-        console.print(f"Starting a worker on {kind}...")
-        models = ["--model", folder / "records", "--fact-model", folder / "facts"]
-        with worker_process(place, folder, [*models, "--consensus-interval", 0.5]) as worker:
-            _Demo(console, place, worker, model).run()
+        console.print(f"Starting a worker on {settings.broker or 'an embedded broker'}...")
+        shared = dict(connection.settings) | {
+            "model": str(folder / "records"),
+            "fact_model": str(folder / "facts"),
+            "data_dir": str(folder / "data"),
+        }
+        with worker_process(command, shared | _WORKER_SETTINGS) as worker:
+            _Demo(console, connection, worker, model).run()
             if serve:
-                _serve(console, place, folder, port)
+                _serve(console, connection, shared | {"port": port})
             else:
                 console.print(_SEE_PAGES.format(_command()), soft_wrap=True)
 
@@ -80,16 +90,14 @@ def _command() -> str:
     return escape(shlex.quote(min(str(script), os.path.relpath(script), key=len)))
 
 
-def _serve(console: Console, place: BrokerSettings, folder: Path, port: int) -> None:
+def _serve(console: Console, connection: Connection, given: dict[str, Any]) -> None:
     """Serve the pages on the demo's topics and models, until the user stops it."""
     from stream_fusion.web.server import run_server  # FastAPI would slow --help.
 
-    given = {name: getattr(place, name) for name in BrokerSettings.model_fields}
-    given |= {"model": str(folder / "records"), "fact_model": str(folder / "facts")}
-    given["token"] = SecretStr(os.environ.get(variable_of("token"), ""))
-    settings = ServeSettings.model_construct(**given, port=port, data_dir=str(folder / "data"))
+    token = SecretStr(os.environ.get(variable_of("token"), ""))
+    settings = ServeSettings.model_construct(**given, token=token)
     console.print("\n[bold]The worker goes on. Correct a value in the pages, or stop with Ctrl-C.")
-    run_server(settings, Config(), typer.echo)
+    run_server(settings, connection, Config(), typer.echo)
 
 
 def _train(folder: Path) -> RecordModel:
@@ -109,7 +117,7 @@ class _Demo:
     """Sends generated data to a running worker, and prints what it makes of it."""
 
     console: Console
-    settings: BrokerSettings
+    connection: Connection
     worker: subprocess.Popen[bytes]
     model: RecordModel
     sent: list[Row] = field(default_factory=list)
@@ -171,9 +179,7 @@ class _Demo:
     def _show_facts(self, subject: str) -> None:
         """Send the generated facts, and show the verdicts on one company's."""
         facts = generate_facts(_COMPANIES, extractors=5, seed=2)[0]
-        send_changes(
-            self.settings, Topics(self.settings.name).facts, read_facts(source_of("facts", facts))
-        )
+        self._send(self._topics.facts, read_facts(source_of("facts", facts)))
         self.console.print(f"\n[bold]Five extractors report {len(facts):,} facts. On that company:")
         fused = self._wait_for(
             lambda fused: any(f.cluster_id == subject and f.facts for f in fused)
@@ -184,9 +190,8 @@ class _Demo:
     def _send_records(self, rows: list[Row]) -> list[FusedRecord]:
         """Send rows, and return all fused records once the worker has caught up."""
         self.sent += rows
-        send_changes(
-            self.settings,
-            Topics(self.settings.name).records,
+        self._send(
+            self._topics.records,
             read_records(source_of("records", rows), Config()),
         )
         evidence = [record.evidence for record in fuse(self.sent, self.model)]
@@ -197,7 +202,7 @@ class _Demo:
         deadline = time.monotonic() + _WAIT_SECONDS
         while self.worker.poll() is None and time.monotonic() < deadline:
             with suppress(FusionError):  # The worker may not have made the topic yet.
-                if is_done(fused := list(read_fused(self.settings))):
+                if is_done(fused := list(read_fused(self.connection.settings, self.connection))):
                     return fused
             time.sleep(0.3)
         raise FusionError("The demo's worker gave no result. Its own error, if any, is above.")
@@ -218,3 +223,10 @@ class _Demo:
             ]
             for record in fused
         }
+
+    @property
+    def _topics(self) -> Topics:
+        return Topics(self.connection.settings.name)
+
+    def _send(self, topic: str, changes: Iterable[InputChange]) -> None:
+        send_changes(self.connection.settings, topic, changes, self.connection)

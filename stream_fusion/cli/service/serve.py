@@ -7,6 +7,7 @@ import typer
 from stream_fusion.cli.common.notes import start_logging
 from stream_fusion.cli.common.options import ConfigFile
 from stream_fusion.formats.config.config_file import load_config
+from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import ServeSettings
 
 
@@ -27,4 +28,4 @@ def serve(
     from stream_fusion.web.server import run_server  # FastAPI would slow --help.
 
     start_logging(settings.log_level)
-    run_server(settings, load_config(config), typer.echo, rebuild)
+    run_server(settings, Connection(settings), load_config(config), typer.echo, rebuild)

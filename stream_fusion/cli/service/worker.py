@@ -8,6 +8,7 @@ import typer
 from stream_fusion.cli.common.notes import start_logging
 from stream_fusion.cli.common.options import ConfigFile
 from stream_fusion.formats.config.config_file import load_config
+from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import WorkerSettings
 
 
@@ -24,4 +25,4 @@ def worker(context: typer.Context, config: ConfigFile = None) -> None:
     from stream_fusion.worker.main import run_worker  # Faust would slow --help.
 
     start_logging(settings.log_level)
-    run_worker(settings, load_config(config))
+    run_worker(settings, Connection(settings), load_config(config))
