@@ -10,7 +10,6 @@ from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.latest import claim_slot
 from stream_fusion.engine.state.parts import decode_part
 from stream_fusion.fusion.changes import ClaimChange, OverrideChange, RecordChange
-from stream_fusion.records.names import name_key
 
 OrderedChange = RecordChange | ClaimChange | OverrideChange
 
@@ -96,7 +95,7 @@ def _place_of(change: OrderedChange) -> tuple[bytes, bytes]:
     if isinstance(change, RecordChange):
         return keys.location(change.source, change.record_id), b""
     if isinstance(change, OverrideChange):
-        return keys.named(keys.PARTS, change.cluster_id), encode(name_key(change.attribute))
+        return keys.named(keys.PARTS, change.cluster_id), encode(change.attribute_key)
     return claim_key(change), encode(claim_slot(change))
 
 

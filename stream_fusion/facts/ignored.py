@@ -5,14 +5,12 @@ from collections.abc import Collection
 from stream_fusion.core.config import Config
 from stream_fusion.facts.claims import Claim
 from stream_fusion.values.folding import caseless
-from stream_fusion.values.name_keys import name_key
 
 
 def ignored_relations(config: Config) -> frozenset[str]:
     """Return the caseless names of the relations that feed an ignored attribute."""
-    ignored = {name_key(name) for name, settings in config.attributes.items() if settings.ignore}
     fed = config.facts.attributes.items()
-    return frozenset(caseless(relation) for relation, name in fed if name_key(name) in ignored)
+    return frozenset(caseless(relation) for relation, name in fed if config.attribute(name).ignore)
 
 
 def uses_relation(claim: Claim, relations: Collection[str]) -> bool:

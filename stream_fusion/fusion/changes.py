@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from stream_fusion.core.name_keys import name_key
 from stream_fusion.facts.claims import Extraction, Label
 
 _NO_TEXT = {"relation": "", "object": "", "via": None}
@@ -187,6 +188,15 @@ class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
     @property
     def is_empty(self) -> bool:
         return self.deleted
+
+    @property
+    def attribute_key(self) -> str:
+        """Return the normalized attribute name, which all overrides of one cell share."""
+        return name_key(self.attribute)
+
+    def is_for(self, attribute: str) -> bool:
+        """Return whether the override is for this attribute, however either is spelled."""
+        return name_key(attribute) == self.attribute_key
 
     def emptied(self) -> "OverrideChange":
         """Return a delete of this override, which keeps only its stamp, cell and records."""

@@ -12,7 +12,6 @@ from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.claims import Claims
-from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import Value
 
 
@@ -70,11 +69,11 @@ def explain(
         for attribute, claims in fuser.claims(batch).items()
         if claims.claimed.any()
     }
-    lapsed, applied, names = {}, {}, KnownNames(fused.evidence)
+    lapsed, applied = {}, {}
     for override in overrides:
         if override.cluster_id != cluster_id or fuser.ignored.has_attribute(override.attribute):
             continue
-        attribute = names.usual(fuser.names.usual(override.attribute))
+        attribute = fused.spelling_of(fuser.names.usual(override.attribute))
         if is_applied(override, fused):
             applied[attribute] = override
         else:

@@ -10,7 +10,6 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.core.json_codec import as_text
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.fusion.fuser import Fuser
-from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.records.names import KnownNames, name_key
 from stream_fusion.values.identifiers import is_long_identifier
 from stream_fusion.values.meaning import Kind, Value
@@ -49,9 +48,11 @@ class FlatRows:
         """
         self._values = {fuser.names.usual(name): given for name, given in (values or {}).items()}
         self._settings = settings = config.golden or GoldenConfig()
-        self._reader, ignored = fuser.scorer.reader, ignored_attributes(config)
+        self._reader = fuser.scorer.reader
         self._kind = lru_cache(4096)(self._reader.kind)
-        names = settings.columns or [name for name in attributes if not ignored.knows(name)]
+        names = settings.columns or [
+            name for name in attributes if not config.attribute(name).ignore
+        ]
         types = {name_key(name): given for name, given in settings.types.items()}
         self._attributes: dict[str, list[_Attribute]] = {}  # By the key of their name.
         self.columns = [FlatColumn("cluster_id", "text")]

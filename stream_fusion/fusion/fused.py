@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from stream_fusion.core.name_keys import name_key
 from stream_fusion.facts.claims import Citation
 
 
@@ -76,3 +77,10 @@ class FusedRecord(Struct, gc=False):
     members: list[RecordRef] = []
     members_total: int = 0
     merged_from: list[str] | UnsetType = UNSET  # The ids of the entities that it has absorbed.
+
+    def spelling_of(self, attribute: str) -> str:
+        """Return the name under which this record holds an attribute, or else the name given."""
+        if attribute in self.evidence:
+            return attribute
+        key = name_key(attribute)
+        return next((name for name in self.evidence if name_key(name) == key), attribute)

@@ -177,7 +177,7 @@ class Fuser:
         for override in sorted(overrides, key=lambda override: override.stamp):
             record = fused.get(override.cluster_id)
             if record and not self.ignored.has_attribute(override.attribute):
-                attribute = KnownNames(record.evidence).usual(self.names.usual(override.attribute))
+                attribute = record.spelling_of(self.names.usual(override.attribute))
                 cell = Cell(claims.get(attribute), place.get(override.cluster_id))
                 apply_override(record, attribute, override, cell, refs)
 

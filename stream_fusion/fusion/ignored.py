@@ -4,11 +4,11 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from stream_fusion.core.config import Config
+from stream_fusion.core.name_keys import name_key
 from stream_fusion.facts.ignored import ignored_relations
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.fused import AcceptedFact, AcceptedFacts, Evidence, FusedRecord
 from stream_fusion.values.folding import caseless
-from stream_fusion.values.name_keys import name_key
 
 
 class Ignored(Struct, frozen=True, omit_defaults=True):
@@ -83,6 +83,11 @@ class Ignored(Struct, frozen=True, omit_defaults=True):
             or claim[0] in self.sources
             or claim in self.source_attributes
         )
+
+    def has_claim_of_any_source(self, attribute: str) -> bool:
+        """Return whether there is a source whose values for this attribute are ignored."""
+        listed = {name for _, name in self.source_attributes}
+        return bool(self.sources) or name_key(attribute) in listed | self.attributes
 
     def has_value(self, attribute: str, value: object, evidence: Evidence | None) -> bool:
         """Return whether a fused value shows something that only ignored claims gave."""

@@ -8,7 +8,6 @@ from stream_fusion.fusion.contradiction import is_contradicted
 from stream_fusion.fusion.evidence import MAX_ALTERNATIVES, MAX_RECORDS, Refs
 from stream_fusion.fusion.fused import Alternative, Evidence, FusedRecord
 from stream_fusion.records.claims import Claims
-from stream_fusion.records.names import name_key
 from stream_fusion.values.meaning import Value
 
 
@@ -48,7 +47,7 @@ class Cell:
 def is_applied(override: OverrideChange, fused: FusedRecord) -> bool:
     """Return whether an override decided this override's attribute in the fused record."""
     return any(
-        evidence.decided_by == "override" and name_key(name) == name_key(override.attribute)
+        evidence.decided_by == "override" and override.is_for(name)
         for name, evidence in fused.evidence.items()
     )
 

@@ -9,7 +9,7 @@ from msgspec.structs import astuple, replace
 from stream_fusion.facts.claims import Triple, Verdict
 from stream_fusion.fusion.changes import OverrideChange, RecordId
 from stream_fusion.fusion.fused import Evidence, FusedRecord
-from stream_fusion.records.names import KnownNames, name_key
+from stream_fusion.records.names import KnownNames
 from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Value
 
@@ -67,14 +67,12 @@ def suspended_to_review(
     """
     wanted = KnownNames(attributes)
     taken = {
-        (record, name_key(applied.attribute))
-        for applied in placed
-        for record in applied.records or ()
+        (record, applied.attribute_key) for applied in placed for record in applied.records or ()
     }
     found = []
     for override, clusters, is_new in suspended:
         if not is_new and (not attributes or wanted.knows(override.attribute)):
-            key, named = name_key(override.attribute), override.records or ()
+            key, named = override.attribute_key, override.records or ()
             remaining = tuple(record for record in named if (record, key) not in taken)
             is_enough = 2 * len(remaining) >= len(named)
             found.append(

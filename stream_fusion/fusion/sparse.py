@@ -171,7 +171,7 @@ def _add_stacked_cells(
     place = {pair: number for number, pair in enumerate(pairs)}
     for override in sorted(overrides, key=lambda override: override.stamp):
         if entity := fused.get(override.cluster_id):
-            attribute = KnownNames(entity.evidence).usual(override.attribute)
+            attribute = entity.spelling_of(override.attribute)
             cell = Cell(claims, place.get((override.cluster_id, attribute)))
             apply_override(entity, attribute, override, cell, refs)
 

@@ -12,7 +12,7 @@ from stream_fusion.core.group_index import Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.constraints import Constraint, parse_constraints
-from stream_fusion.records.names import KnownNames, name_key
+from stream_fusion.records.names import name_key
 from stream_fusion.records.real_changes import Timeline, discount_outdated_claims
 from stream_fusion.records.validity import breaks, is_listed, is_valid
 from stream_fusion.values.kinds import KINDS
@@ -44,11 +44,7 @@ class ClaimReader:
         self, domains: Mapping[str, Domain], config: Config, parser: ValueParser | None = None
     ) -> None:
         self.domains, self._parser = domains, parser or ValueParser()
-        self._settings = {name_key(name): given for name, given in config.attributes.items()}
-        self._locales = {
-            name: given.locale for name, given in config.sources.items() if given.locale
-        }
-        self._sources = KnownNames(self._locales)
+        self._config = config
         self._limits: dict[str, list[Constraint]] = defaultdict(list)
         for constraint in parse_constraints(config.constraints):
             if attribute := constraint.sole_attribute:
@@ -56,7 +52,7 @@ class ClaimReader:
 
     def settings(self, name: str) -> AttributeConfig:
         """Return the attribute's settings in the config, or the defaults."""
-        return self._settings.get(name_key(name)) or _NO_SETTINGS
+        return self._config.attribute(name)
 
     def domain(self, name: str) -> Domain:
         """Return the attribute's learned domain, with the config's kind and locale applied."""
@@ -78,7 +74,7 @@ class ClaimReader:
     def _kind_of(self, source: str, domain: Domain, usual: Kind) -> Kind:
         """Return the source's learned kind, or else `usual`, in its configured locale."""
         kind = domain.source_kinds.get(source, usual)
-        locale = self._locales.get(self._sources.usual(source))
+        locale = self._config.source(source).locale
         return localized(kind, locale) if locale else kind
 
     def parse(
@@ -170,4 +166,4 @@ class ClaimReader:
                 yield rows[differs[places]], meant[places[differs[places]]]
 
 
-_UNKNOWN, _NO_SETTINGS = Domain(), AttributeConfig()
+_UNKNOWN = Domain()

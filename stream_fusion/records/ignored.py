@@ -6,26 +6,6 @@ import numpy as np
 
 from stream_fusion.core.config import Config
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column
-from stream_fusion.records.names import KnownNames, name_key
-
-
-def ignored_attributes(config: Config) -> KnownNames:
-    """Return the names of the attributes that the config ignores."""
-    return KnownNames(name for name, given in config.attributes.items() if given.ignore)
-
-
-class IgnoredAttributes(KnownNames):
-    """Knows the ignored attributes, and notes which occurred, as no later step sees them."""
-
-    def __init__(self, config: Config) -> None:
-        super().__init__(name for name, given in config.attributes.items() if given.ignore)
-        self.met: set[str] = set()
-
-    def knows(self, name: str) -> bool:
-        """Return whether the attribute is ignored, and if so add it to `met`."""
-        if is_known := super().knows(name):
-            self.met.add(name_key(name))
-        return is_known
 
 
 def without_ignored(batch: Batch, config: Config) -> Batch:
@@ -33,15 +13,15 @@ def without_ignored(batch: Batch, config: Config) -> Batch:
 
     A cluster that has only ignored records is left out too.
     """
-    ignored = ignored_attributes(config)
-    columns = {name: column for name, column in batch.columns.items() if not ignored.knows(name)}
-    by_source = {name_key(name): given.ignore for name, given in config.sources.items()}
+    columns = {
+        name: column for name, column in batch.columns.items() if not config.attribute(name).ignore
+    }
     is_kept = np.ones(len(batch.record_ids), bool)
-    for code, source in enumerate(batch.sources.values if by_source else ()):
-        if (ignore := by_source.get(name_key(source), False)) is True:
+    for code, source in enumerate(batch.sources.values if config.sources else ()):
+        if (settings := config.source(source)).ignore is True:
             is_kept &= batch.sources.codes != code
-        elif ignore:
-            for name in filter(KnownNames(ignore).knows, list(columns)):
+        elif settings.ignore:
+            for name in filter(settings.ignores, list(columns)):
                 codes = np.where(batch.sources.codes == code, NO_CLAIM, columns[name].codes)
                 columns[name] = Column(codes, columns[name].values)
     batch = replace(batch, columns=columns)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from stream_fusion.core.config import Config
-from stream_fusion.values.name_keys import name_key as name_key
+from stream_fusion.core.name_keys import name_key as name_key
 
 
 def configured_attributes(config: Config) -> list[str]:

@@ -25,7 +25,7 @@ from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.formats.user_topics.input_problems import InputProblems
 from stream_fusion.fusion.changes import ClaimChange, InputChange, OverrideChange, Stamp, Truncation
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.records.ignored import IgnoredAttributes
+from stream_fusion.records.names import KnownNames, name_key
 from stream_fusion.stream.ports import Message
 
 log = logging.getLogger(__name__)
@@ -43,6 +43,20 @@ _TIME_AHEAD = (
 )
 
 
+class IgnoredAttributes(KnownNames):
+    """Knows the ignored attributes, and notes which occurred, as no later step sees them."""
+
+    def __init__(self, ignored: Ignored) -> None:
+        super().__init__(ignored.attributes)
+        self.met: set[str] = set()
+
+    def knows(self, name: str) -> bool:
+        """Return whether the attribute is ignored, and if so add it to `met`."""
+        if is_known := super().knows(name):
+            self.met.add(name_key(name))
+        return is_known
+
+
 class Intake:
     """Decodes the messages of every input topic, and drops what the config ignores."""
 
@@ -55,7 +69,7 @@ class Intake:
     ) -> None:
         """Set up a decoder for each topic. `parsers` are those of the service's topics."""
         self._real_ids, self._ignored = config.real_ids, Ignored.of(config)
-        self.dropped = IgnoredAttributes(config)
+        self.dropped = IgnoredAttributes(self._ignored)
         self.problems = InputProblems()
         self.own_topics = [settings.topic for settings in config.topics]
         self._to_preview = dict.fromkeys(self.own_topics, _PREVIEWED)

@@ -19,7 +19,6 @@ from stream_fusion.fusion.review_items import (
     lists_all_claims,
     verdicts_in,
 )
-from stream_fusion.records.names import name_key
 from stream_fusion.resolution import decisions
 from stream_fusion.resolution.clustering import UNSENT, Clustering
 from stream_fusion.resolution.decisions import Signature
@@ -206,9 +205,9 @@ def current_pins(state: Clustering, name: str) -> tuple[list[str], list[RecordId
 
 def _with_undo(db: Db, record: FusedRecord, change: OverrideChange) -> Plan:
     """Plan an override or a lift, with an undo that restores the cell's previous override."""
-    change, key = bind_to_entity(change, record), name_key(change.attribute)
+    change = bind_to_entity(change, record)
     current = entities.overrides(db, record.cluster_id)
-    before = next((override for override in current if name_key(override.attribute) == key), None)
+    before = next((override for override in current if override.is_for(change.attribute)), None)
     if last := pending_on(db, record.cluster_id, activity.cell_target(change.attribute)):
         before = last.decision.override
     undo = replace(before or change.emptied(), stamp=UNSENT, records=change.records)

@@ -18,7 +18,7 @@ from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.fusion.review_items import lists_all_claims
 from stream_fusion.records.model import RecordModel
-from stream_fusion.records.names import KnownNames, name_key
+from stream_fusion.records.names import name_key
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Value, is_same_value
 from stream_fusion.web.wording import group_signals, join_names
@@ -103,12 +103,11 @@ class Explainer:
             found = explain(self.fuser, name, batch, entity.overrides, {name: entity.facts})
         has_reasons = record.model == self.fuser.id
         is_in_step = has_reasons and found is not None and found.fused.values == record.values
-        names = KnownNames(record.evidence)
         candidates = defaultdict[str, list[Candidate]](list)
         for attribute, attribute_candidates in found.candidates.items() if found else ():
-            candidates[names.usual(attribute)] += attribute_candidates
+            candidates[record.spelling_of(attribute)] += attribute_candidates
         lapsed = {
-            names.usual(override.attribute): override
+            record.spelling_of(override.attribute): override
             for override in entity.overrides
             if override.source_values is not None and not is_applied(override, record)
         }

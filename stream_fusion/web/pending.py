@@ -4,7 +4,6 @@ import time
 
 from stream_fusion.fusion.changes import LabelChange, OverrideChange
 from stream_fusion.fusion.fused import FusedRecord, RecordRef
-from stream_fusion.records.names import KnownNames
 from stream_fusion.values.folding import caseless
 from stream_fusion.web.index import entities, identity, review
 from stream_fusion.web.index.activity import ActivityEntry, Decision, latest
@@ -38,9 +37,10 @@ def _has_taken_effect(db: Db, decision: Decision) -> bool:
 
 def _shows_override(record: FusedRecord | None, change: OverrideChange) -> bool:
     """Return whether the fused record reflects this override or lift, or a later override."""
-    name = KnownNames(record.evidence if record else ()).usual(change.attribute)
-    evidence = record.evidence.get(name) if record else None
-    if not (record and evidence and evidence.decided_by == "override"):
+    if record is None:
+        return change.deleted
+    evidence = record.evidence.get(name := record.spelling_of(change.attribute))
+    if not (evidence and evidence.decided_by == "override"):
         return change.deleted
     if (decided := decided_time(evidence)) is not None:
         return decided >= change.stamp.time // 1000

@@ -72,3 +72,24 @@ def test_settings_are_read(load):
 def test_a_bad_setting_is_named_with_what_is_allowed(load, text, message):
     with pytest.raises(FusionError, match=f"(?s)fusion.toml: .*{message}"):
         load(text)
+
+
+def test_settings_are_found_under_any_spelling_of_the_name(load):
+    config = load("attributes.tax_id.kind = 'text'\nsources.web_shop.ignore = ['tax_id']")
+    assert config.attribute("Tax ID").kind == "text"
+    assert config.attribute("tax") == AttributeConfig()
+    assert config.source("WebShop").ignores("Tax ID")
+    assert not config.source("WebShop").ignores("tax")
+    assert not config.source("web").ignores("tax_id")
+
+
+def test_a_source_that_is_spelled_twice_keeps_the_settings_of_both(load):
+    config = load("""
+        sources.crm.ignore = ["phone"]
+        sources.CRM = { ignore = ["fax"], locale = "de_DE" }
+        sources.leads.ignore = true
+        sources.Leads.locale = "en_US"
+    """)
+    assert config.source("crm").ignore == ("phone", "fax")
+    assert config.source("crm").locale == "de_DE"
+    assert config.source("Leads").ignore is True

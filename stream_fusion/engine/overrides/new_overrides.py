@@ -7,7 +7,6 @@ from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.contradiction import digests
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.review_items import all_member_ids, claimed_values
-from stream_fusion.records.names import KnownNames
 
 
 def bind_to_entity(change: OverrideChange, entity: FusedRecord | None) -> OverrideChange:
@@ -19,7 +18,7 @@ def bind_to_entity(change: OverrideChange, entity: FusedRecord | None) -> Overri
         return change
     if (members := all_member_ids(entity)) and first_records(members) == members:
         change = replace(change, records=members)
-    attribute = KnownNames(entity.evidence).usual(change.attribute)
+    attribute = entity.spelling_of(change.attribute)
     if change.deleted or change.seen or attribute not in entity.evidence:
         return change
     claimed = claimed_values(entity.values.get(attribute), entity.evidence[attribute])

@@ -14,7 +14,6 @@ from stream_fusion.engine.state.forwards import Rank, RecordLocation, Watch
 from stream_fusion.engine.state.latest import cell_of
 from stream_fusion.engine.state.order import outranks
 from stream_fusion.fusion.changes import OverrideChange, RecordId
-from stream_fusion.records.names import name_key
 
 
 class OverrideStatus(Enum):
@@ -54,7 +53,7 @@ def id_of(override: OverrideChange) -> str:
 
 def watches(override: OverrideChange) -> list[Watch]:
     """Return the watch to send to each record that the override was made on."""
-    target = name_key(override.attribute), override.cluster_id
+    target = override.attribute_key, override.cluster_id
     override_id = None if override.deleted else id_of(override)
     return [
         Watch(override.stamp, *record, *target, override_id) for record in override.records or ()

@@ -23,7 +23,6 @@ from stream_fusion.fusion.changes import (
     RecordChange,
     Stamp,
 )
-from stream_fusion.records.names import name_key
 from stream_fusion.values.folding import caseless
 
 Provenance = tuple[str | None, int | None, int | None]
@@ -247,7 +246,7 @@ def live_claims(changes: Iterable[ClaimChange]) -> tuple[list[Extraction], list[
 
 def cell_of(override: OverrideChange) -> tuple[str, str]:
     """Return the cell that an override is for: its cluster id and normalized attribute name."""
-    return override.cluster_id, name_key(override.attribute)
+    return override.cluster_id, override.attribute_key
 
 
 def live_overrides(changes: Iterable[OverrideChange]) -> list[OverrideChange]:
@@ -257,7 +256,7 @@ def live_overrides(changes: Iterable[OverrideChange]) -> list[OverrideChange]:
 
 def is_lifted_in(cluster_id: str, override: OverrideChange, cells: Cells) -> bool:
     """Return whether a cluster that has inherited the override has a later lift of it."""
-    lift = cells.get((cluster_id, name_key(override.attribute)))
+    lift = cells.get((cluster_id, override.attribute_key))
     return lift is not None and lift.deleted and outranks(lift.stamp, override.stamp)
 
 

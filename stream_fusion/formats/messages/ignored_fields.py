@@ -5,10 +5,10 @@ from typing import Any
 
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
+from stream_fusion.core.name_keys import name_key
 from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.values.folding import caseless
-from stream_fusion.values.name_keys import name_key
 
 _ENVELOPES = "payload", "before", "after"  # The fields in which Kafka Connect wraps a row.
 _OVERRIDE_VALUES = "value", "source_values", "seen", "reason"

@@ -24,7 +24,6 @@ from stream_fusion.fusion.config_notes import unmatched_settings
 from stream_fusion.fusion.sparse import SparseCells, named_attributes
 from stream_fusion.fusion.unmatched_ignores import unmatched_ignores
 from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column
-from stream_fusion.records.ignored import ignored_attributes
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import CLEARED, NO_VALUE, Value
@@ -81,9 +80,10 @@ class RecordFile:
         self.misspelled_ignores = [str(found) for found in ignores if found.close_names]
         others = unmatched_settings(config, given, self.inputs.sources)
         self.unmatched = [*map(str, ignores), *others]
-        ignored = ignored_attributes(config)
         columns = {
-            name: _mark_cleared(column) for name, column in given.items() if not ignored.knows(name)
+            name: _mark_cleared(column)
+            for name, column in given.items()
+            if not config.attribute(name).ignore
         }
         self.attributes = sorted(columns)
         self._sparse, filled = None, (c.cells.codes != NO_CLAIM for c in columns.values())
@@ -240,10 +240,11 @@ def _attributes_by_source(
     config: Config, sources: Column, columns: Mapping[str, FileColumn]
 ) -> dict[str, set[str]]:
     """Return the attributes with a value, for each source that has some of them ignored."""
-    wanted = KnownNames(
-        name for name, source in config.sources.items() if not isinstance(source.ignore, bool)
-    )
-    codes = {name: code for code, name in enumerate(sources.values) if wanted.knows(name)}
+    codes = {
+        name: code
+        for code, name in enumerate(sources.values)
+        if not isinstance(config.source(name).ignore, bool)
+    }
     found: dict[str, set[str]] = {name: set() for name in codes}
     for attribute, column in columns.items() if codes else ():
         present = set(np.unique(sources.codes[column.filled()[0]]).tolist())

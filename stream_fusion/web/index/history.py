@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from stream_fusion.core.json_codec import decoder, encode
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.records.names import name_key
 from stream_fusion.web import wording
 from stream_fusion.web.index.database import Db, rows_by_key
 from stream_fusion.web.index.paging import LAST, Integer, Page, decode_cursor, page_of
@@ -200,8 +199,7 @@ def _without_ignored(
     if ignored.has_attribute(name):
         return None
     # If the event that set the earlier value has expired, any source may have given it.
-    may_be_ignored = ignored.sources or name_key(name) in {a for _, a in ignored.source_attributes}
-    if not is_shown.get(name, change.was_override or not may_be_ignored):
+    if not is_shown.get(name, change.was_override or not ignored.has_claim_of_any_source(name)):
         change = replace(change, before=None)
     is_shown[name] = not ignored.has_value(name, change.after, change.evidence)
     if not is_shown[name]:
