@@ -28,6 +28,8 @@ _decode_block = msgspec.msgpack.Decoder(list[Row]).decode
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """Describes a backup: its formats, its service, its offsets and its files' digests."""
+
     format: int = BACKUP_FORMAT
     state_format: int = STATE_FORMAT
     id: str
@@ -41,6 +43,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class BackupWriter:
+    """Writes a backup's files into a folder, which must be new or empty."""
+
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if any(folder.iterdir()):
@@ -62,6 +66,7 @@ class BackupWriter:
         return count
 
     def finish(self, manifest: Manifest) -> None:
+        """Write the manifest with the files' digests, which marks the backup as complete."""
         manifest = msgspec.structs.replace(manifest, files=self._digests)
         with open(self._folder / _MANIFEST, "xb", opener=_for_owner_only) as file:
             file.write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
@@ -98,6 +103,7 @@ class _Formats(msgspec.Struct):
 
 
 def _read_manifest(folder: Path) -> Manifest:
+    """Read a backup's manifest, and refuse one that is missing, damaged or too new."""
     if not folder.is_dir():
         raise FusionError(f"{folder} is not a folder. Give one that `stream-fusion backup` wrote.")
     try:
@@ -114,6 +120,7 @@ def _read_manifest(folder: Path) -> Manifest:
 
 
 def _incomplete(folder: Path, cause: str) -> FusionError:
+    """Return the error for a backup that is incomplete for this cause."""
     return FusionError(
         f"The backup in {folder} is incomplete: {cause}. Nothing was restored. Copy it again, or "
         "use another backup."
@@ -121,6 +128,7 @@ def _incomplete(folder: Path, cause: str) -> FusionError:
 
 
 def _blocks(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Group the rows into blocks of about `_BLOCK_BYTES`. The last block may be empty."""
     block: list[Row] = []
     size = 0
     for row in rows:

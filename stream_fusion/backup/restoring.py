@@ -166,6 +166,7 @@ class _TransactionalProducer:
             self._producer.commit_transaction(_ANSWER_SECONDS * 2)
 
     def send(self, messages: Iterable[Outgoing]) -> int:
+        """Produce the messages, and return how many there were."""
         count = 0
         for message in messages:
             self.produce(message)

@@ -42,6 +42,8 @@ _RECENT_CHANGES_LOST = (
 
 @dataclass
 class BackupReport:
+    """Counts what a backup holds, with notes for the user."""
+
     entries: int = 0  # Of the tables.
     unread: int = 0  # Input messages.
     notes: list[str] = field(default_factory=list)
@@ -164,6 +166,7 @@ def _row_of(message: Message) -> Row:
 def _manifest(
     topics: Topics, position: Position, summary: ConfigSummary, offsets: Mapping[Partition, Offset]
 ) -> Manifest:
+    """Return the manifest of a new backup, as yet without its files' digests."""
     return Manifest(
         id=uuid.uuid4().hex,
         name=topics.name,

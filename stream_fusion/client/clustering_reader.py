@@ -106,6 +106,7 @@ class _CurrentCrosswalk:
             yield change
 
     def _read_crosswalk(self) -> None:
+        """Read each record's cluster from the crosswalk topic, and note every id that occurs."""
         for message in self._reader.whole(self._topics.crosswalk):
             record, row = crosswalk_entry(message)
             if row is None:

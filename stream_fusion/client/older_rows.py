@@ -27,6 +27,8 @@ _FETCH_SECONDS = 0.5  # The time limit is checked between fetches.
 
 
 class OlderRows(NamedTuple):
+    """Counts the rows that are older than what the service already has."""
+
     rows: int
     is_timed_out: bool
     failure: str | None  # With this or a time-out, there may be more such rows.
@@ -97,6 +99,7 @@ class OlderRowsCheck:
         self._starts = {part: at for part, at in starts.items() if at < self._ends[part]}
 
     def _read(self, reader: LogReader) -> None:
+        """Collect the competing changes from the table's changelog and from the input."""
         with temporary_database("the workers' table") as database:
             table = TableCopy(reader, (), (b"",), database)
             try:
@@ -110,6 +113,7 @@ class OlderRowsCheck:
                     self._changes.add_entry(key, value)
 
     def _add_input(self, messages: list[Message]) -> None:
+        """Add the changes in these input messages to those that the rows compete with."""
         for message in messages:
             for _, change in usable_items(message, self._parse, self._real_ids):
                 if isinstance(change, OrderedChange):

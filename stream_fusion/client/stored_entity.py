@@ -86,6 +86,7 @@ def following_entity(
 
 
 def _entity_in(table: Store, cluster_id: str) -> StoredEntity:
+    """Return what the table holds of an entity. An unknown id gives an empty result."""
     version = table.get(keys.named(keys.VERSIONS, cluster_id)) or b"[]"
     return StoredEntity(
         [decode_part(value) for _, value in table.scan(keys.named(keys.PARTS, cluster_id))],

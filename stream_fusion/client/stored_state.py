@@ -67,6 +67,7 @@ class StoredState:
         )
 
     def _parts_without(self, ignored: Ignored) -> Iterator[tuple[str, list[Part]]]:
+        """Yield each entity's id and stored parts, without the ignored values."""
         for name, entries in self._by_name(keys.PARTS):
             parts = [decode_part(value) for _, value in entries]
             if ignored:

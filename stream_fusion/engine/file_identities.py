@@ -154,6 +154,7 @@ class Identities:
             queues[stage], changes = [], step.forwards
 
     def _apply(self, table: str, changes: list[Change]) -> Step:
+        """Run the changes through one table's stage, without fusing, and return its step."""
         store = self._tables[table]
         if table == LOCATIONS:
             return locate(store, changes)
@@ -176,6 +177,7 @@ class Identities:
         return self._read_entities()
 
     def _read_entities(self) -> dict[str, Entity]:
+        """Return every entity of the entities table, by id."""
         store = self._tables[ENTITIES]
         names = dict.fromkeys(keys.name_in(key) for key, _ in store.scan(keys.PARTS))
         return {

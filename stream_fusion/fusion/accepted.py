@@ -163,6 +163,7 @@ def _support_rank(fact: AcceptedFact) -> tuple[object, ...]:
 
 
 def _accepted(verdict: Verdict) -> AcceptedFact:
+    """Return an accepted verdict as the fact that a fused record shows."""
     return AcceptedFact(
         verdict.object,
         verdict.probability,

@@ -19,11 +19,15 @@ _TYPE_OF_KIND: dict[str, ColumnType] = {"number": "number", "boolean": "boolean"
 
 
 class FlatColumn(NamedTuple):
+    """Names a column of the flat rows, and gives its type."""
+
     name: str
     type: ColumnType
 
 
 class _Attribute(NamedTuple):
+    """Pairs a column with the attribute that fills it."""
+
     column: FlatColumn
     name: str  # As the fused records spell it, if the model or the config knows.
 

@@ -166,6 +166,7 @@ class FileRun:
 
     @cached_property
     def _overrides(self) -> dict[str, list[OverrideChange]]:
+        """Return the overrides by cluster id."""
         by_entity = defaultdict(list)
         for override in self.overrides:
             by_entity[override.cluster_id].append(override)

@@ -29,6 +29,11 @@ class Clustering:
         changes: Iterable[IdentityChange] = (),
         former_ids: Iterable[str] = (),
     ) -> None:
+        """Replay the changes of the clusters topic on top of the crosswalk.
+
+        `crosswalk` maps each existing record to its cluster. `former_ids` are ids that were once in
+        use, and count as taken.
+        """
         self.crosswalk = crosswalk  # The records that exist.
         self.used = {*former_ids, *filter(None, crosswalk.values())}
         self.history = History()

@@ -157,7 +157,11 @@ class RunPlan:
         return redirected
 
     def _shortcuts(self, joins: Container[str]) -> dict[str, str]:
-        """Shorten long chains of merges. A join keeps its merge, by which it is recognized."""
+        """Return the ids in long chains of merges, each with its final survivor.
+
+        `joins` has the ids that a steward merged with the `join` command. They keep their merge,
+        because a join is recognized by it.
+        """
         state = self._state
         left_out = (r for r in state.crosswalk if r not in self._run and state.is_member(r))
         # A chain ends at an id that keeps a record or is erased, since its merge does not hold.

@@ -83,6 +83,7 @@ def new_address(company: Row, rng: random.Random) -> Row:
 
 
 def _random_company(rng: random.Random) -> Row:
+    """Generate the true values of one company."""
     city = rng.choice(list(_ZIP_OF_CITY))
     return {
         "company": "{}{} {}".format(*map(rng.choice, _NAME_PARTS)),

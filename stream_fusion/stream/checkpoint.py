@@ -40,7 +40,7 @@ class Checkpoint:
         self._messages: list[Outgoing] = []
         self.sources: set[Source] = set()  # The partitions whose offsets it commits.
         self.steps: dict[Task, Step] = {}
-        self.letters: list[DeadLetter] = []
+        self.dead_letters: list[DeadLetter] = []
         # Changes for later stages of this same batch, which need no trip through Kafka.
         self.direct: dict[Task, list[Change]] = defaultdict(list)
         self.taken_in: dict[str, int] = defaultdict(int)  # Input messages, by topic.
@@ -58,13 +58,13 @@ class Checkpoint:
         self.note_received(message.timestamp)
         for outcome in outcomes:
             if isinstance(outcome, DeadLetter):
-                self.letters.append(outcome)
+                self.dead_letters.append(outcome)
             else:
                 self.inputs.append(outcome)
 
     def items(self) -> int:
         """Return how many changes and dead letters the input has produced so far."""
-        return len(self.inputs) + len(self.letters)
+        return len(self.inputs) + len(self.dead_letters)
 
     def note_received(self, received: int | None) -> None:
         """Keep this Kafka timestamp if it is the batch's oldest, for the latency metric."""
@@ -76,7 +76,7 @@ class Checkpoint:
         assert task not in self.steps  # A second step would not have seen the first one's writes.
         self.steps[task] = step
         self.sources.add(task.feed)
-        self.letters += map(for_rejection, step.rejections)
+        self.dead_letters += map(for_rejection, step.rejections)
         self.forward(task.table, step.forwards)
         for key, value in (pack_tally(task.number, message) for message in step.tally):
             self._messages.append(Outgoing(self._topology.topics.tallies, value, key, 0))
@@ -107,14 +107,12 @@ class Checkpoint:
         offsets = {source.partition: source.offset for source in self.sources}
         outboxes = {task: _outbox(step) for task, step in self.steps.items()}
         writes = {task: step.writes | outboxes[task] for task, step in self.steps.items()}
-        for (
-            task,
-            task_writes,
-        ) in writes.items():  # Readers of the changelog rely on its coming last.
+        for task, task_writes in writes.items():
+            # Readers of the changelog rely on the position being a transaction's last write.
             task_writes[POSITION] = task.next_position(self._owned.term, self._transaction)
         topics = self._topology.topics
         inputs = {key: at for key, at in offsets.items() if key.topic not in topics.state}
-        parts = (part for letter in self.letters for part in letter.parts)
+        parts = (part for letter in self.dead_letters for part in letter.parts)
         messages = [
             *self._messages,
             *(Outgoing(topics.dead_letters, part, None, 0) for part in parts),

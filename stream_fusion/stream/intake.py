@@ -106,7 +106,7 @@ class Intake:
         except (Unavailable, MemoryError):
             raise
         except Exception as error:
-            outcomes.append(self.letter(message, error))
+            outcomes.append(self.dead_letter(message, error))
         return outcomes
 
     def _note_time_ahead(self, stamp: Stamp) -> None:
@@ -138,7 +138,7 @@ class Intake:
         items = load_items(message.value)
         for place, result in enumerate(decode_items(items, parse, stamp, self._real_ids)):
             if isinstance(result, Exception):
-                yield self._item_letter(message, result, items, place)
+                yield self._item_dead_letter(message, result, items, place)
             else:
                 self._note_time_ahead(result.stamp)
                 yield from self._unless_ignored(result)
@@ -156,17 +156,17 @@ class Intake:
         ):
             yield change
 
-    def letter(self, message: Message, error: Exception) -> DeadLetter:
+    def dead_letter(self, message: Message, error: Exception) -> DeadLetter:
         """Return the dead letter for a whole input message, without its ignored attributes."""
         value = without_ignored_fields(message.value, self._ignored)
-        return whole_message_letter(replace(message, value=value), error)
+        return whole_message_dead_letter(replace(message, value=value), error)
 
-    def _item_letter(
+    def _item_dead_letter(
         self, message: Message, error: Exception, items: list[Item | Unreadable], place: int
     ) -> DeadLetter:
         """Return the dead letter for one item of a message."""
         if len(items) == 1:
-            return self.letter(message, error)
+            return self.dead_letter(message, error)
         origin, item = (message.topic, message.partition, message.offset), items[place]
         value = item.data if isinstance(item, Unreadable) else encode(item)
         stripped = without_ignored_fields(value, self._ignored)
@@ -200,7 +200,7 @@ def _check(change: InputChange, real_ids: Collection[str], is_primary_key: bool 
     check_ids(change, real_ids, is_primary_key)
 
 
-def whole_message_letter(message: Message, error: Exception) -> DeadLetter:
+def whole_message_dead_letter(message: Message, error: Exception) -> DeadLetter:
     """Return a dead letter that holds the message exactly as it came."""
     return for_message(
         message.topic,

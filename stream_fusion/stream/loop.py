@@ -19,7 +19,7 @@ from stream_fusion.fusion.changes import ClaimChange
 from stream_fusion.stream.background import Background
 from stream_fusion.stream.checkpoint import Checkpoint
 from stream_fusion.stream.config_guard import ConfigGuard
-from stream_fusion.stream.intake import whole_message_letter
+from stream_fusion.stream.intake import whole_message_dead_letter
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import (
     Broker,
@@ -160,7 +160,10 @@ class Loop:
         self.start_rerun()
 
     def _process_batch(self, fetch: Fetch, started: float) -> None:
-        """Run the fetched messages through intake and both tables, and commit the result."""
+        """Run the fetched messages through intake and both tables, and commit the result.
+
+        `is_tried` says that the batch is first tried in a child process, as `trial_runs` explains.
+        """
         checkpoint, owned = Checkpoint(self.topology, self.owned), self.owned
         runnable = self.schedule.runnable()
         for source in runnable:
@@ -198,7 +201,7 @@ class Loop:
             first = self._broker.starts([partition])[partition]
             end = self._broker.ends([partition])[partition]
             if source.fetched < first:
-                checkpoint.letters.append(for_gap(*partition, source.fetched, first - 1))
+                checkpoint.dead_letters.append(for_gap(*partition, source.fetched, first - 1))
             if source.fetched > end:
                 log.error(
                     "%s, partition %d, ends before the offset %d that was reached. Unless you set "
@@ -342,7 +345,7 @@ def _take_changes(feed: Source, checkpoint: Checkpoint) -> list[Change]:
     try:
         envelope = unpack(message.value, f"A message in {message.topic}")
     except InvalidItem as error:
-        checkpoint.letters.append(whole_message_letter(message, error))
+        checkpoint.dead_letters.append(whole_message_dead_letter(message, error))
         return []
     checkpoint.note_received(envelope.received)
     return envelope.changes

@@ -103,15 +103,16 @@ class MemoryBroker:
     def close(self) -> None:
         """Leave an open transaction open, as a real broker would."""
 
-    def fetch(self, demand: FetchRequest) -> Fetch:
+    def fetch(self, request: FetchRequest) -> Fetch:
+        """Return messages from the requested offsets on, until the request's size is reached."""
         fetch = Fetch()
-        for partition, offset in demand.offsets.items() if demand.most_bytes else ():
+        for partition, offset in request.offsets.items() if request.most_bytes else ():
             log = self._kafka.logs[partition]
             if not log.start <= offset <= log.end:
                 fetch.out_of_range.add(partition)
                 continue
             for message, next_offset in log.read(offset):
-                if fetch.size >= demand.most_bytes:
+                if fetch.size >= request.most_bytes:
                     return fetch
                 fetch.next_offsets[partition] = next_offset
                 if message:
@@ -120,12 +121,14 @@ class MemoryBroker:
         return fetch
 
     def read(self, offsets: Mapping[Partition, int]) -> Iterator[tuple[Partition, Entries, int]]:
+        """Yield each partition's keys and values from its offset on, and the next offset."""
         for partition, offset in offsets.items():
             if found := list(self._kafka.logs[partition].read(offset)):
                 entries = [(message.key or b"", message.value) for message, _ in found if message]
                 yield partition, entries, found[-1][1]
 
     def committed(self, partitions: Collection[Partition]) -> dict[Partition, Offset] | None:
+        """Return the committed offsets, or None while an open transaction holds one of them."""
         self._interruption()
         kafka = self._kafka
         if any(
@@ -152,6 +155,10 @@ class MemoryBroker:
     def _transact(
         self, generation: int, offsets: Mapping[Partition, Offset], messages: Sequence[Outgoing]
     ) -> dict[Partition, int]:
+        """Commit the messages and offsets together, and return where each partition got to.
+
+        The test driver can interrupt it between any two writes.
+        """
         kafka, ends = self._kafka, {}
         self._interruption()
         if generation != kafka.generation:
@@ -210,6 +217,8 @@ class MemoryTable(MemoryStore):
 
 
 class MemoryTables:
+    """Keeps a worker's tables in memory, in the place of RocksDB."""
+
     def __init__(self, interruption: Interruption) -> None:
         self.tables: dict[Partition, MemoryTable] = defaultdict(lambda: MemoryTable(interruption))
 

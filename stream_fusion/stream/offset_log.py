@@ -19,6 +19,8 @@ _NO_INPUT = b"null"  # The key for a transaction that has read no input.
 
 
 class OffsetEntry(NamedTuple):
+    """Names a transaction, with an input offset that it committed, if any."""
+
     transaction: str
     offset: Offset | None = None  # Of the input partition that is the message's key.
 

@@ -16,6 +16,8 @@ Entries = list[tuple[bytes, bytes | None]]  # Keys and values, in log order.
 
 
 class Partition(NamedTuple):
+    """Identifies one partition of a topic."""
+
     topic: str
     number: int
 

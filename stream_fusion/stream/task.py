@@ -152,6 +152,7 @@ class Task:
         self._unverified, self._known_to = None, 0
 
     def _discard_diverged_copy(self) -> None:
+        """Warn that the local table has writes that its changelog lacks, and discard it."""
         log.warning(
             "The local copy of %s partition %d has changes that Kafka does not confirm, and is "
             "rebuilt from Kafka. If Kafka was restored to an earlier state, send the input since "

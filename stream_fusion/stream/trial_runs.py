@@ -26,7 +26,7 @@ from stream_fusion.engine.state.store import Rejection, Step, StoreError
 from stream_fusion.formats.messages.dead_letters import DeadLetter
 from stream_fusion.fusion.changes import Erasure
 from stream_fusion.stream import schedule
-from stream_fusion.stream.intake import whole_message_letter
+from stream_fusion.stream.intake import whole_message_dead_letter
 from stream_fusion.stream.ports import Clock, Message, Partition, Sandbox
 from stream_fusion.stream.task import Source, Task
 from stream_fusion.stream.topology import KEYS, Topology
@@ -95,7 +95,7 @@ class TrialRuns:
                 self._topology.intake.decode(message, source.topic_id)
 
         failures = self._failures(decode, list(source.messages))
-        return {message.offset: self._letter(message, error) for message, error in failures}
+        return {message.offset: self._dead_letter(message, error) for message, error in failures}
 
     def apply(self, table: str, batches: Mapping[Task, list[Change]]) -> list[Step]:
         """Run a stage without the changes that fail in the sandbox, and reject those."""
@@ -120,16 +120,16 @@ class TrialRuns:
             step.rejections += (Rejection.of(c, errors[id(c)]) for c in changes if id(c) in errors)
         return steps
 
-    def _letter(self, message: Message, error: Exception) -> DeadLetter:
+    def _dead_letter(self, message: Message, error: Exception) -> DeadLetter:
         """Return a refused message's dead letter, without ignored attributes if that is safe.
 
         Leaving them out means reading the message, which may be the very thing that fails.
         """
-        make = partial(self._topology.intake.letter, message, error)
+        make = partial(self._topology.intake.dead_letter, message, error)
         try:
             self._try(lambda _: make(), [message])
         except TrialFailed:
-            return whole_message_letter(message, error)
+            return whole_message_dead_letter(message, error)
         return make()
 
     def _changes_at_fault(

@@ -208,6 +208,7 @@ class _Memo(dict[T, bytes]):
         self._compute: Callable[[T], bytes] = compute
 
     def __missing__(self, key: T) -> bytes:
+        """Compute the result, and cache it unless the key is long. A full cache is emptied."""
         result = self._compute(key)
         if len(self) >= _MEMO_SIZE:
             self.clear()

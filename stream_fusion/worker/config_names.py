@@ -85,6 +85,7 @@ class NamesSeen:
                 log.warning("Of the records read since this start: %s Check its spelling.", note)
 
     def _note(self, records: Iterable[RecordChange]) -> None:
+        """Add the records' attributes to those known for their source, while there is room."""
         for record in records:
             if self._room <= 0:
                 break

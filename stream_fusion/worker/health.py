@@ -17,7 +17,7 @@ class Health:
 
     def __init__(self, stall_timeout: float) -> None:
         self._stall_timeout = stall_timeout
-        self._progressed_at = self._heard_at = monotonic()
+        self._progressed_at = self._answered_at = monotonic()
         self.in_group = False
         self.awaited: str | None = None  # Before the worker can start.
         self.why_waiting: Callable[[], str | None] = lambda: None
@@ -26,12 +26,12 @@ class Health:
         """Note that the worker has done something, or has seen that no input waits."""
         self._progressed_at = monotonic()
 
-    def heard(self) -> None:
+    def note_kafka_answered(self) -> None:
         """Note that the leaders of all the worker's partitions have answered."""
-        self._heard_at = monotonic()
+        self._answered_at = monotonic()
 
     def is_kafka_reachable(self) -> bool:
-        return monotonic() - self._heard_at < _SILENT_SECONDS
+        return monotonic() - self._answered_at < _SILENT_SECONDS
 
     def stalled_seconds(self) -> float:
         """Return the time since the worker last made progress."""

@@ -138,10 +138,11 @@ class Metrics(Listener, Collector):
         self.offsets = self.offsets | dict(offsets)
 
     def committed(self, checkpoint: Checkpoint, seconds: float | None) -> None:
+        """Update the metrics from a checkpoint. `seconds` is None for background work."""
         if checkpoint.has_changes:
             self._health.progressed()
         self._count_input(checkpoint)
-        self._count_dead_letters(checkpoint.letters)
+        self._count_dead_letters(checkpoint.dead_letters)
         self._outdated.inc(sum(step.outdated for step in checkpoint.steps.values()))
         self._note_reinserted(checkpoint)
         steps = [step for task, step in checkpoint.steps.items() if task.table == ENTITIES]
@@ -171,6 +172,7 @@ class Metrics(Listener, Collector):
         self._stale_partitions.set(partitions)
 
     def reran(self, report: Report, seconds: float) -> None:
+        """Update the metrics on facts after a rerun of the consensus."""
         self._reran_at = time.monotonic()
         if report.had_work:
             self._rerun_seconds.observe(seconds)

@@ -85,7 +85,7 @@ class Monitor:
         self._metrics.lag = {
             partition: max(ends[partition] - committed[partition].next, 0) for partition in ends
         }
-        health.heard()
+        health.note_kafka_answered()
         # What lies behind an open transaction waits, but not for this worker.
         is_idle = all(end <= committed[partition].next for partition, end in stable.items())
         if health.in_group and is_idle and not self._loop.is_restoring:

@@ -95,6 +95,7 @@ class RocksTable:
             raise _failure(self._folder, error) from None
 
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        """Yield the entries whose keys have this prefix, in key order, from `start` on."""
         try:
             cursor = self._family.iter()
             cursor.seek(max(prefix, start))
@@ -106,6 +107,7 @@ class RocksTable:
             raise _failure(self._folder, error) from None
 
     def write(self, writes: Writes) -> None:
+        """Apply the writes atomically. A value of None deletes its key."""
         with _explained(self._folder):
             batch = WriteBatch(raw_mode=True)
             batch.set_default_column_family(self._family.get_column_family_handle(self._name))
@@ -147,6 +149,7 @@ def _explained(folder: Path) -> Iterator[None]:
 
 
 def _failure(folder: Path, error: Exception) -> StoreError:
+    """Return RocksDB's error as one that names the folder and the remedy."""
     return StoreError(
         f"The tables in {folder} failed: {error}. Check the disk's space and health. If they are "
         "damaged, move the folder aside: they are restored from Kafka."

@@ -33,6 +33,7 @@ class ForkSandbox:
         self._has_split = False  # A trial in the present batch has failed or was too slow.
 
     def run(self, work: Callable[[], object], is_one_item: bool) -> None:
+        """Try the work in a child process, and raise `TrialFailed` if it crashes or is late."""
         # One item must fail twice, since a child can inherit a lock that another thread held.
         limits = [_FIRST_TRY_SECONDS, self.time_limit] if is_one_item else [_FIRST_TRY_SECONDS]
         for seconds in limits:

@@ -76,6 +76,7 @@ class SchemaRegistry:
                 return schema_id
 
     def _find(self, schema_id: SchemaId) -> Registered | None:
+        """Fetch a schema with those that it refers to, or return None if the registry lacks it."""
         try:
             if isinstance(schema_id, int):
                 schema = self._client.get_schema(schema_id)
@@ -102,6 +103,7 @@ class SchemaRegistry:
                 found[reference.name] = _text_of(inner)
 
     def _register(self, subject: str, avro_schema: str) -> int:
+        """Register an Avro schema under the subject, and return its id."""
         try:
             return self._client.register_schema(subject, Schema(avro_schema, "AVRO"))
         except SchemaRegistryError as error:

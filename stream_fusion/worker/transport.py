@@ -54,6 +54,7 @@ class Consumer(consumer.Consumer):
         return set(self._assigned)
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
+        """Report any rebalances to Faust, then yield one fetch and wait until it is handled."""
         for partitions in await self.app.on_loop_thread(self.app.member.rebalances):
             if partitions is None:
                 self.app.on_rebalance_start()
@@ -68,6 +69,7 @@ class Consumer(consumer.Consumer):
             await delivery.handled.wait()
 
     def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:
+        """Wrap a whole fetch in one Faust message, whose other fields are blank."""
         blank: dict[str, Any] = dict.fromkeys(("headers", "key", "checksum"))
         blank |= dict.fromkeys(
             ("offset", "timestamp", "timestamp_type", "serialized_value_size"), 0
@@ -84,6 +86,8 @@ class Consumer(consumer.Consumer):
 
 
 class Transport(base.Transport):
+    """Makes Faust use the consumer above, which reads through librdkafka."""
+
     Consumer = Consumer
 
 

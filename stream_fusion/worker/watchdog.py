@@ -34,6 +34,7 @@ class Watchdog:
         self._seconds_of_work = 0
 
     def _watch(self, trials: TrialRuns, longest_work: float) -> None:
+        """Check each second, and end the process once it has stalled or a batch takes too long."""
         work = None
         while self._health.stalled_seconds() < self._longest_stall:
             # C code that keeps the interpreter's lock stops this thread too. Then this timer of

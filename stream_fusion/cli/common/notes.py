@@ -54,6 +54,7 @@ class WaitingNotes:
         self._due = monotonic() + _FIRST_SECONDS
 
     def __call__(self, behind: int) -> None:
+        """Print how many messages the workers have yet to read, if a note is due."""
         if monotonic() >= self._due:
             self._due = monotonic() + _NEXT_SECONDS
             left = f": {behind:,} messages to go" if behind else ""

@@ -83,7 +83,7 @@ def join(
 
 
 def list_decisions(context: typer.Context, config: options.ConfigFile = None) -> None:
-    """Print, as CSV, each record that a standing `detach` or `join` has moved."""
+    """Print, as CSV, each record that a `detach` or `join` still in effect has moved."""
     state = read_decisions(context.obj, options.config_from(config))
     write_csv(sys.stdout, [list(_COLUMNS), *_rows(state)])
 

@@ -214,7 +214,11 @@ class ConsensusRerun:
             yield Listen()
 
     def _decide_counted(self, partition: int, consensus: Consensus) -> Phase:
-        """Decide the subjects that were just counted, and start a sweep if the consensus is new."""
+        """Accept or reject the facts of the subjects that were just counted.
+
+        If the consensus is new, also schedule a sweep, which decides all the partition's other
+        subjects again. This yields the steps to commit, and returns how much it has read.
+        """
         buffer, size = self._buffers[partition], 0
         if (progress := buffer.progress()).decided_with != consensus.id:
             # The sweep goes round from where it is, or some subjects might never be reached.

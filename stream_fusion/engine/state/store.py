@@ -52,6 +52,7 @@ class MemoryStore:
         return ((key, self.entries[key]) for key in takewhile(lambda k: k.startswith(prefix), keys))
 
     def write(self, writes: Writes) -> None:
+        """Set each key to its value, or delete it if the value is None."""
         for key, value in writes.items():
             if value is None:
                 self.entries.pop(key, None)

@@ -60,6 +60,7 @@ def cited(sources: Sequence[Citation], total: int) -> list[str]:
 
 
 def _row(verdict: Verdict) -> list[object]:
+    """Return a verdict's row in the sheet, with a blank cell for the steward's answer."""
     return [
         *(verdict.subject, verdict.relation, verdict.object, None),
         round(verdict.probability * 100),

@@ -87,6 +87,7 @@ class TimeColumn:
 
 
 def _is_iso(text: str) -> bool:
+    """Return whether the text is a date or a timestamp in ISO 8601."""
     try:
         datetime.fromisoformat(text)
     except ValueError:

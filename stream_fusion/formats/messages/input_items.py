@@ -258,6 +258,7 @@ def _triple(item: Item) -> tuple[str, str, str]:
 
 
 def _flag(item: Item, field: str) -> bool:
+    """Return a field that must be true, false or absent. An absent one is false."""
     value = item.get(field)
     if value not in (None, False, True):
         raise _bad_field(field, "true or false")
@@ -265,6 +266,7 @@ def _flag(item: Item, field: str) -> bool:
 
 
 def _confidence(value: object) -> float | None:
+    """Return an extraction's confidence, which must be a finite number or absent."""
     if value is None:
         return None
     if not isinstance(value, int | float | Decimal) or not -1e300 < value < 1e300:
@@ -273,6 +275,7 @@ def _confidence(value: object) -> float | None:
 
 
 def _offset(item: Item, field: str) -> int | None:
+    """Return a field that holds an offset in a text, which must be an integer or absent."""
     value = item.get(field)
     if value is not None and (type(value) is not int or abs(value) >= 2**53):
         raise _bad_field(field, "an integer")

@@ -63,6 +63,7 @@ def load_items(data: bytes | None) -> list[Item | Unreadable]:
 
 
 def _load_item(data: bytes) -> Item | Unreadable:
+    """Parse one item's JSON. If that fails, return its bytes with the error."""
     try:
         item: Item = load_json(data)
     except InvalidItem as error:

@@ -112,6 +112,7 @@ class ClusterFile:
             self.run = Clustering({}, self._items).assigned
 
     def _parsed(self, rows: Iterable[Row]) -> Iterator[IdentityChange]:
+        """Yield each row as an assignment, a merge or an erasure, with its ids checked."""
         for number, (line, item) in enumerate(rows):
             with at_line(self._path, line):
                 change = parse_identity(item, row_stamp(number, None))
@@ -119,6 +120,7 @@ class ClusterFile:
             yield change
 
     def _from_table(self, table: Table) -> Iterator[RunRow]:
+        """Yield the line, cluster, source and record id of each row of a table."""
         with at_line(self._path, table.header_line):
             names = self._columns(table.header)
         for chunk in table.chunks(list(filter(None, names)), CHUNK_ROWS):
@@ -139,6 +141,7 @@ class ClusterFile:
         return Column(column.codes, texts)
 
     def _from_json(self, rows: Iterable[Row]) -> Iterator[RunRow]:
+        """Yield the line, cluster, source and record id of each JSON object."""
         columns = cache(self._columns)
         for line, item in rows:
             with at_line(self._path, line):
@@ -193,6 +196,7 @@ class ClusterFile:
             yield from batch
 
     def _check_ids(self, line: int, label: str, source: str, record_id: str) -> None:
+        """Raise an error that names the line if an id is invalid or a placeholder."""
         with at_line(self._path, line):
             for role, value in ("cluster_id", label), ("record_id", record_id):
                 if placeholders_among([name_field({role: value}, role)], self._config.real_ids):

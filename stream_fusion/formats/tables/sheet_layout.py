@@ -31,6 +31,7 @@ class SheetLayout:
         self._check_result()
 
     def _start_element(self, tag: str, attributes: dict[str, str]) -> None:
+        """Handle an opening XML tag: track the position, and note formulas and merged cells."""
         match tag.rpartition(":")[2]:
             case "c":  # A cell. One without a reference follows the one before it.
                 self._check_result()
