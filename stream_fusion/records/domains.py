@@ -45,6 +45,7 @@ class ClaimReader:
     ) -> None:
         self.domains, self._parser = domains, parser or ValueParser()
         self._config = config
+        self._has_locales = any(source.locale for source in config.sources.values())
         self._limits: dict[str, list[Constraint]] = defaultdict(list)
         for constraint in parse_constraints(config.constraints):
             if attribute := constraint.sole_attribute:
@@ -145,7 +146,7 @@ class ClaimReader:
     ) -> Iterator[tuple[Indices, ParsedValues]]:
         """Yield the rows whose source gives their value another meaning, with that meaning."""
         column, domain = batch.columns.get(name), self.domain(name)
-        if not column or not (domain.source_kinds or domain.source_dummies or self._locales):
+        if not column or not (domain.source_kinds or domain.source_dummies or self._has_locales):
             return
         alike = defaultdict(list)
         for code, source in enumerate(batch.sources.values):

@@ -85,7 +85,7 @@ class RunPlan:
         ) + (f" Restored ids: {self._restored_count:,}." if self._restored_count else "")
 
     def summary(self) -> str:
-        """Return the counts for `fuse --previous`, which refuses no run but warns of it."""
+        """Return the counts and warnings that `fuse --previous` prints, as it refuses no run."""
         warnings = list(self.warnings)
         if self.excess:
             warnings.append(

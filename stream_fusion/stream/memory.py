@@ -103,16 +103,16 @@ class MemoryBroker:
     def close(self) -> None:
         """Leave an open transaction open, as a real broker would."""
 
-    def fetch(self, request: FetchRequest) -> Fetch:
+    def fetch(self, demand: FetchRequest) -> Fetch:
         """Return messages from the requested offsets on, until the request's size is reached."""
         fetch = Fetch()
-        for partition, offset in request.offsets.items() if request.most_bytes else ():
+        for partition, offset in demand.offsets.items() if demand.most_bytes else ():
             log = self._kafka.logs[partition]
             if not log.start <= offset <= log.end:
                 fetch.out_of_range.add(partition)
                 continue
             for message, next_offset in log.read(offset):
-                if fetch.size >= request.most_bytes:
+                if fetch.size >= demand.most_bytes:
                     return fetch
                 fetch.next_offsets[partition] = next_offset
                 if message:

@@ -271,7 +271,10 @@ def _admit(change: ClaimChange, extractors: set[str], step: Step) -> bool:
 
 
 def _drop_markers(claim: CurrentClaim) -> int:
-    """Drop the markers that a retraction of all provenances left, and return the bytes freed."""
+    """Drop a claim's emptied changes that are not themselves deletes, and return the bytes freed.
+
+    They are what a retraction of the whole claim leaves of each extraction.
+    """
     markers = {
         slot: changes
         for slot, changes in claim.items()

@@ -217,7 +217,7 @@ class ConsensusRerun:
         """Accept or reject the facts of the subjects that were just counted.
 
         If the consensus is new, also schedule a sweep, which decides all the partition's other
-        subjects again. This yields the steps to commit, and returns how much it has read.
+        subjects again. This yields the steps to commit, and returns the number of claims read.
         """
         buffer, size = self._buffers[partition], 0
         if (progress := buffer.progress()).decided_with != consensus.id:

@@ -59,7 +59,8 @@ def track_key_change(
 def assignments_for_new_key(assignment: Assignment, current: RecordChange) -> list[Assignment]:
     """Return a copy of the assignment for the row's new key, or nothing if it has none.
 
-    The copy counts as made no earlier than the change of key.
+    The copy counts as made no earlier than the change of key. A later assignment from the row's own
+    topic is not copied, since it belongs to another row.
     """
     if not current.is_empty or current.next_id in (None, current.record_id):
         return []
