@@ -13,6 +13,7 @@ from msgspec import Struct
 from stream_fusion.core.group_index import Flags, Floats
 from stream_fusion.core.logistic import sigmoid
 from stream_fusion.facts.claims import Citation, Extraction, Triple, Verdict
+from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.spellings import FactKey, preferred
 from stream_fusion.facts.table import UNKNOWN, FactTable
 
@@ -39,9 +40,13 @@ class Calibration(Struct, frozen=True):
         return self.ceiling * sigmoid(np.interp(margins, self.margins, self.log_odds))
 
 
-# This applies to the logarithm of the consensus score, with the cut at the quorum. Extractors
-# share mistakes, and only labels can show how often, so no agreement makes a fact certain.
-WITHOUT_LABELS = Calibration.line(slope=3, intercept=math.log(2 / 3), cut=0.38, ceiling=0.95)
+# This applies to the logarithm of the consensus score, with the cut at the quorum.
+WITHOUT_LABELS = Calibration.line(
+    slope=SETTINGS.unlabelled_slope,
+    intercept=math.log(SETTINGS.odds_at_quorum),
+    cut=SETTINGS.unlabelled_cut,
+    ceiling=SETTINGS.unlabelled_ceiling,
+)
 
 
 def eligible(table: FactTable, scores: Floats) -> Flags:

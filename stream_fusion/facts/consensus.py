@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_fusion.core.group_index import Flags, Floats, Numbers
 from stream_fusion.facts.maximization import Solution, maximize_consensus, within_subjects
+from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.table import MIDDLE, FactTable, ranks_of_bins
 from stream_fusion.facts.tally import (
     CLASSIFIERS,
@@ -21,11 +22,6 @@ from stream_fusion.facts.tally import (
     Tally,
     relation_hash,
 )
-
-PRIOR_FACTS = 10  # An extractor counts as average until it has said about this many things.
-_LIGHTEST_VOTE, _HEAVIEST_VOTE = 0.25, 3.0
-_CONFIDENCE_SPAN = 0.5  # An extractor's surest vote weighs 5/4 of its usual one, its least 3/4.
-_STEPS = 32
 
 
 @dataclass(frozen=True)
@@ -59,7 +55,7 @@ class Consensus:
             halves = zip(block.relations, (block.is_regular @ weights / 2).tolist(), strict=True)
             quorums |= {relation: half for relation, half in halves if half < quorum}
         reliability, average = _reliability(pairs, anchors, solution)
-        size = np.sqrt(shared.diagonal() + PRIOR_FACTS)
+        size = np.sqrt(shared.diagonal() + SETTINGS.prior_facts)
 
         def by_name(values: Numbers) -> dict[str, float]:
             return dict(zip(names, values.tolist(), strict=True))
@@ -70,7 +66,7 @@ class Consensus:
             quorum=quorum,
             quorums=quorums,
             ranks=dict(zip(names, _coarse(ranks_of_bins(tally.confidences())), strict=True)),
-            trust=by_name(_coarse(reliability / average).clip(1 / _STEPS)),
+            trust=by_name(_coarse(reliability / average).clip(1 / SETTINGS.weight_steps)),
             likeness=_coarse(shared / np.outer(size, size)),
             reliability=by_name(reliability),
         )
@@ -91,7 +87,7 @@ class Consensus:
         and 1 at the quorum. The majority vote is only an anchor, because adding it would count the
         extractors twice. `classified` holds each meta-classifier's yes or no for each fact.
         """
-        sureness = 1 + _CONFIDENCE_SPAN * (table.confidence_ranks(self.ranks) - MIDDLE)
+        sureness = 1 + SETTINGS.confidence_span * (table.confidence_ranks(self.ranks) - MIDDLE)
         support = table.total(table.per_vote(self.weights, 1) * sureness)
         quorum = np.array(
             [self.quorums.get(relation_hash(key.relation), self.quorum) for key in table.keys]
@@ -116,7 +112,7 @@ class Consensus:
         return votes
 
 
-def _coarse(values: Numbers, steps: int = _STEPS) -> Floats:
+def _coarse(values: Numbers, steps: int = SETTINGS.weight_steps) -> Floats:
     """Round the values to multiples of 1 / `steps`."""
     # LAPACK's last bits differ between machines, and must not break a tie.
     coarse: Floats = np.round(np.round(values * steps, 6)) / steps + 0.0  # No negative zero.
@@ -129,8 +125,10 @@ def _relative_weights(solution: Solution, said: Counts) -> tuple[Floats, float]:
     if contested @ weights <= 0:
         return np.ones(len(weights)), 1
     unit = contested @ weights / contested.sum()
-    relative = (contested * weights / unit + PRIOR_FACTS) / (contested + PRIOR_FACTS)
-    return _coarse(relative.clip(_LIGHTEST_VOTE, _HEAVIEST_VOTE)), unit
+    relative = (contested * weights / unit + SETTINGS.prior_facts) / (
+        contested + SETTINGS.prior_facts
+    )
+    return _coarse(relative.clip(SETTINGS.lightest_vote, SETTINGS.heaviest_vote)), unit
 
 
 def _quorum(shared: Counts, facts: int) -> float:
@@ -145,7 +143,7 @@ def _quorum(shared: Counts, facts: int) -> float:
         return 1
     mean_votes = int(shared.sum()) / votes  # How many votes the average vote's fact has.
     quorum = min(max(1.5, 0.62 * mean_votes), 0.5 + 5 * (votes / facts - 1))
-    return round(quorum * _STEPS) / _STEPS
+    return round(quorum * SETTINGS.weight_steps) / SETTINGS.weight_steps
 
 
 def _reliability(pairs: Counts, anchors: list[int], solution: Solution) -> tuple[Floats, float]:
@@ -166,4 +164,4 @@ def _reliability(pairs: Counts, anchors: list[int], solution: Solution) -> tuple
         judged = judged + sizes
     believed, judged = believed[FIRST_EXTRACTOR:], judged[FIRST_EXTRACTOR:]
     average = (believed.sum() + 1) / (judged.sum() + 2)
-    return (believed + PRIOR_FACTS * average) / (judged + PRIOR_FACTS), average
+    return (believed + SETTINGS.prior_facts * average) / (judged + SETTINGS.prior_facts), average

@@ -19,17 +19,10 @@ from stream_fusion.facts.acceptance import accept, eligible
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.features import provenance_features
 from stream_fusion.facts.fuser import FactFuser, FactModel
+from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.stacking import NAMES, Stack
 from stream_fusion.facts.table import UNKNOWN, FactTable
-from stream_fusion.facts.training import (
-    FEWEST_LABELS,
-    FOLDS,
-    Quality,
-    best_cut,
-    folds_of,
-    labelled_table,
-    train_facts,
-)
+from stream_fusion.facts.training import Quality, best_cut, folds_of, labelled_table, train_facts
 
 DEFAULT = "default"
 NO_LABELS = "consensus without labels"
@@ -99,7 +92,7 @@ def _folds(
     fold_of = dict(zip(table.keys, folds.tolist(), strict=True))
     facts = (spellings.fact_of(spellings.variant_of(label)) for label in labels)
     label_folds = [fold_of.get(fact) for fact in facts]
-    for fold in range(FOLDS):
+    for fold in range(SETTINGS.folds):
         taught = [
             label for label, at in zip(labels, label_folds, strict=True) if at not in (fold, None)
         ]
@@ -107,7 +100,8 @@ def _folds(
         if not model.learnt:
             raise FusionError(
                 "There are too few labels to hold some out. Label at least "
-                f"{3 * FEWEST_LABELS} true and {3 * FEWEST_LABELS} false facts, of many subjects."
+                f"{3 * SETTINGS.fewest_labels} true and {3 * SETTINGS.fewest_labels} false facts, "
+                "of many subjects."
             )
         yield model, (folds == fold) & (table.truth != UNKNOWN)
 

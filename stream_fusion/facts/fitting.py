@@ -18,13 +18,8 @@ from stream_fusion.core.group_index import Flags, Floats, Numbers
 from stream_fusion.core.logistic import SparseFeatures, sigmoid
 from stream_fusion.facts.classifier import LEAF_SCALE, Classifier, Forest
 from stream_fusion.facts.features import Features
+from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.stacking import FeatureLayout, Stack
-
-TREES = 80
-DEPTH = 12
-BENDS = 0.25, 0.5, 0.75  # Quantiles of the true facts' margins.
-STIFFNESS = 1.0
-_LEAST_SLOPE = 0.05  # Competing facts must keep their order.
 
 
 def fit_stack(layout: FeatureLayout, features: SparseFeatures, rows: Flags, true: Flags) -> Stack:
@@ -52,17 +47,24 @@ def fit_wording(features: SparseFeatures, rows: Flags, true: Flags) -> Numbers:
     matrix = _matrix(features)[rows]
     # A word that was seen once predicts little, and its weight would betray that it was there.
     repeated = np.flatnonzero(matrix.getnnz(axis=0) > 1)
-    return _fit_weights(_logistic(0.15), matrix, repeated, true[rows]).astype(np.float32)
+    return _fit_weights(_logistic(SETTINGS.wording_c), matrix, repeated, true[rows]).astype(
+        np.float32
+    )
 
 
 def fit_classifier(features: Features, rows: Flags, true: Flags) -> Classifier:
     """Fit the logistic regression and the extra trees of the `classifier` method on these rows."""
     matrix = np.column_stack(list(features.values()))[rows]
     mean, spread = matrix.mean(axis=0), matrix.std(axis=0).clip(1e-3)
-    line = LogisticRegression(C=0.03, max_iter=1000).fit((matrix - mean) / spread, true[rows])
+    line = LogisticRegression(C=SETTINGS.classifier_c, max_iter=1000)
+    line.fit((matrix - mean) / spread, true[rows])
     weights = line.coef_[0] / spread
     trees = ExtraTreesClassifier(
-        TREES, max_depth=DEPTH, min_samples_leaf=3, max_features=0.5, random_state=0
+        SETTINGS.trees,
+        max_depth=SETTINGS.tree_depth,
+        min_samples_leaf=SETTINGS.facts_per_leaf,
+        max_features=SETTINGS.features_per_split,
+        random_state=0,
     ).fit(matrix, true[rows])
     return Classifier(
         tuple(features),
@@ -79,7 +81,7 @@ def fit_curve(margins: Floats, true: Flags) -> tuple[tuple[float, ...], tuple[fl
     This is a logistic regression with bends. One straight line would not do, because the consensus
     scores jump where the meta-classifiers say yes.
     """
-    inner = np.quantile(margins[true], BENDS)
+    inner = np.quantile(margins[true], SETTINGS.calibration_bends)
     knots = np.unique([margins.min() - 1, *inner, margins.max() + 1])
     rises = (margins[:, None] - knots[:-1]).clip(0, np.diff(knots))
 
@@ -88,11 +90,13 @@ def fit_curve(margins: Floats, true: Flags) -> tuple[tuple[float, ...], tuple[fl
         log_odds, slopes = weights[0] + rises @ weights[1:], weights[1:]
         errors, bends = sigmoid(log_odds) - true, np.diff(slopes)
         cost = np.logaddexp(0, log_odds).sum() - log_odds[true].sum()
-        penalty = STIFFNESS * bends @ bends + slopes @ slopes / len(slopes)
-        pull = slopes / len(slopes) - STIFFNESS * np.diff(bends, prepend=0, append=0)
+        penalty = SETTINGS.calibration_stiffness * bends @ bends + slopes @ slopes / len(slopes)
+        pull = slopes / len(slopes) - SETTINGS.calibration_stiffness * np.diff(
+            bends, prepend=0, append=0
+        )
         return cost + penalty / 2, np.append(errors.sum(), errors @ rises + pull)
 
-    bounds = [(None, None), *[(_LEAST_SLOPE, None)] * (len(knots) - 1)]
+    bounds = [(None, None), *[(SETTINGS.least_slope, None)] * (len(knots) - 1)]
     start, *slopes = minimize(loss, np.ones(len(knots)), jac=True, bounds=bounds).x
     return tuple(knots.tolist()), tuple(np.cumsum([start, *slopes * np.diff(knots)]).tolist())
 

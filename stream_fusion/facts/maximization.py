@@ -23,19 +23,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices, Numbers
+from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.table import FactTable
 from stream_fusion.facts.tally import FALSE, FIRST_EXTRACTOR, TRUE, UNLABELLED, VOTE, Counts, Tally
 
-# All three are relative: a fixed number would vanish beside a million facts.
-ALPHA = 1.0  # An anchor's group is held to its answer by the weight of all facts.
-OWN_ANSWER = 0.15  # An extractor's, by this share of its members' weight.
-BETA = 1.0  # A label weighs as much as all of its fact's groups.
-
-_STRAYS = 0.02  # A share of the subjects that a relation's busiest extractor reports it for.
-_OPEN_SHARE, _PRIOR_ANSWERS, _PRESUMED_SUBJECTS = 0.15, 50, 2
-
-LOCAL_WEIGHT = 0.08  # Of each clustering within a subject, against a fact's other groups.
-_PASSAGE = 200  # Characters: a sentence or two.
 _LOCAL_ROUNDS = 8  # Each cuts the error by a factor of seven.
 
 
@@ -78,7 +69,7 @@ def maximize_consensus(tally: Tally, anchors: Sequence[int]) -> Solution:
         cover[:, VOTE] &= is_contested
         degree, damped = cover.sum(axis=1), _damped(counts)
         degrees += degree @ _members(counts.sum(axis=0), cover)
-        labels += degree @ _members(counts[TRUE], cover) * BETA / (1 + BETA)
+        labels += degree @ _members(counts[TRUE], cover) * SETTINGS.beta / (1 + SETTINGS.beta)
         with_cover += (damped * cover).T @ cover
         covers += (damped[:, :1] * cover).T @ cover
         uncontested += takes_part[~is_contested].T @ counts[UNLABELLED][~is_contested]
@@ -86,15 +77,15 @@ def maximize_consensus(tally: Tally, anchors: Sequence[int]) -> Solution:
     yes_yes = _damped(pairs) * np.outer(is_voter, is_voter)
     yes_no = with_cover - yes_yes
     shared = np.block([[yes_yes, yes_no], [yes_no.T, covers - with_cover.T - yes_no]])
-    pull = OWN_ANSWER * degrees
-    pull.reshape(2, -1)[:, anchors] = ALPHA * degrees.reshape(2, -1).sum(axis=0).max()
+    pull = SETTINGS.own_answer * degrees
+    pull.reshape(2, -1)[:, anchors] = SETTINGS.alpha * degrees.reshape(2, -1).sum(axis=0).max()
     is_empty = degrees + pull == 0
     groups = np.linalg.solve(
         np.diag(degrees + pull + is_empty) - shared, pull * np.repeat([1, 0], width) + labels
     )
     weights = groups[:width] - groups[width:]
     # An extractor that said yes to everything tells nothing apart: only its own word is left.
-    weights[is_empty[width:] & is_voter] = OWN_ANSWER / (1 + OWN_ANSWER)
+    weights[is_empty[width:] & is_voter] = SETTINGS.own_answer / (1 + SETTINGS.own_answer)
     return Solution(weights, coverage, uncontested)
 
 
@@ -109,16 +100,18 @@ def _coverage(tally: Tally) -> Iterator[Coverage]:
     once, answers = np.zeros((2, len(tally.extractors)), np.int64)
     for subjects in map(tally.subjects, blocks):
         once, answers = once + (subjects == 1).sum(axis=0), answers + subjects.sum(axis=0)
-    presumed = _PRESUMED_SUBJECTS * (once > _OPEN_SHARE * (answers + _PRIOR_ANSWERS))
+    presumed = SETTINGS.presumed_subjects * (
+        once > SETTINGS.open_share * (answers + SETTINGS.prior_answers)
+    )
     for relations in blocks:
         subjects = tally.subjects(relations)
         most, reported = subjects.max(axis=1, keepdims=True), subjects + presumed
-        yield Coverage(relations, reported > 0, reported >= _STRAYS * most)
+        yield Coverage(relations, reported > 0, reported >= SETTINGS.stray_share * most)
 
 
 def _damped(counts: Counts) -> Floats:
     """Sum counts over their truth, with labelled facts down-weighted by the module's matrix W."""
-    damped: Floats = counts[UNLABELLED] + (counts[FALSE] + counts[TRUE]) / (1 + BETA)
+    damped: Floats = counts[UNLABELLED] + (counts[FALSE] + counts[TRUE]) / (1 + SETTINGS.beta)
     return damped
 
 
@@ -130,7 +123,7 @@ def _members(said_yes: Counts, cover: Numbers) -> Numbers:
 def within_subjects(table: FactTable, scores: Floats) -> Floats:
     """Smooth the scores over a subject's facts that share a word of their object, or a passage."""
     passages = {
-        (fact, extraction.doc, (extraction.start or 0) // _PASSAGE)
+        (fact, extraction.doc, (extraction.start or 0) // SETTINGS.passage_length)
         for fact, extraction in zip(
             table.fact_of_extraction.tolist(), table.extractions, strict=True
         )
@@ -167,4 +160,4 @@ def _clustering(
     groups = groups.split(table.subject_groups.of[fact])
     is_shared = groups.count() > 1
     facts = GroupIndex(fact[is_shared[groups.of]], len(table))
-    return facts, groups.only(is_shared), LOCAL_WEIGHT / facts.count()[facts.of]
+    return facts, groups.only(is_shared), SETTINGS.local_weight / facts.count()[facts.of]

@@ -18,15 +18,13 @@ from stream_fusion.facts.features import Features, consensus_features, provenanc
 from stream_fusion.facts.fitting import fit_classifier, fit_curve, fit_stack, fit_wording
 from stream_fusion.facts.fuser import FactModel, Learnt, tally_with
 from stream_fusion.facts.schema import Schema
+from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.stacking import FeatureLayout
 from stream_fusion.facts.table import BINS, UNKNOWN, FactTable, in_chunks, ranks_of_bins
 from stream_fusion.facts.text_features import wording_features
 
-FOLDS = 5
-FEWEST_LABELS = 10  # Of each kind, true and false.
 MOST_LABELS = 30_000
 MOST_EXTRACTIONS = 300_000
-FEWEST_PER_RELATION = 5
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ def train_facts(
     schema = Schema().under(config)
     table = labelled_table(extractions, labels, schema)
     true, false = int((table.truth == 1).sum()), int((table.truth == 0).sum())
-    if min(true, false) < FEWEST_LABELS:
+    if min(true, false) < SETTINGS.fewest_labels:
         return Training(FactModel(schema), true, false)
     learnt, trials = _learn(table, extractions)
     learnt = replace(learnt, method=config.facts.method or learnt.method)
@@ -121,12 +119,12 @@ def folds_of(table: FactTable) -> Indices:
     A subject stays in one fold, unless too few subjects have true labels or false labels.
     """
     groups = GroupIndex.by_value(key.root for key in table.keys)
-    if min(len(set(groups.of[table.truth == truth])) for truth in (0, 1)) < FOLDS:
+    if min(len(set(groups.of[table.truth == truth])) for truth in (0, 1)) < SETTINGS.folds:
         groups = GroupIndex(np.arange(len(table)), len(table))
     # Dealing the groups out kind by kind leaves every fold's complement with both kinds.
     has_false, has_true = (groups.sum(table.truth == truth) > 0 for truth in (0, 1))
     shuffled = np.random.default_rng(0).permutation(groups.size)
-    return np.argsort(np.lexsort((shuffled, has_false, has_true)))[groups.of] % FOLDS
+    return np.argsort(np.lexsort((shuffled, has_false, has_true)))[groups.of] % SETTINGS.folds
 
 
 def best_cut(scores: Numbers, allowed: Flags, true: Flags) -> Quality:
@@ -150,7 +148,7 @@ def _learn(
 
     def held_out(predict_from: Callable[[Flags], Floats]) -> Floats:
         """Predict each fact with a model that was fitted on the other folds' labelled facts."""
-        by_fold = [predict_from(known & (folds != fold)) for fold in range(FOLDS)]
+        by_fold = [predict_from(known & (folds != fold)) for fold in range(SETTINGS.folds)]
         predictions: Floats = np.array(by_fold)[folds, np.arange(len(table))]
         return predictions
 
@@ -207,6 +205,10 @@ def _layout(table: FactTable) -> FeatureLayout:
     np.add.at(counts, (table.extractor_of_vote[stated], table.confidence_bins[stated]), 1)
     return FeatureLayout(
         tuple(table.extractors[column] for column in taught),
-        tuple(sorted(name for name, count in relations.items() if count >= FEWEST_PER_RELATION)),
+        tuple(
+            sorted(
+                name for name, count in relations.items() if count >= SETTINGS.fewest_per_relation
+            )
+        ),
         ranks_of_bins(counts[taught]),
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from stream_fusion.core.errors import FusionError
 from stream_fusion.facts.fuser import FactModel
+from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.formats.files.fact_files import read_claims
 from stream_fusion.formats.models.fact_model import save_fact_model
 from stream_fusion.formats.models.record_model import save_record_model
@@ -51,7 +52,7 @@ def train_facts(
     if not result.model.learnt:
         warnings.warn(
             f"Found {result.true:,} true and {result.false:,} false labelled facts, and learning "
-            f"takes {training.FEWEST_LABELS} of each. This model goes by the consensus alone.",
+            f"takes {SETTINGS.fewest_labels} of each. This model goes by the consensus alone.",
             stacklevel=2,
         )
     return result.model

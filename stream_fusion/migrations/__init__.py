@@ -6,7 +6,7 @@ The rest of the code imports only the names below, and none of them mentions a p
 from collections.abc import Callable
 from typing import Any
 
-from stream_fusion.migrations import fact_model_1, index_1, record_model_1
+from stream_fusion.migrations import fact_model_1, index_1, record_model_1, record_model_2
 from stream_fusion.migrations.entities_table import migrate_entities
 from stream_fusion.migrations.locations_table import migrate_locations
 from stream_fusion.migrations.progress import end_of_migration
@@ -35,7 +35,7 @@ __all__ = [
 _ModelUpgrade = Callable[[dict[str, Any], Arrays], tuple[dict[str, Any], Arrays]]
 # For each kind of model: the upgrade from format 1 to 2, then from 2 to 3, and so on.
 _MODEL_UPGRADES: dict[str, list[_ModelUpgrade]] = {
-    "record": [record_model_1.upgrade],
+    "record": [record_model_1.upgrade, record_model_2.upgrade],
     "fact": [fact_model_1.upgrade],
 }
 _INDEX_UPGRADES = [index_1.SCRIPT]  # Likewise.

@@ -12,13 +12,11 @@ from stream_fusion.records.batch import NO_CLAIM, Batch, Column, Times
 from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.ranking import Ranking
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.values.meaning import CLEARED, Value
 from stream_fusion.values.parsed import ParsedValues
 
 CONFIDENCE_DIGITS = 4
-# A model's trust in equally good sources differs by chance, so its scores seldom tie exactly. Two
-# values with equal votes are a near tie if one has at least this share of the other's confidence.
-NEAR_TIE = 0.8
 PLACEHOLDER, INVALID, REAL = range(3)  # Under every rule, each tier loses to the next.
 
 
@@ -86,13 +84,13 @@ class Claims:
     def may_have_ties(self) -> bool:
         """Return whether any cluster has two candidates that are close enough to tie."""
         confidence, cluster = self.confidence, self.cluster_of_candidate
-        is_close = confidence[1:] >= NEAR_TIE * confidence[:-1]
+        is_close = confidence[1:] >= SETTINGS.near_tie * confidence[:-1]
         return bool((is_close & (cluster[1:] == cluster[:-1])).any())
 
     def ties_with(self, candidates: Indices, better: Indices) -> Flags:
         """Flag each candidate that ties with the better one beside it, exactly or nearly."""
         scores, votes, confidence = self.ranking.scores, self.ranking.votes, self.confidence
-        is_near = confidence[candidates] >= NEAR_TIE * confidence[better]
+        is_near = confidence[candidates] >= SETTINGS.near_tie * confidence[better]
         is_near &= (votes[candidates] == votes[better]) & (confidence[better] > 0)
         return np.asarray(is_near | (scores[candidates] == scores[better]))
 
@@ -111,7 +109,7 @@ class Claims:
     @cached_property
     def tier_of_candidate(self) -> Indices:
         """Return each candidate's tier: PLACEHOLDER, INVALID or REAL."""
-        fitting = np.where(self.parsed["is_misfit"], INVALID, REAL)
+        fitting = np.where(self.parsed["is_invalid"], INVALID, REAL)
         return np.where(self.parsed["is_placeholder"], PLACEHOLDER, fitting)
 
     @cached_property

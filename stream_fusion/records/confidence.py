@@ -1,7 +1,7 @@
 """Turns scores into the probability that a candidate is right.
 
-Scores add up the sources as if their errors were independent, and as if their trust were known
-exactly. Neither is true, and all claims in a cell may be wrong. Confidence allows for all three.
+Scores add up the sources as if their errors were independent. They are not, and all claims in a
+cell may be wrong. Confidence allows for both.
 "Coverage" is the probability that any claim in a cell is right.
 """
 
@@ -14,17 +14,12 @@ from stream_fusion.core.group_index import Floats
 from stream_fusion.core.logistic import sigmoid
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.candidates import Candidates
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.statistics import AttributeStatistics
 from stream_fusion.records.vote import counted_votes
 
 MAX_CONFIDENCE = 0.999
-_COVERAGE_OF_PLACEHOLDERS = 0.05
 _PLACEHOLDER_HANDICAP = 10
-# These were fitted to public data sets, and hold where no label says otherwise.
-_CORRELATION = 0.25  # Between the errors of two sources in one cell.
-_SHARPNESS = 0.9
-_COVERAGE = (1.8, 0.0, 0.0, 0.0, 0.0, 0.4, 2.0)
-_MAX_SHARED_ERRORS = 0.06
 
 
 @dataclass(frozen=True)
@@ -34,9 +29,9 @@ class Calibration:
     One scales the scores; the other is a logistic model of whether any claim is right.
     """
 
-    sharpness: float = _SHARPNESS
+    sharpness: float = SETTINGS.sharpness
     is_tempered: bool = True  # Each cell's scores are also divided by its `temperature`.
-    coverage: Sequence[float] = _COVERAGE  # The weights of `coverage_features`.
+    coverage: Sequence[float] = SETTINGS.coverage  # The weights of `coverage_features`.
     ceiling: float = MAX_CONFIDENCE
 
     def scale(self, candidates: Candidates) -> Floats:
@@ -52,7 +47,7 @@ class Calibration:
         features = coverage_features(candidates, probabilities)
         coverage = self.ceiling * sigmoid((features * np.array(self.coverage)).sum(axis=1))
         has_real_claim = cells.clusters.sum(cells.is_real) > 0
-        coverage = np.where(has_real_claim, coverage, _COVERAGE_OF_PLACEHOLDERS)
+        coverage = np.where(has_real_claim, coverage, SETTINGS.coverage_of_placeholders)
         return probabilities * coverage[cells.clusters.of]
 
 
@@ -65,7 +60,12 @@ def shared_error_rate(known: AttributeStatistics) -> float:
     The rate is higher the more the sources err, and the fewer wrong values there are.
     """
     error_rate = known.wrong_values / (known.wrong_values + np.exp(known.trust[-1]))
-    return float(min(error_rate / 2 + _MAX_SHARED_ERRORS / known.wrong_values, _MAX_SHARED_ERRORS))
+    return float(
+        min(
+            error_rate / 2 + SETTINGS.max_shared_errors / known.wrong_values,
+            SETTINGS.max_shared_errors,
+        )
+    )
 
 
 def temperature(candidates: Candidates) -> Floats:
@@ -73,25 +73,21 @@ def temperature(candidates: Candidates) -> Floats:
 
     Rivals that are alike share most of their backing, so a small lead among them says more.
     """
-    softening, known = _softening(candidates), candidates.statistics.similarity
+    design_effect, known = _design_effect(candidates), candidates.statistics.similarity
     if not (known.nearness or known.overlap):
-        return softening
+        return design_effect
     clusters, votes = candidates.cells.clusters, candidates.trusted_votes
     against = np.maximum(clusters.sum(votes) ** 2 - clusters.sum(votes**2), 1e-9)
     contrast = np.maximum(1 - clusters.sum(votes * candidates.backing[0]) / against, 0.05)
-    return softening * contrast**1.5
+    return design_effect * contrast**1.5
 
 
-def _softening(candidates: Candidates) -> Floats:
-    """Return for each cluster a divisor that allows for correlated votes and unsure trust.
-
-    It combines Kish's design effect for the first with MacKay's factor for the second.
-    """
+def _design_effect(candidates: Candidates) -> Floats:
+    """Return for each cluster Kish's design effect, which allows for correlated votes."""
     if candidates.context.batch_sources.discounts_repeats:
-        # The discount allows for correlation already, and all votes have the same weight.
+        # The discount allows for correlation already.
         return np.ones(candidates.all_cells.clusters.size)
-    design_effect = 1 + _CORRELATION * np.maximum(candidates.votes_in_cell - 1, 0)
-    return np.sqrt(design_effect**2 + np.pi / 8 * candidates.variance_in_cell)
+    return 1 + SETTINGS.error_correlation * np.maximum(candidates.votes_in_cell - 1, 0)
 
 
 def full_scores(cells: Cells, contested_scores: Floats) -> Floats:
@@ -113,8 +109,8 @@ def coverage_features(candidates: Candidates, probabilities: Floats) -> Floats:
     """Return for each cluster the features that predict whether any claim is right."""
     cells, known = candidates.all_cells, candidates.statistics
     trusted = candidates.all_trusted_votes
-    softening = _softening(candidates)[cells.clusters.of]
-    against_none = (trusted - np.log(known.wrong_values)) / softening
+    design_effect = _design_effect(candidates)[cells.clusters.of]
+    against_none = (trusted - np.log(known.wrong_values)) / design_effect
     features = np.log(cells.votes), np.log1p(trusted), cells.shares, probabilities, against_none
     ones = np.ones(cells.clusters.size)
     expectations = [cells.clusters.sum(probabilities * feature) for feature in features]

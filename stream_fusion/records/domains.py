@@ -22,19 +22,16 @@ from stream_fusion.values.parsed import ParsedValues, ValueParser, is_real
 
 
 class Domain(Struct, frozen=True, omit_defaults=True):
-    """A domain is what training learned about an attribute's values, which it holds as hashes.
-
-    Models store the field names. In them, a "dummy" is a learned placeholder, a "misfit" is an
-    invalid value, and "news" is a real change.
-    """
+    """A domain is what training learned about an attribute's values. It holds them as hashes."""
 
     kind: Kind = Kind()
     source_kinds: dict[str, Kind] = {}  # For the sources that have another locale.
-    dummies: tuple[int, ...] = ()
-    source_dummies: dict[str, tuple[int, ...]] = {}
+    placeholders: tuple[int, ...] = ()
+    source_placeholders: dict[str, tuple[int, ...]] = {}
     accepted: tuple[int, ...] = ()  # They look invalid or like placeholders, but proved real.
-    has_misfits: bool = True  # A value that is not of the kind loses.
-    news: tuple[float, ...] = ()  # For each of `WAYS`: the chance that the latest value is right.
+    checks_kind: bool = True  # A value that is not of the kind loses.
+    # For each of `WAYS`: the chance that the latest value is right.
+    change_chances: tuple[float, ...] = ()
 
 
 class ClaimReader:
@@ -60,7 +57,7 @@ class ClaimReader:
         domain, settings = self.domains.get(name, _UNKNOWN), self.settings(name)
         kind = KINDS[settings.kind] if settings.kind else domain.kind
         if kind.name != domain.kind.name:
-            domain = Domain(kind, news=domain.news)
+            domain = Domain(kind, change_chances=domain.change_chances)
         elif settings.kind and kind.date_order:
             domain = replace(domain, kind=kind, source_kinds={})
         if settings.locale:
@@ -92,22 +89,22 @@ class ClaimReader:
         domain, settings = self.domain(name), self.settings(name)
         kind = kind or domain.kind
         parsed = self._parser.parse(values, kind)
-        parsed["is_misfit"] &= domain.has_misfits
+        parsed["is_invalid"] &= domain.checks_kind
         if domain.accepted:
             is_accepted = np.isin(parsed["identity"], domain.accepted)
-            parsed["is_misfit"] &= ~is_accepted
+            parsed["is_invalid"] &= ~is_accepted
             parsed["is_placeholder"] &= ~is_accepted
-        if placeholders := (*domain.dummies, *placeholders):
+        if placeholders := (*domain.placeholders, *placeholders):
             parsed["is_placeholder"] |= np.isin(parsed["identity"], placeholders)
         if settings.real_values:
             is_unnamed = ~is_listed(parsed, self._parser.parse(list(settings.real_values), kind))
             parsed["is_placeholder"] &= is_unnamed
-            parsed["is_misfit"] &= is_unnamed
+            parsed["is_invalid"] &= is_unnamed
         if settings.placeholders:
             listed = self._parser.parse(list(settings.placeholders), kind)
             parsed["is_placeholder"] |= is_listed(parsed, listed)
         for constraint in self._limits.get(name_key(name), ()):
-            parsed["is_misfit"] |= breaks(parsed, constraint, kind)
+            parsed["is_invalid"] |= breaks(parsed, constraint, kind)
         return parsed
 
     def cells(self, batch: Batch, name: str, of_items: bool = False) -> Cells:
@@ -137,8 +134,8 @@ class ClaimReader:
             allowed = np.append(is_valid(values, parsed, settings.valid, kind), False)
             codes = np.where(allowed[codes], codes, NO_CLAIM)
         cells = Cells.gather(batch, codes, parsed, origins)
-        if domain.news and not of_items:
-            return discount_outdated_claims(Timeline.of(cells, batch, name), domain.news)
+        if domain.change_chances and not of_items:
+            return discount_outdated_claims(Timeline.of(cells, batch, name), domain.change_chances)
         return cells
 
     def _read_by_source(
@@ -146,12 +143,14 @@ class ClaimReader:
     ) -> Iterator[tuple[Indices, ParsedValues]]:
         """Yield the rows whose source gives their value another meaning, with that meaning."""
         column, domain = batch.columns.get(name), self.domain(name)
-        if not column or not (domain.source_kinds or domain.source_dummies or self._has_locales):
+        if not column or not (
+            domain.source_kinds or domain.source_placeholders or self._has_locales
+        ):
             return
         alike = defaultdict(list)
         for code, source in enumerate(batch.sources.values):
             kind = self._kind_of(source, domain, usual_kind)
-            alike[kind, domain.source_dummies.get(source, ())].append(code)
+            alike[kind, domain.source_placeholders.get(source, ())].append(code)
         alike.pop((usual_kind, ()), None)
         for (kind, placeholders), sources in alike.items():
             rows = np.flatnonzero(

@@ -12,14 +12,14 @@ from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.scorer import RecordScorer
+from stream_fusion.records.settings import SETTINGS, Hyperparameters
 from stream_fusion.records.training.calibration import calibrate, held_out_outcomes
 from stream_fusion.records.training.labels import Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.sampling import labelled_first, take
 from stream_fusion.records.training.selection import Selection
-from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
+from stream_fusion.records.training.stagewise import Stagewise
 from stream_fusion.records.training.trainer import Progress, prepare, train
-from stream_fusion.records.training.training_set import MAX_AUGMENTATION
 
 
 def evaluate(model: RecordModel, batch: Batch, truth: Truth, config: Config) -> dict[str, Outcomes]:
@@ -90,7 +90,7 @@ def _variants(
         yield f"1 stage, not {chosen.stages}", replace(chosen, stages=1)
     else:
         yield "2 stages, not 1", replace(chosen, stages=2)
-    other = 0 if chosen.augmentation else MAX_AUGMENTATION
+    other = 0 if chosen.augmentation else max(SETTINGS.augmentations)
     yield f"augmentation {other}, not {chosen.augmentation:g}", replace(chosen, augmentation=other)
     unused = {"sources"} if has_constraints else {"sources", "constraints"}
     for group in dict.fromkeys(feature.group for feature in FEATURES.values()):

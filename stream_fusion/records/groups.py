@@ -9,9 +9,7 @@ from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM
 from stream_fusion.records.claims import CONFIDENCE_DIGITS, INVALID, Claims
 from stream_fusion.records.rules import MERITS, Merit, recency, rows_by_rule
-
-# No gap is ruled out altogether: a model is never shown that "no value" can be the truth.
-LEAST_CHANCE_OF_GAP = 0.01
+from stream_fusion.records.settings import SETTINGS
 
 
 def rows_of_group(by_name: Mapping[str, Claims], settings: GroupConfig) -> Indices:
@@ -111,6 +109,6 @@ def _chance_per_row(claims: Claims) -> Floats:
     A gap counts as right when every claim is wrong, but it always gets less than any claim.
     """
     chance = np.maximum(claims.per_row(claims.confidence, NO_CLAIM), 10.0**-CONFIDENCE_DIGITS)
-    least = np.maximum(1 - claims.total_confidence, LEAST_CHANCE_OF_GAP)
+    least = np.maximum(1 - claims.total_confidence, SETTINGS.least_chance_of_gap)
     np.minimum.at(least, claims.cluster_of_row[claims.real], chance[claims.real])
     return np.where(claims.real, chance, least[claims.cluster_of_row] / 2)

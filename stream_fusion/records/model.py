@@ -16,7 +16,7 @@ from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.linear import Weights
-from stream_fusion.records.similarity import Hierarchy, Similarity
+from stream_fusion.records.similarity import Similarity
 from stream_fusion.records.source_votes import SourceIndex
 from stream_fusion.records.statistics import AttributeStatistics, Authorities, DatasetStatistics
 from stream_fusion.records.vocabulary import Counts, Vocabulary
@@ -70,7 +70,6 @@ class RecordModel:
         arrays: Arrays = {
             "copier_groups": statistics.source_index.copier_groups,
             "source_trust": self.source_trust,
-            "trust_variance": statistics.trust_variance,
             "authorities.sources": statistics.authorities.sources.keys,
             "authorities.shapes": statistics.authorities.shapes.keys,
             "shapes": statistics.shapes.keys,
@@ -86,8 +85,6 @@ class RecordModel:
                 f"{number}.common_values": profile.common_values.keys,
                 **_pack_counts(f"{number}.frequencies", profile.frequencies),
                 f"{number}.novel": learned.novel,
-                f"{number}.general_values": profile.hierarchy.general.keys,
-                f"{number}.links": profile.hierarchy.links.keys,
                 f"{number}.confused_values": profile.confusions.values.keys,
                 f"{number}.base_rates": profile.confusions.base_rates,
                 f"{number}.corrections": profile.confusions.corrections,
@@ -128,10 +125,6 @@ class RecordModel:
                 _unpack_counts(f"{number}.frequencies", arrays),
                 Vocabulary(arrays[f"{number}.common_values"]),
                 Similarity(**attribute["similarity"]),
-                Hierarchy(
-                    Vocabulary(arrays[f"{number}.general_values"]),
-                    Vocabulary(arrays[f"{number}.links"]),
-                ),
                 Confusions(
                     Vocabulary(arrays[f"{number}.confused_values"]),
                     arrays[f"{number}.base_rates"],
@@ -154,7 +147,6 @@ class RecordModel:
             SourceIndex(
                 {name: n for n, name in enumerate(content["sources"])}, arrays["copier_groups"]
             ),
-            arrays["trust_variance"],
             Authorities(
                 Vocabulary(arrays["authorities.sources"]), Vocabulary(arrays["authorities.shapes"])
             ),

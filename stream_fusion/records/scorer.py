@@ -142,6 +142,6 @@ def _explanation(scoring: Scoring, ranking: Ranking) -> Parts:
         level /= np.maximum(cells.clusters.sum(cells.is_real), 1)
         handicap = np.where(cells.is_real, 0, scores - level[cells.clusters.of])
         explained["placeholder"] = handicap * cells.is_placeholder
-        explained["misfit"] = handicap * ~cells.is_placeholder
+        explained["invalid value"] = handicap * ~cells.is_placeholder
     order = _order_in(ranking, cells)
     return {feature: part[order] for feature, part in explained.items()}

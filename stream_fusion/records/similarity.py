@@ -10,12 +10,9 @@ import numpy as np
 
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.vocabulary import Counts, Vocabulary, mix
 
 MAX_BACKERS = 32  # In a larger cell, only the candidates with most votes back the others.
-WELL_SEEN = 3  # Clusters. A rarer value has no known general form, so any may be its own.
 _PIECE_BITS = 256
-_LONE_SPECIFIC = 0.3  # What a rare value gets of a general one's backing, with no second source.
 
 
 @dataclass(frozen=True)
@@ -28,20 +25,6 @@ class Similarity:
     overlap: float = 0.0  # The weight of a value with nearly the same words or items.
     chance_overlap: float = 0.0  # What values of different clusters have in common.
     generality: float = 0.0  # The weight of a value that says less, and nothing against.
-
-
-@dataclass(frozen=True)
-class Hierarchy:
-    """Holds the general values, each of which covers many rarer ones, as a country its towns."""
-
-    general: Vocabulary
-    links: Vocabulary  # Hashes of a well-seen value with its general one.
-
-    def implies(self, specific: Indices, general: Indices, frequencies: Counts) -> Flags:
-        """Flag each pair in which the second value is a general form of the first."""
-        seen = frequencies.of(specific)
-        is_linked = (seen < WELL_SEEN) | self.links.has(mix(specific, general))
-        return self.general.has(general) & (2 * seen <= frequencies.of(general)) & is_linked
 
 
 @dataclass(frozen=True)
@@ -126,8 +109,6 @@ class Support:
 
     pairs: Pairs
     similarity: Similarity
-    hierarchy: Hierarchy
-    frequencies: Counts
 
     def from_alike(self, votes: Floats) -> Floats:
         """Return the votes that each candidate gets from similar rivals."""
@@ -139,15 +120,11 @@ class Support:
         return np.minimum(chances + self.from_alike(chances), 1)
 
     def from_general(self, votes: Floats, independent: Floats) -> Floats:
-        """Return the votes that each candidate gets from more general rivals.
+        """Return the votes that each candidate gets from the rivals that it contains.
 
-        What a value adds to a general one counts in full once an independent source confirms it.
+        What a value adds to a shorter one counts in full once an independent source confirms it.
         """
-        contains, implies = self.general_pairs
-        if not (contains.any() or implies.any()):
-            return np.zeros(len(votes))
-        seconded = np.clip(independent - 1, 0, 1)[self.pairs.candidates.of]
-        shares = np.maximum(contains * seconded, implies * np.maximum(seconded, _LONE_SPECIFIC))
+        shares = self.pairs.contains * np.clip(independent - 1, 0, 1)[self.pairs.candidates.of]
         shares *= self.similarity.generality * (1 - self._likeness)
         return self.pairs.candidates.sum(shares * votes[self.pairs.backers])
 
@@ -164,19 +141,6 @@ class Support:
             steps = np.minimum(apart, 10 * learned.radius) / learned.radius
             likeness += np.where(pairs.has_order, learned.nearness * np.exp(-(steps**2) / 2), 0)
         return likeness
-
-    @cached_property
-    def general_pairs(self) -> tuple[Flags, Flags]:
-        """Flag the pairs whose backer is a part of the candidate, or a general form of it.
-
-        The two relations are returned as two arrays, in that order.
-        """
-        pairs = self.pairs
-        if not len(self.hierarchy.general.keys):
-            return pairs.contains, np.zeros(len(pairs.backers), bool)
-        values = pairs.cells.usual["canonical"]
-        backed, backers = values[pairs.candidates.of], values[pairs.backers]
-        return pairs.contains, self.hierarchy.implies(backed, backers, self.frequencies)
 
 
 def distances(one: Floats, other: Floats, is_relative: bool) -> Floats:

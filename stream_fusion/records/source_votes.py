@@ -8,8 +8,7 @@ import numpy as np
 from stream_fusion.core.group_index import Floats, GroupIndex, Indices
 from stream_fusion.records.batch import Column
 from stream_fusion.records.cells import Cells
-
-_COPY_DISCOUNT = 0.9  # n sources of one group count as n ** 0.1 sources.
+from stream_fusion.records.settings import SETTINGS
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class SourceVotes:
         if batch_sources.discounts_repeats:
             # Nothing tells copies from independent records, so each adds less than the last.
             weights = np.where(weights > 1, np.sqrt(weights), weights)
-        independent = weights * (copier_groups.count() ** -_COPY_DISCOUNT)[copier_groups.of]
+        independent = weights * (copier_groups.count() ** -SETTINGS.copy_discount)[copier_groups.of]
         owners = GroupIndex(candidates, cells.candidates.size)
         return cls(owners, batch_sources.places[sources], weights, independent)
 

@@ -6,7 +6,7 @@ from stream_fusion.core.group_index import Floats
 from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.domains import Domain
-from stream_fusion.records.similarity import Hierarchy, Similarity
+from stream_fusion.records.similarity import Similarity
 from stream_fusion.records.source_votes import SourceIndex
 from stream_fusion.records.vocabulary import Counts, Vocabulary
 
@@ -21,13 +21,7 @@ class AttributeStatistics:
     frequencies: Counts
     common_values: Vocabulary
     similarity: Similarity
-    hierarchy: Hierarchy
     confusions: Confusions
-
-    @property
-    def has_equal_trust(self) -> bool:
-        """Return whether there are several sources, and all have the same weight."""
-        return len(self.trust) > 2 and bool((self.trust == self.trust[0]).all())
 
 
 @dataclass(frozen=True)
@@ -48,7 +42,6 @@ class DatasetStatistics:
     profiles: dict[str, AttributeStatistics]
     partners: tuple[str, ...]  # The attributes that describe a record to the others.
     source_index: SourceIndex
-    trust_variance: Floats  # Per source, as `trust`: how unsure its weight is.
     authorities: Authorities
     shapes: Vocabulary  # Formats of values.
     layouts: Vocabulary  # Formats of whole records, which identify a source that is not named.

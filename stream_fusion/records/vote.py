@@ -5,10 +5,8 @@ import numpy as np
 from stream_fusion.core.group_index import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.ranking import Ranking
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.values.parsed import QUALITY_WEIGHT
-
-_VOTES_FOR_NONE = 0.2  # Every claim may be wrong: a lone claim gets 0.83, and each of two 0.45.
-_PLACEHOLDER_VOTES = 0.02  # The most that a placeholder gets, however many records hold it.
 
 
 def counted_votes(cells: Cells, votes: Floats | None = None) -> Floats:
@@ -19,7 +17,7 @@ def counted_votes(cells: Cells, votes: Floats | None = None) -> Floats:
     votes = cells.votes if votes is None else votes
     if cells.is_real.all():
         return votes
-    slight = _PLACEHOLDER_VOTES * (votes / (votes + 1) + ~cells.is_placeholder) / 2
+    slight = SETTINGS.placeholder_votes * (votes / (votes + 1) + ~cells.is_placeholder) / 2
     least_real = -cells.clusters.max(np.where(cells.is_real, -votes, -1), -1)[cells.clusters.of]
     return np.where(cells.is_real, votes, slight * least_real)
 
@@ -27,6 +25,6 @@ def counted_votes(cells: Cells, votes: Floats | None = None) -> Floats:
 def vote(cells: Cells, weighted: Floats | None = None) -> Ranking:
     """Rank the candidates by their votes, or by the `weighted` votes if these are given."""
     votes = counted_votes(cells, weighted)
-    totals = cells.clusters.sum(votes)[cells.clusters.of] + _VOTES_FOR_NONE
+    totals = cells.clusters.sum(votes)[cells.clusters.of] + SETTINGS.votes_for_none
     merits = np.log(cells.spelling_votes) + QUALITY_WEIGHT * cells.qualities
     return cells.ranking("vote", votes, votes / totals, cells.codes[cells.candidates.best(merits)])

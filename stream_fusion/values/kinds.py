@@ -201,7 +201,7 @@ def _read_words(value: str, text: str, kind: Kind) -> Meaning:
         return Meaning(value, pieces=words(folded))
     meaning = (reader.as_words if len(text) <= _LONGEST_NAME else read_text)(text)
     meaning = _with_case(meaning, text)
-    return meaning if reader.could_fit(text[:_LONGEST_NAME]) else replace(meaning, is_misfit=True)
+    return meaning if reader.could_fit(text[:_LONGEST_NAME]) else replace(meaning, is_invalid=True)
 
 
 def _with_case(meaning: Meaning, text: str) -> Meaning:

@@ -25,6 +25,7 @@ class Kind(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     language: str | None = None  # This resolves a month name that languages disagree on.
     zero_padded: bool = False  # Codes have one width, so a short one has lost its zeros.
     unit: str | None = None  # This applies to a number that states no unit.
+    # Training sets neither of these two, but a model of release 0.2.0 may have them.
     pads_years: bool = False  # 1 January stands for its year.
     pads_months: bool = False  # The first day stands for its month.
 
@@ -49,7 +50,7 @@ class Meaning(Struct, frozen=True, gc=False):
     utc_offset: float = math.nan
     is_placeholder: bool = False  # It only stands in for a missing value.
     is_dated: bool = False  # It is a time that has a year.
-    is_misfit: bool = False  # It is invalid for its attribute's kind.
+    is_invalid: bool = False  # It is invalid for its attribute's kind.
 
 
 def is_same_value(one: Meaning, other: Meaning) -> bool:

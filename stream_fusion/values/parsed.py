@@ -35,7 +35,7 @@ PARSED_VALUE = np.dtype(
         ("format", FORMAT),
         ("embedding", "i1", EMBEDDING_SIZE),
         ("is_placeholder", "?"),
-        ("is_misfit", "?"),
+        ("is_invalid", "?"),
         ("is_dated", "?"),
     ],
     align=True,
@@ -109,7 +109,7 @@ def _parse_meanings(values: list[Value], kind: Kind) -> ParsedValues:
     parsed["details"] = _table(map(_hash_details, fields["details"]), MAX_DETAILS)
     parsed["pieces"] = _table(map(_hash_pieces, fields["pieces"]), MAX_PIECES)
     parsed["partial"] = _table(map(_hash_partial, fields["partial"]), MAX_PARTIAL)
-    for field in "magnitude", "quality", "is_placeholder", "is_misfit", "is_dated":
+    for field in "magnitude", "quality", "is_placeholder", "is_invalid", "is_dated":
         parsed[field] = np.fromiter(fields[field], PARSED_VALUE[field], len(values))
     parsed["instant"] = np.nan_to_num((parsed["magnitude"] - fields["utc_offset"]) * 1e6)
     return parsed
@@ -154,7 +154,7 @@ def _pack_clock(text: str) -> bytes:
 
 def is_real(parsed: ParsedValues) -> Flags:
     """Flag the values that are neither placeholders nor invalid."""
-    return np.asarray(~(parsed["is_placeholder"] | parsed["is_misfit"]))
+    return np.asarray(~(parsed["is_placeholder"] | parsed["is_invalid"]))
 
 
 def are_compatible(details: ParsedValues, others: ParsedValues) -> Flags:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stream_fusion.fusion.batching import batch_of
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.fuser import MAX_MEMBERS
-from stream_fusion.records.training.findings import Dummy, find_in_values
+from stream_fusion.records.training.findings import FoundPlaceholder, find_in_values
 from stream_fusion.web.entity_view import Explainer
 from stream_fusion.web.index import entities, summaries
 from stream_fusion.web.index.database import Db, column, scalar
@@ -39,7 +39,7 @@ class SourcesView:
     trend: Trend
     trust: dict[tuple[str, str], float]
     copiers: list[list[str]]
-    placeholders: list[tuple[str, Dummy]]
+    placeholders: list[tuple[str, FoundPlaceholder]]
     sampled: int  # Entities that were searched for placeholders.
 
 
@@ -98,7 +98,7 @@ def _sample(db: Db) -> dict[str, list[RecordChange]]:
 
 def _find_placeholders(
     explainer: Explainer, sample: dict[str, list[RecordChange]]
-) -> list[tuple[str, Dummy]]:
+) -> list[tuple[str, FoundPlaceholder]]:
     """Return the placeholders in a sample with their attributes, learnt and common ones first."""
     if not sample:
         return []
@@ -110,6 +110,6 @@ def _find_placeholders(
             for name, values in batch.columns.items()
             for placeholder in find_in_values(
                 values, reader.cells(batch, name), reader.domain(name)
-            ).dummies
+            ).placeholders
         ]
     return sorted(found, key=lambda pair: (not pair[1].is_learned, -pair[1].claims, pair[0]))

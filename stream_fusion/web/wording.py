@@ -21,8 +21,8 @@ _THEMES = {
     "the value": "the value itself",
     "constraints": "the constraints",
     "time": "how recent it is",
-    "placeholder": "which is a dummy",
-    "misfit": "which fits the attribute",
+    "placeholder": "which is a placeholder",
+    "invalid value": "which fits the attribute",
 }
 
 

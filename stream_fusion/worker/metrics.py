@@ -65,7 +65,9 @@ class Metrics(Listener, Collector):
         self._items_in = new.counter("items_in", "Usable items in those messages.", "kind")
         self._messages_out = new.counter("messages_out", "Messages on the fused topic.", "kind")
         self._golden_rows = new.counter("golden_rows", "Messages on the golden topic.")
-        self._unfit = new.counter("golden_unfit", "Values that a column cannot hold.", "column")
+        self._invalid_values = new.counter(
+            "golden_unfit", "Values that a column cannot hold.", "column"
+        )
         self._dead_letters = new.counter("dead_letters", "Dead letters written.", "reason")
         self._outdated = new.counter("outdated_changes", "Changes older than the one held.")
         self.waiting_records = new.gauge("waiting_records", "Records that are in no cluster yet.")
@@ -118,7 +120,7 @@ class Metrics(Listener, Collector):
             (self._dead_letters, REASONS),
             (self._items_in, (*_KINDS.values(), "cluster")),
             (self._messages_out, ("record", "tombstone")),
-            (self._unfit, columns or ()),
+            (self._invalid_values, columns or ()),
             (self._restores, TABLES),
             (self._restored_messages, TABLES),
         ):
@@ -149,7 +151,7 @@ class Metrics(Listener, Collector):
         for step in steps:
             self._golden_rows.inc(len(step.golden))
             for column, count in step.invalid_for_column.items():
-                self._unfit.labels(column).inc(count)
+                self._invalid_values.labels(column).inc(count)
         if any(step.outputs for step in steps):
             self._count_output(steps)
             if seconds is not None:

@@ -70,7 +70,7 @@ def test_search_by_value_cluster_id_and_record_id(given, visit, audit):
     expect(page.locator(".empty")).to_contain_text("No entity matches")
 
 
-def test_sources_has_trust_copiers_dummies_and_win_rates(visit, audit):
+def test_sources_has_trust_copiers_placeholders_and_win_rates(visit, audit):
     page = visit("/sources")
 
     def trust(source):
@@ -79,7 +79,7 @@ def test_sources_has_trust_copiers_dummies_and_win_rates(visit, audit):
 
     assert trust("registry") > trust("web")
     assert set(page.locator(".chips li").all_inner_texts()) == {"web", "directory", "leads"}
-    expect(page.get_by_role("region", name="Dummies found")).to_contain_text("N/A")
+    expect(page.get_by_role("region", name="Placeholders found")).to_contain_text("N/A")
     page.get_by_role("link", name="Week").click()
     trend = page.get_by_role("region", name="Win rate over time").get_by_role(
         "row", name="registry"

@@ -7,13 +7,14 @@ import pytest
 
 from stream_fusion.cli.main import main
 from stream_fusion.facts import fitting
+from stream_fusion.facts.settings import FactSettings
 from stream_fusion.samples.facts import generate_facts
 
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(fitting, "TREES", 5)
+    monkeypatch.setattr(fitting, "SETTINGS", FactSettings(trees=5))
     facts, labels = generate_facts(20, 5, seed=0)
     for name, rows in {"a": facts[:200], "b": facts[200:], "labels": labels}.items():
         write(f"{name}.jsonl", rows)

@@ -173,12 +173,12 @@ def test_export_adds_to_truth_without_lifted_or_lapsed_overrides(run, out):
     assert read_truth(Path(out), Config()) == {"c1": {"city": "Hull"}, "c3": {"city": "Rome"}}
 
 
-def test_train_reports_locales_dummies_and_news_and_explain_shows_the_times(run):
+def test_train_reports_locales_placeholders_and_real_changes_and_explain_shows_the_times(run):
     run("sample s --companies 400")
     report = " ".join(run("train s/records.csv --out model").split())
     assert "founded: read with the month first." in report
     assert "founded: placeholders '01/01/1900'" in report
-    assert "employees: '9999' from 'crm' is taken for a dummy" in report
+    assert "employees: '9999' from 'crm' is taken for a placeholder" in report
     assert "city: a later value outdates" in report
     Path("moved.csv").write_text(
         "cluster_id,source,record_id,updated_at,city\n"

@@ -83,7 +83,7 @@ def test_touching_a_record_makes_none_of_its_values_new():
 def test_the_stream_equals_the_file_on_a_history_that_the_model_has_learned_from():
     rows, truth = generate_history(200, seed=1)
     model = train(rows, truth[:100])
-    assert model.statistics.domains["city"].news
+    assert model.statistics.domains["city"].change_chances
     stream, changes = Stream(model), list(read_records(source_of("records", rows), Config()))
     for start in range(0, len(changes), 150):
         stream.send(*changes[start : start + 150])

@@ -5,8 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from stream_fusion.facts import maximization, tally
-from stream_fusion.facts.maximization import ALPHA, BETA, OWN_ANSWER, maximize_consensus
+from stream_fusion.facts.maximization import maximize_consensus
 from stream_fusion.facts.schema import Schema
+from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.table import UNKNOWN, FactTable
 from stream_fusion.facts.tally import CLASSIFIERS, FIRST_EXTRACTOR, VOTE, Tally, votes_by_subject
 from tests.support.fact_claims import generated, said
@@ -18,13 +19,18 @@ def iterate(said_yes, takes_part, anchors, truth):
     voters, degree = said_yes.shape[1], member.sum(axis=1)
     sizes = degree @ member
     anchored = np.tile(np.arange(voters) < anchors, 2)
-    pull = np.where(anchored, ALPHA * (degree @ takes_part).max(), OWN_ANSWER * sizes)
+    pull = np.where(
+        anchored, SETTINGS.alpha * (degree @ takes_part).max(), SETTINGS.own_answer * sizes
+    )
     answers, labelled = np.arange(2 * voters) < voters, truth != UNKNOWN
     facts = np.full(len(member), 0.5)
     for _ in range(10_000):
         groups = ((degree * facts) @ member + pull * answers) / (sizes + pull)
         means = member @ groups / degree
-        previous, facts = facts, (means + BETA * (truth == 1)) / (1 + BETA * labelled)
+        previous, facts = (
+            facts,
+            (means + SETTINGS.beta * (truth == 1)) / (1 + SETTINGS.beta * labelled),
+        )
         if abs(facts - previous).max() < 1e-15:
             return groups[:voters] - groups[voters:]
     raise AssertionError("The iteration did not converge.")
@@ -82,5 +88,5 @@ def test_an_extractor_that_says_yes_to_everything_weighs_less():
 def test_facts_of_one_subject_pull_together_by_a_word_or_a_passage(other, share_a_group):
     claims = [replace(said("a", "Elm"), doc="d", start=100), replace(said("b", "Yew"), **other)]
     scores = maximization.within_subjects(FactTable(claims, [], Schema()), np.array([2.0, 0.0]))
-    pulled = maximization.LOCAL_WEIGHT / (1 + maximization.LOCAL_WEIGHT) * share_a_group
+    pulled = SETTINGS.local_weight / (1 + SETTINGS.local_weight) * share_a_group
     assert scores == pytest.approx([2 - pulled, pulled])

@@ -9,13 +9,14 @@ from stream_fusion.facts.classifier import Classifier
 from stream_fusion.facts.evaluation import NO_LABELS, evaluate_facts
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.schema import Schema
+from stream_fusion.facts.settings import FactSettings
 from stream_fusion.facts.training import Quality, best_cut, train_facts
 from tests.support.fact_claims import CONFIG, config, generated, label, said, trained
 
 
 @pytest.fixture
 def few_trees(monkeypatch):
-    monkeypatch.setattr(fitting, "TREES", 5)
+    monkeypatch.setattr(fitting, "SETTINGS", FactSettings(trees=5))
 
 
 def test_each_method_is_calibrated_and_beats_the_vote_on_new_subjects():

@@ -4,23 +4,27 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.models.model_folder import ModelFolder
 from stream_fusion.formats.models.record_model import load_record_model, save_record_model
 from stream_fusion.formats.record_files.record_file import read_batch
 from stream_fusion.formats.record_files.truth_files import read_truth
+from stream_fusion.records.domains import Domain
 from stream_fusion.records.evaluation import evaluate
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.trainer import train
 from stream_fusion.samples.records import generate_records
+from stream_fusion.values.meaning import Kind
 from tests.support.batches import batch_from, ranked, truth_from
 from tests.support.model_folders import stored_model
 
 EXAMPLE = Path(__file__).parents[2] / "models/records"
 # Never regenerate a released format's folder.
-FORMAT_1, FORMAT_2 = (Path(__file__).parent / f"record-model-{version}" for version in (1, 2))
+FORMAT_1, FORMAT_2, FORMAT_3 = (Path(__file__).parent / f"record-model-{n}" for n in (1, 2, 3))
 
 
 def test_a_saved_model_ranks_the_same_and_holds_no_value(tmp_path):
@@ -38,9 +42,9 @@ def test_a_saved_model_ranks_the_same_and_holds_no_value(tmp_path):
     assert not [value for value in values if value.encode() in stored.lower()]
 
 
-@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=["format 1", "format 2"])
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2, FORMAT_3], ids=lambda folder: folder.name)
 def test_a_stored_model_still_opens_and_keeps_its_accuracy(folder):
-    """The first folder also holds generated companies that neither model learnt from."""
+    """The first folder also holds generated companies that no model learnt from."""
     batch = read_batch(FORMAT_1 / "records.csv.gz", Config())
     truth = read_truth(FORMAT_1 / "truth.csv.gz", Config(), batch.columns)
     overall = Outcomes.join(evaluate(load_record_model(folder), batch, truth, Config()).values())
@@ -50,7 +54,28 @@ def test_a_stored_model_still_opens_and_keeps_its_accuracy(folder):
 
 def test_a_model_is_written_as_the_pinned_one_was(tmp_path):
     save_record_model(load_record_model(FORMAT_2), tmp_path)
-    assert stored_model(tmp_path) == stored_model(FORMAT_2)
+    assert stored_model(tmp_path) == stored_model(FORMAT_3)
+
+
+def test_a_model_of_format_2_keeps_what_it_learned_of_values(tmp_path):
+    content = json.loads((FORMAT_2 / "model.json").read_text())["content"]
+    attribute = content["attributes"][0]
+    attribute["domain"] = {
+        "kind": {"name": "time", "pads_years": True},
+        "dummies": [1],
+        "source_dummies": {"crm": [2]},
+        "has_misfits": False,
+        "news": [0.9, 0.9, 0.6, 0.6],
+    }
+    with np.load(FORMAT_2 / "arrays.npz") as arrays:
+        ModelFolder("record", 2, "train").write(tmp_path, content, dict(arrays))
+    assert load_record_model(tmp_path).statistics.domains[attribute["name"]] == Domain(
+        Kind("time", pads_years=True),
+        placeholders=(1,),
+        source_placeholders={"crm": (2,)},
+        checks_kind=False,
+        change_chances=(0.9, 0.9, 0.6, 0.6),
+    )
 
 
 def test_the_example_model_works_on_the_sample():

@@ -82,18 +82,18 @@ def by_newest_with_kinds(*records):
     return by_group({"rule": "newest"}, *records, attributes=kinds)
 
 
-def test_one_misfit_does_not_undo_a_move():
+def test_one_invalid_value_does_not_undo_a_move():
     moved = "9 New St", "Boston", "ask Ida"
     assert by_newest_with_kinds(("x", *DENVER), ("y", *moved)) == ("9 New St", "Boston", None)
 
 
-def test_a_misfit_gives_way_to_an_older_record_of_the_same_address():
+def test_an_invalid_value_gives_way_to_an_older_record_of_the_same_address():
     whole = "9 New Street", "Boston", "02139"
     records = ("x", *whole), ("y", *DENVER), ("z", "9 New St", "Boston", "ask Ida")
     assert by_newest_with_kinds(*records) == whole
 
 
-def test_a_record_of_mostly_misfits_is_no_move():
+def test_a_record_of_mostly_invalid_values_is_no_move():
     assert (
         by_newest_with_kinds(("x", *DENVER), ("y", "Boston", "02139", "9 New Street, Boston"))
         == DENVER

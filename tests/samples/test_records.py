@@ -12,5 +12,5 @@ def test_a_seed_fixes_the_companies_and_each_has_a_record():
 
 def test_training_finds_the_troubles_in_the_history_without_labels():
     domains = train(generate_history(600, seed=0)[0]).statistics.domains
-    assert {name for name, domain in domains.items() if domain.news} == {"city", "zip"}
-    assert {name for name, domain in domains.items() if domain.source_dummies} == {"employees"}
+    assert {name for name, domain in domains.items() if domain.change_chances} == {"city", "zip"}
+    assert {name for name, domain in domains.items() if domain.source_placeholders} == {"employees"}

@@ -247,16 +247,16 @@ def test_a_locale_settles_what_a_spelling_leaves_open(locale, kind, spellings, c
         ("code", "B12", ["see the notes"]),
     ],
 )
-def test_dummies_and_misfits_lose_to_one_real_claim(kind, real, others):
+def test_placeholders_and_invalid_values_lose_to_one_real_claim(kind, real, others):
     for other in others:
         assert fused(kind, [other, other, other, real]) == (real, 2)
 
 
-def test_a_misfit_beats_a_placeholder():
+def test_an_invalid_value_beats_a_placeholder():
     assert fused("email", ["N/A", "N/A", "ida at mail"])[0] == "ida at mail"
 
 
-def test_a_part_of_a_dummy_does_not_make_it_real():
+def test_a_part_of_a_placeholder_does_not_make_it_real():
     assert fused("time", ["1900-01-01"] * 3 + ["Jan 1", "1984-03-12", "1984-03-12"])[1] == 3
 
 

@@ -9,6 +9,7 @@ from stream_fusion.cli.common import fact_options, options
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.progress import showing
 from stream_fusion.engine.state import keys
+from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.formats.files.fact_files import read_claims
 from stream_fusion.formats.models.fact_model import save_fact_model
 
@@ -69,7 +70,7 @@ def train_facts(
         )
     else:
         report = (
-            f"Note: found {counted}, and learning takes {training.FEWEST_LABELS} of each. "
+            f"Note: found {counted}, and learning takes {SETTINGS.fewest_labels} of each. "
             "This model goes by the consensus alone, and its probabilities are not calibrated."
         )
     typer.echo(f"{report}\nWrote {out}.", err=True)

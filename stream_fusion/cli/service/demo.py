@@ -136,7 +136,7 @@ class _Demo:
 
         self.console.print(
             f"\n[bold]Now all {len(rows):,} rows of {_COMPANIES} new companies, "
-            "with dummies, duplicates and moves."
+            "with placeholders, duplicates and moves."
         )
         fused = self._send_records([row for row in rows if row["cluster_id"] != featured])
         self._show_facts(featured)

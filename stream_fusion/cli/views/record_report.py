@@ -81,33 +81,28 @@ def _finding_lines(found: Findings) -> Iterator[str]:
     for source, kind in found.domain.source_kinds.items():
         sources_by_kind[kind].append(source)
     for kind, sources in sources_by_kind.items():
-        yield f"read with {_source_locale(kind, found.domain.kind)} from {_join_names(sources)}."
-    for placeholder in found.dummies:
+        yield f"read with {_locale(kind) or 'no one locale'} from {_join_names(sources)}."
+    for placeholder in found.placeholders:
         if placeholder.is_learned:
             origin = f" from {_join_names(placeholder.sources)}" if placeholder.sources else ""
             yield (
-                f"{placeholder.value!r}{origin} is taken for a dummy: "
+                f"{placeholder.value!r}{origin} is taken for a placeholder: "
                 f"it has {placeholder.claims:,} claims, which other sources seldom confirm. "
-                "If it is none, list it under `real`."
+                "If it is a real value, list it under `real`."
             )
-    if known := [placeholder for placeholder in found.dummies if not placeholder.is_learned]:
+    if known := [placeholder for placeholder in found.placeholders if not placeholder.is_learned]:
         yield (
             "placeholders "
             + ", ".join(f"{placeholder.value!r} ({placeholder.claims:,})" for placeholder in known)
             + "."
         )
-    ways = [way for way, chance in zip(_WAYS, found.domain.news, strict=False) if chance > 0.5]
+    ways = [
+        way for way, chance in zip(_WAYS, found.domain.change_chances, strict=False) if chance > 0.5
+    ]
     if ways:
         yield f"a later value outdates the earlier ones when {', or '.join(ways)}."
-    if found.misfits:
-        yield f"claims that do not fit it: {found.misfits:,}, such as {found.commonest_misfit!r}."
-
-
-def _source_locale(kind: Kind, usual: Kind) -> str:
-    """Describe how some sources' values are read, where that differs from the usual way."""
-    if usual.unit and not kind.unit:
-        return " and ".join(filter(None, (_locale(kind), "no unit for bare numbers")))
-    return _locale(kind) or "no one locale"
+    if found.invalid_claims:
+        yield f"invalid values: {found.invalid_claims:,}, such as {found.commonest_invalid!r}."
 
 
 def _locale(kind: Kind) -> str:
@@ -120,8 +115,6 @@ def _locale(kind: Kind) -> str:
         kind.region and f"the dialling rules of {kind.region}",
         kind.zero_padded and "leading zeros optional",
         kind.unit and f"bare numbers in {kind.unit.upper()}",
-        kind.pads_years and "1 January as a bare year",
-        kind.pads_months and "a month's first day as a bare month",
     )
     return " and ".join(part for part in parts if part)
 
@@ -166,8 +159,8 @@ def show_undecidable(attributes: list[str], outvoted: dict[str, list[str]]) -> N
         _print(
             Text(
                 f"Agreement cannot tell who is right in {', '.join(map(repr, attributes))}: a "
-                "third independent source seldom has a say, or the sources form camps. The result "
-                "there is near a vote. Label some disputed cells, or set a rule."
+                "third independent source seldom has a say. The result there is near a vote. "
+                "Label some disputed cells, or set a rule."
             )
         )
     for name, sources in outvoted.items():

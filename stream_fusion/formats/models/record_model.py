@@ -5,7 +5,7 @@ from pathlib import Path
 from stream_fusion.formats.models.model_folder import ModelFolder
 from stream_fusion.records.model import RecordModel
 
-_FOLDER = ModelFolder(kind="record", version=2, command="train")
+_FOLDER = ModelFolder(kind="record", version=3, command="train")
 
 
 def save_record_model(model: RecordModel, folder: Path) -> None:

@@ -113,13 +113,6 @@ class Candidates:
         )
 
     @cached_property
-    def variance_in_cell(self) -> Floats:
-        """Return for each cluster the variance of the summed weights of its real claims."""
-        votes, variance = self.source_votes, self.context.statistics.trust_variance
-        of_candidates = votes.candidates.sum(votes.independent_weights**2 * variance[votes.places])
-        return self.all_cells.clusters.sum(of_candidates * self.all_cells.is_real)
-
-    @cached_property
     def trusted_shares(self) -> Floats:
         """Return each contested candidate's share of its cell's trust-weighted votes."""
         return self.cells.clusters.share(self.trusted_votes)
@@ -127,8 +120,7 @@ class Candidates:
     @property
     def support(self) -> Support:
         """Return how the candidates back each other. It is large, so it is not cached."""
-        known = self.statistics
-        return Support(Pairs.of(self.cells), known.similarity, known.hierarchy, known.frequencies)
+        return Support(Pairs.of(self.cells), self.statistics.similarity)
 
     @cached_property
     def backing(self) -> tuple[Floats, Floats]:

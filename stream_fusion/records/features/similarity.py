@@ -4,10 +4,7 @@ import numpy as np
 
 from stream_fusion.core.group_index import Floats
 from stream_fusion.records.features.candidates import Candidates
-
-# A word that this share of the votes holds counts neither for nor against a value. It is below
-# one half because sources drop words far more often than they add them.
-_NEUTRAL_WORD_SHARE = 0.3
+from stream_fusion.records.settings import SETTINGS
 
 
 def alike_claims(candidates: Candidates) -> Floats:
@@ -23,7 +20,9 @@ def general_claims(candidates: Candidates) -> Floats:
 def common_words(candidates: Candidates) -> Floats:
     """Score each candidate up for words that many votes hold, and down for rare words."""
     owners, backing = candidates.piece_shares
-    return owners.sum(np.minimum(backing - _NEUTRAL_WORD_SHARE, _NEUTRAL_WORD_SHARE))
+    return owners.sum(
+        np.minimum(backing - SETTINGS.neutral_word_share, SETTINGS.neutral_word_share)
+    )
 
 
 def similar_claims(candidates: Candidates) -> Floats:

@@ -6,14 +6,11 @@ from stream_fusion.core.group_index import GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.context import shapes_of_rows
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.source_votes import SourceIndex
 from stream_fusion.records.statistics import Authorities
 from stream_fusion.records.training.labels import Labels
 from stream_fusion.records.vocabulary import Vocabulary
-
-_MIN_CELLS = 50
-_SHARE_OF_CELLS = 0.99
-_SHARE_OF_CLAIMS = 0.9  # Lower, as a source may hold a stale record beside the right one.
 
 
 def find_authorities(
@@ -50,8 +47,14 @@ def _reliable(tags: Indices, labels: dict[str, Labels]) -> Indices:
     statements = GroupIndex.by(cell * claims_by_tag.size + claims_by_tag.of)
     by_tag = GroupIndex(statements.common(claims_by_tag.of), claims_by_tag.size)
     is_reliable = (
-        (by_tag.count() >= _MIN_CELLS)
-        & (by_tag.sum(statements.max(is_exact)) >= _SHARE_OF_CELLS * by_tag.count())
-        & (claims_by_tag.sum(is_exact) >= _SHARE_OF_CLAIMS * claims_by_tag.count())
+        (by_tag.count() >= SETTINGS.authority_min_cells)
+        & (
+            by_tag.sum(statements.max(is_exact))
+            >= SETTINGS.authority_share_of_cells * by_tag.count()
+        )
+        & (
+            claims_by_tag.sum(is_exact)
+            >= SETTINGS.authority_share_of_claims * claims_by_tag.count()
+        )
     )
     return claims_by_tag.common(tag)[is_reliable]

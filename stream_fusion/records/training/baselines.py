@@ -9,9 +9,9 @@ from stream_fusion.core.group_index import Flags, Floats, GroupIndex
 from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.features.linear import Weights, is_highest
 from stream_fusion.records.features.registry import FEATURES
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.training.outcomes import z_score
 from stream_fusion.records.training.stagewise import Stagewise
-from stream_fusion.records.training.training_set import FOLDS
 
 MODEL, AGREEMENT = "model", "agreement"
 _RULES = {
@@ -23,15 +23,7 @@ _RULES = {
     "newest": "newest",
     "oldest": "oldest",
 }
-_RULE_WEIGHT = 2.0
 _TIE_BREAK = 1e-4  # Agreement breaks a rule's ties.
-_RANKED_SOURCES = 5
-_LEAST_GAIN = 0.05  # Of the disputes. A rule's confidence is coarse, so a slight lead does not pay.
-# Standard errors by which a challenger must lead. Of the many rules, one may well be lucky.
-_Z_OF_AGREEMENT, _Z_OF_MODEL, _Z_OF_RULES = 1.5, 0.5, 1.7
-# Stages that learned from few disputes must prove a gain. From many, they gain more often than
-# so few held-out answers can show.
-_DISPUTES, _Z_TO_PREFER_MODEL = (20, 80), (0.5, -1.0)
 
 
 @dataclass(frozen=True)
@@ -54,7 +46,9 @@ def choose_winners(stagewise: Stagewise, learned_scores: list[Floats]) -> list[C
         [contest.hits(contest.learned) - contest.hits(contest.agreement) for contest in contests]
     )
     disputes = stagewise.training_set.targets(stagewise.training_set.is_real).sum()
-    prefers_model = z_score(gains) > np.interp(disputes, _DISPUTES, _Z_TO_PREFER_MODEL)
+    prefers_model = z_score(gains) > np.interp(
+        disputes, SETTINGS.contest_disputes, SETTINGS.z_to_prefer_model
+    )
     return [contest.winner(bool(prefers_model)) for contest in contests]
 
 
@@ -80,7 +74,7 @@ class _Contest:
         """Choose between the stages and the agreement, unless a rule beats that choice."""
         if not self._is_right.any():
             return self.agreement
-        needed = -_Z_OF_AGREEMENT if prefers_model else _Z_OF_MODEL
+        needed = -SETTINGS.z_of_agreement if prefers_model else SETTINGS.z_of_model
         best = self.learned if self._lead(self.learned, self.agreement) > needed else self.agreement
         rules = [
             *_rules(self._stagewise, self._place),
@@ -96,8 +90,10 @@ class _Contest:
         """
         hits, cells = self.hits(rule).sum(), np.count_nonzero(self._rivals.sum(self._is_right))
         rival = self.agreement if hits == cells else best
-        is_worth_it = hits == cells or hits - self.hits(best).sum() >= _LEAST_GAIN * cells
-        return bool(is_worth_it and self._lead(rule, rival) > _Z_OF_RULES)
+        is_worth_it = (
+            hits == cells or hits - self.hits(best).sum() >= SETTINGS.least_gain_of_rule * cells
+        )
+        return bool(is_worth_it and self._lead(rule, rival) > SETTINGS.z_of_rules)
 
     def _lead(self, one: Contender, other: Contender) -> float:
         """Return by how many standard errors one contender leads the other."""
@@ -107,7 +103,7 @@ class _Contest:
 def _rules(stagewise: Stagewise, place: int) -> Iterator[Contender]:
     """Yield a contender for each rule that follows a single feature, such as `newest`."""
     for name, feature in _RULES.items():
-        weights = _with_tie_break({feature: np.array([_RULE_WEIGHT])})
+        weights = _with_tie_break({feature: np.array([SETTINGS.rule_weight])})
         yield Contender(name, weights, stagewise.scores(place, weights))
 
 
@@ -122,12 +118,14 @@ def _source_priority(stagewise: Stagewise, place: int, is_right: Flags) -> Conte
     def fit(counted: Flags) -> Weights:
         seen = by_source.sum(counted[claims.rows])
         accuracy = (by_source.sum((counted * is_right)[claims.rows]) + 1) / (seen + 3)
-        ranked = np.argsort(-accuracy[:-1], kind="stable")[:_RANKED_SOURCES]
+        ranked = np.argsort(-accuracy[:-1], kind="stable")[: SETTINGS.ranked_sources]
         weights = np.zeros(claims.width)
-        weights[ranked] = 2 * _RULE_WEIGHT * 0.45 ** np.arange(len(ranked))  # Above all later.
+        weights[ranked] = (
+            2 * SETTINGS.rule_weight * 0.45 ** np.arange(len(ranked))
+        )  # Above all later.
         return _with_tie_break({"sources": weights})
 
-    fits = [fit(is_labelled & (folds != fold)) for fold in range(FOLDS)]
+    fits = [fit(is_labelled & (folds != fold)) for fold in range(SETTINGS.folds)]
     scores = np.choose(
         folds, [stagewise.scores(place, fold_weights) for fold_weights in fits], mode="clip"
     )

@@ -19,16 +19,11 @@ from stream_fusion.records.confidence import (
     shared_error_rate,
 )
 from stream_fusion.records.features.candidates import Candidates
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.training_set import TrainingSet
 
-# Prior standard deviations, of the part that attributes share and of each one's own: for the
-# logarithm of the sharpness, then for the weights of the coverage.
-_SPREADS = np.array([0.5, 0.7, 0.4, 0.1, 0.8, 0.3, 0.3, 0.5])
 _ROUNDS = 3  # The ceiling and the coverage's features depend on the fit.
-_LEAST_GAIN = 2  # In log-likelihood, for the labels to overrule the usual tempering.
-_PSEUDO_CELLS = 200  # It takes so many labelled cells to say much of errors that are rare.
-_SURE = 0.95  # Of the ceiling.
 
 
 def calibrate(training_set: TrainingSet, held_out_scores: list[Floats]) -> list[Calibration]:
@@ -38,7 +33,7 @@ def calibrate(training_set: TrainingSet, held_out_scores: list[Floats]) -> list[
     """
     usual, usual_loss = _calibrate(training_set, held_out_scores, is_tempered=True)
     plain, plain_loss = _calibrate(training_set, held_out_scores, is_tempered=False)
-    return plain if plain_loss < usual_loss - _LEAST_GAIN else usual
+    return plain if plain_loss < usual_loss - SETTINGS.untempered_gain else usual
 
 
 def ceilings(training_set: TrainingSet, sure_cells: int = 0) -> list[float]:
@@ -48,7 +43,7 @@ def ceilings(training_set: TrainingSet, sure_cells: int = 0) -> list[float]:
     wrong.
     """
     profiles = training_set.context.statistics.profiles
-    unchecked = _PSEUDO_CELLS / (_PSEUDO_CELLS + sure_cells)
+    unchecked = SETTINGS.ceiling_pseudo_cells / (SETTINGS.ceiling_pseudo_cells + sure_cells)
     return [
         round(MAX_CONFIDENCE - unchecked * shared_error_rate(profiles[name]), 4)
         for name in training_set.labels
@@ -106,7 +101,9 @@ class _LabelledCells:
     def count_sure(self, parameters: Floats) -> int:
         """Count the cells whose winner has a confidence near the ceiling."""
         winner = 1 / self.rivals.sum(np.exp(self.gaps * np.exp(parameters[0])))
-        return int(np.count_nonzero(winner * sigmoid(self.features @ parameters[1:]) > _SURE))
+        return int(
+            np.count_nonzero(winner * sigmoid(self.features @ parameters[1:]) > SETTINGS.sure_share)
+        )
 
     def loss_and_slope(self, parameters: Floats) -> tuple[float, Floats]:
         """Return the negative log-likelihood of the labels, and its gradient.
@@ -157,7 +154,7 @@ def _fit(cells: list[_LabelledCells], prior: Floats) -> tuple[Floats, float]:
     """
 
     def parameters(point: Floats) -> Floats:
-        moves = point.reshape(-1, len(_SPREADS)) * _SPREADS
+        moves = point.reshape(-1, len(SETTINGS.calibration_spreads)) * SETTINGS.calibration_spreads
         moved: Floats = prior + moves[0] + moves[1:]
         return moved
 
@@ -165,9 +162,9 @@ def _fit(cells: list[_LabelledCells], prior: Floats) -> tuple[Floats, float]:
         losses, slopes = zip(
             *map(_LabelledCells.loss_and_slope, cells, parameters(point)), strict=True
         )
-        slope = np.vstack((np.sum(slopes, axis=0), slopes)) * _SPREADS
+        slope = np.vstack((np.sum(slopes, axis=0), slopes)) * SETTINGS.calibration_spreads
         return float(sum(losses) + point @ point / 2), slope.ravel() + point
 
-    start = np.zeros((len(cells) + 1) * len(_SPREADS))
+    start = np.zeros((len(cells) + 1) * len(SETTINGS.calibration_spreads))
     best = minimize(loss_and_slope, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6})
     return parameters(best.x), float(best.fun)

@@ -7,16 +7,10 @@ from scipy.special import gammaln, softmax
 from stream_fusion.core.group_index import Floats
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.confusions import Confusions
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.source_votes import SourceVotes
-from stream_fusion.records.training.source_trust import MIN_DECISIVE_CELLS, is_decisive
+from stream_fusion.records.training.source_trust import is_decisive
 from stream_fusion.records.vocabulary import Vocabulary
-
-MAX_VALUES = 12
-_SHARE_OF_CLAIMS = 0.95  # That the few values must make up.
-_MIN_CELLS_PER_VALUE = 10
-_ROUNDS = 30
-_PSEUDO_CLAIMS = 0.025  # In each column of a source's matrix, for each entry of the matrix.
-_STRENGTHS = 1, 4, 16, 64, 256
 
 
 def few_values(cells: Cells, votes: SourceVotes) -> Vocabulary | None:
@@ -25,10 +19,12 @@ def few_values(cells: Cells, votes: SourceVotes) -> Vocabulary | None:
     The values must be few, and enough sources must meet in cells to reveal their errors.
     """
     values, counts = np.unique(cells.usual["canonical"], return_counts=True)
-    common = np.argsort(-counts, kind="stable")[:MAX_VALUES]
-    common = np.sort(common[counts[common] >= _MIN_CELLS_PER_VALUE])
-    is_few = len(common) > 1 and counts[common].sum() >= _SHARE_OF_CLAIMS * counts.sum()
-    is_told = is_decisive(cells, votes).sum() >= MIN_DECISIVE_CELLS and np.ptp(votes.places) > 0
+    common = np.argsort(-counts, kind="stable")[: SETTINGS.confusion_values]
+    common = np.sort(common[counts[common] >= SETTINGS.confusion_cells_per_value])
+    is_few = len(common) > 1 and counts[common].sum() >= SETTINGS.confusion_share * counts.sum()
+    is_told = (
+        is_decisive(cells, votes).sum() >= SETTINGS.min_decisive_cells and np.ptp(votes.places) > 0
+    )
     return Vocabulary(values[common]) if is_few and is_told else None
 
 
@@ -52,7 +48,7 @@ def learn_confusions(
 
     beliefs = independent_claims @ np.tile(np.eye(size), (sources, 1))
     beliefs /= beliefs.sum(axis=1, keepdims=True)
-    for _ in range(_ROUNDS):
+    for _ in range(SETTINGS.confusion_rounds):
         counts = (claims.T @ (beliefs * is_seconded)).reshape(sources, size, size)
         chances = _shrunk(counts)
         base_rates = np.log(beliefs.sum(axis=0) + 1)
@@ -84,7 +80,7 @@ def _has_pattern(counts: Floats) -> bool:
     evidence = max(
         (gammaln(counts + prior) - gammaln(prior)).sum()
         + (gammaln(strength) - gammaln(totals + strength)).sum()
-        for strength in _STRENGTHS
+        for strength in SETTINGS.confusion_strengths
         for prior in [strength * _pooled(counts)]
     )
     return bool(evidence - size * (size - 1) * np.log1p(claims.sum() / size) / 2 > even)
@@ -102,6 +98,6 @@ def _shrunk(counts: Floats) -> Floats:
     An entry is the probability of the row's claim, given the column's true value.
     """
     size = counts.shape[1]
-    smoothed = counts + _PSEUDO_CLAIMS * size**2 * _pooled(counts)
+    smoothed = counts + SETTINGS.confusion_pseudo_claims * size**2 * _pooled(counts)
     chances: Floats = smoothed / smoothed.sum(axis=1, keepdims=True)
     return chances

@@ -10,14 +10,10 @@ from scipy.spatial.distance import squareform
 
 from stream_fusion.core.group_index import Flags, Floats, Indices
 from stream_fusion.records.cells import Cells
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.source_votes import SourceVotes
 
 _MAX_COMPARED = 1000  # The busiest sources. Every pair of them is compared.
-_SUSPICIOUS_AGREEMENT = (0.6, 0.8, 0.9, 0.95)
-_WARY_AGREEMENT = (0.6, 0.65, 0.7, 0.75, 0.8)
-_PSEUDO_DISAGREEMENTS = 2  # Cells in which a pair is assumed to differ, before any is seen.
-# Two sources against one may be copiers or both right, and nothing in their claims tells which.
-_LEAST_GROUPS = 3
 
 
 @dataclass(frozen=True)
@@ -37,13 +33,12 @@ class Disputes:
         Before any truth is known, that is the only evidence. No one level of agreement is the right
         threshold, so there is a guess for each of several.
         """
-        return self._groups(self._agreement, _SUSPICIOUS_AGREEMENT)
+        return self._groups(self._agreement, SETTINGS.suspicious_agreement)
 
     def widest_groups(self) -> Indices:
         """Return the guess at the copiers that leaves the fewest independent sources."""
-        return min(
-            self._groups(self._agreement, _WARY_AGREEMENT), key=lambda groups: len(set(groups))
-        )
+        guesses = self._groups(self._agreement, SETTINGS.wary_agreement)
+        return min(guesses, key=lambda groups: len(set(groups)))
 
     def groups_by_mistakes(self, wrong: list[Floats], least_share: float) -> Indices:
         """Group the sources that share at least `least_share` of their mistakes.
@@ -52,14 +47,14 @@ class Disputes:
         """
         same, met = self._pairwise_sums(wrong)
         # The divisor is the fewer mistakes of the two, as a copier adds mistakes of its own.
-        shared = same / (np.minimum(met, met.T) + _PSEUDO_DISAGREEMENTS)
+        shared = same / (np.minimum(met, met.T) + SETTINGS.pseudo_disagreements)
         return self._groups(shared, (least_share,))[0]
 
     @cached_property
     def _agreement(self) -> Floats:
         """Return for each pair of sources the share of their disputes in which they agree."""
         same, met = self._pairwise_sums([np.ones(cells.candidates.size) for cells in self.cells])
-        return same / (met + _PSEUDO_DISAGREEMENTS)
+        return same / (met + SETTINGS.pseudo_disagreements)
 
     @cached_property
     def _compared(self) -> Indices:
@@ -94,7 +89,7 @@ class Disputes:
 
     def _groups(self, similarity: Floats, cuts: tuple[float, ...]) -> list[Indices]:
         """Cluster the sources at each threshold, and map each to the first of its group."""
-        if len(similarity) <= _LEAST_GROUPS:
+        if len(similarity) <= SETTINGS.least_groups:
             return [np.arange(self.sources)]
         tree = linkage(squareform(np.clip(1 - similarity, 0, 1), checks=False), "average")
         guesses = []
@@ -102,6 +97,6 @@ class Disputes:
             found = fcluster(tree, 1 - cut, "distance")
             _, first, group = np.unique(found, return_index=True, return_inverse=True)
             guesses.append(np.arange(self.sources))
-            if len(set(found[self._takes_part])) >= _LEAST_GROUPS:
+            if len(set(found[self._takes_part])) >= SETTINGS.least_groups:
                 guesses[-1][self._compared] = self._compared[first[group]]
         return guesses

@@ -13,7 +13,7 @@ from stream_fusion.values.meaning import Value
 _MAX_LISTED = 5
 
 
-class Dummy(NamedTuple):
+class FoundPlaceholder(NamedTuple):
     """Describes a placeholder that training found in an attribute."""
 
     value: Value
@@ -23,12 +23,12 @@ class Dummy(NamedTuple):
 
 
 class Findings(NamedTuple):
-    """Holds an attribute's domain, placeholders ("dummies") and invalid values ("misfits")."""
+    """Holds an attribute's domain, placeholders and invalid values."""
 
     domain: Domain
-    dummies: list[Dummy]  # All the learned ones, and the commonest others.
-    misfits: int
-    commonest_misfit: Value | None
+    placeholders: list[FoundPlaceholder]  # All the learned ones, and the commonest others.
+    invalid_claims: int
+    commonest_invalid: Value | None
 
 
 def find_in_values(column: Column, cells: Cells, domain: Domain) -> Findings:
@@ -51,11 +51,13 @@ def find_in_values(column: Column, cells: Cells, domain: Domain) -> Findings:
 
     placeholders = []
     for place, (identity, value, claims) in enumerate(commonest("is_placeholder")):
-        sources = [source for source, hashes in domain.source_dummies.items() if identity in hashes]
-        is_learned = bool(sources) or identity in domain.dummies
+        sources = [
+            source for source, hashes in domain.source_placeholders.items() if identity in hashes
+        ]
+        is_learned = bool(sources) or identity in domain.placeholders
         if is_learned or place < _MAX_LISTED:
-            placeholders.append(Dummy(value, claims, sorted(sources), is_learned))
-    invalid = commonest("is_misfit")
+            placeholders.append(FoundPlaceholder(value, claims, sorted(sources), is_learned))
+    invalid = commonest("is_invalid")
     return Findings(
         domain,
         placeholders,

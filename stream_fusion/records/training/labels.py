@@ -9,15 +9,13 @@ from stream_fusion.core.group_index import Flags, Floats, Indices
 from stream_fusion.records.batch import Batch, Column
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import ClaimReader
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.similarity import Similarity, distances
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.values.meaning import CLEARED, NO_VALUE, Value
 from stream_fusion.values.parsed import ParsedValues, are_same
 
 Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value.
-
-_ESTIMATES = 0.8  # The nearness from which an attribute's numbers are taken for estimates.
-_NEAR = 1 / 3  # Of the radius.
 
 
 @dataclass(frozen=True)
@@ -71,11 +69,11 @@ def _is_closest(cells: Cells, true: ParsedValues, similarity: Similarity) -> Fla
     has_words = np.isnan(claimed["magnitude"]) & (claimed["pieces"][:, 0] != 0)
     has_words &= claimed["pieces"][:, -1] == 0  # Or else they were cut short.
     is_closest = has_words & (true["pieces"] == claimed["pieces"]).all(axis=1)
-    if similarity.nearness > _ESTIMATES:
+    if similarity.nearness > SETTINGS.nearness_of_estimates:
         apart = distances(true["magnitude"], claimed["magnitude"], similarity.is_relative)
         nearness = -np.nan_to_num(apart, nan=np.inf)
         is_nearest = nearness == cells.clusters.max(nearness)[cells.clusters.of]
-        is_closest |= is_nearest & (apart <= _NEAR * similarity.radius)
+        is_closest |= is_nearest & (apart <= SETTINGS.label_radius * similarity.radius)
     return np.asarray(is_closest & cells.is_real)
 
 

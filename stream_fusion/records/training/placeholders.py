@@ -15,17 +15,10 @@ from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices, N
 from stream_fusion.records.batch import NO_CLAIM, Batch, Times
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import Domain
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.values.parsed import ParsedValues, is_real
 
-_MIN_DISTINCT = 20  # Among fewer values, a source's favourite is a bias, which trust weighs.
-_TIMES_THE_MEAN = 8
-_MIN_CLUSTERS = 8
 _MAX_SUSPECTS = 50
-_MIN_USUAL_AGREEMENT = 0.4  # Where sources seldom agree, their disagreeing tells nothing.
-_STANDARD_ERRORS = 3
-_SYNONYM_RATIO, _SYNONYM_SLACK = 1.5, 0.005
-_MIN_SIGHTINGS = 3  # An invalid value needs this many clusters to be accepted.
-_MAX_INVALID_LABELS = 0.05
 # These have real values that are words: `calm`, `maybe`, `latest`, `present`.
 _KINDS_WITH_WORDS = {"number", "boolean", "version", "time"}
 
@@ -80,21 +73,21 @@ def with_placeholders(
             by_source[source] = (*by_source.get(source, ()), value)
     accepted = set(_accepted(claims, cells, invalid, domain.kind.name in _KINDS_WITH_WORDS))
     # A label can be a placeholder copied from a record, but an invalid label that recurs is meant.
-    labelled, counts = np.unique(true["identity"][true["is_misfit"]], return_counts=True)
+    labelled, counts = np.unique(true["identity"][true["is_invalid"]], return_counts=True)
     accepted |= set(labelled[counts > 1].tolist())
     return replace(
         domain,
-        dummies=tuple(placeholders),
-        source_dummies=by_source,
+        placeholders=tuple(placeholders),
+        source_placeholders=by_source,
         accepted=tuple(sorted(accepted - set(placeholders))),
-        has_misfits=bool((counts == 1).sum() <= max(_MAX_INVALID_LABELS * len(true), 1)),
+        checks_kind=bool((counts == 1).sum() <= max(SETTINGS.max_invalid_labels * len(true), 1)),
     )
 
 
 def _suspects(claims: _Claims) -> list[int]:
     """Return the frequent values that other sources second least often."""
     values = GroupIndex.by(claims.values[claims.is_real])
-    if values.size < _MIN_DISTINCT:
+    if values.size < SETTINGS.placeholder_min_distinct:
         return []
     votes = claims.votes[claims.is_real]
     usual = claims.mean(claims.seconded, claims.is_real)
@@ -102,7 +95,7 @@ def _suspects(claims: _Claims) -> list[int]:
     counts = values.sum(votes)
     ranked = np.lexsort((-shortfall, counts < counts.max()))[:_MAX_SUSPECTS]
     hashes = values.common(claims.values[claims.is_real])
-    return sorted(hashes[ranked[counts[ranked] >= _MIN_CLUSTERS]].tolist())
+    return sorted(hashes[ranked[counts[ranked] >= SETTINGS.placeholder_min_clusters]].tolist())
 
 
 def _sources_of_placeholder(claims: _Claims, value: int, true: ParsedValues) -> list[int] | None:
@@ -114,7 +107,9 @@ def _sources_of_placeholder(claims: _Claims, value: int, true: ParsedValues) -> 
     named, counts = np.unique(claims.sources[has_value], return_counts=True)
     sources = [
         source
-        for source in named[(counts >= _MIN_CLUSTERS) & (named != NO_CLAIM)].tolist()
+        for source in named[
+            (counts >= SETTINGS.placeholder_min_clusters) & (named != NO_CLAIM)
+        ].tolist()
         if _is_placeholder(claims, has_value, claims.sources == source, distinct)
     ]
     rest = ~np.isin(claims.sources, sources)
@@ -133,7 +128,10 @@ def _is_placeholder(claims: _Claims, has_value: Flags, of_sources: Flags, distin
     suspect, other = has_value & of_sources, claims.is_real & ~has_value & of_sources
     clusters = np.unique(claims.clusters[suspect])
     share = claims.mean(has_value, claims.is_real & of_sources)
-    if len(clusters) < _MIN_CLUSTERS or share < _TIMES_THE_MEAN / distinct:
+    if (
+        len(clusters) < SETTINGS.placeholder_min_clusters
+        or share < SETTINGS.placeholder_frequency / distinct
+    ):
         return False
     is_sole_source = np.ptp(claims.sources[of_sources]) == 0 and not of_sources.all()
     chance = claims.mean(
@@ -147,13 +145,13 @@ def _is_placeholder(claims: _Claims, has_value: Flags, of_sources: Flags, distin
     coincidence = _coincidence(claims, rivals)
     error = np.sqrt(max(usual * (1 - usual), 0.1) / len(clusters))
     return bool(
-        usual - coincidence >= _MIN_USUAL_AGREEMENT
-        and seconded < min(usual / 3, usual - _STANDARD_ERRORS * error)
+        usual - coincidence >= SETTINGS.min_usual_agreement
+        and seconded < min(usual / 3, usual - SETTINGS.placeholder_z * error)
         # A value that nearly everyone has leaves no room to beat chance.
         and claims.mean(claims.seconded, suspect) < 0.8 * usual
         # Where a source says `UK` or `about 50`, the others say much the same every time.
         and _coincidence(claims, rivals & np.isin(claims.clusters, clusters))
-        < _SYNONYM_RATIO * coincidence + _SYNONYM_SLACK
+        < SETTINGS.synonym_ratio * coincidence + SETTINGS.synonym_slack
     )
 
 
@@ -175,11 +173,13 @@ def _accepted(claims: _Claims, cells: Cells, invalid: Indices, has_words: bool) 
     seconded = values.sum(claims.votes * claims.seconded) / counts
     sightings = GroupIndex.by(values.of * (claims.clusters.max(initial=0) + 1) + claims.clusters)
     clusters = np.bincount(sightings.common(values.of), minlength=values.size)
-    usual = max(claims.mean(claims.seconded, claims.is_real), _MIN_USUAL_AGREEMENT)
+    usual = max(claims.mean(claims.seconded, claims.is_real), SETTINGS.min_usual_agreement)
     # 1 January 1970 is a real date where it is no more frequent than other dates.
-    is_ordinary = counts <= _TIMES_THE_MEAN * counts.sum() / max(values.size, 1)
+    is_ordinary = counts <= SETTINGS.placeholder_frequency * counts.sum() / max(values.size, 1)
     is_candidate = (
         np.isin(hashes, placeholders) & is_ordinary | np.isin(hashes, invalid) & has_words
     )
-    is_accepted = is_candidate & (clusters >= _MIN_SIGHTINGS) & (seconded > 0.75 * usual)
+    is_accepted = (
+        is_candidate & (clusters >= SETTINGS.accepted_min_clusters) & (seconded > 0.75 * usual)
+    )
     return list(hashes[is_accepted].tolist())

@@ -10,10 +10,11 @@ from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.domains import ClaimReader, Domain
 from stream_fusion.records.real_changes import Timeline
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.training.labels import Truth, label, true_values
-from stream_fusion.records.training.omissions import with_omissions
 from stream_fusion.records.training.placeholders import with_placeholders
 from stream_fusion.records.training.real_changes import chances_of_real_change
+from stream_fusion.records.training.units import with_unit
 from stream_fusion.values.inference import infer_kind, infer_locale
 from stream_fusion.values.kinds import KINDS
 from stream_fusion.values.meaning import Kind, Value
@@ -22,7 +23,6 @@ from stream_fusion.values.parsed import ValueParser, parse_uncached
 _SAMPLED_CLAIMS = 5_000
 _SAMPLED_PER_SOURCE = 300
 _COMPARED_CLAIMS = 20_000
-_MIN_PROOFS_OF_SOURCE = 3
 
 
 def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
@@ -30,20 +30,20 @@ def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
     parser, domains = ValueParser(), {}
     for name, column in batch.columns.items():
         domain = _kinds(batch, column, ClaimReader({}, config).settings(name).kind)
-        domain = with_omissions(ClaimReader({name: domain}, config, parser), batch, name)
-        lenient = ClaimReader({name: replace(domain, has_misfits=False)}, config, parser)
+        domain = with_unit(ClaimReader({name: domain}, config, parser), batch, name)
+        lenient = ClaimReader({name: replace(domain, checks_kind=False)}, config, parser)
         given = true_values(batch, truth, name)
         reader = ClaimReader({name: domain}, config, parser)
         true = reader.parse(name, given.values)[given.codes[given.codes != NO_CLAIM]]
         claimed = reader.parse(name, column.values)
-        invalid = claimed["identity"][claimed["is_misfit"]]
+        invalid = claimed["identity"][claimed["is_invalid"]]
         domains[name] = with_placeholders(
             reader.domain(name), batch, name, lenient.cells(batch, name), invalid, true
         )
     if batch.updated["is_stated"].any():
         for name, labels in label(batch, truth, ClaimReader(domains, config, parser)).items():
             chances = chances_of_real_change(labels, Timeline.of(labels.cells, batch, name))
-            domains[name] = replace(domains[name], news=chances)
+            domains[name] = replace(domains[name], change_chances=chances)
     return ClaimReader(domains, config, parser)
 
 
@@ -55,7 +55,7 @@ def _kinds(batch: Batch, column: Column, configured: str | None) -> Domain:
     by_source = _sampled_by_source(batch, column)
     kind = infer_locale(kind, [value for values in by_source.values() for value in values])
     source_kinds: dict[str, Kind] = {
-        batch.sources.values[source]: infer_locale(kind, values, _MIN_PROOFS_OF_SOURCE)
+        batch.sources.values[source]: infer_locale(kind, values, SETTINGS.locale_proofs)
         for source, values in by_source.items()
         if source != NO_CLAIM
     }
@@ -91,7 +91,7 @@ def _marks_by_agreement(batch: Batch, column: Column, kind: Kind) -> dict[str, K
         )
         for keys in claims
     )
-    is_proven = np.maximum(point, comma) >= _MIN_PROOFS_OF_SOURCE + 20 * np.minimum(point, comma)
+    is_proven = np.maximum(point, comma) >= SETTINGS.locale_proofs + 20 * np.minimum(point, comma)
     return {
         batch.sources.values[source]: kinds[bool(comma[source] > point[source])]
         for source in np.flatnonzero(is_proven).tolist()

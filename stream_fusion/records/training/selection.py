@@ -7,28 +7,9 @@ from itertools import islice
 import numpy as np
 
 from stream_fusion.core.group_index import Floats
+from stream_fusion.records.settings import SETTINGS, Hyperparameters
 from stream_fusion.records.training.outcomes import z_score
-from stream_fusion.records.training.softmax import Regularization
-from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
-from stream_fusion.records.training.training_set import MAX_AUGMENTATION
-
-MAX_STAGES = 15
-_TIGHT = Regularization(strength=30, own_scale=0.5, narrow_scale=0.5)
-_CAUTIOUS = Hyperparameters(_TIGHT, starts_from_agreement=True, agreement_cells=50)
-# Without sources, agreement is little more than the vote, which is a feature anyway. Only a
-# record's other values show how good it is, and the second stage knows which of them are right.
-_CAUTIOUS_WITHOUT_SOURCES = Hyperparameters(
-    replace(_TIGHT, strength=60), agreement_cells=15, stages=2
-)
-_SEMI_SUPERVISED = Hyperparameters(Regularization(strength=1), weak_labels=0.2)
-_FEW_FEATURES_DECIDE = Hyperparameters(Regularization(strength=3, slack_from=0.15))
-_VALUES_ARE_PREFERRED = Hyperparameters(Regularization(strength=10, slack_from=0.2, value_scale=10))
-# A bolder start must lead by so many standard errors, with so many labelled disputes.
-_CELLS, _LEAST_Z = (50, 200), (2.5, 1.0)
-_Z_OF_STAGES = 0.5  # Another stage is held as tightly as the first, so it risks little.
-_AUGMENTATIONS = (0.1, MAX_AUGMENTATION)
-_SHARPNESSES = (0.25, 0.5, 1, 2, 4)
-_LEAST_GAIN = 0.001  # For each disputed cell: a stage has to be worth its time in every `fuse`.
+from stream_fusion.records.training.stagewise import Stagewise
 
 
 @dataclass(frozen=True)
@@ -50,26 +31,33 @@ class Selection:
     def choose(self, progress: Callable[[str], None]) -> Trial:
         """Choose the regularisation, then the augmentation, then the number of stages."""
         statistics = self._stagewise.training_set.context.statistics
-        cautious = _CAUTIOUS if statistics.source_index.places else _CAUTIOUS_WITHOUT_SOURCES
-        start, *challengers = cautious, _SEMI_SUPERVISED, _FEW_FEATURES_DECIDE
+        cautious = (
+            SETTINGS.cautious
+            if statistics.source_index.places
+            else SETTINGS.cautious_without_sources
+        )
+        start, *challengers = cautious, SETTINGS.semi_supervised, SETTINGS.few_features_decide
         if statistics.authorities:
-            start, *challengers = _FEW_FEATURES_DECIDE, cautious
-        best, least_z = self._try(start), float(np.interp(self._targets.sum(), _CELLS, _LEAST_Z))
+            start, *challengers = SETTINGS.few_features_decide, cautious
+        best, least_z = (
+            self._try(start),
+            float(np.interp(self._targets.sum(), SETTINGS.bolder_disputes, SETTINGS.bolder_z)),
+        )
         progress("Choosing how closely to follow the labels")
-        for challenger in (*challengers, _VALUES_ARE_PREFERRED):
+        for challenger in (*challengers, SETTINGS.values_are_preferred):
             best = self._accept_while_better(best, [self._try(challenger)], least_z)
         progress("Choosing the amount of augmentation")
-        for amount in _AUGMENTATIONS:
+        for amount in SETTINGS.augmentations:
             augmented = replace(best.hyperparameters, augmentation=amount)
             best = self._accept_while_better(best, [self._try(augmented)], least_z)
         progress("Choosing the number of stages")
         hyperparameters = best.hyperparameters
         stages = enumerate(self._stagewise.stages(hyperparameters), 1)
-        deeper = islice(stages, hyperparameters.stages, MAX_STAGES)
+        deeper = islice(stages, hyperparameters.stages, SETTINGS.max_stages)
         trials = (
             self._trial(replace(hyperparameters, stages=n), stage.scores) for n, stage in deeper
         )
-        return self._accept_while_better(best, trials, _Z_OF_STAGES)
+        return self._accept_while_better(best, trials, SETTINGS.stage_z)
 
     def _accept_while_better(self, best: Trial, trials: Iterable[Trial], least_z: float) -> Trial:
         """Accept the trials in order while each beats the best so far, and return the best.
@@ -78,7 +66,7 @@ class Selection:
         """
         for trial in trials:
             gains = best.errors - trial.errors
-            if gains.sum() < _LEAST_GAIN * self._targets.sum() or z_score(gains) <= least_z:
+            if gains.sum() < SETTINGS.least_gain * self._targets.sum() or z_score(gains) <= least_z:
                 break
             best = trial
         return best
@@ -95,7 +83,8 @@ class Selection:
         rivals, targets = self._stagewise.design.rivals, self._targets
         is_labelled = rivals.sum(targets)[rivals.of] > 0
         squares = [
-            is_labelled * (rivals.softmax(scores * by) - targets) ** 2 for by in _SHARPNESSES
+            is_labelled * (rivals.softmax(scores * by) - targets) ** 2
+            for by in SETTINGS.sharpnesses
         ]
         return Trial(
             hyperparameters, scores, self._stagewise.clusters.sum(min(squares, key=np.sum))

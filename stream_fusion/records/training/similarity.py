@@ -10,22 +10,11 @@ import numpy as np
 
 from stream_fusion.core.group_index import Floats, Indices
 from stream_fusion.records.cells import Cells
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.similarity import Pairs, Similarity, distances
-from stream_fusion.records.training.generality import USUAL_GENERALITY
 
 _SAMPLED_PAIRS = 50_000
-_PSEUDO_CELLS = 5  # In which rivals are taken to have had nothing in common.
-_LEAST_WEIGHT = 0.05
 _COMPARED_UNRELATED = 2000
-_OVERLAP = 2.0  # Times the rivals' mean overlap beyond chance.
-_MAX_OVERLAP, _MAX_NEARNESS = 0.95, 0.99  # An equal claim always counts for more.
-_MOSTLY = 0.95
-_NEAR_MISS = 0.25  # The most for a near value, where values are exact.
-# Numbers are estimates, of which the middle is best, if equal claims are hardly more common than
-# near ones would have it, and not the rule. Between each pair of bounds, the verdict is mixed.
-_EXCESS_OF_EQUALS = (1.5, 4.0)
-_KAPPA = (0.25, 0.5)
-_LEAST_ODDS_OF_EQUALS = 0.1  # To the closest unequal claims. Fewer are put down to rounding.
 
 
 def learn_similarity(cells: Cells) -> Similarity:
@@ -66,9 +55,14 @@ def _learn_overlap(pairs: Pairs, weights: Floats, unrelated: Indices) -> Similar
     chance = float((shared / np.sqrt(np.maximum(sizes, 1))).sum() / (len(shared) + 1))
     weights = weights * ~pairs.has_order
     excess = weights @ (pairs.overlaps - chance) / (1 - chance)
-    overlap = min(_OVERLAP * excess / (weights.sum() + 2 * _PSEUDO_CELLS), _MAX_OVERLAP)
+    overlap = min(
+        SETTINGS.overlap_factor * excess / (weights.sum() + 2 * SETTINGS.unrelated_pseudo_cells),
+        SETTINGS.max_overlap,
+    )
     return Similarity(
-        overlap=_kept(overlap), chance_overlap=round(chance, 3), generality=USUAL_GENERALITY
+        overlap=_kept(overlap),
+        chance_overlap=round(chance, 3),
+        generality=SETTINGS.usual_generality,
     )
 
 
@@ -94,7 +88,8 @@ class _Distances:
         return cls(
             is_relative,
             radii,
-            np.cumsum(np.bincount(places, weights)) / (weights.sum() + 2 * _PSEUDO_CELLS),
+            np.cumsum(np.bincount(places, weights))
+            / (weights.sum() + 2 * SETTINGS.unrelated_pseudo_cells),
             np.searchsorted(unequal, radii, "right") / max(len(unequal), 1),
             1 - len(unequal) / len(by_chance),
         )
@@ -108,11 +103,11 @@ class _Distances:
         """Return from 0, where numbers are estimates, to 1, where the true one is repeated."""
         closest = np.searchsorted(self.rivals_within, self.rivals_within[self.excess.argmax()] / 3)
         close_by_chance = (1 - self.equal_by_chance) * self.unrelated_within[closest]
-        odds = max(self.equal_by_chance / (close_by_chance + 1e-4), _LEAST_ODDS_OF_EQUALS)
+        odds = max(self.equal_by_chance / (close_by_chance + 1e-4), SETTINGS.least_odds_of_equals)
         excess_of_equals = (equal + 1) / (self.rivals_within[closest] * unequal * odds + 1)
         kappa = (equal / (equal + unequal) - self.equal_by_chance) / (1 - self.equal_by_chance)
-        by_excess = np.interp(np.log(excess_of_equals), np.log(_EXCESS_OF_EQUALS), (0, 1))
-        return float(max(by_excess, np.interp(kappa, _KAPPA, (0, 1))))
+        by_excess = np.interp(np.log(excess_of_equals), np.log(SETTINGS.excess_of_equals), (0, 1))
+        return float(max(by_excess, np.interp(kappa, SETTINGS.exact_kappa, (0, 1))))
 
 
 def _learn_nearness(
@@ -124,16 +119,25 @@ def _learn_nearness(
     """
     weights = weights[pairs.has_order]
     best = _Distances.of(pairs, weights, unrelated, is_relative=False)
-    if (unrelated > 0).mean() > _MOSTLY:  # Sizes may differ by a factor rather than an amount.
+    if (
+        unrelated > 0
+    ).mean() > SETTINGS.positive_share:  # Sizes may differ by a factor rather than an amount.
         relative = _Distances.of(pairs, weights, unrelated, is_relative=True)
-        best = relative if relative.excess.max() > best.excess.max() + _LEAST_WEIGHT else best
+        best = (
+            relative
+            if relative.excess.max() > best.excess.max() + SETTINGS.least_similarity
+            else best
+        )
     excess, radius = best.excess.max(), float(f"{best.radii[best.excess.argmax()]:.2g}")
-    if excess < _LEAST_WEIGHT or not 0 < radius < np.inf:
+    if excess < SETTINGS.least_similarity or not 0 < radius < np.inf:
         return learned
-    nearness = max((1 - best.exactness(equal, weights.sum())) * _MAX_NEARNESS, _NEAR_MISS * excess)
+    nearness = max(
+        (1 - best.exactness(equal, weights.sum())) * SETTINGS.max_nearness,
+        SETTINGS.near_miss * excess,
+    )
     return replace(learned, nearness=_kept(nearness), radius=radius, is_relative=best.is_relative)
 
 
 def _kept(weight: float) -> float:
     """Round the weight, or return 0 if it is too small to matter and would only cost time."""
-    return round(float(weight), 3) if weight >= _LEAST_WEIGHT else 0.0
+    return round(float(weight), 3) if weight >= SETTINGS.least_similarity else 0.0

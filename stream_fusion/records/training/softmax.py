@@ -14,28 +14,13 @@ from scipy.optimize import minimize
 from stream_fusion.core.group_index import Floats, GroupIndex, Indices
 from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.features.linear import Features, FeatureValues, Weights
+from stream_fusion.records.settings import NO_SLACK, Regularization
 
 _MAX_ITERATIONS = 200
 _TOLERANCE = 1e-5
 _LEAST_SPREAD = 0.2
 _MAX_STRETCH = 20
-_NEVER = 1e3
 _VALUE_FEATURE = "value"  # Not shared: its columns differ from attribute to attribute.
-
-
-@dataclass(frozen=True)
-class Regularization:
-    """Sets how tightly weights are held to their prior."""
-
-    strength: float
-    # Past this, a weight grows at little cost (it is the sinh of a normal variable). So one
-    # decisive feature takes over, where a plain quadratic penalty would spread the credit.
-    slack_from: float = _NEVER
-    value_scale: float = 1.0  # Loosens it for the weights of single values.
-    # These tighten it for an attribute's own part, and for features of one column. Many of those
-    # say nearly the same, so together they would move a score further than the others can.
-    own_scale: float = 1.0
-    narrow_scale: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -169,7 +154,7 @@ class Design:
         scales[: len(used)] *= np.where(is_value[used % width], 1, regularization.own_scale)
         shape = self.matrix.shape[1], len(used) + len(shared)
         slack_from = np.where(
-            is_value[np.append(used % width, shared)], _NEVER, regularization.slack_from
+            is_value[np.append(used % width, shared)], NO_SLACK, regularization.slack_from
         )
         return sparse.csr_array((scales, (weights, parameters)), shape), slack_from
 

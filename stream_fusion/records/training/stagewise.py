@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -12,27 +11,13 @@ from stream_fusion.records.confidence import UNLABELLED
 from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.linear import Features, Weights, contributions, total
 from stream_fusion.records.features.registry import FEATURES, SPELLING_FEATURES
+from stream_fusion.records.settings import SETTINGS, Hyperparameters, Regularization
 from stream_fusion.records.stages import spelling_merits
-from stream_fusion.records.training.softmax import Design, Regularization
-from stream_fusion.records.training.training_set import FOLDS, TrainingSet
+from stream_fusion.records.training.softmax import Design
+from stream_fusion.records.training.training_set import TrainingSet
 
-_SPELLING = Regularization(strength=3, slack_from=1, own_scale=0.5)
-_TEMPERING, _TEMPERING_LIMITS = Regularization(strength=40), (0.05, 3.0)
 # The priors that hold even where the labels are given a free hand.
 _ALWAYS_KEPT = {"system_of_record", "cluster_violations", "dataset_violations"}
-
-
-@dataclass(frozen=True)
-class Hyperparameters:
-    """Holds the settings of stagewise training, among which `Selection` chooses."""
-
-    regularization: Regularization
-    starts_from_agreement: bool = False
-    agreement_cells: float = 0.0  # The agreement's guesses count as so many labelled cells.
-    weak_labels: float = 0.0  # The weight of all guessed labels, against 1 for the real ones.
-    stages: int = 1
-    augmentation: float = 0.0  # Augmented clusters for each labelled one.
-    without: frozenset[str] = frozenset()  # Features left out, in an ablation.
 
 
 @dataclass(frozen=True)
@@ -99,25 +84,12 @@ class Stagewise:
         priors = self.agreement if chosen.starts_from_agreement else [kept] * len(self.static)
         design = self._design(self.first_features, chosen) if chosen.without else self.design
         beliefs = np.concatenate(self._first_guess)
-        labels = labels + chosen.agreement_cells * self._agreements_labels
         while True:
             targets, prior = labels + weak_weights * beliefs, design.pack(priors)
             scores = self._cross_fit(design, targets, prior, chosen.regularization)
             yield Stage(design, targets, prior, scores)
             beliefs = design.rivals.softmax(scores)
             design = self._design(self._with_dynamic(design.split(beliefs)), chosen)
-
-    @cached_property
-    def _agreements_labels(self) -> Floats:
-        """Return the agreement's guesses for all real cells, weighing one label in total.
-
-        A penalty on the weights treats all moves alike. These labels oppose those that would
-        overturn many cells, which a few real labels cannot justify.
-        """
-        scores = [self.scores(place, weights) for place, weights in enumerate(self.agreement)]
-        guesses = self.design.rivals.softmax(np.concatenate(scores))
-        guesses *= self.training_set.is_real[self.clusters.of]
-        return np.asarray(guesses / max(guesses.sum(), 1))
 
     def _tempered(self, agreed: list[Floats], scales: list[Floats]) -> list[Weights]:
         """Return the agreement's weights, scaled to be no surer than the labels bear out.
@@ -129,10 +101,10 @@ class Stagewise:
         # Unscaled, or a few unlucky labels could flatten scores that are close to begin with.
         design = replace(Design.of(softened, self.training_set.rivals), scales=np.ones(1))
         targets = self.training_set.targets(self.training_set.is_real)
-        factors = design.fit(targets, np.ones((len(means), 1)), _TEMPERING)[:, 0]
+        factors = design.fit(targets, np.ones((len(means), 1)), SETTINGS.tempering)[:, 0]
         return [
             {id: prior * (1 if id in _ALWAYS_KEPT else by) for id, prior in FEATURES.priors.items()}
-            for by in means * np.clip(factors, *_TEMPERING_LIMITS)
+            for by in means * np.clip(factors, *SETTINGS.tempering_limits)
         ]
 
     def _with_dynamic(self, beliefs: list[Floats]) -> list[Features]:
@@ -154,7 +126,8 @@ class Stagewise:
         """Score each labelled cell by weights that were fitted without its fold."""
         folds = self.training_set.folds[self.clusters.of]
         fits = [
-            design.fit(targets * (folds != fold), prior, regularization) for fold in range(FOLDS)
+            design.fit(targets * (folds != fold), prior, regularization)
+            for fold in range(SETTINGS.folds)
         ]
         return np.choose(folds, [design.scores(weights) for weights in fits], mode="clip")
 
@@ -178,5 +151,5 @@ def _fit_spelling(training_set: TrainingSet) -> dict[str, Weights]:
         for known in training_set.labels.values()
     ]
     prior = design.pack([SPELLING_FEATURES.priors] * len(features))
-    fitted = design.fit(np.concatenate(targets, dtype=np.float64), prior, _SPELLING)
+    fitted = design.fit(np.concatenate(targets, dtype=np.float64), prior, SETTINGS.spelling)
     return dict(zip(training_set.labels, design.unpack(fitted), strict=True))

@@ -12,14 +12,14 @@ from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import Constraint, parse_constraints
 from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.context import constrained_table, layout_hashes
-from stream_fusion.records.similarity import Hierarchy, Pairs, Similarity, Support
+from stream_fusion.records.settings import SETTINGS
+from stream_fusion.records.similarity import Pairs, Similarity, Support
 from stream_fusion.records.source_votes import SourceIndex, SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics, DatasetStatistics
 from stream_fusion.records.training.authorities import find_authorities
 from stream_fusion.records.training.confusions import few_values, learn_confusions
-from stream_fusion.records.training.generality import learn_generality, learn_hierarchy
+from stream_fusion.records.training.generality import learn_generality
 from stream_fusion.records.training.labels import Labels
-from stream_fusion.records.training.outvoting import unfounded_trust
 from stream_fusion.records.training.similarity import learn_similarity
 from stream_fusion.records.training.source_trust import Agreement, SourceTrust
 from stream_fusion.records.vocabulary import Counts, Vocabulary, mix
@@ -28,8 +28,6 @@ MAX_SOURCES = 20_000
 _MAX_PARTNERS = 12  # Every attribute is weighed against each of these.
 _MAX_COUNTED = 200_000
 _MAX_COLUMNS = 1000
-_LEAST_EQUAL_TRUST = 0.5
-_MIN_SIGHTINGS = 5  # For a value or format to get a weight of its own.
 
 
 def compute_statistics(
@@ -46,7 +44,6 @@ def compute_statistics(
         profiles,
         tuple(partners),
         trust.index,
-        trust.variance,
         find_authorities(batch, labels, trust.index, described),
         _commonest(np.concatenate(shapes).astype(np.intp)),
         _commonest(layout_hashes(described)),
@@ -63,48 +60,40 @@ def _from_agreement(
     places = _busiest_sources(batch)
     apart = SourceIndex(places, np.arange(len(places))).locate(batch.sources)
     real = {name: cells.only(cells.is_real) for name, cells in all_cells.items()}
-    ungrouped = {name: SourceVotes.of(cells, apart) for name, cells in real.items()}
-    supports = {name: _support(cells, ungrouped[name]) for name, cells in real.items()}
+    supports = {name: _support(cells, SourceVotes.of(cells, apart)) for name, cells in real.items()}
     trust = Agreement(supports, batch.sources, places).learn()
 
     located, profiles = trust.index.locate(batch.sources), {}
-    grouped = {name: SourceVotes.of(cells, located) for name, cells in real.items()}
-    unfounded = unfounded_trust(supports, ungrouped, grouped, trust)
     for name, cells in real.items():
-        votes, support, weights = grouped[name], supports[name], trust.weights[name]
+        votes, support, weights = (
+            SourceVotes.of(cells, located),
+            supports[name],
+            trust.weights[name],
+        )
         similarity, confusions = support.similarity, Confusions.none()
-        hierarchy = learn_hierarchy(cells, votes, support.frequencies)
         if similarity.generality:
-            generality = learn_generality(replace(support, hierarchy=hierarchy), votes)
+            generality = learn_generality(support.pairs, votes)
             similarity = replace(similarity, generality=generality)
         if values := few_values(cells, votes):
             # The confusions already say which values are alike.
             similarity = Similarity()
             confusions = learn_confusions(cells, votes, weights, values)
-        if name in unfounded and not len(confusions.base_rates):
-            weights = np.full_like(weights, max(weights[-1], _LEAST_EQUAL_TRUST))
         profiles[name] = AttributeStatistics(
             domains[name],
             weights,
             trust.wrong_values[name],
-            support.frequencies,
+            _counts(cells.usual["canonical"], otherwise=1),
             _commonest(cells.contests.usual["canonical"]),
             similarity,
-            hierarchy,
             confusions,
         )
     return trust, profiles
 
 
 def _support(cells: Cells, votes: SourceVotes) -> Support:
-    """Learn how the attribute's candidates back each other, without a hierarchy so far.
-
-    A hierarchy needs the copiers to be known, since their typos look seconded.
-    """
-    none = Vocabulary(np.zeros(0, np.intp))
-    frequencies = _counts(cells.usual["canonical"], otherwise=1)
+    """Learn how the attribute's candidates back each other."""
     similarity = Similarity() if few_values(cells, votes) else learn_similarity(cells)
-    return Support(Pairs.of(cells), similarity, Hierarchy(none, none), frequencies)
+    return Support(Pairs.of(cells), similarity)
 
 
 def _busiest_sources(batch: Batch) -> dict[str, int]:
@@ -141,7 +130,7 @@ def _counts(keys: Indices, otherwise: int) -> Counts:
 
 def _commonest(keys: Indices) -> Vocabulary:
     """Return the hashes that are frequent enough to get a weight of their own."""
-    return Vocabulary(_frequent(keys, _MIN_SIGHTINGS, _MAX_COLUMNS)[0])
+    return Vocabulary(_frequent(keys, SETTINGS.min_sightings, _MAX_COLUMNS)[0])
 
 
 def _frequent(keys: Indices, least: int, limit: int) -> tuple[Indices, Indices]:

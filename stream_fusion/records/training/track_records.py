@@ -6,12 +6,9 @@ import numpy as np
 
 from stream_fusion.core.group_index import Floats, GroupIndex
 from stream_fusion.records.confidence import Calibration
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.source_votes import SourceIndex
-from stream_fusion.records.training.source_trust import (
-    USUAL_WRONG_VALUES,
-    smooth,
-    vote_weights,
-)
+from stream_fusion.records.training.source_trust import smooth, vote_weights
 from stream_fusion.records.training.training_set import TrainingSet
 
 _MIN_DISPUTES_REPORTED = 10
@@ -33,7 +30,7 @@ class TrackRecords:
         cls, training_set: TrainingSet, scores: list[Floats], calibrations: list[Calibration]
     ) -> "TrackRecords":
         """Count the claims that a label or a second independent source can check."""
-        size = len(training_set.context.statistics.trust_variance)
+        size = len(training_set.context.statistics.source_index.places) + 1
         upheld, claims = np.zeros((2, 2 * size))
         for candidates, attribute_scores, calibration in zip(
             training_set.candidates, scores, calibrations, strict=True
@@ -54,12 +51,12 @@ class TrackRecords:
             claims += by_source.sum(counted[claimed])
         return cls(upheld.reshape(2, size), claims.reshape(2, size))
 
-    def trust(self, wrong_values: float = USUAL_WRONG_VALUES) -> Floats:
+    def trust(self) -> Floats:
         """Return each source's vote weight, from its smoothed accuracy over all attributes."""
         average = (self.upheld.sum() + 1) / (self.claims.sum() + 2)
         accuracy = smooth(self.upheld.sum(axis=0), self.claims.sum(axis=0), average)
         accuracy[-1] = average
-        return vote_weights(accuracy, wrong_values)
+        return vote_weights(accuracy, SETTINGS.usual_wrong_values)
 
     def disputes_upheld(self, sources: SourceIndex) -> dict[str, float]:
         """Return the upheld share of each source's disputed claims, if it has enough."""

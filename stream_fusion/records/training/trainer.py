@@ -16,20 +16,20 @@ from stream_fusion.records.features.linear import Weights
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import AttributeModel, RecordModel
+from stream_fusion.records.settings import SETTINGS, Hyperparameters
 from stream_fusion.records.similarity import MAX_BACKERS
 from stream_fusion.records.stages import situations
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.training.baselines import AGREEMENT, Contender, choose_winners
 from stream_fusion.records.training.calibration import calibrate, ceilings, held_out_outcomes
+from stream_fusion.records.training.diagnostics import outvoted_sources, undecidable_attributes
 from stream_fusion.records.training.findings import Findings, find_in_values
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
-from stream_fusion.records.training.outvoting import outvoted_sources, undecidable_attributes
 from stream_fusion.records.training.profiling import learn_domains
 from stream_fusion.records.training.sampling import MAX_CLAIMS, labelled_first, take, within
 from stream_fusion.records.training.selection import Selection
-from stream_fusion.records.training.source_trust import lacks_third_vote
-from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
+from stream_fusion.records.training.stagewise import Stagewise
 from stream_fusion.records.training.statistics import compute_statistics
 from stream_fusion.records.training.track_records import TrackRecords
 from stream_fusion.records.training.training_set import TrainingSet
@@ -38,7 +38,6 @@ Progress = Callable[[str], None]  # It is called with the name of each step as i
 
 _MAX_PAIRS = 4_000_000
 _LEAST_WEIGHT = 1e-7
-_NOVEL_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -100,16 +99,7 @@ def train(
         outvoted_sources(training_set, scores),
         training_set.findings,
     )
-    context, statistics = training_set.context, training_set.context.statistics
-    # Where neither agreement nor labels can decide, trust comes from other attributes' labels.
-    profiles = {
-        name: replace(known, trust=records.trust(known.wrong_values))
-        for name, known in statistics.profiles.items()
-        if truth and name in report.undecidable and report.winners[name] == AGREEMENT
-        if lacks_third_vote(context.cells[name], context.source_votes[name], training_set.is_real)
-    }
-    statistics = replace(statistics, profiles=statistics.profiles | profiles)
-    return RecordModel(statistics, by_attribute, records.trust()), report
+    return RecordModel(training_set.context.statistics, by_attribute, records.trust()), report
 
 
 def _keep_agreement(stagewise: Stagewise) -> _Fit:
@@ -189,7 +179,7 @@ def _novel_situations(training_set: TrainingSet, attribute: str) -> Flags:
     """Flag each of the `situations` that the attribute's labels hardly ever showed."""
     targets = training_set.labels[attribute].contested_targets
     cells_seen = targets @ situations(training_set.context, attribute)
-    return np.asarray(cells_seen < _NOVEL_SHARE * targets.sum())
+    return np.asarray(cells_seen < SETTINGS.novel_share * targets.sum())
 
 
 def _idle_features(statistics: DatasetStatistics, attribute: str) -> set[str]:

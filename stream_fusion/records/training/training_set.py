@@ -10,14 +10,13 @@ from stream_fusion.records.batch import Batch
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.candidates import Candidates, Predictions
 from stream_fusion.records.features.context import FeatureContext
+from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.training.augmentation import augment
 from stream_fusion.records.training.findings import Findings
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.sampling import labelled_first, take, within
 
-FOLDS = 4
-MAX_AUGMENTATION = 0.3
 _MAX_LABELLED_CLAIMS = 120_000
 _MAX_UNLABELLED_CLAIMS = 40_000
 
@@ -49,11 +48,13 @@ class TrainingSet:
         labelled, unlabelled = labelled_first(batch, truth)
         labelled = within(batch, labelled, _MAX_LABELLED_CLAIMS // width)
         unlabelled = within(batch, unlabelled, _MAX_UNLABELLED_CLAIMS // width)
-        copies = labelled[: int(MAX_AUGMENTATION * len(labelled))]  # They are in random order.
+        copies = labelled[
+            : int(max(SETTINGS.augmentations) * len(labelled))
+        ]  # They are in random order.
         batch = take(batch, np.concatenate((labelled, unlabelled, copies)))
         needed = np.zeros(len(batch.cluster_ids))
         needed[len(needed) - len(copies) :] = (np.arange(len(copies)) + 1) / max(len(labelled), 1)
-        folds = np.arange(len(labelled)) % FOLDS
+        folds = np.arange(len(labelled)) % SETTINGS.folds
         folds = np.concatenate((folds, np.full(len(unlabelled), -1), folds[: len(copies)]))
 
         batch = _augmented(batch, label(batch, truth, reader, statistics), needed > 0)

@@ -11,9 +11,10 @@ from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.features.registry import FEATURES, SPELLING_FEATURES
+from stream_fusion.records.settings import Regularization
 from stream_fusion.records.stages import spelling_merits
 from stream_fusion.records.training.sampling import take
-from stream_fusion.records.training.softmax import Design, Regularization
+from stream_fusion.records.training.softmax import Design
 from stream_fusion.records.training.stagewise import Stagewise
 from stream_fusion.records.training.trainer import prepare
 from tests.support.batches import batch_from

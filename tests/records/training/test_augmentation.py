@@ -2,13 +2,12 @@ import numpy as np
 
 from stream_fusion.core.config import Config
 from stream_fusion.records.domains import ClaimReader
+from stream_fusion.records.settings import SETTINGS, Hyperparameters, Regularization
 from stream_fusion.records.training.augmentation import format_mapping, reformat
 from stream_fusion.records.training.labels import label
 from stream_fusion.records.training.sampling import labelled_first
-from stream_fusion.records.training.softmax import Regularization
-from stream_fusion.records.training.stagewise import Hyperparameters, Stagewise
+from stream_fusion.records.training.stagewise import Stagewise
 from stream_fusion.records.training.trainer import prepare, train
-from stream_fusion.records.training.training_set import FOLDS
 from stream_fusion.samples.records import generate_records
 from tests.support.batches import batch_from, truth_from
 from tests.support.feature_cases import Chance
@@ -69,7 +68,9 @@ def test_training_takes_it_up_where_held_out_labels_gain():
     """Only the clusters of one fold have pieces, so the other folds cannot teach them."""
     rows, truth = addresses(Chance(0), 120, cut_short=0)
     batch = batch_from(rows)
-    first_fold = {batch.cluster_ids[own] for own in labelled_first(batch, truth)[0][::FOLDS]}
+    first_fold = {
+        batch.cluster_ids[own] for own in labelled_first(batch, truth)[0][:: SETTINGS.folds]
+    }
     for wrong in rows[1::2]:
         if wrong["cluster_id"] in first_fold:
             wrong["a"] = wrong["a"].split()[0]

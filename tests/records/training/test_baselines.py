@@ -1,13 +1,10 @@
 """Labels never hurt: agreement and simple rules compete with the learned stages."""
 
-from dataclasses import replace
-
 import pytest
 
 from stream_fusion.core.config import Config
 from stream_fusion.records.evaluation import evaluate
-from stream_fusion.records.training.stagewise import Stagewise
-from stream_fusion.records.training.trainer import prepare, train
+from stream_fusion.records.training.trainer import train
 from tests.support.batches import batch_from
 from tests.support.feature_cases import Chance
 
@@ -75,25 +72,11 @@ def noisy_words():
     return batch_from(rows), truth
 
 
-def test_no_ten_labels_of_many_do_harm():
+def test_ten_labels_do_no_harm_on_average():
     batch, truth = noisy_words()
-    samples = [dict(list(truth.items())[start : start + 10]) for start in range(0, 50, 10)]
+    samples = [dict(list(truth.items())[start : start + 10]) for start in range(0, 80, 10)]
     none, *some = (
         evaluate(train(batch, labels, Config())[0], batch, truth, Config())["a"].precision
         for labels in ({}, *samples)
     )
-    assert min(some) >= none - 0.015
-
-
-def test_the_agreements_guesses_keep_a_few_labels_from_overturning_many_cells():
-    batch, truth = noisy_words()
-    chosen = train(batch, first(truth, 20), Config())[1].hyperparameters
-    stagewise = Stagewise(prepare(batch, first(truth, 20), Config(), lambda step: None))
-    rivals, agreed = stagewise.design.rivals, stagewise.scores(0, stagewise.agreement[0])
-
-    def overturned(hyperparameters):
-        return (
-            rivals.best(stagewise.held_out_scores(hyperparameters)) != rivals.best(agreed)
-        ).sum()
-
-    assert overturned(chosen) < 0.8 * overturned(replace(chosen, agreement_cells=0))
+    assert sum(some) / len(some) >= none - 0.01

@@ -123,33 +123,6 @@ def test_each_attribute_learns_whether_what_a_value_adds_is_true():
     assert [ranked(rows, name, model)[0][0] for name in "ab"] == ["ada king", "ada"]
 
 
-def test_a_common_time_is_no_general_value():
-    def departures(chance):
-        usual = chance.choice(["06:00", "12:00", "18:00"])
-        other = (
-            f"2026-03-{chance.randint(10, 28)} {chance.randint(19, 23)}:{chance.randint(10, 59)}"
-        )
-        return [other if chance.random() < 0.4 else usual for _ in range(5)]
-
-    assert not len(model_of(departures).statistics.profiles["a"].hierarchy.general.keys)
-
-
-def test_a_town_is_backed_by_its_country():
-    def places(chance):
-        country, town = chance.choice(["norway", "chile", "kenya"]), chance.word()
-        return [town if chance.random() < 0.4 else country for _ in range(5)]
-
-    assert winner(model_of(places), "chile", "chile", "chile", "talca", "talca") == "talca"
-
-
-def test_a_typo_is_not_taken_for_a_town():
-    def typos(chance):
-        country = chance.choice(["norway", "chile", "kenya"])
-        return [country + chance.word(3) if chance.random() < 0.3 else country for _ in range(5)]
-
-    assert winner(model_of(typos), "chile", "chile", "chile", "chilex", "chilex") == "chile"
-
-
 def test_a_source_that_overlooks_a_rare_value_is_outweighed_by_one_that_reports_it():
     def statuses(chance):
         is_closed = chance.random() < 0.25

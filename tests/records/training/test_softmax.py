@@ -5,7 +5,8 @@ from sklearn.linear_model import LogisticRegression
 from stream_fusion.core.group_index import GroupIndex
 from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.features.linear import contributions, total
-from stream_fusion.records.training.softmax import Design, Regularization
+from stream_fusion.records.settings import Regularization
+from stream_fusion.records.training.softmax import Design
 
 PAIRS = GroupIndex(np.arange(400) // 2, 200)
 

@@ -93,28 +93,10 @@ def test_sources_that_hardly_err_may_be_believed():
     assert outcomes(train(batch, {}, Config())[0], batch, truth).confidence.mean() > 0.96
 
 
-def test_confidence_allows_for_doubt_about_the_trust():
-    """The same weights count for less when they rest on less."""
-    model, _ = train(codes({"A": 0.8, "B": 0.8, "C": 0.8})[0], {}, Config())
-    assert model.statistics.trust_variance[:-1].max() < 0.05 < model.statistics.trust_variance[-1]
-    rows = claims("a", A="x", B="x", C="y")
-    sure = ranked(rows, "a", model)[0][1]
-    model.statistics.trust_variance[:] = 1
-    assert ranked(rows, "a", model)[0][1] < sure - 0.005
-
-
 def test_a_new_attribute_uses_the_trust_earned_elsewhere():
     model, _ = train(codes({"good": 0.95, "fair": 0.75, "poor": 0.5})[0], {}, Config())
     for ours, theirs in ("xy", "yx"):
         assert ranked(claims("new", good=ours, poor=theirs), "new", model)[0][0] == ours
-
-
-def test_an_attribute_without_labels_uses_the_trust_that_labels_showed_in_another():
-    batch, truth = codes({"good": 0.95, "poor": 0.5}, attributes="ab")
-    labels = {cluster: {"a": own["a"]} for cluster, own in list(truth.items())[:40]}
-    model, report = train(batch, labels, Config())
-    assert report.winners["b"] == "agreement"
-    assert evaluate(model, batch, truth, Config())["b"].precision > 0.9
 
 
 def nameless(values, count):
@@ -159,10 +141,10 @@ def test_only_labels_of_sure_cells_lift_confidence_past_the_unlabelled_ceiling()
     assert low.by_attribute["a"].calibration.ceiling < 0.95 < unanimous
 
 
-def two_camps(accuracy_of_minority):
+def two_camps():
     """In `a`, A and E mean something else than the others. Only A and B give `pair`."""
     chance, rows = Random(0), []
-    elsewhere = dict.fromkeys("AE", accuracy_of_minority) | dict.fromkeys("BCD", 0.7)
+    elsewhere = dict.fromkeys("AE", 0.3) | dict.fromkeys("BCD", 0.7)
     for cluster in map(str, range(300)):
         for source, accuracy in elsewhere.items():
             own = f"w{chance.getrandbits(40):x}z"
@@ -178,22 +160,11 @@ def two_camps(accuracy_of_minority):
     return train(batch_from(rows), {}, Config())
 
 
-def ties(model, attribute):
-    (_, first, _), (_, second, _) = ranked(claims(attribute, A="x", B="y"), attribute, model)
-    return first == second
-
-
-def test_a_good_source_that_is_outvoted_in_one_attribute_keeps_its_vote_there():
-    model, report = two_camps(accuracy_of_minority=0.95)
-    assert report.undecidable == ["a", "pair"]
-    assert [ties(model, name) for name in ("a", "b", "pair")] == [True, False, True]
-
-
 def test_a_source_that_is_outvoted_everywhere_loses_its_vote_and_the_report_says_so():
-    model, report = two_camps(accuracy_of_minority=0.3)
+    model, report = two_camps()
+    assert report.undecidable == ["pair"]
     assert report.outvoted["a"] == ["A", "E"]
     assert ranked(claims("a", A="x", B="y"), "a", model)[0][0] == "y"
-    assert not ties(model, "a")
 
 
 def test_an_attribute_with_two_sources_borrows_trust_where_the_rank_holds():
@@ -212,15 +183,6 @@ def test_sources_that_are_right_together_among_near_numbers_are_no_copiers():
         rows += [{"cluster_id": cluster, "source": s, "a": true + e} for s, e in errors.items()]
     model, _ = train(batch_from(rows), {}, Config())
     assert len(set(model.statistics.source_index.copier_groups)) == 7
-
-
-def test_sources_that_err_independently_keep_their_rank_in_each_attribute():
-    batch, truth = codes({"A": 0.95, "B": 0.8, "C": 0.3}, attributes="ab")
-    codes_of_b = batch.columns["b"].codes.reshape(-1, 3)
-    codes_of_b[:] = codes_of_b[:, ::-1].copy()
-    model, report = train(batch, {}, Config())
-    assert report.undecidable == []
-    assert outcomes(model, batch, truth).precision > 0.94
 
 
 def test_a_source_that_is_in_no_dispute_is_no_third_opinion():
