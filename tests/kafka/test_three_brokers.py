@@ -6,6 +6,7 @@ import pytest
 
 from stream_fusion.core.config import Config
 from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.group import Group
 from stream_fusion.kafka.topics import prepare_topics
 from stream_fusion.settings.models import WorkerSettings
 from tests.support.kafka.cluster import GROUPS, Cluster
@@ -48,11 +49,15 @@ def test_a_first_start_while_a_broker_is_silent_makes_three_replicas(cluster, se
     assert {len(partition.replicas) for partition in fused.partitions.values()} == {3}
 
 
-def test_work_goes_on_without_the_coordinator_and_silence_is_not_health(cluster, service):
+def test_work_goes_on_without_the_coordinator_and_silence_is_not_health(cluster, service, request):
     worker = service.worker("--session-timeout", SESSION_TIMEOUT, partitions=3).ready()
     service.produce("records", record("before", 0, x=0))
     service.expect({"before": {"x": 0}})
     cluster.wait_until_whole()
+
+    group = Group(Connection(WorkerSettings(broker=cluster.address)), service.name)
+    request.addfinalizer(group.close)
+    assert group.has_members()  # It now knows the coordinator that is about to fall silent.
 
     (coordinator,) = cluster.leaders(GROUPS)
     cluster.nodes[coordinator].pause()
@@ -66,6 +71,7 @@ def test_work_goes_on_without_the_coordinator_and_silence_is_not_health(cluster,
     assert written_at - paused_at < 2 * SESSION_TIMEOUT, worker.log
     worker.ready()
     assert len(service.run("tail", "--latest").stdout.splitlines()) == 13
+    assert group.commits()
 
     for node in cluster.nodes.values():
         node.pause()
