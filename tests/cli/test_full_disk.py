@@ -36,6 +36,7 @@ def test_the_old_output_stays_whole(tmp_path, name):
     assert contents(tmp_path) == {out: b"good"}
 
 
+@pytest.mark.long
 def test_the_old_model_stays_whole(tmp_path):
     run("train", RECORDS, "--out", tmp_path)
     before = contents(tmp_path)

@@ -111,6 +111,7 @@ fields = st.sampled_from(
 
 @settings(max_examples=400)
 @given(st.sampled_from(VALID), st.dictionaries(fields, anything, max_size=2))
+@pytest.mark.long
 def test_fuzzed_items_are_refused_or_fused_and_can_be_sent_again(valid, mutation):
     parse, item = valid
     try:

@@ -170,6 +170,7 @@ def test_a_snapshot_deletes_up_to_half_of_each_of_its_sources():
     assert len(snapshots.deletes(held, records(A="a"), {"crm"}, force=True)) == 3
 
 
+@pytest.mark.long
 def test_nightly_runs_never_build_a_chain_that_reaches_the_limit():
     world, nights = World({("crm", "0"): "k0"}), 3 * limits.MERGES_IN_A_CHAIN
     for night in range(1, nights):

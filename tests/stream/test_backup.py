@@ -114,6 +114,7 @@ def problems_of(seed):
     return fallen + wrong
 
 
+@pytest.mark.long
 def test_every_backup_of_a_busy_service_is_consistent():
     assert [(seed, found) for seed in range(120) if (found := problems_of(seed))] == []
 
