@@ -5,15 +5,23 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, repeat
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_fusion.core.group_index import Indices
 from stream_fusion.fusion.changes import RecordChange, Stamp, sequence_of
-from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, Times
+from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, EarlierValues, Times
 from stream_fusion.values.meaning import Value
 
 _identity = attrgetter("source", "record_id")
+
+
+class History(NamedTuple):
+    """Holds the two fields of a `Batch` that say what its rows' values were when."""
+
+    value_times: dict[str, Times]
+    earlier_values: Sequence[EarlierValues]
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ class RecordColumns:
             tied[:] = tied[sorted(range(len(ids)), key=ids.__getitem__)]
         return rows
 
-    def arrange(self, rows: Indices, updated: Times, value_times: dict[str, Times]) -> Batch:
+    def arrange(self, rows: Indices, updated: Times, history: History) -> Batch:
         """Build the batch of these rows, with the clusters in order of id."""
         rows = self.ordered(rows)
         firsts = np.flatnonzero(np.diff(self.clusters.codes[rows], prepend=NO_CLAIM))
@@ -48,7 +56,8 @@ class RecordColumns:
             record_ids=cells_of(self.record_ids, rows),
             updated=updated[rows],
             columns={name: _take(self.attributes[name], rows) for name in sorted(self.attributes)},
-            value_times={name: times[rows] for name, times in value_times.items()},
+            value_times={name: times[rows] for name, times in history.value_times.items()},
+            earlier_values=history.earlier_values,
         )
 
 
@@ -60,14 +69,16 @@ def batch_of(clusters: Mapping[str, Sequence[RecordChange]]) -> Batch:
         records += sorted(members, key=_identity)
         starts.append(len(records))
     updated = _times_of([record.stamp for record in records])
+    history = history_of(enumerate(records), updated)
     return Batch(
         cluster_ids=[name for name, members in clusters.items() if members],
         starts=np.array(starts),
         sources=Column.of([record.source for record in records]),
         record_ids=[record.record_id for record in records],
         updated=updated,
-        columns=columns_of([record.values for record in records]),
-        value_times=value_times_of(enumerate(records), updated),
+        columns=columns_of([record.values for record in records], history.value_times),
+        value_times=history.value_times,
+        earlier_values=history.earlier_values,
     )
 
 
@@ -84,30 +95,42 @@ def _times_of(stamps: list[Stamp]) -> Times:
     return times
 
 
-def value_times_of(records: Iterable[tuple[int, RecordChange]], updated: Times) -> dict[str, Times]:
-    """Return when each row first gave its value, for each attribute that has a history.
+def history_of(records: Iterable[tuple[int, RecordChange]], updated: Times) -> History:
+    """Return when each row first gave its values, and which it had before.
 
     Each record comes with its row number. A row without a history takes its time from `updated`.
     """
-    found = defaultdict(list)
+    found, earlier_values = defaultdict(list), list[EarlierValues]([()])
     for row, record in records:
         for name, timestamp in record.history.items() if record.history else ():
-            found[name].append((row, timestamp[:4]))
+            place = 0
+            if record.earlier and name in record.earlier:
+                place = len(earlier_values)
+                earlier_values.append(record.earlier[name])
+            found[name].append((row, (*timestamp[:4], place)))
     value_times = {name: updated.copy() for name in found}
     for name, entries in found.items():
         rows, times = zip(*entries, strict=True)
         value_times[name][list(rows)] = np.array(list(times), TIME)
-    return value_times
+    return History(value_times, earlier_values)
 
 
-def columns_of(rows: Sequence[dict[str, Value]]) -> dict[str, Column]:
-    """Convert rows to dictionary-encoded columns, in order of name."""
-    names: set[str] = set().union(*rows)
+def column_names(records: Sequence[RecordChange]) -> set[str]:
+    """Return the attributes that the records have, or have earlier values of."""
+    return set().union(*[r.values for r in records], *[r.earlier for r in records if r.earlier])
+
+
+def columns_of(rows: Sequence[dict[str, Value]], blank: Iterable[str] = ()) -> dict[str, Column]:
+    """Convert rows to dictionary-encoded columns, in order of name.
+
+    The `blank` attributes get a column even if no row has them.
+    """
+    names: set[str] = set(blank).union(*rows)
     return {name: Column.of(list(map(dict.get, rows, repeat(name)))) for name in sorted(names)}
 
 
 def join(older: Batch, newer: Batch) -> Batch:
-    """Return one batch with the rows of both batches."""
+    """Return one batch with the rows of both batches. Only `newer` may have earlier values."""
     parts = older, newer
     names = older.columns.keys() | newer.columns.keys()
     ids = older.record_ids + newer.record_ids
@@ -123,12 +146,14 @@ def join(older: Batch, newer: Batch) -> Batch:
         clusters=Column(np.concatenate(clusters), cluster_ids),
         sources=_stack(older.sources, newer.sources),
         record_ids=Column(np.arange(len(ids)), ids),
-        attributes={name: _stack(*(_column(part, name) for part in parts)) for name in names},
+        attributes={name: _stack(*(part.column(name) for part in parts)) for name in names},
     )
     timed = older.value_times.keys() | newer.value_times.keys()
     value_times = {name: np.append(older.times_of(name), newer.times_of(name)) for name in timed}
     updated = np.append(older.updated, newer.updated)
-    joined = records.arrange(np.arange(len(ids)), updated, value_times)
+    joined = records.arrange(
+        np.arange(len(ids)), updated, History(value_times, newer.earlier_values)
+    )
     return replace(joined, tie_points={**older.tie_points, **newer.tie_points})
 
 
@@ -146,6 +171,7 @@ def split(batch: Batch, rows: int) -> Iterator[Batch]:
             updated=batch.updated[span],
             columns={name: _take(column, span) for name, column in batch.columns.items()},
             value_times={name: times[span] for name, times in batch.value_times.items()},
+            earlier_values=batch.earlier_values,
         )
 
 
@@ -160,8 +186,9 @@ def rename(batch: Batch, new_names: dict[str, str]) -> Batch:
         name = new_names.get(old, old)
         column, column_times = batch.columns[old], batch.times_of(old)
         if first := columns.get(name):
-            column = _coalesce(first, column)
-            column_times = np.where(first.codes == NO_CLAIM, column_times, times[name])
+            is_blank, column = column.codes == NO_CLAIM, _coalesce(first, column)
+            is_first = (first.codes != NO_CLAIM) | (times[name]["earlier"] != 0) & is_blank
+            column_times = np.where(is_first, times[name], column_times)
         columns[name], times[name] = column, column_times
     value_times = {
         name: column_times
@@ -185,12 +212,6 @@ def ranks(column: Column) -> Indices:
     return rank[column.codes]
 
 
-def recode(codes: Indices, cells: Sequence[Value]) -> Column:
-    """Build a column from codes that index `cells`, which may be blank or equal once trimmed."""
-    distinct = Column.of(cells)
-    return Column(np.append(distinct.codes, NO_CLAIM)[codes], distinct.values)
-
-
 def _take(column: Column, rows: Indices | slice) -> Column:
     """Return a column of these rows that holds only the values they use.
 
@@ -208,15 +229,10 @@ def _take(column: Column, rows: Indices | slice) -> Column:
     return Column(by_code[codes], list(map(column.values.__getitem__, used.tolist())))
 
 
-def _column(batch: Batch, name: str) -> Column:
-    """Return the batch's column of this name, or an empty column if it has none."""
-    return batch.columns.get(name) or Column(np.full(len(batch.record_ids), NO_CLAIM), [])
-
-
 def _stack(top: Column, bottom: Column) -> Column:
     """Concatenate two columns."""
     shifted = np.where(bottom.codes == NO_CLAIM, NO_CLAIM, bottom.codes + len(top.values))
-    return recode(np.append(top.codes, shifted), top.values + bottom.values)
+    return Column.recoded(np.append(top.codes, shifted), top.values + bottom.values)
 
 
 def _coalesce(first: Column, second: Column) -> Column:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from stream_fusion.core.name_keys import name_key
 from stream_fusion.facts.claims import Extraction, Label
+from stream_fusion.records.batch import EarlierValues
 
 _NO_TEXT = {"relation": "", "object": "", "via": None}
 
@@ -112,6 +113,8 @@ class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     origin: Origin | None = None  # Only Debezium's whole events give an origin.
     # The locator adds it for the entity, unless the record entered plainly with this change.
     arrival: Arrival | None = None
+    # The locator fills these in too. Each of their attributes is in the history, even if blank.
+    earlier: dict[str, EarlierValues] | None = None
 
     @property
     def is_empty(self) -> bool:

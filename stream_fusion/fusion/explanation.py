@@ -12,6 +12,7 @@ from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.claims import Claims
+from stream_fusion.records.holds import HeldChange
 from stream_fusion.values.meaning import Value
 
 
@@ -44,6 +45,7 @@ class Explanation:
     candidates: dict[str, list[Candidate]]  # Per attribute, likeliest first.
     lapsed: dict[str, Value]  # Overrides that the sources have moved on from.
     applied: dict[str, OverrideChange]
+    held: list[HeldChange]
 
 
 def explain(
@@ -62,7 +64,7 @@ def explain(
     fused = fuser.fuse_batch(batch, overrides, facts).get(cluster_id)
     if fused is None:
         return None
-    batch = fuser.prepare(batch, facts)
+    batch, held = fuser.prepare(batch, facts)
     signals = fuser.scorer.explain(batch) if batch.cluster_ids else {}
     candidates = {
         attribute: _candidates(claims, signals.get(attribute, {}))
@@ -80,7 +82,7 @@ def explain(
             lapsed[attribute] = override.value
     if merged_from:
         fused.merged_from = list(merged_from)
-    return Explanation(fused, candidates, lapsed, applied)
+    return Explanation(fused, candidates, lapsed, applied, held)
 
 
 def _candidates(claims: Claims, signals: dict[str, Floats]) -> list[Candidate]:

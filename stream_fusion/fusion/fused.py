@@ -15,11 +15,12 @@ class RecordRef(Struct, frozen=True, gc=False):
     record_id: str
 
 
-class Alternative(Struct, frozen=True, gc=False):
+class Alternative(Struct, frozen=True, omit_defaults=True, gc=False):
     """Holds a claimed value that was not chosen, with its confidence."""
 
     value: Any
     confidence: float
+    held: bool = False  # A hold has set it aside.
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -33,6 +34,7 @@ class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
     alternatives_total: int
     rule: str | None = None
     group: str | None = None
+    hold: str | None = None  # The id of a hold that has set aside a change to this cell.
     # Only an override sets the fields below, and only those that it knows.
     steward: str | None = None
     reason: str | None = None

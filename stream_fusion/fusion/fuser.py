@@ -1,7 +1,8 @@
 """Fuses entities. Each fused record depends on its own entity, the models and the config alone."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from stream_fusion.core.config import Config
 from stream_fusion.fusion.accepted import fact_records
-from stream_fusion.fusion.batching import batch_of, join, rename
+from stream_fusion.fusion.batching import batch_of, column_names, join, rename
 from stream_fusion.fusion.changes import OverrideChange, RecordChange
 from stream_fusion.fusion.evidence import (
     FusedCells,
@@ -20,12 +21,14 @@ from stream_fusion.fusion.evidence import (
     union_cells,
 )
 from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord
+from stream_fusion.fusion.held_evidence import mark_held_values
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.fusion.overrides import Cell, apply_override
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.claims import Claims
 from stream_fusion.records.groups import rows_of_group, without_invalid_values
+from stream_fusion.records.holds import HeldChange, Hold, apply_holds, merged_holds
 from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, configured_attributes
@@ -53,12 +56,19 @@ class Entity(Struct, frozen=True, gc=False):
 class Fuser:
     """Fuses records by a model or a vote, and applies the config's rules and any overrides.
 
-    Its `id` is a digest of the models and of the settings that affect the result.
+    Its `id` is a digest of the models and of the settings that affect the result. Holds come and
+    go under one id.
     """
 
     def __init__(
-        self, model: RecordModel | None, config: Config, fact_fuser_id: str | None = None
+        self,
+        model: RecordModel | None,
+        config: Config,
+        fact_fuser_id: str | None = None,
+        holds: Iterable[Hold] = (),
     ) -> None:
+        """The model's holds apply besides `holds`, unless one of those has the same id."""
+        self.holds = merged_holds(model.holds if model else (), holds)
         self.names = KnownNames(model.attributes if model else (), configured_attributes(config))
         usual = self.names.usual
         self.scorer = RecordScorer(model, config)
@@ -109,7 +119,7 @@ class Fuser:
         if self.ignored.relations:
             stripped = ((name, self.ignored.strip_facts(found)) for name, found in facts.items())
             facts = {name: kept for name, kept in stripped if kept}
-        given, batch = batch, self.prepare(batch, facts)
+        given, (batch, held) = batch, self.prepare(batch, facts)
         claims, refs = self.claims(batch), refs_of(batch)
         records = [FusedRecord(name, 1, self.id, {}, {}, {}) for name in batch.cluster_ids]
         for attribute, cells in self._decide(claims, refs):
@@ -124,12 +134,19 @@ class Fuser:
         _list_members(
             fused, given, refs if batch.record_ids is given.record_ids else refs_of(given)
         )
+        mark_held_values(fused, held, self.scorer.reader)
         if overrides:
-            self._apply_overrides(fused, overrides, batch, claims, refs)
+            self._apply_overrides(fused, overrides, batch, claims, refs, held)
         return fused
 
-    def prepare(self, batch: Batch, facts: Mapping[str, AcceptedFacts]) -> Batch:
-        """Return the batch as it is scored.
+    def prepare(
+        self, batch: Batch, facts: Mapping[str, AcceptedFacts]
+    ) -> tuple[Batch, list[HeldChange]]:
+        """Return the batch as it is scored, and the changes that holds have set aside in it."""
+        return apply_holds(self.claimed(batch, facts), self.holds)
+
+    def claimed(self, batch: Batch, facts: Mapping[str, AcceptedFacts]) -> Batch:
+        """Return the batch with all claims that may count, whether or not they are held.
 
         Attributes get their known names, the facts' claims are added, and ignored values are
         removed.
@@ -171,14 +188,22 @@ class Fuser:
         batch: Batch,
         claims: dict[str, Claims],
         refs: Refs,
+        held: Sequence[HeldChange],
     ) -> None:
         """Apply the overrides to the fused records in place, oldest first."""
         place = {name: cluster for cluster, name in enumerate(batch.cluster_ids)}
+        held_in = defaultdict(list)
+        for change in held:
+            held_in[change.cluster_id, change.attribute].append(change)
         for override in sorted(overrides, key=lambda override: override.stamp):
             record = fused.get(override.cluster_id)
             if record and not self.ignored.has_attribute(override.attribute):
                 attribute = record.spelling_of(self.names.usual(override.attribute))
-                cell = Cell(claims.get(attribute), place.get(override.cluster_id))
+                cell = Cell(
+                    claims.get(attribute),
+                    place.get(override.cluster_id),
+                    held_in[override.cluster_id, attribute],
+                )
                 apply_override(record, attribute, override, cell, refs)
 
 
@@ -203,5 +228,5 @@ def _ungrouped_cells(claims: Claims, refs: Refs) -> FusedCells:
 
 def _too_many_cells(entities: Sequence[Entity]) -> bool:
     """Return whether one batch of these entities would exceed the row or the cell limit."""
-    rows = [record.values for entity in entities for record in entity.records]
-    return len(rows) > MAX_BATCH_ROWS or len(rows) * len(set().union(*rows)) > MAX_BATCH_CELLS
+    rows = [record for entity in entities for record in entity.records]
+    return len(rows) > MAX_BATCH_ROWS or len(rows) * len(column_names(rows)) > MAX_BATCH_CELLS

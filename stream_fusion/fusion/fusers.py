@@ -1,6 +1,6 @@
 """Pairs the record fuser and the fact fuser of one config and its models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from stream_fusion.core.config import Config
 from stream_fusion.facts.claims import Extraction, Label
@@ -8,6 +8,7 @@ from stream_fusion.facts.fuser import FactFuser, FactModel
 from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.fused import AcceptedFacts
 from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.records.holds import Hold
 from stream_fusion.records.model import RecordModel
 
 Claims = tuple[Sequence[Extraction], Sequence[Label]]
@@ -17,11 +18,15 @@ class Fusers:
     """Holds the record fuser and the fact fuser of one config and its models."""
 
     def __init__(
-        self, config: Config, model: RecordModel | None = None, fact_model: FactModel | None = None
+        self,
+        config: Config,
+        model: RecordModel | None = None,
+        fact_model: FactModel | None = None,
+        holds: Iterable[Hold] = (),
     ) -> None:
         self.config, self.model = config, model
         self.facts = FactFuser(fact_model, config)
-        self.records = Fuser(model, config, self.facts.id if fact_model else None)
+        self.records = Fuser(model, config, self.facts.id if fact_model else None, holds)
 
     def accepted(self, claims: Claims) -> dict[str, AcceptedFacts]:
         """Fuse the extractions and labels, and return the accepted facts by subject."""

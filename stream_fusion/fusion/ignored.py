@@ -101,11 +101,14 @@ class Ignored(Struct, frozen=True, omit_defaults=True):
 
     def strip_record(self, record: RecordChange) -> RecordChange:
         """Return the record without its ignored values, or the same object if it has none."""
-        if not (gone := {name for name in record.values if self.has_claim(record.source, name)}):
+        names = [*record.values, *(record.earlier or ())]
+        if not (gone := {name for name in names if self.has_claim(record.source, name)}):
             return record
         values = {name: value for name, value in record.values.items() if name not in gone}
         history = {name: at for name, at in (record.history or {}).items() if name not in gone}
-        return replace(record, values=values, history=history or None, is_blank=not values)
+        earlier = {name: old for name, old in (record.earlier or {}).items() if name not in gone}
+        record = replace(record, history=history or None, earlier=earlier or None)
+        return replace(record, values=values, is_blank=not values)
 
     def strip_facts(self, facts: AcceptedFacts) -> AcceptedFacts:
         """Return the facts without those of ignored relations, or reached only through them."""

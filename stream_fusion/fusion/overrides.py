@@ -1,5 +1,6 @@
 """Applies stewards' overrides to fused records."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from stream_fusion.core.json_codec import as_text
@@ -8,13 +9,19 @@ from stream_fusion.fusion.contradiction import is_contradicted
 from stream_fusion.fusion.evidence import MAX_ALTERNATIVES, MAX_RECORDS, Refs
 from stream_fusion.fusion.fused import Alternative, Evidence, FusedRecord
 from stream_fusion.records.claims import Claims
+from stream_fusion.records.holds import HeldChange
 from stream_fusion.values.meaning import Value
 
 
 class Cell:
     """Holds what one cluster's records claim for one attribute, which may be nothing."""
 
-    def __init__(self, claims: Claims | None, cluster: int | None) -> None:
+    def __init__(
+        self, claims: Claims | None, cluster: int | None, held: Sequence[HeldChange] = ()
+    ) -> None:
+        # A hold is no change by the sources, so these values may come or go without a lapse.
+        values = (value for change in held for value in (change.value, change.earlier))
+        self._held = {as_text(value).strip() for value in values if value is not None}
         self.candidates: dict[int, Alternative] = {}
         self.candidate_of_row: dict[int, int] = {}
         self.candidate_of_text: dict[str, int] = {}
@@ -41,7 +48,9 @@ class Cell:
     def matches(self, source_values: list[Value]) -> bool:
         """Return whether all these values are still claimed, and none with another meaning is."""
         listed = [value for value in source_values if value not in (None, "")]
-        return set(map(self.candidate_for, listed)) == set(self.candidate_of_text.values())
+        seen = {self.candidate_for(v) for v in listed if as_text(v).strip() not in self._held}
+        either_way = {self.candidate_of_text[t] for t in self._held & self.candidate_of_text.keys()}
+        return seen - either_way == set(self.candidate_of_text.values()) - either_way
 
 
 def is_applied(override: OverrideChange, fused: FusedRecord) -> bool:

@@ -7,7 +7,7 @@ cluster.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -16,7 +16,7 @@ import numpy as np
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.group_index import Indices
-from stream_fusion.fusion.batching import cells_of, recode
+from stream_fusion.fusion.batching import cells_of
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.evidence import likeliest_cells, refs_of
 from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord
@@ -110,15 +110,17 @@ class SparseCells:
             yield dict(zip(names[start:end], cells[start:end], strict=True))
 
 
-def named_attributes(config: Config, model: RecordModel | None = None) -> KnownNames:
-    """Return the attributes that the model or the config names, which cannot be stacked."""
+def named_attributes(
+    config: Config, model: RecordModel | None = None, held: Iterable[str] = ()
+) -> KnownNames:
+    """Return the attributes that the model, the config or a hold names, which cannot be stacked."""
     constrained = (
         field.attribute for rule in parse_constraints(config.constraints) for field in rule.fields
     )
     ignored = (name for _, name in Ignored.of(config).source_attributes)
     return KnownNames(
         [*(model.attributes if model else ()), *configured_attributes(config), *constrained],
-        ignored,
+        [*ignored, *held],
     )
 
 
@@ -134,13 +136,13 @@ def fuse_sparse(
 
     The batch holds the `named` attributes, and `sparse` holds all the others.
     """
-    stacked = fuser.prepare(_stacked(batch, sparse), {})
+    stacked = fuser.claimed(_stacked(batch, sparse), {})
     names = cells_of(stacked.columns[_ATTRIBUTE], stacked.starts[:-1])
     stacked = replace(stacked, columns={_VALUE: stacked.columns[_VALUE]})
     claims = fuser.claims(stacked)
     if of_stacked := tie_points(claims.values()):
         # An entity's ties go to one record, so each of the two parts must know those of the other.
-        of_named = tie_points(fuser.claims(fuser.prepare(batch, facts)).values())
+        of_named = tie_points(fuser.claims(fuser.prepare(batch, facts)[0]).values())
         ranking = break_ties(replace(stacked, tie_points=of_stacked + of_named), claims)[_VALUE]
         claims[_VALUE] = replace(claims[_VALUE], ranking=ranking)
         batch = replace(batch, tie_points=of_stacked)
@@ -188,7 +190,7 @@ def _stacked(batch: Batch, sparse: SparseCells) -> Batch:
     return replace(
         bare.of_rows(sparse.rows[order], ids, np.append(firsts, len(order))),
         columns={
-            _VALUE: recode(cells.codes, cells.values),
+            _VALUE: Column.recoded(cells.codes, cells.values),
             _ATTRIBUTE: sparse.attributes.of_rows(order),
         },
     )

@@ -110,7 +110,8 @@ class FileRun:
         self._unknown_records = sum(record not in identities.clusters for record in run or ())
         self._unmatched_deletes = file.count_unmatched_deletes()
         self.rows, self.attributes, self._sparse = file.rows, file.attributes, None
-        self._named = named_attributes(config, model)
+        held = [n for n in file.attributes if any(h.has_attribute(n) for h in self.fuser.holds)]
+        self._named = named_attributes(config, model, held)
         if only_entity is None:
             self.batch, self._sparse = file.parts(set(filter(self._named.knows, file.attributes)))
         else:

@@ -19,6 +19,7 @@ from stream_fusion.formats.models import fact_model as fact_folders
 from stream_fusion.formats.models.record_model import load_record_model
 from stream_fusion.formats.tables.json_rows import InMemoryRows
 from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.formats.files.hold_files import read_holds
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.library.inputs import (
@@ -71,8 +72,10 @@ class Fuser:
         *,
         config: Settings = None,
         fact_model: FactModel | PathName | None = None,
+        holds: Rows | None = None,
     ) -> None:
-        self._fusers = Fusers(config_of(config), model_of(model), fact_model_of(fact_model))
+        held = [] if holds is None else read_holds(source_of("holds", holds))
+        self._fusers = Fusers(config_of(config), model_of(model), fact_model_of(fact_model), held)
 
     def fuse(
         self,
@@ -178,6 +181,7 @@ def fuse(
     fact_model: FactModel | PathName | None = None,
     clusters: Rows | None = None,
     previous: EarlierResult = None,
+    holds: Rows | None = None,
 ) -> list[FusedRecord]:
     """Return one fused record per entity, in order of cluster id, as `stream-fusion fuse` does.
 
@@ -186,7 +190,8 @@ def fuse(
     path or a dict laid out as that file is. Without a model, a vote decides.
 
     `clusters` is a run of entity resolution, given as records are. `previous` is an earlier result,
-    or the path of its .jsonl file: entities keep the ids that they have there.
+    or the path of its .jsonl file: entities keep the ids that they have there. `holds` has a row
+    for each period of a source to set aside, with `source`, `from`, `until` and `attributes`.
 
     >>> [fused] = fuse([
     ...     {"cluster_id": "c1", "source": "crm", "city": "Oslo"},
@@ -196,7 +201,7 @@ def fuse(
     >>> fused.values, fused.evidence["city"].records_total
     ({'city': 'Oslo'}, 2)
     """
-    fuser = Fuser(model, config=config, fact_model=fact_model)
+    fuser = Fuser(model, config=config, fact_model=fact_model, holds=holds)
     return fuser._fuse(records, overrides, facts, clusters, previous)
 
 

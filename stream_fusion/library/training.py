@@ -11,6 +11,7 @@ from stream_fusion.formats.models.fact_model import save_fact_model
 from stream_fusion.formats.models.record_model import save_record_model
 from stream_fusion.formats.record_files.record_file import read_batch
 from stream_fusion.formats.record_files.truth_files import read_truth
+from stream_fusion.learning import training as record_training
 from stream_fusion.library.inputs import (
     PathName,
     Records,
@@ -23,7 +24,6 @@ from stream_fusion.library.inputs import (
     sources_of,
 )
 from stream_fusion.records.model import RecordModel
-from stream_fusion.records.training import trainer
 
 
 def train(records: Records, truth: Rows | None = None, *, config: Settings = None) -> RecordModel:
@@ -35,7 +35,7 @@ def train(records: Records, truth: Rows | None = None, *, config: Settings = Non
     settings = config_of(config)
     batch = read_batch(inputs_of(records), settings)
     labels = {} if truth is None else read_truth(source_of("truth", truth), settings, batch.columns)
-    model, _ = trainer.train(batch, labels, settings)
+    model, _ = record_training.train(batch, labels, settings)
     return model
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -15,10 +15,33 @@ from stream_fusion.values.meaning import Value
 
 NO_CLAIM = -1
 
-# When a row's value was given. `fusion.changes.ValueTimestamp` explains the fields.
-TIME = np.dtype([("time", "<i8"), ("sequence", "<i8"), ("is_stated", "?"), ("is_change", "?")])
+# When a row's value was given. `fusion.changes.ValueTimestamp` explains the first four fields.
+TIME = np.dtype(
+    [
+        ("time", "<i8"),
+        ("sequence", "<i8"),
+        ("is_stated", "?"),
+        ("is_change", "?"),
+        ("earlier", "<i4"),  # The place of its earlier values in `Batch.earlier_values`, or 0.
+    ]
+)
 Times = NDArray[Any]
 RecordKey = tuple[str, str | None, str]  # The cluster id, the source and the record id.
+
+
+class EarlierValue(NamedTuple):
+    """A value that a record had before its current one. The tables store it."""
+
+    value: Value | None
+    time: int  # This field and the next three say when it was first given, as in `TIME`.
+    sequence: int
+    is_stated: bool
+    is_change: bool
+    last_time: int  # When it was last given.
+    replaced_at: int  # Kafka's timestamp of the change that replaced it, from which it expires.
+
+
+EarlierValues = tuple[EarlierValue, ...]  # Oldest first.
 
 
 @dataclass(frozen=True)
@@ -51,6 +74,12 @@ class Column:
         codes = np.fromiter(map(code_of.__getitem__, keys), np.intp, len(keys))
         return cls(codes, [key if isinstance(key, str) else decode(key) for key in distinct])
 
+    @classmethod
+    def recoded(cls, codes: Indices, cells: Sequence[Value]) -> "Column":
+        """Build a column from codes into `cells`, which may be blank, or equal once trimmed."""
+        distinct = cls.of(cells)
+        return cls(np.append(distinct.codes, NO_CLAIM)[codes], distinct.values)
+
     def of_rows(self, rows: Indices) -> "Column":
         """Return a column of only these rows, without the values that they do not use."""
         used, codes = np.unique(np.append(self.codes[rows], NO_CLAIM), return_inverse=True)
@@ -76,6 +105,11 @@ class Batch:
     value_times: dict[str, Times] = field(default_factory=dict)
     # If the records have attributes besides these: what those add to each record's precedence.
     tie_points: Mapping[RecordKey, int] = field(default_factory=dict)
+    earlier_values: Sequence[EarlierValues] = ((),)  # `value_times` refers to these.
+
+    def column(self, attribute: str) -> Column:
+        """Return the attribute's column, or an empty column if the batch has none."""
+        return self.columns.get(attribute) or Column(np.full(len(self.record_ids), NO_CLAIM), [])
 
     def times_of(self, attribute: str) -> Times:
         """Return for each row the time at which it gave its value for the attribute."""
@@ -92,6 +126,7 @@ class Batch:
             {name: column.of_rows(rows) for name, column in self.columns.items()},
             {name: times[rows] for name, times in self.value_times.items()},
             self.tie_points,
+            self.earlier_values,
         )
 
     @cached_property

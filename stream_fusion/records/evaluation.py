@@ -9,6 +9,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.records.batch import Batch, Column
 from stream_fusion.records.features.registry import FEATURES
+from stream_fusion.records.holds import apply_holds
 from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.scorer import RecordScorer
@@ -25,7 +26,7 @@ from stream_fusion.records.training.trainer import Progress, prepare, train
 def evaluate(model: RecordModel, batch: Batch, truth: Truth, config: Config) -> dict[str, Outcomes]:
     """Score a model, as `fuse` would run it, on the labelled clusters."""
     batch = without_ignored(batch, config)
-    batch = take(batch, labelled_first(batch, truth)[0])
+    batch, _ = apply_holds(take(batch, labelled_first(batch, truth)[0]), model.holds)
     scorer = RecordScorer(model, config)
     labels = label(batch, truth, scorer.reader, model.statistics)
     outcomes = {}

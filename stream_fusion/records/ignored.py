@@ -16,15 +16,18 @@ def without_ignored(batch: Batch, config: Config) -> Batch:
     columns = {
         name: column for name, column in batch.columns.items() if not config.attribute(name).ignore
     }
-    is_kept = np.ones(len(batch.record_ids), bool)
+    is_kept, value_times = np.ones(len(batch.record_ids), bool), dict(batch.value_times)
     for code, source in enumerate(batch.sources.values if config.sources else ()):
         if (settings := config.source(source)).ignore is True:
             is_kept &= batch.sources.codes != code
         elif settings.ignore:
             for name in filter(settings.ignores, list(columns)):
                 codes = np.where(batch.sources.codes == code, NO_CLAIM, columns[name].codes)
+                if name in value_times:  # No hold may bring back what the source gave earlier.
+                    value_times[name] = value_times[name].copy()
+                    value_times[name]["earlier"][batch.sources.codes == code] = 0
                 columns[name] = Column(codes, columns[name].values)
-    batch = replace(batch, columns=columns)
+    batch = replace(batch, columns=columns, value_times=value_times)
     if is_kept.all():
         return batch
     starts = np.append(0, np.cumsum(is_kept))[batch.starts]

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import Domain
 from stream_fusion.records.features.linear import Weights
+from stream_fusion.records.holds import Hold
 from stream_fusion.records.similarity import Similarity
 from stream_fusion.records.source_votes import SourceIndex
 from stream_fusion.records.statistics import AttributeStatistics, Authorities, DatasetStatistics
@@ -42,6 +43,7 @@ class RecordModel:
     statistics: DatasetStatistics
     by_attribute: dict[str, AttributeModel]
     source_trust: Floats  # Over all attributes. It weighs the vote in one that training never saw.
+    holds: tuple[Hold, ...] = ()  # On the bad periods that training found.
 
     @property
     def attributes(self) -> tuple[str, ...]:
@@ -57,8 +59,8 @@ class RecordModel:
 
     @cached_property
     def id(self) -> str:
-        """Return eight hex digits of a digest of the whole model."""
-        content, arrays = self.pack()
+        """Return eight hex digits of a digest of the whole model, except for its holds."""
+        content, arrays = replace(self, holds=()).pack()
         digest = hashlib.sha256(json.dumps(content).encode())
         for array in arrays.values():
             digest.update(array.tobytes())
@@ -111,6 +113,8 @@ class RecordModel:
             "sources": self.sources,
             "constraints": statistics.rules,
         }
+        if self.holds:
+            content["holds"] = msgspec.to_builtins(self.holds)
         return content, arrays
 
     @classmethod
@@ -156,7 +160,8 @@ class RecordModel:
             parse_constraints(content["constraints"], profiles),
             _unpack_counts("index", arrays),
         )
-        return cls(statistics, by_attribute, arrays["source_trust"])
+        holds = msgspec.convert(content.get("holds", ()), tuple[Hold, ...])
+        return cls(statistics, by_attribute, arrays["source_trust"], holds)
 
 
 def _pack_counts(name: str, counts: Counts) -> Arrays:

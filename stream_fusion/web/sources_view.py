@@ -104,7 +104,7 @@ def _find_placeholders(
         return []
     reader = explainer.fuser.scorer.reader
     with explainer.lock:
-        batch = explainer.fuser.prepare(batch_of(sample), {})
+        batch = explainer.fuser.claimed(batch_of(sample), {})
         found = [
             (name, placeholder)
             for name, values in batch.columns.items()

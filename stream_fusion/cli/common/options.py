@@ -11,10 +11,12 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.facts.fuser import FactModel
 from stream_fusion.formats.config.config_file import load_config
+from stream_fusion.formats.files.hold_files import read_holds
 from stream_fusion.formats.io.file_names import split_sheet
 from stream_fusion.formats.models.fact_model import load_fact_model
 from stream_fusion.formats.models.record_model import load_record_model
 from stream_fusion.formats.record_files.inputs import Named
+from stream_fusion.records.holds import Hold
 from stream_fusion.records.model import RecordModel
 
 ANY_OUTPUT = ".jsonl, .csv, .parquet or .xlsx; or - for JSON Lines on standard output."
@@ -65,6 +67,10 @@ ClustersFile = Annotated[
     typer.Option(
         "--clusters", metavar="FILE", help="A run of entity resolution: each record's cluster."
     ),
+]
+HoldsFile = Annotated[
+    Path | None,
+    typer.Option("--holds", metavar="FILE", help="Changes to set aside, as `holds` prints them."),
 ]
 PreviousFile = Annotated[
     Path | None,
@@ -127,8 +133,8 @@ def refuse_without_records(*files: Path | list[Path] | None) -> None:
     """Raise an error if any of these options, which need a records file, was given."""
     if any(files):
         raise FusionError(
-            "--facts, --overrides, --clusters and --previous go with a records file. Name one, "
-            "or drop them."
+            "--facts, --overrides, --clusters, --previous and --holds go with a records file. Name "
+            "one, or drop them."
         )
 
 
@@ -161,6 +167,11 @@ def models_from(
         load_record_model(model) if model else None,
         load_fact_model(fact_model) if fact_model else None,
     )
+
+
+def holds_from(path: Path | None) -> list[Hold]:
+    """Read the holds in a file, if one is given."""
+    return read_holds(path) if path else []
 
 
 def check_not_an_input(out: Path, *inputs: Path | list[Path] | None) -> None:

@@ -40,6 +40,7 @@ def fuse(
     overrides: options.OverridesFiles = None,
     clusters: options.ClustersFile = None,
     previous: options.PreviousFile = None,
+    holds: options.HoldsFile = None,
     cluster_column: options.ClusterColumn = None,
     source_column: options.SourceColumn = None,
     record_column: options.RecordColumn = None,
@@ -48,11 +49,11 @@ def fuse(
 ) -> None:
     """Fuse files of records into one record per entity, as the worker would."""
     ending = checked_format(out)
-    options.check_not_an_input(out, records, config, facts, overrides, clusters)
+    options.check_not_an_input(out, records, config, facts, overrides, clusters, holds)
     settings = options.config_from(
         config, cluster_column, source_column, record_column, time_column, ignore_column
     )
-    fusers = Fusers(settings, *options.models_from(model, fact_model))
+    fusers = Fusers(settings, *options.models_from(model, fact_model), options.holds_from(holds))
     with collector_paused():
         run = FileRun(
             options.inputs_of(records),

@@ -13,6 +13,8 @@ from stream_fusion.formats.models.record_model import load_record_model
 from stream_fusion.formats.record_files.record_file import RecordFile
 from stream_fusion.formats.record_files.truth_files import read_truth
 from stream_fusion.fusion.batching import rename
+from stream_fusion.records.holds import apply_holds
+from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.names import KnownNames
 
 
@@ -41,7 +43,8 @@ def evaluate(
     ignore_column: options.IgnoreColumn = None,
 ) -> None:
     """Measure held-out precision and calibration per attribute, beside a vote."""
-    from stream_fusion.records import evaluation  # SciPy would slow down `--help`.
+    from stream_fusion.learning import training  # SciPy would slow down `--help`.
+    from stream_fusion.records import evaluation
 
     if model and ablate:
         raise FusionError("--ablate trains models of its own. Leave out --model.")
@@ -63,6 +66,8 @@ def evaluate(
         if trained:
             outcomes = evaluation.evaluate(trained, batch, labels, settings)
         else:
+            batch = without_ignored(batch, settings)
+            batch, _ = apply_holds(batch, training.find_holds(batch, {}, settings))
             outcomes = evaluation.cross_validate(batch, labels, settings, folds, progress)
         variants = evaluation.ablate(batch, labels, settings, progress) if ablate else None
     record_report.show_outcomes(outcomes)

@@ -42,7 +42,7 @@ def train(
 
     Without RECORDS, it learns from the service's records, and takes its overrides as truth.
     """
-    from stream_fusion.records.training import trainer  # SciPy would slow down `--help`.
+    from stream_fusion.learning import training  # SciPy would slow down `--help`.
 
     settings = options.config_from(
         config, cluster_column, source_column, record_column, time_column, ignore_column
@@ -54,7 +54,7 @@ def train(
             batch, labels, notes = _from_files(records, truth, settings)
         else:
             batch, labels, notes = _from_service(context.obj, truth, settings)
-        model, report = trainer.train(batch, labels, settings, progress)
+        model, report = training.train(batch, labels, settings, progress)
     save_record_model(model, out)
 
     if report.hyperparameters:
@@ -68,6 +68,7 @@ def train(
     record_report.show_findings(report.findings)
     record_report.show_sources(model, report.source_accuracy)
     record_report.show_undecidable(report.undecidable, report.outvoted)
+    record_report.show_holds(model.holds)
     show_notes(notes)
     typer.echo(f"Wrote the model to {out}.")
 

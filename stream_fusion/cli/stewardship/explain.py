@@ -35,6 +35,7 @@ def explain(
     overrides: options.OverridesFiles = None,
     clusters: options.ClustersFile = None,
     previous: options.PreviousFile = None,
+    holds: options.HoldsFile = None,
     everything: Annotated[
         bool, typer.Option("--all", help="Show every candidate and record, with record ids.")
     ] = False,
@@ -53,7 +54,7 @@ def explain(
         config, cluster_column, source_column, record_column, time_column, ignore_column
     )
     if records:
-        fusers = Fusers(rules, *options.models_from(model, fact_model))
+        fusers = Fusers(rules, *options.models_from(model, fact_model), options.holds_from(holds))
         inputs = options.inputs_of(records)
         run = FileRun(inputs, fusers, overrides, facts, clusters, previous, only_entity=cluster_id)
         name = run.survivor_of(cluster_id)
@@ -61,7 +62,7 @@ def explain(
         merged = run.merged_from.get(name, ())
         found = explanation.explain(run.fuser, name, run.batch, run.overrides, run.facts, merged)
     else:
-        options.refuse_without_records(facts, overrides, clusters, previous)
+        options.refuse_without_records(facts, overrides, clusters, previous, holds)
         fusers = Fusers(
             rules, *options.models_from(*stored.workers_models(rules, model, fact_model))
         )

@@ -44,6 +44,10 @@ def render(explanation: Explanation, everything: bool) -> Iterator[RenderableTyp
         if attribute in explanation.lapsed:
             lapsed = printable(explanation.lapsed[attribute])
             yield Text(f"The override to {lapsed} has lapsed: the sources changed.", "yellow")
+        for change in (change for change in explanation.held if change.attribute == attribute):
+            value = "blank" if change.value is None else printable(change.value)
+            text = f"The hold {change.hold.id} sets aside {value} from {printable(change.source)}."
+            yield Text(f"{text} {printable(change.hold.reason)}".strip(), "yellow")
         if candidates := explanation.candidates.get(attribute):
             yield _candidate_table(candidates, everything)
     if fused.facts:

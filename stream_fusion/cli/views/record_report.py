@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -13,6 +13,8 @@ from rich.text import Text
 
 from stream_fusion.cli.common.notes import printable
 from stream_fusion.core.progress import showing
+from stream_fusion.formats.messages.times import format_time
+from stream_fusion.records.holds import Hold
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.training.findings import Findings
 from stream_fusion.records.training.outcomes import Outcomes
@@ -64,6 +66,19 @@ def show_kinds(kinds: dict[str, str]) -> None:
     for name, kind in kinds.items():
         table.add_row(literal_text(name), kind)
     _print(table, "Learnt from agreement alone. Give --truth to measure and calibrate it.")
+
+
+def show_holds(holds: Sequence[Hold]) -> None:
+    """Print the periods in which training found a source to be broken."""
+    for hold in holds:
+        start, end = (f"{format_time(time)[:19]}Z" for time in (hold.start, hold.last_time))
+        effect = "The model holds" if hold.state == "open" else "A rule keeps"
+        _print(
+            Text(
+                f"{printable(hold.source)} looks broken from {start} to {end}. "
+                f"{printable(hold.reason)} {effect} these {hold.changes:,} changes ({hold.id})."
+            )
+        )
 
 
 def show_findings(findings: dict[str, Findings]) -> None:

@@ -34,6 +34,7 @@ from stream_fusion.engine.state.parts import (
 )
 from stream_fusion.engine.state.store import Rejection
 from stream_fusion.facts.schema import Schema
+from stream_fusion.fusion.batching import column_names
 from stream_fusion.fusion.changes import Erasure, Merge, OverrideChange, RecordChange
 
 
@@ -67,7 +68,7 @@ class Update:
         self._apply(changes)
         self._drop_distant_inheritances()
         self.entity = entity_of(cluster_id, self._parts.current.values(), schema)
-        self.attributes = _attributes(self.entity.records)
+        self.attributes = column_names(self.entity.records)
         self.merged_into = (
             None if self.entity.records else survivor_of(self._parts.current.values())
         )

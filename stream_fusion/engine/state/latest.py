@@ -108,7 +108,7 @@ def apply_record_change(current: CurrentRecord | None, change: RecordChange) -> 
     else:
         merged = _inherit(_as_record(winner), current)
         winner = merge_newer_change(current.change, merged.change)
-    runner_up = others[0] if others else None
+    runner_up = replace(others[0], earlier=None) if others else None
     return replace(current, change=winner, inherited=merged.inherited, runner_up=runner_up)
 
 

@@ -1,4 +1,4 @@
-"""This module tracks when a record first gave each of its values, as its changes arrive."""
+"""This module tracks when a record first gave each of its values, and which it had before."""
 
 import math
 import re
@@ -6,7 +6,10 @@ import re
 from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import as_text
+from stream_fusion.engine.state.earlier_values import appended, inserted, with_earlier_values
+from stream_fusion.engine.state.order import log_time
 from stream_fusion.fusion.changes import RecordChange, Stamp, ValueTimestamp
+from stream_fusion.records.batch import EarlierValue
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Kind, Value, is_same_value
 
@@ -23,22 +26,23 @@ _NEVER = 2**63 - 1
 def merge_newer_change(earlier: RecordChange, later: RecordChange) -> RecordChange:
     """Return the later change, with its history brought forward from the earlier one.
 
-    A value that stays the same keeps its timestamp, and a new value dates from the later change.
+    A value that stays the same keeps its timestamp. A new value dates from the later change, and
+    the one that it replaces joins the earlier values. A delete keeps nothing.
     """
-    history, known = {}, earlier.history or {}
-    kept, floor = (
-        _value_timestamp(earlier.stamp),
-        earlier.stamp.time if earlier.stamp.dated else _NEVER,
-    )
-    for name, value in later.values.items():
-        before = earlier.values.get(name)
-        if _is_blank(value):
-            continue
+    if later.is_empty:
+        return later
+    history, known, versions = {}, earlier.history or {}, dict(earlier.earlier or {})
+    kept = _value_timestamp(earlier.stamp)
+    floor = earlier.stamp.time if earlier.stamp.dated else _NEVER
+    for name in {**later.values, **earlier.values, **versions}:
+        before, value = earlier.values.get(name), later.values.get(name)
         if _is_same(before, value):
             history[name] = known.get(name, kept)
-        else:
-            history[name] = _value_timestamp(later.stamp, floor, _is_real(before))
-    return replace(later, history=history or None)
+            continue
+        history[name] = _value_timestamp(later.stamp, floor, _is_real(before))
+        replaced = _version(before, known.get(name, kept), earlier.stamp.time, later.stamp)
+        versions[name] = appended(versions.get(name, ()), replaced)
+    return with_earlier_values(replace(later, history=history), versions)
 
 
 def merge_late_change(current: RecordChange, late: RecordChange, filled: list[str]) -> RecordChange:
@@ -48,19 +52,33 @@ def merge_late_change(current: RecordChange, late: RecordChange, filled: list[st
     falls between two changes with the current value. `filled` names the unavailable attributes that
     have just taken their values from it.
     """
+    if current.is_empty:
+        return current
     history = (current.history or {}) | dict.fromkeys(filled, ValueTimestamp.of(late.stamp, _NEVER))
-    time = late.stamp.time
-    for name, value in current.values.items() if late.stamp.dated else ():
+    time, versions = late.stamp.time, dict(current.earlier or {})
+    for name in {**current.values, **late.values, **versions} if late.stamp.dated else ():
         since = history.get(name) or _value_timestamp(current.stamp)
-        is_in_gap = (not since.floor or since.floor < time) and time < since.time
-        if not is_in_gap or _is_blank(value) or name in (late.unavailable or ()):
+        if time >= since.time or since.floor == _NEVER or name in (late.unavailable or ()):
             continue
-        before = late.values.get(name)
-        if _is_same(before, value):
+        before, is_in_gap = late.values.get(name), not since.floor or since.floor < time
+        if is_in_gap and _is_same(before, current.values.get(name)):
             history[name] = ValueTimestamp.of(late.stamp, since.floor, since.is_change)
-        else:
+            continue
+        if is_in_gap:
             history[name] = since._replace(floor=time, is_change=_is_real(before))
-    return replace(current, history=history or None)
+        known = versions.get(name, ())
+        if late.is_empty:  # The values from before a delete go with it.
+            versions[name] = tuple(version for version in known if version.time > time)
+        else:
+            version = _version(before, ValueTimestamp.of(late.stamp), time, late.stamp)
+            versions[name] = inserted(known, version, _is_same)
+    return with_earlier_values(replace(current, history=history), versions)
+
+
+def _version(value: Value, since: ValueTimestamp, last_time: int, replaced: Stamp) -> EarlierValue:
+    """Return the entry for a value that is no longer current, since the change `replaced`."""
+    kept = None if _is_blank(value) else value
+    return EarlierValue(kept, *since[:4], last_time, log_time(replaced))
 
 
 def _value_timestamp(stamp: Stamp, floor: int = 0, is_change: bool = False) -> ValueTimestamp:
@@ -85,8 +103,8 @@ def _is_same(before: Value, value: Value) -> bool:
     """Return whether two values are equal, or are spellings of the same value."""
     if before == value and type(before) is type(value):
         return True
-    if _is_blank(before):
-        return False
+    if _is_blank(before) or _is_blank(value):
+        return _is_blank(before) and _is_blank(value)
     old, new = interpret(_ANY_KIND, before), interpret(_ANY_KIND, value)
     if is_same_value(old, new):
         return True

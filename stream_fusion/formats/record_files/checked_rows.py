@@ -20,7 +20,6 @@ from stream_fusion.formats.record_files.record_table import (
 )
 from stream_fusion.formats.record_files.row_ids import row_ids
 from stream_fusion.formats.tables.file_columns import FileColumn, end_to_end
-from stream_fusion.fusion.batching import recode
 from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.names import KnownNames, name_key
 
@@ -149,4 +148,4 @@ def _record_ids(table: RecordTable, dates: Column) -> Column:
         return made
     codes: Indices = given.codes.copy()
     codes[missing] = made.codes + len(given.values)
-    return recode(codes, given.values + made.values)
+    return Column.recoded(codes, given.values + made.values)

@@ -23,8 +23,8 @@ from stream_fusion.formats.tables.file_columns import file_columns_of
 from stream_fusion.formats.tables.headers import MissingColumns
 from stream_fusion.formats.tables.reader import Source, open_table
 from stream_fusion.formats.tables.table import Row, Table, in_chunks
-from stream_fusion.fusion.batching import columns_of, recode
-from stream_fusion.records.batch import NO_CLAIM
+from stream_fusion.fusion.batching import columns_of
+from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import NO_VALUE
 
@@ -120,7 +120,7 @@ def _from_table(
         for role in table.special.keys() & ID_COLUMNS:
             if not (table.is_text or set(map(type, table.special[role].values)) <= {str}):
                 texts = table.parse(role, partial(id_text, role))
-                table.special[role] = recode(table.special[role].codes, texts)
+                table.special[role] = Column.recoded(table.special[role].codes, texts)
         _check_sizes(table)
         yield table
 

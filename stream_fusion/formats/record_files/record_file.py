@@ -18,7 +18,7 @@ from stream_fusion.formats.messages.times import UNDATED, row_stamp
 from stream_fusion.formats.record_files.checked_rows import RecordRows, record_keys
 from stream_fusion.formats.record_files.inputs import Inputs, RecordInputs
 from stream_fusion.formats.tables.file_columns import FileColumn, is_sparse
-from stream_fusion.fusion.batching import RecordColumns, cells_of, recode, value_times_of
+from stream_fusion.fusion.batching import RecordColumns, cells_of, history_of
 from stream_fusion.fusion.changes import RecordChange, RecordId, Stamp, ValueTimestamp
 from stream_fusion.fusion.config_notes import unmatched_settings
 from stream_fusion.fusion.sparse import SparseCells, named_attributes
@@ -121,9 +121,9 @@ class RecordFile:
             self._check_attributes(self._sparse, rows)
             records = replace(records, attributes=self._sparse.columns(dense))
             merged = [_with_history_of(dense, change) for change in merged]
-        value_times = value_times_of(((change.stamp.offset, change) for change in merged), updated)
+        history = history_of(((change.stamp.offset, change) for change in merged), updated)
         rest = self._sparse and self._sparse.of_rows(records.ordered(rows)).without(dense)
-        return records.arrange(rows, updated, value_times), rest
+        return records.arrange(rows, updated, history), rest
 
     def _live_rows(self, only_cluster: str | None = None) -> Indices:
         """Return the current rows that are in any cluster, or in `only_cluster`."""
@@ -264,7 +264,9 @@ def _mark_cleared(column: FileColumn) -> FileColumn:
     codes, values = column.cells.codes, column.cells.values
     if NO_VALUE not in values:
         return column
-    return column._replace(cells=recode(codes, [CLEARED if v == NO_VALUE else v for v in values]))
+    return column._replace(
+        cells=Column.recoded(codes, [CLEARED if v == NO_VALUE else v for v in values])
+    )
 
 
 def _stamp(row: int, time: int) -> Stamp:

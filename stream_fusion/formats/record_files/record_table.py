@@ -15,7 +15,6 @@ from stream_fusion.formats.messages.input_items import name_field
 from stream_fusion.formats.tables.file_columns import FileColumn, end_to_end
 from stream_fusion.formats.tables.reader import Source
 from stream_fusion.formats.tables.spreadsheet import unguard
-from stream_fusion.fusion.batching import recode
 from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.names import KnownNames, configured_attributes, name_key
 
@@ -114,7 +113,7 @@ def unguard_column(column: Column) -> Column:
     """Return a column of text without the apostrophes that escape its cells."""
     if "\n'" not in "\n".join(["", *column.values]):
         return column
-    return recode(column.codes, list(map(unguard, column.values)))
+    return Column.recoded(column.codes, list(map(unguard, column.values)))
 
 
 def whole_table(chunks: Sequence[RecordTable], config: Config) -> RecordTable:

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_fusion.core import limits
 from stream_fusion.core.group_index import Indices
-from stream_fusion.fusion.batching import columns_of, recode
+from stream_fusion.fusion.batching import columns_of
 from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.values.meaning import Value
 
@@ -87,7 +87,7 @@ def end_to_end(
             values[name] += cells.values
     return {
         name: FileColumn(
-            recode(np.concatenate(codes[name]), column_values), np.concatenate(rows[name])
+            Column.recoded(np.concatenate(codes[name]), column_values), np.concatenate(rows[name])
         )
         for name, column_values in values.items()
     }

@@ -13,7 +13,6 @@ from stream_fusion.formats.io.file_names import name_of, place_of
 from stream_fusion.formats.tables.file_columns import FileColumn, is_sparse
 from stream_fusion.formats.tables.headers import check_distinct
 from stream_fusion.formats.tables.table import Chunk, Table, in_chunks
-from stream_fusion.fusion.batching import recode
 from stream_fusion.records.batch import NO_CLAIM, Column
 
 TextRows = Iterator[tuple[int, list[str]]]  # Each row's line number and its cells.
@@ -63,7 +62,7 @@ def _trimmed(codes: bytearray, texts: list[str]) -> FileColumn:
     """Return the column of these codes, with any outer spaces trimmed from its distinct texts."""
     column = Column(np.frombuffer(codes, np.intp), texts)
     is_trimmed = list(map(str.strip, texts)) == texts
-    return FileColumn(column if is_trimmed else recode(column.codes, texts))
+    return FileColumn(column if is_trimmed else Column.recoded(column.codes, texts))
 
 
 def _encode_sparse(rows: TextRows, places: dict[str, int]) -> Chunk:

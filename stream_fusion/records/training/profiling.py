@@ -47,6 +47,14 @@ def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
     return ClaimReader(domains, config, parser)
 
 
+def learn_kinds(batch: Batch, config: Config) -> dict[str, Domain]:
+    """Return for each attribute a domain that has only its kind and its sources' locales."""
+    settings = ClaimReader({}, config).settings
+    return {
+        name: _kinds(batch, column, settings(name).kind) for name, column in batch.columns.items()
+    }
+
+
 def _kinds(batch: Batch, column: Column, configured: str | None) -> Domain:
     """Return a domain with the column's kind, and the kinds of sources with another locale."""
     kind = KINDS[configured] if configured else infer_kind(_sampled_cells(batch, column))

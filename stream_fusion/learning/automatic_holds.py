@@ -1,0 +1,145 @@
+"""Makes holds for the periods in which sources look broken, and releases confirmed ones."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream_fusion.core.config import Config
+from stream_fusion.learning.detection import Period, SeriesCheck
+from stream_fusion.learning.observations import NEVER, Observations, Series
+from stream_fusion.records.holds import Hold, HoldState, hold_id
+from stream_fusion.core.name_keys import name_key
+
+_LEAST_LEAD = 60 * 10**6  # A hold on an ongoing fault reaches at least a minute ahead.
+_RECOUNT = 1.1  # A hold's count of changes is revised when it has grown by this factor.
+
+
+def revised_holds(
+    sample: Mapping[Series, Observations],
+    records: Counter[str],
+    holds: Sequence[Hold],
+    config: Config,
+    *,
+    is_live: bool,
+    only: Container[Series] | None = None,
+    complete_until: int = NEVER,
+) -> list[Hold]:
+    """Return the holds that are new, and those of `holds` that have changed.
+
+    `records` counts each source's records. If the data `is_live`, the hold on an ongoing fault
+    reaches into the future. With `only`, no other series is searched for new periods. Input
+    that is later than `complete_until` may not have been read yet.
+    """
+    current = {hold.id: hold for hold in holds}
+    checks = {series: SeriesCheck(series, sample, records[series[0]], complete_until) for series in sample}
+    active = [hold for hold in holds if _is_adjustable(hold)]
+    periods: dict[str, list[tuple[SeriesCheck, Period]]] = defaultdict(list)
+    for series in sorted(sample):
+        if only is None or series in only or any(_concerns(hold, series) for hold in active):
+            for period in checks[series].periods():
+                if hold := _hold_for(series, period, checks[series], current.values(), config):
+                    current[hold.id] = hold
+                    periods[hold.id].append((checks[series], period))
+    for name, hold in current.items():
+        if name in periods:
+            hold = _fitted(hold, periods[name], is_live)
+        current[name] = _without_confirmed(hold, checks) if _is_adjustable(hold) else hold
+    return [hold for hold in current.values() if hold not in holds]
+
+
+def _is_adjustable(hold: Hold) -> bool:
+    return hold.is_automatic and hold.state != "released"
+
+
+def _concerns(hold: Hold, series: Series) -> bool:
+    return name_key(hold.source) == name_key(series[0]) and hold.has_attribute(series[1])
+
+
+def _hold_for(
+    series: Series, period: Period, check: SeriesCheck, holds: Iterable[Hold], config: Config
+) -> Hold | None:
+    """Return the hold that is to cover a period, or None if the period has been decided."""
+    source, attribute = series
+    overlapping = [
+        hold
+        for hold in holds
+        if name_key(hold.source) == name_key(source)
+        and hold.start <= period.end
+        and period.start <= hold.last_time
+    ]
+    times = check.changes["time"]
+    inside = times[(times >= period.start) & (times <= period.end)]
+    covering = [hold for hold in overlapping if hold.has_attribute(attribute)]
+    decided = [hold.covers(inside) for hold in covering if not _is_adjustable(hold)]
+    if decided and np.any(decided, axis=0).mean() > 0.5:
+        return None
+    if known := next(filter(_is_adjustable, covering), None):
+        return known
+    state: HoldState = "alert" if _wins_by_rule(source, attribute, config) else "open"
+    reason = f"In {attribute}, {period.reason}."
+    # One fault often strikes several attributes, and one decision should settle them all.
+    for hold in filter(_is_adjustable, overlapping):
+        if hold.state == state and _is_about_the_same_time(hold, period):
+            attributes = *hold.attributes, attribute
+            return replace(hold, attributes=attributes, reason=f"{hold.reason} {reason}")
+    name = hold_id(source, [attribute], period.start, period.end)
+    return Hold(name, source, (attribute,), period.start, period.end, state, reason, True)
+
+
+def _is_about_the_same_time(hold: Hold, period: Period) -> bool:
+    """Return whether the two share a third of the time that either covers, which allows a lead."""
+    starts, ends = (hold.start, period.start), (hold.last_time, period.end)
+    return 3 * (min(ends) - max(starts)) >= max(ends) - min(starts)
+
+
+def _fitted(hold: Hold, found: list[tuple[SeriesCheck, Period]], is_live: bool) -> Hold:
+    """Return the hold with the ends of its periods.
+
+    Every new end makes the workers fuse again. So an end moves only if that takes in or lets go of
+    an observed change, and the hold on an ongoing fault reaches as far ahead as it has lasted.
+    """
+    times = np.concatenate([check.changes["time"] for check, _ in found])
+    start, end = min(period.start for _, period in found), max(period.end for _, period in found)
+    inside = times[(times >= start) & (times <= end)]
+    is_ongoing, is_new = is_live and any(period.is_ongoing for _, period in found), not hold.changes
+    if is_new or inside.min() < hold.start:
+        hold = replace(hold, start=min(hold.start, start))
+    if is_new or inside.max() > hold.last_time:
+        hold = replace(hold, end=end + (max(end - start, _LEAST_LEAD) if is_ongoing else 0))
+    elif not is_ongoing:
+        # If many suspect changes would be let go, it is the evidence against them that has expired.
+        suspects = np.concatenate([check.changes["time"][check.is_suspect] for check, _ in found])
+        if hold.covers(times[times > end]).any() and (
+            hold.covers(suspects[suspects > end]).sum() < len(inside) / 2
+        ):
+            hold = replace(hold, end=end)
+    changes = sum(period.changes for _, period in found)
+    return replace(hold, changes=changes) if changes > _RECOUNT * hold.changes else hold
+
+
+def _without_confirmed(hold: Hold, checks: Mapping[Series, SeriesCheck]) -> Hold:
+    """Take the confirmed attributes out of a hold, and release it if none is left."""
+    confirmed = dict(_confirmations(hold, checks))
+    if left := tuple(name for name in hold.attributes if name_key(name) not in confirmed):
+        return replace(hold, attributes=left)
+    return replace(hold, state="released", reason=f"{hold.reason} {next(iter(confirmed.values()))}")
+
+
+def _confirmations(hold: Hold, checks: Mapping[Series, SeriesCheck]) -> Iterator[tuple[str, str]]:
+    """Yield each of the hold's attributes whose changes are confirmed, with what confirms them."""
+    for series, check in checks.items():
+        if _concerns(hold, series) and (how := check.confirmation(hold.start, hold.last_time)):
+            yield name_key(series[1]), how
+
+
+def _wins_by_rule(source: str, attribute: str, config: Config) -> bool:
+    """Return whether the config gives this source the highest priority for the attribute."""
+    key = name_key(attribute)
+    settings = [given for name, given in config.attributes.items() if name_key(name) == key]
+    groups = [g for g in config.group_settings.values() if key in map(name_key, g.attributes)]
+    return any(
+        given.rules[:1] == ("source_priority",) and name_key(given.sources[0]) == name_key(source)
+        for given in (*settings, *groups)
+    )
