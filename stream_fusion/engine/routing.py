@@ -6,6 +6,7 @@ from stream_fusion.engine.state.forwards import (
     Departure,
     Exclusion,
     ExpiredMarker,
+    ExpiredValues,
     FactErasure,
     Inheritance,
     Placement,
@@ -36,7 +37,8 @@ EDGES: dict[str, dict[type, str]] = {
         **dict.fromkeys((FactChange, LabelChange, OverrideChange, Merge, Erasure), ENTITIES),
     },
     LOCATIONS: {
-        **dict.fromkeys((PrimaryKeyChange, Assignment, Exclusion, Sweep, ExpiredMarker), LOCATIONS),
+        **dict.fromkeys((PrimaryKeyChange, Assignment, Exclusion, Sweep), LOCATIONS),
+        **dict.fromkeys((ExpiredMarker, ExpiredValues), LOCATIONS),
         **dict.fromkeys((RecordChange, Departure, WatchReport, DeletedRecord), ENTITIES),
     },
     ENTITIES: {

@@ -46,6 +46,11 @@ class FactModel(Struct, frozen=True):
     schema: Schema = Schema()
     learnt: Learnt | None = None
 
+    @property
+    def id(self) -> str:
+        """Return eight hex digits of a digest of the model."""
+        return FactFuser(self, Config()).id
+
 
 class FactFuser:
     """Decides which extracted facts to accept, under one model and config."""

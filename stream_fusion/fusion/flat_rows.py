@@ -42,11 +42,12 @@ class FlatRows:
         self,
         fuser: Fuser,
         config: Config,
-        attributes: Iterable[str],
+        attributes: Iterable[str] | Mapping[str, ColumnType],
         values: Mapping[str, Iterable[Value]] | None = None,
     ) -> None:
         """Make a column for each of `attributes`, unless the config lists the columns.
 
+        `attributes` may map each to the type that it has unless the config gives one.
         If the attributes' `values` are known beforehand, a column that the model took for numbers
         becomes text where a number would lose part of an identifier.
         """
@@ -60,9 +61,13 @@ class FlatRows:
         types = {name_key(name): given for name, given in settings.types.items()}
         self._attributes: dict[str, list[_Attribute]] = {}  # By the key of their name.
         self.columns = [FlatColumn("cluster_id", "text")]
+        self.attributes: tuple[FlatColumn, ...] = ()  # The columns that hold values.
+        fixed = attributes if isinstance(attributes, Mapping) else {}
         for name in names:
             usual = fuser.names.usual(name)
-            column = FlatColumn(name, types.get(name_key(name)) or self._default_type(usual))
+            default = fixed.get(name) or self._default_type(usual)
+            column = FlatColumn(name, types.get(name_key(name)) or default)
+            self.attributes += (column,)
             self._attributes.setdefault(name_key(usual), []).append(_Attribute(column, usual))
             self.columns.append(column)
             if settings.confidence:

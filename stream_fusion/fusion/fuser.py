@@ -91,8 +91,10 @@ class Fuser:
             config.sources,
             config.facts,
         )
-        content = msgspec.json.encode([model and model.id, fact_fuser_id, settings], order="sorted")
-        self.id = hashlib.sha256(content).hexdigest()[:8]
+        self.id = _digest([model and model.id, fact_fuser_id, settings])
+        self.settings_id = _digest(settings)
+        applied = (hold for hold in self.holds if hold.state == "open")
+        self.holds_id = _digest([(h.id, h.source, h.attributes, h.start, h.end) for h in applied])
 
     def fuse(self, entities: Sequence[Entity]) -> list[FusedRecord | None]:
         """Return each entity's fused record, or None for an entity with no record or fact.
@@ -205,6 +207,10 @@ class Fuser:
                     held_in[override.cluster_id, attribute],
                 )
                 apply_override(record, attribute, override, cell, refs)
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:8]
 
 
 def _list_members(fused: Mapping[str, FusedRecord], batch: Batch, refs: Refs) -> None:

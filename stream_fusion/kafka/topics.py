@@ -41,6 +41,8 @@ def required_settings(topics: Topics) -> dict[str, dict[str, str]]:
         **dict.fromkeys(topics.changelogs.values(), _CHANGELOG),
         topics.tallies: _COMPACTED,
         topics.offsets: _COMPACTED,
+        topics.watch: _COMPACTED,
+        topics.models: _COMPACTED,
         topics.config: _KEPT,
         **dict.fromkeys([*topics.outputs.values(), topics.golden], _COMPACTED),
         topics.dead_letters: {"cleanup.policy": "delete"},
@@ -110,7 +112,7 @@ def _prepare(admin: KafkaAdminClient, settings: TopicSettings, config: Config) -
     described = _describe(admin, topics.state)
     _check_partitions(described, partitions)  # Another worker may have made them meanwhile.
     described |= _describe(
-        admin, {*topics.derived, topics.golden, *topics.outputs.values()} & {*names}
+        admin, {*topics.derived, topics.models, topics.golden, *topics.outputs.values()} & {*names}
     )
     _warn_of_limits(
         admin, topics, [topic.topic for topic in config.topics if topic.topic in existing]
@@ -140,7 +142,7 @@ def create_topics(
     existing = set(admin.list_topics())
     missing = [name for name in names if name not in existing]
     for name in missing:
-        count = 1 if name in (*topics.derived, topics.dead_letters) else partitions
+        count = 1 if name in topics.unpartitioned else partitions
         # The list of brokers lacks one that is down for now, so the cluster is asked for each.
         for factor in [replicas] if replicas else [3, 2, 1]:
             settings = creation_settings(topics, name)

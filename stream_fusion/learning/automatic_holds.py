@@ -7,10 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from stream_fusion.core.config import Config
+from stream_fusion.core.name_keys import name_key
 from stream_fusion.learning.detection import Period, SeriesCheck
 from stream_fusion.learning.observations import NEVER, Observations, Series
 from stream_fusion.records.holds import Hold, HoldState, hold_id
-from stream_fusion.core.name_keys import name_key
 
 _LEAST_LEAD = 60 * 10**6  # A hold on an ongoing fault reaches at least a minute ahead.
 _RECOUNT = 1.1  # A hold's count of changes is revised when it has grown by this factor.
@@ -33,7 +33,9 @@ def revised_holds(
     that is later than `complete_until` may not have been read yet.
     """
     current = {hold.id: hold for hold in holds}
-    checks = {series: SeriesCheck(series, sample, records[series[0]], complete_until) for series in sample}
+    checks = {
+        series: SeriesCheck(series, sample, records[series[0]], complete_until) for series in sample
+    }
     active = [hold for hold in holds if _is_adjustable(hold)]
     periods: dict[str, list[tuple[SeriesCheck, Period]]] = defaultdict(list)
     for series in sorted(sample):
@@ -54,7 +56,7 @@ def _is_adjustable(hold: Hold) -> bool:
 
 
 def _concerns(hold: Hold, series: Series) -> bool:
-    return name_key(hold.source) == name_key(series[0]) and hold.has_attribute(series[1])
+    return hold.has_source(series[0]) and hold.has_attribute(series[1])
 
 
 def _hold_for(
@@ -65,9 +67,7 @@ def _hold_for(
     overlapping = [
         hold
         for hold in holds
-        if name_key(hold.source) == name_key(source)
-        and hold.start <= period.end
-        and period.start <= hold.last_time
+        if hold.has_source(source) and hold.start <= period.end and period.start <= hold.last_time
     ]
     times = check.changes["time"]
     inside = times[(times >= period.start) & (times <= period.end)]
@@ -137,9 +137,8 @@ def _confirmations(hold: Hold, checks: Mapping[Series, SeriesCheck]) -> Iterator
 def _wins_by_rule(source: str, attribute: str, config: Config) -> bool:
     """Return whether the config gives this source the highest priority for the attribute."""
     key = name_key(attribute)
-    settings = [given for name, given in config.attributes.items() if name_key(name) == key]
     groups = [g for g in config.group_settings.values() if key in map(name_key, g.attributes)]
     return any(
         given.rules[:1] == ("source_priority",) and name_key(given.sources[0]) == name_key(source)
-        for given in (*settings, *groups)
+        for given in (config.attribute(attribute), *groups)
     )

@@ -322,7 +322,7 @@ def _is_recoding(changes: Observations) -> bool:
 
 def _pairs(first: Numbers, second: Numbers) -> Numbers:
     """Pack each pair of 32-bit hashes into one number."""
-    return first.astype(np.uint64) << np.uint64(32) | second
+    return np.asarray(first.astype(np.uint64) << np.uint64(32) | second)
 
 
 def _times_reached(sample: Mapping[Series, Observations]) -> list[int]:
@@ -331,7 +331,9 @@ def _times_reached(sample: Mapping[Series, Observations]) -> list[int]:
     for (source, _), found in sample.items():
         counts[source] = counts.get(source, 0) + float(found["weight"].sum())
         latest[source] = max(latest.get(source, 0), int(found["time"][-1]))
-    least = min(SETTINGS.least_follower_share * sum(counts.values()), max(counts.values(), default=0))
+    least = min(
+        SETTINGS.least_follower_share * sum(counts.values()), max(counts.values(), default=0)
+    )
     return [time for source, time in latest.items() if counts[source] >= least]
 
 

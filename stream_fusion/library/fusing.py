@@ -14,12 +14,12 @@ from stream_fusion.facts.claims import Verdict
 from stream_fusion.facts.fuser import FactModel
 from stream_fusion.formats.files.fact_files import read_claims
 from stream_fusion.formats.files.flat_tables import FlatTable
+from stream_fusion.formats.files.hold_files import read_holds
 from stream_fusion.formats.files.verdict_files import verdict_table
 from stream_fusion.formats.models import fact_model as fact_folders
 from stream_fusion.formats.models.record_model import load_record_model
 from stream_fusion.formats.tables.json_rows import InMemoryRows
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.formats.files.hold_files import read_holds
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.library.inputs import (
@@ -35,6 +35,7 @@ from stream_fusion.library.inputs import (
     inputs_of,
     model_of,
     optional_source,
+    source_of,
     sources_of,
 )
 from stream_fusion.records.model import RecordModel

@@ -14,9 +14,9 @@ from msgspec import Struct
 
 from stream_fusion.core.group_index import Flags, Indices
 from stream_fusion.core.json_codec import encode
+from stream_fusion.core.name_keys import name_key
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, EarlierValue, Times
 from stream_fusion.records.cells import cluster_of_rows
-from stream_fusion.core.name_keys import name_key
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Kind, Value
 
@@ -45,6 +45,9 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     @property
     def last_time(self) -> int:
         return _NO_END if self.end is None else self.end
+
+    def has_source(self, name: str) -> bool:
+        return name_key(name) == name_key(self.source)
 
     def has_attribute(self, name: str) -> bool:
         return not self.attributes or name_key(name) in map(name_key, self.attributes)
@@ -109,7 +112,7 @@ def _held_rows(batch: Batch, name: str, rows_of: dict[Hold, Flags]) -> Iterator[
         rows = np.flatnonzero(pending & is_of_source & hold.covers(times["time"]))
         pending[rows] = False
         # The value before this one may be held too, by this hold or by another.
-        periods = [other for other in rows_of if name_key(other.source) == name_key(hold.source)]
+        periods = [other for other in rows_of if other.has_source(hold.source)]
         clusters = batch.starts.searchsorted(rows, "right") - 1
         for row, cluster in zip(rows.tolist(), clusters.tolist(), strict=True):
             before = _last_not_held(batch.earlier_values[times["earlier"][row]], periods)

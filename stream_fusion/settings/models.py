@@ -175,11 +175,26 @@ class WorkerSettings(TopicSettings):
     """The settings of `worker`."""
 
     model: Annotated[
-        str | None, _help("A record model from `train`. Without one, a vote decides.", "DIR")
+        str | None,
+        _help(
+            "A record model from `train`, to publish. Without one, the service's is used.", "DIR"
+        ),
     ] = None
     fact_model: Annotated[
-        str | None, _help("A fact model from `train-facts`. Without one, consensus decides.", "DIR")
+        str | None, _help("A fact model from `train-facts`, to publish likewise.", "DIR")
     ] = None
+    learning: Annotated[
+        Literal["auto", "watch", "off"] | None,
+        _help(
+            "auto trains models and holds bad changes. watch holds them, and only proposes models. "
+            "off does neither. Unset, it is auto until someone gives a model, and then watch.",
+            "MODE",
+        ),
+    ] = None
+    hold_retention: Annotated[
+        float,
+        _help("Keep a replaced value this long, so that a hold can restore it.", "SECONDS", ge=10),
+    ] = 30 * 24 * 3600.0
     allow_config_change: Annotated[
         bool,
         _help(

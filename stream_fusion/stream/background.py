@@ -1,15 +1,17 @@
 """The work between batches: applying a new model, reruns of the consensus, and expiry."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 
 from stream_fusion.engine.entities.table import has_stale_entities
 from stream_fusion.engine.facts.buffer import FactBuffer
 from stream_fusion.engine.facts.rerun import Commit, ConsensusRerun, Idle, Listen, Report
+from stream_fusion.engine.locations.expiry import expire_earlier_values, expire_markers
 from stream_fusion.engine.locations.ignoring import needs_stripping, strip_locations
-from stream_fusion.engine.locations.locator import expire_markers
 from stream_fusion.engine.routing import ENTITIES, LOCATIONS
-from stream_fusion.engine.state.store import Step
+from stream_fusion.engine.state.store import Step, Store
 from stream_fusion.formats.messages.envelopes import unpack_tally
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Broker, Clock, Partition
@@ -20,6 +22,18 @@ log = logging.getLogger(__name__)
 
 # Each item is a step, to be committed before the next is asked for; or None while the job waits.
 Job = Iterator[tuple[Task, Step] | None]
+
+
+_Expiry = Callable[[Store, int], Iterator[Step]]
+
+
+@dataclass
+class Retention:
+    """For how many seconds the tables keep what expires. None keeps it for good."""
+
+    facts: float | None = None
+    markers: float | None = None  # Of deleted records.
+    values: float | None = None  # Those that records had before their current ones.
 
 
 class Background:
@@ -35,7 +49,7 @@ class Background:
         broker: Broker,
         clock: Clock,
         listener: Listener,
-        marker_retention: float | None,
+        retention: Retention,
     ) -> None:
         self._topology, self._broker, self._clock, self._listener = (
             topology,
@@ -49,8 +63,13 @@ class Background:
         self.rerun = ConsensusRerun(topology.fact_fuser, buffers)
         self.has_rerun = False
         self._jobs = [self._apply_settings(owned.of(LOCATIONS)), self._rerun()]
-        if marker_retention:
-            self._jobs.append(self._expire_markers(owned.of(LOCATIONS), marker_retention))
+        earlier_values = partial(expire_earlier_values, holds=lambda: topology.fuser.holds)
+        for expire, seconds in (
+            (expire_markers, retention.markers),
+            (earlier_values, retention.values),
+        ):
+            if seconds:
+                self._jobs.append(self._expire(expire, owned.of(LOCATIONS), seconds))
 
     def next_step(self) -> tuple[Task, Step] | None:
         """Return the next step of the jobs, which take turns, or None if all are waiting."""
@@ -79,8 +98,8 @@ class Background:
             yield from ((task, step) for step in strip_locations(task.store, ignored))
         self._listener.stale(0)
 
-    def _expire_markers(self, tasks: list[Task], retention: float) -> Job:
-        """Forget deleted records that are older than the retention.
+    def _expire(self, expire: _Expiry, tasks: list[Task], retention: float) -> Job:
+        """Forget what is older than the retention, in the locations table.
 
         This reads the whole table, so it runs only once in each tenth of the retention, however
         often the worker restarts.
@@ -90,8 +109,10 @@ class Background:
             while self._clock.time() // (retention / 10) == period:
                 yield None
             for task in tasks:
-                steps = expire_markers(task.store, int((self._clock.time() - retention) * 1e6))
-                yield from ((task, step) if step.writes else None for step in steps)
+                steps = expire(task.store, int((self._clock.time() - retention) * 1e6))
+                yield from (
+                    (task, step) if step.writes or step.forwards else None for step in steps
+                )
 
     def _rerun(self) -> Job:
         """Carry out the actions that `ConsensusRerun` asks for."""

@@ -130,6 +130,15 @@ class ConfigGuard:
                 "this change, start it once with --allow-config-change."
             )
 
+    def check_lost_models(self) -> None:
+        """Refuse to go on after the models topic was deleted, unless the user has allowed it."""
+        if not self._allow_change:
+            raise FusionError(
+                f"The topic {self._topics.models} was deleted, with the service's models and "
+                "holds. Restore a backup or, to go on without them, start the workers once with "
+                "--allow-config-change."
+            )
+
     def check_still_current(self, broker: Broker) -> None:
         """Stop a running worker if one that started later ignores more than it does."""
         if exposed := current_summary(self._read(broker)).exposed_by(self.summary):

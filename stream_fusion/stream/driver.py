@@ -8,6 +8,7 @@
 """
 
 from collections.abc import Collection, Iterator, Mapping
+from copy import copy
 from typing import Any
 
 from stream_fusion.core.config import Config
@@ -18,6 +19,7 @@ from stream_fusion.engine.state.store import Rejection
 from stream_fusion.facts.fuser import FactModel
 from stream_fusion.formats.messages.envelopes import pack, unpack
 from stream_fusion.fusion.changes import InputChange, Stamp
+from stream_fusion.learning.service_models import LearningMode
 from stream_fusion.records.model import RecordModel
 from stream_fusion.stream.checkpoint import Checkpoint
 from stream_fusion.stream.listener import Listener
@@ -45,9 +47,13 @@ class Worker(Listener):
         self.broker = MemoryBroker(self._driver.kafka, self.name, self._interruption)
         world = self.broker, self.tables, self._driver.clock, self
         self.loop = Loop(
-            topology, *world, allow_config_change=allow_config_change, sandbox=self._driver.sandbox
+            copy(topology),  # Each worker changes to a new model in its own time.
+            *world,
+            allow_config_change=allow_config_change,
+            sandbox=self._driver.sandbox,
+            learning=self._driver.learning,
         )
-        self.loop.guard.register(self.broker)
+        self.loop.register()
 
     def turn(self) -> bool:
         """Run the loop once, and return whether it had anything to do."""
@@ -84,12 +90,13 @@ class Driver:
         partitions: int = 3,
         workers: int = 1,
         sandbox: Sandbox | None = None,
+        learning: LearningMode = "off",
     ) -> None:
         self.kafka, self.clock, self.topics = MemoryKafka(), ManualClock(), Topics("fusion")
         outputs = {table: (table, partitions) for table in TABLES}
         self.layout = TopicLayout(partitions, {}, outputs, ("golden", partitions))
         self.rejections: list[Rejection] = []
-        self.outdated, self.sandbox = 0, sandbox
+        self.outdated, self.sandbox, self.learning = 0, sandbox, learning
         self.topology = self.topology_of(model, config, fact_model)
         self.workers = [Worker(self, f"worker-{n}", self.topology) for n in range(workers)]
         self.rebalance()

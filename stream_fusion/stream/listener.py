@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 
 from stream_fusion.engine.facts.rerun import Report
+from stream_fusion.learning.service_models import ServiceModels
 from stream_fusion.stream.checkpoint import Checkpoint
 from stream_fusion.stream.ports import Offset, Partition
+from stream_fusion.stream.topology import Topology
 
 
 class Listener:
@@ -27,6 +29,9 @@ class Listener:
 
     def stale(self, partitions: int) -> None:
         """Note how many partitions are still to be fused again with the current model."""
+
+    def uses(self, topology: Topology, service: ServiceModels) -> None:
+        """Note the models and holds that the worker fuses with, which may be as before."""
 
     def reran(self, report: Report, seconds: float) -> None:
         """Note that a rerun of the consensus has ended."""

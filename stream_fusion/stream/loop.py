@@ -16,11 +16,13 @@ from stream_fusion.engine.state.store import Step
 from stream_fusion.formats.messages.dead_letters import for_gap
 from stream_fusion.formats.messages.envelopes import unpack
 from stream_fusion.fusion.changes import ClaimChange
-from stream_fusion.stream.background import Background
+from stream_fusion.learning.service_models import LearningMode
+from stream_fusion.stream.background import Background, Retention
 from stream_fusion.stream.checkpoint import Checkpoint
 from stream_fusion.stream.config_guard import ConfigGuard
 from stream_fusion.stream.intake import whole_message_dead_letter
 from stream_fusion.stream.listener import Listener
+from stream_fusion.stream.model_follower import ModelFollower
 from stream_fusion.stream.ports import (
     Broker,
     Clock,
@@ -33,6 +35,7 @@ from stream_fusion.stream.ports import (
     Tables,
 )
 from stream_fusion.stream.schedule import Schedule
+from stream_fusion.stream.source_watch import SourceWatch
 from stream_fusion.stream.takeover import Takeover, mark_feeds
 from stream_fusion.stream.task import AssignedTasks, Source, State, Task
 from stream_fusion.stream.topology import KEYS, Topology
@@ -44,6 +47,7 @@ RETRY_SECONDS = 1.0
 _IDLE_WAIT = 0.1
 _BACKGROUND_SHARE = 0.3  # Of a batch's time, so that neither kind of work starves the other.
 _MARKER_SECONDS = 1.0  # How often to commit offsets that have passed only transaction markers.
+_MODELS_SECONDS = 2.0  # How often to look for a new model or hold.
 _CHECK_SECONDS = 5.0  # How often to check the topics' ids while no input comes.
 _PROBE_SECONDS = 30.0  # How often an idle task writes, which keeps its commit from expiring.
 # These limit one stage of one batch, because all of its results are in memory at once.
@@ -62,18 +66,28 @@ class Loop:
         tables: Tables,
         clock: Clock,
         listener: Listener,
-        fact_retention: float | None = None,
-        marker_retention: float | None = None,
+        retention: Retention | None = None,
         allow_config_change: bool = False,
         sandbox: Sandbox | None = None,
+        learning: LearningMode | None = None,
     ) -> None:
         self.topology, self._broker, self._clock, self._listener = topology, broker, clock, listener
-        self.fact_retention, self.marker_retention = fact_retention, marker_retention
+        self.retention, self.learning = retention or Retention(), learning
+        self.models = ModelFollower(topology, broker, clock, listener)
         self.guard = ConfigGuard(topology.topics, topology.config, allow_config_change)
-        self._takeover = Takeover(topology, broker, tables, clock, listener, self.guard)
+        self._takeover = Takeover(
+            topology, broker, tables, clock, listener, self.guard, self.models
+        )
         self.schedule, self.trials = Schedule(clock), TrialRuns(topology, sandbox, clock)
-        self._due = dict.fromkeys((_MARKER_SECONDS, _CHECK_SECONDS, _PROBE_SECONDS), 0.0)
+        self._due = dict.fromkeys(
+            (_MARKER_SECONDS, _MODELS_SECONDS, _CHECK_SECONDS, _PROBE_SECONDS), 0.0
+        )
         self.assign(())
+
+    def register(self) -> None:
+        """Agree with the service on the config and the models, before joining its group."""
+        self.guard.register(self._broker)
+        self.models.start(keeps_found_holds=self.learning != "off")
 
     def assign(self, partitions: Collection[Partition]) -> None:
         """Drop the current tasks, and begin to take over these partitions.
@@ -87,6 +101,7 @@ class Loop:
         if partitions:
             self._takeover_steps = self._takeover.steps(partitions, self.owned)
         self._background: Background | None = None
+        self.watch: SourceWatch | None = None
         self._committed: dict[Partition, Offset] = {}
         self._retry_at, self.is_busy = 0.0, bool(partitions)
         self.schedule.start(self.owned)
@@ -99,7 +114,7 @@ class Loop:
     def start_rerun(self) -> None:
         """Ask for a rerun of the consensus. The timer calls this, from any thread."""
         if background := self._background:
-            retention = self.fact_retention
+            retention = self.retention.facts
             cutoff = int((self._clock.time() - retention) * 1e6) if retention else KEEP_ALL
             background.rerun.start(cutoff)
 
@@ -127,8 +142,11 @@ class Loop:
             elif self._has_new_topics(fetch):
                 self.assign(self._assigned)
             else:
+                if self._is_due(_MODELS_SECONDS) and self.models.follow():
+                    self._swap_models()
                 self._process_batch(fetch, started)
                 self._work_in_background((self._clock.monotonic() - started) * _BACKGROUND_SHARE)
+                self._watch_sources(fetch)
         except DeliveryError as error:
             self._start_over(error)
         except Interrupted as cause:
@@ -151,13 +169,38 @@ class Loop:
             if checkpoint:
                 self._commit(checkpoint, None)
             return
-        world = self._broker, self._clock, self._listener
-        self._background = Background(self.topology, self.owned, *world, self.marker_retention)
+        if self.learning != "off":
+            self.watch = SourceWatch(
+                self.topology, self.owned, self.models, self._broker, self._clock
+            )
         partitions = [source.partition for source in self.owned.sources()]
         unread = {} if self.owned.is_first_start else self._broker.ends(partitions)
         self.trials.begin(unread, self.owned.inputs)
         self._takeover_steps = None
+        self._start_background()
+
+    def _start_background(self) -> None:
+        world = self._broker, self._clock, self._listener
+        self._background = Background(self.topology, self.owned, *world, self.retention)
         self.start_rerun()
+
+    def _swap_models(self) -> None:
+        """Record in each partition that it must be fused again, and begin to do so."""
+        self._finish()
+        self._commit(self._takeover.under_new_models(self.owned), None)
+        self._start_background()
+
+    def _watch_sources(self, fetch: Fetch) -> None:
+        """Give the watch its share of the time, and send what it reports."""
+        if not self.watch:
+            return
+        is_idle = not (fetch.messages or self.is_busy)
+        has_worked, messages = self.watch.work(is_idle, self.schedule.is_behind)
+        self.is_busy |= has_worked
+        if messages:
+            self._finish()
+            feeds = [task.feed for task in self.owned.of(ENTITIES)]
+            self._broker.commit({feed.partition: feed.offset for feed in feeds}, messages)
 
     def _process_batch(self, fetch: Fetch, started: float) -> None:
         """Run the fetched messages through intake and both tables, and commit the result.
@@ -310,6 +353,8 @@ class Loop:
         if started is None:
             self._finish()
         self._committed |= offsets
+        if self.watch:
+            self.watch.note(checkpoint.steps.items())
         if checkpoint.has_changes:
             self.schedule.grow()
         self._listener.advanced(offsets)

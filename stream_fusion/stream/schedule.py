@@ -36,7 +36,7 @@ class Schedule:
     def start(self, owned: AssignedTasks) -> None:
         """Forget the previous tasks, and schedule these."""
         self._owned, self._gathering_since = owned, 0.0
-        self._asked_bytes, self._is_behind = 0, False
+        self._asked_bytes, self.is_behind = 0, False
         self._postponed: dict[Source, float] = {}  # Until when.
         self.unavailable: str | None = None  # What they wait for.
 
@@ -80,15 +80,15 @@ class Schedule:
         if self._owned.of(ENTITIES, State.CATCHING_UP):
             return FetchRequest(offsets, _CATCH_UP_WAIT, _CATCH_UP_BYTES >> self._halvings, True)
         # Under a backlog, a fetch that began late must not pass for the backlog's end.
-        wait = _FILL_WAIT if self._is_behind else wait
-        return FetchRequest(offsets, wait, self._asked_bytes, self._is_behind)
+        wait = _FILL_WAIT if self.is_behind else wait
+        return FetchRequest(offsets, wait, self._asked_bytes, self.is_behind)
 
     def gather_if_behind(self, fetch: Fetch) -> None:
         """Let the entities' tasks gather if the fetch shows a backlog of updates."""
         if not (most := self._asked_bytes) or self._owned.of(ENTITIES, State.CATCHING_UP):
             return
-        self._is_behind = fetch.size >= (most / 4 if self._is_behind else most)
-        if self._is_behind and self._updates_known_entities:
+        self.is_behind = fetch.size >= (most / 4 if self.is_behind else most)
+        if self.is_behind and self._updates_known_entities:
             for task in self._owned.of(ENTITIES, State.RUNNING):
                 self._gathering_since = self._clock.monotonic()
                 task.gather()
@@ -96,7 +96,7 @@ class Schedule:
     def gathered(self) -> list[Task]:
         """Return the gathering tasks if the backlog has ended or they have waited long enough."""
         is_late = self._clock.monotonic() - self._gathering_since > GATHER_SECONDS
-        is_over = is_late or not self._is_behind
+        is_over = is_late or not self.is_behind
         return self._owned.of(ENTITIES, State.GATHERING) if is_over else []
 
     def note_fusion(self, steps: Collection[Step]) -> None:

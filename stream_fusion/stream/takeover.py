@@ -33,6 +33,7 @@ from stream_fusion.formats.messages.envelopes import pack
 from stream_fusion.stream.checkpoint import Checkpoint, stored_outbox
 from stream_fusion.stream.config_guard import CONFIG, ConfigGuard, decode_summary
 from stream_fusion.stream.listener import Listener
+from stream_fusion.stream.model_follower import ModelFollower
 from stream_fusion.stream.offset_log import latest_offsets
 from stream_fusion.stream.ports import Broker, Clock, Offset, Outgoing, Partition, Tables
 from stream_fusion.stream.position import (
@@ -62,6 +63,7 @@ class Takeover:
     clock: Clock
     listener: Listener
     guard: ConfigGuard
+    models: ModelFollower
     _changelog_ids: dict[str, int] = field(default_factory=dict)  # As first seen.
 
     def steps(
@@ -74,6 +76,7 @@ class Takeover:
         self.broker.open()
         self.guard.check_still_current(self.broker)
         commits = yield from self._commits(assigned)
+        self.models.follow(from_start=True)  # No former owner can have used a later model.
         self.listener.advanced(dict.fromkeys(assigned, Offset(0)) | commits)
         table_of = {feed: table for table, feed in self.topology.topics.feeds.items()}
         for partition in sorted(key for key in assigned if key.topic in table_of):
@@ -110,6 +113,14 @@ class Takeover:
             yield from self._checkpoints(owned, task, crosswalk.publish_again(task.store))
         for task in tasks:
             task.catch_up(marks[task.feed.partition])
+
+    def under_new_models(self, owned: AssignedTasks) -> Checkpoint:
+        """Return the checkpoint from which the entities are fused with the topology's models."""
+        checkpoint = Checkpoint(self.topology, owned)
+        for task in owned.of(ENTITIES):
+            task.position = replace(task.position, golden=self._golden_topic(task.position.golden))
+            checkpoint.add(task, self.topology.entities.take_over(task.store, ()))
+        return checkpoint
 
     def _migrate(self, owned: AssignedTasks) -> Iterator[Checkpoint]:
         """Bring the entries that an earlier release wrote to the current format."""
@@ -254,6 +265,8 @@ class Takeover:
         # The tables keep a copy of the config's summary, in case its topic is deleted.
         if self._is_made_anew(topics.config, stored) and (summary := task.store.get(CONFIG)):
             self.guard.check_change(decode_summary(summary))
+        if topics.models in stored.ids and self._is_made_anew(topics.models, stored):
+            self.guard.check_lost_models()
         task.feed.fetched = max(task.feed.fetched, stored.offset)
         task.position = replace(
             stored, format=STATE_FORMAT, golden=self._golden_topic(stored.golden)

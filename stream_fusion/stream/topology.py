@@ -14,12 +14,13 @@ partition through its *feed* topic, and its *changelog* topic holds the table. `
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from zlib import crc32
 
 from stream_fusion import migrations
-from stream_fusion.core.config import Config
-from stream_fusion.engine.entities.golden import Golden, RowCodec, golden_rows
+from stream_fusion.core.config import ColumnType, Config
+from stream_fusion.engine.entities.golden import Golden, RowCodec, golden_settings
 from stream_fusion.engine.entities.table import EntityTable
 from stream_fusion.engine.locations import crosswalk
 from stream_fusion.engine.locations.locator import locate
@@ -45,10 +46,12 @@ from stream_fusion.formats.registry.wire import Schemas
 from stream_fusion.fusion.changes import (
     ClaimChange,
 )
-from stream_fusion.fusion.flat_rows import FlatColumn
+from stream_fusion.fusion.flat_rows import FlatColumn, FlatRows
+from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.records.model import RecordModel
 from stream_fusion.stream.intake import Intake
+from stream_fusion.stream.models_topic import Models
 
 
 def record_key(change: LocationChange) -> str:
@@ -94,16 +97,19 @@ class Topics:
         self.crosswalk = f"{name}.crosswalk"
         self.golden = f"{name}.golden"
         self.outputs = {LOCATIONS: self.crosswalk, ENTITIES: self.fused}
+        self.models = f"{name}.models"
         self.dead_letters = f"{name}.dead-letters"
         self.tallies = f"{name}.internal.tallies"
         self.offsets = f"{name}.internal.offsets"
         self.config = f"{name}.internal.config"
+        self.watch = f"{name}.internal.watch"
         self.feeds = {table: f"{name}.internal.{table}" for table in TABLES}
         self.changelogs = {table: f"{name}.internal.{table}-changelog" for table in TABLES}
         # What these hold exists nowhere else. They all have the same number of partitions.
         self.state = [*self.changelogs.values(), *self.feeds.values()]
-        # The workers fill these again if they are deleted. They use only their first partition.
-        self.derived = [self.tallies, self.offsets, self.config]
+        # The workers fill these again if they are deleted.
+        self.derived = [self.tallies, self.offsets, self.config, self.watch]
+        self.unpartitioned = [*self.derived, self.models, self.dead_letters]
 
 
 @dataclass(frozen=True)
@@ -117,7 +123,7 @@ class TopicLayout:
 
 
 class Topology:
-    """The stages of one worker, built from its config and models."""
+    """The stages of one worker, built from its config and the current models."""
 
     def __init__(
         self,
@@ -129,9 +135,11 @@ class Topology:
         row_codec: Callable[[Sequence[FlatColumn]], RowCodec] = ConnectRows,
         schemas: Schemas | None = None,
     ) -> None:
+        """Use these models, until the worker has read which ones the service has."""
         self.topics, self.layout, self.config = topics, layout, config
-        fusers = Fusers(config, model, fact_model)
-        self.fuser, self.fact_fuser = fusers.records, fusers.facts
+        self.given = Models(model, fact_model)
+        self.golden_settings = golden_settings(config)
+        self._row_codec = cache(row_codec)  # Making one may have to wait for a Schema Registry.
         self.intake = Intake(
             config,
             {
@@ -143,12 +151,19 @@ class Topology:
             schemas,
             lambda name: self.fuser.scorer.reader.kind(self.fuser.names.usual(name), None).name,
         )
-        self.golden: Golden | None = None
-        if config.golden and layout.golden:
-            rows = golden_rows(self.fuser, config, model)
-            self.golden = Golden(rows, row_codec(rows.columns), layout.golden[0])
-        self.entities = EntityTable(
-            self.fuser, self.fact_fuser.schema, self.golden, migrations.former_claim_keys
+        self.golden_columns(self.given)  # A mistake in the config is refused at once.
+        self.use(self.given, ())
+
+    def use(self, models: Models, golden_columns: Sequence[tuple[str, ColumnType]]) -> None:
+        """Fuse with these models from now on. Without columns, there are no golden rows."""
+        fusers, golden = Fusers(self.config, *models), None
+        if golden_columns and self.layout.golden:
+            rows = FlatRows(fusers.records, self.config, dict(golden_columns))
+            golden = Golden(rows, self._row_codec(tuple(rows.columns)), self.layout.golden[0])
+        self.models, self.golden = models, golden
+        self.fuser, self.fact_fuser = fusers.records, fusers.facts
+        self.entities: EntityTable = EntityTable(
+            self.fuser, self.fact_fuser.schema, golden, migrations.former_claim_keys
         )
         self.stages: dict[str, Callable[[Sequence[Batch]], list[Step]]] = {
             LOCATIONS: lambda batches: [locate(*batch) for batch in batches],
@@ -158,6 +173,16 @@ class Topology:
             LOCATIONS: crosswalk.take_over,
             ENTITIES: self.entities.take_over,
         }
+
+    def golden_columns(self, models: Models) -> tuple[FlatColumn, ...]:
+        """Return the attributes' columns as these models and the config would make them.
+
+        There are none if the config asks for no golden topic, or leaves them to a missing model.
+        """
+        if not (self.config.golden and (models.records or self.config.golden.columns)):
+            return ()
+        attributes = models.records.attributes if models.records else ()
+        return FlatRows(Fuser(models.records, self.config), self.config, attributes).attributes
 
     def outputs(self) -> list[str]:
         """Return the topics to which this worker publishes results."""

@@ -103,7 +103,7 @@ class DataDir:
             ) from None
         check_format(stored["format"], str(self.folder))
         known = stored["topics"].items()
-        if any(layout.ids.get(name) != old for name, old in known if name not in topics.derived):
+        if any(layout.ids.get(name) != old for name, old in known if name in topics.state):
             raise FusionError(
                 f"{self.folder} holds the state of other topics: those of another Kafka cluster, "
                 "or ones since deleted. Check --broker. If those topics are gone, keep the folder, "

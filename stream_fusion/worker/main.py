@@ -16,6 +16,7 @@ import uvloop
 from prometheus_client import CollectorRegistry
 
 from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.models.fact_model import load_fact_model
 from stream_fusion.formats.models.record_model import load_record_model
 from stream_fusion.fusion.config_notes import ineffective_settings
@@ -23,6 +24,7 @@ from stream_fusion.kafka.broker import KafkaBroker
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.topics import prepare_topics
 from stream_fusion.settings.models import WorkerSettings
+from stream_fusion.stream.background import Retention
 from stream_fusion.stream.loop import RETRY_SECONDS, Loop
 from stream_fusion.stream.ports import DeliveryError
 from stream_fusion.stream.topology import Topics, Topology
@@ -50,8 +52,6 @@ def run_worker(settings: WorkerSettings, connection: Connection, config: Config)
     threading.excepthook = exit_with_thread
     model = load_record_model(Path(settings.model)) if settings.model else None
     fact_model = load_fact_model(Path(settings.fact_model)) if settings.fact_model else None
-    for note in ineffective_settings(config, model is not None):
-        log.warning("%s", note)
     topics = Topics(settings.name)
     health, registry = Health(settings.stall_timeout), CollectorRegistry()
     metrics = Metrics(registry, health, config, model)
@@ -59,7 +59,6 @@ def run_worker(settings: WorkerSettings, connection: Connection, config: Config)
     server = serve(settings.host, settings.port, health, registry)
     layout = _retried(lambda: prepare_topics(settings, connection, config))
     topology = Topology(topics, layout, config, model, fact_model, row_codec, schemas)
-    metrics.model_info.labels(topology.fuser.id).set(1)
     data_dir = DataDir(Path(settings.data_dir), topics, layout)
     broker = KafkaBroker(connection, settings, data_dir.worker_id, data_dir.copy_id)
     watchdog = Watchdog(health, settings.stall_timeout)
@@ -75,12 +74,21 @@ def run_worker(settings: WorkerSettings, connection: Connection, config: Config)
         data_dir,
         time,
         metrics,
-        settings.fact_retention,
-        settings.marker_retention,
+        Retention(settings.fact_retention, settings.marker_retention, settings.hold_retention),
         settings.allow_config_change,
         sandbox,
+        settings.learning,
     )
-    _retried(lambda: loop.guard.register(broker))  # Before it joins, and so disturbs the others.
+    _retried(loop.register)  # Before it joins, and so disturbs the others.
+    model = topology.models.records
+    for note in ineffective_settings(config, model is not None):
+        log.warning("%s", note)
+    if config.golden and not topology.golden:
+        if settings.learning in ("off", "watch"):
+            raise FusionError(
+                "golden: without a model, the columns are unknown. List golden.columns."
+            )
+        log.info("%s waits for the first model, which decides its columns.", topics.golden)
     before_exit.append(data_dir.flush)
     monitor = Monitor(settings, connection, loop, data_dir, metrics, health)
     purge = Purge(settings, connection, loop, data_dir)
@@ -89,7 +97,7 @@ def run_worker(settings: WorkerSettings, connection: Connection, config: Config)
         "Fusing %s into %s %s. Metrics are at http://%s:%d/metrics.",
         topics.records,
         topics.fused,
-        f"with model {topology.fuser.id}" if model else "by vote, since no --model was given",
+        f"with model {topology.fuser.id}" if model else "by vote, since there is no model yet",
         settings.host,
         server.server_port,
     )

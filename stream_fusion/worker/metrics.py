@@ -26,11 +26,13 @@ from stream_fusion.fusion.changes import (
     RecordChange,
     Truncation,
 )
+from stream_fusion.learning.service_models import ServiceModels
 from stream_fusion.records.model import RecordModel
 from stream_fusion.stream.checkpoint import Checkpoint
 from stream_fusion.stream.intake import Intake
 from stream_fusion.stream.listener import Listener
 from stream_fusion.stream.ports import Offset, Partition
+from stream_fusion.stream.topology import Topology
 from stream_fusion.worker.config_names import NamesSeen
 from stream_fusion.worker.health import Health
 from stream_fusion.worker.instruments import NAMESPACE, Instruments
@@ -172,6 +174,10 @@ class Metrics(Listener, Collector):
 
     def stale(self, partitions: int) -> None:
         self._stale_partitions.set(partitions)
+
+    def uses(self, topology: Topology, service: ServiceModels) -> None:
+        self.model_info.clear()
+        self.model_info.labels(topology.fuser.id).set(1)
 
     def reran(self, report: Report, seconds: float) -> None:
         """Update the metrics on facts after a rerun of the consensus."""

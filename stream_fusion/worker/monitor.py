@@ -140,7 +140,7 @@ class Monitor:
     def _check_topics(self) -> None:
         """Stop if a topic that the worker writes was deleted, and report missing inputs."""
         topics, wanted = self._loop.topology.topics, self._loop.topology.subscription()
-        written = [*topics.state, *topics.derived, *self._loop.topology.outputs()]
+        written = [*topics.state, *topics.derived, topics.models, *self._loop.topology.outputs()]
         ids = self._admin.topic_ids({*wanted, *written, topics.dead_letters})
         for topic in *written, topics.dead_letters:
             self._absences[topic] = 0 if topic in ids else self._absences[topic] + 1

@@ -134,7 +134,7 @@ def test_a_deleted_row_that_came_back_elsewhere_is_spared(service):
 
 def test_an_expired_delete_marker_leaves_no_id_with_its_entity():
     service = Service(partitions=2)
-    service.workers[0].loop.marker_retention = 100
+    service.workers[0].loop.retention.markers = 100
     service.rebalance()
     assert b"gone" in service.record("a", "gone", 1, x=1).delete("gone").stored()
     service.clock.now += 200

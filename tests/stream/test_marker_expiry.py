@@ -18,7 +18,7 @@ def send(driver, topic, **item):
 )
 def test_only_an_old_plain_delete_is_forgotten(retention, seconds, returned):
     driver = Driver()
-    driver.workers[0].loop.marker_retention = retention
+    driver.workers[0].loop.retention.markers = retention
     driver.settle()
     deleted = "plain", "assigned", "overridden", "erased"
     for name in *deleted, "live":

@@ -49,9 +49,9 @@ class Stream(Driver):
         return [next(iter(worker.reports), None) for worker in self.workers]
 
     def start_rerun(self, worker):
-        worker.loop.fact_retention = self.cutoff and self.clock.now - (self.cutoff + 0.5) / 1e6
+        worker.loop.retention.facts = self.cutoff and self.clock.now - (self.cutoff + 0.5) / 1e6
         worker.loop.start_rerun()
-        worker.loop.fact_retention = None
+        worker.loop.retention.facts = None
 
     def feed(self, table, *changes, partition=0):
         """As another worker would send them."""

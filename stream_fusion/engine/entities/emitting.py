@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 import msgspec
@@ -33,6 +34,15 @@ SAMPLE_SIZE = 8  # Per step, for the metrics on quality.
 # The search for the changes at fault fuses about this many rows, so that others need not wait.
 _TRIAL_ROWS, _FEWEST_TRIALS = 200_000, 32
 _CALL_ROWS = 200  # What a call costs before its first row.
+_SMALL_MOVE = 500  # Of a confidence, in ten-thousandths.
+
+
+class Emit(Enum):
+    """Which fused records are emitted."""
+
+    IF_VALUES_DIFFER = auto()  # Or if a confidence has moved far. This is for a new model.
+    IF_DIFFERENT = auto()
+    ALWAYS = auto()
 
 
 class EmittedVersion(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -45,6 +55,15 @@ class EmittedVersion(msgspec.Struct, frozen=True, array_like=True, omit_defaults
     # The last fused record's digest. After a tombstone it is empty, or ">" and the survivor's id.
     digest: str = ""
     row: str = ""  # The last golden row's digest. It stays while that topic is turned off.
+    # A new model emits the entity again only if it changes one of these two.
+    content: str = ""  # A digest of the last record's values, facts and holds.
+    confidences: tuple[int, ...] = ()  # Those of its attributes, in ten-thousandths.
+
+    def is_about(self, other: "EmittedVersion") -> bool:
+        """Return whether both are for the same values, with nearly the same confidences."""
+        pairs = zip(self.confidences, other.confidences, strict=False)
+        is_alike = self.content == other.content and len(self.confidences) == len(other.confidences)
+        return bool(self.content) and is_alike and all(abs(a - b) <= _SMALL_MOVE for a, b in pairs)
 
     @property
     def survivor(self) -> str | None:
@@ -82,28 +101,28 @@ class Entities:
                 for store, changes, step in batches
                 for name, cluster_changes in _by_cluster(changes)
             ),
-            force=False,
+            Emit.IF_DIFFERENT,
         )
 
-    def fuse_again(self, store: Store, names: Iterable[str], step: Step, *, force: bool) -> None:
-        """Fuse these stored entities again, and emit those that changed, or all with `force`."""
+    def fuse_again(self, store: Store, names: Iterable[str], step: Step, emit: Emit) -> None:
+        """Fuse these stored entities again, and emit those that `emit` asks for."""
         updates = (self._update(name, read_parts(store, name), ()) for name in names)
-        self._fuse_and_emit((_Job(store, step, update) for update in updates), force)
+        self._fuse_and_emit((_Job(store, step, update) for update in updates), emit)
 
-    def _fuse_and_emit(self, jobs: Iterable[_Job], force: bool) -> None:
+    def _fuse_and_emit(self, jobs: Iterable[_Job], emit: Emit) -> None:
         """Fuse, write and emit the entities in batches, isolating any entity that fails."""
         for batch in _batches(_needing_fusion(jobs)):
             for group, results in run_in_halves(
                 lambda group: self._fuse([job.update for job in group]), batch
             ):
                 if isinstance(results, Exception):
-                    self._reject_failing_changes(group[0], force)
+                    self._reject_failing_changes(group[0], emit)
                     continue
                 for job, (record, message) in zip(group, results, strict=True):
                     _write(job)
-                    self._emit(job, record, message, force)
+                    self._emit(job, record, message, emit)
 
-    def _reject_failing_changes(self, job: _Job, force: bool) -> None:
+    def _reject_failing_changes(self, job: _Job, emit: Emit) -> None:
         """Reject the changes that the entity cannot be fused with, and apply the others."""
         store, step, failing = job
         cluster_id = failing.entity.cluster_id
@@ -125,26 +144,28 @@ class Entities:
         _write(job)
         result = attempt(self._fuse, [job.update])
         if not isinstance(result, Exception):
-            self._emit(job, *result[0], force)
+            self._emit(job, *result[0], emit)
             return
         step.rejections.append(Rejection.of(cluster_id, result))
         # The last fused record may show what has since been deleted, so it cannot stay.
         is_new = not _read_emitted(store, keys.named(keys.VERSIONS, cluster_id)).digest
         if removals or isinstance(result, InvalidItem) or is_new:
-            self._emit(job, None, b"", force)
+            self._emit(job, None, b"", emit)
 
-    def _emit(self, job: _Job, record: FusedRecord | None, message: bytes, force: bool) -> None:
+    def _emit(self, job: _Job, record: FusedRecord | None, message: bytes, emit: Emit) -> None:
         """Emit the entity's fused record or tombstone, and its golden row, where they changed."""
         key = keys.named(keys.VERSIONS, name := job.update.cluster_id)
         last = _read_emitted(job.store, key)
         digest = hashlib.blake2b(message, digest_size=16).hexdigest() if record else ""
         if survivor := job.update.merged_into:
             digest = f">{survivor}"
-        row = UNKNOWN_ROW if force else last.row
+        row = UNKNOWN_ROW if emit is Emit.ALWAYS else last.row
         if self.golden:
             row = self.golden.publish(name, record, row, job.step)
-        is_changed = force or digest != last.digest
-        emitted = EmittedVersion(last.version + is_changed, digest, row)
+        emitted = EmittedVersion(last.version + 1, digest, row, *_summary(record))
+        is_changed = emit is Emit.ALWAYS or digest != last.digest
+        if not is_changed or (emit is Emit.IF_VALUES_DIFFER and emitted.is_about(last)):
+            is_changed, emitted = False, replace(last, row=row)
         if emitted != last:
             job.step.writes[key] = encode(emitted)
         if is_changed:
@@ -194,6 +215,16 @@ def read_parts(store: Store, cluster_id: str) -> Parts:
     return {key: decode_part(value) for key, value in entries}
 
 
+def _summary(record: FusedRecord | None) -> tuple[str, tuple[int, ...]]:
+    """Return the `content` and `confidences` of a record's `EmittedVersion`."""
+    if record is None:
+        return "", ()
+    cells = record.evidence.values()
+    content = encode((record.values, record.facts, [cell.hold for cell in cells]))
+    confidences = tuple([round(cell.confidence * 10_000) for cell in cells])
+    return hashlib.blake2b(content, digest_size=8).hexdigest(), confidences
+
+
 def _read_emitted(store: Store, key: bytes) -> EmittedVersion:
     stored = store.get(key)
     return decode_emitted(stored) if stored else EmittedVersion()
@@ -204,6 +235,8 @@ def _write(job: _Job) -> None:
     store, step, update = job
     for key, part in update.written.items():
         step.writes[key] = None if part is None else encode(part)
+    if update.written:
+        step.updated[update.cluster_id] = update.is_watched
     step.forwards += update.forwards
     if update.bound or update.lifts or update.erasure:
         track_overrides(store, step, update)

@@ -4,13 +4,11 @@ from hashlib import blake2b
 from typing import Any, Protocol
 
 from stream_fusion.core import limits
-from stream_fusion.core.config import Config
-from stream_fusion.core.errors import FusionError
+from stream_fusion.core.config import Config, GoldenConfig
+from stream_fusion.core.json_codec import encode_sorted
 from stream_fusion.engine.state.store import Rejection, Step
 from stream_fusion.fusion.flat_rows import FlatRows
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.fusion.fuser import Fuser
-from stream_fusion.records.model import RecordModel
 
 UNKNOWN_ROW = "?"  # In place of a digest: the topic may have any row, or none.
 
@@ -25,11 +23,17 @@ class RowCodec(Protocol):
     def value(self, row: list[Any]) -> bytes: ...
 
 
-def golden_rows(fuser: Fuser, config: Config, model: RecordModel | None) -> FlatRows:
-    """Return the converter from fused records to golden rows, if their columns are known."""
-    if not (model or (config.golden and config.golden.columns)):
-        raise FusionError("golden: without a model, the columns are unknown. List golden.columns.")
-    return FlatRows(fuser, config, model.attributes if model else ())
+def golden_settings(config: Config) -> str:
+    """Return a digest of the settings by which users choose the golden columns and types."""
+    golden = config.golden or GoldenConfig()
+    shaping = {
+        name: (given.kind, given.ignore, "union" in given.rules)
+        for name, given in config.attributes.items()
+        if given.kind or given.ignore or "union" in given.rules
+    }
+    return blake2b(
+        encode_sorted([golden.columns, golden.types, shaping]), digest_size=8
+    ).hexdigest()
 
 
 class Golden:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import encode, encode_sorted
 from stream_fusion.engine.entities import ignoring
-from stream_fusion.engine.entities.emitting import Entities
+from stream_fusion.engine.entities.emitting import Emit, Entities
 from stream_fusion.engine.entities.golden import Golden
 from stream_fusion.engine.entities.override_tracking import apply_watch_reports
 from stream_fusion.engine.facts.buffer import FactBuffer, FormerKeys
@@ -34,6 +34,13 @@ class RefusionProgress(msgspec.Struct, frozen=True):
     model: str
     cursor: bytes | None
     emit_all: bool = False  # Even what has not changed, for a fused topic that was made anew.
+    settings: str = ""  # A digest of the format and the config, which `model` includes.
+    # Only the models or holds have changed, so an entity that stays much the same is not emitted.
+    is_swap: bool = False
+
+    @property
+    def emit(self) -> Emit:
+        return Emit.IF_VALUES_DIFFER if self.is_swap else Emit.IF_DIFFERENT
 
 
 class EntityTable:
@@ -47,12 +54,13 @@ class EntityTable:
         former_keys: FormerKeys = lambda _: [],
     ) -> None:
         self._former_keys = former_keys
-        self._model = f"{fuser.id}/{STATE_FORMAT}"  # A new format may bring other results too.
-        self._model += f"/{golden.id}" if golden else ""
+        self._settings = f"{fuser.settings_id}/{STATE_FORMAT}"  # A format may change results too.
+        # When this changes, all entities are fused again.
+        self.id = f"{fuser.id}/{STATE_FORMAT}/{fuser.holds_id}/{golden.id if golden else ''}"
         self._entities = Entities(fuser, schema, golden)
         self._ignored, self._removed = fuser.ignored, fuser.ignored.for_all_sources()
         # The key spaces that fusing again passes through, and what it does with the names there.
-        self._passes: dict[bytes, Callable[[Store, list[str], Step, bool], None]] = {
+        self._passes: dict[bytes, Callable[[Store, list[str], Step, RefusionProgress], None]] = {
             keys.PARTS: self._fuse_stored,
             keys.VERSIONS: self._fuse_ended,
         }
@@ -87,11 +95,16 @@ class EntityTable:
             step.writes[ignoring.IGNORED] = encode_sorted(self._ignored)
         if refusion is None:
             cursor = b"" if any(store.scan(keys.PARTS)) else None
-            step.writes[keys.REFUSION] = encode(RefusionProgress(self._model, cursor))
-        elif emit_all or ignored_changed or refusion.model != self._model:
+            step.writes[keys.REFUSION] = encode(
+                RefusionProgress(self.id, cursor, False, self._settings)
+            )
+        elif emit_all or ignored_changed or refusion.model != self.id:
             emit_all |= refusion.emit_all and refusion.cursor is not None
-            step.writes[keys.REFUSION] = encode(RefusionProgress(self._model, b"", emit_all))
-        self._entities.fuse_again(store, unpublished, step, force=True)
+            is_swap = refusion.settings == self._settings and not ignored_changed
+            is_swap &= refusion.is_swap or refusion.cursor is None
+            refusion = RefusionProgress(self.id, b"", emit_all, self._settings, is_swap)
+            step.writes[keys.REFUSION] = encode(refusion)
+        self._entities.fuse_again(store, unpublished, step, Emit.ALWAYS)
         return step
 
     def fuse_again(self, store: Store) -> Iterator[Step]:
@@ -104,32 +117,36 @@ class EntityTable:
             names, cursor = _next_names(store, spaces[0], refusion.cursor)
             cursor = cursor or next(iter(spaces[1:]), None)
             step = Step({keys.REFUSION: encode(replace(refusion, cursor=cursor))})
-            self._passes[spaces[0]](store, names, step, refusion.emit_all)
+            self._passes[spaces[0]](store, names, step, refusion)
             yield step
 
-    def _fuse_stored(self, store: Store, names: list[str], step: Step, emit_all: bool) -> None:
+    def _fuse_stored(
+        self, store: Store, names: list[str], step: Step, how: RefusionProgress
+    ) -> None:
         """Fuse these stored entities again, and remove their ignored values.
 
         This includes entities that were never emitted, because their sources were ignored.
         """
-        forced = [name for name in names if emit_all and store.get(keys.named(keys.VERSIONS, name))]
-        self._entities.fuse_again(store, forced, step, force=True)
-        self._entities.fuse_again(store, sorted({*names} - {*forced}), step, force=False)
+        forced = [n for n in names if how.emit_all and store.get(keys.named(keys.VERSIONS, n))]
+        self._entities.fuse_again(store, forced, step, Emit.ALWAYS)
+        self._entities.fuse_again(store, sorted({*names} - {*forced}), step, how.emit)
         fused = Overlay(store, dict(step.writes))
         for name in names if self._removed else ():
             ignoring.remove_from_parts(fused, name, self._removed, step)
 
-    def _fuse_ended(self, store: Store, names: list[str], step: Step, emit_all: bool) -> None:
+    def _fuse_ended(
+        self, store: Store, names: list[str], step: Step, how: RefusionProgress
+    ) -> None:
         """Emit the tombstones that are due for entities of which only the version is left."""
         ended = [name for name in names if not any(store.scan(keys.named(keys.PARTS, name)))]
-        self._entities.fuse_again(store, ended, step, force=emit_all)
+        self._entities.fuse_again(store, ended, step, Emit.ALWAYS if how.emit_all else how.emit)
 
-    def _remove_facts(self, store: Store, names: list[str], step: Step, _: bool) -> None:
+    def _remove_facts(self, store: Store, names: list[str], step: Step, _: object) -> None:
         """Remove these subjects' facts of ignored relations."""
         for name in names:
             ignoring.remove_from_claims(store, name, self._removed, step)
 
-    def _remove_overrides(self, store: Store, names: list[str], step: Step, _: bool) -> None:
+    def _remove_overrides(self, store: Store, names: list[str], step: Step, _: object) -> None:
         """End the overrides on ignored attributes that named these clusters."""
         for name in names:
             ignoring.remove_from_overrides(store, name, self._removed, step)

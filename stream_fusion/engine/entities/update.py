@@ -27,6 +27,7 @@ from stream_fusion.engine.state.parts import (
     Parts,
     changed_inheritances,
     entity_of,
+    is_watched,
     key_of,
     records_among,
     survivor_of,
@@ -69,6 +70,7 @@ class Update:
         self._drop_distant_inheritances()
         self.entity = entity_of(cluster_id, self._parts.current.values(), schema)
         self.attributes = column_names(self.entity.records)
+        self.is_watched = is_watched(self._parts.current.values()) or is_watched(stored.values())
         self.merged_into = (
             None if self.entity.records else survivor_of(self._parts.current.values())
         )

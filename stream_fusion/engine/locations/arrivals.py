@@ -9,21 +9,19 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from stream_fusion.engine.locations.membership import BEFORE_ALL, cluster_of
-from stream_fusion.engine.state.forwards import DeletedRecord, LocationChange
+from stream_fusion.engine.state.forwards import DeletedRecord
 from stream_fusion.engine.state.latest import CurrentRecord
 from stream_fusion.engine.state.order import is_same, log_time
-from stream_fusion.fusion.changes import Arrival
+from stream_fusion.fusion.changes import Arrival, Stamp
 
 
-def arrival_of(
-    before: CurrentRecord | None, after: CurrentRecord, change: LocationChange
-) -> Arrival | None:
-    """Return when the record entered a new cluster with this change, or None if it did not."""
+def arrival_of(before: CurrentRecord | None, after: CurrentRecord, stamp: Stamp) -> Arrival | None:
+    """Return when the record entered a new cluster with the change of this stamp, if it did."""
     if cluster_of(after) in (None, before and cluster_of(before)):
         return None
     if before and _is_plain_delete(before):
-        return Arrival(log_time(change.stamp), log_time(before.change.stamp))
-    return Arrival(log_time(change.stamp))
+        return Arrival(log_time(stamp), log_time(before.change.stamp))
+    return Arrival(log_time(stamp))
 
 
 def with_last_cluster(before: CurrentRecord | None, after: CurrentRecord) -> CurrentRecord:

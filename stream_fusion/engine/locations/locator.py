@@ -3,8 +3,7 @@
 The table keeps each record's current change, so that a move or a delete finds the record's cluster.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -27,12 +26,14 @@ from stream_fusion.engine.locations.membership import (
 )
 from stream_fusion.engine.locations.truncation import Truncations
 from stream_fusion.engine.state import keys
+from stream_fusion.engine.state.earlier_values import without_expired
 from stream_fusion.engine.state.forwards import (
     Change,
     DeletedRecord,
     Departure,
     Exclusion,
     ExpiredMarker,
+    ExpiredValues,
     LocationChange,
     PrimaryKeyChange,
     Watch,
@@ -42,8 +43,6 @@ from stream_fusion.engine.state.latest import CurrentRecord, apply_record_change
 from stream_fusion.engine.state.order import is_same, log_time
 from stream_fusion.engine.state.store import Rejection, Step, Store, encode_stored
 from stream_fusion.fusion.changes import Arrival, Assignment, RecordChange, RecordId
-
-_RECORDS_PER_STEP = 2000
 
 
 def locate(store: Store, changes: Sequence[Change]) -> Step:
@@ -90,26 +89,6 @@ def waiting_records(store: Store) -> int:
     return int(store.get(keys.WAITING) or 0)
 
 
-def expire_markers(store: Store, cutoff: int) -> Iterator[Step]:
-    """Yield steps that drop the delete markers of records deleted before the cutoff.
-
-    A marker stays if its record has a membership, or a change of primary key is under way.
-    """
-    start = b""
-    while entries := list(islice(store.scan(keys.LOCATIONS, start), _RECORDS_PER_STEP)):
-        start, step = entries[-1][0] + b"\0", Step()
-        for key, stored in entries:
-            record = decode_record(stored)
-            is_marker = record.change.is_empty and not record.membership
-            is_old = log_time(record.change.stamp) < cutoff
-            if is_marker and is_old and not (record.awaited or record.early_values):
-                step.writes[key] = None
-                if record.deleted_from:
-                    identity = record.change.source, record.change.record_id
-                    step.forwards.append(ExpiredMarker(*identity, record.deleted_from))
-        yield step
-
-
 def _withdraw_deletion(store: Store, expired: ExpiredMarker, step: Step) -> None:
     """Tell a cluster to forget a deleted record, whose marker has expired.
 
@@ -133,7 +112,8 @@ def _apply_changes(
     record, arrival = _apply_truncations(before, truncations), None
     for change in changes:
         if after := _apply_change(record, change, sent, step):
-            arrival = arrival_of(record, after, change) or arrival
+            if not isinstance(change, ExpiredValues):
+                arrival = arrival_of(record, after, change.stamp) or arrival
             record = with_last_cluster(record, after)
     return _apply_truncations(record, truncations), arrival
 
@@ -153,6 +133,9 @@ def _apply_change(
 
     A change to an erased record keeps its place in the order, but its values are dropped.
     """
+    if isinstance(change, ExpiredValues):
+        current = record and without_expired(record.change, change.cutoff, change.held)
+        return replace(record, change=current) if record and current else record
     if not isinstance(change, RecordChange):
         nothing = RecordChange(BEFORE_ALL, change.source, change.record_id, None, {})
         return _apply_other(record or CurrentRecord(nothing), change, sent)

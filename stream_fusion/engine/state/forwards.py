@@ -181,7 +181,16 @@ class ExpiredMarker(Struct, frozen=True, array_like=True, gc=False, tag=24):
     deleted_from: str
 
 
-LocationChange = RecordChange | Assignment | PrimaryKeyChange | Watch | Exclusion
+class ExpiredValues(Struct, frozen=True, array_like=True, gc=False, tag=25):
+    """Asks the locations table to drop the earlier values that a record replaced before a time."""
+
+    source: str
+    record_id: str
+    cutoff: int  # Kafka's timestamp, in microseconds.
+    held: tuple[str, ...]  # A hold still needs the earlier values of these attributes.
+
+
+LocationChange = RecordChange | ExpiredValues | Assignment | PrimaryKeyChange | Watch | Exclusion
 EntityChange = (
     RecordChange
     | Departure

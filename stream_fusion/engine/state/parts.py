@@ -80,6 +80,11 @@ def records_among(parts: Iterable[object]) -> list[RecordChange]:
     return [part for part in parts if type(part) is RecordChange]
 
 
+def is_watched(parts: Iterable[Part]) -> bool:
+    """Return whether an entity may tell about its sources, by earlier values or by a label."""
+    return any(type(part) is not RecordChange or part.earlier for part in parts)
+
+
 def entity_of(cluster_id: str, parts: Collection[Part], schema: Schema) -> Entity:
     """Assemble the entity to fuse from a cluster's parts.
 

@@ -106,6 +106,8 @@ class Step:
     rejections: list[Rejection] = field(default_factory=list)
     outdated: int = 0
     reinserted: set[str] = field(default_factory=set)  # Topics that may have skipped a truncate.
+    # The entities that were written, each with whether it has or had earlier values or overrides.
+    updated: dict[str, bool] = field(default_factory=dict)
     new_entities: int = 0  # How many of the outputs were never emitted before.
     # The few outputs with the lowest digests, which makes an unbiased sample.
     sample: dict[str, tuple[Entity, FusedRecord]] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """Save and load a fact model. The manifest holds it, with each array replaced by its name."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,6 +14,25 @@ _FOLDER = ModelFolder("fact", version=2, command="train-facts")
 
 def save_fact_model(model: FactModel, folder: Path) -> None:
     """Write a fact model to a folder."""
+    _FOLDER.write(folder, *_pack(model))
+
+
+def load_fact_model(folder: Path) -> FactModel:
+    """Read a fact model from a folder, upgrading an older format."""
+    return _unpack(*_FOLDER.read(folder))
+
+
+def fact_model_bytes(model: FactModel) -> bytes:
+    """Return a fact model's folder in one piece."""
+    return _FOLDER.to_bytes(*_pack(model))
+
+
+def fact_model_from_bytes(content: bytes, place: str) -> FactModel:
+    """Read the result of `fact_model_bytes`. `place` names it in errors."""
+    return _unpack(*_FOLDER.from_bytes(content, place))
+
+
+def _pack(model: FactModel) -> tuple[dict[str, Any], Arrays]:
     arrays: Arrays = {}
 
     def set_aside(array: Numbers) -> str:
@@ -20,12 +40,8 @@ def save_fact_model(model: FactModel, folder: Path) -> None:
         arrays[name] = array
         return name
 
-    _FOLDER.write(
-        folder, msgspec.to_builtins(model, enc_hook=set_aside, order="deterministic"), arrays
-    )
+    return msgspec.to_builtins(model, enc_hook=set_aside, order="deterministic"), arrays
 
 
-def load_fact_model(folder: Path) -> FactModel:
-    """Read a fact model from a folder, upgrading an older format."""
-    content, arrays = _FOLDER.read(folder)
+def _unpack(content: dict[str, Any], arrays: Arrays) -> FactModel:
     return msgspec.convert(content, FactModel, dec_hook=lambda _, name: arrays[name])

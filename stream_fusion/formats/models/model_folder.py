@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,37 @@ class ModelFolder:
 
     def write(self, folder: Path, content: dict[str, Any], arrays: Arrays) -> None:
         """Write a model's content and arrays. A failed write leaves the old files whole."""
+        manifest, packed = self._files(content, arrays)
+        # Neither file is replaced until both are on the disk.
+        with replacing(folder / "model.json") as text:
+            text.write(manifest)
+            finish(text)
+            with replacing(folder / "arrays.npz") as binary:
+                binary.write(packed)
+
+    def read(self, folder: Path) -> tuple[dict[str, Any], Arrays]:
+        """Return a model's content and arrays, verified and migrated to the current format."""
+        if not folder.is_dir():
+            raise FusionError(
+                f"{folder}: the model folder is missing. Check the path, or {self._remedy}."
+            )
+        return self._decode(str(folder), lambda name: (folder / name).read_bytes())
+
+    def to_bytes(self, content: dict[str, Any], arrays: Arrays) -> bytes:
+        """Return both files in one piece, with a zero byte between them."""
+        return b"\0".join(self._files(content, arrays))
+
+    def from_bytes(self, joined: bytes, place: str) -> tuple[dict[str, Any], Arrays]:
+        """Read the result of `to_bytes` as `read` does a folder. `place` names it in errors."""
+        manifest, _, packed = joined.partition(b"\0")
+        return self._decode(place, {"model.json": manifest, "arrays.npz": packed}.__getitem__)
+
+    @property
+    def _remedy(self) -> str:
+        return f"make one with `stream-fusion {self.command}`"
+
+    def _files(self, content: dict[str, Any], arrays: Arrays) -> tuple[bytes, bytes]:
+        """Return the bytes of `model.json` and of `arrays.npz`."""
         packed = io.BytesIO()
         np.savez_compressed(packed, allow_pickle=False, **arrays)
         manifest = {
@@ -35,46 +67,42 @@ class ModelFolder:
             "checksum": _checksum(content, packed.getvalue()),
             "content": content,
         }
-        # Neither file is replaced until both are on the disk.
-        with replacing(folder / "model.json") as text:
-            text.write(f"{json.dumps(manifest, indent=1)}\n".encode())
-            finish(text)
-            with replacing(folder / "arrays.npz") as binary:
-                binary.write(packed.getvalue())
+        return f"{json.dumps(manifest, indent=1)}\n".encode(), packed.getvalue()
 
-    def read(self, folder: Path) -> tuple[dict[str, Any], Arrays]:
-        """Return a model's content and arrays, verified and migrated to the current format."""
-        remedy = f"make one with `stream-fusion {self.command}`"
-        if not folder.is_dir():
-            raise FusionError(
-                f"{folder}: the model folder is missing. Check the path, or {remedy}."
+    def _decode(self, place: str, read: Callable[[str], bytes]) -> tuple[dict[str, Any], Arrays]:
+        """Verify and decode a model, whose files `read` returns by name."""
+
+        def damaged(cause: str) -> FusionError:
+            return FusionError(
+                f"{place}: the model is cut short or damaged ({cause}). Copy it again, or "
+                f"{self._remedy}."
             )
-        damaged = f"{folder}: the model is cut short or damaged ({{}}). Copy it again, or {remedy}."
+
         try:
-            manifest = json.loads((folder / "model.json").read_bytes())
-            self._check_format(folder, manifest["kind"], manifest["format"])
+            manifest = json.loads(read("model.json"))
+            self._check_format(place, manifest["kind"], manifest["format"])
             content, checksum = manifest["content"], manifest["checksum"]
-            packed = (folder / "arrays.npz").read_bytes()
+            packed = read("arrays.npz")
         except FileNotFoundError as error:
-            raise FusionError(damaged.format(f"no {Path(error.filename).name}")) from None
+            raise damaged(f"no {Path(error.filename).name}") from None
         except (ValueError, KeyError, TypeError):
-            raise FusionError(damaged.format("model.json is unreadable")) from None
+            raise damaged("model.json is unreadable") from None
         if checksum != _checksum(content, packed):
-            raise FusionError(damaged.format("its checksum does not match"))
+            raise damaged("its checksum does not match")
         with np.load(io.BytesIO(packed), allow_pickle=False) as stored:
             arrays = dict(stored)
         return migrations.upgrade_model(self.kind, manifest["format"], content, arrays)
 
-    def _check_format(self, folder: Path, kind: str, version: int) -> None:
+    def _check_format(self, place: str, kind: str, version: int) -> None:
         """Raise an error if the model is of another kind, or of a newer format."""
         if kind != self.kind:
             raise FusionError(
-                f"{folder}: this is a {kind} model, but a {self.kind} model is needed here. "
+                f"{place}: this is a {kind} model, but a {self.kind} model is needed here. "
                 f"Make one with `stream-fusion {self.command}`."
             )
         if version > self.version:
             raise FusionError(
-                f"{folder}: the model has a newer format ({version}) than this release reads "
+                f"{place}: the model has a newer format ({version}) than this release reads "
                 f"({self.version}). Upgrade stream-fusion."
             )
 

@@ -16,3 +16,13 @@ def save_record_model(model: RecordModel, folder: Path) -> None:
 def load_record_model(folder: Path) -> RecordModel:
     """Read a record model from a folder, upgrading an older format."""
     return RecordModel.unpack(*_FOLDER.read(folder))
+
+
+def record_model_bytes(model: RecordModel) -> bytes:
+    """Return a record model's folder in one piece."""
+    return _FOLDER.to_bytes(*model.pack())
+
+
+def record_model_from_bytes(content: bytes, place: str) -> RecordModel:
+    """Read the result of `record_model_bytes`. `place` names it in errors."""
+    return RecordModel.unpack(*_FOLDER.from_bytes(content, place))

@@ -1,0 +1,139 @@
+"""The service's models, holds and golden columns, as the messages of its models topic give them.
+
+Everyone who reads that topic applies its messages in order, and so comes to the same state. That
+order also settles a race between two writers.
+"""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from stream_fusion.core.config import ColumnType
+from stream_fusion.records.holds import Hold, merged_holds
+
+ModelKind = Literal["record", "fact"]
+# A model was given to a worker with --model, published by a command, or trained by the service.
+Origin = Literal["given", "published", "trained"]
+LearningMode = Literal["auto", "watch", "off"]
+
+
+class Census(Struct, frozen=True, omit_defaults=True):
+    """Describes the service's data. Counts of entities and records are estimated from a sample."""
+
+    entities: int = 0
+    conflicting: int = 0  # Entities whose records differ in some attribute.
+    labels: int = 0  # Overrides that have a value.
+    records: dict[str, int] = {}  # By source.
+    attributes: dict[str, int] = {}  # How many entities have each.
+
+
+class Publication(Struct, frozen=True, omit_defaults=True, tag="publication"):
+    """Adds a model to the history and, unless it is a proposal, makes it the current one."""
+
+    kind: ModelKind
+    id: str
+    digest: str  # Of its bytes, which lie in the topic under this name.
+    parts: int
+    time: int  # Microseconds since 1970.
+    origin: Origin
+    reason: str = ""
+    is_proposal: bool = False
+    # A trained model is only proposed if this is no longer the current model's id. "" is none.
+    replaces: str = ""
+    trained_on: Census | None = None
+
+
+class Rollback(Struct, frozen=True, tag="rollback"):
+    """Makes the model before the current one current again, or none if there was none."""
+
+    kind: ModelKind
+    id: str  # The model that is withdrawn. If it is no longer current, nothing happens.
+    time: int
+
+
+class GoldenColumns(Struct, frozen=True, omit_defaults=True, tag="columns"):
+    """Fixes the golden topic's columns under one config, so that a new model leaves them alone."""
+
+    settings: str  # A digest of the settings that say what the columns are.
+    columns: tuple[tuple[str, ColumnType], ...]  # For the attributes, in order.
+
+
+class NewColumns(Struct, frozen=True, tag="new-columns"):
+    """Lets the current model decide the golden topic's columns anew."""
+
+
+class HoldRevision(Struct, frozen=True, tag="hold"):
+    """Makes, adjusts or releases a hold."""
+
+    hold: Hold
+    by_person: bool  # A person's last word on a hold outranks all that the service says of it.
+    is_withdrawn: bool = False  # The hold is forgotten, so the service may make it again.
+
+
+Event = Publication | Rollback | GoldenColumns | NewColumns | HoldRevision
+
+
+class ServiceModels:
+    """The state that the events of a models topic lead to."""
+
+    def __init__(self) -> None:
+        self.history: list[Publication | Rollback] = []  # Only what took effect, oldest first.
+        self.golden_columns: dict[str, GoldenColumns] = {}
+        # For each kind, the current model is last, after those that a rollback would return to.
+        self._stacks: dict[ModelKind, list[Publication]] = {"record": [], "fact": []}
+        self._holds: dict[bool, dict[str, Hold]] = {False: {}, True: {}}
+
+    def apply(self, event: Event) -> None:
+        """Apply the topic's next event."""
+        match event:
+            case Publication():
+                self._publish(event)
+            case Rollback() if (current := self.current(event.kind)) and current.id == event.id:
+                self._stacks[event.kind].pop()
+                self.history.append(event)
+            case GoldenColumns():
+                self.golden_columns.setdefault(event.settings, event)
+            case NewColumns():
+                self.golden_columns.clear()
+            case HoldRevision(is_withdrawn=True):
+                self._holds[event.by_person].pop(event.hold.id, None)
+            case HoldRevision():
+                self._holds[event.by_person][event.hold.id] = event.hold
+
+    def current(self, kind: ModelKind) -> Publication | None:
+        """Return the model that the workers use, or None if they have none."""
+        return next(reversed(self._stacks[kind]), None)
+
+    def previous(self, kind: ModelKind) -> Publication | None:
+        """Return the model that a rollback would make current."""
+        return next(reversed(self._stacks[kind][:-1]), None)
+
+    def publications(self, kind: ModelKind) -> Iterator[Publication]:
+        """Yield the models and proposals of this kind, newest first."""
+        events = reversed(self.history)
+        return (event for event in events if isinstance(event, Publication) and event.kind == kind)
+
+    def last_given(self, kind: ModelKind) -> Publication | None:
+        """Return the model that the service was last started with."""
+        return next((model for model in self.publications(kind) if model.origin == "given"), None)
+
+    def holds(self) -> tuple[Hold, ...]:
+        """Return all holds, also the released ones."""
+        return merged_holds(self._holds[False].values(), self._holds[True].values())
+
+    def learning_mode(self, chosen: LearningMode | None) -> LearningMode:
+        """Return the chosen mode, or else the default: `watch` once someone has given a model."""
+        is_given = any(model.origin != "trained" for model in self.publications("record"))
+        return chosen or ("watch" if is_given else "auto")
+
+    def _publish(self, model: Publication) -> None:
+        given, current = self.last_given(model.kind), self.current(model.kind)
+        if model.origin == "given" and given and given.id == model.id:
+            return  # Several workers have started with it at once.
+        if model.origin == "trained" and model.replaces != (current.id if current else ""):
+            model = replace(model, is_proposal=True)
+        self.history.append(model)
+        if not model.is_proposal:
+            self._stacks[model.kind].append(model)
