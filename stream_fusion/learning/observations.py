@@ -150,7 +150,7 @@ def _meanings(
         codes = true.codes[cells.clusters.of[cells.claims.of]]
         known = codes != NO_CLAIM
         is_true[known] = are_same(parsed[known], reader.parse(name, true.values)[codes[known]])
-    fields = candidates, parsed["identity"] & 0xFFFFFFFF, parsed["magnitude"], parsed["is_misfit"]
+    fields = candidates, parsed["identity"] & 0xFFFFFFFF, parsed["magnitude"], parsed["is_invalid"]
     by_row = zip(*(field.tolist() for field in (*fields, is_true)), strict=True)
     claims = dict(zip(cells.rows.tolist(), by_row, strict=True))
     return (claims.get(row, (NO_CLAIM, *_BLANK, False)) for row in range(len(rows)))

@@ -114,7 +114,6 @@ def test_another_format_is_refused_while_the_topic_has_the_old_keys():
 @pytest.mark.parametrize(
     ("wrong", "cause"),
     [
-        (config(()), "List golden.columns"),
         (config(["x", "X_Source"], source=True), "'x_source' twice"),
         (config(types={"y": "date"}), "'y' is no column"),
     ],

@@ -10,7 +10,7 @@ import pytest
 import stream_fusion
 from stream_fusion.cli.main import main
 from stream_fusion.core.config import Config
-from stream_fusion.engine.entities.golden import golden_rows
+from stream_fusion.fusion.flat_rows import FlatRows
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.values.identifiers import has_valid_check_digit
 from stream_fusion.values.inference import infer_kind
@@ -61,7 +61,7 @@ def test_frames_and_golden_rows_keep_every_character(name):
     values = [IDENTIFIERS[name]() for _ in range(200)]
     model = stream_fusion.train(rows := rows_of(values))
     fuser = stream_fusion.Fuser(model)
-    fused, golden = fuser.fuse(rows), golden_rows(Fuser(model, Config()), Config(), model)
+    fused, golden = fuser.fuse(rows), FlatRows(Fuser(model, Config()), Config(), model.attributes)
     assert [golden.row(record)[1] for record in fused] == list(map(str, values))
     assert fuser.to_frame(fused, "polars")["code"].to_list() == list(map(str, values))
 
