@@ -22,6 +22,8 @@ from deploy.kafka.local_kafka import free_port
 
 COMMAND = [sys.executable, "-m", "stream_fusion"]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Most tests compare with a vote or a given model. The option --learning overrides this variable.
+NO_LEARNING = {"STREAM_FUSION_LEARNING": "off"}
 INPUTS = "records", "facts", "overrides", "clusters"
 
 # For a cluster, where another broker can answer in place of a paused one.
@@ -65,7 +67,7 @@ class Worker:
             *("--session-timeout", 4, "--consensus-interval", 0.5),
         ]
         self.options = options
-        self._env = os.environ | ONE_THREAD | (env or {})
+        self._env = os.environ | ONE_THREAD | NO_LEARNING | (env or {})
         self.start()
 
     def start(self):
