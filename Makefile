@@ -58,7 +58,7 @@ dashboards: .venv/installed-dev
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.support.kafka.soak $(ARGS)
 
-bench: .venv/installed-dev
+bench: .venv/installed-dev .venv/installed-peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 accuracy: .venv/installed
@@ -84,6 +84,12 @@ $(BIN)/python:
 	@$(INSTALL) '.[dev]'
 	@$(COMPILE)
 	@touch $@ .venv/installed
+
+# The benchmarks' peers need other versions of our libraries.
+.venv/installed-peers: benchmarks/peers.txt | $(BIN)/python
+	$(PYTHON) -m venv .venv/peers
+	@.venv/peers/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 .venv/installed-splink: .venv/installed-dev
 	@$(INSTALL) '.[splink]'

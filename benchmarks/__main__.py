@@ -1,14 +1,13 @@
 import argparse
-import csv
 import os
 import tempfile
 from pathlib import Path
 
 import benchmarks
 from benchmarks import commands, facts, records, runs, scale, serving
+from benchmarks.inputs import Input
 from benchmarks.rig import Rig
 from deploy.kafka.local_kafka import LocalKafka, free_port
-from stream_fusion.samples.records import generate_records
 
 MEASURES = {
     "file": records.file,
@@ -28,21 +27,21 @@ MEASURES = {
 def main():
     parser = argparse.ArgumentParser(description=benchmarks.__doc__)
     parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
-    parser.add_argument("--records", type=Path, help="a CSV file; by default, generated records")
-    parser.add_argument("--model", type=Path, default=Path(records.EXAMPLE_MODEL), help="for it")
-    parser.add_argument(
-        "--vote",
-        default=Path(__file__).with_name("plain_vote.py"),
-        help="the baseline script for files",
-    )
+    parser.add_argument("--records", type=Path, help="a CSV file; by default, generated customers")
+    parser.add_argument("--model", type=Path, help="for that file")
+    parser.add_argument("--customers", type=int, default=100_000, help="to generate")
     parser.add_argument("--clusters", type=int, default=30_000, help="for commands and `serve`")
     parser.add_argument("--entities", type=int, default=1_000_000, help="in the larger table")
     parser.add_argument("--facts", type=int, default=1_000_000, help="in the larger buffer")
     parser.add_argument("--run-records", type=int, default=1_000_000, help="in the larger run")
     options = parser.parse_args()
+    if bool(options.records) != bool(options.model):
+        parser.error("--records and --model go together")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        options.records = options.records or generated(folder / "records.csv")
+        options.input = Input(options.records, options.model)
+        if not options.records:
+            options.input = Input.generated(folder, options.customers)
         kafka = LocalKafka(folder / "kafka", free_port())
         kafka.start()
         try:
@@ -52,15 +51,6 @@ def main():
                 MEASURES[name](Rig(kafka.address, folder), options)
         finally:
             kafka.stop()
-
-
-def generated(path):
-    rows, _ = generate_records(100_000, seed=2)
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
-    return path
 
 
 main()

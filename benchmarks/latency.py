@@ -13,7 +13,7 @@ from benchmarks.rig import PARTITIONS, messages_of
 # Every tenth record carries its number, and a fused record lists the numbers that it holds.
 TRACED = 10
 CONFIG = 'attributes.number.rule = "union"'
-WARM_UP_SECONDS, SECONDS = 15, 20
+WARM_UP_SECONDS, RUN_SECONDS = 15, 35
 _FIRST_NUMBERS = count(0, 10**6)  # Entities keep the numbers of earlier runs.
 
 
@@ -25,7 +25,7 @@ def traced_config(service):
 
 def steady_latencies(rig, service, items, rate):
     """Of as many items as it takes, without those of the warm-up."""
-    sent = list(islice(items, rate * (WARM_UP_SECONDS + SECONDS)))
+    sent = list(islice(items, rate * RUN_SECONDS))
     return latencies(rig, service, sent, rate)[rate * WARM_UP_SECONDS // TRACED :]
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import sys
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,6 +19,9 @@ from stream_fusion.settings.models import DEFAULT_PARTITIONS
 from tests.support.kafka.harness import COMMAND, ONE_THREAD, Service
 
 PARTITIONS = range(DEFAULT_PARTITIONS)
+# The peers have an environment of their own, since they need other versions of our libraries.
+PEERS = os.environ.get("PEERS_PYTHON", ".venv/peers/bin/python")
+_FIRST_ITEM = {"cluster_id": "first", "source": "", "record_id": "", "values": {}}
 
 
 @dataclass(frozen=True)
@@ -111,18 +113,23 @@ class Rig:
                 admin.delete_topics([t for t in admin.list_topics() if t.startswith(service.name)])
 
     def worker(self, service, *options):
-        """With the default settings, unlike the tests' workers."""
-        defaults = "--session-timeout", 15, "--consensus-interval", 10
+        """With the default settings, unlike the tests' workers. It watches, as with any model."""
+        defaults = "--session-timeout", 15, "--consensus-interval", 10, "--learning", "watch"
         return service.worker(*defaults, *options, partitions=None)
 
     @contextmanager
-    def pass_through(self, service):
-        service.create_topic("fused", DEFAULT_PARTITIONS)
-        script, log = Path(__file__).with_name("pass_through.py"), service.folder / "faust.log"
-        command = [sys.executable, script, self.broker, service.name, service.folder]
+    def peer(self, service):
+        """The vote in Quix Streams, on the service's records and fused topics."""
+        for suffix in "records", "fused":
+            service.create_topic(suffix, DEFAULT_PARTITIONS)
+        script, log = Path(__file__).with_name("quix_vote.py"), service.folder / "quix.log"
+        command = [PEERS, script, self.broker, service.name, service.folder]
         with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:
             try:
-                wait_for(lambda: "Worker ready" in log.read_text(), 0.02, 120)
+                self.fill(
+                    service, messages_of([_FIRST_ITEM], 1)
+                )  # It has started once this is out.
+                wait_for(lambda: any(self._ends(service)), 0.2, 120)
                 yield process
             finally:
                 process.kill()
@@ -140,18 +147,30 @@ class Rig:
         producer.flush()
         return producer
 
-    def fusion_rate(self, service, messages, count, *options):
-        """The input waits in an open transaction, whose commit starts the clock."""
-        worker = self.worker(service, *options).ready()
-        held = {"transactional.id": service.name, "transaction.timeout.ms": 900_000}
+    def rate(self, service, process, messages, count):
+        """The input waits in an open transaction, whose commit starts the clock.
+
+        `process` is a worker of the service or the peer, either of which commits under its name.
+        """
+        held = {"transactional.id": f"{service.name}.load", "transaction.timeout.ms": 900_000}
         producer = self.fill(service, messages, **held)
-        cpu, began = cpu_seconds(worker.process), time.time()
+        cpu, began = cpu_seconds(process), time.time()
         producer.commit_transaction()
-        wait_for(lambda: worker.ready() and service.drained(), 1)
+        wait_for(lambda: process.poll() is not None or self._is_drained(service), 1)
+        assert process.poll() is None, "It has ended."
         seconds = self._last_output_time(service) - began
-        cpu = cpu_seconds(worker.process) - cpu
-        assert service.dead_letters() == []
-        return Run(count / seconds, cpu / seconds)
+        return Run(count / seconds, (cpu_seconds(process) - cpu) / seconds)
+
+    def _is_drained(self, service):
+        if service.workers:
+            return service.drained()
+        partitions = [TopicPartition(service.topic("records"), number) for number in PARTITIONS]
+        with self.consumer(service.name) as consumer:
+            # A transaction's marker follows the last message.
+            return all(
+                commit.offset >= consumer.get_watermark_offsets(commit)[1] - 1
+                for commit in consumer.committed(partitions, 30)
+            )
 
     def restore_seconds(self, service, *options):
         """From the start of a process with an empty data directory, until it is ready."""
@@ -164,19 +183,9 @@ class Rig:
         """On the broker's disk, of the topics that match a pattern."""
         return sum(each.stat().st_size for each in self.folder.glob(f"kafka/data/{topics}-*/*.log"))
 
-    def pass_through_rate(self, items):
-        with self.service() as service:
-            service.create_topic("records", DEFAULT_PARTITIONS)
-            self.fill(service, messages_of(items, 1))
-            with self.pass_through(service) as process:
-                cpu, began = cpu_seconds(process), time.time()
-                wait_for(lambda: sum(self._ends(service)) >= len(items), 1)
-                seconds = self._last_output_time(service) - began
-                return Run(len(items) / seconds, (cpu_seconds(process) - cpu) / seconds)
-
     @contextmanager
-    def consumer(self):
-        options = {"group.id": "benchmark", "enable.auto.commit": False, "fetch.wait.max.ms": 10}
+    def consumer(self, group="benchmark"):
+        options = {"group.id": group, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
         consumer = Consumer({"bootstrap.servers": self.broker} | options)
         try:
             yield consumer

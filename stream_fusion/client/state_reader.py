@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.state.store import Store
 from stream_fusion.formats.io.temporary import temporary_database
 from stream_fusion.kafka.admin import Offsets
 from stream_fusion.kafka.log_reader import LogReader
@@ -16,7 +17,7 @@ from stream_fusion.stream.ports import Message, Partition
 from stream_fusion.stream.topology import Topics, partition_of
 
 
-class TableCopy:
+class TableCopy(Store):
     """A local copy of a table, which the engine can read as a `Store`.
 
     A few keys, such as those of a partition's progress, exist in every partition. `scan` yields

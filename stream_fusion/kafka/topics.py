@@ -31,6 +31,9 @@ _PROMPT_COMPACTION = {"max.compaction.lag.ms": str(24 * 3600 * 1000), "segment.b
 # Topics have no labels. This setting means nothing without compaction, so it can mark those that
 # were made for the workers to trim.
 _TRIMMED = {"cleanup.policy": "delete", "delete.retention.ms": "604800001"}
+# The broker compresses these, since one producer also writes the topics that users read, and not
+# every client can decompress.
+_COMPRESSED = {"compression.type": "lz4"}
 _ROOMY = {"max.message.bytes": str(2**21)}
 
 
@@ -61,7 +64,8 @@ def creation_settings(topics: Topics, topic: str) -> dict[str, str]:
     if topic in (topics.dead_letters, topics.overrides, topics.clusters):
         return _KEPT | _ROOMY
     compacted = required.get("cleanup.policy") == "compact"
-    return required | _ROOMY | (_PROMPT_COMPACTION if compacted else {})
+    preferred = _ROOMY | (_PROMPT_COMPACTION if compacted else {})
+    return required | preferred | (_COMPRESSED if topic in topics.state else {})
 
 
 def prepare_topics(settings: TopicSettings, connection: Connection, config: Config) -> TopicLayout:
@@ -167,7 +171,7 @@ def _create(
 
     If the broker refuses a preferred setting, as few of them as possible are left out.
     """
-    preferred = [setting for setting in _PROMPT_COMPACTION | _ROOMY if setting in settings]
+    preferred = [name for name in _PROMPT_COMPACTION | _ROOMY | _COMPRESSED if name in settings]
     choices = (c for size in range(len(preferred) + 1) for c in combinations(preferred, size))
     refusal = None
     for left_out in choices:

@@ -15,12 +15,14 @@ from typing import IO, Any
 
 from stream_fusion import migrations
 from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.engine.state.store import STATE_FORMAT
 from stream_fusion.formats.messages.envelopes import check_format
 from stream_fusion.stream.ports import Partition
 from stream_fusion.stream.position import POSITION
 from stream_fusion.stream.task import RESTORED
 from stream_fusion.stream.topology import TopicLayout, Topics
+from stream_fusion.worker.packed_table import PackedTable
 from stream_fusion.worker.rocksdb import RocksDatabase, RocksTable, read_database
 
 # Long enough for a partition to come back in a rolling restart.
@@ -44,9 +46,13 @@ class DataDir:
         migrations.upgrade_data_dir(self.folder, self._database.open, read_database)
         self._used_at = dict.fromkeys(self._database.tables, time.monotonic())
 
-    def open(self, partition: Partition) -> RocksTable:
+    def open(self, partition: Partition) -> RocksTable | PackedTable:
         self._used_at[self._name(partition)] = time.monotonic()
-        return self._database.open(self._name(partition))
+        table = self._database.open(self._name(partition))
+        if self._table_of[partition.topic] != ENTITIES:
+            return table
+        (packed := PackedTable(table)).pack()
+        return packed
 
     def remove(self, partition: Partition) -> None:
         self._remove(self._name(partition))
@@ -149,7 +155,11 @@ def latest_copies(
                     latest[name] = progress, table
         for name, (_, table) in latest.items():
             table_name, _, number = name.partition("-")
-            yield table_name, int(number), table.scan(b"")
+            yield (
+                table_name,
+                int(number),
+                (PackedTable(table) if table_name == ENTITIES else table).scan(b""),
+            )
 
 
 def _locked(folder: Path, remedy: str) -> IO[str]:

@@ -1,13 +1,14 @@
 """A worker's tables in one RocksDB database, with a column family for each partition."""
 
 import resource
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 from rocksdict import BlockBasedOptions, Cache, Options, Rdict, WriteBatch, WriteOptions
 
-from stream_fusion.engine.state.store import StoreError, Writes
+from stream_fusion.engine.state.store import Store, StoreError, Writes
 
 # All partitions share these, so memory grows neither with their number nor with the state.
 _CACHE_BYTES = _BUFFERS_BYTES = 128 * 2**20
@@ -78,7 +79,7 @@ class RocksDatabase:
         return RocksTable(self._database.get_column_family(name), name, self.folder)
 
 
-class RocksTable:
+class RocksTable(Store):
     """One partition of a table, in a column family."""
 
     def __init__(self, family: Rdict, name: str, folder: Path) -> None:
@@ -93,6 +94,10 @@ class RocksTable:
             return self._family.get(key)
         except Exception as error:
             raise _failure(self._folder, error) from None
+
+    def get_many(self, wanted: Sequence[bytes]) -> list[bytes | None]:
+        with _explained(self._folder):
+            return cast(list[bytes | None], self._family.get(list(wanted)))
 
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """Yield the entries whose keys have this prefix, in key order, from `start` on."""

@@ -91,10 +91,10 @@ def test_a_removed_table_leaves_the_disk_though_a_task_still_knows_it(tmp_path):
 
 def test_a_compaction_takes_deleted_values_off_the_disk_once_per_period(tmp_path):
     folder = DataDir(tmp_path, TOPICS, LAYOUT)
-    (table := folder.open(OURS)).write({b"erased": b"secret", b"other": b"kept"})
+    (table := folder.open(OURS)).write({b"gone": b"secret", b"other": b"kept"})
     folder.compaction(0)()
     assert holds(tmp_path, b"secret")
-    table.write({b"erased": None})
+    table.write({b"gone": None})
     folder.compaction(0)()
     eventually(lambda: not holds(tmp_path, b"secret"), 20)
     assert table.get(b"other") == b"kept"

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -71,6 +72,7 @@ class EmittedVersion(msgspec.Struct, frozen=True, array_like=True, omit_defaults
 
 
 decode_emitted = msgspec.json.Decoder(EmittedVersion).decode
+_NEVER_EMITTED = EmittedVersion()
 
 
 class _Job(NamedTuple):
@@ -79,6 +81,8 @@ class _Job(NamedTuple):
     store: Store
     step: Step
     update: Update
+    last: EmittedVersion
+    version_base: int
 
 
 @dataclass(frozen=True)
@@ -95,19 +99,12 @@ class Entities:
         Each entity is read, fused and emitted once, however many changes it has. The partitions'
         entities are fused together, since a call to the model has a fixed cost.
         """
-        self._fuse_and_emit(
-            (
-                _Job(store, step, self._update(name, read_parts(store, name), cluster_changes))
-                for store, changes, step in batches
-                for name, cluster_changes in _by_cluster(changes)
-            ),
-            Emit.IF_DIFFERENT,
-        )
+        jobs = (_jobs(store, _by_cluster(c), step, self.schema) for store, c, step in batches)
+        self._fuse_and_emit(chain.from_iterable(jobs), Emit.IF_DIFFERENT)
 
     def fuse_again(self, store: Store, names: Iterable[str], step: Step, emit: Emit) -> None:
         """Fuse these stored entities again, and emit those that `emit` asks for."""
-        updates = (self._update(name, read_parts(store, name), ()) for name in names)
-        self._fuse_and_emit((_Job(store, step, update) for update in updates), emit)
+        self._fuse_and_emit(_jobs(store, dict.fromkeys(names, ()), step, self.schema), emit)
 
     def _fuse_and_emit(self, jobs: Iterable[_Job], emit: Emit) -> None:
         """Fuse, write and emit the entities in batches, isolating any entity that fails."""
@@ -124,13 +121,13 @@ class Entities:
 
     def _reject_failing_changes(self, job: _Job, emit: Emit) -> None:
         """Reject the changes that the entity cannot be fused with, and apply the others."""
-        store, step, failing = job
+        store, step, failing, last, _ = job
         cluster_id = failing.entity.cluster_id
         stored = read_parts(store, cluster_id)
         removals, others = split_removals(failing.changes, stored)
 
         def trial(changes: Sequence[EntityChange]) -> Update:
-            return self._update(cluster_id, stored, [*removals, *changes])
+            return Update(cluster_id, stored, [*removals, *changes], self.schema)
 
         if isinstance(attempt(self._fuse, [trial([])]), Exception):
             kept = others  # No change is to blame, and one may remove a value that must go.
@@ -140,7 +137,7 @@ class Entities:
                 lambda changes: self._fuse([trial(changes)]), others, trials
             )
             step.rejections += [Rejection.of(change, error) for change, error in failed]
-        job = _Job(store, step, trial(kept))
+        job = job._replace(update=trial(kept))
         _write(job)
         result = attempt(self._fuse, [job.update])
         if not isinstance(result, Exception):
@@ -148,14 +145,12 @@ class Entities:
             return
         step.rejections.append(Rejection.of(cluster_id, result))
         # The last fused record may show what has since been deleted, so it cannot stay.
-        is_new = not _read_emitted(store, keys.named(keys.VERSIONS, cluster_id)).digest
-        if removals or isinstance(result, InvalidItem) or is_new:
+        if removals or isinstance(result, InvalidItem) or not last.digest:
             self._emit(job, None, b"", emit)
 
     def _emit(self, job: _Job, record: FusedRecord | None, message: bytes, emit: Emit) -> None:
         """Emit the entity's fused record or tombstone, and its golden row, where they changed."""
-        key = keys.named(keys.VERSIONS, name := job.update.cluster_id)
-        last = _read_emitted(job.store, key)
+        name, last = job.update.cluster_id, job.last
         digest = hashlib.blake2b(message, digest_size=16).hexdigest() if record else ""
         if survivor := job.update.merged_into:
             digest = f">{survivor}"
@@ -167,12 +162,9 @@ class Entities:
         if not is_changed or (emit is Emit.IF_VALUES_DIFFER and emitted.is_about(last)):
             is_changed, emitted = False, replace(last, row=row)
         if emitted != last:
-            job.step.writes[key] = encode(emitted)
+            job.step.writes[keys.named(keys.VERSIONS, name)] = encode(emitted)
         if is_changed:
             _publish(job, record, message, emitted)
-
-    def _update(self, cluster_id: str, stored: Parts, changes: Sequence[EntityChange]) -> Update:
-        return Update(cluster_id, stored, changes, self.schema)
 
     def _fuse(self, updates: Sequence[Update]) -> list[tuple[FusedRecord | None, bytes]]:
         """Fuse the entities in one call, and return each fused record with its message."""
@@ -184,11 +176,24 @@ def update_without_fusing(
     store: Store, changes: Iterable[EntityChange], step: Step, schema: Schema
 ) -> None:
     """Apply the changes to their entities' stored parts, and emit nothing."""
-    for name, cluster_changes in _by_cluster(changes):
-        _write(_Job(store, step, Update(name, read_parts(store, name), cluster_changes, schema)))
+    for job in _jobs(store, _by_cluster(changes), step, schema):
+        _write(job)
 
 
-def _by_cluster(changes: Iterable[EntityChange]) -> list[tuple[str, list[EntityChange]]]:
+def _jobs(
+    store: Store, changes: Mapping[str, Sequence[EntityChange]], step: Step, schema: Schema
+) -> Iterator[_Job]:
+    """Read the entities, and yield the result of applying each one's changes."""
+    groups = store.read_groups([keys.named(keys.PARTS, name) for name in changes])
+    versions = store.get_many([keys.named(keys.VERSIONS, name) for name in changes])
+    version_base = int(store.get(VERSION_BASE) or 0)
+    for (name, of_entity), group, version in zip(changes.items(), groups, versions, strict=True):
+        parts = dict(zip(group, map(decode_part, group.values()), strict=True))
+        last = decode_emitted(version) if version else _NEVER_EMITTED
+        yield _Job(store, step, Update(name, parts, of_entity, schema), last, version_base)
+
+
+def _by_cluster(changes: Iterable[EntityChange]) -> dict[str, list[EntityChange]]:
     """Group the changes by cluster, in key order.
 
     Neighbours in that order share the table's blocks, and often their values too.
@@ -197,7 +202,7 @@ def _by_cluster(changes: Iterable[EntityChange]) -> list[tuple[str, list[EntityC
     for change in changes:
         assert change.cluster_id is not None  # The locator turns deletes into departures.
         grouped[change.cluster_id].append(change)
-    return sorted(grouped.items())
+    return {name: grouped[name] for name in sorted(grouped)}
 
 
 def _needing_fusion(jobs: Iterable[_Job]) -> Iterator[_Job]:
@@ -225,14 +230,9 @@ def _summary(record: FusedRecord | None) -> tuple[str, tuple[int, ...]]:
     return hashlib.blake2b(content, digest_size=8).hexdigest(), confidences
 
 
-def _read_emitted(store: Store, key: bytes) -> EmittedVersion:
-    stored = store.get(key)
-    return decode_emitted(stored) if stored else EmittedVersion()
-
-
 def _write(job: _Job) -> None:
     """Add an update's writes, messages and rejections to its step."""
-    store, step, update = job
+    store, step, update = job.store, job.step, job.update
     for key, part in update.written.items():
         step.writes[key] = None if part is None else encode(part)
     if update.written:
@@ -251,11 +251,13 @@ def _publish(
     step, entity = job.step, job.update.entity
     step.new_entities += emitted.version == 1
     if record:
-        version = emitted.version + int(job.store.get(VERSION_BASE) or 0)
+        version = emitted.version + job.version_base
         message = message.replace(b',"version":1,', b',"version":%d,' % version, 1)
-        step.sample[emitted.digest] = entity, record
-        if len(step.sample) > SAMPLE_SIZE:
-            del step.sample[max(step.sample)]
+        if len(step.sample) < SAMPLE_SIZE:
+            step.sample[emitted.digest] = entity, record
+        elif emitted.digest < (highest := max(step.sample)):
+            del step.sample[highest]
+            step.sample[emitted.digest] = entity, record
     if survivor := job.update.merged_into:
         step.merged_into[entity.cluster_id] = survivor
     step.outputs[entity.cluster_id] = message if record else None

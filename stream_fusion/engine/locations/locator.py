@@ -4,6 +4,7 @@ The table keeps each record's current change, so that a move or a delete finds t
 """
 
 from collections.abc import Sequence
+from itertools import starmap
 
 from msgspec.structs import replace
 
@@ -60,9 +61,10 @@ def locate(store: Store, changes: Sequence[Change]) -> Step:
             by_record[identity] = record_changes
         elif isinstance(change, ExpiredMarker):
             _withdraw_deletion(store, change, step)
-    for identity, record_changes in by_record.items():
-        key = keys.location(*identity)
-        stored = store.get(key)
+    wanted = list(starmap(keys.location, by_record))
+    for key, stored, record_changes in zip(
+        wanted, store.get_many(wanted), by_record.values(), strict=True
+    ):
         before = decode_record(stored) if stored else None
         sent: list[Change] = []
         truncations.note_missed_truncate(before, record_changes)

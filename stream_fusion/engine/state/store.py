@@ -36,8 +36,16 @@ class Store(Protocol):
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         """Yield the entries whose keys have the prefix and are not below `start`, in key order."""
 
+    def get_many(self, wanted: Sequence[bytes]) -> list[bytes | None]:
+        """Return the value of each key, which a table may do faster than one at a time."""
+        return list(map(self.get, wanted))
 
-class MemoryStore:
+    def read_groups(self, prefixes: Sequence[bytes]) -> Iterator[dict[bytes, bytes]]:
+        """Yield the entries under each prefix, in key order."""
+        return (dict(self.scan(prefix)) for prefix in prefixes)
+
+
+class MemoryStore(Store):
     """A partition of a table, in a sorted dictionary."""
 
     def __init__(self) -> None:
@@ -115,7 +123,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Overlay:
+class Overlay(Store):
     """A view of a table with a step's pending writes applied. Each scan reads all those writes."""
 
     store: Store

@@ -10,6 +10,7 @@ from stream_fusion.engine.state.earlier_values import appended, inserted, with_e
 from stream_fusion.engine.state.order import log_time
 from stream_fusion.fusion.changes import RecordChange, Stamp, ValueTimestamp
 from stream_fusion.records.batch import EarlierValue
+from stream_fusion.values.differences import plainly_differ
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Kind, Value, is_same_value
 
@@ -105,10 +106,12 @@ def _is_same(before: Value, value: Value) -> bool:
         return True
     if _is_blank(before) or _is_blank(value):
         return _is_blank(before) and _is_blank(value)
+    texts = as_text(before), as_text(value)
+    if plainly_differ(*texts):
+        return False
     old, new = interpret(_ANY_KIND, before), interpret(_ANY_KIND, value)
     if is_same_value(old, new):
         return True
-    texts = as_text(before), as_text(value)
     # As phones or postcodes, amounts that differ only in their decimal point would be equal.
     are_amounts = not (math.isnan(old.magnitude) or math.isnan(new.magnitude))
     if are_amounts or max(map(len, texts)) > _LONGEST_RESPELLED:
