@@ -265,7 +265,7 @@ class Service:
 def last_wins(arguments):
     """Let a test replace the harness's options, since the commands refuse two values for one."""
     kept = list(map(str, arguments))
-    for flag in "--broker", "--data-dir", "--session-timeout", "--consensus-interval":
+    for flag in "--broker", "--data-dir", "--session-timeout", "--consensus-interval", "--learning":
         while kept.count(flag) > 1:
             del kept[(at := kept.index(flag)) : at + 2]
     return kept
