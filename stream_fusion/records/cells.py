@@ -9,6 +9,8 @@ import numpy as np
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices, Numbers
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.ranking import Ranking
+from stream_fusion.values.format_features import Appearances
+from stream_fusion.values.meaning import Value
 from stream_fusion.values.parsed import ParsedValues, is_real
 from stream_fusion.values.pooling import pool, pool_keys
 
@@ -30,6 +32,7 @@ class Cells:
 
     parsed: ParsedValues  # Per value of the column, then per value as some source means it.
     origins: Indices  # Per parsed value: its value in the column.
+    appearances: Appearances  # Per parsed value.
     row_count: int
     rows: Indices  # Per claim.
     claim_votes: Floats  # Per claim. Those of one source in one cell add up to 1, unless outdated.
@@ -41,7 +44,12 @@ class Cells:
 
     @classmethod
     def gather(
-        cls, batch: Batch, code_of_row: Indices, parsed: ParsedValues, origins: Indices
+        cls,
+        batch: Batch,
+        code_of_row: Indices,
+        parsed: ParsedValues,
+        origins: Indices,
+        values: list[Value],
     ) -> "Cells":
         """Group the rows' claims into cells. `code_of_row` is an index into `parsed`."""
         rows = (code_of_row != NO_CLAIM).nonzero()[0]
@@ -56,6 +64,7 @@ class Cells:
         return cls(
             parsed,
             origins,
+            Appearances(values, origins),
             len(code_of_row),
             rows,
             votes,
@@ -151,7 +160,7 @@ class Cells:
 
     def bigrams(self, codes: Indices) -> Floats:
         """Return log(1 + count) of each format bigram in these values."""
-        return _LOG_OF_COUNT.take(self.parsed["format"]["bigrams"].take(codes, axis=0))
+        return _LOG_OF_COUNT.take(self.appearances.formats["bigrams"].take(codes, axis=0))
 
     def spread(self, of_claims: Numbers, otherwise: int = 0) -> Numbers:
         """Turn a value per claim into one per row. A row without a claim gets `otherwise`."""

@@ -133,7 +133,7 @@ class ClaimReader:
             values = [column.values[code] for code in origins.tolist()]
             allowed = np.append(is_valid(values, parsed, settings.valid, kind), False)
             codes = np.where(allowed[codes], codes, NO_CLAIM)
-        cells = Cells.gather(batch, codes, parsed, origins)
+        cells = Cells.gather(batch, codes, parsed, origins, column.values)
         if domain.change_chances and not of_items:
             return discount_outdated_claims(Timeline.of(cells, batch, name), domain.change_chances)
         return cells

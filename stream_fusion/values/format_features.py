@@ -3,12 +3,16 @@
 import re
 import string
 import struct
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise, product
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
+
+from stream_fusion.core.group_index import Indices
+from stream_fusion.values.kinds import spellings_of
+from stream_fusion.values.meaning import Value
 
 LONGEST_SEEN = 96  # This many bytes at the start of a value are enough to show its format.
 EMBEDDING_SIZE = 16
@@ -21,6 +25,28 @@ _TO_TEMPLATE = bytes.maketrans(
     b"a" * len(_LOWER) + b"A" * 26 + b"9" * 10,
 )
 _CLASSES = {ord("a"): "A", ord("A"): "A", ord("9"): "N"}
+
+
+class Appearances:
+    """Describes how some values look. Few models ask, so nothing is computed in advance."""
+
+    def __init__(self, values: list[Value], places: Indices) -> None:
+        """Item i is `values[places[i]]`."""
+        self._values, self._places = values, places
+
+    @cached_property
+    def formats(self) -> NDArray[np.void]:
+        """Return the `FORMAT` of every item."""
+        return formats_of(self._spellings).take(self._places)
+
+    def embeddings(self, items: Indices) -> NDArray[np.int8]:
+        """Return a row for each of these items."""
+        used, inverse = np.unique(self._places[items], return_inverse=True)
+        return embed(list(map(self._spellings.__getitem__, used.tolist())))[inverse]
+
+    @cached_property
+    def _spellings(self) -> list[bytes]:
+        return spellings_of(self._values)
 
 
 def formats_of(spellings: list[bytes]) -> NDArray[np.void]:

@@ -108,7 +108,9 @@ def _could_be_code(text: str) -> bool:
 
 def _could_be_name(text: str) -> bool:
     """Return whether the text has a letter, and is no email or web address."""
-    return any(map(str.isalpha, text)) and not (read_email(text, Kind()) or "://" in text)
+    return any(map(str.isalpha, text)) and not (
+        ("@" in text and read_email(text, Kind())) or "://" in text
+    )
 
 
 class _Reader(NamedTuple):
@@ -176,6 +178,17 @@ def interpret(kind: Kind, value: Value) -> Meaning:
 def as_json(value: Value) -> str:
     """Return the value as JSON with sorted keys."""
     return json.dumps(value, sort_keys=True, default=str)
+
+
+def spellings_of(values: list[Value]) -> list[bytes]:
+    """Return the bytes by which each value's spelling is told from others."""
+    # The mark keeps the number 1 and the text "1" apart. UTF-8 never holds it.
+    return [
+        value.encode("utf-8", "surrogatepass")
+        if type(value) is str
+        else as_json(value).encode() + b"\xff"
+        for value in values
+    ]
 
 
 def plain_text(value: Value) -> str:

@@ -1,22 +1,21 @@
 """Parses values into arrays of fixed-size numeric rows, which hold all that scoring needs."""
 
 import struct
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from hashlib import blake2b
-from itertools import compress, count, repeat
+from itertools import chain, compress, count, islice, repeat
 from operator import not_
-from typing import Any, TypeVar
+from typing import Any
 from zlib import adler32, crc32
 
 import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from stream_fusion.core.group_index import Flags
+from stream_fusion.core.group_index import Flags, Indices
 from stream_fusion.values.dates import frame_and_clock, read_clock
-from stream_fusion.values.format_features import EMBEDDING_SIZE, FORMAT, embed, formats_of
-from stream_fusion.values.kinds import KINDS, as_json, interpret
+from stream_fusion.values.kinds import KINDS, interpret, spellings_of
 from stream_fusion.values.meaning import MAX_DETAILS, MAX_PARTIAL, Kind, Meaning, Value
 
 QUALITY_WEIGHT = 3.0  # A spelling that is one part fuller is worth twenty times the votes.
@@ -29,27 +28,25 @@ PARSED_VALUE = np.dtype(
         ("instant", "<i8"),  # Microseconds, or 0.
         ("magnitude", "<f8"),
         ("quality", "<f4"),
-        ("details", "<u4", MAX_DETAILS),
-        ("pieces", "<u4", MAX_PIECES),
-        ("partial", "<u4", MAX_PARTIAL),  # The low halves of their canonical hashes.
-        ("format", FORMAT),
-        ("embedding", "i1", EMBEDDING_SIZE),
         ("is_placeholder", "?"),
         ("is_invalid", "?"),
         ("is_dated", "?"),
+        ("partial", "<u4", MAX_PARTIAL),  # The low halves of their canonical hashes.
+        ("details", "<u4", MAX_DETAILS),
+        ("pieces", "<u4", MAX_PIECES),  # These come last, since the cache drops trailing zeros.
     ],
     align=True,
 )
 ParsedValues = NDArray[Any]  # Of PARSED_VALUE.
-T = TypeVar("T", str, tuple[str, ...])
 
-_CACHE_SIZE = 200_000  # About 70 MB when full.
+_CACHE_SIZE = 300_000  # About 70 MB when full.
 _LONGEST_CACHED = 256
-_CHUNK = 4096
-_MEMO_SIZE, _LONGEST_MEMO = 8192, 40
+_CHUNK = 2048  # The meanings of this many values stay in the processor's cache.
+_FEW = 100  # For fewer values, the fixed cost of parsing is more than their own.
 _CLOCK_READING = np.dtype([("canonical", "<i8"), ("seconds", "<i8"), ("piece", "<u4")])
-_RAW = np.dtype((np.void, PARSED_VALUE.itemsize))
+_RAW = np.dtype((np.bytes_, PARSED_VALUE.itemsize))  # NumPy strips and restores trailing zeros.
 _MIXERS = np.cumprod(np.full(MAX_DETAILS, 0x5851F42D4C957F2D))  # Overflow wraps, as intended.
+_NEW_HASH = partial(blake2b, digest_size=8)
 SECONDS_A_YEAR = 365.2425 * 86_400
 
 
@@ -61,57 +58,96 @@ class ValueParser:
 
     def parse(self, values: list[Value], kind: Kind) -> ParsedValues:
         """Return a `PARSED_VALUE` row for each value, in a new array that the caller may change."""
-        if sum(map(len, self._known.values())) > _CACHE_SIZE:
-            self._known.clear()
-        known = self._known.setdefault(kind, {})
-        is_text = set(map(type, values)) <= {str}
-        keys = values if is_text else [value if type(value) is str else "" for value in values]
-        packed = list(map(known.get, keys, repeat(b"")))
-        missing = list(compress(count(), map(not_, packed)))
-        for start in range(0, len(missing), _CHUNK):
-            places = missing[start : start + _CHUNK]
-            new = list(map(values.__getitem__, places))
-            has_room = len(known) <= _CACHE_SIZE
-            parsed = parse_uncached(new, kind).view(_RAW).tolist()
-            for place, reading in zip(places, parsed, strict=True):
-                packed[place] = reading
-                if has_room and 0 < len(key := keys[place]) <= _LONGEST_CACHED:
-                    known[key] = reading
-        return np.frombuffer(bytearray().join(packed), PARSED_VALUE)
+        return self.parse_all([(values, kind)])
+
+    def parse_all(self, columns: Iterable[tuple[list[Value], Kind]]) -> ParsedValues:
+        """Parse several lists of values, each under its kind, and return their rows end to end."""
+        rows: list[bytes] = []
+        few: list[tuple[int, Value, Kind]] = []
+        for values, kind in columns:
+            known, first = self._known.setdefault(kind, {}), len(rows)
+            found = list(map(known.get, _cache_keys(values), repeat(b"")))
+            rows += found
+            places = list(compress(count(first), map(not_, found)))
+            new = list(compress(values, map(not_, found)))
+            if len(new) < _FEW:
+                few += zip(places, new, repeat(kind))
+                continue
+            for start in range(0, len(new), _CHUNK):
+                chunk = new[start : start + _CHUNK]
+                parsed = parse_uncached(chunk, kind)
+                self._keep(rows, places[start : start + _CHUNK], chunk, repeat(known), parsed)
+        if few:
+            places, new, kinds = map(list, zip(*few, strict=True))
+            parsed = _identified(_parse_meanings(new, kinds), new)
+            self._keep(rows, places, new, map(self._known.__getitem__, kinds), parsed)
+        return np.array(rows, _RAW).view(PARSED_VALUE)
+
+    def _keep(
+        self,
+        rows: list[bytes],
+        places: list[int],
+        values: list[Value],
+        caches: Iterable[dict[str, bytes]],
+        parsed: ParsedValues,
+    ) -> None:
+        """Put newly parsed values in their places among `rows`, and each in its kind's cache."""
+        packed = parsed.view(_RAW).tolist()
+        for place, value, known, row in zip(places, values, caches, packed, strict=False):
+            rows[place] = row
+            if type(value) is str and 0 < len(value) <= _LONGEST_CACHED:
+                known[value] = row
+        while sum(map(len, self._known.values())) > _CACHE_SIZE:
+            # The kind with the most spellings is the one whose values repeat least.
+            known = max(self._known.values(), key=len)
+            for oldest in list(islice(known, len(known) // 8 + 1)):
+                del known[oldest]
+
+
+def _cache_keys(values: list[Value]) -> list[str]:
+    """Return the values with a blank, which is never cached, for each one that is not text."""
+    if set(map(type, values)) <= {str}:
+        return values
+    return [value if type(value) is str else "" for value in values]
 
 
 def parse_uncached(values: list[Value], kind: Kind) -> ParsedValues:
     """Return a `PARSED_VALUE` row for each value, without using a `ValueParser`'s cache."""
-    parsed = _parse_times(values, kind) if kind.name == "time" else _parse_meanings(values, kind)
-    parsed["identity"] = parsed["canonical"] + (parsed["details"] * _MIXERS).sum(axis=1)
-    # The mark keeps the number 1 and the text "1" apart as spellings. UTF-8 never holds it.
-    spellings = [
-        value.encode("utf-8", "surrogatepass")
-        if type(value) is str
-        else as_json(value).encode() + b"\xff"
-        for value in values
-    ]
-    parsed["spelling"] = np.fromiter(map(crc32, spellings), np.int64) << 32
-    parsed["spelling"] |= np.fromiter(map(adler32, spellings), np.int64)
-    parsed["format"] = formats_of(spellings)
-    parsed["embedding"] = embed(spellings)
+    if kind.name == "time":
+        return _identified(_parse_times(values, kind), values)
+    return _identified(_parse_meanings(values, repeat(kind)), values)
+
+
+def _identified(parsed: ParsedValues, values: list[Value]) -> ParsedValues:
+    """Fill in the hashes that tell each value's meaning, and its spelling, from others."""
+    parsed["identity"] = parsed["canonical"] + parsed["details"] @ _MIXERS
+    spellings = spellings_of(values)
+    high, low = (np.fromiter(map(of, spellings), np.int64, len(values)) for of in (crc32, adler32))
+    parsed["spelling"] = high << 32 | low
     return parsed
 
 
-def _parse_meanings(values: list[Value], kind: Kind) -> ParsedValues:
+def _parse_meanings(values: list[Value], kinds: Iterable[Kind]) -> ParsedValues:
     """Interpret each value, and fill in the fields of its row that come from its `Meaning`."""
     parsed = np.zeros(len(values), PARSED_VALUE)
     if not values:
         return parsed
-    columns = zip(*map(astuple, map(interpret, repeat(kind), values)), strict=True)
+    columns = zip(*map(astuple, map(interpret, kinds, values)), strict=True)
     fields = dict(zip(Meaning.__struct_fields__, columns, strict=True))
-    parsed["canonical"] = np.frombuffer(b"".join(map(_digest, fields["canonical"])), "<i8")
-    parsed["details"] = _table(map(_hash_details, fields["details"]), MAX_DETAILS)
-    parsed["pieces"] = _table(map(_hash_pieces, fields["pieces"]), MAX_PIECES)
-    parsed["partial"] = _table(map(_hash_partial, fields["partial"]), MAX_PARTIAL)
+    parsed["canonical"] = _strong_hashes(fields["canonical"])
+    for field in "details", "pieces":
+        if any(fields[field]):
+            texts, slots = _flattened(fields[field], PARSED_VALUE[field].shape[0])
+            parsed[field][slots] = np.fromiter(map(crc32, _encoded(texts)), np.uint32, len(texts))
+    if any(shorter := fields["partial"]):
+        if "" in chain.from_iterable(shorter):
+            shorter = tuple(tuple(filter(None, forms)) for forms in shorter)
+        texts, slots = _flattened(shorter, MAX_PARTIAL)
+        parsed["partial"][slots] = _strong_hashes(texts).astype(np.uint32)
     for field in "magnitude", "quality", "is_placeholder", "is_invalid", "is_dated":
         parsed[field] = np.fromiter(fields[field], PARSED_VALUE[field], len(values))
-    parsed["instant"] = np.nan_to_num((parsed["magnitude"] - fields["utc_offset"]) * 1e6)
+    instants = (parsed["magnitude"] - np.fromiter(fields["utc_offset"], float, len(values))) * 1e6
+    parsed["instant"] = np.where(np.isnan(instants), 0, instants)
     return parsed
 
 
@@ -125,12 +161,14 @@ def _parse_times(values: list[Value], kind: Kind) -> ParsedValues:
     frames, clocks = zip(*map(frame_and_clock, values), strict=True) if values else ((), ())
     places = np.arange(len(values))
     templates = np.fromiter(map(first_with.setdefault, frames, count()), np.intp, len(values))
+    if not any(clocks):
+        return _parse_meanings(values, repeat(kind))
     readings = np.frombuffer(b"".join(map(_clock_reading, clocks)), _CLOCK_READING)
     templates = np.where(
         readings["seconds"] * readings["seconds"][templates] > 0, templates, places
     )
     distinct, inverse = np.unique(templates, return_inverse=True)
-    parsed = _parse_meanings(list(map(values.__getitem__, distinct.tolist())), kind)
+    parsed = _parse_meanings(list(map(values.__getitem__, distinct.tolist())), repeat(kind))
     # The template must have been read as its clock, and not as words.
     is_plain = (parsed["canonical"] == readings["canonical"][distinct]) & is_real(parsed)
     parsed = parsed.view(_RAW)[inverse].view(PARSED_VALUE)
@@ -141,15 +179,16 @@ def _parse_times(values: list[Value], kind: Kind) -> ParsedValues:
     parsed["magnitude"][copies] += later
     parsed["instant"][copies] += later * 10**6 * (parsed["instant"][copies] != 0)
     others = np.flatnonzero(~is_plain[inverse] & (templates != places))
-    parsed[others] = _parse_meanings(list(map(values.__getitem__, others.tolist())), kind)
+    parsed[others] = _parse_meanings(list(map(values.__getitem__, others.tolist())), repeat(kind))
     return parsed
 
 
-def _pack_clock(text: str) -> bytes:
+@lru_cache(1 << 14)
+def _clock_reading(text: str) -> bytes:
     """Pack a clock as a `_CLOCK_READING`. Its seconds are 0 if it is invalid or has a fraction."""
     canonical, seconds = (text and read_clock(text)) or ("", 0.0)
     whole = int(seconds) if seconds % 1 == 0 else 0
-    return _digest(canonical) + struct.pack("<qI", whole, crc32(canonical.encode()))
+    return struct.pack("<qqI", _strong_hashes([canonical])[0], whole, crc32(canonical.encode()))
 
 
 def is_real(parsed: ParsedValues) -> Flags:
@@ -198,48 +237,20 @@ def possible_dates(values: list[Value]) -> NDArray[np.float64]:
     return np.stack([order_keys(parse_uncached(values, kind)) for kind in kinds])
 
 
-class _Memo(dict[T, bytes]):
-    """Caches a function's results. Unlike `lru_cache`, it keeps no long text alive.
-
-    It pays because many spellings share a part.
-    """
-
-    def __init__(self, compute: Callable[[T], bytes]) -> None:
-        self._compute: Callable[[T], bytes] = compute
-
-    def __missing__(self, key: T) -> bytes:
-        """Compute the result, and cache it unless the key is long. A full cache is emptied."""
-        result = self._compute(key)
-        if len(self) >= _MEMO_SIZE:
-            self.clear()
-        if len(key if isinstance(key, str) else "".join(key)) <= _LONGEST_MEMO:
-            self[key] = result
-        return result
+def _strong_hashes(texts: Iterable[str]) -> Indices:
+    """Return 64-bit hashes. Equal hashes are taken for equal values, and models store them."""
+    return np.frombuffer(b"".join(map(blake2b.digest, map(_NEW_HASH, _encoded(texts)))), "<i8")
 
 
-def _strong_hash(text: str) -> bytes:
-    """Return a 64-bit hash. Equal hashes are taken for equal values, and models store them."""
-    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+def _encoded(texts: Iterable[str]) -> Iterator[bytes]:
+    return map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass"))
 
 
-def _weak_hashes(width: int, texts: tuple[str, ...]) -> bytes:
-    """Pack the CRC-32 of the first `width` texts, padded with zeros."""
-    hashes = [crc32(text.encode("utf-8", "surrogatepass")) for text in texts[:width]]
-    return struct.pack(f"<{len(hashes)}I", *hashes).ljust(4 * width, b"\0")
-
-
-def _short_hashes(forms: tuple[str, ...]) -> bytes:
-    """Pack the low half of each partial form's strong hash, padded with zeros."""
-    halves = [_digest(form)[:4] for form in forms if form]
-    return b"".join(halves[:MAX_PARTIAL]).ljust(4 * MAX_PARTIAL, b"\0")
-
-
-def _table(rows: Iterable[bytes], width: int) -> NDArray[np.uint32]:
-    return np.frombuffer(b"".join(rows), "<u4").reshape(-1, width)
-
-
-_clock_reading = _Memo(_pack_clock).__getitem__
-_digest = _Memo(_strong_hash).__getitem__
-_hash_details = _Memo(partial(_weak_hashes, MAX_DETAILS)).__getitem__
-_hash_pieces = _Memo(partial(_weak_hashes, MAX_PIECES)).__getitem__
-_hash_partial = _Memo(_short_hashes).__getitem__
+def _flattened(
+    rows: Sequence[tuple[str, ...]], width: int
+) -> tuple[list[str], tuple[Indices, ...]]:
+    """Return the first `width` texts of each row end to end, and each one's row and column."""
+    sizes = np.fromiter(map(len, rows), np.intp, len(rows))
+    if (widest := sizes.max()) > width:
+        return _flattened([row[:width] for row in rows], width)
+    return list(chain.from_iterable(rows)), (np.arange(widest) < sizes[:, None]).nonzero()

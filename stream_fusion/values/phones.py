@@ -1,6 +1,8 @@
 """Parses phone numbers. `phonenumbers` is loaded only for one that needs a country's rules."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 
 from stream_fusion.values.codes import hyphenated_numbers
 from stream_fusion.values.meaning import Kind, Meaning
@@ -93,24 +95,16 @@ def _split(number: str, digits: str, kind: Kind) -> tuple[str, str, tuple[str, .
     if digits.startswith("00") and (is_sure or _ABROAD.match(number)) and not is_international:
         number, is_international = f"+{number.replace('00', '', 1)}", True
     if is_international or (is_sure and kind.region):
-        import phonenumbers
-
-        try:
-            parsed = phonenumbers.parse(number, kind.region)
-        except phonenumbers.NumberParseException:
-            parsed = None
-        reason = parsed and phonenumbers.is_possible_number_with_reason(parsed)
-        # A zero that the region's rules leave in is another country's trunk prefix.
-        if (
-            parsed
-            and parsed.italian_leading_zero
-            and not (is_international or phonenumbers.is_valid_number(parsed))
-        ):
-            parsed = None
-        if parsed and reason == phonenumbers.ValidationResult.IS_POSSIBLE:
-            country, national = str(parsed.country_code), str(parsed.national_number)
-            domestic = phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.NATIONAL)
-            international = country + phonenumbers.national_significant_number(parsed)
-            return country, national, (international, _NON_DIGIT.sub("", domestic))
+        dialled = _NON_DIGIT.sub("", number) if digits.startswith("00") else digits
+        if parts := _splitter()(number, dialled, kind.region):
+            return parts[0], parts[1], parts[2:]
     # The zero that is dialled within a country is the first thing that a spreadsheet drops.
     return "", (digits.lstrip("0") or "0") if is_sure else digits, ()
+
+
+@cache
+def _splitter() -> Callable[[str, str, str | None], tuple[str, ...] | None]:
+    """Import the numbering plans. An import statement in a function is slow even if repeated."""
+    from stream_fusion.values.numbering_plans import split_number
+
+    return split_number

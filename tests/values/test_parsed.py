@@ -9,11 +9,20 @@ from stream_fusion.values.parsed import ValueParser, parse_uncached
 def test_the_cache_is_bounded_and_changes_no_reading(monkeypatch):
     monkeypatch.setattr(parsed, "_CACHE_SIZE", 10)
     monkeypatch.setattr(parsed, "_CHUNK", 4)
+    monkeypatch.setattr(parsed, "_FEW", 28)
     parser = ValueParser()
     for start in range(0, 60, 5):
         values = [*map(str, range(start, start + 30)), 1, True, [1], "x" * 1000]
         assert parser.parse(values, Kind()).tobytes() == parse_uncached(values, Kind()).tobytes()
-        assert len(parser._known[Kind()]) <= 14
+        assert len(parser._known[Kind()]) <= 10
+
+
+def test_a_full_cache_drops_only_the_oldest_spellings_of_its_largest_kind(monkeypatch):
+    monkeypatch.setattr(parsed, "_CACHE_SIZE", 20)
+    parser = ValueParser()
+    parser.parse_all([(["Oslo"], Kind("text")), (list(map(str, range(20))), Kind())])
+    assert list(parser._known[Kind("text")]) == ["Oslo"]
+    assert list(parser._known[Kind()]) == list(map(str, range(3, 20)))
 
 
 def test_a_spelling_is_cached_for_each_kind_apart():

@@ -61,7 +61,8 @@ def median(candidates: Candidates) -> Floats:
 def longest(candidates: Candidates) -> Floats:
     """Return 1 for the candidate with the most format bigrams in each cell, and 0 for others."""
     cells = candidates.cells
-    return is_highest(cells.clusters, cells.usual["format"]["bigrams"].sum(axis=1))
+    bigrams = cells.appearances.formats["bigrams"][cells.usual_codes]
+    return is_highest(cells.clusters, bigrams.sum(axis=1))
 
 
 def _is_extreme(candidates: Candidates, sign: int) -> Floats:

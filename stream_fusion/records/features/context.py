@@ -101,7 +101,7 @@ class FeatureContext:
     def shape_counts(self, cells: Cells, spellings: GroupIndex) -> SparseFeatures:
         """Count for each group of spellings how many have each of the known shapes."""
         shapes = self.statistics.shapes
-        places = shapes.find(cells.parsed["format"]["shapes"].astype(np.intp))
+        places = shapes.find(cells.appearances.formats["shapes"].astype(np.intp))
         rows = np.repeat(spellings.of, places.shape[1])
         columns = places[cells.codes].ravel()
         return SparseFeatures(rows, columns, np.ones(len(rows)), spellings.size, shapes.width)
@@ -128,14 +128,14 @@ def layout_hashes(attributes: list[Cells]) -> Indices:
     """Return for each row a hash of which attributes it fills, and in what formats."""
     hashes = np.zeros(attributes[0].row_count, np.intp)
     for cells in attributes:
-        coarse_shapes = cells.parsed["format"]["shapes"][:, 0].astype(np.intp)
+        coarse_shapes = cells.appearances.formats["shapes"][:, 0].astype(np.intp)
         hashes = mix(hashes, cells.spread(coarse_shapes[cells.codes][cells.spellings.of]))
     return hashes
 
 
 def shapes_of_rows(cells: Cells) -> Indices:
     """Return for each row the hashes of its value's shapes, or zeros if it has no value."""
-    shapes = cells.parsed["format"]["shapes"]
+    shapes = cells.appearances.formats["shapes"]
     of_rows = np.zeros((cells.row_count, shapes.shape[1]), np.intp)
     of_rows[cells.rows] = shapes[cells.codes[cells.spellings.of]]
     return of_rows
@@ -145,7 +145,7 @@ def _remoteness(cells: Cells) -> Floats:
     """Return each candidate's squared distance from its cell's vote-weighted mean embedding."""
     if not cells.candidates.size:
         return np.zeros(0)
-    points = cells.usual["embedding"].astype(np.float64)
+    points = cells.appearances.embeddings(cells.usual_codes).astype(np.float64)
     points /= np.sqrt(np.maximum((points * points).sum(axis=1, keepdims=True), 1))
     means = cells.clusters.sum_rows(points * cells.shares[:, None])
     offsets = points - means[cells.clusters.of]

@@ -39,7 +39,7 @@ def compute_statistics(
     trust, profiles = _from_agreement(batch, cells, domains)
     partners = sorted(cells, key=lambda name: -len(cells[name].rows))[:_MAX_PARTNERS]
     described = [cells[name] for name in partners]
-    shapes = [found.parsed["format"]["shapes"][found.codes].ravel() for found in cells.values()]
+    shapes = [found.appearances.formats["shapes"][found.codes].ravel() for found in cells.values()]
     return DatasetStatistics(
         profiles,
         tuple(partners),
