@@ -20,7 +20,7 @@ def batch_from(rows):
     sizes = {key: len(list(own)) for key, own in groupby(row["cluster_id"] for row in rows)}
     names = sorted({name for row in rows for name in row} - _NO_ATTRIBUTES)
     times = [
-        (row.get("on_day", 0) * _DAY, 0, "on_day" in row, row.get("is_change", False))
+        (row.get("on_day", 0) * _DAY, 0, "on_day" in row, row.get("is_change", False), 0)
         for row in rows
     ]
     return Batch(
