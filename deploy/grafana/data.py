@@ -142,6 +142,39 @@ _MODEL = [
         SHARE,
         {"{{kind}}": _split("unseen_claims_total", "kind", "source_claims_total")},
     ),
+    graph(
+        "Model changes",
+        "The last change of each kind of model, and the last proposal, with their reasons. "
+        "`models list` has the whole history.",
+        "short",
+        {
+            "{{kind}} model {{id}} {{action}}: {{reason}}": (
+                f"group by (kind, id, action, reason) ({series('model_change_time_seconds')})"
+            )
+        },
+        stacked=True,
+    ),
+]
+
+_HOLDS = [
+    graph(
+        "Held changes",
+        "About how many changes each hold covers, until it is released. One in the state `alert` "
+        "sets nothing aside.",
+        "short",
+        {
+            "{{id}} {{state}}: {{source}}, {{attributes}}, {{from}} to {{until}}. {{reason}}": (
+                "max by (id, state, source, attributes, from, until, reason) "
+                f"({series('hold_changes')})"
+            )
+        },
+    ),
+    graph(
+        "Deletes by source",
+        "Deletes of records a second. They are never held.",
+        "cps",
+        {"{{source}}": rate("deletes_total", by="source")},
+    ),
 ]
 
 _FACTS = [
@@ -181,6 +214,7 @@ DATA = dashboard(
     {
         "At a glance": [_AT_A_GLANCE],
         "Attributes and sources": [_ATTRIBUTES, _SOURCES],
+        "Holds": [_HOLDS],
         "Model": [_MODEL],
         "Identity": [_IDENTITY],
         "Facts": [_FACTS],

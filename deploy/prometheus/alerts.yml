@@ -150,6 +150,42 @@ groups:
           summary: "Confidence in {{ $labels.attribute }} is over 10 points below the day's."
           description: Look on the data dashboard for a source that changed, or for a new model.
 
+      - alert: StreamFusionSourceHeld
+        # A hold on a bad load rightly stays open, so the alert lasts only for its first day.
+        expr: |
+          max by (job, id, source, attributes, from, until, state, reason) (stream_fusion_hold_changes)
+          unless on (job, id) last_over_time(stream_fusion_hold_changes[1h] offset 1d)
+        labels:
+          severity: warning
+        annotations:
+          summary: "The hold {{ $labels.id }} ({{ $labels.state }}) covers about {{ $value }} changes by {{ $labels.source }} to {{ $labels.attributes }}, from {{ $labels.from }} until {{ $labels.until }}."
+          description: "{{ $labels.reason }} Repair the source or, if the changes are real, release the hold."
+
+      - alert: StreamFusionMassDeletes
+        # A worker that has just started does not know what is usual, but the hour before shows it.
+        expr: |
+          max by (job, source) (stream_fusion_mass_deletes) > 0
+          unless (
+            (sum by (job, source) (increase(stream_fusion_deletes_total[1h] offset 1h)) >= 100)
+            > sum by (job, source) (increase(stream_fusion_deletes_total[1h])) / 4
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.source }} has deleted far more records than usual."
+          description: Deletes are never held. If this was a mistake, send those records again.
+
+      - alert: StreamFusionModelChanged
+        # A model that is given to a worker comes with a rollout, which is no news.
+        expr: |
+          time() - max by (job, kind, id, action, reason) (stream_fusion_model_change_time_seconds) < 3600
+          unless on (job, kind, id, action) stream_fusion_model_change_time_seconds{action="given"}
+        labels:
+          severity: info
+        annotations:
+          summary: "The {{ $labels.kind }} model {{ $labels.id }} was {{ $labels.action }}."
+          description: "{{ $labels.reason }} See `stream-fusion models list`."
+
       - alert: StreamFusionIndexBehind
         expr: stream_fusion_index_lag_seconds > 120
         for: 10m

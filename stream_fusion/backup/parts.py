@@ -6,6 +6,7 @@ from stream_fusion.stream.topology import Topics
 IN_FLIGHT = {table: f"{table}-in-flight" for table in TABLES}
 # The commands read stewards' decisions and earlier runs from the clusters topic itself.
 APPLIED_CLUSTERS = "applied-clusters"
+MODELS = "models"  # The models topic, which also has the holds and the golden columns.
 
 
 def unread_parts(topics: Topics) -> dict[str, str]:
@@ -15,4 +16,4 @@ def unread_parts(topics: Topics) -> dict[str, str]:
 
 
 def all_parts(topics: Topics) -> list[str]:
-    return [*TABLES, *IN_FLIGHT.values(), APPLIED_CLUSTERS, *unread_parts(topics).values()]
+    return [*TABLES, *IN_FLIGHT.values(), APPLIED_CLUSTERS, MODELS, *unread_parts(topics).values()]

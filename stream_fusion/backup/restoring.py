@@ -15,7 +15,7 @@ from confluent_kafka import Producer
 from msgspec.structs import replace
 
 from stream_fusion.backup.folder import Backup
-from stream_fusion.backup.parts import APPLIED_CLUSTERS, IN_FLIGHT, unread_parts
+from stream_fusion.backup.parts import APPLIED_CLUSTERS, IN_FLIGHT, MODELS, unread_parts
 from stream_fusion.backup.repartition import Repartition
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
@@ -89,6 +89,9 @@ def _restore(
             producer.send(
                 repartition.feed(table, (row[2] for row in backup.rows(IN_FLIGHT[table])))
             )
+        producer.send(
+            Outgoing(topics.models, value, key, 0) for key, _, value in backup.rows(MODELS)
+        )
         offsets |= _restore_input(reader, topics, backup, producer)
         producer.send(offset_messages(topics, "restore", offsets))
         producer.send([Outgoing(topics.config, encode(summary), CONFIG, 0)])

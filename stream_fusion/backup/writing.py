@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from stream_fusion.backup.folder import BackupWriter, Manifest, Row
-from stream_fusion.backup.parts import APPLIED_CLUSTERS, IN_FLIGHT, unread_parts
+from stream_fusion.backup.parts import APPLIED_CLUSTERS, IN_FLIGHT, MODELS, unread_parts
 from stream_fusion.backup.snapshot import Snapshot
 from stream_fusion.client.catching_up import CatchingUp, Progress
 from stream_fusion.client.state_reader import TableCopy
@@ -37,6 +37,10 @@ _RECENT_CHANGES_LOST = (
     "The backup lacks some of the latest changes, because an internal topic is gone or a worker "
     "was killed before it wrote them to its data directory. After a restore, send the recent input "
     "again, and repeat recent erasures."
+)
+_MODELS_LOST = (
+    "The models topic was deleted, so the backup lacks the models and holds that it had. After a "
+    "restore, publish the models and make the holds again."
 )
 
 
@@ -93,6 +97,9 @@ def write_backup(
         key: at for key, at in (commits | snapshot.offsets).items() if key.topic not in topics.state
     }
     report.unread = _write_input(reader, topics, writer, offsets, input_ends)
+    writer.write(MODELS, map(_row_of, reader.whole(topics.models)))
+    if topics.models in lost:
+        report.notes.append(_MODELS_LOST)
     writer.finish(_manifest(topics, position, summary, offsets))
     return report
 
@@ -118,8 +125,9 @@ def _any_position(snapshot: Snapshot, is_from_data_dirs: bool) -> Position:
 
 
 def _lost_topics(reader: LogReader, topics: Topics, position: Position) -> set[str]:
-    """Return the state topics that were deleted since the position, even if made again."""
-    described = reader.connection.administer(lambda admin: admin.describe_topics(topics.state))
+    """Return the topics with state that were deleted since the position, even if made again."""
+    names = [name for name in (*topics.state, topics.models) if name in position.ids]
+    described = reader.connection.administer(lambda admin: admin.describe_topics(names))
     return {t["name"] for t in described if str(t["topic_id"]) != position.ids[t["name"]]}
 
 

@@ -28,6 +28,13 @@ COMMANDS = {
     "evaluate": "models.evaluate:evaluate",
     "fuse": "fuse.records:fuse",
     "compare": "models.compare:compare:BrokerSettings",
+    "models list": "models.in_service:list_models:BrokerSettings",
+    "models publish": "models.in_service:publish:BrokerSettings",
+    "models rollback": "models.in_service:rollback:BrokerSettings",
+    "models get": "models.in_service:get:BrokerSettings",
+    "hold": "stewardship.holds:hold:HoldSettings",
+    "holds": "stewardship.holds:list_holds:BrokerSettings",
+    "release": "stewardship.holds:release:BrokerSettings",
     "explain": "stewardship.explain:explain:BrokerSettings",
     "review": "stewardship.review:review:BrokerSettings",
     "export-truth": "stewardship.export_truth:export_truth:BrokerSettings",
@@ -70,13 +77,16 @@ def main(arguments: list[str] | None = None) -> None:
     # Typer's own tracebacks can show local variables, and so record values.
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
-    for name in COMMANDS.keys() & arguments[:1] or COMMANDS:
+    models = typer.Typer(no_args_is_help=True, help="List, publish, roll back and get models.")
+    app.add_typer(models, name="models")
+    for name in [name for name in COMMANDS if name.split()[:1] == arguments[:1]] or COMMANDS:
         module, function, *kind = COMMANDS[name].split(":")
         command = _load(f"cli.{module}", function)
         if kind:
             with_settings = _load("cli.common.kafka_command", "with_settings")
             command = with_settings(command, _load("settings.models", *kind))
-        app.command(name, cls=Command)(command)
+        group, _, own_name = name.rpartition(" ")
+        (models if group else app).command(own_name, cls=Command)(command)
     progress.display = (
         _load("cli.common.progress_bars", "Bars")().show if sys.stderr.isatty() else None
     )

@@ -80,18 +80,18 @@ class StoredState:
 
 @contextmanager
 def stored_state(
-    settings: BrokerSettings, config: Config, waiting: Progress, *spaces: bytes
+    settings: BrokerSettings, config: Config, waiting: Progress | None, *spaces: bytes
 ) -> Iterator[StoredState]:
-    """Read these key spaces, once running workers have applied all that was sent so far."""
+    """Read these key spaces, once running workers have applied all that was sent so far.
+
+    `waiting` is told of their progress. Without it, the state is read at once.
+    """
     topics = Topics(settings.name)
     with reading(settings, "Try again.") as reader:
         workers = CatchingUp(reader, topics, [topic.topic for topic in config.topics])
-        is_current = workers.wait_for_entities(waiting)
+        is_current = waiting is not None and workers.wait_for_entities(waiting)
         with read_table(reader, topics, ENTITIES, [*spaces, keys.REFUSION, IGNORED]) as table:
-            stored = table.by_partition(keys.REFUSION).values()
-            models = (msgspec.json.decode(value, type=RefusionProgress).model for value in stored)
-            fuser_ids = {model.partition("/")[0] for model in models}
-            yield StoredState(table, is_current, fuser_ids, ignored_in(table))
+            yield StoredState(table, is_current, _fuser_ids(table), ignored_in(table))
 
 
 def read_stored_overrides(settings: BrokerSettings) -> tuple[list[OverrideChange], list[Suspended]]:
@@ -107,13 +107,29 @@ def read_stored_overrides(settings: BrokerSettings) -> tuple[list[OverrideChange
         return stored_overrides((key, strip_entry(key, value, ignored)) for key, value in entries)
 
 
-def read_ignored(settings: BrokerSettings, cluster_id: str | None = None) -> Ignored:
-    """Return what the workers ignore. With a cluster id, only its partition is read."""
+def read_ignored(settings: BrokerSettings) -> Ignored:
+    """Return what the workers ignore."""
     with (
         reading(settings, "Try again.") as reader,
-        read_table(reader, Topics(settings.name), ENTITIES, [IGNORED], cluster_id) as table,
+        read_table(reader, Topics(settings.name), ENTITIES, [IGNORED]) as table,
     ):
         return ignored_in(table)
+
+
+def read_settings(settings: BrokerSettings, cluster_id: str) -> tuple[Ignored, set[str]]:
+    """Return what a cluster id's partition ignores, and the id of the fuser it was last given."""
+    prefixes = IGNORED, keys.REFUSION
+    with (
+        reading(settings, "Try again.") as reader,
+        read_table(reader, Topics(settings.name), ENTITIES, prefixes, cluster_id) as table,
+    ):
+        return ignored_in(table), _fuser_ids(table)
+
+
+def _fuser_ids(table: TableCopy) -> set[str]:
+    stored = table.by_partition(keys.REFUSION).values()
+    models = (msgspec.json.decode(value, type=RefusionProgress).model for value in stored)
+    return {model.partition("/")[0] for model in models}
 
 
 def ignored_in(table: TableCopy) -> Ignored:

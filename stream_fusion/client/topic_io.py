@@ -120,15 +120,16 @@ def look_up(
     return {name: found[name] for name in wanted & found.keys()}, attributes
 
 
-def sent_attributes(settings: BrokerSettings) -> Iterator[str]:
-    """Yield the name of each attribute in the records topic, once."""
-    topic, seen = Topics(settings.name).records, set[str]()
+def sent_names(settings: BrokerSettings) -> Iterator[tuple[str, str]]:
+    """Yield each pair of a source and an attribute in the records topic, once."""
+    topic, seen = Topics(settings.name).records, set[tuple[str, str]]()
     for message in read_topic(settings, topic) if topic in _topic_names(settings) else ():
         with suppress(InvalidItem):
             for item in load_items(message.value):
                 if isinstance(item, dict) and isinstance(values := item.get("values"), dict):
-                    yield from values.keys() - seen
-                    seen.update(values)
+                    pairs = {(str(item.get("source") or ""), name) for name in values}
+                    yield from pairs - seen
+                    seen |= pairs
 
 
 def some_records(settings: BrokerSettings) -> Iterator[tuple[str, list[str]]]:

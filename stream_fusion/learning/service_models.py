@@ -16,6 +16,7 @@ from stream_fusion.records.holds import Hold, merged_holds
 ModelKind = Literal["record", "fact"]
 # A model was given to a worker with --model, published by a command, or trained by the service.
 Origin = Literal["given", "published", "trained"]
+ModelState = Literal["current", "replaced", "withdrawn", "proposed"]
 LearningMode = Literal["auto", "watch", "off"]
 
 
@@ -72,7 +73,15 @@ class HoldRevision(Struct, frozen=True, tag="hold"):
     is_withdrawn: bool = False  # The hold is forgotten, so the service may make it again.
 
 
-Event = Publication | Rollback | GoldenColumns | NewColumns | HoldRevision
+class FuserUse(Struct, frozen=True, tag="fuser"):
+    """Says what an id stands for that workers write as a fused record's `model`."""
+
+    id: str
+    settings: str  # A digest of the config's settings that affect the result.
+    models: dict[ModelKind, str]  # The id of each model that there was.
+
+
+Event = Publication | Rollback | GoldenColumns | NewColumns | HoldRevision | FuserUse
 
 
 class ServiceModels:
@@ -81,6 +90,7 @@ class ServiceModels:
     def __init__(self) -> None:
         self.history: list[Publication | Rollback] = []  # Only what took effect, oldest first.
         self.golden_columns: dict[str, GoldenColumns] = {}
+        self.fusers: dict[str, FuserUse] = {}  # By id.
         # For each kind, the current model is last, after those that a rollback would return to.
         self._stacks: dict[ModelKind, list[Publication]] = {"record": [], "fact": []}
         self._holds: dict[bool, dict[str, Hold]] = {False: {}, True: {}}
@@ -101,6 +111,8 @@ class ServiceModels:
                 self._holds[event.by_person].pop(event.hold.id, None)
             case HoldRevision():
                 self._holds[event.by_person][event.hold.id] = event.hold
+            case FuserUse():
+                self.fusers[event.id] = event
 
     def current(self, kind: ModelKind) -> Publication | None:
         """Return the model that the workers use, or None if they have none."""
@@ -114,6 +126,22 @@ class ServiceModels:
         """Yield the models and proposals of this kind, newest first."""
         events = reversed(self.history)
         return (event for event in events if isinstance(event, Publication) and event.kind == kind)
+
+    def listing(self) -> list[tuple[Publication, ModelState]]:
+        """Return all models and proposals with their states, oldest first."""
+
+        def state_of(model: Publication) -> ModelState:
+            if model is self.current(model.kind):
+                return "current"
+            if any(model is other for other in self._stacks[model.kind]):
+                return "replaced"
+            return "proposed" if model.is_proposal else "withdrawn"
+
+        return [(e, state_of(e)) for e in self.history if isinstance(e, Publication)]
+
+    def fuser_ids(self, model: Publication) -> list[str]:
+        """Return the ids that records carry as `model` if they were fused with this one."""
+        return [use.id for use in self.fusers.values() if use.models.get(model.kind) == model.id]
 
     def last_given(self, kind: ModelKind) -> Publication | None:
         """Return the model that the service was last started with."""

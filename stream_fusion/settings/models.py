@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from stream_fusion.settings.client_properties import checked
 
 DEFAULT_PARTITIONS = 4
+_HOLD_RETENTION = 30 * 24 * 3600.0
 
 
 def _help(text: str, metavar: str, **bounds: Any) -> Any:
@@ -102,13 +103,21 @@ class DemoSettings(BrokerSettings):
     broker: Annotated[str, _help("A real Kafka to run on, not the embedded one.", "HOST:PORT")] = ""
 
 
+class HoldSettings(BrokerSettings):
+    """The settings of `hold`."""
+
+    hold_retention: Annotated[
+        float, _help("The workers' setting, to warn of a --from beyond it.", "SECONDS", ge=10)
+    ] = _HOLD_RETENTION
+
+
 class ServeSettings(BrokerSettings):
     """The settings of `serve`."""
 
     model: Annotated[
-        str | None, _help("The workers' record model, to show its reasons and trust.", "DIR")
+        str | None, _help("A record model to show, while the service has never had one.", "DIR")
     ] = None
-    fact_model: Annotated[str | None, _help("The workers' fact model, if any.", "DIR")] = None
+    fact_model: Annotated[str | None, _help("A fact model, likewise.", "DIR")] = None
     data_dir: Annotated[str, _help("The folder for the index.", "DIR")] = "stream-fusion-data"
     host: Annotated[str, _help("The address to listen on.", "HOST")] = "127.0.0.1"
     port: Annotated[int, _help("The port of the API and the pages.", "PORT", ge=0, le=65535)] = 8080
@@ -194,7 +203,7 @@ class WorkerSettings(TopicSettings):
     hold_retention: Annotated[
         float,
         _help("Keep a replaced value this long, so that a hold can restore it.", "SECONDS", ge=10),
-    ] = 30 * 24 * 3600.0
+    ] = _HOLD_RETENTION
     allow_config_change: Annotated[
         bool,
         _help(

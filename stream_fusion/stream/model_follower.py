@@ -3,9 +3,9 @@
 import logging
 
 from stream_fusion.core.errors import FusionError
-from stream_fusion.learning.service_models import Event, GoldenColumns, HoldRevision
+from stream_fusion.learning.service_models import Event, FuserUse, GoldenColumns, HoldRevision
 from stream_fusion.stream.listener import Listener
-from stream_fusion.stream.models_topic import Models, ModelsTopic
+from stream_fusion.stream.models_topic import Models, ModelsTopic, kind_of
 from stream_fusion.stream.ports import Broker, Clock, Partition
 from stream_fusion.stream.topology import Topology
 
@@ -94,3 +94,6 @@ class ModelFollower:
         fixed = self.topic.state.golden_columns.get(self._topology.golden_settings)
         self._topology.use(models, fixed.columns if fixed else ())
         self._listener.uses(self._topology, self.topic.state)
+        if (fuser := self._topology.fuser).id not in self.topic.state.fusers:
+            ids = {kind_of(model): model.id for model in (models.records, models.facts) if model}
+            self.send([FuserUse(fuser.id, fuser.settings_id, ids)])

@@ -26,6 +26,7 @@ from stream_fusion.formats.models.record_model import record_model_bytes, record
 from stream_fusion.learning.service_models import (
     Census,
     Event,
+    FuserUse,
     HoldRevision,
     ModelKind,
     Origin,
@@ -76,6 +77,18 @@ class ModelsTopic:
         assert isinstance(records, RecordModel | None) and isinstance(facts, FactModel | None)
         return Models(records, facts, self.state.holds())
 
+    def models_or(self, given: Models) -> Models:
+        """Return `models`, but the given model of a kind that the service has never had."""
+        records, facts, holds = self.models()
+        return Models(
+            records if self.has_had("record") else given.records,
+            facts if self.has_had("fact") else given.facts,
+            holds,
+        )
+
+    def has_had(self, kind: ModelKind) -> bool:
+        return any(self.state.publications(kind))
+
     def has_bytes(self, model: Publication) -> bool:
         return all(key in self._parts for key in _part_keys(model))
 
@@ -90,7 +103,7 @@ class ModelsTopic:
 
     def is_last_given(self, model: RecordModel | FactModel) -> bool:
         """Return whether the service was last started with this model."""
-        given = self.state.last_given(_kind_of(model))
+        given = self.state.last_given(kind_of(model))
         return given is not None and given.id == model.id
 
     def messages_to_publish(
@@ -109,11 +122,11 @@ class ModelsTopic:
         The holds that a record model has become the service's, and so outlast that model.
         """
         if isinstance(model, RecordModel):
-            content, found = record_model_bytes(model), model.holds
+            content = record_model_bytes(model)
         else:
-            content, found = fact_model_bytes(model), ()
+            content = fact_model_bytes(model)
         parts = [content[at : at + _PART_BYTES] for at in range(0, len(content), _PART_BYTES)]
-        kind, digest = _kind_of(model), sha256(content).hexdigest()[:32]
+        kind, digest = kind_of(model), sha256(content).hexdigest()[:32]
         event = Publication(
             kind,
             model.id,
@@ -126,16 +139,21 @@ class ModelsTopic:
             replaces,
             trained_on,
         )
-        known = {hold.id for hold in self.state.holds()}
-        holds = [hold for hold in found if hold.id not in known]
         return [
             *(
                 Outgoing(self.topic, *pair, 0)
                 for pair in zip(parts, _part_keys(event), strict=True)
             ),
-            *self.messages([*(HoldRevision(hold, by_person=False) for hold in holds), event]),
+            *self.messages_for_holds(model),
+            *self.messages([event]),
             *(Outgoing(self.topic, None, key, 0) for key in self._outdated_parts(event)),
         ]
+
+    def messages_for_holds(self, model: RecordModel | FactModel) -> list[Outgoing]:
+        """Return the messages that give the service those of a model's holds that it lacks."""
+        known = {hold.id for hold in self.state.holds()}
+        found = model.holds if isinstance(model, RecordModel) else ()
+        return self.messages([HoldRevision(h, by_person=False) for h in found if h.id not in known])
 
     def emptied(self) -> "ModelsTopic":
         """Return a reader that starts anew, and need not decode the current models again."""
@@ -173,7 +191,7 @@ class ModelsTopic:
         return (key for key in dict.fromkeys(outdated) if key in self._parts)
 
 
-def _kind_of(model: RecordModel | FactModel) -> ModelKind:
+def kind_of(model: RecordModel | FactModel) -> ModelKind:
     return "record" if isinstance(model, RecordModel) else "fact"
 
 
@@ -184,4 +202,6 @@ def _part_keys(model: Publication) -> list[bytes]:
 def _key_of(event: Event) -> bytes:
     if isinstance(event, HoldRevision):
         return f"hold/{event.hold.id}/{'person' if event.by_person else 'service'}".encode()
+    if isinstance(event, FuserUse):
+        return f"fuser/{event.id}".encode()
     return f"event/{secrets.token_hex(12)}".encode()

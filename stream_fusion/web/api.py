@@ -16,11 +16,13 @@ from stream_fusion.core.errors import InvalidItem, Unavailable
 from stream_fusion.core.json_codec import encode
 from stream_fusion.core.limits import NAME_LENGTH
 from stream_fusion.engine.overrides.new_overrides import bind_to_entity
+from stream_fusion.formats.files.hold_files import hold_row
 from stream_fusion.formats.messages.input_items import parse_override
 from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.fused import FusedRecord, RecordRef
 from stream_fusion.fusion.unknown_attributes import declared_attributes, refusal, unknown_among
+from stream_fusion.records.holds import HoldState
 from stream_fusion.resolution.clustering import UNSENT
 from stream_fusion.resolution.decisions import described
 from stream_fusion.web import review_queue
@@ -70,6 +72,20 @@ class Status(Struct):
     lag_seconds: float
     has_caught_up: bool
     is_kafka_reachable: bool
+
+
+class ListedHold(Struct):
+    """A hold, with the columns that `stream-fusion holds` prints."""
+
+    id: str
+    source: str
+    attributes: Annotated[list[str], msgspec.Meta(description="Empty for all attributes.")]
+    start: str = msgspec.field(name="from")
+    until: str | None
+    state: HoldState
+    reason: str
+    changes: int | None
+    made_by: str
 
 
 class Problem(Struct):
@@ -227,6 +243,18 @@ def post_overrides(
             bound.append(bind_to_entity(change, record if is_current else None))
         site.outbox.send(bound)
     return _json(site, Receipt(len(bound)))
+
+
+@router.get(
+    "/holds",
+    responses=_responses(Page[ListedHold], e503="The models topic cannot be read."),
+    summary="List holds",
+)
+def get_holds(site: ThisSite) -> Response:
+    """The periods whose changes are or were set aside, the earliest first, all on one page."""
+    holds = sorted(site.models.holds(), key=lambda hold: hold.start)
+    rows = [hold_row(hold) | {"attributes": hold.attributes} for hold in holds]
+    return _json(site, Page(msgspec.convert(rows, list[ListedHold]), None))
 
 
 @router.get("/status", responses=_responses(Status), summary="See how far behind the index is")

@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
@@ -9,16 +10,16 @@ from typing import NamedTuple
 from stream_fusion.core.config import Config
 from stream_fusion.core.json_codec import as_text
 from stream_fusion.engine.state.parts import Part, entity_of
-from stream_fusion.facts.fuser import FactFuser, FactModel
 from stream_fusion.fusion.batching import batch_of
 from stream_fusion.fusion.changes import OverrideChange, RecordId
 from stream_fusion.fusion.explanation import Candidate, ExplainedClaim, deciding_signals, explain
 from stream_fusion.fusion.fused import Evidence, FusedRecord
-from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.fusion.review_items import lists_all_claims
-from stream_fusion.records.model import RecordModel
+from stream_fusion.learning.service_models import FuserUse
 from stream_fusion.records.names import name_key
+from stream_fusion.stream.models_topic import Models
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Value, is_same_value
 from stream_fusion.web.wording import group_signals, join_names
@@ -33,6 +34,7 @@ class Option(NamedTuple):
     value: Value | None
     confidence: float | None  # None for an override's.
     sources: str
+    is_held: bool = False
 
 
 class CellClaim(NamedTuple):
@@ -83,12 +85,22 @@ class Explainer:
     """Fuses an entity again with the server's models, to explain its published record."""
 
     def __init__(
-        self, model: RecordModel | None, fact_model: FactModel | None, config: Config
+        self, models: Models, config: Config, used: Mapping[str, FuserUse] | None = None
     ) -> None:
-        facts = FactFuser(fact_model, config)
-        self.model, self.config, self.schema = model, config, facts.schema
-        self.fuser = Fuser(model, config, facts.id if fact_model else None)
+        """`used` has the fusers that the workers have had, by id."""
+        fusers = Fusers(config, *models)
+        self.model, self.config, self.schema = models.records, config, fusers.facts.schema
+        self.fuser = fusers.records
         self.lock = threading.Lock()  # The fuser caches parsed values, so threads take turns.
+        uses = used.values() if used and self.fuser.id in used else ()
+        self._earlier_ids = {use.id for use in uses if use.settings == self.fuser.settings_id}
+
+    def current_id(self, fuser_id: str) -> str:
+        """Return the id of the fuser that now stands behind a record with this `model`.
+
+        A record keeps its id when a later model under the same config does not change it.
+        """
+        return self.fuser.id if fuser_id in self._earlier_ids else fuser_id
 
     def view(self, record: FusedRecord, parts: list[Part]) -> EntityView:
         """Return the page data for a published record and the state that it was fused from.
@@ -101,7 +113,7 @@ class Explainer:
         with self.lock:
             batch = batch_of({name: entity.records})
             found = explain(self.fuser, name, batch, entity.overrides, {name: entity.facts})
-        has_reasons = record.model == self.fuser.id
+        has_reasons = self.current_id(record.model) == self.fuser.id
         is_in_step = has_reasons and found is not None and found.fused.values == record.values
         candidates = defaultdict[str, list[Candidate]](list)
         for attribute, attribute_candidates in found.candidates.items() if found else ():
@@ -164,7 +176,7 @@ def _fill_cell(cell: CellView, candidates: list[Candidate], is_in_step: bool) ->
     confidence = None if cell.is_override else evidence.confidence
     cell.options = [Option(cell.value, confidence, _sources(winners))]
     cell.options += (
-        Option(other.value, other.confidence, _sources([loser] if loser else []))
+        Option(other.value, other.confidence, _sources([loser] if loser else []), other.held)
         for other, loser in zip(evidence.alternatives, losers, strict=True)
     )
     times = [

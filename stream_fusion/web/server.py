@@ -16,15 +16,16 @@ from stream_fusion.formats.models.fact_model import load_fact_model
 from stream_fusion.formats.models.record_model import load_record_model
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import ServeSettings
+from stream_fusion.stream.models_topic import Models
 from stream_fusion.stream.topology import Topics
 from stream_fusion.web.access import Access
 from stream_fusion.web.app import new_app
-from stream_fusion.web.entity_view import Explainer
 from stream_fusion.web.follower import Follower
 from stream_fusion.web.index.database import Database
 from stream_fusion.web.index.indexer import Indexer
 from stream_fusion.web.metrics import Metrics
 from stream_fusion.web.outbox import Outbox
+from stream_fusion.web.served_models import ServedModels
 from stream_fusion.web.sessions import Sessions
 from stream_fusion.web.site import Site
 from stream_fusion.worker import health
@@ -52,18 +53,18 @@ def run_server(
     folder = Path(settings.data_dir, f"{settings.name}+index")
     access = Access(settings, Sessions(folder / "sessions"))
     topics = Topics(settings.name)
-    explainer = Explainer(
+    given = Models(
         load_record_model(Path(settings.model)) if settings.model else None,
         load_fact_model(Path(settings.fact_model)) if settings.fact_model else None,
-        config,
     )
     listener = _listen(settings.host, settings.port)
     connection.check_reachable()
+    models = ServedModels(connection, topics.models, config, given)
     index = Database(folder, rebuild)
     indexer = Indexer(index, topics, settings.history_retention, config)
     follower = Follower(connection, topics, indexer)
     outbox, metrics = Outbox(connection, topics, follower), Metrics(follower, index)
-    site = Site(topics, index, follower, outbox, explainer, access, settings.history_retention)
+    site = Site(topics, index, follower, outbox, models, access, settings.history_retention)
     if settings.metrics_port is not None:
         remedy = "Give another --metrics-port."
         health.serve(settings.host, settings.metrics_port, follower, metrics.registry, remedy)
@@ -83,15 +84,21 @@ def run_server(
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
     )
-    thread = threading.Thread(target=exit_on_error, args=[follower.run], daemon=True)
-    thread.start()
+    threads = [
+        threading.Thread(target=exit_on_error, args=[work], daemon=True)
+        for work in (follower.run, models.run)
+    ]
+    for thread in threads:
+        thread.start()
     link = _link(listener)
     say(f"Open {link}?token={access.made_token}" if access.made_token else f"Serving {link}")
     try:
         server.run([listener])
     finally:
         follower.stop()
-        thread.join(_STOP_SECONDS)
+        models.stop()
+        for thread in threads:
+            thread.join(_STOP_SECONDS)
 
 
 def _listen(host: str, port: int) -> socket.socket:

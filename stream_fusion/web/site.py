@@ -12,6 +12,7 @@ from stream_fusion.web.follower import Follower
 from stream_fusion.web.index.database import Database
 from stream_fusion.web.outbox import Outbox
 from stream_fusion.web.review_queue import Leases
+from stream_fusion.web.served_models import ServedModels
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,15 @@ class Site:
     index: Database
     follower: Follower
     outbox: Outbox
-    explainer: Explainer
+    models: ServedModels
     access: Access
     retention: float
     leases: Leases = field(default_factory=Leases)
+
+    @property
+    def explainer(self) -> Explainer:
+        """Return the explainer that has the service's current models and holds."""
+        return self.models.explainer
 
 
 async def _site(request: Request) -> Site:

@@ -108,6 +108,11 @@ def describe_decision(evidence: Evidence) -> str:
     return f"{given}. Chosen over {count(alternatives, 'other value')} by {decider}{group}."
 
 
+def describe_hold(hold: str | None) -> str:
+    """Return a sentence that names a cell's hold, or an empty text if it has none."""
+    return f"The hold {hold} has set aside a source's change." if hold else ""
+
+
 def group_signals(signals: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
     """Sum the features' contributions under plain names, and return the largest first.
 

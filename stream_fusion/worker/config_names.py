@@ -34,12 +34,9 @@ class NamesSeen:
         of_files = (name for file in config.files.values() for name in file.ignore)
         self._ignored_in_files = KnownNames([*config.columns.ignore, *of_files])
         self._has_ignores = bool(self._ignored or self._ignored_in_files)
-        self._attributes = set(model.attributes if model else ())
-        self._attributes.update(name for topic in config.topics for name in topic.attributes)
-        self._sources = {
-            *(model.sources if model else ()),
-            *(topic.source for topic in config.topics),
-        }
+        self._attributes = {name for topic in config.topics for name in topic.attributes}
+        self._sources = {topic.source for topic in config.topics}
+        self.add_model(model)
         self._by_source: dict[str, set[str]] = {}
         self._room = _MOST_NAMES
         # A silent topic may have the names, unless the config lists its attributes.
@@ -48,6 +45,11 @@ class NamesSeen:
         self._has_input = self._has_new_names = self._has_checked_settings = False
         self._reported: set[UnmatchedIgnore | str] = set()
         self.may_leak = False  # The records have an attribute that a setting seems meant to ignore.
+
+    def add_model(self, model: RecordModel | None) -> None:
+        """Note the names that a model was trained on."""
+        self._attributes.update(model.attributes if model else ())
+        self._sources.update(model.sources if model else ())
 
     def add(self, changes: Iterable[object]) -> None:
         """Note the names in changes that were read from the input."""

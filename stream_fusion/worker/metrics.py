@@ -36,6 +36,8 @@ from stream_fusion.stream.topology import Topology
 from stream_fusion.worker.config_names import NamesSeen
 from stream_fusion.worker.health import Health
 from stream_fusion.worker.instruments import NAMESPACE, Instruments
+from stream_fusion.worker.mass_deletes import MassDeletes
+from stream_fusion.worker.model_changes import ModelChanges
 from stream_fusion.worker.quality import Quality
 
 log = logging.getLogger(__name__)
@@ -62,7 +64,8 @@ class Metrics(Listener, Collector):
         registry.register(self)
         ProcessCollector(namespace=NAMESPACE, registry=registry)
         new = Instruments(registry)
-        self._quality = Quality(new, model)
+        self._quality, self._model_changes = Quality(new, model), ModelChanges(new)
+        self._deletes = MassDeletes(new)
         self._messages_in = new.counter("messages_in", "Input messages read.", "topic")
         self._items_in = new.counter("items_in", "Usable items in those messages.", "kind")
         self._messages_out = new.counter("messages_out", "Messages on the fused topic.", "kind")
@@ -116,13 +119,11 @@ class Metrics(Listener, Collector):
             "consensus_age_seconds", "Time since a rerun ended or found no change."
         ).set_function(lambda: time.monotonic() - self._reran_at if self.offsets else 0)
         self._warned_at = self._sampled_at = -float("inf")
-        columns = config.golden and (config.golden.columns or (model and model.attributes))
         # A counter that starts at 1 shows no increase, and its first alert would be missed.
         for counter, labels in (
             (self._dead_letters, REASONS),
             (self._items_in, (*_KINDS.values(), "cluster")),
             (self._messages_out, ("record", "tombstone")),
-            (self._invalid_values, columns or ()),
             (self._restores, TABLES),
             (self._restored_messages, TABLES),
         ):
@@ -178,6 +179,12 @@ class Metrics(Listener, Collector):
     def uses(self, topology: Topology, service: ServiceModels) -> None:
         self.model_info.clear()
         self.model_info.labels(topology.fuser.id).set(1)
+        model, golden = topology.models.records, topology.config.golden
+        self._quality.use(model)
+        self.names.add_model(model)
+        for column in (golden.columns or (model.attributes if model else ())) if golden else ():
+            self._invalid_values.labels(column)
+        self._model_changes.note(service)
 
     def reran(self, report: Report, seconds: float) -> None:
         """Update the metrics on facts after a rerun of the consensus."""
@@ -193,6 +200,7 @@ class Metrics(Listener, Collector):
 
     def show_problems(self, intake: Intake) -> None:
         """Set the gauge of each input problem that has been seen to 1 or 0."""
+        self._deletes.expire(time.monotonic())
         current = self.problems.current() | intake.problems.current()
         # Any topic can have this problem. Its zero shows that a healthy worker has the metric.
         self._shown_problems.update(current, ((topic, "time_ahead") for topic in intake.decoders))
@@ -216,6 +224,7 @@ class Metrics(Listener, Collector):
         for sort, count in Counter(map(type, checkpoint.inputs)).items():
             self._items_in.labels(_KINDS.get(sort, "cluster")).inc(count)
         self.names.add(checkpoint.inputs)
+        self._deletes.add(checkpoint.inputs, time.monotonic())
 
     def _note_reinserted(self, checkpoint: Checkpoint) -> None:
         """Warn once of a topic whose connector seems to skip truncates."""

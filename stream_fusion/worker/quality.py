@@ -34,9 +34,7 @@ class Quality:
     """Counts confidences, conflicts and each source's wins in sampled entities."""
 
     def __init__(self, new: Instruments, model: RecordModel | None) -> None:
-        self._model = model
-        self._known_sources = frozenset(model.sources if model else ())
-        self._names = KnownNames(model.attributes if model else ())
+        self.use(model)
         self._attribute = BoundedLabels(model.attributes if model else ())
         self._source = BoundedLabels(self._known_sources)
         self._confidence = new.histogram(
@@ -53,6 +51,12 @@ class Quality:
         )
         for kind in "source", "attribute":
             self._unseen.labels(kind)
+
+    def use(self, model: RecordModel | None) -> None:
+        """Count from now on what this model has not seen."""
+        self._model = model
+        self._known_sources = frozenset(model.sources if model else ())
+        self._names = KnownNames(model.attributes if model else ())
 
     def sample(self, fused: Iterable[tuple[Entity, FusedRecord]]) -> None:
         """Add these entities and their fused records to the metrics."""

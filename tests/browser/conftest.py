@@ -43,7 +43,7 @@ def fusion(kafka, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def server(fusion):
-    with closing(Server(fusion, *MODEL)) as server:
+    with closing(Server(fusion)) as server:
         eventually(lambda: server.get("/api/status").json["entities"] == 40)
         yield server.ready()
 

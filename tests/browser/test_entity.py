@@ -65,17 +65,18 @@ def test_it_shows_who_said_what_and_the_learnt_reasons(fusion, server, given, vi
     audit(page)
 
 
-def test_without_the_model_it_still_shows_winners_and_chances(fusion, given, visit):
+def test_with_other_rules_it_still_shows_winners_and_chances(fusion, given, visit):
     outvoted(given, "plain")
-    with closing(Server(fusion, label="plain")) as plain:
+    (config := fusion.folder / "other.toml").write_text("attributes.nickname.ignore = true")
+    with closing(Server(fusion, "--config", config, label="plain")) as plain:
         page = visit("/entity?cluster_id=plain&attribute=city", at=plain.ready())
         expect(page.locator("td.wins", has_text="Seattle")).to_have_count(2)
         expect(page.locator("td.loses", has_text="Denver")).to_have_count(3)
         expect(row(page, "city").locator(".option", has_text="Denver")).to_contain_text("leads")
         expect(page.locator(".signals")).to_have_count(0)
-        expect(page.locator(".note")).to_contain_text("--model")
+        expect(page.locator(".note")).to_contain_text("--config")
         page.goto("/sources")
-        expect(region(page, "Trust by attribute")).to_contain_text("--model")
+        expect(region(page, "Trust by attribute")).to_contain_text("registry")
         expect(region(page, "Win rate by attribute")).to_contain_text("registry")
 
 

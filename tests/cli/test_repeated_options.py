@@ -60,13 +60,16 @@ def test_every_option_takes_all_its_values_or_refuses_them(name, monkeypatch):
     monkeypatch.setattr(
         typer.Typer, "__call__", lambda app, *_, **__: commands.append(typer.main.get_command(app))
     )
-    _load("cli.main", "main")([name])
-    command = commands[0].commands[name]
+    _load("cli.main", "main")(name.split())
+    command = commands[0]
+    for word in name.split():
+        command = command.commands[word]
     for parameter in command.params:
         parameter.required = False
     for option in command.params:
         if isinstance(option, TyperOption) and not option.is_flag and not option.multiple:
             flag = option.opts[0]
             with pytest.raises(FusionError, match=f"{flag}.* takes one value") as refused:
-                command.make_context(name, [flag, "7", flag, "1" if "below" in flag else "8"])
+                last = {"--below": "1", "--kind": "fact"}.get(flag, "8")
+                command.make_context(name, [flag, "7", flag, last])
             assert "7" not in str(refused.value)

@@ -262,6 +262,62 @@ tests:
               summary: Confidence in city is over 10 points below the day's.
               description: Look on the data dashboard for a source that changed, or for a new model.
 
+  - name: SourceHeld fires once for all workers, and only on a hold's first day
+    interval: 5m
+    input_series:
+      - series: stream_fusion_hold_changes{job="f", instance="a", id="h1", source="erp", attributes="limit", from="Monday", until="Tuesday", state="open", reason="Cents."}
+        values: _ _ 250x310
+      - series: stream_fusion_hold_changes{job="f", instance="b", id="h1", source="erp", attributes="limit", from="Monday", until="Tuesday", state="open", reason="Cents."}
+        values: _ _ 250x310
+    alert_rule_test:
+      - {alertname: StreamFusionSourceHeld, eval_time: 5m}
+      - alertname: StreamFusionSourceHeld
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: f, id: h1, source: erp, attributes: limit, from: Monday, until: Tuesday, state: open, reason: Cents., severity: warning}
+            exp_annotations:
+              summary: The hold h1 (open) covers about 250 changes by erp to limit, from Monday until Tuesday.
+              description: Cents. Repair the source or, if the changes are real, release the hold.
+      - {alertname: StreamFusionSourceHeld, eval_time: 25h}
+
+  - name: MassDeletes fires on a burst, and not for a source that deleted as much the hour before
+    interval: 5m
+    input_series:
+      - series: stream_fusion_mass_deletes{job="f", instance="a", source="erp"}
+        values: 0x24 1x6
+      - series: stream_fusion_deletes_total{job="f", instance="a", source="erp"}
+        values: 0+1x24 5000x6
+      - series: stream_fusion_mass_deletes{job="f", instance="a", source="queue"}
+        values: 0x24 1x6
+      - series: stream_fusion_deletes_total{job="f", instance="a", source="queue"}
+        values: 0+500x31
+    alert_rule_test:
+      - {alertname: StreamFusionMassDeletes, eval_time: 100m}
+      - alertname: StreamFusionMassDeletes
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: {job: f, source: erp, severity: warning}
+            exp_annotations:
+              summary: erp has deleted far more records than usual.
+              description: Deletes are never held. If this was a mistake, send those records again.
+
+  - name: ModelChanged fires for an hour, and not for a model that a worker was given
+    interval: 5m
+    input_series:
+      - series: stream_fusion_model_change_time_seconds{job="f", instance="a", kind="record", id="m2", action="trained", reason="A source is new."}
+        values: 0x20
+      - series: stream_fusion_model_change_time_seconds{job="f", instance="a", kind="fact", id="m1", action="given", reason="Started."}
+        values: 0x20
+    alert_rule_test:
+      - alertname: StreamFusionModelChanged
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: f, kind: record, id: m2, action: trained, reason: A source is new., severity: info}
+            exp_annotations:
+              summary: The record model m2 was trained.
+              description: A source is new. See `stream-fusion models list`.
+      - {alertname: StreamFusionModelChanged, eval_time: 70m}
+
   - name: IndexBehind fires on a lag that lasts, and not on a short one
     interval: 1m
     input_series:

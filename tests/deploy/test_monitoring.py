@@ -92,7 +92,8 @@ def prometheus(kafka, tmp_path_factory):
             service.run(*COMPOSE["sample"]["command"], "--companies=40", "--rate=20", "--seconds=6")
             server.get("/api/status")
             service.produce("records", b"not JSON")
-            eventually(lambda: prometheus.values('ALERTS{alertstate="firing"}') == [1])
+            service.run("hold", "web", "--from", "2000-01-01", "--until", "2000-01-02")
+            eventually(lambda: prometheus.values('ALERTS{alertstate="firing"}') == [1, 1])
             yield prometheus
 
 
@@ -115,7 +116,7 @@ def test_panels_add_up_over_workers(prometheus):
     eventually(check)
     assert prometheus.panel("Workers ready") == {"Workers ready": 2}
     assert prometheus.panel("Dead letters") == {"Dead letters": 1}
-    assert prometheus.panel("Alerts") == {"DeadLetters": 1}
+    assert prometheus.panel("Alerts") == {"DeadLetters": 1, "SourceHeld": 1}
     assert list(prometheus.panel("Model").values()) == [2]
     assert prometheus.panel("How cells were decided") == {"model": 1}
     assert sum(prometheus.panel("Claims by source").values()) == pytest.approx(1, abs=0.05)

@@ -5,8 +5,11 @@ import json
 PROBABILITY_STEP = 0.05 + 1e-9
 
 
-def differences(history, expected, earlier_versions=()):
-    """`history` is the topic as (key, record or None); `expected` is `fuse`'s records."""
+def differences(history, expected, earlier_versions=(), has_swapped=False):
+    """`history` is the topic as (key, record or None); `expected` is `fuse`'s records.
+
+    After a swap of models or holds, an entity that hardly changed keeps its earlier message.
+    """
     problems, versions = [], dict(earlier_versions)
     for key, fused in history:
         if fused:
@@ -18,12 +21,22 @@ def differences(history, expected, earlier_versions=()):
     problems += [f"{key}: missing" for key in wanted.keys() - actual.keys()]
     problems += [f"{key}: should be gone" for key in actual.keys() - wanted.keys()]
     for key in actual.keys() & wanted.keys():
-        for field in "model", "values", "evidence", "members", "members_total", "merged_from":
+        is_kept = has_swapped and _is_close(actual[key]["evidence"], wanted[key]["evidence"])
+        exact = () if is_kept else ("model", "evidence")
+        for field in *exact, "values", "members", "members_total", "merged_from":
             if (ours := actual[key].get(field)) != (theirs := wanted[key].get(field)):
                 problems.append(f"{key}: {field} is {ours}, not {theirs}")
         if not same_facts(actual[key]["facts"], wanted[key]["facts"]):
             problems.append(f"{key}: facts are {actual[key]['facts']}, not {wanted[key]['facts']}")
     return sorted(problems)
+
+
+def _is_close(actual, wanted):
+    return actual.keys() == wanted.keys() and all(
+        abs(cell["confidence"] - wanted[name]["confidence"]) <= PROBABILITY_STEP
+        and cell.get("hold") == wanted[name].get("hold")
+        for name, cell in actual.items()
+    )
 
 
 def crosswalk_differences(crosswalk, expected):

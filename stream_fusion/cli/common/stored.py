@@ -3,12 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import get_args
 
 from stream_fusion.cli.common.notes import WaitingNotes, show_notes
+from stream_fusion.cli.common.options import models_from
+from stream_fusion.client.stored_models import read_models_topic
 from stream_fusion.client.stored_state import StoredState, stored_state
+from stream_fusion.client.topic_io import has_had_a_worker
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
+from stream_fusion.learning.service_models import ModelKind
 from stream_fusion.settings.models import BrokerSettings
+from stream_fusion.stream.models_topic import Models
 
 
 @contextmanager
@@ -20,24 +26,39 @@ def read_state(settings: BrokerSettings, config: Config, *spaces: bytes) -> Iter
         yield state
 
 
-def workers_models(
-    config: Config, model: Path | None, fact_model: Path | None
-) -> tuple[Path | None, Path | None]:
-    """Return the given model folders, or else those in the config's `[worker]` table."""
+def service_models(
+    settings: BrokerSettings,
+    config: Config,
+    model: Path | None = None,
+    fact_model: Path | None = None,
+) -> Models:
+    """Return the service's current models and its holds. A given folder replaces that model.
+
+    The config's `[worker]` table counts for a kind of model that the service has never had, if that
+    folder is on this machine.
+    """
+    topic, named = read_models_topic(settings), configured_models(config)
+    first = (
+        folder if folder and folder.is_dir() and not topic.has_had(kind) else None
+        for folder, kind in zip(named, get_args(ModelKind), strict=True)
+    )
+    records, facts, holds = topic.models_or(Models(*models_from(*first)))
+    given = models_from(model, fact_model)
+    return Models(given[0] or records, given[1] or facts, holds)
+
+
+def configured_models(config: Config) -> tuple[Path | None, Path | None]:
+    """Return the folders of the record model and the fact model in the `[worker]` table."""
 
     def named(setting: str) -> Path | None:
         return Path(str(folder)) if (folder := config.worker.get(setting)) else None
 
-    return model or named("model"), fact_model or named("fact_model")
+    return named("model"), named("fact_model")
 
 
-def workers_model_if_here(config: Config) -> Path | None:
-    """Return the folder of the workers' record model if it is on this machine, or else None.
-
-    This is for commands that can do without the model.
-    """
-    folder, _ = workers_models(config, None, None)
-    return folder if folder and folder.is_dir() else None
+def no_worker_notes(settings: BrokerSettings) -> list[str]:
+    """Return a note if no worker has ever run under this name, which may be mistyped."""
+    return [] if has_had_a_worker(settings) else [f"No worker has run as {settings.name!r} yet."]
 
 
 def check_same_fuser(theirs: str, ours: str) -> None:
@@ -45,5 +66,5 @@ def check_same_fuser(theirs: str, ours: str) -> None:
     if theirs != ours:
         raise FusionError(
             f"The workers have fused with other models or rules ({theirs}, not {ours}). Give "
-            "their --model, --fact-model and --config."
+            "their --config, and no --model. If the model has just changed, let them follow it."
         )

@@ -24,6 +24,7 @@ from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.library.stored_comparison import fuse_with_both
 from stream_fusion.settings.models import BrokerSettings
+from stream_fusion.stream.models_topic import Models
 
 _COLUMNS: Columns = {
     **dict.fromkeys(("cluster_id", "attribute", "relation", "change"), "text"),
@@ -69,6 +70,7 @@ def compare(
     """Show what another model or config would change, by attribute and with examples.
 
     --model, --fact-model and --config are those in use. What has no --new-... stays as it is.
+    Without RECORDS, the models in use are the service's, and its holds apply to both sides.
     """
     if not (new_model or new_config or new_fact_model):
         raise FusionError("Say what to try, with --new-model, --new-config or --new-fact-model.")
@@ -79,13 +81,18 @@ def compare(
         )
     columns = cluster_column, source_column, record_column, time_column, ignore_column
     rules, new_rules = (options.config_from(p, *columns) for p in (config, new_config or config))
-    if not records:
+    if records:
+        current = Models(*options.models_from(model, fact_model))
+    else:
         options.refuse_without_records(facts, overrides, clusters, previous)
-        model, fact_model = stored.workers_models(rules, model, fact_model)
-        named = stored.workers_models(new_rules, new_model, new_fact_model)
-        new_model, new_fact_model = named if new_config else (new_model, new_fact_model)
-    old = Fusers(rules, *options.models_from(model, fact_model))
-    new = Fusers(new_rules, *options.models_from(new_model or model, new_fact_model or fact_model))
+        current = stored.service_models(context.obj, rules, model, fact_model)
+        # A worker publishes the models that its config names only if they are new.
+        named = zip(*map(stored.configured_models, (rules, new_rules)), strict=True)
+        changed = [folder if folder != before else None for before, folder in named]
+        new_model, new_fact_model = new_model or changed[0], new_fact_model or changed[1]
+    tried = options.models_from(new_model, new_fact_model)
+    old = Fusers(rules, *current)
+    new = Fusers(new_rules, tried[0] or current.records, tried[1] or current.facts, current.holds)
     comparison = Comparison(examples)
     if records:
         with collector_paused():

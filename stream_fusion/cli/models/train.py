@@ -22,6 +22,7 @@ from stream_fusion.fusion.config_notes import unmatched_names
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.stored_records import StoredRecords, with_overrides
 from stream_fusion.records.batch import Batch
+from stream_fusion.records.holds import Hold
 from stream_fusion.records.names import KnownNames
 from stream_fusion.settings.models import BrokerSettings
 
@@ -51,10 +52,10 @@ def train(
         raise FusionError(f"{out}: this is a file, but a model is a folder. Pick another --out.")
     with record_report.progress() as progress:
         if records:
-            batch, labels, notes = _from_files(records, truth, settings)
+            (batch, labels, notes), holds = _from_files(records, truth, settings), None
         else:
-            batch, labels, notes = _from_service(context.obj, truth, settings)
-        model, report = training.train(batch, labels, settings, progress)
+            batch, labels, notes, holds = _from_service(context.obj, truth, settings)
+        model, report = training.train(batch, labels, settings, progress, holds)
     save_record_model(model, out)
 
     if report.hyperparameters:
@@ -85,8 +86,8 @@ def _from_files(
 
 def _from_service(
     settings: BrokerSettings, truth: Path | None, config: Config
-) -> tuple[Batch, Truth, list[str]]:
-    """Read the training records from the service, and return them with labels and notes.
+) -> tuple[Batch, Truth, list[str], tuple[Hold, ...]]:
+    """Read the training records from the service, and return them with labels, notes and holds.
 
     The labels are those of the truth file, with the stewards' overrides on top.
     """
@@ -95,8 +96,8 @@ def _from_service(
     )
 
     # The workers' model says which spellings mean the same, and so whether an override has lapsed.
-    model, _ = options.models_from(stored.workers_model_if_here(config), None)
-    fusers = Fusers(replace(config, constraints=(), facts=FactConfig()), model)
+    model, _, holds = stored.service_models(settings, config)
+    fusers = Fusers(replace(config, constraints=(), facts=FactConfig()), model, holds=holds)
     labelled = _read_labels(truth, config, None)
     with stored.read_state(settings, config, keys.PARTS) as state:
         entities = counted(state.entities(fusers.facts.schema), "Drawing the records")
@@ -122,7 +123,7 @@ def _from_service(
             "Reviewed cells are the hardest ones, so this model may be less confident than it "
             "should be. Add the --truth of some ordinary clusters."
         )
-    return batch, labels, notes
+    return batch, labels, notes, holds
 
 
 def _read_labels(truth: Path | None, config: Config, attributes: Iterable[str] | None) -> Truth:

@@ -19,7 +19,7 @@ from stream_fusion.cli.send.sending import (
 from stream_fusion.client.topic_io import (
     has_had_a_worker,
     look_up,
-    sent_attributes,
+    sent_names,
 )
 from stream_fusion.engine.overrides.new_overrides import bind_to_entity
 from stream_fusion.formats.files.override_files import read_overrides
@@ -59,10 +59,11 @@ def send_overrides(
     settings: BrokerSettings = context.obj
     changes = read_overrides(overrides, steward, reason)
     rules = options.config_from(config)
-    model = model or stored.workers_model_if_here(rules)
     declared = declared_attributes(rules, options.models_from(model, None)[0])
     has_run = has_had_a_worker(settings)
     entities, present = look_up(settings, {c.cluster_id for c in changes}) if has_run else ({}, ())
+    if not model and unknown_among(changes, declared.union(present, new_attribute or ())):
+        declared = declared_attributes(rules, stored.service_models(settings, rules).records)
     notes = _check_attributes(
         settings, overrides, changes, set(present), declared.union(new_attribute or ())
     )
@@ -85,7 +86,7 @@ def _check_attributes(
     no record to check against.
     """
     unknown = unknown_among(changes, present | declared)
-    for name in sent_attributes(settings) if unknown else ():  # The workers may be behind.
+    for _, name in sent_names(settings) if unknown else ():  # The workers may be behind.
         present.add(name)
         if KnownNames(unknown).knows(name) and not unknown_among(changes, present | declared):
             break

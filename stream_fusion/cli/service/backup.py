@@ -58,6 +58,6 @@ def restore(
         typer.echo(f"{taken} was already restored as {settings.name!r}. Nothing was changed.")
         return
     typer.echo(
-        f"{taken} is restored as {settings.name!r}. Start the workers with the same config and "
-        "models as before. Once they have caught up, repeat any `erase` since that time."
+        f"{taken} is restored as {settings.name!r}. Start the workers with the same config "
+        "as before. Once they have caught up, repeat any `erase` since that time."
     )

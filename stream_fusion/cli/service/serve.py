@@ -22,7 +22,7 @@ def serve(
     """Serve an API to look entities up, and pages on which stewards see why and correct them.
 
     Requests need the token in STREAM_FUSION_TOKEN, or one from --users. With neither, it makes a
-    token and prints a link. Give it the workers' models and config, to show what they have learnt.
+    token and prints a link. It follows the service's models and holds; give it the workers' config.
     """
     settings: ServeSettings = context.obj
     from stream_fusion.web.server import run_server  # FastAPI would slow --help.

@@ -9,7 +9,7 @@ from stream_fusion.cli.common import options, stored
 from stream_fusion.cli.common.notes import show_notes
 from stream_fusion.cli.views.explanation_view import render
 from stream_fusion.client.stored_entity import read_stored_entity
-from stream_fusion.client.stored_state import read_ignored
+from stream_fusion.client.stored_state import read_settings
 from stream_fusion.client.topic_io import look_up
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.entities.ignoring import strip_part
@@ -47,7 +47,8 @@ def explain(
 ) -> None:
     """Show each attribute's candidates, who said them, their chances, and what decided.
 
-    Give the same models and config as `fuse` or the workers had.
+    Give the same models and config as `fuse` had. Without RECORDS, give the workers' config: the
+    models and holds are the service's.
     """
     settings: BrokerSettings = context.obj
     rules = options.config_from(
@@ -63,9 +64,7 @@ def explain(
         found = explanation.explain(run.fuser, name, run.batch, run.overrides, run.facts, merged)
     else:
         options.refuse_without_records(facts, overrides, clusters, previous, holds)
-        fusers = Fusers(
-            rules, *options.models_from(*stored.workers_models(rules, model, fact_model))
-        )
+        fusers = Fusers(rules, *stored.service_models(settings, rules, model, fact_model))
         found = _from_workers(settings, fusers.records, fusers.facts.schema, cluster_id)
     if found is None:
         place = ", ".join(map(str, records or ())) or f"the service {settings.name!r}"
@@ -86,10 +85,11 @@ def _from_workers(
     """
     published = look_up(settings, [cluster_id])[0].get(cluster_id)
     cluster_id = published.cluster_id if published else cluster_id
-    if published:
-        stored.check_same_fuser(published.model, fuser.id)
     state = read_stored_entity(settings, cluster_id)
-    ignored = read_ignored(settings, cluster_id)
+    # The published record may name an earlier model, if the current one has not changed it.
+    ignored, fuser_ids = read_settings(settings, cluster_id)
+    for fuser_id in fuser_ids if published else ():
+        stored.check_same_fuser(fuser_id, fuser.id)
     parts = (strip_part(part, ignored) for part in (state.parts if state else ()))
     entity = entity_of(cluster_id, list(filter(None, parts)), schema)
     batch = batch_of({cluster_id: entity.records})

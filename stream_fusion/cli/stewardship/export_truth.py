@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from stream_fusion.cli.common import options
+from stream_fusion.cli.common import options, stored
 from stream_fusion.cli.common.notes import show_notes
 from stream_fusion.client.stored_state import read_stored_overrides
 from stream_fusion.client.topic_io import wait_for_overrides
@@ -70,10 +70,13 @@ def export_truth(
         wait_for_overrides(settings)
     if records:
         source = overrides or InMemoryRows("the workers' overrides", _stored_items(settings))
-        models = options.models_from(model, None)
+        if overrides:
+            fusers = Fusers(rules, *options.models_from(model, None))
+        else:
+            fusers = Fusers(rules, *stored.service_models(settings, rules, model))
         run = FileRun(
             options.inputs_of(records),
-            Fusers(rules, *models),
+            fusers,
             overrides=source,
             clusters=clusters,
             previous=previous,

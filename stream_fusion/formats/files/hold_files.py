@@ -28,6 +28,14 @@ def hold_row(hold: Hold) -> dict[str, Any]:
     return dict(zip(COLUMNS, cells, strict=True))
 
 
+def describe_hold(hold: Hold) -> str:
+    """Return a phrase with a hold's count, source, attributes and period."""
+    count = f"about {hold.changes:,}" if hold.changes > 1 else "the"
+    attributes = ", ".join(hold.attributes) or "any attribute"
+    end = "on" if hold.end is None else f"until {format_time(hold.end)}"
+    return f"{count} changes by {hold.source} to {attributes}, from {format_time(hold.start)} {end}"
+
+
 def read_holds(path: Source) -> list[Hold]:
     """Return the holds in a table. Only `source` and `from` are required."""
     holds = []

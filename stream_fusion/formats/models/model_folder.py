@@ -18,6 +18,14 @@ from stream_fusion.formats.io.output import finish, replacing
 Arrays = dict[str, NDArray[Any]]
 
 
+def kind_in(folder: Path) -> object:
+    """Return the kind of model that a folder says it has. Reading the model reports any damage."""
+    try:
+        return json.loads((folder / "model.json").read_bytes())["kind"]
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
 @dataclass(frozen=True)
 class ModelFolder:
     """Reads and writes one kind of model, at the format version of this release."""

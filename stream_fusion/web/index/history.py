@@ -35,6 +35,7 @@ class Event(Struct, omit_defaults=True, gc=False):
     left: int = 0
     absorbed: list[str] = []
     merged_into: str | None = None
+    former_holds: dict[str, str] = {}  # The hold that each changed attribute was under before.
 
     @property
     def is_worth_keeping(self) -> bool:
@@ -56,6 +57,7 @@ class Change(Struct):
     confidence: float | None
     steward: str | None
     reason: str | None
+    hold: str | None
 
 
 class HistoryEntry(NamedTuple):
@@ -81,7 +83,7 @@ class HistoryEntry(NamedTuple):
             and not event.is_first
             and f"{wording.count(event.joined, 'record')} came.",
             event.left and f"{wording.count(event.left, 'record')} left.",
-            event.has_new_model and "The model or the rules changed.",
+            event.has_new_model and "The model or the rules have changed since the last version.",
         )
         return [sentence for sentence in sentences if isinstance(sentence, str)]
 
@@ -91,10 +93,16 @@ class HistoryEntry(NamedTuple):
         is_override = evidence is not None and evidence.decided_by == "override"
         if change.was_override and not is_override and self.event.version:
             causes.append("The override no longer applies.")
-        if not causes and not is_override:
+        hold, former = evidence.hold if evidence else None, self.event.former_holds
+        if self.event.version and former.get(change.attribute, hold) != hold:
+            causes.append(f"The hold {former[change.attribute]} no longer applies.")
+        is_newly_held = hold is not None and change.attribute not in former
+        if not (causes or is_override or is_newly_held):
             causes.append("A source changed.")
         if evidence:
-            causes.append(wording.describe_decision(evidence))
+            causes += filter(
+                None, (wording.describe_hold(hold), wording.describe_decision(evidence))
+            )
         elif self.event.version:
             causes.append("No value is left to choose.")
         return Change(
@@ -104,6 +112,7 @@ class HistoryEntry(NamedTuple):
             confidence=evidence.confidence if evidence else None,
             steward=evidence.steward if evidence else None,
             reason=evidence.reason if evidence else None,
+            hold=hold,
         )
 
 
@@ -130,15 +139,18 @@ def add_event(
         "INSERT INTO departures VALUES (?, ?, ?, ?)",
         [(member.record_id, member.source or "", cluster_id, time) for member in left],
     )
+    changed = list(_value_changes(old, new))
+    cells = ((change.attribute, old.evidence.get(change.attribute)) for change in changed)
     event = Event(
         after.version if after else None,
-        list(_value_changes(old, new)),
+        changed,
         is_first=before is None,
         has_new_model=bool(before and after and old.model != new.model),
         joined=max(new.members_total - old.members_total + len(left), 0),
         left=len(left),
         absorbed=sorted(set(new.merged_from or ()).difference(old.merged_from or ())),
         merged_into=merged_into,
+        former_holds={name: cell.hold for name, cell in cells if cell and cell.hold},
     )
     if event.is_worth_keeping:
         row = cluster_id, time, after is None, encode(event)

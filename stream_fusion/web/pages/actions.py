@@ -84,7 +84,7 @@ def decide_cell(
         fused, value = record.values.get(attribute), _chosen_value(record, attribute, choice, other)
         context = Context(confirms=value == fused and type(value) is type(fused))
         if is_check:
-            context.checked_model = record.model
+            context.checked_model = site.explainer.current_id(record.model)
             context.was_right = site.explainer.means_the_same(attribute, value, fused)
         return form.send(decisions.set_cell(db, record, attribute, value, lapses, form.by), context)
 

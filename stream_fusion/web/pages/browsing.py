@@ -76,7 +76,7 @@ def sources_page(
         view, workers_model = view_sources(db, explainer, days), get_metadata(db, "model")
     details = {
         "has_model": bool(explainer.model),
-        "is_other": workers_model not in (None, explainer.fuser.id),
+        "is_other": workers_model and explainer.current_id(workers_model) != explainer.fuser.id,
     }
     return render(request, "sources.html", details | {"view": view, "days": days})
 

@@ -103,7 +103,6 @@ def entity_context(site: Site, db: Db, record: FusedRecord) -> dict[str, Any]:
     return {
         "record": record,
         "view": site.explainer.view(record, entities.parts(db, name)),
-        "has_model": bool(site.explainer.model),
         "rows_shown": ROWS,
         "cell_basis": partial(decisions.cell_basis, db, record),
         "fact_basis": lambda *fact: decisions.basis(db, name, activity.fact_target(*fact)),

@@ -67,7 +67,9 @@ def review_page(
             "back": back and local_address(back),
             "left": review.count(db, wanted, MOST_COUNTED),
             "attributes": entities.attributes(db),
-            "precision": activity.precision(db, get_metadata(db, "model")),
+            "precision": activity.precision(
+                db, site.explainer.current_id(get_metadata(db, "model"))
+            ),
         }
         return render(
             request, "review.html", details | (_item_context(site, db, entry) if entry else {})

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 from confluent_kafka import KafkaException
@@ -17,7 +18,7 @@ from deploy.kafka.local_kafka import free_port
 from tests.support.kafka.cluster import GROUPS, TRANSACTIONS, Cluster
 from tests.support.kafka.faulty_worker import faulty
 from tests.support.kafka.harness import Service, eventually, run
-from tests.support.kafka.load import Load
+from tests.support.kafka.load import START, Load
 from tests.support.kafka.proxy import DelayingProxy
 from tests.support.server import Server
 from tests.support.verifier import (
@@ -53,6 +54,7 @@ FAULTS = [
     "fail_state_write",
     "raise_in_engine",
     "change_model",
+    "hold_or_release",
     "kill_server",
     "change_config",
     "move_by_backup",
@@ -87,6 +89,7 @@ class Soak:
         self.service = Service(self.kafka.address, folder)
         self.load = Load(self.service, seed, clusters=150 * faults)
         self.models, self.defects = MODELS, defects
+        self.hold, self._has_swapped = None, False
         self.workers, self.server, self._served = [], None, {}
         self.partitions = 3
         self._earlier_letters, self._earlier_versions = b"", {}  # From before a restore.
@@ -132,6 +135,8 @@ class Soak:
             "--clusters",
             folder / "clusters.jsonl",
         )
+        (folder / "holds.csv").write_text(self.service.run("holds").stdout)
+        inputs += "--holds", folder / "holds.csv"
         run("fuse", *inputs, *self.models, "--config", self.config, "--out", fused)
         fact_model = ["--model", self.models[3]] if self.models else []
         lines = facts.read_text().splitlines(keepends=True)
@@ -152,9 +157,8 @@ class Soak:
                 raise AssertionError(f"the group's coordinator does not answer: {error}") from None
             for isolation in "read_uncommitted", "read_committed":
                 history = self.service.history(isolation)
-                problems = differences(history, fused, self._earlier_versions) + fact_differences(
-                    history, verdicts, self.load.merged
-                )
+                problems = differences(history, fused, self._earlier_versions, self._has_swapped)
+                problems += fact_differences(history, verdicts, self.load.merged)
                 rows = self.service.read("crosswalk", isolation)
                 crosswalk = crosswalk_of((row.key(), row.value()) for row in rows)
                 for word in self.load.bad:  # Its entity refused it.
@@ -205,7 +209,7 @@ class Soak:
         if self.service.broker != self.kafka.address:
             addresses = self.service.broker
         layout = "--partitions", self.partitions
-        return ["--broker", addresses, *layout, "--config", self.config, *self.models]
+        return ["--broker", addresses, *layout, "--config", self.config, *MODELS]
 
     def join(self):
         switches = self.folder / f"switches-{self.service.name}-{len(self.service.workers)}"
@@ -297,14 +301,25 @@ class Soak:
     def raise_in_engine(self, _):
         self.load.poison()
 
-    def change_model(self, _):
-        """A rolling restart, with a crash just after the first worker has the new model."""
-        self.models = [] if self.models else MODELS
-        for worker in self.workers:
-            worker.options = self.options()
-            self.terminate(worker)
-            if worker is self.workers[0]:
-                self.kill(worker.ready())
+    def change_model(self, worker):
+        """Both models are rolled back or published again, and a worker crashes meanwhile."""
+        self.models, self._has_swapped = [] if self.models else MODELS, True
+        for folder in MODELS[1::2]:
+            self.service.run("models", *(["publish", folder] if self.models else ["rollback"]))
+        self.kill(worker)
+
+    def hold_or_release(self, worker):
+        """A hold on a source's dated changes is made or released, and a worker crashes."""
+        self._has_swapped = True
+        if self.hold:
+            self.service.run("release", self.hold)
+            self.hold = None
+        else:
+            source = self.chance.choice(self.load.sent["records"])["source"]
+            start = START + timedelta(seconds=self.chance.randrange(len(self.load.sent["records"])))
+            period = "--from", start.isoformat(), "--until", (START + timedelta(30)).isoformat()
+            self.hold = self.service.run("hold", source, *period, "--force").stdout.split()[2]
+        self.kill(worker)
 
     def change_config(self, worker):
         """A worker comes back without the config. Then all start or stop ignoring a source."""

@@ -1,0 +1,131 @@
+"""Implements `stream-fusion hold`, `holds` and `release`."""
+
+import sys
+import time
+from collections.abc import Collection, Iterator
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from stream_fusion.cli.common import options, stored
+from stream_fusion.cli.common.notes import number_of, printable, show_notes
+from stream_fusion.client.hold_preview import HoldPreview, preview_hold
+from stream_fusion.client.stored_models import read_models_topic, write_models_topic
+from stream_fusion.core import limits
+from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.files.hold_files import COLUMNS, describe_hold, hold_row, parse_hold
+from stream_fusion.formats.tables.spreadsheet import write_csv
+from stream_fusion.fusion.config_notes import listed
+from stream_fusion.fusion.unknown_attributes import close_name
+from stream_fusion.learning.service_models import HoldRevision
+from stream_fusion.records.holds import Hold
+from stream_fusion.settings.models import BrokerSettings, HoldSettings
+from stream_fusion.stream.models_topic import ModelsTopic
+from stream_fusion.stream.topology import Topics
+
+
+def hold(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="The source that broke.")],
+    start: Annotated[
+        str,
+        typer.Option(
+            "--from", metavar="TIME", help="The first bad change, like 2026-03-01T09:00:00Z."
+        ),
+    ],
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The last one. Unset, the hold has no end.")
+    ] = None,
+    attributes: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Only these attributes. Unset, all.")
+    ] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for others.")] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Accept a source or attribute that no record has yet.")
+    ] = False,
+    config: options.ConfigFile = None,
+) -> None:
+    """Set aside the changes that a source made in a period, such as a bad load.
+
+    Each record then counts with the value that it had before. A change's time is the one that its
+    source states, or else its arrival. A time without a zone is UTC.
+    """
+    settings: HoldSettings = context.obj
+    cells = {"source": source, "from": start, "until": until, "attributes": attributes}
+    made = parse_hold(cells | {"reason": (reason or "").strip()})
+    if attributes is not None and not made.attributes:
+        raise FusionError("--attributes names none. Leave it out to hold all attributes.")
+    if len(made.reason) > limits.FACT_TEXT_LENGTH:
+        raise FusionError(f"--reason is over {limits.FACT_TEXT_LENGTH:,} characters. Shorten it.")
+    preview = preview_hold(settings, options.config_from(config), made)
+    if preview.sources and not force:
+        _refuse_unknown_names(preview)
+    _revise(settings, made := replace(made, changes=preview.changes))
+    typer.echo(f"The hold {made.id} is open: {printable(describe_hold(made))}.")
+    show_notes([*_notes(preview, settings.hold_retention), *stored.no_worker_notes(settings)])
+
+
+def list_holds(context: typer.Context) -> None:
+    """Print all holds as CSV, which `fuse --holds` takes. A blank `attributes` means all."""
+    holds = read_models_topic(context.obj).state.holds()
+    rows = (list(hold_row(each).values()) for each in sorted(holds, key=lambda each: each.start))
+    write_csv(sys.stdout, [list(COLUMNS), *rows])
+    show_notes(() if holds else stored.no_worker_notes(context.obj))
+
+
+def release(
+    context: typer.Context,
+    hold_id: Annotated[str, typer.Argument(metavar="ID", help="A hold's id, from `holds`.")],
+) -> None:
+    """Let a hold's changes count again. The service does not hold them a second time."""
+    settings: BrokerSettings = context.obj
+    holds = {each.id: each for each in read_models_topic(settings).state.holds()}
+    if not (found := holds.get(hold_id.strip())):
+        raise FusionError(
+            f"The service {settings.name!r} has no hold {hold_id!r}. `holds` lists the ids."
+        )
+    if found.state == "released":
+        typer.echo(f"The hold {found.id} was already released. Nothing was changed.")
+        return
+    _revise(settings, replace(found, state="released"))
+    typer.echo(f"The hold {found.id} is released: {printable(describe_hold(found))}.")
+
+
+def _revise(settings: BrokerSettings, revised: Hold) -> None:
+    """Send a person's word on a hold."""
+    topic = ModelsTopic(Topics(settings.name).models)
+    write_models_topic(settings, topic.messages([HoldRevision(revised, by_person=True)]))
+
+
+def _refuse_unknown_names(preview: HoldPreview) -> None:
+    """Raise an error if no record has the hold's source, or one of its attributes."""
+
+    def refusal(cause: str, name: str, known: Collection[str]) -> FusionError:
+        close = close_name(name, known)
+        hint = f"Did you mean {close!r}?" if close else f"The known ones are {listed(known)}."
+        return FusionError(f"{cause} {name!r}. {hint} To hold it in advance, give --force.")
+
+    source = preview.hold.source
+    if not preview.has_source:
+        raise refusal("No record has the source", source, preview.sources)
+    for name in preview.unknown_attributes:
+        raise refusal(f"No record of {source!r} has the attribute", name, preview.attributes)
+
+
+def _notes(preview: HoldPreview, retention: float) -> Iterator[str]:
+    """Yield notes on a hold that may do less than the user expects."""
+    if not preview.sources:
+        yield "The service has no record with a source yet, so the names could not be checked."
+    elif not preview.changes:
+        yield "No stored change lies in that period so far. Check the times, and their zone."
+    elif preview.without_earlier:
+        yield (
+            f"{number_of(preview.without_earlier, 'change')} of these came with no earlier value "
+            "that is still kept. Such a value loses to any other claim, and otherwise stays."
+        )
+    if preview.hold.start / 1e6 < time.time() - retention:
+        yield (
+            f"--from lies more than {retention / 86400:g} days back, and a replaced value is kept "
+            "only that long (--hold-retention). Changes that arrived before then cannot be undone."
+        )
