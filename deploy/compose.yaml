@@ -59,12 +59,12 @@ services:
   # It prints a link to sign in with, unless you export a STREAM_FUSION_TOKEN.
   serve:
     <<: *stream-fusion
-    command: [serve, --model, /models/records, --fact-model, /models/facts, --metrics-port, "6066"]
+    command: [serve, --metrics-port, "6066"]
     environment:
       STREAM_FUSION_BROKER: kafka:19092
       STREAM_FUSION_TOKEN: ${STREAM_FUSION_TOKEN:-}
     ports: ["127.0.0.1:8080:8080"]
-    volumes: ["serve:/var/lib/stream-fusion", "../models:/models:ro"]
+    volumes: ["serve:/var/lib/stream-fusion"]
 
   sample:
     <<: *stream-fusion

@@ -70,7 +70,7 @@ def test_each_worker_is_scraped_and_has_its_own_volume_and_the_models(compose):
     workers = {name: s for name, s in compose.items() if "worker" in (s.get("command") or ())}
     (job,) = load("prometheus/prometheus.yml")["scrape_configs"]
     assert job["static_configs"] == [{"targets": [f"{name}:6066" for name in (*workers, "serve")]}]
-    assert compose["serve"]["command"][1:] == [*compose["worker-1"]["command"][1:], *METRICS]
+    assert compose["serve"]["command"][1:] == list(METRICS)
     states = {on_host(worker, "/var/lib/stream-fusion") for worker in workers.values()}
     assert len(states) == len(workers) == 2
     for worker in workers.values():

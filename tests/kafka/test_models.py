@@ -16,6 +16,7 @@ from stream_fusion.formats.models.record_model import save_record_model
 from stream_fusion.records.holds import Hold
 from stream_fusion.samples.customers import Customers, time_of
 from tests.support.command_files import lines_of
+from tests.support.kafka import harness
 from tests.support.kafka.harness import eventually, record
 from tests.support.learning import BATCH, precision
 from tests.support.server import Server
@@ -44,8 +45,8 @@ def broken_customers(count):
     return customers
 
 
-def expect_like_files(service, run, options=""):
-    run(f"fuse customers.csv {options} --out fused.jsonl")
+def expect_like_files(service, options=""):
+    harness.run("fuse", "customers.csv", *options.split(), "--out", "fused.jsonl")
 
     def check():
         assert differences(service.history(), lines_of("fused.jsonl"), has_swapped=True) == []
@@ -77,7 +78,8 @@ def test_models_and_holds_can_be_set_up_before_any_worker_runs(service, run):
     ]
 
     assert "could not be checked" in run("hold crm --from 2026-01-01")
-    service.produce("records", record("a", 1, city="Oslo"))
+    write_rows([{"cluster_id": "a", "source": "crm", "record_id": 1, "city": "Oslo"}])
+    run("send customers.csv")
     assert "Did you mean 'crm'?" in run("hold crmm --from 2026-01-01", fails=True)
     assert "Did you mean 'city'?" in run("hold CRM --from 2026-01-01 --attributes cty", fails=True)
     assert "is not a time" in run("hold crm --from yesterday", fails=True)
@@ -101,12 +103,12 @@ def test_two_workers_swap_to_a_model_larger_than_a_message_and_back(service, run
     run("models publish small")
     workers = [service.worker(*config) for _ in range(2)]
     run("send customers.csv")
-    expect_like_files(service, run, "--model small")
+    expect_like_files(service, "--model small")
     eventually(lambda: all(worker.ready().metric("state_bytes") > 0 for worker in workers))
 
     with closing(Server(service, *config)) as server:
         run("models publish large --reason Retrained")
-        expect_like_files(service, run, "--model large")
+        expect_like_files(service, "--model large")
         listed = rows_in(run("models list"))
         assert [(row["id"], row["state"]) for row in listed] == [
             (small.id, "replaced"),
@@ -125,9 +127,9 @@ def test_two_workers_swap_to_a_model_larger_than_a_message_and_back(service, run
             assert worker.metric("model_change_time_seconds", id=large.id, reason="Retrained")
 
     run("models rollback")
-    expect_like_files(service, run, "--model small")
+    expect_like_files(service, "--model small")
     assert "a vote decides" in run("models rollback")
-    expect_like_files(service, run)
+    expect_like_files(service)
     assert service.dead_letters() == []
 
 
@@ -137,7 +139,7 @@ def test_a_person_undoes_a_bad_load_and_a_backup_keeps_that(service, run):
     save_record_model(stream_fusion.train(Customers(100, 1).rows()), Path("model"))
     workers = [service.worker("--model", Path("model").resolve()) for _ in range(2)]
     run("send customers.csv")
-    expect_like_files(service, run, "--model model")
+    expect_like_files(service, "--model model")
     broken = service.values()
     assert "No record of 'billing' has" in run(f"hold billing {PERIOD} --attributes x", fails=True)
 
@@ -148,7 +150,7 @@ def test_a_person_undoes_a_bad_load_and_a_backup_keeps_that(service, run):
         (listed,) = rows_in(run("holds"))
         assert (listed["state"], listed["reason"]) == ("open", "Cents")
         assert "1 open hold" in run("models get --out got")
-        expect_like_files(service, run, "--model got")
+        expect_like_files(service, "--model got")
         fused = service.fused()
         held = [name for name in fused if fused[name]["evidence"]["limit"].get("hold")]
         assert int(listed["changes"]) == len(held)
@@ -169,15 +171,15 @@ def test_a_person_undoes_a_bad_load_and_a_backup_keeps_that(service, run):
         run("backup backup")
 
         run(f"release {listed['id']}")
-        expect_like_files(service, run, "--model model")
+        expect_like_files(service, "--model model")
         eventually(lambda: f"{listed['id']} no longer applies" in last_change()["why"])
         run(command)
-        expect_like_files(service, run, "--model got")
+        expect_like_files(service, "--model got")
 
     with service.sibling() as new:
         new.run("restore", Path("backup").resolve(), "--partitions", 3)
         new.worker(partitions=None).ready()
-        expect_like_files(new, run, "--model got")
+        expect_like_files(new, "--model got")
         assert rows_in(new.run("holds").stdout) == [listed]
         assert rows_in(new.run("models", "list").stdout) == rows_in(run("models list"))
 
