@@ -152,12 +152,12 @@ def test_own_topics_overrides_and_rules(service, tmp_path):
     service.expect({"c": {"city": "York", "tier": "A"}})
     assert worker.stop() == 0
 
-    service.worker("--config", config, "--model", "models/records").ready()
-    first_model = service.history()[0][1]["model"]
-    eventually(lambda: service.fused()["c"]["model"] != first_model)
+    worker = service.worker("--config", config, "--model", "models/records").ready()
+    eventually(lambda: worker.log.count("is fused with model") == 2)
     assert service.fused()["c"]["evidence"]["city"]["decided_by"] == "override"
     service.produce("overrides", override | {"deleted": True})
     service.expect({"c": {"city": "Bath", "tier": "A"}})
+    assert service.fused()["c"]["model"] != service.history()[0][1]["model"]
     assert service.dead_letters() == []
 
 

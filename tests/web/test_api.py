@@ -141,7 +141,7 @@ def test_of_two_overrides_on_one_version_the_second_is_refused(server):
 
 def test_nothing_is_served_without_a_token(server):
     described = server.get("/openapi.json").json["paths"]
-    assert len(described) == 6
+    assert len(described) == 7
     for path in *PAGES, *FILES, *described, "/metrics", "/nothing", "/?token=wrong":
         for token in None, "wrong", TOKEN[:-1]:
             for accept in "text/html", "*/*":
