@@ -29,8 +29,12 @@ class GroupIndex:
     @classmethod
     def by(cls, keys: Numbers) -> "GroupIndex":
         """Make one group for each distinct key, in ascending order of key."""
-        distinct, places = np.unique(keys, return_inverse=True)
-        return cls(places, len(distinct))
+        order = keys.argsort()  # `np.unique` takes several times as long for a few keys.
+        ordered, places = keys[order], np.empty(len(keys), np.intp)
+        is_start = np.empty(len(keys), bool)
+        is_start[:1], is_start[1:] = True, ordered[1:] != ordered[:-1]
+        places[order] = is_start.cumsum() - 1
+        return cls(places, int(np.count_nonzero(is_start)))
 
     @classmethod
     def by_value(cls, keys: Iterable[Hashable]) -> "GroupIndex":
@@ -46,13 +50,13 @@ class GroupIndex:
     @classmethod
     def runs(cls, first: Numbers, second: Numbers) -> "GroupIndex":
         """Make one group for each run of consecutive items that are equal in both arrays."""
-        is_start = np.ones(len(first), bool)
-        is_start[1:] = (first[1:] != first[:-1]) | (second[1:] != second[:-1])
-        return cls(np.cumsum(is_start) - 1, int(np.count_nonzero(is_start)))
+        is_start = np.empty(len(first), bool)
+        is_start[:1], is_start[1:] = True, (first[1:] != first[:-1]) | (second[1:] != second[:-1])
+        return cls(is_start.cumsum() - 1, int(np.count_nonzero(is_start)))
 
     def only(self, kept: Flags) -> "GroupIndex":
         """Keep only the flagged groups and their items, and renumber the groups."""
-        return GroupIndex((np.cumsum(kept) - 1)[self.of[kept[self.of]]], int(kept.sum()))
+        return GroupIndex((kept.cumsum() - 1)[self.of[kept[self.of]]], int(np.count_nonzero(kept)))
 
     def split(self, values: Indices) -> "GroupIndex":
         """Subdivide each group by its items' values, which must not be negative."""
@@ -91,7 +95,9 @@ class GroupIndex:
 
     def best(self, scores: Numbers) -> Indices:
         """Return the index of each group's first item with the top score. No group may be empty."""
-        leaders = np.flatnonzero(scores == self.max(scores)[self.of])
+        if self.size == len(scores):  # Every group has one item.
+            return self.common(np.arange(self.size))
+        leaders = (scores == self.max(scores)[self.of]).nonzero()[0]
         first = np.full(self.size, len(scores))
         np.minimum.at(first, self.of[leaders], leaders)
         return first

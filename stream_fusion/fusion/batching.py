@@ -1,9 +1,9 @@
 """Builds the batches that are scored, from changes or from columns."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, repeat
+from itertools import chain, pairwise, repeat
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -11,7 +11,15 @@ import numpy as np
 
 from stream_fusion.core.group_index import Indices
 from stream_fusion.fusion.changes import RecordChange, Stamp, sequence_of
-from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, EarlierValues, Times
+from stream_fusion.records.batch import (
+    NO_CLAIM,
+    TIME,
+    Batch,
+    Column,
+    EarlierValues,
+    SparseCells,
+    Times,
+)
 from stream_fusion.values.meaning import Value
 
 _identity = attrgetter("source", "record_id")
@@ -32,6 +40,7 @@ class RecordColumns:
     sources: Column
     record_ids: Column
     attributes: dict[str, Column]
+    sparse: SparseCells | None = None
 
     def ordered(self, rows: Indices) -> Indices:
         """Sort the rows by cluster id, source and record id."""
@@ -58,27 +67,49 @@ class RecordColumns:
             columns={name: _take(self.attributes[name], rows) for name in sorted(self.attributes)},
             value_times={name: times[rows] for name, times in history.value_times.items()},
             earlier_values=history.earlier_values,
+            sparse=self.sparse and self.sparse.of_rows(rows),
         )
 
 
-def batch_of(clusters: Mapping[str, Sequence[RecordChange]]) -> Batch:
-    """Build a batch from the clusters that have a record, in the order given."""
+def batch_of(
+    clusters: Mapping[str, Sequence[RecordChange]], dense: Collection[str] | None = None
+) -> Batch:
+    """Build a batch from the clusters that have a record, in the order given.
+
+    If `dense` is given, only those attributes get a column, and the others are sparse.
+    """
     records: list[RecordChange] = []
     starts = [0]
     for members in filter(None, clusters.values()):
         records += sorted(members, key=_identity)
         starts.append(len(records))
     updated = _times_of([record.stamp for record in records])
-    history = history_of(enumerate(records), updated)
+    history = history_of(enumerate(records), updated, dense)
+    rows = [record.values for record in records]
+    sparse = None if dense is None else _sparse_cells(rows).without(dense)
     return Batch(
         cluster_ids=[name for name, members in clusters.items() if members],
         starts=np.array(starts),
         sources=Column.of([record.source for record in records]),
         record_ids=[record.record_id for record in records],
         updated=updated,
-        columns=columns_of([record.values for record in records], history.value_times),
+        columns=columns_of(rows, history.value_times) if dense is None else _columns(rows, dense),
         value_times=history.value_times,
         earlier_values=history.earlier_values,
+        sparse=sparse,
+    )
+
+
+def _sparse_cells(rows: Sequence[dict[str, Value]]) -> SparseCells:
+    """Return the filled cells of these rows."""
+    names = sorted(set[str]().union(*rows))
+    places = {name: place for place, name in enumerate(names)}
+    attributes = np.fromiter(map(places.__getitem__, chain.from_iterable(rows)), np.intp)
+    cells = Column.of(list(chain.from_iterable(map(dict.values, rows))))
+    filled = np.flatnonzero(cells.codes != NO_CLAIM)
+    starts = filled.searchsorted(np.cumsum([0, *map(len, rows)]))
+    return SparseCells(
+        starts, Column(attributes[filled], names), Column(cells.codes[filled], cells.values)
     )
 
 
@@ -95,10 +126,13 @@ def _times_of(stamps: list[Stamp]) -> Times:
     return times
 
 
-def history_of(records: Iterable[tuple[int, RecordChange]], updated: Times) -> History:
+def history_of(
+    records: Iterable[tuple[int, RecordChange]], updated: Times, only: Collection[str] | None = None
+) -> History:
     """Return when each row first gave its values, and which it had before.
 
     Each record comes with its row number. A row without a history takes its time from `updated`.
+    If `only` is given, the other attributes are left out.
     """
     found, earlier_values = defaultdict(list), list[EarlierValues]([()])
     for row, record in records:
@@ -108,10 +142,10 @@ def history_of(records: Iterable[tuple[int, RecordChange]], updated: Times) -> H
                 place = len(earlier_values)
                 earlier_values.append(record.earlier[name])
             found[name].append((row, (*timestamp[:4], place)))
-    value_times = {name: updated.copy() for name in found}
-    for name, entries in found.items():
-        rows, times = zip(*entries, strict=True)
-        value_times[name][list(rows)] = np.array(list(times), TIME)
+    value_times = {name: updated.copy() for name in found if only is None or name in only}
+    for name, column in value_times.items():
+        rows, times = zip(*found[name], strict=True)
+        column[list(rows)] = np.array(list(times), TIME)
     return History(value_times, earlier_values)
 
 
@@ -125,12 +159,18 @@ def columns_of(rows: Sequence[dict[str, Value]], blank: Iterable[str] = ()) -> d
 
     The `blank` attributes get a column even if no row has them.
     """
-    names: set[str] = set(blank).union(*rows)
+    return _columns(rows, set(blank).union(*rows))
+
+
+def _columns(rows: Sequence[dict[str, Value]], names: Iterable[str]) -> dict[str, Column]:
     return {name: Column.of(list(map(dict.get, rows, repeat(name)))) for name in sorted(names)}
 
 
 def join(older: Batch, newer: Batch) -> Batch:
-    """Return one batch with the rows of both batches. Only `newer` may have earlier values."""
+    """Return one batch with the rows of both batches.
+
+    Only `newer` may have earlier values and sparse cells.
+    """
     parts = older, newer
     names = older.columns.keys() | newer.columns.keys()
     ids = older.record_ids + newer.record_ids
@@ -147,14 +187,13 @@ def join(older: Batch, newer: Batch) -> Batch:
         sources=_stack(older.sources, newer.sources),
         record_ids=Column(np.arange(len(ids)), ids),
         attributes={name: _stack(*(part.column(name) for part in parts)) for name in names},
+        sparse=newer.sparse
+        and replace(newer.sparse, starts=np.pad(newer.sparse.starts, (len(older.record_ids), 0))),
     )
     timed = older.value_times.keys() | newer.value_times.keys()
     value_times = {name: np.append(older.times_of(name), newer.times_of(name)) for name in timed}
     updated = np.append(older.updated, newer.updated)
-    joined = records.arrange(
-        np.arange(len(ids)), updated, History(value_times, newer.earlier_values)
-    )
-    return replace(joined, tie_points={**older.tie_points, **newer.tie_points})
+    return records.arrange(np.arange(len(ids)), updated, History(value_times, newer.earlier_values))
 
 
 def split(batch: Batch, rows: int) -> Iterator[Batch]:
@@ -172,6 +211,7 @@ def split(batch: Batch, rows: int) -> Iterator[Batch]:
             columns={name: _take(column, span) for name, column in batch.columns.items()},
             value_times={name: times[span] for name, times in batch.value_times.items()},
             earlier_values=batch.earlier_values,
+            sparse=batch.sparse and batch.sparse.of_rows(np.arange(starts[0], starts[-1])),
         )
 
 

@@ -1,8 +1,8 @@
-"""Builds one attribute's fused values and their evidence, for a whole batch at a time."""
+"""Builds fused values and their evidence, for a whole batch at a time."""
 
 from collections.abc import Sequence
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +11,13 @@ from stream_fusion.core.group_index import Indices
 from stream_fusion.fusion.batching import cells_of
 from stream_fusion.fusion.fused import Alternative, Evidence, RecordRef
 from stream_fusion.records.batch import NO_CLAIM, Batch
-from stream_fusion.records.claims import CONFIDENCE_DIGITS, Claims
+from stream_fusion.records.claims import CONFIDENCE_DIGITS, Claims, RankedClaims
 from stream_fusion.records.union import unions
 from stream_fusion.values.meaning import Value
 
 MAX_RECORDS = 5
 MAX_ALTERNATIVES = 10
+_DECIDERS: tuple[Literal["vote", "model"], ...] = "vote", "model"
 
 Refs = NDArray[np.object_]  # A RecordRef per row.
 
@@ -35,13 +36,12 @@ def refs_of(batch: Batch) -> Refs:
     return np.fromiter(refs, object, len(batch.record_ids))
 
 
-def likeliest_cells(claims: Claims, refs: Refs) -> FusedCells:
-    """Choose each cluster's likeliest candidate.
+def likeliest_cells(claims: RankedClaims, refs: Refs, clusters: Indices) -> FusedCells:
+    """Choose the likeliest candidate of each of these clusters, which must have one.
 
     The evidence lists first the rows that have the published spelling.
     """
     ranking = claims.ranking
-    clusters = np.flatnonzero(ranking.starts[1:] > ranking.starts[:-1])
     chosen = ranking.starts[clusters]
     rows = _rows_claiming(claims, chosen)
     is_respelled = ranking.spelling[ranking.candidate_of_row[rows]] != claims.column.codes[rows]
@@ -85,15 +85,15 @@ def union_cells(claims: Claims, refs: Refs) -> FusedCells:
     )
 
 
-def _rows_claiming(claims: Claims, chosen: Indices) -> Indices:
+def _rows_claiming(claims: RankedClaims, chosen: Indices) -> Indices:
     """Return the rows that claim one of the chosen candidates."""
     is_chosen = np.zeros(len(claims.confidence) + 1, bool)
     is_chosen[chosen] = True
-    return np.flatnonzero(is_chosen[claims.ranking.candidate_of_row])
+    return is_chosen[claims.ranking.candidate_of_row].nonzero()[0]
 
 
 def _cells(
-    claims: Claims,
+    claims: RankedClaims,
     refs: Refs,
     chosen: Indices,
     spellings: Indices,
@@ -120,10 +120,11 @@ def _cells(
         clusters,
         MAX_ALTERNATIVES,
     )
+    is_modelled = claims.ranking.is_modelled[clusters].tolist()
     evidence = map(
         Evidence,
         claims.confidence[chosen].tolist(),
-        repeat("rule" if rule else claims.ranking.decided_by),
+        repeat("rule") if rule else map(_DECIDERS.__getitem__, is_modelled),
         records,
         alternatives,
         records_totals,

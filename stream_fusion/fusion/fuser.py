@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -23,9 +24,10 @@ from stream_fusion.fusion.evidence import (
 from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord
 from stream_fusion.fusion.held_evidence import mark_held_values
 from stream_fusion.fusion.ignored import Ignored
+from stream_fusion.fusion.named_attributes import named_attributes
 from stream_fusion.fusion.overrides import Cell, apply_override
 from stream_fusion.records.batch import Batch
-from stream_fusion.records.cells import cluster_of_rows
+from stream_fusion.records.claim_table import ClaimTable
 from stream_fusion.records.claims import Claims
 from stream_fusion.records.groups import rows_of_group, without_invalid_values
 from stream_fusion.records.holds import HeldChange, Hold, apply_holds, merged_holds
@@ -37,9 +39,10 @@ from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.values.folding import caseless
 
 # Past either limit, entities are fused in halves. Fewer rows stay in the processor's cache; and a
-# batch has a cell for every row and attribute, so unlike entities multiply each other's cost.
+# column has a cell for every row, so unlike entities multiply each other's cost.
 MAX_BATCH_ROWS = 20_000
 MAX_BATCH_CELLS = 2_000_000
+_CELLS_PER_CLAIM = 4  # With more cells in the columns, sparse cells are the cheaper form.
 MAX_MEMBERS = 1000
 
 
@@ -70,7 +73,7 @@ class Fuser:
         """The model's holds apply besides `holds`, unless one of those has the same id."""
         self.holds = merged_holds(model.holds if model else (), holds)
         self.names = KnownNames(model.attributes if model else (), configured_attributes(config))
-        usual = self.names.usual
+        usual, self._named = self.names.usual, named_attributes(config, model)
         self.scorer = RecordScorer(model, config)
         self._config, self.ignored = config, Ignored.of(config)
         self._groups = {
@@ -101,11 +104,16 @@ class Fuser:
 
         The entities must be distinct.
         """
-        if len(entities) > 1 and _too_many_cells(entities):
+        rows = [record for entity in entities for record in entity.records]
+        names, dense = column_names(rows), None
+        if len(rows) * len(names) > _CELLS_PER_CLAIM * sum(len(row.values) for row in rows):
+            names = dense = set(filter(self.needs_column, names))
+        is_large = len(rows) > MAX_BATCH_ROWS or len(rows) * len(names) > MAX_BATCH_CELLS
+        if is_large and len(entities) > 1:
             half = len(entities) // 2
             return self.fuse(entities[:half]) + self.fuse(entities[half:])
         fused = self.fuse_batch(
-            batch_of({entity.cluster_id: entity.records for entity in entities}),
+            batch_of({entity.cluster_id: entity.records for entity in entities}, dense),
             [override for entity in entities for override in entity.overrides],
             {entity.cluster_id: entity.facts for entity in entities if entity.facts},
         )
@@ -113,6 +121,12 @@ class Fuser:
             if entity.merged_from and entity.cluster_id in fused:
                 fused[entity.cluster_id].merged_from = entity.merged_from[:MAX_MEMBERS]
         return [fused.get(entity.cluster_id) for entity in entities]
+
+    def needs_column(self, attribute: str) -> bool:
+        """Return whether the model, the config or a hold names the attribute."""
+        return self._named.knows(attribute) or any(
+            hold.has_attribute(attribute) for hold in self.holds if hold.state == "open"
+        )
 
     def fuse_batch(
         self, batch: Batch, overrides: Sequence[OverrideChange], facts: Mapping[str, AcceptedFacts]
@@ -122,9 +136,9 @@ class Fuser:
             stripped = ((name, self.ignored.strip_facts(found)) for name, found in facts.items())
             facts = {name: kept for name, kept in stripped if kept}
         given, (batch, held) = batch, self.prepare(batch, facts)
-        claims, refs = self.claims(batch), refs_of(batch)
+        table, refs = self.scorer.score(batch), refs_of(batch)
         records = [FusedRecord(name, 1, self.id, {}, {}, {}) for name in batch.cluster_ids]
-        for attribute, cells in self._decide(claims, refs):
+        for attribute, cells in sorted(self._decide(table, refs).items()):
             for cluster, value, evidence in zip(*cells, strict=True):
                 record = records[cluster]
                 if value is not None:
@@ -138,7 +152,7 @@ class Fuser:
         )
         mark_held_values(fused, held, self.scorer.reader)
         if overrides:
-            self._apply_overrides(fused, overrides, batch, claims, refs, held)
+            self._apply_overrides(fused, overrides, table, refs[table.cells.rows], held)
         return fused
 
     def prepare(
@@ -161,39 +175,52 @@ class Fuser:
 
     def claims(self, batch: Batch) -> dict[str, Claims]:
         """Score the batch, and return each attribute's claims, in order of name."""
-        if not batch.cluster_ids:
-            return {}
-        rankings = self.scorer.rank(batch)
-        cluster_of_row = cluster_of_rows(batch)
-        return {
-            name: Claims(batch, cluster_of_row, name, self.scorer.reader, rankings[name])
-            for name in sorted(batch.columns)
+        table = self.scorer.score(batch)
+        return {name: table.of_attribute(name) for name in sorted(batch.columns)}
+
+    def _decide(self, table: ClaimTable, refs: Refs) -> dict[str, FusedCells]:
+        """Return each attribute's fused cells. Those with no rule or group are built together."""
+        decided, cells = self._decide_by_rules(table, refs), table.cells
+        is_open = np.array([name not in decided for name in cells.attributes], bool)
+        places = is_open[cells.attribute_of_cell].nonzero()[0]
+        _, values, evidence = likeliest_cells(table, refs[cells.rows], places)
+        clusters, spans = (
+            cells.cluster_of_cell[places].tolist(),
+            cells.spans(cells.attribute_of_cell[places]),
+        )
+        return decided | {
+            name: FusedCells(clusters[own], values[own], evidence[own])
+            for name, own in zip(cells.attributes, spans, strict=True)
+            if own.stop > own.start
         }
 
-    def _decide(self, claims: dict[str, Claims], refs: Refs) -> Iterator[tuple[str, FusedCells]]:
-        """Yield each attribute's fused cells. The attributes of a group are decided together."""
-        grouped: dict[str, FusedCells] = {}
+    def _decide_by_rules(self, table: ClaimTable, refs: Refs) -> dict[str, FusedCells]:
+        """Return the fused cells of the attributes that have a rule or are in a group."""
+        decided: dict[str, FusedCells] = {}
+        present = table.batch.columns if table.batch.cluster_ids else {}
         for group, settings in self._groups.items():
-            if members := {name: claims[name] for name in settings.attributes if name in claims}:
+            names = filter(present.__contains__, settings.attributes)
+            if members := {name: table.of_attribute(name) for name in names}:
                 picks = rows_of_group(members, settings)
                 for name, member in members.items():
                     rules = member.reader.settings(name).rules or settings.rules
                     valid_picks = without_invalid_values(member, picks)
-                    grouped[name] = cells_from_rows(member, refs, valid_picks, rules, group)
-        for name, claimed in claims.items():
-            yield name, grouped.get(name) or _ungrouped_cells(claimed, refs)
+                    decided[name] = cells_from_rows(member, refs, valid_picks, rules, group)
+        for name in present:
+            if name not in decided and table.reader.settings(name).rules:
+                decided[name] = _cells_by_rules(table.of_attribute(name), refs)
+        return decided
 
     def _apply_overrides(
         self,
         fused: dict[str, FusedRecord],
         overrides: Sequence[OverrideChange],
-        batch: Batch,
-        claims: dict[str, Claims],
+        table: ClaimTable,
         refs: Refs,
         held: Sequence[HeldChange],
     ) -> None:
         """Apply the overrides to the fused records in place, oldest first."""
-        place = {name: cluster for cluster, name in enumerate(batch.cluster_ids)}
+        place = {name: cluster for cluster, name in enumerate(table.batch.cluster_ids)}
         held_in = defaultdict(list)
         for change in held:
             held_in[change.cluster_id, change.attribute].append(change)
@@ -201,11 +228,8 @@ class Fuser:
             record = fused.get(override.cluster_id)
             if record and not self.ignored.has_attribute(override.attribute):
                 attribute = record.spelling_of(self.names.usual(override.attribute))
-                cell = Cell(
-                    claims.get(attribute),
-                    place.get(override.cluster_id),
-                    held_in[override.cluster_id, attribute],
-                )
+                number = table.cell_of(attribute, place.get(override.cluster_id))
+                cell = Cell(table, number, held_in[override.cluster_id, attribute])
                 apply_override(record, attribute, override, cell, refs)
 
 
@@ -222,17 +246,9 @@ def _list_members(fused: Mapping[str, FusedRecord], batch: Batch, refs: Refs) ->
             record.members_total = end - start
 
 
-def _ungrouped_cells(claims: Claims, refs: Refs) -> FusedCells:
-    """Decide an attribute that is in no group, by its rules or else by the likeliest value."""
+def _cells_by_rules(claims: Claims, refs: Refs) -> FusedCells:
+    """Decide an attribute that is in no group, by its rules."""
     settings = claims.reader.settings(claims.name)
-    if not settings.rules:
-        return likeliest_cells(claims, refs)
     if "union" in settings.rules:
         return union_cells(claims, refs)
     return cells_from_rows(claims, refs, rows_by_rule(claims, settings), settings.rules)
-
-
-def _too_many_cells(entities: Sequence[Entity]) -> bool:
-    """Return whether one batch of these entities would exceed the row or the cell limit."""
-    rows = [record for entity in entities for record in entity.records]
-    return len(rows) > MAX_BATCH_ROWS or len(rows) * len(column_names(rows)) > MAX_BATCH_CELLS

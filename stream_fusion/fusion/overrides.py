@@ -8,7 +8,7 @@ from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.contradiction import is_contradicted
 from stream_fusion.fusion.evidence import MAX_ALTERNATIVES, MAX_RECORDS, Refs
 from stream_fusion.fusion.fused import Alternative, Evidence, FusedRecord
-from stream_fusion.records.claims import Claims
+from stream_fusion.records.claims import RankedClaims
 from stream_fusion.records.holds import HeldChange
 from stream_fusion.values.meaning import Value
 
@@ -17,7 +17,7 @@ class Cell:
     """Holds what one cluster's records claim for one attribute, which may be nothing."""
 
     def __init__(
-        self, claims: Claims | None, cluster: int | None, held: Sequence[HeldChange] = ()
+        self, claims: RankedClaims, cluster: int | None, held: Sequence[HeldChange] = ()
     ) -> None:
         # A hold is no change by the sources, so these values may come or go without a lapse.
         values = (value for change in held for value in (change.value, change.earlier))
@@ -25,13 +25,13 @@ class Cell:
         self.candidates: dict[int, Alternative] = {}
         self.candidate_of_row: dict[int, int] = {}
         self.candidate_of_text: dict[str, int] = {}
-        if claims is None or cluster is None:
+        if cluster is None:
             return
         ranking, codes = claims.ranking, claims.column.codes
         for candidate in range(*ranking.starts[cluster : cluster + 2]):
             value = claims.values[ranking.spelling[candidate]]
             self.candidates[candidate] = Alternative(value, float(claims.confidence[candidate]))
-        for row in range(*claims.batch.starts[cluster : cluster + 2]):
+        for row in range(*claims.cluster_of_row.searchsorted((cluster, cluster + 1))):
             if claims.claimed[row]:
                 self.candidate_of_row[row] = candidate = int(ranking.candidate_of_row[row])
                 if (value := claims.values[codes[row]]) is not None:

@@ -8,8 +8,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
 from stream_fusion.core import progress
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.file_identities import Identities
@@ -29,7 +27,6 @@ from stream_fusion.fusion.config_notes import ineffective_settings, listed, unma
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS
 from stream_fusion.fusion.fusers import Fusers
-from stream_fusion.fusion.sparse import fuse_sparse, named_attributes
 from stream_fusion.library.previous import PreviousOutput
 from stream_fusion.records.batch import Batch
 from stream_fusion.resolution.runs import RunPlan
@@ -43,7 +40,6 @@ class Part(NamedTuple):
     """Holds a slice of the run's entities that is fused in one step."""
 
     batch: Batch
-    first_row: int
     cluster_ids: list[str]  # They are sorted, and include entities that have only facts.
 
 
@@ -109,11 +105,9 @@ class FileRun:
         run = assigned and assigned.run
         self._unknown_records = sum(record not in identities.clusters for record in run or ())
         self._unmatched_deletes = file.count_unmatched_deletes()
-        self.rows, self.attributes, self._sparse = file.rows, file.attributes, None
-        held = [n for n in file.attributes if any(h.has_attribute(n) for h in self.fuser.holds)]
-        self._named = named_attributes(config, model, held)
+        self.rows, self.attributes = file.rows, file.attributes
         if only_entity is None:
-            self.batch, self._sparse = file.parts(set(filter(self._named.knows, file.attributes)))
+            self.batch = file.whole(set(filter(self.fuser.needs_column, file.attributes)))
         else:
             self.batch = file.cluster(self.survivor_of(only_entity))
 
@@ -131,24 +125,20 @@ class FileRun:
 
     def parts(self) -> Iterator[Part]:
         """Split the entities into parts of bounded size, in order of cluster id."""
-        subjects, row = sorted(self.facts.keys() - self.batch.cluster_ids), 0
+        subjects = sorted(self.facts.keys() - self.batch.cluster_ids)
         for batch in split(self.batch, MAX_BATCH_ROWS):
             count = bisect(subjects, batch.cluster_ids[-1])
-            yield Part(batch, row, sorted([*batch.cluster_ids, *subjects[:count]]))
-            subjects, row = subjects[count:], row + len(batch.record_ids)
+            yield Part(batch, sorted([*batch.cluster_ids, *subjects[:count]]))
+            subjects = subjects[count:]
         if subjects:
-            yield Part(batch_of({}), row, subjects)
+            yield Part(batch_of({}), subjects)
 
     def fuse_part(self, part: Part) -> list[FusedRecord]:
         """Fuse the entities of one part, with their overrides and facts."""
-        batch, row, names = part
+        batch, names = part
         decisions = [override for name in names for override in self._overrides.get(name, ())]
         facts = {name: self.facts[name] for name in names if name in self.facts}
-        if self._sparse and batch.record_ids:
-            sparse = self._sparse.of_rows(np.arange(len(batch.record_ids)) + row)
-            fused = fuse_sparse(self.fuser, batch, sparse, self._named, decisions, facts)
-        else:
-            fused = self.fuser.fuse_batch(batch, decisions, facts)
+        fused = self.fuser.fuse_batch(batch, decisions, facts)
         for name in fused.keys() & self.merged_from.keys():
             fused[name].merged_from = self.merged_from[name][:MAX_MEMBERS]
         return list(filter(None, map(fused.get, names)))  # Ignored sources make no entity.

@@ -12,8 +12,8 @@ from stream_fusion.formats.record_files.truth_files import Truth
 from stream_fusion.fusion.batching import batch_of, rename
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.fuser import Entity, Fuser
+from stream_fusion.fusion.named_attributes import named_attributes
 from stream_fusion.fusion.overrides import is_applied
-from stream_fusion.fusion.sparse import named_attributes
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.names import KnownNames, configured_attributes
 from stream_fusion.records.training.sampling import MAX_CLAIMS, TRAINING, sampling_rank

@@ -1,8 +1,9 @@
-"""Groups one attribute's claims into spellings, and the spellings into candidates."""
+"""Groups claims into spellings, and the spellings into candidates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,20 +19,43 @@ _VOTE_DIGITS = 12  # So that three thirds of a vote tie with a whole one.
 _LOG_OF_COUNT = np.log1p(np.arange(256))
 
 
+class ParsedClaims(NamedTuple):
+    """Lists the claims of some attributes, in order of attribute and then of row."""
+
+    attributes: Sequence[str]
+    attribute: Indices  # Per claim, as are `rows` and `codes`.
+    rows: Indices
+    codes: Indices  # Into `parsed`.
+    parsed: ParsedValues  # Per value, then per value as some source means it.
+    origins: Indices  # Per parsed value: its place in `values`.
+    values: list[Value]  # Those of the attributes' columns, end to end.
+
+
+class Scores(NamedTuple):
+    """Holds what the model or a vote says of each candidate."""
+
+    scores: Floats
+    confidence: Floats
+    codes: Indices  # Its best spelling's place in `Cells.parsed`.
+
+
 @dataclass(frozen=True)
 class Cells:
-    """Holds one attribute's cells. A cell is one cluster's claims for the attribute.
+    """Holds the cells of some attributes. A cell is one cluster's claims for one attribute.
 
     A claim is one record's value. Claims that are written alike form a spelling, and spellings that
     mean the same form a candidate. A candidate is "real" unless it is a placeholder or an invalid
     value. The other candidates of its cell are its "rivals", and a real candidate with a real rival
     is "contested".
 
-    Spellings and candidates are in order of cluster and then of their hashes, never of the batch.
+    Cells are in order of attribute and cluster. Spellings and candidates are in order of cell and
+    then of their hashes, never of the batch.
     """
 
-    parsed: ParsedValues  # Per value of the column, then per value as some source means it.
-    origins: Indices  # Per parsed value: its value in the column.
+    attributes: Sequence[str]
+    values: list[Value]  # These three are as in `ParsedClaims`.
+    parsed: ParsedValues
+    origins: Indices
     appearances: Appearances  # Per parsed value.
     row_count: int
     rows: Indices  # Per claim.
@@ -39,41 +63,83 @@ class Cells:
     spellings: GroupIndex  # Of the claims.
     codes: Indices  # Per spelling: its place in `parsed`.
     candidates: GroupIndex  # Of the spellings.
-    clusters: GroupIndex  # Of the candidates.
-    cluster_hashes: Indices
+    clusters: GroupIndex  # Of the candidates, with a group for each cell.
+    attribute_of_cell: Indices
+    cluster_of_cell: Indices
+    cluster_hashes: Indices  # Per cluster of the batch.
 
     @classmethod
-    def gather(
-        cls,
-        batch: Batch,
-        code_of_row: Indices,
-        parsed: ParsedValues,
-        origins: Indices,
-        values: list[Value],
-    ) -> "Cells":
-        """Group the rows' claims into cells. `code_of_row` is an index into `parsed`."""
-        rows = (code_of_row != NO_CLAIM).nonzero()[0]
-        by_hash = np.lexsort((parsed["spelling"] ^ parsed["identity"], pool_keys(parsed)))
-        place = by_hash.argsort()[code_of_row[rows]]
+    def gather(cls, batch: Batch, claims: ParsedClaims, per_cluster: bool = False) -> "Cells":
+        """Group the claims into cells, each of which has a claim.
+
+        With `per_cluster`, the one attribute has a cell for each cluster instead, however empty.
+        """
+        attributes, attribute, rows, claimed, parsed, origins, values = claims
         cluster = cluster_of_rows(batch)[rows]
-        votes = claim_votes(cluster, batch.sources.codes[rows], is_real(parsed)[code_of_row[rows]])
-        spellings = GroupIndex.by(cluster * len(parsed) + place)
-        codes, cluster = by_hash[spellings.common(place)], spellings.common(cluster)
-        candidates = pool(cluster, parsed, codes)
-        clusters = GroupIndex(candidates.common(cluster), len(batch.cluster_ids))
+        if per_cluster:
+            cells = GroupIndex(cluster, len(batch.cluster_ids))
+        else:
+            cells = GroupIndex.runs(attribute, cluster)
+        by_hash = np.lexsort((parsed["spelling"] ^ parsed["identity"], pool_keys(parsed)))
+        place = places_in(by_hash)[claimed]
+        spellings = GroupIndex.by(cells.of * len(parsed) + place)
+        codes, cell = by_hash[spellings.common(place)], spellings.common(cells.of)
+        candidates = pool(cell, parsed, codes)
         return cls(
+            attributes,
+            values,
             parsed,
             origins,
             Appearances(values, origins),
-            len(code_of_row),
+            len(batch.record_ids),
             rows,
-            votes,
+            claim_votes(cells.of, batch.sources.codes[rows], is_real(parsed)[claimed]),
             spellings,
             codes,
             candidates,
-            clusters,
+            GroupIndex(candidates.common(cell), cells.size),
+            cells.common(attribute),
+            np.arange(cells.size) if per_cluster else cells.common(cluster),
             batch.cluster_hashes,
         )
+
+    def of_attributes(self, first: int, end: int) -> "Cells":
+        """Return the cells of the attributes from `first` up to `end`. Rows keep their numbers."""
+        if (first, end) == (0, len(self.attributes)):
+            return self
+        spans = [slice(first, end)]
+        for of in self.attribute_of_cell, self.clusters.of, self.candidates.of, self.spellings.of:
+            spans.append(slice(*of.searchsorted((spans[-1].start, spans[-1].stop)).tolist()))
+        _, cells, candidates, spellings, claims = spans
+
+        def part(groups: GroupIndex, items: slice, kept: slice) -> GroupIndex:
+            return GroupIndex(groups.of[items] - kept.start, kept.stop - kept.start)
+
+        return replace(
+            self,
+            attributes=self.attributes[first:end],
+            rows=self.rows[claims],
+            claim_votes=self.claim_votes[claims],
+            spellings=part(self.spellings, claims, spellings),
+            codes=self.codes[spellings],
+            candidates=part(self.candidates, spellings, candidates),
+            clusters=part(self.clusters, candidates, cells),
+            attribute_of_cell=self.attribute_of_cell[cells] - first,
+            cluster_of_cell=self.cluster_of_cell[cells],
+        )
+
+    @cached_property
+    def attribute_of_candidate(self) -> Indices:
+        return self.attribute_of_cell[self.clusters.of]
+
+    @cached_property
+    def attribute_of_claim(self) -> Indices:
+        return self.attribute_of_candidate[self.claims.of]
+
+    def spans(self, attribute_of_item: Indices) -> list[slice]:
+        """Return the slice that each attribute takes, given `attribute_of_claim` or the like."""
+        starts = attribute_of_item.searchsorted(np.arange(len(self.attributes) + 1)).tolist()
+        return list(map(slice, starts, starts[1:]))
 
     @cached_property
     def claims(self) -> GroupIndex:
@@ -141,7 +207,7 @@ class Cells:
         return None if self.is_contested.all() else self.only(self.is_contested)
 
     def only(self, kept: Flags) -> "Cells":
-        """Return the flagged candidates, in order. Rows and clusters keep their numbers."""
+        """Return the flagged candidates, in order. Rows and cells keep their numbers."""
         kept_spellings = kept[self.candidates.of]
         kept_claims = kept_spellings[self.spellings.of]
         return replace(
@@ -163,39 +229,50 @@ class Cells:
         return _LOG_OF_COUNT.take(self.appearances.formats["bigrams"].take(codes, axis=0))
 
     def spread(self, of_claims: Numbers, otherwise: int = 0) -> Numbers:
-        """Turn a value per claim into one per row. A row without a claim gets `otherwise`."""
+        """Turn one attribute's value per claim into one per row, and `otherwise` if it has none."""
         of_rows = np.full(self.row_count, otherwise, of_claims.dtype)
         of_rows[self.rows] = of_claims
         return of_rows
 
-    def ranking(
-        self,
-        decided_by: Literal["model", "vote"],
-        scores: Floats,
-        confidence: Floats,
-        codes: Indices,
-    ) -> Ranking:
-        """Rank the candidates by score. `records.ties` then orders the equal ones."""
-        order = np.lexsort((-scores, self.clusters.of))
-        candidate_of_row = self.spread(order.argsort()[self.claims.of], NO_CLAIM)
-        starts = np.concatenate(([0], self.clusters.count().cumsum()))
+    def by_row(self, of_claims: Numbers) -> Numbers:
+        """Turn a value per claim into a matrix by attribute and row, with 0 for no claim."""
+        shape = len(self.attributes), self.row_count, *of_claims.shape[1:]
+        matrix = np.zeros(shape, of_claims.dtype)
+        matrix[self.attribute_of_claim, self.rows] = of_claims
+        return matrix
+
+    def ranking(self, scored: Scores, modelled: int = 0) -> Ranking:
+        """Rank the candidates by score. `records.ties` then orders the equal ones.
+
+        The ranking has a row for each claim. The model scored the first `modelled` attributes.
+        """
+        order = np.lexsort((-scored.scores, self.clusters.of))
+        codes = scored.codes[order]
         return Ranking(
-            decided_by,
-            starts,
-            self.origins[codes[order]],
-            confidence[order],
-            candidate_of_row,
+            self.attribute_of_cell < modelled,
+            np.concatenate(([0], self.clusters.count().cumsum())),
+            self.origins[codes],
+            scored.confidence[order],
+            places_in(order)[self.claims.of],
             self.parsed,
-            codes[order],
-            scores[order],
+            codes,
+            scored.scores[order],
             self.votes[order],
             np.zeros(self.row_count, np.intp),
         )
 
     def order(self, scores: Floats) -> Indices:
         """Return the candidates with each cluster's best first, and equal ones shuffled."""
-        keys = self.parsed["identity"][self.usual_codes] ^ self.cluster_hashes[self.clusters.of]
+        salt = self.cluster_hashes[self.cluster_of_cell[self.clusters.of]]
+        keys = self.parsed["identity"][self.usual_codes] ^ salt
         return np.lexsort((scrambled(keys), -scores, self.clusters.of))
+
+
+def places_in(order: Indices) -> Indices:
+    """Return each item's place, given the items in order."""
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places
 
 
 def scrambled(keys: Indices) -> Indices:

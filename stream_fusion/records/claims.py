@@ -1,4 +1,4 @@
-"""Presents one attribute's claims row by row, for the rules and groups that choose a record."""
+"""Presents ranked claims row by row, for the ties, rules and groups that choose a record."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,18 +21,16 @@ PLACEHOLDER, INVALID, REAL = range(3)  # Under every rule, each tier loses to th
 
 
 @dataclass(frozen=True)
-class Claims:
-    """Holds one attribute's column and ranking, and compares the rows of each cluster."""
+class RankedClaims:
+    """Holds a column and its ranking, and compares the rows of each cluster."""
 
-    batch: Batch
+    column: Column
     cluster_of_row: Indices
-    name: str
-    reader: ClaimReader
     ranking: Ranking
 
     @property
-    def column(self) -> Column:
-        return self.batch.columns[self.name]
+    def cluster_count(self) -> int:
+        return len(self.ranking.starts) - 1
 
     @cached_property
     def values(self) -> list[Value | None]:
@@ -44,27 +42,10 @@ class Claims:
             else values
         )
 
-    @property
-    def times(self) -> Times:
-        return self.batch.times_of(self.name)
-
-    @cached_property
-    def votes(self) -> Floats:
-        """Return the votes for each candidate, without down-weighting outdated claims."""
-        rows = np.flatnonzero(self.claimed)
-        weights = claim_votes(
-            self.cluster_of_row[rows], self.batch.sources.codes[rows], self.real[rows]
-        )
-        return (
-            GroupIndex(self.ranking.candidate_of_row[rows], len(self.confidence))
-            .sum(weights)
-            .round(9)
-        )
-
     @cached_property
     def parsed(self) -> ParsedValues:
         """Return each candidate's best spelling, parsed."""
-        return self.ranking.parsed[self.ranking.parsed_codes]
+        return self.ranking.parsed.take(self.ranking.parsed_codes)
 
     @cached_property
     def confidence(self) -> Floats:
@@ -97,7 +78,7 @@ class Claims:
     @cached_property
     def total_confidence(self) -> Floats:
         """Return for each cluster the probability that any of its claims is right."""
-        clusters = len(self.batch.cluster_ids)
+        clusters = self.cluster_count
         return np.bincount(self.cluster_of_candidate, self.confidence, clusters).astype(float)
 
     @cached_property
@@ -109,8 +90,9 @@ class Claims:
     @cached_property
     def tier_of_candidate(self) -> Indices:
         """Return each candidate's tier: PLACEHOLDER, INVALID or REAL."""
-        fitting = np.where(self.parsed["is_invalid"], INVALID, REAL)
-        return np.where(self.parsed["is_placeholder"], PLACEHOLDER, fitting)
+        parsed, codes = self.ranking.parsed, self.ranking.parsed_codes
+        fitting = np.where(parsed["is_invalid"][codes], INVALID, REAL)
+        return np.where(parsed["is_placeholder"][codes], PLACEHOLDER, fitting)
 
     @cached_property
     def tier(self) -> Indices:
@@ -130,18 +112,27 @@ class Claims:
 
     def per_row(self, per_candidate: NDArray[Any], without_claim: float) -> NDArray[Any]:
         """Turn a value per candidate into one per row, with a default for empty rows."""
-        return np.append(per_candidate, without_claim)[self.ranking.candidate_of_row]
+        return np.concatenate((per_candidate, [without_claim]))[self.ranking.candidate_of_row]
 
     def leading(self, eligible: Flags, *merits: NDArray[Any]) -> Flags:
         """Flag the eligible rows that have the highest merits of their cluster.
 
         Each merit only decides among the rows that are equal in the merits before it.
         """
-        clusters = GroupIndex(self.cluster_of_row, len(self.batch.cluster_ids))
+        clusters = GroupIndex(self.cluster_of_row, self.cluster_count)
         for merit in merits:
             contending = np.where(eligible, merit, -np.inf)
             eligible = eligible & (contending == clusters.max(contending)[clusters.of])
         return eligible
+
+    def tied_for_first(self, *merits: NDArray[Any]) -> Flags:
+        """Flag the rows that are best by these merits, and have or tie with the best score."""
+        leading = self.leading(self.claimed, self.tier, *merits)
+        rows = leading.nonzero()[0]
+        candidates, cluster = self.ranking.candidate_of_row[rows], self.cluster_of_row[rows]
+        best = -GroupIndex(cluster, self.cluster_count).max(-candidates)[cluster]
+        leading[rows] = self.ties_with(candidates, best.astype(np.intp))
+        return leading
 
     def best_rows(self, eligible: Flags, *merits: NDArray[Any]) -> Indices:
         """Return each cluster's eligible row with the highest merits, or NO_CLAIM.
@@ -154,6 +145,32 @@ class Claims:
         keys = [merit[rows] for merit in (*reversed(merits), self.cluster_of_row)]
         rows = rows[np.lexsort(keys)]
         last = rows[np.diff(self.cluster_of_row[rows], append=NO_CLAIM) != 0]
-        best = np.full(len(self.batch.cluster_ids), NO_CLAIM)
+        best = np.full(self.cluster_count, NO_CLAIM)
         best[self.cluster_of_row[last]] = last
         return best
+
+
+@dataclass(frozen=True)
+class Claims(RankedClaims):
+    """Holds one attribute's ranked claims, with a row for each row of the batch."""
+
+    batch: Batch
+    name: str
+    reader: ClaimReader
+
+    @property
+    def times(self) -> Times:
+        return self.batch.times_of(self.name)
+
+    @cached_property
+    def votes(self) -> Floats:
+        """Return the votes for each candidate, without down-weighting outdated claims."""
+        rows = np.flatnonzero(self.claimed)
+        weights = claim_votes(
+            self.cluster_of_row[rows], self.batch.sources.codes[rows], self.real[rows]
+        )
+        return (
+            GroupIndex(self.ranking.candidate_of_row[rows], len(self.confidence))
+            .sum(weights)
+            .round(9)
+        )

@@ -36,22 +36,46 @@ class Calibration:
 
     def scale(self, candidates: Candidates) -> Floats:
         """Return for each contested candidate the factor that turns its score into log-odds."""
-        clusters = candidates.cells.clusters
-        by_cluster = temperature(candidates) if self.is_tempered else np.ones(clusters.size)
-        return self.sharpness / by_cluster[clusters.of]
+        return Calibrations([self]).scale(candidates)
 
     def confidence(self, candidates: Candidates, scaled_scores: Floats) -> Floats:
         """Return every candidate's confidence, given the scores of the contested ones."""
         cells = candidates.all_cells
-        probabilities = cells.clusters.softmax(full_scores(cells, scaled_scores))
+        return Calibrations([self]).confidence(candidates, full_scores(cells, scaled_scores))
+
+
+class Calibrations:
+    """Applies each attribute's calibration to its cells. A single one applies to all."""
+
+    def __init__(self, by_attribute: Sequence[Calibration]) -> None:
+        self._sharpness = np.array([own.sharpness for own in by_attribute])
+        self._is_tempered = np.array([own.is_tempered for own in by_attribute])
+        self._coverage = np.array([own.coverage for own in by_attribute])
+        self._ceiling = np.array([own.ceiling for own in by_attribute])
+
+    def scale(self, candidates: Candidates) -> Floats:
+        """Return for each contested candidate the factor that turns its score into log-odds."""
+        cells = candidates.cells
+        scale: Floats = self._sharpness.take(cells.attribute_of_candidate, mode="clip")
+        is_tempered = self._is_tempered.take(cells.attribute_of_candidate, mode="clip")
+        if is_tempered.any():
+            scale /= np.where(is_tempered, temperature(candidates)[cells.clusters.of], 1)
+        return scale
+
+    def confidence(self, candidates: Candidates, log_odds: Floats) -> Floats:
+        """Return every candidate's confidence, given the `full_scores` of the scaled scores."""
+        cells = candidates.all_cells
+        probabilities = cells.clusters.softmax(log_odds)
         features = coverage_features(candidates, probabilities)
-        coverage = self.ceiling * sigmoid((features * np.array(self.coverage)).sum(axis=1))
+        weights = self._coverage.take(cells.attribute_of_cell, axis=0, mode="clip")
+        coverage = self._ceiling.take(cells.attribute_of_cell, mode="clip")
+        coverage *= sigmoid((features * weights).sum(axis=1))
         has_real_claim = cells.clusters.sum(cells.is_real) > 0
         coverage = np.where(has_real_claim, coverage, SETTINGS.coverage_of_placeholders)
         return probabilities * coverage[cells.clusters.of]
 
 
-UNLABELLED = Calibration()
+UNLABELLED = Calibrations([Calibration()])
 
 
 def shared_error_rate(known: AttributeStatistics) -> float:
@@ -69,12 +93,12 @@ def shared_error_rate(known: AttributeStatistics) -> float:
 
 
 def temperature(candidates: Candidates) -> Floats:
-    """Return for each cluster the factor by which agreement overstates the evidence.
+    """Return for each cell the factor by which agreement overstates the evidence.
 
     Rivals that are alike share most of their backing, so a small lead among them says more.
     """
-    design_effect, known = _design_effect(candidates), candidates.statistics.similarity
-    if not (known.nearness or known.overlap):
+    design_effect, known = _design_effect(candidates), candidates.context.statistics.similarities
+    if not np.count_nonzero(known.nearness + known.overlap):
         return design_effect
     clusters, votes = candidates.cells.clusters, candidates.trusted_votes
     against = np.maximum(clusters.sum(votes) ** 2 - clusters.sum(votes**2), 1e-9)
@@ -83,7 +107,7 @@ def temperature(candidates: Candidates) -> Floats:
 
 
 def _design_effect(candidates: Candidates) -> Floats:
-    """Return for each cluster Kish's design effect, which allows for correlated votes."""
+    """Return for each cell Kish's design effect, which allows for correlated votes."""
     if candidates.context.batch_sources.discounts_repeats:
         # The discount allows for correlation already.
         return np.ones(candidates.all_cells.clusters.size)
@@ -106,13 +130,15 @@ def full_scores(cells: Cells, contested_scores: Floats) -> Floats:
 
 
 def coverage_features(candidates: Candidates, probabilities: Floats) -> Floats:
-    """Return for each cluster the features that predict whether any claim is right."""
-    cells, known = candidates.all_cells, candidates.statistics
-    trusted = candidates.all_trusted_votes
+    """Return for each cell the features that predict whether any claim is right."""
+    cells, trusted = candidates.all_cells, candidates.all_trusted_votes
+    places = candidates.in_model(cells.attribute_of_candidate)
     design_effect = _design_effect(candidates)[cells.clusters.of]
-    against_none = (trusted - np.log(known.wrong_values)) / design_effect
+    against_none = (
+        trusted - candidates.context.statistics.log_wrong_values[places]
+    ) / design_effect
     features = np.log(cells.votes), np.log1p(trusted), cells.shares, probabilities, against_none
     ones = np.ones(cells.clusters.size)
     expectations = [cells.clusters.sum(probabilities * feature) for feature in features]
     independent = np.log(np.maximum(candidates.votes_in_cell, 1))
-    return np.stack([ones, *expectations, independent], axis=1)
+    return np.array([ones, *expectations, independent]).T.copy()

@@ -2,23 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_fusion.core.config import AttributeConfig, Config
+from stream_fusion.core.config import AttributeConfig, Config, Validity
 from stream_fusion.core.group_index import Indices
-from stream_fusion.records.batch import NO_CLAIM, Batch, Column
-from stream_fusion.records.cells import Cells
+from stream_fusion.records.batch import NO_CLAIM, Batch, Column, SparseCells
+from stream_fusion.records.cells import Cells, ParsedClaims
 from stream_fusion.records.constraints import Constraint, parse_constraints
 from stream_fusion.records.names import name_key
-from stream_fusion.records.real_changes import Timeline, discount_outdated_claims
+from stream_fusion.records.real_changes import WAYS, Timeline, discount_outdated_claims
 from stream_fusion.records.validity import breaks, is_listed, is_valid
 from stream_fusion.values.kinds import KINDS
 from stream_fusion.values.locales import localized
 from stream_fusion.values.meaning import Kind, Value
 from stream_fusion.values.parsed import ParsedValues, ValueParser, is_real
+
+_UNNAMED = "\0unnamed"  # No config has a setting for it.
+_NONE = np.zeros(0, np.intp)
+
+
+class _Block(NamedTuple):
+    """Holds claims that are read alike: those of one column, or all the sparse ones."""
+
+    name: str
+    kind: Kind
+    rows: Indices
+    claims: Column  # It has an entry for each of `rows`.
 
 
 class Domain(Struct, frozen=True, omit_defaults=True):
@@ -86,10 +100,18 @@ class ClaimReader:
 
         Pass `kind` and `placeholders` to read the values as one source means them.
         """
-        domain, settings = self.domain(name), self.settings(name)
-        kind = kind or domain.kind
+        kind = kind or self.domain(name).kind
         parsed = self._parser.parse(values, kind)
-        parsed["is_invalid"] &= domain.checks_kind
+        self._flag(name, parsed, kind, placeholders)
+        return parsed
+
+    def _flag(
+        self, name: str, parsed: ParsedValues, kind: Kind, placeholders: Sequence[int] = ()
+    ) -> None:
+        """Correct in place which values are placeholders or invalid, by the domain and config."""
+        domain, settings = self.domain(name), self.settings(name)
+        if not domain.checks_kind:
+            parsed["is_invalid"] = False
         if domain.accepted:
             is_accepted = np.isin(parsed["identity"], domain.accepted)
             parsed["is_invalid"] &= ~is_accepted
@@ -105,47 +127,82 @@ class ClaimReader:
             parsed["is_placeholder"] |= is_listed(parsed, listed)
         for constraint in self._limits.get(name_key(name), ()):
             parsed["is_invalid"] |= breaks(parsed, constraint, kind)
-        return parsed
 
     def cells(self, batch: Batch, name: str, of_items: bool = False) -> Cells:
-        """Parse the attribute's column and group its claims into cells.
+        """Parse one attribute's claims, and group them into a cell for each cluster.
 
         Claims that fail the config's `valid` check are dropped, and outdated claims are
         down-weighted. `of_items` says that the column holds the items of the attribute's lists.
         """
-        column = batch.columns.get(name) or Column(np.full(batch.starts[-1], NO_CLAIM), [])
-        domain, settings = self.domain(name), self.settings(name)
-        kind = (
-            replace(domain.kind, name="auto")
-            if of_items and domain.kind.name == "list"
-            else domain.kind
+        cells = Cells.gather(batch, self._read(batch, [name], None, of_items), per_cluster=True)
+        return cells if of_items else self._discounted(cells, batch)
+
+    def all_cells(self, batch: Batch, first: Sequence[str] = ()) -> Cells:
+        """Do as `cells` does for all attributes at once, and leave out the empty cells.
+
+        The attributes in `first` come first, whether or not the batch has them.
+        """
+        names = list(dict.fromkeys([*first, *batch.columns]))
+        return self._discounted(Cells.gather(batch, self._read(batch, names, batch.sparse)), batch)
+
+    def _discounted(self, cells: Cells, batch: Batch) -> Cells:
+        """Down-weight the outdated claims of the attributes that really change."""
+        chances = [self.domains.get(name, _UNKNOWN).change_chances for name in cells.attributes]
+        if not any(chances):
+            return cells
+        table = np.array([own or (0.0,) * len(WAYS) for own in chances])
+        return discount_outdated_claims(Timeline.of(cells, batch), table)
+
+    def _read(
+        self, batch: Batch, names: list[str], sparse: SparseCells | None, of_items: bool = False
+    ) -> ParsedClaims:
+        """Parse the claims in these columns, and then those in the sparse cells."""
+        blocks, attributes = [], list(names)
+        for name in names:
+            column, kind = batch.column(name), self.domain(name).kind
+            kind = replace(kind, name="auto") if of_items and kind.name == "list" else kind
+            rows = (column.codes != NO_CLAIM).nonzero()[0]
+            blocks.append(_Block(name, kind, rows, Column(column.codes[rows], column.values)))
+        attribute = np.arange(len(names)).repeat([len(block.rows) for block in blocks])
+        if sparse:
+            order = sparse.attributes.codes.argsort(kind="stable")
+            used, cells = sparse.attributes.of_rows(order), sparse.cells.of_rows(order)
+            column = Column.recoded(cells.codes, cells.values)
+            blocks.append(_Block(_UNNAMED, Kind(), sparse.rows[order], column))
+            attribute = np.append(attribute, used.codes + len(names))
+            attributes += used.values
+        values = list(chain.from_iterable(block.claims.values for block in blocks))
+        parsed = self._parser.parse_all((block.claims.values, block.kind) for block in blocks)
+        readings, origins, codes, first = [parsed], [np.arange(len(parsed))], [], 0
+        for block in blocks:
+            own = parsed[first : first + len(block.claims.values)]
+            self._flag(block.name, own, block.kind)
+            codes.append(block.claims.codes + first)
+            if found := list(self._read_by_source(batch, block, own)):
+                claims, meant = map(np.concatenate, zip(*found, strict=True))
+                keys = np.stack((codes[-1][claims], meant["identity"], is_real(meant)), axis=1)
+                _, distinct, places = np.unique(keys, True, True, axis=0)
+                origins.append(codes[-1][claims[distinct]])
+                codes[-1][claims] = sum(map(len, readings)) + places
+                readings.append(meant[distinct])
+            first += len(own)
+        parsed = np.concatenate(readings) if len(readings) > 1 else parsed
+        rows, code = (np.concatenate([_NONE, *each]) for each in ([b.rows for b in blocks], codes))
+        listed = ParsedClaims(
+            attributes, attribute, rows, code, parsed, np.concatenate(origins), values
         )
-        parsed, codes = self.parse(name, column.values, kind), column.codes
-        origins = np.arange(len(parsed))
-        if found := list(self._read_by_source(batch, name, kind, parsed)):
-            rows, by_source = map(np.concatenate, zip(*found, strict=True))
-            keys = np.stack((codes[rows], by_source["identity"], is_real(by_source)), axis=1)
-            _, first, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-            origins, codes = np.append(origins, codes[rows[first]]), codes.copy()
-            codes[rows] = len(parsed) + places
-            parsed = np.concatenate((parsed, by_source[first]))
-        if settings.valid and of_items == ("union" in settings.rules):
-            values = [column.values[code] for code in origins.tolist()]
-            allowed = np.append(is_valid(values, parsed, settings.valid, kind), False)
-            codes = np.where(allowed[codes], codes, NO_CLAIM)
-        cells = Cells.gather(batch, codes, parsed, origins, column.values)
-        if domain.change_chances and not of_items:
-            return discount_outdated_claims(Timeline.of(cells, batch, name), domain.change_chances)
-        return cells
+        for place, block in enumerate(blocks):
+            settings = self.settings(block.name)
+            if settings.valid and of_items == ("union" in settings.rules):
+                listed = _only_valid(listed, place, settings.valid, block.kind)
+        return listed
 
     def _read_by_source(
-        self, batch: Batch, name: str, usual_kind: Kind, parsed: ParsedValues
+        self, batch: Batch, block: _Block, parsed: ParsedValues
     ) -> Iterator[tuple[Indices, ParsedValues]]:
-        """Yield the rows whose source gives their value another meaning, with that meaning."""
-        column, domain = batch.columns.get(name), self.domain(name)
-        if not column or not (
-            domain.source_kinds or domain.source_placeholders or self._has_locales
-        ):
+        """Yield the claims whose source gives their value another meaning, with that meaning."""
+        (name, usual_kind, claimed, column), domain = block, self.domain(block.name)
+        if not (domain.source_kinds or domain.source_placeholders or self._has_locales):
             return
         alike = defaultdict(list)
         for code, source in enumerate(batch.sources.values):
@@ -153,17 +210,26 @@ class ClaimReader:
             alike[kind, domain.source_placeholders.get(source, ())].append(code)
         alike.pop((usual_kind, ()), None)
         for (kind, placeholders), sources in alike.items():
-            rows = np.flatnonzero(
-                np.isin(batch.sources.codes, sources) & (column.codes != NO_CLAIM)
-            )
-            used, places = np.unique(column.codes[rows], return_inverse=True)
+            claims = np.flatnonzero(np.isin(batch.sources.codes[claimed], sources))
+            used, places = np.unique(column.codes[claims], return_inverse=True)
             usual = parsed[used]
             meant = self.parse(
                 name, [column.values[code] for code in used.tolist()], kind, placeholders
             )
             differs = (meant["identity"] != usual["identity"]) | (is_real(meant) != is_real(usual))
             if differs.any():
-                yield rows[differs[places]], meant[places[differs[places]]]
+                yield claims[differs[places]], meant[places[differs[places]]]
+
+
+def _only_valid(claims: ParsedClaims, attribute: int, valid: Validity, kind: Kind) -> ParsedClaims:
+    """Drop one attribute's claims that fail its `valid` check."""
+    kept = claims.attribute != attribute
+    used, places = np.unique(claims.codes[~kept], return_inverse=True)
+    values = [claims.values[code] for code in claims.origins[used].tolist()]
+    kept[~kept] = is_valid(values, claims.parsed[used], valid, kind)[places]
+    return claims._replace(
+        attribute=claims.attribute[kept], rows=claims.rows[kept], codes=claims.codes[kept]
+    )
 
 
 _UNKNOWN = Domain()

@@ -24,9 +24,15 @@ class Timeline:
     claim_votes: Floats  # Per claim. A source that changed its value votes by its last rows.
 
     @classmethod
-    def of(cls, cells: Cells, batch: Batch, name: str) -> "Timeline":
-        """Build the attribute's timeline from the times of its claims in the batch."""
-        stamps = batch.times_of(name)[cells.rows]
+    def of(cls, cells: Cells, batch: Batch) -> "Timeline":
+        """Build the timeline from the times of the claims in the batch."""
+        stamps = batch.updated.take(cells.rows)
+        if batch.value_times:
+            for name, own in zip(
+                cells.attributes, cells.spans(cells.attribute_of_claim), strict=True
+            ):
+                if name in batch.value_times:
+                    stamps[own] = batch.value_times[name].take(cells.rows[own])
         is_timed = stamps["is_stated"] & cells.is_real[cells.claims.of]
         times, is_change = (
             np.where(is_timed, stamps["time"], np.nan),
@@ -92,18 +98,18 @@ class Timeline:
         return is_latest, ways, self.times < np.where(is_latest, -np.inf, moment)[cells.claims.of]
 
 
-def discount_outdated_claims(timeline: Timeline, chances: tuple[float, ...]) -> Cells:
+def discount_outdated_claims(timeline: Timeline, chances: Floats) -> Cells:
     """Return the cells, with the claims from before a real change down-weighted.
 
-    `chances` holds, for each of `WAYS`, the probability that the latest value is right even if it
-    is outvoted. Where that is over one half, the older claims for each rival are down-weighted
-    until the latest value has at least those odds against them.
+    `chances` holds, by attribute and for each of `WAYS`, the probability that the latest value is
+    right even if it is outvoted. Where that is over one half, the older claims for each rival are
+    down-weighted until the latest value has at least those odds against them.
     """
     cells = timeline.cells
     if np.isnan(timeline.times).all():
         return cells
     is_latest, ways, is_older = timeline.find_latest_values()
-    chance = np.array(chances)[ways] * (is_latest & (cells.votes > 0))
+    chance = chances[cells.attribute_of_candidate, ways] * (is_latest & (cells.votes > 0))
     is_real_change = chance > 0.5
     allowed = np.where(is_real_change, cells.votes * (1 - chance) / np.maximum(chance, 0.5), 0)
     cell = cells.clusters.of

@@ -36,13 +36,7 @@ def rows_by_rule(claims: Claims, settings: RuleConfig) -> Indices:
 
 def leading_rows(claims: Claims, settings: RuleConfig) -> Flags:
     """Flag the rows that are best by the rules, if any, and have or tie with the best score."""
-    merits = [MERITS[rule](claims, settings) for rule in settings.rules]
-    leading = claims.leading(claims.claimed, claims.tier, *merits)
-    rows = np.flatnonzero(leading)
-    candidates, cluster = claims.ranking.candidate_of_row[rows], claims.cluster_of_row[rows]
-    best = -GroupIndex(cluster, len(claims.batch.cluster_ids)).max(-candidates)[cluster]
-    leading[rows] = claims.ties_with(candidates, best.astype(np.intp))
-    return leading
+    return claims.tied_for_first(*(MERITS[rule](claims, settings) for rule in settings.rules))
 
 
 def recency(times: Times) -> Indices:

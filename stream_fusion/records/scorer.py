@@ -6,18 +6,17 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.group_index import Floats, Indices
 from stream_fusion.records.batch import Batch
-from stream_fusion.records.cells import Cells, cluster_of_rows
-from stream_fusion.records.claims import Claims
+from stream_fusion.records.cells import Cells, Scores
+from stream_fusion.records.claim_table import ClaimTable
 from stream_fusion.records.confidence import full_scores
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import ClaimReader
-from stream_fusion.records.features.candidates import SpellingScores
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.features.registry import FEATURES
-from stream_fusion.records.model import RecordModel
+from stream_fusion.records.model import AttributeModel, RecordModel
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.records.source_votes import SourceVotes
-from stream_fusion.records.stages import Parts, Scoring, replay, spelling_merits
+from stream_fusion.records.stages import ModelTables, Parts, Scoring
 from stream_fusion.records.ties import break_ties
 from stream_fusion.records.vote import counted_votes, vote
 
@@ -30,57 +29,61 @@ class RecordScorer:
 
     def __init__(self, model: RecordModel | None, config: Config) -> None:
         _check_constraints(model, config)
-        self._model = model
+        self._model, self._tables = model, model and ModelTables(model)
+        self._modelled = model.attributes if model else ()
         self.reader = ClaimReader(model.statistics.domains if model else {}, config)
 
+    def score(self, batch: Batch) -> ClaimTable:
+        """Return the ranked claims of all attributes in the batch, with ties broken."""
+        cells, modelled = self.reader.all_cells(batch, self._modelled), len(self._modelled)
+        parts = [scoring.result()] if (scoring := self._scoring(batch, cells)) else []
+        if len(cells.attributes) > modelled or not parts:
+            others = cells.of_attributes(modelled, len(cells.attributes))
+            parts.append(vote(others, self._votes(batch, others)))
+        scores = parts[0] if len(parts) == 1 else Scores(*map(np.append, *parts))
+        return break_ties(ClaimTable.of(batch, self.reader, cells, cells.ranking(scores, modelled)))
+
     def rank(self, batch: Batch) -> dict[str, Ranking]:
-        """Return the ranking of each attribute in the batch, with ties broken."""
-        rankings = {}
-        if model := self._model:
-            context = self._context(model, batch)
-            merits = _merits(model, context)
-            for name, scoring in replay(model, context, merits).items():
-                if name in batch.columns:
-                    rankings[name] = _ranking(scoring, merits[name])
-        cluster_of_row, claims = cluster_of_rows(batch), {}
-        for name in batch.columns:
-            ranking = rankings.get(name) or vote(*self._votes(batch, name))
-            claims[name] = Claims(batch, cluster_of_row, name, self.reader, ranking)
-        return break_ties(batch, claims)
+        """Return the ranking of each of the batch's columns."""
+        table = self.score(batch)
+        return {name: table.of_attribute(name).ranking for name in batch.columns}
 
     def explain(self, batch: Batch) -> dict[str, Parts]:
         """Return what each feature adds to each candidate's score, by attribute.
 
         The candidates are in the order of the attribute's `Ranking`.
         """
-        explained, rankings = {}, self.rank(batch)
-        if model := self._model:
-            context = self._context(model, batch)
-            for name, scoring in replay(model, context, _merits(model, context)).items():
-                if name in rankings:
-                    explained[name] = _explanation(scoring, rankings[name])
-        for name in batch.columns.keys() - explained.keys():
-            cells, votes = self._votes(batch, name)
-            votes = counted_votes(cells, votes)[_order_in(rankings[name], cells)]
-            explained[name] = {"trusted votes" if model else "votes": votes}
+        table, explained = self.score(batch), {}
+        scoring = self._scoring(batch, table.cells)
+        for place, name in enumerate(table.cells.attributes):
+            if name not in batch.columns:
+                continue
+            cells = table.cells.of_attributes(place, place + 1)
+            if self._model and scoring and name in self._modelled:
+                parts = _explanation(scoring, place, self._model.by_attribute[name])
+            else:
+                votes = counted_votes(cells, self._votes(batch, cells))
+                parts = {"trusted votes" if self._model else "votes": votes}
+            order = _order_in(table.of_attribute(name).ranking, cells)
+            explained[name] = {label: part[order] for label, part in parts.items()}
         return {name: explained[name] for name in batch.columns}
 
-    def _context(self, model: RecordModel, batch: Batch) -> FeatureContext:
-        """Parse the batch's cells for each of the model's attributes."""
-        cells = {name: self.reader.cells(batch, name) for name in model.attributes}
-        return FeatureContext(batch, cells, model.statistics)
+    def _scoring(self, batch: Batch, cells: Cells) -> Scoring | None:
+        """Run the model, if there is one, on the cells of its attributes."""
+        if not (self._model and self._tables):
+            return None
+        modelled = cells.of_attributes(0, len(self._modelled))
+        return Scoring(self._tables, FeatureContext(batch, modelled, self._model.statistics))
 
-    def _votes(self, batch: Batch, name: str) -> tuple[Cells, Floats]:
-        """Return the cells of an attribute that no model covers, and each candidate's votes.
+    def _votes(self, batch: Batch, cells: Cells) -> Floats:
+        """Return each candidate's votes, in attributes that no model covers.
 
         If there is a model, each source is weighted by the trust that it earned elsewhere.
         """
-        cells, model = self.reader.cells(batch, name), self._model
-        votes = cells.votes
-        if model and model.sources:
-            sources = SourceVotes.of(cells, model.statistics.source_index.locate(batch.sources))
-            votes = sources.trusted_votes(model.source_trust / model.source_trust[-1]).round(9)
-        return cells, votes
+        if not ((model := self._model) and model.statistics.source_index.places):
+            return cells.votes
+        sources = SourceVotes.of(cells, model.statistics.source_index.locate(batch.sources))
+        return sources.trusted_votes(model.source_trust / model.source_trust[-1]).round(9)
 
 
 def _check_constraints(model: RecordModel | None, config: Config) -> None:
@@ -102,36 +105,23 @@ def _check_constraints(model: RecordModel | None, config: Config) -> None:
             )
 
 
-def _merits(model: RecordModel, context: FeatureContext) -> SpellingScores:
-    """Return the model's score for each spelling, by attribute."""
-    return spelling_merits(
-        context, {name: learned.spelling for name, learned in model.by_attribute.items()}
-    )
-
-
-def _ranking(scoring: Scoring, merits: Floats) -> Ranking:
-    """Rank the scored candidates, each in the spelling that has the highest merit."""
-    cells = scoring.candidates.all_cells
-    spellings = cells.codes[cells.candidates.best(merits)]
-    return cells.ranking(
-        "model", full_scores(cells, scoring.scores), scoring.confidence(), spellings
-    )
-
-
 def _order_in(ranking: Ranking, cells: Cells) -> Indices:
     """Return the candidates of `cells` in the order that the ranking has them."""
     return cells.claims.common(ranking.candidate_of_row[cells.rows]).argsort()
 
 
-def _explanation(scoring: Scoring, ranking: Ranking) -> Parts:
-    """Return each feature's contribution to each candidate's score, by the feature's label.
+def _explanation(scoring: Scoring, place: int, learned: AttributeModel) -> Parts:
+    """Return what each feature adds to each of one attribute's candidates, by its label.
 
     Only differences within a cell matter, so each feature is shown against the cell's mean.
     """
-    cells, scale = scoring.candidates.all_cells, scoring.scale
-    scores = full_scores(cells, scoring.scores * scale)
-    explained = {}
-    for feature, part in scoring.parts.items():
+    cells = scoring.candidates.all_cells.of_attributes(place, place + 1)
+    own = scoring.candidates.places == place
+    scale, explained = scoring.scale[own], {}
+    scores = full_scores(cells, scoring.scores[own] * scale)
+    used = learned.stages[-1] | (learned.prior_weights if scoring.is_novel[own].any() else {})
+    parts = {id: part[own] for id, part in scoring.parts.items() if id in used and own.any()}
+    for feature, part in parts.items():
         rivals = cells.contests.clusters
         label = FEATURES[feature].label
         explained[label] = np.zeros(len(scores))
@@ -143,5 +133,4 @@ def _explanation(scoring: Scoring, ranking: Ranking) -> Parts:
         handicap = np.where(cells.is_real, 0, scores - level[cells.clusters.of])
         explained["placeholder"] = handicap * cells.is_placeholder
         explained["invalid value"] = handicap * ~cells.is_placeholder
-    order = _order_in(ranking, cells)
-    return {feature: part[order] for feature, part in explained.items()}
+    return explained

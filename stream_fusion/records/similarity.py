@@ -5,6 +5,7 @@ A "backer" is the candidate whose votes are lent. "Pieces" are a value's words o
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,17 @@ class Similarity:
     overlap: float = 0.0  # The weight of a value with nearly the same words or items.
     chance_overlap: float = 0.0  # What values of different clusters have in common.
     generality: float = 0.0  # The weight of a value that says less, and nothing against.
+
+
+class Similarities(NamedTuple):
+    """Holds the fields of `Similarity` as arrays, with an entry for each attribute or pair."""
+
+    nearness: Floats
+    radius: Floats
+    is_relative: Flags
+    overlap: Floats
+    chance_overlap: Floats
+    generality: Floats
 
 
 @dataclass(frozen=True)
@@ -108,7 +120,7 @@ class Support:
     """Computes for each pair the share of the backer's votes that the candidate gets."""
 
     pairs: Pairs
-    similarity: Similarity
+    similarity: Similarity | Similarities  # The same for all pairs, or each pair's own.
 
     def from_alike(self, votes: Floats) -> Floats:
         """Return the votes that each candidate gets from similar rivals."""
@@ -124,7 +136,8 @@ class Support:
 
         What a value adds to a shorter one counts in full once an independent source confirms it.
         """
-        shares = self.pairs.contains * np.clip(independent - 1, 0, 1)[self.pairs.candidates.of]
+        confirmed: Floats = np.minimum(np.maximum(independent - 1, 0), 1)
+        shares = self.pairs.contains * confirmed[self.pairs.candidates.of]
         shares *= self.similarity.generality * (1 - self._likeness)
         return self.pairs.candidates.sum(shares * votes[self.pairs.backers])
 
@@ -133,19 +146,20 @@ class Support:
         """Return for each pair the share of a vote that overlap or nearness is worth."""
         learned, pairs = self.similarity, self.pairs
         likeness = np.zeros(len(pairs.backers))
-        if learned.overlap:
-            beyond_chance = (pairs.overlaps - learned.chance_overlap) / (1 - learned.chance_overlap)
+        if np.count_nonzero(learned.overlap):
+            room = np.maximum(1 - learned.chance_overlap, 1e-9)
+            beyond_chance = (pairs.overlaps - learned.chance_overlap) / room
             likeness += learned.overlap * np.maximum(beyond_chance, 0)
-        if learned.nearness:
+        if np.count_nonzero(learned.nearness):
             apart = distances(*pairs.magnitudes, learned.is_relative)
             steps = np.minimum(apart, 10 * learned.radius) / learned.radius
             likeness += np.where(pairs.has_order, learned.nearness * np.exp(-(steps**2) / 2), 0)
         return likeness
 
 
-def distances(one: Floats, other: Floats, is_relative: bool) -> Floats:
+def distances(one: Floats, other: Floats, is_relative: bool | Flags) -> Floats:
     """Return the absolute differences, or each as a share of the larger value if relative."""
     with np.errstate(all="ignore"):  # Callers leave out what is not finite.
         apart: Floats = np.abs(one - other)
         larger = np.maximum(np.maximum(np.abs(one), np.abs(other)), 1e-300)
-        return apart / larger if is_relative else apart
+        return np.where(is_relative, apart / larger, apart)

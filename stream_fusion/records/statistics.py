@@ -1,12 +1,15 @@
 """Defines the database's statistics, frozen at training so that a cluster fuses by itself."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 
-from stream_fusion.core.group_index import Floats
+import numpy as np
+
+from stream_fusion.core.group_index import Floats, Indices
 from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.domains import Domain
-from stream_fusion.records.similarity import Similarity
+from stream_fusion.records.similarity import Similarities, Similarity
 from stream_fusion.records.source_votes import SourceIndex
 from stream_fusion.records.vocabulary import Counts, Vocabulary
 
@@ -56,3 +59,25 @@ class DatasetStatistics:
     @property
     def domains(self) -> dict[str, Domain]:
         return {name: profile.domain for name, profile in self.profiles.items()}
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Number the attributes. The arrays below have an entry for each, in this order."""
+        return {name: place for place, name in enumerate(self.profiles)}
+
+    @cached_property
+    def trust(self) -> Floats:
+        return np.array([profile.trust for profile in self.profiles.values()])
+
+    @cached_property
+    def log_wrong_values(self) -> Floats:
+        return np.log([profile.wrong_values for profile in self.profiles.values()])
+
+    @cached_property
+    def similarities(self) -> Similarities:
+        fields = zip(*(astuple(each.similarity) for each in self.profiles.values()), strict=True)
+        return Similarities(*map(np.array, fields))
+
+    @cached_property
+    def partner_places(self) -> Indices:
+        return np.array([self.places[name] for name in self.partners], np.intp)

@@ -9,16 +9,15 @@ If each attribute broke its ties by itself, the records (37, kg) and (37000, g) 
    entities, and the same ones on every run.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
-from stream_fusion.records.batch import NO_CLAIM, Batch, RecordKey, text_hashes
-from stream_fusion.records.cells import cluster_of_rows, scrambled
-from stream_fusion.records.claims import CONFIDENCE_DIGITS, Claims
+from stream_fusion.records.batch import NO_CLAIM, Batch, text_hashes
+from stream_fusion.records.cells import cluster_of_rows, places_in, scrambled
+from stream_fusion.records.claim_table import ClaimTable
+from stream_fusion.records.claims import CONFIDENCE_DIGITS, RankedClaims
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.records.rules import leading_rows
 
@@ -26,40 +25,30 @@ from stream_fusion.records.rules import leading_rows
 _POINTS_PER_TIE = 10 ** (CONFIDENCE_DIGITS + 4)
 
 
-def break_ties(batch: Batch, claims: Mapping[str, Claims]) -> dict[str, Ranking]:
-    """Return each attribute's ranking, with tied candidates in the order of their records."""
-    points = {name: _points(attribute) for name, attribute in claims.items()}
-    total = np.zeros(len(batch.record_ids), np.intp)
-    if batch.tie_points:
-        keys = _record_keys(batch, np.arange(len(total)))
-        total += np.array([batch.tie_points.get(key, 0) for key in keys], np.intp)
-    for of_attribute in points.values():
-        total += of_attribute
-    precedence = _precedence(batch, total)
-    return {name: _reordered(claims[name], points[name] > 0, precedence) for name in claims}
+def break_ties(table: ClaimTable) -> ClaimTable:
+    """Return the table with tied candidates in the order of their records."""
+    batch, rows, settings = table.batch, table.cells.rows, table.reader.settings
+    if not table.may_have_ties:
+        precedence = _precedence(batch, np.zeros(len(batch.record_ids)))
+        return replace(table, ranking=replace(table.ranking, precedence=precedence))
+    is_leading, is_ruled = table.tied_for_first(), np.zeros(len(rows), bool)
+    for name in (name for name in batch.columns if settings(name).rules):
+        own = table.rows_of(name)
+        is_ruled[own], is_leading[own] = True, False
+        if "union" not in settings(name).rules:
+            is_leading[own] = leading_rows(table.of_attribute(name), settings(name))[rows[own]]
+    points = _points(table, is_leading)
+    precedence = _precedence(batch, GroupIndex(rows, len(batch.record_ids)).sum(points))
+    # A rule picks a row, whatever the order, so its near ties need no levelling.
+    ranking = _reordered(table, (points > 0) & ~is_ruled, precedence[rows])
+    return replace(table, ranking=replace(ranking, precedence=precedence))
 
 
-def tie_points(claims: Iterable[Claims]) -> Counter[RecordKey]:
-    """Return the points that these attributes add to the precedence of each record."""
-    total: Counter[RecordKey] = Counter()
-    for attribute in claims:
-        points = _points(attribute)
-        rows = np.flatnonzero(points)
-        keys = _record_keys(attribute.batch, rows)
-        for key, earned in zip(keys, points[rows].tolist(), strict=True):
-            total[key] += earned
-    return total
-
-
-def _points(claims: Claims) -> Indices:
-    """Give points to each row whose value shares first place with a different value."""
-    settings, cluster = claims.reader.settings(claims.name), claims.cluster_of_row
-    points = np.zeros(len(cluster), np.intp)
-    if "union" in settings.rules or not claims.may_have_ties:
-        return points
-    rows = np.flatnonzero(leading_rows(claims, settings))
+def _points(claims: RankedClaims, is_leading: Flags) -> Floats:
+    """Give points to each leading row whose value shares first place with a different value."""
+    rows, points = is_leading.nonzero()[0], np.zeros(len(is_leading))
     candidates = claims.ranking.candidate_of_row[rows]
-    cells = GroupIndex(cluster[rows], len(claims.batch.cluster_ids))
+    cells = GroupIndex(claims.cluster_of_row[rows], claims.cluster_count)
     confidence = claims.confidence[candidates]
     behind = np.rint((cells.max(confidence)[cells.of] - confidence) * 10**CONFIDENCE_DIGITS)
     is_tie = cells.sum(candidates != cells.max(candidates)[cells.of]) > 0
@@ -67,33 +56,29 @@ def _points(claims: Claims) -> Indices:
     return points
 
 
-def _precedence(batch: Batch, points: Indices) -> Indices:
+def _precedence(batch: Batch, points: Floats) -> Indices:
     """Rank the rows so that the higher rank wins. Only the rows of one cluster compare."""
     cluster = cluster_of_rows(batch)
     salt = batch.cluster_hashes[cluster] << 32
     by_record = scrambled(salt | text_hashes(batch.record_ids))
-    sources = np.append(text_hashes(batch.sources.values), 0)[batch.sources.codes]
+    sources = text_hashes([*batch.sources.values, ""])[batch.sources.codes]
     # The source counts before the record, so that more rows do not earn a source more ties.
     by_source = np.where(batch.sources.codes == NO_CLAIM, by_record, scrambled(salt | sources))
-    return np.lexsort((by_record, by_source, points, cluster)).argsort()
+    return places_in(np.lexsort((by_record, by_source, points, cluster)))
 
 
-def _reordered(claims: Claims, is_tied: Flags, precedence: Indices) -> Ranking:
-    """Return the attribute's ranking, with tied candidates ordered by precedence."""
-    ranking = replace(claims.ranking, precedence=precedence)
-    if not claims.may_have_ties:
-        return ranking
-    rows, cluster = np.flatnonzero(claims.claimed), claims.cluster_of_candidate
-    candidates = GroupIndex(ranking.candidate_of_row[rows], len(cluster))
-    best = candidates.max(precedence[rows])
-    if not claims.reader.settings(claims.name).rules:  # A rule picks a row, whatever the order.
-        ranking = _levelled(ranking, cluster, candidates.sum(is_tied[rows]) > 0, best)
+def _reordered(claims: RankedClaims, is_tied: Flags, precedence: Indices) -> Ranking:
+    """Return the ranking with tied candidates ordered by precedence. Every row has a claim."""
+    ranking, cluster = claims.ranking, claims.cluster_of_candidate
+    candidates = GroupIndex(ranking.candidate_of_row, len(cluster))
+    best = candidates.max(precedence)
+    ranking = _levelled(ranking, cluster, candidates.sum(is_tied) > 0, best)
     order = np.lexsort((-best, -ranking.scores, cluster))
     return replace(
         ranking,
         spelling=ranking.spelling[order],
         confidence=ranking.confidence[order],
-        candidate_of_row=claims.per_row(order.argsort(), NO_CLAIM),
+        candidate_of_row=places_in(order)[ranking.candidate_of_row],
         parsed_codes=ranking.parsed_codes[order],
         scores=ranking.scores[order],
         votes=ranking.votes[order],
@@ -115,11 +100,3 @@ def _levelled(ranking: Ranking, cluster: Indices, is_tied: Flags, precedence: Fl
         scores=np.where(is_level, ranking.scores[first], ranking.scores),
         confidence=np.where(is_level, mean[cluster], ranking.confidence),
     )
-
-
-def _record_keys(batch: Batch, rows: Indices) -> Iterator[RecordKey]:
-    """Yield the cluster id, source and record id of each of these rows."""
-    sources = [*batch.sources.values, None]
-    clusters, codes = cluster_of_rows(batch)[rows].tolist(), batch.sources.codes[rows].tolist()
-    for row, cluster, code in zip(rows.tolist(), clusters, codes, strict=True):
-        yield batch.cluster_ids[cluster], sources[code], batch.record_ids[row]

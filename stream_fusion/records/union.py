@@ -7,6 +7,7 @@ import numpy as np
 from stream_fusion.core.group_index import Indices
 from stream_fusion.core.json_codec import as_text
 from stream_fusion.records.batch import Batch, Column
+from stream_fusion.records.claim_table import ClaimTable
 from stream_fusion.records.claims import INVALID, PLACEHOLDER, Claims
 from stream_fusion.records.vote import vote
 from stream_fusion.values.lists import items_of
@@ -34,8 +35,10 @@ def unions(claims: Claims) -> tuple[list[list[Value]], Indices]:
         batch.updated[rows],
         {name: column},
     )
-    ranking = vote(claims.reader.cells(by_item, name, of_items=True))
-    found = Claims(by_item, claims.cluster_of_row[rows], name, claims.reader, ranking)
+    cells = claims.reader.cells(by_item, name, of_items=True)
+    table = ClaimTable.of(by_item, claims.reader, cells, cells.ranking(vote(cells)))
+    found = table.of_attribute(name)
+    ranking = found.ranking
     cluster, tier = found.cluster_of_candidate, found.tier_of_candidate
     is_kept = tier >= np.maximum(tier[ranking.starts[cluster]], INVALID)
     kept = [column.values[code] for code in ranking.spelling[is_kept].tolist()]

@@ -38,10 +38,9 @@ class Operand:
     @classmethod
     def read(cls, parsed: ParsedValues, codes: Indices) -> "Operand":
         """Return the operand for these indexes into `parsed`. An index of -1 is unknown."""
-        padded = np.concatenate((parsed, np.zeros(1, parsed.dtype)))
-        is_known = (codes >= 0) & ~padded["is_placeholder"][codes]
-        forms, details = padded["canonical"][codes], padded["details"][codes]
-        return cls(is_known, forms, details, order_keys(padded)[codes])
+        found = parsed.take(codes) if len(parsed) else np.zeros(len(codes), parsed.dtype)
+        is_known = (codes >= 0) & ~found["is_placeholder"]
+        return cls(is_known, found["canonical"], found["details"], order_keys(found))
 
     def at(self, rows: Indices) -> "Operand":
         """Return only these rows."""

@@ -1,10 +1,9 @@
-"""Ranks candidates without a model, by a vote over pooled spellings."""
+"""Scores candidates without a model, by a vote over pooled spellings."""
 
 import numpy as np
 
 from stream_fusion.core.group_index import Floats
-from stream_fusion.records.cells import Cells
-from stream_fusion.records.ranking import Ranking
+from stream_fusion.records.cells import Cells, Scores
 from stream_fusion.records.settings import SETTINGS
 from stream_fusion.values.parsed import QUALITY_WEIGHT
 
@@ -22,9 +21,9 @@ def counted_votes(cells: Cells, votes: Floats | None = None) -> Floats:
     return np.where(cells.is_real, votes, slight * least_real)
 
 
-def vote(cells: Cells, weighted: Floats | None = None) -> Ranking:
-    """Rank the candidates by their votes, or by the `weighted` votes if these are given."""
+def vote(cells: Cells, weighted: Floats | None = None) -> Scores:
+    """Score the candidates by their votes, or by the `weighted` votes if these are given."""
     votes = counted_votes(cells, weighted)
     totals = cells.clusters.sum(votes)[cells.clusters.of] + SETTINGS.votes_for_none
     merits = np.log(cells.spelling_votes) + QUALITY_WEIGHT * cells.qualities
-    return cells.ranking("vote", votes, votes / totals, cells.codes[cells.candidates.best(merits)])
+    return Scores(votes, votes / totals, cells.codes[cells.candidates.best(merits)])

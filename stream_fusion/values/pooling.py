@@ -22,13 +22,17 @@ def pool(cluster: Indices, parsed: ParsedValues, codes: Indices) -> GroupIndex:
     Spelling i is `parsed[codes[i]]` and belongs to `cluster[i]`. The spellings must be sorted by
     cluster and then by pool key.
     """
-    details = parsed["details"][codes]
+    details = parsed["details"].take(codes, axis=0)
     pools = _split_by_details(GroupIndex.runs(cluster, pool_keys(parsed)[codes]), details)
     real = is_real(parsed)
     if (instants := parsed["instant"] * real).any():
         pools = _join_instants(pools, cluster, instants[codes])
     forms, partial = parsed["canonical"].astype(np.uint32), parsed["partial"] * real[:, None]
-    if partial.any() and (is_partial := np.isin(forms, partial) & real).any():
+    known = np.sort(partial[partial != 0])
+    if not len(known):
+        return pools
+    is_partial = (known.take(known.searchsorted(forms), mode="clip") == forms) & real
+    if is_partial.any():
         # Only the clusters that hold a partial form need be searched.
         seen = np.flatnonzero(np.isin(cluster, cluster[is_partial[codes]]))
         form_keys = cluster[seen] << 32 | (forms * is_partial)[codes[seen]]
@@ -39,6 +43,8 @@ def pool(cluster: Indices, parsed: ParsedValues, codes: Indices) -> GroupIndex:
 
 def _split_by_details(pools: GroupIndex, details: Numbers) -> GroupIndex:
     """Split each pool by every detail on which its spellings conflict."""
+    if pools.size == len(details):
+        return pools
     for detail in details.T[details.any(axis=0)]:
         dissents = (detail != 0) & (detail != pools.max(detail)[pools.of])
         if dissents.any():

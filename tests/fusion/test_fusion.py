@@ -2,6 +2,7 @@ import random
 from functools import cache
 
 import msgspec
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -107,14 +108,16 @@ def test_a_file_fuses_as_the_stream_does_despite_order_replays_and_undone_insert
     assert msgspec.json.encode(from_file) == msgspec.json.encode(streamed)
 
 
-def test_entities_with_unlike_attributes_are_fused_in_parts(monkeypatch):
-    batch = [entity({f"a{n}": n}, name=f"c{n}") for n in range(9)]
-    fuser = Fuser(None, Config())
-    whole, sizes, rank = fuser.fuse(batch), [], fuser.scorer.rank
-    monkeypatch.setattr(fusion, "MAX_BATCH_CELLS", 9)
-    monkeypatch.setattr(fuser.scorer, "rank", lambda b: sizes.append(len(b.columns)) or rank(b))
-    assert fuser.fuse(batch) == whole
-    assert max(sizes) == 3
+@pytest.mark.parametrize(("is_named", "columns"), [(True, 3), (False, 0)])
+def test_unlike_attributes_are_sparse_or_else_fused_in_parts(is_named, columns, monkeypatch):
+    batch = [entity({f"a{n}": n, "blank": " "}, name=f"c{n}") for n in range(9)]
+    named = {f"a{n}": {"kind": "auto"} for n in range(9) if is_named}
+    fuser = Fuser(None, parse_config({"attributes": named}))
+    alone, sizes, score = [fuser.fuse([each])[0] for each in batch], [], fuser.scorer.score
+    monkeypatch.setattr(fusion, "MAX_BATCH_CELLS", 12)
+    monkeypatch.setattr(fuser.scorer, "score", lambda b: sizes.append(len(b.columns)) or score(b))
+    assert fuser.fuse(batch) == alone
+    assert max(sizes) == columns + is_named
 
 
 def test_a_file_is_fused_in_parts_to_the_same_result(monkeypatch):

@@ -1,4 +1,4 @@
-"""Stacked attributes are fused just as the stream fuses each entity by itself."""
+"""Sparse attributes are fused just as they are in columns."""
 
 import csv
 import random
@@ -11,6 +11,8 @@ import stream_fusion
 from stream_fusion.core.json_codec import encode
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.formats.record_files.record_file import MOST_LEARNED, RecordFile
+from stream_fusion.fusion import fuser as fusion
+from stream_fusion.fusion.fused import AcceptedFact
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library import file_run
 from stream_fusion.library.inputs import source_of
@@ -57,6 +59,20 @@ def test_a_sparse_file_gives_what_each_entity_gives_alone(model, attributes, mon
     run = file_run.FileRun(source_of("r", rows), Fusers(config, model), source_of("o", overrides))
     assert len(run.batch.columns) == 3 + bool(model)
     assert list(map(encode, run.fuse())) == [encode(each) for each in expected if each]
+
+
+def test_sparse_entities_of_the_stream_take_facts_and_give_what_columns_give(monkeypatch):
+    config = parse_config(CONFIG | {"facts": {"attributes": {"based in": "city"}}})
+    records, facts = defaultdict(list), {"based in": [AcceptedFact("Alta", 0.9, ("x",))]}
+    for change in RecordFile(source_of("r", generated(300)), config).changes():
+        records[change.cluster_id].append(change)
+    entities = [
+        fusion.Entity(name, list({(r.source, r.record_id): r for r in own}.values()), [], facts)
+        for name, own in records.items()
+    ]
+    sparse = fusion.Fuser(None, config).fuse(entities)
+    monkeypatch.setattr(fusion, "_CELLS_PER_CLAIM", 10**6)
+    assert encode(sparse) == encode(fusion.Fuser(None, config).fuse(entities))
 
 
 def test_every_format_gives_the_same_changes_and_row_ids(tmp_path):

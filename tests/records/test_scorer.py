@@ -102,7 +102,7 @@ def test_an_unseen_source_and_an_unseen_attribute_are_used(model):
         ]
     )
     rankings = RecordScorer(model, Config()).rank(batch)
-    assert {name: own.decided_by for name, own in rankings.items()} == {
+    assert {name: "model" if own.is_modelled else "vote" for name, own in rankings.items()} == {
         "city": "model",
         "colour": "vote",
     }

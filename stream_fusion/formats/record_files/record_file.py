@@ -7,7 +7,6 @@ from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from stream_fusion.core import limits
 from stream_fusion.core.config import Config
@@ -21,9 +20,9 @@ from stream_fusion.formats.tables.file_columns import FileColumn, is_sparse
 from stream_fusion.fusion.batching import RecordColumns, cells_of, history_of
 from stream_fusion.fusion.changes import RecordChange, RecordId, Stamp, ValueTimestamp
 from stream_fusion.fusion.config_notes import unmatched_settings
-from stream_fusion.fusion.sparse import SparseCells, named_attributes
+from stream_fusion.fusion.named_attributes import named_attributes
 from stream_fusion.fusion.unmatched_ignores import unmatched_ignores
-from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column
+from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, SparseCells
 from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import CLEARED, NO_VALUE, Value
@@ -95,35 +94,34 @@ class RecordFile:
     def batch(self, model: RecordModel | None = None) -> Batch:
         """Return the current records, with the attributes that training or the model uses."""
         counts = self._sparse.counts() if self._sparse else {}
-        return self.parts(learnable(counts, named_attributes(self._config, model)))[0]
+        dense = learnable(counts, named_attributes(self._config, model))
+        return replace(self.whole(dense), sparse=None)
 
     def cluster(self, cluster_id: str) -> Batch:
         """Return a batch with only this cluster, or an empty one if it does not exist."""
         rows = self._live_rows(cluster_id)
         used = self._sparse.of_rows(rows).counts() if self._sparse else {}
-        return self._parts(rows, {name for name, count in used.items() if count})[0]
+        return replace(
+            self._batch(rows, {name for name, count in used.items() if count}), sparse=None
+        )
 
-    def parts(self, dense: Collection[str]) -> tuple[Batch, SparseCells | None]:
-        """Return a batch of the current records, and the sparse cells that it leaves out.
+    def whole(self, dense: Collection[str]) -> Batch:
+        """Return the current records with all attributes, of which at least `dense` are columns."""
+        return self._batch(self._live_rows(), dense)
 
-        The batch has at least the `dense` attributes. If the file is not sparse, the batch has all
-        attributes, and the second result is None.
-        """
-        return self._parts(self._live_rows(), dense)
-
-    def _parts(self, rows: Indices, dense: Collection[str]) -> tuple[Batch, SparseCells | None]:
-        """Build the result of `parts` for these rows only."""
+    def _batch(self, rows: Indices, dense: Collection[str]) -> Batch:
+        """Build the result of `whole` for these rows only."""
         updated = np.zeros(self.rows, TIME)
         updated["time"], updated["is_stated"] = self._times, self._times != UNDATED
         updated["sequence"] = np.arange(self.rows) * ValueTimestamp.of(_stamp(1, UNDATED)).sequence
         records, merged = self._records, self._current[1]
         if self._sparse:
             self._check_attributes(self._sparse, rows)
-            records = replace(records, attributes=self._sparse.columns(dense))
-            merged = [_with_history_of(dense, change) for change in merged]
-        history = history_of(((change.stamp.offset, change) for change in merged), updated)
-        rest = self._sparse and self._sparse.of_rows(records.ordered(rows)).without(dense)
-        return records.arrange(rows, updated, history), rest
+            columns, rest = self._sparse.columns(dense), self._sparse.without(dense)
+            records = replace(records, attributes=columns, sparse=rest)
+        changes = ((change.stamp.offset, change) for change in merged)
+        history = history_of(changes, updated, dense if self._sparse else None)
+        return records.arrange(rows, updated, history)
 
     def _live_rows(self, only_cluster: str | None = None) -> Indices:
         """Return the current rows that are in any cluster, or in `only_cluster`."""
@@ -251,12 +249,6 @@ def _attributes_by_source(
         for name in (name for name, code in codes.items() if code in present):
             found[name].add(attribute)
     return found
-
-
-def _with_history_of(attributes: Collection[str], change: RecordChange) -> RecordChange:
-    """Return the change with the value timestamps of these attributes only."""
-    history = {name: since for name, since in (change.history or {}).items() if name in attributes}
-    return structs.replace(change, history=history)
 
 
 def _mark_cleared(column: FileColumn) -> FileColumn:

@@ -20,24 +20,33 @@ def formats(candidates: Candidates) -> SparseFeatures:
 
 def value_distance(candidates: Candidates) -> Floats:
     """Return each candidate's distance from its cell's mean in the character embedding."""
-    return np.sqrt(candidates.context.remoteness[candidates.attribute])
+    return np.sqrt(candidates.cells.claims.max(candidates.of_claims(candidates.context.remoteness)))
 
 
 def running_value(candidates: Candidates) -> Floats:
     """Return each candidate's probability in the previous stage."""
-    return candidates.predictions.beliefs[candidates.attribute]
+    return candidates.cells.claims.max(candidates.of_claims(candidates.predictions.wins))
 
 
 def frequency(candidates: Candidates) -> Floats:
     """Return the logarithm of the number of training clusters that claimed each value."""
-    return np.log(candidates.statistics.frequencies.of(candidates.cells.usual["canonical"]))
+    forms = candidates.cells.usual["canonical"]
+    counts = np.ones(len(forms))
+    for known, own in candidates.by_attribute():
+        if own.stop > own.start:
+            counts[own] = known.frequencies.of(forms[own])
+    return np.log(counts)
 
 
 def value(candidates: Candidates) -> SparseFeatures:
     """One-hot encode each candidate among the attribute's common values."""
-    common, size = candidates.statistics.common_values, candidates.cells.candidates.size
-    places = common.find(candidates.cells.usual["canonical"])
-    return SparseFeatures(np.arange(size), places, np.ones(size), size, common.width)
+    forms, width = candidates.cells.usual["canonical"], 0
+    size, places = len(forms), np.zeros(len(forms), np.intp)
+    for known, own in candidates.by_attribute():
+        width = max(width, known.common_values.width)
+        if own.stop > own.start:
+            places[own] = known.common_values.find(forms[own])
+    return SparseFeatures(np.arange(size), places, np.ones(size), size, width)
 
 
 def highest(candidates: Candidates) -> Floats:

@@ -1,20 +1,18 @@
-"""Defines the input of a feature: one attribute's candidates, and the predictions so far."""
+"""Defines the input of a feature: the candidates of some attributes, and the predictions so far."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from stream_fusion.core.group_index import Floats, GroupIndex
+from stream_fusion.core.group_index import Floats, GroupIndex, Indices, Numbers
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.real_changes import Timeline
-from stream_fusion.records.similarity import Pairs, Support
+from stream_fusion.records.similarity import Pairs, Similarities, Support
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics
-
-SpellingScores = dict[str, Floats]  # By attribute: each spelling's score.
-Beliefs = dict[str, Floats]  # By attribute: each contested candidate's probability.
 
 
 @dataclass(frozen=True)
@@ -22,11 +20,12 @@ class Predictions:
     """Holds the spellings' scores, and the previous stage's beliefs (the paper's y[t])."""
 
     context: FeatureContext
-    merits: SpellingScores = field(default_factory=dict)
-    beliefs: Beliefs = field(default_factory=dict)
+    merits: Floats = field(default_factory=lambda: np.zeros(0))  # Per spelling of the context.
+    beliefs: Floats = field(default_factory=lambda: np.zeros(0))  # Per contested candidate.
 
-    def candidates(self, attribute: str) -> "Candidates":
-        return Candidates(self.context, attribute, self)
+    def candidates(self, cells: Cells | None = None) -> "Candidates":
+        """Return the candidates of all attributes, or of these cells, such as one attribute's."""
+        return Candidates(self.context, cells or self.context.cells, self)
 
     @cached_property
     def truth_likeness(self) -> Floats:
@@ -34,71 +33,90 @@ class Predictions:
 
         A record's telltale dates thus vouch for its plain numbers, even where no source is named.
         """
-        chances = np.zeros(len(self.context.cluster_of_row))
-        for name in self.context.statistics.partners:
-            cells = self.context.cells[name]
-            rivals = GroupIndex(cells.clusters.of[cells.candidates.of], cells.clusters.size)
-            per_claim = rivals.softmax(self.merits[name]) / cells.spellings.count()
-            chances[cells.rows] += per_claim[cells.spellings.of]
-        return chances
+        cells = self.context.cells
+        rivals = GroupIndex(cells.clusters.of[cells.candidates.of], cells.clusters.size)
+        per_claim = rivals.softmax(self.merits) / cells.spellings.count()
+        return self.context.sum_of_partners(cells.by_row(per_claim[cells.spellings.of]))
 
     @cached_property
-    def wins(self) -> dict[str, Floats]:
-        """Return the probability that each row holds the true value, by partner attribute."""
-        wins = {}
-        for name in self.context.statistics.partners:
-            cells = self.context.cells[name]
-            probabilities = cells.is_real.astype(np.float64)
-            probabilities[cells.is_contested] = self.beliefs.get(name, np.zeros(0))
-            wins[name] = cells.spread(probabilities[cells.claims.of])
-        return wins
+    def wins(self) -> Floats:
+        """Return the probability that each row holds the true value, by attribute and row."""
+        cells = self.context.cells
+        probabilities = cells.is_real.astype(np.float64)
+        probabilities[cells.is_contested] = self.beliefs
+        return cells.by_row(probabilities[cells.claims.of])
 
     @cached_property
     def all_wins(self) -> Floats:
         """Return the expected number of partner attributes in which each row is right."""
-        return sum(self.wins.values(), np.zeros(len(self.context.cluster_of_row)))
+        return self.context.sum_of_partners(self.wins)
 
     @cached_property
-    def shares_of_wins(self) -> dict[str, Floats]:
-        """Return each row's share of its cluster's `wins`, by partner attribute."""
+    def shares_of_wins(self) -> Floats:
+        """Return each row's share of its cluster's `wins`, with a column per partner attribute."""
         clusters = GroupIndex(self.context.cluster_of_row, len(self.context.batch.cluster_ids))
-        return {name: clusters.share(won) for name, won in self.wins.items()}
+        wins: Floats = self.wins[self.context.statistics.partner_places].T
+        return wins / np.maximum(clusters.sum_rows(wins), 1e-300)[clusters.of]
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Gives a feature function one attribute's candidates, and what is known of them."""
+    """Gives a feature function the candidates of some attributes, and what is known of them.
+
+    Scoring takes all of the model's attributes at once, and training one at a time.
+    """
 
     context: FeatureContext
-    attribute: str
+    all_cells: Cells  # Its attributes are consecutive in the model.
     predictions: Predictions
 
     @property
-    def all_cells(self) -> Cells:
-        return self.context.cells[self.attribute]
+    def attribute(self) -> str:
+        """Return the name of the only attribute."""
+        [name] = self.all_cells.attributes
+        return name
+
+    def in_model(self, attributes: Indices) -> Indices:
+        """Turn places among the cells' attributes into places among the model's."""
+        first = self.context.statistics.places[self.all_cells.attributes[0]]
+        return attributes + first if first else attributes
+
+    @cached_property
+    def places(self) -> Indices:
+        """Return the place in the model of each contested candidate's attribute."""
+        return self.in_model(self.cells.attribute_of_candidate)
+
+    def of_claims(self, matrix: Numbers) -> Numbers:
+        """Return each contested claim's entry in a matrix by attribute and row."""
+        entries: Numbers = matrix[self.in_model(self.cells.attribute_of_claim), self.cells.rows]
+        return entries
+
+    def by_attribute(self) -> Iterator[tuple[AttributeStatistics, slice]]:
+        """Yield each attribute's statistics, and its slice of the contested candidates."""
+        cells, profiles = self.cells, self.context.statistics.profiles
+        statistics = map(profiles.__getitem__, cells.attributes)
+        return zip(statistics, cells.spans(cells.attribute_of_candidate), strict=True)
 
     @property
     def cells(self) -> Cells:
         """Return the contested candidates. Only they need a score, so a feature covers them."""
         return self.all_cells.contests
 
-    @property
-    def statistics(self) -> AttributeStatistics:
-        return self.context.statistics.profiles[self.attribute]
-
-    @property
+    @cached_property
     def source_votes(self) -> SourceVotes:
         """Return the sources' votes for all candidates, contested or not."""
-        return self.context.source_votes[self.attribute]
+        return SourceVotes.of(self.all_cells, self.context.batch_sources)
 
-    @property
+    @cached_property
     def timeline(self) -> Timeline:
-        return self.context.timeline(self.attribute)
+        return Timeline.of(self.cells, self.context.batch)
 
     @cached_property
     def all_trusted_votes(self) -> Floats:
         """Return the trust-weighted votes for every candidate, contested or not."""
-        return self.source_votes.trusted_votes(self.statistics.trust)
+        votes, places = self.source_votes, self.in_model(self.all_cells.attribute_of_candidate)
+        trust = self.context.statistics.trust[places[votes.candidates.of], votes.places]
+        return votes.candidates.sum(votes.independent_weights * trust)
 
     @cached_property
     def trusted_votes(self) -> Floats:
@@ -107,7 +125,7 @@ class Candidates:
 
     @cached_property
     def votes_in_cell(self) -> Floats:
-        """Return for each cluster the number of independent sources with a real claim."""
+        """Return for each cell the number of independent sources with a real claim."""
         return self.all_cells.clusters.sum(
             self.source_votes.independent_votes * self.all_cells.is_real
         )
@@ -120,7 +138,9 @@ class Candidates:
     @property
     def support(self) -> Support:
         """Return how the candidates back each other. It is large, so it is not cached."""
-        return Support(Pairs.of(self.cells), self.statistics.similarity)
+        pairs = Pairs.of(self.cells)
+        places, learned = self.places[pairs.candidates.of], self.context.statistics.similarities
+        return Support(pairs, Similarities._make(field[places] for field in learned))
 
     @cached_property
     def backing(self) -> tuple[Floats, Floats]:

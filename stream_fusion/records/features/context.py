@@ -1,7 +1,7 @@
 """Presents a batch as the model sees it: its cells, and what describes each of its records."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import Cells, cluster_of_rows
 from stream_fusion.records.constraints import Constraint
 from stream_fusion.records.domains import Domain
-from stream_fusion.records.real_changes import Timeline
-from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.violations import Operand, Table
 from stream_fusion.records.vocabulary import mix
@@ -21,37 +19,29 @@ from stream_fusion.records.vocabulary import mix
 class FeatureContext:
     """Holds and caches what the features of all attributes share for one batch.
 
-    `cells` holds every attribute of the model, in the model's order. An attribute that the batch
-    lacks has empty cells.
+    `cells` holds every attribute of the model, in the model's order. A matrix has a row for each
+    of these attributes, and a column for each row of the batch.
     """
 
-    def __init__(
-        self, batch: Batch, cells: dict[str, Cells], statistics: DatasetStatistics
-    ) -> None:
+    def __init__(self, batch: Batch, cells: Cells, statistics: DatasetStatistics) -> None:
         self.batch, self.cells, self.statistics = batch, cells, statistics
         self.batch_sources = statistics.source_index.locate(batch.sources)
         self.cluster_of_row = cluster_of_rows(batch)
-        self._timelines: dict[str, Timeline] = {}
-        self.source_votes = {
-            name: SourceVotes.of(found, self.batch_sources) for name, found in cells.items()
-        }
 
-    def timeline(self, attribute: str) -> Timeline:
-        """Return the timeline of the attribute's contested candidates."""
-        if attribute not in self._timelines:
-            contests = self.cells[attribute].contests
-            self._timelines[attribute] = Timeline.of(contests, self.batch, attribute)
-        return self._timelines[attribute]
+    def sum_of_partners(self, matrix: Floats) -> Floats:
+        """Add up the partner attributes' rows of a matrix, in an order that no batch changes."""
+        return sum(matrix[self.statistics.partner_places], np.zeros(matrix.shape[1]))
 
     @cached_property
-    def remoteness(self) -> dict[str, Floats]:
-        """Return each candidate's squared embedding distance from its cell's mean."""
-        return {name: _remoteness(cells.contests) for name, cells in self.cells.items()}
+    def remoteness(self) -> Floats:
+        """Return a matrix of each contested claim's squared distance from its cell's mean."""
+        contests = self.cells.contests
+        return contests.by_row(_remoteness(contests)[contests.claims.of])
 
     @cached_property
     def layouts(self) -> Indices:
         """Return the index of each row's record format among those that training knows."""
-        return self.statistics.layouts.find(layout_hashes(self._partners))
+        return self.statistics.layouts.find(layout_hashes(self._partner_shapes))
 
     @cached_property
     def is_authority(self) -> Flags:
@@ -61,15 +51,14 @@ class FeatureContext:
             self.batch_sources.source_of_row
         ]
         if len(authorities.shapes.keys):
-            for cells in self._partners:
-                is_authority |= authorities.shapes.has(shapes_of_rows(cells)).any(axis=1)
+            is_authority |= authorities.shapes.has(self._partner_shapes).any(axis=(0, 2))
         return is_authority
 
     @cached_property
     def completeness(self) -> Floats:
         """Return the share of the partner attributes to which each row gives a real value."""
-        filled = [cells.spread(cells.is_real[cells.claims.of]) for cells in self._partners]
-        return sum(filled, np.zeros(len(self.cluster_of_row))) / len(filled)
+        filled = self.cells.by_row(self.cells.is_real[self.cells.claims.of])
+        return self.sum_of_partners(filled) / len(self.statistics.partners)
 
     @cached_property
     def row_remoteness(self) -> Floats:
@@ -77,19 +66,19 @@ class FeatureContext:
 
         A row's embedding is the embeddings of its values, end to end.
         """
-        squares = np.zeros(len(self.cluster_of_row))
-        for name in self.statistics.partners:
-            contests = self.cells[name].contests
-            squares[contests.rows] += self.remoteness[name][contests.claims.of]
-        return squares
+        return self.sum_of_partners(self.remoteness)
 
     @cached_property
     def violations(self) -> list[tuple[Floats, Floats]]:
         """Return for each constraint the rows' violations in their cluster and in the index."""
         statistics = self.statistics
-        table = constrained_table(
-            self.batch, self.cells, statistics.domains, statistics.constraints
-        )
+        named = {field.attribute for rule in statistics.constraints for field in rule.fields}
+        cells = {
+            name: self.cells.of_attributes(place, place + 1)
+            for name, place in statistics.places.items()
+            if name in named
+        }
+        table = constrained_table(self.batch, cells, statistics.domains, statistics.constraints)
         return [
             (
                 table.violations_within_cluster(constraint),
@@ -106,9 +95,10 @@ class FeatureContext:
         columns = places[cells.codes].ravel()
         return SparseFeatures(rows, columns, np.ones(len(rows)), spellings.size, shapes.width)
 
-    @property
-    def _partners(self) -> list[Cells]:
-        return [self.cells[name] for name in self.statistics.partners]
+    @cached_property
+    def _partner_shapes(self) -> Indices:
+        """Return `shapes_of_rows` for each partner attribute."""
+        return _shapes(self.cells)[self.statistics.partner_places]
 
 
 def constrained_table(
@@ -124,21 +114,20 @@ def constrained_table(
     return Table(batch.starts, cluster_of_rows(batch), operands, kinds)
 
 
-def layout_hashes(attributes: list[Cells]) -> Indices:
-    """Return for each row a hash of which attributes it fills, and in what formats."""
-    hashes = np.zeros(attributes[0].row_count, np.intp)
-    for cells in attributes:
-        coarse_shapes = cells.appearances.formats["shapes"][:, 0].astype(np.intp)
-        hashes = mix(hashes, cells.spread(coarse_shapes[cells.codes][cells.spellings.of]))
-    return hashes
+def layout_hashes(shapes: Indices) -> Indices:
+    """Hash which attributes each row fills and in what formats, given their `shapes_of_rows`."""
+    return reduce(mix, shapes[:, :, 0], np.zeros(shapes.shape[1], np.intp))
 
 
 def shapes_of_rows(cells: Cells) -> Indices:
-    """Return for each row the hashes of its value's shapes, or zeros if it has no value."""
-    shapes = cells.appearances.formats["shapes"]
-    of_rows = np.zeros((cells.row_count, shapes.shape[1]), np.intp)
-    of_rows[cells.rows] = shapes[cells.codes[cells.spellings.of]]
-    return of_rows
+    """Return for each row the hashes of its value's shapes in one attribute, or else zeros."""
+    shapes: Indices = _shapes(cells)[0]
+    return shapes
+
+
+def _shapes(cells: Cells) -> Indices:
+    shapes = cells.appearances.formats["shapes"].astype(np.intp)
+    return cells.by_row(shapes.take(cells.codes[cells.spellings.of], axis=0))
 
 
 def _remoteness(cells: Cells) -> Floats:

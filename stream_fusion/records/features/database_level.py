@@ -9,7 +9,7 @@ from stream_fusion.records.features.candidates import Candidates
 def record_distance(candidates: Candidates) -> Floats:
     """Return the mean distance of each candidate's records from their cluster's mean."""
     cells, context = candidates.cells, candidates.context
-    of_value = context.remoteness[candidates.attribute][cells.claims.of]
+    of_value = candidates.of_claims(context.remoteness)
     return cells.mean(np.sqrt(context.row_remoteness[cells.rows] + of_value))
 
 
@@ -32,6 +32,9 @@ def _violations(candidates: Candidates, scope: int) -> Floats:
     constraints = context.statistics.constraints
     means = np.zeros((candidates.cells.candidates.size, len(constraints)))
     for number, constraint in enumerate(constraints):
-        if any(field.attribute == candidates.attribute for field in constraint.fields):
-            means[:, number] = candidates.mean_of_records(context.violations[number][scope])
+        named = {field.attribute for field in constraint.fields}
+        is_named = np.array([name in named for name in candidates.cells.attributes])
+        if (applies := is_named[candidates.cells.attribute_of_candidate]).any():
+            violations = candidates.mean_of_records(context.violations[number][scope])
+            means[applies, number] = violations[applies]
     return means

@@ -3,14 +3,45 @@
 No matrix product is used: BLAS rounds a row differently according to the rows around it.
 """
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
-from stream_fusion.core.group_index import Floats, GroupIndex, Numbers
+from stream_fusion.core.group_index import Floats, GroupIndex, Indices, Numbers
 from stream_fusion.core.logistic import SparseFeatures
 
 FeatureValues = Floats | SparseFeatures  # An array has a row for each thing to score.
 Features = dict[str, FeatureValues]
 Weights = dict[str, Floats]  # By feature, with a weight for each of its columns.
+WeightTable = dict[str, Floats]  # By feature, with a row of weights for each attribute.
+
+
+def weight_table(by_attribute: Sequence[Weights], order: Iterable[str]) -> WeightTable:
+    """Stack the attributes' weights, with zeros where one has none. Features are in this order."""
+    table = {}
+    for id in order:
+        if rows := {place: own[id] for place, own in enumerate(by_attribute) if id in own}:
+            table[id] = np.zeros((len(by_attribute), max(map(len, rows.values()))))
+            for place, row in rows.items():  # A single weight applies to all columns.
+                table[id][place, : len(row) if len(row) > 1 else None] = row
+    return table
+
+
+def table_contributions(
+    features: Features, table: WeightTable, attributes: Indices
+) -> dict[str, Floats]:
+    """Return what each feature adds to the scores, with each row under its attribute's weights."""
+    parts = {}
+    for id, weights in table.items():
+        if isinstance(feature := features[id], SparseFeatures):
+            # Only an attribute whose weights are all zero can have more columns than the table.
+            columns = np.minimum(feature.columns, weights.shape[1] - 1)
+            amounts = feature.amounts * weights[attributes[feature.rows], columns]
+            parts[id] = GroupIndex(feature.rows, feature.size).sum(amounts)
+        else:
+            own = weights[:, 0] if feature.ndim == 1 else weights
+            parts[id] = _weigh(feature, own.take(attributes, axis=0))
+    return parts
 
 
 def contributions(features: Features, weights: Weights) -> dict[str, Floats]:

@@ -39,21 +39,19 @@ def co_occurrence(candidates: Candidates) -> Floats:
     Each column is the share of that predicted value's records that hold the candidate.
     """
     cells, shares = candidates.cells, candidates.predictions.shares_of_wins
-    together = np.zeros((cells.candidates.size, len(shares)))
-    for place, (name, of_rows) in enumerate(shares.items()):
-        if name != candidates.attribute:
-            together[:, place] = cells.claims.sum(of_rows[cells.rows] * cells.claim_votes)
+    together = cells.claims.sum_rows(shares[cells.rows] * cells.claim_votes[:, None])
+    together[candidates.places[:, None] == candidates.context.statistics.partner_places] = 0
     return together
 
 
 def record_wins(candidates: Candidates) -> Floats:
     """Return how often each candidate's records are right in other attributes, on average."""
-    return candidates.mean_of_records(_wins_elsewhere(candidates))
+    return candidates.cells.mean(_wins_elsewhere(candidates))
 
 
 def best_record_wins(candidates: Candidates) -> Floats:
     """Return how often each candidate's best record is right in other attributes."""
-    return candidates.cells.claims.max(_wins_elsewhere(candidates)[candidates.cells.rows])
+    return candidates.cells.claims.max(_wins_elsewhere(candidates))
 
 
 def completeness(candidates: Candidates) -> Floats:
@@ -76,6 +74,10 @@ def record_formats(candidates: Candidates) -> SparseFeatures:
 
 
 def _wins_elsewhere(candidates: Candidates) -> Floats:
-    """Return each row's wins in the other attributes, over the number of partner attributes."""
-    wins = candidates.predictions.wins
-    return (candidates.predictions.all_wins - wins.get(candidates.attribute, 0)) / len(wins)
+    """Return each claim's record's wins in the other attributes, over the number of partners."""
+    cells, predictions = candidates.cells, candidates.predictions
+    partners = candidates.context.statistics.partner_places
+    is_partner = (candidates.places[:, None] == partners).any(axis=1)[cells.claims.of]
+    own = candidates.of_claims(predictions.wins) * is_partner
+    elsewhere: Floats = (predictions.all_wins[cells.rows] - own) / len(partners)
+    return elsewhere

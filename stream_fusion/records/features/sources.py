@@ -1,8 +1,11 @@
 """Computes features of the sources that claim a value (the paper's section 3.3) and their trust."""
 
+import numpy as np
+
 from stream_fusion.core.group_index import Floats
 from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.features.candidates import Candidates
+from stream_fusion.records.source_votes import SourceVotes
 
 
 def sources(candidates: Candidates) -> SparseFeatures:
@@ -10,7 +13,7 @@ def sources(candidates: Candidates) -> SparseFeatures:
     votes = candidates.source_votes
     is_contested = candidates.all_cells.is_contested
     owners, kept = votes.candidates.only(is_contested), is_contested[votes.candidates.of]
-    width = len(candidates.statistics.trust)
+    width = candidates.context.statistics.trust.shape[1]
     return SparseFeatures(owners.of, votes.places[kept], votes.weights[kept], owners.size, width)
 
 
@@ -26,8 +29,13 @@ def trusted_share(candidates: Candidates) -> Floats:
 
 def confusions(candidates: Candidates) -> Floats:
     """Return what the sources' confusion matrices add to each candidate's score."""
-    cells, votes = candidates.all_cells, candidates.source_votes
-    return candidates.statistics.confusions.scores(cells, votes)[cells.is_contested]
+    scores = np.zeros(candidates.cells.candidates.size)
+    for place, (known, own) in enumerate(candidates.by_attribute()):
+        if own.stop > own.start and len(known.confusions.base_rates):
+            cells = candidates.all_cells.of_attributes(place, place + 1)
+            votes = SourceVotes.of(cells, candidates.context.batch_sources)
+            scores[own] = known.confusions.scores(cells, votes)[cells.is_contested]
+    return scores
 
 
 def system_of_record(candidates: Candidates) -> Floats:

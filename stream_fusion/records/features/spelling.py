@@ -37,7 +37,7 @@ def formats(candidates: Candidates) -> SparseFeatures:
 def sources(candidates: Candidates) -> SparseFeatures:
     """Return the votes for each spelling, with a column for each source."""
     places = candidates.context.batch_sources.place_of_row
-    return _of_records(candidates, places, len(candidates.statistics.trust))
+    return _of_records(candidates, places, candidates.context.statistics.trust.shape[1])
 
 
 def system_of_record(candidates: Candidates) -> Floats:

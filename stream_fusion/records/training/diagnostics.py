@@ -16,10 +16,11 @@ from stream_fusion.records.training.training_set import TrainingSet
 
 def undecidable_attributes(training_set: TrainingSet) -> list[str]:
     """Return the attributes in which too few disputes have a label or a third independent vote."""
-    undecidable, context = [], training_set.context
-    for name, cells in context.cells.items():
+    undecidable = []
+    for candidates in training_set.candidates:
+        name, cells = candidates.attribute, candidates.all_cells
         is_disputed = training_set.is_real & (cells.clusters.sum(cells.is_real) > 1)
-        decisive = (is_disputed & is_decisive(cells, context.source_votes[name])).sum()
+        decisive = (is_disputed & is_decisive(cells, candidates.source_votes)).sum()
         lacks_third_vote = decisive < min(SETTINGS.min_decisive_cells, is_disputed.sum() / 2)
         if lacks_third_vote and not _has_labelled_disputes(training_set, name):
             undecidable.append(name)

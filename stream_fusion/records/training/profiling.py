@@ -42,7 +42,7 @@ def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
         )
     if batch.updated["is_stated"].any():
         for name, labels in label(batch, truth, ClaimReader(domains, config, parser)).items():
-            chances = chances_of_real_change(labels, Timeline.of(labels.cells, batch, name))
+            chances = chances_of_real_change(labels, Timeline.of(labels.cells, batch))
             domains[name] = replace(domains[name], change_chances=chances)
     return ClaimReader(domains, config, parser)
 

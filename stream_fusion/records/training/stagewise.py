@@ -9,7 +9,13 @@ import numpy as np
 from stream_fusion.core.group_index import Floats, GroupIndex
 from stream_fusion.records.confidence import UNLABELLED
 from stream_fusion.records.features.candidates import Predictions
-from stream_fusion.records.features.linear import Features, Weights, contributions, total
+from stream_fusion.records.features.linear import (
+    Features,
+    Weights,
+    contributions,
+    total,
+    weight_table,
+)
 from stream_fusion.records.features.registry import FEATURES, SPELLING_FEATURES
 from stream_fusion.records.settings import SETTINGS, Hyperparameters, Regularization
 from stream_fusion.records.stages import spelling_merits
@@ -39,7 +45,8 @@ class Stagewise:
     def __init__(self, training_set: TrainingSet) -> None:
         self.training_set = training_set
         self.spelling = _fit_spelling(training_set)
-        self._merits = spelling_merits(training_set.context, self.spelling)
+        spelling = weight_table(list(self.spelling.values()), SPELLING_FEATURES)
+        self._merits = spelling_merits(training_set.context, spelling)
         self.static = self._features(Predictions(training_set.context, self._merits), dynamic=False)
         clusters = np.concatenate([groups.of for groups in training_set.rivals])
         self.clusters = GroupIndex(clusters, len(training_set.folds))
@@ -109,16 +116,15 @@ class Stagewise:
 
     def _with_dynamic(self, beliefs: list[Floats]) -> list[Features]:
         """Return the static features, and the dynamic ones computed from these beliefs."""
-        by_name = dict(zip(self.training_set.labels, beliefs, strict=True))
-        predictions = Predictions(self.training_set.context, self._merits, by_name)
+        predictions = Predictions(self.training_set.context, self._merits, np.concatenate(beliefs))
         dynamic = self._features(predictions, dynamic=True)
         return [one | other for one, other in zip(self.static, dynamic, strict=True)]
 
     def _features(self, predictions: Predictions, dynamic: bool) -> list[Features]:
         """Compute either the dynamic or the static features of each attribute."""
         ids = [id for id, feature in FEATURES.items() if feature.is_dynamic == dynamic]
-        names = self.training_set.labels
-        return [FEATURES.compute(predictions.candidates(name), ids) for name in names]
+        labels = self.training_set.labels.values()
+        return [FEATURES.compute(predictions.candidates(known.cells), ids) for known in labels]
 
     def _cross_fit(
         self, design: Design, targets: Floats, prior: Floats, regularization: Regularization
@@ -140,10 +146,8 @@ class Stagewise:
 def _fit_spelling(training_set: TrainingSet) -> dict[str, Weights]:
     """Fit the weights that predict which spelling the truth prefers. All stages use them."""
     features = [
-        SPELLING_FEATURES.compute(
-            Predictions(training_set.context).candidates(name), SPELLING_FEATURES
-        )
-        for name in training_set.labels
+        SPELLING_FEATURES.compute(candidates, SPELLING_FEATURES)
+        for candidates in training_set.candidates
     ]
     design = Design.of(features, [known.cells.candidates for known in training_set.labels.values()])
     targets = [

@@ -11,7 +11,7 @@ from stream_fusion.records.cells import Cells
 from stream_fusion.records.confusions import Confusions
 from stream_fusion.records.constraints import Constraint, parse_constraints
 from stream_fusion.records.domains import Domain
-from stream_fusion.records.features.context import constrained_table, layout_hashes
+from stream_fusion.records.features.context import constrained_table, layout_hashes, shapes_of_rows
 from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.similarity import Pairs, Similarity, Support
 from stream_fusion.records.source_votes import SourceIndex, SourceVotes
@@ -46,7 +46,7 @@ def compute_statistics(
         trust.index,
         find_authorities(batch, labels, trust.index, described),
         _commonest(np.concatenate(shapes).astype(np.intp)),
-        _commonest(layout_hashes(described)),
+        _commonest(layout_hashes(np.array(list(map(shapes_of_rows, described))))),
         rules,
         constraints,
         _index(batch, cells, domains, constraints),
@@ -71,6 +71,7 @@ def _from_agreement(
             trust.weights[name],
         )
         similarity, confusions = support.similarity, Confusions.none()
+        assert isinstance(similarity, Similarity)
         if similarity.generality:
             generality = learn_generality(support.pairs, votes)
             similarity = replace(similarity, generality=generality)

@@ -36,7 +36,7 @@ class TrackRecords:
             training_set.candidates, scores, calibrations, strict=True
         ):
             cells, labels = candidates.all_cells, training_set.labels[candidates.attribute]
-            votes = training_set.context.source_votes[candidates.attribute]
+            votes = candidates.source_votes
             beliefs = np.ones(cells.candidates.size)
             scaled = attribute_scores * calibration.scale(candidates)
             beliefs[cells.is_contested] = candidates.cells.clusters.softmax(scaled)

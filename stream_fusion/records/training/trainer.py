@@ -178,7 +178,8 @@ def _affordable_cluster_count(labels: dict[str, Labels]) -> int:
 def _novel_situations(training_set: TrainingSet, attribute: str) -> Flags:
     """Flag each of the `situations` that the attribute's labels hardly ever showed."""
     targets = training_set.labels[attribute].contested_targets
-    cells_seen = targets @ situations(training_set.context, attribute)
+    place = training_set.context.statistics.places[attribute]
+    cells_seen = targets @ situations(training_set.candidates[place])
     return np.asarray(cells_seen < SETTINGS.novel_share * targets.sum())
 
 

@@ -59,9 +59,7 @@ class TrainingSet:
 
         batch = _augmented(batch, label(batch, truth, reader, statistics), needed > 0)
         labels = label(batch, truth, reader, statistics)
-        context = FeatureContext(
-            batch, {name: known.cells for name, known in labels.items()}, statistics
-        )
+        context = FeatureContext(batch, reader.all_cells(batch), statistics)
         return cls(context, labels, folds, needed, findings)
 
     @property
@@ -71,7 +69,9 @@ class TrainingSet:
 
     @cached_property
     def candidates(self) -> list[Candidates]:
-        return [Predictions(self.context).candidates(name) for name in self.labels]
+        """Return each attribute's candidates."""
+        predictions = Predictions(self.context)
+        return [predictions.candidates(known.cells) for known in self.labels.values()]
 
     @property
     def rivals(self) -> list[GroupIndex]:

@@ -10,6 +10,7 @@ from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.candidates import Predictions
 from stream_fusion.records.features.context import FeatureContext
+from stream_fusion.records.features.linear import weight_table
 from stream_fusion.records.features.registry import FEATURES, SPELLING_FEATURES
 from stream_fusion.records.settings import Regularization
 from stream_fusion.records.stages import spelling_merits
@@ -68,14 +69,14 @@ def computed(id, of_spellings, clusters):
     _, stagewise, config = trained(id, of_spellings)
     whole = stagewise.training_set.context
     batch, reader = take(whole.batch, clusters), ClaimReader(whole.statistics.domains, config)
-    cells = {name: reader.cells(batch, name) for name in batch.columns}
-    context = FeatureContext(batch, cells, whole.statistics)
-    beliefs = {name: own.contests.shares for name, own in cells.items()}
-    predictions = Predictions(context, spelling_merits(context, stagewise.spelling), beliefs)
+    context = FeatureContext(batch, reader.all_cells(batch), whole.statistics)
+    spelling = weight_table(list(stagewise.spelling.values()), SPELLING_FEATURES)
+    merits = spelling_merits(context, spelling)
+    predictions = Predictions(context, merits, context.cells.contests.shares)
     feature = (SPELLING_FEATURES if of_spellings else FEATURES)[id]
-    own = cells["a"]
+    own = reader.cells(batch, "a")
     owners = own.clusters.of[own.candidates.of] if of_spellings else own.contests.clusters.of
-    return dense(feature.compute(predictions.candidates("a"))), owners
+    return dense(feature.compute(predictions.candidates(own))), owners
 
 
 def test_every_feature_has_a_case_and_a_label_of_its_own():

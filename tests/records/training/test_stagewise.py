@@ -78,8 +78,10 @@ def test_weak_labels_carry_what_agreement_knows_to_unlabelled_sources():
 def test_co_occurrence_is_the_share_of_the_predicted_values_records():
     places = [("1", "Oslo"), ("1", "Oslo"), ("1", "Oslo"), ("1", "Alta"), ("2", "Alta")]
     batch = batch_from([{"zip": code, "city": city} for code, city in places])
-    context = prepare(batch, {}, Config(), lambda step: None).context
-    votes = {name: cells.contests.votes for name, cells in context.cells.items()}
-    beliefs = {name: 1.0 * (own == own.max()) for name, own in votes.items()}
-    together = co_occurrence(Predictions(context, {}, beliefs).candidates("city")).sum(axis=1)
+    training_set = prepare(batch, {}, Config(), lambda step: None)
+    cells = {name: known.cells for name, known in training_set.labels.items()}
+    votes = {name: own.contests.votes for name, own in cells.items()}
+    beliefs = np.concatenate([1.0 * (own == own.max()) for own in votes.values()])
+    predictions = Predictions(training_set.context, beliefs=beliefs)
+    together = co_occurrence(predictions.candidates(cells["city"])).sum(axis=1)
     assert together[np.argsort(-votes["city"])] == pytest.approx([3 / 4, 1 / 4])
