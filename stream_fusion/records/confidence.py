@@ -72,7 +72,7 @@ class Calibrations:
         coverage *= sigmoid((features * weights).sum(axis=1))
         has_real_claim = cells.clusters.sum(cells.is_real) > 0
         coverage = np.where(has_real_claim, coverage, SETTINGS.coverage_of_placeholders)
-        return probabilities * coverage[cells.clusters.of]
+        return np.asarray(probabilities * coverage[cells.clusters.of])
 
 
 UNLABELLED = Calibrations([Calibration()])
