@@ -120,8 +120,9 @@ class Rig:
     @contextmanager
     def peer(self, service):
         """The vote in Quix Streams, on the service's records and fused topics."""
-        for suffix in "records", "fused":
-            service.create_topic(suffix, DEFAULT_PARTITIONS)
+        service.create_topic("records", DEFAULT_PARTITIONS)
+        # It would otherwise give each result the time of its input.
+        service.create_topic("fused", DEFAULT_PARTITIONS, message_timestamp_type="LogAppendTime")
         script, log = Path(__file__).with_name("quix_vote.py"), service.folder / "quix.log"
         command = [PEERS, script, self.broker, service.name, service.folder]
         with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:
