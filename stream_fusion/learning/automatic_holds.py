@@ -1,7 +1,7 @@
 """Makes holds for the periods in which sources look broken, and releases confirmed ones."""
 
-from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from stream_fusion.core.config import Config
 from stream_fusion.core.name_keys import name_key
 from stream_fusion.learning.detection import Period, SeriesCheck
-from stream_fusion.learning.observations import NEVER, Observations, Series
+from stream_fusion.learning.observations import Series
 from stream_fusion.records.holds import Hold, HoldState, hold_id
 
 _LEAST_LEAD = 60 * 10**6  # A hold on an ongoing fault reaches at least a minute ahead.
@@ -17,33 +17,19 @@ _RECOUNT = 1.1  # A hold's count of changes is revised when it has grown by this
 
 
 def revised_holds(
-    sample: Mapping[Series, Observations],
-    records: Counter[str],
-    holds: Sequence[Hold],
-    config: Config,
-    *,
-    is_live: bool,
-    only: Container[Series] | None = None,
-    complete_until: int = NEVER,
+    checks: Mapping[Series, SeriesCheck], holds: Sequence[Hold], config: Config, *, is_live: bool
 ) -> list[Hold]:
     """Return the holds that are new, and those of `holds` that have changed.
 
-    `records` counts each source's records. If the data `is_live`, the hold on an ongoing fault
-    reaches into the future. With `only`, no other series is searched for new periods. Input
-    that is later than `complete_until` may not have been read yet.
+    If the data `is_live`, the hold on an ongoing fault reaches into the future.
     """
     current = {hold.id: hold for hold in holds}
-    checks = {
-        series: SeriesCheck(series, sample, records[series[0]], complete_until) for series in sample
-    }
-    active = [hold for hold in holds if _is_adjustable(hold)]
     periods: dict[str, list[tuple[SeriesCheck, Period]]] = defaultdict(list)
-    for series in sorted(sample):
-        if only is None or series in only or any(_concerns(hold, series) for hold in active):
-            for period in checks[series].periods():
-                if hold := _hold_for(series, period, checks[series], current.values(), config):
-                    current[hold.id] = hold
-                    periods[hold.id].append((checks[series], period))
+    for series, check in sorted(checks.items()):
+        for period in check.periods:
+            if hold := _hold_for(series, period, check, current.values(), config):
+                current[hold.id] = hold
+                periods[hold.id].append((check, period))
     for name, hold in current.items():
         if name in periods:
             hold = _fitted(hold, periods[name], is_live)

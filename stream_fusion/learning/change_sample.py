@@ -38,6 +38,10 @@ class ChangeSample:
         self.series = {series: sample for series, sample in self.series.items() if len(sample)}
         return changed
 
+    def entities(self) -> set[int]:
+        """Return the hashes of the entities that have an observation."""
+        return set().union(*(sample["entity"].tolist() for sample in self.series.values()))
+
     def _thinned(self, observations: Observations) -> Observations:
         """Drop older observations by lot. An entity always draws the same lot."""
         newer = np.cumsum(observations["weight"][::-1], dtype=float)[::-1]

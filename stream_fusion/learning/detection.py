@@ -116,7 +116,7 @@ class SeriesCheck:
         series: Series,
         sample: Mapping[Series, Observations],
         records: int,
-        complete_until: int = NEVER,
+        complete_until: int,
     ) -> None:
         """`sample` has all series, each in order of time. The source has about so many records.
 
@@ -130,9 +130,10 @@ class SeriesCheck:
         reached = _times_reached({s: found for s, found in sample.items() if s[0] != source})
         self._latest = max(last_follow, *reached, 0)
         # Silence counts only up to the time that the other sources have all reached.
-        self._now = min(min(reached, default=last_follow), complete_until)
+        self._now, self._complete_until = min(reached, default=last_follow), complete_until
         self._is_healthy = np.ones(len(self.changes), bool)  # It is in no period found so far.
 
+    @cached_property
     def periods(self) -> list[Period]:
         """Return the periods in which the source looks broken, in order of time."""
         runs: list[_Run] = []
@@ -262,7 +263,7 @@ class SeriesCheck:
         for _ in range(_REFITS):
             if not habit:
                 return
-            usual = habit.chances(self.changes, self._now).clip(1e-6)
+            usual = habit.chances(self.changes, min(self._now, self._complete_until)).clip(1e-6)
             ratios = _log_ratios(is_followed, usual * SETTINGS.broken_follow_ratio, usual)
             run = self._best_run(ratios * is_leading)
             habit = self._habit(run.first)
@@ -292,6 +293,14 @@ class SeriesCheck:
         start = healthy[healthy < first].max(initial=first - margin - 1) + 1
         end = healthy[healthy > last].min(initial=last + margin + 1) - 1
         return Period(int(start), int(end), round(self._count(run)), run.reason, run.is_ongoing)
+
+
+def series_checks(
+    sample: Mapping[Series, Observations], records: Mapping[str, int], complete_until: int = NEVER
+) -> Iterator[tuple[Series, SeriesCheck]]:
+    """Yield a check for each series. `records` counts each source's records."""
+    for series in sample:
+        yield series, SeriesCheck(series, sample, records.get(series[0], 0), complete_until)
 
 
 def _patterns(changes: Observations) -> Iterator[tuple[str, Flags]]:

@@ -1,6 +1,5 @@
 """Trains a record model on what is left when the sources' bad periods are set aside."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.fusion.batching import split
 from stream_fusion.learning.automatic_holds import revised_holds
 from stream_fusion.learning.change_sample import ChangeSample
+from stream_fusion.learning.detection import series_checks
 from stream_fusion.learning.observations import observe
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.domains import ClaimReader
@@ -56,8 +56,8 @@ def find_holds(batch: Batch, truth: Truth, config: Config) -> list[Hold]:
     for part in split(batch, _ROWS_PER_PART):
         sample.update(np.zeros(0, np.intp), observe(part, reader, truth))
     counts = np.bincount(batch.sources.codes - NO_CLAIM, minlength=len(batch.sources.values) + 1)
-    records = Counter(dict(zip(batch.sources.values, counts[1:].tolist(), strict=True)))
-    return revised_holds(sample.series, records, [], config, is_live=False)
+    records = dict(zip(batch.sources.values, counts[1:].tolist(), strict=True))
+    return revised_holds(dict(series_checks(sample.series, records)), [], config, is_live=False)
 
 
 def _with_stated_changes(batch: Batch) -> Batch:

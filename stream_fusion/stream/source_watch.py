@@ -8,11 +8,10 @@ it searches their sum for broken sources. Only its holds are exact: they go to t
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
-
-import numpy as np
+from operator import attrgetter
+from zlib import crc32
 
 from stream_fusion.engine.entities.emitting import read_parts
 from stream_fusion.engine.routing import ENTITIES
@@ -22,7 +21,8 @@ from stream_fusion.engine.state.parts import decode_part, entity_of, is_watched
 from stream_fusion.engine.state.store import Step
 from stream_fusion.fusion.fuser import Entity
 from stream_fusion.learning.automatic_holds import revised_holds
-from stream_fusion.learning.observations import NEVER
+from stream_fusion.learning.detection import series_checks
+from stream_fusion.learning.observations import Observations, Series
 from stream_fusion.learning.partition_sample import PartitionSample, total_census
 from stream_fusion.learning.service_models import Census, HoldRevision
 from stream_fusion.stream.model_follower import ModelFollower
@@ -35,8 +35,9 @@ log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 5.0
 _SHARE_OF_TIME = 0.05  # While there is input. An idle worker watches for as long as it needs.
-_LONGEST_WAIT = 15.0  # Under a backlog, a report or a search is put off for at most this long.
-_ENTITIES_PER_STEP = 200
+_LONGEST_WAIT = 10.0  # Under a backlog, a report or a search is put off for at most this long.
+_MOST_OUTDATED_SHARE = 0.1  # Of a sample's entities, for it to count as current.
+_ENTITIES_PER_STEP = 100
 _RECORDS_PER_STEP = 5000
 _MOST_PENDING = 200_000  # Past this many changed entities, reading the whole table is as good.
 
@@ -46,21 +47,36 @@ class _WatchedPartition:
 
     def __init__(self, task: Task, partitions: int) -> None:
         self.task, self.sample = task, PartitionSample(partitions)
-        self.pending: dict[str, None] = {}  # The last is the newest, and is read first.
+        # Changed entities, of which the newest is read first. Those that the sample has come before
+        # the others, since a missed follow-up would look like silence.
+        self.outdated: dict[str, None] = {}
+        self.pending: dict[str, None] = {}
+        self.observed: set[int] = set()  # The hashes of the sample's entities, at the last report.
         self.cursor: bytes | None = b""  # Where the pass over the table goes on.
         self.is_filled = False  # A first pass has ended.
 
     def note(self, step: Step) -> None:
         is_counted = self.sample.is_counted
         for name, has_history in step.updated.items():
-            if has_history or is_counted(name):
+            if has_history and crc32(name.encode()) in self.observed:
+                self.outdated[name] = None
+            elif has_history or is_counted(name):
                 self.pending[name] = None
         if len(self.pending) > _MOST_PENDING:
             self.pending, self.cursor = {}, self.cursor or b""
 
     @property
-    def is_up_to_date(self) -> bool:
-        return not self.pending and self.cursor is None
+    def backlog(self) -> int:
+        """Return about how many entities are to be read. A pass counts as a full step."""
+        passing = 0 if self.cursor is None else _ENTITIES_PER_STEP
+        return len(self.outdated) + len(self.pending) + passing
+
+    def refresh_observed(self) -> bool:
+        """Note which entities the sample has, and return whether few of them are out of date."""
+        self.observed = self.sample.changes.entities()
+        for name in [name for name in self.pending if crc32(name.encode()) in self.observed]:
+            self.outdated[name] = self.pending.pop(name)
+        return len(self.outdated) <= _MOST_OUTDATED_SHARE * len(self.observed)
 
 
 class SourceWatch:
@@ -81,6 +97,7 @@ class SourceWatch:
         self._reports, self._offset = WatchReports(topology.topics.watch), 0
         self._report_at = self._searched_at = clock.monotonic()
         self._resting_until, self._complete_until = -math.inf, 0
+        self._search_steps: Iterator[bool] | None = None
         self.census: Census | None = None  # The leader has it, once all partitions have reported.
 
     def note(self, steps: Iterable[tuple[Task, Step]]) -> None:
@@ -94,18 +111,15 @@ class SourceWatch:
         started = self._clock.monotonic()
         if started < self._resting_until and not is_idle:
             return False, []
-        outdated = [watched for watched in self._partitions.values() if not watched.is_up_to_date]
-        is_due, messages = started >= self._report_at, []
-        if is_due and (not outdated or started >= self._report_at + _LONGEST_WAIT):
+        fullest = max(self._partitions.values(), key=attrgetter("backlog"), default=None)
+        backlog, messages = fullest.backlog if fullest else 0, []
+        is_due = started >= self._report_at
+        if self._search_steps:
+            self._search_steps = self._search_steps if next(self._search_steps, False) else None
+        elif is_due and (not backlog or started >= self._report_at + _LONGEST_WAIT):
             self._report_at, messages = started + REPORT_SECONDS, self._report(is_behind)
-        elif outdated:
-            fullest = max(outdated, key=lambda watched: len(watched.pending))
-            # A step has a fixed cost, so a trickle of changes waits for the next report.
-            if not (
-                is_due or fullest.cursor is not None or len(fullest.pending) >= _ENTITIES_PER_STEP
-            ):
-                return False, []
-            self._read(fullest)
+        elif fullest and (backlog >= _ENTITIES_PER_STEP or (backlog and is_due)):
+            self._read(fullest)  # A step has a fixed cost, so a trickle waits for the next report.
         else:
             return False, []
         self._resting_until = started + (self._clock.monotonic() - started) / _SHARE_OF_TIME
@@ -114,7 +128,9 @@ class SourceWatch:
     def _read(self, watched: _WatchedPartition) -> None:
         """Bring the sample up to date with the table's next entities, or with changed ones."""
         entities, records = [], 0
-        is_pass = watched.cursor is not None and (not watched.is_filled or not watched.pending)
+        is_pass = watched.cursor is not None and not (
+            watched.is_filled and (watched.outdated or watched.pending)
+        )
         for entity in self._next_in_table(watched) if is_pass else self._next_pending(watched):
             entities.append(entity)
             if (records := records + len(entity.records)) > _RECORDS_PER_STEP:
@@ -125,8 +141,9 @@ class SourceWatch:
             pass
 
     def _next_pending(self, watched: _WatchedPartition) -> Iterator[Entity]:
-        for _ in range(min(_ENTITIES_PER_STEP, len(watched.pending))):
-            name, _ = watched.pending.popitem()
+        """Yield the next changed entities."""
+        for _ in range(min(_ENTITIES_PER_STEP, len(watched.outdated) + len(watched.pending))):
+            name, _ = (watched.outdated or watched.pending).popitem()
             parts = read_parts(watched.task.store, name).values()
             yield entity_of(name, parts, self._topology.fact_fuser.schema)
 
@@ -148,7 +165,7 @@ class SourceWatch:
         messages = []
         for task, watched in self._partitions.items():
             if watched.is_filled:
-                sample, is_current = watched.sample, watched.is_up_to_date and not is_behind
+                sample, is_current = watched.sample, watched.refresh_observed() and not is_behind
                 report = PartitionReport(sample.census(), sorted(sample.changes.series), is_current)
                 revised = {series: sample.changes.series.get(series) for series in sample.revised}
                 messages += self._reports.replace(task.number, report, revised)
@@ -157,7 +174,7 @@ class SourceWatch:
             return messages
         self._receive()
         if len(self._reports.partitions) == self._topology.layout.partitions:
-            self._search()
+            self._start_search()
         return []
 
     def _receive(self) -> None:
@@ -166,29 +183,30 @@ class SourceWatch:
         if len(own) == self._topology.layout.partitions:
             return
         if self._broker.ends([partition])[partition] > self._offset:
-            for _, entries, self._offset in self._broker.read({partition: self._offset}):  # noqa: B020
+            for _, entries, next_offset in self._broker.read({partition: self._offset}):
                 self._reports.add(entries, except_for=own)
+                self._offset = next_offset
 
-    def _search(self) -> None:
-        """Search the series that have changed, and send the holds that are new or revised."""
+    def _start_search(self) -> None:
+        """Add up the reports, and begin to search them if they have changed."""
         reports, now = self._reports, self._clock.monotonic()
         self.census = total_census([report.census for report in reports.partitions.values()])
         is_current = all(report.is_current for report in reports.partitions.values())
-        if not reports.revised or not (is_current or now > self._searched_at + _LONGEST_WAIT):
-            return
-        sample = reports.sample()
-        holds = revised_holds(
-            sample,
-            Counter(self.census.records),
-            self._follower.topic.state.holds(),
-            self._topology.config,
-            is_live=True,
-            complete_until=NEVER if is_current else self._complete_until,
-        )
-        if holds:
-            self._follower.send([HoldRevision(hold, by_person=False) for hold in holds])
-        self._searched_at = now
+        if reports.revised and (is_current or now > self._searched_at + _LONGEST_WAIT):
+            self._searched_at, reports.revised = now, not is_current
+            self._search_steps = self._search(reports.sample(), self.census, is_current)
+
+    def _search(
+        self, sample: dict[Series, Observations], census: Census, is_current: bool
+    ) -> Iterator[bool]:
+        """Search one series in each step, and then send the holds that are new or revised."""
         if is_current:
-            reports.revised = False
-            latest = (np.max(changes["time"]) for changes in sample.values())
-            self._complete_until = int(max(latest, default=0))
+            self._complete_until = max((int(one["time"][-1]) for one in sample.values()), default=0)
+        checks = {}
+        for series, check in series_checks(sample, census.records, self._complete_until):
+            checks[series] = check
+            _ = check.periods  # It keeps them.
+            yield True
+        known = self._follower.topic.state.holds()
+        if holds := revised_holds(checks, known, self._topology.config, is_live=True):
+            self._follower.send([HoldRevision(hold, by_person=False) for hold in holds])

@@ -2,6 +2,9 @@
 
 import re
 
+from stream_fusion.values.kinds import read_boolean
+from stream_fusion.values.meaning import Kind
+
 _DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _NOT_LETTERS = re.compile(r"[^a-z]+")
 _ADDRESS = re.compile(r"([\w.-]+)@[\w.-]+").fullmatch
@@ -31,7 +34,10 @@ def plainly_differ(one: str, other: str) -> bool:
     if any(map(str.isdigit, one + other)) or "&" in one + other:
         return False
     one, other = _letters(one), _letters(other)
-    if min(len(one), len(other)) <= _LONGEST_ABBREVIATION:
+    shorter, longer = sorted((one, other), key=len)
+    if len(shorter) <= _LONGEST_ABBREVIATION and (
+        set(shorter) <= set(longer) or read_boolean(one, Kind())
+    ):
         return False
     return not any(one[start : start + 3] in other for start in range(len(one) - 2))
 

@@ -62,20 +62,28 @@ class Purge:
         self._inputs = topics.records, topics.facts, topics.overrides
         self._retention = Retention(topics, self._period, regardless=self._inputs)
         self._trimmed = [*self._inputs, *topics.feeds.values()]
-        # Keys and values that mean the same at any place in the log, and so need no fence. No
-        # entity has the empty id. The other topics hold ids and counts, or are the user's to clear.
-        self._fillers: dict[str, tuple[bytes, bytes | None]] = {
-            **dict.fromkeys(self._inputs, (b"", b"[]")),
-            **dict.fromkeys(topics.feeds.values(), (b"", next(pack([], None)))),
-            **dict.fromkeys(topics.changelogs.values(), (OWNER, b"1")),
-            topics.fused: (b"", None),
-        }
-        if golden := loop.topology.golden:
-            self._fillers[topics.golden] = golden.codec.key(""), None
         # By whether the input is included. Repeating the work is cheap, so a restart need not know.
         self._topics_due = {False: 0.0, True: 0.0}
         self._is_hindered = False  # By a topic's settings.
         self.is_at_risk = False
+
+    @property
+    def _fillers(self) -> dict[str, tuple[bytes, bytes | None]]:
+        """Return for each topic to purge a key and a value that change nothing in it.
+
+        They mean the same at any place in the log, and so need no fence. No entity has the empty
+        id. The other topics hold ids and counts, or are the user's to clear.
+        """
+        topics = self._loop.topology.topics
+        fillers: dict[str, tuple[bytes, bytes | None]] = {
+            **dict.fromkeys(self._inputs, (b"", b"[]")),
+            **dict.fromkeys(topics.feeds.values(), (b"", next(pack([], None)))),
+            **dict.fromkeys(topics.changelogs.values(), (OWNER, b"1")),
+            **dict.fromkeys((topics.fused, topics.watch), (b"", None)),
+        }
+        if golden := self._loop.topology.golden:  # It may begin only with the first model.
+            fillers[topics.golden] = golden.codec.key(""), None
+        return fillers
 
     def due_work(self) -> Callable[[], None]:
         """Return a function that does the purge that is due.

@@ -12,6 +12,7 @@ from stream_fusion.formats.record_files.record_file import read_batch
 from stream_fusion.learning.training import find_holds
 from stream_fusion.library.inputs import inputs_of
 from stream_fusion.samples.customers import CHANGING, Customers
+from stream_fusion.stream.source_watch import SourceWatch
 from tests.support.driver_faults import Faults
 from tests.support.learning import BATCH, EVENT, LearningService, day, hold, precision
 
@@ -237,3 +238,20 @@ def test_a_fault_is_found_despite_crashes(customers):
         faults.turn()
     faults.end()
     assert faults.counts and service.wait().values() == before
+
+
+def test_a_worker_that_never_catches_up_finds_a_burst_all_the_same(customers, monkeypatch):
+    real = SourceWatch.work
+    monkeypatch.setattr(SourceWatch, "work", lambda watch, is_idle, _: real(watch, is_idle, True))
+    service = watching(customers)
+    customers.rewrite("crm", 0.3, BATCH, FAULTS["born"][0])
+    assert len(service.send_rows(customers.rows(EVENT)).wait(8).holds()) == 1
+
+
+def test_workers_find_a_slow_bug(customers):
+    service = watching(customers)
+    customers.change("phone", 0.15, EVENT, EVENT + 110)
+    days = EVENT, EVENT + 110
+    customers.rewrite("billing", 0.4, days, lambda _: {"phone": customers.draw("phone")})
+    (found,) = service.send_rows(customers.rows(EVENT)).wait().holds()
+    assert "followed" in found.reason

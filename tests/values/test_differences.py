@@ -32,6 +32,6 @@ def test_no_spellings_of_one_value_plainly_differ():
 
 def test_most_real_changes_plainly_differ():
     customers = Customers(1, 0)
-    for attribute in "name", "email", "phone", "born", "limit":
+    for attribute in "name", "email", "phone", "born", "limit", "town":
         pairs = [(customers.draw(attribute), customers.draw(attribute)) for _ in range(100)]
         assert sum(plainly_differ(*pair) for pair in pairs) > 90

@@ -216,8 +216,8 @@ def _needing_fusion(jobs: Iterable[_Job]) -> Iterator[_Job]:
 
 def read_parts(store: Store, cluster_id: str) -> Parts:
     """Return the stored parts of an entity, by key."""
-    entries = store.scan(keys.named(keys.PARTS, cluster_id))
-    return {key: decode_part(value) for key, value in entries}
+    (entries,) = store.read_groups([keys.named(keys.PARTS, cluster_id)])
+    return {key: decode_part(value) for key, value in entries.items()}
 
 
 def _summary(record: FusedRecord | None) -> tuple[str, tuple[int, ...]]:
