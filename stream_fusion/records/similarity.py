@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
+from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.cells import Cells
 
 MAX_BACKERS = 32  # In a larger cell, only the candidates with most votes back the others.
@@ -85,9 +86,9 @@ class Pairs:
         Values that have an order are compared by that alone, and count as having none.
         """
         pieces, size = self.cells.usual["pieces"], self.candidates.size
-        unordered = np.flatnonzero(~np.isfinite(self.cells.usual["magnitude"]))
-        places, slots = np.nonzero(pieces[unordered])
-        owners = unordered[places]
+        is_unordered = ~np.isfinite(self.cells.usual["magnitude"])
+        filled = ((pieces != 0) & is_unordered[:, None]).ravel().nonzero()[0]
+        owners, slots = np.divmod(filled, pieces.shape[1])
         if not len(owners):
             ones = np.ones(len(self.backers))
             return 0 * ones, ones, ones
@@ -122,24 +123,35 @@ class Support:
     pairs: Pairs
     similarity: Similarity | Similarities  # The same for all pairs, or each pair's own.
 
+    @cached_property
+    def alike(self) -> SparseFeatures:
+        """Return the matrix that turns the candidates' votes into those from similar rivals."""
+        return self._matrix(self._likeness)
+
     def from_alike(self, votes: Floats) -> Floats:
         """Return the votes that each candidate gets from similar rivals."""
-        return self.pairs.candidates.sum(self._likeness * votes[self.pairs.backers])
+        return self.alike.dot(votes)
 
     def credit(self, beliefs: Floats) -> Floats:
         """Return the probability that each candidate is its cell's best claim, or like it."""
         chances = self.pairs.cells.clusters.share(beliefs)
         return np.minimum(chances + self.from_alike(chances), 1)
 
-    def from_general(self, votes: Floats, independent: Floats) -> Floats:
-        """Return the votes that each candidate gets from the rivals that it contains.
+    def general(self, independent: Floats) -> SparseFeatures:
+        """Return the matrix that turns votes into those from the rivals that a candidate contains.
 
         What a value adds to a shorter one counts in full once an independent source confirms it.
         """
         confirmed: Floats = np.minimum(np.maximum(independent - 1, 0), 1)
         shares = self.pairs.contains * confirmed[self.pairs.candidates.of]
         shares *= self.similarity.generality * (1 - self._likeness)
-        return self.pairs.candidates.sum(shares * votes[self.pairs.backers])
+        return self._matrix(shares)
+
+    def _matrix(self, shares: Floats) -> SparseFeatures:
+        """Arrange the pairs' shares by candidate and backer. Most are 0, and are left out."""
+        backed, kept = self.pairs.candidates, shares.nonzero()[0]
+        places = backed.of[kept], self.pairs.backers[kept]
+        return SparseFeatures(*places, shares[kept], backed.size, backed.size)
 
     @cached_property
     def _likeness(self) -> Floats:

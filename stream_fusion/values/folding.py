@@ -26,6 +26,7 @@ _NEEDLESS_GAP = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
 _SOFT_PUNCTUATION = re.compile(r"[.,;](?= |$)|(?<=[^\W\d])[,;]")
 _DOTTED_LETTERS = re.compile(r"(?<![^ (,])[^\W\d](?:\.[^\W\d]|\. [^\W\d](?=\.))+\.?(?![^ ),;])")
 _WORD = re.compile(r"[^\W_]+")
+_GAPS_AS_SPACES = bytes(code if _WORD.match(chr(code)) else ord(" ") for code in range(256))
 # Writers drop the marks of Latin and Greek letters, and in Cyrillic a vowel's stress and the dots
 # of `ё`. Any other mark makes another letter.
 _ACCENT = re.compile(
@@ -138,7 +139,11 @@ def short_forms(table: str) -> dict[str, str]:
 
 def words(folded: str) -> tuple[str, ...]:
     """Return the distinct words of the text, in order and without accents."""
-    return tuple(dict.fromkeys(_WORD.findall(unaccented(folded))))
+    if folded.isascii():
+        found = folded.encode().translate(_GAPS_AS_SPACES).decode().split()
+    else:
+        found = _WORD.findall(unaccented(folded))
+    return tuple(found if len(set(found)) == len(found) else dict.fromkeys(found))
 
 
 def case_quality(text: str) -> float:

@@ -7,7 +7,6 @@ library's own tables. The library itself reads every other number.
 
 import re
 from functools import cache
-from typing import NamedTuple
 
 import phonenumbers
 from phonenumbers import NumberFormat, PhoneMetadata
@@ -16,13 +15,8 @@ _NON_DIGIT = re.compile("[^0-9]")
 _NO_MATCH = "(?!)"
 
 
-class Dialled(NamedTuple):
-    """Holds the parts of a phone number, and its digits as they are dialled."""
-
-    country: str
-    national: str
-    from_abroad: str
-    at_home: str
+# The country code, the national number, and the digits as dialled from abroad and at home.
+Dialled = tuple[str, str, str, str]
 
 
 def split_number(number: str, digits: str, region: str | None) -> Dialled | None:
@@ -31,7 +25,7 @@ def split_number(number: str, digits: str, region: str | None) -> Dialled | None
     The region applies unless the number has a `+`.
 
     >>> split_number("020 7946 0958", "02079460958", "GB")
-    Dialled(country='44', national='2079460958', from_abroad='442079460958', at_home='02079460958')
+    ('44', '2079460958', '442079460958', '02079460958')
     """
     return split_by_tables(number, digits, region) or split_by_library(number, region)
 
@@ -39,7 +33,7 @@ def split_number(number: str, digits: str, region: str | None) -> Dialled | None
 def split_by_tables(number: str, digits: str, region: str | None) -> Dialled | None:
     """Split an ordinary number, or return None if the library has to read it."""
     if "+" in number:
-        plan = _of_country(digits[:1]) or _of_country(digits[:2]) or _of_country(digits[:3])
+        plan = _of_opening(digits[:3])
         return plan.split(digits[len(plan.country) :]) if plan else None
     plan = _of_region(region)
     return plan.split(digits) if plan and not plan.leaves_country.match(digits) else None
@@ -60,7 +54,7 @@ def split_by_library(number: str, region: str | None) -> Dialled | None:
     country = str(parsed.country_code)
     domestic = phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.NATIONAL)
     from_abroad = country + phonenumbers.national_significant_number(parsed)
-    return Dialled(country, str(parsed.national_number), from_abroad, _NON_DIGIT.sub("", domestic))
+    return country, str(parsed.national_number), from_abroad, _NON_DIGIT.sub("", domestic)
 
 
 class _Plan:
@@ -95,7 +89,7 @@ class _Plan:
         chosen = self._formats.fullmatch(digits)
         if (trunk := self._trunk_prefixes[chosen.lastgroup] if chosen else "") is None:
             return None
-        return Dialled(self.country, digits, self.country + digits, trunk + digits)
+        return self.country, digits, self.country + digits, trunk + digits
 
 
 def _whole_lengths(metadata: PhoneMetadata) -> set[int]:
@@ -117,11 +111,11 @@ def _trunk_prefix(layout: NumberFormat) -> str | None:
 
 
 @cache
-def _of_country(code: str) -> _Plan | None:
-    """Return the plan of a country code's main region, or None if the digits are no such code."""
-    if code[:1] in "0":
-        return None
-    return _of_region(phonenumbers.region_code_for_country_code(int(code)))
+def _of_opening(digits: str) -> _Plan | None:
+    """Return the plan of the country code with which three digits start, or None."""
+    codes = () if digits.startswith("0") else (int(digits[:length]) for length in (1, 2, 3))
+    regions = map(phonenumbers.region_code_for_country_code, codes)
+    return next(filter(None, map(_of_region, regions)), None)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import chain, compress, count, islice, repeat
 from operator import not_
@@ -46,7 +46,7 @@ _FEW = 100  # For fewer values, the fixed cost of parsing is more than their own
 _CLOCK_READING = np.dtype([("canonical", "<i8"), ("seconds", "<i8"), ("piece", "<u4")])
 _RAW = np.dtype((np.bytes_, PARSED_VALUE.itemsize))  # NumPy strips and restores trailing zeros.
 _MIXERS = np.cumprod(np.full(MAX_DETAILS, 0x5851F42D4C957F2D))  # Overflow wraps, as intended.
-_NEW_HASH = partial(blake2b, digest_size=8)
+_EMPTY_HASH = blake2b(digest_size=8)
 SECONDS_A_YEAR = 365.2425 * 86_400
 
 
@@ -239,7 +239,12 @@ def possible_dates(values: list[Value]) -> NDArray[np.float64]:
 
 def _strong_hashes(texts: Iterable[str]) -> Indices:
     """Return 64-bit hashes. Equal hashes are taken for equal values, and models store them."""
-    return np.frombuffer(b"".join(map(blake2b.digest, map(_NEW_HASH, _encoded(texts)))), "<i8")
+    digests, new = [], _EMPTY_HASH.copy  # A copy is quicker to make than a new one.
+    for text in texts:
+        digest = new()
+        digest.update(text.encode("utf-8", "surrogatepass"))
+        digests.append(digest.digest())
+    return np.frombuffer(b"".join(digests), "<i8")
 
 
 def _encoded(texts: Iterable[str]) -> Iterator[bytes]:

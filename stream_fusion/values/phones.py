@@ -10,7 +10,9 @@ from stream_fusion.values.numbers import ascii_digits
 
 _LABEL = r"(?:t[eé]l(?:[eé](?:ph|f)on[eo]?)?|phone|mob(?:ile?)?|cell|home|work|office)"
 _PHONE = re.compile(
-    rf"(?:{_LABEL}[.:]* ?)?(?P<number>\(?\+?[0-9(][-0-9 ()./]*?[0-9])(?P<float>\.0)?"
+    rf"(?:{_LABEL}[.:]* ?)?(?P<number>\(?\+?[0-9(]"
+    # The first way is only a shortcut, for a number that has no dot and nothing after it.
+    r"(?:[-0-9 ()]++(?<=[0-9])\Z|[-0-9 ()./]*?[0-9]))(?P<float>\.0)?"
     r"(?:[,; ]*(?:x|ext\.?|extension|ext=|#|poste|dw\.?|int\.?|ramal) ?(?P<extension>[0-9]{1,6}))?"
     rf"(?: \(?{_LABEL}\)?)?"
 )
@@ -41,7 +43,7 @@ def read_phone(text: str, kind: Kind) -> Meaning | None:
     if not (found := _PHONE.fullmatch(ascii_digits(text).lower())) or _OTHER.fullmatch(text):
         return None
     number, is_sure = found["number"], kind.name == "phone"
-    digits = _NON_DIGIT.sub("", number)
+    digits = number.encode().translate(None, b"+- ()./").decode()
     if len(digits) not in _DIGITS or not (is_sure or has_phone_layout(number)):
         return None
     country, national, partial = _split(number, digits, kind)

@@ -207,7 +207,8 @@ def _is_initial(word: str) -> bool:
 
 def _without_trademarks(text: str) -> str:
     """Fold the text, and remove its trademark signs."""
-    return fold(text).replace("\xae", "").replace("\u2122", "")
+    folded = fold(text)
+    return folded if folded.isascii() else folded.replace("\xae", "").replace("\u2122", "")
 
 
 def _name_parts(folded: str) -> list[str]:

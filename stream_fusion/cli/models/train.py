@@ -8,6 +8,7 @@ import typer
 from msgspec.structs import replace
 
 from stream_fusion.cli.common import options
+from stream_fusion.cli.common.collector import collector_paused
 from stream_fusion.cli.common.notes import show_notes
 from stream_fusion.cli.views import record_report
 from stream_fusion.core import limits
@@ -78,8 +79,9 @@ def _from_files(
     records: list[Path], truth: Path | None, config: Config
 ) -> tuple[Batch, Truth, list[str]]:
     """Read the training records and labels from files, and return them with notes for the user."""
-    file = RecordFile(options.inputs_of(records), config)
-    batch = file.batch()
+    with collector_paused():
+        file = RecordFile(options.inputs_of(records), config)
+        batch = file.batch()
     notes = [*file.notes, *file.unmatched, *_attribute_limit_notes(batch, len(file.attributes))]
     return batch, _read_labels(truth, config, batch.columns), notes
 

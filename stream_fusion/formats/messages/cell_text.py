@@ -8,7 +8,13 @@ from typing import Any
 
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.formats.messages.json_items import load_json
-from stream_fusion.formats.messages.times import COUNT, check_not_future, format_time, parse_time
+from stream_fusion.formats.messages.times import (
+    COUNT,
+    PLAIN_TIME,
+    check_not_future,
+    format_time,
+    parse_time,
+)
 from stream_fusion.values.dates import proven_date_order, unix_seconds
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import DateOrder, Kind
@@ -53,7 +59,7 @@ class TimeColumn:
     def __init__(self, cells: Iterable[object]) -> None:
         self._counts_days, orders = True, set[DateOrder | None]()
         for cell in cells:
-            if isinstance(cell, str):
+            if isinstance(cell, str) and not PLAIN_TIME.match(cell):
                 orders.add(proven_date_order(cell))
                 if self._counts_days and COUNT.fullmatch(cell):
                     self._counts_days = _SERIAL_OF_1970 <= float(cell) < _SERIAL_OF_2100

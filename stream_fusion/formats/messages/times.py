@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -18,6 +18,8 @@ FileChange = TypeVar("FileChange", bound=ClaimChange | OverrideChange)
 UNDATED = 2**62  # For recency, a file's row without a time is as new as it would be once sent.
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
+PLAIN_TIME = re.compile(r"[12][0-9]{3}-[0-9][0-9]-[0-9][0-9](?:[T ][0-9][0-9]:|$)")  # ISO 8601.
 _EARLIEST = datetime.min.replace(tzinfo=UTC)  # Year 1 east of Greenwich could not be written back.
 _MICROSECOND = timedelta(microseconds=1)
 # Counts since 1970 differ a thousandfold by unit, so their size tells it for any time after 1973.
@@ -67,6 +69,23 @@ def parse_time(value: object) -> int:
         ) from None
     moment = max(moment.replace(tzinfo=moment.tzinfo or UTC), _EARLIEST)
     return check_not_future((moment - EPOCH) // _MICROSECOND)
+
+
+def parse_plain_times(cells: list[Any]) -> list[int] | None:
+    """Parse many cells as `parse_time` would, or return None unless all are valid `PLAIN_TIME`s.
+
+    >>> parse_plain_times(["1970-01-01T01:00:01+01:00", "1970-01-02"]), parse_plain_times(["1"])
+    ([1000000, 86400000000], None)
+    """
+    try:
+        if not all(map(PLAIN_TIME.match, cells)):
+            return None
+        moments = map(datetime.fromisoformat, cells)
+        times = [(m - (EPOCH if m.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND for m in moments]
+        check_not_future(max(times, default=0))
+    except (TypeError, ValueError, InvalidItem):
+        return None
+    return times
 
 
 def check_not_future(microseconds: int) -> int:

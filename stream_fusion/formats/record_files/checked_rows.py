@@ -11,7 +11,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.group_index import Flags, Indices
 from stream_fusion.formats.messages.cell_text import TimeColumn, parse_flag
 from stream_fusion.formats.messages.ids import placeholder_error, placeholders_among
-from stream_fusion.formats.messages.times import UNDATED
+from stream_fusion.formats.messages.times import UNDATED, parse_plain_times
 from stream_fusion.formats.record_files.column_roles import ID_COLUMNS
 from stream_fusion.formats.record_files.record_table import (
     CLUSTERS_APART,
@@ -41,7 +41,8 @@ def checked_rows(
     table: RecordTable, time_column: TimeColumn, config: Config, clusters_optional: bool
 ) -> RecordRows:
     """Parse a table's special columns, and raise an error that names the row if one is bad."""
-    times = table.parse("updated_at", time_column.parse)
+    times = parse_plain_times(table.column("updated_at").values)
+    times = times or table.parse("updated_at", time_column.parse)
     dates, deleted = Column(table.column("updated_at").codes, times), _deletes(table)
     record_ids = _record_ids(table, dates)  # The hash is of the cells as they are written.
     table = table.unguarded()

@@ -147,7 +147,7 @@ class Candidates:
         """Return the votes that each candidate gets from similar and from general claims."""
         support, votes = self.support, self.trusted_votes
         independent = self.source_votes.independent_votes[self.all_cells.is_contested]
-        return support.from_alike(votes), support.from_general(votes, independent)
+        return support.from_alike(votes), support.general(independent).dot(votes)
 
     @cached_property
     def piece_shares(self) -> tuple[GroupIndex, Floats]:

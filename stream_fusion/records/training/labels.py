@@ -34,9 +34,11 @@ class Labels:
         """Compare each cluster's true value with the cell's candidates and spellings."""
         has_claim = cells.clusters.sum(cells.is_real) > 0
         is_known = ~parsed["is_placeholder"][true_codes] & has_claim
+        is_labelled, all_cells = is_known[cells.clusters.of], cells
+        cells = cells.only(is_labelled)
         cluster = cells.clusters.of[cells.candidates.of]
         true, claimed = parsed[true_codes[cluster]], cells.parsed[cells.codes]
-        is_match = is_known[cluster] & are_same(true, claimed)
+        is_match = are_same(true, claimed)
         is_equal = (true["identity"] == claimed["identity"]) | (true["instant"] != 0) & (
             true["instant"] == claimed["instant"]
         )
@@ -45,8 +47,13 @@ class Labels:
             cells.candidates.sum(is_match & is_equal & (cells.qualities > -1)) > 0
         )
         is_open = is_known & (cells.clusters.sum(is_right) == 0)
-        is_right |= is_open[cells.clusters.of] & _is_closest(cells, parsed[true_codes], similarity)
-        return cls(cells, is_known, is_right, is_match & (true["spelling"] == claimed["spelling"]))
+        is_right |= is_open[cells.clusters.of] & _is_closest(
+            cells, parsed[true_codes[cells.clusters.of]], similarity
+        )
+        all_right, is_exact = is_labelled.copy(), is_labelled[all_cells.candidates.of]
+        all_right[is_labelled] = is_right
+        is_exact[is_exact.nonzero()] = is_match & (true["spelling"] == claimed["spelling"])
+        return cls(all_cells, is_known, all_right, is_exact)
 
     @cached_property
     def contested_targets(self) -> Floats:
@@ -61,11 +68,11 @@ class Labels:
 
 
 def _is_closest(cells: Cells, true: ParsedValues, similarity: Similarity) -> Flags:
-    """Flag the candidates that count as right when no claim equals the true value.
+    """Flag the candidates that count as right when no claim equals their `true` value.
 
     Text counts if it has the very same words. Among estimates, the nearest counts if it is near.
     """
-    true, claimed = true[cells.clusters.of], cells.usual
+    claimed = cells.usual
     has_words = np.isnan(claimed["magnitude"]) & (claimed["pieces"][:, 0] != 0)
     has_words &= claimed["pieces"][:, -1] == 0  # Or else they were cut short.
     is_closest = has_words & (true["pieces"] == claimed["pieces"]).all(axis=1)
@@ -79,7 +86,8 @@ def _is_closest(cells: Cells, true: ParsedValues, similarity: Similarity) -> Fla
 
 def true_values(batch: Batch, truth: Truth, attribute: str) -> Column:
     """Return a column with each cluster's true value for the attribute."""
-    given = [truth.get(cluster, {}).get(attribute) for cluster in batch.cluster_ids]
+    rows = map(truth.get, batch.cluster_ids)
+    given = [row.get(attribute) if row else None for row in rows]
     return Column.of([CLEARED if value == NO_VALUE else value for value in given])
 
 

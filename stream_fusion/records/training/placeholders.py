@@ -7,6 +7,7 @@ test accepts values that only look like placeholders or invalid values.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -50,6 +51,25 @@ class _Claims:
         seconded = agreeing / np.maximum(others, 0.5)
         parts: list[Numbers] = [values, sources, clusters, cells.claim_votes, seconded, real]
         return cls(*(part[kept] for part in parts))
+
+    @cached_property
+    def cluster_count(self) -> int:
+        return GroupIndex.by(self.clusters).size
+
+    @cached_property
+    def distinct(self) -> int:
+        """Return the number of distinct real values."""
+        return GroupIndex.by(self.values[self.is_real]).size
+
+    def highest_share(self, among: Flags) -> float:
+        """Return the highest share that the flagged claims have of any source's real votes."""
+        votes = np.bincount(self.sources[among] + 1, self.votes[among], len(self._real_votes))
+        return float((votes / np.maximum(self._real_votes, 1e-9)).max())
+
+    @cached_property
+    def _real_votes(self) -> Numbers:
+        """Return each source's real votes, after those that have no source."""
+        return np.bincount(self.sources + 1, self.votes * self.is_real)
 
     def mean(self, amounts: Floats | Flags, among: Flags) -> float:
         """Return the vote-weighted mean of the amounts, over the flagged claims."""
@@ -101,9 +121,11 @@ def _suspects(claims: _Claims) -> list[int]:
 def _sources_of_placeholder(claims: _Claims, value: int, true: ParsedValues) -> list[int] | None:
     """Return the sources for which the value is a placeholder, or None if it is for all."""
     has_value = claims.is_real & (claims.values == value)
+    distinct = claims.distinct
+    if claims.highest_share(has_value) < SETTINGS.placeholder_frequency / distinct:
+        return []  # No group of sources gives it often enough either.
     if _is_often_true(claims, has_value, int((true["identity"] == value).sum()), len(true)):
         return []
-    distinct = len(np.unique(claims.values[claims.is_real]))
     named, counts = np.unique(claims.sources[has_value], return_counts=True)
     sources = [
         source
@@ -119,7 +141,7 @@ def _sources_of_placeholder(claims: _Claims, value: int, true: ParsedValues) -> 
 
 def _is_often_true(claims: _Claims, has_value: Flags, labels: int, all_labels: int) -> bool:
     """Return whether the labels have the value too often for it to be a placeholder."""
-    share_of_clusters = len(np.unique(claims.clusters[has_value])) / len(np.unique(claims.clusters))
+    share_of_clusters = len(np.unique(claims.clusters[has_value])) / claims.cluster_count
     return labels > 1 and labels / all_labels > share_of_clusters / 2
 
 

@@ -5,11 +5,12 @@ only disputes would force a winner on each, and a small lead would feed on itsel
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
 from stream_fusion.core.group_index import Flags, Floats, Indices, Numbers
+from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.batch import Column
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.settings import SETTINGS
@@ -169,26 +170,28 @@ class Agreement:
             name: (cells.clusters.sum(self._apart[name].independent_votes) > 1)[cells.clusters.of]
             for name, cells in self._cells.items()
         }
+        general = {name: self.supports[name].general(independent[name]) for name in votes}
+        mistakes = {name: self._mistakes(name, independent[name]) for name in votes}
+        claims = self._by_source(is_seconded)
         for _ in range(SETTINGS.trust_rounds):
             beliefs = {
-                name: self._belief(name, votes[name], independent[name], estimate) for name in votes
+                name: self._belief(name, votes[name], general[name], estimate) for name in votes
             }
+            right = self._by_source({name: beliefs[name] * is_seconded[name] for name in votes})
             estimate = _Estimate(
-                self._accuracy(beliefs, is_seconded, per_attribute),
-                {
-                    name: self._wrong_values(name, independent[name], beliefs[name])
-                    for name in votes
-                },
+                self._accuracy(right, claims, per_attribute),
+                {name: self._wrong_values(name, *mistakes[name], beliefs[name]) for name in votes},
             )
         return estimate, beliefs
 
     def _belief(
-        self, name: str, guesses: list[SourceVotes], independent: Floats, estimate: _Estimate
+        self, name: str, guesses: list[SourceVotes], general: SparseFeatures, estimate: _Estimate
     ) -> Floats:
         """Return the probability that each candidate is true, when an unclaimed value may be."""
         clusters, support = self._cells[name].clusters, self.supports[name]
-        votes = np.mean([guess.trusted_votes(estimate.weights(name)) for guess in guesses], axis=0)
-        scores = votes + support.from_alike(votes) + support.from_general(votes, independent)
+        trust = estimate.weights(name)
+        votes = reduce(np.add, (guess.trusted_votes(trust) for guess in guesses)) / len(guesses)
+        scores = votes + support.from_alike(votes) + general.dot(votes)
         claimed = clusters.count()
         unclaimed = np.maximum(
             estimate.wrong_values[name] + 1 - claimed, claimed < self._domains[name]
@@ -198,19 +201,21 @@ class Agreement:
         beliefs: Floats = odds / (clusters.sum(odds) + unclaimed * np.exp(-top))[clusters.of]
         return beliefs
 
-    def _wrong_values(self, name: str, independent: Floats, beliefs: Floats) -> float:
+    def _mistakes(self, name: str, independent: Floats) -> tuple[Floats, Floats]:
+        """Return how many of its cell's errors agree, and could, if a candidate is the true one."""
+        clusters = self._cells[name].clusters
+        wrong = clusters.sum(independent)[clusters.of] - independent
+        agreeing = independent * np.maximum(independent - 1, 0)
+        shared = (clusters.sum(agreeing)[clusters.of] - agreeing) / np.maximum(wrong, 1)
+        return shared, np.maximum(wrong - 1, 0)
+
+    def _wrong_values(self, name: str, agree: Floats, could: Floats, beliefs: Floats) -> float:
         """Estimate the number of wrong values, as one over the chance that two errors agree.
 
         Where errors often agree, many equal votes are weak evidence.
         """
-        clusters = self._cells[name].clusters
-        chances, wrong = (
-            clusters.share(beliefs),
-            clusters.sum(independent)[clusters.of] - independent,
-        )
-        agreeing = independent * np.maximum(independent - 1, 0)
-        shared = chances @ ((clusters.sum(agreeing)[clusters.of] - agreeing) / np.maximum(wrong, 1))
-        possible = chances @ np.maximum(wrong - 1, 0)
+        chances = self._cells[name].clusters.share(beliefs)
+        shared, possible = chances @ agree, chances @ could
         found = (possible + SETTINGS.pseudo_mistakes) / (
             shared + SETTINGS.pseudo_mistakes / SETTINGS.usual_wrong_values
         )
@@ -218,21 +223,15 @@ class Agreement:
             name, round(float(np.clip(found, *SETTINGS.wrong_value_limits)), 2)
         )
 
-    def _accuracy(
-        self, beliefs: ByAttribute, counted: dict[str, Flags], per_attribute: bool
-    ) -> ByAttribute:
-        """Estimate each source's accuracy from the beliefs, overall or for each attribute."""
-        right = self._by_source(
-            {name: beliefs[name] * is_counted for name, is_counted in counted.items()}
-        )
-        claims = self._by_source(counted)
+    def _accuracy(self, right: Floats, claims: Floats, per_attribute: bool) -> ByAttribute:
+        """Estimate each source's accuracy from its right claims, overall or for each attribute."""
         average = smooth(right.sum(), claims.sum(), SETTINGS.first_accuracy, strength=2)
         accuracy = smooth(right.sum(axis=0), claims.sum(axis=0), average)
         if per_attribute:
             accuracy = smooth(right, claims, accuracy, SETTINGS.pseudo_claims_per_attribute)
             # Any other source is taken for an average one.
             accuracy[:, -1] = smooth(right.sum(axis=1), claims.sum(axis=1), average)
-        return dict(zip(counted, np.broadcast_to(accuracy, right.shape), strict=True))
+        return dict(zip(self._cells, np.broadcast_to(accuracy, right.shape), strict=True))
 
     def _by_source(self, per_candidate: dict[str, Numbers]) -> Floats:
         """Sum an amount per candidate over each source's votes, with a row per attribute."""
