@@ -1,7 +1,7 @@
 """Parses claims by their kind and locale, and flags placeholders and invalid values."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,9 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_fusion.core.config import AttributeConfig, Config, Validity
-from stream_fusion.core.group_index import Indices
+from stream_fusion.core.group_index import Flags, GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, SparseCells
-from stream_fusion.records.cells import Cells, ParsedClaims
+from stream_fusion.records.cells import Cells, ParsedClaims, cluster_of_rows
 from stream_fusion.records.constraints import Constraint, parse_constraints
 from stream_fusion.records.names import name_key
 from stream_fusion.records.real_changes import WAYS, Timeline, discount_outdated_claims
@@ -23,6 +23,7 @@ from stream_fusion.values.meaning import Kind, Value
 from stream_fusion.values.parsed import ParsedValues, ValueParser, is_real
 
 _UNNAMED = "\0unnamed"  # No config has a setting for it.
+_MANY_VALUES = 30  # Among fewer, finding the undisputed ones takes longer than parsing them.
 _NONE = np.zeros(0, np.intp)
 
 
@@ -137,13 +138,17 @@ class ClaimReader:
         cells = Cells.gather(batch, self._read(batch, [name], None, of_items), per_cluster=True)
         return cells if of_items else self._discounted(cells, batch)
 
-    def all_cells(self, batch: Batch, first: Sequence[str] = ()) -> Cells:
+    def all_cells(
+        self, batch: Batch, first: Sequence[str] = (), in_full: Container[str] | None = None
+    ) -> Cells:
         """Do as `cells` does for all attributes at once, and leave out the empty cells.
 
-        The attributes in `first` come first, whether or not the batch has them.
+        The attributes in `first` come first, whether or not the batch has them. If `in_full` is
+        given, the other attributes' values are not parsed further than their cells' rankings need.
         """
         names = list(dict.fromkeys([*first, *batch.columns]))
-        return self._discounted(Cells.gather(batch, self._read(batch, names, batch.sparse)), batch)
+        claims = self._read(batch, names, batch.sparse, in_full=in_full)
+        return self._discounted(Cells.gather(batch, claims), batch)
 
     def _discounted(self, cells: Cells, batch: Batch) -> Cells:
         """Down-weight the outdated claims of the attributes that really change."""
@@ -154,7 +159,12 @@ class ClaimReader:
         return discount_outdated_claims(Timeline.of(cells, batch), table)
 
     def _read(
-        self, batch: Batch, names: list[str], sparse: SparseCells | None, of_items: bool = False
+        self,
+        batch: Batch,
+        names: list[str],
+        sparse: SparseCells | None,
+        of_items: bool = False,
+        in_full: Container[str] | None = None,
     ) -> ParsedClaims:
         """Parse the claims in these columns, and then those in the sparse cells."""
         blocks, attributes = [], list(names)
@@ -172,7 +182,10 @@ class ClaimReader:
             attribute = np.append(attribute, used.codes + len(names))
             attributes += used.values
         values = list(chain.from_iterable(block.claims.values for block in blocks))
-        parsed = self._parser.parse_all((block.claims.values, block.kind) for block in blocks)
+        parsed = self._parser.parse_all(
+            (block.claims.values, block.kind, self._undisputed(batch, block, in_full))
+            for block in blocks
+        )
         readings, origins, codes, first = [parsed], [np.arange(len(parsed))], [], 0
         for block in blocks:
             own = parsed[first : first + len(block.claims.values)]
@@ -196,6 +209,24 @@ class ClaimReader:
             if settings.valid and of_items == ("union" in settings.rules):
                 listed = _only_valid(listed, place, settings.valid, block.kind)
         return listed
+
+    def _undisputed(
+        self, batch: Batch, block: _Block, in_full: Container[str] | None
+    ) -> Flags | None:
+        """Flag the values whose cells hold no other text, unless their meanings matter anyway."""
+        if in_full is None or len(block.claims.values) < _MANY_VALUES or block.name in in_full:
+            return None
+        domain = self.domain(block.name)
+        is_looked_up = domain.placeholders or domain.source_placeholders or domain.accepted
+        # Times are quicker to parse in full, since that is done for many at once.
+        if is_looked_up or domain.source_kinds or self._has_locales or block.kind.name == "time":
+            return None
+        clusters = GroupIndex(cluster_of_rows(batch)[block.rows], len(batch.cluster_ids))
+        codes = block.claims.codes
+        is_disputed = clusters.sum(codes != clusters.common(codes)[clusters.of]) > 0
+        is_alone = np.ones(len(block.claims.values), bool)
+        is_alone[codes[is_disputed[clusters.of]]] = False
+        return is_alone
 
     def _read_by_source(
         self, batch: Batch, block: _Block, parsed: ParsedValues

@@ -14,6 +14,7 @@ from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.model import AttributeModel, RecordModel
+from stream_fusion.records.names import KnownNames, configured_attributes
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.stages import ModelTables, Parts, Scoring
@@ -32,10 +33,18 @@ class RecordScorer:
         self._model, self._tables = model, model and ModelTables(model)
         self._modelled = model.attributes if model else ()
         self.reader = ClaimReader(model.statistics.domains if model else {}, config)
+        # Rules, checks and constraints may look at a value's meaning even where it has no rival.
+        rules = (
+            *parse_constraints(config.constraints),
+            *(model.statistics.constraints if model else ()),
+        )
+        constrained = (field.attribute for rule in rules for field in rule.fields)
+        self._compared = KnownNames([*configured_attributes(config), *constrained])
 
     def score(self, batch: Batch) -> ClaimTable:
         """Return the ranked claims of all attributes in the batch, with ties broken."""
-        cells, modelled = self.reader.all_cells(batch, self._modelled), len(self._modelled)
+        in_full, modelled = set(filter(self._compared.knows, batch.columns)), len(self._modelled)
+        cells = self.reader.all_cells(batch, self._modelled, in_full)
         parts = [scoring.result()] if (scoring := self._scoring(batch, cells)) else []
         if len(cells.attributes) > modelled or not parts:
             others = cells.of_attributes(modelled, len(cells.attributes))

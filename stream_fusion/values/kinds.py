@@ -42,6 +42,8 @@ _FLAGS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)
 # People type these to get past a field that demands digits.
 _FILLER_DIGITS = {digit * length for digit in "019" for length in range(8, 13)} | {"1234567890"}
 
+_UNREAD = Meaning("")
+
 Parser = Callable[[str, Kind], Meaning | None]
 
 
@@ -151,8 +153,10 @@ KINDS = {name: Kind(name) for name in _READERS} | {
 }
 
 
-def interpret(kind: Kind, value: Value) -> Meaning:
+def interpret(kind: Kind, value: Value, in_full: bool = True) -> Meaning:
     """Parse a value into its meaning in an attribute of this kind.
+
+    Unless `in_full` is set, the result only says whether it is a placeholder or invalid.
 
     >>> [interpret(Kind("text"), text).is_placeholder for text in ("N/A", "NA", "Null")]
     [True, False, False]
@@ -171,7 +175,7 @@ def interpret(kind: Kind, value: Value) -> Meaning:
         flaws = (repaired != value) + 2 * is_damaged
     parse, _, _, _, longest = _READERS[kind.name]
     meaning = parse(text, kind) if parse and len(text) <= longest else None
-    meaning = meaning or _read_words(value, text, kind)
+    meaning = meaning or _read_words(value, text, kind, in_full)
     return replace(meaning, quality=meaning.quality - flaws) if flaws else meaning
 
 
@@ -203,7 +207,7 @@ def plain_text(value: Value) -> str:
     return format(Decimal(str(value)), "f") if is_decimal else as_json(value)
 
 
-def _read_words(value: str, text: str, kind: Kind) -> Meaning:
+def _read_words(value: str, text: str, kind: Kind, in_full: bool) -> Meaning:
     """Read text that no parser accepted as words, and mark it if it is a placeholder or invalid."""
     if value == CLEARED:
         return Meaning(CLEARED)
@@ -212,8 +216,8 @@ def _read_words(value: str, text: str, kind: Kind) -> Meaning:
         return Meaning(folded, is_placeholder=True)
     if kind.name == "exact":
         return Meaning(value, pieces=words(folded))
-    meaning = (reader.as_words if len(text) <= _LONGEST_NAME else read_text)(text)
-    meaning = _with_case(meaning, text)
+    as_words = reader.as_words if len(text) <= _LONGEST_NAME else read_text
+    meaning = _with_case(as_words(text), text) if in_full else _UNREAD
     return meaning if reader.could_fit(text[:_LONGEST_NAME]) else replace(meaning, is_invalid=True)
 
 

@@ -50,6 +50,16 @@ _EMPTY_HASH = blake2b(digest_size=8)
 SECONDS_A_YEAR = 365.2425 * 86_400
 
 
+def _bare_row(is_placeholder: bool, is_invalid: bool) -> bytes:
+    """Return a packed row that has nothing but these two flags."""
+    row = np.zeros(1, PARSED_VALUE)
+    row["magnitude"], row["is_placeholder"], row["is_invalid"] = np.nan, is_placeholder, is_invalid
+    return bytes(row.view(_RAW)[0])
+
+
+_BARE_ROWS = [[_bare_row(first, second) for second in (False, True)] for first in (False, True)]
+
+
 class ValueParser:
     """Parses values under a kind, and caches recent spellings from call to call."""
 
@@ -58,15 +68,23 @@ class ValueParser:
 
     def parse(self, values: list[Value], kind: Kind) -> ParsedValues:
         """Return a `PARSED_VALUE` row for each value, in a new array that the caller may change."""
-        return self.parse_all([(values, kind)])
+        return self.parse_all([(values, kind, None)])
 
-    def parse_all(self, columns: Iterable[tuple[list[Value], Kind]]) -> ParsedValues:
-        """Parse several lists of values, each under its kind, and return their rows end to end."""
+    def parse_all(self, columns: Iterable[tuple[list[Value], Kind, Flags | None]]) -> ParsedValues:
+        """Parse several lists of values, each under its kind, and return their rows end to end.
+
+        A list may come with flags for the values that will be compared with no other. The row of
+        such a value may say only whether it is a placeholder or invalid.
+        """
         rows: list[bytes] = []
         few: list[tuple[int, Value, Kind]] = []
-        for values, kind in columns:
+        for values, kind, is_alone in columns:
             known, first = self._known.setdefault(kind, {}), len(rows)
             found = list(map(known.get, _cache_keys(values), repeat(b"")))
+            for place in () if is_alone is None else is_alone.nonzero()[0].tolist():
+                if not found[place]:
+                    meaning = interpret(kind, values[place], False)
+                    found[place] = _BARE_ROWS[meaning.is_placeholder][meaning.is_invalid]
             rows += found
             places = list(compress(count(first), map(not_, found)))
             new = list(compress(values, map(not_, found)))

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
+from stream_fusion.records import domains
 from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.statistics import Authorities
@@ -176,3 +177,21 @@ def test_a_cluster_ranks_the_same_alone_or_in_any_batch(busy_model, clusters, wi
             assert repr(candidates(batch, together[name], name, number)) == repr(expected)
             assert 0 <= sum(confidence for _, confidence, _ in expected) < 1
             assert sorted(ranking.confidence, reverse=True) == list(ranking.confidence)
+
+
+@pytest.mark.parametrize("with_model", [False, True])
+def test_values_without_a_rival_are_only_checked_and_rank_the_same(model, with_model, monkeypatch):
+    rows = generate_records(80, seed=3)[0]
+    for n, odd in enumerate(["N/A", "John Doe", "12", "+1 111 111 1111", "a@b.example", 7, []]):
+        rows += [{"cluster_id": f"odd{n}"} | dict.fromkeys(("company", "phone", "other"), odd)] * 2
+    batch = batch_from(rows)
+
+    def scored():
+        table = RecordScorer(model if with_model else None, Config()).score(batch)
+        unparsed = (table.cells.parsed["spelling"] == 0).sum()
+        return unparsed, [table.ranking.spelling.tolist(), table.ranking.confidence.tolist()]
+
+    unparsed, ranked = scored()
+    monkeypatch.setattr(domains, "_MANY_VALUES", 10**6)
+    assert unparsed > 10
+    assert scored() == (0, ranked)

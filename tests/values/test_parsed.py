@@ -20,7 +20,7 @@ def test_the_cache_is_bounded_and_changes_no_reading(monkeypatch):
 def test_a_full_cache_drops_only_the_oldest_spellings_of_its_largest_kind(monkeypatch):
     monkeypatch.setattr(parsed, "_CACHE_SIZE", 20)
     parser = ValueParser()
-    parser.parse_all([(["Oslo"], Kind("text")), (list(map(str, range(20))), Kind())])
+    parser.parse_all([(["Oslo"], Kind("text"), None), (list(map(str, range(20))), Kind(), None)])
     assert list(parser._known[Kind("text")]) == ["Oslo"]
     assert list(parser._known[Kind()]) == list(map(str, range(3, 20)))
 
