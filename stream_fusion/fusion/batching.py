@@ -1,16 +1,15 @@
 """Builds the batches that are scored, from changes or from columns."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise, repeat
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_fusion.core.group_index import Indices
-from stream_fusion.fusion.changes import RecordChange, Stamp, sequence_of
+from stream_fusion.core.group_index import GroupIndex, Indices
+from stream_fusion.fusion.changes import RecordChange, Stamp, ValueTimestamp, sequence_of
 from stream_fusion.records.batch import (
     NO_CLAIM,
     TIME,
@@ -22,6 +21,7 @@ from stream_fusion.records.batch import (
 )
 from stream_fusion.values.meaning import Value
 
+_RAW_TIME = np.dtype((np.void, TIME.itemsize))  # NumPy copies fields one by one, and slowly.
 _identity = attrgetter("source", "record_id")
 
 
@@ -134,18 +134,30 @@ def history_of(
     Each record comes with its row number. A row without a history takes its time from `updated`.
     If `only` is given, the other attributes are left out.
     """
-    found, earlier_values = defaultdict(list), list[EarlierValues]([()])
+    rows, names, timestamps = list[int](), list[str](), list[ValueTimestamp]()
+    with_earlier, earlier_values = list[int](), list[EarlierValues]([()])
     for row, record in records:
-        for name, timestamp in record.history.items() if record.history else ():
-            place = 0
-            if record.earlier and name in record.earlier:
-                place = len(earlier_values)
-                earlier_values.append(record.earlier[name])
-            found[name].append((row, (*timestamp[:4], place)))
-    value_times = {name: updated.copy() for name in found if only is None or name in only}
-    for name, column in value_times.items():
-        rows, times = zip(*found[name], strict=True)
-        column[list(rows)] = np.array(list(times), TIME)
+        if history := record.history:
+            if earlier := record.earlier:
+                for place, name in enumerate(history, len(names)):
+                    if name in earlier:
+                        with_earlier.append(place)
+                        earlier_values.append(earlier[name])
+            rows += [row] * len(history)
+            names += history
+            timestamps += history.values()
+    if not rows:
+        return History({}, earlier_values)
+    times = np.zeros(len(rows), TIME)
+    for place, field in enumerate(("time", "sequence", "is_stated", "is_change")):
+        times[field] = np.fromiter(map(itemgetter(place), timestamps), TIME[field], len(rows))
+    times["earlier"][with_earlier] = np.arange(1, len(earlier_values))
+    attributes, row_of, value_times = GroupIndex.by_value(names), np.array(rows), {}
+    for number, name in enumerate(dict.fromkeys(names)):
+        if only is None or name in only:
+            own = (attributes.of == number).nonzero()[0]
+            value_times[name] = updated.view(_RAW_TIME).copy().view(TIME)
+            value_times[name].put(row_of[own], times.take(own))
     return History(value_times, earlier_values)
 
 

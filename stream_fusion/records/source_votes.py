@@ -32,13 +32,12 @@ class SourceIndex:
         unknown = len(self.places)
         names = [*sources.values, ""]  # NO_CLAIM, as an index, picks the last.
         places = np.array([self.places.get(name, unknown) for name in names])
-        alphabetical = np.argsort(sorted(range(len(names)), key=names.__getitem__))
-        copier_groups = np.where(
-            places < unknown, np.append(self.copier_groups, 0)[places], unknown + alphabetical
-        )
+        alphabetical = np.array(sorted(range(len(names)), key=names.__getitem__)).argsort()
+        known_groups = np.concatenate((self.copier_groups, [0]))[places]
+        copier_groups = np.where(places < unknown, known_groups, unknown + alphabetical)
         order = np.lexsort((alphabetical, copier_groups))
         return BatchSources(
-            np.argsort(order)[sources.codes], places[order], copier_groups[order], unknown == 0
+            order.argsort()[sources.codes], places[order], copier_groups[order], unknown == 0
         )
 
 

@@ -10,6 +10,7 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.records import domains
 from stream_fusion.records.batch import NO_CLAIM, Column
 from stream_fusion.records.scorer import RecordScorer
+from stream_fusion.records.similarity import Pairs
 from stream_fusion.records.statistics import Authorities
 from stream_fusion.records.vocabulary import Vocabulary
 from stream_fusion.samples.records import generate_records
@@ -195,3 +196,12 @@ def test_values_without_a_rival_are_only_checked_and_rank_the_same(model, with_m
     monkeypatch.setattr(domains, "_MANY_VALUES", 10**6)
     assert unparsed > 10
     assert scored() == (0, ranked)
+
+
+def test_many_rivals_are_paired_one_attribute_at_a_time_to_the_same_result(model, monkeypatch):
+    batch, widths = batch_from(generate_records(40, seed=5)[0]), set()
+    whole, pair = RecordScorer(model, Config()).score(batch).ranking, Pairs.of
+    monkeypatch.setattr("stream_fusion.records.features.candidates._MOST_PAIRS", 10)
+    monkeypatch.setattr(Pairs, "of", lambda cells: widths.add(len(cells.attributes)) or pair(cells))
+    parted = RecordScorer(model, Config()).score(batch).ranking
+    assert (widths, parted.scores.tolist()) == ({1}, whole.scores.tolist())

@@ -14,6 +14,8 @@ from stream_fusion.records.similarity import Pairs, Similarities, Support
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.statistics import AttributeStatistics
 
+_MOST_PAIRS = 100_000  # More pairs of rivals are taken one attribute at a time, to bound memory.
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -135,19 +137,30 @@ class Candidates:
         """Return each contested candidate's share of its cell's trust-weighted votes."""
         return self.cells.clusters.share(self.trusted_votes)
 
-    @property
-    def support(self) -> Support:
-        """Return how the candidates back each other. It is large, so it is not cached."""
-        pairs = Pairs.of(self.cells)
-        places, learned = self.places[pairs.candidates.of], self.context.statistics.similarities
-        return Support(pairs, Similarities._make(field[places] for field in learned))
+    def support(self, cells: Cells) -> Support:
+        """Return how the candidates of these contested cells back each other."""
+        pairs, statistics = Pairs.of(cells), self.context.statistics
+        if len(cells.attributes) == 1:
+            return Support(pairs, statistics.profiles[cells.attributes[0]].similarity)
+        places = cells.attribute_of_candidate[pairs.candidates.of]
+        places += statistics.places[cells.attributes[0]]
+        return Support(pairs, Similarities._make(each[places] for each in statistics.similarities))
 
     @cached_property
     def backing(self) -> tuple[Floats, Floats]:
         """Return the votes that each candidate gets from similar and from general claims."""
-        support, votes = self.support, self.trusted_votes
+        cells, votes = self.cells, self.trusted_votes
         independent = self.source_votes.independent_votes[self.all_cells.is_contested]
-        return support.from_alike(votes), support.general(independent).dot(votes)
+        parts = [(cells, slice(None))]
+        if (sizes := cells.clusters.count()) @ sizes > _MOST_PAIRS:
+            spans = enumerate(cells.spans(cells.attribute_of_candidate))
+            parts = [(cells.of_attributes(place, place + 1), own) for place, own in spans]
+        alike, general = np.zeros((2, len(votes)))
+        for part, own in parts:
+            support = self.support(part)
+            alike[own] = support.from_alike(votes[own])
+            general[own] = support.general(independent[own]).dot(votes[own])
+        return alike, general
 
     @cached_property
     def piece_shares(self) -> tuple[GroupIndex, Floats]:

@@ -38,7 +38,7 @@ def outvoted_sources(training_set: TrainingSet, scores: list[Floats]) -> dict[st
         if _has_labelled_disputes(training_set, name) or _has_many_votes(cells, votes):
             continue
         credit = np.ones(cells.candidates.size)
-        credit[cells.is_contested] = candidates.support.credit(
+        credit[cells.is_contested] = candidates.support(candidates.cells).credit(
             candidates.cells.clusters.softmax(attribute_scores)
         )
         upheld = _upheld_shares(cells, votes, credit, len(places) + 1)
