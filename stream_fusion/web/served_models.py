@@ -24,12 +24,12 @@ class ServedModels:
     def __init__(self, connection: Connection, topic: str, config: Config, given: Models) -> None:
         """A given model counts only while the service has never had one of its kind."""
         self._config, self._given = config, given
-        self.explainer = Explainer(given, config)
+        self._models, self.explainer = given, Explainer(given, config)
         self._reader, self._topic = LogReader(connection), ModelsTopic(topic)
         self._topic_id: int | None = None
         self._offset = 0
         self._holds: tuple[Hold, ...] | None = None
-        self._has_warned, self._stopping = False, threading.Event()
+        self._has_failed, self._stopping = False, threading.Event()
         self._follow()
 
     def holds(self) -> tuple[Hold, ...]:
@@ -50,16 +50,28 @@ class ServedModels:
     def _follow(self) -> None:
         """Use what is new in the topic. After a failure, what was last read stays in use."""
         try:
-            if self._read():
-                self._holds = self._topic.state.holds()
-                models = self._topic.models_or(self._given)
-                self.explainer = Explainer(models, self._config, self._topic.state.fusers)
-            self._has_warned = False
+            is_new = self._read()
         except (DeliveryError, FusionError) as error:
-            if not self._has_warned:
-                log.warning("The models in %s cannot be followed: %s", self._topic.topic, error)
-            self._has_warned = True
+            if not self._has_failed:
+                log.warning("The models in %s cannot be read: %s", self._topic.topic, error)
+            self._has_failed = True
             self._reader.admin.reconnect()
+            return
+        self._has_failed = False
+        if is_new:
+            self._use_current()
+
+    def _use_current(self) -> None:
+        """Use the current holds and, as a worker does, the current models if they suit."""
+        used, holds = self._topic.state.fusers, self._topic.state.holds()
+        try:
+            models = self._topic.models_or(self._given)
+            explainer = Explainer(models, self._config, used)
+        except FusionError as error:
+            log.error("The service's model cannot be used, so the last one stays. %s", error)
+            models = self._models._replace(holds=holds)
+            explainer = Explainer(models, self._config, used)
+        self._models, self.explainer, self._holds = models, explainer, holds
 
     def _read(self) -> bool:
         """Read the topic to its end, and return whether anything may have changed."""
@@ -67,7 +79,7 @@ class ServedModels:
         topic_id = admin.topic_ids([partition.topic]).get(partition.topic)
         end = 0 if topic_id is None else admin.stable_ends([partition])[partition]
         # After a failure, Kafka may have come back in an earlier state.
-        if topic_id != self._topic_id or end < self._offset or self._has_warned:
+        if topic_id != self._topic_id or end < self._offset or self._has_failed:
             self._topic, self._topic_id, self._offset = self._topic.emptied(), topic_id, 0
         elif end == self._offset and self._holds is not None:
             return False

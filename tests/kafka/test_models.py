@@ -203,6 +203,11 @@ def test_two_workers_catch_a_broken_source_by_themselves(service, run):
     eventually(lambda: precision(service.values(), customers, "limit") > 0.9)
     assert all("scaled it by a power of ten" in worker.log for worker in workers)
 
+    gone = [{"source": "crm", "record_id": str(n), "deleted": True} for n in range(150)]
+    service.produce("records", gone)
+    eventually(lambda: any(worker.metric("mass_deletes", source="crm") for worker in workers))
+    assert any("'crm' has deleted 150 records" in worker.log for worker in workers)
+
 
 @pytest.mark.slow
 def test_an_earlier_value_is_shown_only_under_a_hold(service, run):
