@@ -24,7 +24,7 @@ def test_the_guide(service, tmp_path, monkeypatch):
 
     first_model = streamed[0]["model"]
     eventually(lambda: service.fused()["c1"] is None and "merged_from" in service.fused()["c0"])
-    eventually(lambda: all(not f or f["model"] != first_model for f in service.fused().values()))
+    eventually(lambda: any(f and f["model"] != first_model for f in service.fused().values()))
     assert re.search(r"Clusters: .*", printed)[0] in (DOCS / "guide.md").read_text()
     assert len(service.fused()) == 120
     assert service.values()["c83"]["phone"] == "421-555-0147"

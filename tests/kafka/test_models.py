@@ -132,6 +132,11 @@ def test_two_workers_swap_to_a_model_larger_than_a_message_and_back(service, run
     expect_like_files(service)
     assert service.dead_letters() == []
 
+    for worker in workers:
+        worker.stop()
+    run(f"models publish {small.id}")
+    assert "have yet to take up" in run(f"explain {unchanged}")
+
 
 @pytest.mark.slow
 def test_a_person_undoes_a_bad_load_and_a_backup_keeps_that(service, run):

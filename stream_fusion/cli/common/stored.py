@@ -12,6 +12,7 @@ from stream_fusion.client.stored_state import StoredState, stored_state
 from stream_fusion.client.topic_io import has_had_a_worker
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
+from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.learning.service_models import ModelKind
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.models_topic import Models
@@ -61,10 +62,23 @@ def no_worker_notes(settings: BrokerSettings) -> list[str]:
     return [] if has_had_a_worker(settings) else [f"No worker has run as {settings.name!r} yet."]
 
 
-def check_same_fuser(theirs: str, ours: str) -> None:
-    """Raise an error if the workers' fuser id, which covers models and rules, is not ours."""
-    if theirs != ours:
+def check_same_fusers(settings: BrokerSettings, theirs: set[str], ours: Fusers) -> None:
+    """Raise an error unless the workers' fuser ids stand for our config and the service's models.
+
+    Workers that are stopped, or a moment behind, may still have an earlier model.
+    """
+    if not (others := theirs - {ours.records.id}):
+        return
+    topic = read_models_topic(settings)
+    same_rules = {
+        u.id for u in topic.state.fusers.values() if u.settings == ours.records.settings_id
+    }
+    if (
+        not others <= same_rules
+        or Fusers(ours.config, *topic.models()).records.id != ours.records.id
+    ):
         raise FusionError(
-            f"The workers have fused with other models or rules ({theirs}, not {ours}). Give "
-            "their --config, and no --model. If the model has just changed, let them follow it."
+            f"The workers have fused with other models or rules ({min(others)}, not "
+            f"{ours.records.id}). Give their --config, and no --model."
         )
+    show_notes(["The workers have yet to take up the service's current models, which this uses."])

@@ -115,8 +115,7 @@ def _service_pairs(settings: BrokerSettings, old: Fusers, new: Fusers) -> Iterat
     """
     spaces = [keys.PARTS, *([] if old.facts.id == new.facts.id else [keys.CLAIMS])]
     with stored.read_state(settings, old.config, *spaces) as state:
-        for fuser_id in state.fuser_ids:
-            stored.check_same_fuser(fuser_id, old.records.id)
+        stored.check_same_fusers(settings, state.fuser_ids, old)
         entities = progress.counted(state.parts(), "Comparing")
         yield from fuse_with_both(old, new, entities, state.claims)
 

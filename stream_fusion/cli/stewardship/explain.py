@@ -14,11 +14,9 @@ from stream_fusion.client.topic_io import look_up
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.entities.ignoring import strip_part
 from stream_fusion.engine.state.parts import entity_of
-from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion import explanation
 from stream_fusion.fusion.batching import batch_of
 from stream_fusion.fusion.explanation import Explanation
-from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.settings.models import BrokerSettings
@@ -65,7 +63,7 @@ def explain(
     else:
         options.refuse_without_records(facts, overrides, clusters, previous, holds)
         fusers = Fusers(rules, *stored.service_models(settings, rules, model, fact_model))
-        found = _from_workers(settings, fusers.records, fusers.facts.schema, cluster_id)
+        found = _from_workers(settings, fusers, cluster_id)
     if found is None:
         place = ", ".join(map(str, records or ())) or f"the service {settings.name!r}"
         raise FusionError(f"{place} has no entity {cluster_id!r}. Ids are compared exactly.")
@@ -76,9 +74,7 @@ def explain(
         console.print(part)
 
 
-def _from_workers(
-    settings: BrokerSettings, fuser: Fuser, schema: Schema, cluster_id: str
-) -> Explanation | None:
+def _from_workers(settings: BrokerSettings, fusers: Fusers, cluster_id: str) -> Explanation | None:
     """Explain an entity from the workers' stored state, following merges.
 
     Return None if there is no such entity.
@@ -88,12 +84,12 @@ def _from_workers(
     state = read_stored_entity(settings, cluster_id)
     # The published record may name an earlier model, if the current one has not changed it.
     ignored, fuser_ids = read_settings(settings, cluster_id)
-    for fuser_id in fuser_ids if published else ():
-        stored.check_same_fuser(fuser_id, fuser.id)
+    if published:
+        stored.check_same_fusers(settings, fuser_ids, fusers)
     parts = (strip_part(part, ignored) for part in (state.parts if state else ()))
-    entity = entity_of(cluster_id, list(filter(None, parts)), schema)
+    entity = entity_of(cluster_id, list(filter(None, parts)), fusers.facts.schema)
     batch = batch_of({cluster_id: entity.records})
     facts = {cluster_id: entity.facts}
     return explanation.explain(
-        fuser, cluster_id, batch, entity.overrides, facts, entity.merged_from
+        fusers.records, cluster_id, batch, entity.overrides, facts, entity.merged_from
     )
