@@ -37,7 +37,7 @@ class Labels:
         is_labelled, all_cells = is_known[cells.clusters.of], cells
         cells = cells.only(is_labelled)
         cluster = cells.clusters.of[cells.candidates.of]
-        true, claimed = parsed[true_codes[cluster]], cells.parsed[cells.codes]
+        true, claimed = parsed.take(true_codes[cluster]), cells.parsed.take(cells.codes)
         is_match = are_same(true, claimed)
         is_equal = (true["identity"] == claimed["identity"]) | (true["instant"] != 0) & (
             true["instant"] == claimed["instant"]
@@ -48,7 +48,7 @@ class Labels:
         )
         is_open = is_known & (cells.clusters.sum(is_right) == 0)
         is_right |= is_open[cells.clusters.of] & _is_closest(
-            cells, parsed[true_codes[cells.clusters.of]], similarity
+            cells, parsed.take(true_codes[cells.clusters.of]), similarity
         )
         all_right, is_exact = is_labelled.copy(), is_labelled[all_cells.candidates.of]
         all_right[is_labelled] = is_right
@@ -84,11 +84,13 @@ def _is_closest(cells: Cells, true: ParsedValues, similarity: Similarity) -> Fla
     return np.asarray(is_closest & cells.is_real)
 
 
-def true_values(batch: Batch, truth: Truth, attribute: str) -> Column:
-    """Return a column with each cluster's true value for the attribute."""
-    rows = map(truth.get, batch.cluster_ids)
-    given = [row.get(attribute) if row else None for row in rows]
-    return Column.of([CLEARED if value == NO_VALUE else value for value in given])
+def true_values(batch: Batch, truth: Truth) -> dict[str, Column]:
+    """Return for each attribute a column with each cluster's true value."""
+    names = list(batch.columns)
+    # Each cluster's labels are visited once, since they lie far apart in memory.
+    given = [value for name in batch.cluster_ids for value in map(truth.get(name, {}).get, names)]
+    given = [CLEARED if value == NO_VALUE else value for value in given]
+    return {name: Column.of(given[place :: len(names)]) for place, name in enumerate(names)}
 
 
 def label(
@@ -96,8 +98,7 @@ def label(
 ) -> dict[str, Labels]:
     """Parse each attribute's cells, and match them with the true values."""
     labels = {}
-    for name in batch.columns:
-        true = true_values(batch, truth, name)
+    for name, true in true_values(batch, truth).items():
         parsed = reader.parse(name, [*true.values, "?"])  # NO_CLAIM picks the placeholder.
         known = statistics.profiles.get(name) if statistics else None
         similarity = known.similarity if known else Similarity()

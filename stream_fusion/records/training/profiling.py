@@ -27,12 +27,12 @@ _COMPARED_CLAIMS = 20_000
 
 def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
     """Learn the domain of each attribute, and return a reader that applies them."""
-    parser, domains = ValueParser(), {}
+    parser, domains, all_given = ValueParser(), {}, true_values(batch, truth)
     for name, column in batch.columns.items():
         domain = _kinds(batch, column, ClaimReader({}, config).settings(name).kind)
         domain = with_unit(ClaimReader({name: domain}, config, parser), batch, name)
         lenient = ClaimReader({name: replace(domain, checks_kind=False)}, config, parser)
-        given = true_values(batch, truth, name)
+        given = all_given[name]
         reader = ClaimReader({name: domain}, config, parser)
         true = reader.parse(name, given.values)[given.codes[given.codes != NO_CLAIM]]
         claimed = reader.parse(name, column.values)

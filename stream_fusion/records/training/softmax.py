@@ -62,7 +62,8 @@ class Design:
             for name, block in blocks.items()
         ]
         amounts, *places = map(np.concatenate, zip(*entries, strict=True))
-        matrix = sparse.csr_array((amounts, tuple(places)), (sum(sizes), len(features) * width))
+        narrow = tuple(each.astype(np.int32) for each in places)  # Products then read less memory.
+        matrix = sparse.csr_array((amounts, narrow), (sum(sizes), len(features) * width))
         scales = np.ones(width)
         for name, feature in features[0].items():
             if not isinstance(feature, SparseFeatures):
@@ -106,7 +107,7 @@ class Design:
         importance = self.rivals.sum(targets)[self.rivals.of]
         rows = np.flatnonzero(importance)
         matrix, targets, importance = self.matrix[rows], targets[rows], importance[rows]
-        used = np.unique(matrix.indices)
+        used = np.bincount(matrix.indices).nonzero()[0]
         if not len(used):
             return prior
         offsets, rivals = matrix @ prior.ravel(), GroupIndex.by(self.rivals.of[rows])
