@@ -30,7 +30,9 @@ class Calibration(Struct, frozen=True):
     ceiling: float = 1.0
 
     @classmethod
-    def line(cls, slope: float, intercept: float, cut: float, ceiling: float = 1) -> "Calibration":
+    def line(
+        cls, slope: float, intercept: float, cut: float, ceiling: float = 1.0
+    ) -> "Calibration":
         """Return a calibration whose log-odds are linear in the margin, from -10 to 10."""
         ends = -10.0, 10.0
         return cls(ends, tuple(slope * end + intercept for end in ends), cut, ceiling)

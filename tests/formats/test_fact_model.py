@@ -7,7 +7,12 @@ import pytest
 from stream_fusion.core.config import Config
 from stream_fusion.facts.fuser import FactFuser, FactModel
 from stream_fusion.facts.schema import Schema
-from stream_fusion.formats.models.fact_model import load_fact_model, save_fact_model
+from stream_fusion.formats.models.fact_model import (
+    fact_model_bytes,
+    fact_model_from_bytes,
+    load_fact_model,
+    save_fact_model,
+)
 from stream_fusion.formats.models.model_folder import ModelFolder
 from stream_fusion.values.meaning import Kind
 from tests.support.fact_claims import accepted, config, f1, generated, said, trained
@@ -57,3 +62,9 @@ def test_a_model_of_format_1_without_labels_keeps_its_settings(tmp_path):
     content = {"single_valued": ["a \xa0b"], "renamed_extractors": {"x": "y"}, "classifiers": None}
     ModelFolder("fact", 1, "train-facts").write(tmp_path, content, {})
     assert load_fact_model(tmp_path) == FactModel(Schema(frozenset(["a b"]), {"x": "y"}))
+
+
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2, EXAMPLE], ids=lambda folder: folder.name)
+def test_a_model_keeps_its_id_on_its_way_through_the_service(folder):
+    model = load_fact_model(folder)
+    assert fact_model_from_bytes(fact_model_bytes(model), "").id == model.id
