@@ -61,13 +61,14 @@ class PartitionSample:
             self._counted = {name: e for name, e in self._counted.items() if self.is_counted(name)}
 
     def census(self) -> Census:
-        counted = self._counted.values()
+        counted, changes = self._counted.values(), self.changes.series.values()
         return Census(
             entities=len(counted) * self._weight,
             conflicting=sum(entity.has_conflict for entity in counted) * self._weight,
             labels=sum(self._labels.values()),
             records=self._estimated(source for entity in counted for source in entity.sources),
             attributes=self._estimated(name for entity in counted for name in entity.attributes),
+            following=round(sum(float(each["weight"][each["agrees"]].sum()) for each in changes)),
         )
 
     def _count(self, entity: Entity, fuser: Fuser) -> None:
@@ -95,7 +96,7 @@ class PartitionSample:
         return {name: count * self._weight for name, count in sorted(commonest)}
 
 
-def total_census(parts: Collection[Census]) -> Census:
+def total_census(parts: Collection[Census], is_behind: bool = False) -> Census:
     """Return the sum of the partitions' censuses."""
     return Census(
         entities=sum(part.entities for part in parts),
@@ -103,4 +104,6 @@ def total_census(parts: Collection[Census]) -> Census:
         labels=sum(part.labels for part in parts),
         records=dict(sum((Counter(part.records) for part in parts), Counter[str]())),
         attributes=dict(sum((Counter(part.attributes) for part in parts), Counter[str]())),
+        following=sum(part.following for part in parts),
+        is_behind=is_behind,
     )

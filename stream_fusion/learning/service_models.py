@@ -28,6 +28,16 @@ class Census(Struct, frozen=True, omit_defaults=True):
     labels: int = 0  # Overrides that have a value.
     records: dict[str, int] = {}  # By source.
     attributes: dict[str, int] = {}  # How many entities have each.
+    following: int = 0  # Changes to a value that another source had already.
+    is_behind: bool = False  # Some input has not been counted yet.
+
+
+class TrainingData(Census, frozen=True, omit_defaults=True):
+    """Describes the data that the service trained a model on."""
+
+    is_settled: bool = True  # No load was arriving.
+    latest: dict[str, int] = {}  # The time of each source's latest change.
+    holds: tuple[Hold, ...] = ()  # Those that were applied.
 
 
 class Publication(Struct, frozen=True, omit_defaults=True, tag="publication"):
@@ -43,7 +53,7 @@ class Publication(Struct, frozen=True, omit_defaults=True, tag="publication"):
     is_proposal: bool = False
     # A trained model is only proposed if this is no longer the current model's id. "" is none.
     replaces: str = ""
-    trained_on: Census | None = None
+    trained_on: TrainingData | None = None
 
 
 class Rollback(Struct, frozen=True, tag="rollback"):

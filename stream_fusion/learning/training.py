@@ -11,6 +11,7 @@ from stream_fusion.learning.automatic_holds import revised_holds
 from stream_fusion.learning.change_sample import ChangeSample
 from stream_fusion.learning.detection import series_checks
 from stream_fusion.learning.observations import observe
+from stream_fusion.learning.remembered_labels import hash_labels
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.holds import Hold, apply_holds, merged_holds
@@ -42,8 +43,10 @@ def train(
         if progress and len(batch.earlier_values) > 1:
             progress("Looking for broken sources")
         holds = found = find_holds(batch, truth, config)
-    model, report = trainer.train(apply_holds(batch, holds)[0], truth, config, progress)
-    return replace(model, holds=merged_holds(found)), report
+    batch, _ = apply_holds(batch, holds)
+    model, report = trainer.train(batch, truth, config, progress)
+    labels = hash_labels(batch, truth, model, config)
+    return replace(model, holds=merged_holds(found), labels=labels), report
 
 
 def find_holds(batch: Batch, truth: Truth, config: Config) -> list[Hold]:

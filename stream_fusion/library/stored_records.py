@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from msgspec.structs import replace
 
@@ -25,9 +25,15 @@ class StoredRecords:
     It holds only the clusters that training would draw, so a service may be of any size.
     """
 
-    def __init__(self, entities: Iterable[Entity], truth: Truth, fuser: Fuser) -> None:
+    def __init__(
+        self,
+        entities: Iterable[Entity],
+        labelled: Container[str],
+        fuser: Fuser,
+        most_claims: int = MAX_CLAIMS,
+    ) -> None:
+        """The `labelled` clusters, and those with overrides, are drawn first."""
         self.entities = self.records = 0
-        self.overrides: list[OverrideChange] = []
         self._cells: Counter[str] = Counter()
         self._drawn: list[tuple[bool, int, str, Entity]] = []  # A heap, lowest priority first.
         rows = 0
@@ -36,12 +42,12 @@ class StoredRecords:
             self.records += len(entity.records)
             for record in entity.records:
                 self._cells.update(record.values.keys())
-            self.overrides += (active := _active_overrides(entity, fuser))
-            name = entity.cluster_id
-            is_labelled = name in truth or any(override.value is not None for override in active)
+            name, active = entity.cluster_id, _active_overrides(entity, fuser)
+            entity = Entity(name, entity.records, active)
+            is_labelled = name in labelled or any(override.value is not None for override in active)
             heapq.heappush(self._drawn, (is_labelled, -sampling_rank(name, TRAINING), name, entity))
             rows += len(entity.records)
-            most = MAX_CLAIMS // min(len(self._cells) or 1, MOST_LEARNED)
+            most = most_claims // min(len(self._cells) or 1, MOST_LEARNED)
             while rows - len(self._drawn[0][-1].records) > most:
                 rows -= len(heapq.heappop(self._drawn)[-1].records)
 
@@ -63,6 +69,15 @@ class StoredRecords:
         }
         batch = batch_of(clusters)
         return rename(batch, names.respellings(batch.columns))
+
+    def overrides(self, batch: Batch) -> list[OverrideChange]:
+        """Return the sampled clusters' overrides, for the attributes that the batch has."""
+        known = KnownNames(batch.columns)
+        return [o for *_, e in self._drawn for o in e.overrides if known.knows(o.attribute)]
+
+    def labels(self, truth: Truth, batch: Batch) -> Truth:
+        """Return the truth with those overrides on top."""
+        return with_overrides(truth, self.overrides(batch), batch.columns)
 
     @property
     def attributes(self) -> int:

@@ -24,6 +24,11 @@ from stream_fusion.records.vocabulary import Counts, Vocabulary
 
 Arrays = dict[str, NDArray[Any]]
 
+# One label, as hashes of its cluster id, its attribute and the right claim, and a Bloom filter of
+# all the cell's claims. `learning.remembered_labels` makes and reads them.
+LABEL = np.dtype([("cluster", "<u8"), ("attribute", "<u4"), ("right", "<u2"), ("claims", "<u8")])
+LabelHashes = NDArray[Any]  # Of LABEL.
+
 
 @dataclass(frozen=True)
 class AttributeModel:
@@ -44,6 +49,7 @@ class RecordModel:
     by_attribute: dict[str, AttributeModel]
     source_trust: Floats  # Over all attributes. It weighs the vote in one that training never saw.
     holds: tuple[Hold, ...] = ()  # On the bad periods that training found.
+    labels: LabelHashes | None = None  # Those that it has learnt from, or None if that is unknown.
 
     @property
     def attributes(self) -> tuple[str, ...]:
@@ -59,8 +65,8 @@ class RecordModel:
 
     @cached_property
     def id(self) -> str:
-        """Return eight hex digits of a digest of the whole model, except for its holds."""
-        content, arrays = replace(self, holds=()).pack()
+        """Return eight hex digits of a digest of the model, without its holds and labels."""
+        content, arrays = replace(self, holds=(), labels=None).pack()
         digest = hashlib.sha256(json.dumps(content).encode())
         for array in arrays.values():
             digest.update(array.tobytes())
@@ -115,6 +121,8 @@ class RecordModel:
         }
         if self.holds:
             content["holds"] = msgspec.to_builtins(self.holds)
+        if self.labels is not None:
+            arrays["labels"] = self.labels
         return content, arrays
 
     @classmethod
@@ -161,7 +169,7 @@ class RecordModel:
             _unpack_counts("index", arrays),
         )
         holds = msgspec.convert(content.get("holds", ()), tuple[Hold, ...])
-        return cls(statistics, by_attribute, arrays["source_trust"], holds)
+        return cls(statistics, by_attribute, arrays["source_trust"], holds, arrays.get("labels"))
 
 
 def _pack_counts(name: str, counts: Counts) -> Arrays:

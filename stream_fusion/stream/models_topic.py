@@ -24,7 +24,6 @@ from stream_fusion.formats.models.fact_model import (
 )
 from stream_fusion.formats.models.record_model import record_model_bytes, record_model_from_bytes
 from stream_fusion.learning.service_models import (
-    Census,
     Event,
     FuserUse,
     HoldRevision,
@@ -32,6 +31,7 @@ from stream_fusion.learning.service_models import (
     Origin,
     Publication,
     ServiceModels,
+    TrainingData,
 )
 from stream_fusion.records.holds import Hold
 from stream_fusion.records.model import RecordModel
@@ -115,7 +115,7 @@ class ModelsTopic:
         *,
         is_proposal: bool = False,
         replaces: str = "",
-        trained_on: Census | None = None,
+        trained_on: TrainingData | None = None,
     ) -> list[Outgoing]:
         """Return the messages that publish a model. `Publication` explains the arguments.
 

@@ -190,8 +190,9 @@ class SourceWatch:
     def _start_search(self) -> None:
         """Add up the reports, and begin to search them if they have changed."""
         reports, now = self._reports, self._clock.monotonic()
-        self.census = total_census([report.census for report in reports.partitions.values()])
         is_current = all(report.is_current for report in reports.partitions.values())
+        parts = [report.census for report in reports.partitions.values()]
+        self.census = total_census(parts, is_behind=not is_current)
         if reports.revised and (is_current or now > self._searched_at + _LONGEST_WAIT):
             self._searched_at, reports.revised = now, not is_current
             self._search_steps = self._search(reports.sample(), self.census, is_current)

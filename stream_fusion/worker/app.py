@@ -10,11 +10,17 @@ from stream_fusion.stream.loop import Loop
 from stream_fusion.stream.ports import Partition
 from stream_fusion.worker.monitor import Monitor
 from stream_fusion.worker.purge import Purge
+from stream_fusion.worker.self_training import SelfTraining
 from stream_fusion.worker.transport import Delivery, FetchSchema, LibrdkafkaApp
 
 
 def new_app(
-    settings: WorkerSettings, loop: Loop, member: Member, monitor: Monitor, purge: Purge
+    settings: WorkerSettings,
+    loop: Loop,
+    member: Member,
+    monitor: Monitor,
+    purge: Purge,
+    training: SelfTraining | None,
 ) -> LibrdkafkaApp:
     """Return the Faust app whose agent passes each fetch to the loop."""
     app = LibrdkafkaApp(settings.name, member, loop.poll)
@@ -41,6 +47,11 @@ def new_app(
     @app.timer(settings.consensus_interval)
     async def rerun_consensus() -> None:
         loop.start_rerun()
+
+    @app.timer(1)
+    async def train_if_due() -> None:
+        if training:
+            await app.on_loop_thread(training.check)
 
     _add_upkeep(app, settings, monitor, purge)
     return app

@@ -37,6 +37,7 @@ from stream_fusion.worker.metrics import Metrics
 from stream_fusion.worker.monitor import Monitor
 from stream_fusion.worker.purge import Purge
 from stream_fusion.worker.sandbox import ForkSandbox
+from stream_fusion.worker.self_training import SelfTraining
 from stream_fusion.worker.transport import LibrdkafkaApp
 from stream_fusion.worker.watchdog import Watchdog
 
@@ -47,8 +48,10 @@ Result = TypeVar("Result")
 _LEAVE_SECONDS = 5
 
 
-def run_worker(settings: WorkerSettings, connection: Connection, config: Config) -> None:
-    """Run a worker until SIGTERM or SIGINT."""
+def run_worker(
+    settings: WorkerSettings, connection: Connection, config: Config, trainer: str | None = None
+) -> None:
+    """Run a worker until SIGTERM or SIGINT. `trainer` is the module that trains its models."""
     threading.excepthook = exit_with_thread
     model = load_record_model(Path(settings.model)) if settings.model else None
     fact_model = load_fact_model(Path(settings.fact_model)) if settings.fact_model else None
@@ -92,6 +95,7 @@ def run_worker(settings: WorkerSettings, connection: Connection, config: Config)
     before_exit.append(data_dir.flush)
     monitor = Monitor(settings, connection, loop, data_dir, metrics, health)
     purge = Purge(settings, connection, loop, data_dir)
+    training = SelfTraining(settings, loop, trainer) if trainer else None
     metrics.erasure_at_risk.set_function(lambda: purge.is_at_risk)
     log.info(
         "Fusing %s into %s %s. Metrics are at http://%s:%d/metrics.",
@@ -109,7 +113,8 @@ def run_worker(settings: WorkerSettings, connection: Connection, config: Config)
     sys.setswitchinterval(0.0005)  # The thread that commits must not wait long for the lock.
 
     async def run() -> None:
-        await _serve(new_app(settings, loop, broker.member, monitor, purge), broker, data_dir)
+        app = new_app(settings, loop, broker.member, monitor, purge, training)
+        await _serve(app, broker, data_dir)
 
     uvloop.run(run())
 

@@ -16,11 +16,13 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.state import keys
 from stream_fusion.formats.files.fused_files import write_json_lines
 from stream_fusion.formats.io.file_names import STANDARD_STREAM
+from stream_fusion.formats.record_files.truth_files import read_truth
 from stream_fusion.formats.tables.row_types import Columns
 from stream_fusion.formats.tables.writer import checked_format, write_table
 from stream_fusion.fusion.comparison import Comparison, Difference, Pair, side_by_side
 from stream_fusion.fusion.config_notes import ineffective_settings
 from stream_fusion.fusion.fusers import Fusers
+from stream_fusion.fusion.truth_scores import TruthScores
 from stream_fusion.library.file_run import FileRun
 from stream_fusion.library.stored_comparison import fuse_with_both
 from stream_fusion.settings.models import BrokerSettings
@@ -57,6 +59,7 @@ def compare(
         Path | None,
         typer.Option(metavar="FILE", help=f"Write every difference: {options.ANY_OUTPUT}"),
     ] = None,
+    truth: Annotated[Path | None, typer.Option(metavar="FILE", help=options.TRUTH_HELP)] = None,
     facts: options.FactsFiles = None,
     overrides: options.OverridesFiles = None,
     clusters: options.ClustersFile = None,
@@ -77,7 +80,7 @@ def compare(
     if out:
         checked_format(out)
         options.check_not_an_input(
-            out, records, config, new_config, facts, overrides, clusters, previous
+            out, records, config, new_config, facts, overrides, clusters, previous, truth
         )
     columns = cluster_column, source_column, record_column, time_column, ignore_column
     rules, new_rules = (options.config_from(p, *columns) for p in (config, new_config or config))
@@ -94,18 +97,23 @@ def compare(
     old = Fusers(rules, *current)
     new = Fusers(new_rules, tried[0] or current.records, tried[1] or current.facts, current.holds)
     comparison = Comparison(examples)
+    labels = read_truth(truth, new_rules) if truth else {}
+    scores = TruthScores(labels, (new if new.model else old).records)
     if records:
         with collector_paused():
             before, after = (
                 FileRun(options.inputs_of(records), side, overrides, facts, clusters, previous)
                 for side in (old, new)
             )
-            _write(out, comparison.differences(side_by_side(before.fused(), after.fused())))
+            pairs = side_by_side(before.fused(), after.fused())
+            _write(out, comparison.differences(scores.noting(pairs)))
         show_notes(after.notes())
     else:
-        _write(out, comparison.differences(_service_pairs(context.obj, old, new)))
+        _write(out, comparison.differences(scores.noting(_service_pairs(context.obj, old, new))))
         show_notes(ineffective_settings(new_rules, new.model is not None))
     comparison_report.show(comparison, on_stderr=out == STANDARD_STREAM)
+    if truth:
+        comparison_report.show_precision(list(scores.counts()), on_stderr=out == STANDARD_STREAM)
 
 
 def _service_pairs(settings: BrokerSettings, old: Fusers, new: Fusers) -> Iterator[Pair]:

@@ -1,5 +1,7 @@
 """Implements `stream-fusion evaluate`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,20 +9,20 @@ import typer
 
 from stream_fusion.cli.common import options
 from stream_fusion.cli.common.notes import show_notes
+from stream_fusion.cli.models.labelled_records import from_files, from_service
 from stream_fusion.cli.views import record_report
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.models.record_model import load_record_model
-from stream_fusion.formats.record_files.record_file import RecordFile
-from stream_fusion.formats.record_files.truth_files import read_truth
 from stream_fusion.fusion.batching import rename
-from stream_fusion.records.holds import apply_holds
+from stream_fusion.records.holds import Hold, apply_holds, merged_holds
 from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.names import KnownNames
 
 
 def evaluate(
-    records: options.RecordsFiles,
+    context: typer.Context,
     truth: Annotated[Path, typer.Option(metavar="FILE", help=options.TRUTH_HELP)],
+    records: options.RecordsOrService = None,
     model: Annotated[
         Path | None,
         typer.Option(
@@ -35,6 +37,7 @@ def evaluate(
             "--ablate", help="Also show what each group of signals, stages and augmentation add."
         ),
     ] = False,
+    clusters: options.ClustersFile = None,
     config: options.ConfigFile = None,
     cluster_column: options.ClusterColumn = None,
     source_column: options.SourceColumn = None,
@@ -42,7 +45,10 @@ def evaluate(
     time_column: options.TimeColumn = None,
     ignore_column: options.IgnoreColumn = None,
 ) -> None:
-    """Measure held-out precision and calibration per attribute, beside a vote."""
+    """Measure held-out precision and calibration per attribute, beside a vote.
+
+    Without RECORDS, it measures on the service's records, and its overrides count as truth too.
+    """
     from stream_fusion.learning import training  # SciPy would slow down `--help`.
     from stream_fusion.records import evaluation
 
@@ -53,24 +59,31 @@ def evaluate(
     )
     trained = load_record_model(model) if model else None
     with record_report.progress() as progress:
-        file = RecordFile(options.inputs_of(records), settings)
-        batch = file.batch(trained)
-        if trained:
-            batch = rename(batch, KnownNames(trained.attributes).respellings(batch.columns))
-        labels = read_truth(truth, settings, batch.columns)
+        holds: Sequence[Hold] | None = None
+        if records:
+            batch, labels, notes = from_files(records, clusters, truth, settings, trained)
+        else:
+            options.refuse_without_records(clusters)
+            batch, labels, notes, holds = from_service(context.obj, truth, settings)
         if labels.keys().isdisjoint(batch.cluster_ids):
+            place = ", ".join(map(str, records)) if records else "the service"
             raise FusionError(
-                f"{truth}: it has no value for any cluster of {file.inputs.name}. "
+                f"{truth}: it has no value for any cluster of {place}. "
                 "Check that both use the same cluster ids."
             )
         if trained:
+            names = KnownNames(trained.attributes)
+            batch = rename(batch, names.respellings(batch.columns))
+            labels = {c: {names.usual(a): v for a, v in row.items()} for c, row in labels.items()}
+            trained = replace(trained, holds=merged_holds(trained.holds, holds or ()))
             outcomes = evaluation.evaluate(trained, batch, labels, settings)
         else:
             batch = without_ignored(batch, settings)
-            batch, _ = apply_holds(batch, training.find_holds(batch, {}, settings))
+            holds = training.find_holds(batch, {}, settings) if holds is None else holds
+            batch, _ = apply_holds(batch, holds)
             outcomes = evaluation.cross_validate(batch, labels, settings, folds, progress)
         variants = evaluation.ablate(batch, labels, settings, progress) if ablate else None
     record_report.show_outcomes(outcomes)
     if variants:
         record_report.show_ablation(variants)
-    show_notes([*file.notes, *file.unmatched])
+    show_notes(notes)

@@ -11,6 +11,8 @@ from stream_fusion.formats.config.config_file import load_config
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import WorkerSettings
 
+_TRAINER = "stream_fusion.cli.service.training_process"
+
 
 def worker(context: typer.Context, config: ConfigFile = None) -> None:
     """Run the service. More workers with one --name share the load.
@@ -25,4 +27,4 @@ def worker(context: typer.Context, config: ConfigFile = None) -> None:
     from stream_fusion.worker.main import run_worker  # Faust would slow --help.
 
     start_logging(settings.log_level)
-    run_worker(settings, Connection(settings), load_config(config))
+    run_worker(settings, Connection(settings), load_config(config), _TRAINER)

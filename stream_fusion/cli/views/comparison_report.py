@@ -41,6 +41,19 @@ def show(comparison: Comparison, on_stderr: bool) -> None:
                 )
 
 
+def show_precision(counts: list[tuple[str, int, int, int]], on_stderr: bool) -> None:
+    """Print each side's precision, given each attribute's labelled cells and the right ones."""
+    console = Console(highlight=False, stderr=on_stderr)
+    if not counts:
+        console.print("The truth matches no value. Check its cluster ids and column names.")
+        return
+    table = plain_table(["precision"], ["cells", "old", "new"])
+    totals = [sum(column) for column in zip(*(row[1:] for row in counts), strict=True)]
+    for name, (cells, old, new) in *((row[0], row[1:]) for row in counts), ("all", totals):
+        table.add_row(literal_text(name), f"{cells:,}", f"{old / cells:.1%}", f"{new / cells:.1%}")
+    console.print(table)
+
+
 def _table(title: str, summaries: list[tuple[str, Summary]]) -> Table:
     """Return a table of the counts of each kind of change, and the mean confidence on each side."""
     table = plain_table([title], ["values", *get_args(Change), "confidence"])
