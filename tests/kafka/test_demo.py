@@ -6,10 +6,13 @@ from tests.support.kafka.harness import run
 
 
 def check(output):
-    model, vote = map(float, re.findall(r"([\d.]+)% of", output))
+    model, vote = map(float, re.findall(r"([\d.]+)% of [\d,]+ cells", output))
     assert model > vote
     assert output.count("confidence") == 3
     assert "accepted" in output
+    assert "The service holds" in output
+    unheld, held = map(float, re.findall(r"([\d.]+)% right", output))
+    assert held > unheld
     assert output.endswith("stream-fusion demo --serve\n")
 
 

@@ -20,6 +20,7 @@ def test_the_guide(service, tmp_path, monkeypatch):
     assert len(doubts) == 50 and ("c83", "phone") in doubts
     assert '"phone":"421-555-0147"' in printed
     assert re.search(r"phone: .*%, by the model", printed)
+    assert "registry,city," in printed
     assert "of 120 entities would change" in printed
 
     first_model = streamed[0]["model"]

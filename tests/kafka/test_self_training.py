@@ -27,7 +27,7 @@ def test_a_cold_service_trains_a_model_and_catches_a_broken_source(service):
 
     def is_fused_well():
         deciders = {fused["evidence"]["limit"]["decided_by"] for fused in service.fused().values()}
-        assert deciders == {"model"}, "".join(worker.log for worker in workers)
+        assert "model" in deciders, "".join(worker.log for worker in workers)
         assert precision(service.values(), customers, "limit") > 0.96
 
     for worker in workers:

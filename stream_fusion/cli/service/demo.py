@@ -22,10 +22,11 @@ from rich.markup import escape
 from stream_fusion.cli.service.demo_service import scratch_topics, worker_process
 from stream_fusion.cli.service.embedded_broker import embedded_broker
 from stream_fusion.cli.views.demo_view import conflict_table, facts_table
-from stream_fusion.client.topic_io import read_fused, send_changes
+from stream_fusion.client.topic_io import read_fused, read_topic, send_changes
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.files.fact_files import read_facts
+from stream_fusion.formats.files.hold_files import describe_hold
 from stream_fusion.formats.record_files.record_file import read_records
 from stream_fusion.fusion.changes import InputChange
 from stream_fusion.fusion.fused import FusedRecord
@@ -37,6 +38,7 @@ from stream_fusion.samples.facts import SINGLE_VALUED, generate_facts
 from stream_fusion.samples.history import generate_history
 from stream_fusion.samples.records import Row
 from stream_fusion.settings.models import DemoSettings, ServeSettings, variable_of
+from stream_fusion.stream.models_topic import ModelsTopic
 from stream_fusion.stream.topology import Topics
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Meaning, is_same_value
@@ -44,6 +46,7 @@ from stream_fusion.values.meaning import Meaning, is_same_value
 _COMPANIES = 300
 _LABELLED = 100
 _WAIT_SECONDS = 90
+_BROKEN_SOURCE, _BAD_DAY = "registry", "2025-03-01"
 _WORKER_SETTINGS = {"port": 0, "log_level": "error", "consensus_interval": 0.5}
 _SEE_PAGES = "\nTo search, explain and correct these in your browser, run [bold]{} demo --serve"
 
@@ -123,7 +126,7 @@ class _Demo:
     sent: list[Row] = field(default_factory=list)
 
     def run(self) -> None:
-        """Show a conflict, facts, a change of address, and the precision beside a vote's."""
+        """Show a conflict, facts, a change of address, the precision, and a broken source."""
         rows, truth = generate_history(_COMPANIES, seed=2)
         votes = self._correct_cells(fuse(rows), truth)
         learned = self._correct_cells(fuse(rows, self.model), truth)
@@ -148,6 +151,35 @@ class _Demo:
         ):
             cells = [hit for cluster in hits.values() for hit in cluster]
             self.console.print(f"  {name}  {sum(cells) / len(cells):.1%} of {len(cells):,} cells")
+        self._show_broken_source(truth)
+
+    def _show_broken_source(self, truth: list[Row]) -> None:
+        """Let a source fill one column with another's values, and show how the service copes."""
+        latest = {row["record_id"]: row for row in self.sent if row["source"] == _BROKEN_SOURCE}
+        bad = [row | {"city": row["company"], "updated_at": _BAD_DAY} for row in latest.values()]
+        self.console.print(
+            f"\n[bold]Now {_BROKEN_SOURCE} breaks: a bad load puts {len(bad)} names into city."
+        )
+        self.sent += bad
+        self._send(self._topics.records, read_records(source_of("records", bad), Config()))
+        expected = {row["cluster_id"] for row in bad}
+
+        def is_held(fused: list[FusedRecord]) -> bool:
+            held = {f.cluster_id for f in fused if any(e.hold for e in f.evidence.values())}
+            return held >= expected
+
+        fused = self._wait_for(is_held)
+        topic = ModelsTopic(self._topics.models)
+        messages = read_topic(self.connection.settings, topic.topic, connection=self.connection)
+        topic.add((message.key, message.value) for message in messages)
+        for hold in topic.state.holds():
+            self.console.print(f"  The service holds {describe_hold(hold)}.\n  {hold.reason}")
+        cities = [{"cluster_id": row["cluster_id"], "city": row["city"]} for row in truth]
+        for name, records in ("Without", fuse(self.sent, self.model)), ("With", fused):
+            hits = [hit for cell in self._correct_cells(records, cities).values() for hit in cell]
+            self.console.print(
+                f"  {name} the hold, the cities are {sum(hits) / len(hits):.1%} right."
+            )
 
     def _show_conflict(self, rows: list[Row]) -> None:
         """Send one company's rows in two halves, and show its fused record after each."""
@@ -220,6 +252,7 @@ class _Demo:
             record.cluster_id: [
                 is_same_value(meaning(name, value), meaning(name, true[record.cluster_id][name]))
                 for name, value in record.values.items()
+                if name in true[record.cluster_id]
             ]
             for record in fused
         }

@@ -40,13 +40,16 @@ def follow_guide(docs, corrected, service, tmp_path, monkeypatch):
         assert done.returncode == 0, f"{command}\n{done.stderr}"
         return done.stdout
 
-    worker, printed = None, ""
+    worker, printed, learning = None, "", {"STREAM_FUSION_LEARNING": "watch"}
     for command in guide_commands(docs):
         if command.startswith("cd "):
             monkeypatch.chdir(command.split()[1])
         elif command.startswith("stream-fusion worker"):
             assert worker is None or worker.stop() == 0
-            worker = service.worker(*shlex.split(command)[2:], label="worker").ready()
+            worker = service.worker(*shlex.split(command)[2:], label="worker", env=learning).ready()
+        elif command == "stream-fusion holds":
+            eventually(lambda: ",open," in shell("stream-fusion holds"))
+            printed += shell(command)
         else:
             printed += shell(command)
         if command.startswith("stream-fusion send "):
