@@ -56,6 +56,8 @@ def test_a_service_teaches_and_compares_as_its_files_do(service, run):
     expected = stream_fusion.train("records.csv", truth[["cluster_id", "company", "city"]])
     assert stream_fusion.load_model("served").id == expected.id
 
+    assert "city" in run("evaluate --truth some.csv --model served")  # Only overrides label it.
+
     run("train-facts --out served-facts")
     learned = (
         stream_fusion.load_fact_model("served-facts"),
