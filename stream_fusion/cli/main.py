@@ -25,7 +25,7 @@ COMMANDS = {
     "tail": "service.tail:tail:BrokerSettings",
     "sample": "fuse.sample:sample",
     "train": "models.train:train:BrokerSettings",
-    "evaluate": "models.evaluate:evaluate",
+    "evaluate": "models.evaluate:evaluate:BrokerSettings",
     "fuse": "fuse.records:fuse",
     "compare": "models.compare:compare:BrokerSettings",
     "models list": "models.in_service:list_models:BrokerSettings",
