@@ -6,18 +6,22 @@ The constraints are those of section 3.4 of the Consensus Maximization Fusion pa
 import math
 from collections import Counter
 from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
 
-from stream_fusion.core.group_index import Flags, Floats
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.core.logistic import sigmoid
-from stream_fusion.facts.claims import Citation, Extraction, Triple, Verdict
+from stream_fusion.facts.claims import Citation, Triple, Verdict
+from stream_fusion.facts.columns import Encoded, group_by, one_of_each
 from stream_fusion.facts.settings import SETTINGS
-from stream_fusion.facts.spellings import FactKey, preferred
+from stream_fusion.facts.spellings import preferred
 from stream_fusion.facts.table import UNKNOWN, FactTable
 
 MOST_SOURCES = 5
+
+T = TypeVar("T")
 
 
 class Calibration(Struct, frozen=True):
@@ -66,10 +70,8 @@ def eligible(table: FactTable, scores: Floats) -> Flags:
 def accept(table: FactTable, scores: Floats, cut: float) -> Flags:
     """Flag the eligible facts that reach the cut and whose first step, if any, is accepted."""
     accepted = (scores >= cut) & eligible(table, scores)
-    for place, key in enumerate(table.keys):
-        if key.via:
-            first = table.first_step(key)
-            accepted[place] &= first is not None and accepted[first]
+    for place, first in table.first_steps.items():
+        accepted[place] &= first is not None and accepted[first]
     return accepted
 
 
@@ -80,45 +82,55 @@ def verdicts(table: FactTable, probability: Floats, cut: float) -> list[Verdict]
     probability = np.where(table.truth == UNKNOWN, probability, table.truth)
     accepted = accept(table, probability, max(cut, 0.0001))
 
-    by_fact: list[list[Extraction]] = [[] for _ in table.keys]
-    for place, extraction in zip(table.fact_of_extraction.tolist(), table.extractions, strict=True):
-        by_fact[place].append(extraction)
-    relations = [
-        preferred(extraction.relation for extraction in extractions) for extractions in by_fact
-    ]
-    objects = list(table.objects)
+    facts = GroupIndex(table.fact_of_extraction, len(table))
+    relations = preferred(facts, table.extractions.relation).tolist()
+    objects = table.objects.tolist()
     for place, variant in table.labelled.items():  # A label vouches for no fuller spelling.
         if table.truth[place]:
             objects[place] = table.spellings.text[variant]
 
-    def via(key: FactKey) -> Triple:
-        """Return a fact's first step, in its best spelling if it was extracted."""
-        first = table.first_step(key)
-        return Triple(key.root, *(key.via if first is None else (relations[first], objects[first])))
+    vias: list[Triple | None] = [None] * len(table)
+    for place, first in table.first_steps.items():  # In their best spelling, if extracted.
+        key = table.keys[place]
+        step = key.via if first is None else (relations[first], objects[first])
+        vias[place] = Triple(key.root, *step)
 
-    found, renamed = [], table.schema.renamed
-    columns = table.keys, by_fact, relations, objects, probability.tolist(), accepted.tolist()
-    for key, extractions, relation, object_, chance, is_accepted in zip(*columns, strict=True):
-        sources = {
-            Citation(
-                renamed.get(extraction.extractor, extraction.extractor),
-                extraction.doc,
-                extraction.start,
-                extraction.end,
-            )
-            for extraction in extractions
-        }
-        verdict = Verdict(
-            *(key.subject, relation, object_, via(key) if key.via else None, chance, is_accepted),
-            extractors=tuple(sorted({source.extractor for source in sources})),
-            spellings=tuple(
-                sorted({extraction.object.strip() for extraction in extractions} - {object_})
-            ),
-            sources=select_citations(sources),
-            sources_total=len(sources),
-        )
-        found.append(verdict)
-    return found
+    voters = Encoded(table.extractor_of_vote, table.extractors).tolist()
+    claims = table.subject.tolist(), relations, objects, vias
+    decisions = probability.tolist(), accepted.tolist(), _in_tuples(voters, table.votes)
+    evidence = _other_spellings(table, objects), *_sources(table)
+    return list(map(Verdict, *claims, *decisions, *evidence))
+
+
+def _other_spellings(table: FactTable, objects: list[str]) -> list[tuple[str, ...]]:
+    """Return each fact's sorted spellings, apart from the one in `objects`."""
+    texts, fact = table.extractions.object.map(str.strip).sorted(), table.fact_of_extraction
+    rows = one_of_each(group_by(fact, texts.codes))
+    rows = rows[np.array(texts.tolist(rows), object) != np.array(objects, object)[fact[rows]]]
+    return _in_tuples(texts.tolist(rows), np.bincount(fact[rows], minlength=len(table)))
+
+
+def _sources(table: FactTable) -> tuple[list[tuple[Citation, ...]], list[int]]:
+    """Return each fact's selected citations, and how many distinct ones it has."""
+    read, vote, fact = table.extractions, table.vote_of_extraction, table.fact_of_extraction
+    place = read.doc, read.start, read.end
+    rows = one_of_each(group_by(vote, *(column.codes for column in place)))
+    lacks_doc = read.doc.array(lambda doc: doc is None)
+    rows = rows[(2 * fact + lacks_doc)[rows].argsort(kind="stable")]
+    voters = Encoded(table.extractor_of_vote, table.extractors).tolist(vote[rows])
+    citations = list(map(Citation, voters, *(column.tolist(rows) for column in place)))
+    totals = np.bincount(fact[rows], minlength=len(table))
+    sources = _in_tuples(citations, totals)
+    # Where there are few, and each extractor has only one, there is nothing to select.
+    for crowded in np.flatnonzero(totals > table.votes.clip(max=MOST_SOURCES)).tolist():
+        sources[crowded] = select_citations(sources[crowded])
+    return sources, totals.tolist()
+
+
+def _in_tuples(items: list[T], sizes: Indices) -> list[tuple[T, ...]]:
+    """Cut the items into consecutive tuples of these sizes."""
+    whole, ends = tuple(items), sizes.cumsum().tolist()
+    return [whole[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
 def select_citations(sources: Iterable[Citation]) -> tuple[Citation, ...]:

@@ -89,8 +89,8 @@ class Consensus:
         """
         sureness = 1 + SETTINGS.confidence_span * (table.confidence_ranks(self.ranks) - MIDDLE)
         support = table.total(table.per_vote(self.weights, 1) * sureness)
-        quorum = np.array(
-            [self.quorums.get(relation_hash(key.relation), self.quorum) for key in table.keys]
+        quorum = table.relation.array(
+            lambda relation: self.quorums.get(relation_hash(relation), self.quorum), float
         )
         scores = within_subjects(table, support / quorum)
         # A meta-classifier's yes weighs several votes, and says nothing of a fact's neighbours.

@@ -3,13 +3,13 @@
 A model stores the names that it was trained on, so a feature may be added but never redefined.
 """
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import chain
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
 from stream_fusion.core.group_index import Floats, GroupIndex, Numbers
+from stream_fusion.facts.columns import Encoded
 from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.table import FactTable, Words, words_of
 
@@ -24,8 +24,7 @@ def provenance_features(table: FactTable) -> Features:
     facts, vote = GroupIndex(table.fact_of_extraction, len(table)), table.vote_of_extraction
     slots, subjects = (_regroup(groups, facts) for groups in (table.slots, table.subject_groups))
     extractor = table.extractor_of_vote[vote]
-    doc = GroupIndex.by_value(extraction.doc for extraction in table.extractions).of
-    start = GroupIndex.by_value(extraction.start for extraction in table.extractions).of
+    doc, start = table.extractions.doc.codes, table.extractions.start.codes
     fact_doc, slot_doc, subject_doc = facts.split(doc), slots.split(doc), subjects.split(doc)
 
     def distinct(groups: GroupIndex, values: Numbers) -> Numbers:
@@ -94,30 +93,25 @@ def overlap_features(table: FactTable) -> Features:
     costs no more per fact than an empty one.
     """
     slots, subjects, objects = table.slots, table.subject_groups, table.object_words
-    words = {text: words_of(text) for text in {key.relation for key in table.keys}}
-    phrases = [
-        words[key.relation] + object_words
-        for key, object_words in zip(table.keys, objects, strict=True)
-    ]
-    length = np.array(list(map(len, objects)))
+    relations = table.relation.map(words_of)
+    phrases = relations.pair(objects).map(lambda pair: pair[0] + pair[1])
+    length = objects.array(len)
 
-    def others(scope: GroupIndex, keys: Iterable[Hashable]) -> Floats:
+    def others(scope: GroupIndex, keys: Encoded[Any]) -> Floats:
         """Return the log of one plus the votes for other facts in the scope with the same key."""
-        alike = scope.split(GroupIndex.by_value(keys).of)
-        return np.log1p(_sum_within(alike, table.votes) - table.votes)
+        return np.log1p(_sum_within(scope.split(keys.codes), table.votes) - table.votes)
 
-    variants = Counter(map(table.spellings.fact_of, table.spellings.text))
     return {
-        "capital": np.array([text[:1].isupper() for text in table.objects], float),
-        "spellings": np.log([variants[key] for key in table.keys]),
+        "capital": table.objects.array(lambda text: text[:1].isupper(), float),
+        "spellings": np.log(np.bincount(table.fact_of_variant)),
         "object's words": np.log(length),
         "object's words against slot": length / _max_within(slots, length),
-        "object's characters": np.log1p([len(key.object) for key in table.keys]),
-        "relation's words": np.log([len(words[key.relation]) for key in table.keys]),
+        "object's characters": np.log1p(table.object.array(len)),
+        "relation's words": np.log(relations.array(len)),
         "same object": others(subjects, objects),
         "same phrase": others(subjects, phrases),
-        "same first word": others(slots, (tokens[0] for tokens in objects)),
-        "same last word": others(subjects, (tokens[-1] for tokens in objects)),
+        "same first word": others(slots, objects.map(itemgetter(0))),
+        "same last word": others(subjects, objects.map(itemgetter(-1))),
         **_containment(table, "objects", slots, objects),
         **_containment(table, "phrases", subjects, phrases),
         **_shared_words(table, "object", slots, objects),
@@ -126,16 +120,14 @@ def overlap_features(table: FactTable) -> Features:
 
 
 def _shared_words(
-    table: FactTable, name: str, scope: GroupIndex, texts: Sequence[Words]
+    table: FactTable, name: str, scope: GroupIndex, texts: Encoded[Words]
 ) -> Features:
     """Summarize, over each fact's words, the votes for other facts in its scope with that word."""
-    distinct = list(map(dict.fromkeys, texts))
-    lengths = np.array(list(map(len, distinct)))
-    facts = GroupIndex(np.repeat(np.arange(len(table)), lengths), len(table))
-    word = GroupIndex.by_value(chain.from_iterable(distinct)).of
+    rows, words = texts.explode(dict.fromkeys)
+    facts = GroupIndex(rows, len(table))
     votes = table.votes[facts.of]
-    shared = _sum_within(_regroup(scope, facts).split(word), votes) - votes
-    mean = facts.sum(shared) / lengths
+    shared = _sum_within(_regroup(scope, facts).split(words.codes), votes) - votes
+    mean = facts.sum(shared) / facts.count()
     return {
         f"{name}'s rarest word": np.log1p(-facts.max(-shared)),
         f"{name}'s commonest word": np.log1p(facts.max(shared)),
@@ -144,20 +136,24 @@ def _shared_words(
     }
 
 
-def _containment(
-    table: FactTable, name: str, scope: GroupIndex, texts: Sequence[Words]
-) -> Features:
+def _containment(table: FactTable, name: str, scope: GroupIndex, texts: Encoded[Words]) -> Features:
     """Count the votes for facts in scope that start or end with a fact's text, and vice versa."""
-    keys = list(zip(scope.of.tolist(), texts, strict=True))
-    places = {key: place for place, key in enumerate(keys)}
-    found = [
-        (whole, part)
-        for whole, (group, words) in enumerate(keys)
-        for cut in range(1, len(words))
-        for end in (words[:cut], words[cut:])
-        if (part := places.get((group, end))) is not None
-    ]
-    wholes, parts = np.array(found, np.intp).reshape(-1, 2).T
+    code_of = {words: code for code, words in enumerate(texts.values)}
+    wholes, ends = texts.explode(
+        lambda words: [
+            code_of[end]
+            for cut in range(1, len(words))
+            for end in (words[:cut], words[cut:])
+            if end in code_of
+        ]
+    )
+    keys = scope.of * len(code_of) + texts.codes
+    wanted = scope.of[wholes] * len(code_of) + ends.array(int)
+    # If several facts in a scope have the same words, the last stands for them.
+    order = keys.argsort(kind="stable")
+    parts = order[keys[order].searchsorted(wanted, side="right") - 1]
+    is_found = keys[parts] == wanted
+    wholes, parts = wholes[is_found], parts[is_found]
     return {
         f"longer {name}": np.log1p(GroupIndex(parts, len(table)).sum(table.votes[wholes])),
         f"shorter {name}": np.log1p(GroupIndex(wholes, len(table)).sum(table.votes[parts])),

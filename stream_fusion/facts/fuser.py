@@ -8,7 +8,7 @@ Every list of claims holds whole root subjects.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
@@ -16,13 +16,14 @@ from msgspec import Struct
 
 from stream_fusion.core.config import Config, FactMethod
 from stream_fusion.core.errors import FusionError
-from stream_fusion.core.group_index import Floats, Numbers
+from stream_fusion.core.group_index import Flags, Floats, Numbers
 from stream_fusion.facts.acceptance import WITHOUT_LABELS, Calibration, verdicts
-from stream_fusion.facts.claims import Extraction, Label, Verdict
+from stream_fusion.facts.claims import Label, Verdict
 from stream_fusion.facts.classifier import Classifier, features_beside_consensus
+from stream_fusion.facts.columns import AnyExtractions, Extractions
 from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.features import consensus_features, provenance_features
-from stream_fusion.facts.ignored import ignored_relations, uses_relation
+from stream_fusion.facts.ignored import ignored_relations, uses_relation, without_relations
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.stacking import Stack
 from stream_fusion.facts.table import FactTable, in_chunks
@@ -73,12 +74,13 @@ class FactFuser:
         self.id = hashlib.sha256(encoded).hexdigest()[:8]
 
     def votes(
-        self, extractions: Sequence[Extraction], labels: Sequence[Label]
+        self, extractions: AnyExtractions, labels: Sequence[Label]
     ) -> dict[str, SubjectVotes]:
         """Return who voted for each fact, by root subject."""
-        return _votes(self._stack, FactTable(extractions, labels, self.schema))
+        table = FactTable(extractions, labels, self.schema)
+        return votes_by_subject(table, _classified(self._stack, table))
 
-    def tally(self, extractions: Sequence[Extraction], labels: Sequence[Label]) -> Tally:
+    def tally(self, extractions: AnyExtractions, labels: Sequence[Label]) -> Tally:
         """Count the votes of all these claims in one tally."""
         return tally_with(self._stack, self.schema, extractions, labels)
 
@@ -87,7 +89,7 @@ class FactFuser:
         return Consensus.of(tally, with_classifiers=self._learnt is not None)
 
     def decide(
-        self, extractions: Sequence[Extraction], labels: Sequence[Label], consensus: Consensus
+        self, extractions: AnyExtractions, labels: Sequence[Label], consensus: Consensus
     ) -> list[Verdict]:
         """Return a verdict for every distinct fact, in order of root subject."""
         if not extractions:
@@ -95,14 +97,20 @@ class FactFuser:
         table = FactTable(extractions, labels, self.schema)
         return verdicts(table, self.probability(table, consensus), self.calibration.cut)
 
-    def fuse(self, extractions: Sequence[Extraction], labels: Sequence[Label]) -> list[Verdict]:
+    def fuse(self, extractions: AnyExtractions, labels: Sequence[Label]) -> list[Verdict]:
         """Run all three steps on a complete set of claims, leaving out ignored relations."""
+        return [verdict for chunk in self.fuse_in_chunks(extractions, labels) for verdict in chunk]
+
+    def fuse_in_chunks(
+        self, extractions: AnyExtractions, labels: Sequence[Label]
+    ) -> Iterator[list[Verdict]]:
+        """Solve for the consensus, and return the verdicts of `fuse` a few subjects at a time."""
+        extractions = Extractions.of(extractions)
         if self._ignored:
-            extractions = [fact for fact in extractions if not uses_relation(fact, self._ignored)]
+            extractions = without_relations(extractions, self._ignored)
             labels = [label for label in labels if not uses_relation(label, self._ignored)]
         consensus = self.solve(self.tally(extractions, labels))
-        chunks = in_chunks(extractions, labels)
-        return [verdict for chunk in chunks for verdict in self.decide(*chunk, consensus)]
+        return (self.decide(*chunk, consensus) for chunk in in_chunks(extractions, labels))
 
     def probability(self, table: FactTable, consensus: Consensus) -> Floats:
         """Return each fact's probability of being true, without regard to its own label."""
@@ -120,16 +128,15 @@ class FactFuser:
 
 
 def tally_with(
-    stack: Stack | None, schema: Schema, extractions: Sequence[Extraction], labels: Sequence[Label]
+    stack: Stack | None, schema: Schema, extractions: AnyExtractions, labels: Sequence[Label]
 ) -> Tally:
     """Count the votes of the extractors, and of the meta-classifiers in `stack` if there is one."""
     tables = (FactTable(*chunk, schema) for chunk in in_chunks(extractions, labels))
-    return Tally.total(Tally.of(list(_votes(stack, table).values())) for table in tables)
+    return Tally.total(Tally.of_table(table, _classified(stack, table)) for table in tables)
 
 
-def _votes(stack: Stack | None, table: FactTable) -> dict[str, SubjectVotes]:
-    """Return the votes by root subject, with those of the meta-classifiers if there are any."""
+def _classified(stack: Stack | None, table: FactTable) -> Flags | None:
+    """Return each meta-classifier's yes or no for each fact, if there are any classifiers."""
     if stack is None:
-        return votes_by_subject(table, None)
-    features = stack.layout.features(table, provenance_features(table))
-    return votes_by_subject(table, stack.margins(features) > 0)
+        return None
+    return stack.margins(stack.layout.features(table, provenance_features(table))) > 0

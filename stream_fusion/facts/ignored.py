@@ -2,8 +2,11 @@
 
 from collections.abc import Collection
 
+import numpy as np
+
 from stream_fusion.core.config import Config
 from stream_fusion.facts.claims import Claim
+from stream_fusion.facts.columns import Extractions
 from stream_fusion.values.folding import caseless
 
 
@@ -20,3 +23,11 @@ def uses_relation(claim: Claim, relations: Collection[str]) -> bool:
     """
     steps = (claim, claim.via) if claim.via else (claim,)
     return bool(relations) and any(caseless(step.relation) in relations for step in steps)
+
+
+def without_relations(extractions: Extractions, relations: Collection[str]) -> Extractions:
+    """Return the extractions that use none of these relations."""
+    is_used = extractions.relation.pair(extractions.via).array(
+        lambda pair: uses_relation(Claim("", pair[0], "", pair[1]), relations), bool
+    )
+    return extractions.take(np.flatnonzero(~is_used))

@@ -23,6 +23,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices, Numbers
+from stream_fusion.facts.columns import group_by, one_of_each
 from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.table import FactTable
 from stream_fusion.facts.tally import FALSE, FIRST_EXTRACTOR, TRUE, UNLABELLED, VOTE, Counts, Tally
@@ -122,20 +123,19 @@ def _members(said_yes: Counts, cover: Numbers) -> Numbers:
 
 def within_subjects(table: FactTable, scores: Floats) -> Floats:
     """Smooth the scores over a subject's facts that share a word of their object, or a passage."""
-    passages = {
-        (fact, extraction.doc, (extraction.start or 0) // SETTINGS.passage_length)
-        for fact, extraction in zip(
-            table.fact_of_extraction.tolist(), table.extractions, strict=True
-        )
-        if extraction.doc is not None
-    }
-    words = [
-        (fact, word)
-        for fact, object_words in enumerate(table.object_words)
-        for word in dict.fromkeys(object_words)
-        if word[0].isalnum()
+    read = table.extractions
+    cited = np.flatnonzero(read.doc.array(lambda doc: doc is not None))
+    fact, doc = table.fact_of_extraction[cited], read.doc.map(lambda doc: doc or "").sorted()
+    passage = read.start.map(lambda start: (start or 0) // SETTINGS.passage_length).sorted()
+    passages = group_by(doc.codes[cited], passage.codes[cited]).of
+    distinct = one_of_each(group_by(fact, passages))
+    fact_of_word, words = table.object_words.explode(
+        lambda words: [word for word in dict.fromkeys(words) if word[0].isalnum()]
+    )
+    clusterings = [
+        _clustering(table, fact_of_word, words.codes),
+        _clustering(table, fact[distinct], passages[distinct]),
     ]
-    clusterings = [_clustering(table, members) for members in (words, sorted(passages))]
     total = 1 + sum(facts.sum(weight) for facts, _, weight in clusterings)
     agreed = scores
     for _ in range(_LOCAL_ROUNDS):
@@ -148,16 +148,14 @@ def within_subjects(table: FactTable, scores: Floats) -> Floats:
 
 
 def _clustering(
-    table: FactTable, members: Sequence[tuple[int, *tuple[object, ...]]]
+    table: FactTable, fact: Indices, keys: Indices
 ) -> tuple[GroupIndex, GroupIndex, Floats]:
     """Return the memberships indexed by fact and by group, and the weight of each.
 
-    Each member is a fact followed by the key of its group. Groups do not span subjects, and those
-    with a single fact are dropped.
+    Each member is a fact with the key of its group. Groups do not span subjects, and those with a
+    single fact are dropped.
     """
-    fact: Indices = np.array([member[0] for member in members], np.intp)
-    groups = GroupIndex.by_value(member[1:] for member in members)
-    groups = groups.split(table.subject_groups.of[fact])
+    groups = group_by(table.subject_groups.of[fact], keys)
     is_shared = groups.count() > 1
     facts = GroupIndex(fact[is_shared[groups.of]], len(table))
     return facts, groups.only(is_shared), SETTINGS.local_weight / facts.count()[facts.of]

@@ -1,21 +1,21 @@
 """Works out which claims state the same fact, and how that fact is best spelled."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from typing import NamedTuple
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_fusion.core.group_index import GroupIndex
-from stream_fusion.facts.claims import Claim, Extraction
+from stream_fusion.core.group_index import GroupIndex, Indices
+from stream_fusion.facts.claims import Claim, Triple
+from stream_fusion.facts.columns import Encoded, Extractions, group_by, one_of_each
 from stream_fusion.facts.schema import Schema
 from stream_fusion.values.folding import caseless
-from stream_fusion.values.meaning import Kind
 from stream_fusion.values.parsed import QUALITY_WEIGHT, ValueParser
 from stream_fusion.values.pooling import pool, pool_keys
 
 _PARSER = ValueParser()
+_NO_STEP: tuple[str, ...] = ()
 
 
 class FactKey(NamedTuple):
@@ -38,90 +38,104 @@ class Spellings:
     case.
     """
 
-    def __init__(self, extractions: Sequence[Extraction], schema: Schema) -> None:
-        self._schema, self._caseless = schema, cache(caseless)
-        self._fact_of: dict[FactKey, FactKey] = {}  # By variant.
-        self._variants: dict[tuple[object, ...], list[FactKey]] = defaultdict(list)  # By slot.
+    def __init__(self, extractions: Extractions, schema: Schema) -> None:
+        self._schema = schema
         self._identities: dict[tuple[object, ...], dict[object, FactKey]] = {}
-        self.text: dict[FactKey, str] = {}  # By variant.
-        # A second step's slot depends on the fact that its first step belongs to.
-        firsts = self._add([claim for claim in extractions if not claim.via])
-        seconds = self._add([claim for claim in extractions if claim.via])
-        self.variants = [next(seconds if claim.via else firsts) for claim in extractions]
-        self.facts = list(map(self._fact_of.__getitem__, self.variants))
+        via = extractions.via.map(lambda _: _NO_STEP)
+        if any(extractions.via.values):
+            # A second step's slot depends on the fact that its first step belongs to.
+            rows = np.flatnonzero(~extractions.via.array(bool, bool))
+            via = extractions.via.map(Spellings(extractions.take(rows), schema)._step_of).sorted()
+        relation = extractions.relation.map(caseless).sorted()
+        object_ = extractions.object.map(caseless).sorted()
+        key: list[Encoded[Any]] = [extractions.root, via, extractions.subject.sorted()]
+        key += relation, object_
+        variants = group_by(*(column.codes for column in key))
+        rows = one_of_each(variants)
+        self.variant_of_extraction = variants.of
+        # These have a row for each variant, in order of key.
+        self.key_columns = [Encoded(column.codes[rows], column.values) for column in key]
+        self.texts = preferred(variants, extractions.object)
+        self.heads = self._pool(variants.count())  # The best variant of the same fact.
+
+    @cached_property
+    def text(self) -> dict[FactKey, str]:
+        """Return the preferred text of each variant."""
+        return dict(zip(self.keys, self.texts.tolist(), strict=True))
+
+    @cached_property
+    def keys(self) -> list[FactKey]:
+        """Return the key of each variant."""
+        return list(map(FactKey, *(column.tolist() for column in self.key_columns)))
+
+    @cached_property
+    def _fact_of(self) -> dict[FactKey, FactKey]:
+        return dict(zip(self.keys, Encoded(self.heads, self.keys).tolist(), strict=True))
+
+    @cached_property
+    def _variants(self) -> dict[tuple[object, ...], list[FactKey]]:
+        """Return the variants of each slot."""
+        return {slot: list(keys) for slot, keys in groupby(self.keys, lambda key: key[:4])}
 
     def variant_of(self, claim: Claim) -> FactKey:
         """Return the extracted variant that means the same as the claim, or else its own key."""
-        return self._extracted(self._key_of(claim), claim.object)
+        return self._extracted(claim.root, self._step_of(claim.via), claim)
 
     def fact_of(self, variant: FactKey) -> FactKey:
         """Return the key of the variant's fact, which is the key of that fact's best variant."""
         return self._fact_of.get(variant, variant)
 
-    def _key_of(self, claim: Claim) -> FactKey:
-        """Return the claim's caseless key, with its first step resolved to an extracted fact."""
-        form, via = self._caseless, claim.via
-        if via is None:
-            return FactKey(
-                claim.subject, (), claim.subject, form(claim.relation), form(claim.object)
-            )
-        first = FactKey(via.subject, (), via.subject, form(via.relation), form(via.object))
-        first = self.fact_of(self._extracted(first, via.object))
-        return FactKey(
-            via.subject, first[3:], claim.subject, form(claim.relation), form(claim.object)
-        )
+    def _step_of(self, via: Triple | None) -> tuple[str, ...]:
+        """Return the relation and object of the fact that a first step belongs to."""
+        return self.fact_of(self._extracted(via.subject, _NO_STEP, via))[3:] if via else _NO_STEP
 
-    def _extracted(self, key: FactKey, text: str) -> FactKey:
-        """Return the variant in the key's slot that means the same as `text`, or else the key."""
+    def _extracted(self, root: str, via: tuple[str, ...], triple: Triple) -> FactKey:
+        """Return the variant in the triple's slot that means the same as it, or else its key."""
+        key = FactKey(root, via, triple.subject, caseless(triple.relation), caseless(triple.object))
         slot, identity = key[:4], self._schema.identity
         if key in self._fact_of or slot not in self._variants:
             return key
         if slot not in self._identities:
             variants = self._variants[slot]
             self._identities[slot] = {identity(v.relation, self.text[v]): v for v in variants}
-        return self._identities[slot].get(identity(key.relation, text), key)
+        return self._identities[slot].get(identity(key.relation, triple.object), key)
 
-    def _add(self, extractions: list[Extraction]) -> Iterator[FactKey]:
-        """Register and pool the extractions' variants, and return each extraction's variant."""
-        keys = list(map(self._key_of, extractions))
-        said: dict[FactKey, list[str]] = defaultdict(list)
-        for key, extraction in zip(keys, extractions, strict=True):
-            said[key].append(extraction.object)
-        variants = sorted(said)
-        for key in variants:
-            self._variants[key[:4]].append(key)
-            self._fact_of[key], self.text[key] = key, preferred(said[key])
-        by_kind: dict[Kind, list[FactKey]] = defaultdict(list)
-        for key in variants:
-            if len(self._variants[key[:4]]) > 1:
-                by_kind[self._schema.kind_of(key.relation)].append(key)
-        for kind, competing in by_kind.items():
-            self._pool(competing, [len(said[key]) for key in competing], kind)
-        return iter(keys)
-
-    def _pool(self, variants: list[FactKey], counts: list[int], kind: Kind) -> None:
+    def _pool(self, counts: Indices) -> Indices:
         """Point the variants that mean the same at the best of them, by quality and frequency."""
-        parsed = _PARSER.parse([self.text[key] for key in variants], kind)
-        slot = GroupIndex.by_value(key[:4] for key in variants).of
-        order = np.lexsort((pool_keys(parsed), slot))
-        pools = pool(slot[order], parsed, order)
-        if pools.size < len(variants):
-            scores = QUALITY_WEIGHT * parsed["quality"].astype(np.float64) + np.log(counts)
-            best = order[pools.best(scores[order])][pools.of]
-            for place, head in zip(order.tolist(), best.tolist(), strict=True):
-                self._fact_of[variants[place]] = variants[head]
+        slots = group_by(*(column.codes for column in self.key_columns[:4]))
+        has_rivals, heads = slots.count()[slots.of] > 1, np.arange(len(counts))
+        kinds = self.key_columns[3].map(self._schema.kind_of)
+        for code in np.unique(kinds.codes[has_rivals]).tolist():
+            rivals = np.flatnonzero(has_rivals & (kinds.codes == code))
+            texts = self.texts.take(rivals)
+            parsed = _PARSER.parse(list(texts.values), kinds.values[code])
+            order = np.lexsort((pool_keys(parsed)[texts.codes], slots.of[rivals]))
+            rivals, codes = rivals[order], texts.codes[order]
+            pools = pool(slots.of[rivals], parsed, codes)
+            quality = parsed["quality"].astype(np.float64)[codes]
+            best = pools.best(QUALITY_WEIGHT * quality + np.log(counts[rivals]))
+            heads[rivals] = rivals[best][pools.of]
+        return heads
 
 
-def preferred(texts: Iterable[str]) -> str:
-    """Choose among texts that differ in case and spacing: one with capitals, then the commonest.
+def preferred(groups: GroupIndex, texts: Encoded[str]) -> Encoded[str]:
+    """Choose among each group's texts, which differ in case and spacing.
 
-    >>> preferred(["menlo park", "menlo park", "MENLO PARK", "Menlo Park "])
-    'Menlo Park'
+    One with capitals is preferred, and then the commonest.
+
+    >>> texts = Encoded.of(["menlo park", "menlo park", "MENLO PARK", "Menlo Park "])
+    >>> preferred(GroupIndex.by_value("aaaa"), texts).tolist()
+    ['Menlo Park']
     """
-    distinct = set(texts := list(map(str.strip, texts)))
-    if len(distinct) == 1:
-        return distinct.pop()
-    counts = Counter(texts)
-    return min(
-        counts, key=lambda text: (text.islower(), -counts[text], text.isupper(), len(text), text)
-    )
+    texts = texts.map(str.strip)
+    alike = groups.split(texts.codes)
+    group, codes = alike.common(groups.of), alike.common(texts.codes)
+    chosen = GroupIndex(group, groups.size).common(codes)
+    rivals = np.flatnonzero(np.bincount(group)[group] > 1)
+    spelled = Encoded(codes, texts.values).take(rivals)
+    ties = spelled.map(lambda text: (text.isupper(), len(text), text)).sorted().codes
+    ranks = ties, -alike.count()[rivals], spelled.array(str.islower), group[rivals]
+    rivals = rivals[np.lexsort(ranks)]
+    winners = rivals[np.diff(group[rivals], prepend=-1) > 0]
+    chosen[group[winners]] = codes[winners]
+    return Encoded(chosen, texts.values)

@@ -42,7 +42,7 @@ class FeatureLayout(Struct, frozen=True):
         voter = table.per_vote(column, new).astype(np.intp)
         ranks = table.confidence_ranks(dict(zip(self.extractors, self.ranks, strict=True)))
         column = {name: column for column, name in enumerate(self.relations)}
-        relation = np.array([column.get(key.relation, len(column)) for key in table.keys], np.intp)
+        relation = table.relation.array(lambda name: column.get(name, len(column)))
         facts = np.arange(len(table))
         blocks = [
             (table.fact_of_vote, voter, np.ones(len(voter))),

@@ -5,19 +5,21 @@ else is in the table. That is why a stream and a file agree to the last bit.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
 
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Numbers
-from stream_fusion.facts.claims import Extraction, Label
+from stream_fusion.facts.claims import Label
+from stream_fusion.facts.columns import AnyExtractions, Encoded, Extractions, group_by
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.spellings import FactKey, Spellings
 
 UNKNOWN = -1  # A fact's truth, when it is neither 0 nor 1.
-CHUNK_EXTRACTIONS = 4000
+CHUNK_EXTRACTIONS = 20_000
+_CHUNK_CELLS = 4_000_000  # Some matrices have a row for each fact and a column for each extractor.
 MOST_EXTRACTORS = 1000  # A tally grows with their square.
 
 # Each extractor has a scale of its own, so confidences are used as ranks, counted in these bins.
@@ -41,27 +43,37 @@ class FactTable:
     """
 
     def __init__(
-        self, extractions: Sequence[Extraction], labels: Iterable[Label], schema: Schema
+        self, extractions: AnyExtractions, labels: Iterable[Label], schema: Schema
     ) -> None:
-        self.extractions, self.schema = extractions, schema
+        self.extractions = extractions = Extractions.of(extractions)
+        self.schema = schema
         self.spellings = spellings = Spellings(extractions, schema)
-        names = [schema.renamed.get(claim.extractor, claim.extractor) for claim in extractions]
-        self.keys = sorted(set(spellings.facts))
-        self.extractors = sorted(set(names))
-        self.place = {key: place for place, key in enumerate(self.keys)}
-        column = {name: column for column, name in enumerate(self.extractors)}
+        facts = GroupIndex.by(spellings.heads)
+        self.fact_of_variant, self._heads = facts.of, facts.common(spellings.heads)
+        self.fact_of_extraction = facts.of[spellings.variant_of_extraction]
+        # These are the fields of `keys`, in columns.
+        root, via, subject, relation, object_ = (
+            Encoded(column.codes[self._heads], column.values) for column in spellings.key_columns
+        )
+        self.root: Encoded[str] = root
+        self.via: Encoded[tuple[str, ...]] = via
+        self.subject: Encoded[str] = subject
+        self.relation: Encoded[str] = relation
+        self.object: Encoded[str] = object_
 
-        self.fact_of_extraction = np.array([self.place[key] for key in spellings.facts], np.intp)
-        extractor = np.array([column[name] for name in names], np.intp)
+        names = extractions.extractor.map(lambda name: schema.renamed.get(name, name)).sorted()
+        self.extractors, extractor = names.values, names.codes
         width = max(len(self.extractors), 1)
         votes, self.vote_of_extraction = np.unique(
             self.fact_of_extraction * width + extractor, return_inverse=True
         )
         self.fact_of_vote, self.extractor_of_vote = np.divmod(votes, width)
-        stated = np.array([claim.confidence for claim in extractions], np.float64)
+        stated = np.array(extractions.confidence.values, np.float64)
         bins = np.where(np.isnan(stated), -1, np.searchsorted(_EDGES, stated, side="right"))
         self.confidence_bins = np.full(len(votes), -1)  # For a vote that states none.
-        np.maximum.at(self.confidence_bins, self.vote_of_extraction, bins)
+        np.maximum.at(
+            self.confidence_bins, self.vote_of_extraction, bins[extractions.confidence.codes]
+        )
         self.votes = np.bincount(self.fact_of_vote, minlength=len(self))
 
         self.truth = np.full(len(self), UNKNOWN)
@@ -72,31 +84,40 @@ class FactTable:
                 self.truth[place], self.labelled[place] = label.correct, variant
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self._heads)
+
+    @cached_property
+    def keys(self) -> list[FactKey]:
+        """Return each fact's key. They are sorted."""
+        return Encoded(self._heads, self.spellings.keys).tolist()
+
+    @cached_property
+    def place(self) -> dict[FactKey, int]:
+        return {key: place for place, key in enumerate(self.keys)}
 
     @cached_property
     def slots(self) -> GroupIndex:
         """Group the facts that answer one question, and so differ only in their object."""
-        return GroupIndex.by_value(key[:4] for key in self.keys)
+        return GroupIndex.runs(self.subject_groups.of, self.relation.codes)
 
     @cached_property
     def subject_groups(self) -> GroupIndex:
         """Group the facts that have the same subject and the same first step."""
-        return GroupIndex.by_value(key[:3] for key in self.keys)
+        return group_by(self.root.codes, self.via.codes, self.subject.codes)
 
     @cached_property
     def is_single_valued(self) -> Flags:
         """Flag the facts whose relation allows only one object."""
-        return np.array([key.relation in self.schema.single_valued for key in self.keys], np.bool_)
+        return self.relation.array(self.schema.single_valued.__contains__, bool)
 
     @cached_property
-    def objects(self) -> list[str]:
+    def objects(self) -> Encoded[str]:
         """Return each fact's object in its best spelling."""
-        return list(map(self.spellings.text.__getitem__, self.keys))
+        return self.spellings.texts.take(self._heads)
 
     @cached_property
-    def object_words(self) -> list[Words]:
-        return [words_of(key.object) for key in self.keys]
+    def object_words(self) -> Encoded[Words]:
+        return self.object.map(words_of)
 
     def confidence_ranks(self, ranks: Mapping[str, Floats]) -> Floats:
         """Return each vote's confidence as a rank from 0 to 1 among its extractor's votes.
@@ -108,9 +129,14 @@ class FactTable:
         bins = self.confidence_bins
         return np.where(bins < 0, MIDDLE, lookup[self.extractor_of_vote, bins])
 
-    def first_step(self, key: FactKey) -> int | None:
-        """Return the index of a second step's first step, or None if nobody extracted it."""
-        return self.place.get(FactKey(key.root, (), key.root, *key.via))
+    @cached_property
+    def first_steps(self) -> dict[int, int | None]:
+        """Map the index of each second step to its first step's, or None if nobody extracted it."""
+        seconds = {place: self.keys[place] for place in self.via.array(bool).nonzero()[0].tolist()}
+        return {
+            place: self.place.get(FactKey(key.root, (), key.root, *key.via))
+            for place, key in seconds.items()
+        }
 
     def total(self, per_vote: Floats) -> Floats:
         """Sum a number per vote into a number per fact."""
@@ -138,29 +164,26 @@ def ranks_of_bins(counts: Numbers) -> Floats:
 
 
 def in_chunks(
-    extractions: Sequence[Extraction], labels: Iterable[Label]
-) -> Iterator[tuple[list[Extraction], list[Label]]]:
+    extractions: AnyExtractions, labels: Iterable[Label]
+) -> Iterator[tuple[Extractions, list[Label]]]:
     """Yield the claims of a few whole root subjects at a time, in order of subject.
 
     This bounds the memory of their tables. Raise FusionError if there are too many extractors.
     """
-    if (count := len({extraction.extractor for extraction in extractions})) > MOST_EXTRACTORS:
+    extractions = Extractions.of(extractions)
+    if (count := len(extractions.extractor.values)) > MOST_EXTRACTORS:
         raise FusionError(
             f"The facts name {count:,} extractors, and at most {MOST_EXTRACTORS:,} can be fused. "
             "`extractor` should name the system that found a fact, and `doc` the page it read."
         )
-    by_root: dict[str, tuple[list[Extraction], list[Label]]] = {}
-    for extraction in extractions:
-        by_root.setdefault(extraction.root, ([], []))[0].append(extraction)
+    labels_of: dict[str, list[Label]] = {}
     for label in labels:
-        if label.root in by_root:
-            by_root[label.root][1].append(label)
-    chunk: tuple[list[Extraction], list[Label]] = ([], [])
-    for root in sorted(by_root):
-        chunk[0].extend(by_root[root][0])
-        chunk[1].extend(by_root[root][1])
-        if len(chunk[0]) >= CHUNK_EXTRACTIONS:
-            yield chunk
-            chunk = ([], [])
-    if chunk[0]:
-        yield chunk
+        labels_of.setdefault(label.root, []).append(label)
+    roots, size = extractions.root, min(CHUNK_EXTRACTIONS, _CHUNK_CELLS // max(count, 1))
+    order, ends = roots.codes.argsort(kind="stable"), np.bincount(roots.codes).cumsum()
+    start = 0
+    while start < len(order):
+        end = ends.take(ends.searchsorted(start + size), mode="clip")
+        chunk = extractions.take(order[start:end])
+        yield chunk, [label for root in chunk.root.values for label in labels_of.get(root, ())]
+        start = end

@@ -5,9 +5,10 @@ six meta-classifiers) and the extractors. The tally holds the sum of those rows'
 their sum for each relation, and a histogram of each extractor's confidences.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -15,6 +16,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from stream_fusion.core.group_index import Flags, GroupIndex, Indices
+from stream_fusion.facts.columns import group_by, one_of_each
 from stream_fusion.facts.table import BINS, UNKNOWN, FactTable
 
 Counts = NDArray[np.int64]
@@ -62,24 +64,38 @@ def votes_by_subject(table: FactTable, classified: Flags | None) -> dict[str, Su
 
     `classified` has a row per fact and a column per meta-classifier.
     """
-    bits = [0] * len(table)
-    if classified is not None:
-        bits = (classified << np.arange(len(CLASSIFIERS))).sum(axis=1).tolist()
+    bits, relations = (
+        _bits(table, classified).tolist(),
+        table.relation.array(relation_hash).tolist(),
+    )
     voters, bins = table.extractor_of_vote.tolist(), table.confidence_bins.tolist()
     spans = pairwise([0, *table.votes.cumsum().tolist()])
     found: dict[str, tuple[dict[int, int], list[FactVotes]]] = defaultdict(lambda: ({}, []))
-    for key, truth, said_yes, (start, end) in zip(
-        table.keys, table.truth.tolist(), bits, spans, strict=True
+    for root, relation, truth, said_yes, (start, end) in zip(
+        table.root.tolist(), relations, table.truth.tolist(), bits, spans, strict=True
     ):
-        places, facts = found[key.root]
+        places, facts = found[root]
         extractors = [places.setdefault(voter, len(places)) for voter in voters[start:end]]
-        facts.append(
-            FactVotes(relation_hash(key.relation), truth, said_yes, extractors, bins[start:end])
-        )
+        facts.append(FactVotes(relation, truth, said_yes, extractors, bins[start:end]))
     return {
         root: SubjectVotes([table.extractors[voter] for voter in places], facts)
         for root, (places, facts) in found.items()
     }
+
+
+class _Votes(NamedTuple):
+    """Holds the votes for some facts in arrays."""
+
+    names: list[str]  # The extractors, sorted.
+    # These have an entry for each fact.
+    subjects: Indices
+    relations: Indices
+    truths: Indices
+    classifiers: Indices
+    # These have an entry for each vote.
+    facts: Indices
+    extractors: Indices
+    confidences: Indices
 
 
 class Tally(Struct):
@@ -91,29 +107,45 @@ class Tally(Struct):
     def of(cls, subjects: Sequence[SubjectVotes]) -> "Tally":
         """Count the votes of these subjects."""
         names = sorted({name for subject in subjects for name in subject.extractors})
-        columns = _columns(names)
-        place = {name: place for place, name in enumerate(names, FIRST_EXTRACTOR)}
+        place = {name: place for place, name in enumerate(names)}
         facts = [fact for subject in subjects for fact in subject.facts]
-        voters: list[int] = []
-        answered: Counter[tuple[int, int]] = Counter()
-        for subject in subjects:
-            column_of = [place[name] for name in subject.extractors]
-            said = [
-                (fact.relation, column_of[at]) for fact in subject.facts for at in fact.extractors
-            ]
-            voters += [voter for _, voter in said]
-            answered.update(set(said))
-        bins = Counter(zip(voters, (at for fact in facts for at in fact.confidences), strict=True))
+        fields = (
+            [number for number, subject in enumerate(subjects) for _ in subject.facts],
+            [fact.relation for fact in facts],
+            [fact.truth for fact in facts],
+            [fact.classifiers for fact in facts],
+            [number for number, fact in enumerate(facts) for _ in fact.extractors],
+            [
+                place[subject.extractors[at]]
+                for subject in subjects
+                for fact in subject.facts
+                for at in fact.extractors
+            ],
+            [at for fact in facts for at in fact.confidences],
+        )
+        return cls._counting(_Votes(names, *(np.array(field, np.intp) for field in fields)))
 
-        tally = cls()
-        for (relation, voter), count in answered.items():
-            tally.rows.setdefault(f"{_SUBJECTS}{relation}", {})[columns[voter]] = count
-        for (voter, at), count in bins.items():
-            if at >= 0:
-                tally.rows.setdefault(_CONFIDENCES + columns[voter], {})[str(at)] = count
-        matrix = _said_yes(facts, voters, len(columns))
-        truths = np.array([fact.truth for fact in facts])
-        relations = np.array([fact.relation for fact in facts], np.intp)
+    @classmethod
+    def of_table(cls, table: FactTable, classified: Flags | None) -> "Tally":
+        """Count the votes that `votes_by_subject` would return."""
+        relations = table.relation.array(relation_hash)
+        per_fact = table.root.codes, relations, table.truth, _bits(table, classified)
+        per_vote = table.fact_of_vote, table.extractor_of_vote, table.confidence_bins
+        return cls._counting(_Votes(table.extractors, *per_fact, *per_vote))
+
+    @classmethod
+    def _counting(cls, votes: _Votes) -> "Tally":
+        """Return the tally of the votes."""
+        tally, columns = cls(), _columns(votes.names)
+        voters, truths, relations = columns[FIRST_EXTRACTOR:], votes.truths, votes.relations
+        relation, extractor = relations[votes.facts], votes.extractors
+        answers = one_of_each(group_by(votes.subjects[votes.facts], relation, extractor))
+        for hash_, voter, count in _pair_counts(relation[answers], extractor[answers]):
+            tally.rows.setdefault(f"{_SUBJECTS}{hash_}", {})[voters[voter]] = count
+        stated = votes.confidences >= 0
+        for voter, at, count in _pair_counts(extractor[stated], votes.confidences[stated]):
+            tally.rows.setdefault(_CONFIDENCES + voters[voter], {})[str(at)] = count
+        matrix = _said_yes(votes)
         for truth in set(truths.tolist()):
             rows, cells = matrix[truths == truth], [_TRUTHS[truth] + name for name in columns]
             # Sums of zeros and ones are exact in floats, in any order.
@@ -208,12 +240,25 @@ def _columns(extractors: list[str]) -> list[str]:
     return [*_FIXED_COLUMNS, *(_EXTRACTOR + name for name in extractors)]
 
 
-def _said_yes(facts: list[FactVotes], voters: list[int], width: int) -> NDArray[np.float64]:
+def _bits(table: FactTable, classified: Flags | None) -> Indices:
+    """Return a number for each fact, with a bit for each meta-classifier that said yes to it."""
+    if classified is None:
+        return np.zeros(len(table), np.intp)
+    bits: Indices = (classified << np.arange(len(CLASSIFIERS))).sum(axis=1)
+    return bits
+
+
+def _pair_counts(first: Indices, second: Indices) -> Iterator[tuple[int, int, int]]:
+    """Yield each distinct pair of the two arrays' entries, and how often it occurs."""
+    pairs = group_by(first, second)
+    found = pairs.common(first).tolist(), pairs.common(second).tolist(), pairs.count().tolist()
+    return zip(*found, strict=True)
+
+
+def _said_yes(votes: _Votes) -> NDArray[np.float64]:
     """Build a matrix with a row for each fact, and a 1 in each column that said yes to it."""
-    votes: Indices = np.array([len(fact.extractors) for fact in facts], np.intp)
-    bits = np.array([fact.classifiers for fact in facts], np.intp)
-    matrix = np.zeros((len(facts), width))
-    matrix[:, 0], matrix[:, VOTE] = 1, votes > 1
-    matrix[:, CLASSIFIERS] = bits[:, None] >> np.arange(len(CLASSIFIERS)) & 1
-    matrix[np.arange(len(facts)).repeat(votes), voters] = 1
+    matrix = np.zeros((len(votes.truths), FIRST_EXTRACTOR + len(votes.names)))
+    matrix[:, 0], matrix[:, VOTE] = 1, np.bincount(votes.facts, minlength=len(matrix)) > 1
+    matrix[:, CLASSIFIERS] = votes.classifiers[:, None] >> np.arange(len(CLASSIFIERS)) & 1
+    matrix[votes.facts, FIRST_EXTRACTOR + votes.extractors] = 1
     return matrix

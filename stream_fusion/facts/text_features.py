@@ -8,8 +8,9 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.core.group_index import Floats, GroupIndex, Indices
+from stream_fusion.core.group_index import Floats, Indices
 from stream_fusion.core.logistic import SparseFeatures
+from stream_fusion.facts.columns import Encoded
 from stream_fusion.facts.table import FactTable
 
 _BITS = 17
@@ -19,6 +20,7 @@ _CLASSES = str.maketrans(ascii_lowercase + ascii_uppercase + digits, "a" * 26 + 
 _RUN = re.compile(r"(?s)(.)\1*")
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _MOST_WORDS = 16
+_WORD_SHARES = np.array([words**-0.5 for words in range(1, _MOST_WORDS + 1)])
 _WHOLE, _LENGTH = 0, 1  # Places in a description.
 
 Hashes = NDArray[np.uint64]
@@ -35,13 +37,13 @@ def shape(text: str) -> str:
 
 def wording_features(table: FactTable) -> SparseFeatures:
     """Build hashed features of each fact's text, also crossed with its extractors."""
-    subject = _hashes([key.subject for key in table.keys], _describe_subject)
-    relation = _hashes([key.relation for key in table.keys], _describe)
+    subject = _hashes(table.subject, _describe_subject)
+    relation = _hashes(table.relation, _describe)
     object_ = _hashes(table.objects, _describe)
     text_hashes = np.hstack([subject, relation, object_, relation[:, [_WHOLE]] * _MIXER + object_])
     # Extractors have habits: one is good at a relation, another only when its object is short.
     fact = table.fact_of_vote
-    extractor = _hashes(table.extractors, lambda name: [name])[table.extractor_of_vote]
+    extractor = _hashes(Encoded(table.extractor_of_vote, table.extractors), lambda name: [name])
     traits = np.column_stack([relation[:, _WHOLE], relation[:, _LENGTH], object_[:, _LENGTH]])
     habits = np.hstack([extractor, extractor * _MIXER + traits[fact]])
 
@@ -51,31 +53,28 @@ def wording_features(table: FactTable) -> SparseFeatures:
         _block(fact, habits, 1 / np.sqrt(table.votes[fact]), text_hashes.shape[1]),
         # With the votes beside them, the words learn only what the votes do not tell.
         (facts, np.zeros_like(facts), 2 * np.log(table.votes)),
-        _words([key.relation for key in table.keys], "relation"),
-        _words([key.object for key in table.keys], "object"),
+        _words(table.relation, "relation"),
+        _words(table.object, "object"),
     ]
     rows, columns, amounts = map(np.concatenate, zip(*blocks, strict=True))
     return SparseFeatures(rows, columns, amounts, len(table), 2 * HALF)
 
 
-def _words(texts: list[str], part: str) -> tuple[Indices, Indices, Floats]:
+def _words(texts: Encoded[str], part: str) -> tuple[Indices, Indices, Floats]:
     """Return the sparse entries for each word, and for the endings of the first and last words.
 
     The endings show the grammar.
     """
-    cells: dict[str, tuple[list[int], list[float]]] = {}
-    for text in set(texts):
+
+    def marked(text: str) -> list[str]:
         words = text.split() or [""]
-        marked = [f" {word}" for word in words[:_MOST_WORDS]]
-        names = f"<{words[0][-2:]}", f">{words[-1][-2:]}", *marked
-        columns = [HALF + crc32((part + name).encode()) % HALF for name in names]
-        cells[text] = columns, [1, 1, *[len(marked) ** -0.5] * len(marked)]
-    found = list(map(cells.__getitem__, texts))
-    return (
-        np.arange(len(texts)).repeat([len(columns) for columns, _ in found]),
-        np.array([column for columns, _ in found for column in columns], np.intp),
-        np.array([value for _, values in found for value in values], np.float64),
-    )
+        endings = f"<{words[0][-2:]}", f">{words[-1][-2:]}"
+        return [*endings, *[f" {word}" for word in words[:_MOST_WORDS]]]
+
+    rows, names = texts.explode(marked)
+    columns = names.array(lambda name: HALF + crc32((part + name).encode()) % HALF)
+    shares = _WORD_SHARES[np.bincount(rows)[rows] - 3]
+    return rows, columns, np.where(names.array(lambda name: name[0] == " "), shares, 1)
 
 
 def _describe(text: str) -> list[str]:
@@ -93,10 +92,9 @@ def _describe_subject(text: str) -> list[str]:
     return [str(min(len(words), 6)), words[0] if len(words) > 1 else ""]
 
 
-def _hashes(texts: list[str], describe: Callable[[str], list[str]]) -> Hashes:
+def _hashes(texts: Encoded[str], describe: Callable[[str], list[str]]) -> Hashes:
     """Return a row for each text, with a hash of each part of its description."""
-    rows = [[crc32(part.encode()) for part in describe(text)] for text in dict.fromkeys(texts)]
-    return np.array(rows, np.uint64)[GroupIndex.by_value(texts).of]
+    return texts.array(lambda text: list(map(crc32, map(str.encode, describe(text)))), np.uint64)
 
 
 def _block(

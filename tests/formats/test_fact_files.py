@@ -1,9 +1,13 @@
 import gzip
+from collections import Counter
+from random import Random
 
 import pytest
 
 from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.state.latest import live_claims
 from stream_fusion.facts.claims import Extraction, Label, Triple
+from stream_fusion.formats.files import fact_files
 from stream_fusion.formats.files.fact_files import read_claims
 
 HEADER = "extractor,subject,relation,object,confidence,doc,start,end\n"
@@ -85,3 +89,22 @@ def test_a_judged_extraction_is_also_a_label_and_a_blank_is_unknown(file):
     assert read_claims([], [path]) == ([], labels)
     with pytest.raises(FusionError, match="found no label"):
         read_claims([], [file("subject,relation,object,correct\ns,r,o,")])
+
+
+def test_reading_by_column_agrees_with_applying_each_row(file, monkeypatch):
+    monkeypatch.setattr(fact_files, "CHUNK_ROWS", 50)
+    chance = Random(0)
+    cells = "ab", "st", "rR", ["o", "O", "'=p"], ["", "80%"], ["", "d"], ["", "7"]
+    times = "", "2020-01-02", "2021-01-02T03:00Z"
+    # The first chunks are plain, and the later ones have retractions and spelled dates.
+    plain = [[*map(chance.choice, (*cells, times)), ""] for _ in range(120)]
+    later = [
+        [*map(chance.choice, (*cells, [*times, "13/1/2020"], ["yes", "", "", ""]))]
+        for _ in range(40)
+    ]
+    header = "extractor,subject,relation,object,confidence,doc,start,updated_at,deleted"
+    for rows in plain[:20], plain, plain + later:
+        path = file("\n".join([header, *map(",".join, rows)]))
+        expected = live_claims(fact_files.read_facts(path))[0]
+        assert 0 < len(expected) < len(rows)
+        assert Counter(read_claims([path])[0]) == Counter(expected)

@@ -1,13 +1,21 @@
 """Read extractions and labels from tables, TAC runs or filled-in review sheets."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from stream_fusion.core.errors import FusionError, InvalidItem
 from stream_fusion.engine.state.latest import live_claims
 from stream_fusion.facts.claims import Extraction, Label
+from stream_fusion.facts.columns import FIELDS, Encoded, Extractions
 from stream_fusion.formats.files import tac
+from stream_fusion.formats.files.current_extractions import Changes, current_extractions
 from stream_fusion.formats.files.fact_sheet import (
     PERCENT,
     TRIPLE,
@@ -19,13 +27,28 @@ from stream_fusion.formats.io.file_names import at_line, input_format
 from stream_fusion.formats.io.text_input import open_text
 from stream_fusion.formats.messages.cell_text import TimeColumn, parse_flag
 from stream_fusion.formats.messages.ids import check_ids
-from stream_fusion.formats.messages.input_items import parse_fact
+from stream_fusion.formats.messages.input_items import parse_extraction_field, parse_fact
 from stream_fusion.formats.messages.json_items import Item, load_json
-from stream_fusion.formats.messages.times import in_file_order, row_stamp
+from stream_fusion.formats.messages.times import (
+    PLAIN_TIME,
+    UNDATED,
+    in_file_order,
+    parse_plain_times,
+    row_stamp,
+)
 from stream_fusion.formats.tables.headers import MissingColumns
-from stream_fusion.formats.tables.reader import Source, read_rows, unguarded
-from stream_fusion.formats.tables.table import Row
-from stream_fusion.fusion.changes import ClaimChange
+from stream_fusion.formats.tables.reader import (
+    Source,
+    known_columns,
+    named_rows,
+    open_table,
+    read_rows,
+    unguarded,
+)
+from stream_fusion.formats.tables.spreadsheet import unguard
+from stream_fusion.formats.tables.table import CHUNK_ROWS, Chunk, Row, Table, in_chunks
+from stream_fusion.fusion.changes import ClaimChange, FactChange, LabelChange
+from stream_fusion.records.names import KnownNames
 
 _EVIDENCE = ("confidence", "doc", "start", "end")
 _OPTIONAL = (
@@ -39,6 +62,8 @@ _OPTIONAL = (
     PERCENT,
     "verdict",
 )
+_KNOWN = KnownNames([*TRIPLE, *_OPTIONAL])
+_PLAIN = {*TRIPLE, *_EVIDENCE, "extractor", "updated_at"}
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none"}
 
 
@@ -48,14 +73,26 @@ def read_facts(path: Source, real_ids: Collection[str] | None = None) -> list[Cl
     If `real_ids` is given, the subjects are meant as entity ids. A subject that looks like a
     placeholder is then refused, unless `real_ids` lists it.
     """
-    return list(_changes(path, _rows(path), real_ids))
+    with _open(path) as table:
+        return list(_changes(path, _fact_rows(named_rows(table, _KNOWN)), real_ids))
 
 
 def read_claims(
     facts: Sequence[Source], labels: Sequence[Source] = ()
 ) -> tuple[list[Extraction], list[Label]]:
     """Return the extractions and labels that are current after all these files, in order."""
-    return live_claims(in_file_order([*map(read_facts, facts), *map(_read_labels, labels)]))
+    extractions, current_labels = read_claim_columns(facts, labels)
+    return list(extractions), current_labels
+
+
+def read_claim_columns(
+    facts: Sequence[Source], labels: Sequence[Source] = ()
+) -> tuple[Extractions, list[Label]]:
+    """Return what `read_claims` does, with the extractions in columns, which take less memory."""
+    found: list[list[LabelChange]] = [[] for _ in facts]
+    extractions = current_extractions(chain.from_iterable(map(_read_columns, facts, found)))
+    files: list[Iterable[ClaimChange]] = [*found, *map(_read_labels, labels)]
+    return extractions, live_claims(in_file_order(files))[1]
 
 
 def read_relations(path: Path) -> tuple[str, ...]:
@@ -68,7 +105,7 @@ def _read_labels(path: Source) -> Iterator[ClaimChange]:
     """Read a file of labels, skipping the facts whose `correct` nobody has filled in."""
     rows = [
         Row(line, cells | {"extractor": None})
-        for line, cells in _read_rows(path, (*TRIPLE, "correct"))
+        for line, cells in _fact_rows(read_rows(path, (*TRIPLE, "correct"), _OPTIONAL))
         if cells.get("correct") not in (None, "")
     ]
     if not rows:
@@ -76,19 +113,78 @@ def _read_labels(path: Source) -> Iterator[ClaimChange]:
     return _changes(path, rows)
 
 
-def _rows(path: Source) -> list[Row]:
-    """Return the rows of a facts file, reading it as a TAC run if it has no header."""
+@contextmanager
+def _open(path: Source) -> Iterator[Table | Iterator[Row]]:
+    """Open a facts file, reading it as a TAC run if it has no header."""
+    with ExitStack() as stack:
+        try:
+            table = stack.enter_context(open_table(path, TRIPLE))
+        except MissingColumns:
+            if not (isinstance(path, Path) and input_format(path) in (None, "csv")):
+                raise
+            if not tac.is_run(path):
+                raise
+            table = iter(tac.read_run(path))
+        yield table
+
+
+def _read_columns(path: Source, labels: list[LabelChange]) -> Iterator[Changes]:
+    """Yield a file's changes of extractions a chunk at a time, and add its others to `labels`.
+
+    A table is parsed by column for as long as it is plain, and from then on by row.
+    """
+    with _open(path) as table:
+        if isinstance(table, Table):
+            names = known_columns(table, _KNOWN)
+            chunks = table.chunks(list(names), CHUNK_ROWS)
+            for chunk in chunks:
+                if (plain := _plain_changes(chunk, names, table.is_text)) is None:
+                    break
+                yield plain
+            else:
+                return
+            table = replace(table, chunks=lambda *_: chain([chunk], chunks))
+        for some in in_chunks(_changes(path, _fact_rows(named_rows(table, _KNOWN))), CHUNK_ROWS):
+            changes = list(some)
+            labels += [change for change in changes if isinstance(change, LabelChange)]
+            yield Changes.of([change for change in changes if isinstance(change, FactChange)])
+
+
+def _plain_changes(chunk: Chunk, names: dict[str, str], is_text: bool) -> Changes | None:
+    """Parse each distinct cell once, or return None unless every row is just a valid extraction."""
+    size = len(chunk.lines)
+    blank: Encoded[Any] = Encoded(np.zeros(size, np.intp), [None] * bool(size))
+    cells = dict.fromkeys([*FIELDS, "updated_at"], blank)
+    for given, name in names.items():
+        column = chunk.columns[given].dense(size)
+        if column.values and name not in _PLAIN:
+            return None
+        values = map(unguard, column.values) if is_text else column.values
+        cells[name] = Encoded(column.codes + 1, [None, *values]).take(np.arange(size))
+    dated = cells.pop("updated_at")
+    texts = [cell for cell in dated.values if cell is not None]
+    if (times := parse_plain_times(texts)) is None:
+        return None
     try:
-        return list(_read_rows(path, TRIPLE))
-    except MissingColumns:
-        if isinstance(path, Path) and input_format(path) in (None, "csv") and tac.is_run(path):
-            return tac.read_run(path)
-        raise
+        fields = [
+            blank if name == "via" else cells[name].map(partial(_parse_cell, name))
+            for name in FIELDS
+        ]
+    except InvalidItem:
+        return None  # Reading by row names the line.
+    time_of = dict(zip(texts, times, strict=True))
+    stamps = dated.array(lambda cell: time_of.get(cell, UNDATED))
+    return Changes(Extractions(*fields), stamps, np.zeros(size, bool))
 
 
-def _read_rows(path: Source, required: Sequence[str]) -> Iterator[Row]:
-    """Yield a table's rows unescaped. Of a review sheet, only the filled-in rows are yielded."""
-    for row in read_rows(path, required, _OPTIONAL):
+def _parse_cell(name: str, cell: object) -> Any:
+    """Parse a cell as the named field of an extraction."""
+    return parse_extraction_field(name, _NUMBERS[name](cell) if name in _NUMBERS else cell)
+
+
+def _fact_rows(rows: Iterable[Row]) -> Iterator[Row]:
+    """Yield the rows unescaped. Of a review sheet, only the filled-in rows are yielded."""
+    for row in rows:
         line, cells = row
         if not is_sheet_row(cells):
             yield Row(line, unguarded(row))
@@ -97,11 +193,10 @@ def _read_rows(path: Source, required: Sequence[str]) -> Iterator[Row]:
 
 
 def _changes(
-    path: Source, rows: list[Row], real_ids: Collection[str] | None = None
+    path: Source, rows: Iterable[Row], real_ids: Collection[str] | None = None
 ) -> Iterator[ClaimChange]:
     """Parse rows into changes, and name the line in any error."""
-    times = TimeColumn(cells["updated_at"] for _, cells in rows if "updated_at" in cells)
-    for offset, (line, cells) in enumerate(rows):
+    for offset, ((line, cells), times) in enumerate(_with_time_column(rows)):
         with at_line(path, line):
             dated = cells.pop("updated_at", None)
             time = None if dated in (None, "") else times.parse(dated)
@@ -112,12 +207,23 @@ def _changes(
                 yield change
 
 
+def _with_time_column(rows: Iterable[Row]) -> Iterator[tuple[Row, TimeColumn]]:
+    """Yield each row with the reader of its time. Rows are held only if a time needs the others."""
+    pending, plain = iter(rows), TimeColumn(())
+    for row in pending:
+        dated = row.cells.get("updated_at")
+        if dated and isinstance(dated, str) and not PLAIN_TIME.match(dated):
+            rest = [row, *pending]
+            times = TimeColumn(cells.get("updated_at") for _, cells in rest)
+            yield from ((row, times) for row in rest)
+        else:
+            yield row, plain
+
+
 def _items(item: Item) -> list[Item]:
     """Convert a row, whose cells may all be text, into one or two items of the facts topic."""
-    item["confidence"] = _number(item.get("confidence"))
-    for name in ("start", "end"):
-        offset = item.get(name)
-        item[name] = _number(offset.replace(",", "") if isinstance(offset, str) else offset)
+    for name, parse in _NUMBERS.items():
+        item[name] = parse(item.get(name))
     if "deleted" in item:
         item["deleted"] = parse_flag(item["deleted"], "deleted")
     if isinstance(item.get("via"), str):
@@ -146,3 +252,13 @@ def _number(cell: object) -> object:
         with suppress(ValueError):
             cell = float(cell.removesuffix("%").replace(",", ".")) / (100 if "%" in cell else 1)
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+
+def _offset(cell: object) -> object:
+    """Parse a cell as `_number` does, but with commas as thousands separators."""
+    if isinstance(cell, str) and cell.isdecimal() and len(cell) < 16:
+        return int(cell)
+    return _number(cell.replace(",", "") if isinstance(cell, str) else cell)
+
+
+_NUMBERS = {"confidence": _number, "start": _offset, "end": _offset}

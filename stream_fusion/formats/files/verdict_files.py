@@ -1,6 +1,6 @@
 """Read and write files of verdicts, which have a row for each distinct fact."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -20,12 +20,12 @@ _TYPES: Columns = {"probability": "number", "accepted": "boolean", "sources_tota
 _decode = msgspec.json.Decoder(Item).decode
 
 
-def write_verdicts(path: Path, verdicts: Sequence[Verdict]) -> None:
+def write_verdicts(path: Path, verdicts: Iterable[Verdict]) -> None:
     """Write verdicts as JSON Lines or as a table, according to the file's name."""
     if output_format(path) == "jsonl":
         write_json_lines(path, map(_item, verdicts))
     else:
-        write_table(path, *verdict_table(verdicts))
+        write_table(path, *verdict_table(list(verdicts)))
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> tuple[Columns, Rows]:

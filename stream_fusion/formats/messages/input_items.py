@@ -81,6 +81,21 @@ def parse_fact(item: Item, stamp: Stamp) -> FactChange | LabelChange:
     return FactChange(stamp, extraction, _flag(item, "deleted"))
 
 
+def parse_extraction_field(field: str, value: object) -> Any:
+    """Check and return one field of an extraction other than `via`, as `parse_fact` does."""
+    item = {field: value}
+    match field:
+        case "subject" | "extractor":
+            return name_field(item, field)
+        case "relation" | "object":
+            return _fact_text(item, field)
+        case "confidence":
+            return _confidence(value)
+        case "doc":
+            return _optional(item, field)
+    return _offset(item, field)
+
+
 def parse_override(item: Item, stamp: Stamp) -> OverrideChange:
     """Parse an item of the overrides topic, which sets or lifts an override."""
     stamp = _with_item_time(item, stamp)
@@ -250,11 +265,15 @@ def _with_item_time(item: object, stamp: Stamp) -> Stamp:
 
 def _triple(item: Item) -> tuple[str, str, str]:
     """Return an item's checked subject, relation and object."""
-    relation = name_field(item, "relation", limits.FACT_TEXT_LENGTH)
-    if isinstance(item.get("object"), float | Decimal):
-        item = item | {"object": str(item["object"])}
-    target = name_field(item, "object", limits.FACT_TEXT_LENGTH)
+    relation, target = _fact_text(item, "relation"), _fact_text(item, "object")
     return name_field(item, "subject"), relation, target
+
+
+def _fact_text(item: Item, field: str) -> str:
+    """Return an item's checked relation or object. An object may be any number."""
+    if field == "object" and isinstance(item.get(field), (float, Decimal)):
+        item = {field: str(item[field])}
+    return name_field(item, field, limits.FACT_TEXT_LENGTH)
 
 
 def _flag(item: Item, field: str) -> bool:

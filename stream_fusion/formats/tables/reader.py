@@ -64,17 +64,26 @@ def read_rows(path: Source, required: Sequence[str], optional: Sequence[str] = (
     The `required` and `optional` columns are found in any case and spacing, and get the names given
     here. A table's other columns are not read.
     """
-    known = KnownNames([*required, *optional])
     with open_table(path, required) as table:
-        if isinstance(table, Table):
-            used = list(filter(known.knows, table.header))
-            yield from table.rows(dict(zip(used, known.header(used), strict=True)))
-            return
-        names_of: dict[tuple[str, ...], list[str]] = {}
-        for line, item in table:
-            if (given := tuple(item)) not in names_of:
-                names_of[given] = known.header(given)
-            yield Row(line, dict(zip(names_of[given], item.values(), strict=True)))
+        yield from named_rows(table, KnownNames([*required, *optional]))
+
+
+def named_rows(table: Table | Iterator[Row], known: KnownNames) -> Iterator[Row]:
+    """Yield the rows of what `open_table` gave, as `read_rows` does."""
+    if isinstance(table, Table):
+        yield from table.rows(known_columns(table, known))
+        return
+    names_of: dict[tuple[str, ...], list[str]] = {}
+    for line, item in table:
+        if (given := tuple(item)) not in names_of:
+            names_of[given] = known.header(given)
+        yield Row(line, dict(zip(names_of[given], item.values(), strict=True)))
+
+
+def known_columns(table: Table, known: KnownNames) -> dict[str, str]:
+    """Map each of the table's columns that is known to its known name."""
+    used = list(filter(known.knows, table.header))
+    return dict(zip(used, known.header(used), strict=True))
 
 
 def unguarded(row: Row, risky: Pattern[str] = FORMULAS) -> dict[str, Any]:
