@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import benchmarks
-from benchmarks import commands, facts, records, runs, scale, serving
+from benchmarks import commands, facts, records, released, runs, scale, serving
 from benchmarks.inputs import Input
 from benchmarks.rig import Rig
 from deploy.kafka.local_kafka import LocalKafka, free_port
@@ -20,6 +20,7 @@ MEASURES = {
     "reading": commands.reading,
     "sparse": commands.sparse,
     "one-entity": commands.one_entity,
+    "released": released.released,
     "serve": serving.serve,
 }
 

@@ -71,11 +71,13 @@ class Measured:
     printed: str
 
 
-def measured(*arguments):
+def measured(*arguments, folder=None):
     """A command, in a process of its own."""
     command, began, peak = list(map(str, [*COMMAND, *arguments])), time.monotonic(), 0
     with TemporaryFile("w+") as out:
-        process = subprocess.Popen(command, stdout=out, stderr=out, env=os.environ | ONE_THREAD)
+        process = subprocess.Popen(
+            command, stdout=out, stderr=out, cwd=folder, env=os.environ | ONE_THREAD
+        )
         with suppress(TypeError):  # Once it has ended. `ru_maxrss` would count this process too.
             while True:
                 time.sleep(0.02)

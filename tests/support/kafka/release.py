@@ -1,4 +1,4 @@
-"""The first release, from the repository's history."""
+"""Releases, from the repository's history."""
 
 import subprocess
 import sys
@@ -7,11 +7,12 @@ import pytest
 
 from tests.support.tools import ROOT
 
-RELEASE = "4cf8173"
+RELEASE = "4cf8173"  # The first.
+LAST_RELEASE = "455897b"
 
 
-def unpack_release(folder):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, stdout=subprocess.PIPE)
+def unpack_release(folder, commit=RELEASE):
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, stdout=subprocess.PIPE)
     if archive.returncode:
         pytest.skip("This needs the repository's history.")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
