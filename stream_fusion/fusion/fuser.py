@@ -36,6 +36,7 @@ from stream_fusion.records.model import RecordModel
 from stream_fusion.records.names import KnownNames, configured_attributes
 from stream_fusion.records.rules import rows_by_rule
 from stream_fusion.records.scorer import RecordScorer
+from stream_fusion.records.training.sampling import take
 from stream_fusion.values.folding import caseless
 
 # Past either limit, entities are fused in halves. Fewer rows stay in the processor's cache; and a
@@ -97,7 +98,9 @@ class Fuser:
         self.id = _digest([model and model.id, fact_fuser_id, settings])
         self.settings_id = _digest(settings)
         applied = (hold for hold in self.holds if hold.state == "open")
-        self.holds_id = _digest([(h.id, h.source, h.attributes, h.start, h.end) for h in applied])
+        self.holds_id = _digest(
+            [replace(hold, reason="", is_automatic=False, changes=0) for hold in applied]
+        )
 
     def fuse(self, entities: Sequence[Entity]) -> list[FusedRecord | None]:
         """Return each entity's fused record, or None for an entity with no record or fact.
@@ -135,25 +138,38 @@ class Fuser:
         if self.ignored.relations:
             stripped = ((name, self.ignored.strip_facts(found)) for name, found in facts.items())
             facts = {name: kept for name, kept in stripped if kept}
-        given, (batch, held) = batch, self.prepare(batch, facts)
+        given, claimed = batch, self.claimed(batch, facts)
+        batch, held = apply_holds(claimed, self.holds)
         table, refs = self.scorer.score(batch), refs_of(batch)
-        records = [FusedRecord(name, 1, self.id, {}, {}, {}) for name in batch.cluster_ids]
+        fused = self._records(table, refs)
+        for subject, accepted in facts.items():
+            fused.setdefault(subject, FusedRecord(subject, 1, self.id, {}, {}, {})).facts = accepted
+        _list_members(
+            fused, given, refs if batch.record_ids is given.record_ids else refs_of(given)
+        )
+        if held:
+            mark_held_values(fused, self._without_holds(claimed, held), held, self.scorer.reader)
+        if overrides:
+            self._apply_overrides(fused, overrides, table, refs[table.cells.rows], held)
+        return fused
+
+    def _records(self, table: ClaimTable, refs: Refs) -> dict[str, FusedRecord]:
+        """Return each cluster's values and evidence, by id."""
+        names = table.batch.cluster_ids
+        records = [FusedRecord(name, 1, self.id, {}, {}, {}) for name in names]
         for attribute, cells in sorted(self._decide(table, refs).items()):
             for cluster, value, evidence in zip(*cells, strict=True):
                 record = records[cluster]
                 if value is not None:
                     record.values[attribute] = value
                 record.evidence[attribute] = evidence
-        fused = dict(zip(batch.cluster_ids, records, strict=True))
-        for subject, accepted in facts.items():
-            fused.setdefault(subject, FusedRecord(subject, 1, self.id, {}, {}, {})).facts = accepted
-        _list_members(
-            fused, given, refs if batch.record_ids is given.record_ids else refs_of(given)
-        )
-        mark_held_values(fused, held, self.scorer.reader)
-        if overrides:
-            self._apply_overrides(fused, overrides, table, refs[table.cells.rows], held)
-        return fused
+        return dict(zip(names, records, strict=True))
+
+    def _without_holds(self, claimed: Batch, held: list[HeldChange]) -> dict[str, FusedRecord]:
+        """Return what the clusters that have a held change would get if nothing were held."""
+        names = {change.cluster_id for change in held}
+        batch = take(claimed, np.flatnonzero([name in names for name in claimed.cluster_ids]))
+        return self._records(self.scorer.score(batch), refs_of(batch))
 
     def prepare(
         self, batch: Batch, facts: Mapping[str, AcceptedFacts]

@@ -1,4 +1,9 @@
-"""Shows in the fused records which values a hold has set aside."""
+"""Shows in the fused records which values a hold has set aside, and how sure that leaves us.
+
+An open hold is a question, since a real bulk change looks like a fault until others follow it. So a
+value's confidence is the mean of what it gets with and without the hold, weighted by the chance
+that the hold is wrong.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -13,61 +18,83 @@ from stream_fusion.records.holds import HeldChange
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import CLEARED, Kind, Value, is_same_value
 
-# An open hold is a question, since a real bulk change looks like a fault until others follow it.
-# This is the share of a cell's confidence that goes to its held values meanwhile.
-CHANCE_THAT_A_HOLD_IS_WRONG = 0.25
+_SOLE_HELD_VALUE = 0.5  # It keeps this share of its confidence, as its source was at fault.
 
 
 def mark_held_values(
-    fused: Mapping[str, FusedRecord], held: Iterable[HeldChange], reader: ClaimReader
+    fused: Mapping[str, FusedRecord],
+    unheld: Mapping[str, FusedRecord],
+    held: Iterable[HeldChange],
+    reader: ClaimReader,
 ) -> None:
-    """List each held value as an alternative, and lower its cell's confidence, in place."""
+    """List each held value as an alternative, and lower its cell's confidence, in place.
+
+    `unheld` has the records that the clusters with a held change would get without the holds.
+    """
     by_cell = defaultdict(list)
     for change in held:
         by_cell[change.cluster_id, change.attribute].append(change)
     for (cluster_id, name), changes in by_cell.items():
-        record = fused[cluster_id]
+        record, kind = fused[cluster_id], reader.kind(name, None)
         if evidence := record.evidence.get(name):
-            kind, chosen = reader.kind(name, None), record.values.get(name)
-            record.evidence[name] = _marked(evidence, chosen, changes, kind)
+            otherwise = _Confidences(unheld[cluster_id], name, kind)
+            record.evidence[name] = _marked(evidence, record.values.get(name), changes, otherwise)
+
+
+class _Confidences:
+    """The confidence of each value of one fused cell."""
+
+    def __init__(self, record: FusedRecord, attribute: str, kind: Kind) -> None:
+        self._kind, self._listed = kind, [Alternative(None, 1)]  # If no record has a value.
+        if evidence := record.evidence.get(attribute):
+            chosen = Alternative(record.values.get(attribute), evidence.confidence)
+            self._listed = [chosen, *evidence.alternatives]
+
+    def of(self, value: Value | None) -> float:
+        return next((one.confidence for one in self._listed if self.are_same(value, one.value)), 0)
+
+    def are_same(self, one: Value | None, other: Value | None) -> bool:
+        if one is None or other is None:
+            return one is other
+        is_identical = one == other and type(one) is type(other)
+        return is_identical or is_same_value(
+            interpret(self._kind, one), interpret(self._kind, other)
+        )
 
 
 def _marked(
-    evidence: Evidence, chosen: Value | None, changes: list[HeldChange], kind: Kind
+    evidence: Evidence, chosen: Value | None, changes: list[HeldChange], otherwise: _Confidences
 ) -> Evidence:
     """Return one cell's evidence with its held values."""
     values: list[Value | None] = []
     for change in changes:
         value = None if change.value == CLEARED else change.value
-        if not any(_are_same(value, other, kind) for other in (chosen, *values)):
+        if not any(otherwise.are_same(value, other) for other in (chosen, *values)):
             values.append(value)
     # If a held value has won, either other sources give it too, or nothing else is claimed.
     held_records = {(change.source, change.record_id) for change in changes}
     if not values and any((r.source, r.record_id) not in held_records for r in evidence.records):
         return evidence
+    doubt = max(change.hold.chance_wrong for change in changes)
 
-    def lowered(confidence: float, gain: float = 0) -> float:
-        return round(confidence * (1 - CHANCE_THAT_A_HOLD_IS_WRONG) + gain, CONFIDENCE_DIGITS)
+    def weighted(value: Value | None, confidence: float) -> float:
+        return round((1 - doubt) * confidence + doubt * otherwise.of(value), CONFIDENCE_DIGITS)
 
     others, held, added = list(evidence.alternatives), [], 0
     for value in values:
-        claimed = next((other for other in others if _are_same(value, other.value, kind)), None)
+        claimed = next((other for other in others if otherwise.are_same(value, other.value)), None)
         others = [other for other in others if other is not claimed]
         added += claimed is None
-        gain = CHANCE_THAT_A_HOLD_IS_WRONG / len(values)
-        held.append(Alternative(value, lowered(claimed.confidence if claimed else 0, gain), True))
-    others = [Alternative(other.value, lowered(other.confidence)) for other in others]
-    listed = sorted([*held, *others][:MAX_ALTERNATIVES], key=lambda other: -other.confidence)
+        held.append(Alternative(value, weighted(value, claimed.confidence if claimed else 0), True))
+    others = [Alternative(other.value, weighted(other.value, other.confidence)) for other in others]
+    if values:
+        confidence = min(weighted(chosen, evidence.confidence), evidence.confidence)
+    else:  # The held value is all that there is, and here the doubt is about that value.
+        confidence = round(evidence.confidence * _SOLE_HELD_VALUE, CONFIDENCE_DIGITS)
     return replace(
         evidence,
-        confidence=lowered(evidence.confidence),
-        alternatives=listed,
+        confidence=confidence,
+        alternatives=sorted([*held, *others][:MAX_ALTERNATIVES], key=lambda one: -one.confidence),
         alternatives_total=evidence.alternatives_total + added,
         hold=changes[0].hold.id,
     )
-
-
-def _are_same(one: Value | None, other: Value | None, kind: Kind) -> bool:
-    if one is None or other is None:
-        return one is other
-    return is_same_value(interpret(kind, one), interpret(kind, other))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.name_keys import name_key
-from stream_fusion.learning.detection import Period, SeriesCheck
+from stream_fusion.learning.detection import SETTINGS, Period, SeriesCheck
 from stream_fusion.learning.observations import Series
 from stream_fusion.records.holds import Hold, HoldState, hold_id
 
@@ -71,7 +71,12 @@ def _hold_for(
             attributes = *hold.attributes, attribute
             return replace(hold, attributes=attributes, reason=f"{hold.reason} {reason}")
     name = hold_id(source, [attribute], period.start, period.end)
-    return Hold(name, source, (attribute,), period.start, period.end, state, reason, True)
+    hold = Hold(name, source, (attribute,), period.start, period.end, state, reason, True)
+    return (
+        replace(hold, chance_wrong=SETTINGS.chance_that_damage_is_meant)
+        if period.is_damage
+        else hold
+    )
 
 
 def _is_about_the_same_time(hold: Hold, period: Period) -> bool:

@@ -46,6 +46,8 @@ class DetectionSettings:
     least_share_without_history: float = 0.05
     least_labels: int = 5  # To confirm a period.
     confirming_label_share: float = 0.8
+    # The chance that a hold is wrong, where its changes have a form that nobody gives on purpose.
+    chance_that_damage_is_meant: float = 0.05
     most_periods: int = 8  # Per source and attribute.
 
 
@@ -58,6 +60,8 @@ _PATTERNS = {
     Edit.CUT_SHORT: "cut it short",
     Edit.RETYPED: "gave a value of another type",
 }
+_SAME_VALUE = "gave one and the same value"
+_OFTEN_MEANT = _PATTERNS[Edit.BLANKED], _SAME_VALUE
 _MARGIN_GAPS = 20  # A sample or a pattern misses the first and last changes by a few mean gaps.
 _REFITS = 3
 
@@ -70,6 +74,7 @@ class Period(NamedTuple):
     changes: int
     reason: str
     is_ongoing: bool  # No change since shows that the source has recovered.
+    is_damage: bool  # Its changes have a form that nobody gives on purpose.
 
 
 class _Run(NamedTuple):
@@ -80,6 +85,7 @@ class _Run(NamedTuple):
     evidence: float
     is_ongoing: bool
     reason: str = ""
+    is_damage: bool = False
 
 
 @dataclass(frozen=True)
@@ -224,7 +230,8 @@ class SeriesCheck:
                 least = 0 if has_history else SETTINGS.least_share_without_history * self._records
                 if self._count(run) >= least:
                     share = shows[run.first : run.end].mean()
-                    yield run._replace(reason=f"{share:.0%} of its changes {description}")
+                    reason = f"{share:.0%} of its changes {description}"
+                    yield run._replace(reason=reason, is_damage=description not in _OFTEN_MEANT)
 
     def _burst_runs(self) -> Iterator[_Run]:
         """Yield the run in which suspect changes are densest, if no earlier time came close."""
@@ -239,7 +246,7 @@ class SeriesCheck:
         for _ in range(_REFITS):
             costs = np.where(self._is_healthy, gaps / typical_gap, np.inf)
             scores = np.stack((-(factor - 1) * costs, suspect * math.log(factor)), axis=1)
-            first, end, evidence, is_ongoing, _ = _highest_sum(scores.ravel().clip(-1e6))
+            first, end, evidence, is_ongoing, *_ = _highest_sum(scores.ravel().clip(-1e6))
             run = _Run(first // 2, max(end // 2, first // 2 + 1), evidence, is_ongoing)
             # The next fit looks for the densest part, at a rate between the run's and the usual.
             inside = gaps[run.first + 1 : run.end].sum() / max(
@@ -292,7 +299,9 @@ class SeriesCheck:
         healthy = times[~self.is_suspect]
         start = healthy[healthy < first].max(initial=first - margin - 1) + 1
         end = healthy[healthy > last].min(initial=last + margin + 1) - 1
-        return Period(int(start), int(end), round(self._count(run)), run.reason, run.is_ongoing)
+        return Period(
+            int(start), int(end), round(self._count(run)), run.reason, run.is_ongoing, run.is_damage
+        )
 
 
 def series_checks(
@@ -311,7 +320,7 @@ def _patterns(changes: Observations) -> Iterator[tuple[str, Flags]]:
     # Many records rightly get today's date or one price at once.
     is_text = ~changes["is_quantity"] & (changes["edit"] != Edit.BLANKED)
     is_repeat = (new == np.roll(new, 1)) & (old != np.roll(old, 1))
-    yield "gave one and the same value", is_text & is_repeat
+    yield _SAME_VALUE, is_text & is_repeat
     values, counts = np.unique(old, return_counts=True)
     if (counts == 1).mean() > 0.9:  # Only a value that identifies its record can be another's.
         is_own = np.isin(_pairs(changes["entity"], new), _pairs(changes["entity"], old))

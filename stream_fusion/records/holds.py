@@ -22,6 +22,7 @@ from stream_fusion.values.meaning import Kind, Value
 
 # An open hold is applied. An alert only reports a period, since a rule makes its source the winner.
 HoldState = Literal["open", "alert", "released"]
+USUAL_CHANCE_WRONG = 0.25
 _NO_END = 2**63 - 1
 
 
@@ -41,6 +42,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     reason: str = ""
     is_automatic: bool = False  # Only such a hold is adjusted or released without a person.
     changes: int = 0  # About how many changes it covers, or 0 if they were not counted.
+    chance_wrong: float = USUAL_CHANCE_WRONG  # That its changes are real after all.
 
     @property
     def last_time(self) -> int:

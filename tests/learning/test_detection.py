@@ -56,6 +56,7 @@ def test_a_bad_batch_is_found_with_its_period_and_reason(customers, attribute):
     assert day(EVENT - 0.1) < found.start <= day(EVENT + 0.005)
     assert day(BATCH[1] - 0.005) <= found.end < day(EVENT + 0.3)
     assert reason in found.reason
+    assert (found.chance_wrong < 0.1) == (attribute in ("limit", "email", "town"))
 
 
 def test_a_restored_backup_is_one_hold_on_all_its_attributes(customers):

@@ -46,7 +46,10 @@ def test_a_record_counts_with_the_value_that_it_had_before(order):
     assert (cell["hold"], cell["alternatives_total"]) == ("h1", 2)
     assert [other["value"] for other in cell["alternatives"] if other.get("held")] == ["s3cret"]
     never_sent = from_file([r for r in rows if r["x"] != "s3cret"])["a"]["evidence"]["x"]
-    assert cell["confidence"] < 0.8 * never_sent["confidence"]
+    unheld = from_file(rows)["a"]["evidence"]["x"]
+    assert cell["confidence"] == pytest.approx(
+        0.75 * never_sent["confidence"] + 0.25 * unheld["confidence"], abs=1e-3
+    )
 
 
 @pytest.mark.parametrize(

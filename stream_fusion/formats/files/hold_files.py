@@ -1,5 +1,6 @@
 """Read and write a list of holds as a table, which `holds` prints and `fuse --holds` takes."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
 
@@ -7,9 +8,12 @@ from stream_fusion.core.errors import InvalidItem
 from stream_fusion.formats.io.file_names import at_line
 from stream_fusion.formats.messages.times import COUNT, EPOCH, format_time, parse_time
 from stream_fusion.formats.tables.reader import Source, read_rows, unguarded
-from stream_fusion.records.holds import Hold, HoldState, hold_id
+from stream_fusion.records.holds import USUAL_CHANCE_WRONG, Hold, HoldState, hold_id
 
-COLUMNS = "id", "source", "attributes", "from", "until", "state", "reason", "changes", "made_by"
+COLUMNS = (
+    *("id", "source", "attributes", "from", "until", "state", "reason"),
+    *("changes", "made_by", "chance_wrong"),
+)
 
 
 def hold_row(hold: Hold) -> dict[str, Any]:
@@ -24,6 +28,7 @@ def hold_row(hold: Hold) -> dict[str, Any]:
         hold.reason,
         hold.changes or None,
         "service" if hold.is_automatic else "person",
+        hold.chance_wrong,
     )
     return dict(zip(COLUMNS, cells, strict=True))
 
@@ -60,7 +65,18 @@ def parse_hold(cells: dict[str, Any]) -> Hold:
     if state not in get_args(HoldState):
         raise InvalidItem("bad_field", f"state must be one of {', '.join(get_args(HoldState))}.")
     name = str(cells.get("id") or hold_id(source, attributes, start, end))
-    return Hold(name, source, attributes, start, end, state, str(cells.get("reason") or ""))
+    reason, chance = str(cells.get("reason") or ""), _chance_in(cells.get("chance_wrong"))
+    return Hold(name, source, attributes, start, end, state, reason, chance_wrong=chance)
+
+
+def _chance_in(cell: object) -> float:
+    """Parse the chance that a hold is wrong. A spreadsheet may have given it a decimal comma."""
+    if cell in (None, ""):
+        return USUAL_CHANCE_WRONG
+    with suppress(ValueError):
+        if 0 <= (chance := float(str(cell).replace(",", "."))) <= 1:
+            return chance
+    raise InvalidItem("bad_field", "chance_wrong must be a number from 0 to 1, or blank.")
 
 
 def _time_in(cell: object, column: str) -> int:
