@@ -115,6 +115,8 @@ class RecordChange(Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     arrival: Arrival | None = None
     # The locator fills these in too. Each of their attributes is in the history, even if blank.
     earlier: dict[str, EarlierValues] | None = None
+    # The time of the record's last delete. A late change from before it adds no earlier value.
+    deleted_at: int | None = None
 
     @property
     def is_empty(self) -> bool:

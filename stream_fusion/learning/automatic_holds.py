@@ -26,8 +26,10 @@ def revised_holds(
     current = {hold.id: hold for hold in holds}
     periods: dict[str, list[tuple[SeriesCheck, Period]]] = defaultdict(list)
     for series, check in sorted(checks.items()):
-        for period in check.periods:
-            if hold := _hold_for(series, period, check, current.values(), config):
+        decided = [hold for hold in holds if _concerns(hold, series) and not _is_adjustable(hold)]
+        for whole in check.periods:
+            for period in _undecided_parts(whole, check, decided):
+                hold = _hold_for(series, period, current.values(), config)
                 current[hold.id] = hold
                 periods[hold.id].append((check, period))
     for name, hold in current.items():
@@ -45,22 +47,38 @@ def _concerns(hold: Hold, series: Series) -> bool:
     return hold.has_source(series[0]) and hold.has_attribute(series[1])
 
 
-def _hold_for(
-    series: Series, period: Period, check: SeriesCheck, holds: Iterable[Hold], config: Config
-) -> Hold | None:
-    """Return the hold that is to cover a period, or None if the period has been decided."""
+def _undecided_parts(period: Period, check: SeriesCheck, decided: list[Hold]) -> list[Period]:
+    """Return the parts of a period outside the decided holds that have enough suspect changes."""
+    overlapping = [h for h in decided if h.start <= period.end and period.start <= h.last_time]
+    if not overlapping:
+        return [period]
+    spans, start = [], period.start
+    for hold in sorted(overlapping, key=lambda hold: hold.start):
+        spans.append((start, hold.start - 1))
+        start = max(start, hold.last_time + 1)
+    if start <= period.end:
+        spans.append((start, period.end))
+    parts, times = [], check.changes["time"]
+    for start, end in spans:
+        is_inside = (times >= start) & (times <= end)
+        if (is_inside & check.is_suspect).sum() >= SETTINGS.least_changes:
+            count = round(float(check.changes["weight"][is_inside].sum()))
+            is_ongoing = period.is_ongoing and end == period.end
+            parts.append(
+                period._replace(start=start, end=end, changes=count, is_ongoing=is_ongoing)
+            )
+    return parts
+
+
+def _hold_for(series: Series, period: Period, holds: Iterable[Hold], config: Config) -> Hold:
+    """Return the hold that is to cover a period."""
     source, attribute = series
     overlapping = [
         hold
         for hold in holds
         if hold.has_source(source) and hold.start <= period.end and period.start <= hold.last_time
     ]
-    times = check.changes["time"]
-    inside = times[(times >= period.start) & (times <= period.end)]
     covering = [hold for hold in overlapping if hold.has_attribute(attribute)]
-    decided = [hold.covers(inside) for hold in covering if not _is_adjustable(hold)]
-    if decided and np.any(decided, axis=0).mean() > 0.5:
-        return None
     if known := next(filter(_is_adjustable, covering), None):
         return known
     state: HoldState = "alert" if _wins_by_rule(source, attribute, config) else "open"

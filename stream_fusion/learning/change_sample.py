@@ -42,6 +42,10 @@ class ChangeSample:
         """Return the hashes of the entities that have an observation."""
         return set().union(*(sample["entity"].tolist() for sample in self.series.values()))
 
+    def largest(self, count: int) -> list[Series]:
+        """Return so many of the series with the most observations, in order of name."""
+        return sorted(sorted(self.series, key=lambda one: (-len(self.series[one]), one))[:count])
+
     def _thinned(self, observations: Observations) -> Observations:
         """Drop older observations by lot. An entity always draws the same lot."""
         newer = np.cumsum(observations["weight"][::-1], dtype=float)[::-1]

@@ -12,9 +12,9 @@ likelihood ratio, and takes the run with the highest sum, as a CUSUM chart does.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,7 @@ class DetectionSettings:
     confirming_label_share: float = 0.8
     # The chance that a hold is wrong, where its changes have a form that nobody gives on purpose.
     chance_that_damage_is_meant: float = 0.05
+    least_pause_share: float = 0.4  # Of a period, for a pause to part it into two faults.
     most_periods: int = 8  # Per source and attribute.
 
 
@@ -64,6 +65,8 @@ _SAME_VALUE = "gave one and the same value"
 _OFTEN_MEANT = _PATTERNS[Edit.BLANKED], _SAME_VALUE
 _MARGIN_GAPS = 20  # A sample or a pattern misses the first and last changes by a few mean gaps.
 _REFITS = 3
+_SEARCH_DEPTH = 3  # How often the search goes on to both sides of a run that is no fault.
+_YEAR_1 = -62_135_596_800 * 10**6  # No earlier time can be written as a date.
 
 
 class Period(NamedTuple):
@@ -84,8 +87,11 @@ class _Run(NamedTuple):
     end: int
     evidence: float
     is_ongoing: bool
-    reason: str = ""
+    reason: str = ""  # Why it fails a test, if it does.
     is_damage: bool = False
+
+
+_Test = Callable[[Flags], _Run]  # Returns the run with the most evidence among the flagged changes.
 
 
 @dataclass(frozen=True)
@@ -114,30 +120,53 @@ class _Habit:
         return np.asarray(self.rate * self.delays.searchsorted(ages, "right") / len(self.delays))
 
 
+@dataclass
+class _Source:
+    """One source's changes to each attribute, each in order of time, among all the sources."""
+
+    series: dict[str, Observations]
+    everyone: Collection["_Source"]
+
+    @cached_property
+    def count(self) -> float:
+        return sum(float(found["weight"].sum()) for found in self.series.values())
+
+    @cached_property
+    def last_change(self) -> int:
+        return max(int(found["time"][-1]) for found in self.series.values())
+
+    @cached_property
+    def times_reached(self) -> tuple[int, int]:
+        """Return the time that the other sources have all reached, and that any has reached.
+
+        Only those count that make a fair share of the changes.
+        """
+        follows = (found["followed_at"] for found in self.series.values())
+        last_follow = max(int(times[times != NEVER].max(initial=0)) for times in follows)
+        others = [other for other in self.everyone if other is not self]
+        counts = [other.count for other in others]
+        least = min(SETTINGS.least_follower_share * sum(counts), max(counts, default=0))
+        reached = [other.last_change for other in others if other.count >= least]
+        return min(reached, default=last_follow), max([last_follow, *reached])
+
+
 class SeriesCheck:
     """Tests one source's changes to one attribute."""
 
-    def __init__(
-        self,
-        series: Series,
-        sample: Mapping[Series, Observations],
-        records: int,
-        complete_until: int,
-    ) -> None:
-        """`sample` has all series, each in order of time. The source has about so many records.
+    def __init__(self, source: _Source, attribute: str, records: int, complete_until: int) -> None:
+        """The source has about so many records.
 
         Input that is later than `complete_until` may not have been read yet.
         """
-        source, self._records = series[0], records
-        self.changes = sample.get(series, NO_OBSERVATIONS)
-        self._siblings = [found for other, found in sample.items() if other[0] == source]
-        follows = (found["followed_at"] for found in self._siblings)
-        last_follow = max(int(times[times != NEVER].max(initial=0)) for times in follows)
-        reached = _times_reached({s: found for s, found in sample.items() if s[0] != source})
-        self._latest = max(last_follow, *reached, 0)
-        # Silence counts only up to the time that the other sources have all reached.
-        self._now, self._complete_until = min(reached, default=last_follow), complete_until
+        self._source, self._records = source, records
+        self.changes = source.series[attribute]
+        self._siblings, self._complete_until = source.series.values(), complete_until
         self._is_healthy = np.ones(len(self.changes), bool)  # It is in no period found so far.
+
+    @property
+    def _now(self) -> int:
+        """Return the time up to which silence counts: all the other sources have reached it."""
+        return self._source.times_reached[0]
 
     @cached_property
     def periods(self) -> list[Period]:
@@ -146,7 +175,7 @@ class SeriesCheck:
         while len(runs) < SETTINGS.most_periods and (run := self._next_run()):
             self._is_healthy[run.first : run.end] = False
             runs.append(run)
-        return [self._period(run) for run in _joined(runs)]
+        return [self._period(part) for run in _joined(runs) for part in self._parts(run)]
 
     def confirmation(self, start: int, end: int) -> str | None:
         """Return what shows that the changes of this period are real, or None if nothing does."""
@@ -160,19 +189,61 @@ class SeriesCheck:
         habit = self._habit(int(times.searchsorted(start)))
         if not habit or habit.rate < SETTINGS.least_follow_rate:
             habit = _Habit(SETTINGS.least_follow_rate, np.zeros(0))
-        expected = habit.chances(leading, self._latest).sum()
+        expected = habit.chances(leading, self._source.times_reached[1]).sum()
         least = max(SETTINGS.least_changes / 2, SETTINGS.least_confirming_share * len(leading))
         if followed >= max(least, SETTINGS.confirming_follow_ratio * expected):
             return f"Other sources have followed {followed / len(leading):.0%} of the changes."
         return None
 
     def _next_run(self) -> _Run | None:
-        """Return the earliest run that fails a test and that nothing else explains."""
+        """Return a run that fails a test and that nothing else explains."""
         if (self._is_healthy & self.is_suspect).sum() < SETTINGS.least_changes:
             return None
-        runs = [*self._pattern_runs(), *self._burst_runs(), *self._silent_runs()]
-        runs = [run for run in runs if run.evidence >= SETTINGS.least_evidence]
-        return next((run for run in runs if self._is_unexplained(run)), None)
+        for description, shows in _patterns(self.changes):
+            shows = shows & ~self.changes["agrees"]
+            test = partial(self._pattern_run, description, shows)
+            if run := self._search(test, shows & self.is_suspect, self._is_healthy):
+                return run
+        burst = self._search(self._burst_run, self.is_suspect, self._is_healthy)
+        return burst or next(filter(self._is_fault, self._silent_runs()), None)
+
+    def _search(
+        self, test: _Test, counted: Flags, searched: Flags, depth: int = _SEARCH_DEPTH
+    ) -> _Run | None:
+        """Return the test's best run if it is a fault, or else a fault before or after it.
+
+        The best run may be harmless, or look usual only because of an earlier fault.
+        """
+        if not depth or (counted & searched).sum() < SETTINGS.least_changes:
+            return None
+        if self._is_fault(run := test(searched)):
+            return run
+        if run.evidence < SETTINGS.least_evidence:
+            return None
+        places = np.arange(len(searched))
+        sides = searched & (places < run.first), searched & (places >= run.end)
+        return next(filter(None, (self._search(test, counted, s, depth - 1) for s in sides)), None)
+
+    def _is_fault(self, run: _Run) -> bool:
+        fails = bool(run.reason) and run.evidence >= SETTINGS.least_evidence
+        return fails and self._is_unexplained(run)
+
+    def _parts(self, run: _Run) -> list[_Run]:
+        """Part a run at a long pause in its suspect changes, if the source made good ones there."""
+        places = run.first + np.flatnonzero(self.is_suspect[run.first : run.end])
+        gaps = np.diff(self.changes["time"][places]).astype(float)
+        if len(places) < 2 * SETTINGS.least_changes or not gaps.any():
+            return [run]
+        pause = _highest_sum(gaps / gaps.mean() - SETTINGS.burst_factor)
+        end, first = int(places[pause.first]) + 1, int(places[pause.end])
+        if (
+            pause.evidence < SETTINGS.least_pause_share * len(gaps)
+            or min(pause.first + 1, len(places) - pause.end) < SETTINGS.least_changes
+            or self.is_suspect[end:first].sum() * 2 >= first - end
+        ):
+            return [run]
+        earlier, later = run._replace(end=end, is_ongoing=False), run._replace(first=first)
+        return [*self._parts(earlier), *self._parts(later)]
 
     def _is_unexplained(self, run: _Run) -> bool:
         """Return whether the run is no clean-up, no new code list and no confirmed change."""
@@ -210,32 +281,29 @@ class SeriesCheck:
         first = min(found["time"][0] for found in self._siblings)
         return bool(self.changes["time"][run.first] - first >= self._duration(run))
 
-    def _pattern_runs(self) -> Iterator[_Run]:
-        """Yield for each pattern the run that shows it most, if earlier changes did not."""
-        for description, shows in _patterns(self.changes):
-            shows = shows & ~self.changes["agrees"]
-            if (shows & self.is_suspect & self._is_healthy).sum() < SETTINGS.least_changes:
-                continue
-            usual, broken = SETTINGS.usual_pattern_share, SETTINGS.broken_pattern_share
-            for _ in range(_REFITS):
-                run = self._best_run(_log_ratios(shows, broken, usual))
-                history = shows[self._before(run.first)]
-                has_history = len(history) >= SETTINGS.least_changes
-                usual = max(history.mean() if has_history else 0, SETTINGS.usual_pattern_share)
-                broken = max(shows[run.first : run.end].mean(), SETTINGS.broken_pattern_share)
-                broken = min(broken, 0.95)
-                if usual * SETTINGS.burst_factor > broken:
-                    break
-            else:
-                least = 0 if has_history else SETTINGS.least_share_without_history * self._records
-                if self._count(run) >= least:
-                    share = shows[run.first : run.end].mean()
-                    reason = f"{share:.0%} of its changes {description}"
-                    yield run._replace(reason=reason, is_damage=description not in _OFTEN_MEANT)
+    def _pattern_run(self, description: str, shows: Flags, searched: Flags) -> _Run:
+        """Return the run that shows a pattern most. It fails if earlier changes did not show it."""
+        usual, broken = SETTINGS.usual_pattern_share, SETTINGS.broken_pattern_share
+        for _ in range(_REFITS):
+            run = _best_run(_log_ratios(shows, broken, usual), searched)
+            history, share = shows[self._before(run.first)], shows[run.first : run.end].mean()
+            has_history = len(history) >= SETTINGS.least_changes
+            usual = max(history.mean() if has_history else 0, SETTINGS.usual_pattern_share)
+            # The share next to such changes is not lowered by a good time between two faults.
+            inside = shows[run.first : run.end]
+            nearby = (inside[1:] & inside[:-1]).sum() / max(inside[:-1].sum(), 1)
+            broken = min(max(share, nearby, SETTINGS.broken_pattern_share), 0.95)
+            if usual * SETTINGS.burst_factor > broken:
+                return run
+        least = 0 if has_history else SETTINGS.least_share_without_history * self._records
+        if self._count(run) < least:
+            return run
+        reason = f"{share:.0%} of its changes {description}"
+        return run._replace(reason=reason, is_damage=description not in _OFTEN_MEANT)
 
-    def _burst_runs(self) -> Iterator[_Run]:
-        """Yield the run in which suspect changes are densest, if no earlier time came close."""
-        times, suspect = self.changes["time"], self.is_suspect & self._is_healthy
+    def _burst_run(self, searched: Flags) -> _Run:
+        """Return the densest run of suspect changes. It fails if no earlier time came close."""
+        times, suspect = self.changes["time"], self.is_suspect & searched
         gaps = np.diff(times, prepend=times[0]).astype(float)
         # Thinning has left gaps as much wider as the weights are higher, so each counts as one.
         gaps /= self.changes["weight"]
@@ -244,7 +312,7 @@ class SeriesCheck:
         typical_gap = gaps.sum() / suspect.sum() or 1
         run = _Run(0, len(times), 0, False)
         for _ in range(_REFITS):
-            costs = np.where(self._is_healthy, gaps / typical_gap, np.inf)
+            costs = np.where(searched, gaps / typical_gap, np.inf)
             scores = np.stack((-(factor - 1) * costs, suspect * math.log(factor)), axis=1)
             first, end, evidence, is_ongoing, *_ = _highest_sum(scores.ravel().clip(-1e6))
             run = _Run(first // 2, max(end // 2, first // 2 + 1), evidence, is_ongoing)
@@ -260,7 +328,8 @@ class SeriesCheck:
         is_unusual = self._count(run) >= factor * most and self._has_long_history(run)
         if is_unusual and self._is_usually_followed(run):
             reason = f"it made {self._count(run) / most:,.0f} times as many changes as ever before"
-            yield run._replace(reason=reason)
+            return run._replace(reason=reason)
+        return run
 
     def _silent_runs(self) -> Iterator[_Run]:
         """Yield the run in which others followed the least, if they followed earlier changes."""
@@ -272,7 +341,7 @@ class SeriesCheck:
                 return
             usual = habit.chances(self.changes, min(self._now, self._complete_until)).clip(1e-6)
             ratios = _log_ratios(is_followed, usual * SETTINGS.broken_follow_ratio, usual)
-            run = self._best_run(ratios * is_leading)
+            run = _best_run(ratios * is_leading, self._is_healthy)
             habit = self._habit(run.first)
         if not (run and habit and self._is_usually_followed(run)):
             return
@@ -281,9 +350,6 @@ class SeriesCheck:
             share = is_followed[run.first : run.end][is_leading[run.first : run.end]].mean()
             reason = f"other sources followed {share:.0%} of its changes, not {habit.rate:.0%}"
             yield run._replace(reason=reason)
-
-    def _best_run(self, scores: Floats) -> _Run:
-        return _highest_sum(np.where(self._is_healthy, scores, -1e6))
 
     def _count(self, run: _Run) -> float:
         return float(self.changes["weight"][run.first : run.end].sum())
@@ -297,7 +363,7 @@ class SeriesCheck:
         margin = _MARGIN_GAPS * self._duration(run) // (run.end - run.first)
         first, last = int(times[run.first]), int(times[-1 if run.is_ongoing else run.end - 1])
         healthy = times[~self.is_suspect]
-        start = healthy[healthy < first].max(initial=first - margin - 1) + 1
+        start = healthy[healthy < first].max(initial=max(first - margin, _YEAR_1) - 1) + 1
         end = healthy[healthy > last].min(initial=last + margin + 1) - 1
         return Period(
             int(start), int(end), round(self._count(run)), run.reason, run.is_ongoing, run.is_damage
@@ -308,8 +374,12 @@ def series_checks(
     sample: Mapping[Series, Observations], records: Mapping[str, int], complete_until: int = NEVER
 ) -> Iterator[tuple[Series, SeriesCheck]]:
     """Yield a check for each series. `records` counts each source's records."""
-    for series in sample:
-        yield series, SeriesCheck(series, sample, records.get(series[0], 0), complete_until)
+    sources: dict[str, _Source] = {}
+    for (name, attribute), found in sample.items():
+        sources.setdefault(name, _Source({}, sources.values())).series[attribute] = found
+    for name, attribute in sample:
+        check = SeriesCheck(sources[name], attribute, records.get(name, 0), complete_until)
+        yield (name, attribute), check
 
 
 def _patterns(changes: Observations) -> Iterator[tuple[str, Flags]]:
@@ -343,21 +413,13 @@ def _pairs(first: Numbers, second: Numbers) -> Numbers:
     return np.asarray(first.astype(np.uint64) << np.uint64(32) | second)
 
 
-def _times_reached(sample: Mapping[Series, Observations]) -> list[int]:
-    """Return the time of the latest change of each source that makes a fair share of them."""
-    counts, latest = dict[str, float](), dict[str, int]()
-    for (source, _), found in sample.items():
-        counts[source] = counts.get(source, 0) + float(found["weight"].sum())
-        latest[source] = max(latest.get(source, 0), int(found["time"][-1]))
-    least = min(
-        SETTINGS.least_follower_share * sum(counts.values()), max(counts.values(), default=0)
-    )
-    return [time for source, time in latest.items() if counts[source] >= least]
-
-
 def _log_ratios(happened: Flags, broken: float | Floats, usual: float | Floats) -> Floats:
     """Return the log likelihood ratio of each outcome, given its chance in both states."""
     return np.asarray(np.log(np.where(happened, broken / usual, (1 - broken) / (1 - usual))))
+
+
+def _best_run(scores: Floats, searched: Flags) -> _Run:
+    return _highest_sum(np.where(searched, scores, -1e6))
 
 
 def _highest_sum(scores: Floats) -> _Run:

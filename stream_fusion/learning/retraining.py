@@ -50,7 +50,8 @@ def occasion_to_train(
     last = next(filter(None, (each.trained_on for each in service.publications("record"))), None)
     events = [event for event in service.history if event.kind == "record"]
     is_rolled_back = any(isinstance(event, Rollback) for event in events[-1:])
-    if not last or (mode == "auto" and not service.current("record") and not is_rolled_back):
+    has_had_one = service.current("record") or any(isinstance(e, Rollback) for e in events)
+    if not last or (mode == "auto" and not has_had_one):
         return Occasion(f"About {census.conflicting:,} entities have conflicts.")
     if grown := next(_grown(census, last, _GROWTH), None):
         return grown

@@ -39,6 +39,7 @@ _LONGEST_WAIT = 10.0  # Under a backlog, a report or a search is put off for at 
 _MOST_OUTDATED_SHARE = 0.1  # Of a sample's entities, for it to count as current.
 _ENTITIES_PER_STEP = 100
 _RECORDS_PER_STEP = 5000
+_MOST_SERIES = 1000  # A report lists so many pairs of source and attribute, to fit a message.
 _MOST_PENDING = 200_000  # Past this many changed entities, reading the whole table is as good.
 
 
@@ -115,7 +116,7 @@ class SourceWatch:
         backlog, messages = fullest.backlog if fullest else 0, []
         is_due = started >= self._report_at
         if self._search_steps:
-            self._search_steps = self._search_steps if next(self._search_steps, False) else None
+            self._search_further(self._search_steps)
         elif is_due and (not backlog or started >= self._report_at + _LONGEST_WAIT):
             self._report_at, messages = started + REPORT_SECONDS, self._report(is_behind)
         elif fullest and (backlog >= _ENTITIES_PER_STEP or (backlog and is_due)):
@@ -124,6 +125,18 @@ class SourceWatch:
             return False, []
         self._resting_until = started + (self._clock.monotonic() - started) / _SHARE_OF_TIME
         return True, messages
+
+    def _search_further(self, steps: Iterator[bool]) -> None:
+        """Do one step of the search. A fault in it must not stop the fusing at every start."""
+        try:
+            self._search_steps = steps if next(steps, False) else None
+        except (ArithmeticError, LookupError, ValueError) as error:
+            log.error(
+                "The search for broken sources ended with %s, and holds may be missing. Report "
+                "this fault in stream-fusion.",
+                type(error).__name__,
+            )
+            self._search_steps = None
 
     def _read(self, watched: _WatchedPartition) -> None:
         """Bring the sample up to date with the table's next entities, or with changed ones."""
@@ -166,7 +179,9 @@ class SourceWatch:
         for task, watched in self._partitions.items():
             if watched.is_filled:
                 sample, is_current = watched.sample, watched.refresh_observed() and not is_behind
-                report = PartitionReport(sample.census(), sorted(sample.changes.series), is_current)
+                report = PartitionReport(
+                    sample.census(), sample.changes.largest(_MOST_SERIES), is_current
+                )
                 revised = {series: sample.changes.series.get(series) for series in sample.revised}
                 messages += self._reports.replace(task.number, report, revised)
                 sample.revised = set()

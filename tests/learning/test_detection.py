@@ -1,5 +1,6 @@
 """Finding a broken source, on generated customers."""
 
+import json
 from copy import deepcopy
 from random import Random
 
@@ -12,6 +13,7 @@ from stream_fusion.formats.record_files.record_file import read_batch
 from stream_fusion.learning.training import find_holds
 from stream_fusion.library.inputs import inputs_of
 from stream_fusion.samples.customers import CHANGING, Customers
+from stream_fusion.stream import source_watch
 from stream_fusion.stream.source_watch import SourceWatch
 from tests.support.driver_faults import Faults
 from tests.support.learning import BATCH, EVENT, LearningService, day, hold, precision
@@ -256,3 +258,48 @@ def test_workers_find_a_slow_bug(customers):
     customers.rewrite("billing", 0.4, days, lambda _: {"phone": customers.draw("phone")})
     (found,) = service.send_rows(customers.rows(EVENT)).wait().holds()
     assert "followed" in found.reason
+
+
+@pytest.mark.parametrize("attribute", ["born", "limit"])
+@pytest.mark.parametrize("pause", [20, 200])
+def test_a_source_that_breaks_twice_gets_a_hold_for_each_time(customers, attribute, pause):
+    second, edit = EVENT + pause, FAULTS[attribute][0]
+    customers.rewrite("billing", 0.12, BATCH, edit)
+    customers.change(attribute, pause / 250, EVENT + 1, second - 2)
+    customers.rewrite("billing", 0.35, (second, second + 0.2), edit)
+    one, other = sorted(found_in(customers.rows()), key=lambda found: found.start)
+    assert one.start < day(EVENT + 0.02) and day(EVENT + 0.18) < one.end < day(EVENT + 1)
+    assert day(second - 1) < other.start < day(second + 0.02) < other.end
+
+
+def test_a_fault_that_goes_on_is_held_without_what_a_person_has_released(customers):
+    service = watching(customers)
+    customers.rewrite("crm", 0.15, BATCH, FAULTS["limit"][0])
+    (found,) = service.send_rows(customers.rows(EVENT)).wait().holds()
+    service.decide(released := replace(found, state="released"))
+    customers.rewrite("crm", 0.5, (EVENT + 1, EVENT + 1.2), FAULTS["limit"][0])
+    (new,) = set(service.send_rows(customers.rows(EVENT + 1)).wait().holds()) - {released}
+    assert released.end < new.start < day(EVENT + 1.01) and new.state == "open"
+
+
+def test_a_fault_is_held_when_it_outlasts_a_persons_hold(customers):
+    made = hold("crm", EVENT - 1, EVENT + 0.14, ["limit"])
+    service = watching(customers).decide(made)
+    customers.rewrite("crm", 0.5, BATCH, FAULTS["limit"][0])
+    (new,) = set(service.send_rows(customers.rows(EVENT)).wait().holds()) - {made}
+    assert new.start == made.end + 1 and new.end > day(BATCH[1])
+
+
+def test_a_fault_in_the_search_does_not_stop_the_worker(customers, monkeypatch, caplog):
+    monkeypatch.setattr(source_watch, "revised_holds", lambda *_, **__: float("s3cret"))
+    assert len(watching(customers).values()) > 600
+    assert "ended with ValueError" in caplog.text and "s3cret" not in caplog.text
+
+
+def test_of_very_many_sources_those_with_the_most_changes_are_watched(customers, monkeypatch):
+    monkeypatch.setattr(source_watch, "_MOST_SERIES", 3)
+    service = watching(customers)
+    customers.rewrite("crm", 0.3, BATCH, FAULTS["limit"][0])
+    assert len(service.send_rows(customers.rows(EVENT)).wait().holds()) == 1
+    reports = [m.value for m in service.messages(service.topics.watch) if m.key.endswith(b"null]")]
+    assert max(len(json.loads(report)["series"]) for report in reports) == 3

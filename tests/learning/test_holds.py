@@ -73,6 +73,22 @@ def test_a_value_with_no_earlier_one_loses_to_any_other_claim(other, expected):
     assert (fused["values"]["x"], fused["evidence"]["x"]["hold"]) == (expected, "h1")
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_load_that_respells_an_attributes_name_can_be_undone(order):
+    rows = [row("erp", 2, city="Oslo", zip="1"), row("erp", 15, City="Rome", ZIP="1")][::order]
+    service = LearningService(None, parse_config({"attributes": {"city": {}, "zip": {}}}))
+    fused = service.send_rows(rows).decide(hold()).fused()["a"]
+    assert fused["values"] == {"city": "Oslo", "zip": "1"}
+    assert "hold" not in fused["evidence"]["zip"]
+
+
+def test_a_holds_file_keeps_a_name_with_a_comma():
+    rows = [row("erp", when, **{'Size, 5" box': size}) for when, size in [(2, "S"), (15, "XL")]]
+    assert from_both(rows, hold(attributes=['Size, 5" box']))["a"]["values"] == {
+        'Size, 5" box': "S"
+    }
+
+
 def test_a_blanked_value_returns():
     fused = from_both([row("erp", 2, x="Oslo", y=1), row("erp", 15, y=1)], hold())["a"]
     assert fused["values"] == {"x": "Oslo", "y": 1}
@@ -146,6 +162,18 @@ def test_earlier_values_go(how, current):
         service.restart(None, parse_config({"attributes": {"x": {"ignore": True}}}))
     else:
         expiring_after(service, 100).wait(25)
+    assert b"s3cret" not in service.stored()
+
+
+@pytest.mark.parametrize("order", ["01230", "3210", "0312", "2130"])
+def test_a_late_change_does_not_bring_back_a_value_from_before_a_delete(order):
+    deleted = {"source": "erp", "record_id": "a", "deleted": True, "updated_at": time_of(5)}
+    first, *later = (
+        as_item(row("erp", at, x=x)) for at, x in [(1, "s3cret"), (12, "A"), (14, "B")]
+    )
+    items = first, deleted, *later
+    service = LearningService().say("records", *(items[int(place)] for place in order))
+    assert service.decide(hold()).values() == {"a": {"x": "B"}}
     assert b"s3cret" not in service.stored()
 
 

@@ -93,3 +93,9 @@ def test_each_failure_doubles_the_pause():
     schedule = TrainingSchedule()
     assert [schedule.ended(0, has_failed=True) for _ in range(3)] == [30, 60, 120]
     assert first_due(schedule, lambda _: DATA) == 120
+
+
+def test_a_proposal_after_a_rollback_does_not_make_it_train_again_and_again():
+    data = TrainingData(**asdict(DATA))
+    again = Publication("record", "m1", "d", 1, 0, "trained", is_proposal=True, trained_on=data)
+    assert not reason(trained(Rollback("record", "m1", 0), again))

@@ -2,10 +2,12 @@
 
 import math
 import re
+from typing import Any
 
 from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import as_text
+from stream_fusion.core.name_keys import name_key
 from stream_fusion.engine.state.earlier_values import appended, inserted, with_earlier_values
 from stream_fusion.engine.state.order import log_time
 from stream_fusion.fusion.changes import RecordChange, Stamp, ValueTimestamp
@@ -32,6 +34,7 @@ def merge_newer_change(earlier: RecordChange, later: RecordChange) -> RecordChan
     """
     if later.is_empty:
         return later
+    earlier = _spelled_like(earlier, later)
     history, known, versions = {}, earlier.history or {}, dict(earlier.earlier or {})
     kept = _value_timestamp(earlier.stamp)
     floor = earlier.stamp.time if earlier.stamp.dated else _NEVER
@@ -43,7 +46,8 @@ def merge_newer_change(earlier: RecordChange, later: RecordChange) -> RecordChan
         history[name] = _value_timestamp(later.stamp, floor, _is_real(before))
         replaced = _version(before, known.get(name, kept), earlier.stamp.time, later.stamp)
         versions[name] = appended(versions.get(name, ()), replaced)
-    return with_earlier_values(replace(later, history=history), versions)
+    deleted_at = earlier.stamp.time if earlier.is_empty else earlier.deleted_at
+    return with_earlier_values(replace(later, history=history, deleted_at=deleted_at), versions)
 
 
 def merge_late_change(current: RecordChange, late: RecordChange, filled: list[str]) -> RecordChange:
@@ -55,8 +59,12 @@ def merge_late_change(current: RecordChange, late: RecordChange, filled: list[st
     """
     if current.is_empty:
         return current
+    late = _spelled_like(late, current)
     history = (current.history or {}) | dict.fromkeys(filled, ValueTimestamp.of(late.stamp, _NEVER))
     time, versions = late.stamp.time, dict(current.earlier or {})
+    is_deleted = current.deleted_at is not None and time <= current.deleted_at
+    if late.is_empty and late.stamp.dated and not is_deleted:
+        current = replace(current, deleted_at=time)
     for name in {**current.values, **late.values, **versions} if late.stamp.dated else ():
         since = history.get(name) or _value_timestamp(current.stamp)
         if time >= since.time or since.floor == _NEVER or name in (late.unavailable or ()):
@@ -70,10 +78,27 @@ def merge_late_change(current: RecordChange, late: RecordChange, filled: list[st
         known = versions.get(name, ())
         if late.is_empty:  # The values from before a delete go with it.
             versions[name] = tuple(version for version in known if version.time > time)
-        else:
+        elif not is_deleted:
             version = _version(before, ValueTimestamp.of(late.stamp), time, late.stamp)
             versions[name] = inserted(known, version, _is_same)
     return with_earlier_values(replace(current, history=history), versions)
+
+
+def _spelled_like(record: RecordChange, other: RecordChange) -> RecordChange:
+    """Return the record with the other's spelling of each attribute, so that histories join."""
+    if record.values.keys() == other.values.keys() and not other.earlier:
+        return record
+    own, others = ({*change.values, *(change.earlier or ())} for change in (record, other))
+    new = {name_key(name): name for name in sorted(others - own)}
+    names = {old: new.pop(key) for old in sorted(own - others) if (key := name_key(old)) in new}
+    if not names:
+        return record
+
+    def renamed(by_name: dict[str, Any] | None) -> dict[str, Any]:
+        return {names.get(name, name): item for name, item in (by_name or {}).items()}
+
+    values, history, earlier = map(renamed, (record.values, record.history, record.earlier))
+    return replace(record, values=values, history=history or None, earlier=earlier or None)
 
 
 def _version(value: Value, since: ValueTimestamp, last_time: int, replaced: Stamp) -> EarlierValue:

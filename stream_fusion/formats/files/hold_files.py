@@ -1,5 +1,6 @@
 """Read and write a list of holds as a table, which `holds` prints and `fuse --holds` takes."""
 
+import csv
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, get_args
@@ -21,7 +22,7 @@ def hold_row(hold: Hold) -> dict[str, Any]:
     cells = (
         hold.id,
         hold.source,
-        ",".join(hold.attributes),
+        ",".join(map(_quoted, hold.attributes)),
         format_time(hold.start),
         None if hold.end is None else format_time(hold.end),
         hold.state,
@@ -55,7 +56,7 @@ def parse_hold(cells: dict[str, Any]) -> Hold:
     source, listed = str(cells.get("source") or "").strip(), cells.get("attributes") or ()
     if not source or cells.get("from") in (None, ""):
         raise InvalidItem("missing_field", "A hold needs a source and a time to start from.")
-    names = listed.split(",") if isinstance(listed, str) else map(str, listed)
+    names = _names_in(listed) if isinstance(listed, str) else map(str, listed)
     attributes = tuple(filter(None, map(str.strip, names)))
     start = _time_in(cells["from"], "from")
     end = None if cells.get("until") in (None, "") else _time_in(cells["until"], "until")
@@ -77,6 +78,18 @@ def _chance_in(cell: object) -> float:
         if 0 <= (chance := float(str(cell).replace(",", "."))) <= 1:
             return chance
     raise InvalidItem("bad_field", "chance_wrong must be a number from 0 to 1, or blank.")
+
+
+def _quoted(name: str) -> str:
+    """Quote a name as CSV does, if it would otherwise be misread in a list."""
+    return '"' + name.replace('"', '""') + '"' if "," in name or '"' in name else name
+
+
+def _names_in(listed: str) -> list[str]:
+    try:
+        return next(csv.reader([" ".join(listed.splitlines())], skipinitialspace=True))
+    except csv.Error:
+        raise InvalidItem("bad_field", "attributes is too long. Leave it blank for all.") from None
 
 
 def _time_in(cell: object, column: str) -> int:
