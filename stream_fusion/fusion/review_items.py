@@ -48,13 +48,18 @@ def cells_to_review(
                 item = ReviewItem(record.cluster_id, attribute, value, evidence, members)
                 if evidence.contradicted:
                     contradicted.append(item)
-                elif evidence.confidence < below and evidence.decided_by != "override":
+                elif is_doubtful(evidence, below):
                     yield item
 
     least = heapq.nsmallest(
         limit, undecided(), key=lambda item: (item.evidence.confidence, item[:2])
     )
     return [*sorted(contradicted, key=lambda item: item[:2]), *least]
+
+
+def is_doubtful(evidence: Evidence, below: float = 1) -> bool:
+    """Return whether a cell is less confident than `below`, and no steward has decided it."""
+    return evidence.confidence < below and evidence.decided_by != "override"
 
 
 def suspended_to_review(

@@ -10,6 +10,11 @@ CREATE TABLE ignored (number INTEGER PRIMARY KEY, at INTEGER, setting BLOB);
 INSERT INTO notes VALUES ('ignored', CAST('{}' AS BLOB));
 CREATE TABLE replayed (number INTEGER PRIMARY KEY, next INTEGER);
 
+-- Format 1 stored these as plain JSON.
+UPDATE entities SET record = compress(record);
+UPDATE history SET event = compress(event);
+UPDATE summaries SET wins = compress(CAST(wins AS BLOB));
+
 -- A server of format 1 passed over what the workers ignore, so the changelog is read again.
 UPDATE offsets SET next = 0, first = 0 WHERE topic GLOB '*.internal.entities-changelog';
 """

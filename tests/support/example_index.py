@@ -10,6 +10,7 @@ from pathlib import Path
 
 from stream_fusion.core.config import AttributeConfig, Config
 from stream_fusion.web.index.database import FORMAT
+from tests.support.index_bytes import HEADER
 from tests.support.index_scene import Scene, assigned, override
 from tests.support.kafka.harness import record
 
@@ -72,7 +73,7 @@ def dump(db):
     """Triggers come last, or they would count the rows again."""
 
     def literal(value):
-        if isinstance(value, bytes) and b"\0" not in value:
+        if isinstance(value, bytes) and b"\0" not in value and not value.startswith(HEADER):
             return f"CAST({literal(value.decode())} AS BLOB)"
         return db.execute("SELECT quote(?)", (value,)).fetchone()[0]
 

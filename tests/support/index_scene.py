@@ -14,6 +14,7 @@ from stream_fusion.web.index import (
 )
 from stream_fusion.web.index.database import Database
 from stream_fusion.web.index.indexer import Indexer
+from tests.support.index_bytes import readable_bytes
 
 CONFIG = Config(attributes={"ssn": AttributeConfig(ignore=True)})
 DAY = 86_400
@@ -78,7 +79,7 @@ class Scene:
         return [(each.decision.action, each.decision.cluster_id) for each in reversed(found)]
 
     def bytes(self):
-        return b"".join(each.read_bytes() for each in self.folder.iterdir()).lower()
+        return readable_bytes(self.folder.iterdir()).lower()
 
 
 def override(name, attribute, value, **more):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from deploy.kafka.local_kafka import free_port
+from tests.support.index_bytes import readable_bytes
 from tests.support.kafka.harness import COMMAND, ONE_THREAD, eventually
 
 TOKEN = "the-shared-token-of-the-tests"
@@ -74,7 +75,7 @@ class Server:
         return self.ask("GET", "/metrics", port=self.metrics_port).text
 
     def bytes(self):
-        return b"".join(each.read_bytes() for each in self.data_dir.rglob("*") if each.is_file())
+        return readable_bytes(self.data_dir.rglob("*"))
 
     def ask(self, method, path, body=None, token=None, port=None, **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}

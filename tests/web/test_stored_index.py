@@ -7,8 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from stream_fusion.web.index.database import FORMAT
+from stream_fusion.web.index import summaries
+from stream_fusion.web.index.compression import decompress
+from stream_fusion.web.index.database import FORMAT, Database
 from tests.support.example_index import FOREVER, definitions, pinned, tables, write_example
+from tests.support.index_bytes import HEADER
 from tests.support.server import Server
 
 
@@ -21,6 +24,8 @@ def restored(version, path=":memory:"):
 def shape(value):
     """Its fields and types, without the figures that a model or a clock decides."""
     match value:
+        case bytes() if value.startswith(HEADER):
+            return f"compressed {shape(decompress(value))}"
         case bytes() if b"\0" not in value:
             return f"JSON {shape(json.loads(value))}"
         case dict():
@@ -74,3 +79,13 @@ def test_the_server_answers_from_a_stored_index(service, version):
         assert "record_id is missing" in server.get("/dead-letters").text
         decisions = server.get("/activity.csv").text
         assert all(text in decisions for text in ("Moved", "Oars", "gone"))
+
+
+def test_an_upgraded_index_can_take_its_counts_of_wins_back(tmp_path):
+    restored(1, tmp_path / "index.sqlite").close()
+    with closing(Database(tmp_path)) as database, database.writing() as db:
+        assert summaries.wins(db)
+        db.execute("INSERT INTO stale SELECT cluster_id FROM entities")
+        db.execute("DELETE FROM entities")
+        summaries.refresh(db, 10)
+        assert not summaries.wins(db)

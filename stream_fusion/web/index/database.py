@@ -9,6 +9,7 @@ from typing import Any
 
 from stream_fusion import migrations
 from stream_fusion.core.errors import FusionError
+from stream_fusion.web.index.compression import compress
 
 FORMAT = 2
 _SCHEMA = Path(__file__).with_name("schema.sql")
@@ -101,11 +102,12 @@ class Database:
         folder = str(self.folder.resolve()).replace("'", "''")
         self.writer.executescript(f"""
             PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
-            PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 8000;
+            PRAGMA cache_size = -48000; PRAGMA wal_autocheckpoint = 8000;
             PRAGMA journal_size_limit = {2**27}; PRAGMA foreign_keys = ON;
             PRAGMA temp_store_directory = '{folder}';
         """)
         if version < FORMAT:
+            self.writer.create_function("compress", 1, compress)  # For the migrations.
             is_new = version == 0
             script = _SCHEMA.read_text("utf-8") if is_new else migrations.index_upgrade(version)
             self.writer.executescript(f"BEGIN; {script}; PRAGMA user_version = {FORMAT}; COMMIT")

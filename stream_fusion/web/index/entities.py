@@ -15,6 +15,7 @@ from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Message
 from stream_fusion.web.index import erasure, history, review
+from stream_fusion.web.index.compression import compress, decompress
 from stream_fusion.web.index.database import Db, column, scalar, set_metadata
 from stream_fusion.web.index.paging import LAST, Integer, Page, decode_cursor, page_of
 
@@ -48,6 +49,7 @@ def apply_fused(db: Db, messages: Iterable[Message], ignored: Ignored) -> None:
 
 def apply_changelog(db: Db, messages: Iterable[Message], ignored: Ignored) -> None:
     """Copy the entities' parts, tracked overrides and ends from these changelog messages."""
+    stale: dict[bytes, bytes] = {}  # One key of each entity, by the start that its keys share.
     for message in messages:
         key, value = message.key or b"", message.value
         if key.startswith(keys.VERSIONS) and value:
@@ -62,7 +64,9 @@ def apply_changelog(db: Db, messages: Iterable[Message], ignored: Ignored) -> No
             if key.startswith(keys.TRACKED_OVERRIDES):
                 review.update_tracked_override(db, key, value)
             else:
-                _mark_stale(db, keys.name_in(key))
+                stale[key[: key.index(0)]] = key
+    for key in stale.values():
+        _mark_stale(db, keys.name_in(key))
 
 
 def apply_missed_tombstones(db: Db, before: int) -> None:
@@ -82,7 +86,7 @@ def published(db: Db, cluster_id: str) -> Published | None:
     """Return an entity's fused record with its time, or None if it does not exist."""
     query = "SELECT record, time FROM entities WHERE cluster_id = ?"
     row = db.execute(query, (cluster_id,)).fetchone()
-    return Published(decode_fused(row[0]), row[1]) if row else None
+    return Published(decode_fused(decompress(row[0])), row[1]) if row else None
 
 
 def fused(db: Db, cluster_id: str | None) -> FusedRecord | None:
@@ -100,7 +104,7 @@ def newest(db: Db, limit: int, after: str) -> Page[FusedRecord]:
     """Return a page of fused records, the most recently added entity first."""
     query = "SELECT id, record FROM entities WHERE id < ? ORDER BY id DESC"
     rows = db.execute(query, (decode_cursor(after, Integer, LAST),))
-    return page_of(((key, decode_fused(record)) for key, record in rows), limit)
+    return page_of(((key, decode_fused(decompress(record))) for key, record in rows), limit)
 
 
 def resolve(db: Db, cluster_id: str) -> str | None:
@@ -174,7 +178,7 @@ def _store_fused(
     db.execute(
         """INSERT INTO entities VALUES (NULL, ?, ?, ?, ?) ON CONFLICT (cluster_id) DO UPDATE
         SET version = excluded.version, time = excluded.time, record = excluded.record""",
-        (name, record.version, time, message),
+        (name, record.version, time, compress(message)),
     )
     _mark_stale(db, name)
     return record

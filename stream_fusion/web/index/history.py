@@ -10,6 +10,7 @@ from stream_fusion.core.json_codec import decoder, encode
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.web import wording
+from stream_fusion.web.index.compression import compress, decompress
 from stream_fusion.web.index.database import Db, rows_by_key
 from stream_fusion.web.index.paging import LAST, Integer, Page, decode_cursor, page_of
 
@@ -116,7 +117,7 @@ class HistoryEntry(NamedTuple):
         )
 
 
-_decode: Callable[[bytes], Event] = decoder(Event)
+_decode_json: Callable[[bytes], Event] = decoder(Event)
 _EMPTY_RECORD = FusedRecord("", 0, "", {}, {}, {})
 
 
@@ -135,10 +136,9 @@ def add_event(
     """
     old, new = before or _EMPTY_RECORD, after or _EMPTY_RECORD
     left = set(old.members).difference(new.members)
-    db.executemany(
-        "INSERT INTO departures VALUES (?, ?, ?, ?)",
-        [(member.record_id, member.source or "", cluster_id, time) for member in left],
-    )
+    for member in left:
+        departure = member.record_id, member.source or "", cluster_id, time
+        db.execute("INSERT INTO departures VALUES (?, ?, ?, ?)", departure)
     changed = list(_value_changes(old, new))
     cells = ((change.attribute, old.evidence.get(change.attribute)) for change in changed)
     event = Event(
@@ -153,7 +153,7 @@ def add_event(
         former_holds={name: cell.hold for name, cell in cells if cell and cell.hold},
     )
     if event.is_worth_keeping:
-        row = cluster_id, time, after is None, encode(event)
+        row = cluster_id, time, after is None, _encode(event)
         db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", row)
 
 
@@ -197,7 +197,15 @@ def remove_ignored(db: Db, ignored: Ignored) -> None:
             if not stripped.is_worth_keeping:
                 db.execute("DELETE FROM history WHERE id = ?", (key,))
             elif stripped != event:
-                db.execute("UPDATE history SET event = ? WHERE id = ?", (encode(stripped), key))
+                db.execute("UPDATE history SET event = ? WHERE id = ?", (_encode(stripped), key))
+
+
+def _encode(event: Event) -> bytes:
+    return compress(encode(event))
+
+
+def _decode(stored: bytes) -> Event:
+    return _decode_json(decompress(stored))
 
 
 def _without_ignored(

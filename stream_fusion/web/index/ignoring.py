@@ -13,6 +13,7 @@ from stream_fusion.formats.files.fused_files import decode_fused
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Message
 from stream_fusion.web.index import activity, erasure, history, review, summaries
+from stream_fusion.web.index.compression import compress, decompress
 from stream_fusion.web.index.database import Db, column, get_metadata, rows_by_key, set_metadata
 
 _REFRESH_BATCH = 1000
@@ -75,7 +76,7 @@ def _strip_state(db: Db, ignored: Ignored) -> None:
 def _strip_entities(db: Db, ignored: Ignored) -> None:
     """Remove ignored values from the fused records, and mark the changed ones stale."""
     for name, message in rows_by_key(db, "entities", "cluster_id", "record"):
-        if (stripped := ignored.strip_fused(record := decode_fused(message))) != record:
-            row = encode(stripped), name
+        if (stripped := ignored.strip_fused(record := decode_fused(decompress(message)))) != record:
+            row = compress(encode(stripped)), name
             db.execute("UPDATE entities SET record = ? WHERE cluster_id = ?", row)
             db.execute("INSERT OR IGNORE INTO stale VALUES (?)", (name,))

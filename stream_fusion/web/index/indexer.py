@@ -24,7 +24,8 @@ from stream_fusion.web.index import (
 )
 from stream_fusion.web.index.database import Database, Db, get_metadata, set_metadata
 
-_REFRESH_BATCH = 1000  # Entities per transaction.
+# Entities per transaction. Each rewrites pages all over the review's indexes, so few is costly.
+_REFRESH_BATCH = 5000
 # Kafka keeps tombstones for a day by default. After half of that, a copy may have missed some.
 _LONGEST_ABSENCE = 12 * 3600
 _TOMBSTONE_DELAY = 60  # A tombstone is surely sent this many seconds after its change of state.

@@ -12,8 +12,8 @@ from stream_fusion.engine.state import keys
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.review_items import (
     Suspended,
-    cells_to_review,
     facts_to_review,
+    is_doubtful,
     verdicts_in,
 )
 from stream_fusion.records.names import name_key
@@ -64,12 +64,14 @@ def update_entity(db: Db, cluster_id: str, record: FusedRecord | None) -> None:
         ("contradicted", attribute, "", _CONTRADICTED)
         if evidence.contradicted
         else ("cell", attribute, "", evidence.confidence)
-        for _, attribute, _, evidence, _ in cells_to_review([record], len(record.evidence))
+        for attribute, evidence in record.evidence.items()
+        if evidence.contradicted or is_doubtful(evidence)
     ]
-    rows += (
-        ("fact", fact.relation, fact.object, fact.probability)
-        for fact in facts_to_review(verdicts_in([record]), limits.FACTS_PER_SUBJECT)
-    )
+    if record.facts:
+        rows += (
+            ("fact", fact.relation, fact.object, fact.probability)
+            for fact in facts_to_review(verdicts_in([record]), limits.FACTS_PER_SUBJECT)
+        )
     db.executemany(_INSERT, [(cluster_id, *row, name_key(row[1])) for row in rows])
 
 

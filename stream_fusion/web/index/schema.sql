@@ -1,5 +1,6 @@
 -- Times are Kafka's timestamps, in milliseconds. A change to any table raises `FORMAT`, and needs
--- a script in `migrations/` that makes the same change to an existing index.
+-- a script in `migrations/` that makes the same change to an existing index. The columns `record`,
+-- `event` and `wins` hold JSON that `compression.py` has compressed.
 
 CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 -- No message from the offset `first` up to `next` had a later timestamp than `latest`. That tells

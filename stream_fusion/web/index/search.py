@@ -1,8 +1,7 @@
 """Finds entities by any value that a source gave, or by an id."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -19,6 +18,7 @@ from stream_fusion.web.index.paging import Integer, Page, decode_cursor, page_of
 _WORD = re.compile(r"[^\W_]+")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Each sign counts as a word.
 _SPACED_DIGITS = re.compile(r"\+?\(?(?<!\d)\d++(?:[ ().\-/]{1,3}\d++)+")
+_DIGIT = re.compile(r"\d")
 _FEWEST_DIGITS, _WHOLE_NUMBER = 7, 10
 _MOST_TERMS = 32
 _FEW = 100
@@ -61,36 +61,21 @@ _decode_hit: Callable[[bytes], Hit] = decoder(Hit)
 
 
 def update_entity(
-    db: Db, summary_id: int, record: FusedRecord | None, source_records: Iterable[RecordChange]
+    db: Db, summary_id: int, record: FusedRecord, source_records: Iterable[RecordChange]
 ) -> None:
-    """Update an entity's words in the full-text index, or delete them if it has no record.
+    """Update an entity's words in the full-text index.
 
     The column `won` has the words of the fused values and facts, and `said` those of all other
     claims.
     """
-    won = others = ""
-    if record:
-        facts = [fact for listed in record.facts.values() for fact in listed]
-        winners = set(_texts([*record.values.values(), *(fact.object for fact in facts)]))
-        claims = chain(
-            (value for source_record in source_records for value in source_record.values.values()),
-            (
-                other.value
-                for evidence in record.evidence.values()
-                for other in evidence.alternatives
-            ),
-            (spelling for fact in facts for spelling in fact.spellings),
-        )
-        won, others = _document(winners), _document(set(_texts(claims)) - winners)
-    if db.execute("SELECT * FROM search WHERE rowid = ?", (summary_id,)).fetchone() != (
-        won,
-        others,
-    ):
-        db.execute("DELETE FROM search WHERE rowid = ?", (summary_id,))
-        if record:
-            db.execute(
-                "INSERT INTO search (rowid, won, said) VALUES (?, ?, ?)", (summary_id, won, others)
-            )
+    facts = [fact for listed in record.facts.values() for fact in listed]
+    winners = _texts([*record.values.values(), *(fact.object for fact in facts)])
+    claims = [value for source_record in source_records for value in source_record.values.values()]
+    claims += [other.value for cell in record.evidence.values() for other in cell.alternatives]
+    claims += [spelling for fact in facts for spelling in fact.spellings]
+    words = _document(winners), _document(_texts(claims) - winners)
+    if db.execute("SELECT * FROM search WHERE rowid = ?", (summary_id,)).fetchone() != words:
+        db.execute("REPLACE INTO search (rowid, won, said) VALUES (?, ?, ?)", (summary_id, *words))
 
 
 def find(db: Db, query: str, limit: int, after: str | None = None) -> Page[Hit]:
@@ -186,18 +171,27 @@ def _queries(query: str) -> list[_Query]:
     return [_Query(forms, False), _Query([phrases], True)] if phrases else []
 
 
-def _texts(values: Iterable[Value | None]) -> Iterator[str]:
-    """Yield the text of each value, flattening lists and objects and skipping absent values."""
+def _texts(values: Collection[Value | None]) -> set[str]:
+    """Return the distinct texts, flattening lists and objects and skipping absent values."""
+    texts = set()
     for value in values:
-        if isinstance(value, list | dict):
-            yield from _texts(value.values() if isinstance(value, dict) else value)
-        elif value is not None and value != CLEARED:
-            yield as_text(value)
+        if isinstance(value, str):
+            texts.add(value)
+        elif isinstance(value, list | dict):
+            texts |= _texts(value.values() if isinstance(value, dict) else value)
+        elif value is not None:
+            texts.add(as_text(value))
+    return texts - {CLEARED}
 
 
 def _document(texts: Iterable[str]) -> str:
     """Join texts into the normalized words that the full-text index stores."""
-    return " ".join(_words(" ".join(form for t in sorted(texts) for form in (t, *_digits(t)))))
+    forms = []
+    for text in sorted(texts):
+        forms.append(text)
+        if len(text) > _FEWEST_DIGITS and _DIGIT.search(text):
+            forms += _digits(text)
+    return " ".join(_words(" ".join(forms)))
 
 
 def _digits(text: str) -> list[str]:

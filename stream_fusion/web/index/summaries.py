@@ -4,7 +4,7 @@ They depend on both the fused record and the source records, which arrive on dif
 change only marks its entity as stale, and a backlog's many changes cost one refresh.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
@@ -16,13 +16,14 @@ from stream_fusion.fusion.fuser import MAX_MEMBERS
 from stream_fusion.fusion.wins import claims_and_wins
 from stream_fusion.records.names import KnownNames
 from stream_fusion.web.index import entities, review, search
+from stream_fusion.web.index.compression import compress, decompress
 from stream_fusion.web.index.database import Db, column, scalar
 
 HOUR = 3_600_000
 
-ClaimCounts = Counter[tuple[str, str, bool]]  # By source, attribute, and whether the claims won.
+Claim = tuple[str, str, bool]  # A source, an attribute, and whether the claim won.
 
-_decode_wins = msgspec.json.Decoder(list[tuple[str, str, bool]]).decode
+_decode_wins = msgspec.json.Decoder(list[Claim]).decode
 
 
 class WinCount(NamedTuple):
@@ -40,36 +41,36 @@ def refresh(db: Db, limit: int) -> int:
     """Recompute the summaries of up to `limit` stale entities, and return how many were done."""
     names = column(db, "SELECT cluster_id FROM stale LIMIT ?", limit)
     usual_name = cache(KnownNames(entities.attributes(db) if names else ()).usual)
-    current_delta, hourly = ClaimCounts(), Counter[tuple[int, str, bool]]()
+    current_delta, hourly = Counter[Claim](), Counter[tuple[int, str, bool]]()
+    # The claims by the hour in which they were fused, or by None if that hour has counted them.
+    fresh = defaultdict[int | None, list[Claim]](list)
     for name in names:
-        db.execute("INSERT OR IGNORE INTO summaries VALUES (NULL, ?, 0, NULL, '[]')", (name,))
         query = "SELECT id, version, wins FROM summaries WHERE cluster_id = ?"
-        summary_id, version, stored_wins = db.execute(query, (name,)).fetchone()
+        summary_id, version, stored_wins = db.execute(query, (name,)).fetchone() or (None, 0, None)
         record, time = entities.published(db, name) or (None, 0)
-        records = entities.records(db, name, MAX_MEMBERS)
-        search.update_entity(db, summary_id, record, records)
         review.update_entity(db, name, record)
-        current_delta.subtract(_decode_wins(stored_wins))
+        if summary_id is not None:
+            current_delta.subtract(_decode_wins(decompress(stored_wins)))
         if record is None:
             db.execute("DELETE FROM summaries WHERE id = ?", (summary_id,))
+            db.execute("DELETE FROM search WHERE rowid = ?", (summary_id,))
             continue
+        records = entities.records(db, name, MAX_MEMBERS)
         claims = [
             claim
             for claim in claims_and_wins(records, record, usual_name)
             if claim[1] in record.evidence
         ]
-        current_delta.update(claims)
-        if record.version != version:
-            hourly.update((time - time % HOUR, source, has_won) for source, _, has_won in claims)
-        db.execute(
-            "UPDATE summaries SET version = ?, hit = ?, wins = ? WHERE id = ?",
-            (
-                record.version if claims else version,
-                search.hit_of(record),
-                encode(claims),
-                summary_id,
-            ),
-        )
+        fresh[time - time % HOUR if record.version != version else None] += claims
+        version = record.version if claims else version
+        row = summary_id, name, version, search.hit_of(record), compress(encode(claims))
+        summary_id = db.execute("REPLACE INTO summaries VALUES (?, ?, ?, ?, ?)", row).lastrowid or 0
+        search.update_entity(db, summary_id, record, records)
+    for hour, claims in fresh.items():
+        current_delta.update(counts := Counter(claims))
+        if hour is not None:
+            for (source, _, has_won), count in counts.items():
+                hourly[hour, source, has_won] += count
     db.executemany("DELETE FROM stale WHERE cluster_id = ?", zip(names))
     _add_counts(db, "wins", "source, attribute", current_delta.items())
     _add_counts(db, "wins_by_hour", "time, source", hourly.items())
