@@ -1,5 +1,6 @@
 """Starts and stops the web server."""
 
+import gc
 import logging
 import signal
 import socket
@@ -88,6 +89,9 @@ def run_server(
         threading.Thread(target=exit_on_error, args=[work], daemon=True)
         for work in (follower.run, models.run)
     ]
+    # Indexing makes many objects and hardly any cycles, so the collector need not look so often.
+    gc.freeze()
+    gc.set_threshold(100_000)
     for thread in threads:
         thread.start()
     link = _link(listener)

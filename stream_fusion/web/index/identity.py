@@ -1,6 +1,7 @@
 """Stores which records belong together, from the crosswalk and the clusters topic."""
 
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -19,17 +20,15 @@ _OF_RECORD = "WHERE source = ? AND record_id = ?"
 
 def apply_crosswalk(db: Db, messages: Iterable[Message]) -> None:
     """Store or delete each record's cluster, as these messages of the crosswalk topic say."""
+    latest = {}
     for message in messages:
-        try:
-            (source, record_id), row = crosswalk_entry(message)
-        except (*UNREADABLE, UnicodeDecodeError):  # Another producer wrote it.
-            continue
-        if row:
-            db.execute(
-                "REPLACE INTO crosswalk VALUES (?, ?, ?)", (record_id, source, row.cluster_id)
-            )
-        else:
-            db.execute(f"DELETE FROM crosswalk {_OF_RECORD}", (source, record_id))
+        with suppress(*UNREADABLE, UnicodeDecodeError):  # Another producer wrote it.
+            record, row = crosswalk_entry(message)
+            latest[record] = row
+    stored = [(name, source, row.cluster_id) for (source, name), row in latest.items() if row]
+    db.executemany("REPLACE INTO crosswalk VALUES (?, ?, ?)", stored)
+    deleted = [record for record, row in latest.items() if not row]
+    db.executemany(f"DELETE FROM crosswalk {_OF_RECORD}", deleted)
 
 
 def add_change(db: Db, change: Assignment | Merge) -> None:

@@ -43,13 +43,13 @@ def refresh(db: Db, limit: int) -> int:
     usual_name = cache(KnownNames(entities.attributes(db) if names else ()).usual)
     current_delta, hourly = Counter[Claim](), Counter[tuple[int, str, bool]]()
     # The claims by the hour in which they were fused, or by None if that hour has counted them.
-    fresh = defaultdict[int | None, list[Claim]](list)
+    fresh = defaultdict[int | None, Counter[Claim]](Counter)
     for name in names:
         query = "SELECT id, version, wins FROM summaries WHERE cluster_id = ?"
         summary_id, version, stored_wins = db.execute(query, (name,)).fetchone() or (None, 0, None)
         record, time = entities.published(db, name) or (None, 0)
         review.update_entity(db, name, record)
-        if summary_id is not None:
+        if stored_wins:
             current_delta.subtract(_decode_wins(decompress(stored_wins)))
         if record is None:
             db.execute("DELETE FROM summaries WHERE id = ?", (summary_id,))
@@ -61,13 +61,13 @@ def refresh(db: Db, limit: int) -> int:
             for claim in claims_and_wins(records, record, usual_name)
             if claim[1] in record.evidence
         ]
-        fresh[time - time % HOUR if record.version != version else None] += claims
+        fresh[time - time % HOUR if record.version != version else None].update(claims)
         version = record.version if claims else version
         row = summary_id, name, version, search.hit_of(record), compress(encode(claims))
         summary_id = db.execute("REPLACE INTO summaries VALUES (?, ?, ?, ?, ?)", row).lastrowid or 0
         search.update_entity(db, summary_id, record, records)
-    for hour, claims in fresh.items():
-        current_delta.update(counts := Counter(claims))
+    for hour, counts in fresh.items():
+        current_delta.update(counts)
         if hour is not None:
             for (source, _, has_won), count in counts.items():
                 hourly[hour, source, has_won] += count
