@@ -1,7 +1,7 @@
 """Holds extractions in dictionary-encoded columns, so that each distinct text is read only once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, count
@@ -124,6 +124,10 @@ class Extractions:
     def take(self, rows: Indices) -> "Extractions":
         """Return only the extractions in these rows."""
         return Extractions(*(column.take(rows) for column in self._columns))
+
+    def of_roots(self, roots: Container[str]) -> "Extractions":
+        """Return only the extractions of these root subjects."""
+        return self.take(np.flatnonzero(self.root.array(roots.__contains__, bool)))
 
     @cached_property
     def root(self) -> Encoded[str]:

@@ -65,6 +65,7 @@ def fit_classifier(features: Features, rows: Flags, true: Flags) -> Classifier:
         min_samples_leaf=SETTINGS.facts_per_leaf,
         max_features=SETTINGS.features_per_split,
         random_state=0,
+        n_jobs=-1,  # The trees are the same on any number of threads.
     ).fit(matrix, true[rows])
     return Classifier(
         tuple(features),

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from stream_fusion.core.config import Config, FactMethod
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices, Numbers
 from stream_fusion.facts.acceptance import Calibration, eligible
-from stream_fusion.facts.claims import Extraction, Label
+from stream_fusion.facts.claims import Label
 from stream_fusion.facts.classifier import features_beside_consensus
+from stream_fusion.facts.columns import AnyExtractions, Extractions
 from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.features import Features, consensus_features, provenance_features
 from stream_fusion.facts.fitting import fit_classifier, fit_curve, fit_stack, fit_wording
@@ -80,11 +81,10 @@ class Training:
     trials: dict[FactMethod, Trial] = field(default_factory=dict)  # Too few labels give none.
 
 
-def train_facts(
-    extractions: Sequence[Extraction], labels: Sequence[Label], config: Config
-) -> Training:
+def train_facts(extractions: AnyExtractions, labels: Sequence[Label], config: Config) -> Training:
     """Train a fact model. With too few true or false labels, it holds only the schema."""
     schema = Schema().under(config)
+    extractions = Extractions.of(extractions)
     table = labelled_table(extractions, labels, schema)
     true, false = int((table.truth == 1).sum()), int((table.truth == 0).sum())
     if min(true, false) < SETTINGS.fewest_labels:
@@ -95,13 +95,13 @@ def train_facts(
 
 
 def labelled_table(
-    extractions: Sequence[Extraction], labels: Sequence[Label], schema: Schema
+    extractions: AnyExtractions, labels: Sequence[Label], schema: Schema
 ) -> FactTable:
     """Build the table of the subjects with a labelled fact, or of a fixed sample if too many."""
-    roots = {label.root for label in labels}
-    sizes = Counter(claim.root for claim in extractions if claim.root in roots)
+    extractions = Extractions.of(extractions)
+    sizes = dict(zip(extractions.root.values, np.bincount(extractions.root.codes), strict=True))
     labelled: Counter[str] = Counter()
-    for chunk in in_chunks([claim for claim in extractions if claim.root in roots], labels):
+    for chunk in in_chunks(extractions.of_roots({label.root for label in labels}), labels):
         table = FactTable(*chunk, schema)
         labelled.update(table.keys[place].root for place in table.labelled)
     sample, facts, size = set(), 0, 0
@@ -110,7 +110,9 @@ def labelled_table(
             break
         sample.add(root)
         facts, size = facts + labelled[root], size + sizes[root]
-    return FactTable([claim for claim in extractions if claim.root in sample], labels, schema)
+    return FactTable(
+        extractions.of_roots(sample), [label for label in labels if label.root in sample], schema
+    )
 
 
 def folds_of(table: FactTable) -> Indices:
@@ -138,7 +140,7 @@ def best_cut(scores: Numbers, allowed: Flags, true: Flags) -> Quality:
 
 
 def _learn(
-    table: FactTable, all_extractions: Sequence[Extraction]
+    table: FactTable, all_extractions: AnyExtractions
 ) -> tuple[Learnt, dict[FactMethod, Trial]]:
     """Fit and calibrate both methods, and choose the one with the lower held-out Brier score.
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from stream_fusion.core.config import GoldenConfig
 from stream_fusion.facts.claims import Verdict
 from stream_fusion.facts.fuser import FactModel
-from stream_fusion.formats.files.fact_files import read_claims
+from stream_fusion.formats.files.fact_files import read_claim_columns
 from stream_fusion.formats.files.flat_tables import FlatTable
 from stream_fusion.formats.files.hold_files import read_holds
 from stream_fusion.formats.files.verdict_files import verdict_table
@@ -116,7 +116,7 @@ class Fuser:
 
     def fuse_facts(self, facts: Tables, labels: Tables | None = None) -> list[Verdict]:
         """Return a verdict on each distinct fact, as `stream_fusion.fuse_facts` does."""
-        claims = read_claims(sources_of("facts", facts), sources_of("labels", labels))
+        claims = read_claim_columns(sources_of("facts", facts), sources_of("labels", labels))
         return self._fusers.facts.fuse(*claims)
 
     def to_frame(

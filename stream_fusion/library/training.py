@@ -6,7 +6,7 @@ from pathlib import Path
 from stream_fusion.core.errors import FusionError
 from stream_fusion.facts.fuser import FactModel
 from stream_fusion.facts.settings import SETTINGS
-from stream_fusion.formats.files.fact_files import read_claims
+from stream_fusion.formats.files.fact_files import read_claim_columns
 from stream_fusion.formats.models.fact_model import save_fact_model
 from stream_fusion.formats.models.record_model import save_record_model
 from stream_fusion.formats.record_files.record_file import read_batch
@@ -45,7 +45,9 @@ def train_facts(
     """Train a fact model, as `stream-fusion train-facts` does. `facts` may hold labels too."""
     from stream_fusion.facts import training  # Records have no need of scikit-learn.
 
-    extractions, known = read_claims(sources_of("facts", facts), sources_of("labels", labels))
+    extractions, known = read_claim_columns(
+        sources_of("facts", facts), sources_of("labels", labels)
+    )
     if not extractions:
         raise FusionError("facts: found no extraction. Give rows with an extractor.")
     result = training.train_facts(extractions, known, config_of(config))

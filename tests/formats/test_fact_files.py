@@ -1,5 +1,6 @@
 import gzip
 from collections import Counter
+from json import dumps
 from random import Random
 
 import pytest
@@ -93,6 +94,7 @@ def test_a_judged_extraction_is_also_a_label_and_a_blank_is_unknown(file):
 
 def test_reading_by_column_agrees_with_applying_each_row(file, monkeypatch):
     monkeypatch.setattr(fact_files, "CHUNK_ROWS", 50)
+    monkeypatch.setattr(fact_files, "_ROWS_AT_ONCE", 50)
     chance = Random(0)
     cells = "ab", "st", "rR", ["o", "O", "'=p"], ["", "80%"], ["", "d"], ["", "7"]
     times = "", "2020-01-02", "2021-01-02T03:00Z"
@@ -107,4 +109,7 @@ def test_reading_by_column_agrees_with_applying_each_row(file, monkeypatch):
         path = file("\n".join([header, *map(",".join, rows)]))
         expected = live_claims(fact_files.read_facts(path))[0]
         assert 0 < len(expected) < len(rows)
-        assert Counter(read_claims([path])[0]) == Counter(expected)
+        items = [{n: c for n, c in zip(header.split(","), row, strict=True) if c} for row in rows]
+        as_json = file("\n".join(map(dumps, items)).replace("'=", "="), "facts.jsonl")
+        for source in path, as_json:
+            assert Counter(read_claims([source])[0]) == Counter(expected)

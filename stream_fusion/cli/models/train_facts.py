@@ -9,8 +9,9 @@ from stream_fusion.cli.common import fact_options, options
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.progress import showing
 from stream_fusion.engine.state import keys
+from stream_fusion.facts.columns import AnyExtractions
 from stream_fusion.facts.settings import SETTINGS
-from stream_fusion.formats.files.fact_files import read_claims
+from stream_fusion.formats.files.fact_files import read_claim_columns
 from stream_fusion.formats.models.fact_model import save_fact_model
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ def train_facts(
     from stream_fusion.facts import training  # scikit-learn would slow down `--help`.
 
     settings = fact_options.fact_config_from(config, single_valued)
-    extractions, known = read_claims(facts or (), labels or ())
+    extractions: AnyExtractions
+    extractions, known = read_claim_columns(facts or (), labels or ())
     place = facts[0] if facts else f"The service {context.obj.name!r}"
     if not facts:
         from stream_fusion.cli.common import (

@@ -217,8 +217,9 @@ def current_claims(claims: Iterable[CurrentClaim]) -> tuple[list[Extraction], li
             label = change.label
             labels_by_relation[label.root, label.subject, caseless(label.relation)].append(change)
     for labels in labels_by_relation.values():
-        labels.sort(key=lambda change: repr(change.label))  # Rank alone is no total order.
-        labels.sort(key=cmp_to_key(_by_rank))
+        if len(labels) > 1:
+            labels.sort(key=lambda change: repr(change.label))  # Rank alone is no total order.
+            labels.sort(key=cmp_to_key(_by_rank))
     return (
         [change.extraction for change in live if isinstance(change, FactChange)],
         [change.label for labels in labels_by_relation.values() for change in labels],
@@ -240,7 +241,10 @@ def live_claims(changes: Iterable[ClaimChange]) -> tuple[list[Extraction], list[
     claims: dict[object, CurrentClaim] = defaultdict(dict)
     for change in changes:
         claim = claims[claim_identity(change)]
-        alter_claim(claim, apply_claim_change(claim, change))
+        if claim or change.deleted:
+            alter_claim(claim, apply_claim_change(claim, change))
+        else:  # A claim's first change has nothing to compete with.
+            claim[claim_slot(change)] = [change]
     return current_claims(claims.values())
 
 

@@ -1,10 +1,10 @@
 """Read extractions and labels from tables, TAC runs or filled-in review sheets."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,7 @@ from stream_fusion.formats.tables.reader import (
     unguarded,
 )
 from stream_fusion.formats.tables.spreadsheet import unguard
-from stream_fusion.formats.tables.table import CHUNK_ROWS, Chunk, Row, Table, in_chunks
+from stream_fusion.formats.tables.table import CHUNK_ROWS, Row, Table, in_chunks
 from stream_fusion.fusion.changes import ClaimChange, FactChange, LabelChange
 from stream_fusion.records.names import KnownNames
 
@@ -62,8 +62,12 @@ _OPTIONAL = (
     PERCENT,
     "verdict",
 )
-_KNOWN = KnownNames([*TRIPLE, *_OPTIONAL])
+_KNOWN_NAMES = *TRIPLE, *_OPTIONAL
+_KNOWN = KnownNames(_KNOWN_NAMES)
 _PLAIN = {*TRIPLE, *_EVIDENCE, "extractor", "updated_at"}
+_TYPES = {str, int, type(None)}
+_NUMBER_TYPES = _TYPES | {float}
+_ROWS_AT_ONCE = 50_000  # Of a table. The more there are, the more of their cells repeat.
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none"}
 
 
@@ -131,43 +135,64 @@ def _open(path: Source) -> Iterator[Table | Iterator[Row]]:
 def _read_columns(path: Source, labels: list[LabelChange]) -> Iterator[Changes]:
     """Yield a file's changes of extractions a chunk at a time, and add its others to `labels`.
 
-    A table is parsed by column for as long as it is plain, and from then on by row.
+    A file is parsed by column for as long as it is plain, and from then on by row.
     """
     with _open(path) as table:
-        if isinstance(table, Table):
-            names = known_columns(table, _KNOWN)
-            chunks = table.chunks(list(names), CHUNK_ROWS)
-            for chunk in chunks:
-                if (plain := _plain_changes(chunk, names, table.is_text)) is None:
-                    break
-                yield plain
-            else:
-                return
-            table = replace(table, chunks=lambda *_: chain([chunk], chunks))
-        for some in in_chunks(_changes(path, _fact_rows(named_rows(table, _KNOWN))), CHUNK_ROWS):
+        rest = yield from (_plain_table(table) if isinstance(table, Table) else _plain_rows(table))
+        for some in in_chunks(_changes(path, _fact_rows(rest)), CHUNK_ROWS):
             changes = list(some)
             labels += [change for change in changes if isinstance(change, LabelChange)]
             yield Changes.of([change for change in changes if isinstance(change, FactChange)])
 
 
-def _plain_changes(chunk: Chunk, names: dict[str, str], is_text: bool) -> Changes | None:
+def _plain_table(table: Table) -> Generator[Changes, None, Iterable[Row]]:
+    """Yield a table's chunks for as long as they are plain, and return the rows that are left."""
+    names = known_columns(table, _KNOWN)
+    chunks = table.chunks(list(names), _ROWS_AT_ONCE)
+    for chunk in chunks:
+        size, cells = len(chunk.lines), {}
+        for given, name in names.items():
+            column = chunk.columns[given].dense(size)
+            if column.values:
+                values = map(unguard, column.values) if table.is_text else column.values
+                cells[name] = Encoded(column.codes + 1, [None, *values]).take(np.arange(size))
+        if (plain := _plain_changes(cells, size)) is None:
+            break
+        yield plain
+    else:
+        return ()
+    return replace(table, chunks=lambda *_: chain([chunk], chunks)).rows(names)
+
+
+def _plain_rows(items: Iterator[Row]) -> Generator[Changes, None, Iterable[Row]]:
+    """Do for rows of JSON what `_plain_table` does for a table."""
+    rows = named_rows(items, _KNOWN)
+    while some := list(islice(rows, CHUNK_ROWS)):
+        cells = {}
+        for name in set().union(*(row.cells for row in some)).intersection(_KNOWN_NAMES):
+            column = [row.cells.get(name) for row in some]
+            # Encoding would take 1, 1.0 and true for one value, as only a confidence may.
+            if not set(map(type, column)) <= (_NUMBER_TYPES if name == "confidence" else _TYPES):
+                return chain(some, rows)
+            cells[name] = Encoded.of(column)
+        if (plain := _plain_changes(cells, len(some))) is None:
+            return chain(some, rows)
+        yield plain
+    return ()
+
+
+def _plain_changes(cells: dict[str, Encoded[Any]], size: int) -> Changes | None:
     """Parse each distinct cell once, or return None unless every row is just a valid extraction."""
-    size = len(chunk.lines)
+    if not _PLAIN.issuperset(cells):
+        return None
     blank: Encoded[Any] = Encoded(np.zeros(size, np.intp), [None] * bool(size))
-    cells = dict.fromkeys([*FIELDS, "updated_at"], blank)
-    for given, name in names.items():
-        column = chunk.columns[given].dense(size)
-        if column.values and name not in _PLAIN:
-            return None
-        values = map(unguard, column.values) if is_text else column.values
-        cells[name] = Encoded(column.codes + 1, [None, *values]).take(np.arange(size))
-    dated = cells.pop("updated_at")
+    dated = cells.get("updated_at", blank)
     texts = [cell for cell in dated.values if cell is not None]
     if (times := parse_plain_times(texts)) is None:
         return None
     try:
         fields = [
-            blank if name == "via" else cells[name].map(partial(_parse_cell, name))
+            blank if name == "via" else cells.get(name, blank).map(partial(_parse_cell, name))
             for name in FIELDS
         ]
     except InvalidItem:
