@@ -46,7 +46,9 @@ class Encoded(Generic[T]):
     def sorted(self: "Encoded[Any]") -> "Encoded[T]":
         """Return the column with its values in order, so that its codes compare as they do."""
         order = sorted(range(len(self.values)), key=self.values.__getitem__)
-        return Encoded(np.argsort(order)[self.codes], list(map(self.values.__getitem__, order)))
+        return Encoded(
+            np.array(order).argsort()[self.codes], list(map(self.values.__getitem__, order))
+        )
 
     def map(self, function: Callable[[T], U]) -> "Encoded[U]":
         """Return the column of the function's results."""

@@ -128,9 +128,11 @@ def preferred(groups: GroupIndex, texts: Encoded[str]) -> Encoded[str]:
     ['Menlo Park']
     """
     texts = texts.map(str.strip)
+    chosen = groups.common(texts.codes)
+    if (chosen[groups.of] == texts.codes).all():
+        return Encoded(chosen, texts.values)
     alike = groups.split(texts.codes)
     group, codes = alike.common(groups.of), alike.common(texts.codes)
-    chosen = GroupIndex(group, groups.size).common(codes)
     rivals = np.flatnonzero(np.bincount(group)[group] > 1)
     spelled = Encoded(codes, texts.values).take(rivals)
     ties = spelled.map(lambda text: (text.isupper(), len(text), text)).sorted().codes

@@ -18,6 +18,7 @@ from stream_fusion.values.numbers import HUNDREDTHS, read_number
 from stream_fusion.values.phones import read_phone
 
 _HALF_OF_DAY = re.compile(r"\d ?[ap]|[午오]", re.IGNORECASE)
+_NO_DIGIT = re.compile(r"[ -/:-~]*")
 _USUAL_CENTURIES = {"", *map(str, range(15, 22)), "99"}  # The year 9999 stands for an open end.
 
 
@@ -69,6 +70,8 @@ def _read_time(text: str, kind: Kind) -> Meaning | None:
 
 def _iso_8601(text: str, kind: Kind) -> str | None:
     """Return a whole or partial time in ISO 8601, or None if that would take a guess."""
+    if kind.name == "auto" and _NO_DIGIT.fullmatch(text):
+        return None  # It has no year.
     meaning = _read_time(text, kind)
     if meaning is None or (kind.name == "auto" and not meaning.is_dated):
         return None

@@ -8,7 +8,7 @@ import pytest
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.state.latest import live_claims
 from stream_fusion.facts.claims import Extraction, Label, Triple
-from stream_fusion.formats.files import fact_files
+from stream_fusion.formats.files import fact_files, plain_facts
 from stream_fusion.formats.files.fact_files import read_claims
 
 HEADER = "extractor,subject,relation,object,confidence,doc,start,end\n"
@@ -93,8 +93,8 @@ def test_a_judged_extraction_is_also_a_label_and_a_blank_is_unknown(file):
 
 
 def test_reading_by_column_agrees_with_applying_each_row(file, monkeypatch):
-    monkeypatch.setattr(fact_files, "CHUNK_ROWS", 50)
-    monkeypatch.setattr(fact_files, "_ROWS_AT_ONCE", 50)
+    monkeypatch.setattr(plain_facts, "CHUNK_ROWS", 50)
+    monkeypatch.setattr(plain_facts, "_ROWS_AT_ONCE", 50)
     chance = Random(0)
     cells = "ab", "st", "rR", ["o", "O", "'=p"], ["", "80%"], ["", "d"], ["", "7"]
     times = "", "2020-01-02", "2021-01-02T03:00Z"

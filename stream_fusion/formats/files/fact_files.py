@@ -1,19 +1,14 @@
 """Read extractions and labels from tables, TAC runs or filled-in review sheets."""
 
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
-from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from stream_fusion.core.errors import FusionError, InvalidItem
 from stream_fusion.engine.state.latest import live_claims
 from stream_fusion.facts.claims import Extraction, Label
-from stream_fusion.facts.columns import FIELDS, Encoded, Extractions
+from stream_fusion.facts.columns import Extractions
 from stream_fusion.formats.files import tac
 from stream_fusion.formats.files.current_extractions import Changes, current_extractions
 from stream_fusion.formats.files.fact_sheet import (
@@ -23,29 +18,26 @@ from stream_fusion.formats.files.fact_sheet import (
     is_sheet_row,
     label_in,
 )
+from stream_fusion.formats.files.plain_facts import NUMBER_PARSERS, read_plain
 from stream_fusion.formats.io.file_names import at_line, input_format
 from stream_fusion.formats.io.text_input import open_text
 from stream_fusion.formats.messages.cell_text import TimeColumn, parse_flag
 from stream_fusion.formats.messages.ids import check_ids
-from stream_fusion.formats.messages.input_items import parse_extraction_field, parse_fact
+from stream_fusion.formats.messages.input_items import parse_fact
 from stream_fusion.formats.messages.json_items import Item, load_json
 from stream_fusion.formats.messages.times import (
     PLAIN_TIME,
-    UNDATED,
     in_file_order,
-    parse_plain_times,
     row_stamp,
 )
 from stream_fusion.formats.tables.headers import MissingColumns
 from stream_fusion.formats.tables.reader import (
     Source,
-    known_columns,
     named_rows,
     open_table,
     read_rows,
     unguarded,
 )
-from stream_fusion.formats.tables.spreadsheet import unguard
 from stream_fusion.formats.tables.table import CHUNK_ROWS, Row, Table, in_chunks
 from stream_fusion.fusion.changes import ClaimChange, FactChange, LabelChange
 from stream_fusion.records.names import KnownNames
@@ -62,13 +54,7 @@ _OPTIONAL = (
     PERCENT,
     "verdict",
 )
-_KNOWN_NAMES = *TRIPLE, *_OPTIONAL
-_KNOWN = KnownNames(_KNOWN_NAMES)
-_PLAIN = {*TRIPLE, *_EVIDENCE, "extractor", "updated_at"}
-_TYPES = {str, int, type(None)}
-_NUMBER_TYPES = _TYPES | {float}
-_ROWS_AT_ONCE = 50_000  # Of a table. The more there are, the more of their cells repeat.
-_NO_NUMBER = {"", "na", "n/a", "nan", "null", "none"}
+_KNOWN = KnownNames([*TRIPLE, *_OPTIONAL])
 
 
 def read_facts(path: Source, real_ids: Collection[str] | None = None) -> list[ClaimChange]:
@@ -138,73 +124,11 @@ def _read_columns(path: Source, labels: list[LabelChange]) -> Iterator[Changes]:
     A file is parsed by column for as long as it is plain, and from then on by row.
     """
     with _open(path) as table:
-        rest = yield from (_plain_table(table) if isinstance(table, Table) else _plain_rows(table))
+        rest = yield from read_plain(table, _KNOWN)
         for some in in_chunks(_changes(path, _fact_rows(rest)), CHUNK_ROWS):
             changes = list(some)
             labels += [change for change in changes if isinstance(change, LabelChange)]
             yield Changes.of([change for change in changes if isinstance(change, FactChange)])
-
-
-def _plain_table(table: Table) -> Generator[Changes, None, Iterable[Row]]:
-    """Yield a table's chunks for as long as they are plain, and return the rows that are left."""
-    names = known_columns(table, _KNOWN)
-    chunks = table.chunks(list(names), _ROWS_AT_ONCE)
-    for chunk in chunks:
-        size, cells = len(chunk.lines), {}
-        for given, name in names.items():
-            column = chunk.columns[given].dense(size)
-            if column.values:
-                values = map(unguard, column.values) if table.is_text else column.values
-                cells[name] = Encoded(column.codes + 1, [None, *values]).take(np.arange(size))
-        if (plain := _plain_changes(cells, size)) is None:
-            break
-        yield plain
-    else:
-        return ()
-    return replace(table, chunks=lambda *_: chain([chunk], chunks)).rows(names)
-
-
-def _plain_rows(items: Iterator[Row]) -> Generator[Changes, None, Iterable[Row]]:
-    """Do for rows of JSON what `_plain_table` does for a table."""
-    rows = named_rows(items, _KNOWN)
-    while some := list(islice(rows, CHUNK_ROWS)):
-        cells = {}
-        for name in set().union(*(row.cells for row in some)).intersection(_KNOWN_NAMES):
-            column = [row.cells.get(name) for row in some]
-            # Encoding would take 1, 1.0 and true for one value, as only a confidence may.
-            if not set(map(type, column)) <= (_NUMBER_TYPES if name == "confidence" else _TYPES):
-                return chain(some, rows)
-            cells[name] = Encoded.of(column)
-        if (plain := _plain_changes(cells, len(some))) is None:
-            return chain(some, rows)
-        yield plain
-    return ()
-
-
-def _plain_changes(cells: dict[str, Encoded[Any]], size: int) -> Changes | None:
-    """Parse each distinct cell once, or return None unless every row is just a valid extraction."""
-    if not _PLAIN.issuperset(cells):
-        return None
-    blank: Encoded[Any] = Encoded(np.zeros(size, np.intp), [None] * bool(size))
-    dated = cells.get("updated_at", blank)
-    texts = [cell for cell in dated.values if cell is not None]
-    if (times := parse_plain_times(texts)) is None:
-        return None
-    try:
-        fields = [
-            blank if name == "via" else cells.get(name, blank).map(partial(_parse_cell, name))
-            for name in FIELDS
-        ]
-    except InvalidItem:
-        return None  # Reading by row names the line.
-    time_of = dict(zip(texts, times, strict=True))
-    stamps = dated.array(lambda cell: time_of.get(cell, UNDATED))
-    return Changes(Extractions(*fields), stamps, np.zeros(size, bool))
-
-
-def _parse_cell(name: str, cell: object) -> Any:
-    """Parse a cell as the named field of an extraction."""
-    return parse_extraction_field(name, _NUMBERS[name](cell) if name in _NUMBERS else cell)
 
 
 def _fact_rows(rows: Iterable[Row]) -> Iterator[Row]:
@@ -247,7 +171,7 @@ def _with_time_column(rows: Iterable[Row]) -> Iterator[tuple[Row, TimeColumn]]:
 
 def _items(item: Item) -> list[Item]:
     """Convert a row, whose cells may all be text, into one or two items of the facts topic."""
-    for name, parse in _NUMBERS.items():
+    for name, parse in NUMBER_PARSERS.items():
         item[name] = parse(item.get(name))
     if "deleted" in item:
         item["deleted"] = parse_flag(item["deleted"], "deleted")
@@ -263,27 +187,3 @@ def _items(item: Item) -> list[Item]:
     if not item.get("extractor"):
         return [label]
     return [item] if item.get("deleted") else [item, label]
-
-
-def _number(cell: object) -> object:
-    """Parse a cell as a number, or return it unchanged so that a later check names its column.
-
-    >>> [_number(cell) for cell in ["0,8", "80%", "683.0", "NaN", "high"]]
-    [0.8, 0.8, 683, None, 'high']
-    """
-    if isinstance(cell, str):
-        if cell.lower() in _NO_NUMBER:
-            return None
-        with suppress(ValueError):
-            cell = float(cell.removesuffix("%").replace(",", ".")) / (100 if "%" in cell else 1)
-    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
-
-
-def _offset(cell: object) -> object:
-    """Parse a cell as `_number` does, but with commas as thousands separators."""
-    if isinstance(cell, str) and cell.isdecimal() and len(cell) < 16:
-        return int(cell)
-    return _number(cell.replace(",", "") if isinstance(cell, str) else cell)
-
-
-_NUMBERS = {"confidence": _number, "start": _offset, "end": _offset}
