@@ -81,6 +81,9 @@ class AttributeConfig(RuleConfig, frozen=True):
     placeholders: tuple[Scalar, ...] = ()
     real: tuple[Scalar, ...] = ()  # These values are never taken for placeholders.
     valid: Validity | None = None
+    # What values stand for. Reading the config replaces a file's name by its table.
+    # With False, the sources' conventions are not learnt.
+    map: dict[str, Scalar] | str | bool = True
     ignore: bool = False
 
     @property
@@ -101,6 +104,7 @@ class SourceConfig(_Section, frozen=True):
 
     ignore: bool | tuple[str, ...] = False  # True ignores the source, and a list some attributes.
     locale: str | None = None
+    scale: dict[str, float] = {}  # Attribute -> the factor by which its numbers are multiplied.
 
     def ignores(self, attribute: str) -> bool:
         """Return whether this source's values for the attribute, in any spelling, are ignored."""
@@ -194,7 +198,8 @@ class Config(_Section, frozen=True, dict=True):
         listed = tuple(item for items in ignores if not isinstance(items, bool) for item in items)
         exact = self.sources.get(name, _NO_SOURCE_SETTINGS)
         locales = (section.locale for section in (exact, *sections) if section.locale)
-        return SourceConfig(True in ignores or listed, next(locales, None))
+        scale = {name: by for section in (*sections, exact) for name, by in section.scale.items()}
+        return SourceConfig(True in ignores or listed, next(locales, None), scale)
 
     @cached_property
     def _attributes_by_key(self) -> dict[str, AttributeConfig]:

@@ -55,6 +55,7 @@ class FlatRows:
         self._settings = settings = config.golden or GoldenConfig()
         self._reader = fuser.scorer.reader
         self._kind = lru_cache(4096)(self._reader.kind)
+        self._translator = lru_cache(4096)(self._reader.translator)
         names = settings.columns or [
             name for name in attributes if not config.attribute(name).ignore
         ]
@@ -93,6 +94,8 @@ class FlatRows:
                 value, evidence = record.values.get(name), record.evidence[name]
                 source = _source_of(evidence)
                 if value is not None:
+                    if translator := self._translator(usual, source):
+                        value = translator.standard(value)
                     cells[column.name] = _cell(value, self._kind(usual, source), column.type)
                     if cells[column.name] is None:
                         if invalid is not None:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,16 +15,19 @@ from stream_fusion.core.group_index import Flags, GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, SparseCells
 from stream_fusion.records.cells import Cells, ParsedClaims, cluster_of_rows
 from stream_fusion.records.constraints import Constraint, parse_constraints
+from stream_fusion.records.conventions import USUAL, Convention, Decoration, Synonym, Translator
+from stream_fusion.records.lossy_copies import with_full_values
 from stream_fusion.records.names import name_key
 from stream_fusion.records.real_changes import WAYS, Timeline, discount_outdated_claims
 from stream_fusion.records.validity import breaks, is_listed, is_valid
-from stream_fusion.values.kinds import KINDS
+from stream_fusion.values.kinds import KINDS, interpret
 from stream_fusion.values.locales import localized
 from stream_fusion.values.meaning import Kind, Value
 from stream_fusion.values.parsed import ParsedValues, ValueParser, is_real
 
 _UNNAMED = "\0unnamed"  # No config has a setting for it.
 _MANY_VALUES = 30  # Among fewer, finding the undisputed ones takes longer than parsing them.
+_CACHED = 4096
 _NONE = np.zeros(0, np.intp)
 
 
@@ -37,7 +41,10 @@ class _Block(NamedTuple):
 
 
 class Domain(Struct, frozen=True, omit_defaults=True):
-    """A domain is what training learned about an attribute's values. It holds them as hashes."""
+    """A domain is what training learned about an attribute's values.
+
+    It holds them as hashes, except for decorations and the meanings of some synonyms.
+    """
 
     kind: Kind = Kind()
     source_kinds: dict[str, Kind] = {}  # For the sources that have another locale.
@@ -47,6 +54,21 @@ class Domain(Struct, frozen=True, omit_defaults=True):
     checks_kind: bool = True  # A value that is not of the kind loses.
     # For each of `WAYS`: the chance that the latest value is right.
     change_chances: tuple[float, ...] = ()
+    decorations: tuple[Decoration, ...] = ()
+    conventions: dict[str, Convention] = {}  # By source.
+
+    @property
+    def holds_values(self) -> bool:
+        """Return whether the domain has any text from the records."""
+        meant = (each.text for own in self.conventions.values() for each in own.synonyms)
+        return bool(self.decorations) or any(text is not None for text in meant)
+
+    def shared_convention(self) -> Convention:
+        """Return the synonyms on which no sources differ, for values that have no source."""
+        meanings: dict[int, set[Synonym]] = defaultdict(set)
+        for synonym in (each for own in self.conventions.values() for each in own.synonyms):
+            meanings[synonym.of].add(synonym)
+        return Convention(synonyms=tuple(own.pop() for own in meanings.values() if len(own) == 1))
 
 
 class ClaimReader:
@@ -58,6 +80,9 @@ class ClaimReader:
         self.domains, self._parser = domains, parser or ValueParser()
         self._config = config
         self._has_locales = any(source.locale for source in config.sources.values())
+        self._scaled = {name_key(name) for own in config.sources.values() for name in own.scale}
+        self.domain = lru_cache(_CACHED)(self._domain)
+        self._translator = lru_cache(_CACHED)(self._new_translator)
         self._limits: dict[str, list[Constraint]] = defaultdict(list)
         for constraint in parse_constraints(config.constraints):
             if attribute := constraint.sole_attribute:
@@ -67,10 +92,16 @@ class ClaimReader:
         """Return the attribute's settings in the config, or the defaults."""
         return self._config.attribute(name)
 
-    def domain(self, name: str) -> Domain:
-        """Return the attribute's learned domain, with the config's kind and locale applied."""
+    def _domain(self, name: str) -> Domain:
+        """Return the attribute's learned domain, with the config's settings applied."""
         domain, settings = self.domains.get(name, _UNKNOWN), self.settings(name)
         kind = KINDS[settings.kind] if settings.kind else domain.kind
+        if isinstance(settings.map, dict) and not settings.kind:
+            # A column of codes in digits is no longer one of numbers once they stand for words.
+            meant = islice(settings.map.values(), _MANY_VALUES)
+            kind = Kind() if any(interpret(kind, each).is_invalid for each in meant) else kind
+        if settings.map is False:
+            domain = replace(domain, decorations=(), conventions={})
         if kind.name != domain.kind.name:
             domain = Domain(kind, change_chances=domain.change_chances)
         elif settings.kind and kind.date_order:
@@ -90,24 +121,73 @@ class ClaimReader:
         locale = self._config.source(source).locale
         return localized(kind, locale) if locale else kind
 
+    def configured_scale(self, name: str, source: str) -> float | None:
+        """Return the factor that the config gives for this source's numbers, if any."""
+        scales = self._config.source(source).scale.items()
+        return next((scale for each, scale in scales if name_key(each) == name_key(name)), None)
+
+    def convention(self, name: str, source: str) -> Convention:
+        """Return how the source writes the attribute. The config's scale outranks the model's."""
+        convention = self.domain(name).conventions.get(source, USUAL)
+        scale = self.configured_scale(name, source) if self._scaled else None
+        if scale is None or scale == convention.scale:
+            return convention
+        return Convention(scale, convention.synonyms)  # The place of a rounding moves with it.
+
+    def translator(self, name: str, source: str | None) -> Translator | None:
+        """Return the translator of a source's values, or None if they need none."""
+        convention = self.convention(name, source) if source else None
+        return self._translator(name, self.kind(name, source), convention)
+
+    def _new_translator(
+        self, name: str, kind: Kind, convention: Convention | None
+    ) -> Translator | None:
+        """Combine the convention with the attribute's decorations and the config's map."""
+        domain, table = self.domain(name), self.settings(name).map
+        convention = convention or domain.shared_convention()
+        synonyms = {synonym.of: synonym for synonym in convention.synonyms}
+        translator = Translator(self._parser, kind, domain.decorations, convention.scale, synonyms)
+        if isinstance(table, dict):
+            # A meaning stands for itself, so that flat rows spell it in one way.
+            written, meant = [*table.values(), *table], [*table.values()] * 2
+            parsed = self._parser.parse(list(map(translator.bare, written)), kind)
+            for identity, text in zip(parsed["identity"].tolist(), meant, strict=True):
+                synonyms[identity] = Synonym(identity, text)
+        return translator if synonyms or domain.decorations or convention.scale != 1 else None
+
+    def _translated(
+        self, name: str, values: list[Value], kind: Kind, convention: Convention | None = None
+    ) -> ParsedValues:
+        """Parse values that are written by this convention, or by any if it is None."""
+        parsed = self._parser.parse(values, kind)
+        if translator := self._translator(name, kind, convention):
+            translator.translate(values, parsed)
+        return parsed
+
     def parse(
         self,
         name: str,
         values: list[Value],
         kind: Kind | None = None,
         placeholders: Sequence[int] = (),
+        convention: Convention | None = None,
     ) -> ParsedValues:
         """Parse values of the attribute, and flag the placeholders and invalid values.
 
-        Pass `kind` and `placeholders` to read the values as one source means them.
+        Pass `kind`, `placeholders` and `convention` to read the values as one source means them.
         """
         kind = kind or self.domain(name).kind
-        parsed = self._parser.parse(values, kind)
-        self._flag(name, parsed, kind, placeholders)
+        parsed = self._translated(name, values, kind, convention)
+        self._flag(name, parsed, kind, placeholders, convention)
         return parsed
 
     def _flag(
-        self, name: str, parsed: ParsedValues, kind: Kind, placeholders: Sequence[int] = ()
+        self,
+        name: str,
+        parsed: ParsedValues,
+        kind: Kind,
+        placeholders: Sequence[int] = (),
+        convention: Convention | None = None,
     ) -> None:
         """Correct in place which values are placeholders or invalid, by the domain and config."""
         domain, settings = self.domain(name), self.settings(name)
@@ -120,11 +200,13 @@ class ClaimReader:
         if placeholders := (*domain.placeholders, *placeholders):
             parsed["is_placeholder"] |= np.isin(parsed["identity"], placeholders)
         if settings.real_values:
-            is_unnamed = ~is_listed(parsed, self._parser.parse(list(settings.real_values), kind))
+            is_unnamed = ~is_listed(
+                parsed, self._translated(name, list(settings.real_values), kind)
+            )
             parsed["is_placeholder"] &= is_unnamed
             parsed["is_invalid"] &= is_unnamed
         if settings.placeholders:
-            listed = self._parser.parse(list(settings.placeholders), kind)
+            listed = self._translated(name, list(settings.placeholders), kind, convention)
             parsed["is_placeholder"] |= is_listed(parsed, listed)
         for constraint in self._limits.get(name_key(name), ()):
             parsed["is_invalid"] |= breaks(parsed, constraint, kind)
@@ -189,7 +271,9 @@ class ClaimReader:
         readings, origins, codes, first = [parsed], [np.arange(len(parsed))], [], 0
         for block in blocks:
             own = parsed[first : first + len(block.claims.values)]
-            self._flag(block.name, own, block.kind)
+            if translator := self._translator(block.name, block.kind, USUAL):
+                translator.translate(block.claims.values, own)
+            self._flag(block.name, own, block.kind, (), USUAL)
             codes.append(block.claims.codes + first)
             if found := list(self._read_by_source(batch, block, own)):
                 claims, meant = map(np.concatenate, zip(*found, strict=True))
@@ -207,8 +291,19 @@ class ClaimReader:
         for place, block in enumerate(blocks):
             settings = self.settings(block.name)
             if settings.valid and of_items == ("union" in settings.rules):
-                listed = _only_valid(listed, place, settings.valid, block.kind)
-        return listed
+                valid = settings.valid
+                if translator := self.translator(block.name, None):
+                    usual = map(translator.bare, map(translator.standard, valid.one_of))
+                    valid = replace(valid, one_of=(*valid.one_of, *usual))
+                listed = _only_valid(listed, place, valid, block.kind)
+        losses = {
+            (place, code): loss
+            for place, name in enumerate(names)
+            if self.domain(name).conventions
+            for code, source in enumerate(batch.sources.values)
+            if (loss := self.convention(name, source).loss)
+        }
+        return with_full_values(batch, listed, losses)
 
     def _undisputed(
         self, batch: Batch, block: _Block, in_full: Container[str] | None
@@ -217,7 +312,8 @@ class ClaimReader:
         if in_full is None or len(block.claims.values) < _MANY_VALUES or block.name in in_full:
             return None
         domain = self.domain(block.name)
-        is_looked_up = domain.placeholders or domain.source_placeholders or domain.accepted
+        hashes = domain.placeholders or domain.source_placeholders or domain.accepted
+        is_looked_up = hashes or domain.decorations or domain.conventions
         # Times are quicker to parse in full, since that is done for many at once.
         if is_looked_up or domain.source_kinds or self._has_locales or block.kind.name == "time":
             return None
@@ -233,19 +329,25 @@ class ClaimReader:
     ) -> Iterator[tuple[Indices, ParsedValues]]:
         """Yield the claims whose source gives their value another meaning, with that meaning."""
         (name, usual_kind, claimed, column), domain = block, self.domain(block.name)
-        if not (domain.source_kinds or domain.source_placeholders or self._has_locales):
+        is_learned = domain.source_kinds or domain.source_placeholders or domain.conventions
+        if not (is_learned or self._has_locales or self._scaled):
             return
         alike = defaultdict(list)
         for code, source in enumerate(batch.sources.values):
             kind = self._kind_of(source, domain, usual_kind)
-            alike[kind, domain.source_placeholders.get(source, ())].append(code)
-        alike.pop((usual_kind, ()), None)
-        for (kind, placeholders), sources in alike.items():
+            convention = replace(self.convention(name, source), loss=None)
+            alike[kind, domain.source_placeholders.get(source, ()), convention].append(code)
+        alike.pop((usual_kind, (), USUAL), None)
+        for (kind, placeholders, convention), sources in alike.items():
             claims = np.flatnonzero(np.isin(batch.sources.codes[claimed], sources))
             used, places = np.unique(column.codes[claims], return_inverse=True)
             usual = parsed[used]
             meant = self.parse(
-                name, [column.values[code] for code in used.tolist()], kind, placeholders
+                name,
+                [column.values[code] for code in used.tolist()],
+                kind,
+                placeholders,
+                convention,
             )
             differs = (meant["identity"] != usual["identity"]) | (is_real(meant) != is_real(usual))
             if differs.any():

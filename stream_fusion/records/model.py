@@ -43,7 +43,7 @@ class AttributeModel:
 
 @dataclass(frozen=True)
 class RecordModel:
-    """Holds all that training learned. It names attributes and sources, but hashes values."""
+    """Holds all that training learned. It hashes values, unless `holds_values` says otherwise."""
 
     statistics: DatasetStatistics
     by_attribute: dict[str, AttributeModel]
@@ -58,6 +58,11 @@ class RecordModel:
     @property
     def sources(self) -> tuple[str, ...]:
         return tuple(self.statistics.source_index.places)
+
+    @property
+    def holds_values(self) -> bool:
+        """Return whether the model has frequent values, or parts of values, as text."""
+        return any(domain.holds_values for domain in self.statistics.domains.values())
 
     @property
     def stage_count(self) -> int:
@@ -119,6 +124,8 @@ class RecordModel:
             "sources": self.sources,
             "constraints": statistics.rules,
         }
+        if self.holds_values:
+            content["holds_values"] = True
         if self.holds:
             content["holds"] = msgspec.to_builtins(self.holds)
         if self.labels is not None:

@@ -12,7 +12,8 @@ def configured_attributes(config: Config) -> list[str]:
     A source's `ignore` list is left out, since it must not rename what other sources publish.
     """
     grouped = [name for group in config.group_settings.values() for name in group.attributes]
-    return [*config.attributes, *grouped, *config.facts.attributes.values()]
+    scaled = [name for source in config.sources.values() for name in source.scale]
+    return [*config.attributes, *grouped, *config.facts.attributes.values(), *scaled]
 
 
 class KnownNames:

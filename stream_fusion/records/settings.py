@@ -161,6 +161,21 @@ class RecordSettings:
     # A source needs this many values to get its own locale, since one may be a typo.
     locale_proofs: int = 3
 
+    # The conventions of sources.
+
+    # A difference between sources must recur in this many clusters. A model holds no rarer value.
+    convention_clusters: int = 10
+    # This share of a source's values must have a prefix, for it to say nothing about any of them.
+    convention_share: float = 0.9
+    # A source may depart from its convention this often, since people type into it too.
+    convention_slips: float = 0.05
+    # If more of the values were equal before they changed, the source has broken.
+    convention_formerly_equal: float = 0.2
+    # A source that uses one value more than this often beside another tells the two apart.
+    synonym_slips: float = 0.02
+    # A value that predicts its partner this much worse than the source's others do is broader.
+    synonym_shortfall: float = 0.2
+
     # Changes over time.
 
     # Fewer changes do not show whether sources follow them.

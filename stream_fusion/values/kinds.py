@@ -22,6 +22,7 @@ from stream_fusion.values.folding import (
 )
 from stream_fusion.values.internet import read_email, read_url
 from stream_fusion.values.lists import items_of
+from stream_fusion.values.lossy_copies import may_show_loss
 from stream_fusion.values.meaning import CLEARED, MAX_DETAILS, Kind, Meaning, Value
 from stream_fusion.values.normalization import normalize
 from stream_fusion.values.numbers import read_number
@@ -176,6 +177,8 @@ def interpret(kind: Kind, value: Value, in_full: bool = True) -> Meaning:
     parse, _, _, _, longest = _READERS[kind.name]
     meaning = parse(text, kind) if parse and len(text) <= longest else None
     meaning = meaning or _read_words(value, text, kind, in_full)
+    if in_full and may_show_loss(text) and kind.name != "exact":
+        meaning = replace(meaning, may_be_copy=True)
     return replace(meaning, quality=meaning.quality - flaws) if flaws else meaning
 
 

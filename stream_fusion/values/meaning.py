@@ -51,6 +51,7 @@ class Meaning(Struct, frozen=True, gc=False):
     is_placeholder: bool = False  # It only stands in for a missing value.
     is_dated: bool = False  # It is a time that has a year.
     is_invalid: bool = False  # It is invalid for its attribute's kind.
+    may_be_copy: bool = False  # It looks masked or cut short, or has lost letters or digits.
 
 
 def is_same_value(one: Meaning, other: Meaning) -> bool:

@@ -31,6 +31,8 @@ PARSED_VALUE = np.dtype(
         ("is_placeholder", "?"),
         ("is_invalid", "?"),
         ("is_dated", "?"),
+        ("may_be_copy", "?"),
+        ("is_copy", "?"),  # It is a lossy copy, and is read as another value of its cell.
         ("partial", "<u4", MAX_PARTIAL),  # The low halves of their canonical hashes.
         ("details", "<u4", MAX_DETAILS),
         ("pieces", "<u4", MAX_PIECES),  # These come last, since the cache drops trailing zeros.
@@ -162,7 +164,7 @@ def _parse_meanings(values: list[Value], kinds: Iterable[Kind]) -> ParsedValues:
             shorter = tuple(tuple(filter(None, forms)) for forms in shorter)
         texts, slots = _flattened(shorter, MAX_PARTIAL)
         parsed["partial"][slots] = _strong_hashes(texts).astype(np.uint32)
-    for field in "magnitude", "quality", "is_placeholder", "is_invalid", "is_dated":
+    for field in "magnitude", "quality", "is_placeholder", "is_invalid", "is_dated", "may_be_copy":
         parsed[field] = np.fromiter(fields[field], PARSED_VALUE[field], len(values))
     instants = (parsed["magnitude"] - np.fromiter(fields["utc_offset"], float, len(values))) * 1e6
     parsed["instant"] = np.where(np.isnan(instants), 0, instants)

@@ -8,7 +8,12 @@ from typing import NamedTuple
 from stream_fusion.fusion.batching import batch_of
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.fuser import MAX_MEMBERS
-from stream_fusion.records.training.findings import FoundPlaceholder, find_in_values
+from stream_fusion.records.training.findings import (
+    FoundConvention,
+    FoundPlaceholder,
+    find_conventions,
+    find_in_values,
+)
 from stream_fusion.web.entity_view import Explainer
 from stream_fusion.web.index import entities, summaries
 from stream_fusion.web.index.database import Db, column, scalar
@@ -40,7 +45,8 @@ class SourcesView:
     trust: dict[tuple[str, str], float]
     copiers: list[list[str]]
     placeholders: list[tuple[str, FoundPlaceholder]]
-    sampled: int  # Entities that were searched for placeholders.
+    conventions: list[tuple[str, FoundConvention]]
+    sampled: int  # Entities that were searched for placeholders and examples.
 
 
 def view_sources(db: Db, explainer: Explainer, days: int) -> SourcesView:
@@ -65,7 +71,7 @@ def view_sources(db: Db, explainer: Explainer, days: int) -> SourcesView:
         _trend(db, [name for name, _ in totals], days),
         trust,
         model.statistics.source_index.copiers() if model else [],
-        _find_placeholders(explainer, sample),
+        *_findings(explainer, sample),
         len(sample),
     )
 
@@ -96,20 +102,22 @@ def _sample(db: Db) -> dict[str, list[RecordChange]]:
     return found
 
 
-def _find_placeholders(
+def _findings(
     explainer: Explainer, sample: dict[str, list[RecordChange]]
-) -> list[tuple[str, FoundPlaceholder]]:
-    """Return the placeholders in a sample with their attributes, learnt and common ones first."""
+) -> tuple[list[tuple[str, FoundPlaceholder]], list[tuple[str, FoundConvention]]]:
+    """Return a sample's placeholders, learnt and common ones first, and the sources' conventions.
+
+    Each comes with its attribute.
+    """
     if not sample:
-        return []
-    reader = explainer.fuser.scorer.reader
+        return [], []
+    reader, placeholders, conventions = explainer.fuser.scorer.reader, [], []
     with explainer.lock:
         batch = explainer.fuser.claimed(batch_of(sample), {})
-        found = [
-            (name, placeholder)
-            for name, values in batch.columns.items()
-            for placeholder in find_in_values(
-                values, reader.cells(batch, name), reader.domain(name)
-            ).placeholders
-        ]
-    return sorted(found, key=lambda pair: (not pair[1].is_learned, -pair[1].claims, pair[0]))
+        for name, values in batch.columns.items():
+            cells = reader.cells(batch, name)
+            found = find_in_values(values, cells, reader.domain(name))
+            placeholders += [(name, each) for each in found.placeholders]
+            conventions += [(name, each) for each in find_conventions(batch, name, cells, reader)]
+    placeholders.sort(key=lambda pair: (not pair[1].is_learned, -pair[1].claims, pair[0]))
+    return placeholders, conventions

@@ -59,4 +59,6 @@ def train(
     record_report.show_undecidable(report.undecidable, report.outvoted)
     record_report.show_holds(model.holds)
     show_notes(notes)
+    if model.holds_values:
+        typer.echo("The model holds some frequent values as text: the names and prefixes above.")
     typer.echo(f"Wrote the model to {out}.")

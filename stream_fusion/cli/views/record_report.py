@@ -89,7 +89,7 @@ def show_findings(findings: dict[str, Findings]) -> None:
 
 
 def _finding_lines(found: Findings) -> Iterator[str]:
-    """Yield sentences on an attribute's locale, placeholders, changes and invalid values."""
+    """Yield sentences on an attribute's locale, conventions, placeholders and changes."""
     if locale := _locale(found.domain.kind):
         yield f"read with {locale}."
     sources_by_kind = defaultdict(list)
@@ -97,6 +97,7 @@ def _finding_lines(found: Findings) -> Iterator[str]:
         sources_by_kind[kind].append(source)
     for kind, sources in sources_by_kind.items():
         yield f"read with {_locale(kind) or 'no one locale'} from {_join_names(sources)}."
+    yield from _convention_lines(found)
     for placeholder in found.placeholders:
         if placeholder.is_learned:
             origin = f" from {_join_names(placeholder.sources)}" if placeholder.sources else ""
@@ -118,6 +119,15 @@ def _finding_lines(found: Findings) -> Iterator[str]:
         yield f"a later value outdates the earlier ones when {', or '.join(ways)}."
     if found.invalid_claims:
         yield f"invalid values: {found.invalid_claims:,}, such as {found.commonest_invalid!r}."
+
+
+def _convention_lines(found: Findings) -> Iterator[str]:
+    """Yield a sentence on each way in which sources write the attribute, with examples."""
+    for sources, description, examples in found.conventions:
+        shown = ", ".join(f"{own!r} = {other!r}" for own, other in examples)
+        yield f"from {_join_names(sources)}, {description}{shown and ': '}{shown}."
+    if found.conventions:
+        yield "if those are different values, set `map = false` for this attribute."
 
 
 def _locale(kind: Kind) -> str:

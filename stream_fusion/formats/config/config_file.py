@@ -1,6 +1,7 @@
 """Read the TOML config, and check all of it at start."""
 
 import difflib
+import math
 import tomllib
 import types
 import typing
@@ -14,6 +15,7 @@ import msgspec
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.config.config_rules import check_values_and_rules
+from stream_fusion.formats.config.value_maps import with_value_maps
 from stream_fusion.formats.io.text_input import open_text
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.names import configured_attributes, name_key
@@ -26,18 +28,22 @@ def load_config(path: Path | None) -> Config:
     with open_text(path) as file:
         text = file.read()
     try:
-        return parse_config(tomllib.loads(text))
+        return parse_config(tomllib.loads(text), path.parent)
     except tomllib.TOMLDecodeError as error:
         raise FusionError(f"{path}: this is not valid TOML: {error}.") from None
     except FusionError as error:
         raise FusionError(f"{path}: {error}") from None
 
 
-def parse_config(settings: dict[str, Any]) -> Config:
-    """Return the checked config in a dict that is laid out as the TOML file is."""
+def parse_config(settings: dict[str, Any], folder: Path = Path()) -> Config:
+    """Return the checked config in a dict that is laid out as the TOML file is.
+
+    The files that it names are looked for in `folder`.
+    """
     settings = _with_dates_as_text(settings)
     _check_shape(settings, Config, "")
-    config = msgspec.convert(settings, Config)
+    config = with_value_maps(msgspec.convert(settings, Config), folder)
+    _check_scales(config)
     _check_spellings(config)
     check_values_and_rules(config)
     _check_topics(config)
@@ -123,6 +129,17 @@ def _check_spellings(config: Config) -> None:
     for name in configured_attributes(config):
         if (other := first.setdefault(name_key(name), name)) != name:
             raise FusionError(f"{other!r} and {name!r} name one attribute. Spell it one way.")
+
+
+def _check_scales(config: Config) -> None:
+    """Raise an error if a source's factor would leave nothing of its numbers."""
+    for source, settings in config.sources.items():
+        for name, scale in settings.scale.items():
+            if not scale or not math.isfinite(scale):
+                raise FusionError(
+                    f"sources.{source}.scale.{name}: {scale} is no factor. "
+                    "Give a number such as 0.01, or 1 to leave the numbers as they are."
+                )
 
 
 def _check_topics(config: Config) -> None:

@@ -39,6 +39,8 @@ class Labels:
         cluster = cells.clusters.of[cells.candidates.of]
         true, claimed = parsed.take(true_codes[cluster]), cells.parsed.take(cells.codes)
         is_match = are_same(true, claimed)
+        # A label that is itself a lossy copy names the full value too.
+        is_copied = claimed["is_copy"] & (true["spelling"] == claimed["spelling"])
         is_equal = (true["identity"] == claimed["identity"]) | (true["instant"] != 0) & (
             true["instant"] == claimed["instant"]
         )
@@ -46,6 +48,7 @@ class Labels:
         is_right = (cells.candidates.sum(~is_match) == 0) | (
             cells.candidates.sum(is_match & is_equal & (cells.qualities > -1)) > 0
         )
+        is_right |= cells.candidates.sum(is_copied) > 0
         is_open = is_known & (cells.clusters.sum(is_right) == 0)
         is_right |= is_open[cells.clusters.of] & _is_closest(
             cells, parsed.take(true_codes[cells.clusters.of]), similarity

@@ -1,6 +1,7 @@
-"""Learns each attribute's domain: its kind, locales, placeholders and real changes."""
+"""Learns each attribute's domain: its kind, locales, conventions, placeholders and real changes."""
 
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.domains import ClaimReader, Domain
 from stream_fusion.records.real_changes import Timeline
 from stream_fusion.records.settings import SETTINGS
+from stream_fusion.records.training.conventions import with_conventions
 from stream_fusion.records.training.labels import Truth, label, true_values
 from stream_fusion.records.training.placeholders import with_placeholders
 from stream_fusion.records.training.real_changes import chances_of_real_change
@@ -28,18 +30,25 @@ _COMPARED_CLAIMS = 20_000
 def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
     """Learn the domain of each attribute, and return a reader that applies them."""
     parser, domains, all_given = ValueParser(), {}, true_values(batch, truth)
+
+    def lenient(name: str, domain: Domain) -> ClaimReader:
+        return ClaimReader({name: replace(domain, checks_kind=False)}, config, parser)
+
     for name, column in batch.columns.items():
         domain = _kinds(batch, column, ClaimReader({}, config).settings(name).kind)
         domain = with_unit(ClaimReader({name: domain}, config, parser), batch, name)
-        lenient = ClaimReader({name: replace(domain, checks_kind=False)}, config, parser)
+        domain = ClaimReader({name: domain}, config).domain(name)
+        cells = lenient(name, domain).cells(batch, name)
+        learned = with_conventions(domain, batch, name, cells, partial(lenient, name))
+        if learned != domain:
+            domain = with_unit(ClaimReader({name: learned}, config, parser), batch, name)
+            cells = lenient(name, domain).cells(batch, name)
         given = all_given[name]
         reader = ClaimReader({name: domain}, config, parser)
         true = reader.parse(name, given.values)[given.codes[given.codes != NO_CLAIM]]
         claimed = reader.parse(name, column.values)
         invalid = claimed["identity"][claimed["is_invalid"]]
-        domains[name] = with_placeholders(
-            reader.domain(name), batch, name, lenient.cells(batch, name), invalid, true
-        )
+        domains[name] = with_placeholders(reader.domain(name), batch, name, cells, invalid, true)
     if batch.updated["is_stated"].any():
         for name, labels in label(batch, truth, ClaimReader(domains, config, parser)).items():
             chances = chances_of_real_change(labels, Timeline.of(labels.cells, batch))

@@ -23,7 +23,7 @@ from stream_fusion.records.statistics import DatasetStatistics
 from stream_fusion.records.training.baselines import AGREEMENT, Contender, choose_winners
 from stream_fusion.records.training.calibration import calibrate, ceilings, held_out_outcomes
 from stream_fusion.records.training.diagnostics import outvoted_sources, undecidable_attributes
-from stream_fusion.records.training.findings import Findings, find_in_values
+from stream_fusion.records.training.findings import Findings, find_conventions, find_in_values
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.profiling import learn_domains
@@ -139,7 +139,9 @@ def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> T
             "Check that both use the same cluster ids and column names."
         )
     findings = {
-        name: find_in_values(batch.columns[name], known.cells, reader.domain(name))
+        name: find_in_values(batch.columns[name], known.cells, reader.domain(name))._replace(
+            conventions=find_conventions(batch, name, known.cells, reader)
+        )
         for name, known in labels.items()
     }
     if (count := _affordable_cluster_count(labels)) < len(batch.cluster_ids):
