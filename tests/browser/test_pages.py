@@ -79,6 +79,7 @@ def test_sources_has_trust_copiers_placeholders_and_win_rates(visit, audit):
 
     assert trust("registry") > trust("web")
     assert set(page.locator(".chips li").all_inner_texts()) == {"web", "directory", "leads"}
+    expect(page.get_by_role("region", name="How sources write")).to_be_visible()
     expect(page.get_by_role("region", name="Placeholders found")).to_contain_text("N/A")
     page.get_by_role("link", name="Week").click()
     trend = page.get_by_role("region", name="Win rate over time").get_by_role(

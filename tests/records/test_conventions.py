@@ -28,7 +28,9 @@ def serial(chance):
 
 
 def sentence(chance):
-    return " ".join("".join(chance.choices("abdeiklmnoru", k=6)) for _ in range(5))
+    return " ".join(
+        "".join(chance.choices("abdeiklmnoru", k=chance.randint(4, 8))) for _ in range(5)
+    )
 
 
 def cents(text):
@@ -106,6 +108,7 @@ def test_separators_in_fixed_places_carry_no_meaning():
         (lambda c: c.choice(["100", "250", "400"]), lambda v: str(int(v) + 19)),
         (serial, lambda v: f"{v} rev B" if v < "M" else v),
         (serial, "{}7".format),
+        (sentence, lambda v: v.rpartition(" ")[0]),
     ],
     ids=[
         "confuses",
@@ -118,12 +121,11 @@ def test_separators_in_fixed_places_carry_no_meaning():
         "fee",
         "rev",
         "digit",
+        "last word",
     ],
 )
 def test_a_habitual_error_is_no_convention(make, write):
-    domain = train(rows_of(make, write)).statistics.domains["x"]
-    assert not domain.decorations
-    assert "erp" not in domain.conventions
+    assert is_plain(train(rows_of(make, write)))
 
 
 def test_a_scale_that_holds_only_from_some_day_on_is_no_convention():
@@ -177,7 +179,7 @@ def test_a_learnt_loss_supports_the_full_value_and_never_beats_it(make, write, f
     ("copy", "full", "is_copy"),
     [
         ("**** 4242", "4000 0566 5566 4242", True),
-        ("###-##-6789", "123-45-6789", True),
+        ("###-##-6789", "219-45-6789", True),
         ("i***@oak.example", "ida@oak.example", True),
         ("A history of...", "A History of Oaks", True),
         ("M?ller", "Müller", True),

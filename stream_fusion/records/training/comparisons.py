@@ -38,6 +38,7 @@ _MOST_TEXTS = 300  # Pairs of texts are compared one by one, so only this many a
 _LONGEST_AFFIX = 60
 _SHORTEST_CODE = 8  # Among fewer characters, the place of a separator may be what differs.
 _NARROWEST = 4
+_LENGTHS = 3
 # These only change the unit. Another factor, such as a rate of tax, changes the value.
 _FACTORS = np.array([*10.0 ** np.arange(1, 10), 60, 3600, 2**10, 2**20, 2**30])
 _SCALES = np.concatenate((_FACTORS, 1 / _FACTORS))
@@ -175,29 +176,39 @@ def find_synonyms(pairs: Pairs) -> list[Flags]:
     return [both.of == pair for pair in np.flatnonzero(is_pair & (both.sum(is_new) > 0))]
 
 
-def find_loss(pairs: Pairs, is_number: bool) -> Loss | None:
-    """Find the width to which the source cuts its text, or the place at which it rounds."""
-    if pairs.differs.sum() < pairs.least:
+def find_rounding(pairs: Pairs) -> Loss | None:
+    """Find the place at which the source rounds numbers that others give more exactly."""
+    amounts = pairs.own["magnitude"][:_MOST_TEXTS].tolist()
+    places = [_places(amount) for amount in amounts if amount and math.isfinite(amount)]
+    if not places:
         return None
-    if is_number:
-        amounts = pairs.own["magnitude"][:_MOST_TEXTS].tolist()
-        places = [_places(amount) for amount in amounts if amount and math.isfinite(amount)]
-        if not places:
-            return None
-        loss, fuller = Loss(places=max(places)), pairs.other["magnitude"]
-        with np.errstate(all="ignore"):
-            is_fuller = np.abs(fuller.round(max(places)) - fuller) > 1e-12 * np.abs(fuller)
-    else:
-        width = max(len(own) for own, _ in pairs.texts)
-        if width < _NARROWEST:
-            return None
-        disputed = pairs.other["text"][pairs.differs][: 10 * _MOST_TEXTS].tolist()
-        is_fuller = np.zeros(len(pairs.differs), bool)
-        is_fuller[np.flatnonzero(pairs.differs)[: len(disputed)]] = [
-            len(str(pairs.values[place])) > width for place in disputed
-        ]
-        loss = Loss(width=width)
-    pairs = pairs.only(is_fuller & pairs.differs)
+    other = pairs.other["magnitude"]
+    with np.errstate(all="ignore"):
+        is_fuller = np.abs(other.round(max(places)) - other) > 1e-12 * np.abs(other)
+    return _if_shown(Loss(places=max(places)), pairs.only(is_fuller & pairs.differs))
+
+
+def find_width(pairs: Pairs) -> Loss | None:
+    """Find the width to which the source cuts text, in all its records or in those of one form."""
+    pairs = pairs.only(pairs.differs)
+    cut = [
+        (len(own), len(other))
+        for own, other in pairs.texts
+        if _NARROWEST <= len(own) < len(other) and other.lower().startswith(own.lower())
+    ]
+    if len(cut) < pairs.least:
+        return None
+    [(width, count)] = Counter(own for own, _ in cut).most_common(1)
+    # Values that lack a last word end anywhere. If the full ones have one length, they may as well
+    # have gained something.
+    if 2 * count <= len(cut) or len({other for own, other in cut if own == width}) < _LENGTHS:
+        return None
+    is_at_limit = [len(own) == width < len(other) for own, other in pairs.texts]
+    return _if_shown(Loss(width=width), pairs.only(np.flatnonzero(is_at_limit)))
+
+
+def _if_shown(loss: Loss, pairs: Pairs) -> Loss | None:
+    """Return the loss if it explains most of the pairs."""
     amounts = zip(pairs.own["magnitude"].tolist(), pairs.other["magnitude"].tolist(), strict=True)
     fits = [loss.explains(*texts, *two) for texts, two in zip(pairs.texts, amounts, strict=False)]
     return loss if pairs.shows(fits) else None

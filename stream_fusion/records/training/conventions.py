@@ -22,9 +22,10 @@ from stream_fusion.records.training.comparisons import (
     Claims,
     Pairs,
     find_decoration,
-    find_loss,
+    find_rounding,
     find_scale,
     find_synonyms,
+    find_width,
 )
 from stream_fusion.values.meaning import CLEARED, Value
 
@@ -254,8 +255,9 @@ def could_identify(value: Value) -> bool:
 def _with_losses(domain: Domain, compared: _Comparison) -> Domain:
     """Add the width or the precision of each source that keeps only a part of its values."""
     conventions = dict(domain.conventions)
+    find = find_rounding if domain.kind.name == "number" else find_width
     for source in compared.sources if domain.kind.name not in ("time", "boolean") else ():
-        if loss := find_loss(compared.with_others(source), domain.kind.name == "number"):
+        if loss := find(compared.with_others(source)):
             name = compared.batch.sources.values[source]
             conventions[name] = replace(conventions.get(name, USUAL), loss=loss)
     return replace(domain, conventions=dict(sorted(conventions.items())))
