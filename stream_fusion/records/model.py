@@ -118,7 +118,7 @@ class RecordModel:
                     "stages": stages,
                 }
             )
-        content = {
+        content: dict[str, Any] = {
             "attributes": attributes,
             "partners": statistics.partners,
             "sources": self.sources,

@@ -63,7 +63,7 @@ def claims_in(cells: Cells, batch: Batch) -> Claims:
     for field in "identity", "magnitude":
         claims[field] = cells.parsed[field][codes]
     cleared = cells.values.index(CLEARED) if CLEARED in cells.values else NO_CLAIM
-    return claims[~cells.parsed["is_placeholder"][codes] & (claims["text"] != cleared)]
+    return claims.compress(~cells.parsed["is_placeholder"][codes] & (claims["text"] != cleared))
 
 
 class _Comparison:
@@ -93,8 +93,8 @@ class _Comparison:
         agreeing, others = (
             np.bincount(claims[by])[claims[by]] - 1 for by in ("candidate", "cluster")
         )
-        agreement = np.bincount(claims["source"], agreeing / np.maximum(others, 1))
-        agreement /= np.bincount(claims["source"], others > 0) + SETTINGS.convention_clusters
+        compared = np.bincount(claims["source"], others > 0) + SETTINGS.convention_clusters
+        agreement = np.bincount(claims["source"], agreeing / np.maximum(others, 1)) / compared
 
         def precedence(source: int) -> tuple[bool, float, float]:
             places = claims["text"][claims["source"] == source][:50].tolist()
