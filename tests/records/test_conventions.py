@@ -128,6 +128,13 @@ def test_a_habitual_error_is_no_convention(make, write):
     assert is_plain(train(rows_of(make, write)))
 
 
+def test_a_few_values_that_pair_up_by_chance_are_no_code_list():
+    def gate(chance):
+        return "A1" if chance.random() < 0.15 else f"{chance.choice('BCDE')}{chance.randint(2, 40)}"
+
+    assert is_plain(train(rows_of(gate, lambda text: f"Pier {text[0]}, door {text[1:]}")))
+
+
 def test_a_scale_that_holds_only_from_some_day_on_is_no_convention():
     def learnt(day_of):
         rows = rows_of(amount, str, 400)

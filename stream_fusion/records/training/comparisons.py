@@ -173,7 +173,13 @@ def find_synonyms(pairs: Pairs) -> list[Flags]:
     is_pair &= (total - of_own >= pairs.least) & (2 * elsewhere < together / of_own)
     is_new = pairs.differs & (pairs.own["identity"] != pairs.other["identity"])
     is_new &= np.isnan(pairs.own["magnitude"] + pairs.other["magnitude"])
-    return [both.of == pair for pair in np.flatnonzero(is_pair & (both.sum(is_new) > 0))]
+    is_pair &= both.sum(is_new) > 0
+    # A few frequent values may pair up by chance where the source differs in some wider way, as
+    # by giving quarters for days. A code list accounts for most of what only this source says.
+    is_foreign = pairs.differs & ~np.isin(pairs.own["identity"], pairs.other["identity"])
+    if 2 * of_own[is_pair].sum() <= weights[is_foreign].sum():
+        return []
+    return [both.of == pair for pair in np.flatnonzero(is_pair)]
 
 
 def find_rounding(pairs: Pairs) -> Loss | None:
