@@ -15,6 +15,7 @@ from stream_fusion.records.model import RecordModel
 from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.settings import SETTINGS, Hyperparameters
 from stream_fusion.records.training.calibration import calibrate, held_out_outcomes
+from stream_fusion.records.training.label_spellings import in_spelling_of_claims
 from stream_fusion.records.training.labels import Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.sampling import labelled_first, take
@@ -29,6 +30,8 @@ def evaluate(model: RecordModel, batch: Batch, truth: Truth, config: Config) -> 
     batch, _ = apply_holds(take(batch, labelled_first(batch, truth)[0]), model.holds)
     scorer = RecordScorer(model, config)
     labels = label(batch, truth, scorer.reader, model.statistics)
+    if (respelled := in_spelling_of_claims(batch, truth, scorer.reader, labels)) is not truth:
+        labels = label(batch, respelled, scorer.reader, model.statistics)
     outcomes = {}
     for name, ranking in scorer.rank(batch).items():
         cells = labels[name].cells

@@ -197,6 +197,14 @@ class RecordSettings:
 
     # Labels and systems of record.
 
+    # If a smaller share of an attribute's labels match a claim, their spelling is learnt.
+    labels_alike: float = 0.8
+    # Labels are few, and their spelling is not kept, so it need recur in only this many clusters.
+    label_convention_clusters: int = 4
+    # If a smaller share match even then, they say more about their spelling than about the sources.
+    labels_usable: float = 1 / 3
+    # Fewer labels may all miss by chance.
+    least_labels_to_doubt: int = 5
     # From this nearness on, numbers are estimates, and a label need not equal a claim.
     nearness_of_estimates: float = 0.8
     # A claim further from the label than this share of the radius is still wrong.

@@ -122,7 +122,12 @@ def _finding_lines(found: Findings) -> Iterator[str]:
 
 
 def _convention_lines(found: Findings) -> Iterator[str]:
-    """Yield a sentence on each way in which sources write the attribute, with examples."""
+    """Yield a sentence on each way in which sources or labels write the attribute."""
+    if found.unused_labels:
+        yield (
+            "warning: only {:,} of its {:,} labels match a claim, so it was trained without them. "
+            "Write them as a source does, or give the attribute a `map`."
+        ).format(*found.unused_labels)
     for sources, description, examples in found.conventions:
         shown = ", ".join(f"{own!r} = {other!r}" for own, other in examples)
         yield f"from {_join_names(sources)}, {description}{shown and ': '}{shown}."

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.core.group_index import Flags, GroupIndex, Indices
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.records.conventions import Decoration
 from stream_fusion.records.settings import SETTINGS
 from stream_fusion.values.lossy_copies import Loss
@@ -142,11 +142,17 @@ def find_scale(pairs: Pairs) -> tuple[float, Flags]:
     is_compared = np.isfinite(ratios) & (ratios > 0)
     if is_compared.sum() >= pairs.least:
         scale = _SCALES[np.abs(np.log(_SCALES / np.median(ratios[is_compared]))).argmin()]
-        fits = np.abs(ratios / scale - 1) <= _SCALE_TOLERANCE
+        fits = fits_scale(pairs.own["magnitude"], pairs.other["magnitude"], scale)
         is_regular = (ratios == 1).sum() <= SETTINGS.convention_slips * fits.sum()
         if is_regular and pairs.only(is_compared).shows(fits[is_compared]):
             return float(scale), fits
     return 1.0, np.zeros(len(ratios), bool)
+
+
+def fits_scale(own: Floats, other: Floats, scale: float) -> Flags:
+    """Flag the numbers that the factor turns into the others, but for rounding."""
+    with np.errstate(all="ignore"):
+        return np.asarray(np.abs(other / own / scale - 1) <= _SCALE_TOLERANCE)
 
 
 def find_synonyms(pairs: Pairs) -> list[Flags]:

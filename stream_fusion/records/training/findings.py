@@ -40,6 +40,7 @@ class Findings(NamedTuple):
     invalid_claims: int
     commonest_invalid: Value | None
     conventions: tuple[FoundConvention, ...] = ()
+    unused_labels: tuple[int, int] | None = None  # How many matched a claim, and of how many.
 
 
 def find_in_values(column: Column, cells: Cells, domain: Domain) -> Findings:

@@ -24,6 +24,7 @@ from stream_fusion.records.training.baselines import AGREEMENT, Contender, choos
 from stream_fusion.records.training.calibration import calibrate, ceilings, held_out_outcomes
 from stream_fusion.records.training.diagnostics import outvoted_sources, undecidable_attributes
 from stream_fusion.records.training.findings import Findings, find_conventions, find_in_values
+from stream_fusion.records.training.label_spellings import in_spelling_of_claims, unusable_labels
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.profiling import learn_domains
@@ -75,7 +76,8 @@ def train(
     with threadpool_limits(1):
         training_set = prepare(batch, truth, config, progress)
         stagewise = Stagewise(training_set)
-        fit = _fit_labels(stagewise, progress) if truth else _keep_agreement(stagewise)
+        has_labels = any(known.is_known.any() for known in training_set.labels.values())
+        fit = _fit_labels(stagewise, progress) if has_labels else _keep_agreement(stagewise)
 
     names, scores = list(training_set.labels), [winner.scores for winner in fit.winners]
     idle = {name: _idle_features(training_set.context.statistics, name) for name in names}
@@ -138,6 +140,9 @@ def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> T
             "The truth has no value for any cluster and attribute of the records. "
             "Check that both use the same cluster ids and column names."
         )
+    if (respelled := in_spelling_of_claims(batch, truth, reader, labels)) is not truth:
+        truth, reader = respelled, learn_domains(batch, respelled, config)
+        labels = label(batch, truth, reader)
     findings = {
         name: find_in_values(batch.columns[name], known.cells, reader.domain(name))._replace(
             conventions=find_conventions(batch, name, known.cells, reader)
@@ -149,7 +154,27 @@ def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> T
         labels = label(batch, truth, reader)
     progress("Learning whom to trust")
     statistics = compute_statistics(batch, labels, reader.domains, config.constraints)
+    # Only the statistics tell whether a label that is merely near a claim matches it.
+    if unusable_labels(labels) and (
+        unused := unusable_labels(label(batch, truth, reader, statistics))
+    ):
+        others = [
+            name for name, known in labels.items() if known.is_known.any() and name not in unused
+        ]
+        training_set = prepare(batch, _only(truth, others), config, progress)
+        for name, counts in unused.items():
+            training_set.findings[name] = training_set.findings[name]._replace(unused_labels=counts)
+        return training_set
     return TrainingSet.of(batch, truth, statistics, reader, findings)
+
+
+def _only(truth: Truth, attributes: Container[str]) -> Truth:
+    """Return the labels of these attributes, without the clusters that have none."""
+    kept = {
+        cluster: {name: value for name, value in own.items() if name in attributes}
+        for cluster, own in truth.items()
+    }
+    return {cluster: own for cluster, own in kept.items() if own}
 
 
 def _training_sample(batch: Batch, truth: Truth) -> Batch:
