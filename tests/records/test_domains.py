@@ -237,3 +237,20 @@ def test_a_source_that_gives_more_digits_still_has_the_unit():
     written = {"a": "{}", "b": "{}1", "c": "({}%)", "d": "{}"}
     model = trained(percent, lambda source, text, _: written[source].format(text[:-1]))
     assert value(model, a="2.5", b="2.5", c="2.5%")[1] == 0
+
+
+@pytest.mark.parametrize("is_real", [True, False])
+def test_a_shared_change_is_real_only_if_later_claims_have_its_value(is_real):
+    chance, rows = Random(0), []
+    for cluster in range(120):
+        old, new = town(chance), town(chance)
+        said = [(source, old, 1) for source in "abcdef"]
+        if cluster % 3 == 0:
+            said += [("a", new, 2), ("b", new, 3)]
+            said += [(source, new if is_real else old, 4) for source in "gh"]
+        rows += [
+            {"cluster_id": cluster, "record_id": cluster, "source": source, "x": claim}
+            | {"updated_at": f"2026-0{month}-01"}
+            for source, claim, month in said
+        ]
+    assert bool(domain(train(rows)).change_chances) == is_real

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_fusion.core.group_index import GroupIndex
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex
 from stream_fusion.records.real_changes import SEVERAL, WAYS, Timeline
 from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.training.labels import Labels
@@ -61,7 +61,26 @@ def _after_changes(timeline: Timeline) -> tuple[float, float]:
     followed = (timeline.votes[is_event] > SEVERAL).sum()
     if followed - expected < SETTINGS.change_z * np.sqrt(expected + 1):
         return 0, 0
+    if _is_contradicted(timeline, is_event & (timeline.votes > SEVERAL), first_change):
+        return 0, 0
     excess = (followed - expected) / (events - expected)
     spread = min(np.mean(1 - (1 - SETTINGS.follow_rate) ** (count - 1)), SETTINGS.max_followed)
     real_share = min(excess / spread, 1)
     return (real_share - excess) / (1 - excess) if real_share < 1 else 1, 1 - expected / followed
+
+
+def _is_contradicted(timeline: Timeline, is_followed: Flags, began: Floats) -> bool:
+    """Return whether most of what sources say after a followed change is another value.
+
+    Among many sources, two often make the same mistake. After a real change, whoever looks at the
+    entity anew finds the new value.
+    """
+    cells = timeline.cells
+    cell, candidate = cells.clusters.of, cells.claims.of
+    last_began = cells.clusters.max(np.where(is_followed, began, -np.inf))
+    is_after = np.isfinite(last_began)[cell[candidate]] & (
+        timeline.times > last_began[cell[candidate]]
+    )
+    is_new = (is_followed & (began == last_began[cell]))[candidate]
+    votes = timeline.claim_votes * is_after
+    return bool(votes[~is_new].sum() > votes[is_new].sum())
