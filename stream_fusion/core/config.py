@@ -78,6 +78,7 @@ class AttributeConfig(RuleConfig, frozen=True):
     values: tuple[Scalar, ...] = ()  # For prefer, best first.
     kind: str | None = None
     locale: str | None = None
+    unit: str | None = None  # Quantities are converted to this, and bare numbers have it.
     placeholders: tuple[Scalar, ...] = ()
     real: tuple[Scalar, ...] = ()  # These values are never taken for placeholders.
     valid: Validity | None = None
@@ -85,6 +86,11 @@ class AttributeConfig(RuleConfig, frozen=True):
     # With False, the sources' conventions are not learnt.
     map: dict[str, Scalar] | str | bool = True
     ignore: bool = False
+
+    @property
+    def kind_name(self) -> str | None:
+        """Return the kind that the config gives, or that its unit implies."""
+        return self.kind or (self.unit and "number")
 
     @property
     def real_values(self) -> tuple[Scalar, ...]:

@@ -18,6 +18,8 @@ from stream_fusion.facts.columns import Encoded, group_by, one_of_each
 from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.spellings import preferred
 from stream_fusion.facts.table import UNKNOWN, FactTable
+from stream_fusion.values.folding import fold, unmarked
+from stream_fusion.values.placeholders import is_placeholder
 
 MOST_SOURCES = 5
 
@@ -75,10 +77,17 @@ def accept(table: FactTable, scores: Floats, cut: float) -> Flags:
     return accepted
 
 
+def _is_no_answer(object_: str) -> bool:
+    """Return whether the object is a placeholder or a refusal, however many extractors gave it."""
+    return is_placeholder(text := unmarked(object_), fold(text))
+
+
 def verdicts(table: FactTable, probability: Floats, cut: float) -> list[Verdict]:
     """Build a verdict for each fact of the table. A label overrides the given probability."""
     # Only a label is certain. Among facts labelled true, the votes still pick a slot's winner.
     probability = np.round(probability, 4).clip(0.0001, 0.9999)
+    likely = np.flatnonzero(probability >= cut)
+    probability[likely[table.objects.take(likely).array(_is_no_answer, bool)]] = 0.0001
     probability = np.where(table.truth == UNKNOWN, probability, table.truth)
     accepted = accept(table, probability, max(cut, 0.0001))
 

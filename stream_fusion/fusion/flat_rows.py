@@ -15,6 +15,7 @@ from stream_fusion.values.identifiers import is_long_identifier
 from stream_fusion.values.meaning import Kind, Value
 from stream_fusion.values.standard_forms import standard_form
 
+_DOUBTFUL = 0.1  # A placeholder has less confidence, so surer values need not be parsed again.
 _TYPE_OF_KIND: dict[str, ColumnType] = {"number": "number", "boolean": "boolean"}
 
 
@@ -93,6 +94,8 @@ class FlatRows:
                 name = usual if usual in record.evidence else spelled
                 value, evidence = record.values.get(name), record.evidence[name]
                 source = _source_of(evidence)
+                if value is not None and self._is_placeholder(usual, value, evidence):
+                    continue
                 if value is not None:
                     if translator := self._translator(usual, source):
                         value = translator.standard(value)
@@ -108,12 +111,21 @@ class FlatRows:
                     cells[f"{column.name}_source"] = "override" if is_override else source
         return cells
 
+    def _is_placeholder(self, name: str, value: Value, evidence: Evidence) -> bool:
+        """Return whether the value only stands in for a missing one. An override never does."""
+        if evidence.confidence > _DOUBTFUL or evidence.decided_by == "override":
+            return False
+        reader, source = self._reader, _source_of(evidence) or ""
+        own = reader.domain(name).source_placeholders.get(source, ())
+        kind, convention = self._kind(name, source), reader.convention(name, source)
+        return bool(reader.parse(name, [value], kind, own, convention)["is_placeholder"][0])
+
     def _default_type(self, name: str) -> ColumnType:
         """Return the type of an attribute's column when the config gives none."""
         settings, kind = self._reader.settings(name), self._kind(name, None).name
         if "union" in settings.rules:
             return "text"
-        is_inferred_number = kind == "number" and not settings.kind
+        is_inferred_number = kind == "number" and not settings.kind_name
         if is_inferred_number and any(map(is_long_identifier, self._values.get(name, ()))):
             return "text"
         return _TYPE_OF_KIND.get(kind, "text")

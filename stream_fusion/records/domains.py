@@ -95,8 +95,8 @@ class ClaimReader:
     def _domain(self, name: str) -> Domain:
         """Return the attribute's learned domain, with the config's settings applied."""
         domain, settings = self.domains.get(name, _UNKNOWN), self.settings(name)
-        kind = KINDS[settings.kind] if settings.kind else domain.kind
-        if isinstance(settings.map, dict) and not settings.kind:
+        kind = KINDS[settings.kind_name] if settings.kind_name else domain.kind
+        if isinstance(settings.map, dict) and not settings.kind_name:
             # A column of codes in digits is no longer one of numbers once they stand for words.
             meant = islice(settings.map.values(), _MANY_VALUES)
             kind = Kind() if any(interpret(kind, each).is_invalid for each in meant) else kind
@@ -106,6 +106,16 @@ class ClaimReader:
             domain = Domain(kind, change_chances=domain.change_chances)
         elif settings.kind and kind.date_order:
             domain = replace(domain, kind=kind, source_kinds={})
+        if settings.unit and settings.unit != domain.kind.measure:
+            # What was learnt in another unit does not hold in this one.
+            domain = replace(domain, conventions={}) if domain.kind.measure else domain
+            kinds = {
+                source: replace(own, measure=settings.unit)
+                for source, own in domain.source_kinds.items()
+            }
+            domain = replace(
+                domain, kind=replace(domain.kind, measure=settings.unit), source_kinds=kinds
+            )
         if settings.locale:
             domain = replace(domain, kind=localized(domain.kind, settings.locale), source_kinds={})
         return domain

@@ -16,10 +16,12 @@ from stream_fusion.records.names import KnownNames
 from stream_fusion.records.validity import is_listed
 from stream_fusion.values.folding import repair
 from stream_fusion.values.parsed import order_keys, possible_dates
+from stream_fusion.values.quantities import base_quantity
 
 Merit = NDArray[Any]  # Per row. The highest wins.
 
 _DIGITS = re.compile(r"\d+")
+_FLAGS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
 
 
 def rows_by_rule(claims: Claims, settings: RuleConfig) -> Indices:
@@ -82,7 +84,14 @@ def _longest(claims: Claims, _: RuleConfig) -> Merit:
 def _prefer(claims: Claims, _: RuleConfig) -> Merit:
     """Rank each row by its value's place in the preferred list. Other values come last."""
     reader, merit = claims.reader, np.zeros(len(claims.parsed))
-    preferred = reader.parse(claims.name, list(reader.settings(claims.name).values))
+    values = list(reader.settings(claims.name).values)
+    preferred = reader.parse(claims.name, values)
+    flags = [_FLAGS.get(as_text(value).lower()) for value in values]
+    if None not in flags and reader.domain(claims.name).kind.name != "exact":
+        # Sources write a flag in many ways, and without a kind nothing else pools them.
+        said = (as_text(claims.column.values[code]) for code in claims.ranking.spelling.tolist())
+        ranks = {flag: len(flags) - flags.index(flag) for flag in flags}
+        merit[:] = [ranks.get(_FLAGS.get(text.lower()), 0) for text in said]
     for rank in reversed(range(len(preferred))):
         merit[is_listed(claims.parsed, preferred[rank : rank + 1])] = len(preferred) - rank
     return claims.per_row(merit, 0)
@@ -112,7 +121,7 @@ def _median(claims: Claims, _: RuleConfig) -> Merit:
 def _places(claims: Claims) -> tuple[Floats, Flags]:
     """Return each candidate's sort key, and whether it takes part in the order.
 
-    Numbers, times and versions have their own order. A cell with none of them is sorted as text.
+    Numbers, quantities, times and versions have an order. A cell with none is sorted as text.
     """
     parsed, cluster = claims.parsed, claims.cluster_of_candidate
     cells = GroupIndex(cluster, len(claims.batch.cluster_ids))
@@ -126,6 +135,15 @@ def _places(claims: Claims) -> tuple[Floats, Flags]:
     for place in np.flatnonzero(counts & np.isnan(keys) & ~parsed["is_dated"]).tolist():
         if (text := as_text(values[place])).isdecimal():
             keys[place] = float(text)
+    is_open = counts & (cells.sum(counts & ~np.isnan(keys))[cluster] == 0)
+    if places := np.flatnonzero(is_open & (cells.sum(counts)[cluster] > 1)).tolist():
+        sizes, units = zip(
+            *(base_quantity(as_text(values[place])) for place in places), strict=True
+        )
+        # Only quantities of one dimension compare. A cell that has others is sorted as text.
+        own = GroupIndex(cluster[places], cells.size)
+        is_mixed = own.distinct(GroupIndex.by_value(units).of)[own.of] > 1
+        keys[places] = np.where(is_mixed, np.nan, sizes)
     has_key = counts & ~np.isnan(keys)
     is_by_text = cells.sum(has_key)[cluster] == 0
     texts = {place: _natural(as_text(values[place])) for place in np.flatnonzero(is_by_text)}

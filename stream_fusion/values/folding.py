@@ -3,13 +3,18 @@
 import html
 import re
 import unicodedata
-from contextlib import suppress
 
 from stream_fusion.values.meaning import Meaning
 from stream_fusion.values.normalization import normalize
 
 _ENTITY = re.compile(r"&#?\w{1,8};")
-_MOJIBAKE = re.compile("[\xc2-\xc5][^\0-\x7f]|\xe2\u20ac")  # UTF-8 that was read as Windows-1252.
+# A first and a later byte of UTF-8, read as Windows-1252 or Latin-1. Only such text needs ftfy.
+_MOJIBAKE = re.compile(f"[\xc2-\xf4][\x80-\xbf{bytes(range(128, 160)).decode('cp1252', 'ignore')}]")
+_LONGEST_REPAIRED = 10_000
+# A raised digit changes a number, so `sup` is not among these.
+_INLINE_TAG = re.compile(r"</?(?:[abiu]|em|strong|span|font|sub)(?: [\w-]+=[^<>]{0,200})?>", re.I)
+_BLOCK_TAG = re.compile(r"</?(?:p|div|br)(?: [\w-]+=[^<>]{0,200})? ?/?>", re.I)
+_WRAPPED = re.compile(r'=?"([^"]*)"|\*\*([^*]+)\*\*|`([^`]+)`')
 # Joiners stay after letters of Persian and the scripts of India, where they change words.
 _INVISIBLE = re.compile(
     "[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]|(?<![\u0600-\u0dff])[\u200c\u200d]"
@@ -52,12 +57,26 @@ def repair(text: str) -> str:
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     if not text.isascii():
-        if _MOJIBAKE.search(text):
-            with suppress(UnicodeError):
-                text = text.encode("cp1252").decode()
+        if len(text) <= _LONGEST_REPAIRED and _MOJIBAKE.search(text):
+            from ftfy import fix_encoding
+
+            text = fix_encoding(text)
         text = _WIDE_OR_LIGATURE.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)
         text = normalize("NFC", _INVISIBLE.sub("", text))
     return " ".join(text.split())
+
+
+def unmarked(text: str) -> str:
+    """Remove HTML's tags for style, and quotes or Markdown's marks around the whole text.
+
+    >>> [unmarked(text) for text in ('="007"', "**Oslo**", "An <i>oak</i>", '"A" or "B"', "<none>")]
+    ['007', 'Oslo', 'An oak', '"A" or "B"', '<none>']
+    """
+    if "<" in text and ("</" in text or "<br" in text.lower()):
+        text = " ".join(_BLOCK_TAG.sub(" ", _INLINE_TAG.sub("", text)).split())
+    if text[-1:] in '"*`' and (found := _WRAPPED.fullmatch(text)):
+        return found[found.lastindex or 0].strip()
+    return text
 
 
 def plain_marks(text: str) -> str:

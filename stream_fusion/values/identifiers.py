@@ -5,8 +5,7 @@ from decimal import Decimal
 
 from stream_fusion.values.meaning import Value
 
-_GTIN = re.compile(r"[0-9]{8}|[0-9]{12,14}")
-_ISBN_10 = re.compile(r"[0-9]{9}[0-9xX]")
+_GTIN_OR_ISBN = re.compile(r"[0-9]{8}|[0-9]{12,14}|[0-9]{9}[0-9xX]")
 _ZERO_OR_CHECK_LETTER = re.compile(r"0[0-9]{7,}|[0-9]{7,}[A-Za-z]")
 _MANY_DIGITS = re.compile(r"[0-9]{16,}")
 
@@ -17,12 +16,25 @@ def has_valid_check_digit(text: str) -> bool:
     >>> [has_valid_check_digit(text) for text in ("036000291452", "080442957X", "036000291453")]
     [True, True, False]
     """
-    if _GTIN.fullmatch(text):
-        return (sum(map(int, text[::-2])) + 3 * sum(map(int, text[-2::-2]))) % 10 == 0
-    if _ISBN_10.fullmatch(text):
-        digits = (10 if digit in "xX" else int(digit) for digit in text)
-        return sum(weight * digit for weight, digit in enumerate(digits, 1)) % 11 == 0
-    return False
+    if not _GTIN_OR_ISBN.fullmatch(text):
+        return False
+    from stdnum import ean, isbn
+
+    return bool((isbn if len(text) == 10 else ean).is_valid(text))
+
+
+def isbn_10_of(text: str) -> str | None:
+    """Return the older form of a valid ISBN-13, or None if the text has none.
+
+    >>> isbn_10_of("978-0-8044-2957-3")
+    '080442957X'
+    """
+    digits = text.replace("-", "").replace(" ", "") if text.startswith("978") else ""
+    if len(digits) != 13 or not has_valid_check_digit(digits):
+        return None
+    from stdnum import isbn
+
+    return str(isbn.to_isbn10(digits))
 
 
 def is_long_identifier(value: Value) -> bool:

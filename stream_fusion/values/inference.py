@@ -8,6 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from stream_fusion.values.addresses import has_postcode_layout, has_street_type
+from stream_fusion.values.code_lists import iso_code, likely_kinds
 from stream_fusion.values.codes import read_version
 from stream_fusion.values.dates import month_languages, proven_date_order, read_time
 from stream_fusion.values.folding import fold, words
@@ -20,6 +21,7 @@ from stream_fusion.values.numbers import proven_decimal_mark, read_number
 from stream_fusion.values.phones import has_phone_layout, proven_region, read_phone
 from stream_fusion.values.placeholders import is_null_word, is_placeholder
 from stream_fusion.values.proper_names import has_title_or_initial, split_legal_form
+from stream_fusion.values.quantities import dimension_of, read_amount, split_quantity
 
 _NEARLY_ALL, _MOST, _SOME, _A_FEW, _RARE = 0.9, 0.6, 0.1, 0.02, 0.002
 _MAX_CONTRARY = 0.01  # Up to this share are typos. More means that the sources differ in locale.
@@ -29,6 +31,7 @@ _MAX_STANDARDS = 4  # Barcodes come in this many lengths.
 _MAX_CODE_LETTERS = 4
 _MAX_NAME_WORDS = 6
 _LONGEST_SEEN = 300
+_MOST_LOOKED_UP = 300
 _GROUPED_BY_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _NATIONAL = r"0[1-9]\d{8,9}|(?=(?:\d ?){8,10}$)\d{2,5}(?: \d{2,5})+"
 _DIRECTED = re.compile(r" (?:-|to|vs?\.?) |[>→]|^\w+[-/]\w+$")
@@ -78,7 +81,8 @@ def infer_kind(cells: Iterable[list[Value]]) -> Kind:
         return Kind("email")
     if _holds_urls(sample):
         return Kind("url")
-    return _kind_with_digits(sample) or _kind_of_words(sample)
+    found = _kind_of_quantities(sample) or _kind_with_digits(sample) or _kind_of_code_list(sample)
+    return found or _kind_of_words(sample)
 
 
 def infer_locale(kind: Kind, values: Iterable[Value], least: int = 1) -> Kind:
@@ -88,6 +92,7 @@ def infer_locale(kind: Kind, values: Iterable[Value], least: int = 1) -> Kind:
         order = _agreed_setting(map(proven_date_order, texts), least, kind.date_order)
         return replace(kind, date_order=order, language=_language(texts) or kind.language)
     if kind.name == "number":
+        texts = [(split_quantity(text) or [text])[0] for text in texts] if kind.measure else texts
         mark = _agreed_setting(map(proven_decimal_mark, texts), least, kind.decimal_mark)
         return replace(kind, decimal_mark="," if _points_are_groups(texts) else mark)
     if kind.name == "phone":
@@ -126,6 +131,37 @@ def _points_are_groups(texts: list[str]) -> bool:
     others = {number for number in numbers - grouped if len(number) > 3}
     is_round = sum(number.endswith("00") for number in grouped) > _MOST * len(grouped)
     return len(grouped) >= _MIN_DISTINCT and not others and bool(small or is_round)
+
+
+def _kind_of_quantities(sample: _Sample) -> Kind | None:
+    """Return a kind with the commonest unit, if the values have one dimension in several forms."""
+    if sample.share(split_quantity) <= _SOME or sample.share_like(r"\d+[A-Za-z]") > _MOST:
+        return None  # `12A` and `3B` are codes.
+    units = Counter(parts[1] for parts in map(split_quantity, sample.texts) if parts)
+    if len(units) == 1 and sample.share_read(read_number, "number") <= _A_FEW:
+        return None
+    unit = min(units, key=lambda unit: (-units[unit], unit))
+    # Beside bare numbers, a single letter more often means thousands or is part of a code.
+    is_letter = len(unit) == len(units) == 1 and sample.share_like(r".*\d [^\W\d]") <= _A_FEW
+    if is_letter or not dimension_of(unit):
+        return None
+    kind = Kind("number", measure=unit)
+    fitting = sample.share(lambda text: split_quantity(text) and read_amount(text, kind))
+    is_one_dimension = fitting > _NEARLY_ALL * sample.share(split_quantity)
+    is_amounts = sample.share(lambda text: read_amount(text, kind)) > _NEARLY_ALL
+    return kind if is_one_dimension and is_amounts else None
+
+
+def _kind_of_code_list(sample: _Sample) -> Kind | None:
+    """Return the kind of a sample of countries, subdivisions or currencies, or None."""
+    # Codes of one form need no list, and may well be from another one.
+    if max(sample.share_like("[A-Za-z]{2}"), sample.share_like("[A-Za-z]{3}")) > 1 - _A_FEW:
+        return None
+    for kind in likely_kinds(sample.texts[:_MOST_LOOKED_UP]):
+        codes = {text: iso_code(text, kind) for text in set(sample.texts)}
+        if sample.share(codes.get) > _NEARLY_ALL and len(set(filter(None, codes.values()))) > 1:
+            return kind
+    return None
 
 
 def _kind_with_digits(sample: _Sample) -> Kind | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from stream_fusion.values.addresses import read_postcode, read_street
+from stream_fusion.values.code_lists import read_country, read_currency, read_subdivision
 from stream_fusion.values.codes import read_code, read_version
 from stream_fusion.values.dates import could_be_time, read_time
 from stream_fusion.values.folding import (
@@ -18,8 +19,10 @@ from stream_fusion.values.folding import (
     read_text,
     repair,
     unaccented,
+    unmarked,
     words,
 )
+from stream_fusion.values.identifiers import isbn_10_of
 from stream_fusion.values.internet import read_email, read_url
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.lossy_copies import may_show_loss
@@ -29,9 +32,11 @@ from stream_fusion.values.numbers import read_number
 from stream_fusion.values.phones import read_phone
 from stream_fusion.values.placeholders import is_null_word, is_placeholder, is_placeholder_name
 from stream_fusion.values.proper_names import read_company, read_people, read_proper_name
+from stream_fusion.values.quantities import read_amount
 
 LONGEST_PARSED = 80  # Longer text is no number, time or code.
 _LONGEST_NAME = 2048  # Nor is this a name or an address.
+_DEEPEST = 8  # Deeper parts of an object are compared as they are.
 _DIGIT = re.compile(r"\d")
 _NO_TIME = re.compile(r"\(?[0-9]{3}[-) ]|[A-Z]{1,2}-?[0-9]+$")  # This saves a slow parse.
 _LINK = re.compile(r"://[^/\s]*[.:]|://[^/\s]*+/\S*\.")
@@ -50,7 +55,7 @@ Parser = Callable[[str, Kind], Meaning | None]
 
 def read_boolean(text: str, kind: Kind) -> Meaning | None:
     """Parse a yes or a no in any of many languages, or return None."""
-    flag = _FLAGS.get(unaccented(fold(text)))
+    flag = _FLAGS.get(unaccented(fold(text)).removesuffix("."))
     return None if flag is None else Meaning(str(flag), magnitude=flag)
 
 
@@ -67,6 +72,14 @@ def _read_any(text: str, kind: Kind) -> Meaning | None:
     return (read_email(text, kind) or read_url(text, kind)) if "." in text else None
 
 
+def _read_identifier(text: str, kind: Kind) -> Meaning | None:
+    """Parse a value of a code attribute. An ISBN-13 is the fuller form of its ISBN-10."""
+    meaning = _read_any_code(text, kind)
+    if meaning and (isbn := isbn_10_of(text)) and (older := _read_any_code(isbn, kind)):
+        return replace(meaning, details=(), partial=(older.canonical,), quality=meaning.quality + 2)
+    return meaning
+
+
 def _read_any_code(text: str, kind: Kind) -> Meaning | None:
     """Parse a value of a code attribute, first as any recognizable kind and then as a code."""
     is_digits = kind.zero_padded and text.removesuffix(".0").isdigit()
@@ -77,7 +90,7 @@ def _read_any_code(text: str, kind: Kind) -> Meaning | None:
 
 def _read_amount(text: str, kind: Kind) -> Meaning | None:
     """Parse a number, and mark filler such as `99999999` as a placeholder."""
-    meaning = read_number(text, kind)
+    meaning = read_amount(text, kind)
     is_filled = meaning and meaning.magnitude and text in _FILLER_DIGITS
     return replace(meaning, is_placeholder=True) if meaning and is_filled else meaning
 
@@ -143,8 +156,11 @@ _READERS = {
     "boolean": _Reader(read_boolean, could_fit=_never),
     "number": _Reader(_read_amount, could_fit=_could_be_number),
     "time": _Reader(read_time, could_fit=could_be_time),
-    "code": _Reader(_read_any_code, could_fit=_could_be_code),
+    "code": _Reader(_read_identifier, could_fit=_could_be_code),
     "version": _Reader(read_version, could_fit=lambda text: bool(_DIGIT.search(text))),
+    "country": _Reader(read_country),
+    "subdivision": _Reader(read_subdivision),
+    "currency": _Reader(read_currency),
     "list": _Reader(),
 }
 # The keys are the names that a config may give.
@@ -174,8 +190,11 @@ def interpret(kind: Kind, value: Value, in_full: bool = True) -> Meaning:
         # `Ren&eacute;` is worse than `Rene`, for all its accent.
         is_damaged = len(repaired) < len(normalize("NFC", " ".join(value.split())))
         flaws = (repaired != value) + 2 * is_damaged
+    if ("<" in text or text[-1:] in '"*`') and kind.name != "exact":
+        marked, text = text, unmarked(text)
+        flaws += 2 * (text != marked)
     parse, _, _, _, longest = _READERS[kind.name]
-    meaning = parse(text, kind) if parse and len(text) <= longest else None
+    meaning = parse(text, kind) if parse and 0 < len(text) <= longest else None
     meaning = meaning or _read_words(value, text, kind, in_full)
     if in_full and may_show_loss(text) and kind.name != "exact":
         meaning = replace(meaning, may_be_copy=True)
@@ -205,7 +224,7 @@ def plain_text(value: Value) -> str:
     ("1'200", '0.0000001', 'true')
     """
     if isinstance(value, str):
-        return plain_marks(repair(value))
+        return unmarked(plain_marks(repair(value)))
     is_decimal = isinstance(value, float | Decimal)
     return format(Decimal(str(value)), "f") if is_decimal else as_json(value)
 
@@ -233,12 +252,39 @@ def _with_case(meaning: Meaning, text: str) -> Meaning:
 
 
 def _interpret_json(kind: Kind, value: Value) -> Meaning:
-    """Parse a value that is not a string. Arrays and objects are compared by their JSON."""
+    """Parse a value that is not a string. Objects are compared by their parts."""
     if isinstance(value, list | dict):
         items = value if isinstance(value, list) else []
         pieces = tuple(dict.fromkeys(map(fold, map(str, items))))
-        return Meaning(f"\0{as_json(value)}", (), pieces, is_placeholder=not value)
+        flaws: list[float] = []
+        parts = (
+            _parts(value, flaws) if isinstance(value, dict) or dict in map(type, items) else value
+        )
+        return Meaning(
+            f"\0{as_json(parts)}", (), pieces, quality=sum(flaws), is_placeholder=not parts
+        )
     return interpret(replace(kind, decimal_mark=None), plain_text(value))  # JSON has one locale.
+
+
+def _parts(value: Value | None, flaws: list[float], depth: int = 0) -> Value | None:
+    """Return the value with each part in its canonical form, and without the parts that are empty.
+
+    The quality of each part's spelling is added to `flaws`.
+    """
+    if value is None or depth > _DEEPEST:
+        return value
+    if isinstance(value, dict):
+        named = ((fold(str(name)), _parts(part, flaws, depth + 1)) for name, part in value.items())
+        return sorted(([name, part] for name, part in named if part), key=as_json)
+    if isinstance(value, list):
+        return list(filter(None, [_parts(part, flaws, depth + 1) for part in value]))
+    meaning = interpret(Kind(), value)
+    flaws.append(min(meaning.quality, 0))
+    return (
+        None
+        if meaning.is_placeholder
+        else "\0".join((meaning.canonical, *meaning.details)).rstrip("\0")
+    )
 
 
 def _read_list(value: Value, kind: Kind) -> Meaning:

@@ -21,10 +21,11 @@ class Kind(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     name: str = "auto"
     date_order: DateOrder | None = None
     decimal_mark: Literal[".", ","] | None = None
-    region: str | None = None  # This applies to phone numbers without a country code.
+    region: str | None = None  # This applies to phone numbers and subdivisions without a country.
     language: str | None = None  # This resolves a month name that languages disagree on.
     zero_padded: bool = False  # Codes have one width, so a short one has lost its zeros.
     unit: str | None = None  # This applies to a number that states no unit.
+    measure: str | None = None  # Quantities are converted to this physical unit, such as `kg`.
     # Training sets neither of these two, but a model of release 0.2.0 may have them.
     pads_years: bool = False  # 1 January stands for its year.
     pads_months: bool = False  # The first day stands for its month.

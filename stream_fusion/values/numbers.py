@@ -5,14 +5,23 @@ import unicodedata
 from decimal import Decimal
 from typing import Literal
 
+import numpy as np
 from msgspec.structs import replace
 
 from stream_fusion.values.locales import currency_codes
 from stream_fusion.values.meaning import Kind, Meaning
 
-_SYMBOLS = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "¥": "jpy", "₹": "inr", "₩": "krw"}
-_SYMBOLS |= {"r$": "brl", "zł": "pln", "kč": "czk", "₽": "rub", "₺": "try", "円": "jpy"}
-_SYMBOLS |= {"kr": "kr", "kr.": "kr", "fr.": "chf", "%": "%"}
+CURRENCY_SYMBOLS = {
+    "$": "usd",
+    "us$": "usd",
+    "€": "eur",
+    "£": "gbp",
+    "¥": "jpy",
+    "₹": "inr",
+    "₩": "krw",
+}
+CURRENCY_SYMBOLS |= {"r$": "brl", "zł": "pln", "kč": "czk", "₽": "rub", "₺": "try", "円": "jpy"}
+CURRENCY_SYMBOLS |= {"kr": "kr", "kr.": "kr", "fr.": "chf", "%": "%"}
 # These units mean hundredths. A bare number may as well mean whole units, so it matches such an
 # amount only if its column has that unit.
 HUNDREDTHS = ("%", "¢")
@@ -34,6 +43,7 @@ _WITH_COMMA = re.compile(_WHOLE.format(gaps=". '") + r"(?:,(?P<fraction>[0-9]+))
 _POWERS = {"k": 3, "thousand": 3, "m": 6, "mn": 6, "million": 6, "b": 9, "bn": 9, "billion": 9}
 _SCALED = re.compile(rf"(-?[a-z]{{0,2}}[$€£¥₹] ?[0-9.,]+) ?({'|'.join(_POWERS)})")
 _PADDING = re.compile(r"^0+(?=[0-9]+[.,][0-9][0-9]?$)")
+_CLEAN_DECIMALS = 8
 _NON_DIGIT = re.compile("[^0-9]")
 _DIGIT = re.compile(r"\d")
 
@@ -74,6 +84,8 @@ def read_number(text: str, kind: Kind) -> Meaning | None:
     canonical = f"{whole or 0}.{fraction.rstrip('0')}".rstrip(".")
     if sign == "-" and canonical != "0":
         canonical = f"-{canonical}"
+    clean = _without_noise(canonical) if len(fraction) > _CLEAN_DECIMALS else None
+    canonical = clean or canonical
     amount = float(canonical)
     roundings = (f"{amount:.1e}", f"{amount:.2e}", f"{amount:.3e}")
     # A spreadsheet adds the exponent, and a column of floats the `.0`.
@@ -81,8 +93,23 @@ def read_number(text: str, kind: Kind) -> Meaning | None:
         bool(found["exponent"] or scale)
         + (digits["fraction"] == "0")
         + (written != found["digits"])
+        + bool(clean)
     )
     return Meaning(canonical + unit * (unit in HUNDREDTHS), (unit,), roundings, amount, -flaws)
+
+
+def _without_noise(canonical: str) -> str | None:
+    """Return the short decimal that a binary float was printed for, or None if there is none.
+
+    >>> _without_noise("0.10000000149011612"), _without_noise("0.1234567890123")
+    ('0.1', None)
+    """
+    amount, digits = float(canonical), len(canonical.replace(".", "").strip("-0"))
+    if digits < 12 or not 1e-30 < abs(amount) < 1e30:
+        return None
+    is_single = float(np.float32(amount)) == amount
+    short = Decimal(str(np.float32(amount)) if is_single else f"{amount:.15g}").normalize()
+    return f"{short:f}" if len(short.as_tuple().digits) <= digits - 5 else None
 
 
 def proven_decimal_mark(text: str) -> Literal[".", ","] | None:
@@ -109,10 +136,12 @@ def _unit(text: str, kind: Kind) -> str | None:
     """Return the normalized unit, the kind's unit for empty text, or None if it is no unit."""
     if not text:
         return kind.unit or ""
-    if text in _SYMBOLS:
-        return _SYMBOLS[text]
+    if text in CURRENCY_SYMBOLS:
+        return CURRENCY_SYMBOLS[text]
     if unicodedata.category(text[-1]) == "Sc":
         return text
     # Among other text, three letters and a number are more often a code: `TOP 10`.
-    is_code = text in _SYMBOLS.values() or (kind.name == "number" and text in currency_codes())
+    is_code = text in CURRENCY_SYMBOLS.values() or (
+        kind.name == "number" and text in currency_codes()
+    )
     return text if is_code else None

@@ -4,7 +4,7 @@ import re
 
 from stream_fusion.values.folding import unaccented
 
-_LONGEST = 40
+_LONGEST = 120
 _UNKNOWN = (
     "unknown|undefined|unspecified|not (available|applicable|known|specified|provided|given|set)"
     "|no (data|value|information)|unbekannt|keine angaben?|k\\. ?a\\.?|nicht (bekannt|vorhanden)"
@@ -21,8 +21,20 @@ _UNKNOWN = (
     "|неизвест(но|ен)|нет данных|не указан[\u043e\u0430]?|отсутствует|н/д|غير معروف|לא ידוע"
     "|不明|未知|未設定|未入力|該当なし|不详|不詳|暂无|未填写|알 ?수 ?없음|미상|ไม่ระบุ|अज्ञात"
 )
+# What a person, a language model or a censor writes in place of an answer.
+_TOLD = "(mentioned|stated|found|listed|disclosed|reported|indicated|specified|provided|given|available)"
+_TEXT = r"(the|this) (given |provided )?(text|document|source|passage|article|context|page|input)s?"
+_REFUSAL = (
+    rf"((information |this is |it is )?not (explicitly |clearly )?{_TOLD}"
+    rf"|no (mention|answer|information|data)( {_TOLD})?|none {_TOLD}"
+    r"|(can ?not|can't|could not) be (determined|found)|unable to (determine|find))"
+    rf"( (in|from) {_TEXT})?|{_TEXT} (does not|doesn't) (say|state|mention|specify|provide)\b.*"
+    r"|i (do not|don't) know|prefer not to (say|answer)|declined? to (say|state|answer)"
+    r"|[(<\[*]*(redacted|withheld|undisclosed)[)>\]*]*|[█•][█• -]*"
+)
 _PLACEHOLDER = re.compile(
     rf"[-?.*_/# ]*|#?n/a|n\.a\.?|n/d|n\.d\.|s/[di]|tb[acd]|\\n|x{{3,}}[-. x]*x|{_UNKNOWN}"
+    rf"|{_REFUSAL}"
     r"|[(<\[](null|none|nil|na|n/a|blank|empty|unknown|missing|not set|object object)[)>\]]"
     r"|#(ref|value|div/0|null|num|spill|calc|error|wert|bezug|valeur|¡?valor)!|#(name\?|nv)"
     r"|invalid date|99[-/.]99[-/.]9999|9999-99-99|00+[-/.]00[-/.]00+([ t]0+:0+(:0+(\.0+)?)?z?)?"
@@ -46,7 +58,9 @@ def is_placeholder(text: str, folded: str) -> bool:
     """Return whether the text means "missing" in any kind of attribute, as `N/A` does."""
     if len(folded) > _LONGEST:
         return False
-    return text in _MACHINE_NULLS or bool(_PLACEHOLDER.fullmatch(unaccented(folded)))
+    plain = unaccented(folded)
+    is_sentence = plain.endswith(".") and _PLACEHOLDER.fullmatch(plain[:-1])
+    return text in _MACHINE_NULLS or bool(is_sentence or _PLACEHOLDER.fullmatch(plain))
 
 
 def is_null_word(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Converts values to the forms that other systems expect: ISO 8601, E.164 or a native type."""
+"""Converts values to the forms that other systems expect: ISO codes, E.164 or a native type."""
 
 import math
 import re
@@ -10,12 +10,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from stream_fusion.core.config import ColumnType
+from stream_fusion.values.code_lists import iso_code
 from stream_fusion.values.dates import SECONDS_A_DAY, read_time
 from stream_fusion.values.kinds import LONGEST_PARSED, plain_text, read_boolean
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.meaning import Kind, Meaning, Value
-from stream_fusion.values.numbers import HUNDREDTHS, read_number
+from stream_fusion.values.numbers import HUNDREDTHS
 from stream_fusion.values.phones import read_phone
+from stream_fusion.values.quantities import read_amount
 
 _HALF_OF_DAY = re.compile(r"\d ?[ap]|[午오]", re.IGNORECASE)
 _NO_DIGIT = re.compile(r"[ -/:-~]*")
@@ -32,17 +34,29 @@ def standard_form(value: Value, kind: Kind, column: ColumnType) -> Any:
     >>> standard_form("1.200,50 €", Kind("number"), "number")
     1200.5
     """
-    if kind.name == "list" and column == "text":
-        return items_of(value, is_delimited=True)
+    if column == "text" and (kind.name == "list" or isinstance(value, list)):
+        items = items_of(value, is_delimited=True) if kind.name == "list" else value
+        return [_standard_item(item, kind) for item in items]
     text = "" if isinstance(value, list | dict) else plain_text(value)
     if not isinstance(value, str):
-        kind = Kind(kind.name, unit=kind.unit, region=kind.region)  # JSON has one locale.
+        kind = Kind(
+            kind.name, unit=kind.unit, region=kind.region, measure=kind.measure
+        )  # JSON has one locale.
     form = _FORMS[column](text, kind) if 0 < len(text) <= LONGEST_PARSED else None
     return value if form is None and column == "text" else form
 
 
+def _standard_item(item: Value, kind: Kind) -> Value:
+    """Return a list's item in E.164 or as its ISO code, or else unchanged."""
+    if not isinstance(item, str) or len(text := plain_text(item)) > LONGEST_PARSED:
+        return item
+    if kind.name == "phone" or (kind.name in ("auto", "list") and text.startswith("+")):
+        return _e164(text, kind) or item
+    return iso_code(text, kind) or item
+
+
 def _as_text(text: str, kind: Kind) -> str | None:
-    """Return a time in ISO 8601 or a phone number in E.164, and otherwise None.
+    """Return the standard text of a time, phone number, listed code or quantity, or else None.
 
     If the kind is unknown, the value must show beyond doubt what it is.
     """
@@ -50,7 +64,9 @@ def _as_text(text: str, kind: Kind) -> str | None:
         return iso
     if kind.name == "phone" or (kind.name == "auto" and text.startswith("+")):
         return _e164(text, kind)
-    return None
+    if kind.measure and (amount := _amount(text, kind)) is not None:
+        return f"{amount:f} {kind.measure}"
+    return iso_code(text, kind)
 
 
 def _e164(text: str, kind: Kind) -> str | None:
@@ -133,7 +149,7 @@ def _as_timestamp(text: str, kind: Kind) -> datetime | None:
 
 def _amount(text: str, kind: Kind) -> Decimal | None:
     """Return the exact amount, or None if the text is no number or its unit is not the kind's."""
-    meaning = read_number(text, _of_name(kind, "number"))
+    meaning = read_amount(text, _of_name(kind, "number"))
     if meaning is None or (kind.unit and meaning.details[0] != kind.unit):
         return None
     return Decimal(meaning.canonical.strip("()").rstrip("".join(HUNDREDTHS)))

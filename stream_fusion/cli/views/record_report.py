@@ -142,7 +142,9 @@ def _locale(kind: Kind) -> str:
         kind.language and f"month names in {kind.language}",
         kind.decimal_mark == "," and "a decimal comma",
         kind.decimal_mark == "." and "a decimal point",
-        kind.region and f"the dialling rules of {kind.region}",
+        kind.region
+        and f"the {'dialling rules' if kind.name == 'phone' else 'codes'} of {kind.region}",
+        kind.measure and f"quantities in {kind.measure}",
         kind.zero_padded and "leading zeros optional",
         kind.unit and f"bare numbers in {kind.unit.upper()}",
     )

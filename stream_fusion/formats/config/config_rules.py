@@ -3,11 +3,14 @@
 import math
 import re
 
+from msgspec.structs import replace
+
 from stream_fusion.core.config import AttributeConfig, Config, GroupConfig, RuleConfig, Validity
 from stream_fusion.core.errors import FusionError
 from stream_fusion.values.kinds import KINDS, interpret
 from stream_fusion.values.locales import localized
 from stream_fusion.values.meaning import Kind
+from stream_fusion.values.quantities import dimension_of
 
 _GROUP_RULES = ("source_priority", "newest", "oldest", "most_frequent", "longest")
 
@@ -41,7 +44,14 @@ def _check_attribute(place: str, attribute: AttributeConfig) -> None:
         raise FusionError(f'{place}: values has no effect without rule = "prefer".')
     if attribute.kind:
         _check_kind(f"{place}.kind", attribute.kind)
-    kind = _localized(place, KINDS[attribute.kind or "auto"], attribute.locale)
+    if attribute.unit is not None and not dimension_of(attribute.unit):
+        raise FusionError(
+            f'{place}.unit: {attribute.unit!r} is no unit. Write it like "kg" or "km/h".'
+        )
+    if attribute.unit and attribute.kind_name != "number":
+        raise FusionError(f"{place}: only numbers have a unit. Leave out the kind or the unit.")
+    kind = replace(KINDS[attribute.kind_name or "auto"], measure=attribute.unit)
+    kind = _localized(place, kind, attribute.locale)
     if attribute.valid:
         _check_validity(f"{place}.valid", attribute.valid, kind)
 

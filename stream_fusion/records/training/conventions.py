@@ -28,6 +28,7 @@ from stream_fusion.records.training.comparisons import (
     find_width,
 )
 from stream_fusion.values.meaning import CLEARED, Value
+from stream_fusion.values.quantities import split_quantity
 
 _MOST_CLAIMS = 30_000
 _MOST_SOURCES = 100
@@ -100,6 +101,8 @@ class _Comparison:
             places = claims["text"][claims["source"] == source][:50].tolist()
             texts = [str(self.cells.values[place]) for place in places]
             is_stated = self.reader.configured_scale(self.name, names[source]) is not None
+            if self.reader.domain(self.name).kind.measure:
+                is_stated |= 2 * sum(map(bool, map(split_quantity, texts))) > len(texts)
             # Of forms that are as common, the longer is the one that a reader understands.
             return is_stated, round(agreement[source], 1), sum(map(len, texts)) / len(texts)
 
@@ -171,6 +174,8 @@ class _Comparison:
 
 def _with_decorations(domain: Domain, compared: _Comparison) -> Domain:
     """Add the prefixes, suffixes and separators that carry no meaning."""
+    if domain.kind.measure:
+        return domain  # A unit has a meaning. Numbers that lack it may have a scale.
     found: dict[Decoration, list[int]] = {}
     for source in compared.sources:
         decoration = next(

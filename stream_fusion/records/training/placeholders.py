@@ -7,6 +7,7 @@ test accepts values that only look like placeholders or invalid values.
 """
 
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +18,8 @@ from stream_fusion.records.batch import NO_CLAIM, Batch, Times
 from stream_fusion.records.cells import Cells
 from stream_fusion.records.domains import Domain
 from stream_fusion.records.settings import SETTINGS
-from stream_fusion.values.parsed import ParsedValues, is_real
+from stream_fusion.values.dates import SECONDS_A_DAY
+from stream_fusion.values.parsed import ParsedValues, is_real, parse_uncached
 
 _MAX_SUSPECTS = 50
 # These have real values that are words: `calm`, `maybe`, `latest`, `present`.
@@ -92,6 +94,7 @@ def with_placeholders(
         for source in sorted(batch.sources.values[code] for code in sources or ()):
             by_source[source] = (*by_source.get(source, ()), value)
     accepted = set(_accepted(claims, cells, invalid, domain.kind.name in _KINDS_WITH_WORDS))
+    accepted |= _first_days(cells, domain)
     # A label can be a placeholder copied from a record, but an invalid label that recurs is meant.
     labelled, counts = np.unique(true["identity"][true["is_invalid"]], return_counts=True)
     accepted |= set(labelled[counts > 1].tolist())
@@ -102,6 +105,31 @@ def with_placeholders(
         accepted=tuple(sorted(accepted - set(placeholders))),
         checks_kind=bool((counts == 1).sum() <= max(SETTINGS.max_invalid_labels * len(true), 1)),
     )
+
+
+def _first_days(cells: Cells, domain: Domain) -> set[int]:
+    """Return the usual placeholder dates that are real, because all dates are 1 January.
+
+    They must lie among the column's years, and be no more frequent than other dates.
+    """
+    claimed = cells.parsed[["identity", "magnitude", "is_dated", "is_placeholder"]]
+    if domain.kind.name != "time" or not len(cells.rows):
+        return set()
+    dated = claimed[cells.codes[cells.spellings.of]]
+    dated = dated[dated["is_dated"] & (dated["magnitude"] >= SECONDS_A_DAY)]
+    days, real = (dated["magnitude"] // SECONDS_A_DAY).astype(int), ~dated["is_placeholder"]
+    real_days = np.unique(days[real]).clip(max=date.max.toordinal())
+    dates = list(map(date.fromordinal, real_days.tolist()))
+    if len(dates) < SETTINGS.placeholder_min_distinct or (
+        np.mean([day.month == day.day == 1 for day in dates]) < SETTINGS.convention_share
+    ):
+        return set()
+    firsts = [date(year, 1, 1) for year in range(dates[0].year, dates[-1].year + 1)]
+    most = SETTINGS.placeholder_frequency * real.sum() / len(dates)
+    firsts = [day for day in firsts if (days == day.toordinal()).sum() <= most]
+    plain = parse_uncached([day.isoformat() for day in firsts], domain.kind)
+    seen = dated["identity"][~real & np.isin(days, [day.toordinal() for day in firsts])]
+    return {*plain["identity"][plain["is_placeholder"]].tolist(), *seen.tolist()}
 
 
 def _suspects(claims: _Claims) -> list[int]:

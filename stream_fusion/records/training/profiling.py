@@ -35,7 +35,7 @@ def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
         return ClaimReader({name: replace(domain, checks_kind=False)}, config, parser)
 
     for name, column in batch.columns.items():
-        domain = _kinds(batch, column, ClaimReader({}, config).settings(name).kind)
+        domain = _kinds(batch, column, ClaimReader({}, config).settings(name).kind_name)
         domain = with_unit(ClaimReader({name: domain}, config, parser), batch, name)
         domain = ClaimReader({name: domain}, config).domain(name)
         cells = lenient(name, domain).cells(batch, name)
@@ -60,7 +60,8 @@ def learn_kinds(batch: Batch, config: Config) -> dict[str, Domain]:
     """Return for each attribute a domain that has only its kind and its sources' locales."""
     settings = ClaimReader({}, config).settings
     return {
-        name: _kinds(batch, column, settings(name).kind) for name, column in batch.columns.items()
+        name: _kinds(batch, column, settings(name).kind_name)
+        for name, column in batch.columns.items()
     }
 
 

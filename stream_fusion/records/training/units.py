@@ -17,7 +17,7 @@ def with_unit(reader: ClaimReader, batch: Batch, name: str) -> Domain:
     Bare numbers have the column's unit if they equal the numbers that state it, or are rare.
     """
     domain = reader.domains[name]
-    if domain.kind.name != "number":
+    if domain.kind.name != "number" or domain.kind.measure:
         return domain
     cells = reader.cells(batch, name)
     cells = cells.only(cells.is_real & ~np.isnan(cells.usual["magnitude"]))
