@@ -22,7 +22,10 @@ _UNKNOWN = (
     "|不明|未知|未設定|未入力|該当なし|不详|不詳|暂无|未填写|알 ?수 ?없음|미상|ไม่ระบุ|अज्ञात"
 )
 # What a person, a language model or a censor writes in place of an answer.
-_TOLD = "(mentioned|stated|found|listed|disclosed|reported|indicated|specified|provided|given|available)"
+_TOLD = (
+    "(mentioned|stated|found|listed|disclosed|reported|indicated|specified|provided|given"
+    "|available)"
+)
 _TEXT = r"(the|this) (given |provided )?(text|document|source|passage|article|context|page|input)s?"
 _REFUSAL = (
     rf"((information |this is |it is )?not (explicitly |clearly )?{_TOLD}"
