@@ -72,10 +72,10 @@ def likely_kinds(texts: list[str]) -> list[Kind]:
 
 
 def _meaning(text: str, code: str | None, *details: str) -> Meaning | None:
-    """Return the meaning of a listed value. A name is a better spelling than a code."""
+    """Return the meaning of a listed value. A fuller name is a better spelling, a code worse."""
     if code is None or is_placeholder(text, fold(text)):
         return None
-    quality = case_quality(text) - (len(text) <= _LONGEST_CODE) / 2
+    quality = case_quality(text) + (-1 if len(text) <= _LONGEST_CODE else text.count(" ")) / 2
     return Meaning(code, details, ("-".join((*details, code)),), quality=quality)
 
 

@@ -25,6 +25,7 @@ from stream_fusion.records.training.labels import Labels, Truth, true_values
 from stream_fusion.values.meaning import Value
 
 _MOST_LABELS = 300  # These show how the labels are spelled.
+_SHORTEST_PART = 3
 
 # It says of one label and one claim, in this order, whether they are the same value.
 _Relation = Callable[[Claims, Claims], bool]
@@ -94,13 +95,28 @@ def _respellings(
             lambda label, claim: codes.get(int(label["identity"])) == claim["identity"]
         )
     is_matched, ends = cells.clusters.sum(labels.is_right) > 0, [*starts[1:], len(claims)]
-    for place in np.flatnonzero(~is_matched[clusters]).tolist() if relations else ():
+    unexplained, resembling = 0, []
+    for place in np.flatnonzero(~is_matched[clusters]).tolist():
         label, own = true[place], claims[starts[place] : ends[place]]
         meant = (claim for claim in own if any(same(label, claim) for same in relations))
         if (claim := next(meant, None)) is not None:
             yield label["cluster"], values[claim["text"]]
         elif codes and int(label["identity"]) not in codes:
             yield label["cluster"], None  # It is a code that was too rare to learn.
+        elif _is_longer_or_shorter(values[label["text"]], values[own[0]["text"]]):
+            resembling.append(label["cluster"])
+        else:
+            unexplained += 1
+    # Where that is how most labels miss, it is their style, and they do not tell who is right.
+    if len(resembling) >= max(pairs.least, unexplained + 1):
+        yield from ((cluster, None) for cluster in resembling)
+
+
+def _is_longer_or_shorter(label: Value, claim: Value) -> bool:
+    """Return whether one of two names is a part of the other, as `Oak` is of `Oak Holding`."""
+    names = ("".join(filter(str.isalnum, str(each).casefold())) for each in (label, claim))
+    shorter, longer = sorted(names, key=len)
+    return len(shorter) >= _SHORTEST_PART and shorter in longer and not longer.isdigit()
 
 
 def _relations(pairs: Pairs) -> Iterator[_Relation]:

@@ -55,3 +55,10 @@ def test_labels_that_match_nothing_are_reported_and_change_nothing():
     model, report = train(batch, truth, NO_CONFIG)
     assert report.findings["x"].unused_labels == (0, 150)
     assert model.id == train(batch, {}, NO_CONFIG)[0].id
+
+
+def test_labels_that_often_give_a_longer_name_do_not_lower_the_confidence():
+    batch, truth = world(word, lambda text: f"{text} {text[::2]}" if text < "k" else text)
+    model = train(batch, truth, NO_CONFIG)[0]
+    said = claims("x", registry="kalimba", one="kalimba", two="kalimba")
+    assert ranked(said, "x", model)[0][1] > 0.9
