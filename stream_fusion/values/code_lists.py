@@ -8,6 +8,8 @@ import re
 from collections import Counter, defaultdict
 from functools import cache
 
+from msgspec.structs import replace
+
 from stream_fusion.values.folding import case_quality, fold, unaccented, undotted
 from stream_fusion.values.locales import currency_codes
 from stream_fusion.values.meaning import Kind, Meaning
@@ -25,7 +27,9 @@ def read_country(text: str, kind: Kind) -> Meaning | None:
     >>> {read_country(text, Kind()).canonical for text in ("U.S.", "USA", "United States")}
     {'US'}
     """
-    return _meaning(text, _countries().get(_key(text)))
+    meaning = _meaning(text, _countries().get(key := _key(text)))
+    is_everyday = key in _country_names("en")  # People know that name better than the official one.
+    return meaning and replace(meaning, quality=meaning.quality + is_everyday)
 
 
 def read_currency(text: str, kind: Kind) -> Meaning | None:
@@ -72,10 +76,10 @@ def likely_kinds(texts: list[str]) -> list[Kind]:
 
 
 def _meaning(text: str, code: str | None, *details: str) -> Meaning | None:
-    """Return the meaning of a listed value. A fuller name is a better spelling, a code worse."""
+    """Return the meaning of a listed value. A name is a better spelling than a code."""
     if code is None or is_placeholder(text, fold(text)):
         return None
-    quality = case_quality(text) + (-1 if len(text) <= _LONGEST_CODE else text.count(" ")) / 2
+    quality = case_quality(text) - (len(text) <= _LONGEST_CODE) / 2
     return Meaning(code, details, ("-".join((*details, code)),), quality=quality)
 
 
