@@ -86,6 +86,7 @@ class ListedHold(Struct):
     reason: str
     changes: int | None
     made_by: str
+    chance_wrong: float
 
 
 class Problem(Struct):

@@ -169,6 +169,7 @@ def test_a_person_undoes_a_bad_load_and_a_backup_keeps_that(service, run):
         assert last_change()["why"].startswith(f"The hold {listed['id']} has set aside")
         assert listed["id"] in server.get("/entity", cluster_id=name).text
         served = listed | {"attributes": ["limit"], "changes": len(held)}
+        served["chance_wrong"] = float(listed["chance_wrong"])
         eventually(lambda: server.get("/api/holds").json["items"] == [served])
         for worker in workers:
             eventually(lambda w=worker: w.metric("hold_changes", source="billing") == len(held))
