@@ -43,15 +43,26 @@ class _Sample:
     """Holds the claims of some cells, without placeholders and empty values."""
 
     def __init__(self, cells: Iterable[list[Value]]) -> None:
-        real = ([value for value in cell if _is_real(value)] for cell in cells)
-        self.values = [cell for cell in real if cell]
-        self.cells = [list(map(_as_text, cell)) for cell in self.values]
+        # Most claims repeat another's text, so each text is read once.
+        known: dict[str, str | None] = {}
+
+        def real_text(value: Value) -> str | None:
+            if type(value) is not str:
+                return _as_text(value) if _is_real(value) else None
+            if value not in known:
+                known[value] = _as_text(value) if _is_real(value) else None
+            return known[value]
+
+        read = ([(value, text) for value in cell if (text := real_text(value))] for cell in cells)
+        real = list(filter(None, read))
+        self.values = [[value for value, _ in cell] for cell in real]
+        self.cells = [[text for _, text in cell] for cell in real]
         self.texts = [text for cell in self.cells for text in cell]
+        self._counts = Counter(self.texts)
 
     def share(self, test: Callable[[str], object]) -> float:
         """Return the fraction of the claims that pass the test."""
-        passes = {text for text in set(self.texts) if test(text)}
-        return sum(text in passes for text in self.texts) / len(self.texts)
+        return sum(count for text, count in self._counts.items() if test(text)) / len(self.texts)
 
     def share_read(self, parse: Callable[[str, Kind], object], kind: str) -> float:
         """Return the fraction of the claims that the parser accepts under this kind."""
