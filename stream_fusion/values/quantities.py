@@ -15,7 +15,7 @@ from stream_fusion.values.meaning import Kind, Meaning
 from stream_fusion.values.numbers import read_number
 
 # Pint evaluates any expression, so it is only given a unit's name, or one divided by another.
-_NAME = r"°?[^\W\d_²³]{1,16}[23²³]?"
+_NAME = r"°?[A-Za-z\xb5\u03bc\u03a9\xc5]{1,16}[23²³]?"
 _UNIT = re.compile(rf"{_NAME}(?:/{_NAME})?")
 _QUANTITY = re.compile(rf"([-+]?[0-9][0-9.,' ]*?) ?({_UNIT.pattern})\.?")
 _POWER = re.compile("[23]")
@@ -65,16 +65,15 @@ def dimension_of(unit: str) -> str:
 def _in_base(unit: str) -> tuple[float, float, str]:
     """Return the slope and the offset that turn a unit into base units, and those units."""
     if _UNIT.fullmatch(unit):
-        from pint import PintError
-
         # Case tells `mW` from `MW`, but `KG` and `Ghz` have only one reading.
         for name in unit, unit.lower(), unit[0].upper() + unit[1:].capitalize():
             try:
                 parsed = _registry().Unit(_POWER.sub(r"**\g<0>", name))
-                zero, one = (_registry().Quantity(size, parsed).to_root_units() for size in (0, 1))
-            except (PintError, ValueError):
+                zero, one, two = (_registry().Quantity(n, parsed).to_root_units() for n in range(3))
+            except Exception:  # Pint's parser raises many kinds for a word that is no unit.
                 continue
-            if (base := str(one.units)) != "dimensionless":
+            is_linear = math.isclose(two.magnitude + zero.magnitude, 2 * one.magnitude)  # Not dBm.
+            if is_linear and (base := str(one.units)) != "dimensionless":
                 return one.magnitude - zero.magnitude, zero.magnitude, base
     return math.nan, math.nan, ""
 

@@ -1,5 +1,6 @@
 """Code lists, units, identifiers, encodings, markup, refusals and objects, up to the flat rows."""
 
+import math
 import subprocess
 import sys
 
@@ -80,6 +81,11 @@ def test_the_unit_of_a_sources_bare_numbers_is_learnt():
 def test_a_wrong_unit_is_refused(settings):
     with pytest.raises(FusionError, match=r"attributes\.x.*unit"):
         parse_config({"attributes": {"x": settings}})
+
+
+@pytest.mark.parametrize("text", ["1 ⅕", "1 nan", "1 per", "2 pi", "30 dBm", "1 squared/m"])
+def test_what_is_no_linear_unit_is_not_converted(text):
+    assert math.isnan(interpret(Kind("number", measure="W"), text).magnitude)
 
 
 def test_rules_compare_quantities_and_flags():
