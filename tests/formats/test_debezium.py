@@ -7,10 +7,14 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from stream_fusion.core.config import TopicConfig
 from stream_fusion.core.errors import InvalidItem
+from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.locations.locator import locate
+from stream_fusion.engine.locations.membership import decode_record
+from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import PrimaryKeyChange
 from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
@@ -232,7 +236,11 @@ def test_values_follow_their_row_through_any_changes_of_key(history, chance):
                 stream.feed("entities", change)
     assert stream.values() == expected
     assert Stream().send(*decoded(messages, format="debezium")).values() == expected
-    assert b"".join(table.entries.values()).count(b"'s") == len(expected)
+    # Only the rows that exist hold a value, and only they have earlier ones.
+    stored = [decode_record(value) for _, value in table.scan(keys.LOCATIONS)]
+    assert not any(record.change.earlier for record in stored if record.change.is_empty)
+    current = [replace(record, change=replace(record.change, earlier=None)) for record in stored]
+    assert encode(current).count(b"'s") == len(expected)
 
 
 @pytest.mark.parametrize("form", ["debezium", "json"])
