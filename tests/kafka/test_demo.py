@@ -24,6 +24,7 @@ def test_the_demo_runs_anywhere_on_its_embedded_broker(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_the_demo_runs_on_real_kafka_and_leaves_no_topic(service):
     check(service.run("demo").stdout)
     with service.admin() as admin:

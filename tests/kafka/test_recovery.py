@@ -53,6 +53,7 @@ def test_a_paused_worker_cannot_overwrite_newer_results(service, tmp_path, hold)
     assert differences(service.history(), service.fused().values()) == []
 
 
+@pytest.mark.slow
 def test_rejected_writes_are_tried_until_they_hold(service):
     worker = service.worker("--stall-timeout", 4).ready()
     expected = {}
@@ -70,6 +71,7 @@ def test_rejected_writes_are_tried_until_they_hold(service):
     assert worker.running
 
 
+@pytest.mark.slow
 def test_changed_topics_keep_keys_in_place_are_refilled_or_are_refused(service):
     def restart(change):
         assert service.workers[-1].stop() == 0

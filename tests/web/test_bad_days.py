@@ -24,6 +24,7 @@ sources.leads.ignore = true
 """
 
 
+@pytest.mark.slow
 def test_what_the_workers_ignore_is_hidden_from_all_that_lacks_their_config(service, tmp_path):
     (config := tmp_path / "fusion.toml").write_text(BEFORE)
     worker = service.worker("--config", config)
@@ -104,6 +105,7 @@ def own_broker(kafka_tools, tmp_path):
     broker.stop()
 
 
+@pytest.mark.slow
 def test_the_index_is_rebuilt_when_kafka_is_restored_to_an_earlier_state(own_broker, tmp_path):
     data, backup = tmp_path / "kafka" / "data", tmp_path / "backup"
     with closing(Service(own_broker.address, tmp_path)) as service:
