@@ -59,7 +59,7 @@ spec:
             periodSeconds: 5
           resources:
             requests: {cpu: "1", memory: 1Gi}
-            limits: {memory: 2Gi}
+            limits: {memory: 4Gi} # The worker, and the process in which it may train a model.
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
