@@ -65,10 +65,11 @@ def golden_of(messages):
 
 
 def golden_differences(rows, expected, columns):
-    """For columns of text that has no standard form."""
+    """For columns of text that has no standard form. The generated placeholder becomes null."""
     wanted = {
         fused["cluster_id"]: {"cluster_id": fused["cluster_id"]}
-        | {name: fused["values"].get(name) for name in columns}
+        | dict.fromkeys(columns)
+        | {name: value for name in columns if (value := fused["values"].get(name)) != "N/A"}
         for fused in expected
     }
     names = sorted(name for name in rows.keys() | wanted if rows.get(name) != wanted.get(name))
