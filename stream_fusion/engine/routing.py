@@ -9,8 +9,10 @@ from stream_fusion.engine.state.forwards import (
     ExpiredValues,
     FactErasure,
     Inheritance,
+    KeptOut,
     Placement,
     PrimaryKeyChange,
+    Reread,
     Sweep,
     Watch,
     WatchReport,
@@ -44,7 +46,8 @@ EDGES: dict[str, dict[type, str]] = {
     ENTITIES: {
         **dict.fromkeys((Watch, Exclusion), LOCATIONS),
         **dict.fromkeys((AcceptedChange, Placement, Inheritance, Erasure, FactErasure), ENTITIES),
-        **dict.fromkeys((FactChange, LabelChange, OverrideChange), ENTITIES),  # Retries.
+        # These serve the changes that overtook the reopening of an erased id.
+        **dict.fromkeys((KeptOut, Reread, FactChange, LabelChange, OverrideChange), ENTITIES),
     },
 }
 BROADCAST = FactErasure, Truncation  # They go to every partition.

@@ -144,7 +144,6 @@ class FactChange(Struct, frozen=True, array_like=True, gc=False, tag=2):
     stamp: Stamp
     extraction: Extraction
     deleted: bool = False
-    retries: int = 0  # See `engine.erased_ids.MAX_RETRIES`.
 
     @property
     def is_empty(self) -> bool:
@@ -161,7 +160,6 @@ class LabelChange(Struct, frozen=True, array_like=True, gc=False, tag=3):
     stamp: Stamp
     label: Label
     deleted: bool = False
-    retries: int = 0  # See `engine.erased_ids.MAX_RETRIES`.
 
     @property
     def is_empty(self) -> bool:
@@ -188,7 +186,6 @@ class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
     steward: str | None = None
     reason: str | None = None
     seen: str | None = None  # Digests of the sources' values that the steward had in view.
-    retries: int = 0  # See `engine.erased_ids.MAX_RETRIES`.
 
     @property
     def is_empty(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from time import sleep
 
 from confluent_kafka import murmur2
@@ -12,7 +13,16 @@ from stream_fusion.kafka.member import Member, timeouts
 from stream_fusion.kafka.reader import Reader
 from stream_fusion.kafka.writer import Writer, send_unfenced
 from stream_fusion.settings.models import WorkerSettings
-from stream_fusion.stream.ports import Entries, Fetch, FetchRequest, Offset, Outgoing, Partition
+from stream_fusion.stream.ports import (
+    DeliveryError,
+    Entries,
+    Fetch,
+    FetchRequest,
+    Message,
+    Offset,
+    Outgoing,
+    Partition,
+)
 
 _SHORTEST_TIMEOUT = 10.0
 
@@ -54,6 +64,16 @@ class KafkaBroker:
     def fetch(self, demand: FetchRequest) -> Fetch:
         with kafka_errors():
             return self._reader.fetch(demand)
+
+    def fetch_from(self, partition: Partition, offset: int) -> list[Message]:
+        ends = self.ends([partition])
+        with kafka_errors(), closing(Reader(self._connection, self._group, self._tuning)) as reader:
+            for fetch in reader.between({partition: offset}, ends, self._timeout):
+                if not fetch.next_offsets:
+                    raise DeliveryError("the broker did not answer in time")
+                if messages := fetch.messages.get(partition):
+                    return messages
+        return []
 
     def read(self, offsets: Mapping[Partition, int]) -> Iterator[tuple[Partition, Entries, int]]:
         return self._compacted.read(offsets, self._timeout)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from stream_fusion.core.errors import InvalidItem, Unavailable
 from stream_fusion.engine.facts.rerun import KEEP_ALL
 from stream_fusion.engine.routing import ENTITIES, INTAKE, TABLES
-from stream_fusion.engine.state.forwards import Change
+from stream_fusion.engine.state.forwards import Change, Reread
 from stream_fusion.engine.state.isolation import Interrupted
 from stream_fusion.engine.state.store import Step
 from stream_fusion.formats.messages.dead_letters import for_gap
@@ -34,6 +34,7 @@ from stream_fusion.stream.ports import (
     Sandbox,
     Tables,
 )
+from stream_fusion.stream.rereading import reread
 from stream_fusion.stream.schedule import Schedule
 from stream_fusion.stream.source_watch import SourceWatch
 from stream_fusion.stream.takeover import Takeover, mark_feeds
@@ -283,6 +284,7 @@ class Loop:
         for task in tasks:
             while task.feed.messages and len(keys) < _MOST_KEYS and claims < _MOST_CLAIMS:
                 changes = _take_changes(task.feed, checkpoint)
+                self._serve_rereads(changes, checkpoint)
                 batches.setdefault(task, []).extend(changes)
                 keys.update(map(KEYS[table], changes))
                 claims += sum(isinstance(change, ClaimChange) for change in changes)
@@ -298,6 +300,13 @@ class Loop:
         checkpoint.has_changes |= any(batches.values())
         for task, step in zip(batches, steps, strict=True):
             checkpoint.add(task, step)
+
+    def _serve_rereads(self, changes: list[Change], checkpoint: Checkpoint) -> None:
+        """Read the input that these changes ask for again, which the engine cannot do itself."""
+        for request in [change for change in changes if type(change) is Reread]:
+            found, dead_letters = reread(request, self._broker, self.topology.intake)
+            checkpoint.forward(ENTITIES, found)
+            checkpoint.dead_letters += dead_letters
 
     def _add_idle_partitions(self, checkpoint: Checkpoint) -> None:
         """Now and then, add partitions without changes, so that their offsets are committed."""

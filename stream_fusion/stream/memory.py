@@ -120,6 +120,10 @@ class MemoryBroker:
                     fetch.size += len(message.value or b"")
         return fetch
 
+    def fetch_from(self, partition: Partition, offset: int) -> list[Message]:
+        """Return only the next message, so that callers must come back for more."""
+        return [message for message, _ in self._kafka.logs[partition].read(offset) if message][:1]
+
     def read(self, offsets: Mapping[Partition, int]) -> Iterator[tuple[Partition, Entries, int]]:
         """Yield each partition's keys and values from its offset on, and the next offset."""
         for partition, offset in offsets.items():

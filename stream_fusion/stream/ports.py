@@ -89,6 +89,12 @@ class Broker(Protocol):
     def fetch(self, demand: FetchRequest) -> Fetch:
         """Return the next messages of the requested partitions."""
 
+    def fetch_from(self, partition: Partition, offset: int) -> list[Message]:
+        """Return some messages from this offset on, without disturbing `fetch`.
+
+        The list is empty only if the partition has no such message.
+        """
+
     def read(self, offsets: Mapping[Partition, int]) -> Iterator[tuple[Partition, Entries, int]]:
         """Read partitions to their ends. Yield runs of entries, each with its next offset."""
 

@@ -8,6 +8,7 @@ from stream_fusion import fuse
 from stream_fusion.core import limits
 from stream_fusion.core.config import Config
 from stream_fusion.engine.facts.erased_ids import is_content_id
+from stream_fusion.engine.state import keys
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.formats.record_files.record_file import read_records
@@ -88,6 +89,50 @@ def test_in_a_backlog_the_log_decides_which_facts_came_after_the_reopening(servi
     service.rerun()
     assert (service.owned("a"), service.record("a", 3, x="new").phones()["a"]) == (["New"], "7")
     assert b"s3cret" not in service.stored()
+
+
+def hold_back(service, topic):
+    """Leave the topic unread, as under a long backlog, until the next rebalance."""
+    for worker in service.workers:
+        for source in worker.loop.owned.inputs:
+            if source.partition.topic == topic:
+                worker.loop.schedule.postpone(source, "It is held back.", 10**9)
+
+
+@pytest.mark.parametrize("topic", ["records", "clusters"])
+def test_what_overtakes_the_reopening_by_any_amount_is_not_lost_and_is_not_stored(service, topic):
+    service.erase("a").fact("a", "s3cret")
+    hold_back(service, f"fusion.{topic}")
+    service.record("a", 3, x="new") if topic == "records" else service.erase("a", False)
+    service.fact("a", "Early").fact("z", "Step", via=STEP_FROM_Z | {"subject": "a"})
+    service.say("facts", fact("b", "Other") + fact("a", "Gone")).override("a", "0047")
+    service.say("facts", [item | {"deleted": True} for item in fact("a", "Gone")])
+    assert not any(text in service.stored() for text in (b"Early", b"Step", b"0047"))
+
+    service.rebalance()
+    service.record("a", 3, x="new")
+    assert (service.owned("a"), service.phones()["a"]) == (["Early"], "0047")
+    assert b"Step" in service.stored()
+    assert b"s3cret" not in service.stored()
+
+
+def test_overtaking_facts_that_kafka_has_dropped_since_are_reported_as_a_gap(service):
+    hold_back(service.erase("a"), service.topics.records)
+    service.record("a", 3, x="new").fact("a", "Lost")
+    log = service.kafka.logs[Partition(service.topics.facts, 0)]
+    log.start = log.end
+    service.fact("a", "Kept").rebalance()
+    service.rerun()
+    (letter,) = service.messages(service.topics.dead_letters)
+    assert (json.loads(letter.value)["reason"], service.owned("a")) == ("gap", ["Kept"])
+
+
+def test_the_places_of_what_was_kept_out_do_not_pile_up(service):
+    service.erase("a").fact("a", "s3cret")
+    service.clock.now += 8 * 24 * 3600
+    service.override("a", "s3cret")
+    stores = service.stores("entities")
+    assert sum(1 for store in stores for _ in store.scan(keys.KEPT_OUT)) == 1
 
 
 @pytest.mark.parametrize("at_once", [False, True])

@@ -1,5 +1,7 @@
 """What is sent again after `erase`, through the commands and with two workers."""
 
+import time
+
 from tests.support.kafka.harness import eventually, record
 from tests.support.kafka.run_commands import command, saved
 from tests.support.kafka.traces import PARTITIONS, wait_for_shares
@@ -16,7 +18,7 @@ def owned(service):
 
 
 def test_what_is_sent_again_stays_out_until_a_lift_or_a_new_record(service):
-    wait_for_shares([service.worker(partitions=PARTITIONS) for _ in range(2)])
+    wait_for_shares(workers := [service.worker(partitions=PARTITIONS) for _ in range(2)])
     header = "cluster_id,source,name,city"
     command(service, "send", saved(service, header, "ann,web,Ann,Oslo"))
     service.produce("records", [record("bob", n, name="Bob") for n in "12"], partition=0)
@@ -34,9 +36,15 @@ def test_what_is_sent_again_stays_out_until_a_lift_or_a_new_record(service):
     service.produce("facts", *(facts(name, "s3cret") for name in ("ann", "bob", "rob")))
     service.produce("overrides", {"cluster_id": "bob", "attribute": "name", "value": "s3cret"})
 
-    # Nothing waits between a record that takes the id and the facts that are meant for it.
-    service.produce("records", record("ann", "3", name="New"))
+    # The facts are kept out before the record that was sent ahead of them has been read.
+    sent_at = int(time.time() * 1000) + 1
+    time.sleep(0.01)
+    outdated = sum(worker.metric("outdated_changes_total") for worker in workers)
     service.produce("facts", facts("ann", "Oak"))
+    eventually(
+        lambda: sum(worker.metric("outdated_changes_total") for worker in workers) > outdated
+    )
+    service.produce("records", record("ann", "3", name="New"), timestamp=sent_at)
     command(service, "erase", "bob", "--lift")
     service.produce("facts", facts("rob", "Elm"))
     eventually(lambda: owned(service) == {"ann": ["Oak"], "bob": ["Elm"]})

@@ -10,7 +10,7 @@ from stream_fusion.engine.facts.erased_ids import (
     entered_at,
     is_content_id,
     keeps_out,
-    retry,
+    note_kept_out,
     was_deleted_at,
 )
 from stream_fusion.engine.state import keys
@@ -120,7 +120,7 @@ def _remove_overrides(parts: PartEdits, erased: FactErasure, is_new: bool) -> No
             parts.put(override, is_kept=False)
         elif not override.records and keeps_out(erased, override.stamp):
             parts.put(override, is_kept=False)
-            parts.forwards += retry(erased, replace(override, records=None))
+            parts.forwards += note_kept_out(erased, override.stamp)
 
 
 def _reopened(erased: FactErasure, time: int) -> FactErasure:

@@ -13,8 +13,15 @@ from stream_fusion.engine.entities.golden import Golden
 from stream_fusion.engine.entities.override_tracking import apply_watch_reports
 from stream_fusion.engine.facts.buffer import FactBuffer, FormerKeys
 from stream_fusion.engine.facts.erasure import erase_facts
+from stream_fusion.engine.facts.kept_out import track_kept_out
 from stream_fusion.engine.state import keys
-from stream_fusion.engine.state.forwards import Change, EntityChange, FactErasure, WatchReport
+from stream_fusion.engine.state.forwards import (
+    Change,
+    EntityChange,
+    FactErasure,
+    KeptOut,
+    WatchReport,
+)
 from stream_fusion.engine.state.latest import claim_of
 from stream_fusion.engine.state.store import STATE_FORMAT, Batch, Overlay, Step, Store
 from stream_fusion.facts.ignored import uses_relation
@@ -164,6 +171,7 @@ def apply_all_but_entity_changes(
     for_entities: list[EntityChange] = []
     reports: list[WatchReport] = []
     erasures: list[FactErasure] = []
+    kept_out: list[KeptOut] = []
     for change in changes:
         if type(change) is RecordChange or isinstance(change, EntityChange):
             for_entities.append(change)
@@ -173,12 +181,15 @@ def apply_all_but_entity_changes(
             reports.append(change)
         elif isinstance(change, FactErasure):
             erasures.append(change)
+        elif isinstance(change, KeptOut):
+            kept_out.append(change)
     for_entities += apply_watch_reports(store, step, reports)
     if removed:
         for_entities = [ignoring.strip_change(change, removed) for change in for_entities]
         claims = [c for c in claims if not uses_relation(claim_of(c), removed.relations)]
     FactBuffer(store).apply(claims, step, former_keys)
     erase_facts(store, erasures, step)
+    track_kept_out(store, kept_out, erasures, step)
     return for_entities
 
 

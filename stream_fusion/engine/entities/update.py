@@ -9,7 +9,7 @@ from stream_fusion.core import limits
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.entities.erasure import apply_erasures
 from stream_fusion.engine.entities.part_edits import PartEdits
-from stream_fusion.engine.facts.erased_ids import keeps_out, retry
+from stream_fusion.engine.facts.erased_ids import keeps_out, note_kept_out
 from stream_fusion.engine.overrides.placement import first_records, is_lifted
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import (
@@ -100,7 +100,7 @@ class Update:
                     self._parts.put(change, is_kept=not _is_removal(change))
         self.erasure = apply_erasures(self._parts, erasures)
         for override in filter(self._passes_erasure, overrides):
-            self._apply_override(replace(override, retries=0))
+            self._apply_override(override)
 
     def _replace_record(self, change: RecordChange | Departure) -> None:
         """Add, replace or remove a record, unless that would pass a limit.
@@ -147,7 +147,7 @@ class Update:
     def _passes_erasure(self, override: OverrideChange) -> bool:
         """Return whether the id's erasure, if there is one, admits the override.
 
-        An override that is kept out is sent again for a retry, or else counted as outdated.
+        An override that is kept out is counted as outdated.
         """
         erased = self._parts.get(keys.ERASED_ID_PART, FactErasure)
         if not erased or not keeps_out(erased, override.stamp):
@@ -156,9 +156,8 @@ class Update:
         # now. A lift holds no value, and may be meant for such an override.
         if override.records and (override.deleted or is_later(erased.stamp, override.stamp)):
             return True
-        again = retry(erased, override)
-        self.forwards += again
-        self.outdated += not again
+        self.forwards += note_kept_out(erased, override.stamp)
+        self.outdated += 1
         return False
 
     def _apply_override(self, change: OverrideChange) -> None:

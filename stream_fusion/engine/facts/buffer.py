@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from stream_fusion.core import limits
 from stream_fusion.core.json_codec import encode
-from stream_fusion.engine.facts.erased_ids import decode_erased, keeps_out, retry
+from stream_fusion.engine.facts.erased_ids import decode_erased, keeps_out, note_kept_out
 from stream_fusion.engine.facts.subject import (
     Subject,
     claim_key,
@@ -247,13 +247,11 @@ def not_erased(store: Store, changes: Iterable[ClaimChange], step: Step) -> Iter
         claim = claim_of(change)
         for erasure in filter(None, map(erasure_of, (claim.root, claim.subject))):
             if keeps_out(erasure, change.stamp):
-                # A stored retraction has lost its text, and so cannot be sent again.
-                again = retry(erasure, change) if claim.relation else []
-                step.forwards += again
-                step.outdated += not again
+                step.forwards += note_kept_out(erasure, change.stamp)
+                step.outdated += 1
                 break
         else:
-            yield replace(change, retries=0) if change.retries else change
+            yield change
 
 
 def _admit(change: ClaimChange, extractors: set[str], step: Step) -> bool:

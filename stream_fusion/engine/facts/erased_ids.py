@@ -8,16 +8,10 @@ import re
 from collections.abc import Collection
 
 import msgspec
-from msgspec.structs import replace
 
-from stream_fusion.engine.state.forwards import Change, FactErasure
+from stream_fusion.engine.state.forwards import FactErasure, KeptOut
 from stream_fusion.engine.state.order import is_later, log_time
-from stream_fusion.fusion.changes import ClaimChange, OverrideChange, RecordChange, Stamp
-
-# A record or a lift needs up to three trips through the feeds to reopen an id in every partition,
-# so a fact that was sent just after it can overtake it. Such a fact is sent through its own feed
-# this many times before it is dropped. It is not stored meanwhile, as it may hold erased values.
-MAX_RETRIES = 12
+from stream_fusion.fusion.changes import RecordChange, Stamp
 
 # The form of the ids that `row_ids.py` derives from the content of rows that have none.
 is_content_id = re.compile(r"[0-9a-f]{20}-[1-9]\d*").fullmatch
@@ -33,11 +27,9 @@ def keeps_out(erasure: FactErasure, stamp: Stamp) -> bool:
     return log_time(stamp) < erasure.reopened_at
 
 
-def retry(erasure: FactErasure, change: ClaimChange | OverrideChange) -> list[Change]:
-    """Return the change to send again, if a reopening that is on its way could still admit it."""
-    if change.retries >= MAX_RETRIES or is_later(erasure.stamp, change.stamp):
-        return []
-    return [replace(change, retries=change.retries + 1)]
+def note_kept_out(erasure: FactErasure, stamp: Stamp) -> list[KeptOut]:
+    """Return a note of the change's place, if a reopening that is yet to be read could admit it."""
+    return [] if is_later(erasure.stamp, stamp) else [KeptOut(erasure.cluster_id, stamp)]
 
 
 def entered_at(record: RecordChange) -> int:

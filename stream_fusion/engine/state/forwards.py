@@ -157,6 +157,23 @@ class FactErasure(Struct, frozen=True, array_like=True, gc=False, tag=16):
     lift: Stamp | None = None
 
 
+class KeptOut(Struct, frozen=True, array_like=True, gc=False, tag=26):
+    """Tells an erased id's partition where in the log a change is that the id has kept out."""
+
+    cluster_id: str
+    stamp: Stamp
+
+
+class Reread(Struct, frozen=True, array_like=True, gc=False, tag=27):
+    """Asks the worker to read items of one input partition again, since their id has reopened."""
+
+    cluster_id: str
+    topic: str
+    topic_id: int
+    partition: int
+    items: tuple[tuple[int, int], ...]  # Each one's offset and place in its message, in log order.
+
+
 class Sweep(Struct, frozen=True, array_like=True, gc=False, tag=22):
     """Continues the sweep after a truncate, from this record of the source onwards."""
 
@@ -208,6 +225,8 @@ Change = (
     | ClaimChange
     | WatchReport
     | FactErasure
+    | KeptOut
+    | Reread
     | Truncation
     | Sweep
     | ExpiredMarker

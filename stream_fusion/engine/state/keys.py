@@ -15,6 +15,7 @@ VERSIONS = b"h"  # + cluster: its version, and a digest of its last fused record
 PARTS = b"e"  # + cluster + part: see `parts.py`.
 TRACKED_OVERRIDES = b"o"  # + the cluster that it named + its id: an override and its reports.
 ERASED = b"z"  # + cluster: its last `FactErasure`, in every partition.
+KEPT_OUT = b"k"  # + erased cluster + log time + stamp: the place of a change that it kept out.
 CLAIMS = b"f"  # + subject + digest: a claim's contenders. Without a digest: the decisions.
 CLAIM_COUNTS = b"n"  # + subject
 UNCOUNTED = b"u"  # + subject: its claims have changed since it was counted.

@@ -178,7 +178,7 @@ def to_item(change: InputChange) -> Item:
             kept = "" if change.is_empty else "cluster_id"
         case OverrideChange():
             item = msgspec.structs.asdict(change)
-            del item["stamp"], item["retries"]
+            del item["stamp"]
             item["records"] = _records_item(change.records)
         case Assignment():
             item = {"source": change.source or None, "record_id": change.record_id}
