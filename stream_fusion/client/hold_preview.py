@@ -7,13 +7,13 @@ from itertools import islice
 from stream_fusion.client.stored_state import stored_state
 from stream_fusion.client.topic_io import has_had_a_worker, sent_names
 from stream_fusion.core.config import Config
+from stream_fusion.core.names import KnownNames
 from stream_fusion.core.progress import counted
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.parts import records_among
 from stream_fusion.fusion.batching import batch_of, column_names
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.records.holds import Hold, apply_holds
-from stream_fusion.records.names import KnownNames
 from stream_fusion.settings.models import BrokerSettings
 
 _ENTITIES_AT_ONCE = 500

@@ -1,11 +1,8 @@
 """Defines the shape of the TOML config. `formats.config.config_file` reads and checks it."""
 
-from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import Struct, field
-
-from stream_fusion.core.name_keys import name_key
 
 RuleName = Literal[
     "source_priority",
@@ -112,12 +109,6 @@ class SourceConfig(_Section, frozen=True):
     locale: str | None = None
     scale: dict[str, float] = {}  # Attribute -> the factor by which its numbers are multiplied.
 
-    def ignores(self, attribute: str) -> bool:
-        """Return whether this source's values for the attribute, in any spelling, are ignored."""
-        if isinstance(self.ignore, bool):
-            return self.ignore
-        return name_key(attribute) in map(name_key, self.ignore)
-
 
 class FactConfig(_Section, frozen=True):
     """Holds the settings for fusing extracted facts."""
@@ -163,10 +154,7 @@ class GoldenConfig(_Section, frozen=True):
     source: bool = False
 
 
-_NO_ATTRIBUTE_SETTINGS, _NO_SOURCE_SETTINGS = AttributeConfig(), SourceConfig()
-
-
-class Config(_Section, frozen=True, dict=True):
+class Config(_Section, frozen=True):
     """Holds the whole config file."""
 
     constraints: tuple[str, ...] = ()
@@ -182,41 +170,15 @@ class Config(_Section, frozen=True, dict=True):
     worker: dict[str, Any] = {}  # Defaults for the command line's worker and broker options.
     client: dict[str, Any] = {}  # Further properties for librdkafka.
 
-    def attribute(self, name: str) -> AttributeConfig:
-        """Return the settings of an attribute, however its name is spelled, or the defaults.
+    @property
+    def attribute_names(self) -> list[str]:
+        """Return the attributes whose spelling the config sets.
 
-        >>> Config(attributes={"tax_id": AttributeConfig(ignore=True)}).attribute("Tax ID").ignore
-        True
+        A source's `ignore` list is left out, since it must not rename what other sources publish.
         """
-        return self._attributes_by_key.get(name_key(name), _NO_ATTRIBUTE_SETTINGS)
-
-    def source(self, name: str) -> SourceConfig:
-        """Return the settings of a source, however its name is spelled, or the defaults.
-
-        If the config spells the source in several ways, whatever any of them ignores is ignored.
-        The locale is that of the exact spelling, or else the first that is given.
-        """
-        if not (sections := self._sources_by_key.get(name_key(name))):
-            return _NO_SOURCE_SETTINGS
-        if len(sections) == 1:
-            return sections[0]
-        ignores = [section.ignore for section in sections]
-        listed = tuple(item for items in ignores if not isinstance(items, bool) for item in items)
-        exact = self.sources.get(name, _NO_SOURCE_SETTINGS)
-        locales = (section.locale for section in (exact, *sections) if section.locale)
-        scale = {name: by for section in (*sections, exact) for name, by in section.scale.items()}
-        return SourceConfig(True in ignores or listed, next(locales, None), scale)
-
-    @cached_property
-    def _attributes_by_key(self) -> dict[str, AttributeConfig]:
-        return {name_key(name): settings for name, settings in self.attributes.items()}
-
-    @cached_property
-    def _sources_by_key(self) -> dict[str, list[SourceConfig]]:
-        by_key: dict[str, list[SourceConfig]] = {}
-        for name, settings in self.sources.items():
-            by_key.setdefault(name_key(name), []).append(settings)
-        return by_key
+        grouped = [name for group in self.group_settings.values() for name in group.attributes]
+        scaled = [name for source in self.sources.values() for name in source.scale]
+        return [*self.attributes, *grouped, *self.facts.attributes.values(), *scaled]
 
     @property
     def group_settings(self) -> dict[str, GroupConfig]:

@@ -12,8 +12,9 @@ from stream_fusion.values.folding import caseless
 
 def ignored_relations(config: Config) -> frozenset[str]:
     """Return the caseless names of the relations that feed an ignored attribute."""
+    ignored = {name for name, settings in config.attributes.items() if settings.ignore}
     fed = config.facts.attributes.items()
-    return frozenset(caseless(relation) for relation, name in fed if config.attribute(name).ignore)
+    return frozenset(caseless(relation) for relation, name in fed if name in ignored)
 
 
 def uses_relation(claim: Claim, relations: Collection[str]) -> bool:

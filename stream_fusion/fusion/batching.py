@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_fusion.core.group_index import GroupIndex, Indices
+from stream_fusion.core.names import KnownNames
 from stream_fusion.fusion.changes import RecordChange, Stamp, ValueTimestamp, sequence_of
 from stream_fusion.records.batch import (
     NO_CLAIM,
@@ -227,11 +228,13 @@ def split(batch: Batch, rows: int) -> Iterator[Batch]:
         )
 
 
-def rename(batch: Batch, new_names: dict[str, str]) -> Batch:
-    """Rename a batch's columns, and merge those that end up with the same name.
+def respelled(batch: Batch, names: KnownNames) -> Batch:
+    """Give the columns their known names, and merge those that end up with the same name.
 
     Where both have a value, the column that already had the name wins.
     """
+    if not (new_names := names.respellings(batch.columns)):
+        return batch
     columns: dict[str, Column] = {}
     times: dict[str, Times] = {}
     for old in sorted(batch.columns, key=lambda name: (name in new_names, name)):

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_fusion.core.name_keys import name_key
+from stream_fusion.core.names import name_key
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.records.batch import EarlierValues
 

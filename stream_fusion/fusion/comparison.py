@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 from zlib import crc32
 
 from stream_fusion.core.json_codec import as_text
+from stream_fusion.core.names import name_key
 from stream_fusion.fusion.fused import AcceptedFact, Evidence, FusedRecord
-from stream_fusion.records.names import name_key
 from stream_fusion.values.meaning import Value
 
 Change = Literal["changed", "respelled", "added", "removed"]

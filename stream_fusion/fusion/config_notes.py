@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from stream_fusion.core.config import Config
+from stream_fusion.core.names import KnownNames
 from stream_fusion.facts.ignored import ignored_relations
 from stream_fusion.fusion.accepted import FACT_SOURCE
 from stream_fusion.fusion.unmatched_ignores import unmatched_ignores
 from stream_fusion.records.constraints import parse_constraints
-from stream_fusion.records.names import KnownNames
 from stream_fusion.values.folding import caseless
 
 _MOST_LISTED = 10

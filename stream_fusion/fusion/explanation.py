@@ -12,7 +12,7 @@ from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.claims import Claims
-from stream_fusion.records.holds import HeldChange
+from stream_fusion.records.holds import HeldChange, apply_holds
 from stream_fusion.values.meaning import Value
 
 
@@ -64,7 +64,7 @@ def explain(
     fused = fuser.fuse_batch(batch, overrides, facts).get(cluster_id)
     if fused is None:
         return None
-    batch, held = fuser.prepare(batch, facts)
+    batch, held = apply_holds(fuser.claimed(batch, facts), fuser.holds)
     signals = fuser.scorer.explain(batch) if batch.cluster_ids else {}
     candidates = {
         attribute: _candidates(claims, signals.get(attribute, {}))
@@ -75,7 +75,7 @@ def explain(
     for override in overrides:
         if override.cluster_id != cluster_id or fuser.ignored.has_attribute(override.attribute):
             continue
-        attribute = fused.spelling_of(fuser.names.usual(override.attribute))
+        attribute = fuser.cell_name(fused, override.attribute)
         if is_applied(override, fused):
             applied[attribute] = override
         else:

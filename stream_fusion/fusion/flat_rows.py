@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from stream_fusion.core.config import ColumnType, Config, GoldenConfig
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.json_codec import as_text
+from stream_fusion.core.names import KnownNames, name_key
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.fusion.fuser import Fuser
-from stream_fusion.records.names import KnownNames, name_key
 from stream_fusion.values.identifiers import is_long_identifier
 from stream_fusion.values.meaning import Kind, Value
 from stream_fusion.values.standard_forms import standard_form
@@ -58,7 +58,7 @@ class FlatRows:
         self._kind = lru_cache(4096)(self._reader.kind)
         self._translator = lru_cache(4096)(self._reader.translator)
         names = settings.columns or [
-            name for name in attributes if not config.attribute(name).ignore
+            name for name in attributes if not fuser.ignored.has_attribute(name)
         ]
         types = {name_key(name): given for name, given in settings.types.items()}
         self._attributes: dict[str, list[_Attribute]] = {}  # By the key of their name.

@@ -10,8 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_fusion.core.config import Config
+from stream_fusion.core.names import KnownNames
 from stream_fusion.fusion.accepted import fact_records
-from stream_fusion.fusion.batching import batch_of, column_names, join, rename
+from stream_fusion.fusion.batching import batch_of, column_names, join, respelled
 from stream_fusion.fusion.changes import OverrideChange, RecordChange
 from stream_fusion.fusion.evidence import (
     FusedCells,
@@ -24,16 +25,15 @@ from stream_fusion.fusion.evidence import (
 from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord
 from stream_fusion.fusion.held_evidence import mark_held_values
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.fusion.named_attributes import named_attributes
 from stream_fusion.fusion.overrides import Cell, apply_override
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.claim_table import ClaimTable
 from stream_fusion.records.claims import Claims
+from stream_fusion.records.config_lookup import named_attributes
 from stream_fusion.records.groups import rows_of_group, without_invalid_values
 from stream_fusion.records.holds import HeldChange, Hold, apply_holds, merged_holds
 from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import RecordModel
-from stream_fusion.records.names import KnownNames, configured_attributes
 from stream_fusion.records.rules import rows_by_rule
 from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.training.sampling import take
@@ -73,8 +73,9 @@ class Fuser:
     ) -> None:
         """The model's holds apply besides `holds`, unless one of those has the same id."""
         self.holds = merged_holds(model.holds if model else (), holds)
-        self.names = KnownNames(model.attributes if model else (), configured_attributes(config))
-        usual, self._named = self.names.usual, named_attributes(config, model)
+        modelled = model.attributes if model else ()
+        self.names = KnownNames(modelled, config.attribute_names)
+        usual, self._named = self.names.usual, named_attributes(config, modelled)
         self.scorer = RecordScorer(model, config)
         self._config, self.ignored = config, Ignored.of(config)
         self._groups = {
@@ -171,11 +172,9 @@ class Fuser:
         batch = take(claimed, np.flatnonzero([name in names for name in claimed.cluster_ids]))
         return self._records(self.scorer.score(batch), refs_of(batch))
 
-    def prepare(
-        self, batch: Batch, facts: Mapping[str, AcceptedFacts]
-    ) -> tuple[Batch, list[HeldChange]]:
-        """Return the batch as it is scored, and the changes that holds have set aside in it."""
-        return apply_holds(self.claimed(batch, facts), self.holds)
+    def cell_name(self, record: FusedRecord, attribute: str) -> str:
+        """Return the name that a fused record has, or would get, for an override's attribute."""
+        return record.spelling_of(self.names.usual(attribute))
 
     def claimed(self, batch: Batch, facts: Mapping[str, AcceptedFacts]) -> Batch:
         """Return the batch with all claims that may count, whether or not they are held.
@@ -183,8 +182,7 @@ class Fuser:
         Attributes get their known names, the facts' claims are added, and ignored values are
         removed.
         """
-        if new_names := self.names.respellings(batch.columns):
-            batch = rename(batch, new_names)
+        batch = respelled(batch, self.names)
         if claimed := fact_records(facts, self._fact_attributes):
             batch = join(batch_of(claimed), batch)
         return without_ignored(batch, self._config)
@@ -243,7 +241,7 @@ class Fuser:
         for override in sorted(overrides, key=lambda override: override.stamp):
             record = fused.get(override.cluster_id)
             if record and not self.ignored.has_attribute(override.attribute):
-                attribute = record.spelling_of(self.names.usual(override.attribute))
+                attribute = self.cell_name(record, override.attribute)
                 number = table.cell_of(attribute, place.get(override.cluster_id))
                 cell = Cell(table, number, held_in[override.cluster_id, attribute])
                 apply_override(record, attribute, override, cell, refs)

@@ -1,30 +1,26 @@
 """Holds what a config ignores, in a form that can be stored and applied without that config."""
 
-from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict, astuple, replace
 
 from stream_fusion.core.config import Config
-from stream_fusion.core.name_keys import name_key
+from stream_fusion.core.names import name_key
 from stream_fusion.facts.ignored import ignored_relations
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.fused import AcceptedFact, AcceptedFacts, Evidence, FusedRecord
+from stream_fusion.records.ignored import IgnoredClaims
 from stream_fusion.values.folding import caseless
 
 
-class Ignored(Struct, frozen=True, omit_defaults=True):
+class Ignored(IgnoredClaims, frozen=True):
     """Lists the ignored attributes, relations and sources, and strips their values from data.
 
-    Names are held in the normalized form in which they are compared. The struct is stored, so its
-    layout is part of `STATE_FORMAT`.
+    The struct is stored, so its fields are part of `STATE_FORMAT`.
 
     The values of `attributes` and `relations` are removed from the tables. Those of `sources` and
     `source_attributes` stay there, so that they return when the setting is removed.
     """
 
-    attributes: frozenset[str] = frozenset()
     relations: frozenset[str] = frozenset()
-    sources: frozenset[str] = frozenset()
-    source_attributes: frozenset[tuple[str, str]] = frozenset()
     # A raw message of a user's topic names neither its source nor, if they are mapped, its
     # attributes. These are the topics of ignored sources, and the fields of ignored attributes.
     topics: frozenset[str] = frozenset()
@@ -33,18 +29,7 @@ class Ignored(Struct, frozen=True, omit_defaults=True):
     @classmethod
     def of(cls, config: Config) -> "Ignored":
         """Collect the `ignore` settings of a config."""
-        by_source = [(name_key(name), source.ignore) for name, source in config.sources.items()]
-        named = cls(
-            frozenset(name_key(name) for name, given in config.attributes.items() if given.ignore),
-            ignored_relations(config),
-            frozenset(source for source, ignore in by_source if ignore is True),
-            frozenset(
-                (source, name_key(attribute))
-                for source, ignore in by_source
-                if not isinstance(ignore, bool)
-                for attribute in ignore
-            ),
-        )
+        named = IgnoredClaims.of(config)
         topics = (topic.topic for topic in config.topics if named.has_source(topic.source))
         fields = (
             name_key(spelling)
@@ -53,7 +38,12 @@ class Ignored(Struct, frozen=True, omit_defaults=True):
             if named.has_claim(topic.source, attribute) and not named.has_source(topic.source)
             for spelling in (path, path.rpartition(".")[2])
         )
-        return replace(named, topics=frozenset(topics), fields=frozenset(fields))
+        return cls(
+            **asdict(named),
+            relations=ignored_relations(config),
+            topics=frozenset(topics),
+            fields=frozenset(fields),
+        )
 
     def __bool__(self) -> bool:
         return bool(self.attributes or self.sources or self.source_attributes)
@@ -67,27 +57,7 @@ class Ignored(Struct, frozen=True, omit_defaults=True):
 
     def for_all_sources(self) -> "Ignored":
         """Return the part whose values are removed from the tables."""
-        return Ignored(self.attributes, self.relations)
-
-    def has_attribute(self, attribute: str) -> bool:
-        return name_key(attribute) in self.attributes
-
-    def has_source(self, source: str | None) -> bool:
-        return name_key(source or "") in self.sources
-
-    def has_claim(self, source: str | None, attribute: str) -> bool:
-        """Return whether the values that this source gives for this attribute are ignored."""
-        claim = name_key(source or ""), name_key(attribute)
-        return (
-            claim[1] in self.attributes
-            or claim[0] in self.sources
-            or claim in self.source_attributes
-        )
-
-    def has_claim_of_any_source(self, attribute: str) -> bool:
-        """Return whether there is a source whose values for this attribute are ignored."""
-        listed = {name for _, name in self.source_attributes}
-        return bool(self.sources) or name_key(attribute) in listed | self.attributes
+        return Ignored(self.attributes, relations=self.relations)
 
     def has_value(self, attribute: str, value: object, evidence: Evidence | None) -> bool:
         """Return whether a fused value shows something that only ignored claims gave."""

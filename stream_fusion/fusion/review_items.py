@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
+from stream_fusion.core.names import KnownNames
 from stream_fusion.facts.claims import Triple, Verdict
 from stream_fusion.fusion.changes import OverrideChange, RecordId
 from stream_fusion.fusion.fused import Evidence, FusedRecord
-from stream_fusion.records.names import KnownNames
 from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Value
 

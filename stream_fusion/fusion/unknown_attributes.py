@@ -5,15 +5,15 @@ from difflib import get_close_matches
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
+from stream_fusion.core.names import KnownNames, name_key
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.records.model import RecordModel
-from stream_fusion.records.names import KnownNames, configured_attributes, name_key
 
 
 def declared_attributes(config: Config, model: RecordModel | None) -> set[str]:
     """Return the attributes that the config, its topic mappings or the model name."""
     mapped = (name for topic in config.topics for name in topic.attributes)
-    return {*configured_attributes(config), *mapped, *(model.attributes if model else ())}
+    return {*config.attribute_names, *mapped, *(model.attributes if model else ())}
 
 
 def unknown_among(overrides: Iterable[OverrideChange], known: Iterable[str]) -> list[str]:

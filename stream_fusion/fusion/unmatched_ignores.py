@@ -6,9 +6,9 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from stream_fusion.core.config import Config
+from stream_fusion.core.names import KnownNames, name_key
 from stream_fusion.fusion.accepted import FACT_SOURCE
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.records.names import KnownNames, name_key
 
 _LEAST_SIMILARITY = 0.65
 _MOST_SUGGESTED = 3

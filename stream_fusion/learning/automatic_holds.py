@@ -1,15 +1,15 @@
 """Makes holds for the periods in which sources look broken, and releases confirmed ones."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from stream_fusion.core.config import Config
-from stream_fusion.core.name_keys import name_key
 from stream_fusion.learning.detection import SETTINGS, Period, SeriesCheck
 from stream_fusion.learning.observations import Series
+from stream_fusion.records.config_lookup import wins_by_rule
 from stream_fusion.records.holds import Hold, HoldState, hold_id
 
 _LEAST_LEAD = 60 * 10**6  # A hold on an ongoing fault reaches at least a minute ahead.
@@ -81,7 +81,7 @@ def _hold_for(series: Series, period: Period, holds: Iterable[Hold], config: Con
     covering = [hold for hold in overlapping if hold.has_attribute(attribute)]
     if known := next(filter(_is_adjustable, covering), None):
         return known
-    state: HoldState = "alert" if _wins_by_rule(source, attribute, config) else "open"
+    state: HoldState = "alert" if wins_by_rule(source, attribute, config) else "open"
     reason = f"In {attribute}, {period.reason}."
     # One fault often strikes several attributes, and one decision should settle them all.
     for hold in filter(_is_adjustable, overlapping):
@@ -130,24 +130,16 @@ def _fitted(hold: Hold, found: list[tuple[SeriesCheck, Period]], is_live: bool) 
 
 def _without_confirmed(hold: Hold, checks: Mapping[Series, SeriesCheck]) -> Hold:
     """Take the confirmed attributes out of a hold, and release it if none is left."""
-    confirmed = dict(_confirmations(hold, checks))
-    if left := tuple(name for name in hold.attributes if name_key(name) not in confirmed):
+    confirmed = {name: _confirmation(hold, name, checks) for name in hold.attributes}
+    if left := tuple(name for name, how in confirmed.items() if not how):
         return replace(hold, attributes=left)
     return replace(hold, state="released", reason=f"{hold.reason} {next(iter(confirmed.values()))}")
 
 
-def _confirmations(hold: Hold, checks: Mapping[Series, SeriesCheck]) -> Iterator[tuple[str, str]]:
-    """Yield each of the hold's attributes whose changes are confirmed, with what confirms them."""
+def _confirmation(hold: Hold, attribute: str, checks: Mapping[Series, SeriesCheck]) -> str | None:
+    """Return what confirms the held changes of one attribute, or None if nothing does."""
+    part = replace(hold, attributes=(attribute,))
     for series, check in checks.items():
-        if _concerns(hold, series) and (how := check.confirmation(hold.start, hold.last_time)):
-            yield name_key(series[1]), how
-
-
-def _wins_by_rule(source: str, attribute: str, config: Config) -> bool:
-    """Return whether the config gives this source the highest priority for the attribute."""
-    key = name_key(attribute)
-    groups = [g for g in config.group_settings.values() if key in map(name_key, g.attributes)]
-    return any(
-        given.rules[:1] == ("source_priority",) and name_key(given.sources[0]) == name_key(source)
-        for given in (config.attribute(attribute), *groups)
-    )
+        if _concerns(part, series) and (how := check.confirmation(hold.start, hold.last_time)):
+            return how
+    return None

@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.json_codec import as_text
-from stream_fusion.core.name_keys import name_key
+from stream_fusion.core.names import name_key
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.confidence import Calibration
 from stream_fusion.records.domains import ClaimReader

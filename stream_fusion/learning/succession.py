@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from stream_fusion.core.config import Config
-from stream_fusion.core.name_keys import name_key
+from stream_fusion.core.names import name_key
 from stream_fusion.fusion.comparison import Comparison
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, Fuser

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from stream_fusion.core.config import GoldenConfig
+from stream_fusion.core.names import name_key
 from stream_fusion.facts.claims import Verdict
 from stream_fusion.facts.fuser import FactModel
 from stream_fusion.formats.files.fact_files import read_claim_columns
@@ -39,7 +40,6 @@ from stream_fusion.library.inputs import (
     sources_of,
 )
 from stream_fusion.records.model import RecordModel
-from stream_fusion.records.names import name_key
 
 if TYPE_CHECKING:
     from stream_fusion.formats.tables.frames import FrameLibrary

@@ -7,15 +7,15 @@ from collections.abc import Container, Iterable
 from msgspec.structs import replace
 
 from stream_fusion.core.config import Config
+from stream_fusion.core.names import KnownNames
 from stream_fusion.formats.record_files.record_file import MOST_LEARNED, learnable
 from stream_fusion.formats.record_files.truth_files import Truth
-from stream_fusion.fusion.batching import batch_of, rename
+from stream_fusion.fusion.batching import batch_of, respelled
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.fusion.fuser import Entity, Fuser
-from stream_fusion.fusion.named_attributes import named_attributes
 from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.records.batch import Batch
-from stream_fusion.records.names import KnownNames, configured_attributes
+from stream_fusion.records.config_lookup import named_attributes
 from stream_fusion.records.training.sampling import MAX_CLAIMS, TRAINING, sampling_rank
 
 
@@ -56,7 +56,7 @@ class StoredRecords:
 
         Different spellings of an attribute's name are merged, as they will be under the model.
         """
-        names = KnownNames(configured_attributes(config), (n for n, _ in self._cells.most_common()))
+        names = KnownNames(config.attribute_names, (n for n, _ in self._cells.most_common()))
         taken = learnable(self._cells, named_attributes(config))
         clusters = {
             name: [
@@ -67,8 +67,7 @@ class StoredRecords:
             ]
             for *_, name, entity in sorted(self._drawn, key=lambda drawn: drawn[2])
         }
-        batch = batch_of(clusters)
-        return rename(batch, names.respellings(batch.columns))
+        return respelled(batch_of(clusters), names)
 
     def overrides(self, batch: Batch) -> list[OverrideChange]:
         """Return the sampled clusters' overrides, for the attributes that the batch has."""

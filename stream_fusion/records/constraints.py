@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from stream_fusion.core.errors import FusionError
-from stream_fusion.records.names import KnownNames
+from stream_fusion.core.names import KnownNames
 
 _OPERATORS = {name: name for name in ("=", "!=", "<", "<=", ">", ">=")} | {"==": "=", "<>": "!="}
 _TOKEN = re.compile(

@@ -14,10 +14,9 @@ from stream_fusion.core.config import AttributeConfig, Config, Validity
 from stream_fusion.core.group_index import Flags, GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, SparseCells
 from stream_fusion.records.cells import Cells, ParsedClaims, cluster_of_rows
-from stream_fusion.records.constraints import Constraint, parse_constraints
+from stream_fusion.records.config_lookup import ConfigLookup
 from stream_fusion.records.conventions import USUAL, Convention, Decoration, Synonym, Translator
 from stream_fusion.records.lossy_copies import with_full_values
-from stream_fusion.records.names import name_key
 from stream_fusion.records.real_changes import WAYS, Timeline, discount_outdated_claims
 from stream_fusion.records.validity import breaks, is_listed, is_valid
 from stream_fusion.values.kinds import KINDS, interpret
@@ -78,15 +77,9 @@ class ClaimReader:
         self, domains: Mapping[str, Domain], config: Config, parser: ValueParser | None = None
     ) -> None:
         self.domains, self._parser = domains, parser or ValueParser()
-        self._config = config
-        self._has_locales = any(source.locale for source in config.sources.values())
-        self._scaled = {name_key(name) for own in config.sources.values() for name in own.scale}
+        self._config = ConfigLookup(config)
         self.domain = lru_cache(_CACHED)(self._domain)
         self._translator = lru_cache(_CACHED)(self._new_translator)
-        self._limits: dict[str, list[Constraint]] = defaultdict(list)
-        for constraint in parse_constraints(config.constraints):
-            if attribute := constraint.sole_attribute:
-                self._limits[name_key(attribute)].append(constraint)
 
     def settings(self, name: str) -> AttributeConfig:
         """Return the attribute's settings in the config, or the defaults."""
@@ -128,18 +121,17 @@ class ClaimReader:
     def _kind_of(self, source: str, domain: Domain, usual: Kind) -> Kind:
         """Return the source's learned kind, or else `usual`, in its configured locale."""
         kind = domain.source_kinds.get(source, usual)
-        locale = self._config.source(source).locale
+        locale = self._config.locale(source)
         return localized(kind, locale) if locale else kind
 
     def configured_scale(self, name: str, source: str) -> float | None:
         """Return the factor that the config gives for this source's numbers, if any."""
-        scales = self._config.source(source).scale.items()
-        return next((scale for each, scale in scales if name_key(each) == name_key(name)), None)
+        return self._config.scale(name, source)
 
     def convention(self, name: str, source: str) -> Convention:
         """Return how the source writes the attribute. The config's scale outranks the model's."""
         convention = self.domain(name).conventions.get(source, USUAL)
-        scale = self.configured_scale(name, source) if self._scaled else None
+        scale = self.configured_scale(name, source)
         if scale is None or scale == convention.scale:
             return convention
         return Convention(scale, convention.synonyms)  # The place of a rounding moves with it.
@@ -218,7 +210,7 @@ class ClaimReader:
         if settings.placeholders:
             listed = self._translated(name, list(settings.placeholders), kind, convention)
             parsed["is_placeholder"] |= is_listed(parsed, listed)
-        for constraint in self._limits.get(name_key(name), ()):
+        for constraint in self._config.limits(name):
             parsed["is_invalid"] |= breaks(parsed, constraint, kind)
 
     def cells(self, batch: Batch, name: str, of_items: bool = False) -> Cells:
@@ -325,7 +317,12 @@ class ClaimReader:
         hashes = domain.placeholders or domain.source_placeholders or domain.accepted
         is_looked_up = hashes or domain.decorations or domain.conventions
         # Times are quicker to parse in full, since that is done for many at once.
-        if is_looked_up or domain.source_kinds or self._has_locales or block.kind.name == "time":
+        if (
+            is_looked_up
+            or domain.source_kinds
+            or self._config.has_locales
+            or block.kind.name == "time"
+        ):
             return None
         clusters = GroupIndex(cluster_of_rows(batch)[block.rows], len(batch.cluster_ids))
         codes = block.claims.codes
@@ -340,7 +337,7 @@ class ClaimReader:
         """Yield the claims whose source gives their value another meaning, with that meaning."""
         (name, usual_kind, claimed, column), domain = block, self.domain(block.name)
         is_learned = domain.source_kinds or domain.source_placeholders or domain.conventions
-        if not (is_learned or self._has_locales or self._scaled):
+        if not (is_learned or self._config.has_locales or self._config.has_scales):
             return
         alike = defaultdict(list)
         for code, source in enumerate(batch.sources.values):

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from stream_fusion.core.group_index import Flags, Indices
 from stream_fusion.core.json_codec import encode
-from stream_fusion.core.name_keys import name_key
+from stream_fusion.core.names import name_key
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, EarlierValue, Times
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.values.kinds import interpret
@@ -87,11 +87,10 @@ def apply_holds(batch: Batch, holds: Sequence[Hold]) -> tuple[Batch, list[HeldCh
     """Return the batch as it counts under the open holds, and the changes that they set aside."""
     if not (holds := [hold for hold in holds if hold.state == "open"]):
         return batch, []
-    sources = [name_key(source) for source in batch.sources.values]
     rows_of = {
-        hold: np.array([*(s == name_key(hold.source) for s in sources), False])[batch.sources.codes]
+        hold: np.array([*is_held, False])[batch.sources.codes]
         for hold in holds
-        if name_key(hold.source) in sources
+        if any(is_held := list(map(hold.has_source, batch.sources.values)))
     }
     columns, value_times = dict(batch.columns), dict(batch.value_times)
     held: list[HeldChange] = []

@@ -12,7 +12,7 @@ from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.core.json_codec import as_text
 from stream_fusion.records.batch import Times
 from stream_fusion.records.claims import REAL, Claims
-from stream_fusion.records.names import KnownNames
+from stream_fusion.records.config_lookup import source_ranks
 from stream_fusion.records.validity import is_listed
 from stream_fusion.values.folding import repair
 from stream_fusion.values.parsed import order_keys, possible_dates
@@ -53,10 +53,8 @@ def recency(times: Times) -> Indices:
 
 def _source_priority(claims: Claims, settings: RuleConfig) -> Merit:
     """Rank each row by its source's place in the list. Unlisted sources come last."""
-    merit = {source: rank for rank, source in enumerate(reversed(settings.sources), 1)}
-    sources, usual = claims.batch.sources, KnownNames(settings.sources).usual
-    ranks = [merit.get(usual(name), 0) for name in sources.values]
-    return np.array([*ranks, 0]).take(sources.codes)
+    sources = claims.batch.sources
+    return np.array([*source_ranks(settings, sources.values), 0]).take(sources.codes)
 
 
 def _newest(claims: Claims, _: RuleConfig) -> Merit:

@@ -9,12 +9,12 @@ from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import Cells, Scores
 from stream_fusion.records.claim_table import ClaimTable
 from stream_fusion.records.confidence import full_scores
+from stream_fusion.records.config_lookup import named_attributes
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.features.registry import FEATURES
 from stream_fusion.records.model import AttributeModel, RecordModel
-from stream_fusion.records.names import KnownNames, configured_attributes
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.records.source_votes import SourceVotes
 from stream_fusion.records.stages import ModelTables, Parts, Scoring
@@ -34,12 +34,8 @@ class RecordScorer:
         self._modelled = model.attributes if model else ()
         self.reader = ClaimReader(model.statistics.domains if model else {}, config)
         # Rules, checks and constraints may look at a value's meaning even where it has no rival.
-        rules = (
-            *parse_constraints(config.constraints),
-            *(model.statistics.constraints if model else ()),
-        )
-        constrained = (field.attribute for rule in rules for field in rule.fields)
-        self._compared = KnownNames([*configured_attributes(config), *constrained])
+        learned = model.statistics.constraints if model else ()
+        self._compared = named_attributes(config, (f.attribute for c in learned for f in c.fields))
 
     def score(self, batch: Batch) -> ClaimTable:
         """Return the ranked claims of all attributes in the batch, with ties broken."""

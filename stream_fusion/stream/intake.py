@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import InvalidItem, Unavailable
 from stream_fusion.core.json_codec import encode
+from stream_fusion.core.names import KnownNames, name_key
 from stream_fusion.engine.state.latest import claim_of
 from stream_fusion.engine.state.store import describe
 from stream_fusion.facts.ignored import uses_relation
@@ -25,7 +26,6 @@ from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.formats.user_topics.input_problems import InputProblems
 from stream_fusion.fusion.changes import ClaimChange, InputChange, OverrideChange, Stamp, Truncation
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.records.names import KnownNames, name_key
 from stream_fusion.stream.ports import Message
 
 log = logging.getLogger(__name__)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.json_codec import as_text
+from stream_fusion.core.names import name_key
 from stream_fusion.engine.state.parts import Part, entity_of
 from stream_fusion.fusion.batching import batch_of
 from stream_fusion.fusion.changes import OverrideChange, RecordId
@@ -18,7 +19,6 @@ from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.fusion.review_items import lists_all_claims
 from stream_fusion.learning.service_models import FuserUse
-from stream_fusion.records.names import name_key
 from stream_fusion.stream.models_topic import Models
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Value, is_same_value

@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterable
 from time import monotonic
 
 from stream_fusion.core.config import Config
+from stream_fusion.core.names import KnownNames
 from stream_fusion.engine.state.parts import records_among
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.config_notes import unmatched_settings
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.fusion.unmatched_ignores import UnmatchedIgnore, unmatched_ignores
 from stream_fusion.records.model import RecordModel
-from stream_fusion.records.names import KnownNames
 
 log = logging.getLogger(__name__)
 

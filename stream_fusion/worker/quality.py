@@ -4,11 +4,11 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 
+from stream_fusion.core.names import KnownNames
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import Entity
 from stream_fusion.fusion.wins import claims_and_wins
 from stream_fusion.records.model import RecordModel
-from stream_fusion.records.names import KnownNames
 from stream_fusion.worker.instruments import Instruments
 
 OTHER = "(other)"

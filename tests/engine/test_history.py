@@ -9,6 +9,7 @@ from stream_fusion import fuse, train
 from stream_fusion.core.config import Config, TopicConfig
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
+from stream_fusion.core.names import KnownNames
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.formats.messages.input_items import parse_record, to_item
 from stream_fusion.formats.messages.times import format_time
@@ -16,7 +17,6 @@ from stream_fusion.formats.record_files.record_file import read_records
 from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp, ValueTimestamp
 from stream_fusion.library.inputs import source_of
-from stream_fusion.records.names import KnownNames
 from stream_fusion.samples.history import generate_history
 from tests.support.stream import Stream, latest_records
 

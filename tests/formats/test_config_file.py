@@ -3,6 +3,8 @@ import pytest
 from stream_fusion.core.config import AttributeConfig, Config, TopicConfig
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.config.config_file import load_config
+from stream_fusion.records.config_lookup import ConfigLookup
+from stream_fusion.records.ignored import IgnoredClaims
 
 
 @pytest.fixture
@@ -76,11 +78,12 @@ def test_a_bad_setting_is_named_with_what_is_allowed(load, text, message):
 
 def test_settings_are_found_under_any_spelling_of_the_name(load):
     config = load("attributes.tax_id.kind = 'text'\nsources.web_shop.ignore = ['tax_id']")
-    assert config.attribute("Tax ID").kind == "text"
-    assert config.attribute("tax") == AttributeConfig()
-    assert config.source("WebShop").ignores("Tax ID")
-    assert not config.source("WebShop").ignores("tax")
-    assert not config.source("web").ignores("tax_id")
+    lookup, ignored = ConfigLookup(config), IgnoredClaims.of(config)
+    assert lookup.attribute("Tax ID").kind == "text"
+    assert lookup.attribute("tax") == AttributeConfig()
+    assert ignored.has_claim("WebShop", "Tax ID")
+    assert not ignored.has_claim("WebShop", "tax")
+    assert not ignored.has_claim("web", "tax_id")
 
 
 def test_a_source_that_is_spelled_twice_keeps_the_settings_of_both(load):
@@ -90,6 +93,7 @@ def test_a_source_that_is_spelled_twice_keeps_the_settings_of_both(load):
         sources.leads.ignore = true
         sources.Leads.locale = "en_US"
     """)
-    assert config.source("crm").ignore == ("phone", "fax")
-    assert config.source("crm").locale == "de_DE"
-    assert config.source("Leads").ignore is True
+    ignored = IgnoredClaims.of(config)
+    assert ignored.has_claim("crm", "phone") and ignored.has_claim("crm", "fax")
+    assert ConfigLookup(config).locale("crm") == "de_DE"
+    assert ignored.has_source("Leads")

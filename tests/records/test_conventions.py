@@ -245,7 +245,7 @@ def test_a_map_may_be_a_file_beside_the_config(tmp_path):
     with pytest.raises(FusionError, match=r"attributes\.x\.map"):
         load_config(config)
     (tmp_path / "codes.csv").write_text("A;Active\n\nH;On hold, for now\n")
-    assert load_config(config).attribute("x").map == {"A": "Active", "H": "On hold, for now"}
+    assert load_config(config).attributes["x"].map == {"A": "Active", "H": "On hold, for now"}
     (tmp_path / "codes.csv").write_text("A,Active\nA,Archived\n")
     with pytest.raises(FusionError, match="row 2: this value has two meanings"):
         load_config(config)

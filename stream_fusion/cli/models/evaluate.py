@@ -12,11 +12,11 @@ from stream_fusion.cli.common.notes import show_notes
 from stream_fusion.cli.models.labelled_records import from_files, from_service
 from stream_fusion.cli.views import record_report
 from stream_fusion.core.errors import FusionError
+from stream_fusion.core.names import KnownNames
 from stream_fusion.formats.models.record_model import load_record_model
-from stream_fusion.fusion.batching import rename
+from stream_fusion.fusion.batching import respelled
 from stream_fusion.records.holds import Hold, apply_holds, merged_holds
 from stream_fusion.records.ignored import without_ignored
-from stream_fusion.records.names import KnownNames
 
 
 def evaluate(
@@ -73,7 +73,7 @@ def evaluate(
             )
         if trained:
             names = KnownNames(trained.attributes)
-            batch = rename(batch, names.respellings(batch.columns))
+            batch = respelled(batch, names)
             labels = {c: {names.usual(a): v for a, v in row.items()} for c, row in labels.items()}
             trained = replace(trained, holds=merged_holds(trained.holds, holds or ()))
             outcomes = evaluation.evaluate(trained, batch, labels, settings)

@@ -21,6 +21,7 @@ from stream_fusion.client.topic_io import (
     look_up,
     sent_names,
 )
+from stream_fusion.core.names import KnownNames
 from stream_fusion.engine.overrides.new_overrides import bind_to_entity
 from stream_fusion.formats.files.override_files import read_overrides
 from stream_fusion.fusion.changes import OverrideChange
@@ -28,7 +29,6 @@ from stream_fusion.fusion.config_notes import listed
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.review_items import all_member_ids
 from stream_fusion.fusion.unknown_attributes import declared_attributes, refusal, unknown_among
-from stream_fusion.records.names import KnownNames
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.topology import Topics
 

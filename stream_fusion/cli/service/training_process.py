@@ -18,7 +18,6 @@ from stream_fusion.client.stored_state import stored_state
 from stream_fusion.core.config import FactConfig
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.state import keys
-from stream_fusion.fusion.batching import rename
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.learning.remembered_labels import RememberedLabels
 from stream_fusion.learning.retraining import occasion_to_train
@@ -27,7 +26,6 @@ from stream_fusion.learning.succession import train_successor
 from stream_fusion.library.stored_records import StoredRecords
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.holds import apply_holds
-from stream_fusion.records.ignored import without_ignored
 from stream_fusion.records.model import RecordModel
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.models_topic import ModelsTopic
@@ -78,9 +76,7 @@ def _draw(
     with stored_state(settings, job.config, None, keys.PARTS) as state:
         entities = state.entities(fusers.facts.schema)
         stored = StoredRecords(entities, RememberedLabels(current), fusers.records, _MOST_CLAIMS)
-    batch = stored.batch(job.config)
-    batch = rename(batch, fusers.records.names.respellings(batch.columns))
-    return without_ignored(batch, job.config), stored
+    return fusers.records.claimed(stored.batch(job.config), {}), stored
 
 
 def _latest_times(batch: Batch) -> dict[str, int]:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import as_text
-from stream_fusion.core.name_keys import name_key
+from stream_fusion.core.names import name_key
 from stream_fusion.engine.state.earlier_values import appended, inserted, with_earlier_values
 from stream_fusion.engine.state.order import log_time
 from stream_fusion.fusion.changes import RecordChange, Stamp, ValueTimestamp

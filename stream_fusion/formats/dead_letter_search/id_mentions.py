@@ -14,6 +14,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from stream_fusion.core.config import TopicConfig
+from stream_fusion.core.names import name_key
 from stream_fusion.formats.dead_letter_search.id_values import (
     NUMBER,
     CanonicalId,
@@ -22,7 +23,6 @@ from stream_fusion.formats.dead_letter_search.id_values import (
     connect_decimal,
 )
 from stream_fusion.fusion.changes import RecordId
-from stream_fusion.records.names import name_key
 
 KEY = "Kafka key"  # This is passed as the field's name when the text is a message's key.
 

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from stream_fusion.core.errors import FusionError, InvalidItem
+from stream_fusion.core.names import KnownNames
 from stream_fusion.engine.state.latest import live_claims
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.columns import Extractions
@@ -40,7 +41,6 @@ from stream_fusion.formats.tables.reader import (
 )
 from stream_fusion.formats.tables.table import CHUNK_ROWS, Row, Table, in_chunks
 from stream_fusion.fusion.changes import ClaimChange, FactChange, LabelChange
-from stream_fusion.records.names import KnownNames
 
 _EVIDENCE = ("confidence", "doc", "start", "end")
 _OPTIONAL = (

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from stream_fusion.core.errors import InvalidItem
+from stream_fusion.core.names import KnownNames
 from stream_fusion.facts.columns import FIELDS, Encoded, Extractions
 from stream_fusion.formats.files.current_extractions import Changes
 from stream_fusion.formats.messages.input_items import parse_extraction_field
@@ -27,7 +28,6 @@ from stream_fusion.formats.tables.reader import (
 )
 from stream_fusion.formats.tables.spreadsheet import unguard
 from stream_fusion.formats.tables.table import CHUNK_ROWS, Row, Table
-from stream_fusion.records.names import KnownNames
 
 _PLAIN = {*FIELDS, "updated_at"} - {"via"}
 _TYPES = {str, int, type(None)}

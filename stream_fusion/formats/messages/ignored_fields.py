@@ -5,7 +5,7 @@ from typing import Any
 
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
-from stream_fusion.core.name_keys import name_key
+from stream_fusion.core.names import name_key
 from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.values.folding import caseless

@@ -8,6 +8,7 @@ import msgspec
 from stream_fusion.core import limits
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
+from stream_fusion.core.names import KnownNames
 from stream_fusion.facts.claims import Extraction, Label, Triple
 from stream_fusion.formats.messages.json_items import Item, nests_over, too_deep
 from stream_fusion.formats.messages.times import format_time, parse_time
@@ -24,7 +25,6 @@ from stream_fusion.fusion.changes import (
     RecordId,
     Stamp,
 )
-from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import CLEARED
 
 

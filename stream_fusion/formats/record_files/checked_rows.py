@@ -9,6 +9,7 @@ import numpy as np
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.group_index import Flags, Indices
+from stream_fusion.core.names import KnownNames, name_key
 from stream_fusion.formats.messages.cell_text import TimeColumn, parse_flag
 from stream_fusion.formats.messages.ids import placeholder_error, placeholders_among
 from stream_fusion.formats.messages.times import UNDATED, parse_plain_times
@@ -21,7 +22,6 @@ from stream_fusion.formats.record_files.record_table import (
 from stream_fusion.formats.record_files.row_ids import row_ids
 from stream_fusion.formats.tables.file_columns import FileColumn, end_to_end
 from stream_fusion.records.batch import NO_CLAIM, Column
-from stream_fusion.records.names import KnownNames, name_key
 
 NO_CLUSTER = "cluster_id is missing or blank. Give the entity's id, or remove the row."
 

@@ -13,6 +13,7 @@ import numpy as np
 from stream_fusion.core import limits
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError, InvalidItem
+from stream_fusion.core.names import KnownNames
 from stream_fusion.formats.io.file_names import at_line, place_of
 from stream_fusion.formats.messages.ids import check_ids, placeholder_error, placeholders_among
 from stream_fusion.formats.messages.input_items import name_field, parse_identity
@@ -26,7 +27,6 @@ from stream_fusion.formats.tables.reader import Source, open_table
 from stream_fusion.formats.tables.table import CHUNK_ROWS, Chunk, Row, Table
 from stream_fusion.fusion.changes import Assignment, IdentityChange, RecordId
 from stream_fusion.records.batch import NO_CLAIM, Column
-from stream_fusion.records.names import KnownNames
 from stream_fusion.resolution.clustering import Clustering
 
 _ORDERING = {"updated_at", "deleted", "pinned", "merged_into", "erased"}

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from stream_fusion.core.config import Config, FileConfig
 from stream_fusion.core.errors import InvalidItem
-from stream_fusion.records.names import KnownNames, configured_attributes
+from stream_fusion.core.names import KnownNames
 
 # The names that each special column is found under. The second ones are Splink's.
 USUAL_NAMES = {
@@ -40,7 +40,7 @@ class ColumnRoles:
         self._rename, self._renamed = file_config.rename, KnownNames(file_config.rename)
         self._ignored = KnownNames([*config.columns.ignore, *file_config.ignore])
         self.is_mapped = bool(self._renamed or self._ignored)
-        self._attributes = KnownNames(configured_attributes(config))
+        self._attributes = KnownNames(config.attribute_names)
         self.seen: set[str] = set()  # The file's own names so far, if it is mapped.
 
     def headers_for(self, *roles: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from stream_fusion.core import limits
 from stream_fusion.core.config import Config, FileConfig
 from stream_fusion.core.errors import FusionError
+from stream_fusion.core.names import KnownNames, name_key
 from stream_fusion.formats.io.file_names import STANDARD_STREAM, name_of, plain_name
 from stream_fusion.formats.messages.cell_text import TimeColumn
 from stream_fusion.formats.record_files.checked_rows import RecordRows, checked_rows, joined_rows
@@ -27,7 +28,6 @@ from stream_fusion.fusion.batching import cells_of
 from stream_fusion.fusion.config_notes import listed
 from stream_fusion.fusion.unknown_attributes import close_name
 from stream_fusion.records.batch import NO_CLAIM, Column
-from stream_fusion.records.names import KnownNames, name_key
 
 _TOTALS = ("total", "totals", "grandtotal", "sum")
 

@@ -10,6 +10,7 @@ import numpy as np
 from stream_fusion.core import limits
 from stream_fusion.core.config import Config, FileConfig
 from stream_fusion.core.json_codec import as_text
+from stream_fusion.core.names import KnownNames
 from stream_fusion.formats.io.file_names import at_line, name_of
 from stream_fusion.formats.messages.input_items import check_values, name_field, values_of
 from stream_fusion.formats.record_files.column_roles import ID_COLUMNS, USUAL_NAMES, ColumnRoles
@@ -25,7 +26,6 @@ from stream_fusion.formats.tables.reader import Source, open_table
 from stream_fusion.formats.tables.table import Row, Table, in_chunks
 from stream_fusion.fusion.batching import columns_of
 from stream_fusion.records.batch import NO_CLAIM, Column
-from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import NO_VALUE
 
 _HEADERS = 4096  # This bounds a cache, since nearly every sparse row has different fields.

@@ -12,6 +12,7 @@ from stream_fusion.core import limits
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.group_index import Indices
+from stream_fusion.core.names import KnownNames
 from stream_fusion.engine.state.latest import CurrentRecord, apply_record_change
 from stream_fusion.formats.messages.times import UNDATED, row_stamp
 from stream_fusion.formats.record_files.checked_rows import RecordRows, record_keys
@@ -20,11 +21,11 @@ from stream_fusion.formats.tables.file_columns import FileColumn, is_sparse
 from stream_fusion.fusion.batching import RecordColumns, cells_of, history_of
 from stream_fusion.fusion.changes import RecordChange, RecordId, Stamp, ValueTimestamp
 from stream_fusion.fusion.config_notes import unmatched_settings
-from stream_fusion.fusion.named_attributes import named_attributes
 from stream_fusion.fusion.unmatched_ignores import unmatched_ignores
 from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column, SparseCells
+from stream_fusion.records.config_lookup import named_attributes
+from stream_fusion.records.ignored import IgnoredClaims
 from stream_fusion.records.model import RecordModel
-from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import CLEARED, NO_VALUE, Value
 
 MOST_LEARNED = 64  # The attributes to learn, if there are more than a cluster may have.
@@ -74,7 +75,8 @@ class RecordFile:
         self._config, self.inputs = config, path.inputs
         clusters, sources, record_ids, self._times, self._deleted, given = path.rows
         self.rows, self.notes = len(self._times), self.inputs.notes
-        by_source = _attributes_by_source(config, sources, given)
+        ignored = IgnoredClaims.of(config)
+        by_source = _attributes_by_source(ignored, sources, given)
         ignores = list(unmatched_ignores(config, given, self.inputs.sources, by_source))
         self.misspelled_ignores = [str(found) for found in ignores if found.close_names]
         others = unmatched_settings(config, given, self.inputs.sources)
@@ -82,7 +84,7 @@ class RecordFile:
         columns = {
             name: _mark_cleared(column)
             for name, column in given.items()
-            if not config.attribute(name).ignore
+            if not ignored.has_attribute(name)
         }
         self.attributes = sorted(columns)
         self._sparse, filled = None, (c.cells.codes != NO_CLAIM for c in columns.values())
@@ -94,7 +96,7 @@ class RecordFile:
     def batch(self, model: RecordModel | None = None) -> Batch:
         """Return the current records, with the attributes that training or the model uses."""
         counts = self._sparse.counts() if self._sparse else {}
-        dense = learnable(counts, named_attributes(self._config, model))
+        dense = learnable(counts, named_attributes(self._config, model.attributes if model else ()))
         return replace(self.whole(dense), sparse=None)
 
     def cluster(self, cluster_id: str) -> Batch:
@@ -235,13 +237,11 @@ class RecordFile:
 
 
 def _attributes_by_source(
-    config: Config, sources: Column, columns: Mapping[str, FileColumn]
+    ignored: IgnoredClaims, sources: Column, columns: Mapping[str, FileColumn]
 ) -> dict[str, set[str]]:
     """Return the attributes with a value, for each source that has some of them ignored."""
     codes = {
-        name: code
-        for code, name in enumerate(sources.values)
-        if not isinstance(config.source(name).ignore, bool)
+        name: code for code, name in enumerate(sources.values) if ignored.has_some_claims_of(name)
     }
     found: dict[str, set[str]] = {name: set() for name in codes}
     for attribute, column in columns.items() if codes else ():

@@ -10,13 +10,13 @@ import numpy as np
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError, InvalidItem
 from stream_fusion.core.group_index import Flags, Indices
+from stream_fusion.core.names import KnownNames, name_key
 from stream_fusion.formats.io.file_names import place_of
 from stream_fusion.formats.messages.input_items import name_field
 from stream_fusion.formats.tables.file_columns import FileColumn, end_to_end
 from stream_fusion.formats.tables.reader import Source
 from stream_fusion.formats.tables.spreadsheet import unguard
 from stream_fusion.records.batch import NO_CLAIM, Column
-from stream_fusion.records.names import KnownNames, configured_attributes, name_key
 
 WAITS = "waits"  # A special column for the JSON rows whose cluster id is null, and not missing.
 CLUSTERS_APART = "If the clusters come apart, use `send --unclustered` or `fuse --clusters`."
@@ -135,7 +135,7 @@ def whole_table(chunks: Sequence[RecordTable], config: Config) -> RecordTable:
             special={role: column.dense(sum(lengths)) for role, column in special.items()},
             attributes=dict(attributes),
         )
-    names = KnownNames(configured_attributes(config)).header(list(table.attributes))
+    names = KnownNames(config.attribute_names).header(list(table.attributes))
     return replace(table, attributes=dict(zip(names, table.attributes.values(), strict=True)))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from stream_fusion.core.config import Columns, Config
 from stream_fusion.core.errors import FusionError
+from stream_fusion.core.names import KnownNames
 from stream_fusion.formats.io.file_names import name_of
 from stream_fusion.formats.record_files.checked_rows import NO_CLUSTER
 from stream_fusion.formats.record_files.reader import read_chunks
@@ -13,7 +14,6 @@ from stream_fusion.formats.tables.json_rows import InMemoryRows
 from stream_fusion.formats.tables.reader import Source
 from stream_fusion.fusion.batching import cells_of
 from stream_fusion.records.batch import NO_CLAIM
-from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import Value
 
 Truth = dict[str, dict[str, Value]]  # Cluster id -> attribute -> the true value.

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from stream_fusion.core.errors import FusionError
+from stream_fusion.core.names import name_key
 from stream_fusion.formats.io.file_names import name_of
-from stream_fusion.records.names import name_key
 
 MAX_LINES_ABOVE_HEADER = 50
 

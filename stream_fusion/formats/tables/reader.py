@@ -8,6 +8,7 @@ from re import Pattern
 from typing import Any
 
 from stream_fusion.core import progress
+from stream_fusion.core.names import KnownNames
 from stream_fusion.formats.io.extras import requiring_extra
 from stream_fusion.formats.io.file_names import input_format
 from stream_fusion.formats.io.text_input import open_text
@@ -20,7 +21,6 @@ from stream_fusion.formats.tables.headers import (
 from stream_fusion.formats.tables.json_rows import InMemoryRows, json_rows
 from stream_fusion.formats.tables.spreadsheet import FORMULAS, unguard
 from stream_fusion.formats.tables.table import Row, Table, TextRow
-from stream_fusion.records.names import KnownNames
 
 Source = Path | InMemoryRows | Table
 

@@ -7,12 +7,12 @@ from functools import lru_cache
 from typing import Any
 
 from stream_fusion.core.config import TopicConfig
+from stream_fusion.core.names import KnownNames
 from stream_fusion.formats.connect.logical_types import decode_without_schema
 from stream_fusion.formats.messages.json_items import Item
 from stream_fusion.formats.user_topics.input_problems import InputProblems, Problem
 from stream_fusion.formats.user_topics.raw_values import RawValues
 from stream_fusion.fusion.config_notes import listed
-from stream_fusion.records.names import KnownNames
 
 log = logging.getLogger(__name__)
 

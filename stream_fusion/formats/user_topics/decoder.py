@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from stream_fusion.core.config import TopicConfig
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
+from stream_fusion.core.names import KnownNames
 from stream_fusion.formats.connect.logical_types import Decoded, as_id, with_hex
 from stream_fusion.formats.messages.cell_text import parse_flag
 from stream_fusion.formats.messages.input_items import check_values, name_field, not_ignored
@@ -23,7 +24,6 @@ from stream_fusion.formats.user_topics.connector_checks import ConnectorChecks
 from stream_fusion.formats.user_topics.input_problems import InputProblems
 from stream_fusion.formats.user_topics.row_keys import Headers, RowKeys, field_at
 from stream_fusion.fusion.changes import Origin, RecordChange, Stamp, Truncation
-from stream_fusion.records.names import KnownNames
 from stream_fusion.values.meaning import CLEARED, Kind
 
 _LAST_LSN = re.compile(r'"(\d{1,19})"]$')

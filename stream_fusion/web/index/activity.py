@@ -11,6 +11,7 @@ import msgspec
 from stream_fusion.core.config import Config
 from stream_fusion.core.json_codec import decoder, encode
 from stream_fusion.core.limits import FACT_TEXT_LENGTH
+from stream_fusion.core.names import name_key
 from stream_fusion.facts.ignored import uses_relation
 from stream_fusion.formats.messages.input_items import parse_fact, parse_identity, parse_override
 from stream_fusion.formats.messages.json_items import Item
@@ -24,7 +25,6 @@ from stream_fusion.fusion.changes import (
 )
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.kafka.log_reader import usable_items
-from stream_fusion.records.names import name_key
 from stream_fusion.stream.ports import Message
 from stream_fusion.values.folding import caseless
 from stream_fusion.web.index import identity

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from stream_fusion.core import limits
+from stream_fusion.core.names import name_key
 from stream_fusion.engine.entities.stored_overrides import stored_overrides
 from stream_fusion.engine.state import keys
 from stream_fusion.fusion.fused import FusedRecord
@@ -16,7 +17,6 @@ from stream_fusion.fusion.review_items import (
     is_doubtful,
     verdicts_in,
 )
-from stream_fusion.records.names import name_key
 from stream_fusion.web.index.database import Db, column, scalar
 from stream_fusion.web.index.paging import decode_cursor
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import msgspec
 
 from stream_fusion.core.json_codec import encode
+from stream_fusion.core.names import KnownNames
 from stream_fusion.fusion.fuser import MAX_MEMBERS
 from stream_fusion.fusion.wins import claims_and_wins
-from stream_fusion.records.names import KnownNames
 from stream_fusion.web.index import entities, review, search
 from stream_fusion.web.index.compression import compress, decompress
 from stream_fusion.web.index.database import Db, column, scalar

@@ -1,19 +1,18 @@
-"""Matches the names of columns and attributes, however people spell them."""
+"""Matches the names of columns, attributes and sources, however people spell them."""
 
+import re
 from collections.abc import Iterable, Sequence
-
-from stream_fusion.core.config import Config
-from stream_fusion.core.name_keys import name_key as name_key
+from functools import lru_cache
 
 
-def configured_attributes(config: Config) -> list[str]:
-    """Return the names whose spelling the config sets.
+@lru_cache(16_384)
+def name_key(name: str) -> str:
+    """Return the name without its case and without the gaps between its words.
 
-    A source's `ignore` list is left out, since it must not rename what other sources publish.
+    >>> name_key("Cluster ID") == name_key("cluster_id") == name_key("clusterId")
+    True
     """
-    grouped = [name for group in config.group_settings.values() for name in group.attributes]
-    scaled = [name for source in config.sources.values() for name in source.scale]
-    return [*config.attributes, *grouped, *config.facts.attributes.values(), *scaled]
+    return re.sub(r"[\s_-]+", "", name.casefold())
 
 
 class KnownNames:
