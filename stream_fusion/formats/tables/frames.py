@@ -6,8 +6,10 @@ from typing import Any, Literal, get_args
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pyarrow as pa
 
 from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.tables.arrow_columns import encode_column
 from stream_fusion.formats.tables.file_columns import FileColumn
 from stream_fusion.formats.tables.headers import check_distinct
 from stream_fusion.formats.tables.row_types import Columns, Rows, by_column
@@ -55,9 +57,12 @@ def read_frame(name: str, native: Any) -> Table | None:
 
 
 def _encode(column: nw.Series[Any]) -> FileColumn:
-    cells = column.drop_nulls()
-    listed = list(cells.to_numpy()) if column.dtype == nw.Float32 else cells.to_list()
-    return FileColumn(encode_cells(listed), np.flatnonzero(~column.is_null().to_numpy()))
+    """Dictionary-encode a column, through PyArrow unless its cells may be any Python objects."""
+    is_untyped = column.implementation.is_pandas_like() and column.to_native().dtype.kind == "O"
+    if is_untyped or column.dtype in (nw.Object, nw.Unknown):
+        filled = np.flatnonzero(~column.is_null().to_numpy())
+        return FileColumn(encode_cells(column.drop_nulls().to_list()), filled)
+    return encode_column(pa.chunked_array([column.to_arrow()]))
 
 
 def make_frame(library: FrameLibrary, columns: Columns, rows: Rows) -> Any:

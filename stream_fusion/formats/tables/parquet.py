@@ -11,19 +11,17 @@ from re import Pattern
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute
 import pyarrow.dataset
 import pyarrow.fs
 import pyarrow.parquet
 
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.io.output import replacing
-from stream_fusion.formats.tables.file_columns import FileColumn
+from stream_fusion.formats.tables.arrow_columns import encode_column
 from stream_fusion.formats.tables.parquet_size import check_expansion
 from stream_fusion.formats.tables.row_types import Columns, Rows, by_column
 from stream_fusion.formats.tables.table import Chunk, Table, in_chunks
-from stream_fusion.formats.tables.typed_cells import encode_cells, typed_chunk
-from stream_fusion.records.batch import NO_CLAIM, Column
+from stream_fusion.formats.tables.typed_cells import typed_chunk
 
 _COLUMNS_AT_ONCE = 100  # In memory, a null takes as much room as a number.
 _GROUP_ROWS, _GROUP_CELLS = 100_000, 20_000_000
@@ -59,14 +57,15 @@ def read_parquet(path: Path) -> Table:
         with _reporting_damage(path):
             check_expansion(path, dataset, names)
         if not (most_rows and length):
-            columns = _whole_columns(path, dataset, names)
-            yield typed_chunk(path, range(1, length + 1), names, map(_encode, columns))
+            columns = map(encode_column, _whole_columns(path, dataset, names))
+            yield typed_chunk(path, range(1, length + 1), names, columns)
             return
         line, fields = 1, list(map(schema.field, names))
         with _reporting_damage(path):
             for part in dataset.get_fragments():
                 for count, arrays in _batches(part, fields, most_rows):
-                    yield typed_chunk(path, range(line, line + count), names, map(_encode, arrays))
+                    columns = map(encode_column, arrays)
+                    yield typed_chunk(path, range(line, line + count), names, columns)
                     line += count
 
     # pandas stores an index that has no name in a column that is named like this.
@@ -129,38 +128,6 @@ def _batches(
                 for field in fields
             )
             yield len(batch), [pa.chunked_array([column]) for column in columns]
-
-
-def _encode(column: pa.ChunkedArray) -> FileColumn:
-    """Dictionary-encode the cells of a column that are not null, as JSON values."""
-    rows = np.flatnonzero(column.is_valid().to_numpy()) if column.null_count else None
-    kind, cells = column.type, column.drop_null()
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        return FileColumn(_encode_text(cells.cast(pa.large_string()).combine_chunks()), rows)
-    if pa.types.is_timestamp(kind):  # Python has no nanoseconds.
-        cells = cells.cast(pa.timestamp("us", kind.tz), safe=False)
-    if pa.types.is_integer(kind) or pa.types.is_temporal(kind) or pa.types.is_float64(kind):
-        encoded = cells.combine_chunks().dictionary_encode()
-        distinct = encode_cells(encoded.dictionary.to_pylist())
-        return FileColumn(Column(distinct.codes[encoded.indices.to_numpy()], distinct.values), rows)
-    listed = cells.to_pylist(maps_as_pydicts="lossy")
-    if pa.types.is_float32(kind):  # Their type tells which digits count.
-        listed = list(np.array(listed, np.float32))
-    return FileColumn(encode_cells(listed), rows)
-
-
-def _encode_text(cells: pa.Array) -> Column:
-    """Return the column that `Column.of` would, for an array of text.
-
-    >>> column = _encode_text(pa.array([" a", None, "b", "a", " "]))
-    >>> column.codes.tolist(), column.values
-    ([0, -1, 1, 0, -1], ['a', 'b'])
-    """
-    trimmed = pyarrow.compute.utf8_trim_whitespace(cells)
-    is_blank = pyarrow.compute.equal(trimmed, "")
-    encoded = pyarrow.compute.if_else(is_blank, None, trimmed).dictionary_encode()
-    codes = encoded.indices.fill_null(NO_CLAIM).to_numpy().astype(np.intp)
-    return Column(codes, encoded.dictionary.to_pylist())
 
 
 @contextmanager

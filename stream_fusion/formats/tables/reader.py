@@ -1,4 +1,7 @@
-"""Open a table in whatever format it has: CSV, JSON Lines, a workbook or Parquet."""
+"""Open a table in whatever format it has: CSV, JSON Lines, a workbook or Parquet.
+
+Each reader is imported when it is needed, so that a command without tables does not load PyArrow.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +15,6 @@ from stream_fusion.core.names import KnownNames
 from stream_fusion.formats.io.extras import requiring_extra
 from stream_fusion.formats.io.file_names import input_format
 from stream_fusion.formats.io.text_input import open_text
-from stream_fusion.formats.tables.csv_files import read_csv
 from stream_fusion.formats.tables.headers import (
     MAX_LINES_ABOVE_HEADER,
     RequiredColumns,
@@ -40,8 +42,8 @@ def open_table(
     elif isinstance(path, Table):
         yield _check_header(path, wanted)
     elif (kind := input_format(path)) == "parquet":
-        with requiring_extra("parquet", path):
-            from stream_fusion.formats.tables.parquet import read_parquet
+        from stream_fusion.formats.tables.parquet import read_parquet
+
         with progress.showing(f"Reading {path}"):
             yield _check_header(read_parquet(path), wanted)
     elif kind == "xlsx":
@@ -55,6 +57,8 @@ def open_table(
             if kind == "jsonl" or "".join(head).lstrip().startswith("{"):
                 yield json_rows(path, chain(head, file), required, of_clusters)
             else:
+                from stream_fusion.formats.tables.csv_files import read_csv
+
                 yield read_csv(path, head, file, wanted)
 
 

@@ -4,7 +4,8 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -12,6 +13,8 @@ from xml.parsers import expat
 from zipfile import BadZipFile, ZipFile
 from zipfile import Path as ZipPath
 
+import numpy as np
+import pyarrow as pa
 from openpyxl.reader.excel import ExcelReader
 
 from stream_fusion.core import progress
@@ -21,7 +24,7 @@ from stream_fusion.formats.io.file_names import split_sheet
 from stream_fusion.formats.tables.headers import MAX_LINES_ABOVE_HEADER, RequiredColumns
 from stream_fusion.formats.tables.sheet_layout import SheetLayout
 from stream_fusion.formats.tables.table import Table
-from stream_fusion.formats.tables.text_tables import TextRows, text_table
+from stream_fusion.formats.tables.text_tables import TextBlock, text_table
 from stream_fusion.formats.tables.workbook_cells import cell_text
 
 _REMEDY_FOR_SIZE = "Check that it is the right file. If it is, save the sheet as CSV."
@@ -32,6 +35,7 @@ _DAMAGE = (
 )
 
 
+TextRows = Iterator[tuple[int, list[str]]]  # Each row's number and its cells.
 Cells = dict[int, str]  # A row's cells that are not blank, by column. The first column is 0.
 
 
@@ -57,8 +61,16 @@ def open_sheet(path: Path, wanted: RequiredColumns) -> Iterator[Table]:
                 f"'{path}#{found[0][0].name}'."
             )
         sheet, line = found[0]
-        rows = progress.counted(sheet.rows(str(path), line), f"Reading {path}", sheet.length)
-        yield text_table(path, iter(rows))
+        rows = iter(progress.counted(sheet.rows(str(path), line), f"Reading {path}", sheet.length))
+        yield text_table(path, *next(rows), partial(_blocks, rows))
+
+
+def _blocks(rows: TextRows, most_rows: int) -> Iterator[TextBlock]:
+    """Yield the rows in blocks of up to `most_rows`."""
+    while some := list(islice(rows, most_rows)):
+        lines, texts = zip(*some, strict=True)
+        cells = chain.from_iterable(zip(*texts, strict=True))
+        yield TextBlock(np.array(lines), pa.array(cells, pa.string()))
 
 
 class Sheet:

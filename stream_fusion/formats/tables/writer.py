@@ -29,8 +29,8 @@ def writer_for(path: Path) -> Writer:
     """Return the writer for a path's format, or raise an error if its extra is not installed."""
     match output_format(path, *TABLES):
         case "parquet":
-            with requiring_extra("parquet", path):
-                from stream_fusion.formats.tables.parquet import write_parquet
+            from stream_fusion.formats.tables.parquet import write_parquet
+
             return write_parquet
         case "xlsx":
             with requiring_extra("excel", path):
