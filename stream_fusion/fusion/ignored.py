@@ -11,7 +11,7 @@ from stream_fusion.records.ignored import IgnoredClaims
 from stream_fusion.values.folding import caseless
 
 
-class Ignored(IgnoredClaims, frozen=True):
+class Ignored(IgnoredClaims, frozen=True, omit_defaults=True):
     """Lists the ignored attributes, relations and sources, and strips their values from data.
 
     The struct is stored, so its fields are part of `STATE_FORMAT`.

@@ -1,6 +1,7 @@
 """Finds which of an entity's claims agree with its fused record."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 
 from stream_fusion.core.json_codec import as_text
 from stream_fusion.fusion.changes import RecordChange
@@ -10,9 +11,9 @@ from stream_fusion.values.meaning import Value
 
 
 def claims_and_wins(
-    records: Iterable[RecordChange], fused: FusedRecord, usual: Callable[[str], str]
+    records: Iterable[RecordChange], fused: FusedRecord
 ) -> Iterator[tuple[str, str, bool]]:
-    """Yield each claim's source and attribute, and whether the claim won.
+    """Yield each claim's source, its attribute as the fused record spells it, and whether it won.
 
     A claim wins if the evidence lists its record, or if it equals the fused value. Where the
     evidence's list is truncated, it also wins if it differs only in case, or if no other value was
@@ -23,10 +24,11 @@ def claims_and_wins(
         for name, evidence in fused.evidence.items()
         for ref in evidence.records
     }
+    spelling_of = cache(fused.spelling_of)
     for record in records:
         for given, value in record.values.items():
             if value is not None and value != "":
-                name = usual(given)
+                name = spelling_of(given)
                 is_listed = (name, record.source, record.record_id) in listed
                 yield record.source, name, is_listed or _agrees(value, name, fused)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from stream_fusion.core.config import AttributeConfig, Config, RuleConfig
 from stream_fusion.core.names import KnownNames, name_key
 from stream_fusion.records.constraints import Constraint, parse_constraints
+from stream_fusion.records.ignored import IgnoredClaims
 
 _DEFAULTS = AttributeConfig()
 
@@ -58,17 +59,20 @@ class ConfigLookup:
         return self._scales[key].get(sources.usual(source)) if sources else None
 
 
-def named_attributes(config: Config, others: Iterable[str] = ()) -> KnownNames:
-    """Return the attributes that a setting or a constraint names, along with the `others`.
-
-    Any other attribute is decided by a plain vote. So a batch may keep it among its sparse cells,
-    and its undisputed values need not be parsed.
-    """
+def compared_attributes(config: Config, others: Iterable[str]) -> KnownNames:
+    """Return the attributes whose values a setting or a constraint may look at, and `others`."""
     constraints = parse_constraints(config.constraints)
     constrained = [field.attribute for rule in constraints for field in rule.fields]
-    lists = [source.ignore for source in config.sources.values()]
-    ignored = [name for names in lists if not isinstance(names, bool) for name in names]
-    return KnownNames([*others, *config.attribute_names, *constrained, *ignored])
+    return KnownNames([*config.attribute_names, *constrained, *others])
+
+
+def named_attributes(config: Config, modelled: Iterable[str] = ()) -> KnownNames:
+    """Return the attributes that the model or the config names, which need a column in a batch.
+
+    Any other attribute is decided by a plain vote, so a batch may keep it among its sparse cells.
+    """
+    ignored = [name for _, name in IgnoredClaims.of(config).source_attributes]
+    return compared_attributes(config, [*modelled, *ignored])
 
 
 def source_ranks(rule: RuleConfig, sources: Iterable[str]) -> list[int]:

@@ -9,7 +9,7 @@ from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import Cells, Scores
 from stream_fusion.records.claim_table import ClaimTable
 from stream_fusion.records.confidence import full_scores
-from stream_fusion.records.config_lookup import named_attributes
+from stream_fusion.records.config_lookup import compared_attributes
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.context import FeatureContext
@@ -35,7 +35,8 @@ class RecordScorer:
         self.reader = ClaimReader(model.statistics.domains if model else {}, config)
         # Rules, checks and constraints may look at a value's meaning even where it has no rival.
         learned = model.statistics.constraints if model else ()
-        self._compared = named_attributes(config, (f.attribute for c in learned for f in c.fields))
+        constrained = [field.attribute for rule in learned for field in rule.fields]
+        self._compared = compared_attributes(config, constrained)
 
     def score(self, batch: Batch) -> ClaimTable:
         """Return the ranked claims of all attributes in the batch, with ties broken."""

@@ -4,7 +4,6 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 
-from stream_fusion.core.names import KnownNames
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import Entity
 from stream_fusion.fusion.wins import claims_and_wins
@@ -56,7 +55,6 @@ class Quality:
         """Count from now on what this model has not seen."""
         self._model = model
         self._known_sources = frozenset(model.sources if model else ())
-        self._names = KnownNames(model.attributes if model else ())
 
     def sample(self, fused: Iterable[tuple[Entity, FusedRecord]]) -> None:
         """Add these entities and their fused records to the metrics."""
@@ -81,7 +79,7 @@ class Quality:
         """Count, by source, the claims of some of the entity's records and those that won."""
         some = random.sample(entity.records, min(len(entity.records), _RECORDS_PER_ENTITY))
         unseen = 0
-        for source, name, has_won in claims_and_wins(some, record, self._names.usual):
+        for source, name, has_won in claims_and_wins(some, record):
             claims[source] += 1
             wins[source] += has_won
             unseen += self._model is not None and name not in self._model.attributes

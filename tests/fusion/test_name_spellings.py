@@ -7,6 +7,10 @@ import pytest
 import stream_fusion
 from stream_fusion.core.json_codec import encode
 from stream_fusion.formats.config.config_file import parse_config
+from stream_fusion.formats.messages.times import row_stamp
+from stream_fusion.fusion.changes import RecordChange
+from stream_fusion.fusion.fuser import Entity, Fuser
+from stream_fusion.fusion.wins import claims_and_wins
 from tests.support.learning import LearningService
 
 
@@ -76,3 +80,11 @@ def test_a_setting_applies_to_every_spelling(source, config, expected):
         row("erp", {"net_sum": "20"}),
     ]
     assert from_both(rows, config)["values"] == {"net_sum": expected}
+
+
+def test_a_claim_wins_under_the_spelling_that_is_published():
+    records = [RecordChange(row_stamp(0, None), "erp", "1", "a", {"Net Sum": 20})]
+    [fused] = Fuser(None, parse_config({"attributes": {"net_sum": {}}})).fuse(
+        [Entity("a", records)]
+    )
+    assert list(claims_and_wins(records, fused)) == [("erp", "net_sum", True)]

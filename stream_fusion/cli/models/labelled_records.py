@@ -10,14 +10,12 @@ from stream_fusion.cli.common.collector import collector_paused
 from stream_fusion.core import limits
 from stream_fusion.core.config import Config, FactConfig
 from stream_fusion.core.errors import FusionError
-from stream_fusion.core.names import KnownNames
 from stream_fusion.core.progress import counted
 from stream_fusion.engine.file_identities import Identities
 from stream_fusion.engine.state import keys
 from stream_fusion.formats.record_files.cluster_files import ClusterFile
 from stream_fusion.formats.record_files.record_file import RecordFile
 from stream_fusion.formats.record_files.truth_files import Truth, read_truth
-from stream_fusion.fusion.batching import respelled
 from stream_fusion.fusion.config_notes import unmatched_names
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.stored_records import StoredRecords
@@ -43,8 +41,6 @@ def from_files(
                 Identities(file.clusters(), changes, [], Fusers(config).facts.schema).clusters
             )
         batch = file.batch(model)
-    if model:
-        batch = respelled(batch, KnownNames(model.attributes))
     notes = [*file.notes, *file.unmatched, *_attribute_limit_notes(batch, len(file.attributes))]
     return batch, _read_labels(truth, config, batch.columns), notes
 

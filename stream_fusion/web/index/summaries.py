@@ -6,13 +6,11 @@ change only marks its entity as stale, and a backlog's many changes cost one ref
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from functools import cache
 from typing import NamedTuple
 
 import msgspec
 
 from stream_fusion.core.json_codec import encode
-from stream_fusion.core.names import KnownNames
 from stream_fusion.fusion.fuser import MAX_MEMBERS
 from stream_fusion.fusion.wins import claims_and_wins
 from stream_fusion.web.index import entities, review, search
@@ -40,7 +38,6 @@ class WinCount(NamedTuple):
 def refresh(db: Db, limit: int) -> int:
     """Recompute the summaries of up to `limit` stale entities, and return how many were done."""
     names = column(db, "SELECT cluster_id FROM stale LIMIT ?", limit)
-    usual_name = cache(KnownNames(entities.attributes(db) if names else ()).usual)
     current_delta, hourly = Counter[Claim](), Counter[tuple[int, str, bool]]()
     # The claims by the hour in which they were fused, or by None if that hour has counted them.
     fresh = defaultdict[int | None, Counter[Claim]](Counter)
@@ -57,9 +54,7 @@ def refresh(db: Db, limit: int) -> int:
             continue
         records = entities.records(db, name, MAX_MEMBERS)
         claims = [
-            claim
-            for claim in claims_and_wins(records, record, usual_name)
-            if claim[1] in record.evidence
+            claim for claim in claims_and_wins(records, record) if claim[1] in record.evidence
         ]
         fresh[time - time % HOUR if record.version != version else None].update(claims)
         version = record.version if claims else version
