@@ -64,7 +64,7 @@ class Update:
         # How many records have each attribute, if the limit is within reach.
         self._uses: Counter[str] | None = None
         self._deletions: int | None = None  # Counted when first needed.
-        if len(_attributes(records + records_among(changes))) > limits.ATTRIBUTES:
+        if _may_pass_attribute_limit(records + records_among(changes)):
             self._uses = Counter(name for record in records for name in record.values)
         self._apply(changes)
         self._drop_distant_inheritances()
@@ -275,9 +275,13 @@ def _touched(parts: Parts, written: Collection[bytes]) -> Parts:
     return {k: part for k, part in parts.items() if k in written or type(part) is not Inheritance}
 
 
-def _attributes(records: list[RecordChange]) -> set[str]:
-    """Return the names of all attributes that any of the records has."""
-    return set().union(*[record.values for record in records])
+def _may_pass_attribute_limit(records: list[RecordChange]) -> bool:
+    """Return whether the records have more attributes between them than an entity may have."""
+    values = [record.values for record in records]
+    return (
+        sum(map(len, values)) > limits.ATTRIBUTES
+        and len(set[str]().union(*values)) > limits.ATTRIBUTES
+    )
 
 
 _TOO_MANY_RECORDS = (

@@ -74,6 +74,8 @@ def is_same(stamp: Stamp, other: Stamp) -> bool:
 
     Kafka's timestamp is not compared, since `resolve_order` may have raised it.
     """
+    if stamp.offset != other.offset:
+        return False
     return stamp is other or (stamp[:5] == other[:5] and stamp.topic_id == other.topic_id)
 
 

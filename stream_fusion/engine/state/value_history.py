@@ -35,16 +35,17 @@ def merge_newer_change(earlier: RecordChange, later: RecordChange) -> RecordChan
     if later.is_empty:
         return later
     earlier = _spelled_like(earlier, later)
-    history, known, versions = {}, earlier.history or {}, dict(earlier.earlier or {})
-    kept = _value_timestamp(earlier.stamp)
+    old, new, versions = earlier.values, later.values, dict(earlier.earlier or {})
+    history = dict.fromkeys((*new, *old, *versions), _value_timestamp(earlier.stamp))
+    history |= earlier.history or {}
     floor = earlier.stamp.time if earlier.stamp.dated else _NEVER
-    for name in {**later.values, **earlier.values, **versions}:
-        before, value = earlier.values.get(name), later.values.get(name)
-        if _is_same(before, value):
-            history[name] = known.get(name, kept)
+    for name, since in history.items():
+        before, value = old.get(name), new.get(name)
+        # The first test is `_is_same`'s own. Most values pass it, and are spared the call.
+        if (before == value and type(before) is type(value)) or _is_same(before, value):
             continue
         history[name] = _value_timestamp(later.stamp, floor, _is_real(before))
-        replaced = _version(before, known.get(name, kept), earlier.stamp.time, later.stamp)
+        replaced = _version(before, since, earlier.stamp.time, later.stamp)
         versions[name] = appended(versions.get(name, ()), replaced)
     deleted_at = earlier.stamp.time if earlier.is_empty else earlier.deleted_at
     return with_earlier_values(replace(later, history=history, deleted_at=deleted_at), versions)
@@ -122,7 +123,7 @@ def _is_blank(value: Value) -> bool:
 
 def _is_real(value: Value) -> bool:
     """Return whether a value is neither blank nor a placeholder."""
-    return not (_is_blank(value) or interpret(_ANY_KIND, value).is_placeholder)
+    return not (_is_blank(value) or interpret(_ANY_KIND, value, in_full=False).is_placeholder)
 
 
 def _is_same(before: Value, value: Value) -> bool:

@@ -20,8 +20,9 @@ UNDATED = 2**62  # For recency, a file's row without a time is as new as it woul
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 PLAIN_TIME = re.compile(r"[12][0-9]{3}-[0-9][0-9]-[0-9][0-9](?:[T ][0-9][0-9]:|$)")  # ISO 8601.
-_EARLIEST = datetime.min.replace(tzinfo=UTC)  # Year 1 east of Greenwich could not be written back.
 _MICROSECOND = timedelta(microseconds=1)
+# Year 1 east of Greenwich could not be written back.
+_EARLIEST = (datetime.min - _NAIVE_EPOCH) // _MICROSECOND
 # Counts since 1970 differ a thousandfold by unit, so their size tells it for any time after 1973.
 _NANOSECONDS_PER_UNIT = ((10**11, 10**9), (10**14, 10**6), (10**17, 1000), (10**20, 1))
 COUNT = re.compile(r"(?!(19|20)\d{6}$)\d{1,19}(\.\d{1,20})?")  # But 20260301 is a date.
@@ -67,8 +68,7 @@ def parse_time(value: object) -> int:
         raise InvalidItem(
             "bad_time", "updated_at is not a time. Write it like 2026-03-01T09:00:00Z."
         ) from None
-    moment = max(moment.replace(tzinfo=moment.tzinfo or UTC), _EARLIEST)
-    return check_not_future((moment - EPOCH) // _MICROSECOND)
+    return check_not_future(max(_microseconds(moment), _EARLIEST))
 
 
 def parse_plain_times(cells: list[Any]) -> list[int] | None:
@@ -80,12 +80,16 @@ def parse_plain_times(cells: list[Any]) -> list[int] | None:
     try:
         if not all(map(PLAIN_TIME.match, cells)):
             return None
-        moments = map(datetime.fromisoformat, cells)
-        times = [(m - (EPOCH if m.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND for m in moments]
+        times = list(map(_microseconds, map(datetime.fromisoformat, cells)))
         check_not_future(max(times, default=0))
     except (TypeError, ValueError, InvalidItem):
         return None
     return times
+
+
+def _microseconds(moment: datetime) -> int:
+    """Return the microseconds since 1970. A time without a zone is taken as UTC."""
+    return (moment - (EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND
 
 
 def check_not_future(microseconds: int) -> int:
