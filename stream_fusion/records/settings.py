@@ -114,8 +114,6 @@ class RecordSettings:
     generality_least_votes: int = 4
     # More votes say no more than this many, as cells differ by more than chance.
     generality_most_votes: int = 12
-    # A word with this share of the votes is neutral. Sources drop more words than they add.
-    neutral_word_share: float = 0.3
 
     # Confusion matrices.
 

@@ -12,11 +12,11 @@ _NAMES_SHOWN = 5
 _GROUPS = {feature.label: feature.group for feature in FEATURES.values()}
 # By a feature's label, or else by its group.
 _THEMES = {
-    **dict.fromkeys(("trusted votes", "trusted share of votes", "sources"), "trust in its sources"),
+    **dict.fromkeys(("trusted votes", "sources"), "trust in its sources"),
     "votes": "how many give it",
     "formats": "how it is written",
     **dict.fromkeys(("embeddings", "similar values"), "likeness to the other claims"),
-    **dict.fromkeys(("co-occurrence", "the record"), "how its records fare otherwise"),
+    "co-occurrence": "how its records fare otherwise",
     "the running value": "the model's earlier guess",
     "the value": "the value itself",
     "constraints": "the constraints",

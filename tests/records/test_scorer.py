@@ -26,8 +26,7 @@ def either(request, model):
 def busy_model(model):
     """Three stages with every weight in use, whichever hyperparameters training chose."""
     chance = np.random.default_rng(0)
-    dynamic = {"running_value": 1, "record_wins": 1, "best_record_wins": 1}
-    dynamic["co_occurrence"] = len(model.statistics.partners)
+    dynamic = {"running_value": 1, "co_occurrence": len(model.statistics.partners)}
     by_attribute = {}
     for name, learned in model.by_attribute.items():
         widths = {feature: len(weights) for feature, weights in learned.stages[0].items()}

@@ -78,44 +78,17 @@ def with_bonus(values, scores, bonus):
     return clearly_best(values, totals, bonus / 8)
 
 
-def ballots(chance):
-    """Values, the votes for each of their spellings, and the rows."""
-    values = chance.numbers(chance.choice([2, 2, 6]))
-    most = chance.choice([3, 9])
-    counts = [[chance.randint(1, most) for _ in range(chance.randint(1, 3))] for _ in values]
-    rows = [
-        {"a": f"{value}.{'0' * zeros}"}
-        for value, own in zip(values, counts, strict=True)
-        for zeros, count in enumerate(own, 1)
-        for _ in range(count)
-    ]
-    return values, counts, rows
-
-
 # Others only mark the leader. It beats one bonus and loses to two, however large its lead.
-OUTWEIGHED = {"given": ("longest", "completeness")}
+OUTWEIGHED = {"given": ("longest", "formats")}
 
 
 def outweighed(chance, leader, other):
-    """A row with `respelled` has its own mix of capitals."""
-    longer, fuller = chance.randrange(2), chance.randrange(3)
-    values = [chance.word(16 + (place == longer)) for place in (0, 1)]
-    filled = [chance.sample("jklmnopqrs", 4 + (place == fuller)) for place in (0, 1)]
-    rows = [
-        {"a": values[place]} | dict.fromkeys(filled[place], "x") | row
-        for place, own in enumerate((leader, other))
-        for row in own
-    ]
-    for row in rows:
-        if row.pop("respelled", False):
-            row["a"] = "".join(chance.choice([own, own.upper()]) for own in row["a"])
-    return rows, values[longer == fuller == 1]
-
-
-@case(**WEIGHED)
-def votes(chance):
-    values, counts, rows = ballots(chance)
-    return rows, with_bonus(values, [math.log(sum(own)) for own in counts], 0.8)
+    """The bonuses are for being the longer value, and for being in capitals."""
+    longer, upper = chance.randrange(2), chance.randrange(3)
+    words = [chance.word(16 + (place == longer)) for place in (0, 1)]
+    values = [word.upper() if place == upper else word for place, word in enumerate(words)]
+    rows = [{"a": values[place]} | row for place, own in enumerate((leader, other)) for row in own]
+    return rows, values[longer == upper == 1]
 
 
 @case(**WEIGHED)
@@ -129,22 +102,7 @@ def vote_share(chance):
 @case(**OUTWEIGHED)
 def most_votes(chance):
     few, many = chance.choice([(1, 9), (9, 10)])
-    return outweighed(chance, [{"respelled": True}] * many, [{"respelled": True}] * few)
-
-
-@case(**WEIGHED)
-def spelling_votes(chance):
-    values, counts, rows = ballots(chance)
-    return rows, with_bonus(values, [math.log(max(own)) for own in counts], 0.55)
-
-
-@case(**OUTWEIGHED)
-def most_spelling_votes(chance):
-    few, many = chance.choice([(1, 9), (9, 10)])
-    leader, other = (
-        [{}] * own + [{"respelled": True}] * chance.randrange(12) for own in (many, few)
-    )
-    return outweighed(chance, leader, other)
+    return outweighed(chance, [{}] * many, [{}] * few)
 
 
 def trusted(chance):
@@ -166,12 +124,6 @@ def trusted_votes(chance):
     rows, values, sums, trust = trusted(chance)
     typical = sum(trust.values()) / len(trust)
     return rows, len(values) > 1 and with_bonus(values, sums, 5 * typical)
-
-
-@case(**WEIGHED)
-def trusted_share(chance):
-    rows, values, sums, _ = trusted(chance)
-    return rows, len(values) > 1 and with_bonus(values, [own / sum(sums) for own in sums], 0.6)
 
 
 def dated(chance):
@@ -316,49 +268,6 @@ def co_occurrence(chance):
     return rows, true
 
 
-def records(chance, *claims):
-    """Each claim is a value of `a`, and how many of three other attributes its record has right."""
-    right, rows = {name: chance.word(30) for name in "bcd"}, []
-    for value, count in (*claims, *[(None, 3)] * 5):
-        good = chance.sample("bcd", count)
-        others = {b: right[b] if b in good else chance.typo(right[b]) for b in right}
-        rows.append({"a": value, "e": chance.word(), **others})
-    return rows
-
-
-@case
-def record_wins(chance):
-    # Good and bad records of the true value, then of the wrong one. Only their ratio tells.
-    mixes = [(2, 0, 12, 3), (12, 1, 2, 1), (8, 8, 1, 4), (1, 1, 4, 9), (4, 0, 1, 3), (1, 4, 0, 1)]
-    values, mix = chance.words(2), chance.choice(mixes)
-    counts = mix[:2], mix[2:]
-    claims = [
-        (value, right)
-        for value, (good, bad) in zip(values, counts, strict=True)
-        for right in [3] * good + [1] * bad
-    ]
-    return records(chance, *claims), values[0]
-
-
-@case
-def best_record_wins(chance):
-    true, wrong = chance.words(2)
-    claims = [(true, 0)] * chance.randint(0, 2) + [(wrong, 2)] * chance.randint(1, 3)
-    return records(chance, *claims, (true, 3)), true
-
-
-@case
-def completeness(chance):
-    true, wrong = chance.words(2)
-    names, count = "jklmnopqrs", chance.randint(2, 7)
-    rows = [
-        {"a": value} | {name: chance.word() for name in chance.sample(names, filled)}
-        for value, filled in ((true, count + 1), (wrong, count))
-    ]
-    majority = {name: chance.word() for name in chance.sample(names, 6)}
-    return [*rows, majority, majority, majority], true
-
-
 @case
 def truth_likeness(chance):
     """The record that spells `b` as the truth does has the right `a`."""
@@ -430,28 +339,6 @@ def general_claims(chance):
     true, unrelated = f"{town} {country}", " ".join(chance.words(chance.randint(1, 5)))
     rows = each(*[true] * 4, *[country] * chance.randint(3, 6), *[unrelated] * chance.randint(3, 9))
     return [*rows, {"a": f"{other} {country}"}], true
-
-
-def bags_of_words(chance):
-    """Texts, and for each the shares of the texts that hold each of its words."""
-    vocabulary = chance.words(12)
-    bags = list({tuple(sorted(chance.sample(vocabulary, chance.randint(1, 7)))) for _ in range(5)})
-    bags.sort()
-    shares = [[sum(word in other for other in bags) / len(bags) for word in bag] for bag in bags]
-    return [" ".join(bag) for bag in bags], shares
-
-
-@case
-def common_words(chance):
-    texts, shares = bags_of_words(chance)
-    gains = [sum(min(share, 0.6) - 0.3 for share in own) for own in shares]
-    return each(*texts), clearly_best(texts, gains, 0.01)
-
-
-@case
-def similar_claims(chance):
-    texts, shares = bags_of_words(chance)
-    return each(*texts), clearly_best(texts, [sum(own) / len(own) for own in shares], 0.01)
 
 
 def two_spellings(chance):

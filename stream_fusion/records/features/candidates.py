@@ -49,11 +49,6 @@ class Predictions:
         return cells.by_row(probabilities[cells.claims.of])
 
     @cached_property
-    def all_wins(self) -> Floats:
-        """Return the expected number of partner attributes in which each row is right."""
-        return self.context.sum_of_partners(self.wins)
-
-    @cached_property
     def shares_of_wins(self) -> Floats:
         """Return each row's share of its cluster's `wins`, with a column per partner attribute."""
         clusters = GroupIndex(self.context.cluster_of_row, len(self.context.batch.cluster_ids))
@@ -132,11 +127,6 @@ class Candidates:
             self.source_votes.independent_votes * self.all_cells.is_real
         )
 
-    @cached_property
-    def trusted_shares(self) -> Floats:
-        """Return each contested candidate's share of its cell's trust-weighted votes."""
-        return self.cells.clusters.share(self.trusted_votes)
-
     def support(self, cells: Cells) -> Support:
         """Return how the candidates of these contested cells back each other."""
         pairs, statistics = Pairs.of(cells), self.context.statistics
@@ -161,15 +151,3 @@ class Candidates:
             alike[own] = support.from_alike(votes[own])
             general[own] = support.general(independent[own]).dot(votes[own])
         return alike, general
-
-    @cached_property
-    def piece_shares(self) -> tuple[GroupIndex, Floats]:
-        """Return the candidates' words or items, and the trusted vote share that has each."""
-        pieces, shares = self.cells.usual["pieces"], self.trusted_shares
-        owners, slots = np.nonzero(pieces)
-        same = GroupIndex.by(self.cells.clusters.of[owners] << 32 | pieces[owners, slots])
-        return GroupIndex(owners, len(shares)), same.sum(shares[owners])[same.of]
-
-    def mean_of_records(self, per_row: Floats) -> Floats:
-        """Average a value per row over the records that claim each contested candidate."""
-        return self.cells.mean(per_row[self.cells.rows])

@@ -35,6 +35,7 @@ def _violations(candidates: Candidates, scope: int) -> Floats:
         named = {field.attribute for field in constraint.fields}
         is_named = np.array([name in named for name in candidates.cells.attributes])
         if (applies := is_named[candidates.cells.attribute_of_candidate]).any():
-            violations = candidates.mean_of_records(context.violations[number][scope])
+            by_row = context.violations[number][scope]
+            violations = candidates.cells.mean(by_row[candidates.cells.rows])
             means[applies, number] = violations[applies]
     return means

@@ -67,19 +67,10 @@ FEATURES = Registry(
     Feature("median", "middle value", "the value", attribute_level.median),
     Feature("longest", "longest value", "the value", attribute_level.longest),
 
-    Feature("votes", "votes", "votes", record_level.votes),
     Feature("vote_share", "share of votes", "votes", record_level.vote_share, "3.2"),
     Feature("most_votes", "most votes", "votes", record_level.most_votes),
-    Feature("spelling_votes", "votes for one spelling", "votes", record_level.spelling_votes),
-    Feature("most_spelling_votes", "most votes for one spelling", "votes",
-            record_level.most_spelling_votes),
     Feature("co_occurrence", "co-occurrence", "co-occurrence",
             record_level.co_occurrence, "3.2", is_dynamic=True),
-    Feature("record_wins", "wins of its records", "co-occurrence",
-            record_level.record_wins, is_dynamic=True),
-    Feature("best_record_wins", "wins of its best record", "co-occurrence",
-            record_level.best_record_wins, is_dynamic=True),
-    Feature("completeness", "completeness of its records", "the record", record_level.completeness),
     Feature("truth_likeness", "records spelled like the truth", "formats",
             record_level.truth_likeness),
     Feature("record_formats", "record formats", "formats", record_level.record_formats),
@@ -93,7 +84,6 @@ FEATURES = Registry(
 
     Feature("sources", "sources", "sources", sources.sources, "3.3"),
     Feature("trusted_votes", "trusted votes", "votes", sources.trusted_votes, prior=1),
-    Feature("trusted_share", "trusted share of votes", "votes", sources.trusted_share),
     Feature("confusions", "its sources' confusions", "sources", sources.confusions, prior=1),
     Feature("system_of_record", "system of record", "sources", sources.system_of_record, prior=5),
 
@@ -107,8 +97,6 @@ FEATURES = Registry(
             similarity.alike_claims, prior=1),
     Feature("general_claims", "more general claims", "similar values",
             similarity.general_claims, prior=1),
-    Feature("common_words", "common words", "similar values", similarity.common_words),
-    Feature("similar_claims", "similar claims", "similar values", similarity.similar_claims),
 )
 
 SPELLING_FEATURES = Registry(

@@ -22,11 +22,6 @@ def trusted_votes(candidates: Candidates) -> Floats:
     return candidates.trusted_votes
 
 
-def trusted_share(candidates: Candidates) -> Floats:
-    """Return each candidate's share of its cell's trust-weighted votes."""
-    return candidates.trusted_shares
-
-
 def confusions(candidates: Candidates) -> Floats:
     """Return what the sources' confusion matrices add to each candidate's score."""
     scores = np.zeros(candidates.cells.candidates.size)
