@@ -12,6 +12,7 @@ from stream_fusion.core.names import KnownNames, name_key
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.values.identifiers import is_long_identifier
+from stream_fusion.values.kinds import LONGEST_PARSED
 from stream_fusion.values.meaning import Kind, Value
 from stream_fusion.values.standard_forms import standard_form
 
@@ -99,7 +100,8 @@ class FlatRows:
                 if value is not None:
                     if translator := self._translator(usual, source):
                         value = translator.standard(value)
-                    cells[column.name] = _cell(value, self._kind(usual, source), column.type)
+                    convert = _cached_cell if _is_short_text(value) else _cell
+                    cells[column.name] = convert(value, self._kind(usual, source), column.type)
                     if cells[column.name] is None:
                         if invalid is not None:
                             invalid[column.name] += 1
@@ -156,3 +158,10 @@ def _cell(value: Any, kind: Kind, column: ColumnType) -> Any:
     """Convert a value to its column's type, or return None if that type cannot hold it."""
     form = standard_form(value, kind, column)
     return as_text(form) if column == "text" else form
+
+
+def _is_short_text(value: Value) -> bool:
+    return type(value) is str and len(value) <= LONGEST_PARSED
+
+
+_cached_cell = lru_cache(1 << 16)(_cell)  # Dates and amounts repeat, and are slow to parse.

@@ -41,7 +41,7 @@ from stream_fusion.values.folding import caseless
 
 # Past either limit, entities are fused in halves. Fewer rows stay in the processor's cache; and a
 # column has a cell for every row, so unlike entities multiply each other's cost.
-MAX_BATCH_ROWS = 20_000
+MAX_BATCH_ROWS = 5_000
 MAX_BATCH_CELLS = 2_000_000
 _CELLS_PER_CLAIM = 4  # With more cells in the columns, sparse cells are the cheaper form.
 MAX_MEMBERS = 1000

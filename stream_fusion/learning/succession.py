@@ -9,7 +9,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.names import name_key
 from stream_fusion.fusion.comparison import Comparison
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, Fuser
+from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.learning.remembered_labels import RememberedLabels
 from stream_fusion.learning.retraining import LEAST_NEW_LABELS, Occasion
 from stream_fusion.records.batch import Batch
@@ -20,6 +20,7 @@ from stream_fusion.records.training.outcomes import Outcomes
 from stream_fusion.records.training.sampling import shuffled, take, within
 from stream_fusion.records.training.trainer import train
 
+_COMPARED_ROWS = 20_000  # Two models are compared on a sample of this size.
 _FEW_CHANGES = 0.03  # Of the values.
 _LEAST_RECOVERED = 0.5  # Of a model's labels, for its successor to know about as much.
 _LEAST_GAIN = 2.0  # In standard errors, for overrides to be learnt from.
@@ -136,7 +137,7 @@ def _fused_by_both(
     batch: Batch, old: RecordModel, new: RecordModel, config: Config
 ) -> Iterator[tuple[FusedRecord, FusedRecord]]:
     """Yield a sample of the clusters, as each of the models fuses them."""
-    sample = take(batch, within(batch, shuffled(batch, b"comparison"), MAX_BATCH_ROWS))
+    sample = take(batch, within(batch, shuffled(batch, b"comparison"), _COMPARED_ROWS))
     before, after = (Fuser(model, config).fuse_batch(sample, (), {}) for model in (old, new))
     return ((record, after[name]) for name, record in before.items())
 

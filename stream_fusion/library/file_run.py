@@ -163,7 +163,7 @@ class FileRun:
             by_entity[override.cluster_id].append(override)
         return by_entity
 
-    @property
+    @cached_property
     def entities(self) -> set[str]:
         """Return the ids of the entities that have records or facts."""
         return {*self.batch.cluster_ids, *self.facts}

@@ -1,5 +1,7 @@
 """Implements `stream-fusion fuse`."""
 
+from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -9,18 +11,19 @@ from stream_fusion.cli.common import options
 from stream_fusion.cli.common.collector import collector_paused
 from stream_fusion.cli.common.cores import map_in_order, usable_cores
 from stream_fusion.cli.common.notes import number_of, show_notes
-from stream_fusion.core.json_codec import encode_lines
+from stream_fusion.core.json_codec import as_text, decode, encode, encode_lines
 from stream_fusion.formats.files.flat_tables import FlatTable
 from stream_fusion.formats.files.fused_files import write_values
 from stream_fusion.formats.io.file_names import output_name
 from stream_fusion.formats.io.output import create_binary
 from stream_fusion.formats.tables.spreadsheet import count_formulas
 from stream_fusion.formats.tables.writer import checked_format, write_table
+from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.unknown_attributes import declared_attributes, refuse_misspellings
 from stream_fusion.library.file_run import FileRun
 
-_ROWS_PER_PROCESS = 50_000  # With fewer rows, a fork costs more than it saves.
+_ROWS_PER_PROCESS = 20_000  # With fewer rows, a fork costs more than it saves.
 
 
 def fuse(
@@ -67,12 +70,15 @@ def fuse(
         refuse_misspellings(", ".join(map(str, overrides or ())), run.overrides, known)
         if ending in ("parquet", "xlsx"):
             table = FlatTable(fusers, settings, run.possible_values())
-            write_table(out, table.columns, table.rows(run.fused()))
+            write_table(
+                out, table.columns, table.decode_rows(_encoded_parts(run, table.encode_rows))
+            )
             show_notes(table.notes())
         elif ending == "csv":
             _write_csv(out, run)
         else:
-            _write_json_lines(out, run)
+            with create_binary(out) as file:
+                file.writelines(_encoded_parts(run, encode_lines))
     show_notes(run.notes())
     if run.plan:
         typer.echo(run.plan.summary(), err=True)
@@ -82,10 +88,12 @@ def fuse(
 
 def _write_csv(out: Path, run: FileRun) -> None:
     """Write the fused values as CSV, with a note if any were escaped as spreadsheet formulas."""
-    values = {entity.cluster_id: entity.values for entity in run.fused()}
+    values: dict[str, dict[str, str]] = {}
+    for part in _encoded_parts(run, _encode_values):
+        values |= decode(part)
     write_values(out, values)
-    cells = (cell for name, row in values.items() for cell in (name, *row.values()))
-    if guarded := count_formulas(cells):
+    cells = chain.from_iterable(map(dict.values, values.values()))
+    if guarded := count_formulas(chain(values, cells)):
         note = (
             "Cells that got an apostrophe in front, so that no spreadsheet runs them: "
             f"{guarded:,}. Other programs read it as data, so give those .jsonl or .parquet."
@@ -93,9 +101,21 @@ def _write_csv(out: Path, run: FileRun) -> None:
         show_notes([note])
 
 
-def _write_json_lines(out: Path, run: FileRun) -> None:
-    """Fuse and write the records as JSON Lines, on several cores if the input is large."""
+def _encode_values(records: list[FusedRecord]) -> bytes:
+    """Encode the records' values as text, by cluster id and attribute."""
+    return encode(
+        {
+            record.cluster_id: {name: as_text(value) for name, value in record.values.items()}
+            for record in records
+        }
+    )
+
+
+def _encoded_parts(
+    run: FileRun, encode_part: Callable[[list[FusedRecord]], bytes]
+) -> Iterator[bytes]:
+    """Fuse and encode the parts of a run in order, on several cores if it is large."""
     processes = min(usable_cores(), len(run.batch.record_ids) // _ROWS_PER_PROCESS) or 1
-    lines = map_in_order(lambda part: encode_lines(run.fuse_part(part)), run.parts(), processes)
-    with create_binary(out) as file:
-        file.writelines(run.counted(lines))
+    return run.counted(
+        map_in_order(lambda part: encode_part(run.fuse_part(part)), run.parts(), processes)
+    )

@@ -2,6 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+
+from msgspec import msgpack
 
 from stream_fusion.core.config import Config
 from stream_fusion.formats.tables.row_types import Columns, Rows
@@ -31,6 +34,21 @@ class FlatTable:
 
     def rows(self, records: Iterable[FusedRecord]) -> Rows:
         return (self._flat.cells(record, self._invalid_counts) for record in records)
+
+    def encode_rows(self, records: Iterable[FusedRecord]) -> bytes:
+        """Encode the records' rows and their counts of blanked values, for another process."""
+        invalid: Counter[str] = Counter()
+        return msgpack.encode(([self._flat.cells(record, invalid) for record in records], invalid))
+
+    def decode_rows(self, parts: Iterable[bytes]) -> Rows:
+        """Yield the rows that `encode_rows` has encoded, as `rows` would."""
+        dates = {name for name, kind in self.columns.items() if kind == "date"}
+        for rows, invalid in map(msgpack.decode, parts):
+            self._invalid_counts.update(invalid)
+            for row in rows:
+                for name in filter(row.get, dates):  # MessagePack has no dates.
+                    row[name] = date.fromisoformat(row[name])
+                yield row
 
     def notes(self) -> Iterator[str]:
         """Yield a note for each column in which the rows so far had values left blank."""

@@ -43,13 +43,13 @@ def unguard(cell: Value, risky: re.Pattern[str] = FORMULAS) -> Value:
     return cell[1:] if guarded else cell
 
 
-def count_formulas(cells: Iterable[Value | None]) -> int:
+def count_formulas(cells: Iterable[str]) -> int:
     """Count the cells to which `write_csv` adds an apostrophe.
 
-    >>> count_formulas(["+47 555", "Oslo", -2, None])
+    >>> count_formulas(["+47 555", "Oslo", "-2"])
     1
     """
-    return sum(1 for cell in cells if cell is not None and FORMULAS.match(as_text(cell)))
+    return sum(map(bool, map(FORMULAS.match, cells)))
 
 
 def fits_a_cell(text: str) -> bool:
