@@ -30,8 +30,12 @@ def map_in_order(
 ) -> Iterator[tuple[Part, bytes]]:
     """Yield each part with the result of `work` on it, in order, using several processes.
 
-    This process and its forks take the parts round-robin. Each is at most one part ahead.
+    Forks take the parts round-robin, and each is at most one part ahead. This process takes none,
+    so that no fork waits while the caller writes a result.
     """
+    if processes == 1:
+        yield from ((part, work(part)) for part in parts)
+        return
 
     def serve(place: int, reading: Connection, writing: Connection) -> None:
         """Work on this fork's share of the parts, and send the results to the parent."""
@@ -42,8 +46,8 @@ def map_in_order(
                 writing.send_bytes(work(part))
 
     with ExitStack() as stack:
-        pipes: list[Connection | None] = [None]
-        for place in range(1, processes):
+        pipes: list[Connection] = []
+        for place in range(processes):
             reading, writing = multiprocessing.Pipe(duplex=False)
             fork = multiprocessing.get_context("fork").Process(
                 target=serve, args=(place, reading, writing)
@@ -55,7 +59,7 @@ def map_in_order(
             pipes.append(stack.enter_context(reading))
         for part, pipe in zip(parts, cycle(pipes)):
             try:
-                yield part, pipe.recv_bytes() if pipe else work(part)
+                yield part, pipe.recv_bytes()
             except EOFError:
                 raise FusionError(
                     "A process that fused part of the input has died. If memory ran out, give "
