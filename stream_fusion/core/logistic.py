@@ -34,7 +34,7 @@ class SparseFeatures:
 
 def sigmoid(log_odds: Floats) -> Floats:
     """Convert log-odds to probabilities."""
-    chances: Floats = 1 / (1 + np.exp(-np.clip(log_odds, -50, 50)))
+    chances: Floats = 1 / (1 + np.exp(-np.minimum(np.maximum(log_odds, -50), 50)))
     return chances
 
 

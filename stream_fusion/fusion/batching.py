@@ -48,8 +48,8 @@ class RecordColumns:
         keys = ranks(self.clusters) * (len(self.sources.values) + 1) + ranks(self.sources) + 1
         rows = rows[np.argsort(keys[rows], kind="stable")]
         # Sorting text is slow, so ids are sorted only within each run of one cluster and source.
-        bounds = np.flatnonzero(np.diff(keys[rows], prepend=-1, append=-1))
-        for run in np.flatnonzero(np.diff(bounds) > 1).tolist():
+        bounds = _run_bounds(keys[rows])
+        for run in (bounds[1:] - bounds[:-1] > 1).nonzero()[0].tolist():
             tied = rows[bounds[run] : bounds[run + 1]]
             ids = cells_of(self.record_ids, tied)
             tied[:] = tied[sorted(range(len(ids)), key=ids.__getitem__)]
@@ -58,10 +58,10 @@ class RecordColumns:
     def arrange(self, rows: Indices, updated: Times, history: History) -> Batch:
         """Build the batch of these rows, with the clusters in order of id."""
         rows = self.ordered(rows)
-        firsts = np.flatnonzero(np.diff(self.clusters.codes[rows], prepend=NO_CLAIM))
+        starts = _run_bounds(self.clusters.codes[rows])
         return Batch(
-            cluster_ids=cells_of(self.clusters, rows[firsts]),
-            starts=np.append(firsts, len(rows)),
+            cluster_ids=cells_of(self.clusters, rows[starts[:-1]]),
+            starts=starts,
             sources=_take(self.sources, rows),
             record_ids=cells_of(self.record_ids, rows),
             updated=updated[rows],
@@ -211,8 +211,7 @@ def join(older: Batch, newer: Batch) -> Batch:
 
 def split(batch: Batch, rows: int) -> Iterator[Batch]:
     """Split a batch into smaller batches of whole clusters, each of about this many rows."""
-    firsts = np.flatnonzero(np.diff(batch.starts[:-1] // rows, prepend=-1))
-    for first, end in pairwise([*firsts, len(batch.cluster_ids)]):
+    for first, end in pairwise(_run_bounds(batch.starts[:-1] // rows).tolist()):
         starts = batch.starts[first : end + 1]
         span = slice(starts[0], starts[-1])
         yield Batch(
@@ -265,6 +264,13 @@ def ranks(column: Column) -> Indices:
     rank = np.full(count + 1, NO_CLAIM)
     rank[sorted(range(count), key=column.values.__getitem__)] = np.arange(count)
     return rank[column.codes]
+
+
+def _run_bounds(keys: Indices) -> Indices:
+    """Return where each run of equal keys starts, and then where the last one ends."""
+    is_bound = np.ones(len(keys) + 1, bool)
+    is_bound[1:-1] = keys[1:] != keys[:-1]
+    return is_bound.nonzero()[0]
 
 
 def _take(column: Column, rows: Indices | slice) -> Column:

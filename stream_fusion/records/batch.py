@@ -11,7 +11,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.core.group_index import Indices
+from stream_fusion.core.group_index import Indices, factorize
 from stream_fusion.core.json_codec import decode, encode_sorted
 from stream_fusion.values.meaning import Value
 
@@ -88,7 +88,7 @@ class Column:
 
     def of_rows(self, rows: Indices) -> "Column":
         """Return a column of only these rows, without the values that they do not use."""
-        used, codes = np.unique(np.append(self.codes[rows], NO_CLAIM), return_inverse=True)
+        used, codes = factorize(np.append(self.codes[rows], NO_CLAIM))
         return Column(codes[:-1] - 1, [self.values[code] for code in used[1:].tolist()])
 
 

@@ -59,7 +59,7 @@ class RankedClaims:
     @cached_property
     def cluster_of_candidate(self) -> Indices:
         starts = self.ranking.starts
-        return np.repeat(np.arange(len(starts) - 1), starts[1:] - starts[:-1])
+        return np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
 
     @cached_property
     def may_have_ties(self) -> bool:

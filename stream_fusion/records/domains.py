@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_fusion.core.config import AttributeConfig, Config, Validity
-from stream_fusion.core.group_index import Flags, GroupIndex, Indices
+from stream_fusion.core.group_index import Flags, GroupIndex, Indices, factorize, is_in
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, SparseCells
 from stream_fusion.records.cells import Cells, ParsedClaims, cluster_of_rows
 from stream_fusion.records.config_lookup import ConfigLookup
@@ -196,11 +196,11 @@ class ClaimReader:
         if not domain.checks_kind:
             parsed["is_invalid"] = False
         if domain.accepted:
-            is_accepted = np.isin(parsed["identity"], domain.accepted)
+            is_accepted = is_in(parsed["identity"], domain.accepted)
             parsed["is_invalid"] &= ~is_accepted
             parsed["is_placeholder"] &= ~is_accepted
         if placeholders := (*domain.placeholders, *placeholders):
-            parsed["is_placeholder"] |= np.isin(parsed["identity"], placeholders)
+            parsed["is_placeholder"] |= is_in(parsed["identity"], placeholders)
         if settings.real_values:
             is_unnamed = ~is_listed(
                 parsed, self._translated(name, list(settings.real_values), kind)
@@ -346,8 +346,8 @@ class ClaimReader:
             alike[kind, domain.source_placeholders.get(source, ()), convention].append(code)
         alike.pop((usual_kind, (), USUAL), None)
         for (kind, placeholders, convention), sources in alike.items():
-            claims = np.flatnonzero(np.isin(batch.sources.codes[claimed], sources))
-            used, places = np.unique(column.codes[claims], return_inverse=True)
+            claims = is_in(batch.sources.codes[claimed], sources).nonzero()[0]
+            used, places = factorize(column.codes[claims])
             usual = parsed[used]
             meant = self.parse(
                 name,
@@ -364,7 +364,7 @@ class ClaimReader:
 def _only_valid(claims: ParsedClaims, attribute: int, valid: Validity, kind: Kind) -> ParsedClaims:
     """Drop one attribute's claims that fail its `valid` check."""
     kept = claims.attribute != attribute
-    used, places = np.unique(claims.codes[~kept], return_inverse=True)
+    used, places = factorize(claims.codes[~kept])
     values = [claims.values[code] for code in claims.origins[used].tolist()]
     kept[~kept] = is_valid(values, claims.parsed[used], valid, kind)[places]
     return claims._replace(

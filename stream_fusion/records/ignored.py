@@ -62,7 +62,8 @@ def without_ignored(batch: Batch, config: Config) -> Batch:
 
     A cluster that has only ignored records is left out too.
     """
-    ignored = IgnoredClaims.of(config)
+    if (ignored := IgnoredClaims.of(config)) == IgnoredClaims():
+        return batch
     columns = {
         name: column for name, column in batch.columns.items() if not ignored.has_attribute(name)
     }

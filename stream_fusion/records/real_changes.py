@@ -67,11 +67,14 @@ class Timeline:
 
     def last(self, among: Flags | bool = True) -> Floats:
         """Return the time of each candidate's last claim among these, or minus infinity."""
-        return self.cells.claims.max(np.where(among & ~np.isnan(self.times), self.times, -np.inf))
+        return self._highest(self.times, among)
 
     def first(self, among: Flags | bool = True) -> Floats:
         """Return the time of each candidate's first claim among these, or infinity."""
-        return -replace(self, times=-self.times).last(among)
+        return -self._highest(-self.times, among)
+
+    def _highest(self, times: Floats, among: Flags | bool) -> Floats:
+        return self.cells.claims.max(np.where(among & ~np.isnan(times), times, -np.inf))
 
     def find_latest_values(self) -> tuple[Flags, Indices, Flags]:
         """Find each cell's latest value, and the claims that it may outdate.

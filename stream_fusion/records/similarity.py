@@ -52,14 +52,14 @@ class Pairs:
     def of(cls, cells: Cells) -> "Pairs":
         """Build the pairs, with fewer than MAX_BACKERS backers for each candidate."""
         sizes, cluster = cells.clusters.count(), cells.clusters.of
-        first = (np.cumsum(sizes) - sizes)[cluster]
+        first = (sizes.cumsum() - sizes)[cluster]
         is_large = sizes.max(initial=0) > MAX_BACKERS
         order = np.arange(len(cluster))
         if is_large:
             order = cells.order(cells.votes * (sizes[cluster] > MAX_BACKERS))
         rivals = np.minimum(sizes, MAX_BACKERS)[cluster] - 1
-        backed = np.repeat(np.arange(len(cluster)), rivals)
-        places = np.arange(len(backed)) + (first - np.cumsum(rivals) + rivals)[backed]
+        backed = np.arange(len(cluster)).repeat(rivals)
+        places = np.arange(len(backed)) + (first - rivals.cumsum() + rivals)[backed]
         backed_places = np.argsort(order)[backed] if is_large else backed
         backers = order[places + (places >= backed_places)]
         return cls(cells, GroupIndex(backed, len(cluster)), backers)

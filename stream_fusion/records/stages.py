@@ -147,4 +147,4 @@ def situations(candidates: Candidates) -> Flags:
     is_unknown = context.batch_sources.place_of_row[cells.rows] == unknown
     lacks_authority = claims.sum(context.is_authority[cells.rows]) == 0
     is_mostly_unknown = 2 * claims.sum(is_unknown) > claims.count()
-    return np.stack((lacks_authority, is_mostly_unknown), axis=1)[cells.clusters.of]
+    return np.array((lacks_authority, is_mostly_unknown)).T[cells.clusters.of]

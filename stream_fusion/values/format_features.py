@@ -10,7 +10,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_fusion.core.group_index import Indices
+from stream_fusion.core.group_index import Indices, factorize
 from stream_fusion.values.kinds import spellings_of
 from stream_fusion.values.meaning import Value
 
@@ -41,7 +41,7 @@ class Appearances:
 
     def embeddings(self, items: Indices) -> NDArray[np.int8]:
         """Return a row for each of these items."""
-        used, inverse = np.unique(self._places[items], return_inverse=True)
+        used, inverse = factorize(self._places[items])
         return embed(list(map(self._spellings.__getitem__, used.tolist())))[inverse]
 
     @cached_property
@@ -68,7 +68,7 @@ def _format_of_template(template: bytes) -> bytes:
 def embed(spellings: list[bytes]) -> NDArray[np.int8]:
     """Embed each spelling as signed counts of hashed trigrams, so that similar ones lie close."""
     padded = [b" %b " % spelling[:LONGEST_SEEN] for spelling in spellings]
-    owner = np.repeat(np.arange(len(padded)), list(map(len, padded)))
+    owner = np.arange(len(padded)).repeat(list(map(len, padded)))
     chars = np.frombuffer(b"".join(padded).lower(), np.uint8).astype(np.uint32)
     mixed = (chars[:-2] << 16 | chars[1:-1] << 8 | chars[2:]) * np.uint32(0x9E3779B1) >> 24
     signs = np.where(mixed >> 7, 1, -1) * (owner[:-2] == owner[2:])

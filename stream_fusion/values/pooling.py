@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_fusion.core.group_index import GroupIndex, Indices, Numbers
+from stream_fusion.core.group_index import GroupIndex, Indices, Numbers, factorize, is_in
 from stream_fusion.values.parsed import ParsedValues, are_compatible, is_real
 
 
@@ -28,13 +28,12 @@ def pool(cluster: Indices, parsed: ParsedValues, codes: Indices) -> GroupIndex:
     if (instants := parsed["instant"] * real).any():
         pools = _join_instants(pools, cluster, instants[codes])
     forms, partial = parsed["canonical"].astype(np.uint32), parsed["partial"] * real[:, None]
-    known = np.sort(partial[partial != 0])
-    if not len(known):
+    if not len(known := partial[partial != 0]):
         return pools
-    is_partial = (known.take(known.searchsorted(forms), mode="clip") == forms) & real
+    is_partial = is_in(forms, known) & real
     if is_partial.any():
         # Only the clusters that hold a partial form need be searched.
-        seen = np.flatnonzero(np.isin(cluster, cluster[is_partial[codes]]))
+        seen = is_in(cluster, cluster[is_partial[codes]]).nonzero()[0]
         form_keys = cluster[seen] << 32 | (forms * is_partial)[codes[seen]]
         shortened = cluster[seen, None] << 32 | partial[codes[seen]]
         pools = _join_partial(pools, seen, form_keys, shortened, details[seen])
@@ -80,9 +79,9 @@ def _join_partial(
     spelling, slot = np.nonzero((forms[places] == shortened) & (shortened.astype(np.uint32) != 0))
     shorter, fuller = pool_of[first[places[spelling, slot]]], pool_of[spelling]
     fits = (shorter != fuller) & are_compatible(stated[shorter], stated[fuller])
-    shorter, fuller = np.divmod(np.unique((shorter * pools.size + fuller)[fits]), pools.size)
+    shorter, fuller = np.divmod(factorize((shorter * pools.size + fuller)[fits])[0], pools.size)
     # A year fits both its month and its day: only the fullest counts.
-    is_fullest = ~np.isin(fuller, shorter)
+    is_fullest = ~is_in(fuller, shorter)
     shorter, fuller = shorter[is_fullest], fuller[is_fullest]
     is_only = np.bincount(shorter, minlength=pools.size)[shorter] == 1
     target = np.arange(pools.size)
@@ -93,4 +92,4 @@ def _join_partial(
 def _joined(pools: GroupIndex, target: Indices) -> GroupIndex:
     """Merge each pool into its `target`, and renumber the pools that remain."""
     stays = target == np.arange(pools.size)
-    return GroupIndex((np.cumsum(stays) - 1)[target][pools.of], int(stays.sum()))
+    return GroupIndex((stays.cumsum() - 1)[target][pools.of], int(np.count_nonzero(stays)))

@@ -11,7 +11,7 @@ import numpy as np
 from stream_fusion.core import limits
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
-from stream_fusion.core.group_index import Indices
+from stream_fusion.core.group_index import GroupIndex, Indices
 from stream_fusion.core.names import KnownNames
 from stream_fusion.engine.state.latest import CurrentRecord, apply_record_change
 from stream_fusion.formats.messages.times import UNDATED, row_stamp
@@ -191,18 +191,17 @@ class RecordFile:
         records = self._records
         if len(records.record_ids.values) == self.rows:
             return np.arange(self.rows), []
-        keys = self._record_keys()
-        _, record_of_row, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        is_alone = counts[record_of_row] == 1
-        repeated = np.flatnonzero(~is_alone)
+        by_record = GroupIndex.by(self._record_keys())
+        is_alone = by_record.count()[by_record.of] == 1
+        repeated = (~is_alone).nonzero()[0]
         current: dict[int, CurrentRecord] = {}
         for record, change in zip(
-            record_of_row[repeated].tolist(), self._changes(repeated), strict=True
+            by_record.of[repeated].tolist(), self._changes(repeated), strict=True
         ):
             current[record] = apply_record_change(current.get(record), change)
         merged = [record.change for record in current.values()]
         rows = np.array([change.stamp.offset for change in merged], np.intp)
-        return np.append(np.flatnonzero(is_alone), rows), merged
+        return np.concatenate((is_alone.nonzero()[0], rows)), merged
 
     def changes(self) -> Iterator[RecordChange]:
         """Return each row's change, in file order."""

@@ -63,8 +63,9 @@ def median(candidates: Candidates) -> Floats:
     """Return 1 for the vote-weighted median of each cell, and 0 for the others."""
     cells = candidates.cells
     magnitudes = cells.usual["magnitude"]
+    # A value without a magnitude has no weight, so it does not matter where it is sorted.
     votes = cells.votes * ~np.isnan(magnitudes)
-    return cells.clusters.is_median(np.nan_to_num(magnitudes), votes).astype(np.float64)
+    return cells.clusters.is_median(magnitudes, votes).astype(np.float64)
 
 
 def longest(candidates: Candidates) -> Floats:

@@ -91,7 +91,7 @@ class FeatureContext:
         """Count for each group of spellings how many have each of the known shapes."""
         shapes = self.statistics.shapes
         places = shapes.find(cells.appearances.formats["shapes"].astype(np.intp))
-        rows = np.repeat(spellings.of, places.shape[1])
+        rows = spellings.of.repeat(places.shape[1])
         columns = places[cells.codes].ravel()
         return SparseFeatures(rows, columns, np.ones(len(rows)), spellings.size, shapes.width)
 
