@@ -57,9 +57,10 @@ def read_frame(name: str, native: Any) -> Table | None:
 
 
 def _encode(column: nw.Series[Any]) -> FileColumn:
-    """Dictionary-encode a column, through PyArrow unless its cells may be any Python objects."""
-    is_untyped = column.implementation.is_pandas_like() and column.to_native().dtype.kind == "O"
-    if is_untyped or column.dtype in (nw.Object, nw.Unknown):
+    """Dictionary-encode a column through PyArrow, unless that has no type for its cells."""
+    is_pandas = column.implementation.is_pandas_like()
+    may_mix_types = is_pandas and column.to_native().dtype.name in ("object", "category")
+    if may_mix_types or column.dtype in (nw.Object, nw.Unknown, nw.Int128, nw.UInt128):
         filled = np.flatnonzero(~column.is_null().to_numpy())
         return FileColumn(encode_cells(column.drop_nulls().to_list()), filled)
     return encode_column(pa.chunked_array([column.to_arrow()]))

@@ -84,7 +84,7 @@ def _chunk(
         filled = np.concatenate(rows.pop(place))
         column = encode_text(pa.chunked_array(texts.pop(place), pa.string()))
         columns[name] = FileColumn(column, None if len(filled) == len(lines) else filled)
-    pa.default_memory_pool().release_unused()
+    pa.default_memory_pool().release_unused()  # Fusing cannot use what PyArrow keeps for reuse.
     return Chunk(lines, columns)
 
 
