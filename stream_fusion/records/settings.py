@@ -88,6 +88,8 @@ class RecordSettings:
     overlap_factor: float = 2.0
     # An equal claim must count for more than one with the same words.
     max_overlap: float = 0.95
+    # Shared words count in full only in a cell where no value has more votes than this.
+    exact_votes: int = 3
     # An equal claim must count for more than a near number.
     max_nearness: float = 0.99
     # Where the true number is repeated exactly, a near one should only settle ties.

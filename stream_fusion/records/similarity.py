@@ -12,6 +12,7 @@ import numpy as np
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.cells import Cells
+from stream_fusion.records.settings import SETTINGS
 
 MAX_BACKERS = 32  # In a larger cell, only the candidates with most votes back the others.
 _PIECE_BITS = 256
@@ -110,6 +111,17 @@ class Pairs:
         return shared / np.sqrt(candidate_size * backer_size)
 
     @property
+    def inexactness(self) -> Floats:
+        """Return for each pair a factor that falls from 1 as its cell's leader gains votes.
+
+        Where many sources agree on every word, the true value is one that is repeated exactly.
+        Otherwise a text that borrows from several others could beat them all with a single vote.
+        """
+        clusters, enough = self.cells.clusters, SETTINGS.exact_votes
+        most = np.maximum(clusters.max(self.cells.votes), enough)
+        return (enough / most)[clusters.of[self.backers]]
+
+    @property
     def contains(self) -> Flags:
         """Flag each pair in which the candidate has all of the backer's pieces, and more."""
         shared, candidate_size, backer_size = self.piece_counts
@@ -161,7 +173,7 @@ class Support:
         if np.count_nonzero(learned.overlap):
             room = np.maximum(1 - learned.chance_overlap, 1e-9)
             beyond_chance = (pairs.overlaps - learned.chance_overlap) / room
-            likeness += learned.overlap * np.maximum(beyond_chance, 0)
+            likeness += learned.overlap * np.maximum(beyond_chance, 0) * pairs.inexactness
         if np.count_nonzero(learned.nearness):
             apart = distances(*pairs.magnitudes, learned.is_relative)
             steps = np.minimum(apart, 10 * learned.radius) / learned.radius

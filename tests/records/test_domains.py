@@ -254,3 +254,24 @@ def test_a_shared_change_is_real_only_if_later_claims_have_its_value(is_real):
             for source, claim, month in said
         ]
     assert bool(domain(train(rows)).change_chances) == is_real
+
+
+@pytest.mark.parametrize("others_go_on", [False, True])
+def test_sources_that_have_stopped_sending_are_no_evidence_against_a_change(others_go_on):
+    """All sources follow the early changes. Then one alone changes most of its values."""
+    chance, rows = Random(0), []
+    for cluster in range(400):
+        said = [(source, f"Old {cluster}", 1) for source in "abc"]
+        if cluster < 15:
+            said += [(source, f"New {cluster}", month) for month, source in enumerate("abc", 2)]
+        else:
+            said.append(("a", town(chance), 8))
+        if cluster == 0 and others_go_on:
+            said += [(source, "New 0", 9) for source in "bc"]
+        rows += [
+            {"cluster_id": cluster, "record_id": cluster, "source": source, "x": claim}
+            | {"updated_at": f"2026-0{month}-01"}
+            for source, claim, month in said
+        ]
+    after_one_source, *_ = domain(train(rows)).change_chances
+    assert (after_one_source > 0.5) != others_go_on

@@ -10,7 +10,6 @@ from stream_fusion.core.config import Config
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.domains import ClaimReader, Domain
-from stream_fusion.records.real_changes import Timeline
 from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.training.conventions import with_conventions
 from stream_fusion.records.training.labels import Truth, label, true_values
@@ -51,7 +50,7 @@ def learn_domains(batch: Batch, truth: Truth, config: Config) -> ClaimReader:
         domains[name] = with_placeholders(reader.domain(name), batch, name, cells, invalid, true)
     if batch.updated["is_stated"].any():
         for name, labels in label(batch, truth, ClaimReader(domains, config, parser)).items():
-            chances = chances_of_real_change(labels, Timeline.of(labels.cells, batch))
+            chances = chances_of_real_change(labels, batch)
             domains[name] = replace(domains[name], change_chances=chances)
     return ClaimReader(domains, config, parser)
 

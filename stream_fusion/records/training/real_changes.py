@@ -3,21 +3,22 @@
 import numpy as np
 
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex
+from stream_fusion.records.batch import Batch
 from stream_fusion.records.real_changes import SEVERAL, WAYS, Timeline
 from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.training.labels import Labels
 
 
-def chances_of_real_change(labels: Labels, timeline: Timeline) -> tuple[float, ...]:
+def chances_of_real_change(labels: Labels, batch: Batch) -> tuple[float, ...]:
     """Return for each of `WAYS` the probability that a latest value is a real change.
 
     The result is empty if no probability is over one half.
     """
+    cells, timeline = labels.cells, Timeline.of(labels.cells, batch)
     if np.isnan(timeline.times).all():
         return ()
-    cells = labels.cells
     # Only labels show whether a new record, which changed nothing, outdates the older ones.
-    priors = np.array([*_after_changes(timeline), 0, 0])
+    priors = np.array([*_after_changes(timeline, batch), 0, 0])
     is_latest, ways, is_older = timeline.find_latest_values()
     # Only a latest value that the vote would not choose anyway shows what its lateness is worth.
     older, cell = cells.claims.sum(cells.claim_votes * is_older), cells.clusters.of
@@ -38,7 +39,7 @@ def chances_of_real_change(labels: Labels, timeline: Timeline) -> tuple[float, .
     return tuple(chances.round(3).tolist()) if chances.max() > 0.5 else ()
 
 
-def _after_changes(timeline: Timeline) -> tuple[float, float]:
+def _after_changes(timeline: Timeline, batch: Batch) -> tuple[float, float]:
     """Return the probability of a real change where one source changed, and where several did.
 
     Errors strike records one by one. A real change strikes an entity, so its sources change
@@ -48,6 +49,7 @@ def _after_changes(timeline: Timeline) -> tuple[float, float]:
     sources = cells.clusters.sum(cells.votes * cells.is_real)[cell]
     first_change = timeline.first(timeline.is_change)
     is_event = np.isfinite(first_change) & (first_change == timeline.first()) & (sources > SEVERAL)
+    is_event &= first_change <= _observed_until(timeline, batch)[cell]
     if (events := int(is_event.sum())) < SETTINGS.min_changes:
         return 0, 0
     timed = timeline.claim_votes[~np.isnan(timeline.times)].sum()
@@ -69,11 +71,25 @@ def _after_changes(timeline: Timeline) -> tuple[float, float]:
     return (real_share - excess) / (1 - excess) if real_share < 1 else 1, 1 - expected / followed
 
 
+def _observed_until(timeline: Timeline, batch: Batch) -> Floats:
+    """Return for each cell the last time at which two of its sources were still sending anything.
+
+    Nobody could follow a later change, so it is censored: it counts neither for nor against.
+    """
+    cells, sources = timeline.cells, GroupIndex.by(batch.sources.codes)
+    sent = np.where(batch.updated["is_stated"], batch.updated["time"], -np.inf)
+    last_sent = sources.max(sent)[sources.of[cells.rows]]
+    claims = GroupIndex(cells.clusters.of[cells.claims.of], cells.clusters.size)
+    is_last = last_sent == claims.max(last_sent)[claims.of]
+    is_alone = is_last & (claims.sum(timeline.claim_votes * is_last) < SEVERAL)[claims.of]
+    return claims.max(np.where(is_alone, -np.inf, last_sent))
+
+
 def _is_contradicted(timeline: Timeline, is_followed: Flags, began: Floats) -> bool:
-    """Return whether most of what sources say after a followed change is another value.
+    """Return whether most of what sources say after a followed change is an older value.
 
     Among many sources, two often make the same mistake. After a real change, whoever looks at the
-    entity anew finds the new value.
+    entity anew finds the new value, or a still newer one.
     """
     cells = timeline.cells
     cell, candidate = cells.clusters.of, cells.claims.of
@@ -83,4 +99,5 @@ def _is_contradicted(timeline: Timeline, is_followed: Flags, began: Floats) -> b
     )
     is_new = (is_followed & (began == last_began[cell]))[candidate]
     votes = timeline.claim_votes * is_after
-    return bool(votes[~is_new].sum() > votes[is_new].sum())
+    is_old = (timeline.first() < last_began[cell])[candidate]
+    return bool(votes[is_old].sum() > votes[is_new].sum())

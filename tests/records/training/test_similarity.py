@@ -146,3 +146,15 @@ def test_errors_without_a_pattern_get_no_confusions():
 def test_a_huge_cell_of_estimates_is_ranked_near_its_middle():
     chance = Chance(1)
     assert abs(winner(model_of(estimates), *(chance.gauss(200, 3) for _ in range(3000))) - 200) < 2
+
+
+def test_a_text_that_borrows_from_others_does_not_beat_one_that_many_repeat_exactly():
+    def readings(chance):
+        true, extra = chance.words(6), chance.words(5)
+        longer = [[*true, *extra, chance.word()] for _ in range(14)]
+        return [" ".join(words) for words in [*[true] * 8, *longer, true + extra]]
+
+    model = model_of(lambda chance: chance.sample(readings(chance), 23), clusters=60)
+    assert model.statistics.profiles["a"].similarity.overlap > 0.9
+    said = readings(Chance(1))
+    assert ranked(rows_of(said), "a", model)[0][0] == said[0]
