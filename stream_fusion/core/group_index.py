@@ -102,6 +102,18 @@ class GroupIndex(Struct, frozen=True, gc=False):
         np.minimum.at(first, self.of[leaders], leaders)
         return first
 
+    def order(self, values: Numbers) -> Indices:
+        """Return the items in order of group and then of value. Equal ones keep their order.
+
+        >>> GroupIndex(np.array([0, 0, 1, 1]), 2).order(np.array([5, 4, 3, 3])).tolist()
+        [1, 0, 2, 3]
+        """
+        # Complex numbers sort by both parts at once. Unlike `np.lexsort`, that takes linear time
+        # if the groups are small and in order already.
+        keys = np.empty(len(values), complex)
+        keys.real, keys.imag = self.of, values
+        return keys.argsort(kind="stable")
+
     def share(self, values: Numbers) -> Floats:
         """Return each item's value as a fraction of its group's sum."""
         return values / np.maximum(self.sum(values), 1e-300)[self.of]
@@ -145,4 +157,6 @@ def is_in(keys: Numbers, known: Numbers | Sequence[int]) -> Flags:
     [True, False, False]
     """
     ordered = np.sort(known)
-    return np.not_equal(ordered.searchsorted(keys), ordered.searchsorted(keys, "right"))
+    if not len(ordered):
+        return np.zeros(len(keys), bool)
+    return np.asarray(ordered.take(ordered.searchsorted(keys), mode="clip") == keys)

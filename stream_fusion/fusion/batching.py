@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise, repeat
+from itertools import chain, pairwise, repeat, starmap
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
@@ -211,20 +211,29 @@ def join(older: Batch, newer: Batch) -> Batch:
 
 def split(batch: Batch, rows: int) -> Iterator[Batch]:
     """Split a batch into smaller batches of whole clusters, each of about this many rows."""
-    for first, end in pairwise(_run_bounds(batch.starts[:-1] // rows).tolist()):
-        starts = batch.starts[first : end + 1]
-        span = slice(starts[0], starts[-1])
-        yield Batch(
-            cluster_ids=batch.cluster_ids[first:end],
-            starts=starts - starts[0],
-            sources=_take(batch.sources, span),
-            record_ids=batch.record_ids[span],
-            updated=batch.updated[span],
-            columns={name: _take(column, span) for name, column in batch.columns.items()},
-            value_times={name: times[span] for name, times in batch.value_times.items()},
-            earlier_values=batch.earlier_values,
-            sparse=batch.sparse and batch.sparse.of_rows(np.arange(starts[0], starts[-1])),
-        )
+    return (of_clusters(batch, clusters) for clusters in cluster_ranges(batch, rows))
+
+
+def cluster_ranges(batch: Batch, rows: int) -> Iterator[range]:
+    """Divide a batch's clusters into ranges, each of about this many rows."""
+    return starmap(range, pairwise(_run_bounds(batch.starts[:-1] // rows).tolist()))
+
+
+def of_clusters(batch: Batch, clusters: range) -> Batch:
+    """Return the batch of only these clusters."""
+    starts = batch.starts[clusters.start : clusters.stop + 1]
+    span = slice(starts[0], starts[-1])
+    return Batch(
+        cluster_ids=batch.cluster_ids[clusters.start : clusters.stop],
+        starts=starts - starts[0],
+        sources=_take(batch.sources, span),
+        record_ids=batch.record_ids[span],
+        updated=batch.updated[span],
+        columns={name: _take(column, span) for name, column in batch.columns.items()},
+        value_times={name: times[span] for name, times in batch.value_times.items()},
+        earlier_values=batch.earlier_values,
+        sparse=batch.sparse and batch.sparse.of_rows(np.arange(starts[0], starts[-1])),
+    )
 
 
 def respelled(batch: Batch, names: KnownNames) -> Batch:

@@ -21,14 +21,13 @@ from stream_fusion.formats.record_files.inputs import Inputs
 from stream_fusion.formats.record_files.record_file import RecordFile
 from stream_fusion.formats.tables.reader import Source
 from stream_fusion.fusion.accepted import accepted_by_subject
-from stream_fusion.fusion.batching import batch_of, split
+from stream_fusion.fusion.batching import cluster_ranges, of_clusters
 from stream_fusion.fusion.changes import IdentityChange, OverrideChange
 from stream_fusion.fusion.config_notes import ineffective_settings, listed, unmatched_relations
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.library.previous import PreviousOutput
-from stream_fusion.records.batch import Batch
 from stream_fusion.resolution.runs import RunPlan
 from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Value
@@ -37,10 +36,10 @@ Result = TypeVar("Result")
 
 
 class Part(NamedTuple):
-    """Holds a slice of the run's entities that is fused in one step."""
+    """Names some of the run's entities, which are fused in one step."""
 
-    batch: Batch
-    cluster_ids: list[str]  # They are sorted, and include entities that have only facts.
+    clusters: range  # Their places in the run's batch.
+    subjects: list[str]  # The ids of those that have only facts.
 
 
 def _as_list(files: Source | Sequence[Source] | None) -> Sequence[Source]:
@@ -126,16 +125,17 @@ class FileRun:
     def parts(self) -> Iterator[Part]:
         """Split the entities into parts of bounded size, in order of cluster id."""
         subjects = sorted(self.facts.keys() - self.batch.cluster_ids)
-        for batch in split(self.batch, MAX_BATCH_ROWS):
-            count = bisect(subjects, batch.cluster_ids[-1])
-            yield Part(batch, sorted([*batch.cluster_ids, *subjects[:count]]))
+        for clusters in cluster_ranges(self.batch, MAX_BATCH_ROWS):
+            count = bisect(subjects, self.batch.cluster_ids[clusters[-1]])
+            yield Part(clusters, subjects[:count])
             subjects = subjects[count:]
         if subjects:
-            yield Part(batch_of({}), subjects)
+            yield Part(range(0), subjects)
 
     def fuse_part(self, part: Part) -> list[FusedRecord]:
         """Fuse the entities of one part, with their overrides and facts."""
-        batch, names = part
+        batch = of_clusters(self.batch, part.clusters)
+        names = sorted([*batch.cluster_ids, *part.subjects])
         decisions = [override for name in names for override in self._overrides.get(name, ())]
         facts = {name: self.facts[name] for name in names if name in self.facts}
         fused = self.fuser.fuse_batch(batch, decisions, facts)
@@ -150,9 +150,9 @@ class FileRun:
         """
         done, pending = 0, iter(results)
         first = list(islice(pending, 1))
-        with progress.showing("Fusing", len(self.batch.record_ids), lambda: done):
+        with progress.showing("Fusing", len(self.batch.cluster_ids), lambda: done):
             for part, result in chain(first, pending):
-                done += len(part.batch.record_ids)
+                done += len(part.clusters)
                 yield result
 
     @cached_property

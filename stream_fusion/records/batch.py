@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from stream_fusion.core.group_index import Indices, factorize
 from stream_fusion.core.json_codec import decode, encode_sorted
 from stream_fusion.values.meaning import Value
+from stream_fusion.values.normalization import as_utf8
 
 NO_CLAIM = -1
 
@@ -220,5 +221,4 @@ class Batch:
 
 def text_hashes(texts: Sequence[str]) -> Indices:
     """Return a 32-bit hash of each text that is the same in every process."""
-    encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
-    return np.fromiter(map(crc32, encoded), np.intp, len(texts))
+    return np.fromiter(map(crc32, as_utf8(texts)), np.intp, len(texts))

@@ -246,7 +246,7 @@ class Cells:
 
         The ranking has a row for each claim. The model scored the first `modelled` attributes.
         """
-        order = np.lexsort((-scored.scores, self.clusters.of))
+        order = self.clusters.order(-scored.scores)
         codes = scored.codes[order]
         return Ranking(
             self.attribute_of_cell < modelled,

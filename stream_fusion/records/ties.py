@@ -73,7 +73,9 @@ def _reordered(claims: RankedClaims, is_tied: Flags, precedence: Indices) -> Ran
     candidates = GroupIndex(ranking.candidate_of_row, len(cluster))
     best = candidates.max(precedence)
     ranking = _levelled(ranking, cluster, candidates.sum(is_tied) > 0, best)
-    order = np.lexsort((-best, -ranking.scores, cluster))
+    cells = GroupIndex(cluster, claims.cluster_count)
+    by_precedence = cells.order(-best)
+    order = by_precedence[cells.order(-ranking.scores[by_precedence])]
     return replace(
         ranking,
         spelling=ranking.spelling[order],

@@ -27,7 +27,7 @@ from stream_fusion.values.internet import read_email, read_url
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.lossy_copies import may_show_loss
 from stream_fusion.values.meaning import CLEARED, MAX_DETAILS, Kind, Meaning, Value
-from stream_fusion.values.normalization import normalize
+from stream_fusion.values.normalization import as_utf8, normalize
 from stream_fusion.values.numbers import read_number
 from stream_fusion.values.phones import read_phone
 from stream_fusion.values.placeholders import is_null_word, is_placeholder, is_placeholder_name
@@ -208,6 +208,8 @@ def as_json(value: Value) -> str:
 
 def spellings_of(values: list[Value]) -> list[bytes]:
     """Return the bytes by which each value's spelling is told from others."""
+    if set(map(type, values)) <= {str}:
+        return as_utf8(values)
     # The mark keeps the number 1 and the text "1" apart. UTF-8 never holds it.
     return [
         value.encode("utf-8", "surrogatepass")

@@ -7,6 +7,7 @@ of them are sorted here first. The result is the same, which matters because sto
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Literal
 
@@ -21,6 +22,14 @@ def normalize(form: Literal["NFC", "NFD"], text: str) -> str:
     True
     """
     return unicodedata.normalize(form, _LONG_RUN.sub(_in_canonical_order, text))
+
+
+def as_utf8(texts: Sequence[str]) -> list[bytes]:
+    """Encode texts for hashing, also those with half of a surrogate pair."""
+    try:
+        return list(map(str.encode, texts))  # Naming an error handler slows every call.
+    except UnicodeEncodeError:
+        return [text.encode("utf-8", "surrogatepass") for text in texts]
 
 
 def _in_canonical_order(run: re.Match[str]) -> str:

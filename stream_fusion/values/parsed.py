@@ -1,7 +1,7 @@
 """Parses values into arrays of fixed-size numeric rows, which hold all that scoring needs."""
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import chain, compress, count, islice, repeat
@@ -17,6 +17,7 @@ from stream_fusion.core.group_index import Flags, Indices
 from stream_fusion.values.dates import frame_and_clock, read_clock
 from stream_fusion.values.kinds import KINDS, interpret, spellings_of
 from stream_fusion.values.meaning import MAX_DETAILS, MAX_PARTIAL, Kind, Meaning, Value
+from stream_fusion.values.normalization import as_utf8
 
 QUALITY_WEIGHT = 3.0  # A spelling that is one part fuller is worth twenty times the votes.
 MAX_PIECES = 41
@@ -158,7 +159,7 @@ def _parse_meanings(values: list[Value], kinds: Iterable[Kind]) -> ParsedValues:
     for field in "details", "pieces":
         if any(fields[field]):
             texts, slots = _flattened(fields[field], PARSED_VALUE[field].shape[0])
-            parsed[field][slots] = np.fromiter(map(crc32, _encoded(texts)), np.uint32, len(texts))
+            parsed[field][slots] = np.fromiter(map(crc32, as_utf8(texts)), np.uint32, len(texts))
     if any(shorter := fields["partial"]):
         if "" in chain.from_iterable(shorter):
             shorter = tuple(tuple(filter(None, forms)) for forms in shorter)
@@ -257,18 +258,14 @@ def possible_dates(values: list[Value]) -> NDArray[np.float64]:
     return np.stack([order_keys(parse_uncached(values, kind)) for kind in kinds])
 
 
-def _strong_hashes(texts: Iterable[str]) -> Indices:
+def _strong_hashes(texts: Sequence[str]) -> Indices:
     """Return 64-bit hashes. Equal hashes are taken for equal values, and models store them."""
     digests, new = [], _EMPTY_HASH.copy  # A copy is quicker to make than a new one.
-    for text in texts:
+    for text in as_utf8(texts):
         digest = new()
-        digest.update(text.encode("utf-8", "surrogatepass"))
+        digest.update(text)
         digests.append(digest.digest())
     return np.frombuffer(b"".join(digests), "<i8")
-
-
-def _encoded(texts: Iterable[str]) -> Iterator[bytes]:
-    return map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass"))
 
 
 def _flattened(

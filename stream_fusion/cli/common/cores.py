@@ -3,17 +3,18 @@
 import multiprocessing
 import os
 import signal
+import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import cycle, islice
-from multiprocessing.connection import Connection
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from stream_fusion.core.errors import FusionError
 
 Part = TypeVar("Part")
 
+_LENGTH_BYTES = 8
 _MAX_PROCESSES = 4  # On this many cores, fusing a file takes only as long as reading it.
 
 
@@ -37,18 +38,19 @@ def map_in_order(
         yield from ((part, work(part)) for part in parts)
         return
 
-    def serve(place: int, reading: Connection, writing: Connection) -> None:
-        """Work on this fork's share of the parts, and send the results to the parent."""
+    def serve(place: int, reading: socket.socket, writing: socket.socket) -> None:
+        """Work on this fork's share of the parts, and send each result after its length."""
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         reading.close()  # Writing then fails if the parent dies, which ends the fork.
-        with suppress(BrokenPipeError):
-            for part in islice(parts, place, None, processes):
-                writing.send_bytes(work(part))
+        with suppress(ConnectionError):
+            for result in map(work, islice(parts, place, None, processes)):
+                writing.sendall(len(result).to_bytes(_LENGTH_BYTES))
+                writing.sendall(result)
 
     with ExitStack() as stack:
-        pipes: list[Connection] = []
+        results: list[BinaryIO] = []
         for place in range(processes):
-            reading, writing = multiprocessing.Pipe(duplex=False)
+            reading, writing = socket.socketpair()  # It moves bytes faster than a pipe.
             fork = multiprocessing.get_context("fork").Process(
                 target=serve, args=(place, reading, writing)
             )
@@ -56,12 +58,16 @@ def map_in_order(
             stack.callback(fork.join)
             stack.callback(fork.kill)
             writing.close()
-            pipes.append(stack.enter_context(reading))
-        for part, pipe in zip(parts, cycle(pipes)):
-            try:
-                yield part, pipe.recv_bytes()
-            except EOFError:
-                raise FusionError(
-                    "A process that fused part of the input has died. If memory ran out, give "
-                    "the command fewer cores, as with `taskset -c 0`."
-                ) from None
+            results.append(stack.enter_context(stack.enter_context(reading).makefile("rb")))
+        for part, stream in zip(parts, cycle(results)):
+            yield part, _read(stream, int.from_bytes(_read(stream, _LENGTH_BYTES)))
+
+
+def _read(stream: BinaryIO, size: int) -> bytes:
+    """Read this many bytes from a fork, or raise an error if it has died."""
+    if len(data := stream.read(size)) < size:
+        raise FusionError(
+            "A process that fused part of the input has died. If memory ran out, give the command "
+            "fewer cores, as with `taskset -c 0`."
+        )
+    return data

@@ -1,6 +1,6 @@
 """Parse and check the ids, times and deletes in the rows of records files."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -38,11 +38,15 @@ class RecordRows(NamedTuple):
 
 
 def checked_rows(
-    table: RecordTable, time_column: TimeColumn, config: Config, clusters_optional: bool
+    table: RecordTable,
+    time_column: Callable[[], TimeColumn],
+    config: Config,
+    clusters_optional: bool,
 ) -> RecordRows:
     """Parse a table's special columns, and raise an error that names the row if one is bad."""
     times = parse_plain_times(table.column("updated_at").values)
-    times = times or table.parse("updated_at", time_column.parse)
+    if times is None:
+        times = table.parse("updated_at", time_column().parse)
     dates, deleted = Column(table.column("updated_at").codes, times), _deletes(table)
     record_ids = _record_ids(table, dates)  # The hash is of the cells as they are written.
     table = table.unguarded()

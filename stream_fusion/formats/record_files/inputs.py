@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ class InputFile(NamedTuple):
     """Holds one file's chunks of rows, and what is needed to parse them."""
 
     chunks: Sequence[RecordTable]
-    times: TimeColumn
+    times: Callable[[], TimeColumn]  # It reads all times, which plain ISO ones do not need.
     source: str | None  # The source of all its rows, unless a column gives each row's.
 
 
@@ -136,7 +136,7 @@ class RecordInputs:
             _check_source(last.path, source, sources)
         self.sources |= {source: None} if source else sources
         times = (time for chunk in chunks for time in chunk.column("updated_at").values)
-        return InputFile(chunks, TimeColumn(times), source)
+        return InputFile(chunks, cache(lambda: TimeColumn(times)), source)
 
     def _name_by_default(self, path: Source) -> str:
         """Name a file's source after the file, unless another file already got that name."""
