@@ -82,6 +82,10 @@ class AttributeConfig(RuleConfig, frozen=True):
     # What values stand for. Reading the config replaces a file's name by its table.
     # With False, the sources' conventions are not learnt.
     map: dict[str, Scalar] | str | bool = True
+    # Text that carries no meaning. If either list is given, none is learnt.
+    prefixes: tuple[str, ...] | None = None
+    suffixes: tuple[str, ...] | None = None
+    independent: bool = False  # It is in no learnt group.
     ignore: bool = False
 
     @property
@@ -108,6 +112,14 @@ class SourceConfig(_Section, frozen=True):
     ignore: bool | tuple[str, ...] = False  # True ignores the source, and a list some attributes.
     locale: str | None = None
     scale: dict[str, float] = {}  # Attribute -> the factor by which its numbers are multiplied.
+    # Attribute -> how much of a value it keeps. With False, it loses nothing.
+    width: dict[str, int | bool] = {}
+    decimals: dict[str, int | bool] = {}
+
+    @property
+    def described_attributes(self) -> list[str]:
+        """Return the attributes that have a scale, a width or a number of decimals."""
+        return [*self.scale, *self.width, *self.decimals]
 
 
 class FactConfig(_Section, frozen=True):
@@ -177,8 +189,8 @@ class Config(_Section, frozen=True):
         A source's `ignore` list is left out, since it must not rename what other sources publish.
         """
         grouped = [name for group in self.group_settings.values() for name in group.attributes]
-        scaled = [name for source in self.sources.values() for name in source.scale]
-        return [*self.attributes, *grouped, *self.facts.attributes.values(), *scaled]
+        described = [name for given in self.sources.values() for name in given.described_attributes]
+        return [*self.attributes, *grouped, *self.facts.attributes.values(), *described]
 
     @property
     def group_settings(self) -> dict[str, GroupConfig]:

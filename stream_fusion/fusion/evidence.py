@@ -54,10 +54,10 @@ def cells_from_rows(
 ) -> FusedCells:
     """Build cells from the rows that a rule or a group picked.
 
-    The evidence lists the picked row first.
+    The evidence lists the picked row first, or the one with the full value if that has a copy.
     """
     picks = picks[picks != NO_CLAIM]
-    picks = picks[claims.claimed[picks]]
+    picks = claims.without_copies(picks[claims.claimed[picks]])
     chosen = claims.ranking.candidate_of_row[picks]
     rows = _rows_claiming(claims, chosen)
     rows = rows[np.lexsort((~np.isin(rows, picks), claims.cluster_of_row[rows]))]

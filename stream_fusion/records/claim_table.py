@@ -68,7 +68,11 @@ class ClaimTable(RankedClaims):
             ranking.votes[own],
             ranking.precedence,
         )
-        return Claims(batch.column(name), cluster_of_rows(batch), ranking, batch, name, self.reader)
+        is_copy = np.zeros(len(batch.record_ids), bool)
+        codes = self.cells.codes[self.cells.spellings.of[claims]]
+        is_copy[self.cells.rows[claims]] = self.cells.parsed["is_copy"][codes]
+        column, clusters = batch.column(name), cluster_of_rows(batch)
+        return Claims(column, clusters, ranking, batch, name, self.reader, is_copy)
 
     def _cells_of(self, name: str) -> slice:
         place = self._places[name]

@@ -157,6 +157,16 @@ class Claims(RankedClaims):
     batch: Batch
     name: str
     reader: ClaimReader
+    is_copy: Flags  # Per row: its value is a lossy copy of another in its cell.
+
+    def without_copies(self, rows: Indices) -> Indices:
+        """Replace each of these rows that has a lossy copy by a row that has the full value."""
+        if not self.is_copy[rows].any():
+            return rows
+        candidates = self.ranking.candidate_of_row
+        is_full = np.isin(candidates, candidates[rows]) & ~self.is_copy
+        full = self.best_rows(is_full, self.best_spelled)[self.cluster_of_row[rows]]
+        return np.where(self.is_copy[rows] & (full != NO_CLAIM), full, rows)
 
     @property
     def times(self) -> Times:

@@ -10,6 +10,7 @@ from stream_fusion.core.config import AttributeConfig, Config, RuleConfig
 from stream_fusion.core.names import KnownNames, name_key
 from stream_fusion.records.constraints import Constraint, parse_constraints
 from stream_fusion.records.ignored import IgnoredClaims
+from stream_fusion.values.lossy_copies import Loss
 
 _DEFAULTS = AttributeConfig()
 
@@ -37,6 +38,14 @@ class ConfigLookup:
         for source, given in config.sources.items():
             for attribute, scale in given.scale.items():
                 self._scales[name_key(attribute)][source] = scale
+        self._losses: dict[str, dict[str, Loss | None]] = defaultdict(dict)  # Likewise.
+        for source, given in config.sources.items():
+            for attribute, width in given.width.items():
+                self._losses[name_key(attribute)][source] = Loss(width=width) if width else None
+            for attribute, places in given.decimals.items():
+                loss = None if places is False else Loss(places=places)
+                self._losses[name_key(attribute)][source] = loss
+        self._with_loss = {key: KnownNames(losses) for key, losses in self._losses.items()}
         self._with_locale = KnownNames(self._locales)
         self._with_scale = {key: KnownNames(scales) for key, scales in self._scales.items()}
         self.has_locales, self.has_scales = bool(self._locales), bool(self._scales)
@@ -58,6 +67,15 @@ class ConfigLookup:
         sources = self._with_scale.get(key := name_key(attribute))
         return self._scales[key].get(sources.usual(source)) if sources else None
 
+    def has_losses(self, attribute: str) -> bool:
+        """Return whether the config gives any source a width or decimals in this attribute."""
+        return bool(self._losses) and name_key(attribute) in self._losses
+
+    def loss(self, attribute: str, source: str, learned: Loss | None) -> Loss | None:
+        """Return what the source drops from its values by the config, or else `learned`."""
+        sources = self._with_loss.get(key := name_key(attribute))
+        return self._losses[key].get(sources.usual(source), learned) if sources else learned
+
 
 def compared_attributes(config: Config, others: Iterable[str]) -> KnownNames:
     """Return the attributes whose values a setting or a constraint may look at, and `others`."""
@@ -73,6 +91,20 @@ def named_attributes(config: Config, modelled: Iterable[str] = ()) -> KnownNames
     """
     ignored = [name for _, name in IgnoredClaims.of(config).source_attributes]
     return compared_attributes(config, [*modelled, *ignored])
+
+
+def groups_in_use(learned: Iterable[Sequence[str]], config: Config) -> list[list[str]]:
+    """Return the learnt groups, without the attributes that the config decides in another way."""
+    settings = ConfigLookup(config).attribute
+    grouped = KnownNames(
+        name for group in config.group_settings.values() for name in group.attributes
+    )
+
+    def is_free(name: str) -> bool:
+        return not (settings(name).independent or settings(name).rules or grouped.knows(name))
+
+    groups = (list(filter(is_free, names)) for names in learned)
+    return [names for names in groups if len(names) > 1]
 
 
 def source_ranks(rule: RuleConfig, sources: Iterable[str]) -> list[int]:

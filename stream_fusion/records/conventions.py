@@ -7,6 +7,7 @@ from decimal import Decimal
 import numpy as np
 from msgspec import Struct
 
+from stream_fusion.core.config import AttributeConfig
 from stream_fusion.values.kinds import LONGEST_PARSED, plain_text
 from stream_fusion.values.lossy_copies import Loss
 from stream_fusion.values.meaning import Kind, Value
@@ -40,6 +41,15 @@ class Decoration(Struct, frozen=True, omit_defaults=True):
         start, end = len(self.prefix), len(value) - len(self.suffix)
         has_it = value[:start].lower() == self.prefix and value[end:].lower() == self.suffix
         return value[start:end] if has_it and start < end else value
+
+
+def configured_decorations(settings: AttributeConfig) -> tuple[Decoration, ...] | None:
+    """Return the config's prefixes and suffixes, the longest first, or None if it lists neither."""
+    if settings.prefixes is None and settings.suffixes is None:
+        return None
+    decorations = [Decoration(prefix=text.lower()) for text in settings.prefixes or ()]
+    decorations += [Decoration(suffix=text.lower()) for text in settings.suffixes or ()]
+    return tuple(sorted(decorations, key=lambda found: -len(found.prefix + found.suffix)))
 
 
 class Synonym(Struct, frozen=True, omit_defaults=True):

@@ -15,7 +15,14 @@ from stream_fusion.core.group_index import Flags, GroupIndex, Indices, factorize
 from stream_fusion.records.batch import NO_CLAIM, Batch, Column, SparseCells
 from stream_fusion.records.cells import Cells, ParsedClaims, cluster_of_rows
 from stream_fusion.records.config_lookup import ConfigLookup
-from stream_fusion.records.conventions import USUAL, Convention, Decoration, Synonym, Translator
+from stream_fusion.records.conventions import (
+    USUAL,
+    Convention,
+    Decoration,
+    Synonym,
+    Translator,
+    configured_decorations,
+)
 from stream_fusion.records.lossy_copies import with_full_values
 from stream_fusion.records.real_changes import WAYS, Timeline, discount_outdated_claims
 from stream_fusion.records.validity import breaks, is_listed, is_valid
@@ -111,6 +118,8 @@ class ClaimReader:
             )
         if settings.locale:
             domain = replace(domain, kind=localized(domain.kind, settings.locale), source_kinds={})
+        if (decorations := configured_decorations(settings)) is not None:
+            domain = replace(domain, decorations=decorations)
         return domain
 
     def kind(self, name: str, source: str | None) -> Kind:
@@ -129,12 +138,15 @@ class ClaimReader:
         return self._config.scale(name, source)
 
     def convention(self, name: str, source: str) -> Convention:
-        """Return how the source writes the attribute. The config's scale outranks the model's."""
+        """Return how the source writes the attribute. The config outranks the model."""
         convention = self.domain(name).conventions.get(source, USUAL)
         scale = self.configured_scale(name, source)
-        if scale is None or scale == convention.scale:
-            return convention
-        return Convention(scale, convention.synonyms)  # The place of a rounding moves with it.
+        if scale is not None and scale != convention.scale:
+            # The place of a rounding moves with the scale.
+            convention = Convention(scale, convention.synonyms)
+        if self._config.has_losses(name):
+            return replace(convention, loss=self._config.loss(name, source, convention.loss))
+        return convention
 
     def translator(self, name: str, source: str | None) -> Translator | None:
         """Return the translator of a source's values, or None if they need none."""
@@ -301,7 +313,7 @@ class ClaimReader:
         losses = {
             (place, code): loss
             for place, name in enumerate(names)
-            if self.domain(name).conventions
+            if self.domain(name).conventions or self._config.has_losses(name)
             for code, source in enumerate(batch.sources.values)
             if (loss := self.convention(name, source).loss)
         }

@@ -50,6 +50,7 @@ class RecordModel:
     source_trust: Floats  # Over all attributes. It weighs the vote in one that training never saw.
     holds: tuple[Hold, ...] = ()  # On the bad periods that training found.
     labels: LabelHashes | None = None  # Those that it has learnt from, or None if that is unknown.
+    groups: tuple[tuple[str, ...], ...] = ()  # The attributes that belong together.
 
     @property
     def attributes(self) -> tuple[str, ...]:
@@ -124,6 +125,8 @@ class RecordModel:
             "sources": self.sources,
             "constraints": statistics.rules,
         }
+        if self.groups:
+            content["groups"] = self.groups
         if self.holds_values:
             content["holds_values"] = True
         if self.holds:
@@ -176,7 +179,9 @@ class RecordModel:
             _unpack_counts("index", arrays),
         )
         holds = msgspec.convert(content.get("holds", ()), tuple[Hold, ...])
-        return cls(statistics, by_attribute, arrays["source_trust"], holds, arrays.get("labels"))
+        groups = msgspec.convert(content.get("groups", ()), tuple[tuple[str, ...], ...])
+        trust, labels = arrays["source_trust"], arrays.get("labels")
+        return cls(statistics, by_attribute, trust, holds, labels, groups)
 
 
 def _pack_counts(name: str, counts: Counts) -> Arrays:

@@ -9,11 +9,12 @@ from stream_fusion.records.batch import Batch
 from stream_fusion.records.cells import Cells, Scores
 from stream_fusion.records.claim_table import ClaimTable
 from stream_fusion.records.confidence import full_scores
-from stream_fusion.records.config_lookup import compared_attributes
+from stream_fusion.records.config_lookup import compared_attributes, groups_in_use
 from stream_fusion.records.constraints import parse_constraints
 from stream_fusion.records.domains import ClaimReader
 from stream_fusion.records.features.context import FeatureContext
 from stream_fusion.records.features.registry import FEATURES
+from stream_fusion.records.mixtures import without_mixtures
 from stream_fusion.records.model import AttributeModel, RecordModel
 from stream_fusion.records.ranking import Ranking
 from stream_fusion.records.source_votes import SourceVotes
@@ -33,6 +34,7 @@ class RecordScorer:
         self._model, self._tables = model, model and ModelTables(model)
         self._modelled = model.attributes if model else ()
         self.reader = ClaimReader(model.statistics.domains if model else {}, config)
+        self.groups = groups_in_use(model.groups if model else (), config)
         # Rules, checks and constraints may look at a value's meaning even where it has no rival.
         learned = model.statistics.constraints if model else ()
         constrained = [field.attribute for rule in learned for field in rule.fields]
@@ -47,7 +49,8 @@ class RecordScorer:
             others = cells.of_attributes(modelled, len(cells.attributes))
             parts.append(vote(others, self._votes(batch, others)))
         scores = parts[0] if len(parts) == 1 else Scores(*map(np.append, *parts))
-        return break_ties(ClaimTable.of(batch, self.reader, cells, cells.ranking(scores, modelled)))
+        table = ClaimTable.of(batch, self.reader, cells, cells.ranking(scores, modelled))
+        return without_mixtures(break_ties(table), self.groups)
 
     def rank(self, batch: Batch) -> dict[str, Ranking]:
         """Return the ranking of each of the batch's columns."""

@@ -176,6 +176,17 @@ class RecordSettings:
     # A value that predicts its partner this much worse than the source's others do is broader.
     synonym_shortfall: float = 0.2
 
+    # Attributes that belong together.
+
+    # This many pairs of records must differ in both attributes.
+    group_min_pairs: int = 20
+    # Of the pairs that differ in one, this share must differ in the other. Typos keep it below 1.
+    group_share: float = 0.85
+    # Of the remaining pairs, fewer than this share may, or else the other differs all the time.
+    group_otherwise: float = 0.25
+    # More attributes differ together because a whole record is stale or of another entity.
+    largest_group: int = 5
+
     # Changes over time.
 
     # Fewer changes do not show whether sources follow them.

@@ -40,7 +40,7 @@ def break_ties(table: ClaimTable) -> ClaimTable:
     points = _points(table, is_leading)
     precedence = _precedence(batch, GroupIndex(rows, len(batch.record_ids)).sum(points))
     # A rule picks a row, whatever the order, so its near ties need no levelling.
-    ranking = _reordered(table, (points > 0) & ~is_ruled, precedence[rows])
+    ranking = reordered(table, (points > 0) & ~is_ruled, precedence[rows])
     return replace(table, ranking=replace(ranking, precedence=precedence))
 
 
@@ -67,7 +67,7 @@ def _precedence(batch: Batch, points: Floats) -> Indices:
     return places_in(np.lexsort((by_record, by_source, points, cluster)))
 
 
-def _reordered(claims: RankedClaims, is_tied: Flags, precedence: Indices) -> Ranking:
+def reordered(claims: RankedClaims, is_tied: Flags, precedence: Indices) -> Ranking:
     """Return the ranking with tied candidates ordered by precedence. Every row has a claim."""
     ranking, cluster = claims.ranking, claims.cluster_of_candidate
     candidates = GroupIndex(ranking.candidate_of_row, len(cluster))

@@ -26,6 +26,10 @@ _PLAIN_MARKS = str.maketrans(
     | dict.fromkeys("\u201c\u201d\u201e", '"')
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
 )
+# Keyboards and old encodings give one letter for the other: Arabic's yeh and kaf for Persian's, and
+# a cedilla for Romanian's comma. Arabic's tatweel only stretches a word.
+_USUAL_LETTERS = str.maketrans("\u06cc\u06a9\u0219\u021b", "\u064a\u0643\u015f\u0163", "\u0640")
+_TURKISH_CAPITALS = re.compile("[İĞŞ]")
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese need no gap between words.
 _NEEDLESS_GAP = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
 _SOFT_PUNCTUATION = re.compile(r"[.,;](?= |$)|(?<=[^\W\d])[,;]")
@@ -88,7 +92,8 @@ def fold(text: str) -> str:
     """Case-fold text that has already been repaired, and make its quotes and dashes plain."""
     if text.isascii():
         return text.lower().replace("`", "'")
-    return _NEEDLESS_GAP.sub("", normalize("NFC", plain_marks(text).casefold()))
+    folded = normalize("NFC", plain_marks(text).replace("İ", "i").casefold())
+    return _NEEDLESS_GAP.sub("", folded.translate(_USUAL_LETTERS))
 
 
 def caseless(text: str) -> str:
@@ -195,6 +200,12 @@ def cased_parts(text: str) -> str:
 
 
 def read_text(text: str) -> Meaning:
-    """Parse free text, ignoring its case and light punctuation."""
-    folded = fold(text)
-    return Meaning(unpunctuated(folded), (), words(folded), quality=case_quality(text))
+    """Parse free text, ignoring its case and light punctuation.
+
+    In Turkish, `I` is the capital of a dotless letter, so such text has a second reading.
+    """
+    folded, others = fold(text), tuple[str, ...]()
+    if not text.isascii() and "I" in text and _TURKISH_CAPITALS.search(text):
+        others = (unpunctuated(fold(text.replace("I", "\u0131"))),)
+    quality = case_quality(text)
+    return Meaning(unpunctuated(folded), (), words(folded), quality=quality, partial=others)

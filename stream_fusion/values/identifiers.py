@@ -1,12 +1,14 @@
-"""Tells identifiers that are written in digits, such as barcodes and ISBNs, from amounts."""
+"""Recognizes standard identifiers, such as barcodes, ISBNs and DOIs."""
 
 import re
 from decimal import Decimal
 
-from stream_fusion.values.meaning import Value
+from stream_fusion.values.folding import words
+from stream_fusion.values.meaning import Meaning, Value
 
 _GTIN_OR_ISBN = re.compile(r"[0-9]{8}|[0-9]{12,14}|[0-9]{9}[0-9xX]")
 _ZERO_OR_CHECK_LETTER = re.compile(r"0[0-9]{7,}|[0-9]{7,}[A-Za-z]")
+_REGISTRANT = re.compile(r"10\.[0-9]{4}[0-9.]{0,20}/")  # Only text with this needs idutils.
 _MANY_DIGITS = re.compile(r"[0-9]{16,}")
 
 
@@ -35,6 +37,22 @@ def isbn_10_of(text: str) -> str | None:
     from stdnum import isbn
 
     return str(isbn.to_isbn10(digits))
+
+
+def read_doi(text: str) -> Meaning | None:
+    """Parse a DOI, which may be bare, labelled or a link, or return None. Case does not count.
+
+    >>> read_doi("https://doi.org/10.1000/ABC").canonical, read_doi("10.5/12")
+    ('10.1000/abc', None)
+    """
+    if not _REGISTRANT.search(text):
+        return None
+    from idutils import is_doi, normalize_doi
+
+    if not is_doi(text):
+        return None
+    doi = normalize_doi(text).lower()
+    return Meaning(doi, (), words(doi), quality=-(len(doi) < len(text)))
 
 
 def is_long_identifier(value: Value) -> bool:

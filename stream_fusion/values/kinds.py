@@ -22,7 +22,7 @@ from stream_fusion.values.folding import (
     unmarked,
     words,
 )
-from stream_fusion.values.identifiers import isbn_10_of
+from stream_fusion.values.identifiers import isbn_10_of, read_doi
 from stream_fusion.values.internet import read_email, read_url
 from stream_fusion.values.lists import items_of
 from stream_fusion.values.lossy_copies import may_show_loss
@@ -60,11 +60,11 @@ def read_boolean(text: str, kind: Kind) -> Meaning | None:
 
 
 def _read_any(text: str, kind: Kind) -> Meaning | None:
-    """Parse a value of unknown kind as a phone, number, time, email or URL, or return None."""
+    """Parse a value of unknown kind as a phone, DOI, number, time, email or URL, if it is one."""
     if len(text) <= LONGEST_PARSED and _DIGIT.search(text):
         if text in _FILLER_DIGITS:
             return Meaning(text, is_placeholder=True)
-        meaning = text[0] == "+" and read_phone(text, kind)
+        meaning = read_phone(text, kind) if text[0] == "+" else "/" in text and read_doi(text)
         meaning = meaning or read_number(text, kind)
         meaning = meaning or (not _NO_TIME.match(text) and read_time(text, kind))
         if meaning := meaning or read_phone(text, kind):

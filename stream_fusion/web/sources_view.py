@@ -44,6 +44,7 @@ class SourcesView:
     trend: Trend
     trust: dict[tuple[str, str], float]
     copiers: list[list[str]]
+    groups: list[list[str]]  # The attributes that the model keeps together.
     placeholders: list[tuple[str, FoundPlaceholder]]
     conventions: list[tuple[str, FoundConvention]]
     sampled: int  # Entities that were searched for placeholders and examples.
@@ -71,6 +72,7 @@ def view_sources(db: Db, explainer: Explainer, days: int) -> SourcesView:
         _trend(db, [name for name, _ in totals], days),
         trust,
         model.statistics.source_index.copiers() if model else [],
+        explainer.fuser.scorer.groups,
         *_findings(explainer, sample),
         len(sample),
     )

@@ -249,3 +249,52 @@ def test_a_map_may_be_a_file_beside_the_config(tmp_path):
     (tmp_path / "codes.csv").write_text("A,Active\nA,Archived\n")
     with pytest.raises(FusionError, match="row 2: this value has two meanings"):
         load_config(config)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"attributes": {"x": {"rule": "source_priority", "sources": ["erp"]}}},
+        {"attributes": {"x": {"rule": "newest"}}},
+        {"groups": {"g": {"attributes": ["x", "y"], "rule": "newest"}}},
+    ],
+)
+def test_a_rule_that_picks_a_lossy_copy_publishes_the_full_value(config):
+    said = {"crm": "219-45-6789", "shop": "300-11-2222", "web": "300-11-2222", "erp": "***-**-6789"}
+    rows = [
+        {"cluster_id": "c", "source": source, "updated_at": f"2026-01-0{day}", "x": claim}
+        for day, (source, claim) in enumerate(said.items(), 1)
+    ]
+    [record] = fuse(rows, config=config)
+    assert record.values["x"] == "219-45-6789"
+    assert [ref.source for ref in record.evidence["x"].records] == ["crm", "erp"]
+
+
+def test_the_config_adds_or_vetoes_prefixes_and_suffixes():
+    listed = {"attributes": {"x": {"prefixes": ["Ref "], "suffixes": [" (old)"]}}}
+    assert outcome(None, listed, erp="REF K12345", crm="K12345 (old)", web="K12345") == (
+        "K12345",
+        0,
+    )
+    assert flat(None, listed, erp="ref K12345") == "K12345"
+    model = train(rows_of(serial, "urn:part:{}".format))
+    claims = {"erp": "urn:part:K12345", "crm": "K12345"}
+    assert outcome(model, **claims)[1] == 0
+    assert outcome(model, {"attributes": {"x": {"prefixes": []}}}, **claims)[1] == 1
+
+
+@pytest.mark.parametrize(
+    ("make", "write", "full", "setting", "size"),
+    [
+        (sentence, lambda text: text[:16], "northern lights of oslo", "width", 16),
+        (amount, lambda text: str(round(float(text))), "12.26", "decimals", 0),
+    ],
+)
+def test_the_config_adds_or_vetoes_a_loss(make, write, full, setting, size):
+    claims = {"erp": write(full), "crm": full}
+    assert outcome(None, {"sources": {"ERP": {setting: {"x": size}}}}, **claims) == (full, 0)
+    model = train(rows_of(make, write))
+    assert outcome(model, **claims) == (full, 0)
+    assert outcome(model, {"sources": {"erp": {setting: {"x": False}}}}, **claims)[1] == 1
+    with pytest.raises(FusionError, match=f"sources.erp.{setting}.x"):
+        parse_config({"sources": {"erp": {setting: {"x": True}}}})

@@ -41,6 +41,14 @@ def flat(values, model=None, **settings):
         ({}, ["0.3", 0.1 + 0.2, "0.30000001192092896"], "0.300000000001", "0.3"),
         ({}, ["Київ", "Київ".encode().decode("cp1252")], "Львів", "Київ"),
         ({}, ["Old oak", '"Old oak"', "**Old oak**", "<p>Old <b>oak</b></p>"], "<oak>", "Old oak"),
+        ({}, ["10.1000/x1", "DOI: 10.1000/X1", "doi.org/10.1000/x1"], "10.1000/x2", "10.1000/x1"),
+        (
+            {},
+            ["Di\u015f a\u011fr\u0131s\u0131", "DİŞ AĞRISI"],
+            "Diş",
+            "Di\u015f a\u011fr\u0131s\u0131",
+        ),
+        ({}, ["Constanța", "CONSTANŢA"], "Constanta", "Constanța"),
         ({"kind": "boolean"}, ["Yes.", "y"], "no", True),
         ({}, [[{"n": 1}], [{"N": "1.0", "m": None}]], [{"n": 2}], '[{"n":1}]'),
     ],
@@ -141,3 +149,9 @@ def test_ordinary_values_load_none_of_the_lists():
         "print({'pint', 'pycountry', 'ftfy', 'stdnum'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+def test_letters_that_keyboards_exchange_are_one_but_a_dotless_letter_is_its_own():
+    persian, arabic = "\u06a9\u0631\u06cc\u0645", "\u0643\u0631\u064a\u0640\u0645"
+    assert fused([persian, arabic]).evidence["x"].alternatives_total == 0
+    assert fused(["k\u0131r", "kir"]).evidence["x"].alternatives_total == 1

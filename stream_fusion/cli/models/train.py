@@ -55,6 +55,7 @@ def train(
     else:
         record_report.show_kinds(model.statistics.kinds)
     record_report.show_findings(report.findings)
+    record_report.show_groups(model.groups)
     record_report.show_sources(model, report.source_accuracy)
     record_report.show_undecidable(report.undecidable, report.outvoted)
     record_report.show_holds(model.holds)

@@ -88,6 +88,18 @@ def show_findings(findings: dict[str, Findings]) -> None:
             _print(Text.assemble(literal_text(name), f": {line}"))
 
 
+def show_groups(groups: Sequence[Sequence[str]]) -> None:
+    """Print the attributes that training found to belong together."""
+    for names in groups:
+        listed = ", ".join(map(repr, names))
+        _print(
+            Text(
+                f"{listed} differ together, so their values are taken from one record. "
+                "To decide one by itself, set `independent = true` for it."
+            )
+        )
+
+
 def _finding_lines(found: Findings) -> Iterator[str]:
     """Yield sentences on an attribute's locale, conventions, placeholders and changes."""
     if locale := _locale(found.domain.kind):

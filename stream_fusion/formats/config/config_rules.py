@@ -2,10 +2,18 @@
 
 import math
 import re
+import sys
 
 from msgspec.structs import replace
 
-from stream_fusion.core.config import AttributeConfig, Config, GroupConfig, RuleConfig, Validity
+from stream_fusion.core.config import (
+    AttributeConfig,
+    Config,
+    GroupConfig,
+    RuleConfig,
+    SourceConfig,
+    Validity,
+)
 from stream_fusion.core.errors import FusionError
 from stream_fusion.values.kinds import KINDS, interpret
 from stream_fusion.values.locales import localized
@@ -21,6 +29,7 @@ def check_values_and_rules(config: Config) -> None:
         _check_attribute(f"attributes.{name}", attribute)
     for name, source in config.sources.items():
         _localized(f"sources.{name}", Kind(), source.locale)
+        _check_losses(f"sources.{name}", source)
     for relation, kind in config.facts.kinds.items():
         _check_kind(f"facts.kinds.{relation}", kind)
     group_of: dict[str, str] = {}
@@ -54,6 +63,19 @@ def _check_attribute(place: str, attribute: AttributeConfig) -> None:
     kind = _localized(place, kind, attribute.locale)
     if attribute.valid:
         _check_validity(f"{place}.valid", attribute.valid, kind)
+
+
+def _check_losses(place: str, source: SourceConfig) -> None:
+    """Check the widths and the numbers of decimals that a source keeps."""
+    for name, width in source.width.items():
+        if width is not False and (width is True or width < 1):
+            raise FusionError(f"{place}.width.{name}: give a number of characters, or false.")
+    for name, places in source.decimals.items():
+        if places is True or abs(places) > sys.float_info.dig:
+            raise FusionError(
+                f"{place}.decimals.{name}: give a number from -15 to 15, such as 2 for cents "
+                "or -3 for thousands, or false."
+            )
 
 
 def _check_kind(place: str, name: str) -> None:

@@ -14,7 +14,13 @@ from msgspec.structs import replace
 from stream_fusion.core.group_index import Flags, GroupIndex, Indices
 from stream_fusion.records.batch import NO_CLAIM, Batch
 from stream_fusion.records.cells import Cells
-from stream_fusion.records.conventions import USUAL, Convention, Decoration, Synonym
+from stream_fusion.records.conventions import (
+    USUAL,
+    Convention,
+    Decoration,
+    Synonym,
+    configured_decorations,
+)
 from stream_fusion.records.domains import ClaimReader, Domain
 from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.training.comparisons import (
@@ -27,6 +33,7 @@ from stream_fusion.records.training.comparisons import (
     find_synonyms,
     find_width,
 )
+from stream_fusion.records.training.units import units_explain
 from stream_fusion.values.meaning import CLEARED, Value
 from stream_fusion.values.quantities import split_quantity
 
@@ -176,6 +183,8 @@ def _with_decorations(domain: Domain, compared: _Comparison) -> Domain:
     """Add the prefixes, suffixes and separators that carry no meaning."""
     if domain.kind.measure:
         return domain  # A unit has a meaning. Numbers that lack it may have a scale.
+    if configured_decorations(compared.reader.settings(compared.name)) is not None:
+        return domain
     found: dict[Decoration, list[int]] = {}
     for source in compared.sources:
         decoration = next(
@@ -214,7 +223,11 @@ def _with_translations(domain: Domain, compared: _Comparison) -> Domain:
         is_open = compared.reader.configured_scale(compared.name, name) is None
         if is_open and domain.kind.name == "number":
             scale, fits = find_scale(pairs)
-            scale = 1.0 if scale == 1 or compared.began_later(pairs, fits) else scale
+            if scale != 1 and (
+                compared.began_later(pairs, fits)
+                or units_explain(compared.batch, pairs.only(fits), scale)
+            ):
+                scale = 1.0
             claims["magnitude"][is_own] *= scale
         for fits in find_synonyms(pairs):
             own, other = pairs.own[fits][0], pairs.other[fits]

@@ -95,10 +95,11 @@ def find_conventions(
         examples = _examples(cells, among & np.isin(batch.sources.codes[cells.rows], own))
         found.append(FoundConvention(sources, description, examples))
 
-    for each in domain.decorations:
-        parts = {"prefix": each.prefix, "suffix": each.suffix, "separators": each.separators}
+    for decoration in domain.decorations:
+        parts = {part: getattr(decoration, part) for part in ("prefix", "suffix", "separators")}
         named = " and ".join(f"the {part} {text!r}" for part, text in parts.items() if text)
-        add(list(each.sources), f"no meaning in {named}", is_translated)
+        if decoration.sources:  # The config's have none.
+            add(list(decoration.sources), f"no meaning in {named}", is_translated)
     for source in domain.conventions:
         convention = reader.convention(name, source)
         if convention.scale != 1:

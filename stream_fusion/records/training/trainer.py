@@ -24,6 +24,7 @@ from stream_fusion.records.training.baselines import AGREEMENT, Contender, choos
 from stream_fusion.records.training.calibration import calibrate, ceilings, held_out_outcomes
 from stream_fusion.records.training.diagnostics import outvoted_sources, undecidable_attributes
 from stream_fusion.records.training.findings import Findings, find_conventions, find_in_values
+from stream_fusion.records.training.groups import learn_groups
 from stream_fusion.records.training.label_spellings import in_spelling_of_claims, unusable_labels
 from stream_fusion.records.training.labels import Labels, Truth, label
 from stream_fusion.records.training.outcomes import Outcomes
@@ -101,7 +102,8 @@ def train(
         outvoted_sources(training_set, scores),
         training_set.findings,
     )
-    return RecordModel(training_set.context.statistics, by_attribute, records.trust()), report
+    statistics, groups = training_set.context.statistics, training_set.groups
+    return RecordModel(statistics, by_attribute, records.trust(), groups=groups), report
 
 
 def _keep_agreement(stagewise: Stagewise) -> _Fit:
@@ -165,7 +167,8 @@ def prepare(batch: Batch, truth: Truth, config: Config, progress: Progress) -> T
         for name, counts in unused.items():
             training_set.findings[name] = training_set.findings[name]._replace(unused_labels=counts)
         return training_set
-    return TrainingSet.of(batch, truth, statistics, reader, findings)
+    groups = learn_groups(batch, {name: known.cells for name, known in labels.items()})
+    return replace(TrainingSet.of(batch, truth, statistics, reader, findings), groups=groups)
 
 
 def _only(truth: Truth, attributes: Container[str]) -> Truth:

@@ -33,6 +33,7 @@ class TrainingSet:
     folds: Indices  # -1 without labels.
     augmentation_needed: Floats  # The amount from which it is used; 0 for a real cluster.
     findings: dict[str, Findings]  # By attribute, in all the clusters that training read.
+    groups: tuple[tuple[str, ...], ...] = ()  # The attributes that belong together in those.
 
     @classmethod
     def of(

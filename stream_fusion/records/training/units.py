@@ -1,4 +1,4 @@
-"""Learns the unit of the numbers that state none, such as `12` in a column of dollars."""
+"""Learns the unit of numbers that state none, from their column or from another attribute."""
 
 import numpy as np
 from msgspec.structs import replace
@@ -7,8 +7,12 @@ from stream_fusion.core.group_index import GroupIndex
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.domains import ClaimReader, Domain
 from stream_fusion.records.settings import SETTINGS
+from stream_fusion.records.training.comparisons import Pairs, fits_scale
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.numbers import HUNDREDTHS
+from stream_fusion.values.quantities import base_quantity
+
+_MOST_UNITS = 100  # A column with more distinct values is not one of units.
 
 
 def with_unit(reader: ClaimReader, batch: Batch, name: str) -> Domain:
@@ -45,3 +49,20 @@ def with_unit(reader: ClaimReader, batch: Batch, name: str) -> Domain:
         return domain
     kinds = {source: replace(kind, unit=unit) for source, kind in domain.source_kinds.items()}
     return replace(domain, kind=replace(domain.kind, unit=unit), source_kinds=kinds)
+
+
+def units_explain(batch: Batch, pairs: Pairs, scale: float) -> bool:
+    """Return whether another attribute states units that differ by this scale in most pairs.
+
+    Such amounts must stay as they are, since they are published beside their units.
+    """
+    for column in batch.columns.values():
+        if len(column.values) <= _MOST_UNITS:
+            own, other = column.codes[pairs.own["row"]], column.codes[pairs.other["row"]]
+            if 2 * np.count_nonzero(own != other) > len(own):
+                sizes = np.array(
+                    [*(base_quantity(f"1 {unit}")[0] for unit in column.values), np.nan]
+                )
+                if fits_scale(sizes[other], sizes[own], scale).mean() > 0.5:
+                    return True
+    return False
