@@ -190,6 +190,18 @@ _FACTS = [
         SHARE,
         {"{{extractor}}": f"avg by (extractor) ({series('extractor_reliability')})"},
     ),
+    graph(
+        "Subjects without a record",
+        "Entities that have only facts. They get no golden row, unless golden.facts_only is set.",
+        "short",
+        {"subjects": total(series("facts_only_entities"))},
+    ),
+    graph(
+        "Retractions",
+        "Of facts, labels and documents, a second. Any gap is of those that match nothing.",
+        "cps",
+        {"read": rate("retractions_total"), "matched": rate("matched_retractions_total")},
+    ),
 ]
 
 _IDENTITY = [

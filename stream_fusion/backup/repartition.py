@@ -8,6 +8,7 @@ compute it again.
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import reduce
 from itertools import groupby
 
 import msgspec
@@ -15,10 +16,11 @@ from msgspec.structs import replace
 
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode, encode_sorted
-from stream_fusion.engine.entities.emitting import VERSION_BASE
+from stream_fusion.engine.entities.emitting import VERSION_BASE, decode_emitted
 from stream_fusion.engine.entities.ignoring import IGNORED, ignored_by_any
 from stream_fusion.engine.entities.table import RefusionProgress
 from stream_fusion.engine.facts.buffer import FactProgress
+from stream_fusion.engine.facts.documents import decode_withdrawal, entries_of, prevailing
 from stream_fusion.engine.facts.erased_ids import decode_erased
 from stream_fusion.engine.locations.membership import cluster_of, decode_record
 from stream_fusion.engine.routing import ENTITIES, LOCATIONS
@@ -42,7 +44,17 @@ VERSION_STEP = 1_000_000
 Entry = tuple[bytes, int, bytes]  # A key, the partition that had it, and its value.
 
 # Of the entities table: the service's own keys, a partition's progress, and the counts of facts.
-_RECOMPUTED = b"!", b"p:", keys.UNCOUNTED, keys.UNDECIDED, keys.COUNTED, keys.AGES, keys.TALLY
+_RECOMPUTED = (
+    b"!",
+    b"p:",
+    keys.UNCOUNTED,
+    keys.UNDECIDED,
+    keys.COUNTED,
+    keys.AGES,
+    keys.TALLY,
+    keys.DOCUMENTS,
+    keys.WITHDRAWAL_AGES,
+)
 
 
 class Repartition:
@@ -90,7 +102,7 @@ class Repartition:
 
     def _entities(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         """Yield the entries of the entities table, each with its new partition."""
-        with_facts, version_base = set[int](), 0
+        with_facts, facts_only, version_base = set[int](), Counter[int](), 0
         for key, group in groupby(entries, lambda entry: entry[0]):
             values = [value for _, _, value in group]
             if key == VERSION_BASE:
@@ -100,11 +112,18 @@ class Repartition:
                 yield from ((key, number, ignored) for number in self._all)
             elif key.startswith(keys.ERASED):
                 yield from self._erased_id(key, values)
+            elif key.startswith(keys.WITHDRAWALS):
+                with_facts.update(self._all)
+                kept = entries_of(reduce(prevailing, map(decode_withdrawal, values))).items()
+                yield from ((name, number, value) for name, value in kept for number in self._all)
             elif not key.startswith(_RECOMPUTED):
                 number = partition_of(keys.name_in(key), self._layout.partitions)
                 if key.startswith(keys.CLAIMS):
                     with_facts.add(number)
+                is_version = key.startswith(keys.VERSIONS)
+                facts_only[number] += is_version and decode_emitted(values[0]).is_facts_only
                 yield key, number, values[0]
+        yield from ((keys.FACTS_ONLY, number, encode(n)) for number, n in facts_only.items())
         for number in self._all:
             yield VERSION_BASE, number, encode(version_base + VERSION_STEP)
             yield keys.REFUSION, number, encode(RefusionProgress("", b"", emit_all=True))

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from stream_fusion.cli.common.command import Command
-from stream_fusion.core import progress
+from stream_fusion.core import notes, progress
 from stream_fusion.core.errors import FusionError
 
 # Each command maps to its module, its function and, if it talks to Kafka, its settings. Only the
@@ -19,7 +19,7 @@ COMMANDS = {
     "serve": "service.serve:serve:ServeSettings",
     "send": "send.records:send:BrokerSettings",
     "send-clusters": "send.clusters:send_clusters:BrokerSettings",
-    "send-facts": "send.records:send_facts:BrokerSettings",
+    "send-facts": "send.facts:send_facts:BrokerSettings",
     "send-overrides": "send.overrides:send_overrides:BrokerSettings",
     "send-sample": "send.sample:send_sample:BrokerSettings",
     "tail": "service.tail:tail:BrokerSettings",
@@ -90,6 +90,7 @@ def main(arguments: list[str] | None = None) -> None:
     progress.display = (
         _load("cli.common.progress_bars", "Bars")().show if sys.stderr.isatty() else None
     )
+    notes.show = _load("cli.common.notes", "NotesOnce")()
     try:
         app(arguments, prog_name="stream-fusion")
     except FusionError as error:

@@ -1,4 +1,4 @@
-"""Finding out how many rows of a file were older than what the service had.
+"""Finding out how many rows of a file were older than what the service had, or retract nothing.
 
 The check is a courtesy. It runs once the rows are sent, has a time limit, and never raises.
 """
@@ -10,10 +10,14 @@ from typing import NamedTuple
 
 from stream_fusion.client.state_reader import TableCopy
 from stream_fusion.core.errors import FusionError
+from stream_fusion.engine.facts.subject import decode_claim
 from stream_fusion.engine.older_changes import OlderChanges, OrderedChange
 from stream_fusion.engine.routing import ENTITIES, LOCATIONS
+from stream_fusion.engine.state import keys
+from stream_fusion.engine.unmatched_retractions import UnmatchedRetractions
 from stream_fusion.formats.io.temporary import temporary_database
 from stream_fusion.formats.messages.input_items import parse_fact, parse_override, parse_record
+from stream_fusion.fusion.changes import Withdrawal
 from stream_fusion.kafka.admin import Offsets
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.group import Group
@@ -22,6 +26,8 @@ from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.intake import Parser
 from stream_fusion.stream.ports import DeliveryError, Message
 from stream_fusion.stream.topology import Topics
+
+Sent = OrderedChange | Withdrawal
 
 _FETCH_SECONDS = 0.5  # The time limit is checked between fetches.
 
@@ -32,13 +38,19 @@ class OlderRows(NamedTuple):
     rows: int
     is_timed_out: bool
     failure: str | None  # With this or a time-out, there may be more such rows.
+    unmatched: int = 0  # Retractions that match nothing. It is known only after a whole check.
 
 
 class OlderRowsCheck:
     """Counts the sent rows that lose to a stored change with a later time."""
 
     def __init__(
-        self, settings: BrokerSettings, topic: str, real_ids: Collection[str], seconds: float
+        self,
+        settings: BrokerSettings,
+        topic: str,
+        real_ids: Collection[str],
+        seconds: float,
+        retractions: UnmatchedRetractions | None = None,
     ) -> None:
         """`topic` is the input topic that the rows go to. With no seconds, nothing is checked."""
         self._settings, self._topic, self._real_ids = settings, topic, real_ids
@@ -51,20 +63,20 @@ class OlderRowsCheck:
         }
         self._parse = parsers[topic]
         self._changelog = topics.changelogs[LOCATIONS if topic == topics.records else ENTITIES]
-        self._changes = OlderChanges()
+        self._changes, self._retractions = OlderChanges(), retractions or UnmatchedRetractions(())
         self._starts: Offsets = {}
         self._ends: Offsets = {}
         self._is_timed_out = False
         self._failure: str | None = None
 
-    def watch(self, changes: Iterable[OrderedChange]) -> Iterator[OrderedChange]:
-        """Pass the changes on as they are sent. A file without times costs nothing."""
-        is_started = False
+    def watch(self, changes: Iterable[Sent]) -> Iterator[Sent]:
+        """Pass the changes on as they are sent. Without times or retractions, it costs nothing."""
+        is_started, has_retractions = False, bool(self._retractions)
         for change in changes:
-            if change.stamp.dated and self._seconds and not is_started:
+            if (change.stamp.dated or has_retractions) and self._seconds and not is_started:
                 is_started = True
                 self._with_reader(self._note_offsets)
-            if is_started and self._starts:
+            if is_started and self._starts and not isinstance(change, Withdrawal):
                 self._changes.add_sent(change)
             yield change
 
@@ -72,7 +84,9 @@ class OlderRowsCheck:
         """Read the service's state, and return how many of the sent rows are older."""
         if self._starts:
             self._with_reader(self._read)
-        return OlderRows(self._changes.count(), self._is_timed_out, self._failure)
+        is_whole = self._seconds and not (self._is_timed_out or self._failure)
+        unmatched = len(self._retractions) if is_whole else 0
+        return OlderRows(self._changes.count(), self._is_timed_out, self._failure, unmatched)
 
     def _with_reader(self, work: Callable[[LogReader], None]) -> None:
         """Do some work with a connection to Kafka, and note any failure instead of raising it."""
@@ -105,12 +119,20 @@ class OlderRowsCheck:
             try:
                 for messages in self._fetches(reader):
                     if messages[0].topic == self._changelog:
-                        table.apply(m for m in messages if self._changes.concerns(m.key or b""))
+                        table.apply(m for m in messages if self._concerns(m.key or b""))
                     else:
                         self._add_input(messages)
             finally:
                 for key, value in table.scan(b""):
-                    self._changes.add_entry(key, value)
+                    if self._changes.concerns(key):
+                        self._changes.add_entry(key, value)
+                    if key.startswith(keys.CLAIMS):
+                        self._retractions.match(slot[0] for slot in decode_claim(value).values())
+
+    def _concerns(self, key: bytes) -> bool:
+        """Return whether the check needs this entry of the table."""
+        is_claim = key.startswith(keys.CLAIMS) and key.index(0) < len(key) - 1
+        return self._changes.concerns(key) or (is_claim and self._retractions.may_name(key))
 
     def _add_input(self, messages: list[Message]) -> None:
         """Add the changes in these input messages to those that the rows compete with."""
@@ -118,6 +140,7 @@ class OlderRowsCheck:
             for _, change in usable_items(message, self._parse, self._real_ids):
                 if isinstance(change, OrderedChange):
                     self._changes.add_stored(change)
+                    self._retractions.match([change])
 
     def _fetches(self, reader: LogReader) -> Iterator[list[Message]]:
         """Yield messages of one partition at a time, until all are read or the time is up.

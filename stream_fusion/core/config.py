@@ -129,6 +129,7 @@ class FactConfig(_Section, frozen=True):
     kinds: dict[str, str] = {}  # Relation -> the kind of its objects.
     single_valued: tuple[str, ...] = ()
     renamed_extractors: dict[str, str] = {}  # Earlier name -> present name.
+    renamed_relations: dict[str, str] = {}  # Other name -> relation.
     attributes: dict[str, str] = {}  # Relation -> the attribute that it supplies claims for.
 
 
@@ -164,6 +165,7 @@ class GoldenConfig(_Section, frozen=True):
     types: dict[str, ColumnType] = {}  # By default, each follows from its attribute's kind.
     confidence: bool = False  # These add a column for each attribute.
     source: bool = False
+    facts_only: bool = False  # Entities that have facts and no record get a row too.
 
 
 class Config(_Section, frozen=True):

@@ -26,14 +26,15 @@ from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.accepted import facts_of_entity
 from stream_fusion.fusion.changes import (
     Assignment,
-    ClaimChange,
     Erasure,
+    FactInput,
     IdentityChange,
     Merge,
     OverrideChange,
     RecordChange,
     RecordId,
     Stamp,
+    Withdrawal,
 )
 from stream_fusion.fusion.fused import AcceptedFacts
 from stream_fusion.fusion.fuser import Entity
@@ -107,14 +108,14 @@ class Identities:
             if survivor_of(read_parts(self._tables[ENTITIES], name).values())
         ]
 
-    def not_erased(self, claims: Iterable[ClaimChange]) -> Iterator[ClaimChange]:
+    def not_erased(self, claims: Iterable[FactInput]) -> Iterator[FactInput]:
         """Yield the claims whose root and subject are not erased.
 
         Since files have no order among each other, only a lift lets an erased id's facts in.
         """
         for change in claims:
-            claim = claim_of(change)
-            if claim.root not in self._erased_ids and claim.subject not in self._erased_ids:
+            claim = None if isinstance(change, Withdrawal) else claim_of(change)
+            if not claim or self._erased_ids.isdisjoint((claim.root, claim.subject)):
                 yield change
 
     def facts(self, accepted: Mapping[str, AcceptedFacts]) -> dict[str, AcceptedFacts]:

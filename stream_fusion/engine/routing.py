@@ -13,6 +13,7 @@ from stream_fusion.engine.state.forwards import (
     Placement,
     PrimaryKeyChange,
     Reread,
+    StoredWithdrawal,
     Sweep,
     Watch,
     WatchReport,
@@ -26,6 +27,7 @@ from stream_fusion.fusion.changes import (
     OverrideChange,
     RecordChange,
     Truncation,
+    Withdrawal,
 )
 
 INTAKE, LOCATIONS, ENTITIES = "intake", "locations", "entities"
@@ -37,6 +39,7 @@ EDGES: dict[str, dict[type, str]] = {
     INTAKE: {
         **dict.fromkeys((RecordChange, Assignment, Truncation), LOCATIONS),
         **dict.fromkeys((FactChange, LabelChange, OverrideChange, Merge, Erasure), ENTITIES),
+        Withdrawal: ENTITIES,
     },
     LOCATIONS: {
         **dict.fromkeys((PrimaryKeyChange, Assignment, Exclusion, Sweep), LOCATIONS),
@@ -46,8 +49,9 @@ EDGES: dict[str, dict[type, str]] = {
     ENTITIES: {
         **dict.fromkeys((Watch, Exclusion), LOCATIONS),
         **dict.fromkeys((AcceptedChange, Placement, Inheritance, Erasure, FactErasure), ENTITIES),
+        StoredWithdrawal: ENTITIES,
         # These serve the changes that overtook the reopening of an erased id.
         **dict.fromkeys((KeptOut, Reread, FactChange, LabelChange, OverrideChange), ENTITIES),
     },
 }
-BROADCAST = FactErasure, Truncation  # They go to every partition.
+BROADCAST = FactErasure, Truncation, Withdrawal  # They go to every partition.

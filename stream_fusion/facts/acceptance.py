@@ -13,15 +13,18 @@ from msgspec import Struct
 
 from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.core.logistic import sigmoid
-from stream_fusion.facts.claims import Citation, Triple, Verdict
+from stream_fusion.facts.claims import Citation, Support, Triple, Verdict
 from stream_fusion.facts.columns import Encoded, group_by, one_of_each
+from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.settings import SETTINGS
+from stream_fusion.facts.slot_timelines import SlotTimelines
 from stream_fusion.facts.spellings import preferred
-from stream_fusion.facts.table import UNKNOWN, FactTable
-from stream_fusion.values.folding import fold, unmarked
-from stream_fusion.values.placeholders import is_placeholder
+from stream_fusion.facts.table import NO_TIME, UNKNOWN, FactTable
+from stream_fusion.facts.timeline import date_text
+from stream_fusion.values.folding import caseless
 
 MOST_SOURCES = 5
+_LEAST = 0.0001  # Probabilities have four digits.
 
 T = TypeVar("T")
 
@@ -77,22 +80,35 @@ def accept(table: FactTable, scores: Floats, cut: float) -> Flags:
     return accepted
 
 
-def _is_no_answer(object_: str) -> bool:
-    """Return whether the object is a placeholder or a refusal, however many extractors gave it."""
-    return is_placeholder(text := unmarked(object_), fold(text))
+def verdicts(
+    table: FactTable, probability: Floats, calibration: Calibration, consensus: Consensus
+) -> list[Verdict]:
+    """Build a verdict for each fact of the table, from its probability without regard to time.
 
-
-def verdicts(table: FactTable, probability: Floats, cut: float) -> list[Verdict]:
-    """Build a verdict for each fact of the table. A label overrides the given probability."""
+    A label overrides that probability.
+    """
+    is_dated = table.is_single_valued & (table.slots.max(table.latest) > NO_TIME)[table.slots.of]
+    is_weighed = is_dated | table.relation.array(table.schema.feeds_an_attribute, bool)
     # Only a label is certain. Among facts labelled true, the votes still pick a slot's winner.
-    probability = np.round(probability, 4).clip(0.0001, 0.9999)
-    likely = np.flatnonzero(probability >= cut)
-    probability[likely[table.objects.take(likely).array(_is_no_answer, bool)]] = 0.0001
+    probability, cut = (
+        np.round(probability, 4).clip(_LEAST, 1 - _LEAST),
+        max(calibration.cut, _LEAST),
+    )
+    is_no_answer = table.are_no_answer((probability >= cut) | is_weighed)
+    probability[is_no_answer] = _LEAST
     probability = np.where(table.truth == UNKNOWN, probability, table.truth)
-    accepted = accept(table, probability, max(cut, 0.0001))
+    is_weighed &= np.where(table.truth == UNKNOWN, ~is_no_answer, table.truth == 1)
+    supports: list[Support | None] = [None] * len(table)
+    if is_weighed.any():
+        timeline = SlotTimelines(table, is_weighed, probability, calibration.ceiling, consensus)
+        is_credible = np.maximum(probability, timeline.probability) >= cut
+        # Credible facts come first, then the likeliest, and among labelled ones the latest.
+        accepted = accept(table, is_credible + timeline.probability + timeline.of_labelled, 1)
+        probability, supports = timeline.probability, timeline.supports(is_credible, accepted)
+    else:
+        accepted = accept(table, probability, cut)
 
-    facts = GroupIndex(table.fact_of_extraction, len(table))
-    relations = preferred(facts, table.extractions.relation).tolist()
+    relations = _relations(table).tolist()
     objects = table.objects.tolist()
     for place, variant in table.labelled.items():  # A label vouches for no fuller spelling.
         if table.truth[place]:
@@ -108,7 +124,17 @@ def verdicts(table: FactTable, probability: Floats, cut: float) -> list[Verdict]
     claims = table.subject.tolist(), relations, objects, vias
     decisions = probability.tolist(), accepted.tolist(), _in_tuples(voters, table.votes)
     evidence = _other_spellings(table, objects), *_sources(table)
-    return list(map(Verdict, *claims, *decisions, *evidence))
+    times = GroupIndex.by(table.latest)
+    dates = Encoded(times.of, list(map(date_text, times.common(table.latest).tolist())))
+    return list(map(Verdict, *claims, *decisions, *evidence, dates.tolist(), supports))
+
+
+def _relations(table: FactTable) -> Encoded[str]:
+    """Return the name of each fact's relation, in its extractors' own case if they use it."""
+    facts = GroupIndex(table.fact_of_extraction, len(table))
+    names = Encoded(table.relation.codes[facts.of], table.relation.values)
+    given = table.extractions.relation.pair(names)
+    return preferred(facts, given.map(lambda pair: pair[caseless(pair[0]) != pair[1]]))
 
 
 def _other_spellings(table: FactTable, objects: list[str]) -> list[tuple[str, ...]]:

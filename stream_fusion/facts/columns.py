@@ -98,6 +98,7 @@ class Extractions:
     doc: Encoded[str | None]
     start: Encoded[int | None]
     end: Encoded[int | None]
+    as_of: Encoded[int | None]
 
     @classmethod
     def of(cls, extractions: "AnyExtractions") -> "Extractions":

@@ -4,7 +4,8 @@
 2. `solve` turns the sum into a consensus.
 3. `decide` gives a subject's verdicts from its own claims and that consensus.
 
-Every list of claims holds whole root subjects.
+Every list of claims holds whole root subjects. Their records' values, `recorded`, are evidence
+about the extractors, and so take part in step 1 alone.
 """
 
 import hashlib
@@ -18,17 +19,20 @@ from stream_fusion.core.config import Config, FactMethod
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.group_index import Flags, Floats, Numbers
 from stream_fusion.facts.acceptance import WITHOUT_LABELS, Calibration, verdicts
-from stream_fusion.facts.claims import Label, Verdict
+from stream_fusion.facts.claims import Label, RecordedValue, Verdict, by_root
 from stream_fusion.facts.classifier import Classifier, features_beside_consensus
 from stream_fusion.facts.columns import AnyExtractions, Extractions
 from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.features import consensus_features, provenance_features
 from stream_fusion.facts.ignored import ignored_relations, uses_relation, without_relations
+from stream_fusion.facts.record_evidence import truth_by_records
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.stacking import Stack
 from stream_fusion.facts.table import FactTable, in_chunks
 from stream_fusion.facts.tally import SubjectVotes, Tally, votes_by_subject
 from stream_fusion.facts.text_features import wording_features
+
+Recorded = Sequence[RecordedValue]
 
 
 class Learnt(Struct, frozen=True):
@@ -74,15 +78,19 @@ class FactFuser:
         self.id = hashlib.sha256(encoded).hexdigest()[:8]
 
     def votes(
-        self, extractions: AnyExtractions, labels: Sequence[Label]
+        self, extractions: AnyExtractions, labels: Sequence[Label], recorded: Recorded = ()
     ) -> dict[str, SubjectVotes]:
         """Return who voted for each fact, by root subject."""
         table = FactTable(extractions, labels, self.schema)
-        return votes_by_subject(table, _classified(self._stack, table))
+        return votes_by_subject(
+            table, truth_by_records(table, recorded), _classified(self._stack, table)
+        )
 
-    def tally(self, extractions: AnyExtractions, labels: Sequence[Label]) -> Tally:
+    def tally(
+        self, extractions: AnyExtractions, labels: Sequence[Label], recorded: Recorded = ()
+    ) -> Tally:
         """Count the votes of all these claims in one tally."""
-        return tally_with(self._stack, self.schema, extractions, labels)
+        return tally_with(self._stack, self.schema, extractions, labels, recorded)
 
     def solve(self, tally: Tally) -> Consensus:
         """Compute the voters' weights from the tally of all facts."""
@@ -95,21 +103,27 @@ class FactFuser:
         if not extractions:
             return []
         table = FactTable(extractions, labels, self.schema)
-        return verdicts(table, self.probability(table, consensus), self.calibration.cut)
+        return verdicts(table, self.probability(table, consensus), self.calibration, consensus)
 
-    def fuse(self, extractions: AnyExtractions, labels: Sequence[Label]) -> list[Verdict]:
+    def fuse(
+        self, extractions: AnyExtractions, labels: Sequence[Label], recorded: Recorded = ()
+    ) -> list[Verdict]:
         """Run all three steps on a complete set of claims, leaving out ignored relations."""
-        return [verdict for chunk in self.fuse_in_chunks(extractions, labels) for verdict in chunk]
+        return [
+            verdict
+            for chunk in self.fuse_in_chunks(extractions, labels, recorded)
+            for verdict in chunk
+        ]
 
     def fuse_in_chunks(
-        self, extractions: AnyExtractions, labels: Sequence[Label]
+        self, extractions: AnyExtractions, labels: Sequence[Label], recorded: Recorded = ()
     ) -> Iterator[list[Verdict]]:
         """Solve for the consensus, and return the verdicts of `fuse` a few subjects at a time."""
         extractions = Extractions.of(extractions)
         if self._ignored:
             extractions = without_relations(extractions, self._ignored)
             labels = [label for label in labels if not uses_relation(label, self._ignored)]
-        consensus = self.solve(self.tally(extractions, labels))
+        consensus = self.solve(self.tally(extractions, labels, recorded))
         return (self.decide(*chunk, consensus) for chunk in in_chunks(extractions, labels))
 
     def probability(self, table: FactTable, consensus: Consensus) -> Floats:
@@ -128,11 +142,19 @@ class FactFuser:
 
 
 def tally_with(
-    stack: Stack | None, schema: Schema, extractions: AnyExtractions, labels: Sequence[Label]
+    stack: Stack | None,
+    schema: Schema,
+    extractions: AnyExtractions,
+    labels: Sequence[Label],
+    recorded: Recorded = (),
 ) -> Tally:
     """Count the votes of the extractors, and of the meta-classifiers in `stack` if there is one."""
-    tables = (FactTable(*chunk, schema) for chunk in in_chunks(extractions, labels))
-    return Tally.total(Tally.of_table(table, _classified(stack, table)) for table in tables)
+    total, recorded_of = Tally(), by_root(recorded)
+    for chunk in in_chunks(extractions, labels):
+        table = FactTable(*chunk, schema)
+        values = (value for root in table.root.values for value in recorded_of.get(root, ()))
+        total.add(Tally.of_table(table, truth_by_records(table, values), _classified(stack, table)))
+    return total
 
 
 def _classified(stack: Stack | None, table: FactTable) -> Flags | None:

@@ -5,16 +5,17 @@ from collections.abc import Collection
 import numpy as np
 
 from stream_fusion.core.config import Config
-from stream_fusion.facts.claims import Claim
+from stream_fusion.facts.claims import Claim, relation_key
 from stream_fusion.facts.columns import Extractions
-from stream_fusion.values.folding import caseless
+from stream_fusion.facts.schema import Schema
 
 
 def ignored_relations(config: Config) -> frozenset[str]:
-    """Return the caseless names of the relations that feed an ignored attribute."""
-    ignored = {name for name, settings in config.attributes.items() if settings.ignore}
-    fed = config.facts.attributes.items()
-    return frozenset(caseless(relation) for relation, name in fed if name in ignored)
+    """Return the keys of all names of the relations that feed an ignored attribute."""
+    ignored = {relation_key(name) for name, given in config.attributes.items() if given.ignore}
+    schema = Schema().under(config)
+    fed = {schema.name_of(name) for name, feed in schema.feeds.items() if feed.attribute in ignored}
+    return frozenset(key for key, name in schema.names.items() if name in fed)
 
 
 def uses_relation(claim: Claim, relations: Collection[str]) -> bool:
@@ -23,7 +24,7 @@ def uses_relation(claim: Claim, relations: Collection[str]) -> bool:
     The first step counts too, because the second step of a query quotes it.
     """
     steps = (claim, claim.via) if claim.via else (claim,)
-    return bool(relations) and any(caseless(step.relation) in relations for step in steps)
+    return bool(relations) and any(relation_key(step.relation) in relations for step in steps)
 
 
 def without_relations(extractions: Extractions, relations: Collection[str]) -> Extractions:

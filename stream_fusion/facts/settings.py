@@ -52,9 +52,31 @@ class FactSettings:
     # A fact that just reaches the quorum is a little more often wrong than right.
     odds_at_quorum: float = 2 / 3
     # Facts are accepted from this probability on, which is the quorum's under the ceiling.
-    unlabelled_cut: float = 0.38
-    # Extractors share mistakes, so no agreement makes a fact certain.
-    unlabelled_ceiling: float = 0.95
+    unlabelled_cut: float = 0.34
+    # Extractors share mistakes. In the three public sets together, about this share of the facts
+    # with three times the quorum is true.
+    unlabelled_ceiling: float = 0.85
+
+    # Time, and independent documents.
+
+    # A wrong or a new object is taken to be one of about this many that nobody has named.
+    unnamed_objects: int = 20
+    # One document may itself be wrong, however many extractors read it alike.
+    highest_odds: float = 50
+    # Documents of one date often copy each other. This is the correlation of their errors.
+    document_correlation: float = 0.2
+    # The weights of statements are rounded to this many steps, so that few of them ever move.
+    statement_steps: int = 4
+    # Until its documents tell, a relation that changes is taken to do so once in ten years.
+    usual_change_rate: float = 0.1
+    # Rates differ widely. This is the standard deviation of their natural logarithm.
+    change_rate_spread: float = 1.5
+    # This share of all relations never changes, as a date of birth does not.
+    constant_share: float = 0.2
+    # Until they tell, two documents of one date are taken to disagree once in this many cases.
+    usual_agreement: int = 5
+    # A rate is learnt from this many of each slot's documents, the latest ones.
+    compared_documents: int = 6
 
     # Training.
 

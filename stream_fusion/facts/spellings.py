@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_fusion.core.group_index import GroupIndex, Indices
-from stream_fusion.facts.claims import Claim, Triple
+from stream_fusion.facts.claims import Claim, Triple, relation_key
 from stream_fusion.facts.columns import Encoded, Extractions, group_by, one_of_each
 from stream_fusion.facts.schema import Schema
 from stream_fusion.values.folding import caseless
@@ -46,7 +46,7 @@ class Spellings:
             # A second step's slot depends on the fact that its first step belongs to.
             rows = np.flatnonzero(~extractions.via.array(bool, bool))
             via = extractions.via.map(Spellings(extractions.take(rows), schema)._step_of).sorted()
-        relation = extractions.relation.map(caseless).sorted()
+        relation = _relation_names(extractions, schema).sorted()
         object_ = extractions.object.map(caseless).sorted()
         key: list[Encoded[Any]] = [extractions.root, via, extractions.subject.sorted()]
         key += relation, object_
@@ -77,6 +77,11 @@ class Spellings:
         """Return the variants of each slot."""
         return {slot: list(keys) for slot, keys in groupby(self.keys, lambda key: key[:4])}
 
+    @cached_property
+    def _relations(self) -> dict[tuple[str, bool, str], str]:
+        """Return the names that `_relation_names` chose, by root, step and key."""
+        return {(k.root, bool(k.via), relation_key(k.relation)): k.relation for k in self.keys}
+
     def variant_of(self, claim: Claim) -> FactKey:
         """Return the extracted variant that means the same as the claim, or else its own key."""
         return self._extracted(claim.root, self._step_of(claim.via), claim)
@@ -91,7 +96,9 @@ class Spellings:
 
     def _extracted(self, root: str, via: tuple[str, ...], triple: Triple) -> FactKey:
         """Return the variant in the triple's slot that means the same as it, or else its key."""
-        key = FactKey(root, via, triple.subject, caseless(triple.relation), caseless(triple.object))
+        name = self._schema.name_of(triple.relation)
+        relation = self._relations.get((root, bool(via), relation_key(name)), name)
+        key = FactKey(root, via, triple.subject, relation, caseless(triple.object))
         slot, identity = key[:4], self._schema.identity
         if key in self._fact_of or slot not in self._variants:
             return key
@@ -116,6 +123,26 @@ class Spellings:
             best = pools.best(QUALITY_WEIGHT * quality + np.log(counts[rivals]))
             heads[rivals] = rivals[best][pools.of]
         return heads
+
+
+def spelling_rank(relation: str) -> tuple[bool, str]:
+    """Return a sort key for the spellings of one relation, which puts underscores first."""
+    return "_" not in relation, relation
+
+
+def _relation_names(extractions: Extractions, schema: Schema) -> Encoded[str]:
+    """Return each row's relation in one spelling for its root's first steps, and one for the rest.
+
+    A relation that the schema names has that spelling for all roots.
+    """
+    names = extractions.relation.map(schema.name_of)
+    keys = names.map(relation_key)
+    if len(keys.values) == len(names.values):
+        return names
+    ranked = names.map(spelling_rank).sorted()
+    groups = group_by(extractions.root.codes, extractions.via.array(bool), keys.codes)
+    first = ranked.codes[groups.best(-ranked.codes)]
+    return Encoded(first, [name for _, name in ranked.values]).take(groups.of)
 
 
 def preferred(groups: GroupIndex, texts: Encoded[str]) -> Encoded[str]:

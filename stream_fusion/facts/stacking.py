@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from stream_fusion.core.group_index import Floats, Numbers
 from stream_fusion.core.logistic import SparseFeatures
+from stream_fusion.facts.claims import relation_key
 from stream_fusion.facts.features import Features
 from stream_fusion.facts.table import MIDDLE, FactTable
 
@@ -41,8 +42,10 @@ class FeatureLayout(Struct, frozen=True):
         column = {name: column for column, name in enumerate(self.extractors)}
         voter = table.per_vote(column, new).astype(np.intp)
         ranks = table.confidence_ranks(dict(zip(self.extractors, self.ranks, strict=True)))
-        column = {name: column for column, name in enumerate(self.relations)}
-        relation = table.relation.array(lambda name: column.get(name, len(column)))
+        column = {table.schema.key_of(name): at for at, name in enumerate(self.relations)}
+        relation = table.relation.array(
+            lambda name: column.get(relation_key(name), len(self.relations))
+        )
         facts = np.arange(len(table))
         blocks = [
             (table.fact_of_vote, voter, np.ones(len(voter))),

@@ -11,12 +11,15 @@ from functools import cached_property
 import numpy as np
 
 from stream_fusion.core.errors import FusionError
-from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Numbers
-from stream_fusion.facts.claims import Label
+from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices, Numbers
+from stream_fusion.facts.claims import Label, by_root
 from stream_fusion.facts.columns import AnyExtractions, Encoded, Extractions, group_by
 from stream_fusion.facts.schema import Schema
 from stream_fusion.facts.spellings import FactKey, Spellings
+from stream_fusion.values.folding import fold, unmarked
+from stream_fusion.values.placeholders import is_placeholder
 
+NO_TIME = -(2**62)  # In an array of times, for what has none.
 UNKNOWN = -1  # A fact's truth, when it is neither 0 nor 1.
 CHUNK_EXTRACTIONS = 20_000
 _CHUNK_CELLS = 4_000_000  # Some matrices have a row for each fact and a column for each extractor.
@@ -108,12 +111,35 @@ class FactTable:
     @cached_property
     def is_single_valued(self) -> Flags:
         """Flag the facts whose relation allows only one object."""
-        return self.relation.array(self.schema.single_valued.__contains__, bool)
+        return self.relation.array(self.schema.is_single_valued, bool)
 
     @cached_property
     def objects(self) -> Encoded[str]:
         """Return each fact's object in its best spelling."""
         return self.spellings.texts.take(self._heads)
+
+    @cached_property
+    def times(self) -> Indices:
+        """Return each extraction's `as_of`, or NO_TIME."""
+        return self.extractions.as_of.array(lambda time: NO_TIME if time is None else time)
+
+    @cached_property
+    def latest(self) -> Indices:
+        """Return the latest time at which each fact is stated, or NO_TIME."""
+        return latest_of(GroupIndex(self.fact_of_extraction, len(self)), self.times)
+
+    @cached_property
+    def documents(self) -> GroupIndex:
+        """Group the extractions by slot and document. Those without one are grouped by date."""
+        read = self.extractions
+        dates = read.as_of.codes * read.doc.array(lambda doc: doc is None)
+        return group_by(self.slots.of[self.fact_of_extraction], read.doc.codes, dates)
+
+    def are_no_answer(self, among: Flags) -> Flags:
+        """Flag those of the flagged facts whose object is a placeholder or a refusal."""
+        flags = among.copy()
+        flags[among] = self.objects.take(np.flatnonzero(among)).array(is_no_answer, bool)
+        return flags
 
     @cached_property
     def object_words(self) -> Encoded[Words]:
@@ -148,6 +174,18 @@ class FactTable:
         return np.array(values, np.float64)[self.extractor_of_vote]
 
 
+def is_no_answer(object_: str) -> bool:
+    """Return whether the object is a placeholder or a refusal, however many extractors gave it."""
+    return is_placeholder(text := unmarked(object_), fold(text))
+
+
+def latest_of(groups: GroupIndex, times: Indices) -> Indices:
+    """Return each group's latest time, or NO_TIME. Floats would round the microseconds."""
+    latest = np.full(groups.size, NO_TIME)
+    np.maximum.at(latest, groups.of, times)
+    return latest
+
+
 def words_of(text: str) -> Words:
     """Return the first few words and punctuation marks of a text."""
     return tuple(_WORD.findall(text)[:_MOST_WORDS]) or (text,)
@@ -176,9 +214,7 @@ def in_chunks(
             f"The facts name {count:,} extractors, and at most {MOST_EXTRACTORS:,} can be fused. "
             "`extractor` should name the system that found a fact, and `doc` the page it read."
         )
-    labels_of: dict[str, list[Label]] = {}
-    for label in labels:
-        labels_of.setdefault(label.root, []).append(label)
+    labels_of = by_root(labels)
     roots, size = extractions.root, min(CHUNK_EXTRACTIONS, _CHUNK_CELLS // max(count, 1))
     order, ends = roots.codes.argsort(kind="stable"), np.bincount(roots.codes).cumsum()
     start = 0

@@ -2,7 +2,8 @@
 
 A fact is a row of zeros and ones: a 1, then who said yes to it among the anchors (the vote and the
 six meta-classifiers) and the extractors. The tally holds the sum of those rows' outer products,
-their sum for each relation, and a histogram of each extractor's confidences.
+their sum for each relation, a histogram of each extractor's confidences, and how often each
+relation's documents agree across time.
 """
 
 from collections import defaultdict
@@ -16,6 +17,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from stream_fusion.core.group_index import Flags, GroupIndex, Indices
+from stream_fusion.facts.change_rates import OUTCOMES, document_pairs
+from stream_fusion.facts.claims import relation_key
 from stream_fusion.facts.columns import group_by, one_of_each
 from stream_fusion.facts.table import BINS, UNKNOWN, FactTable
 
@@ -28,7 +31,7 @@ FIRST_EXTRACTOR = 8
 _FIXED_COLUMNS = ("", "v", *(f"c{number}" for number in range(len(CLASSIFIERS))))
 _EXTRACTOR = "e"  # Before its name, in a column's.
 # A row's name starts with its sort. A cell's starts with the facts' truth, where that matters.
-_PAIRS, _RELATION, _SUBJECTS, _CONFIDENCES = "p", "r", "s", "c"
+_PAIRS, _RELATION, _SUBJECTS, _CONFIDENCES, _GAPS = "p", "r", "s", "c", "g"
 _TRUTHS = "01?"
 FALSE, TRUE, UNLABELLED = 0, 1, UNKNOWN  # Places in arrays by truth.
 TOTALS = _PAIRS  # The row that has the number of facts, and each voter's.
@@ -53,13 +56,17 @@ class SubjectVotes(Struct, frozen=True, array_like=True, gc=False):
 
     extractors: list[str] = []
     facts: list[FactVotes] = []
+    # For pairs of its documents: the relation's hash, and the outcome and units of `DocumentPairs`.
+    pairs: list[tuple[int, int, int]] = []
 
 
 def relation_hash(relation: str) -> int:
-    return crc32(relation.encode()) % _RELATION_HASHES
+    return crc32(relation_key(relation).encode()) % _RELATION_HASHES
 
 
-def votes_by_subject(table: FactTable, classified: Flags | None) -> dict[str, SubjectVotes]:
+def votes_by_subject(
+    table: FactTable, truths: Indices, classified: Flags | None
+) -> dict[str, SubjectVotes]:
     """Return the votes for each fact of the table, by root subject.
 
     `classified` has a row per fact and a column per meta-classifier.
@@ -72,13 +79,18 @@ def votes_by_subject(table: FactTable, classified: Flags | None) -> dict[str, Su
     spans = pairwise([0, *table.votes.cumsum().tolist()])
     found: dict[str, tuple[dict[int, int], list[FactVotes]]] = defaultdict(lambda: ({}, []))
     for root, relation, truth, said_yes, (start, end) in zip(
-        table.root.tolist(), relations, table.truth.tolist(), bits, spans, strict=True
+        table.root.tolist(), relations, truths.tolist(), bits, spans, strict=True
     ):
         places, facts = found[root]
         extractors = [places.setdefault(voter, len(places)) for voter in voters[start:end]]
         facts.append(FactVotes(relation, truth, said_yes, extractors, bins[start:end]))
+    pairs, pairs_of = document_pairs(table), defaultdict(list)
+    for root, fact, outcome, units in zip(
+        table.root.tolist(pairs.facts), *(field.tolist() for field in pairs), strict=True
+    ):
+        pairs_of[root].append((relations[fact], outcome, units))
     return {
-        root: SubjectVotes([table.extractors[voter] for voter in places], facts)
+        root: SubjectVotes([table.extractors[voter] for voter in places], facts, pairs_of[root])
         for root, (places, facts) in found.items()
     }
 
@@ -96,6 +108,7 @@ class _Votes(NamedTuple):
     facts: Indices
     extractors: Indices
     confidences: Indices
+    pairs: Indices  # A row for each of `SubjectVotes.pairs`.
 
 
 class Tally(Struct):
@@ -123,15 +136,19 @@ class Tally(Struct):
             ],
             [at for fact in facts for at in fact.confidences],
         )
-        return cls._counting(_Votes(names, *(np.array(field, np.intp) for field in fields)))
+        pairs = np.array([pair for subject in subjects for pair in subject.pairs], np.intp)
+        arrays = [*(np.array(field, np.intp) for field in fields), pairs.reshape(-1, 3)]
+        return cls._counting(_Votes(names, *arrays))
 
     @classmethod
-    def of_table(cls, table: FactTable, classified: Flags | None) -> "Tally":
+    def of_table(cls, table: FactTable, truths: Indices, classified: Flags | None) -> "Tally":
         """Count the votes that `votes_by_subject` would return."""
         relations = table.relation.array(relation_hash)
-        per_fact = table.root.codes, relations, table.truth, _bits(table, classified)
+        per_fact = table.root.codes, relations, truths, _bits(table, classified)
         per_vote = table.fact_of_vote, table.extractor_of_vote, table.confidence_bins
-        return cls._counting(_Votes(table.extractors, *per_fact, *per_vote))
+        facts, outcomes, units = document_pairs(table)
+        pairs = np.column_stack([relations[facts], outcomes, units])
+        return cls._counting(_Votes(table.extractors, *per_fact, *per_vote, pairs))
 
     @classmethod
     def _counting(cls, votes: _Votes) -> "Tally":
@@ -145,6 +162,8 @@ class Tally(Struct):
         stated = votes.confidences >= 0
         for voter, at, count in _pair_counts(extractor[stated], votes.confidences[stated]):
             tally.rows.setdefault(_CONFIDENCES + voters[voter], {})[str(at)] = count
+        for hash_, outcome, units in _pair_counts(*votes.pairs.T):
+            tally.rows.setdefault(f"{_GAPS}{hash_}", {})[str(outcome)] = units
         matrix = _said_yes(votes)
         for truth in set(truths.tolist()):
             rows, cells = matrix[truths == truth], [_TRUTHS[truth] + name for name in columns]
@@ -195,6 +214,12 @@ class Tally(Struct):
         """Return the number of votes by extractor and confidence bin."""
         names = [_CONFIDENCES + _EXTRACTOR + name for name in self.extractors]
         return self._array(names, list(map(str, range(BINS))))
+
+    def outcomes(self) -> dict[int, Counts]:
+        """Return, by the hash of a relation with dated documents, the units of each outcome."""
+        names = sorted(name for name in self.rows if name[0] == _GAPS)
+        counts = self._array(names, list(map(str, range(OUTCOMES))))
+        return {int(name[1:]): row for name, row in zip(names, counts, strict=True)}
 
     def relation_blocks(self) -> Iterator[list[int]]:
         """Yield the sorted hashes of all relations, a block at a time."""
@@ -248,10 +273,16 @@ def _bits(table: FactTable, classified: Flags | None) -> Indices:
     return bits
 
 
-def _pair_counts(first: Indices, second: Indices) -> Iterator[tuple[int, int, int]]:
-    """Yield each distinct pair of the two arrays' entries, and how often it occurs."""
+def _pair_counts(
+    first: Indices, second: Indices, times: Indices | None = None
+) -> Iterator[tuple[int, int, int]]:
+    """Yield each distinct pair of the two arrays' entries, and how often it occurs.
+
+    `times` says for how many each entry counts, if not for one.
+    """
     pairs = group_by(first, second)
-    found = pairs.common(first).tolist(), pairs.common(second).tolist(), pairs.count().tolist()
+    counts = pairs.count() if times is None else pairs.sum(times).astype(np.intp)
+    found = pairs.common(first).tolist(), pairs.common(second).tolist(), counts.tolist()
     return zip(*found, strict=True)
 
 

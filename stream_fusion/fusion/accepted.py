@@ -1,21 +1,23 @@
-"""Turns verdicts into the `facts` of fused records, and into claims on their attributes."""
+"""Turns verdicts into the facts that an entity stores, and merges those of several ids."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-from msgspec import UNSET
+import numpy as np
+from msgspec import UNSET, UnsetType
 from msgspec.structs import astuple, replace
 
+from stream_fusion.core.group_index import GroupIndex
 from stream_fusion.facts.acceptance import select_citations
-from stream_fusion.facts.claims import Label, Verdict
+from stream_fusion.facts.claims import Label, Support, Verdict
 from stream_fusion.facts.schema import Schema
-from stream_fusion.fusion.changes import RecordChange, Stamp
+from stream_fusion.facts.spellings import spelling_rank
+from stream_fusion.facts.timeline import Statements, current_probabilities
 from stream_fusion.fusion.fused import AcceptedFact, AcceptedFacts, FirstStep
 from stream_fusion.values.folding import caseless
 
 FACT_SOURCE = "facts"
 PROBABILITY_STEP = 0.05
-_NO_TIME = Stamp(-(2**62), 0, 0, 0, "", dated=False)  # It is older than any record.
 _MOST_LISTED = 10  # A fact lists at most this many spellings, and as many first steps.
 
 # This pairs the number of merges that lead from an id to the entity with that id.
@@ -25,7 +27,7 @@ Nearness = tuple[int, str]
 def accepted_by_subject(
     verdicts: Iterable[Verdict], labels: Iterable[Label], schema: Schema
 ) -> dict[str, AcceptedFacts]:
-    """Group the accepted verdicts by subject, and then by relation.
+    """Group the accepted verdicts and their rivals by subject, and then by relation.
 
     The facts of each root are merged first, as on the stream, where each root is decided
     separately. A subject's labels are included as facts with no extractor, because
@@ -33,17 +35,19 @@ def accepted_by_subject(
     """
     found: dict[tuple[str, str], dict[object, AcceptedFacts]] = defaultdict(dict)
     for verdict in verdicts:
-        if verdict.accepted:
+        if verdict.accepted or verdict.support:
             route = found[verdict.subject, verdict.root].setdefault(verdict.via, {})
-            route.setdefault(caseless(verdict.relation), []).append(_accepted(verdict))
+            route.setdefault(schema.name_of(verdict.relation), []).append(_accepted(verdict))
     by_subject = defaultdict(list)
     for (subject, _), routes in found.items():
         by_subject[subject].append(merge_accepted(list(routes.values()), schema))
     merged = {subject: merge_accepted(parts, schema) for subject, parts in by_subject.items()}
     latest = {_identity(label, schema): label for label in labels if not label.via}
-    for (subject, relation, _), label in sorted(latest.items()):
+    for (subject, key, _), label in sorted(latest.items()):
+        facts = merged.setdefault(subject, {})
+        names = (name for name in facts if schema.key_of(name) == key)
         entry = AcceptedFact(label.object, float(label.correct), extractors=())
-        merged.setdefault(subject, {}).setdefault(relation, []).append(entry)
+        facts.setdefault(next(names, schema.name_of(label.relation)), []).append(entry)
     return merged
 
 
@@ -60,7 +64,7 @@ def facts_of_entity(
     for nearness, facts in parts if parts and parts[0][0] != parts[-1][0] else ():
         for relation, listed in facts.items():
             for label in (entry for entry in listed if not entry.extractors):
-                key = relation, schema.identity(relation, label.object)
+                key = schema.key_of(relation), schema.identity(relation, label.object)
                 labels.setdefault(key, (nearness, label.probability))
 
     def apply_labels(
@@ -69,9 +73,12 @@ def facts_of_entity(
         """Return the extracted facts, with other ids' labels applied and false facts dropped."""
         found = []
         for fact in (entry for entry in listed if entry.extractors):
-            label = labels and labels.get((relation, schema.identity(relation, fact.object)))
+            label = labels and labels.get(
+                (schema.key_of(relation), schema.identity(relation, fact.object))
+            )
             if label and label[0] != part_nearness:
-                found.append(replace(fact, probability=label[1]))
+                support = fact.support and replace(fact.support, is_credible=True, is_accepted=True)
+                found.append(replace(fact, probability=label[1], support=support or UNSET))
             else:
                 found.append(fact)
         return [fact for fact in found if fact.probability]
@@ -89,47 +96,56 @@ def facts_of_entity(
 
 def _identity(label: Label, schema: Schema) -> tuple[str, str, tuple[str, ...]]:
     """Return a key that is equal for labels of the same fact."""
-    relation = caseless(label.relation)
-    return label.subject, relation, schema.identity(relation, label.object)
+    return (
+        label.subject,
+        schema.key_of(label.relation),
+        schema.identity(label.relation, label.object),
+    )
 
 
 def merge_accepted(parts: list[AcceptedFacts], schema: Schema) -> AcceptedFacts:
     """Merge several sets of one subject's facts, so that each is listed once, likeliest first.
 
-    Two-step queries can reach the same fact again. A single-valued relation keeps one fact.
-    Relations are listed in their caseless form, so that consumers can rely on one key.
+    Two-step queries can reach the same fact again. A single-valued relation keeps one accepted
+    fact. Each relation is listed under one caseless name, so that consumers can rely on one key.
     """
-    by_relation: dict[str, list[AcceptedFact]] = defaultdict(list)
+    by_key: dict[str, list[AcceptedFact]] = defaultdict(list)
+    names: dict[str, list[str]] = defaultdict(list)
     for part in parts:
         for relation, facts in part.items():
-            by_relation[caseless(relation)] += facts
+            key = schema.key_of(relation)
+            by_key[key] += facts
+            names[key].append(schema.name_of(relation))
     merged = {}
-    for relation, facts in sorted(by_relation.items()):
-        if len(parts) > 1:
+    for key, facts in by_key.items():
+        relation = min(names[key], key=spelling_rank)
+        if len(names[key]) > 1:
             facts = _deduplicate(relation, facts, schema)
-            if relation in schema.single_valued:
-                facts = [min(facts, key=_support_rank)]
-        facts = sorted(facts, key=lambda fact: (-fact.probability, fact.object, fact.extractors))
-        merged[relation] = facts[: 1 if relation in schema.single_valued else None]
-    return merged
+        if schema.is_single_valued(relation) and sum(fact.is_accepted for fact in facts) > 1:
+            facts = _with_one_accepted(facts)
+        merged[relation] = sorted(facts, key=lambda f: (-f.probability, f.object, f.extractors))
+    return dict(sorted(merged.items()))
 
 
-def fact_records(
-    facts: Mapping[str, AcceptedFacts], attribute_of: dict[str, str]
-) -> dict[str, list[RecordChange]]:
-    """Return, by subject, a record for each fact whose relation feeds an attribute.
-
-    A fact's probability is not used, because the stream knows it only roughly.
-    """
-    records: dict[str, list[RecordChange]] = {}
-    for relation, attribute in attribute_of.items():
-        for subject, accepted in facts.items():
-            for fact in accepted.get(relation, ()):
-                record_id = f"{relation}={caseless(fact.object)}"
-                claim = {attribute: fact.object}
-                record = RecordChange(_NO_TIME, FACT_SOURCE, record_id, subject, claim)
-                records.setdefault(subject, []).append(record)
-    return records
+def _with_one_accepted(facts: list[AcceptedFact]) -> list[AcceptedFact]:
+    """Keep the best of a slot's separately accepted facts. Others stay as rivals, if they can."""
+    facts = sorted(facts, key=lambda fact: fact.object)
+    supports = [(place, fact.support) for place, fact in enumerate(facts) if fact.support]
+    current = [0.0] * len(facts)
+    if len(supports) == len(facts):
+        current = current_probabilities(
+            GroupIndex(np.zeros(len(facts), np.intp), 1),
+            np.array([max(support.change_rate for _, support in supports)]),
+            Statements.of([(at, one) for at, support in supports for one in support.statements]),
+        ).tolist()
+    accepted = (pair for pair in zip(facts, current, strict=True) if pair[0].is_accepted)
+    best, _ = min(accepted, key=lambda pair: _support_rank(*pair))
+    rivals = (
+        replace(fact, support=replace(fact.support, is_accepted=False))
+        for fact in facts
+        if fact.support and fact is not best
+    )
+    return [best, *rivals]
 
 
 def without_citations(facts: AcceptedFacts) -> AcceptedFacts:
@@ -154,12 +170,13 @@ def differ(old: AcceptedFacts, new: AcceptedFacts) -> bool:
     )
 
 
-def _support_rank(fact: AcceptedFact) -> tuple[object, ...]:
+def _support_rank(fact: AcceptedFact, current: float) -> tuple[object, ...]:
     """Return a sort key that puts the best supported of separately decided facts first.
 
-    It counts extractors and sources, because the stream knows probabilities only roughly.
+    `current` is its probability by the dates of its statements. Beyond that, the key counts
+    extractors and sources, because the stream knows a fact's own probability only roughly.
     """
-    return fact.probability < 1, -len(fact.extractors), -fact.sources_total, fact.object
+    return fact.probability < 1, -current, -len(fact.extractors), -fact.sources_total, fact.object
 
 
 def _accepted(verdict: Verdict) -> AcceptedFact:
@@ -172,6 +189,8 @@ def _accepted(verdict: Verdict) -> AcceptedFact:
         verdict.sources,
         verdict.sources_total,
         (FirstStep(*astuple(verdict.via)),) if verdict.via else UNSET,
+        as_of=verdict.as_of or UNSET,
+        support=verdict.support or UNSET,
     )
 
 
@@ -202,6 +221,28 @@ def _combine(facts: list[AcceptedFact]) -> AcceptedFact:
         select_citations({source for fact in facts for source in fact.sources}),
         sum(fact.sources_total for fact in facts),
         tuple(via[:_MOST_LISTED]) if any(via) else UNSET,
+        as_of=max((fact.as_of for fact in facts if fact.as_of), default=None) or UNSET,
+        support=_joint_support(facts),
+    )
+
+
+def _joint_support(facts: list[AcceptedFact]) -> Support | UnsetType:
+    """Return the support of equivalent facts together, if any of them has one.
+
+    They may rest on the same documents, so each date keeps only its heaviest statement.
+    """
+    if not (supports := [fact.support for fact in facts if fact.support]):
+        return UNSET
+    statements = (statement for support in supports for statement in support.statements)
+    heaviest = {
+        one.time: one for one in sorted(statements, key=lambda one: (one.weight, one.time or 0))
+    }
+    return Support(
+        tuple(heaviest.values()),
+        max(support.change_rate for support in supports),
+        max(support.ceiling for support in supports),
+        any(not fact.support or fact.support.is_credible for fact in facts),
+        any(fact.is_accepted for fact in facts),
     )
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stream_fusion.core.names import name_key
-from stream_fusion.facts.claims import Extraction, Label
+from stream_fusion.facts.claims import Extraction, Label, Triple
 from stream_fusion.records.batch import EarlierValues
 
 _NO_TEXT = {"relation": "", "object": "", "via": None}
@@ -170,6 +170,19 @@ class LabelChange(Struct, frozen=True, array_like=True, gc=False, tag=3):
         return replace(self, label=replace(self.label, **_NO_TEXT))
 
 
+class Withdrawal(Struct, frozen=True, array_like=True, gc=False, tag=28):
+    """Retracts an extractor's facts from one document. Each further field narrows it, if set."""
+
+    stamp: Stamp
+    extractor: str
+    doc: str
+    subject: str | None = None
+    relation: str | None = None
+    object: str | None = None
+    via: Triple | None = None
+    is_replacing: bool = False  # It makes way for new facts, so there may be none to retract.
+
+
 class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
     """Sets an attribute by a steward's decision. A null value removes it from the fused record."""
 
@@ -274,5 +287,6 @@ class Erasure(Struct, frozen=True, array_like=True, gc=False, tag=10):
 
 
 IdentityChange = Assignment | Merge | Erasure
-InputChange = RecordChange | FactChange | LabelChange | OverrideChange | IdentityChange
 ClaimChange = FactChange | LabelChange
+FactInput = ClaimChange | Withdrawal  # What the facts topic holds.
+InputChange = RecordChange | FactInput | OverrideChange | IdentityChange

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from stream_fusion.core.group_index import Floats
 from stream_fusion.fusion.batching import cells_of
 from stream_fusion.fusion.changes import OverrideChange
@@ -14,6 +16,8 @@ from stream_fusion.records.cells import claim_votes
 from stream_fusion.records.claims import Claims
 from stream_fusion.records.holds import HeldChange, apply_holds
 from stream_fusion.values.meaning import Value
+
+WITH_FACTS = "records and documents, by date"  # The one signal of a cell with facts.
 
 
 @dataclass(frozen=True)
@@ -66,9 +70,12 @@ def explain(
         return None
     batch, held = apply_holds(fuser.claimed(batch, facts), fuser.holds)
     signals = fuser.scorer.explain(batch) if batch.cluster_ids else {}
+    scored, with_facts = fuser.claims(batch, facts)
+    for attribute in with_facts:  # The records' own signals are only a part of such a decision.
+        signals[attribute] = {WITH_FACTS: np.log(scored[attribute].confidence.clip(0.0001))}
     candidates = {
         attribute: _candidates(claims, signals.get(attribute, {}))
-        for attribute, claims in fuser.claims(batch).items()
+        for attribute, claims in scored.items()
         if claims.claimed.any()
     }
     lapsed, applied = {}, {}

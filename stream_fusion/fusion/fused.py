@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, UnsetType
 
 from stream_fusion.core.names import name_key
-from stream_fusion.facts.claims import Citation
+from stream_fusion.facts.claims import Citation, Support
 
 
 class RecordRef(Struct, frozen=True, gc=False):
@@ -21,6 +21,7 @@ class Alternative(Struct, frozen=True, omit_defaults=True, gc=False):
     value: Any
     confidence: float
     held: bool = False  # A hold has set it aside.
+    as_of: str | None = None  # When it was last stated. Only a cell with facts gives this.
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -50,6 +51,13 @@ class FirstStep(Struct, frozen=True, gc=False):
     object: str
 
 
+class EarlierObject(Struct, frozen=True, gc=False):
+    """Holds an object that a single-valued relation had before its present one."""
+
+    object: str
+    as_of: str
+
+
 class AcceptedFact(Struct, frozen=True, gc=False):
     """Holds the object of an accepted fact, with its probability and provenance."""
 
@@ -62,6 +70,16 @@ class AcceptedFact(Struct, frozen=True, gc=False):
     # This is set only if two-step queries reached the fact. A None among the steps means that
     # the fact was also extracted directly.
     via: tuple[FirstStep | None, ...] | UnsetType = UNSET
+    as_of: str | UnsetType = UNSET  # The latest date for which a document states it.
+    alternatives: tuple[EarlierObject, ...] | UnsetType = UNSET  # The latest comes first.
+    # This is never published. With it, an entity's stored facts include rivals that were not
+    # accepted, since its records or a merge may yet turn the decision.
+    support: Support | UnsetType = UNSET
+
+    @property
+    def is_accepted(self) -> bool:
+        """Return whether this is an accepted fact, and neither a rival nor a bare label."""
+        return bool(self.extractors) and (not self.support or self.support.is_accepted)
 
 
 AcceptedFacts = dict[str, list[AcceptedFact]]  # By relation.

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.names import KnownNames
-from stream_fusion.fusion.accepted import fact_records
+from stream_fusion.facts.claims import RecordedValue
+from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.batching import batch_of, column_names, join, respelled
 from stream_fusion.fusion.changes import OverrideChange, RecordChange
 from stream_fusion.fusion.evidence import (
@@ -22,10 +23,13 @@ from stream_fusion.fusion.evidence import (
     refs_of,
     union_cells,
 )
+from stream_fusion.fusion.fact_cells import FactCells, score_with_facts
+from stream_fusion.fusion.fact_claims import FactClaims
 from stream_fusion.fusion.fused import AcceptedFacts, FusedRecord
 from stream_fusion.fusion.held_evidence import mark_held_values
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.fusion.overrides import Cell, apply_override
+from stream_fusion.fusion.published_facts import has_accepted, publish_facts
 from stream_fusion.records.batch import Batch
 from stream_fusion.records.claim_table import ClaimTable
 from stream_fusion.records.claims import Claims
@@ -37,7 +41,6 @@ from stream_fusion.records.model import RecordModel
 from stream_fusion.records.rules import rows_by_rule
 from stream_fusion.records.scorer import RecordScorer
 from stream_fusion.records.training.sampling import take
-from stream_fusion.values.folding import caseless
 
 # Past either limit, entities are fused in halves. Fewer rows stay in the processor's cache; and a
 # column has a cell for every row, so unlike entities multiply each other's cost.
@@ -70,8 +73,12 @@ class Fuser:
         config: Config,
         fact_fuser_id: str | None = None,
         holds: Iterable[Hold] = (),
+        schema: Schema | None = None,
     ) -> None:
-        """The model's holds apply besides `holds`, unless one of those has the same id."""
+        """The model's holds apply besides `holds`, unless one of those has the same id.
+
+        `schema` is that of the fact fuser, and by default follows from the config.
+        """
         self.holds = merged_holds(model.holds if model else (), holds)
         modelled = model.attributes if model else ()
         self.names = KnownNames(modelled, config.attribute_names)
@@ -86,9 +93,8 @@ class Fuser:
             )
             for name, group in config.group_settings.items()
         }
-        self._fact_attributes = {
-            caseless(relation): usual(name) for relation, name in config.facts.attributes.items()
-        }
+        schema = schema or Schema().under(config)
+        self.fact_claims = FactClaims(config, schema, self.names, self.scorer.reader)
         settings = (
             config.constraints,
             config.attributes,
@@ -141,18 +147,28 @@ class Fuser:
             facts = {name: kept for name, kept in stripped if kept}
         given, claimed = batch, self.claimed(batch, facts)
         batch, held = apply_holds(claimed, self.holds)
-        table, refs = self.scorer.score(batch), refs_of(batch)
+        (table, fact_cells), refs = self._score(batch, facts), refs_of(batch)
         fused = self._records(table, refs)
-        for subject, accepted in facts.items():
-            fused.setdefault(subject, FusedRecord(subject, 1, self.id, {}, {}, {})).facts = accepted
+        for subject, stored in facts.items():
+            if subject not in fused and has_accepted(stored):
+                fused[subject] = FusedRecord(subject, 1, self.id, {}, {}, {})
         _list_members(
             fused, given, refs if batch.record_ids is given.record_ids else refs_of(given)
         )
         if held:
-            mark_held_values(fused, self._without_holds(claimed, held), held, self.scorer.reader)
+            unheld = self._without_holds(claimed, held, facts)
+            mark_held_values(fused, unheld, held, self.scorer.reader)
         if overrides:
             self._apply_overrides(fused, overrides, table, refs[table.cells.rows], held)
+        for subject in facts.keys() & fused.keys() if facts else ():
+            publish_facts(fused[subject], facts[subject], self.fact_claims, table, fact_cells)
         return fused
+
+    def _score(
+        self, batch: Batch, facts: Mapping[str, AcceptedFacts]
+    ) -> tuple[ClaimTable, FactCells]:
+        """Rank the claims of a batch that `claimed` has given these facts' claims."""
+        return score_with_facts(self.scorer.score, batch, facts, self.fact_claims)
 
     def _records(self, table: ClaimTable, refs: Refs) -> dict[str, FusedRecord]:
         """Return each cluster's values and evidence, by id."""
@@ -166,11 +182,13 @@ class Fuser:
                 record.evidence[attribute] = evidence
         return dict(zip(names, records, strict=True))
 
-    def _without_holds(self, claimed: Batch, held: list[HeldChange]) -> dict[str, FusedRecord]:
+    def _without_holds(
+        self, claimed: Batch, held: list[HeldChange], facts: Mapping[str, AcceptedFacts]
+    ) -> dict[str, FusedRecord]:
         """Return what the clusters that have a held change would get if nothing were held."""
         names = {change.cluster_id for change in held}
         batch = take(claimed, np.flatnonzero([name in names for name in claimed.cluster_ids]))
-        return self._records(self.scorer.score(batch), refs_of(batch))
+        return self._records(self._score(batch, facts)[0], refs_of(batch))
 
     def cell_name(self, record: FusedRecord, attribute: str) -> str:
         """Return the name that a fused record has, or would get, for an override's attribute."""
@@ -183,14 +201,23 @@ class Fuser:
         removed.
         """
         batch = respelled(batch, self.names)
-        if claimed := fact_records(facts, self._fact_attributes):
-            batch = join(batch_of(claimed), batch)
+        if facts and self.fact_claims:
+            counting = without_ignored(batch, self._config)
+            if claimed := self.fact_claims.records(facts, counting):
+                batch = join(batch_of(claimed), batch)
         return without_ignored(batch, self._config)
 
-    def claims(self, batch: Batch) -> dict[str, Claims]:
-        """Score the batch, and return each attribute's claims, in order of name."""
-        table = self.scorer.score(batch)
-        return {name: table.of_attribute(name) for name in sorted(batch.columns)}
+    def recorded_values(self, batch: Batch) -> list[RecordedValue]:
+        """Return what the batch's records say of the relations that feed attributes."""
+        return self.fact_claims.recorded_values(self.claimed(batch, {})) if self.fact_claims else []
+
+    def claims(
+        self, batch: Batch, facts: Mapping[str, AcceptedFacts]
+    ) -> tuple[dict[str, Claims], set[str]]:
+        """Return each attribute's scored claims, and the attributes in which facts compete."""
+        table, fact_cells = self._score(batch, facts)
+        claims = {name: table.of_attribute(name) for name in sorted(batch.columns)}
+        return claims, {attribute for _, attribute in fact_cells}
 
     def _decide(self, table: ClaimTable, refs: Refs) -> dict[str, FusedCells]:
         """Return each attribute's fused cells. Those with no rule or group are built together."""

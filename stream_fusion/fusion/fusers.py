@@ -8,6 +8,7 @@ from stream_fusion.facts.fuser import FactFuser, FactModel
 from stream_fusion.fusion.accepted import accepted_by_subject
 from stream_fusion.fusion.fused import AcceptedFacts
 from stream_fusion.fusion.fuser import Fuser
+from stream_fusion.records.batch import Batch
 from stream_fusion.records.holds import Hold
 from stream_fusion.records.model import RecordModel
 
@@ -26,8 +27,11 @@ class Fusers:
     ) -> None:
         self.config, self.model = config, model
         self.facts = FactFuser(fact_model, config)
-        self.records = Fuser(model, config, self.facts.id if fact_model else None, holds)
+        self.records = Fuser(
+            model, config, self.facts.id if fact_model else None, holds, self.facts.schema
+        )
 
-    def accepted(self, claims: Claims) -> dict[str, AcceptedFacts]:
-        """Fuse the extractions and labels, and return the accepted facts by subject."""
-        return accepted_by_subject(self.facts.fuse(*claims), claims[1], self.facts.schema)
+    def accepted(self, claims: Claims, records: Batch) -> dict[str, AcceptedFacts]:
+        """Fuse the claims in the light of their subjects' records, and return facts by subject."""
+        verdicts = self.facts.fuse(*claims, self.records.recorded_values(records))
+        return accepted_by_subject(verdicts, claims[1], self.facts.schema)

@@ -4,11 +4,11 @@ from msgspec.structs import asdict, astuple, replace
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.names import name_key
+from stream_fusion.facts.claims import relation_key
 from stream_fusion.facts.ignored import ignored_relations
 from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.fused import AcceptedFact, AcceptedFacts, Evidence, FusedRecord
 from stream_fusion.records.ignored import IgnoredClaims
-from stream_fusion.values.folding import caseless
 
 
 class Ignored(IgnoredClaims, frozen=True, omit_defaults=True):
@@ -87,7 +87,7 @@ class Ignored(IgnoredClaims, frozen=True, omit_defaults=True):
         return {
             relation: kept
             for relation, listed in facts.items()
-            if caseless(relation) not in self.relations
+            if relation_key(relation) not in self.relations
             and (kept := list(filter(None, map(self._strip_first_steps, listed))))
         }
 
@@ -110,6 +110,8 @@ class Ignored(IgnoredClaims, frozen=True, omit_defaults=True):
         if not fact.via:
             return fact
         via = [
-            step for step in fact.via if not step or caseless(step.relation) not in self.relations
+            step
+            for step in fact.via
+            if not step or relation_key(step.relation) not in self.relations
         ]
         return replace(fact, via=tuple(via)) if via else None

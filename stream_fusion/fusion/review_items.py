@@ -7,10 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import astuple, replace
 
 from stream_fusion.core.names import KnownNames
-from stream_fusion.facts.claims import Triple, Verdict
+from stream_fusion.facts.claims import Triple, Verdict, relation_key
 from stream_fusion.fusion.changes import OverrideChange, RecordId
 from stream_fusion.fusion.fused import Evidence, FusedRecord
-from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Value
 
 
@@ -115,13 +114,13 @@ def facts_to_review(
     def confidence(verdict: Verdict) -> float:
         return verdict.probability if verdict.accepted else 1 - verdict.probability
 
-    wanted = set(map(caseless, relations))
+    wanted = set(map(relation_key, relations))
     uncertain = (
         verdict
         for verdict in verdicts
         if 0 < verdict.probability < 1
         and confidence(verdict) < below
-        and (not wanted or caseless(verdict.relation) in wanted)
+        and (not wanted or relation_key(verdict.relation) in wanted)
     )
     return heapq.nsmallest(
         limit,
@@ -153,4 +152,5 @@ def verdicts_in(records: Iterable[FusedRecord]) -> Iterator[Verdict]:
                         spellings=fact.spellings,
                         sources=fact.sources,
                         sources_total=fact.sources_total,
+                        as_of=fact.as_of or None,
                     )

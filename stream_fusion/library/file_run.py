@@ -12,6 +12,7 @@ from stream_fusion.core import progress
 from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.file_identities import Identities
 from stream_fusion.engine.state.latest import live_claims
+from stream_fusion.engine.unmatched_retractions import UnmatchedRetractions, unmatched_notes
 from stream_fusion.formats.files.fact_files import read_facts
 from stream_fusion.formats.files.override_files import read_overrides
 from stream_fusion.formats.messages.times import in_file_order
@@ -20,16 +21,15 @@ from stream_fusion.formats.record_files.entity_excerpt import read_entity
 from stream_fusion.formats.record_files.inputs import Inputs
 from stream_fusion.formats.record_files.record_file import RecordFile
 from stream_fusion.formats.tables.reader import Source
-from stream_fusion.fusion.accepted import accepted_by_subject
-from stream_fusion.fusion.batching import cluster_ranges, of_clusters
+from stream_fusion.fusion.batching import batch_of, cluster_ranges, of_clusters
 from stream_fusion.fusion.changes import IdentityChange, OverrideChange
 from stream_fusion.fusion.config_notes import ineffective_settings, listed, unmatched_relations
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import MAX_BATCH_ROWS, MAX_MEMBERS
 from stream_fusion.fusion.fusers import Fusers
+from stream_fusion.fusion.published_facts import has_accepted
 from stream_fusion.library.previous import PreviousOutput
 from stream_fusion.resolution.runs import RunPlan
-from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Value
 
 Result = TypeVar("Result")
@@ -69,7 +69,9 @@ class FileRun:
         self._config, self._model, self.fuser = config, model, fusers.records
         changes = list(in_file_order(map(read_overrides, _as_list(overrides))))
         claims = list(in_file_order(read_facts(file, config.real_ids) for file in _as_list(facts)))
-        if only_entity is not None and previous is None:  # Matching ids takes all clusters.
+        # Matching ids takes all clusters, and so does learning from records which facts to trust.
+        needs_all = previous is not None or bool(claims and self.fuser.fact_claims)
+        if only_entity is not None and not needs_all:
             file, assigned = read_entity(only_entity, records, clusters, changes, config)
         else:
             file = RecordFile(records, config, clusters_optional=clusters is not None)
@@ -93,22 +95,24 @@ class FileRun:
         self._merged_too_often = identities.merged_too_often()
         self.overrides, self.suspended = identities.overrides(), identities.suspended()
         extractions, labels = live_claims(identities.not_erased(claims))
-        verdicts = fact_fuser.fuse(extractions, labels) if facts else []
-        accepted = accepted_by_subject(verdicts, labels, fact_fuser.schema)
-        self.facts = identities.facts(accepted)
+        self._retractions = UnmatchedRetractions(claims)
+        self._retractions.match(claims)
         self.merged_from, self._unclustered = identities.merged_from(), file.count_unclustered()
         self._file_notes, self._unmatched = file.notes, file.unmatched
         if facts:
-            relations = (caseless(verdict.relation) for verdict in verdicts)
+            relations = {extraction.relation for extraction in extractions}
             self._unmatched += unmatched_relations(config, relations)
         run = assigned and assigned.run
         self._unknown_records = sum(record not in identities.clusters for record in run or ())
         self._unmatched_deletes = file.count_unmatched_deletes()
         self.rows, self.attributes = file.rows, file.attributes
-        if only_entity is None:
-            self.batch = file.whole(set(filter(self.fuser.needs_column, file.attributes)))
-        else:
-            self.batch = file.cluster(self.survivor_of(only_entity))
+        whole = batch_of({})
+        if only_entity is None or (claims and self.fuser.fact_claims):
+            whole = file.whole(set(filter(self.fuser.needs_column, file.attributes)))
+        self.facts = identities.facts(
+            fusers.accepted((extractions, labels), whole) if facts else {}
+        )
+        self.batch = whole if only_entity is None else file.cluster(self.survivor_of(only_entity))
 
     def fuse(self) -> list[FusedRecord]:
         """Return all fused records, in order of cluster id."""
@@ -124,7 +128,7 @@ class FileRun:
 
     def parts(self) -> Iterator[Part]:
         """Split the entities into parts of bounded size, in order of cluster id."""
-        subjects = sorted(self.facts.keys() - self.batch.cluster_ids)
+        subjects = sorted(self._facts_only)
         for clusters in cluster_ranges(self.batch, MAX_BATCH_ROWS):
             count = bisect(subjects, self.batch.cluster_ids[clusters[-1]])
             yield Part(clusters, subjects[:count])
@@ -166,7 +170,13 @@ class FileRun:
     @cached_property
     def entities(self) -> set[str]:
         """Return the ids of the entities that have records or facts."""
-        return {*self.batch.cluster_ids, *self.facts}
+        return {*self.batch.cluster_ids, *self._facts_only}
+
+    @cached_property
+    def _facts_only(self) -> set[str]:
+        """Return the ids of the entities that have accepted facts and no record."""
+        subjects = self.facts.keys() - self.batch.cluster_ids if self.facts else ()
+        return {name for name in subjects if has_accepted(self.facts[name])}
 
     def possible_values(self) -> dict[str, list[Value]]:
         """Return every attribute that the fused records may have, with its claims and overrides.
@@ -221,6 +231,7 @@ class FileRun:
                 f"Deletes that match no record: {self._unmatched_deletes:,}. Sources and record "
                 "ids are compared exactly."
             )
+        yield from self._notes_on_facts()
         if self._model and (unseen := present - set(self._model.attributes)):
             yield f"The model has not seen {listed(unseen)}, so a vote stands in for it."
         from_facts = set(self._config.facts.attributes.values())
@@ -229,3 +240,12 @@ class FileRun:
             yield f"Overrides add {listed(added)}, which no record has."
         if absent := {change.cluster_id for change in self.overrides} - self.entities:
             yield f"Entities without a record, whose overrides are not used: {len(absent):,}."
+
+    def _notes_on_facts(self) -> Iterator[str]:
+        """Yield notes on retractions that match nothing, and on subjects without a record."""
+        yield from unmatched_notes(len(self._retractions))
+        if self._facts_only:
+            yield (
+                f"Subjects that have facts and no record: {len(self._facts_only):,}. They get no "
+                "golden row, unless the config sets golden.facts_only."
+            )

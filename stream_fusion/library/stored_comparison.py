@@ -6,8 +6,10 @@ from itertools import chain, islice
 from msgspec.structs import replace
 
 from stream_fusion.engine.state.forwards import Inheritance
-from stream_fusion.engine.state.parts import Part, entity_of, survivor_of
+from stream_fusion.engine.state.parts import Part, entity_of, records_among, survivor_of
 from stream_fusion.fusion.accepted import facts_of_entity
+from stream_fusion.fusion.batching import batch_of
+from stream_fusion.fusion.changes import RecordChange
 from stream_fusion.fusion.comparison import Pair
 from stream_fusion.fusion.fuser import Entity
 from stream_fusion.fusion.fusers import Claims, Fusers
@@ -24,7 +26,9 @@ def fuse_with_both(
 
     The facts are decided again only if the two sides would decide them differently.
     """
-    if old.facts.id == new.facts.id:
+    if old.facts.id == new.facts.id and not (
+        old.records.fact_claims and old.records.ignored != new.records.ignored
+    ):
         entities = (entity_of(name, parts, old.facts.schema) for name, parts in stored)
         pairs: Iterator[tuple[Entity, Entity]] = ((entity, entity) for entity in entities)
     else:
@@ -41,7 +45,11 @@ def _with_facts_of_both(
 
     Subjects that have accepted facts but no stored entity come last.
     """
-    sides = [(side.accepted(claims), side.facts.schema) for side in (old, new)]
+    records: dict[str, list[RecordChange]] = {}
+    if old.records.fact_claims or new.records.fact_claims:  # Records are evidence about facts then.
+        stored, roots = list(stored), {extraction.root for extraction in claims[0]}
+        records = {name: records_among(parts) for name, parts in stored if name in roots}
+    sides = [(side.accepted(claims, batch_of(records)), side.facts.schema) for side in (old, new)]
     subjects = set(chain.from_iterable(accepted for accepted, _ in sides))
 
     def with_facts(name: str, parts: list[Part]) -> tuple[Entity, Entity]:

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from stream_fusion.migrations import fact_model_1, index_1, record_model_1, record_model_2
+from stream_fusion.migrations.claim_keys import former_claim_keys
 from stream_fusion.migrations.entities_table import migrate_entities
 from stream_fusion.migrations.locations_table import migrate_locations
 from stream_fusion.migrations.progress import end_of_migration
 from stream_fusion.migrations.record_model_1 import Arrays
 from stream_fusion.migrations.state_1 import (
-    former_claim_keys,
     producers_to_fence,
     upgrade_data_dir,
     upgrade_tally,
@@ -36,7 +36,7 @@ _ModelUpgrade = Callable[[dict[str, Any], Arrays], tuple[dict[str, Any], Arrays]
 # For each kind of model: the upgrade from format 1 to 2, then from 2 to 3, and so on.
 _MODEL_UPGRADES: dict[str, list[_ModelUpgrade]] = {
     "record": [record_model_1.upgrade, record_model_2.upgrade],
-    "fact": [fact_model_1.upgrade],
+    "fact": [fact_model_1.upgrade, lambda *model: model],  # Format 3 only adds optional fields.
 }
 _INDEX_UPGRADES = [index_1.SCRIPT]  # Likewise.
 

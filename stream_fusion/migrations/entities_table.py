@@ -10,6 +10,7 @@ from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.parts import changed_inheritances, decode_part
 from stream_fusion.engine.state.store import Step, Store
 from stream_fusion.migrations import state_1, state_2
+from stream_fusion.migrations.claim_keys import move_claims
 from stream_fusion.migrations.progress import migrated_up_to, stored_cursor
 
 KEYS_PER_STEP = 5000
@@ -62,7 +63,7 @@ def _upgrade_entity(store: Store, name: str, entries: Entries, step: Step) -> No
 
 def _upgrade_subject(_: Store, name: str, entries: Entries, step: Step) -> None:
     """Upgrade a subject's claims. They are counted again later, in the background."""
-    state_1.move_claims(Subject.of(name, entries), step)
+    move_claims(Subject.of(name, entries), step)
 
 
 def _upgrade_erased_id(_: Store, name: str, entries: Entries, step: Step) -> None:

@@ -14,21 +14,16 @@ from msgspec.structs import replace
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.entities.override_tracking import start_tracking
 from stream_fusion.engine.entities.part_edits import PartEdits
-from stream_fusion.engine.facts.subject import Subject, claim_key
 from stream_fusion.engine.overrides.placement import first_records, id_of
 from stream_fusion.engine.state.forwards import Placement, RecordLocation
 from stream_fusion.engine.state.latest import (
-    CurrentClaim,
-    alter_claim,
-    apply_claim_change,
     cell_of,
-    claim_of,
     live_overrides,
 )
 from stream_fusion.engine.state.order import is_same, resolve_order
 from stream_fusion.engine.state.parts import without_content
 from stream_fusion.engine.state.store import Step, Store, TallyMark, Writes
-from stream_fusion.fusion.changes import ClaimChange, OverrideChange
+from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.values.folding import caseless
 from stream_fusion.values.normalization import normalize
 
@@ -112,32 +107,7 @@ def merge_override_spellings(parts: PartEdits) -> None:
                 parts.put(contender)
 
 
-def move_claims(subject: Subject, step: Step) -> None:
-    """Move a subject's claims to their present keys, and merge them with the claims there.
-
-    A claim that has only retractions has no text, and stays. See `former_claim_keys`.
-    """
-    moved: dict[bytes, CurrentClaim] = {}
-    for key, claim in subject.claims.items():
-        changes = [change for contenders in claim.values() for change in contenders]
-        spelled = next((change for change in changes if not change.is_empty), None)
-        if spelled and (new_key := claim_key(spelled)) != key:
-            moved[key] = {}
-            joined = moved.setdefault(new_key, dict(subject.claims.get(new_key, {})))
-            for change in changes:
-                alter_claim(joined, apply_claim_change(joined, change))
-    subject.replace_claims(moved, step)
-
-
-def former_claim_keys(changes: list[ClaimChange]) -> list[bytes]:
-    """Return the keys, other than the present one, that format 1 gave these changes' claim."""
-    triples = (t for claim in map(claim_of, changes) for t in (claim, claim.via) if t)
-    if all(triple.relation.isascii() and triple.object.isascii() for triple in triples):
-        return []
-    return sorted({claim_key(change, _folded) for change in changes} - {claim_key(changes[0])})
-
-
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     """Return a relation or an object in the form in which format 1 compared it."""
     if text.isascii():
         return caseless(text)

@@ -60,7 +60,7 @@ class Background:
         tasks = owned.of(ENTITIES)
         self._tasks = {task.number: task for task in tasks}
         buffers = {task.number: FactBuffer(task.store) for task in tasks}
-        self.rerun = ConsensusRerun(topology.fact_fuser, buffers)
+        self.rerun = ConsensusRerun(topology.fact_fuser, topology.fuser, buffers)
         self.has_rerun = False
         self._jobs = [self._apply_settings(owned.of(LOCATIONS)), self._rerun()]
         earlier_values = partial(expire_earlier_values, holds=lambda: topology.fuser.holds)

@@ -45,6 +45,7 @@ from stream_fusion.formats.messages.input_items import (
 from stream_fusion.formats.registry.wire import Schemas
 from stream_fusion.fusion.changes import (
     ClaimChange,
+    Withdrawal,
 )
 from stream_fusion.fusion.flat_rows import FlatColumn, FlatRows
 from stream_fusion.fusion.fuser import Fuser
@@ -59,11 +60,13 @@ def record_key(change: LocationChange) -> str:
     return f"{change.source}\0{change.record_id}"
 
 
-def entity_key(change: EntityChange | ClaimChange | WatchReport | FactErasure) -> str:
+def entity_key(change: EntityChange | ClaimChange | WatchReport | FactErasure | Withdrawal) -> str:
     """Return the key by which the entities table is partitioned.
 
     That is the cluster id or, for a fact, the subject at which its query began.
     """
+    if isinstance(change, Withdrawal):  # It goes to every partition.
+        return change.doc
     name = claim_of(change).root if isinstance(change, ClaimChange) else change.cluster_id
     assert name is not None  # The locator turns deletes into departures.
     return name
@@ -159,7 +162,12 @@ class Topology:
         fusers, golden = Fusers(self.config, *models), None
         if golden_columns and self.layout.golden:
             rows = FlatRows(fusers.records, self.config, dict(golden_columns))
-            golden = Golden(rows, self._row_codec(tuple(rows.columns)), self.layout.golden[0])
+            golden = Golden(
+                rows,
+                self._row_codec(tuple(rows.columns)),
+                self.layout.golden[0],
+                bool(self.config.golden and self.config.golden.facts_only),
+            )
         self.models, self.golden = models, golden
         self.fuser, self.fact_fuser = fusers.records, fusers.facts
         self.entities: EntityTable = EntityTable(

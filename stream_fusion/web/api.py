@@ -111,7 +111,10 @@ def _responses(shape: Any, **problems: str) -> dict[int | str, dict[str, Any]]:
 
 def schemas() -> dict[str, Any]:
     """Return the JSON schemas of all types that the routes take or return."""
-    return msgspec.json.schema_components(_shapes, ref_template=_SCHEMAS)[1]
+    found: dict[str, Any] = msgspec.json.schema_components(_shapes, ref_template=_SCHEMAS)[1]
+    # A fact has these only while it is stored.
+    del found["AcceptedFact"]["properties"]["support"], found["Support"], found["Statement"]
+    return found
 
 
 _NOT_FOUND = {"e404": "There is no such entity.", "e503": "The index has yet to catch up."}

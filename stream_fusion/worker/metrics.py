@@ -16,6 +16,7 @@ from stream_fusion.engine.entities.emitting import SAMPLE_SIZE
 from stream_fusion.engine.facts.rerun import Report
 from stream_fusion.engine.routing import ENTITIES, TABLES
 from stream_fusion.engine.state.store import Step
+from stream_fusion.engine.unmatched_retractions import is_retraction
 from stream_fusion.formats.messages.dead_letters import REASONS, DeadLetter
 from stream_fusion.formats.user_topics.connector_checks import SKIPPED_TRUNCATE
 from stream_fusion.formats.user_topics.input_problems import InputProblems
@@ -25,6 +26,7 @@ from stream_fusion.fusion.changes import (
     OverrideChange,
     RecordChange,
     Truncation,
+    Withdrawal,
 )
 from stream_fusion.learning.service_models import ServiceModels
 from stream_fusion.records.model import RecordModel
@@ -47,7 +49,7 @@ _WARNING_SECONDS = 10
 _SAMPLE_SECONDS = 0.2
 _KINDS: dict[type, str] = {
     **dict.fromkeys((RecordChange, Truncation), "record"),
-    **dict.fromkeys((FactChange, LabelChange), "fact"),
+    **dict.fromkeys((FactChange, LabelChange, Withdrawal), "fact"),
     OverrideChange: "override",
 }
 
@@ -105,6 +107,11 @@ class Metrics(Listener, Collector):
         ).set_function(health.stalled_seconds)
         self._facts_buffered = new.gauge("facts_buffered", "Distinct facts, at the last rerun.")
         self._facts_accepted = new.gauge("facts_accepted", "Accepted facts, at the last rerun.")
+        self._facts_only = new.gauge("facts_only_entities", "Entities with facts and no record.")
+        self._retractions = new.counter("retractions", "Retractions of facts, labels or documents.")
+        self._matched_retractions = new.counter(
+            "matched_retractions", "Those that have removed something."
+        )
         self._undecided_partitions = new.gauge(
             "consensus_stale_partitions", "Partitions with verdicts from an earlier consensus."
         )
@@ -152,6 +159,7 @@ class Metrics(Listener, Collector):
         self._note_reinserted(checkpoint)
         steps = [step for task, step in checkpoint.steps.items() if task.table == ENTITIES]
         for step in steps:
+            self._matched_retractions.inc(step.matched_retractions)
             self._golden_rows.inc(len(step.golden))
             for column, count in step.invalid_for_column.items():
                 self._invalid_values.labels(column).inc(count)
@@ -193,6 +201,7 @@ class Metrics(Listener, Collector):
             self._rerun_seconds.observe(seconds)
         self._facts_buffered.set(report.buffered)
         self._facts_accepted.set(report.accepted)
+        self._facts_only.set(report.facts_only)
         self._undecided_partitions.set(report.undecided)
         self._reliability.clear()
         for extractor in sorted(report.reliability)[: limits.EXTRACTORS]:
@@ -211,7 +220,12 @@ class Metrics(Listener, Collector):
         """Forget what described the former partitions, so that sums over workers stay right."""
         self.offsets, self.lag = {}, {}
         self._reran_at = time.monotonic()
-        facts = self._facts_buffered, self._facts_accepted, self._undecided_partitions
+        facts = (
+            self._facts_buffered,
+            self._facts_accepted,
+            self._facts_only,
+            self._undecided_partitions,
+        )
         for gauge in *facts, self.waiting_records, self._stale_partitions:
             gauge.set(0)
         for table in TABLES:
@@ -221,8 +235,11 @@ class Metrics(Listener, Collector):
         """Count the input messages and items of a batch."""
         for topic, count in checkpoint.taken_in.items():
             self._messages_in.labels(topic).inc(count)
-        for sort, count in Counter(map(type, checkpoint.inputs)).items():
+        sorts = Counter(map(type, checkpoint.inputs))
+        for sort, count in sorts.items():
             self._items_in.labels(_KINDS.get(sort, "cluster")).inc(count)
+        if "fact" in map(_KINDS.get, sorts):
+            self._retractions.inc(sum(map(is_retraction, checkpoint.inputs)))
         self.names.add(checkpoint.inputs)
         self._deletes.add(checkpoint.inputs, time.monotonic())
 

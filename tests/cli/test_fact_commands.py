@@ -186,3 +186,50 @@ def test_review_lists_the_facts_of_fused_records(cited, capsys):
     answer("sheet.csv", s="0")
     assert run("fuse-facts cited.jsonl --labels sheet.csv --out out.jsonl") == 0
     assert [line["subject"] for line in lines_of("out.jsonl") if line["accepted"]] == ["c"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fuse-facts read.csv gone.csv --out out.jsonl",
+        "train-facts read.csv gone.csv --labels labels.jsonl --out model",
+        "fuse records.jsonl --facts read.csv --facts gone.csv --out out.jsonl",
+    ],
+)
+def test_unused_columns_and_retractions_that_match_nothing_are_reported(command, capsys):
+    write("records.jsonl", [{"cluster_id": "c", "x": 1}])
+    rows = "".join(f"e,c,likes,{said},{doc},1\n" for said, doc in [("Oak", "d1"), ("Elm", "d2")])
+    Path("read.csv").write_text(f"extractor,subject,relation,object,doc,confidance\n{rows}")
+    Path("gone.csv").write_text("extractor,doc,deleted\ne,d1,true\ne,d3,true\nf,d2,true\n")
+    run(command)
+    told = capsys.readouterr().err
+    assert "read.csv: these columns are not used: 'confidance'." in told
+    assert "Retractions that match no fact or label: 2." in told
+    if "out.jsonl" in command:
+        assert ["Oak" in (text := Path("out.jsonl").read_text()), "Elm" in text] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("golden", "rows"), [("", 2), ("[golden]", 1), ("[golden]\nfacts_only = true", 2)]
+)
+def test_a_table_has_the_golden_topics_rows_if_there_is_one(golden, rows, capsys):
+    write("records.jsonl", [{"cluster_id": "c", "x": 1}])
+    write("f.jsonl", [{"extractor": "e", "subject": "d", "relation": "r", "object": "o"}])
+    Path("config.toml").write_text(golden)
+    run("fuse records.jsonl --facts f.jsonl --config config.toml --out out.csv")
+    assert len(Path("out.csv").read_text().splitlines()) == 1 + rows
+    assert "Subjects that have facts and no record: 1." in capsys.readouterr().err
+
+
+def test_the_manuals_example_gives_the_row_that_it_shows():
+    page = (Path(__file__).parents[2] / "docs" / "facts.md").read_text()
+    blocks = re.findall(r"```\w+\n(.*?)```", page[page.index("## From an extractor") :], re.S)
+    *inputs, command, golden = blocks[:5]
+    for name, text in zip(["records.csv", "facts.csv", "config.toml"], inputs, strict=True):
+        Path(name).write_text(text)
+    run(command := command.removeprefix("stream-fusion"))
+    assert Path("golden.csv").read_text("utf-8-sig") == golden
+    run(command.replace("golden.csv", "fused.jsonl"))
+    evidence = json.loads(Path("fused.jsonl").read_text().splitlines()[0])["evidence"]["ceo"]
+    dates = {other["value"]: other["as_of"] for other in evidence["alternatives"]}
+    assert dates["Ida Moe"] == "2021-05-01"

@@ -50,7 +50,7 @@ def stream(monkeypatch):
     send(stream, "facts", *facts())
     send(stream, "clusters", {"cluster_id": "old", "merged_into": "b"})
     stream.rerun()
-    assert SECRET in json.dumps(stream.fused()["b"]["facts"])
+    assert f"{SECRET}-5" in json.dumps(stream.fused()["b"])
     return stream
 
 
@@ -115,7 +115,7 @@ def test_the_stored_setting_keeps_its_form():
         {"topic": "t1", "source": "old leads"},
         {"topic": "t2", "source": "web", "attributes": {"phone": "tel", "city": "town"}},
     ]
-    stored = b"""{"attributes": ["ssn"], "relations": ["has ssn"], "sources": ["oldleads"],
+    stored = b"""{"attributes": ["ssn"], "relations": ["hasssn"], "sources": ["oldleads"],
         "source_attributes": [["web", "phone"]], "topics": ["t1"], "fields": ["tel"]}"""
     assert ignored_by_any([stored]) == Ignored.of(parse_config(config))
 

@@ -27,7 +27,7 @@ CONFIG = """
 groups.address = ["street", "city"]
 attributes.phone.rule = "newest"
 attributes.tags.rule = "union"
-facts = { single_valued = ["based_in"], attributes = { based_in = "city" } }
+facts.attributes = { based_in = "city", seat = "city", led_by = "name" }
 """
 
 clusters = st.sampled_from(["a", "b", "c"])
@@ -36,7 +36,7 @@ names = st.sampled_from(["name", "street", "city", "phone", "tags"])
 deleted = st.sampled_from([False, False, False, True])
 triples = {
     "subject": clusters,
-    "relation": st.sampled_from(["based_in", "Based_In", "owns"]),
+    "relation": st.sampled_from(["based_in", "Based In", "seat", "led_by", "led-by", "owns"]),
     "object": st.sampled_from(["Oslo", "oslo", "Oslo.", "Bergen"]),
 }
 ids = {"source": st.sampled_from(["crm", None]), "record_id": st.sampled_from(["1", "2", "3"])}
@@ -50,10 +50,15 @@ records = st.fixed_dictionaries(
     },
     optional={"cleared": st.just(["fax"])},
 )
-facts = st.fixed_dictionaries(
-    triples | {"extractor": st.sampled_from(["e1", "e2", "e3"]), "deleted": deleted},
-    optional={"doc": st.sampled_from(["d1", "d2"]), "via": st.fixed_dictionaries(triples)},
-) | st.fixed_dictionaries(triples | {"correct": st.booleans()})
+extractor, doc = st.sampled_from(["e1", "e2", "e3"]), st.sampled_from(["d1", "d2"])
+details = {"doc": doc, "via": st.fixed_dictionaries(triples), "as_of": st.integers(2019, 2021)}
+extractions = st.fixed_dictionaries(
+    triples | {"extractor": extractor, "deleted": deleted}, optional=details
+)
+withdrawals = st.fixed_dictionaries(
+    {"extractor": extractor, "doc": doc, "deleted": st.just(True)}, optional=triples
+)
+facts = extractions | withdrawals | st.fixed_dictionaries(triples | {"correct": st.booleans()})
 decision = {"cluster_id": clusters, "value": st.sampled_from(["Set", "Reset"]), "deleted": deleted}
 # Each names its records, or none: what one without them finds on arrival is a matter of timing.
 overrides = st.fixed_dictionaries(

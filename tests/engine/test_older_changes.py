@@ -30,7 +30,7 @@ def on(day, item, **more):
         ("records", [on(2, RECORD), on(None, RECORD)], [on(1, RECORD)], 1),
         ("records", [on(None, RECORD)], [on(1, RECORD)], 0),
         ("facts", [on(2, FACT)], [on(1, FACT, object="OAK"), on(1, FACT, doc="d2")], 1),
-        ("facts", [on(2, FACT, deleted=True)], [on(1, FACT)], 1),
+        ("facts", [on(2, FACT, start=0, deleted=True)], [on(1, FACT, start=0)], 1),
         ("facts", [on(2, RETRACTION)], [on(1, FACT), on(3, FACT, doc="d2")], 1),
         ("facts", [on(2, FACT)], [on(1, RETRACTION)], 1),
         ("facts", [on(2, FACT, correct=True)], [on(1, FACT, correct=False), on(1, FACT)], 1),

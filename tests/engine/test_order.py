@@ -129,8 +129,9 @@ def test_extractions_by_provenance(log, data):
     stream = Stream(partitions=1)
     for change in changes:
         stream.send(change)
+    stream.rerun()  # It applies the retractions that name a document.
     subjects, _ = stream.buffers()[0].read(b"", b"\xff", 1)
-    stored = [own[0] for claim in subjects[0].claims.values() for own in claim.values()]
+    stored = [own[0] for one in subjects for claim in one.claims.values() for own in claim.values()]
     for extractions in (
         [change.extraction for change in stored if not change.is_empty],
         live_claims(changes)[0],

@@ -13,7 +13,8 @@ from stream_fusion.engine.state.latest import live_claims
 from stream_fusion.facts.claims import Triple
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.fusion.accepted import accepted_by_subject
-from stream_fusion.fusion.changes import FactChange, LabelChange, Stamp
+from stream_fusion.fusion.batching import batch_of
+from stream_fusion.fusion.changes import FactChange, LabelChange, Stamp, Withdrawal
 from stream_fusion.stream.ports import Partition
 from tests.support.driver_faults import Faults
 from tests.support.fact_claims import METHODS, config, generated, said, setup_of
@@ -35,6 +36,11 @@ def change(claim, deleted=False):
     return sort(Stamp(time, 0, time, 0, "t"), claim, deleted)
 
 
+def withdrawal(extraction):
+    time = next(_clock)
+    return Withdrawal(Stamp(time, 0, time, 0, "t"), extraction.extractor, extraction.doc or "none")
+
+
 def stream_of(method, partitions=3, workers=1):
     model, settings = setup_of(method)
     return Stream(None, settings, model, partitions, workers)
@@ -44,7 +50,9 @@ def assert_exact(stream, changes):
     """Returns the verdicts of a run over files."""
     fuser = stream.topology.fact_fuser
     verdicts = fuser.fuse(*live_claims(changes))
-    expected = decode(encode(accepted_by_subject(verdicts, (), fuser.schema)))
+    accepted = accepted_by_subject(verdicts, (), fuser.schema)
+    fused = stream.topology.fuser.fuse_batch(batch_of({}), (), accepted)
+    expected = decode(encode({name: record.facts for name, record in fused.items()}))
     actual = {name: fused["facts"] for name, fused in stream.fused().items()}
     assert actual.keys() == expected.keys()
     assert [name for name in actual if not same_facts(actual[name], expected[name])] == []
@@ -87,6 +95,7 @@ def test_any_schedule_ends_equal_to_the_file(seed, method):
             batch = [change(pending.pop()) for _ in range(min(len(pending), random.randint(1, 50)))]
             extractions = [each.extraction for each in sent if isinstance(each, FactChange)]
             batch += [change(each, True) for each in random.sample(extractions, len(sent) // 400)]
+            batch += [withdrawal(each) for each in random.sample(extractions, len(sent) // 500)]
             sent += batch
             stream.produce_changes(batch)
         elif roll < 0.13:
@@ -249,9 +258,9 @@ def test_once_all_has_expired_nothing_is_left():
 def test_a_subject_that_fails_is_reported_and_the_others_are_decided(monkeypatch):
     real = FactFuser.votes
 
-    def votes(fuser, extractions, labels):
+    def votes(fuser, extractions, labels, recorded):
         assert all(each.subject != "bad" for each in extractions)
-        return real(fuser, extractions, labels)
+        return real(fuser, extractions, labels, recorded)
 
     monkeypatch.setattr(FactFuser, "votes", votes)
     stream = stream_of("no model", partitions=1).send(*agreed("bad"), *agreed("good"))

@@ -6,6 +6,8 @@ from typing import get_args
 
 import pytest
 
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.facts.subject import claim_key
 from stream_fusion.engine.routing import TABLES
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import Change
@@ -15,7 +17,8 @@ from stream_fusion.formats.messages.input_items import parse_fact, parse_overrid
 from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.stream.topology import partition_of, record_key
-from tests.support.stored_formats import STORED, entries, opened
+from stream_fusion.values.folding import caseless
+from tests.support.stored_formats import POSITION, STORED, entries, opened
 from tests.support.stream import Stream
 
 FACTS = json.loads(Path(__file__).with_name("format-1-facts.json").read_text())
@@ -129,6 +132,23 @@ def test_a_stored_retraction_still_keeps_out_what_is_older(stamp, voters):
     assert owned(stream)["Oak Ltd"][0] == voters
 
 
+def test_claims_that_format_2_stored_with_separators_can_be_retracted_and_stay_retracted():
+    def stored(extractor, deleted):
+        change = claim(LATER, relation="part_of", object="X", extractor=extractor, deleted=deleted)
+        key = claim_key(change, (caseless, caseless))
+        return key, encode([change.emptied() if deleted else change])
+
+    stream = Stream(partitions=1)
+    table = dict([stored("e1", False), stored("e2", False), stored("e3", True)])
+    progress = {keys.FACT_PROGRESS: b'{"revision":1}', b'n"a"\0': b"2", b"!position": POSITION}
+    stream.load("entities", table | progress)
+    stream.restart()
+    stream.send(claim(EARLIER, relation="part_of", object="X", extractor="e3"))
+    last = LATER._replace(time=200)
+    stream.send(claim(last, relation="Part of", object="X", extractor="e1", deleted=True)).rerun()
+    assert stream.fused()["a"]["facts"]["part_of"][0]["extractors"] == ["e2"]
+
+
 def test_reruns_wait_until_a_partition_of_format_1_is_counted_again():
     stream = Stream(partitions=2)
     stream.load("entities", entries(FACTS["entities"]))
@@ -183,6 +203,7 @@ def test_the_tables_and_tallies_of_format_2_open_whole():
     say("records", {"cluster_id": "k", "record_id": 6, "values": {"x": 1}})
     assert stream.values() == {
         "a": {},
+        "c": {"phone": "444"},
         "d": {"phone": "555", "x": 2},
         "k": {"phone": "7", "x": 1},
         "later": {"phone": "777"},
@@ -213,9 +234,12 @@ def test_the_tables_and_tallies_of_format_3_open_whole():
     for name in "closed", "taken", "lifted":
         say("facts", fact | {"subject": name}, fact | {"subject": name, "correct": True})
     say("records", {"cluster_id": "a", "record_id": 1, "values": {"x": 2}})
-    assert sorted(stream.fused()) == ["a", "lifted", "taken"]
+    assert sorted(stream.fused()) == ["a", "dated", "lifted", "taken"]
     assert (stream.values()["a"], list(owned(stream))) == ({"phone": "555", "x": 1}, ["Oak"])
     assert list(owned(stream, "taken")) == ["Ash"]
     say("clusters", {"cluster_id": "a", "erased": True})
     say("records", *({"cluster_id": "b", "record_id": n, "values": {"x": 1}} for n in (2, 6)))
-    assert sorted(stream.fused()) == ["lifted", "taken"]
+    assert sorted(stream.fused()) == ["dated", "lifted", "taken"]
+    withdrawn = {"subject": "dated", "relation": "ceo", "object": "Ash", "extractor": "e1"}
+    stream.send(parse_fact(withdrawn | {"doc": "d0"}, EARLIER)).rerun()
+    assert b'"ceo","Ash"' not in stream.stored()

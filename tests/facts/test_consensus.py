@@ -115,7 +115,7 @@ def test_without_labels_agreement_makes_nothing_certain():
     verdicts = fuser_of().fuse(extractions + by(" ".join(f"e{n}" for n in range(1, 21)), "x"), [])
     true = {triple(each) for each in labels if each.correct}
     chances = np.array([each.probability for each in verdicts])
-    assert 0.9 < chances.max() <= 0.95
+    assert 0.8 < chances.max() <= 0.85
     assert calibration_error(chances, np.array([triple(each) in true for each in verdicts])) < 0.15
 
 

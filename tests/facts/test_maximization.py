@@ -51,7 +51,9 @@ def test_summed_partitions_give_the_plain_iterations_scores(anchors, label_count
     for partition in range(15):
         own = [each for each in extractions if int(each.subject[1:]) % 15 == partition]
         table = FactTable(own, labels[:label_count], Schema())
-        votes = votes_by_subject(table, classified[[whole.place[key] for key in table.keys]])
+        votes = votes_by_subject(
+            table, table.truth, classified[[whole.place[key] for key in table.keys]]
+        )
         parts.append(Tally.of(list(votes.values())))
     assert len({tuple(part.extractors) for part in parts}) > 1
     weights = maximize_consensus(Tally.total(parts), anchors).weights
@@ -70,7 +72,7 @@ def test_summed_partitions_give_the_plain_iterations_scores(anchors, label_count
 
 def test_an_extractor_that_says_yes_to_everything_weighs_less():
     table = FactTable([said("all", "x"), said("all", "y"), said("picky", "x")], [], Schema())
-    counts = Tally.of(list(votes_by_subject(table, None).values()))
+    counts = Tally.of(list(votes_by_subject(table, table.truth, None).values()))
     everything, picky = maximize_consensus(counts, [VOTE]).weights[FIRST_EXTRACTOR:]
     assert 0 < everything < picky
 

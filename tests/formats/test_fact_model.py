@@ -20,7 +20,7 @@ from tests.support.model_folders import stored_model
 
 EXAMPLE = Path(__file__).parents[2] / "models" / "facts"
 # Never regenerate a released format's folder.
-FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"fact-model-{version}") for version in (1, 2))
+FORMAT_1, FORMAT_2, FORMAT_3 = (Path(__file__).with_name(f"fact-model-{n}") for n in (1, 2, 3))
 SCHEMA = Schema(frozenset(["makes"]), {"old": "e1"}, {"owns": Kind("company")})
 
 
@@ -48,8 +48,10 @@ def test_a_stored_model_gives_the_verdicts_that_it_gave(folder):
 
 
 def test_a_model_is_written_as_the_pinned_one_was(tmp_path):
-    save_fact_model(load_fact_model(FORMAT_2), tmp_path)
-    assert stored_model(tmp_path) == stored_model(FORMAT_2)
+    save_fact_model(model := load_fact_model(FORMAT_3), tmp_path)
+    assert stored_model(tmp_path) == stored_model(FORMAT_3)
+    assert model.schema.name_of("HQ") == "headquartered_in"
+    assert model.schema.feeds_an_attribute("HQ")
 
 
 def test_a_model_of_format_1_serves_the_consensus_too():

@@ -131,7 +131,8 @@ def test_a_file_is_fused_in_parts_to_the_same_result(monkeypatch):
     assert fuse(rows, config=SETTINGS, facts=facts, overrides=overrides) == whole
     ids = [fused.cluster_id for fused in whole]
     assert ids == sorted({*subjects, *(row["cluster_id"] for row in rows)})
-    assert [f.cluster_id for f in whole if f.facts and f.values["phone"] == "1"] == list(subjects)
+    assert [f.cluster_id for f in whole if f.values.get("phone") == "1"] == list(subjects)
+    assert [f.cluster_id for f in whole if f.facts] == ["b", "c55", "d"]  # Records say otherwise.
 
 
 def test_values_keep_their_spelling_and_type():

@@ -1,13 +1,16 @@
 """Facts on the stream."""
 
 import json
+import signal
 import time
+from random import Random
 
 import pytest
 
 from stream_fusion.samples.facts import generate_facts
+from tests.support.documents import CONFIG, changing_companies, reading
 from tests.support.kafka.harness import eventually, record, run
-from tests.support.verifier import fact_differences
+from tests.support.verifier import differences, fact_differences
 
 
 def fact(extractor, target, relation="city", subject="fb", **more):
@@ -120,3 +123,48 @@ def test_a_stewards_answer_reaches_the_workers(service, tmp_path):
     sheet.write_text(sheet.read_text().replace("Oslo,,", "Oslo,no,"))
     service.run("send-facts", sheet)
     service.expect({"fb": None})
+
+
+def test_two_workers_end_equal_to_fuse_after_documents_are_withdrawn_and_replaced(
+    service, tmp_path
+):
+    def written(name, rows):
+        (tmp_path / name).write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+        return tmp_path / name
+
+    config = tmp_path / "config.toml"
+    config.write_text(CONFIG)
+    workers = [service.worker("--config", config, "--learning", "off", partitions=4) for _ in "12"]
+    for worker in workers:
+        worker.ready()
+    sent = {"records": [], "facts": []}
+    for number, (topic, items) in enumerate(changing_companies(0, 40)):
+        sent[topic] += items
+        service.produce(topic, items, partition=0)
+        if number == 150:
+            workers[0].stop(signal.SIGKILL)
+            workers[0].start()
+
+    again = {doc: reading(Random(1), "a", doc, 40)[1:] for doc in ("d1", "d2", "d3")}
+    files = [written(f"{doc}.jsonl", rows) for doc, rows in again.items()]
+    assert "match no fact" not in service.run("send-facts", "--replace-docs", *files).stderr
+    for doc, rows in again.items():
+        sent["facts"] += [{"extractor": "a", "doc": doc, "deleted": True}, *rows]
+    gone = [{"extractor": "a", "doc": doc, "deleted": True} for doc in ("d3", "never read")]
+    sent["facts"] += gone
+    told = service.run("send-facts", written("gone.jsonl", gone)).stderr
+    assert "Retractions that match no fact or label: 1." in told
+
+    records, facts = (written(f"{topic}.jsonl", rows) for topic, rows in sent.items())
+    run("fuse", records, "--facts", facts, "--config", config, "--out", tmp_path / "fused.jsonl")
+    expected = list(map(json.loads, (tmp_path / "fused.jsonl").read_text().splitlines()))
+
+    def check():
+        assert differences(service.history(), expected) == []
+        facts_only = sum(worker.metric("facts_only_entities") for worker in workers)
+        assert facts_only == sum(not fused["members"] for fused in expected) > 0
+        return True
+
+    eventually(check)
+    assert all(worker.metric("facts_accepted") > 0 for worker in workers)
+    assert sum(worker.metric("matched_retractions_total") for worker in workers) > 0

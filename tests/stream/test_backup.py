@@ -1,93 +1,19 @@
 """A backup taken between any two steps of busy workers, and restored on other partitions."""
 
-import sqlite3
 from random import Random
 
 import pytest
 
-from stream_fusion.backup.repartition import VERSION_STEP, Repartition
+from stream_fusion.backup.repartition import VERSION_STEP
 from stream_fusion.backup.snapshot import Snapshot
-from stream_fusion.client.state_reader import TableCopy
 from stream_fusion.core.config import Config
 from stream_fusion.core.json_codec import encode
-from stream_fusion.engine.routing import TABLES
 from stream_fusion.stream.driver import Driver
-from stream_fusion.stream.ports import Partition
+from tests.support.backups import restored, snapshot_of
 from tests.support.driver_faults import Faults
 from tests.support.stories import story
 from tests.support.stream import Stream
 from tests.support.verifier import crosswalk_differences, differences
-
-
-class Reader:
-    """A `LogReader` and its admin on the driver's Kafka. The workers go on between its calls."""
-
-    def __init__(self, driver, meanwhile):
-        self.admin, self._driver, self._meanwhile = self, driver, meanwhile
-
-    def partitions(self, topic):
-        count = 1 if topic in self._driver.topics.derived else self._driver.layout.partitions
-        return [Partition(topic, number) for number in range(count)]
-
-    def starts(self, partitions):
-        return {partition: self._log(partition).start for partition in partitions}
-
-    def ends(self, partitions):
-        return {partition: self._log(partition).end for partition in partitions}
-
-    def wait_for_transactions(self, _):
-        for worker in list(self._driver.kafka.transactions):
-            self._driver.kafka.end_transaction(worker, commit=False)
-
-    def onwards(self, offsets, reached=len, is_exact=False):
-        for partition, offset in list(offsets.items()):
-            log = self._log(partition)
-            self.wait_for_transactions(None)
-            for message, next_offset in list(log.read(offset)):
-                reached({partition: next_offset})
-                yield from [message] if message else []
-
-    with_progress = onwards
-
-    def _log(self, partition):
-        self._meanwhile()
-        return self._driver.kafka.logs[partition]
-
-
-def snapshot_of(driver, meanwhile=lambda: None):
-    reader, topics = Reader(driver, meanwhile), driver.topics
-    tables = {
-        table: TableCopy(reader, reader.partitions(topic), (b"",), sqlite3.connect(""))
-        for table, topic in topics.changelogs.items()
-    }
-    snapshot = Snapshot(reader, topics, tables, sqlite3.connect(""))
-    snapshot.take(topics.feeds.values())
-    return snapshot
-
-
-def restored(old, snapshot, partitions):
-    """Return a new service with the snapshot's state, and the input that came after it."""
-
-    class Restored(Stream):
-        def settle(self):
-            """The workers must not start before the topics are filled."""
-
-    new = Restored(None, old.topology.config, partitions=partitions, workers=2)
-    repartition = Repartition(new.topics, new.layout, old.layout.partitions)
-    messages = [m for t in TABLES for m in repartition.changelog(t, snapshot.tables[t].entries())]
-    for table in TABLES:
-        messages += repartition.feed(table, [each.value for each in snapshot.in_flight(table)])
-    for message in messages:
-        new.kafka.append(message, 0)
-    new.kafka.topic_ids.default_factory = lambda: 2
-    for message in old.kafka.appended:
-        read_to = snapshot.offsets.get(Partition(message.topic, message.partition))
-        if read_to and message.offset >= read_to.next:
-            new.clock.now = message.timestamp / 1000 - 0.001
-            new.produce(message.topic, message.value)
-    new.__class__ = Stream
-    new.settle()
-    return new
 
 
 def problems_of(seed):

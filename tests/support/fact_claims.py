@@ -26,6 +26,13 @@ def label(object, correct, subject="c", relation="headquartered_in", via=None):
     return Label(subject, relation, object, via, correct)
 
 
+def document(object, as_of=None, extractors="abc", subject="c", relation="ceo", doc=None):
+    """The rows of some extractors that read one statement alike."""
+    fact = {"subject": subject, "relation": relation, "object": object, "as_of": as_of}
+    doc = doc or f"{subject} {as_of} {object}"
+    return [fact | {"extractor": name, "doc": doc} for name in extractors]
+
+
 def accepted(verdicts):
     return [verdict.object for verdict in verdicts if verdict.accepted]
 

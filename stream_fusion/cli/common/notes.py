@@ -19,6 +19,18 @@ def show_notes(notes: Iterable[str]) -> None:
         typer.echo(f"Note: {note}", err=True)
 
 
+class NotesOnce:
+    """Prints each note the first time that it comes, since a command may read a file twice."""
+
+    def __init__(self) -> None:
+        self._shown: set[str] = set()
+
+    def __call__(self, notes: Iterable[str]) -> None:
+        new = [note for note in notes if note not in self._shown]
+        self._shown.update(new)
+        show_notes(new)
+
+
 def start_logging(level: str) -> None:
     """Log stream-fusion's messages from this level up, and only the errors of libraries."""
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")

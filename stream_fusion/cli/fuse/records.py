@@ -11,6 +11,7 @@ from stream_fusion.cli.common import options
 from stream_fusion.cli.common.collector import collector_paused
 from stream_fusion.cli.common.cores import map_in_order, usable_cores
 from stream_fusion.cli.common.notes import number_of, show_notes
+from stream_fusion.core.config import Config
 from stream_fusion.core.json_codec import as_text, decode, encode, encode_lines
 from stream_fusion.formats.files.flat_tables import FlatTable
 from stream_fusion.formats.files.fused_files import write_values
@@ -71,11 +72,13 @@ def fuse(
         if ending in ("parquet", "xlsx"):
             table = FlatTable(fusers, settings, run.possible_values())
             write_table(
-                out, table.columns, table.decode_rows(_encoded_parts(run, table.encode_rows))
+                out,
+                table.columns,
+                table.decode_rows(_encoded_rows(run, settings, table.encode_rows)),
             )
             show_notes(table.notes())
         elif ending == "csv":
-            _write_csv(out, run)
+            _write_csv(out, run, settings)
         else:
             with create_binary(out) as file:
                 file.writelines(_encoded_parts(run, encode_lines))
@@ -86,10 +89,10 @@ def fuse(
     typer.echo(f"Fused {' into '.join(fused)} in {output_name(out)}.", err=True)
 
 
-def _write_csv(out: Path, run: FileRun) -> None:
+def _write_csv(out: Path, run: FileRun, config: Config) -> None:
     """Write the fused values as CSV, with a note if any were escaped as spreadsheet formulas."""
     values: dict[str, dict[str, str]] = {}
-    for part in _encoded_parts(run, _encode_values):
+    for part in _encoded_rows(run, config, _encode_values):
         values |= decode(part)
     write_values(out, values)
     cells = chain.from_iterable(map(dict.values, values.values()))
@@ -109,6 +112,15 @@ def _encode_values(records: list[FusedRecord]) -> bytes:
             for record in records
         }
     )
+
+
+def _encoded_rows(
+    run: FileRun, config: Config, encode_part: Callable[[list[FusedRecord]], bytes]
+) -> Iterator[bytes]:
+    """Encode the parts of a table. If there is a golden topic, the table has that topic's rows."""
+    if not config.golden or config.golden.facts_only:
+        return _encoded_parts(run, encode_part)
+    return _encoded_parts(run, lambda part: encode_part([r for r in part if r.members_total]))
 
 
 def _encoded_parts(

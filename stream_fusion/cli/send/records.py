@@ -32,7 +32,6 @@ from stream_fusion.client.recent_input import records_sent_after
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError, InvalidItem
 from stream_fusion.engine.facts.erased_ids import is_content_id
-from stream_fusion.formats.files.fact_files import read_facts
 from stream_fusion.formats.messages.times import parse_time
 from stream_fusion.formats.record_files.inputs import Named
 from stream_fusion.formats.record_files.record_file import RecordFile
@@ -161,19 +160,3 @@ def _warn_of_later_records(
             "the export's time as --as-of."
         )
         show_notes([note])
-
-
-def send_facts(
-    context: typer.Context,
-    facts: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Facts or labels: a table, or a TAC run.")
-    ],
-    config: ConfigFile = None,
-    ignore_times: IgnoreTimes = False,
-    check_time: CheckTime = CHECK_SECONDS,
-) -> None:
-    """Produce a file of extracted facts, or of known labels."""
-    settings: BrokerSettings = context.obj
-    real_ids, times = config_from(config).real_ids, TimeOptions(ignore_times, check_time)
-    changes = read_facts(facts, real_ids)
-    send_rows(settings, Topics(settings.name).facts, changes, "fact", len(changes), times, real_ids)

@@ -11,7 +11,8 @@ from stream_fusion.client.older_rows import OlderRows, OlderRowsCheck
 from stream_fusion.client.topic_io import has_had_a_worker, send_changes
 from stream_fusion.core.progress import counted
 from stream_fusion.engine.older_changes import OrderedChange
-from stream_fusion.fusion.changes import InputChange
+from stream_fusion.engine.unmatched_retractions import UnmatchedRetractions, unmatched_notes
+from stream_fusion.fusion.changes import InputChange, Withdrawal
 from stream_fusion.settings.models import BrokerSettings
 
 CHECK_SECONDS = 20
@@ -38,16 +39,20 @@ class TimeOptions(NamedTuple):
 def send_rows(
     settings: BrokerSettings,
     topic: str,
-    changes: Iterable[OrderedChange],
+    changes: Iterable[OrderedChange | Withdrawal],
     noun: str,
     total: int,
     times: TimeOptions,
     real_ids: Collection[str],
+    retractions: UnmatchedRetractions | None = None,
 ) -> None:
-    """Send a file's changes, and say how many of them are too old to change anything."""
+    """Send a file's changes, and say how many of them are too old to change anything.
+
+    Also say how many of the `retractions` match nothing that the service has.
+    """
     if times.ignore_times:
         changes = (replace(row, stamp=row.stamp._replace(dated=False)) for row in changes)
-    check = OlderRowsCheck(settings, topic, real_ids, times.check_time)
+    check = OlderRowsCheck(settings, topic, real_ids, times.check_time, retractions)
     send_and_report(settings, topic, check.watch(changes), noun, total)
     show_notes(_about_older_rows(check.result(), times.check_time))
 
@@ -75,7 +80,8 @@ def _about_older_rows(found: OlderRows, seconds: float) -> Iterator[str]:
             f"{verbs[1]} nothing. To replace what is stored, as when you undo a bad load, send the "
             "file again with --ignore-times."
         )
-    unchecked = "Not all rows were checked for a later updated_at in the service"
+    yield from unmatched_notes(found.unmatched)
+    unchecked = "Not all rows were checked against what the service has"
     if found.is_timed_out:
         yield f"{unchecked}, as that takes over {seconds:g} seconds. Raise --check-time for that."
     elif found.failure:

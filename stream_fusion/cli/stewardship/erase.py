@@ -95,7 +95,10 @@ def _show(cluster_id: str, stored: StoredEntity) -> None:
     counts = (
         number_of(len(stored.records), "record"),
         number_of(len(entity.overrides), "override"),
-        number_of(sum(map(len, entity.facts.values())), "accepted fact"),
+        number_of(
+            sum(fact.is_accepted for facts in entity.facts.values() for fact in facts),
+            "accepted fact",
+        ),
     )
     claims = f"Extractions and labels: {stored.claims:,}."
     typer.echo(f"{cluster_id!r} has {counts[0]}, {counts[1]} and {counts[2]}. {claims}")

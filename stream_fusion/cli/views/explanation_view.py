@@ -79,6 +79,9 @@ def _fact_table(accepted: AcceptedFacts) -> Table:
     for relation, facts in accepted.items():
         for fact in facts:
             spellings = [fact.object, *(f'or "{text}"' for text in fact.spellings)]
+            if fact.as_of:
+                spellings.append(f"as of {fact.as_of[:10]}")
+            spellings += (f"{old.as_of[:10]}: {old.object}" for old in fact.alternatives or ())
             sources = cited(fact.sources, fact.sources_total)
             if uncited := set(fact.extractors) - {source.extractor for source in fact.sources}:
                 sources.append(f"{'also ' * bool(sources)}by {', '.join(sorted(uncited))}")

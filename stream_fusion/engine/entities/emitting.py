@@ -21,7 +21,7 @@ from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import EntityChange
 from stream_fusion.engine.state.isolation import attempt, find_failing_items, run_in_halves
 from stream_fusion.engine.state.parts import Parts, decode_part
-from stream_fusion.engine.state.store import Rejection, Step, Store
+from stream_fusion.engine.state.store import Overlay, Rejection, Step, Store
 from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.accepted import without_citations
 from stream_fusion.fusion.fused import FusedRecord
@@ -59,6 +59,7 @@ class EmittedVersion(msgspec.Struct, frozen=True, array_like=True, omit_defaults
     # A new model emits the entity again only if it changes one of these two.
     content: str = ""  # A digest of the last record's values, facts and holds.
     confidences: tuple[int, ...] = ()  # Those of its attributes, in ten-thousandths.
+    is_facts_only: bool = False  # The entity has facts and no record.
 
     def is_about(self, other: "EmittedVersion") -> bool:
         """Return whether both are for the same values, with nearly the same confidences."""
@@ -157,10 +158,14 @@ class Entities:
         row = UNKNOWN_ROW if emit is Emit.ALWAYS else last.row
         if self.golden:
             row = self.golden.publish(name, record, row, job.step)
-        emitted = EmittedVersion(last.version + 1, digest, row, *_summary(record))
+        is_facts_only = record is not None and not record.members_total
+        if is_facts_only != last.is_facts_only:
+            count = int(Overlay(job.store, job.step.writes).get(keys.FACTS_ONLY) or 0)
+            job.step.writes[keys.FACTS_ONLY] = encode(count + (1 if is_facts_only else -1))
+        emitted = EmittedVersion(last.version + 1, digest, row, *_summary(record), is_facts_only)
         is_changed = emit is Emit.ALWAYS or digest != last.digest
         if not is_changed or (emit is Emit.IF_VALUES_DIFFER and emitted.is_about(last)):
-            is_changed, emitted = False, replace(last, row=row)
+            is_changed, emitted = False, replace(last, row=row, is_facts_only=is_facts_only)
         if emitted != last:
             job.step.writes[keys.named(keys.VERSIONS, name)] = encode(emitted)
         if is_changed:

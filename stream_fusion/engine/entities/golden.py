@@ -39,16 +39,23 @@ def golden_settings(config: Config) -> str:
 class Golden:
     """Encodes golden rows, and emits those that differ from the last one emitted."""
 
-    def __init__(self, rows: FlatRows, codec: RowCodec, topic_id: str) -> None:
+    def __init__(
+        self, rows: FlatRows, codec: RowCodec, topic_id: str, facts_only: bool = False
+    ) -> None:
+        """With `facts_only`, an entity that has facts and no record gets a row too."""
+        self._facts_only = facts_only
         self._rows, self.codec, self._topic_id = rows, codec, topic_id.encode()
         # With another topic or schema, every row differs from the one that went out.
         self.id = self._digest(codec.value(["", *[None] * (len(rows.columns) - 1)]))
+        self.id += "+" * facts_only
 
     def publish(self, name: str, record: FusedRecord | None, last: str, step: Step) -> str:
         """Add the entity's row or tombstone to the step if it changed, and return its digest.
 
         `last` is the digest of the row that was last emitted. A tombstone's digest is empty.
         """
+        if record and not (record.members_total or self._facts_only):
+            record = None
         message = (
             self.codec.value(self._rows.row(record, step.invalid_for_column)) if record else None
         )

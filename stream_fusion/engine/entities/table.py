@@ -12,27 +12,31 @@ from stream_fusion.engine.entities.emitting import Emit, Entities
 from stream_fusion.engine.entities.golden import Golden
 from stream_fusion.engine.entities.override_tracking import apply_watch_reports
 from stream_fusion.engine.facts.buffer import FactBuffer, FormerKeys
+from stream_fusion.engine.facts.documents import count_matches
 from stream_fusion.engine.facts.erasure import erase_facts
 from stream_fusion.engine.facts.kept_out import track_kept_out
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import (
     Change,
+    Departure,
     EntityChange,
     FactErasure,
     KeptOut,
+    StoredWithdrawal,
     WatchReport,
 )
 from stream_fusion.engine.state.latest import claim_of
 from stream_fusion.engine.state.store import STATE_FORMAT, Batch, Overlay, Step, Store
 from stream_fusion.facts.ignored import uses_relation
 from stream_fusion.facts.schema import Schema
-from stream_fusion.fusion.changes import ClaimChange, RecordChange
+from stream_fusion.fusion.changes import ClaimChange, Erasure, RecordChange, Withdrawal
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.ignored import Ignored
 
 # A step of fusing again ends after so many entities or subjects, or after so many keys.
 _NAMES_PER_STEP, _KEYS_PER_STEP = 200, 20_000
 _NOTHING_IGNORED = Ignored()
+_CHANGES_TO_RECORDS = RecordChange, Departure, Erasure
 
 
 class RefusionProgress(msgspec.Struct, frozen=True):
@@ -86,6 +90,11 @@ class EntityTable:
             )
             work.append((store, for_entities, step))
         self._entities.apply(work)
+        for store, for_entities, step in work if self._entities.fuser.fact_claims else ():
+            changed = {
+                c.cluster_id or "" for c in for_entities if isinstance(c, _CHANGES_TO_RECORDS)
+            }
+            FactBuffer(store).note_changed_records(changed, step)
         return [step for _, _, step in work]
 
     def take_over(self, store: Store, unpublished: Iterable[str], emit_all: bool = False) -> Step:
@@ -172,6 +181,8 @@ def apply_all_but_entity_changes(
     reports: list[WatchReport] = []
     erasures: list[FactErasure] = []
     kept_out: list[KeptOut] = []
+    withdrawals: list[Withdrawal] = []
+    matched: list[StoredWithdrawal] = []
     for change in changes:
         if type(change) is RecordChange or isinstance(change, EntityChange):
             for_entities.append(change)
@@ -183,11 +194,17 @@ def apply_all_but_entity_changes(
             erasures.append(change)
         elif isinstance(change, KeptOut):
             kept_out.append(change)
+        elif isinstance(change, Withdrawal):
+            withdrawals.append(change)
+        elif isinstance(change, StoredWithdrawal):
+            matched.append(change)
     for_entities += apply_watch_reports(store, step, reports)
     if removed:
         for_entities = [ignoring.strip_change(change, removed) for change in for_entities]
         claims = [c for c in claims if not uses_relation(claim_of(c), removed.relations)]
     FactBuffer(store).apply(claims, step, former_keys)
+    FactBuffer(store).withdraw_documents(withdrawals, step)
+    count_matches(store, matched, step)
     erase_facts(store, erasures, step)
     track_kept_out(store, kept_out, erasures, step)
     return for_entities

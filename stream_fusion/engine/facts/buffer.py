@@ -1,16 +1,17 @@
 """Each partition buffers its claims, keeps their tally, and marks the subjects that changed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import groupby
+from itertools import compress, groupby
 
 import msgspec
 from msgspec.structs import replace
 
 from stream_fusion.core import limits
 from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.facts.documents import index_documents, store_withdrawals
 from stream_fusion.engine.facts.erased_ids import decode_erased, keeps_out, note_kept_out
 from stream_fusion.engine.facts.subject import (
     Subject,
@@ -28,9 +29,10 @@ from stream_fusion.engine.state.latest import (
     claim_of,
     claim_slot,
 )
-from stream_fusion.engine.state.store import Rejection, Step, Store, TallyRow
+from stream_fusion.engine.state.parts import decode_part, records_among
+from stream_fusion.engine.state.store import Overlay, Rejection, Step, Store, TallyRow
 from stream_fusion.facts.tally import TOTALS, Row, SubjectVotes, Tally
-from stream_fusion.fusion.changes import ClaimChange, FactChange
+from stream_fusion.fusion.changes import ClaimChange, FactChange, RecordChange, Withdrawal
 from stream_fusion.fusion.fused import AcceptedFacts
 
 _NEARLY_FULL = 0.95
@@ -60,6 +62,7 @@ class Counted(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     oldest: int
     votes: SubjectVotes
+    documents: list[str] = []  # The digests under which `keys.DOCUMENTS` lists it.
 
 
 _decode_progress = msgspec.json.Decoder(FactProgress).decode
@@ -100,6 +103,30 @@ class FactBuffer:
             replace(progress, revision=progress.revision + 1, extractors=frozenset(extractors))
         )
 
+    def withdraw_documents(self, withdrawals: Sequence[Withdrawal], step: Step) -> None:
+        """Store the withdrawals, which the next rerun applies."""
+        if withdrawals:
+            store_withdrawals(self.store, withdrawals, step)
+            progress = FactBuffer(Overlay(self.store, step.writes)).progress()
+            step.writes[keys.FACT_PROGRESS] = encode(
+                replace(progress, revision=progress.revision + 1)
+            )
+
+    def note_changed_records(self, cluster_ids: Collection[str], step: Step) -> None:
+        """Mark the subjects among these clusters, whose records are evidence about their facts."""
+        if cluster_ids and self.progress().revision:
+            counts = self.store.get_many([keys.named(keys.CLAIM_COUNTS, n) for n in cluster_ids])
+            subjects = compress(cluster_ids, counts)
+            step.writes |= {keys.named(keys.UNCOUNTED, name): _MARK for name in subjects}
+
+    def records_of(self, subjects: Sequence[Subject]) -> dict[str, list[RecordChange]]:
+        """Return the records of the entities that have these subjects' ids."""
+        groups = self.store.read_groups([keys.named(keys.PARTS, s.name) for s in subjects])
+        return {
+            subject.name: records_among(map(decode_part, parts.values()))
+            for subject, parts in zip(subjects, groups, strict=True)
+        }
+
     def _retractions_under(self, former_keys: list[bytes]) -> list[ClaimChange]:
         """Return the retractions that are stored under these keys."""
         stored = (decode_claim(self.store.get(key) or b"[]") for key in former_keys)
@@ -135,6 +162,7 @@ class FactBuffer:
                 step.rejections.append(Rejection(change, "too_large", _TOO_MANY_PLACES))
             else:
                 alter_claim(claim, altered)
+                step.matched_retractions += change.deleted and gained < 0
                 growth, size = growth + gained, size + added
         if (after := encode_claim(claim)) != stored:
             step.writes[key] = after
@@ -188,11 +216,16 @@ class FactBuffer:
         for subject in subjects:
             name, key = subject.name, keys.named(keys.COUNTED, subject.name)
             oldest, new_votes = subject.oldest, votes.get(name, SubjectVotes())
+            documents = []
             if stored := self.store.get(key):
                 counted = _decode_counted(stored)
                 earlier.append(counted.votes)
+                documents = counted.documents
                 step.writes[keys.named(keys.by_age(counted.oldest), name)] = None
-            step.writes[key] = None if oldest is None else encode(Counted(oldest, new_votes))
+            documents = index_documents(subject, documents, step)
+            step.writes[key] = (
+                None if oldest is None else encode(Counted(oldest, new_votes, documents))
+            )
             if oldest is not None:
                 step.writes[keys.named(keys.by_age(oldest), name)] = _MARK
             step.writes[keys.named(keys.UNCOUNTED, name)] = None

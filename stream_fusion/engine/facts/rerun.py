@@ -3,7 +3,8 @@
 This is its whole protocol. In each rerun:
 
 1. *Count.* Each partition brings its tally up to date with the subjects that changed or expired,
-   and publishes the rows that differ. Under a new model it counts all subjects again.
+   and publishes the rows that differ. Under a new model it counts all subjects again. The facts
+   of withdrawn documents go at this point: see `documents.py`.
 2. *Listen,* until the worker's own tallies have come back, in one order with everyone else's.
 3. *Solve* their sum, unless a partition has yet to count with this model.
 4. *Decide* the subjects that were counted.
@@ -17,9 +18,10 @@ can take over at any point.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import TypeVar
 
 import msgspec
@@ -27,6 +29,7 @@ from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.facts.buffer import FactBuffer, FactProgress
+from stream_fusion.engine.facts.documents import expire_withdrawals, withdraw
 from stream_fusion.engine.facts.subject import Subject
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.isolation import (
@@ -43,11 +46,13 @@ from stream_fusion.engine.state.store import (
     TallyMark,
     TallyRow,
 )
-from stream_fusion.facts.claims import Extraction, Label, Verdict
+from stream_fusion.facts.claims import Extraction, Label, RecordedValue, by_root
 from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.facts.tally import Row, SubjectVotes, Tally
 from stream_fusion.fusion.accepted import accepted_by_subject
+from stream_fusion.fusion.batching import batch_of
+from stream_fusion.fusion.fuser import Fuser
 
 KEEP_ALL = -(2**63)  # A cutoff before every time.
 CHUNK = 2000  # Claims per step: a tenth of a second or two.
@@ -55,7 +60,6 @@ LEAST_SWEEP = 1000  # Claims per partition and rerun.
 _TRIALS_PER_SUBJECT = 64  # Enough to find two claims among the most that a subject may have.
 
 Result = TypeVar("Result")
-Rooted = TypeVar("Rooted", Label, Verdict)
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,7 @@ class Report:
     had_work: bool
     buffered: int
     accepted: int
+    facts_only: int  # Entities that have accepted facts and no record.
     reliability: dict[str, float]
     undecided: int  # Partitions that the sweep has yet to finish.
 
@@ -94,9 +99,13 @@ Phase = Generator[Action, None, int]  # It returns the number of claims that it 
 class ConsensusRerun:
     """Runs the protocol above as a series of actions, which a driver carries out."""
 
-    def __init__(self, fuser: FactFuser, buffers: Mapping[int, FactBuffer]) -> None:
-        self._fuser, self._buffers = fuser, buffers
+    def __init__(
+        self, fuser: FactFuser, record_fuser: Fuser, buffers: Mapping[int, FactBuffer]
+    ) -> None:
+        self._fuser, self._record_fuser, self._buffers = fuser, record_fuser, buffers
         self._id = f"{fuser.id}/{STATE_FORMAT}"
+        if record_fuser.fact_claims:  # The settings say which records are evidence.
+            self._id += f"/{record_fuser.settings_id}"
         self._cutoff: int | None = None  # Set while a rerun is due.
         self._marks: dict[int, TallyMark] = {}
         self._pending_rows: dict[int, dict[str, Row]] = defaultdict(dict)
@@ -160,6 +169,7 @@ class ConsensusRerun:
             had_work=bool(counted or decided or swept),
             buffered=sum(self._tallies[partition].facts for partition in partitions),
             accepted=sum(self._progress(partition).accepted for partition in partitions),
+            facts_only=sum(int(b.store.get(keys.FACTS_ONLY) or 0) for b in self._buffers.values()),
             reliability=consensus.reliability,
             undecided=sum(bool(self._progress(partition).undecided) for partition in partitions),
         )
@@ -181,6 +191,7 @@ class ConsensusRerun:
                 step = Step()
                 size += self._count_chunk(buffer, subjects, buffer.progress(), cutoff, step)
                 yield Commit(partition, step)
+        yield from (Commit(partition, step) for step in expire_withdrawals(buffer.store, cutoff))
         if size and (tidying := buffer.forget_idle_extractors()):
             yield Commit(partition, tidying)
         return size
@@ -195,10 +206,16 @@ class ConsensusRerun:
     ) -> int:
         """Expire old claims, put the subjects' votes in the tally, and return their total size."""
         size = sum(subject.size for subject in subjects)
+        withdraw(buffer.store, subjects, step)
+        recorded: list[RecordedValue] = []
+        if self._record_fuser.fact_claims:
+            recorded = self._record_fuser.recorded_values(batch_of(buffer.records_of(subjects)))
         for subject in subjects:
             subject.expire(cutoff, step)
         votes: dict[str, SubjectVotes] = {}
-        for _, _, found in _run_isolating_failures(self._fuser.votes, subjects, step):
+        for _, _, found in _run_isolating_failures(
+            partial(self._fuser.votes, recorded=recorded), subjects, step
+        ):
             votes |= found
         progress = replace(progress, published=progress.published + 1)
         step.tally = [*buffer.count(subjects, votes, step), _mark(progress)]
@@ -230,7 +247,7 @@ class ConsensusRerun:
             step = Step(
                 dict.fromkeys(keys.named(keys.UNDECIDED, subject.name) for subject in subjects)
             )
-            size += self._decide_chunk(subjects, consensus, buffer.progress(), step)
+            size += self._decide_chunk(buffer, subjects, consensus, buffer.progress(), step)
             yield Commit(partition, step)
         return size
 
@@ -249,25 +266,34 @@ class ConsensusRerun:
                 progress, step = self._progress(partition), Step()
                 (start, end), *later = progress.undecided
                 most = min(CHUNK, self._sweep_size - read[partition])
-                subjects, cursor = self._buffers[partition].read(start, end, most)
+                buffer = self._buffers[partition]
+                subjects, cursor = buffer.read(start, end, most)
                 left = [(cursor, end), *later] if cursor else later
                 progress = replace(progress, undecided=tuple(left))
-                read[partition] += self._decide_chunk(subjects, consensus, progress, step)
+                read[partition] += self._decide_chunk(buffer, subjects, consensus, progress, step)
                 yield Commit(partition, step)
             if self._cutoff is not None:
                 break
         return sum(read.values())
 
     def _decide_chunk(
-        self, subjects: list[Subject], consensus: Consensus, progress: FactProgress, step: Step
+        self,
+        buffer: FactBuffer,
+        subjects: list[Subject],
+        consensus: Consensus,
+        progress: FactProgress,
+        step: Step,
     ) -> int:
         """Decide the subjects' facts, forward those that changed, and return their total size."""
+        # A subject may have gained a withdrawn document's facts since it was counted.
+        marks = buffer.store.get_many([keys.named(keys.UNCOUNTED, s.name) for s in subjects])
+        withdraw(buffer.store, list(compress(subjects, marks)), step)
         accepted = progress.accepted - sum(subject.accepted for subject in subjects)
         runs = _run_isolating_failures(
             partial(self._fuser.decide, consensus=consensus), subjects, step
         )
         for run, labels, verdicts in runs:
-            labels_of, verdicts_of = _by_root(labels), _by_root(verdicts)
+            labels_of, verdicts_of = by_root(labels), by_root(verdicts)
             for subject in run:
                 facts = accepted_by_subject(
                     verdicts_of[subject.name], labels_of[subject.name], self._fuser.schema
@@ -338,11 +364,3 @@ def _drop_claims_at_fault(
     for claim, error in failed:
         live = (slot[0] for slot in claim.values() if not slot[0].is_empty)
         step.rejections += (Rejection.of(change, error) for change in live)
-
-
-def _by_root(items: Iterable[Rooted]) -> dict[str, list[Rooted]]:
-    """Group labels or verdicts by their root subject."""
-    found = defaultdict(list)
-    for item in items:
-        found[item.root].append(item)
-    return found

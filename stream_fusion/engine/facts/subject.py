@@ -1,7 +1,7 @@
 """Claims are stored by root subject, together with the facts last accepted from them."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -11,17 +11,19 @@ from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import AcceptedChange
 from stream_fusion.engine.state.latest import (
+    TEXT_FORMS,
     CurrentClaim,
+    TextForms,
     claim_identity,
     claim_of,
     claim_slot,
+    documents_of,
     is_live,
 )
 from stream_fusion.engine.state.store import Rejection, Step, encode_stored
 from stream_fusion.fusion.accepted import differ, without_citations
 from stream_fusion.fusion.changes import ClaimChange
 from stream_fusion.fusion.fused import AcceptedFacts
-from stream_fusion.values.folding import caseless
 
 _decode_changes = msgspec.json.Decoder(list[ClaimChange]).decode
 _decode_decisions = msgspec.json.Decoder(dict[str, AcceptedFacts]).decode
@@ -55,7 +57,7 @@ class Subject:
     def accepted(self) -> int:
         """The number of accepted facts that some extractor supports."""
         lists = (listed for facts in self.decisions.values() for listed in facts.values())
-        return sum(bool(fact.extractors) for listed in lists for fact in listed)
+        return sum(fact.is_accepted for listed in lists for fact in listed)
 
     @property
     def oldest(self) -> int | None:
@@ -64,6 +66,11 @@ class Subject:
             changes[0].stamp.time for claim in self.claims.values() for changes in claim.values()
         )
         return min(times, default=None)
+
+    @property
+    def documents(self) -> set[str]:
+        """The documents that its claims name."""
+        return set().union(*map(documents_of, self.claims.values()))
 
     def expire(self, cutoff: int, step: Step) -> None:
         """Drop the provenances whose current change is before the cutoff, also in the table."""
@@ -133,9 +140,9 @@ class Subject:
         step.writes[keys.named(keys.CLAIM_COUNTS, self.name)] = encode(count) if count else None
 
 
-def claim_key(change: ClaimChange, form: Callable[[str], str] = caseless) -> bytes:
+def claim_key(change: ClaimChange, forms: TextForms = TEXT_FORMS) -> bytes:
     """Return the table key of the claim that a change is about."""
-    digest = hashlib.blake2b(encode(claim_identity(change, form)), digest_size=16).digest()
+    digest = hashlib.blake2b(encode(claim_identity(change, forms)), digest_size=16).digest()
     return keys.named(keys.CLAIMS, claim_of(change).root) + digest
 
 

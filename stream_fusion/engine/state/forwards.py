@@ -20,6 +20,7 @@ from stream_fusion.fusion.changes import (
     RecordId,
     Stamp,
     Truncation,
+    Withdrawal,
 )
 from stream_fusion.fusion.fused import AcceptedFacts
 
@@ -174,6 +175,23 @@ class Reread(Struct, frozen=True, array_like=True, gc=False, tag=27):
     items: tuple[tuple[int, int], ...]  # Each one's offset and place in its message, in log order.
 
 
+class StoredWithdrawal(Struct, frozen=True, array_like=True, gc=False, tag=29):
+    """A `Withdrawal` as the tables keep it, with a digest in the place of each text.
+
+    As a message, it tells the document's own partition that it has retracted a fact somewhere.
+    """
+
+    stamp: Stamp
+    doc: str
+    scope: tuple[str | None, ...]  # The extractor, subject, relation, object and first step.
+    is_unmatched: bool  # It was meant to retract something, and is not yet known to have.
+
+    @property
+    def cluster_id(self) -> str:
+        """Return the key that chooses the document's own partition."""
+        return self.doc
+
+
 class Sweep(Struct, frozen=True, array_like=True, gc=False, tag=22):
     """Continues the sweep after a truncate, from this record of the source onwards."""
 
@@ -223,6 +241,8 @@ Change = (
     LocationChange
     | EntityChange
     | ClaimChange
+    | Withdrawal
+    | StoredWithdrawal
     | WatchReport
     | FactErasure
     | KeptOut

@@ -22,9 +22,13 @@ UNCOUNTED = b"u"  # + subject: its claims have changed since it was counted.
 UNDECIDED = b"d"  # + subject: it has been counted since it was decided.
 COUNTED = b"v"  # + subject: its votes, as the tally has them.
 AGES = b"x"  # + the time of its oldest claim, when counted + subject
+DOCUMENTS = b"c"  # + a document's digest + subject: it had a claim from there, when counted.
+WITHDRAWALS = b"w"  # + a document's digest + a digest of the scope: in every partition.
+WITHDRAWAL_AGES = b"y"  # + a withdrawal's time + its key
 TALLY = b"t"  # + a row's name
 REFUSION = b"p:model"  # How far the entities have been fused again with a new model.
 FACT_PROGRESS = b"p:facts"  # How far the reruns of the consensus have come.
+FACTS_ONLY = b"p:facts-only"  # The number of entities that have facts and no record.
 # What the keys of some parts start with, after their entity's.
 RECORD_PART, ERASURE_PART = b"r", b"x"
 ERASED_ID_PART, DELETED_RECORD_PART = b"y", b"d"
@@ -49,9 +53,9 @@ def is_part(key: bytes, *kinds: bytes) -> bool:
     return key.startswith(PARTS) and key.startswith(kinds, key.index(0) + 1)
 
 
-def by_age(time: int) -> bytes:
-    """Return the key prefix for a time in the `AGES` index. Prefixes sort as their times do."""
-    return b"%b%016x" % (AGES, max(time + 2**63, 0))
+def by_age(time: int, index: bytes = AGES) -> bytes:
+    """Return the key prefix for a time in an index of ages. Prefixes sort as their times do."""
+    return b"%b%016x" % (index, max(time + 2**63, 0))
 
 
 def name_in(key: bytes) -> str:

@@ -4,24 +4,27 @@ Files and tables both use them, and so give the same results.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cmp_to_key, reduce
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_fusion.engine.state.forwards import Exclusion, PrimaryKeyChange, Watch
+from stream_fusion.engine.state.forwards import Exclusion, PrimaryKeyChange, StoredWithdrawal, Watch
 from stream_fusion.engine.state.order import is_later, is_same, outranks, resolve_order
 from stream_fusion.engine.state.value_history import merge_late_change, merge_newer_change
-from stream_fusion.facts.claims import Extraction, Label, Triple
+from stream_fusion.engine.state.withdrawals import covers, scope_of, stored_form
+from stream_fusion.facts.claims import Extraction, Label, Triple, relation_key
 from stream_fusion.fusion.changes import (
     Assignment,
     ClaimChange,
     FactChange,
+    FactInput,
     LabelChange,
     OverrideChange,
     RecordChange,
     Stamp,
+    Withdrawal,
 )
 from stream_fusion.values.folding import caseless
 
@@ -31,6 +34,10 @@ CurrentClaim = dict[Provenance | None, list[ClaimChange]]
 
 # The current override of each cell, by cluster id and attribute.
 Cells = dict[tuple[str, str], OverrideChange]
+
+# The forms in which a claim's relation and object are compared.
+TextForms = tuple[Callable[[str], str], Callable[[str], str]]
+TEXT_FORMS: TextForms = relation_key, caseless
 
 _NO_PROVENANCE: Provenance = (None, None, None)
 
@@ -135,17 +142,16 @@ def _inherit(newer: CurrentRecord, older: CurrentRecord) -> CurrentRecord:
     return CurrentRecord(replace(newer.change, values=values), inherited)
 
 
-def claim_identity(
-    change: ClaimChange, form: Callable[[str], str] = caseless
-) -> tuple[object, ...]:
+def claim_identity(change: ClaimChange, forms: TextForms = TEXT_FORMS) -> tuple[object, ...]:
     """Return what identifies a claim: its extractor and its fact, as spelled.
 
     A label has no extractor. Spellings pool only when facts are decided, so an extractor can
     retract one and keep another.
     """
+    relation_form, object_form = forms
 
     def key(triple: Triple) -> tuple[str, str, str]:
-        return triple.subject, form(triple.relation), form(triple.object)
+        return triple.subject, relation_form(triple.relation), object_form(triple.object)
 
     claim = claim_of(change)
     extractor = claim.extractor if isinstance(claim, Extraction) else None
@@ -205,25 +211,68 @@ def alter_claim(claim: CurrentClaim, altered: CurrentClaim) -> None:
             del claim[slot]
 
 
+def documents_of(claim: CurrentClaim) -> set[str]:
+    """Return the documents that a claim's provenances name."""
+    return {slot[0] for slot in claim if slot and slot[0] is not None}
+
+
+def apply_withdrawals(
+    claim: CurrentClaim, withdrawals_of: Callable[[str], Sequence[StoredWithdrawal]]
+) -> list[StoredWithdrawal]:
+    """Apply the withdrawals of a claim's documents in place, and return those that retracted any.
+
+    A withdrawal acts as a retraction of each provenance in its document, with its own stamp. So
+    applying it again, or before or after another change, makes no difference.
+    """
+    found = [
+        (slot, of_doc) for slot in claim if slot and slot[0] and (of_doc := withdrawals_of(slot[0]))
+    ]
+    changes = (change for contenders in claim.values() for change in contenders)
+    if not found or not (spelled := next((c for c in changes if not c.is_empty), None)):
+        return []
+    assert isinstance(spelled, FactChange)  # A label has no document.
+    scope, matched = scope_of(spelled.extraction), []
+    for slot, withdrawals in found:
+        doc, start, end = slot
+        retracted = replace(
+            spelled.extraction, doc=doc, start=start, end=end, confidence=None, as_of=None
+        )
+        for withdrawal in (one for one in withdrawals if covers(one, scope)):
+            was_live = is_live(claim.get(slot, []))
+            alter_claim(
+                claim, apply_claim_change(claim, FactChange(withdrawal.stamp, retracted, True))
+            )
+            if was_live and not is_live(claim.get(slot, [])):
+                matched.append(withdrawal)
+    return matched
+
+
 def current_claims(claims: Iterable[CurrentClaim]) -> tuple[list[Extraction], list[Label]]:
     """Return the extractions and labels that are current and not retracted.
 
-    Labels come earliest first, since several spellings of one fact may each have one.
+    Labels come earliest first, since several names and spellings of one fact may each have one.
     """
     live = [changes[0] for claim in claims for changes in claim.values() if is_live(changes)]
-    labels_by_relation: dict[object, list[LabelChange]] = defaultdict(list)
+    labels_by_subject: dict[object, list[LabelChange]] = defaultdict(list)
     for change in live:
         if isinstance(change, LabelChange):
             label = change.label
-            labels_by_relation[label.root, label.subject, caseless(label.relation)].append(change)
-    for labels in labels_by_relation.values():
+            labels_by_subject[label.root, label.subject].append(change)
+    for labels in labels_by_subject.values():
         if len(labels) > 1:
             labels.sort(key=lambda change: repr(change.label))  # Rank alone is no total order.
             labels.sort(key=cmp_to_key(_by_rank))
     return (
-        [change.extraction for change in live if isinstance(change, FactChange)],
-        [change.label for labels in labels_by_relation.values() for change in labels],
+        [_dated(change) for change in live if isinstance(change, FactChange)],
+        [change.label for labels in labels_by_subject.values() for change in labels],
     )
+
+
+def _dated(change: FactChange) -> Extraction:
+    """Return a change's extraction, with `updated_at` standing in for a missing `as_of`."""
+    if change.stamp.dated and change.extraction.as_of is None:
+        return replace(change.extraction, as_of=change.stamp.time)
+    return change.extraction
 
 
 def _by_rank(one: LabelChange, other: LabelChange) -> int:
@@ -236,15 +285,21 @@ def is_live(contenders: list[ClaimChange]) -> bool:
     return bool(contenders) and not contenders[0].is_empty
 
 
-def live_claims(changes: Iterable[ClaimChange]) -> tuple[list[Extraction], list[Label]]:
+def live_claims(changes: Iterable[FactInput]) -> tuple[list[Extraction], list[Label]]:
     """Apply all the changes, and return the extractions and labels that remain."""
     claims: dict[object, CurrentClaim] = defaultdict(dict)
+    withdrawals: dict[str, list[StoredWithdrawal]] = {}
     for change in changes:
+        if isinstance(change, Withdrawal):
+            withdrawals.setdefault(change.doc, []).append(stored_form(change))
+            continue
         claim = claims[claim_identity(change)]
         if claim or change.deleted:
             alter_claim(claim, apply_claim_change(claim, change))
         else:  # A claim's first change has nothing to compete with.
             claim[claim_slot(change)] = [change]
+    for claim in claims.values() if withdrawals else ():
+        apply_withdrawals(claim, lambda doc: withdrawals.get(doc, ()))
     return current_claims(claims.values())
 
 

@@ -113,6 +113,7 @@ class Step:
     )  # Values that a column could not hold.
     rejections: list[Rejection] = field(default_factory=list)
     outdated: int = 0
+    matched_retractions: int = 0  # Retractions and withdrawals that have removed something.
     reinserted: set[str] = field(default_factory=set)  # Topics that may have skipped a truncate.
     # The entities that were written, each with whether it has or had earlier values or overrides.
     updated: dict[str, bool] = field(default_factory=dict)

@@ -5,9 +5,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
+from stream_fusion.core import notes
 from stream_fusion.core.errors import FusionError, InvalidItem
 from stream_fusion.core.names import KnownNames
 from stream_fusion.engine.state.latest import live_claims
+from stream_fusion.engine.unmatched_retractions import UnmatchedRetractions, unmatched_notes
 from stream_fusion.facts.claims import Extraction, Label
 from stream_fusion.facts.columns import Extractions
 from stream_fusion.formats.files import tac
@@ -28,21 +30,25 @@ from stream_fusion.formats.messages.input_items import parse_fact
 from stream_fusion.formats.messages.json_items import Item, load_json
 from stream_fusion.formats.messages.times import (
     PLAIN_TIME,
+    format_time,
     in_file_order,
+    parse_as_of,
     row_stamp,
 )
 from stream_fusion.formats.tables.headers import MissingColumns
 from stream_fusion.formats.tables.reader import (
     Source,
     named_rows,
+    noting_unused,
     open_table,
     read_rows,
     unguarded,
 )
 from stream_fusion.formats.tables.table import CHUNK_ROWS, Row, Table, in_chunks
-from stream_fusion.fusion.changes import ClaimChange, FactChange, LabelChange
+from stream_fusion.fusion.changes import FactInput, LabelChange
 
-_EVIDENCE = ("confidence", "doc", "start", "end")
+_TIMES = "updated_at", "as_of"
+_EVIDENCE = ("confidence", "doc", "start", "end", "as_of")
 _OPTIONAL = (
     "extractor",
     "via",
@@ -53,11 +59,17 @@ _OPTIONAL = (
     *VIA_COLUMNS,
     PERCENT,
     "verdict",
+    "replacing",
+    # A review sheet and the pages' labels have these too.
+    "spellings",
+    "sources",
+    "context",
 )
 _KNOWN = KnownNames([*TRIPLE, *_OPTIONAL])
+_WITHDRAWAL = "extractor", "doc", "deleted"  # A file of withdrawals needs no other column.
 
 
-def read_facts(path: Source, real_ids: Collection[str] | None = None) -> list[ClaimChange]:
+def read_facts(path: Source, real_ids: Collection[str] | None = None) -> list[FactInput]:
     """Return each row's change in file order. A row with an extractor and `correct` makes two.
 
     If `real_ids` is given, the subjects are meant as entity ids. A subject that looks like a
@@ -80,9 +92,15 @@ def read_claim_columns(
 ) -> tuple[Extractions, list[Label]]:
     """Return what `read_claims` does, with the extractions in columns, which take less memory."""
     found: list[list[LabelChange]] = [[] for _ in facts]
-    extractions = current_extractions(chain.from_iterable(map(_read_columns, facts, found)))
-    files: list[Iterable[ClaimChange]] = [*found, *map(_read_labels, labels)]
-    return extractions, live_claims(in_file_order(files))[1]
+    extractions, unmatched = current_extractions(
+        chain.from_iterable(map(_read_columns, facts, found))
+    )
+    files: list[Iterable[FactInput]] = [*found, *map(_read_labels, labels)]
+    changes = list(in_file_order(files))
+    of_labels = UnmatchedRetractions(changes)
+    of_labels.match(changes)
+    notes.note(*unmatched_notes(unmatched + len(of_labels)))
+    return extractions, live_claims(changes)[1]
 
 
 def read_relations(path: Path) -> tuple[str, ...]:
@@ -91,7 +109,7 @@ def read_relations(path: Path) -> tuple[str, ...]:
         return tuple(name for name in map(str.strip, file) if name and not name.startswith("#"))
 
 
-def _read_labels(path: Source) -> Iterator[ClaimChange]:
+def _read_labels(path: Source) -> Iterator[FactInput]:
     """Read a file of labels, skipping the facts whose `correct` nobody has filled in."""
     rows = [
         Row(line, cells | {"extractor": None})
@@ -105,17 +123,19 @@ def _read_labels(path: Source) -> Iterator[ClaimChange]:
 
 @contextmanager
 def _open(path: Source) -> Iterator[Table | Iterator[Row]]:
-    """Open a facts file, reading it as a TAC run if it has no header."""
+    """Open a facts file, which may hold only withdrawals, or be a TAC run without a header."""
     with ExitStack() as stack:
         try:
             table = stack.enter_context(open_table(path, TRIPLE))
-        except MissingColumns:
-            if not (isinstance(path, Path) and input_format(path) in (None, "csv")):
-                raise
-            if not tac.is_run(path):
-                raise
-            table = iter(tac.read_run(path))
-        yield table
+        except MissingColumns as error:
+            if isinstance(path, Path) and input_format(path) in (None, "csv") and tac.is_run(path):
+                table = iter(tac.read_run(path))
+            else:
+                try:
+                    table = stack.enter_context(open_table(path, _WITHDRAWAL))
+                except MissingColumns:
+                    raise error from None
+        yield noting_unused(path, table, _KNOWN)
 
 
 def _read_columns(path: Source, labels: list[LabelChange]) -> Iterator[Changes]:
@@ -128,7 +148,7 @@ def _read_columns(path: Source, labels: list[LabelChange]) -> Iterator[Changes]:
         for some in in_chunks(_changes(path, _fact_rows(rest)), CHUNK_ROWS):
             changes = list(some)
             labels += [change for change in changes if isinstance(change, LabelChange)]
-            yield Changes.of([change for change in changes if isinstance(change, FactChange)])
+            yield Changes.of([c for c in changes if not isinstance(c, LabelChange)])
 
 
 def _fact_rows(rows: Iterable[Row]) -> Iterator[Row]:
@@ -143,12 +163,14 @@ def _fact_rows(rows: Iterable[Row]) -> Iterator[Row]:
 
 def _changes(
     path: Source, rows: Iterable[Row], real_ids: Collection[str] | None = None
-) -> Iterator[ClaimChange]:
+) -> Iterator[FactInput]:
     """Parse rows into changes, and name the line in any error."""
-    for offset, ((line, cells), times) in enumerate(_with_time_column(rows)):
+    for offset, ((line, cells), times) in enumerate(_with_time_columns(rows)):
         with at_line(path, line):
             dated = cells.pop("updated_at", None)
-            time = None if dated in (None, "") else times.parse(dated)
+            time = None if dated in (None, "") else times["updated_at"].parse(dated)
+            if (as_of := parse_as_of(cells.get("as_of"), times["as_of"].parse)) is not None:
+                cells["as_of"] = format_time(as_of)
             for item in _items(cells):
                 change = parse_fact(item, row_stamp(offset, time))
                 if real_ids is not None:
@@ -156,14 +178,14 @@ def _changes(
                 yield change
 
 
-def _with_time_column(rows: Iterable[Row]) -> Iterator[tuple[Row, TimeColumn]]:
-    """Yield each row with the reader of its time. Rows are held only if a time needs the others."""
-    pending, plain = iter(rows), TimeColumn(())
+def _with_time_columns(rows: Iterable[Row]) -> Iterator[tuple[Row, dict[str, TimeColumn]]]:
+    """Yield each row with the readers of its times. Rows are held only if a time needs others."""
+    pending, plain = iter(rows), dict.fromkeys(_TIMES, TimeColumn(()))
     for row in pending:
-        dated = row.cells.get("updated_at")
-        if dated and isinstance(dated, str) and not PLAIN_TIME.match(dated):
+        given = map(row.cells.get, _TIMES)
+        if any(cell and isinstance(cell, str) and not PLAIN_TIME.match(cell) for cell in given):
             rest = [row, *pending]
-            times = TimeColumn(cells.get("updated_at") for _, cells in rest)
+            times = {name: TimeColumn(cells.get(name) for _, cells in rest) for name in _TIMES}
             yield from ((row, times) for row in rest)
         else:
             yield row, plain
@@ -173,8 +195,8 @@ def _items(item: Item) -> list[Item]:
     """Convert a row, whose cells may all be text, into one or two items of the facts topic."""
     for name, parse in NUMBER_PARSERS.items():
         item[name] = parse(item.get(name))
-    if "deleted" in item:
-        item["deleted"] = parse_flag(item["deleted"], "deleted")
+    for flag in item.keys() & {"deleted", "replacing"}:
+        item[flag] = parse_flag(item[flag], flag)
     if isinstance(item.get("via"), str):
         with suppress(InvalidItem):
             item["via"] = load_json(item["via"].encode())

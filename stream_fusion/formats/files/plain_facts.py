@@ -1,6 +1,6 @@
 """Parse facts by column, which reads each distinct cell once, as far as the rows are plain.
 
-A plain row is a valid extraction with no first step, label or retraction, and with an ISO time or
+A plain row is a valid extraction with no first step, label or retraction, and with ISO times or
 none. The others are left for `fact_files`, which reads by row and can name the line of an error.
 """
 
@@ -86,7 +86,8 @@ def _plain_changes(cells: dict[str, Encoded[Any]], size: int) -> Changes | None:
     blank: Encoded[Any] = Encoded(np.zeros(size, np.intp), [None] * bool(size))
     dated = cells.get("updated_at", blank)
     texts = [cell for cell in dated.values if cell is not None]
-    if (times := parse_plain_times(texts)) is None:
+    stated = [cell for cell in cells.get("as_of", blank).values if cell is not None]
+    if (times := parse_plain_times(texts)) is None or parse_plain_times(stated) is None:
         return None
     try:
         fields = [

@@ -15,7 +15,8 @@ from stream_fusion.formats.messages.json_items import Item
 from stream_fusion.formats.tables.row_types import Columns, Rows
 from stream_fusion.formats.tables.writer import write_table
 
-_COLUMNS = tuple(name for name in Verdict.__struct_fields__ if name != "via")
+_OPTIONAL = "via", "as_of", "support"  # The last is never written.
+_COLUMNS = tuple(name for name in Verdict.__struct_fields__ if name not in _OPTIONAL)
 _TYPES: Columns = {"probability": "number", "accepted": "boolean", "sources_total": "integer"}
 _decode = msgspec.json.Decoder(Item).decode
 
@@ -29,11 +30,12 @@ def write_verdicts(path: Path, verdicts: Iterable[Verdict]) -> None:
 
 
 def verdict_table(verdicts: Sequence[Verdict]) -> tuple[Columns, Rows]:
-    """Return the columns and rows for verdicts, with `via` columns only if any needs them."""
-    names = _COLUMNS + VIA_COLUMNS * any(verdict.via for verdict in verdicts)
+    """Return the columns and rows for verdicts, with optional columns only if any needs them."""
+    plain = _COLUMNS + ("as_of",) * any(verdict.as_of for verdict in verdicts)
+    names = plain + VIA_COLUMNS * any(verdict.via for verdict in verdicts)
     rows = (
         [
-            *(getattr(verdict, name) for name in _COLUMNS),
+            *(getattr(verdict, name) for name in plain),
             *(astuple(verdict.via) if verdict.via else ()),
         ]
         for verdict in verdicts
@@ -61,15 +63,21 @@ def read_verdicts(path: Path) -> Iterator[Verdict]:
 
 
 def _item(verdict: Verdict) -> Item:
-    """Return a verdict as a JSON object, without `via` if it has none."""
+    """Return a verdict as a JSON object, without the optional fields that it lacks."""
     item = asdict(verdict)
-    del item["via"]
+    del item["via"], item["support"]
+    if not verdict.as_of:
+        del item["as_of"]
     return item | {"via": asdict(verdict.via)} if verdict.via else item
 
 
 def _verdict(text: str) -> Verdict:
     """Parse one line of JSON as a verdict."""
-    item: Item = {"spellings": (), "sources": (), "sources_total": 0} | _decode(text)
+    item: Item = (
+        {"spellings": (), "sources": (), "sources_total": 0, "as_of": None}
+        | _decode(text)
+        | {"support": None}
+    )
     try:
         item["via"] = [item["via"][part] for part in TRIPLE] if item.get("via") else None
         return msgspec.convert([item[name] for name in Verdict.__struct_fields__], Verdict)

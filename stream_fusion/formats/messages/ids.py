@@ -16,6 +16,7 @@ from stream_fusion.fusion.changes import (
     Merge,
     OverrideChange,
     RecordChange,
+    Withdrawal,
 )
 
 _MISSING = (
@@ -56,7 +57,7 @@ def check_ids(change: InputChange, real: Collection[str], is_primary_key: bool =
 
     A delete may name any id, and a database's primary key is real whatever it looks like.
     """
-    if isinstance(change, (OverrideChange, Erasure)) or change.is_empty:
+    if isinstance(change, (OverrideChange, Erasure, Withdrawal)) or change.is_empty:
         return
     if isinstance(change, (RecordChange, Assignment)):
         ids = {

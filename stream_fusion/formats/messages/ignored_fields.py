@@ -6,9 +6,9 @@ from typing import Any
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
 from stream_fusion.core.names import name_key
+from stream_fusion.facts.claims import relation_key
 from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.values.folding import caseless
 
 _ENVELOPES = "payload", "before", "after"  # The fields in which Kafka Connect wraps a row.
 _OVERRIDE_VALUES = "value", "source_values", "seen", "reason"
@@ -52,7 +52,7 @@ def may_hold_ignored(message: bytes, ignored: Ignored) -> bool:
     names = ignored.attributes | ignored.fields | ignored.sources
     names |= {attribute for _, attribute in ignored.source_attributes}
     words = set(_PUNCTUATION.split(encode(content).decode()))
-    return any(name_key(word) in names or caseless(word) in ignored.relations for word in words)
+    return any(name_key(word) in names or relation_key(word) in ignored.relations for word in words)
 
 
 def _stripped(item: Any, ignored: Ignored) -> Any:
@@ -64,7 +64,7 @@ def _stripped(item: Any, ignored: Ignored) -> Any:
             return item | {"values": _row(values, ignored)}
         case {"attribute": str(name)} if ignored.has_attribute(name):
             return {field: value for field, value in item.items() if field not in _OVERRIDE_VALUES}
-        case {"relation": str(name)} if caseless(name) in ignored.relations:
+        case {"relation": str(name)} if relation_key(name) in ignored.relations:
             return {field: value for field, value in item.items() if field != "object"}
         case dict():
             rows = {name: _stripped(item[name], ignored) for name in _ENVELOPES if name in item}

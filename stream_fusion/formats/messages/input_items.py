@@ -11,11 +11,12 @@ from stream_fusion.core.json_codec import encode
 from stream_fusion.core.names import KnownNames
 from stream_fusion.facts.claims import Extraction, Label, Triple
 from stream_fusion.formats.messages.json_items import Item, nests_over, too_deep
-from stream_fusion.formats.messages.times import format_time, parse_time
+from stream_fusion.formats.messages.times import format_time, parse_as_of, parse_time
 from stream_fusion.fusion.changes import (
     Assignment,
     Erasure,
     FactChange,
+    FactInput,
     IdentityChange,
     InputChange,
     LabelChange,
@@ -24,6 +25,7 @@ from stream_fusion.fusion.changes import (
     RecordChange,
     RecordId,
     Stamp,
+    Withdrawal,
 )
 from stream_fusion.values.meaning import CLEARED
 
@@ -61,13 +63,22 @@ def not_ignored(values: dict[str, Any], ignored: KnownNames | None) -> dict[str,
     return {name: value for name, value in values.items() if not ignored.knows(name)}
 
 
-def parse_fact(item: Item, stamp: Stamp) -> FactChange | LabelChange:
-    """Parse an item of the facts topic: a label if it has `correct`, or else an extraction."""
+def parse_fact(item: Item, stamp: Stamp) -> FactInput:
+    """Parse an item of the facts topic: an extraction, a label, or a document's withdrawal."""
     stamp = _with_item_time(item, stamp)
     via = item.get("via")
     if via is not None and not isinstance(via, dict):
         raise _bad_field("via", "an object with subject, relation and object")
-    claim = *_triple(item), None if via is None else Triple(*_triple(via))
+    via = None if via is None else Triple(*_triple(via))
+    if _is_withdrawal(item):
+        narrowing = (
+            None if item.get(field) in (None, "") else parse_extraction_field(field, item[field])
+            for field in ("subject", "relation", "object")
+        )
+        subject, relation, target = narrowing
+        source = name_field(item, "extractor"), name_field(item, "doc")
+        return Withdrawal(stamp, *source, subject, relation, target, via, _flag(item, "replacing"))
+    claim = *_triple(item), via
     if item.get("correct") is not None:
         return LabelChange(stamp, Label(*claim, _flag(item, "correct")), _flag(item, "deleted"))
     extraction = Extraction(
@@ -77,8 +88,15 @@ def parse_fact(item: Item, stamp: Stamp) -> FactChange | LabelChange:
         doc=_optional(item, "doc"),
         start=_offset(item, "start"),
         end=_offset(item, "end"),
+        as_of=parse_as_of(item.get("as_of")),
     )
     return FactChange(stamp, extraction, _flag(item, "deleted"))
+
+
+def _is_withdrawal(item: Item) -> bool:
+    """Return whether an item retracts extractions by their document, and names no offset."""
+    is_plain = all(item.get(field) is None for field in ("correct", "start", "end"))
+    return is_plain and item.get("doc") not in (None, "") and _flag(item, "deleted")
 
 
 def parse_extraction_field(field: str, value: object) -> Any:
@@ -91,6 +109,8 @@ def parse_extraction_field(field: str, value: object) -> Any:
             return _fact_text(item, field)
         case "confidence":
             return _confidence(value)
+        case "as_of":
+            return parse_as_of(value)
         case "doc":
             return _optional(item, field)
     return _offset(item, field)
@@ -191,10 +211,17 @@ def to_item(change: InputChange) -> Item:
         case Erasure():
             item = {"cluster_id": change.cluster_id, "erased": not change.lifted}
             item["records"] = _records_item(change.records)
+        case Withdrawal():
+            named = "extractor", "doc", "subject", "relation", "object"
+            item = {field: getattr(change, field) for field in named} | {"deleted": True}
+            item["via"] = change.via and msgspec.structs.asdict(change.via)
+            item["replacing"] = change.is_replacing or None
         case _:
             claim = change.extraction if isinstance(change, FactChange) else change.label
             item = msgspec.structs.asdict(claim) | {"deleted": change.deleted}
             item["via"] = claim.via and msgspec.structs.asdict(claim.via)
+            if item.get("as_of") is not None:
+                item["as_of"] = format_time(item["as_of"])
     if change.stamp.dated:
         item["updated_at"] = format_time(change.stamp.time)
     return {

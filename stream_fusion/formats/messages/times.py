@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any, TypeVar
@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from stream_fusion.core import limits
 from stream_fusion.core.errors import InvalidItem
-from stream_fusion.fusion.changes import ClaimChange, OverrideChange, Stamp
+from stream_fusion.facts.table import is_no_answer
+from stream_fusion.fusion.changes import FactInput, OverrideChange, Stamp
 
-FileChange = TypeVar("FileChange", bound=ClaimChange | OverrideChange)
+FileChange = TypeVar("FileChange", bound=FactInput | OverrideChange)
 
 UNDATED = 2**62  # For recency, a file's row without a time is as new as it would be once sent.
 
@@ -28,6 +29,11 @@ _NANOSECONDS_PER_UNIT = ((10**11, 10**9), (10**14, 10**6), (10**17, 1000), (10**
 COUNT = re.compile(r"(?!(19|20)\d{6}$)\d{1,19}(\.\d{1,20})?")  # But 20260301 is a date.
 _LEAST_TEXT_COUNT = 10**8  # Fewer digits are a year or a spreadsheet's day, and no time after 1973.
 _COMPACT_TIME = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d")  # Not milliseconds.
+_YEAR_OR_MONTH = re.compile(r"([12]\d{3})(?:-(\d\d)|\.0)?")
+_AS_OF_AHEAD = (
+    "as_of is in the future, and would pass for newer than every later document. Give the "
+    "document's own date."
+)
 
 
 def row_stamp(row: int, time: int | None) -> Stamp:
@@ -69,6 +75,26 @@ def parse_time(value: object) -> int:
             "bad_time", "updated_at is not a time. Write it like 2026-03-01T09:00:00Z."
         ) from None
     return check_not_future(max(_microseconds(moment), _EARLIEST))
+
+
+def parse_as_of(value: object, parse: Callable[[object], int] = parse_time) -> int | None:
+    """Parse when a fact held. A year or a month stands for its first day, and `N/A` for no time.
+
+    >>> parse_as_of(1971), parse_as_of("1970-02"), parse_as_of("unknown")
+    (31536000000000, 2678400000000, None)
+    """
+    if value is None:
+        return None
+    text = str(value).strip()
+    if period := _YEAR_OR_MONTH.fullmatch(text):
+        value = f"{period[1]}-{period[2] or '01'}-01"
+    elif not text or (not text[0].isdigit() and is_no_answer(text)):
+        return None
+    try:
+        return parse(value)
+    except InvalidItem as error:
+        detail = _AS_OF_AHEAD if error.reason == "future_time" else str(error)
+        raise InvalidItem(error.reason, detail.replace("updated_at", "as_of")) from None
 
 
 def parse_plain_times(cells: list[Any]) -> list[int] | None:

@@ -9,7 +9,7 @@ from stream_fusion.core.group_index import Numbers
 from stream_fusion.facts.fuser import FactModel
 from stream_fusion.formats.models.model_folder import Arrays, ModelFolder
 
-_FOLDER = ModelFolder("fact", version=2, command="train-facts")
+_FOLDER = ModelFolder("fact", version=3, command="train-facts")
 
 
 def save_fact_model(model: FactModel, folder: Path) -> None:

@@ -23,7 +23,7 @@ from stream_fusion.formats.record_files.column_roles import ID_COLUMNS, USUAL_NA
 from stream_fusion.formats.record_files.record_table import id_text, parse_column, unguard_column
 from stream_fusion.formats.tables.headers import MissingColumns
 from stream_fusion.formats.tables.json_rows import DeadLetterRow
-from stream_fusion.formats.tables.reader import Source, open_table
+from stream_fusion.formats.tables.reader import Source, note_unused, open_table
 from stream_fusion.formats.tables.table import CHUNK_ROWS, Chunk, Row, Table
 from stream_fusion.fusion.changes import Assignment, IdentityChange, RecordId
 from stream_fusion.records.batch import NO_CLAIM, Column
@@ -123,6 +123,7 @@ class ClusterFile:
         """Yield the line, cluster, source and record id of each row of a table."""
         with at_line(self._path, table.header_line):
             names = self._columns(table.header)
+        note_unused(self._path, [name for name in table.header if name not in names])
         for chunk in table.chunks(list(filter(None, names)), CHUNK_ROWS):
             clusters, sources, records = (self._ids_in(chunk, name) for name in names)
             if table.is_text:
@@ -142,11 +143,14 @@ class ClusterFile:
 
     def _from_json(self, rows: Iterable[Row]) -> Iterator[RunRow]:
         """Yield the line, cluster, source and record id of each JSON object."""
-        columns = cache(self._columns)
+        columns, fields = cache(self._columns), dict[str, object]()
         for line, item in rows:
+            fields |= item
             with at_line(self._path, line):
                 cluster, source, record = (_text(item, name) for name in columns(tuple(item)))
             yield line, cluster, source, record
+        used = self._columns(list(fields)) if fields else ()
+        note_unused(self._path, [name for name in fields if name not in used])
 
     def _columns(self, header: Sequence[str]) -> list[str | None]:
         """Return the header's name for each of `ID_COLUMNS`, or None for a missing source.

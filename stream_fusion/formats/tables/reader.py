@@ -10,7 +10,7 @@ from pathlib import Path
 from re import Pattern
 from typing import Any
 
-from stream_fusion.core import progress
+from stream_fusion.core import notes, progress
 from stream_fusion.core.names import KnownNames
 from stream_fusion.formats.io.extras import requiring_extra
 from stream_fusion.formats.io.file_names import input_format
@@ -23,6 +23,7 @@ from stream_fusion.formats.tables.headers import (
 from stream_fusion.formats.tables.json_rows import InMemoryRows, json_rows
 from stream_fusion.formats.tables.spreadsheet import FORMULAS, unguard
 from stream_fusion.formats.tables.table import Row, Table, TextRow
+from stream_fusion.fusion.config_notes import listed
 
 Source = Path | InMemoryRows | Table
 
@@ -66,10 +67,38 @@ def read_rows(path: Source, required: Sequence[str], optional: Sequence[str] = (
     """Yield each row that is not empty.
 
     The `required` and `optional` columns are found in any case and spacing, and get the names given
-    here. A table's other columns are not read.
+    here. A table's other columns are not read, and get a note.
     """
+    known = KnownNames([*required, *optional])
     with open_table(path, required) as table:
-        yield from named_rows(table, KnownNames([*required, *optional]))
+        yield from named_rows(noting_unused(path, table, known), known)
+
+
+def noting_unused(
+    path: Source, table: Table | Iterator[Row], known: KnownNames
+) -> Table | Iterator[Row]:
+    """Return what `open_table` gave, and note the columns that are not known.
+
+    Rows of JSON have no header, so their note comes after the last of them.
+    """
+
+    def rows(items: Iterator[Row]) -> Iterator[Row]:
+        fields: dict[str, Any] = {}
+        for row in items:
+            fields |= row.cells
+            yield row
+        note_unused(path, [name for name in fields if not known.knows(name)])
+
+    if not isinstance(table, Table):
+        return rows(table)
+    note_unused(path, [name for name in table.header if not known.knows(name)])
+    return table
+
+
+def note_unused(path: object, columns: Sequence[str]) -> None:
+    """Note that these columns of a file are not used, as one may be misspelled."""
+    if named := list(filter(None, columns)):
+        notes.note(f"{path}: these columns are not used: {listed(named)}.")
 
 
 def named_rows(table: Table | Iterator[Row], known: KnownNames) -> Iterator[Row]:

@@ -82,6 +82,8 @@ class Load:
         if chance.random() < 0.3:
             self._send("records", [self._loner()])
         self._send("facts", [self._fact()])
+        if chance.random() < 0.05:
+            self._send("facts", self._document())
         if chance.random() < 0.03 or not self.sent["overrides"]:
             cluster_id, records = self._entity()
             cell = {"cluster_id": cluster_id, "attribute": "city", "records": records}
@@ -162,6 +164,16 @@ class Load:
             return second | extractor | {"via": triple}
         return triple | extractor | {"deleted": True}
 
+    def _document(self):
+        """A recent document's withdrawal, which half the time makes way for a new reading."""
+        earlier = self._recent("facts")
+        source = {"extractor": earlier.get("extractor", "new"), "doc": earlier.get("doc", "new")}
+        if self._chance.random() < 0.5:
+            return [source | {"deleted": True}]
+        triple = {name: earlier[name] for name in TRIPLE}
+        reading = triple | source | {"as_of": self._chance.randrange(2019, 2026)}
+        return [source | {"deleted": True, "replacing": True}, reading]
+
     def _recent(self, kind):
         recent = self.sent[kind][-300:]
         return self._chance.choice([item for item in recent if _is_ordinary(item)])
@@ -196,7 +208,12 @@ class Load:
 
 
 def _is_ordinary(item):
-    return item.get("source") != "loners" and not item.get("subject", "").startswith("erased")
+    is_withdrawal = "doc" in item and "subject" not in item
+    return (
+        not is_withdrawal
+        and item.get("source") != "loners"
+        and not item.get("subject", "").startswith("erased")
+    )
 
 
 def _typed(row):
