@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from stream_fusion.core.group_index import Flags, Floats, Numbers
-from stream_fusion.facts.change_rates import fitted_rate
+from stream_fusion.facts.change_rates import Dynamics, fitted_dynamics
 from stream_fusion.facts.maximization import Solution, maximize_consensus, within_subjects
 from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.table import MIDDLE, FactTable, ranks_of_bins
@@ -40,7 +40,7 @@ class Consensus:
     ranks: dict[str, Floats]  # Per confidence bin.
     trust: dict[str, float]  # Reliability against the average vote's.
     likeness: Floats  # Per pair of extractors: how much of their output they share.
-    change_rates: dict[int, float]  # Per year, by the hash of a relation with dated documents.
+    dynamics: dict[int, Dynamics]  # By the hash of a relation with dated documents.
     reliability: dict[str, float]  # The share believed true. It is only reported, and so is exact.
 
     @classmethod
@@ -70,7 +70,7 @@ class Consensus:
             ranks=dict(zip(names, _coarse(ranks_of_bins(tally.confidences())), strict=True)),
             trust=by_name(_coarse(reliability / average).clip(1 / SETTINGS.weight_steps)),
             likeness=_coarse(shared / np.outer(size, size)),
-            change_rates={key: fitted_rate(row) for key, row in tally.outcomes().items()},
+            dynamics={key: fitted_dynamics(row) for key, row in tally.outcomes().items()},
             reliability=by_name(reliability),
         )
 
@@ -102,9 +102,9 @@ class Consensus:
                 scores += weight * said_yes / quorum
         return scores
 
-    def change_rate(self, relation: str) -> float:
-        """Return how many times a year the relation's object changes."""
-        return self.change_rates.get(relation_hash(relation), SETTINGS.usual_change_rate)
+    def dynamics_of(self, relation: str) -> Dynamics:
+        """Return how often the relation changes, and how often its documents are right."""
+        return self.dynamics.get(relation_hash(relation), Dynamics())
 
     def independent_votes(self, table: FactTable) -> Floats:
         """Return each fact's number of votes, counting extractors that always agree as one."""

@@ -75,6 +75,8 @@ class FactSettings:
     constant_share: float = 0.2
     # Until they tell, two documents of one date are taken to disagree once in this many cases.
     usual_agreement: int = 5
+    # What documents show of their own reliability counts half after this many comparisons.
+    prior_pairs: int = 20
     # A rate is learnt from this many of each slot's documents, the latest ones.
     compared_documents: int = 6
 

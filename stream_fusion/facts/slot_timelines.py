@@ -38,13 +38,15 @@ class SlotTimelines:
         self._table, self._places, self._ceiling = table, np.flatnonzero(is_weighed), ceiling
         # The ceiling stands for mistakes that all documents share, so it applies once, at the end.
         odds = (probability / (ceiling - probability).clip(1e-9)).clip(max=SETTINGS.highest_odds)
-        statements = statements_of(table, is_weighed, odds, table.per_vote(consensus.weights, 1))
+        statements = statements_of(table, is_weighed, odds, consensus)
         self._statements = statements = Statements(
             self._places.searchsorted(statements.candidates), *statements[1:]
         )
         self._slots = slots = GroupIndex.by(table.slots.of[self._places])
         is_single = table.is_single_valued[self._places]
-        self._rates = table.relation.take(self._places).array(consensus.change_rate, float)
+        self._rates = table.relation.take(self._places).array(
+            lambda relation: consensus.dynamics_of(relation).change_rate, float
+        )
         self._rates *= is_single
         self._current = current_probabilities(slots, slots.max(self._rates), statements)
 

@@ -16,6 +16,7 @@ from stream_fusion.core.group_index import Flags, Floats, GroupIndex, Indices
 from stream_fusion.facts.change_rates import YEAR
 from stream_fusion.facts.claims import Statement
 from stream_fusion.facts.columns import group_by
+from stream_fusion.facts.consensus import Consensus
 from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.table import NO_TIME, FactTable, latest_of
 
@@ -53,12 +54,16 @@ def weight_of(odds: Floats) -> Floats:
     return weights
 
 
-def statements_of(table: FactTable, wanted: Flags, odds: Floats, votes: Floats) -> Statements:
+def statements_of(
+    table: FactTable, wanted: Flags, odds: Floats, consensus: Consensus
+) -> Statements:
     """Divide each wanted fact's odds among its documents, and add up those of each date.
 
-    `votes` has each vote's weight. A document in which all of a fact's extractors read it has the
-    fact's whole odds, and one with fewer has less, by the curve that turns scores into odds.
+    A document in which all of a fact's extractors read it has the fact's whole odds, and one with
+    fewer has less, by the curve that turns scores into odds. If several read it and they reach the
+    quorum, it also gets the odds that such documents have proved to have in its relation.
     """
+    votes = table.per_vote(consensus.weights, 1)
     rows = np.flatnonzero(wanted[table.fact_of_extraction])
     fact, vote = table.fact_of_extraction[rows], table.vote_of_extraction[rows]
     readings = group_by(fact, table.documents.of[rows])
@@ -66,9 +71,12 @@ def statements_of(table: FactTable, wanted: Flags, odds: Floats, votes: Floats) 
     read = GroupIndex(voters.common(readings.of), readings.size).sum(votes[voters.common(vote)])
     facts, times = readings.common(fact), latest_of(readings, table.times[rows])
     all_votes, steps = table.total(votes), SETTINGS.statement_steps
-    shares = (read / all_votes[facts]) ** SETTINGS.unlabelled_slope
+    odds = odds[facts] * (read / all_votes[facts]) ** SETTINGS.unlabelled_slope
+    proved = table.relation.array(lambda name: consensus.dynamics_of(name).confirmed_odds, float)
+    is_confirmed = (readings.distinct(vote) > 1) & (odds.round(6) >= SETTINGS.odds_at_quorum)
+    odds = (odds + is_confirmed * proved[facts]).clip(max=SETTINGS.highest_odds)
     # Votes and rounded weights add up exactly, in whatever order the documents come.
-    weights = (weight_of(odds[facts] * shares).round(6) * 1024).round() / 1024
+    weights = (weight_of(odds).round(6) * 1024).round() / 1024
     dates = group_by(facts, GroupIndex.by(times).of)
     facts = dates.common(facts)
     repeats = (dates.sum(read) / all_votes[facts] - 1).clip(0)

@@ -14,6 +14,7 @@ from stream_fusion.core.json_codec import encode
 from stream_fusion.core.names import KnownNames, name_key
 from stream_fusion.engine.state.latest import claim_of
 from stream_fusion.engine.state.store import describe
+from stream_fusion.facts.claims import relation_key
 from stream_fusion.facts.ignored import uses_relation
 from stream_fusion.formats.messages.dead_letters import DeadLetter, for_message
 from stream_fusion.formats.messages.ids import check_ids
@@ -24,7 +25,14 @@ from stream_fusion.formats.messages.times import check_not_future
 from stream_fusion.formats.registry.wire import Schemas
 from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.formats.user_topics.input_problems import InputProblems
-from stream_fusion.fusion.changes import ClaimChange, InputChange, OverrideChange, Stamp, Truncation
+from stream_fusion.fusion.changes import (
+    ClaimChange,
+    InputChange,
+    OverrideChange,
+    Stamp,
+    Truncation,
+    Withdrawal,
+)
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Message
 
@@ -150,6 +158,9 @@ class Intake:
         """
         if isinstance(change, OverrideChange) and self._ignored.has_attribute(change.attribute):
             yield change.emptied()
+        elif isinstance(change, Withdrawal):
+            if relation_key(change.relation or "") not in self._ignored.relations:
+                yield change
         elif not (
             isinstance(change, ClaimChange)
             and uses_relation(claim_of(change), self._ignored.relations)
