@@ -27,11 +27,17 @@ _TOLD = (
     "|available)"
 )
 _TEXT = r"(the|this) (given |provided )?(text|document|source|passage|article|context|page|input)s?"
+_CANNOT = "(can ?not|can't|could not|couldn't)"
 _REFUSAL = (
     rf"((information |this is |it is )?not (explicitly |clearly )?{_TOLD}"
-    rf"|no (mention|answer|information|data)( {_TOLD})?|none {_TOLD}"
-    r"|(can ?not|can't|could not) be (determined|found)|unable to (determine|find))"
-    rf"( (in|from) {_TEXT})?|{_TEXT} (does not|doesn't) (say|state|mention|specify|provide)\b.*"
+    rf"|(there is )?no (mention|answer|information|data)( {_TOLD})?|none {_TOLD}"
+    r"|(insufficient|not enough) (information|data|context)"
+    rf"|{_CANNOT} be (determined|found|inferred|answered)"
+    rf"|((i'm |i am )?sorry,? (but )?)?(i {_CANNOT}|(i am |i'm |i was )?unable to)"
+    r" (determine|find|answer|provide|identify)( (it|this|that)| (this|that|the|an|any) "
+    r"(information|answer|question))?)"
+    rf"( (in|from|based on) {_TEXT})?"
+    rf"|{_TEXT} (does not|doesn't) (say|state|mention|specify|provide|contain|include)\b.*"
     r"|i (do not|don't) know|prefer not to (say|answer)|declined? to (say|state|answer)"
     r"|[(<\[*]*(redacted|withheld|undisclosed)[)>\]*]*|[█•][█• -]*"
 )

@@ -273,5 +273,9 @@ def test_sources_that_have_stopped_sending_are_no_evidence_against_a_change(othe
             | {"updated_at": f"2026-0{month}-01"}
             for source, claim, month in said
         ]
-    after_one_source, *_ = domain(train(rows)).change_chances
+    model = train(rows)
+    after_one_source, *_ = domain(model).change_chances
     assert (after_one_source > 0.5) != others_go_on
+    # Outdated claims do not count against the source that changed.
+    changed, unchanged, *_ = model.statistics.profiles["x"].trust
+    assert (changed > 0.95 * unchanged) != others_go_on

@@ -155,3 +155,17 @@ def test_letters_that_keyboards_exchange_are_one_but_a_dotless_letter_is_its_own
     persian, arabic = "\u06a9\u0631\u06cc\u0645", "\u0643\u0631\u064a\u0640\u0645"
     assert fused([persian, arabic]).evidence["x"].alternatives_total == 0
     assert fused(["k\u0131r", "kir"]).evidence["x"].alternatives_total == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "is_refusal"),
+    [
+        ("I cannot determine this from the text.", True),
+        ("Sorry, but I couldn't find that information", True),
+        ("There is no mention in the document", True),
+        ("Insufficient information", True),
+        ("I Can't Find My Way Home", False),
+    ],
+)
+def test_a_sentence_is_a_refusal_only_if_it_says_nothing_else(text, is_refusal):
+    assert interpret(Kind(), text).is_placeholder == is_refusal

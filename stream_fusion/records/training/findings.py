@@ -49,7 +49,7 @@ def find_in_values(column: Column, cells: Cells, domain: Domain) -> Findings:
 
     def commonest(flag: str) -> list[tuple[int, Value, int]]:
         """List the hash, spelling and claim count of each flagged value, commonest first."""
-        flagged = np.sort(codes[cells.parsed[flag][codes]])
+        flagged = np.sort(codes[(cells.parsed[flag] & ~cells.parsed["is_copy"])[codes]])
         values = GroupIndex.by(cells.parsed["identity"][flagged])
         counts, spellings = values.count(), flagged[values.best(np.bincount(codes)[flagged])]
         return [

@@ -13,6 +13,7 @@ from stream_fusion.core.group_index import Flags, Floats, Indices, Numbers
 from stream_fusion.core.logistic import SparseFeatures
 from stream_fusion.records.batch import Column
 from stream_fusion.records.cells import Cells
+from stream_fusion.records.real_changes import SEVERAL
 from stream_fusion.records.settings import SETTINGS
 from stream_fusion.records.similarity import Support
 from stream_fusion.records.source_votes import SourceIndex, SourceVotes
@@ -166,8 +167,12 @@ class Agreement:
             name: np.mean([guess.independent_votes for guess in votes[name]], axis=0)
             for name in votes
         }
+        # What is left of outdated votes is no second source. It would make each real change look
+        # like a lone claim that may be wrong.
         is_seconded = {
-            name: (cells.clusters.sum(self._apart[name].independent_votes) > 1)[cells.clusters.of]
+            name: (cells.clusters.sum(self._apart[name].independent_votes) > SEVERAL)[
+                cells.clusters.of
+            ]
             for name, cells in self._cells.items()
         }
         general = {name: self.supports[name].general(independent[name]) for name in votes}
