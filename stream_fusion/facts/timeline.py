@@ -21,7 +21,7 @@ from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.table import NO_TIME, FactTable, latest_of
 
 MOST_DATES = 64  # Per slot. Earlier statements count at the earliest of these.
-HEAVIEST = 30.0  # This much weight settles a question, and more could overflow.
+_HEAVIEST = 200.0  # More weight at one date could overflow.
 # However long the gap, a statement must about reach the quorum to replace an established object.
 _LIKELIEST_CHANGE = 1 / (1 + SETTINGS.odds_at_quorum)
 
@@ -94,7 +94,7 @@ def current_probabilities(slots: GroupIndex, rates: Floats, statements: Statemen
     for step in reversed(range(len(gaps))):
         own = steps == step
         weights = GroupIndex(statements.candidates[own], len(state)).sum(statements.weights[own])
-        state = state * np.exp(weights.clip(max=HEAVIEST))
+        state = state * np.exp(weights.clip(max=_HEAVIEST))
         # A slot without this step stays the same to the last bit, whichever slots are beside it.
         total = np.where(
             np.bincount(slot[own], minlength=slots.size), slots.sum(state) + unnamed, 1

@@ -14,7 +14,6 @@ from stream_fusion.facts.claims import Statement, Support
 from stream_fusion.facts.settings import SETTINGS
 from stream_fusion.facts.table import NO_TIME, latest_of
 from stream_fusion.facts.timeline import (
-    HEAVIEST,
     Statements,
     current_probabilities,
     statement_at,
@@ -35,10 +34,9 @@ class FactCell:
     """Describes a cell in which facts compete. Its numbers are places in the scored table."""
 
     number: int
-    facts: list[tuple[AcceptedFact, int]] = field(
-        default_factory=list
-    )  # Each with its claim's row.
-    statements: list[tuple[int, Statement]] = field(default_factory=list)  # Likewise.
+    # Each of these comes with the row of its claim.
+    facts: list[tuple[AcceptedFact, int]] = field(default_factory=list)
+    statements: list[tuple[int, Statement]] = field(default_factory=list)
 
 
 FactCells = dict[tuple[str, str], FactCell]  # By cluster id and attribute.
@@ -56,16 +54,18 @@ def score_with_facts(
         return table, cells
     candidate_of, by_number = table.ranking.candidate_of_row, {c.number: c for c in cells.values()}
     by_records = np.zeros(len(table.confidence))
-    for row, confidence, statement in _statements_of_records(score, table, by_number):
+    for row, chance, statement in _statements_of_records(score, table, by_number):
         by_number[table.cluster_of_row[row]].statements.append((row, statement))
-        by_records[candidate_of[row]] += confidence
+        by_records[candidate_of[row]] += chance
     rates, ceilings = np.zeros((2, table.cluster_count))
+    labels = np.zeros(len(table.confidence))
     for cell in cells.values():
         for fact, row in cell.facts:
             support = _support_of(fact)
             cell.statements += ((row, statement) for statement in support.statements)
             rates[cell.number] = max(rates[cell.number], support.change_rate)
             ceilings[cell.number] = max(ceilings[cell.number], support.ceiling)
+            labels[candidate_of[row]] += fact.probability == 1 and fact.is_accepted
 
     cell_of = table.cluster_of_candidate
     is_weighed = (ceilings[cell_of] > 0) & (table.tier_of_candidate == REAL)
@@ -73,14 +73,15 @@ def score_with_facts(
     rows, times, weights = Statements.of([s for cell in cells.values() for s in cell.statements])
     counts = is_weighed[candidate_of[rows]]
     places = weighed.searchsorted(candidate_of[rows[counts]])
+    rivals = GroupIndex(cell_of[weighed], table.cluster_count)
     current = current_probabilities(
-        GroupIndex(cell_of[weighed], table.cluster_count),
-        rates,
-        Statements(places, times[counts], weights[counts]),
+        rivals, rates, Statements(places, times[counts], weights[counts])
     )
     # The mistakes that all documents share matter less, the surer the records are.
     doubt = (1 - ceilings[cell_of[weighed]]) * (1 - by_records[weighed])
-    return _ranked_anew(table, weighed, current * (1 - doubt)), cells
+    is_labelled = rivals.sum(labels[weighed])[rivals.of] > 0
+    confidence = np.where(is_labelled, rivals.share(labels[weighed]), current * (1 - doubt))
+    return _ranked_anew(table, weighed, confidence), cells
 
 
 def _fact_cells(
@@ -113,16 +114,15 @@ def _is_fact(batch: Batch) -> Flags:
 
 
 def _support_of(fact: AcceptedFact) -> Support:
-    """Return a fact's support. A label is decisive, as it is among facts.
+    """Return a fact's support.
 
     A fact has none if it was decided before its relation fed an attribute. It then counts as just
     accepted, until the next rerun.
     """
-    if fact.probability == 1 and fact.is_accepted:
-        dates = fact.support.statements if fact.support else ()
-        return Support((*dates, Statement(None, HEAVIEST)), 0, 1, True, True)
+    if fact.support:
+        return fact.support
     weight = float(weight_of(np.array(SETTINGS.odds_at_quorum)))
-    return fact.support or Support((Statement(None, weight),), 0, 1, True, True)
+    return Support((Statement(None, weight),), 0, 1, True, True)
 
 
 def _statements_of_records(

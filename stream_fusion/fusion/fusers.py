@@ -31,6 +31,11 @@ class Fusers:
             model, config, self.facts.id if fact_model else None, holds, self.facts.schema
         )
 
+    def decides_facts_as(self, other: "Fusers") -> bool:
+        """Return whether both have the same fact fuser, and the same records as evidence."""
+        ignore_alike = self.records.ignored == other.records.ignored
+        return self.facts.id == other.facts.id and (ignore_alike or not self.records.fact_claims)
+
     def accepted(self, claims: Claims, records: Batch) -> dict[str, AcceptedFacts]:
         """Fuse the claims in the light of their subjects' records, and return facts by subject."""
         verdicts = self.facts.fuse(*claims, self.records.recorded_values(records))

@@ -26,9 +26,7 @@ def fuse_with_both(
 
     The facts are decided again only if the two sides would decide them differently.
     """
-    if old.facts.id == new.facts.id and not (
-        old.records.fact_claims and old.records.ignored != new.records.ignored
-    ):
+    if old.decides_facts_as(new):
         entities = (entity_of(name, parts, old.facts.schema) for name, parts in stored)
         pairs: Iterator[tuple[Entity, Entity]] = ((entity, entity) for entity in entities)
     else:

@@ -120,6 +120,13 @@ def test_a_withdrawal_keeps_out_an_older_fact_that_is_read_later():
     assert cited(send(stream, "facts", *read_in("d", "x"))) != set()
 
 
+def test_a_withdrawal_that_loses_leaves_the_stored_facts_as_they_are():
+    rows = [row | {"updated_at": "1970-01-01"} for row in read_in("d", "x")]
+    stream = send(Stream(partitions=1), "facts", WITHDRAWAL, *rows)
+    assert len(cited(stream)) == 3
+    assert not any(b"true]]" in value for _, value in stream.stores(ENTITIES)[0].scan(keys.CLAIMS))
+
+
 def test_a_retraction_counts_as_matched_once_or_not_at_all(monkeypatch):
     matched, add = [], Checkpoint.add
 

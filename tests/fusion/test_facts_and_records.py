@@ -95,7 +95,8 @@ def test_a_union_takes_several_objects_of_one_relation():
 def test_a_label_decides_the_attribute_too():
     label = {"subject": "c", "relation": "boss", "object": "Per", "correct": True}
     records = [record("Ida", source=source) for source in "xyz"]
-    entity = fused(records, [*document("Per", None, "a"), label])
+    rivals = [row for year in range(1990, 2026) for row in document("Ida", year)]
+    entity = fused(records, [*rivals, *document("Per", None, "a"), label])
     assert (entity.values, entity.facts["ceo"][0].probability) == ({"ceo": "Per"}, 1)
 
 

@@ -71,6 +71,7 @@ def golden_differences(rows, expected, columns):
         | dict.fromkeys(columns)
         | {name: value for name in columns if (value := fused["values"].get(name)) != "N/A"}
         for fused in expected
+        if fused["members"]
     }
     names = sorted(name for name in rows.keys() | wanted if rows.get(name) != wanted.get(name))
     return [f"{name}: golden row is {rows.get(name)}, not {wanted.get(name)}" for name in names]

@@ -121,7 +121,7 @@ def _service_pairs(settings: BrokerSettings, old: Fusers, new: Fusers) -> Iterat
 
     Raise an error if the old setup is not the one that the workers use.
     """
-    spaces = [keys.PARTS, *([] if old.facts.id == new.facts.id else [keys.CLAIMS])]
+    spaces = [keys.PARTS, *([] if old.decides_facts_as(new) else [keys.CLAIMS])]
     with stored.read_state(settings, old.config, *spaces) as state:
         stored.check_same_fusers(settings, state.fuser_ids, old)
         entities = progress.counted(state.parts(), "Comparing")

@@ -224,26 +224,29 @@ def apply_withdrawals(
     A withdrawal acts as a retraction of each provenance in its document, with its own stamp. So
     applying it again, or before or after another change, makes no difference.
     """
-    found = [
-        (slot, of_doc) for slot in claim if slot and slot[0] and (of_doc := withdrawals_of(slot[0]))
-    ]
     changes = (change for contenders in claim.values() for change in contenders)
-    if not found or not (spelled := next((c for c in changes if not c.is_empty), None)):
+    spelled = next((change for change in changes if not change.is_empty), None)
+    if not isinstance(spelled, FactChange):
         return []
-    assert isinstance(spelled, FactChange)  # A label has no document.
-    scope, matched = scope_of(spelled.extraction), []
-    for slot, withdrawals in found:
+    matched: list[StoredWithdrawal] = []
+    for slot in list(claim):
+        if not (slot and slot[0] and (withdrawals := withdrawals_of(slot[0]))):
+            continue
         doc, start, end = slot
-        retracted = replace(
-            spelled.extraction, doc=doc, start=start, end=end, confidence=None, as_of=None
-        )
-        for withdrawal in (one for one in withdrawals if covers(one, scope)):
-            was_live = is_live(claim.get(slot, []))
-            alter_claim(
-                claim, apply_claim_change(claim, FactChange(withdrawal.stamp, retracted, True))
+        named = replace(spelled.extraction, doc=doc, start=start, end=end)
+        scope, before = scope_of(named), claim[slot]
+        covering = [withdrawal for withdrawal in withdrawals if covers(withdrawal, scope)]
+        for withdrawal in covering:
+            retraction = FactChange(
+                withdrawal.stamp, replace(named, confidence=None, as_of=None), True
             )
-            if was_live and not is_live(claim.get(slot, [])):
-                matched.append(withdrawal)
+            alter_claim(claim, apply_claim_change(claim, retraction))
+        if not (after := claim.get(slot)):
+            continue
+        if is_same(after[0].stamp, before[0].stamp):
+            claim[slot] = before  # Withdrawals that lose need no room, as they are kept anyway.
+        elif is_live(before):
+            matched += (one for one in covering if outranks(one.stamp, before[0].stamp))
     return matched
 
 
