@@ -1,8 +1,8 @@
-# Kafka Connect with Debezium's source and sink, from the jars that `make test-connect` runs.
+# Kafka Connect with Debezium's sources and sink, from the jars that `make test-connect` runs.
 FROM maven:3.9.9-eclipse-temurin-17 AS build
 WORKDIR /src
 COPY . .
-RUN for name in connect debezium jdbc avro; do \
+RUN for name in connect debezium mysql jdbc avro; do \
         mvn -q -B --global-settings central-only.xml -f $name.pom.xml dependency:copy-dependencies \
             -DincludeScope=runtime -DoutputDirectory=/opt/connect/plugins/$name || exit; \
     done \

@@ -25,7 +25,7 @@ from stream_fusion.engine.routing import TABLES
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.log_reader import LogReader
-from stream_fusion.kafka.topics import create_topics, prepare_topics, required_settings
+from stream_fusion.kafka.topics import create_topic, prepare_topics, required_settings
 from stream_fusion.kafka.writer import SMALL_SEND_QUEUE, abandon_transaction, produce_when_room
 from stream_fusion.settings.models import TopicSettings
 from stream_fusion.stream.config_guard import (
@@ -62,10 +62,7 @@ def _restore(
         return False
     if earlier != marker:
         _check_unused(reader, topics, earlier)
-        replicas = settings.replication_factor
-        reader.connection.administer(
-            lambda admin: create_topics(admin, topics, [topics.config], replicas=replicas)
-        )
+        create_topic(reader.connection, topics, topics.config, settings.replication_factor)
         with producer.transaction():
             producer.send([Outgoing(topics.config, encode(marker), RESTORE, 0)])
     settings = settings.model_copy(update={"partitions": partitions})

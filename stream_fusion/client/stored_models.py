@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from stream_fusion.core.errors import FusionError
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.log_reader import reading
-from stream_fusion.kafka.topics import create_topics
+from stream_fusion.kafka.topics import create_topic
 from stream_fusion.kafka.writer import send_in_order
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.models_topic import ModelsTopic
@@ -24,7 +24,7 @@ def read_models_topic(settings: BrokerSettings) -> ModelsTopic:
 def write_models_topic(settings: BrokerSettings, messages: Iterable[Outgoing]) -> None:
     """Send messages to the models topic, and make it first if no worker has."""
     connection, topics = Connection(settings), Topics(settings.name)
-    connection.administer(lambda admin: create_topics(admin, topics, [topics.models]))
+    create_topic(connection, topics, topics.models)
     try:
         send_in_order(connection, messages)
     except DeliveryError as error:

@@ -19,7 +19,7 @@ from stream_fusion.fusion.changes import InputChange
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.log_reader import reading
-from stream_fusion.kafka.topics import create_topics
+from stream_fusion.kafka.topics import create_topic
 from stream_fusion.kafka.writer import send_in_order
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.ports import DeliveryError, Message, Outgoing
@@ -49,7 +49,7 @@ def send_changes(
     All go to one partition, so that the stream orders them as the file does.
     """
     connection, count, items = connection or Connection(settings), 0, map(to_item, changes)
-    connection.administer(lambda admin: create_topics(admin, Topics(settings.name), [topic]))
+    create_topic(connection, Topics(settings.name), topic)
 
     def messages() -> Iterator[Outgoing]:
         nonlocal count

@@ -133,6 +133,13 @@ class FactConfig(_Section, frozen=True):
     attributes: dict[str, str] = {}  # Relation -> the attribute that it supplies claims for.
 
 
+class DeletedConfig(_Section, frozen=True):
+    """Names the field that marks a row of the user's topic as deleted."""
+
+    field: str
+    values: tuple[Scalar, ...] = ()  # Without any, true or a time marks a delete.
+
+
 class TopicConfig(_Section, frozen=True):
     """Describes one of the user's own topics, and where its messages hold a record's parts."""
 
@@ -147,7 +154,9 @@ class TopicConfig(_Section, frozen=True):
     unavailable: str = "__debezium_unavailable_value"  # Debezium's mark for a value left out.
     null: Literal["unknown", "cleared"] = "unknown"
     encoding: Encoding | None = None  # With a Schema Registry. Otherwise it is plain JSON.
-    as_sent: tuple[str, ...] = ()  # Attributes that only look like Debezium's counts or Base64.
+    types: dict[str, str] | None = None  # Field -> how it is encoded, in events without schemas.
+    deleted: DeletedConfig | None = None
+    integer_keys: bool = False  # Keys are binary integers, even those that could have a schema.
 
     @property
     def is_ordered_by_time(self) -> bool:

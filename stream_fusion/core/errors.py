@@ -14,4 +14,4 @@ class InvalidItem(FusionError):
 
 
 class Unavailable(Exception):
-    """A service that is needed does not answer. The message or request is not at fault."""
+    """A needed service or setting is missing for now. The message or request is not at fault."""

@@ -78,8 +78,9 @@ class Origin(NamedTuple):
 
     table: int  # This is a digest that identifies the table.
     time: int | None = None  # The commit time is in milliseconds. A snapshot's row has none.
-    lsn: int = 0  # This is the position in PostgreSQL's write-ahead log.
+    lsn: int = 0  # This is the position in the database's log.
     is_insert: bool = False
+    server: int = 0  # This is MySQL's server id, since each server numbers its own log.
 
 
 class Arrival(NamedTuple):

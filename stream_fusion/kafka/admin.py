@@ -1,9 +1,11 @@
 """Questions to the brokers about topics, their offsets and their settings."""
 
+import struct
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
+from uuid import UUID
 from zlib import crc32
 
 from confluent_kafka import (
@@ -12,6 +14,7 @@ from confluent_kafka import (
     KafkaException,
     TopicCollection,
     TopicPartition,
+    Uuid,
 )
 from confluent_kafka.admin import (
     AdminClient,
@@ -56,7 +59,7 @@ class Admin:
     def topic_ids(self, topics: Collection[str]) -> dict[str, int]:
         """Return a number for each topic that exists. It changes if the topic is made again."""
         described = self._describe(topics)
-        return {name: crc32(str(topic.topic_id).encode()) for name, topic in described.items()}
+        return {name: topic_number(topic.topic_id) for name, topic in described.items()}
 
     def partitions(self, topic: str) -> list[Partition]:
         """Return a topic's partitions, or none if it does not exist."""
@@ -152,6 +155,13 @@ class Admin:
                 Partition(key.topic, key.partition): reply.result(_TIMEOUT + 1).offset
                 for key, reply in replies.items()
             }
+
+
+def topic_number(topic_id: Uuid | UUID) -> int:
+    """Return the number by which the service knows a topic's id, as either client gives it."""
+    if isinstance(topic_id, UUID):
+        topic_id = Uuid(*struct.unpack(">qq", topic_id.bytes))
+    return crc32(str(topic_id).encode())
 
 
 def _known(offsets: Offsets) -> Offsets:

@@ -24,8 +24,6 @@ from stream_fusion.stream.ports import (
     Partition,
 )
 
-_SHORTEST_TIMEOUT = 10.0
-
 
 class KafkaBroker:
     """A worker's group member, readers, admin client and transactional producer."""
@@ -37,7 +35,7 @@ class KafkaBroker:
         self._transactional_id = f"{settings.name}.worker.{copy_id}"
         self._tuning = timeouts(settings.session_timeout)
         # A dead worker's transaction holds up the others for this long.
-        self._timeout = max(settings.session_timeout, _SHORTEST_TIMEOUT)
+        self._timeout = settings.transaction_timeout
         self.member = Member(connection, settings.name, worker_id, settings.session_timeout)
         self._writer: Writer | None = None
         self._thread = ThreadPoolExecutor(1, "commit")

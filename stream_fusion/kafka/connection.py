@@ -20,8 +20,14 @@ T = TypeVar("T")
 
 _ANSWER_SECONDS = 10
 _FAILOVER_SECONDS = 60
-# A request, and its version since Kafka 2.8. A group has fenced transactions since 2.5.
-_METADATA, _WITH_TOPIC_IDS = 3, 10
+# What the service needs, with the requests that give it: each one's API key and lowest version.
+_NEEDS = {
+    "topic ids (Metadata version 10)": {3: 10},
+    "transactions": {22: 0, 24: 0, 25: 0, 26: 0},
+    "the fencing of transactions by a consumer group (TxnOffsetCommit version 3)": {28: 3},
+    "the deletion of messages (DeleteRecords)": {21: 0},
+    "the description of topics' settings (DescribeConfigs)": {32: 0},
+}
 
 # Every failure of theirs reaches the user as our own error, which their logs would bury.
 for _library in "kafka", "librdkafka":
@@ -69,7 +75,7 @@ class Connection:
         return _without_unset(tunable | settings.client | ours | self._login.librdkafka)
 
     def check_reachable(self) -> None:
-        """Raise a `FusionError` that says why, if no broker answers or Kafka is too old."""
+        """Raise a `FusionError` that says why, if no broker answers or it lacks what we need."""
         with self.admin():
             pass
 
@@ -113,19 +119,20 @@ class Connection:
 
     @contextmanager
     def _open_admin(self) -> Iterator[KafkaAdminClient]:
-        """Open an admin client on a broker that answers, and refuse one that is too old."""
+        """Open an admin client on a broker that answers, and refuse one that lacks what we need."""
         options = self.kafka_python() | {"request_timeout_ms": _ANSWER_SECONDS * 1000}
-        if tokens := self._login.kafka_python.get("sasl_oauth_token_provider"):
+        if tokens := self._login.tokens:
             tokens.token()  # Later on, kafka-python would swallow the reason for a failure.
         number, address = first_to_answer(self.librdkafka(), _ANSWER_SECONDS)
         with closing(KafkaAdminClient(**options | {"bootstrap_servers": address})) as admin:
             # This also opens the connection that further questions will take.
             broker = admin.get_broker_version_data(number)
-            if broker.api_versions.get(_METADATA, (0, 0))[1] < _WITH_TOPIC_IDS:
+            if missing := _missing_features(broker.api_versions):
                 raise FusionError(
-                    f"Kafka at {address} is too old: it speaks the protocol of version "
-                    f"{broker.broker_version_str}, whose topics have no ids to tell one from its "
-                    "successor. Upgrade it to 2.8 or later."
+                    f"Kafka at {address} lacks {', and '.join(missing)}. It is only partly "
+                    "compatible, or too old: it speaks the protocol of version "
+                    f"{broker.broker_version_str}. Use Apache Kafka 2.8 or later, or another "
+                    "broker that docs/compatibility.md lists."
                 )
             yield admin
 
@@ -134,6 +141,16 @@ class Connection:
             f"Kafka at {self.settings.broker} {cause}. Check that it runs (`make kafka` starts "
             f"one), that --broker names it, and the TLS and SASL settings ({self._protocol})."
         )
+
+
+def _missing_features(api_versions: Mapping[int, tuple[int, int]]) -> list[str]:
+    """Return what a broker lacks, given the oldest and newest version of each of its requests."""
+    newest = {key: versions[1] for key, versions in api_versions.items()}
+    return [
+        feature
+        for feature, requests in _NEEDS.items()
+        if any(newest.get(key, -1) < version for key, version in requests.items())
+    ]
 
 
 def _without_unset(options: Mapping[str, Any]) -> dict[str, Any]:

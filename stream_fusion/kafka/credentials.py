@@ -1,9 +1,10 @@
-"""The credentials for the brokers: a password, an OAuth token or a client certificate."""
+"""The credentials for the brokers: a password, an OAuth or IAM token, or a client certificate."""
 
 import base64
 import json
 import ssl
 import time
+from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 from pydantic import SecretStr
 
 from stream_fusion.core.errors import FusionError
+from stream_fusion.formats.io.extras import requiring_extra
 from stream_fusion.settings.client_properties import CIPHERS, KEY_PASSWORD
 from stream_fusion.settings.models import BrokerSettings, variable_of
 
@@ -27,9 +29,16 @@ class Login(NamedTuple):
     librdkafka: dict[str, Any]
     kafka_python: dict[str, Any]
 
+    @property
+    def tokens(self) -> "_Tokens | None":
+        """The source of this login's tokens, if it uses any."""
+        return self.kafka_python.get("sasl_oauth_token_provider")
+
 
 def login(settings: BrokerSettings, protocol: str) -> Login:
     """Return the SASL options for a password or a token, and refuse incomplete settings."""
+    if settings.sasl_mechanism == "AWS_MSK_IAM":
+        return _with_iam(settings)
     if settings.sasl_mechanism == "OAUTHBEARER" or settings.oauth_token_endpoint:
         return _with_token(settings, protocol)
     mechanism, user = settings.sasl_mechanism, settings.sasl_username
@@ -71,11 +80,62 @@ def _with_token(settings: BrokerSettings, protocol: str) -> Login:
         "sasl.oauthbearer.extensions": settings.oauth_extensions,
         "https.ca.location": settings.oauth_ca,
     }
-    tokens = _Tokens(settings, url, f"{client_id}:{secret}")
+    tokens = _OAuthTokens(settings, url, f"{client_id}:{secret}")
+    return Login(properties, {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": tokens})
+
+
+def _with_iam(settings: BrokerSettings) -> Login:
+    """Return the SASL options for Amazon MSK, which takes a signed request as an OAuth token."""
+    if not settings.aws_region:
+        raise FusionError("AWS_MSK_IAM needs the cluster's region. Give --aws-region.")
+    tokens = _IamTokens(settings.aws_region)
+    # confluent-kafka calls this on a thread of its own, whether or not its client is polled.
+    properties = {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": lambda _: tokens.with_expiry()}
     return Login(properties, {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": tokens})
 
 
 class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    """Keeps a token for half of its life, and then fetches the next."""
+
+    _current, _renewal = ("", 0.0), 0.0
+
+    def token(self) -> str:
+        return self.with_expiry()[0]
+
+    def with_expiry(self) -> tuple[str, float]:
+        """Return a token, and the time at which it expires."""
+        if (now := time.time()) >= self._renewal:
+            self._current = self._fetch()
+            self._renewal = (now + self._current[1]) / 2
+        return self._current
+
+    def _fetch(self) -> tuple[str, float]:
+        """Return a new token and the time at which it expires, or raise a `FusionError`."""
+        raise NotImplementedError
+
+
+class _IamTokens(_Tokens):
+    """Has Amazon's signer make tokens, with the credentials that any AWS tool would find."""
+
+    def __init__(self, region: str) -> None:
+        with requiring_extra("msk", "--sasl-mechanism AWS_MSK_IAM"):
+            from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
+        self._sign = partial(MSKAuthTokenProvider.generate_auth_token, region)
+
+    def _fetch(self) -> tuple[str, float]:
+        try:
+            token, expiry_milliseconds = self._sign()
+        except Exception as error:  # Each source of credentials has its own errors.
+            # The signer does not check that it has found any.
+            cause = "none were found" if isinstance(error, AttributeError) else str(error)
+            raise FusionError(
+                f"AWS gave no credentials for MSK: {cause.rstrip('.')}. Give this process an IAM "
+                "role, AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            ) from None
+        return token, expiry_milliseconds / 1000
+
+
+class _OAuthTokens(_Tokens):
     """The client credentials grant for kafka-python, which has none of its own."""
 
     def __init__(self, settings: BrokerSettings, url: str, credentials: str) -> None:
@@ -85,24 +145,16 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
         self._request = Request(url, form.encode(), {"Accept": "application/json"})
         basic = base64.b64encode(credentials.encode()).decode()
         self._request.add_unredirected_header("Authorization", f"Basic {basic}")
-        self._token, self._renewal = "", 0.0
-
-    def token(self) -> str:
-        if (now := time.time()) >= self._renewal:
-            self._token, lifetime = self._fetch()
-            self._renewal = now + lifetime / 2
-        return self._token
 
     def extensions(self) -> dict[str, str]:
         pairs = self._settings.oauth_extensions
         return dict(pair.split("=", 1) for pair in pairs.split(",")) if pairs else {}
 
     def _fetch(self) -> tuple[str, float]:
-        """Ask the endpoint for a token, and return it with its lifetime in seconds."""
         try:
             with urlopen(self._request, timeout=_TOKEN_SECONDS, context=self._tls) as reply:
                 answer = json.load(reply)
-            return answer["access_token"], float(answer.get("expires_in", 0))
+            return answer["access_token"], time.time() + float(answer.get("expires_in", 0))
         except HTTPError as error:  # Its body may repeat what was sent.
             cause = f"HTTP {error.code} {error.reason}"
         except (OSError, HTTPException) as error:

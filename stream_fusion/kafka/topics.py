@@ -6,16 +6,20 @@ from contextlib import closing, suppress
 from itertools import combinations
 from time import monotonic, sleep
 from typing import Any
+from uuid import UUID
 
 from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
-from stream_fusion.kafka.admin import Admin
+from stream_fusion.kafka.admin import Admin, topic_number
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.group import Group
+from stream_fusion.kafka.writer import send_unfenced
 from stream_fusion.settings.models import DEFAULT_PARTITIONS, TopicSettings
+from stream_fusion.stream.config_guard import MADE
+from stream_fusion.stream.ports import DeliveryError, Outgoing
 from stream_fusion.stream.position import MOVE_BY_BACKUP, deleted_topic_error
 from stream_fusion.stream.task import TOMBSTONE_SECONDS
 from stream_fusion.stream.topology import TopicLayout, Topics
@@ -28,9 +32,6 @@ _COMPACTED = {"cleanup.policy": "compact"}
 _CHANGELOG = _COMPACTED | {"delete.retention.ms": str(TOMBSTONE_SECONDS * 1000)}
 # Settings that we prefer, but do not insist on. The first gets deleted values off the brokers.
 _PROMPT_COMPACTION = {"max.compaction.lag.ms": str(24 * 3600 * 1000), "segment.bytes": str(2**27)}
-# Topics have no labels. This setting means nothing without compaction, so it can mark those that
-# were made for the workers to trim.
-_TRIMMED = {"cleanup.policy": "delete", "delete.retention.ms": "604800001"}
 # The broker compresses these, since one producer also writes the topics that users read, and not
 # every client can decompress.
 _COMPRESSED = {"compression.type": "lz4"}
@@ -59,9 +60,13 @@ def required_settings(topics: Topics) -> dict[str, dict[str, str]]:
 def creation_settings(topics: Topics, topic: str) -> dict[str, str]:
     """Return the settings for a new topic: the required ones and those we prefer."""
     required = required_settings(topics)[topic]
-    if topic in (topics.records, topics.facts):
-        return _KEPT | _TRIMMED | _ROOMY
-    if topic in (topics.dead_letters, topics.overrides, topics.clusters):
+    if topic in (
+        topics.records,
+        topics.facts,
+        topics.dead_letters,
+        topics.overrides,
+        topics.clusters,
+    ):
         return _KEPT | _ROOMY
     compacted = required.get("cleanup.policy") == "compact"
     preferred = _ROOMY | (_PROMPT_COMPACTION if compacted else {})
@@ -76,7 +81,7 @@ def prepare_topics(settings: TopicSettings, connection: Connection, config: Conf
     connection.check_reachable()
     with closing(connection.new_admin()) as admin:
         _check_state_is_whole(admin, Topics(settings.name))
-    return connection.administer(lambda admin: _prepare(admin, settings, config))
+    return connection.administer(lambda admin: _prepare(connection, admin, settings, config))
 
 
 def _check_state_is_whole(admin: Admin, topics: Topics) -> None:
@@ -97,7 +102,9 @@ def _check_state_is_whole(admin: Admin, topics: Topics) -> None:
                 raise deleted_topic_error(topics, topic)
 
 
-def _prepare(admin: KafkaAdminClient, settings: TopicSettings, config: Config) -> TopicLayout:
+def _prepare(
+    connection: Connection, admin: KafkaAdminClient, settings: TopicSettings, config: Config
+) -> TopicLayout:
     """Do the work of `prepare_topics` with an admin client."""
     topics, existing = Topics(settings.name), set(admin.list_topics())
     known = _describe(admin, existing.intersection(topics.state))
@@ -112,7 +119,7 @@ def _prepare(admin: KafkaAdminClient, settings: TopicSettings, config: Config) -
             topics.golden,
         )
     _check_settings(admin, topics, existing.intersection(names))
-    create_topics(admin, topics, names, partitions, settings.replication_factor)
+    _create_missing(connection, admin, topics, names, partitions, settings.replication_factor)
     described = _describe(admin, topics.state)
     _check_partitions(described, partitions)  # Another worker may have made them meanwhile.
     described |= _describe(
@@ -135,12 +142,24 @@ def _prepare(admin: KafkaAdminClient, settings: TopicSettings, config: Config) -
     return TopicLayout(partitions, ids, outputs, output(topics.golden) if config.golden else None)
 
 
-def create_topics(
+def create_topic(
+    connection: Connection, topics: Topics, name: str, replicas: int | None = None
+) -> None:
+    """Make one of the service's topics if it is missing, and wait until it exists."""
+    connection.administer(
+        lambda admin: _create_missing(
+            connection, admin, topics, [name], DEFAULT_PARTITIONS, replicas
+        )
+    )
+
+
+def _create_missing(
+    connection: Connection,
     admin: KafkaAdminClient,
     topics: Topics,
     names: list[str],
-    partitions: int = DEFAULT_PARTITIONS,
-    replicas: int | None = None,
+    partitions: int,
+    replicas: int | None,
 ) -> None:
     """Make those of the named topics that are missing, and wait until they exist."""
     existing = set(admin.list_topics())
@@ -161,7 +180,25 @@ def create_topics(
                 f"Kafka refused to make the topic {name}: {reason.rstrip('.')} ({error.message}). "
                 "Have that allowed, or make the topic yourself as docs/reference.md lists it."
             )
+        if error is errors.NoError and name in (topics.records, topics.facts):
+            _note_as_made(connection, admin, topics, name, replicas)
     _describe(admin, missing)
+
+
+def _note_as_made(
+    connection: Connection, admin: KafkaAdminClient, topics: Topics, name: str, replicas: int | None
+) -> None:
+    """Write an input topic's id to the config topic, so that the workers know they may trim it."""
+    topic_id = topic_number(UUID(str(_describe(admin, [name])[name]["topic_id"])))
+    try:
+        _create_missing(connection, admin, topics, [topics.config], 1, replicas)
+        send_unfenced(connection, {}, [Outgoing(topics.config, b"%d" % topic_id, MADE, 0)])
+    except (DeliveryError, FusionError) as error:
+        log.warning(
+            "The workers will not trim the new topic %s, since it could not be noted in %s (%s). "
+            "See 'How long input stays' in docs/delivery.md.",
+            *(name, topics.config, error),
+        )
 
 
 def _create(
@@ -226,11 +263,6 @@ def has_lost_its_start(admin: Admin, group: Group, topic: str) -> bool:
     with suppress(FusionError):  # The workers need no more than the right to read the topic.
         return "delete" in admin.settings(topic)["cleanup.policy"]
     return True
-
-
-def is_trimmed_by_workers(settings: dict[str, str]) -> bool:
-    """Whether a topic with these settings was made for the workers to trim."""
-    return _TRIMMED.items() <= settings.items()
 
 
 def _settings_of(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, dict[str, str]]:

@@ -4,9 +4,10 @@ import difflib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from confluent_kafka import KafkaException, Producer
+from confluent_kafka import Consumer, KafkaException, Producer
 
 KEY_PASSWORD, CIPHERS = "ssl.key.password", "ssl.cipher.suites"
+_SHORTEST_DELIVERY = 60_000  # Milliseconds that a command gives a message to reach Kafka.
 
 # Not client.id, by which a restarted worker gets its partitions back; and not client.rack, since
 # a follower that lags would give stale ends.
@@ -75,13 +76,23 @@ def checked(table: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(value, str | int | float):
             raise ValueError(f"{given!r} needs text, a number, or true or false. Give it one")
         properties[name] = str(value).lower() if isinstance(value, bool) else str(value)
-    if properties:
-        try:
-            # With no address, it connects to nothing.
-            Producer(properties | {"log_level": 0}).close()
-        except KafkaException as error:
-            raise ValueError(f"{error.args[0].str().strip()}. Correct the value") from None
+    if properties and (reason := refusal(properties, {"message.timeout.ms": _SHORTEST_DELIVERY})):
+        raise ValueError(f"{reason}. Correct the value")
     return properties
+
+
+def refusal(properties: Mapping[str, Any], for_producer: Mapping[str, Any]) -> str | None:
+    """Return why librdkafka would not start a consumer or such a producer, or None if it would.
+
+    It checks some properties against each other, and only for the kind of client that uses them.
+    """
+    quiet = {**properties, "log_level": 0}  # With no address, the clients connect to nothing.
+    try:
+        Producer(quiet | dict(for_producer)).close()
+        Consumer(quiet | {"group.id": "check"}).close()
+    except KafkaException as error:
+        return str(error.args[0].str()).strip()
+    return None
 
 
 def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -4,15 +4,17 @@ Each is a STREAM_FUSION_* variable. Those with a description are also options, a
 config's [worker] table. Secrets have none.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from stream_fusion.settings.client_properties import checked
+from stream_fusion.core.errors import FusionError
+from stream_fusion.settings.client_properties import checked, refusal
 
 DEFAULT_PARTITIONS = 4
 _HOLD_RETENTION = 30 * 24 * 3600.0
+_SHORTEST_TRANSACTION_TIMEOUT = 10.0
 
 
 def _help(text: str, metavar: str, **bounds: Any) -> Any:
@@ -57,8 +59,16 @@ class BrokerSettings(BaseSettings):
     tls_cert: Annotated[str | None, _help("A PEM client certificate.", "FILE")] = None
     tls_key: Annotated[str | None, _help("The client certificate's PEM key.", "FILE")] = None
     sasl_mechanism: Annotated[
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None,
-        _help("PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER.", "NAME"),
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] | None,
+        _help("PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM.", "NAME"),
+    ] = None
+    aws_region: Annotated[
+        str | None,
+        _help(
+            "For AWS_MSK_IAM, the cluster's region, such as eu-west-1.",
+            "REGION",
+            pattern=r"^[a-z0-9-]+$",
+        ),
     ] = None
     sasl_username: Annotated[str | None, _help("The SASL user.", "NAME")] = None
     sasl_password: SecretStr | None = None
@@ -229,6 +239,24 @@ class WorkerSettings(TopicSettings):
         str | None,
         _help("A file with its password. Or set STREAM_FUSION_SCHEMA_REGISTRY_PASSWORD.", "FILE"),
     ] = None
+    schema_registry_token: SecretStr | None = None
+    schema_registry_token_file: Annotated[
+        str | None,
+        _help(
+            "A file with a bearer token for the registry, which is read again for each request. "
+            "Or set STREAM_FUSION_SCHEMA_REGISTRY_TOKEN.",
+            "FILE",
+        ),
+    ] = None
+    schema_registry_oauth: Annotated[
+        bool, _help("Give the registry bearer tokens from --oauth-token-endpoint.", "")
+    ] = False
+    schema_registry_cluster: Annotated[
+        str | None, _help("With a token, Confluent Cloud's id of the registry.", "ID")
+    ] = None
+    schema_registry_identity_pool: Annotated[
+        str | None, _help("With a token, Confluent Cloud's id of the identity pool.", "ID")
+    ] = None
     schema_registry_ca: Annotated[
         str | None, _help("PEM certificates to trust for the registry.", "FILE")
     ] = None
@@ -269,3 +297,21 @@ class WorkerSettings(TopicSettings):
     log_level: Annotated[
         Literal["info", "warning", "error"], _help("info, warning or error.", "LEVEL")
     ] = "info"
+
+    @property
+    def transaction_timeout(self) -> float:
+        """The seconds after which the brokers abort one of this worker's transactions."""
+        return max(self.session_timeout, _SHORTEST_TRANSACTION_TIMEOUT)
+
+    @model_validator(mode="after")
+    def _check_client_for_transactions(self) -> Self:
+        """Refuse client properties that do not fit into the time of a transaction."""
+        timeout = int(self.transaction_timeout * 1000)
+        transactional = {"transactional.id": "check", "transaction.timeout.ms": timeout}
+        transactional |= {"message.timeout.ms": timeout}  # Else it is checked at the first message.
+        if self.client and (reason := refusal(self.client, transactional)):
+            raise FusionError(
+                f"[client]: {reason}. A worker's transactions and messages time out after "
+                f"{timeout} ms. Lower the property, or raise --session-timeout."
+            )
+        return self

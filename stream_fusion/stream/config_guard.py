@@ -19,6 +19,7 @@ from stream_fusion.stream.topology import Topics
 
 CONFIG = b"!config"  # The key of a summary, in the topic and in each partition of the tables.
 RESTORE = b"!restore"  # The key of a `RestoreMarker` in the topic.
+MADE = b"!made"  # The key of the id of an input topic that the service made, and so may trim.
 
 _GOLDEN_DROPPED = "leave the golden topic out of date, with values that are erased later"
 _Entries = Iterable[tuple[bytes, bytes | None]]
@@ -110,6 +111,7 @@ class ConfigGuard:
     def __init__(self, topics: Topics, config: Config, allow_change: bool = False) -> None:
         self._topics, self._allow_change = topics, allow_change
         self.summary = ConfigSummary.of(config)
+        self.made_topic_ids: set[int] = set()  # As of the last start or takeover.
 
     def register(self, broker: Broker) -> None:
         """Make this worker's config the service's, or refuse to start."""
@@ -149,4 +151,6 @@ class ConfigGuard:
 
     def _read(self, broker: Broker) -> list[tuple[bytes, bytes | None]]:
         runs = broker.read({Partition(self._topics.config, 0): 0})
-        return [entry for _, entries, _ in runs for entry in entries]
+        found = [entry for _, entries, _ in runs for entry in entries]
+        self.made_topic_ids |= {int(value) for key, value in found if key == MADE and value}
+        return found

@@ -2,9 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import partial
-from itertools import islice
 
 from msgspec.structs import replace
 
@@ -29,6 +27,7 @@ from stream_fusion.fusion.changes import (
     ClaimChange,
     InputChange,
     OverrideChange,
+    RecordChange,
     Stamp,
     Truncation,
     Withdrawal,
@@ -42,7 +41,6 @@ Outcome = InputChange | Truncation | DeadLetter
 Parser = Callable[[Item, Stamp], InputChange]
 Decoder = Callable[[Message, Stamp], Iterator[Outcome]]
 
-_PREVIEWED = 1000  # Messages of each own topic, after a start.
 _CLOCK_SKEW = 5 * 60 * 10**6  # Microseconds. Clocks differ by less, and time zones by more.
 _TIME_AHEAD = (
     "A change in %s, partition %d, offset %d, is dated %d minutes after it was sent. Until that "
@@ -73,39 +71,27 @@ class Intake:
         config: Config,
         parsers: Mapping[str, Parser],
         schemas: Schemas | None,
-        kind_of: Callable[[str], str],
     ) -> None:
         """Set up a decoder for each topic. `parsers` are those of the service's topics."""
         self._real_ids, self._ignored = config.real_ids, Ignored.of(config)
         self.dropped = IgnoredAttributes(self._ignored)
         self.problems = InputProblems()
         self.own_topics = [settings.topic for settings in config.topics]
-        self._to_preview = dict.fromkeys(self.own_topics, _PREVIEWED)
         self.decoders: dict[str, Decoder] = {}
         for topic, parse in parsers.items():
             parse = partial(parse_record, ignored=self.dropped) if parse is parse_record else parse
             self.decoders[topic] = partial(self._decode_items, parse)
         self.own_decoders = [
-            TopicDecoder(settings, self.dropped, schemas, kind_of, self.problems)
+            TopicDecoder(settings, self.dropped, schemas, self.problems)
             for settings in config.topics
         ]
         for topic, decoder in zip(self.own_topics, self.own_decoders, strict=True):
             self.decoders[topic] = partial(self._decode_own, decoder)
 
-    def preview(self, topic: str, messages: Iterable[Message]) -> None:
-        """Decode a topic's first messages without using them, to learn its columns' types.
-
-        In events without schemas, a later row can show how an earlier row's value must be read.
-        """
-        with suppress(Unavailable):
-            for message in islice(messages, self._to_preview.get(topic, 0)):
-                self._to_preview[topic] -= 1
-                self.decode(message, 0)
-
     def decode(self, message: Message, topic_id: int) -> list[Outcome]:
         """Return the changes in a message, and a dead letter for whatever is unusable.
 
-        If a needed service is away, `Unavailable` is raised, and the message must be tried again.
+        If a service or a setting is missing, `Unavailable` is raised, and the message must wait.
         """
         stamp = stamp_of(message, topic_id)
         outcomes: list[Outcome] = []
@@ -126,20 +112,33 @@ class Intake:
             log.warning(_TIME_AHEAD, stamp.topic, stamp.partition, stamp.offset, minutes)
 
     def _decode_own(self, topic: TopicDecoder, message: Message, stamp: Stamp) -> Iterator[Outcome]:
-        """Yield the change in a message of one of the user's own topics."""
-        change = topic.decode(message.key, message.value, dict(message.headers), stamp)
-        if isinstance(change, Truncation):
-            yield change
-        elif change:
+        """Yield the changes in a message of one of the user's own topics.
+
+        A bad row makes the message a dead letter, but its other rows are still applied.
+        """
+        errors = []
+        for change in topic.decode(message.key, message.value, dict(message.headers), stamp):
+            try:
+                yield from self._checked(change, topic.has_primary_keys)
+            except InvalidItem as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+
+    def _checked(
+        self, change: RecordChange | Truncation, has_primary_key: bool
+    ) -> Iterator[Outcome]:
+        """Yield a row's change. One with a placeholder for its cluster id also raises an error."""
+        if isinstance(change, RecordChange):
             unassigned = replace(change, cluster_id=None)
-            _check(unassigned, self._real_ids, topic.has_primary_keys)
+            _check(unassigned, self._real_ids, has_primary_key)
             self._note_time_ahead(change.stamp)
             try:
-                check_ids(change, self._real_ids, topic.has_primary_keys)
+                check_ids(change, self._real_ids, has_primary_key)
             except InvalidItem:
                 yield unassigned  # It has left its entity, whatever else it means.
                 raise
-            yield change
+        yield change
 
     def _decode_items(self, parse: Parser, message: Message, stamp: Stamp) -> Iterator[Outcome]:
         """Yield a change or a dead letter for each item in a message of the service's topics."""

@@ -262,8 +262,6 @@ class Loop:
         intake = self.topology.intake
         for source in inputs:
             refused = self.trials.refused_messages(source) if is_tried else {}
-            safe = (message for message in source.messages if message.offset not in refused)
-            intake.preview(source.partition.topic, safe)
             try:
                 while source.messages and checkpoint.items() < _MOST_ITEMS:
                     if (message := source.messages[0]).offset in refused:

@@ -38,7 +38,7 @@ class Schedule:
         self._owned, self._gathering_since = owned, 0.0
         self._asked_bytes, self.is_behind = 0, False
         self._postponed: dict[Source, float] = {}  # Until when.
-        self.unavailable: str | None = None  # What they wait for.
+        self._causes: dict[Source, str] = {}  # What they wait for.
 
     def shrink(self) -> None:
         """Halve the batch size after a failure, since a slow link needs small transactions."""
@@ -109,16 +109,21 @@ class Schedule:
                 sum(step.new_entities for step in steps) < _MOSTLY_NEW * emitted
             )
 
+    @property
+    def unavailable(self) -> str | None:
+        """All that postponed partitions wait for, or None. Another thread may ask."""
+        return "\n".join(dict.fromkeys(list(self._causes.values()))) or None
+
     def postpone(self, source: Source, cause: str, seconds: float) -> None:
-        """Leave a partition unread for some seconds, because a service that it needs is away."""
-        if cause != self.unavailable:
+        """Leave a partition unread for some seconds, because something that it needs is missing."""
+        if cause not in self._causes.values():
             log.warning("%s The messages of %s wait for it.", cause, source.partition.topic)
-        self._postponed[source], self.unavailable = self._clock.monotonic() + seconds, cause
+        self._postponed[source], self._causes[source] = self._clock.monotonic() + seconds, cause
 
     def resume(self, source: Source) -> None:
         """Read a postponed partition normally again."""
-        if self._postponed.pop(source, None) and not self._postponed:
-            self.unavailable = None
+        self._postponed.pop(source, None)
+        self._causes.pop(source, None)
 
 
 def _first_few(tasks: list[Task]) -> list[Task]:

@@ -152,7 +152,6 @@ class Topology:
                 topics.clusters: parse_identity,
             },
             schemas,
-            lambda name: self.fuser.scorer.reader.kind(self.fuser.names.usual(name), None).name,
         )
         self.golden_columns(self.given)  # A mistake in the config is refused at once.
         self.use(self.given, ())

@@ -36,6 +36,8 @@ _TOKEN = re.compile(r"[0-9]+|[^\W\d_]+|[<>~≤≥≈?]")
 _YEAR_FIRST = re.compile(
     r"(?<!\d)(\d{4})(?:[-/]|\. ?| ?[年년] ?)(\d\d?)(?:[-/]|\. ?| ?[月월] ?)(\d\d?)(?!\d)"
 )
+# XML Schema and Debezium write a date with its zone, which does not change the day.
+_ZONED_DATE = re.compile(r"(\d{4}-\d\d-\d\d)(?:Z|[-+](?:0\d|1[0-4]):\d\d)")
 _YEAR_LAST = re.compile(r"(?<![\d.])(\d\d?)([-/]|\. ?)(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _MONTH_OF_YEAR = re.compile(r"(\d{4})(?:[-/](\d\d)|[年년] ?(\d\d?)[月월])|(\d\d?)/(\d{4})")
 _DAY_AND_YEAR = re.compile(r"(0?[1-9]|[1-3]\d)(?: (\d{4}|\d\d))?|(\d{4})")
@@ -111,6 +113,8 @@ def read_time(text: str, kind: Kind) -> Meaning | None:
     """
     if text.startswith(_SIGNS) or text.endswith(_SIGNS):
         return None  # This is a signed duration or an open range.
+    if zoned := _ZONED_DATE.fullmatch(text):
+        text = zoned[1]
     parts = _CLOCK.split(text if text.isascii() else ascii_digits(text), 1)
     if len(parts) == 1:
         return _read_date(parts[0], kind)

@@ -20,7 +20,7 @@ from stream_fusion.formats.messages.input_items import (
 )
 from stream_fusion.fusion.changes import InputChange, LabelChange, OverrideChange
 from stream_fusion.kafka.connection import Connection
-from stream_fusion.kafka.topics import create_topics
+from stream_fusion.kafka.topics import create_topic
 from stream_fusion.kafka.writer import send_unfenced
 from stream_fusion.resolution.clustering import UNSENT
 from stream_fusion.stream.ports import DeliveryError, Outgoing
@@ -97,7 +97,7 @@ class Outbox:
             parse(item, UNSENT)
             item |= {"context": msgspec.to_builtins(context)} if context else {}
         if not self._follower.has_topic(topic):
-            self._connection.administer(lambda admin: create_topics(admin, topics, [topic]))
+            create_topic(self._connection, topics, topic)
         try:
             messages = [Outgoing(topic, value, None, 0) for value in as_messages(items)]
             send_unfenced(self._connection, _TUNING, messages)

@@ -46,7 +46,9 @@ class Monitor:
     ) -> None:
         self._loop, self._data_dir, self._metrics, self._health = loop, data_dir, metrics, health
         self._admin = connection.new_admin(timeouts(settings.session_timeout))
-        self._retention = Retention(loop.topology.topics, settings.input_retention)
+        self._retention = Retention(
+            loop.topology.topics, settings.input_retention, loop.guard.made_topic_ids
+        )
         self._erasure_time = settings.erasure_time
         self._missing: set[str] = set()
         self._first_ids: dict[str, int] = {}

@@ -26,6 +26,7 @@ from stream_fusion.engine.facts.erasure import has_had_an_erasure
 from stream_fusion.engine.locations.ignoring import has_removed_values
 from stream_fusion.engine.routing import ENTITIES, LOCATIONS
 from stream_fusion.formats.messages.envelopes import pack
+from stream_fusion.formats.messages.ids import NO_ENTITY
 from stream_fusion.kafka.admin import Admin
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.kafka.group import Group
@@ -71,8 +72,8 @@ class Purge:
     def _fillers(self) -> dict[str, tuple[bytes, bytes | None]]:
         """Return for each topic to purge a key and a value that change nothing in it.
 
-        They mean the same at any place in the log, and so need no fence. No entity has the empty
-        id. The other topics hold ids and counts, or are the user's to clear.
+        They mean the same at any place in the log, and so need no fence. No entity has these
+        ids. The other topics hold ids and counts, or are the user's to clear.
         """
         topics = self._loop.topology.topics
         fillers: dict[str, tuple[bytes, bytes | None]] = {
@@ -82,7 +83,7 @@ class Purge:
             **dict.fromkeys((topics.fused, topics.watch), (b"", None)),
         }
         if golden := self._loop.topology.golden:  # It may begin only with the first model.
-            fillers[topics.golden] = golden.codec.key(""), None
+            fillers[topics.golden] = golden.codec.key(NO_ENTITY), None
         return fillers
 
     def due_work(self) -> Callable[[], None]:

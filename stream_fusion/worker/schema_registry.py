@@ -1,6 +1,7 @@
 """The Schema Registry, through confluent-kafka's client. It needs the extra `registry`."""
 
 import logging
+import re
 import ssl
 import time
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 from stream_fusion.core.config import Encoding
 from stream_fusion.core.errors import FusionError, Unavailable
 from stream_fusion.formats.registry.wire import Registered, SchemaId
-from stream_fusion.kafka.credentials import read_secret
+from stream_fusion.kafka.credentials import login, read_secret
 from stream_fusion.settings.models import WorkerSettings, variable_of
 from stream_fusion.worker.health import Health
 
@@ -27,6 +28,7 @@ _REST = 3  # Times as long as a failed request took, so that other topics get mo
 _ENCODINGS: dict[str | None, Encoding] = {"PROTOBUF": "protobuf", "JSON": "json-schema"}
 _NO_SUCH_SCHEMA = range(40400, 40500)  # A 404 without such a code is of a wrong address.
 _INCOMPATIBLE = 409
+_CANNOT_LIST = 403, 404, 405  # This registry or this user cannot list a schema's subjects.
 
 
 class SchemaRegistry:
@@ -39,12 +41,14 @@ class SchemaRegistry:
         self._name = ",".join(f"{p.scheme}://{p.netloc.rpartition('@')[2]}{p.path}" for p in parts)
         options = _options(settings)
         has_password = parts[0].password or "basic.auth.user.info" in options
-        if has_password and any(part.scheme == "http" for part in parts):
-            log.warning("The password of %s travels without TLS. Use https://.", self._name)
+        bearer = _bearer_options(settings, has_password=bool(has_password))
+        if (has_password or bearer) and any(part.scheme == "http" for part in parts):
+            secret = "token" if bearer else "password"
+            log.warning("The %s of %s travels without TLS. Use https://.", secret, self._name)
         # Its log has each request's address.
         logging.getLogger("confluent_kafka.schema_registry").setLevel(logging.CRITICAL)
         try:
-            self._client = SchemaRegistryClient.new_client(options)
+            self._client = SchemaRegistryClient.new_client(options | bearer)
         except OSError as error:
             raise FusionError(
                 f"--schema-registry-ca, -cert or -key: {error.strerror}. Give files in PEM form."
@@ -56,9 +60,9 @@ class SchemaRegistry:
             ) from None
         self._failure, self._retry_at = "", 0.0
 
-    def find(self, schema_id: SchemaId) -> Registered | None:
+    def find(self, schema_id: SchemaId, subject: str) -> Registered | None:
         """Return the schema with this id, or None if the registry has no such schema."""
-        return self._ask(lambda: self._find(schema_id))
+        return self._ask(lambda: self._find(schema_id, subject))
 
     def register(self, subject: str, avro_schema: str, health: Health) -> int:
         """Register an Avro schema and return its id, waiting while the registry is away."""
@@ -75,15 +79,16 @@ class SchemaRegistry:
                 health.awaited = None
                 return schema_id
 
-    def _find(self, schema_id: SchemaId) -> Registered | None:
+    def _find(self, schema_id: SchemaId, subject: str) -> Registered | None:
         """Fetch a schema with those that it refers to, or return None if the registry lacks it."""
         try:
             if isinstance(schema_id, int):
-                schema = self._client.get_schema(schema_id)
+                schema = self._client.get_schema(schema_id, subject)
             else:
                 schema = self._client.get_schema_by_guid(str(schema_id))
             references: dict[str, str] = {}
-            self._add_references(schema, references, set())
+            if schema.references:
+                self._add_references(schema, self._context(schema_id, subject), references, set())
         except SchemaRegistryError as error:
             # A registry without GUIDs does not know their path, and never will have one.
             is_unknown_path = error.http_status_code == 404 and not isinstance(schema_id, int)
@@ -93,13 +98,35 @@ class SchemaRegistry:
         encoding = _ENCODINGS.get(schema.schema_type)
         return Registered(encoding, _text_of(schema), references, _encrypts_fields(schema))
 
-    def _add_references(self, schema: Any, found: dict[str, str], met: set[str]) -> None:
-        """Add to `found` the text of each schema that this one refers to, at any depth."""
+    def _context(self, schema_id: SchemaId, subject: str) -> str:
+        """Return the context that holds a schema, such as `:.staging:`. The default one is ""."""
+        if not isinstance(schema_id, int):
+            return ""
+        try:
+            versions = self._client.get_schema_versions(schema_id, subject)
+        except SchemaRegistryError as error:
+            if error.http_status_code not in _CANNOT_LIST:
+                raise
+            return ""
+        return _context_of(versions[0].subject or "") if versions else ""
+
+    def _add_references(
+        self, schema: Any, context: str, found: dict[str, str], met: set[str]
+    ) -> None:
+        """Add to `found` the text of each schema that this one refers to, at any depth.
+
+        A subject without a context of its own lies in that of the schema that refers to it.
+        """
         for reference in schema.references or ():
             if reference.name not in met:
                 met.add(reference.name)
-                inner = self._client.get_version(reference.subject, reference.version, True).schema
-                self._add_references(inner, found, met)
+                subject = (
+                    reference.subject
+                    if _context_of(reference.subject)
+                    else context + reference.subject
+                )
+                inner = self._client.get_version(subject, reference.version, True).schema
+                self._add_references(inner, _context_of(subject), found, met)
                 found[reference.name] = _text_of(inner)
 
     def _register(self, subject: str, avro_schema: str) -> int:
@@ -156,6 +183,46 @@ def _options(settings: WorkerSettings) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+class _NoToken(Exception):
+    """No bearer token can be had for now. The text says why, and holds no secret."""
+
+
+def _bearer_options(settings: WorkerSettings, has_password: bool) -> dict[str, Any]:
+    """Return the client's options for bearer tokens, or none if the settings ask for none."""
+    file, variable = settings.schema_registry_token_file, settings.schema_registry_token
+    uses_oauth = settings.schema_registry_oauth
+    if has_password + bool(file or variable) + uses_oauth > 1:
+        raise FusionError(
+            "Give the Schema Registry only one of a password, a token and --schema-registry-oauth."
+        )
+    if uses_oauth and not settings.oauth_token_endpoint:
+        raise FusionError("--schema-registry-oauth needs the brokers' --oauth-* settings.")
+    if not (file or variable or uses_oauth):
+        return {}
+    tokens = login(settings, settings.security_protocol or "").tokens if uses_oauth else None
+    pool = settings.schema_registry_identity_pool
+    place = {"bearer.auth.logical.cluster": settings.schema_registry_cluster or ""}
+    place |= {"bearer.auth.identity.pool.id": pool} if pool else {}
+
+    def fields(_: object) -> dict[str, Any]:
+        try:
+            token = tokens.token() if tokens else read_secret(file, variable)
+        except (FusionError, OSError) as error:
+            raise _NoToken(str(error).rstrip(".")) from None
+        return place | {"bearer.auth.token": token}
+
+    return {
+        "bearer.auth.credentials.source": "CUSTOM",
+        "bearer.auth.custom.provider.function": fields,
+        "bearer.auth.custom.provider.config": {},
+    }
+
+
+def _context_of(subject: str) -> str:
+    found = re.match(r":\.[^:]*:", subject)
+    return found[0] if found else ""
+
+
 def _text_of(schema: Any) -> str:
     if not isinstance(schema.schema_str, str):
         raise TypeError("The answer holds no schema")
@@ -169,10 +236,15 @@ def _encrypts_fields(schema: Schema) -> bool:
 
 def _cause(error: BaseException) -> str:
     """Describe a failure without the error's own text, which may repeat the request."""
+    if isinstance(error, _NoToken):
+        return f"needs a token, and there is none: {error}"
     if isinstance(error, SchemaRegistryError):
         status = error.http_status_code
         if status in (401, 403):
-            return f"refuses us (HTTP {status}): check --schema-registry-username and its password"
+            return (
+                f"refuses us (HTTP {status}): check --schema-registry-username and its password, "
+                "or the token"
+            )
         return f"answers HTTP {status}" + ": check the address's path" * (status == 404)
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"is not trusted ({error.verify_message}): check --schema-registry-ca"

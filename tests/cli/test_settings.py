@@ -80,6 +80,7 @@ def test_help_lists_every_setting(capsys, monkeypatch):
         "oauth_client_secret",
         "client",
         "schema_registry_password",
+        "schema_registry_token",
     ]
 
 
@@ -200,8 +201,17 @@ def test_a_client_property_that_is_ours_is_refused(tmp_path, name):
         ("linger.ms = 5\nqueue.buffering.max.ms = 6", "a second time"),
         ("linger.ms = [5]", "needs text, a number"),
         ('compression.type = "rar"', 'Invalid value "rar"'),
+        ("fetch.max.bytes = 1000", "`fetch.max.bytes` must be >= `message.max.bytes`"),
+        ("linger.ms = 60000", "must be greater than `linger.ms`"),
     ],
 )
 def test_a_bad_client_property_names_its_cause(tmp_path, table, cause):
     with pytest.raises(FusionError, match=f"config.toml: client: .*{cause}"):
         with_client(tmp_path, table)
+
+
+@pytest.mark.parametrize("table", ["socket.timeout.ms = 60000", "linger.ms = 20000"])
+def test_a_client_property_must_fit_into_a_workers_transactions(tmp_path, table):
+    with pytest.raises(FusionError, match=rf"`{table.split()[0]}`.*15000 ms.*--session-timeout"):
+        with_client(tmp_path, table)
+    assert with_client(tmp_path, table, {"STREAM_FUSION_SESSION_TIMEOUT": "60"}).client

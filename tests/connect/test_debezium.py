@@ -33,7 +33,7 @@ def test_the_fused_values_end_equal_to_the_table(form, service, postgres, connec
 
     def agrees():
         fused = {key: values for key, values in service.values().items() if values is not None}
-        expected = customers.published(customers.entities(postgres, table), form)
+        expected = customers.published(customers.entities(postgres, table))
         wrong = [key for key in fused | expected if fused.get(key) != expected.get(key)]
         assert not wrong, f"{len(wrong)} differ, such as {wrong[:3]}.\n{worker.log}"
 
@@ -88,7 +88,7 @@ def test_every_type_is_readable(form, service, postgres, connect, own_worker):
 
 def topic_config(service, table, **settings):
     settings |= {"topic": service.topic(f"public.{table}"), "source": "crm", "format": "debezium"}
-    return "[[topics]]\n" + "".join(f'{name} = "{value}"\n' for name, value in settings.items())
+    return customers.topics_toml(settings)
 
 
 def test_a_truncate_deletes_the_earlier_rows_and_no_later_one(

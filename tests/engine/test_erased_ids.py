@@ -156,7 +156,9 @@ def test_a_row_that_was_deleted_before_the_erasure_stays_out(service, deleted, c
 
 
 def test_so_does_a_row_that_was_truncated_or_never_reached_its_entity():
-    config = parse_config({"topics": [{"topic": "crm", "source": "crm", "format": "debezium"}]})
+    config = parse_config(
+        {"topics": [{"topic": "crm", "source": "crm", "format": "debezium", "types": {}}]}
+    )
     row = {"op": "c", "after": {"id": 1, "cluster_id": "a", "x": "s3cret"}}
     service = Service(None, config, workers=2).say("crm", row).say("crm", {"op": "t"})
     item = {"cluster_id": "a", "record_id": 2, "values": {"x": "s3cret"}}

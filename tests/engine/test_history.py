@@ -109,8 +109,8 @@ def test_a_muddled_cleared_is_refused(fields):
 
 
 def decoded(message, ignored=None, **settings):
-    decoder = TopicDecoder(TopicConfig("t", "s", **settings), ignored)
-    return decoder.decode(None, json.dumps(message).encode(), {}, Stamp.in_log("t", 0, 0, 5))
+    decoder = TopicDecoder(TopicConfig("t", "s", types={}, **settings), ignored)
+    return decoder.decode(None, json.dumps(message).encode(), {}, Stamp.in_log("t", 0, 0, 5))[0]
 
 
 def test_an_own_topics_null_clears_only_if_the_config_says_so():

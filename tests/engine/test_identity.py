@@ -151,7 +151,9 @@ def test_a_record_with_no_cluster_and_no_values_waits_like_any_other(service):
 
 @pytest.mark.parametrize("pinned", [False, True])
 def test_an_assignment_follows_its_row_to_a_new_key_whichever_comes_first(pinned):
-    config = parse_config({"topics": [{"topic": "crm", "source": "crm", "format": "debezium"}]})
+    config = parse_config(
+        {"topics": [{"topic": "crm", "source": "crm", "format": "debezium", "types": {}}]}
+    )
     service = Service(None, config, workers=2)
 
     def change_key(old, new, name):

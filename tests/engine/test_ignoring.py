@@ -94,7 +94,7 @@ def test_facts_that_feed_an_ignored_attribute_are_dropped_from_streams_and_files
     ],
 )
 def test_a_dead_letter_keeps_all_but_the_ignored_values(topic, item):
-    own = {"topics": [{"topic": "crm", "source": "crm", "format": "debezium"}]}
+    own = {"topics": [{"topic": "crm", "source": "crm", "format": "debezium", "types": {}}]}
     stream = Stream(config=parse_config(NO_SSN | own))
     stream.produce(topic, json.dumps(item).encode())
     stream.settle()

@@ -27,7 +27,7 @@ FORMAT_3 = json.loads(Path(__file__).with_name("format-3.json").read_text())
 FORMAT_2_CONFIG = parse_config(
     {
         "golden": {"columns": ["phone"]},
-        "topics": [{"topic": "crm", "source": "crm", "format": "debezium"}],
+        "topics": [{"topic": "crm", "source": "crm", "format": "debezium", "types": {}}],
     }
 )
 LATER, EARLIER = Stamp(100, 0, 0, 0, "t"), Stamp(0, 0, 0, 0, "t")

@@ -26,6 +26,7 @@ from tests.support.stream import Stream
 CAPTURED = json.loads(
     gzip.decompress(Path(__file__).with_name("debezium-events.json.gz").read_bytes())
 )
+ENTITIES = published(CAPTURED["entities"])
 MARK = "__debezium_unavailable_value"
 NOW = 1_790_000_000_000
 
@@ -34,20 +35,17 @@ def decoded(messages, **settings):
     def as_bytes(data):
         return data and (data if isinstance(data, str) else json.dumps(data)).encode()
 
-    decoder = TopicDecoder(TopicConfig(**{"topic": "t", "source": "crm"} | settings))
+    decoder = TopicDecoder(TopicConfig(**{"topic": "t", "source": "crm", "types": {}} | settings))
     return [
-        decoder.decode(
+        change
+        for offset, message in enumerate(messages)
+        for change in decoder.decode(
             as_bytes(message.get("key")),
             as_bytes(message["value"]),
             {name: as_bytes(data) for name, data in message.get("headers", {}).items()},
             Stamp.in_log("t", 0, offset, message.get("timestamp", NOW) * 1000),
         )
-        for offset, message in enumerate(messages)
     ]
-
-
-def entities(form):
-    return published(CAPTURED["entities"], form)
 
 
 def streamed(changes):
@@ -73,9 +71,9 @@ def flat(**row):
 @pytest.mark.parametrize("form", FORMS)
 def test_the_real_connectors_messages_give_the_table(form):
     changes = decoded(CAPTURED["messages"][form], **TOPIC | FORMS[form][1])
-    assert streamed(changes).values() == entities(form)
-    assert streamed(changes * 2).values() == entities(form)
-    assert Stream().send(*changes).values() == entities(form)
+    assert streamed(changes).values() == ENTITIES
+    assert streamed(changes * 2).values() == ENTITIES
+    assert Stream().send(*changes).values() == ENTITIES
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -83,7 +81,7 @@ def test_a_connector_that_repeats_itself_after_a_restart_loses_nothing(form):
     messages = CAPTURED["messages"][form]
     for start in range(len(messages)):
         changes = decoded(messages + messages[start:], **TOPIC | FORMS[form][1])
-        assert streamed(changes).values() == entities(form), start
+        assert streamed(changes).values() == ENTITIES, start
 
 
 def test_a_delete_holds_when_compaction_leaves_only_its_tombstone():
@@ -91,7 +89,7 @@ def test_a_delete_holds_when_compaction_leaves_only_its_tombstone():
     compacted = [m for m in messages if '"op":"d"' not in (m["value"] or "")]
     assert len(compacted) < len(messages)
     changes = decoded(compacted, **TOPIC | FORMS["whole"][1])
-    assert streamed(changes).values() == entities("whole")
+    assert streamed(changes).values() == ENTITIES
 
 
 def test_a_snapshot_does_not_hide_what_follows_it():
@@ -181,13 +179,6 @@ def test_a_flattened_mark_is_never_published(said):
     known = [value for value in said if MARK not in str(value)]
     expected = {"bio": known[-1]} if known and known[-1] else {}
     assert values(*(flat(bio=value) for value in said)) == {"c": expected}
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_events_without_schemas_are_reported_once(form, caplog):
-    decoded(CAPTURED["messages"][form], **TOPIC | FORMS[form][1])
-    lacks_schemas = "value.converter.schemas.enable" in FORMS[form][0]
-    assert [" no schemas" in text for text in caplog.messages] == [True] * lacks_schemas
 
 
 @st.composite
@@ -302,21 +293,24 @@ def test_mongodbs_bytes_are_published_in_hex():
     assert (change.record_id, change.values) == ("YWI=", {"x": r"\x6162"})
 
 
-def test_without_schemas_no_count_or_decimal_in_base64_is_published(caplog):
-    (change,) = decoded(CAPTURED["types"]["without-schemas"], format="debezium")
-    raw = "born days seen_at visits_at opening_time short_time times price balance prices fee"
-    raw += " notice flags big"
-    assert {change.values[name] for name in raw.split()} == {None}
-    assert all(f"{name!r} may be" in caplog.text for name in raw.split())
-    whole = "exact", "exacts", "token", "host", "zoned", "single", "area", "reach"
-    assert [change.values[name] for name in whole] == [columns.COLUMNS[name][2] for name in whole]
+def test_declared_types_give_what_a_schema_would():
+    types = dict.fromkeys(("born", "days"), "days")
+    types |= dict.fromkeys(("seen_at", "visits_at"), "microseconds")
+    types |= dict.fromkeys(("opening_time", "times"), "time(microseconds)")
+    types |= dict.fromkeys(("price", "balance", "prices", "fee"), "decimal(2)")
+    types |= dict.fromkeys(("address", "documents", "pairs"), "json")
+    types |= {"short_time": "time(milliseconds)", "notice": "interval(microseconds)"}
+    types |= {"flags": "bits(10)"}
+    stream = streamed(decoded(CAPTURED["types"]["without-schemas"], format="debezium", types=types))
+    # This connector has put the column's default in place of NULL.
+    assert stream.values() == {"c1": columns.expected("json") | {"status": "new"}}
 
 
 @pytest.mark.parametrize("form", ["whole", "whole-without-schemas"])
 @pytest.mark.parametrize("settings", [{}, {"record_id": "_id"}])
 def test_mongodbs_events_give_the_collection(form, settings, caplog):
     messages = CAPTURED["mongodb"][form]
-    changes = decoded(messages, format="debezium", **settings)
+    changes = decoded(messages, format="debezium", types=None, **settings)
     document = {
         "id": "not the key",
         "born": "1964-03-12T00:00:00Z",

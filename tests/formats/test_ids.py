@@ -4,9 +4,11 @@ import pytest
 
 from stream_fusion import FusionError, fuse
 from stream_fusion.core.errors import InvalidItem
-from stream_fusion.formats.messages.ids import check_ids
+from stream_fusion.formats.config.config_file import parse_config
+from stream_fusion.formats.messages.ids import NO_ENTITY, check_ids
 from stream_fusion.formats.messages.input_items import parse_record
 from stream_fusion.fusion.changes import Stamp
+from tests.support.own_topic import OwnTopic
 
 NAMES = "Ann", "Bob", "Cy"
 DOUBTFUL = ["NULL", "null", "NA", "N/A", "nan", "None", "<NA>", "\\N", "#N/A", "-1", "-1.0"]
@@ -62,3 +64,10 @@ def test_two_columns_that_could_identify_a_record_are_not_guessed_between(tmp_pa
     with pytest.raises(FusionError, match=r"line 3: .* --record-column"):
         fuse(path)
     assert len(fuse(path, config={"columns": {"record_id": "unique_id"}})) == 2
+
+
+def test_no_entity_can_get_the_id_of_the_golden_topics_filler():
+    (detail,) = OwnTopic().put({"id": 1, "cluster_id": NO_ENTITY, "x": 1}).dead_letter_details()
+    assert "stands for a missing id" in detail
+    with pytest.raises(FusionError, match="is reserved"):
+        parse_config({"real_ids": [NO_ENTITY]})

@@ -137,7 +137,7 @@ fuzzed_bytes = st.binary(max_size=30) | st.dictionaries(event_fields, anything, 
 @settings(max_examples=400)
 @given(st.none() | fuzzed_bytes, st.none() | fuzzed_bytes, st.sampled_from(["json", "debezium"]))
 def test_fuzzed_bytes_raise_nothing_but_invalid_item(key, value, form):
-    topic = TopicConfig("t", "s", form, updated_at="at" if form == "json" else None)
+    topic = TopicConfig("t", "s", form, updated_at="at" if form == "json" else None, types={})
     for decode in (
         lambda: load_items(value),
         lambda: unpack(value, ""),

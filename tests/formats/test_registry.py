@@ -20,7 +20,7 @@ from google.type.postal_address_pb2 import PostalAddress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_fusion.core.errors import FusionError, InvalidItem
+from stream_fusion.core.errors import FusionError, InvalidItem, Unavailable
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.formats.registry.avro_rows import AvroRows
 from stream_fusion.formats.registry.wire import framed
@@ -182,15 +182,88 @@ def test_protobuf_from_a_descriptor():
     assert (change.record_id, change.values) == ("3", {"city": "Oslo"})
 
 
-def test_debeziums_envelope_in_protobuf_publishes_no_count_of_days(caplog):
+def test_debeziums_envelope_in_protobuf_needs_types_for_its_counts():
     text = """syntax = "proto3"; message Envelope { Value after = 2; string op = 3;
-        message Value { int32 id = 1; int32 born = 2; string city = 3; bytes fee = 4;
-        bytes photo = 5; } }"""
+        message Value { int32 id = 1; optional int32 born = 2; string city = 3; } }"""
+    body = b"\0\x12\x0a\x08\7\x10\x64\x1a\4AYag\x1a\1c"
     topic = Topic("protobuf", format="debezium")
-    body = b"\0\x12\x0e\x08\7\x10\x64\x1a\2Ry\x22\1\7\x2a\1\7\x1a\1c"
+    with pytest.raises(Unavailable, match=r'types = { born = "days" }'):
+        topic.decode(topic.raw("PROTOBUF", text, body))
+    no_count = topic.raw("PROTOBUF", text, b"\0\x12\2\x08\7\x1a\1c")
+    assert topic.decode(no_count).record_id == "7"
+    topic = Topic("protobuf", format="debezium", types={"born": "days", "city": "decimal(2)"})
     change = topic.decode(topic.raw("PROTOBUF", text, body))
-    assert change.values == {"born": None, "city": "Ry", "fee": None, "photo": r"\x07"}
-    assert "time.precision.mode=isostring" in caplog.text
+    assert change.values == {"born": "1970-04-11", "city": "AYag"}
+
+
+@pytest.mark.parametrize(
+    ("package", "meta"), [("shop", ""), ("io.confluent.shop", ""), ("a", "confluent/meta.proto")]
+)
+def test_confluents_options_need_no_import(package, meta):
+    text = f"""syntax = "proto3"; package {package}; {meta and f'import "{meta}";'}
+        import "confluent/type/decimal.proto";
+        message Value {{
+          option (confluent.message_meta) = {{ doc: "A row" }};
+          int32 id = 1 [(confluent.field_meta) = {{
+            params: [{{ value: "int16", key: "connect.type" }}] }}];
+          .confluent.type.Decimal price = 2 [(confluent.field_meta) = {{
+            params: [{{ value: "9", key: "precision" }}, {{ value: "2", key: "scale" }}] }}];
+        }} // The end."""
+    topic = Topic("protobuf")
+    change = topic.decode(topic.raw("PROTOBUF", text, b"\0\x08\7\x12\6\x0a\2\0\x96\x18\2"))
+    assert (change.record_id, change.values) == ("7", {"price": "1.50"})
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "read"),
+    [
+        (logical("string", "decimal", precision=9, scale=2), b"\x081234", "1234"),
+        (logical("string", "date"), b"\x081984", "1984"),
+        (logical("long", "date"), b"\2", 1),
+        (logical("int", "timestamp-millis"), b"\2", 1),
+        (logical("int", "local-date"), b"\2", 1),
+        (logical("int", ["date"]), b"\2", 1),
+        (logical("bytes", "decimal", precision=1, scale=2), b"\2\7", r"\x07"),
+        (logical("bytes", "decimal", precision=9, scale="2"), b"\2\7", r"\x07"),
+        (logical("fixed", "decimal", name="F", size=1, precision=3), b"\7", r"\x07"),
+    ],
+)
+def test_an_invalid_logical_type_is_ignored(kind, body, read):
+    topic = Topic("avro")
+    message = topic.raw("AVRO", json.dumps(record(id="int", a=kind)), b"\2" + body)
+    assert topic.decode(message).values == {"a": read}
+
+
+@pytest.mark.parametrize(
+    ("kind", "default"),
+    [
+        (logical("int", "date"), "1970-01-01"),
+        (logical("long", "timestamp-millis"), 1.5),
+        (logical("bytes", "decimal", precision=9), "\u20ac"),
+        (logical("bytes", "decimal", precision=9), 0),
+        ("float", "none"),
+    ],
+)
+def test_a_default_that_does_not_fit_its_type_costs_no_message(kind, default):
+    topic, schema = Topic("avro"), record(id="int", a=["null", kind])
+    schema["fields"][1]["default"] = default
+    assert topic.decode(topic.raw("AVRO", json.dumps(schema), b"\2\0")).values == {"a": None}
+
+
+@pytest.mark.parametrize("number", [7, 2**24, 7 * 2**24 + 1, 2**40, 2**55 + 1, 2**60, -2])
+def test_a_key_may_be_a_64_bit_number(number):
+    topic, key = Topic("avro"), number.to_bytes(8, signed=True)
+    row = topic.decode(topic.avro(record(id="long", a="int"), {"id": number, "a": 5}), key)
+    assert (row.record_id, row.values, row.key) == (str(number), {"a": 5}, None)
+    assert topic.decode(None, key).record_id == str(number)
+
+
+@pytest.mark.parametrize("integer_keys", [False, True])
+def test_the_config_settles_a_key_that_is_a_number_and_fits_a_schema(integer_keys):
+    topic = Topic("avro", integer_keys=integer_keys)
+    key = topic.avro(record("Key", id="int"), {"id": 10_000}, MessageField.KEY)
+    assert len(key) == 8
+    assert topic.decode(None, key).record_id == str(int.from_bytes(key) if integer_keys else 10_000)
 
 
 def test_json_schema_explains_debeziums_types():

@@ -9,8 +9,8 @@ from stream_fusion.formats.user_topics.decoder import TopicDecoder
 from stream_fusion.fusion.changes import Stamp
 from tests.support.stream import latest_records
 
-FLAT = TopicConfig("web", "web")
-EVENTS = TopicConfig("db.public.customers", "crm", "debezium")
+FLAT = TopicConfig("web", "web", types={})
+EVENTS = TopicConfig("db.public.customers", "crm", "debezium", types={})
 KAFKA_TIME = 1_790_000_000_000_000
 UNAVAILABLE = "__debezium_unavailable_value"
 
@@ -20,7 +20,7 @@ def decode(topic, value, key=None, offset=0):
         v if isinstance(v, bytes | None) else json.dumps(v).encode() for v in (key, value)
     )
     stamp = Stamp.in_log(topic.topic, 0, offset, KAFKA_TIME)
-    return TopicDecoder(topic).decode(key, value, {}, stamp)
+    return next(iter(TopicDecoder(topic).decode(key, value, {}, stamp)), None)
 
 
 def event(op, at, after=None, before=None):
@@ -132,7 +132,7 @@ def test_flat_deletes(value, key):
         (FLAT, [1], None, "not a JSON object"),
         (TopicConfig("web", "web", cluster_id="entity"), {"id": 7}, None, "entity is missing"),
         (FLAT, None, None, "key is not id"),
-        (FLAT, None, b"\0\0\0\7", "binary"),
+        (FLAT, None, b"\0\0\7", "binary"),
         (EVENTS, event("u", 1, row(cluster_id=UNAVAILABLE)), None, "REPLICA IDENTITY FULL"),
         (replace(FLAT, updated_at="changed"), row(), None, "changed is missing"),
         (EVENTS, row(), None, 'format = "json"'),

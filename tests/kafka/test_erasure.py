@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from stream_fusion.formats.messages.ids import NO_ENTITY
 from tests.support.kafka.harness import eventually, record
 from tests.support.kafka.traces import PARTITIONS, TOPICS, Traces, share_and_flush, wait_for_shares
 from tests.support.verifier import golden_of
@@ -41,6 +42,8 @@ def test_an_erased_entity_leaves_no_byte_stays_out_and_leaves_its_id_nothing(ser
     assert traces.places(traces.kept) >= {"fused", "golden", "internal.entities-changelog"}
     rows = golden_of((row.key(), row.value()) for row in service.read("golden"))
     assert rows["jane"] == {"cluster_id": "jane", "name": "New", "phone": None, "city": None}
+    golden_ids = {json.loads(row.key())["payload"]["cluster_id"] for row in service.read("golden")}
+    assert golden_ids == {"jane", *traces.rest, NO_ENTITY}  # Some sinks stop at an empty id.
     assert len(service.dead_letters()) == 2
     lines = service.run("tail", "--no-follow").stdout.splitlines()
     assert {json.loads(line)["cluster_id"] for line in lines} == {"jane", *traces.rest}

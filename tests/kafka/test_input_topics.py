@@ -52,6 +52,23 @@ def test_input_stays_until_it_is_applied_and_old(service):
     assert "not removed" not in worker.log
 
 
+@pytest.mark.parametrize("maker", ["send", "format 2"])
+def test_input_is_trimmed_only_in_a_topic_that_the_service_made(service, tmp_path, maker):
+    unlimited = creation_settings(Topics(service.name), service.topic("facts"))
+    service.create_topic("facts", 1, **unlimited)  # A user's looks the same, as does format 1's.
+    if maker == "format 2":
+        service.create_topic("records", 1, **unlimited, delete_retention_ms="604800001")
+    (file := tmp_path / "records.jsonl").write_text(json.dumps(record("a", 1, x=1)))
+    service.run("send", file)
+    fact = {"extractor": "e", "subject": "c", "relation": "r", "object": "o", "deleted": True}
+    service.produce("facts", fact, timestamp=days_ago(1))
+    service.worker("--input-retention", 1)
+    eventually(lambda: kept(service, "records") == 0 and service.drained())
+    service.produce("records", record("b", 2, x=2), partition=0)
+    eventually(lambda: kept(service, "records") == 0)  # So the workers have trimmed once more.
+    assert kept(service, "facts") == 1
+
+
 def test_old_input_that_is_not_applied_stays(service):
     service.worker("--input-retention", 1).ready()
     service.produce("records", record("a", 1, x=1), partition=0)
@@ -66,7 +83,7 @@ def test_old_input_that_is_not_applied_stays(service):
 
 def own_topic(service, tmp_path, settings="", **configs):
     service.create_topic("crm", 1, **configs)
-    topic = f'topic = "{service.topic("crm")}"\nsource = "crm"\nformat = "debezium"'
+    topic = f'topic = "{service.topic("crm")}"\nsource = "crm"\nformat = "debezium"\ntypes = {{}}'
     (tmp_path / "config.toml").write_text(f"[[topics]]\n{topic}\n{settings}")
     return "--config", tmp_path / "config.toml"
 
@@ -136,6 +153,7 @@ def test_a_commit_that_is_of_a_former_topic_skips_and_removes_nothing(service):
     eventually(service.drained)
     assert first.stop() == 0
     settings = creation_settings(Topics(service.name), service.topic("records"))
+    settings |= {"delete.retention.ms": "604800001"}  # The workers may trim it.
     with service.admin() as admin:
         commits = admin.list_group_offsets(service.name)[service.name]
         service.make_anew("records", 2, **settings)

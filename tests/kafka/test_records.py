@@ -133,6 +133,7 @@ def test_own_topics_overrides_and_rules(service, tmp_path):
         topic = "{service.topic("shop")}"
         source = "shop"
         format = "debezium"
+        types = {{}}
     """)
     worker = service.worker("--config", config).ready()
     key, now = json.dumps({"id": 7}), int(time.time() * 1000)

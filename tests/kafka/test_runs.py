@@ -111,7 +111,8 @@ def test_snapshots_and_runs_while_no_worker_runs(service):
 def test_a_run_waits_for_the_end_of_a_truncates_sweep(service):
     service.create_topic("crm", 1)
     (config := service.folder / "fusion.toml").write_text(
-        f'[[topics]]\ntopic = "{service.topic("crm")}"\nsource = "crm"\nformat = "debezium"'
+        f'[[topics]]\ntopic = "{service.topic("crm")}"\nsource = "crm"\n'
+        'format = "debezium"\ntypes = {}'
     )
     service.worker("--config", config, **faulty("long-sweep")).ready()
     rows = [{"op": "c", "after": {"id": f"r{n:03}", "cluster_id": "old"}} for n in range(40)]

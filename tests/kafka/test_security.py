@@ -1,12 +1,15 @@
 """TLS, SASL and ACLs, against a broker of its own."""
 
 import json
+import os
 import re
 import subprocess
+import sys
 import time
 from contextlib import closing
 
 import pytest
+from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
 from confluent_kafka import Consumer, Producer, TopicPartition
 from kafka.admin import (
     ACL,
@@ -17,6 +20,7 @@ from kafka.admin import (
     ResourceType,
 )
 
+from stream_fusion.core.errors import FusionError
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import BrokerSettings, variable_of
 from tests.support.kafka.harness import Service, eventually, record
@@ -123,6 +127,54 @@ def test_both_libraries_renew_their_tokens(secured, service, tokens):
         producer.flush(60)
         time.sleep(pause)
     assert failures == [None, None]
+
+
+@pytest.fixture
+def iam(secured, monkeypatch, tmp_path):
+    """Amazon's signer gets made-up credentials, and may look for no others."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name in "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE":
+        monkeypatch.setenv(name, str(tmp_path / "absent"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "app")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", PASSWORD)
+    address = {"broker": secured[1]["IAM"], "tls_ca": str(secured[2])}
+    return address | {"sasl_mechanism": "AWS_MSK_IAM", "aws_region": "eu-west-1"}
+
+
+def test_the_worker_and_the_commands_connect_with_iam(service, iam, tmp_path):
+    service.options += as_options(iam)
+    assert_all_connect(service, tmp_path)
+    assert service.workers[0].stop() == 0
+
+
+def test_clients_that_nobody_polls_renew_their_iam_tokens(service, iam, monkeypatch):
+    monkeypatch.setattr(MSKAuthTokenProvider, "DEFAULT_TOKEN_EXPIRY_SECONDS", lifetime := 6)
+    service.create_topic("records", 1)
+    connection, topic = Connection(BrokerSettings(**iam)), service.topic("records")
+    with closing(connection.new_admin()) as idle:
+        for pause in lifetime + 1, 0:
+            with connection.admin() as admin:
+                assert topic in admin.list_topics()
+            assert idle.partitions(topic)
+            time.sleep(pause)
+
+
+def test_a_refused_iam_login_ends_it_with_the_reason(service, iam):
+    for said in refusal(service, iam | {"aws_region": "us-east-1"}):
+        assert "access_denied" in said
+
+
+def test_iam_says_what_it_lacks(iam, monkeypatch):
+    with pytest.raises(FusionError, match="Give --aws-region"):
+        Connection(BrokerSettings(**iam | {"aws_region": None}))
+    monkeypatch.setattr(MSKAuthTokenProvider, "__load_default_credentials__", lambda: None)
+    with pytest.raises(FusionError, match="no credentials for MSK: none were found"):
+        Connection(BrokerSettings(**iam)).check_reachable()
+    monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer", None)
+    with pytest.raises(FusionError, match=r"pip install '.\[msk\]'"):
+        Connection(BrokerSettings(**iam))
 
 
 def refusal(service, settings):

@@ -5,8 +5,10 @@ import shutil
 import socket
 import subprocess
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
+from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource, ConfigResourceType
 
 from deploy.kafka.local_kafka import JAVA, POM, LocalKafka, free_port, libraries
@@ -105,6 +107,26 @@ def test_a_refused_setting_that_is_needed_ends_the_start_with_the_reason(service
         prepare(service)
 
 
+def test_input_topics_get_no_setting_that_is_only_a_mark(service):
+    prepare(service)
+    expected = {"cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes"}
+    assert settings_of(service, "records") == settings_of(service, "facts") == expected
+
+
+def test_a_partly_compatible_broker_is_named_with_what_it_lacks(service, monkeypatch):
+    def without_transactions_and_deletes(admin, number):
+        versions = real(admin, number).api_versions
+        offered = {key: versions[key] for key in versions if key not in (21, 26)}
+        return SimpleNamespace(api_versions=offered, broker_version_str="4.1")
+
+    real = KafkaAdminClient.get_broker_version_data
+    monkeypatch.setattr(
+        KafkaAdminClient, "get_broker_version_data", without_transactions_and_deletes
+    )
+    with pytest.raises(FusionError, match=f"{service.broker} lacks transactions, and the deletion"):
+        prepare(service)
+
+
 def test_more_replicas_than_brokers_end_the_start_with_the_reason(service):
     with pytest.raises(FusionError, match="only 1 broker"):
         prepare(service, replication_factor=2)
@@ -169,4 +191,5 @@ def test_a_broker_without_topic_ids_is_refused(too_old):
     assert (worker.process.wait(90), tail.returncode) == (1, 1)
     for said in worker.log, tail.stderr:
         assert "too old: it speaks the protocol of version 2.7" in said
+        assert "lacks topic ids (Metadata version 10)." in said
     assert not metadata(too_old.broker).topics

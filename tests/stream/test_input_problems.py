@@ -20,7 +20,7 @@ NOW = 1_700_000_000
 
 class Service:
     def __init__(self, **topic):
-        config = parse_config({"topics": [{"topic": "t", "source": "crm"} | topic]})
+        config = parse_config({"topics": [{"topic": "t", "source": "crm", "types": {}} | topic]})
         self.driver, self.registry = Driver(config=config), CollectorRegistry()
         self.driver.clock.now = NOW
         self.metrics = Metrics(self.registry, Health(60), Config(), None)
@@ -47,7 +47,6 @@ def insert_at(lsn):
     ("events", "problems"),
     [
         ([event(city="Oslo")], set()),
-        ([event(born=20812)], {"values_left_out"}),
         ([with_default(event(status="new"))], {"default_for_null"}),
         ([event(sums=[1.5, 2]), event("u", sums=None)], {"array_lost"}),
         ([with_default(event(term="P30DT10H30M"))], {"interval_in_days"}),

@@ -19,7 +19,11 @@ from tests.support.verifier import crosswalk_of
 NOW = 1_700_000_000_000
 SOURCES = {"crm": "crm", "shard": "crm", "other": "crm2"}
 CONFIG = parse_config(
-    {"topics": [{"topic": t, "source": s, "format": "debezium"} for t, s in SOURCES.items()]}
+    {
+        "topics": [
+            {"topic": t, "source": s, "format": "debezium", "types": {}} for t, s in SOURCES.items()
+        ]
+    }
 )
 
 
@@ -50,6 +54,39 @@ def test_it_spares_other_sources_other_tables_and_assignments():
     assert live(stream) == ["c1", "c2"]
     put(stream, event("c", 0, at=NOW + 2), timestamp=NOW + 2)
     assert live(stream) == ["assigned", "c1", "c2"]
+
+
+def in_binlog(message, file, pos, server_id=1):
+    position = {"file": f"binlog.{file:06}", "pos": pos, "server_id": server_id}
+    return message | {"source": message["source"] | position}
+
+
+def at_scn(message, scn):
+    return message | {"source": message["source"] | {"scn": str(scn)}}
+
+
+@pytest.mark.parametrize("row_is_read_first", [False, True])
+@pytest.mark.parametrize(
+    ("truncate", "row", "stays"),
+    [
+        (in_binlog(event("t"), 9, 500), in_binlog(event("c", 1), 9, 501), True),
+        (in_binlog(event("t"), 9, 500), in_binlog(event("c", 1), 10, 4), True),
+        (in_binlog(event("t"), 9, 500), in_binlog(event("c", 1), 9, 499), False),
+        (in_binlog(event("t"), 9, 500), in_binlog(event("c", 1, at=NOW + 1000), 8, 900), False),
+        # After a failover, another server's log has other positions.
+        (in_binlog(event("t"), 9, 500), in_binlog(event("c", 1, at=NOW + 1000), 1, 4, 2), True),
+        (at_scn(event("t"), 999), at_scn(event("c", 1), 1000), True),
+        (at_scn(event("t"), 1000), at_scn(event("c", 1), 999), False),
+    ],
+)
+def test_the_databases_log_orders_one_second(truncate, row, stays, row_is_read_first):
+    stream = Stream(None, CONFIG)
+    misleading = NOW - 5 if stays else NOW + 5
+    messages = [(row, 2, "crm", misleading), (truncate, 1)]
+    for message in messages[:: 1 if row_is_read_first else -1]:
+        put(stream, *message)
+        stream.settle()
+    assert live(stream) == ["c1"] * stays
 
 
 HOURS = 5 * 3600 * 1000

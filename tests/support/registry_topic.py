@@ -20,6 +20,7 @@ class Topic:
     def __init__(self, encoding, **settings):
         self.registry = SchemaRegistry(WorkerSettings.model_construct(schema_registry="mock://"))
         self.client = self.registry._client
+        self.client.get_schema_versions = lambda *_: []  # The mock lacks it, and has no contexts.
         config = TopicConfig("t", "crm", encoding=encoding, **settings)
         self.decoder = TopicDecoder(config, schemas=self.registry)
 
@@ -36,7 +37,8 @@ class Topic:
         return SchemaReference(name, name, 1)
 
     def decode(self, value, key=None, headers=()):
-        return self.decoder.decode(key, value, dict(headers), STAMP)
+        (change,) = self.decoder.decode(key, value, dict(headers), STAMP)
+        return change
 
 
 TOPIC_NAMES = {"subject.name.strategy.type": "TOPIC"}

@@ -8,7 +8,10 @@ from stream_fusion.worker import config_names as names_seen
 
 CONFIG = {
     "attributes": {"status": {"rule": "newest"}, "phnoe": {"kind": "phone"}},
-    "topics": [{"topic": name, "source": name, "format": "debezium"} for name in ("crm", "erp")],
+    "topics": [
+        {"topic": name, "source": name, "format": "debezium", "types": {}}
+        for name in ("crm", "erp")
+    ],
 }
 
 

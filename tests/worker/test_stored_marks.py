@@ -2,7 +2,7 @@
 
 from stream_fusion.fusion.contradiction import digests
 from stream_fusion.kafka.member import as_commit, as_offset
-from stream_fusion.kafka.topics import is_trimmed_by_workers
+from stream_fusion.kafka.retention import has_trimming_mark
 from stream_fusion.stream.config_guard import ConfigSummary, current_summary
 from stream_fusion.stream.offset_log import latest_offsets
 from stream_fusion.stream.ports import Offset, Partition
@@ -14,8 +14,8 @@ def test_a_commit_names_its_topic_and_one_of_format_1_names_none():
     assert as_commit(Partition("t", 0), Offset(5, 7)).metadata == "topic id 7"
 
 
-def test_a_topic_that_was_made_for_the_workers_to_trim_is_known_by_its_mark():
-    assert is_trimmed_by_workers({"cleanup.policy": "delete", "delete.retention.ms": "604800001"})
+def test_a_topic_that_format_2_made_for_the_workers_to_trim_is_known_by_its_mark():
+    assert has_trimming_mark({"cleanup.policy": "delete", "delete.retention.ms": "604800001"})
 
 
 def test_logged_offsets_keep_their_form():

@@ -140,5 +140,6 @@ def _database_order(one: Origin, other: Origin) -> int:
         return 0
     if other.time is None:
         return 1  # A snapshot's row.
-    is_one_log = one.lsn and other.lsn and abs(one.time - other.time) < _SAME_LOG_MILLISECONDS
+    is_close = abs(one.time - other.time) < _SAME_LOG_MILLISECONDS
+    is_one_log = one.lsn and other.lsn and one.server == other.server and is_close
     return one.lsn - other.lsn if is_one_log else one.time - other.time

@@ -18,6 +18,8 @@ from stream_fusion.core.names import name_key
 from stream_fusion.formats.config.config_rules import check_values_and_rules
 from stream_fusion.formats.config.value_maps import with_value_maps
 from stream_fusion.formats.io.text_input import open_text
+from stream_fusion.formats.messages.ids import NO_ENTITY
+from stream_fusion.formats.user_topics.declared_types import TYPE_NAMES, schema_of
 from stream_fusion.records.constraints import parse_constraints
 
 
@@ -47,6 +49,8 @@ def parse_config(settings: dict[str, Any], folder: Path = Path()) -> Config:
     _check_spellings(config)
     check_values_and_rules(config)
     _check_topics(config)
+    if NO_ENTITY in config.real_ids:
+        raise FusionError(f"real_ids: {NO_ENTITY!r} is reserved. Take it out.")
     parse_constraints(config.constraints)
     return config
 
@@ -90,6 +94,8 @@ def _matching_union_member(shape: Any, given: Any) -> Any:
     is_union = typing.get_origin(shape) in (typing.Union, types.UnionType)
     for part in typing.get_args(shape) if is_union else ():
         if isinstance(given, dict) and hasattr(part, "__struct_fields__"):
+            return part
+        if isinstance(given, dict) and typing.get_origin(part) is dict:
             return part
         if isinstance(given, list) and typing.get_origin(part) is tuple:
             return part
@@ -143,11 +149,17 @@ def _check_scales(config: Config) -> None:
 
 
 def _check_topics(config: Config) -> None:
-    """Raise an error if a topic has an empty setting or is listed twice."""
+    """Raise an error if a topic has an empty setting or an unknown type, or is listed twice."""
     for number, topic in enumerate(config.topics, 1):
         for setting in ("topic", "source", "cluster_id", "record_id", "unavailable"):
             if not getattr(topic, setting):
                 raise FusionError(f"topics[{number}].{setting} is empty. Give it a name.")
+        for field, name in (topic.types or {}).items():
+            if not schema_of(name):
+                raise FusionError(
+                    f"topics[{number}].types.{field}: {name!r} is unknown. Use one of "
+                    f"{', '.join(TYPE_NAMES)}, with a number for the scale or the length."
+                )
     for name, count in Counter(topic.topic for topic in config.topics).items():
         if count > 1:
             raise FusionError(f"topics: {name!r} is listed {count} times. Keep one.")

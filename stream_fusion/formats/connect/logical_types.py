@@ -217,6 +217,10 @@ def _json(value: Any, _: Schema) -> Any:
     return embedded_json(value) if isinstance(value, str) else value
 
 
+def _without_zone(text: str, _: Schema) -> str:
+    return text.removesuffix("Z")
+
+
 def _format_count(as_text: Callable[[int], str], nanoseconds: int, count: Any, _: Schema) -> str:
     """Format a count whose unit is this many nanoseconds. `as_text` takes microseconds."""
     return as_text(index(count) * nanoseconds // 1000)
@@ -256,6 +260,8 @@ CONVERSIONS: dict[str, Callable[[Any, Schema], Any]] = {
     f"{_CONNECT}Timestamp": partial(_format_count, moment, 10**6),
     f"{_CONNECT}Time": partial(_format_count, time_of_day, 10**6),
     f"{_TIME}Year": lambda year, _: year,
+    # Under `isostring`, Debezium adds a Z to the columns that have no zone.
+    **{f"{_TIME}Iso{name}": _without_zone for name in ("Date", "Time", "Timestamp")},
     **{
         f"{_TIME}Structured{name}": _structured
         for name in ("Date", "Time", "Timestamp", "ZonedTime", "ZonedTimestamp")

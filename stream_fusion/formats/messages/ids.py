@@ -19,10 +19,13 @@ from stream_fusion.fusion.changes import (
     Withdrawal,
 )
 
+# No entity has this id, so its tombstone deletes nothing. Some sinks stop at an empty id.
+NO_ENTITY = "stream-fusion:no-entity"
+
 _MISSING = (
     r"[(<\[]?(null|none|nil|na|n/a|n\.a\.|nan|nat|undefined|unknown|missing|blank|empty)[)>\]]?"
     r"|-1(\.0+)?|[-?.]+|\\n|#(n/a|value!|ref!|name\?|num!|null!)|\[object object\]"
-    r"|0{8}(-0{4}){3}-0{12}"
+    r"|0{8}(-0{4}){3}-0{12}|" + NO_ENTITY
 )
 _ROUNDED = r"-?\d([.,]\d+e\+?|e\+)\d+"
 is_rounded = re.compile(_ROUNDED, re.IGNORECASE).fullmatch

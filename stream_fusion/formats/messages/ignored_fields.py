@@ -10,7 +10,8 @@ from stream_fusion.facts.claims import relation_key
 from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.fusion.ignored import Ignored
 
-_ENVELOPES = "payload", "before", "after"  # The fields in which Kafka Connect wraps a row.
+# The fields in which Kafka Connect and other tools of change data capture wrap a row.
+_ENVELOPES = "payload", "before", "after", "data", "old", "before-image"
 _OVERRIDE_VALUES = "value", "source_values", "seen", "reason"
 _PUNCTUATION = re.compile(r"""["'\\=:,;&<>{}\[\]]""")
 

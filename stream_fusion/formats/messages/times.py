@@ -21,6 +21,7 @@ UNDATED = 2**62  # For recency, a file's row without a time is as new as it woul
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 PLAIN_TIME = re.compile(r"[12][0-9]{3}-[0-9][0-9]-[0-9][0-9](?:[T ][0-9][0-9]:|$)")  # ISO 8601.
+_UTC_DATE = re.compile(r"\d{4}-\d\d-\d\dZ")
 _MICROSECOND = timedelta(microseconds=1)
 # Year 1 east of Greenwich could not be written back.
 _EARLIEST = (datetime.min - _NAIVE_EPOCH) // _MICROSECOND
@@ -68,6 +69,8 @@ def parse_time(value: object) -> int:
                 if isinstance(value, int):
                     return check_not_future(value * nanoseconds // 1000)
                 return check_not_future(round(float(value) * (nanoseconds / 1000)))
+    if isinstance(value, str) and _UTC_DATE.fullmatch(value):
+        value = value[:-1]
     try:
         moment = datetime.fromisoformat(value if isinstance(value, str) else "")
     except ValueError:

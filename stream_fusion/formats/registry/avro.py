@@ -1,13 +1,16 @@
 """Read messages of any Avro schema."""
 
 import json
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
 from fastavro import parse_schema, schemaless_reader
 from fastavro.read import LOGICAL_READERS
 
+from stream_fusion.core.errors import InvalidItem
 from stream_fusion.formats.connect.logical_types import (
     CONVERSIONS,
     DECIMAL,
@@ -17,15 +20,18 @@ from stream_fusion.formats.connect.logical_types import (
 )
 from stream_fusion.formats.registry.wire import Reader, Registered
 
-# Avro's logical types, as the types of Connect that count the same.
+# Avro's logical types with the types that they may annotate, as Connect's that count the same.
 _CONNECT_NAMES = {
-    "decimal": DECIMAL,
-    "date": "io.debezium.time.Date",
-    "time-millis": "io.debezium.time.Time",
-    "time-micros": "io.debezium.time.MicroTime",
-    "timestamp-millis": "io.debezium.time.Timestamp",
-    "timestamp-micros": "io.debezium.time.MicroTimestamp",
-    "timestamp-nanos": "io.debezium.time.NanoTimestamp",
+    ("decimal", "bytes"): DECIMAL,
+    ("decimal", "fixed"): DECIMAL,
+    ("date", "int"): "io.debezium.time.Date",
+    ("time-millis", "int"): "io.debezium.time.Time",
+    ("time-micros", "long"): "io.debezium.time.MicroTime",
+    **{
+        (f"{local}timestamp-{unit}", "long"): f"io.debezium.time.{prefix}Timestamp"
+        for local in ("", "local-")
+        for unit, prefix in {"millis": "", "micros": "Micro", "nanos": "Nano"}.items()
+    },
 }
 _OURS = "stream-fusion"  # fastavro calls `_readable` for each value with this logical type.
 _NOT_IN_JSON = "bytes", "fixed", "float", "double"
@@ -92,13 +98,28 @@ def _defaults(schema: Any) -> Iterator[tuple[str, Any]]:
         if field["name"] in ("before", "after"):
             yield from (pair for option in options for pair in _defaults(option))
         elif "null" in options and isinstance(value := field.get("default"), str | int | float):
-            column_type = _marked(next(option for option in options if option != "null"))
-            if isinstance(column_type, dict) and _OURS in column_type:
-                is_bytes = isinstance(value, str) and column_type["type"] in ("bytes", "fixed")
-                value = _readable(
-                    str(value).encode("latin-1") if is_bytes else value, column_type, None
-                )
-            yield field["name"], value
+            column_type = next((option for option in options if option != "null"), "null")
+            # A default serves only a warning, so one that does not fit its type costs no message.
+            with suppress(ArithmeticError, AttributeError, InvalidItem, TypeError, ValueError):
+                yield field["name"], _decoded_default(value, _marked(column_type))
+
+
+def _decoded_default(value: Any, column_type: Any) -> Any:
+    if not (isinstance(column_type, dict) and _OURS in column_type):
+        return value
+    is_bytes = column_type["type"] in ("bytes", "fixed")
+    return _readable(value.encode("latin-1") if is_bytes else value, column_type, None)
+
+
+def _connect_name(logical: str, schema: dict[str, Any]) -> str | None:
+    """Return Connect's name for a logical type, or None if Avro says to ignore it as invalid."""
+    name = _CONNECT_NAMES.get((logical, schema["type"]))
+    if name != DECIMAL:
+        return name
+    precision, scale = schema.get("precision", 0), schema.get("scale", 0)
+    most = (8 * schema["size"] - 1) * math.log10(2) if schema["type"] == "fixed" else math.inf
+    are_whole = type(precision) is int and type(scale) is int
+    return name if are_whole and max(scale, 1) <= precision <= most and scale >= 0 else None
 
 
 def _marked(schema: Any) -> Any:
@@ -116,8 +137,8 @@ def _marked(schema: Any) -> Any:
         marked["fields"] = [
             {"name": field["name"], "type": _marked(field["type"])} for field in schema["fields"]
         ]
-    name, logical, is_utc = schema.get("connect.name"), marked.pop("logicalType", ""), False
-    if name not in CONVERSIONS and (known := _CONNECT_NAMES.get(logical.removeprefix("local-"))):
+    name, logical, is_utc = schema.get("connect.name"), str(marked.pop("logicalType", "")), False
+    if name not in CONVERSIONS and (known := _connect_name(logical, schema)):
         name, is_utc = known, logical.startswith("timestamp")
     if name or schema["type"] in _NOT_IN_JSON:
         parameters = {"scale": schema.get("scale", 0)} | schema.get("connect.parameters", {})

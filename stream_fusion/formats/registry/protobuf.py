@@ -24,6 +24,7 @@ from stream_fusion.formats.registry.wire import Reader, Registered, framed
 
 _MAIN = "stream-fusion.proto"
 _IMPORT = re.compile(r"""\bimport\s+(?:public\s+|weak\s+)?["']([^"']+)["']""")
+_META, _META_OPTION = "confluent/meta.proto", re.compile(r"\(\s*\.?(confluent\.\w+_meta)\s*\)")
 _BUILT_IN = "google/protobuf/", "google/type/", "confluent/"
 _COMPILE_SECONDS = 20
 
@@ -36,6 +37,7 @@ def reader(schema: Registered) -> Reader:
             continue
         is_text = re.search(r"[\s;{]", text.strip())
         if is_text:
+            text = _with_meta_import(text)
             _add_built_in(_IMPORT.findall(text), files)
         file = _compiled(text, files) if is_text else _decoded(text)
         _add_built_in(list(file.dependency), files)
@@ -56,6 +58,15 @@ def reader(schema: Registered) -> Reader:
         return Decoded(_message(message.FromString(rest.read())), None)
 
     return read
+
+
+def _with_meta_import(text: str) -> str:
+    """Import the file of Confluent's options, which its converter uses without an import.
+
+    The options get their full names, so that they are found in a package such as `io.confluent`.
+    """
+    text, uses = _META_OPTION.subn(r"(.\1)", text)
+    return f'{text}\nimport "{_META}";' if uses and _META not in _IMPORT.findall(text) else text
 
 
 def _decoded(text: str) -> Any:

@@ -17,6 +17,7 @@ SchemaId = int | UUID
 Reader = Callable[[bytes], Decoded]
 
 _ID_BYTES = {0: 4, 1: 16}  # By the first byte: a number or a GUID follows.
+_LONG_BYTES = 8
 _MODULES = {"avro": "avro", "protobuf": "protobuf", "json-schema": "json_schema"}
 
 
@@ -32,16 +33,19 @@ class Registered(NamedTuple):
 class Schemas(Protocol):
     """Looks up schemas in a registry."""
 
-    def find(self, schema_id: SchemaId) -> Registered | None:
-        """Return the schema, or None if the registry has none. This may raise `Unavailable`."""
+    def find(self, schema_id: SchemaId, subject: str) -> Registered | None:
+        """Return the schema, or None if the registry has none. This may raise `Unavailable`.
+
+        Each of a registry's contexts numbers its own schemas, and the subject tells which is meant.
+        """
 
 
 def is_framed(data: bytes) -> bool:
     """Return whether data starts with the wire format's zero byte and a schema id.
 
-    No schema has the id 0, which rules out a key that is a small 64-bit number.
+    Ids are positive 32-bit numbers, which rules out a key that is a small 64-bit number.
     """
-    return len(data) > 4 and data[0] == 0 and any(data[1:5])
+    return len(data) > 4 and data[0] == 0 and int.from_bytes(data[1:5], signed=True) > 0
 
 
 def framed(schema_id: int, body: bytes) -> bytes:
@@ -62,18 +66,27 @@ class WireDecoder:
     """Decodes each message with the schema that it was written with, so schemas may evolve."""
 
     def __init__(
-        self, encoding: Encoding, schemas: Schemas, on_encrypted: Callable[[], None]
+        self, topic: str, encoding: Encoding, schemas: Schemas, on_encrypted: Callable[[], None]
     ) -> None:
         """Set up a decoder that calls `on_encrypted` for each message with encrypted fields."""
         self._encoding, self._schemas, self._on_encrypted = encoding, schemas, on_encrypted
-        self._encrypting: set[SchemaId] = set()
+        self._topic = topic
+        self._encrypting: set[tuple[SchemaId, str]] = set()
         self._reader = lru_cache(256)(self._new_reader)
 
     def key(self, key: bytes, headers: Mapping[str, bytes | None]) -> bytes:
         """Return the key decoded and written as JSON, or unchanged if it has no schema."""
-        key = (headers.get("__key_schema_id") or b"") + key
-        has_schema = is_framed(key) or "__key_schema_id" in headers
-        return encode(self._read(key, "key").content) if has_schema else key
+        schema_id = headers.get("__key_schema_id")
+        if not (schema_id or is_framed(key)):
+            return key
+        try:
+            content = self._read((schema_id or b"") + key, "key").content
+        except InvalidItem:
+            if schema_id or len(key) != _LONG_BYTES:
+                raise
+            return key  # It is a 64-bit number, whose first bytes only look like a schema's id.
+        # Connect's wrapper shows that the key is decoded, so that its text is not taken for Base64.
+        return encode({"schema": {"type": "struct"}, "payload": content})
 
     def value(self, value: bytes, headers: Mapping[str, bytes | None]) -> Decoded:
         """Decode a value, whose schema id is at its start or in a header."""
@@ -95,7 +108,7 @@ class WireDecoder:
         reader = self._reader(schema_id, part)
         if isinstance(reader, str):
             raise InvalidItem("bad_field", reader)
-        if schema_id in self._encrypting:
+        if (schema_id, part) in self._encrypting:
             self._on_encrypted()
         try:
             return reader(body)
@@ -115,14 +128,14 @@ class WireDecoder:
 
         A missing schema raises an error instead, so that it is not cached and is asked for again.
         """
-        if (schema := self._schemas.find(schema_id)) is None:
+        if (schema := self._schemas.find(schema_id, f"{self._topic}-{part}")) is None:
             raise InvalidItem(
                 "bad_field",
                 f"The registry has no schema {schema_id}, or not all that it refers to. Check that "
                 "--schema-registry is the one that the producer uses.",
             )
         if schema.encrypts_fields:
-            self._encrypting.add(schema_id)
+            self._encrypting.add((schema_id, part))
         if part == "value" and schema.encoding not in (None, self._encoding):
             return f'The schema {schema_id} needs encoding = "{schema.encoding}". Set it.'
         guesses = ["avro"] * (part == "key") + [self._encoding]  # A key's encoding may differ.

@@ -37,6 +37,24 @@ def parse_key(key: bytes) -> Any:
     return keyed
 
 
+def integer_key(key: bytes) -> int | None:
+    """Return the number in a key from Kafka's integer or long serializer, or None for other keys.
+
+    >>> integer_key((2**24).to_bytes(8)), integer_key(b"1234")
+    (16777216, None)
+    """
+    is_binary = len(key) in (4, 8) and (key[0] < 0x20 or key[0] == 0xFF)
+    return int.from_bytes(key, signed=True) if is_binary else None
+
+
+def is_json_without_schema(key: bytes) -> bool:
+    """Return whether a key is JSON that no schema explains, so that its bytes are in Base64."""
+    if not key.lstrip().startswith((b"{", b'"')):
+        return False
+    content, defaults = unwrap(load_json(key))
+    return defaults is None and not (isinstance(content, str) and _STRUCT.fullmatch(content))
+
+
 def unavailable_marks(mark: str) -> tuple[Any, ...]:
     """Return Debezium's marker for an unavailable value, in the form of each column type.
 

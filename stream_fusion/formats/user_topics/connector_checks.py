@@ -3,15 +3,11 @@
 import logging
 import re
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 from typing import Any
 
 from stream_fusion.core.config import TopicConfig
-from stream_fusion.core.names import KnownNames
-from stream_fusion.formats.connect.logical_types import decode_without_schema
 from stream_fusion.formats.messages.json_items import Item
 from stream_fusion.formats.user_topics.input_problems import InputProblems, Problem
-from stream_fusion.formats.user_topics.raw_values import RawValues
 from stream_fusion.fusion.config_notes import listed
 
 log = logging.getLogger(__name__)
@@ -20,19 +16,6 @@ SKIPPED_TRUNCATE = (
     "A row of %s was inserted again, and no delete came before it. Unless its table's truncate is "
     "still on its way, the connector has skipped that, and rows that are gone stay in their "
     "entities. Set skipped.operations=none on it."
-)
-_NO_TYPES = (
-    "The events of %s have no schemas that explain their types. By Debezium's defaults, dates then "
-    "arrive as counts since 1970, decimals and bytes as Base64, and NULL as its column's default. "
-    "%s"
-)
-_GIVE_TYPES = (
-    "On the connector, set value.converter.schemas.enable=true; or time.precision.mode=isostring, "
-    "interval.handling.mode=string, decimal.handling.mode=string and binary.handling.mode=hex."
-)
-_WITHHELD = (
-    f"In %s, %s, and such values are left out. {_GIVE_TYPES} If they are right as they are, list "
-    "the attribute in this topic's as_sent, and snapshot the table again."
 )
 _DEFAULTS = (
     "In %s, %s may be NULL in rows that show the column's default. On the connector, set "
@@ -63,13 +46,10 @@ _NO_TEXT = re.compile(r"-?\d|True|False")
 class ConnectorChecks:
     """Checks one topic's messages. A finding is logged once, and noted whenever it is seen."""
 
-    def __init__(
-        self, topic: TopicConfig, kind_of: Callable[[str], str], problems: InputProblems
-    ) -> None:
-        self._topic, self._kind_of, self._problems = topic, lru_cache(4096)(kind_of), problems
-        self._as_sent, self._raw = KnownNames(topic.as_sent), RawValues()
+    def __init__(self, topic: TopicConfig, problems: InputProblems) -> None:
+        self._topic, self._problems = topic, problems
         self._logged: set[tuple[str, ...]] = set()
-        self._unseen, self._missed = set(topic.attributes.values()), set[str]()
+        self._unseen, self._missed = {*topic.attributes.values(), *(topic.types or ())}, set[str]()
         self._keeps_nulls, self._defaulted = False, set[str]()
         self._arrays: set[str] = set()
 
@@ -81,7 +61,7 @@ class ConnectorChecks:
         self._problems.withdraw(self._topic.topic, "field_missing")
         self._problems.withdraw(self._topic.topic, "default_for_null")
         if missed := self._missed & self._unseen:
-            text = "No message of %s so far has the field %s. Check this topic's attributes."
+            text = "No message of %s so far has the field %s. Check this topic's config."
             self._warn("field_missing", text, listed(missed))
         if self._defaulted and not self._keeps_nulls:
             self._warn("default_for_null", _DEFAULTS, listed(self._defaulted), once=True)
@@ -126,35 +106,9 @@ class ConnectorChecks:
         """Warn that the topic's schema encrypts fields."""
         self._warn("encrypted_fields", _ENCRYPTED, _DECRYPT)
 
-    def without_raw_values(self, values: Item) -> Item:
-        """Return a schemaless event's values, with None for those that may be undecoded.
-
-        Such a value then makes no claim, and does not clear the attribute either.
-        """
-        if not self._topic.encoding:
-            # This gets no alert, since the connector may already send all types as text.
-            self._warn(None, _NO_TYPES, _GIVE_TYPES)
-        kept = dict(values)
-        for name, value in values.items():
-            if value is None:
-                continue
-            value = kept[name] = decode_without_schema(value)
-            if raw := self._raw_form(name, value):
-                kept[name] = None
-                self._warn("values_left_out", _WITHHELD, f"{name!r} may be {raw}")
-        return kept
-
-    def _raw_form(self, name: str, value: Any) -> str | None:
-        """Return the raw encoding that a value may be in, unless `as_sent` lists its name."""
-        if self._as_sent and self._as_sent.knows(name):
-            return None
-        names = name, self._topic.attributes.get(name, name)
-        return self._raw.form(value, self._kind_of(name), names)
-
-    def _warn(self, problem: Problem | None, text: str, detail: str, once: bool = False) -> None:
+    def _warn(self, problem: Problem, text: str, detail: str, once: bool = False) -> None:
         """Note the problem, and log the text once for each detail, or with `once` just once."""
-        if problem:
-            self._problems.note(self._topic.topic, problem)
+        self._problems.note(self._topic.topic, problem)
         if (log_key := (text,) if once else (text, detail)) not in self._logged:
             self._logged.add(log_key)
             log.warning(text, self._topic.topic, detail)

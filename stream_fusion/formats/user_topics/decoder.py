@@ -1,36 +1,35 @@
-"""Decode the flat rows or Debezium change events of a user's topic into record changes."""
+"""Decode the flat rows or change events of a user's topic into record changes."""
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
-from zlib import crc32
 
 from msgspec.structs import replace
 
-from stream_fusion.core.config import TopicConfig
+from stream_fusion.core.config import DeletedConfig, TopicConfig
 from stream_fusion.core.errors import InvalidItem
-from stream_fusion.core.json_codec import encode
 from stream_fusion.core.names import KnownNames
-from stream_fusion.formats.connect.logical_types import Decoded, as_id, with_hex
+from stream_fusion.formats.connect.logical_types import Decoded, with_hex
 from stream_fusion.formats.messages.cell_text import parse_flag
 from stream_fusion.formats.messages.input_items import check_values, name_field, not_ignored
 from stream_fusion.formats.messages.json_items import Item, load_json
 from stream_fusion.formats.messages.times import check_not_future, parse_time
 from stream_fusion.formats.registry.wire import Schemas, WireDecoder, is_framed, needs_encoding
-from stream_fusion.formats.user_topics import mongodb
+from stream_fusion.formats.user_topics import debezium, mongodb
+from stream_fusion.formats.user_topics.change_envelopes import Envelope, unpack
 from stream_fusion.formats.user_topics.connect_payloads import unavailable_marks, unwrap
 from stream_fusion.formats.user_topics.connector_checks import ConnectorChecks
+from stream_fusion.formats.user_topics.declared_types import DeclaredTypes
+from stream_fusion.formats.user_topics.delete_marks import marks_a_delete
+from stream_fusion.formats.user_topics.fields import field_at, spelling_in
 from stream_fusion.formats.user_topics.input_problems import InputProblems
-from stream_fusion.formats.user_topics.row_keys import Headers, RowKeys, field_at
-from stream_fusion.fusion.changes import Origin, RecordChange, Stamp, Truncation
-from stream_fusion.values.meaning import CLEARED, Kind
+from stream_fusion.formats.user_topics.row_keys import Headers, RowKeys, id_at
+from stream_fusion.fusion.changes import RecordChange, Stamp, Truncation
+from stream_fusion.values.meaning import CLEARED
 
-_LAST_LSN = re.compile(r'"(\d{1,19})"]$')
 _LARGE_ARRAY = 100  # This counts items.
 _ABSENT = object()
 _MAY_HOLD_BYTES = {bytes, list, dict}
-_FLAGS = "deleted", "__deleted"  # The second is that of Debezium's flattening transform.
 
 
 class TopicDecoder:
@@ -41,31 +40,37 @@ class TopicDecoder:
         topic: TopicConfig,
         ignored: KnownNames | None = None,
         schemas: Schemas | None = None,
-        kind_of: Callable[[str], str] = lambda _: Kind().name,
         problems: InputProblems | None = None,
     ) -> None:
         self._topic, self._ignored = topic, ignored
         self.problems = problems or InputProblems()
-        self.checks = ConnectorChecks(topic, kind_of, self.problems)
+        self.checks = ConnectorChecks(topic, self.problems)
+        self._types = DeclaredTypes(topic)
         self._wire: WireDecoder | None = None
         if topic.encoding and schemas:
-            self._wire = WireDecoder(topic.encoding, schemas, self.checks.note_encryption)
+            self._wire = WireDecoder(
+                topic.topic, topic.encoding, schemas, self.checks.note_encryption
+            )
         self._marks = unavailable_marks(topic.unavailable)
         self._is_flat = topic.format == "json"
         self._time_field = topic.updated_at or ("updated_at" if self._is_flat else None)
+        self._deleted = topic.deleted or (DeletedConfig("deleted") if self._is_flat else None)
         self.has_primary_keys = not self._is_flat
         self._identify_by(topic.record_id)
 
     def decode(
         self, key: bytes | None, value: bytes | None, headers: Headers, stamp: Stamp
-    ) -> RecordChange | Truncation | None:
-        """Return the change that a message makes, if any. `stamp` is its place in the log."""
+    ) -> list[RecordChange | Truncation]:
+        """Return the changes that a message makes. `stamp` is its place in the log."""
         message, defaults = self._read(value, headers) if value else (None, None)
         if not isinstance(message, dict | None):
             raise InvalidItem(
                 "bad_field", "The message is not a JSON object. Send one record each."
             )
-        key = self._wire.key(key, headers) if self._wire and key else key
+        if self._is_flat and message and (envelope := unpack(message)):
+            return list(self._from_envelope(message, envelope, stamp))
+        if self._wire and key and not self._topic.integer_keys:
+            key = self._wire.key(key, headers)
         if not self._is_flat and message:
             self._choose_id_field(is_mongodb := mongodb.is_event(message))
             if is_mongodb:
@@ -77,14 +82,12 @@ class TopicDecoder:
         if message is None:
             change = self._keys.tombstone(key, stamp)
         elif self._is_flat:
-            change = self._from_flat(key, message, stamp)
+            change = self._from_flat(key, message, headers, defaults, stamp)
         else:
-            change = self._from_event(key, message, stamp)
-        if not isinstance(change, RecordChange):
-            return change
-        if message and change.values:
-            change = _without_bytes(self._check_connector(change, message, headers, defaults))
-        return self._keys.with_key_change(change, headers) if headers else change
+            change = self._from_event(key, message, defaults, stamp)
+        if isinstance(change, RecordChange) and headers:
+            change = self._keys.with_key_change(change, headers)
+        return [change] if change else []
 
     def _choose_id_field(self, is_mongodb: bool) -> None:
         """Identify records by `_id` for MongoDB and otherwise by `id`, unless configured."""
@@ -93,10 +96,12 @@ class TopicDecoder:
 
     def _identify_by(self, record_id: str | tuple[str, ...]) -> None:
         """Take record ids from these fields, and stop treating the fields as attributes."""
-        self._keys = RowKeys(replace(self._topic, record_id=record_id))
+        self._keys = RowKeys(replace(self._topic, record_id=record_id), self._types)
         self._is_by_document_id = self._keys.fields == (mongodb.ID,)
-        flags = _FLAGS if self._is_flat else ()
-        self._reserved = {self._topic.cluster_id, *self._keys.fields, self._time_field, *flags}
+        self._id_fields = self._topic.cluster_id, *self._keys.fields
+        # A field that deletes only by some of its values, such as a status, stays an attribute.
+        flag = self._deleted.field if self._deleted and not self._deleted.values else None
+        self._reserved = *self._id_fields, *filter(None, (self._time_field, flag))
 
     def _read(self, value: bytes, headers: Headers) -> Decoded:
         """Deserialize a message's value, with its registry schema or as JSON."""
@@ -106,73 +111,136 @@ class TopicDecoder:
             raise needs_encoding("value")
         return unwrap(load_json(value))
 
-    def _from_flat(self, key: bytes | None, row: Item, stamp: Stamp) -> RecordChange:
+    def _from_flat(
+        self,
+        key: bytes | None,
+        row: Item,
+        headers: Headers,
+        defaults: Mapping[str, Any] | None,
+        stamp: Stamp,
+    ) -> RecordChange:
         """Return the delete or the upsert that a flat row stands for."""
-        if parse_flag(row.get("__deleted"), "__deleted"):
+        if debezium.is_event(row):
+            raise InvalidItem(
+                "bad_field", 'This is a full event from Debezium. Set format = "debezium".'
+            )
+        is_flattened = debezium.is_flattened(row, headers)
+        columns = debezium.without_metadata(row) if is_flattened else row
+        if defaults is None and (is_flattened or self._topic.types is not None):
+            columns = self._with_types(columns)
+            row = row | columns
+        if parse_flag(row.get("__deleted"), "__deleted") or row.get("__op") == "d":
             # The row's time is not used, because it is a filler or that of the last update.
             return self._keys.delete(self._keys.deleted_id(row, key), stamp, key)
-        if parse_flag(row.get("deleted"), "deleted"):
-            stamp = self._with_row_time(row, stamp) if self._topic.is_ordered_by_time else stamp
-            return self._keys.delete(self._keys.record_id(row, key), stamp)
-        return self._upsert(row, key, stamp)
+        if self._is_marked_deleted(row):
+            return self._marked_delete(row, key, stamp)
+        change = self._upsert(row, columns, key, stamp)
+        # Only a field, a header or Connect's schema can show that a row came from a connector.
+        if change.values and (is_flattened or (defaults is not None and not self._wire)):
+            self.checks.note_arrays(change.values, may_lack_them=True, least=_LARGE_ARRAY)
+            self._check_connector(change, row, row, defaults)
+        return _without_bytes(change)
 
     def _from_event(
-        self, key: bytes | None, event: Item, stamp: Stamp
+        self, key: bytes | None, event: Item, defaults: Mapping[str, Any] | None, stamp: Stamp
     ) -> RecordChange | Truncation | None:
         """Return the change of a Debezium event, or None if the event concerns no row."""
         operation = event.get("op")
         if operation == "m":  # This is a logical message in the database's log.
             return None
-        if operation == "t":
-            origin = _origin(event, stamp.topic)
-            check_not_future(max(stamp.time, (origin.time or 0) * 1000))  # It would outrank all.
-            return Truncation(stamp, self._topic.source, origin)
-        row = event.get("before") or {} if operation == "d" else event.get("after")
-        if operation not in ("c", "u", "r", "d") or not isinstance(row, dict):
+        row = event.get("before") or {} if operation in ("d", "t") else event.get("after")
+        if operation not in ("c", "u", "r", "d", "t") or not isinstance(row, dict):
             raise InvalidItem(
                 "bad_field",
                 "This is no Debezium event with op c, u, r or d and its row as an object. "
                 'For flattened events, set format = "json".',
             )
+        row = self._with_types(row) if defaults is None else row
+        origin = debezium.origin_of(event, stamp.topic)
+        if operation == "t":
+            check_not_future(max(stamp.time, (origin.time or 0) * 1000))  # It would outrank all.
+            return Truncation(stamp, self._topic.source, origin)
         if type(changed_at := self._field(event, "source.ts_ms")) is int:
             stamp = self._with_time(stamp, max(changed_at, 0) / 1000, dates=not self._time_field)
             if operation == "r":  # The time of an export says nothing of its values' age.
                 stamp = stamp._replace(is_stated=False)
         if operation == "d":
             return self._keys.delete(self._keys.deleted_id(row, key), stamp, key)
-        return replace(self._upsert(row, key, stamp), origin=_origin(event, stamp.topic))
+        if self._is_marked_deleted(row):
+            return self._marked_delete(row, key, stamp)
+        change = replace(self._upsert(row, row, key, stamp), origin=origin)
+        if change.values:
+            if self._field(event, "source.connector") == "postgresql":
+                lacks_old_row = operation == "u" and event.get("before") is None
+                self.checks.note_arrays(change.values, may_lack_them=lacks_old_row)
+            self._check_connector(change, event, row, defaults)
+        return _without_bytes(change)
+
+    def _from_envelope(
+        self, message: Item, envelope: Envelope, stamp: Stamp
+    ) -> Iterator[RecordChange]:
+        """Yield the changes in another tool's envelope. Its Kafka key is not used."""
+        if not self._topic.deleted:
+            raise InvalidItem(
+                "bad_field",
+                "This is no flat row, but an envelope from a tool of change data capture. To have "
+                f"it read, give this topic {envelope.setting}.",
+            )
+        # Canal's `id` counts its batches, and must not stand in for a row's.
+        outer = {
+            name: value for name, value in message.items() if name not in ("id", envelope.row_field)
+        }
+
+        def fields_of(columns: Item) -> Item:
+            return outer | columns | {envelope.row_field: columns}
+
+        for place, (columns, former_values) in enumerate(envelope.changes()):
+            columns = self._types.decode(columns, has_base64=not self._wire)
+            row, at = fields_of(columns), stamp.of_item(place)
+            # Here the envelope's fields win, since a column may be called `type` too.
+            if envelope.operation == "delete" or self._is_marked_deleted(row | outer):
+                yield self._marked_delete(row, None, at)
+                continue
+            change = _without_bytes(self._upsert(row, columns, None, at, envelope.row_field))
+            former = columns | self._types.decode(former_values, has_base64=not self._wire)
+            former_id = self._keys.record_id(fields_of(former), None)
+            if former_id != change.record_id:  # The update has changed the primary key.
+                yield replace(self._keys.delete(former_id, change.stamp), next_id=change.record_id)
+                change = replace(change, former_id=former_id)
+            yield change
+
+    def _with_types(self, row: Item) -> Item:
+        """Decode a row that no schema explains. Without `types` in the config, it must wait."""
+        self._types.require(row, self._id_fields)
+        return self._types.decode(row, has_base64=not self._wire)
+
+    def _is_marked_deleted(self, row: Item) -> bool:
+        setting = self._deleted
+        return setting is not None and marks_a_delete(self._field(row, setting.field), setting)
+
+    def _marked_delete(self, row: Item, key: bytes | None, stamp: Stamp) -> RecordChange:
+        """Return the delete for a row that is marked as deleted, and whose columns are real."""
+        stamp = self._with_row_time(row, stamp) if self._topic.is_ordered_by_time else stamp
+        return self._keys.delete(self._keys.record_id(row, key), stamp)
 
     def _check_connector(
-        self,
-        change: RecordChange,
-        message: Item,
-        headers: Headers,
-        defaults: Mapping[str, Any] | None,
-    ) -> RecordChange:
-        """Note signs of a misconfigured connector, and drop values that may be undecoded.
-
-        A flat row is checked only if it shows that it came from a connector, which it can do only
-        by a field, a header or a schema.
-        """
-        is_from_debezium = "__deleted" in message or any(map(_is_debezium_header, headers))
-        if self._is_flat and not (is_from_debezium or (defaults is not None and not self._wire)):
-            return change
+        self, change: RecordChange, message: Item, row: Item, defaults: Mapping[str, Any] | None
+    ) -> None:
+        """Note the signs of a misconfigured connector."""
         # Other producers may choose any key, but a connector's key is what identifies the row.
         if change.key is not None and not self._keys.are_ids:
             self.problems.note(self._topic.topic, "key_is_not_record_id")
-        if self._is_flat:
-            self.checks.note_arrays(change.values, may_lack_them=True, least=_LARGE_ARRAY)
-        elif self._field(message, "source.connector") == "postgresql":
-            lacks_old_row = message["op"] == "u" and message.get("before") is None
-            self.checks.note_arrays(change.values, may_lack_them=lacks_old_row)
-        if defaults is None:
-            return replace(change, values=self.checks.without_raw_values(change.values))
         self.checks.note_intervals(change.values)
-        self.checks.note_defaults(message, message if self._is_flat else message["after"], defaults)
-        return change
+        self.checks.note_defaults(message, row, defaults or {})
 
-    def _upsert(self, row: Item, key: bytes | None, stamp: Stamp) -> RecordChange:
-        """Return the change that replaces a record with the values of this row."""
+    def _upsert(
+        self, row: Item, columns: Item, key: bytes | None, stamp: Stamp, row_field: str = ""
+    ) -> RecordChange:
+        """Return the change that replaces a record with the values of this row.
+
+        `row` has all fields that the config may name, and `columns` only those of the table. If an
+        envelope has the columns in `row_field`, the config may name them by that path.
+        """
         topic = self._topic
         record_id = self._keys.record_id(row, key)
         # A table need have no cluster id, but a field that the config names must be there.
@@ -180,7 +248,7 @@ class TopicDecoder:
         for field in filter(None, (named_id, topic.updated_at)):
             if self._field(row, field, _ABSENT) is _ABSENT:
                 raise InvalidItem("missing_field", f"{field} is missing. Check the config.")
-        cluster_id = as_id(self._field(row, topic.cluster_id))
+        cluster_id = id_at(row, topic.cluster_id, self._marks)
         if cluster_id in self._marks:
             raise InvalidItem(
                 "missing_field",
@@ -190,11 +258,13 @@ class TopicDecoder:
             is_blank = isinstance(cluster_id, str) and not cluster_id.strip()
             named = {topic.cluster_id: cluster_id}
             cluster_id = None if is_blank else name_field(named, topic.cluster_id)
+        self.checks.note_fields(lambda field: self._field(row, field, _ABSENT), _ABSENT)
         if topic.attributes:
-            self.checks.note_fields(lambda field: self._field(row, field, _ABSENT), _ABSENT)
             values = {name: self._field(row, at, _ABSENT) for name, at in topic.attributes.items()}
         else:
-            values = {name: value for name, value in row.items() if name not in self._reserved}
+            paths = (path.removeprefix(f"{row_field}.") for path in self._reserved)
+            reserved = {spelling_in(columns, path) for path in paths}
+            values = {name: value for name, value in columns.items() if name not in reserved}
         values = not_ignored(values, self._ignored)
         if topic.null == "cleared":
             values = {name: CLEARED if value is None else value for name, value in values.items()}
@@ -243,19 +313,3 @@ def _without_bytes(change: RecordChange) -> RecordChange:
         return change
     values = with_hex(change.values)
     return change if values == change.values else replace(change, values=check_values(values))
-
-
-def _is_debezium_header(header: str) -> bool:
-    return header.startswith("__debezium.")
-
-
-def _origin(event: Item, topic: str) -> Origin:
-    """Return the table and the position in the database's log that an event came from."""
-    source = event["source"] if isinstance(event.get("source"), dict) else {}
-    table = crc32(encode([topic, *map(source.get, ("db", "schema", "table"))]))
-    time, lsn = source.get("ts_ms"), source.get("lsn")
-    if lsn is None and (last := _LAST_LSN.search(str(source.get("sequence")))):
-        lsn = int(last[1])  # An incremental snapshot has it only there.
-    is_streamed = event["op"] != "r" and type(time) is int
-    is_insert = event["op"] == "c" and "collection" not in source  # MongoDB has no truncate.
-    return Origin(table, time if is_streamed else None, lsn if type(lsn) is int else 0, is_insert)

@@ -18,7 +18,6 @@ Problem = Literal[
     "start_missing",
     "time_ahead",
     "truncate_skipped",
-    "values_left_out",
 ]
 
 # A problem that was seen only once must still be showing when somebody comes to look.

@@ -12,10 +12,16 @@ from msgspec.structs import replace
 from stream_fusion.core.config import TopicConfig
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import as_text
-from stream_fusion.formats.connect.logical_types import as_id
+from stream_fusion.formats.connect.logical_types import as_id, decode_without_schema
 from stream_fusion.formats.messages.input_items import name_field
-from stream_fusion.formats.messages.json_items import Item, embedded_json
-from stream_fusion.formats.user_topics.connect_payloads import parse_key
+from stream_fusion.formats.messages.json_items import Item
+from stream_fusion.formats.user_topics.connect_payloads import (
+    integer_key,
+    is_json_without_schema,
+    parse_key,
+)
+from stream_fusion.formats.user_topics.declared_types import DeclaredTypes
+from stream_fusion.formats.user_topics.fields import field_at
 from stream_fusion.fusion.changes import RecordChange, Stamp
 
 log = logging.getLogger(__name__)
@@ -24,39 +30,37 @@ Headers = Mapping[str, bytes | None]
 
 # What PostgreSQL's delete events have in a column that is not in the key: null or a type's zero.
 _FILLER = re.compile(r"null|false|(1970-01-01)?[-0.:TZ]*")
+_EXACT_FLOATS = 2**53
+_JAVA_DOUBLE = re.compile(r"-?\d+\.\d+(E\d+)?")
 
 
-def field_at(row: Item, path: str, absent: Any = None, marks: Collection[Any] = ()) -> Any:
-    """Return a field by its name or by a path such as `address.city`, or else `absent`."""
-    if path in row:
-        return row[path]
-    found: Any = row
-    for name in path.split("."):
-        if found in marks:  # The whole column is unavailable, and so is each part.
-            return found
-        if isinstance(found, str) and found.startswith("{"):  # JSON, where no schema says so.
-            found = embedded_json(found)
-        if not isinstance(found, dict) or name not in found:
-            return None if found is None else absent
-        found = found[name]
-    return found
+def id_at(row: Item, path: str, marks: Collection[Any] = ()) -> Any:
+    """Return the id in a field. A whole number is the same id however a connector encodes it.
+
+    >>> id_at({"ID": 1001.0}, "id"), id_at({"ID": {"scale": 0, "value": "A+k="}}, "id")
+    (1001, '1001')
+    """
+    value = field_at(row, path, marks=marks)
+    if type(value) is float and value.is_integer() and abs(value) < _EXACT_FLOATS:
+        return int(value)
+    return as_id(decode_without_schema(value) if _is_decimal(value) else value)
 
 
-def id_at(row: Item, path: str) -> Any:
-    return as_id(field_at(row, path))
+def _is_decimal(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == {"scale", "value"}
 
 
 class RowKeys:
     """Derives record ids from one topic's rows and keys, and builds its deletes."""
 
-    def __init__(self, topic: TopicConfig) -> None:
-        self._topic, ids = topic, topic.record_id
+    def __init__(self, topic: TopicConfig, types: DeclaredTypes) -> None:
+        self._topic, self._types, ids = topic, types, topic.record_id
         self.fields = (ids,) if isinstance(ids, str) else ids
         self.are_ids = True  # Keys count as record ids until a message shows otherwise.
 
     def tombstone(self, key: bytes | None, stamp: Stamp) -> RecordChange:
         """Return the delete for a tombstone, or raise an error if its key is no record id."""
-        parsed_key = parse_key(key) if key else None
+        parsed_key = _parsed(key) if key else None
         record_id = self._id_in_key(key)
         if record_id is None or not (isinstance(parsed_key, dict) or self.are_ids):
             raise self._ambiguous_delete_error(f"This tombstone's key is not {self._id_names}")
@@ -136,10 +140,20 @@ class RowKeys:
 
     def _parts_of_key(self, key: bytes) -> Item:
         """Return the value that the key has for each field of the record id."""
-        parsed_key = parse_key(key)
-        if isinstance(parsed_key, dict):
-            return {field: id_at(parsed_key, field) for field in self.fields}
-        return dict.fromkeys(self.fields, parsed_key if len(self.fields) == 1 else None)
+        parts = _parsed(key)
+        if not isinstance(parts, dict) or _is_decimal(parts):
+            parts = dict.fromkeys(self.fields, parts if len(self.fields) == 1 else None)
+        if self._types.names:
+            has_base64 = integer_key(key) is None and is_json_without_schema(key)
+            parts = self._types.decode(parts, has_base64)
+        return {field: self._without_fraction(field, id_at(parts, field)) for field in self.fields}
+
+    def _without_fraction(self, field: str, part: Any) -> Any:
+        """Return 1001 for a text key's `1001.0`, if the field is declared a whole number."""
+        is_whole = field_at(self._types.names, field) == "decimal(0)"
+        if is_whole and isinstance(part, str) and _JAVA_DOUBLE.fullmatch(part):
+            return id_at({field: float(part)}, field)
+        return part
 
     @property
     def _id_names(self) -> str:
@@ -151,6 +165,10 @@ class RowKeys:
             f"{cause}, so no record was deleted. In the config, set this topic's record_id to the "
             "fields of the key.",
         )
+
+
+def _parsed(key: bytes) -> Any:
+    return parse_key(key) if (number := integer_key(key)) is None else number
 
 
 def _parsed_or_hex(key: bytes) -> Any:

@@ -9,6 +9,7 @@ FORMS = {
     "avro": ({}, {"encoding": "avro"}),
     "json": (_KEEPS_NULLS | _PLAIN_INTERVALS, {}),
     "connect": (_KEEPS_NULLS | {"time.precision.mode": "connect"}, {}),
+    "isostring": (_KEEPS_NULLS | {"time.precision.mode": "isostring"}, {}),
     "structured": (_KEEPS_NULLS | {"time.precision.mode": "structured"}, {}),
 }
 
@@ -50,6 +51,7 @@ COLUMNS = {
 }
 _OTHERWISE = {
     "json": {"notice": "P2DT3.5S"},
+    "isostring": {"seen_at": "2024-05-01T14:55:00.25", "short_time": "08:30:00.5"},
     "structured": {"zoned": "2024-05-01T12:55:00+00:00", "zoned_time": "08:30:00+02:00"},
 }
 

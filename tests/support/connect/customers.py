@@ -31,8 +31,11 @@ FORMS = {
 }
 LIVE_FORMS = FORMS | {"avro": ({}, {"format": "debezium", "encoding": "avro"})}
 ATTRIBUTES = "city", "notes", "tags", "photo"
-# Without schemas, a few bytes would pass for a decimal.
-TOPIC = {"source": "crm", "attributes": {name: name for name in ATTRIBUTES}, "as_sent": ["photo"]}
+TOPIC = {
+    "source": "crm",
+    "attributes": {name: name for name in ATTRIBUTES},
+    "types": {"photo": "bytes", "updated_at": "microseconds"},
+}
 
 # The large columns lie outside the row, so an update that leaves them alone does not send them.
 CREATE = """
@@ -90,10 +93,8 @@ def entities(postgres, table):
     return {row.pop("cluster_id"): row for row in postgres.rows(query)}
 
 
-def published(entities, form):
-    """What the fused topic should hold. Only a schema tells that the photo is bytes."""
-    if "value.converter.schemas.enable" in LIVE_FORMS[form][0]:
-        return entities
+def published(entities):
+    """What the fused topic should hold."""
     return {
         name: row | {"photo": f"\\x{b64decode(row['photo']).hex()}"}
         for name, row in entities.items()
@@ -102,7 +103,18 @@ def published(entities, form):
 
 def config(topic, form):
     """The worker's config, as TOML."""
-    settings = TOPIC | LIVE_FORMS[form][1] | {"topic": topic}
-    attributes = ", ".join(f'{name} = "{name}"' for name in settings.pop("attributes"))
-    lines = [f"{name} = {json.dumps(value)}" for name, value in settings.items()]
-    return "\n".join(["[[topics]]", *lines, f"attributes = {{ {attributes} }}"])
+    return topics_toml(TOPIC | LIVE_FORMS[form][1] | {"topic": topic})
+
+
+def topics_toml(*topics):
+    def as_toml(value):
+        if isinstance(value, dict):
+            return (
+                f"{{ {', '.join(f'{name} = {as_toml(inner)}' for name, inner in value.items())} }}"
+            )
+        return json.dumps(value)
+
+    return "".join(
+        "[[topics]]\n" + "".join(f"{name} = {as_toml(value)}\n" for name, value in topic.items())
+        for topic in topics
+    )

@@ -18,7 +18,7 @@ from tests.support.kafka.harness import eventually
 HERE = Path(__file__).parent
 SHIPPED = HERE.parents[2] / "deploy" / "connect"
 CENTRAL_ONLY = ["--global-settings", str(SHIPPED / "central-only.xml")]
-PLUGINS = "debezium", "jdbc", "avro"
+PLUGINS = "debezium", "mysql", "jdbc", "avro"
 QUICK_JAVA = [*JAVA, "-XX:TieredStopAtLevel=1", "-Xmx512m"]
 
 
@@ -171,7 +171,9 @@ class Connect:
             )
 
     def start(self, name, config):
+        """Settings that are None are left out."""
         eventually(lambda: self._ask("GET", "/connectors"), 180)
+        config = {setting: value for setting, value in config.items() if value is not None}
         self._ask("PUT", f"/connectors/{name}/config", config)
 
     def capture(self, name, tables, settings):
@@ -184,8 +186,7 @@ class Connect:
             "table.include.list": ",".join(f"public.{table}" for table in tables),
             "poll.interval.ms": 50,
         }
-        config = shipped("source") | own | settings
-        self.start(name, {name: value for name, value in config.items() if value is not None})
+        self.start(name, shipped("source") | own | settings)
         self.wait_for_stream(slot)
 
     def wait_for_stream(self, slot):

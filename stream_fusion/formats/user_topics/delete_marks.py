@@ -1,0 +1,39 @@
+"""Tell whether a row's own field marks it as deleted."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from stream_fusion.core.config import DeletedConfig
+from stream_fusion.core.errors import InvalidItem
+from stream_fusion.core.json_codec import as_text
+from stream_fusion.formats.messages.cell_text import parse_flag
+from stream_fusion.formats.messages.times import parse_time
+
+# A column that may not be null has one of these where the row was never deleted.
+_NO_TIME = re.compile(r"(0000-00-00|0001-01-01|1970-01-01|9999-12-31).*|-?infinity")
+
+
+def marks_a_delete(cell: Any, setting: DeletedConfig) -> bool:
+    """Return whether the cell has one of the setting's values or, if it lists none, is true.
+
+    The time of a delete counts as true.
+
+    >>> [marks_a_delete(cell, DeletedConfig("deleted")) for cell in ("no", "2024-05-01", None)]
+    [False, True, False]
+    """
+    if cell is None:
+        return False
+    if setting.values:
+        return as_text(cell).casefold() in (as_text(value).casefold() for value in setting.values)
+    with suppress(InvalidItem):
+        return parse_flag(cell, setting.field)
+    if _NO_TIME.fullmatch(as_text(cell)):
+        return False
+    with suppress(InvalidItem):
+        return parse_time(cell) != 0
+    raise InvalidItem(
+        "bad_field",
+        f"{setting.field} must be true, false or a time in the past. For other values, give this "
+        f'topic deleted = {{ field = "{setting.field}", values = [...] }}.',
+    )
