@@ -215,10 +215,12 @@ def test_join_two_entities_and_part_them(server, given, visit, audit):
 def test_facts_have_citations_and_take_labels(fusion, server, given, visit, audit):
     given("maker", crm=OSLO)
     fact = {"subject": "maker", "relation": "sells", "object": "Kites", "start": 3, "end": 8}
+    fact["as_of"] = "2025-03-01"
     fusion.produce("facts", [fact | {"extractor": f"e{n}", "doc": f"d{n}"} for n in (1, 2, 3)])
     eventually(lambda: bool(server.get("/api/entity", cluster_id="maker").json["facts"]))
     page = visit("/entity?cluster_id=maker")
     expect(row(page, "Kites")).to_contain_text("e1: d1 3-8")
+    expect(row(page, "Kites")).to_contain_text("As of 2025-03-01.")
     audit(page)
     press(row(page, "Kites"), "It is right")
     expect(row(page, "Kites")).to_contain_text("labelled")
