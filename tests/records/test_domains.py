@@ -276,6 +276,6 @@ def test_sources_that_have_stopped_sending_are_no_evidence_against_a_change(othe
     model = train(rows)
     after_one_source, *_ = domain(model).change_chances
     assert (after_one_source > 0.5) != others_go_on
-    # Outdated claims do not count against the source that changed.
+    # A real change is no evidence on any source, whether it changed or is outdated.
     changed, unchanged, *_ = model.statistics.profiles["x"].trust
-    assert (changed > 0.95 * unchanged) != others_go_on
+    assert (changed == pytest.approx(unchanged, rel=0.05)) != others_go_on
