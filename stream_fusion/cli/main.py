@@ -34,6 +34,7 @@ COMMANDS = {
     "models get": "models.in_service:get:BrokerSettings",
     "hold": "stewardship.holds:hold:HoldSettings",
     "holds": "stewardship.holds:list_holds:BrokerSettings",
+    "keep": "stewardship.holds:keep:BrokerSettings",
     "release": "stewardship.holds:release:BrokerSettings",
     "explain": "stewardship.explain:explain:BrokerSettings",
     "review": "stewardship.review:review:BrokerSettings",

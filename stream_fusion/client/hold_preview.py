@@ -1,6 +1,6 @@
 """Finds out what a hold would set aside, before it is made."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -13,6 +13,8 @@ from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.parts import records_among
 from stream_fusion.fusion.batching import batch_of, column_names
 from stream_fusion.fusion.changes import RecordChange
+from stream_fusion.fusion.config_notes import listed
+from stream_fusion.fusion.unknown_attributes import close_name
 from stream_fusion.records.holds import Hold, apply_holds
 from stream_fusion.settings.models import BrokerSettings
 
@@ -37,6 +39,21 @@ class HoldPreview:
     def unknown_attributes(self) -> list[str]:
         known = KnownNames(self.attributes)
         return [name for name in self.hold.attributes if not known.knows(name)]
+
+    def unknown_name(self) -> str | None:
+        """Return sentences on a source or attribute of the hold that no record has, or None."""
+
+        def problem(cause: str, name: str, known: Collection[str]) -> str:
+            close = close_name(name, known)
+            hint = f"Did you mean {close!r}?" if close else f"The known ones are {listed(known)}."
+            return f"{cause} {name!r}. {hint}"
+
+        source = self.hold.source
+        if not self.has_source:
+            return problem("No record has the source", source, self.sources)
+        for name in self.unknown_attributes:
+            return problem(f"No record of {source!r} has the attribute", name, self.attributes)
+        return None
 
     def add(self, entities: Iterable[tuple[str, list[RecordChange]]]) -> None:
         """Count in these entities' records."""

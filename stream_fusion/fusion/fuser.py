@@ -104,7 +104,7 @@ class Fuser:
         )
         self.id = _digest([model and model.id, fact_fuser_id, settings])
         self.settings_id = _digest(settings)
-        applied = (hold for hold in self.holds if hold.state == "open")
+        applied = (hold for hold in self.holds if hold.is_applied)
         self.holds_id = _digest(
             [replace(hold, reason="", is_automatic=False, changes=0) for hold in applied]
         )
@@ -135,7 +135,7 @@ class Fuser:
     def needs_column(self, attribute: str) -> bool:
         """Return whether the model, the config or a hold names the attribute."""
         return self._named.knows(attribute) or any(
-            hold.has_attribute(attribute) for hold in self.holds if hold.state == "open"
+            hold.has_attribute(attribute) for hold in self.holds if hold.is_applied
         )
 
     def fuse_batch(

@@ -12,7 +12,7 @@ from kafka.errors import KafkaError, KafkaTimeoutError
 from stream_fusion.core.errors import FusionError
 from stream_fusion.kafka.admin import Admin
 from stream_fusion.kafka.credentials import Login, login, tls_context
-from stream_fusion.kafka.first_contact import Unreachable, first_to_answer
+from stream_fusion.kafka.first_contact import Silent, Unreachable, first_to_answer
 from stream_fusion.settings.client_properties import usual_name
 from stream_fusion.settings.models import BrokerSettings
 
@@ -32,6 +32,10 @@ _NEEDS = {
 # Every failure of theirs reaches the user as our own error, which their logs would bury.
 for _library in "kafka", "librdkafka":
     logging.getLogger(_library).setLevel(logging.CRITICAL + 1)
+
+
+class NoAnswer(FusionError):
+    """Kafka does not answer, as opposed to refusing the connection's settings."""
 
 
 class Connection:
@@ -112,10 +116,11 @@ class Connection:
         try:
             yield
         except Unreachable as error:
-            raise self._failure(str(error)) from None
+            raise self._failure(str(error), isinstance(error, Silent)) from None
         except KafkaError as error:
             is_silent = isinstance(error, KafkaTimeoutError)
-            raise self._failure("did not answer" if is_silent else f"failed ({error})") from None
+            cause = "did not answer" if is_silent else f"failed ({error})"
+            raise self._failure(cause, is_silent) from None
 
     @contextmanager
     def _open_admin(self) -> Iterator[KafkaAdminClient]:
@@ -136,8 +141,8 @@ class Connection:
                 )
             yield admin
 
-    def _failure(self, cause: str) -> FusionError:
-        return FusionError(
+    def _failure(self, cause: str, is_silent: bool) -> FusionError:
+        return (NoAnswer if is_silent else FusionError)(
             f"Kafka at {self.settings.broker} {cause}. Check that it runs (`make kafka` starts "
             f"one), that --broker names it, and the TLS and SASL settings ({self._protocol})."
         )

@@ -22,6 +22,10 @@ class Unreachable(Exception):
     """No broker can be used. The text continues a sentence that begins "Kafka at ..."."""
 
 
+class Silent(Unreachable):
+    """No broker answers. None has refused either, so Kafka may only be away."""
+
+
 def first_to_answer(properties: dict[str, Any], seconds: float) -> tuple[int, str]:
     """Return the id and address of the first broker that answers within the time."""
     failures = _Failures(properties["security.protocol"])
@@ -37,7 +41,7 @@ def first_to_answer(properties: dict[str, Any], seconds: float) -> tuple[int, st
             client.poll(0)
             if failures.refusal:
                 raise Unreachable(f"cannot be used: {failures.refusal}")
-    raise Unreachable(f"did not answer: {failures.last}" if failures.last else "did not answer")
+    raise Silent(f"did not answer: {failures.last}" if failures.last else "did not answer")
 
 
 class _Failures:

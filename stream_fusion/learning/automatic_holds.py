@@ -40,7 +40,7 @@ def revised_holds(
 
 
 def _is_adjustable(hold: Hold) -> bool:
-    return hold.is_automatic and hold.state != "released"
+    return hold.is_automatic and hold.is_undecided
 
 
 def _concerns(hold: Hold, series: Series) -> bool:

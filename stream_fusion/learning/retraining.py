@@ -61,7 +61,7 @@ def occasion_to_train(
         return None
     known = {_part_learnt_from(hold, last) for hold in last.holds}
     for hold in service.holds():
-        if hold.state == "open" and _part_learnt_from(hold, last) not in {None, *known}:
+        if hold.is_applied and _part_learnt_from(hold, last) not in {None, *known}:
             return Occasion(f"The last model has learnt from changes that {hold.id} holds.", True)
     if is_settled and not last.is_settled and any(_grown(census, last, _GROWTH_OF_A_LOAD)):
         return Occasion("The last model was trained while a load was still arriving.", True)

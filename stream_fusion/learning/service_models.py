@@ -5,7 +5,9 @@ order also settles a race between two writers.
 """
 
 from collections.abc import Iterator
-from typing import Literal
+from itertools import takewhile
+from operator import attrgetter
+from typing import Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -54,14 +56,17 @@ class Publication(Struct, frozen=True, omit_defaults=True, tag="publication"):
     # A trained model is only proposed if this is no longer the current model's id. "" is none.
     replaces: str = ""
     trained_on: TrainingData | None = None
+    steward: str = ""  # Who published it, if they are known.
 
 
-class Rollback(Struct, frozen=True, tag="rollback"):
+class Rollback(Struct, frozen=True, omit_defaults=True, tag="rollback"):
     """Makes the model before the current one current again, or none if there was none."""
 
     kind: ModelKind
     id: str  # The model that is withdrawn. If it is no longer current, nothing happens.
     time: int
+    steward: str = ""
+    reason: str = ""
 
 
 class GoldenColumns(Struct, frozen=True, omit_defaults=True, tag="columns"):
@@ -75,12 +80,16 @@ class NewColumns(Struct, frozen=True, tag="new-columns"):
     """Lets the current model decide the golden topic's columns anew."""
 
 
-class HoldRevision(Struct, frozen=True, tag="hold"):
-    """Makes, adjusts or releases a hold."""
+class HoldRevision(Struct, frozen=True, omit_defaults=True, tag="hold"):
+    """Makes, adjusts, keeps or releases a hold."""
 
     hold: Hold
     by_person: bool  # A person's last word on a hold outranks all that the service says of it.
     is_withdrawn: bool = False  # The hold is forgotten, so the service may make it again.
+    # A person's revision says when it was made and, if they are known, by whom and why.
+    time: int = 0
+    steward: str = ""
+    reason: str = ""
 
 
 class FuserUse(Struct, frozen=True, tag="fuser"):
@@ -103,7 +112,8 @@ class ServiceModels:
         self.fusers: dict[str, FuserUse] = {}  # By id.
         # For each kind, the current model is last, after those that a rollback would return to.
         self._stacks: dict[ModelKind, list[Publication]] = {"record": [], "fact": []}
-        self._holds: dict[bool, dict[str, Hold]] = {False: {}, True: {}}
+        self._holds: dict[bool, dict[str, HoldRevision]] = {False: {}, True: {}}
+        self._predecessors: dict[tuple[str, int], Publication | None] = {}
 
     def apply(self, event: Event) -> None:
         """Apply the topic's next event."""
@@ -120,7 +130,7 @@ class ServiceModels:
             case HoldRevision(is_withdrawn=True):
                 self._holds[event.by_person].pop(event.hold.id, None)
             case HoldRevision():
-                self._holds[event.by_person][event.hold.id] = event.hold
+                self._holds[event.by_person][event.hold.id] = event
             case FuserUse():
                 self.fusers[event.id] = event
 
@@ -131,6 +141,10 @@ class ServiceModels:
     def previous(self, kind: ModelKind) -> Publication | None:
         """Return the model that a rollback would make current."""
         return next(reversed(self._stacks[kind][:-1]), None)
+
+    def predecessor(self, model: Publication) -> Publication | None:
+        """Return the model that was current when this one was published or proposed."""
+        return self._predecessors[model.id, model.time]
 
     def publications(self, kind: ModelKind) -> Iterator[Publication]:
         """Yield the models and proposals of this kind, newest first."""
@@ -149,6 +163,12 @@ class ServiceModels:
 
         return [(e, state_of(e)) for e in self.history if isinstance(e, Publication)]
 
+    def open_proposals(self) -> list[Publication]:
+        """Return the proposals that were made since their kind last got a model, newest first."""
+        kinds: tuple[ModelKind, ...] = get_args(ModelKind)
+        is_proposal = attrgetter("is_proposal")
+        return [new for kind in kinds for new in takewhile(is_proposal, self.publications(kind))]
+
     def fuser_ids(self, model: Publication) -> list[str]:
         """Return the ids that records carry as `model` if they were fused with this one."""
         return [use.id for use in self.fusers.values() if use.models.get(model.kind) == model.id]
@@ -159,7 +179,12 @@ class ServiceModels:
 
     def holds(self) -> tuple[Hold, ...]:
         """Return all holds, also the released ones."""
-        return merged_holds(self._holds[False].values(), self._holds[True].values())
+        revisions = *self._holds[False].values(), *self._holds[True].values()
+        return merged_holds(revision.hold for revision in revisions)
+
+    def decision_on(self, hold: Hold) -> HoldRevision | None:
+        """Return a person's last word on a hold, or None if only the service has spoken."""
+        return self._holds[True].get(hold.id)
 
     def learning_mode(self, chosen: LearningMode | None) -> LearningMode:
         """Return the chosen mode, or else the default: `watch` once someone has given a model."""
@@ -173,5 +198,6 @@ class ServiceModels:
         if model.origin == "trained" and model.replaces != (current.id if current else ""):
             model = replace(model, is_proposal=True)
         self.history.append(model)
+        self._predecessors[model.id, model.time] = current
         if not model.is_proposal:
             self._stacks[model.kind].append(model)

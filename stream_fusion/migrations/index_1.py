@@ -15,6 +15,22 @@ UPDATE entities SET record = compress(record);
 UPDATE history SET event = compress(event);
 UPDATE summaries SET wins = compress(CAST(wins AS BLOB));
 
+-- These fill as the changelog is read again.
+CREATE TABLE health (
+    attribute TEXT, source TEXT, time INTEGER, claims INTEGER, won INTEGER, changes INTEGER,
+    PRIMARY KEY (attribute, source, time)
+) WITHOUT ROWID;
+-- The current values that replaced another. This time is in microseconds, as a hold's is.
+CREATE TABLE changes (summary INTEGER, source TEXT, attribute TEXT, time INTEGER);
+CREATE INDEX changes_of ON changes (summary);
+CREATE INDEX changes_by_time ON changes (source, attribute, time);
+
+ALTER TABLE letters ADD COLUMN outcome TEXT;
+ALTER TABLE letters ADD COLUMN steward TEXT;
+ALTER TABLE letters ADD COLUMN handled_at INTEGER;
+DROP INDEX letters_by_reason;
+CREATE INDEX letters_by_reason ON letters (reason, time) WHERE outcome IS NULL;
+
 -- A server of format 1 passed over what the workers ignore, so the changelog is read again.
 UPDATE offsets SET next = 0, first = 0 WHERE topic GLOB '*.internal.entities-changelog';
 """

@@ -10,7 +10,7 @@ from hashlib import blake2b
 from typing import Literal, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from stream_fusion.core.group_index import Flags, Indices
 from stream_fusion.core.json_codec import encode
@@ -20,8 +20,10 @@ from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Kind, Value
 
-# An open hold is applied. An alert only reports a period, since a rule makes its source the winner.
-HoldState = Literal["open", "alert", "released"]
+# An open hold is applied, and so is one that a person has kept, which means that they confirmed it.
+# An alert only reports a period, since a rule makes its source the winner.
+HoldState = Literal["open", "kept", "alert", "released"]
+Verdict = Literal["kept", "released"]
 USUAL_CHANCE_WRONG = 0.25
 _NO_END = 2**63 - 1
 
@@ -47,6 +49,19 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     @property
     def last_time(self) -> int:
         return _NO_END if self.end is None else self.end
+
+    @property
+    def is_applied(self) -> bool:
+        return self.state in ("open", "kept")
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.state in ("open", "alert")
+
+    def decided(self, verdict: Verdict) -> "Hold":
+        """Return the hold as a person has kept or released it. A kept hold is no longer doubted."""
+        chance_wrong = 0.0 if verdict == "kept" else self.chance_wrong
+        return structs.replace(self, state=verdict, chance_wrong=chance_wrong)
 
     def has_source(self, name: str) -> bool:
         return name_key(name) == name_key(self.source)
@@ -84,8 +99,8 @@ class HeldChange(NamedTuple):
 
 
 def apply_holds(batch: Batch, holds: Sequence[Hold]) -> tuple[Batch, list[HeldChange]]:
-    """Return the batch as it counts under the open holds, and the changes that they set aside."""
-    if not (holds := [hold for hold in holds if hold.state == "open"]):
+    """Return the batch as it counts under the holds, and the changes that they set aside."""
+    if not (holds := [hold for hold in holds if hold.is_applied]):
         return batch, []
     rows_of = {
         hold: np.array([*is_held, False])[batch.sources.codes]

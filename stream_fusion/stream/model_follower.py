@@ -68,9 +68,7 @@ class ModelFollower:
         """Withdraw the holds that the service made. Those that came with the model stay."""
         model, _, holds = self.topic.models()
         kept = {hold.id for hold in model.holds} if model else set()
-        if found := [
-            h for h in holds if h.is_automatic and h.state != "released" and h.id not in kept
-        ]:
+        if found := [h for h in holds if h.is_automatic and h.is_undecided and h.id not in kept]:
             self.send([HoldRevision(hold, by_person=False, is_withdrawn=True) for hold in found])
             self._read()
 

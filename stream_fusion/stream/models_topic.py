@@ -8,6 +8,7 @@ own and so stays, except that a hold keeps only its last revision by a person an
 import logging
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -116,6 +117,7 @@ class ModelsTopic:
         is_proposal: bool = False,
         replaces: str = "",
         trained_on: TrainingData | None = None,
+        steward: str = "",
     ) -> list[Outgoing]:
         """Return the messages that publish a model. `Publication` explains the arguments.
 
@@ -138,6 +140,7 @@ class ModelsTopic:
             is_proposal,
             replaces,
             trained_on,
+            steward,
         )
         return [
             *(
@@ -160,6 +163,12 @@ class ModelsTopic:
         empty = ModelsTopic(self.topic)
         empty._loaded = self._loaded
         return empty
+
+    def snapshot(self) -> "ModelsTopic":
+        """Return a copy that other threads may read while this one reads on."""
+        copy = ModelsTopic(self.topic)
+        copy.state, copy._parts = deepcopy(self.state), dict(self._parts)
+        return copy
 
     def messages(self, events: Sequence[Event]) -> list[Outgoing]:
         """Return a message for each event."""

@@ -51,7 +51,7 @@ from stream_fusion.fusion.flat_rows import FlatColumn, FlatRows
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.records.model import RecordModel
-from stream_fusion.stream.intake import Intake
+from stream_fusion.stream.intake import Intake, Parser
 from stream_fusion.stream.models_topic import Models
 
 
@@ -96,6 +96,12 @@ class Topics:
         self.facts = f"{name}.facts"
         self.overrides = f"{name}.overrides"
         self.clusters = f"{name}.clusters"
+        self.parsers: dict[str, Parser] = {
+            self.records: parse_record,
+            self.facts: parse_fact,
+            self.overrides: parse_override,
+            self.clusters: parse_identity,
+        }
         self.fused = f"{name}.fused"
         self.crosswalk = f"{name}.crosswalk"
         self.golden = f"{name}.golden"
@@ -145,12 +151,7 @@ class Topology:
         self._row_codec = cache(row_codec)  # Making one may have to wait for a Schema Registry.
         self.intake = Intake(
             config,
-            {
-                topics.records: parse_record,
-                topics.facts: parse_fact,
-                topics.overrides: parse_override,
-                topics.clusters: parse_identity,
-            },
+            topics.parsers,
             schemas,
         )
         self.golden_columns(self.given)  # A mistake in the config is refused at once.

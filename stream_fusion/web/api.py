@@ -54,12 +54,16 @@ class Override(Struct):
 
     cluster_id: str
     attribute: str
-    value: Annotated[Any, msgspec.Meta(description="Null leaves the cell without a value.")] = None
-    deleted: Annotated[bool, msgspec.Meta(description="Lifts the cell's override.")] = False
+    value: Any = None
+    deleted: bool = False
     source_values: list[Any] | None = None
     records: list[RecordRef] | None = None
     steward: str | None = None
     reason: str | None = None
+
+
+class Matches(Page[search.Hit]):
+    total: int
 
 
 class Receipt(Struct):
@@ -79,7 +83,7 @@ class ListedHold(Struct):
 
     id: str
     source: str
-    attributes: Annotated[list[str], msgspec.Meta(description="Empty for all attributes.")]
+    attributes: list[str]
     start: str = msgspec.field(name="from")
     until: str | None
     state: HoldState
@@ -90,7 +94,7 @@ class ListedHold(Struct):
 
 
 class Problem(Struct):
-    detail: Annotated[str, msgspec.Meta(description="The cause and the remedy.")]
+    detail: str
 
 
 def _content(shape: Any) -> dict[str, Any]:
@@ -164,16 +168,17 @@ def get_history(
         return _json(site, page)
 
 
-@router.get("/search", responses=_responses(Page[search.Hit]), summary="Search")
+@router.get("/search", responses=_responses(Matches), summary="Search")
 def get_search(
     site: ThisSite,
     q: Annotated[str, _name_parameter("Words of any value, a cluster id, or a record id.")],
     limit: Limit = 50,
     after: After = None,
 ) -> Response:
-    """Those with that id first, then with all the words in their values, then in records."""
+    """Entities with that id come first, then those with all the words, then with their starts."""
     with site.index.reading() as db:
-        return _json(site, search.find(db, q, limit, after))
+        page = search.find(db, q, limit, after)
+        return _json(site, Matches(page.items, page.next, search.count(db, q)))
 
 
 @router.get("/review", responses=_responses(Page[review_queue.Doubt]), summary="List doubts")
@@ -285,6 +290,8 @@ def _not_found(site: Site, cause: str) -> Exception:
     """
     if site.follower.has_caught_up:
         return HTTPException(404, cause)
+    if not site.follower.is_kafka_reachable():
+        return Unavailable("The index does not have this, and Kafka does not answer.")
     return Unavailable("The index is still catching up with Kafka, and does not have this yet.")
 
 

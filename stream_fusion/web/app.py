@@ -4,19 +4,29 @@ from collections.abc import Collection
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 
 from stream_fusion.core.errors import FusionError, Unavailable
-from stream_fusion.web import api
+from stream_fusion.web import api, api_docs
 from stream_fusion.web.decisions import Conflict
 from stream_fusion.web.guard import WRONG_TOKEN, Guard
 from stream_fusion.web.metrics import Metrics
-from stream_fusion.web.pages import actions, browsing, entity, frame, rendering, review
-from stream_fusion.web.site import Site
+from stream_fusion.web.pages import (
+    actions,
+    browsing,
+    dead_letters,
+    entity,
+    frame,
+    holds,
+    models,
+    rendering,
+    review,
+)
+from stream_fusion.web.site import Site, wait_for_erasures
 
 _TITLES = {
     403: "Not allowed",
@@ -48,14 +58,17 @@ def new_app(site: Site, hosts: Collection[str], metrics: Metrics) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.site = site
-    app.include_router(api.router)
-    for pages in frame, browsing, entity, review, actions:
-        app.include_router(pages.router, include_in_schema=False)
+    app.include_router(frame.router, include_in_schema=False)
+    after_erasures = [Depends(wait_for_erasures)]
+    app.include_router(api.router, dependencies=after_erasures)
+    for pages in browsing, dead_letters, holds, models, entity, review, actions:
+        app.include_router(pages.router, dependencies=after_erasures, include_in_schema=False)
     for kind in HTTPException, RequestValidationError, FusionError, Unavailable, Conflict:
         app.add_exception_handler(kind, _handle_error)
     described: dict[str, Any] = app.openapi()
     bearer = {"token": {"type": "http", "scheme": "bearer"}}
     described["components"] = {"schemas": api.schemas(), "securitySchemes": bearer}
+    api_docs.annotate(described)
     described["security"] = [{"token": []}]
     return app
 

@@ -19,6 +19,7 @@ from stream_fusion.fusion.fusers import Fusers
 from stream_fusion.fusion.overrides import is_applied
 from stream_fusion.fusion.review_items import lists_all_claims
 from stream_fusion.learning.service_models import FuserUse
+from stream_fusion.records.holds import HeldChange
 from stream_fusion.stream.models_topic import Models
 from stream_fusion.values.kinds import interpret
 from stream_fusion.values.meaning import Value, is_same_value
@@ -79,6 +80,7 @@ class EntityView:
     rows: dict[RecordId, dict[str, CellClaim]]
     members: set[RecordId]  # The other rows are facts that feed an attribute.
     has_reasons: bool  # The server has the models and the config that fused it.
+    held: dict[tuple[RecordId, str], HeldChange]  # By record and attribute.
 
 
 class Explainer:
@@ -133,14 +135,23 @@ class Explainer:
             for cell_claim in _fill_cell(cell, candidates[attribute], is_in_step):
                 ref = cell_claim.claim.record
                 rows.setdefault((ref.source or "", ref.record_id), {})[attribute] = cell_claim
-        return EntityView(record, cells, dict(sorted(rows.items())), members, has_reasons)
+        held = {
+            ((change.source or "", change.record_id), record.spelling_of(change.attribute)): change
+            for change in (found.held if found else ())
+        }
+        return EntityView(record, cells, dict(sorted(rows.items())), members, has_reasons, held)
 
-    def title_of(self, record: FusedRecord) -> Value | None:
-        """Return the entity's name, from an attribute that is called or typed as one, or None."""
+    def title_attribute(self, record: FusedRecord) -> str | None:
+        """Return the attribute with the entity's name, going by how it is called or typed."""
         domain = self.fuser.scorer.reader.domain
         called = (name for name in record.values if name_key(name) in _NAMES)
         of_kind = (name for name in record.values if domain(name).kind.name in _NAMES)
-        return next((record.values[name] for name in chain(called, of_kind)), None)
+        ending = (name for name in record.values if name_key(name).endswith(_NAMES))
+        return next(chain(called, of_kind, ending), None)
+
+    def title_of(self, record: FusedRecord) -> Value | None:
+        """Return the entity's name, or None if no attribute seems to hold one."""
+        return record.values.get(self.title_attribute(record) or "")
 
     def means_the_same(self, attribute: str, one: Value | None, other: Value | None) -> bool:
         """Return whether two values of an attribute mean the same, however they are written."""

@@ -20,7 +20,8 @@ from stream_fusion.kafka.errors import kafka_errors
 from stream_fusion.kafka.reader import Reader
 from stream_fusion.stream.ports import DeliveryError, Fetch, FetchRequest, Message, Partition
 from stream_fusion.stream.topology import Topics
-from stream_fusion.web.index import positions, summaries
+from stream_fusion.web.index import erasure, positions, summaries
+from stream_fusion.web.index.database import get_metadata
 from stream_fusion.web.index.indexer import Indexer
 from stream_fusion.web.rewinding import rewritten_topics
 from stream_fusion.worker.health import Health
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 _FETCH_BYTES = 2**22
 _WAIT = 0.2
 _TIMEOUT = 10.0
+_ERASURE_WAIT = 3.0  # A request waits this long for erasures, before it is refused.
 _STALL_SECONDS = 1800  # Rewriting a large index is one step.
 # Kafka may have been restored during a silence of this length, so the topics are checked after it.
 _SILENT_SECONDS = 3
@@ -72,6 +74,8 @@ class Follower(Health):
         self._short_since: float | None = None
         self._advanced, self._stopping = threading.Condition(), threading.Event()
         self.has_caught_up = False
+        # Until the index has caught up, this says that nothing in it waits to be erased.
+        self._has_nothing_to_erase = False
         self._topic_check = _Periodic(self._check_topics, 1)
         self._forget = _Periodic(indexer.forget_erased, 0.5)
         self._cleanup = _Periodic(lambda: indexer.clean_up(self._starts), 5)
@@ -86,7 +90,8 @@ class Follower(Health):
     def lag_seconds(self) -> float:
         """Return how many seconds ago Kafka held no more than the index has now.
 
-        Until the index first catches up, this is the time since the server started.
+        Until the index first catches up, this is the time since the server started or, if Kafka
+        was away then, since their last contact.
         """
         return time.monotonic() - self._current_at
 
@@ -100,9 +105,30 @@ class Follower(Health):
     def why_not_ready(self) -> str | None:
         """Return why the server is not ready, or None if it is.
 
-        Once it has caught up, it stays ready while Kafka is away, since the index is still useful.
+        It is ready while Kafka is away, since the index is still useful.
         """
-        return self.why_not_live() if self.has_caught_up else "reading the topics"
+        is_useful = self.has_caught_up or (self._is_unreachable and self._indexer.offsets)
+        return self.why_not_live() if is_useful else "reading the topics"
+
+    def start_without_kafka(self) -> None:
+        """Note that Kafka is away, so that the lag counts from the index's last contact with it."""
+        last_contact = get_metadata(self._indexer.database.writer, "heard at") or time.time()
+        self._is_unreachable, self._current_at = True, time.monotonic() - time.time() + last_contact
+
+    def wait_for_erasures(self) -> None:
+        """Block until the index holds nothing that Kafka shows as erased, or raise `Unavailable`.
+
+        This matters after a start. While Kafka is away, the index is served as it is.
+        """
+        with self._advanced:
+            if not self._advanced.wait_for(
+                lambda: self.has_caught_up or self._has_nothing_to_erase or self._is_unreachable,
+                _ERASURE_WAIT,
+            ):
+                raise Unavailable(
+                    "The index is still catching up with Kafka, and shows nothing until it has "
+                    "applied any erasures."
+                )
 
     def run(self) -> None:
         """Index messages until `stop` is called, retrying while Kafka does not answer."""
@@ -182,6 +208,11 @@ class Follower(Health):
             self._verified_at = -math.inf
             self._stopping.wait(_WAIT)
         self._forget.run_if_due()
+        if not self.has_caught_up:
+            self._has_nothing_to_erase = not (
+                self._unread(self._changelog_target())
+                or erasure.has_leftovers(indexer.database.writer)
+            )
         self._update_lag()
         with self._advanced:
             self._advanced.notify_all()
@@ -194,9 +225,13 @@ class Follower(Health):
 
         At startup the changelog is read first, since it says what is ignored in the other topics.
         """
-        changelog, goal = self._topics.changelogs[ENTITIES], self._target[0] if self._target else {}
-        ends = {partition: end for partition, end in goal.items() if partition.topic == changelog}
+        ends = self._changelog_target()
         return list(ends if not self.has_caught_up and self._unread(ends) else self._ends)
+
+    def _changelog_target(self) -> Offsets:
+        """Return the offsets to reach next in the entities' changelog."""
+        changelog, goal = self._topics.changelogs[ENTITIES], self._target[0] if self._target else {}
+        return {partition: end for partition, end in goal.items() if partition.topic == changelog}
 
     def _update_lag(self) -> None:
         """Update the lag once the index has reached its target offsets and has no stale entity."""
@@ -205,6 +240,7 @@ class Follower(Health):
         self._stale = 0
         if self._target and not self._unread(self._target[0]):
             if not self.has_caught_up:
+                self._indexer.forget_erased()
                 log.info("The index has caught up with Kafka.")
             self._current_at, self._target, self.has_caught_up = self._target[1], None, True
 
@@ -225,7 +261,7 @@ class Follower(Health):
             )
             self._indexer.recover_from_rewind(rewound)
             self._indexer.check_topic_ids(ids, time.time())
-            self.has_caught_up = False
+            self.has_caught_up = self._has_nothing_to_erase = False
         has_other_partitions = self._ends and ends.keys() != self._ends.keys()
         if recreated or rewound or has_other_partitions or self._is_unreachable:
             # Clients remember a topic's leaders and their epochs, even once those are gone.

@@ -106,6 +106,13 @@ class Outbox:
                 "Kafka did not confirm, so the change may or may not stand."
             ) from None
 
+    def resend(self, topic: str, value: bytes) -> None:
+        """Send a mended dead letter, and return once Kafka has it."""
+        try:
+            send_unfenced(self._connection, _TUNING, [Outgoing(topic, value, None, 0)])
+        except DeliveryError:
+            raise Unavailable("Kafka did not confirm, so it may or may not have it.") from None
+
     def topic_of(self, change: InputChange) -> str:
         """Return the input topic for this kind of change."""
         if isinstance(change, OverrideChange):

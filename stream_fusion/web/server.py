@@ -15,7 +15,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.models.fact_model import load_fact_model
 from stream_fusion.formats.models.record_model import load_record_model
-from stream_fusion.kafka.connection import Connection
+from stream_fusion.kafka.connection import Connection, NoAnswer
 from stream_fusion.settings.models import ServeSettings
 from stream_fusion.stream.models_topic import Models
 from stream_fusion.stream.topology import Topics
@@ -59,11 +59,18 @@ def run_server(
         load_fact_model(Path(settings.fact_model)) if settings.fact_model else None,
     )
     listener = _listen(settings.host, settings.port)
-    connection.check_reachable()
+    no_answer = _no_answer_from(connection)
+    if no_answer and (rebuild or not Database.exists_in(folder)):
+        raise no_answer
     models = ServedModels(connection, topics.models, config, given)
     index = Database(folder, rebuild)
     indexer = Indexer(index, topics, settings.history_retention, config)
     follower = Follower(connection, topics, indexer)
+    if no_answer:
+        log.warning("%s Serving what the index has.", no_answer)
+        follower.start_without_kafka()
+    else:
+        models.follow()
     outbox, metrics = Outbox(connection, topics, follower), Metrics(follower, index)
     site = Site(topics, index, follower, outbox, models, access, settings.history_retention)
     if settings.metrics_port is not None:
@@ -103,6 +110,15 @@ def run_server(
         models.stop()
         for thread in threads:
             thread.join(_STOP_SECONDS)
+
+
+def _no_answer_from(connection: Connection) -> NoAnswer | None:
+    """Return the error if Kafka is away. Any other failure is raised, since it will not pass."""
+    try:
+        connection.check_reachable()
+    except NoAnswer as error:
+        return error
+    return None
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -39,6 +39,12 @@ async def _site(request: Request) -> Site:
     return site
 
 
+def wait_for_erasures(request: Request) -> None:
+    """Keep a request from reading an index that may still have erased data."""
+    if request.method == "GET" and request.scope["path"] != "/api/status":
+        request.app.state.site.follower.wait_for_erasures()
+
+
 async def _user(request: Request) -> User:
     user: User = request.state.user
     return user

@@ -2,12 +2,13 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from stream_fusion.fusion.batching import batch_of
 from stream_fusion.fusion.changes import RecordChange
-from stream_fusion.fusion.fuser import MAX_MEMBERS
+from stream_fusion.records.holds import Hold
 from stream_fusion.records.training.findings import (
     FoundConvention,
     FoundPlaceholder,
@@ -15,22 +16,48 @@ from stream_fusion.records.training.findings import (
     find_in_values,
 )
 from stream_fusion.web.entity_view import Explainer
-from stream_fusion.web.index import entities, summaries
-from stream_fusion.web.index.database import Db, column, scalar
-from stream_fusion.web.index.summaries import HOUR, WinCount
+from stream_fusion.web.index import entities, health, summaries
+from stream_fusion.web.index.database import Db
+from stream_fusion.web.index.health import DAILY_FOR, DAY, HOUR, HOURLY_FOR, LONGEST_PERIOD, Counts
+from stream_fusion.web.index.summaries import WinCount
 
 SOURCES_SHOWN = 50
 _STEPS = 48
-_SAMPLED_ENTITIES, _SAMPLED_CELLS = 1000, 100_000
+_SAMPLED_ENTITIES = 1000
 
 
-class Trend(NamedTuple):
-    """Holds each source's win counts in `steps` intervals of `step` milliseconds from `start`."""
+class Axis(NamedTuple):
+    """Divides the time up to now into `steps` intervals of `step` milliseconds from `start`."""
 
     start: int
     step: int
     steps: int
-    by_source: dict[str, dict[int, WinCount]]
+
+    @classmethod
+    def of_last(cls, days: int) -> "Axis":
+        """Return an axis whose intervals are made of whole periods of the index's counts."""
+        span = days * DAY
+        unit = HOUR if span < HOURLY_FOR else DAY if span < DAILY_FOR else LONGEST_PERIOD
+        step = unit * -(-span // (unit * _STEPS))
+        steps = -(-span // step)
+        return cls((int(time.time() * 1000) // step - steps + 1) * step, step, steps)
+
+    def span_of(self, hold: Hold) -> tuple[float, float] | None:
+        """Return the shares of the axis at which a hold begins and ends, or None if outside."""
+        first = max((hold.start // 1000 - self.start) // self.step, 0)
+        last = min((hold.last_time // 1000 - self.start) // self.step, self.steps - 1)
+        return (first / self.steps, (last + 1) / self.steps) if first <= last else None
+
+
+class SourceHealth(NamedTuple):
+    """Holds one source's counts for one attribute by interval, and the holds in that time."""
+
+    counts: dict[int, Counts]
+    holds: list[Hold]
+
+    @property
+    def total(self) -> Counts:
+        return Counts(*map(sum, zip((0, 0, 0), *self.counts.values(), strict=True)))
 
 
 @dataclass
@@ -41,7 +68,8 @@ class SourcesView:
     hidden: int  # The number of sources that are left out of `totals`.
     attributes: list[str]
     wins: dict[tuple[str, str], WinCount]
-    trend: Trend
+    axis: Axis
+    trend: dict[str, dict[int, WinCount]]  # By source and interval.
     trust: dict[tuple[str, str], float]
     copiers: list[list[str]]
     groups: list[list[str]]  # The attributes that the model keeps together.
@@ -58,7 +86,9 @@ def view_sources(db: Db, explainer: Explainer, days: int) -> SourcesView:
         won[source] += count.won
     totals = [(name, WinCount(n, won[name])) for name, n in claims.most_common(SOURCES_SHOWN)]
     totals.sort(key=lambda total: (-total[1].rate, total[0]))
-    model, sample = explainer.model, _sample(db)
+    # A model knows its placeholders only by their hashes, so their text has to be found in records.
+    model, sample = explainer.model, entities.sample(db, _SAMPLED_ENTITIES)
+    axis = Axis.of_last(days)
     trust = {
         (source, name): float(weight)
         for name, profile in (model.statistics.profiles.items() if model else ())
@@ -69,7 +99,8 @@ def view_sources(db: Db, explainer: Explainer, days: int) -> SourcesView:
         len(claims) - len(totals),
         sorted({name for _, name in wins}),
         wins,
-        _trend(db, [name for name, _ in totals], days),
+        axis,
+        {name: summaries.wins_over_time(db, name, axis.start, axis.step) for name, _ in totals},
         trust,
         model.statistics.source_index.copiers() if model else [],
         explainer.fuser.scorer.groups,
@@ -78,30 +109,18 @@ def view_sources(db: Db, explainer: Explainer, days: int) -> SourcesView:
     )
 
 
-def _trend(db: Db, sources: list[str], days: int) -> Trend:
-    """Return these sources' win counts over the last `days` days, in steps of whole hours."""
-    step = HOUR * -(-days * 24 // _STEPS)
-    steps = -(-days * 24 * HOUR // step)
-    start = (int(time.time() * 1000) // step - steps + 1) * step
-    rates = {source: summaries.wins_over_time(db, source, start, step) for source in sources}
-    return Trend(start, step, steps, rates)
-
-
-def _sample(db: Db) -> dict[str, list[RecordChange]]:
-    """Return the records of entities that are spread evenly over the index.
-
-    A model knows its placeholders only by their hashes, so their text has to be found in records.
-    """
-    last, found, cells = scalar(db, "SELECT max(id) FROM entities") or 0, {}, 0
-    attributes = len(entities.attributes(db))
-    for start in range(1, last + 1, -(-last // _SAMPLED_ENTITIES) or 1):
-        for name in column(db, "SELECT cluster_id FROM entities WHERE id >= ? LIMIT 1", start):
-            if name not in found and (records := entities.records(db, name, MAX_MEMBERS)):
-                found[name] = records
-                cells += len(records) * attributes
-        if cells > _SAMPLED_CELLS:
-            break
-    return found
+def health_of(
+    db: Db, attribute: str, sources: Iterable[str], axis: Axis, holds: Iterable[Hold]
+) -> dict[str, SourceHealth]:
+    """Return the health of each of these sources in one attribute."""
+    shown = [hold for hold in holds if hold.has_attribute(attribute) and axis.span_of(hold)]
+    return {
+        source: SourceHealth(
+            health.over_time(db, source, attribute, axis.start, axis.step),
+            [hold for hold in shown if hold.has_source(source)],
+        )
+        for source in sources
+    }
 
 
 def _findings(

@@ -13,7 +13,7 @@ _GROUPS = {feature.label: feature.group for feature in FEATURES.values()}
 # By a feature's label, or else by its group.
 _THEMES = {
     **dict.fromkeys(("trusted votes", "sources"), "trust in its sources"),
-    "votes": "how many give it",
+    "votes": "how many records give it",
     "formats": "how it is written",
     **dict.fromkeys(("embeddings", "similar values"), "likeness to the other claims"),
     "co-occurrence": "how its records fare otherwise",
@@ -21,9 +21,11 @@ _THEMES = {
     "the value": "the value itself",
     "constraints": "the constraints",
     "time": "how recent it is",
-    "placeholder": "which is a placeholder",
-    "invalid value": "which fits the attribute",
+    "placeholder": "placeholders",
+    "invalid value": "invalid values",
 }
+# These themes are penalties, so each says something of the value that it counts against.
+_PENALTIES = {"placeholders": "is a placeholder", "invalid values": "does not fit the attribute"}
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -74,10 +76,15 @@ def decided_time(evidence: Evidence) -> int | None:
     return parse_time(evidence.decided_at) // 1000 if evidence.decided_at else None
 
 
-def day_and_hour(milliseconds: int, with_hour: bool) -> str:
-    """Format a time in UTC as "3 Mar", or with the hour as "3 Mar, 14:00"."""
+def interval_start(milliseconds: int, length: int) -> str:
+    """Format the start of an interval, with its hour if it is shorter than a day.
+
+    >>> interval_start(0, 3_600_000), interval_start(0, 86_400_000)
+    ('1 Jan, 00:00 UTC', '1 Jan 1970')
+    """
     moment = datetime.fromtimestamp(milliseconds / 1000, UTC)
-    return f"{moment.day} {moment:%b}" + f", {moment:%H:%M}" * with_hour
+    rest = f", {moment:%H:%M} UTC" if length < 86_400_000 else f" {moment:%Y}"
+    return f"{moment.day} {moment:%b}{rest}"
 
 
 def duration(seconds: float) -> str:
@@ -130,11 +137,25 @@ def describe_signals(signals: Sequence[tuple[str, float]]) -> str:
     """Name the first signal for a value and the first against it, given the largest first.
 
     >>> describe_signals([("trust", 3.4), ("recency", -1.0), ("likeness", 0.2)])
-    'Most in its favour: trust. Most against it: recency.'
+    'What counts most in its favour is trust. What counts most against it is recency.'
+    >>> describe_signals([("placeholders", 9.0)])
+    'What counts most in its favour is that the other value is a placeholder.'
     """
-    pro = next((f"Most in its favour: {name}." for name, gap in signals if gap > 0), "")
-    con = next((f"Most against it: {name}." for name, gap in signals if gap < 0), "")
-    return f"{pro} {con}".strip()
+    sentences = []
+    for side, sign, penalized in ("in its favour", 1, "the other value"), ("against it", -1, "it"):
+        if theme := next((name for name, gap in signals if gap * sign > 0), None):
+            cause = f"that {penalized} {_PENALTIES[theme]}" if theme in _PENALTIES else theme
+            sentences.append(f"What counts most {side} is {cause}.")
+    return " ".join(sentences)
+
+
+def visible_controls(text: str) -> str:
+    """Replace control characters by Unicode's pictures of them, since Avro may be valid UTF-8.
+
+    >>> visible_controls("\\x00a")
+    '␀a'
+    """
+    return text.translate({code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n\r"})
 
 
 def describe_position(partition: int | None, offset: int | None, item: int | None) -> str:

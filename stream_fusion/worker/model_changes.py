@@ -16,6 +16,7 @@ _MOST_HOLDS = 100  # Only the latest have a series of their own.
 _LABEL_LENGTH = 300
 _HOLD_LINES: dict[HoldState, tuple[int, str]] = {
     "open": (logging.WARNING, "The hold %s sets aside %s. %s"),
+    "kept": (logging.INFO, "The hold %s is kept, and sets aside %s. %s"),
     "alert": (logging.WARNING, "The hold %s only alerts, as a rule lets its source win: %s. %s"),
     "released": (logging.INFO, "The hold %s is released: %s. %s"),
 }
@@ -89,7 +90,7 @@ def _action(event: Publication | Rollback) -> str:
 
 def _reason(event: Publication | Rollback) -> str:
     if isinstance(event, Rollback):
-        return "It was rolled back."
+        return f"It was rolled back. {event.reason}".strip()
     return event.reason or "No reason was given."
 
 

@@ -79,8 +79,8 @@ class Quality:
         """Count, by source, the claims of some of the entity's records and those that won."""
         some = random.sample(entity.records, min(len(entity.records), _RECORDS_PER_ENTITY))
         unseen = 0
-        for source, name, has_won in claims_and_wins(some, record):
-            claims[source] += 1
-            wins[source] += has_won
+        for member, _, name, has_won in claims_and_wins(some, record):
+            claims[member.source] += 1
+            wins[member.source] += has_won
             unseen += self._model is not None and name not in self._model.attributes
         self._unseen.labels("attribute").inc(unseen)

@@ -60,7 +60,7 @@ def test_it_shows_who_said_what_and_the_learnt_reasons(fusion, server, given, vi
     expect(page.locator("td.wins", has_text="since 2024-03-01")).to_have_count(1)
     why = row(page, "city")
     expect(why).to_contain_text("Chosen over 1 other value by the model")
-    expect(why).to_contain_text("Most in its favour: trust in its sources")
+    expect(why).to_contain_text("What counts most in its favour is trust in its sources")
     expect(why.locator("rect.for").first).to_be_visible()
     audit(page)
 

@@ -34,6 +34,16 @@ def test_it_resumes_after_a_crash_is_rebuilt_and_follows_topics_made_anew(servic
         next(server.data_dir.glob("*/index.sqlite")).write_bytes(b"damaged" * 1000)
         server.start("--rebuild").expect("a", {"city": "Molde"})
 
+        service.produce("records", record("private", 2, city="Zqxjkv"))
+        server.expect("private", {"city": "Zqxjkv"})
+        server.stop()
+        service.produce("clusters", {"cluster_id": "private", "erased": True})
+        service.expect({"a": {"city": "Molde"}, "private": None})
+        server.start()
+        while (answer := server.get("/api/entity", cluster_id="private")).status == 503:
+            pass
+        assert answer.status == 404
+
         worker.stop()
         with service.admin() as admin:
             topics = [each for each in admin.list_topics() if each.startswith(service.name)]
@@ -66,8 +76,14 @@ def test_while_kafka_is_away_it_serves_what_it_has_and_says_so(kafka_tools, tmp_
             audit(page)
             assert server.values("a") == {"city": "Oslo"}
             assert float(re.search(r"\n\w+lag_seconds (.*)", server.metrics)[1]) > 5
+            server.stop(signal.SIGKILL)
+            assert server.start().ready().values("a") == {"city": "Oslo"}
+            page.goto("/dead-letters")
+            expect(page.locator("main")).to_contain_text("Kafka does not answer, so this is what")
+            expect(page.locator(".empty")).to_contain_text("None has been read yet")
             broker.resume()
             expect(page.locator("#freshness")).to_have_text("Up to date")
+            eventually(lambda: server.get("/api/holds").status == 200)
             service.produce("records", record("a", 1, city="Molde"))
             server.expect("a", {"city": "Molde"})
     finally:

@@ -1,8 +1,10 @@
 """Signing in, and the pages that list."""
 
+import json
 import re
 from contextlib import closing
 
+import openpyxl
 import pytest
 from playwright.sync_api import expect
 
@@ -35,6 +37,8 @@ def test_a_first_start_prints_a_link_and_every_page_has_an_empty_state(service, 
             ("Search", "No entities yet"),
             ("Review", "Nothing to review"),
             ("Sources", "No source has spoken yet"),
+            ("Holds", "No holds"),
+            ("Models", "No model yet"),
             ("Dead letters", "No dead letters"),
             ("Activity", "No decisions yet"),
         ]:
@@ -70,6 +74,30 @@ def test_search_by_value_cluster_id_and_record_id(given, visit, audit):
     expect(page.locator(".empty")).to_contain_text("No entity matches")
 
 
+def test_search_finds_other_spellings_with_a_count_a_name_and_exports(given, visit):
+    wide = {f"a{number}": "x" for number in range(9)} | {"zip": "02112", "phone": "(206) 555-0142"}
+    given("spelled", crm=wide | {"trade_name": "O'Brienware"})
+    given("longer", crm={"trade_name": "OBrienwarehouse"})
+    page = visit("/?q=%2B12065550142")
+    expect(page.get_by_role("heading", level=2)).to_have_text("1 match")
+    expect(page.locator("tbody td").first).to_have_text("O'Brienware")
+    page.goto("/?q=OBrienware")
+    expect(page.locator("tbody th")).to_have_text(["spelled", "longer"])
+    with page.expect_download() as export:
+        page.get_by_role("link", name="Export for Excel").click()
+    with export.value.path().open("rb") as file:
+        assert "02112" in list(openpyxl.load_workbook(file).active.values)[1]
+
+
+def test_every_record_that_agrees_counts_as_a_win(given, visit):
+    formats = "(206) 555-0142", "206-555-0142", "+1 206 555 0142"
+    right = {f"right{number}": {"hotline": formats[number % 3]} for number in range(7)}
+    given("seven", **right, wrong={"hotline": "(425) 555-0199"}, blank={"hotline": " "})
+    card = visit("/sources?attribute=hotline").get_by_role("region", name="Health of hotline")
+    expect(card.get_by_role("listitem")).to_have_count(8)
+    expect(card.get_by_role("img", name="100% agree")).to_have_count(7)
+
+
 def test_sources_has_trust_copiers_placeholders_and_win_rates(visit, audit):
     page = visit("/sources")
 
@@ -99,8 +127,26 @@ def test_dead_letters_by_reason_with_cause_remedy_and_message(fusion, server, vi
     expect(page.locator("tbody tr")).to_have_count(1)
     expect(page.locator("tbody")).to_contain_text("updated_at is not a time. Write it like")
     page.get_by_role("link", name="See the message").click()
-    expect(page.locator("pre")).to_contain_text('"<b>1</b>"')
+    message = page.get_by_role("textbox", name="Message")
+    assert '"<b>1</b>"' in message.input_value()
+    message.fill(json.dumps(late | {"updated_at": "later"}))
+    page.get_by_role("button", name="Send it again").click()
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was sent.")
+    assert '"later"' in message.input_value()
     audit(page)
+    message.fill(json.dumps(late | {"updated_at": "2020-01-01", "values": {"city": "Mended"}}))
+    page.get_by_role("button", name="Send it again").click()
+    expect(page.get_by_role("status")).to_contain_text("Resent by first")
+    server.expect("x", {"city": "Mended"})
+
+    page.goto("/dead-letters")
+    expect(page.locator("tbody")).not_to_contain_text("bad_time")
+    page.get_by_role("row", name="not_json").get_by_role("button", name="Dismiss").click()
+    page.get_by_role("link", name="Handled").click()
+    expect(page.locator("tbody tr")).to_have_count(2)
+    expect(page.get_by_role("row", name="not_json")).to_contain_text("Dismissed by first")
+    page.get_by_role("row", name="not_json").get_by_role("button", name="Put it back").click()
+    expect(page.get_by_role("navigation", name="Reasons")).to_contain_text("not_json")
 
 
 def test_activity_has_what_was_sent_by_any_way(fusion, server, given, visit, audit):
@@ -128,6 +174,10 @@ def test_the_api_has_a_page_to_try_it(visit, audit):
     expect(page.get_by_role("region", name="Set or lift a value")).to_contain_text("/api/overrides")
     audit(page)
     lookup = page.get_by_role("region", name="Look up an entity")
+    expect(lookup.locator("pre")).to_contain_text("/api/entity?cluster_id=c3")
+    schemas = page.request.get("/openapi.json").json()["components"]["schemas"]
+    fields = [(name, *field) for name in schemas for field in schemas[name]["properties"].items()]
+    assert [field[:2] for field in fields if not field[2].get("description")] == []
     lookup.get_by_label("cluster_id").fill("c1")
     with page.expect_navigation() as answer:
         lookup.get_by_role("button", name="Try it").click()

@@ -8,7 +8,9 @@ import subprocess
 import threading
 import urllib.error
 import urllib.request
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlencode
 
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
@@ -21,6 +23,7 @@ from google.type.postal_address_pb2 import PostalAddress
 from deploy.kafka.local_kafka import free_port
 from stream_fusion.formats.registry.wire import framed
 from tests.support.kafka.harness import eventually, record
+from tests.support.server import Server
 
 pytestmark = pytest.mark.connect
 
@@ -83,6 +86,36 @@ def test_each_encoding_is_read_and_what_is_unusable_is_a_letter(service, client,
     assert "has no schema 1073741824" in letters.pop(service.topic("avro"))
     assert "Set this topic's encoding" in letters.pop(service.topic("plain"))
     assert not letters
+
+
+def test_the_pages_show_dismiss_and_withhold_dead_letters_in_avro(service, client, own_worker):
+    own_worker(config(service, "crm")).ready()
+    # Neither row has a record id. Avro is valid UTF-8 until a length needs a second byte.
+    cities = "Zqxjkv", "Zqxjkv" * 20
+    rows = [avro(client, service.topic("crm"), cluster_id="gone", city=city) for city in cities]
+    service.produce("crm", *rows, partition=0)
+    service.produce("records", record("gone", 1, city="Oslo"))
+    eventually(lambda: len(service.read("dead-letters", "read_committed")) == 2)
+    letters = service.read("dead-letters", "read_committed")
+    places = [{"partition": letter.partition(), "offset": letter.offset()} for letter in letters]
+    with closing(Server(service)) as server:
+
+        def pages():
+            return [server.get("/dead-letter", **place).text for place in places]
+
+        server.ready().expect("gone", {"city": "Oslo"})
+        as_text, as_base64 = pages()
+        assert "Zqxjkv" in as_text and "\0" not in as_text
+        assert base64.b64encode(rows[1]).decode() in as_base64
+        assert "<textarea" not in as_text + as_base64
+        query = urlencode(places[0])
+        mended = json.dumps(record("new", 2, city="Ry"))
+        assert server.submit(f"/decide/resend?{query}", message=mended).status == 422
+        assert server.submit(f"/decide/dead-letter?{query}", choice="dismiss").status == 303
+        assert server.get("/dead-letters").text.count("See the message") == 1
+        service.produce("clusters", {"cluster_id": "gone", "erased": True})
+        eventually(lambda: all("withheld" in page for page in pages()))
+        assert b"Zqxjkv" not in server.bytes()
 
 
 def waits(worker, cause):

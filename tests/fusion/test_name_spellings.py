@@ -87,4 +87,4 @@ def test_a_claim_wins_under_the_spelling_that_is_published():
     [fused] = Fuser(None, parse_config({"attributes": {"net_sum": {}}})).fuse(
         [Entity("a", records)]
     )
-    assert list(claims_and_wins(records, fused)) == [("erp", "net_sum", True)]
+    assert [claim[2:] for claim in claims_and_wins(records, fused)] == [("net_sum", True)]

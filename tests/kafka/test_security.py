@@ -1,5 +1,6 @@
 """TLS, SASL and ACLs, against a broker of its own."""
 
+import html
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from urllib.parse import parse_qsl
 
 import pytest
 from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
@@ -23,11 +25,15 @@ from kafka.admin import (
 from stream_fusion.core.errors import FusionError
 from stream_fusion.kafka.connection import Connection
 from stream_fusion.settings.models import BrokerSettings, variable_of
-from tests.support.kafka.harness import Service, eventually, record
+from tests.support.kafka.harness import Service, eventually, record, run
 from tests.support.kafka.secured_broker import LONGEST_SESSION, PASSWORD
 from tests.support.kafka.token_server import TokenServer
+from tests.support.server import Server
+from tests.support.tools import ROOT
 
 pytestmark = pytest.mark.slow
+
+REFERENCE = ROOT / "docs/reference.md"
 
 
 @pytest.fixture
@@ -266,6 +272,56 @@ def test_the_documented_acls_suffice(service, limited, tmp_path):
         eventually(lambda: consumer.get_watermark_offsets(applied, 30) == (1, 1))
     assert worker.stop() == 0
     assert "authoriz" not in worker.log.lower()
+
+
+def test_the_server_needs_only_its_documented_acls(secured, service):
+    _, addresses, certificate, _ = secured
+    (row,) = re.findall(r"^\| `serve` \|(.*)\| Write(.*)\|$", REFERENCE.read_text(), re.MULTILINE)
+    acls = [
+        ACL("User:limited", "*", operation, ACLPermissionType.ALLOW, pattern)
+        for operation, cell in zip((ACLOperation.READ, ACLOperation.WRITE), row, strict=True)
+        for suffix in re.findall(r"`(.*?)`", cell)
+        for pattern in [ResourcePattern(ResourceType.TOPIC, service.topic(suffix))]
+    ]
+    with service.admin() as admin:
+        assert not admin.create_acls(acls)["failed"]
+    service.worker().ready()
+    service.produce("records", record("a", 1, x=1), b"{oops")
+    login = ["--broker", addresses["SASL_SSL"], "--tls-ca", certificate]
+    login += ["--sasl-mechanism", "PLAIN", "--sasl-username", "limited"]
+    with closing(Server(service, *login, env={"STREAM_FUSION_SASL_PASSWORD": PASSWORD})) as server:
+        server.expect("a", {"x": 1})
+        override = {"cluster_id": "a", "attribute": "x", "value": 2}
+        assert server.post("/api/overrides", override).status == 200
+        server.expect("a", {"x": 2})
+        assert server.submit("/decide/new-hold?source=crm&start=2999-01-01").status == 303
+        assert len(server.get("/api/holds").json["items"]) == 1
+
+        link = eventually(
+            lambda: re.search(r"\?partition=[^\"]*", server.get("/dead-letters").text) or False
+        )
+        place = html.unescape(link[0])
+        assert "{oops" in server.get("/dead-letter", **dict(parse_qsl(place[1:]))).text
+        mended = json.dumps(record("b", 2, x=3))
+        assert server.submit(f"/decide/resend{place}", message=mended).status == 303
+        server.expect("b", {"x": 3})
+        assert server.submit(f"/decide/resend{place}", message=mended).status == 422
+        assert PASSWORD not in server.log and "authoriz" not in server.log.lower()
+
+    # A wrong password is no outage, so the index that it has by now is not served.
+    wrong = {"STREAM_FUSION_SASL_PASSWORD": "wrong-secret"}
+    refused = run(
+        "serve",
+        *service.options,
+        *login,
+        "--data-dir",
+        server.data_dir,
+        "--port",
+        0,
+        check=False,
+        env=wrong,
+    )
+    assert refused.returncode == 1 and "Invalid username or password" in refused.stderr
 
 
 @pytest.mark.parametrize(

@@ -222,6 +222,16 @@ def test_what_a_person_has_released_is_not_held_again(customers):
     assert service.wait().holds() == (released,)
 
 
+def test_the_service_does_not_release_what_a_person_has_kept(customers):
+    service = watching(customers)
+    real_bulk_change(customers)
+    rows = customers.rows(EVENT)
+    (found,) = service.send_rows([row for row in rows if row["source"] == "billing"]).wait().holds()
+    service.decide(kept := found.decided("kept"))
+    service.send_rows([row for row in rows if row["source"] != "billing"]).wait()
+    assert service.holds() == (kept,)
+
+
 def test_with_learning_off_only_a_persons_holds_are_left(customers):
     service = watching(customers).decide(hold())
     shuffled_phones(customers)

@@ -120,6 +120,13 @@ def test_holding_all_from_a_time_gives_the_values_of_that_time(seed, order):
     assert fused["a"]["values"] == {"x": values[start]}
 
 
+def test_a_kept_hold_sets_changes_aside_without_doubt():
+    rows = [row("web", 1, x="Oslo"), *BAD_LOAD]
+    cell = from_both(rows, hold().decided("kept"))["a"]["evidence"]["x"]
+    never_sent = from_file([r for r in rows if r["x"] != "s3cret"])["a"]["evidence"]["x"]
+    assert (cell["hold"], cell["confidence"]) == ("h1", never_sent["confidence"])
+
+
 def test_a_release_brings_the_changes_back():
     service = LearningService().send_rows(BAD_LOAD[1:])
     before = service.fused()

@@ -37,6 +37,8 @@ def write_example(folder):
         record(None, 5, city="Bergen"),
         {"cluster_id": "oak"},
     )
+    scene.send("records", record("oak", 1, "erp", name="OAK LTD", city="Narvik"))
+    scene.send("records", record("oak", 1, "erp", name="OAK LTD", city="Bodø"))
     merge = {"cluster_id": "old", "merged_into": "oak"}
     scene.send("clusters", assigned(2, "oak", "web", pinned=True, steward="first"), merge)
     context = {"ref": "r1", "checked_model": "m", "was_right": False}

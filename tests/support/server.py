@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 from deploy.kafka.local_kafka import free_port
 from tests.support.index_bytes import readable_bytes
-from tests.support.kafka.harness import COMMAND, ONE_THREAD, eventually
+from tests.support.kafka.harness import COMMAND, ONE_THREAD, eventually, last_wins
 
 TOKEN = "the-shared-token-of-the-tests"
 TOKENS = {name: f"the-own-token-of-{name}" for name in ("first", "second", "viewer")}
@@ -32,7 +32,7 @@ class Answer(NamedTuple):
 
 
 class Server:
-    def __init__(self, service, *options, token=TOKEN, users=USERS, label="server"):
+    def __init__(self, service, *options, token=TOKEN, users=USERS, label="server", env=None):
         self.data_dir, self.log_file = service.folder / label, service.folder / f"{label}.log"
         self.port, self.metrics_port = free_port(), free_port()
         self.address = f"http://127.0.0.1:{self.port}"
@@ -41,11 +41,11 @@ class Server:
             options = *options, "--users", service.folder / "users.toml"
         self._command = [*COMMAND, "serve", *service.options, *options, "--data-dir", self.data_dir]
         self._command += "--port", self.port, "--metrics-port", self.metrics_port
-        self._env = os.environ | ONE_THREAD | {"STREAM_FUSION_TOKEN": token or ""}
+        self._env = os.environ | ONE_THREAD | {"STREAM_FUSION_TOKEN": token or ""} | (env or {})
         self.start()
 
     def start(self, *options):
-        command = list(map(str, [*self._command, *options]))
+        command = last_wins([*self._command, *options])
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
                 command, stdout=subprocess.PIPE, stderr=log, env=self._env, text=True
@@ -92,6 +92,11 @@ class Server:
 
     def post(self, path, content, token=TOKEN):
         return self.ask("POST", path, json.dumps(content), token)
+
+    def submit(self, path, **fields):
+        """Send a page's form."""
+        form = "application/x-www-form-urlencoded"
+        return self.ask("POST", path, urlencode(fields), TOKEN, Content_Type=form)
 
     def values(self, cluster_id):
         return self.get("/api/entity", cluster_id=cluster_id).json.get("values")

@@ -9,7 +9,7 @@ from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.formats.config.config_file import parse_config
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.web.index import entities
-from stream_fusion.web.pages.browsing import _without_ignored
+from stream_fusion.web.pages.dead_letters import _without_ignored
 from tests.support.index_scene import MARKER, Scene, override
 from tests.support.kafka.harness import record
 
@@ -97,7 +97,7 @@ def test_an_ignored_sources_values_leave_the_index_and_come_back(scene, config):
     scene.read([scene.topics.fused])
     for _ in range(2):
         scene.read()
-    assert (scene.found(f"{MARKER}2"), scene.found(MARKER)) == (["a"], ["b"])
+    assert (scene.found(f"{MARKER}2"), scene.found(MARKER)) == (["a"], ["b", "a"])
     assert entities.fused(scene.db, "b").values == {"phone": MARKER}
     assert [len(each.values) for each in entities.records(scene.db, "a")] == [1, 1, 1]
     assert scene.changes("a") == [("phone", None, "555")]

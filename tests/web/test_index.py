@@ -9,14 +9,17 @@ from random import Random
 
 import pytest
 
+from stream_fusion.core.config import Config, SourceConfig
 from stream_fusion.core.errors import FusionError
 from stream_fusion.fusion.review_items import cells_to_review
+from stream_fusion.records.holds import Hold
 from stream_fusion.stream.ports import Outgoing, Partition
 from stream_fusion.web import decisions, review_queue
 from stream_fusion.web.index import (
     activity,
     dead_letters,
     entities,
+    health,
     history,
     review,
     search,
@@ -24,6 +27,7 @@ from stream_fusion.web.index import (
 )
 from stream_fusion.web.index.database import FORMAT, Database, get_metadata
 from stream_fusion.web.index.paging import page_of
+from stream_fusion.web.pages import exports
 from tests.support.index_scene import DAY, MARKER, Scene, assigned, override
 from tests.support.kafka.harness import record
 
@@ -131,6 +135,67 @@ def test_search_forgets_old_values_and_pages_through_every_match_once(scene, cou
     assert sorted(pages) == sorted([*(f"c{n}" for n in range(1, count)), "oslo"])
 
 
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["(206) 555-0142", "+12065550142", "2065550142", "1-206-555-0142", "12065550142"],
+        ["020 7946 0958", "+44 20 7946 0958", "+44 (0)20 7946 0958", "00442079460958"],
+        ["+353 1 496 0123", "01 496 0123", "(+353) 14960123"],
+        ["O'Brien", "OBrien", "O\u2019Brien"],
+        ["I.B.M.", "IBM"],
+        ["Coca-Cola Co", "cocacola co"],
+    ],
+)
+def test_any_spelling_finds_every_other(scene, spellings):
+    scene.send("records", *(record(f"c{n}", n, x=text) for n, text in enumerate(spellings)))
+    assert [len(scene.found(text)) for text in spellings] == [len(spellings)] * len(spellings)
+
+
+@pytest.mark.parametrize("count", [3, 120])
+def test_whole_words_come_before_beginnings_and_all_are_counted(scene, count):
+    scene.send("records", *(record(f"w{n}", n, name="Northwind") for n in range(count)))
+    scene.send("records", record("star", "s", name="North Star"))
+    assert scene.found("North")[0] == "star"
+    assert search.count(scene.db, "North") == count + 1
+
+
+def test_a_value_that_equals_the_query_comes_first(scene):
+    scene.send("records", record("a", 1, name="North Star"), record("b", 2, name="North"))
+    assert scene.found("north") == ["b", "a"]
+
+
+def test_an_export_reads_every_page(scene, monkeypatch):
+    monkeypatch.setattr(exports, "_PAGE_ROWS", 2)
+    scene.send("records", *(record(f"c{n}", n, city="Oslo") for n in range(5)))
+    hits = exports.all_items(scene.database, search.all_hits)
+    assert sorted(hit.cluster_id for hit in hits) == [f"c{n}" for n in range(5)]
+
+
+def test_health_keeps_replaced_values_and_follows_erasure_and_ignore(scene):
+    def counts(source="erp"):
+        return list(health.over_time(scene.db, source, "limit", 0, health.HOUR).values())
+
+    def send(hours_ago, **values):
+        at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - hours_ago * 3600))
+        scene.send(
+            "records", *(record(name, name, "erp", at, city="Oslo", **values) for name in "ab")
+        )
+
+    everything = Hold("h", "ERP", ("Limit",), 0, None)
+    scene.send("records", *(record(n, n, source, limit=5) for n in "ab" for source in ("x", "y")))
+    send(9, limit=5)
+    assert health.count_changes(scene.db, everything) == {}
+    send(6, limit=500)
+    send(3)
+    assert counts() == [(2, 2, 0), (2, 0, 2), (0, 0, 2)]
+    assert health.count_changes(scene.db, everything) == {"limit": 2}
+    scene.send("clusters", {"cluster_id": "a", "erased": True})
+    assert health.changed_entities(scene.db, everything, 10) == ["b"]
+    scene.open(config=Config(sources={"erp": SourceConfig(ignore=True)}))
+    assert (counts(), health.changed_entities(scene.db, everything, 10)) == ([], [])
+    assert counts("x") == [(1, 1, 0)]
+
+
 def test_a_merged_id_leads_through_the_chain_until_it_stands_again(scene):
     scene.send("records", *(record(name, name, city=name * 3) for name in "abc"))
     scene.send("clusters", assigned("a", "b"), {"cluster_id": "a", "merged_into": "b"})
@@ -218,6 +283,13 @@ def test_a_source_wins_though_the_evidence_has_no_room_for_it(scene):
     assert [key for key, share in summaries.wins(scene.db).items() if not share.won] == [
         ("web", "city")
     ]
+
+
+def test_unlisted_winners_are_told_from_losers_in_any_spelling(scene):
+    phones = ["(425) 555-0199", "425.555.0199", *["(206) 555-0142"] * 5]
+    phones += "206-555-0142", "+1 206 555 0142", "N/A", "  "
+    scene.send("records", *(record("a", 1, f"s{n:02}", phone=p) for n, p in enumerate(phones)))
+    assert [share.won for share in summaries.wins(scene.db).values()] == [0, 0, *[1] * 7, 0]
 
 
 def test_a_record_that_is_taken_out_gets_an_id_that_was_never_used(scene):

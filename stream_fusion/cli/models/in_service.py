@@ -1,7 +1,6 @@
 """Implements `stream-fusion models`, whose commands work on the models in the service."""
 
 import sys
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +10,8 @@ import typer
 
 from stream_fusion.cli.common import options, stored
 from stream_fusion.cli.common.notes import number_of, show_notes
+from stream_fusion.client.model_decisions import check_model, publish_model, roll_back
 from stream_fusion.client.stored_models import read_models_topic, write_models_topic
-from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.facts.fuser import FactModel
 from stream_fusion.formats.messages.times import format_time
@@ -21,10 +20,10 @@ from stream_fusion.formats.models.model_folder import kind_in
 from stream_fusion.formats.models.record_model import load_record_model, save_record_model
 from stream_fusion.formats.tables.spreadsheet import write_csv
 from stream_fusion.fusion.config_notes import ineffective_settings
-from stream_fusion.fusion.fusers import Fusers
-from stream_fusion.learning.service_models import ModelKind, NewColumns, Publication, Rollback
+from stream_fusion.learning.service_models import ModelKind, NewColumns, Publication
 from stream_fusion.records.holds import merged_holds
 from stream_fusion.records.model import RecordModel
+from stream_fusion.resolution.decisions import Signature
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.models_topic import ModelsTopic, kind_of
 
@@ -66,17 +65,13 @@ def publish(
     topic, rules = read_models_topic(settings), options.config_from(config)
     listed = None if Path(model).exists() else _listed(topic, model)
     loaded = topic.load(listed) if listed else _load(Path(model))
-    _check(loaded, rules)
     kind, current = kind_of(loaded), topic.state.current(kind_of(loaded))
     # Publishing a model that the service trained tells the service to keep it.
     if current and current.id == loaded.id and current.origin != "trained":
+        check_model(loaded, rules)
         messages, done = topic.messages_for_holds(loaded), "was already the current one"
     else:
-        reason = reason or (listed.reason if listed else "")
-        trained_on = listed.trained_on if listed else None
-        messages = topic.messages_to_publish(
-            loaded, "published", _now(), reason, trained_on=trained_on
-        )
+        messages = publish_model(topic, loaded, listed, rules, Signature(None, reason))
         done = "is now the current one"
     write_models_topic(settings, [*messages, *topic.messages([NewColumns()] * new_columns)])
     typer.echo(f"The {kind} model {loaded.id} {done}.")
@@ -103,9 +98,8 @@ def rollback(
         wanted = f"{kind} model" if kind else "model"
         raise FusionError(f"The service {settings.name!r} has no {wanted} to roll back.")
     withdrawn = in_use[-1]
-    if previous := topic.state.previous(withdrawn.kind):
-        _check(topic.load(previous), options.config_from(config))
-    write_models_topic(settings, topic.messages([Rollback(withdrawn.kind, withdrawn.id, _now())]))
+    previous, rules = topic.state.previous(withdrawn.kind), options.config_from(config)
+    write_models_topic(settings, roll_back(topic, withdrawn, rules, Signature(None, None)))
     without = "a vote decides" if withdrawn.kind == "record" else "the consensus alone decides"
     now = f"{previous.id} is the current one again" if previous else without
     typer.echo(f"The {withdrawn.kind} model {withdrawn.id} is withdrawn, and {now}.")
@@ -136,7 +130,7 @@ def get(
     if isinstance(model, RecordModel):
         holds = merged_holds(model.holds, topic.state.holds())
         save_record_model(replace(model, holds=holds), out)
-        inside = f", with {number_of(sum(hold.state == 'open' for hold in holds), 'open hold')},"
+        inside = f", with {number_of(sum(hold.is_applied for hold in holds), 'open hold')},"
     else:
         save_fact_model(model, out)
     typer.echo(f"Wrote the {wanted.kind} model {wanted.id}{inside} to {out}.")
@@ -164,20 +158,3 @@ def _load(folder: Path) -> RecordModel | FactModel:
     if not folder.exists():
         raise FusionError(f"{folder}: this is neither a folder nor an id from `models list`.")
     return load_fact_model(folder) if kind_in(folder) == "fact" else load_record_model(folder)
-
-
-def _check(model: RecordModel | FactModel, config: Config) -> None:
-    """Raise an error if a worker with this config could not use the model."""
-    try:
-        if isinstance(model, RecordModel):
-            Fusers(config, model)
-        else:
-            Fusers(config, fact_model=model)
-    except FusionError as error:
-        raise FusionError(
-            f"The model {model.id} does not suit the config, so nothing was changed. {error}"
-        ) from None
-
-
-def _now() -> int:
-    return time.time_ns() // 1000

@@ -45,7 +45,7 @@ def train_and_publish(job: TrainingJob) -> str:
     if not (occasion := occasion_to_train(job.census, job.is_settled, topic.state, job.learning)):
         return _NOT_NEEDED
     batch, stored = _draw(settings, job, topic, current)
-    holds = tuple(h for h in read_models_topic(settings).state.holds() if h.state == "open")
+    holds = tuple(h for h in read_models_topic(settings).state.holds() if h.is_applied)
     data = TrainingData(
         **asdict(job.census), is_settled=job.is_settled, latest=_latest_times(batch), holds=holds
     )

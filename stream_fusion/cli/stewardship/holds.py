@@ -1,8 +1,8 @@
-"""Implements `stream-fusion hold`, `holds` and `release`."""
+"""Implements `stream-fusion hold`, `holds`, `keep` and `release`."""
 
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -11,18 +11,21 @@ from msgspec.structs import replace
 from stream_fusion.cli.common import options, stored
 from stream_fusion.cli.common.notes import number_of, printable, show_notes
 from stream_fusion.client.hold_preview import HoldPreview, preview_hold
+from stream_fusion.client.model_decisions import revise_hold
 from stream_fusion.client.stored_models import read_models_topic, write_models_topic
 from stream_fusion.core import limits
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.files.hold_files import COLUMNS, describe_hold, hold_row, parse_hold
 from stream_fusion.formats.tables.spreadsheet import write_csv
-from stream_fusion.fusion.config_notes import listed
-from stream_fusion.fusion.unknown_attributes import close_name
-from stream_fusion.learning.service_models import HoldRevision
-from stream_fusion.records.holds import Hold
+from stream_fusion.records.holds import Hold, Verdict
+from stream_fusion.resolution.decisions import Signature
 from stream_fusion.settings.models import BrokerSettings, HoldSettings
 from stream_fusion.stream.models_topic import ModelsTopic
 from stream_fusion.stream.topology import Topics
+
+HoldId = Annotated[str, typer.Argument(metavar="ID", help="A hold's id, from `holds`.")]
+Steward = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides, for the pages.")]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for others.")]
 
 
 def hold(
@@ -40,7 +43,8 @@ def hold(
     attributes: Annotated[
         str | None, typer.Option(metavar="A,B", help="Only these attributes. Unset, all.")
     ] = None,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for others.")] = None,
+    reason: Reason = None,
+    steward: Steward = None,
     force: Annotated[
         bool, typer.Option("--force", help="Accept a source or attribute that no record has yet.")
     ] = False,
@@ -59,9 +63,9 @@ def hold(
     if len(made.reason) > limits.FACT_TEXT_LENGTH:
         raise FusionError(f"--reason is over {limits.FACT_TEXT_LENGTH:,} characters. Shorten it.")
     preview = preview_hold(settings, options.config_from(config), made)
-    if preview.sources and not force:
-        _refuse_unknown_names(preview)
-    _revise(settings, made := replace(made, changes=preview.changes))
+    if preview.sources and not force and (problem := preview.unknown_name()):
+        raise FusionError(f"{problem} To hold it in advance, give --force.")
+    _revise(settings, made := replace(made, changes=preview.changes), Signature(steward, None))
     typer.echo(f"The hold {made.id} is open: {printable(describe_hold(made))}.")
     show_notes([*_notes(preview, settings.hold_retention), *stored.no_worker_notes(settings)])
 
@@ -74,43 +78,38 @@ def list_holds(context: typer.Context) -> None:
     show_notes(() if holds else stored.no_worker_notes(context.obj))
 
 
+def keep(
+    context: typer.Context, hold_id: HoldId, steward: Steward = None, reason: Reason = None
+) -> None:
+    """Confirm that a hold's changes are wrong. They stay set aside until a person releases them."""
+    _decide(context.obj, hold_id, "kept", Signature(steward, reason))
+
+
 def release(
-    context: typer.Context,
-    hold_id: Annotated[str, typer.Argument(metavar="ID", help="A hold's id, from `holds`.")],
+    context: typer.Context, hold_id: HoldId, steward: Steward = None, reason: Reason = None
 ) -> None:
     """Let a hold's changes count again. The service does not hold them a second time."""
-    settings: BrokerSettings = context.obj
-    holds = {each.id: each for each in read_models_topic(settings).state.holds()}
+    _decide(context.obj, hold_id, "released", Signature(steward, reason))
+
+
+def _decide(settings: BrokerSettings, hold_id: str, verdict: Verdict, by: Signature) -> None:
+    """Keep or release the hold with this id, and say what was done."""
+    holds = {listed.id: listed for listed in read_models_topic(settings).state.holds()}
     if not (found := holds.get(hold_id.strip())):
         raise FusionError(
             f"The service {settings.name!r} has no hold {hold_id!r}. `holds` lists the ids."
         )
-    if found.state == "released":
-        typer.echo(f"The hold {found.id} was already released. Nothing was changed.")
+    if found.state == verdict:
+        typer.echo(f"The hold {found.id} was already {verdict}. Nothing was changed.")
         return
-    _revise(settings, replace(found, state="released"))
-    typer.echo(f"The hold {found.id} is released: {printable(describe_hold(found))}.")
+    _revise(settings, found.decided(verdict), by)
+    typer.echo(f"The hold {found.id} is {verdict}: {printable(describe_hold(found))}.")
 
 
-def _revise(settings: BrokerSettings, revised: Hold) -> None:
+def _revise(settings: BrokerSettings, revised: Hold, by: Signature) -> None:
     """Send a person's word on a hold."""
     topic = ModelsTopic(Topics(settings.name).models)
-    write_models_topic(settings, topic.messages([HoldRevision(revised, by_person=True)]))
-
-
-def _refuse_unknown_names(preview: HoldPreview) -> None:
-    """Raise an error if no record has the hold's source, or one of its attributes."""
-
-    def refusal(cause: str, name: str, known: Collection[str]) -> FusionError:
-        close = close_name(name, known)
-        hint = f"Did you mean {close!r}?" if close else f"The known ones are {listed(known)}."
-        return FusionError(f"{cause} {name!r}. {hint} To hold it in advance, give --force.")
-
-    source = preview.hold.source
-    if not preview.has_source:
-        raise refusal("No record has the source", source, preview.sources)
-    for name in preview.unknown_attributes:
-        raise refusal(f"No record of {source!r} has the attribute", name, preview.attributes)
+    write_models_topic(settings, revise_hold(topic, revised, by))
 
 
 def _notes(preview: HoldPreview, retention: float) -> Iterator[str]:

@@ -72,7 +72,7 @@ def show_holds(holds: Sequence[Hold]) -> None:
     """Print the periods in which training found a source to be broken."""
     for hold in holds:
         start, end = (f"{format_time(time)[:19]}Z" for time in (hold.start, hold.last_time))
-        effect = "The model holds" if hold.state == "open" else "A rule keeps"
+        effect = "The model holds" if hold.is_applied else "A rule keeps"
         _print(
             Text(
                 f"{printable(hold.source)} looks broken from {start} to {end}. "

@@ -52,7 +52,7 @@ def expire_earlier_values(
 
 def _held_attributes(record: RecordChange, holds: Sequence[Hold]) -> tuple[str, ...]:
     """Return the attributes whose current value an open hold sets aside."""
-    holds = [hold for hold in holds if hold.state == "open" and hold.has_source(record.source)]
+    holds = [hold for hold in holds if hold.is_applied and hold.has_source(record.source)]
     return tuple(
         name
         for name, since in (record.history or {}).items()

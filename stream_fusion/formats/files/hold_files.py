@@ -67,7 +67,8 @@ def parse_hold(cells: dict[str, Any]) -> Hold:
         raise InvalidItem("bad_field", f"state must be one of {', '.join(get_args(HoldState))}.")
     name = str(cells.get("id") or hold_id(source, attributes, start, end))
     reason, chance = str(cells.get("reason") or ""), _chance_in(cells.get("chance_wrong"))
-    return Hold(name, source, attributes, start, end, state, reason, chance_wrong=chance)
+    hold = Hold(name, source, attributes, start, end, state, reason, chance_wrong=chance)
+    return hold.decided("kept") if state == "kept" else hold
 
 
 def _chance_in(cell: object) -> float:

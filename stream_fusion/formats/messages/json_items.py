@@ -1,5 +1,6 @@
 """Parse a message or a line as JSON, so that one bad item does not spoil the others."""
 
+import codecs
 import json
 import re
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ _ARRAY_START, _COMMA, _ARRAY_END = map(re.compile, (r"\s*\[\s*", r"\s*,\s*", r"\
 _LONE_SURROGATE = re.compile(
     rb"\\ud[89ab]\w\w(?!\\ud[c-f])|(?<!\\ud[89ab]\w\w)\\ud[c-f]\w\w", re.IGNORECASE
 )
+_NOT_UTF8 = "The message is not UTF-8. Send JSON in UTF-8."
 _lenient = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 
 
@@ -37,14 +39,38 @@ def load_json(data: bytes | None) -> Any:
     except RecursionError:
         raise too_deep() from None
     except UnicodeDecodeError:
-        raise InvalidItem("not_json", "The message is not UTF-8. Send JSON in UTF-8.") from None
+        raise InvalidItem("not_json", _NOT_UTF8) from None
     except msgspec.ValidationError:
         raise InvalidItem("not_json", "A number is out of range. Send it as text.") from None
     except msgspec.DecodeError as error:
-        if _LONE_SURROGATE.search(data):
-            cause = "A text holds half of a surrogate pair, as when an emoji is cut in two"
-            raise InvalidItem("not_json", f"{cause}. Cut texts between characters.") from None
-        raise InvalidItem("not_json", f"{error}. Send JSON in UTF-8.") from None
+        raise InvalidItem("not_json", _cause_and_remedy(data, str(error))) from None
+
+
+def _cause_and_remedy(data: bytes, error: str) -> str:
+    """Explain why the decoder, which gave this error, found that the data is not JSON."""
+    position = re.search(r"byte (\d+)", error)
+    rest = data[int(position[1]) :] if position else b""
+    if data.startswith(codecs.BOM_UTF8):
+        return "The message starts with a byte order mark. Write UTF-8 without one."
+    if data.startswith(b"\0") and not data.startswith((b"\0{", b"\0[", b"\0\0\0{", b"\0\0\0[")):
+        return (
+            "The message is binary, as Avro and Protobuf from a Schema Registry are. Send JSON, "
+            "or read it from a topic of your own and set that topic's encoding."
+        )
+    if not json.detect_encoding(data).startswith("utf-8"):
+        return "The message is in UTF-16 or UTF-32. Send JSON in UTF-8."
+    if _LONE_SURROGATE.search(data):
+        cause = "A text holds half of a surrogate pair, as when an emoji is cut in two"
+        return f"{cause}. Cut texts between characters."
+    if rest.lstrip(b"-").startswith((b"NaN", b"nan", b"Inf", b"inf")):
+        return f"{error}. JSON has no NaN or Infinity. Send null, or leave the field out."
+    if "UTF-8" in error:
+        return _NOT_UTF8
+    if "truncated" in error:
+        return "The message ends before its JSON does, so it was cut short. Send it whole."
+    if "trailing characters" in error:
+        return f"{error}. Send one JSON value in a message, or put several in an array."
+    return f"{error}. Correct the JSON at that place."
 
 
 def load_items(data: bytes | None) -> list[Item | Unreadable]:

@@ -1,4 +1,4 @@
-"""Manages the index's SQLite file. One thread writes it, and each request reads a snapshot."""
+"""Manages the index's SQLite file. One thread indexes, and each request reads a snapshot."""
 
 import fcntl
 import sqlite3
@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from stream_fusion import migrations
-from stream_fusion.core.errors import FusionError
+from stream_fusion.core.errors import FusionError, Unavailable
 from stream_fusion.web.index.compression import compress
 
 FORMAT = 2
 _SCHEMA = Path(__file__).with_name("schema.sql")
+_FILE = "index.sqlite"
 _PAGE_ROWS = 1000
+_BUSY_MILLISECONDS = 15_000
 
 Db = sqlite3.Connection
 
@@ -24,7 +26,7 @@ class Database:
     def __init__(self, folder: Path, rebuild: bool = False) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.chmod(0o700)  # A volume's group may have been let in.
-        self.folder, self._path = folder, folder / "index.sqlite"
+        self.folder, self._path = folder, folder / _FILE
         self._lock = (folder / "lock").open("w")
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -43,6 +45,10 @@ class Database:
             self.close()
             raise self.failure(error) from None
 
+    @staticmethod
+    def exists_in(folder: Path) -> bool:
+        return (folder / _FILE).exists()
+
     @contextmanager
     def reading(self) -> Iterator[Db]:
         """Yield a read-only connection that sees one consistent snapshot."""
@@ -56,6 +62,16 @@ class Database:
         with self.writer:
             self.writer.execute("BEGIN IMMEDIATE")
             yield self.writer
+
+    @contextmanager
+    def writing_for_request(self) -> Iterator[Db]:
+        """Yield a connection of its own for a brief write, once the indexer's batch has ended."""
+        try:
+            with closing(self._connect()) as db:
+                db.execute(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
+                yield db
+        except sqlite3.OperationalError as error:
+            raise Unavailable(f"The index cannot be written ({error}).") from None
 
     def rewrite(self) -> bool:
         """Rewrite the files so that they keep no byte of a deleted row.

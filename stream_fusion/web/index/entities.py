@@ -12,12 +12,15 @@ from stream_fusion.facts.schema import Schema
 from stream_fusion.formats.files.fused_files import UNREADABLE, decode_fused
 from stream_fusion.fusion.changes import OverrideChange, RecordChange
 from stream_fusion.fusion.fused import FusedRecord
+from stream_fusion.fusion.fuser import MAX_MEMBERS
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Message
 from stream_fusion.web.index import erasure, history, review
 from stream_fusion.web.index.compression import compress, decompress
 from stream_fusion.web.index.database import Db, column, scalar, set_metadata
 from stream_fusion.web.index.paging import LAST, Integer, Page, decode_cursor, page_of
+
+_SAMPLED_CELLS = 100_000
 
 
 class Published(NamedTuple):
@@ -136,6 +139,20 @@ def records(db: Db, cluster_id: str, limit: int = -1) -> list[RecordChange]:
     return records_among(
         _parts_from(db, keys.named(keys.PARTS, cluster_id) + keys.RECORD_PART, limit)
     )
+
+
+def sample(db: Db, size: int) -> dict[str, list[RecordChange]]:
+    """Return the records of up to `size` entities that are spread evenly over the index."""
+    last, found, cells = scalar(db, "SELECT max(id) FROM entities") or 0, {}, 0
+    width = len(attributes(db))
+    for start in range(1, last + 1, -(-last // size) or 1):
+        for name in column(db, "SELECT cluster_id FROM entities WHERE id >= ? LIMIT 1", start):
+            if name not in found and (members := records(db, name, MAX_MEMBERS)):
+                found[name] = members
+                cells += len(members) * width
+        if cells > _SAMPLED_CELLS:
+            break
+    return found
 
 
 def overrides(db: Db, cluster_id: str) -> list[OverrideChange]:

@@ -12,7 +12,7 @@ from stream_fusion.engine.state import keys
 from stream_fusion.formats.files.fused_files import decode_fused
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Message
-from stream_fusion.web.index import activity, erasure, history, review, summaries
+from stream_fusion.web.index import activity, erasure, health, history, review, summaries
 from stream_fusion.web.index.compression import compress, decompress
 from stream_fusion.web.index.database import Db, column, get_metadata, rows_by_key, set_metadata
 
@@ -55,6 +55,7 @@ def put_in_effect(db: Db, ignored: Ignored) -> None:
         db.executemany("DELETE FROM attributes WHERE name = ?", zip(names))
         while summaries.refresh(db, _REFRESH_BATCH):
             pass
+        health.remove_ignored(db, ignored)
         erasure.set_has_leftovers(db, True)
     set_metadata(db, "ignored", encode_sorted(ignored))
 

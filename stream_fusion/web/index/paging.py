@@ -18,7 +18,7 @@ LAST = 2**63 - 1
 
 class Page(msgspec.Struct, Generic[Row]):
     items: list[Row]
-    next: Annotated[str | None, msgspec.Meta(description="Give it as `after`, for the next page.")]
+    next: str | None
 
 
 def page_of(keyed: Iterable[tuple[Any, Row]], limit: int) -> Page[Row]:

@@ -68,6 +68,15 @@ CREATE TABLE wins (
 CREATE TABLE wins_by_hour (
     time INTEGER, source TEXT, claims INTEGER, won INTEGER, PRIMARY KEY (time, source)
 ) WITHOUT ROWID;
+-- By the period that the values date from.
+CREATE TABLE health (
+    attribute TEXT, source TEXT, time INTEGER, claims INTEGER, won INTEGER, changes INTEGER,
+    PRIMARY KEY (attribute, source, time)
+) WITHOUT ROWID;
+-- The current values that replaced another. This time is in microseconds, as a hold's is.
+CREATE TABLE changes (summary INTEGER, source TEXT, attribute TEXT, time INTEGER);
+CREATE INDEX changes_of ON changes (summary);
+CREATE INDEX changes_by_time ON changes (source, attribute, time);
 
 -- From the crosswalk and the clusters topic. A merge has the empty record id.
 CREATE TABLE crosswalk (
@@ -96,9 +105,11 @@ CREATE INDEX mentions_of ON mentions (record_id, source);
 CREATE INDEX mentions_by ON mentions (activity);
 
 -- From the dead letters, without their messages: those may hold anything of anyone.
+-- `outcome` says whether a steward has resent or dismissed one.
 CREATE TABLE letters (
-    id INTEGER PRIMARY KEY, number INTEGER, at INTEGER, time INTEGER, reason TEXT, head BLOB
+    id INTEGER PRIMARY KEY, number INTEGER, at INTEGER, time INTEGER, reason TEXT, head BLOB,
+    outcome TEXT, steward TEXT, handled_at INTEGER
 );
-CREATE INDEX letters_by_reason ON letters (reason, time);
+CREATE INDEX letters_by_reason ON letters (reason, time) WHERE outcome IS NULL;
 CREATE INDEX letters_by_time ON letters (time);
 CREATE INDEX letters_by_place ON letters (number, at);

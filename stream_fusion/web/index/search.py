@@ -17,11 +17,16 @@ from stream_fusion.web.index.paging import Integer, Page, decode_cursor, page_of
 
 _WORD = re.compile(r"[^\W_]+")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Each sign counts as a word.
-_SPACED_DIGITS = re.compile(r"\+?\(?(?<!\d)\d++(?:[ ().\-/]{1,3}\d++)+")
+_NUMBER = re.compile(r"\(?\+?\(?(?<!\d)\d(?:[ ().\-/]{0,3}+\d){6,}+")  # Of seven digits or more.
+# A country's calling code. None is the start of another, so its first digits give its length.
+_CALLING_CODE = re.compile(r"[17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]|\d{3}")
+_JOINER = re.compile("['\u2019.&-]")
+_JOINED_WORD = re.compile(rf"(?<![^\s(\"])[^\W_]++(?:{_JOINER.pattern}[^\W_]++)++(?!@)")
 _DIGIT = re.compile(r"\d")
 _FEWEST_DIGITS, _WHOLE_NUMBER = 7, 10
 _MOST_TERMS = 32
 _FEW = 100
+MOST_COUNTED = 10_000
 _MATCHES = "SELECT rowid FROM search WHERE search MATCH ? AND rowid > ? ORDER BY rowid"
 
 
@@ -81,12 +86,29 @@ def update_entity(
 def find(db: Db, query: str, limit: int, after: str | None = None) -> Page[Hit]:
     """Return a page of the entities that match a query.
 
-    Matches by id come first, then those in fused values, then those in the sources' other claims.
-    There is no ranking within these tiers, because that would mean reading every match.
+    Matches by id come first, then whole words, and then beginnings of words. Of each of those, a
+    match in a fused value precedes one in the sources' other claims. If there are only a few
+    matches, a fused value that equals the query comes before all words. There is no other ranking,
+    because that would mean reading every match.
     """
     keyed = _matching_rows(db, query, decode_cursor(after, tuple[Integer, Integer], (0, 0)))
-    statement = "SELECT hit FROM summaries WHERE id = ?"
-    return page_of(((key, _decode_hit(scalar(db, statement, row))) for key, row in keyed), limit)
+    return page_of(((key, _hit_at(db, row)) for key, row in keyed), limit)
+
+
+def all_hits(db: Db, limit: int, after: str | None) -> Page[Hit]:
+    """Return a page of all entities."""
+    query = "SELECT id, hit FROM summaries WHERE id > ? ORDER BY id"
+    rows = db.execute(query, (decode_cursor(after, Integer, 0),))
+    return page_of(((row, _decode_hit(hit)) for row, hit in rows), limit)
+
+
+def count(db: Db, query: str) -> int:
+    """Count the entities that match a query, up to `MOST_COUNTED`."""
+    by_id = _rows_by_id(db, query)
+    queries, _ = _choose_queries(db, query, has_id=bool(by_id))
+    statement = f"{_MATCHES} LIMIT {MOST_COUNTED}"
+    rows = column(db, statement, queries[-1].expression, 0) if queries else []
+    return min(len({*by_id, *rows}), MOST_COUNTED)
 
 
 def hit_of(record: FusedRecord) -> bytes:
@@ -99,7 +121,7 @@ def matches(query: str, value: Value) -> bool:
 
     The pages use this to show why an entity was found.
     """
-    starts = tuple(_words(query))
+    starts = tuple(_words(_document([query])))
     return any(word.startswith(starts) for word in _words(_document(_texts([value]))))
 
 
@@ -110,39 +132,60 @@ def _matching_rows(
 
     A sort key is the match's tier and its position in that tier.
     """
-    statement = "SELECT id FROM summaries WHERE cluster_id = ?"
-    by_id = [row for name in _by_id(db, query) for row in column(db, statement, name)]
+    by_id = _rows_by_id(db, query)
     yield from (((0, place), row) for place, row in enumerate(by_id, 1) if (0, place) > last)
-    for wanted in _queries(query):
-        if first_rows := column(db, f"{_MATCHES} LIMIT {_FEW}", wanted.expression, 0):
-            keys = (
-                _sorted_keys(db, wanted, first_rows)
-                if len(first_rows) < _FEW
-                else _streamed_keys(db, wanted, last)
-            )
-            yield from ((key, key[1]) for key in keys if key > last and key[1] not in by_id)
-        if first_rows or by_id:
-            return
+    queries, first_rows = _choose_queries(db, query, has_id=bool(by_id))
+    keys: Iterable[tuple[int, int]]
+    if len(first_rows) < _FEW:
+        keys = sorted((_tier(db, query, queries, row), row) for row in first_rows)
+    else:
+        keys = _streamed_keys(db, queries, last)
+    yield from ((key, key[1]) for key in keys if key > last and key[1] not in by_id)
 
 
-def _sorted_keys(db: Db, wanted: _Query, rows: list[int]) -> list[tuple[int, int]]:
-    """Return the sorted keys of a few matches, working out each one's tier from its words.
+def _choose_queries(db: Db, query: str, *, has_id: bool) -> tuple[list[_Query], list[int]]:
+    """Return the queries of the first reading that matches anything, and its first few matches.
+
+    Each query matches all that those before it do. An id is not taken for the start of a word.
+    """
+    for forms in _readings(query):
+        queries = [_Query(forms, False), *[_Query(forms, True)] * (not has_id)]
+        if rows := column(db, f"{_MATCHES} LIMIT {_FEW}", queries[-1].expression, 0):
+            return queries, rows
+    return [], []
+
+
+def _tier(db: Db, query: str, queries: list[_Query], row: int) -> int:
+    """Work out a match's tier from its words.
 
     Few matches among common words take long to find, so the search is not repeated for each tier.
     """
-    won = (scalar(db, "SELECT won FROM search WHERE rowid = ?", row) for row in rows)
-    return sorted(
-        (1 if wanted.is_in(text) else 2, row) for text, row in zip(won, rows, strict=True)
-    )
+    won, said = db.execute("SELECT won, said FROM search WHERE rowid = ?", (row,)).fetchone()
+    if queries[0].is_in(won):
+        hit, letters = _hit_at(db, row), "".join(_words(query))
+        return 1 if any("".join(_words(t)) == letters for t in _texts(hit.values.values())) else 2
+    return 3 if queries[0].is_in(f"{won} {said}") else 4 if queries[-1].is_in(won) else 5
 
 
-def _streamed_keys(db: Db, wanted: _Query, last: tuple[int, int]) -> Iterator[tuple[int, int]]:
+def _streamed_keys(
+    db: Db, queries: list[_Query], last: tuple[int, int]
+) -> Iterator[tuple[int, int]]:
     """Yield the keys of many matches from `last` on, with one full-text query for each tier."""
-    won = f"won: {wanted.expression}"
-    for tier, match in enumerate([won, f"{wanted.expression} NOT {won}"], 1):
-        if tier >= last[0]:
-            rows = db.execute(_MATCHES, (match, last[1] if tier == last[0] else 0))
+    tiers = [f"({scope}{wanted.expression})" for wanted in queries for scope in ("won: ", "")]
+    for place, match in enumerate(tiers):
+        if (tier := place + 2) >= last[0]:
+            only_here = " NOT ".join([match, *tiers[:place]])
+            rows = db.execute(_MATCHES, (only_here, last[1] if tier == last[0] else 0))
             yield from ((tier, row) for (row,) in rows)
+
+
+def _hit_at(db: Db, row: int) -> Hit:
+    return _decode_hit(scalar(db, "SELECT hit FROM summaries WHERE id = ?", row))
+
+
+def _rows_by_id(db: Db, query: str) -> list[int]:
+    statement = "SELECT id FROM summaries WHERE cluster_id = ?"
+    return [row for name in _by_id(db, query) for row in column(db, statement, name)]
 
 
 def _by_id(db: Db, query: str) -> list[str]:
@@ -160,15 +203,16 @@ def _by_id(db: Db, query: str) -> list[str]:
     return list(dict.fromkeys(filter(None, (entities.resolve(db, name) for name in names))))
 
 
-def _queries(query: str) -> list[_Query]:
-    """Return the full-text queries to try in order: whole words, and then prefixes."""
-    phrases = [" ".join(words) for term in query.split() if (words := _words(term))][:_MOST_TERMS]
-    numbers = _digits(query) if _SPACED_DIGITS.fullmatch(query.strip()) else []
-    forms = [[number] for number in numbers]
+def _readings(query: str) -> list[list[list[str]]]:
+    """Return the ways to read a query, in the order to try them, as forms for a `_Query`."""
+    terms = [words for term in query.split() if (words := _words(term))][:_MOST_TERMS]
+    phrases, joined = ([gap.join(words) for words in terms] for gap in (" ", ""))
+    forms = [phrases, joined] if joined != phrases and _joined_words(query) else [phrases]
+    numbers = [[digits] for digits in _digits(query)] if _NUMBER.fullmatch(query.strip()) else []
     # A whole phone number is one rare word, where its parts are common ones.
-    if not numbers or len(numbers[0]) < _WHOLE_NUMBER:
-        forms.append(phrases)
-    return [_Query(forms, False), _Query([phrases], True)] if phrases else []
+    if numbers and len(numbers[0][0]) >= _WHOLE_NUMBER:
+        return [numbers, forms]
+    return [numbers + forms] if terms else []
 
 
 def _texts(values: Collection[Value | None]) -> set[str]:
@@ -189,24 +233,44 @@ def _document(texts: Iterable[str]) -> str:
     forms = []
     for text in sorted(texts):
         forms.append(text)
-        if len(text) > _FEWEST_DIGITS and _DIGIT.search(text):
+        if len(text) >= _FEWEST_DIGITS and _DIGIT.search(text):
             forms += _digits(text)
+        if _JOINER.search(text):
+            forms += _joined_words(text)
     return " ".join(_words(" ".join(forms)))
 
 
 def _digits(text: str) -> list[str]:
-    """Return the bare digits of each phone-like number, so that any punctuation finds it.
+    """Return each phone-like number as bare digits, and without its country and trunk prefixes.
 
-    >>> _digits("+1 (206) 555-0100"), _digits("3.5")
-    (['12065550100', '2065550100'], [])
+    Values and queries both get these forms, so any way to write a number finds any other.
+
+    >>> _digits("+1 (206) 555-0100"), _digits("020 7946 0958"), _digits("3.5")
+    (['12065550100', '2065550100'], ['02079460958', '2079460958'], [])
     """
-    forms = []
-    for number in _SPACED_DIGITS.findall(text):
-        first, *others = _WORD.findall(number)
-        national = "".join(others)
-        is_prefixed = number.startswith("+") or len(national) >= _WHOLE_NUMBER
-        forms += [first + national, national] if is_prefixed else [first + national]
+    forms: list[str] = []
+    for number in _NUMBER.findall(text):
+        digits = "".join(groups := _WORD.findall(number))
+        national = digits.lstrip("0")
+        is_international = "+" in number or digits.startswith("00")
+        if is_international and (code := _CALLING_CODE.match(national)):
+            national = national[code.end() :]
+        elif len(digits) - len(groups[0]) >= _WHOLE_NUMBER:
+            national = digits[len(groups[0]) :]
+        elif len(digits) == _WHOLE_NUMBER + 1:
+            national = national.removeprefix("1")  # This is North America's trunk prefix.
+        forms += dict.fromkeys([digits, national.lstrip("0")])
     return [form for form in forms if len(form) >= _FEWEST_DIGITS]
+
+
+def _joined_words(text: str) -> list[str]:
+    """Return the words that have punctuation inside, without it. Numbers are left out.
+
+    >>> _joined_words("O'Brien of I.B.M., 3.5, a.b@c.org")
+    ['OBrien', 'IBM']
+    """
+    joined = (_JOINER.sub("", word) for word in _JOINED_WORD.findall(text))
+    return [word for word in joined if not word.isdigit()]
 
 
 def _words(text: str) -> list[str]:

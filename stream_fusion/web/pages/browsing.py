@@ -1,40 +1,34 @@
-"""Serves the read-only lists: search, sources, dead letters and activity."""
+"""Serves the read-only lists: search, sources and activity."""
 
+from collections import Counter
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from stream_fusion.core.limits import NAME_LENGTH
-from stream_fusion.formats.dead_letter_search.search import dead_letters_about
-from stream_fusion.formats.messages.ignored_fields import may_hold_ignored, without_ignored_fields
-from stream_fusion.formats.messages.json_items import load_json
+from stream_fusion.core.names import KnownNames
 from stream_fusion.fusion.fused import FusedRecord
-from stream_fusion.fusion.ignored import Ignored
-from stream_fusion.stream.ports import Partition
+from stream_fusion.records.holds import Hold
 from stream_fusion.web import wording
 from stream_fusion.web.index import (
     activity,
-    dead_letters,
     entities,
-    erasure,
     identity,
-    ignoring,
     search,
 )
-from stream_fusion.web.index.database import get_metadata
-from stream_fusion.web.index.paging import LAST, Page
-from stream_fusion.web.pages.rendering import csv_download, render
-from stream_fusion.web.site import ThisSite, ThisUser
-from stream_fusion.web.sources_view import view_sources
+from stream_fusion.web.index.database import Db, get_metadata
+from stream_fusion.web.index.paging import Page
+from stream_fusion.web.pages.exports import Suffix, all_items, download
+from stream_fusion.web.pages.rendering import render
+from stream_fusion.web.site import ThisSite
+from stream_fusion.web.sources_view import SourcesView, health_of, view_sources
 
 router = APIRouter()
 
 Name = Annotated[str, Query(max_length=NAME_LENGTH)]
-Position = Annotated[int, Query(ge=0, le=LAST)]
 
 _ROWS = 25
 _COLUMNS = 8
-_EXPORTED = 10_000
 
 
 @router.get("/")
@@ -49,74 +43,54 @@ def search_page(request: Request, site: ThisSite, q: Name = "", after: str = "")
             page = entities.newest(db, _ROWS, after)
         details = {
             "total": get_metadata(db, "entities"),
+            "found": search.count(db, q),
+            "most_found": search.MOST_COUNTED,
             "waiting": identity.unclustered_sources(db, q.strip()),
         }
-    columns = _columns(q, page.items)
+    titles = dict.fromkeys(filter(None, map(site.explainer.title_attribute, page.items)))
+    columns = [*titles, *(name for name in _columns(q, page.items) if name not in titles)]
     return render(request, "search.html", details | {"q": q, "page": page, "columns": columns})
 
 
-@router.get("/search.csv")
-def search_export(site: ThisSite, q: Name = "") -> Response:
-    """Download the fused values of all matching entities as CSV."""
-    with site.index.reading() as db:
-        found = search.find(db, q, _EXPORTED + 1).items
-    _check_size(len(found), "Narrow the search, or read the fused topic.")
-    names = sorted({name for hit in found for name in hit.values})
-    rows = ([hit.cluster_id, *map(hit.values.get, names)] for hit in found)
-    return csv_download("entities.csv", [["cluster_id", *names], *rows])
+@router.get("/search.{suffix}")
+def search_export(site: ThisSite, suffix: Suffix, q: Name = "") -> Response:
+    """Download the fused values of all matching entities, or of all entities without a query."""
+
+    def matches(db: Db, limit: int, after: str) -> Page[search.Hit]:
+        return search.find(db, q, limit, after) if q.strip() else search.all_hits(db, limit, after)
+
+    names = sorted({name for hit in all_items(site.index, matches) for name in hit.values})
+    rows = ([hit.cluster_id, *map(hit.values.get, names)] for hit in all_items(site.index, matches))
+    return download("entities", suffix, ["cluster_id", *names], rows)
 
 
 @router.get("/sources")
 def sources_page(
-    request: Request, site: ThisSite, days: Annotated[int, Query(ge=1, le=366)] = 1
+    request: Request,
+    site: ThisSite,
+    days: Annotated[int, Query(ge=1, le=3660)] = 1,
+    attribute: Name = "",
 ) -> Response:
-    """Show the sources' trust, win rates, copying and placeholders."""
+    """Show the sources' health in one attribute, and their trust, win rates and habits."""
     explainer = site.explainer
+    holds = explainer.fuser.holds
     with site.index.reading() as db:
         view, workers_model = view_sources(db, explainer, days), get_metadata(db, "model")
-    details = {
-        "has_model": bool(explainer.model),
-        "is_other": workers_model and explainer.current_id(workers_model) != explainer.fuser.id,
-    }
-    return render(request, "sources.html", details | {"view": view, "days": days})
-
-
-@router.get("/dead-letters")
-def dead_letters_page(
-    request: Request, site: ThisSite, reason: Name = "", after: str = ""
-) -> Response:
-    """List the dead letters, optionally only those with one reason."""
-    with site.index.reading() as db:
-        details = {
-            "counts": dead_letters.counts(db),
-            "page": dead_letters.list_page(db, reason, _ROWS, after),
-        }
-    return render(request, "dead_letters.html", details | {"reason": reason})
-
-
-@router.get("/dead-letter")
-def dead_letter_page(
-    request: Request, site: ThisSite, user: ThisUser, partition: Position, offset: Position
-) -> Response:
-    """Show a steward one dead letter, withholding any erased or ignored content.
-
-    The message is fetched from Kafka, and is not stored.
-    """
-    if not user.is_steward:
-        raise HTTPException(403, "Only a steward may see a refused message.")
-    with site.index.reading() as db:
-        dead_letter, erased = dead_letters.at_offset(db, partition, offset), erasure.erased_ids(db)
-        ignored = ignoring.in_effect(db)
-    place = Partition(site.topics.dead_letters, partition)
-    if not (dead_letter and (message := site.follower.message_at(place, offset))):
-        raise HTTPException(404, "That letter is no longer in the topic.")
-    user_topics = site.explainer.config.topics
-    mentions = dead_letters_about([((partition, offset), message.value)], *erased, user_topics)
-    is_erased = bool(mentions.places or (mentions.binary and any(erased)))
-    content: dict[str, Any] = {} if is_erased else load_json(message.value)
-    shown = _without_ignored(content, ignored)
-    details = {"letter": dead_letter, "content": shown, "is_erased": is_erased}
-    return render(request, "dead_letter.html", details | {"is_ignored": shown is None})
+        attribute = _attribute_to_show(view, attribute, holds)
+        sources = [source for source in view.totals if (source, attribute) in view.wins]
+        health = health_of(db, attribute, sources, view.axis, holds)
+    return render(
+        request,
+        "sources.html",
+        {
+            "health": health,
+            "view": view,
+            "days": days,
+            "attribute": attribute,
+            "has_model": bool(explainer.model),
+            "is_other": workers_model and explainer.current_id(workers_model) != explainer.fuser.id,
+        },
+    )
 
 
 @router.get("/activity")
@@ -130,12 +104,14 @@ def activity_page(
     return render(request, "activity.html", details | {"retention": site.retention})
 
 
-@router.get("/activity.csv")
-def activity_export(site: ThisSite, steward: Name = "", cluster_id: Name = "") -> Response:
-    """Download the matching decisions as CSV."""
-    with site.index.reading() as db:
-        entries = activity.entries(db, steward, cluster_id, _EXPORTED + 1, None).items
-    _check_size(len(entries), "Filter by steward or entity.")
+@router.get("/activity.{suffix}")
+def activity_export(
+    site: ThisSite, suffix: Suffix, steward: Name = "", cluster_id: Name = ""
+) -> Response:
+    """Download the matching decisions."""
+    entries = all_items(
+        site.index, lambda db, limit, after: activity.entries(db, steward, cluster_id, limit, after)
+    )
     header = (
         "at",
         "steward",
@@ -147,20 +123,7 @@ def activity_export(site: ThisSite, steward: Name = "", cluster_id: Name = "") -
         "records",
         "reason",
     )
-    return csv_download("activity.csv", [header, *map(_activity_row, entries)])
-
-
-def _without_ignored(dead_letter: dict[str, Any], ignored: Ignored) -> dict[str, Any] | None:
-    """Return the fields to show, or None if ignored values cannot be told from the others."""
-    if not ignored:
-        return dead_letter
-    if dead_letter.get("value_base64") or dead_letter.get("topic") in ignored.topics:
-        return None
-    value = without_ignored_fields(str(dead_letter.get("value") or "").encode(), ignored)
-    if value and may_hold_ignored(value, ignored):
-        return None
-    # The key is left out, since a bare value does not say what it is.
-    return {"value": (value or b"").decode()}
+    return download("activity", suffix, header, map(_activity_row, entries))
 
 
 def _activity_row(entry: activity.ActivityEntry) -> list[Any]:
@@ -178,10 +141,17 @@ def _activity_row(entry: activity.ActivityEntry) -> list[Any]:
     return [*who, decision.cluster_id, decision.origin, *what, records, decision.reason]
 
 
-def _check_size(rows: int, remedy: str) -> None:
-    """Refuse an export that has too many rows."""
-    if rows > _EXPORTED:
-        raise HTTPException(422, f"An export has {_EXPORTED:,} rows at most. {remedy}")
+def _attribute_to_show(view: SourcesView, asked: str, holds: tuple[Hold, ...]) -> str:
+    """Return the attribute that was asked for, or one with an undecided hold, or the commonest."""
+    claims = Counter[str]()
+    for (_, name), count in view.wins.items():
+        claims[name] += count.claims
+    names = [name for name, _ in claims.most_common()]
+    if (name := KnownNames(names).usual(asked)) in names:
+        return name
+    undecided = [hold for hold in holds if hold.is_undecided]
+    held = (name for name in names if any(hold.has_attribute(name) for hold in undecided))
+    return next(held, names[0] if names else "")
 
 
 def _columns(query: str, records: list[FusedRecord]) -> list[str]:

@@ -1,8 +1,7 @@
 """Renders templates to HTML. Jinja escapes everything that they are given."""
 
-import io
 from base64 import b64encode
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,7 @@ from fastapi.responses import HTMLResponse
 
 from stream_fusion.core.json_codec import as_text, encode
 from stream_fusion.formats.files.fact_sheet import cited
-from stream_fusion.formats.tables.spreadsheet import write_csv
-from stream_fusion.values.meaning import Value
+from stream_fusion.values.meaning import CLEARED
 from stream_fusion.web import wording
 from stream_fusion.web.guard import cookie_name
 from stream_fusion.web.index import review, search
@@ -50,6 +48,8 @@ def render(
     if status not in (401, 500) and (user := getattr(request.state, "user", None)):
         frame |= {"user": user, "service": site.topics.name, "freshness": freshness(site)}
         frame["has_session"] = cookie_name(request) in request.cookies
+        frame["is_current"] = site.follower.has_caught_up and site.follower.is_kafka_reachable()
+        frame["hold_count"] = sum(hold.is_undecided for hold in site.explainer.fuser.holds)
         with site.index.reading() as db:
             frame["review_count"] = review.count(
                 db, review.Filter(below=REVIEW_THRESHOLD), MOST_COUNTED
@@ -72,13 +72,6 @@ def freshness(site: Site) -> dict[str, str]:
     return {"level": "good", "text": "Up to date"}
 
 
-def csv_download(name: str, rows: Iterable[Sequence[Value | None]]) -> Response:
-    """Return rows as a CSV attachment with this file name."""
-    write_csv(text := io.StringIO(), rows)
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(text.getvalue().encode("utf-8-sig"), media_type="text/csv", headers=headers)
-
-
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
     autoescape=True,
@@ -91,6 +84,7 @@ _templates.globals |= {
     "url": url,
     "words": wording,
     "cited": cited,
+    "cleared": CLEARED,
     "matches": search.matches,
     "style": ASSETS["style.css"].decode(),
     "edition": sha256(b"".join(ASSETS.values())).hexdigest()[:8],
@@ -100,6 +94,7 @@ _templates.globals |= {
 _templates.filters |= {
     "text": as_text,
     "json": lambda value: encode(value).decode(),
+    "printable": wording.visible_controls,
     "percent": wording.percent,
     "number": "{:,}".format,
 }

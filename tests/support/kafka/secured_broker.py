@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from deploy.kafka.local_kafka import POM, LocalKafka, free_port, libraries
+from tests.support.certificate import make_certificate
 
 PASSWORD = "correct-horse-battery"
 LONGEST_SESSION = 40
@@ -15,13 +16,10 @@ LONGEST_SESSION = 40
 @pytest.fixture(scope="module")
 def secured(kafka_tools, tmp_path_factory):
     """The broker, the address of each listener, and a certificate that serves for both sides."""
-    if not all(map(shutil.which, ("openssl", "javac"))):
-        pytest.skip("A certificate and a check of tokens need openssl and javac on the PATH.")
+    if not shutil.which("javac"):
+        pytest.skip("A check of tokens needs javac on the PATH.")
     folder = tmp_path_factory.mktemp("secured")
-    certificate, key, both = folder / "cert.pem", folder / "key.pem", folder / "both.pem"
-    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
-    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*request, *files], check=True, capture_output=True)
+    (certificate, key), both = make_certificate(folder), folder / "both.pem"
     both.write_text(key.read_text() + certificate.read_text())
     source, jars = Path(__file__).with_name("IamTokens.java"), libraries(POM, "libs") / "*"
     subprocess.run(["javac", "-proc:none", "-cp", jars, "-d", folder, source], check=True)
