@@ -15,7 +15,7 @@ from stream_fusion.fusion.fuser import MAX_MEMBERS
 from stream_fusion.records.holds import HeldChange, Hold, apply_holds
 from stream_fusion.values.meaning import Value
 from stream_fusion.web.entity_view import Explainer
-from stream_fusion.web.index import entities, health, summaries
+from stream_fusion.web.index import entities, health
 from stream_fusion.web.index.database import Db
 
 Backing = Literal["before", "after", "both", "neither", "silent"]
@@ -55,11 +55,9 @@ def view_hold(db: Db, explainer: Explainer, hold: Hold) -> HoldView:
         with explainer.lock:
             batch = explainer.fuser.claimed(batch_of(records), {})
         held = apply_holds(batch, [replace(hold, state="open")])[1]
-    compared = [
-        _example(explainer, change, records[change.cluster_id])
-        for change in held
-        if change.earlier is not None
-    ]
+    # The period may reach back so far that no change has a value from before it.
+    changes = [change for change in held if change.earlier is not None] or held
+    compared = [_example(explainer, change, records[change.cluster_id]) for change in changes]
     compared.sort(key=lambda example: (example.time, example.change.cluster_id))
     examples = compared[:: -(-len(compared) // _EXAMPLES) or 1]
     return HoldView(counts, examples, Counter(example.backing for example in compared))
@@ -67,7 +65,7 @@ def view_hold(db: Db, explainer: Explainer, hold: Hold) -> HoldView:
 
 def unknown_name(db: Db, hold: Hold) -> str | None:
     """Return sentences on a source or attribute of the hold that no record has, or None."""
-    series = summaries.wins(db)
+    series = health.series(db)
     attributes = {name for source, name in series if hold.has_source(source)}
     return HoldPreview(hold, {source for source, _ in series if source}, attributes).unknown_name()
 

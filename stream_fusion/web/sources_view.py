@@ -22,6 +22,7 @@ from stream_fusion.web.index.health import DAILY_FOR, DAY, HOUR, HOURLY_FOR, LON
 from stream_fusion.web.index.summaries import WinCount
 
 SOURCES_SHOWN = 50
+MOST_DAYS = 3660
 _STEPS = 48
 _SAMPLED_ENTITIES = 1000
 

@@ -90,7 +90,7 @@ def test_a_steward_makes_keeps_and_releases_a_hold(broken, visit, audit):
     health = visit("/sources", "viewer", at=server)
     card = health.get_by_role("region", name="Health of limit")
     expect(card.get_by_role("listitem").filter(has_text="erp")).to_contain_text(
-        re.compile(r"hold \w+, open\s*16 values.*8 changes", re.DOTALL)
+        re.compile(r"open hold\s*16 values.*8 changes", re.DOTALL)
     )
     expect(card.locator(".held")).to_have_count(3)
     audit(health)

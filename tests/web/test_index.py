@@ -15,6 +15,7 @@ from stream_fusion.fusion.review_items import cells_to_review
 from stream_fusion.records.holds import Hold
 from stream_fusion.stream.ports import Outgoing, Partition
 from stream_fusion.web import decisions, review_queue
+from stream_fusion.web.hold_view import unknown_name
 from stream_fusion.web.index import (
     activity,
     dead_letters,
@@ -189,6 +190,7 @@ def test_health_keeps_replaced_values_and_follows_erasure_and_ignore(scene):
     send(3)
     assert counts() == [(2, 2, 0), (2, 0, 2), (0, 0, 2)]
     assert health.count_changes(scene.db, everything) == {"limit": 2}
+    assert unknown_name(scene.db, everything) is None
     scene.send("clusters", {"cluster_id": "a", "erased": True})
     assert health.changed_entities(scene.db, everything, 10) == ["b"]
     scene.open(config=Config(sources={"erp": SourceConfig(ignore=True)}))

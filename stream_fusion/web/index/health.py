@@ -120,10 +120,17 @@ def over_time(db: Db, source: str, attribute: str, since: int, step: int) -> dic
     return {time: Counts(*counts) for time, *counts in rows}
 
 
+def series(db: Db) -> list[tuple[str, str]]:
+    """Return each source and attribute that has a claim or was blanked, the commonest first."""
+    query = """SELECT source, attribute FROM wins WHERE claims > 0 OR EXISTS (
+        SELECT 1 FROM changes WHERE source = wins.source AND attribute = wins.attribute
+    ) ORDER BY claims DESC"""
+    return db.execute(query).fetchall()
+
+
 def series_in(db: Db, hold: Hold) -> list[tuple[str, str]]:
     """Return the sources and attributes that a hold names, as the index spells them."""
-    rows = db.execute("SELECT source, attribute FROM wins ORDER BY claims DESC")
-    return [row for row in rows if hold.has_source(row[0]) and hold.has_attribute(row[1])]
+    return [row for row in series(db) if hold.has_source(row[0]) and hold.has_attribute(row[1])]
 
 
 def changed_entities(db: Db, hold: Hold, limit: int) -> list[str]:

@@ -13,6 +13,7 @@ from stream_fusion.web import wording
 from stream_fusion.web.index import (
     activity,
     entities,
+    health,
     identity,
     search,
 )
@@ -21,7 +22,13 @@ from stream_fusion.web.index.paging import Page
 from stream_fusion.web.pages.exports import Suffix, all_items, download
 from stream_fusion.web.pages.rendering import render
 from stream_fusion.web.site import ThisSite
-from stream_fusion.web.sources_view import SourcesView, health_of, view_sources
+from stream_fusion.web.sources_view import (
+    MOST_DAYS,
+    SOURCES_SHOWN,
+    SourcesView,
+    health_of,
+    view_sources,
+)
 
 router = APIRouter()
 
@@ -68,7 +75,7 @@ def search_export(site: ThisSite, suffix: Suffix, q: Name = "") -> Response:
 def sources_page(
     request: Request,
     site: ThisSite,
-    days: Annotated[int, Query(ge=1, le=3660)] = 1,
+    days: Annotated[int, Query(ge=1, le=MOST_DAYS)] = 1,
     attribute: Name = "",
 ) -> Response:
     """Show the sources' health in one attribute, and their trust, win rates and habits."""
@@ -77,13 +84,13 @@ def sources_page(
     with site.index.reading() as db:
         view, workers_model = view_sources(db, explainer, days), get_metadata(db, "model")
         attribute = _attribute_to_show(view, attribute, holds)
-        sources = [source for source in view.totals if (source, attribute) in view.wins]
-        health = health_of(db, attribute, sources, view.axis, holds)
+        sources = [source for source, name in health.series(db) if name == attribute]
+        by_source = health_of(db, attribute, sorted(sources[:SOURCES_SHOWN]), view.axis, holds)
     return render(
         request,
         "sources.html",
         {
-            "health": health,
+            "health": by_source,
             "view": view,
             "days": days,
             "attribute": attribute,

@@ -27,6 +27,7 @@ router = APIRouter()
 
 Position = Annotated[int, Query(ge=0, le=LAST)]
 
+_GONE = "That letter is no longer in the topic."
 _ROWS = 25
 _LONGEST_SHOWN = 100_000  # Characters. A longer message is cut, and so cannot be edited.
 
@@ -179,6 +180,3 @@ def _without_ignored(dead_letter: dict[str, Any], ignored: Ignored) -> dict[str,
         return None
     # The key is left out, since a bare value does not say what it is.
     return {"value": (value or b"").decode()}
-
-
-_GONE = "That letter is no longer in the topic."

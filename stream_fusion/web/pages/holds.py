@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict, dataclass
+from math import ceil
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response
@@ -17,13 +18,13 @@ from stream_fusion.resolution.decisions import Signature
 from stream_fusion.stream.models_topic import ModelsTopic
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.web.hold_view import unknown_name, view_hold
-from stream_fusion.web.index import health, summaries
+from stream_fusion.web.index import health
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.index.health import DAY
 from stream_fusion.web.pages.browsing import Name
 from stream_fusion.web.pages.rendering import render, url
 from stream_fusion.web.site import ThisSite, ThisUser
-from stream_fusion.web.sources_view import Axis, health_of
+from stream_fusion.web.sources_view import MOST_DAYS, Axis, health_of
 
 router = APIRouter()
 
@@ -31,7 +32,6 @@ HoldId = Annotated[str, Query(alias="id", max_length=FACT_TEXT_LENGTH)]
 Reason = Annotated[str, Form(max_length=FACT_TEXT_LENGTH)]
 
 _CHARTS = 3
-_MOST_DAYS = 3660
 
 
 @dataclass
@@ -68,8 +68,8 @@ def hold_page(request: Request, site: ThisSite, user: ThisUser, hold_id: HoldId)
     topic = site.models.topic()
     hold = _hold_in(topic, hold_id)
     # The axis reaches back twice as far as the hold, to show what was usual before it.
-    days = 2 * (time.time() * 1000 - hold.start / 1000) / DAY
-    axis = Axis.of_last(min(max(round(days + 0.5), 1), _MOST_DAYS))
+    age = (time.time() * 1000 - hold.start / 1000) / DAY
+    axis = Axis.of_last(days := min(max(ceil(2 * age), 1), MOST_DAYS))
     with site.index.reading() as db:
         view = view_hold(db, site.explainer, hold)
         series = sorted(health.series_in(db, hold), key=lambda pair: -view.counts.get(pair[1], 0))
@@ -82,6 +82,7 @@ def hold_page(request: Request, site: ThisSite, user: ThisUser, hold_id: HoldId)
         "view": view,
         "shows_values": user.is_steward or hold.state != "released",
         "axis": axis,
+        "days": days,
         "charts": charts,
     }
     return render(request, "hold.html", details)
@@ -94,7 +95,7 @@ def new_hold_page(request: Request, site: ThisSite, user: ThisUser, draft: Draft
         raise HTTPException(403, "Only a steward may make a hold.")
     hold = view = problem = None
     with site.index.reading() as db:
-        sources = sorted({source for source, _ in summaries.wins(db) if source})
+        sources = sorted({source for source, _ in health.series(db) if source})
         try:
             if draft != _Draft():
                 view = view_hold(db, site.explainer, hold := draft.checked(db))
