@@ -48,7 +48,17 @@ def send_changes(
 
     All go to one partition, so that the stream orders them as the file does.
     """
-    connection, count, items = connection or Connection(settings), 0, map(to_item, changes)
+    return send_items(settings, topic, map(to_item, changes), connection)
+
+
+def send_items(
+    settings: BrokerSettings,
+    topic: str,
+    items: Iterator[dict[str, Any]],
+    connection: Connection | None = None,
+) -> int:
+    """Send input items as `send_changes` sends changes."""
+    connection, count = connection or Connection(settings), 0
     create_topic(connection, Topics(settings.name), topic)
 
     def messages() -> Iterator[Outgoing]:

@@ -15,7 +15,7 @@ from stream_fusion.engine.entities.stored_overrides import stored_overrides
 from stream_fusion.engine.entities.table import apply_all_but_entity_changes
 from stream_fusion.engine.facts.erased_ids import decode_erased
 from stream_fusion.engine.locations.locator import locate
-from stream_fusion.engine.locations.membership import decode_record
+from stream_fusion.engine.locations.membership import cluster_of, decode_record
 from stream_fusion.engine.routing import EDGES, ENTITIES, INTAKE, LOCATIONS, TABLES
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import AcceptedChange, Change
@@ -83,8 +83,8 @@ class Identities:
             # A lift acts on what its erasure has caused, so each of those is applied by itself.
             for batch in ([change] for change in stamped) if sent is erasures else [stamped]:
                 self._send(INTAKE, batch)
-        for erased in filter(self._is_erased_record, concerned if erasures else ()):
-            del self.clusters[erased.source, erased.record_id]
+        if erasures or any(merge.pinned for merge in merges):
+            self._follow_erasures_and_joins()
 
     def overrides(self) -> list[OverrideChange]:
         """Return the overrides that apply, each under its entity's id."""
@@ -163,10 +163,18 @@ class Identities:
         update_without_fusing(store, for_entities, step, self._schema)
         return step
 
-    def _is_erased_record(self, record: RecordChange) -> bool:
-        stored = self._tables[LOCATIONS].get(keys.location(record.source, record.record_id))
-        membership = decode_record(stored).membership if stored else None
-        return membership is not None and membership.is_erased
+    def _follow_erasures_and_joins(self) -> None:
+        """Drop the erased records from `clusters`, and move those that a join has redirected."""
+        for _, stored in self._tables[LOCATIONS].scan(keys.LOCATIONS):
+            record = decode_record(stored)
+            identity, membership = (
+                (record.change.source, record.change.record_id),
+                record.membership,
+            )
+            if membership and membership.is_erased:
+                self.clusters.pop(identity, None)
+            elif membership and membership.redirects:
+                self.clusters[identity] = cluster_of(record)
 
     @cached_property
     def _erased_ids(self) -> set[str]:

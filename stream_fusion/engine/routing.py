@@ -12,6 +12,7 @@ from stream_fusion.engine.state.forwards import (
     KeptOut,
     Placement,
     PrimaryKeyChange,
+    Redirect,
     Reread,
     StoredWithdrawal,
     Sweep,
@@ -47,7 +48,7 @@ EDGES: dict[str, dict[type, str]] = {
         **dict.fromkeys((RecordChange, Departure, WatchReport, DeletedRecord), ENTITIES),
     },
     ENTITIES: {
-        **dict.fromkeys((Watch, Exclusion), LOCATIONS),
+        **dict.fromkeys((Watch, Exclusion, Redirect), LOCATIONS),
         **dict.fromkeys((AcceptedChange, Placement, Inheritance, Erasure, FactErasure), ENTITIES),
         StoredWithdrawal: ENTITIES,
         # These serve the changes that overtook the reopening of an erased id.

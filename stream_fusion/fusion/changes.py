@@ -252,6 +252,7 @@ class Merge(Struct, frozen=True, array_like=True, gc=False, tag=9):
     stamp: Stamp
     cluster_id: str
     merged_into: str | None
+    pinned: bool = False  # A steward joined the two, so the id's records go to the survivor too.
 
     @property
     def is_empty(self) -> bool:

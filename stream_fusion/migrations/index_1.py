@@ -10,6 +10,13 @@ CREATE TABLE ignored (number INTEGER PRIMARY KEY, at INTEGER, setting BLOB);
 INSERT INTO notes VALUES ('ignored', CAST('{}' AS BLOB));
 CREATE TABLE replayed (number INTEGER PRIMARY KEY, next INTEGER);
 
+-- Format 1 kept undos in memory, and had references only for the decisions of its own pages.
+ALTER TABLE activity ADD COLUMN undoes TEXT;
+ALTER TABLE activity ADD COLUMN is_side_effect INTEGER NOT NULL DEFAULT 0;
+UPDATE activity SET ref = 'row-' || id WHERE ref IS NULL;
+CREATE INDEX undos ON activity (undoes) WHERE undoes IS NOT NULL;
+CREATE INDEX ended_into ON ended (survivor) WHERE survivor IS NOT NULL;
+
 -- Format 1 stored these as plain JSON.
 UPDATE entities SET record = compress(record);
 UPDATE history SET event = compress(event);

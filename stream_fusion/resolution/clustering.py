@@ -10,6 +10,7 @@ from stream_fusion.fusion.changes import (
     Erasure,
     IdentityChange,
     Merge,
+    OverrideChange,
     RecordId,
     Stamp,
     final_survivor,
@@ -38,19 +39,22 @@ class Clustering:
         self.used = {*former_ids, *filter(None, crosswalk.values())}
         self.history = History()
         self.merges: dict[str, str] = {}
+        self.joined: dict[str, str] = {}  # Those of the merges that redirect records.
         self.erased: set[str] = set()  # With the ids that had merged into them.
         # For a pin that has followed a merge, the entity that the steward chose.
         self.chosen_entities: dict[RecordId, str] = {}
         assignments: dict[RecordId, list[Assignment]] = {}
         pins: dict[RecordId, list[Assignment]] = defaultdict(list)
         self._merges: dict[str, list[Merge]] = defaultdict(list)
-        self._decided_at: dict[tuple[RecordId, str | None], Stamp] = {}  # By a pin's origin.
+        self._decided_at: dict[tuple[RecordId, int], Stamp] = {}  # By a step's place.
+        self._erasures: list[Erasure] = []
         for change in changes:
             self.used.update(filter(None, _ids_in(change)))
             if isinstance(change, Merge):
                 self._add_merge(change)
             elif isinstance(change, Erasure):
                 (self.erased.discard if change.lifted else self.erased.add)(change.cluster_id)
+                self._erasures += [] if change.lifted else [change]
             elif change.pinned:
                 self._add_pin(change, pins[change.source, change.record_id])
             else:
@@ -79,9 +83,56 @@ class Clustering:
         return record in self.crosswalk and record not in self.pins
 
     def entity_of(self, record: RecordId) -> str | None:
-        """Return the record's entity, with stewards' pins applied."""
+        """Return the record's entity, with stewards' pins and joins applied."""
         steps = self.pins.get(record)
-        return steps[-1].cluster_id if steps else self.entity_without_pins(record)
+        name = steps[-1].cluster_id if steps else self.entity_without_pins(record)
+        return name and final_survivor(name, self.joined)
+
+    def members(self, name: str) -> list[RecordId]:
+        """Return the existing records that are in this entity, sorted."""
+        return sorted(record for record in self.crosswalk if self.entity_of(record) == name)
+
+    def entity_at(self, record: RecordId, stamp: Stamp) -> str | None:
+        """Return where the record was before the stewards' decisions that came after a stamp."""
+        for pin in self.pins.get(record, ()):
+            if is_later(self.decided_at(pin), stamp):
+                return pin.origin
+        return self.entity_of(record)
+
+    def is_taken_out_since(self, record: RecordId, stamp: Stamp) -> bool:
+        """Return whether a steward has moved the record after this stamp, other than by a join."""
+        return any(
+            is_later(self.decided_at(pin), stamp) and not self.is_join(pin)
+            for pin in self.pins.get(record, ())
+        )
+
+    def is_join(self, pin: Assignment) -> bool:
+        """Return whether one of a record's steps belongs to a join that still stands."""
+        into = self.merges.get(pin.origin or "")
+        if not (pin.origin and into and self.survivor(into) == self.survivor(pin.cluster_id or "")):
+            return False
+        # A join sends its merge first. A later merge came after the record was taken out.
+        return not is_later(self.merged_at(pin.origin), self.decided_at(pin))
+
+    def is_erased_since(self, override: OverrideChange) -> bool:
+        """Return whether a later erasure named the override's entity, or one of its records."""
+        return any(
+            is_later(erasure.stamp, override.stamp)
+            and (
+                erasure.cluster_id in merge_chain(override.cluster_id, self.merges)
+                or not set(erasure.records or ()).isdisjoint(override.records or ())
+            )
+            for erasure in self._erasures
+        )
+
+    def decided_at(self, pin: Assignment) -> Stamp:
+        """Return when a steward made one of a record's steps, which may have been sent again."""
+        record = pin.source, pin.record_id
+        return self._decided_at.get((record, self.pins[record].index(pin)), pin.stamp)
+
+    def merged_at(self, name: str) -> Stamp:
+        """Return the stamp of a merged id's current merge."""
+        return self._merges[name][0].stamp
 
     def entity_without_pins(self, record: RecordId) -> str | None:
         """Return the entity that the record would be in without stewards' pins."""
@@ -93,19 +144,8 @@ class Clustering:
     def joins(self) -> dict[str, list[Assignment]]:
         """Return each id that a steward has joined to another, with the pins of its records."""
         found = defaultdict(list)
-        for record, steps in self.pins.items():
-            for pin in steps:
-                into = self.merges.get(pin.origin or "")
-                if not (
-                    pin.origin
-                    and into
-                    and self.survivor(into) == self.survivor(pin.cluster_id or "")
-                ):
-                    continue
-                # A join sends its merge first. A later merge is a run's, after a record's detach.
-                merge = self._merges[pin.origin][0]
-                if not is_later(merge.stamp, self._decided_at[record, pin.origin]):
-                    found[pin.origin].append(pin)
+        for pin in (pin for steps in self.pins.values() for pin in steps if self.is_join(pin)):
+            found[pin.origin or ""].append(pin)
         return dict(found)
 
     def survivor(self, name: str) -> str:
@@ -120,13 +160,17 @@ class Clustering:
             self.merges[name] = survivor
         else:
             self.merges.pop(name, None)
+        if survivor and self._merges[name][0].pinned:
+            self.joined[name] = survivor
+        else:
+            self.joined.pop(name, None)
         self.history.add_merge()
 
     def _add_pin(self, pin: Assignment, earlier: list[Assignment]) -> None:
         """Append a pin to its record's earlier ones, and note when and what the steward chose."""
         record = pin.source, pin.record_id
-        if not earlier or earlier[-1].origin != pin.origin:
-            self._decided_at[record, pin.origin] = pin.stamp
+        if _repeated_step(steps := _steps(list(earlier)), pin) == len(steps):
+            self._decided_at[record, len(steps)] = pin.stamp
         if earlier:
             chosen = self.chosen_entities.pop(record, earlier[-1].cluster_id)
             is_same_decision = pin.origin == earlier[-1].origin and pin.cluster_id != chosen
@@ -159,14 +203,23 @@ def _ids_in(change: IdentityChange) -> Iterator[str | None]:
 def _steps(pins: list[Assignment]) -> list[Assignment]:
     """Reduce a record's pins to the decisions that led to where it is, oldest first.
 
-    A lift clears them. A pin from a cluster that the record has left before replaces the steps
-    since then.
+    A lift clears them. A pin that repeats an earlier step replaces it and the steps since then.
     """
     pins.sort(key=cmp_to_key(lambda one, other: 1 if is_later(one.stamp, other.stamp) else -1))
     contenders, steps = list[Assignment](), list[Assignment]()
     for pin in pins:
         contenders = resolve_order(contenders, pin)
         if is_same(contenders[0].stamp, pin.stamp):
-            origins = [*(step.origin for step in steps), pin.origin]
-            steps = [] if pin.is_empty else [*steps[: origins.index(pin.origin)], pin]
+            steps = [] if pin.is_empty else [*steps[: _repeated_step(steps, pin)], pin]
     return steps
+
+
+def _repeated_step(steps: list[Assignment], pin: Assignment) -> int:
+    """Return the place of the step that a pin sends again, or the next place if the pin is new.
+
+    A run sends the last step again with another destination, and a lift sends the one before.
+    """
+    for place, step in reversed(list(enumerate(steps))):
+        if step.origin == pin.origin and (step is steps[-1] or step.cluster_id == pin.cluster_id):
+            return place
+    return len(steps)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from stream_fusion.core.errors import FusionError
-from stream_fusion.fusion.changes import Assignment, IdentityChange, Merge, RecordId
+from stream_fusion.fusion.changes import Assignment, IdentityChange, Merge, RecordId, final_survivor
 from stream_fusion.resolution.clustering import UNSENT, Clustering
 from stream_fusion.resolution.matching import new_id
 
@@ -30,7 +30,7 @@ def detach(
         _check_exists(state, into)
         if into == origin:
             raise FusionError(f"The {described(record)} is in {into!r} already.")
-    elif origin and _members(state, origin) == [record]:
+    elif origin and state.members(origin) == [record]:
         raise FusionError(
             f"The {described(record)} is alone in {origin!r} already. To move it, give --into."
         )
@@ -39,20 +39,32 @@ def detach(
 
 
 def join(state: Clustering, name: str, into: str, by: Signature) -> list[IdentityChange]:
-    """Return the changes that merge the entity `name` into `into`, and pin its records there."""
+    """Return the changes that merge the entity `name` into `into`, and pin its records there.
+
+    The merge is pinned too, so that records which arrive under `name` later follow.
+    """
     if name == into:
         raise FusionError(f"Both ids are {name!r}. Name two entities.")
     _check_exists(state, name)
     _check_exists(state, into)
     records = sorted(record for record in state.records() if state.entity_of(record) == name)
-    return _with_merges(state, [Assignment(UNSENT, *r, into, True, name, *by) for r in records])
+    pins = [Assignment(UNSENT, *record, into, True, name, *by) for record in records]
+    return [Merge(UNSENT, name, into, pinned=True), *pins]
 
 
 def lift_detach(state: Clustering, record: RecordId) -> list[IdentityChange]:
-    """Return the changes that remove a record's pin, so that the runs decide where it is."""
-    if record not in state.pins:
+    """Return the changes that undo a record's last move.
+
+    It goes back to the decision before, or else to where the runs have it.
+    """
+    if not (steps := state.pins.get(record)):
         raise FusionError(f"No decision stands on the {described(record)}. {_SEE_LIST}")
-    return _with_merges(state, [Assignment(UNSENT, *record, None, True)])
+    if state.is_join(last := steps[-1]) and last.origin in state.joined:
+        raise FusionError(
+            f"The {described(record)} was last moved by the join of {last.origin!r} to "
+            f"{last.cluster_id!r}. Undo that first, or take the record out."
+        )
+    return _with_merges(state, [_step_before(steps, last)])
 
 
 def lift_join(state: Clustering, name: str, into: str) -> list[IdentityChange]:
@@ -63,13 +75,14 @@ def lift_join(state: Clustering, name: str, into: str) -> list[IdentityChange]:
     pins = state.joins().get(name)
     if not pins or state.survivor(into) != state.survivor(name) or into == name:
         raise FusionError(f"No steward has joined {name!r} to {into!r}. {_SEE_LIST}")
-    undone = []
-    for pin in pins:
-        steps = state.pins[pin.source, pin.record_id]
-        if steps[-1].cluster_id == state.survivor(name):  # Else it has been detached since.
-            earlier = steps[: steps.index(pin)]
-            undone.append(replace(earlier[-1] if earlier else pin.emptied(), stamp=UNSENT))
-    return _with_merges(state, undone)
+    undone = [
+        _step_before(state.pins[record], pin)
+        for pin in pins
+        if state.entity_of(record := (pin.source, pin.record_id)) == state.survivor(name)
+    ]
+    if not undone:
+        raise FusionError(f"Every record of {name!r} has been moved again since. Undo that first.")
+    return _with_merges(state, undone, lifted=name)
 
 
 def described(record: RecordId) -> str:
@@ -78,22 +91,35 @@ def described(record: RecordId) -> str:
     return f"record {record_id!r} " + (f"of {source!r}" if source else "without a source")
 
 
-def _with_merges(state: Clustering, pins: list[Assignment]) -> list[IdentityChange]:
+def _step_before(steps: list[Assignment], pin: Assignment) -> Assignment:
+    """Return the pin that one of a record's steps replaced, or a lift if it replaced none."""
+    earlier = steps[: steps.index(pin)]
+    return replace(earlier[-1] if earlier else pin.emptied(), stamp=UNSENT)
+
+
+def _with_merges(
+    state: Clustering, pins: list[Assignment], lifted: str | None = None
+) -> list[IdentityChange]:
     """Return the pins, preceded by the changes to merges that they cause.
 
     An entity that loses its last record merges into the one that gets most of its records. A merged
-    id that gets a record has its merge lifted.
+    id that gets a record has its merge lifted. A steward's join stays, and passes the record on,
+    unless it is that of the id `lifted`.
     """
-    moves = {
-        (record := (pin.source, pin.record_id)): pin.cluster_id or state.entity_without_pins(record)
-        for pin in pins
-    }
+    joined = {name: into for name, into in state.joined.items() if name != lifted}
+    moves: dict[RecordId, str | None] = {}
+    for pin in pins:
+        record = pin.source, pin.record_id
+        target = pin.cluster_id or state.entity_without_pins(record)
+        moves[record] = target and final_survivor(target, joined)
     targets = set(filter(None, moves.values()))
     changes: list[IdentityChange] = [
         Merge(UNSENT, name, None) for name in sorted(targets & state.merges.keys())
     ]
+    if lifted in state.joined and lifted not in targets:  # A run has come to agree with the join.
+        changes.append(Merge(UNSENT, lifted, state.joined[lifted]))
     for name in sorted(set(filter(None, map(state.entity_of, moves))) - targets):
-        members = _members(state, name)
+        members = state.members(name)
         if moves.keys() >= set(members) and (into := _commonest(map(moves.get, members))):
             changes.append(Merge(UNSENT, name, into))
     return [*changes, *pins]
@@ -105,14 +131,9 @@ def _commonest(names: Iterable[str | None]) -> str | None:
     return min(counts, key=lambda name: (-counts[name], name), default=None)
 
 
-def _members(state: Clustering, name: str) -> list[RecordId]:
-    """Return the existing records that are in this entity."""
-    return [record for record in state.crosswalk if state.entity_of(record) == name]
-
-
 def _check_exists(state: Clustering, name: str) -> None:
     """Raise `FusionError` unless some record is in this entity."""
-    if _members(state, name):
+    if state.members(name):
         return
     if name in state.merges:
         raise FusionError(f"{name!r} has merged into {state.survivor(name)!r}. Name that entity.")

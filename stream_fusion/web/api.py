@@ -15,17 +15,18 @@ from msgspec.structs import replace
 from stream_fusion.core.errors import InvalidItem, Unavailable
 from stream_fusion.core.json_codec import encode
 from stream_fusion.core.limits import NAME_LENGTH
-from stream_fusion.engine.overrides.new_overrides import bind_to_entity
 from stream_fusion.formats.files.hold_files import hold_row
 from stream_fusion.formats.messages.input_items import parse_override
 from stream_fusion.formats.messages.json_items import load_json
-from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.changes import InputChange, OverrideChange
 from stream_fusion.fusion.fused import FusedRecord, RecordRef
 from stream_fusion.fusion.unknown_attributes import declared_attributes, refusal, unknown_among
 from stream_fusion.records.holds import HoldState
 from stream_fusion.resolution.clustering import UNSENT
-from stream_fusion.resolution.decisions import described
-from stream_fusion.web import review_queue
+from stream_fusion.resolution.decision_log import Recorded, signed
+from stream_fusion.resolution.decisions import Signature, described
+from stream_fusion.web import decisions, review_queue
+from stream_fusion.web.causes import causes_of
 from stream_fusion.web.index import activity, entities, history, identity, review, search
 from stream_fusion.web.index.database import Db, get_metadata
 from stream_fusion.web.index.paging import Page, page_of
@@ -162,7 +163,7 @@ def get_history(
 ) -> Response:
     """Each change of a value, the latest first: when, from what, to what and why."""
     with site.index.reading() as db:
-        page = history.changes(db, cluster_id, limit, after)
+        page = history.changes(db, cluster_id, limit, after, causes_of)
         if not (page.items or after):
             require_entity(site, db, cluster_id)
         return _json(site, page)
@@ -216,6 +217,7 @@ async def _parse_overrides(request: Request) -> list[OverrideChange]:
     responses=_responses(
         Receipt,
         e403="The token is a reader's.",
+        e404="No entity has that id, or it was erased.",
         e409="The entity or the cell has changed since `if_version`.",
         e503="Kafka does not answer.",
     ),
@@ -235,6 +237,7 @@ def post_overrides(
 
     It fills in `records` and, for a named token, `steward`.
     """
+    _check_entities(site, changes)
     if not new_attribute:
         _check_attributes(site, [change for change in changes if not change.deleted])
     changes = [
@@ -244,14 +247,19 @@ def post_overrides(
     # An index that is behind has the wrong records. The workers then take those that they have.
     is_current = site.follower.has_caught_up and site.follower.lag_seconds < _CURRENT_SECONDS
     with lock, site.index.reading() as db:
-        bound = []
+        plan: list[Recorded[InputChange]] = []
         for change in changes:
             record = entities.fused(db, entities.resolve(db, change.cluster_id))
             if if_version is not None:
                 _check_version(db, record, change.attribute, if_version)
-            bound.append(bind_to_entity(change, record if is_current else None))
-        site.outbox.send(bound)
-    return _json(site, Receipt(len(bound)))
+            entry = (
+                decisions.record_override(db, record, change)
+                if record and is_current
+                else Recorded(change)
+            )
+            plan += signed([entry], Signature(change.steward, change.reason))
+        site.outbox.send(plan)
+    return _json(site, Receipt(len(plan)))
 
 
 @router.get(
@@ -293,6 +301,28 @@ def _not_found(site: Site, cause: str) -> Exception:
     if not site.follower.is_kafka_reachable():
         return Unavailable("The index does not have this, and Kafka does not answer.")
     return Unavailable("The index is still catching up with Kafka, and does not have this yet.")
+
+
+def _check_entities(site: Site, changes: list[OverrideChange]) -> None:
+    """Raise `_not_found` if an id leads to no entity, once the index has the fused topic.
+
+    A lift passes if an override waits or is suspended under its id.
+    """
+
+    def unknown() -> list[str]:
+        with site.index.reading() as db:
+            return [
+                change.cluster_id
+                for change in changes
+                if not entities.resolve(db, change.cluster_id)
+                and not (change.deleted and entities.has_override_on(db, change.cluster_id))
+            ]
+
+    if unknown():
+        site.follower.catch_up([site.topics.fused])
+        for name in unknown():
+            cause = f"There is no entity {name!r}. Ids are compared exactly. Nothing was sent."
+            raise _not_found(site, cause)
 
 
 def _check_attributes(site: Site, changes: list[OverrideChange]) -> None:

@@ -1,8 +1,11 @@
-"""Turns a steward's decision on a page into the changes that apply it and those that undo it."""
+"""Turns a steward's decision on a page into the changes that apply it.
 
-from collections.abc import Sequence
+Each change records what it replaces, which `undo.py` restores.
+"""
+
+from collections.abc import Collection
+from functools import partial
 from hashlib import blake2b
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,8 +13,8 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.overrides.new_overrides import bind_to_entity
 from stream_fusion.engine.state.forwards import AcceptedChange, Inheritance
-from stream_fusion.facts.claims import Label
-from stream_fusion.fusion.changes import InputChange, LabelChange, OverrideChange, RecordId
+from stream_fusion.facts.claims import Label, relation_key
+from stream_fusion.fusion.changes import LabelChange, OverrideChange, RecordId
 from stream_fusion.fusion.fused import AcceptedFact, FusedRecord
 from stream_fusion.fusion.review_items import (
     Suspended,
@@ -19,10 +22,11 @@ from stream_fusion.fusion.review_items import (
     lists_all_claims,
     verdicts_in,
 )
-from stream_fusion.resolution import decisions
 from stream_fusion.resolution.clustering import UNSENT, Clustering
+from stream_fusion.resolution.decision_log import Context, Plan, Recorded, current_overrides
 from stream_fusion.resolution.decisions import Signature
 from stream_fusion.resolution.matching import new_id
+from stream_fusion.resolution.plans import Planner
 from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Value
 from stream_fusion.web.index import activity, entities, identity
@@ -30,13 +34,6 @@ from stream_fusion.web.index.database import Db
 from stream_fusion.web.pending import pending_on
 
 _MAX_CANDIDATES = 9  # The page gives each entity one of the keys 1 to 9.
-
-
-class Plan(NamedTuple):
-    """Holds the changes that apply a decision, and those that undo it."""
-
-    changes: Sequence[InputChange]
-    undo: Sequence[InputChange] = ()
 
 
 class Conflict(Exception):
@@ -89,9 +86,28 @@ def check_basis(db: Db, cluster_id: str, target: str, given: str, present: str) 
         raise Conflict(activity.latest(db, cluster_id, target) if is_decided else None)
 
 
+def planner_for(db: Db, names: Collection[str], records: Collection[RecordId] = ()) -> Planner:
+    """Return a planner for decisions on these entities and records."""
+    state = identity.clustering(db, names, records)
+    log = activity.override_log(db, {*names, *state.used}, state.crosswalk.keys() | {*records})
+    return Planner(state, log, partial(entities.parts, db))
+
+
+def record_override(
+    db: Db, record: FusedRecord, change: OverrideChange
+) -> Recorded[OverrideChange]:
+    """Bind an override or a lift to an entity, and note the overrides that it replaces there."""
+    name, change = record.cluster_id, bind_to_entity(change, record)
+    log = activity.override_log(db, [name], change.records or ())
+    current = current_overrides(entities.parts(db, name), log)
+    return Recorded(
+        change, Context(replaced=tuple(o for o in current if o.is_for(change.attribute)))
+    )
+
+
 def set_cell(
     db: Db, record: FusedRecord, attribute: str, value: Value | None, lapses: bool, by: Signature
-) -> Plan:
+) -> Recorded[OverrideChange]:
     """Plan an override of a cell. With `lapses`, it lasts only until the sources change.
 
     `lapses` has no effect unless the evidence lists all the claimed values.
@@ -100,13 +116,13 @@ def set_cell(
     if lapses and (evidence := record.evidence.get(attribute)) and lists_all_claims(evidence):
         claimed = claimed_values(record.values.get(attribute), evidence) or None
     change = OverrideChange(UNSENT, record.cluster_id, attribute, value, claimed, False, None, *by)
-    return _with_undo(db, record, change)
+    return record_override(db, record, change)
 
 
 def lift_cell(db: Db, record: FusedRecord, attribute: str, by: Signature) -> Plan:
     """Plan the removal of a cell's override."""
     change = OverrideChange(UNSENT, record.cluster_id, attribute, None, None, True, None, *by)
-    return _with_undo(db, record, change)
+    return [record_override(db, record, change)]
 
 
 def resolve_suspended(db: Db, suspended: Suspended, put_on: str | None, by: Signature) -> Plan:
@@ -115,79 +131,62 @@ def resolve_suspended(db: Db, suspended: Suspended, put_on: str | None, by: Sign
     The new override names those of the old one's records that are in that entity.
     """
     old = replace(suspended.override, stamp=UNSENT)
-    lift = replace(old.emptied(), steward=by.steward, reason=by.reason)
+    change = replace(old.emptied(), steward=by.steward, reason=by.reason)
+    lift = Recorded(change, Context(replaced=(old,), is_side_effect=put_on is not None))
     if put_on is None:
-        return Plan([lift], [old])
+        return [lift]
     members = tuple(
         member for member in old.records or () if suspended.clusters.get(member) == put_on
     )
     if not (members and (record := entities.fused(db, put_on))):
         raise Conflict
     new = OverrideChange(UNSENT, put_on, old.attribute, old.value, None, False, None, *by)
-    placed = _with_undo(db, record, replace(bind_to_entity(new, record), records=members))
-    return Plan([lift, *placed.changes], [*placed.undo, old])
+    return [
+        lift,
+        record_override(db, record, replace(bind_to_entity(new, record), records=members)),
+    ]
 
 
-def label_fact(name: str, relation: str, fact: AcceptedFact, correct: bool) -> Plan:
-    """Plan the labels that mark an accepted fact as right or wrong."""
-    labels = _labels(name, relation, [fact], correct)
-    undo = [LabelChange(UNSENT, label, deleted=True) for label in labels]
-    if fact.probability == 1:  # It had a label already.
-        undo = [LabelChange(UNSENT, replace(label, correct=True)) for label in labels]
-    return Plan([LabelChange(UNSENT, label) for label in labels], undo)
+def label_fact(db: Db, name: str, relation: str, fact: AcceptedFact, correct: bool | None) -> Plan:
+    """Plan the labels that mark an accepted fact as right or wrong. None withdraws its labels.
 
-
-def withdraw_label(db: Db, name: str, relation: str, fact: AcceptedFact) -> Plan:
-    """Plan the withdrawal of the labels that mark a fact as right.
-
-    A label may have been given under an id that has merged since, so inherited state is searched
-    too.
+    They go to the ids that the fact came under, so that it keeps them if a merge is lifted.
     """
-    spellings, labels = set(map(caseless, (fact.object, *fact.spellings))), set[Label]()
-    for part in entities.parts(db, name):
-        if isinstance(
-            unwrapped := part.part if isinstance(part, Inheritance) else part, AcceptedChange
-        ):
-            labelled = (
-                accepted
-                for accepted in unwrapped.facts.get(relation, ())
-                if accepted.probability == 1
-            )
-            alike = [accepted for accepted in labelled if caseless(accepted.object) in spellings]
-            labels.update(_labels(unwrapped.cluster_id, relation, alike, True))
-    if not labels:
+    plan: list[Recorded[LabelChange]] = []
+    for label, before in _labels_for(db, name, relation, fact).items():
+        if correct is None and not (before and before.label.correct):
+            continue
+        if waiting := pending_on(db, label.subject, activity.fact_target(relation, label.object)):
+            before = waiting.decision.label
+        change = LabelChange(UNSENT, replace(label, correct=correct is not False), correct is None)
+        context = Context(replaced=(before,) if before else (), is_side_effect=bool(plan))
+        plan.append(Recorded(change, context))
+    if not plan:
         raise Conflict
-    return Plan(
-        [LabelChange(UNSENT, label, deleted=True) for label in labels],
-        [LabelChange(UNSENT, label) for label in labels],
-    )
+    return plan
 
 
 def detach(db: Db, name: str, record: RecordId, by: Signature) -> Plan:
     """Plan to move a record out of its entity, into a new one whose id was never used."""
-    state = identity.clustering(db, [name], [record])
-    if state.entity_of(record) != name:
+    planner = planner_for(db, [name], [record])
+    if (state := planner.state).entity_of(record) != name:
         raise Conflict(activity.latest(db, name, activity.MEMBERS))
     while entities.was_used(db, fresh := new_id([record], state.used)):
         state.used.add(fresh)
-    return Plan(decisions.detach(state, record, None, by))
+    return planner.detach(record, None, by)
 
 
 def join(db: Db, name: str, into: str, by: Signature) -> Plan:
     """Plan to move all records of the entity `name` into the entity `into`."""
-    return Plan(decisions.join(identity.clustering(db, [name, into]), name, into, by))
+    return planner_for(db, [name, into]).join(name, into, by)
 
 
-def lift_detach(db: Db, name: str, record: RecordId) -> Plan:
-    """Plan to take back a steward's move of a record."""
-    return Plan(decisions.lift_detach(identity.clustering(db, [name], [record]), record))
-
-
-def lift_join(db: Db, name: str, into: str) -> Plan:
-    """Plan to take back a steward's join of `name` to `into`."""
-    if not (changes := decisions.lift_join(identity.clustering(db, [name, into]), name, into)):
-        raise FusionError(f"Every record of {name!r} has been moved again since. Lift those moves.")
-    return Plan(changes)
+def check_settled(db: Db, name: str) -> None:
+    """Refuse a decision on an entity whose records are about to change."""
+    if pending_on(db, name, activity.MEMBERS):
+        raise FusionError(
+            "A join or a take-out on this entity waits for the workers. Decide once it is applied."
+        )
 
 
 def current_pins(state: Clustering, name: str) -> tuple[list[str], list[RecordId]]:
@@ -203,18 +202,26 @@ def current_pins(state: Clustering, name: str) -> tuple[list[str], list[RecordId
     return sorted(joins), sorted(moved)
 
 
-def _with_undo(db: Db, record: FusedRecord, change: OverrideChange) -> Plan:
-    """Plan an override or a lift, with an undo that restores the cell's previous override."""
-    change = bind_to_entity(change, record)
-    current = entities.overrides(db, record.cluster_id)
-    before = next((override for override in current if override.is_for(change.attribute)), None)
-    if last := pending_on(db, record.cluster_id, activity.cell_target(change.attribute)):
-        before = last.decision.override
-    undo = replace(before or change.emptied(), stamp=UNSENT, records=change.records)
-    return Plan([change], [undo])
-
-
-def _labels(name: str, relation: str, facts: list[AcceptedFact], correct: bool) -> list[Label]:
-    """Return the labels that mark these accepted facts of a subject as correct or not."""
-    verdicts = verdicts_in([FusedRecord(name, 0, "", {}, {}, {relation: facts})])
-    return [Label(name, relation, verdict.object, verdict.via, correct) for verdict in verdicts]
+def _labels_for(
+    db: Db, name: str, relation: str, fact: AcceptedFact
+) -> dict[Label, LabelChange | None]:
+    """Return each label that would mark an entity's fact as right, with the one that it has now."""
+    spellings = set(map(caseless, (fact.object, *fact.spellings)))
+    labels: dict[Label, LabelChange | None] = {}
+    for stored in entities.parts(db, name):
+        part = stored.part if isinstance(stored, Inheritance) else stored
+        if not isinstance(part, AcceptedChange):
+            continue
+        alike = [
+            accepted
+            for spelling, facts in part.facts.items()
+            if relation_key(spelling) == relation_key(relation)
+            for accepted in facts
+            if not spellings.isdisjoint(map(caseless, (accepted.object, *accepted.spellings)))
+        ]
+        for found in verdicts_in([FusedRecord(part.cluster_id, 0, "", {}, {}, {relation: alike})]):
+            label = Label(part.cluster_id, relation, found.object, found.via, True)
+            labels.setdefault(label, None)
+            if found.probability in (0, 1):
+                labels[label] = LabelChange(UNSENT, replace(label, correct=bool(found.probability)))
+    return labels

@@ -20,9 +20,11 @@ from stream_fusion.worker.exit import unexpected
 log = logging.getLogger(__name__)
 
 SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
+DECISIONS = "/decide/"  # The forms of decisions are sent to addresses that start with this.
 
 _URL_BYTES = 32 * 1024  # Room for two ids and a fact, escaped.
 _SIGN_IN_BYTES = 4096
+_DRAFT_BYTES = 64 * 1024
 _BODY_SECONDS = 30
 _LOOPBACK = "localhost", "127.0.0.1", "::1"
 _HEADERS = {
@@ -94,10 +96,13 @@ class Guard:
         request.state.user = user = self._identify(request)
         is_write = request.method not in ("GET", "HEAD")
         if not (user or (is_write and path == SIGN_IN)):
+            if is_write and path.startswith(DECISIONS) and _has_origin_headers(request.headers):
+                request.state.body = await _read_body(request, _DRAFT_BYTES)  # To give it back.
             raise HTTPException(401, "Send a token, as Authorization: Bearer TOKEN.")
         if user and is_write and not user.is_steward and path not in (SIGN_IN, SIGN_OUT):
             raise HTTPException(403, "You may read, but only a steward may change anything.")
-        messages = [{"type": "http.request", "body": await _read_body(request, bool(user))}]
+        request.state.body = await _read_body(request, MESSAGE_BYTES if user else _SIGN_IN_BYTES)
+        messages = [{"type": "http.request", "body": request.state.body}]
 
         async def replay() -> Message:
             return messages.pop() if messages else await request.receive()
@@ -191,9 +196,9 @@ def _has_origin_headers(headers: Mapping[str, str]) -> bool:
     return "sec-fetch-site" in headers or "origin" in headers
 
 
-async def _read_body(request: Request, is_authenticated: bool) -> bytes:
-    """Read a request's body within the limits on size and time. Anonymous users get less room."""
-    limit, body = MESSAGE_BYTES if is_authenticated else _SIGN_IN_BYTES, bytearray()
+async def _read_body(request: Request, limit: int) -> bytes:
+    """Read a request's body within the limits on size and time."""
+    body = bytearray()
     too_large = HTTPException(413, f"The request is over {limit:,} bytes. Send less at a time.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large

@@ -1,56 +1,109 @@
-"""Tells whether a decision that Kafka has received shows in the fused records yet."""
+"""Tells whether a decision that Kafka has received shows in the fused records."""
 
 import time
+from typing import Literal
 
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.state.order import is_same
 from stream_fusion.fusion.changes import LabelChange, OverrideChange
 from stream_fusion.fusion.fused import FusedRecord, RecordRef
+from stream_fusion.fusion.review_items import claimed_values
+from stream_fusion.resolution.decision_log import overlap
 from stream_fusion.values.folding import caseless
-from stream_fusion.web.index import entities, identity, review
-from stream_fusion.web.index.activity import ActivityEntry, Decision, latest
+from stream_fusion.web.index import activity, entities, identity, positions, review
+from stream_fusion.web.index.activity import MEMBERS, ActivityEntry, Decision
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.wording import decided_time
 
-_PENDING_SECONDS = 600  # After this, a later change is assumed to have replaced the decision.
+Outcome = Literal["waiting", "applied", "replaced", "not shown"]
+
+# After this time, workers that have gone on working are no longer expected to show the decision.
+_PATIENCE_SECONDS = 600
 
 
-def is_pending(db: Db, entry: ActivityEntry) -> bool:
-    """Return whether a decision is recent, and its effect does not show in the index yet."""
-    is_recent = time.time() - entry.time / 1000 < _PENDING_SECONDS
-    return is_recent and not _has_taken_effect(db, entry.decision)
+def outcome(db: Db, ref: str) -> Outcome:
+    """Return what has become of a decision. The index may not have it yet."""
+    if not (entry := activity.by_ref(db, ref)):
+        return "waiting"
+    if entry.is_undone or _is_replaced(db, entry):
+        return "replaced"
+    # Of several changes to one cell, only the last can show.
+    last = {
+        (_entity_id(db, row.decision), row.decision.target): row.decision
+        for row in activity.rows_of(db, ref)
+    }
+    missing = [decision for decision in last.values() if not _has_taken_effect(db, decision)]
+    if not missing:
+        return "applied"
+    if all(decision.override and _is_set_aside(db, decision.override) for decision in missing):
+        return "not shown" if entry.decision in missing else "applied"
+    is_old = time.time() - entry.time / 1000 > _PATIENCE_SECONDS
+    return "not shown" if is_old and positions.last_written(db) > entry.time else "waiting"
 
 
 def pending_on(db: Db, cluster_id: str, target: str) -> ActivityEntry | None:
-    """Return the latest decision on a target if it is still pending, or else None."""
-    last = latest(db, cluster_id, target)
-    return last if last and is_pending(db, last) else None
+    """Return the latest decision on a target if it waits for the workers, or else None."""
+    last = activity.latest(db, cluster_id, target)
+    return last if last and outcome(db, last.ref) == "waiting" else None
+
+
+def _entity_id(db: Db, decision: Decision) -> str | None:
+    return entities.resolve(db, decision.cluster_id)
+
+
+def _is_replaced(db: Db, entry: ActivityEntry) -> bool:
+    """Return whether there is a later decision on the same cell or fact, or on the same records."""
+    decision = entry.decision
+    for other in activity.on_target(db, decision.cluster_id, decision.target):
+        if not other.is_after(entry):
+            break
+        if decision.target != MEMBERS or set(other.decision.records) & set(decision.records):
+            return True
+    return False
 
 
 def _has_taken_effect(db: Db, decision: Decision) -> bool:
     """Return whether the index shows the effect of a decision."""
-    record = entities.fused(db, entities.resolve(db, decision.cluster_id))
+    record = entities.fused(db, _entity_id(db, decision))
     if decision.override:
-        return _shows_override(record, decision.override) or _is_suspended(db, decision.override)
+        return _shows_override(db, record, decision.override)
     if decision.label:
         return _shows_label(record, decision.label)
     return _shows_move(db, record, decision)
 
 
-def _shows_override(record: FusedRecord | None, change: OverrideChange) -> bool:
-    """Return whether the fused record reflects this override or lift, or a later override."""
+def _shows_override(db: Db, record: FusedRecord | None, change: OverrideChange) -> bool:
+    """Return whether the fused record has this override, or for a lift, none on its records."""
     if record is None:
         return change.deleted
     evidence = record.evidence.get(name := record.spelling_of(change.attribute))
     if not (evidence and evidence.decided_by == "override"):
         return change.deleted
-    if (decided := decided_time(evidence)) is not None:
-        return decided >= change.stamp.time // 1000
-    return not change.deleted and record.values.get(name) == change.value
+    if change.deleted:
+        others = (o for o in entities.overrides(db, record.cluster_id) if o.is_for(name))
+        return any(o.value == record.values.get(name) and not overlap(o, change) for o in others)
+    decided = decided_time(evidence)
+    is_new = decided is None or decided >= change.stamp.time // 1000
+    return is_new and record.values.get(name) == change.value
 
 
-def _is_suspended(db: Db, change: OverrideChange) -> bool:
-    """Return whether this override, or a later one on its cell, is suspended."""
-    found = review.suspended_on(db, change.cluster_id, change.attribute)
-    return any(suspended.override.stamp.time >= change.stamp.time for suspended in found)
+def _is_set_aside(db: Db, change: OverrideChange) -> bool:
+    """Return whether the workers have the override, and it is suspended or has lapsed."""
+    suspended = review.suspended_on(db, change.cluster_id, change.attribute)
+    if any(_is_same_item(found.override, change) for found in suspended):
+        return True
+    record = entities.fused(db, entities.resolve(db, change.cluster_id))
+    if not record or change.source_values is None:
+        return False
+    evidence = record.evidence.get(name := record.spelling_of(change.attribute))
+    claimed = claimed_values(record.values.get(name), evidence) if evidence else []
+    is_stored = any(_is_same_item(o, change) for o in entities.overrides(db, record.cluster_id))
+    return is_stored and set(map(encode, claimed)) != set(map(encode, change.source_values))
+
+
+def _is_same_item(stored: OverrideChange, logged: OverrideChange) -> bool:
+    """Return whether both came from one item of the topic. The log's stamps have no topic id."""
+    return is_same(stored.stamp._replace(topic_id=logged.stamp.topic_id), logged.stamp)
 
 
 def _shows_label(record: FusedRecord | None, change: LabelChange) -> bool:

@@ -74,15 +74,16 @@ def draw_random_cell(db: Db, seed: int) -> QueueEntry | None:
     return None
 
 
+def target_of(entry: QueueEntry) -> str:
+    """Return the target key of the decisions that answer a queue entry."""
+    if entry.kind == "fact":
+        return activity.fact_target(entry.name, entry.item)
+    return activity.cell_target(entry.name)
+
+
 def is_decided(db: Db, entry: QueueEntry) -> bool:
     """Return whether a steward has answered this entry, and the workers have yet to apply that."""
-    is_fact = entry.kind == "fact"
-    target = (
-        activity.fact_target(entry.name, entry.item)
-        if is_fact
-        else activity.cell_target(entry.name)
-    )
-    return pending_on(db, entry.cluster_id, target) is not None
+    return pending_on(db, entry.cluster_id, target_of(entry)) is not None
 
 
 class Leases:

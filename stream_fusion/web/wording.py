@@ -8,6 +8,24 @@ from stream_fusion.formats.messages.times import format_time, parse_time
 from stream_fusion.fusion.fused import Evidence
 from stream_fusion.records.features.registry import FEATURES
 
+OUTCOMES = {
+    "waiting": "Sent, and waiting for the workers.",
+    "applied": "Applied.",
+    "replaced": "A later decision has replaced this.",
+    "not shown": "Sent, but the fused record does not show it.",
+}
+# An undo is described by the action that it undid.
+ACTION_NOUNS = {
+    "correct": "the correction",
+    "confirm": "the confirmation",
+    "clear": "the clearing",
+    "lift": "the lift",
+    "accept": "the acceptance",
+    "reject": "the rejection",
+    "withdraw": "the withdrawal",
+    "move": "the take-out",
+    "join": "the join",
+}
 _NAMES_SHOWN = 5
 _GROUPS = {feature.label: feature.group for feature in FEATURES.values()}
 # By a feature's label, or else by its group.

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.kafka.harness import eventually, record
-from tests.support.server import Server
+from tests.support.server import TOKENS, Server
 
 pytestmark = pytest.mark.browser
 
@@ -36,6 +36,18 @@ def press(form, button, reason="Called them"):
         form.get_by_role("button", name=button).click()
     form.page.wait_for_selector(".notice.good b:text-is('Applied.')")
     form.page.wait_for_load_state()
+
+
+def choose(form, choice, button="Save"):
+    form.get_by_label(choice).check()
+    press(form, button)
+
+
+def undo(page, text, within="main"):
+    """Follows the Undo link beside this text, and confirms."""
+    item = page.locator(within).locator("li, tr, p.row").filter(has_text=text)
+    item.get_by_role("link", name="Undo").first.click()
+    press(page.locator("main form"), "Undo it", "A mistake")
 
 
 def fused_row(page):
@@ -99,7 +111,10 @@ def test_correct_confirm_clear_and_lift(fusion, given, visit, audit):
     expect(fused_row(page)).to_contain_text("no value")
     assert "company" not in fusion.values()["edited"]
 
-    press(row(page, "employees"), "Lift the override")
+    row(page, "employees").get_by_label("Lift the override").check()
+    row(page, "employees").get_by_label("Reason").fill("Out of date")
+    page.keyboard.press("Enter")
+    expect(region(page, "History")).to_contain_text("first lifted the override: Out of date.")
     expect(fused_row(page)).to_contain_text("1484")
     with page.expect_navigation():
         page.get_by_role("button", name="Undo").click()
@@ -148,6 +163,7 @@ def test_the_second_of_two_stewards_is_told_of_the_first(fusion, given, visit, a
     row(second, "city").get_by_label("Reason").fill("A hunch")
     row(second, "city").get_by_role("button", name="Correct").click()
     expect(second.locator("main")).to_contain_text("first confirmed city of shared as Oslo")
+    expect(second.get_by_label("Reason")).to_have_value("A hunch")
     audit(second)
     assert not any(b"A hunch" in each.value() for each in fusion.read("overrides"))
 
@@ -156,6 +172,7 @@ def test_the_second_of_two_stewards_is_told_of_the_first(fusion, given, visit, a
     press(row(second, "city"), "Correct")
     first.get_by_role("button", name="Undo").click()
     expect(first.locator("main")).to_contain_text("second set city of shared to Molde")
+    audit(first)
     assert fusion.values()["shared"] == MOLDE
 
 
@@ -180,7 +197,7 @@ def test_take_out_a_record_and_put_it_back(fusion, given, visit):
 
     page.get_by_role("status").get_by_role("link").last.click()
     expect(fused_row(page)).to_contain_text("Molde")
-    press(row(page, "A steward moved web/family here"), "Lift the decision")
+    undo(page, "A steward moved web/family here")
     expect(page.get_by_role("heading", level=1)).to_contain_text("family")
     expect(page.locator("td.loses")).to_contain_text("Molde")
 
@@ -207,7 +224,7 @@ def test_join_two_entities_and_part_them(server, given, visit, audit):
     expect(page.locator("main")).to_contain_text("It merged into stays.")
     audit(page)
     page.get_by_role("link", name="Open the entity").click()
-    press(row(page, "A steward joined goes"), "Lift the decision")
+    undo(page, "A steward joined goes")
     expect(page.locator("table.matrix")).not_to_contain_text("Molde")
     server.expect("goes", MOLDE)
 
@@ -222,13 +239,85 @@ def test_facts_have_citations_and_take_labels(fusion, server, given, visit, audi
     expect(row(page, "Kites")).to_contain_text("e1: d1 3-8")
     expect(row(page, "Kites")).to_contain_text("As of 2025-03-01.")
     audit(page)
-    press(row(page, "Kites"), "It is right")
+    choose(row(page, "Kites"), "It is right")
     expect(row(page, "Kites")).to_contain_text("labelled")
-    press(row(page, "Kites"), "Withdraw the label")
+    choose(row(page, "Kites"), "Withdraw the label")
     expect(row(page, "Kites")).to_contain_text("3 citations")
-    press(row(page, "Kites"), "It is wrong", "They sell drones")
+    choose(row(page, "Kites"), "It is wrong")
     expect(region(page, "Facts")).to_have_count(0)
     expect(region(page, "decisions")).to_contain_text("first rejected the fact maker sells Kites")
+    later = visit("/activity?cluster_id=MAKER", "second")
+    undo(later, "rejected the fact")
+    expect(later.locator("tbody tr")).to_contain_text(["undid the rejection", "undone"])
+    eventually(lambda: "3 citations" in page.reload().text())
+
+
+def test_corrections_outlast_a_take_out_and_return_when_a_join_is_undone(
+    fusion, server, given, visit, audit
+):
+    def correct(name, city):
+        server.post("/api/overrides", {"cluster_id": name, "attribute": "city", "value": city})
+        server.expect(name, {"city": city})
+
+    given("one", crm=OSLO, web=OSLO)
+    given("two", registry=MOLDE)
+    correct("one", "Alta")
+    correct("two", "Voss")
+    page = visit("/entity?cluster_id=one")
+    row(page, "Take out a record").get_by_role("combobox").select_option("web/one")
+    press(row(page, "Take out a record"), "Take it out")
+    expect(fused_row(page)).to_contain_text("Alta")
+    page.goto("/join?into=one&cluster_id=two")
+    expect(page.locator("main")).to_contain_text("corrected city differently")
+    press(page.locator("main form"), "Join them", "One company")
+    expect(region(page, "History")).to_contain_text("first joined two to one: One company.")
+    fusion.produce("records", record("two", "late", **MOLDE))
+    eventually(lambda: server.get("/api/entity", cluster_id="one").json["members_total"] == 3)
+    correct("one", "Bodø")
+
+    page.reload()
+    audit(page)
+    region(page, "Records and merges").get_by_role("link", name="Undo").click()
+    expect(page.locator(".note")).to_contain_text("set city of one to Bodø")
+    audit(page)
+    press(page.locator("main form"), "Undo it")
+    server.expect("one", {"city": "Alta"})
+    server.expect("two", {"city": "Voss"})
+    eventually(lambda: server.get("/api/entity", cluster_id="two").json["members_total"] == 2)
+
+
+def test_a_typed_value_takes_the_cell_s_type_or_is_asked_about(server, given, visit, audit):
+    given("typed", crm={"staff": 12, "listed": True, "city": "Oslo"})
+    page = visit("/entity?cluster_id=typed")
+    for attribute, text in ("staff", "1,500"), ("listed", "no"), ("city", "(none)"):
+        row(page, attribute).get_by_role("textbox", name="Another value").fill(text)
+        press(row(page, attribute), "Correct")
+    assert server.values("typed") == {"staff": 1500, "listed": False}
+    row(page, "staff").get_by_role("textbox", name="Another value").fill("about 2k")
+    row(page, "staff").get_by_label("Reason").fill("Their site")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("Nothing was saved.")
+    expect(page.get_by_label("Your value")).to_have_value("about 2k")
+    audit(page)
+    page.get_by_label("Your value").fill("2 000")
+    page.keyboard.press("Enter")
+    server.expect("typed", {"staff": 2000, "listed": False})
+
+
+def test_a_form_sent_after_the_session_has_ended_is_kept(server, given, visit, audit):
+    given("expired", crm=OSLO)
+    page = visit("/entity?cluster_id=expired&attribute=city")
+    page.get_by_role("textbox", name="Another value").fill("Bodø")
+    row(page, "city").get_by_label("Reason").fill(MARKUP)
+    page.context.clear_cookies()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("Nothing was saved.")
+    expect(page.get_by_label("Reason")).to_have_value(MARKUP)
+    audit(page)
+    assert server.values("expired") == OSLO
+    page.context.request.get(f"/?token={TOKENS['first']}")
+    page.get_by_role("button", name="Send it again").click()
+    server.expect("expired", {"city": "Bodø"})
 
 
 def test_a_large_entity_shows_its_records_in_turns(given, visit):

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -72,6 +73,8 @@ def test_while_kafka_is_away_it_serves_what_it_has_and_says_so(kafka_tools, tmp_
             page.get_by_label("Reason").first.fill("Called them")
             page.get_by_role("button", name="Confirm").click()
             expect(page.locator("main")).to_contain_text("Kafka does not answer. Nothing was sent.")
+            expect(page.get_by_role("alert")).to_have_text("Nothing was saved.")
+            expect(page.get_by_label("Reason")).to_have_value("Called them")
             expect(page.locator("#freshness")).to_contain_text("No answer from Kafka")
             audit(page)
             assert server.values("a") == {"city": "Oslo"}
@@ -84,10 +87,23 @@ def test_while_kafka_is_away_it_serves_what_it_has_and_says_so(kafka_tools, tmp_
             broker.resume()
             expect(page.locator("#freshness")).to_have_text("Up to date")
             eventually(lambda: server.get("/api/holds").status == 200)
-            service.produce("records", record("a", 1, city="Molde"))
-            server.expect("a", {"city": "Molde"})
+            page.get_by_role("button", name="Send it again").click()
+            expect(page.get_by_role("status")).to_contain_text("Applied.")
+            service.produce("records", record("b", 2, city="Molde"))
+            server.expect("b", {"city": "Molde"})
     finally:
         broker.stop()
+
+
+def test_a_decision_that_no_worker_has_read_waits_however_old_it_is(service, visit):
+    sent = {"cluster_id": "a", "attribute": "city", "value": "Oslo", "context": {"ref": "old"}}
+    service.create_topic("overrides", 1)
+    service.produce("overrides", sent, timestamp=int(time.time() - 3600) * 1000)
+    with closing(Server(service)) as server:
+        eventually(lambda: "Oslo" in server.get("/activity").text)
+        page = visit("/activity?sent=old", at=server)
+        expect(page.get_by_role("status")).to_contain_text("waiting for the workers")
+        assert server.get("/pulse", sent="old").json["outcome"] == "waiting"
 
 
 def test_the_demo_serves_its_pages_on_the_embedded_broker(tmp_path, visit):

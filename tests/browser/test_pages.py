@@ -166,7 +166,13 @@ def test_activity_has_what_was_sent_by_any_way(fusion, server, given, visit, aud
     expect(page.locator("tbody tr")).to_have_count(1)
     with page.expect_download() as export:
         page.get_by_role("link", name="Export as CSV").click()
-    assert export.value.path().read_text().endswith(",busy,,,web/busy,Another firm\n")
+    assert ",busy,,,web/busy,Another firm," in export.value.path().read_text()
+    for label, day, rows in ("From", "2020-01-01", 1), ("Until", "2020-01-02", 0):
+        page.get_by_label("Steward").fill("A SCRIPT")
+        page.get_by_label(label).fill(day)
+        with page.expect_navigation():
+            page.get_by_role("button", name="Filter").click()
+        expect(page.locator("tbody tr")).to_have_count(rows)
 
 
 def test_the_api_has_a_page_to_try_it(visit, audit):

@@ -68,9 +68,12 @@ def test_undo_brings_the_question_back(server, given, visit):
     server.expect(first, {"shade": "Blue"})
     answer(page, "u")
     expect(question(page)).to_contain_text(f"shade of {first}")
+    expect(question(page)).to_contain_text("Blue")
     assert server.values(first) == {"shade": "Red"}
     answer(page, "e")
-    expect(page.get_by_role("region", name="decisions")).to_contain_text("first undid a decision")
+    expect(page.get_by_role("region", name="decisions")).to_contain_text(
+        "first undid the correction"
+    )
 
 
 def test_two_stewards_get_different_questions(given, visit):
@@ -102,7 +105,7 @@ def test_a_contradicted_override_is_confirmed_or_lifted(fusion, server, given, v
     page = visit("/review?attribute=hue&kind=overrides")
     expect(question(page)).to_contain_text("Contradicted override")
     answer(page, "Enter")
-    answer(page, "l")
+    answer(page, "l", "r", *"Stale", "Enter")
     server.expect(names[1], {"hue": "Red"})
     assert server.values(names[0]) == {"hue": "Tan"}
     eventually(lambda: [each["kind"] for each in listed(server, "hue")] == ["cell"])
@@ -130,6 +133,7 @@ def test_a_suspended_override_is_put_on_an_entity_or_lifted(fusion, server, give
     eventually(lambda: suspended() == [])
     answer(page, "u")
     expect(question(page)).to_contain_text(f"dye of {names[1]}")
+    expect(question(page)).to_contain_text("Lift it")
     answer(page, "l", "Enter")
     eventually(lambda: suspended() == [])
 
@@ -167,5 +171,5 @@ def test_every_fifth_question_is_a_spot_check_and_those_give_the_precision(visit
     expect(precision).to_contain_text("Between 9% and 91%")
     audit(page)
     answer(page, "u")
-    expect(question(page)).to_contain_text("Spot check")
+    expect(question(page)).to_contain_text("drawn at random")
     expect(precision).to_contain_text("1 of 1 right")

@@ -68,7 +68,11 @@ overrides = st.fixed_dictionaries(
 identity = st.fixed_dictionaries(
     ids | {"cluster_id": clusters, "deleted": deleted, "pinned": deleted}
 ) | st.sampled_from(
-    [{"cluster_id": old, "merged_into": new} for old, new in ("ab", "ba", "bc", "ca", ("a", None))]
+    [
+        {"cluster_id": old, "merged_into": new, "pinned": pinned}
+        for old, new in ("ab", "ba", "bc", "ca", ("a", None))
+        for pinned in (False, True)
+    ]
 )
 erasures = st.lists(
     st.fixed_dictionaries({"cluster_id": clusters, "erased": st.just(True)}), max_size=1

@@ -215,6 +215,19 @@ def test_the_tables_and_tallies_of_format_2_open_whole():
     assert stream.crosswalk()[None, "4"] == "c"
 
 
+def test_a_join_of_format_3_can_be_lifted():
+    stream = Stream(partitions=1)
+    for table in TABLES:
+        stream.load(table, entries(FORMAT_3["joined"][table]))
+    stream.kafka.topic_ids.clear()
+    stream.kafka.topic_ids.default_factory = lambda: 2  # The input topics start afresh.
+    stream.restart()
+    stream.clock.now += 60
+    stream.produce("clusters", b'{"cluster_id": "old", "merged_into": null}')
+    stream.settle()
+    assert stream.values() == {"new": {"x": 1}, "old": {"y": 2}}
+
+
 def test_the_tables_and_tallies_of_format_3_open_whole():
     stream = Stream(partitions=1)
     for table in TABLES:

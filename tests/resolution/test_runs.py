@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from stream_fusion.core import limits
 from stream_fusion.core.errors import FusionError
-from stream_fusion.fusion.changes import Erasure
+from stream_fusion.fusion.changes import Erasure, Merge
 from stream_fusion.resolution import decisions, snapshots
+from stream_fusion.resolution.clustering import UNSENT
 from stream_fusion.resolution.matching import new_id
 from stream_fusion.resolution.runs import RunPlan
 from tests.support.resolution_world import BY, World, records
@@ -130,6 +131,32 @@ def test_a_run_that_agrees_with_a_join_keeps_the_stewards_id():
     world.run(x="abcd")
     world.send(decisions.lift_join(world.state, "A", "B"))
     assert (world.entities(), world.merged()) == ({"B": "abcd"}, {"B": ["A"]})
+
+
+def test_a_record_that_comes_under_a_joined_id_is_in_the_survivor_until_the_lift():
+    world = World(records(A="a", B="b", C="c"))
+    for name, into in "AB", "BC":
+        world.send(decisions.join(world.state, name, into, BY))
+    world.own |= records(A="n")
+    assert (world.entities(), world.merged()) == ({"C": "abcn"}, {"C": ["A", "B"]})
+    world.send(decisions.lift_join(world.state, "A", "B"))
+    assert (world.entities(), world.merged()) == ({"A": "an", "C": "bc"}, {"C": ["B"]})
+
+
+def test_joins_that_form_a_cycle_lose_no_record():
+    world = World(records(A="a", B="b"))
+    world.send(Merge(UNSENT, name, into, pinned=True) for name, into in ("AB", "BA"))
+    assert world.entities() == {"A": "a", "B": "b"}
+
+
+def test_lifting_a_take_out_keeps_an_earlier_join():
+    world = World(records(A="ab", B="c"))
+    world.send(decisions.join(world.state, "A", "B", BY))
+    world.send(decisions.detach(world.state, ("crm", "a"), None, BY))
+    world.send(decisions.lift_detach(world.state, ("crm", "a")))
+    assert world.entities() == {"B": "abc"}
+    world.send(decisions.lift_join(world.state, "A", "B"))
+    assert world.entities() == {"A": "ab", "B": "c"}
 
 
 def test_lifting_a_join_brings_back_the_decision_before():

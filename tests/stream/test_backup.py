@@ -76,3 +76,21 @@ def test_facts_and_waiting_records_are_counted_again_on_the_new_partitions():
     )
     assert sum(int(store.get(b"waiting") or 0) for store in new.stores("locations")) == 9
     assert min(fused["version"] for _, fused in new.history()) > VERSION_STEP
+
+
+def test_a_restored_join_keeps_redirecting_and_can_be_lifted():
+    def record(cluster_id, attribute):
+        return encode({"cluster_id": cluster_id, "record_id": attribute, "values": {attribute: 1}})
+
+    old = Stream()
+    old.produce("clusters", encode({"cluster_id": "b", "merged_into": "a", "pinned": True}))
+    old.produce("records", record("a", "x"))
+    old.produce("records", record("b", "y"))
+    old.settle()
+    new = restored(old, snapshot_of(old), 3)
+    new.produce("records", record("b", "z"))
+    new.settle()
+    assert new.values() == {"a": {"x": 1, "y": 1, "z": 1}}
+    new.produce("clusters", encode({"cluster_id": "b", "merged_into": None}))
+    new.settle()
+    assert new.values() == {"a": {"x": 1}, "b": {"y": 1, "z": 1}}

@@ -7,6 +7,7 @@ from stream_fusion.core.config import AttributeConfig, Config
 from stream_fusion.stream.driver import Driver
 from stream_fusion.stream.memory import MemoryBroker
 from stream_fusion.stream.ports import FetchRequest
+from stream_fusion.web.causes import causes_of
 from stream_fusion.web.index import (
     activity,
     history,
@@ -71,11 +72,11 @@ class Scene:
         return [each.cluster_id for each in search.find(self.db, query, 100).items]
 
     def changes(self, name):
-        found = history.changes(self.db, name, 100, None).items
+        found = history.changes(self.db, name, 100, None, causes_of).items
         return [(each.attribute, each.before, each.after) for each in reversed(found)]
 
     def decisions(self):
-        found = activity.entries(self.db, "", "", 100, None).items
+        found = activity.entries(self.db, activity.Filter(), 100, None).items
         return [(each.decision.action, each.decision.cluster_id) for each in reversed(found)]
 
     def bytes(self):

@@ -50,7 +50,7 @@ CREATE TABLE identity (record_id TEXT, source TEXT, cluster_id TEXT, change BLOB
 CREATE TABLE activity (
     id INTEGER PRIMARY KEY AUTOINCREMENT, place TEXT UNIQUE, time INTEGER, cluster_id TEXT,
     origin TEXT, target TEXT, steward TEXT, ref TEXT, checked_model TEXT, was_right INTEGER,
-    decision BLOB
+    decision BLOB, undoes TEXT, is_side_effect INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE mentions (
     record_id TEXT, source TEXT, activity INTEGER REFERENCES activity ON DELETE CASCADE
@@ -63,6 +63,7 @@ CREATE INDEX history_of ON history (cluster_id);
 CREATE INDEX history_by_time ON history (time);
 CREATE INDEX departures_of ON departures (record_id, source);
 CREATE INDEX departures_by_time ON departures (time);
+CREATE INDEX ended_into ON ended (survivor) WHERE survivor IS NOT NULL;
 CREATE INDEX doubts_by_rank ON doubts (rank);
 CREATE INDEX doubts_by_name ON doubts (name_key, rank);
 CREATE INDEX doubtful_facts ON doubts (rank) WHERE kind = 'fact';
@@ -75,6 +76,7 @@ CREATE INDEX activity_of ON activity (cluster_id, time);
 CREATE INDEX activity_of_origin ON activity (origin, time) WHERE origin IS NOT NULL;
 CREATE INDEX activity_by_steward ON activity (steward, time);
 CREATE INDEX activity_by_ref ON activity (ref) WHERE ref IS NOT NULL;
+CREATE INDEX undos ON activity (undoes) WHERE undoes IS NOT NULL;
 CREATE INDEX checks ON activity (checked_model) WHERE checked_model IS NOT NULL;
 CREATE INDEX mentions_of ON mentions (record_id, source);
 CREATE INDEX mentions_by ON mentions (activity);
@@ -84,7 +86,7 @@ CREATE INDEX letters_by_place ON letters (number, at);
 CREATE VIRTUAL TABLE search USING fts5 (won, said, columnsize = 0, prefix = '1 2 3 4');
 INSERT INTO notes VALUES ('entities', 2);
 INSERT INTO notes VALUES ('has leftovers', 0);
-INSERT INTO notes VALUES ('heard at', 1.7989182952719035149e+09);
+INSERT INTO notes VALUES ('heard at', 1.7989186913241307736e+09);
 INSERT INTO notes VALUES ('ignored', CAST('{"attributes":[],"fields":[],"relations":[],"source_attributes":[],"sources":[],"topics":[]}' AS BLOB));
 INSERT INTO notes VALUES ('model', 'fdc8432d');
 INSERT INTO offsets VALUES ('fusion.clusters', 0, 1, 2, 0, 1700000002196);
@@ -115,7 +117,7 @@ INSERT INTO history VALUES (2, 'old', 1700000002113, 0, X'482CC6E5722503BA0B2904
 INSERT INTO history VALUES (3, 'elm', 1700000002114, 0, X'482CC6E5722503BA0B290490833539B3A41216B41E89B989454A3AE8165B181B1BA3D95D965F920AB702CDEAE4A25CB814C476632590DF917D0A094DA8CB61DEC61D1A0463DCB016005E954C9D');
 INSERT INTO history VALUES (5, 'oak', 1700000002131, 0, X'482CC6E5722503BA0B160246A8C19A9C59520954EC949F72780790F64B2C2ACBCC56D241B7DCC4D4C414CDFEB2FC9254B83568D6A71615C0A5202E305402F91FD9B7901085BA1EE6751C2162580B8BF55A00FBF3451D');
 INSERT INTO history VALUES (6, 'oak', 1700000002142, 0, X'482CC6E5722503BA0B1602C6A8C19A9C59520954EC97585496990D6438E5A71CDEA1A4836EB989A989299AFD65F925A9706BD0AC4F2D2A804B415C60A804F23FB26F21210A753DCCEB3842C4B01616EBB500F88B451E');
-INSERT INTO history VALUES (7, 'oak', 1700000002159, 0, X'482CC6E5722503BA0B160226A8C19A9C59520954EC949F72780790F62FCEC957D241B7DACCC814CDF2B2FC9254B81D68762717E5C2A520D61B02C317C971E5A949680A8C9440A1831C1690F086FA0D163046A86A60C286B58834014B0386B500B5A651EC');
+INSERT INTO history VALUES (7, 'oak', 1700000002159, 0, X'482CC6E5722503BA0B160226A8C19A9C59520954EC949F72780790F62FCEC957D241B7DACCC814CDF2B2FC9254B81D68762717E5C2A520D61B02C317C971E5A949680A8C9440A1831C1690F086FA0D163046A86A60C286B58834014B03E0882E03A50660DA815868A4141B5B0B0008405845');
 INSERT INTO history VALUES (8, 'old', 1700000002160, 1, X'482CC6E5722503BA0B16029050440ED9E4CC924AA07AFFE29C7C682083D5C0833927350D18C4A0904B2D4A07DA9E9957920F34333F315BA916006C931E76');
 INSERT INTO history VALUES (9, 'oak', 1700000002168, 0, X'482CC6E5722503BA0B1602A6C8C10A74526252717E511228D8A295F2735294626B015E010F14');
 INSERT INTO history VALUES (10, 'elm', 1700000002185, 0, X'482CC6E5722503BA0B160246A8C19A9C59520954EC91989B5804A4438AF2738B0FEF50D241B5DD50CF00CDF67CA0814540C7C02D828610B27F206106751FDC73D8FD0C0C0A608C952716819C9B068E559017128B41B1A6E40BB42E0568152C00124B8082460646C6BA8686BA86262146465686C65646467A86E686060606DA060656060640F5C0102C294A4CC94C2E01A50B502AA985259F5A0023505A5A');
@@ -128,11 +130,11 @@ INSERT INTO state VALUES (X'6522676F6E65220078', CAST('[10,[1700000002196000,0,1
 INSERT INTO state VALUES (X'6522676F6E652200785B2263726D222C2234225D', CAST('[15,[1700000002196000,0,1,0,"fusion.clusters",1700000002196000,false,1,false],"crm","4",false,null]' AS BLOB));
 INSERT INTO state VALUES (X'6522676F6E65220079', CAST('[16,[1700000002196000,0,1,0,"fusion.clusters",1700000002196000,false,1,false],"gone",null,null]' AS BLOB));
 INSERT INTO state VALUES (X'65226F616B220061226F616B22', CAST('[6,"oak","oak",{"makes":[{"object":"Oars","probability":1.0,"extractors":[],"spellings":[],"sources":[],"sources_total":0}]}]' AS BLOB));
-INSERT INTO state VALUES (X'65226F616B2200695B226F6C64225D', CAST('[14,"oak",["old"],null,false]' AS BLOB));
+INSERT INTO state VALUES (X'65226F616B2200695B226F6C64225D', CAST('[14,"oak",["old"],null,false,false]' AS BLOB));
 INSERT INTO state VALUES (X'65226F616B2200725B2263726D222C2231225D', CAST('[1,[1700000000002000,0,0,0,"fusion.records",1700000000002000,false,1,false],"crm","1","oak",{"name":"Oak Ltd","city":"Oslo"},null,null,null,null,false,null,false,null,null,null,null]' AS BLOB));
 INSERT INTO state VALUES (X'65226F616B2200725B22657270222C2231225D', CAST('[1,[1700000002134000,0,2,0,"fusion.records",1700000002134000,false,1,false],"erp","1","oak",{"name":"OAK LTD","city":"Bodø"},null,null,null,null,false,{"name":[1700000000002000,1,false,false,9223372036854775807],"city":[1700000002134000,65536,false,true,9223372036854775807]},false,null,null,{"city":[["Bodø",1700000000002000,1,false,false,1700000000002000,1700000002123000],["Narvik",1700000002123000,32768,false,true,1700000002123000,1700000002134000]]},null]' AS BLOB));
 INSERT INTO state VALUES (X'65226F616B2200725B22776562222C2232225D', CAST('[1,[1700000000002000,0,0,2,"fusion.records",1700000000002000,false,1,false],"web","2","oak",{"city":"Oslo"},null,null,null,null,false,null,false,null,[1700000002145000,null],null,null]' AS BLOB));
-INSERT INTO state VALUES (X'65226F6C6422006E', CAST('[9,[1700000002145000,0,0,1,"fusion.clusters",1700000002145000,false,1,false],"old","oak"]' AS BLOB));
+INSERT INTO state VALUES (X'65226F6C6422006E', CAST('[9,[1700000002145000,0,0,1,"fusion.clusters",1700000002145000,false,1,false],"old","oak",false]' AS BLOB));
 INSERT INTO state VALUES (X'6F22656C6D2200613835356539343365666562336437316635323439653835', CAST('[[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,1,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null],[[true,"elm",0,false,false]]]' AS BLOB));
 INSERT INTO ended VALUES ('gone', 2, 1700000002216, NULL);
 INSERT INTO ended VALUES ('old', 2, 1700000002155, 'oak');
@@ -163,12 +165,12 @@ INSERT INTO crosswalk VALUES ('2', 'web', 'oak');
 INSERT INTO crosswalk VALUES ('3', 'crm', 'elm');
 INSERT INTO crosswalk VALUES ('5', 'crm', NULL);
 INSERT INTO identity VALUES ('2', 'web', 'oak', CAST('[8,[1700000002145000,0,0,0,"fusion.clusters",1700000002145000,false,0,false],"web","2","oak",true,null,null,null]' AS BLOB));
-INSERT INTO identity VALUES ('', '', 'old', CAST('[9,[1700000002145000,0,0,1,"fusion.clusters",1700000002145000,false,0,false],"old","oak"]' AS BLOB));
-INSERT INTO activity VALUES (1, 'fusion.clusters 0 0 0 1700000002145', 1700000002145, 'oak', NULL, 'members', 'first', NULL, NULL, NULL, CAST('{"action":"move","cluster_id":"oak","steward":"first","records":[["web","2"]]}' AS BLOB));
-INSERT INTO activity VALUES (2, 'fusion.overrides 0 0 0 1700000002171', 1700000002171, 'elm', NULL, 'cell city', 'first', 'r1', 'm', 0, CAST('{"action":"correct","cluster_id":"elm","steward":"first","reason":"Moved","override":[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,0,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null],"records":[["crm","3"]]}' AS BLOB));
+INSERT INTO identity VALUES ('', '', 'old', CAST('[9,[1700000002145000,0,0,1,"fusion.clusters",1700000002145000,false,0,false],"old","oak",false]' AS BLOB));
+INSERT INTO activity VALUES (1, 'fusion.clusters 0 0 0 1700000002145', 1700000002145, 'oak', NULL, 'members', 'first', '5b6eeedd388e814c', NULL, NULL, CAST('{"action":"move","cluster_id":"oak","steward":"first","records":[["web","2"]]}' AS BLOB), NULL, 0);
+INSERT INTO activity VALUES (2, 'fusion.overrides 0 0 0 1700000002171', 1700000002171, 'elm', NULL, 'cell city', 'first', 'r1', 'm', 0, CAST('{"action":"correct","cluster_id":"elm","steward":"first","reason":"Moved","override":[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,0,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null],"records":[["crm","3"]],"was_right":false}' AS BLOB), NULL, 0);
 INSERT INTO activity VALUES (3, 'fusion.facts 0 0 0 1700000002188', 1700000002188, 'oak', NULL, 'fact makes
-oars', NULL, NULL, NULL, NULL, CAST('{"action":"accept","cluster_id":"oak","label":[3,[1700000002188000,0,0,0,"fusion.facts",1700000002188000,false,0,false],["oak","makes","Oars",null,true],false]}' AS BLOB));
-INSERT INTO activity VALUES (4, 'fusion.clusters 0 1 0 1700000002196', 1700000002196, 'gone', NULL, 'erasure', NULL, NULL, NULL, NULL, CAST('{"action":"erase","cluster_id":"gone"}' AS BLOB));
+oars', NULL, 'da174c298b718a21', NULL, NULL, CAST('{"action":"accept","cluster_id":"oak","label":[3,[1700000002188000,0,0,0,"fusion.facts",1700000002188000,false,0,false],["oak","makes","Oars",null,true],false]}' AS BLOB), NULL, 0);
+INSERT INTO activity VALUES (4, 'fusion.clusters 0 1 0 1700000002196', 1700000002196, 'gone', NULL, 'erasure', NULL, '82fd03263ec8707f', NULL, NULL, CAST('{"action":"erase","cluster_id":"gone"}' AS BLOB), NULL, 0);
 INSERT INTO mentions VALUES ('2', 'web', 1);
 INSERT INTO mentions VALUES ('3', 'crm', 2);
 INSERT INTO letters VALUES (1, 0, 0, 1700000002076, 'missing_field', CAST('{"reason":"missing_field","detail":"record_id is missing or blank. Give one.","topic":"fusion.records","partition":0,"offset":0,"item":6}' AS BLOB), NULL, NULL, NULL);

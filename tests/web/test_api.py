@@ -1,5 +1,6 @@
 """The API and the guards, on real Kafka with a worker."""
 
+import csv
 import json
 import re
 from contextlib import closing
@@ -12,7 +13,15 @@ from tests.support.server import TOKEN, TOKENS, Server
 
 ODD_ID = "a/b?c=d&e #é\n"
 FORM = {"Content_Type": "application/x-www-form-urlencoded"}
-PAGES = "/", "/review", "/sources", "/dead-letters", "/activity", "/docs", "/entity?cluster_id=a"
+PAGES = (
+    "/",
+    "/review?attribute=none",
+    "/sources",
+    "/dead-letters",
+    "/activity",
+    "/docs",
+    "/entity?cluster_id=a",
+)
 FILES = "/openapi.json", "/static/style.css", "/activity.csv", "/search.csv?q=a", "/pulse"
 
 
@@ -131,6 +140,50 @@ def test_an_unusable_override_is_refused_whole(service, server):
     server.expect("c", {"city": "Oslo", "nick": "Bergen"})
 
 
+def test_an_override_of_an_unknown_or_erased_id_is_not_found(service, server):
+    service.produce("records", record("doomed", "doomed", city="Hamar"))
+    server.expect("doomed", {"city": "Hamar"})
+    service.produce("clusters", {"cluster_id": "doomed", "erased": True})
+    server.expect("doomed", None)
+    before, good = (
+        len(service.read("overrides")),
+        {"cluster_id": "e", "attribute": "city", "value": 1},
+    )
+    for name in "nobody", "doomed":
+        for more in {}, {"deleted": True}:
+            answer = server.post("/api/overrides", [good, good | more | {"cluster_id": name}])
+            assert answer.status == 404 and name in answer.json["detail"]
+    assert len(service.read("overrides")) == before
+
+
+def test_the_commands_keep_and_restore_corrections(service, server):
+    def correct(name, city):
+        service.produce("overrides", {"cluster_id": name, "attribute": "town", "value": city})
+        server.expect(name, {"n": 1, "town": city})
+
+    service.produce("records", [record(name[0] * 2, name, n=1) for name in ("x1", "x2", "y1")])
+    eventually(lambda: server.get("/api/entity", cluster_id="xx").json.get("members_total") == 2)
+    server.expect("yy", {"n": 1})
+    correct("xx", "Alta")
+    correct("yy", "Voss")
+    assert "keeps its overrides of 'town'" in service.run("detach", "crm", "x2").stderr
+    service.run("join", "yy", "xx")
+    service.produce("records", record("yy", "y2", n=1))
+    eventually(lambda: service.fused()["xx"]["members_total"] == 3)
+    correct("xx", "Bodø")
+    undone = service.run("join", "yy", "xx", "--lift", "--steward", "Kim", "--reason", "Two firms")
+    assert "also undoes the overrides of 'town'" in undone.stderr
+    server.expect("xx", {"n": 1, "town": "Alta"})
+    server.expect("yy", {"n": 1, "town": "Voss"})
+    eventually(lambda: service.fused()["yy"]["members_total"] == 2)
+
+    def undos():
+        rows = csv.DictReader(server.get("/activity.csv", steward="KIM").text.splitlines())
+        return sorted((row["action"], row["undone_action"], row["reason"]) for row in rows)
+
+    eventually(lambda: undos() == [("undo", what, "Two firms") for what in ("correct", "join")])
+
+
 def test_of_two_overrides_on_one_version_the_second_is_refused(server):
     path = f"/api/overrides?if_version={server.get('/api/entity', cluster_id='d').json['version']}"
     change = {"cluster_id": "d", "attribute": "city"}
@@ -166,7 +219,7 @@ def test_every_answer_has_the_policy_and_no_page_needs_another_host(server):
 def test_a_reader_changes_nothing(server):
     viewer = TOKENS["viewer"]
     assert server.ask("GET", "/api/entity?cluster_id=a", token=viewer).status == 200
-    actions = "cell", "suspended", "fact", "detach", "join", "unpin", "undo"
+    actions = "cell", "suspended", "fact", "detach", "join", "undo"
     for path in "/api/overrides", *(f"/decide/{each}" for each in actions):
         assert server.ask("POST", path, "", viewer).status == 403
         assert server.ask("POST", path, "", TOKEN).status == 422
@@ -208,9 +261,9 @@ def test_only_known_host_names_are_served(server):
         assert server.ask("GET", "/api/status", token=TOKEN, Host=host).status == status
 
 
-def test_an_export_holds_no_formula(server):
+def test_an_export_holds_no_formula(service, server):
     assert server.get("/search.csv", q=ODD_ID).text.rstrip().endswith(",'=1+1")
-    server.post("/api/overrides", {"cluster_id": "=x", "attribute": "city", "value": "@a"})
+    service.produce("overrides", {"cluster_id": "=x", "attribute": "city", "value": "@a"})
     eventually(lambda: "'=x,,city,'@a" in server.get("/activity.csv").text)
 
 

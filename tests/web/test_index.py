@@ -15,6 +15,7 @@ from stream_fusion.fusion.review_items import cells_to_review
 from stream_fusion.records.holds import Hold
 from stream_fusion.stream.ports import Outgoing, Partition
 from stream_fusion.web import decisions, review_queue
+from stream_fusion.web.causes import causes_of
 from stream_fusion.web.hold_view import unknown_name
 from stream_fusion.web.index import (
     activity,
@@ -46,14 +47,14 @@ def test_history_has_each_change_of_a_value_with_its_cause(scene):
     scene.send("records", record("a", 2, "erp", city="Bergen"))
     scene.send("overrides", override("a", "city", "Bodø", steward="first", reason="Called"))
     scene.send("overrides", {"cluster_id": "a", "attribute": "city", "deleted": True})
-    changes = history.changes(scene.db, "a", 100, None).items
+    changes = history.changes(scene.db, "a", 100, None, causes_of).items
     assert [
         (each.before, each.after, each.why) for each in changes if each.attribute == "city"
     ] == [
         (
             "Bodø",
             "Bergen",
-            "The override no longer applies. Given by crm and erp, and no source disagrees.",
+            "A steward lifted the override. Given by crm and erp, and no source disagrees.",
         ),
         ("Bergen", "Bodø", "Set by first: Called."),
         ("Oslo", "Bergen", "A source changed. Given by crm, and no source disagrees."),
@@ -62,7 +63,7 @@ def test_history_has_each_change_of_a_value_with_its_cause(scene):
     assert sum(each.attribute == "zip" for each in changes) == 2
     paged, after = [], None
     while after or not paged:
-        page = history.changes(scene.db, "a", 1, after)
+        page = history.changes(scene.db, "a", 1, after, causes_of)
         paged, after = paged + page.items, page.next
     assert paged == changes
 
@@ -297,9 +298,9 @@ def test_unlisted_winners_are_told_from_losers_in_any_spelling(scene):
 def test_a_record_that_is_taken_out_gets_an_id_that_was_never_used(scene):
     scene.send("records", record("a", 1, city="Oslo"), record("a", 2, city="Oslo"))
     by = decisions.Signature(None, None)
-    first = decisions.detach(scene.db, "a", ("crm", "2"), by).changes[-1].cluster_id
+    first = decisions.detach(scene.db, "a", ("crm", "2"), by)[-1].change.cluster_id
     scene.send("records", record(first, 3, city="Bodø"))
-    assert decisions.detach(scene.db, "a", ("crm", "2"), by).changes[-1].cluster_id != first
+    assert decisions.detach(scene.db, "a", ("crm", "2"), by)[-1].change.cluster_id != first
 
 
 def test_a_batch_that_fails_leaves_neither_rows_nor_offsets(scene, monkeypatch):

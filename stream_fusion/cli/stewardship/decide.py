@@ -7,17 +7,23 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli.common import options
-from stream_fusion.cli.common.notes import WaitingNotes
-from stream_fusion.cli.send.clusters import send_identity
+from stream_fusion.cli.common.notes import WaitingNotes, number_of, show_notes
 from stream_fusion.client.clustering_reader import read_clustering, read_decisions
+from stream_fusion.client.decision_io import items_by_topic, read_planner
+from stream_fusion.client.topic_io import has_had_a_worker, send_items
 from stream_fusion.core import limits
+from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
 from stream_fusion.formats.messages.times import format_time
 from stream_fusion.formats.tables.spreadsheet import write_csv
-from stream_fusion.fusion.changes import Assignment
+from stream_fusion.fusion.changes import Assignment, OverrideChange, final_survivor
+from stream_fusion.fusion.config_notes import listed
 from stream_fusion.resolution import decisions
 from stream_fusion.resolution.clustering import Clustering
+from stream_fusion.resolution.decision_log import Plan, signed
+from stream_fusion.resolution.plans import Planner
 from stream_fusion.settings.models import BrokerSettings
+from stream_fusion.stream.topology import Topics
 
 Steward = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides.")]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")]
@@ -50,13 +56,13 @@ def detach(
     """Take a record out of its entity. No run of entity resolution puts it back."""
     settings: BrokerSettings = context.obj
     record, by = (source, record_id), _signature(steward, reason)
-    state = read_clustering(settings, options.config_from(config), WaitingNotes())
-    if lift:
-        changes = decisions.lift_detach(state, record)
-    else:
-        changes = decisions.detach(state, record, into, by)
-    send_identity(settings, changes)
-    target = changes[-1].cluster_id or state.entity_without_pins(record)
+    planner = _planner(settings, options.config_from(config))
+    plan = planner.lift_detach(record) if lift else planner.detach(record, into, by)
+    _send(settings, plan, by)
+    pin = plan[-1].change
+    assert isinstance(pin, Assignment)
+    target = pin.cluster_id or planner.state.entity_without_pins(record)
+    target = target and final_survivor(target, planner.state.joined)
     place = f"goes to {target}" if target else "waits for a cluster"
     typer.echo(f"The {decisions.described(record)} {place}.")
 
@@ -73,12 +79,9 @@ def join(
     """Make one entity of two. No run of entity resolution parts them."""
     settings: BrokerSettings = context.obj
     by = _signature(steward, reason)
-    state = read_clustering(settings, options.config_from(config), WaitingNotes())
-    if lift:
-        changes = decisions.lift_join(state, cluster_id, into)
-    else:
-        changes = decisions.join(state, cluster_id, into, by)
-    send_identity(settings, changes)
+    planner = _planner(settings, options.config_from(config))
+    plan = planner.lift_join(cluster_id, into) if lift else planner.join(cluster_id, into, by)
+    _send(settings, plan, by)
     typer.echo(f"{cluster_id} is {'no longer ' * lift}joined to {into}.")
 
 
@@ -86,6 +89,30 @@ def list_decisions(context: typer.Context, config: options.ConfigFile = None) ->
     """Print, as CSV, each record that a `detach` or `join` still in effect has moved."""
     state = read_decisions(context.obj, options.config_from(config))
     write_csv(sys.stdout, [list(_COLUMNS), *_rows(state)])
+
+
+def _planner(settings: BrokerSettings, config: Config) -> Planner:
+    """Return a planner for the service, once the workers have applied its input so far."""
+    return read_planner(settings, config, read_clustering(settings, config, WaitingNotes()))
+
+
+def _send(settings: BrokerSettings, plan: Plan, by: decisions.Signature) -> None:
+    """Say what a decision does to overrides, and then send it."""
+    show_notes(_notes(plan))
+    for topic, items in items_by_topic(signed(plan, by), Topics(settings.name)):
+        count = send_items(settings, topic, iter(items))
+        typer.echo(f"Sent {number_of(count, 'change')} to {topic}.", err=True)
+    if not has_had_a_worker(settings):
+        show_notes([f"No worker has run as {settings.name!r} yet. The messages wait for one."])
+
+
+def _notes(plan: Plan) -> Iterator[str]:
+    """Yield a note on the overrides that stay behind, and one on those that are undone."""
+    overrides = [(c.attribute, context) for c, context in plan if isinstance(c, OverrideChange)]
+    if kept := {attribute for attribute, context in overrides if not context.undoes}:
+        yield f"The entity that is left keeps its overrides of {listed(sorted(kept))}."
+    if undone := {name for name, context in overrides if not context.is_side_effect}:
+        yield f"This also undoes the overrides of {listed(sorted(undone))} that were made since."
 
 
 def _rows(state: Clustering) -> Iterator[list[str | None]]:

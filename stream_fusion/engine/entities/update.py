@@ -9,6 +9,7 @@ from stream_fusion.core import limits
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.entities.erasure import apply_erasures
 from stream_fusion.engine.entities.part_edits import PartEdits
+from stream_fusion.engine.entities.redirects import redirect_records
 from stream_fusion.engine.facts.erased_ids import keeps_out, note_kept_out
 from stream_fusion.engine.overrides.placement import first_records, is_lifted
 from stream_fusion.engine.state import keys
@@ -74,7 +75,11 @@ class Update:
         self.merged_into = (
             None if self.entity.records else survivor_of(self._parts.current.values())
         )
-        if not (records and self.entity.records):
+        has_other_parts = len(self._parts.current) > len(self.entity.records)
+        has_merge = has_other_parts and bool(self._parts.all(Merge))
+        if has_merge:
+            redirect_records(self._parts)
+        if has_merge or not (records and self.entity.records):
             self._forward_to_survivor(stored)
 
     def _apply(self, changes: Sequence[EntityChange]) -> None:

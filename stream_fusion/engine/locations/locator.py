@@ -37,6 +37,7 @@ from stream_fusion.engine.state.forwards import (
     ExpiredValues,
     LocationChange,
     PrimaryKeyChange,
+    Redirect,
     Watch,
     WatchReport,
 )
@@ -44,6 +45,8 @@ from stream_fusion.engine.state.latest import CurrentRecord, apply_record_change
 from stream_fusion.engine.state.order import is_same, log_time
 from stream_fusion.engine.state.store import Rejection, Step, Store, encode_stored
 from stream_fusion.fusion.changes import Arrival, Assignment, RecordChange, RecordId
+
+_UNSTAMPED = ExpiredValues, Redirect
 
 
 def locate(store: Store, changes: Sequence[Change]) -> Step:
@@ -114,7 +117,7 @@ def _apply_changes(
     record, arrival = _apply_truncations(before, truncations), None
     for change in changes:
         if after := _apply_change(record, change, sent, step):
-            if not isinstance(change, ExpiredValues):
+            if not isinstance(change, _UNSTAMPED):
                 arrival = arrival_of(record, after, change.stamp) or arrival
             record = with_last_cluster(record, after)
     return _apply_truncations(record, truncations), arrival
@@ -185,7 +188,7 @@ def _apply_to_record(
 
 def _apply_other(
     record: CurrentRecord,
-    change: Assignment | PrimaryKeyChange | Watch | Exclusion,
+    change: Assignment | PrimaryKeyChange | Watch | Exclusion | Redirect,
     sent: list[Change],
 ) -> CurrentRecord:
     """Return the record after a change that is not an insert, update or delete."""
@@ -200,6 +203,8 @@ def _apply_other(
             return replace(record, membership=assigned)
         case Watch():
             return replace(record, membership=apply_watch(membership, change))
+        case Redirect():
+            return replace(record, membership=membership.redirected(change))
         case PrimaryKeyChange():
             return record if membership.is_erased else receive_values(record, change, sent)
         case Exclusion():

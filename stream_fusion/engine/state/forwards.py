@@ -125,6 +125,7 @@ class Inheritance(Struct, frozen=True, array_like=True, gc=False, tag=14):
     path: tuple[str, ...]  # The clusters that it has passed through, the original one first.
     part: AcceptedChange | OverrideChange | None
     is_withdrawn: bool = False
+    is_pinned: bool = False  # It has no part, and every merge on its path is a steward's join.
 
     def withdrawn(self) -> "Inheritance":
         """Return the message that takes this inheritance back. It holds no values."""
@@ -132,6 +133,15 @@ class Inheritance(Struct, frozen=True, array_like=True, gc=False, tag=14):
         if part is not None:
             part = part.emptied() if isinstance(part, OverrideChange) else replace(part, facts={})
         return replace(self, part=part, is_withdrawn=True)
+
+
+class Redirect(Struct, frozen=True, array_like=True, gc=False, tag=30):
+    """Tells a record that a steward has joined its cluster to another, where it now belongs."""
+
+    source: str
+    record_id: str
+    joined_id: str
+    into: str | None  # None once the join is lifted.
 
 
 class Exclusion(Struct, frozen=True, array_like=True, gc=False, tag=15):
@@ -225,7 +235,9 @@ class ExpiredValues(Struct, frozen=True, array_like=True, gc=False, tag=25):
     held: tuple[str, ...]  # A hold still needs the earlier values of these attributes.
 
 
-LocationChange = RecordChange | ExpiredValues | Assignment | PrimaryKeyChange | Watch | Exclusion
+LocationChange = (
+    RecordChange | ExpiredValues | Assignment | PrimaryKeyChange | Watch | Exclusion | Redirect
+)
 EntityChange = (
     RecordChange
     | Departure

@@ -10,7 +10,13 @@ from functools import cmp_to_key, reduce
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_fusion.engine.state.forwards import Exclusion, PrimaryKeyChange, StoredWithdrawal, Watch
+from stream_fusion.engine.state.forwards import (
+    Exclusion,
+    PrimaryKeyChange,
+    Redirect,
+    StoredWithdrawal,
+    Watch,
+)
 from stream_fusion.engine.state.order import is_later, is_same, outranks, resolve_order
 from stream_fusion.engine.state.value_history import merge_late_change, merge_newer_change
 from stream_fusion.engine.state.withdrawals import covers, scope_of, stored_form
@@ -25,6 +31,7 @@ from stream_fusion.fusion.changes import (
     RecordChange,
     Stamp,
     Withdrawal,
+    final_survivor,
 )
 from stream_fusion.values.folding import caseless
 
@@ -59,6 +66,7 @@ class Membership(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fa
     exclusion: Exclusion | None = None
     watches: tuple[Watch, ...] = ()  # The overrides that want reports.
     overrides: dict[str, list[Watch]] | None = None  # The contenders for each attribute.
+    redirects: dict[str, str] | None = None  # The survivor of each joined id that it came to.
 
     @property
     def is_erased(self) -> bool:
@@ -75,10 +83,19 @@ class Membership(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fa
         is_newer = not self.exclusion or is_later(exclusion.stamp, self.exclusion.stamp)
         return replace(self, exclusion=exclusion) if is_newer else self
 
+    def redirected(self, redirect: Redirect) -> "Membership":
+        """Return the membership with this redirect in the place of its id's earlier one."""
+        redirects = {**(self.redirects or {}), redirect.joined_id: redirect.into}
+        return replace(self, redirects={n: into for n, into in redirects.items() if into} or None)
+
     def cluster(self, own_cluster_id: str | None) -> str | None:
-        """Return an existing record's cluster: by its pin, its assignment, or else its own id."""
+        """Return an existing record's cluster: by its pin, its assignment, or else its own id.
+
+        If a steward has joined that cluster to another, it is the other.
+        """
         assigned = (layer[0].cluster_id for layer in (self.pins, self.assignments) if layer)
-        return next(filter(None, assigned), own_cluster_id)
+        name = next(filter(None, assigned), own_cluster_id)
+        return final_survivor(name, self.redirects) if name and self.redirects else name
 
 
 class CurrentRecord(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):

@@ -14,6 +14,7 @@ from stream_fusion.engine.state.forwards import (
     FactErasure,
     Inheritance,
     Placement,
+    Redirect,
 )
 from stream_fusion.engine.state.latest import current_overrides, is_lifted_in, live_overrides
 from stream_fusion.engine.state.order import is_later, resolve_order
@@ -32,6 +33,7 @@ Part = (
     | Merge
     | Inheritance
     | DeletedRecord
+    | Redirect  # As last sent to a record that came under this joined id.
     | Erasure  # The id's last erasure.
     | FactErasure  # Whether the id has been reopened since, as last sent to all partitions.
     | Exclusion  # A record that an erasure of this id keeps out.
@@ -39,6 +41,13 @@ Part = (
 Parts = dict[bytes, Part]
 
 decode_part: Callable[[bytes], Part] = decoder(Part)
+
+# These parts each say something about one record. Their keys start like this.
+_RECORD_NOTES: dict[type, bytes] = {
+    DeletedRecord: keys.DELETED_RECORD_PART,
+    Exclusion: keys.ERASURE_PART,
+    Redirect: b"j",
+}
 
 
 def key_of(part: Part | Departure) -> bytes:
@@ -58,12 +67,10 @@ def key_of(part: Part | Departure) -> bytes:
         case Inheritance():
             inner_key = key_of(part.part) if part.part else b""
             return keys.INHERITANCE_PART + encode(part.path) + inner_key
-        case DeletedRecord():
-            return keys.DELETED_RECORD_PART + keys.location(part.source, part.record_id)
         case Erasure() | FactErasure():
             return keys.ERASURE_PART if isinstance(part, Erasure) else keys.ERASED_ID_PART
-        case Exclusion():
-            return keys.ERASURE_PART + keys.location(part.source, part.record_id)
+        case _:
+            return _RECORD_NOTES[type(part)] + keys.location(part.source, part.record_id)
 
 
 def without_content(override: OverrideChange) -> OverrideChange:
@@ -89,12 +96,13 @@ def entity_of(cluster_id: str, parts: Collection[Part], schema: Schema) -> Entit
     """Assemble the entity to fuse from a cluster's parts.
 
     It has the cluster's records, the overrides and facts that apply to it, and the ids that have
-    merged into it. A merged or erased cluster without records gives an empty entity.
+    merged into it. A merged or erased cluster without records gives an empty entity, and so
+    does one whose records are on their way to its survivor.
     """
     records = records_among(parts)
     if len(records) == len(parts):
         return Entity(cluster_id, records)
-    if not records and (survivor_of(parts) or is_closed(parts)):
+    if is_redirecting(parts) if records else survivor_of(parts) or is_closed(parts):
         return Entity(cluster_id)
     inherited = _inherited(parts)
     id_parts = [*_parts_of_id(parts), *(inheritance.part for inheritance in inherited)]
@@ -127,13 +135,31 @@ def entity_of(cluster_id: str, parts: Collection[Part], schema: Schema) -> Entit
 def survivor_of(parts: Collection[Part]) -> str | None:
     """Return the id that this cluster has merged into, or None if no merge holds.
 
-    A merge holds while the cluster has no record of its own, and no erasure has ended it.
+    A merge holds while the cluster has no record of its own, and no erasure has ended it. A
+    steward's join holds with records too.
     """
-    if any(isinstance(part, RecordChange) for part in parts) or not (merge := current_merge(parts)):
+    if not (merge := current_merge(parts)) or (not merge.pinned and records_among(parts)):
         return None
     is_erased = any(isinstance(p, Erasure) and is_later(p.stamp, merge.stamp) for p in parts)
     is_lifted = any(isinstance(part, FactErasure) and part.lift for part in parts)
     return None if is_erased and not is_lifted else merge.merged_into
+
+
+def joined_to(parts: Collection[Part]) -> str | None:
+    """Return the id that a steward has joined this cluster to, or None if there is none.
+
+    A join in a cycle of joins does not count, since its records would have no entity. Any other
+    merge ends a cycle by itself, as soon as its id gets a record.
+    """
+    if not ((merge := current_merge(parts)) and merge.pinned):
+        return None
+    joined = {part.path[0] for part in parts if isinstance(part, Inheritance) and part.is_pinned}
+    return None if merge.merged_into in joined else merge.merged_into
+
+
+def is_redirecting(parts: Collection[Part]) -> bool:
+    """Return whether records that arrive in this cluster go on to its survivor."""
+    return bool(joined_to(parts) and survivor_of(parts))
 
 
 def current_merge(parts: Iterable[Part]) -> Merge | None:
@@ -163,9 +189,13 @@ def state_for_survivor(
     """
     if not (survivor := survivor_of(parts)):
         return {}
-    passed = [Inheritance(survivor, (cluster_id,), part) for part in (None, *_parts_of_id(parts))]
+    is_pinned = bool((merge := current_merge(parts)) and merge.pinned)
+    passed = [Inheritance(survivor, (cluster_id,), None, is_pinned=is_pinned)]
+    passed += (Inheritance(survivor, (cluster_id,), part) for part in _parts_of_id(parts))
     passed += (
-        Inheritance(survivor, (*part.path, cluster_id), part.part)
+        Inheritance(
+            survivor, (*part.path, cluster_id), part.part, False, is_pinned and part.is_pinned
+        )
         for part in _inherited(parts)
         if survivor not in part.path
     )

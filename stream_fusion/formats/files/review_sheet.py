@@ -3,16 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import as_text
+from stream_fusion.formats.files.typed_values import typed_value
 from stream_fusion.formats.messages.cell_text import parse_flag, parse_list
 from stream_fusion.formats.messages.ids import is_rounded
-from stream_fusion.formats.messages.json_items import Item, load_json
+from stream_fusion.formats.messages.json_items import Item
 from stream_fusion.formats.messages.times import format_time
 from stream_fusion.formats.tables.reader import unguarded
 from stream_fusion.formats.tables.row_types import Columns
@@ -44,7 +43,6 @@ COLUMNS = (
     "all_listed",
     "records",
 )
-_NUMBERS = int, float, Decimal
 _SUSPENDED = "suspended override"
 _RECORDS_SHOWN = 10
 
@@ -206,7 +204,7 @@ def _decision(cells: Item, row: Item) -> Item | None:
         text = text[1:]
     elif row.get("correction") == text:
         _check_not_rewritten(text, listed)
-    value = None if text == NO_VALUE else coerce_like(text, [v for v in listed if v is not None])
+    value = typed_value(text, [v for v in listed if v is not None])
     claimed = listed[1:] if cells.get("decided_by") == "override" else listed
     if not parse_flag(cells.get("until_sources_change"), "until_sources_change"):
         return {"value": value, "seen": digests(claimed)}
@@ -232,20 +230,3 @@ def _check_not_rewritten(text: str, source_values: list[Value]) -> None:
             "Format the column as text and type it again; if it is right, put ' before it "
             "(twice, if the spreadsheet hides the first).",
         )
-
-
-def coerce_like(text: str, source_values: list[Value]) -> Any:
-    """Convert text that a person typed to the JSON type that the sources use, if possible.
-
-    >>> coerce_like("22", [11]), coerce_like("22", ["11"]), coerce_like("n/a", [11])
-    (22, '22', 'n/a')
-    """
-    for value in source_values:
-        if as_text(value) == text:
-            return value
-    if source_values and not isinstance(source_values[0], str):
-        kinds = _NUMBERS if type(source_values[0]) in _NUMBERS else (type(source_values[0]),)
-        with suppress(InvalidItem):
-            if type(typed := load_json(text.encode())) in kinds:
-                return typed
-    return text

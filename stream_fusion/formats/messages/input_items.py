@@ -147,7 +147,7 @@ def parse_identity(item: Item, stamp: Stamp) -> IdentityChange:
         survivor = None if is_lifted else name_field(item, "merged_into")
         if survivor == cluster_id:
             raise _bad_field("merged_into", "the id of another entity")
-        return Merge(dated, cluster_id, survivor)
+        return Merge(dated, cluster_id, survivor, _flag(item, "pinned") and not is_lifted)
     record, pinned = _record_id(item), _flag(item, "pinned")
     if is_lifted:
         return Assignment(dated, *record, None, pinned)
@@ -207,6 +207,7 @@ def to_item(change: InputChange) -> Item:
             item |= {"steward": change.steward, "reason": change.reason}
         case Merge():
             item = {"cluster_id": change.cluster_id, "merged_into": change.merged_into}
+            item["pinned"] = change.pinned or None
             kept = "merged_into"
         case Erasure():
             item = {"cluster_id": change.cluster_id, "erased": not change.lifted}

@@ -1,16 +1,18 @@
 """Logs who decided what, from the overrides, labels, pins and erasures in the input topics."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import islice
 from math import sqrt
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
+from stream_fusion.client.decision_io import context_of
 from stream_fusion.core.config import Config
 from stream_fusion.core.json_codec import decoder, encode
-from stream_fusion.core.limits import FACT_TEXT_LENGTH
+from stream_fusion.core.limits import FACT_TEXT_LENGTH, NAME_LENGTH
 from stream_fusion.core.names import name_key
 from stream_fusion.facts.ignored import uses_relation
 from stream_fusion.formats.messages.input_items import parse_fact, parse_identity, parse_override
@@ -25,10 +27,11 @@ from stream_fusion.fusion.changes import (
 )
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.kafka.log_reader import usable_items
+from stream_fusion.resolution.decision_log import Context, OverrideLog, Recorded, replaced_overrides
 from stream_fusion.stream.ports import Message
 from stream_fusion.values.folding import caseless
 from stream_fusion.web.index import identity
-from stream_fusion.web.index.database import Db, rows_by_key
+from stream_fusion.web.index.database import Db, column, rows_by_key
 from stream_fusion.web.index.paging import LAST, Integer, Page, decode_cursor, page_of
 
 Action = Literal[
@@ -39,19 +42,6 @@ Action = Literal[
 
 MEMBERS = "members"  # The target of decisions on which records belong together.
 _Z = 1.96  # For 95%.
-
-
-class Context(msgspec.Struct, omit_defaults=True):
-    """Holds the `context` field, which the server adds to its messages and the workers ignore."""
-
-    ref: str | None = None
-    steward: str | None = None
-    reason: str | None = None
-    confirms: bool = False
-    undoes: bool = False
-    # For a cell that was drawn at random: the model that decided it, and whether it was right.
-    checked_model: str | None = None
-    was_right: bool | None = None
 
 
 class Decision(msgspec.Struct, omit_defaults=True):
@@ -66,6 +56,10 @@ class Decision(msgspec.Struct, omit_defaults=True):
     label: LabelChange | None = None
     records: tuple[RecordId, ...] = ()
     undoes: bool = False
+    undone_action: Action | None = None  # What the undone decision did, if the log had it.
+    replaced: tuple[OverrideChange | LabelChange, ...] | None = None  # As in `Context`.
+    taken_out: RecordId | None = None
+    was_right: bool | None = None  # Set for a spot check.
 
     @property
     def target(self) -> str:
@@ -81,12 +75,33 @@ class Decision(msgspec.Struct, omit_defaults=True):
 
 
 class ActivityEntry(NamedTuple):
-    """Holds a logged decision with its time and, if a page sent it, its reference."""
+    """Holds one logged change of a decision, with the decision's reference."""
 
     id: int
     time: int
-    ref: str | None
+    ref: str
     decision: Decision
+    undoes: str | None  # The reference of the decision that this one undoes.
+    is_undone: bool
+
+    @property
+    def is_standing(self) -> bool:
+        """Return whether this is a decision that could be undone, and has not been."""
+        is_final = self.decision.action in ("unpin", "erase", "readmit")
+        return not (self.is_undone or self.decision.undoes or is_final)
+
+    def is_after(self, other: "ActivityEntry") -> bool:
+        """Return whether this belongs to a later decision than the other."""
+        return self.ref != other.ref and (self.time, self.id) > (other.time, other.id)
+
+
+class Filter(NamedTuple):
+    """Selects decisions. An empty field matches everything, and names match in any case."""
+
+    steward: str = ""
+    cluster_id: str = ""
+    since: int = 0  # In milliseconds, as is `before`.
+    before: int = LAST
 
 
 class Precision(NamedTuple):
@@ -109,7 +124,16 @@ class Precision(NamedTuple):
 
 
 _decode: Callable[[bytes], Decision] = decoder(Decision)
-_ENTRIES = "SELECT id, time, ref, decision FROM activity"
+_IS_UNDONE = "EXISTS (SELECT 1 FROM activity AS undo WHERE undo.undoes = activity.ref)"
+_ENTRIES = f"SELECT id, time, ref, decision, undoes, {_IS_UNDONE} FROM activity"
+# These are the ids in the JSON list `:names`, and all that have merged into them.
+_IDS = """(WITH RECURSIVE ids (name) AS (
+    SELECT value FROM json_each(:names)
+    UNION SELECT ended.cluster_id FROM ids CROSS JOIN ended WHERE survivor = name
+) SELECT name FROM ids)"""
+_OF_ENTITIES = f"""id IN (
+    SELECT id FROM activity WHERE cluster_id IN {_IDS}
+    UNION SELECT id FROM activity WHERE origin IN {_IDS} AND origin IS NOT NULL)"""
 _LATEST_FIRST = "ORDER BY time DESC, id DESC"
 
 
@@ -130,7 +154,7 @@ def apply_overrides(db: Db, messages: Iterable[Message], config: Config, ignored
             assert isinstance(change, OverrideChange)
             if ignored.has_attribute(change.attribute):
                 continue
-            context = _context_of(item)
+            context = context_of(item, change.stamp)
             action: Action = "clear" if change.value is None else "correct"
             action = "lift" if change.deleted else "confirm" if context.confirms else action
             decision = Decision(action, change.cluster_id, change.steward, change.reason)
@@ -149,7 +173,8 @@ def apply_facts(db: Db, messages: Iterable[Message], config: Config, ignored: Ig
                 action: Action = "accept" if label.correct else "reject"
                 decision = Decision("withdraw" if change.deleted else action, label.subject)
                 decision.label, decision.origin = change, label.via.subject if label.via else None
-                _insert_decision(db, message, change.stamp.place, decision, _context_of(item))
+                context = context_of(item, change.stamp)
+                _insert_decision(db, message, change.stamp.place, decision, context)
 
 
 def apply_clusters(db: Db, messages: Iterable[Message], config: Config) -> None:
@@ -164,19 +189,14 @@ def apply_clusters(db: Db, messages: Iterable[Message], config: Config) -> None:
         for item, change in usable_items(message, parse_identity, config.real_ids):
             if isinstance(change, Erasure):
                 decision = Decision("readmit" if change.lifted else "erase", change.cluster_id)
-                _insert_decision(db, message, change.stamp.place, decision, Context())
+                context = context_of({}, change.stamp)
+                _insert_decision(db, message, change.stamp.place, decision, context)
                 continue
             assert isinstance(change, Assignment | Merge)
             if isinstance(change, Merge):
                 merged.add((change.cluster_id, change.merged_into))
             elif change.pinned:
-                move = (
-                    *_origin_and_destination(db, change),
-                    change.is_empty,
-                    change.steward,
-                    change.reason,
-                )
-                moves[move].append((item, change))
+                moves[_move_of(db, change, context_of(item, change.stamp))].append((item, change))
             identity.add_change(db, change)
         for (origin, destination, is_lift, *signature), pins in moves.items():
             action: Action = "join" if (origin, destination) in merged or len(pins) > 1 else "move"
@@ -185,44 +205,104 @@ def apply_clusters(db: Db, messages: Iterable[Message], config: Config) -> None:
             )
             decision.origin = origin
             decision.records = tuple((pin.source, pin.record_id) for _, pin in pins)
-            _insert_decision(db, message, pins[0][1].stamp.place, decision, _context_of(pins[0][0]))
+            item, first = pins[0]
+            context = context_of(item, first.stamp)
+            if is_lift:
+                undone = standing_move(db, decision.records[0], context.undoes_move_from)
+                context = replace(context, undoes=undone.ref if undone else True)
+            _insert_decision(db, message, first.stamp.place, decision, context)
 
 
-def entries(
-    db: Db, steward: str, cluster_id: str, limit: int, after: str | None
-) -> Page[ActivityEntry]:
-    """Return a page of the activity log, the latest first. An empty filter matches everything."""
-    where, parameters = "(time, id) < (?, ?)", list[object]()
-    parameters += decode_cursor(after, tuple[Integer, Integer], (LAST, LAST))
-    if steward:
-        where += " AND steward = ?"
-        parameters.append(steward)
-    if cluster_id:
-        where += " AND (cluster_id = ? OR origin = ?)"
-        parameters += cluster_id, cluster_id
+def entries(db: Db, wanted: Filter, limit: int, after: str | None) -> Page[ActivityEntry]:
+    """Return a page of the matching decisions, the latest first."""
+    time, key = decode_cursor(after, tuple[Integer, Integer], (LAST, LAST))
+    where = "NOT is_side_effect AND (time, id) < (:time, :id) AND time >= :since AND time < :before"
+    given: dict[str, object] = {
+        "time": time,
+        "id": key,
+        "since": wanted.since,
+        "before": wanted.before,
+    }
+    if wanted.steward:
+        where += " AND steward IN (SELECT value FROM json_each(:stewards))"
+        given["stewards"] = _json(_spellings(db, wanted.steward, "steward"))
+    if wanted.cluster_id:
+        where += f" AND {_OF_ENTITIES}"
+        logged = _spellings(db, wanted.cluster_id, "cluster_id", "origin")
+        given["names"] = _json([wanted.cluster_id, *logged])
     return page_of(
-        (((entry.time, entry.id), entry) for entry in _entries(db, where, *parameters)), limit
+        (((entry.time, entry.id), entry) for entry in _entries(db, where, **given)), limit
     )
 
 
+def of_entity(db: Db, cluster_id: str, limit: int) -> list[ActivityEntry]:
+    """Return the latest decisions on an entity, and on the ids that have merged into it."""
+    found = _entries(db, f"NOT is_side_effect AND {_OF_ENTITIES}", names=_json([cluster_id]))
+    return list(islice(found, limit))
+
+
+def on_target(db: Db, cluster_id: str, target: str) -> Iterator[ActivityEntry]:
+    """Return all logged changes to a target in this entity, the latest first."""
+    where = f"{_OF_ENTITIES} AND target = :target"
+    return _entries(db, where, names=_json([cluster_id]), target=target)
+
+
 def latest(db: Db, cluster_id: str, target: str) -> ActivityEntry | None:
-    """Return the latest decision on a target in this cluster, or None if there is none."""
-    where = "(cluster_id = ?1 OR origin = ?1) AND target = ?2"
-    return next(_entries(db, where, cluster_id, target), None)
+    """Return the latest decision that changed a target in this entity, or None if there is none."""
+    last = next(on_target(db, cluster_id, target), None)
+    return last and by_ref(db, last.ref)
+
+
+def rows_of(db: Db, ref: str) -> list[ActivityEntry]:
+    """Return all logged changes of a decision, in the order in which they were sent."""
+    return list(_entries(db, "ref = :ref", ref=ref))[::-1]
 
 
 def by_ref(db: Db, ref: str) -> ActivityEntry | None:
-    """Return the decision that was sent with this reference, or None if it is not indexed."""
-    return next(_entries(db, "ref = ?", ref), None)
+    """Return the entry that describes a decision, or None if it is not indexed."""
+    found = _entries(db, "ref = :ref AND NOT is_side_effect", ref=ref)
+    return max(found, key=lambda entry: entry.decision.target == MEMBERS, default=None)
+
+
+def standing_move(db: Db, record: RecordId, origin: str | None) -> ActivityEntry | None:
+    """Return the latest join or take-out that moved a record from `origin`, or from anywhere."""
+    where = """id IN (SELECT activity FROM mentions WHERE source = :source AND record_id = :record)
+        AND target = :target AND (:origin IS NULL OR origin = :origin)"""
+    moves = _entries(db, where, source=record[0], record=record[1], target=MEMBERS, origin=origin)
+    return next((move for move in moves if move.is_standing), None)
+
+
+def override_log(db: Db, names: Collection[str], records: Collection[RecordId]) -> OverrideLog:
+    """Return the logged overrides on these entities or records, the earliest first."""
+    where = f"""target GLOB 'cell *' AND id IN (
+        SELECT id FROM activity WHERE {_OF_ENTITIES} UNION
+        SELECT activity FROM json_each(:records) CROSS JOIN mentions
+        WHERE source = json_extract(value, '$[0]') AND record_id = json_extract(value, '$[1]'))"""
+    log = []
+    for row in _entries(db, where, names=_json(names), records=_json(records)):
+        decision = row.decision
+        # A take-out's undo may have had no override to send, and so is not always in this log.
+        undoes = row.undoes or decision.undoes or bool(decision.taken_out and row.is_undone)
+        context = Context(
+            row.ref, replaced=decision.replaced, undoes=undoes, taken_out=decision.taken_out
+        )
+        log += [Recorded(decision.override, context)] if decision.override else []
+    return log[::-1]
 
 
 def precision(db: Db, model: str) -> Precision:
     """Count the spot checks of a model, and how many of them found the value right.
 
-    Only the last answer on each cell counts, and an answer that was undone does not.
+    Only the last answer on each cell counts, and none that a steward has undone or lifted.
     """
-    answers = """
-        SELECT was_right, max(time) FROM activity WHERE checked_model = ?
+    answers = f"""
+        SELECT was_right, max(time) FROM activity WHERE checked_model = ? AND NOT {_IS_UNDONE}
+        AND NOT EXISTS (
+            SELECT 1 FROM activity AS lift
+            WHERE lift.cluster_id = activity.cluster_id AND lift.time > activity.time
+            AND lift.target = activity.target AND lift.undoes IS NULL AND NOT lift.is_side_effect
+            AND json_extract(CAST(lift.decision AS TEXT), '$.action') = 'lift'
+            AND NOT EXISTS (SELECT 1 FROM activity AS undo WHERE undo.undoes = lift.ref))
         GROUP BY cluster_id, target"""
     query = f"SELECT count(was_right), total(was_right) FROM ({answers})"
     return Precision(*map(int, db.execute(query, (model,)).fetchone()))
@@ -243,46 +323,63 @@ def remove_ignored(db: Db, ignored: Ignored) -> None:
             db.execute("DELETE FROM activity WHERE id = ?", (key,))
 
 
-def _entries(db: Db, where: str, *parameters: object) -> Iterator[ActivityEntry]:
-    """Return the entries that match an SQL condition, the latest first."""
+def _entries(db: Db, where: str, **parameters: object) -> Iterator[ActivityEntry]:
+    """Yield the entries that match an SQL condition, the latest first."""
     rows = db.execute(f"{_ENTRIES} WHERE {where} {_LATEST_FIRST}", parameters)
-    return (ActivityEntry(key, time, ref, _decode(decision)) for key, time, ref, decision in rows)
+    for key, time, ref, decision, undoes, is_undone in rows:
+        yield ActivityEntry(key, time, ref, _decode(decision), undoes, bool(is_undone))
 
 
-def _origin_and_destination(db: Db, pin: Assignment) -> Sequence[str | None]:
-    """Return the cluster that a pin moves its record from, and the one that it moves it to.
+def _json(values: Iterable[object]) -> str:
+    return encode(list(values)).decode()
 
-    A lift names neither, so they are looked up in the current clustering.
+
+def _spellings(db: Db, name: str, *columns: str) -> list[str]:
+    """Return the values in these columns of the log that are this name, in any case."""
+    query = " UNION ".join(f"SELECT {c} FROM activity WHERE {c} IS NOT NULL" for c in columns)
+    wanted = caseless(name.strip())
+    return [logged for logged in column(db, query) if caseless(logged) == wanted]
+
+
+def _move_of(db: Db, pin: Assignment, context: Context) -> tuple[Any, ...]:
+    """Return a pin's origin and destination, whether it is a lift, and its steward and reason.
+
+    A lift does not say where its record is or goes, so that is looked up in the clustering.
     """
-    if not pin.is_empty:
-        return pin.origin, pin.cluster_id
+    if not (pin.is_empty or context.undoes_move_from):
+        return pin.origin, pin.cluster_id, False, pin.steward, pin.reason
     state = identity.clustering(db, (), [record := (pin.source, pin.record_id)])
-    return state.entity_of(record), state.entity_without_pins(record)
-
-
-def _context_of(item: Item) -> Context:
-    """Return an item's context, or an empty one if it is missing, invalid or too long."""
-    with suppress(msgspec.ValidationError):
-        context = msgspec.convert(item.get("context") or {}, Context)
-        if len(encode(context)) < 8 * FACT_TEXT_LENGTH:
-            return context
-    return Context()
+    destination = pin.cluster_id or state.entity_without_pins(record)
+    return state.entity_of(record), destination, True, None, None
 
 
 def _insert_decision(
     db: Db, message: Message, place: int, decision: Decision, context: Context
 ) -> None:
-    """Insert a decision and the records that it names, unless it was read before."""
-    decision.steward = context.steward or decision.steward
-    decision.reason = context.reason or decision.reason
-    decision.undoes = context.undoes
+    """Insert a decision and the records that it names, unless it was read before.
+
+    An undo has its own steward and reason, and not those of the override that it restores.
+    """
+    if context.undoes:
+        decision.steward = decision.reason = None
+    decision.steward = (context.steward or "")[:NAME_LENGTH] or decision.steward
+    decision.reason = (context.reason or "")[:FACT_TEXT_LENGTH] or decision.reason
+    decision.replaced, decision.taken_out = context.replaced, context.taken_out
+    decision.undoes, decision.was_right = bool(context.undoes), context.was_right
+    undoes = context.undoes if isinstance(context.undoes, str) else None
+    if undoes and (undone := by_ref(db, undoes)):
+        decision.undone_action = undone.decision.action
     position = message.topic, message.partition, message.offset, place, message.timestamp
     row = (
         *(" ".join(map(str, position)), message.timestamp),
         *(decision.cluster_id, decision.origin, decision.target, decision.steward),
         *(context.ref, context.checked_model, context.was_right, encode(decision)),
+        *(undoes, context.is_side_effect),
     )
     added = db.execute(f"INSERT OR IGNORE INTO activity VALUES (NULL{', ?' * len(row)})", row)
     if added.rowcount:
-        mentions = [(name, source, added.lastrowid) for source, name in decision.records]
+        # Erasing a record that a replaced override named must reach this row too.
+        earlier = (r for override in replaced_overrides(context) for r in override.records or ())
+        records = sorted({*decision.records, *earlier})
+        mentions = [(name, source, added.lastrowid) for source, name in records]
         db.executemany("INSERT INTO mentions VALUES (?, ?, ?)", mentions)

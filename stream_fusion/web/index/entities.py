@@ -160,6 +160,13 @@ def overrides(db: Db, cluster_id: str) -> list[OverrideChange]:
     return entity_of(cluster_id, parts(db, cluster_id), Schema()).overrides
 
 
+def has_override_on(db: Db, cluster_id: str) -> bool:
+    """Return whether an override that named this id is stored, wherever it applies."""
+    return any(
+        isinstance(part, OverrideChange) and not part.deleted for part in parts(db, cluster_id)
+    )
+
+
 def attributes(db: Db) -> list[str]:
     """Return the names of all attributes that have been seen in a fused record."""
     return column(db, "SELECT name FROM attributes")

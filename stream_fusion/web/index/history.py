@@ -1,18 +1,22 @@
 """Records what changed from one fused record of an entity to the next, and why."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import decoder, encode
+from stream_fusion.fusion.changes import RecordId
 from stream_fusion.fusion.fused import Evidence, FusedRecord
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.web import wording
 from stream_fusion.web.index.compression import compress, decompress
-from stream_fusion.web.index.database import Db, rows_by_key
+from stream_fusion.web.index.database import Db, rows_by_key, scalar
 from stream_fusion.web.index.paging import LAST, Integer, Page, decode_cursor, page_of
+
+WHOLE_ENTITY = ""  # Among causes, this stands in the place of an attribute.
+_MOVES_KEPT = 10
 
 
 class ValueChange(Struct, array_like=True, gc=False):
@@ -37,6 +41,7 @@ class Event(Struct, omit_defaults=True, gc=False):
     absorbed: list[str] = []
     merged_into: str | None = None
     former_holds: dict[str, str] = {}  # The hold that each changed attribute was under before.
+    moved: list[RecordId] = []  # A few of the records that came or left.
 
     @property
     def is_worth_keeping(self) -> bool:
@@ -61,11 +66,28 @@ class Change(Struct):
     hold: str | None
 
 
+class Cause(NamedTuple):
+    """Describes the decision that made a change."""
+
+    did: str
+    steward: str | None
+    reason: str | None
+
+    def __str__(self) -> str:
+        reason = f": {self.reason.rstrip('.')}" if self.reason else ""
+        return f"{self.steward or 'A steward'} {self.did}{reason}."
+
+
+# It takes the index, a cluster id, and an event with its time, and gives causes by attribute.
+CausesOf = Callable[[Db, str, int, Event], Mapping[str, Cause]]
+
+
 class HistoryEntry(NamedTuple):
     """Holds one event of an entity's history with its time, and puts it into words."""
 
     time: int
     event: Event
+    causes: Mapping[str, Cause]
 
     def changes(self) -> list[Change]:
         """Return the event's value changes, each with an explanation."""
@@ -73,10 +95,11 @@ class HistoryEntry(NamedTuple):
 
     def entity_changes(self) -> list[str]:
         """Return sentences on what happened to the entity as a whole, such as a merge."""
-        event = self.event
+        event, cause = self.event, self.causes.get(WHOLE_ENTITY)
+        decided = [str(cause)] if cause else []
         if event.version is None:
             gone = f"It merged into {event.merged_into}." if event.merged_into else None
-            return [gone or "It has no record or fact left."]
+            return [*decided, gone or "It has no record or fact left."]
         sentences = (
             event.is_first and f"First seen, with {wording.count(event.joined, 'record')}.",
             event.absorbed and f"It absorbed {wording.join_names(event.absorbed)}.",
@@ -86,13 +109,15 @@ class HistoryEntry(NamedTuple):
             event.left and f"{wording.count(event.left, 'record')} left.",
             event.has_new_model and "The model or the rules have changed since the last version.",
         )
-        return [sentence for sentence in sentences if isinstance(sentence, str)]
+        return decided + [sentence for sentence in sentences if isinstance(sentence, str)]
 
     def _explained(self, change: ValueChange) -> Change:
         """Return a value change in the API's form, with sentences that say why it happened."""
         evidence, causes = change.evidence, self.entity_changes()
         is_override = evidence is not None and evidence.decided_by == "override"
-        if change.was_override and not is_override and self.event.version:
+        if cause := self.causes.get(change.attribute):
+            causes += [] if str(cause) in causes else [str(cause)]
+        elif change.was_override and not is_override and self.event.version:
             causes.append("The override no longer applies.")
         hold, former = evidence.hold if evidence else None, self.event.former_holds
         if self.event.version and former.get(change.attribute, hold) != hold:
@@ -106,13 +131,14 @@ class HistoryEntry(NamedTuple):
             )
         elif self.event.version:
             causes.append("No value is left to choose.")
+        by = cause or (evidence if is_override else self.causes.get(WHOLE_ENTITY))
         return Change(
             *(wording.iso_time(self.time), self.event.version, change.attribute),
             *(change.before, change.after, " ".join(causes)),
             decided_by=evidence.decided_by if evidence else None,
             confidence=evidence.confidence if evidence else None,
-            steward=evidence.steward if evidence else None,
-            reason=evidence.reason if evidence else None,
+            steward=by.steward if by else None,
+            reason=by.reason if by else None,
             hold=hold,
         )
 
@@ -139,6 +165,7 @@ def add_event(
     for member in left:
         departure = member.record_id, member.source or "", cluster_id, time
         db.execute("INSERT INTO departures VALUES (?, ?, ?, ?)", departure)
+    moved = set(old.members).symmetric_difference(new.members) if before and after else set()
     changed = list(_value_changes(old, new))
     cells = ((change.attribute, old.evidence.get(change.attribute)) for change in changed)
     event = Event(
@@ -151,30 +178,45 @@ def add_event(
         absorbed=sorted(set(new.merged_from or ()).difference(old.merged_from or ())),
         merged_into=merged_into,
         former_holds={name: cell.hold for name, cell in cells if cell and cell.hold},
+        moved=sorted((member.source or "", member.record_id) for member in moved)[:_MOVES_KEPT],
     )
     if event.is_worth_keeping:
         row = cluster_id, time, after is None, _encode(event)
         db.execute("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", row)
 
 
-def entries(db: Db, cluster_id: str, limit: int, after: str | None = None) -> Page[HistoryEntry]:
+def entries(
+    db: Db, cluster_id: str, limit: int, after: str | None, causes_of: CausesOf
+) -> Page[HistoryEntry]:
     """Return a page of an entity's events, the latest first."""
-    query = "SELECT id, time, event FROM history WHERE cluster_id = ? AND id < ? ORDER BY id DESC"
-    rows = db.execute(query, (cluster_id, decode_cursor(after, Integer, LAST)))
-    return page_of(((key, HistoryEntry(time, _decode(event))) for key, time, event in rows), limit)
+    last = decode_cursor(after, Integer, LAST)
+    return page_of(_entries_until(db, cluster_id, max(last, 1) - 1, causes_of), limit)
 
 
-def changes(db: Db, cluster_id: str, limit: int, after: str | None) -> Page[Change]:
+def changes(
+    db: Db, cluster_id: str, limit: int, after: str | None, causes_of: CausesOf
+) -> Page[Change]:
     """Return a page of an entity's value changes, the latest first."""
     last = decode_cursor(after, tuple[Integer, Integer], (LAST, 0))
-    query = "SELECT id, time, event FROM history WHERE cluster_id = ? AND id <= ? ORDER BY id DESC"
     keyed = (
         ((key, place), change)
-        for key, time, event in db.execute(query, (cluster_id, last[0]))
-        for place, change in enumerate(HistoryEntry(time, _decode(event)).changes())
+        for key, entry in _entries_until(db, cluster_id, last[0], causes_of)
+        for place, change in enumerate(entry.changes())
         if key < last[0] or place > last[1]
     )
     return page_of(keyed, limit)
+
+
+def exists(db: Db, cluster_id: str) -> bool:
+    """Return whether any event is kept for this id."""
+    return bool(scalar(db, "SELECT 1 FROM history WHERE cluster_id = ?", cluster_id))
+
+
+def has_left(db: Db, record: RecordId, cluster_id: str, after: int, before: int) -> bool:
+    """Return whether a record left an entity between two times."""
+    query = """SELECT 1 FROM departures
+        WHERE source = ? AND record_id = ? AND cluster_id = ? AND time > ? AND time < ?"""
+    return bool(scalar(db, query, *record, cluster_id, after, before))
 
 
 def expire(db: Db, cutoff: int) -> None:
@@ -198,6 +240,16 @@ def remove_ignored(db: Db, ignored: Ignored) -> None:
                 db.execute("DELETE FROM history WHERE id = ?", (key,))
             elif stripped != event:
                 db.execute("UPDATE history SET event = ? WHERE id = ?", (_encode(stripped), key))
+
+
+def _entries_until(
+    db: Db, cluster_id: str, last: int, causes_of: CausesOf
+) -> Iterator[tuple[int, HistoryEntry]]:
+    """Yield an entity's events with their keys, from the key `last` backwards."""
+    query = "SELECT id, time, event FROM history WHERE cluster_id = ? AND id <= ? ORDER BY id DESC"
+    for key, time, stored in db.execute(query, (cluster_id, last)):
+        event = _decode(stored)
+        yield key, HistoryEntry(time, event, causes_of(db, cluster_id, time, event))
 
 
 def _encode(event: Event) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from stream_fusion.stream.ports import Fetch, Partition
-from stream_fusion.web.index.database import Db
+from stream_fusion.web.index.database import Db, scalar
 
 
 class Position(NamedTuple):
@@ -23,6 +23,12 @@ def load(db: Db) -> dict[Partition, Position]:
     """Return the stored position of each partition."""
     rows = db.execute("SELECT topic, number, topic_id, next, first, latest FROM offsets")
     return {Partition(topic, number): Position(*fields) for topic, number, *fields in rows}
+
+
+def last_written(db: Db) -> int:
+    """Return when a worker last changed the entities table, as far as the index has read."""
+    query = "SELECT max(latest) FROM offsets WHERE topic GLOB '*.internal.entities-changelog'"
+    return int(scalar(db, query) or 0)
 
 
 def advance(db: Db, fetch: Fetch, topic_ids: Mapping[str, int]) -> None:

@@ -42,6 +42,7 @@ CREATE INDEX departures_by_time ON departures (time);
 CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID;
 CREATE TABLE ended (cluster_id TEXT PRIMARY KEY, version INTEGER, time INTEGER, survivor TEXT)
     WITHOUT ROWID;
+CREATE INDEX ended_into ON ended (survivor) WHERE survivor IS NOT NULL;
 CREATE TABLE erased_entities (cluster_id TEXT PRIMARY KEY, until INTEGER, is_over INTEGER)
     WITHOUT ROWID;
 CREATE TABLE erased_records (
@@ -86,17 +87,18 @@ CREATE TABLE identity (record_id TEXT, source TEXT, cluster_id TEXT, change BLOB
 CREATE INDEX identity_of_record ON identity (record_id, source);
 CREATE INDEX identity_of_cluster ON identity (cluster_id);
 
--- From the input topics.
+-- From the input topics. The rows of one decision share its `ref`, which an undo has in `undoes`.
 CREATE TABLE activity (
     id INTEGER PRIMARY KEY AUTOINCREMENT, place TEXT UNIQUE, time INTEGER, cluster_id TEXT,
     origin TEXT, target TEXT, steward TEXT, ref TEXT, checked_model TEXT, was_right INTEGER,
-    decision BLOB
+    decision BLOB, undoes TEXT, is_side_effect INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX activity_by_time ON activity (time);
 CREATE INDEX activity_of ON activity (cluster_id, time);
 CREATE INDEX activity_of_origin ON activity (origin, time) WHERE origin IS NOT NULL;
 CREATE INDEX activity_by_steward ON activity (steward, time);
 CREATE INDEX activity_by_ref ON activity (ref) WHERE ref IS NOT NULL;
+CREATE INDEX undos ON activity (undoes) WHERE undoes IS NOT NULL;
 CREATE INDEX checks ON activity (checked_model) WHERE checked_model IS NOT NULL;
 CREATE TABLE mentions (
     record_id TEXT, source TEXT, activity INTEGER REFERENCES activity ON DELETE CASCADE

@@ -3,33 +3,41 @@
 Ids come in the address, since a form would rewrite their line breaks.
 """
 
+from dataclasses import asdict
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Form, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, Form, Query, Response
 from fastapi.responses import RedirectResponse
+from msgspec.structs import replace
 
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.limits import FACT_TEXT_LENGTH
-from stream_fusion.formats.files.review_sheet import coerce_like
+from stream_fusion.formats.files.typed_values import typed_value
 from stream_fusion.formats.messages.json_items import load_json
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.review_items import claimed_values
+from stream_fusion.resolution.decision_log import Plan, Recorded, signed
 from stream_fusion.resolution.decisions import Signature
 from stream_fusion.values.meaning import Value
-from stream_fusion.web import decisions, review_queue
-from stream_fusion.web.decisions import Conflict, Plan
+from stream_fusion.web import decisions, review_queue, undo
+from stream_fusion.web.decisions import Conflict
 from stream_fusion.web.guard import local_address
 from stream_fusion.web.index import activity, entities
-from stream_fusion.web.index.activity import MEMBERS, Context
+from stream_fusion.web.index.activity import MEMBERS
 from stream_fusion.web.index.database import Db
+from stream_fusion.web.pages.activity import UndoTarget, undo_basis
 from stream_fusion.web.pages.browsing import Name
-from stream_fusion.web.site import ThisSite, ThisUser
+from stream_fusion.web.pages.rendering import url
+from stream_fusion.web.site import Site, ThisSite, ThisUser
 
 router = APIRouter()
 
 Field = Annotated[str, Form()]
 Flag = Annotated[bool, Form()]
 Text = Annotated[str, Query(max_length=FACT_TEXT_LENGTH)]
+
+_LIFT = "lift"  # This choice is no JSON, and so no value.
+_EXAMPLE_ENTITIES = 100
 
 
 class _Submission:
@@ -42,15 +50,14 @@ class _Submission:
         then: Field,
         reason: Annotated[str, Form(max_length=FACT_TEXT_LENGTH)] = "",
     ) -> None:
-        self._site, self._then = site, local_address(then)
+        self._site, self.then = site, local_address(then)
         self.by = Signature(user.name, reason.strip() or None)
 
-    def send(self, plan: Plan, context: Context | None = None) -> Response:
+    def send(self, plan: Plan) -> Response:
         """Send a plan's changes, and redirect to the next page with the decision's reference."""
-        context = context or Context()
-        context.steward, context.reason = self.by
-        ref = self._site.outbox.decide(plan.changes, context, plan.undo)
-        return RedirectResponse(f"{self._then}{'&' if '?' in self._then else '?'}sent={ref}", 303)
+        self._site.outbox.decide(plan := signed(plan, self.by))
+        separator = "&" if "?" in self.then else "?"
+        return RedirectResponse(f"{self.then}{separator}sent={plan[0].context.ref}", 303)
 
 
 Submission = Annotated[_Submission, Depends()]
@@ -66,27 +73,34 @@ def decide_cell(
     choice: Field = "",
     other: Field = "",
     lapses: Flag = False,
-    lift: Flag = False,
     is_check: Flag = False,
 ) -> Response:
     """Confirm, correct or clear a cell's value, or lift its override."""
     with site.outbox.exclusive(site.topics.overrides), site.index.reading() as db:
+        decisions.check_settled(db, cluster_id)
         record, target = _entity(db, cluster_id), activity.cell_target(attribute)
         decisions.check_basis(
             db, cluster_id, target, basis, decisions.cell_basis(db, record, attribute)
         )
-        if lift:
+        if choice == _LIFT:
+            if other.strip():
+                raise FusionError("You chose to lift the override, and typed a value. Do only one.")
             return form.send(decisions.lift_cell(db, record, attribute, form.by))
         if attribute not in entities.attributes(db):
             raise FusionError(
                 f"No entity has the attribute {attribute!r}. Choose one that is listed."
             )
-        fused, value = record.values.get(attribute), _chosen_value(record, attribute, choice, other)
-        context = Context(confirms=value == fused and type(value) is type(fused))
+        fused, value = (
+            record.values.get(attribute),
+            _chosen_value(db, record, attribute, choice, other),
+        )
+        change, context = decisions.set_cell(db, record, attribute, value, lapses, form.by)
+        context = replace(context, confirms=value == fused and type(value) is type(fused))
         if is_check:
-            context.checked_model = site.explainer.current_id(record.model)
-            context.was_right = site.explainer.means_the_same(attribute, value, fused)
-        return form.send(decisions.set_cell(db, record, attribute, value, lapses, form.by), context)
+            model = site.explainer.current_id(record.model)
+            was_right = site.explainer.means_the_same(attribute, value, fused)
+            context = replace(context, checked_model=model, was_right=was_right)
+        return form.send([Recorded(change, context)])
 
 
 @router.post("/decide/suspended")
@@ -125,9 +139,8 @@ def decide_fact(
         )
         if not (fact := review_queue.fact_in(_entity(db, cluster_id), relation, item)):
             raise Conflict
-        if choice == "withdraw":
-            return form.send(decisions.withdraw_label(db, cluster_id, relation, fact))
-        return form.send(decisions.label_fact(cluster_id, relation, fact, choice == "right"))
+        correct = None if choice == "withdraw" else choice == "right"
+        return form.send(decisions.label_fact(db, cluster_id, relation, fact, correct))
 
 
 @router.post("/decide/detach")
@@ -135,7 +148,7 @@ def detach(
     site: ThisSite, form: Submission, cluster_id: Name, basis: Field, choice: Field
 ) -> Response:
     """Move the chosen record out of its entity, into a new one."""
-    with site.outbox.exclusive(site.topics.clusters), site.index.reading() as db:
+    with site.outbox.exclusive(*_move_topics(site)), site.index.reading() as db:
         _check_members(db, cluster_id, basis)
         match load_json(choice.encode()):
             case [str(source), str(record_id)]:
@@ -148,45 +161,30 @@ def join(
     site: ThisSite, form: Submission, cluster_id: Name, into: Name, basis: Field, basis_into: Field
 ) -> Response:
     """Join the entity `cluster_id` to the entity `into`."""
-    with site.outbox.exclusive(site.topics.clusters), site.index.reading() as db:
+    with site.outbox.exclusive(*_move_topics(site)), site.index.reading() as db:
         _check_members(db, cluster_id, basis)
         _check_members(db, into, basis_into)
         return form.send(decisions.join(db, cluster_id, into, form.by))
 
 
-@router.post("/decide/unpin")
-def unpin(
-    site: ThisSite,
-    form: Submission,
-    cluster_id: Name,
-    basis: Field,
-    joined: Name = "",
-    source: Name = "",
-    record_id: Name = "",
-) -> Response:
-    """Take back the join of the id `joined`, or else the move of one record."""
-    with site.outbox.exclusive(site.topics.clusters), site.index.reading() as db:
-        _check_members(db, cluster_id, basis)
-        if joined:
-            return form.send(decisions.lift_join(db, joined, cluster_id))
-        return form.send(decisions.lift_detach(db, cluster_id, (source, record_id)))
-
-
 @router.post("/decide/undo")
-def undo(site: ThisSite, form: Submission, sent: Name) -> Response:
-    """Undo the steward's own decision `sent`, unless a later decision has replaced it."""
-    kept = site.outbox.undos.get(sent)
-    if not kept or kept.steward != form.by.steward:
-        raise HTTPException(
-            409, "That can no longer be undone here. Open the entity, and decide anew."
-        )
-    with site.outbox.exclusive(site.outbox.topic_of(kept.changes[0])), site.index.reading() as db:
-        if not (entry := activity.by_ref(db, sent)):  # Its entity may have been erased.
-            raise Conflict
-        last = activity.latest(db, entry.decision.cluster_id, entry.decision.target)
-        if last and last.ref != sent:
-            raise Conflict(last)
-        return form.send(Plan(kept.changes), Context(undoes=True, checked_model=kept.checked_model))
+def undo_decision(
+    site: ThisSite, form: Submission, target: UndoTarget, basis: Field = ""
+) -> Response:
+    """Undo a decision. If that undoes others too which the steward has not seen, ask first."""
+    with site.index.reading() as db:
+        entry = activity.by_ref(db, target.ref)
+    topics = [site.topics.facts] if entry and entry.decision.label else _move_topics(site)
+    with site.outbox.exclusive(*topics), site.index.reading() as db:
+        entry, plan = target.plan(db)
+        if basis != undo_basis(undo.also_undone(db, plan, entry)):
+            return RedirectResponse(url("/undo", **asdict(target), then=form.then), 303)
+        return form.send(plan)
+
+
+def _move_topics(site: Site) -> list[str]:
+    """Return the topics that a move of records reads and writes."""
+    return [site.topics.clusters, site.topics.overrides]
 
 
 def _entity(db: Db, cluster_id: str) -> FusedRecord:
@@ -200,17 +198,24 @@ def _check_members(db: Db, cluster_id: str, basis: str) -> None:
     """Raise `Conflict` if an entity's records have changed since the page was shown."""
     present = decisions.members_basis(db, _entity(db, cluster_id))
     decisions.check_basis(db, cluster_id, MEMBERS, basis, present)
+    decisions.check_settled(db, cluster_id)
 
 
-def _chosen_value(record: FusedRecord, attribute: str, choice: str, other: str) -> Value | None:
+def _chosen_value(
+    db: Db, record: FusedRecord, attribute: str, choice: str, other: str
+) -> Value | None:
     """Return the value that the steward typed, or else the one that they selected.
 
-    Typed text is converted to the type of the cell's claimed values.
+    Typed text takes the type of the cell's values or, if it has none, of other entities'.
     """
     if other.strip():
         evidence = record.evidence.get(attribute)
         claimed = claimed_values(record.values.get(attribute), evidence) if evidence else []
-        return coerce_like(other.strip(), [value for value in claimed if value is not None])
+        examples = [value for value in claimed if value is not None]
+        if not examples:
+            others = entities.newest(db, _EXAMPLE_ENTITIES, "").items
+            examples = [entity.values[attribute] for entity in others if attribute in entity.values]
+        return typed_value(other.strip(), examples)
     if not choice:
         raise FusionError("Type the right value, or choose one of the others.")
     return load_json(choice.encode())

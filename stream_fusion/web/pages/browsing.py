@@ -1,7 +1,7 @@
-"""Serves the read-only lists: search, sources and activity."""
+"""Serves the read-only lists: search and sources."""
 
 from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -9,9 +9,7 @@ from stream_fusion.core.limits import NAME_LENGTH
 from stream_fusion.core.names import KnownNames
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.records.holds import Hold
-from stream_fusion.web import wording
 from stream_fusion.web.index import (
-    activity,
     entities,
     health,
     identity,
@@ -98,54 +96,6 @@ def sources_page(
             "is_other": workers_model and explainer.current_id(workers_model) != explainer.fuser.id,
         },
     )
-
-
-@router.get("/activity")
-def activity_page(
-    request: Request, site: ThisSite, steward: Name = "", cluster_id: Name = "", after: str = ""
-) -> Response:
-    """List stewards' decisions, optionally only those of one steward or entity."""
-    with site.index.reading() as db:
-        page = activity.entries(db, steward, cluster_id, 2 * _ROWS, after)
-    details = {"page": page, "steward": steward, "cluster_id": cluster_id}
-    return render(request, "activity.html", details | {"retention": site.retention})
-
-
-@router.get("/activity.{suffix}")
-def activity_export(
-    site: ThisSite, suffix: Suffix, steward: Name = "", cluster_id: Name = ""
-) -> Response:
-    """Download the matching decisions."""
-    entries = all_items(
-        site.index, lambda db, limit, after: activity.entries(db, steward, cluster_id, limit, after)
-    )
-    header = (
-        "at",
-        "steward",
-        "action",
-        "cluster_id",
-        "from",
-        "attribute",
-        "value",
-        "records",
-        "reason",
-    )
-    return download("activity", suffix, header, map(_activity_row, entries))
-
-
-def _activity_row(entry: activity.ActivityEntry) -> list[Any]:
-    """Return a decision as a row of the CSV export."""
-    decision = entry.decision
-    what: tuple[object, object] = None, None
-    if decision.override:
-        what = decision.override.attribute, decision.override.value
-    elif decision.label:
-        what = decision.label.label.relation, decision.label.label.object
-    records = (
-        None if decision.override else " ".join("/".join(record) for record in decision.records)
-    )
-    who = wording.iso_time(entry.time), decision.steward, decision.action
-    return [*who, decision.cluster_id, decision.origin, *what, records, decision.reason]
 
 
 def _attribute_to_show(view: SourcesView, asked: str, holds: tuple[Hold, ...]) -> str:

@@ -9,18 +9,20 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.web import decisions
 from stream_fusion.web.api import require_entity
+from stream_fusion.web.causes import causes_of
 from stream_fusion.web.entity_view import CellView
 from stream_fusion.web.index import activity, entities, erasure, history, identity
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.pages.browsing import Name
 from stream_fusion.web.pages.rendering import render
-from stream_fusion.web.pending import is_pending
+from stream_fusion.web.pending import outcome
 from stream_fusion.web.site import Site, ThisSite, ThisUser
 
 router = APIRouter()
 
 ROWS = 50
 _EVENTS = 6
+_DECISIONS = 10
 
 
 @router.get("/entity")
@@ -37,13 +39,13 @@ def entity_page(
     with site.index.reading() as db:
         if not entities.resolve(db, cluster_id):
             is_erased = erasure.was_erased(db, cluster_id)
-            if is_erased or history.entries(db, cluster_id, 1).items:
-                gone = {"cluster_id": cluster_id, "is_erased": is_erased}
+            if is_erased or history.exists(db, cluster_id):
+                gone = notice_context(db, sent) | {"cluster_id": cluster_id, "is_erased": is_erased}
                 return render(request, "gone.html", gone, 404)
         record = require_entity(site, db, cluster_id)
         name = record.cluster_id
         joined, moved = decisions.current_pins(identity.clustering(db, [name]), name)
-        details = entity_context(site, db, record) | notice_context(site, db, user.name, sent)
+        details = entity_context(site, db, record) | notice_context(db, sent)
         cells = details["view"].cells
         missing = [known for known in entities.attributes(db) if known not in cells]
         if attribute in missing and user.is_steward:
@@ -55,8 +57,8 @@ def entity_page(
             "opened": attribute,
             "start": start,
             "published": entities.time_of(db, name),
-            "history": history.entries(db, name, _EVENTS),
-            "activity": activity.entries(db, "", name, _EVENTS, None),
+            "history": history.entries(db, name, _EVENTS, None, causes_of),
+            "activity": activity.of_entity(db, name, _DECISIONS),
             "joined": joined,
             "moved": moved,
             "members_basis": decisions.members_basis(db, record),
@@ -68,7 +70,7 @@ def entity_page(
 def history_page(request: Request, site: ThisSite, cluster_id: Name, after: str = "") -> Response:
     """List the changes of an entity, the latest first."""
     with site.index.reading() as db:
-        page = history.entries(db, cluster_id, ROWS, after)
+        page = history.entries(db, cluster_id, ROWS, after, causes_of)
     details = {"cluster_id": cluster_id, "page": page, "retention": site.retention}
     return render(request, "history.html", details)
 
@@ -90,7 +92,15 @@ def join_page(
         (name, *(pair := (stays.values.get(name), goes.values.get(name))), same(name, *pair))
         for name in sorted({*stays.values, *goes.values})
     ]
-    details = {"stays": stays, "goes": goes, "rows": rows, "basis": basis}
+    rivals = [
+        name
+        for name, cell in stays.evidence.items()
+        if cell.decided_by == "override"
+        and (other := goes.evidence.get(name))
+        and other.decided_by == "override"
+        and stays.values.get(name) != goes.values.get(name)
+    ]
+    details = {"stays": stays, "goes": goes, "rows": rows, "basis": basis, "rivals": rivals}
     return render(request, "join.html", details)
 
 
@@ -110,15 +120,13 @@ def entity_context(site: Site, db: Db, record: FusedRecord) -> dict[str, Any]:
     }
 
 
-def notice_context(site: Site, db: Db, steward: str, sent: str) -> dict[str, Any]:
+def notice_context(db: Db, sent: str) -> dict[str, Any]:
     """Return the template variables for the notice about the decision that was just sent.
 
     The index may not have that decision yet.
     """
-    entry, undo = activity.by_ref(db, sent), site.outbox.undos.get(sent)
+    if not sent:
+        return {"notice": None}
     return {
-        "sent": sent,
-        "decided": entry,
-        "is_pending": bool(sent) and (not entry or is_pending(db, entry)),
-        "can_undo": bool(entry and undo and undo.steward == steward),
+        "notice": {"ref": sent, "entry": activity.by_ref(db, sent), "outcome": outcome(db, sent)}
     }

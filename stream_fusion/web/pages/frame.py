@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
+from stream_fusion.web import wording
 from stream_fusion.web.guard import SIGN_IN, SIGN_OUT, cookie_name, session_of, sign_in_response
-from stream_fusion.web.index import activity
 from stream_fusion.web.pages.rendering import ASSETS, freshness, render
-from stream_fusion.web.pending import is_pending
+from stream_fusion.web.pending import outcome
 from stream_fusion.web.site import ThisSite
 
 router = APIRouter()
@@ -46,10 +46,10 @@ def static(name: str) -> Response:
 
 @router.get("/pulse")
 def pulse(site: ThisSite, sent: str = "") -> dict[str, object]:
-    """Tell an open page the index's lag, and whether the decision `sent` has taken effect."""
+    """Tell an open page the index's lag, and what has become of the decision `sent`."""
     with site.index.reading() as db:
-        entry = activity.by_ref(db, sent)
-        return {"has_arrived": bool(entry and not is_pending(db, entry)), **freshness(site)}
+        now = outcome(db, sent) if sent else "waiting"
+    return {"outcome": now, "outcome_text": wording.OUTCOMES[now], **freshness(site)}
 
 
 @router.get("/docs")

@@ -10,6 +10,8 @@ document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   if (event.target.matches(TYPING)) {
     if (event.key === "Escape") event.target.blur();
+    if (event.key === "Enter" && event.repeat) event.preventDefault();
+    if (event.key === "Enter" && event.target.name === "other") showChoice(event);
     return;
   }
   if (event.repeat) return event.key === "Enter" && event.preventDefault();
@@ -20,16 +22,15 @@ document.addEventListener("keydown", (event) => {
   if (control) {
     event.preventDefault();
     control.focus();
-    if (!control.matches(TYPING)) control.click();
+    control.click();
   } else if (event.key === "Enter" && main && event.target === document.body) {
     main.requestSubmit();
   }
 });
 
-// Typing a value chooses it, and choosing another drops what was typed.
-document.addEventListener("input", ({ target }) => {
-  isEdited = true;
-  const form = target.closest("form.decide");
+// Going into the field for another value chooses it, and choosing another drops what was typed.
+function showChoice({ target }) {
+  const form = target.closest?.("form.decide");
   if (!form || !["choice", "other"].includes(target.name)) return;
   const { other } = form.elements;
   if (target === other) form.querySelector("[name=choice][value='']").checked = true;
@@ -37,7 +38,12 @@ document.addEventListener("input", ({ target }) => {
   other.required = chosen.value === "";
   if (chosen.value !== "") other.value = "";
   form.querySelector("[data-verb-shown]").textContent = chosen.dataset.verb;
+}
+document.addEventListener("input", (event) => {
+  isEdited = true;
+  showChoice(event);
 });
+document.addEventListener("click", (event) => event.target.name === "other" && showChoice(event));
 
 // A second press must not send a decision twice.
 document.addEventListener("submit", (event) => {
@@ -46,18 +52,22 @@ document.addEventListener("submit", (event) => {
   }
   document.body.classList.add("loading");
 });
-window.addEventListener("pageshow", () => document.body.classList.remove("loading"));
+window.addEventListener("pageshow", (event) => {
+  document.body.classList.remove("loading");
+  // A question that the browser kept in memory may have been answered since.
+  if (event.persisted && document.getElementById("question")) location.reload();
+});
 
 for (const button of document.querySelectorAll("[data-back]")) {
   button.hidden = history.length < 2;
   button.addEventListener("click", () => history.back());
 }
 
-function showArrival(notice) {
+function showOutcome(notice, { outcome, outcome_text: text }) {
   delete notice.dataset.sent;
-  notice.className = "notice good";
+  notice.className = `notice ${outcome === "applied" ? "good" : "warn"}`;
   const isStale = "reloads" in notice.dataset;
-  notice.querySelector(".state").textContent = isStale ? "Applied. Reload to see it." : "Applied.";
+  notice.querySelector(".state").textContent = isStale ? `${text} Reload to see it.` : text;
   if (isStale && !isEdited) location.reload();
 }
 
@@ -75,10 +85,10 @@ async function pulse() {
   const freshness = document.getElementById("freshness");
   freshness.className = `freshness ${status.level}`;
   freshness.textContent = status.text;
-  if (notice && status.has_arrived) showArrival(notice);
+  if (notice && status.outcome && status.outcome !== "waiting") showOutcome(notice, status);
   else if (notice && isSlow) {
     notice.querySelector(".state").textContent =
-      "Kafka has it, but no worker has applied it yet. You need not wait.";
+      "Kafka has it, and it is still waiting for the workers. You may go on.";
   }
   setTimeout(pulse, notice && !isSlow ? 300 : 3000);
 }

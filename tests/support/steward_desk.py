@@ -1,0 +1,120 @@
+"""A steward's decisions as the pages plan them, on the driver and an index that follows it."""
+
+import json
+
+from stream_fusion.client.decision_io import items_by_topic
+from stream_fusion.core.config import Config
+from stream_fusion.core.json_codec import encode
+from stream_fusion.formats.messages.input_items import to_item
+from stream_fusion.resolution.decision_log import signed
+from stream_fusion.resolution.decisions import Signature
+from stream_fusion.web import decisions, review_queue, undo
+from stream_fusion.web.index import activity, entities
+from tests.support.index_scene import Scene
+from tests.support.kafka.harness import record
+
+DANA, KIM = Signature("Dana", "Called them"), Signature("Kim", "A mistake")
+
+
+def describe(change, context):
+    """For the output of a test that fails."""
+    item = to_item(change)
+    item["records"] = "".join(named["record_id"] for named in item.get("records", ()))
+    shown = (
+        str(value) for field, value in item.items() if field not in ("steward", "reason", "seen")
+    )
+    return " ".join(shown) + (f" undoes {context.undoes}" if context.undoes else "")
+
+
+class Desk(Scene):
+    def __init__(self, folder, **entities):
+        """Each letter is a record, whose city and phone are that letter."""
+        super().__init__(folder, Config())
+        self.open(10**10)
+        made = [
+            record(name, letter, city=letter, phone=letter)
+            for name, letters in entities.items()
+            for letter in letters
+        ]
+        self.send("records", *made)
+
+    def decide(self, plan, by=DANA, is_applied=True):
+        """Returns the decision's reference."""
+        plan = signed(plan, by)
+        batches = list(items_by_topic(plan, self.topics))
+        for topic, items in batches:
+            self.driver.produce(topic.rpartition(".")[2], encode(items))
+        if is_applied:
+            self.work(any(topic == self.topics.facts for topic, _ in batches))
+        else:
+            self.read()
+        print(
+            plan[0].context.ref[:4], *(describe(*entry) for entry in plan), self.state(), sep="\n  "
+        )
+        return plan[0].context.ref
+
+    def work(self, with_facts=False):
+        self.driver.settle()
+        for _ in range(2 * with_facts):
+            for worker in self.driver.workers:
+                worker.loop.start_rerun()
+            self.driver.settle()
+        for topic in self.indexer.appliers:
+            self.indexer.apply(self.fetch(topic))
+
+    def fused(self, name):
+        return entities.fused(self.db, name)
+
+    def correct(self, name, value, attribute="city", **how):
+        plan = [decisions.set_cell(self.db, self.fused(name), attribute, value, False, DANA)]
+        return self.decide(plan, **how)
+
+    def lift(self, name, attribute="city"):
+        return self.decide(decisions.lift_cell(self.db, self.fused(name), attribute, KIM), KIM)
+
+    def join(self, name, into):
+        return self.decide(decisions.join(self.db, name, into, DANA))
+
+    def take_out(self, name, letter):
+        return self.decide(decisions.detach(self.db, name, ("crm", letter), DANA))
+
+    def extract(self, **objects):
+        facts = (
+            {"subject": name, "relation": "sells", "object": thing, "extractor": extractor}
+            for name, thing in objects.items()
+            for extractor in ("e1", "e2", "e3")
+        )
+        self.driver.produce("facts", json.dumps(list(facts)).encode())
+        self.work(with_facts=True)
+
+    def label(self, name, thing, correct):
+        fact = review_queue.fact_in(self.fused(name), "sells", thing)
+        return self.decide(decisions.label_fact(self.db, name, "sells", fact, correct))
+
+    def undo_plan(self, ref):
+        return undo.undo(self.db, activity.by_ref(self.db, ref))
+
+    def undo(self, ref):
+        return self.decide(self.undo_plan(ref), KIM)
+
+    def state(self):
+        """By entity: its records, its overrides' values, and which of its facts are labelled."""
+        return {
+            fused.cluster_id: (
+                "".join(sorted(member.record_id for member in fused.members)),
+                {
+                    attribute: fused.values.get(attribute)
+                    for attribute, evidence in fused.evidence.items()
+                    if evidence.decided_by == "override"
+                },
+                {fact.object: fact.probability == 1 for fact in fused.facts.get("sells", ())},
+            )
+            for fused in entities.newest(self.db, 100, "").items
+        }
+
+    def cities(self):
+        """The overrides of the city, by the entity's records."""
+        return {members: cells.get("city") for members, cells, _ in self.state().values()}
+
+    def suspended(self):
+        return self.db.execute("SELECT * FROM doubts WHERE kind = 'suspended'").fetchall()
