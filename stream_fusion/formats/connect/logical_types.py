@@ -1,6 +1,7 @@
 """Decode the logical types of Kafka Connect and Debezium, such as dates and decimals."""
 
 import math
+import re
 import struct
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
@@ -217,7 +218,16 @@ def _json(value: Any, _: Schema) -> Any:
     return embedded_json(value) if isinstance(value, str) else value
 
 
-def _without_zone(text: str, _: Schema) -> str:
+def _iso_string(text: str, _: Schema) -> str:
+    """Return a time from `time.precision.mode=isostring` as the other modes give it.
+
+    Debezium adds a Z to a column that has no zone, and writes infinity as a year with a sign.
+
+    >>> _iso_string("1984-03-12Z", {}), _iso_string("+5877611-06-21Z", {})
+    ('1984-03-12', 'infinity')
+    """
+    if signed_year := re.match(r"([-+])\d{4,}-", text):
+        return f"{signed_year[1].strip('+')}infinity"
     return text.removesuffix("Z")
 
 
@@ -260,8 +270,7 @@ CONVERSIONS: dict[str, Callable[[Any, Schema], Any]] = {
     f"{_CONNECT}Timestamp": partial(_format_count, moment, 10**6),
     f"{_CONNECT}Time": partial(_format_count, time_of_day, 10**6),
     f"{_TIME}Year": lambda year, _: year,
-    # Under `isostring`, Debezium adds a Z to the columns that have no zone.
-    **{f"{_TIME}Iso{name}": _without_zone for name in ("Date", "Time", "Timestamp")},
+    **{f"{_TIME}Iso{name}": _iso_string for name in ("Date", "Time", "Timestamp")},
     **{
         f"{_TIME}Structured{name}": _structured
         for name in ("Date", "Time", "Timestamp", "ZonedTime", "ZonedTimestamp")
