@@ -13,6 +13,10 @@ from stream_fusion.stream.ports import DeliveryError, Outgoing
 from stream_fusion.stream.topology import Topics
 
 
+class NotConfirmed(FusionError):
+    """Messages were sent, and Kafka may or may not have them."""
+
+
 def read_models_topic(settings: BrokerSettings) -> ModelsTopic:
     """Return the service's models and holds. A service without that topic has none."""
     topic = ModelsTopic(Topics(settings.name).models)
@@ -28,7 +32,7 @@ def write_models_topic(settings: BrokerSettings, messages: Iterable[Outgoing]) -
     try:
         send_in_order(connection, messages)
     except DeliveryError as error:
-        raise FusionError(
+        raise NotConfirmed(
             f"Kafka at {settings.broker} did not confirm the change ({error}). Check that it "
             "runs, and see with `models list` or `holds` whether to run this again."
         ) from None

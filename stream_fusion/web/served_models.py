@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 
-from stream_fusion.client.stored_models import write_models_topic
+from stream_fusion.client.stored_models import NotConfirmed, write_models_topic
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError, Unavailable
 from stream_fusion.kafka.connection import Connection
@@ -13,6 +13,7 @@ from stream_fusion.records.holds import Hold
 from stream_fusion.stream.models_topic import Models, ModelsTopic
 from stream_fusion.stream.ports import DeliveryError, Outgoing, Partition
 from stream_fusion.web.entity_view import Explainer
+from stream_fusion.web.outbox import Unconfirmed
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +56,8 @@ class ServedModels:
                 raise Unavailable("The service's models cannot be read. Nothing was sent.")
             write_models_topic(self._connection.settings, plan(self.topic()))
             self.follow()
+        except NotConfirmed:
+            raise Unconfirmed("Kafka did not confirm the decision.") from None
         finally:
             self._lock.release()
 

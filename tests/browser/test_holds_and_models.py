@@ -106,6 +106,7 @@ def test_a_steward_makes_keeps_and_releases_a_hold(broken, visit, audit):
     assert ",kept," in service.run("holds").stdout
     decide(other, "Release the hold", "Too late")
     expect(other.locator("main")).to_contain_text("now kept, as first decided")
+    expect(other.get_by_label("Reason")).to_have_value("Too late")
     assert server.values("f0") == {"limit": 500}
     decide(page, "Release the hold", "It was real")
     server.expect("f0", {"limit": 50_000})
