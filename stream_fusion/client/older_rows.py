@@ -76,7 +76,7 @@ class OlderRowsCheck:
             if (change.stamp.dated or has_retractions) and self._seconds and not is_started:
                 is_started = True
                 self._with_reader(self._note_offsets)
-            if is_started and self._starts and not isinstance(change, Withdrawal):
+            if is_started and self._starts:
                 self._changes.add_sent(change)
             yield change
 
@@ -131,14 +131,15 @@ class OlderRowsCheck:
 
     def _concerns(self, key: bytes) -> bool:
         """Return whether the check needs this entry of the table."""
-        is_claim = key.startswith(keys.CLAIMS) and key.index(0) < len(key) - 1
-        return self._changes.concerns(key) or (is_claim and self._retractions.may_name(key))
+        return self._changes.concerns(key) or (
+            keys.is_claim(key) and self._retractions.may_name(key)
+        )
 
     def _add_input(self, messages: list[Message]) -> None:
         """Add the changes in these input messages to those that the rows compete with."""
         for message in messages:
             for _, change in usable_items(message, self._parse, self._real_ids):
-                if isinstance(change, OrderedChange):
+                if isinstance(change, Sent):
                     self._changes.add_stored(change)
                     self._retractions.match([change])
 

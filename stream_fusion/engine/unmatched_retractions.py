@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from stream_fusion.engine.facts.subject import claim_key
-from stream_fusion.engine.state.forwards import StoredWithdrawal
 from stream_fusion.engine.state.latest import Provenance, claim_slot
-from stream_fusion.engine.state.withdrawals import covers, scope_of, stored_form
+from stream_fusion.engine.state.withdrawals import Scope, scope_of, scopes_covering
 from stream_fusion.fusion.changes import ClaimChange, FactChange, FactInput, Withdrawal
 
 
@@ -23,15 +22,15 @@ class UnmatchedRetractions:
     def __init__(self, changes: Iterable[FactInput]) -> None:
         """Start with the retractions among these changes."""
         self._of_claims: dict[bytes, Counter[Provenance | None]] = defaultdict(Counter)
-        self._of_documents: dict[str, list[StoredWithdrawal]] = defaultdict(list)
+        self._of_documents: dict[str, Counter[Scope]] = defaultdict(Counter)
         for change in filter(is_retraction, changes):
             if isinstance(change, Withdrawal):
-                self._of_documents[change.doc].append(stored_form(change))
+                self._of_documents[change.doc][scope_of(change)] += 1
             else:
                 self._of_claims[claim_key(change)][claim_slot(change)] += 1
 
     def __len__(self) -> int:
-        withdrawals = sum(map(len, self._of_documents.values()))
+        withdrawals = sum(scopes.total() for scopes in self._of_documents.values())
         return withdrawals + sum(slots.total() for slots in self._of_claims.values())
 
     def may_name(self, key: bytes) -> bool:
@@ -47,8 +46,8 @@ class UnmatchedRetractions:
                 del slots[None], slots[claim_slot(change)]
             doc = change.extraction.doc if isinstance(change, FactChange) else None
             if isinstance(change, FactChange) and (left := self._of_documents.get(doc or "")):
-                scope = scope_of(change.extraction)
-                left[:] = [withdrawal for withdrawal in left if not covers(withdrawal, scope)]
+                for scope in scopes_covering(change.extraction):
+                    del left[scope]
 
 
 def unmatched_notes(count: int) -> list[str]:

@@ -1,6 +1,8 @@
 """Documents are withdrawn and read again, and subjects may have no record."""
 
+import cProfile
 import json
+import pstats
 from random import Random
 
 import msgspec
@@ -111,6 +113,18 @@ def test_a_withdrawal_reads_only_its_documents_subjects(monkeypatch):
     monkeypatch.setattr(FactFuser, "votes", spy)
     send(stream, "facts", WITHDRAWAL)
     assert set(seen) == {"x"}
+
+
+def test_retracting_a_documents_facts_one_by_one_takes_linear_work():
+    def calls(count):
+        rows = [row for n in range(count) for row in document("Oak", None, "a", f"s{n}", doc="d")]
+        stream = send(Stream(partitions=1), "facts", *rows)
+        profile = cProfile.Profile()
+        profile.runcall(send, stream, "facts", *(row | {"deleted": True} for row in rows[1:]))
+        assert list(stream.fused()) == ["s0"]
+        return pstats.Stats(profile).total_calls
+
+    assert calls(200) < 5 * calls(50)
 
 
 def test_a_withdrawal_keeps_out_an_older_fact_that_is_read_later():

@@ -10,6 +10,7 @@ from tests.support.parsers import PARSERS
 RECORD = {"cluster_id": "a", "record_id": 1, "values": {"x": 1}}
 FACT = {"subject": "a", "relation": "owns", "object": "Oak", "extractor": "e1", "doc": "d1"}
 RETRACTION = FACT | {"doc": None, "deleted": True}
+WITHDRAWAL = {"extractor": "e1", "doc": "d1", "deleted": True}
 OVERRIDE = {"cluster_id": "a", "attribute": "x", "value": 1}
 
 
@@ -34,6 +35,12 @@ def on(day, item, **more):
         ("facts", [on(2, RETRACTION)], [on(1, FACT), on(3, FACT, doc="d2")], 1),
         ("facts", [on(2, FACT)], [on(1, RETRACTION)], 1),
         ("facts", [on(2, FACT, correct=True)], [on(1, FACT, correct=False), on(1, FACT)], 1),
+        ("facts", [on(2, FACT)], [on(1, WITHDRAWAL), on(1, WITHDRAWAL, object="Elm")], 1),
+        ("facts", [on(2, FACT)], [on(2, WITHDRAWAL), on(None, WITHDRAWAL, subject="a")], 0),
+        ("facts", [on(3, FACT), on(1, FACT, subject="b")], [on(2, WITHDRAWAL)], 0),
+        ("facts", [on(3, FACT), on(None, FACT, subject="b")], [on(2, WITHDRAWAL)], 0),
+        ("facts", [on(2, WITHDRAWAL)], [on(1, FACT), on(2, FACT, subject="b")], 1),
+        ("facts", [on(2, WITHDRAWAL, subject="b"), on(None, WITHDRAWAL)], [on(1, FACT)], 0),
         ("overrides", [on(2, OVERRIDE)], [on(1, OVERRIDE, attribute=name) for name in "Xy"], 1),
     ],
 )

@@ -19,7 +19,14 @@ from stream_fusion.engine.state.forwards import StoredWithdrawal
 from stream_fusion.engine.state.latest import apply_withdrawals
 from stream_fusion.engine.state.order import is_later, is_same, outranks
 from stream_fusion.engine.state.store import Overlay, Step, Store
-from stream_fusion.engine.state.withdrawals import SUBJECT, as_matched, digest, stored_form
+from stream_fusion.engine.state.withdrawals import (
+    SUBJECT,
+    ByScope,
+    as_matched,
+    by_scope,
+    digest,
+    stored_form,
+)
 from stream_fusion.fusion.changes import Stamp, Withdrawal
 
 _MARK = b"1"
@@ -30,15 +37,17 @@ decode_withdrawal = msgspec.json.Decoder(StoredWithdrawal).decode
 
 def store_withdrawals(stored: Store, withdrawals: Iterable[Withdrawal], step: Step) -> None:
     """Keep the withdrawals, and mark the subjects that have facts from their documents."""
-    store = Overlay(stored, step.writes)
+    store, docs = Overlay(stored, step.writes), set[str]()
     for withdrawal in withdrawals:
         erased = withdrawal.subject and store.get(keys.named(keys.ERASED, withdrawal.subject))
         if erased and is_later(decode_erased(erased).stamp, withdrawal.stamp):
             continue
         kept = stored_form(withdrawal)
         _put(store, kept, step)
-        # A subject that is not in the index yet is marked already.
-        for key, _ in stored.scan(keys.DOCUMENTS + kept.doc.encode()):
+        docs.add(kept.doc)
+    # A subject that is not in the index yet is marked already.
+    for doc in sorted(docs):
+        for key, _ in stored.scan(keys.DOCUMENTS + doc.encode()):
             step.writes[keys.named(keys.UNCOUNTED, keys.name_in(key))] = _MARK
 
 
@@ -57,9 +66,9 @@ def withdraw(store: Store, subjects: Sequence[Subject], step: Step) -> None:
         return
 
     @cache
-    def withdrawals_of(doc: str) -> list[StoredWithdrawal]:
+    def withdrawals_of(doc: str) -> ByScope:
         entries = store.scan(keys.WITHDRAWALS + digest(doc).encode())
-        return [decode_withdrawal(value) for _, value in entries]
+        return by_scope(decode_withdrawal(value) for _, value in entries)
 
     matched: dict[StoredWithdrawal, None] = {}
     for subject in subjects:

@@ -48,6 +48,11 @@ def named(space: bytes, name: str) -> bytes:
     return space + encode(name) + b"\0"
 
 
+def is_claim(key: bytes) -> bool:
+    """Return whether the key is that of a claim, and not of its subject's decisions."""
+    return key.startswith(CLAIMS) and key.index(0) < len(key) - 1
+
+
 def is_part(key: bytes, *kinds: bytes) -> bool:
     """Return whether the key is that of an entity's part of one of these kinds."""
     return key.startswith(PARTS) and key.startswith(kinds, key.index(0) + 1)

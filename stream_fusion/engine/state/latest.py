@@ -4,7 +4,7 @@ Files and tables both use them, and so give the same results.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cmp_to_key, reduce
 
 from msgspec import Struct
@@ -19,7 +19,7 @@ from stream_fusion.engine.state.forwards import (
 )
 from stream_fusion.engine.state.order import is_later, is_same, outranks, resolve_order
 from stream_fusion.engine.state.value_history import merge_late_change, merge_newer_change
-from stream_fusion.engine.state.withdrawals import covers, scope_of, stored_form
+from stream_fusion.engine.state.withdrawals import ByScope, by_scope, scopes_covering, stored_form
 from stream_fusion.facts.claims import Extraction, Label, Triple, relation_key
 from stream_fusion.fusion.changes import (
     Assignment,
@@ -234,7 +234,7 @@ def documents_of(claim: CurrentClaim) -> set[str]:
 
 
 def apply_withdrawals(
-    claim: CurrentClaim, withdrawals_of: Callable[[str], Sequence[StoredWithdrawal]]
+    claim: CurrentClaim, withdrawals_of: Callable[[str], ByScope | None]
 ) -> list[StoredWithdrawal]:
     """Apply the withdrawals of a claim's documents in place, and return those that retracted any.
 
@@ -251,8 +251,8 @@ def apply_withdrawals(
             continue
         doc, start, end = slot
         named = replace(spelled.extraction, doc=doc, start=start, end=end)
-        scope, before = scope_of(named), claim[slot]
-        covering = [withdrawal for withdrawal in withdrawals if covers(withdrawal, scope)]
+        before = claim[slot]
+        covering = [one for scope in scopes_covering(named) for one in withdrawals.get(scope, ())]
         for withdrawal in covering:
             retraction = FactChange(
                 withdrawal.stamp, replace(named, confidence=None, as_of=None), True
@@ -318,8 +318,9 @@ def live_claims(changes: Iterable[FactInput]) -> tuple[list[Extraction], list[La
             alter_claim(claim, apply_claim_change(claim, change))
         else:  # A claim's first change has nothing to compete with.
             claim[claim_slot(change)] = [change]
-    for claim in claims.values() if withdrawals else ():
-        apply_withdrawals(claim, lambda doc: withdrawals.get(doc, ()))
+    of_documents = {doc: by_scope(listed) for doc, listed in withdrawals.items()}
+    for claim in claims.values() if of_documents else ():
+        apply_withdrawals(claim, of_documents.get)
     return current_claims(claims.values())
 
 

@@ -1,6 +1,8 @@
 """These functions say which extractions a withdrawal is about, for files and tables alike."""
 
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
+from itertools import product
 
 from msgspec.structs import replace
 
@@ -9,6 +11,9 @@ from stream_fusion.engine.state.forwards import StoredWithdrawal
 from stream_fusion.facts.claims import Extraction, relation_key
 from stream_fusion.fusion.changes import Withdrawal
 from stream_fusion.values.folding import caseless
+
+Scope = tuple[str | None, ...]
+ByScope = dict[Scope, list[StoredWithdrawal]]  # The withdrawals of one document.
 
 SUBJECT = 1  # Its place in a scope.
 
@@ -28,7 +33,7 @@ def as_matched(withdrawal: StoredWithdrawal) -> StoredWithdrawal:
     return replace(withdrawal, is_unmatched=False)
 
 
-def scope_of(about: Withdrawal | Extraction) -> tuple[str | None, ...]:
+def scope_of(about: Withdrawal | Extraction) -> Scope:
     """Return a digest of each field that a withdrawal may name, or None where it is not set."""
     via = about.via
     fields = (
@@ -41,6 +46,18 @@ def scope_of(about: Withdrawal | Extraction) -> tuple[str | None, ...]:
     return tuple(None if field is None else digest(field) for field in fields)
 
 
-def covers(withdrawal: StoredWithdrawal, scope: tuple[str | None, ...]) -> bool:
-    """Return whether the withdrawal is about an extraction from its document with this scope."""
-    return all(own in (None, other) for own, other in zip(withdrawal.scope, scope, strict=True))
+def scopes_covering(extraction: Extraction) -> Iterator[Scope]:
+    """Yield each scope with which a withdrawal of its document is about this extraction.
+
+    There are at most 16, while a large document may have a withdrawal for each of its facts.
+    """
+    extractor, *fields = scope_of(extraction)
+    return product([extractor], *(dict.fromkeys([None, field]) for field in fields))
+
+
+def by_scope(withdrawals: Iterable[StoredWithdrawal]) -> ByScope:
+    """Group one document's withdrawals by their scopes."""
+    grouped: ByScope = {}
+    for withdrawal in withdrawals:
+        grouped.setdefault(withdrawal.scope, []).append(withdrawal)
+    return grouped
