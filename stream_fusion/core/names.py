@@ -15,6 +15,17 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name.casefold())
 
 
+def first_respelled(names: Iterable[str]) -> tuple[str, str] | None:
+    """Return the first two names that look like spellings of one, if there are any.
+
+    >>> first_respelled(["ERP", "crm", "ERP", "erp"])
+    ('ERP', 'erp')
+    """
+    first: dict[str, str] = {}
+    pairs = ((first.setdefault(name_key(name), name), name) for name in names)
+    return next(((other, name) for other, name in pairs if other != name), None)
+
+
 class KnownNames:
     """Maps other spellings of a name to the known one, or to the first of several known.
 

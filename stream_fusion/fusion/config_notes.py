@@ -6,6 +6,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.names import KnownNames
 from stream_fusion.facts.claims import relation_key
 from stream_fusion.facts.ignored import ignored_relations
+from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.accepted import FACT_SOURCE
 from stream_fusion.fusion.unmatched_ignores import unmatched_ignores
 from stream_fusion.records.constraints import parse_constraints
@@ -59,6 +60,8 @@ def unmatched_settings(
 def unmatched_relations(config: Config, relations: Iterable[str]) -> Iterator[str]:
     """Yield a note on the configured relations that no fact has."""
     facts, present = config.facts, {*map(relation_key, relations), *ignored_relations(config)}
+    renaming = Schema(renamed_relations=facts.renamed_relations)
+    present |= set(map(renaming.key_of, present))
     named = {*facts.single_valued, *facts.attributes, *facts.kinds, *facts.renamed_relations}
     if absent := {name for name in named if relation_key(name) not in present}:
         yield f"The config names {listed(absent)}, which is no fact's relation."

@@ -58,13 +58,14 @@ def score_with_facts(
         by_number[table.cluster_of_row[row]].statements.append((row, statement))
         by_records[candidate_of[row]] += chance
     rates, ceilings = np.zeros((2, table.cluster_count))
-    labels = np.zeros(len(table.confidence))
+    labels, accepted = np.zeros((2, len(table.confidence)))
     for cell in cells.values():
         for fact, row in cell.facts:
             support = _support_of(fact)
             cell.statements += ((row, statement) for statement in support.statements)
             rates[cell.number] = max(rates[cell.number], support.change_rate)
             ceilings[cell.number] = max(ceilings[cell.number], support.ceiling)
+            accepted[candidate_of[row]] += fact.is_accepted
             labels[candidate_of[row]] += fact.probability == 1 and fact.is_accepted
 
     cell_of = table.cluster_of_candidate
@@ -81,7 +82,7 @@ def score_with_facts(
     doubt = (1 - ceilings[cell_of[weighed]]) * (1 - by_records[weighed])
     is_labelled = rivals.sum(labels[weighed])[rivals.of] > 0
     confidence = np.where(is_labelled, rivals.share(labels[weighed]), current * (1 - doubt))
-    return _ranked_anew(table, weighed, confidence), cells
+    return _ranked_anew(table, weighed, confidence, accepted > 0), cells
 
 
 def _fact_cells(
@@ -160,14 +161,19 @@ def _statements_of_records(
         yield from zip(one_row.tolist(), confidence.tolist(), statements, strict=True)
 
 
-def _ranked_anew(table: ClaimTable, weighed: Indices, confidence: Floats) -> ClaimTable:
-    """Rank the weighed candidates by these confidences, ahead of their cells' placeholders."""
+def _ranked_anew(
+    table: ClaimTable, weighed: Indices, confidence: Floats, is_accepted: Flags
+) -> ClaimTable:
+    """Rank the weighed candidates by these confidences, ahead of their cells' placeholders.
+
+    A tie goes to the candidate of an accepted fact, as it does where there are no records.
+    """
     ranking, cell_of = table.ranking, table.cluster_of_candidate
     is_changed = np.isin(cell_of, cell_of[weighed])
     confidences = np.where(is_changed, 0, ranking.confidence)
     scores = np.where(is_changed, -1, ranking.scores)
     confidences[weighed] = scores[weighed] = confidence.round(9)
-    order = np.lexsort((np.where(is_changed, -scores, 0), cell_of))
+    order = np.lexsort((~(is_accepted & is_changed), np.where(is_changed, -scores, 0), cell_of))
     ranking = replace(
         ranking,
         spelling=ranking.spelling[order],

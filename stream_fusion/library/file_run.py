@@ -13,7 +13,7 @@ from stream_fusion.core.errors import FusionError
 from stream_fusion.engine.file_identities import Identities
 from stream_fusion.engine.state.latest import live_claims
 from stream_fusion.engine.unmatched_retractions import UnmatchedRetractions, unmatched_notes
-from stream_fusion.formats.files.fact_files import read_facts
+from stream_fusion.formats.files.fact_files import notes_on_similar_extractors, read_facts
 from stream_fusion.formats.files.override_files import read_overrides
 from stream_fusion.formats.messages.times import in_file_order
 from stream_fusion.formats.record_files.cluster_files import ClusterFile
@@ -95,6 +95,7 @@ class FileRun:
         self._merged_too_often = identities.merged_too_often()
         self.overrides, self.suspended = identities.overrides(), identities.suspended()
         extractions, labels = live_claims(identities.not_erased(claims))
+        self._extractors = {extraction.extractor for extraction in extractions}
         self._retractions = UnmatchedRetractions(claims)
         self._retractions.match(claims)
         self.merged_from, self._unclustered = identities.merged_from(), file.count_unclustered()
@@ -242,7 +243,8 @@ class FileRun:
             yield f"Entities without a record, whose overrides are not used: {len(absent):,}."
 
     def _notes_on_facts(self) -> Iterator[str]:
-        """Yield notes on retractions that match nothing, and on subjects without a record."""
+        """Yield notes on extractors' names, unmatched retractions and subjects without a record."""
+        yield from notes_on_similar_extractors(self._extractors)
         yield from unmatched_notes(len(self._retractions))
         if self._facts_only:
             yield (

@@ -221,6 +221,20 @@ def test_a_table_has_the_golden_topics_rows_if_there_is_one(golden, rows, capsys
     assert "Subjects that have facts and no record: 1." in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("command", ["fuse-facts", "fuse records.jsonl --facts"])
+def test_a_note_names_respelled_extractors_and_none_a_renamed_relation(command, capsys):
+    write("records.jsonl", [{"cluster_id": "c", "x": 1}])
+    fact = {"subject": "c", "relation": "boss", "object": "Ida"}
+    write("f.jsonl", [fact | {"extractor": name} for name in ("large", "Large")])
+    Path("config.toml").write_text(
+        "[facts]\nrenamed_relations = { boss = 'ceo' }\nattributes = { ceo = 'ceo' }"
+    )
+    assert run(f"{command} f.jsonl --config config.toml --out out.jsonl") == 0
+    told = capsys.readouterr().err
+    assert "'Large' and 'large' look like one extractor." in told
+    assert "no fact's relation" not in told
+
+
 def test_the_manuals_example_gives_the_row_that_it_shows():
     page = (Path(__file__).parents[2] / "docs" / "facts.md").read_text()
     blocks = re.findall(r"```\w+\n(.*?)```", page[page.index("## From an extractor") :], re.S)

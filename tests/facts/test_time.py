@@ -74,6 +74,8 @@ def test_among_facts_labelled_true_the_latest_wins():
     ("cells", "dates"),
     [
         (["2019", "1950-03", "N/A", ""], ["2019-01-01", "1950-03-01", None, None]),
+        (["201904", "2019/4", "20190402.0"], ["2019-04-01", "2019-04-01", "2019-04-02"]),
+        (["43556", "43557"], ["2019-04-01", "2019-04-02"]),
         (["2/1/2020", "13/1/2020", "Mar 3, 2021"], ["2020-01-02", "2020-01-13", "2021-03-03"]),
     ],
 )
@@ -87,11 +89,22 @@ def test_dates_are_read_as_people_write_them(tmp_path, cells, dates):
 
 
 @pytest.mark.parametrize(
-    ("cell", "cause"), [("soon", "is not a time"), ("2999", "is in the future")]
+    ("cell", "cause"),
+    [
+        ("soon", "is not a time"),
+        ("2999", "is in the future"),
+        (43556, "is a number"),
+        (0, "is a number"),
+    ],
 )
 def test_a_bad_date_is_refused_by_name(cell, cause):
     with pytest.raises(FusionError, match=f"as_of {cause}"):
         fuse_facts(document("Ida", cell))
+
+
+def test_a_date_as_a_number_is_no_count_of_seconds():
+    facts = document("Ida", 2019) + document("Per", 20260301)
+    assert [v.as_of for v in fuse_facts(facts, config=CEO) if v.accepted] == ["2026-03-01"]
 
 
 def named(*relations):

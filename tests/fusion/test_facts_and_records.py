@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from stream_fusion import fuse
-from tests.support.fact_claims import document
+from stream_fusion import fuse, fuse_facts
+from tests.support.fact_claims import accepted, document
 
 CONFIG = {"facts": {"attributes": {"ceo": "ceo", "boss": "ceo"}}}
 MODEL = Path(__file__).parents[2] / "models" / "records"
@@ -37,6 +37,13 @@ def test_extractors_and_documents_raise_the_confidence():
     ]
     low, middle, high = (fused([], facts).evidence["ceo"].confidence for facts in more)
     assert low < middle < high < fused([record("Ida")], more[2]).evidence["ceo"].confidence
+
+
+@pytest.mark.parametrize("names", [("Ann Old", "Bo New"), ("Bo New", "Ann Old"), ("Al", "Bo")])
+def test_a_tie_between_facts_ends_as_it_does_without_records(names):
+    facts = [row for name in names for row in document(name, 2025)]
+    alone = accepted(fuse_facts(facts, config=CONFIG))
+    assert [fused([], facts).values["ceo"]] == alone == [min(names)]
 
 
 def test_a_lone_doubtful_fact_is_not_published_under_another_name_or_over_a_placeholder():

@@ -16,7 +16,7 @@ from stream_fusion.cli.send.sending import (
     send_rows,
 )
 from stream_fusion.engine.unmatched_retractions import UnmatchedRetractions
-from stream_fusion.formats.files.fact_files import read_facts
+from stream_fusion.formats.files.fact_files import notes_on_similar_extractors, read_facts
 from stream_fusion.formats.messages.times import row_stamp
 from stream_fusion.fusion.changes import FactChange, FactInput, Withdrawal
 from stream_fusion.settings.models import BrokerSettings
@@ -45,8 +45,9 @@ def send_facts(
     changes = [change for file in facts for change in read_facts(file, real_ids)]
     unmatched = UnmatchedRetractions(changes)
     unmatched.match(changes)
+    extractions = [change.extraction for change in changes if isinstance(change, FactChange)]
+    show_notes(notes_on_similar_extractors(extraction.extractor for extraction in extractions))
     if replace_docs:
-        extractions = (change.extraction for change in changes if isinstance(change, FactChange))
         if count := sum(extraction.doc is None for extraction in extractions):
             show_notes([f"Rows that name no doc, and so replace no document: {count:,}."])
         changes = list(_replacing_documents(changes))

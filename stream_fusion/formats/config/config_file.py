@@ -14,7 +14,7 @@ import msgspec
 
 from stream_fusion.core.config import Config
 from stream_fusion.core.errors import FusionError
-from stream_fusion.core.names import name_key
+from stream_fusion.core.names import first_respelled
 from stream_fusion.formats.config.config_rules import check_values_and_rules
 from stream_fusion.formats.config.value_maps import with_value_maps
 from stream_fusion.formats.io.text_input import open_text
@@ -131,10 +131,8 @@ def _check_choice(given: Any, allowed: list[str], place: str) -> None:
 
 def _check_spellings(config: Config) -> None:
     """Raise an error if the config spells one attribute in two ways."""
-    first: dict[str, str] = {}
-    for name in config.attribute_names:
-        if (other := first.setdefault(name_key(name), name)) != name:
-            raise FusionError(f"{other!r} and {name!r} name one attribute. Spell it one way.")
+    if pair := first_respelled(config.attribute_names):
+        raise FusionError(f"{pair[0]!r} and {pair[1]!r} name one attribute. Spell it one way.")
 
 
 def _check_scales(config: Config) -> None:

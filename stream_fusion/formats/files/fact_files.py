@@ -7,7 +7,7 @@ from pathlib import Path
 
 from stream_fusion.core import notes
 from stream_fusion.core.errors import FusionError, InvalidItem
-from stream_fusion.core.names import KnownNames
+from stream_fusion.core.names import KnownNames, first_respelled
 from stream_fusion.engine.state.latest import live_claims
 from stream_fusion.engine.unmatched_retractions import UnmatchedRetractions, unmatched_notes
 from stream_fusion.facts.claims import Extraction, Label
@@ -100,7 +100,17 @@ def read_claim_columns(
     of_labels = UnmatchedRetractions(changes)
     of_labels.match(changes)
     notes.note(*unmatched_notes(unmatched + len(of_labels)))
+    notes.note(*notes_on_similar_extractors(extractions.extractor.values))
     return extractions, live_claims(changes)[1]
+
+
+def notes_on_similar_extractors(extractors: Iterable[str]) -> Iterator[str]:
+    """Yield a note on the first two extractors that look like spellings of one name."""
+    if pair := first_respelled(sorted(set(extractors))):
+        yield (
+            f"{pair[0]!r} and {pair[1]!r} look like one extractor. Spell it one way, or it has two "
+            "votes unless facts.renamed_extractors joins them."
+        )
 
 
 def read_relations(path: Path) -> tuple[str, ...]:

@@ -30,7 +30,9 @@ _NANOSECONDS_PER_UNIT = ((10**11, 10**9), (10**14, 10**6), (10**17, 1000), (10**
 COUNT = re.compile(r"(?!(19|20)\d{6}$)\d{1,19}(\.\d{1,20})?")  # But 20260301 is a date.
 _LEAST_TEXT_COUNT = 10**8  # Fewer digits are a year or a spreadsheet's day, and no time after 1973.
 _COMPACT_TIME = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d")  # Not milliseconds.
-_YEAR_OR_MONTH = re.compile(r"([12]\d{3})(?:-(\d\d)|\.0)?")
+# This is a year, a month or a compact date. One that was stored as a float ends in ".0".
+_PERIOD = re.compile(r"([12]\d{3})(?:[-/](\d\d?)|(\d\d)(\d\d)?)?(?:\.0)?")
+_AS_OF_UNCLEAR = "as_of is a number that is no year or date. Write it like 2026-03-01."
 _AS_OF_AHEAD = (
     "as_of is in the future, and would pass for newer than every later document. Give the "
     "document's own date."
@@ -89,15 +91,18 @@ def parse_as_of(value: object, parse: Callable[[object], int] = parse_time) -> i
     if value is None:
         return None
     text = str(value).strip()
-    if period := _YEAR_OR_MONTH.fullmatch(text):
-        value = f"{period[1]}-{period[2] or '01'}-01"
+    if period := _PERIOD.fullmatch(text):
+        value = f"{period[1]}-{period[2] or period[3] or 1:0>2}-{period[4] or 1:0>2}"
     elif not text or (not text[0].isdigit() and is_no_answer(text)):
         return None
     try:
-        return parse(value)
+        moment = parse(value)
     except InvalidItem as error:
         detail = _AS_OF_AHEAD if error.reason == "future_time" else str(error)
         raise InvalidItem(error.reason, detail.replace("updated_at", "as_of")) from None
+    if not period and COUNT.fullmatch(text) and moment < _LEAST_TEXT_COUNT * 10**6:
+        raise InvalidItem("bad_time", _AS_OF_UNCLEAR)
+    return moment
 
 
 def parse_plain_times(cells: list[Any]) -> list[int] | None:

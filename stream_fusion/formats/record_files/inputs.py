@@ -11,7 +11,7 @@ import numpy as np
 from stream_fusion.core import limits
 from stream_fusion.core.config import Config, FileConfig
 from stream_fusion.core.errors import FusionError
-from stream_fusion.core.names import KnownNames, name_key
+from stream_fusion.core.names import KnownNames, first_respelled, name_key
 from stream_fusion.formats.io.file_names import STANDARD_STREAM, name_of, plain_name
 from stream_fusion.formats.messages.cell_text import TimeColumn
 from stream_fusion.formats.record_files.checked_rows import RecordRows, checked_rows, joined_rows
@@ -194,14 +194,11 @@ def _with_source(table: RecordTable, source: str | None) -> RecordTable:
 
 def _notes_on_similar_sources(sources: Iterable[str]) -> Iterator[str]:
     """Yield a note on the first two sources that look like spellings of one name."""
-    first: dict[str, str] = {}
-    for source in sources:
-        if (other := first.setdefault(name_key(source), source)) != source:
-            yield (
-                f"{other!r} and {source!r} count as two sources, and do not replace or delete "
-                "each other's records. If they are one, spell it one way."
-            )
-            return
+    if pair := first_respelled(sources):
+        yield (
+            f"{pair[0]!r} and {pair[1]!r} count as two sources, and do not replace or delete "
+            "each other's records. If they are one, spell it one way."
+        )
 
 
 def _check_ids(table: RecordTable) -> None:
