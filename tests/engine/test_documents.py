@@ -9,12 +9,15 @@ import msgspec
 import pytest
 
 from stream_fusion import fuse
+from stream_fusion.cli.send.sending import without_time
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.facts import rerun
 from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.engine.state import keys
 from stream_fusion.facts.fuser import FactFuser
 from stream_fusion.formats.config.config_file import parse_config
+from stream_fusion.formats.messages.input_items import parse_fact, to_item
+from stream_fusion.formats.messages.times import row_stamp
 from stream_fusion.stream.checkpoint import Checkpoint
 from tests.support.backups import restored, snapshot_of
 from tests.support.documents import SETTINGS, changing_companies
@@ -132,6 +135,17 @@ def test_a_withdrawal_keeps_out_an_older_fact_that_is_read_later():
     rows = [row | {"updated_at": "1970-01-01T00:00:01"} for row in read_in("d", "x")]
     assert cited(send(stream, "facts", *rows)) == set()
     assert cited(send(stream, "facts", *read_in("d", "x"))) != set()
+
+
+def test_an_earlier_output_replaces_a_document_only_without_its_times_and_keeps_its_dates():
+    def output(year):
+        return [row | {"updated_at": year + "-01-01"} for row in read_in("d", "x")]
+
+    stream = send(Stream(), "facts", *output("1969"))
+    assert cited(send(stream, "facts", WITHDRAWAL, *output("1968"))) == set()
+    changes = (parse_fact(row, row_stamp(0, None)) for row in output("1968"))
+    assert len(cited(send(stream, "facts", *map(to_item, map(without_time, changes))))) == 3
+    assert stream.fused()["x"]["facts"]["likes"][0]["as_of"] == "1968-01-01"
 
 
 def test_a_withdrawal_that_loses_leaves_the_stored_facts_as_they_are():

@@ -7,12 +7,12 @@ import typer
 from msgspec.structs import replace
 
 from stream_fusion.cli.common.notes import number_of, show_notes
-from stream_fusion.client.older_rows import OlderRows, OlderRowsCheck
+from stream_fusion.client.older_rows import OlderRows, OlderRowsCheck, Sent
 from stream_fusion.client.topic_io import has_had_a_worker, send_changes
 from stream_fusion.core.progress import counted
-from stream_fusion.engine.older_changes import OrderedChange
+from stream_fusion.engine.state.latest import dated_extraction
 from stream_fusion.engine.unmatched_retractions import UnmatchedRetractions, unmatched_notes
-from stream_fusion.fusion.changes import InputChange, Withdrawal
+from stream_fusion.fusion.changes import FactChange, InputChange
 from stream_fusion.settings.models import BrokerSettings
 
 CHECK_SECONDS = 20
@@ -39,7 +39,7 @@ class TimeOptions(NamedTuple):
 def send_rows(
     settings: BrokerSettings,
     topic: str,
-    changes: Iterable[OrderedChange | Withdrawal],
+    changes: Iterable[Sent],
     noun: str,
     total: int,
     times: TimeOptions,
@@ -51,10 +51,17 @@ def send_rows(
     Also say how many of the `retractions` match nothing that the service has.
     """
     if times.ignore_times:
-        changes = (replace(row, stamp=row.stamp._replace(dated=False)) for row in changes)
+        changes = map(without_time, changes)
     check = OlderRowsCheck(settings, topic, real_ids, times.check_time, retractions)
     send_and_report(settings, topic, check.watch(changes), noun, total)
     show_notes(_about_older_rows(check.result(), times.check_time))
+
+
+def without_time(change: Sent) -> Sent:
+    """Return the change without its `updated_at`. A fact keeps that as its date, if it has none."""
+    if isinstance(change, FactChange):
+        change = replace(change, extraction=dated_extraction(change))
+    return replace(change, stamp=change.stamp._replace(dated=False))
 
 
 def send_and_report(

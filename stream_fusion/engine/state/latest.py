@@ -283,12 +283,12 @@ def current_claims(claims: Iterable[CurrentClaim]) -> tuple[list[Extraction], li
             labels.sort(key=lambda change: repr(change.label))  # Rank alone is no total order.
             labels.sort(key=cmp_to_key(_by_rank))
     return (
-        [_dated(change) for change in live if isinstance(change, FactChange)],
+        [dated_extraction(change) for change in live if isinstance(change, FactChange)],
         [change.label for labels in labels_by_subject.values() for change in labels],
     )
 
 
-def _dated(change: FactChange) -> Extraction:
+def dated_extraction(change: FactChange) -> Extraction:
     """Return a change's extraction, with `updated_at` standing in for a missing `as_of`."""
     if change.stamp.dated and change.extraction.as_of is None:
         return replace(change.extraction, as_of=change.stamp.time)
