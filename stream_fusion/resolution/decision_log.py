@@ -34,7 +34,7 @@ class Context(Struct, frozen=True, omit_defaults=True):
     replaced: tuple[OverrideChange | LabelChange, ...] | None = None
     is_side_effect: bool = False  # Another message of the decision describes it.
     confirms: bool = False
-    undoes: str | bool = False  # A decision's reference. Release 0.2.0 wrote only `true`.
+    undoes: str | bool = False  # A decision's reference. True if that is not known.
     undoes_move_from: str | None = None  # The origin of the join or take-out that a pin undoes.
     taken_out: RecordId | None = None  # The override stays behind as this record leaves.
     # For a cell that was drawn at random: the model that decided it, and whether it was right.

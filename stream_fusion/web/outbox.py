@@ -1,7 +1,7 @@
 """Sends stewards' changes to the input topics, which is the server's only way to change data."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from stream_fusion.client.decision_io import items_by_topic
@@ -53,16 +53,16 @@ class Outbox:
         finally:
             self._lock.release()
 
-    def decide(self, plan: Plan) -> None:
+    def decide(self, plan: Plan, between: Callable[[], None]) -> None:
         """Send a decision, and wait for the index to read it. Call this inside `exclusive`."""
-        topics = self.send(plan)
+        topics = self.send(plan, between)
         with suppress(Unavailable):  # It is sent all the same.
             self._follower.catch_up(topics)
 
-    def send(self, plan: Plan) -> list[str]:
+    def send(self, plan: Plan, between: Callable[[], None] = lambda: None) -> list[str]:
         """Send changes, and return their topics once Kafka has them.
 
-        If any of them is invalid, none is sent.
+        If any of them is invalid, none is sent. `between` is called before each further topic.
         """
         parsers = {self._topics.overrides: parse_override, self._topics.facts: parse_fact}
         batches = list(items_by_topic(plan, self._topics))
@@ -72,7 +72,9 @@ class Outbox:
             if not self._follower.has_topic(topic):
                 create_topic(self._connection, self._topics, topic)
         try:
-            for topic, items in batches:
+            for place, (topic, items) in enumerate(batches):
+                if place:
+                    between()
                 messages = [Outgoing(topic, value, None, 0) for value in as_messages(items)]
                 send_unfenced(self._connection, _TUNING, messages)
         except DeliveryError:

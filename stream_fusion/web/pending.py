@@ -4,6 +4,7 @@ import time
 from typing import Literal
 
 from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.state.forwards import Placement
 from stream_fusion.engine.state.order import is_same
 from stream_fusion.fusion.changes import LabelChange, OverrideChange
 from stream_fusion.fusion.fused import FusedRecord, RecordRef
@@ -12,13 +13,14 @@ from stream_fusion.resolution.decision_log import overlap
 from stream_fusion.values.folding import caseless
 from stream_fusion.web.index import activity, entities, identity, positions, review
 from stream_fusion.web.index.activity import MEMBERS, ActivityEntry, Decision
-from stream_fusion.web.index.database import Db
+from stream_fusion.web.index.database import Database, Db
 from stream_fusion.web.wording import decided_time
 
 Outcome = Literal["waiting", "applied", "replaced", "not shown"]
 
 # After this time, workers that have gone on working are no longer expected to show the decision.
 _PATIENCE_SECONDS = 600
+_PLACING_SECONDS = 3
 
 
 def outcome(db: Db, ref: str) -> Outcome:
@@ -45,6 +47,28 @@ def pending_on(db: Db, cluster_id: str, target: str) -> ActivityEntry | None:
     """Return the latest decision on a target if it waits for the workers, or else None."""
     last = activity.latest(db, cluster_id, target)
     return last if last and outcome(db, last.ref) == "waiting" else None
+
+
+def wait_until_placed(index: Database, ref: str) -> None:
+    """Wait a moment for the workers to place a decision's overrides, before its records move.
+
+    A move takes fewer steps, and would leave the entity without its override for one version.
+    """
+    deadline = time.monotonic() + _PLACING_SECONDS
+    while time.monotonic() < deadline:
+        with index.reading() as db:
+            if (rows := activity.rows_of(db, ref)) and _is_placed(db, rows[-1]):
+                return
+        time.sleep(0.05)
+
+
+def _is_placed(db: Db, row: ActivityEntry) -> bool:
+    """Return whether an entity has this override. A lift has nothing to wait for."""
+    if not (change := row.decision.override) or change.deleted or not change.records:
+        return True
+    parts = entities.parts(db, _entity_id(db, row.decision) or "")
+    placed = (part.override for part in parts if isinstance(part, Placement))
+    return any(override and _is_same_item(override, change) for override in placed)
 
 
 def _entity_id(db: Db, decision: Decision) -> str | None:

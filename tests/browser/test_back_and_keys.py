@@ -3,6 +3,7 @@
 Playwright cannot drive a stock Firefox, so Selenium does.
 """
 
+import itertools
 import shutil
 
 import pytest
@@ -15,6 +16,8 @@ from tests.support.kafka.harness import eventually
 from tests.support.server import TOKENS
 
 pytestmark = pytest.mark.browser
+
+NUMBERS = itertools.count()
 
 
 class Tab:
@@ -76,9 +79,9 @@ def tab(request):
 
 
 @pytest.fixture
-def questions(tab, server, given, request):
+def questions(tab, server, given):
     """Opens the first of three questions, and returns their attribute and their entities."""
-    attribute = f"q{abs(hash(request.node.name))}"
+    attribute = f"trait{next(NUMBERS)}"
     names = [f"{attribute}-{number}" for number in range(3)]
     for name in names:
         given(name, crm={attribute: "Red"}, billing={attribute: "Blue"})

@@ -156,6 +156,7 @@ def test_an_override_of_an_unknown_or_erased_id_is_not_found(service, server):
     assert len(service.read("overrides")) == before
 
 
+@pytest.mark.long
 def test_the_commands_keep_and_restore_corrections(service, server):
     def correct(name, city):
         service.produce("overrides", {"cluster_id": name, "attribute": "town", "value": city})
@@ -168,6 +169,8 @@ def test_the_commands_keep_and_restore_corrections(service, server):
     correct("yy", "Voss")
     assert "keeps its overrides of 'town'" in service.run("detach", "crm", "x2").stderr
     service.run("join", "yy", "xx")
+    changes = server.get("/api/history", cluster_id="xx").json["items"]
+    assert all(change["to"] for change in changes), "The override was missing for a moment."
     service.produce("records", record("yy", "y2", n=1))
     eventually(lambda: service.fused()["xx"]["members_total"] == 3)
     correct("xx", "Bodø")

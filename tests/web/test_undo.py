@@ -1,6 +1,5 @@
 """Decisions and their undos, on the driver."""
 
-import os
 import time
 from contextlib import closing
 from random import Random
@@ -56,7 +55,7 @@ def undo_if_possible(desk, ref):
     return True
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("UNDO_SEEDS", 12))))
+@pytest.mark.parametrize("seed", range(20))
 def test_undos_restore_what_was_there_in_any_order_that_is_allowed(desk, seed):
     random = Random(seed)
     desk.extract(c1="Kites", c2="Oars")

@@ -8,6 +8,7 @@ import typer
 
 from stream_fusion.cli.common import options
 from stream_fusion.cli.common.notes import WaitingNotes, number_of, show_notes
+from stream_fusion.client.catching_up import CatchingUp
 from stream_fusion.client.clustering_reader import read_clustering, read_decisions
 from stream_fusion.client.decision_io import items_by_topic, read_planner
 from stream_fusion.client.topic_io import has_had_a_worker, send_items
@@ -18,6 +19,7 @@ from stream_fusion.formats.messages.times import format_time
 from stream_fusion.formats.tables.spreadsheet import write_csv
 from stream_fusion.fusion.changes import Assignment, OverrideChange, final_survivor
 from stream_fusion.fusion.config_notes import listed
+from stream_fusion.kafka.log_reader import reading
 from stream_fusion.resolution import decisions
 from stream_fusion.resolution.clustering import Clustering
 from stream_fusion.resolution.decision_log import Plan, signed
@@ -93,7 +95,15 @@ def list_decisions(context: typer.Context, config: options.ConfigFile = None) ->
 
 def _planner(settings: BrokerSettings, config: Config) -> Planner:
     """Return a planner for the service, once the workers have applied its input so far."""
-    return read_planner(settings, config, read_clustering(settings, config, WaitingNotes()))
+    state = read_clustering(settings, config, WaitingNotes())
+    _wait_for_overrides(settings)
+    return read_planner(settings, config, state)
+
+
+def _wait_for_overrides(settings: BrokerSettings) -> None:
+    """Wait until the entities have the overrides sent so far, if any worker runs."""
+    with reading(settings) as reader:
+        CatchingUp(reader, Topics(settings.name), ()).wait_for_entities(WaitingNotes())
 
 
 def _send(settings: BrokerSettings, plan: Plan, by: decisions.Signature) -> None:
@@ -102,6 +112,8 @@ def _send(settings: BrokerSettings, plan: Plan, by: decisions.Signature) -> None
     for topic, items in items_by_topic(signed(plan, by), Topics(settings.name)):
         count = send_items(settings, topic, iter(items))
         typer.echo(f"Sent {number_of(count, 'change')} to {topic}.", err=True)
+        if topic == Topics(settings.name).overrides:  # Else the records' move would overtake them.
+            _wait_for_overrides(settings)
     if not has_had_a_worker(settings):
         show_notes([f"No worker has run as {settings.name!r} yet. The messages wait for one."])
 

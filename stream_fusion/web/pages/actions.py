@@ -28,6 +28,7 @@ from stream_fusion.web.index.database import Db
 from stream_fusion.web.pages.activity import UndoTarget, undo_basis
 from stream_fusion.web.pages.browsing import Name
 from stream_fusion.web.pages.rendering import url
+from stream_fusion.web.pending import wait_until_placed
 from stream_fusion.web.site import Site, ThisSite, ThisUser
 
 router = APIRouter()
@@ -55,9 +56,11 @@ class _Submission:
 
     def send(self, plan: Plan) -> Response:
         """Send a plan's changes, and redirect to the next page with the decision's reference."""
-        self._site.outbox.decide(plan := signed(plan, self.by))
+        plan = signed(plan, self.by)
+        ref = plan[0].context.ref or ""
+        self._site.outbox.decide(plan, lambda: wait_until_placed(self._site.index, ref))
         separator = "&" if "?" in self.then else "?"
-        return RedirectResponse(f"{self.then}{separator}sent={plan[0].context.ref}", 303)
+        return RedirectResponse(f"{self.then}{separator}sent={ref}", 303)
 
 
 Submission = Annotated[_Submission, Depends()]
