@@ -125,6 +125,24 @@ def test_a_stewards_answer_reaches_the_workers(service, tmp_path):
     service.expect({"fb": None})
 
 
+def test_replacing_documents_with_an_earlier_output_keeps_its_facts(service, tmp_path):
+    def rows(day, *targets):
+        fact = {"subject": "a", "relation": "owns", "doc": "d1", "updated_at": day}
+        return [fact | {"object": target, "extractor": e} for target in targets for e in "12"]
+
+    def owned():
+        facts = (service.fused().get("a") or {}).get("facts", {})
+        return sorted(fact["object"] for fact in facts.get("owns", []))
+
+    service.worker().ready()
+    service.produce("facts", rows("2026-02-01", "Elm", "Oak"))
+    eventually(lambda: owned() == ["Elm", "Oak"])
+    earlier = tmp_path / "earlier.jsonl"
+    earlier.write_text("\n".join(map(json.dumps, rows("2026-01-01", "Ash", "Oak"))))
+    service.run("send-facts", "--replace-docs", earlier)
+    eventually(lambda: owned() == ["Ash", "Oak"])
+
+
 def test_two_workers_end_equal_to_fuse_after_documents_are_withdrawn_and_replaced(
     service, tmp_path
 ):

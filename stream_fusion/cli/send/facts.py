@@ -41,7 +41,9 @@ def send_facts(
 ) -> None:
     """Produce files of extracted facts, of known labels, or of retractions."""
     settings: BrokerSettings = context.obj
-    real_ids, times = config_from(config).real_ids, TimeOptions(ignore_times, check_time)
+    real_ids = config_from(config).real_ids
+    # Otherwise a row that is older than the stored fact would be withdrawn and not come back.
+    times = TimeOptions(ignore_times or replace_docs, check_time)
     changes = [change for file in facts for change in read_facts(file, real_ids)]
     unmatched = UnmatchedRetractions(changes)
     unmatched.match(changes)
