@@ -81,14 +81,14 @@ def test_while_kafka_is_away_it_serves_what_it_has_and_says_so(kafka_tools, tmp_
             assert float(re.search(r"\n\w+lag_seconds (.*)", server.metrics)[1]) > 5
             server.stop(signal.SIGKILL)
             assert server.start().ready().values("a") == {"city": "Oslo"}
-            page.goto("/dead-letters")
+            refused, page = page, visit("/dead-letters", at=server)
             expect(page.locator("main")).to_contain_text("Kafka does not answer, so this is what")
             expect(page.locator(".empty")).to_contain_text("None has been read yet")
             broker.resume()
             expect(page.locator("#freshness")).to_have_text("Up to date")
             eventually(lambda: server.get("/api/holds").status == 200)
-            page.get_by_role("button", name="Send it again").click()
-            expect(page.get_by_role("status")).to_contain_text("Applied.")
+            refused.get_by_role("button", name="Send it again").click()
+            expect(refused.get_by_role("status")).to_contain_text("Applied.")
             service.produce("records", record("b", 2, city="Molde"))
             server.expect("b", {"city": "Molde"})
     finally:

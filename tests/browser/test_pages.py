@@ -141,7 +141,7 @@ def test_dead_letters_by_reason_with_cause_remedy_and_message(fusion, server, vi
 
     page.goto("/dead-letters")
     expect(page.locator("tbody")).not_to_contain_text("bad_time")
-    page.get_by_role("row", name="not_json").get_by_role("button", name="Dismiss").click()
+    page.get_by_role("row", name="not_json").get_by_role("button", name="Dismiss").first.click()
     page.get_by_role("link", name="Handled").click()
     expect(page.locator("tbody tr")).to_have_count(2)
     expect(page.get_by_role("row", name="not_json")).to_contain_text("Dismissed by first")

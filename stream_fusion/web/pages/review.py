@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
+from stream_fusion.engine.overrides.placement import id_of
 from stream_fusion.web import decisions, review_queue
 from stream_fusion.web.access import User
 from stream_fusion.web.index import activity, entities, review
@@ -145,9 +146,15 @@ def _question_context(site: Site, db: Db, asked: Question) -> dict[str, Any]:
 def _item_context(site: Site, db: Db, entry: review.QueueEntry) -> dict[str, Any]:
     """Return the template variables for one queue entry, or none if it is gone."""
     if entry.kind == "suspended":
-        if not (suspended := review_queue.suspended_override(db, entry.cluster_id, entry.item)):
+        # An override that an undo has restored has another id.
+        ids = [
+            id_of(found.override) for found in review.suspended_on(db, entry.cluster_id, entry.name)
+        ]
+        item = entry.item if entry.item in ids or not ids else ids[0]
+        if not (suspended := review_queue.suspended_override(db, entry.cluster_id, item)):
             return {}
         return {
+            "entry": entry._replace(item=item),
             "suspended": suspended,
             "places": decisions.candidate_entities(db, suspended),
             "basis": decisions.suspended_basis(db, suspended),
