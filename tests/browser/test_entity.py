@@ -77,6 +77,12 @@ def test_it_shows_who_said_what_and_the_learnt_reasons(fusion, server, given, vi
     audit(page)
 
 
+def test_a_win_over_a_placeholder_is_explained_in_a_true_sentence(given, visit):
+    given("filled", crm={"city": "Oslo"}, web={"city": "N/A"})
+    why = row(visit("/entity?cluster_id=filled&attribute=city"), "city")
+    expect(why).to_contain_text("in its favour is that the other value is a placeholder.")
+
+
 def test_with_other_rules_it_still_shows_winners_and_chances(fusion, given, visit):
     outvoted(given, "plain")
     (config := fusion.folder / "other.toml").write_text("attributes.nickname.ignore = true")
@@ -223,7 +229,13 @@ def test_join_two_entities_and_part_them(server, given, visit, audit):
     region(page, "Records and merges").get_by_role("link", name="goes").click()
     expect(page.locator("main")).to_contain_text("It merged into stays.")
     audit(page)
-    page.get_by_role("link", name="Open the entity").click()
+    page.goto("/activity?cluster_id=stays")
+    page.set_viewport_size({"width": 360, "height": 800})
+    link = page.get_by_role("link", name="Undo").first
+    assert link.bounding_box()["x"] + link.bounding_box()["width"] <= 360
+    link.click()
+    audit(page)
+    page.goto("/entity?cluster_id=stays")
     undo(page, "A steward joined goes")
     expect(page.locator("table.matrix")).not_to_contain_text("Molde")
     server.expect("goes", MOLDE)
@@ -378,3 +390,8 @@ def test_an_entity_that_is_gone_says_how(fusion, server, given, visit, audit):
     eventually(lambda: "was erased" in page.goto("/entity?cluster_id=erased").text())
     audit(page)
     eventually(lambda: "No history" in page.goto("/history?cluster_id=erased").text())
+    for name in "erased", "never known":
+        override = {"cluster_id": name, "attribute": "city", "value": "Alta"}
+        assert server.post("/api/overrides", override).status == 404
+    page.goto("/activity?cluster_id=never+known")
+    expect(page.locator("main")).to_contain_text("No decisions match")

@@ -61,11 +61,13 @@ def test_each_key_decides_and_the_queue_ends(server, given, visit, audit):
     assert [each["cluster_id"] for each in listed(server, "colour")] == [names[3]]
 
 
-def test_undo_brings_the_question_back(server, given, visit):
+def test_undo_brings_the_question_back(server, given, visit, audit):
     first, _ = disputed(given, "shade", 2)
     page = visit("/review?attribute=shade")
     answer(page, "2", "Enter")
     server.expect(first, {"shade": "Blue"})
+    answer(page, "k")
+    audit(page)
     answer(page, "u")
     expect(question(page)).to_contain_text(f"shade of {first}")
     expect(question(page)).to_contain_text("Blue")
