@@ -92,12 +92,12 @@ def current_probabilities(slots: GroupIndex, rates: Floats, statements: Statemen
     uniform = 1 / (slots.count() + SETTINGS.unnamed_objects)
     state, unnamed = uniform[slots.of], SETTINGS.unnamed_objects * uniform
     for step in reversed(range(len(gaps))):
-        own = steps == step
-        weights = GroupIndex(statements.candidates[own], len(state)).sum(statements.weights[own])
+        in_step = steps == step
+        weights = GroupIndex(statements.candidates[in_step], len(state)).sum(statements.weights[in_step])
         state = state * np.exp(weights.clip(max=_HEAVIEST))
         # A slot without this step stays the same to the last bit, whichever slots are beside it.
         total = np.where(
-            np.bincount(slot[own], minlength=slots.size), slots.sum(state) + unnamed, 1
+            np.bincount(slot[in_step], minlength=slots.size), slots.sum(state) + unnamed, 1
         )
         kept, drawn = (1 - changes[step]) / total, changes[step] * uniform
         state = state * kept[slots.of] + drawn[slots.of]

@@ -105,17 +105,17 @@ def _undo_overrides(db: Db, entry: ActivityEntry) -> Plan:
     }
     planner = planner_for(db, names, records)
     log = standing(planner.completed_log(names))
-    own = [logged for logged in log if logged.context.ref == entry.ref]
-    later = log[log.index(own[-1]) + 1 :]
-    overrides = [o for change, context in own for o in (change, *replaced_overrides(context))]
-    stamp, state = own[0].change.stamp, planner.state
+    changes = [logged for logged in log if logged.context.ref == entry.ref]
+    later = log[log.index(changes[-1]) + 1 :]
+    overrides = [o for change, context in changes for o in (change, *replaced_overrides(context))]
+    stamp, state = changes[0].change.stamp, planner.state
     taken_out = {
         r for o in overrides for r in o.records or () if state.is_taken_out_since(r, stamp)
     }
     for override in overrides:
         if override.records and taken_out.issuperset(override.records):
             raise Blocked(activity.standing_move(db, override.records[0], None))
-    plan = planner.revert(own, taken_out)
+    plan = planner.revert(changes, taken_out)
     undoing = [change for change, _ in plan if isinstance(change, OverrideChange)]
     rebound = {
         (logged.context.ref, logged.change.attribute_key)
