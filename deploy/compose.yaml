@@ -1,4 +1,4 @@
-# The whole service on one machine, fed with generated data. See docs/deploy.md.
+# The whole service on one machine, fed with generated data. See docs/how-to/deploy.md.
 name: stream-fusion
 
 x-stream-fusion: &stream-fusion
@@ -97,7 +97,7 @@ services:
     depends_on: [prometheus]
     restart: on-failure
 
-  # From PostgreSQL to PostgreSQL. See docs/postgresql.md.
+  # From PostgreSQL to PostgreSQL. See docs/tutorials/postgresql.md.
   postgres:
     profiles: [postgresql]
     image: postgres:15.14

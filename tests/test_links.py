@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("models/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("models/*.md")])
 
 
 def prose(page):
@@ -28,4 +28,5 @@ def test_every_link_has_its_target(page):
 
 def test_the_readme_lists_every_page():
     listed = re.findall(r"\(docs/(.*?)\)", prose(ROOT / "README.md").partition("## Docs")[2])
-    assert sorted(listed) == sorted(page.name for page in ROOT.glob("docs/*.md"))
+    pages = ROOT.glob("docs/**/*.md")
+    assert sorted(listed) == sorted(str(page.relative_to(ROOT / "docs")) for page in pages)

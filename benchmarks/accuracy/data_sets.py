@@ -25,7 +25,7 @@ _FILES: dict[Kind, tuple[str, str]] = {
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
-    """How one data set is scored. docs/accuracy.md describes the fields."""
+    """How one data set is scored. docs/explanation/accuracy.md describes the fields."""
 
     title: str | None = None
     label_shares: tuple[Annotated[float, Meta(ge=0, lt=1)], ...] = (0.2, 0.0)

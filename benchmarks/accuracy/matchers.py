@@ -12,7 +12,7 @@ _TIME_OF_DAY = re.compile(r"(?P<hour>\d?\d):(?P<minute>\d\d)(?::\d\d)?\s*(?P<hal
 
 
 class Matcher(Struct, frozen=True, forbid_unknown_fields=True):
-    """A way to compare a value with the truth. docs/accuracy.md describes the fields.
+    """A way to compare a value with the truth. docs/explanation/accuracy.md describes the fields.
 
     >>> Matcher("number", units={"MHz": 0.001}).matches("3200 MHz", "3.20 GHz")
     True

@@ -1,4 +1,4 @@
-"""Formats the results as the Markdown tables of docs/accuracy.md and docs/fact-fusion.md."""
+"""Formats the results as the Markdown tables of the manual."""
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean

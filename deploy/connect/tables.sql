@@ -1,4 +1,4 @@
--- Two systems' customers, all made up. See docs/postgresql.md.
+-- Two systems' customers, all made up. See docs/tutorials/postgresql.md.
 create table crm (
     id int primary key,
     name text,

@@ -1,4 +1,4 @@
-# A base: name your image and replace fusion.toml in an overlay. See docs/deploy.md.
+# A base: name your image and replace fusion.toml in an overlay. See docs/how-to/deploy.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [statefulset.yaml, service.yaml, disruption-budget.yaml]

@@ -1,4 +1,4 @@
-"""Defines the limits past which a message becomes a dead letter. docs/delivery.md lists them."""
+"""Defines the limits past which a message becomes a dead letter (docs/reference/limits.md)."""
 
 MESSAGE_BYTES = 1024 * 1024
 ITEMS = 25_000  # This limits an array. A message cannot hold so many usable items.

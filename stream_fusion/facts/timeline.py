@@ -93,7 +93,9 @@ def current_probabilities(slots: GroupIndex, rates: Floats, statements: Statemen
     state, unnamed = uniform[slots.of], SETTINGS.unnamed_objects * uniform
     for step in reversed(range(len(gaps))):
         in_step = steps == step
-        weights = GroupIndex(statements.candidates[in_step], len(state)).sum(statements.weights[in_step])
+        weights = GroupIndex(statements.candidates[in_step], len(state)).sum(
+            statements.weights[in_step]
+        )
         state = state * np.exp(weights.clip(max=_HEAVIEST))
         # A slot without this step stays the same to the last bit, whichever slots are beside it.
         total = np.where(

@@ -137,7 +137,7 @@ class Connection:
                     f"Kafka at {address} lacks {', and '.join(missing)}. It is only partly "
                     "compatible, or too old: it speaks the protocol of version "
                     f"{broker.broker_version_str}. Use Apache Kafka 2.8 or later, or another "
-                    "broker that docs/compatibility.md lists."
+                    "broker that docs/reference/compatibility.md lists."
                 )
             yield admin
 

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException
 from stream_fusion.core.errors import FusionError
 from stream_fusion.stream.ports import DeliveryError
 
-ACL_REMEDY = "Give this user the ACLs that docs/reference.md lists."
+ACL_REMEDY = "Give this user the ACLs that docs/reference/kafka.md lists."
 _REMEDIES = {
     KafkaError.GROUP_AUTHORIZATION_FAILED: ACL_REMEDY,
     KafkaError.TOPIC_AUTHORIZATION_FAILED: ACL_REMEDY,

@@ -178,7 +178,7 @@ def _create_missing(
         if error not in (errors.NoError, errors.TopicAlreadyExistsError):
             raise FusionError(
                 f"Kafka refused to make the topic {name}: {reason.rstrip('.')} ({error.message}). "
-                "Have that allowed, or make the topic yourself as docs/reference.md lists it."
+                "Have that allowed, or make the topic yourself as docs/reference/kafka.md lists it."
             )
         if error is errors.NoError and name in (topics.records, topics.facts):
             _note_as_made(connection, admin, topics, name, replicas)
@@ -196,7 +196,7 @@ def _note_as_made(
     except (DeliveryError, FusionError) as error:
         log.warning(
             "The workers will not trim the new topic %s, since it could not be noted in %s (%s). "
-            "See 'How long input stays' in docs/delivery.md.",
+            "See 'How long input stays' in docs/explanation/delivery.md.",
             *(name, topics.config, error),
         )
 

@@ -1,6 +1,6 @@
 """Holds the record model's tuning constants, each with its reason.
 
-They are not user settings. After a change, run `make accuracy` (see docs/accuracy.md). Limits that
+They are not user settings. After a change, run `make accuracy`. Limits that
 only bound time or memory stay beside the code that they bound.
 
 A "pseudo" count is imagined evidence, which keeps an estimate sensible where real evidence is thin.

@@ -88,8 +88,8 @@ def _example(explainer: Explainer, change: HeldChange, records: list[RecordChang
     others = [(values[text], sorted(sources[text])) for text in sorted(values)]
     others.sort(key=lambda other: -len(other[1]))
     has_before, has_after = (
-        any(explainer.means_the_same(change.attribute, own, value) for value in values.values())
-        for own in (change.earlier, change.value)
+        any(explainer.means_the_same(change.attribute, claimed, value) for value in values.values())
+        for claimed in (change.earlier, change.value)
     )
     backing: Backing = "neither" if others else "silent"
     if has_before or has_after:

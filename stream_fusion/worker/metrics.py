@@ -1,4 +1,4 @@
-"""The worker's metrics. docs/monitoring.md describes each."""
+"""The worker's metrics. docs/how-to/monitoring.md describes each."""
 
 import logging
 import math

@@ -38,7 +38,7 @@ http {{
 
 @pytest.fixture(scope="module")
 def proxy(fusion, tmp_path_factory):
-    """nginx with the `location` of docs/serve.md, in front of a server of its own."""
+    """nginx with the `location` of docs/how-to/serve.md, in front of a server of its own."""
     if not (nginx := shutil.which("nginx")):
         pytest.skip("The test of a reverse proxy needs `nginx` on the PATH.")
     folder, port = tmp_path_factory.mktemp("nginx"), free_port()
@@ -46,7 +46,9 @@ def proxy(fusion, tmp_path_factory):
     (folder / "htpasswd").write_text("first:{PLAIN}secret\nguest:{PLAIN}secret\n")
     options = "--proxy-header", "X-Forwarded-User", "--proxy-addresses", PROXY_ADDRESS
     with closing(Server(fusion, *options, label="proxied")) as server:
-        documented = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/serve.md").read_text(), re.S)[1]
+        documented = re.search(
+            r"```nginx\n(.*?)```", (ROOT / "docs/how-to/serve.md").read_text(), re.S
+        )[1]
         location = documented.replace("http://127.0.0.1:8080", server.address)
         config = CONFIG.format(port=port, address=PROXY_ADDRESS, location=location)
         (folder / "nginx.conf").write_text(config)

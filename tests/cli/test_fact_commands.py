@@ -236,7 +236,7 @@ def test_a_note_names_respelled_extractors_and_none_a_renamed_relation(command, 
 
 
 def test_the_manuals_example_gives_the_row_that_it_shows():
-    page = (Path(__file__).parents[2] / "docs" / "facts.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/how-to/facts.md").read_text()
     blocks = re.findall(r"```\w+\n(.*?)```", page[page.index("## From an extractor") :], re.S)
     *inputs, command, golden = blocks[:5]
     for name, text in zip(["records.csv", "facts.csv", "config.toml"], inputs, strict=True):

@@ -176,7 +176,7 @@ def test_the_choice_of_ciphers_reaches_kafka_python():
 
 
 def test_the_reference_lists_the_client_properties():
-    reference = (Path(__file__).parents[2] / "docs/reference.md").read_text()
+    reference = (Path(__file__).parents[2] / "docs/reference/kafka.md").read_text()
     for kind, names in ALLOWED.items():
         assert f"| {kind} | `{'`, `'.join(names)}` |".lower() in reference.lower()
 

@@ -1,4 +1,4 @@
-"""docs/postgresql.md with the shipped files: two tables, fused into a third by the real parts."""
+"""Runs the PostgreSQL tutorial with the shipped files and the real parts."""
 
 import csv
 import json
@@ -90,7 +90,7 @@ def test_the_third_table_equals_fuse(kafka, postgres, registry, connect, tmp_pat
 
     pipeline.send_clusters()
     first = {row["name"]: (name, row) for name, row in pipeline.agreed_table().items()}
-    manual = (SHIPPED.parents[1] / "docs" / "postgresql.md").read_text()
+    manual = (SHIPPED.parents[1] / "docs/tutorials/postgresql.md").read_text()
     for _, row in first.values():
         cells = (row.get(name, "") for name in ("name", "born", "city", "status", "balance"))
         assert f"| {' | '.join(map(str, cells))} |".replace("  ", " ") in manual

@@ -123,7 +123,9 @@ def test_the_pod_takes_its_credentials_from_a_secret_and_sends_them_over_tls(tmp
 
 
 def test_the_overlay_in_the_docs_builds(tmp_path):
-    (overlay,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.DOTALL)
+    (overlay,) = re.findall(
+        r"```yaml\n(.*?)```", (ROOT / "docs/how-to/deploy.md").read_text(), re.DOTALL
+    )
     (tmp_path / "deploy").symlink_to(DEPLOY)
     (tmp_path / "production").mkdir()
     (tmp_path / "production/kustomization.yaml").write_text(overlay)
@@ -184,7 +186,7 @@ def test_every_alert_has_both_cases_and_advice():
         for case in test["alert_rule_test"]
     }
     assert cases == {(alert, fires) for alert in alerts for fires in (True, False)}
-    manual = (ROOT / "docs/monitoring.md").read_text()
+    manual = (ROOT / "docs/how-to/monitoring.md").read_text()
     assert re.findall(r"^### (StreamFusion\w+)", manual, re.MULTILINE) == alerts
 
 

@@ -147,6 +147,6 @@ def test_the_metrics_keep_the_conventions_and_are_the_documented_ones(prometheus
         name = family.name.removeprefix("stream_fusion_") + "_total" * (family.type == "counter")
         labels = {label for sample in family.samples for label in sample.labels} - {"le"}
         served.setdefault((name, family.type), set()).update(labels)
-    manual = (ROOT / "docs/monitoring.md").read_text()
+    manual = (ROOT / "docs/how-to/monitoring.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \| (counter|gauge|histogram) \|(.*?)\|", manual, re.MULTILINE)
     assert {(name, kind): set(re.findall(r"\w+", labels)) for name, kind, labels in rows} == served

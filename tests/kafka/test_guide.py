@@ -1,4 +1,4 @@
-"""Runs the commands of docs/guide.md as they stand there."""
+"""Runs the commands of docs/tutorials/guide.md as they stand there."""
 
 import json
 import re
@@ -7,11 +7,11 @@ from pathlib import Path
 from tests.support.kafka.guide import deciders, follow_guide, rows_of
 from tests.support.kafka.harness import eventually
 
-DOCS = Path(__file__).parents[2] / "docs"
+GUIDE = Path(__file__).parents[2] / "docs/tutorials/guide.md"
 
 
 def test_the_guide(service, tmp_path, monkeypatch):
-    printed = follow_guide(DOCS, "c83", service, tmp_path, monkeypatch)
+    printed = follow_guide(GUIDE, "c83", service, tmp_path, monkeypatch)
     streamed = [json.loads(line) for line in Path("fused.jsonl").read_text().splitlines()]
     assert [{"cluster_id": fused["cluster_id"], **fused["values"]} for fused in streamed] == [
         {name: cell for name, cell in row.items() if cell} for row in rows_of("fused.csv")
@@ -26,7 +26,7 @@ def test_the_guide(service, tmp_path, monkeypatch):
     first_model = streamed[0]["model"]
     eventually(lambda: service.fused()["c1"] is None and "merged_from" in service.fused()["c0"])
     eventually(lambda: any(f and f["model"] != first_model for f in service.fused().values()))
-    assert re.search(r"Clusters: .*", printed)[0] in (DOCS / "guide.md").read_text()
+    assert re.search(r"Clusters: .*", printed)[0] in GUIDE.read_text()
     assert len(service.fused()) == 120
     assert service.values()["c83"]["phone"] == "421-555-0147"
     assert deciders(service, "c83") == {"model", "override"}

@@ -33,7 +33,7 @@ from tests.support.tools import ROOT
 
 pytestmark = pytest.mark.slow
 
-REFERENCE = ROOT / "docs/reference.md"
+REFERENCE = ROOT / "docs/reference/kafka.md"
 
 
 @pytest.fixture
@@ -231,7 +231,7 @@ def test_failed_tls_or_login_ends_it_with_the_reason(secured, service, listener,
 
 @pytest.fixture
 def limited(secured, service):
-    """Starts a worker as a user with the ACLs of docs/reference.md, but for those left out."""
+    """Starts a worker as a user with the ACLs that the manual lists, except for those left out."""
 
     def start(*options, without=None):
         prefixed, literal = ACLResourcePatternType.PREFIXED, ACLResourcePatternType.LITERAL

@@ -130,7 +130,7 @@ def test_the_released_guide_and_library_examples_still_run(service, tmp_path, mo
     monkeypatch.chdir(unpack_release(release))
     failed, attempted = doctest.testfile("docs/library.md", module_relative=False)
     assert (failed, attempted > 0) == (0, True)
-    follow_guide(release / "docs", "c97", service, tmp_path, monkeypatch)
+    follow_guide(release / "docs/guide.md", "c97", service, tmp_path, monkeypatch)
     added = [row["founded"] for row in rows_of("truth-2.csv") if row["cluster_id"] == "c97"]
     assert added == [service.values()["c97"]["founded"]] == ["1984-04-02"]
 

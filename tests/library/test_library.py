@@ -17,11 +17,11 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_manuals_examples(monkeypatch):
     monkeypatch.chdir(ROOT)
-    failed, attempted = doctest.testfile("docs/library.md", module_relative=False)
+    failed, attempted = doctest.testfile("docs/how-to/library.md", module_relative=False)
     assert (failed, attempted > 0) == (0, True)
 
 
-@pytest.mark.parametrize("page", ["config.md", "own-topics.md"])
+@pytest.mark.parametrize("page", ["reference/config.md", "how-to/own-topics.md"])
 def test_the_manuals_configs_are_valid(page):
     examples = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     whole, *_ = [parse_config(tomllib.loads(example)) for example in examples]

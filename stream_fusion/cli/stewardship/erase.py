@@ -85,7 +85,7 @@ def erase(
             "Warning: the erasure does not reach what is listed above. "
             f"Dead letters: {dead_letters:,}. "
             f"Other entities' facts and overrides: {others:,}. None of them expires. Remove them "
-            "as docs/erasure.md says, and run this again to check."
+            "as docs/how-to/erasure.md says, and run this again to check."
         )
 
 

@@ -46,7 +46,8 @@ _NEEDS_TYPES = (
     "The Debezium events of {topic} have no schema that tells dates and decimals from numbers and "
     "text. Give the topic `types` in the config, and restart the workers. Start from this line, "
     "and check it against the table: take out the real numbers and text, add the columns that were "
-    "null, and give each decimal its scale. types = {{{entries}}} (docs/own-topics.md lists the "
+    "null, and give each decimal its scale. types = {{{entries}}} "
+    "(docs/how-to/own-topics.md lists the "
     "types)."
 )
 

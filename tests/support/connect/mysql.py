@@ -9,7 +9,7 @@ import subprocess
 from deploy.kafka.local_kafka import free_port
 from tests.support.kafka.harness import eventually
 
-# The connector's user has only what docs/mysql.md asks for.
+# The connector's user has only what docs/how-to/mysql.md asks for.
 _SETUP = """
 create database shop;
 create user test@'127.0.0.1' identified by 'unused';

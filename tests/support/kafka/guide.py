@@ -1,4 +1,4 @@
-"""Runs the commands of docs/guide.md."""
+"""Runs the commands of docs/tutorials/guide.md."""
 
 import csv
 import os
@@ -12,8 +12,8 @@ from pathlib import Path
 from tests.support.kafka.harness import ONE_THREAD, eventually
 
 
-def guide_commands(docs):
-    blocks = re.findall(r"```sh\n(.*?)```", (docs / "guide.md").read_text(), re.DOTALL)
+def guide_commands(guide):
+    blocks = re.findall(r"```sh\n(.*?)```", guide.read_text(), re.DOTALL)
     for block in blocks:
         yield from [block] if "<<" in block else block.splitlines()
 
@@ -27,8 +27,9 @@ def deciders(service, name):
     return {why["decided_by"] for why in service.fused()[name]["evidence"].values()}
 
 
-def follow_guide(docs, corrected, service, tmp_path, monkeypatch):
+def follow_guide(guide, corrected, service, tmp_path, monkeypatch):
     """Returns what its commands printed."""
+    docs = next(folder for folder in guide.parents if folder.name == "docs")
     shutil.copytree(docs / "example", tmp_path / "docs/example")
     monkeypatch.chdir(tmp_path)
     environment = os.environ | ONE_THREAD | {"COLUMNS": "120"}
@@ -41,7 +42,7 @@ def follow_guide(docs, corrected, service, tmp_path, monkeypatch):
         return done.stdout
 
     worker, printed, learning = None, "", {"STREAM_FUSION_LEARNING": "watch"}
-    for command in guide_commands(docs):
+    for command in guide_commands(guide):
         if command.startswith("cd "):
             monkeypatch.chdir(command.split()[1])
         elif command.startswith("stream-fusion worker"):

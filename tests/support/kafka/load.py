@@ -184,7 +184,7 @@ class Load:
             self._count += 1
             if self._chance.random() < 0.3:
                 continue  # The log alone orders it.
-            # A delete dated in the past would meet the exception in docs/order.md.
+            # A delete dated in the past would meet the exception in docs/explanation/order.md.
             late = 0 if item.get("deleted") else self._chance.randrange(200)
             moment = START + timedelta(seconds=self._count - late, microseconds=late)
             item["updated_at"] = moment.isoformat()

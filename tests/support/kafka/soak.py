@@ -181,7 +181,7 @@ class Soak:
         return self._earlier_letters + b"".join(letter.value() for letter in letters)
 
     def _reload_offsets(self):
-        """For Kafka's own fault in docs/delivery.md. A transaction that hangs would outlast it."""
+        """Restart a lone broker, which may have loaded only a part of the offsets."""
         if len(self.kafka.nodes) == 1:
             with self.kafka.killed(1):
                 print("The broker withholds the group's offsets, and is restarted.", flush=True)
