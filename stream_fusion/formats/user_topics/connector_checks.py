@@ -20,7 +20,7 @@ SKIPPED_TRUNCATE = (
 _DEFAULTS = (
     "In %s, %s may be NULL in rows that show the column's default. On the connector, set "
     "value.converter.replace.null.with.default=false; with Avro, see 'NULL and defaults' in "
-    "docs/how-to/own-topics.md."
+    "docs/reference/connectors.md."
 )
 _LOST_ARRAY = (
     "An update of %s has null for the array %s. PostgreSQL also sends that for a large array of "

@@ -47,8 +47,7 @@ _NEEDS_TYPES = (
     "text. Give the topic `types` in the config, and restart the workers. Start from this line, "
     "and check it against the table: take out the real numbers and text, add the columns that were "
     "null, and give each decimal its scale. types = {{{entries}}} "
-    "(docs/how-to/own-topics.md lists the "
-    "types)."
+    "(docs/reference/connectors.md lists the types)."
 )
 
 
