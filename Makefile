@@ -9,7 +9,7 @@ PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 SEPARATE := slow or browser or connect or image or install or kubernetes or splink
 
 .PHONY: install demo kafka lint test test-connect test-slow test-install test-splink test-web dashboards soak bench
-.PHONY: test-quick test-image test-kubernetes lock accuracy
+.PHONY: test-quick test-image test-kubernetes lock accuracy docs
 
 install: .venv/installed
 
@@ -54,6 +54,9 @@ test-web: .venv/installed-browser
 
 dashboards: .venv/installed-dev
 	$(BIN)/python -m deploy.grafana.build
+
+docs: .venv/installed
+	$(BIN)/python -m docs.generate
 
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.support.kafka.soak $(ARGS)

@@ -22,7 +22,7 @@ def _spread(histogram: str, over: str = RECENT) -> dict[str, str]:
 _AT_A_GLANCE = [
     figure(
         "Alerts",
-        "The alerts that fire now. docs/how-to/monitoring.md says what to do about each.",
+        "The alerts that fire now. docs/reference/alerts.md says what to do about each.",
         "none",
         f'count by (alert) (label_replace({_FIRING}, "alert", "$1", "alertname", '
         '"StreamFusion(.+)")) or on () label_replace(vector(0), "alert", "None", "", "")',

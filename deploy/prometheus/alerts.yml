@@ -1,4 +1,4 @@
-# One job is one service: the workers that share a --name. docs/how-to/monitoring.md says what to do.
+# One job is one service: the workers that share a --name. docs/reference/alerts.md says what to do.
 groups:
   - name: stream-fusion
     rules:
@@ -89,7 +89,7 @@ groups:
           severity: warning
         annotations:
           summary: "Results from {{ $labels.topic }} may be wrong: {{ $labels.problem }}."
-          description: A worker's log has the details, and docs/how-to/monitoring.md the remedy.
+          description: A worker's log has the details, and docs/reference/alerts.md the remedy.
 
       - alert: StreamFusionRecordsWaiting
         # New records wait for the next run of entity resolution, hence the days. A restart is bridged.

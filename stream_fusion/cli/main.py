@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import sys
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import typer
@@ -72,15 +73,14 @@ def _root(
     """Turn conflicting records and facts into one trusted record per entity."""
 
 
-def main(arguments: list[str] | None = None) -> None:
-    """Run the command that the arguments name, and report expected errors without a traceback."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+def build_app(names: Iterable[str]) -> typer.Typer:
+    """Return the Typer app with these commands, which are keys of `COMMANDS`."""
     # Typer's own tracebacks can show local variables, and so record values.
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
     models = typer.Typer(no_args_is_help=True, help="List, publish, roll back and get models.")
     app.add_typer(models, name="models")
-    for name in [name for name in COMMANDS if name.split()[:1] == arguments[:1]] or COMMANDS:
+    for name in names:
         module, function, *kind = COMMANDS[name].split(":")
         command = _load(f"cli.{module}", function)
         if kind:
@@ -88,6 +88,13 @@ def main(arguments: list[str] | None = None) -> None:
             command = with_settings(command, _load("settings.models", *kind))
         group, _, own_name = name.rpartition(" ")
         (models if group else app).command(own_name, cls=Command)(command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command that the arguments name, and report expected errors without a traceback."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    app = build_app([name for name in COMMANDS if name.split()[:1] == arguments[:1]] or COMMANDS)
     progress.display = (
         _load("cli.common.progress_bars", "Bars")().show if sys.stderr.isatty() else None
     )

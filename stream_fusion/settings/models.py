@@ -34,13 +34,14 @@ class BrokerSettings(BaseSettings):
         env_prefix="STREAM_FUSION_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
 
-    broker: Annotated[str, _help("Kafka's address; several with commas.", "HOST:PORT")] = (
-        "127.0.0.1:9092"
-    )
+    broker: Annotated[
+        str, _help("Kafka's bootstrap addresses, separated by commas.", "HOST:PORT")
+    ] = "127.0.0.1:9092"
     name: Annotated[
         str,
         _help(
-            "The prefix of the topics, and the consumer group.",
+            "The service's name, which is the prefix of its topics and the id of its consumer "
+            "group.",
             "NAME",
             pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,199}$",
         ),
@@ -48,13 +49,17 @@ class BrokerSettings(BaseSettings):
     security_protocol: Annotated[
         Literal["PLAINTEXT", "SSL", "SASL_SSL", "SASL_PLAINTEXT"] | None,
         _help(
-            "PLAINTEXT, SSL, SASL_SSL or SASL_PLAINTEXT. Unless it is set, any other TLS or SASL "
+            "PLAINTEXT, SSL, SASL_SSL or SASL_PLAINTEXT. If unset, any TLS, SASL or OAuth "
             "setting turns TLS on.",
             "NAME",
         ),
     ] = None
     tls_ca: Annotated[
-        str | None, _help("PEM certificates to trust, in place of the system's.", "FILE")
+        str | None,
+        _help(
+            "PEM certificates to trust, instead of the system's. Host names are always checked.",
+            "FILE",
+        ),
     ] = None
     tls_cert: Annotated[str | None, _help("A PEM client certificate.", "FILE")] = None
     tls_key: Annotated[str | None, _help("The client certificate's PEM key.", "FILE")] = None
@@ -79,29 +84,30 @@ class BrokerSettings(BaseSettings):
     oauth_token_endpoint: Annotated[
         str | None,
         _help(
-            "For OAUTHBEARER, the https:// address that gives tokens, with no credentials in it.",
+            "For OAUTHBEARER, the https:// address of the token endpoint, with no credentials "
+            "in it.",
             "URL",
             pattern=r"^https?://[^/@\s]+(/\S*)?$",
         ),
     ] = None
-    oauth_client_id: Annotated[str | None, _help("The client id to ask with.", "ID")] = None
+    oauth_client_id: Annotated[str | None, _help("The OAuth client id.", "ID")] = None
     oauth_client_secret: SecretStr | None = None
     oauth_client_secret_file: Annotated[
         str | None,
         _help("A file with the client secret. Or set STREAM_FUSION_OAUTH_CLIENT_SECRET.", "FILE"),
     ] = None
-    oauth_scope: Annotated[str | None, _help("The scope to ask for.", "SCOPE")] = None
+    oauth_scope: Annotated[str | None, _help("The OAuth scope to request.", "SCOPE")] = None
     oauth_extensions: Annotated[
         str | None,
         _help(
-            "SASL extensions for the broker, as key=value with commas between.",
+            "SASL extensions for the broker, such as logicalCluster=a,identityPoolId=b.",
             "PAIRS",
             pattern=r"^[A-Za-z]+=[^,]+(,[A-Za-z]+=[^,]+)*$",
         ),
     ] = None
     oauth_ca: Annotated[
         str | None,
-        _help("PEM certificates to trust for the endpoint, in place of the system's.", "FILE"),
+        _help("PEM certificates to trust for the token endpoint, instead of the system's.", "FILE"),
     ] = None
     # The config's [client] table, which may hold a key's password.
     client: Annotated[dict[str, Any], AfterValidator(checked), Field(repr=False)] = {}
@@ -110,14 +116,21 @@ class BrokerSettings(BaseSettings):
 class DemoSettings(BrokerSettings):
     """The settings of `demo`, which has no broker by default."""
 
-    broker: Annotated[str, _help("A real Kafka to run on, not the embedded one.", "HOST:PORT")] = ""
+    broker: Annotated[
+        str, _help("A Kafka broker to use instead of the embedded one.", "HOST:PORT")
+    ] = ""
 
 
 class HoldSettings(BrokerSettings):
     """The settings of `hold`."""
 
     hold_retention: Annotated[
-        float, _help("The workers' setting, to warn of a --from beyond it.", "SECONDS", ge=10)
+        float,
+        _help(
+            "The workers' --hold-retention. The command warns if --from is longer ago than this.",
+            "SECONDS",
+            ge=10,
+        ),
     ] = _HOLD_RETENTION
 
 
@@ -125,20 +138,28 @@ class ServeSettings(BrokerSettings):
     """The settings of `serve`."""
 
     model: Annotated[
-        str | None, _help("A record model to show, while the service has never had one.", "DIR")
+        str | None, _help("A record model to use if the service has never had one.", "DIR")
     ] = None
-    fact_model: Annotated[str | None, _help("A fact model, likewise.", "DIR")] = None
-    data_dir: Annotated[str, _help("The folder for the index.", "DIR")] = "stream-fusion-data"
+    fact_model: Annotated[
+        str | None, _help("A fact model to use if the service has never had one.", "DIR")
+    ] = None
+    data_dir: Annotated[
+        str, _help("The folder for the index. Each server needs its own.", "DIR")
+    ] = "stream-fusion-data"
     host: Annotated[str, _help("The address to listen on.", "HOST")] = "127.0.0.1"
     port: Annotated[int, _help("The port of the API and the pages.", "PORT", ge=0, le=65535)] = 8080
     metrics_port: Annotated[
         int | None,
         _help(
-            "A port for /metrics, /live and /ready, which need no token.", "PORT", ge=0, le=65535
+            "A port for /metrics, /live and /ready, which need no token. If unset, they are "
+            "not served.",
+            "PORT",
+            ge=0,
+            le=65535,
         ),
     ] = None
     history_retention: Annotated[
-        float, _help("Drop history and activity older than this.", "SECONDS", ge=1)
+        float, _help("How long history, activity and win rates are kept.", "SECONDS", ge=1)
     ] = 90 * 24 * 3600.0
     token: SecretStr | None = None
     users: Annotated[
@@ -147,7 +168,8 @@ class ServeSettings(BrokerSettings):
     allowed_hosts: Annotated[
         str,
         _help(
-            "The host names that it is reached by, beside localhost, with commas.",
+            "The host names that the server answers to, besides localhost and its own "
+            "address, separated by commas.",
             "NAMES",
             pattern=r"^[\w.:\[\], -]*$",
         ),
@@ -157,10 +179,11 @@ class ServeSettings(BrokerSettings):
         _help("The header in which a trusted proxy names the user.", "NAME", pattern=r"^[\w-]+$"),
     ] = None
     proxy_addresses: Annotated[
-        str, _help("That proxy's addresses or networks, with commas.", "ADDRESSES")
+        str, _help("The trusted proxy's addresses or networks, separated by commas.", "ADDRESSES")
     ] = ""
     log_level: Annotated[
-        Literal["info", "warning", "error"], _help("info, warning or error.", "LEVEL")
+        Literal["info", "warning", "error"],
+        _help("info, warning or error. Logs hold no record values or secrets.", "LEVEL"),
     ] = "info"
 
 
@@ -170,14 +193,21 @@ class TopicSettings(BrokerSettings):
     partitions: Annotated[
         int | None,
         _help(
-            f"Partitions of new topics, {DEFAULT_PARTITIONS} if unset: the most workers that can "
-            "share the load. After the first start, only `backup` and `restore` change it.",
+            f"The partition count of new topics, {DEFAULT_PARTITIONS} if unset. It limits how many "
+            "workers can share the load. After the first start, only `backup` and `restore` can "
+            "change it.",
             "N",
             ge=1,
         ),
     ] = None
     replication_factor: Annotated[
-        int | None, _help("Replicas of new topics. Unset, up to 3 as the brokers allow.", "N", ge=1)
+        int | None,
+        _help(
+            "The replication factor of new topics. If unset, 3 or the number of brokers, "
+            "whichever is less.",
+            "N",
+            ge=1,
+        ),
     ] = None
 
 
@@ -186,7 +216,7 @@ class RestoreSettings(TopicSettings):
 
     partitions: Annotated[
         int | None,
-        _help("Partitions of the new topics. Unset, as many as the backup had.", "N", ge=1),
+        _help("The partition count of the new topics. If unset, the backup's count.", "N", ge=1),
     ] = None
 
 
@@ -196,23 +226,33 @@ class WorkerSettings(TopicSettings):
     model: Annotated[
         str | None,
         _help(
-            "A record model from `train`, to publish. Without one, the service's is used.", "DIR"
+            "A record model from `train`, to publish to the service. If unset, the worker "
+            "uses the service's model, or a vote if there is none.",
+            "DIR",
         ),
     ] = None
     fact_model: Annotated[
-        str | None, _help("A fact model from `train-facts`, to publish likewise.", "DIR")
+        str | None,
+        _help(
+            "A fact model from `train-facts`, to publish to the service. If unset, the worker "
+            "uses the service's fact model, or consensus alone if there is none.",
+            "DIR",
+        ),
     ] = None
     learning: Annotated[
         Literal["auto", "watch", "off"] | None,
         _help(
-            "auto trains models and holds bad changes. watch holds them, and only proposes models. "
-            "off does neither. Unset, it is auto until someone gives a model, and then watch.",
+            "What the service does by itself. `auto` trains models and holds bad changes. "
+            "`watch` holds bad changes, and only proposes models. `off` does neither. If "
+            "unset, the mode is `auto` until someone gives a record model, and then `watch`.",
             "MODE",
         ),
     ] = None
     hold_retention: Annotated[
         float,
-        _help("Keep a replaced value this long, so that a hold can restore it.", "SECONDS", ge=10),
+        _help(
+            "How long a replaced value is kept, so that a hold can restore it.", "SECONDS", ge=10
+        ),
     ] = _HOLD_RETENTION
     allow_config_change: Annotated[
         bool,
@@ -225,19 +265,28 @@ class WorkerSettings(TopicSettings):
     schema_registry: Annotated[
         str | None,
         _help(
-            "The address of a Schema Registry with Confluent's API; several with commas.",
+            "The addresses of a Schema Registry with Confluent's API, separated by commas.",
             "URL",
             pattern=r"^https?://[^\s,/]+[^\s,]*(,\s*https?://[^\s,/]+[^\s,]*)*$",
         ),
         Field(repr=False),  # It may hold a password.
     ] = None
     schema_registry_username: Annotated[
-        str | None, _help("The user, for the registry's basic authentication.", "NAME")
+        str | None,
+        _help(
+            "The user for the registry's basic authentication. Or put user:password@ in the "
+            "address.",
+            "NAME",
+        ),
     ] = None
     schema_registry_password: SecretStr | None = None
     schema_registry_password_file: Annotated[
         str | None,
-        _help("A file with its password. Or set STREAM_FUSION_SCHEMA_REGISTRY_PASSWORD.", "FILE"),
+        _help(
+            "A file with the registry user's password. Or set "
+            "STREAM_FUSION_SCHEMA_REGISTRY_PASSWORD.",
+            "FILE",
+        ),
     ] = None
     schema_registry_token: SecretStr | None = None
     schema_registry_token_file: Annotated[
@@ -249,7 +298,7 @@ class WorkerSettings(TopicSettings):
         ),
     ] = None
     schema_registry_oauth: Annotated[
-        bool, _help("Give the registry bearer tokens from --oauth-token-endpoint.", "")
+        bool, _help("Log in to the registry with bearer tokens from --oauth-token-endpoint.", "")
     ] = False
     schema_registry_cluster: Annotated[
         str | None, _help("With a token, Confluent Cloud's id of the registry.", "ID")
@@ -258,44 +307,83 @@ class WorkerSettings(TopicSettings):
         str | None, _help("With a token, Confluent Cloud's id of the identity pool.", "ID")
     ] = None
     schema_registry_ca: Annotated[
-        str | None, _help("PEM certificates to trust for the registry.", "FILE")
+        str | None,
+        _help(
+            "PEM certificates to trust for the registry, instead of SSL_CERT_FILE or "
+            "certifi's. Host names are always checked.",
+            "FILE",
+        ),
     ] = None
     schema_registry_cert: Annotated[
         str | None, _help("A PEM client certificate for the registry.", "FILE")
     ] = None
-    schema_registry_key: Annotated[str | None, _help("That certificate's PEM key.", "FILE")] = None
-    data_dir: Annotated[str, _help("The folder for this worker's tables.", "DIR")] = (
-        "stream-fusion-data"
-    )
+    schema_registry_key: Annotated[
+        str | None, _help("The PEM key of the registry's client certificate.", "FILE")
+    ] = None
+    data_dir: Annotated[
+        str, _help("The folder for this worker's tables. Each worker needs its own.", "DIR")
+    ] = "stream-fusion-data"
     host: Annotated[str, _help("The address of /metrics, /live and /ready.", "HOST")] = "127.0.0.1"
-    port: Annotated[int, _help("Their port.", "PORT", ge=0, le=65535)] = 6066
+    port: Annotated[
+        int, _help("The port of /metrics, /live and /ready.", "PORT", ge=0, le=65535)
+    ] = 6066
     consensus_interval: Annotated[
         float, _help("The time between reruns of the consensus over facts.", "SECONDS", gt=0)
     ] = 10.0
     fact_retention: Annotated[
-        float | None, _help("Drop facts older than this. Unset, none is dropped.", "SECONDS", gt=0)
+        float | None,
+        _help(
+            "How long after its time a fact, label or retraction is dropped. If unset, all "
+            "are kept.",
+            "SECONDS",
+            gt=0,
+        ),
     ] = None
     marker_retention: Annotated[
         float | None,
-        _help("Forget a deleted record's id after this. Unset, it is kept.", "SECONDS", gt=0),
+        _help(
+            "How long a deleted record's id is remembered, to block older changes. If unset, "
+            "it is never forgotten.",
+            "SECONDS",
+            gt=0,
+        ),
     ] = None
     input_retention: Annotated[
         float,
         _help(
-            "Remove records and facts from the input once applied and this old.", "SECONDS", gt=0
+            "The age at which processed records and facts are removed from the input topics.",
+            "SECONDS",
+            gt=0,
         ),
     ] = 7 * 24 * 3600.0
     erasure_time: Annotated[
-        float, _help("Erased values leave the topics and tables within this time.", "SECONDS", ge=1)
+        float,
+        _help(
+            "The time within which erased values are removed from the topics and tables.",
+            "SECONDS",
+            ge=1,
+        ),
     ] = 7 * 24 * 3600.0
     session_timeout: Annotated[
-        float, _help("A worker silent for this long loses its partitions.", "SECONDS", ge=1)
+        float,
+        _help(
+            "A worker that is silent for this long loses its partitions. Its transactions "
+            "time out after the same time, but at least 10 seconds.",
+            "SECONDS",
+            ge=1,
+        ),
     ] = 15.0
     stall_timeout: Annotated[
-        float, _help("/live fails after this long without progress.", "SECONDS", gt=0)
+        float,
+        _help(
+            "/live fails after this long without progress. One message may take half as long.",
+            "SECONDS",
+            gt=0,
+        ),
     ] = 60.0
     log_level: Annotated[
-        Literal["info", "warning", "error"], _help("info, warning or error.", "LEVEL")
+        Literal["info", "warning", "error"],
+        _help("info, warning or error. Logs hold no record values or secrets.", "LEVEL"),
     ] = "info"
 
     @property

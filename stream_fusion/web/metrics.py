@@ -17,13 +17,29 @@ class Metrics:
         self.registry = CollectorRegistry()
         new = Instruments(self.registry)
         for name, meaning, read in (
-            ("index_lag_seconds", "Age of what the index shows.", lambda: follower.lag_seconds),
-            ("index_lag_messages", "Messages yet to be indexed.", lambda: follower.lag_messages),
+            (
+                "index_lag_seconds",
+                "The index has everything that Kafka had this many seconds ago. Until the index "
+                "first catches up, this is the time since the server started.",
+                lambda: follower.lag_seconds,
+            ),
+            (
+                "index_lag_messages",
+                "Offsets not yet read, plus entities not yet added to search and review.",
+                lambda: follower.lag_messages,
+            ),
             ("index_bytes", "Size of the index's files.", index.size),
         ):
             new.gauge(name, meaning).set_function(read)
-        self._requests = new.counter("http_requests", "Requests answered.", "route", "status")
-        self._seconds = new.histogram("http_request_seconds", "Their time.", _SECONDS, "route")
+        self._requests = new.counter(
+            "http_requests",
+            "Requests answered. A request that is refused before routing has the route (none).",
+            "route",
+            "status",
+        )
+        self._seconds = new.histogram(
+            "http_request_seconds", "Duration of the requests.", _SECONDS, "route"
+        )
 
     def count(self, scope: Scope, status: int, seconds: float) -> None:
         """Record one answered request and its duration, under its route's path."""

@@ -22,9 +22,11 @@ class MassDeletes:
     """Counts each source's deletes in windows of time, in the input that this worker reads."""
 
     def __init__(self, new: Instruments) -> None:
-        self._deletes = new.counter("deletes", "Deletes of records that were read.", "source")
+        self._deletes = new.counter("deletes", "Deletes of records in the input.", "source")
         self._alarms = new.gauge(
-            "mass_deletes", "1 for an hour after a source deleted unusually much.", "source"
+            "mass_deletes",
+            "1 for an hour after a source truncated a table or deleted unusually many records.",
+            "source",
         )
         self._label = BoundedLabels(())
         self._windows: dict[str, Counter[int]] = defaultdict(Counter)

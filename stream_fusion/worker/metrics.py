@@ -1,4 +1,4 @@
-"""The worker's metrics. docs/how-to/monitoring.md describes each."""
+"""The worker's metrics. `make docs` copies their help texts into the manual."""
 
 import logging
 import math
@@ -68,62 +68,132 @@ class Metrics(Listener, Collector):
         new = Instruments(registry)
         self._quality, self._model_changes = Quality(new, model), ModelChanges(new)
         self._deletes = MassDeletes(new)
-        self._messages_in = new.counter("messages_in", "Input messages read.", "topic")
-        self._items_in = new.counter("items_in", "Usable items in those messages.", "kind")
-        self._messages_out = new.counter("messages_out", "Messages on the fused topic.", "kind")
-        self._golden_rows = new.counter("golden_rows", "Messages on the golden topic.")
+        self._messages_in = new.counter(
+            "messages_in", "Messages read from the input topics.", "topic"
+        )
+        self._items_in = new.counter(
+            "items_in",
+            "Valid items in the input messages. The kind is record, fact (which includes "
+            "labels), override or cluster.",
+            "kind",
+        )
+        self._messages_out = new.counter(
+            "messages_out",
+            "Messages written to the fused topic. The kind is record or tombstone.",
+            "kind",
+        )
+        self._golden_rows = new.counter("golden_rows", "Messages written to the golden topic.")
         self._invalid_values = new.counter(
-            "golden_unfit", "Values that a column cannot hold.", "column"
+            "golden_unfit",
+            "Fused values that did not fit the type of their golden column.",
+            "column",
         )
         self._dead_letters = new.counter("dead_letters", "Dead letters written.", "reason")
-        self._outdated = new.counter("outdated_changes", "Changes older than the one held.")
+        self._outdated = new.counter(
+            "outdated_changes",
+            "Changes that were ignored because another change wins, or because their record "
+            "is erased.",
+        )
         self.waiting_records = new.gauge("waiting_records", "Records that are in no cluster yet.")
-        self.missing_topics = new.gauge("missing_topics", "Input topics that do not exist.")
+        self.missing_topics = new.gauge(
+            "missing_topics", "Input topics that do not exist. Take the maximum over workers."
+        )
         self.problems = InputProblems()  # Intake keeps those that it finds by itself.
         self._problems = new.gauge(
-            "input_problems", "1 for a problem seen in a topic in the last day.", "topic", "problem"
+            "input_problems",
+            "1 if the worker saw this problem in the topic in the last day. Take the maximum "
+            "over workers.",
+            "topic",
+            "problem",
         )
         self._shown_problems: set[tuple[str, str]] = set()
-        self.erasure_at_risk = new.gauge("erasure_at_risk", "1 while a purge is hindered.")
+        self.erasure_at_risk = new.gauge(
+            "erasure_at_risk",
+            "1 if the last purge of erased values failed, or a topic's settings hinder it. "
+            "Take the maximum over workers.",
+        )
         self._latency = new.histogram(
-            "latency_seconds", "From a batch's oldest input to its fused records.", _SECONDS
+            "latency_seconds",
+            "Time from the Kafka timestamp of a batch's oldest input to the commit of its "
+            "fused records. Facts wait for a consensus rerun, and are not timed.",
+            _SECONDS,
         )
         self._batch_seconds = new.histogram(
-            "batch_seconds", "Time to fuse and publish a batch.", _SECONDS
+            "batch_seconds",
+            "Duration of a batch that published records, including Kafka's confirmation.",
+            _SECONDS,
         )
         self._delivery_retries = new.counter(
-            "delivery_retries", "Writes that Kafka did not confirm."
+            "delivery_retries", "Writes that Kafka did not confirm, and that were retried."
         )
-        self.state_bytes = new.gauge("state_bytes", "Size of this worker's tables.", "table")
-        self._restores = new.counter("restores", "Partitions read from a changelog.", "table")
-        self._restored_messages = new.counter("restored_messages", "Changes so read.", "table")
+        self.state_bytes = new.gauge(
+            "state_bytes",
+            "Size of the tables locations and entities, on disk and in write buffers.",
+            "table",
+        )
+        self._restores = new.counter("restores", "Partitions restored from a changelog.", "table")
+        self._restored_messages = new.counter(
+            "restored_messages", "Changes restored from a changelog.", "table"
+        )
         self._stale_partitions = new.gauge(
-            "stale_partitions", "Partitions still to be fused again with the model in use."
+            "stale_partitions",
+            "Partitions that still have to be fused again with the current model, or cleared "
+            "of ignored attributes.",
         )
-        self.model_info = new.gauge("model_info", "The model in use.", "model")
-        new.gauge("ready", "1 while /ready holds.").set_function(lambda: not health.why_not_ready())
+        self.model_info = new.gauge(
+            "model_info",
+            "Always 1. The label is the model id that newly fused records carry.",
+            "model",
+        )
+        new.gauge("ready", "1 while /ready succeeds.").set_function(
+            lambda: not health.why_not_ready()
+        )
         new.gauge(
-            "stalled_seconds", "Time since the worker moved or saw no input waiting."
+            "stalled_seconds",
+            "Time since the worker last made progress, or saw that no input was waiting. Take "
+            "the maximum over workers.",
         ).set_function(health.stalled_seconds)
-        self._facts_buffered = new.gauge("facts_buffered", "Distinct facts, at the last rerun.")
-        self._facts_accepted = new.gauge("facts_accepted", "Accepted facts, at the last rerun.")
-        self._facts_only = new.gauge("facts_only_entities", "Entities with facts and no record.")
-        self._retractions = new.counter("retractions", "Retractions of facts, labels or documents.")
+        self._facts_buffered = new.gauge(
+            "facts_buffered", "Distinct facts stored, at the last consensus rerun."
+        )
+        self._facts_accepted = new.gauge(
+            "facts_accepted", "Accepted facts, at the last consensus rerun."
+        )
+        self._facts_only = new.gauge(
+            "facts_only_entities",
+            "Entities with accepted facts and no record, at the last consensus rerun.",
+        )
+        self._retractions = new.counter(
+            "retractions",
+            "Retractions of facts, labels and documents that were read, except those from "
+            "--replace-docs.",
+        )
         self._matched_retractions = new.counter(
-            "matched_retractions", "Those that have removed something."
+            "matched_retractions",
+            "Retractions that removed something. A document's retraction is counted after the "
+            "next rerun, possibly by another worker, so compare sums over workers.",
         )
         self._undecided_partitions = new.gauge(
-            "consensus_stale_partitions", "Partitions with verdicts from an earlier consensus."
+            "consensus_stale_partitions",
+            "Partitions that still have verdicts from an earlier consensus. It falls to 0 "
+            "once facts stop arriving.",
         )
         self._rerun_seconds = new.histogram(
-            "consensus_duration_seconds", "Time of a rerun that had work to do.", _SECONDS
+            "consensus_duration_seconds",
+            "Duration of a consensus rerun that had work to do.",
+            _SECONDS,
         )
         self._reliability = new.gauge(
-            "extractor_reliability", "An extractor's reliability by consensus.", "extractor"
+            "extractor_reliability",
+            "An extractor's reliability according to the consensus, from 0 to 1. All workers "
+            "reach the same figure, so take the mean.",
+            "extractor",
         )
         self._reran_at = time.monotonic()
         new.gauge(
-            "consensus_age_seconds", "Time since a rerun ended or found no change."
+            "consensus_age_seconds",
+            "Time since a consensus rerun ended or found no change, or since the last "
+            "rebalance. Take the maximum over workers.",
         ).set_function(lambda: time.monotonic() - self._reran_at if self.offsets else 0)
         self._warned_at = self._sampled_at = -float("inf")
         # A counter that starts at 1 shows no increase, and its first alert would be missed.
@@ -140,7 +210,13 @@ class Metrics(Listener, Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         """Yield the lag. It is NaN while the worker is out of its group or cannot reach Kafka."""
         name, labels = f"{NAMESPACE}_lag_messages", ["topic", "partition"]
-        family = GaugeMetricFamily(name, "Messages not yet processed.", labels=labels)
+        family = GaugeMetricFamily(
+            name,
+            "Offsets not yet processed in the input topics and internal feeds, updated every "
+            "second. NaN while the worker is out of its group or cannot reach Kafka. A "
+            "partition without a worker has no series.",
+            labels=labels,
+        )
         is_known = self._health.in_group and self._health.is_kafka_reachable()
         for (topic, number), count in self.lag.items():
             family.add_metric([topic, str(number)], count if is_known else math.nan)

@@ -26,13 +26,19 @@ class ModelChanges:
     """Compares each state of the models topic with the one before."""
 
     def __init__(self, new: Instruments) -> None:
-        self._counts = new.gauge("holds", "The service's holds.", "state")
+        self._counts = new.gauge(
+            "holds", "The number of holds in each state: open, kept, alert or released.", "state"
+        )
         self._changes = new.gauge(
-            "hold_changes", "About how many changes a hold covers.", *_HOLD_LABELS
+            "hold_changes",
+            "The approximate number of changes that a hold covers. For a person's hold, it "
+            "counts the changes that were stored when the hold was created.",
+            *_HOLD_LABELS,
         )
         self._changed_at = new.gauge(
             "model_change_time_seconds",
-            "When a model was last changed or proposed.",
+            "When the model of this kind was last changed, and when one was last proposed, in "
+            "seconds since 1970.",
             *("kind", "id", "action", "reason"),
         )
         self._holds: dict[str, Hold] | None = None

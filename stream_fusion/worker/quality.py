@@ -39,14 +39,26 @@ class Quality:
         self._confidence = new.histogram(
             "cell_confidence", "Confidence of sampled cells.", _CONFIDENCES, "attribute"
         )
-        self._cells = new.counter("cells", "Sampled cells.", "attribute", "decided_by")
-        self._conflicts = new.counter(
-            "conflicting_cells", "Sampled cells whose sources disagree.", "attribute"
+        self._cells = new.counter(
+            "cells",
+            "Sampled cells, by what decided them: model, vote, rule or override.",
+            "attribute",
+            "decided_by",
         )
-        self._claims = new.counter("source_claims", "Values given for sampled cells.", "source")
-        self._wins = new.counter("source_wins", "Those that agree with the fused value.", "source")
+        self._conflicts = new.counter(
+            "conflicting_cells", "Sampled cells whose sources disagree in meaning.", "attribute"
+        )
+        self._claims = new.counter(
+            "source_claims", "Values that a source gave for sampled cells.", "source"
+        )
+        self._wins = new.counter(
+            "source_wins", "Sampled values of a source that agree with the fused value.", "source"
+        )
         self._unseen = new.counter(
-            "unseen_claims", "Those from a source or attribute that the model never saw.", "kind"
+            "unseen_claims",
+            "Sampled values whose source or attribute the model was not trained on. The kind "
+            "is source or attribute. Zero without a model.",
+            "kind",
         )
         for kind in "source", "attribute":
             self._unseen.labels(kind)

@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 import typer
@@ -12,7 +11,6 @@ from stream_fusion.cli.common.kafka_command import with_settings
 from stream_fusion.cli.main import COMMANDS, main
 from stream_fusion.core.errors import FusionError
 from stream_fusion.kafka.connection import Connection
-from stream_fusion.settings.client_properties import ALLOWED
 from stream_fusion.settings.models import BrokerSettings, WorkerSettings
 
 
@@ -45,7 +43,7 @@ def test_a_bad_setting_names_its_place_and_what_is_allowed(tmp_path):
     config = tmp_path / "config.toml"
     for value in "-1", "true":
         config.write_text(f"[worker]\nport = {value}\n")
-        with pytest.raises(FusionError, match=r"config.toml: worker.port: .*Their port"):
+        with pytest.raises(FusionError, match=r"config.toml: worker.port: .*The port of /metrics"):
             settle("--config", config)
     config.write_text("[worker]\nprot = 1\n")
     with pytest.raises(FusionError, match=r"'prot' is unknown.*port"):
@@ -173,12 +171,6 @@ def test_the_choice_of_ciphers_reaches_kafka_python():
     settings = BrokerSettings(security_protocol="SSL", client={"ssl.cipher.suites": cipher})
     offered = Connection(settings).kafka_python()["ssl_context"].get_ciphers()
     assert [c["name"] for c in offered if c["protocol"] == "TLSv1.2"] == [cipher]
-
-
-def test_the_reference_lists_the_client_properties():
-    reference = (Path(__file__).parents[2] / "docs/reference/kafka.md").read_text()
-    for kind, names in ALLOWED.items():
-        assert f"| {kind} | `{'`, `'.join(names)}` |".lower() in reference.lower()
 
 
 OURS = """acks request.required.acks topic.acks enable.idempotence transactional.id isolation.level

@@ -109,7 +109,7 @@ tests:
           - exp_labels: {job: f, severity: warning, topic: crm, problem: time_ahead}
             exp_annotations:
               summary: "Results from crm may be wrong: time_ahead."
-              description: A worker's log has the details, and docs/how-to/monitoring.md the remedy.
+              description: A worker's log has the details, and docs/reference/alerts.md the remedy.
 
   - name: ErasureAtRisk fires after an hour, and not for a purge that works on a later try
     interval: 1m

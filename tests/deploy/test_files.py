@@ -186,8 +186,8 @@ def test_every_alert_has_both_cases_and_advice():
         for case in test["alert_rule_test"]
     }
     assert cases == {(alert, fires) for alert in alerts for fires in (True, False)}
-    manual = (ROOT / "docs/how-to/monitoring.md").read_text()
-    assert re.findall(r"^### (StreamFusion\w+)", manual, re.MULTILINE) == alerts
+    manual = (ROOT / "docs/reference/alerts.md").read_text()
+    assert re.findall(r"^## (StreamFusion\w+)", manual, re.MULTILINE) == alerts
 
 
 def test_the_lock_file_pins_every_dependency_within_its_range():

@@ -10,7 +10,7 @@ from stream_fusion.core.config import Config
 from stream_fusion.formats.config.config_file import load_config
 from stream_fusion.formats.files.fact_files import read_relations
 
-FACTS_HELP = "Extractions: CSV, JSON Lines, Parquet, .xlsx or TAC runs. Several count as one."
+FACTS_HELP = "Extractions: CSV, JSON Lines, Parquet, .xlsx or TAC runs. Several files are combined."
 
 FactFiles = Annotated[list[Path], typer.Argument(metavar="FACTS", help=FACTS_HELP)]
 LabelFiles = Annotated[
@@ -26,7 +26,8 @@ SingleValuedFile = Annotated[
     typer.Option(
         "--single-valued",
         metavar="FILE",
-        help="Relations with one true object per subject, one a line. Adds to the config's.",
+        help="A file of relations that have one true object per subject, one per line. They "
+        "are added to those in the config.",
     ),
 ]
 

@@ -29,12 +29,14 @@ _RECORDS = (
 RecordsFiles = Annotated[list[Path], typer.Argument(metavar="RECORDS...", help=_RECORDS)]
 RecordsOrService = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[RECORDS]...", help=f"{_RECORDS} Without any, the workers' data."),
+    typer.Argument(
+        metavar="[RECORDS]...", help=f"{_RECORDS} If unset, the service's records are read."
+    ),
 ]
 ConfigFile = Annotated[
     Path | None,
     typer.Option(
-        "--config", metavar="FILE", envvar="STREAM_FUSION_CONFIG", help="The TOML config."
+        "--config", metavar="FILE", envvar="STREAM_FUSION_CONFIG", help="The TOML config file."
     ),
 ]
 ModelDir = Annotated[
@@ -70,12 +72,16 @@ ClustersFile = Annotated[
 ]
 HoldsFile = Annotated[
     Path | None,
-    typer.Option("--holds", metavar="FILE", help="Changes to set aside, as `holds` prints them."),
+    typer.Option(
+        "--holds", metavar="FILE", help="Holds to apply, in the format that `holds` prints."
+    ),
 ]
 PreviousFile = Annotated[
     Path | None,
     typer.Option(
-        "--previous", metavar="FUSED", help="An earlier .jsonl output, whose ids entities keep."
+        "--previous",
+        metavar="FUSED",
+        help="An earlier .jsonl output of `fuse`. Entities keep the ids that they have there.",
     ),
 ]
 

@@ -12,14 +12,18 @@ from stream_fusion.samples.facts import generate_facts
 from stream_fusion.samples.history import generate_history
 from stream_fusion.samples.trickle import EXTRACTORS
 
-Companies = Annotated[int, typer.Option(min=1, metavar="N", help="How many companies there are.")]
-Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same data.")]
+Companies = Annotated[int, typer.Option(min=1, metavar="N", help="The number of companies.")]
+Seed = Annotated[
+    int, typer.Option(metavar="N", help="The random seed. The same seed gives the same data.")
+]
 
 _FILES = "records.csv", "truth.csv", "facts.csv", "labels.csv"
 
 
 def sample(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the files go.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The folder to write the files to.")
+    ],
     companies: Companies = 1000,
     seed: Seed = 0,
 ) -> None:

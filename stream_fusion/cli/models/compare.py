@@ -54,7 +54,10 @@ def compare(
     model: options.ModelDir = None,
     config: options.ConfigFile = None,
     fact_model: options.FactModelDir = None,
-    examples: Annotated[int, typer.Option(min=0, metavar="N", help="Per attribute.")] = 3,
+    examples: Annotated[
+        int,
+        typer.Option(min=0, metavar="N", help="The number of examples to show for each attribute."),
+    ] = 3,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help=f"Write every difference: {options.ANY_OUTPUT}"),
@@ -72,8 +75,9 @@ def compare(
 ) -> None:
     """Show what another model or config would change, by attribute and with examples.
 
-    --model, --fact-model and --config are those in use. What has no --new-... stays as it is.
-    Without RECORDS, the models in use are the service's, and its holds apply to both sides.
+    --model, --fact-model and --config describe the current setup, and each --new-... option
+    replaces one of them. Without RECORDS, the current models are the service's, and the service's
+    holds apply to both sides.
     """
     if not (new_model or new_config or new_fact_model):
         raise FusionError("Say what to try, with --new-model, --new-config or --new-fact-model.")

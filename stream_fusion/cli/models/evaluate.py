@@ -27,14 +27,17 @@ def evaluate(
         Path | None,
         typer.Option(
             metavar="DIR",
-            help="A model trained on other labels. Without one, cross-validates by cluster.",
+            help="A model that was trained on other labels. If unset, the command cross-validates "
+            "by cluster.",
         ),
     ] = None,
-    folds: Annotated[int, typer.Option(min=2, help="The folds of the cross-validation.")] = 3,
+    folds: Annotated[int, typer.Option(min=2, help="The number of cross-validation folds.")] = 3,
     ablate: Annotated[
         bool,
         typer.Option(
-            "--ablate", help="Also show what each group of signals, stages and augmentation add."
+            "--ablate",
+            help="Also show how much each group of signals, the stages and augmentation "
+            "contribute.",
         ),
     ] = False,
     clusters: options.ClustersFile = None,
@@ -45,9 +48,9 @@ def evaluate(
     time_column: options.TimeColumn = None,
     ignore_column: options.IgnoreColumn = None,
 ) -> None:
-    """Measure held-out precision and calibration per attribute, beside a vote.
+    """Measure held-out precision and calibration for each attribute, compared with a vote.
 
-    Without RECORDS, it measures on the service's records, and its overrides count as truth too.
+    Without RECORDS, it uses the service's records, and the service's overrides count as truth too.
     """
     from stream_fusion.learning import training  # SciPy would slow down `--help`.
     from stream_fusion.records import evaluation

@@ -22,13 +22,14 @@ def evaluate_facts(
         Path | None,
         typer.Option(
             metavar="DIR",
-            help="A model trained on other labels. Without one, cross-validates by subject.",
+            help="A model that was trained on other labels. If unset, the command cross-validates "
+            "by subject.",
         ),
     ] = None,
     single_valued: fact_options.SingleValuedFile = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Compare both methods with the best extractor, the vote and stacking."""
+    """Compare consensus and the fact model with the best extractor, a vote and stacking."""
     from stream_fusion.facts import evaluation  # scikit-learn would slow down `--help`.
 
     settings = fact_options.fact_config_from(config, single_valued)

@@ -33,7 +33,7 @@ _COLUMNS = "id", "kind", "state", "time", "origin", "fused_as", "is_kept", "reas
 def list_models(context: typer.Context) -> None:
     """Print the service's models and proposals as CSV, oldest first.
 
-    `fused_as` has the ids that records fused with that model carry as `model`.
+    The column `fused_as` lists the ids that appear as `model` in records fused with that model.
     """
     topic = read_models_topic(context.obj)
     write_csv(sys.stdout, [list(_COLUMNS), *_rows(topic)])
@@ -45,21 +45,25 @@ def publish(
     model: Annotated[
         str,
         typer.Argument(
-            metavar="DIR", help="A folder from `train` or `train-facts`, or a listed model's id."
+            metavar="DIR",
+            help="A folder from `train` or `train-facts`, or an id from `models list`.",
         ),
     ],
     new_columns: Annotated[
         bool,
-        typer.Option("--new-columns", help="Let the record model decide the golden columns anew."),
+        typer.Option(
+            "--new-columns",
+            help="Replace the golden topic's columns with those of the record model.",
+        ),
     ] = False,
     reason: Annotated[
-        str, typer.Option(metavar="TEXT", help="Why, for `models list` and the logs.")
+        str, typer.Option(metavar="TEXT", help="The reason, which `models list` and the logs show.")
     ] = "",
     config: options.ConfigFile = None,
 ) -> None:
-    """Make a model the current one. Workers and servers follow without a restart.
+    """Make a model the current one. Workers and servers switch to it without a restart.
 
-    Give the workers' --config, so that a model which does not suit it is refused.
+    Give the workers' --config, so that the command can refuse a model that does not fit it.
     """
     settings: BrokerSettings = context.obj
     topic, rules = read_models_topic(settings), options.config_from(config)
@@ -82,11 +86,15 @@ def publish(
 def rollback(
     context: typer.Context,
     kind: Annotated[
-        ModelKind | None, typer.Option(help="Unset, that of the model which was published last.")
+        ModelKind | None,
+        typer.Option(
+            help="The kind of model to withdraw, record or fact. If unset, the kind that was "
+            "published last."
+        ),
     ] = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Withdraw the current model, and return to the one before it. Holds stay as they are."""
+    """Withdraw the current model, and return to the previous one. Holds are not changed."""
     settings: BrokerSettings = context.obj
     topic = read_models_topic(settings)
     in_use = [
@@ -109,13 +117,18 @@ def get(
     context: typer.Context,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")],
     model_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="A listed model. Unset, the current one.")
+        str | None,
+        typer.Argument(
+            metavar="[ID]", help="An id from `models list`. If unset, the current model."
+        ),
     ] = None,
-    kind: Annotated[ModelKind, typer.Option(help="Which of the two current models.")] = "record",
+    kind: Annotated[
+        ModelKind, typer.Option(help="The kind of model to write, record or fact.")
+    ] = "record",
 ) -> None:
-    """Write a model to a folder. A record model gets the service's holds as they are now.
+    """Write one of the service's models to a folder. A record model includes the current holds.
 
-    With that folder and the workers' config, `fuse` gives what the stream gives.
+    With that folder and the workers' config, `fuse` gives the same values as the service.
     """
     settings: BrokerSettings = context.obj
     if out.is_file():

@@ -26,9 +26,9 @@ def train(
     time_column: options.TimeColumn = None,
     ignore_column: options.IgnoreColumn = None,
 ) -> None:
-    """Learn a record model. Without --truth, it learns from the sources' agreement alone.
+    """Train a record model. Without --truth, it learns only from how the sources agree.
 
-    Without RECORDS, it learns from the service's records, and takes its overrides as truth.
+    Without RECORDS, it trains on the service's records, and uses the service's overrides as truth.
     """
     from stream_fusion.learning import training  # SciPy would slow down `--help`.
 

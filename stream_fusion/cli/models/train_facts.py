@@ -24,16 +24,17 @@ def train_facts(
     facts: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[FACTS]...", help=f"{fact_options.FACTS_HELP} Without any, the workers' facts."
+            metavar="[FACTS]...",
+            help=f"{fact_options.FACTS_HELP} If unset, the service's facts are read.",
         ),
     ] = None,
     labels: fact_options.LabelFiles = None,
     single_valued: fact_options.SingleValuedFile = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Learn a fact model from extractions and labels for some of them.
+    """Train a fact model from extractions, and labels for some of them.
 
-    Without FACTS, it learns from the service's extractions and labels, and from any --labels.
+    Without FACTS, it trains on the service's extractions and labels, and on any --labels.
     """
     from stream_fusion.facts import training  # scikit-learn would slow down `--help`.
 

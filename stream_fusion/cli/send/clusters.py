@@ -24,21 +24,28 @@ def send_clusters(
     context: typer.Context,
     clusters: Annotated[
         Path,
-        typer.Argument(metavar="FILE", help="Each record's cluster_id, source and record_id."),
+        typer.Argument(
+            metavar="FILE", help="A file with each record's cluster_id, source and record_id."
+        ),
     ],
     as_given: Annotated[
-        bool, typer.Option("--as-given", help="Take the file's ids as the entities' ids.")
+        bool, typer.Option("--as-given", help="Use the file's cluster ids as the entities' ids.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and send nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Report what would change, and send nothing.")
+    ] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Send a run that merges or splits very many entities.")
+        bool,
+        typer.Option(
+            "--force", help="Send the run even if it merges or splits unusually many entities."
+        ),
     ] = False,
     config: options.ConfigFile = None,
     cluster_column: options.ClusterColumn = None,
     source_column: options.SourceColumn = None,
     record_column: options.RecordColumn = None,
 ) -> None:
-    """Produce a run of entity resolution. Entities keep their ids, whatever the run calls them."""
+    """Send a run of entity resolution. Entities keep their ids, whatever labels the run uses."""
     settings: BrokerSettings = context.obj
     rules = options.config_from(config, cluster_column, source_column, record_column)
     with collector_paused():

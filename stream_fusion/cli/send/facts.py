@@ -27,19 +27,23 @@ def send_facts(
     context: typer.Context,
     facts: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE", help="Facts or labels: tables, or TAC runs, in order."),
+        typer.Argument(
+            metavar="FILE",
+            help="Tables or TAC runs with facts or labels, which are sent in this order.",
+        ),
     ],
     config: ConfigFile = None,
     replace_docs: Annotated[
         bool,
         typer.Option(
-            "--replace-docs", help="Retract what each extractor found before in these documents."
+            "--replace-docs",
+            help="Retract each extractor's earlier facts from the documents in these files.",
         ),
     ] = False,
     ignore_times: IgnoreTimes = False,
     check_time: CheckTime = CHECK_SECONDS,
 ) -> None:
-    """Produce files of extracted facts, of known labels, or of retractions."""
+    """Send files of extracted facts, labels or retractions to the service."""
     settings: BrokerSettings = context.obj
     real_ids = config_from(config).real_ids
     # Otherwise a row that is older than the stored fact would be withdrawn and not come back.

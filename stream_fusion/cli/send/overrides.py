@@ -39,23 +39,26 @@ def send_overrides(
         Path, typer.Argument(metavar="FILE", help="Overrides, or a filled-in review sheet.")
     ],
     steward: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Who decided, for rows that do not say.")
+        str | None,
+        typer.Option(metavar="NAME", help="The steward's name, for rows that have none."),
     ] = None,
     reason: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Why, for rows that do not say.")
+        str | None, typer.Option(metavar="TEXT", help="The reason, for rows that have none.")
     ] = None,
     new_attribute: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="An attribute that no entity has yet; repeatable."),
+        typer.Option(
+            metavar="NAME", help="Accept this attribute although no entity has it yet; repeatable."
+        ),
     ] = None,
     model: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A model whose attributes count as known.")
+        Path | None, typer.Option(metavar="DIR", help="Also accept the attributes of this model.")
     ] = None,
     config: options.ConfigFile = None,
     ignore_times: IgnoreTimes = False,
     check_time: CheckTime = CHECK_SECONDS,
 ) -> None:
-    """Produce a file of stewards' decisions, each with the records that it is made on."""
+    """Send a file of stewards' overrides. Each is tied to the records that it was made on."""
     settings: BrokerSettings = context.obj
     changes = read_overrides(overrides, steward, reason)
     rules = options.config_from(config)

@@ -57,22 +57,32 @@ def send(
     ignore_column: IgnoreColumn = None,
     unclustered: Annotated[
         bool,
-        typer.Option("--unclustered", help="Rows need no cluster id: `send-clusters` gives it."),
+        typer.Option(
+            "--unclustered",
+            help="Accept rows without a cluster id. `send-clusters` assigns them later.",
+        ),
     ] = False,
     snapshot: Annotated[
-        bool, typer.Option("--snapshot", help="Delete the other records of the file's sources.")
+        bool,
+        typer.Option(
+            "--snapshot",
+            help="Treat the file as complete, and delete all other records of its sources.",
+        ),
     ] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Let a snapshot delete over half of a source.")
     ] = False,
     as_of: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="When the snapshot was taken. Later records stay."),
+        typer.Option(
+            metavar="TIME",
+            help="The time at which the snapshot was taken. Records sent later are not deleted.",
+        ),
     ] = None,
     ignore_times: IgnoreTimes = False,
     check_time: CheckTime = CHECK_SECONDS,
 ) -> None:
-    """Produce files of records. Sending them twice changes nothing."""
+    """Send files of records to the service. Sending a file twice changes nothing."""
     settings: BrokerSettings = context.obj
     columns = config_from(
         config, cluster_column, source_column, record_column, time_column, ignore_column

@@ -23,15 +23,17 @@ from stream_fusion.stream.topology import Topics
 def send_sample(
     context: typer.Context,
     companies: Companies = 1000,
-    rate: Annotated[int, typer.Option(min=1, metavar="N", help="Companies a second.")] = 5,
+    rate: Annotated[
+        int, typer.Option(min=1, metavar="N", help="The number of companies to send per second.")
+    ] = 5,
     seconds: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Stop after this long.")
+        int | None, typer.Option(min=1, metavar="N", help="Stop after this many seconds.")
     ] = None,
     seed: Seed = 0,
 ) -> None:
-    """Produce a steady feed of generated records, moves, deletes and facts, until stopped.
+    """Send a steady feed of generated records, moves, deletes and facts, until stopped.
 
-    They would mix with real data, so a --name that holds any is refused.
+    The command refuses a --name that holds real data, because the generated data would mix with it.
     """
     settings: BrokerSettings = context.obj
     _check_no_real_data(settings)

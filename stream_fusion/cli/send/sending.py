@@ -19,12 +19,17 @@ CHECK_SECONDS = 20
 
 IgnoreTimes = Annotated[
     bool,
-    typer.Option("--ignore-times", help="Send the rows without updated_at, so that all count."),
+    typer.Option(
+        "--ignore-times",
+        help="Leave out updated_at, so that rows older than the stored data are applied too.",
+    ),
 ]
 CheckTime = Annotated[
     float,
     typer.Option(
-        metavar="SECONDS", min=0, help="The limit for counting rows older than what is stored."
+        metavar="SECONDS",
+        min=0,
+        help="The time limit for counting the rows that are older than the stored data.",
     ),
 ]
 

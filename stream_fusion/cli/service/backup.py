@@ -27,7 +27,7 @@ def backup(
         ),
     ] = None,
 ) -> None:
-    """Write all that the service knows to a folder. Workers may keep running."""
+    """Write the service's state to a folder. Workers may keep running."""
     settings: BrokerSettings = context.obj
     writer = BackupWriter(folder)
     try:
@@ -48,7 +48,7 @@ def restore(
     context: typer.Context,
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder from `backup`.")],
 ) -> None:
-    """Fill an unused --name from a backup, on any cluster, before its workers first start."""
+    """Restore a backup under an unused --name, on any cluster. Start the workers afterwards."""
     settings: RestoreSettings = context.obj
     saved = Backup(folder, all_parts(Topics(settings.name)))
     with reading(settings, "Run the same command again to go on.") as reader:

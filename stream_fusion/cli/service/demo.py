@@ -54,13 +54,14 @@ _SEE_PAGES = "\nTo search, explain and correct these in your browser, run [bold]
 def demo(
     context: typer.Context,
     serve: Annotated[
-        bool, typer.Option("--serve", help="Keep running, with the steward's pages.")
+        bool, typer.Option("--serve", help="Keep running, and serve the stewards' pages.")
     ] = False,
     port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="PORT", help="With --serve: their port.")
+        int,
+        typer.Option(min=0, max=65535, metavar="PORT", help="The port of the pages, with --serve."),
     ] = 8080,
 ) -> None:
-    """Show the whole service on generated data: on an embedded broker, or on your --broker."""
+    """Run the whole service on generated data, on an embedded broker or on your --broker."""
     settings: DemoSettings = context.obj
     console = Console(highlight=False)
     if settings.broker:

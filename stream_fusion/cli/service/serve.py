@@ -15,14 +15,17 @@ def serve(
     context: typer.Context,
     rebuild: Annotated[
         bool,
-        typer.Option("--rebuild", help="Drop the index, with its history, and read Kafka anew."),
+        typer.Option(
+            "--rebuild", help="Delete the index, including its history, and rebuild it from Kafka."
+        ),
     ] = False,
     config: ConfigFile = None,
 ) -> None:
-    """Serve an API to look entities up, and pages on which stewards see why and correct them.
+    """Serve the HTTP API, and the pages on which stewards review and correct entities.
 
-    Requests need the token in STREAM_FUSION_TOKEN, or one from --users. With neither, it makes a
-    token and prints a link. It follows the service's models and holds; give it the workers' config.
+    Requests need the token in STREAM_FUSION_TOKEN, or a token from --users. If neither is set, the
+    server generates a token at each start and prints a sign-in link. The server uses the service's
+    models and holds. Give it the workers' config.
     """
     settings: ServeSettings = context.obj
     from stream_fusion.web.server import run_server  # FastAPI would slow --help.

@@ -15,10 +15,10 @@ _TRAINER = "stream_fusion.cli.service.training_process"
 
 
 def worker(context: typer.Context, config: ConfigFile = None) -> None:
-    """Run the service. More workers with one --name share the load.
+    """Run a worker of the service. Workers with the same --name share the load.
 
-    Each option can also come from a variable (--data-dir is STREAM_FUSION_DATA_DIR), or from the
-    config's worker table.
+    Each option can also be set as an environment variable (--data-dir is STREAM_FUSION_DATA_DIR),
+    or in the config's worker table.
     """
     settings: WorkerSettings = context.obj
     # Process 1 of a container ignores SIGTERM unless it has a handler. This one serves until the

@@ -27,9 +27,11 @@ from stream_fusion.resolution.plans import Planner
 from stream_fusion.settings.models import BrokerSettings
 from stream_fusion.stream.topology import Topics
 
-Steward = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides.")]
-Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")]
-Lift = Annotated[bool, typer.Option("--lift", help="Take the decision back.")]
+Steward = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The name of the person who decides.")
+]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="The reason for the decision.")]
+Lift = Annotated[bool, typer.Option("--lift", help="Undo the decision.")]
 
 _COLUMNS = (
     "decision",
@@ -45,17 +47,22 @@ _COLUMNS = (
 
 def detach(
     context: typer.Context,
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="Its source, or '' for none.")],
-    record_id: Annotated[str, typer.Argument(metavar="RECORD_ID", help="The record.")],
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="The record's source, or '' if it has none.")
+    ],
+    record_id: Annotated[str, typer.Argument(metavar="RECORD_ID", help="The record's id.")],
     into: Annotated[
-        str | None, typer.Option(metavar="CLUSTER_ID", help="Its entity. By default, a new one.")
+        str | None,
+        typer.Option(
+            metavar="CLUSTER_ID", help="The entity to move the record to. If unset, a new entity."
+        ),
     ] = None,
     steward: Steward = None,
     reason: Reason = None,
     lift: Lift = False,
     config: options.ConfigFile = None,
 ) -> None:
-    """Take a record out of its entity. No run of entity resolution puts it back."""
+    """Take a record out of its entity. Later runs of entity resolution do not put it back."""
     settings: BrokerSettings = context.obj
     record, by = (source, record_id), _signature(steward, reason)
     planner = _planner(settings, options.config_from(config))
@@ -71,14 +78,16 @@ def detach(
 
 def join(
     context: typer.Context,
-    cluster_id: Annotated[str, typer.Argument(metavar="CLUSTER_ID", help="The id that goes.")],
-    into: Annotated[str, typer.Argument(metavar="INTO", help="The id that stays.")],
+    cluster_id: Annotated[
+        str, typer.Argument(metavar="CLUSTER_ID", help="The id of the entity that is merged away.")
+    ],
+    into: Annotated[str, typer.Argument(metavar="INTO", help="The id of the entity that remains.")],
     steward: Steward = None,
     reason: Reason = None,
     lift: Lift = False,
     config: options.ConfigFile = None,
 ) -> None:
-    """Make one entity of two. No run of entity resolution parts them."""
+    """Merge two entities. Later runs of entity resolution do not split them again."""
     settings: BrokerSettings = context.obj
     by = _signature(steward, reason)
     planner = _planner(settings, options.config_from(config))
@@ -88,7 +97,7 @@ def join(
 
 
 def list_decisions(context: typer.Context, config: options.ConfigFile = None) -> None:
-    """Print, as CSV, each record that a `detach` or `join` still in effect has moved."""
+    """Print, as CSV, the records moved by each `detach` or `join` that is still in effect."""
     state = read_decisions(context.obj, options.config_from(config))
     write_csv(sys.stdout, [list(_COLUMNS), *_rows(state)])
 

@@ -34,16 +34,19 @@ _NO_WORKER = "No worker is running, so it waits in Kafka and takes effect when o
 
 def erase(
     context: typer.Context,
-    cluster_id: Annotated[str, typer.Argument(metavar="CLUSTER_ID", help="The entity.")],
+    cluster_id: Annotated[str, typer.Argument(metavar="CLUSTER_ID", help="The entity's id.")],
     yes: Annotated[
-        bool, typer.Option("--yes", help="Erase it. Without this, nothing is sent.")
+        bool,
+        typer.Option(
+            "--yes", help="Erase the entity. Without this option, the command only reports."
+        ),
     ] = False,
     lift: Annotated[
-        bool, typer.Option("--lift", help="Let this id's records, facts and overrides in again.")
+        bool, typer.Option("--lift", help="Accept this id's records, facts and overrides again.")
     ] = False,
     config: ConfigFile = None,
 ) -> None:
-    """Erase an entity's records, overrides and facts for good, and keep them out."""
+    """Permanently erase an entity's records, overrides and facts, and block their return."""
     settings: BrokerSettings = context.obj
     user_topics = config_from(config).topics
     with (

@@ -24,7 +24,7 @@ from stream_fusion.settings.models import BrokerSettings
 
 def explain(
     context: typer.Context,
-    cluster_id: Annotated[str, typer.Argument(metavar="CLUSTER_ID", help="The entity.")],
+    cluster_id: Annotated[str, typer.Argument(metavar="CLUSTER_ID", help="The entity's id.")],
     records: options.RecordsOrService = None,
     model: options.ModelDir = None,
     config: options.ConfigFile = None,
@@ -43,10 +43,10 @@ def explain(
     time_column: options.TimeColumn = None,
     ignore_column: options.IgnoreColumn = None,
 ) -> None:
-    """Show each attribute's candidates, who said them, their chances, and what decided.
+    """Show an entity's candidate values, their sources and probabilities, and why each one won.
 
-    Give the same models and config as `fuse` had. Without RECORDS, give the workers' config: the
-    models and holds are the service's.
+    Give the same models and config that you gave `fuse`. Without RECORDS, the command uses the
+    service's records, models and holds, and needs only the workers' config.
     """
     settings: BrokerSettings = context.obj
     rules = options.config_from(

@@ -24,11 +24,12 @@ def export_overrides(
         list[Path] | None,
         typer.Argument(
             metavar="FILES",
-            help="Overrides and sheets to join, oldest first. Without any, the workers' overrides.",
+            help="Overrides and review sheets to combine, oldest first. If unset, the service's "
+            "overrides are read.",
         ),
     ] = None,
 ) -> None:
-    """Write overrides, with their records, as one file for `send-overrides` or `fuse`."""
+    """Write overrides, with their records, to one file for `send-overrides` or `fuse`."""
     settings: BrokerSettings = context.obj
     if output_format(out) != "jsonl":
         raise FusionError(f"{out}: a table would lose the values' types. End the name in .jsonl.")

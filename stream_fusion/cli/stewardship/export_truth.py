@@ -37,29 +37,36 @@ def export_truth(
         Path | None,
         typer.Argument(
             metavar="OVERRIDES",
-            help="Overrides or a filled-in review sheet. Without a file, the workers' overrides.",
+            help="Overrides or a filled-in review sheet. If unset, the service's overrides are "
+            "read.",
         ),
     ] = None,
     add_to: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Truth to start from. The overrides win over it."),
+        typer.Option(
+            metavar="FILE", help="A truth file to start from. Overrides replace its values."
+        ),
     ] = None,
     records: Annotated[
         list[Path] | None,
         typer.Option(
             metavar="FILE",
-            help="The records to train on; repeatable. Overrides go where their records are, "
-            "and lapsed ones are left out.",
+            help="The records to train on; repeatable. Each override follows its records to their "
+            "cluster, and overrides that no longer apply are left out.",
         ),
     ] = None,
     previous: options.PreviousFile = None,
     clusters: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="With --records: as for `fuse`.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="With --records, a run of entity resolution that gives their clusters.",
+        ),
     ] = None,
     model: options.ModelDir = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Turn stewards' overrides into a truth file, so that they train the next model."""
+    """Convert stewards' overrides to a truth file, for training the next model."""
     settings: BrokerSettings = context.obj
     as_table = checked_format(out) != "jsonl"
     options.check_not_an_input(out, overrides, records, clusters, previous, config)

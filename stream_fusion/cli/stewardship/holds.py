@@ -24,8 +24,11 @@ from stream_fusion.stream.models_topic import ModelsTopic
 from stream_fusion.stream.topology import Topics
 
 HoldId = Annotated[str, typer.Argument(metavar="ID", help="A hold's id, from `holds`.")]
-Steward = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides, for the pages.")]
-Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for others.")]
+Steward = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The name of the person who decides, which the pages show."),
+]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="The reason for the decision.")]
 
 
 def hold(
@@ -34,14 +37,20 @@ def hold(
     start: Annotated[
         str,
         typer.Option(
-            "--from", metavar="TIME", help="The first bad change, like 2026-03-01T09:00:00Z."
+            "--from",
+            metavar="TIME",
+            help="The time of the first bad change, such as 2026-03-01T09:00:00Z.",
         ),
     ],
     until: Annotated[
-        str | None, typer.Option(metavar="TIME", help="The last one. Unset, the hold has no end.")
+        str | None,
+        typer.Option(
+            metavar="TIME", help="The time of the last bad change. If unset, the hold has no end."
+        ),
     ] = None,
     attributes: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Only these attributes. Unset, all.")
+        str | None,
+        typer.Option(metavar="A,B", help="The attributes to hold. If unset, all are held."),
     ] = None,
     reason: Reason = None,
     steward: Steward = None,
@@ -52,8 +61,8 @@ def hold(
 ) -> None:
     """Set aside the changes that a source made in a period, such as a bad load.
 
-    Each record then counts with the value that it had before. A change's time is the one that its
-    source states, or else its arrival. A time without a zone is UTC.
+    Fusion then uses the value that each record had before. A change's time is the time that its
+    source states, or else its arrival time. A time without a zone is UTC.
     """
     settings: HoldSettings = context.obj
     cells = {"source": source, "from": start, "until": until, "attributes": attributes}
@@ -71,7 +80,7 @@ def hold(
 
 
 def list_holds(context: typer.Context) -> None:
-    """Print all holds as CSV, which `fuse --holds` takes. A blank `attributes` means all."""
+    """Print all holds as CSV, for reading or for `fuse --holds`. Blank `attributes` means all."""
     holds = read_models_topic(context.obj).state.holds()
     rows = (list(hold_row(each).values()) for each in sorted(holds, key=lambda each: each.start))
     write_csv(sys.stdout, [list(COLUMNS), *rows])
@@ -88,7 +97,7 @@ def keep(
 def release(
     context: typer.Context, hold_id: HoldId, steward: Steward = None, reason: Reason = None
 ) -> None:
-    """Let a hold's changes count again. The service does not hold them a second time."""
+    """Release a hold, so that its changes count again. The service will not hold them again."""
     _decide(context.obj, hold_id, "released", Signature(steward, reason))
 
 

@@ -41,18 +41,23 @@ def review(
         Path | None,
         typer.Argument(
             metavar="FUSED",
-            help="A .jsonl file from `fuse` or `fuse-facts`. Without one, the fused topic.",
+            help="A .jsonl file from `fuse` or `fuse-facts`. If unset, the fused topic is read.",
         ),
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most doubts to list.")] = 100,
+    limit: Annotated[
+        int, typer.Option(min=1, metavar="N", help="The maximum number of cells or facts to list.")
+    ] = 100,
     below: Annotated[
-        float, typer.Option(min=0, max=1, metavar="P", help="Only those less confident than this.")
+        float,
+        typer.Option(
+            min=0, max=1, metavar="P", help="List only those whose confidence is below this."
+        ),
     ] = 1.0,
     attribute: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Only this attribute or relation; repeatable."),
+        typer.Option(metavar="NAME", help="List only this attribute or relation; repeatable."),
     ] = None,
-    facts: Annotated[bool, typer.Option("--facts", help="List facts, and not cells.")] = False,
+    facts: Annotated[bool, typer.Option("--facts", help="List facts instead of cells.")] = False,
     overrides: Annotated[
         list[Path] | None,
         typer.Option(
@@ -62,13 +67,22 @@ def review(
     ] = None,
     records: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="With --overrides: FUSED's records; repeatable."),
+        typer.Option(
+            metavar="FILE",
+            help="With --overrides, the records that FUSED was made from; repeatable.",
+        ),
     ] = None,
     clusters: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="With --overrides: FUSED's --clusters.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="With --overrides, the --clusters file that FUSED was made with."
+        ),
     ] = None,
     previous: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="With --overrides: FUSED's --previous.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="With --overrides, the --previous file that FUSED was made with."
+        ),
     ] = None,
     config: options.ConfigFile = None,
 ) -> None:

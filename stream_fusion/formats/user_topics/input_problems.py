@@ -1,7 +1,7 @@
 """Track problems with a topic's input that may make results wrong, though each message is usable.
 
 No dead letter can report these, so the worker shows them in one gauge, which has an alert.
-docs/how-to/monitoring.md gives the remedy for each.
+docs/reference/alerts.md gives the remedy for each.
 """
 
 from time import monotonic
