@@ -206,7 +206,8 @@ def command_section(name: str, command: TyperCommand) -> Iterator[str]:
         if section_kind is SERVICES.get(name):
             links.append(f"the [{title.lower()} settings](settings.md#{title.lower()})")
     if columns:
-        links.append("the [column options](#column-options)")
+        flags = code_list(option.opts[0] for option in columns)
+        links.append(f"the [column options](#column-options) {flags}")
     if listed:
         yield parameter_table(listed)
     if links:

@@ -196,7 +196,7 @@ def _note_as_made(
     except (DeliveryError, FusionError) as error:
         log.warning(
             "The workers will not trim the new topic %s, since it could not be noted in %s (%s). "
-            "See 'How long input stays' in docs/explanation/delivery.md.",
+            "See 'Input topics that you create' in docs/reference/kafka.md.",
             *(name, topics.config, error),
         )
 

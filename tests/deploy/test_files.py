@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 import tomllib
 from collections import defaultdict
 from itertools import chain
@@ -128,7 +129,7 @@ def test_the_overlay_in_the_docs_builds(tmp_path):
     )
     (tmp_path / "deploy").symlink_to(DEPLOY)
     (tmp_path / "production").mkdir()
-    (tmp_path / "production/kustomization.yaml").write_text(overlay)
+    (tmp_path / "production/kustomization.yaml").write_text(textwrap.dedent(overlay))
     (tmp_path / "production/fusion.toml").write_text("# mine")
     built = manifests(tmp_path / "production")
     assert built["ConfigMap"]["data"] == {"fusion.toml": "# mine"}
