@@ -5,7 +5,8 @@ from benchmarks.latency import RUN_SECONDS, percentiles, steady_latencies, trace
 from benchmarks.rig import messages_of, peak_bytes, report
 
 TOPICS = {"Changelogs": "internal.*-changelog", "Fused topic": "fused", "Crosswalk": "crosswalk"}
-SHARES_OF_LOAD = 0.1, 0.2, 0.3, 0.4, 0.6, 0.8  # The update rates to try, until one is too high.
+# The update rates to try, until one is too high.
+SHARES_OF_LOAD = 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.6, 0.8
 
 
 def scale(rig, options):
