@@ -10,6 +10,8 @@ from stream_fusion.engine.state.forwards import (
     FactErasure,
     Inheritance,
     KeptOut,
+    LogPurge,
+    Mention,
     Placement,
     PrimaryKeyChange,
     Redirect,
@@ -46,9 +48,10 @@ EDGES: dict[str, dict[type, str]] = {
         **dict.fromkeys((PrimaryKeyChange, Assignment, Exclusion, Sweep), LOCATIONS),
         **dict.fromkeys((ExpiredMarker, ExpiredValues), LOCATIONS),
         **dict.fromkeys((RecordChange, Departure, WatchReport, DeletedRecord), ENTITIES),
+        LogPurge: ENTITIES,
     },
     ENTITIES: {
-        **dict.fromkeys((Watch, Exclusion, Redirect), LOCATIONS),
+        **dict.fromkeys((Watch, Exclusion, Redirect, Mention), LOCATIONS),
         **dict.fromkeys((AcceptedChange, Placement, Inheritance, Erasure, FactErasure), ENTITIES),
         StoredWithdrawal: ENTITIES,
         # These serve the changes that overtook the reopening of an erased id.

@@ -200,6 +200,9 @@ class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
     steward: str | None = None
     reason: str | None = None
     seen: str | None = None  # Digests of the sources' values that the steward had in view.
+    # An undo or a take-out sends an override again. This is then the stamp that it had at first.
+    first_sent: Stamp | None = None
+    context: "Context | None" = None  # Of the stored copies, only the one in the log keeps it.
 
     @property
     def is_empty(self) -> bool:
@@ -218,6 +221,34 @@ class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
         """Return a delete of this override, which keeps only its stamp, cell and records."""
         cell = self.stamp, self.cluster_id, self.attribute
         return OverrideChange(*cell, deleted=True, records=self.records)
+
+    def as_decided(self) -> "OverrideChange":
+        """Return the override with its first stamp, which dates it and ranks it in an entity."""
+        return replace(self, stamp=self.first_sent, first_sent=None) if self.first_sent else self
+
+
+class Context(Struct, frozen=True, omit_defaults=True):
+    """Holds the `context` field of a decision's messages, which never affects a fused record."""
+
+    ref: str | None = None
+    steward: str | None = None
+    reason: str | None = None
+    # What was in effect before, the winner last. None if the sender did not say.
+    replaced: tuple[OverrideChange | LabelChange, ...] | None = None
+    is_side_effect: bool = False  # Another message of the decision describes it.
+    confirms: bool = False
+    undoes: str | bool = False  # A decision's reference. True if that is not known.
+    undoes_move_from: str | None = None  # The origin of the join or take-out that a pin undoes.
+    undoes_move_at: int | None = None  # Its log time, since a record may leave one origin twice.
+    taken_out: RecordId | None = None  # The override stays behind as this record leaves.
+    # For a cell that was drawn at random: the model that decided it, and whether it was right.
+    checked_model: str | None = None
+    was_right: bool | None = None
+
+    @property
+    def replaced_overrides(self) -> list[OverrideChange]:
+        """Return the overrides among what was replaced, the winner last."""
+        return [change for change in self.replaced or () if isinstance(change, OverrideChange)]
 
 
 class Assignment(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag=8):

@@ -31,6 +31,11 @@ CREATE TABLE health (
 CREATE TABLE changes (summary INTEGER, source TEXT, attribute TEXT, time INTEGER);
 CREATE INDEX changes_of ON changes (summary);
 CREATE INDEX changes_by_time ON changes (source, attribute, time);
+CREATE TABLE logged_records (
+    key BLOB, record_id TEXT, source TEXT, PRIMARY KEY (key, record_id, source)
+) WITHOUT ROWID;
+CREATE INDEX logged_records_of ON logged_records (record_id, source);
+CREATE TABLE newly_logged (key BLOB PRIMARY KEY) WITHOUT ROWID;
 
 ALTER TABLE letters ADD COLUMN outcome TEXT;
 ALTER TABLE letters ADD COLUMN steward TEXT;

@@ -220,6 +220,6 @@ def _repeated_step(steps: list[Assignment], pin: Assignment) -> int:
     A run sends the last step again with another destination, and a lift sends the one before.
     """
     for place, step in reversed(list(enumerate(steps))):
-        if step.origin == pin.origin and (step is steps[-1] or step.cluster_id == pin.cluster_id):
+        if (step.origin, step.cluster_id) == (pin.origin, pin.cluster_id):
             return place
-    return len(steps)
+    return len(steps) - bool(steps and steps[-1].origin == pin.origin)

@@ -7,32 +7,36 @@ it with the entity that was corrected, so these plans send it again on the recor
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from stream_fusion.engine.overrides.placement import first_records
 from stream_fusion.engine.state.forwards import Redirect
-from stream_fusion.engine.state.order import is_later
+from stream_fusion.engine.state.order import is_later, log_time
 from stream_fusion.engine.state.parts import Part
 from stream_fusion.fusion.changes import (
     Assignment,
+    Context,
     IdentityChange,
     OverrideChange,
     RecordId,
     merge_chain,
 )
 from stream_fusion.resolution import decisions
-from stream_fusion.resolution.clustering import UNSENT, Clustering
+from stream_fusion.resolution.clustering import Clustering
 from stream_fusion.resolution.decision_log import (
-    Context,
     OverrideLog,
     Plan,
     Recorded,
+    after_changes,
+    as_log,
+    combined,
     completed,
     current_overrides,
     overlap,
-    replaced_overrides,
     reverted,
+    sent_again,
     standing,
 )
 from stream_fusion.resolution.decisions import Signature
@@ -46,12 +50,18 @@ class Planner:
     """
 
     state: Clustering
-    log: OverrideLog
+    sent: OverrideLog  # What was sent lately, which the workers may have yet to apply.
+    read_stored_log: Callable[[], Iterable[OverrideChange]]  # Only an undo needs the workers' log.
     parts_of: Callable[[str], Collection[Part]]
+
+    @cached_property
+    def log(self) -> OverrideLog:
+        """Return all overrides and lifts that are still known."""
+        return combined(as_log(self.read_stored_log()), self.sent)
 
     def overrides(self, name: str) -> list[OverrideChange]:
         """Return an entity's overrides, the winner of each cell last."""
-        return current_overrides(self.parts_of(name), self.log)
+        return current_overrides(self.parts_of(name), self.sent)
 
     def detach(self, record: RecordId, into: str | None, by: Signature) -> Plan:
         """Plan to take a record out of its entity, which keeps its overrides."""
@@ -90,7 +100,7 @@ class Planner:
         return [
             *self._kept(name, current, {record}),
             *self._addressed(restored, {record: home}),
-            *_as_undo(pins, pin.origin),
+            *self._as_undo(pins, [pin]),
         ]
 
     def lift_join(self, name: str, into: str) -> Plan:
@@ -112,13 +122,13 @@ class Planner:
             and is_later(entry.change.stamp, joined_at)
             and not entry.context.taken_out
         ]
-        # The log no longer has these, so what they replaced is not known.
-        older = _on_other_attributes(filter(is_on_both, self.overrides(survivor)), later)
         restored = [Recorded(_within(change, members), undo) for change, undo in reverted(later)]
+        # Any that is still on both is older than the join or the log, and stays with the survivor.
+        left = after_changes(self.overrides(survivor), (change for change, _ in restored))
         return [
-            *self._kept(survivor, older, leaving),
             *self._addressed(restored, dict.fromkeys(leaving, name)),
-            *_as_undo(pins, name),
+            *self._kept(survivor, filter(is_on_both, left), leaving),
+            *self._as_undo(pins, self.state.joins()[name]),
         ]
 
     def revert(self, entries: OverrideLog, taken_out: Collection[RecordId]) -> Plan:
@@ -143,6 +153,12 @@ class Planner:
             if entry.context.taken_out == record and entry.change.cluster_id == origin
         ]
         return [entry for entry in entries if entry.context.ref == entries[-1].context.ref]
+
+    def _as_undo(self, changes: Iterable[IdentityChange], undone: list[Assignment]) -> Plan:
+        """Return the changes with a context that names the move whose pins they undo."""
+        time = max(log_time(self.state.decided_at(pin)) for pin in undone)
+        context = Context(undoes_move_from=undone[-1].origin, undoes_move_at=time)
+        return [Recorded(change, context) for change in changes]
 
     def _redirected_from(self, name: str) -> set[RecordId]:
         """Return the records that came under a joined id later, and would still be there."""
@@ -169,7 +185,7 @@ class Planner:
                 continue
             for place, change in enumerate(_without(cell, leaving, staying)):
                 context = Context(replaced=() if place else tuple(cell), is_side_effect=True)
-                plan.append(Recorded(replace(change, stamp=UNSENT, cluster_id=name), context))
+                plan.append(Recorded(replace(sent_again(change), cluster_id=name), context))
         return plan
 
     def _addressed(self, plan: OverrideLog, moves: Mapping[RecordId, str]) -> Plan:
@@ -205,7 +221,7 @@ def changed_since(kept: Recorded[OverrideChange], log: OverrideLog) -> bool:
 
 def is_on_other_records(kept: Recorded[OverrideChange]) -> bool:
     """Return whether a take-out left behind an override of only the record that went."""
-    last = replaced_overrides(kept.context)[-1:]
+    last = kept.context.replaced_overrides[-1:]
     return any(override.records == (kept.context.taken_out,) for override in last)
 
 
@@ -239,7 +255,3 @@ def _on_other_attributes(
 ) -> list[OverrideChange]:
     attributes = {change.attribute_key for change, _ in entries}
     return [override for override in overrides if override.attribute_key not in attributes]
-
-
-def _as_undo(changes: Iterable[IdentityChange], origin: str | None) -> Plan:
-    return [Recorded(change, Context(undoes_move_from=origin)) for change in changes]

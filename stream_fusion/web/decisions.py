@@ -14,7 +14,7 @@ from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.overrides.new_overrides import bind_to_entity
 from stream_fusion.engine.state.forwards import AcceptedChange, Inheritance
 from stream_fusion.facts.claims import Label, relation_key
-from stream_fusion.fusion.changes import LabelChange, OverrideChange, RecordId
+from stream_fusion.fusion.changes import Context, LabelChange, OverrideChange, RecordId
 from stream_fusion.fusion.fused import AcceptedFact, FusedRecord
 from stream_fusion.fusion.review_items import (
     Suspended,
@@ -23,13 +23,13 @@ from stream_fusion.fusion.review_items import (
     verdicts_in,
 )
 from stream_fusion.resolution.clustering import UNSENT, Clustering
-from stream_fusion.resolution.decision_log import Context, Plan, Recorded, current_overrides
+from stream_fusion.resolution.decision_log import Plan, Recorded, current_overrides
 from stream_fusion.resolution.decisions import Signature
 from stream_fusion.resolution.matching import new_id
 from stream_fusion.resolution.plans import Planner
 from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Value
-from stream_fusion.web.index import activity, entities, identity
+from stream_fusion.web.index import activity, entities, identity, override_log
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.pending import pending_on
 
@@ -89,8 +89,11 @@ def check_basis(db: Db, cluster_id: str, target: str, given: str, present: str) 
 def planner_for(db: Db, names: Collection[str], records: Collection[RecordId] = ()) -> Planner:
     """Return a planner for decisions on these entities and records."""
     state = identity.clustering(db, names, records)
-    log = activity.override_log(db, {*names, *state.used}, state.crosswalk.keys() | {*records})
-    return Planner(state, log, partial(entities.parts, db))
+    scope = {*names, *state.used}, state.crosswalk.keys() | {*records}
+    stored_log = partial(override_log.entries, db, *scope)
+    return Planner(
+        state, activity.override_log(db, *scope), stored_log, partial(entities.parts, db)
+    )
 
 
 def record_override(
@@ -130,8 +133,8 @@ def resolve_suspended(db: Db, suspended: Suspended, put_on: str | None, by: Sign
 
     The new override names those of the old one's records that are in that entity.
     """
-    old = replace(suspended.override, stamp=UNSENT)
-    change = replace(old.emptied(), steward=by.steward, reason=by.reason)
+    old = suspended.override
+    change = replace(old.emptied(), stamp=UNSENT, steward=by.steward, reason=by.reason)
     lift = Recorded(change, Context(replaced=(old,), is_side_effect=put_on is not None))
     if put_on is None:
         return [lift]

@@ -66,8 +66,11 @@ def _is_placed(db: Db, row: ActivityEntry) -> bool:
     """Return whether an entity has this override. A lift has nothing to wait for."""
     if not (change := row.decision.override) or change.deleted or not change.records:
         return True
-    parts = entities.parts(db, _entity_id(db, row.decision) or "")
-    placed = (part.override for part in parts if isinstance(part, Placement))
+    return _has_placement(db, _entity_id(db, row.decision) or "", change)
+
+
+def _has_placement(db: Db, name: str, change: OverrideChange) -> bool:
+    placed = (part.override for part in entities.parts(db, name) if isinstance(part, Placement))
     return any(override and _is_same_item(override, change) for override in placed)
 
 
@@ -106,8 +109,14 @@ def _shows_override(db: Db, record: FusedRecord | None, change: OverrideChange) 
     if change.deleted:
         others = (o for o in entities.overrides(db, record.cluster_id) if o.is_for(name))
         return any(o.value == record.values.get(name) and not overlap(o, change) for o in others)
+    if change.first_sent and change.records:
+        # It has kept its age, and so may rightly lose to another of the entity's overrides.
+        if not _has_placement(db, record.cluster_id, change):
+            return False
+        winners = (o for o in entities.overrides(db, record.cluster_id) if o.is_for(name))
+        change = next(winners, change)
     decided = decided_time(evidence)
-    is_new = decided is None or decided >= change.stamp.time // 1000
+    is_new = decided is None or decided >= change.as_decided().stamp.time // 1000
     return is_new and record.values.get(name) == change.value
 
 
@@ -121,7 +130,8 @@ def _is_set_aside(db: Db, change: OverrideChange) -> bool:
         return False
     evidence = record.evidence.get(name := record.spelling_of(change.attribute))
     claimed = claimed_values(record.values.get(name), evidence) if evidence else []
-    is_stored = any(_is_same_item(o, change) for o in entities.overrides(db, record.cluster_id))
+    stored = entities.overrides(db, record.cluster_id)
+    is_stored = any(_is_same_item(override, change.as_decided()) for override in stored)
     return is_stored and set(map(encode, claimed)) != set(map(encode, change.source_values))
 
 

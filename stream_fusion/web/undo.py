@@ -5,16 +5,11 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from stream_fusion.core.errors import FusionError
-from stream_fusion.fusion.changes import LabelChange, OverrideChange, RecordId
+from stream_fusion.engine.state.order import log_time
+from stream_fusion.fusion.changes import Context, LabelChange, OverrideChange, RecordId
 from stream_fusion.resolution.clustering import UNSENT
-from stream_fusion.resolution.decision_log import (
-    Context,
-    Plan,
-    Recorded,
-    overlap,
-    replaced_overrides,
-    standing,
-)
+from stream_fusion.resolution.decision_log import Plan, Recorded, has_replaced, overlap, standing
+from stream_fusion.resolution.decisions import join_of_the_same_records
 from stream_fusion.resolution.plans import Planner, changed_since, is_on_other_records
 from stream_fusion.web.decisions import planner_for
 from stream_fusion.web.index import activity, entities
@@ -59,7 +54,8 @@ def lift(db: Db, name: str, joined: str, record: RecordId) -> tuple[ActivityEntr
     pins = planner.state.joins().get(joined) if joined else planner.state.pins.get(record)
     if pins:
         moved = pins[-1].source, pins[-1].record_id
-        if entry := activity.standing_move(db, moved, pins[-1].origin):
+        time = log_time(planner.state.decided_at(pins[-1]))
+        if entry := activity.standing_move(db, moved, pins[-1].origin, time):
             return entry, undo(db, entry)
     return None, planner.lift_join(joined, name) if joined else planner.lift_detach(record)
 
@@ -107,7 +103,7 @@ def _undo_overrides(db: Db, entry: ActivityEntry) -> Plan:
     log = standing(planner.completed_log(names))
     changes = [logged for logged in log if logged.context.ref == entry.ref]
     later = log[log.index(changes[-1]) + 1 :]
-    overrides = [o for change, context in changes for o in (change, *replaced_overrides(context))]
+    overrides = [o for change, context in changes for o in (change, *context.replaced_overrides)]
     stamp, state = changes[0].change.stamp, planner.state
     taken_out = {
         r for o in overrides for r in o.records or () if state.is_taken_out_since(r, stamp)
@@ -126,7 +122,10 @@ def _undo_overrides(db: Db, entry: ActivityEntry) -> Plan:
             logged.context.taken_out
             and (logged.context.ref, logged.change.attribute_key) not in rebound
         )
-        if not is_kept_as_is and any(overlap(logged.change, change) for change in undoing):
+        builds_on_it = any(overlap(logged.change, change) for change in undoing) or any(
+            has_replaced(logged, change) for change, _ in changes
+        )
+        if builds_on_it and not is_kept_as_is:
             raise Blocked(activity.by_ref(db, logged.context.ref or ""))
     return plan
 
@@ -143,10 +142,19 @@ def _undo_move(db: Db, entry: ActivityEntry) -> Plan:
     ]
     if decision.action == "join":
         with_overrides = {logged.context.ref for logged in planner.log}
+        # Without the records that were taken out, the survivor may have none of its own to keep.
+        is_all_it_has = set(decision.records).issuperset(planner.state.members(name))
         take_outs = (other for other in later if other.decision.action == "move")
         _refuse_any(
-            db, (o for o in take_outs if o.ref in with_overrides or _share_a_record(o, entry))
+            db,
+            (
+                other
+                for other in take_outs
+                if is_all_it_has or other.ref in with_overrides or _share_a_record(other, entry)
+            ),
         )
+        if dependent := join_of_the_same_records(planner.state, origin):
+            _refuse_any(db, (other for other in later if other.decision.origin == dependent))
         return planner.lift_join(origin, decision.cluster_id)
     _refuse_any(
         db,

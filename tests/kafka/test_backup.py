@@ -37,6 +37,8 @@ def test_all_that_the_service_knows_is_restored(service, tmp_path):
     fact = {"subject": "c", "relation": "in", "object": "Oslo"}
     service.produce("facts", fact | {"extractor": "e"}, fact | {"correct": True})
     service.run("join", "c", "b", "--reason", "One company")
+    service.produce("overrides", {"cluster_id": "b", "attribute": "y", "value": "set on both"})
+    eventually(lambda: service.values()["b"].get("y") == "set on both")
     service.run("erase", "d", "--yes")
     eventually(lambda: bool(service.fused()["b"]["facts"]))
     before = {name: fused for name, fused in service.fused().items() if fused}
@@ -68,6 +70,8 @@ def test_all_that_the_service_knows_is_restored(service, tmp_path):
         assert new.run("decisions").stdout == service.run("decisions").stdout
         new.run("join", "c", "b", "--lift")
         eventually(lambda: bool(new.fused()["c"] and new.fused()["c"]["facts"]))
+        # The overrides topic is empty, so only the restored state knows what was replaced.
+        eventually(lambda: [new.values()[name].get("y") for name in "bc"] == ["set", None])
         assert new.dead_letters() == []
 
 

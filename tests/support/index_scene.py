@@ -52,7 +52,9 @@ class Scene:
         ids = {name: self.kafka.topic_ids[name] for name in self.indexer.appliers}
         self.indexer.check_topic_ids(ids, now or time.time())
         logs = [each for each in self.kafka.logs if each.topic == topic]
-        offsets = {each: self.indexer.offsets.get(each, 0) for each in logs}
+        offsets = {
+            each: self.indexer.offsets.get(each, self.kafka.logs[each].start) for each in logs
+        }
         return MemoryBroker(self.kafka, "", None).fetch(FetchRequest(offsets, 0, 2**30))
 
     def read(self, order=None, now=None):

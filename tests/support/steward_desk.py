@@ -1,28 +1,33 @@
 """A steward's decisions as the pages plan them, on the driver and an index that follows it."""
 
 import json
+from functools import partial
 
-from stream_fusion.client.decision_io import items_by_topic
+from stream_fusion.client.decision_io import items_by_topic, log_of_moves
 from stream_fusion.core.config import Config
 from stream_fusion.core.json_codec import encode
-from stream_fusion.formats.messages.input_items import to_item
-from stream_fusion.resolution.decision_log import signed
+from stream_fusion.engine.routing import ENTITIES
+from stream_fusion.engine.state import keys
+from stream_fusion.formats.messages.input_items import parse_identity, parse_override, to_item
+from stream_fusion.kafka.log_reader import usable_items
+from stream_fusion.resolution.clustering import Clustering
+from stream_fusion.resolution.decision_log import as_log, signed
 from stream_fusion.resolution.decisions import Signature
+from stream_fusion.resolution.plans import Planner
 from stream_fusion.web import decisions, review_queue, undo
 from stream_fusion.web.index import activity, entities
 from tests.support.index_scene import Scene
 from tests.support.kafka.harness import record
 
 DANA, KIM = Signature("Dana", "Called them"), Signature("Kim", "A mistake")
+_NOT_SHOWN = "steward", "reason", "seen", "first_sent"
 
 
 def describe(change, context):
     """For the output of a test that fails."""
     item = to_item(change)
     item["records"] = "".join(named["record_id"] for named in item.get("records", ()))
-    shown = (
-        str(value) for field, value in item.items() if field not in ("steward", "reason", "seen")
-    )
+    shown = (str(value) for field, value in item.items() if field not in _NOT_SHOWN)
     return " ".join(shown) + (f" undoes {context.undoes}" if context.undoes else "")
 
 
@@ -62,6 +67,37 @@ class Desk(Scene):
         for topic in self.indexer.appliers:
             self.indexer.apply(self.fetch(topic))
 
+    def forget(self):
+        """Empties the overrides topic, as its retention does, and builds a new index."""
+        for partition, log in self.kafka.logs.items():
+            if partition.topic == self.topics.overrides:
+                log.start, log.entries = log.end, {}
+        self.database.close()
+        for file in self.folder.iterdir():
+            file.unlink()
+        self.database = None
+        self.open(10**10)
+        self.read()
+
+    def stored(self, prefix=b""):
+        """The entries of the workers' entities table."""
+        tasks = (task for w in self.driver.workers for task in w.loop.owned.tasks.values())
+        return [entry for t in tasks if t.table == ENTITIES for entry in t.store.scan(prefix)]
+
+    def planner_of_commands(self):
+        """It has what a command reads, which leaves out the index's activity."""
+
+        def changes(topic, parse):
+            messages = self.driver.messages(topic)
+            return [change for m in messages for _, change in usable_items(m, parse, ())]
+
+        rows = self.db.execute("SELECT source, record_id, cluster_id FROM crosswalk")
+        crosswalk = {(source, record_id): name for source, record_id, name in rows}
+        state = Clustering(crosswalk, changes(self.topics.clusters, parse_identity))
+        sent = as_log(changes(self.topics.overrides, parse_override))
+        stored_log = partial(log_of_moves, self.stored(keys.OVERRIDE_LOG), state)
+        return Planner(state, sent, stored_log, partial(entities.parts, self.db))
+
     def fused(self, name):
         return entities.fused(self.db, name)
 
@@ -94,8 +130,14 @@ class Desk(Scene):
     def undo_plan(self, ref):
         return undo.undo(self.db, activity.by_ref(self.db, ref))
 
-    def undo(self, ref):
-        return self.decide(self.undo_plan(ref), KIM)
+    def undo(self, ref, by_command=False):
+        """The pages check the order either way. The commands undo only joins and take-outs."""
+        plan, decision = self.undo_plan(ref), activity.by_ref(self.db, ref).decision
+        if by_command and decision.action == "join":
+            plan = self.planner_of_commands().lift_join(decision.origin, decision.cluster_id)
+        elif by_command and decision.action == "move":
+            plan = self.planner_of_commands().lift_detach(decision.records[0])
+        return self.decide(plan, KIM)
 
     def state(self):
         """By entity: its records, its overrides' values, and which of its facts are labelled."""

@@ -15,6 +15,7 @@ from stream_fusion.core import limits
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.entities.golden import UNKNOWN_ROW, Golden
+from stream_fusion.engine.entities.override_log import log_overrides
 from stream_fusion.engine.entities.override_tracking import track_overrides
 from stream_fusion.engine.entities.update import Update, split_removals
 from stream_fusion.engine.state import keys
@@ -245,6 +246,8 @@ def _write(job: _Job) -> None:
     step.forwards += update.forwards
     if update.bound or update.lifts or update.erasure:
         track_overrides(store, step, update)
+    if update.logged or update.erasure:
+        log_overrides(store, step, update)
     step.rejections += update.refused
     step.outdated += update.outdated
 

@@ -16,6 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.entities.override_log import decode_logged
 from stream_fusion.engine.entities.override_tracking import (
     apply_watch_reports,
     decode_tracked_override,
@@ -84,7 +85,7 @@ def strip_part(part: Part, ignored: Ignored) -> Part | None:
 def strip_entry(key: bytes, value: bytes, ignored: Ignored) -> bytes | None:
     """Return a table entry's value without ignored values, or None if nothing is left.
 
-    Only parts and tracked overrides are stripped. Other entries pass unchanged.
+    Only parts and overrides are stripped. Other entries pass unchanged.
     """
     if key.startswith(keys.TRACKED_OVERRIDES):
         return (
@@ -92,6 +93,8 @@ def strip_entry(key: bytes, value: bytes, ignored: Ignored) -> bytes | None:
             if ignored.has_attribute(decode_tracked_override(value).override.attribute)
             else value
         )
+    if key.startswith(keys.OVERRIDE_LOG):
+        return None if ignored.has_attribute(decode_logged(value).attribute) else value
     if not key.startswith(keys.PARTS):
         return value
     stripped = strip_part(part := decode_part(value), ignored)
@@ -100,9 +103,9 @@ def strip_entry(key: bytes, value: bytes, ignored: Ignored) -> bytes | None:
     return value if stripped == part else encode(stripped)
 
 
-def remove_from_parts(store: Store, cluster_id: str, ignored: Ignored, step: Step) -> None:
-    """Remove the ignored values from one entity's stored parts."""
-    for key, value in store.scan(keys.named(keys.PARTS, cluster_id)):
+def strip_entries(store: Store, prefix: bytes, ignored: Ignored, step: Step) -> None:
+    """Remove the ignored values from the entries whose keys have this prefix."""
+    for key, value in store.scan(prefix):
         if (stripped := strip_entry(key, value, ignored)) != value:
             step.writes[key] = stripped
 

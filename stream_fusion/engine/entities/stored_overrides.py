@@ -49,7 +49,7 @@ def stored_overrides(
         replace(override, cluster_id=final_survivor(override.cluster_id, survivors))
         for override in on_no_record
     )
-    return placed, suspended
+    return [override.as_decided() for override in placed], suspended
 
 
 def for_export(placed: list[OverrideChange], suspended: list[Suspended]) -> list[OverrideChange]:
@@ -58,7 +58,7 @@ def for_export(placed: list[OverrideChange], suspended: list[Suspended]) -> list
     Each is dated with the time of its decision, but no earlier than the override before it in its
     cell.
     """
-    overrides = [*placed, *(entry.override for entry in suspended)]
+    overrides = [*placed, *(entry.override.as_decided() for entry in suspended)]
     overrides.sort(key=cmp_to_key(lambda a, b: 1 if outranks(a.stamp, b.stamp) else -1))
     latest: dict[tuple[str, str], int] = {}
     found = []

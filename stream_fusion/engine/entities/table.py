@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from stream_fusion.core.json_codec import encode, encode_sorted
 from stream_fusion.engine.entities import ignoring
 from stream_fusion.engine.entities.emitting import Emit, Entities
 from stream_fusion.engine.entities.golden import Golden
+from stream_fusion.engine.entities.override_log import purge_logs
 from stream_fusion.engine.entities.override_tracking import apply_watch_reports
 from stream_fusion.engine.facts.buffer import FactBuffer, FormerKeys
 from stream_fusion.engine.facts.documents import count_matches
@@ -22,6 +24,7 @@ from stream_fusion.engine.state.forwards import (
     EntityChange,
     FactErasure,
     KeptOut,
+    LogPurge,
     StoredWithdrawal,
     WatchReport,
 )
@@ -32,6 +35,8 @@ from stream_fusion.facts.schema import Schema
 from stream_fusion.fusion.changes import ClaimChange, Erasure, RecordChange, Withdrawal
 from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.fusion.ignored import Ignored
+
+Kind = TypeVar("Kind")
 
 # A step of fusing again ends after so many entities or subjects, or after so many keys.
 _NAMES_PER_STEP, _KEYS_PER_STEP = 200, 20_000
@@ -79,6 +84,7 @@ class EntityTable:
             self._passes[keys.CLAIMS] = self._remove_facts
         if self._removed:
             self._passes[keys.TRACKED_OVERRIDES] = self._remove_overrides
+            self._passes[keys.OVERRIDE_LOG] = self._remove_logged
 
     def apply(self, batches: Sequence[Batch]) -> list[Step]:
         """Apply each partition's batch of changes, and return one step for each batch."""
@@ -148,7 +154,7 @@ class EntityTable:
         self._entities.fuse_again(store, sorted({*names} - {*forced}), step, how.emit)
         fused = Overlay(store, dict(step.writes))
         for name in names if self._removed else ():
-            ignoring.remove_from_parts(fused, name, self._removed, step)
+            ignoring.strip_entries(fused, keys.named(keys.PARTS, name), self._removed, step)
 
     def _fuse_ended(
         self, store: Store, names: list[str], step: Step, how: RefusionProgress
@@ -167,6 +173,11 @@ class EntityTable:
         for name in names:
             ignoring.remove_from_overrides(store, name, self._removed, step)
 
+    def _remove_logged(self, store: Store, names: list[str], step: Step, _: object) -> None:
+        """Remove the ignored attributes from these clusters' logs of overrides."""
+        for name in names:
+            ignoring.strip_entries(store, keys.named(keys.OVERRIDE_LOG, name), self._removed, step)
+
 
 def apply_all_but_entity_changes(
     store: Store,
@@ -176,37 +187,25 @@ def apply_all_but_entity_changes(
     former_keys: FormerKeys = lambda _: [],
 ) -> list[EntityChange]:
     """Apply the changes to facts and tracked overrides, and return those that are for entities."""
-    claims: list[ClaimChange] = []
     for_entities: list[EntityChange] = []
-    reports: list[WatchReport] = []
-    erasures: list[FactErasure] = []
-    kept_out: list[KeptOut] = []
-    withdrawals: list[Withdrawal] = []
-    matched: list[StoredWithdrawal] = []
+    others: list[Change] = []
     for change in changes:
         if type(change) is RecordChange or isinstance(change, EntityChange):
             for_entities.append(change)
-        elif isinstance(change, ClaimChange):
-            claims.append(change)
-        elif isinstance(change, WatchReport):
-            reports.append(change)
-        elif isinstance(change, FactErasure):
-            erasures.append(change)
-        elif isinstance(change, KeptOut):
-            kept_out.append(change)
-        elif isinstance(change, Withdrawal):
-            withdrawals.append(change)
-        elif isinstance(change, StoredWithdrawal):
-            matched.append(change)
-    for_entities += apply_watch_reports(store, step, reports)
+        else:
+            others.append(change)
+    claims = [change for change in others if isinstance(change, ClaimChange)]
+    erasures = _of_type(FactErasure, others)
+    for_entities += apply_watch_reports(store, step, _of_type(WatchReport, others))
+    purge_logs(store, step, _of_type(LogPurge, others))
     if removed:
         for_entities = [ignoring.strip_change(change, removed) for change in for_entities]
         claims = [c for c in claims if not uses_relation(claim_of(c), removed.relations)]
     FactBuffer(store).apply(claims, step, former_keys)
-    FactBuffer(store).withdraw_documents(withdrawals, step)
-    count_matches(store, matched, step)
+    FactBuffer(store).withdraw_documents(_of_type(Withdrawal, others), step)
+    count_matches(store, _of_type(StoredWithdrawal, others), step)
     erase_facts(store, erasures, step)
-    track_kept_out(store, kept_out, erasures, step)
+    track_kept_out(store, _of_type(KeptOut, others), erasures, step)
     return for_entities
 
 
@@ -214,6 +213,10 @@ def has_stale_entities(store: Store) -> bool:
     """Return whether the partition has entities that are yet to be fused again."""
     refusion = _refusion_progress(store)
     return refusion is not None and refusion.cursor is not None
+
+
+def _of_type(kind: type[Kind], changes: list[Change]) -> list[Kind]:
+    return [change for change in changes if type(change) is kind]
 
 
 def _next_names(store: Store, space: bytes, cursor: bytes) -> tuple[list[str], bytes | None]:

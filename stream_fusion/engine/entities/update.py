@@ -60,6 +60,7 @@ class Update:
         self.bound: list[OverrideChange] = []
         self.lifts: list[OverrideChange] = []
         self.erasure: Erasure | None = None
+        self.logged: list[OverrideChange] = []  # For `override_log.py`, with their contexts.
         records = records_among(stored.values())
         self._room = limits.RECORDS_PER_CLUSTER - len(records)
         # How many records have each attribute, if the limit is within reach.
@@ -154,8 +155,7 @@ class Update:
 
         An override that is kept out is counted as outdated.
         """
-        erased = self._parts.get(keys.ERASED_ID_PART, FactErasure)
-        if not erased or not keeps_out(erased, override.stamp):
+        if not (erased := self._erasure_that_bars(override)):
             return True
         # One from before the erasure follows the records that it names, which may be elsewhere by
         # now. A lift holds no value, and may be meant for such an override.
@@ -165,11 +165,17 @@ class Update:
         self.outdated += 1
         return False
 
+    def _erasure_that_bars(self, override: OverrideChange) -> FactErasure | None:
+        """Return the id's erasure, unless the override was sent after the id reopened."""
+        erased = self._parts.get(keys.ERASED_ID_PART, FactErasure)
+        return erased if erased and keeps_out(erased, override.stamp) else None
+
     def _apply_override(self, change: OverrideChange) -> None:
-        """Store an override or a lift, and note it for tracking if it follows records."""
+        """Store an override or a lift, and note it for the log and for tracking."""
         names_records = bool(change.records)
         if change.records is None:
             change = replace(change, records=first_records(self._parts.members()))
+        entry, change = change, replace(change, context=None)
         contenders = [
             override
             for override in self._parts.all(OverrideChange)
@@ -178,6 +184,8 @@ class Update:
         is_new = self._resolve_order(
             contenders, without_content(change) if change.records else change
         )
+        if (is_new or names_records) and not self._erasure_that_bars(change):
+            self.logged.append(entry)
         if any(
             lift.deleted and not lift.records and is_lifted(change, lift) for lift in contenders
         ):

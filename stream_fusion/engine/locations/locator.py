@@ -36,17 +36,19 @@ from stream_fusion.engine.state.forwards import (
     ExpiredMarker,
     ExpiredValues,
     LocationChange,
+    LogPurge,
+    Mention,
     PrimaryKeyChange,
     Redirect,
     Watch,
     WatchReport,
 )
-from stream_fusion.engine.state.latest import CurrentRecord, apply_record_change
+from stream_fusion.engine.state.latest import CurrentRecord, Membership, apply_record_change
 from stream_fusion.engine.state.order import is_same, log_time
 from stream_fusion.engine.state.store import Rejection, Step, Store, encode_stored
 from stream_fusion.fusion.changes import Arrival, Assignment, RecordChange, RecordId
 
-_UNSTAMPED = ExpiredValues, Redirect
+_UNSTAMPED = ExpiredValues, Redirect, Mention
 
 
 def locate(store: Store, changes: Sequence[Change]) -> Step:
@@ -188,7 +190,7 @@ def _apply_to_record(
 
 def _apply_other(
     record: CurrentRecord,
-    change: Assignment | PrimaryKeyChange | Watch | Exclusion | Redirect,
+    change: Assignment | PrimaryKeyChange | Watch | Exclusion | Redirect | Mention,
     sent: list[Change],
 ) -> CurrentRecord:
     """Return the record after a change that is not an insert, update or delete."""
@@ -205,6 +207,8 @@ def _apply_other(
             return replace(record, membership=apply_watch(membership, change))
         case Redirect():
             return replace(record, membership=membership.redirected(change))
+        case Mention():
+            return replace(record, membership=_apply_mention(membership, change, sent))
         case PrimaryKeyChange():
             return record if membership.is_erased else receive_values(record, change, sent)
         case Exclusion():
@@ -212,8 +216,29 @@ def _apply_other(
                 return record
             if not (membership := membership.excluded(change)).is_erased:
                 return replace(record, membership=membership)
+            membership = _report_if_erased(membership, change, sent)
             runner_up = record.runner_up and record.runner_up.emptied()
             return CurrentRecord(record.change.emptied(), None, runner_up, membership=membership)
+
+
+def _apply_mention(membership: Membership, mention: Mention, sent: list[Change]) -> Membership:
+    """Note a log that mentions the record, and pass a final lift on to all such logs."""
+    homes = tuple(sorted({*membership.mentioned_in, mention.home}))
+    if mention.final_lift:
+        record = mention.source, mention.record_id
+        sent += (LogPurge(home, record, mention.final_lift) for home in homes)
+    return _report_if_erased(replace(membership, mentioned_in=homes), mention, sent)
+
+
+def _report_if_erased(
+    membership: Membership, change: Mention | Exclusion, sent: list[Change]
+) -> Membership:
+    """Tell each log that mentions an erased record, and return the membership without them."""
+    if not membership.is_erased:
+        return membership
+    record = change.source, change.record_id
+    sent += (LogPurge(home, record) for home in membership.mentioned_in)
+    return replace(membership, mentioned_in=())
 
 
 def _forward_to_clusters(

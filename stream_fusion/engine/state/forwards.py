@@ -115,6 +115,23 @@ class Placement(Struct, frozen=True, array_like=True, gc=False, tag=13):
     override: OverrideChange | None  # None withdraws it.
 
 
+class Mention(Struct, frozen=True, array_like=True, gc=False, tag=31):
+    """Tells a record that a cluster's log of overrides mentions it."""
+
+    source: str
+    record_id: str
+    home: str
+    final_lift: OverrideChange | None = None  # The record passes it on to each such log.
+
+
+class LogPurge(Struct, frozen=True, array_like=True, gc=False, tag=32):
+    """Tells a cluster to drop the entries of its log of overrides that mention a record."""
+
+    cluster_id: str
+    record: RecordId
+    final_lift: OverrideChange | None = None  # If set, only its attribute's earlier entries go.
+
+
 class Inheritance(Struct, frozen=True, array_like=True, gc=False, tag=14):
     """Passes a merged cluster's facts or override on to its survivor.
 
@@ -236,7 +253,14 @@ class ExpiredValues(Struct, frozen=True, array_like=True, gc=False, tag=25):
 
 
 LocationChange = (
-    RecordChange | ExpiredValues | Assignment | PrimaryKeyChange | Watch | Exclusion | Redirect
+    RecordChange
+    | ExpiredValues
+    | Assignment
+    | PrimaryKeyChange
+    | Watch
+    | Exclusion
+    | Redirect
+    | Mention
 )
 EntityChange = (
     RecordChange
@@ -256,6 +280,7 @@ Change = (
     | Withdrawal
     | StoredWithdrawal
     | WatchReport
+    | LogPurge
     | FactErasure
     | KeptOut
     | Reread

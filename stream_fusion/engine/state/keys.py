@@ -14,6 +14,7 @@ TRUNCATIONS = b"t"  # + source, table and partition of its topic: the last trunc
 VERSIONS = b"h"  # + cluster: its version, and a digest of its last fused record.
 PARTS = b"e"  # + cluster + part: see `parts.py`.
 TRACKED_OVERRIDES = b"o"  # + the cluster that it named + its id: an override and its reports.
+OVERRIDE_LOG = b"l"  # + the cluster that it named + attribute + its place: an override or a lift.
 ERASED = b"z"  # + cluster: its last `FactErasure`, in every partition.
 KEPT_OUT = b"k"  # + erased cluster + log time + stamp: the place of a change that it kept out.
 CLAIMS = b"f"  # + subject + digest: a claim's contenders. Without a digest: the decisions.

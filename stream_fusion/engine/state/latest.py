@@ -67,6 +67,7 @@ class Membership(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fa
     watches: tuple[Watch, ...] = ()  # The overrides that want reports.
     overrides: dict[str, list[Watch]] | None = None  # The contenders for each attribute.
     redirects: dict[str, str] | None = None  # The survivor of each joined id that it came to.
+    mentioned_in: tuple[str, ...] = ()  # The clusters whose log of overrides may mention it.
 
     @property
     def is_erased(self) -> bool:

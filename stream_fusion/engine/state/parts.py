@@ -125,7 +125,9 @@ def entity_of(cluster_id: str, parts: Collection[Part], schema: Schema) -> Entit
         cluster_id,
         records,
         live_overrides(
-            replace(override, cluster_id=cluster_id) for override in overrides if override
+            replace(override.as_decided(), cluster_id=cluster_id)
+            for override in overrides
+            if override
         ),
         facts_of_entity(facts, schema),
         sorted({inheritance.path[0] for inheritance in inherited}),

@@ -88,7 +88,7 @@ def _suspended_row(suspended: Suspended) -> Item:
     now = _join_first(
         [f"{place}: {_join_first(names, ', ')}" for place, names in sorted(places.items())], "; "
     )
-    stamp = override.stamp
+    stamp = override.as_decided().stamp
     time = format_time(stamp.time) if stamp.dated or stamp.timestamp else None
     attribution = _attribution(override.steward, time, override.reason)
     records = [

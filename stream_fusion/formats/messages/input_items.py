@@ -4,12 +4,14 @@ from decimal import Decimal
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from stream_fusion.core import limits
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
 from stream_fusion.core.names import KnownNames
 from stream_fusion.facts.claims import Extraction, Label, Triple
+from stream_fusion.formats.messages.contexts import parse_context, parse_first_sent
 from stream_fusion.formats.messages.json_items import Item, nests_over, too_deep
 from stream_fusion.formats.messages.times import format_time, parse_as_of, parse_time
 from stream_fusion.fusion.changes import (
@@ -118,6 +120,14 @@ def parse_extraction_field(field: str, value: object) -> Any:
 
 def parse_override(item: Item, stamp: Stamp) -> OverrideChange:
     """Parse an item of the overrides topic, which sets or lifts an override."""
+    change = _override(item, stamp)
+    if "context" not in item and "first_sent" not in item:
+        return change
+    return replace(change, first_sent=parse_first_sent(item), context=parse_context(item))
+
+
+def _override(item: Item, stamp: Stamp) -> OverrideChange:
+    """Parse the fields that say what an override or a lift does."""
     stamp = _with_item_time(item, stamp)
     cell = name_field(item, "cluster_id"), name_field(item, "attribute")
     records = _records(item)
@@ -198,7 +208,7 @@ def to_item(change: InputChange) -> Item:
             kept = "" if change.is_empty else "cluster_id"
         case OverrideChange():
             item = msgspec.structs.asdict(change)
-            del item["stamp"]
+            del item["stamp"], item["context"]
             item["records"] = _records_item(change.records)
         case Assignment():
             item = {"source": change.source or None, "record_id": change.record_id}

@@ -14,20 +14,23 @@ from stream_fusion.core.config import Config
 from stream_fusion.core.json_codec import decoder, encode
 from stream_fusion.core.limits import FACT_TEXT_LENGTH, NAME_LENGTH
 from stream_fusion.core.names import name_key
+from stream_fusion.engine.state.order import log_time
 from stream_fusion.facts.ignored import uses_relation
 from stream_fusion.formats.messages.input_items import parse_fact, parse_identity, parse_override
 from stream_fusion.formats.messages.json_items import Item
 from stream_fusion.fusion.changes import (
     Assignment,
+    Context,
     Erasure,
     LabelChange,
     Merge,
     OverrideChange,
     RecordId,
+    Stamp,
 )
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.kafka.log_reader import usable_items
-from stream_fusion.resolution.decision_log import Context, OverrideLog, Recorded, replaced_overrides
+from stream_fusion.resolution.decision_log import OverrideLog, Recorded, as_log
 from stream_fusion.stream.ports import Message
 from stream_fusion.values.folding import caseless
 from stream_fusion.web.index import identity
@@ -150,16 +153,18 @@ def fact_target(relation: str, fact_object: str) -> str:
 def apply_overrides(db: Db, messages: Iterable[Message], config: Config, ignored: Ignored) -> None:
     """Log each override in these messages as a decision, unless its attribute is ignored."""
     for message in messages:
-        for item, change in usable_items(message, parse_override, config.real_ids):
-            assert isinstance(change, OverrideChange)
-            if ignored.has_attribute(change.attribute):
-                continue
-            context = context_of(item, change.stamp)
-            action: Action = "clear" if change.value is None else "correct"
-            action = "lift" if change.deleted else "confirm" if context.confirms else action
-            decision = Decision(action, change.cluster_id, change.steward, change.reason)
-            decision.override, decision.records = change, change.records or ()
-            _insert_decision(db, message, change.stamp.place, decision, context)
+        changes = (change for _, change in usable_items(message, parse_override, config.real_ids))
+        add_overrides(db, (c for c in changes if isinstance(c, OverrideChange)), ignored)
+
+
+def add_overrides(db: Db, changes: Iterable[OverrideChange], ignored: Ignored) -> None:
+    """Log each of these overrides as a decision, unless it is logged or its attribute ignored."""
+    for change, context in as_log(c for c in changes if not ignored.has_attribute(c.attribute)):
+        action: Action = "clear" if change.value is None else "correct"
+        action = "lift" if change.deleted else "confirm" if context.confirms else action
+        decision = Decision(action, change.cluster_id, change.steward, change.reason)
+        decision.override, decision.records = change, change.records or ()
+        _insert_decision(db, change.stamp, decision, context)
 
 
 def apply_facts(db: Db, messages: Iterable[Message], config: Config, ignored: Ignored) -> None:
@@ -174,7 +179,7 @@ def apply_facts(db: Db, messages: Iterable[Message], config: Config, ignored: Ig
                 decision = Decision("withdraw" if change.deleted else action, label.subject)
                 decision.label, decision.origin = change, label.via.subject if label.via else None
                 context = context_of(item, change.stamp)
-                _insert_decision(db, message, change.stamp.place, decision, context)
+                _insert_decision(db, change.stamp, decision, context)
 
 
 def apply_clusters(db: Db, messages: Iterable[Message], config: Config) -> None:
@@ -190,7 +195,7 @@ def apply_clusters(db: Db, messages: Iterable[Message], config: Config) -> None:
             if isinstance(change, Erasure):
                 decision = Decision("readmit" if change.lifted else "erase", change.cluster_id)
                 context = context_of({}, change.stamp)
-                _insert_decision(db, message, change.stamp.place, decision, context)
+                _insert_decision(db, change.stamp, decision, context)
                 continue
             assert isinstance(change, Assignment | Merge)
             if isinstance(change, Merge):
@@ -208,9 +213,10 @@ def apply_clusters(db: Db, messages: Iterable[Message], config: Config) -> None:
             item, first = pins[0]
             context = context_of(item, first.stamp)
             if is_lift:
-                undone = standing_move(db, decision.records[0], context.undoes_move_from)
+                move = context.undoes_move_from, context.undoes_move_at
+                undone = standing_move(db, decision.records[0], *move)
                 context = replace(context, undoes=undone.ref if undone else True)
-            _insert_decision(db, message, first.stamp.place, decision, context)
+            _insert_decision(db, first.stamp, decision, context)
 
 
 def entries(db: Db, wanted: Filter, limit: int, after: str | None) -> Page[ActivityEntry]:
@@ -264,12 +270,18 @@ def by_ref(db: Db, ref: str) -> ActivityEntry | None:
     return max(found, key=lambda entry: entry.decision.target == MEMBERS, default=None)
 
 
-def standing_move(db: Db, record: RecordId, origin: str | None) -> ActivityEntry | None:
-    """Return the latest join or take-out that moved a record from `origin`, or from anywhere."""
+def standing_move(
+    db: Db, record: RecordId, origin: str | None, until: int | None = None
+) -> ActivityEntry | None:
+    """Return the latest join or take-out that moved a record from `origin`, or from anywhere.
+
+    With `until`, a log time in microseconds, later moves are passed over.
+    """
     where = """id IN (SELECT activity FROM mentions WHERE source = :source AND record_id = :record)
         AND target = :target AND (:origin IS NULL OR origin = :origin)"""
     moves = _entries(db, where, source=record[0], record=record[1], target=MEMBERS, origin=origin)
-    return next((move for move in moves if move.is_standing), None)
+    earlier = (move for move in moves if until is None or move.time * 1000 <= until)
+    return next((move for move in earlier if move.is_standing), None)
 
 
 def override_log(db: Db, names: Collection[str], records: Collection[RecordId]) -> OverrideLog:
@@ -353,9 +365,7 @@ def _move_of(db: Db, pin: Assignment, context: Context) -> tuple[Any, ...]:
     return state.entity_of(record), destination, True, None, None
 
 
-def _insert_decision(
-    db: Db, message: Message, place: int, decision: Decision, context: Context
-) -> None:
+def _insert_decision(db: Db, stamp: Stamp, decision: Decision, context: Context) -> None:
     """Insert a decision and the records that it names, unless it was read before.
 
     An undo has its own steward and reason, and not those of the override that it restores.
@@ -369,9 +379,10 @@ def _insert_decision(
     undoes = context.undoes if isinstance(context.undoes, str) else None
     if undoes and (undone := by_ref(db, undoes)):
         decision.undone_action = undone.decision.action
-    position = message.topic, message.partition, message.offset, place, message.timestamp
+    time = log_time(stamp) // 1000
+    position = stamp.topic, stamp.partition, stamp.offset, stamp.place, time
     row = (
-        *(" ".join(map(str, position)), message.timestamp),
+        *(" ".join(map(str, position)), time),
         *(decision.cluster_id, decision.origin, decision.target, decision.steward),
         *(context.ref, context.checked_model, context.was_right, encode(decision)),
         *(undoes, context.is_side_effect),
@@ -379,7 +390,7 @@ def _insert_decision(
     added = db.execute(f"INSERT OR IGNORE INTO activity VALUES (NULL{', ?' * len(row)})", row)
     if added.rowcount:
         # Erasing a record that a replaced override named must reach this row too.
-        earlier = (r for override in replaced_overrides(context) for r in override.records or ())
+        earlier = (r for override in context.replaced_overrides for r in override.records or ())
         records = sorted({*decision.records, *earlier})
         mentions = [(name, source, added.lastrowid) for source, name in records]
         db.executemany("INSERT INTO mentions VALUES (?, ?, ?)", mentions)

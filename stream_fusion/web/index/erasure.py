@@ -4,6 +4,9 @@ Tombstones remove its fused record and its state. This module removes what remai
 stewards' decisions, and the bytes of deleted rows, which are called leftovers.
 """
 
+from collections.abc import Collection
+
+from stream_fusion.engine.entities.override_log import decode_logged, mentioned_records
 from stream_fusion.engine.entities.override_tracking import decode_tracked_override
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import Exclusion
@@ -56,10 +59,8 @@ def track_state_change(db: Db, key: bytes, value: bytes | None, time: int) -> No
         if stored and is_erasure and isinstance(part := decode_part(stored), Exclusion):
             query = "UPDATE erased_records SET lifted_at = ? WHERE record_id = ? AND source = ?"
             db.execute(query, (time, part.record_id, part.source))
-        elif stored and key.startswith(keys.TRACKED_OVERRIDES):
-            named = decode_tracked_override(stored).override.records or ()
-            if any(_is_erased(db, record) for record in named):
-                set_metadata(db, _LEFTOVERS, True)
+        elif stored and any(_is_erased(db, record) for record in _overridden(key, stored)):
+            set_metadata(db, _LEFTOVERS, True)
         flag_if_erased(db, keys.name_in(key))
     elif is_erasure:
         if isinstance(part := decode_part(value), Exclusion):
@@ -102,6 +103,13 @@ def erased_ids(db: Db) -> tuple[list[str], list[RecordId]]:
     """Return the ids of all entities and of all records that were ever erased."""
     records = db.execute("SELECT source, record_id FROM erased_records").fetchall()
     return column(db, "SELECT cluster_id FROM erased_entities"), records
+
+
+def _overridden(key: bytes, value: bytes) -> Collection[RecordId]:
+    """Return the records that an entry of the state holds overrides of."""
+    if key.startswith(keys.TRACKED_OVERRIDES):
+        return decode_tracked_override(value).override.records or ()
+    return mentioned_records(decode_logged(value)) if key.startswith(keys.OVERRIDE_LOG) else ()
 
 
 def _is_erased(db: Db, record: RecordId) -> bool:

@@ -12,7 +12,15 @@ from stream_fusion.engine.state import keys
 from stream_fusion.formats.files.fused_files import decode_fused
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Message
-from stream_fusion.web.index import activity, erasure, health, history, review, summaries
+from stream_fusion.web.index import (
+    activity,
+    erasure,
+    health,
+    history,
+    override_log,
+    review,
+    summaries,
+)
 from stream_fusion.web.index.compression import compress, decompress
 from stream_fusion.web.index.database import Db, column, get_metadata, rows_by_key, set_metadata
 
@@ -71,6 +79,8 @@ def _strip_state(db: Db, ignored: Ignored) -> None:
             db.execute("UPDATE state SET value = ? WHERE key = ?", (stripped, key))
         if key.startswith(keys.TRACKED_OVERRIDES):
             review.update_tracked_override(db, key, stripped)
+        elif key.startswith(keys.OVERRIDE_LOG):
+            override_log.track_entry(db, key, stripped)
         db.execute("INSERT OR IGNORE INTO stale VALUES (?)", (keys.name_in(key),))
 
 

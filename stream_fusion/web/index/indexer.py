@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from stream_fusion.core.config import Config
 from stream_fusion.engine.routing import ENTITIES
+from stream_fusion.engine.state.order import log_time
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Fetch, Message, Partition
 from stream_fusion.stream.topology import Topics
@@ -19,6 +20,7 @@ from stream_fusion.web.index import (
     history,
     identity,
     ignoring,
+    override_log,
     positions,
     summaries,
 )
@@ -60,6 +62,8 @@ class Indexer:
             self._changelog: [
                 "INSERT OR IGNORE INTO stale SELECT cluster_id FROM summaries",
                 "DELETE FROM state",
+                "DELETE FROM logged_records",
+                "DELETE FROM newly_logged",
                 "DELETE FROM doubts WHERE kind = 'suspended'",
             ],
             topics.fused: ["DELETE FROM replayed"],
@@ -142,7 +146,7 @@ class Indexer:
                 erasure.set_has_leftovers(self.database.writer, False)
 
     def clean_up(self, starts: Mapping[Partition, int]) -> None:
-        """Apply missed tombstones, and delete expired rows and cleared dead letters.
+        """Apply missed tombstones and decisions, and delete expired rows and cleared dead letters.
 
         Call this only when the index has caught up. `starts` has each partition's first offset.
         """
@@ -150,6 +154,10 @@ class Indexer:
         cutoff = int(max(now - self._retention, 0) * 1000)
         with self.database.writing() as db:
             entities.apply_missed_tombstones(db, int((now - _TOMBSTONE_DELAY) * 1000))
+            # The workers remember decisions that left their topic before the index read it.
+            logged = override_log.take_new_entries(db)
+            recent = (change for change in logged if log_time(change.stamp) // 1000 >= cutoff)
+            activity.add_overrides(db, recent, self._ignored)
             erasure.delete_erased_history(db)  # It needs the departures before they expire.
             for module in history, activity, summaries:
                 module.expire(db, cutoff)

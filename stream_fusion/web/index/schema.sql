@@ -48,6 +48,13 @@ CREATE TABLE erased_entities (cluster_id TEXT PRIMARY KEY, until INTEGER, is_ove
 CREATE TABLE erased_records (
     record_id TEXT, source TEXT, lifted_at INTEGER, PRIMARY KEY (record_id, source)
 ) WITHOUT ROWID;
+-- For the workers' log of overrides in `state`: the records that each entry mentions, and the
+-- entries that `activity` may lack.
+CREATE TABLE logged_records (
+    key BLOB, record_id TEXT, source TEXT, PRIMARY KEY (key, record_id, source)
+) WITHOUT ROWID;
+CREATE INDEX logged_records_of ON logged_records (record_id, source);
+CREATE TABLE newly_logged (key BLOB PRIMARY KEY) WITHOUT ROWID;
 
 -- Derived from both, for each entity in `stale`.
 CREATE TABLE stale (cluster_id TEXT PRIMARY KEY) WITHOUT ROWID;

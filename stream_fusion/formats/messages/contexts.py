@@ -1,0 +1,40 @@
+"""Reads the fields that the pages and the commands add to an item, so that it can be undone.
+
+Other producers may use the same names, so a field that is unusable counts as absent.
+"""
+
+from collections.abc import Callable
+
+import msgspec
+from msgspec.structs import replace
+
+from stream_fusion.core import limits
+from stream_fusion.core.json_codec import decoder, encode
+from stream_fusion.formats.messages.json_items import Item
+from stream_fusion.fusion.changes import Context, Stamp
+
+_YEAR_10000 = 253_402_300_800_000_000  # In microseconds. No later time can be written as a date.
+
+_decode_context: Callable[[bytes], Context | None] = decoder(Context | None)
+
+
+def parse_context(item: Item) -> Context | None:
+    """Return an item's `context`. One that is too large to store loses what it replaced."""
+    try:
+        context = _decode_context(text := encode(item.get("context")))
+    except msgspec.ValidationError:
+        return None
+    if context is None or len(text) <= limits.CONTEXT_BYTES:
+        return context
+    context = replace(context, replaced=None)
+    return context if len(encode(context)) <= limits.CONTEXT_BYTES else None
+
+
+def parse_first_sent(item: Item) -> Stamp | None:
+    """Return the stamp that an override had at first, if the item sends it again."""
+    try:
+        stamp = msgspec.convert(item.get("first_sent"), Stamp)
+    except msgspec.ValidationError:
+        return None
+    is_usable = 0 <= stamp.time < _YEAR_10000 and len(encode(stamp)) <= limits.NAME_LENGTH
+    return stamp if is_usable else None
