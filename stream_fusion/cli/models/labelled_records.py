@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from stream_fusion.cli.common import options
 from stream_fusion.cli.common.collector import collector_paused
+from stream_fusion.cli.common.notes import number_of
 from stream_fusion.core import limits
 from stream_fusion.core.config import Config, FactConfig
 from stream_fusion.core.errors import FusionError
@@ -72,7 +73,7 @@ def from_service(
     labels = stored_records.labels(_read_labels(truth, config, batch.columns), batch)
     notes = [
         f"Read {stored_records.records:,} records in {stored_records.entities:,} entities, "
-        f"and took {len(overrides):,} overrides as truth.",
+        f"and took {number_of(len(overrides), 'override')} as truth.",
         *unmatched_names(config, batch.columns, batch.sources.values),
         *_attribute_limit_notes(batch, stored_records.attributes),
     ]

@@ -85,5 +85,5 @@ def _format_trial(method: str, trial: "Trial") -> str:
     return (
         f"  {method + ':':<11} Brier score {trial.brier_score:.4f}, "
         f"precision {quality.precision:.3f}, recall {quality.recall:.3f}, F1 {quality.f1:.3f}.\n"
-        f"  {'':<11} Consensus Maximization added {quality.f1 - without.f1:+.3f} to its F1."
+        f"  {'':<11} Consensus Maximization added {quality.f1 - without.f1:+z.3f} to its F1."
     )

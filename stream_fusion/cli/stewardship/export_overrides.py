@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli.common import options
+from stream_fusion.cli.common.notes import number_of
 from stream_fusion.client.stored_state import read_stored_overrides
 from stream_fusion.client.topic_io import wait_for_overrides
 from stream_fusion.core.errors import FusionError
@@ -40,4 +41,4 @@ def export_overrides(
         wait_for_overrides(settings)
         changes = for_export(*read_stored_overrides(settings))
     write_json_lines(out, map(to_item, changes))
-    typer.echo(f"Wrote {len(changes):,} overrides to {output_name(out)}.", err=True)
+    typer.echo(f"Wrote {number_of(len(changes), 'override')} to {output_name(out)}.", err=True)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli.common import options, stored
-from stream_fusion.cli.common.notes import show_notes
+from stream_fusion.cli.common.notes import number_of, show_notes
 from stream_fusion.client.stored_state import read_stored_overrides
 from stream_fusion.client.topic_io import wait_for_overrides
 from stream_fusion.core.errors import FusionError
@@ -105,7 +105,8 @@ def export_truth(
         write_json_lines(out, [{"cluster_id": name, "values": row} for name, row in truth.items()])
     cells = sum(map(len, truth.values()))
     typer.echo(
-        f"Wrote {cells:,} true values to {output_name(out)}, using {len(live):,} overrides.",
+        f"Wrote {number_of(cells, 'true value')} to {output_name(out)}, "
+        f"using {number_of(len(live), 'override')}.",
         err=True,
     )
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from stream_fusion.cli.common import options
+from stream_fusion.cli.common.notes import number_of
 from stream_fusion.client.stored_state import read_ignored, read_stored_overrides
 from stream_fusion.client.topic_io import read_fused
 from stream_fusion.core.errors import FusionError
@@ -171,7 +172,7 @@ def _list_cells(
     write_sheet(out, items, suspended)
     least = [item.evidence for item in items if not item.evidence.contradicted]
     span = f", confident to {least[-1].confidence:.1%} at most" if least else ""
-    typer.echo(f"Listed {len(least):,} cells in {output_name(out)}{span}.", err=True)
+    typer.echo(f"Listed {number_of(len(least), 'cell')} in {output_name(out)}{span}.", err=True)
     if (contradicted := len(items) - len(least)) or suspended:
         counts = f"{len(suspended):,} suspended, {contradicted:,} contradicted by every source"
         typer.echo(f"Overrides come first: {counts}.", err=True)
@@ -182,7 +183,7 @@ def _list_cells(
 def _list_facts(out: Path, verdicts: list[Verdict]) -> None:
     """Write the review sheet of facts, and print their number."""
     write_fact_sheet(out, verdicts)
-    typer.echo(f"Listed {len(verdicts):,} facts in {output_name(out)}.", err=True)
+    typer.echo(f"Listed {number_of(len(verdicts), 'fact')} in {output_name(out)}.", err=True)
 
 
 def _check_replaceable(out: Path) -> None:
