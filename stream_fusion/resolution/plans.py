@@ -34,6 +34,7 @@ from stream_fusion.resolution.decision_log import (
     combined,
     completed,
     current_overrides,
+    has_replaced,
     overlap,
     reverted,
     sent_again,
@@ -115,13 +116,13 @@ class Planner:
             named = members.intersection(override.records or ())
             return bool(named & leaving and named - leaving)
 
-        later = [
-            entry
-            for entry in standing(self.completed_log([survivor]))
-            if is_on_both(entry.change)
-            and is_later(entry.change.stamp, joined_at)
-            and not entry.context.taken_out
-        ]
+        later = list[Recorded[OverrideChange]]()
+        for entry in standing(self.completed_log([survivor])):
+            is_since = is_later(entry.change.stamp, joined_at) and not entry.context.taken_out
+            # One that replaced such an override goes too, or its own undo would bring that back.
+            builds_on_them = any(has_replaced(entry, change) for change, _ in later)
+            if is_since and (is_on_both(entry.change) or builds_on_them):
+                later.append(entry)
         restored = [Recorded(_within(change, members), undo) for change, undo in reverted(later)]
         # Any that is still on both is older than the join or the log, and stays with the survivor.
         left = after_changes(self.overrides(survivor), (change for change, _ in restored))

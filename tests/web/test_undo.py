@@ -224,6 +224,17 @@ def test_a_correction_waits_for_the_one_that_replaced_it_on_a_record_taken_out(d
     assert refusal.value.other.ref == second
 
 
+def test_undoing_a_join_also_undoes_what_replaced_an_override_on_both(desk):
+    join = desk.join("c3", "c2")
+    desk.correct("c2", "Oslo")
+    take_out = desk.take_out("c2", "e")
+    last = desk.correct("c2", "Molde")
+    for ref in take_out, join:
+        desk.undo(ref)
+    assert activity.by_ref(desk.db, last).is_undone
+    assert desk.cities() == {"ab": None, "cd": None, "e": None}
+
+
 def test_a_join_waits_for_the_moves_that_left_the_survivor_only_its_records(desk):
     join, take_out = desk.join("c2", "c3"), desk.take_out("c3", "e")
     with pytest.raises(Blocked) as refusal:
