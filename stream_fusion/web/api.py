@@ -76,7 +76,7 @@ class Status(Struct):
     lag_messages: int
     lag_seconds: float
     has_caught_up: bool
-    is_kafka_reachable: bool
+    is_kafka_reachable: bool = msgspec.field(name="hears_kafka")  # As 0.2.0 published it.
 
 
 class ListedHold(Struct):

@@ -132,7 +132,7 @@ _FIELDS = {
         "lag_messages": "How many messages and entities wait to be indexed.",
         "lag_seconds": "How many seconds ago Kafka held no more than the index has now.",
         "has_caught_up": "Whether the index has reached the topics' ends since the server started.",
-        "is_kafka_reachable": "Whether Kafka answered when it was last asked.",
+        "hears_kafka": "Whether Kafka answered when it was last asked.",
     },
 }
 _EXAMPLES = {

@@ -195,6 +195,12 @@ def test_of_two_overrides_on_one_version_the_second_is_refused(server):
     server.expect("d", {"city": "Bergen"})
 
 
+def test_the_status_keeps_its_released_fields(server):
+    status = server.get("/api/status").json
+    assert status.keys() >= {"entities", "lag_messages", "lag_seconds", "has_caught_up"}
+    assert status["hears_kafka"] is True
+
+
 def test_nothing_is_served_without_a_token(server):
     described = server.get("/openapi.json").json["paths"]
     assert len(described) == 7
