@@ -1,22 +1,32 @@
-"""Workers of the first release, replaced by today's."""
+"""Workers and servers of the releases, replaced by today's."""
 
 import csv
 import doctest
-import json
+import io
+import os
+import re
 import signal
+import sqlite3
 import subprocess
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from random import Random
+from collections import Counter
+from contextlib import closing, suppress
+from operator import itemgetter
 
 import pytest
 
-from tests.support.kafka.faulty_worker import MIGRATIONS, faulty
+from deploy.kafka.local_kafka import free_port
+from tests.support.kafka.busy_service import BusyService
+from tests.support.kafka.faulty_worker import INDEX_MIGRATIONS, MIGRATIONS, faulty
 from tests.support.kafka.guide import follow_guide, rows_of
-from tests.support.kafka.harness import eventually, record, run
-from tests.support.kafka.release import install_release, unpack_release
-from tests.support.kafka.traces import PARTITIONS, share_and_flush, wait_for_shares
-from tests.support.verifier import crosswalk_differences, crosswalk_of, differences
+from tests.support.kafka.harness import eventually, record
+from tests.support.kafka.release import (
+    LAST_RELEASE,
+    RELEASE,
+    install_release,
+    release_command,
+    unpack_release,
+)
+from tests.support.server import TOKENS, Server
 
 pytestmark = pytest.mark.slow
 
@@ -28,6 +38,15 @@ HOLD = """
                 time.sleep(0.1)
 """
 
+CONFIG = """
+constraints = ["zip -> city"]
+groups.address = ["city", "zip"]
+sources.leads.ignore = ["phone"]
+facts.single_valued = ["headquartered_in"]
+golden.source = true
+"""
+IN_FLIGHT = "records", "facts", "internal.locations", "internal.entities"
+
 
 @pytest.fixture(scope="module")
 def old_python(tmp_path_factory):
@@ -36,103 +55,162 @@ def old_python(tmp_path_factory):
 
 @pytest.fixture
 def released(old_python):
-    """Arguments for `Service.worker` that run the release."""
-    return {"command": [old_python, "-P", "-m", "stream_fusion"]}
+    """Arguments for `Service.worker` that run the first release."""
+    return {"command": release_command(old_python.parents[2], old_python)}
 
 
-def traffic(folder):
-    """Three rounds of items by topic, from the release's generated sample. Times only rise."""
-    chance, rounds = Random(1), [{"records": [], "facts": [], "overrides": []} for _ in range(3)]
-
-    def rows(name):
-        with (folder / name).open(newline="") as file:
-            return [{k: v for k, v in row.items() if v} for row in csv.DictReader(file)]
-
-    def add(number, topic, item):
-        rounds[number][topic].append(item)
-
-    for row in rows("records.csv"):
-        item = {name: row.pop(name) for name in ("cluster_id", "source", "record_id")}
-        add(first := chance.choice([0, 0, 0, 1]), "records", item := item | {"values": row})
-        name, later = item["cluster_id"], chance.randint(first + 1, 2)
-        if name[-1] == "0":  # These keep their records, so that their overrides have one meaning.
-            cell = {"cluster_id": name, "attribute": "city"}
-            decision = chance.choice([{"value": "Set"}, {"value": "Reset"}, {"deleted": True}])
-            add(later, "overrides", cell | decision)
-        elif chance.random() < 0.3:
-            move = {"cluster_id": f"{name[:-1]}{chance.randint(1, 9)}"}
-            add(later, "records", item | chance.choice([move, {"deleted": True}]))
-    for row in rows("facts.csv"):
-        triple = {name: row[name] for name in ("subject", "relation", "object")}
-        add(first := chance.choice([0, 0, 0, 1]), "facts", triple | {"extractor": row["extractor"]})
-        if chance.random() < 0.1:
-            retraction = {"extractor": row["extractor"], "deleted": True}
-            said = chance.choice([retraction, {"correct": True}, {"correct": False}])
-            add(chance.randint(first + 1, 2), "facts", triple | said)
-    items = (item for each in rounds for listed in each.values() for item in listed)
-    for count, item in enumerate(items):
-        moment = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=count)
-        item["updated_at"] = moment.isoformat()
-    return rounds
+def feed_formats(service):
+    """Return the formats of the messages that workers have sent to the entities table."""
+    starts = (re.match(rb"\[(\d+),", m.value()) for m in service.read("internal.entities"))
+    return {int(start[1]) for start in starts if start}
 
 
-def test_a_busy_service_is_upgraded_with_kills_on_both_sides(service, released, tmp_path):
-    def old_command(*arguments):
-        subprocess.run([*released["command"], *arguments], cwd=tmp_path, check=True)
-
-    def send(items):
-        for topic, listed in items.items():
-            service.produce(topic, *(listed[at : at + 50] for at in range(0, len(listed), 50)))
-
-    old_command("sample", ".")
-    old_command("train", "records.csv", "--truth", "truth.csv", "--out", "model")
-    old_command("train-facts", "facts.csv", "--labels", "labels.csv", "--out", "fact-model")
-    models = "--model", tmp_path / "model", "--fact-model", tmp_path / "fact-model"
-    rounds = traffic(tmp_path)
-    old = [service.worker(*models, partitions=PARTITIONS, **released) for _ in range(2)]
-    wait_for_shares(old)
-    send(rounds[0])
-    eventually(lambda: any(fused["facts"] for fused in service.fused().values()))
-    share_and_flush(old)
-    send(rounds[1])
-    eventually(lambda: "Reset" in str(service.values()))
+def test_a_busy_service_of_the_first_release_is_upgraded_with_kills(service, released):
+    busy = BusyService(service, **released)
+    busy.send_two_rounds()
     service.limit_message_size("internal.entities-changelog", 100)
-    send(rounds[2])
+    busy.send(busy.rounds[2])
     eventually(lambda: service.uncommitted("overrides") == 0)
-    for worker in old:
+    for worker in busy.old:
         worker.stop(signal.SIGKILL)
     service.limit_message_size("internal.entities-changelog", 2**21)
-    assert service.uncommitted("internal.entities") > 0
+    assert (service.uncommitted("internal.entities") > 0, feed_formats(service)) == (True, {1})
 
-    options = {"partitions": None, "label": old[0].data_dir.name}
-    for fault in MIGRATIONS:
-        assert service.worker(*models, **options, **faulty(fault)).process.wait(90) == 9
-    wait_for_shares([service.worker(*models, **options), service.worker(*models, partitions=None)])
+    busy.upgrade(MIGRATIONS)
+    busy.expect_like_files()
 
-    files = {topic: tmp_path / f"{topic}.jsonl" for topic in rounds[0]}
-    for topic, path in files.items():
-        path.write_text("".join(f"{json.dumps(i)}\n" for each in rounds for i in each[topic]))
-    given = files["records"], "--facts", files["facts"], "--overrides", files["overrides"]
-    run("fuse", *given, *models, "--out", out := tmp_path / "fused.jsonl")
-    expected = list(map(json.loads, out.read_text().splitlines()))
+
+def test_a_busy_service_of_the_last_release_is_upgraded_with_kills(service, tmp_path):
+    """c1 is joined to c2, c3 is erased, and c4 and c6 are merged into c5 and c7."""
+    (release := tmp_path / "release").mkdir()
+    command = release_command(unpack_release(release, LAST_RELEASE))
+    busy = BusyService(service, command, companies=200, config=CONFIG, session_timeout=10)
+    records = [item for items in busy.rounds for item in items["records"]]
+    erased = [item for item in records if item["cluster_id"] == "c3"]
+    fact = {"subject": "c3", "relation": "likes", "object": "Secret", "correct": True}
+    back_under_erased_id = {"records": erased, "facts": [fact | {"object": "Late"}]}
+    busy.rounds[0]["facts"] += [fact, fact | {"subject": "no-records", "object": "Tea"}]
+    busy.rounds[0]["clusters"] = merge(records, "c4", "c5")
+    busy.rounds[2]["clusters"] = merge(records, "c6", "c7")
+
+    with closing(Server(service, *busy.options, command=command)) as server:
+        busy.send_two_rounds()
+        eventually(service.drained)
+        expect_served(server.ready(), service)
+        for name, value in ("c1", "Corrected"), ("c3", "Secret"):
+            override = {"cluster_id": name, "attribute": "company", "value": value, "reason": "Why"}
+            assert server.post("/api/overrides", override, TOKENS["first"]).status == 200
+        busy.run_old("join", "c1", "c2", "--steward", "second", *service.options)
+        busy.run_old("erase", "c3", "--yes", *service.options)
+        busy.send(back_under_erased_id)
+        eventually(service.drained)
+        expect_served(server, service)
+        history, activity = history_of(server, service.fused()), activity_of(server)
+
+        # Until the first worker's session ends, what the second forwards to it stays in flight.
+        busy.old[0].stop(signal.SIGKILL)
+        busy.send(busy.rounds[2])
+        eventually(lambda: all(map(service.uncommitted, IN_FLIGHT)))
+        busy.old[1].stop(signal.SIGKILL)
+    assert all(map(service.uncommitted, IN_FLIGHT))
+    assert (feed_formats(service), index_format(server)) == ({2}, 1)
+
+    busy.upgrade(fault for fault in MIGRATIONS if fault != "die-while-copying")  # That is format 1.
+    busy.send(back_under_erased_id)
+    busy.expect_like_files()
+    busy.expect_golden_like_files()
+    fused = service.fused()
+    assert [fused[name] for name in ("c1", "c3", "c4", "c6")] == [None] * 4
+    assert [fused[name]["merged_from"] for name in ("c2", "c5", "c7")] == [["c1"], ["c4"], ["c6"]]
+
+    for fault, format_left in zip(INDEX_MIGRATIONS, (1, 2), strict=True):
+        how = faulty(fault)
+        options = *service.options, "--data-dir", server.data_dir, "--port", str(free_port())
+        died = subprocess.run(
+            [*how["command"], "serve", *options], env=os.environ | how["env"], timeout=90
+        )
+        assert (died.returncode, index_format(server)) == (9, format_left)
+    with closing(Server(service, *busy.options)) as server:
+        expect_served(server.ready(), service)
+        assert server.get("/api/entity", cluster_id="c1").json["cluster_id"] == "c2"
+        assert server.get("/api/entity", cluster_id="c3").status == 404
+        assert (found(server, "Corrected"), found(server, "Secret")) == ({"c2"}, set())
+        eventually(lambda: b"Secret" not in server.bytes())
+        del history["c3"]
+        for name, changes in history_of(server, history).items():
+            assert changes[: len(history[name])] == history[name]
+        assert sum(map(len, history.values())) > 1000
+        assert {"correct", "accept", "join", "erase"} <= {row[2] for row in activity}
+        # The label that came back under the erased id is dropped, after a delay.
+        assert [row for row in activity - activity_of(server) if "Late" not in row] == []
+
+
+def merge(records, name, survivor):
+    """Return the items of the clusters topic that merge one entity into another."""
+    members = {(r["source"], r["record_id"]) for r in records if r["cluster_id"] == name}
+    moves = [{"source": s, "record_id": r, "cluster_id": survivor} for s, r in sorted(members)]
+    return [*moves, {"cluster_id": name, "merged_into": survivor}]
+
+
+def index_format(server):
+    with closing(sqlite3.connect(next(server.data_dir.rglob("index.sqlite")))) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def expect_served(server, service):
+    """Wait until the server has each entity as the fused topic does, and finds it by its values."""
 
     def check():
-        assert differences(service.history(), expected) == []
-        crosswalk = crosswalk_of((row.key(), row.value()) for row in service.read("crosswalk"))
-        assert crosswalk_differences(crosswalk, expected) == []
+        live = {name: fused for name, fused in service.fused().items() if fused}
+        status = server.get("/api/status").json
+        assert (status["entities"], status["lag_messages"]) == (len(live), 0)
+        for name, fused in live.items():
+            assert server.get("/api/entity", cluster_id=name).json == fused
+            assert name in found(server, fused["values"].get("company", name))
 
     eventually(check)
-    assert service.dead_letters() == []
 
 
-def test_the_released_guide_and_library_examples_still_run(service, tmp_path, monkeypatch):
+def found(server, query):
+    return {
+        hit["cluster_id"] for hit in server.get("/api/search", q=query, limit=1000).json["items"]
+    }
+
+
+def history_of(server, names):
+    """Return each entity's changes, the earliest first."""
+    fields = itemgetter("at", "version", "attribute", "from", "to", "decided_by", "confidence")
+    pages = {name: server.get("/api/history", cluster_id=name, limit=1000).json for name in names}
+    return {name: list(map(fields, page.get("items", [])))[::-1] for name, page in pages.items()}
+
+
+def activity_of(server):
+    """Count the rows of the export, in the columns that the last release had."""
+    fields = itemgetter(
+        "at", "steward", "action", "cluster_id", "from", "attribute", "value", "records", "reason"
+    )
+    return Counter(map(fields, csv.DictReader(io.StringIO(server.get("/activity.csv").text))))
+
+
+@pytest.mark.parametrize(
+    ("commit", "name", "attribute", "value"),
+    [(RELEASE, "c97", "founded", "1984-04-02"), (LAST_RELEASE, "c83", "phone", "421-555-0147")],
+)
+def test_the_released_guide_and_library_examples_still_run(
+    service, tmp_path, monkeypatch, commit, name, attribute, value
+):
+    """Each guide corrects one cell."""
     (release := tmp_path / "release").mkdir()
-    monkeypatch.chdir(unpack_release(release))
+    monkeypatch.chdir(unpack_release(release, commit))
     failed, attempted = doctest.testfile("docs/library.md", module_relative=False)
     assert (failed, attempted > 0) == (0, True)
-    follow_guide(release / "docs/guide.md", "c97", service, tmp_path, monkeypatch)
-    added = [row["founded"] for row in rows_of("truth-2.csv") if row["cluster_id"] == "c97"]
-    assert added == [service.values()["c97"]["founded"]] == ["1984-04-02"]
+    printed = follow_guide(release / "docs/guide.md", name, service, tmp_path, monkeypatch)
+    assert service.values()[name][attribute] == value
+    if commit == RELEASE:
+        assert [r[attribute] for r in rows_of("truth-2.csv") if r["cluster_id"] == name] == [value]
+    else:
+        assert re.search(r"Clusters: .*", printed)[0] in (release / "docs/guide.md").read_text()
+        eventually(lambda: service.fused()["c1"] is None and "merged_from" in service.fused()["c0"])
 
 
 @pytest.mark.parametrize("data_dir", ["old", "new"])
@@ -170,13 +248,13 @@ def test_state_and_changes_in_flight_carry_over(service, released, data_dir):
 
 
 def test_a_new_worker_waits_for_an_old_one_and_fences_it_if_it_was_only_paused(
-    service, released, tmp_path
+    service, old_python, tmp_path
 ):
     """The old one is paused with a fused record in hand, and wakes after a newer one is out."""
     delivery = unpack_release(tmp_path) / "stream_fusion/service/delivery.py"
     start = "        reports: list[Message] = []\n"
     delivery.write_text(delivery.read_text().replace(start, HOLD.format(tmp_path) + start))
-    old = service.worker(**released, env={"PYTHONPATH": str(tmp_path)}).ready()
+    old = service.worker(command=release_command(tmp_path, old_python)).ready()
     service.produce("records", record("a", 1, x="old"), partition=0)
     eventually((tmp_path / "holding").exists)
     new = service.worker()

@@ -32,14 +32,16 @@ class Answer(NamedTuple):
 
 
 class Server:
-    def __init__(self, service, *options, token=TOKEN, users=USERS, label="server", env=None):
+    def __init__(
+        self, service, *options, token=TOKEN, users=USERS, label="server", command=COMMAND, env=None
+    ):
         self.data_dir, self.log_file = service.folder / label, service.folder / f"{label}.log"
         self.port, self.metrics_port = free_port(), free_port()
         self.address = f"http://127.0.0.1:{self.port}"
         if users:
             (service.folder / "users.toml").write_text(users)
             options = *options, "--users", service.folder / "users.toml"
-        self._command = [*COMMAND, "serve", *service.options, *options, "--data-dir", self.data_dir]
+        self._command = [*command, "serve", *service.options, *options, "--data-dir", self.data_dir]
         self._command += "--port", self.port, "--metrics-port", self.metrics_port
         self._env = os.environ | ONE_THREAD | {"STREAM_FUSION_TOKEN": token or ""} | (env or {})
         self.start()

@@ -20,6 +20,8 @@ from stream_fusion.fusion.fuser import Fuser
 from stream_fusion.kafka.writer import Writer
 from stream_fusion.migrations import entities_table
 from stream_fusion.stream.loop import Loop
+from stream_fusion.web.index import database
+from stream_fusion.web.index.indexer import Indexer
 from stream_fusion.worker.rocksdb import RocksTable
 
 MIGRATIONS = {
@@ -27,6 +29,10 @@ MIGRATIONS = {
     "die-while-migrating": (entities_table, "_next_groups"),
     "die-while-counting": (FactBuffer, "count"),
     "die-while-fusing-again": (EntityTable, "fuse_again"),
+}
+INDEX_MIGRATIONS = {
+    "die-while-compressing": (database, "compress"),
+    "die-while-reading-again": (Indexer, "apply"),
 }
 
 
@@ -106,7 +112,7 @@ def die_at_second_call(owner, name):
 
 
 if __name__ == "__main__":
-    for fault, method in MIGRATIONS.items():
+    for fault, method in (MIGRATIONS | INDEX_MIGRATIONS).items():
         if is_on(fault):
             die_at_second_call(*method)
     Fuser.fuse, RocksTable.write, Writer.commit, Writer.send = fuse, write_table, commit, send
