@@ -416,6 +416,29 @@ def test_the_past_of_an_erased_entity_without_records_reaches_to_its_tombstone(s
     assert MARKER.encode() not in scene.bytes()
 
 
+@pytest.mark.parametrize("reopens", [False, True])
+def test_decisions_that_an_erased_id_keeps_out_leave_no_byte(scene, reopens):
+    scene.send("records", record("a", 1, name="Ann"))
+    scene.send("clusters", {"cluster_id": "a", "erased": True})
+    label = {"subject": "a", "relation": "makes", "object": MARKER, "correct": True}
+    scene.send("facts", label, read=False)
+    scene.send("overrides", override("a", "name", MARKER), read=False)
+    if reopens:
+        scene.send("records", record("a", "new", name="Newcomer"), read=False)
+        scene.send("overrides", override("a", "name", "Kept"), read=False)
+    scene.read()
+    assert MARKER.encode() not in scene.bytes()
+    assert scene.decisions() == [("erase", "a"), *[("correct", "a")] * reopens]
+
+
+def test_a_decision_stays_while_the_workers_may_yet_reopen_its_id(scene):
+    scene.send("records", record("a", 1, name="Ann"))
+    scene.send("clusters", {"cluster_id": "a", "erased": True})
+    scene.driver.clock.now = time.time()
+    scene.send("facts", {"subject": "a", "relation": "makes", "object": "Kites", "correct": True})
+    assert scene.decisions() == [("erase", "a"), ("accept", "a")]
+
+
 def test_a_reader_that_holds_the_rewrite_up_does_not_end_it(scene):
     scene.send("records", record("a", 1, name=MARKER))
     scene.db.execute("PRAGMA busy_timeout = 10")

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from stream_fusion.engine.entities.override_log import decode_logged, mentioned_records
 from stream_fusion.engine.entities.override_tracking import decode_tracked_override
 from stream_fusion.engine.state import keys
-from stream_fusion.engine.state.forwards import Exclusion
+from stream_fusion.engine.state.forwards import Exclusion, FactErasure
 from stream_fusion.engine.state.parts import decode_part
 from stream_fusion.fusion.changes import RecordId
 from stream_fusion.web.index.database import Db, column, get_metadata, scalar, set_metadata
@@ -45,6 +45,10 @@ _EXTEND_TO_TOMBSTONE = """
         SELECT cluster_id, min(time) AS time FROM erased_entities CROSS JOIN history
         USING (cluster_id) WHERE NOT is_over AND is_end AND time >= until GROUP BY cluster_id
     ) AS ends WHERE ends.cluster_id = erased_entities.cluster_id"""
+
+# This holds for overrides and labels. A lift is left out, since an erased id may still apply it.
+_HAS_VALUE = """(target GLOB 'cell *' OR target GLOB 'fact *')
+    AND json_extract(CAST(decision AS TEXT), '$.action') != 'lift'"""
 
 
 def track_state_change(db: Db, key: bytes, value: bytes | None, time: int) -> None:
@@ -82,6 +86,24 @@ def delete_erased_history(db: Db) -> None:
     db.execute(_EXTEND_TO_TOMBSTONE)
     if sum(db.execute(statement).rowcount for statement in _DELETE_HISTORY):
         set_metadata(db, _LEFTOVERS, True)
+
+
+def delete_kept_out_decisions(db: Db, before: int) -> None:
+    """Delete the overrides and labels that were sent to an erased id before it reopened.
+
+    The workers keep those out, but the log of activity reads them from the input topics. Those
+    from `before` on stay for now, since the workers may have yet to apply a reopening.
+    """
+    query = f"""SELECT cluster_id FROM erased_entities AS erased WHERE EXISTS (
+        SELECT 1 FROM activity WHERE cluster_id = erased.cluster_id AND {_HAS_VALUE})"""
+    for name in column(db, query):
+        key = keys.named(keys.PARTS, name) + keys.ERASED_ID_PART
+        stored = scalar(db, "SELECT value FROM state WHERE key = ?", key)
+        if stored and isinstance(state := decode_part(stored), FactErasure):
+            end = before if state.reopened_at is None else min(before, state.reopened_at // 1000)
+            delete = f"DELETE FROM activity WHERE cluster_id = ? AND time < ? AND {_HAS_VALUE}"
+            if db.execute(delete, (name, end)).rowcount:
+                set_metadata(db, _LEFTOVERS, True)
 
 
 def has_leftovers(db: Db) -> bool:

@@ -31,6 +31,7 @@ _REFRESH_BATCH = 5000
 # Kafka keeps tombstones for a day by default. After half of that, a copy may have missed some.
 _LONGEST_ABSENCE = 12 * 3600
 _TOMBSTONE_DELAY = 60  # A tombstone is surely sent this many seconds after its change of state.
+_REOPENING_DELAY = 60  # Running workers reopen an erased id within this many seconds.
 
 
 class Indexer:
@@ -159,6 +160,7 @@ class Indexer:
             recent = (change for change in logged if log_time(change.stamp) // 1000 >= cutoff)
             activity.add_overrides(db, recent, self._ignored)
             erasure.delete_erased_history(db)  # It needs the departures before they expire.
+            erasure.delete_kept_out_decisions(db, int((now - _REOPENING_DELAY) * 1000))
             for module in history, activity, summaries:
                 module.expire(db, cutoff)
             topic = self._topics.dead_letters
