@@ -60,9 +60,10 @@ _PATTERNS = {
     Edit.COPIED: "copied another attribute",
     Edit.CUT_SHORT: "cut it short",
     Edit.RETYPED: "gave a value of another type",
+    Edit.REPLACED_HELD: "replaced a held value with one that no other source has",
 }
 _SAME_VALUE = "gave one and the same value"
-_OFTEN_MEANT = _PATTERNS[Edit.BLANKED], _SAME_VALUE
+_OFTEN_MEANT = _PATTERNS[Edit.BLANKED], _PATTERNS[Edit.REPLACED_HELD], _SAME_VALUE
 _MARGIN_GAPS = 20  # A sample or a pattern misses the first and last changes by a few mean gaps.
 _REFITS = 3
 _SEARCH_DEPTH = 3  # How often the search goes on to both sides of a run that is no fault.

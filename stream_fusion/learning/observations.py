@@ -5,7 +5,7 @@ An observation holds times, flags and short hashes, but no value.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from itertools import pairwise
@@ -18,6 +18,7 @@ from stream_fusion.core.json_codec import as_text
 from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.domains import ClaimReader
+from stream_fusion.records.holds import Hold
 from stream_fusion.values.meaning import Value
 from stream_fusion.values.parsed import are_same
 
@@ -53,6 +54,7 @@ class Edit(IntEnum):
     COPIED = 4  # From another attribute of the record.
     CUT_SHORT = 5
     RETYPED = 6  # It is invalid, or has letters in place of digits or the other way round.
+    REPLACED_HELD = 7  # A held value gave way to a new one, and not to the value before the hold.
 
 
 class _Version(NamedTuple):
@@ -75,7 +77,9 @@ _SHORTEST_CUT = 3
 _MOST_VERSIONS = 500  # A larger cell is left out, since each change is compared with all of it.
 
 
-def observe(batch: Batch, reader: ClaimReader, labels: Labels) -> dict[Series, Observations]:
+def observe(
+    batch: Batch, reader: ClaimReader, labels: Labels, holds: Sequence[Hold] = ()
+) -> dict[Series, Observations]:
     """Return the changes in the batch, by source and attribute.
 
     A change is left out if no other source has the attribute, or if it fills a blank, or only
@@ -83,13 +87,15 @@ def observe(batch: Batch, reader: ClaimReader, labels: Labels) -> dict[Series, O
     """
     found: dict[Series, list[tuple[object, ...]]] = defaultdict(list)
     for name in sorted(batch.value_times.keys() & batch.columns.keys()):
+        applied = [hold for hold in holds if hold.is_applied and hold.has_attribute(name)]
         for cluster, records in _cells_with_changes(batch, name, reader, labels):
             entity = int(batch.cluster_hashes[cluster])
             for versions in records:
                 others = [other for other in records if other[0].source != versions[0].source]
                 if len(versions) > 1 and others:
                     source = batch.sources.values[versions[0].source]
-                    found[source, name] += _changes(batch, entity, versions, others)
+                    of_source = [hold for hold in applied if hold.has_source(source)]
+                    found[source, name] += _changes(batch, entity, versions, others, of_source)
     return {series: np.array(rows, OBSERVATION) for series, rows in found.items() if rows}
 
 
@@ -157,15 +163,30 @@ def _meanings(
 
 
 def _changes(
-    batch: Batch, entity: int, versions: list[_Version], others: list[list[_Version]]
+    batch: Batch,
+    entity: int,
+    versions: list[_Version],
+    others: list[list[_Version]],
+    holds: list[Hold],
 ) -> Iterator[tuple[object, ...]]:
-    """Yield the observation of each change that one record made to one attribute."""
-    for place, (old, new) in enumerate(pairwise(versions)):
+    """Yield the observation of each change that one record made to one attribute.
+
+    No other source shares a held value, so a change from it could never look suspect. Unless it
+    repairs the record, such a change is therefore compared with the last value that is not held.
+    """
+    last_not_held = versions[0]
+    for place, (previous, new) in enumerate(pairwise(versions)):
+        if not any(hold.start <= previous.time <= hold.last_time for hold in holds):
+            last_not_held = previous
+        is_repair = new.candidate == last_not_held.candidate
+        old = previous if is_repair else last_not_held
         if old.candidate in (NO_CLAIM, new.candidate) or old.is_invalid:
             continue
         edit = _edit(batch, versions[:place], old, new)
         if edit is None:
             continue
+        if edit is Edit.ORDINARY and old is not previous:
+            edit = Edit.REPLACED_HELD
         # A record that came later counts with its first value, but not in favour of the change.
         then = [max((v for v in o if v.time <= new.time), default=o[0], key=_time) for o in others]
         for_new = _support([v for v in then if v.time <= new.time], new.candidate)

@@ -51,7 +51,8 @@ class PartitionSample:
             for entity in entities
             if entity.overrides
         }
-        found = observe(fuser.claimed(batch_of(changed), {}), fuser.scorer.reader, labels)
+        batch = fuser.claimed(batch_of(changed), {})
+        found = observe(batch, fuser.scorer.reader, labels, fuser.holds)
         hashes = text_hashes([entity.cluster_id for entity in entities])
         self.revised |= self.changes.update(hashes.astype(np.uint32), found)
         for entity in entities:

@@ -292,6 +292,38 @@ def test_a_fault_that_goes_on_is_held_without_what_a_person_has_released(custome
     assert released.end < new.start < day(EVENT + 1.01) and new.state == "open"
 
 
+def with_names_as_towns(customers):
+    """Return a service with a kept hold on all of one source's towns.
+
+    It has seen no earlier changes, so only a pattern can show a fault.
+    """
+    latest = {(row["source"], row["cluster_id"]): row for row in customers.rows()}
+    service = LearningService(learning="watch").send_rows(list(latest.values())).wait()
+    customers.rewrite("crm", 1, BATCH, FAULTS["town"][0])
+    (found,) = service.send_rows(customers.rows(EVENT)).wait().holds()
+    return service.decide(found.decided("kept")).wait()
+
+
+def test_a_source_that_replaces_held_values_with_other_bad_ones_is_held_again(customers):
+    service = with_names_as_towns(customers)
+    (kept,) = service.holds()
+    customers.rewrite(
+        "crm", 1, (EVENT + 2, EVENT + 2.2), lambda row: {"town": f"Ref {row['cluster_id']}"}
+    )
+    (new,) = set(service.send_rows(customers.rows(EVENT + 2)).wait().holds()) - {kept}
+    assert new.state == "open"
+    assert not any(
+        values.get("town", "").startswith("Ref ") for values in service.values().values()
+    )
+
+
+def test_a_repair_of_held_values_is_not_held(customers):
+    service = with_names_as_towns(customers)
+    holds, days = service.holds(), (EVENT + 2, EVENT + 2.2)
+    customers.rewrite("crm", 1, days, lambda r: {"town": customers.truth[r["cluster_id"]]["town"]})
+    assert service.send_rows(customers.rows(EVENT + 2)).wait().holds() == holds
+
+
 def test_a_fault_is_held_when_it_outlasts_a_persons_hold(customers):
     made = hold("crm", EVENT - 1, EVENT + 0.14, ["limit"])
     service = watching(customers).decide(made)
