@@ -39,8 +39,9 @@ def backup(
         raise
     show_notes(report.notes)
     typer.echo(
-        f"Backed up {settings.name!r} to {folder}: {report.entries:,} table entries and "
-        f"{number_of(report.unread, 'unread input message')}. Later erasures will not reach it."
+        f"Backed up {settings.name!r} to {folder}: {report.entries:,} entries of its state and "
+        f"{number_of(report.unread, 'unread input message')}. "
+        "An entity that you erase later stays in this backup."
     )
 
 

@@ -30,6 +30,11 @@ Steward = Annotated[
 ]
 Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="The reason for the decision.")]
 
+_NOT_EXTENDED = (
+    "The service no longer extends this hold. If the source is still broken, `hold` without "
+    "--until sets its later changes aside too."
+)
+
 
 def hold(
     context: typer.Context,
@@ -113,6 +118,8 @@ def _decide(settings: BrokerSettings, hold_id: str, verdict: Verdict, by: Signat
         return
     _revise(settings, found.decided(verdict), by)
     typer.echo(f"The hold {found.id} is {verdict}: {printable(describe_hold(found))}.")
+    if verdict == "kept" and found.is_automatic:
+        show_notes([_NOT_EXTENDED])
 
 
 def _revise(settings: BrokerSettings, revised: Hold, by: Signature) -> None:
