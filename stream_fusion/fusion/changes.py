@@ -235,6 +235,8 @@ class Context(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
     # What was in effect before, the winner last. None if the sender did not say.
     replaced: tuple[OverrideChange | LabelChange, ...] | None = None
+    # The replaced overrides were made on these records too, which did not exist at the time.
+    absent_records: tuple[RecordId, ...] = ()
     is_side_effect: bool = False  # Another message of the decision describes it.
     confirms: bool = False
     undoes: str | bool = False  # A decision's reference. True if that is not known.
@@ -249,6 +251,12 @@ class Context(Struct, frozen=True, omit_defaults=True):
     def replaced_overrides(self) -> list[OverrideChange]:
         """Return the overrides among what was replaced, the winner last."""
         return [change for change in self.replaced or () if isinstance(change, OverrideChange)]
+
+    @property
+    def replaced_records(self) -> set[RecordId]:
+        """Return the records of the replaced overrides. Erasing one must remove this context."""
+        named = (record for change in self.replaced_overrides for record in change.records or ())
+        return {*named, *self.absent_records}
 
 
 class Assignment(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag=8):

@@ -29,7 +29,7 @@ from stream_fusion.resolution.matching import new_id
 from stream_fusion.resolution.plans import Planner
 from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Value
-from stream_fusion.web.index import activity, entities, identity, override_log
+from stream_fusion.web.index import activity, entities, erasure, identity, override_log
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.pending import pending_on
 
@@ -99,13 +99,21 @@ def planner_for(db: Db, names: Collection[str], records: Collection[RecordId] = 
 def record_override(
     db: Db, record: FusedRecord, change: OverrideChange
 ) -> Recorded[OverrideChange]:
-    """Bind an override or a lift to an entity, and note the overrides that it replaces there."""
+    """Bind an override or a lift to an entity, and note the overrides that it replaces there.
+
+    An override that has outlasted the erasure of one of its records is not noted. Its value may be
+    the erased entity's, and so must not be kept for an undo.
+    """
     name, change = record.cluster_id, bind_to_entity(change, record)
     log = activity.override_log(db, [name], change.records or ())
     current = current_overrides(entities.parts(db, name), log)
-    return Recorded(
-        change, Context(replaced=tuple(o for o in current if o.is_for(change.attribute)))
-    )
+    replaced, absent = [], set[RecordId]()
+    for override in (o for o in current if o.is_for(change.attribute)):
+        as_made = override_log.with_all_records(db, override)
+        if not erasure.is_on_erased_record(db, as_made):
+            replaced.append(override)
+            absent.update(set(as_made.records or ()).difference(override.records or ()))
+    return Recorded(change, Context(replaced=tuple(replaced), absent_records=tuple(sorted(absent))))
 
 
 def set_cell(

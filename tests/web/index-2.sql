@@ -24,6 +24,7 @@ CREATE TABLE erased_entities (cluster_id TEXT PRIMARY KEY, until INTEGER, is_ove
 CREATE TABLE erased_records (
     record_id TEXT, source TEXT, lifted_at INTEGER, PRIMARY KEY (record_id, source)
 ) WITHOUT ROWID;
+CREATE TABLE tainted_histories (cluster_id TEXT PRIMARY KEY, until INTEGER) WITHOUT ROWID;
 CREATE TABLE logged_records (
     key BLOB, record_id TEXT, source TEXT, PRIMARY KEY (key, record_id, source)
 ) WITHOUT ROWID;
@@ -91,7 +92,7 @@ CREATE INDEX letters_by_place ON letters (number, at);
 CREATE VIRTUAL TABLE search USING fts5 (won, said, columnsize = 0, prefix = '1 2 3 4');
 INSERT INTO notes VALUES ('entities', 2);
 INSERT INTO notes VALUES ('has leftovers', 0);
-INSERT INTO notes VALUES ('heard at', 1.79906170978572416303e+09);
+INSERT INTO notes VALUES ('heard at', 1.79906345234191203117e+09);
 INSERT INTO notes VALUES ('ignored', CAST('{"attributes":[],"fields":[],"relations":[],"source_attributes":[],"sources":[],"topics":[]}' AS BLOB));
 INSERT INTO notes VALUES ('model', 'fdc8432d');
 INSERT INTO offsets VALUES ('fusion.clusters', 0, 1, 2, 0, 1700000002197);

@@ -5,7 +5,8 @@ when its home or any record that it mentions is erased. Each such record gets a 
 answers with a `LogPurge` when that happens.
 
 A lift that no page or command has planned as a decision is *final*: it removes the earlier entries
-of its attribute too. That is how an operator removes a value that must not be kept.
+of its attribute too, at its home and wherever they mention one of its records. That is how an
+operator removes a value that must not be kept. Its records remember it, for entries that come late.
 """
 
 from collections import defaultdict
@@ -36,13 +37,15 @@ def log_overrides(store: Store, step: Step, update: Update) -> None:
         cell = keys.named(home, change.attribute_key)
         cells[cell][cell + _place_in_log(change)] = change
     for cell, new in cells.items():
-        stored = {key for key, _ in store.scan(cell) if key not in step.writes}
-        candidates = sorted(stored | new.keys())
-        # A final lift on no record has no record to pass it on, and so applies to the whole cell.
-        start = max((k for k, c in new.items() if _is_final(c) and not c.records), default=b"")
-        kept = {key for key in candidates[-limits.LOGGED_OVERRIDES :] if key >= start}
-        step.writes.update(dict.fromkeys(sorted(stored - kept)))
-        added = {key: new[key] for key in sorted(kept - stored)}
+        stored = {key: value for key, value in store.scan(cell) if key not in step.writes}
+        # A stored entry is later than a new one only if the new one was read late.
+        first = min(new)
+        recent = new | {key: decode_logged(value) for key, value in stored.items() if key > first}
+        start = max((key for key, change in recent.items() if _is_final(change)), default=b"")
+        candidates = sorted({*stored, *new})[-limits.LOGGED_OVERRIDES :]
+        kept = {key for key in candidates if key >= start}
+        step.writes.update(dict.fromkeys(sorted(stored.keys() - kept)))
+        added = {key: new[key] for key in sorted(kept - stored.keys())}
         step.writes.update((key, encode(change)) for key, change in added.items())
         records = {record for change in added.values() for record in mentioned_records(change)}
         step.forwards += (Mention(*record, update.cluster_id) for record in sorted(records))
@@ -69,8 +72,7 @@ def purge_logs(store: Store, step: Step, purges: Iterable[LogPurge]) -> None:
 
 def mentioned_records(change: OverrideChange) -> set[RecordId]:
     """Return the records that an entry was made on, and those of the overrides that it replaced."""
-    replaced = change.context.replaced_overrides if change.context else []
-    return {record for override in (change, *replaced) for record in override.records or ()}
+    return {*(change.records or ()), *(change.context.replaced_records if change.context else ())}
 
 
 def _is_final(change: OverrideChange) -> bool:

@@ -44,7 +44,7 @@ from stream_fusion.engine.state.forwards import (
     WatchReport,
 )
 from stream_fusion.engine.state.latest import CurrentRecord, Membership, apply_record_change
-from stream_fusion.engine.state.order import is_same, log_time
+from stream_fusion.engine.state.order import is_later, is_same, log_time
 from stream_fusion.engine.state.store import Rejection, Step, Store, encode_stored
 from stream_fusion.fusion.changes import Arrival, Assignment, RecordChange, RecordId
 
@@ -222,12 +222,19 @@ def _apply_other(
 
 
 def _apply_mention(membership: Membership, mention: Mention, sent: list[Change]) -> Membership:
-    """Note a log that mentions the record, and pass a final lift on to all such logs."""
+    """Note a log that mentions the record, and pass a final lift on to all such logs.
+
+    A log with a new entry gets the earlier final lifts, since the entry may have been read late.
+    """
+    record, lifts = (mention.source, mention.record_id), membership.final_lifts or {}
     homes = tuple(sorted({*membership.mentioned_in, mention.home}))
-    if mention.final_lift:
-        record = mention.source, mention.record_id
-        sent += (LogPurge(home, record, mention.final_lift) for home in homes)
-    return _report_if_erased(replace(membership, mentioned_in=homes), mention, sent)
+    if not (lift := mention.final_lift):
+        sent += (LogPurge(mention.home, record, known) for known in lifts.values())
+    elif not (last := lifts.get(lift.attribute_key)) or is_later(lift.stamp, last.stamp):
+        sent += (LogPurge(home, record, lift) for home in homes)
+        lifts = dict(sorted((lifts | {lift.attribute_key: lift}).items()))
+    membership = replace(membership, mentioned_in=homes, final_lifts=lifts or None)
+    return _report_if_erased(membership, mention, sent)
 
 
 def _report_if_erased(

@@ -21,12 +21,12 @@ _decode_context: Callable[[bytes], Context | None] = decoder(Context | None)
 def parse_context(item: Item) -> Context | None:
     """Return an item's `context`. One that is too large to store loses what it replaced."""
     try:
-        context = _decode_context(text := encode(item.get("context")))
+        context = _decode_context(encode(item.get("context")))
     except msgspec.ValidationError:
         return None
-    if context is None or len(text) <= limits.CONTEXT_BYTES:
+    if context is None or len(encode(context)) <= limits.CONTEXT_BYTES:
         return context
-    context = replace(context, replaced=None)
+    context = replace(context, replaced=None, absent_records=())
     return context if len(encode(context)) <= limits.CONTEXT_BYTES else None
 
 

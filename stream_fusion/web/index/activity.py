@@ -390,7 +390,6 @@ def _insert_decision(db: Db, stamp: Stamp, decision: Decision, context: Context)
     added = db.execute(f"INSERT OR IGNORE INTO activity VALUES (NULL{', ?' * len(row)})", row)
     if added.rowcount:
         # Erasing a record that a replaced override named must reach this row too.
-        earlier = (r for override in context.replaced_overrides for r in override.records or ())
-        records = sorted({*decision.records, *earlier})
+        records = sorted({*decision.records, *context.replaced_records})
         mentions = [(name, source, added.lastrowid) for source, name in records]
         db.executemany("INSERT INTO mentions VALUES (?, ?, ?)", mentions)

@@ -7,14 +7,17 @@ stewards' decisions, and the bytes of deleted rows, which are called leftovers.
 from collections.abc import Collection
 
 from stream_fusion.engine.entities.override_log import decode_logged, mentioned_records
-from stream_fusion.engine.entities.override_tracking import decode_tracked_override
+from stream_fusion.engine.entities.override_tracking import TrackedOverride, decode_tracked_override
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import Exclusion, FactErasure
+from stream_fusion.engine.state.order import log_time
 from stream_fusion.engine.state.parts import decode_part
-from stream_fusion.fusion.changes import RecordId
+from stream_fusion.fusion.changes import OverrideChange, RecordId
 from stream_fusion.web.index.database import Db, column, get_metadata, scalar, set_metadata
 
 _LEFTOVERS = "has leftovers"
+# An entity's fused record shows the end of an override within this many milliseconds.
+_FUSING_DELAY = 60_000
 
 _UPSERT_ERASED = """INSERT INTO erased_entities VALUES (?, ?, 0) ON CONFLICT (cluster_id) DO UPDATE
     SET until = excluded.until, is_over = 0 WHERE excluded.until > until"""
@@ -38,6 +41,9 @@ _DELETE_HISTORY = [
     """DELETE FROM activity WHERE id IN (
         SELECT id FROM erased_records CROSS JOIN mentions USING (record_id, source)
         CROSS JOIN activity WHERE id = mentions.activity AND time <= coalesce(lifted_at, time))""",
+    """DELETE FROM history WHERE id IN (
+        SELECT id FROM tainted_histories CROSS JOIN history USING (cluster_id)
+        WHERE time <= until)""",
 ]
 # The workers take an entity apart in steps, so its past reaches to the tombstone.
 _EXTEND_TO_TOMBSTONE = """
@@ -65,6 +71,8 @@ def track_state_change(db: Db, key: bytes, value: bytes | None, time: int) -> No
             db.execute(query, (time, part.record_id, part.source))
         elif stored and any(_is_erased(db, record) for record in _overridden(key, stored)):
             set_metadata(db, _LEFTOVERS, True)
+            if key.startswith(keys.TRACKED_OVERRIDES):
+                _taint_history(db, decode_tracked_override(stored), time)
         flag_if_erased(db, keys.name_in(key))
     elif is_erasure:
         if isinstance(part := decode_part(value), Exclusion):
@@ -121,6 +129,14 @@ def was_erased(db: Db, cluster_id: str) -> bool:
     return bool(scalar(db, "SELECT 1 FROM erased_entities WHERE cluster_id = ?", cluster_id))
 
 
+def is_on_erased_record(db: Db, override: OverrideChange) -> bool:
+    """Return whether an override was made on a record that is erased, or was erased since."""
+    query = """SELECT 1 FROM erased_records WHERE source = ? AND record_id = ?
+        AND (lifted_at IS NULL OR lifted_at >= ?)"""
+    time = log_time(override.stamp) // 1000
+    return any(scalar(db, query, *record, time) for record in override.records or ())
+
+
 def erased_ids(db: Db) -> tuple[list[str], list[RecordId]]:
     """Return the ids of all entities and of all records that were ever erased."""
     records = db.execute("SELECT source, record_id FROM erased_records").fetchall()
@@ -138,3 +154,14 @@ def _is_erased(db: Db, record: RecordId) -> bool:
     return bool(
         scalar(db, "SELECT 1 FROM erased_records WHERE source = ? AND record_id = ?", *record)
     )
+
+
+def _taint_history(db: Db, ended: TrackedOverride, time: int) -> None:
+    """Mark an entity's history for deletion, if its ended override had outlasted an erasure."""
+    name = ended.status
+    if (
+        isinstance(name, str)
+        and is_on_erased_record(db, ended.override)
+        and not was_erased(db, name)
+    ):
+        db.execute("REPLACE INTO tainted_histories VALUES (?, ?)", (name, time + _FUSING_DELAY))

@@ -48,6 +48,8 @@ CREATE TABLE erased_entities (cluster_id TEXT PRIMARY KEY, until INTEGER, is_ove
 CREATE TABLE erased_records (
     record_id TEXT, source TEXT, lifted_at INTEGER, PRIMARY KEY (record_id, source)
 ) WITHOUT ROWID;
+-- Entities whose history shows, until this time, an override that was made on an erased record.
+CREATE TABLE tainted_histories (cluster_id TEXT PRIMARY KEY, until INTEGER) WITHOUT ROWID;
 -- For the workers' log of overrides in `state`: the records that each entry mentions, and the
 -- entries that `activity` may lack.
 CREATE TABLE logged_records (

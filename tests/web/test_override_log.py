@@ -1,0 +1,104 @@
+"""A value that must go does not stay in the workers' log of overrides, or in the index."""
+
+import pytest
+
+from stream_fusion.core import limits
+from stream_fusion.core.errors import FusionError
+from stream_fusion.core.json_codec import encode
+from stream_fusion.engine.entities.erasure_leftovers import Leftover, leftovers
+from stream_fusion.engine.state import keys
+from stream_fusion.stream.ports import Outgoing
+from stream_fusion.web import pending
+from tests.support.index_scene import MARKER, override
+from tests.support.kafka.harness import record
+from tests.support.steward_desk import Desk
+
+
+@pytest.fixture
+def desk(tmp_path):
+    desk = Desk(tmp_path, c1="abj", c2="c")
+    yield desk
+    desk.database.close()
+
+
+def is_in_state(desk):
+    return any(MARKER.encode() in value for _, value in desk.stored())
+
+
+def named(letters):
+    return [{"source": "crm", "record_id": letter} for letter in letters]
+
+
+@pytest.mark.parametrize("how", ["lift", "correct"])
+def test_an_override_that_erase_lists_goes_for_good_when_a_page_ends_it(desk, how):
+    def listed():
+        return leftovers(desk.stored(), ["jane"], {("crm", "j")})
+
+    desk.correct("c1", MARKER)
+    desk.send("records", record("jane", "j", city="j"))
+    desk.send("clusters", {"cluster_id": "jane", "erased": True})
+    assert listed() == [Leftover("Override", "city", "c1")]
+    ref = desk.lift("c1") if how == "lift" else desk.correct("c1", "Oslo")
+    assert (listed(), is_in_state(desk), pending.outcome(desk.db, ref)) == ([], False, "applied")
+    desk.read()
+    assert MARKER.encode() not in desk.bytes()
+    if how == "lift":
+        with pytest.raises(FusionError, match="has no undo"):
+            desk.undo(ref)
+
+
+def test_undo_and_history_are_as_usual_once_an_erasure_is_lifted(desk):
+    for is_erased in True, False:
+        desk.send("clusters", {"cluster_id": "c2", "erased": is_erased})
+    desk.send("records", record("c1", "c", city="c"))
+    desk.correct("c1", "Oslo")
+    desk.undo(desk.lift("c1"))
+    assert [after for _, _, after in desk.changes("c1")].count("Oslo") == 2
+
+
+def test_an_erasure_reaches_an_override_that_was_replaced_while_its_record_was_deleted(desk):
+    desk.correct("c1", MARKER)
+    desk.send("records", {"source": "crm", "record_id": "j", "deleted": True})
+    desk.correct("c1", "Oslo")
+    desk.send("records", record("jane", "j", city="j"))
+    assert is_in_state(desk)
+    desk.send("clusters", {"cluster_id": "jane", "erased": True})
+    assert (is_in_state(desk), desk.cities()["ab"]) == (False, "Oslo")
+
+
+@pytest.mark.parametrize("end", ["deleted", "merged"])
+def test_an_erasure_reaches_the_log_of_an_entity_that_has_ended(desk, end):
+    desk.correct("c2", MARKER)
+    desk.lift("c2")
+    if end == "merged":
+        desk.join("c2", "c1")
+    desk.send("records", {"source": "crm", "record_id": "c", "deleted": True})
+    assert is_in_state(desk)
+    desk.send("clusters", {"cluster_id": "c1" if end == "merged" else "c2", "erased": True})
+    assert not desk.stored(keys.OVERRIDE_LOG) and MARKER.encode() not in desk.bytes()
+
+
+def test_a_final_lift_removes_an_override_that_came_before_the_records(desk):
+    desk.send("overrides", override("c9", "city", MARKER))
+    desk.send("records", record("c9", "n", city="n"))
+    desk.send("overrides", {"cluster_id": "c9", "attribute": "city", "deleted": True})
+    assert not is_in_state(desk)
+
+
+@pytest.mark.parametrize(("name", "lifted", "letters"), [("c9", "c9", ""), ("c9", "c1", "abj")])
+def test_an_override_that_is_read_after_a_later_final_lift_is_not_kept(desk, name, lifted, letters):
+    earlier = round(desk.driver.clock.now * 1000)
+    desk.send("overrides", {"cluster_id": lifted, "attribute": "city", "deleted": True})
+    (lift,) = desk.driver.messages(desk.topics.overrides)
+    item = override(name, "city", MARKER, records=named(letters or "x"))
+    late = Outgoing(desk.topics.overrides, encode(item), None, int(not lift.partition))
+    desk._append(late, earlier)
+    desk.driver.settle()
+    assert not any(MARKER.encode() in value for _, value in desk.stored(keys.OVERRIDE_LOG))
+
+
+def test_a_context_that_grows_when_it_is_stored_keeps_within_the_limit(desk):
+    context = {"replaced": [[4, [0, 0, 0, 0, ""], "", ""]] * (limits.CONTEXT_BYTES // 26)}
+    desk.send("overrides", override("c1", "city", "Oslo", context=context))
+    ((_, entry),) = desk.stored(keys.OVERRIDE_LOG)
+    assert len(entry) < limits.CONTEXT_BYTES
