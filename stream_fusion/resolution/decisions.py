@@ -82,23 +82,7 @@ def lift_join(state: Clustering, name: str, into: str) -> list[IdentityChange]:
     ]
     if not undone:
         raise FusionError(f"Every record of {name!r} has been moved again since. Undo that first.")
-    if later := join_of_the_same_records(state, name):
-        raise FusionError(
-            f"The later join of {later!r} moved only records of {name!r}. Undo that first."
-        )
     return _with_merges(state, undone, lifted=name)
-
-
-def join_of_the_same_records(state: Clustering, name: str) -> str | None:
-    """Return an id whose later join moved only records of the joined id `name`, if there is one.
-
-    Without those records, that join would stand with no pin by which to undo it.
-    """
-    joins, later = state.joins(), set[Assignment]()
-    for pin in joins.get(name, ()):
-        steps = state.pins[pin.source, pin.record_id]
-        later.update(steps[steps.index(pin) + 1 :])
-    return next((other for other, pins in sorted(joins.items()) if later.issuperset(pins)), None)
 
 
 def described(record: RecordId) -> str:

@@ -41,6 +41,7 @@ from stream_fusion.resolution.decision_log import (
     standing,
 )
 from stream_fusion.resolution.decisions import Signature
+from stream_fusion.resolution.undo_order import LaterOverride, check_join, check_take_out
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class Planner:
         The overrides that stayed behind get the record back, unless they have changed meanwhile.
         """
         pins = decisions.lift_detach(self.state, record)
+        check_take_out(self.state, record)
+        self._check_left_behind(record)
         pin, name = self.state.pins[record][-1], self.state.entity_of(record) or ""
         home = self.state.survivor(pin.origin or "")
         log = self.completed_log([name, home])
@@ -95,7 +98,7 @@ class Planner:
             and self.state.entity_at(record, entry.change.stamp) != pin.origin
             and is_later(entry.change.stamp, self.state.decided_at(pin))
         ]
-        unchanged = [entry for entry in self.left_behind(record) if not changed_since(entry, log)]
+        unchanged = [entry for entry in self._left_behind(record) if not _changed_since(entry, log)]
         current = _on_other_attributes(self.overrides(name), alone)
         restored = reverted([*unchanged, *alone])
         return [
@@ -106,6 +109,7 @@ class Planner:
 
     def lift_join(self, name: str, into: str) -> Plan:
         """Plan to undo a join, and the overrides that were made on both entities together."""
+        check_join(self.state, self.log, name)
         pins = decisions.lift_join(self.state, name, into)
         survivor, joined_at = self.state.survivor(name), self.state.merged_at(name)
         members = set(self.state.members(survivor))
@@ -145,7 +149,14 @@ class Planner:
         records = {record for name in names for record in self.state.members(name)}
         return completed(self.log, self.state, records | self.state.pins.keys())
 
-    def left_behind(self, record: RecordId) -> OverrideLog:
+    def _check_left_behind(self, record: RecordId) -> None:
+        """Raise `LaterOverride` if an override of only this record stayed behind, and changed."""
+        for kept in filter(is_on_other_records, self._left_behind(record)):
+            if _changed_since(kept, self.log):
+                on_cell = [e for e in standing(self.log) if overlap(e.change, kept.change)]
+                raise LaterOverride(on_cell[-1])
+
+    def _left_behind(self, record: RecordId) -> OverrideLog:
         """Return the overrides that a record's last move sent again, to keep them in its entity."""
         origin = self.state.pins[record][-1].origin
         entries = [
@@ -200,7 +211,7 @@ class Planner:
         return addressed
 
 
-def changed_since(kept: Recorded[OverrideChange], log: OverrideLog) -> bool:
+def _changed_since(kept: Recorded[OverrideChange], log: OverrideLog) -> bool:
     """Return whether the cell of an override that stayed behind in a take-out has changed since."""
     place = next(n for n, entry in enumerate(log) if entry.context.ref == kept.context.ref)
     cell = [

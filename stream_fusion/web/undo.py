@@ -9,8 +9,8 @@ from stream_fusion.engine.state.order import log_time
 from stream_fusion.fusion.changes import Context, LabelChange, OverrideChange, RecordId
 from stream_fusion.resolution.clustering import UNSENT
 from stream_fusion.resolution.decision_log import Plan, Recorded, has_replaced, overlap, standing
-from stream_fusion.resolution.decisions import join_of_the_same_records
-from stream_fusion.resolution.plans import Planner, changed_since, is_on_other_records
+from stream_fusion.resolution.plans import is_on_other_records
+from stream_fusion.resolution.undo_order import LaterMove, LaterOverride
 from stream_fusion.web.decisions import planner_for
 from stream_fusion.web.index import activity, entities
 from stream_fusion.web.index.activity import MEMBERS, ActivityEntry
@@ -134,51 +134,26 @@ def _undo_move(db: Db, entry: ActivityEntry) -> Plan:
     """Plan to undo a join or a take-out, unless a later move of records depends on it."""
     decision, origin = entry.decision, entry.decision.origin or ""
     name = entities.resolve(db, decision.cluster_id) or decision.cluster_id
-    planner = planner_for(db, [origin, decision.cluster_id, name], decision.records)
     later = [
         other
         for other in activity.on_target(db, name, MEMBERS)
         if other.is_standing and other.is_after(entry)
     ]
-    if decision.action == "join":
-        with_overrides = {logged.context.ref for logged in planner.log}
-        # Without the records that were taken out, the survivor may have none of its own to keep.
-        is_all_it_has = set(decision.records).issuperset(planner.state.members(name))
-        take_outs = (other for other in later if other.decision.action == "move")
-        _refuse_any(
-            db,
-            (
-                other
-                for other in take_outs
-                if is_all_it_has or other.ref in with_overrides or _share_a_record(other, entry)
-            ),
-        )
-        if dependent := join_of_the_same_records(planner.state, origin):
-            _refuse_any(db, (other for other in later if other.decision.origin == dependent))
-        return planner.lift_join(origin, decision.cluster_id)
-    _refuse_any(
-        db,
-        (
-            other
-            for other in later
-            if _share_a_record(other, entry) or other.decision.cluster_id == decision.cluster_id
-        ),
-    )
-    plan = planner.lift_detach(record := decision.records[0])
-    _check_left_behind(db, planner, record)
-    return plan
-
-
-def _check_left_behind(db: Db, planner: Planner, record: RecordId) -> None:
-    """Raise `Blocked` if an override of only this record stayed behind, and has changed."""
-    for kept in filter(is_on_other_records, planner.left_behind(record)):
-        if changed_since(kept, planner.log):
-            on_cell = (e for e in standing(planner.log) if e.change.is_for(kept.change.attribute))
-            raise Blocked(activity.by_ref(db, [*on_cell][-1].context.ref or ""))
-
-
-def _share_a_record(one: ActivityEntry, other: ActivityEntry) -> bool:
-    return not set(one.decision.records).isdisjoint(other.decision.records)
+    # The planner must see the records that have left the entity too.
+    records = {record for move in (entry, *later) for record in move.decision.records}
+    planner = planner_for(db, [origin, decision.cluster_id, name], records)
+    try:
+        if decision.action == "join":
+            return planner.lift_join(origin, decision.cluster_id)
+        # The planner undoes a record's last move, which must be this one.
+        record = decision.records[0]
+        _refuse_any(db, (other for other in later if record in other.decision.records))
+        return planner.lift_detach(record)
+    except LaterMove as move:
+        time = log_time(move.decided_at)
+        raise Blocked(activity.standing_move(db, move.record, move.origin, time)) from None
+    except LaterOverride as override:
+        raise Blocked(activity.by_ref(db, override.ref or "")) from None
 
 
 def _refuse_any(db: Db, later: Iterable[ActivityEntry]) -> None:

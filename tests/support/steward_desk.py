@@ -1,10 +1,12 @@
 """A steward's decisions as the pages plan them, on the driver and an index that follows it."""
 
 import json
+from contextlib import suppress
 from functools import partial
 
 from stream_fusion.client.decision_io import items_by_topic, log_of_moves
 from stream_fusion.core.config import Config
+from stream_fusion.core.errors import FusionError
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.engine.state import keys
@@ -131,13 +133,25 @@ class Desk(Scene):
         return undo.undo(self.db, activity.by_ref(self.db, ref))
 
     def undo(self, ref, by_command=False):
-        """The pages check the order either way. The commands undo only joins and take-outs."""
-        plan, decision = self.undo_plan(ref), activity.by_ref(self.db, ref).decision
-        if by_command and decision.action == "join":
-            plan = self.planner_of_commands().lift_join(decision.origin, decision.cluster_id)
-        elif by_command and decision.action == "move":
-            plan = self.planner_of_commands().lift_detach(decision.records[0])
-        return self.decide(plan, KIM)
+        """A command must refuse what the pages refuse."""
+        try:
+            plan = self.undo_plan(ref)
+        except undo.Blocked:
+            with suppress(FusionError):
+                assert not (by_command and self.plan_of_command(ref))
+            raise
+        return self.decide((by_command and self.plan_of_command(ref)) or plan, KIM)
+
+    def plan_of_command(self, ref):
+        """The commands undo only joins, and each record's last take-out."""
+        decision = activity.by_ref(self.db, ref).decision
+        if decision.action == "join":
+            return self.planner_of_commands().lift_join(decision.origin, decision.cluster_id)
+        if decision.action == "move":
+            moved = decision.records[0]
+            if activity.standing_move(self.db, moved, None).ref == ref:
+                return self.planner_of_commands().lift_detach(moved)
+        return None
 
     def state(self):
         """By entity: its records, its overrides' values, and which of its facts are labelled."""

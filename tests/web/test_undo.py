@@ -248,6 +248,36 @@ def test_a_join_waits_for_the_moves_that_left_the_survivor_only_its_records(desk
         desk.planner_of_commands().lift_join("c2", "c3")
 
 
+def test_a_command_refuses_to_lift_a_join_before_the_take_out_of_a_joined_record(desk):
+    """Lifting the take-out afterwards would put the record in the survivor for good."""
+    join, take_out = desk.join("c2", "c1"), desk.take_out("c1", "c")
+    with pytest.raises(FusionError, match="later detach of the record 'c' of 'crm'"):
+        desk.plan_of_command(join)
+    for ref in take_out, join:
+        desk.undo(ref, by_command=True)
+    assert desk.cities().keys() == {"ab", "cd", "e"}
+
+
+def test_a_command_refuses_to_lift_a_take_out_that_a_later_decision_builds_on(desk):
+    desk.correct("c3", "Oslo")
+    desk.join("c2", "c3")
+    take_out = desk.take_out("c3", "e")
+    desk.lift("c3")
+    with pytest.raises(FusionError, match="later override or lift of 'city' in 'c3'"):
+        desk.plan_of_command(take_out)
+    desk.join("c1", activity.by_ref(desk.db, take_out).decision.cluster_id)
+    with pytest.raises(FusionError, match="later join of 'c1'"):
+        desk.plan_of_command(take_out)
+
+
+def test_records_that_were_moved_into_an_existing_entity_go_back_in_any_order(desk):
+    for letter in "ac":
+        desk.decide(desk.planner_of_commands().detach(("crm", letter), "c3", KIM))
+    for letter in "ac":
+        desk.decide(desk.planner_of_commands().lift_detach(("crm", letter)))
+    assert desk.cities().keys() == {"ab", "cd", "e"}
+
+
 def test_a_record_that_arrives_under_a_joined_id_goes_back_with_the_undo(desk):
     join = desk.join("c2", "c1")
     desk.send("records", record("c2", "n", city="n"))

@@ -158,10 +158,6 @@ def _is_erased(db: Db, record: RecordId) -> bool:
 
 def _taint_history(db: Db, ended: TrackedOverride, time: int) -> None:
     """Mark an entity's history for deletion, if its ended override had outlasted an erasure."""
-    name = ended.status
-    if (
-        isinstance(name, str)
-        and is_on_erased_record(db, ended.override)
-        and not was_erased(db, name)
-    ):
+    name, override = ended.status, ended.override
+    if isinstance(name, str) and is_on_erased_record(db, override) and not was_erased(db, name):
         db.execute("REPLACE INTO tainted_histories VALUES (?, ?)", (name, time + _FUSING_DELAY))
