@@ -87,9 +87,8 @@ def test_a_busy_service_of_the_last_release_is_upgraded_with_kills(service, tmp_
     busy = BusyService(service, command, companies=200, config=CONFIG, session_timeout=10)
     records = [item for items in busy.rounds for item in items["records"]]
     erased = [item for item in records if item["cluster_id"] == "c3"]
-    fact = {"subject": "c3", "relation": "likes", "object": "Secret", "correct": True}
-    back_under_erased_id = {"records": erased, "facts": [fact | {"object": "Late"}]}
-    busy.rounds[0]["facts"] += [fact, fact | {"subject": "no-records", "object": "Tea"}]
+    back_under_erased_id = {"records": erased, "facts": true_fact("c3", "Late")}
+    busy.rounds[0]["facts"] += true_fact("c3", "Secret") + true_fact("no-records", "Tea")
     busy.rounds[0]["clusters"] = merge(records, "c4", "c5")
     busy.rounds[2]["clusters"] = merge(records, "c6", "c7")
 
@@ -103,6 +102,7 @@ def test_a_busy_service_of_the_last_release_is_upgraded_with_kills(service, tmp_
         busy.run_old("join", "c1", "c2", "--steward", "second", *service.options)
         busy.run_old("erase", "c3", "--yes", *service.options)
         busy.send(back_under_erased_id)
+        eventually(lambda: "Late" in str(service.fused()["c3"]))  # The upgrade must remove this.
         eventually(service.drained)
         expect_served(server, service)
         history, activity = history_of(server, service.fused()), activity_of(server)
@@ -119,6 +119,8 @@ def test_a_busy_service_of_the_last_release_is_upgraded_with_kills(service, tmp_
     busy.send(back_under_erased_id)
     busy.expect_like_files()
     busy.expect_golden_like_files()
+    stored = {m.key(): m.value() for m in service.read("internal.entities-changelog")}
+    assert [key for key, value in stored.items() if b'"Late"' in (value or b"")] == []
     fused = service.fused()
     assert [fused[name] for name in ("c1", "c3", "c4", "c6")] == [None] * 4
     assert [fused[name]["merged_from"] for name in ("c2", "c5", "c7")] == [["c1"], ["c4"], ["c6"]]
@@ -143,6 +145,12 @@ def test_a_busy_service_of_the_last_release_is_upgraded_with_kills(service, tmp_
         assert {"correct", "accept", "join", "erase"} <= {row[2] for row in activity}
         # The label that came back under the erased id is dropped, after a delay.
         assert [row for row in activity - activity_of(server) if "Late" not in row] == []
+
+
+def true_fact(subject, text):
+    """Return an extraction and its label, since a label alone publishes nothing."""
+    fact = {"subject": subject, "relation": "likes", "object": text}
+    return [fact | {"extractor": "e"}, fact | {"correct": True}]
 
 
 def merge(records, name, survivor):
