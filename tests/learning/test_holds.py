@@ -184,6 +184,23 @@ def test_a_late_change_does_not_bring_back_a_value_from_before_a_delete(order):
     assert b"s3cret" not in service.stored()
 
 
+def test_a_late_value_between_two_blanks_is_held_as_in_a_file():
+    rows = [row("erp", 5, x="", y=1), row("erp", 16, x="", y=1), row("erp", 12, x="late", y=1)]
+    fused = from_both([row("crm", 1, x="Oslo"), *rows], hold())
+    assert fused["a"]["evidence"]["x"]["hold"] == "h1"
+
+
+def test_the_stream_and_a_file_agree_on_histories_with_blanks_deletes_and_late_changes():
+    chance, rows = Random(0), []
+    for name in map(str, range(400)):
+        rows.append(row("crm", 1, name, x="A"))
+        for when in chance.sample(range(1, 25), chance.randint(2, 6)):
+            values = chance.choice([{"x": "A"}, {"x": "B"}, {"x": ""}, {"x": None}, {}])
+            change = {"deleted": True} if chance.random() < 0.15 else values | {"y": 1}
+            rows.append(row("erp", when, name, **change))
+    from_both(rows, hold())
+
+
 def test_a_hold_brings_back_nothing_that_a_source_is_ignored_for():
     rows = [row("erp", 1, x="s3cret", y=1), row("erp", 15, y=1), row("crm", 1, x="Oslo")]
     config = {"sources": {"erp": {"ignore": ["x"]}}}

@@ -11,7 +11,7 @@ from tests.support.identity_service import Service
 
 EVENT = HISTORY_DAYS + 10
 BATCH = EVENT, EVENT + 0.2
-_IDS = "cluster_id", "source", "record_id", "updated_at"
+_IDS = "cluster_id", "source", "record_id", "updated_at", "deleted"
 
 
 def day(number):

@@ -19,6 +19,11 @@ from stream_fusion.values.meaning import Value
 _time = attrgetter("time")
 
 
+def is_blank(value: Value) -> bool:
+    """Return whether a value is null or only white space, which both count as no value."""
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
 def appended(versions: EarlierValues, replaced: EarlierValue) -> EarlierValues:
     """Return the earlier values with the one that has just been replaced."""
     return _trimmed((*versions, replaced))
@@ -55,7 +60,7 @@ def with_earlier_values(record: RecordChange, earlier: dict[str, EarlierValues])
     history = {
         name: since
         for name, since in (record.history or {}).items()
-        if name in earlier or name in record.values
+        if name in earlier or not is_blank(record.values.get(name))
     }
     return replace(record, history=history or None, earlier=earlier or None)
 

@@ -8,7 +8,12 @@ from msgspec.structs import replace
 
 from stream_fusion.core.json_codec import as_text
 from stream_fusion.core.names import name_key
-from stream_fusion.engine.state.earlier_values import appended, inserted, with_earlier_values
+from stream_fusion.engine.state.earlier_values import (
+    appended,
+    inserted,
+    is_blank,
+    with_earlier_values,
+)
 from stream_fusion.engine.state.order import log_time
 from stream_fusion.fusion.changes import RecordChange, Stamp, ValueTimestamp
 from stream_fusion.records.batch import EarlierValue
@@ -104,7 +109,7 @@ def _spelled_like(record: RecordChange, other: RecordChange) -> RecordChange:
 
 def _version(value: Value, since: ValueTimestamp, last_time: int, replaced: Stamp) -> EarlierValue:
     """Return the entry for a value that is no longer current, since the change `replaced`."""
-    kept = None if _is_blank(value) else value
+    kept = None if is_blank(value) else value
     return EarlierValue(kept, *since[:4], last_time, log_time(replaced))
 
 
@@ -117,21 +122,17 @@ def _value_timestamp(stamp: Stamp, floor: int = 0, is_change: bool = False) -> V
     return ValueTimestamp.of(stamp, floor if stamp.dated else _NEVER, is_change)
 
 
-def _is_blank(value: Value) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
-
-
 def _is_real(value: Value) -> bool:
     """Return whether a value is neither blank nor a placeholder."""
-    return not (_is_blank(value) or interpret(_ANY_KIND, value, in_full=False).is_placeholder)
+    return not (is_blank(value) or interpret(_ANY_KIND, value, in_full=False).is_placeholder)
 
 
 def _is_same(before: Value, value: Value) -> bool:
     """Return whether two values are equal, or are spellings of the same value."""
     if before == value and type(before) is type(value):
         return True
-    if _is_blank(before) or _is_blank(value):
-        return _is_blank(before) and _is_blank(value)
+    if is_blank(before) or is_blank(value):
+        return is_blank(before) and is_blank(value)
     texts = as_text(before), as_text(value)
     if plainly_differ(*texts):
         return False
