@@ -9,7 +9,7 @@ from benchmarks.records import EXAMPLE_MODEL
 from benchmarks.rig import cpu_seconds, items_of, messages_of, peak_bytes, report, wait_for
 from stream_fusion.library.inputs import source_of
 from stream_fusion.samples.records import generate_records
-from tests.support.server import Server
+from tests.support.server import TOKEN, Server
 
 ROUNDS = 200
 # For an entity that is drawn at random: a path and its parameters.
@@ -70,5 +70,7 @@ def _timed(server, request, size, chance):
     path, parameters = request(entity)
     began = time.perf_counter()
     answer = server.get(path, **parameters)
+    if answer.status == 303:  # The review page redirects to its first question.
+        answer = server.ask("GET", answer.headers["Location"], token=TOKEN)
     assert answer.status == 200 and '"items":[]' not in answer.text, (path, parameters)
     return time.perf_counter() - began
