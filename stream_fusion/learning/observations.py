@@ -18,7 +18,7 @@ from stream_fusion.core.json_codec import as_text
 from stream_fusion.records.batch import NO_CLAIM, TIME, Batch, Column
 from stream_fusion.records.cells import cluster_of_rows
 from stream_fusion.records.domains import ClaimReader
-from stream_fusion.records.holds import Hold
+from stream_fusion.records.holds import Hold, is_in_any_period
 from stream_fusion.values.meaning import Value
 from stream_fusion.values.parsed import are_same
 
@@ -176,7 +176,7 @@ def _changes(
     """
     last_not_held = versions[0]
     for place, (previous, new) in enumerate(pairwise(versions)):
-        if not any(hold.start <= previous.time <= hold.last_time for hold in holds):
+        if not is_in_any_period(previous.time, holds):
             last_not_held = previous
         is_repair = new.candidate == last_not_held.candidate
         old = previous if is_repair else last_not_held

@@ -86,6 +86,11 @@ def merged_holds(*lists: Iterable[Hold]) -> tuple[Hold, ...]:
     return tuple(by_id[name] for name in sorted(by_id))
 
 
+def is_in_any_period(time: int, holds: Iterable[Hold]) -> bool:
+    """Return whether a time lies in the period of at least one of the holds."""
+    return any(hold.start <= time <= hold.last_time for hold in holds)
+
+
 class HeldChange(NamedTuple):
     """Describes a record's current value that a hold has set aside."""
 
@@ -141,7 +146,7 @@ def _held_rows(batch: Batch, name: str, rows_of: dict[Hold, Flags]) -> Iterator[
 def _last_not_held(earlier: Sequence[EarlierValue], holds: Sequence[Hold]) -> EarlierValue | None:
     """Return the last value that was given outside the holds, or None if that was blank."""
     for version in reversed(earlier):
-        if not any(hold.start <= version.time <= hold.last_time for hold in holds):
+        if not is_in_any_period(version.time, holds):
             return None if version.value is None else version
     return None
 
