@@ -4,7 +4,7 @@ These structs are sent through the internal topics and stored in the state table
 is part of `STATE_FORMAT`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Struct
@@ -203,6 +203,9 @@ class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
     # An undo or a take-out sends an override again. This is then the stamp that it had at first.
     first_sent: Stamp | None = None
     context: "Context | None" = None  # Of the stored copies, only the one in the log keeps it.
+    # The value was decided with these records too, but the override no longer follows them. It may
+    # still hold their data, so an erasure of one of them must find it.
+    former_records: tuple[RecordId, ...] = ()
 
     @property
     def is_empty(self) -> bool:
@@ -212,6 +215,20 @@ class OverrideChange(Struct, frozen=True, array_like=True, gc=False, tag=4):
     def attribute_key(self) -> str:
         """Return the normalized attribute name, which all overrides of one cell share."""
         return name_key(self.attribute)
+
+    @property
+    def all_records(self) -> set[RecordId]:
+        """Return the records whose data the value may hold, which includes the former ones."""
+        return {*(self.records or ()), *self.former_records}
+
+    def on_records(self, records: tuple[RecordId, ...]) -> "OverrideChange":
+        """Return the override on these records. Its other records become former ones."""
+        return replace(self, records=records).derived_from(self.all_records)
+
+    def derived_from(self, records: Iterable[RecordId]) -> "OverrideChange":
+        """Return the override with a note that its value may hold the data of these records too."""
+        former = {*self.former_records, *records}.difference(self.records or ())
+        return replace(self, former_records=() if self.deleted else tuple(sorted(former)))
 
     def is_for(self, attribute: str) -> bool:
         """Return whether the override is for this attribute, however either is spelled."""
@@ -235,8 +252,6 @@ class Context(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
     # What was in effect before, the winner last. None if the sender did not say.
     replaced: tuple[OverrideChange | LabelChange, ...] | None = None
-    # The replaced overrides were made on these records too, which did not exist at the time.
-    absent_records: tuple[RecordId, ...] = ()
     is_side_effect: bool = False  # Another message of the decision describes it.
     confirms: bool = False
     undoes: str | bool = False  # A decision's reference. True if that is not known.
@@ -255,8 +270,7 @@ class Context(Struct, frozen=True, omit_defaults=True):
     @property
     def replaced_records(self) -> set[RecordId]:
         """Return the records of the replaced overrides. Erasing one must remove this context."""
-        named = (record for change in self.replaced_overrides for record in change.records or ())
-        return {*named, *self.absent_records}
+        return {record for change in self.replaced_overrides for record in change.all_records}
 
 
 class Assignment(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag=8):

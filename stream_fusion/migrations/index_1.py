@@ -31,7 +31,11 @@ CREATE TABLE health (
 CREATE TABLE changes (summary INTEGER, source TEXT, attribute TEXT, time INTEGER);
 CREATE INDEX changes_of ON changes (summary);
 CREATE INDEX changes_by_time ON changes (source, attribute, time);
-CREATE TABLE tainted_histories (cluster_id TEXT PRIMARY KEY, until INTEGER) WITHOUT ROWID;
+CREATE TABLE ended_overrides (
+    record_id TEXT, source TEXT, cluster_id TEXT, sent_at INTEGER, until INTEGER,
+    PRIMARY KEY (record_id, source, cluster_id, sent_at)
+) WITHOUT ROWID;
+CREATE INDEX ended_overrides_by_time ON ended_overrides (until);
 CREATE TABLE logged_records (
     key BLOB, record_id TEXT, source TEXT, PRIMARY KEY (key, record_id, source)
 ) WITHOUT ROWID;

@@ -252,14 +252,14 @@ def _without(
             # A later override ends an earlier one only if it has half of its records.
             lifts += [override.emptied()] if 2 * len(remaining) < len(named) else []
             records = remaining or (first_records(staying) if named else ())
-            kept.append(replace(override, records=records))
+            kept.append(override.on_records(records))
     return [*lifts, *kept]
 
 
 def _within(override: OverrideChange, members: Collection[RecordId]) -> OverrideChange:
     """Return the override on those of its records that are members, unless none is."""
     records = tuple(record for record in override.records or () if record in members)
-    return replace(override, records=records or override.records)
+    return override.on_records(records) if records else override
 
 
 def _on_other_attributes(

@@ -102,18 +102,19 @@ def record_override(
     """Bind an override or a lift to an entity, and note the overrides that it replaces there.
 
     An override that has outlasted the erasure of one of its records is not noted. Its value may be
-    the erased entity's, and so must not be kept for an undo.
+    the erased entity's, and so must not be kept for an undo. If the new override repeats a value,
+    as a confirmation does, an erasure must find it wherever it would have found the old one.
     """
     name, change = record.cluster_id, bind_to_entity(change, record)
     log = activity.override_log(db, [name], change.records or ())
     current = current_overrides(entities.parts(db, name), log)
-    replaced, absent = [], set[RecordId]()
+    replaced = []
     for override in (o for o in current if o.is_for(change.attribute)):
-        as_made = override_log.with_all_records(db, override)
-        if not erasure.is_on_erased_record(db, as_made):
+        if override.value == change.value:
+            change = change.derived_from(override.all_records)
+        if not erasure.is_on_erased_record(db, override):
             replaced.append(override)
-            absent.update(set(as_made.records or ()).difference(override.records or ()))
-    return Recorded(change, Context(replaced=tuple(replaced), absent_records=tuple(sorted(absent))))
+    return Recorded(change, Context(replaced=tuple(replaced)))
 
 
 def set_cell(
@@ -152,10 +153,8 @@ def resolve_suspended(db: Db, suspended: Suspended, put_on: str | None, by: Sign
     if not (members and (record := entities.fused(db, put_on))):
         raise Conflict
     new = OverrideChange(UNSENT, put_on, old.attribute, old.value, None, False, None, *by)
-    return [
-        lift,
-        record_override(db, record, replace(bind_to_entity(new, record), records=members)),
-    ]
+    new = replace(bind_to_entity(new, record), records=members).derived_from(old.all_records)
+    return [lift, record_override(db, record, new)]
 
 
 def label_fact(db: Db, name: str, relation: str, fact: AcceptedFact, correct: bool | None) -> Plan:

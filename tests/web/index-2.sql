@@ -24,7 +24,10 @@ CREATE TABLE erased_entities (cluster_id TEXT PRIMARY KEY, until INTEGER, is_ove
 CREATE TABLE erased_records (
     record_id TEXT, source TEXT, lifted_at INTEGER, PRIMARY KEY (record_id, source)
 ) WITHOUT ROWID;
-CREATE TABLE tainted_histories (cluster_id TEXT PRIMARY KEY, until INTEGER) WITHOUT ROWID;
+CREATE TABLE ended_overrides (
+    record_id TEXT, source TEXT, cluster_id TEXT, sent_at INTEGER, until INTEGER,
+    PRIMARY KEY (record_id, source, cluster_id, sent_at)
+) WITHOUT ROWID;
 CREATE TABLE logged_records (
     key BLOB, record_id TEXT, source TEXT, PRIMARY KEY (key, record_id, source)
 ) WITHOUT ROWID;
@@ -69,6 +72,7 @@ CREATE INDEX history_by_time ON history (time);
 CREATE INDEX departures_of ON departures (record_id, source);
 CREATE INDEX departures_by_time ON departures (time);
 CREATE INDEX ended_into ON ended (survivor) WHERE survivor IS NOT NULL;
+CREATE INDEX ended_overrides_by_time ON ended_overrides (until);
 CREATE INDEX logged_records_of ON logged_records (record_id, source);
 CREATE INDEX doubts_by_rank ON doubts (rank);
 CREATE INDEX doubts_by_name ON doubts (name_key, rank);
@@ -92,7 +96,7 @@ CREATE INDEX letters_by_place ON letters (number, at);
 CREATE VIRTUAL TABLE search USING fts5 (won, said, columnsize = 0, prefix = '1 2 3 4');
 INSERT INTO notes VALUES ('entities', 2);
 INSERT INTO notes VALUES ('has leftovers', 0);
-INSERT INTO notes VALUES ('heard at', 1.79906345234191203117e+09);
+INSERT INTO notes VALUES ('heard at', 1.7990732955542371273e+09);
 INSERT INTO notes VALUES ('ignored', CAST('{"attributes":[],"fields":[],"relations":[],"source_attributes":[],"sources":[],"topics":[]}' AS BLOB));
 INSERT INTO notes VALUES ('model', 'fdc8432d');
 INSERT INTO offsets VALUES ('fusion.clusters', 0, 1, 2, 0, 1700000002197);
@@ -129,9 +133,9 @@ INSERT INTO history VALUES (9, 'oak', 1700000002168, 0, X'482CC6E5722503BA0B1602
 INSERT INTO history VALUES (10, 'elm', 1700000002186, 0, X'482CC6E5722503BA0B160246A8C19A9C59520954EC91989B5804A4438AF2738B0FEF50D241B5DD50CF00CDF67CA0814540C7C02D828610B27F206106751FDC73D8FD0C0C0A608C952716819C9B068E559017128B41B1A6E40BB42E0568152C00124B8082460646C6BA8686BA86262146465686C65646467A86E686060606DA060656060640F5C0102C294A4CC94C2E01A50B502AA985259F5A0023505A5A');
 INSERT INTO departures VALUES ('2', 'web', 'old', 1700000002160);
 INSERT INTO departures VALUES ('4', 'crm', 'gone', 1700000002221);
-INSERT INTO state VALUES (X'6522656C6D220070613835356539343365666562336437316635323439653835', CAST('[13,"elm","a855e943efeb3d71f5249e85",[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,1,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null,null,null]]' AS BLOB));
+INSERT INTO state VALUES (X'6522656C6D220070613835356539343365666562336437316635323439653835', CAST('[13,"elm","a855e943efeb3d71f5249e85",[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,1,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null,null,null,[]]]' AS BLOB));
 INSERT INTO state VALUES (X'6522656C6D2200725B2263726D222C2233225D', CAST('[1,[1700000000002000,0,0,3,"fusion.records",1700000000002000,false,1,false],"crm","3","elm",{"city":"Hamar"},null,null,null,null,false,null,false,null,null,null,null]' AS BLOB));
-INSERT INTO state VALUES (X'6522656C6D220075226369747922', CAST('[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,1,false],"elm","city",null,null,false,[["",""]],null,null,null,null,null]' AS BLOB));
+INSERT INTO state VALUES (X'6522656C6D220075226369747922', CAST('[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,1,false],"elm","city",null,null,false,[["",""]],null,null,null,null,null,[]]' AS BLOB));
 INSERT INTO state VALUES (X'6522676F6E65220078', CAST('[10,[1700000002197000,0,1,0,"fusion.clusters",1700000002197000,false,1,false],"gone",[],false]' AS BLOB));
 INSERT INTO state VALUES (X'6522676F6E652200785B2263726D222C2234225D', CAST('[15,[1700000002197000,0,1,0,"fusion.clusters",1700000002197000,false,1,false],"crm","4",false,null]' AS BLOB));
 INSERT INTO state VALUES (X'6522676F6E65220079', CAST('[16,[1700000002197000,0,1,0,"fusion.clusters",1700000002197000,false,1,false],"gone",null,null]' AS BLOB));
@@ -141,8 +145,8 @@ INSERT INTO state VALUES (X'65226F616B2200725B2263726D222C2231225D', CAST('[1,[1
 INSERT INTO state VALUES (X'65226F616B2200725B22657270222C2231225D', CAST('[1,[1700000002134000,0,2,0,"fusion.records",1700000002134000,false,1,false],"erp","1","oak",{"name":"OAK LTD","city":"Bodø"},null,null,null,null,false,{"name":[1700000000002000,1,false,false,9223372036854775807],"city":[1700000002134000,65536,false,true,9223372036854775807]},false,null,null,{"city":[["Bodø",1700000000002000,1,false,false,1700000000002000,1700000002123000],["Narvik",1700000002123000,32768,false,true,1700000002123000,1700000002134000]]},null]' AS BLOB));
 INSERT INTO state VALUES (X'65226F616B2200725B22776562222C2232225D', CAST('[1,[1700000000002000,0,0,2,"fusion.records",1700000000002000,false,1,false],"web","2","oak",{"city":"Oslo"},null,null,null,null,false,null,false,null,[1700000002145000,null],null,null]' AS BLOB));
 INSERT INTO state VALUES (X'65226F6C6422006E', CAST('[9,[1700000002145000,0,0,1,"fusion.clusters",1700000002145000,false,1,false],"old","oak",false]' AS BLOB));
-INSERT INTO state VALUES (X'6C22656C6D220022636974792200383030363061323431383366363037383030303030303030303030303030303030303030613835356539343365666562336437316635323439653835', CAST('[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,1,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null,null,{"ref":"r1","checked_model":"m","was_right":false}]' AS BLOB));
-INSERT INTO state VALUES (X'6F22656C6D2200613835356539343365666562336437316635323439653835', CAST('[[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,1,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null,null,null],[[true,"elm",0,false,false]]]' AS BLOB));
+INSERT INTO state VALUES (X'6C22656C6D220022636974792200383030363061323431383366363037383030303030303030303030303030303030303030613835356539343365666562336437316635323439653835', CAST('[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,1,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null,null,{"ref":"r1","checked_model":"m","was_right":false},[]]' AS BLOB));
+INSERT INTO state VALUES (X'6F22656C6D2200613835356539343365666562336437316635323439653835', CAST('[[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,1,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null,null,null,[]],[[true,"elm",0,false,false]]]' AS BLOB));
 INSERT INTO ended VALUES ('gone', 2, 1700000002217, NULL);
 INSERT INTO ended VALUES ('old', 2, 1700000002155, 'oak');
 INSERT INTO erased_entities VALUES ('gone', 1700000002221, 1);
@@ -175,7 +179,7 @@ INSERT INTO crosswalk VALUES ('5', 'crm', NULL);
 INSERT INTO identity VALUES ('2', 'web', 'oak', CAST('[8,[1700000002145000,0,0,0,"fusion.clusters",1700000002145000,false,0,false],"web","2","oak",true,null,null,null]' AS BLOB));
 INSERT INTO identity VALUES ('', '', 'old', CAST('[9,[1700000002145000,0,0,1,"fusion.clusters",1700000002145000,false,0,false],"old","oak",false]' AS BLOB));
 INSERT INTO activity VALUES (1, 'fusion.clusters 0 0 0 1700000002145', 1700000002145, 'oak', NULL, 'members', 'first', 'ddca528182bad0f1', NULL, NULL, CAST('{"action":"move","cluster_id":"oak","steward":"first","records":[["web","2"]]}' AS BLOB), NULL, 0);
-INSERT INTO activity VALUES (2, 'fusion.overrides 0 0 0 1700000002171', 1700000002171, 'elm', NULL, 'cell city', 'first', 'r1', 'm', 0, CAST('{"action":"correct","cluster_id":"elm","steward":"first","reason":"Moved","override":[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,0,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null,null,null],"records":[["crm","3"]],"was_right":false}' AS BLOB), NULL, 0);
+INSERT INTO activity VALUES (2, 'fusion.overrides 0 0 0 1700000002171', 1700000002171, 'elm', NULL, 'cell city', 'first', 'r1', 'm', 0, CAST('{"action":"correct","cluster_id":"elm","steward":"first","reason":"Moved","override":[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,0,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null,null,null,[]],"records":[["crm","3"]],"was_right":false}' AS BLOB), NULL, 0);
 INSERT INTO activity VALUES (4, 'fusion.facts 0 0 0 1700000002189', 1700000002189, 'oak', NULL, 'fact makes
 oars', NULL, '272ba7b9d77d1016', NULL, NULL, CAST('{"action":"accept","cluster_id":"oak","label":[3,[1700000002189000,0,0,0,"fusion.facts",1700000002189000,false,0,false],["oak","makes","Oars",null,true],false]}' AS BLOB), NULL, 0);
 INSERT INTO activity VALUES (5, 'fusion.clusters 0 1 0 1700000002197', 1700000002197, 'gone', NULL, 'erasure', NULL, 'a06355e6daf6f35a', NULL, NULL, CAST('{"action":"erase","cluster_id":"gone"}' AS BLOB), NULL, 0);

@@ -9,6 +9,7 @@ from stream_fusion.engine.entities.erasure_leftovers import Leftover, leftovers
 from stream_fusion.engine.state import keys
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.web import pending
+from stream_fusion.web.index import activity
 from tests.support.index_scene import MARKER, override
 from tests.support.kafka.harness import record
 from tests.support.steward_desk import Desk
@@ -78,7 +79,7 @@ def test_an_erasure_reaches_the_log_of_an_entity_that_has_ended(desk, end):
     assert not desk.stored(keys.OVERRIDE_LOG) and MARKER.encode() not in desk.bytes()
 
 
-def test_a_final_lift_removes_an_override_that_came_before_the_records(desk):
+def test_a_permanent_lift_removes_an_override_that_came_before_the_records(desk):
     desk.send("overrides", override("c9", "city", MARKER))
     desk.send("records", record("c9", "n", city="n"))
     desk.send("overrides", {"cluster_id": "c9", "attribute": "city", "deleted": True})
@@ -86,7 +87,9 @@ def test_a_final_lift_removes_an_override_that_came_before_the_records(desk):
 
 
 @pytest.mark.parametrize(("name", "lifted", "letters"), [("c9", "c9", ""), ("c9", "c1", "abj")])
-def test_an_override_that_is_read_after_a_later_final_lift_is_not_kept(desk, name, lifted, letters):
+def test_an_override_that_is_read_after_a_later_permanent_lift_is_not_kept(
+    desk, name, lifted, letters
+):
     earlier = round(desk.driver.clock.now * 1000)
     desk.send("overrides", {"cluster_id": lifted, "attribute": "city", "deleted": True})
     (lift,) = desk.driver.messages(desk.topics.overrides)
@@ -102,3 +105,36 @@ def test_a_context_that_grows_when_it_is_stored_keeps_within_the_limit(desk):
     desk.send("overrides", override("c1", "city", "Oslo", context=context))
     ((_, entry),) = desk.stored(keys.OVERRIDE_LOG)
     assert len(entry) < limits.CONTEXT_BYTES
+
+
+def take_out_jane(desk):
+    """Returns the id of the entity that the record gets."""
+    return activity.by_ref(desk.db, desk.take_out("c1", "j")).decision.cluster_id
+
+
+@pytest.mark.parametrize("order", ["detach first", "erase first"])
+def test_erase_lists_an_override_that_was_sent_again_without_the_erased_record(desk, order):
+    desk.correct("c1", MARKER)
+    if order == "detach first":
+        jane = take_out_jane(desk)
+    else:
+        desk.send("records", record(jane := "jane", "j", city="j"))
+    desk.send("clusters", {"cluster_id": jane, "erased": True})
+    desk.take_out("c1", "a")
+    desk.correct("c1", MARKER)  # Confirming the value does not make it any less hers.
+    assert leftovers(desk.stored(), [jane], {("crm", "j")}) == [Leftover("Override", "city", "c1")]
+    desk.lift("c1")
+    desk.read()
+    assert not is_in_state(desk) and MARKER.encode() not in desk.bytes()
+
+
+@pytest.mark.parametrize("how", ["lift", "correct", "merge"])
+def test_an_erasure_removes_a_value_that_ended_after_its_record_had_left(desk, how):
+    desk.correct("c1", MARKER)
+    jane, name = take_out_jane(desk), "c1"
+    if how == "merge":
+        desk.join("c1", name := "c2")
+    desk.correct(name, "Oslo") if how == "correct" else desk.lift(name)
+    assert is_in_state(desk)
+    desk.send("clusters", {"cluster_id": jane, "erased": True})
+    assert not is_in_state(desk) and MARKER.encode() not in desk.bytes()

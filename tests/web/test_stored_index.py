@@ -45,7 +45,7 @@ def test_what_is_written_today_has_the_form_of_its_pinned_example(tmp_path):
     with closing(write_example(tmp_path)) as today, closing(restored(FORMAT)) as stored:
         assert form(today.writer) == form(stored), "Raise FORMAT, and pin a new example."
         assert [name for name, rows in form(stored)[0].items() if not rows] == [
-            "tainted_histories",
+            "ended_overrides",
             "newly_logged",
             "stale",
         ]

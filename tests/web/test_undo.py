@@ -421,7 +421,7 @@ def test_what_a_decision_replaced_goes_when_its_attribute_is_ignored(desk):
 @pytest.mark.parametrize(
     "fields",
     [
-        {"context": "a note", "first_sent": "yesterday"},
+        {"context": "a note", "first_sent": "yesterday", "former_records": [7]},
         {"context": {"replaced": [1]}, "first_sent": [10**18, 0, 0, 0, "t"]},
         {"context": {"reason": "x" * limits.CONTEXT_BYTES}},
     ],
@@ -429,7 +429,7 @@ def test_what_a_decision_replaced_goes_when_its_attribute_is_ignored(desk):
 def test_another_producers_fields_of_the_same_names_do_no_harm(desk, fields):
     desk.send("overrides", override("c1", "city", "Oslo", **fields))
     ((_, entry),) = desk.stored(keys.OVERRIDE_LOG)
-    assert (desk.cities()["ab"], entry.endswith(b",null,null]")) == ("Oslo", True)
+    assert (desk.cities()["ab"], entry.endswith(b",null,null,[]]")) == ("Oslo", True)
 
 
 def test_applied_means_that_the_fused_record_shows_it(desk):

@@ -54,14 +54,13 @@ def _facts(key: bytes, value: bytes, cluster_ids: Collection[str]) -> Iterator[L
 
 
 def _override(key: bytes, value: bytes, records: Collection[RecordId]) -> Iterator[Leftover]:
-    """Yield the entry's override if it was made on an erased record and outlasts the erasure."""
+    """Yield the entry's override if it was ever on an erased record, and outlasts the erasure."""
     if not key.startswith(keys.TRACKED_OVERRIDES):
         return
     tracked = decode_tracked_override(value)
-    made_on = tracked.override.records or ()
-    if not any(record in records for record in made_on):
+    if not any(record in records for record in tracked.override.all_records):
         return
-    reports = zip(made_on, tracked.reports, strict=True)
+    reports = zip(tracked.override.records or (), tracked.reports, strict=True)
     status = status_of([_ERASED if record in records else report for record, report in reports])
     if status is not OverrideStatus.GONE:
         place = status if isinstance(status, str) else tracked.override.cluster_id

@@ -4,9 +4,10 @@ An entry is stored with the cluster that it named, its *home*, and plays no part
 when its home or any record that it mentions is erased. Each such record gets a `Mention`, and
 answers with a `LogPurge` when that happens.
 
-A lift that no page or command has planned as a decision is *final*: it removes the earlier entries
-of its attribute too, at its home and wherever they mention one of its records. That is how an
-operator removes a value that must not be kept. Its records remember it, for entries that come late.
+A lift that no page or command has planned as a decision is *permanent*: it removes the earlier
+entries of its attribute too, at its home and wherever they mention one of its records. That is how
+an operator removes a value that must not be kept. Its records remember it, for entries that come
+late.
 """
 
 from collections import defaultdict
@@ -41,7 +42,7 @@ def log_overrides(store: Store, step: Step, update: Update) -> None:
         # A stored entry is later than a new one only if the new one was read late.
         first = min(new)
         recent = new | {key: decode_logged(value) for key, value in stored.items() if key > first}
-        start = max((key for key, change in recent.items() if _is_final(change)), default=b"")
+        start = max((key for key, change in recent.items() if _is_permanent(change)), default=b"")
         candidates = sorted({*stored, *new})[-limits.LOGGED_OVERRIDES :]
         kept = {key for key in candidates if key >= start}
         step.writes.update(dict.fromkeys(sorted(stored.keys() - kept)))
@@ -49,7 +50,7 @@ def log_overrides(store: Store, step: Step, update: Update) -> None:
         step.writes.update((key, encode(change)) for key, change in added.items())
         records = {record for change in added.values() for record in mentioned_records(change)}
         step.forwards += (Mention(*record, update.cluster_id) for record in sorted(records))
-    for lift in filter(_is_final, update.logged):
+    for lift in filter(_is_permanent, update.logged):
         bare = replace(lift.emptied(), records=None)
         step.forwards += (
             Mention(*record, update.cluster_id, bare) for record in lift.records or ()
@@ -57,11 +58,11 @@ def log_overrides(store: Store, step: Step, update: Update) -> None:
 
 
 def purge_logs(store: Store, step: Step, purges: Iterable[LogPurge]) -> None:
-    """Drop the entries that these erased records and final lifts ask for."""
+    """Drop the entries that these erased records and permanent lifts ask for."""
     by_range = defaultdict[tuple[bytes, bytes], set[RecordId]](set)
     for purge in purges:
         prefix, end = keys.named(keys.OVERRIDE_LOG, purge.cluster_id), keys.END
-        if lift := purge.final_lift:
+        if lift := purge.permanent_lift:
             prefix, end = keys.named(prefix, lift.attribute_key), _place_in_log(lift)
         by_range[prefix, prefix + end].add(purge.record)
     for (prefix, end), records in by_range.items():
@@ -72,10 +73,10 @@ def purge_logs(store: Store, step: Step, purges: Iterable[LogPurge]) -> None:
 
 def mentioned_records(change: OverrideChange) -> set[RecordId]:
     """Return the records that an entry was made on, and those of the overrides that it replaced."""
-    return {*(change.records or ()), *(change.context.replaced_records if change.context else ())}
+    return change.all_records.union(change.context.replaced_records if change.context else ())
 
 
-def _is_final(change: OverrideChange) -> bool:
+def _is_permanent(change: OverrideChange) -> bool:
     return change.deleted and not (change.context and change.context.ref)
 
 

@@ -43,7 +43,7 @@ class TrackedOverride(Struct, frozen=True, array_like=True, gc=False):
             return None
         reported = zip(self.override.records or (), self.reports, strict=True)
         existing = tuple(record for record, report in reported if not report or report.exists)
-        return Placement(status, id_of(self.override), replace(self.override, records=existing))
+        return Placement(status, id_of(self.override), self.override.on_records(existing))
 
 
 decode_tracked_override: Callable[[bytes], TrackedOverride] = decoder(TrackedOverride)

@@ -222,18 +222,18 @@ def _apply_other(
 
 
 def _apply_mention(membership: Membership, mention: Mention, sent: list[Change]) -> Membership:
-    """Note a log that mentions the record, and pass a final lift on to all such logs.
+    """Note a log that mentions the record, and pass a permanent lift on to all such logs.
 
-    A log with a new entry gets the earlier final lifts, since the entry may have been read late.
+    A log with a new entry gets the earlier permanent lifts, since it may have been read late.
     """
-    record, lifts = (mention.source, mention.record_id), membership.final_lifts or {}
+    record, lifts = (mention.source, mention.record_id), membership.permanent_lifts or {}
     homes = tuple(sorted({*membership.mentioned_in, mention.home}))
-    if not (lift := mention.final_lift):
+    if not (lift := mention.permanent_lift):
         sent += (LogPurge(mention.home, record, known) for known in lifts.values())
     elif not (last := lifts.get(lift.attribute_key)) or is_later(lift.stamp, last.stamp):
         sent += (LogPurge(home, record, lift) for home in homes)
         lifts = dict(sorted((lifts | {lift.attribute_key: lift}).items()))
-    membership = replace(membership, mentioned_in=homes, final_lifts=lifts or None)
+    membership = replace(membership, mentioned_in=homes, permanent_lifts=lifts or None)
     return _report_if_erased(membership, mention, sent)
 
 

@@ -35,7 +35,10 @@ def status_of(reports: Sequence[RecordLocation | None]) -> str | OverrideStatus:
     erased = sum(report.is_erased for report in known)
     replaced = sum(report.rank is Rank.REPLACED for report in known)
     may_come = any(report.is_unseen and not report.is_erased for report in known)
-    if 2 * max(replaced, erased) >= len(reports) or (erased and not (existing or may_come)):
+    if 2 * max(replaced, erased) >= len(reports):
+        return OverrideStatus.GONE
+    # A value that may be an erased entity's does not wait for deleted records to return.
+    if erased and not may_come and 2 * sum(r.rank is Rank.REPLACED for r in present) >= existing:
         return OverrideStatus.GONE
     if existing and 2 * sum(report.rank is not Rank.CURRENT for report in present) >= existing:
         return OverrideStatus.OUTRANKED

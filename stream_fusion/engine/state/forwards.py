@@ -121,7 +121,7 @@ class Mention(Struct, frozen=True, array_like=True, gc=False, tag=31):
     source: str
     record_id: str
     home: str
-    final_lift: OverrideChange | None = None  # The record passes it on to each such log.
+    permanent_lift: OverrideChange | None = None  # The record passes it on to each such log.
 
 
 class LogPurge(Struct, frozen=True, array_like=True, gc=False, tag=32):
@@ -129,7 +129,7 @@ class LogPurge(Struct, frozen=True, array_like=True, gc=False, tag=32):
 
     cluster_id: str
     record: RecordId
-    final_lift: OverrideChange | None = None  # If set, only its attribute's earlier entries go.
+    permanent_lift: OverrideChange | None = None  # If set, only its attribute's earlier entries go.
 
 
 class Inheritance(Struct, frozen=True, array_like=True, gc=False, tag=14):

@@ -33,7 +33,7 @@ FACTS_ONLY = b"p:facts-only"  # The number of entities that have facts and no re
 # What the keys of some parts start with, after their entity's.
 RECORD_PART, ERASURE_PART = b"r", b"x"
 ERASED_ID_PART, DELETED_RECORD_PART = b"y", b"d"
-INHERITANCE_PART = b"i"
+INHERITANCE_PART, PLACEMENT_PART = b"i", b"p"
 DATED_OVERRIDE_PART, UNDATED_OVERRIDE_PART = b"o", b"u"
 # Keys that start with b"!" are the service's own.
 END = b"\xff"  # After every key.

@@ -68,7 +68,7 @@ class Membership(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fa
     overrides: dict[str, list[Watch]] | None = None  # The contenders for each attribute.
     redirects: dict[str, str] | None = None  # The survivor of each joined id that it came to.
     mentioned_in: tuple[str, ...] = ()  # The clusters whose log of overrides may mention it.
-    final_lifts: dict[str, OverrideChange] | None = None  # The last one of each attribute.
+    permanent_lifts: dict[str, OverrideChange] | None = None  # The last one of each attribute.
 
     @property
     def is_erased(self) -> bool:

@@ -59,7 +59,7 @@ def key_of(part: Part | Departure) -> bytes:
             kind = keys.DATED_OVERRIDE_PART if part.stamp.dated else keys.UNDATED_OVERRIDE_PART
             return kind + encode(part.attribute)
         case Placement():
-            return b"p" + part.override_id.encode()
+            return keys.PLACEMENT_PART + part.override_id.encode()
         case AcceptedChange():
             return b"a" + encode(part.root)
         case Merge():

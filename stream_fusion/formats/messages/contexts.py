@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from stream_fusion.core import limits
 from stream_fusion.core.json_codec import decoder, encode
 from stream_fusion.formats.messages.json_items import Item
-from stream_fusion.fusion.changes import Context, Stamp
+from stream_fusion.fusion.changes import Context, RecordId, Stamp
 
 _YEAR_10000 = 253_402_300_800_000_000  # In microseconds. No later time can be written as a date.
 
@@ -26,7 +26,7 @@ def parse_context(item: Item) -> Context | None:
         return None
     if context is None or len(encode(context)) <= limits.CONTEXT_BYTES:
         return context
-    context = replace(context, replaced=None, absent_records=())
+    context = replace(context, replaced=None)
     return context if len(encode(context)) <= limits.CONTEXT_BYTES else None
 
 
@@ -38,3 +38,14 @@ def parse_first_sent(item: Item) -> Stamp | None:
         return None
     is_usable = 0 <= stamp.time < _YEAR_10000 and len(encode(stamp)) <= limits.NAME_LENGTH
     return stamp if is_usable else None
+
+
+def parse_former_records(item: Item) -> tuple[RecordId, ...]:
+    """Return the records that an override was once made on, as many as it may store."""
+    try:
+        records = msgspec.convert(item.get("former_records"), tuple[RecordId, ...])
+    except msgspec.ValidationError:
+        return ()
+    while len(encode(records)) > limits.NAMED_RECORDS_BYTES:
+        records = records[: len(records) // 2]
+    return records[: limits.NAMED_RECORDS]

@@ -11,7 +11,11 @@ from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
 from stream_fusion.core.names import KnownNames
 from stream_fusion.facts.claims import Extraction, Label, Triple
-from stream_fusion.formats.messages.contexts import parse_context, parse_first_sent
+from stream_fusion.formats.messages.contexts import (
+    parse_context,
+    parse_first_sent,
+    parse_former_records,
+)
 from stream_fusion.formats.messages.json_items import Item, nests_over, too_deep
 from stream_fusion.formats.messages.times import format_time, parse_as_of, parse_time
 from stream_fusion.fusion.changes import (
@@ -121,6 +125,8 @@ def parse_extraction_field(field: str, value: object) -> Any:
 def parse_override(item: Item, stamp: Stamp) -> OverrideChange:
     """Parse an item of the overrides topic, which sets or lifts an override."""
     change = _override(item, stamp)
+    if "former_records" in item:
+        change = change.derived_from(parse_former_records(item))
     if "context" not in item and "first_sent" not in item:
         return change
     return replace(change, first_sent=parse_first_sent(item), context=parse_context(item))
@@ -210,6 +216,7 @@ def to_item(change: InputChange) -> Item:
             item = msgspec.structs.asdict(change)
             del item["stamp"], item["context"]
             item["records"] = _records_item(change.records)
+            item["former_records"] = change.former_records or None
         case Assignment():
             item = {"source": change.source or None, "record_id": change.record_id}
             item |= {"cluster_id": change.cluster_id, "deleted": change.is_empty}

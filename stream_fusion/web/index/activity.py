@@ -389,7 +389,8 @@ def _insert_decision(db: Db, stamp: Stamp, decision: Decision, context: Context)
     )
     added = db.execute(f"INSERT OR IGNORE INTO activity VALUES (NULL{', ?' * len(row)})", row)
     if added.rowcount:
-        # Erasing a record that a replaced override named must reach this row too.
-        records = sorted({*decision.records, *context.replaced_records})
+        # Erasing a former record, or one that a replaced override named, must reach this row too.
+        former = decision.override.former_records if decision.override else ()
+        records = sorted({*decision.records, *former, *context.replaced_records})
         mentions = [(name, source, added.lastrowid) for source, name in records]
         db.executemany("INSERT INTO mentions VALUES (?, ?, ?)", mentions)

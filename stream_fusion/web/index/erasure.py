@@ -7,11 +7,11 @@ stewards' decisions, and the bytes of deleted rows, which are called leftovers.
 from collections.abc import Collection
 
 from stream_fusion.engine.entities.override_log import decode_logged, mentioned_records
-from stream_fusion.engine.entities.override_tracking import TrackedOverride, decode_tracked_override
+from stream_fusion.engine.entities.override_tracking import decode_tracked_override
 from stream_fusion.engine.state import keys
-from stream_fusion.engine.state.forwards import Exclusion, FactErasure
+from stream_fusion.engine.state.forwards import Exclusion, FactErasure, Placement
 from stream_fusion.engine.state.order import log_time
-from stream_fusion.engine.state.parts import decode_part
+from stream_fusion.engine.state.parts import Part, decode_part
 from stream_fusion.fusion.changes import OverrideChange, RecordId
 from stream_fusion.web.index.database import Db, column, get_metadata, scalar, set_metadata
 
@@ -23,15 +23,15 @@ _UPSERT_ERASED = """INSERT INTO erased_entities VALUES (?, ?, 0) ON CONFLICT (cl
     SET until = excluded.until, is_over = 0 WHERE excluded.until > until"""
 # This selects, for each cluster, the time until which its past may show erased data. Either the
 # cluster itself was erased, or a record that it once had.
-_TAINTED = """
+_AFFECTED = """
     SELECT cluster_id, until FROM erased_entities UNION ALL
     SELECT cluster_id, time FROM erased_records CROSS JOIN departures USING (record_id, source)
     WHERE time <= coalesce(lifted_at, time)"""
 _DELETE_HISTORY = [
     *(
         f"""DELETE FROM {table} WHERE id IN (
-            SELECT id FROM ({_TAINTED}) AS tainted CROSS JOIN {table} AS past
-            WHERE past.{name} = tainted.cluster_id AND time <= until {kept})"""
+            SELECT id FROM ({_AFFECTED}) AS affected CROSS JOIN {table} AS past
+            WHERE past.{name} = affected.cluster_id AND time <= until {kept})"""
         for table, name, kept in (
             ("history", "cluster_id", ""),
             ("activity", "cluster_id", "AND target != 'erasure'"),
@@ -41,9 +41,14 @@ _DELETE_HISTORY = [
     """DELETE FROM activity WHERE id IN (
         SELECT id FROM erased_records CROSS JOIN mentions USING (record_id, source)
         CROSS JOIN activity WHERE id = mentions.activity AND time <= coalesce(lifted_at, time))""",
+    # An override can stay in an entity after its record has left. If the entity itself has been
+    # erased since, the history after that belongs to a new entity with the same id.
     """DELETE FROM history WHERE id IN (
-        SELECT id FROM tainted_histories CROSS JOIN history USING (cluster_id)
-        WHERE time <= until)""",
+        SELECT id FROM erased_records CROSS JOIN ended_overrides AS shown USING (record_id, source)
+        CROSS JOIN history USING (cluster_id)
+        WHERE time <= shown.until AND sent_at <= coalesce(lifted_at, sent_at) AND NOT EXISTS (
+            SELECT 1 FROM erased_entities AS erased
+            WHERE erased.cluster_id = shown.cluster_id AND erased.until >= sent_at))""",
 ]
 # The workers take an entity apart in steps, so its past reaches to the tombstone.
 _EXTEND_TO_TOMBSTONE = """
@@ -69,10 +74,10 @@ def track_state_change(db: Db, key: bytes, value: bytes | None, time: int) -> No
         if stored and is_erasure and isinstance(part := decode_part(stored), Exclusion):
             query = "UPDATE erased_records SET lifted_at = ? WHERE record_id = ? AND source = ?"
             db.execute(query, (time, part.record_id, part.source))
+        elif stored and keys.is_part(key, keys.PLACEMENT_PART):
+            _note_ended_override(db, decode_part(stored), time)
         elif stored and any(_is_erased(db, record) for record in _overridden(key, stored)):
             set_metadata(db, _LEFTOVERS, True)
-            if key.startswith(keys.TRACKED_OVERRIDES):
-                _taint_history(db, decode_tracked_override(stored), time)
         flag_if_erased(db, keys.name_in(key))
     elif is_erasure:
         if isinstance(part := decode_part(value), Exclusion):
@@ -134,7 +139,7 @@ def is_on_erased_record(db: Db, override: OverrideChange) -> bool:
     query = """SELECT 1 FROM erased_records WHERE source = ? AND record_id = ?
         AND (lifted_at IS NULL OR lifted_at >= ?)"""
     time = log_time(override.stamp) // 1000
-    return any(scalar(db, query, *record, time) for record in override.records or ())
+    return any(scalar(db, query, *record, time) for record in override.all_records)
 
 
 def erased_ids(db: Db) -> tuple[list[str], list[RecordId]]:
@@ -146,7 +151,7 @@ def erased_ids(db: Db) -> tuple[list[str], list[RecordId]]:
 def _overridden(key: bytes, value: bytes) -> Collection[RecordId]:
     """Return the records that an entry of the state holds overrides of."""
     if key.startswith(keys.TRACKED_OVERRIDES):
-        return decode_tracked_override(value).override.records or ()
+        return decode_tracked_override(value).override.all_records
     return mentioned_records(decode_logged(value)) if key.startswith(keys.OVERRIDE_LOG) else ()
 
 
@@ -156,8 +161,9 @@ def _is_erased(db: Db, record: RecordId) -> bool:
     )
 
 
-def _taint_history(db: Db, ended: TrackedOverride, time: int) -> None:
-    """Mark an entity's history for deletion, if its ended override had outlasted an erasure."""
-    name, override = ended.status, ended.override
-    if isinstance(name, str) and is_on_erased_record(db, override) and not was_erased(db, name):
-        db.execute("REPLACE INTO tainted_histories VALUES (?, ?)", (name, time + _FUSING_DELAY))
+def _note_ended_override(db: Db, ended: Part, time: int) -> None:
+    """Note that an override has left an entity, so that an erasure finds it in the history."""
+    assert isinstance(ended, Placement) and ended.override
+    shown = ended.cluster_id, log_time(ended.override.stamp) // 1000, time + _FUSING_DELAY
+    rows = [(record_id, source, *shown) for source, record_id in sorted(ended.override.all_records)]
+    db.executemany("REPLACE INTO ended_overrides VALUES (?, ?, ?, ?, ?)", rows)

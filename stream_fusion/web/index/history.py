@@ -220,9 +220,10 @@ def has_left(db: Db, record: RecordId, cluster_id: str, after: int, before: int)
 
 
 def expire(db: Db, cutoff: int) -> None:
-    """Delete the events and the departures of records that are older than the cutoff."""
+    """Delete the events, departures of records and ended overrides from before the cutoff."""
     db.execute("DELETE FROM history WHERE time < ?", (cutoff,))
     db.execute("DELETE FROM departures WHERE time < ?", (cutoff,))
+    db.execute("DELETE FROM ended_overrides WHERE until < ?", (cutoff,))
 
 
 def remove_ignored(db: Db, ignored: Ignored) -> None:

@@ -3,11 +3,9 @@
 from collections.abc import Collection
 
 from stream_fusion.engine.entities.override_log import decode_logged, mentioned_records
-from stream_fusion.engine.entities.override_tracking import decode_tracked_override
-from stream_fusion.engine.overrides.placement import id_of
 from stream_fusion.engine.state import keys
 from stream_fusion.fusion.changes import OverrideChange, RecordId
-from stream_fusion.web.index.database import Db, column, scalar
+from stream_fusion.web.index.database import Db, column
 
 
 def track_entry(db: Db, key: bytes, value: bytes | None) -> None:
@@ -30,13 +28,6 @@ def entries(db: Db, names: Collection[str], records: Collection[RecordId]) -> li
     found = _entries(db, names, records)
     mentioned = {record for change in found for record in mentioned_records(change)}
     return found if mentioned.issubset(records) else _entries(db, names, mentioned.union(records))
-
-
-def with_all_records(db: Db, override: OverrideChange) -> OverrideChange:
-    """Return an override as it was made. An entity's copy lists only the records that exist."""
-    key = keys.named(keys.TRACKED_OVERRIDES, override.cluster_id) + id_of(override).encode()
-    stored = scalar(db, "SELECT value FROM state WHERE key = ?", key)
-    return decode_tracked_override(stored).override if stored else override
 
 
 def take_new_entries(db: Db) -> list[OverrideChange]:

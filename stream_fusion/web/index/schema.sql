@@ -48,8 +48,12 @@ CREATE TABLE erased_entities (cluster_id TEXT PRIMARY KEY, until INTEGER, is_ove
 CREATE TABLE erased_records (
     record_id TEXT, source TEXT, lifted_at INTEGER, PRIMARY KEY (record_id, source)
 ) WITHOUT ROWID;
--- Entities whose history shows, until this time, an override that was made on an erased record.
-CREATE TABLE tainted_histories (cluster_id TEXT PRIMARY KEY, until INTEGER) WITHOUT ROWID;
+-- Until this time, the entity's history may show an override that was made on the record.
+CREATE TABLE ended_overrides (
+    record_id TEXT, source TEXT, cluster_id TEXT, sent_at INTEGER, until INTEGER,
+    PRIMARY KEY (record_id, source, cluster_id, sent_at)
+) WITHOUT ROWID;
+CREATE INDEX ended_overrides_by_time ON ended_overrides (until);
 -- For the workers' log of overrides in `state`: the records that each entry mentions, and the
 -- entries that `activity` may lack.
 CREATE TABLE logged_records (
