@@ -228,6 +228,15 @@ def test_a_join_of_format_3_can_be_lifted():
     assert stream.values() == {"new": {"x": 1}, "old": {"y": 2}}
 
 
+@pytest.mark.parametrize(("time", "exists"), [(3_005_000, False), (3_015_000, True)])
+def test_a_stored_delete_of_format_3_spares_a_later_row_of_another_key(time, exists):
+    stream = Stream(partitions=1)
+    stream.load("locations", entries(FORMAT_3["locations"]))
+    stream.restart()
+    stream.send(RecordChange(Stamp.in_log("crm", 1, 0, time), "crm", "7", "z", {"x": 1}, key=12))
+    assert ("z" in stream.values()) == exists
+
+
 def test_the_tables_and_tallies_of_format_3_open_whole():
     stream = Stream(partitions=1)
     for table in TABLES:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from stream_fusion.core.config import TopicConfig
+from stream_fusion.core.config import DeletedConfig, TopicConfig
 from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.locations.locator import locate
@@ -146,8 +146,7 @@ def test_a_delete_with_the_whole_row_needs_no_key():
 
 def test_a_bare_key_that_is_not_the_id_deletes_nothing():
     keyed_by_customer = [flat() | {"key": "7"}, {"key": "7", "value": None}]
-    with pytest.raises(InvalidItem, match="key is not id"):
-        decoded(keyed_by_customer)
+    assert values(flat(id=7, x=1) | {"key": "8"}, *keyed_by_customer) == {"c": {"x": 1}}
 
 
 @pytest.mark.parametrize(
@@ -245,6 +244,15 @@ def test_rows_with_one_id_and_two_primary_keys_stay_apart(form):
     assert values(ann, gone, format=form) == {}
 
 
+@pytest.mark.parametrize("form", ["debezium", "json"])
+def test_a_row_that_is_marked_deleted_spares_one_with_another_primary_key(form):
+    message = event if form == "debezium" else lambda _, **row: flat(**row)
+    ann = message("c", name="Ann") | {"key": {"tenant": 1, "id": 1}}
+    gone, settings = message("u", gone=True), {"format": form, "deleted": DeletedConfig("gone")}
+    assert values(ann, gone | {"key": {"tenant": 2, "id": 1}}, **settings) == {"c": {"name": "Ann"}}
+    assert values(ann, gone | {"key": ann["key"]}, **settings) == {}
+
+
 def test_a_tombstone_spares_a_record_of_another_key_after_a_restart_too():
     rows = [flat(name="Ann") | {"key": "2"}, flat(name="Anna") | {"key": "3"}]
     *_, tombstone = decoded([{"key": "1", "value": None}] * 3)
@@ -324,7 +332,8 @@ def test_mongodbs_events_give_the_collection(form, settings, caplog):
     assert streamed(changes).values() == {"kept": document, "last": {"address": {"city": "Last"}}}
     snapshot = {change.record_id for change in changes[:6]}
     assert snapshot > {"5f" * 12, "text", "7", '{"a":1}'}
-    tombstones = (message for message in messages if not message["value"])
+    tombstones = [message for message in messages if not message["value"]]
+    tombstones += [message | {"headers": {}} for message in tombstones]
     alone = (decoded([message], format="debezium", **settings)[0] for message in tombstones)
     assert ({change.record_id for change in alone}, caplog.text) == (snapshot, "")
 

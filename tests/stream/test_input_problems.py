@@ -28,7 +28,7 @@ class Service:
 
     def problems_after(self, *messages, topic="t", key=None):
         for message in messages:
-            self.driver.produce(topic, encode(message), key and encode(key))
+            self.driver.produce(topic, message and encode(message), key and encode(key))
             self.driver.settle()
         assert not self.driver.messages(self.driver.topics.dead_letters)
         intake = self.driver.topology.intake
@@ -63,6 +63,12 @@ def test_a_key_that_is_not_the_id_is_a_problem_only_from_a_connector():
     assert found == {"key_is_not_record_id"}
     assert not Service(format="debezium").problems_after(event(x="a"), key={"id": 1})
     assert not Service().problems_after({"id": 1, "x": "a"}, key={"shard": 7})
+
+
+def test_a_tombstone_is_a_problem_if_the_keys_are_not_ids():
+    service = Service()
+    assert not service.problems_after({"id": 1, "x": "a"}, key=7)
+    assert service.problems_after(None, key=7) == {"key_is_not_record_id"}
 
 
 def test_a_suspicion_ends_when_a_message_rules_it_out():

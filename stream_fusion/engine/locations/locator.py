@@ -4,6 +4,7 @@ The table keeps each record's current change, so that a move or a delete finds t
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import starmap
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from stream_fusion.core.errors import InvalidItem
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.locations import crosswalk
 from stream_fusion.engine.locations.arrivals import arrival_of, deletion_notices, with_last_cluster
+from stream_fusion.engine.locations.guarded_deletes import apply_guarded, is_for_another_row
 from stream_fusion.engine.locations.key_changes import (
     assignments_for_new_key,
     receive_values,
@@ -44,7 +46,7 @@ from stream_fusion.engine.state.forwards import (
     WatchReport,
 )
 from stream_fusion.engine.state.latest import CurrentRecord, Membership, apply_record_change
-from stream_fusion.engine.state.order import is_later, is_same, log_time
+from stream_fusion.engine.state.order import is_later, is_same, log_time, outranks
 from stream_fusion.engine.state.store import Rejection, Step, Store, encode_stored
 from stream_fusion.fusion.changes import Arrival, Assignment, RecordChange, RecordId
 
@@ -157,10 +159,20 @@ def _apply_change(
         step.outdated += 1
         return apply_record_change(record, change.emptied())
     try:
-        after = _apply_to_record(record, change, sent)
+        if (record and record.guarded) or (change.key_must_match and change.is_empty):
+            after = apply_guarded(record, change, partial(_apply_to_record, sent=sent))
+        else:
+            after = _apply_to_record(record, change, sent)
     except InvalidItem as error:
         step.rejections.append(Rejection.of(change, error))
         return record
+    if (
+        change.key_must_match
+        and is_for_another_row(after.change, change)
+        and outranks(change.stamp, after.change.stamp)
+    ):
+        step.rejections.append(Rejection.of(change, _another_row_error()))
+        return after  # It keeps the delete, in case a late row is the one that was meant.
     # A late change is outdated even where it tells how old a value is.
     step.outdated += bool(record and is_same(record.change.stamp, after.change.stamp))
     return after
@@ -183,8 +195,8 @@ def _apply_to_record(
         return after
     if record and is_same(record.change.stamp, change.stamp):
         return after
-    if record and not record.change.is_empty:
-        _check_replaceable(record.change, change)
+    if record and is_for_another_row(record.change, change):
+        raise _another_row_error()
     return track_key_change(record, after, sent)
 
 
@@ -286,11 +298,9 @@ def _report_to_overrides(before: CurrentRecord | None, after: CurrentRecord, ste
             step.forwards.append(WatchReport(home, override_id, record, now))
 
 
-def _check_replaceable(current: RecordChange, change: RecordChange) -> None:
-    """Raise `InvalidItem` if the change is for another row."""
-    if change.key_must_match and current.key not in (None, change.key):
-        raise InvalidItem(
-            "bad_field",
-            "The record with this id came under another Kafka key, so it is another row, and it "
-            "stays. In the config, set this topic's record_id to the fields of the key.",
-        )
+def _another_row_error() -> InvalidItem:
+    return InvalidItem(
+        "bad_field",
+        "The record with this id came under another Kafka key, so it is another row, and it "
+        "stays. In the config, set this topic's record_id to the fields of the key.",
+    )

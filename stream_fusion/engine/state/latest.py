@@ -58,6 +58,17 @@ class Awaited(Struct, frozen=True, array_like=True, gc=False):
     ended_by: RecordChange | None = None  # Its delete under this key.
 
 
+KeyedStamp = tuple[Stamp, int | None]  # A change's stamp, and the digest of its Kafka key.
+
+
+class GuardedDeletes(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """A record's deletes that apply only to the rows of their own Kafka key."""
+
+    deletes: tuple[KeyedStamp, ...]
+    # If they have deleted the record, these are the contenders that it would have without them.
+    rows: tuple[KeyedStamp, ...] = ()
+
+
 class Membership(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """A record's assignments, exclusion and overrides, which outlast its deletion."""
 
@@ -112,6 +123,7 @@ class CurrentRecord(Struct, frozen=True, array_like=True, omit_defaults=True, gc
     early_values: tuple[PrimaryKeyChange, ...] = ()
     membership: Membership | None = None
     deleted_from: str | None = None  # The last cluster of a record that its source has deleted.
+    guarded: GuardedDeletes | None = None
 
 
 def apply_record_change(current: CurrentRecord | None, change: RecordChange) -> CurrentRecord:

@@ -31,6 +31,11 @@ _INTERVAL = (
     "In %s, %s has an interval of a month or more that came as a count of days, so its months and "
     "years are lost. On the connector, set interval.handling.mode=string."
 )
+_KEYS_LACK_IDS = (
+    "The keys of %s are not its records' %s. So a tombstone does not delete its row, and a row "
+    "whose id changes leaves its old record behind. If either can happen, set the topic's "
+    "record_id to the fields of the key."
+)
 _ENCRYPTED = (
     "A schema of %s has a rule that encrypts fields, and their ciphertext is fused as if it were "
     "their value. %s"
@@ -52,6 +57,7 @@ class ConnectorChecks:
         self._unseen, self._missed = {*topic.attributes.values(), *(topic.types or ())}, set[str]()
         self._keeps_nulls, self._defaulted = False, set[str]()
         self._arrays: set[str] = set()
+        self.has_seen_other_keys = False  # This serves warnings only, and decides on no record.
 
     def report(self) -> None:
         """Warn of fields that were never seen, and of defaults that may replace NULL.
@@ -101,6 +107,16 @@ class ConnectorChecks:
         for name, value in values.items():
             if type(value) is str and "DT" in value and _MONTHS_AS_DAYS.fullmatch(value):
                 self._warn("interval_in_days", _INTERVAL, repr(name))
+
+    def note_other_key(self, id_fields: tuple[str, ...]) -> None:
+        """Warn that a row's key does not hold its record id. Call this for the first such row."""
+        self.has_seen_other_keys = True
+        log.warning(_KEYS_LACK_IDS, self._topic.topic, " and ".join(id_fields))
+
+    def note_need_for_keys(self) -> None:
+        """Note a problem if the keys are not the record ids, though a message relies on that."""
+        if self.has_seen_other_keys:
+            self._problems.note(self._topic.topic, "key_is_not_record_id")
 
     def note_encryption(self) -> None:
         """Warn that the topic's schema encrypts fields."""

@@ -75,12 +75,13 @@ class TopicDecoder:
             self._choose_id_field(is_mongodb := mongodb.is_event(message))
             if is_mongodb:
                 message, defaults = mongodb.with_documents(message), {}
-        elif not self._is_flat and mongodb.is_tombstone(key, headers):
-            self._choose_id_field(True)
+        elif not self._is_flat:
+            self._choose_id_field(mongodb.is_tombstone(key, headers))
         key = mongodb.document_key(key) if self._is_by_document_id and key else key
         change: RecordChange | Truncation | None
         if message is None:
             change = self._keys.tombstone(key, stamp)
+            self.checks.note_need_for_keys()
         elif self._is_flat:
             change = self._from_flat(key, message, headers, defaults, stamp)
         else:
@@ -90,7 +91,10 @@ class TopicDecoder:
         return [change] if change else []
 
     def _choose_id_field(self, is_mongodb: bool) -> None:
-        """Identify records by `_id` for MongoDB and otherwise by `id`, unless configured."""
+        """Identify records by `_id` for MongoDB and otherwise by `id`, unless configured.
+
+        Each message makes this choice anew, so that none depends on those that were read before.
+        """
         if self._topic.record_id == "id" and is_mongodb != self._is_by_document_id:
             self._identify_by(mongodb.ID if is_mongodb else "id")
 
@@ -221,15 +225,18 @@ class TopicDecoder:
     def _marked_delete(self, row: Item, key: bytes | None, stamp: Stamp) -> RecordChange:
         """Return the delete for a row that is marked as deleted, and whose columns are real."""
         stamp = self._with_row_time(row, stamp) if self._topic.is_ordered_by_time else stamp
-        return self._keys.delete(self._keys.record_id(row, key), stamp)
+        delete = self._keys.delete(self._keys.record_id(row, key), stamp)
+        # Like any row, it must not replace one that has another primary key.
+        keyed = self._keys.with_key(delete, key) if key else delete
+        return keyed if keyed.key_must_match else delete
 
     def _check_connector(
         self, change: RecordChange, message: Item, row: Item, defaults: Mapping[str, Any] | None
     ) -> None:
         """Note the signs of a misconfigured connector."""
         # Other producers may choose any key, but a connector's key is what identifies the row.
-        if change.key is not None and not self._keys.are_ids:
-            self.problems.note(self._topic.topic, "key_is_not_record_id")
+        if change.key is not None:
+            self.checks.note_need_for_keys()
         self.checks.note_intervals(change.values)
         self.checks.note_defaults(message, row, defaults or {})
 
@@ -277,7 +284,10 @@ class TopicDecoder:
         stamp = self._with_row_time(row, stamp)
         ids = topic.source, record_id, cluster_id
         change = RecordChange(stamp, *ids, known, marked or None, is_blank=not values)
-        return self._keys.with_key(change, key) if key else change
+        change = self._keys.with_key(change, key) if key else change
+        if not self.checks.has_seen_other_keys and self._keys.lacks_id(change, key):
+            self.checks.note_other_key(self._keys.fields)
+        return change
 
     def _with_row_time(self, row: Item, stamp: Stamp) -> Stamp:
         """Return the stamp with the time in the row's time field, if it has one."""

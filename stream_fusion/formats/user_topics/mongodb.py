@@ -14,7 +14,7 @@ from stream_fusion.formats.user_topics.connect_payloads import parse_key
 
 ID = "_id"
 
-_TYPED_ID = re.compile(r'\{\s*"\$(oid|binary|date|number\w+)"')
+_JSON_ID = re.compile(r'".*"|\{\s*".*\}', re.DOTALL)
 _UUID_SUBTYPE = 4
 
 
@@ -28,10 +28,12 @@ def is_event(event: Item) -> bool:
 def is_tombstone(key: bytes | None, headers: Mapping[str, bytes | None]) -> bool:
     """Return whether a tombstone's headers or key show that it comes from MongoDB.
 
-    Without headers, a tombstone whose id is plain text cannot be recognized.
+    Older connectors send no headers, but their key's `id` is JSON text: an object, or a string in
+    quotes. A number is not recognized, and need not be, since it reads the same as a table's id.
     """
-    is_named = headers.get("__debezium.context.connectorName") == b"mongodb"
-    return is_named or bool(key and _TYPED_ID.match(_id_in(key) or ""))
+    if connector := headers.get("__debezium.context.connectorName"):
+        return connector == b"mongodb"
+    return bool(key and _JSON_ID.fullmatch(_id_in(key) or ""))
 
 
 def with_documents(event: Item) -> Item:

@@ -1,6 +1,5 @@
 """Find the record that a message of a user's topic is about, from its row and its Kafka key."""
 
-import logging
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -23,8 +22,6 @@ from stream_fusion.formats.user_topics.connect_payloads import (
 from stream_fusion.formats.user_topics.declared_types import DeclaredTypes
 from stream_fusion.formats.user_topics.fields import field_at
 from stream_fusion.fusion.changes import RecordChange, Stamp
-
-log = logging.getLogger(__name__)
 
 Headers = Mapping[str, bytes | None]
 
@@ -56,13 +53,16 @@ class RowKeys:
     def __init__(self, topic: TopicConfig, types: DeclaredTypes) -> None:
         self._topic, self._types, ids = topic, types, topic.record_id
         self.fields = (ids,) if isinstance(ids, str) else ids
-        self.are_ids = True  # Keys count as record ids until a message shows otherwise.
 
     def tombstone(self, key: bytes | None, stamp: Stamp) -> RecordChange:
-        """Return the delete for a tombstone, or raise an error if its key is no record id."""
-        parsed_key = _parsed(key) if key else None
-        record_id = self._id_in_key(key)
-        if record_id is None or not (isinstance(parsed_key, dict) or self.are_ids):
+        """Return the delete for a tombstone, or raise an error if its key is no record id.
+
+        A bare key always counts as an id. If it is something else, the record with that id came
+        under another key, and so is spared.
+        """
+        if key:
+            _parsed(key)  # An unreadable key has a more exact error.
+        if (record_id := self._id_in_key(key)) is None:
             raise self._ambiguous_delete_error(f"This tombstone's key is not {self._id_names}")
         return self.delete(record_id, stamp, key)
 
@@ -94,16 +94,12 @@ class RowKeys:
         parsed_key, holds_id = _parsed_or_hex(key), self._id_in_key(key) == change.record_id
         if holds_id and not (isinstance(parsed_key, dict) and len(parsed_key) > len(self.fields)):
             return change
-        if self.are_ids and not holds_id:
-            self.are_ids = False
-            log.warning(
-                "The keys of %s are not its records' %s. So a tombstone deletes nothing, and a row "
-                "whose %s changes leaves its old record behind. If either can happen, set the "
-                "topic's record_id to the fields of the key.",
-                *(self._topic.topic, self._id_names, self._id_names),
-            )
         is_primary = holds_id or self._topic.format == "debezium"
         return replace(change, key=_digest(parsed_key), key_must_match=is_primary)
+
+    def lacks_id(self, change: RecordChange, key: bytes | None) -> bool:
+        """Return whether a row came with a key that does not hold its record id."""
+        return change.key is not None and self._id_in_key(key) != change.record_id
 
     def deleted_id(self, before: Item, key: bytes | None) -> str:
         """Return the record id of a deleted row, or raise an error if it may be a filler.
