@@ -195,8 +195,14 @@ def _bearer_options(settings: WorkerSettings, has_password: bool) -> dict[str, A
         raise FusionError(
             "Give the Schema Registry only one of a password, a token and --schema-registry-oauth."
         )
-    if uses_oauth and not settings.oauth_token_endpoint:
-        raise FusionError("--schema-registry-oauth needs the brokers' --oauth-* settings.")
+    # With AWS_MSK_IAM, the brokers' token is a signed login to Kafka, which no registry may see.
+    if uses_oauth and not (
+        settings.oauth_token_endpoint and settings.sasl_mechanism == "OAUTHBEARER"
+    ):
+        raise FusionError(
+            "--schema-registry-oauth needs the brokers' --oauth-* settings, and --sasl-mechanism "
+            "OAUTHBEARER. With another login to Kafka, give --schema-registry-token-file."
+        )
     if not (file or variable or uses_oauth):
         return {}
     tokens = login(settings, settings.security_protocol or "").tokens if uses_oauth else None

@@ -111,6 +111,11 @@ def test_a_token_may_come_from_a_variable_or_the_brokers_endpoint(server):
     ("settings", "cause"),
     [
         ({"schema_registry_oauth": True}, "needs the brokers' --oauth"),
+        (
+            {"schema_registry_oauth": True, "oauth_token_endpoint": "https://127.0.0.1/token"}
+            | {"sasl_mechanism": "AWS_MSK_IAM", "aws_region": "eu-west-1"},
+            "--sasl-mechanism OAUTHBEARER",
+        ),
         ({"schema_registry_oauth": True, "schema_registry_token": "x"}, "only one of"),
     ],
 )
