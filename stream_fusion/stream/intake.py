@@ -116,8 +116,9 @@ class Intake:
 
         A bad row makes the message a dead letter, but its other rows are still applied.
         """
-        errors = []
-        for change in topic.decode(message.key, message.value, dict(message.headers), stamp):
+        errors: list[InvalidItem] = []
+        headers = dict(message.headers)
+        for change in topic.decode(message.key, message.value, headers, stamp, errors):
             try:
                 yield from self._checked(change, topic.has_primary_keys)
             except InvalidItem as error:

@@ -124,6 +124,7 @@ def test_a_refused_envelope_shows_no_ignored_value():
     [
         *((cell, True) for cell in (True, 1, "2024-05-01 14:55:00", "2024-05-01Z", 1_714_000_000)),
         *((cell, False) for cell in (None, "", 0, "N", "0000-00-00 00:00:00", "1970-01-01T00:00Z")),
+        *((cell, False) for cell in ("1969-12-31 16:00:00", "1900-01-01", 253_402_300_799_000)),
     ],
 )
 def test_a_flag_or_a_time_marks_a_delete(cell, is_deleted):
@@ -150,3 +151,21 @@ def test_another_mark_needs_its_values_listed():
 
 def test_a_flattened_delete_may_be_marked_by_its_operation_alone():
     assert OwnTopic(types={}).put(ROW).put(ROW | {"__op": "d"}).values() == {}
+
+
+def test_a_bad_row_does_not_cost_the_other_rows_of_its_envelope():
+    topic = OwnTopic(**advised(canal)).put(canal("insert", ROW))
+    topic.put(canal("delete", ROW) | {"data": [{"type": "no id"}, ROW]})
+    assert (topic.values(), len(topic.dead_letter_details())) == ({}, 1)
+
+
+def test_an_update_may_give_a_row_its_first_id():
+    topic = OwnTopic(**advised(maxwell)).put(maxwell("update", ROW, {"id": None}))
+    assert (list(topic.values()), topic.dead_letter_details()) == (["c"], [])
+
+
+def test_types_may_name_a_field_by_its_path():
+    types = {"data.born": "days", "job.since": "days"}
+    row = ROW | {"born": 1, "job": {"since": 2, "grade": 3}}
+    values = OwnTopic(**advised(maxwell), types=types).put(maxwell("insert", row)).values()["c"]
+    assert (values["born"], values["job"]) == ("1970-01-02", {"since": "1970-01-03", "grade": 3})

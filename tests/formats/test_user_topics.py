@@ -144,3 +144,10 @@ def test_flat_deletes(value, key):
 def test_unusable_messages_say_why(topic, value, key, message):
     with pytest.raises(InvalidItem, match=message):
         decode(topic, value, key)
+
+
+@pytest.mark.parametrize("key", [b"1234", b"{abc", (600_000_000).to_bytes(4), (2**62).to_bytes(8)])
+def test_a_declared_integer_key_is_never_read_as_text(key):
+    decoder = TopicDecoder(TopicConfig("t", "crm", integer_keys=True, types={"id": "decimal(0)"}))
+    (delete,) = decoder.decode(key, None, {}, Stamp.in_log("t", 0, 0, 0))
+    assert delete.record_id == str(int.from_bytes(key))

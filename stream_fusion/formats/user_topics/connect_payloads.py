@@ -37,13 +37,15 @@ def parse_key(key: bytes) -> Any:
     return keyed
 
 
-def integer_key(key: bytes) -> int | None:
+def integer_key(key: bytes, is_declared: bool = False) -> int | None:
     """Return the number in a key from Kafka's integer or long serializer, or None for other keys.
+
+    Unless the topic declares that its keys are integers, one that may be text is no integer.
 
     >>> integer_key((2**24).to_bytes(8)), integer_key(b"1234")
     (16777216, None)
     """
-    is_binary = len(key) in (4, 8) and (key[0] < 0x20 or key[0] == 0xFF)
+    is_binary = len(key) in (4, 8) and (is_declared or key[0] < 0x20 or key[0] == 0xFF)
     return int.from_bytes(key, signed=True) if is_binary else None
 
 

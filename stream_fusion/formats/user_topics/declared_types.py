@@ -89,16 +89,18 @@ class DeclaredTypes:
             entries = f" {entries} " if entries else ""
             raise Unavailable(_NEEDS_TYPES.format(topic=self._topic.topic, entries=entries))
 
-    def decode(self, row: Item, has_base64: bool) -> Item:
+    def decode(self, row: Item, has_base64: bool, row_field: str = "") -> Item:
         """Return the row with its declared columns decoded, and those that describe themselves.
 
-        `has_base64` says that bytes come as text, as they do in JSON without a schema.
+        `has_base64` says that bytes come as text, as they do in JSON without a schema. If an
+        envelope has the row in `row_field`, the config may name the columns by that path.
         """
         decoded = dict(row)
         try:
             for field, schema in self._schemas.items():
-                if (name := spelling_in(row, field)) in row:
-                    decoded[name] = _decoded(row[name], schema, has_base64)
+                path = field.removeprefix(f"{row_field}.")
+                # Several paths may lead into one column, but no column may be decoded twice.
+                decoded |= _decoded_at(decoded if "." in path else row, path, schema, has_base64)
         except (ArithmeticError, LookupError, TypeError, ValueError, RecursionError):
             raise InvalidItem(
                 "bad_field",
@@ -108,6 +110,16 @@ class DeclaredTypes:
             return {name: decode_without_schema(value) for name, value in decoded.items()}
         except RecursionError:
             raise too_deep() from None
+
+
+def _decoded_at(row: Item, path: str, schema: Schema, has_base64: bool) -> Item:
+    """Decode the field with this name or path, and return the column that holds it, if any."""
+    if (name := spelling_in(row, path)) in row:
+        return {name: _decoded(row[name], schema, has_base64)}
+    outer, _, rest = path.partition(".")
+    if rest and isinstance(inner := row.get(name := spelling_in(row, outer)), dict):
+        return {name: inner | _decoded_at(inner, rest, schema, has_base64)}
+    return {}
 
 
 def _decoded(value: Any, schema: Schema, has_base64: bool) -> Any:

@@ -1,6 +1,6 @@
 """Decode the flat rows or change events of a user's topic into record changes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -59,16 +59,24 @@ class TopicDecoder:
         self._identify_by(topic.record_id)
 
     def decode(
-        self, key: bytes | None, value: bytes | None, headers: Headers, stamp: Stamp
+        self,
+        key: bytes | None,
+        value: bytes | None,
+        headers: Headers,
+        stamp: Stamp,
+        bad_rows: list[InvalidItem] | None = None,
     ) -> list[RecordChange | Truncation]:
-        """Return the changes that a message makes. `stamp` is its place in the log."""
+        """Return the changes that a message makes. `stamp` is its place in the log.
+
+        If `bad_rows` is given, it gets the errors of an envelope's rows, and the others are read.
+        """
         message, defaults = self._read(value, headers) if value else (None, None)
         if not isinstance(message, dict | None):
             raise InvalidItem(
                 "bad_field", "The message is not a JSON object. Send one record each."
             )
         if self._is_flat and message and (envelope := unpack(message)):
-            return list(self._from_envelope(message, envelope, stamp))
+            return self._from_envelope(message, envelope, stamp, bad_rows)
         if self._wire and key and not self._topic.integer_keys:
             key = self._wire.key(key, headers)
         if not self._is_flat and message:
@@ -181,9 +189,9 @@ class TopicDecoder:
         return _without_bytes(change)
 
     def _from_envelope(
-        self, message: Item, envelope: Envelope, stamp: Stamp
-    ) -> Iterator[RecordChange]:
-        """Yield the changes in another tool's envelope. Its Kafka key is not used."""
+        self, message: Item, envelope: Envelope, stamp: Stamp, bad_rows: list[InvalidItem] | None
+    ) -> list[RecordChange | Truncation]:
+        """Return the changes in another tool's envelope. Its Kafka key is not used."""
         if not self._topic.deleted:
             raise InvalidItem(
                 "bad_field",
@@ -194,24 +202,40 @@ class TopicDecoder:
         outer = {
             name: value for name, value in message.items() if name not in ("id", envelope.row_field)
         }
+        changes: list[RecordChange | Truncation] = []
+        for place, (columns, former_values) in enumerate(envelope.changes()):
+            try:
+                at = stamp.of_item(place)
+                changes += self._from_enveloped_row(envelope, outer, columns, former_values, at)
+            except InvalidItem as error:
+                if bad_rows is None:
+                    raise
+                bad_rows.append(error)
+        return changes
+
+    def _from_enveloped_row(
+        self, envelope: Envelope, outer: Item, columns: Item, former_values: Item, stamp: Stamp
+    ) -> list[RecordChange]:
+        """Return the changes for one row of an envelope, whose own fields are `outer`."""
+        row_field, has_base64 = envelope.row_field, not self._wire
 
         def fields_of(columns: Item) -> Item:
-            return outer | columns | {envelope.row_field: columns}
+            return outer | columns | {row_field: columns}
 
-        for place, (columns, former_values) in enumerate(envelope.changes()):
-            columns = self._types.decode(columns, has_base64=not self._wire)
-            row, at = fields_of(columns), stamp.of_item(place)
-            # Here the envelope's fields win, since a column may be called `type` too.
-            if envelope.operation == "delete" or self._is_marked_deleted(row | outer):
-                yield self._marked_delete(row, None, at)
-                continue
-            change = _without_bytes(self._upsert(row, columns, None, at, envelope.row_field))
-            former = columns | self._types.decode(former_values, has_base64=not self._wire)
+        columns = self._types.decode(columns, has_base64, row_field)
+        row = fields_of(columns)
+        # Here the envelope's fields win, since a column may be called `type` too.
+        if envelope.operation == "delete" or self._is_marked_deleted(row | outer):
+            return [self._marked_delete(row, None, stamp)]
+        change = _without_bytes(self._upsert(row, columns, None, stamp, row_field))
+        former = columns | self._types.decode(former_values, has_base64, row_field)
+        former_id = change.record_id
+        with suppress(InvalidItem):  # A row whose id was null had no record.
             former_id = self._keys.record_id(fields_of(former), None)
-            if former_id != change.record_id:  # The update has changed the primary key.
-                yield replace(self._keys.delete(former_id, change.stamp), next_id=change.record_id)
-                change = replace(change, former_id=former_id)
-            yield change
+        if former_id == change.record_id:
+            return [change]
+        delete = self._keys.delete(former_id, change.stamp)  # The primary key has changed.
+        return [replace(delete, next_id=change.record_id), replace(change, former_id=former_id)]
 
     def _with_types(self, row: Item) -> Item:
         """Decode a row that no schema explains. Without `types` in the config, it must wait."""

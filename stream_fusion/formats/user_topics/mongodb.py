@@ -28,7 +28,7 @@ def is_event(event: Item) -> bool:
 def is_tombstone(key: bytes | None, headers: Mapping[str, bytes | None]) -> bool:
     """Return whether a tombstone's headers or key show that it comes from MongoDB.
 
-    Older connectors send no headers, but their key's `id` is JSON text: an object, or a string in
+    Without the header, the sign is a key whose `id` is JSON text: an object, or a string in
     quotes. A number is not recognized, and need not be, since it reads the same as a table's id.
     """
     if connector := headers.get("__debezium.context.connectorName"):

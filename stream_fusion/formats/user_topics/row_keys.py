@@ -61,7 +61,7 @@ class RowKeys:
         under another key, and so is spared.
         """
         if key:
-            _parsed(key)  # An unreadable key has a more exact error.
+            self._parsed(key)  # An unreadable key has a more exact error.
         if (record_id := self._id_in_key(key)) is None:
             raise self._ambiguous_delete_error(f"This tombstone's key is not {self._id_names}")
         return self.delete(record_id, stamp, key)
@@ -136,13 +136,18 @@ class RowKeys:
 
     def _parts_of_key(self, key: bytes) -> Item:
         """Return the value that the key has for each field of the record id."""
-        parts = _parsed(key)
+        parts = self._parsed(key)
         if not isinstance(parts, dict) or _is_decimal(parts):
             parts = dict.fromkeys(self.fields, parts if len(self.fields) == 1 else None)
         if self._types.names:
-            has_base64 = integer_key(key) is None and is_json_without_schema(key)
+            is_integer = integer_key(key, self._topic.integer_keys) is not None
+            has_base64 = not is_integer and is_json_without_schema(key)
             parts = self._types.decode(parts, has_base64)
         return {field: self._without_fraction(field, id_at(parts, field)) for field in self.fields}
+
+    def _parsed(self, key: bytes) -> Any:
+        number = integer_key(key, self._topic.integer_keys)
+        return parse_key(key) if number is None else number
 
     def _without_fraction(self, field: str, part: Any) -> Any:
         """Return 1001 for a text key's `1001.0`, if the field is declared a whole number."""
@@ -161,10 +166,6 @@ class RowKeys:
             f"{cause}, so no record was deleted. In the config, set this topic's record_id to the "
             "fields of the key.",
         )
-
-
-def _parsed(key: bytes) -> Any:
-    return parse_key(key) if (number := integer_key(key)) is None else number
 
 
 def _parsed_or_hex(key: bytes) -> Any:
