@@ -161,6 +161,7 @@ class LabelChange(Struct, frozen=True, array_like=True, gc=False, tag=3):
     stamp: Stamp
     label: Label
     deleted: bool = False
+    context: "Context | None" = None  # Of the stored copies, only the one in the log keeps it.
 
     @property
     def is_empty(self) -> bool:

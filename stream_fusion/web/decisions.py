@@ -29,7 +29,7 @@ from stream_fusion.resolution.matching import new_id
 from stream_fusion.resolution.plans import Planner
 from stream_fusion.values.folding import caseless
 from stream_fusion.values.meaning import Value
-from stream_fusion.web.index import activity, entities, erasure, identity, override_log
+from stream_fusion.web.index import activity, entities, erasure, identity, undo_log
 from stream_fusion.web.index.database import Db
 from stream_fusion.web.pending import pending_on
 
@@ -90,7 +90,7 @@ def planner_for(db: Db, names: Collection[str], records: Collection[RecordId] = 
     """Return a planner for decisions on these entities and records."""
     state = identity.clustering(db, names, records)
     scope = {*names, *state.used}, state.crosswalk.keys() | {*records}
-    stored_log = partial(override_log.entries, db, *scope)
+    stored_log = partial(undo_log.overrides, db, *scope)
     return Planner(
         state, activity.override_log(db, *scope), stored_log, partial(entities.parts, db)
     )

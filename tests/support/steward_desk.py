@@ -70,9 +70,9 @@ class Desk(Scene):
             self.indexer.apply(self.fetch(topic))
 
     def forget(self):
-        """Empties the overrides topic, as its retention does, and builds a new index."""
+        """Empties the overrides and facts topics, as retention does, and builds a new index."""
         for partition, log in self.kafka.logs.items():
-            if partition.topic == self.topics.overrides:
+            if partition.topic in (self.topics.overrides, self.topics.facts):
                 log.start, log.entries = log.end, {}
         self.database.close()
         for file in self.folder.iterdir():

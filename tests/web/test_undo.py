@@ -184,9 +184,9 @@ def test_undos_keep_the_order_in_which_joined_entities_were_corrected(desk):
 def test_a_join_that_reaches_past_the_log_leaves_the_override_with_the_survivor(desk):
     desk.correct("c2", "Oslo")
     join = desk.join("c2", "c1")
-    for number in range(limits.LOGGED_OVERRIDES + 2):
+    for number in range(limits.LOGGED_DECISIONS + 2):
         desk.correct("c1", f"value {number}")
-    assert len(desk.stored(keys.named(keys.OVERRIDE_LOG, "c1"))) == limits.LOGGED_OVERRIDES
+    assert len(desk.stored(keys.named(keys.OVERRIDE_LOG, "c1"))) == limits.LOGGED_DECISIONS
     desk.forget()
     desk.undo(join, by_command=True)
     assert (desk.cities(), desk.suspended()) == ({"ab": "value 1", "cd": None, "e": None}, [])

@@ -22,6 +22,7 @@ from stream_fusion.engine.entities.override_tracking import (
     decode_tracked_override,
 )
 from stream_fusion.engine.facts.buffer import FactBuffer
+from stream_fusion.engine.facts.label_log import decode_logged_label
 from stream_fusion.engine.facts.subject import Subject
 from stream_fusion.engine.overrides.placement import id_of
 from stream_fusion.engine.state import keys
@@ -85,7 +86,7 @@ def strip_part(part: Part, ignored: Ignored) -> Part | None:
 def strip_entry(key: bytes, value: bytes, ignored: Ignored) -> bytes | None:
     """Return a table entry's value without ignored values, or None if nothing is left.
 
-    Only parts and overrides are stripped. Other entries pass unchanged.
+    Only parts, overrides and logged labels are stripped. Other entries pass unchanged.
     """
     if key.startswith(keys.TRACKED_OVERRIDES):
         return (
@@ -95,6 +96,8 @@ def strip_entry(key: bytes, value: bytes, ignored: Ignored) -> bytes | None:
         )
     if key.startswith(keys.OVERRIDE_LOG):
         return None if ignored.has_attribute(decode_logged(value).attribute) else value
+    if key.startswith(keys.LABEL_LOG):
+        return None if uses_relation(decode_logged_label(value).label, ignored.relations) else value
     if not key.startswith(keys.PARTS):
         return value
     stripped = strip_part(part := decode_part(value), ignored)

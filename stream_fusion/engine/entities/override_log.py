@@ -4,10 +4,8 @@ An entry is stored with the cluster that it named, its *home*, and plays no part
 when its home or any record that it mentions is erased. Each such record gets a `Mention`, and
 answers with a `LogPurge` when that happens.
 
-A lift that no page or command has planned as a decision is *permanent*: it removes the earlier
-entries of its attribute too, at its home and wherever they mention one of its records. That is how
-an operator removes a value that must not be kept. Its records remember it, for entries that come
-late.
+A permanent lift (see `undo_log.py`) removes the earlier entries of its attribute, at its home and
+wherever they mention one of its records. Its records remember it, for entries that come late.
 """
 
 from collections import defaultdict
@@ -15,13 +13,11 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from stream_fusion.core import limits
-from stream_fusion.core.json_codec import decoder, encode
+from stream_fusion.core.json_codec import decoder
 from stream_fusion.engine.entities.update import Update
 from stream_fusion.engine.overrides.placement import id_of
-from stream_fusion.engine.state import keys
+from stream_fusion.engine.state import keys, undo_log
 from stream_fusion.engine.state.forwards import LogPurge, Mention
-from stream_fusion.engine.state.order import log_time
 from stream_fusion.engine.state.store import Step, Store
 from stream_fusion.fusion.changes import OverrideChange, RecordId
 
@@ -38,19 +34,10 @@ def log_overrides(store: Store, step: Step, update: Update) -> None:
         cell = keys.named(home, change.attribute_key)
         cells[cell][cell + _place_in_log(change)] = change
     for cell, new in cells.items():
-        stored = {key: value for key, value in store.scan(cell) if key not in step.writes}
-        # A stored entry is later than a new one only if the new one was read late.
-        first = min(new)
-        recent = new | {key: decode_logged(value) for key, value in stored.items() if key > first}
-        start = max((key for key, change in recent.items() if _is_permanent(change)), default=b"")
-        candidates = sorted({*stored, *new})[-limits.LOGGED_OVERRIDES :]
-        kept = {key for key in candidates if key >= start}
-        step.writes.update(dict.fromkeys(sorted(stored.keys() - kept)))
-        added = {key: new[key] for key in sorted(kept - stored.keys())}
-        step.writes.update((key, encode(change)) for key, change in added.items())
-        records = {record for change in added.values() for record in mentioned_records(change)}
+        added = undo_log.append(store, step, cell, new)
+        records = {record for change in added for record in mentioned_records(change)}
         step.forwards += (Mention(*record, update.cluster_id) for record in sorted(records))
-    for lift in filter(_is_permanent, update.logged):
+    for lift in filter(undo_log.is_permanent, update.logged):
         bare = replace(lift.emptied(), records=None)
         step.forwards += (
             Mention(*record, update.cluster_id, bare) for record in lift.records or ()
@@ -76,12 +63,6 @@ def mentioned_records(change: OverrideChange) -> set[RecordId]:
     return change.all_records.union(change.context.replaced_records if change.context else ())
 
 
-def _is_permanent(change: OverrideChange) -> bool:
-    return change.deleted and not (change.context and change.context.ref)
-
-
 def _place_in_log(change: OverrideChange) -> bytes:
     """Return the end of an entry's key, by which the entries of a cell sort in log order."""
-    stamp = change.stamp
-    place = b"%016x%04x" % (stamp.offset, stamp.place)
-    return keys.by_age(log_time(stamp), b"") + place + id_of(change).encode()
+    return undo_log.position(change.stamp) + id_of(change).encode()

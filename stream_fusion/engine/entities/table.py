@@ -1,6 +1,7 @@
 """The entities table is the second of the two tables. It holds entities and their facts."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import TypeVar
 
@@ -82,9 +83,10 @@ class EntityTable:
         }
         if self._removed.relations:
             self._passes[keys.CLAIMS] = self._remove_facts
+            self._passes[keys.LABEL_LOG] = partial(self._remove_logged, keys.LABEL_LOG)
         if self._removed:
             self._passes[keys.TRACKED_OVERRIDES] = self._remove_overrides
-            self._passes[keys.OVERRIDE_LOG] = self._remove_logged
+            self._passes[keys.OVERRIDE_LOG] = partial(self._remove_logged, keys.OVERRIDE_LOG)
 
     def apply(self, batches: Sequence[Batch]) -> list[Step]:
         """Apply each partition's batch of changes, and return one step for each batch."""
@@ -173,10 +175,12 @@ class EntityTable:
         for name in names:
             ignoring.remove_from_overrides(store, name, self._removed, step)
 
-    def _remove_logged(self, store: Store, names: list[str], step: Step, _: object) -> None:
-        """Remove the ignored attributes from these clusters' logs of overrides."""
+    def _remove_logged(
+        self, log: bytes, store: Store, names: list[str], step: Step, _: object
+    ) -> None:
+        """Remove what is ignored from these clusters' logs of overrides or of labels."""
         for name in names:
-            ignoring.strip_entries(store, keys.named(keys.OVERRIDE_LOG, name), self._removed, step)
+            ignoring.strip_entries(store, keys.named(log, name), self._removed, step)
 
 
 def apply_all_but_entity_changes(

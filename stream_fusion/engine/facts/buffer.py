@@ -13,6 +13,7 @@ from stream_fusion.core import limits
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.facts.documents import index_documents, store_withdrawals
 from stream_fusion.engine.facts.erased_ids import decode_erased, keeps_out, note_kept_out
+from stream_fusion.engine.facts.label_log import log_labels
 from stream_fusion.engine.facts.subject import (
     Subject,
     claim_key,
@@ -32,7 +33,13 @@ from stream_fusion.engine.state.latest import (
 from stream_fusion.engine.state.parts import decode_part, records_among
 from stream_fusion.engine.state.store import Overlay, Rejection, Step, Store, TallyRow
 from stream_fusion.facts.tally import TOTALS, Row, SubjectVotes, Tally
-from stream_fusion.fusion.changes import ClaimChange, FactChange, RecordChange, Withdrawal
+from stream_fusion.fusion.changes import (
+    ClaimChange,
+    FactChange,
+    LabelChange,
+    RecordChange,
+    Withdrawal,
+)
 from stream_fusion.fusion.fused import AcceptedFacts
 
 _NEARLY_FULL = 0.95
@@ -93,9 +100,14 @@ class FactBuffer:
             count = int(self.store.get(count_key) or 0)
             for key, claim_changes in claims.items():
                 admitted = [change for change in claim_changes if _admit(change, extractors, step)]
+                labels = [change for change in admitted if type(change) is LabelChange]
+                if labels:
+                    admitted = [replace(label, context=None) for label in labels]
                 if formers := former_keys(claim_changes):
                     admitted = [*self._retractions_under(formers), *admitted]
                 count += self._apply_to_claim(key, admitted, limits.FACTS_PER_SUBJECT - count, step)
+                if labels and key in step.writes:
+                    log_labels(self.store, step, key, labels)
             if len(step.writes) > writes:
                 step.writes[count_key] = encode(count) if count else None
                 step.writes[keys.named(keys.UNCOUNTED, subject)] = _MARK

@@ -7,6 +7,7 @@ from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.facts.buffer import FactBuffer, not_erased
 from stream_fusion.engine.facts.documents import erase_withdrawals
 from stream_fusion.engine.facts.erased_ids import decode_erased, keeps_out_more
+from stream_fusion.engine.facts.label_log import erase_logged_labels
 from stream_fusion.engine.facts.subject import Subject
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import FactErasure
@@ -34,6 +35,7 @@ def erase_facts(stored: Store, erasures: Sequence[FactErasure], step: Step) -> N
             step.forwards += list(_lifts_of_merged_ids(store, erasure))
     if newly_erased:
         _remove_facts(store, newly_erased.keys(), step)
+        erase_logged_labels(store, step)
         erase_withdrawals(store, {name: one.stamp for name, one in newly_erased.items()}, step)
 
 

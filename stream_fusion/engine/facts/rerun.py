@@ -30,6 +30,7 @@ from msgspec.structs import replace
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.facts.buffer import FactBuffer, FactProgress
 from stream_fusion.engine.facts.documents import expire_withdrawals, withdraw
+from stream_fusion.engine.facts.label_log import expire_logged_labels
 from stream_fusion.engine.facts.subject import Subject
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.isolation import (
@@ -211,7 +212,8 @@ class ConsensusRerun:
         if self._record_fuser.fact_claims:
             recorded = self._record_fuser.recorded_values(batch_of(buffer.records_of(subjects)))
         for subject in subjects:
-            subject.expire(cutoff, step)
+            if subject.expire(cutoff, step):
+                expire_logged_labels(buffer.store, step, subject)
         votes: dict[str, SubjectVotes] = {}
         for _, _, found in _run_isolating_failures(
             partial(self._fuser.votes, recorded=recorded), subjects, step

@@ -72,8 +72,11 @@ class Subject:
         """The documents that its claims name."""
         return set().union(*map(documents_of, self.claims.values()))
 
-    def expire(self, cutoff: int, step: Step) -> None:
-        """Drop the provenances whose current change is before the cutoff, also in the table."""
+    def expire(self, cutoff: int, step: Step) -> bool:
+        """Drop the provenances whose current change is before the cutoff, also in the table.
+
+        Return whether there were any.
+        """
         kept = {
             key: {
                 slot: changes for slot, changes in claim.items() if changes[0].stamp.time >= cutoff
@@ -82,6 +85,7 @@ class Subject:
             if any(changes[0].stamp.time < cutoff for changes in claim.values())
         }
         self.replace_claims(kept, step)
+        return bool(kept)
 
     def keep(self, kept: Collection[ClaimChange], step: Step) -> bool:
         """Drop all changes but these, also in the table, and return whether any was dropped."""

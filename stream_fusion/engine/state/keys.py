@@ -15,6 +15,7 @@ VERSIONS = b"h"  # + cluster: its version, and a digest of its last fused record
 PARTS = b"e"  # + cluster + part: see `parts.py`.
 TRACKED_OVERRIDES = b"o"  # + the cluster that it named + its id: an override and its reports.
 OVERRIDE_LOG = b"l"  # + the cluster that it named + attribute + its place: an override or a lift.
+LABEL_LOG = b"b"  # + subject + its claim's digest + its place: a label or its withdrawal.
 ERASED = b"z"  # + cluster: its last `FactErasure`, in every partition.
 KEPT_OUT = b"k"  # + erased cluster + log time + stamp: the place of a change that it kept out.
 CLAIMS = b"f"  # + subject + digest: a claim's contenders. Without a digest: the decisions.

@@ -86,7 +86,9 @@ def parse_fact(item: Item, stamp: Stamp) -> FactInput:
         return Withdrawal(stamp, *source, subject, relation, target, via, _flag(item, "replacing"))
     claim = *_triple(item), via
     if item.get("correct") is not None:
-        return LabelChange(stamp, Label(*claim, _flag(item, "correct")), _flag(item, "deleted"))
+        label = Label(*claim, _flag(item, "correct"))
+        context = parse_context(item) if "context" in item else None
+        return LabelChange(stamp, label, _flag(item, "deleted"), context)
     extraction = Extraction(
         *claim,
         extractor=name_field(item, "extractor"),

@@ -15,6 +15,7 @@ from stream_fusion.core.json_codec import decoder, encode
 from stream_fusion.core.limits import FACT_TEXT_LENGTH, NAME_LENGTH
 from stream_fusion.core.names import name_key
 from stream_fusion.engine.state.order import log_time
+from stream_fusion.engine.state.undo_log import LogEntry, position
 from stream_fusion.facts.ignored import uses_relation
 from stream_fusion.formats.messages.input_items import parse_fact, parse_identity, parse_override
 from stream_fusion.formats.messages.json_items import Item
@@ -30,7 +31,7 @@ from stream_fusion.fusion.changes import (
 )
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.kafka.log_reader import usable_items
-from stream_fusion.resolution.decision_log import OverrideLog, Recorded, as_log
+from stream_fusion.resolution.decision_log import OverrideLog, Recorded, as_log, with_ref
 from stream_fusion.stream.ports import Message
 from stream_fusion.values.folding import caseless
 from stream_fusion.web.index import identity
@@ -154,10 +155,10 @@ def apply_overrides(db: Db, messages: Iterable[Message], config: Config, ignored
     """Log each override in these messages as a decision, unless its attribute is ignored."""
     for message in messages:
         changes = (change for _, change in usable_items(message, parse_override, config.real_ids))
-        add_overrides(db, (c for c in changes if isinstance(c, OverrideChange)), ignored)
+        _add_overrides(db, (c for c in changes if isinstance(c, OverrideChange)), ignored)
 
 
-def add_overrides(db: Db, changes: Iterable[OverrideChange], ignored: Ignored) -> None:
+def _add_overrides(db: Db, changes: Iterable[OverrideChange], ignored: Ignored) -> None:
     """Log each of these overrides as a decision, unless it is logged or its attribute ignored."""
     for change, context in as_log(c for c in changes if not ignored.has_attribute(c.attribute)):
         action: Action = "clear" if change.value is None else "correct"
@@ -170,16 +171,27 @@ def add_overrides(db: Db, changes: Iterable[OverrideChange], ignored: Ignored) -
 def apply_facts(db: Db, messages: Iterable[Message], config: Config, ignored: Ignored) -> None:
     """Log each label in these messages as a decision, unless its relation is ignored."""
     for message in (m for m in messages if b'"correct"' in (m.value or b"")):
-        for item, change in usable_items(message, parse_fact, config.real_ids):
-            if isinstance(change, LabelChange) and not uses_relation(
-                change.label, ignored.relations
-            ):
-                label = change.label
-                action: Action = "accept" if label.correct else "reject"
-                decision = Decision("withdraw" if change.deleted else action, label.subject)
-                decision.label, decision.origin = change, label.via.subject if label.via else None
-                context = context_of(item, change.stamp)
-                _insert_decision(db, change.stamp, decision, context)
+        changes = (change for _, change in usable_items(message, parse_fact, config.real_ids))
+        _add_labels(db, (c for c in changes if isinstance(c, LabelChange)), ignored)
+
+
+def _add_labels(db: Db, changes: Iterable[LabelChange], ignored: Ignored) -> None:
+    """Log each of these labels as a decision, unless it is logged or its relation ignored."""
+    for change in (c for c in changes if not uses_relation(c.label, ignored.relations)):
+        label = change.label
+        action: Action = "accept" if label.correct else "reject"
+        decision = Decision("withdraw" if change.deleted else action, label.subject)
+        decision.label = replace(change, context=None)
+        decision.origin = label.via.subject if label.via else None
+        _insert_decision(db, change.stamp, decision, with_ref(change.context, change.stamp))
+
+
+def add_logged(db: Db, logged: Collection[LogEntry], ignored: Ignored) -> None:
+    """Log the decisions in these entries of the workers' undo logs, unless that is done."""
+    _add_overrides(db, (change for change in logged if isinstance(change, OverrideChange)), ignored)
+    # A permanent withdrawal no longer says which fact it was for.
+    labels = [c for c in logged if isinstance(c, LabelChange) and c.label.relation]
+    _add_labels(db, sorted(labels, key=lambda change: position(change.stamp)), ignored)
 
 
 def apply_clusters(db: Db, messages: Iterable[Message], config: Config) -> None:
@@ -380,9 +392,9 @@ def _insert_decision(db: Db, stamp: Stamp, decision: Decision, context: Context)
     if undoes and (undone := by_ref(db, undoes)):
         decision.undone_action = undone.decision.action
     time = log_time(stamp) // 1000
-    position = stamp.topic, stamp.partition, stamp.offset, stamp.place, time
+    place = stamp.topic, stamp.partition, stamp.offset, stamp.place, time
     row = (
-        *(" ".join(map(str, position)), time),
+        *(" ".join(map(str, place)), time),
         *(decision.cluster_id, decision.origin, decision.target, decision.steward),
         *(context.ref, context.checked_model, context.was_right, encode(decision)),
         *(undoes, context.is_side_effect),

@@ -15,7 +15,7 @@ from stream_fusion.fusion.fused import FusedRecord
 from stream_fusion.fusion.fuser import MAX_MEMBERS
 from stream_fusion.fusion.ignored import Ignored
 from stream_fusion.stream.ports import Message
-from stream_fusion.web.index import erasure, history, override_log, review
+from stream_fusion.web.index import erasure, history, review, undo_log
 from stream_fusion.web.index.compression import compress, decompress
 from stream_fusion.web.index.database import Db, column, scalar, set_metadata
 from stream_fusion.web.index.paging import LAST, Integer, Page, decode_cursor, page_of
@@ -51,13 +51,13 @@ def apply_fused(db: Db, messages: Iterable[Message], ignored: Ignored) -> None:
 
 
 def apply_changelog(db: Db, messages: Iterable[Message], ignored: Ignored) -> None:
-    """Copy the entities' parts, overrides and ends from these changelog messages."""
+    """Copy the entities' parts, overrides, undo logs and ends from these changelog messages."""
     stale: dict[bytes, bytes] = {}  # One key of each entity, by the start that its keys share.
     for message in messages:
         key, value = message.key or b"", message.value
         if key.startswith(keys.VERSIONS) and value:
             _track_emitted_version(db, keys.name_in(key), decode_emitted(value), message.timestamp)
-        elif key.startswith((keys.PARTS, keys.TRACKED_OVERRIDES, keys.OVERRIDE_LOG)):
+        elif key.startswith((keys.PARTS, keys.TRACKED_OVERRIDES, *undo_log.SPACES)):
             value = strip_entry(key, value, ignored) if value and ignored else value
             erasure.track_state_change(db, key, value, message.timestamp)
             if value is None:
@@ -66,8 +66,8 @@ def apply_changelog(db: Db, messages: Iterable[Message], ignored: Ignored) -> No
                 db.execute("REPLACE INTO state VALUES (?, ?)", (key, value))
             if key.startswith(keys.TRACKED_OVERRIDES):
                 review.update_tracked_override(db, key, value)
-            elif key.startswith(keys.OVERRIDE_LOG):
-                override_log.track_entry(db, key, value)
+            elif key.startswith(undo_log.SPACES):
+                undo_log.track_entry(db, key, value)
             else:
                 stale[key[: key.index(0)]] = key
     for key in stale.values():

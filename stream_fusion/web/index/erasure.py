@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 from stream_fusion.engine.entities.override_log import decode_logged, mentioned_records
 from stream_fusion.engine.entities.override_tracking import decode_tracked_override
+from stream_fusion.engine.facts.label_log import decode_logged_label, named_ids
 from stream_fusion.engine.state import keys
 from stream_fusion.engine.state.forwards import Exclusion, FactErasure, Placement
 from stream_fusion.engine.state.order import log_time
@@ -76,6 +77,9 @@ def track_state_change(db: Db, key: bytes, value: bytes | None, time: int) -> No
             db.execute(query, (time, part.record_id, part.source))
         elif stored and keys.is_part(key, keys.PLACEMENT_PART):
             _note_ended_override(db, decode_part(stored), time)
+        elif stored and key.startswith(keys.LABEL_LOG):
+            for name in named_ids(decode_logged_label(stored)):
+                flag_if_erased(db, name)
         elif stored and any(_is_erased(db, record) for record in _overridden(key, stored)):
             set_metadata(db, _LEFTOVERS, True)
         flag_if_erased(db, keys.name_in(key))

@@ -17,9 +17,9 @@ from stream_fusion.web.index import (
     erasure,
     health,
     history,
-    override_log,
     review,
     summaries,
+    undo_log,
 )
 from stream_fusion.web.index.compression import compress, decompress
 from stream_fusion.web.index.database import Db, column, get_metadata, rows_by_key, set_metadata
@@ -79,8 +79,8 @@ def _strip_state(db: Db, ignored: Ignored) -> None:
             db.execute("UPDATE state SET value = ? WHERE key = ?", (stripped, key))
         if key.startswith(keys.TRACKED_OVERRIDES):
             review.update_tracked_override(db, key, stripped)
-        elif key.startswith(keys.OVERRIDE_LOG):
-            override_log.track_entry(db, key, stripped)
+        elif key.startswith(undo_log.SPACES):
+            undo_log.track_entry(db, key, stripped)
         db.execute("INSERT OR IGNORE INTO stale VALUES (?)", (keys.name_in(key),))
 
 

@@ -20,9 +20,9 @@ from stream_fusion.web.index import (
     history,
     identity,
     ignoring,
-    override_log,
     positions,
     summaries,
+    undo_log,
 )
 from stream_fusion.web.index.database import Database, Db, get_metadata, set_metadata
 
@@ -156,9 +156,9 @@ class Indexer:
         with self.database.writing() as db:
             entities.apply_missed_tombstones(db, int((now - _TOMBSTONE_DELAY) * 1000))
             # The workers remember decisions that left their topic before the index read it.
-            logged = override_log.take_new_entries(db)
-            recent = (change for change in logged if log_time(change.stamp) // 1000 >= cutoff)
-            activity.add_overrides(db, recent, self._ignored)
+            logged = undo_log.take_new_entries(db)
+            recent = [change for change in logged if log_time(change.stamp) // 1000 >= cutoff]
+            activity.add_logged(db, recent, self._ignored)
             erasure.delete_erased_history(db)  # It needs the departures before they expire.
             erasure.delete_kept_out_decisions(db, int((now - _REOPENING_DELAY) * 1000))
             for module in history, activity, summaries:

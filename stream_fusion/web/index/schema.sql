@@ -54,7 +54,7 @@ CREATE TABLE ended_overrides (
     PRIMARY KEY (record_id, source, cluster_id, sent_at)
 ) WITHOUT ROWID;
 CREATE INDEX ended_overrides_by_time ON ended_overrides (until);
--- For the workers' log of overrides in `state`: the records that each entry mentions, and the
+-- For the workers' undo logs in `state`: the records that each entry mentions, and the
 -- entries that `activity` may lack.
 CREATE TABLE logged_records (
     key BLOB, record_id TEXT, source TEXT, PRIMARY KEY (key, record_id, source)
