@@ -178,8 +178,9 @@ def get_search(
 ) -> Response:
     """Entities with that id come first, then those with all the words, then with their starts."""
     with site.index.reading() as db:
-        page = search.find(db, q, limit, after)
-        return _json(site, Matches(page.items, page.next, search.count(db, q)))
+        found = search.Search(db, q)
+        page = found.page(limit, after)
+        return _json(site, Matches(page.items, page.next, found.count()))
 
 
 @router.get("/review", responses=_responses(Page[review_queue.Doubt]), summary="List doubts")

@@ -71,7 +71,7 @@ class Scene:
             del self.kafka.logs[each]
 
     def found(self, query):
-        return [each.cluster_id for each in search.find(self.db, query, 100).items]
+        return [each.cluster_id for each in search.Search(self.db, query).page(100).items]
 
     def changes(self, name):
         found = history.changes(self.db, name, 100, None, causes_of).items

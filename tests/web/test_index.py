@@ -130,11 +130,12 @@ def test_search_forgets_old_values_and_pages_through_every_match_once(scene, cou
     scene.send("overrides", *(override(f"c{n}", "city", "Bodø") for n in range(1, 6)))
     pages, after = [], None
     while after or not pages:
-        page = search.find(scene.db, query, 3, after)
+        page = search.Search(scene.db, query).page(3, after)
         pages, after = pages + [each.cluster_id for each in page.items], page.next
     assert pages[0] == "oslo" or query == "os"
     assert set(pages[-5:]) == {f"c{n}" for n in range(1, 6)}
     assert sorted(pages) == sorted([*(f"c{n}" for n in range(1, count)), "oslo"])
+    assert search.Search(scene.db, query).count() == count  # One matches by its id and a word.
 
 
 @pytest.mark.parametrize(
@@ -158,7 +159,7 @@ def test_whole_words_come_before_beginnings_and_all_are_counted(scene, count):
     scene.send("records", *(record(f"w{n}", n, name="Northwind") for n in range(count)))
     scene.send("records", record("star", "s", name="North Star"))
     assert scene.found("North")[0] == "star"
-    assert search.count(scene.db, "North") == count + 1
+    assert search.Search(scene.db, "North").count() == count + 1
 
 
 def test_a_value_that_equals_the_query_comes_first(scene):

@@ -83,16 +83,50 @@ def update_entity(
         db.execute("REPLACE INTO search (rowid, won, said) VALUES (?, ?, ?)", (summary_id, *words))
 
 
-def find(db: Db, query: str, limit: int, after: str | None = None) -> Page[Hit]:
-    """Return a page of the entities that match a query.
+class Search:
+    """The entities that match a query. A page of them and their count share one look-up."""
 
-    Matches by id come first, then whole words, and then beginnings of words. Of each of those, a
-    match in a fused value precedes one in the sources' other claims. If there are only a few
-    matches, a fused value that equals the query comes before all words. There is no other ranking,
-    because that would mean reading every match.
-    """
-    keyed = _matching_rows(db, query, decode_cursor(after, tuple[Integer, Integer], (0, 0)))
-    return page_of(((key, _hit_at(db, row)) for key, row in keyed), limit)
+    def __init__(self, db: Db, query: str) -> None:
+        self._db, self._query = db, query
+        self._by_id = _rows_by_id(db, query)
+        self._queries, self._first_rows = _choose_queries(db, query, has_id=bool(self._by_id))
+
+    def page(self, limit: int, after: str | None = None) -> Page[Hit]:
+        """Return a page of the matches.
+
+        Matches by id come first, then whole words, and then beginnings of words. Of each of those,
+        a match in a fused value precedes one in the sources' other claims. If there are only a few
+        matches, a fused value that equals the query comes before all words. There is no other
+        ranking, because that would mean reading every match.
+        """
+        keyed = self._rows_after(decode_cursor(after, tuple[Integer, Integer], (0, 0)))
+        return page_of(((key, _hit_at(self._db, row)) for key, row in keyed), limit)
+
+    def count(self) -> int:
+        """Count the matches, up to `MOST_COUNTED`."""
+        if len(self._first_rows) < _FEW:
+            return min(len({*self._by_id, *self._first_rows}), MOST_COUNTED)
+        statement = (
+            f"SELECT count(*) FROM ({_MATCHES} LIMIT {MOST_COUNTED}) "
+            "WHERE rowid NOT IN (SELECT value FROM json_each(?))"
+        )
+        expression, by_id = self._queries[-1].expression, encode(self._by_id).decode()
+        by_words: int = scalar(self._db, statement, expression, 0, by_id)
+        return min(len(self._by_id) + by_words, MOST_COUNTED)
+
+    def _rows_after(self, last: tuple[int, int]) -> Iterator[tuple[tuple[int, int], int]]:
+        """Yield the sort key and the summary id of each match after the key `last`.
+
+        A sort key is the match's tier and its position in that tier.
+        """
+        db, by_id, queries = self._db, self._by_id, self._queries
+        yield from (((0, place), row) for place, row in enumerate(by_id, 1) if (0, place) > last)
+        keys: Iterable[tuple[int, int]]
+        if len(self._first_rows) < _FEW:
+            keys = sorted((_tier(db, self._query, queries, row), row) for row in self._first_rows)
+        else:
+            keys = _streamed_keys(db, queries, last)
+        yield from ((key, key[1]) for key in keys if key > last and key[1] not in by_id)
 
 
 def all_hits(db: Db, limit: int, after: str | None) -> Page[Hit]:
@@ -100,15 +134,6 @@ def all_hits(db: Db, limit: int, after: str | None) -> Page[Hit]:
     query = "SELECT id, hit FROM summaries WHERE id > ? ORDER BY id"
     rows = db.execute(query, (decode_cursor(after, Integer, 0),))
     return page_of(((row, _decode_hit(hit)) for row, hit in rows), limit)
-
-
-def count(db: Db, query: str) -> int:
-    """Count the entities that match a query, up to `MOST_COUNTED`."""
-    by_id = _rows_by_id(db, query)
-    queries, _ = _choose_queries(db, query, has_id=bool(by_id))
-    statement = f"{_MATCHES} LIMIT {MOST_COUNTED}"
-    rows = column(db, statement, queries[-1].expression, 0) if queries else []
-    return min(len({*by_id, *rows}), MOST_COUNTED)
 
 
 def hit_of(record: FusedRecord) -> bytes:
@@ -123,24 +148,6 @@ def matches(query: str, value: Value) -> bool:
     """
     starts = tuple(_words(_document([query])))
     return any(word.startswith(starts) for word in _words(_document(_texts([value]))))
-
-
-def _matching_rows(
-    db: Db, query: str, last: tuple[int, int]
-) -> Iterator[tuple[tuple[int, int], int]]:
-    """Yield the sort key and the summary id of each match after the key `last`.
-
-    A sort key is the match's tier and its position in that tier.
-    """
-    by_id = _rows_by_id(db, query)
-    yield from (((0, place), row) for place, row in enumerate(by_id, 1) if (0, place) > last)
-    queries, first_rows = _choose_queries(db, query, has_id=bool(by_id))
-    keys: Iterable[tuple[int, int]]
-    if len(first_rows) < _FEW:
-        keys = sorted((_tier(db, query, queries, row), row) for row in first_rows)
-    else:
-        keys = _streamed_keys(db, queries, last)
-    yield from ((key, key[1]) for key in keys if key > last and key[1] not in by_id)
 
 
 def _choose_queries(db: Db, query: str, *, has_id: bool) -> tuple[list[_Query], list[int]]:

@@ -40,15 +40,16 @@ _COLUMNS = 8
 def search_page(request: Request, site: ThisSite, q: Name = "", after: str = "") -> Response:
     """Show the entities that match a query, or the newest ones if it is empty."""
     with site.index.reading() as db:
+        found = search.Search(db, q)
         if q.strip():
-            hits = search.find(db, q, _ROWS, after)
+            hits = found.page(_ROWS, after)
             records = (entities.fused(db, hit.cluster_id) for hit in hits.items)
             page = Page(list(filter(None, records)), hits.next)
         else:
             page = entities.newest(db, _ROWS, after)
         details = {
             "total": get_metadata(db, "entities"),
-            "found": search.count(db, q),
+            "found": found.count(),
             "most_found": search.MOST_COUNTED,
             "waiting": identity.unclustered_sources(db, q.strip()),
         }
@@ -62,7 +63,9 @@ def search_export(site: ThisSite, suffix: Suffix, q: Name = "") -> Response:
     """Download the fused values of all matching entities, or of all entities without a query."""
 
     def matches(db: Db, limit: int, after: str) -> Page[search.Hit]:
-        return search.find(db, q, limit, after) if q.strip() else search.all_hits(db, limit, after)
+        if not q.strip():
+            return search.all_hits(db, limit, after)
+        return search.Search(db, q).page(limit, after)
 
     names = sorted({name for hit in all_items(site.index, matches) for name in hit.values})
     rows = ([hit.cluster_id, *map(hit.values.get, names)] for hit in all_items(site.index, matches))
