@@ -125,6 +125,7 @@ def test_a_refused_envelope_shows_no_ignored_value():
         *((cell, True) for cell in (True, 1, "2024-05-01 14:55:00", "2024-05-01Z", 1_714_000_000)),
         *((cell, False) for cell in (None, "", 0, "N", "0000-00-00 00:00:00", "1970-01-01T00:00Z")),
         *((cell, False) for cell in ("1969-12-31 16:00:00", "1900-01-01", 253_402_300_799_000)),
+        *((253_402_300_799 * unit, False) for unit in (1, 10**6)),
     ],
 )
 def test_a_flag_or_a_time_marks_a_delete(cell, is_deleted):

@@ -151,3 +151,10 @@ def test_a_declared_integer_key_is_never_read_as_text(key):
     decoder = TopicDecoder(TopicConfig("t", "crm", integer_keys=True, types={"id": "decimal(0)"}))
     (delete,) = decoder.decode(key, None, {}, Stamp.in_log("t", 0, 0, 0))
     assert delete.record_id == str(int.from_bytes(key))
+
+
+def test_a_header_with_a_key_is_text_though_the_keys_are_integers():
+    decoder = TopicDecoder(TopicConfig("t", "crm", integer_keys=True))
+    headers = {"__debezium.newkey": b'{"id":7}'}
+    (delete,) = decoder.decode((6).to_bytes(8), None, headers, Stamp.in_log("t", 0, 0, 0))
+    assert (delete.record_id, delete.next_id) == ("6", "7")

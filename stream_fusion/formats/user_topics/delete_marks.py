@@ -11,9 +11,10 @@ from stream_fusion.formats.messages.cell_text import parse_flag
 from stream_fusion.formats.messages.times import parse_time
 
 # A column that may not be null has one of these where the row was never deleted: a date up to the
-# start of 1970, such as a type's lowest, or the last day of 9999, which may be in milliseconds.
+# start of 1970, such as a type's lowest, or the last day of 9999, which may be a count since 1970.
 _NO_TIME = re.compile(
-    r"((0\d{3}|1[0-8]\d\d|19[0-6]\d)-\d\d-\d\d|1970-01-01|9999-12-31).*|253402[23]\d{8}|-?infinity"
+    r"((0\d{3}|1[0-8]\d\d|19[0-6]\d)-\d\d-\d\d|1970-01-01|9999-12-31).*"
+    r"|253402[23]\d{5}(\d{3}){0,3}|-?infinity"
 )
 
 

@@ -80,6 +80,9 @@ class RowKeys:
 
         Debezium sends such a change as a delete and an insert, and links the two with headers.
         """
+        if self._topic.integer_keys:  # That says nothing of the headers, which are usually text.
+            topic = replace(self._topic, integer_keys=False)
+            return RowKeys(topic, self._types).with_key_change(change, headers)
         if change.is_empty:
             change = replace(change, next_id=self._id_in_key(headers.get("__debezium.newkey")))
         else:
