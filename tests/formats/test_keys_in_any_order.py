@@ -6,11 +6,12 @@ from random import Random
 import pytest
 
 from stream_fusion.core.config import TopicConfig
+from stream_fusion.engine.locations.expiry import expire_markers
 from stream_fusion.engine.locations.locator import locate
 from stream_fusion.engine.locations.membership import decode_record
 from stream_fusion.engine.state import keys
 from stream_fusion.formats.user_topics.decoder import TopicDecoder
-from stream_fusion.fusion.changes import Stamp
+from stream_fusion.fusion.changes import RecordChange, Stamp
 from stream_fusion.stream.memory import MemoryTable
 
 IDS = 1, 2
@@ -68,3 +69,38 @@ def test_restarts_and_the_order_of_partitions_change_no_record(order):
         log = generated_log(chance := Random(seed))
         for _ in range(3):
             assert records_after(log, topic, chance) == expected_records(log, order == "time"), seed
+
+
+def change_at(offset, time, is_delete=False, key=1):
+    stamp = Stamp.in_log("t", key or 0, offset, offset)
+    values = {} if is_delete else {"n": offset}
+    stamp = stamp.at(time) if time else stamp
+    return RecordChange(stamp, "crm", "1", None, values, key=key, key_must_match=key is not None)
+
+
+def table_after(*changes):
+    table = MemoryTable()
+    for change in changes:
+        table.write(locate(table, [change]).writes)
+    return table
+
+
+@pytest.mark.parametrize("is_delete", [False, True])
+@pytest.mark.parametrize("place", range(3))
+def test_a_delete_keeps_older_changes_from_a_row_without_a_time(place, is_delete):
+    changes = [change_at(1, time=20, is_delete=True), change_at(3, time=15, is_delete=is_delete)]
+    changes.insert(place, change_at(2, time=None, key=None))
+    assert decode_record(table_after(*changes).get(keys.location("crm", "1"))).change.values == {
+        "n": 2
+    }
+
+
+def test_a_marker_expires_with_the_last_of_its_deletes():
+    table = table_after(change_at(1, 1), change_at(2, 2, True), change_at(9, 9, True, key=2))
+    assert [len(step.writes) for at in (5, 10) for step in expire_markers(table, at)] == [0, 1]
+
+
+def test_a_dated_delete_still_blocks_older_rows_after_its_tombstone():
+    deletes = change_at(2, time=20, is_delete=True), change_at(3, time=None, is_delete=True)
+    table = table_after(change_at(1, time=10), *deletes, change_at(4, time=15))
+    assert decode_record(table.get(keys.location("crm", "1"))).change.is_empty

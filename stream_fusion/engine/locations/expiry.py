@@ -25,7 +25,8 @@ def expire_markers(store: Store, cutoff: int) -> Iterator[Step]:
         step = Step()
         for key, record in records:
             is_marker = record.change.is_empty and not record.membership
-            is_old = log_time(record.change.stamp) < cutoff
+            deletes = (stamp for stamp, _ in record.guarded.deletes) if record.guarded else ()
+            is_old = max(map(log_time, (record.change.stamp, *deletes))) < cutoff
             if is_marker and is_old and not (record.awaited or record.early_values):
                 step.writes[key] = None
                 if record.deleted_from:

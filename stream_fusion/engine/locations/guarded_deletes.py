@@ -16,7 +16,7 @@ from stream_fusion.engine.state.latest import (
     KeyedStamp,
     apply_record_change,
 )
-from stream_fusion.engine.state.order import is_same, outranks, resolve_order
+from stream_fusion.engine.state.order import is_later, is_same, outranks, resolve_order
 from stream_fusion.fusion.changes import RecordChange
 
 Changes = list[RecordChange]
@@ -42,10 +42,14 @@ def apply_guarded(
     # These are the contenders among all other changes, with the current one first.
     rows = [_marker(change, row) for row in guarded.rows] or _contenders(record)
     deletes = [_marker(change, delete) for delete in guarded.deletes]
+    if _is_kept_out(change, rows[0], deletes):
+        return record
     if change.key_must_match and change.is_empty:
         rivals = [delete for delete in deletes if delete.key == change.key]
         others = [delete for delete in deletes if delete.key != change.key]
-        return _after_delete(record, change, rows, others + resolve_order(rivals, change), apply)
+        # The one that becomes the runner-up is stripped of its key, which it still needs.
+        own = [replace(delete, key=change.key) for delete in resolve_order(rivals, change)]
+        return _after_delete(record, change, rows, others + own, apply)
     if guarded.rows:
         return _after_change_to_deleted(record, change, rows, deletes, apply)
     record = apply(record, change)
@@ -75,6 +79,7 @@ def _after_change_to_deleted(
 ) -> CurrentRecord:
     """Return the record after another kind of change, when a guarded delete has deleted it."""
     deleted_row = rows[0]
+    rows = [row for row in rows if not _is_kept_out(row, change, deletes)]
     rows = resolve_order((row for row in rows if not is_same(row.stamp, BEFORE_ALL)), change)
     is_new = is_same(rows[0].stamp, change.stamp) and not is_same(deleted_row.stamp, change.stamp)
     if not is_new or _winning_delete(deletes, rows):
@@ -83,6 +88,18 @@ def _after_change_to_deleted(
         record = replace(record, change=deleted_row)
     record = replace(apply(replace(record, runner_up=None), change), runner_up=_second(rows))
     return _with_deletes(record, deletes, rows, is_deleted=False)
+
+
+def _is_kept_out(change: RecordChange, row: RecordChange, deletes: Changes) -> bool:
+    """Return whether a dated change would replace an undated row, were it not for a newer delete.
+
+    Only the latest dated change competes with an undated one, and that is then the delete.
+    """
+    if row.stamp.dated or is_same(row.stamp, BEFORE_ALL) or not change.stamp.dated:
+        return False
+    own = (delete.stamp for delete in deletes if change.key in (None, delete.key))
+    is_outdated = any(stamp.dated and outranks(stamp, change.stamp) for stamp in own)
+    return is_outdated and is_later(change.stamp, row.stamp)
 
 
 def _winning_delete(deletes: Changes, rows: Changes) -> RecordChange | None:
