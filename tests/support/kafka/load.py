@@ -62,6 +62,10 @@ class Load:
         values = {"note": "poison pill"}
         self._produce("records", {"cluster_id": cluster_id, "record_id": word, "values": values})
 
+    def source_to_hold(self):
+        """A source whose records keep to one partition each, so their earlier values are exact."""
+        return self._recent("records")["source"]
+
     def write_files(self, folder):
         for kind, items in self.sent.items():
             (folder / f"{kind}.jsonl").write_text("".join(f"{json.dumps(i)}\n" for i in items))

@@ -315,7 +315,7 @@ class Soak:
             self.service.run("release", self.hold)
             self.hold = None
         else:
-            source = self.chance.choice(self.load.sent["records"])["source"]
+            source = self.load.source_to_hold()
             start = START + timedelta(seconds=self.chance.randrange(len(self.load.sent["records"])))
             period = "--from", start.isoformat(), "--until", (START + timedelta(30)).isoformat()
             self.hold = self.service.run("hold", source, *period, "--force").stdout.split()[2]
