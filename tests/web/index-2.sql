@@ -147,7 +147,7 @@ INSERT INTO state VALUES (X'65226F616B2200725B22657270222C2231225D', CAST('[1,[1
 INSERT INTO state VALUES (X'65226F616B2200725B22776562222C2232225D', CAST('[1,[1700000000002000,0,0,2,"fusion.records",1700000000002000,false,1,false],"web","2","oak",{"city":"Oslo"},null,null,null,null,false,null,false,null,[1700000002145000,null],null,null]' AS BLOB));
 INSERT INTO state VALUES (X'65226F6C6422006E', CAST('[9,[1700000002145000,0,0,1,"fusion.clusters",1700000002145000,false,1,false],"old","oak",false]' AS BLOB));
 INSERT INTO state VALUES (X'6C22656C6D220022636974792200383030363061323431383366363037383030303030303030303030303030303030303030613835356539343365666562336437316635323439653835', CAST('[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,1,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null,null,{"ref":"r1","checked_model":"m","was_right":false},[]]' AS BLOB));
-INSERT INTO state VALUES (X'6F22656C6D2200613835356539343365666562336437316635323439653835', CAST('[[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,1,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null,null,null,[]],[[true,"elm",0,false,false]]]' AS BLOB));
+INSERT INTO state VALUES (X'6F22656C6D2200613835356539343365666562336437316635323439653835', CAST('[[4,[1700000002171000,0,0,0,"fusion.overrides",1700000002171000,false,1,false],"elm","city","Tromsø",null,false,[["crm","3"]],"first","Moved",null,null,null,[]],[[true,"elm",0,false,false]],false]' AS BLOB));
 INSERT INTO ended VALUES ('gone', 2, 1700000002218, NULL);
 INSERT INTO ended VALUES ('old', 2, 1700000002155, 'oak');
 INSERT INTO erased_entities VALUES ('gone', 1700000002222, 1);

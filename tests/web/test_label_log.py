@@ -3,9 +3,11 @@
 import pytest
 
 from stream_fusion.core.config import AttributeConfig, Config, FactConfig
+from stream_fusion.engine.routing import ENTITIES
 from stream_fusion.engine.state import keys
 from stream_fusion.web.index import activity
 from stream_fusion.web.undo import Blocked
+from tests.support.backups import restored, snapshot_of
 from tests.support.index_scene import MARKER
 from tests.support.steward_desk import Desk
 
@@ -90,3 +92,27 @@ def test_the_entries_expire_with_the_label(desk):
         worker.loop.retention.facts = 50
     desk.work(with_facts=True)
     assert (is_in_state(desk), len(desk.stored(keys.LABEL_LOG))) == (False, 1)
+
+
+def test_no_entry_stays_whose_first_step_led_to_an_erased_id(desk):
+    label_and_withdraw(desk, via={"subject": "c3", "relation": "owns", "object": "c2"})
+    desk.send("clusters", {"cluster_id": "c2", "erased": True})
+    assert not is_in_state(desk)
+
+
+def test_the_index_keeps_no_label_of_a_query_that_began_at_an_erased_id(desk):
+    desk.send("clusters", {"cluster_id": "c2", "erased": True})
+    desk.send("facts", label(MARKER, via={"subject": "c2", "relation": "owns", "object": "c1"}))
+    desk.read()
+    assert not is_in_state(desk) and MARKER.encode() not in desk.bytes()
+
+
+def test_a_restore_with_other_partitions_puts_the_entries_with_their_subjects(desk):
+    desk.send("facts", *(label("Kites", subject=f"c{number}") for number in range(9)))
+    new = restored(desk.driver, snapshot_of(desk.driver), 5)
+    messages = new.messages(new.topics.changelogs[ENTITIES])
+    logged, claims = (
+        {(keys.name_in(m.key), m.partition) for m in messages if m.key.startswith(space)}
+        for space in (keys.LABEL_LOG, keys.CLAIMS)
+    )
+    assert len(logged) == 9 and logged == claims

@@ -1,12 +1,17 @@
 """A value that must go does not stay in the workers' log of overrides, or in the index."""
 
+from contextlib import closing
+
 import pytest
 
 from stream_fusion.core import limits
 from stream_fusion.core.errors import FusionError
 from stream_fusion.core.json_codec import encode
 from stream_fusion.engine.entities.erasure_leftovers import Leftover, leftovers
+from stream_fusion.engine.entities.stored_overrides import for_export, stored_overrides
 from stream_fusion.engine.state import keys
+from stream_fusion.formats.files.override_files import read_overrides
+from stream_fusion.formats.messages.input_items import to_item
 from stream_fusion.stream.ports import Outgoing
 from stream_fusion.web import pending
 from stream_fusion.web.index import activity
@@ -138,3 +143,29 @@ def test_an_erasure_removes_a_value_that_ended_after_its_record_had_left(desk, h
     assert is_in_state(desk)
     desk.send("clusters", {"cluster_id": jane, "erased": True})
     assert not is_in_state(desk) and MARKER.encode() not in desk.bytes()
+
+
+@pytest.mark.parametrize("order", ["erase first", "lift first"])
+def test_an_override_with_an_erased_former_record_does_not_wait_for_deleted_ones(tmp_path, order):
+    with closing((desk := Desk(tmp_path, c1="abdj")).database):
+        desk.correct("c1", MARKER)
+        erasure = {"cluster_id": (jane := take_out_jane(desk)), "erased": True}
+        desk.send(
+            "records", *(name | {"cluster_id": "c1", "deleted": True} for name in named("bd"))
+        )
+        if order == "erase first":
+            desk.send("clusters", erasure)
+        desk.lift("c1")
+        assert leftovers(desk.stored(), [jane], {("crm", "j")}) == []
+        if order == "lift first":
+            desk.send("clusters", erasure)
+        assert not is_in_state(desk)
+
+
+def test_an_exported_override_keeps_its_former_records(desk, tmp_path_factory):
+    desk.correct("c1", MARKER)
+    take_out_jane(desk)
+    file = tmp_path_factory.mktemp("export") / "overrides.jsonl"
+    exported = for_export(*stored_overrides(desk.stored()))
+    file.write_bytes(b"\n".join(encode(to_item(change)) for change in exported))
+    assert [change.former_records for change in read_overrides(file)] == [(("crm", "j"),)]

@@ -61,7 +61,10 @@ def _override(key: bytes, value: bytes, records: Collection[RecordId]) -> Iterat
     if not any(record in records for record in tracked.override.all_records):
         return
     reports = zip(tracked.override.records or (), tracked.reports, strict=True)
-    status = status_of([_ERASED if record in records else report for record, report in reports])
+    status = status_of(
+        [_ERASED if record in records else report for record, report in reports],
+        any(record in records for record in tracked.override.former_records),
+    )
     if status is not OverrideStatus.GONE:
         place = status if isinstance(status, str) else tracked.override.cluster_id
         yield Leftover("Override", tracked.override.attribute, place)

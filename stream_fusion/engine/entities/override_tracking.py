@@ -21,10 +21,10 @@ from stream_fusion.engine.overrides.placement import (
     watches,
 )
 from stream_fusion.engine.state import keys
-from stream_fusion.engine.state.forwards import Placement, RecordLocation, WatchReport
+from stream_fusion.engine.state.forwards import LogPurge, Placement, RecordLocation, WatchReport
 from stream_fusion.engine.state.order import is_later
 from stream_fusion.engine.state.store import Overlay, Step, Store
-from stream_fusion.fusion.changes import OverrideChange
+from stream_fusion.fusion.changes import OverrideChange, RecordId
 
 
 class TrackedOverride(Struct, frozen=True, array_like=True, gc=False):
@@ -32,10 +32,11 @@ class TrackedOverride(Struct, frozen=True, array_like=True, gc=False):
 
     override: OverrideChange
     reports: tuple[RecordLocation | None, ...]  # None until that record has reported.
+    has_erased_former: bool = False  # One of its former records has been erased.
 
     @property
     def status(self) -> str | OverrideStatus:
-        return status_of(self.reports)
+        return status_of(self.reports, self.has_erased_former)
 
     def placement(self) -> Placement | None:
         """Return the placement for the cluster where it applies, or None if there is none."""
@@ -101,6 +102,25 @@ def apply_watch_reports(
                 yield placement
             else:
                 step.forwards.append(placement)
+
+
+def note_erased_former_records(stored: Store, step: Step, purges: Iterable[LogPurge]) -> None:
+    """Mark the overrides that were once on an erased record, and end those that are replaced.
+
+    A former record has no watch. The home learns of its erasure because its log mentions it.
+    """
+    store = Overlay(stored, step.writes)
+    erased = defaultdict[str, set[RecordId]](set)
+    for purge in purges:
+        if not purge.permanent_lift:
+            erased[purge.cluster_id].add(purge.record)
+    for home, records in erased.items():
+        for _, value in list(store.scan(keys.named(keys.TRACKED_OVERRIDES, home))):
+            before = decode_tracked_override(value)
+            if not records.isdisjoint(before.override.former_records):
+                after = replace(before, has_erased_former=True)
+                is_gone = after.status is OverrideStatus.GONE
+                step.forwards += _move(before, None if is_gone else after, step)
 
 
 def _move(before: TrackedOverride, after: TrackedOverride | None, step: Step) -> list[Placement]:

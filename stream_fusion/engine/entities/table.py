@@ -13,7 +13,10 @@ from stream_fusion.engine.entities import ignoring
 from stream_fusion.engine.entities.emitting import Emit, Entities
 from stream_fusion.engine.entities.golden import Golden
 from stream_fusion.engine.entities.override_log import purge_logs
-from stream_fusion.engine.entities.override_tracking import apply_watch_reports
+from stream_fusion.engine.entities.override_tracking import (
+    apply_watch_reports,
+    note_erased_former_records,
+)
 from stream_fusion.engine.facts.buffer import FactBuffer, FormerKeys
 from stream_fusion.engine.facts.documents import count_matches
 from stream_fusion.engine.facts.erasure import erase_facts
@@ -202,6 +205,7 @@ def apply_all_but_entity_changes(
     erasures = _of_type(FactErasure, others)
     for_entities += apply_watch_reports(store, step, _of_type(WatchReport, others))
     purge_logs(store, step, _of_type(LogPurge, others))
+    note_erased_former_records(store, step, _of_type(LogPurge, others))
     if removed:
         for_entities = [ignoring.strip_change(change, removed) for change in for_entities]
         claims = [c for c in claims if not uses_relation(claim_of(c), removed.relations)]

@@ -47,7 +47,8 @@ def expire_logged_labels(store: Store, step: Step, subject: Subject) -> None:
 
 def named_ids(change: LabelChange) -> set[str]:
     """Return the parts of a labelled fact that may be the id of an entity."""
-    return {change.label.root, change.label.subject, change.label.object}
+    steps = filter(None, (change.label, change.label.via))
+    return {name for step in steps for name in (step.subject, step.object)}
 
 
 def _names_erased_id(store: Store, change: LabelChange) -> bool:

@@ -24,10 +24,13 @@ class OverrideStatus(Enum):
     GONE = auto()  # It is replaced or erased for good.
 
 
-def status_of(reports: Sequence[RecordLocation | None]) -> str | OverrideStatus:
+def status_of(
+    reports: Sequence[RecordLocation | None], has_erased_former: bool
+) -> str | OverrideStatus:
     """Return the cluster in which an override applies, or the reason why there is none.
 
     There is one report for each of its records. None means that the record has yet to report.
+    Its former records send none, so `has_erased_former` says whether one of them is erased.
     """
     known = list(filter(None, reports))
     present = [report for report in known if report.exists]
@@ -38,7 +41,8 @@ def status_of(reports: Sequence[RecordLocation | None]) -> str | OverrideStatus:
     if 2 * max(replaced, erased) >= len(reports):
         return OverrideStatus.GONE
     # A value that may be an erased entity's does not wait for deleted records to return.
-    if erased and not may_come and 2 * sum(r.rank is Rank.REPLACED for r in present) >= existing:
+    is_replaced = 2 * sum(report.rank is Rank.REPLACED for report in present) >= existing
+    if (erased or has_erased_former) and is_replaced and not may_come:
         return OverrideStatus.GONE
     if existing and 2 * sum(report.rank is not Rank.CURRENT for report in present) >= existing:
         return OverrideStatus.OUTRANKED

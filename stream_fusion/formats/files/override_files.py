@@ -11,7 +11,7 @@ from stream_fusion.formats.tables.reader import Source, read_rows, unguarded
 from stream_fusion.fusion.changes import OverrideChange
 from stream_fusion.values.meaning import NO_VALUE
 
-_OPTIONAL = ("value", "deleted", "updated_at", "seen", *review_sheet.COLUMNS)
+_OPTIONAL = ("value", "deleted", "updated_at", "seen", "former_records", *review_sheet.COLUMNS)
 
 
 def read_overrides(
@@ -48,4 +48,5 @@ def _override_in(cells: Item) -> Item:
     return item | {
         "value": None if cells["value"] == NO_VALUE else cells["value"],
         "source_values": parse_list(cells.get("source_values"), "source_values"),
+        "former_records": cells.get("former_records"),  # An export has them, for later erasures.
     }

@@ -112,14 +112,16 @@ def delete_kept_out_decisions(db: Db, before: int) -> None:
     from `before` on stay for now, since the workers may have yet to apply a reopening.
     """
     query = f"""SELECT cluster_id FROM erased_entities AS erased WHERE EXISTS (
-        SELECT 1 FROM activity WHERE cluster_id = erased.cluster_id AND {_HAS_VALUE})"""
+        SELECT 1 FROM activity WHERE cluster_id = erased.cluster_id AND {_HAS_VALUE}) OR EXISTS (
+        SELECT 1 FROM activity WHERE origin = erased.cluster_id AND {_HAS_VALUE})"""
     for name in column(db, query):
         key = keys.named(keys.PARTS, name) + keys.ERASED_ID_PART
         stored = scalar(db, "SELECT value FROM state WHERE key = ?", key)
         if stored and isinstance(state := decode_part(stored), FactErasure):
             end = before if state.reopened_at is None else min(before, state.reopened_at // 1000)
-            delete = f"DELETE FROM activity WHERE cluster_id = ? AND time < ? AND {_HAS_VALUE}"
-            if db.execute(delete, (name, end)).rowcount:
+            delete = f"""DELETE FROM activity
+                WHERE (cluster_id = ? OR origin = ?) AND time < ? AND {_HAS_VALUE}"""
+            if db.execute(delete, (name, name, end)).rowcount:
                 set_metadata(db, _LEFTOVERS, True)
 
 
