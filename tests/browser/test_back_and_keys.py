@@ -108,7 +108,7 @@ def test_back_and_k_return_to_the_questions_just_seen(tab, server, questions):
     tab.press("x", "Enter")
     tab.shows(f"of {third}", "Confirm")
     tab.press("k")
-    tab.shows(f"cleared {attribute} of {second}", "has its answer")
+    tab.shows(f"cleared {attribute} of {second}", "has its answer", "Applied.")
     tab.press("k")
     tab.shows(f"set {attribute} of {first} to Blue", "has its answer")
     tab.press("u")
@@ -132,3 +132,21 @@ def test_no_key_does_another_action_than_the_form_shows(tab, server, questions):
     tab.run("document.querySelector('.decide [name=reason]').focus()")
     tab.press(*"Stale", "Enter")
     tab.shows("first lifted the override: Stale.")
+
+
+def test_an_outcome_that_arrives_while_the_next_page_loads_does_not_cancel_it(visit):
+    page, requests = visit("/"), []
+    page.route("**/activity", lambda route: requests.append(route))
+    page.evaluate(
+        """() => {
+            const notice = document.createElement("div");
+            notice.innerHTML = "<b class=state></b>";
+            notice.dataset.reloads = "";
+            location.href = "/activity";
+            setTimeout(() => showOutcome(notice, { outcome: "applied", outcome_text: "" }));
+        }"""
+    )
+    while not requests:
+        page.wait_for_timeout(200)
+    requests[0].continue_()
+    page.wait_for_url("**/activity", timeout=20_000)

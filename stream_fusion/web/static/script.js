@@ -5,6 +5,7 @@ const TYPING = "input:not([type=radio], [type=checkbox]), select, textarea";
 const SLOW_MILLISECONDS = 15000;
 const opened = Date.now();
 let isEdited = false;
+let isLeaving = false;
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
@@ -52,7 +53,9 @@ document.addEventListener("submit", (event) => {
   }
   document.body.classList.add("loading");
 });
+window.addEventListener("beforeunload", () => (isLeaving = true));
 window.addEventListener("pageshow", (event) => {
+  isLeaving = false;
   document.body.classList.remove("loading");
   // A question that the browser kept in memory may have been answered since.
   if (event.persisted && document.getElementById("question")) location.reload();
@@ -65,10 +68,11 @@ for (const button of document.querySelectorAll("[data-back]")) {
 
 function showOutcome(notice, { outcome, outcome_text: text }) {
   delete notice.dataset.sent;
-  notice.className = `notice ${outcome === "applied" ? "good" : "warn"}`;
   const isStale = "reloads" in notice.dataset;
+  // A reload would discard what was typed, or cancel the move to another page.
+  if (isStale && !isEdited && !isLeaving) return location.reload();
+  notice.className = `notice ${outcome === "applied" ? "good" : "warn"}`;
   notice.querySelector(".state").textContent = isStale ? `${text} Reload to see it.` : text;
-  if (isStale && !isEdited) location.reload();
 }
 
 async function pulse() {
