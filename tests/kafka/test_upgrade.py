@@ -18,7 +18,7 @@ from deploy.kafka.local_kafka import free_port
 from tests.support.kafka.busy_service import BusyService
 from tests.support.kafka.faulty_worker import INDEX_MIGRATIONS, MIGRATIONS, faulty
 from tests.support.kafka.guide import follow_guide, rows_of
-from tests.support.kafka.harness import eventually, record
+from tests.support.kafka.harness import Service, eventually, record
 from tests.support.kafka.release import (
     LAST_RELEASE,
     RELEASE,
@@ -27,6 +27,7 @@ from tests.support.kafka.release import (
     unpack_release,
 )
 from tests.support.server import TOKENS, Server
+from tests.support.verifier import differences
 
 pytestmark = pytest.mark.slow
 
@@ -114,6 +115,7 @@ def test_a_busy_service_of_the_last_release_is_upgraded_with_kills(service, tmp_
         busy.old[1].stop(signal.SIGKILL)
     assert all(map(service.uncommitted, IN_FLIGHT))
     assert (feed_formats(service), index_format(server)) == ({2}, 1)
+    service.run("backup", tmp_path / "backup")  # The changelog advises this before the upgrade.
 
     busy.upgrade(fault for fault in MIGRATIONS if fault != "die-while-copying")  # That is format 1.
     busy.send(back_under_erased_id)
@@ -124,6 +126,7 @@ def test_a_busy_service_of_the_last_release_is_upgraded_with_kills(service, tmp_
     fused = service.fused()
     assert [fused[name] for name in ("c1", "c3", "c4", "c6")] == [None] * 4
     assert [fused[name]["merged_from"] for name in ("c2", "c5", "c7")] == [["c1"], ["c4"], ["c6"]]
+    expect_restored_alike(busy, tmp_path / "backup")
 
     for fault, format_left in zip(INDEX_MIGRATIONS, (1, 2), strict=True):
         how = faulty(fault)
@@ -145,6 +148,22 @@ def test_a_busy_service_of_the_last_release_is_upgraded_with_kills(service, tmp_
         assert {"correct", "accept", "join", "erase"} <= {row[2] for row in activity}
         # The label that came back under the erased id is dropped, after a delay.
         assert [row for row in activity - activity_of(server) if "Late" not in row] == []
+
+
+def expect_restored_alike(busy, backup):
+    """A new service, from the backup and the input since, ends like the upgraded one."""
+    (folder := busy.folder / "restored").mkdir()
+    with closing(Service(busy.service.broker, folder)) as restored:
+        restored.run("restore", backup)
+        busy.service.forward_input(backup, restored)
+        restored.worker(*busy.options, partitions=None)
+        expected = list(filter(None, busy.service.fused().values()))
+
+        def check():
+            problems = differences(restored.history(), expected)
+            assert not problems, f"{len(problems)} wrong: {problems[:3]}"
+
+        eventually(check)
 
 
 def true_fact(subject, text):
